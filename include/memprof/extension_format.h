@@ -1,0 +1,95 @@
+// What memprof-rt adds to a raw profile. docs/file-format.md gives the meaning of every byte.
+//
+// Invariant: the extension follows the stack section and lies inside the header's total size,
+//            where llvm-profdata ignores it. It is the magic, the version, and then chunks.
+// Growth:    a reader skips a chunk whose tag it does not know and words at the end of a row that
+//            it does not know, and takes missing words as zero. So tags and fields are only ever
+//            appended, and the version changes only if that is not enough.
+#ifndef MEMPROF_EXTENSION_FORMAT_H
+#define MEMPROF_EXTENSION_FORMAT_H
+
+#include <stdint.h>
+
+#define MEMPROF_EXTENSION_MAGIC UINT64_C(0x74782d666f72706d) // "mprof-xt"
+enum { MEMPROF_EXTENSION_VERSION = 1 };
+
+// `size` bytes follow, and then zeros up to a multiple of 8.
+struct memprof_chunk_header {
+  uint64_t tag;
+  uint64_t size;
+};
+
+// A table is the number of 64-bit words in a row, followed by the rows.
+enum memprof_chunk_tag {
+  MEMPROF_CHUNK_RUN = 1,      // Table of one memprof_run.
+  MEMPROF_CHUNK_COMMAND = 2,  // The arguments, each ending in a zero byte.
+  MEMPROF_CHUNK_PATHS = 3,    // A path for each segment entry, each ending in a zero byte.
+  MEMPROF_CHUNK_CONTEXTS = 4, // Table of memprof_context.
+  MEMPROF_CHUNK_TIMELINE = 5, // Table of memprof_moment, oldest first.
+  MEMPROF_CHUNK_SEGMENTS = 6, // Table of memprof_raw_segment, where the raw version has no build ids.
+};
+
+enum {
+  MEMPROF_RUN_COUNTED_ACCESSES = 1 << 0,
+  MEMPROF_RUN_UNFINISHED = 1 << 1, // A snapshot of a process that went on, or may have.
+};
+
+// Without access counts every block gets this lifetime access density, which the compiler takes
+// for neither cold nor hot.
+enum { MEMPROF_UNCOUNTED_LIFETIME_DENSITY = 100 };
+
+// Times are milliseconds since the runtime started, and sizes are bytes.
+struct memprof_run {
+  uint64_t flags;
+  uint64_t process_count;
+  uint64_t process_id; // Zero after a merge.
+  uint64_t duration;
+  uint64_t peak_time;
+  uint64_t peak_resident_size;
+  uint64_t sample_interval; // Zero if every allocation was recorded.
+  uint64_t depth_limit;
+  uint64_t unrecorded_blocks;
+  uint64_t unrecorded_bytes;
+  uint64_t fatal_signal;
+};
+
+enum {
+  MEMPROF_STACK_TOO_DEEP = 1 << 0, // Cut at the depth limit.
+  MEMPROF_STACK_BROKEN = 1 << 1,   // Cut at a frame with no usable unwind rule.
+};
+
+// The figures of one stack that a MemInfoBlock lacks or has too few bits for.
+struct memprof_context {
+  uint64_t stack_id;
+  uint64_t flags;
+  uint64_t alloc_count;
+  uint64_t min_size;
+  uint64_t max_size;
+  uint64_t live_bytes;
+  uint64_t live_blocks;
+  uint64_t peak_bytes;
+  uint64_t peak_blocks;
+  uint64_t temporary_blocks;
+  uint64_t regrown_blocks; // Blocks made by a realloc that grew an older one.
+  uint64_t regrown_bytes;  // The sizes of those older blocks.
+};
+
+enum { MEMPROF_MOMENT_STACKS = 8 };
+
+struct memprof_share {
+  uint64_t stack_id;
+  uint64_t bytes; // Zero in an unused place.
+};
+
+struct memprof_moment {
+  uint64_t time;
+  uint64_t heap_size;
+  uint64_t resident_size;
+  struct memprof_share largest[MEMPROF_MOMENT_STACKS]; // Largest first.
+};
+
+// Where modules were loaded at the same address one after the other, these bits of a frame and of
+// its segment entry tell them apart.
+enum { MEMPROF_MODULE_TAG_SHIFT = 48, MEMPROF_MODULE_TAG_MAX = 0x7fff };
+
+#endif

@@ -1,0 +1,85 @@
+# The runtimes. A folder includes only those before it in this list; a test holds that.
+
+add_library(memprof_format OBJECT format/extension_writer.c format/mem_info_block.c
+            format/raw_writer.c format/sink.c)
+
+function(memprof_sources variable folder)
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/)
+  set(${variable} ${ARGN} CACHE INTERNAL "")
+endfunction()
+
+memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c depot.c files.c lock.c mapping.c
+                modules.c next_symbol.c option_parser.c pool.c print.c process.c)
+memprof_sources(MEMPROF_UNWIND unwind eh_frame.c frame_program.c remembered.c rule_cache.c
+                stack_probe.c walk.c)
+memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c)
+memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c wide_table.c)
+memprof_sources(MEMPROF_RECORDER recorder level.c recorder.c sampler.c site.c snapshot.c thread.c
+                timeline.c)
+memprof_sources(MEMPROF_RUNTIME runtime dump.c errors.c helper_process.c options.c output.c
+                signal_stack.c signals.c stack_printer.c start.c statistics.c symbolizer.c
+                text_profile.c watch.c)
+memprof_sources(MEMPROF_INTERPOSE interpose dump_interface.c process_ends.c signal_functions.c)
+memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
+                format_arguments.c heap_queries.c hooks.c libc_functions.c malloc_family.c
+                report_interface.c)
+memprof_sources(MEMPROF_PRELOAD interpose/preload entry.c malloc_family.c tracking.c)
+
+# -fno-plt, because lazy binding needs more stack than a signal handler may have.
+add_compile_options(-fno-strict-aliasing -fno-plt -fasynchronous-unwind-tables -fno-lto
+                    -U_FORTIFY_SOURCE $<$<COMPILE_LANGUAGE:C>:-fvisibility=hidden>)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set_target_properties(memprof_format PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                                C_VISIBILITY_PRESET hidden)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
+
+add_library(memprof_core OBJECT ${MEMPROF_COMMON} ${MEMPROF_UNWIND} ${MEMPROF_RECORDER}
+            ${MEMPROF_RUNTIME} ${MEMPROF_INTERPOSE})
+add_library(memprof_linked OBJECT ${MEMPROF_SLAB_HEAP} ${MEMPROF_LINKED})
+add_library(memprof_operators OBJECT interpose/operator_new_in_c.c)
+set(core_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_core>)
+
+# The archive is one object whose internal names are local, so they cannot clash with a program's.
+set(whole ${CMAKE_CURRENT_BINARY_DIR}/memprof.o)
+add_custom_command(
+  OUTPUT ${whole}
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${whole} ${core_objects}
+          $<TARGET_OBJECTS:memprof_linked>
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --localize-symbol=mp_* ${whole}
+  DEPENDS memprof_format memprof_core memprof_linked ${core_objects}
+          $<TARGET_OBJECTS:memprof_linked>
+  COMMAND_EXPAND_LISTS VERBATIM)
+
+# Clang looks for these names. Beside each archive it wants the list of symbols to export.
+function(memprof_archive name)
+  add_library(${name} STATIC ${ARGN})
+  string(REPLACE "memprof_runtime" "memprof" stem ${name})
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME clang_rt.${stem}-x86_64)
+  add_custom_command(
+    TARGET ${name} POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -DREADELF=${CMAKE_READELF} -DARCHIVE=$<TARGET_FILE:${name}> -P
+            ${CMAKE_CURRENT_SOURCE_DIR}/list_exports.cmake
+    VERBATIM)
+  install(FILES $<TARGET_FILE:${name}> $<TARGET_FILE:${name}>.syms
+          DESTINATION ${MEMPROF_RUNTIME_DIR})
+endfunction()
+
+memprof_archive(memprof_runtime ${whole} interpose/linked/preinit.c)
+memprof_archive(memprof_runtime_cxx interpose/operator_new.cc)
+
+add_library(memprof_preinit STATIC interpose/linked/preinit.c)
+set_target_properties(memprof_preinit PROPERTIES OUTPUT_NAME clang_rt.memprof-preinit-x86_64)
+
+# Without a soname, a program records the full path of this library and can never pick up LLVM's.
+add_library(memprof_shared SHARED ${core_objects} $<TARGET_OBJECTS:memprof_linked>
+            $<TARGET_OBJECTS:memprof_operators>)
+set_target_properties(memprof_shared PROPERTIES OUTPUT_NAME clang_rt.memprof-x86_64 NO_SONAME ON)
+target_link_options(memprof_shared PRIVATE LINKER:-z,defs,-z,now,-z,nodelete)
+
+add_library(memprof_preload SHARED ${core_objects} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_PRELOAD}
+            $<TARGET_OBJECTS:memprof_operators>)
+set_target_properties(memprof_preload PROPERTIES OUTPUT_NAME memprof)
+target_link_options(memprof_preload PRIVATE LINKER:-z,defs,-z,now,-z,nodelete,-z,initfirst)
+
+install(TARGETS memprof_preinit memprof_shared memprof_preload DESTINATION ${MEMPROF_RUNTIME_DIR})

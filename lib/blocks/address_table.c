@@ -1,0 +1,121 @@
+#include "blocks/address_table.h"
+
+#include "common/mapping.h"
+#include "common/pool.h"
+
+_Static_assert(sizeof(struct mp_table_cache) <= sizeof(struct mp_store_cache), "the cache must fit");
+
+enum { CHUNK_RECORDS = 1 << MP_RECORD_CHUNK_BITS };
+#define BRANCH_SIZE (sizeof(uint32_t *) * 2 << (MP_BRANCH_BITS - MP_LEAF_BITS))
+#define LEAF_SIZE (sizeof(uint32_t) << (MP_LEAF_BITS - MP_SLOT_BITS))
+
+const bool mp_store_counts_accesses = false;
+uint32_t **mp_table_branches[1 << (MP_ADDRESS_BITS - MP_BRANCH_BITS)];
+struct mp_record *mp_record_chunks[1 << (32 - MP_RECORD_CHUNK_BITS)];
+
+static size_t last_chunk; // Raised atomically; the chunk is then stored with release, for the scan.
+static struct mp_pool batches;
+
+static void *node_at(void **link, size_t size) {
+  void *node = MP_ACQUIRE(*link);
+  if (node)
+    return node;
+  void *made = mp_map(size, "memprof index", MP_MAP_SPARSE);
+  if (!made || MP_COMPARE_EXCHANGE(*link, node, made))
+    return made;
+  mp_unmap(made, size);
+  return node;
+}
+
+uint32_t *mp_table_make_slot(uintptr_t address) {
+  if (address >> MP_ADDRESS_BITS)
+    return NULL;
+  void **branch = node_at((void **)&mp_table_branches[address >> MP_BRANCH_BITS], BRANCH_SIZE);
+  return branch && node_at(&branch[mp_table_leaf_number(address)], LEAF_SIZE)
+             ? mp_table_slot(address)
+             : NULL;
+}
+
+// In the pool, a batch is linked through the second word of its first record, and the second word
+// of its next record holds the number of the first.
+
+static struct mp_record *second_of(const struct mp_record *first) {
+  return mp_table_record((uint32_t)first->site_and_size);
+}
+
+void mp_table_set_batch_aside(struct mp_table_cache *cache) {
+  if (cache->spare_batch) {
+    struct mp_record *first = mp_table_record(cache->spare_batch);
+    second_of(first)->time_and_cpu = cache->spare_batch;
+    mp_pool_put(&batches, (struct mp_pool_link *)&first->next_free);
+  }
+  cache->spare_batch = cache->free;
+  cache->free_count = 0;
+}
+
+static uint32_t take_pooled_batch(void) {
+  const char *link = (const char *)mp_pool_take(&batches);
+  if (!link)
+    return 0;
+  const struct mp_record *first = (const void *)(link - offsetof(struct mp_record, next_free));
+  return (uint32_t)second_of(first)->time_and_cpu;
+}
+
+static uint32_t make_batch(struct mp_table_cache *cache) {
+  if (cache->next_unused % CHUNK_RECORDS == 0) {
+    const size_t size = CHUNK_RECORDS * sizeof(struct mp_record);
+    struct mp_record *chunk = mp_map(size, "memprof records", 0);
+    size_t number = chunk ? MP_FETCH_ADD(last_chunk, 1) + 1 : SIZE_MAX;
+    if (number >= MP_COUNT(mp_record_chunks)) {
+      mp_unmap(chunk, size);
+      return 0;
+    }
+    if (cache->next_unused) // This thread has filled one before.
+      mp_map_populate(chunk, size);
+    MP_RELEASE(mp_record_chunks[number], chunk);
+    cache->next_unused = (uint32_t)number * CHUNK_RECORDS;
+  }
+  uint32_t first = cache->next_unused;
+  struct mp_record *records = mp_table_record(first);
+  for (uint32_t index = 0; index < MP_RECORD_BATCH; index++)
+    records[index].site_and_size = (uint32_t)(first + index + 1);
+  cache->next_unused += MP_RECORD_BATCH;
+  return first;
+}
+
+bool mp_table_refill(struct mp_table_cache *cache) {
+  cache->free = cache->spare_batch ? cache->spare_batch : take_pooled_batch();
+  cache->spare_batch = 0;
+  if (!cache->free)
+    cache->free = make_batch(cache);
+  cache->free_count = cache->free ? MP_RECORD_BATCH : 0;
+  return cache->free;
+}
+
+void mp_store_for_each_live(mp_block_visitor *visit, void *context) {
+  size_t last = mp_min(MP_ACQUIRE(last_chunk), MP_COUNT(mp_record_chunks) - 1);
+  for (size_t number = 1; number <= last; number++) {
+    const struct mp_record *chunk = MP_ACQUIRE(mp_record_chunks[number]);
+    for (size_t index = 0; chunk && index < CHUNK_RECORDS; index++) {
+      struct mp_live_block block;
+      if (mp_record_read(&chunk[index], &block))
+        visit(context, &block);
+    }
+  }
+  mp_wide_table_for_each(visit, context);
+}
+
+void mp_store_after_fork(void) { mp_wide_table_after_fork(); }
+
+// The table needs nothing in advance, and only its thread ever touches a cache.
+
+bool mp_store_prepare(void) { return true; }
+bool mp_store_start(const struct mp_store_settings *settings) { return (void)settings, true; }
+bool mp_store_cache_resume(struct mp_store_cache *cache) { return (void)cache, true; }
+void mp_store_cache_park(struct mp_store_cache *cache, bool for_long) { (void)cache, (void)for_long; }
+void mp_store_cache_tidy(struct mp_store_cache *cache) { (void)cache; }
+void mp_store_usage(struct mp_store_usage *usage) { *usage = (struct mp_store_usage){0}; }
+
+void mp_store_cache_add_usage(struct mp_store_cache *cache, struct mp_store_usage *usage) {
+  (void)cache, (void)usage;
+}

@@ -1,0 +1,62 @@
+// The shadow: the access counters that instrumented code increments, for every address.
+//
+//   default mode     a 64-bit counter for each 64 bytes, at base + (address & ~63) / 8
+//   histogram mode   an 8-bit counter, which sticks at 255, for each 8 bytes, at base + address / 8
+//
+// Invariant: the counters of heap memory that is not in a live block are zero.
+// Ordering:  none. Increments are not atomic, so threads that race on one counter lose counts.
+#pragma once
+
+#include "common/compiler.h"
+
+enum { MP_SHADOW_SCALE = 3, MP_GRANULE = 64, MP_ACCESS_BYTES = 8 };
+#define MP_SHADOW_SIZE ((size_t)1 << (MP_ADDRESS_BITS - MP_SHADOW_SCALE))
+
+struct mp_shadow {
+  uintptr_t base;
+  bool histograms;
+};
+MP_SHARED struct mp_shadow mp_shadow;
+
+// Maps the shadow wherever the kernel likes, in place of any earlier one.
+bool mp_shadow_map(void);
+
+MP_INLINE uint64_t *mp_shadow_counter(uintptr_t address) {
+  return (uint64_t *)(mp_shadow.base + (mp_round_down(address, MP_GRANULE) >> MP_SHADOW_SCALE));
+}
+
+MP_INLINE uint8_t *mp_shadow_bucket(uintptr_t address) {
+  return (uint8_t *)(mp_shadow.base + (address >> MP_SHADOW_SCALE));
+}
+
+MP_INLINE void mp_shadow_count_in_bucket(uintptr_t address) {
+  uint8_t *bucket = mp_shadow_bucket(address);
+  *bucket += *bucket != UINT8_MAX;
+}
+
+void mp_shadow_count_long_range(uintptr_t start, size_t size);
+
+// Counts one access at `start`, `start + 8` and so on within `size` bytes.
+MP_INLINE void mp_shadow_count_range(uintptr_t start, size_t size) {
+  if (MP_LIKELY(size <= MP_GRANULE - start % MP_GRANULE && !mp_shadow.histograms))
+    *mp_shadow_counter(start) += (size + MP_ACCESS_BYTES - 1) / MP_ACCESS_BYTES;
+  else
+    mp_shadow_count_long_range(start, size);
+}
+
+// The accesses to a block so far. With `clear`, its counters go back to zero.
+uint64_t mp_shadow_total(uintptr_t block, size_t size, bool clear);
+
+// The same with `clear`, quick for small blocks. Not for histogram mode.
+MP_INLINE uint64_t mp_shadow_take(uintptr_t block, size_t size) {
+  if (MP_UNLIKELY(size > 8 * (size_t)MP_GRANULE))
+    return mp_shadow_total(block, size, true);
+  volatile uint64_t *counter = mp_shadow_counter(block); // Volatile, or the loop calls memset.
+  volatile uint64_t *last = counter + (size - 1) / MP_GRANULE;
+  uint64_t total = 0;
+  do {
+    total += *counter;
+    *counter = 0;
+  } while (counter++ < last);
+  return total;
+}

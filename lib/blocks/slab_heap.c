@@ -1,0 +1,218 @@
+#include "blocks/slab_heap.h"
+
+#include "blocks/shadow.h"
+#include "common/mapping.h"
+
+_Static_assert(sizeof(struct mp_heap_cache) <= sizeof(struct mp_store_cache), "the cache must fit");
+_Static_assert(MP_SLAB_BLOCK_MAX < MP_RECORD_SIZE_MAX, "a record holds the size of a slab block");
+
+#define CARVE_SIZE (2 * MP_PAGE_SIZE)
+enum { LEAST_BLOCKS_PER_SLAB = 4 };
+
+// An outbox is sent when it holds 64 small blocks, or fewer large ones.
+#define OUTBOX_WEIGHT (128 * MP_KIB)
+#define BLOCK_WEIGHT (OUTBOX_WEIGHT / 64)
+
+static size_t units_for(size_t size) { return (size - 1) / MP_UNIT_SIZE + 1; }
+
+static void set_leads(struct mp_span *slab, bool in_use) {
+  for (uint32_t unit = 1; unit < slab->units; unit++)
+    slab[unit].lead = in_use ? unit : 0;
+}
+
+static struct mp_span *make_slab(struct mp_heap_cache *cache, size_t size_class) {
+  size_t block_size = mp_size_of_class(size_class, mp_heap_layout.step_bits);
+  struct mp_span *slab = mp_span_take(units_for(LEAST_BLOCKS_PER_SLAB * block_size), 1);
+  if (!slab)
+    return NULL;
+  set_leads(slab, true);
+  slab->owner = cache;
+  slab->block_size = (uint32_t)block_size;
+  slab->reciprocal = (((uint64_t)1 << MP_RECIPROCAL_BITS) - 1) / block_size + 1;
+  slab->size_class = (uint8_t)size_class;
+  slab->free_records = NULL;
+  slab->used = slab->carved = 0;
+  slab->is_full = false;
+  slab->capacity = (uint32_t)(slab->units * MP_UNIT_SIZE / block_size);
+  slab->state = MP_SPAN_SLAB;
+  return slab;
+}
+
+static void release_slab(struct mp_span *slab) {
+  set_leads(slab, false);
+  mp_span_release(slab);
+}
+
+// Puts the next blocks on the empty free list, a few pages at a time so that the rest stay unused.
+static void carve(struct mp_span *slab) {
+  size_t count = mp_min(CARVE_SIZE / slab->block_size + 1, slab->capacity - slab->carved);
+  for (size_t index = slab->carved + count; index-- > slab->carved;) {
+    slab->records[index].next_free = slab->free_records;
+    slab->free_records = &slab->records[index];
+  }
+  slab->carved += (uint32_t)count;
+}
+
+// A slab has got its first free block back, or its last.
+void mp_heap_refile(struct mp_heap_cache *cache, struct mp_span *slab) {
+  struct mp_heap_bin *bin = &cache->bins[slab->size_class];
+  if (slab->is_full) {
+    slab->is_full = false;
+    mp_span_list_append(&bin->partial, slab);
+  }
+  // The only spare slab stays, or a heap that hovers at a slab's edge would keep taking the lock.
+  if (!slab->used && slab->next != slab) {
+    mp_span_list_remove(&bin->partial, slab);
+    release_slab(slab);
+  }
+}
+
+static void collect_inbox(struct mp_heap_cache *cache) {
+  if (!MP_LOAD(cache->inbox))
+    return;
+  const unsigned unit_bits = mp_log2(mp_heap_layout.records_per_unit * sizeof(struct mp_record));
+  for (struct mp_record *record = MP_EXCHANGE(cache->inbox, NULL), *next; record; record = next) {
+    next = record->next_free;
+    // All of a slab's records lie in the room of its first unit.
+    size_t unit = (size_t)((char *)record - mp_heap_layout.records) >> unit_bits;
+    mp_heap_release_own(cache, &mp_heap_layout.spans[unit], record);
+  }
+}
+
+struct mp_span *mp_heap_refill(struct mp_heap_cache *cache, size_t size_class) {
+  struct mp_heap_bin *bin = &cache->bins[size_class];
+  collect_inbox(cache);
+  struct mp_span *slab = bin->current;
+  if (slab && !slab->free_records && slab->carved == slab->capacity) {
+    slab->is_full = true;
+    slab = NULL;
+  }
+  if (!slab && bin->partial) {
+    slab = bin->partial;
+    mp_span_list_remove(&bin->partial, slab);
+  }
+  if (!slab)
+    slab = make_slab(cache, size_class);
+  if (slab && !slab->free_records)
+    carve(slab);
+  bin->current = slab;
+  return slab;
+}
+
+struct mp_heap_block mp_heap_allocate(struct mp_heap_cache *cache, size_t size, size_t alignment) {
+  if (cache && size <= MP_SLAB_BLOCK_MAX && alignment <= MP_SLAB_BLOCK_MAX)
+    return mp_heap_allocate_small(cache, mp_round_up(size, alignment));
+  struct mp_span *span = mp_span_take(units_for(size), alignment);
+  if (!span)
+    return (struct mp_heap_block){0, NULL, NULL};
+  span->owner = NULL;
+  span->reciprocal = span->block_size = 0;
+  span->large_size = size;
+  span->capacity = 1;
+  span->state = MP_SPAN_LARGE;
+  if (cache)
+    cache->large_allocations++;
+  return (struct mp_heap_block){span->start, span->records, span};
+}
+
+bool mp_heap_resize(struct mp_heap_block block, size_t size) {
+  struct mp_span *span = block.span;
+  if (span->state == MP_SPAN_SLAB)
+    return size <= span->block_size && (size > span->block_size / 2 || !span->size_class);
+  size_t units = units_for(size);
+  if (size <= MP_SLAB_BLOCK_MAX || units <= span->units / 2 ||
+      (units > span->units && !mp_span_extend(span, units)))
+    return false;
+  span->large_size = size;
+  return true;
+}
+
+struct mp_heap_block mp_heap_block_around(uintptr_t address, struct mp_live_block *live) {
+  const struct mp_heap_block none = {0, NULL, NULL};
+  if (!mp_heap_holds((void *)address) ||
+      mp_unit_of(address) >= mp_heap_layout.spans + mp_spans_end())
+    return none;
+  struct mp_span *span = mp_unit_of(address);
+  while (span > mp_heap_layout.spans && span->state == MP_SPAN_NONE)
+    span--;
+  size_t offset = address - span->start;
+  if (span->state < MP_SPAN_SLAB || offset >= span->units * MP_UNIT_SIZE)
+    return none;
+  struct mp_heap_block block =
+      mp_heap_block_at(span->state == MP_SPAN_SLAB ? address - offset % span->block_size : span->start);
+  return block.address && mp_heap_read(block, live) && address - block.address < live->size ? block
+                                                                                            : none;
+}
+
+void mp_heap_trim(struct mp_heap_cache *cache) {
+  collect_inbox(cache);
+  for (struct mp_heap_bin *bin = cache->bins; bin < cache->bins + MP_SIZE_CLASSES; bin++) {
+    if (bin->current && !bin->current->used) {
+      release_slab(bin->current);
+      bin->current = NULL;
+    }
+    // A slab stays on this list empty only if it was alone there, so it is the first.
+    struct mp_span *spare = bin->partial;
+    if (spare && !spare->used) {
+      mp_span_list_remove(&bin->partial, spare);
+      release_slab(spare);
+    }
+  }
+}
+
+bool mp_store_cache_resume(struct mp_store_cache *cache) {
+  bool parked = true;
+  return MP_COMPARE_EXCHANGE(mp_heap_cache_in(cache)->parked, parked, false);
+}
+
+static void send(struct mp_heap_outbox *outbox) {
+  struct mp_heap_cache *owner = outbox->owner;
+  if (!outbox->first)
+    return;
+  outbox->last->next_free = MP_LOAD(owner->inbox);
+  while (!MP_COMPARE_EXCHANGE(owner->inbox, outbox->last->next_free, outbox->first)) {
+  }
+  outbox->first = NULL;
+  outbox->weight = 0;
+  // A cache without a thread would never collect, so the sender does it.
+  if (MP_LOAD(owner->parked) && mp_store_cache_resume((struct mp_store_cache *)owner)) {
+    collect_inbox(owner);
+    MP_RELEASE(owner->parked, true);
+  }
+}
+
+void mp_heap_release_elsewhere(struct mp_heap_cache *cache, struct mp_span *span,
+                               struct mp_record *record) {
+  if (!span->owner) {
+    mp_span_release(span);
+    return;
+  }
+  struct mp_heap_outbox alone = {NULL, NULL, NULL, OUTBOX_WEIGHT}, *outbox = &alone;
+  if (cache)
+    outbox = &cache->outboxes[((uintptr_t)span->owner * MP_HASH_MULTIPLIER >> 48) % MP_HEAP_OUTBOXES];
+  if (outbox->owner != span->owner) {
+    send(outbox);
+    outbox->owner = span->owner;
+  }
+  if (!outbox->first)
+    outbox->last = record;
+  record->next_free = outbox->first;
+  outbox->first = record;
+  outbox->weight += BLOCK_WEIGHT + span->block_size;
+  if (outbox->weight >= OUTBOX_WEIGHT)
+    send(outbox);
+}
+
+void mp_store_cache_tidy(struct mp_store_cache *store) {
+  struct mp_heap_cache *cache = mp_heap_cache_in(store);
+  for (size_t index = 0; index < MP_HEAP_OUTBOXES; index++)
+    send(&cache->outboxes[index]);
+  collect_inbox(cache);
+}
+
+void mp_store_cache_park(struct mp_store_cache *store, bool for_long) {
+  mp_store_cache_tidy(store);
+  if (for_long)
+    mp_heap_trim(mp_heap_cache_in(store));
+  MP_RELEASE(mp_heap_cache_in(store)->parked, true);
+}

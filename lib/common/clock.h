@@ -1,0 +1,54 @@
+// Time in monotonic milliseconds since start-up, and the current CPU.
+//
+// The precise clock costs as much as the rest of a malloc. So each thread keeps its last reading,
+// and takes a new one when the kernel's timer has ticked or a number of calls have passed. That
+// number is 1 while calls are far apart, and grows while they come within microseconds.
+//
+// Invariant: a kept reading is never ahead, and is behind by at most one timer tick (1 to 10 ms).
+//            It is that far behind only right after a burst of calls.
+// Ownership: an mp_clock belongs to one thread. All zeros is ready.
+#pragma once
+
+#include "common/compiler.h"
+
+#include <sys/rseq.h>
+#include <time.h>
+
+struct mp_clock {
+  uint64_t now;
+  uint64_t pulse;
+  int32_t calls_left;
+  int32_t stride;
+  uint64_t read_at; // Nanoseconds.
+};
+
+// Finds the kernel's fast clock and makes this moment time zero.
+void mp_clock_start(void);
+
+uint64_t mp_clock_read(void);
+void mp_clock_refresh(struct mp_clock *clock);
+
+MP_SHARED int (*mp_clock_gettime)(clockid_t which, struct timespec *time);
+
+// A word that changes with every timer tick.
+MP_INLINE uint64_t mp_clock_pulse(void) {
+  struct timespec coarse;
+  mp_clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
+  return (uint64_t)coarse.tv_sec << 32 | (uint64_t)coarse.tv_nsec;
+}
+
+// Counts one call.
+MP_INLINE bool mp_clock_is_stale(struct mp_clock *clock) {
+  return --clock->calls_left < 0 || clock->pulse != mp_clock_pulse();
+}
+
+MP_SHARED ptrdiff_t mp_rseq_offset;
+uint32_t mp_current_cpu_slow(void);
+
+// The kernel keeps the CPU number in the restartable-sequence area that glibc gives each thread.
+MP_INLINE uint32_t mp_current_cpu(void) {
+  const struct rseq *area =
+      (const struct rseq *)((const char *)__builtin_thread_pointer() + mp_rseq_offset);
+  int32_t cpu = (int32_t)MP_LOAD(area->cpu_id);
+  return MP_LIKELY(cpu >= 0) ? (uint32_t)cpu : mp_current_cpu_slow();
+}

@@ -1,0 +1,84 @@
+// Attributes and small arithmetic that the whole runtime shares.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define MP_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define MP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define MP_INLINE __attribute__((always_inline)) static inline
+#define MP_NOINLINE __attribute__((noinline))
+#define MP_COLD __attribute__((cold, noinline))
+
+// Initial-exec, because the other models may call malloc on a thread's first access.
+#define MP_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+// For data shared between files, so that position-independent code reaches it without the GOT.
+#define MP_SHARED extern __attribute__((visibility("hidden")))
+
+#define MP_PUBLIC __attribute__((visibility("default")))
+
+// The unwinder leaves functions in this section out of call stacks.
+#define MP_UNRECORDED __attribute__((section("memprof_unrecorded")))
+
+// The linker defines these around that section.
+MP_SHARED const char __start_memprof_unrecorded[] __attribute__((weak));
+MP_SHARED const char __stop_memprof_unrecorded[] __attribute__((weak));
+
+static inline bool mp_is_unrecorded_code(uintptr_t address) {
+  return address >= (uintptr_t)__start_memprof_unrecorded &&
+         address < (uintptr_t)__stop_memprof_unrecorded;
+}
+
+// Stands in for a library function. Weak, so that the program's own definition wins.
+#define MP_INTERPOSER MP_PUBLIC MP_UNRECORDED __attribute__((weak))
+
+// Words that one thread writes while others may read them, with no ordering implied. These are
+// builtins on plain types so that the headers also compile as C++, for the unit tests.
+#define MP_LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define MP_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+#define MP_ACQUIRE(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define MP_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define MP_FETCH_ADD(place, amount) __atomic_fetch_add(&(place), amount, __ATOMIC_ACQ_REL)
+#define MP_EXCHANGE(place, value) __atomic_exchange_n(&(place), value, __ATOMIC_ACQ_REL)
+// On failure, `expected` receives what was there.
+#define MP_COMPARE_EXCHANGE(place, expected, value)                                                \
+  __atomic_compare_exchange_n(&(place), &(expected), value, false, __ATOMIC_ACQ_REL,               \
+                              __ATOMIC_ACQUIRE)
+// Orders this thread's accesses as a signal handler on it sees them.
+#define MP_SIGNAL_FENCE() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+#define MP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+#define MP_KIB ((size_t)1 << 10)
+#define MP_MIB ((size_t)1 << 20)
+#define MP_PAGE_SIZE ((size_t)4096)
+#define MP_CACHE_LINE 64
+#define MP_ADDRESS_BITS 47
+
+// Multiplying by this odd constant, 2^64 over the golden ratio, mixes a word into its high bits.
+#define MP_HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+
+static inline size_t mp_min(size_t left, size_t right) { return left < right ? left : right; }
+static inline size_t mp_max(size_t left, size_t right) { return left > right ? left : right; }
+
+// `step` is a power of two.
+static inline uintptr_t mp_round_down(uintptr_t value, size_t step) { return value & ~(step - 1); }
+static inline uintptr_t mp_round_up(uintptr_t value, size_t step) {
+  return mp_round_down(value + step - 1, step);
+}
+
+static inline bool mp_is_power_of_two(size_t value) { return value && !(value & (value - 1)); }
+
+// `value` is not zero.
+static inline unsigned mp_log2(size_t value) { return 63 - (unsigned)__builtin_clzl(value); }
+
+struct mp_range {
+  uintptr_t start;
+  size_t size;
+};
+
+static inline bool mp_range_holds(struct mp_range range, uintptr_t address) {
+  return address - range.start < range.size;
+}

@@ -1,0 +1,76 @@
+#include "common/mapping.h"
+
+#include "common/system_call.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+static bool use_named_files;
+
+void mp_map_use_named_files(void) { use_named_files = true; }
+
+// Returns a negative number if there is no such file to be had.
+static long open_named_file(const char *name, size_t size) {
+  struct rlimit limit = {0, 0}; // Passing it would raise SIGXFSZ.
+  if (!use_named_files || MP_SYSTEM(getrlimit, RLIMIT_FSIZE, &limit) || limit.rlim_cur < size)
+    return -1;
+  long file = MP_SYSTEM(memfd_create, name, MFD_CLOEXEC);
+  if (file >= 0 && MP_SYSTEM(ftruncate, file, size)) {
+    MP_SYSTEM(close, file);
+    return -1;
+  }
+  return file;
+}
+
+void *mp_map(size_t size, const char *name, unsigned flags) {
+  long file = open_named_file(name, size);
+  int protection = flags & MP_MAP_INACCESSIBLE ? PROT_NONE : PROT_READ | PROT_WRITE;
+  int kind = MAP_PRIVATE | MAP_NORESERVE | (file < 0 ? MAP_ANONYMOUS : 0);
+  long start = MP_SYSTEM(mmap, NULL, size, protection, kind, file < 0 ? -1 : file, 0);
+  if (file >= 0)
+    MP_SYSTEM(close, file);
+  if (mp_system_failed(start))
+    return NULL;
+
+  MP_SYSTEM(prctl, PR_SET_VMA, PR_SET_VMA_ANON_NAME, start, size, name);
+  if (flags & MP_MAP_NO_CORE_DUMP)
+    MP_SYSTEM(madvise, start, size, MADV_DONTDUMP);
+  if (flags & MP_MAP_NO_HUGE_PAGES)
+    MP_SYSTEM(madvise, start, size, MADV_NOHUGEPAGE);
+  return (void *)start;
+}
+
+void mp_unmap(void *start, size_t size) {
+  if (start)
+    MP_SYSTEM(munmap, start, size);
+}
+
+bool mp_map_commit(void *start, size_t size) {
+  if (MP_SYSTEM(mprotect, start, size, PROT_READ | PROT_WRITE))
+    return false;
+  MP_SYSTEM(madvise, start, size, MADV_DODUMP);
+  return true;
+}
+
+bool mp_map_discard(void *start, size_t size) {
+  return !MP_SYSTEM(madvise, start, size, MADV_DONTNEED);
+}
+
+void mp_map_populate(void *start, size_t size) {
+  MP_SYSTEM(madvise, start, size, MADV_POPULATE_WRITE);
+}
+
+bool mp_map_would_succeed(size_t size) {
+  long start =
+      MP_SYSTEM(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return !mp_system_failed(start) && !MP_SYSTEM(munmap, start, size);
+}
+
+bool mp_is_readable(uintptr_t address) {
+  // The kernel reads the new mask before it rejects the operation, so nothing changes either way.
+  const int no_such_operation = -1;
+  return address &&
+         MP_SYSTEM(rt_sigprocmask, no_such_operation, address, NULL, sizeof(uint64_t)) != -EFAULT;
+}

@@ -1,0 +1,37 @@
+// Memory from the kernel: the only source of the runtime's own memory.
+//
+// Every mapping is private, starts as zeros and carries a name for /proc/PID/maps.
+// Context: safe inside malloc and signal handlers.
+#pragma once
+
+#include "common/compiler.h"
+
+enum mp_mapping_flags {
+  MP_MAP_INACCESSIBLE = 1 << 0,
+  MP_MAP_NO_CORE_DUMP = 1 << 1,
+  MP_MAP_NO_HUGE_PAGES = 1 << 2,
+  // A large table of which little is touched.
+  MP_MAP_SPARSE = MP_MAP_NO_CORE_DUMP | MP_MAP_NO_HUGE_PAGES,
+};
+
+// Returns NULL on failure.
+void *mp_map(size_t size, const char *name, unsigned flags);
+void mp_unmap(void *start, size_t size);
+
+// Opens part of an inaccessible mapping for use, and for core dumps.
+bool mp_map_commit(void *start, size_t size);
+
+// Gives pages back to the kernel. If this returns true they now read as zeros.
+bool mp_map_discard(void *start, size_t size);
+
+// Backs pages that are about to be written, which costs less than a fault for each.
+void mp_map_populate(void *start, size_t size);
+
+// Whether the kernel would grant an ordinary mapping of this size.
+bool mp_map_would_succeed(size_t size);
+
+// From now on, back mappings with named memory files, whose names show on any kernel.
+void mp_map_use_named_files(void);
+
+// Whether reading the word at `address` is safe at this moment.
+bool mp_is_readable(uintptr_t address);

@@ -1,0 +1,97 @@
+#include "common/next_symbol.h"
+
+#include "common/bytes.h"
+#include "common/print.h"
+#include "common/system_call.h"
+
+#include <link.h>
+
+enum { VERSION_NOT_DEFAULT = 0x8000 };
+
+struct symbol_tables {
+  const Elf64_Sym *symbols;
+  const char *names;
+  const Elf64_Half *versions;
+  const uint32_t *gnu_hash;
+  const uint32_t *classic_hash;
+};
+
+static const void *table_of(const struct link_map *module, Elf64_Sxword tag) {
+  for (const Elf64_Dyn *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_tag != tag)
+      continue;
+    // The loader relocates these entries, unless the section is read-only as in the vDSO.
+    uintptr_t address = entry->d_un.d_ptr;
+    return (const void *)(address < module->l_addr ? address + module->l_addr : address);
+  }
+  return NULL;
+}
+
+static bool defines(const struct symbol_tables *tables, uint32_t index, const char *name) {
+  const Elf64_Sym *symbol = &tables->symbols[index];
+  return symbol->st_shndx != SHN_UNDEF &&
+         !(tables->versions && tables->versions[index] & VERSION_NOT_DEFAULT) &&
+         mp_text_equal(tables->names + symbol->st_name, name);
+}
+
+static uint32_t search_gnu_hash(const struct symbol_tables *tables, const char *name) {
+  uint32_t hash = 5381;
+  for (const char *letter = name; *letter; letter++)
+    hash = hash * 33 + (unsigned char)*letter;
+
+  const uint32_t *header = tables->gnu_hash;
+  uint32_t bucket_count = header[0], first_hashed = header[1], filter_words = header[2];
+  const uint32_t *buckets = header + 4 + (size_t)2 * filter_words;
+  const uint32_t *hashes = buckets + bucket_count;
+  for (uint32_t index = bucket_count ? buckets[hash % bucket_count] : 0; index; index++) {
+    uint32_t listed = hashes[index - first_hashed];
+    if ((listed | 1) == (hash | 1) && defines(tables, index, name))
+      return index;
+    if (listed & 1)
+      break;
+  }
+  return STN_UNDEF;
+}
+
+// Modules with only the classic table are rare, so it serves just to count the symbols.
+static uint32_t search_all(const struct symbol_tables *tables, const char *name) {
+  for (uint32_t index = 1; tables->classic_hash && index < tables->classic_hash[1]; index++)
+    if (defines(tables, index, name))
+      return index;
+  return STN_UNDEF;
+}
+
+void *mp_symbol_in(const struct link_map *module, const char *name) {
+  const struct symbol_tables tables = {
+      table_of(module, DT_SYMTAB),   table_of(module, DT_STRTAB), table_of(module, DT_VERSYM),
+      table_of(module, DT_GNU_HASH), table_of(module, DT_HASH),
+  };
+  if (!tables.symbols || !tables.names)
+    return NULL;
+  uint32_t index = tables.gnu_hash ? search_gnu_hash(&tables, name) : search_all(&tables, name);
+  if (index == STN_UNDEF)
+    return NULL;
+  const Elf64_Sym *symbol = &tables.symbols[index];
+  void *address = (void *)(module->l_addr + symbol->st_value);
+  return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
+}
+
+void *mp_next_symbol(const char *name) {
+  bool passed_ours = false;
+  for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next) {
+    void *address = passed_ours ? mp_symbol_in(module, name) : NULL;
+    if (address)
+      return address;
+    passed_ours |= module->l_ld == _DYNAMIC;
+  }
+  return NULL;
+}
+
+void *mp_next_symbol_required(const char *name) {
+  void *address = mp_next_symbol(name);
+  if (!address) {
+    mp_error("no shared library defines %s; the program must link libc dynamically", name);
+    MP_SYSTEM(exit_group, 1);
+  }
+  return address;
+}

@@ -1,0 +1,32 @@
+// Finds the functions that ours stand in for, by reading the loader's tables directly.
+// dlsym() would take the loader's lock, may allocate, and changes what dlerror() returns.
+//
+// Invariant: the search goes through modules in load order and stops at the first definition. For
+//            anything in libc it therefore sees only modules that can never be unloaded.
+#pragma once
+
+#include "common/compiler.h"
+
+struct link_map;
+
+// The default version of function `name` in one module, or NULL.
+void *mp_symbol_in(const struct link_map *module, const char *name);
+
+// The first definition in a module after the one that holds the runtime, or NULL.
+void *mp_next_symbol(const char *name);
+
+// As above, but ends the process with a message if there is none.
+void *mp_next_symbol_required(const char *name);
+
+// The next definition of `name`, looked up on first use. Racing threads store the same value.
+#define MP_NEXT_AS(type, name)                                                                     \
+  (__extension__({                                                                                 \
+    static void *cached;                                                                           \
+    void *found = MP_LOAD(cached);                                                                 \
+    if (MP_UNLIKELY(!found)) {                                                                     \
+      found = mp_next_symbol_required(name);                                                       \
+      MP_STORE(cached, found);                                                                     \
+    }                                                                                              \
+    (type) found;                                                                                  \
+  }))
+#define MP_NEXT(function) MP_NEXT_AS(__typeof__(&(function)), #function)

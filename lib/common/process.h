@@ -1,0 +1,20 @@
+// Facts about this process that are available before libc has started.
+#pragma once
+
+#include "common/compiler.h"
+
+// Both lists end in NULL.
+char **mp_process_arguments(void);
+char **mp_process_environment(void);
+
+// Returns NULL if it is unset.
+const char *mp_process_variable(const char *name);
+
+// The last component of the first argument.
+const char *mp_process_name(void);
+
+int mp_process_id(void);
+
+// In bytes; 0 if unknown.
+uint64_t mp_process_resident_size(void);
+uint64_t mp_process_peak_resident_size(void);

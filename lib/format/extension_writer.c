@@ -1,0 +1,99 @@
+#include "format/extension_writer.h"
+
+enum { WORD = sizeof(uint64_t) };
+
+static size_t size_with_terminator(const char *text) {
+  const volatile char *end = text; // Volatile, so that the compiler does not call strlen.
+  while (*end++) {
+  }
+  return (size_t)(end - text);
+}
+
+static uint64_t paths_size(const struct mp_profile_source *source) {
+  uint64_t size = 0;
+  for (size_t index = 0; index < source->segment_count; index++)
+    size += size_with_terminator(source->segments[index].path);
+  return size;
+}
+
+static uint64_t chunk_size(uint64_t payload) {
+  return sizeof(struct memprof_chunk_header) + mp_raw_padded(payload);
+}
+
+static uint64_t table_size(size_t row_size, uint64_t rows) { return WORD + row_size * rows; }
+
+uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count, unsigned version) {
+  uint64_t segments = chunk_size(table_size(sizeof(struct memprof_raw_segment), source->segment_count));
+  return (version < MEMPROF_RAW_VERSION_BUILD_IDS ? segments : 0) + 2 * sizeof(uint64_t) + chunk_size(table_size(sizeof(struct memprof_run), 1)) +
+         chunk_size(source->command_size) + chunk_size(paths_size(source)) +
+         chunk_size(table_size(sizeof(struct memprof_context), stack_count)) +
+         chunk_size(table_size(sizeof(struct memprof_moment), source->moment_count));
+}
+
+static void begin_chunk(struct mp_sink *sink, enum memprof_chunk_tag tag, uint64_t size) {
+  mp_sink_word(sink, tag);
+  mp_sink_word(sink, size);
+}
+
+static void begin_table(struct mp_sink *sink, enum memprof_chunk_tag tag, size_t row_size,
+                        uint64_t rows) {
+  begin_chunk(sink, tag, table_size(row_size, rows));
+  mp_sink_word(sink, row_size / WORD);
+}
+
+static void write_rows(struct mp_sink *sink, const void *rows, size_t size) {
+  for (size_t offset = 0; offset < size; offset += WORD) {
+    uint64_t word;
+    __builtin_memcpy(&word, (const char *)rows + offset, WORD);
+    mp_sink_word(sink, word);
+  }
+}
+
+static void write_contexts(struct mp_sink *sink, const struct mp_profile_source *source) {
+  for (size_t index = 0; index < source->stack_count; index++) {
+    struct mp_stack_outline outline;
+    struct mp_mib mib;
+    struct memprof_context context;
+    if (!source->outline(source->stacks, index, &outline))
+      continue;
+    source->figures(source->stacks, index, &mib, &context);
+    context.stack_id = outline.id;
+    context.alloc_count = mib.alloc_count;
+    context.min_size = mib.min_size;
+    context.max_size = mib.max_size;
+    write_rows(sink, &context, sizeof context);
+  }
+}
+
+void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *source,
+                        uint64_t stack_count, unsigned version) {
+  mp_sink_word(sink, MEMPROF_EXTENSION_MAGIC);
+  mp_sink_word(sink, MEMPROF_EXTENSION_VERSION);
+
+  begin_table(sink, MEMPROF_CHUNK_RUN, sizeof *source->run, 1);
+  write_rows(sink, source->run, sizeof *source->run);
+
+  begin_chunk(sink, MEMPROF_CHUNK_COMMAND, source->command_size);
+  mp_sink_bytes(sink, source->command, source->command_size);
+  mp_raw_pad(sink, source->command_size);
+
+  const uint64_t size = paths_size(source);
+  begin_chunk(sink, MEMPROF_CHUNK_PATHS, size);
+  for (size_t index = 0; index < source->segment_count; index++) {
+    const char *path = source->segments[index].path;
+    mp_sink_bytes(sink, path, size_with_terminator(path));
+  }
+  mp_raw_pad(sink, size);
+
+  begin_table(sink, MEMPROF_CHUNK_CONTEXTS, sizeof(struct memprof_context), stack_count);
+  write_contexts(sink, source);
+
+  begin_table(sink, MEMPROF_CHUNK_TIMELINE, sizeof *source->moments, source->moment_count);
+  write_rows(sink, source->moments, source->moment_count * sizeof *source->moments);
+
+  if (version >= MEMPROF_RAW_VERSION_BUILD_IDS)
+    return;
+  begin_table(sink, MEMPROF_CHUNK_SEGMENTS, sizeof source->segments->raw, source->segment_count);
+  for (size_t index = 0; index < source->segment_count; index++)
+    write_rows(sink, &source->segments[index].raw, sizeof source->segments->raw);
+}

@@ -1,0 +1,20 @@
+// The part of the raw writer that streams the extension.
+//
+// Invariant: mp_extension_write() writes exactly mp_extension_size() bytes. `stack_count` is the
+//            number of stacks that the source does not leave out.
+#pragma once
+
+#include "format/raw_writer.h"
+
+uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count, unsigned version);
+void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *source,
+uint64_t stack_count, unsigned version);
+
+static inline uint64_t mp_raw_padded(uint64_t size) {
+  return (size + MEMPROF_RAW_ALIGNMENT - 1) / MEMPROF_RAW_ALIGNMENT * MEMPROF_RAW_ALIGNMENT;
+}
+
+// Writes the zeros that follow a part of `size` bytes.
+static inline void mp_raw_pad(struct mp_sink *sink, uint64_t size) {
+  mp_sink_number(sink, 0, mp_raw_padded(size) - size);
+}

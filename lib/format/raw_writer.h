@@ -1,0 +1,50 @@
+// Streams one raw profile, versions 2 to 5, with its extension.
+//
+// The writer keeps nothing: it asks the source for each stack once to measure the file, and again
+// for each section. It never seeks, so the sink may be a pipe.
+//
+// Invariant: `outline` gives the same answer every time during one write. Figures may drift.
+// Context:   freestanding, with little stack; runs in signal handlers and in the tool.
+#pragma once
+
+#include "format/mem_info_block.h"
+#include "format/sink.h"
+
+#include <memprof/extension_format.h>
+#include <stdbool.h>
+
+struct mp_segment {
+  struct memprof_raw_segment raw;
+  uint64_t file_offset; // Only version 2 records it.
+  const char *path;
+};
+
+// What decides the room that a stack takes in the file.
+struct mp_stack_outline {
+  uint64_t id;
+  const uint64_t *frames;
+  size_t depth;
+  size_t bucket_count;
+};
+
+struct mp_profile_source {
+  const struct mp_segment *segments;
+  size_t segment_count;
+
+  void *stacks; // Passed to the three functions, with an index below `stack_count`.
+  size_t stack_count;
+  // Returns false if this stack is left out.
+  bool (*outline)(void *stacks, size_t index, struct mp_stack_outline *outline);
+  // Fills in `mib`, and those fields of `context` that neither `mib` nor the outline has.
+  void (*figures)(void *stacks, size_t index, struct mp_mib *mib, struct memprof_context *context);
+  uint64_t (*bucket)(void *stacks, size_t index, size_t bucket);
+
+  const struct memprof_run *run; // NULL for a profile without the extension.
+  const char *command;
+  size_t command_size;
+  const struct memprof_moment *moments;
+  size_t moment_count;
+};
+
+// Writes the profile, flushes the sink and returns its error.
+int mp_raw_write(struct mp_sink *sink, const struct mp_profile_source *source, unsigned version);

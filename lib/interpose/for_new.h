@@ -1,0 +1,23 @@
+// What operator new and operator delete need from either runtime.
+//
+// The C++ archive is linked apart from the rest, so these names are reserved ones and stay global,
+// though hidden.
+#pragma once
+
+#include "unwind/caller.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(hidden)
+
+// Both return NULL on failure.
+void *__memprof_new(size_t size, struct mp_caller caller);
+void *__memprof_new_aligned(size_t size, size_t alignment, struct mp_caller caller);
+
+void __memprof_delete(void *block, struct mp_caller caller);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,59 @@
+// The access counting that instrumented code and programs call by name.
+
+#include "common/bytes.h"
+#include "interpose/linked/counting.h"
+#include "interpose/linked/entry.h"
+
+#include <memprof/memprof.h>
+
+MP_PUBLIC void __memprof_load(uintptr_t address) { ++*mp_shadow_counter(address); }
+MP_PUBLIC void __memprof_store(uintptr_t address) { ++*mp_shadow_counter(address); }
+
+MP_PUBLIC void __memprof_hist_load(uintptr_t address) {
+  if (MP_UNLIKELY(!MP_LOAD(mp_histogram_callback_seen)))
+    MP_STORE(mp_histogram_callback_seen, true);
+  mp_shadow_count_in_bucket(address);
+}
+
+MP_PUBLIC void __memprof_hist_store(uintptr_t address) __attribute__((alias("__memprof_hist_load")));
+
+MP_PUBLIC void *__memprof_memmove(void *to, const void *from, size_t size) {
+  MP_COUNT_RANGE(to, size);
+  MP_COUNT_RANGE(from, size);
+  return mp_move(to, from, size);
+}
+
+MP_PUBLIC void *__memprof_memcpy(void *to, const void *from, size_t size)
+    __attribute__((alias("__memprof_memmove")));
+
+MP_PUBLIC void *__memprof_memset(void *to, int byte, size_t size) {
+  MP_COUNT_RANGE(to, size);
+  return mp_fill(to, byte, size);
+}
+
+// These follow the program's mode, so the names that say "hist" are the same functions.
+MP_PUBLIC void __memprof_record_access(const volatile void *address) { MP_COUNT_RANGE(address, 1); }
+
+MP_PUBLIC void __memprof_record_access_range(const volatile void *address, size_t size) {
+  MP_COUNT_RANGE(address, size);
+}
+
+MP_PUBLIC void __memprof_record_access_hist(const volatile void *address)
+    __attribute__((alias("__memprof_record_access")));
+MP_PUBLIC void __memprof_record_access_range_hist(const volatile void *address, size_t size)
+    __attribute__((alias("__memprof_record_access_range")));
+
+#define DEFINE_UNALIGNED(bits)                                                                     \
+  MP_PUBLIC uint##bits##_t __sanitizer_unaligned_load##bits(const void *address) {                 \
+    uint##bits##_t value;                                                                          \
+    MP_COUNT_RANGE(address, 1);                                                                    \
+    __builtin_memcpy(&value, address, sizeof value);                                               \
+    return value;                                                                                  \
+  }                                                                                                \
+  MP_PUBLIC void __sanitizer_unaligned_store##bits(void *address, uint##bits##_t value) {          \
+    MP_COUNT_RANGE(address, 1);                                                                    \
+    __builtin_memcpy(address, &value, sizeof value);                                               \
+  }
+DEFINE_UNALIGNED(16)
+DEFINE_UNALIGNED(32)
+DEFINE_UNALIGNED(64)

@@ -1,0 +1,57 @@
+// Allocation and release on the slab heap, with recording: what the malloc family and operator new
+// have in common.
+//
+// Each has a quick form for the ordinary case, and a general one that does everything.
+// A failed allocation sets errno and returns NULL, or ends the process if the options say so.
+#pragma once
+
+#include "blocks/shadow.h"
+#include "blocks/slab_heap.h"
+#include "interpose/linked/hooks.h"
+#include "recorder/recorder.h"
+#include "runtime/watch.h"
+
+// `alignment` is a power of two.
+void *mp_allocate_in_general(size_t size, size_t alignment, bool zeroed, struct mp_caller caller);
+void mp_release_in_general(void *pointer, struct mp_caller caller);
+
+// `pointer` is not NULL.
+void *mp_reallocate(void *pointer, size_t size, struct mp_caller caller);
+
+MP_INLINE void mp_record_new_block(struct mp_thread *self, struct mp_heap_block block, size_t size,
+                                   size_t old_size, struct mp_caller caller) {
+  struct mp_live_block live = mp_recorder_describe(self, caller, size, 1);
+  mp_record_publish(block.record, &live);
+  mp_recorder_add(self, block.address, &live, old_size);
+}
+
+MP_INLINE void *mp_allocate(size_t size, struct mp_caller caller) {
+  struct mp_thread *self;
+  if (MP_LIKELY(size - 1 < MP_SLAB_BLOCK_MAX && MP_LOAD(mp_allocation_limit) &&
+                !MP_LOAD(mp_hooks_active) && (self = mp_thread_enter_quickly()))) {
+    struct mp_heap_block block = mp_heap_allocate_small(mp_heap_cache_in(&self->store), size);
+    if (MP_LIKELY(block.address))
+      mp_record_new_block(self, block, size, 0, caller);
+    mp_thread_leave_quickly(self);
+    if (MP_LIKELY(block.address))
+      return (void *)block.address;
+  }
+  return mp_allocate_in_general(size, 1, false, caller);
+}
+
+MP_INLINE void mp_release(void *pointer, struct mp_caller caller) {
+  struct mp_heap_block block;
+  struct mp_live_block live;
+  struct mp_thread *self;
+  if (MP_LIKELY(mp_heap_holds(pointer) && (block = mp_heap_block_at((uintptr_t)pointer)).address &&
+                !(MP_LOAD(mp_hooks_active) | mp_shadow.histograms) && mp_heap_read(block, &live) &&
+                (self = mp_thread_enter_quickly()))) {
+    mp_heap_unpublish(block);
+    live.accesses = mp_shadow_take(block.address, live.size);
+    mp_heap_release(mp_heap_cache_in(&self->store), block);
+    mp_recorder_remove(self, block.address, &live);
+    mp_thread_leave_quickly(self);
+  } else if (pointer) {
+    mp_release_in_general(pointer, caller);
+  }
+}

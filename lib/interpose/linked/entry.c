@@ -1,0 +1,45 @@
+// What the compiler's module constructors call, and what the compiler leaves for us to read.
+
+#include "interpose/linked/entry.h"
+
+#include "common/print.h"
+#include "interpose/linked/hooks.h"
+
+// Defined by instrumented objects, depending on the version of clang.
+extern const char __memprof_profile_filename[] __attribute__((weak));
+extern const char __memprof_default_options_str[] __attribute__((weak));
+extern const uint8_t __memprof_histogram __attribute__((weak));
+
+bool mp_histogram_callback_seen;
+
+MP_PUBLIC __attribute__((weak)) const char *__memprof_default_options(void) {
+  return __memprof_default_options_str ? __memprof_default_options_str : "";
+}
+
+static bool has_histograms(void) { return &__memprof_histogram && __memprof_histogram; }
+
+MP_COLD void mp_linked_start(void) {
+  const struct mp_program program = {__memprof_default_options, __memprof_profile_filename,
+                                     has_histograms()};
+  mp_hooks_start();
+  mp_runtime_start(&program);
+}
+
+MP_PUBLIC void __memprof_init(void) {
+  if (!mp_runtime_started)
+    mp_linked_start();
+}
+
+MP_PUBLIC void __memprof_preinit(void) { __memprof_init(); }
+MP_PUBLIC void __memprof_version_mismatch_check_v1(void) {}
+
+// For a shared runtime that is loaded without the pre-initialisation archive.
+__attribute__((constructor)) static void start_at_the_latest(void) { __memprof_init(); }
+
+// clang 19 announces histograms but goes on with the other counters, unless it uses callbacks. It
+// differs from 22 in having no string of default options.
+__attribute__((destructor)) static void warn_of_false_histograms(void) {
+  if (has_histograms() && !__memprof_default_options_str && !mp_histogram_callback_seen)
+    mp_warning("clang 19 miscounts with -memprof-histogram; add -mllvm -memprof-use-callbacks, or "
+               "use clang 22");
+}

@@ -1,0 +1,124 @@
+// Stands in for the functions in libc_functions.def, and counts what each reads and writes.
+
+#include "common/next_symbol.h"
+#include "interpose/linked/counting.h"
+#include "interpose/linked/format_arguments.h"
+#include "runtime/options.h"
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+MP_INLINE size_t string_size(const char *text) {
+  return MP_NEXT_AS(size_t(*)(const char *), "strlen")(text) + 1;
+}
+
+static size_t string_size_within(const char *text, size_t limit) {
+  return mp_min(MP_NEXT_AS(size_t(*)(const char *, size_t), "strnlen")(text, limit) + 1, limit);
+}
+
+static size_t integer_size(const char *text) {
+  size_t size = 0;
+  while (text[size] == ' ' || text[size] == '-' || text[size] == '+')
+    size++;
+  while (text[size] >= '0' && text[size] <= '9')
+    size++;
+  return size + 1;
+}
+
+static size_t moved(ssize_t result, size_t size) {
+  return result > 0 ? mp_min((size_t)result, size) : 0;
+}
+
+#define RANGE MP_COUNT_RANGE
+#define STRING(text) RANGE(text, string_size(text))
+#define IF(option, ...) (mp_options.option ? (__VA_ARGS__) : (void)0)
+#define LIST(...) __VA_ARGS__
+
+// A search of `text` that stopped `extra` bytes after `hit`, or went to the end if that is NULL.
+#define SCAN(text, hit, extra)                                                                     \
+  RANGE(text, (hit) && !mp_options.strict_string_checks ? (size_t)((hit) - (text)) + (extra)       \
+                                                        : string_size(text))
+
+MP_INLINE void count_memory_comparison(const char *left, const char *right, size_t size) {
+  if (!mp_options.intercept_memcmp)
+    return;
+  if (MP_UNLIKELY(!mp_options.strict_memcmp)) {
+    size_t same = 0;
+    while (same < size && ((const volatile char *)left)[same] == right[same])
+      same++;
+    size = mp_min(same + 1, size);
+  }
+  RANGE(left, size), RANGE(right, size);
+}
+
+static char folded(char letter) { return (char)(letter >= 'A' && letter <= 'Z' ? letter | 32 : letter); }
+
+MP_INLINE void count_string_comparison(const char *left, const char *right, size_t limit,
+                                       bool ignores_case, int result) {
+  if (!(mp_heap_holds(left) || mp_heap_holds(right)) || !mp_options.intercept_strcmp)
+    return;
+  if (!result || mp_options.strict_string_checks) {
+    RANGE(left, string_size_within(left, limit)), RANGE(right, string_size_within(right, limit));
+    return;
+  }
+  size_t same = 0;
+  while (same < limit && left[same] &&
+         (ignores_case ? folded(left[same]) == folded(right[same]) : left[same] == right[same]))
+    same++;
+  RANGE(left, mp_min(same + 1, limit)), RANGE(right, mp_min(same + 1, limit));
+}
+
+static void count_parts(const struct iovec *parts, size_t count, ssize_t result) {
+  for (size_t index = 0; index < count && result > 0; index++) {
+    size_t size = moved(result, parts[index].iov_len);
+    RANGE(parts[index].iov_base, size);
+    result -= (ssize_t)size;
+  }
+}
+
+static void count_message(const struct msghdr *message, ssize_t result) {
+  if (result > 0)
+    count_parts(message->msg_iov, message->msg_iovlen, result);
+}
+
+static void count_messages(const struct mmsghdr *messages, int count) {
+  for (int index = 0; index < count; index++)
+    count_message(&messages[index].msg_hdr, messages[index].msg_len);
+}
+
+// The C name differs from the symbol, so that libc's headers and the compiler's built-in knowledge
+// of these functions do not apply.
+#define DEFINE(type, symbol, function, parameters)                                                 \
+  MP_INTERPOSER type function parameters __asm__(symbol);                                          \
+  type function parameters
+#define NEXT(symbol, function) MP_NEXT_AS(__typeof__(&(function)), symbol)
+
+#define BEFORE(type, name, parameters, arguments, ...)                                             \
+  DEFINE(type, #name, counted_##name, parameters) {                                                \
+    __VA_ARGS__;                                                                                   \
+    return NEXT(#name, counted_##name) arguments;                                                  \
+  }
+
+#define AROUND(type, name, parameters, arguments, preparation, ...)                                \
+  DEFINE(type, #name, counted_##name, parameters) {                                                \
+    preparation;                                                                                   \
+    type result = NEXT(#name, counted_##name) arguments;                                           \
+    __VA_ARGS__;                                                                                   \
+    return result;                                                                                 \
+  }
+
+#define AFTER(type, name, parameters, arguments, ...)                                              \
+  AROUND(type, name, parameters, arguments, , __VA_ARGS__)
+
+// The target is called through a local name, since a program may define its own on top of this one.
+#define VARIADIC(name, target, parameters, last, arguments)                                        \
+  static __typeof__(counted_##target) local_##target __attribute__((alias(#target)));              \
+  DEFINE(int, #name, counted_##name, parameters) {                                                 \
+    va_list rest;                                                                                  \
+    va_start(rest, last);                                                                          \
+    int result = local_##target arguments;                                                         \
+    va_end(rest);                                                                                  \
+    return result;                                                                                 \
+  }
+
+#include "interpose/linked/libc_functions.def"

@@ -1,0 +1,45 @@
+// From clang's <sanitizer/common_interface_defs.h>: where the profile goes, and error reports.
+
+#include "common/print.h"
+#include "common/system_call.h"
+#include "interpose/linked/entry.h"
+#include "recorder/thread.h"
+#include "runtime/errors.h"
+#include "runtime/output.h"
+
+#include <limits.h>
+
+static mp_signal_set begin_change(void) {
+  if (!mp_runtime_started)
+    mp_linked_start();
+  return mp_threads_pause();
+}
+
+// A path that cannot be used gets a message, and the previous one stays.
+MP_PUBLIC void __sanitizer_set_report_path(const char *path) {
+  mp_signal_set mask = begin_change();
+  mp_output_choose(path ? path : "stderr");
+  mp_threads_resume(mask);
+}
+
+MP_PUBLIC void __sanitizer_set_report_fd(void *descriptor) {
+  mp_signal_set mask = begin_change();
+  mp_output_choose_descriptor((int)(intptr_t)descriptor);
+  mp_threads_resume(mask);
+}
+
+MP_PUBLIC const char *__sanitizer_get_report_path(void) {
+  static char path[PATH_MAX];
+  mp_signal_set mask = begin_change();
+  path[0] = '\0';
+  if (!mp_output_is_stream())
+    mp_append(path, sizeof path, "%s", mp_output_name());
+  mp_threads_resume(mask);
+  return path;
+}
+
+MP_PUBLIC void __sanitizer_print_stack_trace(void) { mp_print_stack_of(MP_CALLER()); }
+
+MP_PUBLIC void __sanitizer_set_death_callback(void (*callback)(void)) {
+  MP_STORE(mp_death_callback, callback);
+}

@@ -1,0 +1,64 @@
+#include "interpose/preload/entry.h"
+
+#include "common/bytes.h"
+#include "common/next_symbol.h"
+#include "common/process.h"
+#include "runtime/options.h"
+#include "runtime/start.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+
+extern void __memprof_init(void) __attribute__((weak));
+extern const char *__memprof_default_options(void) __attribute__((weak));
+
+struct mp_next_allocator mp_next_allocator;
+enum mp_preload_mode mp_preload_mode;
+MP_THREAD_LOCAL struct mp_sampler mp_thread_sampler;
+
+// Edits LD_PRELOAD where it lies, since setenv() would allocate.
+static void leave_preload_list(void) {
+  struct dl_find_object self;
+  char *list = (char *)mp_process_variable("LD_PRELOAD"), *kept = list;
+  if (!list || _dl_find_object(&mp_preload_mode, &self))
+    return;
+  const char *our_name = mp_path_base_name(self.dlfo_link_map->l_name);
+  for (char *entry = list, *end; *entry; entry = end + (*end != '\0')) {
+    end = entry + mp_min((size_t)(mp_text_find(entry, ':') - entry),
+                         (size_t)(mp_text_find(entry, ' ') - entry));
+    char separator = *end;
+    *end = '\0';
+    bool is_ours = mp_text_equal(mp_path_base_name(entry), our_name);
+    *end = separator;
+    if (is_ours)
+      continue;
+    if (kept > list)
+      *kept++ = ':';
+    kept = (char *)mp_move(kept, entry, (size_t)(end - entry)) + (end - entry);
+  }
+  *kept = '\0';
+}
+
+// Or parent and child would sample the same blocks.
+static void reseed_in_child(void) { mp_thread_sampler = (struct mp_sampler){0, 0}; }
+
+MP_COLD void mp_preload_start(void) {
+  if (mp_preload_mode != MP_PRELOAD_NOT_STARTED)
+    return;
+#define FIND(name) mp_next_allocator.name = mp_next_symbol_required(#name);
+  MP_NEXT_ALLOCATOR_FUNCTIONS(FIND)
+  if (__memprof_init) {
+    mp_preload_mode = MP_PRELOAD_DORMANT;
+    return;
+  }
+  mp_runtime_start(&(struct mp_program){.default_options = __memprof_default_options});
+  mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
+  if (mp_options.sample_interval)
+    pthread_atfork(NULL, NULL, reseed_in_child);
+  if (!mp_options.follow_children)
+    leave_preload_list();
+}
+
+// The library is marked to be initialised before all others.
+__attribute__((constructor)) static void start_at_the_latest(void) { mp_preload_start(); }

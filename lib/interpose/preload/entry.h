@@ -1,0 +1,41 @@
+// The preload runtime's way in, and the allocator behind it.
+//
+// Invariant: both variables are set once, at start-up, before there is a second thread.
+#pragma once
+
+#include "recorder/sampler.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+enum mp_preload_mode {
+  MP_PRELOAD_NOT_STARTED,
+  MP_PRELOAD_EVERY_BLOCK,
+  MP_PRELOAD_SAMPLING,
+  MP_PRELOAD_DORMANT, // A linked runtime is in this process, and does the profiling.
+};
+
+#define MP_NEXT_ALLOCATOR_FUNCTIONS(FUNCTION)                                                      \
+  FUNCTION(malloc)                                                                                 \
+  FUNCTION(free)                                                                                   \
+  FUNCTION(calloc)                                                                                 \
+  FUNCTION(realloc)                                                                                \
+  FUNCTION(memalign)                                                                               \
+  FUNCTION(aligned_alloc)                                                                          \
+  FUNCTION(posix_memalign)                                                                         \
+  FUNCTION(valloc)                                                                                 \
+  FUNCTION(pvalloc)
+
+struct mp_next_allocator {
+#define MP_MEMBER(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
+  MP_NEXT_ALLOCATOR_FUNCTIONS(MP_MEMBER)
+#undef MP_MEMBER
+};
+
+MP_SHARED struct mp_next_allocator mp_next_allocator;
+MP_SHARED enum mp_preload_mode mp_preload_mode;
+
+// Passes over nothing until the runtime has started, and nothing ever if every block is recorded.
+MP_SHARED MP_THREAD_LOCAL struct mp_sampler mp_thread_sampler;
+
+void mp_preload_start(void);

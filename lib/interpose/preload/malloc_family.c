@@ -1,0 +1,87 @@
+// malloc and its relatives in front of the program's own allocator, which decides all behaviour.
+
+#include "interpose/for_new.h"
+#include "interpose/loader_free.h"
+#include "interpose/preload/tracking.h"
+
+#include <errno.h>
+
+MP_INLINE void *allocate(size_t size, struct mp_caller caller) {
+  if (mp_sampler_passes_over(&mp_thread_sampler, size))
+    return mp_next_allocator.malloc(size);
+  return mp_tracked_malloc(size, caller);
+}
+
+MP_INLINE void release(void *block) {
+  if (mp_may_be_tracked(block))
+    mp_tracked_free(block);
+  else
+    mp_next_allocator.free(block);
+}
+
+MP_INTERPOSER void *malloc(size_t size) { return allocate(size, MP_CALLER()); }
+
+MP_INTERPOSER void free(void *block) {
+  mp_check_for_unload(block, MP_CALLER());
+  release(block);
+}
+
+MP_INTERPOSER void cfree(void *block) { release(block); }
+MP_INTERPOSER void free_sized(void *block, size_t size) { (void)size, release(block); }
+
+MP_INTERPOSER void free_aligned_sized(void *block, size_t alignment, size_t size) {
+  (void)alignment, (void)size, release(block);
+}
+
+MP_INTERPOSER void *realloc(void *block, size_t size) {
+  if (!mp_may_be_tracked(block) && mp_sampler_passes_over(&mp_thread_sampler, size))
+    return mp_next_allocator.realloc(block, size);
+  return block ? mp_tracked_realloc(block, size, MP_CALLER()) : allocate(size, MP_CALLER());
+}
+
+MP_INTERPOSER void *reallocarray(void *block, size_t count, size_t size) {
+  size_t total;
+  if (!__builtin_mul_overflow(count, size, &total))
+    return realloc(block, total);
+  errno = ENOMEM;
+  return NULL;
+}
+
+// A size that overflows is never recorded, because the call then fails.
+#define DEFINE_ALLOCATOR(name, parameters, arguments, bytes)                                       \
+  MP_INTERPOSER void *name parameters {                                                            \
+    if (mp_sampler_passes_over(&mp_thread_sampler, bytes))                                         \
+      return mp_next_allocator.name arguments;                                                     \
+    uint64_t weight = mp_weigh_allocation(bytes);                                                  \
+    return mp_track(mp_next_allocator.name arguments, bytes, weight, MP_CALLER());                 \
+  }
+DEFINE_ALLOCATOR(calloc, (size_t count, size_t size), (count, size), (count * size))
+DEFINE_ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
+DEFINE_ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
+DEFINE_ALLOCATOR(valloc, (size_t size), (size), size)
+DEFINE_ALLOCATOR(pvalloc, (size_t size), (size), mp_round_up(size, MP_PAGE_SIZE))
+
+MP_INTERPOSER int posix_memalign(void **result, size_t alignment, size_t size) {
+  uint64_t weight = mp_weigh_allocation(size);
+  int error = mp_next_allocator.posix_memalign(result, alignment, size);
+  if (!error)
+    mp_track(*result, size, weight, MP_CALLER());
+  return error;
+}
+
+// The operators take blocks from malloc, as libstdc++'s do. Passing the call on would not do:
+// the next operator may come back through malloc or, in jemalloc and tcmalloc, may not.
+
+MP_UNRECORDED void *__memprof_new(size_t size, struct mp_caller caller) {
+  return allocate(mp_max(size, 1), caller);
+}
+
+MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct mp_caller caller) {
+  uint64_t weight = mp_weigh_allocation(size);
+  return mp_track(mp_next_allocator.memalign(alignment, mp_max(size, 1)), size, weight, caller);
+}
+
+MP_UNRECORDED void __memprof_delete(void *block, struct mp_caller caller) {
+  (void)caller;
+  release(block);
+}

@@ -1,0 +1,47 @@
+// The functions through which a program would see or displace our signal handlers and stack.
+
+#include "common/next_symbol.h"
+#include "runtime/signal_stack.h"
+#include "runtime/signals.h"
+
+#include <errno.h>
+
+MP_INTERPOSER int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+  int result = MP_NEXT(sigaction)(number, action, old);
+  if (!result && old)
+    mp_signals_disguise(number, old);
+  if (!result && action)
+    mp_signals_adopt(number);
+  return result;
+}
+
+typedef sighandler_t handler_setter(int number, sighandler_t handler);
+
+MP_UNRECORDED static sighandler_t set_handler(handler_setter *next, int number,
+                                              sighandler_t handler) {
+  struct sigaction old = {.sa_handler = next(number, handler)};
+  if (old.sa_handler != SIG_ERR) {
+    mp_signals_disguise(number, &old);
+    mp_signals_adopt(number);
+  }
+  return old.sa_handler;
+}
+
+#define DEFINE_SETTER(name)                                                                        \
+  MP_INTERPOSER handler_setter interposed_##name __asm__(#name);                                   \
+  sighandler_t interposed_##name(int number, sighandler_t handler) {                               \
+    return set_handler(MP_NEXT_AS(handler_setter *, #name), number, handler);                      \
+  }
+DEFINE_SETTER(signal)
+DEFINE_SETTER(bsd_signal)
+DEFINE_SETTER(ssignal)
+DEFINE_SETTER(sysv_signal)
+DEFINE_SETTER(__sysv_signal)
+DEFINE_SETTER(sigset)
+
+MP_INTERPOSER int sigaltstack(const stack_t *stack, stack_t *old) {
+  int error = mp_signal_stack_change(stack, old);
+  if (error)
+    errno = error;
+  return error ? -1 : 0;
+}

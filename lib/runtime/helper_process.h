@@ -1,0 +1,18 @@
+// Runs a function in a process that shares our memory but has its own copy of the descriptors.
+//
+// Invariant: the program cannot notice it. It raises no SIGCHLD, and wait() does not return it.
+// Context:   signals must be blocked, so that none of the program's handlers runs in the helper.
+//            The function shares this thread's thread-local storage, and must leave it alone.
+#pragma once
+
+#include "common/compiler.h"
+
+struct mp_helper {
+  int process;
+  void *stack;
+};
+
+bool mp_helper_start(struct mp_helper *helper, int (*function)(void *), void *argument);
+
+// Waits for it, and returns what the function did, which must be from 0 to 255.
+int mp_helper_finish(struct mp_helper *helper);

@@ -1,0 +1,25 @@
+// The values of MEMPROF_OPTIONS, as listed in options.def.
+//
+// Invariant: they hold their defaults from the first instruction, and change only during start-up.
+#pragma once
+
+#include "common/option_parser.h"
+
+struct mp_options {
+#define MP_GROUP(title)
+#define MP_OPTION(kind, name, initial, least, most, help) mp_option_##kind name;
+#define MP_DIRECTIVE(name, help)
+#define MP_IGNORED(kind, name)
+#include "runtime/options.def"
+};
+
+MP_SHARED struct mp_options mp_options;
+
+// A parser for these options that stores into `values`.
+struct mp_option_parser mp_options_parser(struct mp_options *values, struct mp_arena *arena);
+
+// Applies the program's defaults and then the environment. Returns false, having said why, if
+// either has a mistake.
+bool mp_options_load(const char *program_defaults, struct mp_arena *arena);
+
+void mp_options_print_help(void);

@@ -1,0 +1,52 @@
+#include "runtime/signal_stack.h"
+
+#include "common/mapping.h"
+#include "common/system_call.h"
+#include "runtime/options.h"
+
+// The program's handlers that ask for an alternate stack run here too, so it is generous.
+#define STACK_SIZE (256 * MP_KIB)
+
+// Makes a page fault without splitting its mapping, on kernels from 6.13.
+enum { ADVICE_INSTALL_GUARD = 102 };
+
+static MP_THREAD_LOCAL void *ours;
+static const stack_t no_stack = {.ss_flags = SS_DISABLE};
+
+static stack_t installed(void) {
+  stack_t stack = no_stack;
+  MP_SYSTEM(sigaltstack, NULL, &stack);
+  return stack;
+}
+
+static void install_if_none(void) {
+  const stack_t stack = {.ss_sp = ours, .ss_size = STACK_SIZE};
+  if (ours && installed().ss_flags & SS_DISABLE)
+    MP_SYSTEM(sigaltstack, &stack, NULL);
+}
+
+void mp_signal_stack_install(struct mp_thread *self) {
+  if (!mp_options.use_sigaltstack)
+    return;
+  if (!self->signal_stack && (self->signal_stack = mp_map(STACK_SIZE, "memprof signal stack", 0)))
+    MP_SYSTEM(madvise, self->signal_stack, MP_PAGE_SIZE, ADVICE_INSTALL_GUARD);
+  ours = self->signal_stack;
+  install_if_none();
+}
+
+void mp_signal_stack_remove(struct mp_thread *self) {
+  if (ours && installed().ss_sp == ours && MP_SYSTEM(sigaltstack, &no_stack, NULL))
+    self->signal_stack = NULL; // The thread is ending while on it, so no other may have it.
+  ours = NULL;
+}
+
+int mp_signal_stack_change(const stack_t *wanted, stack_t *old) {
+  long result = MP_SYSTEM(sigaltstack, wanted, old);
+  if (result)
+    return (int)-result;
+  if (old && ours && old->ss_sp == ours)
+    *old = no_stack;
+  if (wanted)
+    install_if_none();
+  return 0;
+}

@@ -1,0 +1,116 @@
+#include "runtime/signals.h"
+
+#include "common/next_symbol.h"
+#include "common/process.h"
+#include "common/system_call.h"
+#include "runtime/dump.h"
+#include "runtime/options.h"
+#include "runtime/start.h"
+
+#include <errno.h>
+
+static struct sigaction program_actions[NSIG];
+
+static bool is_watched(int number) {
+  if (number == mp_options.dump_signal)
+    return number;
+  switch (number) {
+  case SIGSEGV:
+    return mp_options.handle_segv;
+  case SIGBUS:
+    return mp_options.handle_sigbus;
+  case SIGFPE:
+    return mp_options.handle_sigfpe;
+  case SIGILL:
+    return mp_options.handle_sigill;
+  case SIGTRAP:
+    return mp_options.handle_sigtrap;
+  case SIGABRT:
+    return mp_options.handle_abort;
+  case SIGHUP:
+  case SIGINT:
+  case SIGQUIT:
+  case SIGTERM:
+  case SIGPIPE:
+  case SIGALRM:
+  case SIGUSR1:
+  case SIGUSR2:
+  case SIGXCPU:
+  case SIGXFSZ:
+  case SIGSYS:
+    return mp_options.handle_termination;
+  default:
+    return false;
+  }
+}
+
+static int set_action(int number, const struct sigaction *action, struct sigaction *old) {
+  return MP_NEXT(sigaction)(number, action, old);
+}
+
+// The first process of a container ignores signals that other processes send it, unless handled.
+static bool would_be_ignored(const siginfo_t *information) {
+  return mp_process_id() == 1 && information->si_code <= 0;
+}
+
+MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *context) {
+  (void)context;
+  if (number == mp_options.dump_signal || would_be_ignored(information)) {
+    mp_dump(MP_DUMP_ON_REQUEST, 0);
+    return;
+  }
+  mp_dump(MP_DUMP_BEFORE_DEATH, number);
+  // The same signal arrives again as we return, so a core dump shows the program's own state.
+  static const struct sigaction default_action = {.sa_handler = SIG_DFL};
+  set_action(number, &default_action, NULL);
+  long thread = MP_SYSTEM(gettid);
+  if (MP_SYSTEM(rt_tgsigqueueinfo, mp_process_id(), thread, number, information))
+    MP_SYSTEM(tgkill, mp_process_id(), thread, number);
+}
+
+MP_UNRECORDED static void relay(int number, siginfo_t *information, void *context) {
+  const struct sigaction action = program_actions[number];
+  if (action.sa_flags & SA_RESETHAND)
+    mp_signals_adopt(number);
+  if (action.sa_flags & SA_SIGINFO)
+    action.sa_sigaction(number, information, context);
+  else if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
+    action.sa_handler(number);
+  if (number == SIGABRT) // If this came from abort(), that now ends the process.
+    mp_dump(MP_DUMP_BEFORE_DEATH, number);
+}
+
+static bool is_ours(const struct sigaction *action) {
+  return action->sa_sigaction == stand_in || action->sa_sigaction == relay;
+}
+
+static void adopt(int number, bool even_if_ignored) {
+  struct sigaction action;
+  if (!is_watched(number) || !mp_runtime_owns_process() || set_action(number, NULL, &action) ||
+      is_ours(&action) || (action.sa_handler == SIG_IGN && !even_if_ignored))
+    return;
+  program_actions[number] = action;
+  if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
+    action.sa_sigaction = stand_in;
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+    sigfillset(&action.sa_mask);
+  } else if (action.sa_flags & SA_RESETHAND || number == SIGABRT) {
+    action.sa_sigaction = relay;
+    action.sa_flags |= SA_SIGINFO;
+  } else {
+    return;
+  }
+  set_action(number, &action, NULL);
+}
+
+void mp_signals_adopt(int number) { adopt(number, false); }
+
+void mp_signals_disguise(int number, struct sigaction *action) {
+  if (is_ours(action))
+    *action = program_actions[number];
+}
+
+void mp_signals_start(void) {
+  for (int number = 1; number < NSIG; number++)
+    adopt(number, number == mp_options.dump_signal);
+}

@@ -1,0 +1,69 @@
+#include "runtime/stack_printer.h"
+
+#include "common/bytes.h"
+#include "common/modules.h"
+#include "common/print.h"
+#include "runtime/options.h"
+
+static void print_path(struct mp_sink *sink, const char *path, const char *end) {
+  const char *start = path;
+  for (const char *at = path; *mp_options.strip_path_prefix && at < end && start == path; at++) {
+    const char *rest = mp_text_after(at, mp_options.strip_path_prefix);
+    if (rest && rest <= end)
+      start = rest;
+  }
+  mp_print(sink, "%.*s", (int)(end - start), start);
+}
+
+static void print_module(struct mp_sink *sink, const struct mp_module *module, uint64_t offset) {
+  if (!module) {
+    mp_print(sink, "(<unknown module>)");
+    return;
+  }
+  mp_print(sink, "(");
+  print_path(sink, module->path, mp_text_find(module->path, '\0'));
+  mp_print(sink, "+0x%lx)", offset);
+  for (size_t index = 0; index < module->build_id_size; index++)
+    mp_print(sink, "%s%02x%s", index ? "" : " (BuildId: ", module->build_id[index],
+             index + 1 == module->build_id_size ? ")" : "");
+}
+
+// Returns the end of the line at `*text`, and moves to the next.
+static const char *take_line(const char **text) {
+  const char *end = mp_text_find(*text, '\n');
+  *text = end + (*end == '\n');
+  return end;
+}
+
+// The end of file:line:column without the numbers that are 0, which means unknown.
+static const char *end_of_known_place(const char *place, const char *end) {
+  while (end - place > 2 && end[-1] == '0' && end[-2] == ':')
+    end -= 2;
+  return end;
+}
+
+void mp_print_frames(struct mp_sink *sink, struct mp_symbolizer *symbolizer, const uint64_t *frames,
+                     size_t depth) {
+  size_t number = 0;
+  for (size_t index = 0; index < depth; index++) {
+    const struct mp_module *module = mp_module_of_frame(frames[index]);
+    uint64_t address = frames[index] - (module ? module->tag : 0);
+    uint64_t offset = address - (module ? module->bias : 0);
+    const char *answer = module ? mp_symbolizer_ask(symbolizer, module->path, offset) : "";
+    do {
+      const char *function = answer, *function_end = take_line(&answer);
+      const char *place = answer, *place_end = take_line(&answer);
+      const char *known_end = end_of_known_place(place, place_end);
+      mp_print(sink, "    #%zu 0x%lx ", number++, address);
+      if (function < function_end && !mp_text_after(function, "??"))
+        mp_print(sink, "in %.*s", (int)(function_end - function), function);
+      mp_print(sink, " ");
+      if (place < place_end && !mp_text_after(place, "??"))
+        print_path(sink, place, known_end);
+      else
+        print_module(sink, module, offset);
+      mp_print(sink, "\n");
+    } while (*answer);
+  }
+  mp_print(sink, "\n");
+}

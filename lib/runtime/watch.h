@@ -1,0 +1,22 @@
+// What happens as time passes and the heap grows: timed dumps, checkpoints and memory limits.
+//
+// There is no background thread; the recorder calls these from the program's own threads.
+// Ordering: an exchange on each "due" word lets one thread act on it.
+#pragma once
+
+#include "common/compiler.h"
+
+// At start-up and in a forked child.
+void mp_watch_reset(void);
+
+void mp_watch_time(uint64_t now);
+void mp_watch_growth(uint64_t heap_size);
+
+// Larger allocations fail. It is 0 while the soft limit on resident size is passed.
+MP_SHARED size_t mp_allocation_limit;
+
+// The limit that the options set.
+size_t mp_watch_largest_allocation(void);
+
+// Looks at the resident size again, after an allocation was refused for it.
+void mp_watch_resident_size(void);

@@ -1,0 +1,112 @@
+#include "unwind/eh_frame.h"
+
+#include "unwind/frame_program.h"
+
+static struct mp_cursor cursor_at(const struct mp_unwind_tables *tables, uintptr_t address) {
+  for (size_t index = 0; index < tables->readable_count; index++) {
+    struct mp_range range = tables->readable[index];
+    if (mp_range_holds(range, address))
+      return (struct mp_cursor){address, range.start + range.size, false};
+  }
+  return (struct mp_cursor){0, 0, true};
+}
+
+// The body of the common information entry or frame description entry at `address`.
+static struct mp_cursor entry_at(const struct mp_unwind_tables *tables, uintptr_t address) {
+  struct mp_cursor cursor = cursor_at(tables, address);
+  uint64_t size = mp_cursor_fixed(&cursor, 4);
+  return mp_cursor_take(&cursor, size == UINT32_MAX ? mp_cursor_fixed(&cursor, 8) : size);
+}
+
+// The index is sorted pairs of 32-bit offsets from itself: a function's start, and its entry.
+enum index_column { FUNCTION_START, FUNCTION_ENTRY, INDEX_COLUMNS };
+
+static uintptr_t index_cell(uintptr_t index, uintptr_t rows, size_t row, enum index_column column) {
+  int32_t offset;
+  __builtin_memcpy(&offset, (const char *)rows + (row * INDEX_COLUMNS + column) * sizeof offset,
+                   sizeof offset);
+  return index + (uintptr_t)offset;
+}
+
+// Returns the entry of the last function that starts at or before `address`, or 0.
+static uintptr_t search_index(const struct mp_unwind_tables *tables, uintptr_t address) {
+  struct mp_cursor cursor = cursor_at(tables, tables->index);
+  uint8_t version = mp_cursor_byte(&cursor);
+  uint8_t section_encoding = mp_cursor_byte(&cursor);
+  uint8_t count_encoding = mp_cursor_byte(&cursor);
+  uint8_t row_encoding = mp_cursor_byte(&cursor);
+  mp_cursor_pointer(&cursor, section_encoding & MP_POINTER_FORM);
+  uint64_t count = mp_cursor_pointer(&cursor, count_encoding);
+  if (cursor.failed || version != 1 ||
+      row_encoding != (MP_POINTER_FROM_INDEX | MP_POINTER_SDATA4) ||
+      count > (cursor.end - cursor.at) / (INDEX_COLUMNS * sizeof(int32_t)))
+    return 0;
+
+  size_t low = 0, high = count;
+  while (low < high) {
+    size_t middle = low + (high - low) / 2;
+    if (index_cell(tables->index, cursor.at, middle, FUNCTION_START) <= address)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low ? index_cell(tables->index, cursor.at, low - 1, FUNCTION_ENTRY) : 0;
+}
+
+static bool read_augmentation(struct mp_cursor letters, struct mp_cursor data,
+                              struct mp_frame_program *program) {
+  for (uint8_t letter; (letter = mp_cursor_byte(&letters));) {
+    if (letter == 'R')
+      program->pointer_encoding = mp_cursor_byte(&data);
+    else if (letter == 'S')
+      program->is_signal_frame = true;
+    else if (letter == 'P')
+      mp_cursor_pointer(&data, mp_cursor_byte(&data) & MP_POINTER_FORM);
+    else if (letter == 'L')
+      mp_cursor_byte(&data);
+    else
+      return false;
+  }
+  return !data.failed;
+}
+
+static bool read_common_entry(struct mp_cursor entry, struct mp_frame_program *program,
+                              bool *augmented) {
+  uint64_t identifier = mp_cursor_fixed(&entry, 4);
+  uint8_t version = mp_cursor_byte(&entry);
+  struct mp_cursor letters = entry;
+  while (mp_cursor_byte(&entry)) {
+  }
+  program->code_step = mp_cursor_unsigned(&entry);
+  program->data_step = mp_cursor_signed(&entry);
+  program->return_column = version == 1 ? mp_cursor_byte(&entry) : mp_cursor_unsigned(&entry);
+
+  uint8_t first_letter = mp_cursor_byte(&letters);
+  *augmented = first_letter == 'z';
+  bool understood = !first_letter;
+  if (*augmented)
+    understood =
+        read_augmentation(letters, mp_cursor_take(&entry, mp_cursor_unsigned(&entry)), program);
+  program->common_instructions = entry;
+  return understood && !entry.failed && !identifier && (version == 1 || version == 3);
+}
+
+struct mp_frame_rule mp_eh_frame_rule(const struct mp_unwind_tables *tables, uintptr_t address) {
+  const struct mp_frame_rule unknown = {.kind = MP_FRAME_UNKNOWN};
+  struct mp_cursor entry = entry_at(tables, search_index(tables, address));
+  uintptr_t common_entry = entry.at;
+  common_entry -= mp_cursor_fixed(&entry, 4);
+
+  struct mp_frame_program program = {.pointer_encoding = MP_POINTER_WORD};
+  bool augmented;
+  if (entry.failed || !read_common_entry(entry_at(tables, common_entry), &program, &augmented))
+    return unknown;
+  program.start = mp_cursor_pointer(&entry, program.pointer_encoding);
+  uint64_t size = mp_cursor_pointer(&entry, program.pointer_encoding & MP_POINTER_FORM);
+  if (augmented)
+    mp_cursor_take(&entry, mp_cursor_unsigned(&entry));
+  if (entry.failed || address - program.start >= size)
+    return unknown;
+  program.instructions = entry;
+  return mp_frame_program_run(&program, address);
+}

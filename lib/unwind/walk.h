@@ -1,0 +1,41 @@
+// Walks the calling thread's stack by unwind rules.
+//
+// Invariant: a walk is a sequence of reads in which each address follows from the caller's stack
+//            pointer and the values read before. A saved rbp is read only when a rule needs it.
+//            So a stack on which the same reads give the same values is the same stack.
+// Ownership: one thread at a time. A trace is good until the next walk.
+// Context:   runs inside malloc and in signal handlers, and takes no lock.
+#pragma once
+
+#include "common/depot.h"
+#include "unwind/caller.h"
+#include "unwind/rule_cache.h"
+#include "unwind/stack_probe.h"
+
+struct mp_stack_read {
+  const uintptr_t *address;
+  uintptr_t value;
+};
+
+enum {
+  MP_DEPTH_LIMIT = 255,
+  MP_STEP_LIMIT = MP_DEPTH_LIMIT + 64, // Unrecorded frames take steps too.
+  MP_READS_PER_STEP = 3,
+};
+
+struct mp_walker {
+  uintptr_t caller_bp; // In memory, so that using it is a read like any other.
+  size_t read_count;
+  bool repeatable; // False if the last walk ended at memory that was not readable.
+  struct mp_rule_cache rules;
+  struct mp_stack_probe probe;
+  uint64_t frames[MP_DEPTH_LIMIT + 1];
+  struct mp_stack_read reads[MP_STEP_LIMIT * MP_READS_PER_STEP];
+};
+
+// `depth_limit` is from 1 to MP_DEPTH_LIMIT.
+struct mp_trace mp_walk(struct mp_walker *walker, struct mp_caller caller, size_t depth_limit);
+
+// The same, and lists in `reads` all that it read after the caller's return address.
+struct mp_trace mp_walk_noting_reads(struct mp_walker *walker, struct mp_caller caller,
+                                     size_t depth_limit);

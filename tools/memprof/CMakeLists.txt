@@ -1,0 +1,8 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(TOOL REQUIRED IMPORTED_TARGET glib-2.0>=2.72)
+add_executable(memprof cli/main.c cli/command.c cli/flags.c launch/compiler.c launch/overlay.c support/text.c)
+target_include_directories(memprof PRIVATE .)
+target_link_libraries(memprof PkgConfig::TOOL)
+target_compile_definitions(memprof PRIVATE MEMPROF_VERSION="${PROJECT_VERSION}" MEMPROF_RUNTIME_DIR="${MEMPROF_RUNTIME_DIR}")
+set_target_properties(memprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+install(TARGETS memprof DESTINATION bin)

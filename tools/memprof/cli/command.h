@@ -1,0 +1,33 @@
+// What the subcommands have in common: their description, option parsing and exit statuses.
+#pragma once
+
+#include "support/failure.h"
+
+enum { EXIT_OVER_BUDGET = 1, EXIT_BAD_INPUT = 2 };
+
+struct command {
+  const char *name;
+  const char *summary;
+  const char *example;
+  const char *operands;
+  const char *details; // Printed after the options; may be NULL.
+  bool takes_command;  // Its operands are another command, so the first one ends the options.
+  // Sets `*error` and returns EXIT_BAD_INPUT on failure. `arguments` starts with the name.
+  int (*run)(const struct command *self, char **arguments, GError **error);
+};
+
+#define COMMANDS(COMMAND) COMMAND(flags)
+
+#define DECLARE_COMMAND(name) extern const struct command name##_command;
+COMMANDS(DECLARE_COMMAND)
+
+// Takes the options out of `arguments`, using a NULL-terminated list of tables, and returns the
+// operands. With --help it prints that and exits. Returns NULL on a mistake.
+char **parse_options(const struct command *command, char **arguments,
+                     const GOptionEntry *const *tables, GError **error);
+
+// Prints a line on stderr behind the tool's name.
+G_GNUC_PRINTF(1, 2) void tell(const char *format, ...);
+
+// The folder of the runtimes that belong to this copy of the tool, checked to hold `file`.
+char *runtime_folder(const char *file, GError **error);

@@ -1,0 +1,10 @@
+// Names from profiles and binaries may hold any bytes. These make them safe to show.
+#pragma once
+
+#include <glib.h>
+
+// Valid UTF-8 on one line, with control characters written as \xNN. Free it with g_free().
+char *printable(const char *text);
+
+// The same, kept until exit and shared between equal texts, so pointers can be compared.
+const char *printable_interned(const char *text);
