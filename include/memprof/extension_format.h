@@ -74,7 +74,7 @@ struct memprof_context {
   uint64_t regrown_bytes;  // The sizes of those older blocks.
 };
 
-enum { MEMPROF_MOMENT_STACKS = 8 };
+enum { MEMPROF_MOMENT_STACKS = 24 };
 
 struct memprof_share {
   uint64_t stack_id;

@@ -22,12 +22,21 @@ static uint64_t chunk_size(uint64_t payload) {
 
 static uint64_t table_size(size_t row_size, uint64_t rows) { return WORD + row_size * rows; }
 
+// Rows leave out the places that no moment uses.
+static size_t moment_size(const struct mp_profile_source *source) {
+  size_t used = 0;
+  for (size_t index = 0; index < source->moment_count; index++)
+    while (used < MEMPROF_MOMENT_STACKS && source->moments[index].largest[used].bytes)
+      used++;
+  return offsetof(struct memprof_moment, largest) + used * sizeof(struct memprof_share);
+}
+
 uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count, unsigned version) {
   uint64_t segments = chunk_size(table_size(sizeof(struct memprof_raw_segment), source->segment_count));
   return (version < MEMPROF_RAW_VERSION_BUILD_IDS ? segments : 0) + 2 * sizeof(uint64_t) + chunk_size(table_size(sizeof(struct memprof_run), 1)) +
          chunk_size(source->command_size) + chunk_size(paths_size(source)) +
          chunk_size(table_size(sizeof(struct memprof_context), stack_count)) +
-         chunk_size(table_size(sizeof(struct memprof_moment), source->moment_count));
+         chunk_size(table_size(moment_size(source), source->moment_count));
 }
 
 static void begin_chunk(struct mp_sink *sink, enum memprof_chunk_tag tag, uint64_t size) {
@@ -88,8 +97,10 @@ void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *so
   begin_table(sink, MEMPROF_CHUNK_CONTEXTS, sizeof(struct memprof_context), stack_count);
   write_contexts(sink, source);
 
-  begin_table(sink, MEMPROF_CHUNK_TIMELINE, sizeof *source->moments, source->moment_count);
-  write_rows(sink, source->moments, source->moment_count * sizeof *source->moments);
+  const size_t row_size = moment_size(source);
+  begin_table(sink, MEMPROF_CHUNK_TIMELINE, row_size, source->moment_count);
+  for (size_t index = 0; index < source->moment_count; index++)
+    write_rows(sink, &source->moments[index], row_size);
 
   if (version >= MEMPROF_RAW_VERSION_BUILD_IDS)
     return;

@@ -70,7 +70,7 @@ static bool add_runtime(const char *runtime_folder, const char *overlay, GError 
   return true;
 }
 
-static bool is_one_word(const char *path) { return !strpbrk(path, " \t\n*?[]'\"\\$`;&|<>()#"); }
+static bool is_one_word(const char *path) { return !strpbrk(path, " \t\n*?[]'\"\\$`;&|<>()#:"); }
 
 // Builds often run with no usable home; they get a private folder in /tmp.
 static char *cache_folder(GError **error) {
@@ -87,6 +87,12 @@ static char *cache_folder(GError **error) {
   return g_steal_pointer(&spare);
 }
 
+static char *cached_place(const char *inputs, GError **error) {
+  g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, inputs, -1);
+  g_autofree char *cache = cache_folder(error);
+  return cache ? g_strdup_printf("%s/%.16s", cache, hash) : NULL;
+}
+
 char *overlay_prepare(const struct compiler *compiler, const char *runtime_folder, GError **error) {
   // A linker flag breaks the building of a precompiled header, so it is added only where needed.
   g_autofree char *flags =
@@ -94,13 +100,21 @@ char *overlay_prepare(const struct compiler *compiler, const char *runtime_folde
                   "-resource-dir=<CFGDIR>/resources\n",
                   compiler->adds_build_id ? "" : "-Wl,--build-id\n", NULL);
   g_autofree char *inputs = g_strjoin("\n", compiler->resource_folder, runtime_folder, flags, NULL);
-  g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, inputs, -1);
-  g_autofree char *cache = cache_folder(error);
-  if (!cache)
+  g_autofree char *place = cached_place(inputs, error);
+  if (!place)
     return NULL;
-  g_autofree char *overlay = g_strdup_printf("%s/%.16s/resources", cache, hash);
-  g_autofree char *configuration = g_strdup_printf("%s/%.16s/memprof.cfg", cache, hash);
+  g_autofree char *overlay = g_build_filename(place, "resources", NULL);
+  g_autofree char *configuration = g_build_filename(place, "memprof.cfg", NULL);
   bool made = mirror(compiler->resource_folder, overlay, 0, error) &&
               add_runtime(runtime_folder, overlay, error) && make_file(configuration, flags, error);
   return made ? g_steal_pointer(&configuration) : NULL;
+}
+
+char *preloadable_path(const char *folder, const char *name, GError **error) {
+  g_autofree char *library = g_build_filename(folder, name, NULL);
+  if (!strpbrk(library, " :"))
+    return g_steal_pointer(&library);
+  g_autofree char *place = cached_place(folder, error);
+  g_autofree char *link = place ? g_build_filename(place, name, NULL) : NULL;
+  return link && make_folder(place, error) && make_link(library, link, error) ? g_steal_pointer(&link) : NULL;
 }

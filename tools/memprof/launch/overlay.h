@@ -10,3 +10,6 @@
 
 // Returns the path of the configuration file, which a shell will not split or expand.
 char *overlay_prepare(const struct compiler *compiler, const char *runtime_folder, GError **error);
+
+// A path to the library that LD_PRELOAD can hold: its own, or else a link in the cache.
+char *preloadable_path(const char *folder, const char *name, GError **error);

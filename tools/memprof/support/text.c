@@ -1,5 +1,7 @@
 #include "support/text.h"
 
+#include <string.h>
+
 char *printable(const char *text) {
   g_autofree char *valid = g_utf8_make_valid(text, -1);
   GString *result = g_string_new(NULL);
@@ -16,4 +18,14 @@ char *printable(const char *text) {
 const char *printable_interned(const char *text) {
   g_autofree char *shown = printable(text);
   return g_intern_string(shown);
+}
+
+void print_without(FILE *stream, const char *text, const char *special) {
+  while (*text) {
+    size_t length = strcspn(text, special);
+    fwrite(text, 1, length, stream);
+    text += length;
+    if (*text)
+      fprintf(stream, "\\x%02x", *text++);
+  }
 }

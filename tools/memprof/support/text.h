@@ -2,9 +2,13 @@
 #pragma once
 
 #include <glib.h>
+#include <stdio.h>
 
 // Valid UTF-8 on one line, with control characters written as \xNN. Free it with g_free().
 char *printable(const char *text);
 
 // The same, kept until exit and shared between equal texts, so pointers can be compared.
 const char *printable_interned(const char *text);
+
+// Prints printable text, with the characters in `special` written as \xNN too.
+void print_without(FILE *stream, const char *text, const char *special);

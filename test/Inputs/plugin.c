@@ -1,0 +1,3 @@
+#include "expect.h"
+
+void plugin(void) { BLIP(SIZE); }

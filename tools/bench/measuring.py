@@ -1,0 +1,107 @@
+"""Runs commands side by side, interleaved, and keeps the least cost of each."""
+
+import math
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Iterable, Sequence
+
+
+@dataclass
+class Command:
+    words: Sequence[str | Path]
+    variables: dict[str, str] = field(default_factory=dict)
+    preload: str | Path | None = None
+    repeats: int = 1  # Runs to average in one measurement, for very short programs.
+    slow: bool = False  # Measured in the first two rounds only.
+
+
+@dataclass
+class Cost:
+    seconds: float
+    megabytes: float
+
+
+# Costs by workload, and then by variant.
+Results = dict[str, dict[str, Cost]]
+
+
+class Bench:
+    def __init__(self, measure: Path, scratch: Path, rounds: int) -> None:
+        self.measure = measure
+        self.scratch = scratch
+        self.rounds = rounds
+
+    def run(self, command: Command) -> tuple[Cost, str]:
+        """Runs in an empty folder, and returns the cost and the output."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(parents=True)
+        variables = {**os.environ, **command.variables}
+        if command.preload:
+            variables["MEASURE_PRELOAD"] = str(command.preload)
+        done = subprocess.run([self.measure, "cost", str(command.repeats), *command.words],
+                              cwd=self.scratch, env=variables, capture_output=True, text=True)
+        if done.returncode:
+            raise SystemExit(f"{' '.join(map(str, command.words))} failed:\n{done.stderr}")
+        seconds, kilobytes = (self.scratch / "cost").read_text().split()
+        return Cost(float(seconds), int(kilobytes) / 1024), done.stdout
+
+    def compare(self, variants: dict[str, Command], same_output: bool = True) -> dict[str, Cost]:
+        least: dict[str, Cost] = {}
+        expected = None
+        for round_number in range(self.rounds):
+            for name, command in variants.items():
+                if command.slow and round_number >= 2:
+                    continue
+                cost, output = self.run(command)
+                expected = output if expected is None else expected
+                if same_output and expected not in output:
+                    raise SystemExit(f"{name} printed {output!r} instead of {expected!r}")
+                best = least.get(name, cost)
+                least[name] = Cost(min(best.seconds, cost.seconds),
+                                   min(best.megabytes, cost.megabytes))
+        return least
+
+
+def added_cost(costs: dict[str, Cost], ours: str, peer: str, base: str) -> float:
+    """What `ours` adds to `base`, as a fraction of what `peer` adds.
+
+    A runtime with its own allocator can beat the base, which then is no floor and counts as 0.
+    """
+    mine, theirs, floor = (costs[name].seconds for name in (ours, peer, base))
+    return (mine - floor) / (theirs - floor) if floor < min(mine, theirs) else mine / theirs
+
+
+def geometric_mean(values: Iterable[float]) -> float:
+    """A value below 0.05 counts as 0.05, so that one workload cannot carry the rest."""
+    logarithms = [math.log(max(value, 0.05)) for value in values]
+    return math.exp(sum(logarithms) / len(logarithms))
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = [header, *rows]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
+    lines.insert(1, ["-" * width for width in widths])
+    print(f"\n{title}\n")
+    for line in lines:
+        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(line, widths)) + " |")
+
+
+def print_costs(title: str, results: Results, extra: dict[str, dict[str, float]]) -> None:
+    """Prints each variant's cost, and `extra` columns of ratios with their geometric means."""
+    variants = list(dict.fromkeys(name for costs in results.values() for name in costs))
+
+    def cell(cost: Cost | None) -> str:
+        if not cost:
+            return ""
+        return f"{cost.seconds * 1000:.{1 if cost.seconds < 0.05 else 0}f} / {cost.megabytes:.0f}"
+
+    rows = [[name, *(cell(costs.get(variant)) for variant in variants),
+             *(f"{column[name]:.2f}" if name in column else "" for column in extra.values())]
+            for name, costs in results.items()]
+    if extra:
+        rows.append(["geometric mean", *[""] * len(variants),
+                     *(f"{geometric_mean(column.values()):.2f}" for column in extra.values())])
+    print_table(f"{title} (CPU ms / peak RSS MiB)", ["workload", *variants, *extra], rows)

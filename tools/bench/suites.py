@@ -1,0 +1,180 @@
+"""The benchmark's suites. Each measures, prints its table and returns the results."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable
+
+from building import WORKLOADS, Builder, output_of
+from measuring import Bench, Command, Results, added_cost, print_costs
+
+LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+SAMPLE_BITS = 19
+
+
+@dataclass
+class Setting:
+    bench: Bench
+    builder: Builder
+    builds: dict[str, Path]  # "ours", and perhaps "base" for another commit.
+    only: list[str]
+    all_peers: bool
+
+    def wants(self, workload: str) -> bool:
+        return not self.only or workload in self.only
+
+    def ours(self, program: str, variant: str = "ours") -> Path:
+        return self.builder.ours(program, self.builds[variant] / "bin/memprof", variant)
+
+
+LINKED_WORKLOADS = {
+    "churn": "churn 1 3000000 1000 1000",
+    "churn-2-threads": "churn 2 1500000 1000 1000",
+    "handoff": "handoff",
+    "json": "json",
+    "duktape": "duktape_trees",
+    "start-up": "empty",
+    "containers": "containers",
+    "recursion": "recursion",
+    "100000-stacks": "churn 1 1500000 100000 1000",
+    "large-blocks": "large_blocks",
+    "strings": "strings",
+}
+
+
+def under_dhat(words: list[str | Path], variables: dict[str, str]) -> Command:
+    return Command(["valgrind", "-q", "--tool=dhat", "--num-callers=64", *words], variables,
+                   slow=True)
+
+
+def linked(setting: Setting) -> Results:
+    results: Results = {}
+    builder = setting.builder
+    for name, line in LINKED_WORKLOADS.items():
+        if not setting.wants(name):
+            continue
+        program, *arguments = line.split()
+        programs = {"plain": builder.plain(program), "floor": builder.floor(program),
+                    "LLVM 22": builder.llvm(program, 22),
+                    **{variant: setting.ours(program, variant) for variant in setting.builds}}
+        if setting.all_peers:
+            programs["LLVM 19"] = builder.llvm(program, 19)
+        repeats = 20 if name == "start-up" else 1
+        results[name] = setting.bench.compare(
+            {variant: Command([path, *arguments], repeats=repeats)
+             for variant, path in programs.items()})
+    if results:
+        print_costs("Linked runtime", results, {
+            "added cost": {name: added_cost(costs, "ours", "LLVM 22", "floor")
+                           for name, costs in results.items()},
+            "RSS / LLVM": {name: costs["ours"].megabytes / costs["LLVM 22"].megabytes
+                           for name, costs in results.items()}})
+    if "churn" in results and "churn-2-threads" in results:
+        ours, floor = (results["churn-2-threads"][variant].seconds
+                       / results["churn"][variant].seconds for variant in ("ours", "floor"))
+        print(f"\nCPU time per operation on 2 threads against 1: ours {ours:.2f}, "
+              f"floor {floor:.2f}, ratio {ours / floor:.2f}")
+    return results
+
+
+def shipped_programs(setting: Setting) -> dict[str, tuple[list[str | Path], dict[str, str]]]:
+    programs: dict[str, tuple[list[str | Path], dict[str, str]]] = {
+        "php": (["php", WORKLOADS / "trees.php"], {"USE_ZEND_ALLOC": "0"}),
+        "python3": (["/usr/bin/python3", WORKLOADS / "trees.py"], {"PYTHONMALLOC": "malloc"}),
+        "lua": (["lua5.4", WORKLOADS / "trees.lua"], {}),
+        "json": ([setting.builder.as_shipped("json")], {}),
+    }
+    return {name: program for name, program in programs.items() if setting.wants(name)}
+
+
+def preload(setting: Setting) -> Results:
+    results: Results = {}
+    for name, (words, variables) in shipped_programs(setting).items():
+        variants = {"plain": Command(words, variables),
+                    "heaptrack": Command(["heaptrack", *words], variables, slow=True)}
+        for variant, build in setting.builds.items():
+            variants[variant] = Command([build / "bin/memprof", "run", "--quiet", "--", *words],
+                                        variables)
+        if setting.all_peers:
+            variants["DHAT"] = under_dhat(words, variables)
+        results[name] = setting.bench.compare(variants)
+    if results:
+        print_costs("Preload runtime, every allocation", results, {
+            "added cost": {name: added_cost(costs, "ours", "heaptrack", "plain")
+                           for name, costs in results.items()},
+            "time / plain": {name: costs["ours"].seconds / costs["plain"].seconds
+                             for name, costs in results.items()},
+            "RSS / bound": {name: costs["ours"].megabytes / (1.7 * costs["plain"].megabytes + 10)
+                            for name, costs in results.items()}})
+    return results
+
+
+def sampled(setting: Setting) -> Results:
+    results: Results = {}
+    jemalloc = LIBRARIES / "libjemalloc.so.2"
+    ours = {"MEMPROF_OPTIONS": f"sample_interval={1 << SAMPLE_BITS}"}
+    profiling = {"MALLOC_CONF": f"prof:true,lg_prof_sample:{SAMPLE_BITS},prof_final:true"}
+    for name, (words, variables) in shipped_programs(setting).items():
+        results[name] = setting.bench.compare({
+            "plain": Command(words, variables),
+            **{variant: Command(words, {**variables, **ours}, build / "lib/memprof/libmemprof.so")
+               for variant, build in setting.builds.items()},
+            "jemalloc": Command(words, variables, jemalloc),
+            "prof:true": Command(words, {**variables, **profiling}, jemalloc)})
+    if results:
+        print_costs("Preload runtime, sampled at 512 KiB", results, {
+            f"{over} / {under}": {name: costs[over].seconds / costs[under].seconds
+                                  for name, costs in results.items()}
+            for over, under in (("ours", "plain"), ("prof:true", "jemalloc"))})
+    return results
+
+
+def print_growth(title: str, results: Results) -> None:
+    print_costs(title, results, {
+        "time ratio": {name: costs["10x"].seconds / costs["1x"].seconds
+                       for name, costs in results.items()},
+        "RSS ratio": {name: costs["10x"].megabytes / costs["1x"].megabytes
+                      for name, costs in results.items()}})
+
+
+def scaling(setting: Setting) -> Results:
+    sizes = {"allocations": ("1 1000000 1000 1000", "1 10000000 1000 1000"),
+             "live blocks": ("1 500000 100 500000", "1 5000000 100 5000000"),
+             "stacks": ("1 300000 100000 1000", "1 3000000 1000000 1000"),
+             "threads": ("100 5000 100 100", "1000 5000 100 100")}
+    churn = setting.ours("churn")
+    results = {name: setting.bench.compare({"1x": Command([churn, *small.split()]),
+                                            "10x": Command([churn, *large.split()])}, False)
+               for name, (small, large) in sizes.items() if setting.wants(name)}
+    if results:
+        print_growth("Linked runtime at ten times the size", results)
+    return results
+
+
+def tool(setting: Setting) -> Results:
+    memprof, churn = setting.builds["ours"] / "bin/memprof", setting.ours("churn")
+    folder = setting.builder.folder / "profiles"
+    shutil.rmtree(folder, ignore_errors=True)
+
+    def record(name: str, stacks: int) -> Path:
+        output_of("env", f"MEMPROF_OPTIONS=log_path={folder}/{name}/memprof.profraw", churn, "1",
+                  str(10 * stacks), str(stacks), "1000")
+        return folder / name
+
+    small, large = record("small", 100_000), record("large", 1_000_000)
+    for number in range(1000):
+        record("all" if number >= 100 else "some", 1000)
+    jobs: dict[str, tuple[list[str | Path], list[str | Path]]] = {
+        "report, 100,000 stacks": (["report", small], ["report", large]),
+        "merge, 100 profiles": (["merge", folder / "some", "-o", "merged"],
+                                ["merge", folder / "some", folder / "all", "-o", "merged"])}
+    results = {name: setting.bench.compare({"1x": Command([memprof, *once]),
+                                            "10x": Command([memprof, *tenfold])}, False)
+               for name, (once, tenfold) in jobs.items()}
+    shutil.rmtree(folder)
+    print_growth("The tool", results)
+    return results
+
+
+SUITES: dict[str, Callable[[Setting], Results]] = {
+    "linked": linked, "preload": preload, "sampled": sampled, "scaling": scaling, "tool": tool}

@@ -1,0 +1,30 @@
+#include "views/diff.h"
+
+#include "cli/view_flags.h"
+
+#include <stdlib.h>
+
+static int run(const struct command *self, char **arguments, GError **error) {
+  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags, symbol_flags, cold_flags, NULL};
+  char **paths = parse_options(self, arguments, tables, error);
+  if (paths && g_strv_length(paths) != 2)
+    return FAIL_WITH(EXIT_BAD_INPUT, error, "name two profiles or folders: the old, then the new");
+  const struct analysis *analyses[SIDES];
+  if (!paths || !load_analyses(paths[0], paths + 1, analyses, error))
+    return EXIT_BAD_INPUT;
+  const struct page page = page_on(stdout);
+  if (wants_json)
+    print_diff_json(stdout, analyses, requested_ranking());
+  else
+    print_diff(&page, analyses, requested_ranking());
+  free_analyses(analyses);
+  return EXIT_SUCCESS;
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .summary = "Rank the sites that grew and shrank between two profiles",
+    .example = "memprof diff before.profraw after.profraw --binary app.before",
+    .operands = "OLD NEW",
+    .details = "They may be of different builds, or two snapshots of one process.\n" PATTERN_HELP,
+    .run = run};

@@ -1,0 +1,137 @@
+#include "cli/view_flags.h"
+#include "launch/child.h"
+#include "launch/overlay.h"
+#include "launch/program.h"
+#include "profile/inputs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LIBRARY "libmemprof.so"
+
+static struct {
+  char *folder, *sample;
+  int depth;
+  gboolean alone, quiet;
+} request;
+
+static const GOptionEntry flags[] = {
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &request.folder, "Write the profiles into this folder (.)", "FOLDER"},
+    {"sample", 0, 0, G_OPTION_ARG_STRING, &request.sample,
+     "Record about one allocation for each this many bytes, such as 512K", "BYTES"},
+    {"depth", 0, 0, G_OPTION_ARG_INT, &request.depth, "Keep up to this many frames of a stack (64)", "N"},
+    {"no-children", 0, 0, G_OPTION_ARG_NONE, &request.alone, "Do not profile the processes that it starts", NULL},
+    {"quiet", 'q', 0, G_OPTION_ARG_NONE, &request.quiet, "Print no report", NULL},
+    G_OPTION_ENTRY_NULL};
+
+// The user's own options come first, so that ours win, except for the choice of checkpoints.
+static char *runtime_options(GError **error) {
+  g_autofree char *folder = realpath(request.folder, NULL);
+  g_autoptr(GString) path = g_string_new(folder);
+  g_string_replace(path, "%", "%%", 0);
+  char quote = strchr(path->str, '\'') ? '"' : '\'';
+  uint64_t interval = 0;
+  if (strchr(path->str, quote))
+    return FAIL_WITH(NULL, error, "%s: a path with both kinds of quote cannot be given to the runtime", folder);
+  if (request.sample && !(parse_amount(request.sample, true, &interval) && interval))
+    return FAIL_WITH(NULL, error, "--sample takes a size such as 512K, not '%s'", request.sample);
+
+  const char *own = g_getenv("MEMPROF_OPTIONS");
+  GString *options = g_string_new(NULL);
+  g_string_printf(options, "checkpoints=1:%s%slog_path=%c%s/memprof.profraw%c", own ?: "", own ? "\n" : "",
+                  quote, path->str, quote);
+  if (interval)
+    g_string_append_printf(options, ":sample_interval=%lu", interval);
+  if (request.depth)
+    g_string_append_printf(options, ":malloc_context_size=%d", request.depth);
+  if (request.alone)
+    g_string_append(options, ":follow_children=0");
+  return g_string_free(options, FALSE);
+}
+
+static char **make_environment(GError **error) {
+  if (g_mkdir_with_parents(request.folder, 0777) || access(request.folder, W_OK))
+    return FAIL_WITH(NULL, error, "%s: cannot write profiles there: %s; choose a folder with -o",
+                     request.folder, g_strerror(errno));
+  g_autofree char *options = runtime_options(error);
+  g_autofree char *runtimes = options ? runtime_folder(LIBRARY, error) : NULL;
+  g_autofree char *library = runtimes ? preloadable_path(runtimes, LIBRARY, error) : NULL;
+  if (!library)
+    return NULL;
+  // Ours is first, in front of any allocator that is preloaded too.
+  const char *others = g_getenv("LD_PRELOAD");
+  g_autofree char *preload = g_strjoin(":", library, others && *others ? others : NULL, NULL);
+  return g_environ_setenv(g_environ_setenv(g_get_environ(), "LD_PRELOAD", preload, TRUE), "MEMPROF_OPTIONS",
+                          options, TRUE);
+}
+
+// The profiles in the folder that are not in `seen`, which they are then added to.
+static GPtrArray *unseen_profiles(GHashTable *seen) {
+  g_autoptr(GPtrArray) all = list_profiles(request.folder, "memprof.profraw.", NULL);
+  GPtrArray *unseen = g_ptr_array_new_with_free_func(g_free);
+  for (size_t index = 0; all && index < all->len; index++) {
+    struct stat status;
+    const char *path = all->pdata[index];
+    if (!stat(path, &status) &&
+        g_hash_table_add(seen, g_strdup_printf("%s %ld.%ld", path, status.st_mtim.tv_sec, status.st_mtim.tv_nsec)))
+      g_ptr_array_add(unseen, g_strdup(path));
+  }
+  return unseen;
+}
+
+static void report(GPtrArray *paths, bool has_older) {
+  size_t count = paths->len;
+  g_ptr_array_add(paths, NULL);
+  g_autoptr(GError) error = NULL;
+  g_autoptr(owned_analysis) loaded = analysis_load((char **)paths->pdata, &view_options, &error);
+  const struct page page = page_on(stderr);
+  fputc('\n', stderr);
+  if (loaded)
+    print_report(&page, loaded, requested_ranking());
+  else
+    tell("%s", error->message);
+  fputc('\n', stderr);
+  g_autofree char *place = g_shell_quote(count == 1 ? paths->pdata[0] : request.folder);
+  tell("wrote %zu profile%s; for more, run: memprof report %s --by peak", count, count == 1 ? "" : "s", place);
+  if (count > 1 && has_older)
+    tell("that folder has older profiles too; give each run its own with -o");
+}
+
+static int run(const struct command *self, char **arguments, GError **error) {
+  char **command = parse_options(self, arguments, (const GOptionEntry *[]){flags, NULL}, error);
+  if (!command)
+    return EXIT_BAD_INPUT;
+  if (!*command)
+    return FAIL_WITH(EXIT_BAD_INPUT, error, "name a command, as in `memprof run -- ./app`");
+  int status = program_check(command[0], error);
+  if (status)
+    return status;
+  request.folder = request.folder ?: g_strdup(".");
+  g_auto(GStrv) environment = make_environment(error);
+  if (!environment)
+    return EXIT_BAD_INPUT;
+
+  g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+  g_autoptr(GPtrArray) older = unseen_profiles(seen);
+  if (!child_run(command, environment, &status, error))
+    return EXIT_BAD_INPUT;
+  g_autoptr(GPtrArray) written = unseen_profiles(seen);
+  if (!written->len)
+    tell("%s wrote no profile: it allocated nothing%s, has its own malloc built in, or was killed early",
+         command[0], request.sample ? " that was sampled" : "");
+  else if (!request.quiet)
+    report(written, older->len);
+  return end_like(status);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "Profile a dynamically linked program, without rebuilding it",
+    .example = "memprof run -o profiles -- python3 script.py",
+    .operands = "-- COMMAND...",
+    .details = "Each process writes memprof.profraw.PID. The exit status is the command's.\n"
+               "MEMPROF_OPTIONS sets all else; MEMPROF_OPTIONS=help=1 lists that.",
+    .takes_command = true,
+    .run = run};

@@ -1,0 +1,26 @@
+// The options that the commands which show profiles have in common.
+#pragma once
+
+#include "cli/command.h"
+#include "views/pairing.h"
+#include "views/report.h"
+
+// Where symbols are, which stacks count, and the cold rule.
+extern const GOptionEntry symbol_flags[], filter_flags[], cold_flags[];
+// --by, and --top with --json.
+extern const GOptionEntry metric_flags[], ranking_flags[];
+
+// Filled in by parse_options() with the tables above.
+extern struct view_options view_options;
+extern gboolean wants_json;
+
+// Loads the profiles that the operands name and, unless it is NULL, the one to compare them with.
+// Fails unless both have the metric of --by. Release them with free_analyses().
+bool load_analyses(char *baseline, char **paths, const struct analysis *analyses[SIDES], GError **error);
+void free_analyses(const struct analysis *analyses[SIDES]);
+
+// Call after loading.
+struct report_request requested_ranking(void);
+
+#define PATTERN_HELP                                                                               \
+  "A PATTERN is a whole name, or its end after a :: or a /, or has the wildcards * and ?."

@@ -1,0 +1,157 @@
+// Callgrind's format: each function's own cost by line, and the cost of each call that it makes.
+//
+// A viewer adds up the calls into a function, which would count a recursion many times. So, as in
+// callgrind itself, the second level of f on a stack is a function of its own, f'2, and so on.
+
+#include "export/formats.h"
+#include "support/text.h"
+
+struct function {
+  const char *name, *file, *module;
+  int first_line;
+  uint32_t level;
+  uint32_t depth_on_stack; // While a stack is read; kept in the entry for level 1.
+  bool is_named;           // In the output.
+};
+
+// A line of a function: its own cost if `callee` is NONE, and otherwise a call.
+struct line {
+  uint32_t function, callee;
+  int number;
+  uint64_t costs[METRIC_COUNT];
+};
+
+struct graph {
+  GArray *functions, *lines;
+  struct index function_index, line_index;
+  const void *wanted;
+};
+
+static bool is_function(const void *context, uint32_t number) {
+  const struct graph *graph = context;
+  const struct function *known = &g_array_index(graph->functions, struct function, number), *wanted = graph->wanted;
+  return known->name == wanted->name && known->file == wanted->file && known->level == wanted->level;
+}
+
+static uint32_t function_of(struct graph *graph, const struct call *call, uint32_t level) {
+  struct function function = {call->name, call->file ?: call->module, call->module, call->function_line, level, 0, false};
+  graph->wanted = &function;
+  uint64_t hash = hash_add(hash_add(hash_add(0, (uintptr_t)function.name), (uintptr_t)function.file), level);
+  uint32_t number = index_find_or_add(&graph->function_index, hash, is_function, graph);
+  if (number == graph->functions->len)
+    g_array_append_val(graph->functions, function);
+  return number;
+}
+
+static bool is_line(const void *context, uint32_t number) {
+  const struct graph *graph = context;
+  const struct line *known = &g_array_index(graph->lines, struct line, number), *wanted = graph->wanted;
+  return known->function == wanted->function && known->callee == wanted->callee && known->number == wanted->number;
+}
+
+static void add_cost(struct graph *graph, struct line line, const uint64_t *costs) {
+  graph->wanted = &line;
+  uint64_t hash = hash_add(hash_add(hash_add(1, line.function), line.callee), (uint64_t)line.number);
+  uint32_t number = index_find_or_add(&graph->line_index, hash, is_line, graph);
+  if (number == graph->lines->len)
+    g_array_append_val(graph->lines, line);
+  uint64_t *sums = g_array_index(graph->lines, struct line, number).costs;
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    sums[metric] = saturating_add(sums[metric], costs[metric]);
+}
+
+static uint32_t *depth_on_stack(struct graph *graph, const struct call *call) {
+  uint32_t number = function_of(graph, call, 1);
+  return &g_array_index(graph->functions, struct function, number).depth_on_stack;
+}
+
+static void add_stack(struct graph *graph, const struct analysis *analysis, uint32_t stack) {
+  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  stack_calls(analysis, stack, calls);
+  uint64_t costs[METRIC_COUNT];
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    costs[metric] = stack_value(analysis, stack, metric);
+  struct line line = {.function = NONE};
+  for (size_t index = calls->len; index--;) {
+    const struct call *call = analysis_call(analysis, g_array_index(calls, uint32_t, index));
+    line.callee = function_of(graph, call, ++*depth_on_stack(graph, call));
+    if (line.function != NONE)
+      add_cost(graph, line, costs);
+    line = (struct line){.function = line.callee, .callee = NONE, .number = call->line};
+  }
+  add_cost(graph, line, costs);
+  for (size_t index = 0; index < calls->len; index++)
+    *depth_on_stack(graph, analysis_call(analysis, g_array_index(calls, uint32_t, index))) = 0;
+}
+
+// Every name is given once behind a number, so none can be mistaken for such a number itself.
+static void print_function(FILE *stream, struct graph *graph, uint32_t number, const char *prefix) {
+  struct function *function = &g_array_index(graph->functions, struct function, number);
+  bool is_new = !function->is_named;
+  function->is_named = true;
+  const char *const keys[] = {"ob", *prefix ? "fi" : "fl", "fn"};
+  const char *const names[] = {function->module, function->file, function->name};
+  for (size_t index = 0; index < G_N_ELEMENTS(keys); index++)
+    fprintf(stream, "%s%s%s=(%u)%s%s", index ? "\n" : "", prefix, keys[index], number + 1, is_new ? " " : "",
+            is_new ? names[index] : "");
+  fprintf(stream, is_new && function->level > 1 ? "'%u\n" : "\n", function->level);
+}
+
+static int by_function(const void *left, const void *right) {
+  const struct line *first = left, *second = right;
+  return (first->function > second->function) - (first->function < second->function);
+}
+
+static void print_costs(FILE *stream, const GArray *events, const uint64_t *costs) {
+  for (size_t index = 0; index < events->len; index++)
+    fprintf(stream, " %lu", costs[g_array_index(events, enum metric, index)]);
+  fputc('\n', stream);
+}
+
+static GArray *print_header(FILE *stream, const struct analysis *analysis, enum metric first) {
+  GArray *events = g_array_new(FALSE, FALSE, sizeof(enum metric));
+  g_array_append_val(events, first);
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    if (metric != first && metric_is_in(analysis->profile, metric, NULL))
+      g_array_append_val(events, metric);
+  fprintf(stream, "# callgrind format\nversion: 1\ncreator: memprof-rt\ncmd: %s\npositions: line\n",
+          printable_interned(g_array_index(analysis->profile->processes, struct process, 0).command ?: "?"));
+  g_autoptr(GString) names = g_string_new("events:");
+  for (size_t index = 0; index < events->len; index++) {
+    const struct metric_info *info = &metrics[g_array_index(events, enum metric, index)];
+    fprintf(stream, "event: %s : %s\n", info->name, info->title);
+    g_string_append_printf(names, " %s", info->name);
+  }
+  fprintf(stream, "%s\nsummary:", names->str);
+  print_costs(stream, events, analysis->totals.values);
+  return events;
+}
+
+bool write_callgrind(FILE *stream, const void *context, GError **error) {
+  (void)error;
+  const struct analysis *analysis = ((const struct export_job *)context)->analyses[AFTER];
+  g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function));
+  g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(struct line));
+  struct graph graph = {.functions = functions, .lines = lines};
+  FOR_EACH_STACK(stack, analysis) { add_stack(&graph, analysis, stack); }
+  index_clear(&graph.function_index);
+  index_clear(&graph.line_index);
+  g_array_sort(lines, by_function);
+
+  g_autoptr(GArray) events = print_header(stream, analysis, job_metric(context, METRIC_BYTES));
+  for (size_t index = 0; index < lines->len; index++) {
+    const struct line *line = &g_array_index(lines, struct line, index);
+    if (!index || line->function != line[-1].function) {
+      fputc('\n', stream);
+      print_function(stream, &graph, line->function, "");
+    }
+    if (line->callee != NONE) {
+      print_function(stream, &graph, line->callee, "c");
+      fprintf(stream, "calls=%lu %d\n", line->costs[METRIC_ALLOCATIONS],
+              g_array_index(functions, struct function, line->callee).first_line);
+    }
+    fprintf(stream, "%d", line->number);
+    print_costs(stream, events, line->costs);
+  }
+  return true;
+}

@@ -1,0 +1,20 @@
+// The export formats. Each is one file of code, and a file_producer that takes an export_job.
+#pragma once
+
+#include "views/pairing.h"
+
+#include <stdio.h>
+
+struct export_job {
+  const struct analysis *analyses[SIDES]; // BEFORE is NULL unless two are compared.
+  enum metric metric;                     // METRIC_COUNT if the user chose none.
+};
+
+#define EXPORT_FORMATS(FORMAT) FORMAT(html) FORMAT(pprof) FORMAT(callgrind) FORMAT(massif) FORMAT(folded)
+
+#define DECLARE_FORMAT(name) bool write_##name(FILE *stream, const void *job, GError **error);
+EXPORT_FORMATS(DECLARE_FORMAT)
+
+static inline enum metric job_metric(const struct export_job *job, enum metric otherwise) {
+  return job->metric == METRIC_COUNT ? otherwise : job->metric;
+}

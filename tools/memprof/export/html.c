@@ -1,0 +1,33 @@
+// The HTML report: the page's sources, embedded at build time, around the data as JSON.
+
+#include "export/formats.h"
+#include "export/page_data.h"
+
+#include <stdlib.h>
+
+#define EMBED(name, files)                                                                         \
+  __asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection");                      \
+  extern const char name[] __attribute__((visibility("hidden")))
+#define SOURCE(file) ".incbin \"" PAGE_FOLDER "/" file "\"\n"
+
+EMBED(page_markup, SOURCE("page.html"));
+EMBED(page_style, SOURCE("page.css"));
+EMBED(page_script, SOURCE("data.js") SOURCE("format.js") SOURCE("timeline.js") SOURCE("tree.js")
+                       SOURCE("flame.js") SOURCE("details.js") SOURCE("table.js") SOURCE("main.js"));
+
+bool write_html(FILE *stream, const void *context, GError **error) {
+  (void)error;
+  json_t *data = page_data(context);
+  g_autofree char *json = json_dumps(data, JSON_COMPACT | JSON_REAL_PRECISION(4));
+  json_decref(data);
+  // A < can only be inside a string, where this means the same and cannot end the element.
+  g_auto(GStrv) pieces = g_strsplit(json, "<", 0);
+  g_autofree char *safe = g_strjoinv("\\u003c", pieces);
+
+  g_autoptr(GString) page = g_string_new(page_markup);
+  g_string_replace(page, "/* style */", page_style, 1);
+  g_string_replace(page, "/* script */", page_script, 1);
+  g_string_replace(page, "/* data */", safe, 1);
+  fwrite(page->str, 1, page->len, stream);
+  return true;
+}

@@ -1,0 +1,149 @@
+// Massif's format: the timeline as snapshots, each with a tree of its largest stacks, and the peak
+// with a tree of all.
+
+#include "export/formats.h"
+#include "support/text.h"
+
+// Branches below this share of a snapshot are summed, as massif itself does at 1%.
+enum { THRESHOLD_DIVISOR = 10000 };
+
+// Viewers take a # for the start of a comment.
+#define COMMENT "#"
+
+struct path {
+  const uint32_t *calls;
+  size_t first, depth;
+  uint64_t bytes;
+};
+
+struct tree {
+  FILE *stream;
+  const struct analysis *analysis;
+  uint64_t threshold;
+};
+
+struct branch {
+  const struct path *paths;
+  size_t count;
+  uint64_t bytes;
+};
+
+static uint32_t place_at(const struct analysis *analysis, const struct path *path, size_t depth) {
+  return depth < path->depth ? analysis->call_roles[path->calls[depth]].place : NONE;
+}
+
+static int compare_paths(const void *left, const void *right, void *analysis) {
+  for (size_t depth = 0;; depth++) {
+    uint32_t first = place_at(analysis, left, depth), second = place_at(analysis, right, depth);
+    if (first != second || first == NONE)
+      return (first > second) - (first < second);
+  }
+}
+
+static int heavier_first(const void *left, const void *right) {
+  const struct branch *first = left, *second = right;
+  return (first->bytes < second->bytes) - (first->bytes > second->bytes);
+}
+
+static void print_label(const struct tree *tree, const struct call *call) {
+  fprintf(tree->stream, "0x%lX: ", profile_frame(tree->analysis->profile, call->frame)->address);
+  print_without(tree->stream, call->name, COMMENT);
+  fputs(call->file ? " (" : " (in ", tree->stream);
+  print_without(tree->stream, call->file ? base_name(call->file) : call->module, COMMENT);
+  fprintf(tree->stream, call->file ? ":%d)\n" : ")\n", call->line);
+}
+
+// The paths of `node` agree on their first `depth` calls.
+static void print_node(const struct tree *tree, struct branch node, size_t depth) {
+  g_autoptr(GArray) branches = g_array_new(FALSE, FALSE, sizeof(struct branch));
+  uint64_t rest = node.bytes;
+  size_t small = 0;
+  for (size_t at = 0; at < node.count;) {
+    struct branch branch = {node.paths + at, 0, 0};
+    uint32_t place = place_at(tree->analysis, branch.paths, depth);
+    for (; at < node.count && place_at(tree->analysis, node.paths + at, depth) == place; at++, branch.count++)
+      branch.bytes = saturating_add(branch.bytes, node.paths[at].bytes);
+    if (place != NONE && branch.bytes > tree->threshold)
+      g_array_append_val(branches, branch), rest -= MIN(rest, branch.bytes);
+    else
+      small++;
+  }
+  g_array_sort(branches, heavier_first);
+  bool has_rest = rest && (branches->len || !depth);
+
+  fprintf(tree->stream, "%*sn%u: %lu ", (int)depth, "", branches->len + has_rest, node.bytes);
+  if (depth)
+    print_label(tree, analysis_call(tree->analysis, node.paths->calls[depth - 1]));
+  else
+    fputs("(heap allocation functions) malloc/new/new[], --alloc-fns, etc.\n", tree->stream);
+  for (size_t index = 0; index < branches->len; index++)
+    print_node(tree, g_array_index(branches, struct branch, index), depth + 1);
+  if (has_rest)
+    fprintf(tree->stream, "%*sn0: %lu in %zu places, all below massif's threshold (0.01%%)\n", (int)depth + 1, "",
+            rest, MAX(small, 1));
+}
+
+static void print_snapshot(FILE *stream, const struct analysis *analysis, size_t number, const char *kind,
+                           const struct memprof_moment *moment, const struct memprof_share *shares, size_t count) {
+  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  g_autoptr(GArray) paths = g_array_new(FALSE, FALSE, sizeof(struct path));
+  for (const struct memprof_share *share = shares; share < shares + count; share++) {
+    if (!share->bytes || analysis->stack_roles[share->stack_id].site == NONE)
+      continue;
+    struct path path = {.first = calls->len, .bytes = share->bytes};
+    stack_calls(analysis, (uint32_t)share->stack_id, calls);
+    path.depth = calls->len - path.first;
+    g_array_append_val(paths, path);
+  }
+  struct path *list = (struct path *)paths->data;
+  for (size_t index = 0; index < paths->len; index++)
+    list[index].calls = &g_array_index(calls, uint32_t, list[index].first);
+  g_array_sort_with_data(paths, compare_paths, (void *)analysis);
+
+  fprintf(stream, "#-----------\nsnapshot=%zu\n#-----------\ntime=%lu\nmem_heap_B=%lu\nmem_heap_extra_B=0\n"
+                  "mem_stacks_B=0\nheap_tree=%s\n", number, moment->time, moment->heap_size,
+          moment->heap_size ? kind : "empty");
+  if (moment->heap_size)
+    print_node(&(struct tree){stream, analysis, moment->heap_size / THRESHOLD_DIVISOR},
+               (struct branch){list, paths->len, moment->heap_size}, 0);
+}
+
+static void print_peak(FILE *stream, const struct analysis *analysis, size_t number) {
+  const struct profile *profile = analysis->profile;
+  g_autofree struct memprof_share *shares = g_new(struct memprof_share, profile->stacks->len + 1);
+  struct memprof_moment moment = {.time = profile->run.peak_time};
+  for (size_t stack = 0; stack < profile->stacks->len; stack++) {
+    shares[stack] = (struct memprof_share){stack, profile_stack(profile, stack)->figures.peak_bytes};
+    moment.heap_size = saturating_add(moment.heap_size, shares[stack].bytes);
+  }
+  print_snapshot(stream, analysis, number, "peak", &moment, shares, profile->stacks->len);
+}
+
+bool write_massif(FILE *stream, const void *context, GError **error) {
+  const struct analysis *analysis = ((const struct export_job *)context)->analyses[AFTER];
+  const struct profile *profile = analysis->profile;
+  if (!metric_is_in(profile, METRIC_PEAK, error))
+    return false;
+  if (job_metric(context, METRIC_PEAK) != METRIC_PEAK)
+    return FAIL(error, "massif's format holds only the heap over time, so --by can only be peak");
+  if (profile->run.process_count > 1)
+    return FAIL(error, "massif's format shows the timeline of one process, and these are %lu; name one file",
+                profile->run.process_count);
+
+  fputs("desc: memprof-rt\ncmd: ", stream);
+  print_without(stream, printable_interned(g_array_index(profile->processes, struct process, 0).command ?: "?"), COMMENT);
+  fputs("\ntime_unit: ms\n", stream);
+  const struct memprof_moment *moments = (const struct memprof_moment *)profile->timeline->data;
+  size_t before_peak = 0;
+  while (before_peak + 1 < profile->timeline->len && moments[before_peak].time <= profile->run.peak_time)
+    before_peak++;
+  for (size_t number = 0; number <= profile->timeline->len; number++) {
+    if (number == before_peak) {
+      print_peak(stream, analysis, number);
+    } else {
+      const struct memprof_moment *moment = &moments[number - (number > before_peak)];
+      print_snapshot(stream, analysis, number, "detailed", moment, moment->largest, MEMPROF_MOMENT_STACKS);
+    }
+  }
+  return true;
+}

@@ -1,0 +1,68 @@
+// Numbers in words, and elements whose text is never taken for markup.
+/* exported amountText, briefName, changeText, changeClass, shareText, timeText, byId, make, siteLabel */
+/* global callOf */
+
+/** @param {number} bytes */
+function bytesText(bytes) {
+  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'];
+  let unit = 0;
+  for (; bytes >= 1023.5; unit++) bytes /= 1024;
+  return `${bytes.toFixed(!unit || bytes >= 99.95 ? 0 : bytes >= 9.995 ? 1 : 2)} ${units[unit]}`;
+}
+
+const countFormat = new Intl.NumberFormat('en-US');
+
+/** @param {{isBytes: boolean}} metric @param {number} amount */
+function amountText(metric, amount) {
+  return metric.isBytes ? bytesText(amount) : countFormat.format(amount);
+}
+
+/** @param {Metric} metric @param {number} change */
+function changeText(metric, change) {
+  return (change > 0 ? '+' : change < 0 ? '\u2212' : '') + amountText(metric, Math.abs(change));
+}
+
+/** @param {number} change */
+function changeClass(change) {
+  return change > 0 ? 'grew' : change < 0 ? 'shrank' : 'status';
+}
+
+/** @param {number} part @param {number} whole */
+function shareText(part, whole) {
+  return `${(whole ? 100 * part / whole : 0).toFixed(1)}%`;
+}
+
+/** @param {number} milliseconds */
+function timeText(milliseconds) {
+  const [scale, unit] = milliseconds < 1e3 ? [1, 'ms'] : milliseconds < 1e6 ? [1e3, 's'] : [6e4, 'min'];
+  return `${Number((milliseconds / scale).toPrecision(3))} ${unit}`;
+}
+
+/** The class and the function, without namespaces. @param {string} name */
+function briefName(name) {
+  return name.split('::').slice(-2).join('::');
+}
+
+/** @template {Element} [T=HTMLElement] @param {string} id @returns {T} */
+function byId(id) {
+  return /** @type {T} */ (document.querySelector(`#${id}`));
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ * @param {...(Node|string)} children
+ */
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+/** @param {Data} data @param {number} number A call's. */
+function siteLabel(data, number) {
+  const call = callOf(data, number);
+  const place = call.name.startsWith(`${call.place}+0x`) ? '' : call.place;
+  return [call.name, ' ', make('span', {className: 'place', title: call.path}, place)];
+}

@@ -1,0 +1,69 @@
+#include "profile/address_map.h"
+
+#include <stdlib.h>
+
+struct mapped_segment {
+  uint64_t start, end, bias;
+  const struct module *module;
+};
+
+static int compare_starts(const void *left, const void *right) {
+  const struct mapped_segment *first = left, *second = right;
+  return (first->start > second->start) - (first->start < second->start);
+}
+
+static int compare_with_range(const void *address, const void *range) {
+  const struct mapped_segment *segment = range;
+  return (*(const uint64_t *)address >= segment->end) - (*(const uint64_t *)address < segment->start);
+}
+
+static char *take_path(struct byte_range *paths) {
+  char *path = paths->size ? (char *)paths->start : "";
+  size_t size = MIN(strlen(path) + 1, paths->size);
+  if (size)
+    *paths = (struct byte_range){paths->start + size, paths->size - size};
+  return *path ? path : NULL;
+}
+
+bool address_map_build(struct address_map *map, struct profile *profile,
+                       const struct raw_parts *parts, GError **error) {
+  const struct raw_table *table = parts->full_segments.rows ? &parts->full_segments : &parts->segments;
+  bool is_old = parts->version < MEMPROF_RAW_VERSION_BUILD_IDS && !parts->full_segments.rows;
+  struct byte_range paths = parts->paths;
+  map->profile = profile;
+  map->segments = g_new(struct mapped_segment, table->count + 1);
+  for (; map->count < table->count; map->count++) {
+    struct memprof_raw_segment raw;
+    raw_table_row(table, map->count, &raw, sizeof raw);
+    if (raw.end < raw.start || (!is_old && raw.build_id_size > MEMPROF_BUILD_ID_CAPACITY))
+      return FAIL(error, "corrupt: segment %zu has an impossible size or build id", map->count);
+    char build_id[2 * MEMPROF_BUILD_ID_CAPACITY + 1] = "";
+    for (size_t byte = 0; !is_old && byte < raw.build_id_size; byte++)
+      g_snprintf(build_id + 2 * byte, 3, "%02x", raw.build_id[byte]);
+
+    uint64_t bias = is_old ? raw.start - raw.offset : raw.offset;
+    const struct module module = {.path = take_path(&paths),
+                                  .build_id = build_id,
+                                  .is_program = !map->count,
+                                  .has_file_offsets = is_old,
+                                  .first_bias = bias};
+    const struct code_range code = {raw.start - bias, raw.end - raw.start};
+    map->segments[map->count] =
+        (struct mapped_segment){raw.start, raw.end, bias, profile_add_module(profile, &module, code)};
+  }
+  qsort(map->segments, map->count, sizeof *map->segments, compare_starts);
+  return true;
+}
+
+void address_map_clear(struct address_map *map) { g_free(map->segments); }
+
+uint32_t address_map_frame(struct address_map *map, uint64_t address) {
+  struct recent_frame *recent = &map->recent[hash_add(0, address) % RECENT_FRAMES];
+  if (!recent->number || recent->address != address) {
+    const struct mapped_segment *segment =
+        bsearch(&address, map->segments, map->count, sizeof *segment, compare_with_range);
+    struct frame frame = {segment ? segment->module : NULL, address - (segment ? segment->bias : 0)};
+    *recent = (struct recent_frame){address, profile_add_frame(map->profile, frame) + 1};
+  }
+  return recent->number - 1;
+}

@@ -1,0 +1,24 @@
+// Turns the addresses of one process into the model's frames, by its segment table.
+#pragma once
+
+#include "profile/profile.h"
+#include "profile/raw_parts.h"
+
+enum { RECENT_FRAMES = 1024 };
+
+struct address_map {
+  struct profile *profile;
+  struct mapped_segment *segments; // Sorted by address.
+  size_t count;
+  struct recent_frame {
+    uint64_t address;
+    uint32_t number; // Plus 1.
+  } recent[RECENT_FRAMES];
+};
+
+// Adds the modules to the profile. `map` starts as zeros, and must be cleared even on failure.
+bool address_map_build(struct address_map *map, struct profile *profile,
+                       const struct raw_parts *parts, GError **error);
+void address_map_clear(struct address_map *map);
+
+uint32_t address_map_frame(struct address_map *map, uint64_t address);

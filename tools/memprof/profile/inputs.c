@@ -1,0 +1,112 @@
+#include "profile/inputs.h"
+
+#include "profile/reader.h"
+#include "support/progress.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
+
+static bool is_profile(const char *path, const char *name) {
+  if (name[0] == '.' || !g_file_test(path, G_FILE_TEST_IS_REGULAR))
+    return false;
+  g_autoptr(FILE) file = fopen(path, "re");
+  uint64_t magic = 0;
+  return strstr(name, ".profraw") ||
+         (file && fread(&magic, sizeof magic, 1, file) && magic == MEMPROF_RAW_MAGIC);
+}
+
+static int compare_paths(const void *left, const void *right) {
+  return strverscmp(*(char *const *)left, *(char *const *)right);
+}
+
+GPtrArray *list_profiles(const char *folder, const char *prefix, GError **error) {
+  g_autoptr(GDir) listing = g_dir_open(folder, 0, error);
+  if (!listing)
+    return NULL;
+  GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+  for (const char *name; (name = g_dir_read_name(listing));) {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    if (g_str_has_prefix(name, prefix) && is_profile(path, name))
+      g_ptr_array_add(paths, g_steal_pointer(&path));
+  }
+  g_ptr_array_sort(paths, compare_paths);
+  return paths;
+}
+
+// A pipe is read only if it begins like a profile, so an endless one is refused at once.
+static bool read_stream(struct profile *profile, FILE *file, GError **error) {
+  uint8_t piece[1 << 16];
+  size_t size = fread(piece, 1, sizeof(struct memprof_raw_header), file);
+  if (!ferror(file) && !raw_header_check((struct byte_range){piece, size}, 0, error))
+    return false;
+  g_autoptr(GString) bytes = g_string_new(NULL);
+  for (; size; size = fread(piece, 1, sizeof piece, file))
+    g_string_append_len(bytes, (const char *)piece, (gssize)size);
+  if (ferror(file))
+    return FAIL(error, "%s", g_strerror(errno));
+  return profile_read(profile, (struct byte_range){(const uint8_t *)bytes->str, bytes->len}, error);
+}
+
+// Mapping is safe against the runtime, which replaces a profile and never shortens it.
+static bool read_file(struct profile *profile, const char *path, GError **error) {
+  g_autoptr(FILE) file = fopen(path, "re");
+  struct stat status;
+  if (!file || fstat(fileno(file), &status))
+    return FAIL(error, "%s", g_strerror(errno));
+  if (!S_ISREG(status.st_mode) || !status.st_size)
+    return read_stream(profile, file, error);
+  size_t size = (size_t)status.st_size;
+  void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
+  if (bytes == MAP_FAILED)
+    return FAIL(error, "%s", g_strerror(errno));
+  bool read = profile_read(profile, (struct byte_range){bytes, size}, error);
+  munmap(bytes, size);
+  return read;
+}
+
+static bool add_files(GPtrArray *files, GPtrArray *folders, const char *path, GError **error) {
+  bool is_folder = g_file_test(path, G_FILE_TEST_IS_DIR);
+  g_autofree char *folder = is_folder ? g_strdup(path) : g_path_get_dirname(path);
+  if (!folders->len || !g_str_equal(folder, folders->pdata[folders->len - 1]))
+    g_ptr_array_add(folders, g_steal_pointer(&folder));
+  if (!is_folder) {
+    g_ptr_array_add(files, g_strdup(path));
+    return true;
+  }
+  GPtrArray *found = list_profiles(path, "", error);
+  if (!found)
+    return false;
+  bool any = found->len;
+  g_ptr_array_extend_and_steal(files, found);
+  return any || FAIL(error, "%s: no profile in this folder", path);
+}
+
+static bool load_into(struct profile *profile, char *const *paths, GError **error) {
+  g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
+  if (!*paths)
+    return FAIL(error, "name a profile, such as memprof.profraw.1234, or a folder of them");
+  for (; *paths; paths++)
+    if (!add_files(files, profile->folders, *paths, error))
+      return false;
+  for (size_t index = 0; index < files->len; index++) {
+    progress_show("reading profiles", index, files->len);
+    if (!read_file(profile, files->pdata[index], error)) {
+      g_prefix_error(error, "%s: ", (const char *)files->pdata[index]);
+      return false;
+    }
+  }
+  return true;
+}
+
+struct profile *profile_load(char *const *paths, GError **error) {
+  struct profile *profile = profile_new();
+  bool loaded = load_into(profile, paths, error);
+  progress_clear();
+  if (!loaded)
+    profile_free(profile);
+  return loaded ? profile : NULL;
+}

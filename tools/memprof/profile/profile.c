@@ -1,0 +1,142 @@
+#include "profile/profile.h"
+
+#include "support/units.h"
+
+#include <string.h>
+
+static void free_module(void *pointer) {
+  struct module *module = pointer;
+  g_free(module->path);
+  g_free(module->build_id);
+  g_array_unref(module->code);
+  g_free(module);
+}
+
+static void clear_stack(void *stack) { g_free(((struct stack *)stack)->buckets); }
+static void clear_process(void *process) { g_free(((struct process *)process)->command); }
+
+struct profile *profile_new(void) {
+  struct profile *profile = g_new0(struct profile, 1);
+  profile->modules = g_ptr_array_new_with_free_func(free_module);
+  profile->frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
+  profile->stacks = g_array_new(FALSE, FALSE, sizeof(struct stack));
+  g_array_set_clear_func(profile->stacks, clear_stack);
+  profile->stack_frames = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), 1);
+  profile->processes = g_array_new(FALSE, FALSE, sizeof(struct process));
+  g_array_set_clear_func(profile->processes, clear_process);
+  profile->folders = g_ptr_array_new_with_free_func(g_free);
+  profile->timeline = g_array_new(FALSE, FALSE, sizeof(struct memprof_moment));
+  profile->command = g_bytes_new(NULL, 0);
+  profile->modules_by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+  profile->has_extension = profile->has_accesses = profile->has_densities = true;
+  return profile;
+}
+
+void profile_free(struct profile *profile) {
+  if (!profile)
+    return;
+  g_ptr_array_unref(profile->modules);
+  g_ptr_array_unref(profile->folders);
+  GArray *arrays[] = {profile->frames, profile->stacks, profile->stack_frames, profile->processes,
+                      profile->timeline};
+  for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
+    g_array_unref(arrays[index]);
+  g_bytes_unref(profile->command);
+  g_hash_table_unref(profile->modules_by_identity);
+  index_clear(&profile->frame_index);
+  index_clear(&profile->stack_index);
+  g_free(profile);
+}
+
+// The build id if there is one, then the path, and failing both the shape of its code.
+static char *identity_of(const struct module *module, struct code_range code) {
+  if (*module->build_id)
+    return g_strconcat("id ", module->build_id, NULL);
+  if (module->path)
+    return g_strconcat("path ", module->path, NULL);
+  return g_strdup_printf("code %d %lx %lx", module->has_file_offsets, code.address, code.size);
+}
+
+// No real module has more, and each new range is compared with the others.
+enum { CODE_RANGE_LIMIT = 64 };
+
+struct module *profile_add_module(struct profile *profile, const struct module *wanted,
+                                  struct code_range code) {
+  g_autofree char *identity = identity_of(wanted, code);
+  struct module *module = g_hash_table_lookup(profile->modules_by_identity, identity);
+  if (!module) {
+    module = g_memdup2(wanted, sizeof *wanted);
+    module->path = NULL;
+    module->build_id = g_strdup(wanted->build_id);
+    module->code = g_array_new(FALSE, FALSE, sizeof code);
+    module->number = profile->modules->len;
+    g_ptr_array_add(profile->modules, module);
+    g_hash_table_insert(profile->modules_by_identity, g_steal_pointer(&identity), module);
+  }
+  module->path = module->path ?: g_strdup(wanted->path);
+  module->is_program |= wanted->is_program;
+  for (size_t index = 0; index < module->code->len; index++)
+    if (g_array_index(module->code, struct code_range, index).address == code.address)
+      return module;
+  if (module->code->len < CODE_RANGE_LIMIT)
+    g_array_append_val(module->code, code);
+  return module;
+}
+
+struct frame_query {
+  const struct profile *profile;
+  struct frame frame;
+};
+
+static bool is_frame(const void *wanted, uint32_t number) {
+  const struct frame_query *query = wanted;
+  const struct frame *frame = profile_frame(query->profile, number);
+  return frame->module == query->frame.module && frame->address == query->frame.address;
+}
+
+uint32_t profile_add_frame(struct profile *profile, struct frame frame) {
+  uint64_t hash = hash_add(hash_add(0, (uintptr_t)frame.module), frame.address);
+  uint32_t number =
+      index_find_or_add(&profile->frame_index, hash, is_frame, &(struct frame_query){profile, frame});
+  if (number == profile->frames->len)
+    g_array_append_val(profile->frames, frame);
+  return number;
+}
+
+struct stack_query {
+  const struct profile *profile;
+  const uint32_t *frames;
+  size_t depth;
+  uint64_t flags;
+};
+
+static bool is_stack(const void *wanted, uint32_t number) {
+  const struct stack_query *query = wanted;
+  const struct stack *stack = profile_stack(query->profile, number);
+  return stack->depth == query->depth && stack->figures.flags == query->flags &&
+         !memcmp(profile_frames_of(query->profile, stack), query->frames,
+                 query->depth * sizeof *query->frames);
+}
+
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
+                           uint64_t flags) {
+  uint64_t hash = flags;
+  for (size_t index = 0; index < depth; index++)
+    hash = hash_add(hash, frames[index] + UINT64_C(1));
+  uint32_t number = index_find_or_add(&profile->stack_index, hash, is_stack,
+                                      &(struct stack_query){profile, frames, depth, flags});
+  if (number == profile->stacks->len) {
+    struct stack stack = {
+        .figures.flags = flags, .first_frame = profile->stack_frames->len, .depth = (uint32_t)depth};
+    mp_mib_clear(&stack.mib);
+    g_array_append_val(profile->stacks, stack);
+    g_array_append_vals(profile->stack_frames, frames, (guint)depth);
+  }
+  return number;
+}
+
+void stack_add(struct stack *stack, const struct mp_mib *mib, const struct memprof_context *figures) {
+  mp_mib_merge(&stack->mib, mib);
+#define ADD(name) stack->figures.name = saturating_add(stack->figures.name, figures->name);
+  SUMMED_FIGURES(ADD)
+}

@@ -1,0 +1,103 @@
+// The model: any number of raw profiles, summed by call stack.
+//
+// Invariant: each module, frame and stack is here once. A frame is a module and an address in its
+//            file, so the same code is the same frame wherever it was loaded.
+// Ownership: the profile owns all that it points to. Its arrays move as they grow.
+#pragma once
+
+#include "format/mem_info_block.h"
+#include "support/failure.h"
+#include "support/index.h"
+
+#include <memprof/extension_format.h>
+
+struct code_range {
+  uint64_t address, size;
+};
+
+struct module {
+  char *path;     // NULL in LLVM's profiles.
+  char *build_id; // In hexadecimal; may be empty.
+  bool is_program;
+  // LLVM's versions 1 and 2 give offsets in the file where the others give addresses.
+  bool has_file_offsets;
+  uint64_t first_bias;
+  GArray *code; // Of code_range.
+  uint32_t number;
+};
+
+struct frame {
+  const struct module *module; // NULL for generated code; `address` is then as it ran.
+  uint64_t address;            // Within the call instruction.
+};
+
+struct stack {
+  struct mp_mib mib;
+  struct memprof_context figures; // The fields that `mib` also has are not kept up.
+  uint64_t *buckets;
+  size_t first_frame; // In `stack_frames`.
+  uint32_t depth;
+  uint32_t bucket_count;
+};
+
+// One raw profile that went in.
+struct process {
+  char *command; // Quoted for a shell; NULL if unknown.
+  uint64_t id;
+  uint64_t peak_bytes;
+};
+
+struct profile {
+  GPtrArray *modules;
+  GArray *frames;
+  GArray *stacks;
+  GArray *stack_frames; // Frame numbers, innermost first.
+  GArray *processes;
+  GPtrArray *folders; // Of the files that went in.
+
+  // What all of the inputs have.
+  bool has_extension, has_accesses, has_densities;
+  struct memprof_run run;
+  GBytes *command;  // Of the process with the highest peak.
+  uint64_t highest_peak;
+  GArray *timeline; // Of memprof_moment, by stack number. Only for a single process.
+
+  GHashTable *modules_by_identity;
+  struct index frame_index, stack_index;
+};
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+
+// Returns the module that is the same as `wanted`, adding a copy if there is none.
+struct module *profile_add_module(struct profile *profile, const struct module *wanted,
+                                  struct code_range code);
+uint32_t profile_add_frame(struct profile *profile, struct frame frame);
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
+                           uint64_t flags);
+
+// Adds the figures of more blocks to a stack.
+void stack_add(struct stack *stack, const struct mp_mib *mib, const struct memprof_context *figures);
+
+static inline struct stack *profile_stack(const struct profile *profile, size_t number) {
+  return &g_array_index(profile->stacks, struct stack, number);
+}
+
+static inline const struct frame *profile_frame(const struct profile *profile, size_t number) {
+  return &g_array_index(profile->frames, struct frame, number);
+}
+
+static inline const uint32_t *profile_frames_of(const struct profile *profile,
+                                                const struct stack *stack) {
+  return &g_array_index(profile->stack_frames, uint32_t, stack->first_frame);
+}
+
+// The fields of memprof_context that add up.
+#define SUMMED_FIGURES(FIGURE)                                                                     \
+  FIGURE(live_bytes)                                                                               \
+  FIGURE(live_blocks)                                                                              \
+  FIGURE(peak_bytes)                                                                               \
+  FIGURE(peak_blocks)                                                                              \
+  FIGURE(temporary_blocks)                                                                         \
+  FIGURE(regrown_blocks)                                                                           \
+  FIGURE(regrown_bytes)

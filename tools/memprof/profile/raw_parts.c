@@ -1,0 +1,176 @@
+#include "profile/raw_parts.h"
+
+#include "format/mem_info_block.h"
+
+enum { WORD = sizeof(uint64_t) };
+
+struct cursor {
+  const uint8_t *at, *end;
+  bool overrun;
+};
+
+static const uint8_t *skip(struct cursor *cursor, uint64_t count, size_t size) {
+  const uint8_t *start = cursor->at;
+  cursor->overrun |= size && count > (size_t)(cursor->end - start) / size;
+  cursor->at = cursor->overrun ? cursor->end : start + count * size;
+  return start;
+}
+
+static uint64_t read_number(struct cursor *cursor, size_t size) {
+  const uint8_t *start = skip(cursor, 1, size);
+  return cursor->overrun ? 0 : raw_take(&start, size);
+}
+
+size_t raw_bucket_size(unsigned version) {
+  return version < MEMPROF_RAW_VERSION_SHORT_BUCKETS ? sizeof(uint64_t) : sizeof(uint16_t);
+}
+
+static bool starts_with(struct byte_range bytes, const char *text) {
+  return bytes.size >= strlen(text) && !memcmp(bytes.start, text, strlen(text));
+}
+
+static const char *guess_kind(struct byte_range bytes) {
+  if (starts_with(bytes, "\177ELF"))
+    return "; it is a program or library, which --binary takes";
+  if (starts_with(bytes, "Recorded MIBs") || starts_with(bytes, "MIB:"))
+    return "; it is a text profile, so record again without print_text";
+  if (starts_with(bytes, "\xfflprofi\x81"))
+    return "; it is indexed by llvm-profdata, so give the raw profile instead";
+  return "";
+}
+
+bool raw_header_check(struct byte_range bytes, size_t position, GError **error) {
+  const uint64_t magic = MEMPROF_RAW_MAGIC;
+  struct memprof_raw_header header;
+  if (!bytes.size)
+    return FAIL(error, "the file is empty");
+  if (memcmp(bytes.start, &magic, MIN(bytes.size, sizeof magic)) != 0)
+    return position ? FAIL(error, "corrupt: other data follows the profile, from byte %zu", position)
+                    : FAIL(error, "not a raw memory profile%s", guess_kind(bytes));
+  if (bytes.size < sizeof header)
+    return FAIL(error, "truncated: ends at byte %zu, inside a header", position + bytes.size);
+  memcpy(&header, bytes.start, sizeof header);
+  if (header.version < MEMPROF_RAW_VERSION_OLDEST || header.version > MEMPROF_RAW_VERSION_NEWEST)
+    return FAIL(error, "raw version %lu is unknown to this memprof, which reads %d to %d; a newer "
+                       "one may read it", header.version, MEMPROF_RAW_VERSION_OLDEST, MEMPROF_RAW_VERSION_NEWEST);
+  if (header.segments_offset < sizeof header || header.blocks_offset < header.segments_offset ||
+      header.stacks_offset < header.blocks_offset || header.total_size < header.stacks_offset)
+    return FAIL(error, "corrupt: the sections of the header at byte %zu are out of order", position);
+  return true;
+}
+
+static bool find_segments(struct cursor cursor, struct raw_parts *parts) {
+  struct raw_table *table = &parts->segments;
+  table->row_size = sizeof(struct memprof_raw_segment) -
+                    (parts->version < MEMPROF_RAW_VERSION_BUILD_IDS ? WORD : 0);
+  table->count = read_number(&cursor, WORD);
+  table->rows = skip(&cursor, table->count, table->row_size);
+  return !cursor.overrun;
+}
+
+static bool find_blocks(struct cursor cursor, struct raw_parts *parts) {
+  size_t size = WORD + mp_mib_file_size(parts->version);
+  parts->block_count = read_number(&cursor, WORD);
+  parts->blocks = cursor.at;
+  if (parts->version < MEMPROF_RAW_VERSION_HISTOGRAMS) {
+    skip(&cursor, parts->block_count, size);
+    return !cursor.overrun;
+  }
+  for (size_t index = 0; index < parts->block_count && !cursor.overrun; index++) {
+    skip(&cursor, 1, size - sizeof(uint32_t) - WORD);
+    uint64_t buckets = read_number(&cursor, sizeof(uint32_t));
+    skip(&cursor, 1, WORD);
+    skip(&cursor, buckets, raw_bucket_size(parts->version));
+  }
+  return !cursor.overrun;
+}
+
+static bool find_stacks(struct cursor *cursor, struct raw_parts *parts) {
+  parts->stack_count = read_number(cursor, WORD);
+  parts->stacks = cursor->at;
+  for (size_t index = 0; index < parts->stack_count && !cursor->overrun; index++) {
+    skip(cursor, 1, WORD);
+    uint64_t depth = read_number(cursor, WORD);
+    cursor->overrun |= depth > RAW_DEPTH_LIMIT;
+    skip(cursor, depth, WORD);
+  }
+  return !cursor->overrun;
+}
+
+static bool find_table(struct byte_range chunk, struct raw_table *table) {
+  struct cursor cursor = {chunk.start, chunk.start + chunk.size, false};
+  uint64_t words = read_number(&cursor, WORD);
+  if (!words || words > UINT16_MAX || (chunk.size - WORD) % (words * WORD))
+    return false;
+  *table = (struct raw_table){cursor.at, words * WORD, (chunk.size - WORD) / (words * WORD)};
+  return true;
+}
+
+static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *parts) {
+  struct raw_table run;
+  switch (tag) {
+  case MEMPROF_CHUNK_RUN:
+    parts->has_extension = find_table(chunk, &run) && run.count == 1;
+    if (parts->has_extension)
+      raw_table_row(&run, 0, &parts->run, sizeof parts->run);
+    return parts->has_extension;
+  case MEMPROF_CHUNK_COMMAND:
+  case MEMPROF_CHUNK_PATHS:
+    *(tag == MEMPROF_CHUNK_COMMAND ? &parts->command : &parts->paths) = chunk;
+    return !chunk.size || !chunk.start[chunk.size - 1];
+  case MEMPROF_CHUNK_CONTEXTS:
+    return find_table(chunk, &parts->contexts);
+  case MEMPROF_CHUNK_TIMELINE:
+    return find_table(chunk, &parts->timeline) &&
+           parts->timeline.row_size >= offsetof(struct memprof_moment, largest);
+  case MEMPROF_CHUNK_SEGMENTS:
+    return find_table(chunk, &parts->full_segments) &&
+           parts->full_segments.count == parts->segments.count;
+  default:
+    return true;
+  }
+}
+
+static bool find_extension(struct cursor cursor, struct raw_parts *parts, GError **error) {
+  if (cursor.at == cursor.end)
+    return true;
+  if (read_number(&cursor, WORD) != MEMPROF_EXTENSION_MAGIC)
+    return FAIL(error, "corrupt: unknown data follows the stack table");
+  uint64_t version = read_number(&cursor, WORD);
+  if (version > MEMPROF_EXTENSION_VERSION)
+    return FAIL(error, "written by a newer memprof-rt (extension version %lu); use that", version);
+  while (cursor.at < cursor.end) {
+    uint64_t tag = read_number(&cursor, WORD), size = read_number(&cursor, WORD);
+    struct byte_range chunk = {skip(&cursor, size, 1), size};
+    skip(&cursor, -size % MEMPROF_RAW_ALIGNMENT, 1);
+    if (cursor.overrun || !take_chunk(tag, chunk, parts))
+      return FAIL(error, "corrupt: chunk %lu of the extension is malformed", tag);
+  }
+  return (parts->has_extension && parts->contexts.count == parts->block_count) ||
+         FAIL(error, "corrupt: the extension does not match the MemInfoBlock table");
+}
+
+bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *parts,
+                    GError **error) {
+  struct memprof_raw_header header;
+  if (!raw_header_check(bytes, position, error))
+    return false;
+  memcpy(&header, bytes.start, sizeof header);
+  if (header.total_size > bytes.size)
+    return FAIL(error, "truncated: ends at byte %zu, and the profile in it needs %lu",
+                position + bytes.size, position + header.total_size);
+
+  *parts = (struct raw_parts){.size = header.total_size, .version = (unsigned)header.version};
+  const uint8_t *blocks = bytes.start + header.blocks_offset;
+  struct cursor stacks = {bytes.start + header.stacks_offset, bytes.start + parts->size, false};
+  const char *broken = NULL;
+  if (!find_segments((struct cursor){bytes.start + header.segments_offset, blocks, false}, parts))
+    broken = "segment";
+  else if (!find_blocks((struct cursor){blocks, stacks.at, false}, parts))
+    broken = "MemInfoBlock";
+  else if (!find_stacks(&stacks, parts))
+    broken = "stack";
+  if (broken)
+    return FAIL(error, "corrupt: a count in the %s table is too large for it", broken);
+  return find_extension(stacks, parts, error);
+}

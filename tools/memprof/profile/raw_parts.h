@@ -1,0 +1,59 @@
+// Finds the parts of one raw profile in memory, and checks that they fit together.
+//
+// Invariant: once raw_parts_find() has succeeded, every count in it is backed by bytes of the file,
+//            so whoever walks the sections need not check bounds and may size arrays by them.
+#pragma once
+
+#include "support/failure.h"
+
+#include <memprof/extension_format.h>
+#include <memprof/raw_format.h>
+#include <string.h>
+
+// Far above the 255 frames that either runtime records.
+enum { RAW_DEPTH_LIMIT = 4096 };
+
+struct byte_range {
+  const uint8_t *start;
+  size_t size;
+};
+
+struct raw_table {
+  const uint8_t *rows;
+  size_t row_size, count;
+};
+
+struct raw_parts {
+  size_t size;
+  unsigned version;
+  struct raw_table segments;
+  size_t block_count, stack_count;
+  const uint8_t *blocks, *stacks;
+
+  bool has_extension;
+  struct memprof_run run;
+  struct byte_range command, paths;
+  struct raw_table contexts, timeline, full_segments;
+};
+
+// Checks what can be told from a header alone. `position` is where it lies in its file.
+bool raw_header_check(struct byte_range bytes, size_t position, GError **error);
+
+bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *parts,
+                    GError **error);
+
+size_t raw_bucket_size(unsigned version);
+
+// Reads a little-endian number of `size` bytes, and moves past it.
+static inline uint64_t raw_take(const uint8_t **at, size_t size) {
+  uint64_t value = 0;
+  memcpy(&value, *at, size);
+  *at += size;
+  return value;
+}
+
+// Fills `row` from the table; fields that the table lacks are zero.
+static inline void raw_table_row(const struct raw_table *table, size_t index, void *row, size_t size) {
+  memset(row, 0, size);
+  memcpy(row, table->rows + index * table->row_size, MIN(size, table->row_size));
+}

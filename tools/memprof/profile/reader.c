@@ -1,0 +1,213 @@
+#include "profile/reader.h"
+
+#include "profile/address_map.h"
+#include "support/progress.h"
+#include "support/units.h"
+
+#include <stdlib.h>
+
+enum { WORD = sizeof(uint64_t), PROGRESS_STEP = 4096 };
+
+// What the file says under one stack id.
+struct entry {
+  uint64_t id;
+  const uint8_t *stack; // Its depth, and then its frames.
+  size_t context;       // The row, plus 1.
+  uint32_t number;      // In the model, plus 1.
+};
+
+struct reading {
+  struct profile *profile;
+  const struct raw_parts *parts;
+  struct address_map addresses;
+  struct entry *entries; // Sorted by id.
+  uint64_t peak_bytes;
+};
+
+static int compare_ids(const void *left, const void *right) {
+  uint64_t first = ((const struct entry *)left)->id, second = ((const struct entry *)right)->id;
+  return (first > second) - (first < second);
+}
+
+static struct entry *entry_of(const struct reading *reading, uint64_t id) {
+  size_t count = reading->parts->stack_count;
+  if (id - 1 < count && reading->entries[id - 1].id == id) // Our own ids count up from 1.
+    return &reading->entries[id - 1];
+  return bsearch(&(struct entry){.id = id}, reading->entries, count, sizeof(struct entry),
+                 compare_ids);
+}
+
+static void list_entries(struct reading *reading) {
+  const struct raw_parts *parts = reading->parts;
+  const uint8_t *at = parts->stacks;
+  reading->entries = g_new0(struct entry, parts->stack_count + 1);
+  for (size_t index = 0; index < parts->stack_count; index++) {
+    reading->entries[index].id = raw_take(&at, WORD);
+    reading->entries[index].stack = at;
+    size_t depth = raw_take(&at, WORD);
+    at += depth * WORD;
+  }
+  qsort(reading->entries, parts->stack_count, sizeof(struct entry), compare_ids);
+  for (size_t row = 0; row < parts->contexts.count; row++) {
+    uint64_t id;
+    raw_table_row(&parts->contexts, row, &id, sizeof id);
+    struct entry *entry = entry_of(reading, id);
+    if (entry)
+      entry->context = row + 1;
+  }
+}
+
+static struct stack *stack_of(struct reading *reading, struct entry *entry, uint64_t flags) {
+  if (!entry->number) {
+    uint32_t frames[RAW_DEPTH_LIMIT];
+    const uint8_t *at = entry->stack;
+    size_t depth = raw_take(&at, WORD);
+    for (size_t index = 0; index < depth; index++)
+      frames[index] = address_map_frame(&reading->addresses, raw_take(&at, WORD));
+    entry->number = profile_add_stack(reading->profile, frames, depth, flags) + 1;
+  }
+  return profile_stack(reading->profile, entry->number - 1);
+}
+
+static void add_buckets(struct stack *stack, const uint8_t **at, unsigned version) {
+  uint32_t count = (uint32_t)raw_take(at, sizeof count);
+  *at += WORD;
+  if (count > stack->bucket_count) {
+    stack->buckets = g_renew(uint64_t, stack->buckets, count);
+    memset(stack->buckets + stack->bucket_count, 0, (size_t)(count - stack->bucket_count) * WORD);
+    stack->bucket_count = count;
+  }
+  for (size_t bucket = 0; bucket < count; bucket++) {
+    uint64_t value = version < MEMPROF_RAW_VERSION_SHORT_BUCKETS
+                         ? raw_take(at, WORD)
+                         : mp_bucket_decode((uint16_t)raw_take(at, sizeof(uint16_t)));
+    stack->buckets[bucket] = saturating_add(stack->buckets[bucket], value);
+  }
+}
+
+static bool add_block(struct reading *reading, const uint8_t **at, GError **error) {
+  const struct raw_parts *parts = reading->parts;
+  uint64_t id = raw_take(at, WORD);
+  struct entry *entry = entry_of(reading, id);
+  if (!entry || (parts->has_extension && !entry->context))
+    return FAIL(error, "corrupt: stack id %lu of a MemInfoBlock is not in the other tables", id);
+
+  struct mp_mib mib;
+#define READ(name, bytes, since, rule) mib.name = parts->version >= (since) ? raw_take(at, bytes) : 0;
+  MEMPROF_MEM_INFO_BLOCK_FIELDS(READ)
+  mib.data_type_id = 0; // Junk in version 1, and unused since.
+  struct memprof_context figures = {0};
+  if (entry->context) {
+    raw_table_row(&parts->contexts, entry->context - 1, &figures, sizeof figures);
+    mib.alloc_count = MAX(mib.alloc_count, figures.alloc_count);
+    mib.min_size = MAX(mib.min_size, figures.min_size);
+    mib.max_size = MAX(mib.max_size, figures.max_size);
+    reading->peak_bytes = saturating_add(reading->peak_bytes, figures.peak_bytes);
+  }
+  if (!mib.alloc_count)
+    return FAIL(error, "corrupt: the MemInfoBlock of stack id %lu counts no allocation", id);
+  struct stack *stack = stack_of(reading, entry, figures.flags);
+  stack_add(stack, &mib, &figures);
+  if (parts->version >= MEMPROF_RAW_VERSION_HISTOGRAMS)
+    add_buckets(stack, at, parts->version);
+  return true;
+}
+
+static void add_timeline(const struct reading *reading) {
+  GArray *timeline = reading->profile->timeline;
+  uint64_t time = 0;
+  g_array_set_size(timeline, 0);
+  for (size_t row = 0; reading->profile->run.process_count == 1 && row < reading->parts->timeline.count;
+       row++) {
+    struct memprof_moment moment;
+    raw_table_row(&reading->parts->timeline, row, &moment, sizeof moment);
+    moment.time = time = MAX(time, moment.time);
+    for (struct memprof_share *share = moment.largest;
+         share < moment.largest + MEMPROF_MOMENT_STACKS; share++) {
+      const struct entry *entry = entry_of(reading, share->stack_id);
+      *share = entry && entry->number ? (struct memprof_share){entry->number - 1, share->bytes}
+                                      : (struct memprof_share){0, 0};
+    }
+    g_array_append_val(timeline, moment);
+  }
+}
+
+static char *quote_command(struct byte_range command) {
+  static const char harmless[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=/.,:@%";
+  GString *text = g_string_new(NULL);
+  for (size_t at = 0; at < command.size; at += strlen((const char *)command.start + at) + 1) {
+    const char *word = (const char *)command.start + at;
+    g_autofree char *quoted = *word && !word[strspn(word, harmless)] ? NULL : g_shell_quote(word);
+    g_string_append_printf(text, "%s%s", at ? " " : "", quoted ?: word);
+  }
+  return g_string_free(text, !command.size);
+}
+
+static void add_run(const struct reading *reading) {
+  struct profile *profile = reading->profile;
+  const struct raw_parts *parts = reading->parts;
+  struct memprof_run *run = &profile->run;
+  const struct memprof_run *added = &parts->run;
+  profile->has_extension &= parts->has_extension;
+  profile->has_densities &= parts->version >= MEMPROF_RAW_VERSION_DENSITIES;
+  profile->has_accesses &= !parts->has_extension || added->flags & MEMPROF_RUN_COUNTED_ACCESSES;
+  run->flags = ((run->flags | added->flags) & MEMPROF_RUN_UNFINISHED) |
+               (profile->has_accesses ? MEMPROF_RUN_COUNTED_ACCESSES : 0);
+  run->process_count = saturating_add(run->process_count, MAX(added->process_count, 1));
+  run->process_id = run->process_count == 1 ? added->process_id : 0;
+  run->peak_time = run->process_count == 1 ? added->peak_time : 0;
+  run->duration = MAX(run->duration, added->duration);
+  run->peak_resident_size = saturating_add(run->peak_resident_size, added->peak_resident_size);
+  run->sample_interval = MAX(run->sample_interval, added->sample_interval);
+  run->depth_limit = MAX(run->depth_limit, added->depth_limit);
+  run->unrecorded_blocks = saturating_add(run->unrecorded_blocks, added->unrecorded_blocks);
+  run->unrecorded_bytes = saturating_add(run->unrecorded_bytes, added->unrecorded_bytes);
+  run->fatal_signal = run->fatal_signal ?: added->fatal_signal;
+
+  struct process process = {quote_command(parts->command), added->process_id, reading->peak_bytes};
+  g_array_append_val(profile->processes, process);
+  if (reading->peak_bytes >= profile->highest_peak) {
+    profile->highest_peak = reading->peak_bytes;
+    g_bytes_unref(profile->command);
+    profile->command = g_bytes_new(parts->command.start, parts->command.size);
+  }
+}
+
+static bool add_profile(struct profile *profile, const struct raw_parts *parts, GError **error) {
+  struct reading reading = {.profile = profile, .parts = parts};
+  bool read = address_map_build(&reading.addresses, profile, parts, error);
+  list_entries(&reading);
+  const uint8_t *at = parts->blocks;
+  for (size_t index = 0; read && index < parts->block_count; index++) {
+    if (index % PROGRESS_STEP == PROGRESS_STEP - 1)
+      progress_show("reading stacks", index, parts->block_count);
+    read = add_block(&reading, &at, error);
+  }
+  if (read) {
+    add_run(&reading);
+    add_timeline(&reading);
+  }
+  g_free(reading.entries);
+  address_map_clear(&reading.addresses);
+  return read;
+}
+
+// A process that writes to a stream appends each snapshot, and each holds all of the one before.
+static bool supersedes(const struct raw_parts *later, const struct raw_parts *earlier) {
+  return earlier->run.flags & MEMPROF_RUN_UNFINISHED && earlier->run.process_id &&
+         later->run.process_id == earlier->run.process_id &&
+         later->run.duration >= earlier->run.duration;
+}
+
+bool profile_read(struct profile *profile, struct byte_range bytes, GError **error) {
+  struct raw_parts parts, next;
+  if (!raw_parts_find(bytes, 0, &parts, error))
+    return false;
+  for (size_t at = parts.size; at < bytes.size; at += parts.size) {
+    if (!raw_parts_find((struct byte_range){bytes.start + at, bytes.size - at}, at, &next, error) ||
+        (!supersedes(&next, &parts) && !add_profile(profile, &parts, error)))
+      return false;
+    parts = next;
+  }
+  return add_profile(profile, &parts, error);
+}

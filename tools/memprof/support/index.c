@@ -1,0 +1,38 @@
+#include "support/index.h"
+
+#include <glib.h>
+
+static void grow(struct index *index) {
+  size_t old_size = index->places ? index->mask + 1 : 0, size = MAX(2 * old_size, 64);
+  struct index_place *places = g_new0(struct index_place, size);
+  for (size_t old = 0; old < old_size; old++) {
+    size_t at = index->places[old].hash;
+    if (!index->places[old].number)
+      continue;
+    while (places[at & (size - 1)].number)
+      at++;
+    places[at & (size - 1)] = index->places[old];
+  }
+  g_free(index->places);
+  index->places = places;
+  index->mask = size - 1;
+}
+
+uint32_t index_find_or_add(struct index *index, uint64_t hash, index_matcher *matches,
+                           const void *wanted) {
+  if (2 * index->count >= index->mask)
+    grow(index);
+  for (size_t at = (uint32_t)hash;; at++) {
+    struct index_place *place = &index->places[at & index->mask];
+    if (!place->number)
+      *place = (struct index_place){(uint32_t)hash, (uint32_t)++index->count};
+    else if (place->hash != (uint32_t)hash || !matches(wanted, place->number - 1))
+      continue;
+    return place->number - 1;
+  }
+}
+
+void index_clear(struct index *index) {
+  g_free(index->places);
+  *index = (struct index){0};
+}

@@ -1,0 +1,12 @@
+// Writes a file so that it is either replaced whole or left as it was.
+#pragma once
+
+#include "support/failure.h"
+
+#include <stdio.h>
+
+typedef bool file_producer(FILE *stream, const void *context, GError **error);
+
+// "-" is standard output. A device or a pipe is written in place.
+bool write_output_file(const char *path, file_producer *produce, const void *context,
+                       GError **error);

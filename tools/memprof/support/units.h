@@ -1,0 +1,23 @@
+// Numbers as people write and read them.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Returned by value, so that several can be arguments of one printf().
+struct words {
+  char text[48];
+};
+
+struct words bytes_in_words(uint64_t bytes);        // 1.50 MiB
+struct words count_in_words(uint64_t count);        // 1,234,567
+struct words time_in_words(double milliseconds);    // 1.25 s
+struct words share_in_words(uint64_t part, uint64_t whole); // 12.5%
+
+// Reads "4096", "1.5 MiB" or "2k". For bytes, K, M, G and T, alone or with "iB", are powers of
+// 1024, and with "B" powers of 1000. For counts they are powers of 1000.
+bool parse_amount(const char *text, bool is_bytes, uint64_t *amount);
+
+static inline uint64_t saturating_add(uint64_t left, uint64_t right) {
+  return left + right < left ? UINT64_MAX : left + right;
+}

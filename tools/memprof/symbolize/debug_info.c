@@ -1,0 +1,168 @@
+#include "symbolize/debug_info.h"
+
+#include "symbolize/ranges.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+enum { NESTING_LIMIT = 1000 };
+
+// A function, or an inlined call of one.
+struct scope {
+  Dwarf_Die entry;
+  uint32_t caller;
+};
+
+struct unit {
+  Dwarf_Die entry, contents; // They differ where the contents are in a split file.
+  GArray *scopes, *scope_ranges; // Made on first use.
+};
+
+struct debug_info {
+  Dwarf *dwarf;
+  GArray *units, *unit_ranges;
+  GPtrArray *symbols;
+  GArray *symbol_ranges;
+};
+
+static void add_ranges(GArray *ranges, Dwarf_Die *entry, uint32_t value) {
+  Dwarf_Addr base, start, end;
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
+    ranges_add(ranges, start, end, value);
+}
+
+// Of a function's aliases the exported ones come last, and so win.
+static void add_symbols(struct debug_info *info, Elf *elf, GElf_Word table_type) {
+  GElf_Shdr header;
+  GElf_Sym symbol;
+  for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+    Elf_Data *table =
+        gelf_getshdr(section, &header) && header.sh_type == table_type ? elf_getdata(section, NULL) : NULL;
+    for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
+      int type = GELF_ST_TYPE(symbol.st_info);
+      if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF)
+        continue;
+      ranges_add(info->symbol_ranges, symbol.st_value, symbol.st_value + symbol.st_size,
+                 info->symbols->len);
+      g_ptr_array_add(info->symbols, elf_strptr(elf, header.sh_link, symbol.st_name));
+    }
+  }
+}
+
+static void clear_unit(void *pointer) {
+  struct unit *unit = pointer;
+  g_clear_pointer(&unit->scopes, g_array_unref);
+  g_clear_pointer(&unit->scope_ranges, g_array_unref);
+}
+
+struct debug_info *debug_info_open(const struct located *located) {
+  struct debug_info *info = g_new0(struct debug_info, 1);
+  Elf *richest = (located->debug ?: located->binary)->elf;
+  info->symbols = g_ptr_array_new();
+  info->symbol_ranges = ranges_new();
+  add_symbols(info, richest, SHT_SYMTAB);
+  add_symbols(info, located->binary->elf, SHT_DYNSYM);
+  ranges_finish(info->symbol_ranges);
+
+  info->units = g_array_new(FALSE, FALSE, sizeof(struct unit));
+  g_array_set_clear_func(info->units, clear_unit);
+  info->unit_ranges = ranges_new();
+  info->dwarf = dwarf_begin_elf(richest, DWARF_C_READ, NULL);
+  struct unit unit = {0};
+  for (Dwarf_CU *at = NULL;
+       info->dwarf && !dwarf_get_units(info->dwarf, at, &at, NULL, NULL, &unit.entry, &unit.contents);) {
+    if (!unit.contents.addr)
+      unit.contents = unit.entry;
+    add_ranges(info->unit_ranges, &unit.entry, info->units->len);
+    g_array_append_val(info->units, unit);
+  }
+  ranges_finish(info->unit_ranges);
+  return info;
+}
+
+void debug_info_close(struct debug_info *info) {
+  dwarf_end(info->dwarf);
+  g_array_unref(info->units);
+  g_array_unref(info->unit_ranges);
+  g_ptr_array_unref(info->symbols);
+  g_array_unref(info->symbol_ranges);
+  g_free(info);
+}
+
+static void add_scopes(struct unit *unit, Dwarf_Die *parent, uint32_t caller, int nesting) {
+  Dwarf_Die entry;
+  for (int status = nesting < NESTING_LIMIT ? dwarf_child(parent, &entry) : 1; !status;
+       status = dwarf_siblingof(&entry, &entry)) {
+    int tag = dwarf_tag(&entry);
+    uint32_t inner = caller;
+    if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
+        (dwarf_hasattr(&entry, DW_AT_low_pc) || dwarf_hasattr(&entry, DW_AT_ranges))) {
+      struct scope scope = {entry, tag == DW_TAG_subprogram ? NO_RANGE : caller};
+      inner = unit->scopes->len;
+      g_array_append_val(unit->scopes, scope);
+      add_ranges(unit->scope_ranges, &entry, inner);
+    }
+    add_scopes(unit, &entry, inner, nesting + 1);
+  }
+}
+
+static uint32_t scope_at(struct unit *unit, uint64_t address) {
+  if (!unit->scopes) {
+    unit->scopes = g_array_new(FALSE, FALSE, sizeof(struct scope));
+    unit->scope_ranges = ranges_new();
+    add_scopes(unit, &unit->contents, NO_RANGE, 0);
+    ranges_finish(unit->scope_ranges);
+  }
+  return ranges_find(unit->scope_ranges, address);
+}
+
+static const char *text_of(Dwarf_Die *entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+}
+
+static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word number = 0;
+  return dwarf_formudata(dwarf_attr(entry, name, &attribute), &number) ? 0 : number;
+}
+
+// gcc gives no linkage name to a C++ function that is local to its file, but the symbol has it.
+static const char *name_of(Dwarf_Die *entry, const char *symbol) {
+  const char *name = text_of(entry, DW_AT_linkage_name);
+  if (!name && symbol && g_str_has_prefix(symbol, "_Z"))
+    name = symbol;
+  return name ?: text_of(entry, DW_AT_name) ?: symbol;
+}
+
+void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls) {
+  uint32_t found = ranges_find(info->symbol_ranges, address), scope = NO_RANGE;
+  const char *symbol = found == NO_RANGE ? NULL : info->symbols->pdata[found];
+  struct source_call call = {.symbol = symbol};
+  struct unit *unit = NULL;
+  Dwarf_Files *files = NULL;
+  if ((found = ranges_find(info->unit_ranges, address)) != NO_RANGE) {
+    unit = &g_array_index(info->units, struct unit, found);
+    Dwarf_Line *line = dwarf_getsrc_die(&unit->entry, address);
+    call.folder = text_of(&unit->entry, DW_AT_comp_dir);
+    call.file = dwarf_linesrc(line, NULL, NULL);
+    dwarf_lineno(line, &call.line);
+    dwarf_getsrcfiles(&unit->entry, &files, NULL);
+    scope = scope_at(unit, address);
+  }
+
+  g_array_set_size(calls, 0);
+  while (scope != NO_RANGE) {
+    struct scope *inner = &g_array_index(unit->scopes, struct scope, scope);
+    scope = inner->caller;
+    call.symbol = name_of(&inner->entry, scope == NO_RANGE ? symbol : NULL);
+    call.function_line = 0;
+    dwarf_decl_line(&inner->entry, &call.function_line);
+    if (scope == NO_RANGE)
+      break;
+    g_array_append_val(calls, call);
+    call.file = files ? dwarf_filesrc(files, number_of(&inner->entry, DW_AT_call_file), NULL, NULL) : NULL;
+    call.line = (int)number_of(&inner->entry, DW_AT_call_line);
+  }
+  g_array_append_val(calls, call);
+}

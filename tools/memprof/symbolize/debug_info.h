@@ -1,0 +1,22 @@
+// The functions and source lines at an address in one module, from DWARF and the symbol tables.
+#pragma once
+
+#include "symbolize/locator.h"
+
+// Its strings may be NULL, and last as long as the debug_info.
+struct source_call {
+  const char *symbol;
+  const char *folder; // Of the compilation; `file` may be relative to it.
+  const char *file;
+  int line;
+  int function_line;
+};
+
+struct debug_info;
+
+// `located` has a binary, and outlives the result.
+struct debug_info *debug_info_open(const struct located *located);
+void debug_info_close(struct debug_info *info);
+
+// Fills `calls` with source_call, innermost first. There is always at least one.
+void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls);

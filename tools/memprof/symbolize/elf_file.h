@@ -1,0 +1,25 @@
+// An ELF file that is open for reading.
+#pragma once
+
+#include <gelf.h>
+#include <glib.h>
+#include <stdbool.h>
+
+struct elf_file {
+  Elf *elf;
+  char *path;
+  char *build_id; // In hexadecimal; may be empty.
+};
+typedef struct elf_file elf_file;
+
+// Returns NULL unless it is a readable ELF file. No descriptor stays open.
+struct elf_file *elf_file_open(const char *path);
+void elf_file_close(struct elf_file *file);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(elf_file, elf_file_close)
+
+bool elf_file_has_dwarf(const struct elf_file *file);
+
+// Finds the first program header of this type.
+bool elf_file_find_header(const struct elf_file *file, uint32_t type, GElf_Phdr *header);
+
+uint64_t elf_file_address_of_offset(const struct elf_file *file, uint64_t offset);

@@ -1,0 +1,172 @@
+#include "symbolize/locator.h"
+
+#include <elfutils/libdwelf.h>
+#include <string.h>
+
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+enum { SEARCH_DEPTH_LIMIT = 16 };
+
+struct locator {
+  const struct search_places *places;
+  const struct profile *profile;
+  GHashTable *paths_by_id; // Of GPtrArray.
+  bool has_searched;
+};
+
+static bool add_file(struct locator *locator, const char *path) {
+  g_autoptr(elf_file) file = elf_file_open(path);
+  if (!file)
+    return false;
+  GPtrArray *paths = g_hash_table_lookup(locator->paths_by_id, file->build_id);
+  if (!paths) {
+    paths = g_ptr_array_new_with_free_func(g_free);
+    g_hash_table_insert(locator->paths_by_id, g_strdup(file->build_id), paths);
+  }
+  g_ptr_array_add(paths, g_strdup(path));
+  return true;
+}
+
+static void add_folder(struct locator *locator, const char *folder, int depth) {
+  g_autoptr(GDir) listing = g_dir_open(folder, 0, NULL);
+  for (const char *name; listing && (name = g_dir_read_name(listing));) {
+    g_autofree char *path = g_build_filename(folder, name, NULL);
+    if (!g_file_test(path, G_FILE_TEST_IS_DIR))
+      add_file(locator, path);
+    else if (depth && !g_file_test(path, G_FILE_TEST_IS_SYMLINK))
+      add_folder(locator, path, depth - 1);
+  }
+}
+
+// The user's folders in depth, and then the working folder and those of the profiles.
+static void search_folders(struct locator *locator) {
+  if (locator->has_searched)
+    return;
+  locator->has_searched = true;
+  for (char **folder = locator->places->folders; folder && *folder; folder++)
+    add_folder(locator, *folder, SEARCH_DEPTH_LIMIT);
+  add_folder(locator, ".", 0);
+  for (size_t index = 0; index < locator->profile->folders->len; index++)
+    if (!g_str_equal(locator->profile->folders->pdata[index], "."))
+      add_folder(locator, locator->profile->folders->pdata[index], 0);
+}
+
+static bool check_places(struct locator *locator, GError **error) {
+  for (char **path = locator->places->binaries; path && *path; path++)
+    if (!add_file(locator, *path))
+      return FAIL(error, "%s: %s", *path,
+                  g_file_test(*path, G_FILE_TEST_EXISTS) ? "not an ELF file" : "no such file");
+  for (char **path = locator->places->folders; path && *path; path++)
+    if (!g_file_test(*path, G_FILE_TEST_IS_DIR))
+      return FAIL(error, "%s: not a folder", *path);
+  return true;
+}
+
+struct locator *locator_new(const struct search_places *places, const struct profile *profile,
+                            GError **error) {
+  struct locator *locator = g_new(struct locator, 1);
+  *locator = (struct locator){
+      places, profile,
+      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref), false};
+  if (check_places(locator, error))
+    return locator;
+  locator_free(locator);
+  return NULL;
+}
+
+void locator_free(struct locator *locator) {
+  g_hash_table_unref(locator->paths_by_id);
+  g_free(locator);
+}
+
+// Keeps the file if it is the module's and adds something.
+static void consider(struct located *located, const struct module *module, const char *path) {
+  if (located->debug || (located->binary && elf_file_has_dwarf(located->binary)))
+    return;
+  g_autoptr(elf_file) file = elf_file_open(path);
+  if (!file || !g_str_equal(file->build_id, module->build_id))
+    return;
+  if (!located->binary)
+    located->binary = g_steal_pointer(&file);
+  else if (elf_file_has_dwarf(file))
+    located->debug = g_steal_pointer(&file);
+}
+
+static void consider_known(struct locator *locator, struct located *located,
+                           const struct module *module) {
+  GPtrArray *paths = g_hash_table_lookup(locator->paths_by_id, module->build_id);
+  for (size_t index = 0; paths && index < paths->len; index++)
+    consider(located, module, paths->pdata[index]);
+}
+
+static void consider_debug_files(struct located *located, const struct module *module) {
+  g_autofree char *by_id = g_strdup_printf(SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s.debug",
+                                           module->build_id, module->build_id + 2);
+  consider(located, module, by_id);
+  GElf_Word checksum;
+  const char *name = located->binary ? dwelf_elf_gnu_debuglink(located->binary->elf, &checksum) : NULL;
+  g_autofree char *folder = name ? g_path_get_dirname(located->binary->path) : NULL;
+  const char *const around[][2] = {{"", ""}, {"", "/.debug"}, {SYSTEM_DEBUG_FOLDER, ""}};
+  for (size_t index = 0; name && index < G_N_ELEMENTS(around); index++) {
+    g_autofree char *path = g_strconcat(around[index][0], folder, around[index][1], "/", name, NULL);
+    consider(located, module, path);
+  }
+}
+
+static bool has_same_name(const char *left, const char *right) {
+  g_autofree char *first = g_path_get_basename(left), *second = g_path_get_basename(right);
+  return g_str_equal(first, second);
+}
+
+static struct located find_without_id(const struct locator *locator, const struct module *module) {
+  struct located located = {0};
+  for (char **path = locator->places->binaries; path && *path && !located.binary; path++) {
+    if (module->has_file_offsets && module->is_program)
+      located.binary = elf_file_open(*path);
+    else if (module->path && has_same_name(*path, module->path))
+      consider(&located, module, *path);
+  }
+  if (!located.binary && module->path)
+    consider(&located, module, module->path);
+  if (located.binary)
+    located.problem = g_strdup_printf("%s is used unchecked: the profile has no build id for it.",
+                                      located.binary->path);
+  return located;
+}
+
+static char *explain_absence(const struct module *module) {
+  g_autoptr(elf_file) present = module->path ? elf_file_open(module->path) : NULL;
+  if (present)
+    return g_strdup_printf("%s has been rebuilt since the profile (build id %.12s, was %.12s), so "
+                           "it is not used. Give the old file with --binary or --search.",
+                           module->path, present->build_id, module->build_id);
+  if (module->path && strchr(module->path, '/'))
+    return g_strdup_printf("%s (build id %.12s) is not there. Give it with --binary or --search.",
+                           module->path, module->build_id);
+  return module->is_program ? g_strdup("The profile does not name its program. Give that with --binary.")
+                            : NULL;
+}
+
+struct located locator_find(struct locator *locator, const struct module *module) {
+  struct located located = {0};
+  if (!*module->build_id) {
+    located = find_without_id(locator, module);
+  } else {
+    consider_known(locator, &located, module);
+    if (module->path)
+      consider(&located, module, module->path);
+    consider_debug_files(&located, module);
+    if (!located.binary || locator->places->folders) {
+      search_folders(locator);
+      consider_known(locator, &located, module);
+    }
+  }
+  if (!located.binary)
+    located.problem = explain_absence(module);
+  return located;
+}
+
+void located_clear(struct located *located) {
+  elf_file_close(located->binary);
+  elf_file_close(located->debug);
+  g_free(located->problem);
+}

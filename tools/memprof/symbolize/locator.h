@@ -1,0 +1,29 @@
+// Finds the files that describe a profile's modules.
+//
+// Invariant: a file is used only if its build id is the module's. Where the profile has none to
+//            compare, a note says so.
+#pragma once
+
+#include "profile/profile.h"
+#include "symbolize/elf_file.h"
+
+struct search_places {
+  char **binaries; // Both lists end in NULL, or are NULL.
+  char **folders;
+};
+
+struct located {
+  struct elf_file *binary;
+  struct elf_file *debug; // A separate debug file, if the binary has no DWARF.
+  char *problem;          // Why there is no binary, or why it may be the wrong one.
+};
+
+struct locator;
+
+// Fails if a place that the user named is unusable.
+struct locator *locator_new(const struct search_places *places, const struct profile *profile,
+                            GError **error);
+void locator_free(struct locator *locator);
+
+struct located locator_find(struct locator *locator, const struct module *module);
+void located_clear(struct located *located);

@@ -1,0 +1,51 @@
+#include "symbolize/names.h"
+
+#include <glib.h>
+#include <libiberty/demangle.h>
+#include <stdbool.h>
+#include <string.h>
+
+static char *demangle(const char *symbol, int options) {
+  // What follows @ is a version, and what follows a dot names a copy that the compiler made.
+  g_autofree char *bare = g_strndup(symbol, strcspn(symbol + (*symbol != 0), "@.") + 1);
+  return cplus_demangle(bare, options | DMGL_AUTO | DMGL_ANSI) ?: g_steal_pointer(&bare);
+}
+
+char *full_name(const char *symbol) { return demangle(symbol, DMGL_PARAMS); }
+
+// The length of "operator" and its sign, which may look like a bracket.
+static size_t operator_length(const char *name, const char *at) {
+  if (!g_str_has_prefix(at, "operator") || (at > name && (g_ascii_isalnum(at[-1]) || at[-1] == '_')))
+    return 0;
+  const char *sign = at + strlen("operator");
+  if (g_str_has_prefix(sign, "()"))
+    return strlen("operator()");
+  return strlen("operator") + strspn(sign, "<>=-");
+}
+
+static size_t noise_length(const char *at) {
+  static const char *const noise[] = {"(anonymous namespace)::", "__cxx11::", "__1::"};
+  for (size_t index = 0; index < G_N_ELEMENTS(noise); index++)
+    if (g_str_has_prefix(at, noise[index]))
+      return strlen(noise[index]);
+  return g_str_has_prefix(at, "[abi:") && strchr(at, ']') ? (size_t)(strchr(at, ']') + 1 - at) : 0;
+}
+
+char *short_name(const char *symbol) {
+  g_autofree char *name = demangle(symbol, DMGL_NO_OPTS);
+  GString *result = g_string_new(NULL);
+  int depth = 0;
+  for (const char *at = name; *at;) {
+    size_t noise = noise_length(at), length = noise ?: operator_length(name, at);
+    bool is_letter = !length;
+    // In Rust, a name may begin with <Type as Trait>, which is worth keeping.
+    bool opens = is_letter && (*at == '(' || (*at == '<' && at > name));
+    if (is_letter && depth && (*at == ')' || (*at == '>' && at[-1] != '-')))
+      depth--;
+    if (!depth && !noise)
+      g_string_append_len(result, at, (gssize)MAX(length, 1));
+    depth += opens;
+    at += MAX(length, 1);
+  }
+  return g_string_free(result, FALSE);
+}

@@ -1,0 +1,51 @@
+#include "symbolize/ranges.h"
+
+struct range {
+  uint64_t start, end;
+  uint32_t value;
+  uint32_t enclosing;
+};
+
+GArray *ranges_new(void) { return g_array_new(FALSE, FALSE, sizeof(struct range)); }
+
+void ranges_add(GArray *ranges, uint64_t start, uint64_t end, uint32_t value) {
+  struct range range = {start, end, value, NO_RANGE};
+  if (start && start < end) // The linker leaves discarded functions at address 0.
+    g_array_append_val(ranges, range);
+}
+
+static int outer_first(const void *left, const void *right) {
+  const struct range *first = left, *second = right;
+  if (first->start != second->start)
+    return first->start < second->start ? -1 : 1;
+  if (first->end != second->end)
+    return first->end > second->end ? -1 : 1;
+  return (first->value > second->value) - (first->value < second->value);
+}
+
+static uint32_t climb(const GArray *ranges, uint32_t index, uint64_t address) {
+  while (index != NO_RANGE && g_array_index(ranges, struct range, index).end <= address)
+    index = g_array_index(ranges, struct range, index).enclosing;
+  return index;
+}
+
+void ranges_finish(GArray *ranges) {
+  g_array_sort(ranges, outer_first);
+  for (uint32_t index = 1; index < ranges->len; index++) {
+    struct range *range = &g_array_index(ranges, struct range, index);
+    range->enclosing = climb(ranges, index - 1, range->start);
+  }
+}
+
+uint32_t ranges_find(const GArray *ranges, uint64_t address) {
+  uint32_t low = 0, high = ranges->len;
+  while (low < high) {
+    uint32_t middle = low + (high - low) / 2;
+    if (g_array_index(ranges, struct range, middle).start <= address)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  uint32_t index = climb(ranges, low ? low - 1 : NO_RANGE, address);
+  return index == NO_RANGE ? NO_RANGE : g_array_index(ranges, struct range, index).value;
+}

@@ -1,0 +1,172 @@
+#include "symbolize/symbols.h"
+
+#include "support/progress.h"
+#include "support/text.h"
+#include "symbolize/debug_info.h"
+#include "symbolize/names.h"
+
+#include <string.h>
+
+struct resolving {
+  struct symbols *symbols;
+  const struct profile *profile;
+  struct locator *locator;
+  GHashTable *names; // From a symbol in the current module to the first call that had it.
+  size_t frames_done;
+};
+
+const char *base_name(const char *path) { return strrchr(path, '/') ? strrchr(path, '/') + 1 : path; }
+
+static const char *take_interned(char *text) {
+  const char *interned = printable_interned(text);
+  g_free(text);
+  return interned;
+}
+
+static const char *label_of(const struct module *module, const struct located *located) {
+  if (!module)
+    return g_intern_static_string("[unknown]");
+  const char *path = module->path ?: located->binary ? located->binary->path : NULL;
+  if (path && !strstr(path, "/.build-id/"))
+    return printable_interned(path);
+  return take_interned(module->is_program  ? g_strdup("[program]")
+                       : *module->build_id ? g_strdup_printf("[build id %.12s]", module->build_id)
+                                           : g_strdup_printf("[module %u]", module->number));
+}
+
+static void name_call(struct resolving *resolving, struct call *call, const char *symbol) {
+  size_t earlier = GPOINTER_TO_SIZE(g_hash_table_lookup(resolving->names, symbol));
+  if (earlier) {
+    call->name = symbols_call(resolving->symbols, earlier - 1)->name;
+    call->full_name = symbols_call(resolving->symbols, earlier - 1)->full_name;
+    return;
+  }
+  call->name = take_interned(short_name(symbol));
+  call->full_name = take_interned(full_name(symbol));
+  g_hash_table_insert(resolving->names, (char *)symbol,
+                      GSIZE_TO_POINTER(resolving->symbols->calls->len + 1));
+}
+
+// Compilers write paths such as /usr/bin/../lib/gcc/../../include.
+static const char *file_of(const struct source_call *source) {
+  if (!source->file)
+    return NULL;
+  bool can_resolve = g_path_is_absolute(source->file) || (source->folder && g_path_is_absolute(source->folder));
+  if (!can_resolve)
+    return printable_interned(source->file);
+  return take_interned(g_canonicalize_filename(source->file, g_path_is_absolute(source->file) ? "/" : source->folder));
+}
+
+static void add_calls(struct resolving *resolving, uint32_t frame, const char *label,
+                      const GArray *sources) {
+  struct symbols *symbols = resolving->symbols;
+  symbols->calls_of_frame[frame] = (struct call_range){symbols->calls->len, sources->len};
+  for (size_t index = 0; index < sources->len; index++) {
+    const struct source_call *source = &g_array_index(sources, struct source_call, index);
+    struct call call = {.file = file_of(source),
+                        .module = label,
+                        .line = MAX(source->line, 0),
+                        .function_line = source->function_line,
+                        .frame = frame,
+                        .is_inlined = index + 1 < sources->len};
+    if (source->symbol && *source->symbol)
+      name_call(resolving, &call, source->symbol);
+    else
+      call.name = take_interned(g_strdup_printf("%s+0x%lx", base_name(label),
+                                                profile_frame(resolving->profile, frame)->address));
+    g_array_append_val(symbols->calls, call);
+  }
+}
+
+static void resolve_module(struct resolving *resolving, const struct module *module,
+                           const GArray *frames, GString *without_lines) {
+  struct located located = module ? locator_find(resolving->locator, module) : (struct located){0};
+  struct debug_info *info = located.binary ? debug_info_open(&located) : NULL;
+  const char *label = label_of(module, &located);
+  g_autoptr(GArray) sources = g_array_new(FALSE, TRUE, sizeof(struct source_call));
+  g_array_set_size(sources, 1);
+  for (size_t index = 0; index < frames->len; index++) {
+    uint32_t frame = g_array_index(frames, uint32_t, index);
+    uint64_t address = profile_frame(resolving->profile, frame)->address;
+    if (info && module->has_file_offsets)
+      address = elf_file_address_of_offset(located.binary, address);
+    if (info)
+      debug_info_lookup(info, address, sources);
+    add_calls(resolving, frame, label, sources);
+    progress_show("naming frames", resolving->frames_done++, resolving->profile->frames->len);
+  }
+
+  if (located.problem)
+    g_ptr_array_add(resolving->symbols->notes, printable(located.problem));
+  if (located.problem && !info && !resolving->symbols->missing_file)
+    resolving->symbols->missing_file = printable_interned(located.problem);
+  if (info && !located.debug && !elf_file_has_dwarf(located.binary) &&
+      (module->is_program || !(g_str_has_prefix(label, "/usr/lib") || g_str_has_prefix(label, "/lib"))))
+    g_string_append_printf(without_lines, "%s%s", without_lines->len ? ", " : "", base_name(label));
+  g_hash_table_remove_all(resolving->names);
+  if (info)
+    debug_info_close(info);
+  located_clear(&located);
+}
+
+bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
+                     const struct search_places *places, GError **error) {
+  *symbols = (struct symbols){g_array_new(FALSE, FALSE, sizeof(struct call)),
+                              g_new(struct call_range, profile->frames->len + 1),
+                              g_ptr_array_new_with_free_func(g_free), NULL};
+  g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
+  struct resolving resolving = {symbols, profile, locator_new(places, profile, error), names, 0};
+  if (!resolving.locator)
+    return false;
+
+  // One module at a time, so that only one module's DWARF is in memory. The last is "none".
+  size_t count = profile->modules->len;
+  g_autoptr(GPtrArray) by_module = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+  for (size_t number = 0; number <= count; number++)
+    g_ptr_array_add(by_module, g_array_new(FALSE, FALSE, sizeof(uint32_t)));
+  for (uint32_t frame = 0; frame < profile->frames->len; frame++) {
+    const struct module *module = profile_frame(profile, frame)->module;
+    g_array_append_val(by_module->pdata[module ? module->number : count], frame);
+  }
+  g_autoptr(GString) without_lines = g_string_new(NULL);
+  for (size_t number = 0; number <= count; number++)
+    if (((GArray *)by_module->pdata[number])->len)
+      resolve_module(&resolving, number < count ? profile->modules->pdata[number] : NULL,
+                     by_module->pdata[number], without_lines);
+  if (without_lines->len)
+    g_ptr_array_add(symbols->notes,
+                    g_strdup_printf("No debug information for %s. For names and lines, build with -g, "
+                                    "install the -dbgsym package, or give debug files with --search.",
+                                    without_lines->str));
+  progress_clear();
+  locator_free(resolving.locator);
+  return true;
+}
+
+void symbols_clear(struct symbols *symbols) {
+  g_clear_pointer(&symbols->calls, g_array_unref);
+  g_clear_pointer(&symbols->calls_of_frame, g_free);
+  g_clear_pointer(&symbols->notes, g_ptr_array_unref);
+}
+
+static bool could_describe(const struct elf_file *file, const struct profile *profile) {
+  for (size_t number = 0; number < profile->modules->len; number++) {
+    const struct module *module = profile->modules->pdata[number];
+    if (module->has_file_offsets || g_str_equal(module->build_id, file->build_id))
+      return true;
+  }
+  return false;
+}
+
+void note_unused_binaries(GPtrArray *notes, const struct search_places *places,
+                          const struct profile *const *profiles, size_t count) {
+  for (char **path = places->binaries; path && *path; path++) {
+    g_autoptr(elf_file) file = elf_file_open(*path);
+    bool used = !file;
+    for (size_t index = 0; index < count && !used; index++)
+      used = could_describe(file, profiles[index]);
+    if (!used)
+      g_ptr_array_add(notes, g_strdup_printf("%s is not used: its build id %.12s is not in the profile.",
+                                             printable_interned(*path), file->build_id));
+  }
+}

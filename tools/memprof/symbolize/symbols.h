@@ -1,0 +1,42 @@
+// Names for all the frames of a profile.
+//
+// Invariant: every string is printable and interned (see support/text.h), so equal texts are equal
+//            pointers. A frame has at least one call: more where functions were inlined.
+#pragma once
+
+#include "symbolize/locator.h"
+
+struct call {
+  const char *name;      // The short function name, or else module+offset.
+  const char *full_name; // NULL if the function is unknown.
+  const char *file;      // May be NULL.
+  const char *module;    // The path, or a description.
+  int line;
+  int function_line; // Where the function begins; 0 if unknown.
+  uint32_t frame;
+  bool is_inlined;
+};
+
+struct symbols {
+  GArray *calls;
+  struct call_range {
+    uint32_t first, count;
+  } *calls_of_frame;
+  GPtrArray *notes; // Sentences on what is missing and how to get it.
+  const char *missing_file; // The first note on a file that was not found, or NULL.
+};
+
+// Fails only if one of `places` is unusable.
+bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
+                     const struct search_places *places, GError **error);
+void symbols_clear(struct symbols *symbols);
+
+static inline const struct call *symbols_call(const struct symbols *symbols, size_t number) {
+  return &g_array_index(symbols->calls, struct call, number);
+}
+
+// Says which of the binaries that the user gave are in none of the profiles.
+void note_unused_binaries(GPtrArray *notes, const struct search_places *places,
+                          const struct profile *const *profiles, size_t count);
+
+const char *base_name(const char *path);

@@ -1,0 +1,100 @@
+#include "views/diff.h"
+
+#include "views/json_parts.h"
+
+bool metric_is_in_both(const struct analysis *const analyses[SIDES], enum metric metric) {
+  return metric_is_in(analyses[BEFORE]->profile, metric, NULL) &&
+         metric_is_in(analyses[AFTER]->profile, metric, NULL);
+}
+
+GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]) {
+  GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
+  for (enum side side = 0; side < SIDES; side++) {
+    for (size_t index = 0; index < analyses[side]->notes->len; index++) {
+      const char *note = analyses[side]->notes->pdata[index];
+      if (!g_ptr_array_find_with_equal_func(analyses[!side]->notes, note, g_str_equal, NULL))
+        g_ptr_array_add(notes, g_strconcat(side == BEFORE ? "(old) " : "(new) ", note, NULL));
+      else if (side == AFTER)
+        g_ptr_array_add(notes, g_strdup(note));
+    }
+  }
+  return notes;
+}
+
+static void print_changes(const struct page *page, const struct analysis *const analyses[SIDES],
+                          const GArray *pairs, enum metric metric, struct report_request request) {
+  bool brief = request.metric == METRIC_COUNT;
+  for (int growth = 1; growth >= 0; growth--) {
+    g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, growth, request.top);
+    g_autofree char *heading =
+        g_strdup_printf("%s: %s", metric_title(analyses[AFTER]->profile, metric), growth ? "grew" : "shrank");
+    if (ranking->len)
+      print_heading(page, heading);
+    for (size_t index = 0; index < ranking->len; index++) {
+      const struct site_pair *pair = ranking->pdata[index];
+      uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
+      enum side side = pair_side(pair);
+      g_autofree char *remark = g_strdup_printf("(%s to %s)", amount_in_words(metric, before).text,
+                                                amount_in_words(metric, after).text);
+      print_site_line(page, change_in_words(metric, before, after).text,
+                      analysis_call(analyses[side], pair->sites[side]->call),
+                      !pair->sites[BEFORE] ? "(new)" : !pair->sites[AFTER] ? "(gone)" : remark);
+      print_callers(page, analyses[side], pair->sites[side], metric, brief);
+    }
+  }
+}
+
+static bool is_requested(const struct analysis *const analyses[SIDES], struct report_request request,
+                         enum metric metric) {
+  return (request.metric == metric || request.metric == METRIC_COUNT) && metric_is_in_both(analyses, metric);
+}
+
+void print_diff(const struct page *page, const struct analysis *const analyses[SIDES],
+                struct report_request request) {
+  fprintf(page->stream, "%s%-28s %14s %14s %14s%s\n", page->bold, "", "old", "new", "change", page->plain);
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+    uint64_t before = analyses[BEFORE]->totals.values[metric], after = analyses[AFTER]->totals.values[metric];
+    if (metric_is_in_both(analyses, metric))
+      fprintf(page->stream, "%-28s %14s %14s %14s\n", metric_title(analyses[AFTER]->profile, metric),
+              amount_in_words(metric, before).text, amount_in_words(metric, after).text,
+              before == after ? "" : change_in_words(metric, before, after).text);
+  }
+  g_autoptr(GArray) pairs = pair_sites(analyses);
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    if (is_requested(analyses, request, metric) && (metric <= METRIC_BYTES || metric == request.metric))
+      print_changes(page, analyses, pairs, metric, request);
+  g_autoptr(GPtrArray) notes = notes_of_both(analyses);
+  print_notes(page, notes);
+}
+
+static json_t *json_changes(const struct analysis *const analyses[SIDES], const GArray *pairs,
+                            enum metric metric, bool growth, size_t top) {
+  g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, growth, top);
+  json_t *array = json_array();
+  for (size_t index = 0; index < ranking->len; index++) {
+    const struct site_pair *pair = ranking->pdata[index];
+    const struct analysis *named = analyses[pair_side(pair)];
+    const struct site *site = pair->sites[pair_side(pair)];
+    json_t *object = json_call(named, site->call);
+    json_object_set_new(object, "old", json_amount(pair_value(pair, BEFORE, metric)));
+    json_object_set_new(object, "new", json_amount(pair_value(pair, AFTER, metric)));
+    json_object_set_new(object, "stack", json_stack(named, heaviest_stack(named, site, metric)));
+    json_array_append_new(array, object);
+  }
+  return array;
+}
+
+void print_diff_json(FILE *stream, const struct analysis *const analyses[SIDES],
+                     struct report_request request) {
+  g_autoptr(GArray) pairs = pair_sites(analyses);
+  g_autoptr(GPtrArray) notes = notes_of_both(analyses);
+  json_t *changes[] = {json_object(), json_object()};
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    for (int growth = 0; growth <= 1 && is_requested(analyses, request, metric); growth++)
+      json_object_set_new(changes[growth], metrics[metric].name,
+                          json_changes(analyses, pairs, metric, growth, request.top));
+  json_print(stream, json_pack("{si so so so so so}", "version", JSON_FORM_VERSION, "old",
+                               json_metrics(analyses[BEFORE]->profile, analyses[BEFORE]->totals.values), "new",
+                               json_metrics(analyses[AFTER]->profile, analyses[AFTER]->totals.values), "grew",
+                               changes[1], "shrank", changes[0], "notes", json_texts(notes)));
+}

@@ -1,0 +1,15 @@
+// What grew and shrank between two profiles, as text and as JSON.
+#pragma once
+
+#include "views/pairing.h"
+#include "views/report.h"
+
+void print_diff(const struct page *page, const struct analysis *const analyses[SIDES],
+                struct report_request request);
+void print_diff_json(FILE *stream, const struct analysis *const analyses[SIDES],
+                     struct report_request request);
+
+// The notes of both. Those that hold for one side only say which.
+GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]);
+
+bool metric_is_in_both(const struct analysis *const analyses[SIDES], enum metric metric);

@@ -1,0 +1,21 @@
+// The objects that the JSON forms share. docs/commands.md describes them; fields are only added.
+#pragma once
+
+#include "views/analysis.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+enum { JSON_FORM_VERSION = 1 };
+
+json_t *json_amount(uint64_t amount);
+json_t *json_texts(const GPtrArray *texts);
+
+// Each metric by name, or null where the profile lacks it.
+json_t *json_metrics(const struct profile *profile, const uint64_t *values);
+
+json_t *json_call(const struct analysis *analysis, uint32_t call);
+json_t *json_stack(const struct analysis *analysis, uint32_t stack);
+
+// Prints the document and releases it.
+void json_print(FILE *stream, json_t *document);

@@ -1,0 +1,41 @@
+// The figures that sites are ranked by.
+#pragma once
+
+#include "profile/profile.h"
+#include "support/units.h"
+
+// METRIC(constant, name, in bytes, what the profile must have, title)
+#define METRICS(METRIC)                                                                            \
+  METRIC(PEAK, peak, true, NEEDS_EXTENSION, "Held at the peak")                                    \
+  METRIC(LEAKED, leaked, true, NEEDS_EXTENSION, "Never freed")                                     \
+  METRIC(ALLOCATIONS, allocations, false, NEEDS_NOTHING, "Allocations")                            \
+  METRIC(BYTES, bytes, true, NEEDS_NOTHING, "Bytes allocated")                                     \
+  METRIC(TEMPORARY, temporary, false, NEEDS_EXTENSION, "Temporary allocations")                    \
+  METRIC(ACCESSES, accesses, false, NEEDS_ACCESSES, "Accesses")                                    \
+  METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule")
+
+#define METRIC_CONSTANT(constant, ...) METRIC_##constant,
+enum metric { METRICS(METRIC_CONSTANT) METRIC_COUNT };
+
+struct metric_info {
+  const char *name;
+  const char *title;
+  bool is_bytes;
+  enum { NEEDS_NOTHING, NEEDS_EXTENSION, NEEDS_ACCESSES, NEEDS_DENSITIES } needs;
+};
+extern const struct metric_info metrics[METRIC_COUNT];
+
+// The name may be in any letter case.
+bool metric_named(const char *name, enum metric *metric, GError **error);
+
+// If not, and `error` is given, it says why and what to do.
+bool metric_is_in(const struct profile *profile, enum metric metric, GError **error);
+
+// The peak if the profile has it, and otherwise bytes.
+enum metric usual_metric(const struct profile *profile);
+
+// In a snapshot of a running process, what is live has not leaked yet.
+const char *metric_title(const struct profile *profile, enum metric metric);
+
+struct words amount_in_words(enum metric metric, uint64_t amount);
+struct words change_in_words(enum metric metric, uint64_t before, uint64_t after);

@@ -1,0 +1,27 @@
+// Text for a person to read, in colour only on a terminal and without NO_COLOR.
+#pragma once
+
+#include "views/analysis.h"
+
+#include <stdio.h>
+
+struct page {
+  FILE *stream;
+  const char *bold, *dim, *alarm, *plain; // Escape sequences, or empty.
+};
+
+struct page page_on(FILE *stream);
+
+void print_heading(const struct page *page, const char *heading);
+void print_notes(const struct page *page, const GPtrArray *notes);
+
+// "function at file:line", with no line break.
+void print_call(const struct page *page, const struct call *call);
+
+// One line with `figure` and the site's name, and `remark` after it.
+void print_site_line(const struct page *page, const char *figure, const struct call *call,
+                     const char *remark);
+
+// The site's callers on its heaviest stack. With `brief`, only the first few of the user's own.
+void print_callers(const struct page *page, const struct analysis *analysis, const struct site *site,
+                   enum metric metric, bool brief);

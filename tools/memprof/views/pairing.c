@@ -1,0 +1,83 @@
+#include "views/pairing.h"
+
+#include <string.h>
+
+struct member {
+  const struct site *site;
+  const struct call *call;
+  const char *build_id;
+  enum side side;
+};
+
+static int compare_functions(const struct member *first, const struct member *second) {
+  return strcmp(first->call->name, second->call->name)
+             ?: strcmp(base_name(first->call->file ?: ""), base_name(second->call->file ?: ""));
+}
+
+static int compare_members(const void *left, const void *right) {
+  const struct member *first = left, *second = right;
+  return compare_functions(first, second) ?: (int)first->side - (int)second->side
+                                              ?: first->call->line - second->call->line;
+}
+
+// Both lists are in the order of their lines.
+static void pair_function(GArray *pairs, const struct member *before, const struct member *after,
+                          const struct member *end) {
+  const struct member *const before_end = after;
+  bool is_same_build = before < before_end && after < end && g_str_equal(before->build_id, after->build_id);
+  bool in_order = !is_same_build && before_end - before == end - after;
+  while (before < before_end || after < end) {
+    int order = before == before_end ? 1 : after == end ? -1 : 0;
+    if (!order && !in_order)
+      order = (before->call->line - before->call->function_line) - (after->call->line - after->call->function_line);
+    struct site_pair pair = {{order <= 0 ? before++->site : NULL, order >= 0 ? after++->site : NULL}};
+    g_array_append_val(pairs, pair);
+  }
+}
+
+GArray *pair_sites(const struct analysis *const analyses[SIDES]) {
+  g_autoptr(GArray) members = g_array_sized_new(FALSE, FALSE, sizeof(struct member), 1);
+  for (enum side side = 0; side < SIDES; side++) {
+    for (size_t number = 0; number < analyses[side]->sites->len; number++) {
+      const struct site *site = analysis_site(analyses[side], number);
+      const struct call *call = analysis_call(analyses[side], site->call);
+      const struct module *module = profile_frame(analyses[side]->profile, call->frame)->module;
+      struct member member = {site, call, module ? module->build_id : "", side};
+      g_array_append_val(members, member);
+    }
+  }
+  g_array_sort(members, compare_members);
+
+  GArray *pairs = g_array_new(FALSE, FALSE, sizeof(struct site_pair));
+  const struct member *first = (const struct member *)members->data, *last = first + members->len;
+  for (const struct member *end = first, *after; first < last; first = end) {
+    for (after = first; end < last && !compare_functions(first, end); end++)
+      after += end->side == BEFORE;
+    pair_function(pairs, first, after, end);
+  }
+  return pairs;
+}
+
+static uint64_t size_of_change(const struct site_pair *pair, enum metric metric) {
+  uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
+  return MAX(before, after) - MIN(before, after);
+}
+
+static int larger_change_first(const void *left, const void *right, void *metric) {
+  uint64_t first = size_of_change(*(const struct site_pair *const *)left, *(enum metric *)metric);
+  uint64_t second = size_of_change(*(const struct site_pair *const *)right, *(enum metric *)metric);
+  return (first < second) - (first > second);
+}
+
+GPtrArray *rank_changes(const GArray *pairs, enum metric metric, bool growth, size_t limit) {
+  GPtrArray *ranking = g_ptr_array_new();
+  for (size_t index = 0; index < pairs->len; index++) {
+    struct site_pair *pair = &g_array_index(pairs, struct site_pair, index);
+    if (pair_value(pair, growth ? AFTER : BEFORE, metric) > pair_value(pair, growth ? BEFORE : AFTER, metric))
+      g_ptr_array_add(ranking, pair);
+  }
+  g_ptr_array_sort_with_data(ranking, larger_change_first, &metric);
+  if (limit && ranking->len > limit)
+    g_ptr_array_set_size(ranking, (int)limit);
+  return ranking;
+}

@@ -1,0 +1,86 @@
+#include "views/findings.h"
+#include "views/notes.h"
+#include "views/report.h"
+
+static char *remark_on(const struct analysis *analysis, const struct site *site, enum metric metric) {
+  struct totals totals = site_totals(analysis, site);
+  const struct mp_mib *mib = &totals.sum.mib;
+  uint64_t blocks = metric == METRIC_PEAK     ? totals.sum.figures.peak_blocks
+                    : metric == METRIC_LEAKED ? totals.leaked_blocks
+                                              : mib->alloc_count;
+  if (metric != METRIC_ALLOCATIONS && metric != METRIC_TEMPORARY)
+    return g_strdup_printf("(%s block%s)", count_in_words(blocks).text, blocks == 1 ? "" : "s");
+  if (mib->min_size == mib->max_size)
+    return g_strdup_printf("(%s each)", bytes_in_words(mib->min_size).text);
+  return g_strdup_printf("(%s to %s each)", bytes_in_words(mib->min_size).text, bytes_in_words(mib->max_size).text);
+}
+
+static void print_ranking(const struct page *page, const struct analysis *analysis, enum metric metric,
+                          size_t top, bool brief) {
+  g_autoptr(GPtrArray) ranking = rank_sites(analysis, metric, 0);
+  uint64_t total = analysis->totals.values[metric], rest = total;
+  if (brief && !total)
+    return;
+  print_heading(page, metric_title(analysis->profile, metric));
+  if (!total)
+    fputs("  None.\n", page->stream);
+  size_t shown = top ? MIN(top, ranking->len) : ranking->len;
+  for (size_t index = 0; index < shown; index++) {
+    const struct site *site = ranking->pdata[index];
+    g_autofree char *remark = remark_on(analysis, site, metric);
+    g_autofree char *figure = g_strdup_printf(
+        "%s%s %6s", analysis->profile->run.sample_interval ? "~" : "",
+        amount_in_words(metric, site->values[metric]).text, share_in_words(site->values[metric], total).text);
+    print_site_line(page, figure, analysis_call(analysis, site->call), remark);
+    print_callers(page, analysis, site, metric, brief);
+    rest -= MIN(rest, site->values[metric]);
+  }
+  if (shown < ranking->len && !brief)
+    fprintf(page->stream, "%11s %6s  in %s more; see --top\n", amount_in_words(metric, rest).text,
+            share_in_words(rest, total).text, count_in_words(ranking->len - shown).text);
+}
+
+static void print_findings(const struct page *page, const struct analysis *analysis, const char *heading,
+                           GArray *findings) {
+  if (findings->len)
+    print_heading(page, heading);
+  for (size_t index = 0; index < findings->len; index++) {
+    const struct finding *finding = &g_array_index(findings, struct finding, index);
+    fputs("  ", page->stream);
+    print_call(page, analysis_call(analysis, finding->site->call));
+    fprintf(page->stream, "\n    %s\n", finding->text);
+  }
+  g_array_unref(findings);
+}
+
+static void explain_cold_rule(const struct page *page, const struct analysis *analysis) {
+  const struct cold_rule rule = analysis->options->cold_rule;
+  fprintf(page->stream,
+          "\nA stack is cold if its blocks live at least %g s on average (--cold-lifetime) and get fewer\n"
+          "than %g accesses per byte and second (--cold-density). This run took %s.\n"
+          "The compiler's flags for the two are -mllvm -memprof-ave-lifetime-cold-threshold=SECONDS\n"
+          "and -mllvm -memprof-lifetime-access-density-cold-threshold=DENSITY.\n",
+          rule.lifetime, rule.density, time_in_words((double)analysis->duration).text);
+}
+
+void print_report(const struct page *page, const struct analysis *analysis, struct report_request request) {
+  g_autoptr(GPtrArray) summary = summarize(analysis);
+  for (size_t index = 0; index < summary->len; index += 2)
+    fprintf(page->stream, "%s%-13s%s %s\n", page->bold, (const char *)summary->pdata[index], page->plain,
+            (const char *)summary->pdata[index + 1]);
+
+  if (request.metric == METRIC_COUNT) {
+    const enum metric questions[] = {usual_metric(analysis->profile), METRIC_LEAKED, METRIC_ALLOCATIONS,
+                                     METRIC_TEMPORARY, METRIC_COLD};
+    for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
+      print_ranking(page, analysis, questions[index], request.top, true);
+    print_findings(page, analysis, "Findings", find_findings(analysis, request.top));
+  } else {
+    print_ranking(page, analysis, request.metric, request.top, false);
+  }
+  if (request.metric == METRIC_COLD) {
+    print_findings(page, analysis, "Near misses", find_near_misses(analysis, request.top));
+    explain_cold_rule(page, analysis);
+  }
+  print_notes(page, analysis->notes);
+}
