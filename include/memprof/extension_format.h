@@ -26,7 +26,8 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_PATHS = 3,    // A path for each segment entry, each ending in a zero byte.
   MEMPROF_CHUNK_CONTEXTS = 4, // Table of memprof_context.
   MEMPROF_CHUNK_TIMELINE = 5, // Table of memprof_moment, oldest first.
-  MEMPROF_CHUNK_SEGMENTS = 6, // Table of memprof_raw_segment, where the raw version has no build ids.
+  MEMPROF_CHUNK_SEGMENTS =
+      6, // Table of memprof_raw_segment, where the raw version has no build ids.
 };
 
 enum {

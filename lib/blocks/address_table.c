@@ -3,7 +3,8 @@
 #include "common/mapping.h"
 #include "common/pool.h"
 
-_Static_assert(sizeof(struct mp_table_cache) <= sizeof(struct mp_store_cache), "the cache must fit");
+_Static_assert(sizeof(struct mp_table_cache) <= sizeof(struct mp_store_cache),
+               "the cache must fit");
 
 enum { CHUNK_RECORDS = 1 << MP_RECORD_CHUNK_BITS };
 #define BRANCH_SIZE (sizeof(uint32_t *) * 2 << (MP_BRANCH_BITS - MP_LEAF_BITS))
@@ -112,7 +113,9 @@ void mp_store_after_fork(void) { mp_wide_table_after_fork(); }
 bool mp_store_prepare(void) { return true; }
 bool mp_store_start(const struct mp_store_settings *settings) { return (void)settings, true; }
 bool mp_store_cache_resume(struct mp_store_cache *cache) { return (void)cache, true; }
-void mp_store_cache_park(struct mp_store_cache *cache, bool for_long) { (void)cache, (void)for_long; }
+void mp_store_cache_park(struct mp_store_cache *cache, bool for_long) {
+  (void)cache, (void)for_long;
+}
 void mp_store_cache_tidy(struct mp_store_cache *cache) { (void)cache; }
 void mp_store_usage(struct mp_store_usage *usage) { *usage = (struct mp_store_usage){0}; }
 

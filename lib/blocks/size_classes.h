@@ -32,5 +32,6 @@ static inline size_t mp_size_of_class(size_t size_class, unsigned step_bits) {
     return (size_class + 1) << step_bits;
   size_t doublings = (size_class - MP_STEPPED_CLASSES) >> MP_DOUBLING_BITS;
   size_t eighths = size_class & ((1 << MP_DOUBLING_BITS) - 1);
-  return ((1 << MP_DOUBLING_BITS) + eighths + 1) << (MP_STEPPED_BITS + doublings - MP_DOUBLING_BITS);
+  return ((1 << MP_DOUBLING_BITS) + eighths + 1)
+         << (MP_STEPPED_BITS + doublings - MP_DOUBLING_BITS);
 }

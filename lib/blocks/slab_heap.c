@@ -138,8 +138,8 @@ struct mp_heap_block mp_heap_block_around(uintptr_t address, struct mp_live_bloc
   size_t offset = address - span->start;
   if (span->state < MP_SPAN_SLAB || offset >= span->units * MP_UNIT_SIZE)
     return none;
-  struct mp_heap_block block =
-      mp_heap_block_at(span->state == MP_SPAN_SLAB ? address - offset % span->block_size : span->start);
+  struct mp_heap_block block = mp_heap_block_at(
+      span->state == MP_SPAN_SLAB ? address - offset % span->block_size : span->start);
   return block.address && mp_heap_read(block, live) && address - block.address < live->size ? block
                                                                                             : none;
 }
@@ -189,7 +189,8 @@ void mp_heap_release_elsewhere(struct mp_heap_cache *cache, struct mp_span *span
   }
   struct mp_heap_outbox alone = {NULL, NULL, NULL, OUTBOX_WEIGHT}, *outbox = &alone;
   if (cache)
-    outbox = &cache->outboxes[((uintptr_t)span->owner * MP_HASH_MULTIPLIER >> 48) % MP_HEAP_OUTBOXES];
+    outbox =
+        &cache->outboxes[((uintptr_t)span->owner * MP_HASH_MULTIPLIER >> 48) % MP_HEAP_OUTBOXES];
   if (outbox->owner != span->owner) {
     send(outbox);
     outbox->owner = span->owner;

@@ -104,7 +104,8 @@ MP_INLINE void mp_heap_release_own(struct mp_heap_cache *cache, struct mp_span *
                                    struct mp_record *record) {
   record->next_free = slab->free_records;
   slab->free_records = record;
-  if (MP_UNLIKELY((!--slab->used && cache->bins[slab->size_class].current != slab) || slab->is_full))
+  if (MP_UNLIKELY((!--slab->used && cache->bins[slab->size_class].current != slab) ||
+                  slab->is_full))
     mp_heap_refile(cache, slab);
 }
 

@@ -184,7 +184,8 @@ static bool over_allowance(void) {
 }
 
 static bool is_grantable(size_t units) {
-  return units < DOUBTFUL_UNITS || (units < UNIT_COUNT && mp_map_would_succeed(units * MP_UNIT_SIZE));
+  return units < DOUBTFUL_UNITS ||
+         (units < UNIT_COUNT && mp_map_would_succeed(units * MP_UNIT_SIZE));
 }
 
 struct mp_span *mp_span_take(size_t units, size_t alignment) {
@@ -259,14 +260,16 @@ size_t mp_spans_end(void) { return MP_LOAD(end_of_used); }
 struct mp_span_usage mp_spans_usage(void) {
   size_t dirty = MP_LOAD(guarded.dirty.units), clean = MP_LOAD(guarded.clean.units);
   size_t used = mp_spans_end() - mp_min(dirty + clean, mp_spans_end());
-  return (struct mp_span_usage){used * MP_UNIT_SIZE, dirty * MP_UNIT_SIZE, clean * MP_UNIT_SIZE, MP_LOAD(commits), MP_LOAD(guarded.discards)};
+  return (struct mp_span_usage){used * MP_UNIT_SIZE, dirty * MP_UNIT_SIZE, clean * MP_UNIT_SIZE,
+                                MP_LOAD(commits), MP_LOAD(guarded.discards)};
 }
 
 bool mp_spans_start(unsigned step_bits) {
   mp_heap_layout.step_bits = step_bits;
   mp_heap_layout.records_per_unit = MP_UNIT_SIZE >> step_bits;
   mp_heap_layout.records = mp_map(records_size(UNIT_COUNT), "memprof records", MP_MAP_SPARSE);
-  mp_heap_layout.spans = mp_map(UNIT_COUNT * sizeof(struct mp_span), "memprof spans", MP_MAP_SPARSE);
+  mp_heap_layout.spans =
+      mp_map(UNIT_COUNT * sizeof(struct mp_span), "memprof spans", MP_MAP_SPARSE);
   void *blocks = mp_map(MP_HEAP_CAPACITY + MP_UNIT_SIZE, "memprof heap",
                         MP_MAP_INACCESSIBLE | MP_MAP_NO_CORE_DUMP);
   if (!blocks || !mp_heap_layout.records || !mp_heap_layout.spans)

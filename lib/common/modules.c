@@ -132,7 +132,8 @@ const struct mp_module *mp_module_at(uintptr_t address, struct mp_arena *arena) 
       return known;
     }
     if (overlap(known->extent, found.extent))
-      found.tag = mp_min(mp_max(found.tag, known->tag + tag_step), MEMPROF_MODULE_TAG_MAX * tag_step);
+      found.tag =
+          mp_min(mp_max(found.tag, known->tag + tag_step), MEMPROF_MODULE_TAG_MAX * tag_step);
     link = &known->next;
   }
 }

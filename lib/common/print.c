@@ -84,8 +84,10 @@ bool mp_append(char *text, size_t capacity, const char *format, ...) {
   size_t length = mp_text_length(text);
   struct text_room room = {text + length, capacity - length - 1};
   char buffer[64];
-  struct mp_sink sink = {
-      .deliver = deliver_to_text, .destination = &room, .buffer = buffer, .capacity = sizeof buffer};
+  struct mp_sink sink = {.deliver = deliver_to_text,
+                         .destination = &room,
+                         .buffer = buffer,
+                         .capacity = sizeof buffer};
   va_list arguments;
   va_start(arguments, format);
   mp_print_list(&sink, format, arguments);

@@ -31,10 +31,13 @@ static size_t moment_size(const struct mp_profile_source *source) {
   return offsetof(struct memprof_moment, largest) + used * sizeof(struct memprof_share);
 }
 
-uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count, unsigned version) {
-  uint64_t segments = chunk_size(table_size(sizeof(struct memprof_raw_segment), source->segment_count));
-  return (version < MEMPROF_RAW_VERSION_BUILD_IDS ? segments : 0) + 2 * sizeof(uint64_t) + chunk_size(table_size(sizeof(struct memprof_run), 1)) +
-         chunk_size(source->command_size) + chunk_size(paths_size(source)) +
+uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count,
+                           unsigned version) {
+  uint64_t segments =
+      chunk_size(table_size(sizeof(struct memprof_raw_segment), source->segment_count));
+  return (version < MEMPROF_RAW_VERSION_BUILD_IDS ? segments : 0) + 2 * sizeof(uint64_t) +
+         chunk_size(table_size(sizeof(struct memprof_run), 1)) + chunk_size(source->command_size) +
+         chunk_size(paths_size(source)) +
          chunk_size(table_size(sizeof(struct memprof_context), stack_count)) +
          chunk_size(table_size(moment_size(source), source->moment_count));
 }

@@ -6,9 +6,10 @@
 
 #include "format/raw_writer.h"
 
-uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count, unsigned version);
+uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count,
+                           unsigned version);
 void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *source,
-uint64_t stack_count, unsigned version);
+                        uint64_t stack_count, unsigned version);
 
 static inline uint64_t mp_raw_padded(uint64_t size) {
   return (size + MEMPROF_RAW_ALIGNMENT - 1) / MEMPROF_RAW_ALIGNMENT * MEMPROF_RAW_ALIGNMENT;

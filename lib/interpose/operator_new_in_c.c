@@ -25,7 +25,8 @@ MP_UNRECORDED MP_NOINLINE static void *leave_to_library(const char *symbol, size
                                                         size_t second, size_t third) {
   any_new *library = (any_new *)mp_next_symbol(symbol);
   if (!library) {
-    mp_error("operator new failed for %zu bytes, and no shared C++ library is there to throw", size);
+    mp_error("operator new failed for %zu bytes, and no shared C++ library is there to throw",
+             size);
     abort();
   }
   return library(size, second, third);
@@ -76,18 +77,18 @@ OPERATOR(void, aligned_array_delete, "_ZdaPv" ALIGNED, void *block, size_t align
     void *block = __memprof_new_aligned(size, alignment, MP_CALLER());                             \
     return block ? block : leave_to_library(NEW ALIGNED NOTHROW, size, alignment, tag);            \
   }                                                                                                \
-  OPERATOR(void, sized_##kind##delete, DELETE "m", void *block) { plain_##kind##delete (block); }  \
+  OPERATOR(void, sized_##kind##delete, DELETE "m", void *block) { plain_##kind##delete(block); }   \
   OPERATOR(void, nothrow_##kind##delete, DELETE NOTHROW, void *block) {                            \
-    plain_##kind##delete (block);                                                                  \
+    plain_##kind##delete(block);                                                                   \
   }                                                                                                \
   OPERATOR(void, sized_aligned_##kind##delete, DELETE "m" ALIGNED, void *block, size_t size,       \
            size_t alignment) {                                                                     \
     (void)size;                                                                                    \
-    aligned_##kind##delete (block, alignment);                                                     \
+    aligned_##kind##delete(block, alignment);                                                      \
   }                                                                                                \
   OPERATOR(void, nothrow_aligned_##kind##delete, DELETE ALIGNED NOTHROW, void *block,              \
            size_t alignment) {                                                                     \
-    aligned_##kind##delete (block, alignment);                                                     \
+    aligned_##kind##delete(block, alignment);                                                      \
   }
 
 DEFINE_DERIVED_FORMS(, "_Znwm", "_ZdlPv")

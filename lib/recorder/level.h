@@ -4,7 +4,8 @@
 // release, so that is where a thread compares "published plus my balance" with the peak.
 //
 // Invariant: with one thread the peak is exact. With more, the moment chosen as the peak is within
-//            64 KiB for each thread of the true one. `peak` only rises, so it also names the moment.
+//            64 KiB for each thread of the true one. `peak` only rises, so it also names the
+//            moment.
 // Ordering:  none between these words; a site that sees a new peak late errs by one operation.
 #pragma once
 

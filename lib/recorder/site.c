@@ -16,8 +16,8 @@ void mp_site_table_clear(struct mp_site_table *table) {
 }
 
 #define FOR_EACH_PROBE(entry, table, key)                                                          \
-  for (size_t index = (key) >> 32;                                                                 \
-       ((entry) = &(table)->entries[index & (table)->mask])->site; index++)
+  for (size_t index = (key) >> 32; ((entry) = &(table)->entries[index & (table)->mask])->site;     \
+       index++)
 
 struct mp_site *mp_site_of_trace(const struct mp_site_table *table, const struct mp_trace *trace) {
   const struct mp_site_entry *entry;
@@ -41,8 +41,7 @@ struct mp_site *mp_site_of_stack(const struct mp_site_table *table, const struct
 
 static void insert(struct mp_site_table *table, struct mp_site_entry added) {
   struct mp_site_entry *entry;
-  FOR_EACH_PROBE(entry, table, added.hash) {}
-  *entry = added;
+  FOR_EACH_PROBE(entry, table, added.hash){} *entry = added;
 }
 
 static bool make_room(struct mp_site_table *table) {

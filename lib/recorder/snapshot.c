@@ -36,7 +36,8 @@ static void add_live_block(void *context, const struct mp_live_block *block) {
     return;
   struct mp_snapshot_stack *entry = &snapshot->stacks[block->site->stack->id - 1];
   if (!entry->live) {
-    entry->live = mp_arena_take(&snapshot->arena, sizeof *entry->live, _Alignof(struct live_totals));
+    entry->live =
+        mp_arena_take(&snapshot->arena, sizeof *entry->live, _Alignof(struct live_totals));
     if (!entry->live) {
       snapshot->run.unrecorded_blocks += block->weight;
       snapshot->run.unrecorded_bytes += block->size * block->weight;
@@ -147,7 +148,8 @@ static void describe_run(struct mp_snapshot *snapshot) {
 bool mp_snapshot_take(struct mp_snapshot *snapshot) {
   const struct mp_stack *newest = MP_ACQUIRE(mp_depot.newest);
   size_t stack_count = newest ? newest->id : 0, segment_count = mp_modules_list_segments(NULL, 0);
-  *snapshot = (struct mp_snapshot){.is_empty = true, .now = mp_clock_read(), .cpu = mp_current_cpu()};
+  *snapshot =
+      (struct mp_snapshot){.is_empty = true, .now = mp_clock_read(), .cpu = mp_current_cpu()};
   struct mp_arena *arena = &snapshot->arena;
   mp_fill(reserve, 0, reserve_used);
   reserve_used = sizeof reserve; // Until it is dropped; a fork may come between.

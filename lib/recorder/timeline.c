@@ -6,11 +6,11 @@
 #include "recorder/recorder.h"
 
 enum {
-  LEAST_SPACING = 4,           // Milliseconds.
-  SITES_PER_MILLISECOND = 64,  // Of spacing, which keeps the scans near 1% of the run.
-  MOMENTS_PER_RUN = 100,       // The spacing is at least this fraction of the run so far.
-  EXTRA_MOMENTS = 2,           // Between two regular ones.
-  LARGE_CHANGE_DIVISOR = 8,    // Of the peak.
+  LEAST_SPACING = 4,          // Milliseconds.
+  SITES_PER_MILLISECOND = 64, // Of spacing, which keeps the scans near 1% of the run.
+  MOMENTS_PER_RUN = 100,      // The spacing is at least this fraction of the run so far.
+  EXTRA_MOMENTS = 2,          // Between two regular ones.
+  LARGE_CHANGE_DIVISOR = 8,   // Of the peak.
 };
 #define LEAST_LARGE_CHANGE (256 * MP_KIB)
 

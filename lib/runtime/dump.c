@@ -84,7 +84,8 @@ static int write_snapshot(struct mp_snapshot *snapshot, int fatal_signal) {
   snapshot->source.command = command;
   snapshot->source.command_size = command_size;
   snapshot->run.fatal_signal = (uint64_t)fatal_signal;
-  snapshot->run.sample_interval = mp_store_counts_accesses ? 0 : (uint64_t)mp_options.sample_interval;
+  snapshot->run.sample_interval =
+      mp_store_counts_accesses ? 0 : (uint64_t)mp_options.sample_interval;
   if (current.reason < MP_DUMP_BEFORE_DEATH)
     snapshot->run.flags |= MEMPROF_RUN_UNFINISHED;
   int error = mp_output_write(produce);

@@ -9,8 +9,8 @@ MP_SHARED void (*mp_death_callback)(void);
 
 // An allocation failed under allocator_may_return_null=0. `tag` names the kind, as LLVM does.
 __attribute__((noreturn)) MP_FORMAT(3) void mp_die_of_failure(struct mp_caller caller,
-                                                             const char *tag, const char *format,
-                                                             ...);
+                                                              const char *tag, const char *format,
+                                                              ...);
 
 // The program passed a pointer that is not a live block. Aborts, as glibc would.
 __attribute__((noreturn)) void mp_die_of_misuse(struct mp_caller caller, const char *tag,

@@ -67,7 +67,8 @@ bool mp_options_load(const char *program_defaults, struct mp_arena *arena) {
   // Whoever starts a set-user-id program must not choose files for it to read and write.
   const char *environment = getauxval(AT_SECURE) ? NULL : mp_process_variable("MEMPROF_OPTIONS");
   struct mp_option_parser parser = mp_options_parser(&mp_options, arena);
-  if ((program_defaults && !mp_options_parse(&parser, program_defaults, "the program's defaults")) ||
+  if ((program_defaults &&
+       !mp_options_parse(&parser, program_defaults, "the program's defaults")) ||
       (environment && !mp_options_parse(&parser, environment, "MEMPROF_OPTIONS"))) {
     mp_error("%s", parser.error);
     return false;

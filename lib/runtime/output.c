@@ -131,7 +131,8 @@ static int write_unnamed(void (*produce)(struct mp_sink *)) {
 
 static int write_named(void (*produce)(struct mp_sink *)) {
   name_temporary_file();
-  long file = MP_SYSTEM(openat, AT_FDCWD, other_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+  long file =
+      MP_SYSTEM(openat, AT_FDCWD, other_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
   if (file < 0)
     return (int)-file;
   int error = write_to((int)file, produce), closing = (int)-MP_SYSTEM(close, file);

@@ -56,7 +56,8 @@ __attribute__((destructor)) static void schedule_last_dump(void) {
 static void start_recording(const struct mp_program *program) {
   const struct mp_store_settings store = {.histograms = program->histograms,
                                           .shadow_in_core_dumps = !mp_options.use_madv_dontdump,
-                                          .shadow_huge_pages = !mp_options.no_huge_pages_for_shadow};
+                                          .shadow_huge_pages =
+                                              !mp_options.no_huge_pages_for_shadow};
   require(mp_store_start(&store));
   mp_recorder_settings = (struct mp_recorder_settings){
       .depth_limit = mp_max((size_t)mp_options.malloc_context_size, 1),

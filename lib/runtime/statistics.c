@@ -9,14 +9,15 @@ struct tally {
   uint64_t bytes, calls;
 };
 
-static void print_totals(struct mp_sink *sink, struct tally allocated,
-                        struct tally regrown, struct tally freed) {
+static void print_totals(struct mp_sink *sink, struct tally allocated, struct tally regrown,
+                         struct tally freed) {
   struct mp_store_usage usage;
   mp_store_usage(&usage);
   for (struct mp_thread *thread = mp_threads_newest(); thread; thread = thread->older)
     mp_store_cache_add_usage(&thread->store, &usage);
-  mp_print(sink, "Stats: %luM malloced (%luM for overhead) by %lu calls\n", allocated.bytes / MP_MIB,
-           (usage.held - mp_min(usage.held, allocated.bytes - freed.bytes)) / MP_MIB, allocated.calls);
+  mp_print(
+      sink, "Stats: %luM malloced (%luM for overhead) by %lu calls\n", allocated.bytes / MP_MIB,
+      (usage.held - mp_min(usage.held, allocated.bytes - freed.bytes)) / MP_MIB, allocated.calls);
   mp_print(sink, "Stats: %luM realloced by %lu calls\n", regrown.bytes / MP_MIB, regrown.calls);
   mp_print(sink, "Stats: %luM freed by %lu calls\n", freed.bytes / MP_MIB, freed.calls);
   // There is no quarantine, so whatever is freed is really freed.

@@ -81,8 +81,10 @@ void mp_watch_growth(uint64_t heap_size) {
   if (mp_options.checkpoints && !mp_output_is_stream())
     take_checkpoint(heap_size);
   if (exceeds(heap_size, mp_options.mmap_limit_mb))
-    mp_die_of_limit("heap size limit exhausted (mmap_limit_mb)", mp_options.mmap_limit_mb, heap_size);
-  if (has_resident_limit() && heap_size - MP_LOAD(size_at_resident_check) >= RESIDENT_CHECK_GROWTH) {
+    mp_die_of_limit("heap size limit exhausted (mmap_limit_mb)", mp_options.mmap_limit_mb,
+                    heap_size);
+  if (has_resident_limit() &&
+      heap_size - MP_LOAD(size_at_resident_check) >= RESIDENT_CHECK_GROWTH) {
     MP_STORE(size_at_resident_check, heap_size);
     mp_watch_resident_size();
   }

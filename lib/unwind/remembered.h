@@ -59,8 +59,8 @@ void mp_remembered_add(struct mp_remembered *remembered, const struct mp_dead_en
 
 MP_INLINE struct mp_branch **mp_remembered_bucket(const struct mp_remembered *remembered,
                                                   uintptr_t place, uintptr_t value) {
-  return &remembered->buckets[(place + (value << 17)) * MP_HASH_MULTIPLIER >>
-                              remembered->bucket_shift];
+  return &remembered
+              ->buckets[(place + (value << 17)) * MP_HASH_MULTIPLIER >> remembered->bucket_shift];
 }
 
 MP_INLINE struct mp_branch *mp_remembered_branch(const struct mp_remembered *remembered,

@@ -59,7 +59,8 @@ static struct mp_cached_rule decode(uintptr_t address, struct mp_arena *arena) {
     return (struct mp_cached_rule){address, {.kind = MP_FRAME_UNKNOWN}};
   struct mp_frame_rule rule = decode_in(module, address);
   // The loader's entry code, which runs the libraries' constructors, has no unwind entry.
-  if ((rule.kind == MP_FRAME_UNKNOWN && mp_range_holds(mp_loader_extent, address)) || address + 1 == fiber_exit)
+  if ((rule.kind == MP_FRAME_UNKNOWN && mp_range_holds(mp_loader_extent, address)) ||
+      address + 1 == fiber_exit)
     rule.kind = MP_FRAME_OUTERMOST;
   rule.unrecorded = mp_is_unrecorded_code(address);
   return (struct mp_cached_rule){address + module->tag, rule};

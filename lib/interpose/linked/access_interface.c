@@ -15,7 +15,8 @@ MP_PUBLIC void __memprof_hist_load(uintptr_t address) {
   mp_shadow_count_in_bucket(address);
 }
 
-MP_PUBLIC void __memprof_hist_store(uintptr_t address) __attribute__((alias("__memprof_hist_load")));
+MP_PUBLIC void __memprof_hist_store(uintptr_t address)
+    __attribute__((alias("__memprof_hist_load")));
 
 MP_PUBLIC void *__memprof_memmove(void *to, const void *from, size_t size) {
   MP_COUNT_RANGE(to, size);

@@ -30,7 +30,8 @@ MP_COLD static void *fail(size_t size, struct mp_caller caller) {
                       "requested allocation size 0x%zx exceeds maximum supported size of 0x%zx",
                       size, mp_watch_largest_allocation());
   if (!MP_LOAD(mp_allocation_limit))
-    mp_die_of_failure(caller, "rss-limit-exceeded", "the resident size is over soft_rss_limit_mb=%ld",
+    mp_die_of_failure(caller, "rss-limit-exceeded",
+                      "the resident size is over soft_rss_limit_mb=%ld",
                       mp_options.soft_rss_limit_mb);
   mp_die_of_failure(caller, "out-of-memory", "no memory is left for 0x%zx bytes", size);
 }
@@ -42,7 +43,8 @@ static void record_new(struct mp_thread *self, struct mp_heap_block block, size_
     mp_record_new_block(self, block, size, old_size, caller);
     return;
   }
-  mp_record_publish(block.record, &(struct mp_live_block){.site = &mp_unrecorded_site, .size = size});
+  mp_record_publish(block.record,
+                    &(struct mp_live_block){.site = &mp_unrecorded_site, .size = size});
   mp_recorder_note_loss(size, 1);
 }
 
@@ -97,7 +99,8 @@ MP_COLD __attribute__((noreturn)) static void die_of_bad_block(const void *point
                      (address % ((size_t)1 << mp_heap_layout.step_bits) == 0 &&
                       mp_unit_of(address) < mp_heap_layout.spans + mp_spans_end());
   if (was_a_block)
-    mp_die_of_misuse(caller, "double-free", pointer, "double free, of a block that is already free");
+    mp_die_of_misuse(caller, "double-free", pointer,
+                     "double free, of a block that is already free");
   mp_die_of_wild_pointer(pointer, caller);
 }
 

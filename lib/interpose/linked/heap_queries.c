@@ -65,7 +65,9 @@ MP_PUBLIC const void *__sanitizer_get_allocated_begin(const void *pointer) {
   return (const void *)mp_heap_block_around((uintptr_t)pointer, &live).address;
 }
 
-MP_PUBLIC size_t __sanitizer_get_allocated_size(const volatile void *block) { return size_at(block); }
+MP_PUBLIC size_t __sanitizer_get_allocated_size(const volatile void *block) {
+  return size_at(block);
+}
 
 MP_PUBLIC size_t __sanitizer_get_allocated_size_fast(const volatile void *block) {
   return size_at(block);

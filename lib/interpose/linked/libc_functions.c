@@ -9,11 +9,11 @@
 #include <sys/uio.h>
 
 MP_INLINE size_t string_size(const char *text) {
-  return MP_NEXT_AS(size_t(*)(const char *), "strlen")(text) + 1;
+  return MP_NEXT_AS(size_t (*)(const char *), "strlen")(text) + 1;
 }
 
 static size_t string_size_within(const char *text, size_t limit) {
-  return mp_min(MP_NEXT_AS(size_t(*)(const char *, size_t), "strnlen")(text, limit) + 1, limit);
+  return mp_min(MP_NEXT_AS(size_t (*)(const char *, size_t), "strnlen")(text, limit) + 1, limit);
 }
 
 static size_t integer_size(const char *text) {
@@ -51,7 +51,9 @@ MP_INLINE void count_memory_comparison(const char *left, const char *right, size
   RANGE(left, size), RANGE(right, size);
 }
 
-static char folded(char letter) { return (char)(letter >= 'A' && letter <= 'Z' ? letter | 32 : letter); }
+static char folded(char letter) {
+  return (char)(letter >= 'A' && letter <= 'Z' ? letter | 32 : letter);
+}
 
 MP_INLINE void count_string_comparison(const char *left, const char *right, size_t limit,
                                        bool ignores_case, int result) {

@@ -2,5 +2,5 @@
 
 void __memprof_preinit(void);
 
-__attribute__((section(".preinit_array"), used)) static void (*const start)(void) =
-    __memprof_preinit;
+__attribute__((section(".preinit_array"),
+               used)) static void (*const start)(void) = __memprof_preinit;

@@ -10,7 +10,8 @@ static GArray *budgets;
 static gboolean take_budget(const char *flag, const char *value, void *unused, GError **error) {
   (void)unused;
   enum metric metric;
-  bool added = metric_named(flag + 2, &metric, error) && budgets_add_flag(budgets, metric, value, error);
+  bool added =
+      metric_named(flag + 2, &metric, error) && budgets_add_flag(budgets, metric, value, error);
   g_prefix_error(error, "%s: ", flag);
   return added;
 }
@@ -20,29 +21,32 @@ static gboolean take_file(const char *flag, const char *path, void *unused, GErr
 }
 
 // A budget that could not fail must not pass.
-static bool can_judge(const struct analysis *analysis, const struct budget *budget, const char *path,
-                      GError **error) {
+static bool can_judge(const struct analysis *analysis, const struct budget *budget,
+                      const char *path, GError **error) {
   if (!analysis)
-    return FAIL(error, "a limit that begins with + needs --baseline");
+    return FAILURE(error, "a limit that begins with + needs --baseline");
   bool can = metric_is_in(analysis->profile, budget->metric, error);
   if (can && budget->function && analysis->symbols.missing_file)
-    can = FAIL(error, "cannot tell what is in %s: %s", budget->function, analysis->symbols.missing_file);
+    can = FAILURE(error, "cannot tell what is in %s: %s", budget->function,
+               analysis->symbols.missing_file);
   g_prefix_error(error, "%s: ", path);
   return can;
 }
 
-static int judge(const struct analysis *const analyses[SIDES], const char *baseline, const char *path,
-                 GError **error) {
+static int judge(const struct analysis *const analyses[SIDES], const char *baseline,
+                 const char *path, GError **error) {
   const struct budget *list = (const struct budget *)budgets->data;
   for (size_t index = 0; index < budgets->len; index++)
     if (!can_judge(analyses[AFTER], &list[index], path, error) ||
-        (list[index].kind != BUDGET_ABSOLUTE && !can_judge(analyses[BEFORE], &list[index], baseline, error)))
+        (list[index].kind != BUDGET_ABSOLUTE &&
+         !can_judge(analyses[BEFORE], &list[index], baseline, error)))
       return EXIT_BAD_INPUT;
   const struct page page = page_on(stdout);
   bool within = true;
   for (size_t index = 0; index < budgets->len; index++)
     within &= print_verdict(&page, analyses, &list[index]);
-  g_autoptr(GPtrArray) notes = baseline ? notes_of_both(analyses) : g_ptr_array_ref(analyses[AFTER]->notes);
+  g_autoptr(GPtrArray) notes =
+      baseline ? notes_of_both(analyses) : g_ptr_array_ref(analyses[AFTER]->notes);
   print_notes(&page, notes);
   return within ? EXIT_SUCCESS : EXIT_OVER_BUDGET;
 }
@@ -51,16 +55,20 @@ static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *baseline = NULL;
   const char *const form = "[FUNCTION=]LIMIT";
   const GOptionEntry own[] = {
-      {"peak", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Bytes held at the peak; repeatable, like the next two", form},
+      {"peak", 0, 0, G_OPTION_ARG_CALLBACK, take_budget,
+       "Bytes held at the peak; repeatable, like the next two", form},
       {"leaked", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Bytes never freed", form},
       {"allocations", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Number of allocations", form},
-      {"budgets", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_file, "Read budgets from a file", "FILE"},
-      {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline, "What limits with a + are relative to", "PROFILE"},
+      {"budgets", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_file,
+       "Read budgets from a file", "FILE"},
+      {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline, "What limits with a + are relative to",
+       "PROFILE"},
       G_OPTION_ENTRY_NULL};
   budgets = budgets_new();
-  char **paths = parse_options(self, arguments, (const GOptionEntry *[]){own, symbol_flags, NULL}, error);
+  char **paths =
+      parse_options(self, arguments, (const GOptionEntry *[]){own, symbol_flags, NULL}, error);
   if (paths && !budgets->len)
-    return FAIL_WITH(EXIT_BAD_INPUT, error, "no budget was given; see `memprof check --help`");
+    return FAILURE_WITH(EXIT_BAD_INPUT, error, "no budget was given; see `memprof check --help`");
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(baseline, paths, analyses, error))
     return EXIT_BAD_INPUT;
@@ -74,9 +82,10 @@ const struct command check_command = {
     .summary = "Hold a profile against budgets, as a gate for CI",
     .example = "memprof check memprof.profraw.* --peak 64MiB --leaked 0 --allocations parse=25k",
     .operands = "PROFILE...",
-    .details = "A LIMIT is an amount, or growth over the baseline such as +10% or +1MiB. A FUNCTION's\n"
-               "budget includes all that it calls. A file has one budget a line, for any metric:\n"
-               "  peak <= 64 MiB\n"
-               "  allocations in Parser::* <= +5%   # a comment\n"
-               "The exit status is 0 within budget, 1 over it, and 2 for a usage or input error.",
+    .details =
+        "A LIMIT is an amount, or growth over the baseline such as +10% or +1MiB. A FUNCTION's\n"
+        "budget includes all that it calls. A file has one budget a line, for any metric:\n"
+        "  peak <= 64 MiB\n"
+        "  allocations in Parser::* <= +5%   # a comment\n"
+        "The exit status is 0 within budget, 1 over it, and 2 for a usage or input error.",
     .run = run};

@@ -41,7 +41,7 @@ char **parse_options(const struct command *command, char **arguments,
   g_auto(GStrv) copy = g_strdupv(arguments);
   g_autoptr(GError) mistake = NULL;
   if (!g_option_context_parse_strv(context, &copy, &mistake))
-    return FAIL_WITH(NULL, error, "%s; see `memprof %s --help`", mistake->message, command->name);
+    return FAILURE_WITH(NULL, error, "%s; see `memprof %s --help`", mistake->message, command->name);
   if (help) {
     print_help(command, tables);
     exit(EXIT_SUCCESS);
@@ -65,6 +65,6 @@ char *runtime_folder(const char *file, GError **error) {
   g_autofree char *folder = g_canonicalize_filename("../../" MEMPROF_RUNTIME_DIR, self);
   g_autofree char *path = g_build_filename(folder, file, NULL);
   if (!g_file_test(path, G_FILE_TEST_EXISTS))
-    return FAIL_WITH(NULL, error, "%s: missing; this copy of memprof is incomplete", path);
+    return FAILURE_WITH(NULL, error, "%s: missing; this copy of memprof is incomplete", path);
   return g_steal_pointer(&folder);
 }

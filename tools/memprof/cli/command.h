@@ -16,7 +16,9 @@ struct command {
   int (*run)(const struct command *self, char **arguments, GError **error);
 };
 
-#define COMMANDS(COMMAND) COMMAND(run) COMMAND(flags) COMMAND(report) COMMAND(diff) COMMAND(check) COMMAND(merge) COMMAND(export)
+#define COMMANDS(COMMAND)                                                                          \
+  COMMAND(run)                                                                                     \
+  COMMAND(flags) COMMAND(report) COMMAND(diff) COMMAND(check) COMMAND(merge) COMMAND(export)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)

@@ -16,7 +16,7 @@ static const struct format *format_named(const char *name, GError **error) {
   for (size_t index = 0; name && index < G_N_ELEMENTS(formats); index++)
     if (!g_ascii_strcasecmp(name, formats[index].name))
       return &formats[index];
-  return FAIL_WITH(NULL, error, "choose a --format from" EXPORT_FORMATS(LIST));
+  return FAILURE_WITH(NULL, error, "choose a --format from" EXPORT_FORMATS(LIST));
 }
 
 static bool is_an_input(const char *output, char **paths) {
@@ -33,8 +33,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *output = NULL, *name = NULL, *baseline = NULL;
   const GOptionEntry own[] = {
       {"format", 0, 0, G_OPTION_ARG_STRING, &name, "One of" EXPORT_FORMATS(LIST), "FORMAT"},
-      {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The file to write; - is standard output", "FILE"},
-      {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline, "With html, show the changes from this profile", "PROFILE"},
+      {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The file to write; - is standard output",
+       "FILE"},
+      {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline,
+       "With html, show the changes from this profile", "PROFILE"},
       G_OPTION_ENTRY_NULL};
   const GOptionEntry *tables[] = {own, metric_flags, filter_flags, symbol_flags, cold_flags, NULL};
   char **paths = parse_options(self, arguments, tables, error);
@@ -42,11 +44,11 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (!format)
     return EXIT_BAD_INPUT;
   if (!output)
-    return FAIL_WITH(EXIT_BAD_INPUT, error, "name the file to write with -o");
+    return FAILURE_WITH(EXIT_BAD_INPUT, error, "name the file to write with -o");
   if (is_an_input(output, paths) || is_an_input(output, (char *[]){baseline, NULL}))
-    return FAIL_WITH(EXIT_BAD_INPUT, error, "%s: writing there would destroy an input", output);
+    return FAILURE_WITH(EXIT_BAD_INPUT, error, "%s: writing there would destroy an input", output);
   if (baseline && format->write != write_html)
-    return FAIL_WITH(EXIT_BAD_INPUT, error, "only --format html takes --baseline");
+    return FAILURE_WITH(EXIT_BAD_INPUT, error, "only --format html takes --baseline");
 
   struct export_job job = {.metric = requested_ranking().metric};
   if (!load_analyses(baseline, paths, job.analyses, error))
@@ -63,5 +65,6 @@ const struct command export_command = {
     .summary = "Write an HTML report, or a file for another viewer",
     .example = "memprof export memprof.profraw.1234 --format html -o heap.html",
     .operands = "PROFILE... --format FORMAT -o FILE",
-    .details = "--by chooses the figure that the viewer shows first; folded has only that one.\n" PATTERN_HELP,
+    .details = "--by chooses the figure that the viewer shows first; folded has only that "
+               "one.\n" PATTERN_HELP,
     .run = run};

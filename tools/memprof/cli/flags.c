@@ -26,7 +26,8 @@ const struct command flags_command = {
     .summary = "Print the flags with which clang builds a program for profiling",
     .example = "clang++-22 $(memprof flags clang++-22) -O2 app.cc -o app",
     .operands = "[COMPILER]",
-.takes_command = true,
-    .details = "Give the same flags when compiling and when linking. They belong to one version of\n"
-               "clang; COMPILER is `clang` by default.",
+    .takes_command = true,
+    .details =
+        "Give the same flags when compiling and when linking. They belong to one version of\n"
+        "clang; COMPILER is `clang` by default.",
     .run = run};

@@ -23,7 +23,8 @@ static void print_help(FILE *stream) {
 
 static int dispatch(char **arguments, GError **error) {
   const char *name = arguments[0];
-  if (!name || g_str_equal(name, "--help") || g_str_equal(name, "-h") || g_str_equal(name, "help")) {
+  if (!name || g_str_equal(name, "--help") || g_str_equal(name, "-h") ||
+      g_str_equal(name, "help")) {
     print_help(name ? stdout : stderr);
     return name ? EXIT_SUCCESS : EXIT_BAD_INPUT;
   }
@@ -34,7 +35,7 @@ static int dispatch(char **arguments, GError **error) {
   for (size_t index = 0; index < G_N_ELEMENTS(commands); index++)
     if (g_str_equal(name, commands[index]->name))
       return commands[index]->run(commands[index], arguments, error);
-  return FAIL_WITH(EXIT_BAD_INPUT, error, "'%s' is not a command; see `memprof --help`", name);
+  return FAILURE_WITH(EXIT_BAD_INPUT, error, "'%s' is not a command; see `memprof --help`", name);
 }
 
 int main(int count, char **arguments) {

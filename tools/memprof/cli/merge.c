@@ -19,22 +19,26 @@ static bool lies_in_an_input_folder(const char *output, char **paths) {
 
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *output = NULL;
-  const GOptionEntry own[] = {{"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The file to write", "FILE"},
-                              G_OPTION_ENTRY_NULL};
+  const GOptionEntry own[] = {
+      {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The file to write", "FILE"},
+      G_OPTION_ENTRY_NULL};
   char **paths = parse_options(self, arguments, (const GOptionEntry *[]){own, NULL}, error);
   if (!paths)
     return EXIT_BAD_INPUT;
   if (!output)
-    return FAIL_WITH(EXIT_BAD_INPUT, error, "name the file to write with -o");
+    return FAILURE_WITH(EXIT_BAD_INPUT, error, "name the file to write with -o");
   if (lies_in_an_input_folder(output, paths))
-    return FAIL_WITH(EXIT_BAD_INPUT, error, "%s: already in an input folder, so it would be counted "
-                                            "again; remove it or write elsewhere", output);
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                     "%s: already in an input folder, so it would be counted "
+                     "again; remove it or write elsewhere",
+                     output);
   struct profile *profile = profile_load(paths, error);
   bool written = profile && write_output_file(output, profile_write, profile, error);
   if (written && !profile->has_extension)
     tell("an input is from LLVM's runtime, so %s has no peak, leaks or module paths", output);
   else if (written && profile->run.process_count > 1)
-    tell("merged %lu processes; the peak in %s is the sum of their own peaks", profile->run.process_count, output);
+    tell("merged %lu processes; the peak in %s is the sum of their own peaks",
+         profile->run.process_count, output);
   profile_free(profile);
   return written ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 }
@@ -44,6 +48,7 @@ const struct command merge_command = {
     .summary = "Join profiles into one that llvm-profdata accepts",
     .example = "memprof merge out/ -o all.profraw",
     .operands = "PROFILE... -o FILE",
-    .details = "Frames are matched by build id and offset, so runs and machines may differ. The merged\n"
-               "peak is the sum of each process's own: what they would need if all peaked at once.",
+    .details =
+        "Frames are matched by build id and offset, so runs and machines may differ. The merged\n"
+        "peak is the sum of each process's own: what they would need if all peaked at once.",
     .run = run};

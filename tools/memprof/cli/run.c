@@ -18,11 +18,14 @@ static struct {
 } request;
 
 static const GOptionEntry flags[] = {
-    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &request.folder, "Write the profiles into this folder (.)", "FOLDER"},
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &request.folder,
+     "Write the profiles into this folder (.)", "FOLDER"},
     {"sample", 0, 0, G_OPTION_ARG_STRING, &request.sample,
      "Record about one allocation for each this many bytes, such as 512K", "BYTES"},
-    {"depth", 0, 0, G_OPTION_ARG_INT, &request.depth, "Keep up to this many frames of a stack (64)", "N"},
-    {"no-children", 0, 0, G_OPTION_ARG_NONE, &request.alone, "Do not profile the processes that it starts", NULL},
+    {"depth", 0, 0, G_OPTION_ARG_INT, &request.depth, "Keep up to this many frames of a stack (64)",
+     "N"},
+    {"no-children", 0, 0, G_OPTION_ARG_NONE, &request.alone,
+     "Do not profile the processes that it starts", NULL},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &request.quiet, "Print no report", NULL},
     G_OPTION_ENTRY_NULL};
 
@@ -34,14 +37,15 @@ static char *runtime_options(GError **error) {
   char quote = strchr(path->str, '\'') ? '"' : '\'';
   uint64_t interval = 0;
   if (strchr(path->str, quote))
-    return FAIL_WITH(NULL, error, "%s: a path with both kinds of quote cannot be given to the runtime", folder);
+    return FAILURE_WITH(NULL, error,
+                     "%s: a path with both kinds of quote cannot be given to the runtime", folder);
   if (request.sample && !(parse_amount(request.sample, true, &interval) && interval))
-    return FAIL_WITH(NULL, error, "--sample takes a size such as 512K, not '%s'", request.sample);
+    return FAILURE_WITH(NULL, error, "--sample takes a size such as 512K, not '%s'", request.sample);
 
   const char *own = g_getenv("MEMPROF_OPTIONS");
   GString *options = g_string_new(NULL);
-  g_string_printf(options, "checkpoints=1:%s%slog_path=%c%s/memprof.profraw%c", own ?: "", own ? "\n" : "",
-                  quote, path->str, quote);
+  g_string_printf(options, "checkpoints=1:%s%slog_path=%c%s/memprof.profraw%c", own ?: "",
+                  own ? "\n" : "", quote, path->str, quote);
   if (interval)
     g_string_append_printf(options, ":sample_interval=%lu", interval);
   if (request.depth)
@@ -53,7 +57,7 @@ static char *runtime_options(GError **error) {
 
 static char **make_environment(GError **error) {
   if (g_mkdir_with_parents(request.folder, 0777) || access(request.folder, W_OK))
-    return FAIL_WITH(NULL, error, "%s: cannot write profiles there: %s; choose a folder with -o",
+    return FAILURE_WITH(NULL, error, "%s: cannot write profiles there: %s; choose a folder with -o",
                      request.folder, g_strerror(errno));
   g_autofree char *options = runtime_options(error);
   g_autofree char *runtimes = options ? runtime_folder(LIBRARY, error) : NULL;
@@ -63,8 +67,8 @@ static char **make_environment(GError **error) {
   // Ours is first, in front of any allocator that is preloaded too.
   const char *others = g_getenv("LD_PRELOAD");
   g_autofree char *preload = g_strjoin(":", library, others && *others ? others : NULL, NULL);
-  return g_environ_setenv(g_environ_setenv(g_get_environ(), "LD_PRELOAD", preload, TRUE), "MEMPROF_OPTIONS",
-                          options, TRUE);
+  return g_environ_setenv(g_environ_setenv(g_get_environ(), "LD_PRELOAD", preload, TRUE),
+                          "MEMPROF_OPTIONS", options, TRUE);
 }
 
 // The profiles in the folder that are not in `seen`, which they are then added to.
@@ -75,7 +79,8 @@ static GPtrArray *unseen_profiles(GHashTable *seen) {
     struct stat status;
     const char *path = all->pdata[index];
     if (!stat(path, &status) &&
-        g_hash_table_add(seen, g_strdup_printf("%s %ld.%ld", path, status.st_mtim.tv_sec, status.st_mtim.tv_nsec)))
+        g_hash_table_add(seen, g_strdup_printf("%s %ld.%ld", path, status.st_mtim.tv_sec,
+                                               status.st_mtim.tv_nsec)))
       g_ptr_array_add(unseen, g_strdup(path));
   }
   return unseen;
@@ -94,7 +99,8 @@ static void report(GPtrArray *paths, bool has_older) {
     tell("%s", error->message);
   fputc('\n', stderr);
   g_autofree char *place = g_shell_quote(count == 1 ? paths->pdata[0] : request.folder);
-  tell("wrote %zu profile%s; for more, run: memprof report %s --by peak", count, count == 1 ? "" : "s", place);
+  tell("wrote %zu profile%s; for more, run: memprof report %s --by peak", count,
+       count == 1 ? "" : "s", place);
   if (count > 1 && has_older)
     tell("that folder has older profiles too; give each run its own with -o");
 }
@@ -104,7 +110,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (!command)
     return EXIT_BAD_INPUT;
   if (!*command)
-    return FAIL_WITH(EXIT_BAD_INPUT, error, "name a command, as in `memprof run -- ./app`");
+    return FAILURE_WITH(EXIT_BAD_INPUT, error, "name a command, as in `memprof run -- ./app`");
   int status = program_check(command[0], error);
   if (status)
     return status;
@@ -119,7 +125,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return EXIT_BAD_INPUT;
   g_autoptr(GPtrArray) written = unseen_profiles(seen);
   if (!written->len)
-    tell("%s wrote no profile: it allocated nothing%s, has its own malloc built in, or was killed early",
+    tell("%s wrote no profile: it allocated nothing%s, has its own malloc built in, or was killed "
+         "early",
          command[0], request.sample ? " that was sampled" : "");
   else if (!request.quiet)
     report(written, older->len);

@@ -14,7 +14,7 @@ static gboolean take_metric(const char *flag, const char *value, void *unused, G
 static gboolean take_top(const char *flag, const char *value, void *unused, GError **error) {
   (void)unused;
   return g_ascii_string_to_unsigned(value, 10, 0, INT32_MAX, &chosen_top, NULL) ||
-         FAIL(error, "%s takes a number of sites, not '%s'", flag, value);
+         FAILURE(error, "%s takes a number of sites, not '%s'", flag, value);
 }
 
 const GOptionEntry symbol_flags[] = {
@@ -29,9 +29,10 @@ const GOptionEntry symbol_flags[] = {
 const GOptionEntry filter_flags[] = {
     {"function", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.functions,
      "Count only stacks through this function; repeatable", "PATTERN"},
-    {"file", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.files, "The same for a source file", "PATTERN"},
-    {"module", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.modules, "The same for a program or library",
+    {"file", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.files, "The same for a source file",
      "PATTERN"},
+    {"module", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.modules,
+     "The same for a program or library", "PATTERN"},
     G_OPTION_ENTRY_NULL};
 
 const GOptionEntry cold_flags[] = {
@@ -47,29 +48,33 @@ const GOptionEntry metric_flags[] = {
     G_OPTION_ENTRY_NULL};
 
 const GOptionEntry ranking_flags[] = {
-    {"top", 0, 0, G_OPTION_ARG_CALLBACK, take_top, "Show this many sites; 0 shows all (3, or 10 with --by)", "N"},
+    {"top", 0, 0, G_OPTION_ARG_CALLBACK, take_top,
+     "Show this many sites; 0 shows all (3, or 10 with --by)", "N"},
     {"json", 0, 0, G_OPTION_ARG_NONE, &wants_json, "Print JSON", NULL},
     G_OPTION_ENTRY_NULL};
 
 static const struct analysis *load_one(char **paths, GError **error) {
   g_autoptr(owned_analysis) loaded = analysis_load(paths, &view_options, error);
-  if (loaded && chosen_metric != METRIC_COUNT && !metric_is_in(loaded->profile, chosen_metric, error)) {
+  if (loaded && chosen_metric != METRIC_COUNT &&
+      !metric_is_in(loaded->profile, chosen_metric, error)) {
     g_prefix_error(error, "%s%s: ", paths[0], paths[1] ? " or another input" : "");
     return NULL;
   }
   return g_steal_pointer(&loaded);
 }
 
-bool load_analyses(char *baseline, char **paths, const struct analysis *analyses[SIDES], GError **error) {
+bool load_analyses(char *baseline, char **paths, const struct analysis *analyses[SIDES],
+                   GError **error) {
   analyses[BEFORE] = analyses[AFTER] = NULL;
   if (!(view_options.cold_rule.density >= 0 && view_options.cold_rule.lifetime >= 0))
-    return FAIL(error, "--cold-lifetime and --cold-density cannot be negative");
+    return FAILURE(error, "--cold-lifetime and --cold-density cannot be negative");
   if ((baseline && !(analyses[BEFORE] = load_one((char *[]){baseline, NULL}, error))) ||
       !(analyses[AFTER] = load_one(paths, error))) {
     free_analyses(analyses);
     return false;
   }
-  const struct profile *profiles[] = {analyses[AFTER]->profile, baseline ? analyses[BEFORE]->profile : NULL};
+  const struct profile *profiles[] = {analyses[AFTER]->profile,
+                                      baseline ? analyses[BEFORE]->profile : NULL};
   note_unused_binaries(analyses[AFTER]->notes, &view_options.places, profiles, baseline ? 2 : 1);
   return true;
 }

@@ -16,7 +16,8 @@ extern gboolean wants_json;
 
 // Loads the profiles that the operands name and, unless it is NULL, the one to compare them with.
 // Fails unless both have the metric of --by. Release them with free_analyses().
-bool load_analyses(char *baseline, char **paths, const struct analysis *analyses[SIDES], GError **error);
+bool load_analyses(char *baseline, char **paths, const struct analysis *analyses[SIDES],
+                   GError **error);
 void free_analyses(const struct analysis *analyses[SIDES]);
 
 // Call after loading.

@@ -29,14 +29,18 @@ struct graph {
 
 static bool is_function(const void *context, uint32_t number) {
   const struct graph *graph = context;
-  const struct function *known = &g_array_index(graph->functions, struct function, number), *wanted = graph->wanted;
-  return known->name == wanted->name && known->file == wanted->file && known->level == wanted->level;
+  const struct function *known = &g_array_index(graph->functions, struct function, number),
+                        *wanted = graph->wanted;
+  return known->name == wanted->name && known->file == wanted->file &&
+         known->level == wanted->level;
 }
 
 static uint32_t function_of(struct graph *graph, const struct call *call, uint32_t level) {
-  struct function function = {call->name, call->file ?: call->module, call->module, call->function_line, level, 0, false};
+  struct function function = {
+      call->name, call->file ?: call->module, call->module, call->function_line, level, 0, false};
   graph->wanted = &function;
-  uint64_t hash = hash_add(hash_add(hash_add(0, (uintptr_t)function.name), (uintptr_t)function.file), level);
+  uint64_t hash =
+      hash_add(hash_add(hash_add(0, (uintptr_t)function.name), (uintptr_t)function.file), level);
   uint32_t number = index_find_or_add(&graph->function_index, hash, is_function, graph);
   if (number == graph->functions->len)
     g_array_append_val(graph->functions, function);
@@ -45,13 +49,16 @@ static uint32_t function_of(struct graph *graph, const struct call *call, uint32
 
 static bool is_line(const void *context, uint32_t number) {
   const struct graph *graph = context;
-  const struct line *known = &g_array_index(graph->lines, struct line, number), *wanted = graph->wanted;
-  return known->function == wanted->function && known->callee == wanted->callee && known->number == wanted->number;
+  const struct line *known = &g_array_index(graph->lines, struct line, number),
+                    *wanted = graph->wanted;
+  return known->function == wanted->function && known->callee == wanted->callee &&
+         known->number == wanted->number;
 }
 
 static void add_cost(struct graph *graph, struct line line, const uint64_t *costs) {
   graph->wanted = &line;
-  uint64_t hash = hash_add(hash_add(hash_add(1, line.function), line.callee), (uint64_t)line.number);
+  uint64_t hash =
+      hash_add(hash_add(hash_add(1, line.function), line.callee), (uint64_t)line.number);
   uint32_t number = index_find_or_add(&graph->line_index, hash, is_line, graph);
   if (number == graph->lines->len)
     g_array_append_val(graph->lines, line);
@@ -92,8 +99,8 @@ static void print_function(FILE *stream, struct graph *graph, uint32_t number, c
   const char *const keys[] = {"ob", *prefix ? "fi" : "fl", "fn"};
   const char *const names[] = {function->module, function->file, function->name};
   for (size_t index = 0; index < G_N_ELEMENTS(keys); index++)
-    fprintf(stream, "%s%s%s=(%u)%s%s", index ? "\n" : "", prefix, keys[index], number + 1, is_new ? " " : "",
-            is_new ? names[index] : "");
+    fprintf(stream, "%s%s%s=(%u)%s%s", index ? "\n" : "", prefix, keys[index], number + 1,
+            is_new ? " " : "", is_new ? names[index] : "");
   fprintf(stream, is_new && function->level > 1 ? "'%u\n" : "\n", function->level);
 }
 
@@ -115,7 +122,8 @@ static GArray *print_header(FILE *stream, const struct analysis *analysis, enum 
     if (metric != first && metric_is_in(analysis->profile, metric, NULL))
       g_array_append_val(events, metric);
   fprintf(stream, "# callgrind format\nversion: 1\ncreator: memprof-rt\ncmd: %s\npositions: line\n",
-          printable_interned(g_array_index(analysis->profile->processes, struct process, 0).command ?: "?"));
+          printable_interned(g_array_index(analysis->profile->processes, struct process, 0).command
+                                 ?: "?"));
   g_autoptr(GString) names = g_string_new("events:");
   for (size_t index = 0; index < events->len; index++) {
     const struct metric_info *info = &metrics[g_array_index(events, enum metric, index)];

@@ -16,7 +16,8 @@ bool write_folded(FILE *stream, const void *context, GError **error) {
     stack_calls(analysis, stack, calls);
     // Stacks that differ only in their lines give equal text, which the viewers add up.
     for (size_t index = calls->len; index--;) {
-      print_without(stream, analysis_call(analysis, g_array_index(calls, uint32_t, index))->name, ";");
+      print_without(stream, analysis_call(analysis, g_array_index(calls, uint32_t, index))->name,
+                    ";");
       fputc(index ? ';' : ' ', stream);
     }
     fprintf(stream, "%lu\n", value);

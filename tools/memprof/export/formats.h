@@ -10,7 +10,8 @@ struct export_job {
   enum metric metric;                     // METRIC_COUNT if the user chose none.
 };
 
-#define EXPORT_FORMATS(FORMAT) FORMAT(html) FORMAT(pprof) FORMAT(callgrind) FORMAT(massif) FORMAT(folded)
+#define EXPORT_FORMATS(FORMAT)                                                                     \
+  FORMAT(html) FORMAT(pprof) FORMAT(callgrind) FORMAT(massif) FORMAT(folded)
 
 #define DECLARE_FORMAT(name) bool write_##name(FILE *stream, const void *job, GError **error);
 EXPORT_FORMATS(DECLARE_FORMAT)

@@ -61,7 +61,8 @@ static void print_node(const struct tree *tree, struct branch node, size_t depth
   for (size_t at = 0; at < node.count;) {
     struct branch branch = {node.paths + at, 0, 0};
     uint32_t place = place_at(tree->analysis, branch.paths, depth);
-    for (; at < node.count && place_at(tree->analysis, node.paths + at, depth) == place; at++, branch.count++)
+    for (; at < node.count && place_at(tree->analysis, node.paths + at, depth) == place;
+         at++, branch.count++)
       branch.bytes = saturating_add(branch.bytes, node.paths[at].bytes);
     if (place != NONE && branch.bytes > tree->threshold)
       g_array_append_val(branches, branch), rest -= MIN(rest, branch.bytes);
@@ -79,12 +80,13 @@ static void print_node(const struct tree *tree, struct branch node, size_t depth
   for (size_t index = 0; index < branches->len; index++)
     print_node(tree, g_array_index(branches, struct branch, index), depth + 1);
   if (has_rest)
-    fprintf(tree->stream, "%*sn0: %lu in %zu places, all below massif's threshold (0.01%%)\n", (int)depth + 1, "",
-            rest, MAX(small, 1));
+    fprintf(tree->stream, "%*sn0: %lu in %zu places, all below massif's threshold (0.01%%)\n",
+            (int)depth + 1, "", rest, MAX(small, 1));
 }
 
-static void print_snapshot(FILE *stream, const struct analysis *analysis, size_t number, const char *kind,
-                           const struct memprof_moment *moment, const struct memprof_share *shares, size_t count) {
+static void print_snapshot(FILE *stream, const struct analysis *analysis, size_t number,
+                           const char *kind, const struct memprof_moment *moment,
+                           const struct memprof_share *shares, size_t count) {
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   g_autoptr(GArray) paths = g_array_new(FALSE, FALSE, sizeof(struct path));
   for (const struct memprof_share *share = shares; share < shares + count; share++) {
@@ -100,9 +102,10 @@ static void print_snapshot(FILE *stream, const struct analysis *analysis, size_t
     list[index].calls = &g_array_index(calls, uint32_t, list[index].first);
   g_array_sort_with_data(paths, compare_paths, (void *)analysis);
 
-  fprintf(stream, "#-----------\nsnapshot=%zu\n#-----------\ntime=%lu\nmem_heap_B=%lu\nmem_heap_extra_B=0\n"
-                  "mem_stacks_B=0\nheap_tree=%s\n", number, moment->time, moment->heap_size,
-          moment->heap_size ? kind : "empty");
+  fprintf(stream,
+          "#-----------\nsnapshot=%zu\n#-----------\ntime=%lu\nmem_heap_B=%lu\nmem_heap_extra_B=0\n"
+          "mem_stacks_B=0\nheap_tree=%s\n",
+          number, moment->time, moment->heap_size, moment->heap_size ? kind : "empty");
   if (moment->heap_size)
     print_node(&(struct tree){stream, analysis, moment->heap_size / THRESHOLD_DIVISOR},
                (struct branch){list, paths->len, moment->heap_size}, 0);
@@ -113,7 +116,8 @@ static void print_peak(FILE *stream, const struct analysis *analysis, size_t num
   g_autofree struct memprof_share *shares = g_new(struct memprof_share, profile->stacks->len + 1);
   struct memprof_moment moment = {.time = profile->run.peak_time};
   for (size_t stack = 0; stack < profile->stacks->len; stack++) {
-    shares[stack] = (struct memprof_share){stack, profile_stack(profile, stack)->figures.peak_bytes};
+    shares[stack] =
+        (struct memprof_share){stack, profile_stack(profile, stack)->figures.peak_bytes};
     moment.heap_size = saturating_add(moment.heap_size, shares[stack].bytes);
   }
   print_snapshot(stream, analysis, number, "peak", &moment, shares, profile->stacks->len);
@@ -125,24 +129,31 @@ bool write_massif(FILE *stream, const void *context, GError **error) {
   if (!metric_is_in(profile, METRIC_PEAK, error))
     return false;
   if (job_metric(context, METRIC_PEAK) != METRIC_PEAK)
-    return FAIL(error, "massif's format holds only the heap over time, so --by can only be peak");
+    return FAILURE(error, "massif's format holds only the heap over time, so --by can only be peak");
   if (profile->run.process_count > 1)
-    return FAIL(error, "massif's format shows the timeline of one process, and these are %lu; name one file",
-                profile->run.process_count);
+    return FAILURE(
+        error,
+        "massif's format shows the timeline of one process, and these are %lu; name one file",
+        profile->run.process_count);
 
   fputs("desc: memprof-rt\ncmd: ", stream);
-  print_without(stream, printable_interned(g_array_index(profile->processes, struct process, 0).command ?: "?"), COMMENT);
+  print_without(
+      stream,
+      printable_interned(g_array_index(profile->processes, struct process, 0).command ?: "?"),
+      COMMENT);
   fputs("\ntime_unit: ms\n", stream);
   const struct memprof_moment *moments = (const struct memprof_moment *)profile->timeline->data;
   size_t before_peak = 0;
-  while (before_peak + 1 < profile->timeline->len && moments[before_peak].time <= profile->run.peak_time)
+  while (before_peak + 1 < profile->timeline->len &&
+         moments[before_peak].time <= profile->run.peak_time)
     before_peak++;
   for (size_t number = 0; number <= profile->timeline->len; number++) {
     if (number == before_peak) {
       print_peak(stream, analysis, number);
     } else {
       const struct memprof_moment *moment = &moments[number - (number > before_peak)];
-      print_snapshot(stream, analysis, number, "detailed", moment, moment->largest, MEMPROF_MOMENT_STACKS);
+      print_snapshot(stream, analysis, number, "detailed", moment, moment->largest,
+                     MEMPROF_MOMENT_STACKS);
     }
   }
   return true;

@@ -51,7 +51,8 @@ static int64_t string_number(struct builder *builder, const char *text) {
   void *number;
   if (g_hash_table_lookup_extended(builder->string_numbers, text, NULL, &number))
     return GPOINTER_TO_INT(number);
-  g_hash_table_insert(builder->string_numbers, (char *)text, GINT_TO_POINTER(builder->strings->len));
+  g_hash_table_insert(builder->string_numbers, (char *)text,
+                      GINT_TO_POINTER(builder->strings->len));
   g_ptr_array_add(builder->strings, (char *)text);
   return builder->strings->len - 1;
 }
@@ -74,7 +75,8 @@ static uint64_t function_number(struct builder *builder, const struct call *call
     function->id = builder->message.n_function;
     function->name = name;
     // Where the two names are equal, pprof rewrites them as it sees fit.
-    function->system_name = call->full_name == call->name ? 0 : string_number(builder, call->full_name);
+    function->system_name =
+        call->full_name == call->name ? 0 : string_number(builder, call->full_name);
     function->filename = file;
     function->start_line = call->function_line;
     g_hash_table_insert(builder->function_numbers, key, function);
@@ -135,9 +137,10 @@ static void add_sample(struct builder *builder, uint32_t stack, bool *has_locati
   }
   RESERVE(sample->value, G_N_ELEMENTS(columns));
   for (const struct column *column = columns; column < columns + G_N_ELEMENTS(columns); column++) {
-    uint64_t value = column->figure == LIVE_BLOCKS  ? figures->figures.live_blocks
-                     : column->figure == LIVE_BYTES ? figures->figures.live_bytes
-                                                    : stack_value(analysis, stack, column->stands_for);
+    uint64_t value = column->figure == LIVE_BLOCKS ? figures->figures.live_blocks
+                     : column->figure == LIVE_BYTES
+                         ? figures->figures.live_bytes
+                         : stack_value(analysis, stack, column->stands_for);
     if (metric_is_in(analysis->profile, column->stands_for, NULL))
       sample->value[sample->n_value++] = (int64_t)MIN(value, INT64_MAX);
   }
@@ -152,7 +155,8 @@ static void build(struct builder *builder, enum metric shown_first) {
   RESERVE(message->sample_type, G_N_ELEMENTS(columns));
   for (const struct column *column = columns; column < columns + G_N_ELEMENTS(columns); column++) {
     if (metric_is_in(profile, column->stands_for, NULL))
-      message->sample_type[message->n_sample_type++] = value_type(builder, column->name, column->is_bytes);
+      message->sample_type[message->n_sample_type++] =
+          value_type(builder, column->name, column->is_bytes);
     if (column->stands_for == shown_first)
       message->default_sample_type = string_number(builder, column->name);
   }
@@ -177,14 +181,17 @@ static void build(struct builder *builder, enum metric shown_first) {
 
 bool write_pprof(FILE *stream, const void *context, GError **error) {
   g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free), strings = g_ptr_array_new();
-  g_autoptr(GHashTable) string_numbers = g_hash_table_new(NULL, NULL), function_numbers = g_hash_table_new(NULL, NULL);
+  g_autoptr(GHashTable) string_numbers = g_hash_table_new(NULL, NULL),
+                        function_numbers = g_hash_table_new(NULL, NULL);
   const struct analysis *analysis = ((const struct export_job *)context)->analyses[AFTER];
-  struct builder builder = {analysis, PPROF__PROFILE__INIT, owned, strings, string_numbers, function_numbers};
+  struct builder builder = {analysis, PPROF__PROFILE__INIT, owned,
+                            strings,  string_numbers,       function_numbers};
   build(&builder, job_metric(context, usual_metric(analysis->profile)));
 
   g_autofree uint8_t *packed = g_malloc(pprof__profile__get_packed_size(&builder.message));
   size_t size = pprof__profile__pack(&builder.message, packed);
   gzFile file = gzdopen(dup(fileno(stream)), "wb");
   bool written = file && gzfwrite(packed, 1, size, file) == size;
-  return (gzclose(file) == Z_OK && written) || FAIL(error, "cannot write the output: %s", g_strerror(errno));
+  return (gzclose(file) == Z_OK && written) ||
+         FAILURE(error, "cannot write the output: %s", g_strerror(errno));
 }

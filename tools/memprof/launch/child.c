@@ -40,7 +40,8 @@ static void be_witness(int socket) {
 
 static bool group_got(int witness, int number) {
   unsigned char message = (unsigned char)number;
-  return send(witness, &message, 1, MSG_NOSIGNAL) == 1 && read(witness, &message, 1) == 1 && message;
+  return send(witness, &message, 1, MSG_NOSIGNAL) == 1 && read(witness, &message, 1) == 1 &&
+         message;
 }
 
 // All but those that stop and continue, which act on us as on the command.
@@ -57,7 +58,8 @@ static int relay_until_end(pid_t child, int witness, const sigset_t *relayed) {
   int status = 0;
   while (!waitpid(child, &status, WNOHANG)) {
     int number = sigwaitinfo(relayed, NULL);
-    if (number > 0 && number != SIGCHLD && !(group_got(witness, number) && getpgid(child) == getpgrp()))
+    if (number > 0 && number != SIGCHLD &&
+        !(group_got(witness, number) && getpgid(child) == getpgrp()))
       kill(child, number);
   }
   // Leftovers were meant for the command, and must not cut the report short.
@@ -70,7 +72,7 @@ bool child_run(char **command, char **environment, int *status, GError **error) 
   sigset_t relayed = relayed_signals(), original;
   int sockets[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets))
-    return FAIL(error, "cannot start %s: %s", command[0], g_strerror(errno));
+    return FAILURE(error, "cannot start %s: %s", command[0], g_strerror(errno));
   sigprocmask(SIG_BLOCK, &relayed, &original);
   sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
   pid_t witness = fork();
@@ -79,7 +81,7 @@ bool child_run(char **command, char **environment, int *status, GError **error) 
   close(sockets[1]);
   pid_t child = witness < 0 ? witness : fork();
   if (child < 0)
-    return FAIL(error, "cannot start %s: %s", command[0], g_strerror(errno));
+    return FAILURE(error, "cannot start %s: %s", command[0], g_strerror(errno));
   if (!child) {
     prctl(PR_SET_PDEATHSIG, SIGKILL); // The one signal that we cannot pass on.
     signal(SIGCHLD, on_child);

@@ -17,9 +17,11 @@ static char *ask(char **command, const char **extra, GError **error) {
                    NULL, &failure))
     return g_strconcat(output, diagnostics, NULL);
   if (failure->code == G_SPAWN_ERROR_NOENT)
-    return FAIL_WITH(NULL, error, "%s: compiler not found; install clang, or name yours, as in `memprof flags "
-                       "clang-22`", command[0]);
-  return FAIL_WITH(NULL, error, "%s: %s", command[0], failure->message);
+    return FAILURE_WITH(NULL, error,
+                     "%s: compiler not found; install clang, or name yours, as in `memprof flags "
+                     "clang-22`",
+                     command[0]);
+  return FAILURE_WITH(NULL, error, "%s: %s", command[0], failure->message);
 }
 
 bool compiler_inspect(char **command, struct compiler *compiler, GError **error) {
@@ -30,12 +32,15 @@ bool compiler_inspect(char **command, struct compiler *compiler, GError **error)
     return false;
   const char *version = strstr(plan, version_mark);
   if (!version)
-    return FAIL(error, "%s: not clang, and only clang has -fmemory-profile; `memprof run` profiles "
-                       "programs from any compiler", command[0]);
+    return FAILURE(error,
+                "%s: not clang, and only clang has -fmemory-profile; `memprof run` profiles "
+                "programs from any compiler",
+                command[0]);
   if (strtol(version + strlen(version_mark), NULL, 10) < OLDEST_CLANG)
-    return FAIL(error, "%s: too old; memprof needs clang %d or later", command[0], OLDEST_CLANG);
+    return FAILURE(error, "%s: too old; memprof needs clang %d or later", command[0], OLDEST_CLANG);
   if (!strstr(plan, "Target: x86_64"))
-    return FAIL(error, "%s: does not build for x86-64, the only target of this runtime", command[0]);
+    return FAILURE(error, "%s: does not build for x86-64, the only target of this runtime",
+                command[0]);
   compiler->adds_build_id = strstr(plan, "\"--build-id");
 
   g_autofree char *answer = ask(command, (const char *[]){"-print-resource-dir", NULL}, error);
@@ -43,7 +48,7 @@ bool compiler_inspect(char **command, struct compiler *compiler, GError **error)
     return false;
   answer[strcspn(answer, "\n")] = '\0';
   if (!g_file_test(answer, G_FILE_TEST_IS_DIR))
-    return FAIL(error, "%s: its resource folder '%s' does not exist", command[0], answer);
+    return FAILURE(error, "%s: its resource folder '%s' does not exist", command[0], answer);
   compiler->resource_folder = g_canonicalize_filename(answer, NULL);
   return true;
 }

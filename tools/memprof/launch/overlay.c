@@ -11,7 +11,7 @@
 #define RUNTIME_PLACE "lib/linux"
 
 static bool fail_at(const char *path, GError **error) {
-  return FAIL(error, "%s: %s; set XDG_CACHE_HOME to a folder that you can write", path,
+  return FAILURE(error, "%s: %s; set XDG_CACHE_HOME to a folder that you can write", path,
               g_strerror(errno));
 }
 
@@ -83,7 +83,7 @@ static char *cache_folder(GError **error) {
   if ((g_mkdir(spare, 0700) && errno != EEXIST) || g_lstat(spare, &status))
     return fail_at(spare, error), NULL;
   if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 0022)
-    return FAIL_WITH(NULL, error, "%s: not a private folder of yours; set XDG_CACHE_HOME", spare);
+    return FAILURE_WITH(NULL, error, "%s: not a private folder of yours; set XDG_CACHE_HOME", spare);
   return g_steal_pointer(&spare);
 }
 
@@ -95,10 +95,9 @@ static char *cached_place(const char *inputs, GError **error) {
 
 char *overlay_prepare(const struct compiler *compiler, const char *runtime_folder, GError **error) {
   // A linker flag breaks the building of a precompiled header, so it is added only where needed.
-  g_autofree char *flags =
-      g_strconcat("-fmemory-profile\n-gmlt\n-fdebug-info-for-profiling\n",
-                  "-resource-dir=<CFGDIR>/resources\n",
-                  compiler->adds_build_id ? "" : "-Wl,--build-id\n", NULL);
+  g_autofree char *flags = g_strconcat("-fmemory-profile\n-gmlt\n-fdebug-info-for-profiling\n",
+                                       "-resource-dir=<CFGDIR>/resources\n",
+                                       compiler->adds_build_id ? "" : "-Wl,--build-id\n", NULL);
   g_autofree char *inputs = g_strjoin("\n", compiler->resource_folder, runtime_folder, flags, NULL);
   g_autofree char *place = cached_place(inputs, error);
   if (!place)
@@ -116,5 +115,7 @@ char *preloadable_path(const char *folder, const char *name, GError **error) {
     return g_steal_pointer(&library);
   g_autofree char *place = cached_place(folder, error);
   g_autofree char *link = place ? g_build_filename(place, name, NULL) : NULL;
-  return link && make_folder(place, error) && make_link(library, link, error) ? g_steal_pointer(&link) : NULL;
+  return link && make_folder(place, error) && make_link(library, link, error)
+             ? g_steal_pointer(&link)
+             : NULL;
 }

@@ -22,10 +22,9 @@ static char *interpreter_of(const char *path) {
 
 static bool gains_privileges(const char *path) {
   struct stat status;
-  return !stat(path, &status) &&
-         ((status.st_mode & S_ISUID && status.st_uid != getuid()) ||
-          (status.st_mode & S_ISGID && status.st_gid != getgid()) ||
-          (getuid() && getxattr(path, "security.capability", NULL, 0) > 0));
+  return !stat(path, &status) && ((status.st_mode & S_ISUID && status.st_uid != getuid()) ||
+                                  (status.st_mode & S_ISGID && status.st_gid != getgid()) ||
+                                  (getuid() && getxattr(path, "security.capability", NULL, 0) > 0));
 }
 
 static const char *obstacle_in(const char *path) {
@@ -47,9 +46,9 @@ static const char *obstacle_in(const char *path) {
 int program_check(const char *name, GError **error) {
   g_autofree char *path = g_find_program_in_path(name);
   if (!path && strchr(name, '/') && g_file_test(name, G_FILE_TEST_EXISTS))
-    return FAIL_WITH(EXIT_CANNOT_RUN, error, "%s: not an executable file", name);
+    return FAILURE_WITH(EXIT_CANNOT_RUN, error, "%s: not an executable file", name);
   if (!path)
-    return FAIL_WITH(EXIT_NOT_FOUND, error, "%s: command not found", name);
+    return FAILURE_WITH(EXIT_NOT_FOUND, error, "%s: command not found", name);
   for (int level = 0; level < INTERPRETER_LIMIT; level++) {
     char *interpreter = interpreter_of(path);
     if (!interpreter)
@@ -58,5 +57,5 @@ int program_check(const char *name, GError **error) {
     path = interpreter;
   }
   const char *obstacle = obstacle_in(path);
-  return obstacle ? FAIL_WITH(EXIT_CANNOT_RUN, error, "%s: %s", path, obstacle) : 0;
+  return obstacle ? FAILURE_WITH(EXIT_CANNOT_RUN, error, "%s: %s", path, obstacle) : 0;
 }

@@ -14,7 +14,8 @@ static int compare_starts(const void *left, const void *right) {
 
 static int compare_with_range(const void *address, const void *range) {
   const struct mapped_segment *segment = range;
-  return (*(const uint64_t *)address >= segment->end) - (*(const uint64_t *)address < segment->start);
+  return (*(const uint64_t *)address >= segment->end) -
+         (*(const uint64_t *)address < segment->start);
 }
 
 static char *take_path(struct byte_range *paths) {
@@ -27,7 +28,8 @@ static char *take_path(struct byte_range *paths) {
 
 bool address_map_build(struct address_map *map, struct profile *profile,
                        const struct raw_parts *parts, GError **error) {
-  const struct raw_table *table = parts->full_segments.rows ? &parts->full_segments : &parts->segments;
+  const struct raw_table *table =
+      parts->full_segments.rows ? &parts->full_segments : &parts->segments;
   bool is_old = parts->version < MEMPROF_RAW_VERSION_BUILD_IDS && !parts->full_segments.rows;
   struct byte_range paths = parts->paths;
   map->profile = profile;
@@ -36,7 +38,7 @@ bool address_map_build(struct address_map *map, struct profile *profile,
     struct memprof_raw_segment raw;
     raw_table_row(table, map->count, &raw, sizeof raw);
     if (raw.end < raw.start || (!is_old && raw.build_id_size > MEMPROF_BUILD_ID_CAPACITY))
-      return FAIL(error, "corrupt: segment %zu has an impossible size or build id", map->count);
+      return FAILURE(error, "corrupt: segment %zu has an impossible size or build id", map->count);
     char build_id[2 * MEMPROF_BUILD_ID_CAPACITY + 1] = "";
     for (size_t byte = 0; !is_old && byte < raw.build_id_size; byte++)
       g_snprintf(build_id + 2 * byte, 3, "%02x", raw.build_id[byte]);
@@ -48,8 +50,8 @@ bool address_map_build(struct address_map *map, struct profile *profile,
                                   .has_file_offsets = is_old,
                                   .first_bias = bias};
     const struct code_range code = {raw.start - bias, raw.end - raw.start};
-    map->segments[map->count] =
-        (struct mapped_segment){raw.start, raw.end, bias, profile_add_module(profile, &module, code)};
+    map->segments[map->count] = (struct mapped_segment){raw.start, raw.end, bias,
+                                                        profile_add_module(profile, &module, code)};
   }
   qsort(map->segments, map->count, sizeof *map->segments, compare_starts);
   return true;
@@ -62,7 +64,8 @@ uint32_t address_map_frame(struct address_map *map, uint64_t address) {
   if (!recent->number || recent->address != address) {
     const struct mapped_segment *segment =
         bsearch(&address, map->segments, map->count, sizeof *segment, compare_with_range);
-    struct frame frame = {segment ? segment->module : NULL, address - (segment ? segment->bias : 0)};
+    struct frame frame = {segment ? segment->module : NULL,
+                          address - (segment ? segment->bias : 0)};
     *recent = (struct recent_frame){address, profile_add_frame(map->profile, frame) + 1};
   }
   return recent->number - 1;

@@ -47,7 +47,7 @@ static bool read_stream(struct profile *profile, FILE *file, GError **error) {
   for (; size; size = fread(piece, 1, sizeof piece, file))
     g_string_append_len(bytes, (const char *)piece, (gssize)size);
   if (ferror(file))
-    return FAIL(error, "%s", g_strerror(errno));
+    return FAILURE(error, "%s", g_strerror(errno));
   return profile_read(profile, (struct byte_range){(const uint8_t *)bytes->str, bytes->len}, error);
 }
 
@@ -56,13 +56,13 @@ static bool read_file(struct profile *profile, const char *path, GError **error)
   g_autoptr(FILE) file = fopen(path, "re");
   struct stat status;
   if (!file || fstat(fileno(file), &status))
-    return FAIL(error, "%s", g_strerror(errno));
+    return FAILURE(error, "%s", g_strerror(errno));
   if (!S_ISREG(status.st_mode) || !status.st_size)
     return read_stream(profile, file, error);
   size_t size = (size_t)status.st_size;
   void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
   if (bytes == MAP_FAILED)
-    return FAIL(error, "%s", g_strerror(errno));
+    return FAILURE(error, "%s", g_strerror(errno));
   bool read = profile_read(profile, (struct byte_range){bytes, size}, error);
   munmap(bytes, size);
   return read;
@@ -82,13 +82,13 @@ static bool add_files(GPtrArray *files, GPtrArray *folders, const char *path, GE
     return false;
   bool any = found->len;
   g_ptr_array_extend_and_steal(files, found);
-  return any || FAIL(error, "%s: no profile in this folder", path);
+  return any || FAILURE(error, "%s: no profile in this folder", path);
 }
 
 static bool load_into(struct profile *profile, char *const *paths, GError **error) {
   g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
   if (!*paths)
-    return FAIL(error, "name a profile, such as memprof.profraw.1234, or a folder of them");
+    return FAILURE(error, "name a profile, such as memprof.profraw.1234, or a folder of them");
   for (; *paths; paths++)
     if (!add_files(files, profile->folders, *paths, error))
       return false;

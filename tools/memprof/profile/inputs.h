@@ -3,8 +3,8 @@
 
 #include "profile/profile.h"
 
-// The files in `folder` that begin like a raw profile or are named like one, sorted. Only names that
-// start with `prefix` are looked at.
+// The files in `folder` that begin like a raw profile or are named like one, sorted. Only names
+// that start with `prefix` are looked at.
 GPtrArray *list_profiles(const char *folder, const char *prefix, GError **error);
 
 // Reads the files, and the profiles in the folders, one at a time. `paths` ends in NULL.

@@ -96,8 +96,8 @@ static bool is_frame(const void *wanted, uint32_t number) {
 
 uint32_t profile_add_frame(struct profile *profile, struct frame frame) {
   uint64_t hash = hash_add(hash_add(0, (uintptr_t)frame.module), frame.address);
-  uint32_t number =
-      index_find_or_add(&profile->frame_index, hash, is_frame, &(struct frame_query){profile, frame});
+  uint32_t number = index_find_or_add(&profile->frame_index, hash, is_frame,
+                                      &(struct frame_query){profile, frame});
   if (number == profile->frames->len)
     g_array_append_val(profile->frames, frame);
   return number;
@@ -126,8 +126,9 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size
   uint32_t number = index_find_or_add(&profile->stack_index, hash, is_stack,
                                       &(struct stack_query){profile, frames, depth, flags});
   if (number == profile->stacks->len) {
-    struct stack stack = {
-        .figures.flags = flags, .first_frame = profile->stack_frames->len, .depth = (uint32_t)depth};
+    struct stack stack = {.figures.flags = flags,
+                          .first_frame = profile->stack_frames->len,
+                          .depth = (uint32_t)depth};
     mp_mib_clear(&stack.mib);
     g_array_append_val(profile->stacks, stack);
     g_array_append_vals(profile->stack_frames, frames, (guint)depth);
@@ -135,7 +136,8 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size
   return number;
 }
 
-void stack_add(struct stack *stack, const struct mp_mib *mib, const struct memprof_context *figures) {
+void stack_add(struct stack *stack, const struct mp_mib *mib,
+               const struct memprof_context *figures) {
   mp_mib_merge(&stack->mib, mib);
 #define ADD(name) stack->figures.name = saturating_add(stack->figures.name, figures->name);
   SUMMED_FIGURES(ADD)

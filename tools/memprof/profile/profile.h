@@ -58,7 +58,7 @@ struct profile {
   // What all of the inputs have.
   bool has_extension, has_accesses, has_densities;
   struct memprof_run run;
-  GBytes *command;  // Of the process with the highest peak.
+  GBytes *command; // Of the process with the highest peak.
   uint64_t highest_peak;
   GArray *timeline; // Of memprof_moment, by stack number. Only for a single process.
 
@@ -77,7 +77,8 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size
                            uint64_t flags);
 
 // Adds the figures of more blocks to a stack.
-void stack_add(struct stack *stack, const struct mp_mib *mib, const struct memprof_context *figures);
+void stack_add(struct stack *stack, const struct mp_mib *mib,
+               const struct memprof_context *figures);
 
 static inline struct stack *profile_stack(const struct profile *profile, size_t number) {
   return &g_array_index(profile->stacks, struct stack, number);

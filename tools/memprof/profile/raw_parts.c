@@ -43,19 +43,23 @@ bool raw_header_check(struct byte_range bytes, size_t position, GError **error) 
   const uint64_t magic = MEMPROF_RAW_MAGIC;
   struct memprof_raw_header header;
   if (!bytes.size)
-    return FAIL(error, "the file is empty");
+    return FAILURE(error, "the file is empty");
   if (memcmp(bytes.start, &magic, MIN(bytes.size, sizeof magic)) != 0)
-    return position ? FAIL(error, "corrupt: other data follows the profile, from byte %zu", position)
-                    : FAIL(error, "not a raw memory profile%s", guess_kind(bytes));
+    return position
+               ? FAILURE(error, "corrupt: other data follows the profile, from byte %zu", position)
+               : FAILURE(error, "not a raw memory profile%s", guess_kind(bytes));
   if (bytes.size < sizeof header)
-    return FAIL(error, "truncated: ends at byte %zu, inside a header", position + bytes.size);
+    return FAILURE(error, "truncated: ends at byte %zu, inside a header", position + bytes.size);
   memcpy(&header, bytes.start, sizeof header);
   if (header.version < MEMPROF_RAW_VERSION_OLDEST || header.version > MEMPROF_RAW_VERSION_NEWEST)
-    return FAIL(error, "raw version %lu is unknown to this memprof, which reads %d to %d; a newer "
-                       "one may read it", header.version, MEMPROF_RAW_VERSION_OLDEST, MEMPROF_RAW_VERSION_NEWEST);
+    return FAILURE(error,
+                "raw version %lu is unknown to this memprof, which reads %d to %d; a newer "
+                "one may read it",
+                header.version, MEMPROF_RAW_VERSION_OLDEST, MEMPROF_RAW_VERSION_NEWEST);
   if (header.segments_offset < sizeof header || header.blocks_offset < header.segments_offset ||
       header.stacks_offset < header.blocks_offset || header.total_size < header.stacks_offset)
-    return FAIL(error, "corrupt: the sections of the header at byte %zu are out of order", position);
+    return FAILURE(error, "corrupt: the sections of the header at byte %zu are out of order",
+                position);
   return true;
 }
 
@@ -135,19 +139,19 @@ static bool find_extension(struct cursor cursor, struct raw_parts *parts, GError
   if (cursor.at == cursor.end)
     return true;
   if (read_number(&cursor, WORD) != MEMPROF_EXTENSION_MAGIC)
-    return FAIL(error, "corrupt: unknown data follows the stack table");
+    return FAILURE(error, "corrupt: unknown data follows the stack table");
   uint64_t version = read_number(&cursor, WORD);
   if (version > MEMPROF_EXTENSION_VERSION)
-    return FAIL(error, "written by a newer memprof-rt (extension version %lu); use that", version);
+    return FAILURE(error, "written by a newer memprof-rt (extension version %lu); use that", version);
   while (cursor.at < cursor.end) {
     uint64_t tag = read_number(&cursor, WORD), size = read_number(&cursor, WORD);
     struct byte_range chunk = {skip(&cursor, size, 1), size};
     skip(&cursor, -size % MEMPROF_RAW_ALIGNMENT, 1);
     if (cursor.overrun || !take_chunk(tag, chunk, parts))
-      return FAIL(error, "corrupt: chunk %lu of the extension is malformed", tag);
+      return FAILURE(error, "corrupt: chunk %lu of the extension is malformed", tag);
   }
   return (parts->has_extension && parts->contexts.count == parts->block_count) ||
-         FAIL(error, "corrupt: the extension does not match the MemInfoBlock table");
+         FAILURE(error, "corrupt: the extension does not match the MemInfoBlock table");
 }
 
 bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *parts,
@@ -157,7 +161,7 @@ bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *
     return false;
   memcpy(&header, bytes.start, sizeof header);
   if (header.total_size > bytes.size)
-    return FAIL(error, "truncated: ends at byte %zu, and the profile in it needs %lu",
+    return FAILURE(error, "truncated: ends at byte %zu, and the profile in it needs %lu",
                 position + bytes.size, position + header.total_size);
 
   *parts = (struct raw_parts){.size = header.total_size, .version = (unsigned)header.version};
@@ -171,6 +175,6 @@ bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *
   else if (!find_stacks(&stacks, parts))
     broken = "stack";
   if (broken)
-    return FAIL(error, "corrupt: a count in the %s table is too large for it", broken);
+    return FAILURE(error, "corrupt: a count in the %s table is too large for it", broken);
   return find_extension(stacks, parts, error);
 }

@@ -53,7 +53,8 @@ static inline uint64_t raw_take(const uint8_t **at, size_t size) {
 }
 
 // Fills `row` from the table; fields that the table lacks are zero.
-static inline void raw_table_row(const struct raw_table *table, size_t index, void *row, size_t size) {
+static inline void raw_table_row(const struct raw_table *table, size_t index, void *row,
+                                 size_t size) {
   memset(row, 0, size);
   memcpy(row, table->rows + index * table->row_size, MIN(size, table->row_size));
 }

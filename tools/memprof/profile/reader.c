@@ -90,10 +90,11 @@ static bool add_block(struct reading *reading, const uint8_t **at, GError **erro
   uint64_t id = raw_take(at, WORD);
   struct entry *entry = entry_of(reading, id);
   if (!entry || (parts->has_extension && !entry->context))
-    return FAIL(error, "corrupt: stack id %lu of a MemInfoBlock is not in the other tables", id);
+    return FAILURE(error, "corrupt: stack id %lu of a MemInfoBlock is not in the other tables", id);
 
   struct mp_mib mib;
-#define READ(name, bytes, since, rule) mib.name = parts->version >= (since) ? raw_take(at, bytes) : 0;
+#define READ(name, bytes, since, rule)                                                             \
+  mib.name = parts->version >= (since) ? raw_take(at, bytes) : 0;
   MEMPROF_MEM_INFO_BLOCK_FIELDS(READ)
   mib.data_type_id = 0; // Junk in version 1, and unused since.
   struct memprof_context figures = {0};
@@ -105,7 +106,7 @@ static bool add_block(struct reading *reading, const uint8_t **at, GError **erro
     reading->peak_bytes = saturating_add(reading->peak_bytes, figures.peak_bytes);
   }
   if (!mib.alloc_count)
-    return FAIL(error, "corrupt: the MemInfoBlock of stack id %lu counts no allocation", id);
+    return FAILURE(error, "corrupt: the MemInfoBlock of stack id %lu counts no allocation", id);
   struct stack *stack = stack_of(reading, entry, figures.flags);
   stack_add(stack, &mib, &figures);
   if (parts->version >= MEMPROF_RAW_VERSION_HISTOGRAMS)
@@ -117,8 +118,8 @@ static void add_timeline(const struct reading *reading) {
   GArray *timeline = reading->profile->timeline;
   uint64_t time = 0;
   g_array_set_size(timeline, 0);
-  for (size_t row = 0; reading->profile->run.process_count == 1 && row < reading->parts->timeline.count;
-       row++) {
+  for (size_t row = 0;
+       reading->profile->run.process_count == 1 && row < reading->parts->timeline.count; row++) {
     struct memprof_moment moment;
     raw_table_row(&reading->parts->timeline, row, &moment, sizeof moment);
     moment.time = time = MAX(time, moment.time);

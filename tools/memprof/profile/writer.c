@@ -23,7 +23,8 @@ static bool outline_at(void *context, size_t index, struct mp_stack_outline *out
     writing->frames[depth] =
         frame->address + (frame->module ? writing->biases[frame->module->number] : 0);
   }
-  *outline = (struct mp_stack_outline){index + 1, writing->frames, stack->depth, stack->bucket_count};
+  *outline =
+      (struct mp_stack_outline){index + 1, writing->frames, stack->depth, stack->bucket_count};
   return true;
 }
 
@@ -44,8 +45,9 @@ static int deliver(void *stream, const char *bytes, size_t size) {
 
 // Returns the end of the module's code.
 static uint64_t add_segments(GArray *segments, const struct module *module, uint64_t bias) {
-  struct mp_segment segment = {.raw = {.offset = bias, .build_id_size = strlen(module->build_id) / 2},
-                               .path = module->path ?: ""};
+  struct mp_segment segment = {
+      .raw = {.offset = bias, .build_id_size = strlen(module->build_id) / 2},
+      .path = module->path ?: ""};
   for (size_t byte = 0; byte < segment.raw.build_id_size; byte++)
     segment.raw.build_id[byte] = (uint8_t)(g_ascii_xdigit_value(module->build_id[2 * byte]) * 16 +
                                            g_ascii_xdigit_value(module->build_id[2 * byte + 1]));
@@ -80,7 +82,7 @@ bool profile_write(FILE *stream, const void *model, GError **error) {
   const struct profile *profile = model;
   for (size_t number = 0; number < profile->modules->len; number++)
     if (((const struct module *)profile->modules->pdata[number])->has_file_offsets)
-      return FAIL(error, "an input is in raw version 1 or 2 from LLVM's runtime, and has no build "
+      return FAILURE(error, "an input is in raw version 1 or 2 from LLVM's runtime, and has no build "
                          "ids to match frames by");
   unsigned version = MEMPROF_RAW_VERSION_BUILD_IDS;
   for (size_t number = 0; number < profile->stacks->len; number++)

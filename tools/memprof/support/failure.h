@@ -5,8 +5,9 @@
 #include <stdbool.h>
 
 // Sets `*error` to a message that names the file and the cause.
-#define SET_ERROR(error, ...) g_set_error(error, g_quark_from_static_string("memprof"), 0, __VA_ARGS__)
+#define SET_ERROR(error, ...)                                                                      \
+  g_set_error(error, g_quark_from_static_string("memprof"), 0, __VA_ARGS__)
 
 // The same, as a value to return.
-#define FAIL_WITH(result, error, ...) (SET_ERROR(error, __VA_ARGS__), result)
-#define FAIL(error, ...) FAIL_WITH(false, error, __VA_ARGS__)
+#define FAILURE_WITH(result, error, ...) (SET_ERROR(error, __VA_ARGS__), result)
+#define FAILURE(error, ...) FAILURE_WITH(false, error, __VA_ARGS__)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 static bool fail_at(const char *path, GError **error) {
-  return FAIL(error, "%s: cannot write: %s", path, g_strerror(errno));
+  return FAILURE(error, "%s: cannot write: %s", path, g_strerror(errno));
 }
 
 static bool write_and_close(FILE *stream, const char *path, file_producer *produce,
@@ -37,8 +37,9 @@ bool write_output_file(const char *path, file_producer *produce, const void *con
   sigprocmask(SIG_BLOCK, &interruptions, &previous);
   signal(SIGXFSZ, SIG_IGN);
   int file = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, 0666);
-  bool written = write_and_close(file < 0 ? NULL : fdopen(file, "w"), path, produce, context, error) &&
-                 (!rename(temporary, target) || fail_at(path, error));
+  bool written =
+      write_and_close(file < 0 ? NULL : fdopen(file, "w"), path, produce, context, error) &&
+      (!rename(temporary, target) || fail_at(path, error));
   if (!written && file >= 0)
     g_unlink(temporary);
   sigprocmask(SIG_SETMASK, &previous, NULL);

@@ -9,9 +9,9 @@ struct words {
   char text[48];
 };
 
-struct words bytes_in_words(uint64_t bytes);        // 1.50 MiB
-struct words count_in_words(uint64_t count);        // 1,234,567
-struct words time_in_words(double milliseconds);    // 1.25 s
+struct words bytes_in_words(uint64_t bytes);                // 1.50 MiB
+struct words count_in_words(uint64_t count);                // 1,234,567
+struct words time_in_words(double milliseconds);            // 1.25 s
 struct words share_in_words(uint64_t part, uint64_t whole); // 12.5%
 
 // Reads "4096", "1.5 MiB" or "2k". For bytes, K, M, G and T, alone or with "iB", are powers of

@@ -14,7 +14,7 @@ struct scope {
 };
 
 struct unit {
-  Dwarf_Die entry, contents; // They differ where the contents are in a split file.
+  Dwarf_Die entry, contents;     // They differ where the contents are in a split file.
   GArray *scopes, *scope_ranges; // Made on first use.
 };
 
@@ -36,8 +36,9 @@ static void add_symbols(struct debug_info *info, Elf *elf, GElf_Word table_type)
   GElf_Shdr header;
   GElf_Sym symbol;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-    Elf_Data *table =
-        gelf_getshdr(section, &header) && header.sh_type == table_type ? elf_getdata(section, NULL) : NULL;
+    Elf_Data *table = gelf_getshdr(section, &header) && header.sh_type == table_type
+                          ? elf_getdata(section, NULL)
+                          : NULL;
     for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
       int type = GELF_ST_TYPE(symbol.st_info);
       if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF)
@@ -69,8 +70,8 @@ struct debug_info *debug_info_open(const struct located *located) {
   info->unit_ranges = ranges_new();
   info->dwarf = dwarf_begin_elf(richest, DWARF_C_READ, NULL);
   struct unit unit = {0};
-  for (Dwarf_CU *at = NULL;
-       info->dwarf && !dwarf_get_units(info->dwarf, at, &at, NULL, NULL, &unit.entry, &unit.contents);) {
+  for (Dwarf_CU *at = NULL; info->dwarf && !dwarf_get_units(info->dwarf, at, &at, NULL, NULL,
+                                                            &unit.entry, &unit.contents);) {
     if (!unit.contents.addr)
       unit.contents = unit.entry;
     add_ranges(info->unit_ranges, &unit.entry, info->units->len);
@@ -161,7 +162,8 @@ void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls)
     if (scope == NO_RANGE)
       break;
     g_array_append_val(calls, call);
-    call.file = files ? dwarf_filesrc(files, number_of(&inner->entry, DW_AT_call_file), NULL, NULL) : NULL;
+    call.file =
+        files ? dwarf_filesrc(files, number_of(&inner->entry, DW_AT_call_file), NULL, NULL) : NULL;
     call.line = (int)number_of(&inner->entry, DW_AT_call_line);
   }
   g_array_append_val(calls, call);

@@ -7,7 +7,8 @@
 
 struct elf_file *elf_file_open(const char *path) {
   // A profile may name anything, and opening a pipe or a device could hang.
-  int descriptor = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+  int descriptor =
+      g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
   if (descriptor < 0)
     return NULL;
   elf_version(EV_CURRENT);
@@ -41,7 +42,8 @@ bool elf_file_has_dwarf(const struct elf_file *file) {
   GElf_Shdr header;
   for (Elf_Scn *section = NULL;
        !elf_getshdrstrndx(file->elf, &names) && (section = elf_nextscn(file->elf, section));) {
-    const char *name = gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
+    const char *name =
+        gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
     if (name && g_str_has_suffix(name, "debug_info") && header.sh_type != SHT_NOBITS)
       return true;
   }

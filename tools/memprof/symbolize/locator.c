@@ -53,11 +53,11 @@ static void search_folders(struct locator *locator) {
 static bool check_places(struct locator *locator, GError **error) {
   for (char **path = locator->places->binaries; path && *path; path++)
     if (!add_file(locator, *path))
-      return FAIL(error, "%s: %s", *path,
+      return FAILURE(error, "%s: %s", *path,
                   g_file_test(*path, G_FILE_TEST_EXISTS) ? "not an ELF file" : "no such file");
   for (char **path = locator->places->folders; path && *path; path++)
     if (!g_file_test(*path, G_FILE_TEST_IS_DIR))
-      return FAIL(error, "%s: not a folder", *path);
+      return FAILURE(error, "%s: not a folder", *path);
   return true;
 }
 
@@ -66,7 +66,8 @@ struct locator *locator_new(const struct search_places *places, const struct pro
   struct locator *locator = g_new(struct locator, 1);
   *locator = (struct locator){
       places, profile,
-      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref), false};
+      g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref),
+      false};
   if (check_places(locator, error))
     return locator;
   locator_free(locator);
@@ -103,11 +104,13 @@ static void consider_debug_files(struct located *located, const struct module *m
                                            module->build_id, module->build_id + 2);
   consider(located, module, by_id);
   GElf_Word checksum;
-  const char *name = located->binary ? dwelf_elf_gnu_debuglink(located->binary->elf, &checksum) : NULL;
+  const char *name =
+      located->binary ? dwelf_elf_gnu_debuglink(located->binary->elf, &checksum) : NULL;
   g_autofree char *folder = name ? g_path_get_dirname(located->binary->path) : NULL;
   const char *const around[][2] = {{"", ""}, {"", "/.debug"}, {SYSTEM_DEBUG_FOLDER, ""}};
   for (size_t index = 0; name && index < G_N_ELEMENTS(around); index++) {
-    g_autofree char *path = g_strconcat(around[index][0], folder, around[index][1], "/", name, NULL);
+    g_autofree char *path =
+        g_strconcat(around[index][0], folder, around[index][1], "/", name, NULL);
     consider(located, module, path);
   }
 }
@@ -142,8 +145,9 @@ static char *explain_absence(const struct module *module) {
   if (module->path && strchr(module->path, '/'))
     return g_strdup_printf("%s (build id %.12s) is not there. Give it with --binary or --search.",
                            module->path, module->build_id);
-  return module->is_program ? g_strdup("The profile does not name its program. Give that with --binary.")
-                            : NULL;
+  return module->is_program
+             ? g_strdup("The profile does not name its program. Give that with --binary.")
+             : NULL;
 }
 
 struct located locator_find(struct locator *locator, const struct module *module) {

@@ -15,7 +15,8 @@ char *full_name(const char *symbol) { return demangle(symbol, DMGL_PARAMS); }
 
 // The length of "operator" and its sign, which may look like a bracket.
 static size_t operator_length(const char *name, const char *at) {
-  if (!g_str_has_prefix(at, "operator") || (at > name && (g_ascii_isalnum(at[-1]) || at[-1] == '_')))
+  if (!g_str_has_prefix(at, "operator") ||
+      (at > name && (g_ascii_isalnum(at[-1]) || at[-1] == '_')))
     return 0;
   const char *sign = at + strlen("operator");
   if (g_str_has_prefix(sign, "()"))
@@ -33,6 +34,8 @@ static size_t noise_length(const char *at) {
 
 char *short_name(const char *symbol) {
   g_autofree char *name = demangle(symbol, DMGL_NO_OPTS);
+  if (g_str_has_prefix(symbol, name)) // It was not mangled.
+    return g_steal_pointer(&name);
   GString *result = g_string_new(NULL);
   int depth = 0;
   for (const char *at = name; *at;) {

@@ -15,7 +15,9 @@ struct resolving {
   size_t frames_done;
 };
 
-const char *base_name(const char *path) { return strrchr(path, '/') ? strrchr(path, '/') + 1 : path; }
+const char *base_name(const char *path) {
+  return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
 
 static const char *take_interned(char *text) {
   const char *interned = printable_interned(text);
@@ -51,10 +53,12 @@ static void name_call(struct resolving *resolving, struct call *call, const char
 static const char *file_of(const struct source_call *source) {
   if (!source->file)
     return NULL;
-  bool can_resolve = g_path_is_absolute(source->file) || (source->folder && g_path_is_absolute(source->folder));
+  bool can_resolve =
+      g_path_is_absolute(source->file) || (source->folder && g_path_is_absolute(source->folder));
   if (!can_resolve)
     return printable_interned(source->file);
-  return take_interned(g_canonicalize_filename(source->file, g_path_is_absolute(source->file) ? "/" : source->folder));
+  return take_interned(g_canonicalize_filename(
+      source->file, g_path_is_absolute(source->file) ? "/" : source->folder));
 }
 
 static void add_calls(struct resolving *resolving, uint32_t frame, const char *label,
@@ -101,7 +105,8 @@ static void resolve_module(struct resolving *resolving, const struct module *mod
   if (located.problem && !info && !resolving->symbols->missing_file)
     resolving->symbols->missing_file = printable_interned(located.problem);
   if (info && !located.debug && !elf_file_has_dwarf(located.binary) &&
-      (module->is_program || !(g_str_has_prefix(label, "/usr/lib") || g_str_has_prefix(label, "/lib"))))
+      (module->is_program ||
+       !(g_str_has_prefix(label, "/usr/lib") || g_str_has_prefix(label, "/lib"))))
     g_string_append_printf(without_lines, "%s%s", without_lines->len ? ", " : "", base_name(label));
   g_hash_table_remove_all(resolving->names);
   if (info)
@@ -134,10 +139,11 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
       resolve_module(&resolving, number < count ? profile->modules->pdata[number] : NULL,
                      by_module->pdata[number], without_lines);
   if (without_lines->len)
-    g_ptr_array_add(symbols->notes,
-                    g_strdup_printf("No debug information for %s. For names and lines, build with -g, "
-                                    "install the -dbgsym package, or give debug files with --search.",
-                                    without_lines->str));
+    g_ptr_array_add(
+        symbols->notes,
+        g_strdup_printf("No debug information for %s. For names and lines, build with -g, "
+                        "install the -dbgsym package, or give debug files with --search.",
+                        without_lines->str));
   progress_clear();
   locator_free(resolving.locator);
   return true;
@@ -166,7 +172,8 @@ void note_unused_binaries(GPtrArray *notes, const struct search_places *places,
     for (size_t index = 0; index < count && !used; index++)
       used = could_describe(file, profiles[index]);
     if (!used)
-      g_ptr_array_add(notes, g_strdup_printf("%s is not used: its build id %.12s is not in the profile.",
-                                             printable_interned(*path), file->build_id));
+      g_ptr_array_add(notes,
+                      g_strdup_printf("%s is not used: its build id %.12s is not in the profile.",
+                                      printable_interned(*path), file->build_id));
   }
 }

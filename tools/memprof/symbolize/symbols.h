@@ -22,7 +22,7 @@ struct symbols {
   struct call_range {
     uint32_t first, count;
   } *calls_of_frame;
-  GPtrArray *notes; // Sentences on what is missing and how to get it.
+  GPtrArray *notes;         // Sentences on what is missing and how to get it.
   const char *missing_file; // The first note on a file that was not found, or NULL.
 };
 

@@ -44,8 +44,8 @@ static void give_calls_roles(struct analysis *analysis) {
     const struct call *call = analysis_call(analysis, number);
     uint64_t hash = hash_add(hash_add(hash_add(0, (uintptr_t)call->name), (uintptr_t)home_of(call)),
                              (uint64_t)call->line);
-    uint32_t place =
-        index_find_or_add(&places, hash, is_place, &(struct place_query){analysis, first_calls, call});
+    uint32_t place = index_find_or_add(&places, hash, is_place,
+                                       &(struct place_query){analysis, first_calls, call});
     if (place == first_calls->len)
       g_array_append_val(first_calls, number);
     enum origin origin = origin_of(call);
@@ -165,11 +165,13 @@ struct analysis *analysis_load(char *const *paths, const struct view_options *op
   result->options = options;
   result->sites = g_array_new(FALSE, FALSE, sizeof(struct site));
   result->profile = profile_load(paths, error);
-  if (!result->profile || !symbols_resolve(&result->symbols, result->profile, &options->places, error))
+  if (!result->profile ||
+      !symbols_resolve(&result->symbols, result->profile, &options->places, error))
     return NULL;
   result->duration = result->profile->run.duration;
   for (size_t number = 0; number < result->profile->stacks->len; number++)
-    result->duration = MAX(result->duration, profile_stack(result->profile, number)->mib.max_lifetime);
+    result->duration =
+        MAX(result->duration, profile_stack(result->profile, number)->mib.max_lifetime);
   give_calls_roles(result);
   group_stacks(result);
   result->notes = result->symbols.notes;
@@ -203,7 +205,8 @@ struct totals site_totals(const struct analysis *analysis, const struct site *si
   return totals;
 }
 
-uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site, enum metric metric) {
+uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
+                        enum metric metric) {
   uint32_t heaviest = site->first_stack;
   FOR_EACH_STACK_OF(stack, analysis, site) {
     if (stack_value(analysis, stack, metric) >= stack_value(analysis, heaviest, metric))

@@ -62,7 +62,8 @@ struct analysis {
 };
 typedef struct analysis owned_analysis;
 
-struct analysis *analysis_load(char *const *paths, const struct view_options *options, GError **error);
+struct analysis *analysis_load(char *const *paths, const struct view_options *options,
+                               GError **error);
 void analysis_free(struct analysis *analysis);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_analysis, analysis_free)
 
@@ -72,7 +73,8 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t stack, enum metri
 void stack_calls(const struct analysis *analysis, uint32_t stack, GArray *calls);
 
 struct totals site_totals(const struct analysis *analysis, const struct site *site);
-uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site, enum metric metric);
+uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
+                        enum metric metric);
 
 // The sum of the site's histograms, as uint64_t. Empty without any.
 GArray *site_histogram(const struct analysis *analysis, const struct site *site);

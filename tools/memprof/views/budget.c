@@ -16,13 +16,16 @@ static bool parse_limit(struct budget *budget, char *text, GError **error) {
   bool is_relative = *g_strstrip(text) == '+', is_bytes = metrics[budget->metric].is_bytes;
   const char *number = text + is_relative + strspn(text + is_relative, " \t");
   char *end;
-  budget->kind = !is_relative ? BUDGET_ABSOLUTE : g_str_has_suffix(text, "%") ? BUDGET_PERCENT : BUDGET_ADDED;
+  budget->kind = !is_relative                  ? BUDGET_ABSOLUTE
+                 : g_str_has_suffix(text, "%") ? BUDGET_PERCENT
+                                               : BUDGET_ADDED;
   budget->percent = g_ascii_strtod(number, &end);
   if (budget->kind == BUDGET_PERCENT
-          ? end > number && end == number + strspn(number, "0123456789.") && g_str_equal(end + strspn(end, " \t"), "%")
+          ? end > number && end == number + strspn(number, "0123456789.") &&
+                g_str_equal(end + strspn(end, " \t"), "%")
           : parse_amount(number, is_bytes, &budget->amount))
     return true;
-  return FAIL(error, "'%s' is not a limit; write it like %s or, over a baseline, +10%%", text,
+  return FAILURE(error, "'%s' is not a limit; write it like %s or, over a baseline, +10%%", text,
               is_bytes ? "4096 or 1.5MiB" : "25000 or 25k");
 }
 
@@ -30,9 +33,9 @@ static bool add_budget(GArray *budgets, enum metric metric, const char *function
                        GError **error) {
   struct budget budget = {.metric = metric};
   if (budgets->len == BUDGET_COUNT_LIMIT)
-    return FAIL(error, "more than %d budgets", BUDGET_COUNT_LIMIT);
+    return FAILURE(error, "more than %d budgets", BUDGET_COUNT_LIMIT);
   if (function && !*function)
-    return FAIL(error, "a function's name is missing");
+    return FAILURE(error, "a function's name is missing");
   if (!parse_limit(&budget, limit, error))
     return false;
   budget.function = g_strdup(function);
@@ -69,7 +72,7 @@ static bool add_line(GArray *budgets, char *line, GError **error) {
     *scope++ = '\0';
   g_strstrip(scope);
   if (!limit || (*scope && (g_ascii_strncasecmp(scope, "in", 2) || !g_ascii_isspace(scope[2]))))
-    return FAIL(error, "expected METRIC <= LIMIT, or METRIC in FUNCTION <= LIMIT");
+    return FAILURE(error, "expected METRIC <= LIMIT, or METRIC in FUNCTION <= LIMIT");
   enum metric metric;
   return metric_named(line, &metric, error) &&
          add_budget(budgets, metric, *scope ? g_strstrip(scope + 2) : NULL, limit, error);
@@ -78,7 +81,7 @@ static bool add_line(GArray *budgets, char *line, GError **error) {
 bool budgets_add_text(GArray *budgets, const char *text, size_t size, GError **error) {
   static const char byte_order_mark[] = "\xef\xbb\xbf";
   if (size && memchr(text, '\0', size))
-    return FAIL(error, "it has zero bytes; save it as UTF-8");
+    return FAILURE(error, "it has zero bytes; save it as UTF-8");
   g_autofree char *whole = g_strndup(text, size);
   const char *at = whole + (g_str_has_prefix(whole, byte_order_mark) ? strlen(byte_order_mark) : 0);
   for (size_t number = 1; *at; number++) {
@@ -97,8 +100,8 @@ bool budgets_add_file(GArray *budgets, const char *path, GError **error) {
   g_autofree char *text = g_malloc(BUDGET_FILE_LIMIT + 1);
   FILE *file = fopen(path, "re");
   size_t size = file ? fread(text, 1, BUDGET_FILE_LIMIT + 1, file) : 0;
-  bool added = !file || ferror(file)        ? FAIL(error, "%s", g_strerror(errno))
-               : size > BUDGET_FILE_LIMIT ? FAIL(error, "larger than 1 MiB")
+  bool added = !file || ferror(file)      ? FAILURE(error, "%s", g_strerror(errno))
+               : size > BUDGET_FILE_LIMIT ? FAILURE(error, "larger than 1 MiB")
                                           : budgets_add_text(budgets, text, size, error);
   if (file)
     fclose(file);
@@ -108,6 +111,7 @@ bool budgets_add_file(GArray *budgets, const char *path, GError **error) {
 
 uint64_t budget_limit(const struct budget *budget, uint64_t baseline) {
   if (budget->kind == BUDGET_PERCENT)
-    return saturating_add(baseline, (uint64_t)MIN((long double)baseline * budget->percent / 100, 0x1p63L));
+    return saturating_add(baseline,
+                          (uint64_t)MIN((long double)baseline * budget->percent / 100, 0x1p63L));
   return saturating_add(budget->kind == BUDGET_ADDED ? baseline : 0, budget->amount);
 }

@@ -5,7 +5,7 @@
 
 struct budget {
   enum metric metric;
-  char *function; // NULL for the whole program.
+  char *function;                                              // NULL for the whole program.
   enum { BUDGET_ABSOLUTE, BUDGET_ADDED, BUDGET_PERCENT } kind; // The last two are over a baseline.
   uint64_t amount;
   double percent;

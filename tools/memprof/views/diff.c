@@ -26,8 +26,8 @@ static void print_changes(const struct page *page, const struct analysis *const 
   bool brief = request.metric == METRIC_COUNT;
   for (int growth = 1; growth >= 0; growth--) {
     g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, growth, request.top);
-    g_autofree char *heading =
-        g_strdup_printf("%s: %s", metric_title(analyses[AFTER]->profile, metric), growth ? "grew" : "shrank");
+    g_autofree char *heading = g_strdup_printf(
+        "%s: %s", metric_title(analyses[AFTER]->profile, metric), growth ? "grew" : "shrank");
     if (ranking->len)
       print_heading(page, heading);
     for (size_t index = 0; index < ranking->len; index++) {
@@ -38,30 +38,37 @@ static void print_changes(const struct page *page, const struct analysis *const 
                                                 amount_in_words(metric, after).text);
       print_site_line(page, change_in_words(metric, before, after).text,
                       analysis_call(analyses[side], pair->sites[side]->call),
-                      !pair->sites[BEFORE] ? "(new)" : !pair->sites[AFTER] ? "(gone)" : remark);
+                      !pair->sites[BEFORE]  ? "(new)"
+                      : !pair->sites[AFTER] ? "(gone)"
+                                            : remark);
       print_callers(page, analyses[side], pair->sites[side], metric, brief);
     }
   }
 }
 
-static bool is_requested(const struct analysis *const analyses[SIDES], struct report_request request,
-                         enum metric metric) {
-  return (request.metric == metric || request.metric == METRIC_COUNT) && metric_is_in_both(analyses, metric);
+static bool is_requested(const struct analysis *const analyses[SIDES],
+                         struct report_request request, enum metric metric) {
+  return (request.metric == metric || request.metric == METRIC_COUNT) &&
+         metric_is_in_both(analyses, metric);
 }
 
 void print_diff(const struct page *page, const struct analysis *const analyses[SIDES],
                 struct report_request request) {
-  fprintf(page->stream, "%s%-28s %14s %14s %14s%s\n", page->bold, "", "old", "new", "change", page->plain);
+  fprintf(page->stream, "%s%-28s %14s %14s %14s%s\n", page->bold, "", "old", "new", "change",
+          page->plain);
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-    uint64_t before = analyses[BEFORE]->totals.values[metric], after = analyses[AFTER]->totals.values[metric];
+    uint64_t before = analyses[BEFORE]->totals.values[metric],
+             after = analyses[AFTER]->totals.values[metric];
     if (metric_is_in_both(analyses, metric))
-      fprintf(page->stream, "%-28s %14s %14s %14s\n", metric_title(analyses[AFTER]->profile, metric),
-              amount_in_words(metric, before).text, amount_in_words(metric, after).text,
+      fprintf(page->stream, "%-28s %14s %14s %14s\n",
+              metric_title(analyses[AFTER]->profile, metric), amount_in_words(metric, before).text,
+              amount_in_words(metric, after).text,
               before == after ? "" : change_in_words(metric, before, after).text);
   }
   g_autoptr(GArray) pairs = pair_sites(analyses);
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-    if (is_requested(analyses, request, metric) && (metric <= METRIC_BYTES || metric == request.metric))
+    if (is_requested(analyses, request, metric) &&
+        (metric <= METRIC_BYTES || metric == request.metric))
       print_changes(page, analyses, pairs, metric, request);
   g_autoptr(GPtrArray) notes = notes_of_both(analyses);
   print_notes(page, notes);
@@ -93,8 +100,10 @@ void print_diff_json(FILE *stream, const struct analysis *const analyses[SIDES],
     for (int growth = 0; growth <= 1 && is_requested(analyses, request, metric); growth++)
       json_object_set_new(changes[growth], metrics[metric].name,
                           json_changes(analyses, pairs, metric, growth, request.top));
-  json_print(stream, json_pack("{si so so so so so}", "version", JSON_FORM_VERSION, "old",
-                               json_metrics(analyses[BEFORE]->profile, analyses[BEFORE]->totals.values), "new",
-                               json_metrics(analyses[AFTER]->profile, analyses[AFTER]->totals.values), "grew",
-                               changes[1], "shrank", changes[0], "notes", json_texts(notes)));
+  json_print(stream,
+             json_pack("{si so so so so so}", "version", JSON_FORM_VERSION, "old",
+                       json_metrics(analyses[BEFORE]->profile, analyses[BEFORE]->totals.values),
+                       "new",
+                       json_metrics(analyses[AFTER]->profile, analyses[AFTER]->totals.values),
+                       "grew", changes[1], "shrank", changes[0], "notes", json_texts(notes)));
 }

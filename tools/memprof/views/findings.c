@@ -15,7 +15,8 @@ typedef char *examiner(const struct analysis *analysis, const struct site *site)
 static char *examine_untouched(const struct analysis *analysis, const struct site *site) {
   enum metric held = usual_metric(analysis->profile);
   uint64_t bytes = site->values[held];
-  if (site->values[METRIC_ACCESSES] || bytes < MAX(LEAST_UNTOUCHED_BYTES, analysis->totals.values[held] / 100))
+  if (site->values[METRIC_ACCESSES] ||
+      bytes < MAX(LEAST_UNTOUCHED_BYTES, analysis->totals.values[held] / 100))
     return NULL;
   // libc uses its own blocks in ways that nothing counts.
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -26,23 +27,26 @@ static char *examine_untouched(const struct analysis *analysis, const struct sit
        analysis->call_roles[site->call].origin < ORIGIN_USER))
     return NULL;
   return g_strdup_printf("%s %s and never touched, by instrumented code or through libc.",
-                         bytes_in_words(bytes).text, held == METRIC_PEAK ? "held at the peak" : "allocated");
+                         bytes_in_words(bytes).text,
+                         held == METRIC_PEAK ? "held at the peak" : "allocated");
 }
 
 static char *examine_regrown(const struct analysis *analysis, const struct site *site) {
   struct totals totals = site_totals(analysis, site);
   const struct memprof_context *figures = &totals.sum.figures;
-  if (figures->regrown_blocks < LEAST_REGROWTHS || figures->regrown_bytes < LEAST_REGROWN_BYTES || figures->regrown_blocks < site->values[METRIC_ALLOCATIONS] / 2)
+  if (figures->regrown_blocks < LEAST_REGROWTHS || figures->regrown_bytes < LEAST_REGROWN_BYTES ||
+      figures->regrown_blocks < site->values[METRIC_ALLOCATIONS] / 2)
     return NULL;
-  return g_strdup_printf("Grown by repeated realloc: %s times, up to %s, carrying along %s. Reserve "
-                         "the size once, or grow in larger steps.",
-                         count_in_words(figures->regrown_blocks).text,
-                         bytes_in_words(totals.sum.mib.max_size).text,
-                         bytes_in_words(figures->regrown_bytes).text);
+  return g_strdup_printf(
+      "Grown by repeated realloc: %s times, up to %s, carrying along %s. Reserve "
+      "the size once, or grow in larger steps.",
+      count_in_words(figures->regrown_blocks).text, bytes_in_words(totals.sum.mib.max_size).text,
+      bytes_in_words(figures->regrown_bytes).text);
 }
 
 static int larger_first(const void *left, const void *right) {
-  return (*(const uint64_t *)left < *(const uint64_t *)right) - (*(const uint64_t *)left > *(const uint64_t *)right);
+  return (*(const uint64_t *)left < *(const uint64_t *)right) -
+         (*(const uint64_t *)left > *(const uint64_t *)right);
 }
 
 // The least count of the fewest buckets that together have most of the accesses.
@@ -63,7 +67,8 @@ static char *examine_hot_ranges(const struct analysis *analysis, const struct si
     total += (double)buckets[bucket];
   if (total < LEAST_HISTOGRAM_ACCESSES)
     return NULL;
-  uint64_t threshold = hot_threshold(histogram, total), size = site_totals(analysis, site).sum.mib.max_size;
+  uint64_t threshold = hot_threshold(histogram, total),
+           size = site_totals(analysis, site).sum.mib.max_size;
   g_autoptr(GString) ranges = g_string_new(NULL);
   size_t hot_buckets = 0, range_count = 0;
   for (size_t bucket = 0; bucket < histogram->len; bucket++) {
@@ -71,15 +76,16 @@ static char *examine_hot_ranges(const struct analysis *analysis, const struct si
     for (; bucket < histogram->len && buckets[bucket] >= threshold; bucket++, hot_buckets++)
       hot += (double)buckets[bucket];
     if (bucket > first && ++range_count <= HOT_RANGES_SHOWN)
-      g_string_append_printf(ranges, "%s%zu-%lu", ranges->len ? ", " : "", first * MEMPROF_BUCKET_BYTES,
+      g_string_append_printf(ranges, "%s%zu-%lu", ranges->len ? ", " : "",
+                             first * MEMPROF_BUCKET_BYTES,
                              MIN(bucket * MEMPROF_BUCKET_BYTES, size) - 1);
   }
   if (range_count > HOT_RANGES_SHOWN)
     g_string_append_printf(ranges, " and %zu more ranges", range_count - HOT_RANGES_SHOWN);
   if (2 * hot_buckets > histogram->len)
     return NULL;
-  return g_strdup_printf("Bytes %s of its %s blocks are hot: they get %.0f%% of the accesses.", ranges->str,
-                         bytes_in_words(size).text, 100 * hot / total);
+  return g_strdup_printf("Bytes %s of its %s blocks are hot: they get %.0f%% of the accesses.",
+                         ranges->str, bytes_in_words(size).text, 100 * hot / total);
 }
 
 static char *examine_near_miss(const struct analysis *analysis, const struct site *site) {
@@ -87,7 +93,8 @@ static char *examine_near_miss(const struct analysis *analysis, const struct sit
   const struct mp_mib *nearest = NULL;
   FOR_EACH_STACK_OF(stack, analysis, site) {
     const struct mp_mib *mib = &profile_stack(analysis->profile, stack)->mib;
-    if (judge_coldness(rule, mib, analysis->duration).is_near_miss && !analysis->stack_roles[stack].is_kept &&
+    if (judge_coldness(rule, mib, analysis->duration).is_near_miss &&
+        !analysis->stack_roles[stack].is_kept &&
         (!nearest || mib->total_size > nearest->total_size))
       nearest = mib;
   }
@@ -98,10 +105,12 @@ static char *examine_near_miss(const struct analysis *analysis, const struct sit
   g_string_printf(text, "%s would be cold, but", bytes_in_words(nearest->total_size).text);
   if (verdict.too_short)
     g_string_append_printf(text, " its lifetime of %s is under the threshold of %g s",
-                           time_in_words(1000 * mean_lifetime_seconds(nearest)).text, rule.lifetime);
+                           time_in_words(1000 * mean_lifetime_seconds(nearest)).text,
+                           rule.lifetime);
   if (verdict.too_busy)
     g_string_append_printf(text, "%s its access density of %.3g is not under the threshold of %g",
-                           verdict.too_short ? ", and" : "", mean_lifetime_density(nearest), rule.density);
+                           verdict.too_short ? ", and" : "", mean_lifetime_density(nearest),
+                           rule.density);
   return g_string_free(g_string_append_c(text, '.'), FALSE);
 }
 
@@ -115,7 +124,8 @@ static GArray *examine(GArray *findings, const struct analysis *analysis, const 
   }
   g_autoptr(GPtrArray) ranking = rank_sites(analysis, weight, 0);
   for (size_t index = 0, found = 0; index < ranking->len && (!limit || found < limit); index++) {
-    struct finding finding = {kind, ranking->pdata[index], examine_site(analysis, ranking->pdata[index])};
+    struct finding finding = {kind, ranking->pdata[index],
+                              examine_site(analysis, ranking->pdata[index])};
     if (finding.text)
       g_array_append_val(findings, finding), found++;
   }
@@ -125,7 +135,8 @@ static GArray *examine(GArray *findings, const struct analysis *analysis, const 
 GArray *find_findings(const struct analysis *analysis, size_t limit) {
   GArray *findings = examine(NULL, analysis, "regrown", examine_regrown, METRIC_BYTES, limit);
   if (analysis->profile->has_accesses)
-    examine(findings, analysis, "untouched", examine_untouched, usual_metric(analysis->profile), limit);
+    examine(findings, analysis, "untouched", examine_untouched, usual_metric(analysis->profile),
+            limit);
   return examine(findings, analysis, "hot_ranges", examine_hot_ranges, METRIC_ACCESSES, limit);
 }
 

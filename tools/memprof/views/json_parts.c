@@ -13,18 +13,19 @@ json_t *json_metrics(const struct profile *profile, const uint64_t *values) {
   json_t *object = json_object();
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
     json_object_set_new(object, metrics[metric].name,
-                        metric_is_in(profile, metric, NULL) ? json_amount(values[metric]) : json_null());
+                        metric_is_in(profile, metric, NULL) ? json_amount(values[metric])
+                                                            : json_null());
   return object;
 }
 
 json_t *json_call(const struct analysis *analysis, uint32_t number) {
   const struct call *call = analysis_call(analysis, number);
   const struct frame *frame = profile_frame(analysis->profile, call->frame);
-  return json_pack("{ss ss? ss? so? ss ss? so sb}", "function", call->name, "signature", call->full_name,
-                   "file", call->file, "line", call->line ? json_integer(call->line) : NULL, "module",
-                   call->module, "build_id",
-                   frame->module && *frame->module->build_id ? frame->module->build_id : NULL, "offset",
-                   json_amount(frame->address), "inlined", call->is_inlined);
+  return json_pack("{ss ss? ss? so? ss ss? so sb}", "function", call->name, "signature",
+                   call->full_name, "file", call->file, "line",
+                   call->line ? json_integer(call->line) : NULL, "module", call->module, "build_id",
+                   frame->module && *frame->module->build_id ? frame->module->build_id : NULL,
+                   "offset", json_amount(frame->address), "inlined", call->is_inlined);
 }
 
 json_t *json_stack(const struct analysis *analysis, uint32_t stack) {

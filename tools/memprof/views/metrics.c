@@ -8,7 +8,7 @@ bool metric_named(const char *name, enum metric *metric, GError **error) {
     if (!g_ascii_strcasecmp(name, metrics[*metric].name))
       return true;
 #define LIST(constant, metric_name, ...) " " #metric_name
-  return FAIL(error, "'%s' is not a metric; choose from" METRICS(LIST), name);
+  return FAILURE(error, "'%s' is not a metric; choose from" METRICS(LIST), name);
 }
 
 bool metric_is_in(const struct profile *profile, enum metric metric, GError **error) {
@@ -20,7 +20,7 @@ bool metric_is_in(const struct profile *profile, enum metric metric, GError **er
     reason = "accesses are counted only in a program built with `memprof flags`";
   else if (info->needs == NEEDS_DENSITIES && !profile->has_densities)
     reason = "raw version 1 has no access densities";
-  return !reason || FAIL(error, "the profile has no '%s' figure: %s", info->name, reason);
+  return !reason || FAILURE(error, "the profile has no '%s' figure: %s", info->name, reason);
 }
 
 enum metric usual_metric(const struct profile *profile) {

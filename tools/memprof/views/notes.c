@@ -19,7 +19,8 @@ static void note_cut_stacks(struct analysis *analysis) {
         share_in_words(totals->too_deep_allocations, all).text, analysis->profile->run.depth_limit);
   if (totals->broken_allocations)
     ADD(analysis->notes,
-        "The stacks of %s allocations (%s) were cut at code without unwind tables, such as a JIT's.",
+        "The stacks of %s allocations (%s) were cut at code without unwind tables, such as a "
+        "JIT's.",
         count_in_words(totals->broken_allocations).text,
         share_in_words(totals->broken_allocations, all).text);
 }
@@ -29,8 +30,10 @@ static void note_wrapper(struct analysis *analysis) {
   const struct site *site = busiest->len ? busiest->pdata[0] : NULL;
   const char *name = site ? analysis_call(analysis, site->call)->name : "";
   g_autofree char *quoted = g_shell_quote(name);
-  if (site && site->stack_count > 1 && (strstr(name, "alloc") || strstr(name, "Alloc")) && !strstr(name, "+0x"))
-    ADD(analysis->notes, "If %s only wraps malloc, --skip %s names sites by its callers.", name, quoted);
+  if (site && site->stack_count > 1 && (strstr(name, "alloc") || strstr(name, "Alloc")) &&
+      !strstr(name, "+0x"))
+    ADD(analysis->notes, "If %s only wraps malloc, --skip %s names sites by its callers.", name,
+        quoted);
 }
 
 void add_notes_on_figures(struct analysis *analysis) {
@@ -42,24 +45,28 @@ void add_notes_on_figures(struct analysis *analysis) {
     ADD(notes, "All figures are estimates, scaled up from one sample for each %s allocated.",
         bytes_in_words(run->sample_interval).text);
   if (!profile->has_extension)
-    ADD(notes, "A profile from LLVM's runtime lacks the peak, leaks, temporary allocations%s and the "
-               "timeline, and does not say which stacks were cut.",
+    ADD(notes,
+        "A profile from LLVM's runtime lacks the peak, leaks, temporary allocations%s and the "
+        "timeline, and does not say which stacks were cut.",
         profile->has_densities ? "" : ", access densities");
   else if (run->process_count > 1)
-    ADD(notes, "The peak is the sum of each process's own: what they would need if all peaked at once.");
+    ADD(notes,
+        "The peak is the sum of each process's own: what they would need if all peaked at once.");
   if (run->unrecorded_blocks)
     ADD(notes, "The runtime ran out of memory: %s blocks of %s in all are not in these figures.",
         count_in_words(run->unrecorded_blocks).text, bytes_in_words(run->unrecorded_bytes).text);
   if (run->fatal_signal)
-    ADD(notes, "A process ended on signal %lu (%s), so what was live then has not necessarily leaked.",
+    ADD(notes,
+        "A process ended on signal %lu (%s), so what was live then has not necessarily leaked.",
         run->fatal_signal, g_strsignal((int)MIN(run->fatal_signal, 128)));
   if (run->flags & MEMPROF_RUN_UNFINISHED)
     ADD(notes, "This is a snapshot of a process that was still running, or was killed afterwards.");
   note_cut_stacks(analysis);
   note_wrapper(analysis);
   if (options->functions || options->files || options->modules)
-    ADD(notes, analysis->sites->len ? "Figures are only for stacks that match the filters."
-                                    : "No stack matches the filters. For part of a name, use '*part*'.");
+    ADD(notes, analysis->sites->len
+                   ? "Figures are only for stacks that match the filters."
+                   : "No stack matches the filters. For part of a name, use '*part*'.");
 }
 
 static char *short_command(const struct process *process) {
@@ -82,13 +89,15 @@ static void summarize_processes(GPtrArray *rows, const struct profile *profile) 
   g_array_sort(processes, higher_peak_first);
   if (profile->run.process_count > 1)
     ROW("Processes", "%s", count_in_words(profile->run.process_count).text);
-  for (size_t index = 0; profile->has_extension && index < MIN(processes->len, PROCESSES_SHOWN); index++) {
+  for (size_t index = 0; profile->has_extension && index < MIN(processes->len, PROCESSES_SHOWN);
+       index++) {
     const struct process *process = &g_array_index(processes, struct process, index);
     g_autofree char *command = short_command(process);
     if (processes->len == 1)
       ROW("Command", "%s", command);
     else
-      ROW("", "peak %s in pid %lu: %s", bytes_in_words(process->peak_bytes).text, process->id, command);
+      ROW("", "peak %s in pid %lu: %s", bytes_in_words(process->peak_bytes).text, process->id,
+          command);
   }
 }
 
@@ -105,19 +114,21 @@ GPtrArray *summarize(const struct analysis *analysis) {
             ? g_strdup("summed over the processes")
             : g_strdup_printf("at %s of %s", time_in_words((double)profile->run.peak_time).text,
                               time_in_words((double)profile->run.duration).text);
-    ROW("Peak heap", "%s%s in %s blocks, %s (peak RSS %s)", about, bytes_in_words(values[METRIC_PEAK]).text,
+    ROW("Peak heap", "%s%s in %s blocks, %s (peak RSS %s)", about,
+        bytes_in_words(values[METRIC_PEAK]).text,
         count_in_words(totals->sum.figures.peak_blocks).text, when,
         bytes_in_words(profile->run.peak_resident_size).text);
   }
-  ROW("Allocated", "%s%s in %s allocations, from %s %s", about, bytes_in_words(values[METRIC_BYTES]).text,
-      count_in_words(values[METRIC_ALLOCATIONS]).text, count_in_words(analysis->sites->len).text,
-      analysis->options->by_stack ? "stacks" : "sites");
+  ROW("Allocated", "%s%s in %s allocations, from %s %s", about,
+      bytes_in_words(values[METRIC_BYTES]).text, count_in_words(values[METRIC_ALLOCATIONS]).text,
+      count_in_words(analysis->sites->len).text, analysis->options->by_stack ? "stacks" : "sites");
   if (profile->has_extension) {
     ROW("Temporary", "%s%s allocations (%s) were freed before the next was made", about,
         count_in_words(values[METRIC_TEMPORARY]).text,
         share_in_words(values[METRIC_TEMPORARY], values[METRIC_ALLOCATIONS]).text);
-    ROW(profile->run.flags & MEMPROF_RUN_UNFINISHED ? "Live now" : "Live at exit", "%s%s in %s blocks", about,
-        bytes_in_words(values[METRIC_LEAKED]).text, count_in_words(totals->leaked_blocks).text);
+    ROW(profile->run.flags & MEMPROF_RUN_UNFINISHED ? "Live now" : "Live at exit",
+        "%s%s in %s blocks", about, bytes_in_words(values[METRIC_LEAKED]).text,
+        count_in_words(totals->leaked_blocks).text);
     if (totals->kept_blocks)
       ROW("", "besides %s in %s blocks that libc and libstdc++ keep on purpose",
           bytes_in_words(totals->kept_bytes).text, count_in_words(totals->kept_blocks).text);

@@ -6,31 +6,68 @@
 // not one of them.
 
 static const char *const allocators[] = {
-    "malloc", "calloc", "realloc", "reallocarray", "memalign", "aligned_alloc", "posix_memalign",
-    "valloc", "pvalloc", "operator new", "operator new[]", "__interceptor_*", "___interceptor_*",
-    "__memprof::*", "__sanitizer::*", NULL};
+    "malloc",           "calloc",        "realloc",        "reallocarray",
+    "memalign",         "aligned_alloc", "posix_memalign", "valloc",
+    "pvalloc",          "operator new",  "operator new[]", "__interceptor_*",
+    "___interceptor_*", "__memprof::*",  "__sanitizer::*", NULL};
 
 static const char *const runtime_functions[] = {
-    "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "__cxa_*", "__libc_*", "_start", "strdup", "strndup",
-    "alloc::*", "<alloc::*", "core::*", "__rust_*", NULL};
+    "std::*",  "__gnu_cxx::*", "__cxxabiv1::*", "__cxa_*", "__libc_*", "_start", "strdup",
+    "strndup", "alloc::*",     "<alloc::*",     "core::*", "__rust_*", NULL};
 
 static const char *const runtime_modules[] = {
-    "libc.so*", "libc-2*", "libm.so*", "ld-linux*", "libstdc++.so*", "libc++.so*", "libc++abi.so*",
-    "libgcc_s.so*", "libmemprof.so", "libclang_rt.*", NULL};
+    "libc.so*",   "libc-2*",       "libm.so*",     "ld-linux*",     "libstdc++.so*",
+    "libc++.so*", "libc++abi.so*", "libgcc_s.so*", "libmemprof.so", "libclang_rt.*",
+    NULL};
 
-static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*", "/lib/*", "/lib64/*",
-                                           "/usr/bin/*", "/usr/sbin/*", "/bin/*", "/sbin/*",
-                                           "[build id*", "[module*", "[unknown]", NULL};
+static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*",   "/lib/*",    "/lib64/*",
+                                           "/usr/bin/*",     "/usr/sbin/*", "/bin/*",    "/sbin/*",
+                                           "[build id*",     "[module*",    "[unknown]", NULL};
 
-static const char *const keepers[] = {
-    "_IO_file_doallocate", "*_IO_file_doallocate", "*_IO_wfile_doallocate", "_dl_*", "*dlopen*",
-    "dlerror", "*dlerror_run", "pthread_create*", "__pthread_create*", "*pthread_setspecific",
-    "*setlocale", "_nl_*", "*gettext", "*textdomain*", "__gconv*", "*tzset*", "__tz*", "localtime*",
-    "gmtime*", "mktime", "*getpw*", "*getgr*", "*gethostby*", "*getservby*", "*getprotoby*",
-    "*nss_*", "__res_*", "__resolv_*", "*atexit*", "__new_exitfn", "on_exit", "*register_atfork",
-    "*setenv", "putenv", "__add_to_environ", "*strerror*", "strsignal", "*backtrace",
-    "_GLOBAL__sub_I_eh_alloc*", "std::ios_base::Init::*", "std::ios_base::sync_with_stdio",
-    "std::locale::_S_*", "std::__use_cache*", NULL};
+static const char *const keepers[] = {"_IO_file_doallocate",
+                                      "*_IO_file_doallocate",
+                                      "*_IO_wfile_doallocate",
+                                      "_dl_*",
+                                      "*dlopen*",
+                                      "dlerror",
+                                      "*dlerror_run",
+                                      "pthread_create*",
+                                      "__pthread_create*",
+                                      "*pthread_setspecific",
+                                      "*setlocale",
+                                      "_nl_*",
+                                      "*gettext",
+                                      "*textdomain*",
+                                      "__gconv*",
+                                      "*tzset*",
+                                      "__tz*",
+                                      "localtime*",
+                                      "gmtime*",
+                                      "mktime",
+                                      "*getpw*",
+                                      "*getgr*",
+                                      "*gethostby*",
+                                      "*getservby*",
+                                      "*getprotoby*",
+                                      "*nss_*",
+                                      "__res_*",
+                                      "__resolv_*",
+                                      "*atexit*",
+                                      "__new_exitfn",
+                                      "on_exit",
+                                      "*register_atfork",
+                                      "*setenv",
+                                      "putenv",
+                                      "__add_to_environ",
+                                      "*strerror*",
+                                      "strsignal",
+                                      "*backtrace",
+                                      "_GLOBAL__sub_I_eh_alloc*",
+                                      "std::ios_base::Init::*",
+                                      "std::ios_base::sync_with_stdio",
+                                      "std::locale::_S_*",
+                                      "std::__use_cache*",
+                                      NULL};
 
 static bool any_matches(const char *const *patterns, const char *text) {
   for (; text && *patterns; patterns++)
@@ -63,8 +100,9 @@ enum origin origin_of(const struct call *call) {
       (call->full_name && IS_LISTED(runtime_functions, call->name)) ||
       (call->file && strstr(call->file, "/include/c++/")))
     return ORIGIN_RUNTIME;
-  return IS_LISTED(system_paths, call->module) || IS_LISTED(system_paths, call->file) ? ORIGIN_SYSTEM
-                                                                                     : ORIGIN_USER;
+  return IS_LISTED(system_paths, call->module) || IS_LISTED(system_paths, call->file)
+             ? ORIGIN_SYSTEM
+             : ORIGIN_USER;
 }
 
 bool keeps_until_exit(const struct call *call) {

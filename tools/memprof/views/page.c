@@ -29,12 +29,14 @@ static const char *from_working_folder(const char *path) {
     g_autofree char *current = g_get_current_dir();
     folder = printable_interned(current);
   }
-  return g_str_has_prefix(path, folder) && path[strlen(folder)] == '/' ? path + strlen(folder) + 1 : path;
+  return g_str_has_prefix(path, folder) && path[strlen(folder)] == '/' ? path + strlen(folder) + 1
+                                                                       : path;
 }
 
 static void print_place(const struct page *page, const struct call *call) {
   if (call->file)
-    fprintf(page->stream, call->line ? " at %s:%d" : " at %s", from_working_folder(call->file), call->line);
+    fprintf(page->stream, call->line ? " at %s:%d" : " at %s", from_working_folder(call->file),
+            call->line);
   else if (call->full_name)
     fprintf(page->stream, " in %s", base_name(call->module));
 }
@@ -70,8 +72,8 @@ static void print_remark(const struct page *page, const char *remark) {
   fprintf(page->stream, "%s%s\n", remark, page->plain);
 }
 
-void print_callers(const struct page *page, const struct analysis *analysis, const struct site *site,
-                   enum metric metric, bool brief) {
+void print_callers(const struct page *page, const struct analysis *analysis,
+                   const struct site *site, enum metric metric, bool brief) {
   uint32_t stack = heaviest_stack(analysis, site, metric);
   g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   stack_calls(analysis, stack, list);
@@ -92,17 +94,20 @@ void print_callers(const struct page *page, const struct analysis *analysis, con
     for (; at + 1 < end && roles[calls[at + 1]].place == roles[calls[at]].place; at++)
       times++;
     if (!brief || roles[calls[at]].origin >= own.origin)
-      print_stack_line(page, brief ? "from" : relation, analysis_call(analysis, calls[at]), times), shown++;
+      print_stack_line(page, brief ? "from" : relation, analysis_call(analysis, calls[at]), times),
+          shown++;
     relation = analysis_call(analysis, calls[at])->is_inlined ? "inlined in" : "from";
   }
   if (brief)
     return;
   if (cut)
-    print_remark(page, cut & MEMPROF_STACK_TOO_DEEP ? "(cut at the depth limit)" : "(cut: no unwind table here)");
+    print_remark(page, cut & MEMPROF_STACK_TOO_DEEP ? "(cut at the depth limit)"
+                                                    : "(cut: no unwind table here)");
   if (site->stack_count > 1) {
-    g_autofree char *remark = g_strdup_printf(
-        "(the heaviest of %s stacks, with %s; --group stack lists each)", count_in_words(site->stack_count).text,
-        amount_in_words(metric, stack_value(analysis, stack, metric)).text);
+    g_autofree char *remark =
+        g_strdup_printf("(the heaviest of %s stacks, with %s; --group stack lists each)",
+                        count_in_words(site->stack_count).text,
+                        amount_in_words(metric, stack_value(analysis, stack, metric)).text);
     print_remark(page, remark);
   }
 }

@@ -23,5 +23,5 @@ void print_site_line(const struct page *page, const char *figure, const struct c
                      const char *remark);
 
 // The site's callers on its heaviest stack. With `brief`, only the first few of the user's own.
-void print_callers(const struct page *page, const struct analysis *analysis, const struct site *site,
-                   enum metric metric, bool brief);
+void print_callers(const struct page *page, const struct analysis *analysis,
+                   const struct site *site, enum metric metric, bool brief);

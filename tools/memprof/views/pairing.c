@@ -24,13 +24,16 @@ static int compare_members(const void *left, const void *right) {
 static void pair_function(GArray *pairs, const struct member *before, const struct member *after,
                           const struct member *end) {
   const struct member *const before_end = after;
-  bool is_same_build = before < before_end && after < end && g_str_equal(before->build_id, after->build_id);
+  bool is_same_build =
+      before < before_end && after < end && g_str_equal(before->build_id, after->build_id);
   bool in_order = !is_same_build && before_end - before == end - after;
   while (before < before_end || after < end) {
     int order = before == before_end ? 1 : after == end ? -1 : 0;
     if (!order && !in_order)
-      order = (before->call->line - before->call->function_line) - (after->call->line - after->call->function_line);
-    struct site_pair pair = {{order <= 0 ? before++->site : NULL, order >= 0 ? after++->site : NULL}};
+      order = (before->call->line - before->call->function_line) -
+              (after->call->line - after->call->function_line);
+    struct site_pair pair = {
+        {order <= 0 ? before++->site : NULL, order >= 0 ? after++->site : NULL}};
     g_array_append_val(pairs, pair);
   }
 }
@@ -73,7 +76,8 @@ GPtrArray *rank_changes(const GArray *pairs, enum metric metric, bool growth, si
   GPtrArray *ranking = g_ptr_array_new();
   for (size_t index = 0; index < pairs->len; index++) {
     struct site_pair *pair = &g_array_index(pairs, struct site_pair, index);
-    if (pair_value(pair, growth ? AFTER : BEFORE, metric) > pair_value(pair, growth ? BEFORE : AFTER, metric))
+    if (pair_value(pair, growth ? AFTER : BEFORE, metric) >
+        pair_value(pair, growth ? BEFORE : AFTER, metric))
       g_ptr_array_add(ranking, pair);
   }
   g_ptr_array_sort_with_data(ranking, larger_change_first, &metric);

@@ -16,12 +16,15 @@ struct site_pair {
 // Every site of both is in exactly one pair.
 GArray *pair_sites(const struct analysis *const analyses[SIDES]);
 
-static inline uint64_t pair_value(const struct site_pair *pair, enum side side, enum metric metric) {
+static inline uint64_t pair_value(const struct site_pair *pair, enum side side,
+                                  enum metric metric) {
   return pair->sites[side] ? pair->sites[side]->values[metric] : 0;
 }
 
 // The side that names the pair.
-static inline enum side pair_side(const struct site_pair *pair) { return pair->sites[AFTER] ? AFTER : BEFORE; }
+static inline enum side pair_side(const struct site_pair *pair) {
+  return pair->sites[AFTER] ? AFTER : BEFORE;
+}
 
 // The pairs that grew, or shrank, the most. `limit` may be 0 for all.
 GPtrArray *rank_changes(const GArray *pairs, enum metric metric, bool growth, size_t limit);

@@ -8,5 +8,7 @@ struct report_request {
   size_t top;         // 0 for every site.
 };
 
-void print_report(const struct page *page, const struct analysis *analysis, struct report_request request);
-void print_report_json(FILE *stream, const struct analysis *analysis, struct report_request request);
+void print_report(const struct page *page, const struct analysis *analysis,
+                  struct report_request request);
+void print_report_json(FILE *stream, const struct analysis *analysis,
+                       struct report_request request);

@@ -3,7 +3,9 @@
 #include "views/json_parts.h"
 #include "views/report.h"
 
-static json_t *amount_if(bool known, uint64_t amount) { return known ? json_amount(amount) : json_null(); }
+static json_t *amount_if(bool known, uint64_t amount) {
+  return known ? json_amount(amount) : json_null();
+}
 
 static json_t *json_totals(const struct profile *profile, const struct totals *totals) {
   const struct mp_mib *mib = &totals->sum.mib;
@@ -27,7 +29,8 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
       {"total_lifetime_ms", true, mib->total_lifetime},
   };
   for (size_t index = 0; index < G_N_ELEMENTS(fields); index++)
-    json_object_set_new(object, fields[index].name, amount_if(fields[index].known, fields[index].amount));
+    json_object_set_new(object, fields[index].name,
+                        amount_if(fields[index].known, fields[index].amount));
   return object;
 }
 
@@ -40,7 +43,8 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
     json_t *object = json_call(analysis, site->call);
     json_object_update_new(object, json_totals(analysis->profile, &totals));
     json_object_set_new(object, "stack_count", json_amount(site->stack_count));
-    json_object_set_new(object, "stack", json_stack(analysis, heaviest_stack(analysis, site, metric)));
+    json_object_set_new(object, "stack",
+                        json_stack(analysis, heaviest_stack(analysis, site, metric)));
     json_array_append_new(array, object);
   }
   return array;
@@ -49,8 +53,9 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
 static void append_findings(json_t *array, const struct analysis *analysis, GArray *findings) {
   for (size_t index = 0; index < findings->len; index++) {
     const struct finding *finding = &g_array_index(findings, struct finding, index);
-    json_array_append_new(array, json_pack("{ss ss so}", "kind", finding->kind, "text", finding->text, "site",
-                                           json_call(analysis, finding->site->call)));
+    json_array_append_new(array,
+                          json_pack("{ss ss so}", "kind", finding->kind, "text", finding->text,
+                                    "site", json_call(analysis, finding->site->call)));
   }
   g_array_unref(findings);
 }
@@ -68,25 +73,30 @@ static json_t *json_run(const struct profile *profile) {
   }
   return json_pack("{so so so so so so sb so so so so}", "inputs", inputs, "processes",
                    json_amount(run->process_count), "duration_ms", amount_if(known, run->duration),
-                   "peak_time_ms", amount_if(known && run->process_count == 1, run->peak_time), "peak_rss",
-                   amount_if(known, run->peak_resident_size), "sample_interval",
+                   "peak_time_ms", amount_if(known && run->process_count == 1, run->peak_time),
+                   "peak_rss", amount_if(known, run->peak_resident_size), "sample_interval",
                    amount_if(run->sample_interval, run->sample_interval), "snapshot",
                    (run->flags & MEMPROF_RUN_UNFINISHED) != 0, "fatal_signal",
                    amount_if(run->fatal_signal, run->fatal_signal), "depth_limit",
-                   amount_if(known, run->depth_limit), "unrecorded_blocks", json_amount(run->unrecorded_blocks),
-                   "unrecorded_bytes", json_amount(run->unrecorded_bytes));
+                   amount_if(known, run->depth_limit), "unrecorded_blocks",
+                   json_amount(run->unrecorded_blocks), "unrecorded_bytes",
+                   json_amount(run->unrecorded_bytes));
 }
 
-void print_report_json(FILE *stream, const struct analysis *analysis, struct report_request request) {
+void print_report_json(FILE *stream, const struct analysis *analysis,
+                       struct report_request request) {
   const struct profile *profile = analysis->profile;
   json_t *rankings = json_object(), *findings = json_array();
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-    if ((request.metric == metric || request.metric == METRIC_COUNT) && metric_is_in(profile, metric, NULL))
-      json_object_set_new(rankings, metrics[metric].name, json_ranking(analysis, metric, request.top));
+    if ((request.metric == metric || request.metric == METRIC_COUNT) &&
+        metric_is_in(profile, metric, NULL))
+      json_object_set_new(rankings, metrics[metric].name,
+                          json_ranking(analysis, metric, request.top));
   append_findings(findings, analysis, find_findings(analysis, request.top));
   if (request.metric == METRIC_COLD)
     append_findings(findings, analysis, find_near_misses(analysis, request.top));
-  json_print(stream, json_pack("{si so so so so so}", "version", JSON_FORM_VERSION, "run", json_run(profile),
-                               "totals", json_totals(profile, &analysis->totals), "rankings", rankings,
-                               "findings", findings, "notes", json_texts(analysis->notes)));
+  json_print(stream, json_pack("{si so so so so so}", "version", JSON_FORM_VERSION, "run",
+                               json_run(profile), "totals", json_totals(profile, &analysis->totals),
+                               "rankings", rankings, "findings", findings, "notes",
+                               json_texts(analysis->notes)));
 }

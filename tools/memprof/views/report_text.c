@@ -2,7 +2,8 @@
 #include "views/notes.h"
 #include "views/report.h"
 
-static char *remark_on(const struct analysis *analysis, const struct site *site, enum metric metric) {
+static char *remark_on(const struct analysis *analysis, const struct site *site,
+                       enum metric metric) {
   struct totals totals = site_totals(analysis, site);
   const struct mp_mib *mib = &totals.sum.mib;
   uint64_t blocks = metric == METRIC_PEAK     ? totals.sum.figures.peak_blocks
@@ -12,11 +13,12 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
     return g_strdup_printf("(%s block%s)", count_in_words(blocks).text, blocks == 1 ? "" : "s");
   if (mib->min_size == mib->max_size)
     return g_strdup_printf("(%s each)", bytes_in_words(mib->min_size).text);
-  return g_strdup_printf("(%s to %s each)", bytes_in_words(mib->min_size).text, bytes_in_words(mib->max_size).text);
+  return g_strdup_printf("(%s to %s each)", bytes_in_words(mib->min_size).text,
+                         bytes_in_words(mib->max_size).text);
 }
 
-static void print_ranking(const struct page *page, const struct analysis *analysis, enum metric metric,
-                          size_t top, bool brief) {
+static void print_ranking(const struct page *page, const struct analysis *analysis,
+                          enum metric metric, size_t top, bool brief) {
   g_autoptr(GPtrArray) ranking = rank_sites(analysis, metric, 0);
   uint64_t total = analysis->totals.values[metric], rest = total;
   if (brief && !total)
@@ -28,9 +30,10 @@ static void print_ranking(const struct page *page, const struct analysis *analys
   for (size_t index = 0; index < shown; index++) {
     const struct site *site = ranking->pdata[index];
     g_autofree char *remark = remark_on(analysis, site, metric);
-    g_autofree char *figure = g_strdup_printf(
-        "%s%s %6s", analysis->profile->run.sample_interval ? "~" : "",
-        amount_in_words(metric, site->values[metric]).text, share_in_words(site->values[metric], total).text);
+    g_autofree char *figure =
+        g_strdup_printf("%s%s %6s", analysis->profile->run.sample_interval ? "~" : "",
+                        amount_in_words(metric, site->values[metric]).text,
+                        share_in_words(site->values[metric], total).text);
     print_site_line(page, figure, analysis_call(analysis, site->call), remark);
     print_callers(page, analysis, site, metric, brief);
     rest -= MIN(rest, site->values[metric]);
@@ -40,8 +43,8 @@ static void print_ranking(const struct page *page, const struct analysis *analys
             share_in_words(rest, total).text, count_in_words(ranking->len - shown).text);
 }
 
-static void print_findings(const struct page *page, const struct analysis *analysis, const char *heading,
-                           GArray *findings) {
+static void print_findings(const struct page *page, const struct analysis *analysis,
+                           const char *heading, GArray *findings) {
   if (findings->len)
     print_heading(page, heading);
   for (size_t index = 0; index < findings->len; index++) {
@@ -55,23 +58,26 @@ static void print_findings(const struct page *page, const struct analysis *analy
 
 static void explain_cold_rule(const struct page *page, const struct analysis *analysis) {
   const struct cold_rule rule = analysis->options->cold_rule;
-  fprintf(page->stream,
-          "\nA stack is cold if its blocks live at least %g s on average (--cold-lifetime) and get fewer\n"
-          "than %g accesses per byte and second (--cold-density). This run took %s.\n"
-          "The compiler's flags for the two are -mllvm -memprof-ave-lifetime-cold-threshold=SECONDS\n"
-          "and -mllvm -memprof-lifetime-access-density-cold-threshold=DENSITY.\n",
-          rule.lifetime, rule.density, time_in_words((double)analysis->duration).text);
+  fprintf(
+      page->stream,
+      "\nA stack is cold if its blocks live at least %g s on average (--cold-lifetime) and get "
+      "fewer\n"
+      "than %g accesses per byte and second (--cold-density). This run took %s.\n"
+      "The compiler's flags for the two are -mllvm -memprof-ave-lifetime-cold-threshold=SECONDS\n"
+      "and -mllvm -memprof-lifetime-access-density-cold-threshold=DENSITY.\n",
+      rule.lifetime, rule.density, time_in_words((double)analysis->duration).text);
 }
 
-void print_report(const struct page *page, const struct analysis *analysis, struct report_request request) {
+void print_report(const struct page *page, const struct analysis *analysis,
+                  struct report_request request) {
   g_autoptr(GPtrArray) summary = summarize(analysis);
   for (size_t index = 0; index < summary->len; index += 2)
-    fprintf(page->stream, "%s%-13s%s %s\n", page->bold, (const char *)summary->pdata[index], page->plain,
-            (const char *)summary->pdata[index + 1]);
+    fprintf(page->stream, "%s%-13s%s %s\n", page->bold, (const char *)summary->pdata[index],
+            page->plain, (const char *)summary->pdata[index + 1]);
 
   if (request.metric == METRIC_COUNT) {
-    const enum metric questions[] = {usual_metric(analysis->profile), METRIC_LEAKED, METRIC_ALLOCATIONS,
-                                     METRIC_TEMPORARY, METRIC_COLD};
+    const enum metric questions[] = {usual_metric(analysis->profile), METRIC_LEAKED,
+                                     METRIC_ALLOCATIONS, METRIC_TEMPORARY, METRIC_COLD};
     for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
       print_ranking(page, analysis, questions[index], request.top, true);
     print_findings(page, analysis, "Findings", find_findings(analysis, request.top));

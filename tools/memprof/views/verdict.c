@@ -35,14 +35,16 @@ static struct scoped narrow(const struct analysis *whole, const struct budget *b
   return scoped;
 }
 
-static void name_sites(const struct page *page, const struct scoped scopes[SIDES], enum metric metric) {
+static void name_sites(const struct page *page, const struct scoped scopes[SIDES],
+                       enum metric metric) {
   const struct analysis *const views[SIDES] = {&scopes[BEFORE].view, &scopes[AFTER].view};
   g_autoptr(GArray) pairs = pair_sites(views);
   g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, true, SITES_NAMED);
   for (size_t index = 0; index < ranking->len; index++) {
     const struct site_pair *pair = ranking->pdata[index];
     uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
-    struct words figure = views[BEFORE]->profile ? change_in_words(metric, before, after) : amount_in_words(metric, after);
+    struct words figure = views[BEFORE]->profile ? change_in_words(metric, before, after)
+                                                 : amount_in_words(metric, after);
     print_site_line(page, figure.text, analysis_call(views[AFTER], pair->sites[AFTER]->call), "");
     print_callers(page, views[AFTER], pair->sites[AFTER], metric, true);
   }
@@ -53,21 +55,23 @@ bool print_verdict(const struct page *page, const struct analysis *const analyse
   enum metric metric = budget->metric;
   bool is_relative = budget->kind != BUDGET_ABSOLUTE;
   // An absolute budget is a comparison with a profile of nothing.
-  struct scoped scopes[SIDES] = {is_relative ? narrow(analyses[BEFORE], budget)
-                                             : (struct scoped){.view.sites = g_array_new(FALSE, FALSE, sizeof(struct site))},
-                                 narrow(analyses[AFTER], budget)};
+  struct scoped scopes[SIDES] = {
+      is_relative ? narrow(analyses[BEFORE], budget)
+                  : (struct scoped){.view.sites = g_array_new(FALSE, FALSE, sizeof(struct site))},
+      narrow(analyses[AFTER], budget)};
   uint64_t limit = budget_limit(budget, scopes[BEFORE].total), total = scopes[AFTER].total;
   bool within = total <= limit;
 
-  fprintf(page->stream, "%s%-4s%s  %s%s%s: %s, limit %s", within ? page->bold : page->alarm, within ? "ok" : "OVER",
-          page->plain, metrics[metric].name, budget->function ? " in " : "",
+  fprintf(page->stream, "%s%-4s%s  %s%s%s: %s, limit %s", within ? page->bold : page->alarm,
+          within ? "ok" : "OVER", page->plain, metrics[metric].name, budget->function ? " in " : "",
           printable_interned(budget->function ?: ""), amount_in_words(metric, total).text,
           amount_in_words(metric, limit).text);
   if (is_relative)
     fprintf(page->stream, ", baseline %s", amount_in_words(metric, scopes[BEFORE].total).text);
   if (!within)
     fprintf(page->stream, ", over by %s", amount_in_words(metric, total - limit).text);
-  fputs(scopes[AFTER].function_occurs ? "\n" : " (no stack has a function of this name)\n", page->stream);
+  fputs(scopes[AFTER].function_occurs ? "\n" : " (no stack has a function of this name)\n",
+        page->stream);
   if (!within)
     name_sites(page, scopes, metric);
   g_array_unref(scopes[BEFORE].view.sites);

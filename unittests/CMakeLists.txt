@@ -1,0 +1,56 @@
+find_package(GTest CONFIG)
+if(NOT GTest_FOUND)
+  add_test(NAME googletest-is-installed COMMAND ${CMAKE_COMMAND} -E false)
+  return()
+endif()
+include(GoogleTest)
+
+# The code under test is compiled again here, so that it can have sanitizers.
+option(MEMPROF_SANITIZE "Build the unit tests with ASan and UBSan, and the fuzzers; needs clang" OFF)
+if(MEMPROF_SANITIZE)
+  add_compile_options(-g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
+                      -fno-sanitize=function)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+add_compile_options(-fno-strict-aliasing -Wno-missing-field-initializers)
+include_directories(. ${PROJECT_SOURCE_DIR}/tools/memprof)
+
+file(GLOB format_sources ${PROJECT_SOURCE_DIR}/lib/format/*.c)
+file(GLOB tool_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/memprof/profile/*.c
+     ${PROJECT_SOURCE_DIR}/tools/memprof/support/*.c ${PROJECT_SOURCE_DIR}/tools/memprof/symbolize/*.c
+     ${PROJECT_SOURCE_DIR}/tools/memprof/views/*.c)
+add_library(tested_common STATIC ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_UNWIND}
+            ${PROJECT_SOURCE_DIR}/lib/runtime/options.c)
+add_library(tested_tool STATIC ${tool_sources})
+target_link_libraries(tested_tool tested_common PkgConfig::LIBRARIES ${LIBIBERTY})
+# A sanitizer would take the stack reads of a remembered walk for mistakes.
+set_source_files_properties(unwind/remembered_test.cc ${PROJECT_SOURCE_DIR}/lib/unwind/remembered.c
+                            PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
+
+# There are several programs because each can hold only one block store.
+function(memprof_unit_tests name library)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} ${library} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
+endfunction()
+
+memprof_unit_tests(common_tests tested_common format/*.cc common/*.cc unwind/*.cc)
+memprof_unit_tests(heap_tests tested_common blocks/s*.cc ${MEMPROF_SLAB_HEAP})
+memprof_unit_tests(table_tests tested_common blocks/*_table_test.cc recorder/*.cc
+                   ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
+memprof_unit_tests(tool_tests tested_tool tool/*.cc)
+
+# Each runs briefly as a test. tools/dev/fuzz runs them for longer.
+if(MEMPROF_SANITIZE)
+  set(seeds_of_reader ${PROJECT_SOURCE_DIR}/test/tool/Inputs)
+  foreach(parser budget eh_frame options reader)
+    add_executable(fuzz_${parser} fuzz/${parser}.c)
+    target_link_libraries(fuzz_${parser} tested_tool -fsanitize=fuzzer)
+    file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus/${parser})
+    add_test(NAME fuzz/${parser}
+             COMMAND fuzz_${parser} -seed=1 -runs=100000 -timeout=10 -malloc_limit_mb=64
+                     -dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict corpus/${parser} ${seeds_of_${parser}})
+    set_tests_properties(fuzz/${parser} PROPERTIES LABELS unit)
+  endforeach()
+endif()

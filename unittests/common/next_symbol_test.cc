@@ -1,0 +1,14 @@
+#include "support.h"
+
+#include <dlfcn.h>
+
+extern "C" {
+#include "common/next_symbol.h"
+}
+
+// Among these are indirect functions, and ones with several versions.
+TEST(NextSymbol, AgreesWithTheLoader) {
+  for (const char *name :
+       {"malloc", "memcpy", "strlen", "realpath", "pthread_cond_wait", "_Znwm", "absent"})
+    EXPECT_EQ(mp_next_symbol(name), dlsym(RTLD_NEXT, name)) << name;
+}

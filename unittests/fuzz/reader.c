@@ -1,0 +1,31 @@
+// Whatever is read can be written, and what is written can be read.
+
+#include "profile/reader.h"
+#include "profile/writer.h"
+
+#include <stdlib.h>
+
+static void check_round_trip(const struct profile *profile) {
+  char *bytes;
+  size_t size;
+  FILE *stream = open_memstream(&bytes, &size);
+  bool written = profile_write(stream, profile, NULL);
+  fclose(stream);
+  struct profile *again = profile_new();
+  if (written && (!profile_read(again, (struct byte_range){(uint8_t *)bytes, size}, NULL) ||
+                  again->stacks->len > profile->stacks->len))
+    abort();
+  profile_free(again);
+  free(bytes);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  struct profile *profile = profile_new();
+  g_autoptr(GError) error = NULL;
+  if (profile_read(profile, (struct byte_range){data, size}, &error))
+    check_round_trip(profile);
+  else if (!error)
+    abort();
+  profile_free(profile);
+  return 0;
+}

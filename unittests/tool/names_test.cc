@@ -1,0 +1,28 @@
+#include "support.h"
+
+#include <glib.h>
+
+extern "C" {
+#include "support/text.h"
+#include "symbolize/names.h"
+}
+
+TEST(Names, AreShortened) {
+  for (auto [symbol, expected] : std::map<std::string, std::string>{
+           {"_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector<>::push_back"},
+           {"_ZN12_GLOBAL__N_14makeB5cxx11Ei", "make"},
+           {"_ZZ4mainENK3$_0clEv", "main::$_0::operator()"},
+           {"_ZN1AIiElsEi", "A<>::operator<<"},
+           {"_ZN1AIiEptEv", "A<>::operator->"},
+           {"_Znam", "operator new[]"},
+           {"_Z4worki.constprop.0", "work"},
+           {"fopen@@GLIBC_2.2.5", "fopen"},
+           {"plain(not) <mangled>", "plain(not) <mangled>"}}) {
+    g_autofree char *name = short_name(symbol.c_str());
+    EXPECT_EQ(name, expected);
+  }
+}
+
+TEST(Names, ArePrintable) {
+  EXPECT_STREQ(printable_interned("a\n\033[é\xff"), "a\\x0a\\x1b[é\uFFFD");
+}
