@@ -6,7 +6,7 @@ if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x
   message(FATAL_ERROR "memprof-rt supports Linux on x86-64")
 endif()
 
-option(BUILD_TESTING "Define the tests, which the target `check` builds and runs" ON)
+option(BUILD_TESTING "Build the tests, which ctest runs" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -25,9 +25,10 @@ include_directories(include lib)
 
 add_subdirectory(lib)
 add_subdirectory(tools/memprof)
-install(DIRECTORY include/memprof DESTINATION include)
+add_subdirectory(tools/package)
 
 if(BUILD_TESTING)
+  enable_testing()
   add_subdirectory(unittests)
   add_subdirectory(test)
 endif()

@@ -49,7 +49,7 @@ if(MEMPROF_SANITIZE)
     target_link_libraries(fuzz_${parser} tested_tool -fsanitize=fuzzer)
     file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus/${parser})
     add_test(NAME fuzz/${parser}
-             COMMAND fuzz_${parser} -seed=1 -runs=100000 -timeout=10 -malloc_limit_mb=64
+             COMMAND fuzz_${parser} -seed=1 -verbosity=0 -runs=100000 -timeout=10 -malloc_limit_mb=64
                      -dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict corpus/${parser} ${seeds_of_${parser}})
     set_tests_properties(fuzz/${parser} PROPERTIES LABELS unit)
   endforeach()

@@ -11,7 +11,7 @@ const bool mp_store_counts_accesses = true;
 
 static bool explain_failure(const char *what) {
   mp_error("cannot reserve address space for the %s. A program built with -fmemory-profile needs "
-           "about 24 TiB of it, though little memory: lift `ulimit -v` and `ulimit -d`, and do not "
+           "over 20 TiB of it, though little memory: lift `ulimit -v` and `ulimit -d`, and do not "
            "set vm.overcommit_memory to 2. Or profile a plain build with `memprof run`.",
            what);
   return false;

@@ -28,7 +28,7 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
   bool can = metric_is_in(analysis->profile, budget->metric, error);
   if (can && budget->function && analysis->symbols.missing_file)
     can = FAILURE(error, "cannot tell what is in %s: %s", budget->function,
-               analysis->symbols.missing_file);
+                  analysis->symbols.missing_file);
   g_prefix_error(error, "%s: ", path);
   return can;
 }

@@ -41,7 +41,8 @@ char **parse_options(const struct command *command, char **arguments,
   g_auto(GStrv) copy = g_strdupv(arguments);
   g_autoptr(GError) mistake = NULL;
   if (!g_option_context_parse_strv(context, &copy, &mistake))
-    return FAILURE_WITH(NULL, error, "%s; see `memprof %s --help`", mistake->message, command->name);
+    return FAILURE_WITH(NULL, error, "%s; see `memprof %s --help`", mistake->message,
+                        command->name);
   if (help) {
     print_help(command, tables);
     exit(EXIT_SUCCESS);

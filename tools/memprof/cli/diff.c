@@ -9,7 +9,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
                                   symbol_flags, cold_flags,    NULL};
   char **paths = parse_options(self, arguments, tables, error);
   if (paths && g_strv_length(paths) != 2)
-    return FAILURE_WITH(EXIT_BAD_INPUT, error, "name two profiles or folders: the old, then the new");
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                        "name two profiles or folders: the old, then the new");
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(paths[0], paths + 1, analyses, error))
     return EXIT_BAD_INPUT;

@@ -29,9 +29,9 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "name the file to write with -o");
   if (lies_in_an_input_folder(output, paths))
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
-                     "%s: already in an input folder, so it would be counted "
-                     "again; remove it or write elsewhere",
-                     output);
+                        "%s: already in an input folder, so it would be counted "
+                        "again; remove it or write elsewhere",
+                        output);
   struct profile *profile = profile_load(paths, error);
   bool written = profile && write_output_file(output, profile_write, profile, error);
   if (written && !profile->has_extension)

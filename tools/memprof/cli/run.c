@@ -37,10 +37,11 @@ static char *runtime_options(GError **error) {
   char quote = strchr(path->str, '\'') ? '"' : '\'';
   uint64_t interval = 0;
   if (strchr(path->str, quote))
-    return FAILURE_WITH(NULL, error,
-                     "%s: a path with both kinds of quote cannot be given to the runtime", folder);
+    return FAILURE_WITH(
+        NULL, error, "%s: a path with both kinds of quote cannot be given to the runtime", folder);
   if (request.sample && !(parse_amount(request.sample, true, &interval) && interval))
-    return FAILURE_WITH(NULL, error, "--sample takes a size such as 512K, not '%s'", request.sample);
+    return FAILURE_WITH(NULL, error, "--sample takes a size such as 512K, not '%s'",
+                        request.sample);
 
   const char *own = g_getenv("MEMPROF_OPTIONS");
   GString *options = g_string_new(NULL);
@@ -58,7 +59,7 @@ static char *runtime_options(GError **error) {
 static char **make_environment(GError **error) {
   if (g_mkdir_with_parents(request.folder, 0777) || access(request.folder, W_OK))
     return FAILURE_WITH(NULL, error, "%s: cannot write profiles there: %s; choose a folder with -o",
-                     request.folder, g_strerror(errno));
+                        request.folder, g_strerror(errno));
   g_autofree char *options = runtime_options(error);
   g_autofree char *runtimes = options ? runtime_folder(LIBRARY, error) : NULL;
   g_autofree char *library = runtimes ? preloadable_path(runtimes, LIBRARY, error) : NULL;

@@ -97,7 +97,9 @@ static void print_function(FILE *stream, struct graph *graph, uint32_t number, c
   bool is_new = !function->is_named;
   function->is_named = true;
   const char *const keys[] = {"ob", *prefix ? "fi" : "fl", "fn"};
-  const char *const names[] = {function->module, function->file, function->name};
+  const char *const names[] = {function->module,
+                               function->file == function->module ? "???" : function->file,
+                               function->name};
   for (size_t index = 0; index < G_N_ELEMENTS(keys); index++)
     fprintf(stream, "%s%s%s=(%u)%s%s", index ? "\n" : "", prefix, keys[index], number + 1,
             is_new ? " " : "", is_new ? names[index] : "");
@@ -154,6 +156,7 @@ bool write_callgrind(FILE *stream, const void *context, GError **error) {
       print_function(stream, &graph, line->function, "");
     }
     if (line->callee != NONE) {
+      fprintf(stream, "%d 0\n", line->number); // callgrind_annotate needs own costs in each file.
       print_function(stream, &graph, line->callee, "c");
       fprintf(stream, "calls=%lu %d\n", line->costs[METRIC_ALLOCATIONS],
               g_array_index(functions, struct function, line->callee).first_line);

@@ -129,7 +129,8 @@ bool write_massif(FILE *stream, const void *context, GError **error) {
   if (!metric_is_in(profile, METRIC_PEAK, error))
     return false;
   if (job_metric(context, METRIC_PEAK) != METRIC_PEAK)
-    return FAILURE(error, "massif's format holds only the heap over time, so --by can only be peak");
+    return FAILURE(error,
+                   "massif's format holds only the heap over time, so --by can only be peak");
   if (profile->run.process_count > 1)
     return FAILURE(
         error,

@@ -17,10 +17,11 @@ static char *ask(char **command, const char **extra, GError **error) {
                    NULL, &failure))
     return g_strconcat(output, diagnostics, NULL);
   if (failure->code == G_SPAWN_ERROR_NOENT)
-    return FAILURE_WITH(NULL, error,
-                     "%s: compiler not found; install clang, or name yours, as in `memprof flags "
-                     "clang-22`",
-                     command[0]);
+    return FAILURE_WITH(
+        NULL, error,
+        "%s: compiler not found; install clang, or name yours, as in `memprof flags "
+        "clang-22`",
+        command[0]);
   return FAILURE_WITH(NULL, error, "%s: %s", command[0], failure->message);
 }
 
@@ -33,14 +34,14 @@ bool compiler_inspect(char **command, struct compiler *compiler, GError **error)
   const char *version = strstr(plan, version_mark);
   if (!version)
     return FAILURE(error,
-                "%s: not clang, and only clang has -fmemory-profile; `memprof run` profiles "
-                "programs from any compiler",
-                command[0]);
+                   "%s: not clang, and only clang has -fmemory-profile; `memprof run` profiles "
+                   "programs from any compiler",
+                   command[0]);
   if (strtol(version + strlen(version_mark), NULL, 10) < OLDEST_CLANG)
     return FAILURE(error, "%s: too old; memprof needs clang %d or later", command[0], OLDEST_CLANG);
   if (!strstr(plan, "Target: x86_64"))
     return FAILURE(error, "%s: does not build for x86-64, the only target of this runtime",
-                command[0]);
+                   command[0]);
   compiler->adds_build_id = strstr(plan, "\"--build-id");
 
   g_autofree char *answer = ask(command, (const char *[]){"-print-resource-dir", NULL}, error);

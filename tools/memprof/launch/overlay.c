@@ -12,7 +12,7 @@
 
 static bool fail_at(const char *path, GError **error) {
   return FAILURE(error, "%s: %s; set XDG_CACHE_HOME to a folder that you can write", path,
-              g_strerror(errno));
+                 g_strerror(errno));
 }
 
 static bool make_folder(const char *path, GError **error) {
@@ -83,7 +83,8 @@ static char *cache_folder(GError **error) {
   if ((g_mkdir(spare, 0700) && errno != EEXIST) || g_lstat(spare, &status))
     return fail_at(spare, error), NULL;
   if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 0022)
-    return FAILURE_WITH(NULL, error, "%s: not a private folder of yours; set XDG_CACHE_HOME", spare);
+    return FAILURE_WITH(NULL, error, "%s: not a private folder of yours; set XDG_CACHE_HOME",
+                        spare);
   return g_steal_pointer(&spare);
 }
 

@@ -53,13 +53,13 @@ bool raw_header_check(struct byte_range bytes, size_t position, GError **error) 
   memcpy(&header, bytes.start, sizeof header);
   if (header.version < MEMPROF_RAW_VERSION_OLDEST || header.version > MEMPROF_RAW_VERSION_NEWEST)
     return FAILURE(error,
-                "raw version %lu is unknown to this memprof, which reads %d to %d; a newer "
-                "one may read it",
-                header.version, MEMPROF_RAW_VERSION_OLDEST, MEMPROF_RAW_VERSION_NEWEST);
+                   "raw version %lu is unknown to this memprof, which reads %d to %d; a newer "
+                   "one may read it",
+                   header.version, MEMPROF_RAW_VERSION_OLDEST, MEMPROF_RAW_VERSION_NEWEST);
   if (header.segments_offset < sizeof header || header.blocks_offset < header.segments_offset ||
       header.stacks_offset < header.blocks_offset || header.total_size < header.stacks_offset)
     return FAILURE(error, "corrupt: the sections of the header at byte %zu are out of order",
-                position);
+                   position);
   return true;
 }
 
@@ -142,7 +142,8 @@ static bool find_extension(struct cursor cursor, struct raw_parts *parts, GError
     return FAILURE(error, "corrupt: unknown data follows the stack table");
   uint64_t version = read_number(&cursor, WORD);
   if (version > MEMPROF_EXTENSION_VERSION)
-    return FAILURE(error, "written by a newer memprof-rt (extension version %lu); use that", version);
+    return FAILURE(error, "written by a newer memprof-rt (extension version %lu); use that",
+                   version);
   while (cursor.at < cursor.end) {
     uint64_t tag = read_number(&cursor, WORD), size = read_number(&cursor, WORD);
     struct byte_range chunk = {skip(&cursor, size, 1), size};
@@ -162,7 +163,7 @@ bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *
   memcpy(&header, bytes.start, sizeof header);
   if (header.total_size > bytes.size)
     return FAILURE(error, "truncated: ends at byte %zu, and the profile in it needs %lu",
-                position + bytes.size, position + header.total_size);
+                   position + bytes.size, position + header.total_size);
 
   *parts = (struct raw_parts){.size = header.total_size, .version = (unsigned)header.version};
   const uint8_t *blocks = bytes.start + header.blocks_offset;

@@ -82,8 +82,9 @@ bool profile_write(FILE *stream, const void *model, GError **error) {
   const struct profile *profile = model;
   for (size_t number = 0; number < profile->modules->len; number++)
     if (((const struct module *)profile->modules->pdata[number])->has_file_offsets)
-      return FAILURE(error, "an input is in raw version 1 or 2 from LLVM's runtime, and has no build "
-                         "ids to match frames by");
+      return FAILURE(error,
+                     "an input is in raw version 1 or 2 from LLVM's runtime, and has no build "
+                     "ids to match frames by");
   unsigned version = MEMPROF_RAW_VERSION_BUILD_IDS;
   for (size_t number = 0; number < profile->stacks->len; number++)
     if (profile_stack(profile, number)->bucket_count)

@@ -54,7 +54,7 @@ static bool check_places(struct locator *locator, GError **error) {
   for (char **path = locator->places->binaries; path && *path; path++)
     if (!add_file(locator, *path))
       return FAILURE(error, "%s: %s", *path,
-                  g_file_test(*path, G_FILE_TEST_EXISTS) ? "not an ELF file" : "no such file");
+                     g_file_test(*path, G_FILE_TEST_EXISTS) ? "not an ELF file" : "no such file");
   for (char **path = locator->places->folders; path && *path; path++)
     if (!g_file_test(*path, G_FILE_TEST_IS_DIR))
       return FAILURE(error, "%s: not a folder", *path);

@@ -106,7 +106,9 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metr
   case METRIC_ACCESSES:
     return stack->mib.total_access_count;
   default:
-    return is_cold(judge_coldness(analysis->options->cold_rule, &stack->mib, analysis->duration))
+    return !analysis->stack_roles[number].is_kept &&
+                   is_cold(judge_coldness(analysis->options->cold_rule, &stack->mib,
+                                          analysis->duration))
                ? stack->mib.total_size
                : 0;
   }

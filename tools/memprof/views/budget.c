@@ -26,7 +26,7 @@ static bool parse_limit(struct budget *budget, char *text, GError **error) {
           : parse_amount(number, is_bytes, &budget->amount))
     return true;
   return FAILURE(error, "'%s' is not a limit; write it like %s or, over a baseline, +10%%", text,
-              is_bytes ? "4096 or 1.5MiB" : "25000 or 25k");
+                 is_bytes ? "4096 or 1.5MiB" : "25000 or 25k");
 }
 
 static bool add_budget(GArray *budgets, enum metric metric, const char *function, char *limit,

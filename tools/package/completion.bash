@@ -1,0 +1,20 @@
+# Completion for memprof. Commands and options come from its own help.
+
+_memprof() {
+  local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} choices
+  case $before in
+    --by) choices="peak leaked allocations bytes temporary accesses cold" ;;
+    --format) choices="html pprof callgrind massif folded" ;;
+    --group) choices="site stack" ;;
+    *)
+      if ((COMP_CWORD == 1)); then
+        choices="--help --version $("$1" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"
+      elif [[ $word == -* ]]; then
+        choices=$("$1" "${COMP_WORDS[1]}" --help 2> /dev/null | sed -n 's/^  .... *\(--[a-z-]*\) .*/\1/p')
+      fi
+      ;;
+  esac
+  mapfile -t COMPREPLY < <(compgen -W "${choices-}" -- "$word")
+}
+
+complete -o default -F _memprof memprof
