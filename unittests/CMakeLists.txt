@@ -23,6 +23,7 @@ add_library(tested_common STATIC ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_U
             ${PROJECT_SOURCE_DIR}/lib/runtime/options.c)
 add_library(tested_tool STATIC ${tool_sources})
 target_link_libraries(tested_tool tested_common PkgConfig::LIBRARIES ${LIBIBERTY})
+set_target_properties(tested_common tested_tool PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 # A sanitizer would take the stack reads of a remembered walk for mistakes.
 set_source_files_properties(unwind/remembered_test.cc ${PROJECT_SOURCE_DIR}/lib/unwind/remembered.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)

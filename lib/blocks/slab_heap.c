@@ -46,10 +46,10 @@ static void release_slab(struct mp_span *slab) {
 // Puts the next blocks on the empty free list, a few pages at a time so that the rest stay unused.
 static void carve(struct mp_span *slab) {
   size_t count = mp_min(CARVE_SIZE / slab->block_size + 1, slab->capacity - slab->carved);
-  for (size_t index = slab->carved + count; index-- > slab->carved;) {
-    slab->records[index].next_free = slab->free_records;
-    slab->free_records = &slab->records[index];
-  }
+  struct mp_record *record = slab->free_records = slab->records + slab->carved;
+  for (size_t linked = 1; linked < count; linked++, record++)
+    record->next_free = record + 1;
+  record->next_free = NULL;
   slab->carved += (uint32_t)count;
 }
 

@@ -1,5 +1,6 @@
 #include "common/clock.h"
 
+#include "common/mapping.h"
 #include "common/next_symbol.h"
 #include "common/system_call.h"
 
@@ -11,6 +12,7 @@ enum {
   // The stride doubles while it passes within this time.
   BURST_NANOSECONDS = 50 * 1000,
   LONGEST_STRIDE = 256,
+  VDSO_DATA_PAGES = 8,
 };
 
 static int gettime_by_system_call(clockid_t which, struct timespec *time) {
@@ -21,14 +23,16 @@ static long getcpu_by_system_call(unsigned *cpu, unsigned *node, void *unused) {
   return MP_SYSTEM(getcpu, cpu, node, unused);
 }
 
-int (*mp_clock_gettime)(clockid_t, struct timespec *) = gettime_by_system_call;
+static const struct timespec no_pulse;
+const volatile struct timespec *mp_coarse_time = &no_pulse;
+static int (*get_time)(clockid_t, struct timespec *) = gettime_by_system_call;
 ptrdiff_t mp_rseq_offset;
 static long (*get_cpu)(unsigned *, unsigned *, void *) = getcpu_by_system_call;
 static uint64_t start_nanoseconds;
 
 static uint64_t read_nanoseconds(void) {
   struct timespec time = {0, 0};
-  mp_clock_gettime(CLOCK_MONOTONIC, &time);
+  get_time(CLOCK_MONOTONIC, &time);
   return (uint64_t)time.tv_sec * 1000 * NANOSECONDS_PER_MILLISECOND + (uint64_t)time.tv_nsec;
 }
 
@@ -43,9 +47,31 @@ static void *vdso_symbol(const char *name, void *otherwise) {
   return otherwise;
 }
 
+// Even a call to the coarse clock is a tenth of a malloc. The vDSO copies it from a page that lies
+// just below itself, in a layout that is no interface; so the place is found by its value. It is
+// only ever a sign to read the real clock. A tick during the search makes that fail, so it repeats.
+__attribute__((no_sanitize("address"))) static void find_coarse_time(void) {
+  uintptr_t vdso = getauxval(AT_SYSINFO_EHDR);
+  for (size_t step = 0; vdso && step < (size_t)2 * VDSO_DATA_PAGES; step++) {
+    uintptr_t page = vdso - (step % VDSO_DATA_PAGES + 1) * MP_PAGE_SIZE;
+    struct timespec coarse;
+    if (!mp_is_readable(page) || get_time(CLOCK_MONOTONIC_COARSE, &coarse))
+      continue;
+    for (size_t offset = 0; offset <= MP_PAGE_SIZE - sizeof coarse; offset += sizeof(long)) {
+      const volatile struct timespec *candidate = (const struct timespec *)(page + offset);
+      if (candidate->tv_sec == coarse.tv_sec && candidate->tv_nsec == coarse.tv_nsec) {
+        mp_coarse_time = candidate;
+        return;
+      }
+    }
+  }
+}
+
 void mp_clock_start(void) {
-  mp_clock_gettime = vdso_symbol("__vdso_clock_gettime", gettime_by_system_call);
+  get_time = vdso_symbol("__vdso_clock_gettime", gettime_by_system_call);
   get_cpu = vdso_symbol("__vdso_getcpu", getcpu_by_system_call);
+  if (mp_coarse_time == &no_pulse)
+    find_coarse_time();
   mp_rseq_offset = __rseq_offset;
   start_nanoseconds = read_nanoseconds();
 }
@@ -57,7 +83,7 @@ uint64_t mp_clock_read(void) {
 void mp_clock_refresh(struct mp_clock *clock) {
   clock->pulse = mp_clock_pulse();
   uint64_t nanoseconds = read_nanoseconds();
-  if (nanoseconds - clock->read_at > BURST_NANOSECONDS)
+  if (nanoseconds - clock->read_at > BURST_NANOSECONDS || mp_coarse_time == &no_pulse)
     clock->stride = 0;
   else if (clock->stride < LONGEST_STRIDE)
     clock->stride += clock->stride + 1;

@@ -6,6 +6,7 @@
 //
 // Invariant: a kept reading is never ahead, and is behind by at most one timer tick (1 to 10 ms).
 //            It is that far behind only right after a burst of calls.
+//            Where the tick cannot be watched, every call takes a reading.
 // Ownership: an mp_clock belongs to one thread. All zeros is ready.
 #pragma once
 
@@ -28,13 +29,12 @@ void mp_clock_start(void);
 uint64_t mp_clock_read(void);
 void mp_clock_refresh(struct mp_clock *clock);
 
-MP_SHARED int (*mp_clock_gettime)(clockid_t which, struct timespec *time);
+// The coarse clock, where the kernel keeps it up to date for the vDSO.
+MP_SHARED const volatile struct timespec *mp_coarse_time;
 
 // A word that changes with every timer tick.
 MP_INLINE uint64_t mp_clock_pulse(void) {
-  struct timespec coarse;
-  mp_clock_gettime(CLOCK_MONOTONIC_COARSE, &coarse);
-  return (uint64_t)coarse.tv_sec << 32 | (uint64_t)coarse.tv_nsec;
+  return (uint64_t)(mp_coarse_time->tv_sec + mp_coarse_time->tv_nsec);
 }
 
 // Counts one call.

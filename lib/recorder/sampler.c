@@ -15,8 +15,10 @@ static double next_fraction(struct mp_sampler *sampler) {
 // -ln(fraction), by the series of the inverse hyperbolic tangent.
 static double negative_logarithm(double fraction) {
   double halvings = 0, sum = 0;
-  for (; fraction < 0.7; fraction *= 2)
+  while (fraction < 0.7) {
+    fraction *= 2;
     halvings++;
+  }
   double ratio = (1 - fraction) / (1 + fraction), power = ratio;
   for (int odd = 1; odd < 20; odd += 2, power *= ratio * ratio)
     sum += power / odd;
@@ -28,8 +30,10 @@ static double chance_of_a_point(double mean) {
   if (mean > 40)
     return 1;
   int halvings = 0;
-  for (; mean > 0.125; mean /= 2)
+  while (mean > 0.125) {
+    mean /= 2;
     halvings++;
+  }
   double chance = 0;
   for (int order = 10; order > 0; order--)
     chance = mean / order * (1 - chance);
