@@ -74,7 +74,8 @@ MP_INLINE bool mp_table_insert(struct mp_table_cache *cache, uint32_t *slot, uin
   struct mp_record *record = mp_table_record(cache->free);
   *slot = cache->free;
   cache->free = (uint32_t)record->site_and_size;
-  cache->free_count--;
+  if (--cache->free_count)
+    __builtin_prefetch(mp_table_record(cache->free), 1);
   mp_record_publish(record, block);
   return true;
 }

@@ -36,10 +36,26 @@ MP_INLINE void mp_shadow_count_in_bucket(uintptr_t address) {
 
 void mp_shadow_count_long_range(uintptr_t start, size_t size);
 
+MP_INLINE bool mp_shadow_is_short_range(size_t size) {
+  return size <= MP_GRANULE && !mp_shadow.histograms;
+}
+
+// It touches one granule or two.
+MP_INLINE void mp_shadow_count_short_range(uintptr_t start, size_t size) {
+  uint64_t *counter = mp_shadow_counter(start);
+  size_t count = (size + MP_ACCESS_BYTES - 1) / MP_ACCESS_BYTES;
+  size_t room = (MP_GRANULE - start % MP_GRANULE + MP_ACCESS_BYTES - 1) / MP_ACCESS_BYTES;
+  if (MP_UNLIKELY(count > room)) {
+    counter[1] += count - room;
+    count = room;
+  }
+  counter[0] += count;
+}
+
 // Counts one access at `start`, `start + 8` and so on within `size` bytes.
 MP_INLINE void mp_shadow_count_range(uintptr_t start, size_t size) {
-  if (MP_LIKELY(size <= MP_GRANULE - start % MP_GRANULE && !mp_shadow.histograms))
-    *mp_shadow_counter(start) += (size + MP_ACCESS_BYTES - 1) / MP_ACCESS_BYTES;
+  if (MP_LIKELY(mp_shadow_is_short_range(size)))
+    mp_shadow_count_short_range(start, size);
   else
     mp_shadow_count_long_range(start, size);
 }

@@ -63,6 +63,7 @@ MP_INLINE struct mp_heap_block mp_heap_allocate_small(struct mp_heap_cache *cach
     return (struct mp_heap_block){0, NULL, NULL};
   struct mp_record *record = slab->free_records;
   slab->free_records = record->next_free;
+  __builtin_prefetch(slab->free_records, 1);
   slab->used++;
   bin->allocations++;
   return (struct mp_heap_block){slab->start + (size_t)(record - slab->records) * slab->block_size,

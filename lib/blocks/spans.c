@@ -14,6 +14,7 @@
 // starts small, rises by what had to be faulted in soon after being given back, and then decays.
 #define LEAST_ALLOWANCE UNITS(8 * MP_MIB)
 #define LARGEST_ALLOWANCE UNITS(256 * MP_MIB)
+#define HIGH_WATER_SLACK UNITS(MP_MIB)
 enum { REGRET_MILLISECONDS = 2000 };
 
 // The kernel is asked whether it would grant a block this large, so that we refuse as glibc does.
@@ -38,6 +39,7 @@ static struct {
   size_t extra_allowance;
   size_t recently_discarded;
   size_t discards;
+  size_t most_used;
   uint64_t discarded_at, regretted_at;
 } guarded;
 
@@ -143,13 +145,13 @@ static struct mp_span *take_fresh(size_t units, const struct mp_span *wanted) {
   return mp_heap_layout.spans + first;
 }
 
-static void discard_dirty(void) {
-  guarded.discarded_at = mp_clock_read();
-  guarded.recently_discarded += guarded.dirty.units;
+// Gives back `wanted` units, if there are that many, beginning with the smallest spans.
+static void discard_dirty(size_t wanted) {
   for (size_t bin = 0; bin < BIN_COUNT; bin++) {
-    for (struct mp_span *span; (span = guarded.dirty.bins[bin]);) {
-      size_t units = span->units, size = units * MP_UNIT_SIZE;
-      remove_free(span);
+    for (struct mp_span *span; wanted && (span = guarded.dirty.bins[bin]);) {
+      size_t units = mp_min(span->units, wanted), size = units * MP_UNIT_SIZE;
+      wanted -= units;
+      split_free(span, units);
       if (!mp_map_discard((void *)address_of(span), size)) // The program has locked it.
         mp_fill((void *)address_of(span), 0, size);
       mp_map_discard(mp_shadow_bucket(address_of(span)), size >> MP_SHADOW_SCALE);
@@ -158,6 +160,20 @@ static void discard_dirty(void) {
       guarded.discards++;
     }
   }
+}
+
+static void discard_all_dirty(void) {
+  guarded.discarded_at = mp_clock_read();
+  guarded.recently_discarded += guarded.dirty.units;
+  discard_dirty(guarded.dirty.units);
+}
+
+// Free memory that did not fit a request must not raise the process's peak.
+static void stay_below_high_water(void) {
+  size_t held = mp_spans_end() - guarded.clean.units;
+  guarded.most_used = mp_max(guarded.most_used, held - guarded.dirty.units);
+  if (held > guarded.most_used + HIGH_WATER_SLACK)
+    discard_dirty(held - guarded.most_used);
 }
 
 static void note_clean_use(size_t units) {
@@ -213,8 +229,10 @@ struct mp_span *mp_span_take(size_t units, size_t alignment) {
     span->units = (uint32_t)units;
     span->was_clean = state == MP_SPAN_CLEAN;
   }
-  if (locked)
+  if (locked) {
+    stay_below_high_water();
     leave();
+  }
   return span;
 }
 
@@ -242,7 +260,7 @@ void mp_span_release(struct mp_span *span) {
     return;
   add_free(span, span->units, MP_SPAN_DIRTY);
   if (over_allowance())
-    discard_dirty();
+    discard_all_dirty();
   leave();
 }
 
@@ -250,7 +268,7 @@ bool mp_spans_trim(void) {
   if (!enter())
     return false;
   bool any = guarded.dirty.units;
-  discard_dirty();
+  discard_all_dirty();
   leave();
   return any;
 }

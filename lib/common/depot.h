@@ -43,6 +43,8 @@ struct mp_stack *mp_depot_intern(struct mp_depot *depot, struct mp_arena *arena,
                                  const struct mp_trace *trace);
 
 static inline bool mp_stack_matches(const struct mp_stack *stack, const struct mp_trace *trace) {
+  __builtin_prefetch(stack->frames + trace->depth - 1);
+  __builtin_prefetch(stack->frames + trace->depth / 2);
   if (stack->depth != trace->depth || stack->flags != trace->flags)
     return false;
   uint64_t difference = 0;

@@ -15,7 +15,7 @@ extern "C" {
 void *__memprof_new(size_t size, struct mp_caller caller);
 void *__memprof_new_aligned(size_t size, size_t alignment, struct mp_caller caller);
 
-void __memprof_delete(void *block, struct mp_caller caller);
+void __memprof_delete(void *block);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -4,12 +4,11 @@
 #include "common/modules.h"
 #include "recorder/thread.h"
 
-MP_INLINE bool mp_is_called_by_loader(struct mp_caller caller) {
-  return MP_UNLIKELY(mp_range_holds(mp_loader_extent, mp_caller_return_address(caller)));
+MP_INLINE bool mp_is_in_loader(const void *address) {
+  return MP_UNLIKELY(mp_range_holds(mp_loader_extent, (uintptr_t)address));
 }
 
-// Call from free().
-MP_INLINE void mp_check_for_unload(const void *block, struct mp_caller caller) {
-  if (mp_is_called_by_loader(caller) && mp_modules_note_loader_free(block))
+MP_INLINE void mp_note_loader_free(const void *block) {
+  if (mp_modules_note_loader_free(block))
     mp_threads_note_unload();
 }

@@ -42,11 +42,11 @@ OPERATOR(void *, aligned_new, "_Znwm" ALIGNED, size_t size, size_t alignment) {
   return MP_LIKELY(block) ? block : leave_to_library("_Znwm" ALIGNED, size, alignment, 0);
 }
 
-OPERATOR(void, plain_delete, "_ZdlPv", void *block) { __memprof_delete(block, MP_CALLER()); }
+OPERATOR(void, plain_delete, "_ZdlPv", void *block) { __memprof_delete(block); }
 
 OPERATOR(void, aligned_delete, "_ZdlPv" ALIGNED, void *block, size_t alignment) {
   (void)alignment;
-  __memprof_delete(block, MP_CALLER());
+  __memprof_delete(block);
 }
 
 OPERATOR(void *, plain_array_new, "_Znam", size_t size) { return plain_new(size); }

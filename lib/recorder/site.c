@@ -23,7 +23,11 @@ struct mp_site *mp_site_of_trace(const struct mp_site_table *table, const struct
   const struct mp_site_entry *entry;
   if (table->entries)
     FOR_EACH_PROBE(entry, table, trace->hash) {
-      if (entry->hash == trace->hash && mp_stack_matches(entry->site->stack, trace))
+      if (entry->hash != trace->hash)
+        continue;
+      for (size_t offset = 0; offset < sizeof *entry->site; offset += MP_CACHE_LINE)
+        __builtin_prefetch((const char *)entry->site + offset, 1);
+      if (mp_stack_matches(entry->stack, trace))
         return entry->site;
     }
   return NULL;
@@ -33,7 +37,7 @@ struct mp_site *mp_site_of_stack(const struct mp_site_table *table, const struct
   const struct mp_site_entry *entry;
   if (table->entries)
     FOR_EACH_PROBE(entry, table, stack->hash) {
-      if (entry->hash == stack->hash && entry->site->stack == stack)
+      if (entry->stack == stack)
         return entry->site;
     }
   return NULL;
@@ -52,7 +56,7 @@ static bool make_room(struct mp_site_table *table) {
   if (2 * table->count <= table->mask)
     return true;
   struct mp_site_entry *old = table->entries;
-  size_t old_size = table_size(table), size = mp_max(2 * old_size, MP_PAGE_SIZE);
+  size_t old_size = table_size(table), size = 2 * old_size;
   struct mp_site_entry *grown = mp_map(size, "memprof sites", 0);
   if (!grown)
     return false;
@@ -76,7 +80,7 @@ struct mp_site *mp_site_create(struct mp_site_table *table, struct mp_arena *are
   site->owner = owner;
   site->stack = stack;
   mp_mib_clear(&site->freed);
-  insert(table, (struct mp_site_entry){stack->hash, site});
+  insert(table, (struct mp_site_entry){stack->hash, stack, site});
   table->count++;
   site->next = MP_LOAD(stack->sites);
   while (!MP_COMPARE_EXCHANGE(stack->sites, site->next, site)) {

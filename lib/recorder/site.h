@@ -42,6 +42,7 @@ MP_SHARED struct mp_site mp_unrecorded_site;
 
 struct mp_site_entry {
   uint64_t hash;
+  const struct mp_stack *stack; // So that it and the site can be fetched at once.
   struct mp_site *site;
 };
 

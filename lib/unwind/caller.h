@@ -15,7 +15,8 @@ MP_INLINE struct mp_caller mp_caller_of_frame(const void *frame) {
   return caller;
 }
 
-// Use in the function that the program calls. The result stays good across a tail call.
+// Use in a function that only unrecorded frames separate from the program's. The result stays good
+// across a tail call.
 #define MP_CALLER() mp_caller_of_frame(__builtin_frame_address(0))
 
 MP_INLINE uintptr_t mp_caller_return_address(struct mp_caller caller) {

@@ -4,7 +4,7 @@
 #include "common/mapping.h"
 
 #define FIRST_ROOM_SIZE (32 * MP_KIB)
-#define LARGEST_ROOM_SIZE (2 * MP_MIB)
+#define LARGEST_ROOM_SIZE (8 * MP_MIB)
 #define ROOM_PER_BUCKET 128
 
 // Credit is counted in reads that a walk would have made.

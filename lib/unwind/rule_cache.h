@@ -35,9 +35,8 @@ void mp_rule_cache_clear(struct mp_rule_cache *cache);
 const struct mp_cached_rule *mp_rule_cache_find_slow(struct mp_rule_cache *cache,
                                                      uintptr_t address);
 
-// The low bits of call sites are spread well enough, and a walk waits for this at every frame.
 MP_INLINE size_t mp_rule_cache_home(const struct mp_rule_cache *cache, uintptr_t address) {
-  return (address ^ address >> 9) & cache->mask;
+  return address * MP_HASH_MULTIPLIER >> 40 & cache->mask;
 }
 
 // `address` is not zero. The result is good until the next call. Tagged frames go the slow way.

@@ -8,6 +8,7 @@
 struct position {
   struct mp_walker *walker;
   struct mp_stack_read *next_read; // NULL if reads are not noted.
+  struct mp_range readable; // A copy of the probe's window, which can stay in registers.
   uintptr_t return_address;
   uintptr_t sp;
   uintptr_t bp_slot; // Where this frame's rbp is stored, or 0 if it is lost.
@@ -21,15 +22,23 @@ UNCHECKED static inline uintptr_t load_word(uintptr_t address) {
 }
 
 MP_INLINE bool read_word(struct position *at, uintptr_t address, uintptr_t *value) {
-  if (MP_UNLIKELY(!mp_range_holds(at->walker->probe.window, address)) &&
-      address != (uintptr_t)&at->walker->caller_bp &&
-      !mp_stack_probe_slow(&at->walker->probe, address)) {
-    at->walker->repeatable = false;
-    return false;
+  if (MP_UNLIKELY(!mp_range_holds(at->readable, address))) {
+    if (!mp_stack_probe_slow(&at->walker->probe, address))
+      return at->walker->repeatable = false;
+    at->readable = at->walker->probe.window;
   }
   *value = load_word(address);
   if (at->next_read)
     *at->next_read++ = (struct mp_stack_read){(const uintptr_t *)address, *value};
+  return true;
+}
+
+MP_INLINE bool read_bp(struct position *at, uintptr_t *bp) {
+  if (MP_LIKELY(at->bp_slot != (uintptr_t)&at->walker->caller_bp))
+    return read_word(at, at->bp_slot, bp);
+  *bp = at->walker->caller_bp;
+  if (at->next_read)
+    *at->next_read++ = (struct mp_stack_read){&at->walker->caller_bp, *bp};
   return true;
 }
 
@@ -58,9 +67,9 @@ MP_INLINE bool leave_signal_handler(struct position *at) {
 
 MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
   uintptr_t bp, cfa;
-  if (rule.kind == MP_FRAME_LINKED) {
+  if (MP_LIKELY(rule.kind == MP_FRAME_LINKED)) {
     // No address here depends on the rule, so the processor need not wait for its lookup.
-    if (!read_word(at, at->bp_slot, &bp))
+    if (!read_bp(at, &bp))
       return false;
     at->bp_slot = bp;
     return return_to(at, bp + 2 * WORD);
@@ -72,7 +81,7 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
   }
   if (rule.kind == MP_FRAME_SIGNAL)
     return leave_signal_handler(at);
-  if (rule.kind == MP_FRAME_UNKNOWN || !read_word(at, at->bp_slot, &bp))
+  if (rule.kind == MP_FRAME_UNKNOWN || rule.kind == MP_FRAME_OUTERMOST || !read_bp(at, &bp))
     return false;
   cfa = bp + (uintptr_t)rule.cfa_offset;
   if (rule.kind == MP_FRAME_REALIGNED && !read_word(at, cfa, &cfa))
@@ -81,33 +90,43 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
   return return_to(at, cfa);
 }
 
+// Two frames at a time, by one wide multiplication. The place after the last frame is spare.
+MP_INLINE uint64_t hash_of(uint64_t *frames, size_t depth) {
+  uint64_t hash = 0;
+  frames[depth] = 0;
+  for (size_t index = 0; index < depth; index += 2) {
+    unsigned __int128 product = (unsigned __int128)(frames[index] ^ MP_HASH_MULTIPLIER) *
+                                (frames[index + 1] ^ ~MP_HASH_MULTIPLIER << 1);
+    hash = (hash << 7 | hash >> 57) + ((uint64_t)product ^ (uint64_t)(product >> 64));
+  }
+  return hash * MP_HASH_MULTIPLIER;
+}
+
 MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller,
                                size_t depth_limit, bool noting) {
-  struct position at = {walker, noting ? walker->reads : NULL, load_word(caller.sp - WORD),
-                        caller.sp, (uintptr_t)&walker->caller_bp};
-  size_t depth = 0, unrecorded = 0;
+  struct position at = {walker, noting ? walker->reads : NULL, walker->probe.window,
+                        load_word(caller.sp - WORD), caller.sp, (uintptr_t)&walker->caller_bp};
+  uint64_t *frame = walker->frames, *const end = frame + depth_limit;
+  size_t unrecorded = 0;
   uint32_t flags = 0;
-  uint64_t hash = 0;
   walker->caller_bp = caller.bp;
   walker->repeatable = true;
 
   while (at.return_address > 1) {
     const struct mp_cached_rule *cached = mp_rule_cache_find(&walker->rules, at.return_address - 1);
-    if (MP_LIKELY(!cached->rule.unrecorded) || ++unrecorded > MP_STEP_LIMIT - MP_DEPTH_LIMIT) {
-      walker->frames[depth++] = cached->frame;
-      hash = (hash << 7 | hash >> 57) + cached->frame * MP_HASH_MULTIPLIER;
-    }
-    if (cached->rule.kind == MP_FRAME_OUTERMOST)
-      break;
-    if (MP_UNLIKELY(depth == depth_limit || !step(&at, cached->rule))) {
-      flags = depth == depth_limit ? MEMPROF_STACK_TOO_DEEP : MEMPROF_STACK_BROKEN;
+    const struct mp_frame_rule rule = cached->rule;
+    if (MP_LIKELY(!rule.unrecorded) || ++unrecorded > MP_STEP_LIMIT - MP_DEPTH_LIMIT)
+      *frame++ = cached->frame;
+    if (MP_UNLIKELY(frame == end || !step(&at, rule))) {
+      if (rule.kind != MP_FRAME_OUTERMOST)
+        flags = frame == end ? MEMPROF_STACK_TOO_DEEP : MEMPROF_STACK_BROKEN;
       break;
     }
   }
   if (noting)
     walker->read_count = (size_t)(at.next_read - walker->reads);
-  return (struct mp_trace){walker->frames, (uint32_t)depth, flags,
-                           (hash ^ hash >> 32) * MP_HASH_MULTIPLIER};
+  size_t depth = (size_t)(frame - walker->frames);
+  return (struct mp_trace){walker->frames, (uint32_t)depth, flags, hash_of(walker->frames, depth)};
 }
 
 struct mp_trace mp_walk(struct mp_walker *walker, struct mp_caller caller, size_t depth_limit) {

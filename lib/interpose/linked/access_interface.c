@@ -18,9 +18,20 @@ MP_PUBLIC void __memprof_hist_load(uintptr_t address) {
 MP_PUBLIC void __memprof_hist_store(uintptr_t address)
     __attribute__((alias("__memprof_hist_load")));
 
-MP_PUBLIC void *__memprof_memmove(void *to, const void *from, size_t size) {
+MP_NOINLINE static void *count_and_move(void *to, const void *from, size_t size) {
   MP_COUNT_RANGE(to, size);
   MP_COUNT_RANGE(from, size);
+  return mp_move(to, from, size);
+}
+
+// Most copies are of small structures. Those are counted without a call, and so without a frame.
+MP_PUBLIC void *__memprof_memmove(void *to, const void *from, size_t size) {
+  if (MP_UNLIKELY(!mp_shadow_is_short_range(size)))
+    return count_and_move(to, from, size);
+  if (mp_heap_holds(to))
+    mp_shadow_count_short_range((uintptr_t)to, size);
+  if (mp_heap_holds(from))
+    mp_shadow_count_short_range((uintptr_t)from, size);
   return mp_move(to, from, size);
 }
 

@@ -112,7 +112,8 @@ MP_INLINE struct mp_heap_block live_block_at(const void *pointer, struct mp_live
   return block;
 }
 
-MP_UNRECORDED void mp_release_in_general(void *pointer, struct mp_caller caller) {
+MP_UNRECORDED void mp_release_in_general(void *pointer) {
+  struct mp_caller caller = MP_CALLER();
   if (!mp_heap_holds(pointer)) {
     mp_require_foreign_block(pointer, caller);
     MP_NEXT(free)(pointer);
@@ -147,7 +148,7 @@ MP_UNRECORDED static void *reallocate_with_hooks(void *pointer, size_t old_size,
   void *moved = mp_allocate_in_general(size, 1, false, caller);
   if (moved) {
     mp_move(moved, pointer, mp_min(size, old_size));
-    mp_release_in_general(pointer, caller);
+    mp_release_in_general(pointer);
   }
   return moved;
 }
@@ -191,6 +192,6 @@ MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct 
                                        : NULL;
 }
 
-MP_UNRECORDED void __memprof_delete(void *block, struct mp_caller caller) {
-  mp_release(block, caller);
+MP_UNRECORDED void __memprof_delete(void *block) {
+  mp_release(block);
 }

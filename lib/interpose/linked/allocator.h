@@ -13,7 +13,7 @@
 
 // `alignment` is a power of two.
 void *mp_allocate_in_general(size_t size, size_t alignment, bool zeroed, struct mp_caller caller);
-void mp_release_in_general(void *pointer, struct mp_caller caller);
+void mp_release_in_general(void *pointer);
 
 // `pointer` is not NULL.
 void *mp_reallocate(void *pointer, size_t size, struct mp_caller caller);
@@ -39,7 +39,8 @@ MP_INLINE void *mp_allocate(size_t size, struct mp_caller caller) {
   return mp_allocate_in_general(size, 1, false, caller);
 }
 
-MP_INLINE void mp_release(void *pointer, struct mp_caller caller) {
+MP_INLINE void mp_release(void *pointer) {
+  __builtin_prefetch(mp_shadow_counter((uintptr_t)pointer), 1); // While the record is fetched.
   struct mp_heap_block block;
   struct mp_live_block live;
   struct mp_thread *self;
@@ -52,6 +53,6 @@ MP_INLINE void mp_release(void *pointer, struct mp_caller caller) {
     mp_recorder_remove(self, block.address, &live);
     mp_thread_leave_quickly(self);
   } else if (pointer) {
-    mp_release_in_general(pointer, caller);
+    mp_release_in_general(pointer);
   }
 }

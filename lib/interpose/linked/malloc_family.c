@@ -14,9 +14,9 @@
 MP_INTERPOSER void *malloc(size_t size) { return mp_allocate(size, MP_CALLER()); }
 
 MP_INTERPOSER void free(void *block) {
-  struct mp_caller caller = MP_CALLER();
-  mp_check_for_unload(block, caller);
-  mp_release(block, caller);
+  if (mp_is_in_loader(__builtin_return_address(0)))
+    mp_note_loader_free(block);
+  mp_release(block);
 }
 
 MP_INTERPOSER void cfree(void *block) { free(block); }
@@ -46,7 +46,7 @@ MP_INLINE void *resize(void *block, size_t size, struct mp_caller caller) {
     return mp_allocate(size, caller);
   if (size || !mp_options.allocator_frees_and_returns_null_on_realloc_zero)
     return mp_reallocate(block, size, caller);
-  mp_release_in_general(block, caller);
+  mp_release_in_general(block);
   return NULL;
 }
 

@@ -6,10 +6,11 @@
 
 #include <errno.h>
 
-MP_INLINE void *allocate(size_t size, struct mp_caller caller) {
+// A block that is not sampled costs a test and a jump, with no frame.
+MP_INLINE void *allocate(size_t size) {
   if (mp_sampler_passes_over(&mp_thread_sampler, size))
     return mp_next_allocator.malloc(size);
-  return mp_tracked_malloc(size, caller);
+  return mp_tracked_malloc(size);
 }
 
 MP_INLINE void release(void *block) {
@@ -19,11 +20,18 @@ MP_INLINE void release(void *block) {
     mp_next_allocator.free(block);
 }
 
-MP_INTERPOSER void *malloc(size_t size) { return allocate(size, MP_CALLER()); }
+MP_INTERPOSER void *malloc(size_t size) { return allocate(size); }
+
+MP_UNRECORDED MP_NOINLINE static void release_for_loader(void *block) {
+  mp_note_loader_free(block);
+  release(block);
+}
 
 MP_INTERPOSER void free(void *block) {
-  mp_check_for_unload(block, MP_CALLER());
-  release(block);
+  if (mp_is_in_loader(__builtin_return_address(0)))
+    release_for_loader(block);
+  else
+    release(block);
 }
 
 MP_INTERPOSER void cfree(void *block) { release(block); }
@@ -36,7 +44,7 @@ MP_INTERPOSER void free_aligned_sized(void *block, size_t alignment, size_t size
 MP_INTERPOSER void *realloc(void *block, size_t size) {
   if (!mp_may_be_tracked(block) && mp_sampler_passes_over(&mp_thread_sampler, size))
     return mp_next_allocator.realloc(block, size);
-  return block ? mp_tracked_realloc(block, size, MP_CALLER()) : allocate(size, MP_CALLER());
+  return block ? mp_tracked_realloc(block, size) : allocate(size);
 }
 
 MP_INTERPOSER void *reallocarray(void *block, size_t count, size_t size) {
@@ -73,7 +81,8 @@ MP_INTERPOSER int posix_memalign(void **result, size_t alignment, size_t size) {
 // the next operator may come back through malloc or, in jemalloc and tcmalloc, may not.
 
 MP_UNRECORDED void *__memprof_new(size_t size, struct mp_caller caller) {
-  return allocate(mp_max(size, 1), caller);
+  (void)caller;
+  return allocate(mp_max(size, 1));
 }
 
 MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct mp_caller caller) {
@@ -81,7 +90,6 @@ MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct 
   return mp_track(mp_next_allocator.memalign(alignment, mp_max(size, 1)), size, weight, caller);
 }
 
-MP_UNRECORDED void __memprof_delete(void *block, struct mp_caller caller) {
-  (void)caller;
+MP_UNRECORDED void __memprof_delete(void *block) {
   release(block);
 }

@@ -80,7 +80,8 @@ MP_UNRECORDED MP_NOINLINE static void *malloc_in_general(size_t size, struct mp_
   return mp_track(mp_next_allocator.malloc(size), size, weight, caller);
 }
 
-MP_UNRECORDED void *mp_tracked_malloc(size_t size, struct mp_caller caller) {
+MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
+  struct mp_caller caller = MP_CALLER();
   if (MP_UNLIKELY(mp_preload_mode != MP_PRELOAD_EVERY_BLOCK))
     return malloc_in_general(size, caller);
   void *block = mp_next_allocator.malloc(size);
@@ -105,6 +106,7 @@ MP_NOINLINE static void forget_in_general(void *block) {
 MP_UNRECORDED void mp_tracked_free(void *block) {
   if (!block)
     return;
+  __builtin_prefetch((const uintptr_t *)block - 1, 1); // The allocator is about to want this.
   struct mp_thread *self =
       MP_LIKELY(mp_preload_mode == MP_PRELOAD_EVERY_BLOCK) ? mp_thread_enter_quickly() : NULL;
   if (MP_LIKELY(self)) {
@@ -117,7 +119,8 @@ MP_UNRECORDED void mp_tracked_free(void *block) {
 }
 
 // `block` is not NULL.
-MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size, struct mp_caller caller) {
+MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
+  struct mp_caller caller = MP_CALLER();
   uint64_t weight = mp_weigh_allocation(size);
   if (!weight && !mp_may_be_tracked(block))
     return mp_next_allocator.realloc(block, size);

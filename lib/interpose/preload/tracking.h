@@ -25,6 +25,6 @@ MP_INLINE bool mp_may_be_tracked(const void *block) {
 void *mp_track(void *block, size_t size, uint64_t weight, struct mp_caller caller);
 
 // These three call the next allocator too.
-void *mp_tracked_malloc(size_t size, struct mp_caller caller);
+void *mp_tracked_malloc(size_t size);
 void mp_tracked_free(void *block);
-void *mp_tracked_realloc(void *block, size_t size, struct mp_caller caller);
+void *mp_tracked_realloc(void *block, size_t size);
