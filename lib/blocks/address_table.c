@@ -65,14 +65,13 @@ static uint32_t take_pooled_batch(void) {
 static uint32_t make_batch(struct mp_table_cache *cache) {
   if (cache->next_unused % CHUNK_RECORDS == 0) {
     const size_t size = CHUNK_RECORDS * sizeof(struct mp_record);
-    struct mp_record *chunk = mp_map(size, "memprof records", 0);
+    bool filled_one = cache->next_unused;
+    struct mp_record *chunk = mp_map(size, "memprof records", filled_one ? MP_MAP_DENSE : 0);
     size_t number = chunk ? MP_FETCH_ADD(last_chunk, 1) + 1 : SIZE_MAX;
     if (number >= MP_COUNT(mp_record_chunks)) {
       mp_unmap(chunk, size);
       return 0;
     }
-    if (cache->next_unused) // This thread has filled one before.
-      mp_map_populate(chunk, size);
     MP_RELEASE(mp_record_chunks[number], chunk);
     cache->next_unused = (uint32_t)number * CHUNK_RECORDS;
   }

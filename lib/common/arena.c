@@ -3,7 +3,7 @@
 #include "common/mapping.h"
 
 #define FIRST_CHUNK_SIZE (64 * MP_KIB)
-#define LARGEST_CHUNK_SIZE MP_MIB
+#define LARGEST_CHUNK_SIZE MP_HUGE_PAGE_SIZE
 
 struct mp_arena_chunk {
   struct mp_arena_chunk *older;
@@ -11,7 +11,8 @@ struct mp_arena_chunk {
 } __attribute__((aligned(MP_CACHE_LINE)));
 
 static void *add_chunk(struct mp_arena *arena, size_t size) {
-  struct mp_arena_chunk *chunk = mp_map(size, "memprof bookkeeping", 0);
+  struct mp_arena_chunk *chunk =
+      mp_map(size, "memprof bookkeeping", size == LARGEST_CHUNK_SIZE ? MP_MAP_DENSE : 0);
   if (!chunk)
     return NULL;
   *chunk = (struct mp_arena_chunk){arena->chunks, size};
@@ -28,8 +29,6 @@ void *mp_arena_take(struct mp_arena *arena, size_t size, size_t alignment) {
     start = (uintptr_t)add_chunk(arena, chunk_size);
     if (!start)
       return NULL;
-    if (chunk_size == LARGEST_CHUNK_SIZE) // An arena this busy will fill it.
-      mp_map_populate(arena->chunks, chunk_size);
     arena->chunk_size = chunk_size;
     arena->end = (uintptr_t)arena->chunks + chunk_size;
   }

@@ -54,6 +54,7 @@ static inline bool mp_is_unrecorded_code(uintptr_t address) {
 #define MP_KIB ((size_t)1 << 10)
 #define MP_MIB ((size_t)1 << 20)
 #define MP_PAGE_SIZE ((size_t)4096)
+#define MP_HUGE_PAGE_SIZE (2 * MP_MIB)
 #define MP_CACHE_LINE 64
 #define MP_ADDRESS_BITS 47
 

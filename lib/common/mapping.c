@@ -39,6 +39,10 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
     MP_SYSTEM(madvise, start, size, MADV_DONTDUMP);
   if (flags & MP_MAP_NO_HUGE_PAGES)
     MP_SYSTEM(madvise, start, size, MADV_NOHUGEPAGE);
+  if (flags & MP_MAP_DENSE) {
+    MP_SYSTEM(madvise, start, size, MADV_HUGEPAGE);
+    MP_SYSTEM(madvise, start, size, MADV_POPULATE_WRITE);
+  }
   return (void *)start;
 }
 
@@ -56,10 +60,6 @@ bool mp_map_commit(void *start, size_t size) {
 
 bool mp_map_discard(void *start, size_t size) {
   return !MP_SYSTEM(madvise, start, size, MADV_DONTNEED);
-}
-
-void mp_map_populate(void *start, size_t size) {
-  MP_SYSTEM(madvise, start, size, MADV_POPULATE_WRITE);
 }
 
 bool mp_map_would_succeed(size_t size) {

@@ -10,6 +10,8 @@ enum mp_mapping_flags {
   MP_MAP_INACCESSIBLE = 1 << 0,
   MP_MAP_NO_CORE_DUMP = 1 << 1,
   MP_MAP_NO_HUGE_PAGES = 1 << 2,
+  // All of it will be touched, in no order: it gets its memory at once, in huge pages if it can.
+  MP_MAP_DENSE = 1 << 3,
   // A large table of which little is touched.
   MP_MAP_SPARSE = MP_MAP_NO_CORE_DUMP | MP_MAP_NO_HUGE_PAGES,
 };
@@ -23,9 +25,6 @@ bool mp_map_commit(void *start, size_t size);
 
 // Gives pages back to the kernel. If this returns true they now read as zeros.
 bool mp_map_discard(void *start, size_t size);
-
-// Backs pages that are about to be written, which costs less than a fault for each.
-void mp_map_populate(void *start, size_t size);
 
 // Whether the kernel would grant an ordinary mapping of this size.
 bool mp_map_would_succeed(size_t size);

@@ -34,9 +34,7 @@ MP_INTERPOSER void *operator new(size_t size, align_val_t alignment) {
 
 MP_INTERPOSER void operator delete(void *block) noexcept { __memprof_delete(block); }
 
-MP_INTERPOSER void operator delete(void *block, align_val_t) noexcept {
-  __memprof_delete(block);
-}
+MP_INTERPOSER void operator delete(void *block, align_val_t) noexcept { __memprof_delete(block); }
 
 MP_INTERPOSER void *operator new[](size_t size) { return operator new(size); }
 

@@ -57,10 +57,9 @@ static bool make_room(struct mp_site_table *table) {
     return true;
   struct mp_site_entry *old = table->entries;
   size_t old_size = table_size(table), size = 2 * old_size;
-  struct mp_site_entry *grown = mp_map(size, "memprof sites", 0);
+  struct mp_site_entry *grown = mp_map(size, "memprof sites", MP_MAP_DENSE);
   if (!grown)
     return false;
-  mp_map_populate(grown, size);
   table->entries = grown;
   table->mask = size / sizeof *grown - 1;
   for (size_t index = 0; index < old_size / sizeof *old; index++)

@@ -8,7 +8,7 @@
 struct position {
   struct mp_walker *walker;
   struct mp_stack_read *next_read; // NULL if reads are not noted.
-  struct mp_range readable; // A copy of the probe's window, which can stay in registers.
+  struct mp_range readable;        // A copy of the probe's window, which can stay in registers.
   uintptr_t return_address;
   uintptr_t sp;
   uintptr_t bp_slot; // Where this frame's rbp is stored, or 0 if it is lost.
@@ -104,8 +104,9 @@ MP_INLINE uint64_t hash_of(uint64_t *frames, size_t depth) {
 
 MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller,
                                size_t depth_limit, bool noting) {
-  struct position at = {walker, noting ? walker->reads : NULL, walker->probe.window,
-                        load_word(caller.sp - WORD), caller.sp, (uintptr_t)&walker->caller_bp};
+  struct position at = {
+      walker,    noting ? walker->reads : NULL, walker->probe.window, load_word(caller.sp - WORD),
+      caller.sp, (uintptr_t)&walker->caller_bp};
   uint64_t *frame = walker->frames, *const end = frame + depth_limit;
   size_t unrecorded = 0;
   uint32_t flags = 0;

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterable, Sequence
 
+# A slow peer is not run again once it has had this long.
+PATIENCE_SECONDS = 12
+
 
 @dataclass
 class Command:
@@ -15,7 +18,6 @@ class Command:
     variables: dict[str, str] = field(default_factory=dict)
     preload: str | Path | None = None
     repeats: int = 1  # Runs to average in one measurement, for very short programs.
-    slow: bool = False  # Measured in the first two rounds only.
 
 
 @dataclass
@@ -53,7 +55,7 @@ class Bench:
         expected = None
         for round_number in range(self.rounds):
             for name, command in variants.items():
-                if command.slow and round_number >= 2:
+                if name in least and least[name].seconds * round_number > PATIENCE_SECONDS:
                     continue
                 cost, output = self.run(command)
                 expected = output if expected is None else expected

@@ -43,8 +43,7 @@ LINKED_WORKLOADS = {
 
 
 def under_dhat(words: list[str | Path], variables: dict[str, str]) -> Command:
-    return Command(["valgrind", "-q", "--tool=dhat", "--num-callers=64", *words], variables,
-                   slow=True)
+    return Command(["valgrind", "-q", "--tool=dhat", "--num-callers=64", *words], variables)
 
 
 def linked(setting: Setting) -> Results:
@@ -91,7 +90,7 @@ def preload(setting: Setting) -> Results:
     results: Results = {}
     for name, (words, variables) in shipped_programs(setting).items():
         variants = {"plain": Command(words, variables),
-                    "heaptrack": Command(["heaptrack", *words], variables, slow=True)}
+                    "heaptrack": Command(["heaptrack", *words], variables)}
         for variant, build in setting.builds.items():
             variants[variant] = Command([build / "bin/memprof", "run", "--quiet", "--", *words],
                                         variables)

@@ -192,6 +192,4 @@ MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct 
                                        : NULL;
 }
 
-MP_UNRECORDED void __memprof_delete(void *block) {
-  mp_release(block);
-}
+MP_UNRECORDED void __memprof_delete(void *block) { mp_release(block); }

@@ -90,6 +90,4 @@ MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct 
   return mp_track(mp_next_allocator.memalign(alignment, mp_max(size, 1)), size, weight, caller);
 }
 
-MP_UNRECORDED void __memprof_delete(void *block) {
-  release(block);
-}
+MP_UNRECORDED void __memprof_delete(void *block) { release(block); }
