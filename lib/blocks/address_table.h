@@ -57,7 +57,7 @@ MP_INLINE uint32_t *mp_table_slot(uintptr_t address) {
   return MP_LIKELY(leaf) ? leaf + (address % (1 << MP_LEAF_BITS) >> MP_SLOT_BITS) : NULL;
 }
 
-// These three return NULL or false when out of memory.
+// These two return NULL or false when out of memory.
 uint32_t *mp_table_make_slot(uintptr_t address);
 bool mp_table_refill(struct mp_table_cache *cache);
 
@@ -65,7 +65,7 @@ bool mp_table_refill(struct mp_table_cache *cache);
 MP_INLINE bool mp_table_insert(struct mp_table_cache *cache, uint32_t *slot, uintptr_t address,
                                const struct mp_live_block *block) {
   if (MP_UNLIKELY(block->size >= MP_RECORD_SIZE_MAX)) {
-    struct mp_live_block wide = *block;
+    struct mp_live_block wide = *block; // A copy, so that the caller's can stay in registers.
     *slot = mp_wide_table_insert(&cache->arena, address, &wide) ? MP_SLOT_WIDE : MP_SLOT_EMPTY;
     return *slot;
   }

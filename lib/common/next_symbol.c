@@ -76,19 +76,22 @@ void *mp_symbol_in(const struct link_map *module, const char *name) {
   return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
 }
 
-void *mp_next_symbol(const char *name) {
+static void *search(const char *name, bool after_ours) {
   bool passed_ours = false;
   for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next) {
-    void *address = passed_ours ? mp_symbol_in(module, name) : NULL;
+    bool is_ours = module->l_ld == _DYNAMIC;
+    void *address = passed_ours == after_ours && !is_ours ? mp_symbol_in(module, name) : NULL;
     if (address)
       return address;
-    passed_ours |= module->l_ld == _DYNAMIC;
+    passed_ours |= is_ours;
   }
   return NULL;
 }
 
+void *mp_next_symbol(const char *name) { return search(name, true); }
+
 void *mp_next_symbol_required(const char *name) {
-  void *address = mp_next_symbol(name);
+  void *address = search(name, true) ?: search(name, false);
   if (!address) {
     mp_error("no shared library defines %s; the program must link libc dynamically", name);
     MP_SYSTEM(exit_group, 1);

@@ -15,7 +15,8 @@ void *mp_symbol_in(const struct link_map *module, const char *name);
 // The first definition in a module after the one that holds the runtime, or NULL.
 void *mp_next_symbol(const char *name);
 
-// As above, but ends the process with a message if there is none.
+// As above, or else an earlier one, for a runtime that was loaded after libc. Ends the process with
+// a message if there is none.
 void *mp_next_symbol_required(const char *name);
 
 // The next definition of `name`, looked up on first use. Racing threads store the same value.

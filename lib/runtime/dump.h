@@ -6,6 +6,7 @@
 
 #include "common/arena.h"
 
+// In order of finality.
 enum mp_dump_reason {
   MP_DUMP_ON_REQUEST,
   MP_DUMP_AS_PRECAUTION, // A checkpoint or a timed dump.

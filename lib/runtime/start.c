@@ -3,6 +3,7 @@
 #include "common/bytes.h"
 #include "common/mapping.h"
 #include "common/modules.h"
+#include "common/next_symbol.h"
 #include "common/print.h"
 #include "common/process.h"
 #include "common/system_call.h"
@@ -53,18 +54,19 @@ __attribute__((destructor)) static void schedule_last_dump(void) {
     dump_at_exit();
 }
 
+static size_t depth_limit(void) { return mp_max((size_t)mp_options.malloc_context_size, 1); }
+
 static void start_recording(const struct mp_program *program) {
   const struct mp_store_settings store = {.histograms = program->histograms,
                                           .shadow_in_core_dumps = !mp_options.use_madv_dontdump,
                                           .shadow_huge_pages =
                                               !mp_options.no_huge_pages_for_shadow};
   require(mp_store_start(&store));
-  mp_recorder_settings = (struct mp_recorder_settings){
-      .depth_limit = mp_max((size_t)mp_options.malloc_context_size, 1),
-      .on_thread_start = mp_signal_stack_install,
-      .on_thread_end = mp_signal_stack_remove,
-      .on_tick = mp_watch_time,
-      .on_growth = mp_watch_growth};
+  mp_recorder_settings = (struct mp_recorder_settings){.depth_limit = depth_limit(),
+                                                       .on_thread_start = mp_signal_stack_install,
+                                                       .on_thread_end = mp_signal_stack_remove,
+                                                       .on_tick = mp_watch_time,
+                                                       .on_growth = mp_watch_growth};
   mp_modules_start(&arena);
   mp_rule_caches_start();
   mp_threads_start();
@@ -73,6 +75,9 @@ static void start_recording(const struct mp_program *program) {
 
 static void configure(const struct mp_program *program, const char *defaults) {
   require(mp_options_load(defaults, &arena));
+  if (!mp_next_symbol("malloc"))
+    mp_warning("libc was loaded before the shared runtime, so allocations are not seen; link the "
+               "program with it too, or put it in LD_PRELOAD");
   if (mp_options.help)
     mp_options_print_help();
   if (mp_options.sample_interval && mp_store_counts_accesses)
@@ -89,7 +94,7 @@ static void configure(const struct mp_program *program, const char *defaults) {
   require(mp_output_choose(prefix ? prefix : "memprof.profraw"));
   mp_dump_start(program->histograms, &arena);
   mp_watch_reset();
-  mp_recorder_settings.depth_limit = mp_max((size_t)mp_options.malloc_context_size, 1);
+  mp_recorder_settings.depth_limit = depth_limit(); // In case recording has already begun.
 }
 
 void mp_runtime_start(const struct mp_program *program) {

@@ -38,5 +38,4 @@ static inline long resident_mib(void) {
 #ifdef __cplusplus
 extern "C"
 #endif
-    int
-    __memprof_profile_dump(void) __attribute__((weak));
+    int __memprof_profile_dump(void) __attribute__((weak));

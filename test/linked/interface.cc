@@ -27,9 +27,9 @@ int __sanitizer_ignore_free_hook(const volatile void *block) { return block == s
 
 static void check_hooks() {
   for (int slot = 1; slot <= 6; slot++)
-    EXPECT(__sanitizer_install_malloc_and_free_hooks(
-               [](const volatile void *, size_t) { note('m'); },
-               [](const volatile void *) {}) == slot % 6);
+    EXPECT(
+        __sanitizer_install_malloc_and_free_hooks([](const volatile void *, size_t) { note('m'); },
+                                                  [](const volatile void *) {}) == slot % 6);
   listening = true;
   void *block = malloc(0);
   EXPECT(last_size == 1);

@@ -41,7 +41,7 @@ static char *filled(char *block) {
     char *block = filled(malloc(++size));                                                          \
     struct iovec part = {block, 100};                                                              \
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};                                   \
-    (void)message, result = (long)(call);                                                                   \
+    (void)message, result = (long)(call);                                                          \
     printf("<%zu> accesses=%d;\n", size, accesses);                                                \
   } while (0)
 

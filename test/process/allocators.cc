@@ -78,7 +78,8 @@ static void failures(size_t huge) {
   EXPECT(errno == EDOM && !operator new[](huge, std::nothrow));
 
   handler_calls = 0;
-  std::set_new_handler([] { std::set_new_handler(++handler_calls < 3 ? std::get_new_handler() : nullptr); });
+  std::set_new_handler(
+      [] { std::set_new_handler(++handler_calls < 3 ? std::get_new_handler() : nullptr); });
   try {
     KEEP(operator new[](replaced_calls ? huge : huge / 2 + (1L << 50)));
     EXPECT(false);

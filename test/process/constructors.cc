@@ -18,7 +18,9 @@ __attribute__((constructor)) void first() { BLIP(BASE + 1); }
 __attribute__((destructor)) void last() { BLIP(BASE + 2); }
 
 struct Global {
-  Global() noexcept { BLIP(BASE + 3), atexit([] { BLIP(BASE + 4); }); }
+  Global() noexcept {
+    BLIP(BASE + 3), atexit([] { BLIP(BASE + 4); });
+  }
   ~Global() { BLIP(BASE + 5); }
 } global;
 } // namespace

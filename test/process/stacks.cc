@@ -108,7 +108,8 @@ int main() {
   event.sigev_notify_function = timer_thread;
   timer_t timer;
   const itimerspec soon = {{0, 0}, {0, 1000}};
-  EXPECT(!timer_create(CLOCK_MONOTONIC, &event, &timer) && !timer_settime(timer, 0, &soon, nullptr));
+  EXPECT(!timer_create(CLOCK_MONOTONIC, &event, &timer) &&
+         !timer_settime(timer, 0, &soon, nullptr));
   while (!timer_has_run)
     thrd_yield();
 }

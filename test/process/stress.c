@@ -26,13 +26,16 @@ static atomic_long blocks, bytes, running;
 // Sizes are 7 modulo 16, which tells them from libc's own. A block holds its size at both ends.
 NOINLINE static size_t *renew(size_t *old, unsigned *seed, int depth) {
   if (depth)
-    return rand_r(seed) % 2 ? KEEP(renew(old, seed, depth - 1)) : KEEP(renew(old, seed, 0)) + KEEP(0);
+    return rand_r(seed) % 2 ? KEEP(renew(old, seed, depth - 1))
+                            : KEEP(renew(old, seed, 0)) + KEEP(0);
   size_t size = (size_t)(1 + rand_r(seed) % (rand_r(seed) % 50 ? 40 : 20000)) * 16 + 7;
   EXPECT(!old || old[*old / 8 - 1] == *old);
   if (rand_r(seed) % 3)
     free(old), old = NULL;
   size_t first = old ? *old : 0;
-  size_t *block = old ? realloc(old, size) : rand_r(seed) % 2 ? calloc(size, 1) : memset(KEEP(malloc(size)), 0, 8);
+  size_t *block = old                ? realloc(old, size)
+                  : rand_r(seed) % 2 ? calloc(size, 1)
+                                     : memset(KEEP(malloc(size)), 0, 8);
   EXPECT(*block == first);
   block[0] = block[size / 8 - 1] = size;
   blocks++, bytes += (long)size;

@@ -114,6 +114,8 @@ def sampled(setting: Setting) -> Results:
     ours = {"MEMPROF_OPTIONS": f"sample_interval={1 << SAMPLE_BITS}"}
     profiling = {"MALLOC_CONF": f"prof:true,lg_prof_sample:{SAMPLE_BITS},prof_final:true"}
     for name, (words, variables) in shipped_programs(setting).items():
+        if name == "php":  # Its extensions load with RTLD_DEEPBIND, which jemalloc does not survive.
+            words.insert(1, "-n")
         results[name] = setting.bench.compare({
             "plain": Command(words, variables),
             **{variant: Command(words, {**variables, **ours}, build / "lib/memprof/libmemprof.so")

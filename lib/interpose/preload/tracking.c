@@ -34,7 +34,7 @@ MP_INLINE void forget(struct mp_thread *self, uintptr_t address, bool sampling) 
     mp_recorder_remove(self, address, &live);
 }
 
-// The program freed a block through a function that we do not stand in for.
+// The address is new again, so the program freed it through a function that we do not see.
 MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
   forget(self, address, mp_preload_mode == MP_PRELOAD_SAMPLING);
 }

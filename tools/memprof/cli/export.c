@@ -19,16 +19,6 @@ static const struct format *format_named(const char *name, GError **error) {
   return FAILURE_WITH(NULL, error, "choose a --format from" EXPORT_FORMATS(LIST));
 }
 
-static bool is_an_input(const char *output, char **paths) {
-  g_autofree char *target = realpath(output, NULL);
-  for (; target && *paths; paths++) {
-    g_autofree char *input = realpath(*paths, NULL);
-    if (!g_strcmp0(input, target))
-      return true;
-  }
-  return false;
-}
-
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *output = NULL, *name = NULL, *baseline = NULL;
   const GOptionEntry own[] = {
@@ -45,7 +35,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return EXIT_BAD_INPUT;
   if (!output)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "name the file to write with -o");
-  if (is_an_input(output, paths) || is_an_input(output, (char *[]){baseline, NULL}))
+  if (is_among(output, paths) || is_among(output, (char *[]){baseline, NULL}))
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "%s: writing there would destroy an input", output);
   if (baseline && format->write != write_html)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "only --format html takes --baseline");

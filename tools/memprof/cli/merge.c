@@ -7,14 +7,8 @@
 
 // An earlier result among the inputs would count everything twice, and then be overwritten.
 static bool lies_in_an_input_folder(const char *output, char **paths) {
-  g_autofree char *target = realpath(output, NULL);
-  g_autofree char *folder = target ? g_path_get_dirname(target) : NULL;
-  for (; folder && *paths; paths++) {
-    g_autofree char *input = realpath(*paths, NULL);
-    if (!g_strcmp0(input, folder))
-      return true;
-  }
-  return false;
+  g_autofree char *folder = g_path_get_dirname(output);
+  return g_file_test(output, G_FILE_TEST_EXISTS) && is_among(folder, paths);
 }
 
 static int run(const struct command *self, char **arguments, GError **error) {

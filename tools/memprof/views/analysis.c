@@ -199,6 +199,8 @@ void stack_calls(const struct analysis *analysis, uint32_t number, GArray *calls
     if (!inside_allocator)
       g_array_append_val(calls, call);
   }
+  if (inside_allocator) // No stack is empty.
+    g_array_append_val(calls, site_call);
 }
 
 struct totals site_totals(const struct analysis *analysis, const struct site *site) {

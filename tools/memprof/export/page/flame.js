@@ -75,8 +75,8 @@ class FlameGraph {
       return `hsl(${change > 0 ? 4 : 214} ${Math.round(90 * Math.sqrt(Math.abs(change)))}% var(--lightness))`;
     }
     if (!node.parent) return 'var(--rest)';
-    const call = callOf(this.data, node.call), spread = this.data.calls[node.call][0] * 17 % 36;
-    const [hue, saturation] = call.origin === Origin.USER ? [10, 85] : call.origin === Origin.SYSTEM ? [170, 45] : [205, 14];
+    const call = callOf(this.data, node.call), spread = this.data.calls[node.call][0] * 17 % 44;
+    const [hue, saturation] = call.origin === Origin.USER ? [10, 85] : call.origin === Origin.SYSTEM ? [140, 42] : [205, 14];
     return `hsl(${hue + spread} ${saturation}% var(--lightness))`;
   }
 

@@ -7,7 +7,7 @@ function showSummary(data, choose) {
   if (data.summary[0] === 'Command') document.title = `Heap: ${data.summary[1]}`;
   byId('summary').append(...data.summary.map((text, index) => make(index % 2 ? 'dd' : 'dt', {}, text)));
   byId('findings').append(...data.findings.map(({site, text}) => make('li', {},
-    make('button', {className: 'link', onclick: () => choose(site)}, ...siteLabel(data, data.sites[site].call)), ` ${text}`)));
+    make('button', {className: 'link', onclick: () => choose(site)}, ...siteLabel(data, data.sites[site].call)), `: ${text}`)));
   byId('notes').append(...data.notes.map((note) => make('li', {}, note)));
 }
 

@@ -4,11 +4,22 @@
 
 const SERIES_HUES = [212, 28, 150, 340, 268, 48, 185];
 
+/** The moments, and among them the peak, whose resident size is taken from the next. @param {Data} data */
+function withPeak(data) {
+  const {moments, peak, peakTime} = data.timeline, metric = data.metrics.findIndex(({name}) => name === 'peak');
+  const later = moments.findIndex(({time}) => time > peakTime), at = later < 0 ? moments.length - 1 : later;
+  if (metric < 0) return moments;
+  /** @type {Moment['shares']} */
+  const shares = data.sites.map((site, number) => [number, site.values[metric]]);
+  shares.sort((left, right) => right[1] - left[1]).splice(SERIES_HUES.length);
+  return [...moments.slice(0, at), {time: peakTime, heap: peak, rss: moments[at].rss, shares}, ...moments.slice(at)];
+}
+
 class Timeline {
   /** @param {Data} data @param {(site: number) => void} choose */
   constructor(data, choose) {
     this.timeline = data.timeline;
-    this.moments = data.timeline.moments;
+    this.moments = withPeak(data);
     /** @type {SVGSVGElement} */
     this.chart = byId('timeline');
     this.cursor = this.shape('line', {});
@@ -68,17 +79,9 @@ class Timeline {
     return this.chart.appendChild(element);
   }
 
-  /**
-   * A moment is taken only when the program allocates or frees, so across a long silence the size
-   * is known to have stayed as it was.
-   * @param {(moment: Moment) => number} height
-   */
+  /** @param {(moment: Moment) => number} height */
   outline(height) {
-    return this.moments.map((moment, index) => {
-      const last = this.moments[index - 1], here = `${this.x(moment.time)},${this.y(height(moment))}`;
-      const isSilence = last && moment.time - last.time > Math.max(this.end / 20, 20);
-      return isSilence ? `${this.x(moment.time)},${this.y(height(last))} ${here}` : here;
-    }).join(' ');
+    return this.moments.map((moment) => `${this.x(moment.time)},${this.y(height(moment))}`).join(' ');
   }
 
   drawAxes() {
