@@ -116,7 +116,7 @@ void mp_store_cache_park(struct mp_store_cache *cache, bool for_long) {
   (void)cache, (void)for_long;
 }
 void mp_store_cache_tidy(struct mp_store_cache *cache) { (void)cache; }
-void mp_store_usage(struct mp_store_usage *usage) { *usage = (struct mp_store_usage){0}; }
+void mp_store_measure(struct mp_store_usage *usage) { *usage = (struct mp_store_usage){0}; }
 
 void mp_store_cache_add_usage(struct mp_store_cache *cache, struct mp_store_usage *usage) {
   (void)cache, (void)usage;

@@ -51,7 +51,7 @@ void mp_store_for_each_live(mp_block_visitor *visit, void *context) {
     visit_span(&mp_heap_layout.spans[unit], visit, context);
 }
 
-void mp_store_usage(struct mp_store_usage *usage) {
+void mp_store_measure(struct mp_store_usage *usage) {
   struct mp_span_usage spans = mp_spans_usage();
   *usage = (struct mp_store_usage){.held = spans.used + spans.dirty,
                                    .given_back = spans.clean,

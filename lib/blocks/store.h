@@ -93,5 +93,5 @@ struct mp_store_usage {
   uint64_t large_allocations;
 };
 
-void mp_store_usage(struct mp_store_usage *usage);
+void mp_store_measure(struct mp_store_usage *usage);
 void mp_store_cache_add_usage(struct mp_store_cache *cache, struct mp_store_usage *usage);

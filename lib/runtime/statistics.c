@@ -12,7 +12,7 @@ struct tally {
 static void print_totals(struct mp_sink *sink, struct tally allocated, struct tally regrown,
                          struct tally freed) {
   struct mp_store_usage usage;
-  mp_store_usage(&usage);
+  mp_store_measure(&usage);
   for (struct mp_thread *thread = mp_threads_newest(); thread; thread = thread->older)
     mp_store_cache_add_usage(&thread->store, &usage);
   mp_print(

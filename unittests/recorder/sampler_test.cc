@@ -18,7 +18,8 @@ TEST(Sampler, CountsAreUnbiasedForSmallAndLargeBlocks) {
         estimates[size] += double(mp_sampler_weigh(&sampler, size, interval));
     for (uint64_t size : sizes) {
       double chance = -std::expm1(-double(size | 1) / interval);
-      double deviation = std::sqrt(rounds * (1 - chance) / chance + rounds * (chance < 1) / 4.0);
+      double deviation =
+          std::sqrt(rounds * (1 - chance) / chance + (chance < 1 ? rounds / 4.0 : 0));
       EXPECT_NEAR(estimates[size], rounds, 4 * deviation) << size;
     }
   }

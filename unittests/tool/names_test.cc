@@ -8,7 +8,7 @@ extern "C" {
 }
 
 TEST(Names, AreShortened) {
-  for (auto [symbol, expected] : std::map<std::string, std::string>{
+  for (const auto &[symbol, expected] : std::map<std::string, std::string>{
            {"_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector<>::push_back"},
            {"_ZN12_GLOBAL__N_14makeB5cxx11Ei", "make"},
            {"_ZZ4mainENK3$_0clEv", "main::$_0::operator()"},

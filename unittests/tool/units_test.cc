@@ -15,7 +15,7 @@ TEST(Units, InWords) {
 
 TEST(Units, Parsing) {
   uint64_t amount;
-  for (auto [text, expected] : std::map<std::string, uint64_t>{
+  for (const auto &[text, expected] : std::map<std::string, uint64_t>{
            {"0", 0}, {"12 bytes", 12}, {"512K", 524288}, {"1.5 mib", 1572864}, {"2MB", 2000000}}) {
     EXPECT_TRUE(parse_amount(text.c_str(), true, &amount)) << text;
     EXPECT_EQ(amount, expected);

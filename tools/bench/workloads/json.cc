@@ -23,6 +23,7 @@ static json make_document(int customers) {
   return document;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): any exception should end the run.
 int main(int count, char **arguments) {
   long rounds = count > 1 ? std::strtol(arguments[1], nullptr, 10) : 6;
   size_t total = 0;

@@ -165,6 +165,7 @@ static void add_sites(struct builder *builder) {
         rest[side][metric] = saturating_add(rest[side][metric], pair_value(pair, side, metric));
     }
     enum side named = pair_side(pair);
+    g_assert(sites[named]);
     if (rank < SITE_LIMIT)
       append_site(builder, call_number(builder, named, sites[named]->call),
                   sites[BEFORE] ? sites[BEFORE]->values : NULL,

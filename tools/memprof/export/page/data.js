@@ -36,7 +36,10 @@ function callOf(data, number) {
   return {name: data.texts[name], path, place: path.slice(path.lastIndexOf('/') + 1), origin};
 }
 
-/** Its calls are innermost first. @param {Row} row */
+/**
+ * Its calls are innermost first.
+ * @param {Row} row
+ */
 function stackOf([site, isOld, isCut, values, calls]) {
   return {site, isOld, isCut, values, calls};
 }

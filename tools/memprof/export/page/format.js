@@ -38,7 +38,10 @@ function timeText(milliseconds) {
   return `${Number((milliseconds / scale).toPrecision(3))} ${unit}`;
 }
 
-/** The class and the function, without namespaces. @param {string} name */
+/**
+ * The class and the function, without namespaces.
+ * @param {string} name
+ */
 function briefName(name) {
   return name.split('::').slice(-2).join('::');
 }

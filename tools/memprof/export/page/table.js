@@ -23,7 +23,10 @@ class SiteTable {
     this.table.createTHead().append(make('tr', {}, ...this.headers));
   }
 
-  /** In a comparison this is the change. @param {number} site @param {number} metric */
+  /**
+   * In a comparison this is the change.
+   * @param {number} site @param {number} metric
+   */
   valueOf(site, metric) { return this.data.sites[site].values[metric] - this.data.sites[site].old[metric]; }
 
   /** @param {number} metric */

@@ -4,7 +4,10 @@
 
 const SERIES_HUES = [212, 28, 150, 340, 268, 48, 185];
 
-/** The moments, and among them the peak, whose resident size is taken from the next. @param {Data} data */
+/**
+ * The moments, and among them the peak, whose resident size is taken from the next.
+ * @param {Data} data
+ */
 function withPeak(data) {
   const {moments, peak, peakTime} = data.timeline, metric = data.metrics.findIndex(({name}) => name === 'peak');
   const later = moments.findIndex(({time}) => time > peakTime), at = later < 0 ? moments.length - 1 : later;
