@@ -33,6 +33,10 @@ struct words count_in_words(uint64_t count) {
                       : words_of("%s,%03lu", count_in_words(count / 1000).text, count % 1000);
 }
 
+struct words count_of(uint64_t count, const char *noun) {
+  return words_of("%s %s%s", count_in_words(count).text, noun, count == 1 ? "" : "s");
+}
+
 struct words time_in_words(double milliseconds) {
   double seconds = milliseconds / 1000;
   if (seconds < 1)

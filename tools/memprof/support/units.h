@@ -11,6 +11,7 @@ struct words {
 
 struct words bytes_in_words(uint64_t bytes);                // 1.50 MiB
 struct words count_in_words(uint64_t count);                // 1,234,567
+struct words count_of(uint64_t count, const char *noun);    // 1 block, 2 blocks
 struct words time_in_words(double milliseconds);            // 1.25 s
 struct words share_in_words(uint64_t part, uint64_t whole); // 12.5%
 

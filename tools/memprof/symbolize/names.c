@@ -13,6 +13,24 @@ static char *demangle(const char *symbol, int options) {
 
 char *full_name(const char *symbol) { return demangle(symbol, DMGL_PARAMS); }
 
+// libiberty refuses long names, and the constrained template arguments of clang 18 and later. A
+// short name needs no arguments, so this takes the longest start that it reads before a list of
+// them.
+static char *demangle_up_to_arguments(const char *symbol) {
+  enum { LONGEST_READ = 1024 };
+  const char *function = symbol + 1 + strspn(symbol + 1, "Z"); // Around a lambda or a local class.
+  for (int length = (int)strnlen(function, LONGEST_READ); length > 0; length--) {
+    if (function[length] != 'I')
+      continue;
+    g_autofree char *start =
+        g_strdup_printf("_Z%.*sIiE%s", length, function, *function == 'N' ? "E" : "");
+    char *name = cplus_demangle(start, DMGL_GNU_V3);
+    if (name)
+      return name;
+  }
+  return NULL;
+}
+
 // The length of "operator" and its sign, which may look like a bracket.
 static size_t operator_length(const char *name, const char *at) {
   if (!g_str_has_prefix(at, "operator") ||
@@ -34,8 +52,13 @@ static size_t noise_length(const char *at) {
 
 char *short_name(const char *symbol) {
   g_autofree char *name = demangle(symbol, DMGL_NO_OPTS);
-  if (g_str_has_prefix(symbol, name)) // It was not mangled.
-    return g_steal_pointer(&name);
+  if (g_str_has_prefix(symbol, name)) { // It was not mangled, or not understood.
+    char *start = g_str_has_prefix(name, "_Z") ? demangle_up_to_arguments(name) : NULL;
+    if (!start)
+      return g_steal_pointer(&name);
+    g_free(name);
+    name = start;
+  }
   GString *result = g_string_new(NULL);
   int depth = 0;
   for (const char *at = name; *at;) {

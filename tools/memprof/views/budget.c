@@ -98,11 +98,14 @@ bool budgets_add_text(GArray *budgets, const char *text, size_t size, GError **e
 
 bool budgets_add_file(GArray *budgets, const char *path, GError **error) {
   g_autofree char *text = g_malloc(BUDGET_FILE_LIMIT + 1);
+  size_t earlier = budgets->len;
   FILE *file = fopen(path, "re");
   size_t size = file ? fread(text, 1, BUDGET_FILE_LIMIT + 1, file) : 0;
   bool added = !file || ferror(file)      ? FAILURE(error, "%s", g_strerror(errno))
                : size > BUDGET_FILE_LIMIT ? FAILURE(error, "larger than 1 MiB")
                                           : budgets_add_text(budgets, text, size, error);
+  if (added && budgets->len == earlier)
+    added = FAILURE(error, "it has no budget");
   if (file)
     fclose(file);
   g_prefix_error(error, "%s: ", path);

@@ -13,15 +13,15 @@ static void note_cut_stacks(struct analysis *analysis) {
   uint64_t all = totals->values[METRIC_ALLOCATIONS];
   if (totals->too_deep_allocations)
     ADD(analysis->notes,
-        "The stacks of %s allocations (%s) were cut at %lu frames. Raise malloc_context_size, or "
+        "The stacks of %s (%s) were cut at %lu frames. Raise malloc_context_size, or "
         "`memprof run --depth`, to see their outer callers.",
-        count_in_words(totals->too_deep_allocations).text,
+        count_of(totals->too_deep_allocations, "allocation").text,
         share_in_words(totals->too_deep_allocations, all).text, analysis->profile->run.depth_limit);
   if (totals->broken_allocations)
     ADD(analysis->notes,
-        "The stacks of %s allocations (%s) were cut at code without unwind tables, such as a "
+        "The stacks of %s (%s) were cut at code without unwind tables, such as a "
         "JIT's.",
-        count_in_words(totals->broken_allocations).text,
+        count_of(totals->broken_allocations, "allocation").text,
         share_in_words(totals->broken_allocations, all).text);
 }
 
@@ -53,8 +53,8 @@ void add_notes_on_figures(struct analysis *analysis) {
     ADD(notes,
         "The peak is the sum of each process's own: what they would need if all peaked at once.");
   if (run->unrecorded_blocks)
-    ADD(notes, "The runtime ran out of memory: %s blocks of %s in all are not in these figures.",
-        count_in_words(run->unrecorded_blocks).text, bytes_in_words(run->unrecorded_bytes).text);
+    ADD(notes, "The runtime ran out of memory: %s of %s in all went unrecorded.",
+        count_of(run->unrecorded_blocks, "block").text, bytes_in_words(run->unrecorded_bytes).text);
   if (run->fatal_signal)
     ADD(notes,
         "A process ended on signal %lu (%s), so what was live then has not necessarily leaked.",
@@ -114,24 +114,24 @@ GPtrArray *summarize(const struct analysis *analysis) {
             ? g_strdup("summed over the processes")
             : g_strdup_printf("at %s of %s", time_in_words((double)profile->run.peak_time).text,
                               time_in_words((double)profile->run.duration).text);
-    ROW("Peak heap", "%s%s in %s blocks, %s (peak RSS %s)", about,
+    ROW("Peak heap", "%s%s in %s, %s (peak RSS %s)", about,
         bytes_in_words(values[METRIC_PEAK]).text,
-        count_in_words(totals->sum.figures.peak_blocks).text, when,
+        count_of(totals->sum.figures.peak_blocks, "block").text, when,
         bytes_in_words(profile->run.peak_resident_size).text);
   }
-  ROW("Allocated", "%s%s in %s allocations, from %s %s", about,
-      bytes_in_words(values[METRIC_BYTES]).text, count_in_words(values[METRIC_ALLOCATIONS]).text,
-      count_in_words(analysis->sites->len).text, analysis->options->by_stack ? "stacks" : "sites");
+  ROW("Allocated", "%s%s in %s, from %s", about, bytes_in_words(values[METRIC_BYTES]).text,
+      count_of(values[METRIC_ALLOCATIONS], "allocation").text,
+      count_of(analysis->sites->len, analysis->options->by_stack ? "stack" : "site").text);
   if (profile->has_extension) {
-    ROW("Temporary", "%s%s allocations (%s) were freed before the next was made", about,
-        count_in_words(values[METRIC_TEMPORARY]).text,
+    ROW("Temporary", "%s%s (%s) freed before the next was made", about,
+        count_of(values[METRIC_TEMPORARY], "allocation").text,
         share_in_words(values[METRIC_TEMPORARY], values[METRIC_ALLOCATIONS]).text);
-    ROW(profile->run.flags & MEMPROF_RUN_UNFINISHED ? "Live now" : "Live at exit",
-        "%s%s in %s blocks", about, bytes_in_words(values[METRIC_LEAKED]).text,
-        count_in_words(totals->leaked_blocks).text);
+    ROW(profile->run.flags & MEMPROF_RUN_UNFINISHED ? "Live now" : "Live at exit", "%s%s in %s",
+        about, bytes_in_words(values[METRIC_LEAKED]).text,
+        count_of(totals->leaked_blocks, "block").text);
     if (totals->kept_blocks)
-      ROW("", "besides %s in %s blocks that libc and libstdc++ keep on purpose",
-          bytes_in_words(totals->kept_bytes).text, count_in_words(totals->kept_blocks).text);
+      ROW("", "besides %s in %s that libc and libstdc++ keep on purpose",
+          bytes_in_words(totals->kept_bytes).text, count_of(totals->kept_blocks, "block").text);
   }
   if (profile->has_accesses)
     ROW("Accesses", "%s", count_in_words(values[METRIC_ACCESSES]).text);

@@ -10,7 +10,7 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
                     : metric == METRIC_LEAKED ? totals.leaked_blocks
                                               : mib->alloc_count;
   if (metric != METRIC_ALLOCATIONS && metric != METRIC_TEMPORARY)
-    return g_strdup_printf("(%s block%s)", count_in_words(blocks).text, blocks == 1 ? "" : "s");
+    return g_strdup_printf("(%s)", count_of(blocks, "block").text);
   if (mib->min_size == mib->max_size)
     return g_strdup_printf("(%s each)", bytes_in_words(mib->min_size).text);
   return g_strdup_printf("(%s to %s each)", bytes_in_words(mib->min_size).text,
