@@ -52,6 +52,7 @@ struct memprof_run {
   uint64_t unrecorded_blocks;
   uint64_t unrecorded_bytes;
   uint64_t fatal_signal;
+  uint64_t run_id; // The option of that name; zero after a merge.
 };
 
 enum {

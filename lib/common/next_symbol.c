@@ -76,6 +76,8 @@ void *mp_symbol_in(const struct link_map *module, const char *name) {
   return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
 }
 
+bool mp_program_defines(const char *name) { return mp_symbol_in(_r_debug.r_map, name); }
+
 static void *search(const char *name, bool after_ours) {
   bool passed_ours = false;
   for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next) {

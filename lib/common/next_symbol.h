@@ -12,6 +12,9 @@ struct link_map;
 // The default version of function `name` in one module, or NULL.
 void *mp_symbol_in(const struct link_map *module, const char *name);
 
+// Whether the executable itself exports `name`.
+bool mp_program_defines(const char *name);
+
 // The first definition in a module after the one that holds the runtime, or NULL.
 void *mp_next_symbol(const char *name);
 

@@ -8,17 +8,34 @@
 #include "common/print.h"
 #include "interpose/for_new.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #define ALIGNED "St11align_val_t"
 #define NOTHROW "RKSt9nothrow_t"
 
-#define OPERATOR(type, function, symbol, ...)                                                      \
-  MP_INTERPOSER type function(__VA_ARGS__) __asm__(symbol);                                        \
-  type function(__VA_ARGS__)
-
 // Unused arguments are harmless in this calling convention, so one type serves all forms.
 typedef void *any_new(size_t size, size_t second, size_t third);
+typedef void any_delete(void *block, size_t second, size_t third);
+
+// The C++ library's operators and an allocator's come down to malloc, so ours can take their place.
+static bool is_replaced_by_library(const char *symbol) {
+  struct dl_find_object found;
+  void *next = mp_next_symbol(symbol);
+  return next && !_dl_find_object(next, &found) && !mp_symbol_in(found.dlfo_link_map, "malloc") &&
+         !mp_symbol_in(found.dlfo_link_map, "_ZSt15get_new_handlerv");
+}
+
+// Set at start-up, from the libraries that the program was linked with.
+static enum { UNDECIDED, STANDING_IN, PASSING_ON } role;
+
+__attribute__((constructor)) MP_COLD static void decide_role(void) {
+  if (role == UNDECIDED)
+    role = mp_program_defines("malloc") || is_replaced_by_library("_Znwm") ||
+                   is_replaced_by_library("_Znam") || is_replaced_by_library("_Znwm" ALIGNED)
+               ? PASSING_ON
+               : STANDING_IN;
+}
 
 // Not cached: this is the failure path, and the library may be unloaded.
 MP_UNRECORDED MP_NOINLINE static void *leave_to_library(const char *symbol, size_t size,
@@ -32,64 +49,53 @@ MP_UNRECORDED MP_NOINLINE static void *leave_to_library(const char *symbol, size
   return library(size, second, third);
 }
 
-OPERATOR(void *, plain_new, "_Znwm", size_t size) {
-  void *block = __memprof_new(size, MP_CALLER());
-  return MP_LIKELY(block) ? block : leave_to_library("_Znwm", size, 0, 0);
-}
+// The next operator is reached by a tail call, so that the usual path needs no frame.
+#define DEFINE_OPERATOR(kind, result, parameter, first, function, symbol, action)                  \
+  MP_INTERPOSER kind function __asm__(symbol);                                                     \
+  MP_UNRECORDED MP_NOINLINE static result pass_on_##function(parameter first, size_t second,       \
+                                                             size_t third) {                       \
+    decide_role();                                                                                 \
+    return (role == PASSING_ON ? MP_NEXT_AS(kind *, symbol) : function)(first, second, third);     \
+  }                                                                                                \
+  result function(parameter first, size_t second, size_t third) {                                  \
+    return MP_LIKELY(role == STANDING_IN) ? (action) : pass_on_##function(first, second, third);   \
+  }
+#define NEW(function, symbol, action)                                                              \
+  DEFINE_OPERATOR(any_new, void *, size_t, size, function, symbol, action)
+#define DELETE(function, symbol, action)                                                           \
+  DEFINE_OPERATOR(any_delete, void, void *, block, function, symbol, action)
 
-OPERATOR(void *, aligned_new, "_Znwm" ALIGNED, size_t size, size_t alignment) {
-  void *block = __memprof_new_aligned(size, alignment, MP_CALLER());
-  return MP_LIKELY(block) ? block : leave_to_library("_Znwm" ALIGNED, size, alignment, 0);
-}
+#define PLAIN_BLOCK __memprof_new(size, MP_CALLER())
+#define ALIGNED_BLOCK __memprof_new_aligned(size, second, MP_CALLER())
+#define OR_ELSE(block, symbol) ((block) ?: leave_to_library(symbol, size, second, third))
 
-OPERATOR(void, plain_delete, "_ZdlPv", void *block) { __memprof_delete(block); }
-
-OPERATOR(void, aligned_delete, "_ZdlPv" ALIGNED, void *block, size_t alignment) {
-  (void)alignment;
-  __memprof_delete(block);
-}
-
-OPERATOR(void *, plain_array_new, "_Znam", size_t size) { return plain_new(size); }
-
-OPERATOR(void *, aligned_array_new, "_Znam" ALIGNED, size_t size, size_t alignment) {
-  return aligned_new(size, alignment);
-}
-
-OPERATOR(void, plain_array_delete, "_ZdaPv", void *block) { plain_delete(block); }
-
-OPERATOR(void, aligned_array_delete, "_ZdaPv" ALIGNED, void *block, size_t alignment) {
-  aligned_delete(block, alignment);
-}
+NEW(plain_new, "_Znwm", OR_ELSE(PLAIN_BLOCK, "_Znwm"))
+NEW(aligned_new, "_Znwm" ALIGNED, OR_ELSE(ALIGNED_BLOCK, "_Znwm" ALIGNED))
+NEW(plain_array_new, "_Znam", plain_new(size, 0, 0))
+NEW(aligned_array_new, "_Znam" ALIGNED, aligned_new(size, second, 0))
+DELETE(plain_delete, "_ZdlPv", __memprof_delete(block))
+DELETE(aligned_delete, "_ZdlPv" ALIGNED, __memprof_delete(block))
+DELETE(plain_array_delete, "_ZdaPv", plain_delete(block, 0, 0))
+DELETE(aligned_array_delete, "_ZdaPv" ALIGNED, aligned_delete(block, second, 0))
 
 #define IS_OURS(function) mp_is_unrecorded_code((uintptr_t)(function))
 
-#define DEFINE_DERIVED_FORMS(kind, NEW, DELETE)                                                    \
-  OPERATOR(void *, plain_##kind##_nothrow, NEW NOTHROW, size_t size, size_t tag) {                 \
-    if (!IS_OURS(plain_new) || !IS_OURS(plain_##kind##new))                                        \
-      return MP_NEXT_AS(any_new *, NEW NOTHROW)(size, tag, 0);                                     \
-    void *block = __memprof_new(size, MP_CALLER());                                                \
-    return block ? block : leave_to_library(NEW NOTHROW, size, tag, 0);                            \
-  }                                                                                                \
-  OPERATOR(void *, aligned_##kind##_nothrow, NEW ALIGNED NOTHROW, size_t size, size_t alignment,   \
-           size_t tag) {                                                                           \
-    if (!IS_OURS(aligned_new) || !IS_OURS(aligned_##kind##new))                                    \
-      return MP_NEXT_AS(any_new *, NEW ALIGNED NOTHROW)(size, alignment, tag);                     \
-    void *block = __memprof_new_aligned(size, alignment, MP_CALLER());                             \
-    return block ? block : leave_to_library(NEW ALIGNED NOTHROW, size, alignment, tag);            \
-  }                                                                                                \
-  OPERATOR(void, sized_##kind##delete, DELETE "m", void *block) { plain_##kind##delete(block); }   \
-  OPERATOR(void, nothrow_##kind##delete, DELETE NOTHROW, void *block) {                            \
-    plain_##kind##delete(block);                                                                   \
-  }                                                                                                \
-  OPERATOR(void, sized_aligned_##kind##delete, DELETE "m" ALIGNED, void *block, size_t size,       \
-           size_t alignment) {                                                                     \
-    (void)size;                                                                                    \
-    aligned_##kind##delete(block, alignment);                                                      \
-  }                                                                                                \
-  OPERATOR(void, nothrow_aligned_##kind##delete, DELETE ALIGNED NOTHROW, void *block,              \
-           size_t alignment) {                                                                     \
-    aligned_##kind##delete(block, alignment);                                                      \
-  }
+// If the program has replaced a base form, only the C++ library can catch what that throws.
+#define NOTHROW_NEW(alignment, kind, symbol, block)                                                \
+  NEW(alignment##_##kind##nothrow, symbol,                                                         \
+      IS_OURS(alignment##_new) && IS_OURS(alignment##_##kind##new)                                 \
+          ? OR_ELSE(block, symbol)                                                                 \
+          : MP_NEXT_AS(any_new *, symbol)(size, second, third))
+
+#define DEFINE_DERIVED_FORMS(kind, new_symbol, delete_symbol)                                      \
+  NOTHROW_NEW(plain, kind, new_symbol NOTHROW, PLAIN_BLOCK)                                        \
+  NOTHROW_NEW(aligned, kind, new_symbol ALIGNED NOTHROW, ALIGNED_BLOCK)                            \
+  DELETE(sized_##kind##delete, delete_symbol "m", plain_##kind##delete(block, 0, 0))               \
+  DELETE(nothrow_##kind##delete, delete_symbol NOTHROW, plain_##kind##delete(block, 0, 0))         \
+  DELETE(sized_aligned_##kind##delete, delete_symbol "m" ALIGNED,                                  \
+         aligned_##kind##delete(block, third, 0))                                                  \
+  DELETE(nothrow_aligned_##kind##delete, delete_symbol ALIGNED NOTHROW,                            \
+         aligned_##kind##delete(block, second, 0))
 
 DEFINE_DERIVED_FORMS(, "_Znwm", "_ZdlPv")
 DEFINE_DERIVED_FORMS(array_, "_Znam", "_ZdaPv")

@@ -175,7 +175,8 @@ bool mp_snapshot_take(struct mp_snapshot *snapshot) {
       .moments = moments,
       .moment_count = mp_timeline_copy(moments, snapshot->now),
   };
-  mp_store_for_each_live(add_live_block, snapshot);
+  if (stack_count) // A forked child often has none, but all of its parent's blocks.
+    mp_store_for_each_live(add_live_block, snapshot);
   for (const struct mp_stack *stack = newest; stack; stack = stack->older)
     fix_outline(snapshot, stack);
   return true;

@@ -72,7 +72,7 @@ static struct mp_thread *take_idle(void) {
   if (!self)
     return create();
   if (mp_store_cache_resume(&self->store)) {
-    mp_stack_probe_forget(&self->walker.probe);
+    self->walker.probe = (struct mp_stack_probe){.floor = 0};
     return self;
   }
   struct mp_thread *other = take_idle();

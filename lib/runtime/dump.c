@@ -3,6 +3,7 @@
 #include "common/bytes.h"
 #include "common/print.h"
 #include "common/process.h"
+#include "common/system_call.h"
 #include "recorder/snapshot.h"
 #include "recorder/thread.h"
 #include "runtime/options.h"
@@ -12,12 +13,14 @@
 #include "runtime/text_profile.h"
 
 #include <errno.h>
+#include <time.h>
 
 #define COMMAND_LIMIT (16 * MP_KIB)
 
 static unsigned raw_version;
 static char *command;
 static size_t command_size;
+static bool is_dying; // Set by a thread with a fatal signal, for threads that are about to exit.
 
 // Guarded by the pause of the other threads.
 static struct {
@@ -49,7 +52,10 @@ void mp_dump_start(bool histograms, struct mp_arena *arena) {
   keep_command(arena);
 }
 
-void mp_dump_after_fork(void) { mp_fill(&current, 0, sizeof current); }
+void mp_dump_after_fork(void) {
+  mp_fill(&current, 0, sizeof current);
+  is_dying = false;
+}
 
 uint64_t mp_dump_last_size(void) { return MP_LOAD(current.last_size); }
 
@@ -84,6 +90,7 @@ static int write_snapshot(struct mp_snapshot *snapshot, int fatal_signal) {
   snapshot->source.command = command;
   snapshot->source.command_size = command_size;
   snapshot->run.fatal_signal = (uint64_t)fatal_signal;
+  snapshot->run.run_id = (uint64_t)mp_options.run_id;
   snapshot->run.sample_interval =
       mp_store_counts_accesses ? 0 : (uint64_t)mp_options.sample_interval;
   if (current.reason < MP_DUMP_BEFORE_DEATH)
@@ -116,9 +123,27 @@ static int dump_while_paused(enum mp_dump_reason reason, int fatal_signal) {
   return error;
 }
 
+// Without us the signal would have ended the process at once, so no other ending may overtake it.
+// The wait is bounded because a debugger can hold the signal back.
+static void yield_to_fatal_signal(void) {
+  if (!MP_LOAD(is_dying))
+    return;
+  mp_threads_resume(mp_threads_pause()); // Its dump may take long.
+  MP_SYSTEM(nanosleep, (&(struct timespec){.tv_sec = 1}), NULL);
+  MP_STORE(is_dying, false);
+}
+
+void mp_dump_and_expect_death(int fatal_signal) {
+  if (mp_runtime_owns_process())
+    MP_STORE(is_dying, true);
+  mp_dump(MP_DUMP_BEFORE_DEATH, fatal_signal);
+}
+
 int mp_dump(enum mp_dump_reason reason, int fatal_signal) {
   if (!mp_runtime_owns_process())
     return ESRCH;
+  if (reason >= MP_DUMP_BEFORE_EXEC)
+    yield_to_fatal_signal();
   mp_signal_set mask = mp_threads_pause();
   bool wanted = is_wanted(reason);
   int error = wanted ? dump_while_paused(reason, fatal_signal) : 0;
@@ -128,6 +153,8 @@ int mp_dump(enum mp_dump_reason reason, int fatal_signal) {
       mp_statistics_print_on_stderr(true);
   }
   mp_threads_resume(mask);
+  if (reason >= MP_DUMP_BEFORE_EXEC)
+    yield_to_fatal_signal();
   return error;
 }
 

@@ -22,6 +22,9 @@ void mp_dump_after_fork(void);
 // Returns 0, or an errno value after a warning. `fatal_signal` may be 0.
 int mp_dump(enum mp_dump_reason reason, int fatal_signal);
 
+// For a handler that then dies of the signal. Until it has, other threads do not exit or exec.
+void mp_dump_and_expect_death(int fatal_signal);
+
 // The process goes on after MP_DUMP_BEFORE_EXEC.
 void mp_dump_exec_failed(void);
 

@@ -1,5 +1,6 @@
 #include "runtime/output.h"
 
+#include "blocks/store.h"
 #include "common/bytes.h"
 #include "common/files.h"
 #include "common/print.h"
@@ -20,6 +21,7 @@ enum { NAME_MARGIN = 12, NO_STREAM = -1, IMAGE_LIMIT = 100000 };
 static char prefix[PATH_MAX], path[PATH_MAX], other_path[PATH_MAX], aside_path[PATH_MAX];
 static char buffer[64 * MP_KIB];
 static int stream = NO_STREAM;
+static int first_writer; // The process that last began to write files.
 
 bool mp_output_is_stream(void) { return MP_LOAD(stream) != NO_STREAM; }
 void mp_output_choose_descriptor(int descriptor) { MP_STORE(stream, descriptor); }
@@ -73,9 +75,13 @@ static bool choose_file(const char *pattern) {
     return false;
   }
   int error = mp_file_make_parents(path);
-  if (error)
-    mp_error("Can't create directory: %s (for log_path): %s", path, mp_error_text(error));
-  return !error;
+  if (!error)
+    return true;
+  // A preload runtime is inherited by children, which may have another user or working folder.
+  bool goes_on = !mp_store_counts_accesses && !mp_options.log_fallback_to_stderr;
+  (goes_on ? mp_warning : mp_error)("Can't create directory: %s (for log_path): %s", path,
+                                    mp_error_text(error));
+  return goes_on;
 }
 
 bool mp_output_choose(const char *pattern) {
@@ -161,6 +167,9 @@ static int replace_file_with_few_descriptors(void *produce) {
 int mp_output_write(void (*produce)(struct mp_sink *)) {
   if (mp_output_is_stream())
     return write_to(stream, produce);
+  if (first_writer != mp_process_id()) // An earlier process may have had the same id.
+    mp_output_set_aside();
+  first_writer = mp_process_id();
   name_file(path, 0);
   int error = replace_file(produce);
   if (error == ENOENT && name_file(other_path, 0) && !mp_file_make_parents(other_path))

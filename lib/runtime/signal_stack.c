@@ -5,7 +5,7 @@
 #include "runtime/options.h"
 
 // The program's handlers that ask for an alternate stack run here too, so it is generous.
-#define STACK_SIZE (256 * MP_KIB)
+#define STACK_SIZE MP_MIB
 
 // Makes a page fault without splitting its mapping, on kernels from 6.13.
 enum { ADVICE_INSTALL_GUARD = 102 };

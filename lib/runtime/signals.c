@@ -38,6 +38,11 @@ static bool is_watched(int number) {
   case SIGXCPU:
   case SIGXFSZ:
   case SIGSYS:
+  case SIGVTALRM:
+  case SIGPROF:
+  case SIGIO:
+  case SIGPWR:
+  case SIGSTKFLT:
     return mp_options.handle_termination;
   default:
     return false;
@@ -59,7 +64,7 @@ MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *con
     mp_dump(MP_DUMP_ON_REQUEST, 0);
     return;
   }
-  mp_dump(MP_DUMP_BEFORE_DEATH, number);
+  mp_dump_and_expect_death(number);
   // The same signal arrives again as we return, so a core dump shows the program's own state.
   static const struct sigaction default_action = {.sa_handler = SIG_DFL};
   set_action(number, &default_action, NULL);

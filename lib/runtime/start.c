@@ -69,6 +69,7 @@ static void start_recording(const struct mp_program *program) {
                                                        .on_growth = mp_watch_growth};
   mp_modules_start(&arena);
   mp_rule_caches_start();
+  mp_stack_probes_start();
   mp_threads_start();
   mp_runtime_started = true;
 }

@@ -1,34 +1,39 @@
 #include "unwind/stack_probe.h"
 
-#include "common/bytes.h"
 #include "common/mapping.h"
+#include "common/process.h"
 
-// A page this near the window is taken to be on the same stack, if all between is readable.
-#define LARGEST_GAP (64 * MP_PAGE_SIZE)
+// A page further below the known part is taken to be on another stack, which costs only time.
+#define LARGEST_GAP (64 * MP_MIB)
 
-static bool all_readable(struct mp_stack_probe *probe, uintptr_t start, uintptr_t end) {
-  for (uintptr_t page = start; page < end; page += MP_PAGE_SIZE) {
-    uintptr_t *known = &probe->pages[(page * MP_HASH_MULTIPLIER >> 32) % MP_PROBED_PAGES];
-    if (*known != page && !mp_is_readable(page))
-      return false;
-    *known = page;
+// Any other thread has its thread-local storage right above its stack.
+static MP_THREAD_LOCAL bool is_main_thread;
+
+void mp_stack_probes_start(void) { is_main_thread = true; }
+
+// A guard page or a hole separates a thread's stack from whatever lies below.
+static void extend_own(struct mp_stack_probe *probe, uintptr_t start) {
+  if (!probe->own.start)
+    probe->own = mp_words_in_page_of(is_main_thread ? (uintptr_t)mp_process_arguments()
+                                                    : (uintptr_t)&is_main_thread);
+  size_t gap = probe->own.start - start;
+  if (start <= probe->floor || gap > LARGEST_GAP)
+    return;
+  for (uintptr_t page = start; page < probe->own.start; page += MP_PAGE_SIZE) {
+    if (!mp_is_readable(page)) {
+      probe->floor = page;
+      return;
+    }
   }
-  return true;
+  probe->own = (struct mp_range){start, probe->own.size + gap};
 }
 
-bool mp_stack_probe_slow(struct mp_stack_probe *probe, uintptr_t address) {
-  const size_t word_tail = sizeof(uintptr_t) - 1;
-  uintptr_t start = mp_round_down(address, MP_PAGE_SIZE), end = start + MP_PAGE_SIZE;
-  if (address & word_tail || !start || start >> MP_ADDRESS_BITS || !all_readable(probe, start, end))
-    return false;
-
-  uintptr_t old_start = probe->window.start, old_end = old_start + probe->window.size + word_tail;
-  if (old_start && start - old_end <= LARGEST_GAP && all_readable(probe, old_end, start))
-    start = old_start;
-  else if (old_start - end <= LARGEST_GAP && all_readable(probe, end, old_start))
-    end = old_end;
-  probe->window = (struct mp_range){start, end - start - word_tail};
-  return true;
+struct mp_range mp_stack_probe_around(struct mp_stack_probe *probe, uintptr_t address) {
+  const struct mp_range page = mp_words_in_page_of(address), none = {0, 0};
+  if (address % sizeof address || address >> MP_ADDRESS_BITS)
+    return none;
+  extend_own(probe, page.start);
+  if (mp_range_holds(probe->own, address))
+    return probe->own;
+  return mp_is_readable(page.start) ? page : none;
 }
-
-void mp_stack_probe_forget(struct mp_stack_probe *probe) { mp_fill(probe, 0, sizeof *probe); }

@@ -1,25 +1,27 @@
 // Tells whether a stack word can be read, so that a wrong unwind table cannot crash the program.
 //
-// The kernel is asked once about each page. The answers are kept as one window, which comes to
-// cover an ordinary thread's stack, and a small table for threads that switch stacks.
+// A thread's own stack lasts as long as the thread, so the kernel is asked once about each of its
+// pages. Any other, such as a fiber's, may be unmapped at any time, and is asked about in each
+// walk.
 //
-// Ownership: one thread at a time. All zeros is ready.
+// Ownership: one thread. All zeros is ready, and is needed before another thread takes it over.
 #pragma once
 
 #include "common/compiler.h"
 
-enum { MP_PROBED_PAGES = 128 };
-
 struct mp_stack_probe {
-  struct mp_range window; // Of addresses at which a whole word is readable.
-  uintptr_t pages[MP_PROBED_PAGES];
+  struct mp_range own; // From the lowest page seen of the thread's own stack to its top.
+  uintptr_t floor;     // That stack is known to lie above this.
 };
 
-bool mp_stack_probe_slow(struct mp_stack_probe *probe, uintptr_t address);
+// Once, on the main thread.
+void mp_stack_probes_start(void);
 
-MP_INLINE bool mp_stack_probe_allows(struct mp_stack_probe *probe, uintptr_t address) {
-  return MP_LIKELY(mp_range_holds(probe->window, address)) || mp_stack_probe_slow(probe, address);
+// The addresses around `address` at which a whole word is readable: `probe->own`, one page of
+// another stack, or none.
+struct mp_range mp_stack_probe_around(struct mp_stack_probe *probe, uintptr_t address);
+
+static inline struct mp_range mp_words_in_page_of(uintptr_t address) {
+  struct mp_range page = {mp_round_down(address, MP_PAGE_SIZE), MP_PAGE_SIZE - sizeof address + 1};
+  return page;
 }
-
-// A new thread's stack may lie where an old one was unmapped.
-void mp_stack_probe_forget(struct mp_stack_probe *probe);

@@ -8,7 +8,8 @@
 struct position {
   struct mp_walker *walker;
   struct mp_stack_read *next_read; // NULL if reads are not noted.
-  struct mp_range readable;        // A copy of the probe's window, which can stay in registers.
+  struct mp_range readable;        // The thread's own stack, or one page of another.
+  uintptr_t last_probed;           // On another stack.
   uintptr_t return_address;
   uintptr_t sp;
   uintptr_t bp_slot; // Where this frame's rbp is stored, or 0 if it is lost.
@@ -21,11 +22,16 @@ UNCHECKED static inline uintptr_t load_word(uintptr_t address) {
   return *(const uintptr_t *)address;
 }
 
+MP_INLINE bool is_on_own_stack(const struct position *at, uintptr_t address) {
+  return mp_range_holds(at->walker->probe.own, address);
+}
+
 MP_INLINE bool read_word(struct position *at, uintptr_t address, uintptr_t *value) {
   if (MP_UNLIKELY(!mp_range_holds(at->readable, address))) {
-    if (!mp_stack_probe_slow(&at->walker->probe, address))
+    at->readable = mp_stack_probe_around(&at->walker->probe, address);
+    if (!at->readable.size)
       return at->walker->repeatable = false;
-    at->readable = at->walker->probe.window;
+    at->last_probed = is_on_own_stack(at, address) ? 0 : address;
   }
   *value = load_word(address);
   if (at->next_read)
@@ -49,6 +55,12 @@ MP_INLINE bool return_to(struct position *at, uintptr_t cfa) {
   return read_word(at, cfa - WORD, &at->return_address);
 }
 
+// A register may lead to the stack that started this fiber, which can be gone by the next time.
+MP_INLINE void note_leap(struct position *at, uintptr_t from, uintptr_t to) {
+  if (at->next_read && MP_UNLIKELY(to - from >= MP_PAGE_SIZE) && !is_on_own_stack(at, to))
+    at->walker->repeatable = false;
+}
+
 MP_INLINE void find_saved_bp(struct position *at, uintptr_t base, int16_t offset) {
   uintptr_t slot = offset == MP_BP_LOST ? 0 : base + (uintptr_t)offset;
   at->bp_slot = offset == MP_BP_UNCHANGED ? at->bp_slot : slot;
@@ -61,6 +73,7 @@ MP_INLINE bool leave_signal_handler(struct position *at) {
   if (!read_word(at, context + SAVED_BY_SIGNAL(REG_RSP), &at->sp) ||
       !read_word(at, context + SAVED_BY_SIGNAL(REG_RIP), &at->return_address))
     return false;
+  note_leap(at, context, at->sp);
   at->return_address++; // This is the instruction itself, and not the one after a call.
   return true;
 }
@@ -71,6 +84,7 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
     // No address here depends on the rule, so the processor need not wait for its lookup.
     if (!read_bp(at, &bp))
       return false;
+    note_leap(at, at->sp, bp);
     at->bp_slot = bp;
     return return_to(at, bp + 2 * WORD);
   }
@@ -83,6 +97,7 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
     return leave_signal_handler(at);
   if (rule.kind == MP_FRAME_UNKNOWN || rule.kind == MP_FRAME_OUTERMOST || !read_bp(at, &bp))
     return false;
+  note_leap(at, at->sp, bp);
   cfa = bp + (uintptr_t)rule.cfa_offset;
   if (rule.kind == MP_FRAME_REALIGNED && !read_word(at, cfa, &cfa))
     return false;
@@ -104,9 +119,14 @@ MP_INLINE uint64_t hash_of(uint64_t *frames, size_t depth) {
 
 MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller,
                                size_t depth_limit, bool noting) {
-  struct position at = {
-      walker,    noting ? walker->reads : NULL, walker->probe.window, load_word(caller.sp - WORD),
-      caller.sp, (uintptr_t)&walker->caller_bp};
+  struct position at = {.walker = walker,
+                        .next_read = noting ? walker->reads : NULL,
+                        .readable = walker->probe.own,
+                        .return_address = load_word(caller.sp - WORD),
+                        .sp = caller.sp,
+                        .bp_slot = (uintptr_t)&walker->caller_bp};
+  if (MP_UNLIKELY(!is_on_own_stack(&at, caller.sp)))
+    at.readable = mp_words_in_page_of(caller.sp - WORD);
   uint64_t *frame = walker->frames, *const end = frame + depth_limit;
   size_t unrecorded = 0;
   uint32_t flags = 0;
@@ -124,6 +144,9 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
       break;
     }
   }
+  // A wrong table may have led just past the top of a fiber's stack, into its neighbour's.
+  if (at.last_probed == at.sp - WORD && (flags == MEMPROF_STACK_BROKEN || at.return_address <= 1))
+    walker->repeatable = false;
   if (noting)
     walker->read_count = (size_t)(at.next_read - walker->reads);
   size_t depth = (size_t)(frame - walker->frames);

@@ -26,7 +26,7 @@ enum {
 struct mp_walker {
   uintptr_t caller_bp; // In memory, so that using it is a read like any other.
   size_t read_count;
-  bool repeatable; // False if the last walk ended at memory that was not readable.
+  bool repeatable; // False if the last walk came to memory that is not, or may not stay, readable.
   struct mp_rule_cache rules;
   struct mp_stack_probe probe;
   uint64_t frames[MP_DEPTH_LIMIT + 1];

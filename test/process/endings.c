@@ -7,17 +7,22 @@
 // RUN: ends 0 pthread_exit
 // RUN: for how in segv overflow thread-overflow one-shot restored; do ends 139 $how || exit 1; done
 // RUN: ends 134 abort && ends 134 handled-abort && ends 136 divide && ends 132 trap
-// RUN: for signal in 1 2 3 13 14 15; do ends $((128 + signal)) kill $signal || exit 1; done
+// RUN: for signal in 1 2 3 13 14 15 26 27; do ends $((128 + signal)) kill $signal || exit 1; done
 // RUN: ends 0 daemon && %sites count memprof.profraw.* | grep "<1021> count=1;"
-// RUN: ends 3 unseen
+// RUN: ends 3 unseen && MEMPROF_OPTIONS=dump_at_exit=0 ends 139 overtaken
+// RUN: rm memprof.profraw.* && %status 3 sh -c 'echo earlier > memprof.profraw.$$; exec "$@"' - %run ./program
+// RUN: grep -x earlier memprof.profraw.*.1 && rm memprof.profraw.*.1
 // RUN: rm memprof.profraw.* && MEMPROF_OPTIONS=handle_segv=0 %status 139 %run ./program segv
 // RUN: not ls memprof.profraw.*
 
 #define _GNU_SOURCE
 #include "../Inputs/expect.h"
 
+#include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <unistd.h>
 
 static void *overflow(void *depth) {
@@ -32,6 +37,24 @@ static void *allocate_forever(void *unused) {
   for (;;)
     BLIP(50);
   return unused;
+}
+
+static volatile pid_t crashing_thread;
+
+// So many blocks make its dump slow, and main() ends meanwhile.
+static void *crash(void *unused) {
+  for (int block = 0; block < 3000000; block++)
+    KEEP(malloc(16));
+  crashing_thread = gettid();
+  return *KEEP((volatile int *)16) = 1, unused;
+}
+
+// Our handler blocks all signals. This must not allocate, which would wait for the dump.
+static bool is_in_handler(pid_t thread) {
+  char text[4096] = "";
+  snprintf(text, sizeof text, "/proc/self/task/%d/status", thread);
+  int file = open(text, O_RDONLY);
+  return read(file, text, sizeof text - 1) > 0 && !close(file) && strstr(text, "SigBlk:\tff");
 }
 
 static void ignore(int number) { (void)number; }
@@ -73,6 +96,15 @@ int main(int count, char **arguments) {
     overflow(NULL);
   if (IS("thread-overflow"))
     pthread_create(&thread, NULL, overflow, NULL), pthread_join(thread, NULL);
+  if (IS("overtaken")) {
+    cpu_set_t one = {0}; // Where the waking thread displaces the dying one.
+    CPU_SET(sched_getcpu(), &one);
+    EXPECT(!sched_setaffinity(0, sizeof one, &one));
+    pthread_create(&thread, NULL, crash, NULL);
+    while (!crashing_thread || !is_in_handler(crashing_thread))
+      usleep(1000);
+    usleep(5000);
+  }
   if (IS("handled-abort"))
     signal(SIGABRT, ignore);
   if (IS("abort") || IS("handled-abort"))

@@ -1,19 +1,38 @@
 #include "support.h"
 
 #include <sys/mman.h>
+#include <thread>
 
 extern "C" {
 #include "unwind/stack_probe.h"
 }
 
-TEST(StackProbe, TheWindowNeverSpansAHole) {
-  auto start = uintptr_t(mmap(nullptr, 5 * MP_PAGE_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0));
-  ASSERT_EQ(mprotect(reinterpret_cast<void *>(start + 2 * MP_PAGE_SIZE), MP_PAGE_SIZE, PROT_NONE),
-            0);
-  mp_stack_probe probe = {};
-  for (size_t page : {0, 4, 2, 3, 2, 1, 2, 0, 4, 2})
-    EXPECT_EQ(mp_stack_probe_allows(&probe, start + page * MP_PAGE_SIZE + 8), page != 2);
-  EXPECT_FALSE(mp_stack_probe_allows(&probe, start + 2 * MP_PAGE_SIZE - 4));
-  EXPECT_FALSE(mp_stack_probe_allows(&probe, 0));
-  EXPECT_FALSE(mp_stack_probe_allows(&probe, UINTPTR_MAX - 7));
+static bool allows(mp_stack_probe *probe, uintptr_t address) {
+  return mp_range_holds(mp_stack_probe_around(probe, address), address);
+}
+
+TEST(StackProbe, AnotherStackIsAskedAboutEachTime) {
+  std::thread([] {
+    void *pages = mmap(nullptr, 2 * MP_PAGE_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0);
+    auto start = uintptr_t(pages);
+    mp_stack_probe probe = {};
+    EXPECT_TRUE(allows(&probe, start + 8) && allows(&probe, start + MP_PAGE_SIZE));
+    ASSERT_EQ(mprotect(pages, MP_PAGE_SIZE, PROT_NONE), 0);
+    EXPECT_FALSE(allows(&probe, start + 8));
+    EXPECT_TRUE(allows(&probe, start + MP_PAGE_SIZE));
+    for (uintptr_t junk : {start + 2 * MP_PAGE_SIZE - 4, uintptr_t(0), UINTPTR_MAX - 7})
+      EXPECT_FALSE(allows(&probe, junk));
+  }).join();
+}
+
+TEST(StackProbe, AThreadsOwnStackIsKept) {
+  auto check = [] {
+    mp_stack_probe probe = {};
+    auto frame = uintptr_t(__builtin_frame_address(0));
+    EXPECT_TRUE(allows(&probe, frame - 3 * MP_PAGE_SIZE));
+    EXPECT_TRUE(mp_range_holds(probe.own, frame));
+  };
+  mp_stack_probes_start();
+  check();
+  std::thread(check).join();
 }

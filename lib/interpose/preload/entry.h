@@ -12,7 +12,7 @@ enum mp_preload_mode {
   MP_PRELOAD_NOT_STARTED,
   MP_PRELOAD_EVERY_BLOCK,
   MP_PRELOAD_SAMPLING,
-  MP_PRELOAD_DORMANT, // A linked runtime is in this process, and does the profiling.
+  MP_PRELOAD_DORMANT, // A linked runtime or a sanitizer owns the heap of this process.
 };
 
 #define MP_NEXT_ALLOCATOR_FUNCTIONS(FUNCTION)                                                      \
