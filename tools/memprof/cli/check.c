@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 static GArray *budgets;
+static gboolean allows_incomplete;
 
 // The flag is "--" and a metric.
 static gboolean take_budget(const char *flag, const char *value, void *unused, GError **error) {
@@ -36,19 +37,29 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
 static int judge(const struct analysis *const analyses[SIDES], const char *baseline,
                  const char *path, GError **error) {
   const struct budget *list = (const struct budget *)budgets->data;
-  for (size_t index = 0; index < budgets->len; index++)
-    if (!can_judge(analyses[AFTER], &list[index], path, error) ||
-        (list[index].kind != BUDGET_ABSOLUTE &&
-         !can_judge(analyses[BEFORE], &list[index], baseline, error)))
+  for (const struct budget *budget = list; budget < list + budgets->len; budget++) {
+    if (!can_judge(analyses[AFTER], budget, path, error) ||
+        (budget->kind != BUDGET_ABSOLUTE && !can_judge(analyses[BEFORE], budget, baseline, error)))
       return EXIT_BAD_INPUT;
+    if (budget->function && !function_exists(analyses[AFTER], budget->function))
+      return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                          "%s: no function of the program or its libraries matches '%s'; is it "
+                          "misspelt, or are the symbols stripped?",
+                          path, budget->function);
+  }
   const struct page page = page_on(stdout);
-  bool within = true;
-  for (size_t index = 0; index < budgets->len; index++)
-    within &= print_verdict(&page, analyses, &list[index]);
+  enum verdict worst = VERDICT_WITHIN;
+  for (size_t index = 0; index < budgets->len; index++) {
+    enum verdict verdict = print_verdict(&page, analyses, &list[index]);
+    worst = MAX(worst, verdict);
+  }
   g_autoptr(GPtrArray) notes =
       baseline ? notes_of_both(analyses) : g_ptr_array_ref(analyses[AFTER]->notes);
   print_notes(&page, notes);
-  return within ? EXIT_SUCCESS : EXIT_OVER_BUDGET;
+  if (worst == VERDICT_IN_DOUBT && !allows_incomplete)
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                        "%s: too incomplete to pass; --allow-incomplete judges it as it is", path);
+  return worst == VERDICT_OVER ? EXIT_OVER_BUDGET : EXIT_SUCCESS;
 }
 
 static int run(const struct command *self, char **arguments, GError **error) {
@@ -63,10 +74,12 @@ static int run(const struct command *self, char **arguments, GError **error) {
        "Read budgets from a file", "FILE"},
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline, "What limits with a + are relative to",
        "PROFILE"},
+      {"allow-incomplete", 0, 0, G_OPTION_ARG_NONE, &allows_incomplete,
+       "Let a snapshot pass, or a profile with cut stacks or unrecorded blocks", NULL},
       G_OPTION_ENTRY_NULL};
   budgets = budgets_new();
-  char **paths =
-      parse_options(self, arguments, (const GOptionEntry *[]){own, symbol_flags, NULL}, error);
+  char **paths = parse_options(
+      self, arguments, (const GOptionEntry *[]){own, symbol_flags, cold_flags, NULL}, error);
   if (paths && !budgets->len)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "no budget was given; see `memprof check --help`");
   const struct analysis *analyses[SIDES];

@@ -1,5 +1,6 @@
 #include "cli/view_flags.h"
 #include "export/formats.h"
+#include "profile/inputs.h"
 #include "support/output_file.h"
 
 #include <stdlib.h>
@@ -35,8 +36,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return EXIT_BAD_INPUT;
   if (!output)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "name the file to write with -o");
-  if (is_among(output, paths) || is_among(output, (char *[]){baseline, NULL}))
-    return FAILURE_WITH(EXIT_BAD_INPUT, error, "%s: writing there would destroy an input", output);
+  g_autoptr(elf_file) program = elf_file_open(output);
+  if (program || begins_like_profile(output))
+    return FAILURE_WITH(EXIT_BAD_INPUT, error, "%s: writing there would destroy a %s", output,
+                        program ? "program" : "profile");
   if (baseline && format->write != write_html)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "only --format html takes --baseline");
 

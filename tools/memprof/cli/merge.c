@@ -4,11 +4,16 @@
 #include "support/output_file.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 // An earlier result among the inputs would count everything twice, and then be overwritten.
 static bool lies_in_an_input_folder(const char *output, char **paths) {
   g_autofree char *folder = g_path_get_dirname(output);
-  return g_file_test(output, G_FILE_TEST_EXISTS) && is_among(folder, paths);
+  struct stat wanted, input;
+  for (bool exists = !stat(output, &wanted) && !stat(folder, &wanted); exists && *paths; paths++)
+    if (!stat(*paths, &input) && input.st_dev == wanted.st_dev && input.st_ino == wanted.st_ino)
+      return true;
+  return false;
 }
 
 static int run(const struct command *self, char **arguments, GError **error) {

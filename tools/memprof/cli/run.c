@@ -10,10 +10,11 @@
 #include <unistd.h>
 
 #define LIBRARY "libmemprof.so"
+enum { DEPTH_LIMIT = 255 }; // The runtime's.
 
 static struct {
-  char *folder, *sample;
-  int depth;
+  char *folder, *sample, *depth;
+  uint64_t id;
   gboolean alone, quiet;
 } request;
 
@@ -22,8 +23,8 @@ static const GOptionEntry flags[] = {
      "Write the profiles into this folder (.)", "FOLDER"},
     {"sample", 0, 0, G_OPTION_ARG_STRING, &request.sample,
      "Record about one allocation for each this many bytes, such as 512K", "BYTES"},
-    {"depth", 0, 0, G_OPTION_ARG_INT, &request.depth, "Keep up to this many frames of a stack (64)",
-     "N"},
+    {"depth", 0, 0, G_OPTION_ARG_STRING, &request.depth,
+     "Keep up to this many frames of a stack (64)", "N"},
     {"no-children", 0, 0, G_OPTION_ARG_NONE, &request.alone,
      "Do not profile the processes that it starts", NULL},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &request.quiet, "Print no report", NULL},
@@ -42,15 +43,19 @@ static char *runtime_options(GError **error) {
   if (request.sample && !(parse_amount(request.sample, true, &interval) && interval))
     return FAILURE_WITH(NULL, error, "--sample takes a size such as 512K, not '%s'",
                         request.sample);
+  if (request.depth && !g_ascii_string_to_unsigned(request.depth, 10, 1, DEPTH_LIMIT, NULL, NULL))
+    return FAILURE_WITH(NULL, error, "--depth takes a number from 1 to %d, not '%s'", DEPTH_LIMIT,
+                        request.depth);
 
   const char *own = g_getenv("MEMPROF_OPTIONS");
   GString *options = g_string_new(NULL);
   g_string_printf(options, "checkpoints=1:%s%slog_path=%c%s/memprof.profraw%c", own ?: "",
                   own ? "\n" : "", quote, path->str, quote);
+  g_string_append_printf(options, ":run_id=%lu", request.id);
   if (interval)
     g_string_append_printf(options, ":sample_interval=%lu", interval);
   if (request.depth)
-    g_string_append_printf(options, ":malloc_context_size=%d", request.depth);
+    g_string_append_printf(options, ":malloc_context_size=%s", request.depth);
   if (request.alone)
     g_string_append(options, ":follow_children=0");
   return g_string_free(options, FALSE);
@@ -68,8 +73,12 @@ static char **make_environment(GError **error) {
   // Ours is first, in front of any allocator that is preloaded too.
   const char *others = g_getenv("LD_PRELOAD");
   g_autofree char *preload = g_strjoin(":", library, others && *others ? others : NULL, NULL);
-  return g_environ_setenv(g_environ_setenv(g_get_environ(), "LD_PRELOAD", preload, TRUE),
-                          "MEMPROF_OPTIONS", options, TRUE);
+  // gcc's AddressSanitizer would refuse to start behind us.
+  g_autofree char *sanitizer =
+      g_strjoin(":", "verify_asan_link_order=0", g_getenv("ASAN_OPTIONS"), NULL);
+  char **environment = g_environ_setenv(g_get_environ(), "LD_PRELOAD", preload, TRUE);
+  environment = g_environ_setenv(environment, "ASAN_OPTIONS", sanitizer, TRUE);
+  return g_environ_setenv(environment, "MEMPROF_OPTIONS", options, TRUE);
 }
 
 // The profiles in the folder that are not in `seen`, which they are then added to.
@@ -87,7 +96,7 @@ static GPtrArray *unseen_profiles(GHashTable *seen) {
   return unseen;
 }
 
-static void report(GPtrArray *paths, bool has_older) {
+static void report(GPtrArray *paths, bool has_others) {
   size_t count = paths->len;
   g_ptr_array_add(paths, NULL);
   g_autoptr(GError) error = NULL;
@@ -102,8 +111,8 @@ static void report(GPtrArray *paths, bool has_older) {
   g_autofree char *place = g_shell_quote(count == 1 ? paths->pdata[0] : request.folder);
   tell("wrote %zu profile%s; for more, run: memprof report %s --by peak", count,
        count == 1 ? "" : "s", place);
-  if (count > 1 && has_older)
-    tell("that folder has older profiles too; give each run its own with -o");
+  if (count > 1 && has_others)
+    tell("that folder has the profiles of other runs too; give each run its own with -o");
 }
 
 static int run(const struct command *self, char **arguments, GError **error) {
@@ -116,6 +125,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (status)
     return status;
   request.folder = request.folder ?: g_strdup(".");
+  request.id = (uint64_t)g_random_int() << 30 ^ g_random_int();
   g_auto(GStrv) environment = make_environment(error);
   if (!environment)
     return EXIT_BAD_INPUT;
@@ -125,12 +135,16 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (!child_run(command, environment, &status, error))
     return EXIT_BAD_INPUT;
   g_autoptr(GPtrArray) written = unseen_profiles(seen);
+  size_t others = older->len;
+  for (guint index = written->len; index--;)
+    if (is_of_another_run(written->pdata[index], request.id))
+      g_ptr_array_remove_index(written, index), others++;
   if (!written->len)
-    tell("%s wrote no profile: it allocated nothing%s, has its own malloc built in, or was killed "
-         "early",
+    tell("%s wrote no profile: it could not start, allocated nothing%s, has its own malloc built "
+         "in, or was killed early",
          command[0], request.sample ? " that was sampled" : "");
   else if (!request.quiet)
-    report(written, older->len);
+    report(written, others);
   return end_like(status);
 }
 

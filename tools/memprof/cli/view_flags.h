@@ -24,4 +24,4 @@ void free_analyses(const struct analysis *analyses[SIDES]);
 struct report_request requested_ranking(void);
 
 #define PATTERN_HELP                                                                               \
-  "A PATTERN is a whole name, or its end after a :: or a /, or has the wildcards * and ?."
+  "A PATTERN is a whole name, or its end after a :: or a /. It may have the wildcards * and ?."

@@ -55,6 +55,9 @@ int program_check(const char *name, GError **error) {
       break;
     g_free(path);
     path = interpreter;
+    if (!g_file_test(path, G_FILE_TEST_EXISTS))
+      return FAILURE_WITH(EXIT_NOT_FOUND, error, "%s: its interpreter %s does not exist%s", name,
+                          path, g_str_has_suffix(path, "\r") ? "; save it without CRLF" : "");
   }
   const char *obstacle = obstacle_in(path);
   return obstacle ? FAILURE_WITH(EXIT_CANNOT_RUN, error, "%s: %s", path, obstacle) : 0;

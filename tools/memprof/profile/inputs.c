@@ -10,13 +10,15 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
 
-static bool is_profile(const char *path, const char *name) {
-  if (name[0] == '.' || !g_file_test(path, G_FILE_TEST_IS_REGULAR))
-    return false;
-  g_autoptr(FILE) file = fopen(path, "re");
+bool begins_like_profile(const char *path) {
+  g_autoptr(FILE) file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "re") : NULL;
   uint64_t magic = 0;
-  return strstr(name, ".profraw") ||
-         (file && fread(&magic, sizeof magic, 1, file) && magic == MEMPROF_RAW_MAGIC);
+  return file && fread(&magic, sizeof magic, 1, file) && magic == MEMPROF_RAW_MAGIC;
+}
+
+static bool is_profile(const char *path, const char *name) {
+  return name[0] != '.' && g_file_test(path, G_FILE_TEST_IS_REGULAR) &&
+         (strstr(name, ".profraw") || begins_like_profile(path));
 }
 
 static int compare_paths(const void *left, const void *right) {
@@ -37,6 +39,17 @@ GPtrArray *list_profiles(const char *folder, const char *prefix, GError **error)
   return paths;
 }
 
+// Profiles that cannot be read are not another run's, so that their error is seen.
+bool is_of_another_run(const char *path, uint64_t run_id) {
+  g_autoptr(GMappedFile) file = g_mapped_file_new(path, FALSE, NULL);
+  struct raw_parts parts;
+  return file &&
+         raw_parts_find((struct byte_range){(const uint8_t *)g_mapped_file_get_contents(file),
+                                            g_mapped_file_get_length(file)},
+                        0, &parts, NULL) &&
+         parts.has_extension && parts.run.run_id != run_id;
+}
+
 // A pipe is read only if it begins like a profile, so an endless one is refused at once.
 static bool read_stream(struct profile *profile, FILE *file, GError **error) {
   uint8_t piece[1 << 16];
@@ -52,13 +65,15 @@ static bool read_stream(struct profile *profile, FILE *file, GError **error) {
 }
 
 // Mapping is safe against the runtime, which replaces a profile and never shortens it.
-static bool read_file(struct profile *profile, const char *path, GError **error) {
+static bool read_file(struct profile *profile, const char *path, GHashTable *seen, GError **error) {
   g_autoptr(FILE) file = fopen(path, "re");
   struct stat status;
   if (!file || fstat(fileno(file), &status))
     return FAILURE(error, "%s", g_strerror(errno));
   if (!S_ISREG(status.st_mode) || !status.st_size)
     return read_stream(profile, file, error);
+  if (!g_hash_table_add(seen, g_strdup_printf("%lx %lx", status.st_dev, status.st_ino)))
+    return true; // It was named twice.
   size_t size = (size_t)status.st_size;
   void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
   if (bytes == MAP_FAILED)
@@ -92,9 +107,10 @@ static bool load_into(struct profile *profile, char *const *paths, GError **erro
   for (; *paths; paths++)
     if (!add_files(files, profile->folders, *paths, error))
       return false;
+  g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   for (size_t index = 0; index < files->len; index++) {
     progress_show("reading profiles", index, files->len);
-    if (!read_file(profile, files->pdata[index], error)) {
+    if (!read_file(profile, files->pdata[index], seen, error)) {
       g_prefix_error(error, "%s: ", (const char *)files->pdata[index]);
       return false;
     }

@@ -3,6 +3,9 @@
 
 #include "profile/profile.h"
 
+bool begins_like_profile(const char *path);
+bool is_of_another_run(const char *path, uint64_t run_id);
+
 // The files in `folder` that begin like a raw profile or are named like one, sorted. Only names
 // that start with `prefix` are looked at.
 GPtrArray *list_profiles(const char *folder, const char *prefix, GError **error);

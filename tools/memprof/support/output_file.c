@@ -45,11 +45,3 @@ bool write_output_file(const char *path, file_producer *produce, const void *con
   sigprocmask(SIG_SETMASK, &previous, NULL);
   return written;
 }
-
-bool is_among(const char *path, char *const *others) {
-  GStatBuf wanted, other;
-  for (bool exists = !g_stat(path, &wanted); exists && *others; others++)
-    if (!g_stat(*others, &other) && other.st_dev == wanted.st_dev && other.st_ino == wanted.st_ino)
-      return true;
-  return false;
-}

@@ -7,9 +7,6 @@
 
 typedef bool file_producer(FILE *stream, const void *context, GError **error);
 
-// Whether `path` exists and is one of `others`, by any name. The list ends in NULL.
-bool is_among(const char *path, char *const *others);
-
 // "-" is standard output. A device or a pipe is written in place.
 bool write_output_file(const char *path, file_producer *produce, const void *context,
                        GError **error);

@@ -13,6 +13,12 @@ struct scope {
   uint32_t caller;
 };
 
+// A namespace, a class or a function, as part of the names of functions inside it.
+struct holder {
+  const char *name; // NULL for a lambda or another class without a name.
+  uint32_t outer;
+};
+
 struct unit {
   Dwarf_Die entry, contents;     // They differ where the contents are in a split file.
   GArray *scopes, *scope_ranges; // Made on first use.
@@ -23,6 +29,8 @@ struct debug_info {
   GArray *units, *unit_ranges;
   GPtrArray *symbols;
   GArray *symbol_ranges;
+  GArray *holders;
+  GHashTable *holder_of; // From the entry of a function without a linkage name.
 };
 
 static void add_ranges(GArray *ranges, Dwarf_Die *entry, uint32_t value) {
@@ -68,6 +76,8 @@ struct debug_info *debug_info_open(const struct located *located) {
   info->units = g_array_new(FALSE, FALSE, sizeof(struct unit));
   g_array_set_clear_func(info->units, clear_unit);
   info->unit_ranges = ranges_new();
+  info->holders = g_array_new(FALSE, FALSE, sizeof(struct holder));
+  info->holder_of = g_hash_table_new(NULL, NULL);
   info->dwarf = dwarf_begin_elf(richest, DWARF_C_READ, NULL);
   struct unit unit = {0};
   for (Dwarf_CU *at = NULL; info->dwarf && !dwarf_get_units(info->dwarf, at, &at, NULL, NULL,
@@ -87,39 +97,60 @@ void debug_info_close(struct debug_info *info) {
   g_array_unref(info->unit_ranges);
   g_ptr_array_unref(info->symbols);
   g_array_unref(info->symbol_ranges);
+  g_array_unref(info->holders);
+  g_hash_table_unref(info->holder_of);
   g_free(info);
-}
-
-static void add_scopes(struct unit *unit, Dwarf_Die *parent, uint32_t caller, int nesting) {
-  Dwarf_Die entry;
-  for (int status = nesting < NESTING_LIMIT ? dwarf_child(parent, &entry) : 1; !status;
-       status = dwarf_siblingof(&entry, &entry)) {
-    int tag = dwarf_tag(&entry);
-    uint32_t inner = caller;
-    if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
-        (dwarf_hasattr(&entry, DW_AT_low_pc) || dwarf_hasattr(&entry, DW_AT_ranges))) {
-      struct scope scope = {entry, tag == DW_TAG_subprogram ? NO_RANGE : caller};
-      inner = unit->scopes->len;
-      g_array_append_val(unit->scopes, scope);
-      add_ranges(unit->scope_ranges, &entry, inner);
-    }
-    add_scopes(unit, &entry, inner, nesting + 1);
-  }
-}
-
-static uint32_t scope_at(struct unit *unit, uint64_t address) {
-  if (!unit->scopes) {
-    unit->scopes = g_array_new(FALSE, FALSE, sizeof(struct scope));
-    unit->scope_ranges = ranges_new();
-    add_scopes(unit, &unit->contents, NO_RANGE, 0);
-    ranges_finish(unit->scope_ranges);
-  }
-  return ranges_find(unit->scope_ranges, address);
 }
 
 static const char *text_of(Dwarf_Die *entry, unsigned name) {
   Dwarf_Attribute attribute;
   return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+}
+
+// Returns the holder of what is inside `entry`.
+static uint32_t note_holder(struct debug_info *info, Dwarf_Die *entry, int tag, uint32_t outer) {
+  if (tag == DW_TAG_subprogram && outer != NO_RANGE && !dwarf_hasattr(entry, DW_AT_linkage_name))
+    g_hash_table_insert(info->holder_of, entry->addr, GSIZE_TO_POINTER(outer));
+  bool holds = tag == DW_TAG_subprogram || tag == DW_TAG_class_type ||
+               tag == DW_TAG_structure_type ||
+               (tag == DW_TAG_namespace && dwarf_hasattr(entry, DW_AT_name));
+  if (!holds || dwarf_haschildren(entry) <= 0)
+    return outer;
+  g_array_append_vals(info->holders, (&(struct holder){text_of(entry, DW_AT_name), outer}), 1);
+  return info->holders->len - 1;
+}
+
+struct position {
+  uint32_t caller, holder;
+  int nesting;
+};
+
+static void add_scopes(struct debug_info *info, struct unit *unit, Dwarf_Die *parent,
+                       struct position outer) {
+  Dwarf_Die entry;
+  for (int status = outer.nesting < NESTING_LIMIT ? dwarf_child(parent, &entry) : 1; !status;
+       status = dwarf_siblingof(&entry, &entry)) {
+    int tag = dwarf_tag(&entry);
+    struct position inner = {outer.caller, note_holder(info, &entry, tag, outer.holder),
+                             outer.nesting + 1};
+    if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
+        (dwarf_hasattr(&entry, DW_AT_low_pc) || dwarf_hasattr(&entry, DW_AT_ranges))) {
+      struct scope scope = {entry, tag == DW_TAG_subprogram ? NO_RANGE : outer.caller};
+      inner.caller = unit->scopes->len;
+      g_array_append_val(unit->scopes, scope);
+      add_ranges(unit->scope_ranges, &entry, inner.caller);
+    }
+    add_scopes(info, unit, &entry, inner);
+  }
+}
+
+static void read_scopes(struct debug_info *info, struct unit *unit) {
+  if (unit->scopes)
+    return;
+  unit->scopes = g_array_new(FALSE, FALSE, sizeof(struct scope));
+  unit->scope_ranges = ranges_new();
+  add_scopes(info, unit, &unit->contents, (struct position){NO_RANGE, NO_RANGE, 0});
+  ranges_finish(unit->scope_ranges);
 }
 
 static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name) {
@@ -128,12 +159,62 @@ static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name) {
   return dwarf_formudata(dwarf_attr(entry, name, &attribute), &number) ? 0 : number;
 }
 
-// gcc gives no linkage name to a C++ function that is local to its file, but the symbol has it.
-static const char *name_of(Dwarf_Die *entry, const char *symbol) {
+static void prepend_without_arguments(GString *text, const char *name) {
+  const char *arguments = g_str_has_prefix(name, "operator") ? NULL : strchr(name, '<');
+  g_string_prepend(text, arguments ? "<>" : "");
+  g_string_prepend_len(text, name, arguments ? arguments - name : -1);
+}
+
+static const char *qualified_name(const struct debug_info *info, Dwarf_Die entry) {
+  const char *name = text_of(&entry, DW_AT_name);
+  if (!name)
+    return NULL;
+  Dwarf_Attribute attribute;
+  if (dwarf_attr(&entry, DW_AT_abstract_origin, &attribute))
+    dwarf_formref_die(&attribute, &entry);
+  if (dwarf_attr_integrate(&entry, DW_AT_specification, &attribute))
+    dwarf_formref_die(&attribute, &entry);
+  g_autoptr(GString) text = g_string_new(NULL);
+  prepend_without_arguments(text, name);
+  void *found;
+  uint32_t number = g_hash_table_lookup_extended(info->holder_of, entry.addr, NULL, &found)
+                        ? (uint32_t)GPOINTER_TO_SIZE(found)
+                        : NO_RANGE;
+  while (number != NO_RANGE) {
+    const struct holder *holder = &g_array_index(info->holders, struct holder, number);
+    g_string_prepend(text, "::");
+    prepend_without_arguments(text,
+                              holder->name && *holder->name != '<' ? holder->name : "{lambda}");
+    number = holder->outer;
+  }
+  return g_intern_string(text->str);
+}
+
+// gcc gives no linkage name to a C++ function that is local to its file. If it was not inlined,
+// the symbol has that name.
+static const char *name_of(const struct debug_info *info, Dwarf_Die *entry, const char *symbol) {
   const char *name = text_of(entry, DW_AT_linkage_name);
   if (!name && symbol && g_str_has_prefix(symbol, "_Z"))
     name = symbol;
-  return name ?: text_of(entry, DW_AT_name) ?: symbol;
+  return name ?: qualified_name(info, *entry) ?: symbol;
+}
+
+bool debug_info_has_function(struct debug_info *info, symbol_test *is_wanted, const void *context) {
+  for (size_t index = 0; index < info->symbols->len; index++)
+    if (info->symbols->pdata[index] && is_wanted(info->symbols->pdata[index], context))
+      return true;
+  for (size_t index = 0; index < info->units->len; index++) {
+    struct unit *unit = &g_array_index(info->units, struct unit, index);
+    read_scopes(info, unit);
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (size_t scope = 0; scope < unit->scopes->len; scope++) {
+      const char *name =
+          name_of(info, &g_array_index(unit->scopes, struct scope, scope).entry, NULL);
+      if (name && g_hash_table_add(seen, (char *)name) && is_wanted(name, context))
+        return true;
+    }
+  }
+  return false;
 }
 
 void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls) {
@@ -149,14 +230,15 @@ void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls)
     call.file = dwarf_linesrc(line, NULL, NULL);
     dwarf_lineno(line, &call.line);
     dwarf_getsrcfiles(&unit->entry, &files, NULL);
-    scope = scope_at(unit, address);
+    read_scopes(info, unit);
+    scope = ranges_find(unit->scope_ranges, address);
   }
 
   g_array_set_size(calls, 0);
   while (scope != NO_RANGE) {
     struct scope *inner = &g_array_index(unit->scopes, struct scope, scope);
     scope = inner->caller;
-    call.symbol = name_of(&inner->entry, scope == NO_RANGE ? symbol : NULL);
+    call.symbol = name_of(info, &inner->entry, scope == NO_RANGE ? symbol : NULL);
     call.function_line = 0;
     dwarf_decl_line(&inner->entry, &call.function_line);
     if (scope == NO_RANGE)

@@ -13,6 +13,7 @@ struct resolving {
   struct locator *locator;
   GHashTable *names; // From a symbol in the current module to the first call that had it.
   size_t frames_done;
+  bool lacks_libraries;
 };
 
 const char *base_name(const char *path) {
@@ -104,6 +105,7 @@ static void resolve_module(struct resolving *resolving, const struct module *mod
     g_ptr_array_add(resolving->symbols->notes, printable(located.problem));
   if (located.problem && !info && !resolving->symbols->missing_file)
     resolving->symbols->missing_file = printable_interned(located.problem);
+  resolving->lacks_libraries |= module && !module->path && !info && !located.problem;
   if (info && !located.debug && !elf_file_has_dwarf(located.binary) &&
       (module->is_program ||
        !(g_str_has_prefix(label, "/usr/lib") || g_str_has_prefix(label, "/lib"))))
@@ -120,7 +122,8 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
                               g_new(struct call_range, profile->frames->len + 1),
                               g_ptr_array_new_with_free_func(g_free), NULL};
   g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
-  struct resolving resolving = {symbols, profile, locator_new(places, profile, error), names, 0};
+  struct resolving resolving = {symbols, profile, locator_new(places, profile, error),
+                                .names = names};
   if (!resolving.locator)
     return false;
 
@@ -144,6 +147,10 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
         g_strdup_printf("No debug information for %s. For names and lines, build with -g, "
                         "install the -dbgsym package, or give debug files with --search.",
                         without_lines->str));
+  if (resolving.lacks_libraries)
+    g_ptr_array_add(symbols->notes,
+                    g_strdup("The profile does not name its libraries. For names in them, give "
+                             "their folders with --search, such as /usr/lib/x86_64-linux-gnu."));
   progress_clear();
   locator_free(resolving.locator);
   return true;
@@ -153,6 +160,34 @@ void symbols_clear(struct symbols *symbols) {
   g_clear_pointer(&symbols->calls, g_array_unref);
   g_clear_pointer(&symbols->calls_of_frame, g_free);
   g_clear_pointer(&symbols->notes, g_ptr_array_unref);
+}
+
+struct search {
+  call_test *is_wanted;
+  const char *pattern;
+};
+
+static bool is_wanted_symbol(const char *symbol, const void *context) {
+  const struct search *search = context;
+  g_autofree char *name = short_name(symbol), *signature = full_name(symbol);
+  return search->is_wanted(search->pattern, &(struct call){.name = name, .full_name = signature});
+}
+
+bool modules_have_function(const struct profile *profile, const struct search_places *places,
+                           call_test *is_wanted, const char *pattern) {
+  struct locator *locator = locator_new(places, profile, NULL);
+  bool found = false;
+  for (size_t number = 0; locator && !found && number < profile->modules->len; number++) {
+    struct located located = locator_find(locator, profile->modules->pdata[number]);
+    if (located.binary) {
+      struct debug_info *info = debug_info_open(&located);
+      found = debug_info_has_function(info, is_wanted_symbol, &(struct search){is_wanted, pattern});
+      debug_info_close(info);
+    }
+    located_clear(&located);
+  }
+  g_clear_pointer(&locator, locator_free);
+  return found;
 }
 
 static bool could_describe(const struct elf_file *file, const struct profile *profile) {

@@ -35,6 +35,13 @@ static inline const struct call *symbols_call(const struct symbols *symbols, siz
   return &g_array_index(symbols->calls, struct call, number);
 }
 
+typedef bool call_test(const char *pattern, const struct call *call);
+
+// Whether a function in the modules' files is wanted, though it may be on no stack. It reads them
+// all.
+bool modules_have_function(const struct profile *profile, const struct search_places *places,
+                           call_test *is_wanted, const char *pattern);
+
 // Says which of the binaries that the user gave are in none of the profiles.
 void note_unused_binaries(GPtrArray *notes, const struct search_places *places,
                           const struct profile *const *profiles, size_t count);

@@ -2,6 +2,7 @@
 
 #include "profile/inputs.h"
 #include "views/notes.h"
+#include "views/patterns.h"
 
 enum { FILTER_FUNCTION = 1, FILTER_FILE = 2, FILTER_MODULE = 4 };
 
@@ -55,7 +56,7 @@ static void give_calls_roles(struct analysis *analysis) {
         .filters_met = any_function(options->functions, call) * FILTER_FUNCTION |
                        any_pattern(options->files, call->file) * FILTER_FILE |
                        any_pattern(options->modules, call->module) * FILTER_MODULE,
-        .keeps = origin == ORIGIN_RUNTIME && keeps_until_exit(call)};
+        .keeping = origin == ORIGIN_RUNTIME ? keeping_of(call) : KEEPS_NONE};
   }
   index_clear(&places);
 }
@@ -76,6 +77,8 @@ static uint32_t choose_call(const struct analysis *analysis, const struct stack 
                    !!options->modules * FILTER_MODULE;
   uint32_t chosen = NONE;
   int best = -1;
+  uint64_t live_blocks = stack->figures.live_blocks / analysis->profile->run.process_count;
+  enum keeping keeping_needed = live_blocks <= FEW_BLOCKS ? KEEPS_A_FEW : KEEPS_ANY;
   FOR_EACH_CALL(call, analysis, stack) {
     struct call_role role = analysis->call_roles[call];
     unmet &= ~(unsigned)role.filters_met;
@@ -83,7 +86,7 @@ static uint32_t choose_call(const struct analysis *analysis, const struct stack 
       best = role.origin;
       chosen = call;
     }
-    *is_kept |= role.keeps && best == ORIGIN_RUNTIME;
+    *is_kept |= best == ORIGIN_RUNTIME && role.keeping >= keeping_needed;
     if (best == ORIGIN_USER && !unmet)
       return chosen;
   }

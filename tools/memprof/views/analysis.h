@@ -38,7 +38,7 @@ struct call_role {
   uint32_t place; // Equal for calls with the same function, file and line.
   uint8_t origin;
   uint8_t filters_met;
-  bool keeps;
+  uint8_t keeping;
 };
 
 // All the figures of some stacks.

@@ -18,6 +18,12 @@ GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]) {
         g_ptr_array_add(notes, g_strdup(note));
     }
   }
+  uint64_t before = analyses[BEFORE]->profile->run.process_count;
+  uint64_t after = analyses[AFTER]->profile->run.process_count;
+  if (before != after)
+    g_ptr_array_add(notes, g_strdup_printf("The sides sum different numbers of processes: %lu old "
+                                           "and %lu new. Is an earlier run in one of the folders?",
+                                           before, after));
   return notes;
 }
 

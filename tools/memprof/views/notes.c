@@ -30,10 +30,23 @@ static void note_wrapper(struct analysis *analysis) {
   const struct site *site = busiest->len ? busiest->pdata[0] : NULL;
   const char *name = site ? analysis_call(analysis, site->call)->name : "";
   g_autofree char *quoted = g_shell_quote(name);
-  if (site && site->stack_count > 1 && (strstr(name, "alloc") || strstr(name, "Alloc")) &&
-      !strstr(name, "+0x"))
+  if (!site || site->stack_count == 1)
+    return;
+  if (!analysis_call(analysis, site->call)->full_name)
+    ADD(analysis->notes,
+        "%s has no name without its debug file (a -dbgsym package, or --search). --skip '*+0x*' "
+        "names sites by the nearest caller that has one.",
+        name);
+  else if (strstr(name, "alloc") || strstr(name, "Alloc"))
     ADD(analysis->notes, "If %s only wraps malloc, --skip %s names sites by its callers.", name,
         quoted);
+}
+
+static bool has_merged_input(const struct profile *profile) {
+  for (size_t index = 0; profile->has_extension && index < profile->processes->len; index++)
+    if (!g_array_index(profile->processes, struct process, index).id)
+      return true;
+  return false;
 }
 
 void add_notes_on_figures(struct analysis *analysis) {
@@ -52,6 +65,8 @@ void add_notes_on_figures(struct analysis *analysis) {
   else if (run->process_count > 1)
     ADD(notes,
         "The peak is the sum of each process's own: what they would need if all peaked at once.");
+  if (profile->processes->len > 1 && has_merged_input(profile))
+    ADD(notes, "An input is itself a merge. If its sources are inputs too, they count twice.");
   if (run->unrecorded_blocks)
     ADD(notes, "The runtime ran out of memory: %s of %s in all went unrecorded.",
         count_of(run->unrecorded_blocks, "block").text, bytes_in_words(run->unrecorded_bytes).text);

@@ -11,9 +11,12 @@ static const char *const allocators[] = {
     "pvalloc",          "operator new",  "operator new[]", "__interceptor_*",
     "___interceptor_*", "__memprof::*",  "__sanitizer::*", NULL};
 
-static const char *const runtime_functions[] = {
-    "std::*",  "__gnu_cxx::*", "__cxxabiv1::*", "__cxa_*", "__libc_*", "_start", "strdup",
-    "strndup", "alloc::*",     "<alloc::*",     "core::*", "__rust_*", NULL};
+static const char *const runtime_functions[] = {"std::*",  "__gnu_cxx::*", "__cxxabiv1::*",
+                                                "__cxa_*", "__libc_*",     "_start",
+                                                "strdup",  "strndup",      NULL};
+
+// In C++ these are anyone's.
+static const char *const rust_functions[] = {"alloc::*", "<alloc::*", "core::*", "__rust_*", NULL};
 
 static const char *const runtime_modules[] = {
     "libc.so*",   "libc-2*",       "libm.so*",     "ld-linux*",     "libstdc++.so*",
@@ -24,10 +27,11 @@ static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*",   "/li
                                            "/usr/bin/*",     "/usr/sbin/*", "/bin/*",    "/sbin/*",
                                            "[build id*",     "[module*",    "[unknown]", NULL};
 
-static const char *const keepers[] = {"_IO_file_doallocate",
-                                      "*_IO_file_doallocate",
-                                      "*_IO_wfile_doallocate",
-                                      "_dl_*",
+// These keep a block for each stream or variable, so many blocks mean that the program is at fault.
+static const char *const keepers_of_a_few[] = {
+    "*_IO_file_doallocate", "*_IO_wfile_doallocate", "*setenv", "putenv", "__add_to_environ", NULL};
+
+static const char *const keepers[] = {"_dl_*",
                                       "*dlopen*",
                                       "dlerror",
                                       "*dlerror_run",
@@ -56,9 +60,6 @@ static const char *const keepers[] = {"_IO_file_doallocate",
                                       "__new_exitfn",
                                       "on_exit",
                                       "*register_atfork",
-                                      "*setenv",
-                                      "putenv",
-                                      "__add_to_environ",
                                       "*strerror*",
                                       "strsignal",
                                       "*backtrace",
@@ -93,11 +94,17 @@ static bool is_listed(const char *const *patterns, GHashTable **answers, const c
     is_listed(patterns, &answers, text);                                                           \
   }))
 
+// A C++ signature has parameters.
+static bool is_rust(const struct call *call) {
+  return call->file ? g_str_has_suffix(call->file, ".rs") : !strchr(call->full_name, '(');
+}
+
 enum origin origin_of(const struct call *call) {
   if (call->full_name && IS_LISTED(allocators, call->name))
     return ORIGIN_ALLOCATOR;
   if (IS_LISTED(runtime_modules, base_name(call->module)) ||
       (call->full_name && IS_LISTED(runtime_functions, call->name)) ||
+      (call->full_name && IS_LISTED(rust_functions, call->name) && is_rust(call)) ||
       (call->file && strstr(call->file, "/include/c++/")))
     return ORIGIN_RUNTIME;
   return IS_LISTED(system_paths, call->module) || IS_LISTED(system_paths, call->file)
@@ -105,22 +112,9 @@ enum origin origin_of(const struct call *call) {
              : ORIGIN_USER;
 }
 
-bool keeps_until_exit(const struct call *call) {
-  return g_str_has_prefix(base_name(call->module), "ld-linux") ||
-         (call->full_name && IS_LISTED(keepers, call->name));
-}
-
-bool pattern_matches(const char *pattern, const char *text) {
-  if (!text)
-    return false;
-  if (strpbrk(pattern, "*?"))
-    return g_pattern_match_simple(pattern, text);
-  size_t before = strlen(text) - strlen(pattern);
-  return g_str_has_suffix(text, pattern) &&
-         (!before || text[before - 1] == '/' || text[before - 1] == ':');
-}
-
-bool function_matches(const char *pattern, const struct call *call) {
-  return pattern_matches(pattern, call->name) ||
-         (call->full_name && g_str_equal(pattern, call->full_name));
+enum keeping keeping_of(const struct call *call) {
+  if (g_str_has_prefix(base_name(call->module), "ld-linux") ||
+      (call->full_name && IS_LISTED(keepers, call->name)))
+    return KEEPS_ANY;
+  return call->full_name && IS_LISTED(keepers_of_a_few, call->name) ? KEEPS_A_FEW : KEEPS_NONE;
 }

@@ -13,10 +13,8 @@ enum origin {
 
 enum origin origin_of(const struct call *call);
 
-// Whether the call, inside the runtime libraries, allocates something that they keep on purpose.
-bool keeps_until_exit(const struct call *call);
+// How many live blocks a call inside the runtime libraries may be keeping on purpose.
+enum keeping { KEEPS_NONE, KEEPS_A_FEW, KEEPS_ANY };
+enum { FEW_BLOCKS = 64 }; // For each stack and process.
 
-// A pattern with * or ? is matched as a whole. Any other matches the whole text, or its end after
-// a / or a ::.
-bool pattern_matches(const char *pattern, const char *text);
-bool function_matches(const char *pattern, const struct call *call);
+enum keeping keeping_of(const struct call *call);

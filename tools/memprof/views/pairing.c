@@ -20,18 +20,45 @@ static int compare_members(const void *left, const void *right) {
                                               ?: first->call->line - second->call->line;
 }
 
+static uint64_t mean_size(const struct member *member) {
+  return member->site->values[METRIC_BYTES] / member->site->values[METRIC_ALLOCATIONS];
+}
+
+// Whether one of the `count` members from `first` makes blocks like those of `wanted`.
+static bool has_alike(const struct member *first, ptrdiff_t count, const struct member *wanted) {
+  enum { LOOK_AHEAD = 64 };
+  for (ptrdiff_t index = 0; index < MIN(count, LOOK_AHEAD); index++)
+    if (mean_size(first + index) == mean_size(wanted))
+      return true;
+  return false;
+}
+
+// Zero for a pair, negative if `before` is gone, and positive if `after` is new.
+static int order_by_line(const struct member *before, const struct member *after) {
+  return (before->call->line - before->call->function_line) -
+         (after->call->line - after->call->function_line);
+}
+
+// The same across builds, where `surplus` more sites follow `after` than follow `before`.
+static int order_by_likeness(const struct member *before, const struct member *after,
+                             ptrdiff_t surplus) {
+  if (!surplus || has_alike(after, 1, before))
+    return 0;
+  if (has_alike(after + 1, surplus, before))
+    return 1;
+  return has_alike(before + 1, -surplus, after) ? -1 : order_by_line(before, after);
+}
+
 // Both lists are in the order of their lines.
 static void pair_function(GArray *pairs, const struct member *before, const struct member *after,
                           const struct member *end) {
   const struct member *const before_end = after;
-  bool is_same_build =
-      before < before_end && after < end && g_str_equal(before->build_id, after->build_id);
-  bool in_order = !is_same_build && before_end - before == end - after;
   while (before < before_end || after < end) {
     int order = before == before_end ? 1 : after == end ? -1 : 0;
-    if (!order && !in_order)
-      order = (before->call->line - before->call->function_line) -
-              (after->call->line - after->call->function_line);
+    if (!order)
+      order = g_str_equal(before->build_id, after->build_id)
+                  ? order_by_line(before, after)
+                  : order_by_likeness(before, after, (end - after) - (before_end - before));
     struct site_pair pair = {
         {order <= 0 ? before++->site : NULL, order >= 0 ? after++->site : NULL}};
     g_array_append_val(pairs, pair);

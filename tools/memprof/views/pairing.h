@@ -1,8 +1,8 @@
 // Matches the sites of two profiles, also when the program was edited and rebuilt in between.
 //
 // Sites are grouped by function and file name. Within one build they match by line. Across builds
-// they match in order if the function has as many as before, and otherwise by their distance from
-// the function's first line.
+// they match in order. If the function has gained or lost some, the size of their blocks tells
+// which, and failing that their distance from the function's first line.
 #pragma once
 
 #include "views/analysis.h"

@@ -1,6 +1,7 @@
 #include "views/verdict.h"
 
 #include "support/text.h"
+#include "views/patterns.h"
 
 enum { SITES_NAMED = 5 };
 
@@ -8,16 +9,16 @@ enum { SITES_NAMED = 5 };
 struct scoped {
   struct analysis view;
   uint64_t total;
-  bool function_occurs;
+  uint64_t in_doubt; // In cut stacks, which may have lost the function.
 };
 
 static struct scoped narrow(const struct analysis *whole, const struct budget *budget) {
-  struct scoped scoped = {*whole, 0, !budget->function};
+  struct scoped scoped = {*whole, 0, 0};
   scoped.view.sites = g_array_copy(whole->sites);
   g_autofree bool *matches = g_new0(bool, whole->profile->frames->len + 1);
   for (uint32_t number = 0; budget->function && number < whole->symbols.calls->len; number++)
     if (function_matches(budget->function, analysis_call(whole, number)))
-      scoped.function_occurs = matches[analysis_call(whole, number)->frame] = true;
+      matches[analysis_call(whole, number)->frame] = true;
 
   for (size_t number = 0; number < whole->sites->len; number++) {
     struct site *site = &g_array_index(scoped.view.sites, struct site, number);
@@ -28,7 +29,9 @@ static struct scoped narrow(const struct analysis *whole, const struct budget *b
       bool counts = !budget->function;
       for (size_t depth = 0; depth < frames->depth && !counts; depth++)
         counts = matches[profile_frames_of(whole->profile, frames)[depth]];
-      *value = saturating_add(*value, counts ? stack_value(whole, stack, budget->metric) : 0);
+      uint64_t *sum = counts ? value : frames->figures.flags ? &scoped.in_doubt : NULL;
+      if (sum)
+        *sum = saturating_add(*sum, stack_value(whole, stack, budget->metric));
     }
     scoped.total = saturating_add(scoped.total, *value);
   }
@@ -50,8 +53,28 @@ static void name_sites(const struct page *page, const struct scoped scopes[SIDES
   }
 }
 
-bool print_verdict(const struct page *page, const struct analysis *const analyses[SIDES],
-                   const struct budget *budget) {
+bool function_exists(const struct analysis *analysis, const char *pattern) {
+  for (uint32_t number = 0; number < analysis->symbols.calls->len; number++)
+    if (function_matches(pattern, analysis_call(analysis, number)))
+      return true;
+  return modules_have_function(analysis->profile, &analysis->options->places, function_matches,
+                               pattern);
+}
+
+// Why a figure within its limit may be too low, or NULL.
+static const char *doubt_about(const struct scoped *scoped, uint64_t limit) {
+  const struct memprof_run *run = &scoped->view.profile->run;
+  if (run->flags & MEMPROF_RUN_UNFINISHED)
+    return "a process went on after its last profile, or was killed";
+  if (run->unrecorded_blocks)
+    return "some blocks went unrecorded";
+  return scoped->in_doubt > limit - scoped->total
+             ? "cut stacks that may be the function's would exceed it"
+             : NULL;
+}
+
+enum verdict print_verdict(const struct page *page, const struct analysis *const analyses[SIDES],
+                           const struct budget *budget) {
   enum metric metric = budget->metric;
   bool is_relative = budget->kind != BUDGET_ABSOLUTE;
   // An absolute budget is a comparison with a profile of nothing.
@@ -61,20 +84,22 @@ bool print_verdict(const struct page *page, const struct analysis *const analyse
       narrow(analyses[AFTER], budget)};
   uint64_t limit = budget_limit(budget, scopes[BEFORE].total), total = scopes[AFTER].total;
   bool within = total <= limit;
+  const char *doubt = within ? doubt_about(&scopes[AFTER], limit) : NULL;
+  enum verdict verdict = !within ? VERDICT_OVER : doubt ? VERDICT_IN_DOUBT : VERDICT_WITHIN;
+  static const char *const words[] = {"ok", "ok?", "OVER"};
 
   fprintf(page->stream, "%s%-4s%s  %s%s%s: %s, limit %s", within ? page->bold : page->alarm,
-          within ? "ok" : "OVER", page->plain, metrics[metric].name, budget->function ? " in " : "",
+          words[verdict], page->plain, metrics[metric].name, budget->function ? " in " : "",
           printable_interned(budget->function ?: ""), amount_in_words(metric, total).text,
           amount_in_words(metric, limit).text);
   if (is_relative)
     fprintf(page->stream, ", baseline %s", amount_in_words(metric, scopes[BEFORE].total).text);
   if (!within)
     fprintf(page->stream, ", over by %s", amount_in_words(metric, total - limit).text);
-  fputs(scopes[AFTER].function_occurs ? "\n" : " (no stack has a function of this name)\n",
-        page->stream);
+  fprintf(page->stream, "%s%s\n", doubt ? ", but " : "", doubt ?: "");
   if (!within)
     name_sites(page, scopes, metric);
   g_array_unref(scopes[BEFORE].view.sites);
   g_array_unref(scopes[AFTER].view.sites);
-  return within;
+  return verdict;
 }

@@ -5,7 +5,13 @@
 #include "views/page.h"
 #include "views/pairing.h"
 
-// Prints the outcome, and the sites responsible if it is over. Returns whether it is within.
-// The analysis BEFORE is NULL without a baseline.
-bool print_verdict(const struct page *page, const struct analysis *const analyses[SIDES],
-                   const struct budget *budget);
+// From the best to the worst. In doubt is within, by a profile that may lack part of the figure.
+enum verdict { VERDICT_WITHIN, VERDICT_IN_DOUBT, VERDICT_OVER };
+
+// Whether the program or its libraries have such a function, even one that never allocates.
+bool function_exists(const struct analysis *analysis, const char *pattern);
+
+// Prints the outcome, and the sites responsible if it is over. The analysis BEFORE is NULL without
+// a baseline.
+enum verdict print_verdict(const struct page *page, const struct analysis *const analyses[SIDES],
+                           const struct budget *budget);
