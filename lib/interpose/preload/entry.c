@@ -48,9 +48,10 @@ MP_COLD void mp_preload_start(void) {
     return;
 #define FIND(name) mp_next_allocator.name = mp_next_symbol_required(#name);
   MP_NEXT_ALLOCATOR_FUNCTIONS(FIND)
-    // A sanitizer with a heap of its own also intercepts libc, and is not ready to be called yet.
+  // A sanitizer with a heap of its own also intercepts libc, and is not ready to be called yet.
   static const char sanitizer[] = "__sanitizer_get_allocated_size";
-  if (__memprof_init || mp_program_defines(sanitizer) || mp_next_symbol(sanitizer)) {
+  if (__memprof_init || mp_next_symbol(sanitizer) ||
+      (mp_program_defines(sanitizer) && mp_program_defines("malloc"))) {
     mp_preload_mode = MP_PRELOAD_DORMANT;
     return;
   }
