@@ -33,6 +33,7 @@ enum memprof_chunk_tag {
 enum {
   MEMPROF_RUN_COUNTED_ACCESSES = 1 << 0,
   MEMPROF_RUN_UNFINISHED = 1 << 1, // A snapshot of a process that went on, or may have.
+  MEMPROF_RUN_REPLACED = 1 << 2,   // It ended in exec.
 };
 
 // Without access counts every block gets this lifetime access density, which the compiler takes

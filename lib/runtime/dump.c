@@ -95,6 +95,8 @@ static int write_snapshot(struct mp_snapshot *snapshot, int fatal_signal) {
       mp_store_counts_accesses ? 0 : (uint64_t)mp_options.sample_interval;
   if (current.reason < MP_DUMP_BEFORE_DEATH)
     snapshot->run.flags |= MEMPROF_RUN_UNFINISHED;
+  if (current.reason == MP_DUMP_BEFORE_EXEC)
+    snapshot->run.flags |= MEMPROF_RUN_REPLACED;
   int error = mp_output_write(produce);
   if (error)
     return error;

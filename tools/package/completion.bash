@@ -1,16 +1,26 @@
 # Completion for memprof. Commands and options come from its own help.
 
 _memprof() {
-  local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} choices
+  local tool=${1/#\~/$HOME} word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]} choices
+  COMPREPLY=()
+  if [[ " ${COMP_WORDS[*]:1:COMP_CWORD-1} " == *" -- "* ]]; then # The rest is another command.
+    [[ $before != -- ]] || mapfile -t COMPREPLY < <(compgen -c -- "$word")
+    return
+  fi
+  if [[ $word == = ]]; then # bash splits --by=peak into three words.
+    word=
+  elif [[ $before == = ]]; then
+    before=${COMP_WORDS[COMP_CWORD - 2]}
+  fi
   case $before in
     --by) choices="peak leaked allocations bytes temporary accesses cold" ;;
     --format) choices="html pprof callgrind massif folded" ;;
     --group) choices="site stack" ;;
     *)
       if ((COMP_CWORD == 1)); then
-        choices="--help --version $("$1" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"
+        choices="--help --version $("$tool" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"
       elif [[ $word == -* ]]; then
-        choices=$("$1" "${COMP_WORDS[1]}" --help 2> /dev/null | sed -n 's/^  .... *\(--[a-z-]*\) .*/\1/p')
+        choices=$("$tool" "${COMP_WORDS[1]}" --help 2> /dev/null | sed -n 's/^  .... *\(--[a-z-]*\) .*/\1/p')
       fi
       ;;
   esac

@@ -75,7 +75,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline, "What limits with a + are relative to",
        "PROFILE"},
       {"allow-incomplete", 0, 0, G_OPTION_ARG_NONE, &allows_incomplete,
-       "Let a snapshot pass, or a profile with cut stacks or unrecorded blocks", NULL},
+       "Let snapshots, estimates, cut stacks and unrecorded blocks pass", NULL},
       G_OPTION_ENTRY_NULL};
   budgets = budgets_new();
   char **paths = parse_options(

@@ -32,6 +32,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
                         "again; remove it or write elsewhere",
                         output);
   struct profile *profile = profile_load(paths, error);
+  if (profile)
+    profile->run.process_id = 0; // That marks a merge, even of one process.
   bool written = profile && write_output_file(output, profile_write, profile, error);
   if (written && !profile->has_extension)
     tell("an input is from LLVM's runtime, so %s has no peak, leaks or module paths", output);

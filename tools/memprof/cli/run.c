@@ -140,7 +140,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
     if (is_of_another_run(written->pdata[index], request.id))
       g_ptr_array_remove_index(written, index), others++;
   if (!written->len)
-    tell("%s wrote no profile: it could not start, allocated nothing%s, has its own malloc built "
+    tell("%s wrote no profile: it could not start, allocated nothing%s, has ASan or another malloc "
+         "built "
          "in, or was killed early",
          command[0], request.sample ? " that was sampled" : "");
   else if (!request.quiet)
@@ -154,6 +155,6 @@ const struct command run_command = {
     .example = "memprof run -o profiles -- python3 script.py",
     .operands = "-- COMMAND...",
     .details = "Each process writes memprof.profraw.PID. The exit status is the command's.\n"
-               "MEMPROF_OPTIONS sets all else; MEMPROF_OPTIONS=help=1 lists that.",
+               "MEMPROF_OPTIONS sets all but log_path; MEMPROF_OPTIONS=help=1 lists that.",
     .takes_command = true,
     .run = run};

@@ -71,10 +71,11 @@ static json_int_t call_number(struct builder *builder, enum side side, uint32_t 
   const struct call *call = analysis_call(builder->analyses[side], number);
   struct call_role role = builder->analyses[side]->call_roles[number];
   uint32_t *known = &builder->call_numbers[side][role.place];
-  if (!*known)
-    *known = (uint32_t)add_call(builder, call->name, call->file ?: call->module, call->line,
-                                role.origin) +
-             1;
+  if (!*known) {
+    const char *name = builder->first_side == BEFORE ? name_across_builds(call->name) : call->name;
+    *known =
+        (uint32_t)add_call(builder, name, call->file ?: call->module, call->line, role.origin) + 1;
+  }
   return *known - 1;
 }
 

@@ -44,6 +44,7 @@ struct stack {
 struct process {
   char *command; // Quoted for a shell; NULL if unknown.
   uint64_t id;
+  uint64_t run_id;
   uint64_t peak_bytes;
 };
 

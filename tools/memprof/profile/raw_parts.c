@@ -45,9 +45,11 @@ bool raw_header_check(struct byte_range bytes, size_t position, GError **error) 
   if (!bytes.size)
     return FAILURE(error, "the file is empty");
   if (memcmp(bytes.start, &magic, MIN(bytes.size, sizeof magic)) != 0)
-    return position
-               ? FAILURE(error, "corrupt: other data follows the profile, from byte %zu", position)
-               : FAILURE(error, "not a raw memory profile%s", guess_kind(bytes));
+    return position ? FAILURE(error,
+                              "corrupt: other data follows the profile, from byte %zu; did the "
+                              "program write there too?",
+                              position)
+                    : FAILURE(error, "not a raw memory profile%s", guess_kind(bytes));
   if (bytes.size < sizeof header)
     return FAILURE(error, "truncated: ends at byte %zu, inside a header", position + bytes.size);
   memcpy(&header, bytes.start, sizeof header);

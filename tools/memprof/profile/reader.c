@@ -152,7 +152,7 @@ static void add_run(const struct reading *reading) {
   profile->has_extension &= parts->has_extension;
   profile->has_densities &= parts->version >= MEMPROF_RAW_VERSION_DENSITIES;
   profile->has_accesses &= !parts->has_extension || added->flags & MEMPROF_RUN_COUNTED_ACCESSES;
-  run->flags = ((run->flags | added->flags) & MEMPROF_RUN_UNFINISHED) |
+  run->flags = ((run->flags | added->flags) & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_REPLACED)) |
                (profile->has_accesses ? MEMPROF_RUN_COUNTED_ACCESSES : 0);
   run->process_count = saturating_add(run->process_count, MAX(added->process_count, 1));
   run->process_id = run->process_count == 1 ? added->process_id : 0;
@@ -165,7 +165,8 @@ static void add_run(const struct reading *reading) {
   run->unrecorded_bytes = saturating_add(run->unrecorded_bytes, added->unrecorded_bytes);
   run->fatal_signal = run->fatal_signal ?: added->fatal_signal;
 
-  struct process process = {quote_command(parts->command), added->process_id, reading->peak_bytes};
+  struct process process = {quote_command(parts->command), added->process_id, added->run_id,
+                            reading->peak_bytes};
   g_array_append_val(profile->processes, process);
   if (reading->peak_bytes >= profile->highest_peak) {
     profile->highest_peak = reading->peak_bytes;

@@ -12,19 +12,27 @@ enum {
 // Returns NULL if there is nothing to say.
 typedef char *examiner(const struct analysis *analysis, const struct site *site);
 
-static char *examine_untouched(const struct analysis *analysis, const struct site *site) {
-  enum metric held = usual_metric(analysis->profile);
-  uint64_t bytes = site->values[held];
-  if (site->values[METRIC_ACCESSES] ||
-      bytes < MAX(LEAST_UNTOUCHED_BYTES, analysis->totals.values[held] / 100))
-    return NULL;
-  // libc uses its own blocks in ways that nothing counts.
+// libc uses its own blocks in ways that nothing counts.
+static bool has_counted_accesses(const struct analysis *analysis, const struct site *site,
+                                 uint32_t stack) {
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-  stack_calls(analysis, heaviest_stack(analysis, site, held), calls);
+  stack_calls(analysis, stack, calls);
   const struct call *allocating = analysis_call(analysis, g_array_index(calls, uint32_t, 0));
-  if (!g_str_has_prefix(allocating->name, "std::") &&
-      (allocating->module != analysis_call(analysis, site->call)->module ||
-       analysis->call_roles[site->call].origin < ORIGIN_USER))
+  return g_str_has_prefix(allocating->name, "std::") ||
+         (allocating->module == analysis_call(analysis, site->call)->module &&
+          analysis->call_roles[site->call].origin >= ORIGIN_USER);
+}
+
+static char *examine_untouched(const struct analysis *analysis, const struct site *site) {
+  if (site->values[METRIC_ACCESSES])
+    return NULL;
+  enum metric held = usual_metric(analysis->profile);
+  uint64_t bytes = 0;
+  FOR_EACH_STACK_OF(stack, analysis, site) {
+    if (has_counted_accesses(analysis, site, stack))
+      bytes = saturating_add(bytes, stack_value(analysis, stack, held));
+  }
+  if (bytes < MAX(LEAST_UNTOUCHED_BYTES, analysis->totals.values[held] / 100))
     return NULL;
   return g_strdup_printf("%s %s and never touched, by instrumented code or through libc.",
                          bytes_in_words(bytes).text,
@@ -91,16 +99,17 @@ static char *examine_hot_ranges(const struct analysis *analysis, const struct si
 static char *examine_near_miss(const struct analysis *analysis, const struct site *site) {
   const struct cold_rule rule = analysis->options->cold_rule;
   const struct mp_mib *nearest = NULL;
-  FOR_EACH_STACK_OF(stack, analysis, site) {
+  struct cold_verdict verdict = {0};
+  FOR_EACH_STACK_OF(stack, analysis, site) { // The largest of those that fail fewest thresholds.
     const struct mp_mib *mib = &profile_stack(analysis->profile, stack)->mib;
-    if (judge_coldness(rule, mib, analysis->duration).is_near_miss &&
-        !analysis->stack_roles[stack].is_kept &&
-        (!nearest || mib->total_size > nearest->total_size))
-      nearest = mib;
+    struct cold_verdict other = judge_coldness(rule, mib, analysis->duration);
+    int fewer = (verdict.too_short + verdict.too_busy) - (other.too_short + other.too_busy);
+    if (other.is_near_miss && !analysis->stack_roles[stack].is_kept &&
+        (!nearest || fewer > 0 || (!fewer && mib->total_size > nearest->total_size)))
+      nearest = mib, verdict = other;
   }
   if (!nearest)
     return NULL;
-  struct cold_verdict verdict = judge_coldness(rule, nearest, analysis->duration);
   GString *text = g_string_new(NULL);
   g_string_printf(text, "%s would be cold, but", bytes_in_words(nearest->total_size).text);
   if (verdict.too_short)

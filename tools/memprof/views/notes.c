@@ -49,6 +49,14 @@ static bool has_merged_input(const struct profile *profile) {
   return false;
 }
 
+static bool has_several_runs(const struct profile *profile) {
+  const struct process *processes = (const struct process *)profile->processes->data;
+  for (size_t index = 1; index < profile->processes->len; index++)
+    if (processes[index].run_id != processes->run_id)
+      return true;
+  return false;
+}
+
 void add_notes_on_figures(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct memprof_run *run = &profile->run;
@@ -67,6 +75,8 @@ void add_notes_on_figures(struct analysis *analysis) {
         "The peak is the sum of each process's own: what they would need if all peaked at once.");
   if (profile->processes->len > 1 && has_merged_input(profile))
     ADD(notes, "An input is itself a merge. If its sources are inputs too, they count twice.");
+  else if (has_several_runs(profile))
+    ADD(notes, "The inputs are from several runs, which are added up.");
   if (run->unrecorded_blocks)
     ADD(notes, "The runtime ran out of memory: %s of %s in all went unrecorded.",
         count_of(run->unrecorded_blocks, "block").text, bytes_in_words(run->unrecorded_bytes).text);
@@ -74,6 +84,9 @@ void add_notes_on_figures(struct analysis *analysis) {
     ADD(notes,
         "A process ended on signal %lu (%s), so what was live then has not necessarily leaked.",
         run->fatal_signal, g_strsignal((int)MIN(run->fatal_signal, 128)));
+  if (run->flags & MEMPROF_RUN_REPLACED)
+    ADD(notes, "A program called exec. It counts as a process of its own, and what it held then as "
+               "never freed. To leave it out, omit the files named like PREFIX.PID.1.");
   if (run->flags & MEMPROF_RUN_UNFINISHED)
     ADD(notes, "This is a snapshot of a process that was still running, or was killed afterwards.");
   note_cut_stacks(analysis);

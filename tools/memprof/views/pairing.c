@@ -5,12 +5,30 @@
 struct member {
   const struct site *site;
   const struct call *call;
+  const char *name;
   const char *build_id;
   enum side side;
 };
 
+// clang writes $_1, and gcc {lambda()#2}.
+const char *name_across_builds(const char *name) {
+  if (!strpbrk(name, "$#"))
+    return name;
+  g_autoptr(GString) result = g_string_new(NULL);
+  while (*name) {
+    g_string_append_c(result, *name++);
+    size_t digits = strspn(name, G_CSET_DIGITS);
+    if (digits && (name[-1] == '#' ||
+                   (result->len > 1 && g_str_equal(result->str + result->len - 2, "$_")))) {
+      g_string_append_c(result, 'N');
+      name += digits;
+    }
+  }
+  return g_intern_string(result->str);
+}
+
 static int compare_functions(const struct member *first, const struct member *second) {
-  return strcmp(first->call->name, second->call->name)
+  return strcmp(first->name, second->name)
              ?: strcmp(base_name(first->call->file ?: ""), base_name(second->call->file ?: ""));
 }
 
@@ -34,19 +52,19 @@ static bool has_alike(const struct member *first, ptrdiff_t count, const struct 
 }
 
 // Zero for a pair, negative if `before` is gone, and positive if `after` is new.
-static int order_by_line(const struct member *before, const struct member *after) {
+static int order_by_distance(const struct member *before, const struct member *after) {
   return (before->call->line - before->call->function_line) -
          (after->call->line - after->call->function_line);
 }
 
-// The same across builds, where `surplus` more sites follow `after` than follow `before`.
+// The same, where `surplus` more sites follow `after` than follow `before`.
 static int order_by_likeness(const struct member *before, const struct member *after,
                              ptrdiff_t surplus) {
   if (!surplus || has_alike(after, 1, before))
     return 0;
   if (has_alike(after + 1, surplus, before))
     return 1;
-  return has_alike(before + 1, -surplus, after) ? -1 : order_by_line(before, after);
+  return has_alike(before + 1, -surplus, after) ? -1 : order_by_distance(before, after);
 }
 
 // Both lists are in the order of their lines.
@@ -56,8 +74,8 @@ static void pair_function(GArray *pairs, const struct member *before, const stru
   while (before < before_end || after < end) {
     int order = before == before_end ? 1 : after == end ? -1 : 0;
     if (!order)
-      order = g_str_equal(before->build_id, after->build_id)
-                  ? order_by_line(before, after)
+      order = *before->build_id && g_str_equal(before->build_id, after->build_id)
+                  ? before->call->line - after->call->line
                   : order_by_likeness(before, after, (end - after) - (before_end - before));
     struct site_pair pair = {
         {order <= 0 ? before++->site : NULL, order >= 0 ? after++->site : NULL}};
@@ -72,7 +90,8 @@ GArray *pair_sites(const struct analysis *const analyses[SIDES]) {
       const struct site *site = analysis_site(analyses[side], number);
       const struct call *call = analysis_call(analyses[side], site->call);
       const struct module *module = profile_frame(analyses[side]->profile, call->frame)->module;
-      struct member member = {site, call, module ? module->build_id : "", side};
+      struct member member = {site, call, name_across_builds(call->name),
+                              module ? module->build_id : "", side};
       g_array_append_val(members, member);
     }
   }

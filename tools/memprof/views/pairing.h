@@ -13,6 +13,10 @@ struct site_pair {
   const struct site *sites[SIDES]; // One may be NULL.
 };
 
+// The name without the numbers of its lambdas, which change when another is added. It lasts as
+// long.
+const char *name_across_builds(const char *name);
+
 // Every site of both is in exactly one pair.
 GArray *pair_sites(const struct analysis *const analyses[SIDES]);
 

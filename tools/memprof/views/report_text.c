@@ -2,12 +2,22 @@
 #include "views/notes.h"
 #include "views/report.h"
 
+static uint64_t cold_blocks(const struct analysis *analysis, const struct site *site) {
+  uint64_t blocks = 0;
+  FOR_EACH_STACK_OF(stack, analysis, site) {
+    if (stack_value(analysis, stack, METRIC_COLD))
+      blocks = saturating_add(blocks, profile_stack(analysis->profile, stack)->mib.alloc_count);
+  }
+  return blocks;
+}
+
 static char *remark_on(const struct analysis *analysis, const struct site *site,
                        enum metric metric) {
   struct totals totals = site_totals(analysis, site);
   const struct mp_mib *mib = &totals.sum.mib;
   uint64_t blocks = metric == METRIC_PEAK     ? totals.sum.figures.peak_blocks
                     : metric == METRIC_LEAKED ? totals.leaked_blocks
+                    : metric == METRIC_COLD   ? cold_blocks(analysis, site)
                                               : mib->alloc_count;
   if (metric != METRIC_ALLOCATIONS && metric != METRIC_TEMPORARY)
     return g_strdup_printf("(%s)", count_of(blocks, "block").text);

@@ -10,10 +10,11 @@ struct scoped {
   struct analysis view;
   uint64_t total;
   uint64_t in_doubt; // In cut stacks, which may have lost the function.
+  bool has_stacks;
 };
 
 static struct scoped narrow(const struct analysis *whole, const struct budget *budget) {
-  struct scoped scoped = {*whole, 0, 0};
+  struct scoped scoped = {.view = *whole};
   scoped.view.sites = g_array_copy(whole->sites);
   g_autofree bool *matches = g_new0(bool, whole->profile->frames->len + 1);
   for (uint32_t number = 0; budget->function && number < whole->symbols.calls->len; number++)
@@ -29,6 +30,7 @@ static struct scoped narrow(const struct analysis *whole, const struct budget *b
       bool counts = !budget->function;
       for (size_t depth = 0; depth < frames->depth && !counts; depth++)
         counts = matches[profile_frames_of(whole->profile, frames)[depth]];
+      scoped.has_stacks |= counts;
       uint64_t *sum = counts ? value : frames->figures.flags ? &scoped.in_doubt : NULL;
       if (sum)
         *sum = saturating_add(*sum, stack_value(whole, stack, budget->metric));
@@ -68,6 +70,8 @@ static const char *doubt_about(const struct scoped *scoped, uint64_t limit) {
     return "a process went on after its last profile, or was killed";
   if (run->unrecorded_blocks)
     return "some blocks went unrecorded";
+  if (run->sample_interval)
+    return "it is an estimate from samples";
   return scoped->in_doubt > limit - scoped->total
              ? "cut stacks that may be the function's would exceed it"
              : NULL;
@@ -88,15 +92,19 @@ enum verdict print_verdict(const struct page *page, const struct analysis *const
   enum verdict verdict = !within ? VERDICT_OVER : doubt ? VERDICT_IN_DOUBT : VERDICT_WITHIN;
   static const char *const words[] = {"ok", "ok?", "OVER"};
 
-  fprintf(page->stream, "%s%-4s%s  %s%s%s: %s, limit %s", within ? page->bold : page->alarm,
+  fprintf(page->stream, "%s%-4s%s  %s%s%s: %s%s, limit %s", within ? page->bold : page->alarm,
           words[verdict], page->plain, metrics[metric].name, budget->function ? " in " : "",
-          printable_interned(budget->function ?: ""), amount_in_words(metric, total).text,
-          amount_in_words(metric, limit).text);
+          printable_interned(budget->function ?: ""),
+          analyses[AFTER]->profile->run.sample_interval ? "~" : "",
+          amount_in_words(metric, total).text, amount_in_words(metric, limit).text);
   if (is_relative)
     fprintf(page->stream, ", baseline %s", amount_in_words(metric, scopes[BEFORE].total).text);
   if (!within)
     fprintf(page->stream, ", over by %s", amount_in_words(metric, total - limit).text);
   fprintf(page->stream, "%s%s\n", doubt ? ", but " : "", doubt ?: "");
+  if (budget->function && !scopes[AFTER].has_stacks)
+    fputs("      No stack has that function: it never allocates, or only by a tail call.\n",
+          page->stream);
   if (!within)
     name_sites(page, scopes, metric);
   g_array_unref(scopes[BEFORE].view.sites);
