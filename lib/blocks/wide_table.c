@@ -14,7 +14,7 @@ struct wide_record {
   struct mp_live_block block;
 };
 
-uint8_t mp_wide_filter[1 << MP_WIDE_BUCKET_BITS];
+uint64_t mp_wide_filter[(1 << MP_WIDE_BUCKET_BITS) / 64];
 
 // Buckets share chains, which keeps the heads small. A chain has one stripe.
 static struct wide_record *chains[1 << HEAD_BITS];
@@ -38,6 +38,13 @@ static struct wide_record **lock_chain(uintptr_t address) {
 static void unlock_chain(uintptr_t address) {
   mp_lock_release(&stripes[chain_of(address) % STRIPES]);
   holding_stripe = false;
+}
+
+// The caller holds the chain's stripe.
+static void set_filter(uintptr_t address, bool is_held) {
+  size_t bucket = mp_wide_bucket(address);
+  if (mp_wide_table_may_hold(address) != is_held)
+    MP_FETCH_XOR(mp_wide_filter[bucket / 64], (uint64_t)1 << bucket % 64);
 }
 
 static struct wide_record *new_record(struct mp_arena *arena) {
@@ -64,7 +71,7 @@ bool mp_wide_table_insert(struct mp_arena *arena, uintptr_t address,
   struct wide_record **chain = lock_chain(address);
   record->next = *chain;
   *chain = record;
-  MP_STORE(mp_wide_filter[mp_wide_bucket(address)], 1);
+  set_filter(address, true);
   unlock_chain(address);
   return true;
 }
@@ -84,7 +91,7 @@ bool mp_wide_table_take(uintptr_t address, struct mp_live_block *block) {
       link = &(*link)->next;
     }
   }
-  MP_STORE(mp_wide_filter[mp_wide_bucket(address)], bucket_has_others);
+  set_filter(address, bucket_has_others);
   unlock_chain(address);
   if (!found)
     return false;

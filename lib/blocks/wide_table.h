@@ -1,25 +1,27 @@
 // A hash table of full-width records by address, for the few blocks that the address table's packed
 // records cannot describe: sampled ones, which have a weight, and very large ones.
 //
-// Invariant: a filter byte is zero only if its bucket is empty. Records are never unmapped.
-// Ordering:  striped locks guard the buckets. The filter is read without them, which is sound
-//            because a block is freed only after its allocation has returned. A record's `site`
-//            is stored last, with release, for the scan.
+// Invariant: a filter bit is zero only if its bucket is empty. Records are never unmapped.
+// Ordering:  striped locks guard the buckets. Stripes share the filter's words, so its bits change
+//            atomically. It is read without a lock, which is sound because a block is freed only
+//            after its allocation has returned. A record's `site` is stored last, with release, for
+//            the scan.
 #pragma once
 
 #include "blocks/store.h"
 #include "common/arena.h"
 
 enum { MP_WIDE_BUCKET_BITS = 18 };
-MP_SHARED uint8_t mp_wide_filter[1 << MP_WIDE_BUCKET_BITS];
+MP_SHARED uint64_t mp_wide_filter[(1 << MP_WIDE_BUCKET_BITS) / 64];
 
 // Neighbouring blocks get neighbouring buckets, so the filter is as warm in the cache as the heap.
 MP_INLINE size_t mp_wide_bucket(uintptr_t address) {
-  return (address >> 4 ^ address >> (4 + MP_WIDE_BUCKET_BITS)) & (sizeof mp_wide_filter - 1);
+  return (address >> 4 ^ address >> (4 + MP_WIDE_BUCKET_BITS)) & ((1 << MP_WIDE_BUCKET_BITS) - 1);
 }
 
 MP_INLINE bool mp_wide_table_may_hold(uintptr_t address) {
-  return MP_LOAD(mp_wide_filter[mp_wide_bucket(address)]);
+  size_t bucket = mp_wide_bucket(address);
+  return MP_LOAD(mp_wide_filter[bucket / 64]) >> bucket % 64 & 1;
 }
 
 // Both return false if they cannot: out of memory, not there, or in a signal handler that

@@ -40,6 +40,7 @@ static inline bool mp_is_unrecorded_code(uintptr_t address) {
 #define MP_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
 #define MP_ACQUIRE(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define MP_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define MP_FETCH_XOR(place, bits) __atomic_fetch_xor(&(place), bits, __ATOMIC_ACQ_REL)
 #define MP_FETCH_ADD(place, amount) __atomic_fetch_add(&(place), amount, __ATOMIC_ACQ_REL)
 #define MP_EXCHANGE(place, value) __atomic_exchange_n(&(place), value, __ATOMIC_ACQ_REL)
 // On failure, `expected` receives what was there.
