@@ -3,6 +3,7 @@
 #include "common/files.h"
 #include "common/print.h"
 #include "common/process.h"
+#include "format/depth_limit.h"
 
 #include <memprof/raw_format.h>
 #include <signal.h>

@@ -21,7 +21,7 @@ enum { NAME_MARGIN = 12, NO_STREAM = -1, IMAGE_LIMIT = 100000 };
 static char prefix[PATH_MAX], path[PATH_MAX], other_path[PATH_MAX], aside_path[PATH_MAX];
 static char buffer[64 * MP_KIB];
 static int stream = NO_STREAM;
-static int first_writer; // The process that last began to write files.
+static int last_writer; // The id of the process that last wrote a file.
 
 bool mp_output_is_stream(void) { return MP_LOAD(stream) != NO_STREAM; }
 void mp_output_choose_descriptor(int descriptor) { MP_STORE(stream, descriptor); }
@@ -167,9 +167,10 @@ static int replace_file_with_few_descriptors(void *produce) {
 int mp_output_write(void (*produce)(struct mp_sink *)) {
   if (mp_output_is_stream())
     return write_to(stream, produce);
-  if (first_writer != mp_process_id()) // An earlier process may have had the same id.
+  int writer = mp_process_id();
+  if (writer != last_writer) // An earlier process may have had the same id.
     mp_output_set_aside();
-  first_writer = mp_process_id();
+  last_writer = writer;
   name_file(path, 0);
   int error = replace_file(produce);
   if (error == ENOENT && name_file(other_path, 0) && !mp_file_make_parents(other_path))

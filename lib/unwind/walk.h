@@ -8,6 +8,7 @@
 #pragma once
 
 #include "common/depot.h"
+#include "format/depth_limit.h"
 #include "unwind/caller.h"
 #include "unwind/rule_cache.h"
 #include "unwind/stack_probe.h"
@@ -18,7 +19,6 @@ struct mp_stack_read {
 };
 
 enum {
-  MP_DEPTH_LIMIT = 255,
   MP_STEP_LIMIT = MP_DEPTH_LIMIT + 64, // Unrecorded frames take steps too.
   MP_READS_PER_STEP = 3,
 };

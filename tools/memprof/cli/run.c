@@ -1,4 +1,5 @@
 #include "cli/view_flags.h"
+#include "format/depth_limit.h"
 #include "launch/child.h"
 #include "launch/overlay.h"
 #include "launch/program.h"
@@ -10,7 +11,6 @@
 #include <unistd.h>
 
 #define LIBRARY "libmemprof.so"
-enum { DEPTH_LIMIT = 255 }; // The runtime's.
 
 static struct {
   char *folder, *sample, *depth;
@@ -43,9 +43,10 @@ static char *runtime_options(GError **error) {
   if (request.sample && !(parse_amount(request.sample, true, &interval) && interval))
     return FAILURE_WITH(NULL, error, "--sample takes a size such as 512K, not '%s'",
                         request.sample);
-  if (request.depth && !g_ascii_string_to_unsigned(request.depth, 10, 1, DEPTH_LIMIT, NULL, NULL))
-    return FAILURE_WITH(NULL, error, "--depth takes a number from 1 to %d, not '%s'", DEPTH_LIMIT,
-                        request.depth);
+  if (request.depth &&
+      !g_ascii_string_to_unsigned(request.depth, 10, 1, MP_DEPTH_LIMIT, NULL, NULL))
+    return FAILURE_WITH(NULL, error, "--depth takes a number from 1 to %d, not '%s'",
+                        MP_DEPTH_LIMIT, request.depth);
 
   const char *own = g_getenv("MEMPROF_OPTIONS");
   GString *options = g_string_new(NULL);
@@ -135,17 +136,16 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (!child_run(command, environment, &status, error))
     return EXIT_BAD_INPUT;
   g_autoptr(GPtrArray) written = unseen_profiles(seen);
-  size_t others = older->len;
+  size_t new_count = written->len;
   for (guint index = written->len; index--;)
     if (is_of_another_run(written->pdata[index], request.id))
-      g_ptr_array_remove_index(written, index), others++;
+      g_ptr_array_remove_index(written, index);
   if (!written->len)
     tell("%s wrote no profile: it could not start, allocated nothing%s, has ASan or another malloc "
-         "built "
-         "in, or was killed early",
+         "built in, or was killed early",
          command[0], request.sample ? " that was sampled" : "");
   else if (!request.quiet)
-    report(written, others);
+    report(written, older->len || written->len < new_count);
   return end_like(status);
 }
 

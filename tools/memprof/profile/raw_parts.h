@@ -10,7 +10,7 @@
 #include <memprof/raw_format.h>
 #include <string.h>
 
-// Far above the 255 frames that either runtime records.
+// Far above what either runtime records.
 enum { RAW_DEPTH_LIMIT = 4096 };
 
 struct byte_range {

@@ -24,15 +24,15 @@ static bool has_counted_accesses(const struct analysis *analysis, const struct s
 }
 
 static char *examine_untouched(const struct analysis *analysis, const struct site *site) {
-  if (site->values[METRIC_ACCESSES])
-    return NULL;
   enum metric held = usual_metric(analysis->profile);
-  uint64_t bytes = 0;
+  uint64_t least = MAX(LEAST_UNTOUCHED_BYTES, analysis->totals.values[held] / 100), bytes = 0;
+  if (site->values[METRIC_ACCESSES] || site->values[held] < least)
+    return NULL;
   FOR_EACH_STACK_OF(stack, analysis, site) {
     if (has_counted_accesses(analysis, site, stack))
       bytes = saturating_add(bytes, stack_value(analysis, stack, held));
   }
-  if (bytes < MAX(LEAST_UNTOUCHED_BYTES, analysis->totals.values[held] / 100))
+  if (bytes < least)
     return NULL;
   return g_strdup_printf("%s %s and never touched, by instrumented code or through libc.",
                          bytes_in_words(bytes).text,

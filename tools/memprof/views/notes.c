@@ -28,11 +28,12 @@ static void note_cut_stacks(struct analysis *analysis) {
 static void note_wrapper(struct analysis *analysis) {
   g_autoptr(GPtrArray) busiest = rank_sites(analysis, METRIC_ALLOCATIONS, 1);
   const struct site *site = busiest->len ? busiest->pdata[0] : NULL;
-  const char *name = site ? analysis_call(analysis, site->call)->name : "";
-  g_autofree char *quoted = g_shell_quote(name);
   if (!site || site->stack_count == 1)
     return;
-  if (!analysis_call(analysis, site->call)->full_name)
+  const struct call *call = analysis_call(analysis, site->call);
+  const char *name = call->name;
+  g_autofree char *quoted = g_shell_quote(name);
+  if (!call->full_name)
     ADD(analysis->notes,
         "%s has no name without its debug file (a -dbgsym package, or --search). --skip '*+0x*' "
         "names sites by the nearest caller that has one.",

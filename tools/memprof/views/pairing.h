@@ -13,8 +13,8 @@ struct site_pair {
   const struct site *sites[SIDES]; // One may be NULL.
 };
 
-// The name without the numbers of its lambdas, which change when another is added. It lasts as
-// long.
+// The name without the numbers of its lambdas, which change when another is added. The result is
+// `name` itself or an interned string.
 const char *name_across_builds(const char *name);
 
 // Every site of both is in exactly one pair.
