@@ -7,7 +7,6 @@ struct member {
   const struct call *call;
   const char *name;
   const char *build_id;
-  uint64_t mean_size;
   enum side side;
 };
 
@@ -39,17 +38,15 @@ static int compare_members(const void *left, const void *right) {
                                               ?: first->call->line - second->call->line;
 }
 
-// From its stacks, since a budget narrows the site's own values to one function.
-static uint64_t mean_size(const struct analysis *analysis, const struct site *site) {
-  struct totals totals = site_totals(analysis, site);
-  return totals.values[METRIC_BYTES] / totals.values[METRIC_ALLOCATIONS];
+static uint64_t mean_size(const struct member *member) {
+  return member->site->values[METRIC_BYTES] / member->site->values[METRIC_ALLOCATIONS];
 }
 
 // Whether one of the `count` members from `first` makes blocks like those of `wanted`.
 static bool has_alike(const struct member *first, ptrdiff_t count, const struct member *wanted) {
   enum { LOOK_AHEAD = 64 };
   for (ptrdiff_t index = 0; index < MIN(count, LOOK_AHEAD); index++)
-    if (first[index].mean_size == wanted->mean_size)
+    if (mean_size(first + index) == mean_size(wanted))
       return true;
   return false;
 }
@@ -93,12 +90,8 @@ GArray *pair_sites(const struct analysis *const analyses[SIDES]) {
       const struct site *site = analysis_site(analyses[side], number);
       const struct call *call = analysis_call(analyses[side], site->call);
       const struct module *module = profile_frame(analyses[side]->profile, call->frame)->module;
-      struct member member = {.site = site,
-                              .call = call,
-                              .name = name_across_builds(call->name),
-                              .build_id = module ? module->build_id : "",
-                              .mean_size = mean_size(analyses[side], site),
-                              .side = side};
+      struct member member = {site, call, name_across_builds(call->name),
+                              module ? module->build_id : "", side};
       g_array_append_val(members, member);
     }
   }

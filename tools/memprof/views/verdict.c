@@ -5,24 +5,25 @@
 
 enum { SITES_NAMED = 5 };
 
-// A view of `whole` in which the sites count only stacks through the budget's function.
+// The part of `whole` that is in stacks through the budget's function.
 struct scoped {
-  struct analysis view;
+  const struct analysis *whole;
+  struct site *sites; // Copies, in which only the budget's metric is narrowed.
   uint64_t total;
   uint64_t in_doubt; // In cut stacks, which may have lost the function.
   bool has_stacks;
 };
 
 static struct scoped narrow(const struct analysis *whole, const struct budget *budget) {
-  struct scoped scoped = {.view = *whole};
-  scoped.view.sites = g_array_copy(whole->sites);
+  struct scoped scoped = {.whole = whole, .sites = g_new(struct site, whole->sites->len)};
   g_autofree bool *matches = g_new0(bool, whole->profile->frames->len + 1);
   for (uint32_t number = 0; budget->function && number < whole->symbols.calls->len; number++)
     if (function_matches(budget->function, analysis_call(whole, number)))
       matches[analysis_call(whole, number)->frame] = true;
 
   for (size_t number = 0; number < whole->sites->len; number++) {
-    struct site *site = &g_array_index(scoped.view.sites, struct site, number);
+    struct site *site = &scoped.sites[number];
+    *site = *analysis_site(whole, number);
     uint64_t *value = &site->values[budget->metric];
     *value = 0;
     FOR_EACH_STACK_OF(stack, whole, site) {
@@ -40,18 +41,28 @@ static struct scoped narrow(const struct analysis *whole, const struct budget *b
   return scoped;
 }
 
+static const struct site *narrowed(const struct scoped *scoped, const struct site *site) {
+  return site ? &scoped->sites[scoped->whole->stack_roles[site->first_stack].site] : NULL;
+}
+
+// Sites are paired by all that they allocate, and then ranked by the function's part.
 static void name_sites(const struct page *page, const struct scoped scopes[SIDES],
                        enum metric metric) {
-  const struct analysis *const views[SIDES] = {&scopes[BEFORE].view, &scopes[AFTER].view};
-  g_autoptr(GArray) pairs = pair_sites(views);
+  const struct analysis *const wholes[SIDES] = {scopes[BEFORE].whole, scopes[AFTER].whole};
+  g_autoptr(GArray) pairs = pair_sites(wholes);
+  for (size_t index = 0; index < pairs->len; index++) {
+    struct site_pair *pair = &g_array_index(pairs, struct site_pair, index);
+    for (enum side side = 0; side < SIDES; side++)
+      pair->sites[side] = narrowed(&scopes[side], pair->sites[side]);
+  }
   g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, true, SITES_NAMED);
   for (size_t index = 0; index < ranking->len; index++) {
     const struct site_pair *pair = ranking->pdata[index];
     uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
-    struct words figure = views[BEFORE]->profile ? change_in_words(metric, before, after)
-                                                 : amount_in_words(metric, after);
-    print_site_line(page, figure.text, analysis_call(views[AFTER], pair->sites[AFTER]->call), "");
-    print_callers(page, views[AFTER], pair->sites[AFTER], metric, true);
+    struct words figure = wholes[BEFORE]->profile ? change_in_words(metric, before, after)
+                                                  : amount_in_words(metric, after);
+    print_site_line(page, figure.text, analysis_call(wholes[AFTER], pair->sites[AFTER]->call), "");
+    print_callers(page, wholes[AFTER], pair->sites[AFTER], metric, true);
   }
 }
 
@@ -65,7 +76,7 @@ bool function_exists(const struct analysis *analysis, const char *pattern) {
 
 // Why a figure within its limit may be too low, or NULL.
 static const char *doubt_about(const struct scoped *scoped, uint64_t limit) {
-  const struct memprof_run *run = &scoped->view.profile->run;
+  const struct memprof_run *run = &scoped->whole->profile->run;
   if (run->flags & MEMPROF_RUN_UNFINISHED)
     return "a process went on after its last profile, or was killed";
   if (run->unrecorded_blocks)
@@ -82,10 +93,11 @@ enum verdict print_verdict(const struct page *page, const struct analysis *const
   enum metric metric = budget->metric;
   bool is_relative = budget->kind != BUDGET_ABSOLUTE;
   // An absolute budget is a comparison with a profile of nothing.
-  struct scoped scopes[SIDES] = {
-      is_relative ? narrow(analyses[BEFORE], budget)
-                  : (struct scoped){.view.sites = g_array_new(FALSE, FALSE, sizeof(struct site))},
-      narrow(analyses[AFTER], budget)};
+  g_autoptr(GArray) no_sites = g_array_new(FALSE, FALSE, sizeof(struct site));
+  const struct analysis nothing = {.sites = no_sites};
+  struct scoped scopes[SIDES] = {is_relative ? narrow(analyses[BEFORE], budget)
+                                             : (struct scoped){.whole = &nothing},
+                                 narrow(analyses[AFTER], budget)};
   uint64_t limit = budget_limit(budget, scopes[BEFORE].total), total = scopes[AFTER].total;
   bool within = total <= limit;
   const char *doubt = within ? doubt_about(&scopes[AFTER], limit) : NULL;
@@ -107,7 +119,7 @@ enum verdict print_verdict(const struct page *page, const struct analysis *const
           page->stream);
   if (!within)
     name_sites(page, scopes, metric);
-  g_array_unref(scopes[BEFORE].view.sites);
-  g_array_unref(scopes[AFTER].view.sites);
+  g_free(scopes[BEFORE].sites);
+  g_free(scopes[AFTER].sites);
   return verdict;
 }
