@@ -8,10 +8,11 @@ function(memprof_sources variable folder)
   set(${variable} ${ARGN} CACHE INTERNAL "")
 endfunction()
 
-memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c depot.c files.c lock.c mapping.c
-                modules.c next_symbol.c option_parser.c pool.c print.c process.c)
-memprof_sources(MEMPROF_UNWIND unwind eh_frame.c frame_program.c remembered.c rule_cache.c
-                stack_probe.c walk.c)
+memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c depot.c files.c loader_fields.c
+                lock.c mapping.c modules.c next_symbol.c option_parser.c pool.c print.c process.c
+                rebinding.c unjoined_threads.c word_map.c)
+memprof_sources(MEMPROF_UNWIND unwind cache_budget.c calls.c eh_frame.c frame_pointer.c frame_program.c
+                frame_rule.c full_unwinder.c remembered.c rule_cache.c stack_probe.c walk.c)
 memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c)
 memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c wide_table.c)
 memprof_sources(MEMPROF_RECORDER recorder level.c recorder.c sampler.c site.c snapshot.c thread.c
@@ -19,11 +20,13 @@ memprof_sources(MEMPROF_RECORDER recorder level.c recorder.c sampler.c site.c sn
 memprof_sources(MEMPROF_RUNTIME runtime dump.c errors.c helper_process.c options.c output.c
                 signal_stack.c signals.c stack_printer.c start.c statistics.c symbolizer.c
                 text_profile.c watch.c)
-memprof_sources(MEMPROF_INTERPOSE interpose dump_interface.c process_ends.c signal_functions.c)
+memprof_sources(MEMPROF_INTERPOSE interpose dump_interface.c own_functions.c process_ends.c
+                process_settings.c signal_functions.c)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
                 format_arguments.c heap_queries.c hooks.c libc_functions.c malloc_family.c
-                report_interface.c)
-memprof_sources(MEMPROF_PRELOAD interpose/preload entry.c malloc_family.c tracking.c)
+                own_calls.c report_interface.c)
+memprof_sources(MEMPROF_PRELOAD interpose/preload entry.c malloc_family.c own_calls.c
+                tracking.c)
 
 # -fno-plt, because lazy binding needs more stack than a signal handler may have.
 add_compile_options(-fno-strict-aliasing -fno-plt -fasynchronous-unwind-tables -fno-lto

@@ -26,14 +26,17 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_PATHS = 3,    // A path for each segment entry, each ending in a zero byte.
   MEMPROF_CHUNK_CONTEXTS = 4, // Table of memprof_context.
   MEMPROF_CHUNK_TIMELINE = 5, // Table of memprof_moment, oldest first.
-  MEMPROF_CHUNK_SEGMENTS =
-      6, // Table of memprof_raw_segment, where the raw version has no build ids.
+  MEMPROF_CHUNK_SEGMENTS = 6, // Table of memprof_raw_segment, if the version has no build ids.
+  MEMPROF_CHUNK_STAMPS = 7,   // Table of memprof_stamp, one for each segment entry.
 };
 
 enum {
   MEMPROF_RUN_COUNTED_ACCESSES = 1 << 0,
-  MEMPROF_RUN_UNFINISHED = 1 << 1, // A snapshot of a process that went on, or may have.
-  MEMPROF_RUN_REPLACED = 1 << 2,   // It ended in exec.
+  MEMPROF_RUN_UNFINISHED = 1 << 1,        // A snapshot of a process that went on, or may have.
+  MEMPROF_RUN_REPLACED = 1 << 2,          // It ended in exec.
+  MEMPROF_RUN_FOREIGN_ALLOCATOR = 1 << 3, // The program's malloc does not pass through the runtime.
+  MEMPROF_RUN_BIASED_SAMPLES = 1 << 4,    // Only in a merge: a sampled input had no `sequence`.
+  MEMPROF_RUN_COUNTED_THREADS = 1 << 5,   // `unjoined_threads` is known.
 };
 
 // Without access counts every block gets this lifetime access density, which the compiler takes
@@ -53,7 +56,16 @@ struct memprof_run {
   uint64_t unrecorded_blocks;
   uint64_t unrecorded_bytes;
   uint64_t fatal_signal;
-  uint64_t run_id; // The option of that name; zero after a merge.
+  uint64_t run_id;   // The option of that name; zero after a merge.
+  uint64_t identity; // Random, for each image of each process; zero after a merge.
+  uint64_t sequence; // Of two profiles with one identity, the higher holds all of the lower.
+  uint64_t unjoined_threads; // They have ended, and nobody has joined them.
+};
+
+// What stands in for a missing build id. Both are zero where there is one.
+struct memprof_stamp {
+  uint64_t load_date;   // Nanoseconds since 1970. A file that changed later is not the module's.
+  uint64_t fingerprint; // Tells the files apart that a path has named.
 };
 
 enum {
@@ -61,20 +73,27 @@ enum {
   MEMPROF_STACK_BROKEN = 1 << 1,   // Cut at a frame with no usable unwind rule.
 };
 
-// The figures of one stack that a MemInfoBlock lacks or has too few bits for.
+// The figures of one stack that a MemInfoBlock lacks, in file order: FIGURE(name, merge rule).
+#define MEMPROF_CONTEXT_FIGURES(FIGURE)                                                            \
+  FIGURE(live_bytes, SUM)                                                                          \
+  FIGURE(live_blocks, SUM)                                                                         \
+  FIGURE(peak_bytes, SUM)                                                                          \
+  FIGURE(peak_blocks, SUM)                                                                         \
+  FIGURE(temporary_blocks, SUM)                                                                    \
+  FIGURE(regrown_blocks, SUM)        /* Made by a realloc that grew an older block. */             \
+  FIGURE(regrown_bytes, SUM)         /* The sizes of those older blocks. */                        \
+  FIGURE(most_live_blocks, MAX)      /* In one process. Only a merge has this and the next. */     \
+  FIGURE(most_unjoined_threads, MAX) /* In a process where the stack has live blocks. */
+
 struct memprof_context {
   uint64_t stack_id;
   uint64_t flags;
-  uint64_t alloc_count;
+  uint64_t alloc_count; // A MemInfoBlock has too few bits for these three.
   uint64_t min_size;
   uint64_t max_size;
-  uint64_t live_bytes;
-  uint64_t live_blocks;
-  uint64_t peak_bytes;
-  uint64_t peak_blocks;
-  uint64_t temporary_blocks;
-  uint64_t regrown_blocks; // Blocks made by a realloc that grew an older one.
-  uint64_t regrown_bytes;  // The sizes of those older blocks.
+#define MEMPROF_FIGURE(name, rule) uint64_t name;
+  MEMPROF_CONTEXT_FIGURES(MEMPROF_FIGURE)
+#undef MEMPROF_FIGURE
 };
 
 enum { MEMPROF_MOMENT_STACKS = 24 };
@@ -92,7 +111,7 @@ struct memprof_moment {
 };
 
 // Where modules were loaded at the same address one after the other, these bits of a frame and of
-// its segment entry tell them apart.
+// its segment entry tell them apart. The highest tag marks code that is in no module.
 enum { MEMPROF_MODULE_TAG_SHIFT = 48, MEMPROF_MODULE_TAG_MAX = 0x7fff };
 
 #endif

@@ -56,6 +56,22 @@ bool mp_text_equal(const char *left, const char *right) {
   return rest && !*rest;
 }
 
+static char lower(char letter) {
+  return (char)(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
+}
+
+const char *mp_text_after_word(const char *text, const char *prefix) {
+  for (; *prefix; text++, prefix++)
+    if (lower(*text) != lower(*prefix))
+      return NULL;
+  return text;
+}
+
+bool mp_text_is_word(const char *text, const char *word) {
+  const char *rest = mp_text_after_word(text, word);
+  return rest && !*rest;
+}
+
 uint64_t mp_text_read_decimal(const char **text) {
   uint64_t value = 0;
   for (; **text >= '0' && **text <= '9'; ++*text)

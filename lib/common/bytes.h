@@ -16,6 +16,10 @@ bool mp_text_equal(const char *left, const char *right);
 // Returns what follows `prefix` in `text`, or NULL if `text` does not start with it.
 const char *mp_text_after(const char *text, const char *prefix);
 
+// The same, and equality, in any letter case.
+const char *mp_text_after_word(const char *text, const char *prefix);
+bool mp_text_is_word(const char *text, const char *word);
+
 // Returns the first `wanted` in `text`, or else its terminator.
 const char *mp_text_find(const char *text, char wanted);
 

@@ -30,9 +30,9 @@ ptrdiff_t mp_rseq_offset;
 static long (*get_cpu)(unsigned *, unsigned *, void *) = getcpu_by_system_call;
 static uint64_t start_nanoseconds;
 
-static uint64_t read_nanoseconds(void) {
+static uint64_t read_nanoseconds(clockid_t which) {
   struct timespec time = {0, 0};
-  get_time(CLOCK_MONOTONIC, &time);
+  get_time(which, &time);
   return (uint64_t)time.tv_sec * 1000 * NANOSECONDS_PER_MILLISECOND + (uint64_t)time.tv_nsec;
 }
 
@@ -67,22 +67,45 @@ __attribute__((no_sanitize("address"))) static void find_coarse_time(void) {
   }
 }
 
+// In another time namespace, other pages lie there.
+static void check_coarse_time(void) {
+  struct timespec coarse;
+  if (mp_coarse_time != &no_pulse && !get_time(CLOCK_MONOTONIC_COARSE, &coarse) &&
+      mp_coarse_time->tv_sec == coarse.tv_sec && mp_coarse_time->tv_nsec == coarse.tv_nsec)
+    return;
+  mp_coarse_time = &no_pulse;
+  find_coarse_time();
+}
+
+// Never negative, even if the clock was changed behind our back.
+static uint64_t milliseconds_at(uint64_t nanoseconds) {
+  int64_t elapsed = (int64_t)(nanoseconds - start_nanoseconds);
+  return elapsed > 0 ? (uint64_t)elapsed / NANOSECONDS_PER_MILLISECOND : 0;
+}
+
+uint64_t mp_clock_date(void) { return read_nanoseconds(CLOCK_REALTIME); }
+
+uint64_t mp_clock_before_jump(void) {
+  return read_nanoseconds(CLOCK_MONOTONIC) - start_nanoseconds;
+}
+
+void mp_clock_after_jump(uint64_t before) {
+  check_coarse_time();
+  start_nanoseconds = read_nanoseconds(CLOCK_MONOTONIC) - before;
+}
+
 void mp_clock_start(void) {
   get_time = vdso_symbol("__vdso_clock_gettime", gettime_by_system_call);
   get_cpu = vdso_symbol("__vdso_getcpu", getcpu_by_system_call);
-  if (mp_coarse_time == &no_pulse)
-    find_coarse_time();
   mp_rseq_offset = __rseq_offset;
-  start_nanoseconds = read_nanoseconds();
+  mp_clock_after_jump(0);
 }
 
-uint64_t mp_clock_read(void) {
-  return (read_nanoseconds() - start_nanoseconds) / NANOSECONDS_PER_MILLISECOND;
-}
+uint64_t mp_clock_read(void) { return milliseconds_at(read_nanoseconds(CLOCK_MONOTONIC)); }
 
 void mp_clock_refresh(struct mp_clock *clock) {
   clock->pulse = mp_clock_pulse();
-  uint64_t nanoseconds = read_nanoseconds();
+  uint64_t nanoseconds = read_nanoseconds(CLOCK_MONOTONIC);
   if (nanoseconds - clock->read_at > BURST_NANOSECONDS || mp_coarse_time == &no_pulse)
     clock->stride = 0;
   else if (clock->stride < LONGEST_STRIDE)
@@ -90,7 +113,7 @@ void mp_clock_refresh(struct mp_clock *clock) {
   // An eighth of the stride, so that a handful of quick calls is not yet a burst.
   clock->calls_left = clock->stride < LONGEST_STRIDE ? clock->stride / 8 : clock->stride / 4;
   clock->read_at = nanoseconds;
-  clock->now = (nanoseconds - start_nanoseconds) / NANOSECONDS_PER_MILLISECOND;
+  clock->now = milliseconds_at(nanoseconds);
 }
 
 uint32_t mp_current_cpu_slow(void) {

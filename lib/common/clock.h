@@ -26,6 +26,13 @@ struct mp_clock {
 // Finds the kernel's fast clock and makes this moment time zero.
 void mp_clock_start(void);
 
+// Around a change of time namespace, which only a process with one thread can make.
+uint64_t mp_clock_before_jump(void);
+void mp_clock_after_jump(uint64_t before);
+
+// Nanoseconds since 1970.
+uint64_t mp_clock_date(void);
+
 uint64_t mp_clock_read(void);
 void mp_clock_refresh(struct mp_clock *clock);
 

@@ -62,6 +62,11 @@ static inline bool mp_is_unrecorded_code(uintptr_t address) {
 // Multiplying by this odd constant, 2^64 over the golden ratio, mixes a word into its high bits.
 #define MP_HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
+static inline uint64_t mp_hash_word(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * MP_HASH_MULTIPLIER + 1;
+  return hash ^ hash >> 32;
+}
+
 static inline size_t mp_min(size_t left, size_t right) { return left < right ? left : right; }
 static inline size_t mp_max(size_t left, size_t right) { return left > right ? left : right; }
 

@@ -1,8 +1,12 @@
 #include "common/modules.h"
 
 #include "common/bytes.h"
+#include "common/clock.h"
 #include "common/files.h"
+#include "common/loader_fields.h"
+#include "common/print.h"
 #include "common/system_call.h"
+#include "common/word_map.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -10,8 +14,16 @@
 #include <link.h>
 #include <sys/auxv.h>
 
+#define FINGERPRINT_SIZE (256 * MP_KIB) // Of each segment.
+
 struct mp_range mp_loader_extent;
-static struct mp_module *first;
+static struct mp_module *first, *recently_last;
+static struct mp_word_map by_link_map, by_image; // A link_map's value is 0 once it is unloaded.
+
+// Two images can share an address only if one was unloaded in between. So a new image gets a new
+// tag if any was.
+static uint64_t tags_used;
+static bool tag_is_spent;
 
 const struct mp_module *mp_modules_first(void) { return MP_ACQUIRE(first); }
 
@@ -34,20 +46,32 @@ static void read_build_id(struct mp_module *module, const Elf64_Phdr *header) {
   }
 }
 
+static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+  for (size_t offset = 0; offset < size; offset++)
+    hash = mp_hash_word(hash, ((const uint8_t *)bytes)[offset]);
+  return hash;
+}
+
+// A sanitizer's guards lie among the constants.
+__attribute__((no_sanitize("address"))) static uint64_t
+fingerprint_of(const struct mp_module *module) {
+  uint64_t hash = hash_bytes(0, module->headers, module->header_count * sizeof *module->headers);
+  for (size_t index = 0; index < module->header_count; index++) {
+    const Elf64_Phdr *header = &module->headers[index];
+    if (header->p_type != PT_LOAD || (header->p_flags & (PF_R | PF_W)) != PF_R)
+      continue;
+    const uint64_t *words = (const uint64_t *)mp_round_down(module->bias + header->p_vaddr, 8);
+    for (size_t word = 0; word < mp_min(header->p_filesz, FINGERPRINT_SIZE) / sizeof *words; word++)
+      hash = mp_hash_word(hash, words[word]);
+  }
+  return hash;
+}
+
 // Fills in a description that still points into the loaded module.
 static void describe(struct mp_module *module, const struct dl_find_object *object) {
-  const struct link_map *map = object->dlfo_link_map;
-  *module = (struct mp_module){.loaded_as = map, .bias = map->l_addr, .path = map->l_name};
-  const Elf64_Ehdr *file = object->dlfo_map_start;
-  if (map == _r_debug.r_map) {
-    module->headers = (const Elf64_Phdr *)getauxval(AT_PHDR);
-    module->header_count = getauxval(AT_PHNUM);
-  } else if (mp_bytes_equal(file->e_ident, ELFMAG, SELFMAG) &&
-             file->e_phoff + file->e_phnum * sizeof(Elf64_Phdr) <= MP_PAGE_SIZE) {
-    module->headers = (const Elf64_Phdr *)((const char *)file + file->e_phoff);
-    module->header_count = file->e_phnum;
-  }
-
+  const struct mp_loaded_headers loaded = mp_loaded_headers(object->dlfo_link_map);
+  *module = (struct mp_module){
+      .bias = object->dlfo_link_map->l_addr, .headers = loaded.first, .header_count = loaded.count};
   uintptr_t start = (uintptr_t)object->dlfo_map_start, end = (uintptr_t)object->dlfo_map_end;
   for (size_t index = 0; index < module->header_count; index++) {
     const Elf64_Phdr *header = &module->headers[index];
@@ -59,83 +83,104 @@ static void describe(struct mp_module *module, const struct dl_find_object *obje
     }
   }
   module->extent = (struct mp_range){start, end - start};
+  if (!module->build_id_size)
+    module->stamp = (struct memprof_stamp){mp_clock_date(), fingerprint_of(module)};
 }
 
-// The path must stay meaningful after the program changes its directory or ends.
-static const char *lasting_path(const char *name, struct mp_arena *arena) {
-  bool relative = name[0] != '/' && *mp_text_find(name, '/');
-  size_t capacity = name[0] && !relative ? mp_text_length(name) + 1 : PATH_MAX;
-  char *path = mp_arena_take(arena, capacity, 1);
-  if (!path)
-    return NULL;
-  if (!name[0]) {
-    // With no interpreter, the loader itself was run and /proc names that.
-    if (getauxval(AT_BASE) &&
-        MP_SYSTEM(readlinkat, AT_FDCWD, "/proc/self/exe", path, capacity - 1) > 0)
-      return path;
-    name = (const char *)getauxval(AT_EXECFN);
-    relative = true;
-  }
-  if (!relative || mp_file_absolute_path(name, path, capacity))
-    mp_move(path, name, mp_min(mp_text_length(name) + 1, capacity - 1));
+static const char *program_path(struct mp_arena *arena) {
+  const char *name = (const char *)getauxval(AT_EXECFN);
+  char *path = mp_arena_take(arena, PATH_MAX, 1);
+  // With no interpreter, the loader itself was run and /proc names that.
+  if (!path || (getauxval(AT_BASE) &&
+                MP_SYSTEM(readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1) > 0))
+    return path;
+  if (mp_file_absolute_path(name, path, PATH_MAX))
+    mp_move(path, name, mp_min(mp_text_length(name) + 1, PATH_MAX - 1));
   return path;
 }
 
-static struct mp_module *lasting_copy(const struct mp_module *found, struct mp_arena *arena) {
+// The path must stay meaningful after the program changes its directory or ends.
+static const char *lasting_path(const struct link_map *map, struct mp_arena *arena) {
+  const char *name = map->l_name;
+  if (!name[0])
+    return program_path(arena);
+  const char *folder = name[0] != '/' && *mp_text_find(name, '/') ? mp_loaded_folder(map) : NULL;
+  size_t length = folder ? mp_text_length(folder) : 0, size = length + mp_text_length(name) + 2;
+  if (length > 1 && mp_text_equal(folder + length - 2, "/."))
+    length -= 2;
+  char *path = mp_arena_take(arena, size, 1);
+  if (path && folder)
+    mp_append(path, size, "%.*s/%s", (int)length, folder, mp_path_base_name(name));
+  else if (path)
+    mp_append(path, size, "%s", name);
+  return path;
+}
+
+static uint64_t take_tag(void) {
+  uint64_t used =
+      MP_EXCHANGE(tag_is_spent, false) ? MP_FETCH_ADD(tags_used, 1) + 1 : MP_LOAD(tags_used);
+  return used ? (1 + (used - 1) % (MEMPROF_MODULE_TAG_MAX - 1)) << MEMPROF_MODULE_TAG_SHIFT : 0;
+}
+
+static struct mp_module *lasting_copy(const struct mp_module *found, const struct link_map *map,
+                                      struct mp_arena *arena) {
   size_t headers_size = found->header_count * sizeof *found->headers;
   struct mp_module *module =
       mp_arena_take(arena, sizeof *module + headers_size, _Alignof(struct mp_module));
-  const char *path = lasting_path(found->path, arena);
+  const char *path = lasting_path(map, arena);
   if (!module || !path)
     return NULL;
   *module = *found;
+  module->tag = take_tag();
   module->path = path;
   module->headers = mp_move(module + 1, found->headers, headers_size);
   return module;
 }
 
-static bool is_same_image(const struct mp_module *known, const struct mp_module *found) {
-  return known->bias == found->bias && known->extent.size == found->extent.size &&
-         known->build_id_size == found->build_id_size &&
-         mp_bytes_equal(known->build_id, found->build_id, found->build_id_size) &&
-         (MP_LOAD(known->loaded_as) == found->loaded_as ||
-          mp_text_equal(mp_path_base_name(known->path), mp_path_base_name(found->path)));
+// Any thread may finish what another began. So the module is listed once this returns.
+static void append_once(struct mp_module *module) {
+  for (struct mp_module *last = MP_ACQUIRE(recently_last); !MP_ACQUIRE(module->is_listed);) {
+    struct mp_module **link = last ? &last->next : &first;
+    last = NULL;
+    if (MP_COMPARE_EXCHANGE(*link, last, module) || last == module) {
+      MP_RELEASE(module->is_listed, true);
+      MP_RELEASE(recently_last, module);
+    } else {
+      MP_RELEASE(last->is_listed, true);
+    }
+  }
 }
 
-static bool overlap(struct mp_range left, struct mp_range right) {
-  return mp_range_holds(left, right.start) || mp_range_holds(right, left.start);
+// The same file at the same address is the same image, however often it is loaded.
+static struct mp_module *image_of(const struct dl_find_object *object, struct mp_arena *arena) {
+  struct mp_module found;
+  describe(&found, object);
+  const char *name = object->dlfo_link_map->l_name;
+  uint64_t key = mp_hash_word(mp_hash_word(found.stamp.fingerprint, found.bias), found.extent.size);
+  key =
+      hash_bytes(hash_bytes(key, found.build_id, found.build_id_size), name, mp_text_length(name));
+  const uint64_t *known = mp_word_map_find(&by_image, key);
+  struct mp_module *added = known ? NULL : lasting_copy(&found, object->dlfo_link_map, arena);
+  if (added)
+    known = mp_word_map_add(&by_image, key, (uintptr_t)added, arena);
+  if (known)
+    append_once((struct mp_module *)*known);
+  return known ? (struct mp_module *)*known : NULL;
 }
 
 const struct mp_module *mp_module_at(uintptr_t address, struct mp_arena *arena) {
-  const uint64_t tag_step = (uint64_t)1 << MEMPROF_MODULE_TAG_SHIFT;
   struct dl_find_object object;
   if (_dl_find_object((void *)address, &object))
     return NULL;
-  for (const struct mp_module *known = mp_modules_first(); known; known = mp_module_next(known))
-    if (MP_LOAD(known->loaded_as) == object.dlfo_link_map && mp_range_holds(known->extent, address))
-      return known;
-
-  struct mp_module found, *added = NULL;
-  describe(&found, &object);
-  for (struct mp_module **link = &first;;) {
-    struct mp_module *known = MP_ACQUIRE(*link);
-    if (!known) {
-      added = added ? added : lasting_copy(&found, arena);
-      if (!added)
-        return NULL;
-      added->tag = found.tag;
-      if (MP_COMPARE_EXCHANGE(*link, known, added))
-        return added;
-    }
-    if (is_same_image(known, &found)) {
-      MP_STORE(known->loaded_as, found.loaded_as);
-      return known;
-    }
-    if (overlap(known->extent, found.extent))
-      found.tag =
-          mp_min(mp_max(found.tag, known->tag + tag_step), MEMPROF_MODULE_TAG_MAX * tag_step);
-    link = &known->next;
-  }
+  uint64_t *loaded = mp_word_map_add(&by_link_map, (uintptr_t)object.dlfo_link_map, 0, arena);
+  if (!loaded)
+    return NULL;
+  const struct mp_module *module = (const struct mp_module *)MP_ACQUIRE(*loaded);
+  if (module && mp_range_holds(module->extent, address))
+    return module;
+  module = image_of(&object, arena);
+  MP_RELEASE(*loaded, (uintptr_t)module);
+  return module;
 }
 
 void mp_modules_start(struct mp_arena *arena) {
@@ -154,13 +199,11 @@ const struct mp_module *mp_module_of_frame(uint64_t frame) {
 }
 
 bool mp_modules_note_loader_free(const void *block) {
-  for (struct mp_module *module = MP_ACQUIRE(first); module; module = MP_ACQUIRE(module->next)) {
-    if (block && MP_LOAD(module->loaded_as) == block) {
-      MP_STORE(module->loaded_as, NULL);
-      return true;
-    }
-  }
-  return false;
+  uint64_t *loaded = mp_word_map_find(&by_link_map, (uintptr_t)block);
+  if (!loaded || !MP_EXCHANGE(*loaded, 0))
+    return false;
+  MP_STORE(tag_is_spent, true);
+  return true;
 }
 
 size_t mp_modules_list_segments(struct mp_segment *segments, size_t capacity) {
@@ -178,6 +221,7 @@ size_t mp_modules_list_segments(struct mp_segment *segments, size_t capacity) {
                                              .offset = bias,
                                              .build_id_size = module->build_id_size},
                                      .file_offset = header->p_offset,
+                                     .stamp = module->stamp,
                                      .path = module->path};
       mp_move(segment->raw.build_id, module->build_id, module->build_id_size);
     }

@@ -1,10 +1,10 @@
 // The executable and every shared library that a stack may pass through, with their build ids.
 //
 // Invariant: an entry outlives its module, so that frames in unloaded code keep their meaning.
-//            Only `loaded_as` ever changes. Entries whose addresses overlap have different tags,
-//            and the executable's tag is 0.
+//            Entries whose addresses overlap have different tags, unless 32,766 others came and
+//            went between them. The executable's tag is 0, and none has that of generated code.
 // Ordering:  an entry is filled, then appended with a releasing exchange on its predecessor's
-//            `next`, which readers load with acquire.
+//            `next`, which readers load with acquire. It is marked as listed before any follows it.
 // Context:   runs inside malloc, with no lock of ours or the loader's.
 #pragma once
 
@@ -15,13 +15,14 @@
 
 struct mp_module {
   struct mp_module *next;
-  const void *loaded_as; // The loader's link_map, or NULL once unloaded.
+  bool is_listed;
   struct mp_range extent;
   uintptr_t bias;
   uint64_t tag; // Already shifted: a frame is an address with these bits added.
   const char *path;
   const Elf64_Phdr *headers; // Our own copy.
   size_t header_count;
+  struct memprof_stamp stamp;
   size_t build_id_size;
   uint8_t build_id[MEMPROF_BUILD_ID_CAPACITY];
 };

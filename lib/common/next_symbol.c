@@ -16,15 +16,17 @@ struct symbol_tables {
   const uint32_t *classic_hash;
 };
 
-static const void *table_of(const struct link_map *module, Elf64_Sxword tag) {
-  for (const Elf64_Dyn *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
-    if (entry->d_tag != tag)
-      continue;
-    // The loader relocates these entries, unless the section is read-only as in the vDSO.
-    uintptr_t address = entry->d_un.d_ptr;
-    return (const void *)(address < module->l_addr ? address + module->l_addr : address);
-  }
-  return NULL;
+uintptr_t mp_dynamic_value(const struct link_map *module, Elf64_Sxword tag) {
+  for (const Elf64_Dyn *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++)
+    if (entry->d_tag == tag)
+      return entry->d_un.d_val;
+  return 0;
+}
+
+// The loader relocates these entries, unless the section is read-only as in the vDSO.
+const void *mp_dynamic_table(const struct link_map *module, Elf64_Sxword tag) {
+  uintptr_t address = mp_dynamic_value(module, tag);
+  return (const void *)(address && address < module->l_addr ? address + module->l_addr : address);
 }
 
 static bool defines(const struct symbol_tables *tables, uint32_t index, const char *name) {
@@ -61,22 +63,34 @@ static uint32_t search_all(const struct symbol_tables *tables, const char *name)
   return STN_UNDEF;
 }
 
-void *mp_symbol_in(const struct link_map *module, const char *name) {
+const Elf64_Sym *mp_symbol_entry_in(const struct link_map *module, const char *name) {
   const struct symbol_tables tables = {
-      table_of(module, DT_SYMTAB),   table_of(module, DT_STRTAB), table_of(module, DT_VERSYM),
-      table_of(module, DT_GNU_HASH), table_of(module, DT_HASH),
+      mp_dynamic_table(module, DT_SYMTAB), mp_dynamic_table(module, DT_STRTAB),
+      mp_dynamic_table(module, DT_VERSYM), mp_dynamic_table(module, DT_GNU_HASH),
+      mp_dynamic_table(module, DT_HASH),
   };
   if (!tables.symbols || !tables.names)
     return NULL;
   uint32_t index = tables.gnu_hash ? search_gnu_hash(&tables, name) : search_all(&tables, name);
-  if (index == STN_UNDEF)
+  return index == STN_UNDEF ? NULL : &tables.symbols[index];
+}
+
+void *mp_symbol_in(const struct link_map *module, const char *name) {
+  const Elf64_Sym *symbol = mp_symbol_entry_in(module, name);
+  if (!symbol)
     return NULL;
-  const Elf64_Sym *symbol = &tables.symbols[index];
   void *address = (void *)(module->l_addr + symbol->st_value);
   return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
 }
 
 bool mp_program_defines(const char *name) { return mp_symbol_in(_r_debug.r_map, name); }
+
+void *mp_first_symbol(const char *name) {
+  void *address = NULL;
+  for (const struct link_map *module = _r_debug.r_map; module && !address; module = module->l_next)
+    address = mp_symbol_in(module, name);
+  return address;
+}
 
 static void *search(const char *name, bool after_ours) {
   bool passed_ours = false;

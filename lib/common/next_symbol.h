@@ -7,10 +7,20 @@
 
 #include "common/compiler.h"
 
+#include <elf.h>
+
 struct link_map;
+
+// An entry of the module's dynamic section, or 0.
+uintptr_t mp_dynamic_value(const struct link_map *module, Elf64_Sxword tag);
+const void *mp_dynamic_table(const struct link_map *module, Elf64_Sxword tag);
 
 // The default version of function `name` in one module, or NULL.
 void *mp_symbol_in(const struct link_map *module, const char *name);
+const Elf64_Sym *mp_symbol_entry_in(const struct link_map *module, const char *name);
+
+// The definition that the program's calls reach, which may be ours. NULL if there is none.
+void *mp_first_symbol(const char *name);
 
 // Whether the executable itself exports `name`.
 bool mp_program_defines(const char *name);

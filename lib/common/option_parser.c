@@ -20,23 +20,6 @@ struct item {
 
 #define FAIL(parser, ...) (mp_append((parser)->error, sizeof(parser)->error, __VA_ARGS__), false)
 
-static char lower(char letter) {
-  return (char)(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
-}
-
-// Returns what follows `prefix` in any letter case, or NULL.
-static const char *after_word(const char *text, const char *prefix) {
-  for (; *prefix; text++, prefix++)
-    if (lower(*text) != lower(*prefix))
-      return NULL;
-  return text;
-}
-
-static bool is_word(const char *text, const char *word) {
-  const char *rest = after_word(text, word);
-  return rest && !*rest;
-}
-
 static bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
 static bool is_separator(char letter) { return letter && *mp_text_find(" \t\r\n:,", letter); }
 
@@ -53,9 +36,12 @@ static const char *end_of_name(const char *text) {
 }
 
 static bool read_flag(const char *text, enum mp_option_kind kind, bool *value) {
-  *value = is_word(text, "1") || is_word(text, "yes") || is_word(text, "true") ||
-           (kind == MP_OPTION_KIND_handling && (is_word(text, "2") || is_word(text, "exclusive")));
-  return *value || is_word(text, "0") || is_word(text, "no") || is_word(text, "false");
+  *value = mp_text_is_word(text, "1") || mp_text_is_word(text, "yes") ||
+           mp_text_is_word(text, "true") ||
+           (kind == MP_OPTION_KIND_handling &&
+            (mp_text_is_word(text, "2") || mp_text_is_word(text, "exclusive")));
+  return *value || mp_text_is_word(text, "0") || mp_text_is_word(text, "no") ||
+         mp_text_is_word(text, "false");
 }
 
 static bool read_number(const char *text, int64_t *value) {
@@ -70,10 +56,10 @@ static bool read_number(const char *text, int64_t *value) {
 }
 
 static bool read_signal(const char *text, int64_t *value) {
-  const char *short_name = after_word(text, "sig");
+  const char *short_name = mp_text_after_word(text, "sig");
   for (int number = 1; number < NSIG; number++) {
     const char *name = sigabbrev_np(number);
-    if (name && is_word(short_name ? short_name : text, name)) {
+    if (name && mp_text_is_word(short_name ? short_name : text, name)) {
       *value = number;
       return true;
     }
@@ -127,7 +113,7 @@ static bool include_into(struct mp_option_parser *parser, const struct item *ite
   int error = expand_include_path(item->value, path)
                   ? parser->read_file(path, text, MP_OPTION_FILE_LIMIT + 1, &size)
                   : ENAMETOOLONG;
-  if ((error == ENOENT || error == ENOTDIR) && is_word(item->name, "include_if_exists"))
+  if ((error == ENOENT || error == ENOTDIR) && mp_text_is_word(item->name, "include_if_exists"))
     return true;
   if (error)
     return FAIL(parser, "Failed to read options from '%s' (%s in %s): %s", path, item->name,
@@ -155,10 +141,10 @@ static bool include(struct mp_option_parser *parser, const struct item *item) {
 }
 
 static bool apply(struct mp_option_parser *parser, const struct item *item) {
-  if (is_word(item->name, "include") || is_word(item->name, "include_if_exists"))
+  if (mp_text_is_word(item->name, "include") || mp_text_is_word(item->name, "include_if_exists"))
     return include(parser, item);
   for (size_t index = 0; index < parser->option_count; index++)
-    if (is_word(item->name, parser->options[index].name))
+    if (mp_text_is_word(item->name, parser->options[index].name))
       return set_option(parser, &parser->options[index], item);
   parser->unknown(item->name, item->origin);
   return true;

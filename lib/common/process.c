@@ -1,6 +1,7 @@
 #include "common/process.h"
 
 #include "common/bytes.h"
+#include "common/clock.h"
 #include "common/files.h"
 #include "common/system_call.h"
 
@@ -31,6 +32,13 @@ const char *mp_process_name(void) {
 }
 
 int mp_process_id(void) { return (int)MP_SYSTEM(getpid); }
+
+// The nanosecond, the process id, where the kernel put the stack, and the identity before a fork.
+uint64_t mp_process_make_identity(void) {
+  static uint64_t identity;
+  identity = mp_hash_word(mp_hash_word(identity, mp_clock_date()), (uintptr_t)__libc_stack_end);
+  return identity = mp_hash_word(identity, (uint64_t)mp_process_id()) | 1;
+}
 
 uint64_t mp_process_resident_size(void) {
   char text[160];

@@ -15,6 +15,9 @@ const char *mp_process_name(void);
 
 int mp_process_id(void);
 
+// A number, not zero, that no other process or image has.
+uint64_t mp_process_make_identity(void);
+
 // In bytes; 0 if unknown.
 uint64_t mp_process_resident_size(void);
 uint64_t mp_process_peak_resident_size(void);

@@ -38,6 +38,7 @@ uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stac
   return (version < MEMPROF_RAW_VERSION_BUILD_IDS ? segments : 0) + 2 * sizeof(uint64_t) +
          chunk_size(table_size(sizeof(struct memprof_run), 1)) + chunk_size(source->command_size) +
          chunk_size(paths_size(source)) +
+         chunk_size(table_size(sizeof(struct memprof_stamp), source->segment_count)) +
          chunk_size(table_size(sizeof(struct memprof_context), stack_count)) +
          chunk_size(table_size(moment_size(source), source->moment_count));
 }
@@ -96,6 +97,10 @@ void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *so
     mp_sink_bytes(sink, path, size_with_terminator(path));
   }
   mp_raw_pad(sink, size);
+
+  begin_table(sink, MEMPROF_CHUNK_STAMPS, sizeof(struct memprof_stamp), source->segment_count);
+  for (size_t index = 0; index < source->segment_count; index++)
+    write_rows(sink, &source->segments[index].stamp, sizeof(struct memprof_stamp));
 
   begin_table(sink, MEMPROF_CHUNK_CONTEXTS, sizeof(struct memprof_context), stack_count);
   write_contexts(sink, source);

@@ -13,9 +13,16 @@
 #include <memprof/extension_format.h>
 #include <stdbool.h>
 
+#define MP_GENERATED_TAG ((uint64_t)MEMPROF_MODULE_TAG_MAX << MEMPROF_MODULE_TAG_SHIFT)
+
+static inline uint64_t mp_frame_address(uint64_t frame) {
+  return frame & (((uint64_t)1 << MEMPROF_MODULE_TAG_SHIFT) - 1);
+}
+
 struct mp_segment {
   struct memprof_raw_segment raw;
   uint64_t file_offset; // Only version 2 records it.
+  struct memprof_stamp stamp;
   const char *path;
 };
 

@@ -20,20 +20,21 @@ static MP_THREAD_LOCAL struct {
   bool has_state;
   bool has_ended;
   uint8_t releases;
+  uint64_t serial;
 } this_thread;
 
 static struct mp_thread *newest; // Linked with a releasing exchange, and read with acquire.
 static struct mp_pool idle;
 static struct mp_lock pause_lock;
-static uint64_t identities_used, unloads;
+static uint64_t identities_used, serials_used, code_changes;
 static int64_t threads_with_state;
 static pthread_key_t end_key;
 
 struct mp_thread *mp_threads_newest(void) { return MP_ACQUIRE(newest); }
 bool mp_threads_are_many(void) { return MP_LOAD(threads_with_state) > 1; }
 
-void mp_threads_note_unload(void) {
-  MP_FETCH_ADD(unloads, 1);
+void mp_threads_note_code_change(void) {
+  MP_FETCH_ADD(code_changes, 1);
   MP_FETCH_ADD(mp_epoch, 1);
 }
 
@@ -71,10 +72,8 @@ static struct mp_thread *take_idle(void) {
   struct mp_thread *self = (struct mp_thread *)mp_pool_take(&idle);
   if (!self)
     return create();
-  if (mp_store_cache_resume(&self->store)) {
-    self->walker.probe = (struct mp_stack_probe){.floor = 0};
+  if (mp_store_cache_resume(&self->store))
     return self;
-  }
   struct mp_thread *other = take_idle();
   mp_pool_put(&idle, &self->idle_link);
   return other;
@@ -103,6 +102,17 @@ static void end_thread(void *state) {
   mp_level_note_thread_end();
 }
 
+// What the state knows of another thread's stack is of no use, and that stack may be unmapped.
+static void adapt_to_this_stack(struct mp_thread *self) {
+  if (!this_thread.serial)
+    this_thread.serial = MP_FETCH_ADD(serials_used, 1) + 1;
+  if (self->stack_serial == this_thread.serial)
+    return;
+  self->stack_serial = this_thread.serial;
+  self->walker.probe = (struct mp_stack_probe){.floor = 0};
+  mp_remembered_hand_over(&self->remembered);
+}
+
 static struct mp_thread *find_state(enum mp_thread_purpose purpose) {
   bool keep = !this_thread.has_state && !this_thread.has_ended &&
               (purpose == MP_TO_ALLOCATE || ++this_thread.releases > RELEASES_BEFORE_KEEPING);
@@ -114,6 +124,8 @@ static struct mp_thread *find_state(enum mp_thread_purpose purpose) {
     return NULL;
   }
   self->borrowed = !keep;
+  if (keep || purpose == MP_TO_ALLOCATE)
+    adapt_to_this_stack(self);
   if (keep) {
     MP_FETCH_ADD(threads_with_state, 1);
     pthread_setspecific(end_key, self); // Ours is among the first keys, which need no memory.
@@ -133,8 +145,8 @@ static void catch_up(struct mp_thread *self) {
     mp_site_table_clear(&self->sites);
     mp_remembered_clear(&self->remembered);
   }
-  if (self->unloads_seen != MP_LOAD(unloads)) {
-    self->unloads_seen = MP_LOAD(unloads);
+  if (self->code_changes_seen != MP_LOAD(code_changes)) {
+    self->code_changes_seen = MP_LOAD(code_changes);
     mp_rule_cache_clear(&self->walker.rules);
     mp_remembered_clear(&self->remembered);
   }

@@ -26,7 +26,8 @@ struct mp_thread {
   bool borrowed;
   struct mp_clock clock;
   struct mp_remembered remembered;
-  uint64_t unloads_seen;
+  uint64_t code_changes_seen;
+  uint64_t stack_serial; // Of the thread that last walked with it.
   struct mp_arena arena;
   struct mp_thread *older;
   void *signal_stack; // For the runtime's signal handling.
@@ -61,7 +62,7 @@ struct mp_thread *mp_threads_newest(void);
 bool mp_threads_are_many(void);
 
 // Makes every thread forget what it knows about code addresses.
-void mp_threads_note_unload(void);
+void mp_threads_note_code_change(void);
 
 // Between these two, other threads wait when they enter the recorder. This thread's
 // signals are blocked meanwhile, so it never waits for itself.

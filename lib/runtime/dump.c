@@ -4,6 +4,7 @@
 #include "common/print.h"
 #include "common/process.h"
 #include "common/system_call.h"
+#include "common/unjoined_threads.h"
 #include "recorder/snapshot.h"
 #include "recorder/thread.h"
 #include "runtime/options.h"
@@ -27,6 +28,7 @@ static struct {
   struct mp_snapshot snapshot;
   enum mp_dump_reason reason;
   uint64_t last_size;
+  uint64_t identity, sequence;
   int last_error;
   bool has_exited;
   bool is_set_aside;
@@ -81,7 +83,7 @@ static bool is_wanted(enum mp_dump_reason reason) {
 // One empty profile fails a whole `llvm-profdata merge`. So only a program that was built for
 // profiling writes one, in its first process, where the lack of a file would be a puzzle.
 static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
-  return !snapshot->is_empty || snapshot->run.unrecorded_blocks ||
+  return !snapshot->is_empty || snapshot->run.unrecorded_blocks || MP_LOAD(mp_malloc_is_foreign) ||
          (mp_store_counts_accesses && !mp_runtime_is_child() &&
           current.reason != MP_DUMP_BEFORE_EXEC);
 }
@@ -93,6 +95,13 @@ static int write_snapshot(struct mp_snapshot *snapshot, int fatal_signal) {
   snapshot->run.run_id = (uint64_t)mp_options.run_id;
   snapshot->run.sample_interval =
       mp_store_counts_accesses ? 0 : (uint64_t)mp_options.sample_interval;
+  current.identity = current.identity ?: mp_process_make_identity();
+  snapshot->run.identity = current.identity;
+  snapshot->run.sequence = ++current.sequence;
+  if (mp_count_unjoined_threads(&snapshot->run.unjoined_threads))
+    snapshot->run.flags |= MEMPROF_RUN_COUNTED_THREADS;
+  if (MP_LOAD(mp_malloc_is_foreign))
+    snapshot->run.flags |= MEMPROF_RUN_FOREIGN_ALLOCATOR;
   if (current.reason < MP_DUMP_BEFORE_DEATH)
     snapshot->run.flags |= MEMPROF_RUN_UNFINISHED;
   if (current.reason == MP_DUMP_BEFORE_EXEC)

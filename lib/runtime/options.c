@@ -28,7 +28,7 @@ static const struct mp_option table[] = {
 #include "runtime/options.def"
 };
 
-static const char help_text[] = "Available flags for MemProfiler (memprof-rt):\n"
+static const char help_text[] = "Available flags for MemProfiler:\n"
 #define MP_GROUP(title) title ":\n"
 #define MP_OPTION(kind, name, initial, least, most, help)                                          \
   "\t" #name "\n\t\t- " help " (Default: " #initial ")\n"

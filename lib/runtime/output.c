@@ -87,9 +87,9 @@ static bool choose_file(const char *pattern) {
 bool mp_output_choose(const char *pattern) {
   int chosen = NO_STREAM;
   mp_move(other_path, prefix, mp_text_length(prefix) + 1);
-  if (mp_text_equal(pattern, "stdout"))
+  if (mp_text_is_word(pattern, "stdout"))
     chosen = STDOUT_FILENO;
-  else if (mp_text_equal(pattern, "stderr"))
+  else if (mp_text_is_word(pattern, "stderr"))
     chosen = STDERR_FILENO;
   else if (!choose_file(pattern)) {
     mp_move(prefix, other_path, mp_text_length(other_path) + 1);

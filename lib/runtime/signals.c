@@ -1,5 +1,7 @@
 #include "runtime/signals.h"
 
+#include "blocks/store.h"
+#include "common/files.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
 #include "common/system_call.h"
@@ -8,6 +10,7 @@
 #include "runtime/start.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 static struct sigaction program_actions[NSIG];
 
@@ -58,12 +61,20 @@ static bool would_be_ignored(const siginfo_t *information) {
   return mp_process_id() == 1 && information->si_code <= 0;
 }
 
+static bool is_crash(int number) {
+  return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
+         number == SIGTRAP || number == SIGABRT;
+}
+
 MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *context) {
+  static const char notice[] = "MemProfiler:DEADLYSIGNAL\n"; // As LLVM's runtime says it.
   (void)context;
   if (number == mp_options.dump_signal || would_be_ignored(information)) {
     mp_dump(MP_DUMP_ON_REQUEST, 0);
     return;
   }
+  if (mp_store_counts_accesses && is_crash(number))
+    mp_file_write(STDERR_FILENO, notice, sizeof notice - 1);
   mp_dump_and_expect_death(number);
   // The same signal arrives again as we return, so a core dump shows the program's own state.
   static const struct sigaction default_action = {.sa_handler = SIG_DFL};

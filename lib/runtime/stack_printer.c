@@ -2,8 +2,10 @@
 
 #include "common/bytes.h"
 #include "common/modules.h"
+#include "common/next_symbol.h"
 #include "common/print.h"
 #include "runtime/options.h"
+#include "unwind/calls.h"
 
 static void print_path(struct mp_sink *sink, const char *path, const char *end) {
   const char *start = path;
@@ -42,28 +44,41 @@ static const char *end_of_known_place(const char *place, const char *end) {
   return end;
 }
 
+// With `only_function`, calls that were inlined there are left out.
+static void print_frame(struct mp_sink *sink, struct mp_symbolizer *symbolizer, uint64_t frame,
+                        bool only_function, size_t *number) {
+  const struct mp_module *module = mp_module_of_frame(frame);
+  uint64_t address = mp_frame_address(frame), offset = address - (module ? module->bias : 0);
+  const char *answer = module ? mp_symbolizer_ask(symbolizer, module->path, offset) : "";
+  do {
+    const char *function = answer, *function_end = take_line(&answer);
+    const char *place = answer, *place_end = take_line(&answer);
+    if (only_function && *answer)
+      continue;
+    mp_print(sink, "    #%zu 0x%lx ", (*number)++, address);
+    if (function < function_end && !mp_text_after(function, "??"))
+      mp_print(sink, "in %.*s", (int)(function_end - function), function);
+    mp_print(sink, " ");
+    if (!only_function && place < place_end && !mp_text_after(place, "??"))
+      print_path(sink, place, end_of_known_place(place, place_end));
+    else
+      print_module(sink, module, offset);
+    mp_print(sink, "\n");
+  } while (*answer);
+}
+
+// No stack records this, but the call instruction tells, unless it goes through a variable.
+static uintptr_t function_called_at(uint64_t frame) {
+  uintptr_t target = mp_call_before(mp_frame_address(frame) + 1).target;
+  return mp_is_unrecorded_code(target) ? target : (uintptr_t)mp_first_symbol("malloc");
+}
+
 void mp_print_frames(struct mp_sink *sink, struct mp_symbolizer *symbolizer, const uint64_t *frames,
                      size_t depth) {
   size_t number = 0;
-  for (size_t index = 0; index < depth; index++) {
-    const struct mp_module *module = mp_module_of_frame(frames[index]);
-    uint64_t address = frames[index] - (module ? module->tag : 0);
-    uint64_t offset = address - (module ? module->bias : 0);
-    const char *answer = module ? mp_symbolizer_ask(symbolizer, module->path, offset) : "";
-    do {
-      const char *function = answer, *function_end = take_line(&answer);
-      const char *place = answer, *place_end = take_line(&answer);
-      const char *known_end = end_of_known_place(place, place_end);
-      mp_print(sink, "    #%zu 0x%lx ", number++, address);
-      if (function < function_end && !mp_text_after(function, "??"))
-        mp_print(sink, "in %.*s", (int)(function_end - function), function);
-      mp_print(sink, " ");
-      if (place < place_end && !mp_text_after(place, "??"))
-        print_path(sink, place, known_end);
-      else
-        print_module(sink, module, offset);
-      mp_print(sink, "\n");
-    } while (*answer);
-  }
+  if (depth)
+    print_frame(sink, symbolizer, function_called_at(frames[0]), true, &number);
+  for (size_t index = 0; index < depth; index++)
+    print_frame(sink, symbolizer, frames[index], false, &number);
   mp_print(sink, "\n");
 }

@@ -20,7 +20,7 @@
 
 int __cxa_atexit(void (*function)(void *), void *argument, void *module);
 
-bool mp_runtime_started;
+bool mp_runtime_started, mp_malloc_is_foreign;
 static int owner_process;
 static bool is_child;
 static struct mp_arena arena;
@@ -79,6 +79,7 @@ static void configure(const struct mp_program *program, const char *defaults) {
   if (!mp_next_symbol("malloc"))
     mp_warning("libc was loaded before the shared runtime, so allocations are not seen; link the "
                "program with it too, or put it in LD_PRELOAD");
+  mp_malloc_is_foreign = !mp_is_unrecorded_code((uintptr_t)mp_first_symbol("malloc"));
   if (mp_options.help)
     mp_options_print_help();
   if (mp_options.sample_interval && mp_store_counts_accesses)

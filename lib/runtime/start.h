@@ -18,6 +18,9 @@ void mp_runtime_start(const struct mp_program *program);
 
 MP_SHARED bool mp_runtime_started;
 
+// The program's calls reach another malloc first, and that has not passed one on to ours so far.
+MP_SHARED bool mp_malloc_is_foreign;
+
 // False before start-up, and in a child that shares our memory or that bypassed fork().
 bool mp_runtime_owns_process(void);
 

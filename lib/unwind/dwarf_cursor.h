@@ -57,6 +57,8 @@ static inline uint64_t mp_cursor_signed(struct mp_cursor *cursor) {
   return mp_cursor_leb128(cursor, true);
 }
 
+enum { MP_OPERATION_DEREF = 0x06, MP_OPERATION_BREG0 = 0x70 };
+
 // DW_EH_PE_*: a form in the low four bits, and what it is relative to in the next three.
 enum {
   MP_POINTER_WORD = 0x00,

@@ -1,6 +1,8 @@
 #include "unwind/eh_frame.h"
 
-#include "unwind/frame_program.h"
+#include "common/modules.h"
+
+enum { READABLE_RANGES = 16 };
 
 static struct mp_cursor cursor_at(const struct mp_unwind_tables *tables, uintptr_t address) {
   for (size_t index = 0; index < tables->readable_count; index++) {
@@ -79,7 +81,7 @@ static bool read_common_entry(struct mp_cursor entry, struct mp_frame_program *p
   }
   program->code_step = mp_cursor_unsigned(&entry);
   program->data_step = mp_cursor_signed(&entry);
-  program->return_column = version == 1 ? mp_cursor_byte(&entry) : mp_cursor_unsigned(&entry);
+  uint64_t return_column = version == 1 ? mp_cursor_byte(&entry) : mp_cursor_unsigned(&entry);
 
   uint8_t first_letter = mp_cursor_byte(&letters);
   *augmented = first_letter == 'z';
@@ -88,25 +90,45 @@ static bool read_common_entry(struct mp_cursor entry, struct mp_frame_program *p
     understood =
         read_augmentation(letters, mp_cursor_take(&entry, mp_cursor_unsigned(&entry)), program);
   program->common_instructions = entry;
-  return understood && !entry.failed && !identifier && (version == 1 || version == 3);
+  return understood && !entry.failed && !identifier && (version == 1 || version == 3) &&
+         return_column == MP_REGISTER_PC;
 }
 
-struct mp_frame_rule mp_eh_frame_rule(const struct mp_unwind_tables *tables, uintptr_t address) {
-  const struct mp_frame_rule unknown = {.kind = MP_FRAME_UNKNOWN};
-  struct mp_cursor entry = entry_at(tables, search_index(tables, address));
+enum mp_row_search mp_eh_frame_row(const struct mp_unwind_tables *tables, uintptr_t address,
+                                   struct mp_frame_row *row) {
+  uintptr_t nearest = search_index(tables, address);
+  if (!nearest)
+    return MP_ROW_ABSENT;
+  struct mp_cursor entry = entry_at(tables, nearest);
   uintptr_t common_entry = entry.at;
   common_entry -= mp_cursor_fixed(&entry, 4);
 
   struct mp_frame_program program = {.pointer_encoding = MP_POINTER_WORD};
   bool augmented;
   if (entry.failed || !read_common_entry(entry_at(tables, common_entry), &program, &augmented))
-    return unknown;
+    return MP_ROW_MALFORMED;
   program.start = mp_cursor_pointer(&entry, program.pointer_encoding);
   uint64_t size = mp_cursor_pointer(&entry, program.pointer_encoding & MP_POINTER_FORM);
   if (augmented)
     mp_cursor_take(&entry, mp_cursor_unsigned(&entry));
   if (entry.failed || address - program.start >= size)
-    return unknown;
+    return entry.failed ? MP_ROW_MALFORMED : MP_ROW_ABSENT;
   program.instructions = entry;
-  return mp_frame_program_run(&program, address);
+  return mp_frame_program_run(&program, address, row) ? MP_ROW_FOUND : MP_ROW_MALFORMED;
+}
+
+enum mp_row_search mp_module_row(const struct mp_module *module, uintptr_t address,
+                                 struct mp_frame_row *row) {
+  struct mp_range readable[READABLE_RANGES];
+  struct mp_unwind_tables tables = {.readable = readable};
+  for (size_t index = 0; index < module->header_count; index++) {
+    const Elf64_Phdr *header = &module->headers[index];
+    struct mp_range range = {module->bias + header->p_vaddr, header->p_memsz};
+    if (header->p_type == PT_GNU_EH_FRAME)
+      tables.index = range.start;
+    if (header->p_type == PT_LOAD && header->p_flags & PF_R &&
+        tables.readable_count < READABLE_RANGES)
+      readable[tables.readable_count++] = range;
+  }
+  return mp_eh_frame_row(&tables, address, row);
 }

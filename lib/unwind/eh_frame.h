@@ -1,33 +1,10 @@
-// Decodes from .eh_frame how to get from a frame to its caller's.
-//
-// Only what a walk needs is kept: the canonical frame address (CFA, the caller's stack pointer),
-// the return address just below it, and where the caller's rbp is.
+// Finds in .eh_frame how to get from a frame to its caller's.
 //
 // Invariant: it reads nothing outside the ranges that it is given, whatever they contain.
 // Context:   pure; no memory, locks or system calls.
 #pragma once
 
-#include "common/compiler.h"
-
-enum mp_frame_kind {
-  MP_FRAME_UNKNOWN,   // No entry, or one that we cannot follow.
-  MP_FRAME_OUTERMOST, // The stack ends here.
-  MP_FRAME_FROM_SP,   // CFA = rsp + cfa_offset.
-  MP_FRAME_LINKED,    // The usual frame pointer: rbp points to the saved rbp and return address.
-  MP_FRAME_FROM_BP,   // CFA = rbp + cfa_offset.
-  MP_FRAME_REALIGNED, // CFA is stored at rbp + cfa_offset, and the saved rbp at rbp + bp_offset.
-  MP_FRAME_SIGNAL,    // rsp points to a ucontext_t.
-};
-
-// Any other `bp_offset` says where rbp is saved, relative to the CFA.
-enum { MP_BP_UNCHANGED = INT16_MAX, MP_BP_LOST = INT16_MIN };
-
-struct mp_frame_rule {
-  int32_t cfa_offset;
-  int16_t bp_offset;
-  uint8_t kind;
-  bool unrecorded; // Set by the rule cache for the runtime's own frames.
-};
+#include "unwind/frame_program.h"
 
 struct mp_unwind_tables {
   uintptr_t index; // .eh_frame_hdr
@@ -35,5 +12,12 @@ struct mp_unwind_tables {
   size_t readable_count;
 };
 
-// The rule that holds while the instruction at `address` runs.
-struct mp_frame_rule mp_eh_frame_rule(const struct mp_unwind_tables *tables, uintptr_t address);
+enum mp_row_search { MP_ROW_ABSENT, MP_ROW_MALFORMED, MP_ROW_FOUND };
+
+// The row that holds while the instruction at `address` runs.
+enum mp_row_search mp_eh_frame_row(const struct mp_unwind_tables *tables, uintptr_t address,
+                                   struct mp_frame_row *row);
+
+struct mp_module;
+enum mp_row_search mp_module_row(const struct mp_module *module, uintptr_t address,
+                                 struct mp_frame_row *row);

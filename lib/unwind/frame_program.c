@@ -1,6 +1,6 @@
 #include "unwind/frame_program.h"
 
-enum { REGISTER_BP = 6, REGISTER_SP = 7, SAVED_ROWS = 8 };
+enum { SAVED_ROWS = 8 };
 
 enum instruction {
   CFA_NOP = 0x00,
@@ -34,87 +34,80 @@ enum instruction {
   CFA_OPERAND = 0x3f,
 };
 
-enum { OP_DEREF = 0x06, OP_BREG0 = 0x70 };
-
-enum place { UNCHANGED, UNDEFINED, AT_CFA, AT_BP, ELSEWHERE };
-
-struct saved_register {
-  enum place place;
-  uint64_t offset;
-};
-
-struct row {
-  enum { CFA_IS_SUM, CFA_IS_STORED, CFA_IS_OTHER } cfa_form;
-  uint64_t cfa_register;
-  uint64_t cfa_offset;
-  struct saved_register bp, return_address;
-};
-
 struct machine {
   const struct mp_frame_program *program;
   uintptr_t location;
-  struct row row, initial, saved[SAVED_ROWS];
+  struct mp_frame_places *row, initial, saved[SAVED_ROWS];
   size_t saved_count;
 };
 
-static void set_register(struct machine *machine, uint64_t number, enum place place,
-                         uint64_t offset) {
-  if (number == REGISTER_BP)
-    machine->row.bp = (struct saved_register){place, offset};
-  else if (number == machine->program->return_column)
-    machine->row.return_address = (struct saved_register){place, offset};
+static struct mp_place place_of(struct mp_cursor *code, enum mp_place_kind kind, uint64_t base,
+                                uint64_t value) {
+  if (value != (uint64_t)(int32_t)value)
+    mp_cursor_fail(code);
+  return (struct mp_place){(int32_t)value, (uint8_t)kind, (uint8_t)mp_min(base, UINT8_MAX)};
 }
 
-static void restore_register(struct machine *machine, uint64_t number) {
-  struct saved_register initial =
-      number == REGISTER_BP ? machine->initial.bp : machine->initial.return_address;
-  set_register(machine, number, initial.place, initial.offset);
+static struct mp_place take_expression(const struct machine *machine, struct mp_cursor *code,
+                                       enum mp_place_kind kind) {
+  uint64_t offset = code->at - machine->program->instructions.at;
+  mp_cursor_take(code, mp_cursor_unsigned(code));
+  return place_of(code, kind, 0, offset);
 }
 
-// The one expression that we follow is "register plus offset", then a load if `loads`.
-static bool read_expression(struct mp_cursor *code, bool loads, uint64_t *base, uint64_t *offset) {
-  struct mp_cursor expression = mp_cursor_take(code, mp_cursor_unsigned(code));
-  *base = (uint64_t)mp_cursor_byte(&expression) - OP_BREG0;
-  *offset = mp_cursor_signed(&expression);
-  return (!loads || mp_cursor_byte(&expression) == OP_DEREF) && !expression.failed &&
-         expression.at == expression.end;
-}
-
-static void step_register(struct machine *machine, struct mp_cursor *code, uint8_t instruction) {
-  uint64_t number = mp_cursor_unsigned(code), base, offset;
+static struct mp_place take_place(const struct machine *machine, struct mp_cursor *code,
+                                  uint8_t instruction, uint64_t number) {
+  const uint64_t data_step = machine->program->data_step;
   switch (instruction) {
   case CFA_OFFSET_EXTENDED:
   case CFA_OFFSET_EXTENDED_SF:
-    offset = mp_cursor_leb128(code, instruction == CFA_OFFSET_EXTENDED_SF);
-    set_register(machine, number, AT_CFA, offset * machine->program->data_step);
-    break;
-  case CFA_RESTORE_EXTENDED:
-    restore_register(machine, number);
-    break;
-  case CFA_UNDEFINED:
-  case CFA_SAME_VALUE:
-    set_register(machine, number, instruction == CFA_UNDEFINED ? UNDEFINED : UNCHANGED, 0);
-    break;
-  case CFA_REGISTER:
+    return place_of(code, MP_PLACE_AT_CFA, 0,
+                    mp_cursor_leb128(code, instruction == CFA_OFFSET_EXTENDED_SF) * data_step);
   case CFA_VAL_OFFSET:
   case CFA_VAL_OFFSET_SF:
-    set_register(machine, number, ELSEWHERE, mp_cursor_unsigned(code));
-    break;
+    return place_of(code, MP_PLACE_IS_CFA, 0,
+                    mp_cursor_leb128(code, instruction == CFA_VAL_OFFSET_SF) * data_step);
+  case CFA_RESTORE_EXTENDED:
+    return machine->initial.registers[number % MP_REGISTER_COUNT];
+  case CFA_UNDEFINED:
+    return place_of(code, MP_PLACE_UNDEFINED, 0, 0);
+  case CFA_SAME_VALUE:
+    return place_of(code, MP_PLACE_UNCHANGED, 0, 0);
+  case CFA_REGISTER:
+    return place_of(code, MP_PLACE_IN_REGISTER, mp_cursor_unsigned(code), 0);
   case CFA_EXPRESSION:
-  case CFA_VAL_EXPRESSION: {
-    bool at_bp = read_expression(code, false, &base, &offset) && base == REGISTER_BP &&
-                 instruction == CFA_EXPRESSION;
-    set_register(machine, number, at_bp ? AT_BP : ELSEWHERE, offset);
-    break;
-  }
+    return take_expression(machine, code, MP_PLACE_AT_EXPRESSION);
+  case CFA_VAL_EXPRESSION:
+    return take_expression(machine, code, MP_PLACE_IS_EXPRESSION);
   default:
-    mp_cursor_fail(code);
+    return place_of(code, MP_PLACE_UNDEFINED, 0, mp_cursor_fail(code));
   }
+}
+
+static void step_register(struct machine *machine, struct mp_cursor *code, uint8_t instruction,
+                          uint64_t number) {
+  struct mp_place place = take_place(machine, code, instruction, number);
+  if (number < MP_REGISTER_COUNT)
+    machine->row->registers[number] = place;
+}
+
+static void step_cfa(struct machine *machine, struct mp_cursor *code, uint8_t instruction) {
+  struct mp_place *cfa = &machine->row->cfa;
+  bool keeps_base = instruction == CFA_DEF_CFA_OFFSET || instruction == CFA_DEF_CFA_OFFSET_SF;
+  uint64_t base = keeps_base ? cfa->base : mp_cursor_unsigned(code), offset = (uint64_t)cfa->value;
+  if (instruction == CFA_DEF_CFA_SF || instruction == CFA_DEF_CFA_OFFSET_SF)
+    offset = mp_cursor_signed(code) * machine->program->data_step;
+  else if (instruction != CFA_DEF_CFA_REGISTER)
+    offset = mp_cursor_unsigned(code);
+  // Changing half of an expression means nothing.
+  bool is_whole = cfa->kind == MP_PLACE_IN_REGISTER || instruction == CFA_DEF_CFA ||
+                  instruction == CFA_DEF_CFA_SF;
+  *cfa = place_of(code, is_whole ? MP_PLACE_IN_REGISTER : MP_PLACE_UNDEFINED, base, offset);
 }
 
 static void step(struct machine *machine, struct mp_cursor *code) {
   const struct mp_frame_program *program = machine->program;
-  struct row *row = &machine->row;
+  struct mp_frame_places *row = machine->row;
   uint8_t instruction = mp_cursor_byte(code), operand = instruction & CFA_OPERAND;
   switch (instruction >= CFA_ADVANCE_LOC ? instruction - operand : instruction) {
   case CFA_NOP:
@@ -132,10 +125,10 @@ static void step(struct machine *machine, struct mp_cursor *code) {
     machine->location = mp_cursor_pointer(code, program->pointer_encoding);
     break;
   case CFA_OFFSET:
-    set_register(machine, operand, AT_CFA, mp_cursor_unsigned(code) * program->data_step);
+    step_register(machine, code, CFA_OFFSET_EXTENDED, operand);
     break;
   case CFA_RESTORE:
-    restore_register(machine, operand);
+    step_register(machine, code, CFA_RESTORE_EXTENDED, operand);
     break;
   case CFA_REMEMBER_STATE:
     if (machine->saved_count == SAVED_ROWS)
@@ -152,29 +145,18 @@ static void step(struct machine *machine, struct mp_cursor *code) {
   case CFA_DEF_CFA:
   case CFA_DEF_CFA_SF:
   case CFA_DEF_CFA_REGISTER:
-    row->cfa_form = CFA_IS_SUM;
-    row->cfa_register = mp_cursor_unsigned(code);
-    if (instruction == CFA_DEF_CFA)
-      row->cfa_offset = mp_cursor_unsigned(code);
-    else if (instruction == CFA_DEF_CFA_SF)
-      row->cfa_offset = mp_cursor_signed(code) * program->data_step;
-    break;
   case CFA_DEF_CFA_OFFSET:
-    row->cfa_offset = mp_cursor_unsigned(code);
-    break;
   case CFA_DEF_CFA_OFFSET_SF:
-    row->cfa_offset = mp_cursor_signed(code) * program->data_step;
+    step_cfa(machine, code, instruction);
     break;
   case CFA_DEF_CFA_EXPRESSION:
-    row->cfa_form = read_expression(code, true, &row->cfa_register, &row->cfa_offset)
-                        ? CFA_IS_STORED
-                        : CFA_IS_OTHER;
+    row->cfa = take_expression(machine, code, MP_PLACE_IS_EXPRESSION);
     break;
   case CFA_GNU_ARGS_SIZE:
     mp_cursor_unsigned(code);
     break;
   default:
-    step_register(machine, code, instruction);
+    step_register(machine, code, instruction, mp_cursor_unsigned(code));
   }
 }
 
@@ -184,49 +166,18 @@ static bool run(struct machine *machine, struct mp_cursor code, uintptr_t addres
   return !code.failed;
 }
 
-static int16_t bp_offset_of(struct saved_register bp, enum place expected) {
-  if (bp.place == UNCHANGED)
-    return MP_BP_UNCHANGED;
-  int64_t offset = (int64_t)bp.offset;
-  bool usable = bp.place == expected && offset > MP_BP_LOST && offset < MP_BP_UNCHANGED;
-  return (int16_t)(usable ? offset : MP_BP_LOST);
-}
-
-static enum mp_frame_kind kind_of(const struct row *row, bool is_signal_frame) {
-  const uint64_t word = sizeof(uintptr_t);
-  if (row->return_address.place == UNDEFINED)
-    return MP_FRAME_OUTERMOST;
-  if (is_signal_frame && row->cfa_form == CFA_IS_STORED && row->cfa_register == REGISTER_SP)
-    return MP_FRAME_SIGNAL;
-  if (row->return_address.place != AT_CFA || row->return_address.offset != -word ||
-      row->cfa_form == CFA_IS_OTHER || row->cfa_offset != (uint64_t)(int32_t)row->cfa_offset)
-    return MP_FRAME_UNKNOWN;
-  if (row->cfa_register == REGISTER_SP && row->cfa_form == CFA_IS_SUM)
-    return MP_FRAME_FROM_SP;
-  if (row->cfa_register != REGISTER_BP)
-    return MP_FRAME_UNKNOWN;
-  if (row->cfa_form == CFA_IS_STORED)
-    return MP_FRAME_REALIGNED;
-  bool linked =
-      row->cfa_offset == 2 * word && row->bp.place == AT_CFA && row->bp.offset == -2 * word;
-  return linked ? MP_FRAME_LINKED : MP_FRAME_FROM_BP;
-}
-
-struct mp_frame_rule mp_frame_program_run(const struct mp_frame_program *program,
-                                          uintptr_t address) {
+bool mp_frame_program_run(const struct mp_frame_program *program, uintptr_t address,
+                          struct mp_frame_row *row) {
+  *row = (struct mp_frame_row){.places.cfa.kind = MP_PLACE_UNDEFINED,
+                               .expressions = program->instructions.at,
+                               .is_signal_frame = program->is_signal_frame};
   struct machine machine;
   machine.program = program;
   machine.location = program->start;
-  machine.row = machine.initial = (struct row){.cfa_form = CFA_IS_OTHER};
+  machine.row = &row->places;
+  machine.initial = row->places;
   machine.saved_count = 0;
   bool understood = run(&machine, program->common_instructions, address);
-  machine.initial = machine.row;
-  if (!understood || !run(&machine, program->instructions, address))
-    return (struct mp_frame_rule){.kind = MP_FRAME_UNKNOWN};
-
-  enum mp_frame_kind kind = kind_of(&machine.row, program->is_signal_frame);
-  return (struct mp_frame_rule){
-      .cfa_offset = (int32_t)machine.row.cfa_offset,
-      .bp_offset = bp_offset_of(machine.row.bp, kind == MP_FRAME_REALIGNED ? AT_BP : AT_CFA),
-      .kind = (uint8_t)kind};
+  machine.initial = row->places;
+  return understood && run(&machine, program->instructions, address);
 }

@@ -1,8 +1,45 @@
-// Runs DWARF call frame instructions, for the .eh_frame decoder.
+// Runs DWARF call frame instructions, to learn where a frame keeps its caller's registers.
+//
+// Invariant: it reads only through the program's cursors, and an expression in a row lies in them.
 #pragma once
 
 #include "unwind/dwarf_cursor.h"
-#include "unwind/eh_frame.h"
+
+// DWARF's numbers.
+enum { MP_REGISTER_BP = 6, MP_REGISTER_SP = 7, MP_REGISTER_PC = 16, MP_REGISTER_COUNT };
+
+enum mp_place_kind {
+  MP_PLACE_UNCHANGED,
+  MP_PLACE_UNDEFINED,
+  MP_PLACE_AT_CFA,        // Stored at the CFA plus `value`.
+  MP_PLACE_IS_CFA,        // Equal to the CFA plus `value`.
+  MP_PLACE_IN_REGISTER,   // Equal to register `base` plus `value`.
+  MP_PLACE_AT_EXPRESSION, // For these two, see mp_place_expression().
+  MP_PLACE_IS_EXPRESSION,
+};
+
+struct mp_place {
+  int32_t value;
+  uint8_t kind;
+  uint8_t base;
+};
+
+// The canonical frame address (CFA) is the caller's stack pointer.
+struct mp_frame_places {
+  struct mp_place cfa, registers[MP_REGISTER_COUNT];
+};
+
+struct mp_frame_row {
+  struct mp_frame_places places;
+  uintptr_t expressions;
+  bool is_signal_frame;
+};
+
+static inline struct mp_cursor mp_place_expression(const struct mp_frame_row *row,
+                                                   struct mp_place place) {
+  struct mp_cursor rest = {row->expressions + (uintptr_t)place.value, UINTPTR_MAX, false};
+  return mp_cursor_take(&rest, mp_cursor_unsigned(&rest));
+}
 
 // A frame description entry together with its common information entry.
 struct mp_frame_program {
@@ -11,10 +48,10 @@ struct mp_frame_program {
   uintptr_t start;
   uint64_t code_step;
   uint64_t data_step;
-  uint64_t return_column;
   uint8_t pointer_encoding;
   bool is_signal_frame;
 };
 
-struct mp_frame_rule mp_frame_program_run(const struct mp_frame_program *program,
-                                          uintptr_t address);
+// Returns false if the instructions are malformed.
+bool mp_frame_program_run(const struct mp_frame_program *program, uintptr_t address,
+                          struct mp_frame_row *row);

@@ -1,10 +1,9 @@
 #include "unwind/remembered.h"
 
 #include "common/bytes.h"
-#include "common/mapping.h"
+#include "unwind/cache_budget.h"
 
-#define FIRST_ROOM_SIZE (32 * MP_KIB)
-#define LARGEST_ROOM_SIZE (8 * MP_MIB)
+#define LARGEST_ROOM_SIZE (2 * MP_MIB)
 #define ROOM_PER_BUCKET 128
 
 // Credit is counted in reads that a walk would have made.
@@ -29,12 +28,21 @@ void mp_remembered_clear(struct mp_remembered *remembered) {
   remembered->bucket_shift = 64 - mp_log2(bucket_count);
 }
 
+void mp_remembered_hand_over(struct mp_remembered *remembered) {
+  if (remembered->room_size > MP_SMALL_CACHE_SIZE) {
+    mp_cache_unmap(remembered->room, remembered->room_size);
+    *remembered = (struct mp_remembered){0};
+    mp_remembered_init(remembered);
+  }
+  mp_remembered_clear(remembered);
+}
+
 // Starts again, with more room if that is allowed.
 static void start_over(struct mp_remembered *remembered) {
-  size_t size = mp_max(4 * remembered->room_size, FIRST_ROOM_SIZE);
-  char *room = size <= LARGEST_ROOM_SIZE ? mp_map(size, "memprof remembered stacks", 0) : NULL;
+  size_t size = mp_max(4 * remembered->room_size, MP_SMALL_CACHE_SIZE);
+  char *room = size <= LARGEST_ROOM_SIZE ? mp_cache_map(size, "memprof remembered stacks") : NULL;
   if (room) {
-    mp_unmap(remembered->room, remembered->room_size);
+    mp_cache_unmap(remembered->room, remembered->room_size);
     remembered->room = room;
     remembered->room_size = size;
   }

@@ -8,7 +8,7 @@
 //
 // Invariant: reads are repeated in order and stop at the first difference, so this reads only
 //            what a walk would. That makes longjmp and freed fibers safe, and the answer exact.
-//            It is only a cache, and must be cleared when a module is unloaded.
+//            It is only a cache, and must be cleared with the rule cache.
 // Ownership: one thread at a time.
 #pragma once
 
@@ -52,6 +52,9 @@ enum {
 // `remembered` starts as zeros.
 void mp_remembered_init(struct mp_remembered *remembered);
 void mp_remembered_clear(struct mp_remembered *remembered);
+
+// Before another thread uses it, since the stack that it read may be gone.
+void mp_remembered_hand_over(struct mp_remembered *remembered);
 
 // Adds the walk just noted by `walker`, which the search could not finish. `answer` is not NULL.
 void mp_remembered_add(struct mp_remembered *remembered, const struct mp_dead_end *dead_end,

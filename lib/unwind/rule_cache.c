@@ -1,14 +1,25 @@
 #include "unwind/rule_cache.h"
 
 #include "common/bytes.h"
-#include "common/mapping.h"
 #include "common/modules.h"
+#include "common/word_map.h"
+#include "unwind/cache_budget.h"
 
 #include <ucontext.h>
 
-enum { READABLE_RANGES = 16, PLACES_PER_RULE = 4 };
+enum { PLACES_PER_RULE = 4 };
 
 static uintptr_t fiber_exit;
+static bool has_seen_generated_code;
+static struct mp_word_map decoded; // By frame, whose tag keeps it good after an unload.
+
+union packed_rule {
+  struct mp_frame_rule rule;
+  uint64_t word;
+};
+_Static_assert(sizeof(union packed_rule) == sizeof(uint64_t), "a rule is a word");
+
+bool mp_generated_code_was_seen(void) { return MP_LOAD(has_seen_generated_code); }
 
 // A fiber's first function returns to the very start of a function in libc, so the rule for the
 // address before it belongs to something else. Making a context shows where that is.
@@ -34,42 +45,36 @@ void mp_rule_cache_clear(struct mp_rule_cache *cache) {
   cache->count = 0;
 }
 
-static uintptr_t untagged(uint64_t frame) {
-  return frame & (((uint64_t)1 << MEMPROF_MODULE_TAG_SHIFT) - 1);
-}
-
-static struct mp_frame_rule decode_in(const struct mp_module *module, uintptr_t address) {
-  struct mp_range readable[READABLE_RANGES];
-  struct mp_unwind_tables tables = {.readable = readable};
-  for (size_t index = 0; index < module->header_count; index++) {
-    const Elf64_Phdr *header = &module->headers[index];
-    struct mp_range range = {module->bias + header->p_vaddr, header->p_memsz};
-    if (header->p_type == PT_GNU_EH_FRAME)
-      tables.index = range.start;
-    if (header->p_type == PT_LOAD && header->p_flags & PF_R &&
-        tables.readable_count < READABLE_RANGES)
-      readable[tables.readable_count++] = range;
-  }
-  return mp_eh_frame_rule(&tables, address);
-}
-
-static struct mp_cached_rule decode(uintptr_t address, struct mp_arena *arena) {
-  const struct mp_module *module = mp_module_at(address, arena);
-  if (!module)
-    return (struct mp_cached_rule){address, {.kind = MP_FRAME_UNKNOWN}};
-  struct mp_frame_rule rule = decode_in(module, address);
+static struct mp_frame_rule decode(const struct mp_module *module, uintptr_t address) {
+  struct mp_frame_row row;
+  struct mp_frame_rule rule = mp_frame_rule_of(mp_module_row(module, address, &row), &row);
   // The loader's entry code, which runs the libraries' constructors, has no unwind entry.
-  if ((rule.kind == MP_FRAME_UNKNOWN && mp_range_holds(mp_loader_extent, address)) ||
+  if ((rule.kind == MP_FRAME_NO_TABLE && mp_range_holds(mp_loader_extent, address)) ||
       address + 1 == fiber_exit)
     rule.kind = MP_FRAME_OUTERMOST;
   rule.unrecorded = mp_is_unrecorded_code(address);
-  return (struct mp_cached_rule){address + module->tag, rule};
+  return rule;
+}
+
+static struct mp_cached_rule look_up(uintptr_t address, struct mp_arena *arena) {
+  const struct mp_module *module = mp_module_at(address, arena);
+  if (!module) {
+    MP_STORE(has_seen_generated_code, true);
+    return (struct mp_cached_rule){address + MP_GENERATED_TAG, {.kind = MP_FRAME_NO_TABLE}};
+  }
+  const uint64_t frame = address + module->tag, *known = mp_word_map_find(&decoded, frame);
+  union packed_rule packed = {.word = known ? *known : 0};
+  if (!known) {
+    packed.rule = decode(module, address);
+    mp_word_map_add(&decoded, frame, packed.word, arena);
+  }
+  return (struct mp_cached_rule){frame, packed.rule};
 }
 
 // The place that holds `address`, or the empty one where it belongs.
 static struct mp_cached_rule *place_of(const struct mp_rule_cache *cache, uintptr_t address) {
   size_t index = mp_rule_cache_home(cache, address);
-  while (cache->rules[index].frame && untagged(cache->rules[index].frame) != address)
+  while (cache->rules[index].frame && mp_frame_address(cache->rules[index].frame) != address)
     index = (index + 1) & cache->mask;
   return &cache->rules[index];
 }
@@ -77,7 +82,7 @@ static struct mp_cached_rule *place_of(const struct mp_rule_cache *cache, uintpt
 static void make_room(struct mp_rule_cache *cache) {
   struct mp_cached_rule *old = cache->rules;
   size_t old_size = table_size(cache);
-  struct mp_cached_rule *grown = mp_map(4 * old_size, "memprof unwind rules", 0);
+  struct mp_cached_rule *grown = mp_cache_map(4 * old_size, "memprof unwind rules");
   if (!grown) {
     mp_rule_cache_clear(cache);
     return;
@@ -86,15 +91,15 @@ static void make_room(struct mp_rule_cache *cache) {
   cache->mask = 4 * cache->mask + 3;
   for (size_t index = 0; index < old_size / sizeof *old; index++)
     if (old[index].frame)
-      *place_of(cache, untagged(old[index].frame)) = old[index];
+      *place_of(cache, mp_frame_address(old[index].frame)) = old[index];
   if (old != cache->first_rules)
-    mp_unmap(old, old_size);
+    mp_cache_unmap(old, old_size);
 }
 
-const struct mp_cached_rule *mp_rule_cache_find_slow(struct mp_rule_cache *cache,
-                                                     uintptr_t address) {
-  if (address != untagged(address)) { // Junk, from a wrong table.
-    cache->uncached = (struct mp_cached_rule){untagged(address), {.kind = MP_FRAME_UNKNOWN}};
+struct mp_cached_rule *mp_rule_cache_find_slow(struct mp_rule_cache *cache, uintptr_t address) {
+  if (address != mp_frame_address(address)) { // Junk, from a wrong table.
+    cache->uncached = (struct mp_cached_rule){mp_frame_address(address) + MP_GENERATED_TAG,
+                                              {.kind = MP_FRAME_MALFORMED}};
     return &cache->uncached;
   }
   struct mp_cached_rule *place = place_of(cache, address);
@@ -105,6 +110,6 @@ const struct mp_cached_rule *mp_rule_cache_find_slow(struct mp_rule_cache *cache
     place = place_of(cache, address);
   }
   cache->count++;
-  *place = decode(address, cache->arena);
+  *place = look_up(address, cache->arena);
   return place;
 }

@@ -1,11 +1,12 @@
-// One thread's unwind rules by return address, each decoded once.
+// One thread's unwind rules by return address. Behind it, each rule is decoded once for all.
 //
-// Invariant: the table is at most a quarter full. It must be cleared when a module is unloaded.
+// Invariant: the table is at most a quarter full. It must be cleared when a module is unloaded, and
+//            when one is loaded after generated code was seen, which may have been where it is.
 // Ownership: one thread at a time.
 #pragma once
 
 #include "common/arena.h"
-#include "unwind/eh_frame.h"
+#include "unwind/frame_rule.h"
 
 #include <memprof/extension_format.h>
 
@@ -32,16 +33,17 @@ void mp_rule_caches_start(void);
 void mp_rule_cache_init(struct mp_rule_cache *cache, struct mp_arena *arena);
 void mp_rule_cache_clear(struct mp_rule_cache *cache);
 
-const struct mp_cached_rule *mp_rule_cache_find_slow(struct mp_rule_cache *cache,
-                                                     uintptr_t address);
+bool mp_generated_code_was_seen(void);
+
+struct mp_cached_rule *mp_rule_cache_find_slow(struct mp_rule_cache *cache, uintptr_t address);
 
 MP_INLINE size_t mp_rule_cache_home(const struct mp_rule_cache *cache, uintptr_t address) {
   return address * MP_HASH_MULTIPLIER >> 40 & cache->mask;
 }
 
-// `address` is not zero. The result is good until the next call. Tagged frames go the slow way.
-MP_INLINE const struct mp_cached_rule *mp_rule_cache_find(struct mp_rule_cache *cache,
-                                                          uintptr_t address) {
-  const struct mp_cached_rule *cached = &cache->rules[mp_rule_cache_home(cache, address)];
+// `address` is not zero. The result is good until the next call.
+MP_INLINE struct mp_cached_rule *mp_rule_cache_find(struct mp_rule_cache *cache,
+                                                    uintptr_t address) {
+  struct mp_cached_rule *cached = &cache->rules[mp_rule_cache_home(cache, address)];
   return MP_LIKELY(cached->frame == address) ? cached : mp_rule_cache_find_slow(cache, address);
 }

@@ -1,8 +1,11 @@
 #include "unwind/walk.h"
 
+#include "unwind/frame_pointer.h"
+
 #include <sys/ucontext.h>
 
 #define WORD sizeof(uintptr_t)
+#define LARGEST_GUESSED_FRAME MP_MIB
 #define SAVED_BY_SIGNAL(name) offsetof(ucontext_t, uc_mcontext.gregs[name])
 
 struct position {
@@ -78,6 +81,30 @@ MP_INLINE bool leave_signal_handler(struct position *at) {
   return true;
 }
 
+MP_INLINE bool follow_frame_pointer(struct position *at) {
+  uintptr_t sp = at->sp, bp;
+  if (!read_bp(at, &bp) || bp - sp > LARGEST_GUESSED_FRAME)
+    return false;
+  note_leap(at, sp, bp);
+  at->bp_slot = bp;
+  return return_to(at, bp + 2 * WORD) &&
+         mp_is_frame_pointer(bp, sp, at->return_address, &at->walker->rules, &at->walker->probe);
+}
+
+MP_INLINE bool follow_whole_row(struct position *at) {
+  struct mp_walker *walker = at->walker;
+  struct mp_registers *registers = &walker->registers;
+  walker->repeatable = false;
+  if (!mp_unwind_in_full(registers, at->sp, at->return_address, &walker->probe,
+                         walker->rules.arena))
+    return false;
+  at->sp = registers->values[MP_REGISTER_SP];
+  at->return_address = registers->values[MP_REGISTER_PC];
+  walker->caller_bp = registers->values[MP_REGISTER_BP];
+  at->bp_slot = registers->known >> MP_REGISTER_BP & 1 ? (uintptr_t)&walker->caller_bp : 0;
+  return true;
+}
+
 MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
   uintptr_t bp, cfa;
   if (MP_LIKELY(rule.kind == MP_FRAME_LINKED)) {
@@ -95,7 +122,11 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
   }
   if (rule.kind == MP_FRAME_SIGNAL)
     return leave_signal_handler(at);
-  if (rule.kind == MP_FRAME_UNKNOWN || rule.kind == MP_FRAME_OUTERMOST || !read_bp(at, &bp))
+  if (rule.kind == MP_FRAME_NO_TABLE)
+    return follow_frame_pointer(at);
+  if (rule.kind == MP_FRAME_UNUSUAL)
+    return follow_whole_row(at);
+  if (rule.kind == MP_FRAME_MALFORMED || rule.kind == MP_FRAME_OUTERMOST || !read_bp(at, &bp))
     return false;
   note_leap(at, at->sp, bp);
   cfa = bp + (uintptr_t)rule.cfa_offset;
@@ -132,6 +163,7 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
   uint32_t flags = 0;
   walker->caller_bp = caller.bp;
   walker->repeatable = true;
+  walker->registers.known = 0;
 
   while (at.return_address > 1) {
     const struct mp_cached_rule *cached = mp_rule_cache_find(&walker->rules, at.return_address - 1);

@@ -10,8 +10,8 @@
 #include "common/depot.h"
 #include "format/depth_limit.h"
 #include "unwind/caller.h"
+#include "unwind/full_unwinder.h"
 #include "unwind/rule_cache.h"
-#include "unwind/stack_probe.h"
 
 struct mp_stack_read {
   const uintptr_t *address;
@@ -26,9 +26,10 @@ enum {
 struct mp_walker {
   uintptr_t caller_bp; // In memory, so that using it is a read like any other.
   size_t read_count;
-  bool repeatable; // False if the last walk came to memory that is not, or may not stay, readable.
+  bool repeatable; // False if the last walk read registers, or memory that may not stay readable.
   struct mp_rule_cache rules;
   struct mp_stack_probe probe;
+  struct mp_registers registers;
   uint64_t frames[MP_DEPTH_LIMIT + 1];
   struct mp_stack_read reads[MP_STEP_LIMIT * MP_READS_PER_STEP];
 };

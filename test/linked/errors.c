@@ -1,7 +1,7 @@
 // RUN: %clang -O0 -w %s -o program
 // RUN: dies() { rm -f memprof.profraw.*; MEMPROF_OPTIONS=$1 %status $2 ./program $3 2> said && \
 // RUN:   grep -F "$4" said && %sites count memprof.profraw.* | grep "<1013> count=1"; }
-// RUN: dies "" 134 twice "double free" && grep "#0 .* in main .*errors.c" said
+// RUN: dies "" 134 twice "double free" && grep "#0 .* in free " said && grep "#1 .* in main .*errors.c" said
 // RUN: dies "" 134 twice-large "double free"
 // RUN: dies "" 134 realloc-freed "double free"
 // RUN: dies "" 134 inside "inside a block"

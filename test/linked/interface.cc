@@ -73,7 +73,7 @@ int main() {
   // CHECK: Can't create directory
   __sanitizer_set_report_path("/dev/null/name");
   EXPECT(strstr(__sanitizer_get_report_path(), "/chosen/name."));
-  // CHECK: #0 0x{{.*}} in main {{.*}}interface.cc:[[@LINE+1]]
+  // CHECK: #1 0x{{.*}} in main {{.*}}interface.cc:[[@LINE+1]]
   __sanitizer_print_stack_trace();
   // CHECK: Stats: {{[0-9]+}}M malloced
   __memprof_print_accumulated_stats();

@@ -1,6 +1,6 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL glib-2.0>=2.72 jansson libdw libelf
-                  libprotobuf-c zlib)
+                  liblzma libprotobuf-c libzstd zlib)
 find_library(LIBIBERTY iberty REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 

@@ -6,7 +6,7 @@ extern "C" {
 
 namespace {
 const uint64_t frames[2][5] = {{11, 12, 13, 14, 15}, {21, 22, 23, 24, 25}};
-const mp_segment segment = {{0x1100, 0x2200, 0x1000, 2, {0xab, 0xcd}}, 0x3100, "/a"};
+const mp_segment segment = {{0x1100, 0x2200, 0x1000, 2, {0xab, 0xcd}}, 0x3100, {}, "/a"};
 
 // Three stacks, of which the middle one is left out. Field n of stack s holds 100 * s + n.
 mp_profile_source source_with_buckets(size_t *bucket_count) {

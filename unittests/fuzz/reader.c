@@ -5,6 +5,11 @@
 
 #include <stdlib.h>
 
+static bool read_all(struct profile *profile, struct byte_range bytes, GError **error) {
+  g_autoptr(GHashTable) census = census_new();
+  return profile_survey(census, bytes, 0, error) && profile_read(profile, census, bytes, 0, error);
+}
+
 static void check_round_trip(const struct profile *profile) {
   char *bytes;
   size_t size;
@@ -12,7 +17,7 @@ static void check_round_trip(const struct profile *profile) {
   bool written = profile_write(stream, profile, NULL);
   fclose(stream);
   struct profile *again = profile_new();
-  if (written && (!profile_read(again, (struct byte_range){(uint8_t *)bytes, size}, NULL) ||
+  if (written && (!read_all(again, (struct byte_range){(uint8_t *)bytes, size}, NULL) ||
                   again->stacks->len > profile->stacks->len))
     abort();
   profile_free(again);
@@ -22,7 +27,7 @@ static void check_round_trip(const struct profile *profile) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   struct profile *profile = profile_new();
   g_autoptr(GError) error = NULL;
-  if (profile_read(profile, (struct byte_range){data, size}, &error))
+  if (read_all(profile, (struct byte_range){data, size}, &error))
     check_round_trip(profile);
   else if (!error)
     abort();

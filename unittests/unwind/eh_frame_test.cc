@@ -1,7 +1,7 @@
 #include "support.h"
 
 extern "C" {
-#include "unwind/eh_frame.h"
+#include "unwind/frame_rule.h"
 }
 
 using namespace std::string_literals;
@@ -19,7 +19,8 @@ static mp_frame_rule rule_of(const std::string &instructions, uintptr_t offset, 
   std::vector<char> exact(bytes.begin(), bytes.end() - long(std::min(cut, bytes.size() - 1)));
   mp_range range = {uintptr_t(exact.data()), exact.size()};
   mp_unwind_tables tables = {range.start, &range, 1};
-  return mp_eh_frame_rule(&tables, range.start + function + offset);
+  mp_frame_row row;
+  return mp_frame_rule_of(mp_eh_frame_row(&tables, range.start + function + offset, &row), &row);
 }
 
 #define EXPECT_RULE(rule, ...)                                                                     \
@@ -32,8 +33,8 @@ TEST(EhFrame, FollowsAPrologue) {
   EXPECT_RULE(rule_of(prologue, 0), MP_FRAME_FROM_SP, 8, MP_BP_UNCHANGED);
   EXPECT_RULE(rule_of(prologue, 3), MP_FRAME_FROM_SP, 16, -16);
   EXPECT_RULE(rule_of(prologue, 99), MP_FRAME_LINKED, 16, -16);
-  EXPECT_EQ(rule_of(prologue, 100).kind, MP_FRAME_UNKNOWN);
-  EXPECT_EQ(rule_of(prologue, -1).kind, MP_FRAME_UNKNOWN);
+  EXPECT_EQ(rule_of(prologue, 100).kind, MP_FRAME_NO_TABLE);
+  EXPECT_EQ(rule_of(prologue, -1).kind, MP_FRAME_NO_TABLE);
 }
 
 TEST(EhFrame, RestoresAfterAnEpilogue) {
@@ -44,13 +45,16 @@ TEST(EhFrame, RestoresAfterAnEpilogue) {
 
 TEST(EhFrame, OtherKinds) {
   EXPECT_RULE(rule_of("\x10\x06\x02\x76\x00\x0f\x03\x76\x58\x06"s, 0), MP_FRAME_REALIGNED, -40, 0);
-  EXPECT_RULE(rule_of("\x09\x06\x03", 0), MP_FRAME_FROM_SP, 8, MP_BP_LOST);
+  EXPECT_RULE(rule_of("\x07\x06", 0), MP_FRAME_FROM_SP, 8, MP_BP_LOST);
   EXPECT_EQ(rule_of("\x07\x10", 0).kind, MP_FRAME_OUTERMOST);
-  for (const char *unusable : {"\x0d\x03", "\x0b", "\x3f", "\x0f\x02\x77\x08", "\x0e\xff"})
-    EXPECT_EQ(rule_of(unusable, 0).kind, MP_FRAME_UNKNOWN);
+  for (const char *unusual : {"\x0d\x03", "\x09\x06\x03", "\x0f\x02\x77\x08", "\x09\x10\x05"})
+    EXPECT_EQ(rule_of(unusual, 0).kind, MP_FRAME_UNUSUAL);
+  for (const char *malformed : {"\x0b", "\x3f", "\x0e\xff"})
+    EXPECT_EQ(rule_of(malformed, 0).kind, MP_FRAME_MALFORMED);
 }
 
 TEST(EhFrame, EveryTruncationIsRefused) {
   for (size_t cut = 1; cut < 70; cut++)
-    EXPECT_EQ(rule_of(prologue, 50, cut).kind, MP_FRAME_UNKNOWN);
+    EXPECT_THAT(rule_of(prologue, 50, cut).kind,
+                testing::AnyOf(MP_FRAME_MALFORMED, MP_FRAME_NO_TABLE));
 }

@@ -4,6 +4,7 @@
 
 #include "common/print.h"
 #include "interpose/linked/hooks.h"
+#include "interpose/own_functions.h"
 
 // Defined by instrumented objects, depending on the version of clang.
 extern const char __memprof_profile_filename[] __attribute__((weak));
@@ -23,6 +24,7 @@ MP_COLD void mp_linked_start(void) {
                                      has_histograms()};
   mp_hooks_start();
   mp_runtime_start(&program);
+  mp_own_functions_start();
 }
 
 MP_PUBLIC void __memprof_init(void) {

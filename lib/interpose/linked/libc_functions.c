@@ -1,5 +1,6 @@
 // Stands in for the functions in libc_functions.def, and counts what each reads and writes.
 
+#include "common/bytes.h"
 #include "common/next_symbol.h"
 #include "interpose/linked/counting.h"
 #include "interpose/linked/format_arguments.h"
@@ -12,8 +13,22 @@ MP_INLINE size_t string_size(const char *text) {
   return MP_NEXT_AS(size_t (*)(const char *), "strlen")(text) + 1;
 }
 
+static size_t length_within(const char *text, size_t limit) {
+  return MP_NEXT_AS(size_t (*)(const char *, size_t), "strnlen")(text, limit);
+}
+
 static size_t string_size_within(const char *text, size_t limit) {
-  return mp_min(MP_NEXT_AS(size_t (*)(const char *, size_t), "strnlen")(text, limit) + 1, limit);
+  return mp_min(length_within(text, limit) + 1, limit);
+}
+
+static size_t append_within(char *to, size_t kept, const char *from, size_t size) {
+  size_t length = string_size(from) - 1;
+  if (kept < size) {
+    size_t copied = mp_min(length, size - kept - 1);
+    mp_move(to + kept, from, copied);
+    to[kept + copied] = '\0';
+  }
+  return kept + length;
 }
 
 static size_t integer_size(const char *text) {
@@ -111,6 +126,14 @@ static void count_messages(const struct mmsghdr *messages, int count) {
 
 #define AFTER(type, name, parameters, arguments, ...)                                              \
   AROUND(type, name, parameters, arguments, , __VA_ARGS__)
+
+// Before glibc had these, programs took them from an archive, which the linker now leaves out.
+#define DONE_HERE(type, name, parameters, own_result, ...)                                         \
+  DEFINE(type, #name, counted_##name, parameters) {                                                \
+    type result = own_result;                                                                      \
+    __VA_ARGS__;                                                                                   \
+    return result;                                                                                 \
+  }
 
 // The target is called through a local name, since a program may define its own on top of this one.
 #define VARIADIC(name, target, parameters, last, arguments)                                        \

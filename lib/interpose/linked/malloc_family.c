@@ -2,7 +2,7 @@
 
 #include "common/bytes.h"
 #include "interpose/linked/allocator.h"
-#include "interpose/loader_free.h"
+#include "interpose/loader_calls.h"
 #include "runtime/errors.h"
 #include "runtime/options.h"
 
@@ -38,6 +38,8 @@ static size_t product(size_t count, size_t size, const char *tag, struct mp_call
 
 MP_INTERPOSER void *calloc(size_t count, size_t size) {
   struct mp_caller caller = MP_CALLER();
+  if (mp_is_in_loader(__builtin_return_address(0)))
+    mp_note_loader_calloc(count, size);
   return mp_allocate_in_general(product(count, size, "calloc-overflow", caller), 1, true, caller);
 }
 

@@ -3,6 +3,7 @@
 #include "common/bytes.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
+#include "interpose/own_functions.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 
@@ -59,6 +60,7 @@ MP_COLD void mp_preload_start(void) {
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);
+  mp_own_functions_start();
   if (!mp_options.follow_children)
     leave_preload_list();
 }

@@ -1,7 +1,7 @@
 // malloc and its relatives in front of the program's own allocator, which decides all behaviour.
 
 #include "interpose/for_new.h"
-#include "interpose/loader_free.h"
+#include "interpose/loader_calls.h"
 #include "interpose/preload/tracking.h"
 
 #include <errno.h>
@@ -55,25 +55,37 @@ MP_INTERPOSER void *reallocarray(void *block, size_t count, size_t size) {
   return NULL;
 }
 
+MP_UNRECORDED MP_NOINLINE static void *tracked_calloc(size_t count, size_t size) {
+  mp_require_start();
+  return mp_track(mp_next_allocator.calloc(count, size), count * size, MP_CALLER());
+}
+
 // A size that overflows is never recorded, because the call then fails.
+MP_INTERPOSER void *calloc(size_t count, size_t size) {
+  if (mp_is_in_loader(__builtin_return_address(0)))
+    mp_note_loader_calloc(count, size);
+  return mp_sampler_passes_over(&mp_thread_sampler, count * size)
+             ? mp_next_allocator.calloc(count, size)
+             : tracked_calloc(count, size);
+}
+
 #define DEFINE_ALLOCATOR(name, parameters, arguments, bytes)                                       \
   MP_INTERPOSER void *name parameters {                                                            \
     if (mp_sampler_passes_over(&mp_thread_sampler, bytes))                                         \
       return mp_next_allocator.name arguments;                                                     \
-    uint64_t weight = mp_weigh_allocation(bytes);                                                  \
-    return mp_track(mp_next_allocator.name arguments, bytes, weight, MP_CALLER());                 \
+    mp_require_start();                                                                            \
+    return mp_track(mp_next_allocator.name arguments, bytes, MP_CALLER());                         \
   }
-DEFINE_ALLOCATOR(calloc, (size_t count, size_t size), (count, size), (count * size))
 DEFINE_ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
 DEFINE_ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
 DEFINE_ALLOCATOR(valloc, (size_t size), (size), size)
 DEFINE_ALLOCATOR(pvalloc, (size_t size), (size), mp_round_up(size, MP_PAGE_SIZE))
 
 MP_INTERPOSER int posix_memalign(void **result, size_t alignment, size_t size) {
-  uint64_t weight = mp_weigh_allocation(size);
+  mp_require_start();
   int error = mp_next_allocator.posix_memalign(result, alignment, size);
   if (!error)
-    mp_track(*result, size, weight, MP_CALLER());
+    mp_track(*result, size, MP_CALLER());
   return error;
 }
 
@@ -86,8 +98,8 @@ MP_UNRECORDED void *__memprof_new(size_t size, struct mp_caller caller) {
 }
 
 MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct mp_caller caller) {
-  uint64_t weight = mp_weigh_allocation(size);
-  return mp_track(mp_next_allocator.memalign(alignment, mp_max(size, 1)), size, weight, caller);
+  mp_require_start();
+  return mp_track(mp_next_allocator.memalign(alignment, mp_max(size, 1)), size, caller);
 }
 
 MP_UNRECORDED void __memprof_delete(void *block) { release(block); }

@@ -1,12 +1,12 @@
 #include "interpose/preload/tracking.h"
 
 #include "runtime/options.h"
+#include "runtime/start.h"
 
-uint64_t mp_weigh_allocation_slow(size_t size) {
+// The weight of a new block, or 0 if it is not to be recorded.
+MP_INLINE uint64_t weigh(size_t size) {
   struct mp_sampler *sampler = &mp_thread_sampler;
-  if (MP_UNLIKELY(mp_preload_mode == MP_PRELOAD_NOT_STARTED))
-    mp_preload_start();
-  if (mp_preload_mode == MP_PRELOAD_EVERY_BLOCK)
+  if (MP_LIKELY(mp_preload_mode == MP_PRELOAD_EVERY_BLOCK))
     return 1;
   if (mp_preload_mode == MP_PRELOAD_DORMANT) {
     sampler->distance = UINT64_MAX;
@@ -63,8 +63,9 @@ MP_INLINE void record(struct mp_thread *self, uintptr_t address, size_t size, si
     mp_recorder_note_loss(live.size, weight);
 }
 
-void *mp_track(void *block, size_t size, uint64_t weight, struct mp_caller caller) {
-  if (!block || !weight)
+void *mp_track(void *block, size_t size, struct mp_caller caller) {
+  uint64_t weight = block ? weigh(size) : 0;
+  if (!weight)
     return block;
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   if (self)
@@ -76,26 +77,28 @@ void *mp_track(void *block, size_t size, uint64_t weight, struct mp_caller calle
 }
 
 MP_UNRECORDED MP_NOINLINE static void *malloc_in_general(size_t size, struct mp_caller caller) {
-  uint64_t weight = mp_weigh_allocation(size);
-  return mp_track(mp_next_allocator.malloc(size), size, weight, caller);
+  mp_require_start();
+  return mp_track(mp_next_allocator.malloc(size), size, caller);
 }
 
 MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
   struct mp_caller caller = MP_CALLER();
+  if (MP_UNLIKELY(MP_LOAD(mp_malloc_is_foreign)))
+    MP_STORE(mp_malloc_is_foreign, false);
   if (MP_UNLIKELY(mp_preload_mode != MP_PRELOAD_EVERY_BLOCK))
     return malloc_in_general(size, caller);
   void *block = mp_next_allocator.malloc(size);
   struct mp_thread *self = MP_LIKELY(block) ? mp_thread_enter_quickly() : NULL;
   if (MP_UNLIKELY(!self))
-    return mp_track(block, size, 1, caller);
+    return mp_track(block, size, caller);
   record(self, (uintptr_t)block, size, 0, 1, caller, false);
   mp_thread_leave_quickly(self);
   return block;
 }
 
-MP_NOINLINE static void forget_in_general(void *block) {
-  mp_preload_start();
-  if (mp_preload_mode == MP_PRELOAD_DORMANT)
+MP_NOINLINE void mp_forget(void *block) {
+  mp_require_start();
+  if (!mp_may_be_tracked(block))
     return;
   struct mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
   if (self)
@@ -113,31 +116,43 @@ MP_UNRECORDED void mp_tracked_free(void *block) {
     forget(self, (uintptr_t)block, false);
     mp_thread_leave_quickly(self);
   } else {
-    forget_in_general(block);
+    mp_forget(block);
   }
   mp_next_allocator.free(block);
 }
 
-// `block` is not NULL.
+bool mp_take_for_resizing(void *block, struct mp_live_block *old) {
+  struct mp_thread *self =
+      block && mp_may_be_tracked(block) ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
+  bool taken = self && take(self, (uintptr_t)block, old, mp_preload_mode == MP_PRELOAD_SAMPLING);
+  mp_thread_leave(self);
+  return taken;
+}
+
+void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
+                       size_t size, struct mp_caller caller) {
+  struct mp_thread *self = old ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
+  if (!self) {
+    mp_track(moved, size, caller);
+    return;
+  }
+  const bool sampling = mp_preload_mode == MP_PRELOAD_SAMPLING;
+  if (is_gone)
+    mp_recorder_remove(self, (uintptr_t)block, old);
+  else
+    insert(self, (uintptr_t)block, old, sampling);
+  uint64_t weight = moved ? weigh(size) : 0;
+  if (weight)
+    record(self, (uintptr_t)moved, size, old->size, weight, caller, sampling);
+  mp_thread_leave(self);
+}
+
 MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
   struct mp_caller caller = MP_CALLER();
-  uint64_t weight = mp_weigh_allocation(size);
-  if (!weight && !mp_may_be_tracked(block))
-    return mp_next_allocator.realloc(block, size);
-  struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
-  if (!self)
-    return mp_track(mp_next_allocator.realloc(block, size), size, weight, caller);
-
-  bool sampling = mp_preload_mode == MP_PRELOAD_SAMPLING;
-  struct mp_live_block old = {.size = 0};
-  bool was_tracked = take(self, (uintptr_t)block, &old, sampling);
+  struct mp_live_block old;
+  mp_require_start();
+  bool was_tracked = mp_take_for_resizing(block, &old);
   void *moved = mp_next_allocator.realloc(block, size);
-  if (was_tracked && (moved || !size))
-    mp_recorder_remove(self, (uintptr_t)block, &old);
-  else if (was_tracked)
-    insert(self, (uintptr_t)block, &old, sampling);
-  if (moved && weight)
-    record(self, (uintptr_t)moved, size, was_tracked ? old.size : 0, weight, caller, sampling);
-  mp_thread_leave(self);
+  mp_track_resizing(block, was_tracked ? &old : NULL, moved || !size, moved, size, caller);
   return moved;
 }

@@ -8,12 +8,9 @@
 #include "interpose/preload/entry.h"
 #include "recorder/recorder.h"
 
-// The weight of the allocation about to be made, or 0 if it is not to be recorded. Starts the
-// runtime if need be.
-uint64_t mp_weigh_allocation_slow(size_t size);
-
-MP_INLINE uint64_t mp_weigh_allocation(size_t size) {
-  return MP_LIKELY(mp_preload_mode == MP_PRELOAD_EVERY_BLOCK) ? 1 : mp_weigh_allocation_slow(size);
+MP_INLINE void mp_require_start(void) {
+  if (MP_UNLIKELY(mp_preload_mode == MP_PRELOAD_NOT_STARTED))
+    mp_preload_start();
 }
 
 // False if `block` is certainly not recorded, and the runtime has started.
@@ -21,8 +18,14 @@ MP_INLINE bool mp_may_be_tracked(const void *block) {
   return mp_preload_mode < MP_PRELOAD_SAMPLING || mp_wide_table_may_hold((uintptr_t)block);
 }
 
-// Returns `block`, which may be NULL.
-void *mp_track(void *block, size_t size, uint64_t weight, struct mp_caller caller);
+// Records a new block if it is sampled, and returns it. It may be NULL.
+void *mp_track(void *block, size_t size, struct mp_caller caller);
+void mp_forget(void *block);
+
+// Before and after a call that may replace `block`. `old` is NULL if the first returned false.
+bool mp_take_for_resizing(void *block, struct mp_live_block *old);
+void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
+                       size_t size, struct mp_caller caller);
 
 // These three call the next allocator too.
 void *mp_tracked_malloc(size_t size);

@@ -2,18 +2,8 @@
 
 #include <stdlib.h>
 
-static gboolean take_grouping(const char *flag, const char *value, void *unused, GError **error) {
-  (void)unused;
-  view_options.by_stack = g_str_equal(value, "stack");
-  return view_options.by_stack || g_str_equal(value, "site") ||
-         FAILURE(error, "%s takes site or stack, not '%s'", flag, value);
-}
-
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry own[] = {{"group", 0, 0, G_OPTION_ARG_CALLBACK, take_grouping,
-                               "Rank each site (the default) or whole stack", "site|stack"},
-                              G_OPTION_ENTRY_NULL};
-  const GOptionEntry *tables[] = {metric_flags, ranking_flags, own, filter_flags,
+  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags,
                                   symbol_flags, cold_flags,    NULL};
   char **paths = parse_options(self, arguments, tables, error);
   const struct analysis *analyses[SIDES];

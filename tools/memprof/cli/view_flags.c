@@ -17,6 +17,13 @@ static gboolean take_top(const char *flag, const char *value, void *unused, GErr
          FAILURE(error, "%s takes a number of sites, not '%s'", flag, value);
 }
 
+static gboolean take_grouping(const char *flag, const char *value, void *unused, GError **error) {
+  (void)unused;
+  view_options.by_stack = g_str_equal(value, "stack");
+  return view_options.by_stack || g_str_equal(value, "site") ||
+         FAILURE(error, "%s takes site or stack, not '%s'", flag, value);
+}
+
 const GOptionEntry symbol_flags[] = {
     {"binary", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.places.binaries,
      "A program, library or debug file that has moved; repeatable", "FILE"},
@@ -50,6 +57,8 @@ const GOptionEntry metric_flags[] = {
 const GOptionEntry ranking_flags[] = {
     {"top", 0, 0, G_OPTION_ARG_CALLBACK, take_top,
      "Show this many sites; 0 shows all (3, or 10 with --by)", "N"},
+    {"group", 0, 0, G_OPTION_ARG_CALLBACK, take_grouping,
+     "Rank each site (the default) or whole stack", "site|stack"},
     {"json", 0, 0, G_OPTION_ARG_NONE, &wants_json, "Print JSON", NULL},
     G_OPTION_ENTRY_NULL};
 

@@ -7,7 +7,7 @@
 
 // Where symbols are, which stacks count, and the cold rule.
 extern const GOptionEntry symbol_flags[], filter_flags[], cold_flags[];
-// --by, and --top with --json.
+// --by, and --top with --group and --json.
 extern const GOptionEntry metric_flags[], ranking_flags[];
 
 // Filled in by parse_options() with the tables above.

@@ -136,7 +136,8 @@ static GArray *all_pairs(const struct builder *builder) {
   GArray *pairs = g_array_new(FALSE, FALSE, sizeof(struct site_pair));
   for (size_t number = 0; number < builder->analyses[AFTER]->sites->len; number++)
     g_array_append_vals(
-        pairs, (&(struct site_pair){{NULL, analysis_site(builder->analyses[AFTER], number)}}), 1);
+        pairs,
+        (&(struct site_pair){{NULL, analysis_site(builder->analyses[AFTER], number)}, false}), 1);
   return pairs;
 }
 

@@ -1,5 +1,7 @@
 #include "profile/address_map.h"
 
+#include "format/raw_writer.h"
+
 #include <stdlib.h>
 
 // No file has code at a higher address.
@@ -49,7 +51,11 @@ bool address_map_build(struct address_map *map, struct profile *profile,
     for (size_t byte = 0; !is_old && byte < raw.build_id_size; byte++)
       g_snprintf(build_id + 2 * byte, 3, "%02x", raw.build_id[byte]);
 
+    struct memprof_stamp stamp = {0, 0};
+    if (map->count < parts->stamps.count)
+      raw_table_row(&parts->stamps, map->count, &stamp, sizeof stamp);
     const struct module module = {.path = take_path(&paths),
+                                  .stamp = stamp,
                                   .build_id = build_id,
                                   .is_program = !map->count,
                                   .has_file_offsets = is_old,
@@ -70,7 +76,7 @@ uint32_t address_map_frame(struct address_map *map, uint64_t address) {
     const struct mapped_segment *segment =
         bsearch(&address, map->segments, map->count, sizeof *segment, compare_with_range);
     struct frame frame = {segment ? segment->module : NULL,
-                          address - (segment ? segment->bias : 0)};
+                          segment ? address - segment->bias : mp_frame_address(address)};
     *recent = (struct recent_frame){address, profile_add_frame(map->profile, frame) + 1};
   }
   return recent->number - 1;

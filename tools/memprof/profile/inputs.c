@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
@@ -51,36 +50,63 @@ bool is_of_another_run(const char *path, uint64_t run_id) {
 }
 
 // A pipe is read only if it begins like a profile, so an endless one is refused at once.
-static bool read_stream(struct profile *profile, FILE *file, GError **error) {
+static GBytes *read_stream(FILE *file, GError **error) {
   uint8_t piece[1 << 16];
   size_t size = fread(piece, 1, sizeof(struct memprof_raw_header), file);
   if (!ferror(file) && !raw_header_check((struct byte_range){piece, size}, 0, error))
-    return false;
+    return NULL;
   g_autoptr(GString) bytes = g_string_new(NULL);
   for (; size; size = fread(piece, 1, sizeof piece, file))
     g_string_append_len(bytes, (const char *)piece, (gssize)size);
-  if (ferror(file))
-    return FAILURE(error, "%s", g_strerror(errno));
-  return profile_read(profile, (struct byte_range){(const uint8_t *)bytes->str, bytes->len}, error);
+  return ferror(file) ? FAILURE_WITH(NULL, error, "%s", g_strerror(errno))
+                      : g_string_free_to_bytes(g_steal_pointer(&bytes));
 }
 
+struct loading {
+  struct profile *profile;
+  GHashTable *census, *seen;
+  GBytes **streams; // By input; these cannot be read twice.
+};
+
 // Mapping is safe against the runtime, which replaces a profile and never shortens it.
-static bool read_file(struct profile *profile, const char *path, GHashTable *seen, GError **error) {
+static GBytes *contents_of(struct loading *loading, const char *path, size_t number,
+                           bool *is_repeated, GError **error) {
+  if (loading->streams[number])
+    return g_bytes_ref(loading->streams[number]);
   g_autoptr(FILE) file = fopen(path, "re");
   struct stat status;
   if (!file || fstat(fileno(file), &status))
-    return FAILURE(error, "%s", g_strerror(errno));
-  if (!S_ISREG(status.st_mode) || !status.st_size)
-    return read_stream(profile, file, error);
-  if (!g_hash_table_add(seen, g_strdup_printf("%lx %lx", status.st_dev, status.st_ino)))
-    return true; // It was named twice.
-  size_t size = (size_t)status.st_size;
-  void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
-  if (bytes == MAP_FAILED)
-    return FAILURE(error, "%s", g_strerror(errno));
-  bool read = profile_read(profile, (struct byte_range){bytes, size}, error);
-  munmap(bytes, size);
-  return read;
+    return FAILURE_WITH(NULL, error, "%s", g_strerror(errno));
+  if (!S_ISREG(status.st_mode) || !status.st_size) {
+    loading->streams[number] = read_stream(file, error);
+    return loading->streams[number] ? g_bytes_ref(loading->streams[number]) : NULL;
+  }
+  *is_repeated =
+      !g_hash_table_add(loading->seen, g_strdup_printf("%lx %lx", status.st_dev, status.st_ino));
+  g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(fileno(file), FALSE, error);
+  return mapped ? g_mapped_file_get_bytes(mapped) : NULL;
+}
+
+static bool read_files(struct loading *loading, const GPtrArray *files, bool is_survey,
+                       GError **error) {
+  g_hash_table_remove_all(loading->seen);
+  for (size_t number = 0; number < files->len; number++) {
+    progress_show("reading profiles", number, files->len);
+    bool is_repeated = false;
+    g_autoptr(GBytes) contents =
+        contents_of(loading, files->pdata[number], number, &is_repeated, error);
+    struct byte_range bytes = {NULL, 0};
+    if (contents)
+      bytes.start = g_bytes_get_data(contents, &bytes.size);
+    if (contents &&
+        (is_repeated ||
+         (is_survey ? profile_survey(loading->census, bytes, number, error)
+                    : profile_read(loading->profile, loading->census, bytes, number, error))))
+      continue;
+    g_prefix_error(error, "%s: ", (const char *)files->pdata[number]);
+    return false;
+  }
+  return true;
 }
 
 static bool add_files(GPtrArray *files, GPtrArray *folders, const char *path, GError **error) {
@@ -108,14 +134,13 @@ static bool load_into(struct profile *profile, char *const *paths, GError **erro
     if (!add_files(files, profile->folders, *paths, error))
       return false;
   g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-  for (size_t index = 0; index < files->len; index++) {
-    progress_show("reading profiles", index, files->len);
-    if (!read_file(profile, files->pdata[index], seen, error)) {
-      g_prefix_error(error, "%s: ", (const char *)files->pdata[index]);
-      return false;
-    }
-  }
-  return true;
+  g_autoptr(GHashTable) census = census_new();
+  g_autofree GBytes **streams = g_new0(GBytes *, files->len);
+  struct loading loading = {profile, census, seen, streams};
+  bool read = read_files(&loading, files, true, error) && read_files(&loading, files, false, error);
+  for (size_t number = 0; number < files->len; number++)
+    g_bytes_unref(streams[number]);
+  return read;
 }
 
 struct profile *profile_load(char *const *paths, GError **error) {

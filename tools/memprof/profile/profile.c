@@ -53,8 +53,14 @@ static char *identity_of(const struct module *module, struct code_range code) {
   if (*module->build_id)
     return g_strconcat("id ", module->build_id, NULL);
   if (module->path)
-    return g_strconcat("path ", module->path, NULL);
+    return g_strdup_printf("path %lx %s", module->stamp.fingerprint, module->path);
   return g_strdup_printf("code %d %lx %lx", module->has_file_offsets, code.address, code.size);
+}
+
+bool profile_has_module(const struct profile *profile, const struct module *module) {
+  g_autofree char *identity =
+      identity_of(module, g_array_index(module->code, struct code_range, 0));
+  return g_hash_table_contains(profile->modules_by_identity, identity);
 }
 
 // No real module has more, and each new range is compared with the others.
@@ -74,6 +80,7 @@ struct module *profile_add_module(struct profile *profile, const struct module *
     g_hash_table_insert(profile->modules_by_identity, g_steal_pointer(&identity), module);
   }
   module->path = module->path ?: g_strdup(wanted->path);
+  module->stamp.load_date = MIN(module->stamp.load_date, wanted->stamp.load_date);
   module->is_program |= wanted->is_program;
   for (size_t index = 0; index < module->code->len; index++)
     if (g_array_index(module->code, struct code_range, index).address == code.address)
@@ -139,6 +146,7 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size
 void stack_add(struct stack *stack, const struct mp_mib *mib,
                const struct memprof_context *figures) {
   mp_mib_merge(&stack->mib, mib);
-#define ADD(name) stack->figures.name = saturating_add(stack->figures.name, figures->name);
-  SUMMED_FIGURES(ADD)
+#define SUM saturating_add
+#define ADD(name, rule) stack->figures.name = rule(stack->figures.name, figures->name);
+  MEMPROF_CONTEXT_FIGURES(ADD)
 }

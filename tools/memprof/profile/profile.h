@@ -16,8 +16,9 @@ struct code_range {
 };
 
 struct module {
-  char *path;     // NULL in LLVM's profiles.
-  char *build_id; // In hexadecimal; may be empty.
+  char *path;                 // NULL in LLVM's profiles.
+  char *build_id;             // In hexadecimal; may be empty.
+  struct memprof_stamp stamp; // With the earliest date.
   bool is_program;
   // LLVM's versions 1 and 2 give offsets in the file where the others give addresses.
   bool has_file_offsets;
@@ -40,12 +41,16 @@ struct stack {
   uint32_t bucket_count;
 };
 
+// libc keeps no more than this for a stack in one process, where it keeps one for each of
+// something.
+enum { FEW_BLOCKS = 64 };
+
 // One raw profile that went in.
 struct process {
   char *command; // Quoted for a shell; NULL if unknown.
   uint64_t id;
   uint64_t run_id;
-  uint64_t peak_bytes;
+  uint64_t peak_bytes, peak_resident_size;
 };
 
 struct profile {
@@ -73,6 +78,7 @@ void profile_free(struct profile *profile);
 // Returns the module that is the same as `wanted`, adding a copy if there is none.
 struct module *profile_add_module(struct profile *profile, const struct module *wanted,
                                   struct code_range code);
+bool profile_has_module(const struct profile *profile, const struct module *module);
 uint32_t profile_add_frame(struct profile *profile, struct frame frame);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
                            uint64_t flags);
@@ -93,13 +99,3 @@ static inline const uint32_t *profile_frames_of(const struct profile *profile,
                                                 const struct stack *stack) {
   return &g_array_index(profile->stack_frames, uint32_t, stack->first_frame);
 }
-
-// The fields of memprof_context that add up.
-#define SUMMED_FIGURES(FIGURE)                                                                     \
-  FIGURE(live_bytes)                                                                               \
-  FIGURE(live_blocks)                                                                              \
-  FIGURE(peak_bytes)                                                                               \
-  FIGURE(peak_blocks)                                                                              \
-  FIGURE(temporary_blocks)                                                                         \
-  FIGURE(regrown_blocks)                                                                           \
-  FIGURE(regrown_bytes)

@@ -132,6 +132,8 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
   case MEMPROF_CHUNK_SEGMENTS:
     return find_table(chunk, &parts->full_segments) &&
            parts->full_segments.count == parts->segments.count;
+  case MEMPROF_CHUNK_STAMPS:
+    return find_table(chunk, &parts->stamps);
   default:
     return true;
   }

@@ -33,7 +33,7 @@ struct raw_parts {
   bool has_extension;
   struct memprof_run run;
   struct byte_range command, paths;
-  struct raw_table contexts, timeline, full_segments;
+  struct raw_table contexts, timeline, full_segments, stamps;
 };
 
 // Checks what can be told from a header alone. `position` is where it lies in its file.

@@ -85,6 +85,17 @@ static void add_buckets(struct stack *stack, const uint8_t **at, unsigned versio
   }
 }
 
+static void complete_figures(struct memprof_context *figures, const struct memprof_run *run) {
+  if (figures->most_live_blocks || !figures->live_blocks)
+    return;
+  figures->most_live_blocks = figures->live_blocks;
+  // Where they were not counted, the cache of stacks does not explain many blocks.
+  figures->most_unjoined_threads =
+      run->flags & MEMPROF_RUN_COUNTED_THREADS
+          ? run->unjoined_threads
+          : figures->live_blocks - MIN(figures->live_blocks, FEW_BLOCKS);
+}
+
 static bool add_block(struct reading *reading, const uint8_t **at, GError **error) {
   const struct raw_parts *parts = reading->parts;
   uint64_t id = raw_take(at, WORD);
@@ -104,6 +115,7 @@ static bool add_block(struct reading *reading, const uint8_t **at, GError **erro
     mib.min_size = MAX(mib.min_size, figures.min_size);
     mib.max_size = MAX(mib.max_size, figures.max_size);
     reading->peak_bytes = saturating_add(reading->peak_bytes, figures.peak_bytes);
+    complete_figures(&figures, &parts->run);
   }
   if (!mib.alloc_count)
     return FAILURE(error, "corrupt: the MemInfoBlock of stack id %lu counts no allocation", id);
@@ -152,8 +164,13 @@ static void add_run(const struct reading *reading) {
   profile->has_extension &= parts->has_extension;
   profile->has_densities &= parts->version >= MEMPROF_RAW_VERSION_DENSITIES;
   profile->has_accesses &= !parts->has_extension || added->flags & MEMPROF_RUN_COUNTED_ACCESSES;
-  run->flags = ((run->flags | added->flags) & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_REPLACED)) |
+  const uint64_t of_all = MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_COUNTED_THREADS;
+  run->flags = ((run->flags | added->flags) & ~of_all) |
                (profile->has_accesses ? MEMPROF_RUN_COUNTED_ACCESSES : 0);
+  if (added->sample_interval && !added->sequence)
+    run->flags |= MEMPROF_RUN_BIASED_SAMPLES;
+  run->sequence = 1;
+  run->unjoined_threads = saturating_add(run->unjoined_threads, added->unjoined_threads);
   run->process_count = saturating_add(run->process_count, MAX(added->process_count, 1));
   run->process_id = run->process_count == 1 ? added->process_id : 0;
   run->peak_time = run->process_count == 1 ? added->peak_time : 0;
@@ -166,7 +183,7 @@ static void add_run(const struct reading *reading) {
   run->fatal_signal = run->fatal_signal ?: added->fatal_signal;
 
   struct process process = {quote_command(parts->command), added->process_id, added->run_id,
-                            reading->peak_bytes};
+                            reading->peak_bytes, added->peak_resident_size};
   g_array_append_val(profile->processes, process);
   if (reading->peak_bytes >= profile->highest_peak) {
     profile->highest_peak = reading->peak_bytes;
@@ -194,22 +211,28 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
   return read;
 }
 
-// A process that writes to a stream appends each snapshot, and each holds all of the one before.
-static bool supersedes(const struct raw_parts *later, const struct raw_parts *earlier) {
-  return earlier->run.flags & MEMPROF_RUN_UNFINISHED && earlier->run.process_id &&
-         later->run.process_id == earlier->run.process_id &&
-         later->run.duration >= earlier->run.duration;
+// `profile` is NULL for a survey.
+static bool go_through(struct profile *profile, GHashTable *census, struct byte_range bytes,
+                       size_t file, GError **error) {
+  size_t at = 0;
+  do {
+    struct raw_parts parts;
+    if (!raw_parts_find((struct byte_range){bytes.start + at, bytes.size - at}, at, &parts, error))
+      return false;
+    if (!profile)
+      census_add(census, &parts, file);
+    else if (census_takes(census, &parts, file) && !add_profile(profile, &parts, error))
+      return false;
+    at += parts.size;
+  } while (at < bytes.size);
+  return true;
 }
 
-bool profile_read(struct profile *profile, struct byte_range bytes, GError **error) {
-  struct raw_parts parts, next;
-  if (!raw_parts_find(bytes, 0, &parts, error))
-    return false;
-  for (size_t at = parts.size; at < bytes.size; at += parts.size) {
-    if (!raw_parts_find((struct byte_range){bytes.start + at, bytes.size - at}, at, &next, error) ||
-        (!supersedes(&next, &parts) && !add_profile(profile, &parts, error)))
-      return false;
-    parts = next;
-  }
-  return add_profile(profile, &parts, error);
+bool profile_survey(GHashTable *census, struct byte_range bytes, size_t file, GError **error) {
+  return go_through(NULL, census, bytes, file, error);
+}
+
+bool profile_read(struct profile *profile, GHashTable *census, struct byte_range bytes, size_t file,
+                  GError **error) {
+  return go_through(profile, census, bytes, file, error);
 }

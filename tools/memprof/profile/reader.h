@@ -3,8 +3,11 @@
 // Invariant: memory and time grow with the bytes given, whatever they say.
 #pragma once
 
+#include "profile/census.h"
 #include "profile/profile.h"
-#include "profile/raw_parts.h"
 
-// Reads all the profiles that lie back to back in `bytes`. On failure the model is part filled.
-bool profile_read(struct profile *profile, struct byte_range bytes, GError **error);
+// Both go through the profiles that lie back to back in `bytes`, which are input number `file`.
+// The first comes first for all inputs; see census.h. On failure the model is part filled.
+bool profile_survey(GHashTable *census, struct byte_range bytes, size_t file, GError **error);
+bool profile_read(struct profile *profile, GHashTable *census, struct byte_range bytes, size_t file,
+                  GError **error);

@@ -21,7 +21,8 @@ static bool outline_at(void *context, size_t index, struct mp_stack_outline *out
   for (size_t depth = 0; depth < stack->depth; depth++) {
     const struct frame *frame = profile_frame(writing->profile, numbers[depth]);
     writing->frames[depth] =
-        frame->address + (frame->module ? writing->biases[frame->module->number] : 0);
+        frame->address +
+        (frame->module ? writing->biases[frame->module->number] : MP_GENERATED_TAG);
   }
   *outline =
       (struct mp_stack_outline){index + 1, writing->frames, stack->depth, stack->bucket_count};
@@ -47,6 +48,7 @@ static int deliver(void *stream, const char *bytes, size_t size) {
 static uint64_t add_segments(GArray *segments, const struct module *module, uint64_t bias) {
   struct mp_segment segment = {
       .raw = {.offset = bias, .build_id_size = strlen(module->build_id) / 2},
+      .stamp = module->stamp,
       .path = module->path ?: ""};
   for (size_t byte = 0; byte < segment.raw.build_id_size; byte++)
     segment.raw.build_id[byte] = (uint8_t)(g_ascii_xdigit_value(module->build_id[2 * byte]) * 16 +

@@ -5,6 +5,9 @@
 #include <glib/gstdio.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+enum { LINK_LIMIT = 40 };
 
 static bool fail_at(const char *path, GError **error) {
   return FAILURE(error, "%s: cannot write: %s", path, g_strerror(errno));
@@ -20,10 +23,27 @@ static bool write_and_close(FILE *stream, const char *path, file_producer *produ
   return written && (closed || fail_at(path, error));
 }
 
+// /dev/stdout and /dev/fd/N lead to a link in /proc that stands for a descriptor. Returns that, or
+// -1.
+static int descriptor_named(const char *path, int links_left) {
+  g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
+  g_autofree char *real = realpath(folder, NULL), *own = realpath("/proc/self/fd", NULL);
+  guint64 number;
+  if (real && !g_strcmp0(real, own) &&
+      g_ascii_string_to_unsigned(name, 10, 0, INT_MAX, &number, NULL))
+    return (int)number;
+  g_autofree char *target = real && links_left ? g_file_read_link(path, NULL) : NULL;
+  g_autofree char *next = target ? g_canonicalize_filename(target, real) : NULL;
+  return next ? descriptor_named(next, links_left - 1) : -1;
+}
+
 bool write_output_file(const char *path, file_producer *produce, const void *context,
                        GError **error) {
   if (g_str_equal(path, "-"))
     return produce(stdout, context, error);
+  int descriptor = descriptor_named(path, LINK_LIMIT);
+  if (descriptor >= 0)
+    return write_and_close(fdopen(dup(descriptor), "w"), path, produce, context, error);
   if (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR))
     return write_and_close(fopen(path, "we"), path, produce, context, error);
 

@@ -7,6 +7,6 @@
 
 typedef bool file_producer(FILE *stream, const void *context, GError **error);
 
-// "-" is standard output. A device or a pipe is written in place.
+// "-" is standard output. A descriptor such as /dev/stdout, a device or a pipe is written in place.
 bool write_output_file(const char *path, file_producer *produce, const void *context,
                        GError **error);

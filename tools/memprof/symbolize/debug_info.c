@@ -1,9 +1,12 @@
 #include "symbolize/debug_info.h"
 
 #include "symbolize/ranges.h"
+#include "symbolize/sections.h"
+#include "symbolize/split_dwarf.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
+#include <elfutils/libdwelf.h>
+#include <string.h>
 
 enum { NESTING_LIMIT = 1000 };
 
@@ -20,12 +23,16 @@ struct holder {
 };
 
 struct unit {
-  Dwarf_Die entry, contents;     // They differ where the contents are in a split file.
+  Dwarf_Die entry, contents; // They differ where the contents are in a split file.
+  Dwarf_Addr missing_base;
   GArray *scopes, *scope_ranges; // Made on first use.
 };
 
 struct debug_info {
   Dwarf *dwarf;
+  Elf *mini;
+  struct split_dwarf *split;
+  char *gap;
   GArray *units, *unit_ranges;
   GPtrArray *symbols;
   GArray *symbol_ranges;
@@ -33,10 +40,16 @@ struct debug_info {
   GHashTable *holder_of; // From the entry of a function without a linkage name.
 };
 
-static void add_ranges(GArray *ranges, Dwarf_Die *entry, uint32_t value) {
-  Dwarf_Addr base, start, end;
-  for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
-    ranges_add(ranges, start, end, value);
+// Returns false if the linker has dropped the code, which it marks by an address of 0 or 1.
+static bool add_ranges(GArray *ranges, Dwarf_Die *entry, Dwarf_Addr missing_base, uint32_t value) {
+  Dwarf_Addr base = 0, start, end;
+  const size_t earlier = ranges->len;
+  for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;) {
+    Dwarf_Addr shift = !base && dwarf_hasattr(entry, DW_AT_ranges) ? missing_base : 0;
+    if (start + shift > 1)
+      ranges_add(ranges, start + shift, end + shift, value);
+  }
+  return ranges->len > earlier;
 }
 
 // Of a function's aliases the exported ones come last, and so win.
@@ -64,12 +77,28 @@ static void clear_unit(void *pointer) {
   g_clear_pointer(&unit->scope_ranges, g_array_unref);
 }
 
+static void check_layout(struct debug_info *info, const struct elf_file *file) {
+  const char *shared;
+  const void *id;
+  if (!info->dwarf && elf_file_has_dwarf(file))
+    info->gap =
+        g_strdup_printf("The DWARF in %s cannot be read: %s.", file->path, dwarf_errmsg(-1));
+  else if (info->dwarf && dwelf_dwarf_gnu_debugaltlink(info->dwarf, &shared, &id) > 0 &&
+           !dwarf_getalt(info->dwarf))
+    info->gap = g_strdup_printf("dwz has moved part of the DWARF of %s to %s, which is not there. "
+                                "Inlined calls may have no names.",
+                                file->path, shared);
+}
+
 struct debug_info *debug_info_open(const struct located *located) {
   struct debug_info *info = g_new0(struct debug_info, 1);
-  Elf *richest = (located->debug ?: located->binary)->elf;
+  struct elf_file *richest = located->debug ?: located->binary;
   info->symbols = g_ptr_array_new();
   info->symbol_ranges = ranges_new();
-  add_symbols(info, richest, SHT_SYMTAB);
+  add_symbols(info, richest->elf, SHT_SYMTAB);
+  if (!info->symbols->len)
+    info->mini = open_mini_debug_info(located->binary->elf, located->binary->buffers);
+  add_symbols(info, info->mini, SHT_SYMTAB);
   add_symbols(info, located->binary->elf, SHT_DYNSYM);
   ranges_finish(info->symbol_ranges);
 
@@ -78,20 +107,26 @@ struct debug_info *debug_info_open(const struct located *located) {
   info->unit_ranges = ranges_new();
   info->holders = g_array_new(FALSE, FALSE, sizeof(struct holder));
   info->holder_of = g_hash_table_new(NULL, NULL);
-  info->dwarf = dwarf_begin_elf(richest, DWARF_C_READ, NULL);
+  elf_file_unpack(richest);
+  info->dwarf = dwarf_begin_elf(richest->elf, DWARF_C_READ, NULL);
+  info->split = split_dwarf_new(located);
+  check_layout(info, richest);
   struct unit unit = {0};
-  for (Dwarf_CU *at = NULL; info->dwarf && !dwarf_get_units(info->dwarf, at, &at, NULL, NULL,
-                                                            &unit.entry, &unit.contents);) {
-    if (!unit.contents.addr)
-      unit.contents = unit.entry;
-    add_ranges(info->unit_ranges, &unit.entry, info->units->len);
+  for (Dwarf_CU *at = NULL;
+       info->dwarf && !dwarf_get_units(info->dwarf, at, &at, NULL, NULL, &unit.entry, NULL);) {
+    add_ranges(info->unit_ranges, &unit.entry, 0, info->units->len);
     g_array_append_val(info->units, unit);
   }
   ranges_finish(info->unit_ranges);
   return info;
 }
 
+const char *debug_info_gap(const struct debug_info *info) { return info->gap; }
+
 void debug_info_close(struct debug_info *info) {
+  split_dwarf_free(info->split);
+  elf_end(info->mini);
+  g_free(info->gap);
   dwarf_end(info->dwarf);
   g_array_unref(info->units);
   g_array_unref(info->unit_ranges);
@@ -123,6 +158,7 @@ static uint32_t note_holder(struct debug_info *info, Dwarf_Die *entry, int tag, 
 struct position {
   uint32_t caller, holder;
   int nesting;
+  bool is_dropped;
 };
 
 static void add_scopes(struct debug_info *info, struct unit *unit, Dwarf_Die *parent,
@@ -132,31 +168,63 @@ static void add_scopes(struct debug_info *info, struct unit *unit, Dwarf_Die *pa
        status = dwarf_siblingof(&entry, &entry)) {
     int tag = dwarf_tag(&entry);
     struct position inner = {outer.caller, note_holder(info, &entry, tag, outer.holder),
-                             outer.nesting + 1};
+                             outer.nesting + 1, outer.is_dropped && tag != DW_TAG_subprogram};
     if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
         (dwarf_hasattr(&entry, DW_AT_low_pc) || dwarf_hasattr(&entry, DW_AT_ranges))) {
       struct scope scope = {entry, tag == DW_TAG_subprogram ? NO_RANGE : outer.caller};
       inner.caller = unit->scopes->len;
       g_array_append_val(unit->scopes, scope);
-      add_ranges(unit->scope_ranges, &entry, inner.caller);
+      // The calls inside a dropped function lie at small addresses, which other code may have.
+      if (!inner.is_dropped &&
+          !add_ranges(unit->scope_ranges, &entry, unit->missing_base, inner.caller) &&
+          tag == DW_TAG_subprogram)
+        inner.is_dropped = true;
     }
     add_scopes(info, unit, &entry, inner);
   }
-}
-
-static void read_scopes(struct debug_info *info, struct unit *unit) {
-  if (unit->scopes)
-    return;
-  unit->scopes = g_array_new(FALSE, FALSE, sizeof(struct scope));
-  unit->scope_ranges = ranges_new();
-  add_scopes(info, unit, &unit->contents, (struct position){NO_RANGE, NO_RANGE, 0});
-  ranges_finish(unit->scope_ranges);
 }
 
 static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name) {
   Dwarf_Attribute attribute;
   Dwarf_Word number = 0;
   return dwarf_formudata(dwarf_attr(entry, name, &attribute), &number) ? 0 : number;
+}
+
+// The lines of a dropped function start at address 0, and libdw would sort them in among the lines
+// of real code. So the instruction that sets that address is made to set one beyond all code.
+static void move_dropped_lines(Dwarf *dwarf, Dwarf_Word offset) {
+  static const char set_zero[] = {0, 9, DW_LNE_set_address, 0, 0, 0, 0, 0, 0, 0, 0};
+  Elf *elf = dwarf_getelf(dwarf);
+  const Elf_Data lines = section_contents(section_named(elf, NULL, ".debug_line")
+                                              ?: section_named(elf, NULL, ".zdebug_line"));
+  uint32_t size;
+  if (offset >= lines.d_size || lines.d_size - offset < sizeof size)
+    return;
+  char *at = (char *)lines.d_buf + offset + sizeof size;
+  memcpy(&size, at - sizeof size, sizeof size);
+  const char *end = at + MIN(size, lines.d_size - offset - sizeof size);
+  while ((at = memmem(at, (size_t)(end - at), set_zero, sizeof set_zero)))
+    at[sizeof set_zero - 1] = 0x40;
+}
+
+static void read_unit(struct debug_info *info, struct unit *unit) {
+  if (unit->scopes)
+    return;
+  move_dropped_lines(info->dwarf, number_of(&unit->entry, DW_AT_stmt_list));
+  const char *split_file = split_file_name(&unit->entry);
+  if (split_file && split_dwarf_find(info->split, &unit->entry, &unit->contents)) {
+    dwarf_lowpc(&unit->entry, &unit->missing_base);
+  } else {
+    unit->contents = unit->entry;
+    if (split_file && !info->gap)
+      info->gap = g_strdup_printf("Split DWARF is missing: no %s of this build, and no .dwp beside "
+                                  "the binary. Inlined calls are not shown.",
+                                  split_file);
+  }
+  unit->scopes = g_array_new(FALSE, FALSE, sizeof(struct scope));
+  unit->scope_ranges = ranges_new();
+  add_scopes(info, unit, &unit->contents, (struct position){NO_RANGE, NO_RANGE, 0, false});
+  ranges_finish(unit->scope_ranges);
 }
 
 static void prepend_without_arguments(GString *text, const char *name) {
@@ -205,7 +273,7 @@ bool debug_info_has_function(struct debug_info *info, symbol_test *is_wanted, co
       return true;
   for (size_t index = 0; index < info->units->len; index++) {
     struct unit *unit = &g_array_index(info->units, struct unit, index);
-    read_scopes(info, unit);
+    read_unit(info, unit);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     for (size_t scope = 0; scope < unit->scopes->len; scope++) {
       const char *name =
@@ -225,12 +293,12 @@ void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls)
   Dwarf_Files *files = NULL;
   if ((found = ranges_find(info->unit_ranges, address)) != NO_RANGE) {
     unit = &g_array_index(info->units, struct unit, found);
+    read_unit(info, unit);
     Dwarf_Line *line = dwarf_getsrc_die(&unit->entry, address);
     call.folder = text_of(&unit->entry, DW_AT_comp_dir);
     call.file = dwarf_linesrc(line, NULL, NULL);
     dwarf_lineno(line, &call.line);
     dwarf_getsrcfiles(&unit->entry, &files, NULL);
-    read_scopes(info, unit);
     scope = ranges_find(unit->scope_ranges, address);
   }
 

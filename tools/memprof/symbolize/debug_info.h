@@ -18,6 +18,9 @@ struct debug_info;
 struct debug_info *debug_info_open(const struct located *located);
 void debug_info_close(struct debug_info *info);
 
+// A sentence on debug data that the lookups so far have needed and not found, or NULL.
+const char *debug_info_gap(const struct debug_info *info);
+
 // Fills `calls` with source_call, innermost first. There is always at least one.
 void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls);
 

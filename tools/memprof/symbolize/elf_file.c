@@ -1,5 +1,7 @@
 #include "symbolize/elf_file.h"
 
+#include "symbolize/sections.h"
+
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <memprof/raw_format.h>
@@ -12,11 +14,10 @@ struct elf_file *elf_file_open(const char *path) {
   if (descriptor < 0)
     return NULL;
   elf_version(EV_CURRENT);
-  Elf *elf = elf_begin(descriptor, ELF_C_READ_MMAP, NULL);
-  bool usable = elf && elf_kind(elf) == ELF_K_ELF && !elf_cntl(elf, ELF_C_FDREAD);
-  close(descriptor);
-  if (!usable) {
+  Elf *elf = elf_begin(descriptor, ELF_C_READ_MMAP_PRIVATE, NULL);
+  if (elf_kind(elf) != ELF_K_ELF) {
     elf_end(elf);
+    close(descriptor);
     return NULL;
   }
   const void *bytes;
@@ -24,7 +25,8 @@ struct elf_file *elf_file_open(const char *path) {
   GString *build_id = g_string_new(NULL);
   for (ssize_t index = 0; index < MIN(size, MEMPROF_BUILD_ID_CAPACITY); index++)
     g_string_append_printf(build_id, "%02x", ((const uint8_t *)bytes)[index]);
-  struct elf_file file = {elf, g_strdup(path), g_string_free(build_id, FALSE)};
+  struct elf_file file = {elf, descriptor, g_ptr_array_new_with_free_func(g_free), g_strdup(path),
+                          g_string_free(build_id, FALSE)};
   return g_memdup2(&file, sizeof file);
 }
 
@@ -32,22 +34,25 @@ void elf_file_close(struct elf_file *file) {
   if (!file)
     return;
   elf_end(file->elf);
+  if (file->descriptor >= 0)
+    close(file->descriptor);
+  g_ptr_array_unref(file->buffers);
   g_free(file->path);
   g_free(file->build_id);
   g_free(file);
 }
 
+void elf_file_let_go(struct elf_file *file) {
+  elf_cntl(file->elf, ELF_C_FDREAD);
+  close(file->descriptor);
+  file->descriptor = -1;
+}
+
+void elf_file_unpack(struct elf_file *file) { unpack_zstd_sections(file->elf, file->buffers); }
+
 bool elf_file_has_dwarf(const struct elf_file *file) {
-  size_t names;
-  GElf_Shdr header;
-  for (Elf_Scn *section = NULL;
-       !elf_getshdrstrndx(file->elf, &names) && (section = elf_nextscn(file->elf, section));) {
-    const char *name =
-        gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
-    if (name && g_str_has_suffix(name, "debug_info") && header.sh_type != SHT_NOBITS)
-      return true;
-  }
-  return false;
+  return section_named(file->elf, NULL, ".debug_info") ||
+         section_named(file->elf, NULL, ".zdebug_info");
 }
 
 bool elf_file_find_header(const struct elf_file *file, uint32_t type, GElf_Phdr *header) {

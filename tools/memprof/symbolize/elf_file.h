@@ -7,15 +7,23 @@
 
 struct elf_file {
   Elf *elf;
+  int descriptor; // libdw finds the files beside it through this.
+  GPtrArray *buffers;
   char *path;
   char *build_id; // In hexadecimal; may be empty.
 };
 typedef struct elf_file elf_file;
 
-// Returns NULL unless it is a readable ELF file. No descriptor stays open.
+// Returns NULL unless it is a readable ELF file. What is written to its contents stays in memory.
 struct elf_file *elf_file_open(const char *path);
 void elf_file_close(struct elf_file *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(elf_file, elf_file_close)
+
+// Closes the descriptor. The contents stay.
+void elf_file_let_go(struct elf_file *file);
+
+// Call before reading its DWARF.
+void elf_file_unpack(struct elf_file *file);
 
 bool elf_file_has_dwarf(const struct elf_file *file);
 

@@ -1,7 +1,10 @@
 #include "symbolize/locator.h"
 
 #include <elfutils/libdwelf.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 enum { SEARCH_DEPTH_LIMIT = 16 };
@@ -99,20 +102,55 @@ static void consider_known(struct locator *locator, struct located *located,
     consider(located, module, paths->pdata[index]);
 }
 
+static bool has_checksum(const struct elf_file *file, GElf_Word checksum) {
+  size_t size = 0;
+  const char *bytes = elf_rawfile(file->elf, &size);
+  return bytes && crc32_z(0, (const Bytef *)bytes, size) == checksum;
+}
+
+// A debug link names a file and gives its checksum, which serves where there is no build id.
+static void consider_debug_link(struct located *located) {
+  GElf_Word checksum;
+  const char *name = located->binary && !elf_file_has_dwarf(located->binary)
+                         ? dwelf_elf_gnu_debuglink(located->binary->elf, &checksum)
+                         : NULL;
+  g_autofree char *real = name ? realpath(located->binary->path, NULL) : NULL;
+  const char *const around[][2] = {{"", ""}, {"", "/.debug"}, {SYSTEM_DEBUG_FOLDER, ""}};
+  for (size_t index = 0; real && !located->debug && index < 2 * G_N_ELEMENTS(around); index++) {
+    g_autofree char *folder = g_path_get_dirname(index % 2 ? real : located->binary->path);
+    g_autofree char *path =
+        g_strconcat(around[index / 2][0], folder, around[index / 2][1], "/", name, NULL);
+    g_autoptr(elf_file) file = elf_file_open(path);
+    if (file && elf_file_has_dwarf(file) &&
+        (*file->build_id ? g_str_equal(file->build_id, located->binary->build_id)
+                         : has_checksum(file, checksum)))
+      located->debug = g_steal_pointer(&file);
+  }
+}
+
 static void consider_debug_files(struct located *located, const struct module *module) {
   g_autofree char *by_id = g_strdup_printf(SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s.debug",
                                            module->build_id, module->build_id + 2);
   consider(located, module, by_id);
-  GElf_Word checksum;
-  const char *name =
-      located->binary ? dwelf_elf_gnu_debuglink(located->binary->elf, &checksum) : NULL;
-  g_autofree char *folder = name ? g_path_get_dirname(located->binary->path) : NULL;
-  const char *const around[][2] = {{"", ""}, {"", "/.debug"}, {SYSTEM_DEBUG_FOLDER, ""}};
-  for (size_t index = 0; name && index < G_N_ELEMENTS(around); index++) {
-    g_autofree char *path =
-        g_strconcat(around[index][0], folder, around[index][1], "/", name, NULL);
-    consider(located, module, path);
-  }
+  consider_debug_link(located);
+}
+
+static bool has_code_of(const struct elf_file *file, const struct module *module) {
+  const struct code_range code = g_array_index(module->code, struct code_range, 0);
+  GElf_Phdr header;
+  for (int index = 0; gelf_getphdr(file->elf, index, &header); index++)
+    if (header.p_type == PT_LOAD && header.p_vaddr == code.address && header.p_memsz == code.size)
+      return true;
+  return module->has_file_offsets;
+}
+
+// The time of the last change is the kernel's own, and renaming sets it too.
+static bool has_changed_since_loading(const struct elf_file *file, const struct module *module) {
+  struct stat status;
+  return module->stamp.load_date &&
+         (fstat(file->descriptor, &status) ||
+          (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec >
+              module->stamp.load_date);
 }
 
 static bool has_same_name(const char *left, const char *right) {
@@ -128,11 +166,23 @@ static struct located find_without_id(const struct locator *locator, const struc
     else if (module->path && has_same_name(*path, module->path))
       consider(&located, module, *path);
   }
-  if (!located.binary && module->path)
+  const bool is_given = located.binary;
+  if (!is_given && module->path)
     consider(&located, module, module->path);
-  if (located.binary)
+  if (!located.binary)
+    return located;
+  if (!has_code_of(located.binary, module) ||
+      (!is_given && has_changed_since_loading(located.binary, module))) {
+    located.problem = g_strdup_printf(
+        "%s has no build id and has changed since it ran, so it is not used. Give the file that "
+        "ran with --binary, or link with --build-id.",
+        located.binary->path);
+    g_clear_pointer(&located.binary, elf_file_close);
+  } else if (is_given || !module->stamp.load_date) {
     located.problem = g_strdup_printf("%s is used unchecked: the profile has no build id for it.",
                                       located.binary->path);
+  }
+  consider_debug_link(&located);
   return located;
 }
 
@@ -164,7 +214,7 @@ struct located locator_find(struct locator *locator, const struct module *module
       consider_known(locator, &located, module);
     }
   }
-  if (!located.binary)
+  if (!located.binary && !located.problem)
     located.problem = explain_absence(module);
   return located;
 }

@@ -1,7 +1,7 @@
 // Finds the files that describe a profile's modules.
 //
-// Invariant: a file is used only if its build id is the module's. Where the profile has none to
-//            compare, a note says so.
+// Invariant: a file is used only if its build id is the module's. One without is used if it has
+//            not changed since it ran, or with a note if the user gives it.
 #pragma once
 
 #include "profile/profile.h"

@@ -2,13 +2,48 @@
 
 #include <glib.h>
 #include <libiberty/demangle.h>
+#include <setjmp.h>
 #include <stdbool.h>
 #include <string.h>
 
+// A symbol may refer to its own parts, and so double its name with every few letters.
+enum { NAME_LIMIT = 16384 };
+
+struct demangling {
+  GString *name;
+  jmp_buf too_long;
+};
+
+static void add_piece(const char *piece, size_t size, void *context) {
+  struct demangling *demangling = context;
+  if (g_string_append_len(demangling->name, piece, (gssize)size)->len > NAME_LIMIT)
+    longjmp(demangling->too_long, 1);
+}
+
+// Returns NULL if it is not understood, or too long.
+static char *demangle_exactly(const char *symbol, int options) {
+  struct demangling demangling = {.name = g_string_new(NULL)};
+  if (setjmp(demangling.too_long))
+    return g_string_free(demangling.name, TRUE);
+  bool is_read = rust_demangle_callback(symbol, options, add_piece, &demangling) ||
+                 cplus_demangle_v3_callback(symbol, options, add_piece,
+                                            (g_string_truncate(demangling.name, 0), &demangling));
+  return g_string_free(demangling.name, !is_read);
+}
+
+// What follows @ is a version, and what follows a dot names a copy that the compiler made. Rust's
+// legacy names have dots of their own, and end in a hash.
+static size_t length_without_suffix(const char *symbol) {
+  enum { HASH_DIGITS = 16 };
+  const char *hash = g_str_has_prefix(symbol, "_ZN") ? g_strrstr(symbol, "17h") : NULL;
+  if (hash && strspn(hash + 3, "0123456789abcdef") == HASH_DIGITS && hash[3 + HASH_DIGITS] == 'E')
+    return (size_t)(hash - symbol) + 3 + HASH_DIGITS + 1;
+  return *symbol ? strcspn(symbol + 1, "@.") + 1 : 0;
+}
+
 static char *demangle(const char *symbol, int options) {
-  // What follows @ is a version, and what follows a dot names a copy that the compiler made.
-  g_autofree char *bare = g_strndup(symbol, strcspn(symbol + (*symbol != 0), "@.") + 1);
-  return cplus_demangle(bare, options | DMGL_AUTO | DMGL_ANSI) ?: g_steal_pointer(&bare);
+  g_autofree char *bare = g_strndup(symbol, length_without_suffix(symbol));
+  return demangle_exactly(bare, options | DMGL_ANSI) ?: g_steal_pointer(&bare);
 }
 
 char *full_name(const char *symbol) { return demangle(symbol, DMGL_PARAMS); }
@@ -24,7 +59,7 @@ static char *demangle_up_to_arguments(const char *symbol) {
       continue;
     g_autofree char *start =
         g_strdup_printf("_Z%.*sIiE%s", length, function, *function == 'N' ? "E" : "");
-    char *name = cplus_demangle(start, DMGL_GNU_V3);
+    char *name = demangle_exactly(start, DMGL_NO_OPTS);
     if (name)
       return name;
   }

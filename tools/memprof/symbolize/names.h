@@ -1,7 +1,7 @@
 // Function names for reading. Free both results with g_free().
 #pragma once
 
-// The whole demangled name, or a copy of `symbol` if it is not mangled.
+// The whole demangled name, or a copy of `symbol` if it is not mangled or would pass 16 KiB.
 char *full_name(const char *symbol);
 
 // Without parameters, template arguments, ABI tags and the libraries' inline namespaces:

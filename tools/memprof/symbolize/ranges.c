@@ -10,7 +10,7 @@ GArray *ranges_new(void) { return g_array_new(FALSE, FALSE, sizeof(struct range)
 
 void ranges_add(GArray *ranges, uint64_t start, uint64_t end, uint32_t value) {
   struct range range = {start, end, value, NO_RANGE};
-  if (start && start < end) // The linker leaves discarded functions at address 0.
+  if (start && start < end)
     g_array_append_val(ranges, range);
 }
 

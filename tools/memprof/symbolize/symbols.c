@@ -50,16 +50,30 @@ static void name_call(struct resolving *resolving, struct call *call, const char
                       GSIZE_TO_POINTER(resolving->symbols->calls->len + 1));
 }
 
-// Compilers write paths such as /usr/bin/../lib/gcc/../../include.
+static char *tidy_relative_path(const char *path) {
+  g_auto(GStrv) parts = g_strsplit(path, "/", 0);
+  g_autoptr(GPtrArray) kept = g_ptr_array_new();
+  for (char **part = parts; *part; part++) {
+    if (g_str_equal(*part, "..") && kept->len && !g_str_equal(kept->pdata[kept->len - 1], ".."))
+      g_ptr_array_set_size(kept, (int)kept->len - 1);
+    else if (**part && !g_str_equal(*part, "."))
+      g_ptr_array_add(kept, *part);
+  }
+  g_ptr_array_add(kept, NULL);
+  return g_strjoinv("/", (char **)kept->pdata);
+}
+
+// Compilers write paths such as /usr/bin/../lib/gcc/../../include. A reproducible build has a
+// relative folder too, which libdw has put in front of some of its files.
 static const char *file_of(const struct source_call *source) {
-  if (!source->file)
+  const char *file = source->file, *folder = source->folder ?: "";
+  if (!file)
     return NULL;
-  bool can_resolve =
-      g_path_is_absolute(source->file) || (source->folder && g_path_is_absolute(source->folder));
-  if (!can_resolve)
-    return printable_interned(source->file);
-  return take_interned(g_canonicalize_filename(
-      source->file, g_path_is_absolute(source->file) ? "/" : source->folder));
+  if (g_path_is_absolute(file) || g_path_is_absolute(folder))
+    return take_interned(g_canonicalize_filename(file, g_path_is_absolute(file) ? "/" : folder));
+  bool has_folder = g_str_has_prefix(file, folder) && file[strlen(folder)] == '/';
+  g_autofree char *whole = g_build_filename(has_folder ? "" : folder, file, NULL);
+  return take_interned(tidy_relative_path(whole));
 }
 
 static void add_calls(struct resolving *resolving, uint32_t frame, const char *label,
@@ -103,6 +117,8 @@ static void resolve_module(struct resolving *resolving, const struct module *mod
 
   if (located.problem)
     g_ptr_array_add(resolving->symbols->notes, printable(located.problem));
+  if (info && debug_info_gap(info))
+    g_ptr_array_add(resolving->symbols->notes, printable(debug_info_gap(info)));
   if (located.problem && !info && !resolving->symbols->missing_file)
     resolving->symbols->missing_file = printable_interned(located.problem);
   resolving->lacks_libraries |= module && !module->path && !info && !located.problem;

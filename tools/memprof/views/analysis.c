@@ -56,6 +56,7 @@ static void give_calls_roles(struct analysis *analysis) {
         .filters_met = any_function(options->functions, call) * FILTER_FUNCTION |
                        any_pattern(options->files, call->file) * FILTER_FILE |
                        any_pattern(options->modules, call->module) * FILTER_MODULE,
+        .is_in_runtime = origin <= ORIGIN_RUNTIME,
         .keeping = origin == ORIGIN_RUNTIME ? keeping_of(call) : KEEPS_NONE};
   }
   index_clear(&places);
@@ -69,16 +70,30 @@ static void give_calls_roles(struct analysis *analysis) {
                   last = (call) + (analysis)->symbols.calls_of_frame[*frame].count;                \
          (call) < last; (call)++)
 
+// Only the calls inside the runtime libraries have a say.
+static bool is_kept_on_purpose(const struct analysis *analysis, const struct stack *stack) {
+  bool is_kept = false, is_innermost = true;
+  FOR_EACH_CALL(call, analysis, stack) {
+    struct call_role role = analysis->call_roles[call];
+    if (!role.is_in_runtime)
+      return is_kept;
+    if (role.keeping == KEEPS_FOR_THREADS)
+      return !stack->figures.most_unjoined_threads;
+    is_kept |= role.keeping == KEEPS_ANY ||
+               (role.keeping == KEEPS_WHAT_IT_LOADS && !is_innermost) ||
+               (role.keeping == KEEPS_A_FEW && stack->figures.most_live_blocks <= FEW_BLOCKS);
+    is_innermost &= role.origin == ORIGIN_ALLOCATOR;
+  }
+  return is_kept;
+}
+
 // Returns the innermost of the most suitable calls, or NONE if the stack is filtered out.
-static uint32_t choose_call(const struct analysis *analysis, const struct stack *stack,
-                            bool *is_kept) {
+static uint32_t choose_call(const struct analysis *analysis, const struct stack *stack) {
   const struct view_options *options = analysis->options;
   unsigned unmet = !!options->functions * FILTER_FUNCTION | !!options->files * FILTER_FILE |
                    !!options->modules * FILTER_MODULE;
   uint32_t chosen = NONE;
   int best = -1;
-  uint64_t live_blocks = stack->figures.live_blocks / analysis->profile->run.process_count;
-  enum keeping keeping_needed = live_blocks <= FEW_BLOCKS ? KEEPS_A_FEW : KEEPS_ANY;
   FOR_EACH_CALL(call, analysis, stack) {
     struct call_role role = analysis->call_roles[call];
     unmet &= ~(unsigned)role.filters_met;
@@ -86,7 +101,6 @@ static uint32_t choose_call(const struct analysis *analysis, const struct stack 
       best = role.origin;
       chosen = call;
     }
-    *is_kept |= best == ORIGIN_RUNTIME && role.keeping >= keeping_needed;
     if (best == ORIGIN_USER && !unmet)
       return chosen;
   }
@@ -146,7 +160,8 @@ static void group_stacks(struct analysis *analysis) {
   analysis->stack_roles = g_new0(struct stack_role, profile->stacks->len);
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
     struct stack_role *role = &analysis->stack_roles[number];
-    uint32_t call = choose_call(analysis, profile_stack(profile, number), &role->is_kept);
+    uint32_t call = choose_call(analysis, profile_stack(profile, number));
+    role->is_kept = is_kept_on_purpose(analysis, profile_stack(profile, number));
     role->site = NONE;
     if (call == NONE)
       continue;

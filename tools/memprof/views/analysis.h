@@ -39,6 +39,7 @@ struct call_role {
   uint8_t origin;
   uint8_t filters_met;
   uint8_t keeping;
+  bool is_in_runtime; // Whatever the user skips.
 };
 
 // All the figures of some stacks.

@@ -24,6 +24,15 @@ GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]) {
     g_ptr_array_add(notes, g_strdup_printf("The sides sum different numbers of processes: %lu old "
                                            "and %lu new. Is an earlier run in one of the folders?",
                                            before, after));
+  g_autoptr(GArray) pairs = pair_sites(analyses);
+  size_t in_doubt = 0;
+  for (size_t index = 0; index < pairs->len; index++)
+    in_doubt += g_array_index(pairs, struct site_pair, index).is_in_doubt;
+  if (in_doubt)
+    g_ptr_array_add(notes,
+                    g_strdup_printf("%s cannot be paired and %s not ranked: the builds differ, "
+                                    "and one has no names. The totals include them.",
+                                    count_of(in_doubt, "site").text, in_doubt == 1 ? "is" : "are"));
   return notes;
 }
 
@@ -47,7 +56,12 @@ static void print_changes(const struct page *page, const struct analysis *const 
                       !pair->sites[BEFORE]  ? "(new)"
                       : !pair->sites[AFTER] ? "(gone)"
                                             : remark);
-      print_callers(page, analyses[side], pair->sites[side], metric, brief);
+      struct stack_change change = most_changed_stack(analyses, pair, metric, NULL);
+      print_callers(page, analyses[change.side], change.stack, brief);
+      if (!brief && (change.values[BEFORE] != before || change.values[AFTER] != after))
+        print_remark(page, "(the stack that %s most, by %s; --group stack lists each)",
+                     growth ? "grew" : "shrank",
+                     change_in_words(metric, change.values[BEFORE], change.values[AFTER]).text + 1);
     }
   }
 }
@@ -91,7 +105,8 @@ static json_t *json_changes(const struct analysis *const analyses[SIDES], const 
     json_t *object = json_call(named, site->call);
     json_object_set_new(object, "old", json_amount(pair_value(pair, BEFORE, metric)));
     json_object_set_new(object, "new", json_amount(pair_value(pair, AFTER, metric)));
-    json_object_set_new(object, "stack", json_stack(named, heaviest_stack(named, site, metric)));
+    struct stack_change change = most_changed_stack(analyses, pair, metric, NULL);
+    json_object_set_new(object, "stack", json_stack(analyses[change.side], change.stack));
     json_array_append_new(array, object);
   }
   return array;

@@ -42,7 +42,8 @@ static char *examine_untouched(const struct analysis *analysis, const struct sit
 static char *examine_regrown(const struct analysis *analysis, const struct site *site) {
   struct totals totals = site_totals(analysis, site);
   const struct memprof_context *figures = &totals.sum.figures;
-  if (figures->regrown_blocks < LEAST_REGROWTHS || figures->regrown_bytes < LEAST_REGROWN_BYTES ||
+  if (analysis->profile->run.sample_interval || figures->regrown_blocks < LEAST_REGROWTHS ||
+      figures->regrown_bytes < LEAST_REGROWN_BYTES ||
       figures->regrown_blocks < site->values[METRIC_ALLOCATIONS] / 2)
     return NULL;
   return g_strdup_printf(

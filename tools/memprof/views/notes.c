@@ -19,8 +19,8 @@ static void note_cut_stacks(struct analysis *analysis) {
         share_in_words(totals->too_deep_allocations, all).text, analysis->profile->run.depth_limit);
   if (totals->broken_allocations)
     ADD(analysis->notes,
-        "The stacks of %s (%s) were cut at code without unwind tables, such as a "
-        "JIT's.",
+        "The stacks of %s (%s) were cut at code with neither unwind tables nor a frame pointer, "
+        "such as some JITs'.",
         count_of(totals->broken_allocations, "allocation").text,
         share_in_words(totals->broken_allocations, all).text);
 }
@@ -58,14 +58,52 @@ static bool has_several_runs(const struct profile *profile) {
   return false;
 }
 
+// Names the process with the most memory that the heap does not explain.
+static void note_small_heap(struct analysis *analysis) {
+  const uint64_t least_rest = 16 << 20, largest_share = 3; // As a divisor.
+  const GArray *processes = analysis->profile->processes;
+  const struct process *worst = NULL;
+  for (size_t index = 0; index < processes->len; index++) {
+    const struct process *process = &g_array_index(processes, struct process, index);
+    uint64_t resident = process->peak_resident_size;
+    if (process->peak_bytes < resident / largest_share &&
+        resident - process->peak_bytes >= least_rest &&
+        (!worst || resident > worst->peak_resident_size))
+      worst = process;
+  }
+  if (!worst)
+    return;
+  g_autofree char *whose =
+      processes->len > 1 && worst->id ? g_strdup_printf(" in pid %lu", worst->id) : NULL;
+  ADD(analysis->notes,
+      "The heap's peak of %s is only %s of the peak RSS of %s%s. No figure or budget covers the "
+      "rest: mappings, code, stacks, the allocator's slack and the profiler.",
+      bytes_in_words(worst->peak_bytes).text,
+      share_in_words(worst->peak_bytes, worst->peak_resident_size).text,
+      bytes_in_words(worst->peak_resident_size).text, whose ?: "");
+}
+
 void add_notes_on_figures(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct memprof_run *run = &profile->run;
   const struct view_options *options = analysis->options;
   GPtrArray *notes = analysis->notes;
   if (run->sample_interval)
-    ADD(notes, "All figures are estimates, scaled up from one sample for each %s allocated.",
+    ADD(notes,
+        "All figures are estimates, scaled up from one sample for each %s allocated. Samples "
+        "cannot tell regrowth, or the extremes of size and lifetime.",
         bytes_in_words(run->sample_interval).text);
+  if (run->flags & MEMPROF_RUN_BIASED_SAMPLES)
+    ADD(notes,
+        "An older runtime took these samples. Its peak and temporary allocations read high.");
+  if (run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
+    ADD(notes, "A program has its own malloc, or a library in front of the runtime has. Its blocks "
+               "were not seen. Link the allocator as a shared library, or leave it out.");
+  if (run->unjoined_threads)
+    ADD(notes,
+        "%s ended and never joined or detached, so what pthread_create keeps counts as leaked.",
+        count_of(run->unjoined_threads, "thread").text);
+  note_small_heap(analysis);
   if (!profile->has_extension)
     ADD(notes,
         "A profile from LLVM's runtime lacks the peak, leaks, temporary allocations%s and the "
@@ -143,7 +181,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
             ? g_strdup("summed over the processes")
             : g_strdup_printf("at %s of %s", time_in_words((double)profile->run.peak_time).text,
                               time_in_words((double)profile->run.duration).text);
-    ROW("Peak heap", "%s%s in %s, %s (peak RSS %s)", about,
+    ROW("Peak heap", "%s%s in %s, %s (peak RSS %s with the profiler)", about,
         bytes_in_words(values[METRIC_PEAK]).text,
         count_of(totals->sum.figures.peak_blocks, "block").text, when,
         bytes_in_words(profile->run.peak_resident_size).text);

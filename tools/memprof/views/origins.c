@@ -16,7 +16,14 @@ static const char *const runtime_functions[] = {"std::*",  "__gnu_cxx::*", "__cx
                                                 "strdup",  "strndup",      NULL};
 
 // In C++ these are anyone's.
-static const char *const rust_functions[] = {"alloc::*", "<alloc::*", "core::*", "__rust_*", NULL};
+static const char *const rust_functions[] = {
+    "alloc::*",     "<alloc::*",     "core::*", "<core::*", "<std::*",
+    "hashbrown::*", "<hashbrown::*", "<? as *", "<&? as *", "<[?] as *",
+    "<str as *",    "<&mut ? as *",  "__rust*", "__rdl_*",  NULL};
+
+static const char *const runtime_files[] = {"*/include/c++/*",  "/rustc/*",
+                                            "/rust/deps/*",     "*/rustlib/src/rust/*",
+                                            "/usr/src/rustc-*", NULL};
 
 static const char *const runtime_modules[] = {
     "libc.so*",   "libc-2*",       "libm.so*",     "ld-linux*",     "libstdc++.so*",
@@ -27,48 +34,38 @@ static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*",   "/li
                                            "/usr/bin/*",     "/usr/sbin/*", "/bin/*",    "/sbin/*",
                                            "[build id*",     "[module*",    "[unknown]", NULL};
 
+// With its debug file, libc's functions have names such as __dlerror and __GI___libc_setlocale. So
+// the lists below match a name's end. Without it, only exported functions have names.
+
 // These keep a block for each stream or variable, so many blocks mean that the program is at fault.
 static const char *const keepers_of_a_few[] = {
-    "*_IO_file_doallocate", "*_IO_wfile_doallocate", "*setenv", "putenv", "__add_to_environ", NULL};
+    "*_IO_file_doallocate", "*_IO_wfile_doallocate",  "*setenv", "*putenv",
+    "*add_to_environ",      "*_IO_default_pbackfail", NULL};
 
-static const char *const keepers[] = {"_dl_*",
-                                      "*dlopen*",
-                                      "dlerror",
-                                      "*dlerror_run",
-                                      "pthread_create*",
-                                      "__pthread_create*",
-                                      "*pthread_setspecific",
-                                      "*setlocale",
-                                      "_nl_*",
-                                      "*gettext",
-                                      "*textdomain*",
-                                      "__gconv*",
-                                      "*tzset*",
-                                      "__tz*",
-                                      "localtime*",
-                                      "gmtime*",
-                                      "mktime",
-                                      "*getpw*",
-                                      "*getgr*",
-                                      "*gethostby*",
-                                      "*getservby*",
-                                      "*getprotoby*",
-                                      "*nss_*",
-                                      "__res_*",
-                                      "__resolv_*",
-                                      "*atexit*",
-                                      "__new_exitfn",
-                                      "on_exit",
-                                      "*register_atfork",
-                                      "*strerror*",
-                                      "strsignal",
-                                      "*backtrace",
-                                      "_GLOBAL__sub_I_eh_alloc*",
-                                      "std::ios_base::Init::*",
-                                      "std::ios_base::sync_with_stdio",
-                                      "std::locale::_S_*",
-                                      "std::__use_cache*",
-                                      NULL};
+static const char *const thread_makers[] = {"*pthread_create*", "*_dl_allocate_tls*", NULL};
+
+// What these allocate themselves is the caller's, and what they load for it is kept.
+static const char *const openers[] = {"*gconv_open", NULL};
+
+static const char *const keepers[] = {
+    // The loader and threads.
+    "*_dl_*", "*dlopen*", "*dlerror*", "*pthread_setspecific", "*backtrace",
+    // Exit and fork handlers.
+    "*atexit*", "*new_exitfn", "*on_exit", "*register_atfork", "*register_printf_*",
+    // Locales, messages and conversions.
+    "*setlocale", "_nl_*", "*gettext", "*textdomain*", "__gconv*", "*wcsmbs_load_conv", "*mbrtowc",
+    "*wcrtomb", "*btowc", "*wctob", "*mbs*towcs", "*wcs*tombs", "*mbtowc", "*wctomb", "*strerror*",
+    "*strsignal", "*fcvt",
+    // Time zones.
+    "*tzset*", "__tz*", "*localtime*", "*gmtime*", "*mktime", "*timegm", "*strftime*", "*ctime*",
+    // Databases, and results that the next call overwrites.
+    "*getpw*", "*getgr*", "*getsp*", "*getsg*", "*gethostby*", "*getservby*", "*getprotoby*",
+    "*getnetby*", "*getrpcby*", "*getaliasby*", "*gethostent", "*getservent", "*getprotoent",
+    "*getnetent", "*getmntent", "*getfs*", "*getut*", "*utmpname", "*getusershell", "*ttyname",
+    "*getpass", "*nss_*", "__res_*", "__resolv_*", "*check_pf", "gaiconf_init",
+    // libstdc++.
+    "_GLOBAL__sub_I_eh_alloc*", "std::ios_base::Init::*", "std::ios_base::sync_with_stdio",
+    "std::locale::_S_init*", "std::__use_cache*", NULL};
 
 static bool any_matches(const char *const *patterns, const char *text) {
   for (; text && *patterns; patterns++)
@@ -105,7 +102,7 @@ enum origin origin_of(const struct call *call) {
   if (IS_LISTED(runtime_modules, base_name(call->module)) ||
       (call->full_name && IS_LISTED(runtime_functions, call->name)) ||
       (call->full_name && IS_LISTED(rust_functions, call->name) && is_rust(call)) ||
-      (call->file && strstr(call->file, "/include/c++/")))
+      IS_LISTED(runtime_files, call->file))
     return ORIGIN_RUNTIME;
   return IS_LISTED(system_paths, call->module) || IS_LISTED(system_paths, call->file)
              ? ORIGIN_SYSTEM
@@ -113,8 +110,12 @@ enum origin origin_of(const struct call *call) {
 }
 
 enum keeping keeping_of(const struct call *call) {
-  if (g_str_has_prefix(base_name(call->module), "ld-linux") ||
-      (call->full_name && IS_LISTED(keepers, call->name)))
+  const char *name = call->full_name ? call->name : NULL;
+  if (IS_LISTED(thread_makers, name))
+    return KEEPS_FOR_THREADS;
+  if (IS_LISTED(openers, name))
+    return KEEPS_WHAT_IT_LOADS;
+  if (g_str_has_prefix(base_name(call->module), "ld-linux") || IS_LISTED(keepers, name))
     return KEEPS_ANY;
-  return call->full_name && IS_LISTED(keepers_of_a_few, call->name) ? KEEPS_A_FEW : KEEPS_NONE;
+  return IS_LISTED(keepers_of_a_few, name) ? KEEPS_A_FEW : KEEPS_NONE;
 }

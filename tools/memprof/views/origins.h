@@ -13,8 +13,13 @@ enum origin {
 
 enum origin origin_of(const struct call *call);
 
-// How many live blocks a call inside the runtime libraries may be keeping on purpose.
-enum keeping { KEEPS_NONE, KEEPS_A_FEW, KEEPS_ANY };
-enum { FEW_BLOCKS = 64 }; // For each stack and process.
+// Which live blocks a call inside the runtime libraries may be keeping on purpose.
+enum keeping {
+  KEEPS_NONE,
+  KEEPS_A_FEW, // Up to FEW_BLOCKS.
+  KEEPS_ANY,
+  KEEPS_WHAT_IT_LOADS, // Those that its callees allocate.
+  KEEPS_FOR_THREADS,   // Any, unless a thread was never joined.
+};
 
 enum keeping keeping_of(const struct call *call);

@@ -67,14 +67,18 @@ static void print_stack_line(const struct page *page, const char *relation, cons
   fprintf(page->stream, "%s\n", page->plain);
 }
 
-static void print_remark(const struct page *page, const char *remark) {
+void print_remark(const struct page *page, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
   begin_line(page);
-  fprintf(page->stream, "%s%s\n", remark, page->plain);
+  vfprintf(page->stream, format, arguments);
+  fprintf(page->stream, "%s\n", page->plain);
+  va_end(arguments);
 }
 
-void print_callers(const struct page *page, const struct analysis *analysis,
-                   const struct site *site, enum metric metric, bool brief) {
-  uint32_t stack = heaviest_stack(analysis, site, metric);
+void print_callers(const struct page *page, const struct analysis *analysis, uint32_t stack,
+                   bool brief) {
+  const struct site *site = analysis_site(analysis, analysis->stack_roles[stack].site);
   g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   stack_calls(analysis, stack, list);
   const uint32_t *calls = (const uint32_t *)list->data;
@@ -98,16 +102,8 @@ void print_callers(const struct page *page, const struct analysis *analysis,
           shown++;
     relation = analysis_call(analysis, calls[at])->is_inlined ? "inlined in" : "from";
   }
-  if (brief)
-    return;
-  if (cut)
-    print_remark(page, cut & MEMPROF_STACK_TOO_DEEP ? "(cut at the depth limit)"
-                                                    : "(cut: no unwind table here)");
-  if (site->stack_count > 1) {
-    g_autofree char *remark =
-        g_strdup_printf("(the heaviest of %s stacks, with %s; --group stack lists each)",
-                        count_in_words(site->stack_count).text,
-                        amount_in_words(metric, stack_value(analysis, stack, metric)).text);
-    print_remark(page, remark);
-  }
+  if (cut && (!brief || shown < BRIEF_CALLERS))
+    print_remark(page, "%s",
+                 cut & MEMPROF_STACK_TOO_DEEP ? "(cut at the depth limit)"
+                                              : "(cut: no unwind table or frame pointer here)");
 }

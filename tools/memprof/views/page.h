@@ -22,6 +22,9 @@ void print_call(const struct page *page, const struct call *call);
 void print_site_line(const struct page *page, const char *figure, const struct call *call,
                      const char *remark);
 
-// The site's callers on its heaviest stack. With `brief`, only the first few of the user's own.
-void print_callers(const struct page *page, const struct analysis *analysis,
-                   const struct site *site, enum metric metric, bool brief);
+// The callers of the stack's site. With `brief`, only the first few of the user's own.
+void print_callers(const struct page *page, const struct analysis *analysis, uint32_t stack,
+                   bool brief);
+
+// A line below those.
+G_GNUC_PRINTF(2, 3) void print_remark(const struct page *page, const char *format, ...);

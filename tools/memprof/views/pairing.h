@@ -1,8 +1,8 @@
 // Matches the sites of two profiles, also when the program was edited and rebuilt in between.
 //
-// Sites are grouped by function and file name. Within one build they match by line. Across builds
-// they match in order. If the function has gained or lost some, the size of their blocks tells
-// which, and failing that their distance from the function's first line.
+// Sites are grouped by function and file name, and whole stacks by all of their functions. Within
+// one build they match by line. Across builds they match in order, so that as many as possible
+// make blocks of the same size, and then lie as far from their function's first line.
 #pragma once
 
 #include "views/analysis.h"
@@ -11,6 +11,7 @@ enum side { BEFORE, AFTER, SIDES };
 
 struct site_pair {
   const struct site *sites[SIDES]; // One may be NULL.
+  bool is_in_doubt;                // Its partner may be there, in code that has no names.
 };
 
 // The name without the numbers of its lambdas, which change when another is added. The result is
@@ -30,5 +31,17 @@ static inline enum side pair_side(const struct site_pair *pair) {
   return pair->sites[AFTER] ? AFTER : BEFORE;
 }
 
-// The pairs that grew, or shrank, the most. `limit` may be 0 for all.
+// The pairs that grew, or shrank, the most, leaving out those in doubt. `limit` may be 0 for all.
 GPtrArray *rank_changes(const GArray *pairs, enum metric metric, bool growth, size_t limit);
+
+struct stack_change {
+  enum side side;
+  uint32_t stack;
+  uint64_t values[SIDES];
+};
+
+// The pair's stack that changed most, in the way that the pair did. `counted` says by stack number
+// which to look at; it or either of its lists may be NULL for all.
+struct stack_change most_changed_stack(const struct analysis *const analyses[SIDES],
+                                       const struct site_pair *pair, enum metric metric,
+                                       const bool *const counted[SIDES]);

@@ -10,6 +10,7 @@ static json_t *amount_if(bool known, uint64_t amount) {
 static json_t *json_totals(const struct profile *profile, const struct totals *totals) {
   const struct mp_mib *mib = &totals->sum.mib;
   json_t *object = json_metrics(profile, totals->values);
+  const bool is_whole = !profile->run.sample_interval, has_extremes = is_whole && mib->alloc_count;
   const struct {
     const char *name;
     bool known;
@@ -19,13 +20,13 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
       {"leaked_blocks", profile->has_extension, totals->leaked_blocks},
       {"kept", profile->has_extension, totals->kept_bytes},
       {"kept_blocks", profile->has_extension, totals->kept_blocks},
-      {"regrown_blocks", profile->has_extension, totals->sum.figures.regrown_blocks},
+      {"regrown_blocks", profile->has_extension && is_whole, totals->sum.figures.regrown_blocks},
       {"cut_by_depth", profile->has_extension, totals->too_deep_allocations},
       {"cut_by_unwinding", profile->has_extension, totals->broken_allocations},
-      {"min_size", mib->alloc_count, mib->min_size},
-      {"max_size", mib->alloc_count, mib->max_size},
-      {"min_lifetime_ms", mib->alloc_count, mib->min_lifetime},
-      {"max_lifetime_ms", mib->alloc_count, mib->max_lifetime},
+      {"min_size", has_extremes, mib->min_size},
+      {"max_size", has_extremes, mib->max_size},
+      {"min_lifetime_ms", has_extremes, mib->min_lifetime},
+      {"max_lifetime_ms", has_extremes, mib->max_lifetime},
       {"total_lifetime_ms", true, mib->total_lifetime},
   };
   for (size_t index = 0; index < G_N_ELEMENTS(fields); index++)

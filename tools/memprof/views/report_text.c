@@ -21,6 +21,8 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
                                               : mib->alloc_count;
   if (metric != METRIC_ALLOCATIONS && metric != METRIC_TEMPORARY)
     return g_strdup_printf("(%s)", count_of(blocks, "block").text);
+  if (analysis->profile->run.sample_interval)
+    return g_strdup_printf("(~%s on average)", bytes_in_words(mib->total_size / blocks).text);
   if (mib->min_size == mib->max_size)
     return g_strdup_printf("(%s each)", bytes_in_words(mib->min_size).text);
   return g_strdup_printf("(%s to %s each)", bytes_in_words(mib->min_size).text,
@@ -45,7 +47,12 @@ static void print_ranking(const struct page *page, const struct analysis *analys
                         amount_in_words(metric, site->values[metric]).text,
                         share_in_words(site->values[metric], total).text);
     print_site_line(page, figure, analysis_call(analysis, site->call), remark);
-    print_callers(page, analysis, site, metric, brief);
+    uint32_t stack = heaviest_stack(analysis, site, metric);
+    print_callers(page, analysis, stack, brief);
+    if (!brief && site->stack_count > 1)
+      print_remark(page, "(the heaviest of %s stacks, with %s; --group stack lists each)",
+                   count_in_words(site->stack_count).text,
+                   amount_in_words(metric, stack_value(analysis, stack, metric)).text);
     rest -= MIN(rest, site->values[metric]);
   }
   if (shown < ranking->len && !brief)

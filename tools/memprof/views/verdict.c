@@ -9,13 +9,16 @@ enum { SITES_NAMED = 5 };
 struct scoped {
   const struct analysis *whole;
   struct site *sites; // Copies, in which only the budget's metric is narrowed.
+  bool *counted;      // By stack.
   uint64_t total;
   uint64_t in_doubt; // In cut stacks, which may have lost the function.
   bool has_stacks;
 };
 
 static struct scoped narrow(const struct analysis *whole, const struct budget *budget) {
-  struct scoped scoped = {.whole = whole, .sites = g_new(struct site, whole->sites->len)};
+  struct scoped scoped = {.whole = whole,
+                          .sites = g_new(struct site, whole->sites->len),
+                          .counted = g_new0(bool, whole->profile->stacks->len)};
   g_autofree bool *matches = g_new0(bool, whole->profile->frames->len + 1);
   for (uint32_t number = 0; budget->function && number < whole->symbols.calls->len; number++)
     if (function_matches(budget->function, analysis_call(whole, number)))
@@ -31,7 +34,7 @@ static struct scoped narrow(const struct analysis *whole, const struct budget *b
       bool counts = !budget->function;
       for (size_t depth = 0; depth < frames->depth && !counts; depth++)
         counts = matches[profile_frames_of(whole->profile, frames)[depth]];
-      scoped.has_stacks |= counts;
+      scoped.has_stacks |= scoped.counted[stack] = counts;
       uint64_t *sum = counts ? value : frames->figures.flags ? &scoped.in_doubt : NULL;
       if (sum)
         *sum = saturating_add(*sum, stack_value(whole, stack, budget->metric));
@@ -62,7 +65,9 @@ static void name_sites(const struct page *page, const struct scoped scopes[SIDES
     struct words figure = wholes[BEFORE]->profile ? change_in_words(metric, before, after)
                                                   : amount_in_words(metric, after);
     print_site_line(page, figure.text, analysis_call(wholes[AFTER], pair->sites[AFTER]->call), "");
-    print_callers(page, wholes[AFTER], pair->sites[AFTER], metric, true);
+    const bool *const counted[SIDES] = {scopes[BEFORE].counted, scopes[AFTER].counted};
+    print_callers(page, wholes[AFTER], most_changed_stack(wholes, pair, metric, counted).stack,
+                  true);
   }
 }
 
@@ -79,6 +84,8 @@ static const char *doubt_about(const struct scoped *scoped, uint64_t limit) {
   const struct memprof_run *run = &scoped->whole->profile->run;
   if (run->flags & MEMPROF_RUN_UNFINISHED)
     return "a process went on after its last profile, or was killed";
+  if (run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
+    return "a program has its own malloc, whose blocks were not seen";
   if (run->unrecorded_blocks)
     return "some blocks went unrecorded";
   if (run->sample_interval)
@@ -119,7 +126,7 @@ enum verdict print_verdict(const struct page *page, const struct analysis *const
           page->stream);
   if (!within)
     name_sites(page, scopes, metric);
-  g_free(scopes[BEFORE].sites);
-  g_free(scopes[AFTER].sites);
+  for (enum side side = 0; side < SIDES; side++)
+    g_free(scopes[side].sites), g_free(scopes[side].counted);
   return verdict;
 }

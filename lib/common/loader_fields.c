@@ -1,0 +1,57 @@
+#include "common/loader_fields.h"
+
+#include "common/bytes.h"
+#include "common/mapping.h"
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <sys/auxv.h>
+
+// The private part has been longer than this in every glibc, and has had both fields in here.
+enum { SEARCHED_WORDS = 128 };
+
+typedef bool field_test(const struct link_map *module, uintptr_t word);
+
+// `*index` is 0 until it is found. Racing threads store the same value.
+static uintptr_t read_field(const struct link_map *module, size_t *index,
+                            const struct link_map *known, field_test *is_it) {
+  for (size_t at = sizeof *known / sizeof(uintptr_t); !MP_LOAD(*index) && at < SEARCHED_WORDS; at++)
+    if (is_it(known, ((const uintptr_t *)known)[at]))
+      MP_STORE(*index, at);
+  return MP_LOAD(*index) ? ((const uintptr_t *)module)[MP_LOAD(*index)] : 0;
+}
+
+static bool is_headers(const struct link_map *program, uintptr_t word) {
+  return (void)program, word == getauxval(AT_PHDR);
+}
+
+struct mp_loaded_headers mp_loaded_headers(const struct link_map *module) {
+  static size_t index;
+  struct dl_find_object object;
+  if (module == _r_debug.r_map)
+    return (struct mp_loaded_headers){(const Elf64_Phdr *)getauxval(AT_PHDR), getauxval(AT_PHNUM)};
+  const Elf64_Ehdr *file = _dl_find_object(module->l_ld, &object) ? NULL : object.dlfo_map_start;
+  if (!file || !mp_bytes_equal(file->e_ident, ELFMAG, SELFMAG))
+    return (struct mp_loaded_headers){NULL, 0};
+  uintptr_t first = file->e_phoff + file->e_phnum * sizeof(Elf64_Phdr) <= MP_PAGE_SIZE
+                        ? (uintptr_t)file + file->e_phoff
+                        : read_field(module, &index, _r_debug.r_map, is_headers);
+  return (struct mp_loaded_headers){(const Elf64_Phdr *)first, first ? file->e_phnum : 0};
+}
+
+// An absolute name is the folder and then the file.
+static bool is_folder(const struct link_map *module, uintptr_t word) {
+  const char *name = module->l_name, *folder = (const char *)word;
+  size_t length = (size_t)(mp_path_base_name(name) - name);
+  return length > 1 && word && mp_is_readable(word) && mp_is_readable(word + length) &&
+         mp_bytes_equal(folder, name, length - 1) && !folder[length - 1];
+}
+
+const char *mp_loaded_folder(const struct link_map *module) {
+  static size_t index;
+  struct dl_find_object libc;
+  if (_dl_find_object((void *)gnu_get_libc_version(), &libc))
+    return NULL;
+  uintptr_t folder = read_field(module, &index, libc.dlfo_link_map, is_folder);
+  return folder == UINTPTR_MAX ? NULL : (const char *)folder; // The loader's "unknown".
+}

@@ -1,0 +1,74 @@
+#include "common/rebinding.h"
+
+#include "common/bytes.h"
+#include "common/loader_fields.h"
+#include "common/next_symbol.h"
+#include "common/system_call.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+// As the loader has left the page of `address`, or -1 if that is unknown.
+static int protection_at(const struct link_map *module, uintptr_t address) {
+  const struct mp_loaded_headers loaded = mp_loaded_headers(module);
+  int protection = -1;
+  for (const Elf64_Phdr *header = loaded.first; header < loaded.first + loaded.count; header++) {
+    uintptr_t start = module->l_addr + header->p_vaddr, end = start + header->p_memsz;
+    if (header->p_type == PT_GNU_RELRO && address >= mp_round_down(start, MP_PAGE_SIZE) &&
+        address < mp_round_down(end, MP_PAGE_SIZE))
+      return PROT_READ;
+    if (header->p_type == PT_LOAD && address >= start && address < end)
+      protection = PROT_READ | (header->p_flags & PF_W ? PROT_WRITE : 0) |
+                   (header->p_flags & PF_X ? PROT_EXEC : 0);
+  }
+  return protection;
+}
+
+static void overwrite(const struct link_map *module, const void *place, uintptr_t value) {
+  uintptr_t page = mp_round_down((uintptr_t)place, MP_PAGE_SIZE);
+  int protection = protection_at(module, (uintptr_t)place);
+  if (protection < 0 || (uintptr_t)place % sizeof value ||
+      MP_SYSTEM(mprotect, page, MP_PAGE_SIZE, protection | PROT_WRITE))
+    return;
+  *(volatile uintptr_t *)place = value;
+  MP_SYSTEM(mprotect, page, MP_PAGE_SIZE, protection);
+}
+
+static void rebind_table(const struct link_map *module, Elf64_Sxword table_tag,
+                         Elf64_Sxword size_tag, const struct mp_rebinding *rebindings,
+                         size_t count) {
+  const Elf64_Rela *table = mp_dynamic_table(module, table_tag);
+  const Elf64_Sym *symbols = mp_dynamic_table(module, DT_SYMTAB);
+  const char *names = mp_dynamic_table(module, DT_STRTAB);
+  size_t rows = table ? mp_dynamic_value(module, size_tag) / sizeof *table : 0;
+  for (const Elf64_Rela *row = table; rows--; row++) {
+    uint32_t type = ELF64_R_TYPE(row->r_info);
+    if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64)
+      continue;
+    const char *name = names + symbols[ELF64_R_SYM(row->r_info)].st_name;
+    for (const struct mp_rebinding *each = rebindings; each < rebindings + count; each++)
+      if (each->original && name[0] == each->name[0] && mp_text_equal(name, each->name))
+        overwrite(module, (const void *)(module->l_addr + row->r_offset),
+                  (uintptr_t)(module == each->library ? each->original : each->replacement));
+  }
+}
+
+void mp_rebind(struct mp_rebinding *rebindings, size_t count) {
+  for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++) {
+    struct dl_find_object object;
+    void *original = mp_next_symbol(each->name);
+    if (!original || original != mp_first_symbol(each->name) || _dl_find_object(original, &object))
+      continue;
+    const Elf64_Sym *symbol = mp_symbol_entry_in(object.dlfo_link_map, each->name);
+    if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
+      continue;
+    each->original = original;
+    each->library = object.dlfo_link_map;
+    overwrite(each->library, &symbol->st_value,
+              (uintptr_t)each->replacement - each->library->l_addr);
+  }
+  for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next) {
+    rebind_table(module, DT_RELA, DT_RELASZ, rebindings, count);
+    rebind_table(module, DT_JMPREL, DT_PLTRELSZ, rebindings, count);
+  }
+}

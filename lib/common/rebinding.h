@@ -1,0 +1,18 @@
+// Sends calls to a library's functions elsewhere, without defining their names.
+//
+// What the loader has bound already is rewritten, and so is the library's symbol table, for all
+// that it binds later. The library's calls to itself stay as they are.
+//
+// Context: start-up, on one thread.
+#pragma once
+
+#include "common/compiler.h"
+
+struct mp_rebinding {
+  const char *name;
+  void *replacement;
+  void *original; // Filled in, and NULL if no library after the runtime has the function.
+  const struct link_map *library;
+};
+
+void mp_rebind(struct mp_rebinding *rebindings, size_t count);

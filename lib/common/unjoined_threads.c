@@ -1,0 +1,38 @@
+#include "common/unjoined_threads.h"
+
+#include "common/mapping.h"
+#include "common/next_symbol.h"
+
+#include <sys/single_threaded.h>
+
+enum { THREAD_LIMIT = 1 << 22 };
+
+struct field {
+  uint32_t bits, count, offset;
+};
+
+static bool count_in_list(uintptr_t head, const struct field *link, const struct field *id,
+                          uint64_t *count) {
+  uintptr_t entry = MP_LOAD(*(const uintptr_t *)head);
+  for (size_t seen = 0; entry != head; seen++) {
+    const int32_t *thread_id = (const int32_t *)(entry - link->offset + id->offset);
+    if (seen == THREAD_LIMIT || !mp_is_readable(entry) || !mp_is_readable((uintptr_t)thread_id))
+      return false;
+    // The kernel clears it as the thread ends.
+    *count += !MP_LOAD(*thread_id);
+    entry = MP_LOAD(*(const uintptr_t *)entry);
+  }
+  return true;
+}
+
+bool mp_count_unjoined_threads(uint64_t *count) {
+  *count = 0;
+  if (__libc_single_threaded)
+    return true;
+  const uintptr_t *loader = mp_first_symbol("__nptl_rtld_global");
+  const struct field *made = mp_first_symbol("_thread_db_rtld_global__dl_stack_used"),
+                     *link = mp_first_symbol("_thread_db_pthread_list"),
+                     *id = mp_first_symbol("_thread_db_pthread_tid");
+  return loader && *loader && made && link && id &&
+         count_in_list(*loader + made->offset, link, id, count);
+}

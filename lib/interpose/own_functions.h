@@ -1,0 +1,49 @@
+// Calls to an allocator's own functions, such as mallocx() and mi_free().
+//
+// These are not exported as malloc is, because programs test for them to learn which allocator
+// they have. Instead they are rebound, where a library that the program starts with has them.
+#pragma once
+
+#include "unwind/caller.h"
+
+enum mp_own_action {
+  MP_OWN_ALLOCATE,
+  MP_OWN_ALLOCATE_INTO, // As posix_memalign().
+  MP_OWN_COPY_TEXT,
+  MP_OWN_RESIZE,
+  MP_OWN_STRETCH, // In place, and returns the usable size.
+  MP_OWN_RELEASE,
+  MP_OWN_MEASURE,
+  MP_OWN_DESTROY_HEAP,
+};
+
+enum mp_own_trait {
+  MP_OWN_ZEROED = 1 << 0,
+  MP_OWN_SPECIAL = 1 << 1, // It asks for what only that allocator can give, such as a heap.
+  MP_OWN_IN_PLACE = 1 << 2,
+  MP_OWN_EMPTY_FREES = 1 << 3,
+  MP_OWN_FAILURE_FREES = 1 << 4,
+};
+
+// Unused arguments are harmless in this calling convention, so one type serves all.
+typedef size_t mp_own_function(size_t, size_t, size_t, size_t, size_t, size_t);
+
+struct mp_own_call {
+  mp_own_function *original;
+  size_t arguments[6];
+  enum mp_own_action action;
+  void *block;
+  size_t size, alignment;
+  unsigned traits;
+};
+
+// At start-up. Does nothing after the first time.
+void mp_own_functions_start(void);
+
+// Each runtime defines this. It returns what the function is to return.
+size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller);
+
+MP_INLINE size_t mp_own_call_pass_on(const struct mp_own_call *call) {
+  const size_t *words = call->arguments;
+  return call->original(words[0], words[1], words[2], words[3], words[4], words[5]);
+}

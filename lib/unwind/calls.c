@@ -1,0 +1,50 @@
+#include "unwind/calls.h"
+
+#include "common/mapping.h"
+
+enum { WORD = sizeof(uintptr_t), LONGEST_CALL = 7, LONGEST_STUB = 16 };
+
+#define UNCHECKED __attribute__((no_sanitize("address", "alignment")))
+
+// Where the distance in the last four bytes of an instruction leads.
+UNCHECKED static uintptr_t relative_to(const uint8_t *end) {
+  return (uintptr_t)end + (uintptr_t)((const int32_t *)end)[-1];
+}
+
+UNCHECKED static struct mp_call call_through(uintptr_t pointer) {
+  return (struct mp_call){true, false, mp_is_readable(pointer) ? *(const uintptr_t *)pointer : 0};
+}
+
+// Opcode 0xff with 2 in the middle of its next byte, which also tells the length.
+UNCHECKED static bool is_indirect_call(const uint8_t *code, unsigned size) {
+  unsigned mode = code[1] >> 6, base = code[1] & 7;
+  bool has_index = mode != 3 && base == 4;
+  if (code[0] != 0xff || (code[1] >> 3 & 7) != 2 || (has_index && size == 2))
+    return false;
+  bool is_absolute = !mode && (has_index ? code[2] & 7 : base) == 5;
+  return size == 2u + has_index + (mode == 1 ? 1 : mode == 2 || is_absolute ? 4 : 0);
+}
+
+// An entry of a procedure linkage table jumps through a pointer, perhaps after endbr64, and after
+// a prefix or mold's move.
+UNCHECKED static struct mp_call call_of(const uint8_t *target) {
+  const uint8_t *code = target + (target[0] == 0xf3 && target[1] == 0x0f ? 4 : 0);
+  code += code[0] == 0xf2 ? 1 : code[0] == 0x41 && code[1] == 0xbb ? 6 : 0;
+  return code[0] == 0xff && code[1] == 0x25 ? call_through(relative_to(code + 6))
+                                            : (struct mp_call){true, true, (uintptr_t)target};
+}
+
+UNCHECKED struct mp_call mp_call_before(uintptr_t return_address) {
+  const uint8_t *end = (const uint8_t *)return_address;
+  if (!mp_is_readable(return_address - WORD))
+    return (struct mp_call){.is_call = false};
+  const uintptr_t target = relative_to(end);
+  if (end[-5] == 0xe8 && mp_is_readable(target) && mp_is_readable(target + LONGEST_STUB - WORD))
+    return call_of((const uint8_t *)target);
+  if (end[-6] == 0xff && end[-5] == 0x15)
+    return call_through(target);
+  for (unsigned size = 2; size <= LONGEST_CALL; size++)
+    if (is_indirect_call(end - size, size))
+      return (struct mp_call){.is_call = true};
+  return (struct mp_call){.is_call = false};
+}

@@ -1,0 +1,42 @@
+#include "profile/census.h"
+
+#include "support/index.h"
+
+struct entry {
+  uint64_t key;
+  uint64_t latest;
+  bool is_taken;
+};
+
+GHashTable *census_new(void) {
+  return g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+}
+
+// Older profiles have no identity. Their process id stands in, within one file.
+static uint64_t key_of(const struct memprof_run *run, size_t file) {
+  return run->identity ?: run->process_id ? hash_add(hash_add(1, file), run->process_id) : 0;
+}
+
+static uint64_t order_of(const struct memprof_run *run) {
+  return run->identity ? run->sequence : run->duration * 2 + !(run->flags & MEMPROF_RUN_UNFINISHED);
+}
+
+void census_add(GHashTable *census, const struct raw_parts *parts, size_t file) {
+  const struct entry added = {key_of(&parts->run, file), order_of(&parts->run), false};
+  const struct entry *known = g_hash_table_lookup(census, &added.key);
+  if (added.key && (!known || known->latest < added.latest))
+    g_hash_table_add(census, g_memdup2(&added, sizeof added));
+}
+
+bool census_takes(GHashTable *census, const struct raw_parts *parts, size_t file) {
+  const struct memprof_run *run = &parts->run;
+  const uint64_t key = key_of(run, file);
+  struct entry *entry = g_hash_table_lookup(census, &key);
+  if (!entry)
+    return true;
+  // Each image that a process id has had ends in a finished profile.
+  bool takes = (!run->identity && !(run->flags & MEMPROF_RUN_UNFINISHED)) ||
+               (!entry->is_taken && order_of(run) >= entry->latest);
+  entry->is_taken |= takes;
+  return takes;
+}

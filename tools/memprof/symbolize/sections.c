@@ -1,0 +1,98 @@
+#include "symbolize/sections.h"
+
+#include <lzma.h>
+#include <stdbool.h>
+#include <string.h>
+#include <zstd.h>
+
+#define SECTION_SIZE_LIMIT ((size_t)16 << 30)
+#define MINI_DEBUG_INFO_LIMIT ((size_t)256 << 20)
+enum { COMPRESSED_BY_ZSTD = 2 };
+
+Elf_Scn *section_named(Elf *elf, Elf_Scn *after, const char *name) {
+  size_t names;
+  GElf_Shdr header;
+  while (!elf_getshdrstrndx(elf, &names) && (after = elf_nextscn(elf, after)))
+    if (gelf_getshdr(after, &header) && header.sh_type != SHT_NOBITS &&
+        !g_strcmp0(elf_strptr(elf, names, header.sh_name), name))
+      return after;
+  return NULL;
+}
+
+Elf_Data section_contents(Elf_Scn *section) {
+  GElf_Shdr header;
+  bool is_plain = gelf_getshdr(section, &header) &&
+                  (!(header.sh_flags & SHF_COMPRESSED) || elf_compress(section, 0, 0) > 0);
+  const Elf_Data *data = is_plain ? elf_getdata(section, NULL) : NULL;
+  return data && data->d_buf ? *data : (Elf_Data){0};
+}
+
+void unpack_zstd_sections(Elf *elf, GPtrArray *owned) {
+  GElf_Shdr header;
+  GElf_Chdr packing;
+  for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+    if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED) ||
+        !gelf_getchdr(section, &packing) || packing.ch_type != COMPRESSED_BY_ZSTD ||
+        packing.ch_size > SECTION_SIZE_LIMIT)
+      continue;
+    Elf_Data *data = elf_getdata(section, NULL);
+    size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
+    g_autofree void *plain = g_try_malloc(packing.ch_size);
+    if (!plain || ZSTD_decompress(plain, packing.ch_size, (char *)data->d_buf + skipped,
+                                  data->d_size - skipped) != packing.ch_size)
+      continue;
+    data->d_buf = plain;
+    data->d_size = packing.ch_size;
+    data->d_type = ELF_T_BYTE;
+    header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+    gelf_update_shdr(section, &header);
+    g_ptr_array_add(owned, g_steal_pointer(&plain));
+  }
+}
+
+Elf *open_mini_debug_info(Elf *elf, GPtrArray *owned) {
+  const Elf_Data packed = section_contents(section_named(elf, NULL, ".gnu_debugdata"));
+  g_autofree uint8_t *plain = packed.d_size ? g_try_malloc(MINI_DEBUG_INFO_LIMIT) : NULL;
+  uint64_t memory_limit = MINI_DEBUG_INFO_LIMIT;
+  size_t taken = 0, size = 0;
+  if (!plain ||
+      lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed.d_buf, &taken, packed.d_size, plain,
+                                &size, MINI_DEBUG_INFO_LIMIT) != LZMA_OK)
+    return NULL;
+  g_ptr_array_add(owned, plain);
+  return elf_memory((char *)g_steal_pointer(&plain), size);
+}
+
+// libelf makes no file in memory, but it reads one whose sections are empty, and lets them be
+// filled.
+Elf *elf_of_sections(const struct named_contents *sections, size_t count, GPtrArray *owned) {
+  enum { FIRST = 2 }; // After the null section and the names.
+  const size_t names_offset = sizeof(Elf64_Ehdr) + (FIRST + count) * sizeof(Elf64_Shdr);
+  size_t size = names_offset + 1;
+  for (size_t index = 0; index < count; index++)
+    size += strlen(sections[index].name) + 1;
+  char *image = g_malloc0(size), *name = image + names_offset + 1;
+  g_ptr_array_add(owned, image);
+  *(Elf64_Ehdr *)image = (Elf64_Ehdr){
+      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+      .e_version = EV_CURRENT,
+      .e_shoff = sizeof(Elf64_Ehdr),
+      .e_shentsize = sizeof(Elf64_Shdr),
+      .e_shnum = (Elf64_Half)(FIRST + count),
+      .e_shstrndx = 1};
+  Elf64_Shdr *headers = (Elf64_Shdr *)(image + sizeof(Elf64_Ehdr));
+  headers[1] = (Elf64_Shdr){
+      .sh_type = SHT_STRTAB, .sh_offset = names_offset, .sh_size = size - names_offset};
+  for (size_t index = 0; index < count; index++) {
+    headers[FIRST + index] =
+        (Elf64_Shdr){.sh_name = (Elf64_Word)(name - image - names_offset), .sh_type = SHT_PROGBITS};
+    name = stpcpy(name, sections[index].name) + 1;
+  }
+  Elf *elf = elf_memory(image, size);
+  for (size_t index = 0; index < count; index++) {
+    Elf_Data *data = elf_getdata(elf_getscn(elf, FIRST + index), NULL);
+    data->d_buf = sections[index].contents.d_buf;
+    data->d_size = sections[index].contents.d_size;
+  }
+  return elf;
+}
