@@ -18,6 +18,8 @@
 #include <unistd.h>
 #include <wchar.h>
 
+size_t strlcpy(char *, const char *, size_t), strlcat(char *, const char *, size_t);
+void *memset_explicit(void *, int, size_t);
 void *__memcpy_chk(void *, const void *, size_t, size_t);
 char *__strcpy_chk(char *, const char *, size_t);
 char *__stpcpy_chk(char *, const char *, size_t);
@@ -57,6 +59,12 @@ static void memory_and_strings(void) {
   USE(13, memcpy(other, block, 100));
   USE(26, memmove(block + 1, block, 100));
   USE(13, mempcpy(block, letters, 100));
+  USE(13, memset_explicit(block, 0, 100));
+  USE(2, strlcpy(block, letters, 16));
+  USE(26, strlcat(block, letters, 300));
+  EXPECT(strlcpy(other, "abcdef", 4) == 6 && !strcmp(other, "abc"));
+  EXPECT(strlcat(other, "xyz", 6) == 6 && !strcmp(other, "abcxy") && strlcat(other, "z", 2) == 3);
+  memset(other, 0, sizeof other);
   USE(13, __memcpy_chk(block, letters, 100, 200));
   USE(1, memccpy(other, block, 'a', 100));
   USE(1, memchr(block, 'a', 100));

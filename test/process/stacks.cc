@@ -20,6 +20,8 @@
 
 extern "C" {
 void realigned(void (*)(size_t), size_t);
+void from_rbx(void (*)(size_t), size_t);
+void from_expression(void (*)(size_t), size_t);
 void wrong_table(void (*)(size_t), size_t);
 }
 
@@ -42,6 +44,12 @@ NOINLINE static void leaf(size_t size) { BLIP(size); }
 // CHECK: <1111> count=6 cut=2 stack=leaf<wrong_table;
 // CHECK: <1112> count=1 cut=0 stack=leaf<c11_thread;
 // CHECK: <1113> count=1 cut=0 stack=leaf<timer_thread;
+// CHECK: <1114> count=3 cut=0 stack=leaf<from_rbx<work<left<main<_start;
+// CHECK: <1115> count=3 cut=0 stack=leaf<from_expression<work<left<main<_start;
+// CHECK: <1116> count=3 cut=0 stack=leaf<work<left<main<_start;
+// CHECK: <1116> count=3 cut=0 stack=leaf<work<right<main<_start;
+// CHECK: <1117> count=6 cut=2 stack=leaf;
+// CHECK: <1118> count=6 cut=2 stack=leaf;
 
 NOINLINE static int compare(const void *, const void *) { return leaf(1103), 0; }
 NOINLINE static void handler(int) { leaf(1104); }
@@ -55,6 +63,12 @@ NOINLINE static void fiber() { leaf(1109); }
 static void *map(size_t size) {
   return mmap(nullptr, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON, -1, 0);
 }
+
+#define GENERATED(code)                                                                            \
+  reinterpret_cast<void (*)(size_t, void (*)(size_t))>(__extension__({                             \
+    static void *copy = memcpy(map(4096), code, sizeof(code));                                     \
+    copy;                                                                                          \
+  }))
 
 NOINLINE static void run_fiber() {
   static ucontext_t home, away;
@@ -80,8 +94,14 @@ NOINLINE static void work(size_t room) {
     jumper();
   run_fiber();
   // push %rax; call *%rsi; pop %rax; ret
-  static void *generated = memcpy(map(4096), "\x50\xff\xd6\x58\xc3", 5);
-  reinterpret_cast<void (*)(size_t, void (*)(size_t))>(generated)(1110, leaf);
+  GENERATED("\x50\xff\xd6\x58\xc3")(1110, leaf);
+  // push %rbp; mov %rsp, %rbp; call *%rsi; pop %rbp; ret
+  GENERATED("\x55\x48\x89\xe5\xff\xd6\x5d\xc3")(1116, leaf);
+  // The same, with mov %rdi, %rbp, and with lea -8(%rsp), %rbp.
+  GENERATED("\x55\x48\x89\xfd\xff\xd6\x5d\xc3")(1117, leaf);
+  GENERATED("\x55\x48\x8d\x6c\x24\xf8\xff\xd6\x5d\xc3")(1118, leaf);
+  from_rbx(leaf, 1114);
+  from_expression(leaf, 1115);
   wrong_table(leaf, 1111);
 }
 

@@ -18,6 +18,8 @@ TEST(Names, AreShortened) {
             "A<>::make<>"},
            {"_Z4makeIiQ8IntegralIT_EEvS1_", "make<>"},
            {"_Z4makeI2000" + std::string(2000, 'I') + "Evv", "make<>"},
+           {"_ZN41_$LT$app..Loader$u20$as$u20$app..Load$GT$4load17h0123456789abcdefE.llvm.7",
+            "<app::Loader as app::Load>::load"},
            {"_Znam", "operator new[]"},
            {"_Z4worki.constprop.0", "work"},
            {"fopen@@GLIBC_2.2.5", "fopen"},
@@ -25,6 +27,15 @@ TEST(Names, AreShortened) {
     g_autofree char *name = short_name(symbol.c_str());
     EXPECT_EQ(name, expected);
   }
+}
+
+TEST(Names, AreBounded) {
+  std::string symbol = "_Z1f1AIiiE";
+  for (char earlier : std::string("0123456789ABCDEFGHIJKLMNOPQRSTU"))
+    symbol += std::string("S_IS") + earlier + "_S" + earlier + "_E";
+  g_autofree char *name = short_name(symbol.c_str()), *signature = full_name(symbol.c_str());
+  EXPECT_STREQ(name, "f");
+  EXPECT_EQ(signature, symbol);
 }
 
 TEST(Names, ArePrintable) {

@@ -49,7 +49,7 @@ static void give_calls_roles(struct analysis *analysis) {
                                        &(struct place_query){analysis, first_calls, call});
     if (place == first_calls->len)
       g_array_append_val(first_calls, number);
-    enum origin origin = origin_of(call);
+    enum origin origin = origin_of(call, &analysis->symbols);
     analysis->call_roles[number] = (struct call_role){
         .place = place,
         .origin = any_function(options->skipped, call) ? ORIGIN_ALLOCATOR : origin,
@@ -248,10 +248,20 @@ GArray *site_histogram(const struct analysis *analysis, const struct site *site)
   return sum;
 }
 
-static int higher_first(const void *left, const void *right, void *metric) {
-  uint64_t first = (*(const struct site *const *)left)->values[*(enum metric *)metric];
-  uint64_t second = (*(const struct site *const *)right)->values[*(enum metric *)metric];
-  return (first < second) - (first > second);
+struct ranking {
+  const struct analysis *analysis;
+  enum metric metric;
+};
+
+// Of equals, the user's own code comes first.
+static int higher_first(const void *left, const void *right, void *context) {
+  const struct ranking *ranking = context;
+  const struct site *first = *(const struct site *const *)left,
+                    *second = *(const struct site *const *)right;
+  const uint64_t values[] = {first->values[ranking->metric], second->values[ranking->metric]};
+  const struct call_role *roles = ranking->analysis->call_roles;
+  return (values[0] < values[1]) - (values[0] > values[1])
+             ?: roles[second->call].origin - roles[first->call].origin;
 }
 
 GPtrArray *rank_sites(const struct analysis *analysis, enum metric metric, size_t limit) {
@@ -259,7 +269,7 @@ GPtrArray *rank_sites(const struct analysis *analysis, enum metric metric, size_
   for (size_t number = 0; number < analysis->sites->len; number++)
     if (analysis_site(analysis, number)->values[metric])
       g_ptr_array_add(ranking, (void *)analysis_site(analysis, number));
-  g_ptr_array_sort_with_data(ranking, higher_first, &metric);
+  g_ptr_array_sort_with_data(ranking, higher_first, &(struct ranking){analysis, metric});
   if (limit && ranking->len > limit)
     g_ptr_array_set_size(ranking, (int)limit);
   return ranking;

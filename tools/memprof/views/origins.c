@@ -5,17 +5,33 @@
 // Lists of patterns. These are matched against whole names, so that a user's own parse::malloc is
 // not one of them.
 
-static const char *const allocators[] = {
-    "malloc",           "calloc",        "realloc",        "reallocarray",
-    "memalign",         "aligned_alloc", "posix_memalign", "valloc",
-    "pvalloc",          "operator new",  "operator new[]", "__interceptor_*",
-    "___interceptor_*", "__memprof::*",  "__sanitizer::*", NULL};
+static const char *const allocators[] = {"malloc",
+                                         "calloc",
+                                         "realloc",
+                                         "reallocarray",
+                                         "memalign",
+                                         "aligned_alloc",
+                                         "posix_memalign",
+                                         "valloc",
+                                         "pvalloc",
+                                         "operator new",
+                                         "operator new[]",
+                                         "__interceptor_*",
+                                         "___interceptor_*",
+                                         "__memprof::*",
+                                         "__sanitizer::*",
+                                         "__rust_alloc*",
+                                         "__rust_realloc",
+                                         "__rdl_*",
+                                         NULL};
 
 static const char *const runtime_functions[] = {"std::*",  "__gnu_cxx::*", "__cxxabiv1::*",
                                                 "__cxa_*", "__libc_*",     "_start",
                                                 "strdup",  "strndup",      NULL};
 
 // In C++ these are anyone's.
+static const char *const rust_allocators[] = {"alloc::alloc::*", "<alloc::alloc::*",
+                                              "std::sys::alloc::*", "__rustc::*", NULL};
 static const char *const rust_functions[] = {
     "alloc::*",     "<alloc::*",     "core::*", "<core::*", "<std::*",
     "hashbrown::*", "<hashbrown::*", "<? as *", "<&? as *", "<[?] as *",
@@ -49,7 +65,7 @@ static const char *const openers[] = {"*gconv_open", NULL};
 
 static const char *const keepers[] = {
     // The loader and threads.
-    "*_dl_*", "*dlopen*", "*dlerror*", "*pthread_setspecific", "*backtrace",
+    "*_dl_*", "*dlopen*", "*dlerror*", "*pthread_setspecific", "backtrace", "*__backtrace",
     // Exit and fork handlers.
     "*atexit*", "*new_exitfn", "*on_exit", "*register_atfork", "*register_printf_*",
     // Locales, messages and conversions.
@@ -65,7 +81,9 @@ static const char *const keepers[] = {
     "*getpass", "*nss_*", "__res_*", "__resolv_*", "*check_pf", "gaiconf_init",
     // libstdc++.
     "_GLOBAL__sub_I_eh_alloc*", "std::ios_base::Init::*", "std::ios_base::sync_with_stdio",
-    "std::locale::_S_init*", "std::__use_cache*", NULL};
+    "std::locale::_S_init*", "std::__use_cache*",
+    // Rust's standard library.
+    "std::rt::init", "std::io::stdio::std*", NULL};
 
 static bool any_matches(const char *const *patterns, const char *text) {
   for (; text && *patterns; patterns++)
@@ -96,13 +114,25 @@ static bool is_rust(const struct call *call) {
   return call->file ? g_str_has_suffix(call->file, ".rs") : !strchr(call->full_name, '(');
 }
 
-enum origin origin_of(const struct call *call) {
-  if (call->full_name && IS_LISTED(allocators, call->name))
+// rustc makes a main() of its own, which has no source.
+static bool is_rust_start(const struct call *call, const struct symbols *symbols) {
+  if (call->file || !g_str_equal(call->name, "main"))
+    return false;
+  for (size_t number = 0; number < symbols->calls->len; number++)
+    if (symbols_call(symbols, number)->module == call->module &&
+        g_str_has_prefix(symbols_call(symbols, number)->name, "std::rt::lang_start"))
+      return true;
+  return false;
+}
+
+enum origin origin_of(const struct call *call, const struct symbols *symbols) {
+  if (call->full_name && (IS_LISTED(allocators, call->name) ||
+                          (IS_LISTED(rust_allocators, call->name) && is_rust(call))))
     return ORIGIN_ALLOCATOR;
   if (IS_LISTED(runtime_modules, base_name(call->module)) ||
       (call->full_name && IS_LISTED(runtime_functions, call->name)) ||
       (call->full_name && IS_LISTED(rust_functions, call->name) && is_rust(call)) ||
-      IS_LISTED(runtime_files, call->file))
+      IS_LISTED(runtime_files, call->file) || is_rust_start(call, symbols))
     return ORIGIN_RUNTIME;
   return IS_LISTED(system_paths, call->module) || IS_LISTED(system_paths, call->file)
              ? ORIGIN_SYSTEM

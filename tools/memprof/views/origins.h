@@ -11,7 +11,7 @@ enum origin {
   ORIGIN_USER,
 };
 
-enum origin origin_of(const struct call *call);
+enum origin origin_of(const struct call *call, const struct symbols *symbols);
 
 // Which live blocks a call inside the runtime libraries may be keeping on purpose.
 enum keeping {
