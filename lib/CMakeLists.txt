@@ -8,18 +8,19 @@ function(memprof_sources variable folder)
   set(${variable} ${ARGN} CACHE INTERNAL "")
 endfunction()
 
-memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c depot.c files.c loader_fields.c
-                lock.c mapping.c modules.c next_symbol.c option_parser.c pool.c print.c process.c
-                rebinding.c unjoined_threads.c word_map.c)
+memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c loader_fields.c
+                lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c pool.c print.c process.c
+                rebinding.c sandbox.c system_call.c unjoined_threads.c word_map.c)
 memprof_sources(MEMPROF_UNWIND unwind cache_budget.c calls.c eh_frame.c frame_pointer.c frame_program.c
                 frame_rule.c full_unwinder.c remembered.c rule_cache.c stack_probe.c walk.c)
 memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c)
 memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c wide_table.c)
-memprof_sources(MEMPROF_RECORDER recorder level.c recorder.c sampler.c site.c snapshot.c thread.c
-                timeline.c)
-memprof_sources(MEMPROF_RUNTIME runtime dump.c errors.c helper_process.c options.c output.c
-                signal_stack.c signals.c stack_printer.c start.c statistics.c symbolizer.c
-                text_profile.c watch.c)
+memprof_sources(MEMPROF_LEDGER ledger reading.c snapshot.c tally.c)
+memprof_sources(MEMPROF_RECORDER recorder guests.c ledger.c level.c recorder.c rows.c sampler.c
+                survey.c thread.c thread_name.c timeline.c)
+memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c helper_process.c holder.c opening.c
+                options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
+                symbolizer.c text_profile.c watch.c)
 memprof_sources(MEMPROF_INTERPOSE interpose dump_interface.c own_functions.c process_ends.c
                 process_settings.c signal_functions.c)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
@@ -37,11 +38,12 @@ set_target_properties(memprof_format PROPERTIES POSITION_INDEPENDENT_CODE ON
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
 
-add_library(memprof_core OBJECT ${MEMPROF_COMMON} ${MEMPROF_UNWIND} ${MEMPROF_RECORDER}
-            ${MEMPROF_RUNTIME} ${MEMPROF_INTERPOSE})
+add_library(memprof_shared_with_tool OBJECT ${MEMPROF_COMMON} ${MEMPROF_LEDGER})
+add_library(memprof_core OBJECT ${MEMPROF_UNWIND} ${MEMPROF_RECORDER} ${MEMPROF_RUNTIME} ${MEMPROF_INTERPOSE})
 add_library(memprof_linked OBJECT ${MEMPROF_SLAB_HEAP} ${MEMPROF_LINKED})
 add_library(memprof_operators OBJECT interpose/operator_new_in_c.c)
-set(core_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_core>)
+set(core_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_shared_with_tool>
+                 $<TARGET_OBJECTS:memprof_core>)
 
 # The archive is one object whose internal names are local, so they cannot clash with a program's.
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/memprof.o)
@@ -50,7 +52,7 @@ add_custom_command(
   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${whole} ${core_objects}
           $<TARGET_OBJECTS:memprof_linked>
   COMMAND ${CMAKE_OBJCOPY} --wildcard --localize-symbol=mp_* ${whole}
-  DEPENDS memprof_format memprof_core memprof_linked ${core_objects}
+  DEPENDS memprof_format memprof_shared_with_tool memprof_core memprof_linked ${core_objects}
           $<TARGET_OBJECTS:memprof_linked>
   COMMAND_EXPAND_LISTS VERBATIM)
 

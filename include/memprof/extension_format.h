@@ -21,13 +21,18 @@ struct memprof_chunk_header {
 
 // A table is the number of 64-bit words in a row, followed by the rows.
 enum memprof_chunk_tag {
-  MEMPROF_CHUNK_RUN = 1,      // Table of one memprof_run.
-  MEMPROF_CHUNK_COMMAND = 2,  // The arguments, each ending in a zero byte.
-  MEMPROF_CHUNK_PATHS = 3,    // A path for each segment entry, each ending in a zero byte.
-  MEMPROF_CHUNK_CONTEXTS = 4, // Table of memprof_context.
-  MEMPROF_CHUNK_TIMELINE = 5, // Table of memprof_moment, oldest first.
-  MEMPROF_CHUNK_SEGMENTS = 6, // Table of memprof_raw_segment, if the version has no build ids.
-  MEMPROF_CHUNK_STAMPS = 7,   // Table of memprof_stamp, one for each segment entry.
+  MEMPROF_CHUNK_RUN = 1,          // Table of one memprof_run.
+  MEMPROF_CHUNK_COMMAND = 2,      // The arguments, each ending in a zero byte.
+  MEMPROF_CHUNK_PATHS = 3,        // A path for each segment entry, each ending in a zero byte.
+  MEMPROF_CHUNK_CONTEXTS = 4,     // Table of memprof_context.
+  MEMPROF_CHUNK_TIMELINE = 5,     // Table of memprof_moment, oldest first.
+  MEMPROF_CHUNK_SEGMENTS = 6,     // Table of memprof_raw_segment, if the version has no build ids.
+  MEMPROF_CHUNK_STAMPS = 7,       // Table of memprof_stamp, one for each segment entry.
+  MEMPROF_CHUNK_THREAD_NAMES = 8, // Each ends in a zero byte. They are numbered from 1.
+  MEMPROF_CHUNK_PARTS =
+      9, // Table of memprof_part, a word for each MemInfoBlock field, and figures.
+  MEMPROF_CHUNK_THREADS = 10, // Table of memprof_thread: those that allocated most.
+  MEMPROF_CHUNK_OWED = 11,    // Table of memprof_owed.
 };
 
 enum {
@@ -37,11 +42,22 @@ enum {
   MEMPROF_RUN_FOREIGN_ALLOCATOR = 1 << 3, // The program's malloc does not pass through the runtime.
   MEMPROF_RUN_BIASED_SAMPLES = 1 << 4,    // Only in a merge: a sampled input had no `sequence`.
   MEMPROF_RUN_COUNTED_THREADS = 1 << 5,   // `unjoined_threads` is known.
+  MEMPROF_RUN_LIVES_MISSING = 1 << 6,     // Lifetimes and accesses leave out the live blocks.
+  MEMPROF_RUN_RESIDENT_IN_DOUBT = 1 << 7, // `peak_resident_size` is from before the end.
+  MEMPROF_RUN_DAMAGED = 1 << 8,           // The process has overwritten what was recorded.
 };
 
 // Without access counts every block gets this lifetime access density, which the compiler takes
 // for neither cold nor hot.
 enum { MEMPROF_UNCOUNTED_LIFETIME_DENSITY = 100 };
+
+enum memprof_end {
+  MEMPROF_END_NONE,   // A snapshot, a merge or an older profile.
+  MEMPROF_END_EXIT,   // With `exit_status`.
+  MEMPROF_END_SIGNAL, // Of `fatal_signal`.
+  MEMPROF_END_EXEC,
+  MEMPROF_END_UNKNOWN, // By a signal or a raw exit; the kernel did not say.
+};
 
 // Times are milliseconds since the runtime started, and sizes are bytes.
 struct memprof_run {
@@ -60,6 +76,8 @@ struct memprof_run {
   uint64_t identity; // Random, for each image of each process; zero after a merge.
   uint64_t sequence; // Of two profiles with one identity, the higher holds all of the lower.
   uint64_t unjoined_threads; // They have ended, and nobody has joined them.
+  uint64_t end;
+  uint64_t exit_status;
 };
 
 // What stands in for a missing build id. Both are zero where there is one.
@@ -71,6 +89,7 @@ struct memprof_stamp {
 enum {
   MEMPROF_STACK_TOO_DEEP = 1 << 0, // Cut at the depth limit.
   MEMPROF_STACK_BROKEN = 1 << 1,   // Cut at a frame with no usable unwind rule.
+  MEMPROF_STACK_TOO_MANY = 1 << 2, // Cut because there was no room for more stacks.
 };
 
 // The figures of one stack that a MemInfoBlock lacks, in file order: FIGURE(name, merge rule).
@@ -83,7 +102,8 @@ enum {
   FIGURE(regrown_blocks, SUM)        /* Made by a realloc that grew an older block. */             \
   FIGURE(regrown_bytes, SUM)         /* The sizes of those older blocks. */                        \
   FIGURE(most_live_blocks, MAX)      /* In one process. Only a merge has this and the next. */     \
-  FIGURE(most_unjoined_threads, MAX) /* In a process where the stack has live blocks. */
+  FIGURE(most_unjoined_threads, MAX) /* In a process where the stack has live blocks. */           \
+  FIGURE(thread_name, MAX)           /* 0 if it is unknown, or the stack has parts. */
 
 struct memprof_context {
   uint64_t stack_id;
@@ -96,11 +116,34 @@ struct memprof_context {
 #undef MEMPROF_FIGURE
 };
 
+// The name for threads whose own there was no room for, or no way to learn.
+#define MEMPROF_OTHER_THREADS "[other threads]"
+
+// What the threads of one name allocated, of a stack that those of several names did.
+struct memprof_part {
+  uint64_t id; // For the timeline. It is no other stack's.
+  uint64_t stack_id;
+  uint64_t thread_name;
+};
+
+struct memprof_thread {
+  uint64_t id;
+  uint64_t name;
+  uint64_t allocations;
+  uint64_t bytes;
+};
+
+// A forked child that has allocated, and has not yet written its last profile.
+struct memprof_owed {
+  uint64_t identity;
+  uint64_t process_id;
+};
+
 enum { MEMPROF_MOMENT_STACKS = 24 };
 
 struct memprof_share {
-  uint64_t stack_id;
-  uint64_t bytes; // Zero in an unused place.
+  uint64_t stack_id; // Or that of a part.
+  uint64_t bytes;    // Zero in an unused place.
 };
 
 struct memprof_moment {

@@ -3,14 +3,10 @@
 #include "common/mapping.h"
 #include "common/pool.h"
 
-_Static_assert(sizeof(struct mp_table_cache) <= sizeof(struct mp_store_cache),
-               "the cache must fit");
-
 enum { CHUNK_RECORDS = 1 << MP_RECORD_CHUNK_BITS };
 #define BRANCH_SIZE (sizeof(uint32_t *) * 2 << (MP_BRANCH_BITS - MP_LEAF_BITS))
 #define LEAF_SIZE (sizeof(uint32_t) << (MP_LEAF_BITS - MP_SLOT_BITS))
 
-const bool mp_store_counts_accesses = false;
 uint32_t **mp_table_branches[1 << (MP_ADDRESS_BITS - MP_BRANCH_BITS)];
 struct mp_record *mp_record_chunks[1 << (32 - MP_RECORD_CHUNK_BITS)];
 
@@ -41,7 +37,7 @@ uint32_t *mp_table_make_slot(uintptr_t address) {
 // of its next record holds the number of the first.
 
 static struct mp_record *second_of(const struct mp_record *first) {
-  return mp_table_record((uint32_t)first->site_and_size);
+  return mp_table_record((uint32_t)first->key_and_size);
 }
 
 void mp_table_set_batch_aside(struct mp_table_cache *cache) {
@@ -78,7 +74,7 @@ static uint32_t make_batch(struct mp_table_cache *cache) {
   uint32_t first = cache->next_unused;
   struct mp_record *records = mp_table_record(first);
   for (uint32_t index = 0; index < MP_RECORD_BATCH; index++)
-    records[index].site_and_size = (uint32_t)(first + index + 1);
+    records[index].key_and_size = (uint32_t)(first + index + 1);
   cache->next_unused += MP_RECORD_BATCH;
   return first;
 }
@@ -92,7 +88,7 @@ bool mp_table_refill(struct mp_table_cache *cache) {
   return cache->free;
 }
 
-void mp_store_for_each_live(mp_block_visitor *visit, void *context) {
+static void for_each_live(mp_block_visitor *visit, void *context) {
   size_t last = mp_min(MP_ACQUIRE(last_chunk), MP_COUNT(mp_record_chunks) - 1);
   for (size_t number = 1; number <= last; number++) {
     const struct mp_record *chunk = MP_ACQUIRE(mp_record_chunks[number]);
@@ -105,19 +101,5 @@ void mp_store_for_each_live(mp_block_visitor *visit, void *context) {
   mp_wide_table_for_each(visit, context);
 }
 
-void mp_store_after_fork(void) { mp_wide_table_after_fork(); }
-
-// The table needs nothing in advance, and only its thread ever touches a cache.
-
-bool mp_store_prepare(void) { return true; }
-bool mp_store_start(const struct mp_store_settings *settings) { return (void)settings, true; }
-bool mp_store_cache_resume(struct mp_store_cache *cache) { return (void)cache, true; }
-void mp_store_cache_park(struct mp_store_cache *cache, bool for_long) {
-  (void)cache, (void)for_long;
-}
-void mp_store_cache_tidy(struct mp_store_cache *cache) { (void)cache; }
-void mp_store_measure(struct mp_store_usage *usage) { *usage = (struct mp_store_usage){0}; }
-
-void mp_store_cache_add_usage(struct mp_store_cache *cache, struct mp_store_usage *usage) {
-  (void)cache, (void)usage;
-}
+const struct mp_store mp_address_table = {sizeof(struct mp_table_cache), for_each_live,
+                                          mp_wide_table_after_fork, NULL};

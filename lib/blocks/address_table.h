@@ -32,12 +32,9 @@ struct mp_table_cache {
   struct mp_arena arena;
 };
 
+MP_SHARED const struct mp_store mp_address_table;
 MP_SHARED uint32_t **mp_table_branches[1 << (MP_ADDRESS_BITS - MP_BRANCH_BITS)];
 MP_SHARED struct mp_record *mp_record_chunks[1 << (32 - MP_RECORD_CHUNK_BITS)];
-
-MP_INLINE struct mp_table_cache *mp_table_cache_in(struct mp_store_cache *cache) {
-  return (struct mp_table_cache *)cache;
-}
 
 MP_INLINE struct mp_record *mp_table_record(uint32_t number) {
   return mp_record_chunks[number >> MP_RECORD_CHUNK_BITS] + number % (1 << MP_RECORD_CHUNK_BITS);
@@ -73,7 +70,7 @@ MP_INLINE bool mp_table_insert(struct mp_table_cache *cache, uint32_t *slot, uin
     return false;
   struct mp_record *record = mp_table_record(cache->free);
   *slot = cache->free;
-  cache->free = (uint32_t)record->site_and_size;
+  cache->free = (uint32_t)record->key_and_size;
   if (--cache->free_count)
     __builtin_prefetch(mp_table_record(cache->free), 1);
   mp_record_publish(record, block);
@@ -98,7 +95,7 @@ MP_INLINE bool mp_table_take(struct mp_table_cache *cache, uint32_t *slot, uintp
     mp_table_set_batch_aside(cache);
   struct mp_record *record = mp_table_record(number);
   mp_record_read(record, block);
-  MP_STORE(record->site_and_size, cache->free);
+  MP_STORE(record->key_and_size, cache->free);
   cache->free = number;
   cache->free_count++;
   return true;

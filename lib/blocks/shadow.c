@@ -14,7 +14,11 @@ enum { PAGES_PER_QUESTION = 512, ACCESSES_PER_GRANULE = MP_GRANULE / MP_ACCESS_B
 
 typedef uint64_t counter_pair __attribute__((vector_size(16), aligned(8)));
 
+static bool has_swap = true;
+
 bool mp_shadow_map(void) {
+  struct sysinfo system = {.totalswap = 0};
+  has_swap = MP_SYSTEM(sysinfo, &system) || system.totalswap;
   mp_unmap((void *)mp_shadow.base, MP_SHADOW_SIZE);
   mp_shadow.base = (uintptr_t)mp_map(MP_SHADOW_SIZE, "memprof shadow", MP_MAP_SPARSE);
   __memprof_shadow_memory_dynamic_address = mp_shadow.base;
@@ -80,7 +84,7 @@ static uint64_t total_between(uintptr_t start, uintptr_t end, bool clear) {
 // A page that is not resident was never touched, provided that nothing is in swap.
 static bool nothing_is_swapped(void) {
   struct sysinfo system = {.totalswap = 0};
-  return !MP_SYSTEM(sysinfo, &system) && system.freeswap == system.totalswap;
+  return !has_swap || (!MP_SYSTEM(sysinfo, &system) && system.freeswap == system.totalswap);
 }
 
 MP_NOINLINE static uint64_t total_of_resident_pages(uintptr_t start, uintptr_t end, bool clear) {

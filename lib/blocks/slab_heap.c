@@ -3,7 +3,6 @@
 #include "blocks/shadow.h"
 #include "common/mapping.h"
 
-_Static_assert(sizeof(struct mp_heap_cache) <= sizeof(struct mp_store_cache), "the cache must fit");
 _Static_assert(MP_SLAB_BLOCK_MAX < MP_RECORD_SIZE_MAX, "a record holds the size of a slab block");
 
 #define CARVE_SIZE (2 * MP_PAGE_SIZE)
@@ -160,9 +159,9 @@ void mp_heap_trim(struct mp_heap_cache *cache) {
   }
 }
 
-bool mp_store_cache_resume(struct mp_store_cache *cache) {
+bool mp_heap_resume(void *cache) {
   bool parked = true;
-  return MP_COMPARE_EXCHANGE(mp_heap_cache_in(cache)->parked, parked, false);
+  return MP_COMPARE_EXCHANGE(((struct mp_heap_cache *)cache)->parked, parked, false);
 }
 
 static void send(struct mp_heap_outbox *outbox) {
@@ -175,7 +174,7 @@ static void send(struct mp_heap_outbox *outbox) {
   outbox->first = NULL;
   outbox->weight = 0;
   // A cache without a thread would never collect, so the sender does it.
-  if (MP_LOAD(owner->parked) && mp_store_cache_resume((struct mp_store_cache *)owner)) {
+  if (MP_LOAD(owner->parked) && mp_heap_resume(owner)) {
     collect_inbox(owner);
     MP_RELEASE(owner->parked, true);
   }
@@ -204,16 +203,17 @@ void mp_heap_release_elsewhere(struct mp_heap_cache *cache, struct mp_span *span
     send(outbox);
 }
 
-void mp_store_cache_tidy(struct mp_store_cache *store) {
-  struct mp_heap_cache *cache = mp_heap_cache_in(store);
+void mp_heap_tidy(void *store) {
+  struct mp_heap_cache *cache = store;
   for (size_t index = 0; index < MP_HEAP_OUTBOXES; index++)
     send(&cache->outboxes[index]);
   collect_inbox(cache);
 }
 
-void mp_store_cache_park(struct mp_store_cache *store, bool for_long) {
-  mp_store_cache_tidy(store);
+void mp_heap_park(void *store, bool for_long) {
+  struct mp_heap_cache *cache = store;
+  mp_heap_tidy(cache);
   if (for_long)
-    mp_heap_trim(mp_heap_cache_in(store));
-  MP_RELEASE(mp_heap_cache_in(store)->parked, true);
+    mp_heap_trim(cache);
+  MP_RELEASE(cache->parked, true);
 }

@@ -30,6 +30,7 @@ struct mp_heap_cache {
   struct mp_heap_bin bins[MP_SIZE_CLASSES];
   struct mp_heap_outbox outboxes[MP_HEAP_OUTBOXES];
   uint64_t large_allocations;
+  uint64_t resizing_debt; // For mp_reallocate().
   struct mp_record *inbox __attribute__((aligned(MP_CACHE_LINE)));
   bool parked;
 };
@@ -42,10 +43,6 @@ struct mp_heap_block {
 };
 
 enum { MP_RECIPROCAL_BITS = 40 };
-
-MP_INLINE struct mp_heap_cache *mp_heap_cache_in(struct mp_store_cache *cache) {
-  return (struct mp_heap_cache *)cache;
-}
 
 MP_INLINE bool mp_heap_holds(const volatile void *address) {
   return mp_range_holds(mp_heap_layout.blocks, (uintptr_t)address);
@@ -111,7 +108,7 @@ MP_INLINE void mp_heap_release_own(struct mp_heap_cache *cache, struct mp_span *
 }
 
 MP_INLINE void mp_heap_unpublish(struct mp_heap_block block) {
-  MP_STORE(block.record->site_and_size, 0);
+  MP_STORE(block.record->key_and_size, 0);
 }
 
 // Frees an unpublished block whose counters are zero. `cache` may be NULL.
@@ -124,3 +121,8 @@ MP_INLINE void mp_heap_release(struct mp_heap_cache *cache, struct mp_heap_block
 
 // Gives up every empty slab of the cache.
 void mp_heap_trim(struct mp_heap_cache *cache);
+
+// See mp_cache_sharing.
+bool mp_heap_resume(void *cache);
+void mp_heap_park(void *cache, bool for_long);
+void mp_heap_tidy(void *cache);

@@ -1,4 +1,4 @@
-// The slab heap as a whole: its start-up, the scan of its live blocks, and its statistics.
+#include "blocks/slab_store.h"
 
 #include "blocks/shadow.h"
 #include "blocks/slab_heap.h"
@@ -6,8 +6,6 @@
 #include "common/system_call.h"
 
 #include <sys/mman.h>
-
-const bool mp_store_counts_accesses = true;
 
 static bool explain_failure(const char *what) {
   mp_error("cannot reserve address space for the %s. A program built with -fmemory-profile needs "
@@ -17,9 +15,9 @@ static bool explain_failure(const char *what) {
   return false;
 }
 
-bool mp_store_prepare(void) { return mp_shadow_map() || explain_failure("shadow"); }
+bool mp_slab_store_prepare(void) { return mp_shadow_map() || explain_failure("shadow"); }
 
-bool mp_store_start(const struct mp_store_settings *settings) {
+bool mp_slab_store_start(const struct mp_slab_settings *settings) {
   mp_shadow.histograms = settings->histograms;
   if (settings->shadow_in_core_dumps)
     MP_SYSTEM(madvise, mp_shadow.base, MP_SHADOW_SIZE, MADV_DODUMP);
@@ -28,8 +26,6 @@ bool mp_store_start(const struct mp_store_settings *settings) {
   return mp_spans_start(settings->histograms ? MP_SMALLEST_STEP_BITS : mp_log2(MP_GRANULE)) ||
          explain_failure("heap");
 }
-
-void mp_store_after_fork(void) { mp_spans_after_fork(); }
 
 // A thread may be changing the span, so nothing read from it is trusted to agree with the rest.
 static void visit_span(struct mp_span *span, mp_block_visitor *visit, void *context) {
@@ -46,21 +42,25 @@ static void visit_span(struct mp_span *span, mp_block_visitor *visit, void *cont
   }
 }
 
-void mp_store_for_each_live(mp_block_visitor *visit, void *context) {
+static void for_each_live(mp_block_visitor *visit, void *context) {
   for (size_t unit = 0; unit < mp_spans_end(); unit++)
     visit_span(&mp_heap_layout.spans[unit], visit, context);
 }
 
-void mp_store_measure(struct mp_store_usage *usage) {
+static const struct mp_cache_sharing sharing = {mp_heap_resume, mp_heap_park, mp_heap_tidy};
+const struct mp_store mp_slab_store = {sizeof(struct mp_heap_cache), for_each_live,
+                                       mp_spans_after_fork, &sharing};
+
+void mp_slab_store_measure(struct mp_heap_usage *usage) {
   struct mp_span_usage spans = mp_spans_usage();
-  *usage = (struct mp_store_usage){.held = spans.used + spans.dirty,
-                                   .given_back = spans.clean,
-                                   .maps = spans.commits,
-                                   .unmaps = spans.discards};
+  *usage = (struct mp_heap_usage){.held = spans.used + spans.dirty,
+                                  .given_back = spans.clean,
+                                  .maps = spans.commits,
+                                  .unmaps = spans.discards};
 }
 
-void mp_store_cache_add_usage(struct mp_store_cache *store, struct mp_store_usage *usage) {
-  const struct mp_heap_cache *cache = mp_heap_cache_in(store);
+void mp_slab_store_add_usage(const void *store, struct mp_heap_usage *usage) {
+  const struct mp_heap_cache *cache = store;
   for (size_t size_class = 0; size_class < MP_SIZE_CLASSES; size_class++)
     usage->allocations[size_class] += MP_LOAD(cache->bins[size_class].allocations);
   usage->large_allocations += MP_LOAD(cache->large_allocations);

@@ -2,9 +2,10 @@
 
 #include "common/bytes.h"
 #include "common/lock.h"
+#include "common/mapping.h"
 #include "common/pool.h"
 
-enum { STRIPES = 256, HEAD_BITS = 14 };
+enum { STRIPES = 64, FIRST_CHAINS = 64, GROWTH = 8 };
 
 struct wide_record {
   struct mp_pool_link spare_link;
@@ -16,34 +17,68 @@ struct wide_record {
 
 uint64_t mp_wide_filter[(1 << MP_WIDE_BUCKET_BITS) / 64];
 
-// Buckets share chains, which keeps the heads small. A chain has one stripe.
-static struct wide_record *chains[1 << HEAD_BITS];
-static struct mp_lock stripes[STRIPES];
+// All blocks of a bucket are in one stripe.
+static struct stripe {
+  struct mp_lock lock;
+  size_t count, chain_count;
+  struct wide_record **chains;
+} stripes[STRIPES];
+static struct wide_record *first_chains[STRIPES][FIRST_CHAINS];
+static uint8_t bucket_sizes[1 << MP_WIDE_BUCKET_BITS]; // They stick at their maximum.
 static struct wide_record *newest;
 static struct mp_pool spares;
 static MP_THREAD_LOCAL bool holding_stripe;
 
-static size_t chain_of(uintptr_t address) {
-  return mp_wide_bucket(address) * MP_HASH_MULTIPLIER >> (64 - HEAD_BITS);
-}
-
-static struct wide_record **lock_chain(uintptr_t address) {
+static struct stripe *lock_stripe(uintptr_t address) {
   if (holding_stripe)
     return NULL;
   holding_stripe = true;
-  mp_lock_acquire(&stripes[chain_of(address) % STRIPES]);
-  return &chains[chain_of(address)];
+  const size_t number = (mp_wide_bucket(address) * MP_HASH_MULTIPLIER >> 48) % STRIPES;
+  struct stripe *stripe = &stripes[number];
+  mp_lock_acquire(&stripe->lock);
+  if (!stripe->chains) {
+    stripe->chains = first_chains[number];
+    stripe->chain_count = FIRST_CHAINS;
+  }
+  return stripe;
 }
 
-static void unlock_chain(uintptr_t address) {
-  mp_lock_release(&stripes[chain_of(address) % STRIPES]);
+static void unlock_stripe(struct stripe *stripe) {
+  mp_lock_release(&stripe->lock);
   holding_stripe = false;
 }
 
-// The caller holds the chain's stripe.
-static void set_filter(uintptr_t address, bool is_held) {
-  size_t bucket = mp_wide_bucket(address);
-  if (mp_wide_table_may_hold(address) != is_held)
+static struct wide_record **chain_of(const struct stripe *stripe, uintptr_t address) {
+  return &stripe->chains[mp_hash_word(0, address) >> 16 & (stripe->chain_count - 1)];
+}
+
+static void link_record(const struct stripe *stripe, struct wide_record *record) {
+  struct wide_record **chain = chain_of(stripe, record->address);
+  record->next = *chain;
+  *chain = record;
+}
+
+static void grow(struct stripe *stripe) {
+  struct wide_record **old = stripe->chains;
+  const size_t old_count = stripe->chain_count, size = old_count * sizeof(void *);
+  struct wide_record **grown = mp_map(GROWTH * size, "memprof wide table", 0);
+  if (!grown)
+    return;
+  stripe->chains = grown;
+  stripe->chain_count *= GROWTH;
+  for (size_t index = 0; index < old_count; index++)
+    for (struct wide_record *record = old[index], *next; record; record = next)
+      next = record->next, link_record(stripe, record);
+  if (old_count > FIRST_CHAINS)
+    mp_unmap(old, size);
+}
+
+static void count_in_bucket(struct stripe *stripe, uintptr_t address, int change) {
+  const size_t bucket = mp_wide_bucket(address);
+  stripe->count += (size_t)change;
+  if (bucket_sizes[bucket] != UINT8_MAX)
+    bucket_sizes[bucket] = (uint8_t)(bucket_sizes[bucket] + change);
+  if (mp_wide_table_may_hold(address) != (bucket_sizes[bucket] > 0))
     MP_FETCH_XOR(mp_wide_filter[bucket / 64], (uint64_t)1 << bucket % 64);
 }
 
@@ -63,50 +98,46 @@ bool mp_wide_table_insert(struct mp_arena *arena, uintptr_t address,
   if (!record)
     return false;
   struct mp_live_block unpublished = *block;
-  unpublished.site = NULL;
+  unpublished.key = 0;
   record->address = address;
   record->block = unpublished;
-  MP_RELEASE(record->block.site, block->site);
+  MP_RELEASE(record->block.key, block->key);
 
-  struct wide_record **chain = lock_chain(address);
-  record->next = *chain;
-  *chain = record;
-  set_filter(address, true);
-  unlock_chain(address);
+  struct stripe *stripe = lock_stripe(address);
+  if (stripe->count >= 2 * stripe->chain_count)
+    grow(stripe);
+  link_record(stripe, record);
+  count_in_bucket(stripe, address, 1);
+  unlock_stripe(stripe);
   return true;
 }
 
 bool mp_wide_table_take(uintptr_t address, struct mp_live_block *block) {
-  struct wide_record **link = mp_wide_table_may_hold(address) ? lock_chain(address) : NULL;
-  if (!link)
+  struct stripe *stripe = mp_wide_table_may_hold(address) ? lock_stripe(address) : NULL;
+  if (!stripe)
     return false;
-  struct wide_record *found = NULL;
-  bool bucket_has_others = false;
-  while (*link) {
-    if ((*link)->address == address && !found) {
-      found = *link;
-      *link = found->next;
-    } else {
-      bucket_has_others |= mp_wide_bucket((*link)->address) == mp_wide_bucket(address);
-      link = &(*link)->next;
-    }
+  struct wide_record **link = chain_of(stripe, address), *found;
+  while ((found = *link) && found->address != address)
+    link = &found->next;
+  if (found) {
+    *link = found->next;
+    count_in_bucket(stripe, address, -1);
   }
-  set_filter(address, bucket_has_others);
-  unlock_chain(address);
+  unlock_stripe(stripe);
   if (!found)
     return false;
   *block = found->block;
-  MP_STORE(found->block.site, NULL);
+  MP_STORE(found->block.key, 0);
   mp_pool_put(&spares, &found->spare_link);
   return true;
 }
 
 void mp_wide_table_for_each(mp_block_visitor *visit, void *context) {
   for (const struct wide_record *record = MP_ACQUIRE(newest); record; record = record->older) {
-    struct mp_site *site = MP_ACQUIRE(record->block.site);
+    const uint64_t key = MP_ACQUIRE(record->block.key);
     struct mp_live_block block = record->block;
-    block.site = site;
-    if (site)
+    block.key = key;
+    if (key)
       visit(context, &block);
   }
 }
@@ -114,7 +145,8 @@ void mp_wide_table_for_each(mp_block_visitor *visit, void *context) {
 void mp_wide_table_after_fork(void) {
   if (!newest || holding_stripe)
     return;
-  mp_fill(chains, 0, sizeof chains); // The filter corrects itself as blocks are freed.
+  mp_fill(first_chains, 0,
+          sizeof first_chains); // The filter may say "perhaps" of more than before.
   mp_fill(stripes, 0, sizeof stripes);
   newest = NULL;
   spares = (struct mp_pool){0};

@@ -1,10 +1,11 @@
 // A hash table of full-width records by address, for the few blocks that the address table's packed
 // records cannot describe: sampled ones, which have a weight, and very large ones.
 //
-// Invariant: a filter bit is zero only if its bucket is empty. Records are never unmapped.
-// Ordering:  striped locks guard the buckets. Stripes share the filter's words, so its bits change
+// Invariant: a filter bit is zero only if its bucket is empty. Chains stay short. Records are never
+// unmapped. Ordering:  striped locks guard the buckets. Stripes share the filter's words, so its
+// bits change
 //            atomically. It is read without a lock, which is sound because a block is freed only
-//            after its allocation has returned. A record's `site` is stored last, with release, for
+//            after its allocation has returned. A record's `key` is stored last, with release, for
 //            the scan.
 #pragma once
 

@@ -26,6 +26,7 @@ static long getcpu_by_system_call(unsigned *cpu, unsigned *node, void *unused) {
 static const struct timespec no_pulse;
 const volatile struct timespec *mp_coarse_time = &no_pulse;
 static int (*get_time)(clockid_t, struct timespec *) = gettime_by_system_call;
+static int (*fine_get_time)(clockid_t, struct timespec *) = gettime_by_system_call;
 ptrdiff_t mp_rseq_offset;
 static long (*get_cpu)(unsigned *, unsigned *, void *) = getcpu_by_system_call;
 static uint64_t start_nanoseconds;
@@ -94,8 +95,15 @@ void mp_clock_after_jump(uint64_t before) {
   start_nanoseconds = read_nanoseconds(CLOCK_MONOTONIC) - before;
 }
 
+static int gettime_coarsely(clockid_t which, struct timespec *time) {
+  return fine_get_time(which == CLOCK_REALTIME ? CLOCK_REALTIME_COARSE : CLOCK_MONOTONIC_COARSE,
+                       time);
+}
+
+void mp_clock_avoid_counter(void) { get_time = gettime_coarsely; }
+
 void mp_clock_start(void) {
-  get_time = vdso_symbol("__vdso_clock_gettime", gettime_by_system_call);
+  get_time = fine_get_time = vdso_symbol("__vdso_clock_gettime", gettime_by_system_call);
   get_cpu = vdso_symbol("__vdso_getcpu", getcpu_by_system_call);
   mp_rseq_offset = __rseq_offset;
   mp_clock_after_jump(0);

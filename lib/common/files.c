@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <time.h>
 
 static int write_all(int descriptor, const char *bytes, size_t size) {
@@ -28,11 +29,10 @@ static int write_all(int descriptor, const char *bytes, size_t size) {
 
 int mp_file_write(int descriptor, const char *bytes, size_t size) {
   const mp_signal_set provoked = mp_signal_bit(SIGPIPE) | mp_signal_bit(SIGXFSZ);
-  mp_signal_set previous = mp_signals_block(provoked), pending = 0;
-  MP_SYSTEM(rt_sigpending, &pending, sizeof pending);
+  mp_signal_set previous = mp_signals_block(provoked);
   int error = write_all(descriptor, bytes, size);
-  if (error) {
-    const mp_signal_set ours = provoked & ~pending;
+  if (error == EPIPE || error == EFBIG) {
+    const mp_signal_set ours = mp_signal_bit(error == EPIPE ? SIGPIPE : SIGXFSZ);
     const struct timespec no_wait = {0, 0};
     MP_SYSTEM(rt_sigtimedwait, &ours, NULL, &no_wait, sizeof ours);
   }
@@ -63,7 +63,7 @@ int mp_file_make_parents(char *path) {
       continue;
     char next = *end;
     *end = '\0'; // With its slash, the name is found only if it is a folder.
-    long result = MP_SYSTEM(faccessat, AT_FDCWD, path, F_OK);
+    long result = MP_SYSTEM(newfstatat, AT_FDCWD, path, &(struct stat){.st_ino = 0}, 0);
     if (result == -ENOENT)
       result = MP_SYSTEM(mkdirat, AT_FDCWD, path, 0777);
     if (result && result != -EEXIST)

@@ -7,7 +7,9 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-static bool use_named_files;
+static bool use_named_files, has_started;
+
+void mp_map_end_start_up(void) { has_started = true; }
 
 void mp_map_use_named_files(void) { use_named_files = true; }
 
@@ -34,7 +36,8 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
   if (mp_system_failed(start))
     return NULL;
 
-  MP_SYSTEM(prctl, PR_SET_VMA, PR_SET_VMA_ANON_NAME, start, size, name);
+  if (!has_started)
+    MP_SYSTEM(prctl, PR_SET_VMA, PR_SET_VMA_ANON_NAME, start, size, name);
   if (flags & MP_MAP_NO_CORE_DUMP)
     MP_SYSTEM(madvise, start, size, MADV_DONTDUMP);
   if (flags & MP_MAP_NO_HUGE_PAGES)
@@ -72,5 +75,5 @@ bool mp_is_readable(uintptr_t address) {
   // The kernel reads the new mask before it rejects the operation, so nothing changes either way.
   const int no_such_operation = -1;
   return address &&
-         MP_SYSTEM(rt_sigprocmask, no_such_operation, address, NULL, sizeof(uint64_t)) != -EFAULT;
+         MP_SYSTEM(rt_sigprocmask, no_such_operation, address, NULL, sizeof(uint64_t)) == -EINVAL;
 }

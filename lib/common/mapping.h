@@ -1,7 +1,7 @@
 // Memory from the kernel: the only source of the runtime's own memory.
 //
-// Every mapping is private, starts as zeros and carries a name for /proc/PID/maps.
-// Context: safe inside malloc and signal handlers.
+// Every mapping is private and starts as zeros. Those made at start-up have a name in
+// /proc/PID/maps. Context: safe inside malloc and signal handlers.
 #pragma once
 
 #include "common/compiler.h"
@@ -28,6 +28,9 @@ bool mp_map_discard(void *start, size_t size);
 
 // Whether the kernel would grant an ordinary mapping of this size.
 bool mp_map_would_succeed(size_t size);
+
+// From now on only memory calls are made, unless files are asked for.
+void mp_map_end_start_up(void);
 
 // From now on, back mappings with named memory files, whose names show on any kernel.
 void mp_map_use_named_files(void);

@@ -206,25 +206,18 @@ bool mp_modules_note_loader_free(const void *block) {
   return true;
 }
 
-size_t mp_modules_list_segments(struct mp_segment *segments, size_t capacity) {
-  size_t count = 0;
-  for (const struct mp_module *module = mp_modules_first(); module;
-       module = mp_module_next(module)) {
-    for (size_t index = 0; index < module->header_count; index++) {
-      const Elf64_Phdr *header = &module->headers[index];
-      if (header->p_type != PT_LOAD || !(header->p_flags & PF_X) || count++ >= capacity)
-        continue;
-      uint64_t bias = module->tag + module->bias;
-      struct mp_segment *segment = &segments[count - 1];
-      *segment = (struct mp_segment){.raw = {.start = bias + header->p_vaddr,
-                                             .end = bias + header->p_vaddr + header->p_memsz,
-                                             .offset = bias,
-                                             .build_id_size = module->build_id_size},
-                                     .file_offset = header->p_offset,
-                                     .stamp = module->stamp,
-                                     .path = module->path};
-      mp_move(segment->raw.build_id, module->build_id, module->build_id_size);
-    }
-  }
-  return count;
+bool mp_module_segment(const struct mp_module *module, size_t index, struct mp_segment *segment) {
+  const Elf64_Phdr *header = &module->headers[index];
+  const uint64_t bias = module->tag + module->bias;
+  if (header->p_type != PT_LOAD || !(header->p_flags & PF_X))
+    return false;
+  *segment = (struct mp_segment){.raw = {.start = bias + header->p_vaddr,
+                                         .end = bias + header->p_vaddr + header->p_memsz,
+                                         .offset = bias,
+                                         .build_id_size = module->build_id_size},
+                                 .file_offset = header->p_offset,
+                                 .stamp = module->stamp,
+                                 .path = module->path};
+  mp_move(segment->raw.build_id, module->build_id, module->build_id_size);
+  return true;
 }

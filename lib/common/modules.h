@@ -50,5 +50,5 @@ MP_SHARED struct mp_range mp_loader_extent;
 // Call this for each block that the loader frees. Returns true if a module was unloaded.
 bool mp_modules_note_loader_free(const void *block);
 
-// Describes executable segments up to `capacity`, the program's first, and returns how many exist.
-size_t mp_modules_list_segments(struct mp_segment *segments, size_t capacity);
+// Describes the segment of one program header. Returns false unless that is of code.
+bool mp_module_segment(const struct mp_module *module, size_t index, struct mp_segment *segment);

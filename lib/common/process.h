@@ -15,6 +15,12 @@ const char *mp_process_name(void);
 
 int mp_process_id(void);
 
+bool mp_process_has_one_thread(void);
+
+// A number from /proc/PID/status, or 0. The first is for this process, and one thread at a time.
+uint64_t mp_process_status(const char *field);
+uint64_t mp_status_number(const char *text, const char *field);
+
 // A number, not zero, that no other process or image has.
 uint64_t mp_process_make_identity(void);
 

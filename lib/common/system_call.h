@@ -1,22 +1,15 @@
 // System calls without libc, which would set errno, act on thread cancellation and pass through
 // the functions that we interpose. A result from -4095 to -1 is a negated errno value.
+// One that the program's sandbox forbids is not made, and gives ENOSYS.
 #pragma once
 
-#include "common/compiler.h"
+#include "common/sandbox.h"
 
+#include <errno.h>
 #include <sys/syscall.h>
 
-static inline long mp_system_call(long number, long first, long second, long third, long fourth,
-                                  long fifth, long sixth) {
-  register long r10 __asm__("r10") = fourth;
-  register long r8 __asm__("r8") = fifth;
-  register long r9 __asm__("r9") = sixth;
-  __asm__ volatile("syscall"
-                   : "+a"(number)
-                   : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8), "r"(r9)
-                   : "rcx", "r11", "memory");
-  return number;
-}
+long mp_system_call(long number, long first, long second, long third, long fourth, long fifth,
+                    long sixth);
 
 // MP_SYSTEM(close, descriptor): takes up to six arguments of any integer or pointer type.
 #define MP_SYSTEM(...) MP_SYSTEM_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)

@@ -37,6 +37,10 @@ uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stac
       chunk_size(table_size(sizeof(struct memprof_raw_segment), source->segment_count));
   return (version < MEMPROF_RAW_VERSION_BUILD_IDS ? segments : 0) + 2 * sizeof(uint64_t) +
          chunk_size(table_size(sizeof(struct memprof_run), 1)) + chunk_size(source->command_size) +
+         chunk_size(source->thread_names_size) +
+         chunk_size(table_size(sizeof(struct mp_part_row), source->part_count)) +
+         chunk_size(table_size(sizeof(struct memprof_thread), source->thread_count)) +
+         chunk_size(table_size(sizeof(struct memprof_owed), source->owed_count)) +
          chunk_size(paths_size(source)) +
          chunk_size(table_size(sizeof(struct memprof_stamp), source->segment_count)) +
          chunk_size(table_size(sizeof(struct memprof_context), stack_count)) +
@@ -78,17 +82,43 @@ static void write_contexts(struct mp_sink *sink, const struct mp_profile_source 
   }
 }
 
+static void write_parts(struct mp_sink *sink, const struct mp_profile_source *source) {
+  begin_table(sink, MEMPROF_CHUNK_PARTS, sizeof(struct mp_part_row), source->part_count);
+  for (size_t number = 0; number < source->part_count; number++) {
+    struct mp_part_row row;
+    struct memprof_context context = {0};
+    source->part(source->stacks, number, &row.part, &row.mib, &context);
+#define COPY(name, rule) row.name = context.name;
+    MEMPROF_CONTEXT_FIGURES(COPY)
+    write_rows(sink, &row, sizeof row);
+  }
+}
+
+static void write_table(struct mp_sink *sink, enum memprof_chunk_tag tag, const void *rows,
+                        size_t row_size, size_t count) {
+  begin_table(sink, tag, row_size, count);
+  write_rows(sink, rows, row_size * count);
+}
+
+static void write_texts(struct mp_sink *sink, enum memprof_chunk_tag tag, const char *texts,
+                        size_t size) {
+  begin_chunk(sink, tag, size);
+  mp_sink_bytes(sink, texts, size);
+  mp_raw_pad(sink, size);
+}
+
 void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *source,
                         uint64_t stack_count, unsigned version) {
   mp_sink_word(sink, MEMPROF_EXTENSION_MAGIC);
   mp_sink_word(sink, MEMPROF_EXTENSION_VERSION);
 
-  begin_table(sink, MEMPROF_CHUNK_RUN, sizeof *source->run, 1);
-  write_rows(sink, source->run, sizeof *source->run);
-
-  begin_chunk(sink, MEMPROF_CHUNK_COMMAND, source->command_size);
-  mp_sink_bytes(sink, source->command, source->command_size);
-  mp_raw_pad(sink, source->command_size);
+  write_table(sink, MEMPROF_CHUNK_RUN, source->run, sizeof *source->run, 1);
+  write_texts(sink, MEMPROF_CHUNK_COMMAND, source->command, source->command_size);
+  write_texts(sink, MEMPROF_CHUNK_THREAD_NAMES, source->thread_names, source->thread_names_size);
+  write_table(sink, MEMPROF_CHUNK_THREADS, source->threads, sizeof *source->threads,
+              source->thread_count);
+  write_table(sink, MEMPROF_CHUNK_OWED, source->owed, sizeof *source->owed, source->owed_count);
+  write_parts(sink, source);
 
   const uint64_t size = paths_size(source);
   begin_chunk(sink, MEMPROF_CHUNK_PATHS, size);

@@ -6,6 +6,15 @@
 
 #include "format/raw_writer.h"
 
+// A row of the table of parts.
+struct mp_part_row {
+  struct memprof_part part;
+  struct mp_mib mib;
+#define MP_FIGURE(name, rule) uint64_t name;
+  MEMPROF_CONTEXT_FIGURES(MP_FIGURE)
+#undef MP_FIGURE
+};
+
 uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count,
                            unsigned version);
 void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *source,

@@ -101,8 +101,9 @@ int mp_raw_write(struct mp_sink *sink, const struct mp_profile_source *source, u
       continue;
     mp_sink_word(sink, outline.id);
     mp_sink_word(sink, outline.depth);
+    const uint64_t *frames = source->frames(source->stacks, index, outline.depth);
     for (size_t frame = 0; frame < outline.depth; frame++)
-      mp_sink_word(sink, outline.frames[frame]);
+      mp_sink_word(sink, frames[frame]);
   }
 
   if (source->run)

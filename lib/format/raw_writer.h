@@ -29,7 +29,6 @@ struct mp_segment {
 // What decides the room that a stack takes in the file.
 struct mp_stack_outline {
   uint64_t id;
-  const uint64_t *frames;
   size_t depth;
   size_t bucket_count;
 };
@@ -38,19 +37,29 @@ struct mp_profile_source {
   const struct mp_segment *segments;
   size_t segment_count;
 
-  void *stacks; // Passed to the three functions, with an index below `stack_count`.
+  void *stacks; // Passed to the functions, with an index below `stack_count`.
   size_t stack_count;
   // Returns false if this stack is left out.
   bool (*outline)(void *stacks, size_t index, struct mp_stack_outline *outline);
+  const uint64_t *(*frames)(void *stacks, size_t index, size_t depth);
   // Fills in `mib`, and those fields of `context` that neither `mib` nor the outline has.
   void (*figures)(void *stacks, size_t index, struct mp_mib *mib, struct memprof_context *context);
-  uint64_t (*bucket)(void *stacks, size_t index, size_t bucket);
+  uint64_t (*bucket)(void *stacks, size_t index, size_t bucket); // Asked in order.
+  size_t part_count;
+  void (*part)(void *stacks, size_t number, struct memprof_part *part, struct mp_mib *mib,
+               struct memprof_context *context); // Asked in order.
 
   const struct memprof_run *run; // NULL for a profile without the extension.
   const char *command;
   size_t command_size;
   const struct memprof_moment *moments;
   size_t moment_count;
+  const char *thread_names;
+  size_t thread_names_size;
+  const struct memprof_thread *threads;
+  size_t thread_count;
+  const struct memprof_owed *owed;
+  size_t owed_count;
 };
 
 // Writes the profile, flushes the sink and returns its error.

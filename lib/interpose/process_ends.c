@@ -8,10 +8,11 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 __attribute__((noreturn)) MP_UNRECORDED static void dump_and_exit(int status) {
-  mp_dump(MP_DUMP_AT_EXIT, 0);
+  mp_dump(MP_DUMP_AT_EXIT, status);
   MP_NEXT(_exit)(status);
   __builtin_unreachable();
 }
@@ -22,12 +23,15 @@ MP_INTERPOSER void _Exit(int status) { dump_and_exit(status); }
 // The parent ends inside this call.
 MP_INTERPOSER int daemon(int keep_directory, int keep_streams) {
   mp_dump(MP_DUMP_BEFORE_DAEMON, 0);
-  return MP_NEXT(daemon)(keep_directory, keep_streams);
+  int result = MP_NEXT(daemon)(keep_directory, keep_streams);
+  if (result)
+    mp_dump_take_back();
+  return result;
 }
 
 // A shell tries every folder of PATH, and need not pay for a dump each time.
 static bool is_missing(const char *path) {
-  return path && MP_SYSTEM(faccessat, AT_FDCWD, path, F_OK) == -ENOENT;
+  return path && MP_SYSTEM(newfstatat, AT_FDCWD, path, &(struct stat){.st_ino = 0}, 0) == -ENOENT;
 }
 
 // EXEC(name, parameters, arguments, the path if it is not searched for)
@@ -49,7 +53,7 @@ typedef char *const *list;
     if (!is_missing(path))                                                                         \
       mp_dump(MP_DUMP_BEFORE_EXEC, 0);                                                             \
     int result = MP_NEXT(name) arguments;                                                          \
-    mp_dump_exec_failed();                                                                         \
+    mp_dump_take_back();                                                                           \
     return result;                                                                                 \
   }                                                                                                \
   MP_INTERPOSER int name parameters { return dump_and_##name arguments; }

@@ -1,26 +1,97 @@
-// The calls by which a program changes what the runtime relies on.
+// The calls by which a program changes what the runtime relies on: its clock, the system calls that
+// it may make, the names of threads, and which process it is.
 
-#include "common/clock.h"
 #include "common/next_symbol.h"
+#include "recorder/thread.h"
+#include "runtime/debts.h"
+#include "runtime/start.h"
 
+#include <linux/prctl.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
 #include <sched.h>
-#include <sys/syscall.h>
+#include <unistd.h>
 
+// The C names differ from the symbols, whose declarations take any number of arguments.
 typedef long any_call(long, long, long, long, long, long, long);
+MP_INTERPOSER any_call interposed_syscall __asm__("syscall");
+MP_INTERPOSER int interposed_prctl(int, long, long, long, long) __asm__("prctl");
 
-MP_INTERPOSER int setns(int descriptor, int kinds) {
+#define NEXT_SYSCALL MP_NEXT_AS(any_call *, "syscall")
+
+// A program may define setns() or prctl() on top of syscall(), so that does not call them by name.
+static int enter_namespace(int descriptor, int kinds) {
   uint64_t before = mp_clock_before_jump();
-  int result = MP_NEXT(setns)(descriptor, kinds);
+  int result = (int)NEXT_SYSCALL(SYS_setns, descriptor, kinds, 0, 0, 0, 0);
   if (!result && (!kinds || kinds & CLONE_NEWTIME))
     mp_clock_after_jump(before);
   return result;
 }
 
-// The C name differs from the symbol, whose declaration takes any number of arguments.
-MP_INTERPOSER any_call interposed_syscall __asm__("syscall");
+MP_INTERPOSER int setns(int descriptor, int kinds) { return enter_namespace(descriptor, kinds); }
+
+MP_INTERPOSER int pthread_setname_np(pthread_t thread, const char *name) {
+  int error = MP_NEXT(pthread_setname_np)(thread, name);
+  if (!error && mp_runtime_started)
+    mp_threads_note_name(thread);
+  return error;
+}
+
+MP_INTERPOSER pid_t _Fork(void) {
+  mp_debts_prepare();
+  pid_t child = MP_NEXT(_Fork)();
+  if (!child)
+    mp_runtime_after_fork();
+  return child;
+}
+
+// A child that shares our memory is about to exec, and its filter is not ours.
+static struct mp_filter *expect_filter(bool is_strict, long program) {
+  if (!mp_runtime_owns_process())
+    return NULL;
+  if (is_strict)
+    mp_clock_avoid_counter();
+  return is_strict ? mp_sandbox_add_strict() : mp_sandbox_add((const struct sock_fprog *)program);
+}
+
+static int control(int option, long second, long third, long fourth, long fifth) {
+  const bool is_strict = second == SECCOMP_MODE_STRICT;
+  struct mp_filter *filter = option == PR_SET_SECCOMP ? expect_filter(is_strict, third) : NULL;
+  if (option == PR_SET_TSC && second == PR_TSC_SIGSEGV)
+    mp_clock_avoid_counter();
+  int result = (int)NEXT_SYSCALL(SYS_prctl, option, second, third, fourth, fifth, 0);
+  if (result < 0)
+    mp_sandbox_withdraw(filter);
+  if (!result && option == PR_SET_NAME && mp_runtime_started)
+    mp_threads_note_name(pthread_self());
+  return result;
+}
+
+int interposed_prctl(int option, long second, long third, long fourth, long fifth) {
+  return control(option, second, third, fourth, fifth);
+}
+
+// Libraries ask for the strict mode with flags, to see whether the call exists.
+static long call_seccomp(unsigned operation, unsigned flags, long program) {
+  const bool is_strict = operation == SECCOMP_SET_MODE_STRICT && !flags && !program;
+  struct mp_filter *filter =
+      is_strict || operation == SECCOMP_SET_MODE_FILTER ? expect_filter(is_strict, program) : NULL;
+  long result = NEXT_SYSCALL(SYS_seccomp, operation, flags, program, 0, 0, 0);
+  if (result < 0)
+    mp_sandbox_withdraw(filter);
+  return result;
+}
+
 long interposed_syscall(long number, long first, long second, long third, long fourth, long fifth,
                         long sixth) {
-  if (number == SYS_setns)
-    return setns((int)first, (int)second);
-  return MP_NEXT_AS(any_call *, "syscall")(number, first, second, third, fourth, fifth, sixth);
+  switch (number) {
+  case SYS_setns:
+    return enter_namespace((int)first, (int)second);
+  case SYS_prctl:
+    return control((int)first, second, third, fourth, fifth);
+  case SYS_seccomp:
+    return call_seccomp((unsigned)first, (unsigned)second, third);
+  default:
+    return NEXT_SYSCALL(number, first, second, third, fourth, fifth, sixth);
+  }
 }

@@ -1,46 +1,46 @@
 // The size of the heap and its peak.
 //
-// Each thread keeps a signed balance and publishes it when it reaches 64 KiB. A peak ends at a
-// release, so that is where a thread compares "published plus my balance" with the peak.
+// Each thread keeps its net bytes, and reserves somewhat more from a shared sum. So that sum is
+// never below the heap's size. A peak ends at a release, so that is where a thread compares the
+// sum with the peak. If it is above, the thread adds up everyone's net bytes and takes back what
+// they have reserved and not used.
 //
-// Invariant: with one thread the peak is exact. With more, the moment chosen as the peak is within
-//            64 KiB for each thread of the true one. `peak` only rises, so it also names the
+// Invariant: with one thread the peak is exact. With more, the moment chosen is within 1/32 of the
+//            true peak, and within 32 KiB for each thread. `peak` only rises, so it also names the
 //            moment.
-// Ordering:  none between these words; a site that sees a new peak late errs by one operation.
+// Ordering:  none between these words; a tally that sees a new peak late errs by one operation.
+//            A sheet's `reserved` is changed by exchange, and the sum by the same amount.
 #pragma once
 
 #include "recorder/thread.h"
 
-#define MP_BALANCE_LIMIT ((int64_t)(64 * MP_KIB))
+#define MP_LARGEST_GRANT ((int64_t)(64 * MP_KIB))
 
-struct mp_level {
-  int64_t published;
-  int64_t peak;
-  int64_t threshold; // What counts as a new peak. Above it if threads would fight over this line.
-  uint64_t peak_time;
-} __attribute__((aligned(MP_CACHE_LINE)));
+// `key` is that of a block that has just been allocated, or 0.
+void mp_level_reserve(struct mp_thread *self, uint64_t key);
+void mp_level_count(struct mp_thread *self);
 
-MP_SHARED struct mp_level mp_level;
+// When a state goes idle.
+void mp_level_give_back(struct mp_thread *self);
 
-void mp_level_raise_peak(const struct mp_thread *self, int64_t size);
-void mp_level_publish(struct mp_thread *self);
-void mp_level_note_thread_end(void);
+// It takes time in proportion to the number of threads.
+uint64_t mp_level_now(const struct mp_ledger *ledger);
 
-// With every thread's balance, so it takes time in proportion to their number.
-uint64_t mp_level_now(void);
-
-// Call before the site's live figures change.
-MP_INLINE void mp_level_settle(struct mp_site *site) {
-  int64_t peak = MP_LOAD(mp_level.peak);
-  if (MP_UNLIKELY(site->peak_seen != peak)) {
-    site->peak_bytes = site->live_bytes;
-    site->peak_blocks = site->live_blocks;
-    site->peak_seen = peak;
-  }
+MP_INLINE void mp_level_rise(struct mp_thread *self, uint64_t bytes, uint64_t key) {
+  struct mp_sheet *sheet = self->sheet;
+  const int64_t net = sheet->net + (int64_t)bytes;
+  MP_STORE(sheet->net, net);
+  if (MP_UNLIKELY(net > MP_LOAD(sheet->reserved)))
+    mp_level_reserve(self, key);
 }
 
-MP_INLINE void mp_level_check_peak(const struct mp_thread *self) {
-  int64_t size = MP_LOAD(mp_level.published) + self->balance;
-  if (MP_UNLIKELY(size > MP_LOAD(mp_level.threshold)))
-    mp_level_raise_peak(self, size);
+// Call before a tally's live figures fall.
+MP_INLINE void mp_level_fall(struct mp_thread *self, uint64_t bytes) {
+  struct mp_sheet *sheet = self->sheet;
+  const int64_t unused = MP_LOAD(sheet->reserved) - sheet->net;
+  if (MP_UNLIKELY(MP_LOAD(self->level->reserved) - unused > MP_LOAD(self->level->threshold)))
+    mp_level_count(self);
+  MP_STORE(sheet->net, sheet->net - (int64_t)bytes);
+  if (MP_UNLIKELY(unused + (int64_t)bytes > 2 * MP_LARGEST_GRANT))
+    mp_level_reserve(self, 0);
 }

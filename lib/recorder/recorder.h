@@ -7,83 +7,78 @@
 #pragma once
 
 #include "recorder/level.h"
+#include "recorder/survey.h"
 
-MP_SHARED struct mp_depot mp_depot;
-
-// What could not be recorded for lack of memory. Updated atomically.
-struct mp_losses {
-  uint64_t blocks;
-  uint64_t bytes;
-};
-MP_SHARED struct mp_losses mp_losses;
-
+// For a block that there was no memory to record.
 void mp_recorder_note_loss(uint64_t size, uint64_t weight);
 
-// Forgets all that the parent recorded.
-void mp_recorder_after_fork(void);
-
-struct mp_site *mp_recorder_walk_to_site(struct mp_thread *self, struct mp_caller caller,
-                                         const struct mp_dead_end *dead_end);
-
-// This thread's site for the same stack, or NULL if blocks of `site` are not counted.
-struct mp_site *mp_recorder_own_site(struct mp_thread *self, const struct mp_site *site);
+uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller,
+                                 const struct mp_dead_end *dead_end);
 
 MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, struct mp_caller caller,
-                                                    size_t size, uint64_t weight) {
+                                                    size_t size, struct mp_weights weights) {
   struct mp_dead_end dead_end;
-  struct mp_site *site =
-      (struct mp_site *)mp_remembered_search(&self->remembered, &self->walker, caller, &dead_end);
-  if (MP_UNLIKELY(!site))
-    site = mp_recorder_walk_to_site(self, caller, &dead_end);
-  return (struct mp_live_block){site, size, self->clock.now, mp_current_cpu(), weight, 0, NULL};
+  uint64_t key = MP_NO_ROW;
+  if (weights.totals && MP_UNLIKELY(!(key = (uintptr_t)mp_remembered_search(
+                                          &self->remembered, &self->walker, caller, &dead_end))))
+    key = mp_recorder_walk_to_row(self, caller, &dead_end);
+  return (struct mp_live_block){key, size, self->clock.now, mp_current_cpu(), weights, 0, NULL};
+}
+
+// Another thread may free a block and get its address again.
+MP_INLINE uintptr_t mp_block_mark(uintptr_t address, const struct mp_live_block *block) {
+  return address ^ block->key << 40;
 }
 
 // `old_size` is that of the block which realloc replaced, or 0.
 MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
                                const struct mp_live_block *block, size_t old_size) {
-  struct mp_site *site = block->site;
-  if (MP_UNLIKELY(site == &mp_unrecorded_site)) {
-    mp_recorder_note_loss(block->size, block->weight);
-    return;
+  const uint64_t weight = block->weights.totals;
+  struct mp_tally *tally = mp_tally_for(&self->guests, &self->maker, block->key);
+  if (MP_LIKELY(tally)) {
+    mp_tally_settle(tally, MP_LOAD(self->level->peak));
+    mp_tally_add_block(tally, block->size, weight);
+    if (old_size && old_size < block->size) {
+      tally->regrown_blocks += (int64_t)weight;
+      tally->regrown_bytes += (int64_t)(old_size * weight);
+    }
+  } else if (weight) {
+    mp_recorder_note_loss(block->size, weight);
   }
-  int64_t bytes = (int64_t)(block->size * block->weight);
-  mp_level_settle(site);
-  site->live_bytes += bytes;
-  site->live_blocks += (int64_t)block->weight;
-  if (old_size && old_size < block->size) {
-    site->regrown_blocks += block->weight;
-    site->regrown_bytes += old_size * block->weight;
-  }
-  self->last_block = address;
-  self->last_allocation_time = block->time;
-  if (MP_UNLIKELY((self->balance += bytes) >= MP_BALANCE_LIMIT))
-    mp_level_publish(self);
+  self->last_block = mp_block_mark(address, block);
+  self->sheet->allocated_at = block->time;
+  self->sheet->thread.allocations += weight;
+  self->sheet->thread.bytes += block->size * weight;
+  mp_level_rise(self, block->size * block->weights.level, block->key);
 }
 
 MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, uint64_t now,
                                              uint32_t cpu) {
   // The allocating thread's clock may have been read more recently than this one's.
-  return (struct mp_block_life){block->size, block->accesses, block->time, mp_max(now, block->time),
-                                block->cpu,  (uint16_t)cpu};
+  return (struct mp_block_life){block->size,          block->accesses,
+                                block->time,          mp_max(now, block->time),
+                                (uint16_t)block->cpu, (uint16_t)cpu};
 }
 
-MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
-                                  const struct mp_live_block *block) {
-  struct mp_site *site = block->site;
-  if (MP_LIKELY(site->owner == self->identity))
-    site->temporary_blocks += (address == self->last_block) * block->weight;
-  else if (!(site = mp_recorder_own_site(self, site)))
-    return;
-  if (MP_UNLIKELY(block->buckets))
-    mp_histogram_add(&site->histogram, &self->arena, block);
+// Returns false if the block is from before a fork.
+bool mp_recorder_miss_tally(const struct mp_thread *self, uint64_t key);
 
-  int64_t bytes = (int64_t)(block->size * block->weight);
-  mp_level_check_peak(self);
-  mp_level_settle(site);
-  site->live_bytes -= bytes;
-  site->live_blocks -= (int64_t)block->weight;
+MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
+                                  const struct mp_live_block *block, bool counts_accesses) {
+  const uint64_t weight = block->weights.totals;
+  struct mp_tally *tally = mp_tally_for(&self->guests, &self->maker, block->key);
+  if (MP_UNLIKELY(!tally) && weight && !mp_recorder_miss_tally(self, block->key))
+    return;
+  mp_level_fall(self, block->size * block->weights.level);
+  if (MP_UNLIKELY(!tally))
+    return;
+  mp_tally_settle(tally, MP_LOAD(self->level->peak));
+  tally->live_bytes -= (int64_t)(block->size * weight);
+  tally->live_blocks -= (int64_t)weight;
+  tally->temporary_blocks +=
+      (int64_t)((mp_block_mark(address, block) == self->last_block) * weight);
   struct mp_block_life life = mp_life_until(block, self->clock.now, mp_current_cpu());
-  mp_mib_add(&site->freed, &life, block->weight);
-  if (MP_UNLIKELY((self->balance -= bytes) <= -MP_BALANCE_LIMIT))
-    mp_level_publish(self);
+  mp_tally_add_life(tally, &life, weight, counts_accesses);
+  if (MP_UNLIKELY(block->buckets))
+    mp_histogram_add(self->maker.ledger, &self->maker.stock, block);
 }

@@ -2,6 +2,7 @@
 
 // The preload runtime needs libc alone, so the two functions of libm that this takes are here.
 
+#define LEVEL_DENSITY 3.0
 #define LOG_OF_TWO 0.6931471805599453
 
 // Uniform in (0, 1], from a 64-bit counter scrambled by multiplication and shifts.
@@ -42,19 +43,35 @@ static double chance_of_a_point(double mean) {
   return chance;
 }
 
-static void draw_distance(struct mp_sampler *sampler, uint64_t interval) {
-  sampler->distance = (uint64_t)(negative_logarithm(next_fraction(sampler)) * (double)interval) + 1;
+static uint64_t draw_distance(struct mp_sampler *sampler, double interval) {
+  return (uint64_t)(negative_logarithm(next_fraction(sampler)) * interval) + 1;
 }
 
 void mp_sampler_seed(struct mp_sampler *sampler, uint64_t seed, uint64_t interval) {
-  sampler->random = seed * MP_HASH_MULTIPLIER * 2 + 1;
-  draw_distance(sampler, interval);
+  *sampler = (struct mp_sampler){.random = seed * MP_HASH_MULTIPLIER * 2 + 1};
+  sampler->to_totals_point = draw_distance(sampler, (double)interval);
+  sampler->to_level_point = draw_distance(sampler, (double)interval / LEVEL_DENSITY);
 }
 
-uint64_t mp_sampler_weigh(struct mp_sampler *sampler, size_t size, uint64_t interval) {
-  if (mp_sampler_passes_over(sampler, size))
+static uint64_t weigh_by(struct mp_sampler *sampler, uint64_t *to_point, size_t size,
+                         double interval) {
+  *to_point -= sampler->allowed - sampler->distance;
+  if (mp_sampled_length(size) < *to_point) {
+    *to_point -= mp_sampled_length(size);
     return 0;
-  draw_distance(sampler, interval);
-  double chance = chance_of_a_point((double)mp_sampled_length(size) / (double)interval);
+  }
+  *to_point = draw_distance(sampler, interval);
+  double chance = chance_of_a_point((double)mp_sampled_length(size) / interval);
   return (uint64_t)(1 / chance + (1 - next_fraction(sampler)));
+}
+
+struct mp_weights mp_sampler_weigh(struct mp_sampler *sampler, size_t size, uint64_t interval,
+                                   uint64_t stride) {
+  const struct mp_weights weights = {
+      weigh_by(sampler, &sampler->to_totals_point, size, (double)interval),
+      weigh_by(sampler, &sampler->to_level_point, size, (double)interval / LEVEL_DENSITY)};
+  sampler->has_sampled = weights.totals;
+  sampler->distance = sampler->allowed =
+      mp_min(mp_min(sampler->to_totals_point, sampler->to_level_point), stride);
+  return weights;
 }

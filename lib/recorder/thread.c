@@ -2,62 +2,87 @@
 
 #include "common/lock.h"
 #include "common/mapping.h"
+#include "common/word_map.h"
+#include "ledger/reading.h"
 #include "recorder/level.h"
-#include "recorder/timeline.h"
+#include "recorder/thread_name.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
-// glibc frees a few blocks after a thread's last key destructor. A state taken then would never
-// come back, so a thread that has only freed keeps one only after this many calls.
+// glibc frees a few blocks after a thread's last key destructor. A state taken then would come back
+// late, so a thread that has only freed keeps one only after this many calls.
 enum { RELEASES_BEFORE_KEEPING = 32 };
 
 struct mp_recorder_settings mp_recorder_settings;
-uint64_t mp_epoch;
-uint64_t mp_first_identity = 1;
+struct mp_wiped_page mp_wiped;
 MP_THREAD_LOCAL struct mp_thread *mp_thread_ready;
 
 static MP_THREAD_LOCAL struct {
   bool has_state;
   bool has_ended;
   uint8_t releases;
+  uint8_t slow_depth; // Calls in progress that `mp_thread_ready` does not show.
   uint64_t serial;
 } this_thread;
 
+static struct mp_ledger *ledger;
 static struct mp_thread *newest; // Linked with a releasing exchange, and read with acquire.
 static struct mp_pool idle;
-static struct mp_lock pause_lock;
-static uint64_t identities_used, serials_used, code_changes;
-static int64_t threads_with_state;
+static struct mp_word_map kept_by; // States by the thread pointer of their last keeper.
+static struct mp_lock pause_lock, ended_lock;
+static uint64_t forks, serials_used, code_changes;
+static size_t states_in_use;
 static pthread_key_t end_key;
 
 struct mp_thread *mp_threads_newest(void) { return MP_ACQUIRE(newest); }
-bool mp_threads_are_many(void) { return MP_LOAD(threads_with_state) > 1; }
+size_t mp_threads_recording(void) { return MP_LOAD(states_in_use); }
+
+struct mp_ledger *mp_current_ledger(void) {
+  if (MP_UNLIKELY(!MP_ACQUIRE(mp_wiped.epoch)) && ledger) {
+    mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+    if (!MP_EXCHANGE(mp_wiped.is_claimed, true))
+      mp_recorder_settings.on_fork();
+    mp_signals_restore(mask);
+    while (!MP_ACQUIRE(mp_wiped.epoch))
+      __builtin_ia32_pause();
+  }
+  return ledger;
+}
+
+static void call_attention(void) {
+  mp_current_ledger();
+  MP_FETCH_ADD(mp_wiped.epoch, 1);
+}
 
 void mp_threads_note_code_change(void) {
   MP_FETCH_ADD(code_changes, 1);
-  MP_FETCH_ADD(mp_epoch, 1);
+  call_attention();
 }
 
-mp_signal_set mp_threads_pause(void) {
-  mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+void mp_threads_note_name(pthread_t thread) {
+  mp_thread_name_expire(thread);
+  call_attention();
+}
+
+void mp_threads_pause(void) {
+  mp_current_ledger();
   mp_lock_acquire(&pause_lock);
-  MP_FETCH_ADD(mp_epoch, 1);
-  return mask;
+  call_attention();
 }
 
-void mp_threads_resume(mp_signal_set mask) {
-  mp_lock_release(&pause_lock);
-  mp_signals_restore(mask);
-}
+void mp_threads_resume(void) { mp_lock_release(&pause_lock); }
 
 static void wait_out_pause(void) {
   mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS); // A handler might dump while we hold it.
   mp_lock_acquire(&pause_lock);
-  mp_threads_resume(mask);
+  mp_lock_release(&pause_lock);
+  mp_signals_restore(mask);
 }
 
 static struct mp_thread *create(void) {
-  struct mp_thread *self = mp_map(sizeof *self, "memprof thread", 0);
+  struct mp_thread *self =
+      mp_map(sizeof *self + mp_recorder_settings.store->cache_size, "memprof thread", 0);
   if (!self)
     return NULL;
   mp_rule_cache_init(&self->walker.rules, &self->arena);
@@ -69,37 +94,77 @@ static struct mp_thread *create(void) {
 }
 
 static struct mp_thread *take_idle(void) {
+  const struct mp_store *store = mp_recorder_settings.store;
   struct mp_thread *self = (struct mp_thread *)mp_pool_take(&idle);
   if (!self)
     return create();
-  if (mp_store_cache_resume(&self->store))
+  if (!store->sharing || store->sharing->resume(self->store))
     return self;
   struct mp_thread *other = take_idle();
   mp_pool_put(&idle, &self->idle_link);
   return other;
 }
 
-static void make_idle(struct mp_thread *self, bool for_long) {
-  if (self->identity >= mp_first_identity)
-    mp_level_publish(self);
-  self->last_block = 0;
-  mp_store_cache_park(&self->store, for_long);
-  mp_pool_put(&idle, &self->idle_link);
+static bool is_of_this_process(const struct mp_thread *self) {
+  return ledger && self->first_key == ledger->first_key;
 }
 
-void mp_thread_give_back(struct mp_thread *self) { make_idle(self, false); }
+static void make_idle(struct mp_thread *self, bool for_long) {
+  const struct mp_store *store = mp_recorder_settings.store;
+  if (is_of_this_process(self))
+    mp_level_give_back(self);
+  self->last_block = self->keeper = 0;
+  if (store->sharing)
+    store->sharing->park(self->store, for_long);
+  mp_pool_put(&idle, &self->idle_link);
+  MP_FETCH_ADD(states_in_use, -1);
+}
+
+static void retire(struct mp_thread *self) {
+  if (is_of_this_process(self) && self->sheet->thread.id) {
+    const struct memprof_thread ended = self->sheet->thread;
+    mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+    mp_lock_acquire(&ended_lock);
+    MP_STORE(self->sheet->thread.id, 0);
+    mp_rank_thread(ledger->view.header->ended_threads, ended);
+    mp_lock_release(&ended_lock);
+    mp_signals_restore(mask);
+  }
+  make_idle(self, true);
+}
 
 static void end_thread(void *state) {
   struct mp_thread *self = state;
+  mp_current_ledger();
   this_thread.has_ended = true;
   bool usable = mp_thread_ready == self; // Not if a signal handler left the recorder by longjmp.
   mp_thread_ready = NULL;
+  this_thread.slow_depth++;
   MP_SIGNAL_FENCE();
   mp_recorder_settings.on_thread_end(self);
+  self->keeper = 0;
   if (usable)
-    make_idle(self, true);
-  MP_FETCH_ADD(threads_with_state, -1);
-  mp_level_note_thread_end();
+    retire(self);
+  this_thread.slow_depth--;
+}
+
+// A thread that first allocates in its last key destructor ends unseen. The next to have its thread
+// pointer knows that it is gone.
+static void retire_predecessor(void) {
+  const uintptr_t pointer = (uintptr_t)__builtin_thread_pointer();
+  const uint64_t *place = mp_word_map_find(&kept_by, pointer);
+  struct mp_thread *state = place ? (struct mp_thread *)MP_LOAD(*place) : NULL;
+  if (state && MP_LOAD(state->keeper) == pointer && is_of_this_process(state))
+    retire(state);
+}
+
+static void keep(struct mp_thread *self) {
+  MP_STORE(self->keeper, (uintptr_t)__builtin_thread_pointer());
+  uint64_t *place = mp_word_map_add(&kept_by, self->keeper, 0, &self->arena);
+  if (place)
+    MP_STORE(*place, (uintptr_t)self);
+  pthread_setspecific(end_key, self); // Ours is among the first keys, which need no memory.
+  mp_recorder_settings.on_thread_start(self);
 }
 
 // What the state knows of another thread's stack is of no use, and that stack may be unmapped.
@@ -114,71 +179,141 @@ static void adapt_to_this_stack(struct mp_thread *self) {
 }
 
 static struct mp_thread *find_state(enum mp_thread_purpose purpose) {
-  bool keep = !this_thread.has_state && !this_thread.has_ended &&
-              (purpose == MP_TO_ALLOCATE || ++this_thread.releases > RELEASES_BEFORE_KEEPING);
-  this_thread.has_state |= keep;
+  bool keeps = !this_thread.has_state && !this_thread.has_ended &&
+               (purpose == MP_TO_ALLOCATE || ++this_thread.releases > RELEASES_BEFORE_KEEPING);
+  this_thread.has_state |= keeps;
   MP_SIGNAL_FENCE();
+  if (keeps)
+    retire_predecessor();
   struct mp_thread *self = take_idle();
   if (!self) {
-    this_thread.has_state &= !keep;
+    this_thread.has_state &= !keeps;
     return NULL;
   }
-  self->borrowed = !keep;
-  if (keep || purpose == MP_TO_ALLOCATE)
+  MP_FETCH_ADD(states_in_use, 1);
+  self->borrowed = !keeps;
+  if (keeps || purpose == MP_TO_ALLOCATE)
     adapt_to_this_stack(self);
-  if (keep) {
-    MP_FETCH_ADD(threads_with_state, 1);
-    pthread_setspecific(end_key, self); // Ours is among the first keys, which need no memory.
-    mp_recorder_settings.on_thread_start(self);
-  }
+  if (keeps)
+    keep(self);
   return self;
 }
 
-static void catch_up(struct mp_thread *self) {
-  self->epoch = MP_ACQUIRE(mp_epoch);
+static bool join_ledger(struct mp_thread *self) {
+  struct mp_row_maker maker = {.ledger = ledger};
+  maker.sheet = ledger ? mp_ledger_take(ledger, &maker.stock, sizeof(struct mp_sheet),
+                                        _Alignof(struct mp_sheet))
+                       : 0;
+  if (!maker.sheet)
+    return false;
+  self->maker = maker;
+  self->first_key = maker.ledger->first_key;
+  self->level = &maker.ledger->view.header->level;
+  self->sheet = mp_ledger_at(&maker.ledger->view, maker.sheet);
+  self->net_at_notice = 0;
+  self->clock = (struct mp_clock){0};
+  mp_guests_reset(&self->guests, MP_FETCH_ADD(maker.ledger->sheet_count, 1));
+  mp_ledger_push(&maker.ledger->view.header->newest_sheet, &self->sheet->older, maker.sheet);
+  return true;
+}
+
+static void learn_name(struct mp_thread *self) {
+  const uint16_t name = mp_thread_name_in(self->maker.ledger);
+  struct memprof_thread *thread = &self->sheet->thread;
+  if (!self->borrowed && !thread->id)
+    *thread = (struct memprof_thread){.id = mp_thread_id()};
+  thread->name = name;
+  if (name != self->maker.thread_name)
+    mp_remembered_clear(&self->remembered);
+  self->maker.thread_name = name;
+}
+
+static bool catch_up(struct mp_thread *self, enum mp_thread_purpose purpose) {
+  const uint64_t epoch = MP_ACQUIRE(mp_wiped.epoch);
   if (mp_lock_is_held(&pause_lock))
     wait_out_pause();
-  if (self->identity < mp_first_identity) {
-    self->balance = 0;
-    self->clock = (struct mp_clock){0};
-    MP_STORE(self->identity, MP_FETCH_ADD(identities_used, 1) + 1);
-    mp_site_table_clear(&self->sites);
-    mp_remembered_clear(&self->remembered);
-  }
+  if (!is_of_this_process(self) && !join_ledger(self))
+    return false;
+  if (!self->borrowed || purpose == MP_TO_ALLOCATE)
+    learn_name(self);
   if (self->code_changes_seen != MP_LOAD(code_changes)) {
     self->code_changes_seen = MP_LOAD(code_changes);
     mp_rule_cache_clear(&self->walker.rules);
     mp_remembered_clear(&self->remembered);
   }
+  self->epoch = epoch;
+  return true;
+}
+
+static void put_away(struct mp_thread *self) {
+  if (self->borrowed)
+    make_idle(self, false);
+  else
+    mp_thread_ready = self;
 }
 
 struct mp_thread *mp_thread_enter_slow(enum mp_thread_purpose purpose) {
+  mp_current_ledger();
   struct mp_thread *self = mp_thread_ready;
   mp_thread_ready = NULL;
+  this_thread.slow_depth++;
   MP_SIGNAL_FENCE();
-  if (!self && !(self = find_state(purpose)))
-    return NULL;
-  catch_up(self);
-  mp_thread_tick(self);
+  self = self ?: find_state(purpose);
+  if (self && !catch_up(self, purpose)) {
+    self->epoch = UINT64_MAX;
+    put_away(self);
+    self = NULL;
+  }
+  if (self)
+    mp_thread_tick(self);
+  this_thread.slow_depth -= !self || !self->borrowed;
   return self;
 }
 
+// A dump from here finds this thread outside the recorder, with its operation complete.
+void mp_thread_leave_slow(struct mp_thread *self) {
+  const unsigned due = self->due;
+  const uint64_t now = self->clock.now;
+  const int64_t size =
+      MP_LOAD(self->level->reserved) - MP_LOAD(self->sheet->reserved) + self->sheet->net;
+  const bool was_borrowed = self->borrowed;
+  self->due = 0;
+  this_thread.slow_depth += !was_borrowed;
+  MP_SIGNAL_FENCE();
+  put_away(self);
+  if (due)
+    mp_recorder_settings.on_due(due, now, size > 0 ? (uint64_t)size : 0);
+  this_thread.slow_depth--;
+}
+
 void mp_thread_tick(struct mp_thread *self) {
+  const struct mp_store *store = mp_recorder_settings.store;
   uint64_t before = self->clock.now;
   mp_clock_refresh(&self->clock);
   if (self->clock.now == before)
     return;
-  mp_store_cache_tidy(&self->store);
-  mp_timeline_tick(self->clock.now);
-  mp_recorder_settings.on_tick(self->clock.now);
+  if (store->sharing)
+    store->sharing->tidy(self->store);
+  self->due |= MP_DUE_TO_TIME;
 }
 
-void mp_threads_start(void) { pthread_key_create(&end_key, end_thread); }
+void mp_threads_start(void) {
+  pthread_key_create(&end_key, end_thread);
+  mp_forks_are_noticed = !MP_SYSTEM(madvise, &mp_wiped, sizeof mp_wiped, MADV_WIPEONFORK);
+}
+
+// No state can have seen this epoch, not even in an ancestor.
+void mp_threads_use(struct mp_ledger *opened) {
+  ledger = opened;
+  MP_STORE(mp_wiped.is_claimed, true);
+  MP_RELEASE(mp_wiped.epoch, ++forks << 40);
+}
 
 // The states of threads that did not come along may be half updated, and are never used again.
-void mp_threads_after_fork(void) {
-  pause_lock = (struct mp_lock){0};
-  threads_with_state = this_thread.has_state && !this_thread.has_ended;
-  mp_first_identity = identities_used + 1;
-  mp_epoch++;
+struct mp_ledger *mp_threads_after_fork(bool *is_in_use) {
+  const bool has_state = this_thread.has_state && !this_thread.has_ended;
+  *is_in_use = this_thread.slow_depth || (has_state && !mp_thread_ready);
+  pause_lock = ended_lock = (struct mp_lock){0};
+  states_in_use = has_state + this_thread.slow_depth;
+  return ledger;
 }

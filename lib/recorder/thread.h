@@ -6,79 +6,112 @@
 //
 // Invariant: a state is used by one call at a time: `mp_thread_ready` is NULL while it is in use.
 //            States are never unmapped.
-// Ordering:  whoever needs every thread's attention changes the facts and then increments
-//            `mp_epoch`; a thread that sees it differ acquires it in mp_thread_enter_slow().
+// Ordering:  whoever needs every thread's attention changes the facts and then increments the
+//            epoch; a thread that sees it differ acquires it in mp_thread_enter_slow().
 #pragma once
 
+#include "blocks/store.h"
 #include "common/clock.h"
 #include "common/pool.h"
 #include "common/signal_mask.h"
-#include "recorder/site.h"
+#include "recorder/guests.h"
 #include "unwind/remembered.h"
+
+// Why there is work to do on leaving the recorder.
+enum {
+  MP_DUE_TO_TIME = 1,
+  MP_DUE_TO_GROWTH = 2,
+  MP_DUE_TO_SHRINKING = 4,
+  MP_DUE_TO_NEW_STACKS = 8
+};
 
 struct mp_thread {
   struct mp_pool_link idle_link;
   uint64_t epoch;
-  uint64_t identity; // Unique for each state in each process of a fork tree.
-  int64_t balance;   // Bytes allocated less bytes freed, and not yet published.
+  struct mp_sheet *sheet;
+  struct mp_level *level;
   uintptr_t last_block;
-  uint64_t last_allocation_time;
+  uint8_t due;
   bool borrowed;
   struct mp_clock clock;
   struct mp_remembered remembered;
+  struct mp_row_maker maker;
+  uint64_t first_key; // Of the ledger that all this belongs to.
+  int64_t net_at_notice;
   uint64_t code_changes_seen;
   uint64_t stack_serial; // Of the thread that last walked with it.
+  uintptr_t keeper;      // The thread pointer of the thread that has it, unless it is borrowed.
   struct mp_arena arena;
   struct mp_thread *older;
   void *signal_stack; // For the runtime's signal handling.
-  struct mp_store_cache store;
-  struct mp_site_table sites;
   struct mp_walker walker;
+  struct mp_guests guests;
+  char store[] __attribute__((aligned(MP_CACHE_LINE))); // The block store's cache.
 };
 
-// What the runtime wants to hear of. They are called inside the recorder, between operations.
 struct mp_recorder_settings {
-  size_t depth_limit;
+  const struct mp_store *store;
+  size_t depth_limit, stack_limit;
+  // These two are called inside the recorder, between operations.
   void (*on_thread_start)(struct mp_thread *self);
   void (*on_thread_end)(struct mp_thread *self);
-  void (*on_tick)(uint64_t now);
-  void (*on_growth)(uint64_t heap_size);
+  // These two outside it. The second is for a child that no fork handler has run in.
+  void (*on_due)(unsigned reasons, uint64_t now, uint64_t heap_size);
+  void (*on_fork)(void);
 };
 
+// The kernel makes this page zeros in every child that gets a copy of the memory.
+struct mp_wiped_page {
+  uint64_t epoch;
+  uint32_t is_claimed;
+} __attribute__((aligned(MP_PAGE_SIZE)));
+
 MP_SHARED struct mp_recorder_settings mp_recorder_settings;
-MP_SHARED uint64_t mp_epoch;
+MP_SHARED struct mp_wiped_page mp_wiped;
 MP_SHARED MP_THREAD_LOCAL struct mp_thread *mp_thread_ready;
 
 void mp_threads_start(void);
-void mp_threads_after_fork(void);
 
-// Sites with an owner below this are from before a fork, and their blocks are not counted.
-MP_SHARED uint64_t mp_first_identity;
+// At start-up and in a forked child. `ledger` may be NULL, and nothing is recorded then.
+void mp_threads_use(struct mp_ledger *ledger);
+
+// This process's. It notices a fork first, and so must be called before any use of one.
+struct mp_ledger *mp_current_ledger(void);
+
+// In a forked child: the parent's, and whether the fork came in the middle of an operation on it.
+struct mp_ledger *mp_threads_after_fork(bool *is_in_use);
 
 // The newest state; the others follow through `older`.
 struct mp_thread *mp_threads_newest(void);
 
-// Whether more than one thread has a state.
-bool mp_threads_are_many(void);
+// How many states are in use.
+size_t mp_threads_recording(void);
 
 // Makes every thread forget what it knows about code addresses.
 void mp_threads_note_code_change(void);
 
-// Between these two, other threads wait when they enter the recorder. This thread's
-// signals are blocked meanwhile, so it never waits for itself.
-mp_signal_set mp_threads_pause(void);
-void mp_threads_resume(mp_signal_set mask);
+// Call after a thread's name has changed.
+void mp_threads_note_name(pthread_t thread);
+
+// Between these two, other threads wait when they enter the recorder. The caller's signals are
+// blocked meanwhile, so it never waits for itself.
+void mp_threads_pause(void);
+void mp_threads_resume(void);
 
 void mp_thread_tick(struct mp_thread *self);
-void mp_thread_give_back(struct mp_thread *self);
+void mp_thread_leave_slow(struct mp_thread *self);
 
 // Returns NULL if mp_thread_enter_slow() is needed.
 MP_INLINE struct mp_thread *mp_thread_enter_quickly(void) {
   struct mp_thread *self = mp_thread_ready;
-  if (MP_UNLIKELY(!self || self->epoch != MP_LOAD(mp_epoch)))
+  if (MP_UNLIKELY(!self))
     return NULL;
-  mp_thread_ready = NULL;
+  mp_thread_ready = NULL; // First, so that a handler that forks knows what it has interrupted.
   MP_SIGNAL_FENCE();
+  if (MP_UNLIKELY(self->epoch != MP_LOAD(mp_wiped.epoch))) {
+    mp_thread_ready = self;
+    return NULL;
+  }
   if (MP_UNLIKELY(mp_clock_is_stale(&self->clock)))
     mp_thread_tick(self);
   return self;
@@ -97,7 +130,10 @@ MP_INLINE struct mp_thread *mp_thread_enter(enum mp_thread_purpose purpose) {
 // After mp_thread_enter_quickly().
 MP_INLINE void mp_thread_leave_quickly(struct mp_thread *self) {
   MP_SIGNAL_FENCE();
-  mp_thread_ready = self;
+  if (MP_UNLIKELY(self->due))
+    mp_thread_leave_slow(self);
+  else
+    mp_thread_ready = self;
 }
 
 // `self` may be NULL.
@@ -105,5 +141,5 @@ MP_INLINE void mp_thread_leave(struct mp_thread *self) {
   if (MP_LIKELY(self && !self->borrowed))
     mp_thread_leave_quickly(self);
   else if (self)
-    mp_thread_give_back(self);
+    mp_thread_leave_slow(self);
 }

@@ -1,100 +1,111 @@
 #include "recorder/timeline.h"
 
-#include "common/bytes.h"
-#include "common/lock.h"
-#include "common/process.h"
-#include "recorder/recorder.h"
+#include "ledger/reading.h"
+#include "recorder/level.h"
 
 enum {
   LEAST_SPACING = 4,          // Milliseconds.
-  SITES_PER_MILLISECOND = 64, // Of spacing, which keeps the scans near 1% of the run.
-  MOMENTS_PER_RUN = 100,      // The spacing is at least this fraction of the run so far.
-  EXTRA_MOMENTS = 2,          // Between two regular ones.
-  LARGE_CHANGE_DIVISOR = 8,   // Of the peak.
+  STEPS_PER_MILLISECOND = 64, // Of spacing, which keeps the moments near 1% of the run.
+  STEPS_PER_MOMENT = 2048,
+  MOMENTS_PER_RUN = 100,    // The spacing is at least this fraction of the run so far.
+  EXTRA_MOMENTS = 2,        // Between two regular ones.
+  LARGE_CHANGE_DIVISOR = 8, // Of the peak.
 };
 #define LEAST_LARGE_CHANGE (256 * MP_KIB)
 
-static struct {
-  struct mp_lock lock;
-  uint64_t due;
-  uint64_t last_size;
-  size_t extras_taken;
-  size_t count;
-} timeline;
-static struct memprof_moment kept[MP_TIMELINE_CAPACITY];
-
-static void rank(struct memprof_moment *moment, struct memprof_share share) {
-  for (size_t place = MEMPROF_MOMENT_STACKS;
-       place-- && share.bytes > moment->largest[place].bytes;) {
-    if (place + 1 < MEMPROF_MOMENT_STACKS)
-      moment->largest[place + 1] = moment->largest[place];
-    moment->largest[place] = share;
-  }
+void mp_timeline_nominate(struct mp_ledger *ledger, uint64_t key) {
+  if (key > ledger->first_key)
+    MP_STORE(ledger->timeline.nominees[(key * MP_HASH_MULTIPLIER >> 48) % MP_NOMINEES],
+             (mp_ref)(key - ledger->first_key));
 }
 
-// Returns the number of sites that it read.
-static size_t measure(struct memprof_moment *moment, uint64_t now) {
-  size_t sites = 0;
-  *moment = (struct memprof_moment){.time = now, .resident_size = mp_process_resident_size()};
-  for (const struct mp_stack *stack = MP_ACQUIRE(mp_depot.newest); stack; stack = stack->older) {
-    int64_t bytes = 0;
-    for (const struct mp_site *site = mp_first_site(stack); site; site = site->next, sites++)
-      bytes += MP_LOAD(site->live_bytes);
-    if (bytes > 0) {
-      moment->heap_size += (uint64_t)bytes;
-      rank(moment, (struct memprof_share){stack->id, (uint64_t)bytes});
-    }
-  }
-  return sites;
+// Until the moment is done, its shares name rows by reference. Returns the row's live bytes.
+static uint64_t weigh(const struct mp_ledger *ledger, mp_ref ref, struct memprof_moment *moment,
+                      size_t *steps) {
+  if (!ref || !mp_take_step(steps))
+    return 0;
+  const int64_t bytes = mp_row_live_bytes(&ledger->view, mp_ledger_at(&ledger->view, ref), steps);
+  if (bytes <= 0 || !*steps)
+    return 0;
+  bool is_new = (uint64_t)bytes > moment->largest[MEMPROF_MOMENT_STACKS - 1].bytes;
+  for (size_t place = 0; is_new && place < MEMPROF_MOMENT_STACKS; place++)
+    is_new = moment->largest[place].stack_id != ref;
+  if (is_new)
+    mp_rank_share(moment, (struct memprof_share){ref, (uint64_t)bytes});
+  return (uint64_t)bytes;
 }
 
-static void thin_out(uint64_t now) {
+// Returns the steps that it took.
+static size_t measure(struct mp_ledger *ledger, struct memprof_moment *moment) {
+  __typeof__(ledger->timeline) *timeline = &ledger->timeline;
+  size_t steps = STEPS_PER_MOMENT;
+  for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++)
+    weigh(ledger, timeline->largest[place], moment, &steps);
+  for (size_t place = 0; place < MP_NOMINEES; place++)
+    if (MP_LOAD(timeline->nominees[place]))
+      weigh(ledger, MP_EXCHANGE(timeline->nominees[place], 0), moment, &steps);
+
+  const bool is_from_newest = !timeline->next_row;
+  uint64_t sum = 0, shown = 0;
+  if (is_from_newest)
+    timeline->next_row = MP_ACQUIRE(ledger->view.header->newest_row);
+  while (timeline->next_row && steps) {
+    sum += weigh(ledger, timeline->next_row, moment, &steps);
+    timeline->next_row =
+        ((const struct mp_row *)mp_ledger_at(&ledger->view, timeline->next_row))->older;
+  }
+  for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++) {
+    struct memprof_share *share = &moment->largest[place];
+    timeline->largest[place] = (mp_ref)share->stack_id;
+    if (share->bytes)
+      share->stack_id =
+          ((const struct mp_row *)mp_ledger_at(&ledger->view, (mp_ref)share->stack_id))->number;
+    shown += share->bytes;
+  }
+  moment->heap_size = mp_max(is_from_newest && steps ? sum : mp_level_now(ledger), shown);
+  return STEPS_PER_MOMENT - steps;
+}
+
+static void thin_out(struct mp_ledger_header *header, uint64_t now) {
+  struct memprof_moment *kept = header->moments;
   uint64_t stretch = now / (MP_TIMELINE_CAPACITY / 2) + 1;
-  size_t count = 1;
-  for (size_t index = 1; index < timeline.count; index++) {
+  uint32_t count = 1;
+  for (size_t index = 1; index < MP_TIMELINE_CAPACITY; index++) {
     if (kept[index].time / stretch != kept[count - 1].time / stretch)
       kept[count++] = kept[index];
     else if (kept[index].heap_size > kept[count - 1].heap_size)
       kept[count - 1] = kept[index];
   }
-  MP_STORE(timeline.count, count);
+  MP_STORE(header->moment_count, count);
 }
 
-static void take_moment(uint64_t now, bool regular) {
-  if (!mp_lock_try_acquire(&timeline.lock))
-    return;
-  if (timeline.count) // Another thread's clock may be a little ahead.
-    now = mp_max(now, kept[timeline.count - 1].time);
-  if (timeline.count == MP_TIMELINE_CAPACITY)
-    thin_out(now);
-  size_t sites = measure(&kept[timeline.count], now);
-  MP_STORE(timeline.last_size, kept[timeline.count].heap_size);
-  MP_RELEASE(timeline.count, timeline.count + 1);
-  MP_STORE(timeline.extras_taken, regular ? 0 : timeline.extras_taken + 1);
-  if (regular)
-    MP_STORE(timeline.due, now + mp_max(mp_max(LEAST_SPACING, now / MOMENTS_PER_RUN),
-                                        sites / SITES_PER_MILLISECOND));
-  mp_lock_release(&timeline.lock);
-}
-
-void mp_timeline_tick(uint64_t now) {
-  if (now >= MP_LOAD(timeline.due))
-    take_moment(now, true);
-}
-
-void mp_timeline_note_size(uint64_t heap_size, uint64_t now) {
-  uint64_t last = MP_LOAD(timeline.last_size);
+static bool has_changed_much(const struct mp_ledger *ledger, uint64_t heap_size) {
+  uint64_t last = MP_LOAD(ledger->timeline.last_size);
   uint64_t change = mp_max(heap_size, last) - mp_min(heap_size, last);
-  if (MP_LOAD(timeline.extras_taken) < EXTRA_MOMENTS && change >= LEAST_LARGE_CHANGE &&
-      change >= (uint64_t)MP_LOAD(mp_level.peak) / LARGE_CHANGE_DIVISOR)
-    take_moment(now, false);
+  return MP_LOAD(ledger->timeline.extras_taken) < EXTRA_MOMENTS && change >= LEAST_LARGE_CHANGE &&
+         change >= mp_max((uint64_t)MP_LOAD(ledger->view.header->level.peak), last) /
+                       LARGE_CHANGE_DIVISOR;
 }
 
-void mp_timeline_clear(void) { mp_fill(&timeline, 0, sizeof timeline); }
-
-size_t mp_timeline_copy(struct memprof_moment moments[MP_TIMELINE_CAPACITY + 1], uint64_t now) {
-  size_t count = MP_ACQUIRE(timeline.count);
-  mp_move(moments, kept, count * sizeof *kept);
-  measure(&moments[count], now);
-  return count + 1;
+void mp_timeline_note(struct mp_ledger *ledger, uint64_t now, uint64_t heap_size,
+                      mp_resident_reader *read_resident_size) {
+  struct mp_ledger_header *header = ledger->view.header;
+  __typeof__(ledger->timeline) *timeline = &ledger->timeline;
+  const bool is_regular = now >= MP_LOAD(timeline->due);
+  if ((!is_regular && !has_changed_much(ledger, heap_size)) || MP_EXCHANGE(timeline->is_busy, true))
+    return;
+  if (header->moment_count) // Another thread's clock may be a little ahead.
+    now = mp_max(now, header->moments[header->moment_count - 1].time);
+  if (header->moment_count == MP_TIMELINE_CAPACITY)
+    thin_out(header, now);
+  struct memprof_moment *moment = &header->moments[header->moment_count];
+  *moment = (struct memprof_moment){.time = now, .resident_size = read_resident_size()};
+  const size_t steps = measure(ledger, moment);
+  MP_RELEASE(header->moment_count, header->moment_count + 1);
+  MP_STORE(timeline->last_size, heap_size);
+  MP_STORE(timeline->extras_taken, is_regular ? 0 : timeline->extras_taken + 1);
+  if (is_regular)
+    MP_STORE(timeline->due, now + mp_max(mp_max(LEAST_SPACING, now / MOMENTS_PER_RUN),
+                                         steps / STEPS_PER_MILLISECOND));
+  MP_RELEASE(timeline->is_busy, false);
 }

@@ -1,22 +1,25 @@
 // Heap size, resident size and the largest stacks over time.
 //
-// There is no background thread: a thread in the recorder takes a moment when one is due, or when
-// the heap has changed a lot. The spacing grows with the run, and with the cost of a moment.
+// There is no background thread: a thread that leaves the recorder takes a moment when one is due,
+// or when the heap has changed a lot. The spacing grows with the run, and with the cost of a
+// moment.
+//
+// A moment reads a bounded number of rows: those that were large or have grown, and the next of all
+// others. With few rows that is all. With many, a large one that does not grow is found late.
 //
 // Invariant: never more than MP_TIMELINE_CAPACITY moments. When they fill up, only the one with
 //            the largest heap in each stretch of time is kept.
-// Ordering:  a lock that is only ever tried keeps writers apart. A dump reads without it.
+// Ordering:  a lock that is only ever tried keeps writers apart. A snapshot reads without it.
 #pragma once
 
-#include "common/compiler.h"
+#include "recorder/ledger.h"
 
-#include <memprof/extension_format.h>
+// Returns 0 if it is unknown.
+typedef uint64_t mp_resident_reader(void);
 
-enum { MP_TIMELINE_CAPACITY = 256 };
+// `heap_size` may be rough.
+void mp_timeline_note(struct mp_ledger *ledger, uint64_t now, uint64_t heap_size,
+                      mp_resident_reader *read_resident_size);
 
-void mp_timeline_tick(uint64_t now);
-void mp_timeline_note_size(uint64_t heap_size, uint64_t now);
-void mp_timeline_clear(void);
-
-// Writes the moments and one more for the present, and returns how many that is.
-size_t mp_timeline_copy(struct memprof_moment moments[MP_TIMELINE_CAPACITY + 1], uint64_t now);
+// For a row that may have grown. Any other key is ignored.
+void mp_timeline_nominate(struct mp_ledger *ledger, uint64_t key);

@@ -1,12 +1,15 @@
 #include "runtime/dump.h"
 
 #include "common/bytes.h"
+#include "common/lock.h"
+#include "common/mapping.h"
 #include "common/print.h"
 #include "common/process.h"
-#include "common/system_call.h"
 #include "common/unjoined_threads.h"
-#include "recorder/snapshot.h"
-#include "recorder/thread.h"
+#include "ledger/snapshot.h"
+#include "recorder/recorder.h"
+#include "runtime/debts.h"
+#include "runtime/holder.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
 #include "runtime/start.h"
@@ -16,58 +19,70 @@
 #include <errno.h>
 #include <time.h>
 
-#define COMMAND_LIMIT (16 * MP_KIB)
-
-static unsigned raw_version;
-static char *command;
-static size_t command_size;
+static struct mp_lock lock;
 static bool is_dying; // Set by a thread with a fatal signal, for threads that are about to exit.
 
-// Guarded by the pause of the other threads.
+// The lock guards all that follows.
 static struct {
-  struct mp_snapshot snapshot;
   enum mp_dump_reason reason;
   uint64_t last_size;
-  uint64_t identity, sequence;
   int last_error;
   bool has_exited;
   bool is_set_aside;
 } current;
+static struct mp_snapshot snapshot;
+static uint64_t first_reserve[128 * MP_KIB / sizeof(uint64_t)];
+static void *reserve = first_reserve;
+static size_t reserve_size = sizeof first_reserve;
 
-// Copied now, since programs overwrite their arguments to change what ps shows.
-static void keep_command(struct mp_arena *arena) {
-  size_t size = 0;
-  for (char **argument = mp_process_arguments(); *argument && size < COMMAND_LIMIT; argument++)
-    size = mp_min(size + mp_text_length(*argument) + 1, COMMAND_LIMIT);
-  command = mp_arena_take(arena, size, 1);
-  for (char **argument = mp_process_arguments(); command && command_size < size; argument++) {
-    size_t length = mp_min(mp_text_length(*argument), size - command_size - 1);
-    mp_move(command + command_size, *argument, length);
-    command_size += length + 1;
-  }
+mp_signal_set mp_dump_exclude(void) {
+  mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+  mp_current_ledger();
+  mp_lock_acquire(&lock);
+  return mask;
 }
 
-void mp_dump_start(bool histograms, struct mp_arena *arena) {
-  raw_version = histograms ? MEMPROF_RAW_VERSION_HISTOGRAMS : MEMPROF_RAW_VERSION_BUILD_IDS;
-  if (mp_options.raw_version)
-    raw_version = (unsigned)mp_options.raw_version;
-  keep_command(arena);
+void mp_dump_allow(mp_signal_set mask) {
+  mp_lock_release(&lock);
+  mp_signals_restore(mask);
 }
 
+// Another thread may have been changing the reserve.
 void mp_dump_after_fork(void) {
   mp_fill(&current, 0, sizeof current);
+  lock = (struct mp_lock){0};
   is_dying = false;
+  reserve = first_reserve;
+  reserve_size = sizeof first_reserve;
 }
 
 uint64_t mp_dump_last_size(void) { return MP_LOAD(current.last_size); }
 
+void mp_dump_keep_reserve(void) {
+  const struct mp_ledger *ledger = mp_current_ledger();
+  const size_t needed = MP_LOAD(ledger->used) / 16 + MP_LOAD(ledger->segments_size) + 16 * MP_KIB;
+  if (needed <= MP_LOAD(reserve_size))
+    return;
+  mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+  if (mp_lock_try_acquire(&lock)) {
+    void *larger = mp_map(2 * needed, "memprof reserve", 0);
+    if (larger) {
+      mp_unmap(reserve == first_reserve ? NULL : reserve, reserve_size);
+      reserve = larger;
+      MP_STORE(reserve_size, 2 * needed);
+    }
+    mp_lock_release(&lock);
+  }
+  mp_signals_restore(mask);
+}
+
 static void produce(struct mp_sink *sink) {
   if (mp_options.print_text) {
-    mp_text_profile_write(sink, &current.snapshot.source);
+    mp_text_profile_write(sink, &snapshot.source);
     if (mp_options.atexit && current.reason == MP_DUMP_AT_EXIT)
       mp_statistics_print(sink, true);
   } else {
-    mp_raw_write(sink, &current.snapshot.source, raw_version);
+    mp_raw_write(sink, &snapshot.source, snapshot.view->header->raw_version);
   }
   MP_STORE(current.last_size, mp_sink_position(sink));
 }
@@ -80,54 +95,111 @@ static bool is_wanted(enum mp_dump_reason reason) {
   return !current.has_exited && (reason < MP_DUMP_BEFORE_EXEC || mp_options.dump_at_exit);
 }
 
-// One empty profile fails a whole `llvm-profdata merge`. So only a program that was built for
-// profiling writes one, in its first process, where the lack of a file would be a puzzle.
-static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
-  return !snapshot->is_empty || snapshot->run.unrecorded_blocks || MP_LOAD(mp_malloc_is_foreign) ||
-         (mp_store_counts_accesses && !mp_runtime_is_child() &&
-          current.reason != MP_DUMP_BEFORE_EXEC);
+static bool is_last(enum mp_dump_reason reason) {
+  return reason == MP_DUMP_BEFORE_SIGNAL || reason == MP_DUMP_BEFORE_FAILURE ||
+         reason == MP_DUMP_AT_EXIT;
 }
 
-static int write_snapshot(struct mp_snapshot *snapshot, int fatal_signal) {
-  snapshot->source.command = command;
-  snapshot->source.command_size = command_size;
-  snapshot->run.fatal_signal = (uint64_t)fatal_signal;
-  snapshot->run.run_id = (uint64_t)mp_options.run_id;
-  snapshot->run.sample_interval =
-      mp_store_counts_accesses ? 0 : (uint64_t)mp_options.sample_interval;
-  current.identity = current.identity ?: mp_process_make_identity();
-  snapshot->run.identity = current.identity;
-  snapshot->run.sequence = ++current.sequence;
-  if (mp_count_unjoined_threads(&snapshot->run.unjoined_threads))
-    snapshot->run.flags |= MEMPROF_RUN_COUNTED_THREADS;
-  if (MP_LOAD(mp_malloc_is_foreign))
-    snapshot->run.flags |= MEMPROF_RUN_FOREIGN_ALLOCATOR;
-  if (current.reason < MP_DUMP_BEFORE_DEATH)
-    snapshot->run.flags |= MEMPROF_RUN_UNFINISHED;
-  if (current.reason == MP_DUMP_BEFORE_EXEC)
-    snapshot->run.flags |= MEMPROF_RUN_REPLACED;
-  int error = mp_output_write(produce);
+static int write_snapshot(struct mp_ledger_header *header) {
+  snapshot.moments[snapshot.source.moment_count - 1].resident_size = mp_process_resident_size();
+  snapshot.run.peak_resident_size = mp_process_peak_resident_size();
+  if (!mp_snapshot_conclude(&snapshot))
+    return 0;
+  int error = mp_output_write(produce, &header->last_file, current.reason >= MP_DUMP_BEFORE_ABORT);
   if (error)
     return error;
-  if (snapshot->run.unrecorded_blocks)
+  if (snapshot.run.unrecorded_blocks)
     mp_warning("out of memory for bookkeeping: %lu blocks of %lu bytes in all went unrecorded",
-               snapshot->run.unrecorded_blocks, snapshot->run.unrecorded_bytes);
+               snapshot.run.unrecorded_blocks, snapshot.run.unrecorded_bytes);
   if (mp_options.verbosity > 0)
     mp_note("wrote the profile to %s", mp_output_name());
-  current.is_set_aside = current.reason == MP_DUMP_BEFORE_EXEC && !mp_output_is_stream();
+  current.is_set_aside = current.reason == MP_DUMP_BEFORE_EXEC && mp_output_prefix();
   if (current.is_set_aside)
     mp_output_set_aside();
   return 0;
 }
 
-static int dump_while_paused(enum mp_dump_reason reason, int fatal_signal) {
+// These two are called with the other threads paused, and resume them.
+
+static int write_here(struct mp_ledger *ledger) {
+  const struct mp_ledger_view *view = &ledger->view;
+  struct mp_snapshot_plan plan =
+      mp_snapshot_plan(view, MP_LOAD(view->header->mapped_size),
+                       mp_program.histograms || !mp_process_has_one_thread());
+  size_t size = mp_snapshot_workspace_size(view, &plan);
+  void *mapped = size > reserve_size ? mp_map(size, "memprof snapshot", 0) : NULL;
+  if (size > reserve_size && !mapped) {
+    plan.is_frozen = false;
+    size = mp_snapshot_workspace_size(view, &plan);
+  }
+  int error = size > reserve_size && !mapped ? ENOMEM : 0;
+  if (!error)
+    mp_snapshot_take(&snapshot, view, &plan, mapped ?: reserve, mp_clock_read());
+  if (plan.is_frozen)
+    mp_threads_resume();
+  error = error ?: write_snapshot(view->header);
+  if (!plan.is_frozen)
+    mp_threads_resume();
+  mp_unmap(mapped, size);
+  if (!error && current.reason >= MP_DUMP_BEFORE_SIGNAL) {
+    MP_STORE(view->header->is_written, true);
+    mp_debts_settle();
+  }
+  return error;
+}
+
+// Returns false, with them still paused, if the tool has gone.
+static bool have_tool_write(struct mp_ledger *ledger, int *error) {
+  struct mp_requests *requests = &ledger->view.header->requests;
+  const bool wants_file = current.reason <= MP_DUMP_AS_PRECAUTION;
+  __atomic_thread_fence(__ATOMIC_SEQ_CST); // The tool lets go and then reads; this is the reverse.
+  if (!mp_holder_is_there() ||
+      ((wants_file || ledger->has_recorded) && !mp_holder_ask(requests, wants_file)))
+    return false;
+  mp_threads_resume();
+  *error = !wants_file ? 0 : mp_holder_await_file(requests) ? MP_LOAD(requests->error) : ETIMEDOUT;
+  if (!*error && mp_options.verbosity > 0 && (wants_file || ledger->has_recorded))
+    mp_note("the profile is for %s", mp_output_name());
+  return true;
+}
+
+static void declare(struct mp_ledger_header *header, enum mp_dump_reason reason, int code) {
+  struct memprof_run *run = &header->run;
+  const bool is_signal = reason == MP_DUMP_BEFORE_ABORT || reason == MP_DUMP_BEFORE_SIGNAL;
+  mp_debts_list(header);
+  run->flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
+  run->flags |= mp_count_unjoined_threads(&run->unjoined_threads) ? MEMPROF_RUN_COUNTED_THREADS : 0;
+  run->duration = mp_clock_read();
+  run->fatal_signal = is_signal ? (uint64_t)code : 0;
+  run->exit_status = is_signal ? 0 : (uint8_t)code;
+  MP_RELEASE(run->end, reason <= MP_DUMP_AS_PRECAUTION ? MEMPROF_END_NONE
+                       : is_signal                     ? MEMPROF_END_SIGNAL
+                       : reason == MP_DUMP_BEFORE_EXEC ? MEMPROF_END_EXEC
+                                                       : MEMPROF_END_EXIT);
+}
+
+static void go_on(struct mp_ledger *ledger) {
+  struct mp_ledger_header *header = ledger->view.header;
+  if (ledger->has_last_survey)
+    return;
+  mp_survey_withdraw(ledger);
+  header->run.flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
+  header->owed_count = header->is_written = 0;
+  MP_STORE(header->run.end, MEMPROF_END_NONE);
+}
+
+static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int code) {
   int error = 0;
   current.reason = reason;
-  if (!mp_snapshot_take(&current.snapshot))
-    error = ENOMEM;
-  else if (is_worth_a_file(&current.snapshot))
-    error = write_snapshot(&current.snapshot, fatal_signal);
-  mp_snapshot_drop(&current.snapshot);
+  mp_threads_pause();
+  const bool has_ended = ledger->has_last_survey;
+  mp_survey_take(ledger, mp_program.store, is_last(reason));
+  if (!has_ended)
+    declare(ledger->view.header, reason, code);
+  if (!have_tool_write(ledger, &error))
+    error = write_here(ledger);
+  if (reason <= MP_DUMP_AS_PRECAUTION)
+    go_on(ledger);
   if (error && (error != current.last_error || reason != MP_DUMP_AS_PRECAUTION))
     mp_warning("cannot write the profile to %s: %s", mp_output_name(), mp_error_text(error));
   current.last_error = error;
@@ -139,42 +211,45 @@ static int dump_while_paused(enum mp_dump_reason reason, int fatal_signal) {
 static void yield_to_fatal_signal(void) {
   if (!MP_LOAD(is_dying))
     return;
-  mp_threads_resume(mp_threads_pause()); // Its dump may take long.
+  mp_dump_allow(mp_dump_exclude()); // Its dump may take long.
   MP_SYSTEM(nanosleep, (&(struct timespec){.tv_sec = 1}), NULL);
   MP_STORE(is_dying, false);
 }
 
-void mp_dump_and_expect_death(int fatal_signal) {
-  if (mp_runtime_owns_process())
-    MP_STORE(is_dying, true);
-  mp_dump(MP_DUMP_BEFORE_DEATH, fatal_signal);
-}
-
-int mp_dump(enum mp_dump_reason reason, int fatal_signal) {
+int mp_dump(enum mp_dump_reason reason, int code) {
   if (!mp_runtime_owns_process())
     return ESRCH;
+  if (reason == MP_DUMP_BEFORE_SIGNAL) {
+    MP_STORE(is_dying, true);
+    mp_output_hurry();
+  }
   if (reason >= MP_DUMP_BEFORE_EXEC)
     yield_to_fatal_signal();
-  mp_signal_set mask = mp_threads_pause();
-  bool wanted = is_wanted(reason);
-  int error = wanted ? dump_while_paused(reason, fatal_signal) : 0;
+  mp_signal_set mask = mp_dump_exclude();
+  struct mp_ledger *ledger = mp_current_ledger();
+  const bool wanted = is_wanted(reason);
+  int error = !wanted ? 0 : ledger ? dump_alone(ledger, reason, code) : ENOMEM;
+  if (!wanted && ledger && !current.has_exited && reason >= MP_DUMP_BEFORE_EXEC)
+    MP_STORE(ledger->view.header->is_written, true);
   if (reason == MP_DUMP_AT_EXIT && !current.has_exited) {
     current.has_exited = true;
     if (mp_options.atexit && !(wanted && mp_options.print_text))
       mp_statistics_print_on_stderr(true);
   }
-  mp_threads_resume(mask);
+  mp_dump_allow(mask);
   if (reason >= MP_DUMP_BEFORE_EXEC)
     yield_to_fatal_signal();
   return error;
 }
 
-void mp_dump_exec_failed(void) {
+void mp_dump_take_back(void) {
   if (!mp_runtime_owns_process())
     return;
-  mp_signal_set mask = mp_threads_pause();
+  mp_signal_set mask = mp_dump_exclude();
   if (current.is_set_aside)
     mp_output_take_back();
   current.is_set_aside = false;
-  mp_threads_resume(mask);
+  if (mp_current_ledger())
+    go_on(mp_current_ledger());
+  mp_dump_allow(mask);
 }

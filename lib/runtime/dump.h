@@ -1,32 +1,42 @@
-// Writes the profile: a full snapshot that replaces the previous one.
+// Has the profile written: a full snapshot that replaces the previous one.
 //
-// Context: safe in a signal handler, even one that interrupted malloc. Signals are blocked while
-//          it runs, so a thread never waits for a dump of its own.
+// Where the tool holds the ledger it writes, and the process only adds what the tool cannot see.
+//
+// Invariant: other threads are held only while the figures are gathered, unless there is no memory
+//            for a copy of them.
+// Context:   safe in a signal handler, even one that interrupted malloc. Signals are blocked while
+//            it runs, so a thread never waits for a dump of its own.
 #pragma once
 
-#include "common/arena.h"
+#include "common/signal_mask.h"
 
 // In order of finality.
 enum mp_dump_reason {
   MP_DUMP_ON_REQUEST,
   MP_DUMP_AS_PRECAUTION, // A checkpoint or a timed dump.
-  MP_DUMP_BEFORE_DEATH,  // By a signal or a fatal error.
+  MP_DUMP_BEFORE_ABORT,  // The program has handled the signal, and may yet go on.
+  MP_DUMP_BEFORE_SIGNAL,
+  MP_DUMP_BEFORE_FAILURE, // The runtime is ending the process.
   MP_DUMP_BEFORE_EXEC,
   MP_DUMP_BEFORE_DAEMON,
   MP_DUMP_AT_EXIT,
 };
 
-void mp_dump_start(bool histograms, struct mp_arena *arena);
 void mp_dump_after_fork(void);
 
-// Returns 0, or an errno value after a warning. `fatal_signal` may be 0.
-int mp_dump(enum mp_dump_reason reason, int fatal_signal);
+// Returns 0, or an errno value after a warning. `code` is the signal or the exit status, if any.
+// After MP_DUMP_BEFORE_SIGNAL, other threads do not exit or exec until the process has died of it.
+int mp_dump(enum mp_dump_reason reason, int code);
 
-// For a handler that then dies of the signal. Until it has, other threads do not exit or exec.
-void mp_dump_and_expect_death(int fatal_signal);
+// The process goes on after MP_DUMP_BEFORE_EXEC or MP_DUMP_BEFORE_DAEMON.
+void mp_dump_take_back(void);
 
-// The process goes on after MP_DUMP_BEFORE_EXEC.
-void mp_dump_exec_failed(void);
+// Keeps enough address space set aside to write all stacks so far.
+void mp_dump_keep_reserve(void);
+
+// Between these two there is no dump, and the calling thread's signals are blocked.
+mp_signal_set mp_dump_exclude(void);
+void mp_dump_allow(mp_signal_set mask);
 
 // Bytes in the last profile written.
 uint64_t mp_dump_last_size(void);

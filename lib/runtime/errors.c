@@ -40,10 +40,11 @@ __attribute__((noreturn)) static void die(struct mp_sink *sink, const char *tag,
   void (*callback)(void) = MP_EXCHANGE(mp_death_callback, NULL);
   if (callback)
     callback();
-  if (!by_abort || !mp_options.handle_abort)
-    mp_dump(MP_DUMP_BEFORE_DEATH, 0);
+  if (by_abort && !mp_options.handle_abort)
+    mp_dump(MP_DUMP_BEFORE_ABORT, SIGABRT);
   if (by_abort)
     abort();
+  mp_dump(MP_DUMP_BEFORE_FAILURE, (int)mp_options.exitcode);
   MP_SYSTEM(exit_group, mp_options.exitcode);
   __builtin_unreachable();
 }

@@ -16,3 +16,6 @@ bool mp_helper_start(struct mp_helper *helper, int (*function)(void *), void *ar
 
 // Waits for it, and returns what the function did, which must be from 0 to 255.
 int mp_helper_finish(struct mp_helper *helper);
+
+// In a helper: makes room for a few descriptors, and keeps standard error.
+void mp_helper_close_descriptors(void);

@@ -1,30 +1,41 @@
 #include "runtime/output.h"
 
-#include "blocks/store.h"
 #include "common/bytes.h"
+#include "common/clock.h"
 #include "common/files.h"
 #include "common/print.h"
 #include "common/process.h"
-#include "common/system_call.h"
+#include "common/signal_mask.h"
 #include "runtime/helper_process.h"
 #include "runtime/options.h"
+#include "runtime/start.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <poll.h>
 #include <unistd.h>
 
 // Room in a file name for a longer process id and the number of an image before exec.
-enum { NAME_MARGIN = 12, NO_STREAM = -1, IMAGE_LIMIT = 100000 };
+enum { NAME_MARGIN = 12, NO_STREAM = -1, PATIENCE_MILLISECONDS = 1000 };
 
 // These are static because a signal stack may be small.
-static char prefix[PATH_MAX], path[PATH_MAX], other_path[PATH_MAX], aside_path[PATH_MAX];
-static char buffer[64 * MP_KIB];
+static char prefix[PATH_MAX], earlier_prefix[PATH_MAX], buffer[64 * MP_KIB];
+static struct mp_placement placement;
 static int stream = NO_STREAM;
-static int last_writer; // The id of the process that last wrote a file.
+static bool is_hurried, is_stream_given_up;
 
-bool mp_output_is_stream(void) { return MP_LOAD(stream) != NO_STREAM; }
+static struct {
+  void (*produce)(struct mp_sink *);
+  bool is_last, is_stream;
+  uint64_t began, got_on; // Times.
+} writing;
+
+const char *mp_output_prefix(void) {
+  return MP_LOAD(stream) == NO_STREAM && *prefix ? prefix : NULL;
+}
 void mp_output_choose_descriptor(int descriptor) { MP_STORE(stream, descriptor); }
+void mp_output_hurry(void) { MP_STORE(is_hurried, true); }
+void mp_output_after_fork(void) { is_hurried = false; }
 
 static const char *variable_or(const char *name, const char *otherwise) {
   const char *value = mp_process_variable(name);
@@ -49,27 +60,29 @@ static bool expand(const char *pattern, char *text) {
   return fits;
 }
 
-static bool name_file(char *name, unsigned image) {
-  name[0] = '\0';
-  return mp_append(name, PATH_MAX, "%s.%d", prefix, mp_process_id()) &&
-         (!image || mp_append(name, PATH_MAX, ".%u", image)) &&
-         mp_append(name, PATH_MAX, "%s", mp_options.log_suffix);
+static bool name_file(void) {
+  placement.folder = AT_FDCWD;
+  placement.prefix = prefix;
+  placement.suffix = mp_options.log_suffix;
+  placement.process_id = mp_process_id();
+  return mp_placement_name(&placement);
 }
 
 const char *mp_output_name(void) {
-  if (mp_output_is_stream())
+  if (stream != NO_STREAM)
     return stream == STDOUT_FILENO ? "stdout" : stream == STDERR_FILENO ? "stderr" : "a descriptor";
-  name_file(path, 0);
-  return path;
+  name_file();
+  return placement.path;
 }
 
 static bool choose_file(const char *pattern) {
+  char *path = placement.path;
   path[0] = '\0';
   bool fits = expand(pattern, path) &&
               (!mp_options.log_exe_name || mp_append(path, PATH_MAX, ".%s", mp_process_name()));
   if (mp_file_absolute_path(path, prefix, PATH_MAX)) // The working directory is gone or too deep.
     mp_move(prefix, path, mp_text_length(path) + 1);
-  if (!fits || !name_file(path, 0) || mp_text_length(path) > PATH_MAX - NAME_MAX ||
+  if (!fits || !name_file() || mp_text_length(path) > PATH_MAX - NAME_MAX ||
       mp_text_length(mp_path_base_name(path)) > NAME_MAX - NAME_MARGIN) {
     mp_error("log_path '%s' gives too long a file name", pattern);
     return false;
@@ -78,7 +91,7 @@ static bool choose_file(const char *pattern) {
   if (!error)
     return true;
   // A preload runtime is inherited by children, which may have another user or working folder.
-  bool goes_on = !mp_store_counts_accesses && !mp_options.log_fallback_to_stderr;
+  bool goes_on = !mp_program.is_linked && !mp_options.log_fallback_to_stderr;
   (goes_on ? mp_warning : mp_error)("Can't create directory: %s (for log_path): %s", path,
                                     mp_error_text(error));
   return goes_on;
@@ -86,13 +99,13 @@ static bool choose_file(const char *pattern) {
 
 bool mp_output_choose(const char *pattern) {
   int chosen = NO_STREAM;
-  mp_move(other_path, prefix, mp_text_length(prefix) + 1);
+  mp_move(earlier_prefix, prefix, mp_text_length(prefix) + 1);
   if (mp_text_is_word(pattern, "stdout"))
     chosen = STDOUT_FILENO;
   else if (mp_text_is_word(pattern, "stderr"))
     chosen = STDERR_FILENO;
   else if (!choose_file(pattern)) {
-    mp_move(prefix, other_path, mp_text_length(other_path) + 1);
+    mp_move(prefix, earlier_prefix, mp_text_length(earlier_prefix) + 1);
     chosen = STDERR_FILENO;
     if (!mp_options.log_fallback_to_stderr)
       return false;
@@ -101,99 +114,78 @@ bool mp_output_choose(const char *pattern) {
   return true;
 }
 
-static int write_to(int descriptor, void (*produce)(struct mp_sink *)) {
-  struct mp_sink sink = mp_sink_for_descriptor(descriptor, buffer, sizeof buffer);
-  produce(&sink);
+static bool should_give_up(void) {
+  const mp_signal_set endings = mp_signal_bit(SIGTERM) | mp_signal_bit(SIGINT) |
+                                mp_signal_bit(SIGHUP) | mp_signal_bit(SIGQUIT);
+  mp_signal_set pending = 0;
+  if (mp_clock_read() - (writing.is_last ? writing.got_on : writing.began) < PATIENCE_MILLISECONDS)
+    return false;
+  MP_SYSTEM(rt_sigpending, &pending, sizeof pending);
+  return pending & endings || MP_LOAD(is_hurried);
+}
+
+// A stream gets no more at a time than it is sure to take without blocking.
+static int deliver(void *destination, const char *bytes, size_t size) {
+  const int descriptor = (int)(intptr_t)destination;
+  for (size_t taken = 0; size; bytes += taken, size -= taken) {
+    struct pollfd writable = {.fd = descriptor, .events = POLLOUT};
+    const bool is_ready =
+        !writing.is_stream ||
+        MP_SYSTEM(ppoll, &writable, 1, (&(struct timespec){0, 100L * 1000 * 1000}), NULL);
+    taken = !is_ready ? 0 : writing.is_stream ? mp_min(size, PIPE_BUF) : size;
+    const int error = taken ? mp_file_write(descriptor, bytes, taken) : 0;
+    writing.got_on = taken ? mp_clock_read() : writing.got_on;
+    if (error || should_give_up())
+      return error ?: ECANCELED;
+  }
+  return 0;
+}
+
+static int write_to(int descriptor, void *unused) {
+  (void)unused;
+  struct mp_sink sink = {.deliver = deliver,
+                         .destination = (void *)(intptr_t)descriptor,
+                         .buffer = buffer,
+                         .capacity = sizeof buffer};
+  writing.produce(&sink);
   return mp_sink_flush(&sink);
 }
 
-static void name_in_folder(const char *name) {
-  other_path[0] = '\0';
-  mp_append(other_path, PATH_MAX, "%.*s%s", (int)(mp_path_base_name(path) - path), path, name);
-}
-
-// Hidden, so that a wildcard for profiles never matches it. Containers may share process ids.
-static void name_temporary_file(void) {
-  name_in_folder(".memprof");
-  mp_append(other_path, PATH_MAX, "-%d-%lx", mp_process_id(), (uint64_t)__builtin_ia32_rdtsc());
-}
-
-// A file with no name leaves nothing behind if the process is killed while writing it. Returns
-// EOPNOTSUPP if that cannot be done here.
-static int write_unnamed(void (*produce)(struct mp_sink *)) {
-  name_in_folder(".");
-  long file = MP_SYSTEM(openat, AT_FDCWD, other_path, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-  if (file < 0)
-    return EOPNOTSUPP;
-  char link[48] = "";
-  mp_append(link, sizeof link, "/proc/thread-self/fd/%ld", file);
-  name_temporary_file();
-  int error = write_to((int)file, produce);
-  if (!error && MP_SYSTEM(linkat, AT_FDCWD, link, AT_FDCWD, other_path, AT_SYMLINK_FOLLOW))
-    error = EOPNOTSUPP;
-  MP_SYSTEM(close, file);
+// Nothing can follow half a profile.
+static int write_stream(int descriptor) {
+  writing.is_stream = true;
+  const int error = is_stream_given_up ? ECANCELED : write_to(descriptor, NULL);
+  is_stream_given_up = error == ECANCELED;
   return error;
 }
 
-static int write_named(void (*produce)(struct mp_sink *)) {
-  name_temporary_file();
-  long file =
-      MP_SYSTEM(openat, AT_FDCWD, other_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
-  if (file < 0)
-    return (int)-file;
-  int error = write_to((int)file, produce), closing = (int)-MP_SYSTEM(close, file);
-  return error ? error : closing;
+static int write_file(void) { return mp_placement_write(&placement, write_to, NULL); }
+
+static int write_file_in_helper(void *unused) {
+  (void)unused;
+  mp_helper_close_descriptors();
+  return write_file();
 }
 
-static int replace_file(void (*produce)(struct mp_sink *)) {
-  int error = write_unnamed(produce);
-  if (error == EOPNOTSUPP)
-    error = write_named(produce);
-  if (!error)
-    error = (int)-MP_SYSTEM(renameat, AT_FDCWD, other_path, AT_FDCWD, path);
-  if (error)
-    MP_SYSTEM(unlinkat, AT_FDCWD, other_path, 0);
-  return error;
-}
-
-// In a helper, whose descriptors are copies that it can close.
-static int replace_file_with_few_descriptors(void *produce) {
-  for (int descriptor = 0; descriptor < 8; descriptor++)
-    if (descriptor != STDERR_FILENO)
-      MP_SYSTEM(close, descriptor);
-  return replace_file((void (*)(struct mp_sink *))produce);
-}
-
-int mp_output_write(void (*produce)(struct mp_sink *)) {
-  if (mp_output_is_stream())
-    return write_to(stream, produce);
-  int writer = mp_process_id();
-  if (writer != last_writer) // An earlier process may have had the same id.
-    mp_output_set_aside();
-  last_writer = writer;
-  name_file(path, 0);
-  int error = replace_file(produce);
-  if (error == ENOENT && name_file(other_path, 0) && !mp_file_make_parents(other_path))
-    error = replace_file(produce);
+int mp_output_write(void (*produce)(struct mp_sink *), struct mp_file_stamp *last_file,
+                    bool is_last) {
+  const uint64_t now = mp_clock_read();
+  writing = (__typeof__(writing)){produce, is_last, false, now, now};
+  if (stream != NO_STREAM)
+    return write_stream(stream);
+  name_file();
+  placement.last_file = *last_file;
+  int error = write_file();
+  if (error == ENOENT && !mp_file_make_parents(placement.path))
+    error = write_file();
   struct mp_helper helper;
-  if (error == EMFILE && mp_helper_start(&helper, replace_file_with_few_descriptors, produce))
+  if (error == EMFILE && mp_helper_start(&helper, write_file_in_helper, NULL))
     error = mp_helper_finish(&helper);
-  return error && mp_options.log_fallback_to_stderr ? write_to(STDERR_FILENO, produce) : error;
+  *last_file = placement.last_file;
+  return error && error != ECANCELED && mp_options.log_fallback_to_stderr
+             ? write_stream(STDERR_FILENO)
+             : error;
 }
 
-void mp_output_set_aside(void) {
-  name_file(path, 0);
-  for (unsigned image = 1; image < IMAGE_LIMIT && name_file(aside_path, image); image++)
-    if (MP_SYSTEM(faccessat, AT_FDCWD, aside_path, F_OK)) {
-      if (!MP_SYSTEM(renameat, AT_FDCWD, path, AT_FDCWD, aside_path))
-        return;
-      break;
-    }
-  aside_path[0] = '\0';
-}
-
-void mp_output_take_back(void) {
-  if (aside_path[0] && name_file(path, 0))
-    MP_SYSTEM(renameat, AT_FDCWD, aside_path, AT_FDCWD, path);
-  aside_path[0] = '\0';
-}
+void mp_output_set_aside(void) { mp_placement_set_aside(&placement); }
+void mp_output_take_back(void) { mp_placement_take_back(&placement); }

@@ -1,11 +1,11 @@
-// Where the profile goes.
+// Where the process writes its profile: a file (see placement.h), or a stream.
 //
-// Invariant: the path is made absolute when it is chosen, no descriptor is held, and the file
-//            under the final name is always whole: a new one is written beside it and renamed.
-// Ownership: after start-up, all but mp_output_is_stream() need the other threads paused.
+// Invariant: the path is made absolute when it is chosen. A write that a signal to end the process
+//            is waiting for is given up after a second, unless it is the last and gets on.
+// Ownership: after start-up, all but mp_output_prefix() and mp_output_hurry() need dumps excluded.
 #pragma once
 
-#include "common/compiler.h"
+#include "common/placement.h"
 #include "format/sink.h"
 
 // Takes a prefix with patterns, "stdout" or "stderr". Returns false, having said why, if no file
@@ -13,14 +13,20 @@
 bool mp_output_choose(const char *prefix);
 void mp_output_choose_descriptor(int descriptor);
 
-bool mp_output_is_stream(void);
+// NULL for a stream, and before the choice.
+const char *mp_output_prefix(void);
 
 // This process's file, or the name of the stream.
 const char *mp_output_name(void);
 
 // Has `produce` write the whole profile, perhaps more than once. Returns 0 or an errno value.
-int mp_output_write(void (*produce)(struct mp_sink *sink));
+int mp_output_write(void (*produce)(struct mp_sink *sink), struct mp_file_stamp *last_file,
+                    bool is_last);
 
-// Renames the file to the first free NAME.1, NAME.2 and so on, and back again.
+// For a thread that has a fatal signal.
+void mp_output_hurry(void);
+void mp_output_after_fork(void);
+
+// See placement.h.
 void mp_output_set_aside(void);
 void mp_output_take_back(void);

@@ -2,6 +2,7 @@
 
 #include "common/mapping.h"
 #include "common/system_call.h"
+#include "runtime/holder.h"
 #include "runtime/options.h"
 
 // The program's handlers that ask for an alternate stack run here too, so it is generous.
@@ -10,6 +11,7 @@
 // Makes a page fault without splitting its mapping, on kernels from 6.13.
 enum { ADVICE_INSTALL_GUARD = 102 };
 
+static bool has_installed; // At start-up, for the main thread.
 static MP_THREAD_LOCAL void *ours;
 static const stack_t no_stack = {.ss_flags = SS_DISABLE};
 
@@ -26,10 +28,12 @@ static void install_if_none(void) {
 }
 
 void mp_signal_stack_install(struct mp_thread *self) {
-  if (!mp_options.use_sigaltstack)
+  // The tool needs no handler to see an overflow, and a sandbox may forbid these calls by now.
+  if (!mp_options.use_sigaltstack || (mp_holder_is_there() && has_installed))
     return;
   if (!self->signal_stack && (self->signal_stack = mp_map(STACK_SIZE, "memprof signal stack", 0)))
     MP_SYSTEM(madvise, self->signal_stack, MP_PAGE_SIZE, ADVICE_INSTALL_GUARD);
+  has_installed = true;
   ours = self->signal_stack;
   install_if_none();
 }

@@ -1,6 +1,5 @@
 #include "runtime/signals.h"
 
-#include "blocks/store.h"
 #include "common/files.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 static struct sigaction program_actions[NSIG];
+static bool is_spent[NSIG]; // A handler for one time has been called. An exchange picks its caller.
 
 static bool is_watched(int number) {
   if (number == mp_options.dump_signal)
@@ -73,27 +73,44 @@ MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *con
     mp_dump(MP_DUMP_ON_REQUEST, 0);
     return;
   }
-  if (mp_store_counts_accesses && is_crash(number))
+  if (mp_program.is_linked && is_crash(number))
     mp_file_write(STDERR_FILENO, notice, sizeof notice - 1);
-  mp_dump_and_expect_death(number);
+  mp_dump(MP_DUMP_BEFORE_SIGNAL, number);
   // The same signal arrives again as we return, so a core dump shows the program's own state.
   static const struct sigaction default_action = {.sa_handler = SIG_DFL};
   set_action(number, &default_action, NULL);
   long thread = MP_SYSTEM(gettid);
-  if (MP_SYSTEM(rt_tgsigqueueinfo, mp_process_id(), thread, number, information))
-    MP_SYSTEM(tgkill, mp_process_id(), thread, number);
+  if (MP_SYSTEM(rt_tgsigqueueinfo, mp_process_id(), thread, number, information) &&
+      MP_SYSTEM(tgkill, mp_process_id(), thread, number) &&
+      MP_SYSTEM(kill, mp_process_id(), number) &&
+      (information->si_code <= 0 || !is_crash(number))) // A fault comes again by itself.
+    MP_SYSTEM(exit_group, 128 + number);
 }
 
+static void set_stand_in(int number) {
+  struct sigaction action = {.sa_sigaction = stand_in,
+                             .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+  sigfillset(&action.sa_mask);
+  set_action(number, &action, NULL);
+}
+
+// The kernel is not left to reset a handler, since a second signal could come before we stand in.
 MP_UNRECORDED static void relay(int number, siginfo_t *information, void *context) {
   const struct sigaction action = program_actions[number];
+  if (action.sa_flags & SA_RESETHAND && MP_EXCHANGE(is_spent[number], true)) {
+    mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+    stand_in(number, information, context);
+    mp_signals_restore(mask);
+    return;
+  }
   if (action.sa_flags & SA_RESETHAND)
-    mp_signals_adopt(number);
+    set_stand_in(number);
   if (action.sa_flags & SA_SIGINFO)
     action.sa_sigaction(number, information, context);
   else if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
     action.sa_handler(number);
   if (number == SIGABRT) // If this came from abort(), that now ends the process.
-    mp_dump(MP_DUMP_BEFORE_DEATH, number);
+    mp_dump(MP_DUMP_BEFORE_ABORT, number);
 }
 
 static bool is_ours(const struct sigaction *action) {
@@ -106,24 +123,24 @@ static void adopt(int number, bool even_if_ignored) {
       is_ours(&action) || (action.sa_handler == SIG_IGN && !even_if_ignored))
     return;
   program_actions[number] = action;
+  MP_RELEASE(is_spent[number], false);
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
-    action.sa_sigaction = stand_in;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
-    sigfillset(&action.sa_mask);
+    set_stand_in(number);
   } else if (action.sa_flags & SA_RESETHAND || number == SIGABRT) {
     action.sa_sigaction = relay;
-    action.sa_flags |= SA_SIGINFO;
-  } else {
-    return;
+    action.sa_flags = (int)((unsigned)action.sa_flags & ~SA_RESETHAND) | SA_SIGINFO;
+    set_action(number, &action, NULL);
   }
-  set_action(number, &action, NULL);
 }
 
 void mp_signals_adopt(int number) { adopt(number, false); }
 
 void mp_signals_disguise(int number, struct sigaction *action) {
-  if (is_ours(action))
-    *action = program_actions[number];
+  if (!is_ours(action))
+    return;
+  *action = program_actions[number];
+  if (MP_ACQUIRE(is_spent[number]))
+    action->sa_handler = SIG_DFL;
 }
 
 void mp_signals_start(void) {

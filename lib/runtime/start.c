@@ -8,7 +8,10 @@
 #include "common/process.h"
 #include "common/system_call.h"
 #include "recorder/recorder.h"
+#include "runtime/debts.h"
 #include "runtime/dump.h"
+#include "runtime/holder.h"
+#include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
 #include "runtime/signal_stack.h"
@@ -18,14 +21,22 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-int __cxa_atexit(void (*function)(void *), void *argument, void *module);
+// glibc gives these handlers the exit status too.
+typedef void exit_handler(void *argument, int status);
+int __cxa_atexit(exit_handler *handler, void *argument, void *module);
+int __cxa_at_quick_exit(exit_handler *handler, void *module);
 
-bool mp_runtime_started, mp_malloc_is_foreign;
+struct mp_program mp_program;
+bool mp_runtime_started;
 static int owner_process;
 static bool is_child;
 static struct mp_arena arena;
 
-bool mp_runtime_owns_process(void) { return owner_process == mp_process_id(); }
+bool mp_runtime_owns_process(void) {
+  mp_current_ledger();
+  return owner_process == mp_process_id();
+}
+
 bool mp_runtime_is_child(void) { return is_child; }
 
 static void require(bool succeeded) {
@@ -33,48 +44,68 @@ static void require(bool succeeded) {
     MP_SYSTEM(exit_group, 1);
 }
 
-static void after_fork_in_child(void) {
+static void renew_in_child(void) {
+  bool is_in_use;
+  struct mp_ledger *parent = mp_threads_after_fork(&is_in_use);
+  if (parent && is_in_use)
+    mp_ledger_give_stand_in(parent);
   owner_process = mp_process_id();
   is_child = true;
-  mp_recorder_after_fork();
+  mp_program.store->after_fork();
+  mp_clock_after_jump(0);
   mp_dump_after_fork();
+  mp_output_after_fork();
   mp_watch_reset();
+  mp_threads_use(parent ? mp_open_ledger(parent) : NULL);
+  if (parent && !is_in_use)
+    mp_unmap(parent, sizeof *parent);
 }
 
-static void dump_at_exit(void) { mp_dump(MP_DUMP_AT_EXIT, 0); }
+// The child may go on to change its user or enter a sandbox, so it does not wait for its first
+// call.
+void mp_runtime_after_fork(void) {
+  if (!mp_runtime_started)
+    return;
+  if (!mp_forks_are_noticed)
+    mp_wiped = (struct mp_wiped_page){0};
+  mp_current_ledger();
+}
 
-static void dump_after_destructors(void *unused) {
+static void dump_at_exit(void *unused, int status) {
   (void)unused;
-  dump_at_exit();
+  mp_dump(MP_DUMP_AT_EXIT, status);
 }
 
 // Destructors run from one exit handler, so a handler added now runs after the last of them.
 __attribute__((destructor)) static void schedule_last_dump(void) {
-  if (mp_runtime_started && __cxa_atexit(dump_after_destructors, NULL, NULL))
-    dump_at_exit();
+  if (mp_runtime_started && __cxa_atexit(dump_at_exit, NULL, NULL))
+    dump_at_exit(NULL, 0);
 }
 
-static size_t depth_limit(void) { return mp_max((size_t)mp_options.malloc_context_size, 1); }
+static void apply_limits(void) {
+  mp_recorder_settings.depth_limit = mp_max((size_t)mp_options.malloc_context_size, 1);
+  mp_recorder_settings.stack_limit = (size_t)mp_options.stack_limit;
+}
 
-static void start_recording(const struct mp_program *program) {
-  const struct mp_store_settings store = {.histograms = program->histograms,
-                                          .shadow_in_core_dumps = !mp_options.use_madv_dontdump,
-                                          .shadow_huge_pages =
-                                              !mp_options.no_huge_pages_for_shadow};
-  require(mp_store_start(&store));
-  mp_recorder_settings = (struct mp_recorder_settings){.depth_limit = depth_limit(),
+static void start_recording(void) {
+  require(!mp_program.start_store || mp_program.start_store());
+  mp_recorder_settings = (struct mp_recorder_settings){.store = mp_program.store,
                                                        .on_thread_start = mp_signal_stack_install,
                                                        .on_thread_end = mp_signal_stack_remove,
-                                                       .on_tick = mp_watch_time,
-                                                       .on_growth = mp_watch_growth};
+                                                       .on_due = mp_watch,
+                                                       .on_fork = renew_in_child};
+  apply_limits();
   mp_modules_start(&arena);
   mp_rule_caches_start();
   mp_stack_probes_start();
   mp_threads_start();
+  mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+  mp_threads_use(mp_open_ledger(NULL));
+  mp_signals_restore(mask);
   mp_runtime_started = true;
 }
 
-static void configure(const struct mp_program *program, const char *defaults) {
+static void configure(const char *defaults) {
   require(mp_options_load(defaults, &arena));
   if (!mp_next_symbol("malloc"))
     mp_warning("libc was loaded before the shared runtime, so allocations are not seen; link the "
@@ -82,21 +113,21 @@ static void configure(const struct mp_program *program, const char *defaults) {
   mp_malloc_is_foreign = !mp_is_unrecorded_code((uintptr_t)mp_first_symbol("malloc"));
   if (mp_options.help)
     mp_options_print_help();
-  if (mp_options.sample_interval && mp_store_counts_accesses)
+  if (mp_options.sample_interval && mp_program.is_linked)
     mp_warning("sample_interval is for the preload runtime; this program records every block");
-  if (program->histograms && mp_options.raw_version &&
+  if (mp_program.histograms && mp_options.raw_version &&
       mp_options.raw_version < MEMPROF_RAW_VERSION_HISTOGRAMS)
     mp_warning("raw_version=%ld has no room for histograms", mp_options.raw_version);
   if (mp_options.decorate_proc_maps) {
     mp_map_use_named_files();
-    if (!mp_runtime_started)
-      require(mp_store_prepare());
+    require(mp_runtime_started || !mp_program.prepare_store || mp_program.prepare_store());
   }
-  const char *prefix = *mp_options.log_path ? mp_options.log_path : program->profile_prefix;
+  const char *prefix = *mp_options.log_path ? mp_options.log_path : mp_program.profile_prefix;
   require(mp_output_choose(prefix ? prefix : "memprof.profraw"));
-  mp_dump_start(program->histograms, &arena);
   mp_watch_reset();
-  mp_recorder_settings.depth_limit = depth_limit(); // In case recording has already begun.
+  apply_limits();
+  if (mp_current_ledger()) // Recording has already begun.
+    mp_describe_process(mp_current_ledger());
 }
 
 void mp_runtime_start(const struct mp_program *program) {
@@ -104,20 +135,24 @@ void mp_runtime_start(const struct mp_program *program) {
   if (begun) {
     // The program's function for default options has allocated, before those are known.
     if (!mp_runtime_started)
-      start_recording(program);
+      start_recording();
     return;
   }
   begun = true;
+  mp_program = *program;
   mp_bytes_use_libc();
+  mp_holder_look_for();
   mp_clock_start();
-  require(mp_store_prepare());
-  configure(program, program->default_options ? program->default_options() : NULL);
+  mp_opening_keep_command(&arena);
+  require(!mp_program.prepare_store || mp_program.prepare_store());
+  configure(mp_program.default_options ? mp_program.default_options() : NULL);
   if (!mp_runtime_started)
-    start_recording(program);
+    start_recording();
 
   owner_process = mp_process_id();
-  pthread_atfork(NULL, NULL, after_fork_in_child);
-  at_quick_exit(dump_at_exit);
+  pthread_atfork(mp_debts_prepare, NULL, mp_runtime_after_fork);
+  __cxa_at_quick_exit(dump_at_exit, NULL);
   mp_signals_start();
   mp_thread_leave(mp_thread_enter_slow(MP_TO_ALLOCATE)); // For the main thread's signal stack.
+  mp_map_end_start_up();
 }

@@ -4,25 +4,37 @@
 //            .preinit_array, from the first of all constructors, or from an earlier malloc.
 #pragma once
 
-#include "common/compiler.h"
+#include "blocks/slab_store.h"
 
-// What the compiler left in the program. Each runtime's entry file supplies this.
+// What differs between the runtimes, and what the compiler left in the program.
 struct mp_program {
+  // The program was built for profiling and the heap is ours. So accesses are counted, limits
+  // apply, and a profile is expected. Otherwise the runtime is a guest that children inherit.
+  bool is_linked;
+  const struct mp_store *store;
+  // These three may be NULL. The first two return false, having said why, if the program cannot
+  // run.
+  bool (*prepare_store)(void); // Before any of the program's code, and again for other options.
+  bool (*start_store)(void);
+  void (*measure_heap)(struct mp_heap_usage *usage);
+
   const char *(*default_options)(void); // The program's own code, which may allocate.
   const char *profile_prefix;           // May be NULL.
   bool histograms;
 };
+
+MP_SHARED struct mp_program mp_program;
 
 // Does nothing after the first time. Exits with status 1 if the program cannot be run.
 void mp_runtime_start(const struct mp_program *program);
 
 MP_SHARED bool mp_runtime_started;
 
-// The program's calls reach another malloc first, and that has not passed one on to ours so far.
-MP_SHARED bool mp_malloc_is_foreign;
-
-// False before start-up, and in a child that shares our memory or that bypassed fork().
+// False before start-up, and in a child that shares our memory.
 bool mp_runtime_owns_process(void);
 
 // Whether this process was forked from the one that started.
 bool mp_runtime_is_child(void);
+
+// In a child, right after a fork that runs no handlers.
+void mp_runtime_after_fork(void);

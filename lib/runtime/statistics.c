@@ -1,20 +1,21 @@
 #include "runtime/statistics.h"
 
 #include "common/print.h"
-#include "recorder/recorder.h"
+#include "ledger/reading.h"
+#include "recorder/thread.h"
+#include "runtime/start.h"
 
 #include <unistd.h>
 
-struct tally {
+struct amount {
   uint64_t bytes, calls;
 };
 
-static void print_totals(struct mp_sink *sink, struct tally allocated, struct tally regrown,
-                         struct tally freed) {
-  struct mp_store_usage usage;
-  mp_store_measure(&usage);
-  for (struct mp_thread *thread = mp_threads_newest(); thread; thread = thread->older)
-    mp_store_cache_add_usage(&thread->store, &usage);
+static void print_totals(struct mp_sink *sink, struct amount allocated, struct amount regrown,
+                         struct amount freed) {
+  struct mp_heap_usage usage = {0};
+  if (mp_program.measure_heap)
+    mp_program.measure_heap(&usage);
   mp_print(
       sink, "Stats: %luM malloced (%luM for overhead) by %lu calls\n", allocated.bytes / MP_MIB,
       (usage.held - mp_min(usage.held, allocated.bytes - freed.bytes)) / MP_MIB, allocated.calls);
@@ -33,22 +34,25 @@ static void print_totals(struct mp_sink *sink, struct tally allocated, struct ta
 }
 
 void mp_statistics_print(struct mp_sink *sink, bool at_exit) {
-  struct tally allocated = {0, 0}, regrown = {0, 0}, freed = {0, 0};
-  const struct mp_stack *newest = MP_ACQUIRE(mp_depot.newest);
-  for (const struct mp_stack *stack = newest; stack; stack = stack->older) {
-    for (const struct mp_site *site = mp_first_site(stack); site; site = site->next) {
-      freed.bytes += site->freed.total_size;
-      freed.calls += site->freed.alloc_count;
-      allocated.bytes += site->freed.total_size + (uint64_t)site->live_bytes;
-      allocated.calls += site->freed.alloc_count + (uint64_t)site->live_blocks;
-      regrown.bytes += site->regrown_bytes;
-      regrown.calls += site->regrown_blocks;
-    }
+  const struct mp_ledger *ledger = mp_current_ledger();
+  struct mp_tally sum;
+  size_t steps = SIZE_MAX;
+  unsigned stacks = 0;
+  mp_tally_clear(&sum, true);
+  for (mp_ref ref = ledger ? MP_ACQUIRE(ledger->view.header->newest_row) : 0; ref;) {
+    const struct mp_row *row = mp_ledger_at(&ledger->view, ref);
+    mp_row_add_up(&ledger->view, row, 0, 0, &sum, &steps);
+    stacks += !row->first_number;
+    ref = row->older;
   }
+  const struct amount allocated = {sum.total_size, sum.alloc_count},
+                      regrown = {(uint64_t)sum.regrown_bytes, (uint64_t)sum.regrown_blocks},
+                      freed = {sum.total_size - (uint64_t)sum.live_bytes,
+                               sum.alloc_count - (uint64_t)sum.live_blocks};
   if (at_exit)
     mp_print(sink, "MemProfiler exit stats:\n");
   print_totals(sink, allocated, regrown, freed);
-  mp_print(sink, "Stats: StackDepot: %u ids\n", newest ? newest->id : 0);
+  mp_print(sink, "Stats: StackDepot: %u ids\n", stacks);
 }
 
 void mp_statistics_print_on_stderr(bool at_exit) {

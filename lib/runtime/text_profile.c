@@ -84,7 +84,8 @@ void mp_text_profile_write(struct mp_sink *sink, const struct mp_profile_source 
     if (!source->outline(source->stacks, index, &outline))
       continue;
     mp_print(sink, "Stack for id %lu:\n", outline.id);
-    mp_print_frames(sink, symbolizer, outline.frames, outline.depth);
+    mp_print_frames(sink, symbolizer, source->frames(source->stacks, index, outline.depth),
+                    outline.depth);
   }
   mp_symbolizer_stop(symbolizer);
 }

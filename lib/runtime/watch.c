@@ -1,16 +1,20 @@
 #include "runtime/watch.h"
 
-#include "blocks/store.h"
 #include "common/process.h"
+#include "recorder/thread.h"
+#include "recorder/timeline.h"
+#include "runtime/debts.h"
 #include "runtime/dump.h"
 #include "runtime/errors.h"
+#include "runtime/holder.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
+#include "runtime/start.h"
 
 #define LARGEST_ALLOCATION ((size_t)1 << 40)
 #define FIRST_CHECKPOINT (16 * MP_MIB)
 #define RESIDENT_CHECK_GROWTH MP_MIB
-enum { RESIDENT_CHECK_MILLISECONDS = 10, MILLISECONDS_PER_SECOND = 1000 };
+enum { RESIDENT_CHECK_MILLISECONDS = 10, MILLISECONDS_PER_SECOND = 1000, REST_PER_DUMP = 3 };
 
 size_t mp_allocation_limit = LARGEST_ALLOCATION;
 
@@ -26,7 +30,7 @@ static uint64_t dump_period(void) {
 }
 
 static bool exceeds(uint64_t size, int64_t limit_mb) {
-  return mp_store_counts_accesses && limit_mb && size > (uint64_t)limit_mb * MP_MIB;
+  return mp_program.is_linked && limit_mb && size > (uint64_t)limit_mb * MP_MIB;
 }
 
 size_t mp_watch_largest_allocation(void) {
@@ -60,9 +64,17 @@ void mp_watch_resident_size(void) {
   MP_STORE(mp_allocation_limit, refuse ? 0 : mp_watch_largest_allocation());
 }
 
-void mp_watch_time(uint64_t now) {
-  if (dump_period() && claim(&due.timed_dump, now, now + dump_period()))
-    mp_dump(MP_DUMP_AS_PRECAUTION, 0);
+static void take_timed_dump(uint64_t now) {
+  if (!claim(&due.timed_dump, now, UINT64_MAX))
+    return;
+  mp_dump(MP_DUMP_AS_PRECAUTION, 0);
+  const uint64_t end = mp_max(mp_clock_read(), now);
+  MP_STORE(due.timed_dump, mp_max(now + dump_period(), end + REST_PER_DUMP * (end - now)));
+}
+
+static void watch_time(uint64_t now) {
+  if (dump_period() && !mp_holder_is_there())
+    take_timed_dump(now);
   if (has_resident_limit() && claim(&due.resident_check, now, now + RESIDENT_CHECK_MILLISECONDS))
     mp_watch_resident_size();
 }
@@ -77,8 +89,8 @@ static void take_checkpoint(uint64_t heap_size) {
   MP_STORE(due.checkpoint, heap_size + growth);
 }
 
-void mp_watch_growth(uint64_t heap_size) {
-  if (mp_options.checkpoints && !mp_output_is_stream())
+static void watch_growth(uint64_t heap_size) {
+  if (mp_options.checkpoints && mp_output_prefix() && !mp_holder_is_there())
     take_checkpoint(heap_size);
   if (exceeds(heap_size, mp_options.mmap_limit_mb))
     mp_die_of_limit("heap size limit exhausted (mmap_limit_mb)", mp_options.mmap_limit_mb,
@@ -88,4 +100,25 @@ void mp_watch_growth(uint64_t heap_size) {
     MP_STORE(size_at_resident_check, heap_size);
     mp_watch_resident_size();
   }
+}
+
+// The tool reads it from outside.
+static uint64_t read_resident_size(void) {
+  return mp_holder_is_there() ? 0 : mp_process_resident_size();
+}
+
+void mp_watch(unsigned reasons, uint64_t now, uint64_t heap_size) {
+  struct mp_ledger *ledger = mp_current_ledger();
+  if (!ledger)
+    return;
+  mp_timeline_note(ledger, now, heap_size, read_resident_size);
+  if (reasons & MP_DUE_TO_NEW_STACKS) {
+    mp_dump_keep_reserve();
+    if (!ledger->is_shared && mp_options.follow_children && mp_options.dump_at_exit)
+      mp_debts_incur();
+  }
+  if (reasons & MP_DUE_TO_TIME)
+    watch_time(now);
+  if (reasons & MP_DUE_TO_GROWTH)
+    watch_growth(heap_size);
 }

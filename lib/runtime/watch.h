@@ -1,6 +1,7 @@
-// What happens as time passes and the heap grows: timed dumps, checkpoints and memory limits.
+// What happens as time passes and the heap grows: the timeline, timed dumps, checkpoints
+// and memory limits.
 //
-// There is no background thread; the recorder calls these from the program's own threads.
+// There is no background thread; the program's own threads come here as they leave the recorder.
 // Ordering: an exchange on each "due" word lets one thread act on it.
 #pragma once
 
@@ -9,8 +10,8 @@
 // At start-up and in a forked child.
 void mp_watch_reset(void);
 
-void mp_watch_time(uint64_t now);
-void mp_watch_growth(uint64_t heap_size);
+// `reasons` are MP_DUE_*.
+void mp_watch(unsigned reasons, uint64_t now, uint64_t heap_size);
 
 // Larger allocations fail. It is 0 while the soft limit on resident size is passed.
 MP_SHARED size_t mp_allocation_limit;

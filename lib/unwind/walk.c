@@ -136,18 +136,6 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
   return return_to(at, cfa);
 }
 
-// Two frames at a time, by one wide multiplication. The place after the last frame is spare.
-MP_INLINE uint64_t hash_of(uint64_t *frames, size_t depth) {
-  uint64_t hash = 0;
-  frames[depth] = 0;
-  for (size_t index = 0; index < depth; index += 2) {
-    unsigned __int128 product = (unsigned __int128)(frames[index] ^ MP_HASH_MULTIPLIER) *
-                                (frames[index + 1] ^ ~MP_HASH_MULTIPLIER << 1);
-    hash = (hash << 7 | hash >> 57) + ((uint64_t)product ^ (uint64_t)(product >> 64));
-  }
-  return hash * MP_HASH_MULTIPLIER;
-}
-
 MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller,
                                size_t depth_limit, bool noting) {
   struct position at = {.walker = walker,
@@ -181,8 +169,7 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
     walker->repeatable = false;
   if (noting)
     walker->read_count = (size_t)(at.next_read - walker->reads);
-  size_t depth = (size_t)(frame - walker->frames);
-  return (struct mp_trace){walker->frames, (uint32_t)depth, flags, hash_of(walker->frames, depth)};
+  return mp_trace_of(walker->frames, (size_t)(frame - walker->frames), flags);
 }
 
 struct mp_trace mp_walk(struct mp_walker *walker, struct mp_caller caller, size_t depth_limit) {

@@ -7,11 +7,33 @@
 // Context:   runs inside malloc and in signal handlers, and takes no lock.
 #pragma once
 
-#include "common/depot.h"
 #include "format/depth_limit.h"
 #include "unwind/caller.h"
 #include "unwind/full_unwinder.h"
 #include "unwind/rule_cache.h"
+
+// A call stack, innermost first. Each frame is a return address minus 1, with its module's tag.
+struct mp_trace {
+  const uint64_t *frames;
+  uint32_t depth;
+  uint32_t flags; // MEMPROF_STACK_*.
+  uint64_t hash[2];
+};
+
+// Two frames at a time, by one wide multiplication. The place after the last frame must be spare.
+MP_INLINE struct mp_trace mp_trace_of(uint64_t *frames, size_t depth, uint32_t flags) {
+  uint64_t low = MP_HASH_MULTIPLIER + flags, high = ~MP_HASH_MULTIPLIER * 3 + depth;
+  frames[depth] = 0;
+  for (size_t index = 0; index < depth + 2; index += 2) {
+    const uint64_t left = low ^ (index < depth ? frames[index] : 0),
+                   right = high ^ (index < depth ? frames[index + 1] : 0);
+    const unsigned __int128 product = (unsigned __int128)left * right;
+    low = (uint64_t)(product >> 64) + (right ^ MP_HASH_MULTIPLIER);
+    high = (uint64_t)product + (left << 32 | left >> 32);
+  }
+  struct mp_trace trace = {frames, (uint32_t)depth, flags, {low, high}};
+  return trace;
+}
 
 struct mp_stack_read {
   const uintptr_t *address;

@@ -14,9 +14,10 @@ file(GLOB page_sources CONFIGURE_DEPENDS export/page/*)
 set_source_files_properties(export/html.c PROPERTIES OBJECT_DEPENDS "${page_sources}"
                             COMPILE_DEFINITIONS PAGE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/export/page")
 
-file(GLOB library_sources CONFIGURE_DEPENDS export/*.c launch/*.c profile/*.c support/*.c
-     symbolize/*.c views/*.c)
-add_library(memprof_tool STATIC ${library_sources} pprof.pb-c.c $<TARGET_OBJECTS:memprof_format>)
+file(GLOB library_sources CONFIGURE_DEPENDS analysis/*.c export/*.c launch/*.c live/*.c
+     profile/*.c support/*.c symbolize/*.c views/*.c)
+add_library(memprof_tool STATIC ${library_sources} pprof.pb-c.c $<TARGET_OBJECTS:memprof_format>
+            $<TARGET_OBJECTS:memprof_shared_with_tool>)
 target_include_directories(memprof_tool PUBLIC .)
 target_include_directories(memprof_tool SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(memprof_tool PUBLIC PkgConfig::LIBRARIES ${LIBIBERTY})

@@ -15,7 +15,7 @@ _memprof() {
   case $before in
     --by) choices="peak leaked allocations bytes temporary accesses cold" ;;
     --format) choices="html pprof callgrind massif folded" ;;
-    --group) choices="site stack" ;;
+    --group) choices="site stack thread" ;;
     *)
       if ((COMP_CWORD == 1)); then
         choices="--help --version $("$tool" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"

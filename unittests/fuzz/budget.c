@@ -1,4 +1,4 @@
-#include "views/budget.h"
+#include "analysis/budget.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #include <glib.h>
 
 extern "C" {
-#include "views/budget.h"
+#include "analysis/budget.h"
 }
 
 static std::string read_budgets(const std::string &text) {

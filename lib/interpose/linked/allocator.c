@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 static struct mp_heap_cache *cache_of(struct mp_thread *self) {
-  return self ? mp_heap_cache_in(&self->store) : NULL;
+  return self ? mp_heap_cache_of(self) : NULL;
 }
 
 static bool is_allowed(size_t size, size_t alignment) {
@@ -43,8 +43,7 @@ static void record_new(struct mp_thread *self, struct mp_heap_block block, size_
     mp_record_new_block(self, block, size, old_size, caller);
     return;
   }
-  mp_record_publish(block.record,
-                    &(struct mp_live_block){.site = &mp_unrecorded_site, .size = size});
+  mp_record_publish(block.record, &(struct mp_live_block){.key = MP_NO_ROW, .size = size});
   mp_recorder_note_loss(size, 1);
 }
 
@@ -58,8 +57,8 @@ static void record_end(struct mp_thread *self, struct mp_heap_block block,
     live->accesses = mp_shadow_take(block.address, live->size);
   }
   if (MP_LIKELY(self))
-    mp_recorder_remove(self, block.address, live);
-  else if (live->site != &mp_unrecorded_site)
+    mp_recorder_remove(self, block.address, live, true);
+  else if (live->key != MP_NO_ROW)
     mp_recorder_note_loss(live->size, 1);
   if (live->buckets && live->accesses)
     mp_shadow_total(block.address, live->size, true);
@@ -153,6 +152,29 @@ MP_UNRECORDED static void *reallocate_with_hooks(void *pointer, size_t old_size,
   return moved;
 }
 
+// Adding up a large block's counters at each of many small steps would take quadratic time. Once a
+// thread has done more of that than its steps have earned, the counts stay for a later step.
+static bool may_count_later(struct mp_heap_cache *cache, size_t size, size_t old_size) {
+  const uint64_t allowance = 256 * MP_MIB, change = mp_max(size, old_size) - mp_min(size, old_size);
+  if (!cache || old_size <= MP_SLAB_BLOCK_MAX)
+    return false;
+  cache->resizing_debt -= mp_min(cache->resizing_debt, 16 * MP_KIB + 16 * change);
+  if (cache->resizing_debt > allowance)
+    return true;
+  cache->resizing_debt += old_size;
+  return false;
+}
+
+// Counters past the new end cannot stay.
+static void record_end_uncounted(struct mp_thread *self, struct mp_heap_block block,
+                                 struct mp_live_block *live, size_t size) {
+  const size_t kept = mp_round_up(size, mp_shadow.histograms ? MP_ACCESS_BYTES : MP_GRANULE);
+  mp_heap_unpublish(block);
+  live->accesses =
+      kept < live->size ? mp_shadow_total(block.address + kept, live->size - kept, true) : 0;
+  mp_recorder_remove(self, block.address, live, true);
+}
+
 // It is recorded as a release and then an allocation, so the peak never holds both.
 MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller caller) {
   if (MP_UNLIKELY(!mp_heap_holds(pointer))) {
@@ -172,7 +194,10 @@ MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller c
   if (moves)
     block = allocate_to_move(cache_of(self), size, live.size);
   if (block.address) {
-    record_end(self, old, &live);
+    if (!moves && may_count_later(cache_of(self), size, live.size))
+      record_end_uncounted(self, old, &live, size);
+    else
+      record_end(self, old, &live);
     if (moves) {
       mp_move((void *)block.address, pointer, mp_min(size, live.size));
       mp_heap_release(cache_of(self), old);

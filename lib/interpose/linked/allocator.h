@@ -18,9 +18,13 @@ void mp_release_in_general(void *pointer);
 // `pointer` is not NULL.
 void *mp_reallocate(void *pointer, size_t size, struct mp_caller caller);
 
+MP_INLINE struct mp_heap_cache *mp_heap_cache_of(struct mp_thread *self) {
+  return (struct mp_heap_cache *)self->store;
+}
+
 MP_INLINE void mp_record_new_block(struct mp_thread *self, struct mp_heap_block block, size_t size,
                                    size_t old_size, struct mp_caller caller) {
-  struct mp_live_block live = mp_recorder_describe(self, caller, size, 1);
+  struct mp_live_block live = mp_recorder_describe(self, caller, size, MP_UNWEIGHTED);
   mp_record_publish(block.record, &live);
   mp_recorder_add(self, block.address, &live, old_size);
 }
@@ -29,7 +33,7 @@ MP_INLINE void *mp_allocate(size_t size, struct mp_caller caller) {
   struct mp_thread *self;
   if (MP_LIKELY(size - 1 < MP_SLAB_BLOCK_MAX && MP_LOAD(mp_allocation_limit) &&
                 !MP_LOAD(mp_hooks_active) && (self = mp_thread_enter_quickly()))) {
-    struct mp_heap_block block = mp_heap_allocate_small(mp_heap_cache_in(&self->store), size);
+    struct mp_heap_block block = mp_heap_allocate_small(mp_heap_cache_of(self), size);
     if (MP_LIKELY(block.address))
       mp_record_new_block(self, block, size, 0, caller);
     mp_thread_leave_quickly(self);
@@ -49,8 +53,8 @@ MP_INLINE void mp_release(void *pointer) {
                 (self = mp_thread_enter_quickly()))) {
     mp_heap_unpublish(block);
     live.accesses = mp_shadow_take(block.address, live.size);
-    mp_heap_release(mp_heap_cache_in(&self->store), block);
-    mp_recorder_remove(self, block.address, &live);
+    mp_heap_release(mp_heap_cache_of(self), block);
+    mp_recorder_remove(self, block.address, &live, true);
     mp_thread_leave_quickly(self);
   } else if (pointer) {
     mp_release_in_general(pointer);

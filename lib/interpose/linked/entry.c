@@ -5,6 +5,8 @@
 #include "common/print.h"
 #include "interpose/linked/hooks.h"
 #include "interpose/own_functions.h"
+#include "recorder/thread.h"
+#include "runtime/options.h"
 
 // Defined by instrumented objects, depending on the version of clang.
 extern const char __memprof_profile_filename[] __attribute__((weak));
@@ -19,9 +21,28 @@ MP_PUBLIC __attribute__((weak)) const char *__memprof_default_options(void) {
 
 static bool has_histograms(void) { return &__memprof_histogram && __memprof_histogram; }
 
+static bool start_store(void) {
+  return mp_slab_store_start(
+      &(struct mp_slab_settings){.histograms = has_histograms(),
+                                 .shadow_in_core_dumps = !mp_options.use_madv_dontdump,
+                                 .shadow_huge_pages = !mp_options.no_huge_pages_for_shadow});
+}
+
+static void measure_heap(struct mp_heap_usage *usage) {
+  mp_slab_store_measure(usage);
+  for (const struct mp_thread *thread = mp_threads_newest(); thread; thread = thread->older)
+    mp_slab_store_add_usage(thread->store, usage);
+}
+
 MP_COLD void mp_linked_start(void) {
-  const struct mp_program program = {__memprof_default_options, __memprof_profile_filename,
-                                     has_histograms()};
+  const struct mp_program program = {.is_linked = true,
+                                     .store = &mp_slab_store,
+                                     .prepare_store = mp_slab_store_prepare,
+                                     .start_store = start_store,
+                                     .measure_heap = measure_heap,
+                                     .default_options = __memprof_default_options,
+                                     .profile_prefix = __memprof_profile_filename,
+                                     .histograms = has_histograms()};
   mp_hooks_start();
   mp_runtime_start(&program);
   mp_own_functions_start();

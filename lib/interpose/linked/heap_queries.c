@@ -26,7 +26,8 @@ MP_INTERPOSER size_t malloc_usable_size(void *block) {
 
 static struct mallinfo2 describe_heap(void) {
   struct mp_span_usage spans = mp_spans_usage();
-  size_t held = spans.used + spans.dirty, live = mp_min(mp_level_now(), held);
+  const struct mp_ledger *ledger = mp_current_ledger();
+  size_t held = spans.used + spans.dirty, live = ledger ? mp_min(mp_level_now(ledger), held) : 0;
   return (struct mallinfo2){
       .arena = held, .uordblks = live, .fordblks = held - live, .keepcost = spans.dirty};
 }
@@ -44,8 +45,8 @@ MP_INTERPOSER struct mallinfo mallinfo(void) {
 static bool trim(void) {
   struct mp_thread *self = mp_runtime_started ? mp_thread_enter(MP_TO_RELEASE) : NULL;
   if (self) {
-    mp_store_cache_tidy(&self->store);
-    mp_heap_trim(mp_heap_cache_in(&self->store));
+    mp_heap_tidy(self->store);
+    mp_heap_trim((struct mp_heap_cache *)self->store);
   }
   mp_thread_leave(self);
   return mp_spans_trim();

@@ -1,10 +1,10 @@
 // From clang's <sanitizer/common_interface_defs.h>: where the profile goes, and error reports.
 
 #include "common/print.h"
-#include "common/system_call.h"
 #include "interpose/linked/entry.h"
-#include "recorder/thread.h"
+#include "runtime/dump.h"
 #include "runtime/errors.h"
+#include "runtime/holder.h"
 #include "runtime/output.h"
 
 #include <limits.h>
@@ -12,29 +12,31 @@
 static mp_signal_set begin_change(void) {
   if (!mp_runtime_started)
     mp_linked_start();
-  return mp_threads_pause();
+  return mp_dump_exclude();
 }
 
 // A path that cannot be used gets a message, and the previous one stays.
 MP_PUBLIC void __sanitizer_set_report_path(const char *path) {
   mp_signal_set mask = begin_change();
-  mp_output_choose(path ? path : "stderr");
-  mp_threads_resume(mask);
+  if (mp_output_choose(path ? path : "stderr"))
+    mp_holder_leave();
+  mp_dump_allow(mask);
 }
 
 MP_PUBLIC void __sanitizer_set_report_fd(void *descriptor) {
   mp_signal_set mask = begin_change();
   mp_output_choose_descriptor((int)(intptr_t)descriptor);
-  mp_threads_resume(mask);
+  mp_holder_leave();
+  mp_dump_allow(mask);
 }
 
 MP_PUBLIC const char *__sanitizer_get_report_path(void) {
   static char path[PATH_MAX];
   mp_signal_set mask = begin_change();
   path[0] = '\0';
-  if (!mp_output_is_stream())
+  if (mp_output_prefix())
     mp_append(path, sizeof path, "%s", mp_output_name());
-  mp_threads_resume(mask);
+  mp_dump_allow(mask);
   return path;
 }
 

@@ -1,5 +1,6 @@
 #include "interpose/preload/entry.h"
 
+#include "blocks/address_table.h"
 #include "common/bytes.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
@@ -42,7 +43,7 @@ static void leave_preload_list(void) {
 }
 
 // Or parent and child would sample the same blocks.
-static void reseed_in_child(void) { mp_thread_sampler = (struct mp_sampler){0, 0}; }
+static void reseed_in_child(void) { mp_thread_sampler = (struct mp_sampler){0}; }
 
 MP_COLD void mp_preload_start(void) {
   if (mp_preload_mode != MP_PRELOAD_NOT_STARTED)
@@ -56,7 +57,8 @@ MP_COLD void mp_preload_start(void) {
     mp_preload_mode = MP_PRELOAD_DORMANT;
     return;
   }
-  mp_runtime_start(&(struct mp_program){.default_options = __memprof_default_options});
+  mp_runtime_start(&(struct mp_program){.store = &mp_address_table,
+                                        .default_options = __memprof_default_options});
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);

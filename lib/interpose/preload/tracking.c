@@ -1,21 +1,53 @@
 #include "interpose/preload/tracking.h"
 
+#include "runtime/opening.h"
 #include "runtime/options.h"
-#include "runtime/start.h"
 
-// The weight of a new block, or 0 if it is not to be recorded.
-MP_INLINE uint64_t weigh(size_t size) {
+// Time passes unnoticed outside the recorder. So for timed dumps it is entered at each allocation
+// while those are far apart, and at least once for this many bytes.
+#define LONGEST_STRIDE (4 * MP_KIB)
+
+static MP_THREAD_LOCAL uint64_t stride, pulse;
+
+static uint64_t stride_for_timed_dumps(void) {
+  const bool has_ticked = pulse != mp_clock_pulse() || !pulse;
+  pulse = mp_clock_pulse();
+  if (has_ticked)
+    mp_thread_leave(mp_thread_enter(MP_TO_ALLOCATE));
+  return stride = has_ticked && pulse ? 1 : mp_min(stride + stride / 8 + 1, LONGEST_STRIDE);
+}
+
+MP_NOINLINE static struct mp_weights weigh_by_sampler(size_t size) {
   struct mp_sampler *sampler = &mp_thread_sampler;
-  if (MP_LIKELY(mp_preload_mode == MP_PRELOAD_EVERY_BLOCK))
-    return 1;
   if (mp_preload_mode == MP_PRELOAD_DORMANT) {
     sampler->distance = UINT64_MAX;
-    return 0;
+    return (struct mp_weights){0, 0};
   }
+  if (mp_sampler_passes_over(sampler, size))
+    return (struct mp_weights){0, 0};
   uint64_t interval = (uint64_t)mp_options.sample_interval;
   if (MP_UNLIKELY(!sampler->random))
-    mp_sampler_seed(sampler, __builtin_ia32_rdtsc() ^ (uintptr_t)sampler, interval);
-  return mp_sampler_weigh(sampler, size, interval);
+    mp_sampler_seed(sampler, mp_hash_word(mp_clock_date(), (uintptr_t)sampler), interval);
+  return mp_sampler_weigh(sampler, size, interval,
+                          mp_options.dump_interval ? stride_for_timed_dumps() : UINT64_MAX);
+}
+
+// Returns false if the block is not to be recorded.
+MP_INLINE bool weigh(size_t size, struct mp_weights *weights) {
+  *weights =
+      MP_LIKELY(mp_preload_mode == MP_PRELOAD_EVERY_BLOCK) ? MP_UNWEIGHTED : weigh_by_sampler(size);
+  return weights->totals | weights->level;
+}
+
+MP_INLINE struct mp_table_cache *cache_of(struct mp_thread *self) {
+  return (struct mp_table_cache *)self->store;
+}
+
+MP_INLINE void remove_block(struct mp_thread *self, uintptr_t address,
+                            const struct mp_live_block *live, bool sampling) {
+  if (sampling && !mp_sampler_took_last(&mp_thread_sampler))
+    self->last_block = 0;
+  mp_recorder_remove(self, address, live, false);
 }
 
 // Sampled blocks are too few to be worth an index, which costs a page for each lone block.
@@ -25,13 +57,13 @@ MP_INLINE bool take(struct mp_thread *self, uintptr_t address, struct mp_live_bl
   if (sampling)
     return mp_wide_table_take(address, live);
   uint32_t *slot = mp_table_slot(address);
-  return MP_LIKELY(slot) && mp_table_take(mp_table_cache_in(&self->store), slot, address, live);
+  return MP_LIKELY(slot) && mp_table_take(cache_of(self), slot, address, live);
 }
 
 MP_INLINE void forget(struct mp_thread *self, uintptr_t address, bool sampling) {
   struct mp_live_block live;
   if (MP_LIKELY(take(self, address, &live, sampling)))
-    mp_recorder_remove(self, address, &live);
+    remove_block(self, address, &live, sampling);
 }
 
 // The address is new again, so the program freed it through a function that we do not see.
@@ -41,7 +73,7 @@ MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
 
 MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp_live_block *live,
                       bool sampling) {
-  struct mp_table_cache *cache = mp_table_cache_in(&self->store);
+  struct mp_table_cache *cache = cache_of(self);
   if (sampling) {
     forget_stale(self, address);
     return mp_wide_table_insert(&cache->arena, address, live);
@@ -55,23 +87,24 @@ MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp
 }
 
 MP_INLINE void record(struct mp_thread *self, uintptr_t address, size_t size, size_t old_size,
-                      uint64_t weight, struct mp_caller caller, bool sampling) {
-  struct mp_live_block live = mp_recorder_describe(self, caller, mp_max(size, 1), weight);
+                      struct mp_weights weights, struct mp_caller caller, bool sampling) {
+  struct mp_live_block live = mp_recorder_describe(self, caller, mp_max(size, 1), weights);
   if (MP_LIKELY(insert(self, address, &live, sampling)))
     mp_recorder_add(self, address, &live, old_size);
   else
-    mp_recorder_note_loss(live.size, weight);
+    mp_recorder_note_loss(live.size, weights.totals);
 }
 
 void *mp_track(void *block, size_t size, struct mp_caller caller) {
-  uint64_t weight = block ? weigh(size) : 0;
-  if (!weight)
+  struct mp_weights weights;
+  if (!block || !weigh(size, &weights))
     return block;
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   if (self)
-    record(self, (uintptr_t)block, size, 0, weight, caller, mp_preload_mode == MP_PRELOAD_SAMPLING);
+    record(self, (uintptr_t)block, size, 0, weights, caller,
+           mp_preload_mode == MP_PRELOAD_SAMPLING);
   else
-    mp_recorder_note_loss(size, weight);
+    mp_recorder_note_loss(size, weights.totals);
   mp_thread_leave(self);
   return block;
 }
@@ -84,14 +117,14 @@ MP_UNRECORDED MP_NOINLINE static void *malloc_in_general(size_t size, struct mp_
 MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
   struct mp_caller caller = MP_CALLER();
   if (MP_UNLIKELY(MP_LOAD(mp_malloc_is_foreign)))
-    MP_STORE(mp_malloc_is_foreign, false);
+    mp_note_malloc_reached();
   if (MP_UNLIKELY(mp_preload_mode != MP_PRELOAD_EVERY_BLOCK))
     return malloc_in_general(size, caller);
   void *block = mp_next_allocator.malloc(size);
   struct mp_thread *self = MP_LIKELY(block) ? mp_thread_enter_quickly() : NULL;
   if (MP_UNLIKELY(!self))
     return mp_track(block, size, caller);
-  record(self, (uintptr_t)block, size, 0, 1, caller, false);
+  record(self, (uintptr_t)block, size, 0, MP_UNWEIGHTED, caller, false);
   mp_thread_leave_quickly(self);
   return block;
 }
@@ -138,12 +171,12 @@ void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gon
   }
   const bool sampling = mp_preload_mode == MP_PRELOAD_SAMPLING;
   if (is_gone)
-    mp_recorder_remove(self, (uintptr_t)block, old);
+    remove_block(self, (uintptr_t)block, old, sampling);
   else
     insert(self, (uintptr_t)block, old, sampling);
-  uint64_t weight = moved ? weigh(size) : 0;
-  if (weight)
-    record(self, (uintptr_t)moved, size, old->size, weight, caller, sampling);
+  struct mp_weights weights;
+  if (moved && weigh(size, &weights))
+    record(self, (uintptr_t)moved, size, sampling ? 0 : old->size, weights, caller, sampling);
   mp_thread_leave(self);
 }
 

@@ -27,6 +27,9 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
   if (!analysis)
     return FAILURE(error, "a limit that begins with + needs --baseline");
   bool can = metric_is_in(analysis->profile, budget->metric, error);
+  if (can && analysis->options->threads && !analysis->sites->len)
+    can = FAILURE(error,
+                  "no thread of that name allocated; `memprof report --group thread` lists them");
   if (can && budget->function && analysis->symbols.missing_file)
     can = FAILURE(error, "cannot tell what is in %s: %s", budget->function,
                   analysis->symbols.missing_file);
@@ -47,15 +50,15 @@ static int judge(const struct analysis *const analyses[SIDES], const char *basel
                           "misspelt, or are the symbols stripped?",
                           path, budget->function);
   }
-  const struct page page = page_on(stdout);
+  const struct terminal terminal = terminal_on(stdout);
   enum verdict worst = VERDICT_WITHIN;
   for (size_t index = 0; index < budgets->len; index++) {
-    enum verdict verdict = print_verdict(&page, analyses, &list[index]);
+    enum verdict verdict = print_verdict(&terminal, analyses, &list[index]);
     worst = MAX(worst, verdict);
   }
   g_autoptr(GPtrArray) notes =
       baseline ? notes_of_both(analyses) : g_ptr_array_ref(analyses[AFTER]->notes);
-  print_notes(&page, notes);
+  print_notes(&terminal, notes);
   if (worst == VERDICT_IN_DOUBT && !allows_incomplete)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "%s: too incomplete to pass; --allow-incomplete judges it as it is", path);
@@ -79,7 +82,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
       G_OPTION_ENTRY_NULL};
   budgets = budgets_new();
   char **paths = parse_options(
-      self, arguments, (const GOptionEntry *[]){own, symbol_flags, cold_flags, NULL}, error);
+      self, arguments, (const GOptionEntry *[]){own, thread_flags, symbol_flags, cold_flags, NULL},
+      error);
   if (paths && !budgets->len)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "no budget was given; see `memprof check --help`");
   const struct analysis *analyses[SIDES];

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags,
+  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags, thread_flags,
                                   symbol_flags, cold_flags,    NULL};
   char **paths = parse_options(self, arguments, tables, error);
   if (paths && g_strv_length(paths) != 2)
@@ -14,11 +14,11 @@ static int run(const struct command *self, char **arguments, GError **error) {
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(paths[0], paths + 1, analyses, error))
     return EXIT_BAD_INPUT;
-  const struct page page = page_on(stdout);
+  const struct terminal terminal = terminal_on(stdout);
   if (wants_json)
     print_diff_json(stdout, analyses, requested_ranking());
   else
-    print_diff(&page, analyses, requested_ranking());
+    print_diff(&terminal, analyses, requested_ranking());
   free_analyses(analyses);
   return EXIT_SUCCESS;
 }

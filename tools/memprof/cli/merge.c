@@ -31,7 +31,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
                         "%s: already in an input folder, so it would be counted "
                         "again; remove it or write elsewhere",
                         output);
-  struct profile *profile = profile_load(paths, error);
+  struct profile *profile = profile_load(paths, true, error);
   if (profile)
     profile->run.process_id = 0; // That marks a merge, even of one process.
   bool written = profile && write_output_file(output, profile_write, profile, error);

@@ -3,17 +3,17 @@
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags,
+  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags, thread_flags,
                                   symbol_flags, cold_flags,    NULL};
   char **paths = parse_options(self, arguments, tables, error);
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(NULL, paths, analyses, error))
     return EXIT_BAD_INPUT;
-  const struct page page = page_on(stdout);
+  const struct terminal terminal = terminal_on(stdout);
   if (wants_json)
     print_report_json(stdout, analyses[AFTER], requested_ranking());
   else
-    print_report(&page, analyses[AFTER], requested_ranking());
+    print_report(&terminal, analyses[AFTER], requested_ranking());
   free_analyses(analyses);
   return EXIT_SUCCESS;
 }

@@ -3,6 +3,8 @@
 #include "launch/child.h"
 #include "launch/overlay.h"
 #include "launch/program.h"
+#include "ledger/holding.h"
+#include "live/holder.h"
 #include "profile/inputs.h"
 
 #include <errno.h>
@@ -10,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define PREFIX "memprof.profraw"
 #define LIBRARY "libmemprof.so"
 
 static struct {
@@ -31,6 +34,7 @@ static const GOptionEntry flags[] = {
     G_OPTION_ENTRY_NULL};
 
 // The user's own options come first, so that ours win, except for the choice of checkpoints.
+// Those are for a process that outlives us.
 static char *runtime_options(GError **error) {
   g_autofree char *folder = realpath(request.folder, NULL);
   g_autoptr(GString) path = g_string_new(folder);
@@ -50,7 +54,7 @@ static char *runtime_options(GError **error) {
 
   const char *own = g_getenv("MEMPROF_OPTIONS");
   GString *options = g_string_new(NULL);
-  g_string_printf(options, "checkpoints=1:%s%slog_path=%c%s/memprof.profraw%c", own ?: "",
+  g_string_printf(options, "checkpoints=1:%s%slog_path=%c%s/" PREFIX "%c", own ?: "",
                   own ? "\n" : "", quote, path->str, quote);
   g_string_append_printf(options, ":run_id=%lu", request.id);
   if (interval)
@@ -84,7 +88,7 @@ static char **make_environment(GError **error) {
 
 // The profiles in the folder that are not in `seen`, which they are then added to.
 static GPtrArray *unseen_profiles(GHashTable *seen) {
-  g_autoptr(GPtrArray) all = list_profiles(request.folder, "memprof.profraw.", NULL);
+  g_autoptr(GPtrArray) all = list_profiles(request.folder, PREFIX ".", NULL);
   GPtrArray *unseen = g_ptr_array_new_with_free_func(g_free);
   for (size_t index = 0; all && index < all->len; index++) {
     struct stat status;
@@ -102,10 +106,10 @@ static void report(GPtrArray *paths, bool has_others) {
   g_ptr_array_add(paths, NULL);
   g_autoptr(GError) error = NULL;
   g_autoptr(owned_analysis) loaded = analysis_load((char **)paths->pdata, &view_options, &error);
-  const struct page page = page_on(stderr);
+  const struct terminal terminal = terminal_on(stderr);
   fputc('\n', stderr);
   if (loaded)
-    print_report(&page, loaded, requested_ranking());
+    print_report(&terminal, loaded, requested_ranking());
   else
     tell("%s", error->message);
   fputc('\n', stderr);
@@ -114,6 +118,31 @@ static void report(GPtrArray *paths, bool has_others) {
        count == 1 ? "" : "s", place);
   if (count > 1 && has_others)
     tell("that folder has the profiles of other runs too; give each run its own with -o");
+}
+
+static bool run_held(char **command, char **environment, int *status, GError **error) {
+  g_autofree char *folder = realpath(request.folder, NULL);
+  g_autoptr(GError) obstacle = NULL;
+  struct holder *holder = holder_new(folder, PREFIX, &obstacle);
+  g_autofree char *address = holder ? holder_address(holder) : NULL;
+  g_auto(GStrv) variables = g_environ_unsetenv(g_strdupv(environment), MP_HOLDER_VARIABLE);
+  if (holder)
+    variables = g_environ_setenv(variables, MP_HOLDER_VARIABLE, address, TRUE);
+  else
+    tell("a process that is killed will leave no exact profile: %s", obstacle->message);
+  struct child child;
+  if (!child_start(&child, command, variables, error))
+    return false;
+  if (holder)
+    holder_start(holder, child.id);
+  child_wait(&child);
+  const GPtrArray *failures =
+      holder ? holder_finish(holder, child.status, child.peak_resident_size) : NULL;
+  child_forget(&child);
+  for (size_t index = 0; failures && index < failures->len; index++)
+    tell("%s", (const char *)failures->pdata[index]);
+  *status = child.status;
+  return true;
 }
 
 static int run(const struct command *self, char **arguments, GError **error) {
@@ -133,7 +162,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
 
   g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   g_autoptr(GPtrArray) older = unseen_profiles(seen);
-  if (!child_run(command, environment, &status, error))
+  if (!run_held(command, environment, &status, error))
     return EXIT_BAD_INPUT;
   g_autoptr(GPtrArray) written = unseen_profiles(seen);
   size_t new_count = written->len;
@@ -141,8 +170,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
     if (is_of_another_run(written->pdata[index], request.id))
       g_ptr_array_remove_index(written, index);
   if (!written->len)
-    tell("%s wrote no profile: it could not start, allocated nothing%s, has ASan or another malloc "
-         "built in, or was killed early",
+    tell("%s wrote no profile: it could not start, allocated nothing%s, or has ASan built in",
          command[0], request.sample ? " that was sampled" : "");
   else if (!request.quiet)
     report(written, older->len || written->len < new_count);
@@ -154,7 +182,8 @@ const struct command run_command = {
     .summary = "Profile a dynamically linked program, without rebuilding it",
     .example = "memprof run -o profiles -- python3 script.py",
     .operands = "-- COMMAND...",
-    .details = "Each process writes memprof.profraw.PID. The exit status is the command's.\n"
+    .details = "Each process gets a memprof.profraw.PID, however it ends. The exit status is the "
+               "command's.\n"
                "MEMPROF_OPTIONS sets all but log_path; MEMPROF_OPTIONS=help=1 lists that.",
     .takes_command = true,
     .run = run};

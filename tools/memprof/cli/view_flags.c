@@ -19,9 +19,12 @@ static gboolean take_top(const char *flag, const char *value, void *unused, GErr
 
 static gboolean take_grouping(const char *flag, const char *value, void *unused, GError **error) {
   (void)unused;
-  view_options.by_stack = g_str_equal(value, "stack");
-  return view_options.by_stack || g_str_equal(value, "site") ||
-         FAILURE(error, "%s takes site or stack, not '%s'", flag, value);
+  static const char *const names[] = {"site", "stack", "thread"};
+  for (view_options.grouping = 0; view_options.grouping < G_N_ELEMENTS(names);
+       view_options.grouping++)
+    if (!g_ascii_strcasecmp(value, names[view_options.grouping]))
+      return TRUE;
+  return FAILURE(error, "%s takes site, stack or thread, not '%s'", flag, value);
 }
 
 const GOptionEntry symbol_flags[] = {
@@ -42,6 +45,11 @@ const GOptionEntry filter_flags[] = {
      "The same for a program or library", "PATTERN"},
     G_OPTION_ENTRY_NULL};
 
+const GOptionEntry thread_flags[] = {
+    {"thread", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.threads,
+     "Count only blocks that threads of this name allocated; repeatable", "NAME"},
+    G_OPTION_ENTRY_NULL};
+
 const GOptionEntry cold_flags[] = {
     {"cold-lifetime", 0, 0, G_OPTION_ARG_DOUBLE, &view_options.cold_rule.lifetime,
      "Cold blocks live at least this long (200)", "SECONDS"},
@@ -58,7 +66,7 @@ const GOptionEntry ranking_flags[] = {
     {"top", 0, 0, G_OPTION_ARG_CALLBACK, take_top,
      "Show this many sites; 0 shows all (3, or 10 with --by)", "N"},
     {"group", 0, 0, G_OPTION_ARG_CALLBACK, take_grouping,
-     "Rank each site (the default) or whole stack", "site|stack"},
+     "Rank each site (the default), whole stack or thread name", "site|stack|thread"},
     {"json", 0, 0, G_OPTION_ARG_NONE, &wants_json, "Print JSON", NULL},
     G_OPTION_ENTRY_NULL};
 

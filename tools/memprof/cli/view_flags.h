@@ -1,12 +1,12 @@
 // The options that the commands which show profiles have in common.
 #pragma once
 
+#include "analysis/pairing.h"
 #include "cli/command.h"
-#include "views/pairing.h"
 #include "views/report.h"
 
 // Where symbols are, which stacks count, and the cold rule.
-extern const GOptionEntry symbol_flags[], filter_flags[], cold_flags[];
+extern const GOptionEntry symbol_flags[], filter_flags[], thread_flags[], cold_flags[];
 // --by, and --top with --group and --json.
 extern const GOptionEntry metric_flags[], ranking_flags[];
 

@@ -1,9 +1,9 @@
 #include "export/page_data.h"
 
+#include "analysis/findings.h"
+#include "analysis/summary.h"
 #include "views/diff.h"
-#include "views/findings.h"
 #include "views/json_parts.h"
-#include "views/notes.h"
 
 #include <string.h>
 

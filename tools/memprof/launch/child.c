@@ -54,21 +54,18 @@ static sigset_t relayed_signals(void) {
   return set;
 }
 
-static int relay_until_end(pid_t child, int witness, const sigset_t *relayed) {
-  int status = 0;
-  while (!waitpid(child, &status, WNOHANG)) {
+static void relay_until_end(struct child *child, const sigset_t *relayed) {
+  struct rusage usage = {.ru_maxrss = 0};
+  while (!wait4(child->id, &child->status, WNOHANG, &usage)) {
     int number = sigwaitinfo(relayed, NULL);
     if (number > 0 && number != SIGCHLD &&
-        !(group_got(witness, number) && getpgid(child) == getpgrp()))
-      kill(child, number);
+        !(group_got(child->witness_socket, number) && getpgid(child->id) == getpgrp()))
+      kill(child->id, number);
   }
-  // Leftovers were meant for the command, and must not cut the report short.
-  while (sigtimedwait(relayed, NULL, &(struct timespec){0, 0}) > 0) {
-  }
-  return status;
+  child->peak_resident_size = (uint64_t)usage.ru_maxrss << 10;
 }
 
-bool child_run(char **command, char **environment, int *status, GError **error) {
+bool child_start(struct child *started, char **command, char **environment, GError **error) {
   sigset_t relayed = relayed_signals(), original;
   int sockets[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets))
@@ -97,12 +94,24 @@ bool child_run(char **command, char **environment, int *status, GError **error) 
   for (int stream = STDIN_FILENO; nothing >= 0 && stream <= STDOUT_FILENO; stream++)
     if (stream != sockets[0])
       dup2(nothing, stream);
-  *status = relay_until_end(child, sockets[0], &relayed);
-  close(sockets[0]);
-  waitpid(witness, NULL, 0);
-  signal(SIGPIPE, SIG_IGN); // A closed stderr must not replace the command's status.
-  sigprocmask(SIG_SETMASK, &original, NULL);
+  *started = (struct child){child, witness, sockets[0], original, 0, 0};
   return true;
+}
+
+void child_wait(struct child *child) {
+  const sigset_t relayed = relayed_signals();
+  relay_until_end(child, &relayed);
+  close(child->witness_socket);
+  waitpid(child->witness, NULL, 0);
+}
+
+void child_forget(const struct child *child) {
+  const sigset_t relayed = relayed_signals();
+  // Leftovers were meant for the command, and must not cut the report short.
+  while (sigtimedwait(&relayed, NULL, &(struct timespec){0, 0}) > 0) {
+  }
+  signal(SIGPIPE, SIG_IGN); // A closed stderr must not replace the command's status.
+  sigprocmask(SIG_SETMASK, &child->original_mask, NULL);
 }
 
 int end_like(int status) {

@@ -143,9 +143,11 @@ static bool load_into(struct profile *profile, char *const *paths, GError **erro
   return read;
 }
 
-struct profile *profile_load(char *const *paths, GError **error) {
+struct profile *profile_load(char *const *paths, bool keeps_threads_apart, GError **error) {
   struct profile *profile = profile_new();
+  profile->keeps_threads_apart = keeps_threads_apart;
   bool loaded = load_into(profile, paths, error);
+  profile_finish(profile);
   progress_clear();
   if (!loaded)
     profile_free(profile);

@@ -11,4 +11,4 @@ bool is_of_another_run(const char *path, uint64_t run_id);
 GPtrArray *list_profiles(const char *folder, const char *prefix, GError **error);
 
 // Reads the files, and the profiles in the folders, one at a time. `paths` ends in NULL.
-struct profile *profile_load(char *const *paths, GError **error);
+struct profile *profile_load(char *const *paths, bool keeps_threads_apart, GError **error);

@@ -26,6 +26,10 @@ struct profile *profile_new(void) {
   g_array_set_clear_func(profile->processes, clear_process);
   profile->folders = g_ptr_array_new_with_free_func(g_free);
   profile->timeline = g_array_new(FALSE, FALSE, sizeof(struct memprof_moment));
+  profile->thread_names = g_ptr_array_new_with_free_func(g_free);
+  profile->thread_name_numbers = g_hash_table_new(g_str_hash, g_str_equal);
+  profile->threads = g_array_new(FALSE, FALSE, sizeof(struct memprof_thread));
+  profile->owed = g_array_new(FALSE, FALSE, sizeof(struct memprof_owed));
   profile->command = g_bytes_new(NULL, 0);
   profile->modules_by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   profile->has_extension = profile->has_accesses = profile->has_densities = true;
@@ -37,8 +41,11 @@ void profile_free(struct profile *profile) {
     return;
   g_ptr_array_unref(profile->modules);
   g_ptr_array_unref(profile->folders);
-  GArray *arrays[] = {profile->frames, profile->stacks, profile->stack_frames, profile->processes,
-                      profile->timeline};
+  g_ptr_array_unref(profile->thread_names);
+  g_hash_table_unref(profile->thread_name_numbers);
+  GArray *arrays[] = {profile->frames,    profile->stacks,   profile->stack_frames,
+                      profile->processes, profile->timeline, profile->threads,
+                      profile->owed};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   g_bytes_unref(profile->command);
@@ -114,26 +121,28 @@ struct stack_query {
   const struct profile *profile;
   const uint32_t *frames;
   size_t depth;
-  uint64_t flags;
+  uint64_t flags, thread_name;
 };
 
 static bool is_stack(const void *wanted, uint32_t number) {
   const struct stack_query *query = wanted;
   const struct stack *stack = profile_stack(query->profile, number);
   return stack->depth == query->depth && stack->figures.flags == query->flags &&
+         stack->figures.thread_name == query->thread_name &&
          !memcmp(profile_frames_of(query->profile, stack), query->frames,
                  query->depth * sizeof *query->frames);
 }
 
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
-                           uint64_t flags) {
-  uint64_t hash = flags;
+                           uint64_t flags, uint64_t thread_name) {
+  uint64_t hash = hash_add(flags, thread_name << 8);
   for (size_t index = 0; index < depth; index++)
     hash = hash_add(hash, frames[index] + UINT64_C(1));
-  uint32_t number = index_find_or_add(&profile->stack_index, hash, is_stack,
-                                      &(struct stack_query){profile, frames, depth, flags});
+  uint32_t number =
+      index_find_or_add(&profile->stack_index, hash, is_stack,
+                        &(struct stack_query){profile, frames, depth, flags, thread_name});
   if (number == profile->stacks->len) {
-    struct stack stack = {.figures.flags = flags,
+    struct stack stack = {.figures = {.flags = flags, .thread_name = thread_name},
                           .first_frame = profile->stack_frames->len,
                           .depth = (uint32_t)depth};
     mp_mib_clear(&stack.mib);
@@ -141,6 +150,36 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size
     g_array_append_vals(profile->stack_frames, frames, (guint)depth);
   }
   return number;
+}
+
+uint64_t profile_add_thread_name(struct profile *profile, const char *name) {
+  size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(profile->thread_name_numbers, name));
+  if (number)
+    return number;
+  g_ptr_array_add(profile->thread_names, g_strdup(name));
+  number = profile->thread_names->len;
+  g_hash_table_insert(profile->thread_name_numbers, profile->thread_names->pdata[number - 1],
+                      GSIZE_TO_POINTER(number));
+  return number;
+}
+
+static int busier_first(const void *left, const void *right) {
+  const struct memprof_thread *first = left, *second = right;
+  return (first->bytes < second->bytes) - (first->bytes > second->bytes);
+}
+
+void profile_finish(struct profile *profile) {
+  enum { THREADS_KEPT = 8 };
+  g_array_sort(profile->threads, busier_first);
+  g_array_set_size(profile->threads, MIN(profile->threads->len, THREADS_KEPT));
+  g_autoptr(GHashTable) present = g_hash_table_new(g_int64_hash, g_int64_equal);
+  for (size_t index = 0; index < profile->processes->len; index++)
+    g_hash_table_add(present,
+                     &g_array_index(profile->processes, struct process, index).run.identity);
+  for (guint index = profile->owed->len; index--;)
+    if (g_hash_table_contains(present,
+                              &g_array_index(profile->owed, struct memprof_owed, index).identity))
+      g_array_remove_index_fast(profile->owed, index);
 }
 
 void stack_add(struct stack *stack, const struct mp_mib *mib,

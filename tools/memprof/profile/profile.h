@@ -39,6 +39,7 @@ struct stack {
   size_t first_frame; // In `stack_frames`.
   uint32_t depth;
   uint32_t bucket_count;
+  bool has_shared_buckets; // They are of other threads too.
 };
 
 // libc keeps no more than this for a stack in one process, where it keeps one for each of
@@ -48,9 +49,8 @@ enum { FEW_BLOCKS = 64 };
 // One raw profile that went in.
 struct process {
   char *command; // Quoted for a shell; NULL if unknown.
-  uint64_t id;
-  uint64_t run_id;
-  uint64_t peak_bytes, peak_resident_size;
+  struct memprof_run run;
+  uint64_t peak_bytes;
 };
 
 struct profile {
@@ -61,6 +61,12 @@ struct profile {
   GArray *processes;
   GPtrArray *folders; // Of the files that went in.
 
+  // A stack is then one for each thread name, which its figures give. Otherwise they give none.
+  bool keeps_threads_apart;
+  GPtrArray *thread_names; // Name 1 is the first.
+  GArray *threads;         // Of memprof_thread.
+  GArray *owed;            // Of memprof_owed.
+
   // What all of the inputs have.
   bool has_extension, has_accesses, has_densities;
   struct memprof_run run;
@@ -68,7 +74,7 @@ struct profile {
   uint64_t highest_peak;
   GArray *timeline; // Of memprof_moment, by stack number. Only for a single process.
 
-  GHashTable *modules_by_identity;
+  GHashTable *modules_by_identity, *thread_name_numbers;
   struct index frame_index, stack_index;
 };
 
@@ -81,7 +87,16 @@ struct module *profile_add_module(struct profile *profile, const struct module *
 bool profile_has_module(const struct profile *profile, const struct module *module);
 uint32_t profile_add_frame(struct profile *profile, struct frame frame);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
-                           uint64_t flags);
+                           uint64_t flags, uint64_t thread_name);
+uint64_t profile_add_thread_name(struct profile *profile, const char *name);
+
+// NULL for 0.
+static inline const char *profile_thread_name(const struct profile *profile, uint64_t number) {
+  return number ? (const char *)profile->thread_names->pdata[number - 1] : NULL;
+}
+
+// Once all is read: keeps the busiest threads, and the debts that no input has paid.
+void profile_finish(struct profile *profile);
 
 // Adds the figures of more blocks to a stack.
 void stack_add(struct stack *stack, const struct mp_mib *mib,

@@ -112,6 +112,11 @@ static bool find_table(struct byte_range chunk, struct raw_table *table) {
   return true;
 }
 
+static bool find_texts(struct byte_range chunk, struct byte_range *texts) {
+  *texts = chunk;
+  return !chunk.size || !chunk.start[chunk.size - 1];
+}
+
 static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *parts) {
   struct raw_table run;
   switch (tag) {
@@ -121,9 +126,18 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
       raw_table_row(&run, 0, &parts->run, sizeof parts->run);
     return parts->has_extension;
   case MEMPROF_CHUNK_COMMAND:
+    return find_texts(chunk, &parts->command);
   case MEMPROF_CHUNK_PATHS:
-    *(tag == MEMPROF_CHUNK_COMMAND ? &parts->command : &parts->paths) = chunk;
-    return !chunk.size || !chunk.start[chunk.size - 1];
+    return find_texts(chunk, &parts->paths);
+  case MEMPROF_CHUNK_THREAD_NAMES:
+    return find_texts(chunk, &parts->thread_names);
+  case MEMPROF_CHUNK_PARTS:
+    return find_table(chunk, &parts->parts) &&
+           parts->parts.row_size > sizeof(struct memprof_part) + sizeof(struct mp_mib);
+  case MEMPROF_CHUNK_THREADS:
+    return find_table(chunk, &parts->threads);
+  case MEMPROF_CHUNK_OWED:
+    return find_table(chunk, &parts->owed);
   case MEMPROF_CHUNK_CONTEXTS:
     return find_table(chunk, &parts->contexts);
   case MEMPROF_CHUNK_TIMELINE:

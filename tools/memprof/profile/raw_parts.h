@@ -32,8 +32,8 @@ struct raw_parts {
 
   bool has_extension;
   struct memprof_run run;
-  struct byte_range command, paths;
-  struct raw_table contexts, timeline, full_segments, stamps;
+  struct byte_range command, paths, thread_names;
+  struct raw_table contexts, timeline, full_segments, stamps, parts, threads, owed;
 };
 
 // Checks what can be told from a header alone. `position` is where it lies in its file.

@@ -1,9 +1,11 @@
 #include "profile/reader.h"
 
+#include "format/extension_writer.h"
 #include "profile/address_map.h"
 #include "support/progress.h"
 #include "support/units.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 enum { WORD = sizeof(uint64_t), PROGRESS_STEP = 4096 };
@@ -14,13 +16,17 @@ struct entry {
   const uint8_t *stack; // Its depth, and then its frames.
   size_t context;       // The row, plus 1.
   uint32_t number;      // In the model, plus 1.
+  uint32_t first_part;  // The row, plus 1.
 };
 
 struct reading {
   struct profile *profile;
   const struct raw_parts *parts;
   struct address_map addresses;
-  struct entry *entries; // Sorted by id.
+  struct entry *entries;    // Sorted by id.
+  uint32_t *next_parts;     // By row: the stack's next, plus 1.
+  GHashTable *part_numbers; // From the id of a part to its stack in the model, plus 1.
+  GArray *thread_names;     // Their numbers in the model.
   uint64_t peak_bytes;
 };
 
@@ -57,16 +63,71 @@ static void list_entries(struct reading *reading) {
   }
 }
 
-static struct stack *stack_of(struct reading *reading, struct entry *entry, uint64_t flags) {
-  if (!entry->number) {
-    uint32_t frames[RAW_DEPTH_LIMIT];
-    const uint8_t *at = entry->stack;
-    size_t depth = raw_take(&at, WORD);
-    for (size_t index = 0; index < depth; index++)
-      frames[index] = address_map_frame(&reading->addresses, raw_take(&at, WORD));
-    entry->number = profile_add_stack(reading->profile, frames, depth, flags) + 1;
+static void list_parts(struct reading *reading) {
+  const struct raw_parts *parts = reading->parts;
+  for (size_t at = 0; at < parts->thread_names.size;
+       at += strlen((const char *)parts->thread_names.start + at) + 1) {
+    uint64_t number =
+        profile_add_thread_name(reading->profile, (const char *)parts->thread_names.start + at);
+    g_array_append_val(reading->thread_names, number);
   }
-  return profile_stack(reading->profile, entry->number - 1);
+  reading->next_parts = g_new(uint32_t, parts->parts.count + 1);
+  for (size_t row = MIN(parts->parts.count, UINT32_MAX); row--;) {
+    struct memprof_part part;
+    raw_table_row(&parts->parts, row, &part, sizeof part);
+    struct entry *entry = entry_of(reading, part.stack_id);
+    if (entry) {
+      reading->next_parts[row] = entry->first_part;
+      entry->first_part = (uint32_t)row + 1;
+    }
+  }
+}
+
+static uint64_t name_in_model(const struct reading *reading, uint64_t number) {
+  return number - 1 < reading->thread_names->len
+             ? g_array_index(reading->thread_names, uint64_t, number - 1)
+             : 0;
+}
+
+// Returns its number in the model, plus 1.
+static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, size_t depth,
+                             const struct mp_mib *mib, struct memprof_context figures) {
+  struct profile *profile = reading->profile;
+  figures.thread_name =
+      profile->keeps_threads_apart ? name_in_model(reading, figures.thread_name) : 0;
+  const uint32_t number =
+      profile_add_stack(profile, frames, depth, figures.flags, figures.thread_name);
+  stack_add(profile_stack(profile, number), mib, &figures);
+  return number + 1;
+}
+
+static void add_figures(struct reading *reading, struct entry *entry, const struct mp_mib *mib,
+                        const struct memprof_context *whole) {
+  uint32_t frames[RAW_DEPTH_LIMIT];
+  const uint8_t *at = entry->stack;
+  const size_t depth = raw_take(&at, WORD);
+  const bool is_split = reading->profile->keeps_threads_apart;
+  for (size_t index = 0; index < depth; index++)
+    frames[index] = address_map_frame(&reading->addresses, raw_take(&at, WORD));
+  entry->number = is_split ? 0 : add_to_stack(reading, frames, depth, mib, *whole);
+  for (uint32_t next; (next = entry->first_part);) {
+    struct mp_part_row row;
+    struct memprof_context figures = *whole;
+    raw_table_row(&reading->parts->parts, next - 1, &row, sizeof row);
+    entry->first_part = reading->next_parts[next - 1];
+#define TAKE_SUM(name) figures.name = row.name;
+#define TAKE_MAX(name)
+#define TAKE(name, rule) TAKE_##rule(name)
+    MEMPROF_CONTEXT_FIGURES(TAKE)
+    figures.thread_name = row.part.thread_name;
+    if (is_split && row.mib.alloc_count) {
+      entry->number = add_to_stack(reading, frames, depth, &row.mib, figures);
+      profile_stack(reading->profile, entry->number - 1)->has_shared_buckets = true;
+    }
+    g_hash_table_insert(reading->part_numbers, GSIZE_TO_POINTER(row.part.id),
+                        GSIZE_TO_POINTER(entry->number));
+  }
+  entry->number = entry->number ?: add_to_stack(reading, frames, depth, mib, *whole);
 }
 
 static void add_buckets(struct stack *stack, const uint8_t **at, unsigned version) {
@@ -119,10 +180,9 @@ static bool add_block(struct reading *reading, const uint8_t **at, GError **erro
   }
   if (!mib.alloc_count)
     return FAILURE(error, "corrupt: the MemInfoBlock of stack id %lu counts no allocation", id);
-  struct stack *stack = stack_of(reading, entry, figures.flags);
-  stack_add(stack, &mib, &figures);
+  add_figures(reading, entry, &mib, &figures);
   if (parts->version >= MEMPROF_RAW_VERSION_HISTOGRAMS)
-    add_buckets(stack, at, parts->version);
+    add_buckets(profile_stack(reading->profile, entry->number - 1), at, parts->version);
   return true;
 }
 
@@ -138,10 +198,28 @@ static void add_timeline(const struct reading *reading) {
     for (struct memprof_share *share = moment.largest;
          share < moment.largest + MEMPROF_MOMENT_STACKS; share++) {
       const struct entry *entry = entry_of(reading, share->stack_id);
-      *share = entry && entry->number ? (struct memprof_share){entry->number - 1, share->bytes}
-                                      : (struct memprof_share){0, 0};
+      const size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(reading->part_numbers,
+                                                                 GSIZE_TO_POINTER(share->stack_id)))
+                                ?: entry ? entry->number
+                                         : 0;
+      *share =
+          number ? (struct memprof_share){number - 1, share->bytes} : (struct memprof_share){0, 0};
     }
     g_array_append_val(timeline, moment);
+  }
+}
+
+static void add_threads_and_debts(const struct reading *reading) {
+  for (size_t row = 0; row < reading->parts->threads.count; row++) {
+    struct memprof_thread thread;
+    raw_table_row(&reading->parts->threads, row, &thread, sizeof thread);
+    thread.name = name_in_model(reading, thread.name);
+    g_array_append_val(reading->profile->threads, thread);
+  }
+  for (size_t row = 0; row < reading->parts->owed.count; row++) {
+    struct memprof_owed owed;
+    raw_table_row(&reading->parts->owed, row, &owed, sizeof owed);
+    g_array_append_val(reading->profile->owed, owed);
   }
 }
 
@@ -180,10 +258,12 @@ static void add_run(const struct reading *reading) {
   run->depth_limit = MAX(run->depth_limit, added->depth_limit);
   run->unrecorded_blocks = saturating_add(run->unrecorded_blocks, added->unrecorded_blocks);
   run->unrecorded_bytes = saturating_add(run->unrecorded_bytes, added->unrecorded_bytes);
-  run->fatal_signal = run->fatal_signal ?: added->fatal_signal;
+  run->fatal_signal =
+      run->fatal_signal && added->fatal_signal != SIGKILL ? run->fatal_signal : added->fatal_signal;
+  run->end = run->process_count == 1 ? added->end : MEMPROF_END_NONE;
+  run->exit_status = run->process_count == 1 ? added->exit_status : 0;
 
-  struct process process = {quote_command(parts->command), added->process_id, added->run_id,
-                            reading->peak_bytes, added->peak_resident_size};
+  struct process process = {quote_command(parts->command), *added, reading->peak_bytes};
   g_array_append_val(profile->processes, process);
   if (reading->peak_bytes >= profile->highest_peak) {
     profile->highest_peak = reading->peak_bytes;
@@ -193,9 +273,15 @@ static void add_run(const struct reading *reading) {
 }
 
 static bool add_profile(struct profile *profile, const struct raw_parts *parts, GError **error) {
-  struct reading reading = {.profile = profile, .parts = parts};
+  g_autoptr(GHashTable) part_numbers = g_hash_table_new(NULL, NULL);
+  g_autoptr(GArray) thread_names = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+  struct reading reading = {.profile = profile,
+                            .parts = parts,
+                            .part_numbers = part_numbers,
+                            .thread_names = thread_names};
   bool read = address_map_build(&reading.addresses, profile, parts, error);
   list_entries(&reading);
+  list_parts(&reading);
   const uint8_t *at = parts->blocks;
   for (size_t index = 0; read && index < parts->block_count; index++) {
     if (index % PROGRESS_STEP == PROGRESS_STEP - 1)
@@ -205,8 +291,10 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
   if (read) {
     add_run(&reading);
     add_timeline(&reading);
+    add_threads_and_debts(&reading);
   }
   g_free(reading.entries);
+  g_free(reading.next_parts);
   address_map_clear(&reading.addresses);
   return read;
 }

@@ -2,42 +2,128 @@
 
 #include "format/raw_writer.h"
 #include "profile/raw_parts.h"
+#include "support/units.h"
 
 // llvm-profdata looks up other modules' addresses in the program unchanged, so all must lie far
 // above any address in a file.
 #define FIRST_BIAS (UINT64_C(1) << 44)
 #define MODULE_ALIGNMENT (UINT64_C(1) << 24)
 
+// The model's stacks that differ only in their thread name are the parts of one in the file.
+struct link {
+  uint32_t first, next; // Stack numbers; `next` is plus 1.
+};
+
 struct writing {
   const struct profile *profile;
   uint64_t *biases; // By module number.
+  struct link *links;
+  GArray *parts; // Their stack numbers.
   uint64_t frames[RAW_DEPTH_LIMIT];
 };
 
+struct frames_query {
+  const struct profile *profile;
+  const GArray *firsts;
+  const struct stack *stack;
+};
+
+static bool has_same_frames(const void *wanted, uint32_t number) {
+  const struct frames_query *query = wanted;
+  const struct stack *known =
+      profile_stack(query->profile, g_array_index(query->firsts, uint32_t, number));
+  return known->depth == query->stack->depth &&
+         known->figures.flags == query->stack->figures.flags &&
+         !memcmp(profile_frames_of(query->profile, known),
+                 profile_frames_of(query->profile, query->stack), known->depth * sizeof(uint32_t));
+}
+
+static void link_parts(struct writing *writing) {
+  const struct profile *profile = writing->profile;
+  struct index index = {0};
+  g_autoptr(GArray) firsts = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  for (uint32_t number = 0; number < profile->stacks->len; number++) {
+    const struct stack *stack = profile_stack(profile, number);
+    uint64_t hash = 0;
+    for (size_t depth = 0; depth < stack->depth; depth++)
+      hash = hash_add(hash, profile_frames_of(profile, stack)[depth] + UINT64_C(1));
+    const uint32_t found = index_find_or_add(&index, hash, has_same_frames,
+                                             &(struct frames_query){profile, firsts, stack});
+    if (found == firsts->len)
+      g_array_append_val(firsts, number);
+    const uint32_t first = g_array_index(firsts, uint32_t, found);
+    writing->links[number] = (struct link){first, first == number ? 0 : writing->links[first].next};
+    if (first != number)
+      writing->links[first].next = number + 1;
+  }
+  index_clear(&index);
+  for (uint32_t number = 0; number < profile->stacks->len; number++)
+    if (writing->links[number].first != number || writing->links[number].next)
+      g_array_append_val(writing->parts, number);
+}
+
+#define FOR_EACH_PART(part, writing, index)                                                        \
+  for (const struct stack *part = profile_stack((writing)->profile, index); part;                  \
+       part = next_part(writing, part))
+
+static const struct stack *next_part(const struct writing *writing, const struct stack *part) {
+  const uint32_t next = writing->links[part - profile_stack(writing->profile, 0)].next;
+  return next ? profile_stack(writing->profile, next - 1) : NULL;
+}
+
 static bool outline_at(void *context, size_t index, struct mp_stack_outline *outline) {
+  const struct writing *writing = context;
+  if (writing->links[index].first != index)
+    return false;
+  *outline = (struct mp_stack_outline){index + 1, profile_stack(writing->profile, index)->depth, 0};
+  FOR_EACH_PART(part, writing, index) {
+    outline->bucket_count = MAX(outline->bucket_count, part->bucket_count);
+  }
+  return true;
+}
+
+static const uint64_t *frames_at(void *context, size_t index, size_t depth) {
   struct writing *writing = context;
-  const struct stack *stack = profile_stack(writing->profile, index);
-  const uint32_t *numbers = profile_frames_of(writing->profile, stack);
-  for (size_t depth = 0; depth < stack->depth; depth++) {
+  const uint32_t *numbers =
+      profile_frames_of(writing->profile, profile_stack(writing->profile, index));
+  while (depth--) {
     const struct frame *frame = profile_frame(writing->profile, numbers[depth]);
     writing->frames[depth] =
         frame->address +
         (frame->module ? writing->biases[frame->module->number] : MP_GENERATED_TAG);
   }
-  *outline =
-      (struct mp_stack_outline){index + 1, writing->frames, stack->depth, stack->bucket_count};
-  return true;
+  return writing->frames;
 }
 
 static void figures_at(void *context, size_t index, struct mp_mib *mib,
                        struct memprof_context *figures) {
-  const struct stack *stack = profile_stack(((struct writing *)context)->profile, index);
-  *mib = stack->mib;
-  *figures = stack->figures;
+  const struct writing *writing = context;
+  struct stack sum = *profile_stack(writing->profile, index);
+  for (const struct stack *part = profile_stack(writing->profile, index);
+       (part = next_part(writing, part));) {
+    stack_add(&sum, &part->mib, &part->figures);
+    sum.figures.thread_name = 0;
+  }
+  *mib = sum.mib;
+  *figures = sum.figures;
 }
 
 static uint64_t bucket_at(void *context, size_t index, size_t bucket) {
-  return profile_stack(((struct writing *)context)->profile, index)->buckets[bucket];
+  const struct writing *writing = context;
+  uint64_t count = 0;
+  FOR_EACH_PART(part, writing, index) {
+    count = saturating_add(count, bucket < part->bucket_count ? part->buckets[bucket] : 0);
+  }
+  return count;
+}
+
+static void part_at(void *context, size_t number, struct memprof_part *part, struct mp_mib *mib,
+                    struct memprof_context *figures) {
+  const struct writing *writing = context;
+  const uint32_t index = g_array_index(writing->parts, uint32_t, number);
+  *mib = profile_stack(writing->profile, index)->mib;
+  *figures = profile_stack(writing->profile, index)->figures;
+  *part = (struct memprof_part){index + 1, writing->links[index].first + 1, figures->thread_name};
 }
 
 static int deliver(void *stream, const char *bytes, size_t size) {
@@ -98,14 +184,30 @@ bool profile_write(FILE *stream, const void *model, GError **error) {
 
   g_autofree uint64_t *biases = g_new(uint64_t, profile->modules->len + 1);
   g_autoptr(GArray) segments = place_modules(profile, biases);
+  g_autofree struct link *links = g_new(struct link, profile->stacks->len + 1);
+  g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  struct writing writing = {.profile = profile, .biases = biases, .links = links, .parts = parts};
+  link_parts(&writing);
+  g_autoptr(GString) names = g_string_new(NULL);
+  for (size_t index = 0; index < profile->thread_names->len; index++)
+    g_string_append_c(g_string_append(names, profile->thread_names->pdata[index]), '\0');
   const struct mp_profile_source source = {
       .segments = (const struct mp_segment *)segments->data,
       .segment_count = segments->len,
-      .stacks = &(struct writing){.profile = profile, .biases = biases},
+      .stacks = &writing,
       .stack_count = profile->stacks->len,
       .outline = outline_at,
       .figures = figures_at,
+      .frames = frames_at,
       .bucket = bucket_at,
+      .part_count = parts->len,
+      .part = part_at,
+      .thread_names = names->str,
+      .thread_names_size = names->len,
+      .threads = (const struct memprof_thread *)profile->threads->data,
+      .thread_count = profile->threads->len,
+      .owed = (const struct memprof_owed *)profile->owed->data,
+      .owed_count = profile->owed->len,
       .run = profile->has_extension ? &profile->run : NULL,
       .command = g_bytes_get_data(profile->command, NULL),
       .command_size = g_bytes_get_size(profile->command),

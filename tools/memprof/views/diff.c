@@ -36,30 +36,31 @@ GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]) {
   return notes;
 }
 
-static void print_changes(const struct page *page, const struct analysis *const analyses[SIDES],
-                          const GArray *pairs, enum metric metric, struct report_request request) {
+static void print_changes(const struct terminal *terminal,
+                          const struct analysis *const analyses[SIDES], const GArray *pairs,
+                          enum metric metric, struct report_request request) {
   bool brief = request.metric == METRIC_COUNT;
   for (int growth = 1; growth >= 0; growth--) {
     g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, growth, request.top);
     g_autofree char *heading = g_strdup_printf(
         "%s: %s", metric_title(analyses[AFTER]->profile, metric), growth ? "grew" : "shrank");
     if (ranking->len)
-      print_heading(page, heading);
+      print_heading(terminal, heading);
     for (size_t index = 0; index < ranking->len; index++) {
       const struct site_pair *pair = ranking->pdata[index];
       uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
       enum side side = pair_side(pair);
       g_autofree char *remark = g_strdup_printf("(%s to %s)", amount_in_words(metric, before).text,
                                                 amount_in_words(metric, after).text);
-      print_site_line(page, change_in_words(metric, before, after).text,
-                      analysis_call(analyses[side], pair->sites[side]->call),
+      print_site_line(terminal, change_in_words(metric, before, after).text, analyses[side],
+                      pair->sites[side],
                       !pair->sites[BEFORE]  ? "(new)"
                       : !pair->sites[AFTER] ? "(gone)"
                                             : remark);
       struct stack_change change = most_changed_stack(analyses, pair, metric, NULL);
-      print_callers(page, analyses[change.side], change.stack, brief);
+      print_callers(terminal, analyses[change.side], change.stack, brief);
       if (!brief && (change.values[BEFORE] != before || change.values[AFTER] != after))
-        print_remark(page, "(the stack that %s most, by %s; --group stack lists each)",
+        print_remark(terminal, "(the stack that %s most, by %s; --group stack lists each)",
                      growth ? "grew" : "shrank",
                      change_in_words(metric, change.values[BEFORE], change.values[AFTER]).text + 1);
     }
@@ -72,15 +73,15 @@ static bool is_requested(const struct analysis *const analyses[SIDES],
          metric_is_in_both(analyses, metric);
 }
 
-void print_diff(const struct page *page, const struct analysis *const analyses[SIDES],
+void print_diff(const struct terminal *terminal, const struct analysis *const analyses[SIDES],
                 struct report_request request) {
-  fprintf(page->stream, "%s%-28s %14s %14s %14s%s\n", page->bold, "", "old", "new", "change",
-          page->plain);
+  fprintf(terminal->stream, "%s%-28s %14s %14s %14s%s\n", terminal->bold, "", "old", "new",
+          "change", terminal->plain);
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
     uint64_t before = analyses[BEFORE]->totals.values[metric],
              after = analyses[AFTER]->totals.values[metric];
     if (metric_is_in_both(analyses, metric))
-      fprintf(page->stream, "%-28s %14s %14s %14s\n",
+      fprintf(terminal->stream, "%-28s %14s %14s %14s\n",
               metric_title(analyses[AFTER]->profile, metric), amount_in_words(metric, before).text,
               amount_in_words(metric, after).text,
               before == after ? "" : change_in_words(metric, before, after).text);
@@ -89,9 +90,9 @@ void print_diff(const struct page *page, const struct analysis *const analyses[S
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
     if (is_requested(analyses, request, metric) &&
         (metric <= METRIC_BYTES || metric == request.metric))
-      print_changes(page, analyses, pairs, metric, request);
+      print_changes(terminal, analyses, pairs, metric, request);
   g_autoptr(GPtrArray) notes = notes_of_both(analyses);
-  print_notes(page, notes);
+  print_notes(terminal, notes);
 }
 
 static json_t *json_changes(const struct analysis *const analyses[SIDES], const GArray *pairs,
@@ -102,7 +103,7 @@ static json_t *json_changes(const struct analysis *const analyses[SIDES], const 
     const struct site_pair *pair = ranking->pdata[index];
     const struct analysis *named = analyses[pair_side(pair)];
     const struct site *site = pair->sites[pair_side(pair)];
-    json_t *object = json_call(named, site->call);
+    json_t *object = json_site(named, site, heaviest_stack(named, site, metric));
     json_object_set_new(object, "old", json_amount(pair_value(pair, BEFORE, metric)));
     json_object_set_new(object, "new", json_amount(pair_value(pair, AFTER, metric)));
     struct stack_change change = most_changed_stack(analyses, pair, metric, NULL);

@@ -1,10 +1,10 @@
 // What grew and shrank between two profiles, as text and as JSON.
 #pragma once
 
-#include "views/pairing.h"
+#include "analysis/pairing.h"
 #include "views/report.h"
 
-void print_diff(const struct page *page, const struct analysis *const analyses[SIDES],
+void print_diff(const struct terminal *terminal, const struct analysis *const analyses[SIDES],
                 struct report_request request);
 void print_diff_json(FILE *stream, const struct analysis *const analyses[SIDES],
                      struct report_request request);

@@ -28,6 +28,14 @@ json_t *json_call(const struct analysis *analysis, uint32_t number) {
                    "offset", json_amount(frame->address), "inlined", call->is_inlined);
 }
 
+json_t *json_site(const struct analysis *analysis, const struct site *site, uint32_t stack) {
+  const char *thread = site_thread(analysis, site);
+  json_t *object = json_call(analysis, thread ? analysis->stack_roles[stack].call : site->call);
+  if (thread)
+    json_object_set_new(object, "thread", json_string(thread));
+  return object;
+}
+
 json_t *json_stack(const struct analysis *analysis, uint32_t stack) {
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   stack_calls(analysis, stack, calls);

@@ -1,7 +1,7 @@
 // The objects that the JSON forms share. docs/commands.md describes them; fields are only added.
 #pragma once
 
-#include "views/analysis.h"
+#include "analysis/analysis.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -15,6 +15,9 @@ json_t *json_texts(const GPtrArray *texts);
 json_t *json_metrics(const struct profile *profile, const uint64_t *values);
 
 json_t *json_call(const struct analysis *analysis, uint32_t call);
+
+// Its call; for a thread, its name and the call of `stack`.
+json_t *json_site(const struct analysis *analysis, const struct site *site, uint32_t stack);
 json_t *json_stack(const struct analysis *analysis, uint32_t stack);
 
 // Prints the document and releases it.

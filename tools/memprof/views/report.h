@@ -1,14 +1,14 @@
 // The report, as text and as JSON.
 #pragma once
 
-#include "views/page.h"
+#include "views/terminal.h"
 
 struct report_request {
   enum metric metric; // METRIC_COUNT for an overview of all that the profile has.
   size_t top;         // 0 for every site.
 };
 
-void print_report(const struct page *page, const struct analysis *analysis,
+void print_report(const struct terminal *terminal, const struct analysis *analysis,
                   struct report_request request);
 void print_report_json(FILE *stream, const struct analysis *analysis,
                        struct report_request request);

@@ -1,5 +1,5 @@
+#include "analysis/findings.h"
 #include "support/text.h"
-#include "views/findings.h"
 #include "views/json_parts.h"
 #include "views/report.h"
 
@@ -11,6 +11,7 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
   const struct mp_mib *mib = &totals->sum.mib;
   json_t *object = json_metrics(profile, totals->values);
   const bool is_whole = !profile->run.sample_interval, has_extremes = is_whole && mib->alloc_count;
+  const bool has_lives = !(profile->run.flags & MEMPROF_RUN_LIVES_MISSING);
   const struct {
     const char *name;
     bool known;
@@ -23,11 +24,12 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
       {"regrown_blocks", profile->has_extension && is_whole, totals->sum.figures.regrown_blocks},
       {"cut_by_depth", profile->has_extension, totals->too_deep_allocations},
       {"cut_by_unwinding", profile->has_extension, totals->broken_allocations},
+      {"cut_by_stack_limit", profile->has_extension, totals->too_many_allocations},
       {"min_size", has_extremes, mib->min_size},
       {"max_size", has_extremes, mib->max_size},
-      {"min_lifetime_ms", has_extremes, mib->min_lifetime},
-      {"max_lifetime_ms", has_extremes, mib->max_lifetime},
-      {"total_lifetime_ms", true, mib->total_lifetime},
+      {"min_lifetime_ms", has_extremes && has_lives, mib->min_lifetime},
+      {"max_lifetime_ms", has_extremes && has_lives, mib->max_lifetime},
+      {"total_lifetime_ms", has_lives, mib->total_lifetime},
   };
   for (size_t index = 0; index < G_N_ELEMENTS(fields); index++)
     json_object_set_new(object, fields[index].name,
@@ -41,7 +43,7 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
   for (size_t index = 0; index < ranking->len; index++) {
     const struct site *site = ranking->pdata[index];
     struct totals totals = site_totals(analysis, site);
-    json_t *object = json_call(analysis, site->call);
+    json_t *object = json_site(analysis, site, heaviest_stack(analysis, site, metric));
     json_object_update_new(object, json_totals(analysis->profile, &totals));
     json_object_set_new(object, "stack_count", json_amount(site->stack_count));
     json_object_set_new(object, "stack",
@@ -61,27 +63,48 @@ static void append_findings(json_t *array, const struct analysis *analysis, GArr
   g_array_unref(findings);
 }
 
+static json_t *json_threads(const struct profile *profile) {
+  json_t *array = json_array();
+  for (size_t index = 0; index < profile->threads->len; index++) {
+    const struct memprof_thread *thread =
+        &g_array_index(profile->threads, struct memprof_thread, index);
+    const char *name = profile_thread_name(profile, thread->name);
+    json_array_append_new(array, json_pack("{so ss? so so}", "tid", json_amount(thread->id), "name",
+                                           name ? printable_interned(name) : NULL, "allocations",
+                                           json_amount(thread->allocations), "bytes",
+                                           json_amount(thread->bytes)));
+  }
+  return array;
+}
+
 static json_t *json_run(const struct profile *profile) {
   const struct memprof_run *run = &profile->run;
   bool known = profile->has_extension;
+  static const char *const ends[] = {NULL, "exit", "signal", "exec", "unknown"};
   json_t *inputs = json_array();
   for (size_t index = 0; index < profile->processes->len; index++) {
     const struct process *process = &g_array_index(profile->processes, struct process, index);
     g_autofree char *command = process->command ? printable(process->command) : NULL;
-    json_array_append_new(inputs, json_pack("{ss? so so}", "command", command, "pid",
-                                            amount_if(process->id, process->id), "peak",
-                                            amount_if(known, process->peak_bytes)));
+    const struct memprof_run *own = &process->run;
+    json_array_append_new(
+        inputs, json_pack("{ss? so so ss? so so}", "command", command, "pid",
+                          amount_if(own->process_id, own->process_id), "peak",
+                          amount_if(known, process->peak_bytes), "end",
+                          own->end < G_N_ELEMENTS(ends) ? ends[own->end] : NULL, "exit_status",
+                          amount_if(own->end == MEMPROF_END_EXIT, own->exit_status), "signal",
+                          amount_if(own->fatal_signal, own->fatal_signal)));
   }
-  return json_pack("{so so so so so so sb so so so so}", "inputs", inputs, "processes",
-                   json_amount(run->process_count), "duration_ms", amount_if(known, run->duration),
-                   "peak_time_ms", amount_if(known && run->process_count == 1, run->peak_time),
-                   "peak_rss", amount_if(known, run->peak_resident_size), "sample_interval",
-                   amount_if(run->sample_interval, run->sample_interval), "snapshot",
-                   (run->flags & MEMPROF_RUN_UNFINISHED) != 0, "fatal_signal",
-                   amount_if(run->fatal_signal, run->fatal_signal), "depth_limit",
-                   amount_if(known, run->depth_limit), "unrecorded_blocks",
-                   json_amount(run->unrecorded_blocks), "unrecorded_bytes",
-                   json_amount(run->unrecorded_bytes));
+  return json_pack(
+      "{so so so so so so sb so so so so so}", "inputs", inputs, "processes",
+      json_amount(run->process_count), "duration_ms", amount_if(known, run->duration),
+      "peak_time_ms", amount_if(known && run->process_count == 1, run->peak_time), "peak_rss",
+      amount_if(run->peak_resident_size && !(run->flags & MEMPROF_RUN_RESIDENT_IN_DOUBT),
+                run->peak_resident_size),
+      "sample_interval", amount_if(run->sample_interval, run->sample_interval), "snapshot",
+      (run->flags & MEMPROF_RUN_UNFINISHED) != 0, "fatal_signal",
+      amount_if(run->fatal_signal, run->fatal_signal), "depth_limit",
+      amount_if(known, run->depth_limit), "unrecorded_blocks", json_amount(run->unrecorded_blocks),
+      "unrecorded_bytes", json_amount(run->unrecorded_bytes), "threads", json_threads(profile));
 }
 
 void print_report_json(FILE *stream, const struct analysis *analysis,

@@ -1,5 +1,5 @@
-#include "views/findings.h"
-#include "views/notes.h"
+#include "analysis/findings.h"
+#include "analysis/summary.h"
 #include "views/report.h"
 
 static uint64_t cold_blocks(const struct analysis *analysis, const struct site *site) {
@@ -29,15 +29,15 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
                          bytes_in_words(mib->max_size).text);
 }
 
-static void print_ranking(const struct page *page, const struct analysis *analysis,
+static void print_ranking(const struct terminal *terminal, const struct analysis *analysis,
                           enum metric metric, size_t top, bool brief) {
   g_autoptr(GPtrArray) ranking = rank_sites(analysis, metric, 0);
   uint64_t total = analysis->totals.values[metric], rest = total;
   if (brief && !total)
     return;
-  print_heading(page, metric_title(analysis->profile, metric));
+  print_heading(terminal, metric_title(analysis->profile, metric));
   if (!total)
-    fputs("  None.\n", page->stream);
+    fputs("  None.\n", terminal->stream);
   size_t shown = top ? MIN(top, ranking->len) : ranking->len;
   for (size_t index = 0; index < shown; index++) {
     const struct site *site = ranking->pdata[index];
@@ -46,37 +46,38 @@ static void print_ranking(const struct page *page, const struct analysis *analys
         g_strdup_printf("%s%s %6s", analysis->profile->run.sample_interval ? "~" : "",
                         amount_in_words(metric, site->values[metric]).text,
                         share_in_words(site->values[metric], total).text);
-    print_site_line(page, figure, analysis_call(analysis, site->call), remark);
+    print_site_line(terminal, figure, analysis, site, remark);
     uint32_t stack = heaviest_stack(analysis, site, metric);
-    print_callers(page, analysis, stack, brief);
+    print_callers(terminal, analysis, stack, brief);
     if (!brief && site->stack_count > 1)
-      print_remark(page, "(the heaviest of %s stacks, with %s; --group stack lists each)",
+      print_remark(terminal, "(the heaviest of %s stacks, with %s; --group stack lists each)",
                    count_in_words(site->stack_count).text,
                    amount_in_words(metric, stack_value(analysis, stack, metric)).text);
     rest -= MIN(rest, site->values[metric]);
   }
   if (shown < ranking->len && !brief)
-    fprintf(page->stream, "%11s %6s  in %s more; see --top\n", amount_in_words(metric, rest).text,
-            share_in_words(rest, total).text, count_in_words(ranking->len - shown).text);
+    fprintf(terminal->stream, "%11s %6s  in %s more; see --top\n",
+            amount_in_words(metric, rest).text, share_in_words(rest, total).text,
+            count_in_words(ranking->len - shown).text);
 }
 
-static void print_findings(const struct page *page, const struct analysis *analysis,
+static void print_findings(const struct terminal *terminal, const struct analysis *analysis,
                            const char *heading, GArray *findings) {
   if (findings->len)
-    print_heading(page, heading);
+    print_heading(terminal, heading);
   for (size_t index = 0; index < findings->len; index++) {
     const struct finding *finding = &g_array_index(findings, struct finding, index);
-    fputs("  ", page->stream);
-    print_call(page, analysis_call(analysis, finding->site->call));
-    fprintf(page->stream, "\n    %s\n", finding->text);
+    fputs("  ", terminal->stream);
+    print_call(terminal, analysis_call(analysis, finding->site->call));
+    fprintf(terminal->stream, "\n    %s\n", finding->text);
   }
   g_array_unref(findings);
 }
 
-static void explain_cold_rule(const struct page *page, const struct analysis *analysis) {
+static void explain_cold_rule(const struct terminal *terminal, const struct analysis *analysis) {
   const struct cold_rule rule = analysis->options->cold_rule;
   fprintf(
-      page->stream,
+      terminal->stream,
       "\nA stack is cold if its blocks live at least %g s on average (--cold-lifetime) and get "
       "fewer\n"
       "than %g accesses per byte and second (--cold-density). This run took %s.\n"
@@ -85,25 +86,25 @@ static void explain_cold_rule(const struct page *page, const struct analysis *an
       rule.lifetime, rule.density, time_in_words((double)analysis->duration).text);
 }
 
-void print_report(const struct page *page, const struct analysis *analysis,
+void print_report(const struct terminal *terminal, const struct analysis *analysis,
                   struct report_request request) {
   g_autoptr(GPtrArray) summary = summarize(analysis);
   for (size_t index = 0; index < summary->len; index += 2)
-    fprintf(page->stream, "%s%-13s%s %s\n", page->bold, (const char *)summary->pdata[index],
-            page->plain, (const char *)summary->pdata[index + 1]);
+    fprintf(terminal->stream, "%s%-13s%s %s\n", terminal->bold, (const char *)summary->pdata[index],
+            terminal->plain, (const char *)summary->pdata[index + 1]);
 
   if (request.metric == METRIC_COUNT) {
     const enum metric questions[] = {usual_metric(analysis->profile), METRIC_LEAKED,
                                      METRIC_ALLOCATIONS, METRIC_TEMPORARY, METRIC_COLD};
     for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
-      print_ranking(page, analysis, questions[index], request.top, true);
-    print_findings(page, analysis, "Findings", find_findings(analysis, request.top));
+      print_ranking(terminal, analysis, questions[index], request.top, true);
+    print_findings(terminal, analysis, "Findings", find_findings(analysis, request.top));
   } else {
-    print_ranking(page, analysis, request.metric, request.top, false);
+    print_ranking(terminal, analysis, request.metric, request.top, false);
   }
   if (request.metric == METRIC_COLD) {
-    print_findings(page, analysis, "Near misses", find_near_misses(analysis, request.top));
-    explain_cold_rule(page, analysis);
+    print_findings(terminal, analysis, "Near misses", find_near_misses(analysis, request.top));
+    explain_cold_rule(terminal, analysis);
   }
-  print_notes(page, analysis->notes);
+  print_notes(terminal, analysis->notes);
 }

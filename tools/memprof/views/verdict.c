@@ -1,7 +1,9 @@
 #include "views/verdict.h"
 
+#include "analysis/patterns.h"
 #include "support/text.h"
-#include "views/patterns.h"
+
+#include <signal.h>
 
 enum { SITES_NAMED = 5 };
 
@@ -49,7 +51,7 @@ static const struct site *narrowed(const struct scoped *scoped, const struct sit
 }
 
 // Sites are paired by all that they allocate, and then ranked by the function's part.
-static void name_sites(const struct page *page, const struct scoped scopes[SIDES],
+static void name_sites(const struct terminal *terminal, const struct scoped scopes[SIDES],
                        enum metric metric) {
   const struct analysis *const wholes[SIDES] = {scopes[BEFORE].whole, scopes[AFTER].whole};
   g_autoptr(GArray) pairs = pair_sites(wholes);
@@ -64,9 +66,9 @@ static void name_sites(const struct page *page, const struct scoped scopes[SIDES
     uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
     struct words figure = wholes[BEFORE]->profile ? change_in_words(metric, before, after)
                                                   : amount_in_words(metric, after);
-    print_site_line(page, figure.text, analysis_call(wholes[AFTER], pair->sites[AFTER]->call), "");
+    print_site_line(terminal, figure.text, wholes[AFTER], pair->sites[AFTER], "");
     const bool *const counted[SIDES] = {scopes[BEFORE].counted, scopes[AFTER].counted};
-    print_callers(page, wholes[AFTER], most_changed_stack(wholes, pair, metric, counted).stack,
+    print_callers(terminal, wholes[AFTER], most_changed_stack(wholes, pair, metric, counted).stack,
                   true);
   }
 }
@@ -84,6 +86,14 @@ static const char *doubt_about(const struct scoped *scoped, uint64_t limit) {
   const struct memprof_run *run = &scoped->whole->profile->run;
   if (run->flags & MEMPROF_RUN_UNFINISHED)
     return "a process went on after its last profile, or was killed";
+  if (run->fatal_signal == SIGKILL)
+    return "a process was killed before its work was done";
+  if (scoped->whole->profile->owed->len)
+    return "a process began and left no profile";
+  if (run->flags & MEMPROF_RUN_DAMAGED)
+    return "a process has overwritten what was recorded";
+  if (scoped->whole->unnamed_allocations)
+    return "some blocks may be any thread's";
   if (run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
     return "a program has its own malloc, whose blocks were not seen";
   if (run->unrecorded_blocks)
@@ -95,7 +105,8 @@ static const char *doubt_about(const struct scoped *scoped, uint64_t limit) {
              : NULL;
 }
 
-enum verdict print_verdict(const struct page *page, const struct analysis *const analyses[SIDES],
+enum verdict print_verdict(const struct terminal *terminal,
+                           const struct analysis *const analyses[SIDES],
                            const struct budget *budget) {
   enum metric metric = budget->metric;
   bool is_relative = budget->kind != BUDGET_ABSOLUTE;
@@ -111,21 +122,22 @@ enum verdict print_verdict(const struct page *page, const struct analysis *const
   enum verdict verdict = !within ? VERDICT_OVER : doubt ? VERDICT_IN_DOUBT : VERDICT_WITHIN;
   static const char *const words[] = {"ok", "ok?", "OVER"};
 
-  fprintf(page->stream, "%s%-4s%s  %s%s%s: %s%s, limit %s", within ? page->bold : page->alarm,
-          words[verdict], page->plain, metrics[metric].name, budget->function ? " in " : "",
+  fprintf(terminal->stream, "%s%-4s%s  %s%s%s: %s%s, limit %s",
+          within ? terminal->bold : terminal->alarm, words[verdict], terminal->plain,
+          metrics[metric].name, budget->function ? " in " : "",
           printable_interned(budget->function ?: ""),
           analyses[AFTER]->profile->run.sample_interval ? "~" : "",
           amount_in_words(metric, total).text, amount_in_words(metric, limit).text);
   if (is_relative)
-    fprintf(page->stream, ", baseline %s", amount_in_words(metric, scopes[BEFORE].total).text);
+    fprintf(terminal->stream, ", baseline %s", amount_in_words(metric, scopes[BEFORE].total).text);
   if (!within)
-    fprintf(page->stream, ", over by %s", amount_in_words(metric, total - limit).text);
-  fprintf(page->stream, "%s%s\n", doubt ? ", but " : "", doubt ?: "");
+    fprintf(terminal->stream, ", over by %s", amount_in_words(metric, total - limit).text);
+  fprintf(terminal->stream, "%s%s\n", doubt ? ", but " : "", doubt ?: "");
   if (budget->function && !scopes[AFTER].has_stacks)
     fputs("      No stack has that function: it never allocates, or only by a tail call.\n",
-          page->stream);
+          terminal->stream);
   if (!within)
-    name_sites(page, scopes, metric);
+    name_sites(terminal, scopes, metric);
   for (enum side side = 0; side < SIDES; side++)
     g_free(scopes[side].sites), g_free(scopes[side].counted);
   return verdict;

@@ -1,9 +1,9 @@
 // Holds a profile against one budget.
 #pragma once
 
-#include "views/budget.h"
-#include "views/page.h"
-#include "views/pairing.h"
+#include "analysis/budget.h"
+#include "analysis/pairing.h"
+#include "views/terminal.h"
 
 // From the best to the worst. In doubt is within, by a profile that may lack part of the figure.
 enum verdict { VERDICT_WITHIN, VERDICT_IN_DOUBT, VERDICT_OVER };
@@ -13,5 +13,6 @@ bool function_exists(const struct analysis *analysis, const char *pattern);
 
 // Prints the outcome, and the sites responsible if it is over. The analysis BEFORE is NULL without
 // a baseline.
-enum verdict print_verdict(const struct page *page, const struct analysis *const analyses[SIDES],
+enum verdict print_verdict(const struct terminal *terminal,
+                           const struct analysis *const analyses[SIDES],
                            const struct budget *budget);

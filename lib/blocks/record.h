@@ -1,0 +1,56 @@
+// What a block store keeps for each live block.
+//
+// Ordering: a record's first word is stored last, with release, and a scan loads it with acquire.
+//           Record memory is never unmapped, so a scan needs no lock.
+#pragma once
+
+#include "common/compiler.h"
+
+// How many blocks one stands for: in the totals, and in choosing the peak. See sampler.h.
+struct mp_weights {
+  uint64_t totals, level;
+};
+#define MP_UNWEIGHTED ((struct mp_weights){1, 1})
+
+struct mp_live_block {
+  uint64_t key; // Of its row in the ledger, from MP_NO_ROW to MP_KEY_MAX.
+  uint64_t size;
+  uint64_t time;
+  uint32_t cpu;
+  struct mp_weights weights;
+  uint64_t accesses;
+  const uint8_t *buckets; // One counter for each 8 bytes, or NULL without histograms.
+};
+
+// The packed form. Sizes that do not fit are kept elsewhere by the store.
+struct mp_record {
+  uint64_t key_and_size; // Its upper half is zero exactly when the record is free.
+  union {
+    uint64_t time_and_cpu;
+    struct mp_record *next_free;
+  };
+};
+
+enum { MP_RECORD_SIZE_BITS = 24, MP_CPU_BITS = 16, MP_NO_ROW = 1 << (32 - MP_RECORD_SIZE_BITS) };
+#define MP_RECORD_SIZE_MAX (((uint64_t)1 << MP_RECORD_SIZE_BITS) - 1)
+#define MP_KEY_MAX (UINT64_MAX >> MP_RECORD_SIZE_BITS)
+
+MP_INLINE void mp_record_publish(struct mp_record *record, const struct mp_live_block *block) {
+  record->time_and_cpu = block->time << MP_CPU_BITS | (uint16_t)block->cpu;
+  MP_RELEASE(record->key_and_size,
+             block->key << MP_RECORD_SIZE_BITS | mp_min(block->size, MP_RECORD_SIZE_MAX));
+}
+
+// Returns false if the record is free.
+MP_INLINE bool mp_record_read(const struct mp_record *record, struct mp_live_block *block) {
+  uint64_t key_and_size = MP_ACQUIRE(record->key_and_size);
+  uint64_t time_and_cpu = MP_LOAD(record->time_and_cpu);
+  block->key = key_and_size >> MP_RECORD_SIZE_BITS;
+  block->size = key_and_size & MP_RECORD_SIZE_MAX;
+  block->time = time_and_cpu >> MP_CPU_BITS;
+  block->cpu = (uint16_t)time_and_cpu;
+  block->weights = MP_UNWEIGHTED;
+  block->accesses = 0;
+  block->buckets = NULL;
+  return key_and_size >> 32;
+}

@@ -1,0 +1,26 @@
+// Keeps the runtime from making a system call that the program's seccomp filters would punish.
+//
+// It has a copy of each filter that the program has installed through libc, and runs them before
+// each call of ours. A filter of one thread is taken for all.
+//
+// Ordering: a copy is filled, then linked with a releasing exchange that readers acquire.
+// Context:  safe inside malloc and signal handlers.
+#pragma once
+
+#include "common/compiler.h"
+
+struct sock_fprog;
+struct mp_filter;
+
+MP_SHARED struct mp_filter *mp_filters; // NULL if there are none.
+
+// Call before the kernel is given it, and withdraw it if that fails. NULL if it is malformed.
+struct mp_filter *mp_sandbox_add(const struct sock_fprog *program);
+void mp_sandbox_withdraw(struct mp_filter *filter);
+
+// For a filter that cannot be read. It is taken to allow what the loader needs, and little more.
+void mp_sandbox_add_unknown(void);
+struct mp_filter *mp_sandbox_add_strict(void);
+
+// `arguments` may be NULL for zeros.
+bool mp_sandbox_allows(long number, const long arguments[6]);

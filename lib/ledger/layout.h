@@ -1,0 +1,185 @@
+// The ledger: all that the recorder knows, laid out so that another process can read it.
+//
+// Things refer to each other by their offset. It is no file format: the tool and the runtime that
+// share a ledger are of one build.
+//
+// Invariant: every store leaves it readable, since the process may be killed after any. Nothing in
+//            it moves, and nothing lies across the edge of a granule.
+// Ordering:  a thing is filled, then linked with a releasing store or exchange that readers
+// acquire.
+#pragma once
+
+#include "common/placement.h"
+#include "format/raw_writer.h"
+#include "ledger/tally.h"
+
+typedef uint32_t mp_ref; // An offset in words. 0 is none.
+
+#define MP_LEDGER_CAPACITY ((size_t)4 << 30)
+#define MP_LEDGER_GRANULE (256 * MP_KIB) // The unit in which it is mapped.
+#define MP_COMMAND_CAPACITY (16 * MP_KIB)
+
+enum {
+  MP_LEDGER_VERSION = 1,
+  MP_TIMELINE_CAPACITY = 256,
+  MP_THREAD_NAME_CAPACITY = 256,
+  MP_THREAD_NAME_SIZE = 16,
+  MP_OTHER_THREADS = 1, // The name for all that there is no room for.
+  MP_BUSIEST_THREADS = 8,
+  MP_OWED_CAPACITY = 64,
+  MP_RUN_FRAMES = 5,
+  MP_PIECE_BUCKETS = 32,
+  MP_BUCKET_LIMIT = 1 << 24, // Histograms cover the first 128 MiB of a block.
+};
+
+// Frames, runs and rows are found by their hash, in binary trees that begin with this.
+struct mp_branching {
+  mp_ref children[2];
+};
+
+struct mp_frame {
+  struct mp_branching branching;
+  uint64_t frame;
+};
+
+// Some frames in a row, innermost first, which all stacks with the same outer part share.
+struct mp_run {
+  struct mp_branching branching;
+  mp_ref outer;
+  mp_ref frames[MP_RUN_FRAMES];
+};
+
+// One for each stack and thread name. Its innermost frames, which are seldom shared, lie right
+// before it, and are as many as mp_inner_depth() says.
+struct mp_row {
+  struct mp_branching branching;
+  uint64_t hash;
+  mp_ref owner; // The sheet of the one thread that writes `tally`. Others are its guests.
+  mp_ref annex;
+  mp_ref older;
+  uint32_t number;       // From 1, in the order of `older`.
+  uint32_t first_number; // Of the stack's row for the first name.
+  mp_ref outer;          // A run.
+  uint16_t thread_name;
+  uint8_t depth;
+  uint8_t flags;
+  struct mp_tally tally;
+};
+
+static inline size_t mp_inner_depth(size_t depth) {
+  enum { LEAST = 3 };
+  return depth < LEAST ? depth : LEAST + (depth - LEAST) % MP_RUN_FRAMES;
+}
+
+// A tally besides the row's own.
+struct mp_guest {
+  mp_ref next;
+  mp_ref previous; // A hint.
+  mp_ref row;      // Set while it is on that row's list.
+  mp_ref absorbed; // In a row's `departed`: a guest that is in here, and may still be on the list.
+  struct mp_tally tally;
+};
+
+struct mp_histogram_piece {
+  mp_ref next; // With a higher `first`. Pieces of zeros are left out.
+  uint32_t first;
+  uint64_t counts[MP_PIECE_BUCKETS];
+};
+
+struct mp_histogram {
+  mp_ref pieces;
+  uint32_t size;
+};
+
+// What only some rows need.
+struct mp_annex {
+  mp_ref guests;    // Any thread adds to the front. Only the holder of `is_locked` takes one out.
+  mp_ref departed;  // The sum of those taken out. It is replaced, never changed.
+  uint32_t version; // Raised whenever a reader may have seen part of a departure.
+  uint32_t is_locked;
+  struct mp_histogram histogram;
+  // The lives of the live blocks, if `survey_number` is the header's.
+  uint32_t survey_number;
+  mp_ref survey; // A guest, on no list.
+  struct mp_histogram survey_histogram;
+};
+
+// One for each thread state.
+struct mp_sheet {
+  int64_t net;      // Bytes allocated less bytes freed.
+  int64_t reserved; // See level.h.
+  uint64_t allocated_at;
+  struct memprof_thread thread; // Of the thread that has the state now.
+  mp_ref older;
+} __attribute__((aligned(MP_CACHE_LINE)));
+
+struct mp_level {
+  int64_t reserved; // The sum over the sheets.
+  int64_t peak;
+  int64_t threshold; // What counts as a new peak.
+  uint64_t peak_time;
+} __attribute__((aligned(MP_CACHE_LINE)));
+
+struct mp_listed_segment {
+  mp_ref older;
+  uint32_t path_size; // It follows, with its terminator.
+  struct memprof_raw_segment raw;
+  uint64_t file_offset;
+  struct memprof_stamp stamp;
+};
+
+// How a process and its holder talk; see holding.h. Each counter is a futex.
+struct mp_requests {
+  uint32_t doorbell;
+  uint32_t asked, gathered, served;
+  uint32_t wants_file;
+  int32_t error;
+};
+
+struct mp_ledger_header {
+  struct mp_level level;
+  uint64_t mapped_size;
+  mp_ref newest_row, newest_sheet, newest_segment;
+  uint32_t survey_number;
+  uint32_t is_surveyed; // The lives of live blocks are in.
+  uint32_t is_written;  // The process has written its last profile itself.
+  uint32_t raw_version;
+  uint32_t dump_interval;
+  uint32_t has_histograms, wants_empty_file;
+  struct memprof_run run; // But for the peak's time. Whoever takes a snapshot raises `sequence`.
+  struct mp_requests requests __attribute__((aligned(MP_CACHE_LINE)));
+  struct mp_file_stamp last_file;
+  char file_infix[NAME_MAX + 1], file_suffix[NAME_MAX + 1];
+
+  uint32_t thread_name_count, owed_count, moment_count, command_size;
+  struct memprof_thread ended_threads[MP_BUSIEST_THREADS];
+  struct memprof_owed owed[MP_OWED_CAPACITY];
+  char command[MP_COMMAND_CAPACITY];
+  char thread_names[MP_THREAD_NAME_CAPACITY][MP_THREAD_NAME_SIZE]; // Name 1 is the first.
+  struct memprof_moment moments[MP_TIMELINE_CAPACITY]; // A share names a row by its number.
+};
+
+// Where the ledger is mapped in this process.
+struct mp_ledger_view {
+  struct mp_ledger_header *header;
+  bool counts_accesses;
+  char *granules[MP_LEDGER_CAPACITY / MP_LEDGER_GRANULE];
+};
+
+// For a reference that this process made.
+MP_INLINE void *mp_ledger_at(const struct mp_ledger_view *view, mp_ref ref) {
+  const size_t offset = (size_t)ref * sizeof(uint64_t);
+  return view->granules[offset / MP_LEDGER_GRANULE] + offset % MP_LEDGER_GRANULE;
+}
+
+// For any other. NULL unless there are `size` bytes there.
+static inline void *mp_ledger_check(const struct mp_ledger_view *view, mp_ref ref, size_t size) {
+  const size_t offset = (size_t)ref * sizeof(uint64_t);
+  return ref && offset < MP_LEDGER_CAPACITY &&
+                 MP_ACQUIRE(view->granules[offset / MP_LEDGER_GRANULE]) &&
+                 size <= MP_LEDGER_GRANULE - offset % MP_LEDGER_GRANULE
+             ? mp_ledger_at(view, ref)
+             : NULL;
+}
+
+#define MP_WITH_TALLY(type, view) (offsetof(type, tally) + mp_tally_size((view)->counts_accesses))

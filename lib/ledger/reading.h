@@ -1,0 +1,43 @@
+// Reads the parts of a ledger that are spread over several places, while threads may be writing.
+//
+// Invariant: it reads only inside the view, and ends, whatever the ledger holds. Each step over a
+//            list is taken from `*steps`, and a list is cut short when those run out.
+// Context:   freestanding; runs in signal handlers and in the tool.
+#pragma once
+
+#include "ledger/layout.h"
+
+// Adds all of the row's tallies to `sum`, which is whole, and with `survey_number` its survey.
+void mp_row_add_up(const struct mp_ledger_view *view, const struct mp_row *row, int64_t peak,
+                   uint32_t survey_number, struct mp_tally *sum, size_t *steps);
+
+// The same for one figure, with no second try.
+int64_t mp_row_live_bytes(const struct mp_ledger_view *view, const struct mp_row *row,
+                          size_t *steps);
+
+// Fills in `depth` frames. Those that cannot be found are 0.
+void mp_row_frames(const struct mp_ledger_view *view, mp_ref row, size_t depth, uint64_t *frames);
+
+struct mp_heap_size {
+  int64_t bytes;
+  uint64_t allocated_at; // The time of the latest allocation.
+};
+
+struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view, size_t *steps);
+
+// Put their argument in its place among the largest, if it has one.
+void mp_rank_share(struct memprof_moment *moment, struct memprof_share share);
+void mp_rank_thread(struct memprof_thread busiest[MP_BUSIEST_THREADS],
+                    struct memprof_thread thread);
+
+static inline bool mp_take_step(size_t *steps) { return *steps ? --*steps, true : false; }
+
+static inline struct mp_sheet *mp_sheet_at(const struct mp_ledger_view *view, mp_ref ref) {
+  return ref % (MP_CACHE_LINE / sizeof(uint64_t))
+             ? NULL
+             : (struct mp_sheet *)mp_ledger_check(view, ref, sizeof(struct mp_sheet));
+}
+
+#define MP_FOR_EACH_SHEET(sheet, view, steps)                                                      \
+  for (struct mp_sheet *sheet = mp_sheet_at(view, MP_ACQUIRE((view)->header->newest_sheet));       \
+       (sheet) && mp_take_step(steps); (sheet) = mp_sheet_at(view, MP_LOAD((sheet)->older)))

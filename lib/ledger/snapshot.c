@@ -1,0 +1,357 @@
+#include "ledger/snapshot.h"
+
+#include "common/bytes.h"
+#include "ledger/reading.h"
+
+// The zeros in a histogram take no room in the ledger, so its size does not bound them.
+#define TOTAL_BUCKET_LIMIT ((size_t)1 << 28)
+
+// By row number less 1.
+struct mp_snapshot_row {
+  mp_ref ref;              // 0 if it is left out.
+  uint32_t next_part : 31; // The number of the stack's next row, which is higher.
+  uint32_t is_first : 1;
+};
+
+struct frozen_row {
+  uint32_t bucket_count;
+  uint16_t thread_name;
+  uint8_t depth, flags;
+  struct mp_tally tally;
+};
+
+static const struct mp_row *row_at(const struct mp_ledger_view *view, mp_ref ref) {
+  return mp_ledger_check(view, ref, MP_WITH_TALLY(struct mp_row, view));
+}
+
+// NULL unless it is there with its path, whose size is read once.
+static const struct mp_listed_segment *segment_at(const struct mp_ledger_view *view, mp_ref ref,
+                                                  size_t *path_size) {
+  const struct mp_listed_segment *segment = mp_ledger_check(view, ref, sizeof *segment);
+  *path_size = segment ? MP_LOAD(segment->path_size) : 0;
+  return *path_size && *path_size <= PATH_MAX
+             ? mp_ledger_check(view, ref, sizeof *segment + *path_size)
+             : NULL;
+}
+
+struct mp_snapshot_plan mp_snapshot_plan(const struct mp_ledger_view *view, size_t ledger_size,
+                                         bool is_frozen) {
+  struct mp_snapshot_plan plan = {.ledger_size = ledger_size,
+                                  .newest_row = MP_ACQUIRE(view->header->newest_row),
+                                  .newest_segment = MP_ACQUIRE(view->header->newest_segment),
+                                  .is_frozen = is_frozen};
+  const struct mp_row *row = row_at(view, plan.newest_row);
+  plan.row_count =
+      row ? mp_min(MP_LOAD(row->number), ledger_size / MP_WITH_TALLY(struct mp_row, view)) : 0;
+  size_t path_size;
+  for (const struct mp_listed_segment *segment = segment_at(view, plan.newest_segment, &path_size);
+       segment && plan.segment_count < MP_SEGMENT_LIMIT &&
+       plan.segment_count * sizeof *segment + plan.paths_size < ledger_size;
+       segment = segment_at(view, MP_LOAD(segment->older), &path_size)) {
+    plan.segment_count++;
+    plan.paths_size += path_size;
+  }
+  return plan;
+}
+
+size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
+                                  const struct mp_snapshot_plan *plan) {
+  size_t row_size = sizeof(struct mp_snapshot_row) +
+                    (plan->is_frozen ? MP_WITH_TALLY(struct frozen_row, view) : 0);
+  return plan->row_count * row_size + plan->segment_count * sizeof(struct mp_segment) +
+         plan->paths_size;
+}
+
+static struct frozen_row *frozen_at(const struct mp_snapshot *snapshot, size_t index) {
+  return (struct frozen_row *)(snapshot->frozen +
+                               index * MP_WITH_TALLY(struct frozen_row, snapshot->view));
+}
+
+static const struct mp_annex *annex_of(const struct mp_snapshot *snapshot, size_t index) {
+  const struct mp_row *row = row_at(snapshot->view, snapshot->rows[index].ref);
+  return mp_ledger_check(snapshot->view, MP_ACQUIRE(row->annex), sizeof(struct mp_annex));
+}
+
+static bool has_survey(const struct mp_snapshot *snapshot, const struct mp_annex *annex) {
+  return annex && snapshot->survey_number &&
+         MP_LOAD(annex->survey_number) == snapshot->survey_number;
+}
+
+// All but the tally.
+static struct frozen_row describe(const struct mp_snapshot *snapshot, size_t index) {
+  const struct mp_row *row = row_at(snapshot->view, snapshot->rows[index].ref);
+  struct frozen_row result;
+  if (snapshot->frozen) {
+    __builtin_memcpy(&result, frozen_at(snapshot, index), offsetof(struct frozen_row, tally));
+    return result;
+  }
+  result.bucket_count = 0;
+  result.thread_name = MP_LOAD(row->thread_name);
+  result.depth = MP_LOAD(row->depth);
+  result.flags = MP_LOAD(row->flags);
+  return result;
+}
+
+static void add_row(struct mp_snapshot *snapshot, size_t index, struct mp_tally *sum) {
+  if (snapshot->frozen)
+    mp_tally_merge(sum, &frozen_at(snapshot, index)->tally, snapshot->peak,
+                   snapshot->view->counts_accesses);
+  else
+    mp_row_add_up(snapshot->view, row_at(snapshot->view, snapshot->rows[index].ref), snapshot->peak,
+                  snapshot->survey_number, sum, &snapshot->steps);
+}
+
+#define FOR_EACH_PART(part, snapshot, index)                                                       \
+  for (size_t part = index; (part) != SIZE_MAX;                                                    \
+       (part) = (size_t)(snapshot)->rows[part].next_part - 1)
+
+static bool outline_at(void *context, size_t index, struct mp_stack_outline *outline) {
+  const struct mp_snapshot *snapshot = context;
+  if (!snapshot->rows[index].is_first)
+    return false;
+  *outline = (struct mp_stack_outline){index + 1, describe(snapshot, index).depth, 0};
+  if (snapshot->frozen)
+    FOR_EACH_PART(part, snapshot, index) {
+      outline->bucket_count =
+          mp_max(outline->bucket_count, frozen_at(snapshot, part)->bucket_count);
+    }
+  return true;
+}
+
+static const uint64_t *frames_at(void *context, size_t index, size_t depth) {
+  struct mp_snapshot *snapshot = context;
+  mp_row_frames(snapshot->view, snapshot->rows[index].ref, depth, snapshot->frames);
+  return snapshot->frames;
+}
+
+static void figures_at(void *context, size_t index, struct mp_mib *mib,
+                       struct memprof_context *figures) {
+  struct mp_snapshot *snapshot = context;
+  const struct frozen_row first = describe(snapshot, index);
+  struct mp_tally sum;
+  mp_tally_clear(&sum, true);
+  FOR_EACH_PART(part, snapshot, index) { add_row(snapshot, part, &sum); }
+  *figures = (struct memprof_context){
+      .flags = first.flags, .thread_name = snapshot->rows[index].next_part ? 0 : first.thread_name};
+  mp_tally_report(&sum, snapshot->view->counts_accesses, mib, figures);
+}
+
+// Goes through the rows of the stacks that have several.
+static void part_at(void *context, size_t number, struct memprof_part *part, struct mp_mib *mib,
+                    struct memprof_context *figures) {
+  struct mp_snapshot *snapshot = context;
+  const struct mp_snapshot_row *rows = snapshot->rows;
+  if (!number)
+    snapshot->part_row = snapshot->next_part = 0;
+  while (!snapshot->next_part) { // `part_row` is the number of the stack's first row.
+    size_t index = snapshot->part_row++;
+    snapshot->next_part = rows[index].is_first && rows[index].next_part ? index + 1 : 0;
+  }
+  const size_t index = snapshot->next_part - 1;
+  snapshot->next_part = rows[index].next_part;
+  struct mp_tally sum;
+  mp_tally_clear(&sum, true);
+  add_row(snapshot, index, &sum);
+  mp_tally_report(&sum, snapshot->view->counts_accesses, mib, figures);
+  *part = (struct memprof_part){.id = index + 1,
+                                .stack_id = snapshot->part_row,
+                                .thread_name = describe(snapshot, index).thread_name};
+}
+
+// Adds the piece at `*place` if it is the wanted one, and moves on.
+static void add_piece(struct mp_snapshot *snapshot, mp_ref *place) {
+  const struct mp_histogram_piece *piece = mp_ledger_check(snapshot->view, *place, sizeof *piece);
+  if (!piece || MP_LOAD(piece->first) > snapshot->buckets.first)
+    return;
+  for (size_t index = 0; index < MP_PIECE_BUCKETS; index++)
+    snapshot->buckets.counts[index] += MP_LOAD(piece->counts[index]);
+  *place = MP_ACQUIRE(piece->next);
+}
+
+// The writer asks for a stack's buckets in order.
+static uint64_t bucket_at(void *context, size_t index, size_t bucket) {
+  struct mp_snapshot *snapshot = context;
+  if (bucket % MP_PIECE_BUCKETS == 0) {
+    mp_ref *place = snapshot->buckets.places;
+    snapshot->buckets.first = bucket;
+    mp_fill(snapshot->buckets.counts, 0, sizeof snapshot->buckets.counts);
+    FOR_EACH_PART(part, snapshot, index) {
+      if (place == snapshot->buckets.places + MP_COUNT(snapshot->buckets.places))
+        break;
+      if (!bucket) {
+        const struct mp_annex *annex = annex_of(snapshot, part);
+        place[0] = annex ? MP_ACQUIRE(annex->histogram.pieces) : 0;
+        place[1] = has_survey(snapshot, annex) ? MP_ACQUIRE(annex->survey_histogram.pieces) : 0;
+      }
+      add_piece(snapshot, place++);
+      add_piece(snapshot, place++);
+    }
+  }
+  return snapshot->buckets.counts[bucket % MP_PIECE_BUCKETS];
+}
+
+static void freeze(const struct mp_snapshot *snapshot, size_t index, const struct mp_tally *sum,
+                   size_t *buckets_left) {
+  const struct mp_row *row = row_at(snapshot->view, snapshot->rows[index].ref);
+  const struct mp_annex *annex = annex_of(snapshot, index);
+  size_t size = annex ? MP_LOAD(annex->histogram.size) : 0;
+  size = mp_max(size, has_survey(snapshot, annex) ? MP_LOAD(annex->survey_histogram.size) : 0);
+  size = mp_min(size, mp_min(MP_BUCKET_LIMIT, *buckets_left));
+  *buckets_left -= size;
+  const struct frozen_row frozen = {(uint32_t)size, MP_LOAD(row->thread_name), MP_LOAD(row->depth),
+                                    MP_LOAD(row->flags), *sum};
+  mp_move(frozen_at(snapshot, index), &frozen, MP_WITH_TALLY(struct frozen_row, snapshot->view));
+}
+
+// From the newest to the oldest, so a stack's first row comes after its others. Until then its
+// entry holds the list of those.
+static void gather_rows(struct mp_snapshot *snapshot, const struct mp_snapshot_plan *plan,
+                        struct memprof_moment *last) {
+  struct mp_snapshot_row *rows = snapshot->rows;
+  size_t buckets_left = TOTAL_BUCKET_LIMIT, index = plan->row_count;
+  mp_fill(rows, 0, plan->row_count * sizeof *rows);
+  const struct mp_row *row;
+  for (mp_ref ref = plan->newest_row; index && (row = row_at(snapshot->view, ref));
+       ref = MP_LOAD(row->older)) {
+    index--;
+    __builtin_prefetch((const char *)row - 4 * sizeof *row);
+    struct mp_tally sum;
+    mp_tally_clear(&sum, true);
+    mp_row_add_up(snapshot->view, row, snapshot->peak, snapshot->survey_number, &sum,
+                  &snapshot->steps);
+    if (!sum.alloc_count && !rows[index].next_part)
+      continue;
+    rows[index].ref = ref;
+    if (snapshot->frozen)
+      freeze(snapshot, index, &sum, &buckets_left);
+    const size_t first = (size_t)MP_LOAD(row->first_number) - 1;
+    rows[index].is_first = first >= index || rows[index].next_part;
+    if (!rows[index].is_first) {
+      rows[index].next_part = rows[first].next_part;
+      rows[first].next_part = (uint32_t)index + 1;
+    }
+    snapshot->is_empty = false;
+    if (sum.live_bytes > 0) {
+      last->heap_size += (uint64_t)sum.live_bytes;
+      mp_rank_share(last, (struct memprof_share){index + 1, (uint64_t)sum.live_bytes});
+    }
+  }
+  if (index || !snapshot->steps || !plan->row_count != !plan->newest_row)
+    snapshot->run.flags |= MEMPROF_RUN_DAMAGED;
+  for (; index < plan->row_count; index++)
+    if (rows[index].is_first && rows[index].next_part)
+      FOR_EACH_PART(part, snapshot, index) { snapshot->source.part_count++; }
+}
+
+// The oldest comes first, which is the program's.
+static void gather_segments(struct mp_snapshot *snapshot, const struct mp_snapshot_plan *plan,
+                            struct mp_segment *segments) {
+  struct mp_segment *const end = segments + plan->segment_count, *first = end;
+  char *path = (char *)end;
+  size_t path_size, room = plan->paths_size;
+  for (const struct mp_listed_segment *listed =
+           segment_at(snapshot->view, plan->newest_segment, &path_size);
+       listed && first > segments && path_size <= room;
+       listed = segment_at(snapshot->view, MP_LOAD(listed->older), &path_size)) {
+    *--first = (struct mp_segment){listed->raw, listed->file_offset, listed->stamp,
+                                   mp_move(path, listed + 1, path_size)};
+    path += path_size;
+    room -= path_size;
+    path[-1] = '\0';
+  }
+  snapshot->source.segments = first;
+  snapshot->source.segment_count = (size_t)(end - first);
+}
+
+static void gather_threads(struct mp_snapshot *snapshot) {
+  const struct mp_ledger_header *header = snapshot->view->header;
+  struct mp_profile_source *source = &snapshot->source;
+  mp_move(snapshot->threads, header->ended_threads, sizeof snapshot->threads);
+  MP_FOR_EACH_SHEET(sheet, snapshot->view, &snapshot->steps) {
+    if (MP_LOAD(sheet->thread.id))
+      mp_rank_thread(snapshot->threads, sheet->thread);
+  }
+  while (source->thread_count < MP_BUSIEST_THREADS && snapshot->threads[source->thread_count].bytes)
+    source->thread_count++;
+  char *name = snapshot->thread_names;
+  const size_t count = mp_min(MP_ACQUIRE(header->thread_name_count), MP_THREAD_NAME_CAPACITY);
+  for (size_t index = 0; index < count; index++, name += mp_text_length(name) + 1) {
+    mp_move(name, header->thread_names[index], MP_THREAD_NAME_SIZE);
+    name[MP_THREAD_NAME_SIZE] = '\0';
+  }
+  source->thread_names_size = (size_t)(name - snapshot->thread_names);
+}
+
+static void gather_header(struct mp_snapshot *snapshot, uint64_t now) {
+  const struct mp_ledger_header *header = snapshot->view->header;
+  struct mp_profile_source *source = &snapshot->source;
+  const struct mp_heap_size heap = mp_heap_size_now(snapshot->view, &snapshot->steps);
+  const bool peak_is_now = heap.bytes > MP_LOAD(header->level.peak);
+  snapshot->peak = peak_is_now ? -1 : MP_LOAD(header->level.peak); // No tally has seen -1.
+  snapshot->run = header->run;
+  snapshot->run.flags &=
+      MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_COUNTED_THREADS;
+  snapshot->run.process_count = 1;
+  snapshot->run.peak_time = peak_is_now ? heap.allocated_at : MP_LOAD(header->level.peak_time);
+  snapshot->run.duration = mp_max(now, heap.allocated_at);
+
+  source->command_size = mp_min(MP_LOAD(header->command_size), MP_COMMAND_CAPACITY);
+  mp_move(snapshot->command, header->command, source->command_size);
+  if (source->command_size)
+    snapshot->command[source->command_size - 1] = '\0';
+  source->owed_count = mp_min(MP_LOAD(header->owed_count), MP_OWED_CAPACITY);
+  mp_move(snapshot->owed, header->owed, source->owed_count * sizeof *snapshot->owed);
+  source->moment_count = mp_min(MP_ACQUIRE(header->moment_count), MP_TIMELINE_CAPACITY);
+  mp_move(snapshot->moments, header->moments, source->moment_count * sizeof *snapshot->moments);
+}
+
+void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
+                      const struct mp_snapshot_plan *plan, void *workspace, uint64_t now) {
+  const bool is_surveyed = MP_ACQUIRE(view->header->is_surveyed);
+  snapshot->view = view;
+  snapshot->is_empty = true;
+  snapshot->survey_number = is_surveyed ? MP_LOAD(view->header->survey_number) : 0;
+  snapshot->steps = plan->ledger_size / 8 + MP_MIB; // Enough for every guest twenty times.
+  snapshot->rows = workspace;
+  char *rest = (char *)(snapshot->rows + plan->row_count);
+  snapshot->frozen = plan->is_frozen ? rest : NULL;
+  snapshot->source = (struct mp_profile_source){.stacks = snapshot,
+                                                .stack_count = plan->row_count,
+                                                .outline = outline_at,
+                                                .frames = frames_at,
+                                                .figures = figures_at,
+                                                .bucket = bucket_at,
+                                                .part = part_at,
+                                                .run = &snapshot->run,
+                                                .command = snapshot->command,
+                                                .moments = snapshot->moments,
+                                                .thread_names = snapshot->thread_names,
+                                                .threads = snapshot->threads,
+                                                .owed = snapshot->owed};
+  gather_header(snapshot, now);
+  gather_segments(
+      snapshot, plan,
+      (struct mp_segment *)(plan->is_frozen ? (char *)frozen_at(snapshot, plan->row_count) : rest));
+  struct memprof_moment *last = &snapshot->moments[snapshot->source.moment_count++];
+  *last = (struct memprof_moment){.time = snapshot->run.duration};
+  gather_rows(snapshot, plan, last);
+  gather_threads(snapshot);
+  if (!is_surveyed && last->heap_size)
+    snapshot->run.flags |= MEMPROF_RUN_LIVES_MISSING;
+}
+
+// One empty profile fails a whole `llvm-profdata merge`. So only a program that was built for
+// profiling writes one, in its first process, where the lack of a file would be a puzzle.
+bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
+  struct mp_ledger_header *header = snapshot->view->header;
+  struct memprof_run *run = &snapshot->run;
+  const bool is_over = run->end != MEMPROF_END_NONE && run->end != MEMPROF_END_EXEC;
+  run->flags |= run->end == MEMPROF_END_NONE ? MEMPROF_RUN_UNFINISHED
+                : is_over                    ? 0
+                                             : MEMPROF_RUN_REPLACED;
+  // The last outranks a snapshot that the tool was taking at the same moment.
+  run->sequence = MP_FETCH_ADD(header->run.sequence, 1) + 1 + ((uint64_t)is_over << 32);
+  return !snapshot->is_empty || run->unrecorded_blocks || snapshot->source.owed_count ||
+         run->flags & (MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_DAMAGED) ||
+         (MP_LOAD(header->wants_empty_file) && run->end != MEMPROF_END_EXEC);
+}

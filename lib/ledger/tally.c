@@ -1,0 +1,89 @@
+#include "ledger/tally.h"
+
+// No CPU has this number, so the first block is not "on the same CPU as the one before".
+enum { NO_CPU = UINT16_MAX };
+
+#define EMPTY_SUM 0
+#define EMPTY_MIN UINT64_MAX
+#define EMPTY_MAX 0
+#define EMPTY_LATER 0
+
+void mp_tally_clear(struct mp_tally *tally, bool counts_accesses) {
+#define CLEAR_FIGURE(name) tally->name = 0;
+#define CLEAR(name, bits, rule) tally->name = (uint##bits##_t)EMPTY_##rule;
+  tally->peak_seen = 0;
+  MP_TALLIED_FIGURES(CLEAR_FIGURE)
+  MP_SIZE_FIELDS(CLEAR)
+  MP_LIFE_FIELDS(CLEAR)
+  tally->alloc_cpu_id = tally->dealloc_cpu_id = NO_CPU;
+  if (counts_accesses) {
+    MP_ACCESS_FIELDS(CLEAR)
+  }
+}
+
+static bool has_lives(const struct mp_tally *tally) { return tally->alloc_cpu_id != NO_CPU; }
+
+// What a hostile ledger holds may overflow.
+static int64_t wrapping_sum(int64_t left, int64_t right) {
+  return (int64_t)((uint64_t)left + (uint64_t)right);
+}
+
+#define MERGE_SUM(name, bits)                                                                      \
+  ((bits) == 32 ? mp_saturated((uint64_t)tally->name + other->name) : tally->name + other->name)
+#define MERGE_MIN(name, bits) mp_min(tally->name, other->name)
+#define MERGE_MAX(name, bits) mp_max(tally->name, other->name)
+#define MERGE_LATER(name, bits) later->name
+#define MERGE(name, bits, rule) tally->name = (uint##bits##_t)MERGE_##rule(name, bits);
+
+static void merge_lives(struct mp_tally *tally, const struct mp_tally *other,
+                        bool counts_accesses) {
+  const bool is_later = !has_lives(tally) || other->dealloc_timestamp >= tally->dealloc_timestamp;
+  const struct mp_tally *earlier = is_later ? tally : other, *later = is_later ? other : tally;
+  // Where the two sequences meet, the last block of each stands for its side.
+  const uint64_t overlaps = later->alloc_timestamp < earlier->dealloc_timestamp;
+  const uint64_t same_alloc_cpu = later->alloc_cpu_id == earlier->alloc_cpu_id;
+  const uint64_t same_dealloc_cpu = later->dealloc_cpu_id == earlier->dealloc_cpu_id;
+  MP_LIFE_FIELDS(MERGE)
+  tally->num_lifetime_overlaps = mp_saturated(tally->num_lifetime_overlaps + overlaps);
+  tally->num_same_alloc_cpu = mp_saturated(tally->num_same_alloc_cpu + same_alloc_cpu);
+  tally->num_same_dealloc_cpu = mp_saturated(tally->num_same_dealloc_cpu + same_dealloc_cpu);
+  if (counts_accesses) {
+    MP_ACCESS_FIELDS(MERGE)
+  }
+}
+
+void mp_tally_merge(struct mp_tally *tally, const struct mp_tally *other, int64_t peak,
+                    bool counts_accesses) {
+  mp_tally_settle(tally, peak);
+  const bool is_settled = MP_ACQUIRE(other->peak_seen) == peak;
+  const int64_t peak_bytes =
+      wrapping_sum(tally->peak_bytes, is_settled ? other->peak_bytes : other->live_bytes);
+  const int64_t peak_blocks =
+      wrapping_sum(tally->peak_blocks, is_settled ? other->peak_blocks : other->live_blocks);
+#define ADD(name) tally->name = wrapping_sum(tally->name, other->name);
+  MP_TALLIED_FIGURES(ADD)
+  tally->peak_bytes = peak_bytes;
+  tally->peak_blocks = peak_blocks;
+  MP_SIZE_FIELDS(MERGE)
+  if (has_lives(other))
+    merge_lives(tally, other, counts_accesses);
+}
+
+void mp_tally_report(const struct mp_tally *tally, bool counts_accesses, struct mp_mib *mib,
+                     struct memprof_context *context) {
+  *mib = (struct mp_mib){0};
+#define COPY(name, bits, rule) mib->name = tally->name;
+  MP_SIZE_FIELDS(COPY)
+  mib->min_size = mp_min(mib->min_size, mib->max_size);
+  if (has_lives(tally)) {
+    MP_LIFE_FIELDS(COPY)
+  }
+  if (has_lives(tally) && counts_accesses) {
+    MP_ACCESS_FIELDS(COPY)
+  }
+  if (!counts_accesses)
+    mp_mib_mark_uncounted(mib);
+  // A sum is negative only if one thread's release was read and not yet another's allocation.
+#define COPY_FIGURE(name) context->name = tally->name > 0 ? (uint64_t)tally->name : 0;
+  MP_TALLIED_FIGURES(COPY_FIGURE)
+}

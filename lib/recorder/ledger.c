@@ -1,0 +1,176 @@
+#include "recorder/ledger.h"
+
+#include "blocks/record.h"
+#include "common/bytes.h"
+#include "common/mapping.h"
+#include "common/modules.h"
+#include "common/system_call.h"
+
+#include <sys/mman.h>
+
+// It is mapped in extents: single granules up to this size, and then huge pages.
+#define SMALL_SIZE (2 * MP_HUGE_PAGE_SIZE)
+#define STOCK_SIZE MP_PAGE_SIZE
+
+_Static_assert(sizeof(struct mp_ledger_header) < MP_LEDGER_GRANULE, "the header must fit");
+
+bool mp_forks_are_noticed;
+
+static size_t extent_size_at(size_t offset) {
+  return offset < SMALL_SIZE ? MP_LEDGER_GRANULE : MP_HUGE_PAGE_SIZE;
+}
+
+// A shared mapping can be extended with no descriptor, by mapping its last page again with more.
+static char *map_following(char *last_page, size_t size) {
+  long start = MP_SYSTEM(mremap, last_page, 0, MP_PAGE_SIZE + size, MREMAP_MAYMOVE);
+  if (mp_system_failed(start))
+    return NULL;
+  mp_unmap((void *)start, MP_PAGE_SIZE);
+  return (char *)start + MP_PAGE_SIZE;
+}
+
+static void keep_from_children(void *extent, size_t size) {
+  if (mp_forks_are_noticed)
+    MP_SYSTEM(madvise, extent, size, MADV_DONTFORK);
+}
+
+// The extent before it is mapped. Racing threads agree through the first granule.
+static bool map_extent(struct mp_ledger *ledger, size_t offset) {
+  const size_t size = extent_size_at(offset), start = mp_round_down(offset, size);
+  char **granules = &ledger->view.granules[start / MP_LEDGER_GRANULE],
+       *extent = MP_ACQUIRE(*granules);
+  if (!extent) {
+    char *made =
+        ledger->is_shared
+            ? map_following(MP_ACQUIRE(granules[-1]) + MP_LEDGER_GRANULE - MP_PAGE_SIZE, size)
+            : mp_map(size, "memprof ledger", size > MP_LEDGER_GRANULE ? MP_MAP_DENSE : 0);
+    if (!made)
+      return false;
+    keep_from_children(made, size);
+    if (MP_COMPARE_EXCHANGE(*granules, extent, made))
+      extent = made;
+    else
+      mp_unmap(made, size);
+  }
+  for (size_t index = 1; index < size / MP_LEDGER_GRANULE; index++)
+    MP_RELEASE(granules[index], extent + index * MP_LEDGER_GRANULE);
+  uint64_t known = MP_LOAD(ledger->view.header->mapped_size);
+  while (known < start + size &&
+         !MP_COMPARE_EXCHANGE(ledger->view.header->mapped_size, known, start + size)) {
+  }
+  return true;
+}
+
+static bool restock(struct mp_ledger *ledger, struct mp_ledger_stock *stock, size_t size) {
+  size_t used = MP_LOAD(ledger->used), start;
+  do {
+    start = used % MP_LEDGER_GRANULE + size > MP_LEDGER_GRANULE
+                ? mp_round_up(used, MP_LEDGER_GRANULE)
+                : used;
+    if (start + size > MP_LEDGER_CAPACITY ||
+        ledger->first_key + start / sizeof(uint64_t) + size > MP_KEY_MAX ||
+        (start % MP_LEDGER_GRANULE == 0 && !map_extent(ledger, start)))
+      return false;
+  } while (!MP_COMPARE_EXCHANGE(ledger->used, used, start + size));
+  // What follows on from the last stock wastes nothing of that.
+  bool follows = start == stock->end && start % MP_LEDGER_GRANULE;
+  *stock = (struct mp_ledger_stock){follows ? stock->next : start, start + size};
+  return true;
+}
+
+mp_ref mp_ledger_take(struct mp_ledger *ledger, struct mp_ledger_stock *stock, size_t size,
+                      size_t alignment) {
+  if (mp_round_up(stock->next, alignment) + size > stock->end &&
+      !restock(ledger, stock, mp_round_up(size, STOCK_SIZE)))
+    return 0;
+  const size_t start = mp_round_up(stock->next, alignment);
+  stock->next = start + size;
+  return (mp_ref)(start / sizeof(uint64_t));
+}
+
+struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
+                                 bool counts_accesses) {
+  static const char other_threads[MP_THREAD_NAME_SIZE] = MEMPROF_OTHER_THREADS;
+  struct mp_ledger *ledger = mp_map(sizeof *ledger, "memprof ledger index", MP_MAP_NO_HUGE_PAGES);
+  char *first = shared ?: mp_map(MP_LEDGER_GRANULE, "memprof ledger", 0);
+  if (!ledger || !first)
+    return NULL;
+  keep_from_children(first, MP_LEDGER_GRANULE);
+  ledger->first_key = parent ? parent->first_key + parent->used / sizeof(uint64_t) : MP_NO_ROW + 1;
+  ledger->is_shared = shared;
+  ledger->used = mp_round_up(sizeof(struct mp_ledger_header), STOCK_SIZE);
+  ledger->view.header = (struct mp_ledger_header *)first;
+  ledger->view.header->mapped_size = MP_LEDGER_GRANULE;
+  ledger->view.counts_accesses = counts_accesses;
+  ledger->view.granules[0] = first;
+  mp_ledger_name_thread(ledger, other_threads);
+  restock(ledger, &ledger->last_stock, STOCK_SIZE);
+  mp_ledger_list_modules(ledger, &ledger->survey_stock);
+  return ledger;
+}
+
+void mp_ledger_give_stand_in(struct mp_ledger *ledger) {
+  ledger->is_shared = false;
+  for (size_t index = 0; index < MP_COUNT(ledger->view.granules) && ledger->view.granules[index];
+       index++)
+    MP_SYSTEM(mmap, ledger->view.granules[index], MP_LEDGER_GRANULE, PROT_READ | PROT_WRITE,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+}
+
+struct mp_annex *mp_annex_of(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
+                             struct mp_row *row) {
+  mp_ref annex = MP_ACQUIRE(row->annex);
+  mp_ref made =
+      annex ? 0 : mp_ledger_take(ledger, stock, sizeof(struct mp_annex), sizeof(uint64_t));
+  if (made && MP_COMPARE_EXCHANGE(row->annex, annex, made))
+    annex = made;
+  return annex ? mp_ledger_at(&ledger->view, annex) : NULL;
+}
+
+static void list_segment(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
+                         const struct mp_segment *segment) {
+  const size_t path_size = mp_min(mp_text_length(segment->path) + 1, PATH_MAX);
+  mp_ref ref =
+      mp_ledger_take(ledger, stock, sizeof(struct mp_listed_segment) + path_size, sizeof(uint64_t));
+  if (!ref)
+    return;
+  struct mp_listed_segment *listed = mp_ledger_at(&ledger->view, ref);
+  *listed = (struct mp_listed_segment){0, (uint32_t)path_size, segment->raw, segment->file_offset,
+                                       segment->stamp};
+  MP_FETCH_ADD(ledger->segments_size, sizeof *segment + path_size);
+  mp_move(listed + 1, segment->path, path_size);
+  mp_ledger_push(&ledger->view.header->newest_segment, &listed->older, ref);
+}
+
+void mp_ledger_list_modules(struct mp_ledger *ledger, struct mp_ledger_stock *stock) {
+  for (const struct mp_module *last = MP_ACQUIRE(ledger->last_listed), *module;
+       (module = last ? mp_module_next(last) : mp_modules_first());) {
+    if (!MP_COMPARE_EXCHANGE(ledger->last_listed, last, module))
+      continue;
+    struct mp_segment segment;
+    for (size_t index = 0; index < module->header_count; index++)
+      if (mp_module_segment(module, index, &segment))
+        list_segment(ledger, stock, &segment);
+    last = module;
+  }
+}
+
+// Racing threads may enter a name twice, which a reader takes for one.
+uint16_t mp_ledger_name_thread(struct mp_ledger *ledger, const char *name) {
+  struct mp_ledger_header *header = ledger->view.header;
+  uint32_t count = MP_ACQUIRE(header->thread_name_count);
+  for (uint16_t index = 0; index < count; index++)
+    if (mp_bytes_equal(header->thread_names[index], name, MP_THREAD_NAME_SIZE))
+      return index + 1;
+  do
+    if (count >= MP_THREAD_NAME_CAPACITY)
+      return MP_OTHER_THREADS;
+  while (!MP_COMPARE_EXCHANGE(header->thread_name_count, count, count + 1));
+  mp_move(header->thread_names[count], name, MP_THREAD_NAME_SIZE);
+  return (uint16_t)(count + 1);
+}
+
+MP_COLD void mp_ledger_note_loss(struct mp_ledger *ledger, uint64_t size, uint64_t weight) {
+  MP_FETCH_ADD(ledger->view.header->run.unrecorded_blocks, weight);
+  MP_FETCH_ADD(ledger->view.header->run.unrecorded_bytes, size * weight);
+}

@@ -1,0 +1,188 @@
+#include "recorder/rows.h"
+
+#include "common/bytes.h"
+
+enum {
+  WORD = sizeof(uint64_t),
+  SHORT_DEPTH = 4,
+  SHORT_STACKS_DIVISOR = 4, // Of the limit: how many more there may be.
+  // Rows for a stack's further names are this many, and one more for each stack.
+  FURTHER_ROW_ALLOWANCE = 1 << 15,
+};
+
+// A place in a tree, and the turns from there.
+struct search {
+  mp_ref *link;
+  uint64_t turns;
+  mp_ref found;
+};
+
+MP_INLINE struct search search_from(mp_ref *roots, unsigned root_bits, uint64_t hash) {
+  return (struct search){&roots[hash >> (64 - root_bits)], hash << root_bits, 0};
+}
+
+// Goes on to an entry with these `size` bytes after its branching, or to an empty place.
+MP_INLINE bool find(const struct mp_ledger *ledger, struct search *search, const void *key,
+                    size_t size) {
+  for (; (search->found = MP_ACQUIRE(*search->link)); search->turns <<= 1) {
+    struct mp_branching *entry = mp_ledger_at(&ledger->view, search->found);
+    uint64_t difference = 0;
+    for (size_t index = 0; index < size / WORD; index++)
+      difference |= ((const uint64_t *)(entry + 1))[index] ^ ((const uint64_t *)key)[index];
+    if (!difference)
+      return true;
+    search->link = &entry->children[search->turns >> 63];
+  }
+  return false;
+}
+
+// Returns `added`, or the equal entry of a thread that was quicker.
+MP_INLINE mp_ref link_in(const struct mp_ledger *ledger, struct search *search, const void *key,
+                         size_t size, mp_ref added) {
+  while (added && !MP_COMPARE_EXCHANGE(*search->link, search->found, added))
+    if (find(ledger, search, key, size))
+      return search->found;
+  return added;
+}
+
+MP_INLINE mp_ref intern(struct mp_row_maker *maker, struct search search, const void *key,
+                        size_t size) {
+  if (find(maker->ledger, &search, key, size))
+    return search.found;
+  mp_ref added =
+      mp_ledger_take(maker->ledger, &maker->stock, sizeof(struct mp_branching) + size, WORD);
+  if (added)
+    mp_move((struct mp_branching *)mp_ledger_at(&maker->ledger->view, added) + 1, key, size);
+  return link_in(maker->ledger, &search, key, size, added);
+}
+
+static bool intern_frames(struct mp_row_maker *maker, const uint64_t *frames, size_t count,
+                          mp_ref *refs) {
+  for (size_t index = 0; index < count; index++) {
+    const uint64_t hash = frames[index] * MP_HASH_MULTIPLIER;
+    refs[index] = intern(maker, search_from(maker->ledger->frame_roots, MP_FRAME_ROOT_BITS, hash),
+                         &frames[index], WORD);
+    if (!refs[index])
+      return false;
+  }
+  return true;
+}
+
+static bool intern_runs(struct mp_row_maker *maker, const struct mp_trace *trace, mp_ref *outer) {
+  for (size_t end = trace->depth; end > mp_inner_depth(trace->depth); end -= MP_RUN_FRAMES) {
+    union {
+      mp_ref refs[1 + MP_RUN_FRAMES];
+      uint64_t words[(1 + MP_RUN_FRAMES) / 2];
+    } key = {{*outer}};
+    if (!intern_frames(maker, trace->frames + end - MP_RUN_FRAMES, MP_RUN_FRAMES, key.refs + 1))
+      return false;
+    uint64_t hash = 0;
+    for (size_t index = 0; index < MP_COUNT(key.words); index++)
+      hash = mp_hash_word(hash, key.words[index]);
+    *outer = intern(maker, search_from(maker->ledger->run_roots, MP_RUN_ROOT_BITS, hash), &key,
+                    sizeof key);
+    if (!*outer)
+      return false;
+  }
+  return true;
+}
+
+static uint32_t row_count(const struct mp_ledger *ledger, mp_ref newest) {
+  return newest ? ((const struct mp_row *)mp_ledger_at(&ledger->view, newest))->number : 0;
+}
+
+static size_t stack_count(const struct mp_ledger *ledger) {
+  const uint32_t further = MP_LOAD(ledger->further_rows);
+  return mp_max(row_count(ledger, MP_ACQUIRE(ledger->view.header->newest_row)), further) - further;
+}
+
+// `first` is the stack's row for another name, or NULL.
+static mp_ref make_row(struct mp_row_maker *maker, const struct mp_trace *trace, uint64_t hash,
+                       uint16_t thread_name, const struct mp_row *first) {
+  struct mp_ledger *ledger = maker->ledger;
+  const size_t inner_depth = mp_inner_depth(trace->depth), words = (inner_depth + 1) / 2;
+  mp_ref inner[2 * MP_RUN_FRAMES], outer = 0, ref;
+  mp_ledger_list_modules(ledger, &maker->stock);
+  if (!intern_runs(maker, trace, &outer) ||
+      !intern_frames(maker, trace->frames, inner_depth, inner) ||
+      !(ref = mp_ledger_take(ledger, &maker->stock,
+                             words * WORD + MP_WITH_TALLY(struct mp_row, &ledger->view), WORD)))
+    return 0;
+  mp_move(mp_ledger_at(&ledger->view, ref), inner, inner_depth * sizeof *inner);
+  ref += (mp_ref)words;
+  struct mp_row *row = mp_ledger_at(&ledger->view, ref);
+  row->hash = hash;
+  row->owner = maker->sheet;
+  row->outer = outer;
+  row->first_number = first ? first->number : 0;
+  row->thread_name = thread_name;
+  row->depth = (uint8_t)trace->depth;
+  row->flags = (uint8_t)trace->flags;
+  mp_tally_clear(&row->tally, ledger->view.counts_accesses);
+  row->older = MP_ACQUIRE(ledger->view.header->newest_row);
+  do
+    row->number = row_count(ledger, row->older) + 1;
+  while (!MP_COMPARE_EXCHANGE(ledger->view.header->newest_row, row->older, ref));
+  if (first)
+    MP_FETCH_ADD(ledger->further_rows, 1);
+  return ref;
+}
+
+// Name 0 stands for the first, whatever that is. Returns 0 if there is none and it may not be made.
+MP_INLINE mp_ref row_named(struct mp_row_maker *maker, const struct mp_trace *trace, uint16_t name,
+                           const struct mp_row *first, size_t made, size_t limit) {
+  const uint64_t salt = name * MP_HASH_MULTIPLIER, hash = trace->hash[0] ^ salt;
+  struct search search =
+      search_from(maker->ledger->row_roots, MP_ROW_ROOT_BITS, trace->hash[1] ^ salt);
+  if (MP_LIKELY(find(maker->ledger, &search, &hash, WORD)))
+    return search.found;
+  if ((first ? made : stack_count(maker->ledger)) >= limit)
+    return 0;
+  return link_in(maker->ledger, &search, &hash, WORD,
+                 make_row(maker, trace, hash, name ?: maker->thread_name, first));
+}
+
+MP_NOINLINE static mp_ref further_row(struct mp_row_maker *maker, const struct mp_trace *trace,
+                                      const struct mp_row *first) {
+  const size_t made = MP_LOAD(maker->ledger->further_rows);
+  return row_named(maker, trace, maker->thread_name, first, made,
+                   FURTHER_ROW_ALLOWANCE + stack_count(maker->ledger))
+             ?: row_named(maker, trace, MP_OTHER_THREADS, first, made, SIZE_MAX);
+}
+
+MP_INLINE mp_ref row_within(struct mp_row_maker *maker, const struct mp_trace *trace,
+                            size_t limit) {
+  const mp_ref ref = row_named(maker, trace, 0, NULL, 0, limit);
+  const struct mp_row *row = mp_ledger_at(&maker->ledger->view, ref);
+  for (size_t offset = MP_CACHE_LINE; offset < sizeof *row; offset += MP_CACHE_LINE)
+    __builtin_prefetch((const char *)row + offset);
+  return MP_LIKELY(!ref || row->thread_name == maker->thread_name) ? ref
+                                                                   : further_row(maker, trace, row);
+}
+
+MP_NOINLINE static mp_ref shortened_row(struct mp_row_maker *maker, const uint64_t *frames,
+                                        size_t depth, size_t limit) {
+  uint64_t kept[SHORT_DEPTH + 1];
+  mp_move(kept, frames, depth * sizeof *kept);
+  const struct mp_trace trace = mp_trace_of(kept, depth, MEMPROF_STACK_TOO_MANY);
+  return row_within(maker, &trace, limit);
+}
+
+static const uint64_t no_frame = MP_GENERATED_TAG;
+
+MP_COLD static mp_ref last_resort(const struct mp_row_maker *maker) {
+  struct mp_ledger *ledger = maker->ledger;
+  if (!MP_EXCHANGE(ledger->is_last_stock_taken, true)) {
+    struct mp_row_maker last = {ledger, ledger->last_stock, maker->sheet, MP_OTHER_THREADS};
+    MP_RELEASE(ledger->last_resort, shortened_row(&last, &no_frame, 1, SIZE_MAX));
+  }
+  return MP_ACQUIRE(ledger->last_resort);
+}
+
+mp_ref mp_row_for(struct mp_row_maker *maker, const struct mp_trace *trace, size_t stack_limit) {
+  return row_within(maker, trace, stack_limit)
+             ?: shortened_row(maker, trace->frames, mp_min(trace->depth, SHORT_DEPTH),
+                              stack_limit + stack_limit / SHORT_STACKS_DIVISOR)
+             ?: shortened_row(maker, &no_frame, 1, SIZE_MAX)
+             ?: last_resort(maker);
+}

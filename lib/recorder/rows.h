@@ -1,0 +1,24 @@
+// Finds the row for a stack and a thread name, and makes it if there is none.
+//
+// A stack's hash stands for its frames: 81 bits of it, and more as the trees deepen. Two of two
+// million stacks are taken for one in about 10^12 runs.
+//
+// Past the limit of stacks, a new one keeps only its innermost frames, and then none.
+//
+// Ordering: an entry is filled, then linked with a releasing exchange that readers acquire. A lost
+//           race leaves one that nobody uses.
+// Context:  runs inside malloc, with no lock.
+#pragma once
+
+#include "recorder/ledger.h"
+#include "unwind/walk.h"
+
+struct mp_row_maker {
+  struct mp_ledger *ledger;
+  struct mp_ledger_stock stock;
+  mp_ref sheet;
+  uint16_t thread_name;
+};
+
+// Without memory, all stacks share one row. Returns 0 only while another thread is making that.
+mp_ref mp_row_for(struct mp_row_maker *maker, const struct mp_trace *trace, size_t stack_limit);

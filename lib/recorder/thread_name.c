@@ -1,0 +1,43 @@
+#include "recorder/thread_name.h"
+
+#include "common/bytes.h"
+#include "common/system_call.h"
+
+#include <sys/prctl.h>
+
+static MP_THREAD_LOCAL struct known_name {
+  bool is_current;
+  char text[MP_THREAD_NAME_SIZE];
+  uint16_t number;
+  uint64_t first_key; // Of the ledger in which it has that number.
+} known;
+
+uint16_t mp_thread_name_in(struct mp_ledger *ledger) {
+  if (!MP_EXCHANGE(known.is_current, true)) {
+    char text[MP_THREAD_NAME_SIZE] = "";
+    if (MP_SYSTEM(prctl, PR_GET_NAME, text) && !known.text[0])
+      mp_move(known.text, MEMPROF_OTHER_THREADS, sizeof MEMPROF_OTHER_THREADS);
+    else if (text[0])
+      mp_move(known.text, text, sizeof text);
+    known.first_key = 0;
+  }
+  if (known.first_key != ledger->first_key) {
+    known.number = mp_ledger_name_thread(ledger, known.text);
+    MP_SIGNAL_FENCE();
+    known.first_key = ledger->first_key;
+  }
+  return known.number;
+}
+
+// A pthread_t is an address, and static thread-local storage lies at a fixed distance from it.
+void mp_thread_name_expire(pthread_t thread) {
+  struct known_name *theirs = (struct known_name *)((uintptr_t)&known - pthread_self() + thread);
+  MP_STORE(theirs->is_current, false);
+}
+
+// The id of a thread's clock holds the thread's own, which spares a system call.
+uint64_t mp_thread_id(void) {
+  clockid_t clock = 0;
+  pthread_getcpuclockid(pthread_self(), &clock);
+  return mp_max((uint32_t)~clock >> 3, 1);
+}

@@ -1,0 +1,72 @@
+#include "runtime/debts.h"
+
+#include "common/mapping.h"
+#include "common/process.h"
+#include "common/system_call.h"
+
+#include <sys/mman.h>
+
+enum { PLACES = 4096 };
+
+struct debt {
+  struct memprof_owed owed;
+  uint64_t parent;
+};
+
+static struct table {
+  uint64_t used; // Places from here on have never been claimed.
+  struct debt debts[PLACES];
+} *table;
+static struct debt own, *claimed;
+static bool is_incurred;
+
+void mp_debts_prepare(void) {
+  struct table *none = NULL;
+  const long start = MP_ACQUIRE(table)
+                         ? -1
+                         : MP_SYSTEM(mmap, NULL, sizeof *table, PROT_READ | PROT_WRITE,
+                                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (!mp_system_failed(start) && !MP_COMPARE_EXCHANGE(table, none, (struct table *)start))
+    mp_unmap((void *)start, sizeof *table);
+}
+
+void mp_debts_after_fork(uint64_t parent, uint64_t identity) {
+  own = (struct debt){{identity, (uint64_t)mp_process_id()}, parent};
+  claimed = NULL;
+  is_incurred = false;
+}
+
+void mp_debts_incur(void) {
+  if (!table || !own.parent || MP_LOAD(is_incurred) || MP_EXCHANGE(is_incurred, true))
+    return;
+  for (size_t place = 0; place < PLACES; place++) {
+    struct debt *debt = &table->debts[place];
+    uint64_t none = 0, used = MP_LOAD(table->used);
+    if (MP_LOAD(debt->owed.identity) ||
+        !MP_COMPARE_EXCHANGE(debt->owed.identity, none, own.owed.identity))
+      continue;
+    while (used <= place && !MP_COMPARE_EXCHANGE(table->used, used, place + 1)) {
+    }
+    debt->owed.process_id = own.owed.process_id;
+    MP_RELEASE(debt->parent, own.parent);
+    MP_RELEASE(claimed, debt);
+    return;
+  }
+}
+
+void mp_debts_settle(void) {
+  struct debt *debt = MP_EXCHANGE(claimed, NULL);
+  if (!debt)
+    return;
+  MP_STORE(debt->parent, 0);
+  MP_RELEASE(debt->owed.identity, 0);
+}
+
+void mp_debts_list(struct mp_ledger_header *header) {
+  uint32_t count = 0;
+  for (size_t place = 0;
+       table && place < mp_min(MP_LOAD(table->used), PLACES) && count < MP_OWED_CAPACITY; place++)
+    if (MP_ACQUIRE(table->debts[place].parent) == header->run.identity)
+      header->owed[count++] = table->debts[place].owed;
+  MP_RELEASE(header->owed_count, count);
+}

@@ -1,0 +1,150 @@
+#include "runtime/holder.h"
+
+#include "common/bytes.h"
+#include "common/clock.h"
+#include "common/mapping.h"
+#include "common/print.h"
+#include "common/process.h"
+#include "common/system_call.h"
+#include "runtime/helper_process.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+// A tool that takes longer has been stopped.
+enum { GREETING_SECONDS = 5, GLANCE_MILLISECONDS = 1000, FILE_MILLISECONDS = 120 * 1000 };
+
+static struct {
+  uint64_t user, name, key;
+  char prefix[PATH_MAX]; // Empty if there is no tool.
+} tool;
+static const uint32_t *beacon;
+static void *granule;
+
+static uint64_t take_number(const char **text) {
+  uint64_t number = mp_text_read_decimal(text);
+  *text += **text == '.';
+  return number;
+}
+
+void mp_holder_look_for(void) {
+  const char *text = getauxval(AT_SECURE) ? NULL : mp_process_variable(MP_HOLDER_VARIABLE);
+  if (!text)
+    return;
+  tool.user = take_number(&text);
+  const uint64_t filters = take_number(&text);
+  tool.name = take_number(&text);
+  tool.key = take_number(&text);
+  if (mp_process_status("Seccomp_filters") > filters)
+    mp_sandbox_add_unknown();
+  else
+    mp_append(tool.prefix, sizeof tool.prefix, "%s", text);
+}
+
+static bool is_lit(void) { return beacon && MP_ACQUIRE(*beacon) & FUTEX_TID_MASK; }
+
+bool mp_holder_is_there(void) { return MP_LOAD(granule) && is_lit(); }
+
+void mp_holder_leave(void) { MP_STORE(granule, NULL); }
+
+// Whoever makes a ledger can corrupt the process through it.
+static bool is_trusted(long connection) {
+  struct ucred peer = {.uid = (uid_t)-1};
+  socklen_t size = sizeof peer;
+  return !MP_SYSTEM(getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
+         (!peer.uid || peer.uid == tool.user || peer.uid == (uid_t)MP_SYSTEM(geteuid));
+}
+
+static int receive(long connection, int descriptors[2]) {
+  char byte;
+  struct {
+    struct cmsghdr header;
+    int descriptors[2];
+  } control = {.descriptors = {-1, -1}};
+  struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                           .msg_iovlen = 1,
+                           .msg_control = &control,
+                           .msg_controllen = sizeof control};
+  const long result = MP_SYSTEM(recvmsg, connection, &message, MSG_CMSG_CLOEXEC);
+  descriptors[0] = control.descriptors[0];
+  descriptors[1] = control.descriptors[1];
+  return result < 0                       ? (int)-result
+         : message.msg_flags & MSG_CTRUNC ? EMFILE
+         : result                         ? 0
+                                          : ECONNREFUSED;
+}
+
+static void *map_file(int descriptor, size_t size, int protection) {
+  const long start = MP_SYSTEM(mmap, NULL, size, protection, MAP_SHARED, descriptor, 0);
+  return mp_system_failed(start) ? NULL : (void *)start;
+}
+
+static int fetch(bool is_for_parent) {
+  const long connection = MP_SYSTEM(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  if (connection < 0)
+    return (int)-connection;
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  mp_append(address.sun_path + 1, sizeof address.sun_path - 1, MP_HOLDER_SOCKET, tool.name);
+  const struct timeval patience = {GREETING_SECONDS, 0};
+  const struct mp_greeting greeting = {tool.key, MP_GREETING_VERSION, is_for_parent};
+  int descriptors[2] = {-1, -1}, error = ECONNREFUSED;
+  if (!MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) &&
+      !MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) &&
+      !MP_SYSTEM(connect, connection, &address,
+                 offsetof(struct sockaddr_un, sun_path) + 1 +
+                     mp_text_length(address.sun_path + 1)) &&
+      is_trusted(connection) &&
+      MP_SYSTEM(sendto, connection, &greeting, sizeof greeting, MSG_NOSIGNAL, NULL, 0) > 0)
+    error = receive(connection, descriptors);
+  if (!error && (beacon = beacon ?: map_file(descriptors[1], MP_PAGE_SIZE, PROT_READ)))
+    granule = map_file(descriptors[0], MP_LEDGER_GRANULE, PROT_READ | PROT_WRITE);
+  MP_SYSTEM(close, descriptors[0]);
+  MP_SYSTEM(close, descriptors[1]);
+  MP_SYSTEM(close, connection);
+  return error;
+}
+
+static int fetch_in_helper(void *unused) {
+  (void)unused;
+  mp_helper_close_descriptors();
+  return fetch(true);
+}
+
+void *mp_holder_fetch_ledger(const char *prefix, const char **infix) {
+  granule = NULL;
+  *infix = *tool.prefix ? mp_text_after(prefix, tool.prefix) : NULL;
+  if (!*infix || *mp_text_find(*infix, '/') || (beacon && !is_lit()) ||
+      !mp_sandbox_allows(SYS_mremap, NULL))
+    return NULL;
+  struct mp_helper helper;
+  if (fetch(false) == EMFILE && mp_helper_start(&helper, fetch_in_helper, NULL))
+    mp_helper_finish(&helper);
+  return granule;
+}
+
+static bool await(const uint32_t *answer, uint32_t asked, uint64_t patience) {
+  const struct timespec nap = {0, 20L * 1000 * 1000};
+  const uint64_t deadline = mp_clock_read() + patience;
+  for (uint32_t seen; (seen = MP_ACQUIRE(*answer)) != asked;)
+    if (!is_lit() || mp_clock_read() > deadline ||
+        MP_SYSTEM(futex, answer, FUTEX_WAIT, seen, &nap) == -ENOSYS)
+      return false;
+  return true;
+}
+
+bool mp_holder_ask(struct mp_requests *requests, bool wants_file) {
+  requests->wants_file = wants_file;
+  const uint32_t asked = MP_FETCH_ADD(requests->asked, 1) + 1;
+  MP_FETCH_ADD(requests->doorbell, 1);
+  MP_SYSTEM(futex, &requests->doorbell, FUTEX_WAKE, 1);
+  return await(&requests->gathered, asked, wants_file ? FILE_MILLISECONDS : GLANCE_MILLISECONDS) ||
+         (!wants_file && is_lit());
+}
+
+bool mp_holder_await_file(struct mp_requests *requests) {
+  return await(&requests->served, requests->asked, FILE_MILLISECONDS);
+}

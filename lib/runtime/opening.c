@@ -1,0 +1,83 @@
+#include "runtime/opening.h"
+
+#include "common/bytes.h"
+#include "common/print.h"
+#include "common/process.h"
+#include "recorder/thread.h"
+#include "runtime/debts.h"
+#include "runtime/holder.h"
+#include "runtime/options.h"
+#include "runtime/output.h"
+#include "runtime/start.h"
+
+bool mp_malloc_is_foreign;
+
+static char *command;
+static size_t command_size;
+static uint64_t identity;
+
+// Programs overwrite their arguments to change what ps shows.
+void mp_opening_keep_command(struct mp_arena *arena) {
+  size_t size = 0;
+  for (char **argument = mp_process_arguments(); *argument && size < MP_COMMAND_CAPACITY;
+       argument++)
+    size = mp_min(size + mp_text_length(*argument) + 1, MP_COMMAND_CAPACITY);
+  command = mp_arena_take(arena, size, 1);
+  for (char **argument = mp_process_arguments(); command && command_size < size; argument++) {
+    size_t length = mp_min(mp_text_length(*argument), size - command_size - 1);
+    mp_move(command + command_size, *argument, length);
+    command_size += length + 1;
+  }
+}
+
+void mp_describe_process(struct mp_ledger *ledger) {
+  struct mp_ledger_header *header = ledger->view.header;
+  struct memprof_run *run = &header->run;
+  run->flags = (mp_program.is_linked ? MEMPROF_RUN_COUNTED_ACCESSES : 0) |
+               (mp_malloc_is_foreign ? MEMPROF_RUN_FOREIGN_ALLOCATOR : 0);
+  run->process_id = (uint64_t)mp_process_id();
+  run->sample_interval = mp_program.is_linked ? 0 : (uint64_t)mp_options.sample_interval;
+  run->depth_limit = mp_recorder_settings.depth_limit;
+  run->run_id = (uint64_t)mp_options.run_id;
+  header->raw_version = mp_options.raw_version  ? (uint32_t)mp_options.raw_version
+                        : mp_program.histograms ? MEMPROF_RAW_VERSION_HISTOGRAMS
+                                                : MEMPROF_RAW_VERSION_BUILD_IDS;
+  header->dump_interval = (uint32_t)mp_options.dump_interval;
+  header->has_histograms = mp_program.histograms;
+  header->wants_empty_file = mp_program.is_linked && !mp_runtime_is_child();
+  header->command_size = (uint32_t)command_size;
+  mp_move(header->command, command, command_size);
+  MP_RELEASE(run->identity, identity);
+}
+
+static bool may_be_held(void) {
+  return mp_forks_are_noticed && mp_output_prefix() && !mp_options.print_text &&
+         !*mp_text_find(mp_options.log_suffix, '/') &&
+         (mp_options.follow_children || !mp_runtime_is_child());
+}
+
+struct mp_ledger *mp_open_ledger(const struct mp_ledger *parent) {
+  const char *infix = NULL;
+  mp_holder_leave();
+  void *shared = may_be_held() ? mp_holder_fetch_ledger(mp_output_prefix(), &infix) : NULL;
+  struct mp_ledger *ledger = mp_ledger_open(shared, parent, mp_program.is_linked);
+  const uint64_t parent_identity = identity;
+  identity = mp_process_make_identity();
+  mp_debts_after_fork(parent_identity, identity);
+  if (!ledger) {
+    mp_holder_leave();
+    return NULL;
+  }
+  if (shared) {
+    mp_append(ledger->view.header->file_infix, NAME_MAX + 1, "%s", infix);
+    mp_append(ledger->view.header->file_suffix, NAME_MAX + 1, "%s", mp_options.log_suffix);
+  }
+  mp_describe_process(ledger);
+  return ledger;
+}
+
+MP_COLD void mp_note_malloc_reached(void) {
+  struct mp_ledger *ledger = mp_current_ledger();
+  if (MP_EXCHANGE(mp_malloc_is_foreign, false) && ledger)
+    MP_FETCH_XOR(ledger->view.header->run.flags, MEMPROF_RUN_FOREIGN_ALLOCATOR);
+}

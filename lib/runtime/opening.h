@@ -1,0 +1,18 @@
+// Gives the process a ledger, at start-up and after a fork, and says in it what the process is.
+#pragma once
+
+#include "common/arena.h"
+#include "recorder/ledger.h"
+
+// Call once before, while the arguments are still as they were given.
+void mp_opening_keep_command(struct mp_arena *arena);
+
+// `parent` is NULL at start-up. If there is no memory, the result is too.
+struct mp_ledger *mp_open_ledger(const struct mp_ledger *parent);
+
+// Again, for a ledger that was opened before the options were known.
+void mp_describe_process(struct mp_ledger *ledger);
+
+// The program's calls reach another malloc first, and that has not passed one on to ours so far.
+MP_SHARED bool mp_malloc_is_foreign;
+void mp_note_malloc_reached(void);

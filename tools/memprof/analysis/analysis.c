@@ -1,0 +1,311 @@
+#include "analysis/analysis.h"
+
+#include "analysis/notes.h"
+#include "analysis/patterns.h"
+#include "profile/inputs.h"
+#include "support/text.h"
+
+enum { FILTER_FUNCTION = 1, FILTER_FILE = 2, FILTER_MODULE = 4 };
+
+static bool any_pattern(char **patterns, const char *text) {
+  for (; patterns && *patterns; patterns++)
+    if (pattern_matches(*patterns, text))
+      return true;
+  return false;
+}
+
+static bool any_function(char **patterns, const struct call *call) {
+  for (; patterns && *patterns; patterns++)
+    if (function_matches(*patterns, call))
+      return true;
+  return false;
+}
+
+struct place_query {
+  const struct analysis *analysis;
+  const GArray *first_calls;
+  const struct call *call;
+};
+
+static const char *home_of(const struct call *call) { return call->file ?: call->module; }
+
+static bool is_place(const void *wanted, uint32_t place) {
+  const struct place_query *query = wanted;
+  const struct call *known =
+      analysis_call(query->analysis, g_array_index(query->first_calls, uint32_t, place));
+  return known->name == query->call->name && home_of(known) == home_of(query->call) &&
+         known->line == query->call->line;
+}
+
+static void give_calls_roles(struct analysis *analysis) {
+  const struct view_options *options = analysis->options;
+  struct index places = {0};
+  g_autoptr(GArray) first_calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  analysis->call_roles = g_new(struct call_role, analysis->symbols.calls->len);
+  for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
+    const struct call *call = analysis_call(analysis, number);
+    uint64_t hash = hash_add(hash_add(hash_add(0, (uintptr_t)call->name), (uintptr_t)home_of(call)),
+                             (uint64_t)call->line);
+    uint32_t place = index_find_or_add(&places, hash, is_place,
+                                       &(struct place_query){analysis, first_calls, call});
+    if (place == first_calls->len)
+      g_array_append_val(first_calls, number);
+    enum origin origin = origin_of(call, &analysis->symbols);
+    analysis->call_roles[number] = (struct call_role){
+        .place = place,
+        .origin = any_function(options->skipped, call) ? ORIGIN_ALLOCATOR : origin,
+        .filters_met = any_function(options->functions, call) * FILTER_FUNCTION |
+                       any_pattern(options->files, call->file) * FILTER_FILE |
+                       any_pattern(options->modules, call->module) * FILTER_MODULE,
+        .is_in_runtime = origin <= ORIGIN_RUNTIME,
+        .keeping = origin == ORIGIN_RUNTIME ? keeping_of(call) : KEEPS_NONE};
+  }
+  index_clear(&places);
+}
+
+#define FOR_EACH_CALL(call, analysis, stack)                                                       \
+  for (const uint32_t *frame = profile_frames_of((analysis)->profile, stack),                      \
+                      *end = frame + (stack)->depth;                                               \
+       frame < end; frame++)                                                                       \
+    for (uint32_t call = (analysis)->symbols.calls_of_frame[*frame].first,                         \
+                  last = (call) + (analysis)->symbols.calls_of_frame[*frame].count;                \
+         (call) < last; (call)++)
+
+// Only the calls inside the runtime libraries have a say.
+static bool is_kept_on_purpose(const struct analysis *analysis, const struct stack *stack) {
+  bool is_kept = false, is_innermost = true;
+  FOR_EACH_CALL(call, analysis, stack) {
+    struct call_role role = analysis->call_roles[call];
+    if (!role.is_in_runtime)
+      return is_kept;
+    if (role.keeping == KEEPS_FOR_THREADS)
+      return !stack->figures.most_unjoined_threads;
+    is_kept |= role.keeping == KEEPS_ANY ||
+               (role.keeping == KEEPS_WHAT_IT_LOADS && !is_innermost) ||
+               (role.keeping == KEEPS_A_FEW && stack->figures.most_live_blocks <= FEW_BLOCKS);
+    is_innermost &= role.origin == ORIGIN_ALLOCATOR;
+  }
+  return is_kept;
+}
+
+// Returns the innermost of the most suitable calls, or NONE if the stack is filtered out.
+static uint32_t choose_call(const struct analysis *analysis, const struct stack *stack) {
+  const struct view_options *options = analysis->options;
+  unsigned unmet = !!options->functions * FILTER_FUNCTION | !!options->files * FILTER_FILE |
+                   !!options->modules * FILTER_MODULE;
+  uint32_t chosen = NONE;
+  int best = -1;
+  FOR_EACH_CALL(call, analysis, stack) {
+    struct call_role role = analysis->call_roles[call];
+    unmet &= ~(unsigned)role.filters_met;
+    if (role.origin > best) {
+      best = role.origin;
+      chosen = call;
+    }
+    if (best == ORIGIN_USER && !unmet)
+      return chosen;
+  }
+  return unmet ? NONE : chosen;
+}
+
+uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metric metric) {
+  const struct stack *stack = profile_stack(analysis->profile, number);
+  switch (metric) {
+  case METRIC_PEAK:
+    return stack->figures.peak_bytes;
+  case METRIC_LEAKED:
+    return analysis->stack_roles[number].is_kept ? 0 : stack->figures.live_bytes;
+  case METRIC_ALLOCATIONS:
+    return stack->mib.alloc_count;
+  case METRIC_BYTES:
+    return stack->mib.total_size;
+  case METRIC_TEMPORARY:
+    return stack->figures.temporary_blocks;
+  case METRIC_ACCESSES:
+    return stack->mib.total_access_count;
+  default:
+    return !analysis->stack_roles[number].is_kept &&
+                   is_cold(judge_coldness(analysis->options->cold_rule, &stack->mib,
+                                          analysis->duration))
+               ? stack->mib.total_size
+               : 0;
+  }
+}
+
+static void add_to(uint64_t *total, uint64_t amount) { *total = saturating_add(*total, amount); }
+
+static void add_values(uint64_t *values, const struct analysis *analysis, uint32_t stack) {
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    if (metric_is_in(analysis->profile, metric, NULL))
+      add_to(&values[metric], stack_value(analysis, stack, metric));
+}
+
+static void add_to_totals(struct totals *totals, const struct analysis *analysis, uint32_t number) {
+  const struct stack *stack = profile_stack(analysis->profile, number);
+  if (!totals->sum.mib.alloc_count)
+    mp_mib_clear(&totals->sum.mib);
+  stack_add(&totals->sum, &stack->mib, &stack->figures);
+  add_values(totals->values, analysis, number);
+  bool is_kept = analysis->stack_roles[number].is_kept;
+  add_to(is_kept ? &totals->kept_blocks : &totals->leaked_blocks, stack->figures.live_blocks);
+  add_to(&totals->kept_bytes, is_kept ? stack->figures.live_bytes : 0);
+  if (stack->figures.flags & MEMPROF_STACK_TOO_DEEP)
+    add_to(&totals->too_deep_allocations, stack->mib.alloc_count);
+  if (stack->figures.flags & MEMPROF_STACK_BROKEN)
+    add_to(&totals->broken_allocations, stack->mib.alloc_count);
+  if (stack->figures.flags & MEMPROF_STACK_TOO_MANY)
+    add_to(&totals->too_many_allocations, stack->mib.alloc_count);
+}
+
+static const char *thread_of(const struct profile *profile, uint32_t stack) {
+  return profile_thread_name(profile, profile_stack(profile, stack)->figures.thread_name)
+             ?: MEMPROF_OTHER_THREADS;
+}
+
+const char *site_thread(const struct analysis *analysis, const struct site *site) {
+  return analysis->options->grouping == BY_THREAD
+             ? printable_interned(thread_of(analysis->profile, site->first_stack))
+             : NULL;
+}
+
+static bool is_of_wanted_thread(struct analysis *analysis, uint32_t stack) {
+  const char *name = thread_of(analysis->profile, stack);
+  char **pattern = analysis->options->threads;
+  if (analysis->profile->keeps_threads_apart && g_str_equal(name, MEMPROF_OTHER_THREADS))
+    add_to(&analysis->unnamed_allocations,
+           profile_stack(analysis->profile, stack)->mib.alloc_count);
+  while (pattern && *pattern && !g_pattern_match_simple(*pattern, name))
+    pattern++;
+  return !pattern || *pattern;
+}
+
+static void group_stacks(struct analysis *analysis) {
+  const struct profile *profile = analysis->profile;
+  g_autofree uint32_t *site_of_place = g_new0(uint32_t, analysis->symbols.calls->len); // Plus 1.
+  g_autofree uint32_t *site_of_thread = g_new0(uint32_t, profile->thread_names->len + 1);
+  const enum grouping grouping = analysis->options->grouping;
+  analysis->stack_roles = g_new0(struct stack_role, profile->stacks->len);
+  for (uint32_t number = 0; number < profile->stacks->len; number++) {
+    struct stack_role *role = &analysis->stack_roles[number];
+    uint32_t call = role->call = choose_call(analysis, profile_stack(profile, number));
+    role->is_kept = is_kept_on_purpose(analysis, profile_stack(profile, number));
+    role->site = NONE;
+    if (call == NONE || !is_of_wanted_thread(analysis, number))
+      continue;
+    uint32_t *known = grouping == BY_THREAD
+                          ? &site_of_thread[profile_stack(profile, number)->figures.thread_name]
+                          : &site_of_place[analysis->call_roles[call].place];
+    if (!*known || grouping == BY_STACK) {
+      g_array_append_vals(analysis->sites, (&(struct site){.call = call, .first_stack = NONE}), 1);
+      *known = analysis->sites->len;
+    }
+    struct site *site = &g_array_index(analysis->sites, struct site, role->site = *known - 1);
+    role->next = site->first_stack;
+    site->first_stack = number;
+    site->stack_count++;
+    add_values(site->values, analysis, number);
+    add_to_totals(&analysis->totals, analysis, number);
+  }
+}
+
+struct analysis *analysis_load(char *const *paths, const struct view_options *options,
+                               GError **error) {
+  g_autoptr(owned_analysis) result = g_new0(struct analysis, 1);
+  result->options = options;
+  result->sites = g_array_new(FALSE, FALSE, sizeof(struct site));
+  result->profile = profile_load(paths, options->threads || options->grouping == BY_THREAD, error);
+  if (result->profile && result->profile->keeps_threads_apart &&
+      !result->profile->thread_names->len)
+    return FAILURE_WITH(NULL, error, "%s: the profile does not name its threads; record it again",
+                        paths[0]);
+  if (!result->profile ||
+      !symbols_resolve(&result->symbols, result->profile, &options->places, error))
+    return NULL;
+  result->duration = result->profile->run.duration;
+  for (size_t number = 0; number < result->profile->stacks->len; number++)
+    result->duration =
+        MAX(result->duration, profile_stack(result->profile, number)->mib.max_lifetime);
+  give_calls_roles(result);
+  group_stacks(result);
+  result->notes = result->symbols.notes;
+  add_notes_on_figures(result);
+  return g_steal_pointer(&result);
+}
+
+void analysis_free(struct analysis *self) {
+  profile_free(self->profile);
+  symbols_clear(&self->symbols);
+  g_free(self->call_roles);
+  g_free(self->stack_roles);
+  g_array_unref(self->sites);
+  g_free(self);
+}
+
+void stack_calls(const struct analysis *analysis, uint32_t number, GArray *calls) {
+  const struct stack *stack = profile_stack(analysis->profile, number);
+  uint32_t site_call = analysis->stack_roles[number].call;
+  bool inside_allocator = analysis->call_roles[site_call].origin != ORIGIN_ALLOCATOR;
+  FOR_EACH_CALL(call, analysis, stack) {
+    inside_allocator &= analysis->call_roles[call].origin == ORIGIN_ALLOCATOR;
+    if (!inside_allocator)
+      g_array_append_val(calls, call);
+  }
+  if (inside_allocator) // No stack is empty.
+    g_array_append_val(calls, site_call);
+}
+
+struct totals site_totals(const struct analysis *analysis, const struct site *site) {
+  struct totals totals = {0};
+  FOR_EACH_STACK_OF(stack, analysis, site) { add_to_totals(&totals, analysis, stack); }
+  return totals;
+}
+
+uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
+                        enum metric metric) {
+  uint32_t heaviest = site->first_stack;
+  FOR_EACH_STACK_OF(stack, analysis, site) {
+    if (stack_value(analysis, stack, metric) >= stack_value(analysis, heaviest, metric))
+      heaviest = stack;
+  }
+  return heaviest;
+}
+
+GArray *site_histogram(const struct analysis *analysis, const struct site *site) {
+  GArray *sum = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+  FOR_EACH_STACK_OF(number, analysis, site) {
+    const struct stack *stack = profile_stack(analysis->profile, number);
+    if (stack->has_shared_buckets || !metric_is_in(analysis->profile, METRIC_ACCESSES, NULL))
+      return g_array_set_size(sum, 0);
+    g_array_set_size(sum, MAX(sum->len, stack->bucket_count));
+    for (size_t bucket = 0; bucket < stack->bucket_count; bucket++)
+      add_to(&g_array_index(sum, uint64_t, bucket), stack->buckets[bucket]);
+  }
+  return sum;
+}
+
+struct ranking {
+  const struct analysis *analysis;
+  enum metric metric;
+};
+
+// Of equals, the user's own code comes first.
+static int higher_first(const void *left, const void *right, void *context) {
+  const struct ranking *ranking = context;
+  const struct site *first = *(const struct site *const *)left,
+                    *second = *(const struct site *const *)right;
+  const uint64_t values[] = {first->values[ranking->metric], second->values[ranking->metric]};
+  const struct call_role *roles = ranking->analysis->call_roles;
+  return (values[0] < values[1]) - (values[0] > values[1])
+             ?: roles[second->call].origin - roles[first->call].origin;
+}
+
+GPtrArray *rank_sites(const struct analysis *analysis, enum metric metric, size_t limit) {
+  GPtrArray *ranking = g_ptr_array_new();
+  for (size_t number = 0; number < analysis->sites->len; number++)
+    if (analysis_site(analysis, number)->values[metric])
+      g_ptr_array_add(ranking, (void *)analysis_site(analysis, number));
+  g_ptr_array_sort_with_data(ranking, higher_first, &(struct ranking){analysis, metric});
+  if (limit && ranking->len > limit)
+    g_ptr_array_set_size(ranking, (int)limit);
+  return ranking;
+}

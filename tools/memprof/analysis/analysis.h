@@ -1,0 +1,105 @@
+// A profile with names, filtered and grouped into sites: what every view and export shows.
+//
+// A site is a line of the user's own code that allocates, directly or through libraries.
+//
+// Invariant: each stack that passes the filters is in exactly one site, so for every metric the
+//            sites add up to the total.
+#pragma once
+
+#include "analysis/cold.h"
+#include "analysis/metrics.h"
+#include "analysis/origins.h"
+
+struct view_options {
+  struct search_places places;
+  // Lists of patterns, each ending in NULL or itself NULL. A stack must match all four kinds.
+  char **functions, **files, **modules, **threads;
+  char **skipped;
+  enum grouping { BY_SITE, BY_STACK, BY_THREAD } grouping; // What takes the place of a site.
+  struct cold_rule cold_rule;
+};
+
+enum { NONE = UINT32_MAX };
+
+struct site {
+  uint64_t values[METRIC_COUNT];
+  uint32_t call;        // For a thread, that of one of its stacks.
+  uint32_t first_stack; // The others follow through `next`.
+  uint32_t stack_count;
+};
+
+struct stack_role {
+  uint32_t site; // NONE if filtered out.
+  uint32_t next;
+  uint32_t call; // That which names its line of the user's code.
+  bool is_kept;  // What it has live is kept on purpose by a system library, and is no leak.
+};
+
+struct call_role {
+  uint32_t place; // Equal for calls with the same function, file and line.
+  uint8_t origin;
+  uint8_t filters_met;
+  uint8_t keeping;
+  bool is_in_runtime; // Whatever the user skips.
+};
+
+// All the figures of some stacks.
+struct totals {
+  uint64_t values[METRIC_COUNT];
+  struct stack sum; // Without frames or buckets.
+  uint64_t leaked_blocks, kept_bytes, kept_blocks;
+  uint64_t too_deep_allocations, broken_allocations, too_many_allocations;
+};
+
+struct analysis {
+  struct profile *profile;
+  const struct view_options *options;
+  struct symbols symbols;
+  struct call_role *call_roles;
+  struct stack_role *stack_roles;
+  GArray *sites;
+  struct totals totals;
+  uint64_t unnamed_allocations; // With threads apart: those that may be any thread's.
+  uint64_t duration;            // Milliseconds; for LLVM's profiles, the longest lifetime.
+  GPtrArray *notes;             // Sentences that qualify the figures.
+};
+typedef struct analysis owned_analysis;
+
+struct analysis *analysis_load(char *const *paths, const struct view_options *options,
+                               GError **error);
+void analysis_free(struct analysis *analysis);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_analysis, analysis_free)
+
+uint64_t stack_value(const struct analysis *analysis, uint32_t stack, enum metric metric);
+
+// Appends the stack's call numbers, innermost first, leaving out the allocator itself.
+void stack_calls(const struct analysis *analysis, uint32_t stack, GArray *calls);
+
+struct totals site_totals(const struct analysis *analysis, const struct site *site);
+uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
+                        enum metric metric);
+
+// Printable. NULL unless the grouping is by thread.
+const char *site_thread(const struct analysis *analysis, const struct site *site);
+
+// The sum of the site's histograms, as uint64_t. Empty without any.
+GArray *site_histogram(const struct analysis *analysis, const struct site *site);
+
+// The sites with the highest values above zero, at most `limit` unless that is 0.
+GPtrArray *rank_sites(const struct analysis *analysis, enum metric metric, size_t limit);
+
+static inline const struct call *analysis_call(const struct analysis *analysis, uint32_t number) {
+  return symbols_call(&analysis->symbols, number);
+}
+
+static inline const struct site *analysis_site(const struct analysis *analysis, size_t number) {
+  return &g_array_index(analysis->sites, struct site, number);
+}
+
+#define FOR_EACH_STACK_OF(stack, analysis, site)                                                   \
+  for (uint32_t stack = (site)->first_stack; (stack) != NONE;                                      \
+       (stack) = (analysis)->stack_roles[stack].next)
+
+#define FOR_EACH_STACK(stack, analysis)                                                            \
+  for (uint32_t stack = 0; (stack) < (analysis)->profile->stacks->len; (stack)++)                  \
+    if ((analysis)->stack_roles[stack].site != NONE)

@@ -1,0 +1,120 @@
+#include "analysis/budget.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+static void clear_budget(void *budget) { g_free(((struct budget *)budget)->function); }
+
+GArray *budgets_new(void) {
+  GArray *budgets = g_array_new(FALSE, FALSE, sizeof(struct budget));
+  g_array_set_clear_func(budgets, clear_budget);
+  return budgets;
+}
+
+static bool parse_limit(struct budget *budget, char *text, GError **error) {
+  bool is_relative = *g_strstrip(text) == '+', is_bytes = metrics[budget->metric].is_bytes;
+  const char *number = text + is_relative + strspn(text + is_relative, " \t");
+  char *end;
+  budget->kind = !is_relative                  ? BUDGET_ABSOLUTE
+                 : g_str_has_suffix(text, "%") ? BUDGET_PERCENT
+                                               : BUDGET_ADDED;
+  budget->percent = g_ascii_strtod(number, &end);
+  if (budget->kind == BUDGET_PERCENT
+          ? end > number && end == number + strspn(number, "0123456789.") &&
+                g_str_equal(end + strspn(end, " \t"), "%")
+          : parse_amount(number, is_bytes, &budget->amount))
+    return true;
+  return FAILURE(error, "'%s' is not a limit; write it like %s or, over a baseline, +10%%", text,
+                 is_bytes ? "4096 or 1.5MiB" : "25000 or 25k");
+}
+
+static bool add_budget(GArray *budgets, enum metric metric, const char *function, char *limit,
+                       GError **error) {
+  struct budget budget = {.metric = metric};
+  if (budgets->len == BUDGET_COUNT_LIMIT)
+    return FAILURE(error, "more than %d budgets", BUDGET_COUNT_LIMIT);
+  if (function && !*function)
+    return FAILURE(error, "a function's name is missing");
+  if (!parse_limit(&budget, limit, error))
+    return false;
+  budget.function = g_strdup(function);
+  g_array_append_val(budgets, budget);
+  return true;
+}
+
+// Ends `text` at its last = or <=, since a name may have those too. Returns the rest, or NULL.
+static char *split_off_limit(char *text) {
+  char *sign = strrchr(text, '=');
+  if (!sign)
+    return NULL;
+  sign[sign > text && sign[-1] == '<' ? -1 : 0] = '\0';
+  g_strstrip(text);
+  return sign + 1;
+}
+
+bool budgets_add_flag(GArray *budgets, enum metric metric, const char *text, GError **error) {
+  g_autofree char *copy = g_strdup(text);
+  char *limit = split_off_limit(copy);
+  return add_budget(budgets, metric, limit ? copy : NULL, limit ?: copy, error);
+}
+
+static bool add_line(GArray *budgets, char *line, GError **error) {
+  char *comment = strchr(line, '#');
+  while (comment && comment > line && !g_ascii_isspace(comment[-1])) // A lambda's name has one.
+    comment = strchr(comment + 1, '#');
+  if (comment)
+    *comment = '\0';
+  if (!*g_strstrip(line))
+    return true;
+  char *limit = split_off_limit(line), *scope = line + strcspn(line, " \t");
+  if (*scope)
+    *scope++ = '\0';
+  g_strstrip(scope);
+  if (!limit || (*scope && (g_ascii_strncasecmp(scope, "in", 2) || !g_ascii_isspace(scope[2]))))
+    return FAILURE(error, "expected METRIC <= LIMIT, or METRIC in FUNCTION <= LIMIT");
+  enum metric metric;
+  return metric_named(line, &metric, error) &&
+         add_budget(budgets, metric, *scope ? g_strstrip(scope + 2) : NULL, limit, error);
+}
+
+bool budgets_add_text(GArray *budgets, const char *text, size_t size, GError **error) {
+  static const char byte_order_mark[] = "\xef\xbb\xbf";
+  if (size && memchr(text, '\0', size))
+    return FAILURE(error, "it has zero bytes; save it as UTF-8");
+  g_autofree char *whole = g_strndup(text, size);
+  const char *at = whole + (g_str_has_prefix(whole, byte_order_mark) ? strlen(byte_order_mark) : 0);
+  for (size_t number = 1; *at; number++) {
+    size_t length = strcspn(at, "\r\n");
+    g_autofree char *line = g_strndup(at, length);
+    if (!add_line(budgets, line, error)) {
+      g_prefix_error(error, "line %zu: ", number);
+      return false;
+    }
+    at += length + (at[length] != '\0') + (at[length] == '\r' && at[length + 1] == '\n');
+  }
+  return true;
+}
+
+bool budgets_add_file(GArray *budgets, const char *path, GError **error) {
+  g_autofree char *text = g_malloc(BUDGET_FILE_LIMIT + 1);
+  size_t earlier = budgets->len;
+  FILE *file = fopen(path, "re");
+  size_t size = file ? fread(text, 1, BUDGET_FILE_LIMIT + 1, file) : 0;
+  bool added = !file || ferror(file)      ? FAILURE(error, "%s", g_strerror(errno))
+               : size > BUDGET_FILE_LIMIT ? FAILURE(error, "larger than 1 MiB")
+                                          : budgets_add_text(budgets, text, size, error);
+  if (added && budgets->len == earlier)
+    added = FAILURE(error, "it has no budget");
+  if (file)
+    fclose(file);
+  g_prefix_error(error, "%s: ", path);
+  return added;
+}
+
+uint64_t budget_limit(const struct budget *budget, uint64_t baseline) {
+  if (budget->kind == BUDGET_PERCENT)
+    return saturating_add(baseline,
+                          (uint64_t)MIN((long double)baseline * budget->percent / 100, 0x1p63L));
+  return saturating_add(budget->kind == BUDGET_ADDED ? baseline : 0, budget->amount);
+}

@@ -1,0 +1,157 @@
+#include "analysis/findings.h"
+
+enum {
+  LEAST_UNTOUCHED_BYTES = 1024,
+  LEAST_REGROWTHS = 8,
+  LEAST_REGROWN_BYTES = 4096,
+  LEAST_HISTOGRAM_ACCESSES = 100,
+  HOT_PERCENT = 90,
+  HOT_RANGES_SHOWN = 4,
+};
+
+// Returns NULL if there is nothing to say.
+typedef char *examiner(const struct analysis *analysis, const struct site *site);
+
+// libc uses its own blocks in ways that nothing counts.
+static bool has_counted_accesses(const struct analysis *analysis, const struct site *site,
+                                 uint32_t stack) {
+  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  stack_calls(analysis, stack, calls);
+  const struct call *allocating = analysis_call(analysis, g_array_index(calls, uint32_t, 0));
+  return g_str_has_prefix(allocating->name, "std::") ||
+         (allocating->module == analysis_call(analysis, site->call)->module &&
+          analysis->call_roles[site->call].origin >= ORIGIN_USER);
+}
+
+static char *examine_untouched(const struct analysis *analysis, const struct site *site) {
+  enum metric held = usual_metric(analysis->profile);
+  uint64_t least = MAX(LEAST_UNTOUCHED_BYTES, analysis->totals.values[held] / 100), bytes = 0;
+  if (site->values[METRIC_ACCESSES] || site->values[held] < least)
+    return NULL;
+  FOR_EACH_STACK_OF(stack, analysis, site) {
+    if (has_counted_accesses(analysis, site, stack))
+      bytes = saturating_add(bytes, stack_value(analysis, stack, held));
+  }
+  if (bytes < least)
+    return NULL;
+  return g_strdup_printf("%s %s and never touched, by instrumented code or through libc.",
+                         bytes_in_words(bytes).text,
+                         held == METRIC_PEAK ? "held at the peak" : "allocated");
+}
+
+static char *examine_regrown(const struct analysis *analysis, const struct site *site) {
+  struct totals totals = site_totals(analysis, site);
+  const struct memprof_context *figures = &totals.sum.figures;
+  if (analysis->profile->run.sample_interval || figures->regrown_blocks < LEAST_REGROWTHS ||
+      figures->regrown_bytes < LEAST_REGROWN_BYTES ||
+      figures->regrown_blocks < site->values[METRIC_ALLOCATIONS] / 2)
+    return NULL;
+  return g_strdup_printf(
+      "Grown by repeated realloc: %s times, up to %s, carrying along %s. Reserve "
+      "the size once, or grow in larger steps.",
+      count_in_words(figures->regrown_blocks).text, bytes_in_words(totals.sum.mib.max_size).text,
+      bytes_in_words(figures->regrown_bytes).text);
+}
+
+static int larger_first(const void *left, const void *right) {
+  return (*(const uint64_t *)left < *(const uint64_t *)right) -
+         (*(const uint64_t *)left > *(const uint64_t *)right);
+}
+
+// The least count of the fewest buckets that together have most of the accesses.
+static uint64_t hot_threshold(GArray *histogram, double total) {
+  g_autoptr(GArray) sorted = g_array_copy(histogram);
+  g_array_sort(sorted, larger_first);
+  size_t taken = 0;
+  for (double sum = 0; taken < sorted->len && sum * 100 < total * HOT_PERCENT; taken++)
+    sum += (double)g_array_index(sorted, uint64_t, taken);
+  return g_array_index(sorted, uint64_t, taken - 1);
+}
+
+static char *examine_hot_ranges(const struct analysis *analysis, const struct site *site) {
+  g_autoptr(GArray) histogram = site_histogram(analysis, site);
+  const uint64_t *buckets = (const uint64_t *)histogram->data;
+  double total = 0, hot = 0;
+  for (size_t bucket = 0; bucket < histogram->len; bucket++)
+    total += (double)buckets[bucket];
+  if (total < LEAST_HISTOGRAM_ACCESSES)
+    return NULL;
+  uint64_t threshold = hot_threshold(histogram, total),
+           size = site_totals(analysis, site).sum.mib.max_size;
+  g_autoptr(GString) ranges = g_string_new(NULL);
+  size_t hot_buckets = 0, range_count = 0;
+  for (size_t bucket = 0; bucket < histogram->len; bucket++) {
+    size_t first = bucket;
+    for (; bucket < histogram->len && buckets[bucket] >= threshold; bucket++, hot_buckets++)
+      hot += (double)buckets[bucket];
+    if (bucket > first && ++range_count <= HOT_RANGES_SHOWN)
+      g_string_append_printf(ranges, "%s%zu-%lu", ranges->len ? ", " : "",
+                             first * MEMPROF_BUCKET_BYTES,
+                             MIN(bucket * MEMPROF_BUCKET_BYTES, size) - 1);
+  }
+  if (range_count > HOT_RANGES_SHOWN)
+    g_string_append_printf(ranges, " and %zu more ranges", range_count - HOT_RANGES_SHOWN);
+  if (2 * hot_buckets > histogram->len)
+    return NULL;
+  return g_strdup_printf("Bytes %s of its %s blocks are hot: they get %.0f%% of the accesses.",
+                         ranges->str, bytes_in_words(size).text, 100 * hot / total);
+}
+
+static char *examine_near_miss(const struct analysis *analysis, const struct site *site) {
+  const struct cold_rule rule = analysis->options->cold_rule;
+  const struct mp_mib *nearest = NULL;
+  struct cold_verdict verdict = {0};
+  FOR_EACH_STACK_OF(stack, analysis, site) { // The largest of those that fail fewest thresholds.
+    const struct mp_mib *mib = &profile_stack(analysis->profile, stack)->mib;
+    struct cold_verdict other = judge_coldness(rule, mib, analysis->duration);
+    int fewer = (verdict.too_short + verdict.too_busy) - (other.too_short + other.too_busy);
+    if (other.is_near_miss && !analysis->stack_roles[stack].is_kept &&
+        (!nearest || fewer > 0 || (!fewer && mib->total_size > nearest->total_size)))
+      nearest = mib, verdict = other;
+  }
+  if (!nearest)
+    return NULL;
+  GString *text = g_string_new(NULL);
+  g_string_printf(text, "%s would be cold, but", bytes_in_words(nearest->total_size).text);
+  if (verdict.too_short)
+    g_string_append_printf(text, " its lifetime of %s is under the threshold of %g s",
+                           time_in_words(1000 * mean_lifetime_seconds(nearest)).text,
+                           rule.lifetime);
+  if (verdict.too_busy)
+    g_string_append_printf(text, "%s its access density of %.3g is not under the threshold of %g",
+                           verdict.too_short ? ", and" : "", mean_lifetime_density(nearest),
+                           rule.density);
+  return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
+static void clear_finding(void *finding) { g_free(((struct finding *)finding)->text); }
+
+static GArray *examine(GArray *findings, const struct analysis *analysis, const char *kind,
+                       examiner *examine_site, enum metric weight, size_t limit) {
+  if (!findings) {
+    findings = g_array_new(FALSE, FALSE, sizeof(struct finding));
+    g_array_set_clear_func(findings, clear_finding);
+  }
+  if (analysis->options->grouping == BY_THREAD)
+    return findings;
+  g_autoptr(GPtrArray) ranking = rank_sites(analysis, weight, 0);
+  for (size_t index = 0, found = 0; index < ranking->len && (!limit || found < limit); index++) {
+    struct finding finding = {kind, ranking->pdata[index],
+                              examine_site(analysis, ranking->pdata[index])};
+    if (finding.text)
+      g_array_append_val(findings, finding), found++;
+  }
+  return findings;
+}
+
+GArray *find_findings(const struct analysis *analysis, size_t limit) {
+  GArray *findings = examine(NULL, analysis, "regrown", examine_regrown, METRIC_BYTES, limit);
+  if (metric_is_in(analysis->profile, METRIC_ACCESSES, NULL))
+    examine(findings, analysis, "untouched", examine_untouched, usual_metric(analysis->profile),
+            limit);
+  return examine(findings, analysis, "hot_ranges", examine_hot_ranges, METRIC_ACCESSES, limit);
+}
+
+GArray *find_near_misses(const struct analysis *analysis, size_t limit) {
+  return examine(NULL, analysis, "nearly_cold", examine_near_miss, METRIC_BYTES, limit);
+}

@@ -1,0 +1,14 @@
+// Things worth saying about sites, in plain words, where the numbers support them.
+#pragma once
+
+#include "analysis/analysis.h"
+
+struct finding {
+  const char *kind; // For scripts: untouched, regrown, hot_ranges or nearly_cold.
+  const struct site *site;
+  char *text;
+};
+
+// Both return arrays of finding: the weightiest `limit` of each kind, or all if that is 0.
+GArray *find_findings(const struct analysis *analysis, size_t limit);
+GArray *find_near_misses(const struct analysis *analysis, size_t limit);

@@ -1,0 +1,46 @@
+#include "analysis/metrics.h"
+
+#define DESCRIBE(constant, name, is_bytes, needs, title) {#name, title, is_bytes, needs},
+const struct metric_info metrics[METRIC_COUNT] = {METRICS(DESCRIBE)};
+
+bool metric_named(const char *name, enum metric *metric, GError **error) {
+  for (*metric = 0; *metric < METRIC_COUNT; ++*metric)
+    if (!g_ascii_strcasecmp(name, metrics[*metric].name))
+      return true;
+#define LIST(constant, metric_name, ...) " " #metric_name
+  return FAILURE(error, "'%s' is not a metric; choose from" METRICS(LIST), name);
+}
+
+bool metric_is_in(const struct profile *profile, enum metric metric, GError **error) {
+  const struct metric_info *info = &metrics[metric];
+  const char *reason = NULL;
+  if (info->needs == NEEDS_EXTENSION && !profile->has_extension)
+    reason = "LLVM's runtime does not record it; build with `memprof flags` or use `memprof run`";
+  else if (info->needs >= NEEDS_ACCESSES && !profile->has_accesses)
+    reason = "accesses are counted only in a program built with `memprof flags`";
+  else if (info->needs >= NEEDS_ACCESSES && profile->run.flags & MEMPROF_RUN_LIVES_MISSING)
+    reason = "a process was killed or is running, and only it can count its live blocks' accesses";
+  else if (info->needs == NEEDS_DENSITIES && !profile->has_densities)
+    reason = "raw version 1 has no access densities";
+  return !reason || FAILURE(error, "the profile has no '%s' figure: %s", info->name, reason);
+}
+
+enum metric usual_metric(const struct profile *profile) {
+  return profile->has_extension ? METRIC_PEAK : METRIC_BYTES;
+}
+
+const char *metric_title(const struct profile *profile, enum metric metric) {
+  bool is_snapshot = profile->run.flags & MEMPROF_RUN_UNFINISHED;
+  return metric == METRIC_LEAKED && is_snapshot ? "Live at the snapshot" : metrics[metric].title;
+}
+
+struct words amount_in_words(enum metric metric, uint64_t amount) {
+  return metrics[metric].is_bytes ? bytes_in_words(amount) : count_in_words(amount);
+}
+
+struct words change_in_words(enum metric metric, uint64_t before, uint64_t after) {
+  struct words words;
+  g_snprintf(words.text, sizeof words.text, "%c%s", after < before ? '-' : '+',
+             amount_in_words(metric, MAX(before, after) - MIN(before, after)).text);
+  return words;
+}

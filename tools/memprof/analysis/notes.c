@@ -1,0 +1,176 @@
+#include "analysis/notes.h"
+
+#include "analysis/summary.h"
+
+#include <string.h>
+
+#define ADD(list, ...) g_ptr_array_add(list, g_strdup_printf(__VA_ARGS__))
+
+static void note_cut_stacks(struct analysis *analysis) {
+  const struct totals *totals = &analysis->totals;
+  uint64_t all = totals->values[METRIC_ALLOCATIONS];
+  if (totals->too_deep_allocations)
+    ADD(analysis->notes,
+        "The stacks of %s (%s) were cut at %lu frames. Raise malloc_context_size, or "
+        "`memprof run --depth`, to see their outer callers.",
+        count_of(totals->too_deep_allocations, "allocation").text,
+        share_in_words(totals->too_deep_allocations, all).text, analysis->profile->run.depth_limit);
+  if (totals->broken_allocations)
+    ADD(analysis->notes,
+        "The stacks of %s (%s) were cut at code with neither unwind tables nor a frame pointer, "
+        "such as some JITs'.",
+        count_of(totals->broken_allocations, "allocation").text,
+        share_in_words(totals->broken_allocations, all).text);
+  if (totals->too_many_allocations)
+    ADD(analysis->notes,
+        "The stacks of %s (%s) were cut because there were more than stack_limit, or no memory for "
+        "more. "
+        "Their blocks count all the same.",
+        count_of(totals->too_many_allocations, "allocation").text,
+        share_in_words(totals->too_many_allocations, all).text);
+}
+
+static void note_wrapper(struct analysis *analysis) {
+  g_autoptr(GPtrArray) busiest = rank_sites(analysis, METRIC_ALLOCATIONS, 1);
+  const struct site *site = busiest->len ? busiest->pdata[0] : NULL;
+  if (!site || site->stack_count == 1 || site_thread(analysis, site))
+    return;
+  const struct call *call = analysis_call(analysis, site->call);
+  const char *name = call->name;
+  g_autofree char *quoted = g_shell_quote(name);
+  if (!call->full_name)
+    ADD(analysis->notes,
+        "%s has no name without its debug file (a -dbgsym package, or --search). --skip '*+0x*' "
+        "names sites by the nearest caller that has one.",
+        name);
+  else if (strstr(name, "alloc") || strstr(name, "Alloc"))
+    ADD(analysis->notes, "If %s only wraps malloc, --skip %s names sites by its callers.", name,
+        quoted);
+}
+
+static bool has_merged_input(const struct profile *profile) {
+  for (size_t index = 0; profile->has_extension && index < profile->processes->len; index++)
+    if (!g_array_index(profile->processes, struct process, index).run.process_id)
+      return true;
+  return false;
+}
+
+static bool has_several_runs(const struct profile *profile) {
+  const struct process *processes = (const struct process *)profile->processes->data;
+  for (size_t index = 1; index < profile->processes->len; index++)
+    if (processes[index].run.run_id != processes->run.run_id)
+      return true;
+  return false;
+}
+
+// Names the process with the most memory that the heap does not explain.
+static void note_small_heap(struct analysis *analysis) {
+  const uint64_t least_rest = 16 << 20, largest_share = 3; // As a divisor.
+  const GArray *processes = analysis->profile->processes;
+  const struct process *worst = NULL;
+  for (size_t index = 0; index < processes->len; index++) {
+    const struct process *process = &g_array_index(processes, struct process, index);
+    uint64_t resident = process->run.peak_resident_size;
+    if (process->peak_bytes < resident / largest_share &&
+        resident - process->peak_bytes >= least_rest &&
+        (!worst || resident > worst->run.peak_resident_size))
+      worst = process;
+  }
+  if (!worst)
+    return;
+  g_autofree char *whose = processes->len > 1 && worst->run.process_id
+                               ? g_strdup_printf(" in pid %lu", worst->run.process_id)
+                               : NULL;
+  ADD(analysis->notes,
+      "The heap's peak of %s is only %s of the peak RSS of %s%s. No figure or budget covers the "
+      "rest: mappings, code, stacks, the allocator's slack and the profiler.",
+      bytes_in_words(worst->peak_bytes).text,
+      share_in_words(worst->peak_bytes, worst->run.peak_resident_size).text,
+      bytes_in_words(worst->run.peak_resident_size).text, whose ?: "");
+}
+
+static void note_ends(struct analysis *analysis) {
+  const struct profile *profile = analysis->profile;
+  const struct process *first = NULL;
+  size_t count = 0;
+  for (size_t index = profile->processes->len; index--;)
+    if (g_array_index(profile->processes, struct process, index).run.fatal_signal) {
+      const struct process *process = &g_array_index(profile->processes, struct process, index);
+      first = !first || process->run.fatal_signal == profile->run.fatal_signal ? process : first;
+      count++;
+    }
+  if (first) {
+    g_autofree char *end = describe_end(first),
+                    *others = g_strdup_printf(", and %zu more on a signal", count - 1);
+    g_autofree char *who = g_strdup_printf(" (pid %lu)", first->run.process_id);
+    ADD(analysis->notes, "A process%s ended %s%s. What was live then has not necessarily leaked.",
+        first->run.process_id ? who : "", end, count > 1 ? others : "");
+  }
+  if (profile->run.flags & MEMPROF_RUN_LIVES_MISSING)
+    ADD(analysis->notes,
+        "Lifetimes%s are missing: a process adds those of its live blocks only when it "
+        "exits through libc or asks for a dump.",
+        profile->has_accesses ? " and accesses" : "");
+  if (profile->run.flags & MEMPROF_RUN_DAMAGED)
+    ADD(analysis->notes,
+        "A process has overwritten part of what was recorded, so stacks are missing.");
+  if (profile->owed->len)
+    ADD(analysis->notes,
+        "%s allocated and left no profile here, such as pid %lu. It was killed, could not "
+        "write, or is still running. Under `memprof run`, each leaves one.",
+        count_of(profile->owed->len, "fork").text,
+        g_array_index(profile->owed, struct memprof_owed, 0).process_id);
+}
+
+void add_notes_on_figures(struct analysis *analysis) {
+  const struct profile *profile = analysis->profile;
+  const struct memprof_run *run = &profile->run;
+  const struct view_options *options = analysis->options;
+  GPtrArray *notes = analysis->notes;
+  if (run->sample_interval)
+    ADD(notes,
+        "All figures are estimates, scaled up from one sample for each %s allocated. Samples "
+        "cannot tell regrowth, or the extremes of size and lifetime.",
+        bytes_in_words(run->sample_interval).text);
+  if (run->flags & MEMPROF_RUN_BIASED_SAMPLES)
+    ADD(notes,
+        "An older runtime took these samples. Its peak and temporary allocations read high.");
+  if (run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
+    ADD(notes, "A program has its own malloc, or a library in front of the runtime has. Its blocks "
+               "were not seen. Link the allocator as a shared library, or leave it out.");
+  if (run->unjoined_threads)
+    ADD(notes,
+        "%s ended and never joined or detached, so what pthread_create keeps counts as leaked.",
+        count_of(run->unjoined_threads, "thread").text);
+  note_small_heap(analysis);
+  if (!profile->has_extension)
+    ADD(notes,
+        "A profile from LLVM's runtime lacks the peak, leaks, temporary allocations%s and the "
+        "timeline, and does not say which stacks were cut.",
+        profile->has_densities ? "" : ", access densities");
+  else if (run->process_count > 1)
+    ADD(notes,
+        "The peak is the sum of each process's own: what they would need if all peaked at once.");
+  if (profile->processes->len > 1 && has_merged_input(profile))
+    ADD(notes, "An input is itself a merge. If its sources are inputs too, they count twice.");
+  else if (has_several_runs(profile))
+    ADD(notes, "The inputs are from several runs, which are added up.");
+  if (run->unrecorded_blocks)
+    ADD(notes, "The runtime ran out of memory: %s of %s in all went unrecorded.",
+        count_of(run->unrecorded_blocks, "block").text, bytes_in_words(run->unrecorded_bytes).text);
+  note_ends(analysis);
+  if (run->flags & MEMPROF_RUN_REPLACED)
+    ADD(notes, "A program called exec. It counts as a process of its own, and what it held then as "
+               "never freed. To leave it out, omit the files named like PREFIX.PID.1.");
+  if (run->flags & MEMPROF_RUN_UNFINISHED)
+    ADD(notes, "This is a snapshot of a process that was still running, or was killed afterwards.");
+  note_cut_stacks(analysis);
+  note_wrapper(analysis);
+  if (analysis->unnamed_allocations)
+    ADD(notes, "%s went to %s, which may be any: there were too many names, or an input has none.",
+        count_of(analysis->unnamed_allocations, "allocation").text, MEMPROF_OTHER_THREADS);
+  if (options->functions || options->files || options->modules || options->threads)
+    ADD(notes, analysis->sites->len
+                   ? "Figures are only for stacks that match the filters."
+                   : "No stack matches the filters. For part of a name, use '*part*'.");
+}

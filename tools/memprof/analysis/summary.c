@@ -1,0 +1,115 @@
+#include "analysis/summary.h"
+
+#include "support/text.h"
+
+#include <signal.h>
+
+enum { PROCESSES_SHOWN = 3, THREADS_SHOWN = 3, COMMAND_WIDTH = 120 };
+
+#define ADD(list, ...) g_ptr_array_add(list, g_strdup_printf(__VA_ARGS__))
+
+static char *short_command(const struct process *process) {
+  g_autofree char *command = printable(process->command ?: "(command unknown)");
+  if (g_utf8_strlen(command, -1) <= COMMAND_WIDTH)
+    return g_steal_pointer(&command);
+  *g_utf8_offset_to_pointer(command, COMMAND_WIDTH) = '\0';
+  return g_strconcat(command, " ...", NULL);
+}
+
+static int higher_peak_first(const void *left, const void *right) {
+  const struct process *first = left, *second = right;
+  return (first->peak_bytes < second->peak_bytes) - (first->peak_bytes > second->peak_bytes);
+}
+
+char *describe_end(const struct process *process) {
+  const struct memprof_run *run = &process->run;
+  if (run->fatal_signal)
+    return g_strdup_printf("on signal %lu (%s)%s", run->fatal_signal,
+                           g_strsignal((int)MIN(run->fatal_signal, 128)),
+                           run->fatal_signal == SIGKILL ? ", as when memory runs out" : "");
+  if (run->end == MEMPROF_END_EXIT)
+    return g_strdup_printf("with exit status %lu", run->exit_status);
+  return g_strdup(run->end == MEMPROF_END_EXEC      ? "in exec"
+                  : run->end == MEMPROF_END_UNKNOWN ? "on a signal or by a raw exit"
+                                                    : NULL);
+}
+
+#define ROW(label, ...) (ADD(rows, "%s", label), ADD(rows, __VA_ARGS__))
+
+static void summarize_processes(GPtrArray *rows, const struct profile *profile) {
+  g_autoptr(GArray) processes = g_array_copy(profile->processes);
+  g_array_sort(processes, higher_peak_first);
+  if (profile->run.process_count > 1)
+    ROW("Processes", "%s", count_in_words(profile->run.process_count).text);
+  for (size_t index = 0; profile->has_extension && index < MIN(processes->len, PROCESSES_SHOWN);
+       index++) {
+    const struct process *process = &g_array_index(processes, struct process, index);
+    g_autofree char *command = short_command(process);
+    g_autofree char *end = describe_end(process);
+    if (processes->len == 1)
+      ROW("Command", "%s", command);
+    else
+      ROW("", "peak %s in pid %lu%s%s: %s", bytes_in_words(process->peak_bytes).text,
+          process->run.process_id, end ? ", ended " : "", end ?: "", command);
+    if (processes->len == 1 && end)
+      ROW("Ended", "%s", end);
+  }
+}
+
+// They are of the whole profile, so a filter leaves them out.
+static void summarize_threads(GPtrArray *rows, const struct analysis *analysis, const char *about) {
+  const struct profile *profile = analysis->profile;
+  const struct view_options *options = analysis->options;
+  if (profile->threads->len < 2 || options->functions || options->files || options->modules ||
+      options->threads)
+    return;
+  for (size_t index = 0; index < MIN(profile->threads->len, THREADS_SHOWN); index++) {
+    const struct memprof_thread *thread =
+        &g_array_index(profile->threads, struct memprof_thread, index);
+    ROW(index ? "" : "By thread", "%s%s in %s by %s (tid %lu)", about,
+        bytes_in_words(thread->bytes).text, count_of(thread->allocations, "allocation").text,
+        printable_interned(profile_thread_name(profile, thread->name) ?: "?"), thread->id);
+  }
+}
+
+GPtrArray *summarize(const struct analysis *analysis) {
+  const struct profile *profile = analysis->profile;
+  const struct totals *totals = &analysis->totals;
+  const uint64_t *values = totals->values;
+  static const char *const groups[] = {"site", "stack", "thread name"};
+  const char *about = profile->run.sample_interval ? "~" : "";
+  GPtrArray *rows = g_ptr_array_new_with_free_func(g_free);
+  summarize_processes(rows, profile);
+  if (profile->has_extension) {
+    g_autofree char *when =
+        profile->run.process_count > 1
+            ? g_strdup("summed over the processes")
+            : g_strdup_printf("at %s of %s", time_in_words((double)profile->run.peak_time).text,
+                              time_in_words((double)profile->run.duration).text);
+    g_autofree char *resident =
+        g_strdup_printf(" (peak RSS %s%s with the profiler)",
+                        profile->run.flags & MEMPROF_RUN_RESIDENT_IN_DOUBT ? "at least " : "",
+                        bytes_in_words(profile->run.peak_resident_size).text);
+    ROW("Peak heap", "%s%s in %s, %s%s", about, bytes_in_words(values[METRIC_PEAK]).text,
+        count_of(totals->sum.figures.peak_blocks, "block").text, when,
+        profile->run.peak_resident_size ? resident : "");
+  }
+  ROW("Allocated", "%s%s in %s, from %s", about, bytes_in_words(values[METRIC_BYTES]).text,
+      count_of(values[METRIC_ALLOCATIONS], "allocation").text,
+      count_of(analysis->sites->len, groups[analysis->options->grouping]).text);
+  summarize_threads(rows, analysis, about);
+  if (profile->has_extension) {
+    ROW("Temporary", "%s%s (%s) freed before the next was made", about,
+        count_of(values[METRIC_TEMPORARY], "allocation").text,
+        share_in_words(values[METRIC_TEMPORARY], values[METRIC_ALLOCATIONS]).text);
+    ROW(profile->run.flags & MEMPROF_RUN_UNFINISHED ? "Live now" : "Live at exit", "%s%s in %s",
+        about, bytes_in_words(values[METRIC_LEAKED]).text,
+        count_of(totals->leaked_blocks, "block").text);
+    if (totals->kept_blocks)
+      ROW("", "besides %s in %s that libc and libstdc++ keep on purpose",
+          bytes_in_words(totals->kept_bytes).text, count_of(totals->kept_blocks, "block").text);
+  }
+  if (metric_is_in(profile, METRIC_ACCESSES, NULL))
+    ROW("Accesses", "%s", count_in_words(values[METRIC_ACCESSES]).text);
+  return rows;
+}

@@ -1,0 +1,34 @@
+// A ledger that the tool has made for one process, and snapshots of it.
+//
+// Invariant: its size is sealed, so no read of it can fault. All that it holds is input.
+#pragma once
+
+#include "ledger/snapshot.h"
+#include "support/failure.h"
+
+struct held_ledger {
+  int descriptor;
+  struct mp_ledger_header *header; // NULL until it is made.
+};
+
+bool held_ledger_make(struct held_ledger *ledger);
+void held_ledger_close(struct held_ledger *ledger);
+
+struct taken_snapshot {
+  struct mp_snapshot snapshot;
+  struct mp_ledger_view view;
+  void *workspace;
+  size_t mapped_size;
+};
+
+// Returns NULL when out of memory. Freeze it unless the process has ended.
+struct taken_snapshot *held_ledger_take(const struct held_ledger *ledger, bool is_frozen,
+                                        uint64_t now);
+void taken_snapshot_free(struct taken_snapshot *taken);
+
+// The same for `size` bytes in memory, a multiple of a granule. `taken` starts as zeros.
+bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size, bool is_frozen,
+                        uint64_t now);
+
+// An mp_producer, for a taken snapshot.
+int write_taken_snapshot(int descriptor, void *taken);

@@ -1,0 +1,158 @@
+#include "live/holding.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// Readings are a hundredth of the run apart, within these milliseconds.
+enum { LEAST_SPACING = 4, LONGEST_SPACING = 200, READINGS_PER_RUN = 100, REST_PER_DUMP = 3 };
+
+static uint64_t time_of(const struct holding *self) {
+  return (uint64_t)(g_get_monotonic_time() - self->began) / 1000;
+}
+
+static void announce(uint32_t *word, uint32_t value) {
+  MP_RELEASE(*word, value);
+  syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL);
+}
+
+void holding_ring(struct holding *self) {
+  uint32_t *doorbell = &self->ledger.header->requests.doorbell;
+  announce(doorbell, MP_LOAD(*doorbell) + 0x10000);
+}
+
+static char *part_of_name(const char text[NAME_MAX + 1]) {
+  return g_strdelimit(g_strndup(text, NAME_MAX), "/", '_');
+}
+
+static int write_file(struct holding *self, struct taken_snapshot *taken) {
+  struct mp_ledger_header *header = self->ledger.header;
+  struct mp_snapshot *snapshot = &taken->snapshot;
+  snapshot->run.peak_resident_size = self->outside.peak_resident_size;
+  snapshot->run.flags |= self->is_peak_current ? 0 : MEMPROF_RUN_RESIDENT_IN_DOUBT;
+  outside_fill_in(&self->outside, snapshot->moments, snapshot->source.moment_count);
+  if (!mp_snapshot_conclude(snapshot))
+    return 0;
+  self->await_turn(self);
+  g_autofree char *infix = part_of_name(header->file_infix),
+                  *suffix = part_of_name(header->file_suffix);
+  g_autofree char *prefix = g_strconcat(self->prefix, infix, NULL);
+  g_autofree struct mp_placement *placement = g_new(struct mp_placement, 1);
+  *placement = (struct mp_placement){.folder = self->folder,
+                                     .prefix = prefix,
+                                     .suffix = suffix,
+                                     .process_id = (int)(snapshot->run.process_id & INT_MAX),
+                                     .last_file = self->last_file};
+  const int error = mp_placement_write(placement, write_taken_snapshot, taken);
+  header->last_file = self->last_file = placement->last_file;
+  if (!error && snapshot->run.end == MEMPROF_END_EXEC)
+    mp_placement_set_aside(placement);
+  return error;
+}
+
+// `request` is the one to answer once the figures are copied, or 0.
+static int write_snapshot(struct holding *self, uint32_t request) {
+  struct taken_snapshot *taken = held_ledger_take(&self->ledger, true, time_of(self));
+  if (request)
+    announce(&self->ledger.header->requests.gathered, request);
+  if (!taken)
+    return ENOMEM;
+  const int error = write_file(self, taken);
+  taken_snapshot_free(taken);
+  return error;
+}
+
+static void look(struct holding *self) {
+  self->is_peak_current = outside_look(&self->outside, time_of(self));
+}
+
+static void answer(struct holding *self, uint32_t request) {
+  struct mp_requests *requests = &self->ledger.header->requests;
+  self->answered = request;
+  look(self);
+  if (!MP_LOAD(requests->wants_file)) {
+    announce(&requests->gathered, request);
+    return;
+  }
+  requests->error = write_snapshot(self, request);
+  announce(&requests->served, request);
+}
+
+// What the kernel says outranks what the process has said, unless that was its exec.
+static void settle_end(struct holding *self, struct memprof_run *run) {
+  uint64_t peak = 0;
+  if (run->end == MEMPROF_END_EXEC)
+    return;
+  const int status = MP_ACQUIRE(self->is_replaced) ? -1 : self->learn_end(self, &peak);
+  const bool is_foretold = run->end == MEMPROF_END_EXIT ||
+                           (run->end == MEMPROF_END_SIGNAL && !MP_LOAD(self->is_replaced) &&
+                            (status < 0 || (uint64_t)WTERMSIG(status) == run->fatal_signal));
+  if (!is_foretold) {
+    self->ledger.header->is_surveyed = false;
+    self->is_peak_current = peak;
+    self->outside.peak_resident_size = MAX(self->outside.peak_resident_size, peak);
+    run->flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
+    run->duration = time_of(self);
+    run->end = MP_LOAD(self->is_replaced) ? MEMPROF_END_EXEC : MEMPROF_END_UNKNOWN;
+    run->fatal_signal = 0;
+  }
+  if (status >= 0) {
+    run->end = WIFSIGNALED(status) ? MEMPROF_END_SIGNAL : MEMPROF_END_EXIT;
+    run->fatal_signal = WIFSIGNALED(status) ? (uint64_t)WTERMSIG(status) : 0;
+    run->exit_status = WIFSIGNALED(status) ? 0 : (uint64_t)WEXITSTATUS(status);
+  }
+}
+
+static int write_last(struct holding *self, bool has_ended) {
+  struct mp_ledger_header *header = self->ledger.header;
+  if (!MP_ACQUIRE(header->run.identity) || MP_LOAD(header->is_written))
+    return 0;
+  if (!has_ended && MP_ACQUIRE(header->run.end) != MEMPROF_END_EXEC)
+    look(self);
+  if (!has_ended)
+    return write_snapshot(self, 0);
+  settle_end(self, &header->run);
+  struct taken_snapshot *taken = held_ledger_take(&self->ledger, false, header->run.duration);
+  const int error = taken ? write_file(self, taken) : ENOMEM;
+  g_clear_pointer(&taken, taken_snapshot_free);
+  return error;
+}
+
+int holding_run(struct holding *self) {
+  struct mp_ledger_header *header = self->ledger.header;
+  uint64_t next_look = 0, last_dump = 0, rested = 0;
+  self->began = g_get_monotonic_time();
+  for (;;) {
+    const uint32_t doorbell = MP_ACQUIRE(header->requests.doorbell),
+                   asked = MP_ACQUIRE(header->requests.asked);
+    const bool is_released = MP_ACQUIRE(self->is_released);
+    if (MP_ACQUIRE(self->is_replaced) || outside_await_end(&self->outside, 0))
+      return write_last(self, true);
+    if (asked != self->answered)
+      answer(self, asked);
+    if (is_released)
+      return write_last(self, false);
+
+    const uint64_t now = time_of(self), end = MP_ACQUIRE(header->run.end);
+    const uint64_t period = 1000 * (uint64_t)MP_LOAD(header->dump_interval);
+    const uint64_t spacing = CLAMP(now / READINGS_PER_RUN, LEAST_SPACING, LONGEST_SPACING);
+    if (!end && now >= next_look) {
+      look(self);
+      next_look = now + spacing;
+    }
+    if (!end && period && now >= MAX(last_dump + period, rested) && !MP_LOAD(header->is_written)) {
+      look(self);
+      write_snapshot(self, 0);
+      last_dump = now;
+      rested = now + (1 + REST_PER_DUMP) * (time_of(self) - now);
+    }
+    if (end == MEMPROF_END_EXIT || end == MEMPROF_END_SIGNAL)
+      outside_await_end(&self->outside, LEAST_SPACING);
+    else
+      syscall(SYS_futex, &header->requests.doorbell, FUTEX_WAIT, doorbell,
+              &(struct timespec){0, (long)spacing * 1000 * 1000});
+  }
+}

@@ -1,0 +1,33 @@
+// One image of one process while the tool holds its ledger: its requests, its timed snapshots, and
+// its profile when it has ended.
+//
+// Ownership: one thread, apart from the two flags, which another sets before it rings.
+// Invariant: it writes only into its folder, under a name that begins with the prefix, and replaces
+//            no file but its own.
+#pragma once
+
+#include "live/held_ledger.h"
+#include "live/outside.h"
+
+struct holding {
+  struct held_ledger ledger;
+  struct outside outside;
+  int folder;
+  const char *prefix;
+  bool is_replaced, is_released;
+  // Both may block. The first returns the status of the ended process as outside_wait_status()
+  // does, and may give its peak resident size. The second returns once earlier images have been
+  // written.
+  int (*learn_end)(struct holding *self, uint64_t *peak_resident_size);
+  void (*await_turn)(struct holding *self);
+
+  gint64 began;
+  uint32_t answered;
+  bool is_peak_current;
+  struct mp_file_stamp last_file;
+};
+
+// Returns when the image has ended or is released: 0, or why its profile could not be written.
+int holding_run(struct holding *self);
+
+void holding_ring(struct holding *self);

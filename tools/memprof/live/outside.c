@@ -1,0 +1,109 @@
+#include "live/outside.h"
+
+#include "common/process.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { READING_LIMIT = 2048, FILE_LIMIT = 16384 };
+
+struct reading {
+  uint64_t time, size;
+};
+
+// PIDFD_GET_INFO, which tells the status of a reaped process from Linux 6.15 on.
+struct process_information {
+  uint64_t mask, group;
+  uint32_t ids[11];
+  int32_t status;
+};
+#define GET_INFORMATION _IOWR(0xff, 11, struct process_information)
+enum { HAS_STATUS = 1 << 3 };
+
+bool outside_open(struct outside *outside, pid_t id) {
+  g_autofree char *path = g_strdup_printf("/proc/%d", id);
+  *outside =
+      (struct outside){id, (int)syscall(SYS_pidfd_open, id, 0), open(path, O_DIRECTORY | O_CLOEXEC),
+                       0, g_array_new(FALSE, FALSE, sizeof(struct reading))};
+  return outside->handle >= 0;
+}
+
+void outside_close(struct outside *outside) {
+  if (!outside->readings)
+    return;
+  close(outside->handle);
+  close(outside->folder);
+  g_clear_pointer(&outside->readings, g_array_unref);
+}
+
+static void read_file(const struct outside *outside, const char *name, char text[FILE_LIMIT]) {
+  const int file = openat(outside->folder, name, O_RDONLY | O_CLOEXEC);
+  const ssize_t size = file < 0 ? 0 : read(file, text, FILE_LIMIT - 1);
+  text[MAX(size, 0)] = '\0';
+  if (file >= 0)
+    close(file);
+}
+
+uint64_t outside_status(const struct outside *outside, const char *field) {
+  char text[FILE_LIMIT];
+  read_file(outside, "status", text);
+  return mp_status_number(text, field);
+}
+
+bool outside_look(struct outside *outside, uint64_t now) {
+  char text[FILE_LIMIT];
+  read_file(outside, "status", text);
+  const struct reading reading = {now, mp_status_number(text, "VmRSS") << 10};
+  GArray *readings = outside->readings;
+  if (!reading.size)
+    return false;
+  outside->peak_resident_size =
+      MAX(outside->peak_resident_size, mp_status_number(text, "VmHWM") << 10);
+  if (readings->len == READING_LIMIT) { // One for each stretch of time is kept.
+    struct reading *list = (struct reading *)readings->data;
+    const uint64_t stretch = now / (READING_LIMIT / 2) + 1;
+    guint kept = 1;
+    for (size_t index = 1; index < READING_LIMIT; index++)
+      if (list[index].time / stretch != list[kept - 1].time / stretch)
+        list[kept++] = list[index];
+    g_array_set_size(readings, kept);
+  }
+  g_array_append_val(readings, reading);
+  return true;
+}
+
+void outside_fill_in(const struct outside *outside, struct memprof_moment *moments, size_t count) {
+  const struct reading *reading = (const struct reading *)outside->readings->data;
+  for (size_t index = 0, at = 0; index < count && outside->readings->len; index++) {
+    while (at + 1 < outside->readings->len &&
+           (reading[at].time + reading[at + 1].time) / 2 <= moments[index].time)
+      at++;
+    moments[index].resident_size = reading[at].size;
+  }
+}
+
+bool outside_await_end(const struct outside *outside, int milliseconds) {
+  return poll(&(struct pollfd){.fd = outside->handle, .events = POLLIN}, 1, milliseconds) > 0;
+}
+
+// It is the last field of a zombie's line. To one who may not know, that reads as 0.
+static int status_of_zombie(const struct outside *outside) {
+  char text[FILE_LIMIT];
+  read_file(outside, "stat", text);
+  const char *last = strrchr(text, ' ');
+  const int status = last ? (int)strtol(last, NULL, 10) : 0;
+  return status || (last && !geteuid()) ? status : -1;
+}
+
+int outside_wait_status(const struct outside *outside) {
+  const int status = status_of_zombie(outside);
+  struct process_information information = {.mask = HAS_STATUS};
+  return !ioctl(outside->handle, GET_INFORMATION, &information) && information.mask & HAS_STATUS
+             ? information.status
+             : status;
+}

@@ -1,0 +1,34 @@
+// What can be learnt of a process from outside it: its resident size over time, and how it ended.
+//
+// Invariant: it stays with the process that it was opened for, even if the id is used again.
+// Ownership: one thread.
+#pragma once
+
+#include <glib.h>
+#include <memprof/extension_format.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct outside {
+  pid_t id;
+  int handle, folder; // A pidfd, and its folder in /proc.
+  uint64_t peak_resident_size;
+  GArray *readings;
+};
+
+bool outside_open(struct outside *outside, pid_t id);
+void outside_close(struct outside *outside);
+
+// A number from its status file, or 0.
+uint64_t outside_status(const struct outside *outside, const char *field);
+
+// Takes a reading, at a time in milliseconds. Returns false if there is none to be had.
+bool outside_look(struct outside *outside, uint64_t now);
+
+// Gives each moment the reading nearest to it.
+void outside_fill_in(const struct outside *outside, struct memprof_moment *moments, size_t count);
+
+bool outside_await_end(const struct outside *outside, int milliseconds);
+
+// For one that has ended: as from waitpid(), or -1 if the kernel does not say.
+int outside_wait_status(const struct outside *outside);

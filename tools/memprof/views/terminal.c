@@ -1,0 +1,118 @@
+#include "views/terminal.h"
+
+#include "support/text.h"
+
+#include <string.h>
+#include <unistd.h>
+
+enum { FIGURE_WIDTH = 18, BRIEF_CALLERS = 2 };
+
+struct terminal terminal_on(FILE *stream) {
+  const char *refusal = g_getenv("NO_COLOR");
+  if (isatty(fileno(stream)) && !(refusal && *refusal) && g_strcmp0(g_getenv("TERM"), "dumb"))
+    return (struct terminal){stream, "\033[1m", "\033[2m", "\033[1;31m", "\033[0m"};
+  return (struct terminal){stream, "", "", "", ""};
+}
+
+void print_heading(const struct terminal *terminal, const char *heading) {
+  fprintf(terminal->stream, "\n%s%s%s\n", terminal->bold, heading, terminal->plain);
+}
+
+void print_notes(const struct terminal *terminal, const GPtrArray *notes) {
+  for (size_t index = 0; index < notes->len; index++)
+    fprintf(terminal->stream, "%sNote: %s\n", index ? "" : "\n", (const char *)notes->pdata[index]);
+}
+
+static const char *from_working_folder(const char *path) {
+  static const char *folder;
+  if (!folder) {
+    g_autofree char *current = g_get_current_dir();
+    folder = printable_interned(current);
+  }
+  return g_str_has_prefix(path, folder) && path[strlen(folder)] == '/' ? path + strlen(folder) + 1
+                                                                       : path;
+}
+
+static void print_place(const struct terminal *terminal, const struct call *call) {
+  if (call->file)
+    fprintf(terminal->stream, call->line ? " at %s:%d" : " at %s", from_working_folder(call->file),
+            call->line);
+  else if (call->full_name)
+    fprintf(terminal->stream, " in %s", base_name(call->module));
+}
+
+void print_call(const struct terminal *terminal, const struct call *call) {
+  fprintf(terminal->stream, "%s%s%s", terminal->bold, call->name, terminal->plain);
+  print_place(terminal, call);
+}
+
+void print_site_line(const struct terminal *terminal, const char *figure,
+                     const struct analysis *analysis, const struct site *site, const char *remark) {
+  fprintf(terminal->stream, "%*s  ", FIGURE_WIDTH, figure);
+  if (site_thread(analysis, site))
+    fprintf(terminal->stream, "%s%s%s", terminal->bold, site_thread(analysis, site),
+            terminal->plain);
+  else
+    print_call(terminal, analysis_call(analysis, site->call));
+  fprintf(terminal->stream, "%s%s%s%s\n", *remark ? "  " : "", terminal->dim, remark,
+          terminal->plain);
+}
+
+static void begin_line(const struct terminal *terminal) {
+  fprintf(terminal->stream, "%*s    %s", FIGURE_WIDTH, "", terminal->dim);
+}
+
+static void print_stack_line(const struct terminal *terminal, const char *relation,
+                             const struct call *call, size_t times) {
+  begin_line(terminal);
+  fprintf(terminal->stream, "%s %s", relation, call->name);
+  print_place(terminal, call);
+  if (times > 1)
+    fprintf(terminal->stream, " (%zu times)", times);
+  fprintf(terminal->stream, "%s\n", terminal->plain);
+}
+
+void print_remark(const struct terminal *terminal, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  begin_line(terminal);
+  vfprintf(terminal->stream, format, arguments);
+  fprintf(terminal->stream, "%s\n", terminal->plain);
+  va_end(arguments);
+}
+
+void print_callers(const struct terminal *terminal, const struct analysis *analysis, uint32_t stack,
+                   bool brief) {
+  g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  stack_calls(analysis, stack, list);
+  const uint32_t *calls = (const uint32_t *)list->data;
+  const struct call_role *roles = analysis->call_roles,
+                         own = roles[analysis->stack_roles[stack].call];
+  size_t at = 0, end = list->len, shown = 0;
+  while (roles[calls[at]].place != own.place)
+    at++;
+  uint64_t cut = profile_stack(analysis->profile, stack)->figures.flags;
+  while (!cut && end > at + 1 && roles[calls[end - 1]].origin == ORIGIN_RUNTIME) // Before main.
+    end--;
+
+  if (analysis->options->grouping == BY_THREAD)
+    print_stack_line(terminal, "most in", analysis_call(analysis, calls[at]), 1), shown++;
+  if (at && !brief)
+    print_stack_line(terminal, "through", analysis_call(analysis, calls[at - 1]), 1);
+  const char *relation = analysis_call(analysis, calls[at])->is_inlined ? "inlined in" : "from";
+  for (at++; at < end && !(brief && shown == BRIEF_CALLERS); at++) {
+    size_t times = 1;
+    for (; at + 1 < end && roles[calls[at + 1]].place == roles[calls[at]].place; at++)
+      times++;
+    if (!brief || roles[calls[at]].origin >= own.origin)
+      print_stack_line(terminal, brief ? "from" : relation, analysis_call(analysis, calls[at]),
+                       times),
+          shown++;
+    relation = analysis_call(analysis, calls[at])->is_inlined ? "inlined in" : "from";
+  }
+  if (cut && (!brief || shown < BRIEF_CALLERS))
+    print_remark(terminal, "%s",
+                 cut & MEMPROF_STACK_TOO_DEEP   ? "(cut at the depth limit)"
+                 : cut & MEMPROF_STACK_TOO_MANY ? "(cut: too many stacks)"
+                                                : "(cut: no unwind table or frame pointer here)");
+}

@@ -1,0 +1,30 @@
+// Text for a person to read, in colour only on a terminal and without NO_COLOR.
+#pragma once
+
+#include "analysis/analysis.h"
+
+#include <stdio.h>
+
+struct terminal {
+  FILE *stream;
+  const char *bold, *dim, *alarm, *plain; // Escape sequences, or empty.
+};
+
+struct terminal terminal_on(FILE *stream);
+
+void print_heading(const struct terminal *terminal, const char *heading);
+void print_notes(const struct terminal *terminal, const GPtrArray *notes);
+
+// "function at file:line", with no line break.
+void print_call(const struct terminal *terminal, const struct call *call);
+
+// One line with `figure` and the site's name, and `remark` after it.
+void print_site_line(const struct terminal *terminal, const char *figure,
+                     const struct analysis *analysis, const struct site *site, const char *remark);
+
+// The callers of the stack's site. With `brief`, only the first few of the user's own.
+void print_callers(const struct terminal *terminal, const struct analysis *analysis, uint32_t stack,
+                   bool brief);
+
+// A line below those.
+G_GNUC_PRINTF(2, 3) void print_remark(const struct terminal *terminal, const char *format, ...);
