@@ -16,10 +16,10 @@ add_compile_options(-fno-strict-aliasing -Wno-missing-field-initializers)
 include_directories(. ${PROJECT_SOURCE_DIR}/tools/memprof)
 
 file(GLOB format_sources ${PROJECT_SOURCE_DIR}/lib/format/*.c)
-file(GLOB tool_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/memprof/profile/*.c
-     ${PROJECT_SOURCE_DIR}/tools/memprof/support/*.c ${PROJECT_SOURCE_DIR}/tools/memprof/symbolize/*.c
-     ${PROJECT_SOURCE_DIR}/tools/memprof/views/*.c)
-add_library(tested_common STATIC ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_UNWIND}
+set(tool_patterns support/*.c profile/*.c symbolize/*.c live/held_ledger.c analysis/*.c)
+list(TRANSFORM tool_patterns PREPEND ${PROJECT_SOURCE_DIR}/tools/memprof/)
+file(GLOB tool_sources CONFIGURE_DEPENDS ${tool_patterns})
+add_library(tested_common STATIC ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_LEDGER} ${MEMPROF_UNWIND}
             ${PROJECT_SOURCE_DIR}/lib/runtime/options.c)
 add_library(tested_tool STATIC ${tool_sources})
 target_link_libraries(tested_tool tested_common PkgConfig::LIBRARIES ${LIBIBERTY})
@@ -28,7 +28,6 @@ set_target_properties(tested_common tested_tool PROPERTIES EXPORT_COMPILE_COMMAN
 set_source_files_properties(unwind/remembered_test.cc ${PROJECT_SOURCE_DIR}/lib/unwind/remembered.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
 
-# There are several programs because each can hold only one block store.
 function(memprof_unit_tests name library)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   add_executable(${name} ${sources})
@@ -36,7 +35,7 @@ function(memprof_unit_tests name library)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 endfunction()
 
-memprof_unit_tests(common_tests tested_common format/*.cc common/*.cc unwind/*.cc)
+memprof_unit_tests(common_tests tested_common format/*.cc common/*.cc ledger/*.cc unwind/*.cc)
 memprof_unit_tests(heap_tests tested_common blocks/s*.cc ${MEMPROF_SLAB_HEAP})
 memprof_unit_tests(table_tests tested_common blocks/*_table_test.cc recorder/*.cc
                    ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
@@ -44,14 +43,16 @@ memprof_unit_tests(tool_tests tested_tool tool/*.cc)
 
 # Each runs briefly as a test. tools/dev/fuzz runs them for longer.
 if(MEMPROF_SANITIZE)
+  set(runs_of_ledger -runs=10000)
   set(seeds_of_reader ${PROJECT_SOURCE_DIR}/test/tool/Inputs)
-  foreach(parser budget eh_frame options reader)
+  foreach(parser budget eh_frame ledger options package_index reader sandbox)
     add_executable(fuzz_${parser} fuzz/${parser}.c)
     target_link_libraries(fuzz_${parser} tested_tool -fsanitize=fuzzer)
     file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus/${parser})
     add_test(NAME fuzz/${parser}
              COMMAND fuzz_${parser} -seed=1 -verbosity=0 -runs=100000 -timeout=10 -malloc_limit_mb=64
-                     -dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict corpus/${parser} ${seeds_of_${parser}})
+                     ${runs_of_${parser}} -dict=${CMAKE_CURRENT_SOURCE_DIR}/fuzz/words.dict
+                     corpus/${parser} ${seeds_of_${parser}})
     set_tests_properties(fuzz/${parser} PROPERTIES LABELS unit)
   endforeach()
 endif()

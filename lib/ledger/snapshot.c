@@ -34,8 +34,8 @@ static const struct mp_listed_segment *segment_at(const struct mp_ledger_view *v
              : NULL;
 }
 
-struct mp_snapshot_plan mp_snapshot_plan(const struct mp_ledger_view *view, size_t ledger_size,
-                                         bool is_frozen) {
+struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, size_t ledger_size,
+                                            bool is_frozen) {
   struct mp_snapshot_plan plan = {.ledger_size = ledger_size,
                                   .newest_row = MP_ACQUIRE(view->header->newest_row),
                                   .newest_segment = MP_ACQUIRE(view->header->newest_segment),

@@ -45,8 +45,8 @@ struct mp_snapshot {
   char command[MP_COMMAND_CAPACITY];
 };
 
-struct mp_snapshot_plan mp_snapshot_plan(const struct mp_ledger_view *view, size_t ledger_size,
-                                         bool is_frozen);
+struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, size_t ledger_size,
+                                            bool is_frozen);
 size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
                                   const struct mp_snapshot_plan *plan);
 

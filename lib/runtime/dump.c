@@ -124,8 +124,8 @@ static int write_snapshot(struct mp_ledger_header *header) {
 static int write_here(struct mp_ledger *ledger) {
   const struct mp_ledger_view *view = &ledger->view;
   struct mp_snapshot_plan plan =
-      mp_snapshot_plan(view, MP_LOAD(view->header->mapped_size),
-                       mp_program.histograms || !mp_process_has_one_thread());
+      mp_snapshot_prepare(view, MP_LOAD(view->header->mapped_size),
+                          mp_program.histograms || !mp_process_has_one_thread());
   size_t size = mp_snapshot_workspace_size(view, &plan);
   void *mapped = size > reserve_size ? mp_map(size, "memprof snapshot", 0) : NULL;
   if (size > reserve_size && !mapped) {

@@ -8,7 +8,6 @@ TEST(AddressTable, AgreesWithAMapWhileRecordsPassBetweenCaches) {
   std::mt19937_64 random(1);
   mp_table_cache giver = {}, taker = {};
   std::map<uintptr_t, uint64_t> model;
-  alignas(32) static char site[32];
   for (int step = 0; step < 200000; step++) {
     uintptr_t address = (random() % 4 << 44) + (1 << 22) - 8000 + random() % 2000 * 8;
     uint32_t *slot = mp_table_make_slot(address);
@@ -20,12 +19,12 @@ TEST(AddressTable, AgreesWithAMapWhileRecordsPassBetweenCaches) {
       model.erase(address);
     } else {
       uint64_t size = model[address] = 1 + (random() >> (random() % 50 ? 50 : 24));
-      block = {reinterpret_cast<mp_site *>(site), size, size / 2};
+      block = {MP_KEY_MAX, size, size / 2};
       ASSERT_TRUE(mp_table_insert(&giver, slot, address, &block));
     }
   }
   size_t scanned = 0;
-  mp_store_for_each_live(
+  mp_address_table.for_each_live(
       [](void *count, const mp_live_block *) { ++*static_cast<size_t *>(count); }, &scanned);
   EXPECT_EQ(scanned, model.size());
   EXPECT_EQ(mp_record_chunks[2], nullptr) << "records are reused";

@@ -2,22 +2,22 @@
 
 extern "C" {
 #include "blocks/slab_heap.h"
+#include "blocks/slab_store.h"
 }
 
 namespace {
 struct SlabHeap : testing::TestWithParam<bool> {
-  mp_store_cache caches[3] = {};
+  mp_heap_cache caches[3] = {};
   std::map<uintptr_t, size_t> live;
   std::mt19937 random{1};
 
   void SetUp() override {
-    const mp_store_settings settings = {GetParam()};
-    ASSERT_TRUE(mp_heap_layout.spans || (mp_store_prepare() && mp_store_start(&settings)));
+    const mp_slab_settings settings = {GetParam()};
+    ASSERT_TRUE(mp_heap_layout.spans ||
+                (mp_slab_store_prepare() && mp_slab_store_start(&settings)));
   }
 
-  mp_heap_cache *any_cache() {
-    return random() % 100 ? mp_heap_cache_in(&caches[random() % 3]) : nullptr;
-  }
+  mp_heap_cache *any_cache() { return random() % 100 ? &caches[random() % 3] : nullptr; }
 
   void allocate() {
     size_t size = 1 + random() % (size_t(2) << random() % 23),
@@ -32,7 +32,7 @@ struct SlabHeap : testing::TestWithParam<bool> {
     ASSERT_TRUE(after == live.begin() ||
                 std::prev(after)->first + std::prev(after)->second <= block.address);
     reinterpret_cast<char *>(block.address)[size - 1] = 1;
-    const mp_live_block record = {reinterpret_cast<mp_site *>(caches), size};
+    const mp_live_block record = {MP_NO_ROW, size};
     mp_record_publish(block.record, &record);
     live[block.address] = size;
   }
@@ -57,7 +57,7 @@ TEST_P(SlabHeap, BlocksNeverOverlapAndAllMemoryComesBack) {
   for (int step = 0; step < 40000 && !HasFailure(); step++)
     live.size() < 200 + random() % 1500 ? allocate() : release();
   std::multiset<size_t> scanned, expected;
-  mp_store_for_each_live(
+  mp_slab_store.for_each_live(
       [](void *sizes, const mp_live_block *block) {
         static_cast<std::multiset<size_t> *>(sizes)->insert(block->size);
       },
@@ -68,10 +68,10 @@ TEST_P(SlabHeap, BlocksNeverOverlapAndAllMemoryComesBack) {
 
   while (!live.empty() && !HasFailure())
     release();
-  for (mp_store_cache &cache : caches)
-    mp_store_cache_tidy(&cache);
-  for (mp_store_cache &cache : caches)
-    mp_store_cache_park(&cache, true);
+  for (mp_heap_cache &cache : caches)
+    mp_heap_tidy(&cache);
+  for (mp_heap_cache &cache : caches)
+    mp_heap_park(&cache, true);
   mp_spans_trim();
   EXPECT_EQ(mp_spans_usage().used + mp_spans_usage().dirty, 0u);
   EXPECT_EQ(mp_heap_layout.spans[0].units, mp_spans_end()) << "the free spans have joined into one";

@@ -11,7 +11,8 @@ static mp_arena arena;
 TEST(Modules, TheProgramComesFirst) {
   mp_modules_start(&arena);
   mp_segment segment;
-  EXPECT_GT(mp_modules_list_segments(&segment, 1), 3u);
+  for (size_t index = 0; !mp_module_segment(mp_modules_first(), index, &segment); index++)
+    ASSERT_LT(index + 1, mp_modules_first()->header_count);
   EXPECT_THAT(segment.path, testing::EndsWith("/common_tests"));
   EXPECT_GT(segment.raw.build_id_size, 0u);
   EXPECT_TRUE(segment.raw.start <= uintptr_t(&mp_modules_start) &&

@@ -12,9 +12,10 @@ const mp_segment segment = {{0x1100, 0x2200, 0x1000, 2, {0xab, 0xcd}}, 0x3100, {
 mp_profile_source source_with_buckets(size_t *bucket_count) {
   mp_profile_source source = {&segment, 1, bucket_count, 3};
   source.outline = [](void *count, size_t index, mp_stack_outline *outline) {
-    *outline = {7 + index, frames[index / 2], 5, *static_cast<size_t *>(count)};
+    *outline = {7 + index, 5, *static_cast<size_t *>(count)};
     return index != 1;
   };
+  source.frames = [](void *, size_t index, size_t) { return &frames[index / 2][0]; };
   source.figures = [](void *, size_t index, mp_mib *mib, memprof_context *context) {
     uint64_t value = 100 * index;
 #define FILL(name, ...) mib->name = ++value;

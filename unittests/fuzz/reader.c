@@ -26,6 +26,7 @@ static void check_round_trip(const struct profile *profile) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   struct profile *profile = profile_new();
+  profile->keeps_threads_apart = size && data[size / 2] % 2;
   g_autoptr(GError) error = NULL;
   if (read_all(profile, (struct byte_range){data, size}, &error))
     check_round_trip(profile);

@@ -1,104 +1,214 @@
 #include "support.h"
 
 extern "C" {
+#include "blocks/address_table.h"
+#include "ledger/reading.h"
+#include "ledger/snapshot.h"
 #include "recorder/recorder.h"
-#include "recorder/snapshot.h"
 #include "recorder/timeline.h"
 }
 
 namespace {
 struct Recorder : testing::Test {
-  mp_thread *self = nullptr;
+  mp_ledger *ledger = mp_ledger_open(nullptr, mp_current_ledger(), false);
+  struct Stack {
+    std::vector<uint64_t> frames;
+    mp_mib mib;
+    memprof_context context;
+  };
 
   void SetUp() override {
-    mp_recorder_settings = {8, [](mp_thread *) {}, [](mp_thread *) {}, [](uint64_t) {},
-                            [](uint64_t) {}};
+    const auto ignore = [](auto...) {};
+    mp_recorder_settings = {&mp_address_table, 64, 100000, ignore, ignore, ignore, ignore};
     mp_threads_start();
-    mp_recorder_after_fork();
-    self = mp_thread_enter(MP_TO_ALLOCATE);
+    mp_threads_use(ledger);
   }
-  void TearDown() override { mp_thread_leave(self); }
 
-  mp_live_block allocate(uint64_t frame, uint64_t size) {
-    mp_trace trace = {&frame, 1, 0, frame * MP_HASH_MULTIPLIER};
-    mp_site *site = mp_site_of_trace(&self->sites, &trace);
-    if (!site)
-      site = mp_site_create(&self->sites, &self->arena,
-                            mp_depot_intern(&mp_depot, &self->arena, &trace), self->identity);
-    mp_live_block block = {site, size, 0, 0, 1};
+  static mp_live_block allocate(std::vector<uint64_t> frames, uint64_t size, uint64_t weight = 1) {
+    mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
+    frames.push_back(0);
+    const mp_trace trace = mp_trace_of(frames.data(), frames.size() - 1, 0);
+    const mp_ref row = mp_row_for(&self->maker, &trace, mp_recorder_settings.stack_limit);
+    const mp_live_block block = {self->first_key + row, size, 0, 0, {weight, weight}};
     mp_recorder_add(self, 1, &block, 0);
+    mp_thread_leave(self);
     return block;
   }
 
-  static std::map<uint64_t, uint64_t> peaks() {
-    mp_snapshot snapshot;
-    std::map<uint64_t, uint64_t> result;
-    EXPECT_TRUE(mp_snapshot_take(&snapshot));
-    for (size_t index = 0; index < snapshot.source.stack_count; index++) {
+  static void release(const mp_live_block &block) {
+    mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
+    mp_recorder_remove(self, 1, &block, false);
+    mp_thread_leave(self);
+  }
+
+  std::vector<Stack> stacks() const {
+    const auto snapshot = std::make_unique<mp_snapshot>();
+    const mp_snapshot_plan plan = mp_snapshot_prepare(&ledger->view, MP_LEDGER_CAPACITY, true);
+    std::vector<char> workspace(mp_snapshot_workspace_size(&ledger->view, &plan));
+    mp_snapshot_take(snapshot.get(), &ledger->view, &plan, workspace.data(), 0);
+    const mp_profile_source &source = snapshot->source;
+    std::vector<Stack> found;
+    for (size_t index = 0; index < source.stack_count; index++) {
       mp_stack_outline outline;
-      mp_mib mib;
-      memprof_context context = {};
-      if (snapshot.source.outline(&snapshot, index, &outline))
-        snapshot.source.figures(&snapshot, index, &mib, &context);
-      if (context.peak_bytes)
-        result[outline.frames[0]] = context.peak_bytes;
+      if (!source.outline(source.stacks, index, &outline))
+        continue;
+      const uint64_t *frames = source.frames(source.stacks, index, outline.depth);
+      Stack &stack = found.emplace_back(Stack{{frames, frames + outline.depth}});
+      source.figures(source.stacks, index, &stack.mib, &stack.context);
     }
-    mp_snapshot_drop(&snapshot);
+    return found;
+  }
+
+  std::map<uint64_t, uint64_t> peaks() const {
+    std::map<uint64_t, uint64_t> result;
+    for (const Stack &stack : stacks())
+      if (stack.context.peak_bytes)
+        result[stack.frames[0]] = stack.context.peak_bytes;
     return result;
   }
+
+  static uint64_t no_resident_size() { return 0; }
 };
 } // namespace
 
 TEST_F(Recorder, ThePeakIsExactOnOneThread) {
   std::mt19937 random(1);
-  std::vector<mp_live_block> live;
+  std::vector<std::pair<uint64_t, mp_live_block>> live;
   std::map<uint64_t, uint64_t> now, at_peak;
   uint64_t size = 0, peak = 0;
   for (int step = 0; step < 30000 || !live.empty(); step++) {
     if (step < 30000 && (live.empty() || random() % 2)) {
-      uint64_t frame = random() % 100;
-      live.push_back(allocate(frame, 1 + random() % (random() % 20 ? 100 : 100000)));
-      now[frame] += live.back().size;
-      if ((size += live.back().size) > peak)
+      const uint64_t frame = 1 + random() % 100,
+                     bytes = 1 + random() % (random() % 20 ? 100 : 100000);
+      live.emplace_back(frame, allocate({frame}, bytes));
+      now[frame] += bytes;
+      if ((size += bytes) > peak)
         peak = size, at_peak = now;
       continue;
     }
     std::swap(live[random() % live.size()], live.back());
-    uint64_t frame = live.back().site->stack->frames[0];
-    mp_recorder_remove(self, 1, &live.back());
-    size -= live.back().size;
-    if (!(now[frame] -= live.back().size))
+    const auto [frame, block] = live.back();
+    release(block);
+    size -= block.size;
+    if (!(now[frame] -= block.size))
       now.erase(frame);
     live.pop_back();
-    ASSERT_EQ(mp_level_now(), size);
+    ASSERT_EQ(mp_level_now(ledger), size);
   }
   EXPECT_EQ(peaks(), at_peak);
 }
 
 TEST_F(Recorder, CountsPass32Bits) {
-  mp_live_block block = allocate(1, 10);
-  block.weight = uint64_t(1) << 33;
-  mp_recorder_add(self, 1, &block, 0);
-  mp_recorder_remove(self, 1, &block);
-  EXPECT_EQ(block.site->freed.alloc_count, block.weight);
-  EXPECT_EQ(peaks()[1], 10 * block.weight + 10);
+  const uint64_t weight = uint64_t(1) << 33;
+  allocate({1}, 10);
+  release(allocate({1}, 10, weight));
+  EXPECT_EQ(stacks().at(0).mib.alloc_count, weight + 1);
+  EXPECT_EQ(peaks()[1], 10 * weight + 10);
+}
+
+TEST_F(Recorder, StacksThatShareFramesComeBackWhole) {
+  std::mt19937 random(1);
+  std::map<std::vector<uint64_t>, uint64_t> expected, found;
+  for (int step = 0; step < 20000; step++) {
+    std::vector<uint64_t> frames(1 + random() % 40);
+    for (uint64_t &frame : frames)
+      frame = random() % 9 ? 1 : 1 + random() % 3;
+    expected[frames] += allocate(frames, 1 + random() % 99).size;
+  }
+  for (const Stack &stack : stacks())
+    EXPECT_TRUE(found.emplace(stack.frames, stack.mib.total_size).second);
+  EXPECT_TRUE(found == expected);
+}
+
+// Each thread is a guest of far more rows than it has seats. The blocks that it frees were
+// allocated by another, and one block of each stack stays throughout.
+TEST_F(Recorder, GuestsAreCountedOnceWhileTheyComeAndGo) {
+  const uint64_t rows = 6000, rounds = 20, size = 8;
+  for (uint64_t row = 1; row <= rows; row++)
+    allocate({row}, size);
+  std::vector<std::atomic<uint64_t>> handed(rows + 1);
+  std::atomic<uint64_t> running = 4;
+  std::vector<std::thread> threads;
+  const uint64_t thread_count = running;
+  while (threads.size() < thread_count)
+    threads.emplace_back([&] {
+      for (uint64_t step = 0; step < rounds * rows; step++)
+        if (uint64_t key = handed[1 + step % rows].exchange(allocate({1 + step % rows}, size).key))
+          release({key, size, 0, 0, {1, 1}});
+      running--;
+    });
+  std::map<uint64_t, uint64_t> seen;
+  while (running && !HasFailure())
+    for (const Stack &stack : stacks()) {
+      EXPECT_GE(stack.mib.alloc_count, seen[stack.frames[0]]);
+      seen[stack.frames[0]] = stack.mib.alloc_count;
+    }
+  for (std::thread &thread : threads)
+    thread.join();
+  ASSERT_EQ(stacks().size(), rows);
+  for (const Stack &stack : stacks()) {
+    ASSERT_EQ(stack.mib.alloc_count, 1 + thread_count * rounds);
+    ASSERT_EQ(stack.context.live_bytes, 2 * size);
+  }
+  EXPECT_LT(ledger->used, 5 * MP_MIB);
+}
+
+TEST_F(Recorder, OthersWaitDuringAPause) {
+  std::atomic<uint64_t> done = 0;
+  std::atomic<bool> is_over = false;
+  std::thread other([&] {
+    for (; !is_over; done++)
+      allocate({1}, 1);
+  });
+  while (!done)
+    std::this_thread::yield();
+  mp_threads_pause();
+  const uint64_t before = done;
+  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  EXPECT_LE(done, before + 1);
+  mp_threads_resume();
+  is_over = true;
+  other.join();
+}
+
+TEST_F(Recorder, AStateForgetsTheStackOfItsLastThread) {
+  mp_thread *first = nullptr;
+  std::thread([&] {
+    first = mp_thread_enter(MP_TO_ALLOCATE);
+    first->walker.probe.floor = 4096;
+    mp_thread_leave(first);
+  }).join();
+  std::thread([&] {
+    mp_thread *second = mp_thread_enter(MP_TO_ALLOCATE);
+    EXPECT_EQ(second, first);
+    EXPECT_EQ(second->walker.probe.floor, 0u);
+    mp_thread_leave(second);
+  }).join();
 }
 
 TEST_F(Recorder, TheTimelineStaysSmallAndKeepsItsHighPoint) {
   const uint64_t year = uint64_t(1) << 35;
-  allocate(1, 100);
+  allocate({1}, 100);
   for (uint64_t now = 1; now < year; now += now / 300 + 1) {
-    mp_live_block spike = {};
-    if (now / 1000000 == 1)
-      spike = allocate(2, 5000);
-    mp_timeline_tick(now);
-    if (spike.site)
-      mp_recorder_remove(self, 1, &spike);
+    const mp_live_block spike = allocate({2}, now / 1000000 == 1 ? 5000 : 0);
+    mp_timeline_note(ledger, now, 100, no_resident_size);
+    release(spike);
   }
-  std::vector<memprof_moment> moments(MP_TIMELINE_CAPACITY + 1);
-  moments.resize(mp_timeline_copy(moments.data(), year));
-  EXPECT_GT(moments.size(), 100u);
-  EXPECT_EQ(moments[0].heap_size, 5100u);
-  EXPECT_EQ(moments[0].largest[0].bytes, 5000u);
-  EXPECT_EQ(moments.back().heap_size, 100u);
+  const mp_ledger_header *header = ledger->view.header;
+  ASSERT_GT(header->moment_count, 100u);
+  EXPECT_EQ(header->moments[0].heap_size, 5100u);
+  EXPECT_EQ(header->moments[0].largest[0].bytes, 5000u);
+  EXPECT_EQ(header->moments[header->moment_count - 1].heap_size, 100u);
+}
+
+TEST_F(Recorder, AMomentReadsFewRowsAndFindsALargeOneInTime) {
+  const uint64_t rows = 50000;
+  for (uint64_t row = 1; row <= rows; row++)
+    allocate({row}, row == rows / 2 ? 1000 : 1);
+  const memprof_moment *moments = ledger->view.header->moments;
+  for (uint64_t count = 0; count < 60; count++)
+    mp_timeline_note(ledger, 100 * count, 0, no_resident_size);
+  EXPECT_EQ(moments[0].heap_size, rows + 999);
+  EXPECT_EQ(moments[0].largest[0].bytes, 1u);
+  EXPECT_EQ(moments[59].largest[0].bytes, 1000u);
 }

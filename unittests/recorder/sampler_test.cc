@@ -12,15 +12,21 @@ TEST(Sampler, CountsAreUnbiasedForSmallAndLargeBlocks) {
   for (uint64_t seed = 1; seed <= 3; seed++) {
     mp_sampler sampler;
     mp_sampler_seed(&sampler, seed, interval);
-    std::map<uint64_t, double> estimates;
+    std::map<uint64_t, double> estimates, levels;
     for (uint64_t round = 0; round < rounds; round++)
-      for (uint64_t size : sizes)
-        estimates[size] += double(mp_sampler_weigh(&sampler, size, interval));
+      for (uint64_t size : sizes) {
+        if (mp_sampler_passes_over(&sampler, size))
+          continue;
+        const mp_weights weights = mp_sampler_weigh(&sampler, size, interval, seed * interval);
+        estimates[size] += double(weights.totals);
+        levels[size] += double(weights.level);
+      }
     for (uint64_t size : sizes) {
       double chance = -std::expm1(-double(size | 1) / interval);
       double deviation =
           std::sqrt(rounds * (1 - chance) / chance + (chance < 1 ? rounds / 4.0 : 0));
       EXPECT_NEAR(estimates[size], rounds, 4 * deviation) << size;
+      EXPECT_NEAR(levels[size], rounds, 4 * deviation + 2000) << size;
     }
   }
 }

@@ -108,15 +108,27 @@ static json_t *json_histogram(const struct analysis *analysis, const struct site
                    cells);
 }
 
+// A sample has a mean, and no extremes.
+static json_t *json_spread(const struct profile *profile, uint64_t least, double mean,
+                           uint64_t most) {
+  return profile->run.sample_interval
+             ? json_pack("[nfn]", mean)
+             : json_pack("[ofo]", json_amount(least), mean, json_amount(most));
+}
+
 static json_t *json_blocks(const struct analysis *analysis, const struct site *site) {
+  const struct profile *profile = analysis->profile;
   const struct mp_mib mib = site_totals(analysis, site).sum.mib;
-  double count = (double)mib.alloc_count;
-  bool has_density = metric_is_in(analysis->profile, METRIC_COLD, NULL);
+  double count = (double)MAX(mib.alloc_count, 1);
+  bool has_density = metric_is_in(profile, METRIC_COLD, NULL);
   return json_pack(
-      "{s[ofo] s[ofo] so? so? so so}", "size", json_amount(mib.min_size),
-      (double)mib.total_size / count, json_amount(mib.max_size), "lifetime",
-      json_amount(mib.min_lifetime), (double)mib.total_lifetime / count,
-      json_amount(mib.max_lifetime), "density",
+      "{so so? so? so? so so}", "size",
+      json_spread(profile, mib.min_size, (double)mib.total_size / count, mib.max_size), "lifetime",
+      profile->run.flags & MEMPROF_RUN_LIVES_MISSING
+          ? NULL
+          : json_spread(profile, mib.min_lifetime, (double)mib.total_lifetime / count,
+                        mib.max_lifetime),
+      "density",
       has_density ? json_real((double)mib.total_access_count / (double)MAX(mib.total_size, 1))
                   : NULL,
       "lifetimeDensity", has_density ? json_real(mean_lifetime_density(&mib)) : NULL, "stacks",

@@ -39,7 +39,7 @@ bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size,
   for (size_t index = 0; index < size / MP_LEDGER_GRANULE; index++)
     view->granules[index] = ledger + index * MP_LEDGER_GRANULE;
   const struct mp_snapshot_plan plan =
-      mp_snapshot_plan(view, size, is_frozen || MP_LOAD(view->header->has_histograms));
+      mp_snapshot_prepare(view, size, is_frozen || MP_LOAD(view->header->has_histograms));
   taken->workspace = g_try_malloc(mp_snapshot_workspace_size(view, &plan) + 1);
   if (taken->workspace)
     mp_snapshot_take(&taken->snapshot, view, &plan, taken->workspace, now);

@@ -4,9 +4,9 @@
 
 /**
  * @typedef {{name: string, title: string, isBytes: boolean}} Metric
- * @typedef {[least: number, mean: number, most: number]} Spread
+ * @typedef {[least: ?number, mean: number, most: ?number]} Spread
  * @typedef {{cellBytes: number, cells: number[]}} Histogram
- * @typedef {{size: Spread, lifetime: Spread, density: ?number, lifetimeDensity: ?number,
+ * @typedef {{size: Spread, lifetime: ?Spread, density: ?number, lifetimeDensity: ?number,
  *            stacks: number, histogram: ?Histogram}} Blocks
  * @typedef {{call: number, old: number[], values: number[], blocks: ?Blocks}} Site
  * @typedef {[site: number, isOld: number, isCut: number, values: number[], calls: number[]]} Row

@@ -6,6 +6,7 @@ const STACKS_SHOWN = 20;
 
 /** @param {Spread} spread @param {(value: number) => string} inWords */
 function spreadText([least, mean, most], inWords) {
+  if (least === null || most === null) return `mean ${inWords(mean)}`;
   return least === most ? inWords(least) : `${inWords(least)} to ${inWords(most)}, mean ${inWords(mean)}`;
 }
 
@@ -23,7 +24,8 @@ function heatStrip({cellBytes, cells}) {
 
 /** @param {Blocks} blocks */
 function blockFacts(blocks) {
-  const facts = [['Size', spreadText(blocks.size, bytesText)], ['Lifetime', spreadText(blocks.lifetime, timeText)]];
+  const facts = [['Size', spreadText(blocks.size, bytesText)]];
+  if (blocks.lifetime) facts.push(['Lifetime', spreadText(blocks.lifetime, timeText)]);
   if (blocks.density !== null) {
     facts.push(['Access density', `${blocks.density} per byte; ${blocks.lifetimeDensity} per byte and second`]);
   }

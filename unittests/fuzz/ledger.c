@@ -1,0 +1,98 @@
+// Whatever a process puts in its ledger, the tool writes a profile that it can read.
+//
+// A ledger is large and its references must meet, so the input is a list of changes to a small
+// sound one: three bytes choose a word among those in use, and four are its new value.
+
+#include "live/held_ledger.h"
+#include "profile/reader.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { BODY = MP_LEDGER_GRANULE / 2, PLACE = 256, CHANGE = 7 };
+enum { SHEET, SEGMENT, FRAME, RUN, FIRST_ROW, SECOND_ROW, ANNEX, GUEST, DEPARTED, PIECE, PLACES };
+
+static char ledger[MP_LEDGER_GRANULE] __attribute__((aligned(MP_CACHE_LINE)));
+
+static mp_ref ref_of(size_t place) { return (mp_ref)((BODY + 2 * PLACE * place + PLACE) / 8); }
+#define AT(type, place) (*(struct type *)(ledger + sizeof(uint64_t) * ref_of(place)))
+
+static void make_sound(void) {
+  memset(ledger, 0, sizeof ledger);
+  const struct mp_tally tally = {
+      .live_bytes = 8, .live_blocks = 1, .alloc_count = 2, .total_size = 16};
+  struct mp_ledger_header *header = (struct mp_ledger_header *)ledger;
+  header->newest_sheet = ref_of(SHEET);
+  header->newest_segment = ref_of(SEGMENT);
+  header->newest_row = ref_of(SECOND_ROW);
+  header->thread_name_count = 3;
+  header->moment_count = header->owed_count = header->command_size = 1;
+  header->has_histograms = true;
+  header->raw_version = MEMPROF_RAW_VERSION_NEWEST;
+  header->run.flags = MEMPROF_RUN_COUNTED_ACCESSES;
+  AT(mp_sheet, SHEET).thread = (struct memprof_thread){.id = 1, .name = 2, .allocations = 1};
+  AT(mp_listed_segment, SEGMENT) = (struct mp_listed_segment){0, 1, {.start = 1, .end = 99}};
+  AT(mp_frame, FRAME).frame = 50;
+  AT(mp_run, RUN).frames[0] = ref_of(FRAME);
+  AT(mp_row, FIRST_ROW) = (struct mp_row){.number = 1,
+                                          .first_number = 1,
+                                          .annex = ref_of(ANNEX),
+                                          .outer = ref_of(RUN),
+                                          .thread_name = 2,
+                                          .depth = 9,
+                                          .tally = tally};
+  AT(mp_row, SECOND_ROW) = (struct mp_row){
+      .number = 2, .first_number = 1, .older = ref_of(FIRST_ROW), .thread_name = 3, .tally = tally};
+  AT(mp_annex, ANNEX) = (struct mp_annex){
+      .guests = ref_of(GUEST), .departed = ref_of(DEPARTED), .histogram = {ref_of(PIECE), 2}};
+  AT(mp_guest, GUEST) = AT(mp_guest, DEPARTED) =
+      (struct mp_guest){.row = ref_of(FIRST_ROW), .tally = tally};
+  AT(mp_histogram_piece, PIECE).counts[0] = 5;
+}
+
+static void change(const uint8_t *bytes) {
+  const size_t word = bytes[1] | (size_t)bytes[2] << 8;
+  const struct mp_range parts[] = {
+      {0, offsetof(struct mp_ledger_header, last_file)},
+      {offsetof(struct mp_ledger_header, thread_name_count), 2 * PLACE},
+      {0, sizeof(struct mp_ledger_header)},
+      {BODY, 2 * PLACE * PLACES}};
+  const struct mp_range part = parts[MIN(bytes[0] % 8u, G_N_ELEMENTS(parts) - 1)];
+  uint32_t value;
+  memcpy(&value, bytes + 3, sizeof value);
+  if (bytes[0] & 8)
+    value = ref_of(value % PLACES);
+  memcpy(ledger + part.start + word * sizeof value % part.size, &value, sizeof value);
+}
+
+static void check_readable(int file) {
+  const size_t size = (size_t)lseek(file, 0, SEEK_CUR);
+  void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+  g_autoptr(GHashTable) census = census_new();
+  g_autoptr(GError) error = NULL;
+  struct profile *profile = profile_new();
+  if (!profile_survey(census, (struct byte_range){bytes, size}, 0, &error) ||
+      !profile_read(profile, census, (struct byte_range){bytes, size}, 0, &error))
+    g_error("%s", error->message);
+  profile_free(profile);
+  munmap(bytes, size);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  make_sound();
+  for (size_t at = 0; at + CHANGE <= size; at += CHANGE)
+    change(data + at);
+  g_autofree struct taken_snapshot *taken = g_new0(struct taken_snapshot, 1);
+  const int file = memfd_create("profile", 0);
+  if (!snapshot_of_memory(taken, ledger, sizeof ledger, size % 2, 1))
+    abort();
+  if (mp_snapshot_conclude(&taken->snapshot) && !write_taken_snapshot(file, taken))
+    check_readable(file);
+  else if (size < CHANGE)
+    abort();
+  close(file);
+  g_free(taken->workspace);
+  return 0;
+}

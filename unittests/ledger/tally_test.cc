@@ -1,0 +1,66 @@
+#include "support.h"
+
+extern "C" {
+#include "ledger/tally.h"
+}
+
+static mp_tally tally_of(const std::vector<mp_block_life> &blocks) {
+  mp_tally tally;
+  mp_tally_clear(&tally, true);
+  for (const mp_block_life &block : blocks) {
+    mp_tally_add_block(&tally, block.size, 1);
+    mp_tally_add_life(&tally, &block, 1, true);
+  }
+  return tally;
+}
+
+static mp_mib reported(const mp_tally &tally) {
+  mp_mib mib;
+  memprof_context context;
+  mp_tally_report(&tally, true, &mib, &context);
+  return mib;
+}
+
+static mp_mib totals_of(const std::vector<mp_block_life> &blocks) {
+  return reported(tally_of(blocks));
+}
+
+TEST(Tally, Densities) {
+  mp_mib mib = totals_of({{40, 10}, {48, 10}, {56, 10}});
+  EXPECT_EQ(mib.total_access_density, 62u);
+  EXPECT_EQ(mib.min_access_density, 17u);
+  EXPECT_EQ(mib.max_access_density, 25u);
+  EXPECT_EQ(mib.total_lifetime_access_density, 62000u);
+  EXPECT_EQ(totals_of({{40, 10, 5, 12}}).max_lifetime_access_density, 25000u / 7);
+}
+
+TEST(Tally, ComparesEachBlockWithTheOneBefore) {
+  mp_mib mib = totals_of({{1, 0, 0, 10, 0, 0}, {1, 0, 5, 20, 0, 1}, {1, 0, 20, 21, 2, 1}});
+  EXPECT_EQ(mib.num_lifetime_overlaps, 1u);
+  EXPECT_EQ(mib.num_migrated_cpu, 2u);
+  EXPECT_EQ(mib.num_same_alloc_cpu, 1u);
+  EXPECT_EQ(mib.num_same_dealloc_cpu, 1u);
+  EXPECT_EQ(mib.alloc_timestamp, 20u);
+  EXPECT_EQ(mib.total_lifetime, 26u);
+}
+
+TEST(Tally, MergingSingleBlocksEqualsAddingThem) {
+  std::mt19937 random(1);
+  std::vector<mp_block_life> blocks;
+  mp_mib merged = totals_of({});
+  mp_tally sum = tally_of({});
+  for (uint64_t time = 100; time < 400; time++) {
+    blocks.push_back({1 + random() % 999, random() % 999, time - random() % 4, time,
+                      uint16_t(random() % 2), uint16_t(random() % 2)});
+    mp_mib single = totals_of({blocks.back()});
+    mp_mib_merge(&merged, &single);
+    const mp_tally part = tally_of({blocks.back()});
+    mp_tally_merge(&sum, &part, 0, true);
+  }
+  mp_mib added = totals_of(blocks);
+  mp_mib summed = reported(sum);
+#define COMPARE(name, ...)                                                                         \
+  EXPECT_EQ(+merged.name, +added.name);                                                            \
+  EXPECT_EQ(+summed.name, +added.name);
+  MEMPROF_MEM_INFO_BLOCK_FIELDS(COMPARE)
+}
