@@ -21,8 +21,8 @@ memprof_sources(MEMPROF_RECORDER recorder guests.c ledger.c level.c recorder.c r
 memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c helper_process.c holder.c opening.c
                 options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
                 symbolizer.c text_profile.c watch.c)
-memprof_sources(MEMPROF_INTERPOSE interpose dump_interface.c own_functions.c process_ends.c
-                process_settings.c signal_functions.c)
+memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c own_functions.c
+                process_ends.c process_settings.c signal_functions.c)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
                 format_arguments.c heap_queries.c hooks.c libc_functions.c malloc_family.c
                 own_calls.c report_interface.c)

@@ -3,6 +3,7 @@
 
 %clang, %clangxx   clang 22 with our flags
 %cc, %cxx, %run    build and run with the runtime under test; preload/lit.local.cfg changes them
+%root              runs a command as root
 %sites             prints figures from raw profiles, by block size
 %json              prints expressions over a JSON document
 %status N COMMAND  succeeds if the command exits with N, or dies of signal N - 128
@@ -36,6 +37,7 @@ config.substitutions += [
     ("%cc", "%clang -pthread"),
     ("%cxx", "%clangxx -pthread"),
     ("%run", "env"),
+    ("%root", "env" if os.geteuid() == 0 else "sudo -E env PATH=$PATH"),
     ("%clangxx", "clang++-22 $(memprof flags clang++-22)"),
     ("%clang", "clang-22 $(memprof flags clang-22)"),
     ("%preload", str(build / "lib/memprof/libmemprof.so")),

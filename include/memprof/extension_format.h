@@ -56,7 +56,7 @@ enum memprof_end {
   MEMPROF_END_EXIT,   // With `exit_status`.
   MEMPROF_END_SIGNAL, // Of `fatal_signal`.
   MEMPROF_END_EXEC,
-  MEMPROF_END_UNKNOWN, // By a signal or a raw exit; the kernel did not say.
+  MEMPROF_END_UNKNOWN, // By a signal or a raw exit; the kernel did not say. In a merge, of any.
 };
 
 // Times are milliseconds since the runtime started, and sizes are bytes.
@@ -133,10 +133,10 @@ struct memprof_thread {
   uint64_t bytes;
 };
 
-// A forked child that has allocated, and has not yet written its last profile.
+// A process that has begun, and had not written its last profile.
 struct memprof_owed {
-  uint64_t identity;
-  uint64_t process_id;
+  uint64_t identity;   // Zero if it is unknown.
+  uint64_t process_id; // Zero too for all that a killed `memprof run` was holding.
 };
 
 enum { MEMPROF_MOMENT_STACKS = 24 };

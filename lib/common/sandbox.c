@@ -12,13 +12,24 @@ struct mp_filter {
   struct mp_filter *older;
   const struct sock_filter *code;
   size_t length; // 0 once it is withdrawn.
+  void *spared;  // The pointer of a thread that it does not bind.
 };
 
 struct mp_filter *mp_filters;
+static void *main_thread;
+
+void mp_sandbox_start(void) { main_thread = __builtin_thread_pointer(); }
+
+void mp_sandbox_confirm(struct mp_filter *filter, bool is_for_all_threads) {
+  if (filter && !is_for_all_threads && __builtin_thread_pointer() != main_thread)
+    MP_STORE(filter->spared, main_thread);
+  for (; filter && is_for_all_threads; filter = filter->older)
+    MP_STORE(filter->spared, NULL);
+}
 
 static struct mp_filter *add(struct mp_filter *filter, const struct sock_filter *code,
                              size_t length) {
-  *filter = (struct mp_filter){MP_ACQUIRE(mp_filters), code, length};
+  *filter = (struct mp_filter){MP_ACQUIRE(mp_filters), code, length, NULL};
   while (!MP_COMPARE_EXCHANGE(mp_filters, filter->older, filter)) {
   }
   return filter;
@@ -32,9 +43,12 @@ static struct mp_filter *add(struct mp_filter *filter, const struct sock_filter 
 
 void mp_sandbox_add_unknown(void) {
   static const struct sock_filter code[] = {
-      LOAD_NUMBER,       ALLOW(openat), ALLOW(read),           ALLOW(write),         ALLOW(close),
-      ALLOW(newfstatat), ALLOW(mmap),   ALLOW(munmap),         ALLOW(mprotect),      ALLOW(madvise),
-      ALLOW(futex),      ALLOW(getpid), ALLOW(rt_sigprocmask), ALLOW(clock_gettime), REFUSE};
+      LOAD_NUMBER,           ALLOW(openat),        ALLOW(read),
+      ALLOW(write),          ALLOW(close),         ALLOW(newfstatat),
+      ALLOW(mmap),           ALLOW(munmap),        ALLOW(mprotect),
+      ALLOW(madvise),        ALLOW(futex),         ALLOW(getpid),
+      ALLOW(rt_sigprocmask), ALLOW(clock_gettime), ALLOW(rt_sigaction),
+      ALLOW(gettid),         ALLOW(tgkill),        REFUSE};
   static struct mp_filter filter;
   if (!filter.code)
     add(&filter, code, MP_COUNT(code));
@@ -153,6 +167,8 @@ bool mp_sandbox_allows(long number, const long arguments[6]) {
   for (size_t index = 0; arguments && index < MP_COUNT(call.args); index++)
     call.args[index] = (uint64_t)arguments[index];
   for (const struct mp_filter *filter = MP_ACQUIRE(mp_filters); filter; filter = filter->older) {
+    if (MP_LOAD(filter->spared) == __builtin_thread_pointer())
+      continue;
     const uint32_t action =
         run(filter->code, MP_LOAD(filter->length), &call) & SECCOMP_RET_ACTION_FULL;
     if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG)

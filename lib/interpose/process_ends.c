@@ -1,8 +1,11 @@
 // The ways out of a process image that run no exit handlers. Each writes the profile first.
 
 #include "common/next_symbol.h"
+#include "common/process.h"
 #include "common/system_call.h"
+#include "runtime/debts.h"
 #include "runtime/dump.h"
+#include "runtime/start.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,6 +37,14 @@ static bool is_missing(const char *path) {
   return path && MP_SYSTEM(newfstatat, AT_FDCWD, path, &(struct stat){.st_ino = 0}, 0) == -ENOENT;
 }
 
+// After vfork() the ledger is the parent's. Returns what mp_debts_note_start() did.
+static uint32_t *prepare_exec(void) {
+  if (mp_runtime_started && !mp_runtime_owns_process())
+    return mp_debts_note_start(mp_process_id());
+  mp_dump(MP_DUMP_BEFORE_EXEC, 0);
+  return NULL;
+}
+
 // EXEC(name, parameters, arguments, the path if it is not searched for)
 #define EXEC_FUNCTIONS(EXEC)                                                                       \
   EXEC(execve, (const char *path, list arguments, list variables), (path, arguments, variables),   \
@@ -50,9 +61,10 @@ typedef char *const *list;
 
 #define DEFINE_EXEC(name, parameters, arguments, path)                                             \
   MP_UNRECORDED static int dump_and_##name parameters {                                            \
-    if (!is_missing(path))                                                                         \
-      mp_dump(MP_DUMP_BEFORE_EXEC, 0);                                                             \
+    uint32_t *awaited = is_missing(path) ? NULL : prepare_exec();                                  \
     int result = MP_NEXT(name) arguments;                                                          \
+    if (awaited)                                                                                   \
+      MP_STORE(*awaited, 0);                                                                       \
     mp_dump_take_back();                                                                           \
     return result;                                                                                 \
   }                                                                                                \

@@ -4,6 +4,7 @@
 #include "common/next_symbol.h"
 #include "recorder/thread.h"
 #include "runtime/debts.h"
+#include "runtime/signals.h"
 #include "runtime/start.h"
 
 #include <linux/prctl.h>
@@ -51,7 +52,19 @@ static struct mp_filter *expect_filter(bool is_strict, long program) {
     return NULL;
   if (is_strict)
     mp_clock_avoid_counter();
-  return is_strict ? mp_sandbox_add_strict() : mp_sandbox_add((const struct sock_fprog *)program);
+  const bool could_set_actions = mp_sandbox_allows(SYS_rt_sigaction, NULL);
+  struct mp_filter *filter =
+      is_strict ? mp_sandbox_add_strict() : mp_sandbox_add((const struct sock_fprog *)program);
+  if (filter && could_set_actions)
+    mp_signals_prepare_for_sandbox();
+  return filter;
+}
+
+static void settle_filter(struct mp_filter *filter, long result, unsigned flags) {
+  if (result < 0)
+    mp_sandbox_withdraw(filter);
+  else
+    mp_sandbox_confirm(filter, flags & SECCOMP_FILTER_FLAG_TSYNC);
 }
 
 static int control(int option, long second, long third, long fourth, long fifth) {
@@ -60,8 +73,7 @@ static int control(int option, long second, long third, long fourth, long fifth)
   if (option == PR_SET_TSC && second == PR_TSC_SIGSEGV)
     mp_clock_avoid_counter();
   int result = (int)NEXT_SYSCALL(SYS_prctl, option, second, third, fourth, fifth, 0);
-  if (result < 0)
-    mp_sandbox_withdraw(filter);
+  settle_filter(filter, result, 0);
   if (!result && option == PR_SET_NAME && mp_runtime_started)
     mp_threads_note_name(pthread_self());
   return result;
@@ -77,8 +89,7 @@ static long call_seccomp(unsigned operation, unsigned flags, long program) {
   struct mp_filter *filter =
       is_strict || operation == SECCOMP_SET_MODE_FILTER ? expect_filter(is_strict, program) : NULL;
   long result = NEXT_SYSCALL(SYS_seccomp, operation, flags, program, 0, 0, 0);
-  if (result < 0)
-    mp_sandbox_withdraw(filter);
+  settle_filter(filter, result, flags);
   return result;
 }
 
@@ -92,6 +103,13 @@ long interposed_syscall(long number, long first, long second, long third, long f
   case SYS_seccomp:
     return call_seccomp((unsigned)first, (unsigned)second, third);
   default:
-    return NEXT_SYSCALL(number, first, second, third, fourth, fifth, sixth);
+    break;
   }
+  const bool forks = number == SYS_fork || (number == SYS_clone && !(first & CLONE_VM));
+  if (forks)
+    mp_debts_prepare();
+  const long result = NEXT_SYSCALL(number, first, second, third, fourth, fifth, sixth);
+  if (forks && !result)
+    mp_runtime_after_fork();
+  return result;
 }

@@ -4,8 +4,6 @@
 #include "runtime/signal_stack.h"
 #include "runtime/signals.h"
 
-#include <errno.h>
-
 MP_INTERPOSER int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
   int result = MP_NEXT(sigaction)(number, action, old);
   if (!result && old)
@@ -40,8 +38,5 @@ DEFINE_SETTER(__sysv_signal)
 DEFINE_SETTER(sigset)
 
 MP_INTERPOSER int sigaltstack(const stack_t *stack, stack_t *old) {
-  int error = mp_signal_stack_change(stack, old);
-  if (error)
-    errno = error;
-  return error ? -1 : 0;
+  return mp_signal_stack_change(stack, old);
 }

@@ -27,6 +27,7 @@ enum {
   MP_OTHER_THREADS = 1, // The name for all that there is no room for.
   MP_BUSIEST_THREADS = 8,
   MP_OWED_CAPACITY = 64,
+  MP_AWAITED_CAPACITY = 256,
   MP_RUN_FRAMES = 5,
   MP_PIECE_BUCKETS = 32,
   MP_BUCKET_LIMIT = 1 << 24, // Histograms cover the first 128 MiB of a block.
@@ -154,6 +155,7 @@ struct mp_ledger_header {
   uint32_t thread_name_count, owed_count, moment_count, command_size;
   struct memprof_thread ended_threads[MP_BUSIEST_THREADS];
   struct memprof_owed owed[MP_OWED_CAPACITY];
+  uint32_t awaited[MP_AWAITED_CAPACITY]; // Ids of children. Each is put and taken by exchange.
   char command[MP_COMMAND_CAPACITY];
   char thread_names[MP_THREAD_NAME_CAPACITY][MP_THREAD_NAME_SIZE]; // Name 1 is the first.
   struct memprof_moment moments[MP_TIMELINE_CAPACITY]; // A share names a row by its number.

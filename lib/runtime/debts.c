@@ -3,6 +3,9 @@
 #include "common/mapping.h"
 #include "common/process.h"
 #include "common/system_call.h"
+#include "recorder/thread.h"
+#include "runtime/holder.h"
+#include "runtime/options.h"
 
 #include <sys/mman.h>
 
@@ -62,11 +65,34 @@ void mp_debts_settle(void) {
   MP_RELEASE(debt->owed.identity, 0);
 }
 
+static uint32_t *await_child(int child) {
+  struct mp_ledger *ledger = mp_current_ledger();
+  if (!ledger || !mp_options.follow_children || !mp_options.dump_at_exit)
+    return NULL;
+  for (size_t place = 0; place < MP_AWAITED_CAPACITY; place++) {
+    uint32_t none = 0, *id = &ledger->view.header->awaited[place];
+    if (!MP_LOAD(*id) && MP_COMPARE_EXCHANGE(*id, none, (uint32_t)child))
+      return id;
+  }
+  return NULL;
+}
+
+// Without the tool, nobody could tell a child that is unseen from one that allocates nothing.
+uint32_t *mp_debts_note_start(int child) {
+  return mp_holder_is_there() ? await_child(child) : NULL;
+}
+
+void mp_debts_note_kill(int child) { await_child(child); }
+
 void mp_debts_list(struct mp_ledger_header *header) {
   uint32_t count = 0;
   for (size_t place = 0;
        table && place < mp_min(MP_LOAD(table->used), PLACES) && count < MP_OWED_CAPACITY; place++)
     if (MP_ACQUIRE(table->debts[place].parent) == header->run.identity)
       header->owed[count++] = table->debts[place].owed;
+  for (size_t place = 0;
+       !mp_holder_is_there() && place < MP_AWAITED_CAPACITY && count < MP_OWED_CAPACITY; place++)
+    if (MP_LOAD(header->awaited[place]))
+      header->owed[count++] = (struct memprof_owed){0, MP_LOAD(header->awaited[place])};
   MP_RELEASE(header->owed_count, count);
 }

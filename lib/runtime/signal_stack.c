@@ -1,6 +1,7 @@
 #include "runtime/signal_stack.h"
 
 #include "common/mapping.h"
+#include "common/next_symbol.h"
 #include "common/system_call.h"
 #include "runtime/holder.h"
 #include "runtime/options.h"
@@ -45,9 +46,8 @@ void mp_signal_stack_remove(struct mp_thread *self) {
 }
 
 int mp_signal_stack_change(const stack_t *wanted, stack_t *old) {
-  long result = MP_SYSTEM(sigaltstack, wanted, old);
-  if (result)
-    return (int)-result;
+  if (MP_NEXT(sigaltstack)(wanted, old))
+    return -1;
   if (old && ours && old->ss_sp == ours)
     *old = no_stack;
   if (wanted)

@@ -11,5 +11,5 @@
 void mp_signal_stack_install(struct mp_thread *self);
 void mp_signal_stack_remove(struct mp_thread *self);
 
-// sigaltstack() as the program should see it. Returns 0 or an errno value.
+// sigaltstack() as the program should see it.
 int mp_signal_stack_change(const stack_t *wanted, stack_t *old);

@@ -5,6 +5,7 @@
 #include "common/process.h"
 #include "common/system_call.h"
 #include "runtime/dump.h"
+#include "runtime/holder.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 
@@ -13,6 +14,9 @@
 
 static struct sigaction program_actions[NSIG];
 static bool is_spent[NSIG]; // A handler for one time has been called. An exchange picks its caller.
+
+static bool kernel_resets; // A sandbox forbids us to.
+static const struct sigaction default_action = {.sa_handler = SIG_DFL};
 
 static bool is_watched(int number) {
   if (number == mp_options.dump_signal)
@@ -77,8 +81,9 @@ MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *con
     mp_file_write(STDERR_FILENO, notice, sizeof notice - 1);
   mp_dump(MP_DUMP_BEFORE_SIGNAL, number);
   // The same signal arrives again as we return, so a core dump shows the program's own state.
-  static const struct sigaction default_action = {.sa_handler = SIG_DFL};
-  set_action(number, &default_action, NULL);
+  if (!kernel_resets &&
+      (!mp_sandbox_allows(SYS_rt_sigaction, NULL) || set_action(number, &default_action, NULL)))
+    MP_SYSTEM(exit_group, 128 + number);
   long thread = MP_SYSTEM(gettid);
   if (MP_SYSTEM(rt_tgsigqueueinfo, mp_process_id(), thread, number, information) &&
       MP_SYSTEM(tgkill, mp_process_id(), thread, number) &&
@@ -90,6 +95,8 @@ MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *con
 static void set_stand_in(int number) {
   struct sigaction action = {.sa_sigaction = stand_in,
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+  if (kernel_resets && number != mp_options.dump_signal)
+    action.sa_flags = (int)((unsigned)action.sa_flags | SA_RESETHAND);
   sigfillset(&action.sa_mask);
   set_action(number, &action, NULL);
 }
@@ -103,7 +110,7 @@ MP_UNRECORDED static void relay(int number, siginfo_t *information, void *contex
     mp_signals_restore(mask);
     return;
   }
-  if (action.sa_flags & SA_RESETHAND)
+  if (action.sa_flags & SA_RESETHAND && mp_sandbox_allows(SYS_rt_sigaction, NULL))
     set_stand_in(number);
   if (action.sa_flags & SA_SIGINFO)
     action.sa_sigaction(number, information, context);
@@ -134,6 +141,28 @@ static void adopt(int number, bool even_if_ignored) {
 }
 
 void mp_signals_adopt(int number) { adopt(number, false); }
+
+// The tool needs no handler. Without it, a profile is worth more than the exact status.
+void mp_signals_prepare_for_sandbox(void) {
+  const bool can_raise =
+      mp_sandbox_allows(SYS_kill, NULL) ||
+      (mp_sandbox_allows(SYS_gettid, NULL) && mp_sandbox_allows(SYS_tgkill, NULL));
+  const bool can_reset = mp_sandbox_allows(SYS_rt_sigaction, NULL),
+             withdraws = mp_holder_is_there();
+  if (can_reset && (can_raise || !withdraws))
+    return;
+  kernel_resets = !can_reset && !withdraws && mp_process_id() != 1;
+  for (int number = 1; number < NSIG; number++) {
+    struct sigaction action;
+    if (!is_watched(number) || number == mp_options.dump_signal ||
+        set_action(number, NULL, &action) || action.sa_sigaction != stand_in)
+      continue;
+    if (withdraws)
+      set_action(number, &default_action, NULL);
+    else
+      set_stand_in(number);
+  }
+}
 
 void mp_signals_disguise(int number, struct sigaction *action) {
   if (!is_ours(action))

@@ -17,5 +17,9 @@ void mp_signals_start(void);
 // Call after the program has set an action, to stand in for it if need be.
 void mp_signals_adopt(int number);
 
+// Call when a filter is expected, before the kernel has it. Afterwards a handler of ours might be
+// unable to end the process as its signal would have.
+void mp_signals_prepare_for_sandbox(void);
+
 // Replaces an action read from the kernel, if it is ours, with the one that the program set.
 void mp_signals_disguise(int number, struct sigaction *action);

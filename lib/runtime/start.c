@@ -141,6 +141,7 @@ void mp_runtime_start(const struct mp_program *program) {
   begun = true;
   mp_program = *program;
   mp_bytes_use_libc();
+  mp_sandbox_start();
   mp_holder_look_for();
   mp_clock_start();
   mp_opening_keep_command(&arena);

@@ -13,8 +13,8 @@
 // FULL: dump failed
 // RUN: MEMPROF_OPTIONS=log_path=stdout %run ./program 2>&1 > /dev/full | grep "No space left"
 //
-// RUN: keeps starved && grep "blocks of .* bytes in all went unrecorded" said
-// RUN: %python -c "import raw_profile, sys; (p,) = raw_profile.read(sys.argv[1]); \
+// Stacks that there is no memory for share one entry, and their blocks still count.
+// RUN: keeps starved && %python -c "import raw_profile, sys; (p,) = raw_profile.read(sys.argv[1]); \
 // RUN:   assert p.run.unrecorded_blocks + sum(b.count for b in p.blocks.values() if b.min_size == 9) == 1 << 14" \
 // RUN:   memprof.profraw.*
 //

@@ -47,13 +47,16 @@ TEST(Tally, ComparesEachBlockWithTheOneBefore) {
 TEST(Tally, MergingSingleBlocksEqualsAddingThem) {
   std::mt19937 random(1);
   std::vector<mp_block_life> blocks;
-  mp_mib merged = totals_of({});
+  mp_mib merged;
   mp_tally sum = tally_of({});
   for (uint64_t time = 100; time < 400; time++) {
     blocks.push_back({1 + random() % 999, random() % 999, time - random() % 4, time,
                       uint16_t(random() % 2), uint16_t(random() % 2)});
-    mp_mib single = totals_of({blocks.back()});
-    mp_mib_merge(&merged, &single);
+    const mp_mib single = totals_of({blocks.back()});
+    if (blocks.size() == 1)
+      merged = single;
+    else
+      mp_mib_merge(&merged, &single);
     const mp_tally part = tally_of({blocks.back()});
     mp_tally_merge(&sum, &part, 0, true);
   }

@@ -168,13 +168,20 @@ const char *site_thread(const struct analysis *analysis, const struct site *site
              : NULL;
 }
 
+// The kernel cuts a long name short.
+static bool names_thread(const char *pattern, const char *name) {
+  enum { LONGEST_NAME = 15 };
+  return g_pattern_match_simple(pattern, name) ||
+         (strlen(name) == LONGEST_NAME && g_str_has_prefix(pattern, name));
+}
+
 static bool is_of_wanted_thread(struct analysis *analysis, uint32_t stack) {
   const char *name = thread_of(analysis->profile, stack);
   char **pattern = analysis->options->threads;
   if (analysis->profile->keeps_threads_apart && g_str_equal(name, MEMPROF_OTHER_THREADS))
     add_to(&analysis->unnamed_allocations,
            profile_stack(analysis->profile, stack)->mib.alloc_count);
-  while (pattern && *pattern && !g_pattern_match_simple(*pattern, name))
+  while (pattern && *pattern && !names_thread(*pattern, name))
     pattern++;
   return !pattern || *pattern;
 }

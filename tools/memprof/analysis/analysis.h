@@ -19,6 +19,10 @@ struct view_options {
   struct cold_rule cold_rule;
 };
 
+static inline bool has_filters(const struct view_options *options) {
+  return options->functions || options->files || options->modules || options->threads;
+}
+
 enum { NONE = UINT32_MAX };
 
 struct site {

@@ -108,18 +108,28 @@ static void note_ends(struct analysis *analysis) {
   }
   if (profile->run.flags & MEMPROF_RUN_LIVES_MISSING)
     ADD(analysis->notes,
-        "Lifetimes%s are missing: a process adds those of its live blocks only when it "
-        "exits through libc or asks for a dump.",
+        "Lifetimes%s are missing: a process adds those of its live blocks only at a dump that it "
+        "asks for, an exit through libc, or a signal that can be caught.",
         profile->has_accesses ? " and accesses" : "");
   if (profile->run.flags & MEMPROF_RUN_DAMAGED)
     ADD(analysis->notes,
         "A process has overwritten part of what was recorded, so stacks are missing.");
-  if (profile->owed->len)
+}
+
+static void note_debts(struct analysis *analysis) {
+  const GArray *owed = analysis->profile->owed;
+  uint64_t example = 0, count = 0;
+  for (size_t index = 0; index < owed->len; index++)
+    if (g_array_index(owed, struct memprof_owed, index).process_id)
+      example = g_array_index(owed, struct memprof_owed, index).process_id, count++;
+  if (count)
     ADD(analysis->notes,
-        "%s allocated and left no profile here, such as pid %lu. It was killed, could not "
-        "write, or is still running. Under `memprof run`, each leaves one.",
-        count_of(profile->owed->len, "fork").text,
-        g_array_index(profile->owed, struct memprof_owed, 0).process_id);
+        "%s began and left no profile here, such as pid %lu. It was killed, could not write, is "
+        "still running, or was not seen: static, with ASan, or started without our variables.",
+        count_of(count, "program").text, example);
+  if (count < owed->len)
+    ADD(analysis->notes,
+        "`memprof run` was killed, is still running or lost track, so processes may be missing.");
 }
 
 void add_notes_on_figures(struct analysis *analysis) {
@@ -156,12 +166,13 @@ void add_notes_on_figures(struct analysis *analysis) {
   else if (has_several_runs(profile))
     ADD(notes, "The inputs are from several runs, which are added up.");
   if (run->unrecorded_blocks)
-    ADD(notes, "The runtime ran out of memory: %s of %s in all went unrecorded.",
+    ADD(notes, "The runtime could get no memory: %s of %s in all went unrecorded.",
         count_of(run->unrecorded_blocks, "block").text, bytes_in_words(run->unrecorded_bytes).text);
   note_ends(analysis);
+  note_debts(analysis);
   if (run->flags & MEMPROF_RUN_REPLACED)
     ADD(notes, "A program called exec. It counts as a process of its own, and what it held then as "
-               "never freed. To leave it out, omit the files named like PREFIX.PID.1.");
+               "never freed. To leave it out, omit the files named like PREFIX.PID.1 or .2.");
   if (run->flags & MEMPROF_RUN_UNFINISHED)
     ADD(notes, "This is a snapshot of a process that was still running, or was killed afterwards.");
   note_cut_stacks(analysis);
@@ -169,8 +180,9 @@ void add_notes_on_figures(struct analysis *analysis) {
   if (analysis->unnamed_allocations)
     ADD(notes, "%s went to %s, which may be any: there were too many names, or an input has none.",
         count_of(analysis->unnamed_allocations, "allocation").text, MEMPROF_OTHER_THREADS);
-  if (options->functions || options->files || options->modules || options->threads)
+  if (has_filters(options))
     ADD(notes, analysis->sites->len
-                   ? "Figures are only for stacks that match the filters."
+                   ? "Figures are only for stacks that match the filters. Their peak is what they "
+                     "held when the whole heap peaked."
                    : "No stack matches the filters. For part of a name, use '*part*'.");
 }

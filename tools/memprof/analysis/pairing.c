@@ -143,9 +143,22 @@ GArray *pair_sites(const struct analysis *const analyses[SIDES]) {
   return pairs;
 }
 
-struct stack_change most_changed_stack(const struct analysis *const analyses[SIDES],
-                                       const struct site_pair *pair, enum metric metric,
-                                       const bool *const counted[SIDES]) {
+static uint64_t gap_of(const struct stack_change *change) {
+  return MAX(change->values[BEFORE], change->values[AFTER]) -
+         MIN(change->values[BEFORE], change->values[AFTER]);
+}
+
+static void rank_stack(struct stack_changes *most, struct stack_change change) {
+  for (size_t place = 0; place < CHANGED_STACKS; place++) {
+    const struct stack_change there = most->list[place];
+    if (gap_of(&change) > gap_of(&there))
+      most->list[place] = change, change = there;
+  }
+}
+
+struct stack_changes most_changed_stacks(const struct analysis *const analyses[SIDES],
+                                         const struct site_pair *pair, enum metric metric,
+                                         const bool *const counted[SIDES]) {
   g_autoptr(GArray) places = g_array_sized_new(FALSE, FALSE, sizeof(struct place), 1);
   for (enum side side = 0; side < SIDES; side++)
     if (pair->sites[side])
@@ -156,7 +169,7 @@ struct stack_change most_changed_stack(const struct analysis *const analyses[SID
   align_places(places);
 
   const enum side larger = pair_value(pair, AFTER, metric) > pair_value(pair, BEFORE, metric);
-  struct stack_change most = {larger, pair->sites[larger]->first_stack, {0, 0}};
+  struct stack_changes most = {1, {{larger, pair->sites[larger]->first_stack, {0, 0}}}};
   for (size_t index = 0; index < places->len; index++) {
     const struct place *place = &g_array_index(places, struct place, index);
     if (place->side != larger)
@@ -165,14 +178,14 @@ struct stack_change most_changed_stack(const struct analysis *const analyses[SID
     change.values[larger] = stack_value(analyses[larger], place->number, metric);
     if (place->partner)
       change.values[!larger] = stack_value(analyses[!larger], place->partner->number, metric);
-    if (change.values[larger] <= change.values[!larger] ||
-        change.values[larger] - change.values[!larger] <=
-            most.values[larger] - most.values[!larger])
-      continue;
-    most = change;
     if (place->partner && larger == BEFORE) // Today's lines are the more useful.
-      most.side = AFTER, most.stack = place->partner->number;
+      change.side = AFTER, change.stack = place->partner->number;
+    if (change.values[larger] > change.values[!larger])
+      rank_stack(&most, change);
   }
+  const uint64_t least_gap = gap_of(most.list) / 8;
+  while (most.count < CHANGED_STACKS && gap_of(&most.list[most.count]) > least_gap)
+    most.count++;
   return most;
 }
 

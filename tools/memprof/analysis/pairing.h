@@ -40,8 +40,15 @@ struct stack_change {
   uint64_t values[SIDES];
 };
 
-// The pair's stack that changed most, in the way that the pair did. `counted` says by stack number
+enum { CHANGED_STACKS = 3 };
+
+struct stack_changes {
+  size_t count;
+  struct stack_change list[CHANGED_STACKS]; // The first is always filled.
+};
+
+// The pair's stacks that changed most, in the way that the pair did. `counted` says by stack number
 // which to look at; it or either of its lists may be NULL for all.
-struct stack_change most_changed_stack(const struct analysis *const analyses[SIDES],
-                                       const struct site_pair *pair, enum metric metric,
-                                       const bool *const counted[SIDES]);
+struct stack_changes most_changed_stacks(const struct analysis *const analyses[SIDES],
+                                         const struct site_pair *pair, enum metric metric,
+                                         const bool *const counted[SIDES]);

@@ -51,7 +51,7 @@ static void summarize_processes(GPtrArray *rows, const struct profile *profile) 
     else
       ROW("", "peak %s in pid %lu%s%s: %s", bytes_in_words(process->peak_bytes).text,
           process->run.process_id, end ? ", ended " : "", end ?: "", command);
-    if (processes->len == 1 && end)
+    if (profile->run.process_count == 1 && end)
       ROW("Ended", "%s", end);
   }
 }
@@ -59,9 +59,7 @@ static void summarize_processes(GPtrArray *rows, const struct profile *profile) 
 // They are of the whole profile, so a filter leaves them out.
 static void summarize_threads(GPtrArray *rows, const struct analysis *analysis, const char *about) {
   const struct profile *profile = analysis->profile;
-  const struct view_options *options = analysis->options;
-  if (profile->threads->len < 2 || options->functions || options->files || options->modules ||
-      options->threads)
+  if (profile->threads->len < 2 || has_filters(analysis->options))
     return;
   for (size_t index = 0; index < MIN(profile->threads->len, THREADS_SHOWN); index++) {
     const struct memprof_thread *thread =

@@ -78,7 +78,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline, "What limits with a + are relative to",
        "PROFILE"},
       {"allow-incomplete", 0, 0, G_OPTION_ARG_NONE, &allows_incomplete,
-       "Let snapshots, estimates, cut stacks and unrecorded blocks pass", NULL},
+       "Let estimates, snapshots, and runs with killed or unseen parts pass", NULL},
       G_OPTION_ENTRY_NULL};
   budgets = budgets_new();
   char **paths = parse_options(
@@ -104,5 +104,6 @@ const struct command check_command = {
         "budget includes all that it calls. A file has one budget a line, for any metric:\n"
         "  peak <= 64 MiB\n"
         "  allocations in Parser::* <= +5%   # a comment\n"
-        "The exit status is 0 within budget, 1 over it, and 2 for a usage or input error.",
+        "The exit status is 0 within budget, 1 over it, and 2 for a usage or input error or a\n"
+        "profile that is too incomplete to pass.",
     .run = run};

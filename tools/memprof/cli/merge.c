@@ -40,6 +40,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
   else if (written && profile->run.process_count > 1)
     tell("merged %lu processes; the peak in %s is the sum of their own peaks",
          profile->run.process_count, output);
+  if (written && profile->has_accesses && profile->run.flags & MEMPROF_RUN_LIVES_MISSING)
+    tell("an input lacks the lifetimes and accesses of its live blocks, so %s is no guide for the "
+         "compiler",
+         output);
   profile_free(profile);
   return written ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 }

@@ -123,7 +123,7 @@ static void report(GPtrArray *paths, bool has_others) {
 static bool run_held(char **command, char **environment, int *status, GError **error) {
   g_autofree char *folder = realpath(request.folder, NULL);
   g_autoptr(GError) obstacle = NULL;
-  struct holder *holder = holder_new(folder, PREFIX, &obstacle);
+  struct holder *holder = holder_new(folder, PREFIX, request.id, &obstacle);
   g_autofree char *address = holder ? holder_address(holder) : NULL;
   g_auto(GStrv) variables = g_environ_unsetenv(g_strdupv(environment), MP_HOLDER_VARIABLE);
   if (holder)

@@ -89,7 +89,8 @@ static void print_snapshot(FILE *stream, const struct analysis *analysis, size_t
                            const struct memprof_share *shares, size_t count) {
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   g_autoptr(GArray) paths = g_array_new(FALSE, FALSE, sizeof(struct path));
-  for (const struct memprof_share *share = shares; share < shares + count; share++) {
+  for (size_t index = 0; index < count; index++) {
+    const struct memprof_share *share = &shares[index];
     if (!share->bytes || analysis->stack_roles[share->stack_id].site == NONE)
       continue;
     struct path path = {.first = calls->len, .bytes = share->bytes};
@@ -111,16 +112,21 @@ static void print_snapshot(FILE *stream, const struct analysis *analysis, size_t
                (struct branch){list, paths->len, moment->heap_size}, 0);
 }
 
-static void print_peak(FILE *stream, const struct analysis *analysis, size_t number) {
+// A snapshot of all stacks that match the filters: at the peak, or at the end.
+static void print_whole(FILE *stream, const struct analysis *analysis, size_t number,
+                        bool is_peak) {
   const struct profile *profile = analysis->profile;
   g_autofree struct memprof_share *shares = g_new(struct memprof_share, profile->stacks->len + 1);
-  struct memprof_moment moment = {.time = profile->run.peak_time};
+  struct memprof_moment moment = {.time = is_peak ? profile->run.peak_time : profile->run.duration};
   for (size_t stack = 0; stack < profile->stacks->len; stack++) {
+    const struct memprof_context *figures = &profile_stack(profile, stack)->figures;
     shares[stack] =
-        (struct memprof_share){stack, profile_stack(profile, stack)->figures.peak_bytes};
-    moment.heap_size = saturating_add(moment.heap_size, shares[stack].bytes);
+        (struct memprof_share){stack, is_peak ? figures->peak_bytes : figures->live_bytes};
+    if (analysis->stack_roles[stack].site != NONE)
+      moment.heap_size = saturating_add(moment.heap_size, shares[stack].bytes);
   }
-  print_snapshot(stream, analysis, number, "peak", &moment, shares, profile->stacks->len);
+  print_snapshot(stream, analysis, number, is_peak ? "peak" : "detailed", &moment, shares,
+                 profile->stacks->len);
 }
 
 bool write_massif(FILE *stream, const void *context, GError **error) {
@@ -143,6 +149,12 @@ bool write_massif(FILE *stream, const void *context, GError **error) {
       printable_interned(g_array_index(profile->processes, struct process, 0).command ?: "?"),
       COMMENT);
   fputs("\ntime_unit: ms\n", stream);
+  if (has_filters(analysis->options)) { // The timeline has only the largest stacks.
+    print_snapshot(stream, analysis, 0, "empty", &(struct memprof_moment){.time = 0}, NULL, 0);
+    print_whole(stream, analysis, 1, true);
+    print_whole(stream, analysis, 2, false);
+    return true;
+  }
   const struct memprof_moment *moments = (const struct memprof_moment *)profile->timeline->data;
   size_t before_peak = 0;
   while (before_peak + 1 < profile->timeline->len &&
@@ -150,7 +162,7 @@ bool write_massif(FILE *stream, const void *context, GError **error) {
     before_peak++;
   for (size_t number = 0; number <= profile->timeline->len; number++) {
     if (number == before_peak) {
-      print_peak(stream, analysis, number);
+      print_whole(stream, analysis, number, true);
     } else {
       const struct memprof_moment *moment = &moments[number - (number > before_peak)];
       print_snapshot(stream, analysis, number, "detailed", moment, moment->largest,

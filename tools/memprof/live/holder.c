@@ -27,6 +27,7 @@ struct holder {
   struct {
     uint64_t name, key;
   } secrets;
+  struct roll *roll;
   pthread_mutex_t *beacon;
   pthread_t acceptor;
   bool is_accepting;
@@ -77,7 +78,7 @@ static bool light_beacon(struct holder *holder) {
          !pthread_mutex_init(holder->beacon, &kind) && !pthread_mutex_lock(holder->beacon);
 }
 
-struct holder *holder_new(const char *folder, const char *prefix, GError **error) {
+struct holder *holder_new(const char *folder, const char *prefix, uint64_t run_id, GError **error) {
   struct holder *holder = g_new0(struct holder, 1);
   struct rlimit limit;
   mp_move = memmove;
@@ -93,6 +94,7 @@ struct holder *holder_new(const char *folder, const char *prefix, GError **error
   }
   holder->folder_path = g_strdup(folder);
   holder->prefix = g_strdup(prefix);
+  holder->roll = roll_new(holder->folder, run_id);
   holder->tenants = g_hash_table_new(NULL, NULL);
   holder->newest = g_hash_table_new(NULL, NULL);
   holder->failures = g_ptr_array_new_with_free_func(g_free);
@@ -124,6 +126,18 @@ static void await_turn(struct holding *holding) {
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&tenant->holder->lock);
   while (tenant->earlier)
     g_cond_wait(&tenant->holder->changed, &tenant->holder->lock);
+}
+
+static bool comes_last(struct holding *holding) {
+  struct tenant *tenant = (struct tenant *)holding;
+  struct holder *holder = tenant->holder;
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&holder->lock);
+  while (holding->outside.id == holder->command && !tenant->later) {
+    if (holder->is_closing && g_hash_table_size(holder->tenants) == 1)
+      return true;
+    g_cond_wait(&holder->changed, &holder->lock);
+  }
+  return false;
 }
 
 // The process is waiting for our answer, so its id is still its own.
@@ -165,6 +179,7 @@ static bool enrol(struct tenant *tenant, bool is_for_parent) {
   g_hash_table_insert(holder->newest, GINT_TO_POINTER(tenant->holding.outside.id), tenant);
   g_hash_table_add(holder->tenants, tenant);
   holder->admitted++;
+  roll_admit(holder->roll, tenant->holding.outside.id);
   return true;
 }
 
@@ -234,10 +249,12 @@ static void *accept_all(void *context) {
       continue;
     }
     struct tenant *tenant = g_new(struct tenant, 1);
-    *tenant = (struct tenant){.holding = {.folder = holder->folder,
+    *tenant = (struct tenant){.holding = {.roll = holder->roll,
+                                          .folder = holder->folder,
                                           .prefix = holder->prefix,
                                           .learn_end = learn_end,
-                                          .await_turn = await_turn},
+                                          .await_turn = await_turn,
+                                          .comes_last = comes_last},
                               .holder = holder,
                               .connection = connection};
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&holder->lock);
@@ -290,5 +307,6 @@ GPtrArray *holder_finish(struct holder *holder, int status, uint64_t peak_reside
   g_cond_broadcast(&holder->changed);
   while (g_hash_table_size(holder->tenants))
     g_cond_wait(&holder->changed, &holder->lock);
+  roll_close(holder->roll);
   return holder->failures;
 }

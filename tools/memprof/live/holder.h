@@ -13,7 +13,7 @@
 struct holder;
 
 // For profiles named `prefix` and a process id in `folder`, which is absolute.
-struct holder *holder_new(const char *folder, const char *prefix, GError **error);
+struct holder *holder_new(const char *folder, const char *prefix, uint64_t run_id, GError **error);
 
 // The value of MP_HOLDER_VARIABLE. Free it with g_free().
 char *holder_address(const struct holder *holder);

@@ -1,5 +1,7 @@
 #include "live/holding.h"
 
+#include "common/process.h"
+
 #include <errno.h>
 #include <linux/futex.h>
 #include <string.h>
@@ -28,12 +30,24 @@ static char *part_of_name(const char text[NAME_MAX + 1]) {
   return g_strdelimit(g_strndup(text, NAME_MAX), "/", '_');
 }
 
+// Of two profiles with one identity only one is read, so a process must not have another's.
+static void vouch_for(struct holding *self, struct memprof_run *run) {
+  if (!self->identity)
+    for (self->identity = run->identity;
+         !self->identity || !roll_claim_identity(self->roll, self->identity);
+         self->is_impostor = true)
+      self->identity = mp_process_make_identity() + g_random_int();
+  run->identity = self->identity;
+  run->flags |= self->is_impostor ? MEMPROF_RUN_DAMAGED : 0;
+}
+
 static int write_file(struct holding *self, struct taken_snapshot *taken) {
   struct mp_ledger_header *header = self->ledger.header;
   struct mp_snapshot *snapshot = &taken->snapshot;
   snapshot->run.peak_resident_size = self->outside.peak_resident_size;
   snapshot->run.flags |= self->is_peak_current ? 0 : MEMPROF_RUN_RESIDENT_IN_DOUBT;
   outside_fill_in(&self->outside, snapshot->moments, snapshot->source.moment_count);
+  vouch_for(self, &snapshot->run);
   if (!mp_snapshot_conclude(snapshot))
     return 0;
   self->await_turn(self);
@@ -48,6 +62,7 @@ static int write_file(struct holding *self, struct taken_snapshot *taken) {
                                      .last_file = self->last_file};
   const int error = mp_placement_write(placement, write_taken_snapshot, taken);
   header->last_file = self->last_file = placement->last_file;
+  self->has_file |= !error;
   if (!error && snapshot->run.end == MEMPROF_END_EXEC)
     mp_placement_set_aside(placement);
   return error;
@@ -106,18 +121,44 @@ static void settle_end(struct holding *self, struct memprof_run *run) {
   }
 }
 
+// What goes on without a ledger of ours owes its own profile.
+static int write_at_release(struct holding *self) {
+  const struct memprof_run *run = &self->ledger.header->run;
+  const uint64_t end = MP_ACQUIRE(run->end);
+  if (end != MEMPROF_END_EXEC)
+    look(self);
+  const int error = write_snapshot(self, 0);
+  if (end == MEMPROF_END_EXEC || (!end && !self->has_file))
+    roll_add_debt(self->roll, (struct memprof_owed){0, run->process_id});
+  return error;
+}
+
+static int write_at_end(struct holding *self) {
+  struct memprof_run *run = &self->ledger.header->run;
+  settle_end(self, run);
+  if (run->end == MEMPROF_END_EXEC && !MP_ACQUIRE(self->is_replaced))
+    roll_add_debt(self->roll, (struct memprof_owed){0, run->process_id});
+  const bool is_last = !MP_ACQUIRE(self->is_replaced) && self->comes_last(self);
+  struct taken_snapshot *taken = held_ledger_take(&self->ledger, false, run->duration);
+  if (!taken)
+    return ENOMEM;
+  if (is_last)
+    roll_list_debts(self->roll, &taken->snapshot);
+  const int error = write_file(self, taken);
+  if (is_last && !error)
+    roll_forget_debts(self->roll);
+  taken_snapshot_free(taken);
+  return error;
+}
+
 static int write_last(struct holding *self, bool has_ended) {
   struct mp_ledger_header *header = self->ledger.header;
+  roll_collect(self->roll, header, true);
   if (!MP_ACQUIRE(header->run.identity) || MP_LOAD(header->is_written))
     return 0;
-  if (!has_ended && MP_ACQUIRE(header->run.end) != MEMPROF_END_EXEC)
-    look(self);
-  if (!has_ended)
-    return write_snapshot(self, 0);
-  settle_end(self, &header->run);
-  struct taken_snapshot *taken = held_ledger_take(&self->ledger, false, header->run.duration);
-  const int error = taken ? write_file(self, taken) : ENOMEM;
-  g_clear_pointer(&taken, taken_snapshot_free);
+  const int error = has_ended ? write_at_end(self) : write_at_release(self);
+  if (error)
+    roll_add_debt(self->roll, (struct memprof_owed){0, header->run.process_id});
   return error;
 }
 
@@ -141,6 +182,7 @@ int holding_run(struct holding *self) {
     const uint64_t spacing = CLAMP(now / READINGS_PER_RUN, LEAST_SPACING, LONGEST_SPACING);
     if (!end && now >= next_look) {
       look(self);
+      roll_collect(self->roll, header, false);
       next_look = now + spacing;
     }
     if (!end && period && now >= MAX(last_dump + period, rested) && !MP_LOAD(header->is_written)) {

@@ -8,20 +8,25 @@
 
 #include "live/held_ledger.h"
 #include "live/outside.h"
+#include "live/roll.h"
 
 struct holding {
   struct held_ledger ledger;
   struct outside outside;
+  struct roll *roll;
   int folder;
   const char *prefix;
   bool is_replaced, is_released;
-  // Both may block. The first returns the status of the ended process as outside_wait_status()
+  // These may block. The first returns the status of the ended process as outside_wait_status()
   // does, and may give its peak resident size. The second returns once earlier images have been
-  // written.
+  // written. The third is true of the command's last image, once all others have been.
   int (*learn_end)(struct holding *self, uint64_t *peak_resident_size);
   void (*await_turn)(struct holding *self);
+  bool (*comes_last)(struct holding *self);
 
   gint64 began;
+  uint64_t identity;
+  bool is_impostor, has_file;
   uint32_t answered;
   bool is_peak_current;
   struct mp_file_stamp last_file;

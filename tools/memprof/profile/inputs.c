@@ -126,6 +126,26 @@ static bool add_files(GPtrArray *files, GPtrArray *folders, const char *path, GE
   return any || FAILURE(error, "%s: no profile in this folder", path);
 }
 
+static bool has_marked_run(const struct profile *profile) {
+  g_autoptr(GHashTable) folders = g_hash_table_new(g_str_hash, g_str_equal),
+                        runs = g_hash_table_new(NULL, NULL);
+  for (size_t index = 0; index < profile->folders->len; index++) {
+    char *folder = profile->folders->pdata[index];
+    g_autoptr(GDir) listing =
+        g_hash_table_add(folders, folder) ? g_dir_open(folder, 0, NULL) : NULL;
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+      if (g_str_has_prefix(name, RUN_MARKER))
+        g_hash_table_add(runs,
+                         GSIZE_TO_POINTER(g_ascii_strtoull(name + strlen(RUN_MARKER), NULL, 10)));
+  }
+  for (size_t index = 0; index < profile->processes->len; index++)
+    if (g_hash_table_contains(
+            runs,
+            GSIZE_TO_POINTER(g_array_index(profile->processes, struct process, index).run.run_id)))
+      return true;
+  return false;
+}
+
 static bool load_into(struct profile *profile, char *const *paths, GError **error) {
   g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
   if (!*paths)
@@ -140,6 +160,8 @@ static bool load_into(struct profile *profile, char *const *paths, GError **erro
   bool read = read_files(&loading, files, true, error) && read_files(&loading, files, false, error);
   for (size_t number = 0; number < files->len; number++)
     g_bytes_unref(streams[number]);
+  if (has_marked_run(profile))
+    g_array_append_vals(profile->owed, &(struct memprof_owed){0, 0}, 1);
   return read;
 }
 

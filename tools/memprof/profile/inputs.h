@@ -3,6 +3,9 @@
 
 #include "profile/profile.h"
 
+// With a run's id, the name of an empty file beside its profiles. It says that they may not be all.
+#define RUN_MARKER ".memprof-run."
+
 bool begins_like_profile(const char *path);
 bool is_of_another_run(const char *path, uint64_t run_id);
 

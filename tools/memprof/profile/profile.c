@@ -168,18 +168,31 @@ static int busier_first(const void *left, const void *right) {
   return (first->bytes < second->bytes) - (first->bytes > second->bytes);
 }
 
+// A debt without an identity is paid by the last image of a process with its id.
+static void settle_debts(struct profile *profile) {
+  g_autoptr(GHashTable) identities = g_hash_table_new(NULL, NULL),
+                        ids = g_hash_table_new(NULL, NULL);
+  for (size_t index = 0; index < profile->processes->len; index++) {
+    const struct memprof_run *run = &g_array_index(profile->processes, struct process, index).run;
+    g_hash_table_add(identities, GSIZE_TO_POINTER(run->identity));
+    if (run->process_id && !(run->flags & MEMPROF_RUN_REPLACED))
+      g_hash_table_add(ids, GSIZE_TO_POINTER(run->process_id));
+  }
+  g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
+  for (guint index = profile->owed->len; index--;) {
+    const struct memprof_owed owed = g_array_index(profile->owed, struct memprof_owed, index);
+    if (g_hash_table_contains(owed.identity ? identities : ids,
+                              GSIZE_TO_POINTER(owed.identity ?: owed.process_id)) ||
+        !g_hash_table_add(listed, GSIZE_TO_POINTER(owed.process_id)))
+      g_array_remove_index_fast(profile->owed, index);
+  }
+}
+
 void profile_finish(struct profile *profile) {
   enum { THREADS_KEPT = 8 };
   g_array_sort(profile->threads, busier_first);
   g_array_set_size(profile->threads, MIN(profile->threads->len, THREADS_KEPT));
-  g_autoptr(GHashTable) present = g_hash_table_new(g_int64_hash, g_int64_equal);
-  for (size_t index = 0; index < profile->processes->len; index++)
-    g_hash_table_add(present,
-                     &g_array_index(profile->processes, struct process, index).run.identity);
-  for (guint index = profile->owed->len; index--;)
-    if (g_hash_table_contains(present,
-                              &g_array_index(profile->owed, struct memprof_owed, index).identity))
-      g_array_remove_index_fast(profile->owed, index);
+  settle_debts(profile);
 }
 
 void stack_add(struct stack *stack, const struct mp_mib *mib,

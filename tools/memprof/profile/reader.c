@@ -260,7 +260,9 @@ static void add_run(const struct reading *reading) {
   run->unrecorded_bytes = saturating_add(run->unrecorded_bytes, added->unrecorded_bytes);
   run->fatal_signal =
       run->fatal_signal && added->fatal_signal != SIGKILL ? run->fatal_signal : added->fatal_signal;
-  run->end = run->process_count == 1 ? added->end : MEMPROF_END_NONE;
+  if (run->end != MEMPROF_END_UNKNOWN)
+    run->end = run->process_count == 1 || added->end == MEMPROF_END_UNKNOWN ? added->end
+                                                                            : MEMPROF_END_NONE;
   run->exit_status = run->process_count == 1 ? added->exit_status : 0;
 
   struct process process = {quote_command(parts->command), *added, reading->peak_bytes};

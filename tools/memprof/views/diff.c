@@ -57,12 +57,17 @@ static void print_changes(const struct terminal *terminal,
                       !pair->sites[BEFORE]  ? "(new)"
                       : !pair->sites[AFTER] ? "(gone)"
                                             : remark);
-      struct stack_change change = most_changed_stack(analyses, pair, metric, NULL);
-      print_callers(terminal, analyses[change.side], change.stack, brief);
-      if (!brief && (change.values[BEFORE] != before || change.values[AFTER] != after))
-        print_remark(terminal, "(the stack that %s most, by %s; --group stack lists each)",
-                     growth ? "grew" : "shrank",
-                     change_in_words(metric, change.values[BEFORE], change.values[AFTER]).text + 1);
+      const struct stack_changes most = most_changed_stacks(analyses, pair, metric, NULL);
+      for (const struct stack_change *change = most.list; change < most.list + most.count;
+           change++) {
+        print_callers(terminal, analyses[change->side], change->stack, brief);
+        if (most.count > 1 ||
+            (!brief && (change->values[BEFORE] != before || change->values[AFTER] != after)))
+          print_remark(terminal, "(that stack %s by %s%s)", growth ? "grew" : "shrank",
+                       change_in_words(metric, change->values[BEFORE], change->values[AFTER]).text +
+                           1,
+                       change == most.list + most.count - 1 ? "; --group stack lists each" : "");
+      }
     }
   }
 }
@@ -106,7 +111,7 @@ static json_t *json_changes(const struct analysis *const analyses[SIDES], const 
     json_t *object = json_site(named, site, heaviest_stack(named, site, metric));
     json_object_set_new(object, "old", json_amount(pair_value(pair, BEFORE, metric)));
     json_object_set_new(object, "new", json_amount(pair_value(pair, AFTER, metric)));
-    struct stack_change change = most_changed_stack(analyses, pair, metric, NULL);
+    struct stack_change change = most_changed_stacks(analyses, pair, metric, NULL).list[0];
     json_object_set_new(object, "stack", json_stack(analyses[change.side], change.stack));
     json_array_append_new(array, object);
   }

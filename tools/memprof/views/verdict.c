@@ -68,8 +68,8 @@ static void name_sites(const struct terminal *terminal, const struct scoped scop
                                                   : amount_in_words(metric, after);
     print_site_line(terminal, figure.text, wholes[AFTER], pair->sites[AFTER], "");
     const bool *const counted[SIDES] = {scopes[BEFORE].counted, scopes[AFTER].counted};
-    print_callers(terminal, wholes[AFTER], most_changed_stack(wholes, pair, metric, counted).stack,
-                  true);
+    print_callers(terminal, wholes[AFTER],
+                  most_changed_stacks(wholes, pair, metric, counted).list[0].stack, true);
   }
 }
 
@@ -88,6 +88,8 @@ static const char *doubt_about(const struct scoped *scoped, uint64_t limit) {
     return "a process went on after its last profile, or was killed";
   if (run->fatal_signal == SIGKILL)
     return "a process was killed before its work was done";
+  if (run->end == MEMPROF_END_UNKNOWN)
+    return "a process ended suddenly, and may have been killed";
   if (scoped->whole->profile->owed->len)
     return "a process began and left no profile";
   if (run->flags & MEMPROF_RUN_DAMAGED)
