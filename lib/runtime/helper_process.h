@@ -9,7 +9,7 @@
 
 struct mp_helper {
   int process;
-  void *stack;
+  _Alignas(16) char stack[32 * MP_KIB]; // Its own, since no memory may be left to map.
 };
 
 bool mp_helper_start(struct mp_helper *helper, int (*function)(void *), void *argument);

@@ -21,6 +21,7 @@ enum { NAME_MARGIN = 12, NO_STREAM = -1, PATIENCE_MILLISECONDS = 1000 };
 // These are static because a signal stack may be small.
 static char prefix[PATH_MAX], earlier_prefix[PATH_MAX], buffer[64 * MP_KIB];
 static struct mp_placement placement;
+static struct mp_helper helper;
 static int stream = NO_STREAM;
 static bool is_hurried, is_stream_given_up;
 
@@ -178,7 +179,6 @@ int mp_output_write(void (*produce)(struct mp_sink *), struct mp_file_stamp *las
   int error = write_file();
   if (error == ENOENT && !mp_file_make_parents(placement.path))
     error = write_file();
-  struct mp_helper helper;
   if (error == EMFILE && mp_helper_start(&helper, write_file_in_helper, NULL))
     error = mp_helper_finish(&helper);
   *last_file = placement.last_file;

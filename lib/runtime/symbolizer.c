@@ -24,7 +24,7 @@ struct mp_symbolizer {
   int process;
   bool broken;
   mp_signal_set mask;
-  struct mp_helper helper;
+  struct mp_helper helper, child;
   char program[PATH_MAX];
   char text[MP_MIB];
 };
@@ -75,13 +75,12 @@ static int become_symbolizer(void *argument) {
 // exec makes any process an ordinary child, so one more stands between it and the program.
 static int supervise(void *argument) {
   struct mp_symbolizer *symbolizer = argument;
-  struct mp_helper child;
   MP_SYSTEM(close, symbolizer->sockets[0]);
-  if (!mp_helper_start(&child, become_symbolizer, symbolizer))
+  if (!mp_helper_start(&symbolizer->child, become_symbolizer, symbolizer))
     return 1;
-  MP_STORE(symbolizer->process, child.process);
+  MP_STORE(symbolizer->process, symbolizer->child.process);
   MP_SYSTEM(close, symbolizer->sockets[1]);
-  return mp_helper_finish(&child);
+  return mp_helper_finish(&symbolizer->child);
 }
 
 struct mp_symbolizer *mp_symbolizer_start(void) {

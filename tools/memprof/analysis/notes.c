@@ -24,8 +24,7 @@ static void note_cut_stacks(struct analysis *analysis) {
   if (totals->too_many_allocations)
     ADD(analysis->notes,
         "The stacks of %s (%s) were cut because there were more than stack_limit, or no memory for "
-        "more. "
-        "Their blocks count all the same.",
+        "more. Their blocks count all the same.",
         count_of(totals->too_many_allocations, "allocation").text,
         share_in_words(totals->too_many_allocations, all).text);
 }
