@@ -26,6 +26,12 @@ struct mp_segment {
   const char *path;
 };
 
+static inline bool mp_segment_is_possible(struct memprof_raw_segment raw) {
+  const uint64_t limit = UINT64_C(1) << 40; // No file has code at a higher address.
+  return raw.end >= raw.start && raw.start - raw.offset <= limit && raw.end - raw.start <= limit &&
+         raw.build_id_size <= MEMPROF_BUILD_ID_CAPACITY;
+}
+
 // What decides the room that a stack takes in the file.
 struct mp_stack_outline {
   uint64_t id;

@@ -12,6 +12,8 @@
 
 #include "ledger/layout.h"
 
+#include <sys/socket.h>
+
 #define MP_HOLDER_VARIABLE "MEMPROF_HOLDER"
 #define MP_HOLDER_SOCKET "memprof-%lu"
 
@@ -22,3 +24,11 @@ struct mp_greeting {
 };
 
 #define MP_GREETING_VERSION ((uint32_t)sizeof(struct mp_ledger_header) << 8 | MP_LEDGER_VERSION)
+
+union mp_handover {
+  struct cmsghdr header;
+  struct {
+    char header_room[sizeof(struct cmsghdr)];
+    int descriptors[2];
+  };
+};

@@ -258,6 +258,10 @@ static void gather_segments(struct mp_snapshot *snapshot, const struct mp_snapsh
     path += path_size;
     room -= path_size;
     path[-1] = '\0';
+    if (!mp_segment_is_possible(first->raw)) {
+      snapshot->run.flags |= MEMPROF_RUN_DAMAGED;
+      first++;
+    }
   }
   snapshot->source.segments = first;
   snapshot->source.segment_count = (size_t)(end - first);

@@ -159,9 +159,9 @@ void mp_ledger_list_modules(struct mp_ledger *ledger, struct mp_ledger_stock *st
 uint16_t mp_ledger_name_thread(struct mp_ledger *ledger, const char *name) {
   struct mp_ledger_header *header = ledger->view.header;
   uint32_t count = MP_ACQUIRE(header->thread_name_count);
-  for (uint16_t index = 0; index < count; index++)
+  for (uint32_t index = 0; index < count; index++)
     if (mp_bytes_equal(header->thread_names[index], name, MP_THREAD_NAME_SIZE))
-      return index + 1;
+      return (uint16_t)(index + 1);
   do
     if (count >= MP_THREAD_NAME_CAPACITY)
       return MP_OTHER_THREADS;

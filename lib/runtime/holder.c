@@ -61,10 +61,7 @@ static bool is_trusted(long connection) {
 
 static int receive(long connection, int descriptors[2]) {
   char byte;
-  struct {
-    struct cmsghdr header;
-    int descriptors[2];
-  } control = {.descriptors = {-1, -1}};
+  union mp_handover control = {.descriptors = {-1, -1}};
   struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
                            .msg_iovlen = 1,
                            .msg_control = &control,

@@ -22,7 +22,7 @@ struct position {
 #define UNCHECKED __attribute__((no_sanitize("address", "alignment")))
 
 UNCHECKED static inline uintptr_t load_word(uintptr_t address) {
-  return *(const uintptr_t *)address;
+  return *(const uintptr_t *)address; // NOLINT(clang-analyzer-core.NullDereference): it is probed.
 }
 
 MP_INLINE bool is_on_own_stack(const struct position *at, uintptr_t address) {

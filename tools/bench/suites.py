@@ -138,6 +138,17 @@ def print_growth(title: str, results: Results) -> None:
                       for name, costs in results.items()}})
 
 
+def print_cost_of_a_stack(setting: Setting) -> None:
+    """`churn` picks among its stacks at random, so each has ten tries to be reached."""
+    counts = {"few": 100_000, "many": 1_000_000}
+    library = setting.builds["ours"] / "lib/memprof/libmemprof.so"
+    costs = setting.bench.compare(
+        {name: Command([setting.builder.plain("churn"), "1", str(10 * count), str(count), "1000"],
+                       preload=library) for name, count in counts.items()}, False)
+    size = (costs["many"].megabytes - costs["few"].megabytes) / (counts["many"] - counts["few"])
+    print(f"\nA stack in the preload runtime: {size * (1 << 20):.0f} bytes")
+
+
 def scaling(setting: Setting) -> Results:
     sizes = {"allocations": ("1 1000000 1000 1000", "1 10000000 1000 1000"),
              "live blocks": ("1 500000 100 500000", "1 5000000 100 5000000"),
@@ -149,6 +160,8 @@ def scaling(setting: Setting) -> Results:
                for name, (small, large) in sizes.items() if setting.wants(name)}
     if results:
         print_growth("Linked runtime at ten times the size", results)
+    if setting.wants("stacks"):
+        print_cost_of_a_stack(setting)
     return results
 
 

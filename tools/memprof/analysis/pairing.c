@@ -169,6 +169,7 @@ struct stack_changes most_changed_stacks(const struct analysis *const analyses[S
   align_places(places);
 
   const enum side larger = pair_value(pair, AFTER, metric) > pair_value(pair, BEFORE, metric);
+  g_assert(pair->sites[larger]);
   struct stack_changes most = {1, {{larger, pair->sites[larger]->first_stack, {0, 0}}}};
   for (size_t index = 0; index < places->len; index++) {
     const struct place *place = &g_array_index(places, struct place, index);

@@ -184,11 +184,9 @@ static bool enrol(struct tenant *tenant, bool is_for_parent) {
 }
 
 static void hand_over(const struct tenant *tenant) {
-  struct {
-    struct cmsghdr header;
-    int descriptors[2];
-  } control = {{sizeof control, SOL_SOCKET, SCM_RIGHTS},
-               {tenant->holding.ledger.descriptor, tenant->holder->beacon_file}};
+  union mp_handover control = {.header = {sizeof control, SOL_SOCKET, SCM_RIGHTS}};
+  control.descriptors[0] = tenant->holding.ledger.descriptor;
+  control.descriptors[1] = tenant->holder->beacon_file;
   const struct msghdr message = {.msg_iov = &(struct iovec){"", 1},
                                  .msg_iovlen = 1,
                                  .msg_control = &control,

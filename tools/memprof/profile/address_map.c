@@ -4,9 +4,6 @@
 
 #include <stdlib.h>
 
-// No file has code at a higher address.
-#define MODULE_SIZE_LIMIT (UINT64_C(1) << 40)
-
 struct mapped_segment {
   uint64_t start, end, bias;
   const struct module *module;
@@ -43,9 +40,8 @@ bool address_map_build(struct address_map *map, struct profile *profile,
     struct memprof_raw_segment raw;
     raw_table_row(table, map->count, &raw, sizeof raw);
     uint64_t bias = is_old ? raw.start - raw.offset : raw.offset;
-    if (raw.end < raw.start || raw.start - bias > MODULE_SIZE_LIMIT ||
-        raw.end - raw.start > MODULE_SIZE_LIMIT ||
-        (!is_old && raw.build_id_size > MEMPROF_BUILD_ID_CAPACITY))
+    if (!mp_segment_is_possible((struct memprof_raw_segment){
+            raw.start, raw.end, bias, is_old ? 0 : raw.build_id_size, {0}}))
       return FAILURE(error, "corrupt: segment %zu has an impossible size or build id", map->count);
     char build_id[2 * MEMPROF_BUILD_ID_CAPACITY + 1] = "";
     for (size_t byte = 0; !is_old && byte < raw.build_id_size; byte++)

@@ -58,8 +58,8 @@ static void print_changes(const struct terminal *terminal,
                       : !pair->sites[AFTER] ? "(gone)"
                                             : remark);
       const struct stack_changes most = most_changed_stacks(analyses, pair, metric, NULL);
-      for (const struct stack_change *change = most.list; change < most.list + most.count;
-           change++) {
+      for (const struct stack_change *change = most.list;
+           change < most.list + MIN(most.count, CHANGED_STACKS); change++) {
         print_callers(terminal, analyses[change->side], change->stack, brief);
         if (most.count > 1 ||
             (!brief && (change->values[BEFORE] != before || change->values[AFTER] != after)))
