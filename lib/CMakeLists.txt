@@ -32,6 +32,9 @@ memprof_sources(MEMPROF_PRELOAD interpose/preload entry.c malloc_family.c own_ca
 # -fno-plt, because lazy binding needs more stack than a signal handler may have.
 add_compile_options(-fno-strict-aliasing -fno-plt -fasynchronous-unwind-tables -fno-lto
                     -U_FORTIFY_SOURCE $<$<COMPILE_LANGUAGE:C>:-fvisibility=hidden>)
+# Many of Intel's processors decode a jump anew each time if it crosses such a boundary.
+add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wa$<COMMA>-mbranches-within-32B-boundaries>
+                    $<$<COMPILE_LANG_AND_ID:C,Clang>:-mbranches-within-32B-boundaries>)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set_target_properties(memprof_format PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                 C_VISIBILITY_PRESET hidden)

@@ -126,6 +126,12 @@ MP_INLINE uint32_t mp_saturated(uint64_t value) {
   return MP_UNLIKELY(value > UINT32_MAX) ? UINT32_MAX : (uint32_t)value;
 }
 
+// Many processors divide 32 bits several times as fast as 64.
+MP_INLINE uint64_t mp_quotient(uint64_t dividend, uint64_t divisor) {
+  return MP_UNLIKELY((dividend | divisor) >> 32) ? dividend / divisor
+                                                 : (uint32_t)dividend / (uint32_t)divisor;
+}
+
 MP_INLINE void mp_tally_add_life(struct mp_tally *tally, const struct mp_block_life *block,
                                  uint64_t weight, bool counts_accesses) {
   const uint64_t lifetime = block->dealloc_time - block->alloc_time;
@@ -144,8 +150,9 @@ MP_INLINE void mp_tally_add_life(struct mp_tally *tally, const struct mp_block_l
   if (!counts_accesses)
     return;
 
-  const uint64_t density = block->accesses * 100 / block->size;
-  const uint64_t lifetime_density = lifetime > 1 ? density * 1000 / lifetime : density * 1000;
+  const uint64_t density = mp_quotient(block->accesses * 100, block->size);
+  const uint64_t lifetime_density =
+      lifetime > 1 ? mp_quotient(density * 1000, lifetime) : density * 1000;
   tally->total_access_count += block->accesses * weight;
   MP_WIDEN(tally, access_count, block->accesses);
   tally->total_access_density += density * weight;

@@ -23,9 +23,12 @@ MP_INLINE struct search search_from(mp_ref *roots, unsigned root_bits, uint64_t 
 
 // Goes on to an entry with these `size` bytes after its branching, or to an empty place.
 MP_INLINE bool find(const struct mp_ledger *ledger, struct search *search, const void *key,
-                    size_t size) {
+                    size_t size, bool is_row) {
   for (; (search->found = MP_ACQUIRE(*search->link)); search->turns <<= 1) {
     struct mp_branching *entry = mp_ledger_at(&ledger->view, search->found);
+    if (is_row) // An allocation is about to want this much of it.
+      __builtin_prefetch(&((struct mp_row *)entry)->tally.live_blocks),
+          __builtin_prefetch(&((struct mp_row *)entry)->tally.max_size);
     uint64_t difference = 0;
     for (size_t index = 0; index < size / WORD; index++)
       difference |= ((const uint64_t *)(entry + 1))[index] ^ ((const uint64_t *)key)[index];
@@ -40,14 +43,14 @@ MP_INLINE bool find(const struct mp_ledger *ledger, struct search *search, const
 MP_INLINE mp_ref link_in(const struct mp_ledger *ledger, struct search *search, const void *key,
                          size_t size, mp_ref added) {
   while (added && !MP_COMPARE_EXCHANGE(*search->link, search->found, added))
-    if (find(ledger, search, key, size))
+    if (find(ledger, search, key, size, false))
       return search->found;
   return added;
 }
 
 MP_INLINE mp_ref intern(struct mp_row_maker *maker, struct search search, const void *key,
                         size_t size) {
-  if (find(maker->ledger, &search, key, size))
+  if (find(maker->ledger, &search, key, size, false))
     return search.found;
   mp_ref added =
       mp_ledger_take(maker->ledger, &maker->stock, sizeof(struct mp_branching) + size, WORD);
@@ -134,7 +137,7 @@ MP_INLINE mp_ref row_named(struct mp_row_maker *maker, const struct mp_trace *tr
   const uint64_t salt = name * MP_HASH_MULTIPLIER, hash = trace->hash[0] ^ salt;
   struct search search =
       search_from(maker->ledger->row_roots, MP_ROW_ROOT_BITS, trace->hash[1] ^ salt);
-  if (MP_LIKELY(find(maker->ledger, &search, &hash, WORD)))
+  if (MP_LIKELY(find(maker->ledger, &search, &hash, WORD, true)))
     return search.found;
   if ((first ? made : stack_count(maker->ledger)) >= limit)
     return 0;
@@ -154,8 +157,6 @@ MP_INLINE mp_ref row_within(struct mp_row_maker *maker, const struct mp_trace *t
                             size_t limit) {
   const mp_ref ref = row_named(maker, trace, 0, NULL, 0, limit);
   const struct mp_row *row = mp_ledger_at(&maker->ledger->view, ref);
-  for (size_t offset = MP_CACHE_LINE; offset < sizeof *row; offset += MP_CACHE_LINE)
-    __builtin_prefetch((const char *)row + offset);
   return MP_LIKELY(!ref || row->thread_name == maker->thread_name) ? ref
                                                                    : further_row(maker, trace, row);
 }

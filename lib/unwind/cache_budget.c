@@ -2,7 +2,7 @@
 
 #include "common/mapping.h"
 
-#define ALLOWANCE (10 * MP_MIB)
+#define ALLOWANCE (12 * MP_MIB)
 
 static size_t used;
 

@@ -3,7 +3,8 @@
 #include "common/bytes.h"
 #include "unwind/cache_budget.h"
 
-#define LARGEST_ROOM_SIZE (2 * MP_MIB)
+#define UNEARNED_ROOM_SIZE (2 * MP_MIB)
+#define LARGEST_ROOM_SIZE (8 * MP_MIB) // For trees that have been quicker than walking.
 #define ROOM_PER_BUCKET 128
 
 // Credit is counted in reads that a walk would have made.
@@ -22,6 +23,7 @@ void mp_remembered_init(struct mp_remembered *remembered) {
 void mp_remembered_clear(struct mp_remembered *remembered) {
   if (!remembered->room)
     return;
+  remembered->earned = 0;
   size_t bucket_count = remembered->room_size / ROOM_PER_BUCKET;
   remembered->room_used = bucket_count * sizeof *remembered->buckets;
   remembered->buckets = mp_fill(remembered->room, 0, remembered->room_used);
@@ -40,7 +42,8 @@ void mp_remembered_hand_over(struct mp_remembered *remembered) {
 // Starts again, with more room if that is allowed.
 static void start_over(struct mp_remembered *remembered) {
   size_t size = mp_max(4 * remembered->room_size, MP_SMALL_CACHE_SIZE);
-  char *room = size <= LARGEST_ROOM_SIZE ? mp_cache_map(size, "memprof remembered stacks") : NULL;
+  const size_t limit = remembered->earned > 0 ? LARGEST_ROOM_SIZE : UNEARNED_ROOM_SIZE;
+  char *room = size <= limit ? mp_cache_map(size, "memprof remembered stacks") : NULL;
   if (room) {
     mp_cache_unmap(remembered->room, remembered->room_size);
     remembered->room = room;
@@ -49,7 +52,9 @@ static void start_over(struct mp_remembered *remembered) {
   mp_remembered_clear(remembered);
 }
 
-static void adjust_credit(struct mp_branch *root, int32_t change) {
+static void adjust_credit(struct mp_remembered *remembered, struct mp_branch *root,
+                          int32_t change) {
+  remembered->earned += change;
   int32_t credit = root->credit + change;
   root->credit = credit <= 0 ? -REST : credit < MP_CREDIT_LIMIT ? credit : MP_CREDIT_LIMIT;
 }
@@ -73,13 +78,13 @@ mp_remembered_search_on(struct mp_remembered *remembered, struct mp_dead_end *de
     branch = next;
     const struct mp_stack_read *read = mp_first_difference(branch->reads, &value);
     if (read->address == &remembered->always_zero) {
-      adjust_credit(root, (int32_t)reads_before(branch, read) - cost);
+      adjust_credit(remembered, root, (int32_t)reads_before(branch, read) - cost);
       return (void *)read->value;
     }
     place = (uintptr_t)read;
     cost += MP_CREDIT_PER_BRANCH;
   }
-  adjust_credit(root, -cost);
+  adjust_credit(remembered, root, -cost);
   *dead_end = (struct mp_dead_end){root, branch, place, value, true};
   return NULL;
 }

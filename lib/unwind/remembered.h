@@ -31,6 +31,7 @@ struct mp_remembered {
   char *room; // The buckets, then the branches.
   size_t room_size;
   size_t room_used;
+  int64_t earned; // The credit of all trees since it was cleared.
   struct mp_branch *no_buckets[2];
 };
 
