@@ -9,25 +9,27 @@ function(memprof_sources variable folder)
 endfunction()
 
 memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c loader_fields.c
-                lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c pool.c print.c process.c
-                rebinding.c sandbox.c system_call.c unjoined_threads.c word_map.c)
+                lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
+                rebinding.c sandbox.c shelf.c system_call.c unjoined_threads.c word_map.c)
 memprof_sources(MEMPROF_UNWIND unwind cache_budget.c calls.c eh_frame.c frame_pointer.c frame_program.c
                 frame_rule.c full_unwinder.c remembered.c rule_cache.c stack_probe.c walk.c)
 memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c)
 memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c wide_table.c)
-memprof_sources(MEMPROF_LEDGER ledger reading.c snapshot.c tally.c)
-memprof_sources(MEMPROF_RECORDER recorder guests.c ledger.c level.c recorder.c rows.c sampler.c
+memprof_sources(MEMPROF_LEDGER ledger extent_list.c picture.c reading.c regions.c snapshot.c
+                snapshot_resident.c tally.c)
+memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledger.c level.c
+                mappings.c pins.c pool_blocks.c pools.c recorder.c rows.c sampler.c
                 survey.c thread.c thread_name.c timeline.c)
-memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c helper_process.c holder.c opening.c
-                options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
+memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c helper_process.c holder.c looks.c
+                opening.c options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
                 symbolizer.c text_profile.c watch.c)
-memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c own_functions.c
-                process_ends.c process_settings.c signal_functions.c)
+memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c mapping_functions.c
+                own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
                 format_arguments.c heap_queries.c hooks.c libc_functions.c malloc_family.c
                 own_calls.c report_interface.c)
 memprof_sources(MEMPROF_PRELOAD interpose/preload entry.c malloc_family.c own_calls.c
-                tracking.c)
+                rounding.c tracking.c)
 
 # -fno-plt, because lazy binding needs more stack than a signal handler may have.
 add_compile_options(-fno-strict-aliasing -fno-plt -fasynchronous-unwind-tables -fno-lto

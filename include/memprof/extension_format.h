@@ -29,10 +29,15 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_SEGMENTS = 6,     // Table of memprof_raw_segment, if the version has no build ids.
   MEMPROF_CHUNK_STAMPS = 7,       // Table of memprof_stamp, one for each segment entry.
   MEMPROF_CHUNK_THREAD_NAMES = 8, // Each ends in a zero byte. They are numbered from 1.
-  MEMPROF_CHUNK_PARTS =
-      9, // Table of memprof_part, a word for each MemInfoBlock field, and figures.
+  MEMPROF_CHUNK_PARTS = 9, // Table of memprof_part, MemInfoBlock fields, figures.
   MEMPROF_CHUNK_THREADS = 10, // Table of memprof_thread: those that allocated most.
   MEMPROF_CHUNK_OWED = 11,    // Table of memprof_owed.
+  MEMPROF_CHUNK_PICTURES = 12, // Table of memprof_picture: the highest, then others oldest first.
+  MEMPROF_CHUNK_NAMED = 13,    // Table of memprof_named.
+  MEMPROF_CHUNK_RESIDENT_STACKS = 14, // Table of memprof_resident_stack.
+  MEMPROF_CHUNK_RESIDENT_FRAMES = 15, // Table of the frames of those, one stack after the other.
+  MEMPROF_CHUNK_POOLS = 16,           // A whole profile for each pool, back to back.
+  MEMPROF_CHUNK_POOL_NAME = 17,       // In such a profile. It ends in a zero byte.
 };
 
 enum {
@@ -78,6 +83,7 @@ struct memprof_run {
   uint64_t unjoined_threads; // They have ended, and nobody has joined them.
   uint64_t end;
   uint64_t exit_status;
+  uint64_t misuses; // Reports of a pool that made no sense. Outside one: those with no pool.
 };
 
 // What stands in for a missing build id. Both are zero where there is one.
@@ -151,6 +157,69 @@ struct memprof_moment {
   uint64_t heap_size;
   uint64_t resident_size;
   struct memprof_share largest[MEMPROF_MOMENT_STACKS]; // Largest first.
+};
+
+// The parts of a process's resident memory, in file order: PART(constant, name).
+#define MEMPROF_RESIDENT_PARTS(PART)                                                               \
+  PART(HEAP, heap)                                                                                 \
+  PART(ALLOCATOR, allocator)                                                                       \
+  PART(MAPPINGS, mappings)                                                                         \
+  PART(FILES, files)                                                                               \
+  PART(STACKS, stacks)                                                                             \
+  PART(STATIC, static)                                                                             \
+  PART(OTHER, other)
+
+enum memprof_resident_part {
+#define MEMPROF_PART(constant, name) MEMPROF_IN_##constant,
+  MEMPROF_RESIDENT_PARTS(MEMPROF_PART)
+#undef MEMPROF_PART
+  MEMPROF_IN_PROFILER // It follows those that make the total.
+};
+
+enum {
+  MEMPROF_PICTURE_TOO_LOW = 1 << 0,       // The resident size was or may have been much higher.
+  MEMPROF_PICTURE_OUR_ALLOCATOR = 1 << 1, // The linked runtime's.
+  MEMPROF_PICTURE_NO_ROUNDING = 1 << 2,   // The allocator does not tell it.
+};
+
+// The resident memory at one time.
+struct memprof_picture {
+  uint64_t time;
+  uint64_t flags;
+  uint64_t parts[MEMPROF_IN_PROFILER + 1];
+  uint64_t live;         // What the live blocks asked for, resident or not.
+  uint64_t rounding;     // What size classes add to that.
+  uint64_t shared;       // Of the total, what other processes had resident too.
+  uint64_t proportional; // The total, with each page divided among those that share it.
+};
+
+// A file or a named mapping, in the highest picture. Here and below, a name is padded with zeros.
+struct memprof_named {
+  uint64_t part;
+  uint64_t bytes;
+  char name[256];
+};
+
+// FIGURE(name); all add up.
+#define MEMPROF_RESIDENT_FIGURES(FIGURE)                                                           \
+  FIGURE(mapped) /* In the highest picture. */                                                     \
+  FIGURE(pinned) /* Free memory of the allocator that lies below its live blocks. */               \
+  FIGURE(pinning_blocks)                                                                           \
+  FIGURE(pinning_bytes)
+
+struct memprof_resident_figures {
+#define MEMPROF_FIGURE(name) uint64_t name;
+  MEMPROF_RESIDENT_FIGURES(MEMPROF_FIGURE)
+#undef MEMPROF_FIGURE
+};
+
+// It is kept apart from the stacks of MemInfoBlocks, which are all that the compiler sees.
+struct memprof_resident_stack {
+  uint64_t depth;
+  uint64_t flags; // As in memprof_context, like the next.
+  uint64_t thread_name;
+  char name[80]; // Of its mappings. Of several, their common start and *.
+  struct memprof_resident_figures figures;
 };
 
 // Where modules were loaded at the same address one after the other, these bits of a frame and of

@@ -1,7 +1,7 @@
 #include "blocks/address_table.h"
 
 #include "common/mapping.h"
-#include "common/pool.h"
+#include "common/shelf.h"
 
 enum { CHUNK_RECORDS = 1 << MP_RECORD_CHUNK_BITS };
 #define BRANCH_SIZE (sizeof(uint32_t *) * 2 << (MP_BRANCH_BITS - MP_LEAF_BITS))
@@ -11,7 +11,7 @@ uint32_t **mp_table_branches[1 << (MP_ADDRESS_BITS - MP_BRANCH_BITS)];
 struct mp_record *mp_record_chunks[1 << (32 - MP_RECORD_CHUNK_BITS)];
 
 static size_t last_chunk; // Raised atomically; the chunk is then stored with release, for the scan.
-static struct mp_pool batches;
+static struct mp_shelf batches;
 
 static void *node_at(void **link, size_t size) {
   void *node = MP_ACQUIRE(*link);
@@ -33,7 +33,7 @@ uint32_t *mp_table_make_slot(uintptr_t address) {
              : NULL;
 }
 
-// In the pool, a batch is linked through the second word of its first record, and the second word
+// On the shelf, a batch is linked through the second word of its first record, and the second word
 // of its next record holds the number of the first.
 
 static struct mp_record *second_of(const struct mp_record *first) {
@@ -44,14 +44,14 @@ void mp_table_set_batch_aside(struct mp_table_cache *cache) {
   if (cache->spare_batch) {
     struct mp_record *first = mp_table_record(cache->spare_batch);
     second_of(first)->time_and_cpu = cache->spare_batch;
-    mp_pool_put(&batches, (struct mp_pool_link *)&first->next_free);
+    mp_shelf_put(&batches, (struct mp_shelf_link *)&first->next_free);
   }
   cache->spare_batch = cache->free;
   cache->free_count = 0;
 }
 
-static uint32_t take_pooled_batch(void) {
-  const char *link = (const char *)mp_pool_take(&batches);
+static uint32_t take_shelved_batch(void) {
+  const char *link = (const char *)mp_shelf_take(&batches);
   if (!link)
     return 0;
   const struct mp_record *first = (const void *)(link - offsetof(struct mp_record, next_free));
@@ -80,7 +80,7 @@ static uint32_t make_batch(struct mp_table_cache *cache) {
 }
 
 bool mp_table_refill(struct mp_table_cache *cache) {
-  cache->free = cache->spare_batch ? cache->spare_batch : take_pooled_batch();
+  cache->free = cache->spare_batch ? cache->spare_batch : take_shelved_batch();
   cache->spare_batch = 0;
   if (!cache->free)
     cache->free = make_batch(cache);
@@ -101,5 +101,29 @@ static void for_each_live(mp_block_visitor *visit, void *context) {
   mp_wide_table_for_each(visit, context);
 }
 
+// `leaves` are those for the even and the odd multiples of 8.
+static void visit_leaves(uint32_t *const leaves[2], uintptr_t start, mp_placed_visitor *visit,
+                         void *context) {
+  const uint32_t *even = MP_ACQUIRE(leaves[0]), *odd = MP_ACQUIRE(leaves[1]);
+  for (size_t place = 0; (even || odd) && place < 2 * LEAF_SIZE / sizeof *even;
+       place += odd ? 1 : 2) {
+    const uint32_t *leaf = place % 2 ? odd : even;
+    const uint32_t number = leaf ? MP_LOAD(leaf[place / 2]) : MP_SLOT_EMPTY;
+    struct mp_live_block block;
+    if (number)
+      visit(context, start + (place << (MP_SLOT_BITS - 1)),
+            number != MP_SLOT_WIDE && mp_record_read(mp_table_record(number), &block) ? &block
+                                                                                      : NULL);
+  }
+}
+
+static void for_each_in_order(mp_placed_visitor *visit, void *context) {
+  for (uintptr_t high = 0; high < MP_COUNT(mp_table_branches); high++) {
+    uint32_t **branch = MP_ACQUIRE(mp_table_branches[high]);
+    for (uintptr_t low = 0; branch && low < 1 << (MP_BRANCH_BITS - MP_LEAF_BITS); low++)
+      visit_leaves(branch + 2 * low, high << MP_BRANCH_BITS | low << MP_LEAF_BITS, visit, context);
+  }
+}
+
 const struct mp_store mp_address_table = {sizeof(struct mp_table_cache), for_each_live,
-                                          mp_wide_table_after_fork, NULL};
+                                          mp_wide_table_after_fork, NULL, for_each_in_order};

@@ -49,7 +49,7 @@ static void for_each_live(mp_block_visitor *visit, void *context) {
 
 static const struct mp_cache_sharing sharing = {mp_heap_resume, mp_heap_park, mp_heap_tidy};
 const struct mp_store mp_slab_store = {sizeof(struct mp_heap_cache), for_each_live,
-                                       mp_spans_after_fork, &sharing};
+                                       mp_spans_after_fork, &sharing, NULL};
 
 void mp_slab_store_measure(struct mp_heap_usage *usage) {
   struct mp_span_usage spans = mp_spans_usage();

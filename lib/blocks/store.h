@@ -6,6 +6,8 @@
 
 typedef void mp_block_visitor(void *context, const struct mp_live_block *block);
 
+typedef void mp_placed_visitor(void *context, uintptr_t address, const struct mp_live_block *block);
+
 // For a store in which other threads touch a thread's cache.
 struct mp_cache_sharing {
   bool (*resume)(void *cache); // Claims a parked cache. Fails while another thread is tidying it.
@@ -19,4 +21,6 @@ struct mp_store {
   // In the child, where other threads may have vanished in the middle of anything.
   void (*after_fork)(void);
   const struct mp_cache_sharing *sharing; // May be NULL.
+  // By rising address. A block may be NULL, for one of unknown size. This may be NULL too.
+  void (*for_each_in_order)(mp_placed_visitor *visit, void *context);
 };

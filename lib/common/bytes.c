@@ -88,3 +88,19 @@ const char *mp_path_base_name(const char *path) {
       name = path + 1;
   return name;
 }
+
+void mp_text_pad(char *to, size_t size, const char *text) {
+  const size_t length = mp_text_length(text), kept = mp_min(length, size - 1);
+  mp_move(to, text + length - kept, kept);
+  mp_fill(to + kept, 0, size - kept);
+}
+
+void mp_text_widen(char *pattern, size_t size, const char *text) {
+  size_t same = 0;
+  while (same < size - 2 && pattern[same] && pattern[same] == text[same])
+    same++;
+  if (pattern[same] == text[same] && (!text[same] || !text[same + 1]))
+    return;
+  mp_fill(pattern + same, 0, size - same);
+  pattern[same] = '*';
+}

@@ -26,4 +26,10 @@ const char *mp_text_find(const char *text, char wanted);
 // Reads the digits at `*text` and moves past them. Saturates.
 uint64_t mp_text_read_decimal(const char **text);
 
+// Fills all of `to`, with zeros at the end. Of a text that does not fit, the end is kept.
+void mp_text_pad(char *to, size_t size, const char *text);
+
+// Makes `pattern`, of `size` bytes, match `text` too: their common start, and * if they differ.
+void mp_text_widen(char *pattern, size_t size, const char *text);
+
 const char *mp_path_base_name(const char *path);

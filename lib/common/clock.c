@@ -111,6 +111,8 @@ void mp_clock_start(void) {
 
 uint64_t mp_clock_read(void) { return milliseconds_at(read_nanoseconds(CLOCK_MONOTONIC)); }
 
+uint64_t mp_clock_nanoseconds(void) { return read_nanoseconds(CLOCK_MONOTONIC); }
+
 void mp_clock_refresh(struct mp_clock *clock) {
   clock->pulse = mp_clock_pulse();
   uint64_t nanoseconds = read_nanoseconds(CLOCK_MONOTONIC);

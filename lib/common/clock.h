@@ -37,6 +37,7 @@ void mp_clock_avoid_counter(void);
 uint64_t mp_clock_date(void);
 
 uint64_t mp_clock_read(void);
+uint64_t mp_clock_nanoseconds(void); // From any origin.
 void mp_clock_refresh(struct mp_clock *clock);
 
 // The coarse clock, where the kernel keeps it up to date for the vDSO.

@@ -70,6 +70,9 @@ static inline uint64_t mp_hash_word(uint64_t hash, uint64_t word) {
 static inline size_t mp_min(size_t left, size_t right) { return left < right ? left : right; }
 static inline size_t mp_max(size_t left, size_t right) { return left > right ? left : right; }
 
+// `left` less `right`, or 0.
+static inline size_t mp_excess(size_t left, size_t right) { return left - mp_min(left, right); }
+
 // `step` is a power of two.
 static inline uintptr_t mp_round_down(uintptr_t value, size_t step) { return value & ~(step - 1); }
 static inline uintptr_t mp_round_up(uintptr_t value, size_t step) {
@@ -85,6 +88,8 @@ struct mp_range {
   uintptr_t start;
   size_t size;
 };
+
+static inline uintptr_t mp_range_end(struct mp_range range) { return range.start + range.size; }
 
 static inline bool mp_range_holds(struct mp_range range, uintptr_t address) {
   return address - range.start < range.size;

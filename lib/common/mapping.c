@@ -38,9 +38,8 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
 
   if (!has_started)
     MP_SYSTEM(prctl, PR_SET_VMA, PR_SET_VMA_ANON_NAME, start, size, name);
-  if (flags & MP_MAP_NO_CORE_DUMP)
-    MP_SYSTEM(madvise, start, size, MADV_DONTDUMP);
-  if (flags & MP_MAP_NO_HUGE_PAGES)
+  MP_SYSTEM(madvise, start, size, MADV_DONTDUMP);
+  if (flags & MP_MAP_SPARSE)
     MP_SYSTEM(madvise, start, size, MADV_NOHUGEPAGE);
   if (flags & MP_MAP_DENSE) {
     MP_SYSTEM(madvise, start, size, MADV_HUGEPAGE);

@@ -1,19 +1,18 @@
 // Memory from the kernel: the only source of the runtime's own memory.
 //
 // Every mapping is private and starts as zeros. Those made at start-up have a name in
-// /proc/PID/maps. Context: safe inside malloc and signal handlers.
+// /proc/PID/maps. All are left out of core dumps, and a picture knows them by that.
+//
+// Context: safe inside malloc and signal handlers.
 #pragma once
 
 #include "common/compiler.h"
 
 enum mp_mapping_flags {
   MP_MAP_INACCESSIBLE = 1 << 0,
-  MP_MAP_NO_CORE_DUMP = 1 << 1,
-  MP_MAP_NO_HUGE_PAGES = 1 << 2,
+  MP_MAP_SPARSE = 1 << 1, // A large table of which little is touched: it gets no huge pages.
   // All of it will be touched, in no order: it gets its memory at once, in huge pages if it can.
-  MP_MAP_DENSE = 1 << 3,
-  // A large table of which little is touched.
-  MP_MAP_SPARSE = MP_MAP_NO_CORE_DUMP | MP_MAP_NO_HUGE_PAGES,
+  MP_MAP_DENSE = 1 << 2,
 };
 
 // Returns NULL on failure.

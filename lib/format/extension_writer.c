@@ -1,6 +1,6 @@
 #include "format/extension_writer.h"
 
-enum { WORD = sizeof(uint64_t) };
+enum { WORD = sizeof(uint64_t), POOL_VERSION = MEMPROF_RAW_VERSION_BUILD_IDS };
 
 static size_t size_with_terminator(const char *text) {
   const volatile char *end = text; // Volatile, so that the compiler does not call strlen.
@@ -31,6 +31,27 @@ static size_t moment_size(const struct mp_profile_source *source) {
   return offsetof(struct memprof_moment, largest) + used * sizeof(struct memprof_share);
 }
 
+static uint64_t resident_frame_count(const struct mp_profile_source *source) {
+  uint64_t count = 0;
+  for (size_t index = 0; index < source->resident_stack_count; index++)
+    count += source->resident_stacks[index].depth;
+  return count;
+}
+
+static uint64_t resident_size(const struct mp_profile_source *source) {
+  return chunk_size(table_size(sizeof *source->pictures, source->picture_count)) +
+         chunk_size(table_size(sizeof *source->named, source->named_count)) +
+         chunk_size(table_size(sizeof *source->resident_stacks, source->resident_stack_count)) +
+         chunk_size(table_size(WORD, resident_frame_count(source)));
+}
+
+static uint64_t pools_size(const struct mp_profile_source *source) {
+  uint64_t size = 0;
+  for (const struct mp_profile_source *pool = source->first_pool; pool; pool = pool->next_pool)
+    size += mp_raw_size(pool, POOL_VERSION);
+  return size;
+}
+
 uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count,
                            unsigned version) {
   uint64_t segments =
@@ -44,7 +65,10 @@ uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stac
          chunk_size(paths_size(source)) +
          chunk_size(table_size(sizeof(struct memprof_stamp), source->segment_count)) +
          chunk_size(table_size(sizeof(struct memprof_context), stack_count)) +
-         chunk_size(table_size(moment_size(source), source->moment_count));
+         chunk_size(table_size(moment_size(source), source->moment_count)) +
+         (source->pictures ? resident_size(source) : 0) +
+         (source->first_pool ? chunk_size(pools_size(source)) : 0) +
+         (source->pool_name ? chunk_size(size_with_terminator(source->pool_name)) : 0);
 }
 
 static void begin_chunk(struct mp_sink *sink, enum memprof_chunk_tag tag, uint64_t size) {
@@ -107,6 +131,29 @@ static void write_texts(struct mp_sink *sink, enum memprof_chunk_tag tag, const 
   mp_raw_pad(sink, size);
 }
 
+static void write_resident(struct mp_sink *sink, const struct mp_profile_source *source) {
+  write_table(sink, MEMPROF_CHUNK_PICTURES, source->pictures, sizeof *source->pictures,
+              source->picture_count);
+  write_table(sink, MEMPROF_CHUNK_NAMED, source->named, sizeof *source->named, source->named_count);
+  write_table(sink, MEMPROF_CHUNK_RESIDENT_STACKS, source->resident_stacks,
+              sizeof *source->resident_stacks, source->resident_stack_count);
+  begin_table(sink, MEMPROF_CHUNK_RESIDENT_FRAMES, WORD, resident_frame_count(source));
+  for (size_t index = 0; index < source->resident_stack_count; index++) {
+    const size_t depth = source->resident_stacks[index].depth;
+    write_rows(sink, source->resident_frames(source->stacks, index, depth), depth * WORD);
+  }
+}
+
+static void write_pools(struct mp_sink *sink, const struct mp_profile_source *source) {
+  if (source->pool_name)
+    write_texts(sink, MEMPROF_CHUNK_POOL_NAME, source->pool_name,
+                size_with_terminator(source->pool_name));
+  if (source->first_pool)
+    begin_chunk(sink, MEMPROF_CHUNK_POOLS, pools_size(source));
+  for (const struct mp_profile_source *pool = source->first_pool; pool; pool = pool->next_pool)
+    mp_raw_write(sink, pool, POOL_VERSION);
+}
+
 void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *source,
                         uint64_t stack_count, unsigned version) {
   mp_sink_word(sink, MEMPROF_EXTENSION_MAGIC);
@@ -119,6 +166,9 @@ void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *so
               source->thread_count);
   write_table(sink, MEMPROF_CHUNK_OWED, source->owed, sizeof *source->owed, source->owed_count);
   write_parts(sink, source);
+  if (source->pictures)
+    write_resident(sink, source);
+  write_pools(sink, source);
 
   const uint64_t size = paths_size(source);
   begin_chunk(sink, MEMPROF_CHUNK_PATHS, size);

@@ -42,6 +42,10 @@ static struct layout measure(const struct mp_profile_source *source, unsigned ve
   return (struct layout){header, count};
 }
 
+uint64_t mp_raw_size(const struct mp_profile_source *source, unsigned version) {
+  return measure(source, version).header.total_size;
+}
+
 static void write_segment(struct mp_sink *sink, const struct mp_segment *segment,
                           unsigned version) {
   if (version >= MEMPROF_RAW_VERSION_BUILD_IDS) {

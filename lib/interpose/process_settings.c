@@ -2,11 +2,13 @@
 // it may make, the names of threads, and which process it is.
 
 #include "common/next_symbol.h"
+#include "interpose/mapping_functions.h"
+#include "recorder/mappings.h"
 #include "recorder/thread.h"
-#include "runtime/debts.h"
 #include "runtime/signals.h"
 #include "runtime/start.h"
 
+#include <errno.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -14,11 +16,10 @@
 #include <unistd.h>
 
 // The C names differ from the symbols, whose declarations take any number of arguments.
-typedef long any_call(long, long, long, long, long, long, long);
-MP_INTERPOSER any_call interposed_syscall __asm__("syscall");
+MP_INTERPOSER mp_any_call interposed_syscall __asm__("syscall");
 MP_INTERPOSER int interposed_prctl(int, long, long, long, long) __asm__("prctl");
 
-#define NEXT_SYSCALL MP_NEXT_AS(any_call *, "syscall")
+#define NEXT_SYSCALL MP_NEXT_AS(mp_any_call *, "syscall")
 
 // A program may define setns() or prctl() on top of syscall(), so that does not call them by name.
 static int enter_namespace(int descriptor, int kinds) {
@@ -39,7 +40,7 @@ MP_INTERPOSER int pthread_setname_np(pthread_t thread, const char *name) {
 }
 
 MP_INTERPOSER pid_t _Fork(void) {
-  mp_debts_prepare();
+  mp_runtime_before_fork();
   pid_t child = MP_NEXT(_Fork)();
   if (!child)
     mp_runtime_after_fork();
@@ -76,6 +77,9 @@ static int control(int option, long second, long third, long fourth, long fifth)
   settle_filter(filter, result, 0);
   if (!result && option == PR_SET_NAME && mp_runtime_started)
     mp_threads_note_name(pthread_self());
+  if (option == PR_SET_VMA && second == PR_SET_VMA_ANON_NAME && mp_runtime_started &&
+      (!result || errno == EINVAL)) // That is also the answer of a kernel that keeps no names.
+    mp_mappings_name((struct mp_range){(uintptr_t)third, (size_t)fourth}, (const char *)fifth);
   return result;
 }
 
@@ -102,12 +106,18 @@ long interposed_syscall(long number, long first, long second, long third, long f
     return control((int)first, second, third, fourth, fifth);
   case SYS_seccomp:
     return call_seccomp((unsigned)first, (unsigned)second, third);
+  case SYS_mmap:
+  case SYS_munmap:
+  case SYS_mremap:
+  case SYS_madvise:
+    return mp_mapping_call(NEXT_SYSCALL, number, (long[]){first, second, third, fourth, fifth, sixth},
+                           MP_CALLER());
   default:
     break;
   }
   const bool forks = number == SYS_fork || (number == SYS_clone && !(first & CLONE_VM));
   if (forks)
-    mp_debts_prepare();
+    mp_runtime_before_fork();
   const long result = NEXT_SYSCALL(number, first, second, third, fourth, fifth, sixth);
   if (forks && !result)
     mp_runtime_after_fork();

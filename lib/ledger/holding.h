@@ -7,7 +7,8 @@
 // kernel shows there when the tool has gone, and asking takes no system call.
 //
 // A request: the process raises `asked` and the doorbell. The tool answers in `gathered` once it
-// has read what it needs, and in `served` once that is written.
+// has read what it needs, and in `served` once that is written. A look is asked for in
+// the same way, by counters of its own.
 #pragma once
 
 #include "ledger/layout.h"

@@ -28,6 +28,11 @@ enum {
   MP_BUSIEST_THREADS = 8,
   MP_OWED_CAPACITY = 64,
   MP_AWAITED_CAPACITY = 256,
+  MP_POOL_CAPACITY = 64,
+  MP_POOL_NAME_SIZE = 64,
+  MP_PICTURE_CAPACITY = 64,
+  MP_NAMED_CAPACITY = 16, // Of files, and again of mappings.
+  MP_PIN_CAPACITY = 32,
   MP_RUN_FRAMES = 5,
   MP_PIECE_BUCKETS = 32,
   MP_BUCKET_LIMIT = 1 << 24, // Histograms cover the first 128 MiB of a block.
@@ -110,7 +115,9 @@ struct mp_sheet {
   int64_t net;      // Bytes allocated less bytes freed.
   int64_t reserved; // See level.h.
   uint64_t allocated_at;
+  int64_t rounding;             // What size classes add to `net`.
   struct memprof_thread thread; // Of the thread that has the state now.
+  int64_t inherited_freed;      // Bytes of blocks from before a fork.
   mp_ref older;
 } __attribute__((aligned(MP_CACHE_LINE)));
 
@@ -120,6 +127,58 @@ struct mp_level {
   int64_t threshold; // What counts as a new peak.
   uint64_t peak_time;
 } __attribute__((aligned(MP_CACHE_LINE)));
+
+// The totals of one heap: malloc's, or a pool's. Heaps nest, so they are never summed.
+struct mp_book {
+  struct mp_level level;
+  mp_ref newest_row, newest_sheet;
+  uint32_t further_rows; // Those for a stack's further thread names.
+  uint32_t moment_count;
+  uint64_t unrecorded_blocks, unrecorded_bytes, misuses;
+  char name[MP_POOL_NAME_SIZE];
+  struct memprof_moment moments[MP_TIMELINE_CAPACITY]; // A share names a row by its number.
+};
+
+// A range of addresses whose use is known. Only a large block may lie inside another.
+struct mp_extent {
+  struct mp_range range; // Its size is 0 while it is unused or being changed.
+  uint32_t part;         // A memprof_resident_part.
+  mp_ref mapper;
+  mp_ref older;
+};
+
+// A stack that has mapped memory, under one name.
+struct mp_mapper {
+  mp_ref row;
+  mp_ref older;
+  uint32_t is_named;       // By the program. Otherwise a picture gives the name.
+  uint32_t picture_number; // The rest holds if this is that of the highest.
+  uint64_t bytes;
+  char name[sizeof((struct memprof_resident_stack *)0)->name];
+};
+
+struct mp_pin {
+  mp_ref row;
+  struct memprof_resident_figures figures;
+};
+
+struct mp_resident {
+  mp_ref newest_extent, newest_mapper;
+  uint32_t extent_count, has_mapped;
+  uint64_t flags;                              // Those that every picture gets.
+  int64_t inherited_bytes, inherited_rounding; // Of the parent's heap at the fork.
+
+  // Written by whoever takes pictures: the tool while it is there, and otherwise the process.
+  uint32_t picture_number; // Raised for each new highest.
+  uint32_t is_timed;       // The process did not wait for the highest.
+  uint32_t picture_count;
+  uint64_t most_profiler;
+  struct memprof_picture highest, last, pictures[MP_PICTURE_CAPACITY];
+  struct memprof_named named[2 * MP_NAMED_CAPACITY];
+
+  uint64_t pinned_slack; // The allocator's free memory when the pins were found.
+  struct mp_pin pins[MP_PIN_CAPACITY];
+};
 
 struct mp_listed_segment {
   mp_ref older;
@@ -135,30 +194,33 @@ struct mp_requests {
   uint32_t asked, gathered, served;
   uint32_t wants_file;
   int32_t error;
+  uint32_t looks_asked, looks_taken, occasion;
+  uint32_t is_busy; // The tool is writing a profile, and takes no looks.
 };
 
 struct mp_ledger_header {
-  struct mp_level level;
   uint64_t mapped_size;
-  mp_ref newest_row, newest_sheet, newest_segment;
+  mp_ref newest_segment;
   uint32_t survey_number;
   uint32_t is_surveyed; // The lives of live blocks are in.
   uint32_t is_written;  // The process has written its last profile itself.
   uint32_t raw_version;
   uint32_t dump_interval;
-  uint32_t has_histograms, wants_empty_file;
+  uint32_t has_histograms, is_child;
   struct memprof_run run; // But for the peak's time. Whoever takes a snapshot raises `sequence`.
   struct mp_requests requests __attribute__((aligned(MP_CACHE_LINE)));
   struct mp_file_stamp last_file;
   char file_infix[NAME_MAX + 1], file_suffix[NAME_MAX + 1];
 
-  uint32_t thread_name_count, owed_count, moment_count, command_size;
+  uint32_t thread_name_count, owed_count, command_size;
+  mp_ref pools[MP_POOL_CAPACITY]; // Books, or 0.
   struct memprof_thread ended_threads[MP_BUSIEST_THREADS];
   struct memprof_owed owed[MP_OWED_CAPACITY];
   uint32_t awaited[MP_AWAITED_CAPACITY]; // Ids of children. Each is put and taken by exchange.
   char command[MP_COMMAND_CAPACITY];
   char thread_names[MP_THREAD_NAME_CAPACITY][MP_THREAD_NAME_SIZE]; // Name 1 is the first.
-  struct memprof_moment moments[MP_TIMELINE_CAPACITY]; // A share names a row by its number.
+  struct mp_resident resident;
+  struct mp_book malloc;
 };
 
 // Where the ledger is mapped in this process.

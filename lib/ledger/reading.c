@@ -87,13 +87,29 @@ void mp_row_frames(const struct mp_ledger_view *view, mp_ref ref, size_t depth, 
   }
 }
 
-struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view, size_t *steps) {
-  uint64_t bytes = 0, allocated_at = 0;
-  MP_FOR_EACH_SHEET(sheet, view, steps) {
+static int64_t positive(uint64_t sum) { return (int64_t)sum > 0 ? (int64_t)sum : 0; }
+
+struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view, const struct mp_book *book,
+                                     size_t *steps) {
+  uint64_t bytes = 0, allocated_at = 0, rounding = 0, inherited_freed = 0;
+  MP_FOR_EACH_SHEET(sheet, view, book, steps) {
     bytes += (uint64_t)MP_LOAD(sheet->net);
     allocated_at = mp_max(allocated_at, MP_LOAD(sheet->allocated_at));
+    rounding += (uint64_t)MP_LOAD(sheet->rounding);
+    inherited_freed += (uint64_t)MP_LOAD(sheet->inherited_freed);
   }
-  return (struct mp_heap_size){(int64_t)bytes > 0 ? (int64_t)bytes : 0, allocated_at};
+  return (struct mp_heap_size){positive(bytes), allocated_at, (int64_t)rounding,
+                               (int64_t)inherited_freed};
+}
+
+struct mp_heap_size mp_heap_size_with_inherited(const struct mp_ledger_view *view, size_t *steps) {
+  const struct mp_resident *resident = &view->header->resident;
+  struct mp_heap_size size = mp_heap_size_now(view, &view->header->malloc, steps);
+  size.bytes = positive((uint64_t)size.bytes + (uint64_t)MP_LOAD(resident->inherited_bytes) -
+                        (uint64_t)size.inherited_freed);
+  size.rounding =
+      positive((uint64_t)size.rounding + (uint64_t)MP_LOAD(resident->inherited_rounding));
+  return size;
 }
 
 #define RANK(list, entry)                                                                          \
@@ -106,6 +122,12 @@ struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view, size_t *
 void mp_rank_share(struct memprof_moment *moment, struct memprof_share share) {
   const size_t count = MEMPROF_MOMENT_STACKS;
   RANK(moment->largest, share)
+}
+
+void mp_rank_named(struct memprof_named largest[MP_NAMED_CAPACITY],
+                   const struct memprof_named *named) {
+  const size_t count = MP_NAMED_CAPACITY;
+  RANK(largest, *named)
 }
 
 void mp_rank_thread(struct memprof_thread busiest[MP_BUSIEST_THREADS],

@@ -2,6 +2,7 @@
 
 #include "common/bytes.h"
 #include "ledger/reading.h"
+#include "ledger/snapshot_resident.h"
 
 // The zeros in a histogram take no room in the ledger, so its size does not bound them.
 #define TOTAL_BUCKET_LIMIT ((size_t)1 << 28)
@@ -34,15 +35,30 @@ static const struct mp_listed_segment *segment_at(const struct mp_ledger_view *v
              : NULL;
 }
 
+static void plan_books(const struct mp_ledger_view *view, struct mp_snapshot_plan *plan) {
+  size_t rows_left = plan->ledger_size / MP_WITH_TALLY(struct mp_row, view);
+  for (size_t number = 0; number <= MP_POOL_CAPACITY; number++) {
+    const mp_ref ref = number ? MP_ACQUIRE(view->header->pools[number - 1]) : 0;
+    const struct mp_book *book = !number ? &view->header->malloc
+                                 : ref % (MP_CACHE_LINE / sizeof(uint64_t))
+                                     ? NULL
+                                     : mp_ledger_check(view, ref, sizeof *book);
+    if (!book)
+      continue;
+    const mp_ref newest = MP_ACQUIRE(book->newest_row);
+    const struct mp_row *row = row_at(view, newest);
+    const size_t count = row ? mp_min(MP_LOAD(row->number), rows_left) : 0;
+    plan->books[plan->book_count++] = (struct mp_book_plan){book, newest, (uint32_t)count};
+    rows_left -= count;
+  }
+}
+
 struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, size_t ledger_size,
                                             bool is_frozen) {
-  struct mp_snapshot_plan plan = {.ledger_size = ledger_size,
-                                  .newest_row = MP_ACQUIRE(view->header->newest_row),
-                                  .newest_segment = MP_ACQUIRE(view->header->newest_segment),
-                                  .is_frozen = is_frozen};
-  const struct mp_row *row = row_at(view, plan.newest_row);
-  plan.row_count =
-      row ? mp_min(MP_LOAD(row->number), ledger_size / MP_WITH_TALLY(struct mp_row, view)) : 0;
+  struct mp_snapshot_plan plan = {.ledger_size = ledger_size, .is_frozen = is_frozen};
+  plan_books(view, &plan);
+  plan.resident_stack_count = mp_count_resident_stacks(view, ledger_size);
+  plan.newest_segment = MP_ACQUIRE(view->header->newest_segment);
   size_t path_size;
   for (const struct mp_listed_segment *segment = segment_at(view, plan.newest_segment, &path_size);
        segment && plan.segment_count < MP_SEGMENT_LIMIT &&
@@ -56,10 +72,14 @@ struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, s
 
 size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
                                   const struct mp_snapshot_plan *plan) {
-  size_t row_size = sizeof(struct mp_snapshot_row) +
-                    (plan->is_frozen ? MP_WITH_TALLY(struct frozen_row, view) : 0);
-  return plan->row_count * row_size + plan->segment_count * sizeof(struct mp_segment) +
-         plan->paths_size;
+  size_t size = (plan->book_count - 1) * sizeof(struct mp_snapshot) +
+                plan->resident_stack_count * MP_RESIDENT_STACK_WORKSPACE +
+                plan->segment_count * sizeof(struct mp_segment) + plan->paths_size;
+  for (size_t index = 0; index < plan->book_count; index++)
+    size += plan->books[index].row_count *
+            (sizeof(struct mp_snapshot_row) +
+             (plan->is_frozen ? MP_WITH_TALLY(struct frozen_row, view) : 0));
+  return size;
 }
 
 static struct frozen_row *frozen_at(const struct mp_snapshot *snapshot, size_t index) {
@@ -205,10 +225,10 @@ static void freeze(const struct mp_snapshot *snapshot, size_t index, const struc
 
 // From the newest to the oldest, so a stack's first row comes after its others. Until then its
 // entry holds the list of those.
-static void gather_rows(struct mp_snapshot *snapshot, const struct mp_snapshot_plan *plan,
+static void gather_rows(struct mp_snapshot *snapshot, const struct mp_book_plan *plan,
                         struct memprof_moment *last) {
   struct mp_snapshot_row *rows = snapshot->rows;
-  size_t buckets_left = TOTAL_BUCKET_LIMIT, index = plan->row_count;
+  size_t buckets_left = snapshot->source.pool_name ? 0 : TOTAL_BUCKET_LIMIT, index = plan->row_count;
   mp_fill(rows, 0, plan->row_count * sizeof *rows);
   const struct mp_row *row;
   for (mp_ref ref = plan->newest_row; index && (row = row_at(snapshot->view, ref));
@@ -271,7 +291,7 @@ static void gather_threads(struct mp_snapshot *snapshot) {
   const struct mp_ledger_header *header = snapshot->view->header;
   struct mp_profile_source *source = &snapshot->source;
   mp_move(snapshot->threads, header->ended_threads, sizeof snapshot->threads);
-  MP_FOR_EACH_SHEET(sheet, snapshot->view, &snapshot->steps) {
+  MP_FOR_EACH_SHEET(sheet, snapshot->view, &header->malloc, &snapshot->steps) {
     if (MP_LOAD(sheet->thread.id))
       mp_rank_thread(snapshot->threads, sheet->thread);
   }
@@ -286,39 +306,52 @@ static void gather_threads(struct mp_snapshot *snapshot) {
   source->thread_names_size = (size_t)(name - snapshot->thread_names);
 }
 
-static void gather_header(struct mp_snapshot *snapshot, uint64_t now) {
+static void gather_header(struct mp_snapshot *snapshot) {
   const struct mp_ledger_header *header = snapshot->view->header;
   struct mp_profile_source *source = &snapshot->source;
-  const struct mp_heap_size heap = mp_heap_size_now(snapshot->view, &snapshot->steps);
-  const bool peak_is_now = heap.bytes > MP_LOAD(header->level.peak);
-  snapshot->peak = peak_is_now ? -1 : MP_LOAD(header->level.peak); // No tally has seen -1.
-  snapshot->run = header->run;
-  snapshot->run.flags &=
-      MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_COUNTED_THREADS;
-  snapshot->run.process_count = 1;
-  snapshot->run.peak_time = peak_is_now ? heap.allocated_at : MP_LOAD(header->level.peak_time);
-  snapshot->run.duration = mp_max(now, heap.allocated_at);
-
   source->command_size = mp_min(MP_LOAD(header->command_size), MP_COMMAND_CAPACITY);
   mp_move(snapshot->command, header->command, source->command_size);
   if (source->command_size)
     snapshot->command[source->command_size - 1] = '\0';
   source->owed_count = mp_min(MP_LOAD(header->owed_count), MP_OWED_CAPACITY);
   mp_move(snapshot->owed, header->owed, source->owed_count * sizeof *snapshot->owed);
-  source->moment_count = mp_min(MP_ACQUIRE(header->moment_count), MP_TIMELINE_CAPACITY);
-  mp_move(snapshot->moments, header->moments, source->moment_count * sizeof *snapshot->moments);
 }
 
-void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
-                      const struct mp_snapshot_plan *plan, void *workspace, uint64_t now) {
+static void gather_level(struct mp_snapshot *snapshot, const struct mp_book *book, uint64_t now) {
+  const struct mp_heap_size heap = mp_heap_size_now(snapshot->view, book, &snapshot->steps);
+  const bool peak_is_now = heap.bytes > MP_LOAD(book->level.peak);
+  struct memprof_run *run = &snapshot->run;
+  snapshot->peak = peak_is_now ? -1 : MP_LOAD(book->level.peak); // No tally has seen -1.
+  *run = snapshot->view->header->run;
+  run->flags &=
+      MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_COUNTED_THREADS;
+  run->process_count = 1;
+  run->peak_time = peak_is_now ? heap.allocated_at : MP_LOAD(book->level.peak_time);
+  run->duration = mp_max(now, heap.allocated_at);
+  run->unrecorded_blocks = MP_LOAD(book->unrecorded_blocks);
+  run->unrecorded_bytes = MP_LOAD(book->unrecorded_bytes);
+  run->misuses = MP_LOAD(book->misuses);
+  snapshot->source.moment_count = mp_min(MP_ACQUIRE(book->moment_count), MP_TIMELINE_CAPACITY);
+  mp_move(snapshot->moments, book->moments,
+          snapshot->source.moment_count * sizeof *snapshot->moments);
+}
+
+// Returns the rest of the workspace.
+static char *take_book(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
+                       const struct mp_snapshot_plan *whole, size_t index, char *workspace,
+                       uint64_t now) {
+  const struct mp_book_plan *plan = &whole->books[index];
   const bool is_surveyed = MP_ACQUIRE(view->header->is_surveyed);
   snapshot->view = view;
   snapshot->is_empty = true;
   snapshot->survey_number = is_surveyed ? MP_LOAD(view->header->survey_number) : 0;
-  snapshot->steps = plan->ledger_size / 8 + MP_MIB; // Enough for every guest twenty times.
-  snapshot->rows = workspace;
-  char *rest = (char *)(snapshot->rows + plan->row_count);
-  snapshot->frozen = plan->is_frozen ? rest : NULL;
+  // Enough for every guest twenty times. A pool has none.
+  snapshot->steps = (index ? plan->row_count : whole->ledger_size / 8) + MP_MIB;
+  snapshot->rows = (struct mp_snapshot_row *)workspace;
+  workspace += plan->row_count * sizeof *snapshot->rows;
+  snapshot->frozen = whole->is_frozen ? workspace : NULL;
+  mp_move(snapshot->pool_name, plan->book->name, MP_POOL_NAME_SIZE);
+  snapshot->pool_name[MP_POOL_NAME_SIZE - 1] = '\0';
   snapshot->source = (struct mp_profile_source){.stacks = snapshot,
                                                 .stack_count = plan->row_count,
                                                 .outline = outline_at,
@@ -331,21 +364,81 @@ void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view 
                                                 .moments = snapshot->moments,
                                                 .thread_names = snapshot->thread_names,
                                                 .threads = snapshot->threads,
-                                                .owed = snapshot->owed};
-  gather_header(snapshot, now);
-  gather_segments(
-      snapshot, plan,
-      (struct mp_segment *)(plan->is_frozen ? (char *)frozen_at(snapshot, plan->row_count) : rest));
+                                                .owed = snapshot->owed,
+                                                .pool_name = index ? snapshot->pool_name : NULL};
+  gather_level(snapshot, plan->book, now);
   struct memprof_moment *last = &snapshot->moments[snapshot->source.moment_count++];
   *last = (struct memprof_moment){.time = snapshot->run.duration};
   gather_rows(snapshot, plan, last);
-  gather_threads(snapshot);
   if (!is_surveyed && last->heap_size)
     snapshot->run.flags |= MEMPROF_RUN_LIVES_MISSING;
+  return whole->is_frozen ? (char *)frozen_at(snapshot, plan->row_count) : workspace;
 }
 
-// One empty profile fails a whole `llvm-profdata merge`. So only a program that was built for
-// profiling writes one, in its first process, where the lack of a file would be a puzzle.
+void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
+                      const struct mp_snapshot_plan *plan, void *workspace, uint64_t now) {
+  char *rest = take_book(snapshot, view, plan, 0, workspace, now);
+  const struct mp_profile_source **link = &snapshot->source.first_pool;
+  for (size_t index = 1; index < plan->book_count; index++) {
+    struct mp_snapshot *pool = (struct mp_snapshot *)rest;
+    rest = take_book(pool, view, plan, index, (char *)(pool + 1), now);
+    *link = &pool->source;
+    link = &pool->source.next_pool;
+  }
+  mp_gather_resident(snapshot, plan, rest);
+  rest += plan->resident_stack_count * MP_RESIDENT_STACK_WORKSPACE;
+  gather_segments(snapshot, plan, (struct mp_segment *)rest);
+  gather_header(snapshot);
+  gather_threads(snapshot);
+}
+
+// A pool's profile says the same of the process as the one around it. Every block is recorded.
+static void conclude_pool(struct mp_snapshot *pool, const struct mp_snapshot *whole) {
+  const uint64_t own_flags = MEMPROF_RUN_LIVES_MISSING | MEMPROF_RUN_DAMAGED,
+                 of_malloc = MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_FOREIGN_ALLOCATOR |
+                             MEMPROF_RUN_LIVES_MISSING;
+  const struct memprof_run own = pool->run;
+  pool->run = whole->run;
+  pool->run.flags = (whole->run.flags & ~of_malloc) | (own.flags & own_flags);
+  pool->run.duration = mp_max(own.duration, whole->run.duration);
+  pool->run.peak_time = own.peak_time;
+  pool->run.unrecorded_blocks = own.unrecorded_blocks;
+  pool->run.unrecorded_bytes = own.unrecorded_bytes;
+  pool->run.misuses = own.misuses;
+  pool->run.sample_interval = pool->run.unjoined_threads = 0;
+  pool->source.segments = whole->source.segments;
+  pool->source.segment_count = whole->source.segment_count;
+  pool->source.command = whole->source.command;
+  pool->source.command_size = whole->source.command_size;
+  pool->source.thread_names = whole->source.thread_names;
+  pool->source.thread_names_size = whole->source.thread_names_size;
+  for (size_t index = 0, near = 0; index < pool->source.moment_count; index++) {
+    while (near + 1 < whole->source.moment_count &&
+           whole->moments[near].time < pool->moments[index].time)
+      near++;
+    pool->moments[index].resident_size = whole->moments[near].resident_size;
+  }
+}
+
+// One profile with no MemInfoBlock fails a whole `llvm-profdata merge`. So it is written only if it
+// has something else to show, or in the first process of a program that was built for profiling,
+// where the lack of a file would be a puzzle.
+static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
+  const struct mp_ledger_header *header = snapshot->view->header;
+  const struct memprof_run *run = &snapshot->run;
+  const struct memprof_picture *highest = snapshot->pictures;
+  if (!snapshot->is_empty || run->unrecorded_blocks || snapshot->source.owed_count ||
+      snapshot->source.first_pool ||
+      run->flags & (MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_DAMAGED) ||
+      (MP_LOAD(header->resident.has_mapped) &&
+       highest->parts[MEMPROF_IN_MAPPINGS] >= MP_MIB / 2))
+    return true;
+  return run->end != MEMPROF_END_EXEC &&
+         (run->flags & MEMPROF_RUN_COUNTED_ACCESSES
+              ? !MP_LOAD(header->is_child)
+              : mp_excess(mp_picture_total(highest), highest->shared) >= 4 * MP_MIB);
+}
+
 bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
   struct mp_ledger_header *header = snapshot->view->header;
   struct memprof_run *run = &snapshot->run;
@@ -355,7 +448,9 @@ bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
                                              : MEMPROF_RUN_REPLACED;
   // The last outranks a snapshot that the tool was taking at the same moment.
   run->sequence = MP_FETCH_ADD(header->run.sequence, 1) + 1 + ((uint64_t)is_over << 32);
-  return !snapshot->is_empty || run->unrecorded_blocks || snapshot->source.owed_count ||
-         run->flags & (MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_DAMAGED) ||
-         (MP_LOAD(header->wants_empty_file) && run->end != MEMPROF_END_EXEC);
+  mp_conclude_resident(snapshot);
+  for (const struct mp_profile_source *pool = snapshot->source.first_pool; pool;
+       pool = pool->next_pool)
+    conclude_pool(pool->stacks, snapshot);
+  return is_worth_a_file(snapshot);
 }

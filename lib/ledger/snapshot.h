@@ -14,13 +14,21 @@
 // Far above what a process lists.
 enum { MP_SEGMENT_LIMIT = 1 << 20 };
 
+struct mp_book_plan {
+  const struct mp_book *book;
+  mp_ref newest_row;
+  uint32_t row_count;
+};
+
 struct mp_snapshot_plan {
   size_t ledger_size; // What the reader knows it to be at most.
-  mp_ref newest_row, newest_segment;
-  size_t row_count, segment_count, paths_size;
+  mp_ref newest_segment;
+  size_t segment_count, paths_size, resident_stack_count, book_count;
+  struct mp_book_plan books[1 + MP_POOL_CAPACITY]; // The first is malloc's.
   bool is_frozen;
 };
 
+// Of one book. That of malloc's has the pools' in its workspace.
 struct mp_snapshot {
   struct mp_profile_source source;
   struct memprof_run run;
@@ -43,6 +51,10 @@ struct mp_snapshot {
   struct memprof_owed owed[MP_OWED_CAPACITY];
   char thread_names[MP_THREAD_NAME_CAPACITY * (MP_THREAD_NAME_SIZE + 1)];
   char command[MP_COMMAND_CAPACITY];
+  char pool_name[MP_POOL_NAME_SIZE];
+  struct memprof_picture pictures[1 + MP_PICTURE_CAPACITY];
+  struct memprof_named named[2 * MP_NAMED_CAPACITY];
+  mp_ref *resident_rows;
 };
 
 struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, size_t ledger_size,

@@ -55,7 +55,7 @@ static bool depart(struct mp_guests *guests, struct mp_row_maker *maker, struct 
           mp_tally_size(view->counts_accesses));
   if (old)
     mp_tally_merge(&sum->tally, &guest_at(maker, seat.guest)->tally,
-                   MP_LOAD(view->header->level.peak), view->counts_accesses);
+                   MP_LOAD(view->header->malloc.level.peak), view->counts_accesses);
   sum->absorbed = seat.guest;
   MP_RELEASE(annex->departed, guests->spare);
   MP_RELEASE(annex->version, annex->version + 1);

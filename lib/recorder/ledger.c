@@ -91,7 +91,7 @@ mp_ref mp_ledger_take(struct mp_ledger *ledger, struct mp_ledger_stock *stock, s
 struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
                                  bool counts_accesses) {
   static const char other_threads[MP_THREAD_NAME_SIZE] = MEMPROF_OTHER_THREADS;
-  struct mp_ledger *ledger = mp_map(sizeof *ledger, "memprof ledger index", MP_MAP_NO_HUGE_PAGES);
+  struct mp_ledger *ledger = mp_map(sizeof *ledger, "memprof ledger index", MP_MAP_SPARSE);
   char *first = shared ?: mp_map(MP_LEDGER_GRANULE, "memprof ledger", 0);
   if (!ledger || !first)
     return NULL;
@@ -137,7 +137,7 @@ static void list_segment(struct mp_ledger *ledger, struct mp_ledger_stock *stock
   struct mp_listed_segment *listed = mp_ledger_at(&ledger->view, ref);
   *listed = (struct mp_listed_segment){0, (uint32_t)path_size, segment->raw, segment->file_offset,
                                        segment->stamp};
-  MP_FETCH_ADD(ledger->segments_size, sizeof *segment + path_size);
+  MP_FETCH_ADD(ledger->workspace, sizeof *segment + path_size);
   mp_move(listed + 1, segment->path, path_size);
   mp_ledger_push(&ledger->view.header->newest_segment, &listed->older, ref);
 }
@@ -171,6 +171,6 @@ uint16_t mp_ledger_name_thread(struct mp_ledger *ledger, const char *name) {
 }
 
 MP_COLD void mp_ledger_note_loss(struct mp_ledger *ledger, uint64_t size, uint64_t weight) {
-  MP_FETCH_ADD(ledger->view.header->run.unrecorded_blocks, weight);
-  MP_FETCH_ADD(ledger->view.header->run.unrecorded_bytes, size * weight);
+  MP_FETCH_ADD(ledger->view.header->malloc.unrecorded_blocks, weight);
+  MP_FETCH_ADD(ledger->view.header->malloc.unrecorded_bytes, size * weight);
 }

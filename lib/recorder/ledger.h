@@ -16,24 +16,28 @@ struct mp_ledger_stock {
   size_t next, end;
 };
 
+// What the writer of a book's timeline keeps. All zeros is ready.
+struct mp_timeline {
+  uint32_t is_busy, extras_taken;
+  uint64_t due, last_size;
+  mp_ref next_row, largest[MEMPROF_MOMENT_STACKS], nominees[MP_NOMINEES];
+};
+
 struct mp_ledger {
   // A block's record names its row by a key: this plus the row's reference. Keys from before a
   // fork are lower, and their blocks are not counted.
   uint64_t first_key;
   bool is_shared, has_recorded, has_last_survey;
-  size_t used, segments_size;
+  size_t used;
+  size_t workspace; // What a snapshot needs, besides that for rows.
   const struct mp_module *last_listed;
   mp_ref last_resort;                // The row for blocks whose own there is no room for.
   struct mp_ledger_stock last_stock; // Set aside for that.
   bool is_last_stock_taken;
   uint64_t idle_allocated_at; // The latest allocation by a state that is now idle.
   struct mp_ledger_stock survey_stock;
-  uint32_t sheet_count, further_rows;
-  struct {
-    uint32_t is_busy, extras_taken;
-    uint64_t due, last_size;
-    mp_ref next_row, largest[MEMPROF_MOMENT_STACKS], nominees[MP_NOMINEES];
-  } timeline;
+  uint32_t sheet_count;
+  struct mp_timeline timeline;
   struct mp_ledger_view view;
   mp_ref frame_roots[1 << MP_FRAME_ROOT_BITS];
   mp_ref run_roots[1 << MP_RUN_ROOT_BITS];
@@ -51,7 +55,7 @@ void mp_ledger_give_stand_in(struct mp_ledger *ledger);
 // Whether a child can tell that it is one. If not, it must inherit the ledger.
 MP_SHARED bool mp_forks_are_noticed;
 
-// `size` is at most a few pages, and `alignment` from a word to a cache line. 0 when out of memory.
+// `size` is under a granule, and `alignment` from a word to a cache line. 0 when out of memory.
 mp_ref mp_ledger_take(struct mp_ledger *ledger, struct mp_ledger_stock *stock, size_t size,
                       size_t alignment);
 

@@ -34,13 +34,13 @@ void mp_level_reserve(struct mp_thread *self, uint64_t key) {
     return;
   self->net_at_notice = net;
   self->due |= key ? MP_DUE_TO_GROWTH : MP_DUE_TO_SHRINKING;
-  mp_timeline_nominate(self->maker.ledger, key);
+  mp_timeline_nominate(self->maker.ledger, &self->maker.ledger->timeline, key);
 }
 
 static void take_back_unused(const struct mp_thread *self) {
   size_t steps = SIZE_MAX;
   int64_t taken = 0;
-  MP_FOR_EACH_SHEET(sheet, &self->maker.ledger->view, &steps) {
+  MP_FOR_EACH_SHEET(sheet, &self->maker.ledger->view, &self->maker.ledger->view.header->malloc, &steps) {
     int64_t reserved = MP_ACQUIRE(sheet->reserved), net = MP_LOAD(sheet->net);
     if (sheet != self->sheet && reserved > net &&
         MP_COMPARE_EXCHANGE(sheet->reserved, reserved, net))
@@ -75,15 +75,15 @@ void mp_level_count(struct mp_thread *self) {
       raise_peak(
           level,
           (struct mp_heap_size){
-              size, mp_max(sheet->allocated_at, MP_LOAD(self->maker.ledger->idle_allocated_at))},
+              .bytes = size, .allocated_at = mp_max(sheet->allocated_at, MP_LOAD(self->maker.ledger->idle_allocated_at))},
           1);
     return;
   }
   take_back_unused(self);
-  struct mp_heap_size heap = mp_heap_size_now(view, &steps);
+  struct mp_heap_size heap = mp_heap_size_now(view, &view->header->malloc, &steps);
   if (heap.bytes > MP_LOAD(level->peak)) {
     // A sum that was interrupted is of no moment at all. Two in a row are not.
-    const struct mp_heap_size again = mp_heap_size_now(view, &steps);
+    const struct mp_heap_size again = mp_heap_size_now(view, &view->header->malloc, &steps);
     raise_peak(level, again.bytes < heap.bytes ? again : heap, threads);
   } else if (MP_LOAD(level->threshold) == MP_LOAD(level->peak)) {
     MP_STORE(level->threshold, MP_LOAD(level->peak) + margin_above(MP_LOAD(level->peak), threads));
@@ -102,5 +102,5 @@ void mp_level_give_back(struct mp_thread *self) {
 
 uint64_t mp_level_now(const struct mp_ledger *ledger) {
   size_t steps = SIZE_MAX;
-  return (uint64_t)mp_heap_size_now(&ledger->view, &steps).bytes;
+  return (uint64_t)mp_heap_size_now(&ledger->view, &ledger->view.header->malloc, &steps).bytes;
 }

@@ -6,9 +6,11 @@ MP_COLD void mp_recorder_note_loss(uint64_t size, uint64_t weight) {
     mp_ledger_note_loss(ledger, size, weight);
 }
 
-bool mp_recorder_miss_tally(const struct mp_thread *self, uint64_t key) {
+bool mp_recorder_miss_tally(const struct mp_thread *self, uint64_t key, uint64_t bytes) {
   if (key > self->first_key)
     mp_ledger_note_loss(self->maker.ledger, 0, 1);
+  else
+    MP_STORE(self->sheet->inherited_freed, self->sheet->inherited_freed + (int64_t)bytes);
   return key > self->first_key;
 }
 

@@ -61,13 +61,13 @@ MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, 
 }
 
 // Returns false if the block is from before a fork.
-bool mp_recorder_miss_tally(const struct mp_thread *self, uint64_t key);
+bool mp_recorder_miss_tally(const struct mp_thread *self, uint64_t key, uint64_t bytes);
 
 MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
                                   const struct mp_live_block *block, bool counts_accesses) {
   const uint64_t weight = block->weights.totals;
   struct mp_tally *tally = mp_tally_for(&self->guests, &self->maker, block->key);
-  if (MP_UNLIKELY(!tally) && weight && !mp_recorder_miss_tally(self, block->key))
+  if (MP_UNLIKELY(!tally) && weight && !mp_recorder_miss_tally(self, block->key, block->size * block->weights.level))
     return;
   mp_level_fall(self, block->size * block->weights.level);
   if (MP_UNLIKELY(!tally))

@@ -94,9 +94,14 @@ static uint32_t row_count(const struct mp_ledger *ledger, mp_ref newest) {
   return newest ? ((const struct mp_row *)mp_ledger_at(&ledger->view, newest))->number : 0;
 }
 
-static size_t stack_count(const struct mp_ledger *ledger) {
-  const uint32_t further = MP_LOAD(ledger->further_rows);
-  return mp_max(row_count(ledger, MP_ACQUIRE(ledger->view.header->newest_row)), further) - further;
+static struct mp_book *book_of(const struct mp_row_maker *maker) {
+  const struct mp_ledger_view *view = &maker->ledger->view;
+  return maker->pool ? mp_ledger_at(view, maker->pool) : &view->header->malloc;
+}
+
+static size_t stack_count(const struct mp_row_maker *maker) {
+  const uint32_t further = MP_LOAD(book_of(maker)->further_rows);
+  return mp_excess(row_count(maker->ledger, MP_ACQUIRE(book_of(maker)->newest_row)), further);
 }
 
 // `first` is the stack's row for another name, or NULL.
@@ -122,24 +127,24 @@ static mp_ref make_row(struct mp_row_maker *maker, const struct mp_trace *trace,
   row->depth = (uint8_t)trace->depth;
   row->flags = (uint8_t)trace->flags;
   mp_tally_clear(&row->tally, ledger->view.counts_accesses);
-  row->older = MP_ACQUIRE(ledger->view.header->newest_row);
+  row->older = MP_ACQUIRE(book_of(maker)->newest_row);
   do
     row->number = row_count(ledger, row->older) + 1;
-  while (!MP_COMPARE_EXCHANGE(ledger->view.header->newest_row, row->older, ref));
+  while (!MP_COMPARE_EXCHANGE(book_of(maker)->newest_row, row->older, ref));
   if (first)
-    MP_FETCH_ADD(ledger->further_rows, 1);
+    MP_FETCH_ADD(book_of(maker)->further_rows, 1);
   return ref;
 }
 
 // Name 0 stands for the first, whatever that is. Returns 0 if there is none and it may not be made.
 MP_INLINE mp_ref row_named(struct mp_row_maker *maker, const struct mp_trace *trace, uint16_t name,
                            const struct mp_row *first, size_t made, size_t limit) {
-  const uint64_t salt = name * MP_HASH_MULTIPLIER, hash = trace->hash[0] ^ salt;
+  const uint64_t salt = ((uint64_t)maker->pool << 16 | name) * MP_HASH_MULTIPLIER, hash = trace->hash[0] ^ salt;
   struct search search =
       search_from(maker->ledger->row_roots, MP_ROW_ROOT_BITS, trace->hash[1] ^ salt);
   if (MP_LIKELY(find(maker->ledger, &search, &hash, WORD, true)))
     return search.found;
-  if ((first ? made : stack_count(maker->ledger)) >= limit)
+  if ((first ? made : stack_count(maker)) >= limit)
     return 0;
   return link_in(maker->ledger, &search, &hash, WORD,
                  make_row(maker, trace, hash, name ?: maker->thread_name, first));
@@ -147,9 +152,9 @@ MP_INLINE mp_ref row_named(struct mp_row_maker *maker, const struct mp_trace *tr
 
 MP_NOINLINE static mp_ref further_row(struct mp_row_maker *maker, const struct mp_trace *trace,
                                       const struct mp_row *first) {
-  const size_t made = MP_LOAD(maker->ledger->further_rows);
+  const size_t made = MP_LOAD(book_of(maker)->further_rows);
   return row_named(maker, trace, maker->thread_name, first, made,
-                   FURTHER_ROW_ALLOWANCE + stack_count(maker->ledger))
+                   FURTHER_ROW_ALLOWANCE + stack_count(maker))
              ?: row_named(maker, trace, MP_OTHER_THREADS, first, made, SIZE_MAX);
 }
 
@@ -174,7 +179,7 @@ static const uint64_t no_frame = MP_GENERATED_TAG;
 MP_COLD static mp_ref last_resort(const struct mp_row_maker *maker) {
   struct mp_ledger *ledger = maker->ledger;
   if (!MP_EXCHANGE(ledger->is_last_stock_taken, true)) {
-    struct mp_row_maker last = {ledger, ledger->last_stock, maker->sheet, MP_OTHER_THREADS};
+    struct mp_row_maker last = {ledger, ledger->last_stock, maker->sheet, MP_OTHER_THREADS, 0};
     MP_RELEASE(ledger->last_resort, shortened_row(&last, &no_frame, 1, SIZE_MAX));
   }
   return MP_ACQUIRE(ledger->last_resort);
@@ -185,5 +190,5 @@ mp_ref mp_row_for(struct mp_row_maker *maker, const struct mp_trace *trace, size
              ?: shortened_row(maker, trace->frames, mp_min(trace->depth, SHORT_DEPTH),
                               stack_limit + stack_limit / SHORT_STACKS_DIVISOR)
              ?: shortened_row(maker, &no_frame, 1, SIZE_MAX)
-             ?: last_resort(maker);
+             ?: maker->pool ? 0 : last_resort(maker);
 }

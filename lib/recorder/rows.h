@@ -18,7 +18,9 @@ struct mp_row_maker {
   struct mp_ledger_stock stock;
   mp_ref sheet;
   uint16_t thread_name;
+  mp_ref pool; // Its book, or 0 for malloc's.
 };
 
-// Without memory, all stacks share one row. Returns 0 only while another thread is making that.
+// Without memory, all of malloc's stacks share one row. Returns 0 while another thread is making
+// that, and for a pool.
 mp_ref mp_row_for(struct mp_row_maker *maker, const struct mp_trace *trace, size_t stack_limit);

@@ -2,6 +2,7 @@
 
 #include "common/bytes.h"
 #include "common/clock.h"
+#include "recorder/pools.h"
 #include "recorder/recorder.h"
 
 struct survey {
@@ -121,6 +122,7 @@ void mp_survey_take(struct mp_ledger *ledger, const struct mp_store *store, bool
   header->survey_number++;
   if (MP_LOAD(ledger->has_recorded)) // A forked child often has not, but has its parent's blocks.
     store->for_each_live(add_block, &survey);
+  mp_pools_for_each_live(add_block, &survey);
   ledger->has_last_survey = is_last;
   MP_RELEASE(header->is_surveyed, survey.is_whole);
 }

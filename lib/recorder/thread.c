@@ -28,7 +28,7 @@ static MP_THREAD_LOCAL struct {
 
 static struct mp_ledger *ledger;
 static struct mp_thread *newest; // Linked with a releasing exchange, and read with acquire.
-static struct mp_pool idle;
+static struct mp_shelf idle;
 static struct mp_word_map kept_by; // States by the thread pointer of their last keeper.
 static struct mp_lock pause_lock, ended_lock;
 static uint64_t forks, serials_used, code_changes;
@@ -95,13 +95,13 @@ static struct mp_thread *create(void) {
 
 static struct mp_thread *take_idle(void) {
   const struct mp_store *store = mp_recorder_settings.store;
-  struct mp_thread *self = (struct mp_thread *)mp_pool_take(&idle);
+  struct mp_thread *self = (struct mp_thread *)mp_shelf_take(&idle);
   if (!self)
     return create();
   if (!store->sharing || store->sharing->resume(self->store))
     return self;
   struct mp_thread *other = take_idle();
-  mp_pool_put(&idle, &self->idle_link);
+  mp_shelf_put(&idle, &self->idle_link);
   return other;
 }
 
@@ -116,7 +116,7 @@ static void make_idle(struct mp_thread *self, bool for_long) {
   self->last_block = self->keeper = 0;
   if (store->sharing)
     store->sharing->park(self->store, for_long);
-  mp_pool_put(&idle, &self->idle_link);
+  mp_shelf_put(&idle, &self->idle_link);
   MP_FETCH_ADD(states_in_use, -1);
 }
 
@@ -208,12 +208,12 @@ static bool join_ledger(struct mp_thread *self) {
     return false;
   self->maker = maker;
   self->first_key = maker.ledger->first_key;
-  self->level = &maker.ledger->view.header->level;
+  self->level = &maker.ledger->view.header->malloc.level;
   self->sheet = mp_ledger_at(&maker.ledger->view, maker.sheet);
   self->net_at_notice = 0;
   self->clock = (struct mp_clock){0};
   mp_guests_reset(&self->guests, MP_FETCH_ADD(maker.ledger->sheet_count, 1));
-  mp_ledger_push(&maker.ledger->view.header->newest_sheet, &self->sheet->older, maker.sheet);
+  mp_ledger_push(&maker.ledger->view.header->malloc.newest_sheet, &self->sheet->older, maker.sheet);
   return true;
 }
 

@@ -12,7 +12,7 @@
 
 #include "blocks/store.h"
 #include "common/clock.h"
-#include "common/pool.h"
+#include "common/shelf.h"
 #include "common/signal_mask.h"
 #include "recorder/guests.h"
 #include "unwind/remembered.h"
@@ -26,7 +26,7 @@ enum {
 };
 
 struct mp_thread {
-  struct mp_pool_link idle_link;
+  struct mp_shelf_link idle_link;
   uint64_t epoch;
   struct mp_sheet *sheet;
   struct mp_level *level;

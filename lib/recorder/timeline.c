@@ -1,7 +1,6 @@
 #include "recorder/timeline.h"
 
 #include "ledger/reading.h"
-#include "recorder/level.h"
 
 enum {
   LEAST_SPACING = 4,          // Milliseconds.
@@ -13,9 +12,9 @@ enum {
 };
 #define LEAST_LARGE_CHANGE (256 * MP_KIB)
 
-void mp_timeline_nominate(struct mp_ledger *ledger, uint64_t key) {
+void mp_timeline_nominate(const struct mp_ledger *ledger, struct mp_timeline *timeline, uint64_t key) {
   if (key > ledger->first_key)
-    MP_STORE(ledger->timeline.nominees[(key * MP_HASH_MULTIPLIER >> 48) % MP_NOMINEES],
+    MP_STORE(timeline->nominees[(key * MP_HASH_MULTIPLIER >> 48) % MP_NOMINEES],
              (mp_ref)(key - ledger->first_key));
 }
 
@@ -36,8 +35,7 @@ static uint64_t weigh(const struct mp_ledger *ledger, mp_ref ref, struct memprof
 }
 
 // Returns the steps that it took.
-static size_t measure(struct mp_ledger *ledger, struct memprof_moment *moment) {
-  __typeof__(ledger->timeline) *timeline = &ledger->timeline;
+static size_t measure(const struct mp_ledger *ledger, const struct mp_book *book, struct mp_timeline *timeline, struct memprof_moment *moment) {
   size_t steps = STEPS_PER_MOMENT;
   for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++)
     weigh(ledger, timeline->largest[place], moment, &steps);
@@ -48,7 +46,7 @@ static size_t measure(struct mp_ledger *ledger, struct memprof_moment *moment) {
   const bool is_from_newest = !timeline->next_row;
   uint64_t sum = 0, shown = 0;
   if (is_from_newest)
-    timeline->next_row = MP_ACQUIRE(ledger->view.header->newest_row);
+    timeline->next_row = MP_ACQUIRE(book->newest_row);
   while (timeline->next_row && steps) {
     sum += weigh(ledger, timeline->next_row, moment, &steps);
     timeline->next_row =
@@ -62,12 +60,14 @@ static size_t measure(struct mp_ledger *ledger, struct memprof_moment *moment) {
           ((const struct mp_row *)mp_ledger_at(&ledger->view, (mp_ref)share->stack_id))->number;
     shown += share->bytes;
   }
-  moment->heap_size = mp_max(is_from_newest && steps ? sum : mp_level_now(ledger), shown);
+  if (!is_from_newest || !steps)
+    sum = (uint64_t)mp_heap_size_now(&ledger->view, book, &(size_t){SIZE_MAX}).bytes;
+  moment->heap_size = mp_max(sum, shown);
   return STEPS_PER_MOMENT - steps;
 }
 
-static void thin_out(struct mp_ledger_header *header, uint64_t now) {
-  struct memprof_moment *kept = header->moments;
+static void thin_out(struct mp_book *book, uint64_t now) {
+  struct memprof_moment *kept = book->moments;
   uint64_t stretch = now / (MP_TIMELINE_CAPACITY / 2) + 1;
   uint32_t count = 1;
   for (size_t index = 1; index < MP_TIMELINE_CAPACITY; index++) {
@@ -76,32 +76,30 @@ static void thin_out(struct mp_ledger_header *header, uint64_t now) {
     else if (kept[index].heap_size > kept[count - 1].heap_size)
       kept[count - 1] = kept[index];
   }
-  MP_STORE(header->moment_count, count);
+  MP_STORE(book->moment_count, count);
 }
 
-static bool has_changed_much(const struct mp_ledger *ledger, uint64_t heap_size) {
-  uint64_t last = MP_LOAD(ledger->timeline.last_size);
+static bool has_changed_much(const struct mp_book *book, const struct mp_timeline *timeline, uint64_t heap_size) {
+  uint64_t last = MP_LOAD(timeline->last_size);
   uint64_t change = mp_max(heap_size, last) - mp_min(heap_size, last);
-  return MP_LOAD(ledger->timeline.extras_taken) < EXTRA_MOMENTS && change >= LEAST_LARGE_CHANGE &&
-         change >= mp_max((uint64_t)MP_LOAD(ledger->view.header->level.peak), last) /
+  return MP_LOAD(timeline->extras_taken) < EXTRA_MOMENTS && change >= LEAST_LARGE_CHANGE &&
+         change >= mp_max((uint64_t)MP_LOAD(book->level.peak), last) /
                        LARGE_CHANGE_DIVISOR;
 }
 
-void mp_timeline_note(struct mp_ledger *ledger, uint64_t now, uint64_t heap_size,
+void mp_timeline_note(struct mp_ledger *ledger, struct mp_book *book, struct mp_timeline *timeline, uint64_t now, uint64_t heap_size,
                       mp_resident_reader *read_resident_size) {
-  struct mp_ledger_header *header = ledger->view.header;
-  __typeof__(ledger->timeline) *timeline = &ledger->timeline;
   const bool is_regular = now >= MP_LOAD(timeline->due);
-  if ((!is_regular && !has_changed_much(ledger, heap_size)) || MP_EXCHANGE(timeline->is_busy, true))
+  if ((!is_regular && !has_changed_much(book, timeline, heap_size)) || MP_EXCHANGE(timeline->is_busy, true))
     return;
-  if (header->moment_count) // Another thread's clock may be a little ahead.
-    now = mp_max(now, header->moments[header->moment_count - 1].time);
-  if (header->moment_count == MP_TIMELINE_CAPACITY)
-    thin_out(header, now);
-  struct memprof_moment *moment = &header->moments[header->moment_count];
-  *moment = (struct memprof_moment){.time = now, .resident_size = read_resident_size()};
-  const size_t steps = measure(ledger, moment);
-  MP_RELEASE(header->moment_count, header->moment_count + 1);
+  if (book->moment_count) // Another thread's clock may be a little ahead.
+    now = mp_max(now, book->moments[book->moment_count - 1].time);
+  if (book->moment_count == MP_TIMELINE_CAPACITY)
+    thin_out(book, now);
+  struct memprof_moment *moment = &book->moments[book->moment_count];
+  *moment = (struct memprof_moment){.time = now, .resident_size = read_resident_size ? read_resident_size() : 0};
+  const size_t steps = measure(ledger, book, timeline, moment);
+  MP_RELEASE(book->moment_count, book->moment_count + 1);
   MP_STORE(timeline->last_size, heap_size);
   MP_STORE(timeline->extras_taken, is_regular ? 0 : timeline->extras_taken + 1);
   if (is_regular)

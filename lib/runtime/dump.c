@@ -10,6 +10,7 @@
 #include "recorder/recorder.h"
 #include "runtime/debts.h"
 #include "runtime/holder.h"
+#include "runtime/looks.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
 #include "runtime/start.h"
@@ -60,7 +61,7 @@ uint64_t mp_dump_last_size(void) { return MP_LOAD(current.last_size); }
 
 void mp_dump_keep_reserve(void) {
   const struct mp_ledger *ledger = mp_current_ledger();
-  const size_t needed = MP_LOAD(ledger->used) / 16 + MP_LOAD(ledger->segments_size) + 16 * MP_KIB;
+  const size_t needed = MP_LOAD(ledger->used) / 16 + MP_LOAD(ledger->workspace) + 16 * MP_KIB;
   if (needed <= MP_LOAD(reserve_size))
     return;
   mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
@@ -102,7 +103,6 @@ static bool is_last(enum mp_dump_reason reason) {
 
 static int write_snapshot(struct mp_ledger_header *header) {
   snapshot.moments[snapshot.source.moment_count - 1].resident_size = mp_process_resident_size();
-  snapshot.run.peak_resident_size = mp_process_peak_resident_size();
   if (!mp_snapshot_conclude(&snapshot))
     return 0;
   int error = mp_output_write(produce, &header->last_file, current.reason >= MP_DUMP_BEFORE_ABORT);
@@ -119,10 +119,16 @@ static int write_snapshot(struct mp_ledger_header *header) {
   return 0;
 }
 
+// A child that only calls exec has none, and should not wait.
+static bool may_have_a_profile(const struct mp_ledger *ledger) {
+  return ledger->has_recorded || current.reason != MP_DUMP_BEFORE_EXEC;
+}
+
 // These two are called with the other threads paused, and resume them.
 
 static int write_here(struct mp_ledger *ledger) {
   const struct mp_ledger_view *view = &ledger->view;
+  view->header->run.peak_resident_size = mp_process_peak_resident_size();
   struct mp_snapshot_plan plan =
       mp_snapshot_prepare(view, MP_LOAD(view->header->mapped_size),
                           mp_program.histograms || !mp_process_has_one_thread());
@@ -141,6 +147,9 @@ static int write_here(struct mp_ledger *ledger) {
   if (!plan.is_frozen)
     mp_threads_resume();
   mp_unmap(mapped, size);
+  struct mp_resident *resident = &view->header->resident;
+  resident->most_profiler =
+      mp_max(resident->most_profiler, resident->last.parts[MEMPROF_IN_PROFILER] + size);
   if (!error && current.reason >= MP_DUMP_BEFORE_SIGNAL) {
     MP_STORE(view->header->is_written, true);
     mp_debts_settle();
@@ -154,7 +163,7 @@ static bool have_tool_write(struct mp_ledger *ledger, int *error) {
   const bool wants_file = current.reason <= MP_DUMP_AS_PRECAUTION;
   __atomic_thread_fence(__ATOMIC_SEQ_CST); // The tool lets go and then reads; this is the reverse.
   if (!mp_holder_is_there() ||
-      ((wants_file || ledger->has_recorded) && !mp_holder_ask(requests, wants_file)))
+      ((wants_file || may_have_a_profile(ledger)) && !mp_holder_ask(requests, wants_file)))
     return false;
   mp_threads_resume();
   *error = !wants_file ? 0 : mp_holder_await_file(requests) ? MP_LOAD(requests->error) : ETIMEDOUT;
@@ -191,6 +200,8 @@ static void go_on(struct mp_ledger *ledger) {
 static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int code) {
   int error = 0;
   current.reason = reason;
+  if (may_have_a_profile(ledger) && !ledger->has_last_survey)
+    mp_look_at_dump();
   mp_threads_pause();
   const bool has_ended = ledger->has_last_survey;
   mp_survey_take(ledger, mp_program.store, is_last(reason));

@@ -133,11 +133,25 @@ static bool await(const uint32_t *answer, uint32_t asked, uint64_t patience) {
   return true;
 }
 
+static void ring(struct mp_requests *requests) {
+  MP_FETCH_ADD(requests->doorbell, 1);
+  MP_SYSTEM(futex, &requests->doorbell, FUTEX_WAKE, 1);
+}
+
+// The tool says that it is busy and then answers what was asked; this is the reverse.
+void mp_holder_ask_for_look(struct mp_requests *requests, enum mp_occasion occasion) {
+  const bool is_late = MP_ACQUIRE(requests->looks_taken) != requests->looks_asked;
+  requests->occasion = occasion;
+  const uint32_t asked = __atomic_add_fetch(&requests->looks_asked, 1, __ATOMIC_SEQ_CST);
+  ring(requests);
+  if (occasion == MP_AT_DUMP || (!is_late && !__atomic_load_n(&requests->is_busy, __ATOMIC_SEQ_CST)))
+    await(&requests->looks_taken, asked, GLANCE_MILLISECONDS);
+}
+
 bool mp_holder_ask(struct mp_requests *requests, bool wants_file) {
   requests->wants_file = wants_file;
   const uint32_t asked = MP_FETCH_ADD(requests->asked, 1) + 1;
-  MP_FETCH_ADD(requests->doorbell, 1);
-  MP_SYSTEM(futex, &requests->doorbell, FUTEX_WAKE, 1);
+  ring(requests);
   return await(&requests->gathered, asked, wants_file ? FILE_MILLISECONDS : GLANCE_MILLISECONDS) ||
          (!wants_file && is_lit());
 }

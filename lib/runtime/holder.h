@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ledger/holding.h"
+#include "ledger/picture.h"
 
 // The first thing at start-up. A sandbox that was entered since the tool started may forbid
 // anything.
@@ -23,3 +24,6 @@ void mp_holder_leave(void);
 // Both return false if the tool has gone. The second is for a request that wants a file.
 bool mp_holder_ask(struct mp_requests *requests, bool wants_file);
 bool mp_holder_await_file(struct mp_requests *requests);
+
+// Returns once the tool has looked, or at once if it is busy.
+void mp_holder_ask_for_look(struct mp_requests *requests, enum mp_occasion occasion);

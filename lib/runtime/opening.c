@@ -44,7 +44,9 @@ void mp_describe_process(struct mp_ledger *ledger) {
                                                 : MEMPROF_RAW_VERSION_BUILD_IDS;
   header->dump_interval = (uint32_t)mp_options.dump_interval;
   header->has_histograms = mp_program.histograms;
-  header->wants_empty_file = mp_program.is_linked && !mp_runtime_is_child();
+  header->is_child = mp_runtime_is_child();
+  header->resident.flags = (mp_program.is_linked ? MEMPROF_PICTURE_OUR_ALLOCATOR : 0) |
+                           (mp_program.knows_rounding ? 0 : MEMPROF_PICTURE_NO_ROUNDING);
   header->command_size = (uint32_t)command_size;
   mp_move(header->command, command, command_size);
   MP_RELEASE(run->identity, identity);

@@ -7,10 +7,14 @@
 #include "common/print.h"
 #include "common/process.h"
 #include "common/system_call.h"
+#include "recorder/mappings.h"
+#include "recorder/pins.h"
+#include "recorder/pools.h"
 #include "recorder/recorder.h"
 #include "runtime/debts.h"
 #include "runtime/dump.h"
 #include "runtime/holder.h"
+#include "runtime/looks.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
@@ -56,9 +60,21 @@ static void renew_in_child(void) {
   mp_dump_after_fork();
   mp_output_after_fork();
   mp_watch_reset();
-  mp_threads_use(parent ? mp_open_ledger(parent) : NULL);
+  mp_looks_after_fork();
+  mp_pools_after_fork();
+  mp_mappings_after_fork();
+  struct mp_ledger *ledger = parent ? mp_open_ledger(parent) : NULL;
+  if (ledger)
+    mp_extents_inherit(ledger);
+  mp_threads_use(ledger);
   if (parent && !is_in_use)
     mp_unmap(parent, sizeof *parent);
+}
+
+void mp_runtime_before_fork(void) {
+  if (mp_runtime_started && mp_current_ledger())
+    mp_extents_bequeath(mp_current_ledger());
+  mp_debts_prepare();
 }
 
 // The child may go on to change its user or enter a sandbox, so it does not wait for its first
@@ -130,6 +146,23 @@ static void configure(const char *defaults) {
     mp_describe_process(mp_current_ledger());
 }
 
+// The zeros of a module have no file. A picture finds them beside it, unless they are in pieces.
+static void add_extents_of_modules(void) {
+  for (const struct mp_module *module = mp_modules_first(); module;
+       module = mp_module_next(module)) {
+    for (const Elf64_Phdr *header = module->headers;
+         header < module->headers + module->header_count; header++) {
+      const uintptr_t start = module->bias + header->p_vaddr,
+                      zeros = mp_round_up(start + header->p_filesz, MP_PAGE_SIZE);
+      if (header->p_type == PT_LOAD && zeros + MP_PAGE_SIZE < start + header->p_memsz)
+        mp_mapping_add((struct mp_range){zeros, start + header->p_memsz - zeros}, MEMPROF_IN_STATIC,
+                       NULL);
+    }
+    if (module != mp_modules_first() && mp_range_holds(module->extent, (uintptr_t)&arena))
+      mp_mapping_add(module->extent, MEMPROF_IN_PROFILER, NULL);
+  }
+}
+
 void mp_runtime_start(const struct mp_program *program) {
   static bool begun;
   if (begun) {
@@ -151,9 +184,11 @@ void mp_runtime_start(const struct mp_program *program) {
     start_recording();
 
   owner_process = mp_process_id();
-  pthread_atfork(mp_debts_prepare, NULL, mp_runtime_after_fork);
+  pthread_atfork(mp_runtime_before_fork, NULL, mp_runtime_after_fork);
   __cxa_at_quick_exit(dump_at_exit, NULL);
   mp_signals_start();
   mp_thread_leave(mp_thread_enter_slow(MP_TO_ALLOCATE)); // For the main thread's signal stack.
+  add_extents_of_modules();
+  mp_pins_start();
   mp_map_end_start_up();
 }

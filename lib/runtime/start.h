@@ -20,7 +20,7 @@ struct mp_program {
 
   const char *(*default_options)(void); // The program's own code, which may allocate.
   const char *profile_prefix;           // May be NULL.
-  bool histograms;
+  bool histograms, knows_rounding;
 };
 
 MP_SHARED struct mp_program mp_program;
@@ -35,6 +35,9 @@ bool mp_runtime_owns_process(void);
 
 // Whether this process was forked from the one that started.
 bool mp_runtime_is_child(void);
+
+// Before a fork that runs no handlers.
+void mp_runtime_before_fork(void);
 
 // In a child, right after a fork that runs no handlers.
 void mp_runtime_after_fork(void);

@@ -7,6 +7,7 @@
 #include "runtime/dump.h"
 #include "runtime/errors.h"
 #include "runtime/holder.h"
+#include "runtime/looks.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
 #include "runtime/start.h"
@@ -111,7 +112,10 @@ void mp_watch(unsigned reasons, uint64_t now, uint64_t heap_size) {
   struct mp_ledger *ledger = mp_current_ledger();
   if (!ledger)
     return;
-  mp_timeline_note(ledger, now, heap_size, read_resident_size);
+  mp_timeline_note(ledger, &ledger->view.header->malloc, &ledger->timeline, now, heap_size,
+                   read_resident_size);
+  if (reasons & (MP_DUE_TO_GROWTH | MP_DUE_TO_SHRINKING))
+    mp_look_as_heap_changes(heap_size);
   if (reasons & MP_DUE_TO_NEW_STACKS) {
     mp_dump_keep_reserve();
     if (!ledger->is_shared && mp_options.follow_children && mp_options.dump_at_exit)

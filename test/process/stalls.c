@@ -11,6 +11,11 @@
 // RUN: rm -rf out && for round in 1 2 3; do MEMPROF_OPTIONS=log_path=out/p unshare -Urpf %run ./program & done; wait
 // RUN: test $(ls out | wc -l) = 3 && %sites count out/* | grep "<2201> count=3;"
 //
+// A dump shows one instant, though it reads two stacks far apart.
+// RUN: MEMPROF_OPTIONS=log_path=stdout %run ./program in-step > stream
+// RUN: %python -c "import raw_profile; counts = [[b.count for b in p.blocks.values() if b.max_size in (41, 42)] \
+// RUN:   for p in raw_profile.read('stream')]; assert len(counts) == 6 and all(abs(a - b) <= 1 for a, b in counts), counts"
+//
 // The tool takes timed snapshots of a process that does nothing, sampled or not.
 // RUN: MEMPROF_OPTIONS=dump_interval=1 memprof run -q -o . -- ./program idle
 // RUN: MEMPROF_OPTIONS=dump_interval=1:sample_interval=100 memprof run -q -o . -- ./program idle
@@ -39,6 +44,18 @@ static void *terminate_often(void *unused) {
   return unused;
 }
 
+static volatile long steps;
+
+static void *keep_in_step(void *unused) {
+  for (volatile unsigned path = 0;; steps++) {
+    BLIP(41);
+    for (; path < 4096; path++)
+      allocate_along(path, 12, 8);
+    BLIP(42);
+  }
+  return unused;
+}
+
 static void ignore(int number) { (void)number; }
 
 int main(int count, char **arguments) {
@@ -53,6 +70,13 @@ int main(int count, char **arguments) {
     for (int waiting = 0; !waiting; usleep(1000))
       ioctl(1, FIONREAD, &waiting);
     BLIP(1), raise(SIGTERM);
+  }
+  if (IS("in-step"))
+    pthread_create(&thread, NULL, keep_in_step, NULL);
+  for (int round = 0; IS("in-step") && round < 5; round++) {
+    for (const long seen = steps; steps < seen + 1000;) {
+    }
+    dump(NULL);
   }
   if (IS("twice")) {
     sysv_signal(SIGTERM, ignore);

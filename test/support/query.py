@@ -12,5 +12,9 @@ def site(function, metric="allocations"):
     return found
 
 
+def mib(size):
+    return round(size / 2**20)
+
+
 for expression in sys.argv[1:]:
-    print(eval(expression, {**document, "site": site}))
+    print(eval(expression, {**document, "site": site, "mib": mib}))

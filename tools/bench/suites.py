@@ -190,5 +190,32 @@ def tool(setting: Setting) -> Results:
     return results
 
 
+def resident(setting: Setting) -> Results:
+    """Programs with their own pools on, and one that only maps and unmaps."""
+    mapper, source = setting.builder.plain("map_and_unmap"), setting.builder.folder / "json.ii"
+    output_of("g++", "-E", WORKLOADS / "json.cc", "-o", source)
+    programs: dict[str, list[str | Path]] = {
+        "cc1plus": [output_of("g++", "-print-prog-name=cc1plus"), "-quiet", source, "-o", "json.s"],
+        "php": ["php", "-d", "opcache.enable_cli=1", WORKLOADS / "trees.php"],
+        "python3": ["/usr/bin/python3", WORKLOADS / "trees.py"],
+        "untouched": [mapper, "300000", "1", "1048576", "0"],
+        "touched": [mapper, "100000", "1", "65536", "1"],
+        "5000-mappings": [mapper, "10", "5000", "8192", "1"],
+        "50000-mappings": [mapper, "10", "50000", "8192", "1"]}
+    results = {name: setting.bench.compare({
+        "plain": Command(words),
+        **{variant: Command([build / "bin/memprof", "run", "--quiet", "--", *words])
+           for variant, build in setting.builds.items()},
+        "ours, no tool": Command(words, preload=setting.builds["ours"] / "lib/memprof/libmemprof.so")})
+        for name, words in programs.items() if setting.wants(name)}
+    if results:
+        print_costs("Resident memory", results, {
+            f"{variant} / plain": {name: costs[variant].seconds / costs["plain"].seconds
+                                   for name, costs in results.items()}
+            for variant in ("ours", "ours, no tool")})
+    return results
+
+
 SUITES: dict[str, Callable[[Setting], Results]] = {
-    "linked": linked, "preload": preload, "sampled": sampled, "scaling": scaling, "tool": tool}
+    "linked": linked, "preload": preload, "sampled": sampled, "resident": resident,
+    "scaling": scaling, "tool": tool}

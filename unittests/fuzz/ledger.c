@@ -11,10 +11,24 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { BODY = MP_LEDGER_GRANULE / 2, PLACE = 256, CHANGE = 7 };
-enum { SHEET, SEGMENT, FRAME, RUN, FIRST_ROW, SECOND_ROW, ANNEX, GUEST, DEPARTED, PIECE, PLACES };
+enum { BODY = MP_LEDGER_GRANULE / 4 * 3, PLACE = 256, CHANGE = 7 };
+enum {
+  SHEET,
+  SEGMENT,
+  FRAME,
+  RUN,
+  FIRST_ROW,
+  SECOND_ROW,
+  ANNEX,
+  GUEST,
+  DEPARTED,
+  PIECE,
+  MAPPER,
+  PLACES
+};
+enum { POOL = (MP_LEDGER_GRANULE + MP_CACHE_LINE) / 8 };
 
-static char ledger[MP_LEDGER_GRANULE] __attribute__((aligned(MP_CACHE_LINE)));
+static char ledger[2 * MP_LEDGER_GRANULE] __attribute__((aligned(MP_CACHE_LINE)));
 
 static mp_ref ref_of(size_t place) { return (mp_ref)((BODY + 2 * PLACE * place + PLACE) / 8); }
 #define AT(type, place) (*(struct type *)(ledger + sizeof(uint64_t) * ref_of(place)))
@@ -24,11 +38,11 @@ static void make_sound(void) {
   const struct mp_tally tally = {
       .live_bytes = 8, .live_blocks = 1, .alloc_count = 2, .total_size = 16};
   struct mp_ledger_header *header = (struct mp_ledger_header *)ledger;
-  header->newest_sheet = ref_of(SHEET);
+  header->malloc.newest_sheet = ref_of(SHEET);
   header->newest_segment = ref_of(SEGMENT);
-  header->newest_row = ref_of(SECOND_ROW);
+  header->malloc.newest_row = ref_of(SECOND_ROW);
   header->thread_name_count = 3;
-  header->moment_count = header->owed_count = header->command_size = 1;
+  header->malloc.moment_count = header->owed_count = header->command_size = 1;
   header->has_histograms = true;
   header->raw_version = MEMPROF_RAW_VERSION_NEWEST;
   header->run.flags = MEMPROF_RUN_COUNTED_ACCESSES;
@@ -50,6 +64,15 @@ static void make_sound(void) {
   AT(mp_guest, GUEST) = AT(mp_guest, DEPARTED) =
       (struct mp_guest){.row = ref_of(FIRST_ROW), .tally = tally};
   AT(mp_histogram_piece, PIECE).counts[0] = 5;
+  AT(mp_mapper, MAPPER) = (struct mp_mapper){ref_of(FIRST_ROW), 0, true, 1, 4096, "name"};
+  header->resident.newest_mapper = ref_of(MAPPER);
+  header->resident.picture_number = header->resident.picture_count = 1;
+  header->resident.named[0] = (struct memprof_named){MEMPROF_IN_FILES, 1, "file"};
+  header->resident.pins[0] = (struct mp_pin){ref_of(SECOND_ROW), {.pinned = 1}};
+  header->pools[1] = POOL;
+  struct mp_book *pool = (struct mp_book *)(ledger + sizeof(uint64_t) * POOL);
+  pool->newest_row = ref_of(FIRST_ROW);
+  pool->newest_sheet = ref_of(SHEET);
 }
 
 static void change(const uint8_t *bytes) {
@@ -58,11 +81,14 @@ static void change(const uint8_t *bytes) {
       {0, offsetof(struct mp_ledger_header, last_file)},
       {offsetof(struct mp_ledger_header, thread_name_count), 2 * PLACE},
       {0, sizeof(struct mp_ledger_header)},
+      {offsetof(struct mp_ledger_header, resident), PLACE},
+      {offsetof(struct mp_ledger_header, malloc), PLACE},
+      {sizeof(uint64_t) * POOL, PLACE},
       {BODY, 2 * PLACE * PLACES}};
-  const struct mp_range part = parts[MIN(bytes[0] % 8u, G_N_ELEMENTS(parts) - 1)];
+  const struct mp_range part = parts[MIN(bytes[0] % 16u, G_N_ELEMENTS(parts) - 1)];
   uint32_t value;
   memcpy(&value, bytes + 3, sizeof value);
-  if (bytes[0] & 8)
+  if (bytes[0] & 16)
     value = ref_of(value % PLACES);
   memcpy(ledger + part.start + word * sizeof value % part.size, &value, sizeof value);
 }

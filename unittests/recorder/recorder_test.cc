@@ -66,8 +66,6 @@ struct Recorder : testing::Test {
         result[stack.frames[0]] = stack.context.peak_bytes;
     return result;
   }
-
-  static uint64_t no_resident_size() { return 0; }
 };
 } // namespace
 
@@ -172,16 +170,20 @@ TEST_F(Recorder, OthersWaitDuringAPause) {
 }
 
 TEST_F(Recorder, AStateForgetsTheStackOfItsLastThread) {
+  alignas(8) static char room[4096];
   mp_thread *first = nullptr;
   std::thread([&] {
     first = mp_thread_enter(MP_TO_ALLOCATE);
     first->walker.probe.floor = 4096;
+    first->remembered.room = room;
+    first->remembered.room_used = first->remembered.room_size = sizeof room;
     mp_thread_leave(first);
   }).join();
   std::thread([&] {
     mp_thread *second = mp_thread_enter(MP_TO_ALLOCATE);
     EXPECT_EQ(second, first);
     EXPECT_EQ(second->walker.probe.floor, 0u);
+    EXPECT_LT(second->remembered.room_used, sizeof room);
     mp_thread_leave(second);
   }).join();
 }
@@ -191,23 +193,24 @@ TEST_F(Recorder, TheTimelineStaysSmallAndKeepsItsHighPoint) {
   allocate({1}, 100);
   for (uint64_t now = 1; now < year; now += now / 300 + 1) {
     const mp_live_block spike = allocate({2}, now / 1000000 == 1 ? 5000 : 0);
-    mp_timeline_note(ledger, now, 100, no_resident_size);
+    mp_timeline_note(ledger, &ledger->view.header->malloc, &ledger->timeline, now, 100, nullptr);
     release(spike);
   }
-  const mp_ledger_header *header = ledger->view.header;
-  ASSERT_GT(header->moment_count, 100u);
-  EXPECT_EQ(header->moments[0].heap_size, 5100u);
-  EXPECT_EQ(header->moments[0].largest[0].bytes, 5000u);
-  EXPECT_EQ(header->moments[header->moment_count - 1].heap_size, 100u);
+  const mp_book *book = &ledger->view.header->malloc;
+  ASSERT_GT(book->moment_count, 100u);
+  EXPECT_EQ(book->moments[0].heap_size, 5100u);
+  EXPECT_EQ(book->moments[0].largest[0].bytes, 5000u);
+  EXPECT_EQ(book->moments[book->moment_count - 1].heap_size, 100u);
 }
 
 TEST_F(Recorder, AMomentReadsFewRowsAndFindsALargeOneInTime) {
   const uint64_t rows = 50000;
   for (uint64_t row = 1; row <= rows; row++)
     allocate({row}, row == rows / 2 ? 1000 : 1);
-  const memprof_moment *moments = ledger->view.header->moments;
+  const memprof_moment *moments = ledger->view.header->malloc.moments;
   for (uint64_t count = 0; count < 60; count++)
-    mp_timeline_note(ledger, 100 * count, 0, no_resident_size);
+    mp_timeline_note(ledger, &ledger->view.header->malloc, &ledger->timeline, 100 * count, 0,
+                     nullptr);
   EXPECT_EQ(moments[0].heap_size, rows + 999);
   EXPECT_EQ(moments[0].largest[0].bytes, 1u);
   EXPECT_EQ(moments[59].largest[0].bytes, 1000u);

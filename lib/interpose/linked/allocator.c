@@ -6,6 +6,7 @@
 #include "interpose/linked/entry.h"
 #include "interpose/linked/foreign.h"
 #include "runtime/errors.h"
+#include "runtime/looks.h"
 #include "runtime/options.h"
 
 #include <errno.h>
@@ -41,15 +42,23 @@ static void record_new(struct mp_thread *self, struct mp_heap_block block, size_
                        size_t old_size, struct mp_caller caller) {
   if (MP_LIKELY(self)) {
     mp_record_new_block(self, block, size, old_size, caller);
+    if (size >= MP_LARGE_BLOCK)
+      mp_large_block_add(self, (struct mp_range){block.address, size});
     return;
   }
   mp_record_publish(block.record, &(struct mp_live_block){.key = MP_NO_ROW, .size = size});
   mp_recorder_note_loss(size, 1);
 }
 
+static void unpublish(struct mp_thread *self, struct mp_heap_block block, size_t size) {
+  mp_heap_unpublish(block);
+  if (self && size >= MP_LARGE_BLOCK)
+    mp_large_block_remove(self, block.address);
+}
+
 static void record_end(struct mp_thread *self, struct mp_heap_block block,
                        struct mp_live_block *live) {
-  mp_heap_unpublish(block);
+  unpublish(self, block, live->size);
   if (MP_UNLIKELY(mp_shadow.histograms)) {
     live->buckets = mp_shadow_bucket(block.address);
     live->accesses = mp_shadow_total(block.address, live->size, false);
@@ -122,6 +131,8 @@ MP_UNRECORDED void mp_release_in_general(void *pointer) {
     return;
   struct mp_live_block live;
   struct mp_heap_block block = live_block_at(pointer, &live, caller);
+  if (live.size >= MP_LARGE_BLOCK)
+    mp_look_before_release(live.size);
   struct mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
   record_end(self, block, &live);
   mp_heap_release(cache_of(self), block);
@@ -169,7 +180,7 @@ static bool may_count_later(struct mp_heap_cache *cache, size_t size, size_t old
 static void record_end_uncounted(struct mp_thread *self, struct mp_heap_block block,
                                  struct mp_live_block *live, size_t size) {
   const size_t kept = mp_round_up(size, mp_shadow.histograms ? MP_ACCESS_BYTES : MP_GRANULE);
-  mp_heap_unpublish(block);
+  unpublish(self, block, live->size);
   live->accesses =
       kept < live->size ? mp_shadow_total(block.address + kept, live->size - kept, true) : 0;
   mp_recorder_remove(self, block.address, live, true);
@@ -188,6 +199,8 @@ MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller c
     return reallocate_with_hooks(pointer, live.size, size, caller);
   if (!is_allowed(size, 1))
     return fail(size, caller);
+  if (live.size >= MP_LARGE_BLOCK && size < live.size)
+    mp_look_before_release(live.size - size);
 
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   bool moves = !mp_heap_resize(old, size);

@@ -2,9 +2,12 @@
 
 #include "interpose/linked/entry.h"
 
+#include "blocks/shadow.h"
+#include "blocks/spans.h"
 #include "common/print.h"
 #include "interpose/linked/hooks.h"
 #include "interpose/own_functions.h"
+#include "recorder/mappings.h"
 #include "recorder/thread.h"
 #include "runtime/options.h"
 
@@ -46,6 +49,8 @@ MP_COLD void mp_linked_start(void) {
   mp_hooks_start();
   mp_runtime_start(&program);
   mp_own_functions_start();
+  mp_mapping_add(mp_heap_layout.blocks, MEMPROF_IN_ALLOCATOR, NULL);
+  mp_mapping_add((struct mp_range){mp_shadow.base, MP_SHADOW_SIZE}, MEMPROF_IN_PROFILER, NULL);
 }
 
 MP_PUBLIC void __memprof_init(void) {

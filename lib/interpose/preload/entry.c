@@ -4,7 +4,9 @@
 #include "common/bytes.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
+#include "interpose/mapping_functions.h"
 #include "interpose/own_functions.h"
+#include "interpose/preload/rounding.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 
@@ -57,8 +59,10 @@ MP_COLD void mp_preload_start(void) {
     mp_preload_mode = MP_PRELOAD_DORMANT;
     return;
   }
+  mp_mapping_calls_set_allocator(mp_next_allocator.malloc);
   mp_runtime_start(&(struct mp_program){.store = &mp_address_table,
-                                        .default_options = __memprof_default_options});
+                                        .default_options = __memprof_default_options,
+                                        .knows_rounding = mp_rounding_start()});
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);

@@ -20,7 +20,7 @@ static void forget_heap(size_t heap) {
 
 MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_caller caller) {
   struct mp_live_block old;
-  bool was_tracked = mp_take_for_resizing(call->block, &old);
+  bool was_tracked = mp_take_for_resizing(call->block, call->size, &old);
   size_t result = mp_own_call_pass_on(call), size = call->size;
   void *moved = (void *)result;
   if (call->action == MP_OWN_STRETCH) { // It may also take some extra bytes.

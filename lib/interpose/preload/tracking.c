@@ -1,5 +1,8 @@
 #include "interpose/preload/tracking.h"
 
+#include "interpose/preload/rounding.h"
+#include "recorder/large_blocks.h"
+#include "runtime/looks.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
 
@@ -28,8 +31,10 @@ MP_NOINLINE static struct mp_weights weigh_by_sampler(size_t size) {
   uint64_t interval = (uint64_t)mp_options.sample_interval;
   if (MP_UNLIKELY(!sampler->random))
     mp_sampler_seed(sampler, mp_hash_word(mp_clock_date(), (uintptr_t)sampler), interval);
-  return mp_sampler_weigh(sampler, size, interval,
-                          mp_options.dump_interval ? stride_for_timed_dumps() : UINT64_MAX);
+  struct mp_weights weights = mp_sampler_weigh(
+      sampler, size, interval, mp_options.dump_interval ? stride_for_timed_dumps() : MP_LARGE_BLOCK);
+  weights.level = size < MP_LARGE_BLOCK ? weights.level : 1; // A picture must know every one.
+  return weights;
 }
 
 // Returns false if the block is not to be recorded.
@@ -47,6 +52,7 @@ MP_INLINE void remove_block(struct mp_thread *self, uintptr_t address,
                             const struct mp_live_block *live, bool sampling) {
   if (sampling && !mp_sampler_took_last(&mp_thread_sampler))
     self->last_block = 0;
+  self->sheet->rounding -= (int64_t)(mp_rounding_of(live->size) * live->weights.level);
   mp_recorder_remove(self, address, live, false);
 }
 
@@ -60,10 +66,16 @@ MP_INLINE bool take(struct mp_thread *self, uintptr_t address, struct mp_live_bl
   return MP_LIKELY(slot) && mp_table_take(cache_of(self), slot, address, live);
 }
 
+// The allocator may give a large block's memory back at once.
 MP_INLINE void forget(struct mp_thread *self, uintptr_t address, bool sampling) {
   struct mp_live_block live;
-  if (MP_LIKELY(take(self, address, &live, sampling)))
-    remove_block(self, address, &live, sampling);
+  if (MP_UNLIKELY(!take(self, address, &live, sampling)))
+    return;
+  if (MP_UNLIKELY(live.size >= MP_LARGE_BLOCK)) {
+    mp_look_before_release(live.size);
+    mp_large_block_remove(self, address);
+  }
+  remove_block(self, address, &live, sampling);
 }
 
 // The address is new again, so the program freed it through a function that we do not see.
@@ -71,7 +83,7 @@ MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
   forget(self, address, mp_preload_mode == MP_PRELOAD_SAMPLING);
 }
 
-MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp_live_block *live,
+MP_INLINE bool enter_in_store(struct mp_thread *self, uintptr_t address, const struct mp_live_block *live,
                       bool sampling) {
   struct mp_table_cache *cache = cache_of(self);
   if (sampling) {
@@ -86,13 +98,23 @@ MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp
   return mp_table_insert(cache, slot, address, live);
 }
 
+MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp_live_block *live,
+                      bool sampling) {
+  const bool is_in = enter_in_store(self, address, live, sampling);
+  if (MP_UNLIKELY(live->size >= MP_LARGE_BLOCK) && is_in)
+    mp_large_block_add(self, (struct mp_range){address, live->size});
+  return is_in;
+}
+
 MP_INLINE void record(struct mp_thread *self, uintptr_t address, size_t size, size_t old_size,
                       struct mp_weights weights, struct mp_caller caller, bool sampling) {
   struct mp_live_block live = mp_recorder_describe(self, caller, mp_max(size, 1), weights);
-  if (MP_LIKELY(insert(self, address, &live, sampling)))
-    mp_recorder_add(self, address, &live, old_size);
-  else
+  if (MP_UNLIKELY(!insert(self, address, &live, sampling))) {
     mp_recorder_note_loss(live.size, weights.totals);
+    return;
+  }
+  self->sheet->rounding += (int64_t)(mp_rounding_of(live.size) * weights.level);
+  mp_recorder_add(self, address, &live, old_size);
 }
 
 void *mp_track(void *block, size_t size, struct mp_caller caller) {
@@ -154,10 +176,14 @@ MP_UNRECORDED void mp_tracked_free(void *block) {
   mp_next_allocator.free(block);
 }
 
-bool mp_take_for_resizing(void *block, struct mp_live_block *old) {
+bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
   struct mp_thread *self =
       block && mp_may_be_tracked(block) ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
   bool taken = self && take(self, (uintptr_t)block, old, mp_preload_mode == MP_PRELOAD_SAMPLING);
+  if (taken && old->size >= MP_LARGE_BLOCK) {
+    mp_look_before_release(mp_excess(old->size, size));
+    mp_large_block_remove(self, (uintptr_t)block);
+  }
   mp_thread_leave(self);
   return taken;
 }
@@ -184,7 +210,7 @@ MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
   struct mp_caller caller = MP_CALLER();
   struct mp_live_block old;
   mp_require_start();
-  bool was_tracked = mp_take_for_resizing(block, &old);
+  bool was_tracked = mp_take_for_resizing(block, size, &old);
   void *moved = mp_next_allocator.realloc(block, size);
   mp_track_resizing(block, was_tracked ? &old : NULL, moved || !size, moved, size, caller);
   return moved;

@@ -23,7 +23,7 @@ void *mp_track(void *block, size_t size, struct mp_caller caller);
 void mp_forget(void *block);
 
 // Before and after a call that may replace `block`. `old` is NULL if the first returned false.
-bool mp_take_for_resizing(void *block, struct mp_live_block *old);
+bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old);
 void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
                        size_t size, struct mp_caller caller);
 

@@ -42,6 +42,8 @@ def planted():
     assert "never touched" in find("#findings").text
     assert "peak 4.17 MiB" in texts("#timeline text") and len(texts("#timeline polygon")) > 2
     assert "hold_peak · 3.81 MiB" in texts(".frame")
+    find("#resident > div").send_keys("")
+    assert "MiB, of which heap" in find("#resident-status").text and "Resident" in texts("#summary dt")
 
     find("#metric-allocations").click()
     assert "churn · 5,000" in texts(".frame") and texts("tbody td")[0].startswith("churn")

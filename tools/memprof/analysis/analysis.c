@@ -2,7 +2,10 @@
 
 #include "analysis/notes.h"
 #include "analysis/patterns.h"
+#include "analysis/resident.h"
 #include "profile/inputs.h"
+#include "profile/pools.h"
+#include "profile/resident.h"
 #include "support/text.h"
 
 enum { FILTER_FUNCTION = 1, FILTER_FILE = 2, FILTER_MODULE = 4 };
@@ -123,8 +126,10 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metr
     return stack->figures.temporary_blocks;
   case METRIC_ACCESSES:
     return stack->mib.total_access_count;
+  case METRIC_MAPPED:
+    return stack->resident.mapped;
   default:
-    return !analysis->stack_roles[number].is_kept &&
+    return !analysis->stack_roles[number].is_kept && stack->mib.alloc_count &&
                    is_cold(judge_coldness(analysis->options->cold_rule, &stack->mib,
                                           analysis->duration))
                ? stack->mib.total_size
@@ -144,7 +149,9 @@ static void add_to_totals(struct totals *totals, const struct analysis *analysis
   const struct stack *stack = profile_stack(analysis->profile, number);
   if (!totals->sum.mib.alloc_count)
     mp_mib_clear(&totals->sum.mib);
-  stack_add(&totals->sum, &stack->mib, &stack->figures);
+  if (stack->mib.alloc_count)
+    stack_add(&totals->sum, &stack->mib, &stack->figures);
+  stack_merge_resident(&totals->sum, stack->resident, stack->mapping_name);
   add_values(totals->values, analysis, number);
   bool is_kept = analysis->stack_roles[number].is_kept;
   add_to(is_kept ? &totals->kept_blocks : &totals->leaked_blocks, stack->figures.live_blocks);
@@ -221,6 +228,9 @@ struct analysis *analysis_load(char *const *paths, const struct view_options *op
   result->options = options;
   result->sites = g_array_new(FALSE, FALSE, sizeof(struct site));
   result->profile = profile_load(paths, options->threads || options->grouping == BY_THREAD, error);
+  if (result->profile && options->pool &&
+      !(result->profile = profile_turn_to_pool(result->profile, options->pool, error)))
+    g_prefix_error(error, "%s: ", paths[0]);
   if (result->profile && result->profile->keeps_threads_apart &&
       !result->profile->thread_names->len)
     return FAILURE_WITH(NULL, error, "%s: the profile does not name its threads; record it again",
@@ -236,6 +246,7 @@ struct analysis *analysis_load(char *const *paths, const struct view_options *op
   group_stacks(result);
   result->notes = result->symbols.notes;
   add_notes_on_figures(result);
+  add_notes_on_resident(result);
   return g_steal_pointer(&result);
 }
 

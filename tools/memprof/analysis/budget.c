@@ -29,9 +29,14 @@ static bool parse_limit(struct budget *budget, char *text, GError **error) {
                  is_bytes ? "4096 or 1.5MiB" : "25000 or 25k");
 }
 
-static bool add_budget(GArray *budgets, enum metric metric, const char *function, char *limit,
+static bool add_budget(GArray *budgets, const char *name, const char *function, char *limit,
                        GError **error) {
-  struct budget budget = {.metric = metric};
+  struct budget budget = {.metric = METRIC_MAPPED,
+                          .is_resident = !g_ascii_strcasecmp(name, "resident")};
+  if (!budget.is_resident && !metric_named(name, &budget.metric, error))
+    return false;
+  if (budget.is_resident && function)
+    return FAILURE(error, "resident is of a whole process; for a function, use peak or mapped");
   if (budgets->len == BUDGET_COUNT_LIMIT)
     return FAILURE(error, "more than %d budgets", BUDGET_COUNT_LIMIT);
   if (function && !*function)
@@ -53,10 +58,10 @@ static char *split_off_limit(char *text) {
   return sign + 1;
 }
 
-bool budgets_add_flag(GArray *budgets, enum metric metric, const char *text, GError **error) {
+bool budgets_add_flag(GArray *budgets, const char *name, const char *text, GError **error) {
   g_autofree char *copy = g_strdup(text);
   char *limit = split_off_limit(copy);
-  return add_budget(budgets, metric, limit ? copy : NULL, limit ?: copy, error);
+  return add_budget(budgets, name, limit ? copy : NULL, limit ?: copy, error);
 }
 
 static bool add_line(GArray *budgets, char *line, GError **error) {
@@ -73,9 +78,7 @@ static bool add_line(GArray *budgets, char *line, GError **error) {
   g_strstrip(scope);
   if (!limit || (*scope && (g_ascii_strncasecmp(scope, "in", 2) || !g_ascii_isspace(scope[2]))))
     return FAILURE(error, "expected METRIC <= LIMIT, or METRIC in FUNCTION <= LIMIT");
-  enum metric metric;
-  return metric_named(line, &metric, error) &&
-         add_budget(budgets, metric, *scope ? g_strstrip(scope + 2) : NULL, limit, error);
+  return add_budget(budgets, line, *scope ? g_strstrip(scope + 2) : NULL, limit, error);
 }
 
 bool budgets_add_text(GArray *budgets, const char *text, size_t size, GError **error) {

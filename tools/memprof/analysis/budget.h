@@ -5,6 +5,7 @@
 
 struct budget {
   enum metric metric;
+  bool is_resident; // Of the total resident memory. The metric is then `mapped`, a part of it.
   char *function;                                              // NULL for the whole program.
   enum { BUDGET_ABSOLUTE, BUDGET_ADDED, BUDGET_PERCENT } kind; // The last two are over a baseline.
   uint64_t amount;
@@ -15,8 +16,8 @@ enum { BUDGET_FILE_LIMIT = 1 << 20, BUDGET_COUNT_LIMIT = 1000 };
 
 GArray *budgets_new(void);
 
-// `text` is [FUNCTION=]LIMIT.
-bool budgets_add_flag(GArray *budgets, enum metric metric, const char *text, GError **error);
+// `name` is a metric's or "resident", and `text` is [FUNCTION=]LIMIT.
+bool budgets_add_flag(GArray *budgets, const char *name, const char *text, GError **error);
 
 // One budget a line. An error names the line.
 bool budgets_add_text(GArray *budgets, const char *text, size_t size, GError **error);

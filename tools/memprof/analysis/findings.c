@@ -1,5 +1,7 @@
 #include "analysis/findings.h"
 
+#include "analysis/resident.h"
+
 enum {
   LEAST_UNTOUCHED_BYTES = 1024,
   LEAST_REGROWTHS = 8,
@@ -105,7 +107,7 @@ static char *examine_near_miss(const struct analysis *analysis, const struct sit
     const struct mp_mib *mib = &profile_stack(analysis->profile, stack)->mib;
     struct cold_verdict other = judge_coldness(rule, mib, analysis->duration);
     int fewer = (verdict.too_short + verdict.too_busy) - (other.too_short + other.too_busy);
-    if (other.is_near_miss && !analysis->stack_roles[stack].is_kept &&
+    if (mib->alloc_count && other.is_near_miss && !analysis->stack_roles[stack].is_kept &&
         (!nearest || fewer > 0 || (!fewer && mib->total_size > nearest->total_size)))
       nearest = mib, verdict = other;
   }
@@ -145,7 +147,15 @@ static GArray *examine(GArray *findings, const struct analysis *analysis, const 
 }
 
 GArray *find_findings(const struct analysis *analysis, size_t limit) {
-  GArray *findings = examine(NULL, analysis, "regrown", examine_regrown, METRIC_BYTES, limit);
+  GArray *findings =
+      examine(NULL, analysis, "interpreter_pools", examine_interpreter, METRIC_MAPPED, 1);
+  g_autoptr(GPtrArray) pinning = rank_pinning_sites(analysis, limit);
+  for (size_t index = 0; analysis->options->grouping != BY_THREAD && index < pinning->len; index++) {
+    const struct finding finding = {"fragmentation", pinning->pdata[index],
+                                    describe_pinning(analysis, pinning->pdata[index])};
+    g_array_append_val(findings, finding);
+  }
+  examine(findings, analysis, "regrown", examine_regrown, METRIC_BYTES, limit);
   if (metric_is_in(analysis->profile, METRIC_ACCESSES, NULL))
     examine(findings, analysis, "untouched", examine_untouched, usual_metric(analysis->profile),
             limit);

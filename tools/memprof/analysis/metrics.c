@@ -11,11 +11,25 @@ bool metric_named(const char *name, enum metric *metric, GError **error) {
   return FAILURE(error, "'%s' is not a metric; choose from" METRICS(LIST), name);
 }
 
+const char *why_no_picture(const struct profile *profile) {
+  if (profile->pool_name)
+    return "resident memory is a process's, and not a pool's; leave out --pool";
+  if (!profile->resident.is_recorded)
+    return "an input is from LLVM's runtime or an older one of ours; record it again";
+  return profile->resident.has_picture
+             ? NULL
+             : "the process was killed at once, or its files in /proc could not be read";
+}
+
 bool metric_is_in(const struct profile *profile, enum metric metric, GError **error) {
   const struct metric_info *info = &metrics[metric];
   const char *reason = NULL;
   if (info->needs == NEEDS_EXTENSION && !profile->has_extension)
     reason = "LLVM's runtime does not record it; build with `memprof flags` or use `memprof run`";
+  else if (info->needs == NEEDS_PICTURE)
+    reason = why_no_picture(profile);
+  else if (info->needs >= NEEDS_ACCESSES && profile->pool_name)
+    reason = "accesses are not counted for a pool";
   else if (info->needs >= NEEDS_ACCESSES && !profile->has_accesses)
     reason = "accesses are counted only in a program built with `memprof flags`";
   else if (info->needs >= NEEDS_ACCESSES && profile->run.flags & MEMPROF_RUN_LIVES_MISSING)

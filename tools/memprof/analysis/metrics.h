@@ -12,7 +12,8 @@
   METRIC(BYTES, bytes, true, NEEDS_NOTHING, "Bytes allocated")                                     \
   METRIC(TEMPORARY, temporary, false, NEEDS_EXTENSION, "Temporary allocations")                    \
   METRIC(ACCESSES, accesses, false, NEEDS_ACCESSES, "Accesses")                                    \
-  METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule")
+  METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule") \
+  METRIC(MAPPED, mapped, true, NEEDS_PICTURE, "Resident in mappings")
 
 #define METRIC_CONSTANT(constant, ...) METRIC_##constant,
 enum metric { METRICS(METRIC_CONSTANT) METRIC_COUNT };
@@ -21,7 +22,7 @@ struct metric_info {
   const char *name;
   const char *title;
   bool is_bytes;
-  enum { NEEDS_NOTHING, NEEDS_EXTENSION, NEEDS_ACCESSES, NEEDS_DENSITIES } needs;
+  enum { NEEDS_NOTHING, NEEDS_EXTENSION, NEEDS_PICTURE, NEEDS_ACCESSES, NEEDS_DENSITIES } needs;
 };
 extern const struct metric_info metrics[METRIC_COUNT];
 
@@ -31,11 +32,19 @@ bool metric_named(const char *name, enum metric *metric, GError **error);
 // If not, and `error` is given, it says why and what to do.
 bool metric_is_in(const struct profile *profile, enum metric metric, GError **error);
 
+// Why the profile does not tell its resident memory, or NULL.
+const char *why_no_picture(const struct profile *profile);
+
 // The peak if the profile has it, and otherwise bytes.
 enum metric usual_metric(const struct profile *profile);
 
 // In a snapshot of a running process, what is live has not leaked yet.
 const char *metric_title(const struct profile *profile, enum metric metric);
+
+// "~" if it is scaled up from samples.
+static inline const char *estimate_mark(const struct profile *profile, enum metric metric) {
+  return profile->run.sample_interval && metric != METRIC_MAPPED ? "~" : "";
+}
 
 struct words amount_in_words(enum metric metric, uint64_t amount);
 struct words change_in_words(enum metric metric, uint64_t before, uint64_t after);

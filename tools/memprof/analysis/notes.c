@@ -1,6 +1,7 @@
 #include "analysis/notes.h"
 
 #include "analysis/summary.h"
+#include "support/text.h"
 
 #include <string.h>
 
@@ -75,17 +76,19 @@ static void note_small_heap(struct analysis *analysis) {
         (!worst || resident > worst->run.peak_resident_size))
       worst = process;
   }
-  if (!worst)
+  if (!worst || analysis->profile->pool_name)
     return;
   g_autofree char *whose = processes->len > 1 && worst->run.process_id
                                ? g_strdup_printf(" in pid %lu", worst->run.process_id)
                                : NULL;
-  ADD(analysis->notes,
-      "The heap's peak of %s is only %s of the peak RSS of %s%s. No figure or budget covers the "
-      "rest: mappings, code, stacks, the allocator's slack and the profiler.",
+  ADD(analysis->notes, "The heap's peak of %s is only %s of the peak RSS of %s%s. %s",
       bytes_in_words(worst->peak_bytes).text,
       share_in_words(worst->peak_bytes, worst->run.peak_resident_size).text,
-      bytes_in_words(worst->run.peak_resident_size).text, whose ?: "");
+      bytes_in_words(worst->run.peak_resident_size).text, whose ?: "",
+      profile_picture(analysis->profile) ? "Of the budgets, only `resident` covers the rest."
+                                         : "No figure or budget covers the rest: mappings, code, "
+                                           "stacks, the allocator's slack and "
+                                           "the profiler.");
 }
 
 static void note_ends(struct analysis *analysis) {
@@ -138,8 +141,10 @@ void add_notes_on_figures(struct analysis *analysis) {
   GPtrArray *notes = analysis->notes;
   if (run->sample_interval)
     ADD(notes,
-        "All figures are estimates, scaled up from one sample for each %s allocated. Samples "
-        "cannot tell regrowth, or the extremes of size and lifetime.",
+        "All figures are estimates, scaled up from one sample for each %s allocated, except for "
+        "the "
+        "resident total, mappings and pools. Samples cannot tell regrowth, or the extremes of size "
+        "and lifetime.",
         bytes_in_words(run->sample_interval).text);
   if (run->flags & MEMPROF_RUN_BIASED_SAMPLES)
     ADD(notes,
@@ -167,6 +172,20 @@ void add_notes_on_figures(struct analysis *analysis) {
   if (run->unrecorded_blocks)
     ADD(notes, "The runtime could get no memory: %s of %s in all went unrecorded.",
         count_of(run->unrecorded_blocks, "block").text, bytes_in_words(run->unrecorded_bytes).text);
+  if (run->misuses)
+    ADD(notes,
+        profile->pool_name
+            ? "%s to this pool made no sense: an address that was unknown or already live, or an "
+              "impossible size. The figures may be wrong by those blocks."
+            : "%s to pools could not be recorded: with no name, past 64 names, or from a signal "
+              "handler that interrupted another.",
+        count_of(run->misuses, "call").text);
+  for (size_t index = 0; index < profile->pools->len; index++) {
+    const struct profile *pool = profile->pools->pdata[index];
+    if (pool->run.misuses)
+      ADD(notes, "%s to the pool %s had an unknown or repeated address, or an impossible size.",
+          count_of(pool->run.misuses, "call").text, printable_interned(pool->pool_name));
+  }
   note_ends(analysis);
   note_debts(analysis);
   if (run->flags & MEMPROF_RUN_REPLACED)

@@ -1,10 +1,12 @@
 #include "analysis/summary.h"
 
+#include "analysis/resident.h"
+#include "profile/pools.h"
 #include "support/text.h"
 
 #include <signal.h>
 
-enum { PROCESSES_SHOWN = 3, THREADS_SHOWN = 3, COMMAND_WIDTH = 120 };
+enum { PROCESSES_SHOWN = 3, THREADS_SHOWN = 3, POOLS_SHOWN = 8, COMMAND_WIDTH = 120 };
 
 #define ADD(list, ...) g_ptr_array_add(list, g_strdup_printf(__VA_ARGS__))
 
@@ -70,6 +72,26 @@ static void summarize_threads(GPtrArray *rows, const struct analysis *analysis, 
   }
 }
 
+static void summarize_pools(GPtrArray *rows, const struct profile *profile) {
+  for (size_t index = 0; index < MIN(profile->pools->len, POOLS_SHOWN); index++) {
+    const struct profile *pool = profile->pools->pdata[index];
+    const struct pool_totals totals = pool_totals(pool);
+    ROW(index ? "" : "Pools", "%s: peak %s, %s, %s still live", printable_interned(pool->pool_name),
+        bytes_in_words(totals.peak).text, count_of(totals.allocations, "allocation").text,
+        bytes_in_words(totals.live).text);
+  }
+  if (profile->pools->len)
+    ROW("", "%s--pool NAME shows one; their memory is in the figures above too",
+        profile->pools->len > POOLS_SHOWN ? "and more, which --json lists; " : "");
+}
+
+static size_t allocating_sites(const struct analysis *analysis) {
+  size_t count = 0;
+  for (size_t number = 0; number < analysis->sites->len; number++)
+    count += analysis_site(analysis, number)->values[METRIC_ALLOCATIONS] != 0;
+  return count;
+}
+
 GPtrArray *summarize(const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct totals *totals = &analysis->totals;
@@ -78,6 +100,8 @@ GPtrArray *summarize(const struct analysis *analysis) {
   const char *about = profile->run.sample_interval ? "~" : "";
   GPtrArray *rows = g_ptr_array_new_with_free_func(g_free);
   summarize_processes(rows, profile);
+  if (profile->pool_name)
+    ROW("Pool", "%s", printable_interned(profile->pool_name));
   if (profile->has_extension) {
     g_autofree char *when =
         profile->run.process_count > 1
@@ -94,7 +118,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
   }
   ROW("Allocated", "%s%s in %s, from %s", about, bytes_in_words(values[METRIC_BYTES]).text,
       count_of(values[METRIC_ALLOCATIONS], "allocation").text,
-      count_of(analysis->sites->len, groups[analysis->options->grouping]).text);
+      count_of(allocating_sites(analysis), groups[analysis->options->grouping]).text);
   summarize_threads(rows, analysis, about);
   if (profile->has_extension) {
     ROW("Temporary", "%s%s (%s) freed before the next was made", about,
@@ -109,5 +133,11 @@ GPtrArray *summarize(const struct analysis *analysis) {
   }
   if (metric_is_in(profile, METRIC_ACCESSES, NULL))
     ROW("Accesses", "%s", count_in_words(values[METRIC_ACCESSES]).text);
+  if (has_filters(analysis->options))
+    return rows;
+  g_autoptr(GPtrArray) resident = describe_resident(profile);
+  for (size_t index = 0; index < resident->len; index++)
+    ROW(index ? "" : "Resident", "%s", (const char *)resident->pdata[index]);
+  summarize_pools(rows, profile);
   return rows;
 }

@@ -7,12 +7,10 @@
 static GArray *budgets;
 static gboolean allows_incomplete;
 
-// The flag is "--" and a metric.
+// The flag is "--" and what is limited.
 static gboolean take_budget(const char *flag, const char *value, void *unused, GError **error) {
   (void)unused;
-  enum metric metric;
-  bool added =
-      metric_named(flag + 2, &metric, error) && budgets_add_flag(budgets, metric, value, error);
+  bool added = budgets_add_flag(budgets, flag + 2, value, error);
   g_prefix_error(error, "%s: ", flag);
   return added;
 }
@@ -26,7 +24,11 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
                       const char *path, GError **error) {
   if (!analysis)
     return FAILURE(error, "a limit that begins with + needs --baseline");
-  bool can = metric_is_in(analysis->profile, budget->metric, error);
+  const char *lack = budget->is_resident ? why_no_picture(analysis->profile) : NULL;
+  if (budget->is_resident && analysis->options->threads)
+    lack = "it is a process's, and not a thread's; leave out --thread";
+  bool can = lack ? FAILURE(error, "the profile has no 'resident' figure: %s", lack)
+                  : metric_is_in(analysis->profile, budget->metric, error);
   if (can && analysis->options->threads && !analysis->sites->len)
     can = FAILURE(error,
                   "no thread of that name allocated; `memprof report --group thread` lists them");
@@ -73,6 +75,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
        "Bytes held at the peak; repeatable, like the next two", form},
       {"leaked", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Bytes never freed", form},
       {"allocations", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Number of allocations", form},
+      {"resident", 0, 0, G_OPTION_ARG_CALLBACK, take_budget,
+       "Resident memory at its highest, without the profiler's", "LIMIT"},
       {"budgets", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_file,
        "Read budgets from a file", "FILE"},
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline, "What limits with a + are relative to",
@@ -82,7 +86,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
       G_OPTION_ENTRY_NULL};
   budgets = budgets_new();
   char **paths = parse_options(
-      self, arguments, (const GOptionEntry *[]){own, thread_flags, symbol_flags, cold_flags, NULL},
+      self, arguments, (const GOptionEntry *[]){own, block_flags, symbol_flags, cold_flags, NULL},
       error);
   if (paths && !budgets->len)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "no budget was given; see `memprof check --help`");
@@ -101,7 +105,8 @@ const struct command check_command = {
     .operands = "PROFILE...",
     .details =
         "A LIMIT is an amount, or growth over the baseline such as +10% or +1MiB. A FUNCTION's\n"
-        "budget includes all that it calls. A file has one budget a line, for any metric:\n"
+        "budget includes all that it calls. A file has one budget a line, for any metric\n"
+        "or for resident:\n"
         "  peak <= 64 MiB\n"
         "  allocations in Parser::* <= +5%   # a comment\n"
         "The exit status is 0 within budget, 1 over it, and 2 for a usage or input error or a\n"

@@ -29,7 +29,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline,
        "With html, show the changes from this profile", "PROFILE"},
       G_OPTION_ENTRY_NULL};
-  const GOptionEntry *tables[] = {own,          metric_flags, filter_flags, thread_flags,
+  const GOptionEntry *tables[] = {own,          metric_flags, filter_flags, block_flags,
                                   symbol_flags, cold_flags,   NULL};
   char **paths = parse_options(self, arguments, tables, error);
   const struct format *format = paths ? format_named(name, error) : NULL;

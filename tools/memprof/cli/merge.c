@@ -34,6 +34,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
   struct profile *profile = profile_load(paths, true, error);
   if (profile)
     profile->run.process_id = 0; // That marks a merge, even of one process.
+  for (size_t index = 0; profile && index < profile->pools->len; index++)
+    ((struct profile *)profile->pools->pdata[index])->run.process_id = 0;
   bool written = profile && write_output_file(output, profile_write, profile, error);
   if (written && !profile->has_extension)
     tell("an input is from LLVM's runtime, so %s has no peak, leaks or module paths", output);

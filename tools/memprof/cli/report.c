@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags, thread_flags,
+  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags, block_flags,
                                   symbol_flags, cold_flags,    NULL};
   char **paths = parse_options(self, arguments, tables, error);
   const struct analysis *analyses[SIDES];

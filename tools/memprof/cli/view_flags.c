@@ -45,9 +45,11 @@ const GOptionEntry filter_flags[] = {
      "The same for a program or library", "PATTERN"},
     G_OPTION_ENTRY_NULL};
 
-const GOptionEntry thread_flags[] = {
+const GOptionEntry block_flags[] = {
     {"thread", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.threads,
      "Count only blocks that threads of this name allocated; repeatable", "NAME"},
+    {"pool", 0, 0, G_OPTION_ARG_FILENAME, &view_options.pool,
+     "Count the blocks of this pool, in place of malloc's", "NAME"},
     G_OPTION_ENTRY_NULL};
 
 const GOptionEntry cold_flags[] = {
@@ -59,7 +61,7 @@ const GOptionEntry cold_flags[] = {
 
 const GOptionEntry metric_flags[] = {
     {"by", 0, 0, G_OPTION_ARG_CALLBACK, take_metric,
-     "peak, leaked, allocations, bytes, temporary, accesses or cold", "METRIC"},
+     "peak, leaked, allocations, bytes, temporary, accesses, cold or mapped", "METRIC"},
     G_OPTION_ENTRY_NULL};
 
 const GOptionEntry ranking_flags[] = {

@@ -5,8 +5,8 @@
 #include "cli/command.h"
 #include "views/report.h"
 
-// Where symbols are, which stacks count, and the cold rule.
-extern const GOptionEntry symbol_flags[], filter_flags[], thread_flags[], cold_flags[];
+// Where symbols are, which stacks and blocks count, and the cold rule.
+extern const GOptionEntry symbol_flags[], filter_flags[], block_flags[], cold_flags[];
 // --by, and --top with --group and --json.
 extern const GOptionEntry metric_flags[], ranking_flags[];
 

@@ -158,7 +158,7 @@ bool write_callgrind(FILE *stream, const void *context, GError **error) {
     if (line->callee != NONE) {
       fprintf(stream, "%d 0\n", line->number); // callgrind_annotate needs own costs in each file.
       print_function(stream, &graph, line->callee, "c");
-      fprintf(stream, "calls=%lu %d\n", line->costs[METRIC_ALLOCATIONS],
+      fprintf(stream, "calls=%lu %d\n", MAX(line->costs[METRIC_ALLOCATIONS], 1),
               g_array_index(functions, struct function, line->callee).first_line);
     }
     fprintf(stream, "%d", line->number);

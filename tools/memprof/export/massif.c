@@ -1,6 +1,7 @@
 // Massif's format: the timeline as snapshots, each with a tree of its largest stacks, and the peak
 // with a tree of all.
 
+#include "analysis/resident.h"
 #include "export/formats.h"
 #include "support/text.h"
 
@@ -107,7 +108,7 @@ static void print_snapshot(FILE *stream, const struct analysis *analysis, size_t
           "#-----------\nsnapshot=%zu\n#-----------\ntime=%lu\nmem_heap_B=%lu\nmem_heap_extra_B=0\n"
           "mem_stacks_B=0\nheap_tree=%s\n",
           number, moment->time, moment->heap_size, moment->heap_size ? kind : "empty");
-  if (moment->heap_size)
+  if (moment->heap_size && shares)
     print_node(&(struct tree){stream, analysis, moment->heap_size / THRESHOLD_DIVISOR},
                (struct branch){list, paths->len, moment->heap_size}, 0);
 }
@@ -129,26 +130,55 @@ static void print_whole(FILE *stream, const struct analysis *analysis, size_t nu
                  profile->stacks->len);
 }
 
+// Only the highest picture tells the stacks of its mappings.
+static void print_mappings(FILE *stream, const struct analysis *analysis) {
+  const struct profile *profile = analysis->profile;
+  const struct memprof_picture *pictures = (const void *)profile->resident.pictures->data;
+  const size_t count = has_filters(analysis->options) ? 0 : profile->resident.pictures->len;
+  const struct memprof_moment highest = {.time = profile->resident.highest.time,
+                                         .heap_size = analysis->totals.values[METRIC_MAPPED]};
+  g_autofree struct memprof_share *shares = g_new(struct memprof_share, profile->stacks->len + 1);
+  for (size_t stack = 0; stack < profile->stacks->len; stack++)
+    shares[stack] = (struct memprof_share){stack, profile_stack(profile, stack)->resident.mapped};
+  size_t number = 0;
+  print_snapshot(stream, analysis, number++, "empty", &(struct memprof_moment){.time = 0}, NULL, 0);
+  for (size_t index = 0, is_done = false; index <= count; index++) {
+    if (!is_done && (is_done = index == count || pictures[index].time > highest.time))
+      print_snapshot(stream, analysis, number++, "peak", &highest, shares, profile->stacks->len);
+    if (index < count)
+      print_snapshot(stream, analysis, number++, "empty",
+                     &(struct memprof_moment){.time = pictures[index].time,
+                                              .heap_size = pictures[index].parts[MEMPROF_IN_MAPPINGS]},
+                     NULL, 0);
+  }
+}
+
 bool write_massif(FILE *stream, const void *context, GError **error) {
   const struct analysis *analysis = ((const struct export_job *)context)->analyses[AFTER];
   const struct profile *profile = analysis->profile;
   if (!metric_is_in(profile, METRIC_PEAK, error))
     return false;
-  if (job_metric(context, METRIC_PEAK) != METRIC_PEAK)
+  const enum metric metric = job_metric(context, METRIC_PEAK);
+  if (metric != METRIC_PEAK && metric != METRIC_MAPPED)
     return FAILURE(error,
-                   "massif's format holds only the heap over time, so --by can only be peak");
+                   "massif's format holds only memory over time, so --by can only be peak or mapped");
   if (profile->run.process_count > 1)
     return FAILURE(
         error,
         "massif's format shows the timeline of one process, and these are %lu; name one file",
         profile->run.process_count);
 
-  fputs("desc: memprof-rt\ncmd: ", stream);
+  g_autofree char *parts = profile_picture(profile) ? describe_parts(profile_picture(profile), "") : NULL;
+  fprintf(stream, "desc: memprof-rt%s%s\ncmd: ", parts ? "; resident at the highest: " : "", parts ?: "");
   print_without(
       stream,
       printable_interned(g_array_index(profile->processes, struct process, 0).command ?: "?"),
       COMMENT);
   fputs("\ntime_unit: ms\n", stream);
+  if (metric == METRIC_MAPPED) {
+    print_mappings(stream, analysis);
+    return true;
+  }
   if (has_filters(analysis->options)) { // The timeline has only the largest stacks.
     print_snapshot(stream, analysis, 0, "empty", &(struct memprof_moment){.time = 0}, NULL, 0);
     print_whole(stream, analysis, 1, true);

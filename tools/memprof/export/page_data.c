@@ -1,6 +1,7 @@
 #include "export/page_data.h"
 
 #include "analysis/findings.h"
+#include "analysis/resident.h"
 #include "analysis/summary.h"
 #include "views/diff.h"
 #include "views/json_parts.h"
@@ -119,7 +120,9 @@ static json_t *json_spread(const struct profile *profile, uint64_t least, double
 static json_t *json_blocks(const struct analysis *analysis, const struct site *site) {
   const struct profile *profile = analysis->profile;
   const struct mp_mib mib = site_totals(analysis, site).sum.mib;
-  double count = (double)MAX(mib.alloc_count, 1);
+  if (!mib.alloc_count)
+    return json_null();
+  const double count = (double)mib.alloc_count;
   bool has_density = metric_is_in(profile, METRIC_COLD, NULL);
   return json_pack(
       "{so so? so? so? so so}", "size",
@@ -244,7 +247,7 @@ static void add_stacks(struct builder *builder) {
   json_int_t stand_in = add_call(builder, "(pruned stacks)", "", 0, ORIGIN_USER);
   for (uint32_t site = 0; site < json_array_size(builder->sites); site++)
     FOR_EACH_SIDE(side, builder) {
-      if (builder->pruned[site][side][METRIC_ALLOCATIONS])
+      if (builder->pruned[site][side][METRIC_ALLOCATIONS] || builder->pruned[site][side][METRIC_MAPPED])
         append_stack(builder, site, side, 0, builder->pruned[site][side],
                      json_pack("[OI]",
                                json_object_get(json_array_get(builder->sites, site), "call"),
@@ -275,6 +278,22 @@ static json_t *json_timeline(const struct builder *builder) {
   return json_pack("{so so so}", "moments", moments, "peakTime",
                    json_amount(analysis->profile->run.peak_time), "peak",
                    json_amount(analysis->profile->highest_peak));
+}
+
+static json_t *json_pictures(const struct profile *profile) {
+  json_t *names = json_array(), *pictures = json_array();
+  const GArray *list = profile->resident.pictures;
+  for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
+    json_array_append_new(names, json_string(resident_part_names[part]));
+  for (size_t index = 0; index < list->len; index += list->len / 1024 + 1) {
+    const struct memprof_picture *picture = &g_array_index(list, struct memprof_picture, index);
+    json_t *parts = json_array();
+    for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
+      json_array_append_new(parts, json_amount(picture->parts[part]));
+    json_array_append_new(pictures,
+                          json_pack("{so so}", "time", json_amount(picture->time), "parts", parts));
+  }
+  return json_pack("{so so}", "names", names, "pictures", pictures);
 }
 
 static json_t *json_findings(const struct builder *builder) {
@@ -315,7 +334,7 @@ static json_t *choose_metrics(struct builder *builder) {
         !metric_is_in(builder->analyses[builder->first_side]->profile, metric, NULL))
       continue;
     g_array_append_val(builder->metrics, metric);
-    json_array_append_new(array, json_pack("{ss ss sb}", "name", metrics[metric].name, "title",
+    json_array_append_new(array, json_pack("{sb ss ss sb}", "isEstimate", *estimate_mark(profile, metric), "name", metrics[metric].name, "title",
                                            metric_title(profile, metric), "isBytes",
                                            metrics[metric].is_bytes));
   }
@@ -345,8 +364,8 @@ json_t *page_data(const struct export_job *job) {
 
   g_autoptr(GPtrArray) summary = summarize(analysis);
   json_t *data = json_pack(
-      "{sb sb ss so so so so so so so so so}", "isComparison", builder.first_side == BEFORE,
-      "isEstimate", analysis->profile->run.sample_interval != 0, "firstMetric",
+      "{sb so ss so so so so so so so so so}", "isComparison", builder.first_side == BEFORE,
+      "resident", json_pictures(analysis->profile), "firstMetric",
       metrics[job_metric(job, usual_metric(analysis->profile))].name, "metrics", metric_list,
       "summary", json_texts(summary), "notes", json_notes(&builder), "findings",
       json_findings(&builder), "timeline", json_timeline(&builder), "texts", builder.texts, "calls",

@@ -28,6 +28,7 @@ static const struct column {
     {"temporary_objects", false, METRIC_TEMPORARY, METRIC_TEMPORARY},
     {"accesses", false, METRIC_ACCESSES, METRIC_ACCESSES},
     {"cold_space", true, METRIC_COLD, METRIC_COLD},
+    {"mapped_space", true, METRIC_MAPPED, METRIC_MAPPED},
 };
 
 struct builder {

@@ -31,13 +31,17 @@ void held_ledger_close(struct held_ledger *ledger) {
   ledger->header = NULL;
 }
 
-bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size, bool is_frozen,
-                        uint64_t now) {
-  struct mp_ledger_view *view = &taken->view;
+static void set_view(struct mp_ledger_view *view, char *ledger, size_t size) {
   view->header = (struct mp_ledger_header *)ledger;
   view->counts_accesses = MP_LOAD(view->header->run.flags) & MEMPROF_RUN_COUNTED_ACCESSES;
   for (size_t index = 0; index < size / MP_LEDGER_GRANULE; index++)
     view->granules[index] = ledger + index * MP_LEDGER_GRANULE;
+}
+
+bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size, bool is_frozen,
+                        uint64_t now) {
+  struct mp_ledger_view *view = &taken->view;
+  set_view(view, ledger, size);
   const struct mp_snapshot_plan plan =
       mp_snapshot_prepare(view, size, is_frozen || MP_LOAD(view->header->has_histograms));
   taken->workspace = g_try_malloc(mp_snapshot_workspace_size(view, &plan) + 1);
@@ -53,6 +57,18 @@ static size_t size_to_read(const struct held_ledger *ledger) {
   const size_t paid = fstat(ledger->descriptor, &status) ? 0 : (size_t)status.st_blocks * 512;
   const size_t size = MIN(MP_LOAD(ledger->header->mapped_size), 2 * paid + 16 * MP_MIB);
   return mp_round_up(size, MP_LEDGER_GRANULE);
+}
+
+void held_ledger_take_picture(const struct held_ledger *ledger, int folder, uint64_t now,
+                              enum mp_occasion occasion) {
+  const size_t size = MIN(size_to_read(ledger) + MP_HUGE_PAGE_SIZE, MP_LEDGER_CAPACITY);
+  char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, ledger->descriptor, 0);
+  if (bytes == MAP_FAILED)
+    return;
+  g_autofree struct mp_ledger_view *view = g_new0(struct mp_ledger_view, 1);
+  set_view(view, bytes, size);
+  mp_picture_take(&(struct mp_picture_job){view, size, folder, "", now, occasion});
+  munmap(bytes, size);
 }
 
 struct taken_snapshot *held_ledger_take(const struct held_ledger *ledger, bool is_frozen,

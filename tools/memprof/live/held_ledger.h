@@ -3,6 +3,7 @@
 // Invariant: its size is sealed, so no read of it can fault. All that it holds is input.
 #pragma once
 
+#include "ledger/picture.h"
 #include "ledger/snapshot.h"
 #include "support/failure.h"
 
@@ -13,6 +14,10 @@ struct held_ledger {
 
 bool held_ledger_make(struct held_ledger *ledger);
 void held_ledger_close(struct held_ledger *ledger);
+
+// `folder` is the process's in /proc.
+void held_ledger_take_picture(const struct held_ledger *ledger, int folder, uint64_t now,
+                              enum mp_occasion occasion);
 
 struct taken_snapshot {
   struct mp_snapshot snapshot;

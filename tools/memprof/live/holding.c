@@ -11,6 +11,7 @@
 
 // Readings are a hundredth of the run apart, within these milliseconds.
 enum { LEAST_SPACING = 4, LONGEST_SPACING = 200, READINGS_PER_RUN = 100, REST_PER_DUMP = 3 };
+enum { FIRST_PICTURE_MICROSECONDS = 400 }; // A guess.
 
 static uint64_t time_of(const struct holding *self) {
   return (uint64_t)(g_get_monotonic_time() - self->began) / 1000;
@@ -68,26 +69,72 @@ static int write_file(struct holding *self, struct taken_snapshot *taken) {
   return error;
 }
 
-// `request` is the one to answer once the figures are copied, or 0.
-static int write_snapshot(struct holding *self, uint32_t request) {
-  struct taken_snapshot *taken = held_ledger_take(&self->ledger, true, time_of(self));
-  if (request)
-    announce(&self->ledger.header->requests.gathered, request);
-  if (!taken)
-    return ENOMEM;
-  const int error = write_file(self, taken);
-  taken_snapshot_free(taken);
-  return error;
+// The more the size has changed, the larger a share of the run's time is it worth.
+static bool is_time_for_picture(const struct holding *self, uint64_t guess) {
+  const double least_change = 0.02, largest_share = 0.05, share_for_each_change = 0.125;
+  const uint64_t last = mp_picture_total(&self->ledger.header->resident.last);
+  const uint64_t change = MAX(guess, last) - MIN(guess, last);
+  const double part = (double)change / (double)MAX(last, 1);
+  return change >= MP_MIB && part >= least_change &&
+         (double)(self->picture_time + MAX(self->last_picture_time, FIRST_PICTURE_MICROSECONDS)) <=
+             (double)(g_get_monotonic_time() - self->began) *
+                 MIN(largest_share, part * share_for_each_change);
 }
 
-static void look(struct holding *self) {
-  self->is_peak_current = outside_look(&self->outside, time_of(self));
+static gint64 own_cpu_time(void) {
+  struct timespec time = {0, 0};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
+}
+
+static uint64_t take_reading(struct holding *self) {
+  char status[OUTSIDE_FILE_LIMIT];
+  self->is_peak_current = outside_look(&self->outside, time_of(self), status);
+  return mp_picture_guess_total(&self->ledger.header->resident, status);
+}
+
+// Once it has said how it ends, its memory may be another image's.
+static void look(struct holding *self, enum mp_occasion occasion) {
+  const struct mp_ledger_header *header = self->ledger.header;
+  const uint64_t guess = take_reading(self);
+  if (!self->is_peak_current || MP_ACQUIRE(header->run.end) || !MP_ACQUIRE(header->run.identity) ||
+      (occasion == MP_ON_TIME ? !is_time_for_picture(self, guess)
+                              : !mp_picture_is_due(&header->resident, guess, occasion)))
+    return;
+  const gint64 began = own_cpu_time();
+  held_ledger_take_picture(&self->ledger, self->outside.folder, time_of(self), occasion);
+  if (occasion == MP_ON_TIME)
+    self->picture_time += self->last_picture_time = own_cpu_time() - began;
+}
+
+static void answer_look(struct holding *self) {
+  struct mp_requests *requests = &self->ledger.header->requests;
+  const uint32_t asked = __atomic_load_n(&requests->looks_asked, __ATOMIC_SEQ_CST);
+  if (asked == self->looks_answered)
+    return;
+  look(self, CLAMP(MP_LOAD(requests->occasion), MP_BEFORE_RELEASE, MP_AT_DUMP));
+  announce(&requests->looks_taken, self->looks_answered = asked);
+}
+
+// `request` is the one to answer once the figures are copied, or 0.
+static int write_snapshot(struct holding *self, uint32_t request) {
+  struct mp_requests *requests = &self->ledger.header->requests;
+  __atomic_store_n(&requests->is_busy, true, __ATOMIC_SEQ_CST);
+  answer_look(self);
+  struct taken_snapshot *taken = held_ledger_take(&self->ledger, true, time_of(self));
+  if (request)
+    announce(&requests->gathered, request);
+  const int error = taken ? write_file(self, taken) : ENOMEM;
+  if (taken)
+    taken_snapshot_free(taken);
+  MP_STORE(requests->is_busy, false);
+  return error;
 }
 
 static void answer(struct holding *self, uint32_t request) {
   struct mp_requests *requests = &self->ledger.header->requests;
   self->answered = request;
-  look(self);
+  take_reading(self);
   if (!MP_LOAD(requests->wants_file)) {
     announce(&requests->gathered, request);
     return;
@@ -126,7 +173,7 @@ static int write_at_release(struct holding *self) {
   const struct memprof_run *run = &self->ledger.header->run;
   const uint64_t end = MP_ACQUIRE(run->end);
   if (end != MEMPROF_END_EXEC)
-    look(self);
+    look(self, MP_AT_DUMP);
   const int error = write_snapshot(self, 0);
   if (end == MEMPROF_END_EXEC || (!end && !self->has_file))
     roll_add_debt(self->roll, (struct memprof_owed){0, run->process_id});
@@ -172,6 +219,7 @@ int holding_run(struct holding *self) {
     const bool is_released = MP_ACQUIRE(self->is_released);
     if (MP_ACQUIRE(self->is_replaced) || outside_await_end(&self->outside, 0))
       return write_last(self, true);
+    answer_look(self);
     if (asked != self->answered)
       answer(self, asked);
     if (is_released)
@@ -181,12 +229,12 @@ int holding_run(struct holding *self) {
     const uint64_t period = 1000 * (uint64_t)MP_LOAD(header->dump_interval);
     const uint64_t spacing = CLAMP(now / READINGS_PER_RUN, LEAST_SPACING, LONGEST_SPACING);
     if (!end && now >= next_look) {
-      look(self);
+      look(self, MP_ON_TIME);
       roll_collect(self->roll, header, false);
       next_look = now + spacing;
     }
     if (!end && period && now >= MAX(last_dump + period, rested) && !MP_LOAD(header->is_written)) {
-      look(self);
+      look(self, MP_AT_DUMP);
       write_snapshot(self, 0);
       last_dump = now;
       rested = now + (1 + REST_PER_DUMP) * (time_of(self) - now);

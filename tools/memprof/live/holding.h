@@ -27,7 +27,8 @@ struct holding {
   gint64 began;
   uint64_t identity;
   bool is_impostor, has_file;
-  uint32_t answered;
+  uint32_t answered, looks_answered;
+  gint64 picture_time, last_picture_time; // Microseconds spent on timed pictures.
   bool is_peak_current;
   struct mp_file_stamp last_file;
 };

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { READING_LIMIT = 2048, FILE_LIMIT = 16384 };
+enum { READING_LIMIT = 2048 };
 
 struct reading {
   uint64_t time, size;
@@ -41,29 +41,28 @@ void outside_close(struct outside *outside) {
   g_clear_pointer(&outside->readings, g_array_unref);
 }
 
-static void read_file(const struct outside *outside, const char *name, char text[FILE_LIMIT]) {
+static void read_file(const struct outside *outside, const char *name, char text[OUTSIDE_FILE_LIMIT]) {
   const int file = openat(outside->folder, name, O_RDONLY | O_CLOEXEC);
-  const ssize_t size = file < 0 ? 0 : read(file, text, FILE_LIMIT - 1);
+  const ssize_t size = file < 0 ? 0 : read(file, text, OUTSIDE_FILE_LIMIT - 1);
   text[MAX(size, 0)] = '\0';
   if (file >= 0)
     close(file);
 }
 
 uint64_t outside_status(const struct outside *outside, const char *field) {
-  char text[FILE_LIMIT];
+  char text[OUTSIDE_FILE_LIMIT];
   read_file(outside, "status", text);
   return mp_status_number(text, field);
 }
 
-bool outside_look(struct outside *outside, uint64_t now) {
-  char text[FILE_LIMIT];
-  read_file(outside, "status", text);
-  const struct reading reading = {now, mp_status_number(text, "VmRSS") << 10};
+bool outside_look(struct outside *outside, uint64_t now, char status[OUTSIDE_FILE_LIMIT]) {
+  read_file(outside, "status", status);
+  const struct reading reading = {now, mp_status_number(status, "VmRSS") << 10};
   GArray *readings = outside->readings;
   if (!reading.size)
     return false;
   outside->peak_resident_size =
-      MAX(outside->peak_resident_size, mp_status_number(text, "VmHWM") << 10);
+      MAX(outside->peak_resident_size, mp_status_number(status, "VmHWM") << 10);
   if (readings->len == READING_LIMIT) { // One for each stretch of time is kept.
     struct reading *list = (struct reading *)readings->data;
     const uint64_t stretch = now / (READING_LIMIT / 2) + 1;
@@ -93,7 +92,7 @@ bool outside_await_end(const struct outside *outside, int milliseconds) {
 
 // It is the last field of a zombie's line. To one who may not know, that reads as 0.
 static int status_of_zombie(const struct outside *outside) {
-  char text[FILE_LIMIT];
+  char text[OUTSIDE_FILE_LIMIT];
   read_file(outside, "stat", text);
   const char *last = strrchr(text, ' ');
   const int status = last ? (int)strtol(last, NULL, 10) : 0;

@@ -23,7 +23,9 @@ void outside_close(struct outside *outside);
 uint64_t outside_status(const struct outside *outside, const char *field);
 
 // Takes a reading, at a time in milliseconds. Returns false if there is none to be had.
-bool outside_look(struct outside *outside, uint64_t now);
+// `status` gets the text of the status file.
+enum { OUTSIDE_FILE_LIMIT = 16384 };
+bool outside_look(struct outside *outside, uint64_t now, char status[OUTSIDE_FILE_LIMIT]);
 
 // Gives each moment the reading nearest to it.
 void outside_fill_in(const struct outside *outside, struct memprof_moment *moments, size_t count);

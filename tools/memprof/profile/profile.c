@@ -1,5 +1,6 @@
 #include "profile/profile.h"
 
+#include "profile/resident.h"
 #include "support/units.h"
 
 #include <string.h>
@@ -30,6 +31,11 @@ struct profile *profile_new(void) {
   profile->thread_name_numbers = g_hash_table_new(g_str_hash, g_str_equal);
   profile->threads = g_array_new(FALSE, FALSE, sizeof(struct memprof_thread));
   profile->owed = g_array_new(FALSE, FALSE, sizeof(struct memprof_owed));
+  profile->resident = (struct resident){
+      .is_recorded = true,
+      .pictures = g_array_new(FALSE, FALSE, sizeof(struct memprof_picture)),
+      .named = g_array_new(FALSE, FALSE, sizeof(struct memprof_named))};
+  profile->pools = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
   profile->command = g_bytes_new(NULL, 0);
   profile->modules_by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   profile->has_extension = profile->has_accesses = profile->has_densities = true;
@@ -45,9 +51,11 @@ void profile_free(struct profile *profile) {
   g_hash_table_unref(profile->thread_name_numbers);
   GArray *arrays[] = {profile->frames,    profile->stacks,   profile->stack_frames,
                       profile->processes, profile->timeline, profile->threads,
-                      profile->owed};
+                      profile->owed, profile->resident.pictures, profile->resident.named};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
+  g_ptr_array_unref(profile->pools);
+  g_free(profile->pool_name);
   g_bytes_unref(profile->command);
   g_hash_table_unref(profile->modules_by_identity);
   index_clear(&profile->frame_index);
@@ -188,11 +196,19 @@ static void settle_debts(struct profile *profile) {
   }
 }
 
+static int higher_peak_first(const void *left, const void *right) {
+  const uint64_t first = (*(struct profile *const *)left)->highest_peak,
+                 second = (*(struct profile *const *)right)->highest_peak;
+  return (first < second) - (first > second);
+}
+
 void profile_finish(struct profile *profile) {
   enum { THREADS_KEPT = 8 };
   g_array_sort(profile->threads, busier_first);
   g_array_set_size(profile->threads, MIN(profile->threads->len, THREADS_KEPT));
   settle_debts(profile);
+  resident_finish(&profile->resident);
+  g_ptr_array_sort(profile->pools, higher_peak_first);
 }
 
 void stack_add(struct stack *stack, const struct mp_mib *mib,

@@ -32,9 +32,12 @@ struct frame {
   uint64_t address;            // Within the call instruction.
 };
 
+// One that only mapped memory has no allocation.
 struct stack {
   struct mp_mib mib;
   struct memprof_context figures; // The fields that `mib` also has are not kept up.
+  struct memprof_resident_figures resident;
+  const char *mapping_name; // Interned, or NULL.
   uint64_t *buckets;
   size_t first_frame; // In `stack_frames`.
   uint32_t depth;
@@ -51,6 +54,14 @@ struct process {
   char *command; // Quoted for a shell; NULL if unknown.
   struct memprof_run run;
   uint64_t peak_bytes;
+};
+
+struct resident {
+  bool is_recorded;               // By all of the inputs.
+  bool has_picture;               // Of any. Where one has none, the sum is marked as too low.
+  struct memprof_picture highest; // The sum of each process's own.
+  GArray *pictures;               // Of memprof_picture. Only for a single process.
+  GArray *named;                  // Of memprof_named, largest first.
 };
 
 struct profile {
@@ -74,6 +85,11 @@ struct profile {
   uint64_t highest_peak;
   GArray *timeline; // Of memprof_moment, by stack number. Only for a single process.
 
+  struct resident resident;
+
+  GPtrArray *pools; // Of profile, the highest peak first.
+  char *pool_name;  // NULL unless it is one of those.
+
   GHashTable *modules_by_identity, *thread_name_numbers;
   struct index frame_index, stack_index;
 };
@@ -93,6 +109,12 @@ uint64_t profile_add_thread_name(struct profile *profile, const char *name);
 // NULL for 0.
 static inline const char *profile_thread_name(const struct profile *profile, uint64_t number) {
   return number ? (const char *)profile->thread_names->pdata[number - 1] : NULL;
+}
+
+// NULL unless the resident memory is known.
+static inline const struct memprof_picture *profile_picture(const struct profile *profile) {
+  return profile->resident.is_recorded && profile->resident.has_picture ? &profile->resident.highest
+                                                                        : NULL;
 }
 
 // Once all is read: keeps the busiest threads, and the debts that no input has paid.

@@ -148,6 +148,22 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
            parts->full_segments.count == parts->segments.count;
   case MEMPROF_CHUNK_STAMPS:
     return find_table(chunk, &parts->stamps);
+  case MEMPROF_CHUNK_PICTURES:
+    return find_table(chunk, &parts->pictures) &&
+           parts->pictures.row_size >= offsetof(struct memprof_picture, live);
+  case MEMPROF_CHUNK_NAMED:
+    return find_table(chunk, &parts->named) &&
+           parts->named.row_size >= sizeof(struct memprof_named);
+  case MEMPROF_CHUNK_RESIDENT_STACKS:
+    return find_table(chunk, &parts->resident_stacks) &&
+           parts->resident_stacks.row_size > offsetof(struct memprof_resident_stack, figures);
+  case MEMPROF_CHUNK_RESIDENT_FRAMES:
+    return find_table(chunk, &parts->resident_frames);
+  case MEMPROF_CHUNK_POOLS:
+    parts->pools = chunk;
+    return true;
+  case MEMPROF_CHUNK_POOL_NAME:
+    return find_texts(chunk, &parts->pool_name);
   default:
     return true;
   }

@@ -2,6 +2,8 @@
 
 #include "format/extension_writer.h"
 #include "profile/address_map.h"
+#include "profile/pools.h"
+#include "profile/resident.h"
 #include "support/progress.h"
 #include "support/units.h"
 
@@ -223,6 +225,28 @@ static void add_threads_and_debts(const struct reading *reading) {
   }
 }
 
+static bool add_resident_stacks(struct reading *reading, GError **error) {
+  const struct raw_parts *parts = reading->parts;
+  struct profile *profile = reading->profile;
+  uint32_t frames[RAW_DEPTH_LIMIT];
+  for (size_t row = 0, next = 0; row < parts->resident_stacks.count; row++) {
+    struct memprof_resident_stack added;
+    raw_table_row(&parts->resident_stacks, row, &added, sizeof added);
+    if (added.depth > MIN(RAW_DEPTH_LIMIT, parts->resident_frames.count - next))
+      return FAILURE(error, "corrupt: a stack that mapped memory lacks its frames");
+    for (size_t index = 0; index < added.depth; index++) {
+      uint64_t address;
+      raw_table_row(&parts->resident_frames, next++, &address, sizeof address);
+      frames[index] = address_map_frame(&reading->addresses, address);
+    }
+    const uint64_t thread =
+        profile->keeps_threads_apart ? name_in_model(reading, added.thread_name) : 0;
+    const uint32_t number = profile_add_stack(profile, frames, added.depth, added.flags, thread);
+    stack_add_resident(profile_stack(profile, number), &added);
+  }
+  return true;
+}
+
 static char *quote_command(struct byte_range command) {
   static const char harmless[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=/.,:@%";
   GString *text = g_string_new(NULL);
@@ -248,6 +272,7 @@ static void add_run(const struct reading *reading) {
   if (added->sample_interval && !added->sequence)
     run->flags |= MEMPROF_RUN_BIASED_SAMPLES;
   run->sequence = 1;
+  run->misuses = saturating_add(run->misuses, added->misuses);
   run->unjoined_threads = saturating_add(run->unjoined_threads, added->unjoined_threads);
   run->process_count = saturating_add(run->process_count, MAX(added->process_count, 1));
   run->process_id = run->process_count == 1 ? added->process_id : 0;
@@ -290,8 +315,9 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
       progress_show("reading stacks", index, parts->block_count);
     read = add_block(&reading, &at, error);
   }
-  if (read) {
+  if ((read = read && add_resident_stacks(&reading, error))) {
     add_run(&reading);
+    resident_add(&profile->resident, parts, profile->run.process_count == 1);
     add_timeline(&reading);
     add_threads_and_debts(&reading);
   }
@@ -299,6 +325,20 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
   g_free(reading.next_parts);
   address_map_clear(&reading.addresses);
   return read;
+}
+
+static bool add_pools(struct profile *profile, struct byte_range bytes, GError **error) {
+  for (struct raw_parts parts; bytes.size; bytes.start += parts.size, bytes.size -= parts.size) {
+    struct profile *pool = NULL;
+    if (raw_parts_find(bytes, 0, &parts, error))
+      pool = profile_add_pool(profile, parts.pool_name.size ? (const char *)parts.pool_name.start : "",
+                              error);
+    if (!pool || !add_profile(pool, &parts, error)) {
+      g_prefix_error(error, "in a pool: ");
+      return false;
+    }
+  }
+  return true;
 }
 
 // `profile` is NULL for a survey.
@@ -311,7 +351,7 @@ static bool go_through(struct profile *profile, GHashTable *census, struct byte_
       return false;
     if (!profile)
       census_add(census, &parts, file);
-    else if (census_takes(census, &parts, file) && !add_profile(profile, &parts, error))
+    else if (census_takes(census, &parts, file) && !(add_profile(profile, &parts, error) && add_pools(profile, parts.pools, error)))
       return false;
     at += parts.size;
   } while (at < bytes.size);

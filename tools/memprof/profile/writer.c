@@ -18,7 +18,11 @@ struct writing {
   const struct profile *profile;
   uint64_t *biases; // By module number.
   struct link *links;
-  GArray *parts; // Their stack numbers.
+  GArray *parts;                  // Their stack numbers.
+  GArray *resident, *resident_numbers; // Of memprof_resident_stack, and their stack numbers.
+  GArray *segments, *moments, *pictures;
+  GString *names;
+  struct mp_profile_source source;
   uint64_t frames[RAW_DEPTH_LIMIT];
 };
 
@@ -45,6 +49,9 @@ static void link_parts(struct writing *writing) {
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
     const struct stack *stack = profile_stack(profile, number);
     uint64_t hash = 0;
+    writing->links[number] = (struct link){number, 0};
+    if (!stack->mib.alloc_count)
+      continue;
     for (size_t depth = 0; depth < stack->depth; depth++)
       hash = hash_add(hash, profile_frames_of(profile, stack)[depth] + UINT64_C(1));
     const uint32_t found = index_find_or_add(&index, hash, has_same_frames,
@@ -73,7 +80,7 @@ static const struct stack *next_part(const struct writing *writing, const struct
 
 static bool outline_at(void *context, size_t index, struct mp_stack_outline *outline) {
   const struct writing *writing = context;
-  if (writing->links[index].first != index)
+  if (writing->links[index].first != index || !profile_stack(writing->profile, index)->mib.alloc_count)
     return false;
   *outline = (struct mp_stack_outline){index + 1, profile_stack(writing->profile, index)->depth, 0};
   FOR_EACH_PART(part, writing, index) {
@@ -166,6 +173,100 @@ static GArray *place_modules(const struct profile *profile, uint64_t *biases) {
   return segments;
 }
 
+static const uint64_t *resident_frames_at(void *context, size_t index, size_t depth) {
+  const struct writing *writing = context;
+  return frames_at(context, g_array_index(writing->resident_numbers, uint32_t, index), depth);
+}
+
+static void list_resident(struct writing *writing) {
+  const struct profile *profile = writing->profile;
+  for (uint32_t number = 0; number < profile->stacks->len; number++) {
+    const struct stack *stack = profile_stack(profile, number);
+    struct memprof_resident_stack row = {stack->depth, stack->figures.flags,
+                                         stack->figures.thread_name, "", stack->resident};
+    if (!row.figures.mapped && !row.figures.pinned)
+      continue;
+    g_strlcpy(row.name, stack->mapping_name ?: "", sizeof row.name);
+    g_array_append_val(writing->resident, row);
+    g_array_append_val(writing->resident_numbers, number);
+  }
+  g_array_prepend_val(writing->pictures, profile->resident.highest);
+}
+
+static void free_writing(void *pointer) {
+  struct writing *writing = pointer;
+  GArray *arrays[] = {writing->parts,    writing->resident, writing->resident_numbers,
+                      writing->segments, writing->moments,  writing->pictures};
+  for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
+    g_array_unref(arrays[index]);
+  g_string_free(writing->names, TRUE);
+  g_free(writing->biases);
+  g_free(writing->links);
+  g_free(writing);
+}
+
+static struct mp_profile_source source_of(struct writing *writing) {
+  const struct profile *profile = writing->profile;
+  const struct resident *resident = &profile->resident;
+  return (struct mp_profile_source){
+      .segments = (const struct mp_segment *)writing->segments->data,
+      .segment_count = writing->segments->len,
+      .stacks = writing,
+      .stack_count = profile->stacks->len,
+      .outline = outline_at,
+      .figures = figures_at,
+      .frames = frames_at,
+      .bucket = bucket_at,
+      .part_count = writing->parts->len,
+      .part = part_at,
+      .thread_names = writing->names->str,
+      .thread_names_size = writing->names->len,
+      .threads = (const struct memprof_thread *)profile->threads->data,
+      .thread_count = profile->threads->len,
+      .owed = (const struct memprof_owed *)profile->owed->data,
+      .owed_count = profile->owed->len,
+      .run = profile->has_extension ? &profile->run : NULL,
+      .command = g_bytes_get_data(profile->command, NULL),
+      .command_size = g_bytes_get_size(profile->command),
+      .moments = (const struct memprof_moment *)writing->moments->data,
+      .moment_count = writing->moments->len,
+      .pictures =
+          resident->is_recorded ? (const struct memprof_picture *)writing->pictures->data : NULL,
+      .picture_count = resident->has_picture ? writing->pictures->len : 0,
+      .named = (const struct memprof_named *)resident->named->data,
+      .named_count = resident->named->len,
+      .resident_stacks = (const struct memprof_resident_stack *)writing->resident->data,
+      .resident_stack_count = writing->resident->len,
+      .resident_frames = resident_frames_at,
+      .pool_name = profile->pool_name};
+}
+
+// The source lasts as long as `all`.
+static struct mp_profile_source *prepare(const struct profile *profile, GPtrArray *all) {
+  struct writing *writing = g_new(struct writing, 1);
+  g_ptr_array_add(all, writing);
+  *writing = (struct writing){
+      .profile = profile,
+      .biases = g_new(uint64_t, profile->modules->len + 1),
+      .links = g_new(struct link, profile->stacks->len + 1),
+      .parts = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+      .resident = g_array_new(FALSE, FALSE, sizeof(struct memprof_resident_stack)),
+      .resident_numbers = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+      .moments = g_array_copy(profile->timeline),
+      .pictures = g_array_copy(profile->resident.pictures),
+      .names = g_string_new(NULL)};
+  for (size_t index = 0; index < writing->moments->len; index++)
+    for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++)
+      g_array_index(writing->moments, struct memprof_moment, index).largest[place].stack_id++;
+  for (size_t index = 0; index < profile->thread_names->len; index++)
+    g_string_append_c(g_string_append(writing->names, profile->thread_names->pdata[index]), '\0');
+  writing->segments = place_modules(profile, writing->biases);
+  link_parts(writing);
+  list_resident(writing);
+  writing->source = source_of(writing);
+  return &writing->source;
+}
+
 bool profile_write(FILE *stream, const void *model, GError **error) {
   const struct profile *profile = model;
   for (size_t number = 0; number < profile->modules->len; number++)
@@ -177,45 +278,17 @@ bool profile_write(FILE *stream, const void *model, GError **error) {
   for (size_t number = 0; number < profile->stacks->len; number++)
     if (profile_stack(profile, number)->bucket_count)
       version = MEMPROF_RAW_VERSION_HISTOGRAMS;
-  g_autoptr(GArray) moments = g_array_copy(profile->timeline);
-  for (size_t index = 0; index < moments->len; index++)
-    for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++)
-      g_array_index(moments, struct memprof_moment, index).largest[place].stack_id++;
 
-  g_autofree uint64_t *biases = g_new(uint64_t, profile->modules->len + 1);
-  g_autoptr(GArray) segments = place_modules(profile, biases);
-  g_autofree struct link *links = g_new(struct link, profile->stacks->len + 1);
-  g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-  struct writing writing = {.profile = profile, .biases = biases, .links = links, .parts = parts};
-  link_parts(&writing);
-  g_autoptr(GString) names = g_string_new(NULL);
-  for (size_t index = 0; index < profile->thread_names->len; index++)
-    g_string_append_c(g_string_append(names, profile->thread_names->pdata[index]), '\0');
-  const struct mp_profile_source source = {
-      .segments = (const struct mp_segment *)segments->data,
-      .segment_count = segments->len,
-      .stacks = &writing,
-      .stack_count = profile->stacks->len,
-      .outline = outline_at,
-      .figures = figures_at,
-      .frames = frames_at,
-      .bucket = bucket_at,
-      .part_count = parts->len,
-      .part = part_at,
-      .thread_names = names->str,
-      .thread_names_size = names->len,
-      .threads = (const struct memprof_thread *)profile->threads->data,
-      .thread_count = profile->threads->len,
-      .owed = (const struct memprof_owed *)profile->owed->data,
-      .owed_count = profile->owed->len,
-      .run = profile->has_extension ? &profile->run : NULL,
-      .command = g_bytes_get_data(profile->command, NULL),
-      .command_size = g_bytes_get_size(profile->command),
-      .moments = (const struct memprof_moment *)moments->data,
-      .moment_count = moments->len};
+  g_autoptr(GPtrArray) writings = g_ptr_array_new_with_free_func(free_writing);
+  struct mp_profile_source *source = prepare(profile, writings);
+  for (size_t index = profile->pools->len; index--;) {
+    struct mp_profile_source *pool = prepare(profile->pools->pdata[index], writings);
+    pool->next_pool = source->first_pool;
+    source->first_pool = pool;
+  }
   char buffer[1 << 16];
   struct mp_sink sink = {
       .deliver = deliver, .destination = stream, .buffer = buffer, .capacity = sizeof buffer};
-  mp_raw_write(&sink, &source, version);
+  mp_raw_write(&sink, source, version);
   return true;
 }

@@ -1,5 +1,6 @@
 #include "views/diff.h"
 
+#include "analysis/resident.h"
 #include "views/json_parts.h"
 
 bool metric_is_in_both(const struct analysis *const analyses[SIDES], enum metric metric) {
@@ -78,6 +79,27 @@ static bool is_requested(const struct analysis *const analyses[SIDES],
          metric_is_in_both(analyses, metric);
 }
 
+static void print_row(const struct terminal *terminal, const char *title, enum metric metric,
+                      uint64_t before, uint64_t after) {
+  fprintf(terminal->stream, "%-28s %14s %14s %14s\n", title, amount_in_words(metric, before).text,
+          amount_in_words(metric, after).text,
+          before == after ? "" : change_in_words(metric, before, after).text);
+}
+
+static void print_resident(const struct terminal *terminal,
+                           const struct analysis *const analyses[SIDES]) {
+  const struct memprof_picture *before = profile_picture(analyses[BEFORE]->profile),
+                               *after = profile_picture(analyses[AFTER]->profile);
+  if (!before || !after || has_filters(analyses[AFTER]->options))
+    return;
+  print_row(terminal, "Resident at the highest", METRIC_MAPPED, mp_picture_total(before),
+            mp_picture_total(after));
+  for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++) {
+    g_autofree char *title = g_strconcat("  ", resident_part_names[part], NULL);
+    print_row(terminal, title, METRIC_MAPPED, before->parts[part], after->parts[part]);
+  }
+}
+
 void print_diff(const struct terminal *terminal, const struct analysis *const analyses[SIDES],
                 struct report_request request) {
   fprintf(terminal->stream, "%s%-28s %14s %14s %14s%s\n", terminal->bold, "", "old", "new",
@@ -85,16 +107,14 @@ void print_diff(const struct terminal *terminal, const struct analysis *const an
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
     uint64_t before = analyses[BEFORE]->totals.values[metric],
              after = analyses[AFTER]->totals.values[metric];
-    if (metric_is_in_both(analyses, metric))
-      fprintf(terminal->stream, "%-28s %14s %14s %14s\n",
-              metric_title(analyses[AFTER]->profile, metric), amount_in_words(metric, before).text,
-              amount_in_words(metric, after).text,
-              before == after ? "" : change_in_words(metric, before, after).text);
+    if (metric_is_in_both(analyses, metric) && (metric != METRIC_MAPPED || before || after))
+      print_row(terminal, metric_title(analyses[AFTER]->profile, metric), metric, before, after);
   }
+  print_resident(terminal, analyses);
   g_autoptr(GArray) pairs = pair_sites(analyses);
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
     if (is_requested(analyses, request, metric) &&
-        (metric <= METRIC_BYTES || metric == request.metric))
+        (metric <= METRIC_BYTES || metric == METRIC_MAPPED || metric == request.metric))
       print_changes(terminal, analyses, pairs, metric, request);
   g_autoptr(GPtrArray) notes = notes_of_both(analyses);
   print_notes(terminal, notes);
@@ -128,9 +148,9 @@ void print_diff_json(FILE *stream, const struct analysis *const analyses[SIDES],
       json_object_set_new(changes[growth], metrics[metric].name,
                           json_changes(analyses, pairs, metric, growth, request.top));
   json_print(stream,
-             json_pack("{si so so so so so}", "version", JSON_FORM_VERSION, "old",
+             json_pack("{si so so so so s{so so} so}", "version", JSON_FORM_VERSION, "old",
                        json_metrics(analyses[BEFORE]->profile, analyses[BEFORE]->totals.values),
                        "new",
                        json_metrics(analyses[AFTER]->profile, analyses[AFTER]->totals.values),
-                       "grew", changes[1], "shrank", changes[0], "notes", json_texts(notes)));
+                       "grew", changes[1], "shrank", changes[0], "resident", "old", json_resident(analyses[BEFORE]->profile), "new", json_resident(analyses[AFTER]->profile), "notes", json_texts(notes)));
 }

@@ -1,5 +1,8 @@
 #include "views/json_parts.h"
 
+#include "analysis/resident.h"
+#include "support/text.h"
+
 json_t *json_amount(uint64_t amount) { return json_integer((json_int_t)MIN(amount, INT64_MAX)); }
 
 json_t *json_texts(const GPtrArray *texts) {
@@ -15,6 +18,42 @@ json_t *json_metrics(const struct profile *profile, const uint64_t *values) {
     json_object_set_new(object, metrics[metric].name,
                         metric_is_in(profile, metric, NULL) ? json_amount(values[metric])
                                                             : json_null());
+  return object;
+}
+
+static json_t *json_named(const struct profile *profile, enum memprof_resident_part part) {
+  json_t *array = json_array();
+  for (size_t index = 0; index < profile->resident.named->len; index++) {
+    const struct memprof_named *named =
+        &g_array_index(profile->resident.named, struct memprof_named, index);
+    if (named->part == part)
+      json_array_append_new(array, json_pack("{ss so}", "name", printable_interned(named->name),
+                                             "bytes", json_amount(named->bytes)));
+  }
+  return array;
+}
+
+json_t *json_resident(const struct profile *profile) {
+  const struct memprof_picture *picture = profile_picture(profile);
+  if (!picture)
+    return json_null();
+  json_t *object = json_object();
+  for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
+    json_object_set_new(object, resident_part_names[part], json_amount(picture->parts[part]));
+  json_object_update_new(
+      object,
+      json_pack(
+          "{so so so sb sb so so? so so so so}", "total", json_amount(mp_picture_total(picture)),
+          "profiler", json_amount(picture->parts[MEMPROF_IN_PROFILER]), "time_ms",
+          profile->run.process_count == 1 ? json_amount(picture->time) : json_null(),
+          "allocator_is_ours", (picture->flags & MEMPROF_PICTURE_OUR_ALLOCATOR) != 0,
+          "may_be_higher", (picture->flags & MEMPROF_PICTURE_TOO_LOW) != 0, "live",
+          json_amount(picture->live), "rounding",
+          picture->flags & MEMPROF_PICTURE_NO_ROUNDING ? NULL : json_amount(picture->rounding),
+          "shared", json_amount(picture->shared), "proportional",
+          json_amount(picture->proportional), "largest_files",
+          json_named(profile, MEMPROF_IN_FILES), "named_mappings",
+          json_named(profile, MEMPROF_IN_MAPPINGS)));
   return object;
 }
 

@@ -14,6 +14,9 @@ json_t *json_texts(const GPtrArray *texts);
 // Each metric by name, or null where the profile lacks it.
 json_t *json_metrics(const struct profile *profile, const uint64_t *values);
 
+// null if it is unknown.
+json_t *json_resident(const struct profile *profile);
+
 json_t *json_call(const struct analysis *analysis, uint32_t call);
 
 // Its call; for a thread, its name and the call of `stack`.

@@ -1,4 +1,5 @@
 #include "analysis/findings.h"
+#include "profile/pools.h"
 #include "support/text.h"
 #include "views/json_parts.h"
 #include "views/report.h"
@@ -45,6 +46,9 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
     struct totals totals = site_totals(analysis, site);
     json_t *object = json_site(analysis, site, heaviest_stack(analysis, site, metric));
     json_object_update_new(object, json_totals(analysis->profile, &totals));
+    if (totals.sum.mapping_name)
+      json_object_set_new(object, "mapping_name",
+                          json_string(printable_interned(totals.sum.mapping_name)));
     json_object_set_new(object, "stack_count", json_amount(site->stack_count));
     json_object_set_new(object, "stack",
                         json_stack(analysis, heaviest_stack(analysis, site, metric)));
@@ -77,6 +81,19 @@ static json_t *json_threads(const struct profile *profile) {
   return array;
 }
 
+static json_t *json_pools(const struct profile *profile) {
+  json_t *array = json_array();
+  for (size_t index = 0; index < profile->pools->len; index++) {
+    const struct profile *pool = profile->pools->pdata[index];
+    const struct pool_totals totals = pool_totals(pool);
+    json_array_append_new(
+        array, json_pack("{ss so so so}", "name", printable_interned(pool->pool_name), "peak",
+                         json_amount(totals.peak), "allocations", json_amount(totals.allocations),
+                         "leaked", json_amount(totals.live)));
+  }
+  return array;
+}
+
 static json_t *json_run(const struct profile *profile) {
   const struct memprof_run *run = &profile->run;
   bool known = profile->has_extension;
@@ -95,7 +112,7 @@ static json_t *json_run(const struct profile *profile) {
                           amount_if(own->fatal_signal, own->fatal_signal)));
   }
   return json_pack(
-      "{so so so so so so sb so so so so so}", "inputs", inputs, "processes",
+      "{so so so so so so sb so so so so so so so}", "inputs", inputs, "processes",
       json_amount(run->process_count), "duration_ms", amount_if(known, run->duration),
       "peak_time_ms", amount_if(known && run->process_count == 1, run->peak_time), "peak_rss",
       amount_if(run->peak_resident_size && !(run->flags & MEMPROF_RUN_RESIDENT_IN_DOUBT),
@@ -104,7 +121,7 @@ static json_t *json_run(const struct profile *profile) {
       (run->flags & MEMPROF_RUN_UNFINISHED) != 0, "fatal_signal",
       amount_if(run->fatal_signal, run->fatal_signal), "depth_limit",
       amount_if(known, run->depth_limit), "unrecorded_blocks", json_amount(run->unrecorded_blocks),
-      "unrecorded_bytes", json_amount(run->unrecorded_bytes), "threads", json_threads(profile));
+      "unrecorded_bytes", json_amount(run->unrecorded_bytes), "threads", json_threads(profile), "resident", json_resident(profile), "pools", json_pools(profile));
 }
 
 void print_report_json(FILE *stream, const struct analysis *analysis,

@@ -1,5 +1,6 @@
 #include "analysis/findings.h"
 #include "analysis/summary.h"
+#include "support/text.h"
 #include "views/report.h"
 
 static uint64_t cold_blocks(const struct analysis *analysis, const struct site *site) {
@@ -15,6 +16,10 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
                        enum metric metric) {
   struct totals totals = site_totals(analysis, site);
   const struct mp_mib *mib = &totals.sum.mib;
+  if (metric == METRIC_MAPPED)
+    return totals.sum.mapping_name
+               ? g_strdup_printf("(named %s)", printable_interned(totals.sum.mapping_name))
+               : g_strdup("");
   uint64_t blocks = metric == METRIC_PEAK     ? totals.sum.figures.peak_blocks
                     : metric == METRIC_LEAKED ? totals.leaked_blocks
                     : metric == METRIC_COLD   ? cold_blocks(analysis, site)
@@ -43,7 +48,7 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
     const struct site *site = ranking->pdata[index];
     g_autofree char *remark = remark_on(analysis, site, metric);
     g_autofree char *figure =
-        g_strdup_printf("%s%s %6s", analysis->profile->run.sample_interval ? "~" : "",
+        g_strdup_printf("%s%s %6s", estimate_mark(analysis->profile, metric),
                         amount_in_words(metric, site->values[metric]).text,
                         share_in_words(site->values[metric], total).text);
     print_site_line(terminal, figure, analysis, site, remark);
@@ -94,7 +99,7 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
             terminal->plain, (const char *)summary->pdata[index + 1]);
 
   if (request.metric == METRIC_COUNT) {
-    const enum metric questions[] = {usual_metric(analysis->profile), METRIC_LEAKED,
+    const enum metric questions[] = {usual_metric(analysis->profile), METRIC_MAPPED, METRIC_LEAKED,
                                      METRIC_ALLOCATIONS, METRIC_TEMPORARY, METRIC_COLD};
     for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
       print_ranking(terminal, analysis, questions[index], request.top, true);

@@ -1,6 +1,7 @@
 #include "views/verdict.h"
 
 #include "analysis/patterns.h"
+#include "analysis/resident.h"
 #include "support/text.h"
 
 #include <signal.h>
@@ -82,7 +83,7 @@ bool function_exists(const struct analysis *analysis, const char *pattern) {
 }
 
 // Why a figure within its limit may be too low, or NULL.
-static const char *doubt_about(const struct scoped *scoped, uint64_t limit) {
+static const char *doubt_about(const struct scoped *scoped, enum metric metric, uint64_t limit) {
   const struct memprof_run *run = &scoped->whole->profile->run;
   if (run->flags & MEMPROF_RUN_UNFINISHED)
     return "a process went on after its last profile, or was killed";
@@ -96,15 +97,29 @@ static const char *doubt_about(const struct scoped *scoped, uint64_t limit) {
     return "a process has overwritten what was recorded";
   if (scoped->whole->unnamed_allocations)
     return "some blocks may be any thread's";
-  if (run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
+  if (metric == METRIC_MAPPED && scoped->whole->profile->resident.highest.flags & MEMPROF_PICTURE_TOO_LOW)
+    return "the resident size was or may have been higher than in any picture";
+  if (metric != METRIC_MAPPED && run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
     return "a program has its own malloc, whose blocks were not seen";
+  if (run->misuses && scoped->whole->profile->pool_name)
+    return "some calls to the pool made no sense";
   if (run->unrecorded_blocks)
     return "some blocks went unrecorded";
-  if (run->sample_interval)
+  if (*estimate_mark(scoped->whole->profile, metric))
     return "it is an estimate from samples";
   return scoped->in_doubt > limit - scoped->total
              ? "cut stacks that may be the function's would exceed it"
              : NULL;
+}
+
+// The parts that are largest, or that grew most.
+static void name_parts(const struct terminal *terminal, const struct memprof_picture *before,
+                       const struct memprof_picture *after) {
+  struct memprof_picture growth = *after;
+  for (size_t part = 0; before && part < MEMPROF_IN_PROFILER; part++)
+    growth.parts[part] -= MIN(growth.parts[part], before->parts[part]);
+  g_autofree char *parts = describe_parts(&growth, "");
+  fprintf(terminal->stream, "      %s%s\n", before ? "grew: " : "", parts);
 }
 
 enum verdict print_verdict(const struct terminal *terminal,
@@ -118,17 +133,22 @@ enum verdict print_verdict(const struct terminal *terminal,
   struct scoped scopes[SIDES] = {is_relative ? narrow(analyses[BEFORE], budget)
                                              : (struct scoped){.whole = &nothing},
                                  narrow(analyses[AFTER], budget)};
+  const struct memprof_picture *pictures[SIDES] = {
+      is_relative ? profile_picture(analyses[BEFORE]->profile) : NULL,
+      profile_picture(analyses[AFTER]->profile)};
+  for (enum side side = 0; budget->is_resident && side < SIDES; side++)
+    scopes[side].total = pictures[side] ? mp_picture_total(pictures[side]) : 0;
   uint64_t limit = budget_limit(budget, scopes[BEFORE].total), total = scopes[AFTER].total;
   bool within = total <= limit;
-  const char *doubt = within ? doubt_about(&scopes[AFTER], limit) : NULL;
+  const char *doubt = within ? doubt_about(&scopes[AFTER], metric, limit) : NULL;
   enum verdict verdict = !within ? VERDICT_OVER : doubt ? VERDICT_IN_DOUBT : VERDICT_WITHIN;
   static const char *const words[] = {"ok", "ok?", "OVER"};
 
   fprintf(terminal->stream, "%s%-4s%s  %s%s%s: %s%s, limit %s",
           within ? terminal->bold : terminal->alarm, words[verdict], terminal->plain,
-          metrics[metric].name, budget->function ? " in " : "",
+          budget->is_resident ? "resident" : metrics[metric].name, budget->function ? " in " : "",
           printable_interned(budget->function ?: ""),
-          analyses[AFTER]->profile->run.sample_interval ? "~" : "",
+          estimate_mark(analyses[AFTER]->profile, metric),
           amount_in_words(metric, total).text, amount_in_words(metric, limit).text);
   if (is_relative)
     fprintf(terminal->stream, ", baseline %s", amount_in_words(metric, scopes[BEFORE].total).text);
@@ -138,6 +158,8 @@ enum verdict print_verdict(const struct terminal *terminal,
   if (budget->function && !scopes[AFTER].has_stacks)
     fputs("      No stack has that function: it never allocates, or only by a tail call.\n",
           terminal->stream);
+  if (!within && budget->is_resident)
+    name_parts(terminal, pictures[BEFORE], pictures[AFTER]);
   if (!within)
     name_sites(terminal, scopes, metric);
   for (enum side side = 0; side < SIDES; side++)

@@ -3,7 +3,7 @@
 /* exported Origin, callOf, stackOf */
 
 /**
- * @typedef {{name: string, title: string, isBytes: boolean}} Metric
+ * @typedef {{name: string, title: string, isBytes: boolean, isEstimate: boolean}} Metric
  * @typedef {[least: ?number, mean: number, most: ?number]} Spread
  * @typedef {{cellBytes: number, cells: number[]}} Histogram
  * @typedef {{size: Spread, lifetime: ?Spread, density: ?number, lifetimeDensity: ?number,
@@ -14,13 +14,13 @@
  *
  * @typedef {object} Data
  * @property {boolean} isComparison
- * @property {boolean} isEstimate
  * @property {string} firstMetric
  * @property {Metric[]} metrics Every list of values is in this order.
  * @property {string[]} summary Labels and their texts, alternating.
  * @property {string[]} notes
  * @property {{site: number, text: string}[]} findings
  * @property {{moments: Moment[], peakTime: number, peak: number}} timeline
+ * @property {{names: string[], pictures: {time: number, parts: number[]}[]}} resident
  * @property {string[]} texts
  * @property {[name: number, path: number, line: number, origin: number][]} calls
  * @property {Site[]} sites

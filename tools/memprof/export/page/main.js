@@ -1,5 +1,5 @@
 // Puts the page together.
-/* global FlameGraph, SiteTable, Timeline, amountText, byId, changeClass, changeText, make, siteLabel */
+/* global FlameGraph, SiteTable, Timeline, amountText, byId, changeClass, changeText, make, showResident, siteLabel */
 
 /** @param {Data} data @param {(site: number) => void} choose */
 function showSummary(data, choose) {
@@ -16,7 +16,7 @@ function showMetrics(data, first, show) {
   byId('metrics').append(...data.metrics.map((metric, index) => {
     const total = data.sites.reduce((sum, site) => sum + site.values[index] - site.old[index], 0);
     const figure = data.isComparison ? make('b', {className: changeClass(total)}, changeText(metric, total))
-      : make('b', {}, (data.isEstimate ? '~' : '') + amountText(metric, total));
+      : make('b', {}, (metric.isEstimate ? '~' : '') + amountText(metric, total));
     return make('label', {id: `metric-${metric.name}`},
       make('input', {type: 'radio', name: 'metric', checked: index === first, onchange: () => show(index)}),
       make('span', {}, metric.title), figure);
@@ -42,6 +42,7 @@ document.addEventListener('DOMContentLoaded', () => {
   showMetrics(data, first, show);
   byId('timeline-section').hidden = data.timeline.moments.length < 2;
   if (data.timeline.moments.length >= 2) new Timeline(data, choose);
+  showResident(data);
   show(first);
   document.onkeydown = (event) => {
     if (event.key !== '/' || (event.target instanceof HTMLInputElement && event.target.type === 'search')) return;

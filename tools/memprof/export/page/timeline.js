@@ -1,5 +1,5 @@
 // The heap over time, stacked by the sites that hold the most, with RSS and the peak.
-/* exported Timeline */
+/* exported SERIES_HUES, Timeline */
 /* global byId, bytesText, make, siteLabel, timeText */
 
 const SERIES_HUES = [212, 28, 150, 340, 268, 48, 185];

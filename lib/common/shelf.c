@@ -1,0 +1,28 @@
+#include "common/shelf.h"
+
+// A link is aligned to 8 bytes, so its address needs 44 bits and the count gets the other 20.
+enum { ALIGNMENT_BITS = 3, COUNT_BITS = 64 - MP_ADDRESS_BITS + ALIGNMENT_BITS };
+
+static struct mp_shelf_link *link_of(uint64_t top) {
+  return (struct mp_shelf_link *)(top >> COUNT_BITS << ALIGNMENT_BITS);
+}
+
+static uint64_t top_after(uint64_t top, const struct mp_shelf_link *link) {
+  return (uintptr_t)link >> ALIGNMENT_BITS << COUNT_BITS | ((top + 1) & ((1u << COUNT_BITS) - 1));
+}
+
+void mp_shelf_put(struct mp_shelf *shelf, struct mp_shelf_link *link) {
+  uint64_t top = MP_LOAD(shelf->top);
+  do
+    MP_STORE(link->next, link_of(top));
+  while (!MP_COMPARE_EXCHANGE(shelf->top, top, top_after(top, link)));
+}
+
+struct mp_shelf_link *mp_shelf_take(struct mp_shelf *shelf) {
+  uint64_t top = MP_ACQUIRE(shelf->top);
+  struct mp_shelf_link *link;
+  do
+    link = link_of(top);
+  while (link && !MP_COMPARE_EXCHANGE(shelf->top, top, top_after(top, MP_LOAD(link->next))));
+  return link;
+}

@@ -1,0 +1,194 @@
+#include "interpose/mapping_functions.h"
+
+#include "common/next_symbol.h"
+#include "common/system_call.h"
+#include "recorder/mappings.h"
+#include "runtime/looks.h"
+#include "runtime/start.h"
+
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+enum { HUGE_SIZE_SHIFT = 26, HUGE_SIZE_MASK = 0x3f, GUARD_INSTALL = 102 };
+
+static struct mp_range allocator;
+
+void mp_mapping_calls_set_allocator(void *function) {
+  struct dl_find_object found;
+  if (!_dl_find_object(function, &found) &&
+      !mp_symbol_in(found.dlfo_link_map, "gnu_get_libc_version"))
+    allocator = (struct mp_range){(uintptr_t)found.dlfo_map_start,
+                                  (size_t)((char *)found.dlfo_map_end - (char *)found.dlfo_map_start)};
+}
+
+static void add(struct mp_range range, struct mp_caller caller) {
+  if (mp_range_holds(allocator, mp_caller_return_address(caller)))
+    mp_mapping_add(range, MEMPROF_IN_ALLOCATOR, NULL);
+  else
+    mp_mapping_add(range, MEMPROF_IN_MAPPINGS, &caller);
+}
+
+static void take_away(struct mp_range range) {
+  mp_look_before_release(range.size);
+  mp_mappings_remove(range);
+}
+
+// A library may define mmap() on top of syscall(), as tcmalloc does. The outer call then adds its
+// mapping last, and so has the last word.
+struct call {
+  mp_any_call *next;
+  long number;
+  const long *words;
+  struct mp_range range; // The first two arguments.
+  struct mp_caller caller;
+};
+
+MP_UNRECORDED static long pass_on(struct call call) {
+  const long *words = call.words;
+  return call.next(call.number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
+
+MP_UNRECORDED static long map(struct call call) {
+  const long flags = call.words[3], huge_bits = flags >> HUGE_SIZE_SHIFT & HUGE_SIZE_MASK;
+  if (flags & MAP_FIXED && mp_mapping_at(call.range.start).range.size)
+    mp_look_before_release(call.range.size);
+  const long start = pass_on(call);
+  const size_t step = !(flags & MAP_HUGETLB) ? 1
+                      : huge_bits            ? (size_t)1 << huge_bits
+                                             : MP_HUGE_PAGE_SIZE;
+  if (start != -1)
+    add((struct mp_range){(uintptr_t)start, mp_round_up(call.range.size, step)}, call.caller);
+  return start;
+}
+
+// The memory stays with the stack that first mapped it.
+MP_UNRECORDED static long remap(struct call call) {
+  const size_t size = (size_t)call.words[2];
+  const long flags = call.words[3];
+  struct mp_mapping mapping = mp_mapping_at(call.range.start);
+  const bool is_known = mapping.range.size, leaves_old = !(flags & MREMAP_DONTUNMAP);
+  mp_look_before_release(flags & MREMAP_FIXED ? size : mp_excess(call.range.size, size));
+  if (leaves_old)
+    mp_mappings_remove(call.range);
+  const long start = pass_on(call);
+  mapping.range = start == -1 ? (struct mp_range){call.range.start,
+                                                  mp_min(call.range.size, mapping.range.size)}
+                              : (struct mp_range){(uintptr_t)start, size};
+  if (is_known)
+    mp_mapping_restore(mapping);
+  else if (start != -1)
+    add(mapping.range, call.caller);
+  return start;
+}
+
+MP_UNRECORDED static long advise(struct call call) {
+  const int advice = (int)call.words[2];
+  if (advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
+      advice == MADV_PAGEOUT || advice == MADV_DONTNEED_LOCKED || advice == GUARD_INSTALL)
+    mp_look_before_release(call.range.size);
+  const long result = pass_on(call);
+  if (!(int)result && (advice == MADV_DONTFORK || advice == MADV_DOFORK))
+    mp_mappings_keep_from_children(call.range, advice == MADV_DONTFORK);
+  return result;
+}
+
+MP_UNRECORDED long mp_mapping_call(mp_any_call *next, long number, const long arguments[6],
+                                   struct mp_caller caller) {
+  const struct call call = {
+      next, number, arguments, {(uintptr_t)arguments[0], (size_t)arguments[1]}, caller};
+  if (!mp_runtime_started)
+    return pass_on(call);
+  if (number == SYS_munmap) {
+    take_away(call.range);
+    return pass_on(call);
+  }
+  return number == SYS_mmap ? map(call) : number == SYS_mremap ? remap(call) : advise(call);
+}
+
+// Unused arguments are harmless in this calling convention.
+MP_UNRECORDED static long call_by_name(long number, long first, long second, long third,
+                                       long fourth, long fifth, long sixth) {
+  typedef long function(long, long, long, long, long, long, ...);
+  function *next = number == SYS_mmap     ? MP_NEXT_AS(function *, "mmap")
+                   : number == SYS_munmap ? MP_NEXT_AS(function *, "munmap")
+                   : number == SYS_mremap ? MP_NEXT_AS(function *, "mremap")
+                                          : MP_NEXT_AS(function *, "madvise");
+  return next(first, second, third, fourth, fifth, sixth);
+}
+
+#define FOLLOW(name, ...)                                                                          \
+  mp_mapping_call(call_by_name, SYS_##name, (const long[6]){__VA_ARGS__}, MP_CALLER())
+
+#define DEFINE_MAP(name)                                                                           \
+  MP_INTERPOSER void *name(void *start, size_t size, int protection, int flags, int file,          \
+                           off_t offset) {                                                         \
+    return (void *)FOLLOW(mmap, (long)start, (long)size, protection, flags, file, offset);         \
+  }
+DEFINE_MAP(mmap)
+DEFINE_MAP(mmap64)
+
+MP_INTERPOSER int munmap(void *start, size_t size) {
+  return (int)FOLLOW(munmap, (long)start, (long)size);
+}
+
+MP_INTERPOSER int madvise(void *start, size_t size, int advice) {
+  return (int)FOLLOW(madvise, (long)start, (long)size, advice);
+}
+
+MP_INTERPOSER void *mremap(void *start, size_t old_size, size_t size, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL;
+  va_end(rest);
+  return (void *)FOLLOW(mremap, (long)start, (long)old_size, (long)size, flags, (long)wanted);
+}
+
+MP_INTERPOSER void *shmat(int identifier, const void *wanted, int flags) {
+  void *start = MP_NEXT(shmat)(identifier, wanted, flags);
+  struct shmid_ds segment;
+  if (mp_runtime_started && start != (void *)-1 &&
+      !MP_SYSTEM(shmctl, identifier, IPC_STAT, &segment))
+    add((struct mp_range){(uintptr_t)start, segment.shm_segsz}, MP_CALLER());
+  return start;
+}
+
+MP_INTERPOSER int shmdt(const void *start) {
+  const struct mp_mapping mapping =
+      mp_runtime_started ? mp_mapping_at((uintptr_t)start) : (struct mp_mapping){.mapper = NULL};
+  if (mapping.range.size)
+    take_away(mapping.range);
+  const int result = MP_NEXT(shmdt)(start);
+  if (result && mapping.range.size)
+    mp_mapping_restore(mapping);
+  return result;
+}
+
+// A page belongs to the call that first reached into it.
+static struct mp_range pages_between(uintptr_t low, uintptr_t high) {
+  low = mp_round_up(low, MP_PAGE_SIZE);
+  return (struct mp_range){low, mp_excess(mp_round_up(high, MP_PAGE_SIZE), low)};
+}
+
+MP_INTERPOSER void *sbrk(intptr_t change) {
+  if (mp_runtime_started && change < 0) {
+    const uintptr_t end = (uintptr_t)MP_NEXT(sbrk)(0);
+    take_away(pages_between(end + (uintptr_t)change, end));
+  }
+  void *start = MP_NEXT(sbrk)(change);
+  if (mp_runtime_started && change > 0 && start != (void *)-1)
+    add(pages_between((uintptr_t)start, (uintptr_t)start + (uintptr_t)change), MP_CALLER());
+  return start;
+}
+
+MP_INTERPOSER int brk(void *end) {
+  const uintptr_t old_end = (uintptr_t)MP_NEXT(sbrk)(0);
+  if (mp_runtime_started && end && (uintptr_t)end < old_end)
+    take_away(pages_between((uintptr_t)end, old_end));
+  const int result = MP_NEXT(brk)(end);
+  if (mp_runtime_started && !result && (uintptr_t)end > old_end)
+    add(pages_between(old_end, (uintptr_t)end), MP_CALLER());
+  return result;
+}

@@ -1,0 +1,16 @@
+// The calls by which a program or its allocator maps memory and gives it back.
+//
+// libc's and the loader's own calls do not pass through here.
+#pragma once
+
+#include "unwind/caller.h"
+
+// As syscall().
+typedef long mp_any_call(long, long, long, long, long, long, long);
+
+// Makes and follows one of SYS_mmap, SYS_munmap, SYS_mremap and SYS_madvise.
+long mp_mapping_call(mp_any_call *next, long number, const long arguments[6],
+                     struct mp_caller caller);
+
+// At start-up. What the module of this function maps is the allocator's, unless that is libc.
+void mp_mapping_calls_set_allocator(void *function);

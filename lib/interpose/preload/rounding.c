@@ -1,0 +1,37 @@
+#include "interpose/preload/rounding.h"
+
+#include "common/next_symbol.h"
+#include "interpose/preload/entry.h"
+
+#include <dlfcn.h>
+
+uint16_t mp_class_sizes[MP_CLASSES_KEPT];
+
+// As nallocx() of jemalloc and tcmalloc. mimalloc's has no flags.
+static size_t (*class_size)(size_t size, int flags);
+
+// A chunk is a multiple of two words and at least four, of which one is its header.
+static size_t class_size_in_glibc(size_t size, int flags) {
+  const size_t word = sizeof(size_t);
+  (void)flags;
+  return mp_max(mp_round_up(size + word, 2 * word), 4 * word) - word;
+}
+
+bool mp_rounding_start(void) {
+  struct dl_find_object found;
+  if (_dl_find_object((void *)mp_next_allocator.malloc, &found))
+    return false;
+  const struct link_map *library = found.dlfo_link_map;
+  class_size = mp_symbol_in(library, "nallocx") ?: mp_symbol_in(library, "mi_good_size");
+  if (mp_symbol_in(library, "gnu_get_libc_version"))
+    class_size = class_size_in_glibc;
+  return class_size;
+}
+
+size_t mp_learn_class_size(size_t size) {
+  const size_t stepped = mp_round_up(size, MP_CLASS_STEP);
+  const size_t result = mp_max(class_size ? class_size(stepped, 0) : 0, stepped);
+  if (stepped / MP_CLASS_STEP < MP_CLASSES_KEPT && result <= UINT16_MAX)
+    MP_STORE(mp_class_sizes[stepped / MP_CLASS_STEP], (uint16_t)result);
+  return result;
+}

@@ -1,0 +1,24 @@
+// What the program's allocator adds to a request, to reach its size class.
+//
+// Invariant: a size always gets the same answer, so what is added for a block is taken off again.
+// Ordering:  none; threads that race to learn a class store the same value.
+#pragma once
+
+#include "common/compiler.h"
+
+enum { MP_CLASS_STEP = 8, MP_CLASSES_KEPT = 512 };
+
+// By size in steps, rounded up. 0 until it is learnt.
+MP_SHARED uint16_t mp_class_sizes[MP_CLASSES_KEPT];
+
+// Returns false if the allocator does not tell.
+bool mp_rounding_start(void);
+
+size_t mp_learn_class_size(size_t size);
+
+// Call only after the allocator has served a block. `size` is at least 1.
+MP_INLINE size_t mp_rounding_of(size_t size) {
+  const size_t step = (size + MP_CLASS_STEP - 1) / MP_CLASS_STEP;
+  const size_t known = MP_LIKELY(step < MP_CLASSES_KEPT) ? MP_LOAD(mp_class_sizes[step]) : 0;
+  return (MP_LIKELY(known) ? known : mp_learn_class_size(size)) - size;
+}

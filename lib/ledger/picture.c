@@ -1,0 +1,298 @@
+#include "ledger/picture.h"
+
+#include "common/bytes.h"
+#include "common/mapping.h"
+#include "common/process.h"
+#include "ledger/extent_list.h"
+#include "ledger/reading.h"
+#include "ledger/regions.h"
+
+#define LEAST_RISE (512 * MP_KIB)
+#define ARENA_ALIGNMENT (64 * MP_MIB) // Of glibc's arenas for threads.
+#define LARGEST_GUARD MP_MIB
+enum { NAMES = 256, SPARE_EXTENTS = 64 };
+
+struct taking {
+  struct memprof_picture picture;
+  struct mp_extent_lists lists;
+  struct mp_region region, previous;
+  struct mp_regions regions;
+  uint32_t name_count;
+  struct memprof_named names[NAMES];
+  struct mp_listed_extent extents[];
+};
+
+// A smaller rise leaves the earlier picture, which shows what filled the memory.
+static uint64_t least_rise(uint64_t total) { return mp_min(LEAST_RISE, total / MP_HASTE_DIVISOR); }
+
+uint64_t mp_picture_guess_total(const struct mp_resident *resident, const char *status) {
+  return mp_excess(
+      (mp_status_number(status, "VmRSS") + mp_status_number(status, "HugetlbPages")) * MP_KIB,
+      MP_LOAD(resident->last.parts[MEMPROF_IN_PROFILER]));
+}
+
+bool mp_picture_is_due(const struct mp_resident *resident, uint64_t guess,
+                       enum mp_occasion occasion) {
+  const uint64_t total = mp_picture_total(&resident->highest);
+  if (occasion == MP_IN_HASTE)
+    return guess > total + mp_max(total / MP_HASTE_DIVISOR, LEAST_RISE);
+  return occasion == MP_AT_DUMP || guess > total + least_rise(total) ||
+         (MP_LOAD(resident->is_timed) && guess + 2 * LEAST_RISE > total);
+}
+
+static bool starts_with_any(const char *text, const char *const *prefixes) {
+  while (*prefixes && !mp_text_after(text, *prefixes))
+    prefixes++;
+  return *prefixes;
+}
+
+static const char *const nameless[] = {"/dev/zero", "/SYSV", "/anon_hugepage", NULL};
+static const char *const named_memory[] = {"/memfd:", "/dev/shm/", "/dev/hugepages/",
+                                           "[anon_shmem:", NULL};
+
+static bool is_shared_memory(const struct mp_region *region) {
+  return starts_with_any(region->name, nameless) || starts_with_any(region->name, named_memory);
+}
+
+static bool is_file(const struct mp_region *region) {
+  return *region->name && *region->name != '[' && !is_shared_memory(region);
+}
+
+// Whose the pages are that no extent holds.
+static uint32_t usual_part(const struct mp_region *region, const struct mp_region *previous) {
+  const bool follows = mp_range_end(previous->range) == region->range.start;
+  if (mp_text_after(region->name, "/memfd:memprof "))
+    return MEMPROF_IN_PROFILER;
+  if (is_shared_memory(region))
+    return MEMPROF_IN_MAPPINGS;
+  if (is_file(region) || mp_text_after(region->name, "[v"))
+    return region->is_private && (region->is_writable || 2 * region->anonymous > region->resident)
+               ? MEMPROF_IN_STATIC
+               : MEMPROF_IN_FILES;
+  if (region->is_undumped)
+    return MEMPROF_IN_PROFILER;
+  if (mp_text_equal(region->name, "[heap]") ||
+      (region->is_unreserved && region->range.start % ARENA_ALIGNMENT == 0))
+    return MEMPROF_IN_ALLOCATOR;
+  if (mp_text_equal(region->name, "[stack]") || region->has_guard ||
+      (follows && !previous->is_accessible && previous->range.size <= LARGEST_GUARD))
+    return MEMPROF_IN_STACKS;
+  return follows && is_file(previous) && previous->is_writable && previous->is_private
+             ? MEMPROF_IN_STATIC
+             : MEMPROF_IN_OTHER;
+}
+
+// Returns its number, or 0. Where there are too many names, a larger displaces the smallest.
+static uint32_t add_to_name(struct taking *taking, uint32_t part, const char *name,
+                            uint64_t bytes) {
+  struct memprof_named *smallest = NULL, *entry = taking->names + taking->name_count;
+  while (entry-- > taking->names && !(entry->part == part && mp_text_equal(entry->name, name)))
+    if (entry->part == MEMPROF_IN_FILES && (!smallest || entry->bytes < smallest->bytes))
+      smallest = entry;
+  if (entry < taking->names) {
+    entry = taking->name_count < NAMES            ? &taking->names[taking->name_count++]
+            : smallest && smallest->bytes < bytes ? smallest
+                                                  : NULL;
+    if (!entry)
+      return 0;
+    *entry = (struct memprof_named){.part = part};
+    mp_text_pad(entry->name, sizeof entry->name, name);
+  }
+  entry->bytes += bytes;
+  return (uint32_t)(entry - taking->names) + 1;
+}
+
+// The name that the program gave to the region's memory, or NULL. It edits the kernel's.
+static const char *given_name(struct mp_region *region) {
+  static const char deleted[] = " (deleted)";
+  const size_t length = mp_text_length(region->name), rest = mp_excess(length, sizeof deleted - 1);
+  if (!starts_with_any(region->name, named_memory) || *region->name == '[')
+    return NULL;
+  if (mp_text_equal(region->name + rest, deleted))
+    region->name[rest] = '\0';
+  return region->name + (mp_text_after(region->name, "/memfd:") ? 1 : 0);
+}
+
+struct owner {
+  uint32_t part;
+  struct mp_listed_extent *mapping; // Only for the part of mappings, and perhaps not then.
+};
+
+static bool is_same(struct owner left, struct owner right) {
+  return left.part == right.part &&
+         (left.mapping ? left.mapping->mapper : 0) == (right.mapping ? right.mapping->mapper : 0);
+}
+
+static struct owner owner_of(struct mp_piece piece, uint32_t usual, bool in_file) {
+  const uint32_t part = piece.mapping ? piece.mapping->part : usual;
+  if (part == MEMPROF_IN_MAPPINGS)
+    return in_file ? (struct owner){MEMPROF_IN_FILES, NULL} : (struct owner){part, piece.mapping};
+  return (struct owner){piece.is_block && part != MEMPROF_IN_PROFILER ? MEMPROF_IN_HEAP : part,
+                        NULL};
+}
+
+static void add_bytes(struct taking *taking, struct owner owner, uint64_t bytes) {
+  struct mp_region *region = &taking->region;
+  if (!bytes)
+    return;
+  taking->picture.parts[owner.part] += bytes;
+  if (owner.part != MEMPROF_IN_PROFILER) {
+    const double share = (double)bytes / (double)region->resident;
+    taking->picture.shared += (uint64_t)(share * (double)region->shared);
+    taking->picture.proportional += (uint64_t)(share * (double)region->proportional);
+  }
+  const char *name = owner.part == MEMPROF_IN_FILES      ? region->name
+                     : owner.part == MEMPROF_IN_MAPPINGS ? given_name(region)
+                                                         : NULL;
+  const uint32_t number = name ? add_to_name(taking, owner.part, name, bytes) : 0;
+  if (owner.mapping) {
+    owner.mapping->bytes += bytes;
+    owner.mapping->name = number;
+  }
+}
+
+#define FOR_EACH_PIECE(piece, lists, whole)                                                        \
+  for (struct mp_piece piece = {{(whole).start, 0}, NULL, false};                                  \
+       mp_range_end((piece).range) < mp_range_end(whole) &&                                        \
+       ((piece) = mp_extents_piece(                                                                \
+            lists, (struct mp_range){mp_range_end((piece).range),                                  \
+                                     mp_range_end(whole) - mp_range_end((piece).range)}),          \
+        true);)
+
+// Pages are counted only where owners share a region. One gets what the others leave, and a vote
+// by size finds the one with most of it.
+static void add_region(struct taking *taking) {
+  const struct mp_region *region = &taking->region;
+  const uint32_t usual = usual_part(region, &taking->previous);
+  const bool in_file = is_file(region);
+  struct mp_extent_lists ahead = taking->lists;
+  struct owner leader = {usual, NULL};
+  uint64_t lead = 0, rest = region->resident;
+  FOR_EACH_PIECE(piece, &ahead, region->range) {
+    const struct owner owner = owner_of(piece, usual, in_file);
+    if (is_same(owner, leader))
+      lead += piece.range.size;
+    else if (piece.range.size > lead)
+      leader = owner, lead = piece.range.size - lead;
+    else
+      lead -= piece.range.size;
+  }
+  FOR_EACH_PIECE(piece, &taking->lists, region->range) {
+    const struct owner owner = owner_of(piece, usual, in_file);
+    if (!rest || is_same(owner, leader))
+      continue;
+    const uint64_t bytes = mp_min(mp_regions_count(&taking->regions, region, piece.range), rest);
+    add_bytes(taking, owner, bytes);
+    rest -= bytes;
+  }
+  add_bytes(taking, leader, rest);
+}
+
+// Only large blocks have had their pages counted. The others are taken to be resident, as far as
+// the allocator's memory is.
+static void add_small_blocks(struct memprof_picture *picture, uint64_t large_bytes) {
+  uint64_t *heap = &picture->parts[MEMPROF_IN_HEAP], *rest = &picture->parts[MEMPROF_IN_ALLOCATOR];
+  const uint64_t both = *heap + *rest;
+  *heap = mp_min(both, mp_min(*heap, large_bytes) + mp_excess(picture->live, large_bytes));
+  *rest = both - *heap;
+}
+
+static void credit_mapper(struct taking *taking, const struct mp_ledger_view *view,
+                          const struct mp_listed_extent *extent, uint32_t picture_number) {
+  struct mp_mapper *mapper = mp_ledger_check(view, extent->mapper, sizeof *mapper);
+  if (!mapper || !extent->bytes)
+    return;
+  const bool is_named = MP_LOAD(mapper->is_named);
+  if (mapper->picture_number != picture_number) {
+    mapper->picture_number = picture_number;
+    mapper->bytes = 0;
+    mp_fill(mapper->name, 0, is_named ? 0 : sizeof mapper->name);
+  }
+  mapper->bytes += extent->bytes;
+  if (is_named && !extent->name) {
+    char name[sizeof mapper->name] = "";
+    add_to_name(taking, MEMPROF_IN_MAPPINGS, mp_move(name, mapper->name, sizeof name - 1),
+                extent->bytes);
+  } else if (!is_named && extent->name && *mapper->name) {
+    mp_text_widen(mapper->name, sizeof mapper->name, taking->names[extent->name - 1].name);
+  } else if (!is_named && extent->name) {
+    mp_text_pad(mapper->name, sizeof mapper->name, taking->names[extent->name - 1].name);
+  }
+}
+
+static void keep_as_highest(struct taking *taking, const struct mp_picture_job *job) {
+  struct mp_resident *resident = &job->view->header->resident;
+  const uint32_t number = MP_LOAD(resident->picture_number) + 1;
+  for (const struct mp_listed_extent *extent = taking->extents; extent < taking->lists.mappings.end;
+       extent++)
+    credit_mapper(taking, job->view, extent, number);
+  mp_fill(resident->named, 0, sizeof resident->named);
+  for (const struct memprof_named *named = taking->names;
+       named < taking->names + taking->name_count; named++)
+    mp_rank_named(resident->named + (named->part == MEMPROF_IN_FILES ? 0 : MP_NAMED_CAPACITY),
+                  named);
+  resident->highest = taking->picture;
+  resident->is_timed = job->occasion == MP_ON_TIME;
+  MP_RELEASE(resident->picture_number, number);
+}
+
+// When they fill up, the highest of each stretch of time is kept.
+static void keep_in_series(struct mp_resident *resident, const struct memprof_picture *picture) {
+  struct memprof_picture *list = resident->pictures;
+  uint32_t count = MP_LOAD(resident->picture_count);
+  if (count >= MP_PICTURE_CAPACITY) {
+    const uint64_t stretch = picture->time / (MP_PICTURE_CAPACITY / 2) + 1;
+    count = 1;
+    for (size_t index = 1; index < MP_PICTURE_CAPACITY; index++)
+      if (list[index].time / stretch != list[count - 1].time / stretch &&
+          count < MP_PICTURE_CAPACITY - 1)
+        list[count++] = list[index];
+      else if (mp_picture_total(&list[index]) > mp_picture_total(&list[count - 1]))
+        list[count - 1] = list[index];
+  }
+  resident->last = list[count] = *picture;
+  resident->most_profiler = mp_max(resident->most_profiler, picture->parts[MEMPROF_IN_PROFILER]);
+  MP_RELEASE(resident->picture_count, count + 1);
+}
+
+// A timed picture may have caught a mapping that had no extent yet, so an equal one replaces it.
+static bool is_highest(const struct mp_resident *resident, uint64_t total,
+                       enum mp_occasion occasion) {
+  const uint64_t highest = mp_picture_total(&resident->highest);
+  return occasion != MP_ON_TIME && MP_LOAD(resident->is_timed)
+             ? total + least_rise(highest) > highest
+             : total > highest + least_rise(highest);
+}
+
+void mp_picture_take(const struct mp_picture_job *job) {
+  struct mp_resident *resident = &job->view->header->resident;
+  const size_t capacity =
+      mp_min(MP_ACQUIRE(resident->extent_count), job->ledger_size / sizeof(struct mp_extent)) +
+      SPARE_EXTENTS;
+  const size_t size = sizeof(struct taking) + capacity * sizeof(struct mp_listed_extent);
+  struct taking *taking = mp_map(size, "memprof picture", 0);
+  if (!taking)
+    return;
+  size_t steps = job->ledger_size / sizeof(struct mp_sheet);
+  const struct mp_heap_size heap = mp_heap_size_with_inherited(job->view, &steps);
+  struct memprof_picture *picture = &taking->picture;
+  *picture = (struct memprof_picture){.time = job->now,
+                                      .flags = MP_LOAD(resident->flags),
+                                      .live = (uint64_t)heap.bytes,
+                                      .rounding = (uint64_t)heap.rounding};
+  taking->lists = mp_extents_copy(job->view, taking->extents, capacity);
+  mp_regions_open(&taking->regions, job->folder, job->prefix);
+  bool has_stack = false; // It comes last, so the list of a process that has ended lacks it.
+  for (; mp_regions_next(&taking->regions, &taking->region); taking->previous = taking->region) {
+    has_stack |= mp_text_equal(taking->region.name, "[stack]");
+    if (taking->region.resident)
+      add_region(taking);
+  }
+  if (mp_regions_close(&taking->regions) && has_stack) {
+    add_small_blocks(picture, taking->lists.block_bytes);
+    if (is_highest(resident, mp_picture_total(picture), job->occasion))
+      keep_as_highest(taking, job);
+    keep_in_series(resident, picture);
+  }
+  mp_unmap(taking, size);
+}

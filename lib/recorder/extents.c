@@ -1,0 +1,138 @@
+#include "recorder/extents.h"
+
+#include "common/bytes.h"
+#include "common/word_map.h"
+#include "ledger/reading.h"
+#include "ledger/snapshot_resident.h"
+#include "recorder/recorder.h"
+
+enum { WORD = sizeof(uint64_t) };
+
+static struct mp_own_extent *newest; // Linked with a releasing exchange, and read with acquire.
+static struct mp_word_map mappers;   // By the key of a row, or by a hash of frames and name.
+static struct mp_heap_size bequest;
+
+struct mp_own_extent *mp_extents_newest(void) { return MP_ACQUIRE(newest); }
+
+struct mp_own_extent *mp_extent_make(struct mp_thread *self, size_t size) {
+  struct mp_own_extent *extent = mp_arena_take(&self->arena, size, WORD);
+  if (extent)
+    for (extent->older = MP_LOAD(newest); !MP_COMPARE_EXCHANGE(newest, extent->older, extent);) {
+    }
+  return extent;
+}
+
+static struct mp_own_mapper *find_mapper(uint64_t key) {
+  const uint64_t *place = mp_word_map_find(&mappers, key);
+  return place ? (struct mp_own_mapper *)*place : NULL;
+}
+
+static struct mp_own_mapper *keep_mapper(struct mp_thread *self, uint64_t key,
+                                         struct mp_own_mapper *mapper) {
+  const uint64_t *place = mp_word_map_add(&mappers, key, (uintptr_t)mapper, &self->arena);
+  return place ? (struct mp_own_mapper *)*place : mapper;
+}
+
+static size_t mapper_size(size_t depth) {
+  return sizeof(struct mp_own_mapper) + (depth + 1) * WORD;
+}
+
+// The stack gets a row as if it had called malloc. With no block, that stays out of the profile.
+struct mp_own_mapper *mp_mapper_for(struct mp_thread *self, struct mp_caller caller) {
+  const uint64_t key = mp_recorder_describe(self, caller, 0, MP_UNWEIGHTED).key;
+  struct mp_own_mapper *mapper = find_mapper(key);
+  if (mapper || key == MP_NO_ROW)
+    return mapper;
+  const struct mp_ledger_view *view = &self->maker.ledger->view;
+  const mp_ref ref = (mp_ref)(key - self->first_key);
+  const struct mp_row *row = mp_ledger_at(view, ref);
+  if (!(mapper = mp_arena_take(&self->arena, mapper_size(row->depth), WORD)))
+    return NULL;
+  mapper->depth = row->depth;
+  mapper->flags = row->flags;
+  mp_move(mapper->thread_name, view->header->thread_names[row->thread_name - 1],
+          MP_THREAD_NAME_SIZE);
+  mp_row_frames(view, ref, row->depth, mapper->frames);
+  MP_STORE(view->header->resident.has_mapped, true);
+  return keep_mapper(self, key, mapper);
+}
+
+struct mp_own_mapper *mp_mapper_named(struct mp_thread *self, const struct mp_own_mapper *mapper,
+                                      const char *name) {
+  uint64_t key = mapper->flags;
+  for (size_t index = 0; index < mapper->depth; index++)
+    key = mp_hash_word(key, mapper->frames[index]);
+  for (size_t index = 0; index < MP_THREAD_NAME_SIZE; index++)
+    key = mp_hash_word(key, (uint8_t)mapper->thread_name[index]);
+  for (const char *at = name; *at; at++)
+    key = mp_hash_word(key, (uint8_t)*at);
+  key |= ~(UINT64_MAX >> 1); // No row has such a key.
+  struct mp_own_mapper *named = find_mapper(key);
+  if (named || !(named = mp_arena_take(&self->arena, mapper_size(mapper->depth), WORD)))
+    return named;
+  mp_move(named, mapper, mapper_size(mapper->depth));
+  named->entry = (struct mp_entry){0, 0};
+  mp_text_pad(named->name, sizeof named->name, name);
+  return keep_mapper(self, key, named);
+}
+
+static mp_ref place_in(const struct mp_ledger *ledger, struct mp_entry entry) {
+  return entry.first_key == ledger->first_key ? entry.ref : 0;
+}
+
+static mp_ref publish_mapper(struct mp_row_maker *maker, struct mp_own_mapper *own) {
+  struct mp_ledger *ledger = maker->ledger;
+  mp_ref ref = place_in(ledger, own->entry);
+  if (ref)
+    return ref;
+  struct mp_row_maker named = *maker;
+  named.thread_name = mp_ledger_name_thread(ledger, own->thread_name);
+  const struct mp_trace trace = mp_trace_of(own->frames, own->depth, own->flags);
+  const mp_ref row = mp_row_for(&named, &trace, mp_recorder_settings.stack_limit);
+  maker->stock = named.stock;
+  if (!row || !(ref = mp_ledger_take(ledger, &maker->stock, sizeof(struct mp_mapper), WORD)))
+    return 0;
+  struct mp_mapper *mapper = mp_ledger_at(&ledger->view, ref);
+  mapper->row = row;
+  mapper->is_named = *own->name != '\0';
+  mp_move(mapper->name, own->name, sizeof mapper->name);
+  MP_FETCH_ADD(ledger->workspace, MP_RESIDENT_STACK_WORKSPACE);
+  mp_ledger_push(&ledger->view.header->resident.newest_mapper, &mapper->older, ref);
+  own->entry = (struct mp_entry){ledger->first_key, ref};
+  return ref;
+}
+
+void mp_extent_publish(struct mp_row_maker *maker, struct mp_own_extent *own) {
+  struct mp_ledger *ledger = maker->ledger;
+  struct mp_resident *resident = &ledger->view.header->resident;
+  const mp_ref known = place_in(ledger, own->entry);
+  const mp_ref ref = known || !own->range.size
+                         ? known
+                         : mp_ledger_take(ledger, &maker->stock, sizeof(struct mp_extent), WORD);
+  if (!ref)
+    return;
+  struct mp_extent *extent = mp_ledger_at(&ledger->view, ref);
+  if (!known) {
+    own->entry = (struct mp_entry){ledger->first_key, ref};
+    MP_FETCH_ADD(resident->extent_count, 1);
+    mp_ledger_push(&resident->newest_extent, &extent->older, ref);
+  }
+  MP_STORE(extent->range.size, 0);
+  MP_RELEASE(extent->range.start, own->range.start);
+  MP_STORE(extent->part, own->part);
+  MP_STORE(extent->mapper, own->mapper ? publish_mapper(maker, own->mapper) : 0);
+  MP_RELEASE(extent->range.size, own->range.size);
+}
+
+void mp_extents_bequeath(const struct mp_ledger *ledger) {
+  bequest = mp_heap_size_with_inherited(&ledger->view, &(size_t){SIZE_MAX});
+}
+
+void mp_extents_inherit(struct mp_ledger *ledger) {
+  struct mp_row_maker maker = {.ledger = ledger};
+  ledger->view.header->resident.inherited_bytes = bequest.bytes;
+  ledger->view.header->resident.inherited_rounding = bequest.rounding;
+  for (struct mp_own_extent *extent = mp_extents_newest(); extent; extent = extent->older)
+    if (extent->range.size)
+      mp_extent_publish(&maker, extent);
+}

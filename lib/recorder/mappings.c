@@ -1,0 +1,220 @@
+#include "recorder/mappings.h"
+
+#include "common/lock.h"
+#include "common/mapping.h"
+
+// They form a treap: a search tree by start, in which a hash of the node's own address is never
+// above its parent's.
+struct node {
+  struct mp_own_extent extent;
+  struct node *children[2];
+  uintptr_t made_at; // The start of the mapping that it was cut from.
+  bool is_kept_from_children;
+};
+
+static struct mp_lock lock;
+static struct node *root, *spares; // Those are linked through their first child.
+static bool has_kept_any;
+static MP_THREAD_LOCAL bool is_inside;
+
+static uint64_t rank_of(const struct node *node) {
+  return mp_hash_word(mp_hash_word(0, (uintptr_t)node), 0);
+}
+
+static uintptr_t start_of(const struct node *node) { return node->extent.range.start; }
+
+static void link_node(struct node *node) {
+  struct node **link = &root;
+  while (*link && rank_of(*link) > rank_of(node))
+    link = &(*link)->children[start_of(node) > start_of(*link)];
+  struct node *rest = *link, **ends[] = {&node->children[0], &node->children[1]};
+  *link = node;
+  while (rest) {
+    const bool side = start_of(rest) > start_of(node);
+    *ends[side] = rest;
+    ends[side] = &rest->children[!side];
+    rest = *ends[side];
+  }
+  *ends[0] = *ends[1] = NULL;
+}
+
+static void unlink_node(struct node *node) {
+  struct node **link = &root, *sides[] = {node->children[0], node->children[1]};
+  while (*link != node)
+    link = &(*link)->children[start_of(node) > start_of(*link)];
+  while (sides[0] && sides[1]) {
+    const bool side = rank_of(sides[1]) > rank_of(sides[0]);
+    *link = sides[side];
+    link = &sides[side]->children[!side];
+    sides[side] = *link;
+  }
+  *link = sides[0] ?: sides[1];
+}
+
+// The first that overlaps the range, or NULL.
+static struct node *first_in(struct mp_range range) {
+  struct node *found = NULL;
+  for (struct node *node = root; node;) {
+    const bool is_before = mp_range_end(node->extent.range) <= range.start;
+    found = is_before ? found : node;
+    node = node->children[is_before];
+  }
+  return found && range.size && start_of(found) < mp_range_end(range) ? found : NULL;
+}
+
+static void add_like(struct mp_thread *self, const struct node *model, struct mp_range range) {
+  struct node *node = spares ?: (struct node *)mp_extent_make(self, sizeof *node);
+  if (!node)
+    return;
+  spares = node == spares ? node->children[0] : NULL;
+  node->extent.part = model->extent.part;
+  node->extent.mapper = model->extent.mapper;
+  node->made_at = model->made_at;
+  node->is_kept_from_children = model->is_kept_from_children;
+  node->extent.range.start = range.start;
+  MP_RELEASE(node->extent.range.size, range.size);
+  link_node(node);
+  mp_extent_publish(&self->maker, &node->extent);
+}
+
+static void split(struct mp_thread *self, struct node *node, uintptr_t address) {
+  const uintptr_t end = mp_range_end(node->extent.range);
+  node->extent.range.size = address - start_of(node);
+  mp_extent_publish(&self->maker, &node->extent);
+  add_like(self, node, (struct mp_range){address, end - address});
+}
+
+// Returns the first in the range, cut so that it lies wholly inside, and moves the range past it.
+static struct node *take_next(struct mp_thread *self, struct mp_range *range) {
+  const uintptr_t end = mp_range_end(*range);
+  struct node *node = first_in(*range);
+  if (node && start_of(node) < range->start) {
+    split(self, node, range->start);
+    node = first_in(*range);
+  }
+  if (node && mp_range_end(node->extent.range) > end)
+    split(self, node, end);
+  if (node)
+    *range = (struct mp_range){mp_range_end(node->extent.range),
+                               end - mp_range_end(node->extent.range)};
+  return node;
+}
+
+static void remove_all(struct mp_thread *self, struct mp_range range) {
+  for (struct node *node; (node = take_next(self, &range));) {
+    unlink_node(node);
+    node->extent.range.size = 0;
+    node->extent.mapper = NULL;
+    mp_extent_publish(&self->maker, &node->extent);
+    node->children[0] = spares;
+    spares = node;
+  }
+}
+
+// Returns NULL if nothing can be recorded.
+static struct mp_thread *enter(struct mp_range *range, enum mp_thread_purpose purpose) {
+  if (is_inside || range->start % MP_PAGE_SIZE || (range->start | range->size) >> 62)
+    return NULL;
+  range->size = mp_round_up(range->size, MP_PAGE_SIZE);
+  struct mp_thread *self = mp_thread_enter(purpose);
+  if (self) {
+    is_inside = true;
+    MP_SIGNAL_FENCE();
+    mp_lock_acquire(&lock);
+  }
+  return self;
+}
+
+static void leave(struct mp_thread *self) {
+  if (!self)
+    return;
+  mp_lock_release(&lock);
+  MP_SIGNAL_FENCE();
+  is_inside = false;
+  mp_thread_leave(self);
+}
+
+static void add(struct mp_mapping mapping, const struct mp_caller *caller) {
+  struct mp_thread *self = enter(&mapping.range, caller ? MP_TO_ALLOCATE : MP_TO_RELEASE);
+  if (self && mapping.range.size) {
+    const struct node model = {
+        .extent = {.part = mapping.part,
+                   .mapper = caller ? mp_mapper_for(self, *caller) : mapping.mapper},
+        .made_at = mapping.range.start};
+    remove_all(self, mapping.range);
+    add_like(self, &model, mapping.range);
+  }
+  leave(self);
+}
+
+void mp_mapping_add(struct mp_range range, enum memprof_resident_part part,
+                    const struct mp_caller *caller) {
+  add((struct mp_mapping){range, part, NULL}, caller);
+}
+
+void mp_mapping_restore(struct mp_mapping mapping) { add(mapping, NULL); }
+
+struct mp_mapping mp_mapping_at(uintptr_t address) {
+  struct mp_range page = {address, 1};
+  struct mp_mapping found = {{address, 0}, MEMPROF_IN_OTHER, NULL};
+  struct mp_thread *self = enter(&page, MP_TO_RELEASE);
+  const struct node *first = self ? first_in(page) : NULL;
+  if (first)
+    found = (struct mp_mapping){{address, 0}, first->extent.part, first->extent.mapper};
+  for (const struct node *node = first; node && node->made_at == first->made_at;
+       node = first_in(page)) {
+    page.start = mp_range_end(node->extent.range);
+    found.range.size = page.start - address;
+  }
+  leave(self);
+  return found;
+}
+
+void mp_mappings_remove(struct mp_range range) {
+  struct mp_thread *self = enter(&range, MP_TO_RELEASE);
+  if (self)
+    remove_all(self, range);
+  leave(self);
+}
+
+void mp_mappings_name(struct mp_range range, const char *name) {
+  char copy[sizeof((struct mp_own_mapper *)0)->name] = "";
+  for (size_t index = 0; name && index < sizeof copy - 1; index++) {
+    const uintptr_t address = (uintptr_t)name + index;
+    if ((!index || address % MP_PAGE_SIZE == 0) &&
+        !mp_is_readable(mp_round_down(address, sizeof address)))
+      return;
+    if (!(copy[index] = name[index]))
+      break;
+  }
+  struct mp_thread *self = enter(&range, MP_TO_RELEASE);
+  for (struct node *node; self && (node = take_next(self, &range));) {
+    if (node->extent.mapper)
+      node->extent.mapper = mp_mapper_named(self, node->extent.mapper, copy) ?: node->extent.mapper;
+    mp_extent_publish(&self->maker, &node->extent);
+  }
+  leave(self);
+}
+
+void mp_mappings_keep_from_children(struct mp_range range, bool is_kept) {
+  struct mp_thread *self = enter(&range, MP_TO_RELEASE);
+  for (struct node *node; self && (node = take_next(self, &range));)
+    has_kept_any |= node->is_kept_from_children = is_kept;
+  leave(self);
+}
+
+void mp_mappings_after_fork(void) {
+  if (is_inside || (!mp_lock_is_held(&lock) && !has_kept_any))
+    return;
+  lock = (struct mp_lock){0};
+  root = spares = NULL;
+  has_kept_any = false;
+  for (struct mp_own_extent *extent = mp_extents_newest(); extent; extent = extent->older) {
+    if (extent->part == MEMPROF_IN_HEAP || !extent->range.size)
+      continue;
+    if (((struct node *)extent)->is_kept_from_children)
+      extent->range.size = 0;
+    else
+      link_node((struct node *)extent);
+  }
+}

@@ -1,0 +1,96 @@
+#include "recorder/pins.h"
+
+#include "common/bytes.h"
+#include "common/word_map.h"
+#include "recorder/large_blocks.h"
+
+#define LEAST_SLACK (4 * MP_MIB)
+// Outside the data segment, a wider gap is more likely someone else's memory.
+#define WIDEST_GAP MP_MIB
+enum { LEAST_GAP_FACTOR = 3, BLOCK_OVERHEAD = 16, SLACK_DIVISOR = 4, TOTAL_DIVISOR = 10 };
+
+extern void *__curbrk;
+static uintptr_t first_break;
+
+struct found {
+  struct mp_pin pin;
+  struct found *older;
+};
+
+struct search {
+  struct mp_ledger *ledger;
+  struct mp_range data_segment;
+  uintptr_t last_end; // 0 if it is unknown.
+  uint64_t sum;
+  struct found *newest;
+  struct mp_arena arena;
+  struct mp_word_map by_row;
+};
+
+void mp_pins_start(void) {
+  const long start = MP_SYSTEM(brk, 0);
+  first_break = start > 0 ? (uintptr_t)start : 0;
+}
+
+static void add_gap(struct search *search, const struct mp_live_block *block, uint64_t gap) {
+  uint64_t *place = mp_word_map_add(&search->by_row, block->key, 0, &search->arena);
+  struct found *found = place ? (struct found *)*place : NULL;
+  if (!found && place && (found = mp_arena_take(&search->arena, sizeof *found, sizeof *place))) {
+    *found = (struct found){{.row = (mp_ref)(block->key - search->ledger->first_key)},
+                            search->newest};
+    *place = (uintptr_t)(search->newest = found);
+  }
+  if (!found)
+    return;
+  found->pin.figures.pinned += gap;
+  found->pin.figures.pinning_blocks++;
+  found->pin.figures.pinning_bytes += block->size;
+  search->sum += gap;
+}
+
+static void visit(void *context, uintptr_t address, const struct mp_live_block *block) {
+  struct search *search = context;
+  const bool is_in_data = mp_range_holds(search->data_segment, address);
+  const uint64_t gap = search->last_end ? mp_excess(address, search->last_end) : 0;
+  search->last_end = block ? address + block->size : 0;
+  if (block && block->key > search->ledger->first_key &&
+      gap >= LEAST_GAP_FACTOR * (block->size + BLOCK_OVERHEAD) &&
+      (is_in_data || (block->size < MP_LARGE_BLOCK && gap <= WIDEST_GAP)))
+    add_gap(search, block, mp_min(gap, is_in_data ? address - search->data_segment.start : gap));
+}
+
+static void rank(struct mp_pin largest[MP_PIN_CAPACITY], struct mp_pin pin) {
+  for (size_t place = MP_PIN_CAPACITY;
+       place-- && pin.figures.pinned > largest[place].figures.pinned;) {
+    if (place + 1 < MP_PIN_CAPACITY)
+      largest[place + 1] = largest[place];
+    largest[place] = pin;
+  }
+}
+
+void mp_pins_find(struct mp_ledger *ledger, const struct mp_store *store) {
+  static struct search search;
+  struct mp_resident *resident = &ledger->view.header->resident;
+  const struct memprof_picture *last = &resident->last;
+  const uint64_t slack = mp_excess(last->parts[MEMPROF_IN_ALLOCATOR], last->rounding);
+  if (!store->for_each_in_order || slack < LEAST_SLACK ||
+      slack < mp_picture_total(&resident->highest) / TOTAL_DIVISOR ||
+      slack <= resident->pinned_slack + resident->pinned_slack / SLACK_DIVISOR)
+    return;
+  mp_fill(&search, 0, sizeof search);
+  search.ledger = ledger;
+  search.data_segment = (struct mp_range){
+      first_break, first_break ? mp_excess((uintptr_t)MP_LOAD(__curbrk), first_break) : 0};
+  search.last_end = first_break;
+  store->for_each_in_order(visit, &search);
+  if (search.sum >= slack / SLACK_DIVISOR) {
+    mp_fill(resident->pins, 0, sizeof resident->pins);
+    for (struct found *found = search.newest; found; found = found->older) {
+      uint64_t *pinned = &found->pin.figures.pinned;
+      *pinned = (uint64_t)((double)*pinned * (double)slack / (double)mp_max(search.sum, slack));
+      rank(resident->pins, found->pin);
+    }
+  }
+  resident->pinned_slack = slack;
+  mp_arena_drop(&search.arena);
+}

@@ -1,0 +1,116 @@
+#include "runtime/looks.h"
+
+#include "common/bytes.h"
+#include "common/files.h"
+#include "common/lock.h"
+#include "recorder/pins.h"
+#include "recorder/thread.h"
+#include "runtime/holder.h"
+#include "runtime/start.h"
+
+#include <fcntl.h>
+
+#define LEAST_RELEASE (256 * MP_KIB)
+#define OWN_FILES "/proc/thread-self/"
+enum {
+  RELEASE_DIVISOR = 256, // Of the resident size: a smaller release is not worth telling.
+  TIME_DIVISOR = 200,
+  LARGEST_DEBT = 3 * 1000 * 1000, // Nanoseconds of looking that time has not yet earned.
+  REST_PER_LOOK = 100,
+};
+
+static struct {
+  struct mp_lock lock;
+  uint64_t released, highest_heap; // Since the last look.
+  uint64_t most_released;          // Before any.
+  uint64_t paid_until, rest_until; // Nanoseconds.
+} looks;
+static MP_THREAD_LOCAL bool is_looking;
+
+void mp_looks_after_fork(void) { mp_fill(&looks, 0, sizeof looks); }
+
+static void look_here(struct mp_ledger *ledger, enum mp_occasion occasion) {
+  static char status[16 * MP_KIB];
+  const struct mp_resident *resident = &ledger->view.header->resident;
+  size_t size;
+  if (occasion == MP_AT_DUMP ||
+      (!mp_file_read(OWN_FILES "status", status, sizeof status, &size) &&
+       mp_picture_is_due(resident, mp_picture_guess_total(resident, status), occasion)))
+    mp_picture_take(&(struct mp_picture_job){&ledger->view, MP_LOAD(ledger->used), AT_FDCWD,
+                                             OWN_FILES, mp_clock_read(), occasion});
+}
+
+static void look(struct mp_ledger *ledger, enum mp_occasion occasion) {
+  struct mp_ledger_header *header = ledger->view.header;
+  const uint64_t began = mp_clock_nanoseconds();
+  const uint32_t number = MP_ACQUIRE(header->resident.picture_number);
+  if (mp_holder_is_there())
+    mp_holder_ask_for_look(&header->requests, occasion);
+  if (!mp_holder_is_there())
+    look_here(ledger, occasion);
+  const bool is_higher = number != MP_ACQUIRE(header->resident.picture_number);
+  if (is_higher || occasion == MP_AT_DUMP)
+    mp_pins_find(ledger, mp_program.store);
+  const uint64_t ended = mp_clock_nanoseconds(), cost = mp_excess(ended, began);
+  MP_STORE(looks.paid_until, mp_max(looks.paid_until, ended) + TIME_DIVISOR * cost);
+  MP_STORE(looks.rest_until, is_higher || occasion == MP_AT_DUMP ? 0 : ended + REST_PER_LOOK * cost);
+  MP_STORE(looks.released, 0);
+  MP_STORE(looks.highest_heap, 0);
+}
+
+// Returns MP_ON_TIME for none.
+static enum mp_occasion occasion_for(const struct mp_ledger *ledger, uint64_t released) {
+  const uint64_t total = mp_picture_total(&ledger->view.header->resident.highest);
+  if (released < total / RELEASE_DIVISOR)
+    return MP_ON_TIME;
+  const uint64_t now = mp_clock_nanoseconds();
+  if (MP_LOAD(looks.paid_until) <= now + (uint64_t)TIME_DIVISOR * LARGEST_DEBT)
+    return MP_BEFORE_RELEASE;
+  return released >= total / MP_HASTE_DIVISOR && now >= MP_LOAD(looks.rest_until) ? MP_IN_HASTE
+                                                                                   : MP_ON_TIME;
+}
+
+static void look_alone(struct mp_ledger *ledger, enum mp_occasion occasion) {
+  if (is_looking)
+    return;
+  is_looking = true;
+  const mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+  const uint64_t paid_until = MP_LOAD(looks.paid_until);
+  mp_lock_acquire(&looks.lock);
+  if (occasion == MP_AT_DUMP || paid_until == looks.paid_until) // Or another thread just has.
+    look(ledger, occasion);
+  mp_lock_release(&looks.lock);
+  is_looking = false;
+  mp_signals_restore(mask);
+}
+
+// A release far larger than any before does not wait for its turn.
+static void consider(uint64_t released, bool is_unusual) {
+  struct mp_ledger *ledger = released >= LEAST_RELEASE ? mp_current_ledger() : NULL;
+  if (!ledger || ledger->has_last_survey)
+    return;
+  const enum mp_occasion occasion = is_unusual ? MP_BEFORE_RELEASE : occasion_for(ledger, released);
+  if (occasion != MP_ON_TIME)
+    look_alone(ledger, occasion);
+}
+
+void mp_look_before_release(size_t size) {
+  const bool is_unusual = size / 2 > MP_LOAD(looks.most_released);
+  if (is_unusual)
+    MP_STORE(looks.most_released, size);
+  const uint64_t released = MP_LOAD(looks.released) + mp_min(size, (size_t)1 << MP_ADDRESS_BITS);
+  if (released < (uint64_t)1 << 60)
+    MP_STORE(looks.released, released);
+  if (size)
+    consider(released, is_unusual);
+}
+
+void mp_look_as_heap_changes(uint64_t heap_size) {
+  const uint64_t highest = MP_LOAD(looks.highest_heap);
+  if (heap_size > highest)
+    MP_STORE(looks.highest_heap, heap_size);
+  else
+    consider(highest - heap_size, false);
+}
+
+void mp_look_at_dump(void) { look_alone(mp_current_ledger(), MP_AT_DUMP); }

@@ -1,0 +1,107 @@
+// The parts of the resident memory add up, and each has what was planted in it.
+//
+// RUN: %cc -O1 -w %s -o program && options=
+// RUN: held() { rm -rf out; memprof run -q -o out -- ./program "$@"; }
+// RUN: alone() { rm -rf out; MEMPROF_OPTIONS=log_path=out/p:$options %run ./program "$@"; }
+// RUN: holds() { memprof report out --json | %json "(lambda r: $1 or r)(run['resident'])" | tee /dev/stderr | grep -x True; }
+// RUN: planted() { holds "[mib(r[p]) for p in 'heap stacks static other mappings'.split()] == [$1]"; }
+//
+// RUN: for how in held alone; do $how all && planted 46,6,10,3,0 && \
+// RUN:   holds "r['total'] == sum(r[p] for p in 'heap allocator mappings files stacks static other'.split())" && \
+// RUN:   holds "abs(r['total'] + r['profiler'] - run['peak_rss']) < 2 << 20 and not r['may_be_higher']" || exit 1; done
+// RUN: options=sample_interval=4096:use_madv_dontdump=0 alone all && holds "abs(mib(r['heap']) - 46) <= 1 and mib(r['other']) == 3"
+// RUN: options=decorate_proc_maps=1 alone all && planted 46,6,10,3,0
+//
+// The peak is before the blocks are freed, whether the allocator gives them back or not.
+// RUN: for how in held alone; do for size in 1000 100000 30000000; do $how freed $size && \
+// RUN:   holds "28 <= mib(r['heap']) <= 29" || exit 1; done; done
+//
+// A child has its parent's blocks, until it frees them.
+// RUN: held fork && rm $(ls -v out/* | head -1) && planted 12,0,0,0,40
+//
+// After SIGKILL there is the tool's last picture. A peak that was missed passes no gate.
+// RUN: { held killed || test $? = 137; } && holds "r['heap'] > 25 << 20" && %status 2 memprof check out --resident 1G
+// RUN: alone unseen && holds "r['may_be_higher']" && %status 2 memprof check out --resident 1G
+// RUN: memprof check out --peak 1G | grep "may have been higher"
+
+#define _GNU_SOURCE
+#include "../Inputs/expect.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MIB (1L << 20)
+#define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
+
+static char zeroed[16 * MIB];
+static void *blocks[30000];
+static pthread_barrier_t all_there;
+
+static char *fill(char *start, long size) {
+  for (long offset = 0; offset < size; offset += 2048)
+    ((volatile char *)start)[offset] = 1;
+  return start;
+}
+
+static char *unseen_call(long number, void *start, long size) {
+  register long flags __asm__("r10") = PRIVATE, file __asm__("r8") = -1, offset __asm__("r9") = 0;
+  __asm__ volatile("syscall"
+                   : "+a"(number)
+                   : "D"(start), "S"(size), "d"(3), "r"(flags), "r"(file), "r"(offset)
+                   : "rcx", "r11", "memory");
+  return (char *)number;
+}
+
+static void allocate(long total, long size) {
+  for (long index = 0; index < total / size; index++)
+    blocks[index] = fill(malloc(size), size);
+}
+
+static void *work(void *unused) {
+  char frame[3 * MIB];
+  KEEP(fill(frame, sizeof frame));
+  for (int index = 0; index < 4096; index++)
+    KEEP(fill(malloc(1024), 1024));
+  pthread_barrier_wait(&all_there);
+  for (;;)
+    pause();
+  return unused;
+}
+
+static void plant_all(void) {
+  pthread_barrier_init(&all_there, NULL, 3);
+  fill(unseen_call(SYS_mmap, NULL, 3 * MIB), 3 * MIB);
+  allocate(10 * MIB, 1024);
+  KEEP(fill(calloc(500, MIB), 20 * MIB));
+  KEEP(fill(realloc(fill(malloc(MIB), MIB), 100 * MIB), 8 * MIB));
+  fill(zeroed, 10 * MIB);
+  for (int index = 0; index < 2; index++)
+    pthread_create(&(pthread_t){0}, NULL, work, NULL);
+  pthread_barrier_wait(&all_there);
+}
+
+int main(int count, char **arguments) {
+  BLIP(1);
+  if (IS("all"))
+    plant_all();
+  if (IS("freed") || IS("killed") || IS("fork"))
+    allocate(30000000, count > 2 ? atol(arguments[2]) : 1000);
+  for (int index = 0; IS("freed") && index < 30000; index++)
+    free(blocks[index]);
+  if (IS("killed"))
+    sleep(2), raise(SIGKILL);
+  if (IS("unseen"))
+    unseen_call(SYS_munmap, fill(unseen_call(SYS_mmap, NULL, 30 * MIB), 30 * MIB), 30 * MIB);
+  if (IS("fork") && !fork()) {
+    for (int index = 0; index < 30000 - 12 * MIB / 1000; index++)
+      free(blocks[index]);
+    BLIP(1);
+    mmap(NULL, 40 * MIB, PROT_READ | PROT_WRITE, PRIVATE | MAP_POPULATE, -1, 0);
+  }
+  wait(NULL);
+  return 0;
+}

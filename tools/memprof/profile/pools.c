@@ -1,0 +1,66 @@
+#include "profile/pools.h"
+
+#include "support/text.h"
+#include "support/units.h"
+
+#include <signal.h>
+
+enum { POOL_LIMIT = 1024, LONGEST_NAME = 63 };
+
+static gboolean has_name(const void *pool, const void *name) {
+  return g_str_equal(((const struct profile *)pool)->pool_name, name);
+}
+
+struct profile *profile_add_pool(struct profile *profile, const char *name, GError **error) {
+  guint index;
+  if (g_ptr_array_find_with_equal_func(profile->pools, name, has_name, &index))
+    return profile->pools->pdata[index];
+  if (profile->pools->len == POOL_LIMIT)
+    return FAILURE_WITH(NULL, error, "the inputs have more than %d names of pools", POOL_LIMIT);
+  struct profile *pool = profile_new();
+  pool->pool_name = g_strdup(name);
+  pool->keeps_threads_apart = profile->keeps_threads_apart;
+  g_ptr_array_add(profile->pools, pool);
+  return pool;
+}
+
+static void say_which_there_are(const struct profile *profile, const char *name, GError **error) {
+  g_autoptr(GString) names = g_string_new(NULL);
+  for (size_t index = 0; index < profile->pools->len; index++)
+    g_string_append_printf(
+        names, "%s%s", index ? ", " : "; choose from ",
+        printable_interned(((const struct profile *)profile->pools->pdata[index])->pool_name));
+  SET_ERROR(error, "no pool is named '%s'%s", printable_interned(name),
+            names->len ? names->str : "; the program reported none");
+}
+
+// A process that is missing or was cut short may have used the pool, even if it has no part in it.
+struct profile *profile_turn_to_pool(struct profile *profile, const char *name, GError **error) {
+  g_autofree char *cut = g_strndup(name, LONGEST_NAME);
+  guint index;
+  struct profile *pool = NULL;
+  if (g_ptr_array_find_with_equal_func(profile->pools, cut, has_name, &index)) {
+    pool = g_ptr_array_steal_index(profile->pools, index);
+    g_ptr_array_unref(pool->folders);
+    pool->folders = g_ptr_array_ref(profile->folders);
+    g_array_append_vals(pool->owed, profile->owed->data, profile->owed->len);
+    pool->run.flags |= profile->run.flags & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
+    pool->run.fatal_signal = profile->run.fatal_signal == SIGKILL ? SIGKILL : pool->run.fatal_signal;
+    pool->run.end = profile->run.end == MEMPROF_END_UNKNOWN ? MEMPROF_END_UNKNOWN : pool->run.end;
+  } else {
+    say_which_there_are(profile, name, error);
+  }
+  profile_free(profile);
+  return pool;
+}
+
+struct pool_totals pool_totals(const struct profile *pool) {
+  struct pool_totals totals = {0, 0, 0};
+  for (size_t number = 0; number < pool->stacks->len; number++) {
+    const struct stack *stack = profile_stack(pool, number);
+    totals.peak = saturating_add(totals.peak, stack->figures.peak_bytes);
+    totals.allocations = saturating_add(totals.allocations, stack->mib.alloc_count);
+    totals.live = saturating_add(totals.live, stack->figures.live_bytes);
+  }
+  return totals;
+}

@@ -1,0 +1,15 @@
+// A profile's pools, each of which is a whole profile.
+#pragma once
+
+#include "profile/profile.h"
+
+// Returns the one of that name, adding it if there is none.
+struct profile *profile_add_pool(struct profile *profile, const char *name, GError **error);
+
+// Frees the profile, and returns that pool with what the profile says of the run as a whole.
+struct profile *profile_turn_to_pool(struct profile *profile, const char *name, GError **error);
+
+struct pool_totals {
+  uint64_t peak, allocations, live;
+};
+struct pool_totals pool_totals(const struct profile *pool);

@@ -1,0 +1,87 @@
+#include "profile/resident.h"
+
+#include "common/bytes.h"
+#include "support/units.h"
+
+enum { NAMES_KEPT = 32 }; // Of each part.
+
+static void add_picture(struct memprof_picture *sum, const struct memprof_picture *added) {
+  sum->time = added->time;
+  sum->flags |= added->flags;
+  for (size_t part = 0; part < G_N_ELEMENTS(sum->parts); part++)
+    sum->parts[part] = saturating_add(sum->parts[part], added->parts[part]);
+  sum->live = saturating_add(sum->live, added->live);
+  sum->rounding = saturating_add(sum->rounding, added->rounding);
+  sum->shared = saturating_add(sum->shared, added->shared);
+  sum->proportional = saturating_add(sum->proportional, added->proportional);
+}
+
+void resident_add(struct resident *resident, const struct raw_parts *parts, bool is_alone) {
+  resident->is_recorded &= parts->pictures.rows != NULL;
+  resident->has_picture |= parts->pictures.count > 0;
+  resident->highest.flags |= parts->pictures.count ? 0 : MEMPROF_PICTURE_TOO_LOW;
+  g_array_set_size(resident->pictures, 0);
+  for (uint64_t row = 0, time = 0; row < parts->pictures.count; row++) {
+    struct memprof_picture picture;
+    raw_table_row(&parts->pictures, row, &picture, sizeof picture);
+    if (!row) {
+      add_picture(&resident->highest, &picture);
+    } else if (is_alone) {
+      picture.time = time = MAX(time, picture.time);
+      g_array_append_val(resident->pictures, picture);
+    }
+  }
+  for (size_t row = 0; row < parts->named.count; row++) {
+    struct memprof_named named;
+    raw_table_row(&parts->named, row, &named, sizeof named);
+    named.name[sizeof named.name - 1] = '\0';
+    if (named.part == MEMPROF_IN_FILES || named.part == MEMPROF_IN_MAPPINGS)
+      g_array_append_val(resident->named, named);
+  }
+}
+
+static int compare_names(const void *left, const void *right) {
+  const struct memprof_named *first = left, *second = right;
+  return (first->part > second->part) - (first->part < second->part)
+             ?: strcmp(first->name, second->name);
+}
+
+static int larger_first(const void *left, const void *right) {
+  const struct memprof_named *first = left, *second = right;
+  return (first->bytes < second->bytes) - (first->bytes > second->bytes);
+}
+
+void resident_finish(struct resident *resident) {
+  struct memprof_named *list = (struct memprof_named *)resident->named->data;
+  guint kept = 0, counts[MEMPROF_IN_PROFILER] = {0};
+  g_array_sort(resident->named, compare_names);
+  for (size_t index = 0; index < resident->named->len; index++)
+    if (kept && !compare_names(&list[kept - 1], &list[index]))
+      list[kept - 1].bytes = saturating_add(list[kept - 1].bytes, list[index].bytes);
+    else
+      list[kept++] = list[index];
+  g_array_sort(g_array_set_size(resident->named, kept), larger_first);
+  kept = 0;
+  for (size_t index = 0; index < resident->named->len; index++)
+    if (counts[list[index].part]++ < NAMES_KEPT)
+      list[kept++] = list[index];
+  g_array_set_size(resident->named, kept);
+}
+
+void stack_merge_resident(struct stack *stack, struct memprof_resident_figures figures,
+                          const char *name) {
+  if (name && stack->mapping_name && name != stack->mapping_name) {
+    char both[sizeof((struct memprof_resident_stack *)0)->name];
+    g_strlcpy(both, stack->mapping_name, sizeof both);
+    mp_text_widen(both, sizeof both, name);
+    name = g_intern_string(both);
+  }
+  stack->mapping_name = name ?: stack->mapping_name;
+#define ADD(figure) stack->resident.figure = saturating_add(stack->resident.figure, figures.figure);
+  MEMPROF_RESIDENT_FIGURES(ADD)
+}
+
+void stack_add_resident(struct stack *stack, const struct memprof_resident_stack *added) {
+  g_autofree char *name = g_strndup(added->name, sizeof added->name - 1);
+  stack_merge_resident(stack, added->figures, *name ? g_intern_string(name) : NULL);
+}
