@@ -10,6 +10,8 @@
 // RUN: rm memprof.profraw.* && %run ./program in-handler > made
 // RUN: %sites count memprof.profraw.* | grep "<1405> count=$(cat made);"
 //
+// RUN: %run timeout -s KILL 30 ./program in-dump
+//
 // RUN: killed() { rm -f memprof.profraw.*; MEMPROF_OPTIONS=$1 %status 137 %run ./program $2 && \
 // RUN:   %sites count,live_blocks memprof.profraw.* | grep -E "$3"; }
 // RUN: killed dump_signal=SIGUSR2 signal "<1401> count=1 "
@@ -51,6 +53,12 @@ int main(int count, char **arguments) {
     for (ualarm(300, 0); dumps < 100; made++)
       BLIP(1405);
     return printf("%ld\n", made) < 0;
+  }
+  if (IS("in-dump")) {
+    signal(SIGALRM, on_alarm);
+    for (ualarm(300, 0); dumps < 100;)
+      EXPECT(!__memprof_profile_dump());
+    return 0;
   }
   if (IS("signal"))
     raise(SIGUSR2);

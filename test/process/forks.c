@@ -8,6 +8,11 @@
 // CHECK: <2101> count=1 live_blocks=1;
 // CHECK: <2103> count=1 live_blocks=1;
 //
+// Its time starts at the fork.
+// RUN: MEMPROF_OPTIONS=log_path=late/p %run ./program fork late && %python -c "import raw_profile, sys; \
+// RUN:   made = {b.max_size: b.alloc_time for f in sys.argv[1:] for p in raw_profile.read(f) for b in p.blocks.values()}; \
+// RUN:   assert made[2103] < made[2107], made" late/*
+//
 // The child returns into the operation that the signal interrupted.
 // RUN: for how in _Fork syscall; do memprof run -q -o handler -- ./program $how in-handler || exit 1; done
 //
@@ -58,7 +63,10 @@ static void overwrite_ledger(int byte) {
 int main(int count, char **arguments) {
   how = arguments[1];
   void *inherited = KEEP(malloc(2101));
-  if (count == 3) {
+  const int is_late = count == 3 && *arguments[2] == 'l';
+  if (is_late)
+    sleep(1), BLIP(2107);
+  if (count == 3 && !is_late) {
     signal(SIGALRM, on_alarm);
     for (ualarm(500, 0); !is_child && children < 40;)
       BLIP(2105);

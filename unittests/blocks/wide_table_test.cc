@@ -1,5 +1,8 @@
 #include "support.h"
 
+#include <csignal>
+#include <sys/time.h>
+
 #include <sys/wait.h>
 
 extern "C" {
@@ -58,5 +61,29 @@ TEST(WideTable, AForkedChildCanUseIt) {
   }
   is_done = true;
   other.join();
+  EXPECT_EQ(status, 0);
+}
+
+// Some signals come while this thread holds the lock that the handler needs.
+TEST(WideTable, AHandlerDoesNotWaitForItsOwnThread) {
+  static constexpr uintptr_t address = 0xc000000;
+  static volatile sig_atomic_t signals;
+  if (!fork()) {
+    alarm(20);
+    signal(SIGPROF, [](int) {
+      mp_live_block block;
+      mp_wide_table_take(address + 8, &block);
+      signals = signals + 1;
+    });
+    const itimerval often = {{0, 100}, {0, 100}};
+    setitimer(ITIMER_PROF, &often, nullptr);
+    mp_live_block block = {MP_NO_ROW, 1};
+    for (mp_arena arena = {}; signals < 100;)
+      if (!mp_wide_table_insert(&arena, address, &block) || !mp_wide_table_take(address, &block))
+        _exit(1);
+    _exit(0);
+  }
+  int status = 0;
+  wait(&status);
   EXPECT_EQ(status, 0);
 }

@@ -151,6 +151,13 @@ TEST_F(Recorder, GuestsAreCountedOnceWhileTheyComeAndGo) {
   EXPECT_LT(ledger->used, 5 * MP_MIB);
 }
 
+TEST_F(Recorder, AThreadThatEndsLeavesNothingInThePeak) {
+  std::thread([] { release(allocate({1}, 1000)); }).join();
+  release(allocate({2}, 10));
+  release(allocate({3}, 1001));
+  EXPECT_EQ(peaks(), (std::map<uint64_t, uint64_t>{{3, 1001}}));
+}
+
 TEST_F(Recorder, OthersWaitDuringAPause) {
   std::atomic<uint64_t> done = 0;
   std::atomic<bool> is_over = false;
