@@ -29,9 +29,9 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_SEGMENTS = 6,     // Table of memprof_raw_segment, if the version has no build ids.
   MEMPROF_CHUNK_STAMPS = 7,       // Table of memprof_stamp, one for each segment entry.
   MEMPROF_CHUNK_THREAD_NAMES = 8, // Each ends in a zero byte. They are numbered from 1.
-  MEMPROF_CHUNK_PARTS = 9, // Table of memprof_part, MemInfoBlock fields, figures.
-  MEMPROF_CHUNK_THREADS = 10, // Table of memprof_thread: those that allocated most.
-  MEMPROF_CHUNK_OWED = 11,    // Table of memprof_owed.
+  MEMPROF_CHUNK_PARTS = 9,        // Table of memprof_part, MemInfoBlock fields, figures.
+  MEMPROF_CHUNK_THREADS = 10,     // Table of memprof_thread: those that allocated most.
+  MEMPROF_CHUNK_OWED = 11,        // Table of memprof_owed.
   MEMPROF_CHUNK_PICTURES = 12, // Table of memprof_picture: the highest, then others oldest first.
   MEMPROF_CHUNK_NAMED = 13,    // Table of memprof_named.
   MEMPROF_CHUNK_RESIDENT_STACKS = 14, // Table of memprof_resident_stack.
@@ -173,7 +173,7 @@ enum memprof_resident_part {
 #define MEMPROF_PART(constant, name) MEMPROF_IN_##constant,
   MEMPROF_RESIDENT_PARTS(MEMPROF_PART)
 #undef MEMPROF_PART
-  MEMPROF_IN_PROFILER // It follows those that make the total.
+      MEMPROF_IN_PROFILER // It follows those that make the total.
 };
 
 enum {
@@ -191,6 +191,7 @@ struct memprof_picture {
   uint64_t rounding;     // What size classes add to that.
   uint64_t shared;       // Of the total, what other processes had resident too.
   uint64_t proportional; // The total, with each page divided among those that share it.
+  uint64_t ceiling;      // In the highest: the total by the kernel's own peak, if that is more.
 };
 
 // A file or a named mapping, in the highest picture. Here and below, a name is padded with zeros.

@@ -143,10 +143,13 @@ void mp_wide_table_for_each(mp_block_visitor *visit, void *context) {
 }
 
 void mp_wide_table_after_fork(void) {
-  if (!newest || holding_stripe)
+  bool was_changing = false;
+  for (size_t number = 0; newest && number < STRIPES; number++)
+    was_changing |= mp_lock_is_held(&stripes[number].lock);
+  if (!was_changing || holding_stripe)
     return;
-  mp_fill(first_chains, 0,
-          sizeof first_chains); // The filter may say "perhaps" of more than before.
+  // The filter may then say "perhaps" of more than before.
+  mp_fill(first_chains, 0, sizeof first_chains);
   mp_fill(stripes, 0, sizeof stripes);
   newest = NULL;
   spares = (struct mp_shelf){0};

@@ -2,8 +2,8 @@
 // records cannot describe: sampled ones, which have a weight, and very large ones.
 //
 // Invariant: a filter bit is zero only if its bucket is empty. Chains stay short. Records are never
-// unmapped. Ordering:  striped locks guard the buckets. Stripes share the filter's words, so its
-// bits change
+//            unmapped.
+// Ordering:  striped locks guard the buckets. Stripes share the filter's words, so its bits change
 //            atomically. It is read without a lock, which is sound because a block is freed only
 //            after its allocation has returned. A record's `key` is stored last, with release, for
 //            the scan.
@@ -33,5 +33,5 @@ bool mp_wide_table_take(uintptr_t address, struct mp_live_block *block);
 
 void mp_wide_table_for_each(mp_block_visitor *visit, void *context);
 
-// Forgets every block, since a bucket may have been half changed.
+// Forgets every block if a bucket may have been half changed.
 void mp_wide_table_after_fork(void);

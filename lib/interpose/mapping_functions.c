@@ -6,7 +6,6 @@
 #include "runtime/looks.h"
 #include "runtime/start.h"
 
-#include <dlfcn.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
@@ -14,24 +13,19 @@
 
 enum { HUGE_SIZE_SHIFT = 26, HUGE_SIZE_MASK = 0x3f, GUARD_INSTALL = 102 };
 
-static struct mp_range allocator;
-
-void mp_mapping_calls_set_allocator(void *function) {
-  struct dl_find_object found;
-  if (!_dl_find_object(function, &found) &&
-      !mp_symbol_in(found.dlfo_link_map, "gnu_get_libc_version"))
-    allocator = (struct mp_range){(uintptr_t)found.dlfo_map_start,
-                                  (size_t)((char *)found.dlfo_map_end - (char *)found.dlfo_map_start)};
-}
+struct mp_range mp_allocator_extent;
 
 static void add(struct mp_range range, struct mp_caller caller) {
-  if (mp_range_holds(allocator, mp_caller_return_address(caller)))
+  if (mp_range_holds(mp_allocator_extent, mp_caller_return_address(caller)))
     mp_mapping_add(range, MEMPROF_IN_ALLOCATOR, NULL);
   else
     mp_mapping_add(range, MEMPROF_IN_MAPPINGS, &caller);
 }
 
+// The kernel refuses a range that is not all in the address space.
 static void take_away(struct mp_range range) {
+  if (range.size > mp_excess((size_t)1 << MP_ADDRESS_BITS, range.start))
+    return;
   mp_look_before_release(range.size);
   mp_mappings_remove(range);
 }
@@ -74,9 +68,9 @@ MP_UNRECORDED static long remap(struct call call) {
   if (leaves_old)
     mp_mappings_remove(call.range);
   const long start = pass_on(call);
-  mapping.range = start == -1 ? (struct mp_range){call.range.start,
-                                                  mp_min(call.range.size, mapping.range.size)}
-                              : (struct mp_range){(uintptr_t)start, size};
+  mapping.range =
+      start == -1 ? (struct mp_range){call.range.start, mp_min(call.range.size, mapping.range.size)}
+                  : (struct mp_range){(uintptr_t)start, size};
   if (is_known)
     mp_mapping_restore(mapping);
   else if (start != -1)

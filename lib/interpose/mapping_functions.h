@@ -12,5 +12,5 @@ typedef long mp_any_call(long, long, long, long, long, long, long);
 long mp_mapping_call(mp_any_call *next, long number, const long arguments[6],
                      struct mp_caller caller);
 
-// At start-up. What the module of this function maps is the allocator's, unless that is libc.
-void mp_mapping_calls_set_allocator(void *function);
+// What the code in here maps is the allocator's. It is set at start-up.
+MP_SHARED struct mp_range mp_allocator_extent;

@@ -10,6 +10,7 @@
 #define LEAST_RISE (512 * MP_KIB)
 #define ARENA_ALIGNMENT (64 * MP_MIB) // Of glibc's arenas for threads.
 #define LARGEST_GUARD MP_MIB
+#define MAPPING_AREA ((uintptr_t)1 << (MP_ADDRESS_BITS - 1)) // Where the kernel chooses addresses.
 enum { NAMES = 256, SPARE_EXTENTS = 64 };
 
 struct taking {
@@ -26,9 +27,9 @@ struct taking {
 static uint64_t least_rise(uint64_t total) { return mp_min(LEAST_RISE, total / MP_HASTE_DIVISOR); }
 
 uint64_t mp_picture_guess_total(const struct mp_resident *resident, const char *status) {
-  return mp_excess(
-      (mp_status_number(status, "VmRSS") + mp_status_number(status, "HugetlbPages")) * MP_KIB,
-      MP_LOAD(resident->last.parts[MEMPROF_IN_PROFILER]));
+  return mp_excess((mp_status_number(status, "VmRSS") + mp_status_number(status, "HugetlbPages")) *
+                       MP_KIB,
+                   MP_LOAD(resident->last.parts[MEMPROF_IN_PROFILER]));
 }
 
 bool mp_picture_is_due(const struct mp_resident *resident, uint64_t guess,
@@ -69,12 +70,16 @@ static uint32_t usual_part(const struct mp_region *region, const struct mp_regio
     return region->is_private && (region->is_writable || 2 * region->anonymous > region->resident)
                ? MEMPROF_IN_STATIC
                : MEMPROF_IN_FILES;
+  if (mp_text_equal(region->name, "[heap]") ||
+      (region->is_unreserved &&
+       (region->range.start % ARENA_ALIGNMENT ? follows && previous->is_in_arena
+                                              : !region->is_undumped)))
+    return MEMPROF_IN_ALLOCATOR;
+  if (mp_text_equal(region->name, "[stack]"))
+    return MEMPROF_IN_STACKS;
   if (region->is_undumped)
     return MEMPROF_IN_PROFILER;
-  if (mp_text_equal(region->name, "[heap]") ||
-      (region->is_unreserved && region->range.start % ARENA_ALIGNMENT == 0))
-    return MEMPROF_IN_ALLOCATOR;
-  if (mp_text_equal(region->name, "[stack]") || region->has_guard ||
+  if (region->has_guard || (region->shuns_huge_pages && region->range.start >= MAPPING_AREA) ||
       (follows && !previous->is_accessible && previous->range.size <= LARGEST_GUARD))
     return MEMPROF_IN_STACKS;
   return follows && is_file(previous) && previous->is_writable && previous->is_private
@@ -127,8 +132,7 @@ static struct owner owner_of(struct mp_piece piece, uint32_t usual, bool in_file
   const uint32_t part = piece.mapping ? piece.mapping->part : usual;
   if (part == MEMPROF_IN_MAPPINGS)
     return in_file ? (struct owner){MEMPROF_IN_FILES, NULL} : (struct owner){part, piece.mapping};
-  return (struct owner){piece.is_block && part != MEMPROF_IN_PROFILER ? MEMPROF_IN_HEAP : part,
-                        NULL};
+  return (struct owner){piece.is_block ? MEMPROF_IN_HEAP : part, NULL};
 }
 
 static void add_bytes(struct taking *taking, struct owner owner, uint64_t bytes) {
@@ -157,13 +161,12 @@ static void add_bytes(struct taking *taking, struct owner owner, uint64_t bytes)
        ((piece) = mp_extents_piece(                                                                \
             lists, (struct mp_range){mp_range_end((piece).range),                                  \
                                      mp_range_end(whole) - mp_range_end((piece).range)}),          \
-        true);)
+       true);)
 
 // Pages are counted only where owners share a region. One gets what the others leave, and a vote
 // by size finds the one with most of it.
-static void add_region(struct taking *taking) {
+static void add_region(struct taking *taking, uint32_t usual) {
   const struct mp_region *region = &taking->region;
-  const uint32_t usual = usual_part(region, &taking->previous);
   const bool in_file = is_file(region);
   struct mp_extent_lists ahead = taking->lists;
   struct owner leader = {usual, NULL};
@@ -285,8 +288,10 @@ void mp_picture_take(const struct mp_picture_job *job) {
   bool has_stack = false; // It comes last, so the list of a process that has ended lacks it.
   for (; mp_regions_next(&taking->regions, &taking->region); taking->previous = taking->region) {
     has_stack |= mp_text_equal(taking->region.name, "[stack]");
+    const uint32_t usual = usual_part(&taking->region, &taking->previous);
+    taking->region.is_in_arena = usual == MEMPROF_IN_ALLOCATOR && taking->region.is_unreserved;
     if (taking->region.resident)
-      add_region(taking);
+      add_region(taking, usual);
   }
   if (mp_regions_close(&taking->regions) && has_stack) {
     add_small_blocks(picture, taking->lists.block_bytes);

@@ -5,6 +5,7 @@
 #include "common/system_call.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 
 enum { PAGE_LIMIT = 1 << 28, PRESENT_BIT = 63, EXCLUSIVE_BIT = 56, FIELDS_BEFORE_NAME = 4 };
 
@@ -111,6 +112,7 @@ static void read_flags(const char *flags, struct mp_region *region) {
   for (; *flags; flags = mp_text_find(flags + 1, ' ')) {
     region->is_undumped |= !!mp_text_after(flags, " dd");
     region->is_unreserved |= !!mp_text_after(flags, " nr");
+    region->shuns_huge_pages |= !!mp_text_after(flags, " nh");
     region->has_guard |= !!mp_text_after(flags, " gu");
   }
 }
@@ -134,8 +136,6 @@ bool mp_regions_next(struct mp_regions *regions, struct mp_region *region) {
 }
 
 static bool read_pages(struct mp_regions *regions, size_t first, size_t count) {
-  if (regions->page_map < 0)
-    regions->page_map = open_file(regions, "pagemap");
   const long got = regions->pages_left < count
                        ? 0
                        : MP_SYSTEM(pread64, regions->page_map, regions->pages,
@@ -146,12 +146,45 @@ static bool read_pages(struct mp_regions *regions, size_t first, size_t count) {
   return !(regions->has_failed |= !regions->page_count);
 }
 
+// The kernel's struct pm_scan_arg.
+struct scan {
+  uint64_t size, flags, start, end, walk_end, runs, run_capacity, page_limit;
+  uint64_t inverted, required, any_of, returned;
+};
+#define PAGE_MAP_SCAN _IOWR('f', 16, struct scan)
+enum { IS_PRESENT = 1 << 3, IS_PAGE_OF_ZEROS = 1 << 5, RUN_WORDS = 3, LEAST_SCANNED_PAGES = 64 };
+
+// It passes over holes. Returns false if the kernel cannot do it.
+static bool scan_pages(struct mp_regions *regions, struct mp_range range, uint64_t *bytes) {
+  struct scan scan = {.size = sizeof scan,
+                      .walk_end = range.start,
+                      .end = mp_range_end(range),
+                      .runs = (uintptr_t)regions->pages,
+                      .run_capacity = MP_COUNT(regions->pages) / RUN_WORDS,
+                      .inverted = IS_PAGE_OF_ZEROS,
+                      .required = IS_PRESENT | IS_PAGE_OF_ZEROS,
+                      .returned = IS_PRESENT};
+  regions->page_count = *bytes = 0;
+  while ((scan.start = scan.walk_end) < scan.end) {
+    const long runs = MP_SYSTEM(ioctl, regions->page_map, PAGE_MAP_SCAN, &scan);
+    if (runs < 0 || scan.walk_end <= scan.start)
+      return false;
+    for (long run = 0; run < runs; run++)
+      *bytes += regions->pages[RUN_WORDS * run + 1] - regions->pages[RUN_WORDS * run];
+  }
+  return true;
+}
+
 // A page that was only read is the kernel's page of zeros: present, not exclusive and not resident.
 uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *region,
                           struct mp_range range) {
   const uint64_t wanted = (uint64_t)1 << PRESENT_BIT | (uint64_t)!region->shared << EXCLUSIVE_BIT;
   const size_t last = mp_range_end(region->range) / MP_PAGE_SIZE;
-  uint64_t count = 0;
+  uint64_t count = 0, bytes;
+  if (regions->page_map < 0 && !regions->has_failed)
+    regions->page_map = open_file(regions, "pagemap");
+  if (range.size >= LEAST_SCANNED_PAGES * MP_PAGE_SIZE && scan_pages(regions, range, &bytes))
+    return bytes;
   for (size_t page = range.start / MP_PAGE_SIZE;
        page < mp_range_end(range) / MP_PAGE_SIZE && !regions->has_failed; page++)
     if (page - regions->first_page < regions->page_count ||

@@ -13,7 +13,8 @@ struct mp_region {
   struct mp_range range;
   uint64_t resident, anonymous, shared, proportional; // Bytes. Huge pages count.
   bool is_accessible, is_writable, is_private;
-  bool is_undumped, is_unreserved, has_guard;
+  bool is_undumped, is_unreserved, has_guard, shuns_huge_pages;
+  bool is_in_arena;                                   // For the reader to fill in.
   char name[sizeof((struct memprof_named *)0)->name]; // The end of a long one.
 };
 
@@ -38,6 +39,7 @@ bool mp_regions_close(struct mp_regions *regions);
 // Returns false after the last.
 bool mp_regions_next(struct mp_regions *regions, struct mp_region *region);
 
-// The resident bytes in whole pages of the region. It gives up, and fails, after 1 TiB of them.
+// The resident bytes in whole pages of the region. Before Linux 6.7 that takes time for each
+// page, resident or not, and it gives up and fails after 1 TiB of them.
 uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *region,
                           struct mp_range range);

@@ -87,6 +87,7 @@ void mp_conclude_resident(struct mp_snapshot *snapshot) {
   const uint64_t total = mp_picture_total(snapshot->pictures);
   const uint64_t peak = mp_excess(snapshot->run.peak_resident_size,
                                   MP_LOAD(snapshot->view->header->resident.most_profiler));
+  snapshot->pictures->ceiling = mp_max(peak, total);
   if (snapshot->run.flags & MEMPROF_RUN_RESIDENT_IN_DOUBT || !snapshot->run.peak_resident_size ||
       mp_excess(peak, total) > total / 10 + 2 * MP_MIB)
     snapshot->pictures->flags |= MEMPROF_PICTURE_TOO_LOW;

@@ -7,10 +7,12 @@
 #define LEAST_SLACK (4 * MP_MIB)
 // Outside the data segment, a wider gap is more likely someone else's memory.
 #define WIDEST_GAP MP_MIB
+#define SLAB_SIZE (8 * MP_KIB) // A usual one.
 enum { LEAST_GAP_FACTOR = 3, BLOCK_OVERHEAD = 16, SLACK_DIVISOR = 4, TOTAL_DIVISOR = 10 };
 
 extern void *__curbrk;
 static uintptr_t first_break;
+static size_t most_pinned = SIZE_MAX;
 
 struct found {
   struct mp_pin pin;
@@ -27,7 +29,8 @@ struct search {
   struct mp_word_map by_row;
 };
 
-void mp_pins_start(void) {
+void mp_pins_start(bool is_glibc) {
+  most_pinned = is_glibc ? SIZE_MAX : SLAB_SIZE;
   const long start = MP_SYSTEM(brk, 0);
   first_break = start > 0 ? (uintptr_t)start : 0;
 }
@@ -36,8 +39,8 @@ static void add_gap(struct search *search, const struct mp_live_block *block, ui
   uint64_t *place = mp_word_map_add(&search->by_row, block->key, 0, &search->arena);
   struct found *found = place ? (struct found *)*place : NULL;
   if (!found && place && (found = mp_arena_take(&search->arena, sizeof *found, sizeof *place))) {
-    *found = (struct found){{.row = (mp_ref)(block->key - search->ledger->first_key)},
-                            search->newest};
+    *found =
+        (struct found){{.row = (mp_ref)(block->key - search->ledger->first_key)}, search->newest};
     *place = (uintptr_t)(search->newest = found);
   }
   if (!found)
@@ -56,7 +59,9 @@ static void visit(void *context, uintptr_t address, const struct mp_live_block *
   if (block && block->key > search->ledger->first_key &&
       gap >= LEAST_GAP_FACTOR * (block->size + BLOCK_OVERHEAD) &&
       (is_in_data || (block->size < MP_LARGE_BLOCK && gap <= WIDEST_GAP)))
-    add_gap(search, block, mp_min(gap, is_in_data ? address - search->data_segment.start : gap));
+    add_gap(
+        search, block,
+        mp_min(mp_min(gap, most_pinned), is_in_data ? address - search->data_segment.start : gap));
 }
 
 static void rank(struct mp_pin largest[MP_PIN_CAPACITY], struct mp_pin pin) {

@@ -6,12 +6,16 @@ MP_COLD void mp_recorder_note_loss(uint64_t size, uint64_t weight) {
     mp_ledger_note_loss(ledger, size, weight);
 }
 
-bool mp_recorder_miss_tally(const struct mp_thread *self, uint64_t key, uint64_t bytes) {
-  if (key > self->first_key)
+bool mp_recorder_miss_tally(struct mp_thread *self, uint64_t key, uint64_t bytes) {
+  if (key > self->first_key) {
     mp_ledger_note_loss(self->maker.ledger, 0, 1);
-  else
-    MP_STORE(self->sheet->inherited_freed, self->sheet->inherited_freed + (int64_t)bytes);
-  return key > self->first_key;
+    return true;
+  }
+  const int64_t before = self->sheet->inherited_freed, after = before + (int64_t)bytes;
+  MP_STORE(self->sheet->inherited_freed, after);
+  if (before / MP_LARGEST_GRANT != after / MP_LARGEST_GRANT)
+    self->due |= MP_DUE_TO_INHERITED;
+  return false;
 }
 
 uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller,

@@ -18,7 +18,7 @@ uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller
 MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, struct mp_caller caller,
                                                     size_t size, struct mp_weights weights) {
   struct mp_dead_end dead_end;
-  uint64_t key = MP_NO_ROW;
+  uint64_t key = self->first_key; // No row has it, and it tells the block from inherited ones.
   if (weights.totals && MP_UNLIKELY(!(key = (uintptr_t)mp_remembered_search(
                                           &self->remembered, &self->walker, caller, &dead_end))))
     key = mp_recorder_walk_to_row(self, caller, &dead_end);
@@ -61,13 +61,14 @@ MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, 
 }
 
 // Returns false if the block is from before a fork.
-bool mp_recorder_miss_tally(const struct mp_thread *self, uint64_t key, uint64_t bytes);
+bool mp_recorder_miss_tally(struct mp_thread *self, uint64_t key, uint64_t bytes);
 
 MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
                                   const struct mp_live_block *block, bool counts_accesses) {
   const uint64_t weight = block->weights.totals;
   struct mp_tally *tally = mp_tally_for(&self->guests, &self->maker, block->key);
-  if (MP_UNLIKELY(!tally) && weight && !mp_recorder_miss_tally(self, block->key, block->size * block->weights.level))
+  if (MP_UNLIKELY(!tally) && block->key != self->first_key &&
+      !mp_recorder_miss_tally(self, block->key, block->size * block->weights.level))
     return;
   mp_level_fall(self, block->size * block->weights.level);
   if (MP_UNLIKELY(!tally))

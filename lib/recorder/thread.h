@@ -22,7 +22,8 @@ enum {
   MP_DUE_TO_TIME = 1,
   MP_DUE_TO_GROWTH = 2,
   MP_DUE_TO_SHRINKING = 4,
-  MP_DUE_TO_NEW_STACKS = 8
+  MP_DUE_TO_NEW_STACKS = 8,
+  MP_DUE_TO_INHERITED = 16, // Many blocks from before a fork have been freed.
 };
 
 struct mp_thread {

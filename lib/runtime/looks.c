@@ -16,6 +16,9 @@ enum {
   RELEASE_DIVISOR = 256, // Of the resident size: a smaller release is not worth telling.
   TIME_DIVISOR = 200,
   LARGEST_DEBT = 3 * 1000 * 1000, // Nanoseconds of looking that time has not yet earned.
+  BYTES_PER_DEBT = 32,            // Resident, for one more. Touching them has taken far longer.
+  LARGE_RELEASE = 4 << 20,        // One call for this many bytes may run up more.
+  LARGE_DEBTS = 3,
   REST_PER_LOOK = 100,
 };
 
@@ -53,21 +56,25 @@ static void look(struct mp_ledger *ledger, enum mp_occasion occasion) {
     mp_pins_find(ledger, mp_program.store);
   const uint64_t ended = mp_clock_nanoseconds(), cost = mp_excess(ended, began);
   MP_STORE(looks.paid_until, mp_max(looks.paid_until, ended) + TIME_DIVISOR * cost);
-  MP_STORE(looks.rest_until, is_higher || occasion == MP_AT_DUMP ? 0 : ended + REST_PER_LOOK * cost);
+  MP_STORE(looks.rest_until,
+           is_higher || occasion == MP_AT_DUMP ? 0 : ended + REST_PER_LOOK * cost);
   MP_STORE(looks.released, 0);
   MP_STORE(looks.highest_heap, 0);
 }
 
 // Returns MP_ON_TIME for none.
-static enum mp_occasion occasion_for(const struct mp_ledger *ledger, uint64_t released) {
+static enum mp_occasion occasion_for(const struct mp_ledger *ledger, uint64_t released,
+                                     size_t size) {
   const uint64_t total = mp_picture_total(&ledger->view.header->resident.highest);
   if (released < total / RELEASE_DIVISOR)
     return MP_ON_TIME;
   const uint64_t now = mp_clock_nanoseconds();
-  if (MP_LOAD(looks.paid_until) <= now + (uint64_t)TIME_DIVISOR * LARGEST_DEBT)
+  const uint64_t debt =
+      (LARGEST_DEBT + total / BYTES_PER_DEBT) * (size < LARGE_RELEASE ? 1 : LARGE_DEBTS);
+  if (MP_LOAD(looks.paid_until) <= now + TIME_DIVISOR * debt)
     return MP_BEFORE_RELEASE;
   return released >= total / MP_HASTE_DIVISOR && now >= MP_LOAD(looks.rest_until) ? MP_IN_HASTE
-                                                                                   : MP_ON_TIME;
+                                                                                  : MP_ON_TIME;
 }
 
 static void look_alone(struct mp_ledger *ledger, enum mp_occasion occasion) {
@@ -85,11 +92,12 @@ static void look_alone(struct mp_ledger *ledger, enum mp_occasion occasion) {
 }
 
 // A release far larger than any before does not wait for its turn.
-static void consider(uint64_t released, bool is_unusual) {
+static void consider(uint64_t released, size_t size, bool is_unusual) {
   struct mp_ledger *ledger = released >= LEAST_RELEASE ? mp_current_ledger() : NULL;
   if (!ledger || ledger->has_last_survey)
     return;
-  const enum mp_occasion occasion = is_unusual ? MP_BEFORE_RELEASE : occasion_for(ledger, released);
+  const enum mp_occasion occasion =
+      is_unusual ? MP_BEFORE_RELEASE : occasion_for(ledger, released, size);
   if (occasion != MP_ON_TIME)
     look_alone(ledger, occasion);
 }
@@ -102,7 +110,7 @@ void mp_look_before_release(size_t size) {
   if (released < (uint64_t)1 << 60)
     MP_STORE(looks.released, released);
   if (size)
-    consider(released, is_unusual);
+    consider(released, size, is_unusual);
 }
 
 void mp_look_as_heap_changes(uint64_t heap_size) {
@@ -110,7 +118,7 @@ void mp_look_as_heap_changes(uint64_t heap_size) {
   if (heap_size > highest)
     MP_STORE(looks.highest_heap, heap_size);
   else
-    consider(highest - heap_size, false);
+    consider(highest - heap_size, 0, false);
 }
 
 void mp_look_at_dump(void) { look_alone(mp_current_ledger(), MP_AT_DUMP); }

@@ -189,6 +189,6 @@ void mp_runtime_start(const struct mp_program *program) {
   mp_signals_start();
   mp_thread_leave(mp_thread_enter_slow(MP_TO_ALLOCATE)); // For the main thread's signal stack.
   add_extents_of_modules();
-  mp_pins_start();
+  mp_pins_start(mp_program.is_over_glibc);
   mp_map_end_start_up();
 }

@@ -20,7 +20,7 @@ struct mp_program {
 
   const char *(*default_options)(void); // The program's own code, which may allocate.
   const char *profile_prefix;           // May be NULL.
-  bool histograms, knows_rounding;
+  bool histograms, knows_rounding, is_over_glibc;
 };
 
 MP_SHARED struct mp_program mp_program;

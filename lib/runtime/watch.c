@@ -1,7 +1,7 @@
 #include "runtime/watch.h"
 
 #include "common/process.h"
-#include "recorder/thread.h"
+#include "recorder/level.h"
 #include "recorder/timeline.h"
 #include "runtime/debts.h"
 #include "runtime/dump.h"
@@ -116,6 +116,8 @@ void mp_watch(unsigned reasons, uint64_t now, uint64_t heap_size) {
                    read_resident_size);
   if (reasons & (MP_DUE_TO_GROWTH | MP_DUE_TO_SHRINKING))
     mp_look_as_heap_changes(heap_size);
+  if (reasons & MP_DUE_TO_INHERITED)
+    mp_look_before_release(MP_LARGEST_GRANT);
   if (reasons & MP_DUE_TO_NEW_STACKS) {
     mp_dump_keep_reserve();
     if (!ledger->is_shared && mp_options.follow_children && mp_options.dump_at_exit)

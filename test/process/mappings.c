@@ -50,8 +50,10 @@
 
 #define MIB (1L << 20)
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-#define MAP(at, size, flags, file) ((char *)KEEP(mmap(at, size, PROT_READ | PROT_WRITE, flags, file, 0)))
-#define SITE(name, size, flags) NOINLINE static char *name(char *at) { return MAP(at, size, flags, -1); }
+#define MAP(at, size, flags, file)                                                                 \
+  ((char *)KEEP(mmap(at, size, PROT_READ | PROT_WRITE, flags, file, 0)))
+#define SITE(name, size, flags)                                                                    \
+  NOINLINE static char *name(char *at) { return MAP(at, size, flags, -1); }
 SITE(reserved, 1024 * MIB, PRIVATE)
 SITE(punched, 16 * MIB, PRIVATE)
 SITE(overlaid, 10 * MIB, PRIVATE)
@@ -112,7 +114,7 @@ static void plant_all(void) {
   fill(in_memory_file(memfd_create("frames\33", 0), 9 * MIB), 9 * MIB);
   fill(in_memory_file(open("data", O_RDWR | O_CREAT, 0666), 15 * MIB), 15 * MIB);
   fill(system_v(), 13 * MIB);
-  fill(shared(NULL), 12 * MIB);
+  EXPECT(munmap(fill(shared(NULL), 12 * MIB), 1L << 47));
 }
 
 NOINLINE static void brief(const char *call) {
@@ -140,7 +142,7 @@ static void fork_and_touch(void) {
     in_child(NULL);
     long number = SYS_mmap; // Unseen, where the withheld one was.
     register long flags __asm__("r10") = PRIVATE | MAP_FIXED_NOREPLACE, file __asm__("r8") = -1,
-                          offset __asm__("r9") = 0;
+                        offset __asm__("r9") = 0;
     __asm__ volatile("syscall"
                      : "+a"(number)
                      : "D"(hole + 6 * MIB), "S"(2 * MIB), "d"(3), "r"(flags), "r"(file), "r"(offset)
@@ -178,7 +180,8 @@ int main(int count, char **arguments) {
   if (IS("brief"))
     brief(arguments[2]);
   for (int index = 0; IS("many") && index < 20000; index++)
-    index < 10000 ? (void)(pages[index] = fill(many(NULL), 1)) : (void)munmap(pages[index - 10000], 4096);
+    index < 10000 ? (void)(pages[index] = fill(many(NULL), 1))
+                  : (void)munmap(pages[index - 10000], 4096);
   if (IS("fork"))
     fork_and_touch();
   if (!IS("crowd"))
@@ -186,6 +189,7 @@ int main(int count, char **arguments) {
   signal(SIGALRM, blip);
   setitimer(ITIMER_REAL, &(struct itimerval){{0, 300}, {0, 300}}, NULL);
   for (int index = 0; index < 8; index++)
-    index < 4 ? pthread_create(&threads[index], NULL, map_and_fork, NULL) : pthread_join(threads[index - 4], NULL);
+    index < 4 ? pthread_create(&threads[index], NULL, map_and_fork, NULL)
+              : pthread_join(threads[index - 4], NULL);
   return 0;
 }

@@ -16,8 +16,13 @@
 // RUN: for how in held alone; do for size in 1000 100000 30000000; do $how freed $size && \
 // RUN:   holds "28 <= mib(r['heap']) <= 29" || exit 1; done; done
 //
+// Blocks that are kept out of core dumps are not ours, and the main thread need not outlive others.
+// RUN: for how in held alone; do $how undumped && holds "mib(r['heap']) == 49" || exit 1; done
+// RUN: held last-thread && holds "mib(r['heap']) == 29 and not r['may_be_higher']"
+//
 // A child has its parent's blocks, until it frees them.
 // RUN: held fork && rm $(ls -v out/* | head -1) && planted 12,0,0,0,40
+// RUN: options=sample_interval=4096 alone fork && rm $(ls -v out/* | head -1) && holds "11 <= mib(r['heap']) <= 13"
 //
 // After SIGKILL there is the tool's last picture. A peak that was missed passes no gate.
 // RUN: { held killed || test $? = 137; } && holds "r['heap'] > 25 << 20" && %status 2 memprof check out --resident 1G
@@ -84,14 +89,26 @@ static void plant_all(void) {
   pthread_barrier_wait(&all_there);
 }
 
+static void *outlive(void *first) {
+  pthread_join((pthread_t)first, NULL);
+  allocate(30000000, 1000);
+  exit(0);
+}
+
 int main(int count, char **arguments) {
   BLIP(1);
   if (IS("all"))
     plant_all();
-  if (IS("freed") || IS("killed") || IS("fork"))
+  if (IS("freed") || IS("killed") || IS("fork") || IS("undumped"))
     allocate(30000000, count > 2 ? atol(arguments[2]) : 1000);
   for (int index = 0; IS("freed") && index < 30000; index++)
     free(blocks[index]);
+  if (IS("undumped")) {
+    madvise((void *)((long)blocks[1000] & -4096), 10 * MIB, MADV_DONTDUMP);
+    madvise(fill(aligned_alloc(4096, 20 * MIB), 20 * MIB), 20 * MIB, MADV_DONTDUMP);
+  }
+  if (IS("last-thread"))
+    pthread_create(&(pthread_t){0}, NULL, outlive, (void *)pthread_self()), pthread_exit(NULL);
   if (IS("killed"))
     sleep(2), raise(SIGKILL);
   if (IS("unseen"))

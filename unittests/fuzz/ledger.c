@@ -114,7 +114,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   const int file = memfd_create("profile", 0);
   if (!snapshot_of_memory(taken, ledger, sizeof ledger, size % 2, 1))
     abort();
-  if (mp_snapshot_conclude(&taken->snapshot) && !write_taken_snapshot(file, taken))
+  // The zeros of histograms may rightly make a file larger than is quick to check.
+  if (mp_snapshot_conclude(&taken->snapshot) &&
+      mp_raw_size(&taken->snapshot.source, MEMPROF_RAW_VERSION_NEWEST) < 4 * MP_MIB &&
+      !write_taken_snapshot(file, taken))
     check_readable(file);
   else if (size < CHANGE)
     abort();

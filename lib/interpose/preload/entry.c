@@ -59,10 +59,18 @@ MP_COLD void mp_preload_start(void) {
     mp_preload_mode = MP_PRELOAD_DORMANT;
     return;
   }
-  mp_mapping_calls_set_allocator(mp_next_allocator.malloc);
-  mp_runtime_start(&(struct mp_program){.store = &mp_address_table,
-                                        .default_options = __memprof_default_options,
-                                        .knows_rounding = mp_rounding_start()});
+  struct dl_find_object allocator;
+  const bool is_found = !_dl_find_object((void *)mp_next_allocator.malloc, &allocator);
+  const bool is_glibc = is_found && mp_symbol_in(allocator.dlfo_link_map, "gnu_get_libc_version");
+  if (is_found && !is_glibc)
+    mp_allocator_extent = (struct mp_range){
+        (uintptr_t)allocator.dlfo_map_start,
+        (size_t)((char *)allocator.dlfo_map_end - (char *)allocator.dlfo_map_start)};
+  mp_runtime_start(&(struct mp_program){
+      .store = &mp_address_table,
+      .default_options = __memprof_default_options,
+      .knows_rounding = is_found && mp_rounding_start(allocator.dlfo_link_map, is_glibc),
+      .is_over_glibc = is_glibc});
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);

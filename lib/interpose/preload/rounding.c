@@ -1,9 +1,6 @@
 #include "interpose/preload/rounding.h"
 
 #include "common/next_symbol.h"
-#include "interpose/preload/entry.h"
-
-#include <dlfcn.h>
 
 uint16_t mp_class_sizes[MP_CLASSES_KEPT];
 
@@ -17,13 +14,9 @@ static size_t class_size_in_glibc(size_t size, int flags) {
   return mp_max(mp_round_up(size + word, 2 * word), 4 * word) - word;
 }
 
-bool mp_rounding_start(void) {
-  struct dl_find_object found;
-  if (_dl_find_object((void *)mp_next_allocator.malloc, &found))
-    return false;
-  const struct link_map *library = found.dlfo_link_map;
+bool mp_rounding_start(const struct link_map *library, bool is_glibc) {
   class_size = mp_symbol_in(library, "nallocx") ?: mp_symbol_in(library, "mi_good_size");
-  if (mp_symbol_in(library, "gnu_get_libc_version"))
+  if (is_glibc)
     class_size = class_size_in_glibc;
   return class_size;
 }

@@ -12,7 +12,8 @@ enum { MP_CLASS_STEP = 8, MP_CLASSES_KEPT = 512 };
 MP_SHARED uint16_t mp_class_sizes[MP_CLASSES_KEPT];
 
 // Returns false if the allocator does not tell.
-bool mp_rounding_start(void);
+struct link_map;
+bool mp_rounding_start(const struct link_map *library, bool is_glibc);
 
 size_t mp_learn_class_size(size_t size);
 

@@ -92,7 +92,7 @@ void add_notes_on_resident(struct analysis *analysis) {
         bytes_in_words(picture->parts[MEMPROF_IN_ALLOCATOR]).text);
   if (other >= NOTABLE && other > total / LEAST_SHARE_DIVISOR)
     ADD(analysis->notes,
-        "%s is resident in memory that was mapped without libc's functions, as Go's runtime does.",
+        "%s is resident in memory that was mapped by no call that we see, as Go's runtime does.",
         bytes_in_words(other).text);
 }
 

@@ -59,15 +59,15 @@ static size_t size_to_read(const struct held_ledger *ledger) {
   return mp_round_up(size, MP_LEDGER_GRANULE);
 }
 
-void held_ledger_take_picture(const struct held_ledger *ledger, int folder, uint64_t now,
-                              enum mp_occasion occasion) {
+void held_ledger_take_picture(const struct held_ledger *ledger, int folder, const char *prefix,
+                              uint64_t now, enum mp_occasion occasion) {
   const size_t size = MIN(size_to_read(ledger) + MP_HUGE_PAGE_SIZE, MP_LEDGER_CAPACITY);
   char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, ledger->descriptor, 0);
   if (bytes == MAP_FAILED)
     return;
   g_autofree struct mp_ledger_view *view = g_new0(struct mp_ledger_view, 1);
   set_view(view, bytes, size);
-  mp_picture_take(&(struct mp_picture_job){view, size, folder, "", now, occasion});
+  mp_picture_take(&(struct mp_picture_job){view, size, folder, prefix, now, occasion});
   munmap(bytes, size);
 }
 

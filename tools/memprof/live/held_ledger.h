@@ -15,9 +15,9 @@ struct held_ledger {
 bool held_ledger_make(struct held_ledger *ledger);
 void held_ledger_close(struct held_ledger *ledger);
 
-// `folder` is the process's in /proc.
-void held_ledger_take_picture(const struct held_ledger *ledger, int folder, uint64_t now,
-                              enum mp_occasion occasion);
+// `folder` and `prefix` are as in mp_picture_job.
+void held_ledger_take_picture(const struct held_ledger *ledger, int folder, const char *prefix,
+                              uint64_t now, enum mp_occasion occasion);
 
 struct taken_snapshot {
   struct mp_snapshot snapshot;

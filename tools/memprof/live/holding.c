@@ -102,7 +102,8 @@ static void look(struct holding *self, enum mp_occasion occasion) {
                               : !mp_picture_is_due(&header->resident, guess, occasion)))
     return;
   const gint64 began = own_cpu_time();
-  held_ledger_take_picture(&self->ledger, self->outside.folder, time_of(self), occasion);
+  held_ledger_take_picture(&self->ledger, self->outside.folder, self->outside.thread, time_of(self),
+                           occasion);
   if (occasion == MP_ON_TIME)
     self->picture_time += self->last_picture_time = own_cpu_time() - began;
 }

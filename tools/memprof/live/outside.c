@@ -2,6 +2,7 @@
 
 #include "common/process.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -27,9 +28,12 @@ enum { HAS_STATUS = 1 << 3 };
 
 bool outside_open(struct outside *outside, pid_t id) {
   g_autofree char *path = g_strdup_printf("/proc/%d", id);
-  *outside =
-      (struct outside){id, (int)syscall(SYS_pidfd_open, id, 0), open(path, O_DIRECTORY | O_CLOEXEC),
-                       0, g_array_new(FALSE, FALSE, sizeof(struct reading))};
+  *outside = (struct outside){id,
+                              (int)syscall(SYS_pidfd_open, id, 0),
+                              open(path, O_DIRECTORY | O_CLOEXEC),
+                              "",
+                              0,
+                              g_array_new(FALSE, FALSE, sizeof(struct reading))};
   return outside->handle >= 0;
 }
 
@@ -41,7 +45,8 @@ void outside_close(struct outside *outside) {
   g_clear_pointer(&outside->readings, g_array_unref);
 }
 
-static void read_file(const struct outside *outside, const char *name, char text[OUTSIDE_FILE_LIMIT]) {
+static void read_file(const struct outside *outside, const char *name,
+                      char text[OUTSIDE_FILE_LIMIT]) {
   const int file = openat(outside->folder, name, O_RDONLY | O_CLOEXEC);
   const ssize_t size = file < 0 ? 0 : read(file, text, OUTSIDE_FILE_LIMIT - 1);
   text[MAX(size, 0)] = '\0';
@@ -55,8 +60,28 @@ uint64_t outside_status(const struct outside *outside, const char *field) {
   return mp_status_number(text, field);
 }
 
+static bool read_status_of_thread(const struct outside *outside, char status[OUTSIDE_FILE_LIMIT]) {
+  g_autofree char *name = g_strconcat(outside->thread, "status", NULL);
+  read_file(outside, name, status);
+  return mp_status_number(status, "VmRSS");
+}
+
+// Once the main thread has ended, only the others tell of the memory.
+static void find_living_thread(struct outside *outside, char status[OUTSIDE_FILE_LIMIT]) {
+  const int folder = openat(outside->folder, "task", O_DIRECTORY | O_CLOEXEC);
+  DIR *threads = folder < 0 ? NULL : fdopendir(folder);
+  for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+    g_snprintf(outside->thread, sizeof outside->thread, "task/%s/", entry->d_name);
+    if (*entry->d_name != '.' && read_status_of_thread(outside, status))
+      break;
+  }
+  if (threads)
+    closedir(threads);
+}
+
 bool outside_look(struct outside *outside, uint64_t now, char status[OUTSIDE_FILE_LIMIT]) {
-  read_file(outside, "status", status);
+  if (!read_status_of_thread(outside, status))
+    find_living_thread(outside, status);
   const struct reading reading = {now, mp_status_number(status, "VmRSS") << 10};
   GArray *readings = outside->readings;
   if (!reading.size)

@@ -12,6 +12,7 @@
 struct outside {
   pid_t id;
   int handle, folder; // A pidfd, and its folder in /proc.
+  char thread[32];    // What leads from there to a thread that is alive.
   uint64_t peak_resident_size;
   GArray *readings;
 };

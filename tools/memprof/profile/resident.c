@@ -12,6 +12,7 @@ static void add_picture(struct memprof_picture *sum, const struct memprof_pictur
     sum->parts[part] = saturating_add(sum->parts[part], added->parts[part]);
   sum->live = saturating_add(sum->live, added->live);
   sum->rounding = saturating_add(sum->rounding, added->rounding);
+  sum->ceiling = saturating_add(sum->ceiling, added->ceiling);
   sum->shared = saturating_add(sum->shared, added->shared);
   sum->proportional = saturating_add(sum->proportional, added->proportional);
 }

@@ -2,6 +2,7 @@
 
 #include "analysis/patterns.h"
 #include "analysis/resident.h"
+#include "common/compiler.h"
 #include "support/text.h"
 
 #include <signal.h>
@@ -97,7 +98,8 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
     return "a process has overwritten what was recorded";
   if (scoped->whole->unnamed_allocations)
     return "some blocks may be any thread's";
-  if (metric == METRIC_MAPPED && scoped->whole->profile->resident.highest.flags & MEMPROF_PICTURE_TOO_LOW)
+  if (metric == METRIC_MAPPED &&
+      scoped->whole->profile->resident.highest.flags & MEMPROF_PICTURE_TOO_LOW)
     return "the resident size was or may have been higher than in any picture";
   if (metric != METRIC_MAPPED && run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
     return "a program has its own malloc, whose blocks were not seen";
@@ -141,6 +143,9 @@ enum verdict print_verdict(const struct terminal *terminal,
   uint64_t limit = budget_limit(budget, scopes[BEFORE].total), total = scopes[AFTER].total;
   bool within = total <= limit;
   const char *doubt = within ? doubt_about(&scopes[AFTER], metric, limit) : NULL;
+  if (within && !doubt && budget->is_resident && pictures[AFTER] &&
+      mp_excess(pictures[AFTER]->ceiling, MP_MIB) > limit)
+    doubt = "by the kernel's count it was briefly over";
   enum verdict verdict = !within ? VERDICT_OVER : doubt ? VERDICT_IN_DOUBT : VERDICT_WITHIN;
   static const char *const words[] = {"ok", "ok?", "OVER"};
 
@@ -148,8 +153,8 @@ enum verdict print_verdict(const struct terminal *terminal,
           within ? terminal->bold : terminal->alarm, words[verdict], terminal->plain,
           budget->is_resident ? "resident" : metrics[metric].name, budget->function ? " in " : "",
           printable_interned(budget->function ?: ""),
-          estimate_mark(analyses[AFTER]->profile, metric),
-          amount_in_words(metric, total).text, amount_in_words(metric, limit).text);
+          estimate_mark(analyses[AFTER]->profile, metric), amount_in_words(metric, total).text,
+          amount_in_words(metric, limit).text);
   if (is_relative)
     fprintf(terminal->stream, ", baseline %s", amount_in_words(metric, scopes[BEFORE].total).text);
   if (!within)
