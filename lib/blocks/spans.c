@@ -288,8 +288,7 @@ bool mp_spans_start(unsigned step_bits) {
   mp_heap_layout.records = mp_map(records_size(UNIT_COUNT), "memprof records", MP_MAP_SPARSE);
   mp_heap_layout.spans =
       mp_map(UNIT_COUNT * sizeof(struct mp_span), "memprof spans", MP_MAP_SPARSE);
-  void *blocks = mp_map(MP_HEAP_CAPACITY + MP_UNIT_SIZE, "memprof heap",
-                        MP_MAP_INACCESSIBLE);
+  void *blocks = mp_map(MP_HEAP_CAPACITY + MP_UNIT_SIZE, "memprof heap", MP_MAP_INACCESSIBLE);
   if (!blocks || !mp_heap_layout.records || !mp_heap_layout.spans)
     return false;
   mp_heap_layout.blocks =

@@ -110,8 +110,8 @@ long interposed_syscall(long number, long first, long second, long third, long f
   case SYS_munmap:
   case SYS_mremap:
   case SYS_madvise:
-    return mp_mapping_call(NEXT_SYSCALL, number, (long[]){first, second, third, fourth, fifth, sixth},
-                           MP_CALLER());
+    return mp_mapping_call(NEXT_SYSCALL, number,
+                           (long[]){first, second, third, fourth, fifth, sixth}, MP_CALLER());
   default:
     break;
   }

@@ -39,9 +39,13 @@ struct mp_extent_lists mp_extents_copy(const struct mp_ledger_view *view,
     const uint32_t part = MP_LOAD(extent->part);
     if (!size || (size | start) >> 62 || part > MEMPROF_IN_PROFILER)
       continue;
-    room[part == MEMPROF_IN_HEAP ? --first_block : mappings++] = (struct mp_listed_extent){
-        mp_round_down(start, MP_PAGE_SIZE), mp_round_up(start + size, MP_PAGE_SIZE), part,
-        MP_LOAD(extent->mapper), 0, 0};
+    room[part == MEMPROF_IN_HEAP ? --first_block : mappings++] =
+        (struct mp_listed_extent){mp_round_down(start, MP_PAGE_SIZE),
+                                  mp_round_up(start + size, MP_PAGE_SIZE),
+                                  part,
+                                  MP_LOAD(extent->mapper),
+                                  0,
+                                  0};
     block_bytes += part == MEMPROF_IN_HEAP ? size : 0;
   }
   return (struct mp_extent_lists){put_in_order(room, mappings),

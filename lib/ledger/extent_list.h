@@ -1,6 +1,6 @@
 // A sorted copy of a ledger's extents, and the pieces into which they cut a range.
 //
-// Invariant: whatever the ledger holds, each list is in rising order of whole pages with no overlap.
+// Invariant: whatever the ledger holds, each list is of whole pages, rising and with no overlap.
 // Context:   freestanding; runs in signal handlers and in the tool.
 #pragma once
 

@@ -24,14 +24,16 @@ struct mp_heap_size {
   int64_t rounding, inherited_freed;
 };
 
-struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view, const struct mp_book *book, size_t *steps);
+struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view, const struct mp_book *book,
+                                     size_t *steps);
 
 // Of all that is live in malloc's heap, with the blocks from before a fork.
 struct mp_heap_size mp_heap_size_with_inherited(const struct mp_ledger_view *view, size_t *steps);
 
 // Put their argument in its place among the largest, if it has one.
 void mp_rank_share(struct memprof_moment *moment, struct memprof_share share);
-void mp_rank_named(struct memprof_named largest[MP_NAMED_CAPACITY], const struct memprof_named *named);
+void mp_rank_named(struct memprof_named largest[MP_NAMED_CAPACITY],
+                   const struct memprof_named *named);
 void mp_rank_thread(struct memprof_thread busiest[MP_BUSIEST_THREADS],
                     struct memprof_thread thread);
 
@@ -43,6 +45,6 @@ static inline struct mp_sheet *mp_sheet_at(const struct mp_ledger_view *view, mp
              : (struct mp_sheet *)mp_ledger_check(view, ref, sizeof(struct mp_sheet));
 }
 
-#define MP_FOR_EACH_SHEET(sheet, view, book, steps)                                                      \
-  for (struct mp_sheet *sheet = mp_sheet_at(view, MP_ACQUIRE((book)->newest_sheet));       \
+#define MP_FOR_EACH_SHEET(sheet, view, book, steps)                                                \
+  for (struct mp_sheet *sheet = mp_sheet_at(view, MP_ACQUIRE((book)->newest_sheet));               \
        (sheet) && mp_take_step(steps); (sheet) = mp_sheet_at(view, MP_LOAD((sheet)->older)))

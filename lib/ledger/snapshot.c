@@ -228,7 +228,8 @@ static void freeze(const struct mp_snapshot *snapshot, size_t index, const struc
 static void gather_rows(struct mp_snapshot *snapshot, const struct mp_book_plan *plan,
                         struct memprof_moment *last) {
   struct mp_snapshot_row *rows = snapshot->rows;
-  size_t buckets_left = snapshot->source.pool_name ? 0 : TOTAL_BUCKET_LIMIT, index = plan->row_count;
+  size_t buckets_left = snapshot->source.pool_name ? 0 : TOTAL_BUCKET_LIMIT,
+         index = plan->row_count;
   mp_fill(rows, 0, plan->row_count * sizeof *rows);
   const struct mp_row *row;
   for (mp_ref ref = plan->newest_row; index && (row = row_at(snapshot->view, ref));
@@ -430,8 +431,7 @@ static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
   if (!snapshot->is_empty || run->unrecorded_blocks || snapshot->source.owed_count ||
       snapshot->source.first_pool ||
       run->flags & (MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_DAMAGED) ||
-      (MP_LOAD(header->resident.has_mapped) &&
-       highest->parts[MEMPROF_IN_MAPPINGS] >= MP_MIB / 2))
+      (MP_LOAD(header->resident.has_mapped) && highest->parts[MEMPROF_IN_MAPPINGS] >= MP_MIB / 2))
     return true;
   return run->end != MEMPROF_END_EXEC &&
          (run->flags & MEMPROF_RUN_COUNTED_ACCESSES

@@ -40,7 +40,8 @@ void mp_level_reserve(struct mp_thread *self, uint64_t key) {
 static void take_back_unused(const struct mp_thread *self) {
   size_t steps = SIZE_MAX;
   int64_t taken = 0;
-  MP_FOR_EACH_SHEET(sheet, &self->maker.ledger->view, &self->maker.ledger->view.header->malloc, &steps) {
+  MP_FOR_EACH_SHEET(sheet, &self->maker.ledger->view, &self->maker.ledger->view.header->malloc,
+                    &steps) {
     int64_t reserved = MP_ACQUIRE(sheet->reserved), net = MP_LOAD(sheet->net);
     if (sheet != self->sheet && reserved > net &&
         MP_COMPARE_EXCHANGE(sheet->reserved, reserved, net))
@@ -72,11 +73,12 @@ void mp_level_count(struct mp_thread *self) {
     const struct mp_sheet *sheet = self->sheet;
     const int64_t size = MP_LOAD(level->reserved) - MP_LOAD(sheet->reserved) + sheet->net;
     if (size > MP_LOAD(level->peak))
-      raise_peak(
-          level,
-          (struct mp_heap_size){
-              .bytes = size, .allocated_at = mp_max(sheet->allocated_at, MP_LOAD(self->maker.ledger->idle_allocated_at))},
-          1);
+      raise_peak(level,
+                 (struct mp_heap_size){.bytes = size,
+                                       .allocated_at =
+                                           mp_max(sheet->allocated_at,
+                                                  MP_LOAD(self->maker.ledger->idle_allocated_at))},
+                 1);
     return;
   }
   take_back_unused(self);

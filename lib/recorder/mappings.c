@@ -95,8 +95,8 @@ static struct node *take_next(struct mp_thread *self, struct mp_range *range) {
   if (node && mp_range_end(node->extent.range) > end)
     split(self, node, end);
   if (node)
-    *range = (struct mp_range){mp_range_end(node->extent.range),
-                               end - mp_range_end(node->extent.range)};
+    *range =
+        (struct mp_range){mp_range_end(node->extent.range), end - mp_range_end(node->extent.range)};
   return node;
 }
 

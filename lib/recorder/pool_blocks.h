@@ -2,7 +2,7 @@
 // pool, so that clearing one takes time for its own blocks alone.
 //
 // Ownership: one thread at a time, except for the scan. All zeros is empty.
-// Ordering:  a record's `key` is stored last, with release, for the scan. Records are never unmapped.
+// Ordering:  a record's `key` is stored last, with release, for the scan. None is ever unmapped.
 #pragma once
 
 #include "blocks/store.h"

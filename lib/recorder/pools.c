@@ -204,7 +204,8 @@ void mp_pool_replace(struct memprof_pool *pool, const void *old, const void *blo
   const uint64_t old_size =
       old ? release(keeper, visit.identity, (uintptr_t)old, visit.self->clock.now) : 0;
   const bool may_be_inherited = visit.identity % (1 << NAME_BITS) < inherited_names;
-  keeper->book->misuses += (old && !old_size && !may_be_inherited) || (block && size > LARGEST_BLOCK);
+  keeper->book->misuses +=
+      (old && !old_size && !may_be_inherited) || (block && size > LARGEST_BLOCK);
   if (block && size <= LARGEST_BLOCK) {
     const struct mp_live_block live =
         mp_recorder_describe(visit.self, caller, mp_max(size, 1), MP_UNWEIGHTED);

@@ -139,7 +139,8 @@ static mp_ref make_row(struct mp_row_maker *maker, const struct mp_trace *trace,
 // Name 0 stands for the first, whatever that is. Returns 0 if there is none and it may not be made.
 MP_INLINE mp_ref row_named(struct mp_row_maker *maker, const struct mp_trace *trace, uint16_t name,
                            const struct mp_row *first, size_t made, size_t limit) {
-  const uint64_t salt = ((uint64_t)maker->pool << 16 | name) * MP_HASH_MULTIPLIER, hash = trace->hash[0] ^ salt;
+  const uint64_t salt = ((uint64_t)maker->pool << 16 | name) * MP_HASH_MULTIPLIER,
+                 hash = trace->hash[0] ^ salt;
   struct search search =
       search_from(maker->ledger->row_roots, MP_ROW_ROOT_BITS, trace->hash[1] ^ salt);
   if (MP_LIKELY(find(maker->ledger, &search, &hash, WORD, true)))

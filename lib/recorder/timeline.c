@@ -12,7 +12,8 @@ enum {
 };
 #define LEAST_LARGE_CHANGE (256 * MP_KIB)
 
-void mp_timeline_nominate(const struct mp_ledger *ledger, struct mp_timeline *timeline, uint64_t key) {
+void mp_timeline_nominate(const struct mp_ledger *ledger, struct mp_timeline *timeline,
+                          uint64_t key) {
   if (key > ledger->first_key)
     MP_STORE(timeline->nominees[(key * MP_HASH_MULTIPLIER >> 48) % MP_NOMINEES],
              (mp_ref)(key - ledger->first_key));
@@ -35,7 +36,8 @@ static uint64_t weigh(const struct mp_ledger *ledger, mp_ref ref, struct memprof
 }
 
 // Returns the steps that it took.
-static size_t measure(const struct mp_ledger *ledger, const struct mp_book *book, struct mp_timeline *timeline, struct memprof_moment *moment) {
+static size_t measure(const struct mp_ledger *ledger, const struct mp_book *book,
+                      struct mp_timeline *timeline, struct memprof_moment *moment) {
   size_t steps = STEPS_PER_MOMENT;
   for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++)
     weigh(ledger, timeline->largest[place], moment, &steps);
@@ -79,25 +81,27 @@ static void thin_out(struct mp_book *book, uint64_t now) {
   MP_STORE(book->moment_count, count);
 }
 
-static bool has_changed_much(const struct mp_book *book, const struct mp_timeline *timeline, uint64_t heap_size) {
+static bool has_changed_much(const struct mp_book *book, const struct mp_timeline *timeline,
+                             uint64_t heap_size) {
   uint64_t last = MP_LOAD(timeline->last_size);
   uint64_t change = mp_max(heap_size, last) - mp_min(heap_size, last);
   return MP_LOAD(timeline->extras_taken) < EXTRA_MOMENTS && change >= LEAST_LARGE_CHANGE &&
-         change >= mp_max((uint64_t)MP_LOAD(book->level.peak), last) /
-                       LARGE_CHANGE_DIVISOR;
+         change >= mp_max((uint64_t)MP_LOAD(book->level.peak), last) / LARGE_CHANGE_DIVISOR;
 }
 
-void mp_timeline_note(struct mp_ledger *ledger, struct mp_book *book, struct mp_timeline *timeline, uint64_t now, uint64_t heap_size,
-                      mp_resident_reader *read_resident_size) {
+void mp_timeline_note(struct mp_ledger *ledger, struct mp_book *book, struct mp_timeline *timeline,
+                      uint64_t now, uint64_t heap_size, mp_resident_reader *read_resident_size) {
   const bool is_regular = now >= MP_LOAD(timeline->due);
-  if ((!is_regular && !has_changed_much(book, timeline, heap_size)) || MP_EXCHANGE(timeline->is_busy, true))
+  if ((!is_regular && !has_changed_much(book, timeline, heap_size)) ||
+      MP_EXCHANGE(timeline->is_busy, true))
     return;
   if (book->moment_count) // Another thread's clock may be a little ahead.
     now = mp_max(now, book->moments[book->moment_count - 1].time);
   if (book->moment_count == MP_TIMELINE_CAPACITY)
     thin_out(book, now);
   struct memprof_moment *moment = &book->moments[book->moment_count];
-  *moment = (struct memprof_moment){.time = now, .resident_size = read_resident_size ? read_resident_size() : 0};
+  *moment = (struct memprof_moment){.time = now,
+                                    .resident_size = read_resident_size ? read_resident_size() : 0};
   const size_t steps = measure(ledger, book, timeline, moment);
   MP_RELEASE(book->moment_count, book->moment_count + 1);
   MP_STORE(timeline->last_size, heap_size);

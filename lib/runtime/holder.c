@@ -144,7 +144,8 @@ void mp_holder_ask_for_look(struct mp_requests *requests, enum mp_occasion occas
   requests->occasion = occasion;
   const uint32_t asked = __atomic_add_fetch(&requests->looks_asked, 1, __ATOMIC_SEQ_CST);
   ring(requests);
-  if (occasion == MP_AT_DUMP || (!is_late && !__atomic_load_n(&requests->is_busy, __ATOMIC_SEQ_CST)))
+  if (occasion == MP_AT_DUMP ||
+      (!is_late && !__atomic_load_n(&requests->is_busy, __ATOMIC_SEQ_CST)))
     await(&requests->looks_taken, asked, GLANCE_MILLISECONDS);
 }
 

@@ -31,7 +31,7 @@
 // RUN: memprof report out | tr '\n' ' ' | tr -s ' ' | grep "shared pages count once for each process"
 //
 // Threads map at the same addresses, fork, and are interrupted by handlers that map.
-// RUN: held crowd && sites $(ls -v out/* | head -1) | grep -E "^\[.*kept 32\).*\]"
+// RUN: held crowd && sites $(ls -S out/* | head -1) | grep -E "^\[.*kept 32\).*\]"
 // RUN: memprof report out --thread mapper --by mapped | grep kept
 
 #define _GNU_SOURCE

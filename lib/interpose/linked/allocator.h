@@ -32,8 +32,9 @@ MP_INLINE void mp_record_new_block(struct mp_thread *self, struct mp_heap_block 
 
 MP_INLINE void *mp_allocate(size_t size, struct mp_caller caller) {
   struct mp_thread *self;
-  if (MP_LIKELY(size - 1 < mp_min(MP_SLAB_BLOCK_MAX, MP_LARGE_BLOCK - 1) && MP_LOAD(mp_allocation_limit) &&
-                !MP_LOAD(mp_hooks_active) && (self = mp_thread_enter_quickly()))) {
+  if (MP_LIKELY(size - 1 < mp_min(MP_SLAB_BLOCK_MAX, MP_LARGE_BLOCK - 1) &&
+                MP_LOAD(mp_allocation_limit) && !MP_LOAD(mp_hooks_active) &&
+                (self = mp_thread_enter_quickly()))) {
     struct mp_heap_block block = mp_heap_allocate_small(mp_heap_cache_of(self), size);
     if (MP_LIKELY(block.address))
       mp_record_new_block(self, block, size, 0, caller);
@@ -50,8 +51,8 @@ MP_INLINE void mp_release(void *pointer) {
   struct mp_live_block live;
   struct mp_thread *self;
   if (MP_LIKELY(mp_heap_holds(pointer) && (block = mp_heap_block_at((uintptr_t)pointer)).address &&
-                !(MP_LOAD(mp_hooks_active) | mp_shadow.histograms) && mp_heap_read(block, &live) && live.size < MP_LARGE_BLOCK &&
-                (self = mp_thread_enter_quickly()))) {
+                !(MP_LOAD(mp_hooks_active) | mp_shadow.histograms) && mp_heap_read(block, &live) &&
+                live.size < MP_LARGE_BLOCK && (self = mp_thread_enter_quickly()))) {
     mp_heap_unpublish(block);
     live.accesses = mp_shadow_take(block.address, live.size);
     mp_heap_release(mp_heap_cache_of(self), block);

@@ -31,8 +31,9 @@ MP_NOINLINE static struct mp_weights weigh_by_sampler(size_t size) {
   uint64_t interval = (uint64_t)mp_options.sample_interval;
   if (MP_UNLIKELY(!sampler->random))
     mp_sampler_seed(sampler, mp_hash_word(mp_clock_date(), (uintptr_t)sampler), interval);
-  struct mp_weights weights = mp_sampler_weigh(
-      sampler, size, interval, mp_options.dump_interval ? stride_for_timed_dumps() : MP_LARGE_BLOCK);
+  struct mp_weights weights =
+      mp_sampler_weigh(sampler, size, interval,
+                       mp_options.dump_interval ? stride_for_timed_dumps() : MP_LARGE_BLOCK);
   weights.level = size < MP_LARGE_BLOCK ? weights.level : 1; // A picture must know every one.
   return weights;
 }
@@ -83,8 +84,8 @@ MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
   forget(self, address, mp_preload_mode == MP_PRELOAD_SAMPLING);
 }
 
-MP_INLINE bool enter_in_store(struct mp_thread *self, uintptr_t address, const struct mp_live_block *live,
-                      bool sampling) {
+MP_INLINE bool enter_in_store(struct mp_thread *self, uintptr_t address,
+                              const struct mp_live_block *live, bool sampling) {
   struct mp_table_cache *cache = cache_of(self);
   if (sampling) {
     forget_stale(self, address);

@@ -15,7 +15,7 @@ struct view_options {
   // Lists of patterns, each ending in NULL or itself NULL. A stack must match all four kinds.
   char **functions, **files, **modules, **threads;
   char **skipped;
-  char *pool; // NULL for malloc's heap.
+  char *pool;                                              // NULL for malloc's heap.
   enum grouping { BY_SITE, BY_STACK, BY_THREAD } grouping; // What takes the place of a site.
   struct cold_rule cold_rule;
 };

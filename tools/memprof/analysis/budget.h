@@ -6,7 +6,7 @@
 struct budget {
   enum metric metric;
   bool is_resident; // Of the total resident memory. The metric is then `mapped`, a part of it.
-  char *function;                                              // NULL for the whole program.
+  char *function;   // NULL for the whole program.
   enum { BUDGET_ABSOLUTE, BUDGET_ADDED, BUDGET_PERCENT } kind; // The last two are over a baseline.
   uint64_t amount;
   double percent;

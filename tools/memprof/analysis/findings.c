@@ -150,7 +150,8 @@ GArray *find_findings(const struct analysis *analysis, size_t limit) {
   GArray *findings =
       examine(NULL, analysis, "interpreter_pools", examine_interpreter, METRIC_MAPPED, 1);
   g_autoptr(GPtrArray) pinning = rank_pinning_sites(analysis, limit);
-  for (size_t index = 0; analysis->options->grouping != BY_THREAD && index < pinning->len; index++) {
+  for (size_t index = 0; analysis->options->grouping != BY_THREAD && index < pinning->len;
+       index++) {
     const struct finding finding = {"fragmentation", pinning->pdata[index],
                                     describe_pinning(analysis, pinning->pdata[index])};
     g_array_append_val(findings, finding);

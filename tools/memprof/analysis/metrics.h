@@ -12,7 +12,7 @@
   METRIC(BYTES, bytes, true, NEEDS_NOTHING, "Bytes allocated")                                     \
   METRIC(TEMPORARY, temporary, false, NEEDS_EXTENSION, "Temporary allocations")                    \
   METRIC(ACCESSES, accesses, false, NEEDS_ACCESSES, "Accesses")                                    \
-  METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule") \
+  METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule")                         \
   METRIC(MAPPED, mapped, true, NEEDS_PICTURE, "Resident in mappings")
 
 #define METRIC_CONSTANT(constant, ...) METRIC_##constant,

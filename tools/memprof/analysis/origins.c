@@ -5,27 +5,13 @@
 // Lists of patterns. These are matched against whole names, so that a user's own parse::malloc is
 // not one of them.
 
-static const char *const allocators[] = {"malloc",
-                                         "calloc",
-                                         "realloc",
-                                         "reallocarray",
-                                         "memalign",
-                                         "aligned_alloc",
-                                         "posix_memalign",
-                                         "valloc",
-                                         "pvalloc",
-                                         "operator new",
-                                         "operator new[]",
-                                         "memprof_pool_*",
-                                         "heaptrack_*",
-                                         "__interceptor_*",
-                                         "___interceptor_*",
-                                         "__memprof::*",
-                                         "__sanitizer::*",
-                                         "__rust_alloc*",
-                                         "__rust_realloc",
-                                         "__rdl_*",
-                                         NULL};
+static const char *const allocators[] = {"malloc",         "calloc",          "realloc",
+                                         "reallocarray",   "memalign",        "aligned_alloc",
+                                         "posix_memalign", "valloc",          "pvalloc",
+                                         "operator new",   "operator new[]",  "memprof_pool_*",
+                                         "heaptrack_*",    "__interceptor_*", "___interceptor_*",
+                                         "__memprof::*",   "__sanitizer::*",  "__rust_alloc*",
+                                         "__rust_realloc", "__rdl_*",         NULL};
 
 static const char *const runtime_functions[] = {"std::*",  "__gnu_cxx::*", "__cxxabiv1::*",
                                                 "__cxa_*", "__libc_*",     "_start",

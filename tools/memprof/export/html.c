@@ -12,9 +12,9 @@
 
 EMBED(page_markup, SOURCE("page.html"));
 EMBED(page_style, SOURCE("page.css"));
-EMBED(page_script,
-      SOURCE("data.js") SOURCE("format.js") SOURCE("timeline.js") SOURCE("resident.js") SOURCE("tree.js")
-          SOURCE("flame.js") SOURCE("details.js") SOURCE("table.js") SOURCE("main.js"));
+EMBED(page_script, SOURCE("data.js") SOURCE("format.js") SOURCE("timeline.js") SOURCE("resident.js")
+                       SOURCE("tree.js") SOURCE("flame.js") SOURCE("details.js") SOURCE("table.js")
+                           SOURCE("main.js"));
 
 bool write_html(FILE *stream, const void *context, GError **error) {
   (void)error;

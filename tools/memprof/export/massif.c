@@ -146,10 +146,11 @@ static void print_mappings(FILE *stream, const struct analysis *analysis) {
     if (!is_done && (is_done = index == count || pictures[index].time > highest.time))
       print_snapshot(stream, analysis, number++, "peak", &highest, shares, profile->stacks->len);
     if (index < count)
-      print_snapshot(stream, analysis, number++, "empty",
-                     &(struct memprof_moment){.time = pictures[index].time,
-                                              .heap_size = pictures[index].parts[MEMPROF_IN_MAPPINGS]},
-                     NULL, 0);
+      print_snapshot(
+          stream, analysis, number++, "empty",
+          &(struct memprof_moment){.time = pictures[index].time,
+                                   .heap_size = pictures[index].parts[MEMPROF_IN_MAPPINGS]},
+          NULL, 0);
   }
 }
 
@@ -160,16 +161,18 @@ bool write_massif(FILE *stream, const void *context, GError **error) {
     return false;
   const enum metric metric = job_metric(context, METRIC_PEAK);
   if (metric != METRIC_PEAK && metric != METRIC_MAPPED)
-    return FAILURE(error,
-                   "massif's format holds only memory over time, so --by can only be peak or mapped");
+    return FAILURE(
+        error, "massif's format holds only memory over time, so --by can only be peak or mapped");
   if (profile->run.process_count > 1)
     return FAILURE(
         error,
         "massif's format shows the timeline of one process, and these are %lu; name one file",
         profile->run.process_count);
 
-  g_autofree char *parts = profile_picture(profile) ? describe_parts(profile_picture(profile), "") : NULL;
-  fprintf(stream, "desc: memprof-rt%s%s\ncmd: ", parts ? "; resident at the highest: " : "", parts ?: "");
+  g_autofree char *parts =
+      profile_picture(profile) ? describe_parts(profile_picture(profile), "") : NULL;
+  fprintf(stream, "desc: memprof-rt%s%s\ncmd: ", parts ? "; resident at the highest: " : "",
+          parts ?: "");
   print_without(
       stream,
       printable_interned(g_array_index(profile->processes, struct process, 0).command ?: "?"),

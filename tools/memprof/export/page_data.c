@@ -247,7 +247,8 @@ static void add_stacks(struct builder *builder) {
   json_int_t stand_in = add_call(builder, "(pruned stacks)", "", 0, ORIGIN_USER);
   for (uint32_t site = 0; site < json_array_size(builder->sites); site++)
     FOR_EACH_SIDE(side, builder) {
-      if (builder->pruned[site][side][METRIC_ALLOCATIONS] || builder->pruned[site][side][METRIC_MAPPED])
+      if (builder->pruned[site][side][METRIC_ALLOCATIONS] ||
+          builder->pruned[site][side][METRIC_MAPPED])
         append_stack(builder, site, side, 0, builder->pruned[site][side],
                      json_pack("[OI]",
                                json_object_get(json_array_get(builder->sites, site), "call"),
@@ -334,9 +335,10 @@ static json_t *choose_metrics(struct builder *builder) {
         !metric_is_in(builder->analyses[builder->first_side]->profile, metric, NULL))
       continue;
     g_array_append_val(builder->metrics, metric);
-    json_array_append_new(array, json_pack("{sb ss ss sb}", "isEstimate", *estimate_mark(profile, metric), "name", metrics[metric].name, "title",
-                                           metric_title(profile, metric), "isBytes",
-                                           metrics[metric].is_bytes));
+    json_array_append_new(
+        array, json_pack("{sb ss ss sb}", "isEstimate", *estimate_mark(profile, metric), "name",
+                         metrics[metric].name, "title", metric_title(profile, metric), "isBytes",
+                         metrics[metric].is_bytes));
   }
   return array;
 }

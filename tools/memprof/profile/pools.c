@@ -45,7 +45,8 @@ struct profile *profile_turn_to_pool(struct profile *profile, const char *name, 
     pool->folders = g_ptr_array_ref(profile->folders);
     g_array_append_vals(pool->owed, profile->owed->data, profile->owed->len);
     pool->run.flags |= profile->run.flags & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
-    pool->run.fatal_signal = profile->run.fatal_signal == SIGKILL ? SIGKILL : pool->run.fatal_signal;
+    pool->run.fatal_signal =
+        profile->run.fatal_signal == SIGKILL ? SIGKILL : pool->run.fatal_signal;
     pool->run.end = profile->run.end == MEMPROF_END_UNKNOWN ? MEMPROF_END_UNKNOWN : pool->run.end;
   } else {
     say_which_there_are(profile, name, error);

@@ -31,10 +31,10 @@ struct profile *profile_new(void) {
   profile->thread_name_numbers = g_hash_table_new(g_str_hash, g_str_equal);
   profile->threads = g_array_new(FALSE, FALSE, sizeof(struct memprof_thread));
   profile->owed = g_array_new(FALSE, FALSE, sizeof(struct memprof_owed));
-  profile->resident = (struct resident){
-      .is_recorded = true,
-      .pictures = g_array_new(FALSE, FALSE, sizeof(struct memprof_picture)),
-      .named = g_array_new(FALSE, FALSE, sizeof(struct memprof_named))};
+  profile->resident =
+      (struct resident){.is_recorded = true,
+                        .pictures = g_array_new(FALSE, FALSE, sizeof(struct memprof_picture)),
+                        .named = g_array_new(FALSE, FALSE, sizeof(struct memprof_named))};
   profile->pools = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
   profile->command = g_bytes_new(NULL, 0);
   profile->modules_by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -49,9 +49,10 @@ void profile_free(struct profile *profile) {
   g_ptr_array_unref(profile->folders);
   g_ptr_array_unref(profile->thread_names);
   g_hash_table_unref(profile->thread_name_numbers);
-  GArray *arrays[] = {profile->frames,    profile->stacks,   profile->stack_frames,
-                      profile->processes, profile->timeline, profile->threads,
-                      profile->owed, profile->resident.pictures, profile->resident.named};
+  GArray *arrays[] = {
+      profile->frames,        profile->stacks,  profile->stack_frames, profile->processes,
+      profile->timeline,      profile->threads, profile->owed,         profile->resident.pictures,
+      profile->resident.named};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   g_ptr_array_unref(profile->pools);

@@ -331,8 +331,8 @@ static bool add_pools(struct profile *profile, struct byte_range bytes, GError *
   for (struct raw_parts parts; bytes.size; bytes.start += parts.size, bytes.size -= parts.size) {
     struct profile *pool = NULL;
     if (raw_parts_find(bytes, 0, &parts, error))
-      pool = profile_add_pool(profile, parts.pool_name.size ? (const char *)parts.pool_name.start : "",
-                              error);
+      pool = profile_add_pool(
+          profile, parts.pool_name.size ? (const char *)parts.pool_name.start : "", error);
     if (!pool || !add_profile(pool, &parts, error)) {
       g_prefix_error(error, "in a pool: ");
       return false;
@@ -351,7 +351,8 @@ static bool go_through(struct profile *profile, GHashTable *census, struct byte_
       return false;
     if (!profile)
       census_add(census, &parts, file);
-    else if (census_takes(census, &parts, file) && !(add_profile(profile, &parts, error) && add_pools(profile, parts.pools, error)))
+    else if (census_takes(census, &parts, file) &&
+             !(add_profile(profile, &parts, error) && add_pools(profile, parts.pools, error)))
       return false;
     at += parts.size;
   } while (at < bytes.size);

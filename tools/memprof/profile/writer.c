@@ -18,7 +18,7 @@ struct writing {
   const struct profile *profile;
   uint64_t *biases; // By module number.
   struct link *links;
-  GArray *parts;                  // Their stack numbers.
+  GArray *parts;                       // Their stack numbers.
   GArray *resident, *resident_numbers; // Of memprof_resident_stack, and their stack numbers.
   GArray *segments, *moments, *pictures;
   GString *names;
@@ -80,7 +80,8 @@ static const struct stack *next_part(const struct writing *writing, const struct
 
 static bool outline_at(void *context, size_t index, struct mp_stack_outline *outline) {
   const struct writing *writing = context;
-  if (writing->links[index].first != index || !profile_stack(writing->profile, index)->mib.alloc_count)
+  if (writing->links[index].first != index ||
+      !profile_stack(writing->profile, index)->mib.alloc_count)
     return false;
   *outline = (struct mp_stack_outline){index + 1, profile_stack(writing->profile, index)->depth, 0};
   FOR_EACH_PART(part, writing, index) {
@@ -245,16 +246,16 @@ static struct mp_profile_source source_of(struct writing *writing) {
 static struct mp_profile_source *prepare(const struct profile *profile, GPtrArray *all) {
   struct writing *writing = g_new(struct writing, 1);
   g_ptr_array_add(all, writing);
-  *writing = (struct writing){
-      .profile = profile,
-      .biases = g_new(uint64_t, profile->modules->len + 1),
-      .links = g_new(struct link, profile->stacks->len + 1),
-      .parts = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-      .resident = g_array_new(FALSE, FALSE, sizeof(struct memprof_resident_stack)),
-      .resident_numbers = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-      .moments = g_array_copy(profile->timeline),
-      .pictures = g_array_copy(profile->resident.pictures),
-      .names = g_string_new(NULL)};
+  *writing =
+      (struct writing){.profile = profile,
+                       .biases = g_new(uint64_t, profile->modules->len + 1),
+                       .links = g_new(struct link, profile->stacks->len + 1),
+                       .parts = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+                       .resident = g_array_new(FALSE, FALSE, sizeof(struct memprof_resident_stack)),
+                       .resident_numbers = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+                       .moments = g_array_copy(profile->timeline),
+                       .pictures = g_array_copy(profile->resident.pictures),
+                       .names = g_string_new(NULL)};
   for (size_t index = 0; index < writing->moments->len; index++)
     for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++)
       g_array_index(writing->moments, struct memprof_moment, index).largest[place].stack_id++;

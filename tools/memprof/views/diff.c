@@ -152,5 +152,7 @@ void print_diff_json(FILE *stream, const struct analysis *const analyses[SIDES],
                        json_metrics(analyses[BEFORE]->profile, analyses[BEFORE]->totals.values),
                        "new",
                        json_metrics(analyses[AFTER]->profile, analyses[AFTER]->totals.values),
-                       "grew", changes[1], "shrank", changes[0], "resident", "old", json_resident(analyses[BEFORE]->profile), "new", json_resident(analyses[AFTER]->profile), "notes", json_texts(notes)));
+                       "grew", changes[1], "shrank", changes[0], "resident", "old",
+                       json_resident(analyses[BEFORE]->profile), "new",
+                       json_resident(analyses[AFTER]->profile), "notes", json_texts(notes)));
 }

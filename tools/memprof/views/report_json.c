@@ -121,7 +121,8 @@ static json_t *json_run(const struct profile *profile) {
       (run->flags & MEMPROF_RUN_UNFINISHED) != 0, "fatal_signal",
       amount_if(run->fatal_signal, run->fatal_signal), "depth_limit",
       amount_if(known, run->depth_limit), "unrecorded_blocks", json_amount(run->unrecorded_blocks),
-      "unrecorded_bytes", json_amount(run->unrecorded_bytes), "threads", json_threads(profile), "resident", json_resident(profile), "pools", json_pools(profile));
+      "unrecorded_bytes", json_amount(run->unrecorded_bytes), "threads", json_threads(profile),
+      "resident", json_resident(profile), "pools", json_pools(profile));
 }
 
 void print_report_json(FILE *stream, const struct analysis *analysis,

@@ -47,10 +47,9 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
   for (size_t index = 0; index < shown; index++) {
     const struct site *site = ranking->pdata[index];
     g_autofree char *remark = remark_on(analysis, site, metric);
-    g_autofree char *figure =
-        g_strdup_printf("%s%s %6s", estimate_mark(analysis->profile, metric),
-                        amount_in_words(metric, site->values[metric]).text,
-                        share_in_words(site->values[metric], total).text);
+    g_autofree char *figure = g_strdup_printf("%s%s %6s", estimate_mark(analysis->profile, metric),
+                                              amount_in_words(metric, site->values[metric]).text,
+                                              share_in_words(site->values[metric], total).text);
     print_site_line(terminal, figure, analysis, site, remark);
     uint32_t stack = heaviest_stack(analysis, site, metric);
     print_callers(terminal, analysis, stack, brief);
@@ -99,8 +98,12 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
             terminal->plain, (const char *)summary->pdata[index + 1]);
 
   if (request.metric == METRIC_COUNT) {
-    const enum metric questions[] = {usual_metric(analysis->profile), METRIC_MAPPED, METRIC_LEAKED,
-                                     METRIC_ALLOCATIONS, METRIC_TEMPORARY, METRIC_COLD};
+    const enum metric questions[] = {usual_metric(analysis->profile),
+                                     METRIC_MAPPED,
+                                     METRIC_LEAKED,
+                                     METRIC_ALLOCATIONS,
+                                     METRIC_TEMPORARY,
+                                     METRIC_COLD};
     for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
       print_ranking(terminal, analysis, questions[index], request.top, true);
     print_findings(terminal, analysis, "Findings", find_findings(analysis, request.top));
