@@ -117,7 +117,7 @@ int main(int count, char **arguments) {
     for (int index = 0; index < 30000 - 12 * MIB / 1000; index++)
       free(blocks[index]);
     BLIP(1);
-    mmap(NULL, 40 * MIB, PROT_READ | PROT_WRITE, PRIVATE | MAP_POPULATE, -1, 0);
+    KEEP(mmap(NULL, 40 * MIB, PROT_READ | PROT_WRITE, PRIVATE | MAP_POPULATE, -1, 0));
   }
   wait(NULL);
   return 0;

@@ -18,7 +18,7 @@ static void add_picture(struct memprof_picture *sum, const struct memprof_pictur
 }
 
 void resident_add(struct resident *resident, const struct raw_parts *parts, bool is_alone) {
-  resident->is_recorded &= parts->pictures.rows != NULL;
+  resident->is_recorded &= parts->pictures.row_size > 0;
   resident->has_picture |= parts->pictures.count > 0;
   resident->highest.flags |= parts->pictures.count ? 0 : MEMPROF_PICTURE_TOO_LOW;
   g_array_set_size(resident->pictures, 0);

@@ -9,7 +9,7 @@ function showResident({resident: {names, pictures}, timeline}) {
   const totalOf = (parts) => parts.reduce((sum, bytes) => sum + bytes, 0);
   const top = Math.max(1, ...pictures.map(({parts}) => totalOf(parts)));
   const end = Math.max(1, ...[...timeline.moments, ...pictures].map(({time}) => time));
-  /** @param {number} part @param {string} tag @param {string} [style] */
+  /** @param {number} part @param {'div'|'i'} tag @param {string} [style] */
   const patch = (part, tag, style = '') =>
     Object.assign(make(tag, {}), {style: `background: hsl(${SERIES_HUES[part]} 40% var(--series-lightness)); ${style}`});
 
