@@ -8,23 +8,25 @@ function(memprof_sources variable folder)
   set(${variable} ${ARGN} CACHE INTERNAL "")
 endfunction()
 
-memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c loader_fields.c
+memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c list.c loader_fields.c
                 lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
                 rebinding.c sandbox.c shelf.c system_call.c unjoined_threads.c word_map.c)
 memprof_sources(MEMPROF_UNWIND unwind cache_budget.c calls.c eh_frame.c frame_pointer.c frame_program.c
                 frame_rule.c full_unwinder.c remembered.c rule_cache.c stack_probe.c walk.c)
 memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c)
 memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c wide_table.c)
-memprof_sources(MEMPROF_LEDGER ledger extent_list.c picture.c reading.c regions.c snapshot.c
-                snapshot_resident.c tally.c)
+memprof_sources(MEMPROF_LEDGER ledger extent_list.c picture.c reading.c region_kinds.c regions.c
+                snapshot.c snapshot_resident.c tally.c)
 memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledger.c level.c
                 mappings.c pins.c pool_blocks.c pools.c recorder.c rows.c sampler.c
                 survey.c thread.c thread_name.c timeline.c)
+memprof_sources(MEMPROF_REACH reach graph.c labels.c losses.c retention.c root_names.c roots.c
+                steps.c threads.c)
 memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c helper_process.c holder.c looks.c
-                opening.c options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
+                marking.c opening.c options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
                 symbolizer.c text_profile.c watch.c)
-memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c mapping_functions.c
-                own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c)
+memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c leak_annotations.c
+                mapping_functions.c own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
                 format_arguments.c heap_queries.c hooks.c libc_functions.c malloc_family.c
                 own_calls.c report_interface.c)
@@ -44,7 +46,8 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
 
 add_library(memprof_shared_with_tool OBJECT ${MEMPROF_COMMON} ${MEMPROF_LEDGER})
-add_library(memprof_core OBJECT ${MEMPROF_UNWIND} ${MEMPROF_RECORDER} ${MEMPROF_RUNTIME} ${MEMPROF_INTERPOSE})
+add_library(memprof_core OBJECT ${MEMPROF_UNWIND} ${MEMPROF_RECORDER} ${MEMPROF_REACH}
+            ${MEMPROF_RUNTIME} ${MEMPROF_INTERPOSE})
 add_library(memprof_linked OBJECT ${MEMPROF_SLAB_HEAP} ${MEMPROF_LINKED})
 add_library(memprof_operators OBJECT interpose/operator_new_in_c.c)
 set(core_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_shared_with_tool>

@@ -38,6 +38,7 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_RESIDENT_FRAMES = 15, // Table of the frames of those, one stack after the other.
   MEMPROF_CHUNK_POOLS = 16,           // A whole profile for each pool, back to back.
   MEMPROF_CHUNK_POOL_NAME = 17,       // In such a profile. It ends in a zero byte.
+  MEMPROF_CHUNK_HOLDERS = 18,         // Table of memprof_holder.
 };
 
 enum {
@@ -64,6 +65,19 @@ enum memprof_end {
   MEMPROF_END_UNKNOWN, // By a signal or a raw exit; the kernel did not say. In a merge, of any.
 };
 
+// Whether the pointers among the live blocks were followed, or why not.
+enum memprof_marking {
+  MEMPROF_MARKING_OFF, // Also in an older profile.
+  MEMPROF_MARKING_DONE,
+  MEMPROF_MARKING_NO_OCCASION, // Neither an orderly end nor a requested dump.
+  MEMPROF_MARKING_SAMPLED,
+  MEMPROF_MARKING_NO_MEMORY,
+  MEMPROF_MARKING_NO_ACCESS, // To /proc, or to system calls.
+  MEMPROF_MARKING_UNSTOPPED, // Another thread could not be stopped.
+  MEMPROF_MARKING_IN_REALLOC,
+  MEMPROF_MARKING_TOO_VARIED, // There are too many different ways to the blocks.
+};
+
 // Times are milliseconds since the runtime started, and sizes are bytes.
 struct memprof_run {
   uint64_t flags;
@@ -84,6 +98,7 @@ struct memprof_run {
   uint64_t end;
   uint64_t exit_status;
   uint64_t misuses; // Reports of a pool that made no sense. Outside one: those with no pool.
+  uint64_t marking, retention; // Each a memprof_marking. In a merge, of an input that lacks it.
 };
 
 // What stands in for a missing build id. Both are zero where there is one.
@@ -221,6 +236,35 @@ struct memprof_resident_stack {
   uint64_t thread_name;
   char name[80]; // Of its mappings. Of several, their common start and *.
   struct memprof_resident_figures figures;
+};
+
+enum memprof_holder_kind {
+  MEMPROF_HOLDER_DROPPED,   // Lost blocks that no other lost block leads to, and one of each such
+                            // ring.
+  MEMPROF_HOLDER_LOST_WITH, // Those lost with the parent's.
+  MEMPROF_HOLDER_BLOCKS,    // Reachable blocks. Every way to them passes each ancestor's stack.
+  MEMPROF_HOLDER_SHARED,    // The same, where most are reached by several ways.
+  // The rest are roots.
+  MEMPROF_HOLDER_GLOBAL,
+  MEMPROF_HOLDER_THREAD_LOCAL,
+  MEMPROF_HOLDER_THREAD, // Its stack and registers.
+  MEMPROF_HOLDER_MAPPING,
+  MEMPROF_HOLDER_EXCUSED, // By LeakSanitizer's functions.
+  MEMPROF_HOLDER_OTHER,
+};
+
+// Live blocks of one stack that are lost or held in one way, or a root. They form a forest.
+struct memprof_holder {
+  uint64_t kind;
+  uint64_t parent; // An earlier row, from 1, or 0.
+  // Of blocks, the id of a stack or part. Of a thread, its name. Of a mapping, the frame that made
+  // it, and of a global, any frame of its module.
+  uint64_t subject;
+  // Of blocks, 0, or how many inner frames of that stack stand for all that begin so. Of a global,
+  // its address in the module's file.
+  uint64_t detail;
+  uint64_t bytes; // Of a global, from its first pointer to the end of its last.
+  uint64_t blocks;
 };
 
 // Where modules were loaded at the same address one after the other, these bits of a frame and of

@@ -101,19 +101,39 @@ static void for_each_live(mp_block_visitor *visit, void *context) {
   mp_wide_table_for_each(visit, context);
 }
 
+static void visit_slot(uint32_t number, uintptr_t address, mp_placed_visitor *visit,
+                       void *context) {
+  struct mp_live_block block;
+  const struct mp_live_block *found = number == MP_SLOT_WIDE ? mp_wide_table_around(address)
+                                      : mp_record_read(mp_table_record(number), &block) ? &block
+                                                                                        : NULL;
+  if (found)
+    visit(context, address, found);
+}
+
+enum { GROUP_SLOTS = MP_CACHE_LINE / sizeof(uint32_t) };
+
+// Most of a leaf is usually empty.
+static bool is_group_used(const uint32_t *leaf, size_t first) {
+  uint64_t any = 0;
+  for (size_t word = 0; leaf && word < MP_CACHE_LINE / sizeof any; word++)
+    any |= ((const uint64_t *)(leaf + first))[word];
+  return any;
+}
+
 // `leaves` are those for the even and the odd multiples of 8.
 static void visit_leaves(uint32_t *const leaves[2], uintptr_t start, mp_placed_visitor *visit,
                          void *context) {
   const uint32_t *even = MP_ACQUIRE(leaves[0]), *odd = MP_ACQUIRE(leaves[1]);
-  for (size_t place = 0; (even || odd) && place < 2 * LEAF_SIZE / sizeof *even;
-       place += odd ? 1 : 2) {
-    const uint32_t *leaf = place % 2 ? odd : even;
-    const uint32_t number = leaf ? MP_LOAD(leaf[place / 2]) : MP_SLOT_EMPTY;
-    struct mp_live_block block;
-    if (number)
-      visit(context, start + (place << (MP_SLOT_BITS - 1)),
-            number != MP_SLOT_WIDE && mp_record_read(mp_table_record(number), &block) ? &block
-                                                                                      : NULL);
+  for (size_t first = 0; (even || odd) && first < LEAF_SIZE / sizeof *even; first += GROUP_SLOTS) {
+    if (!is_group_used(even, first) && !is_group_used(odd, first))
+      continue;
+    for (size_t place = 2 * first; place < 2 * (first + GROUP_SLOTS); place += odd ? 1 : 2) {
+      const uint32_t *leaf = place % 2 ? odd : even;
+      const uint32_t number = leaf ? MP_LOAD(leaf[place / 2]) : MP_SLOT_EMPTY;
+      if (number)
+        visit_slot(number, start + (place << (MP_SLOT_BITS - 1)), visit, context);
+    }
   }
 }
 
@@ -125,5 +145,29 @@ static void for_each_in_order(mp_placed_visitor *visit, void *context) {
   }
 }
 
-const struct mp_store mp_address_table = {sizeof(struct mp_table_cache), for_each_live,
-                                          mp_wide_table_after_fork, NULL, for_each_in_order};
+static size_t most_live(void) {
+  return MP_LOAD(last_chunk) * CHUNK_RECORDS + mp_wide_table_most_live();
+}
+
+static void excuse(uintptr_t address) {
+  const size_t step = (size_t)1 << (MP_SLOT_BITS - 1);
+  struct mp_live_block block, *wide = mp_wide_table_around(address);
+  if (wide)
+    wide->cpu |= MP_EXCUSED;
+  for (uintptr_t start = mp_round_down(address, step);
+       !wide && start && address - start < MP_RECORD_SIZE_MAX; start -= step) {
+    const uint32_t *slot = mp_table_slot(start), number = slot ? MP_LOAD(*slot) : MP_SLOT_EMPTY;
+    if (number > MP_SLOT_WIDE && mp_record_read(mp_table_record(number), &block) &&
+        address - start < block.size)
+      mp_record_excuse(mp_table_record(number));
+    if (number)
+      return;
+  }
+}
+
+const struct mp_store mp_address_table = {.cache_size = sizeof(struct mp_table_cache),
+                                          .for_each_live = for_each_live,
+                                          .after_fork = mp_wide_table_after_fork,
+                                          .for_each_in_order = for_each_in_order,
+                                          .most_live = most_live,
+                                          .excuse = excuse};

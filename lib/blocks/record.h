@@ -16,7 +16,7 @@ struct mp_live_block {
   uint64_t key; // Of its row in the ledger, from MP_NO_ROW to MP_KEY_MAX.
   uint64_t size;
   uint64_t time;
-  uint32_t cpu;
+  uint32_t cpu; // With MP_EXCUSED.
   struct mp_weights weights;
   uint64_t accesses;
   const uint8_t *buckets; // One counter for each 8 bytes, or NULL without histograms.
@@ -32,6 +32,8 @@ struct mp_record {
 };
 
 enum { MP_RECORD_SIZE_BITS = 24, MP_CPU_BITS = 16, MP_NO_ROW = 1 << (32 - MP_RECORD_SIZE_BITS) };
+// The program has said that the block is no leak.
+enum { MP_EXCUSED = 1 << (MP_CPU_BITS - 1) };
 #define MP_RECORD_SIZE_MAX (((uint64_t)1 << MP_RECORD_SIZE_BITS) - 1)
 #define MP_KEY_MAX (UINT64_MAX >> MP_RECORD_SIZE_BITS)
 
@@ -39,6 +41,10 @@ MP_INLINE void mp_record_publish(struct mp_record *record, const struct mp_live_
   record->time_and_cpu = block->time << MP_CPU_BITS | (uint16_t)block->cpu;
   MP_RELEASE(record->key_and_size,
              block->key << MP_RECORD_SIZE_BITS | mp_min(block->size, MP_RECORD_SIZE_MAX));
+}
+
+static inline void mp_record_excuse(struct mp_record *record) {
+  record->time_and_cpu |= MP_EXCUSED;
 }
 
 // Returns false if the record is free.

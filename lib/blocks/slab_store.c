@@ -27,29 +27,63 @@ bool mp_slab_store_start(const struct mp_slab_settings *settings) {
          explain_failure("heap");
 }
 
-// A thread may be changing the span, so nothing read from it is trusted to agree with the rest.
-static void visit_span(struct mp_span *span, mp_block_visitor *visit, void *context) {
-  size_t count = mp_min(MP_ACQUIRE(span->capacity), mp_heap_layout.records_per_unit);
-  for (size_t index = 0; index < count; index++) {
-    struct mp_heap_block block = {span->start + index * span->block_size, span->records + index,
-                                  span};
-    struct mp_live_block live;
-    if (!mp_heap_read(block, &live))
-      continue;
-    live.accesses = mp_shadow_total(block.address, live.size, false);
-    live.buckets = mp_shadow.histograms ? mp_shadow_bucket(block.address) : NULL;
-    visit(context, &live);
+static size_t capacity_of(const struct mp_span *span) {
+  return mp_min(MP_ACQUIRE(span->capacity), mp_heap_layout.records_per_unit);
+}
+
+// A thread may be changing a span, so nothing read from it is trusted to agree with the rest.
+static void for_each_in_order(mp_placed_visitor *visit, void *context) {
+  for (struct mp_span *span = mp_heap_layout.spans; span < mp_heap_layout.spans + mp_spans_end();
+       span++) {
+    for (size_t index = 0, count = capacity_of(span); index < count; index++) {
+      struct mp_heap_block block = {span->start + index * span->block_size, span->records + index,
+                                    span};
+      struct mp_live_block live;
+      if (mp_heap_read(block, &live))
+        visit(context, block.address, &live);
+    }
   }
 }
 
+struct counting {
+  mp_block_visitor *visit;
+  void *context;
+};
+
+static void visit_with_counts(void *context, uintptr_t address, const struct mp_live_block *block) {
+  const struct counting *counting = context;
+  struct mp_live_block live = *block;
+  live.accesses = mp_shadow_total(address, live.size, false);
+  live.buckets = mp_shadow.histograms ? mp_shadow_bucket(address) : NULL;
+  counting->visit(counting->context, &live);
+}
+
 static void for_each_live(mp_block_visitor *visit, void *context) {
+  for_each_in_order(visit_with_counts, &(struct counting){visit, context});
+}
+
+static size_t most_live(void) {
+  size_t count = 0;
   for (size_t unit = 0; unit < mp_spans_end(); unit++)
-    visit_span(&mp_heap_layout.spans[unit], visit, context);
+    count += capacity_of(&mp_heap_layout.spans[unit]);
+  return count;
+}
+
+static void excuse(uintptr_t address) {
+  struct mp_live_block live;
+  const struct mp_heap_block block = mp_heap_block_around(address, &live);
+  if (block.address)
+    mp_record_excuse(block.record);
 }
 
 static const struct mp_cache_sharing sharing = {mp_heap_resume, mp_heap_park, mp_heap_tidy};
-const struct mp_store mp_slab_store = {sizeof(struct mp_heap_cache), for_each_live,
-                                       mp_spans_after_fork, &sharing, NULL};
+const struct mp_store mp_slab_store = {.cache_size = sizeof(struct mp_heap_cache),
+                                       .for_each_live = for_each_live,
+                                       .after_fork = mp_spans_after_fork,
+                                       .sharing = &sharing,
+                                       .for_each_in_order = for_each_in_order,
+                                       .most_live = most_live,
+                                       .excuse = excuse};
 
 void mp_slab_store_measure(struct mp_heap_usage *usage) {
   struct mp_span_usage spans = mp_spans_usage();

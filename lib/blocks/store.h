@@ -21,6 +21,8 @@ struct mp_store {
   // In the child, where other threads may have vanished in the middle of anything.
   void (*after_fork)(void);
   const struct mp_cache_sharing *sharing; // May be NULL.
-  // By rising address. A block may be NULL, for one of unknown size. This may be NULL too.
+  // By rising address. It leaves out the access counts, and sampled blocks.
   void (*for_each_in_order)(mp_placed_visitor *visit, void *context);
+  size_t (*most_live)(void);         // That visits no more than this, unless threads go on.
+  void (*excuse)(uintptr_t address); // Marks the block around it, if there is one, as MP_EXCUSED.
 };

@@ -41,6 +41,8 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
   MP_SYSTEM(madvise, start, size, MADV_DONTDUMP);
   if (flags & MP_MAP_SPARSE)
     MP_SYSTEM(madvise, start, size, MADV_NOHUGEPAGE);
+  if (flags & MP_MAP_GROWING && size > 2 * MP_HUGE_PAGE_SIZE)
+    MP_SYSTEM(madvise, start + (long)MP_HUGE_PAGE_SIZE, size - MP_HUGE_PAGE_SIZE, MADV_HUGEPAGE);
   if (flags & MP_MAP_DENSE) {
     MP_SYSTEM(madvise, start, size, MADV_HUGEPAGE);
     MP_SYSTEM(madvise, start, size, MADV_POPULATE_WRITE);

@@ -13,6 +13,7 @@ enum mp_mapping_flags {
   MP_MAP_SPARSE = 1 << 1, // A large table of which little is touched: it gets no huge pages.
   // All of it will be touched, in no order: it gets its memory at once, in huge pages if it can.
   MP_MAP_DENSE = 1 << 2,
+  MP_MAP_GROWING = 1 << 3, // It is touched from its start on: past a few MiB, it gets huge pages.
 };
 
 // Returns NULL on failure.

@@ -53,6 +53,36 @@ static void rebind_table(const struct link_map *module, Elf64_Sxword table_tag,
   }
 }
 
+static void rebind_module(const struct link_map *module, const struct mp_rebinding *rebindings,
+                          size_t count) {
+  rebind_table(module, DT_RELA, DT_RELASZ, rebindings, count);
+  rebind_table(module, DT_JMPREL, DT_PLTRELSZ, rebindings, count);
+}
+
+// Undefined symbols come before those in the hash table. They are far fewer than the relocations.
+static bool refers_weakly(const struct link_map *module, const struct mp_rebinding *rebindings,
+                          size_t count) {
+  const Elf64_Sym *symbols = mp_dynamic_table(module, DT_SYMTAB);
+  const char *names = mp_dynamic_table(module, DT_STRTAB);
+  const uint32_t *hashes =
+      mp_dynamic_table(module, DT_GNU_HASH) ?: mp_dynamic_table(module, DT_HASH);
+  for (size_t index = 1; symbols && names && hashes && index < hashes[1]; index++)
+    for (size_t each = 0; each < count && ELF64_ST_BIND(symbols[index].st_info) == STB_WEAK; each++)
+      if (mp_text_equal(names + symbols[index].st_name, rebindings[each].name))
+        return true;
+  return false;
+}
+
+void mp_bind_missing(struct mp_rebinding *rebindings, size_t count) {
+  for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next) {
+    if (!refers_weakly(module, rebindings, count))
+      continue;
+    for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++)
+      each->original = mp_first_symbol(each->name) ? NULL : each->replacement;
+    rebind_module(module, rebindings, count);
+  }
+}
+
 void mp_rebind(struct mp_rebinding *rebindings, size_t count) {
   for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++) {
     struct dl_find_object object;
@@ -67,8 +97,6 @@ void mp_rebind(struct mp_rebinding *rebindings, size_t count) {
     overwrite(each->library, &symbol->st_value,
               (uintptr_t)each->replacement - each->library->l_addr);
   }
-  for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next) {
-    rebind_table(module, DT_RELA, DT_RELASZ, rebindings, count);
-    rebind_table(module, DT_JMPREL, DT_PLTRELSZ, rebindings, count);
-  }
+  for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
+    rebind_module(module, rebindings, count);
 }

@@ -16,3 +16,6 @@ struct mp_rebinding {
 };
 
 void mp_rebind(struct mp_rebinding *rebindings, size_t count);
+
+// Binds weak references to those of the names that no module defines. Lookups still find nothing.
+void mp_bind_missing(struct mp_rebinding *rebindings, size_t count);

@@ -160,6 +160,13 @@ static uint32_t run(const struct sock_filter *code, size_t length,
   return SECCOMP_RET_ALLOW; // The kernel refuses such a filter.
 }
 
+size_t mp_sandbox_filter_count(void) {
+  size_t count = 0;
+  for (const struct mp_filter *filter = MP_ACQUIRE(mp_filters); filter; filter = filter->older)
+    count += MP_LOAD(filter->length) != 0;
+  return count;
+}
+
 bool mp_sandbox_allows(long number, const long arguments[6]) {
   struct seccomp_data call = {.nr = (int)number,
                               .arch = AUDIT_ARCH_X86_64,

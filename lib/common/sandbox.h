@@ -26,5 +26,8 @@ void mp_sandbox_withdraw(struct mp_filter *filter);
 void mp_sandbox_add_unknown(void);
 struct mp_filter *mp_sandbox_add_strict(void);
 
+// How many of the filters that are in force it has a copy of.
+size_t mp_sandbox_filter_count(void);
+
 // `arguments` may be NULL for zeros.
 bool mp_sandbox_allows(long number, const long arguments[6]);

@@ -11,22 +11,21 @@ struct field {
   uint32_t bits, count, offset;
 };
 
-static bool count_in_list(uintptr_t head, const struct field *link, const struct field *id,
-                          uint64_t *count) {
+static bool visit_list(uintptr_t head, const struct field *link, const struct field *id,
+                       void (*visit)(void *, uintptr_t), void *context) {
   uintptr_t entry = MP_LOAD(*(const uintptr_t *)head);
   for (size_t seen = 0; entry != head; seen++) {
     const int32_t *thread_id = (const int32_t *)(entry - link->offset + id->offset);
     if (seen == THREAD_LIMIT || !mp_is_readable(entry) || !mp_is_readable((uintptr_t)thread_id))
       return false;
-    // The kernel clears it as the thread ends.
-    *count += !MP_LOAD(*thread_id);
+    if (!MP_LOAD(*thread_id)) // The kernel clears it as the thread ends.
+      visit(context, entry - link->offset);
     entry = MP_LOAD(*(const uintptr_t *)entry);
   }
   return true;
 }
 
-bool mp_count_unjoined_threads(uint64_t *count) {
-  *count = 0;
+bool mp_for_each_unjoined_thread(void (*visit)(void *context, uintptr_t thread), void *context) {
   if (__libc_single_threaded)
     return true;
   const uintptr_t *loader = mp_first_symbol("__nptl_rtld_global");
@@ -34,5 +33,12 @@ bool mp_count_unjoined_threads(uint64_t *count) {
                      *link = mp_first_symbol("_thread_db_pthread_list"),
                      *id = mp_first_symbol("_thread_db_pthread_tid");
   return loader && *loader && made && link && id &&
-         count_in_list(*loader + made->offset, link, id, count);
+         visit_list(*loader + made->offset, link, id, visit, context);
+}
+
+static void count_thread(void *count, uintptr_t thread) { (void)thread, ++*(uint64_t *)count; }
+
+bool mp_count_unjoined_threads(uint64_t *count) {
+  *count = 0;
+  return mp_for_each_unjoined_thread(count_thread, count);
 }

@@ -67,6 +67,9 @@ uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stac
          chunk_size(table_size(sizeof(struct memprof_context), stack_count)) +
          chunk_size(table_size(moment_size(source), source->moment_count)) +
          (source->pictures ? resident_size(source) : 0) +
+         (source->holder_count
+              ? chunk_size(table_size(sizeof(struct memprof_holder), source->holder_count))
+              : 0) +
          (source->first_pool ? chunk_size(pools_size(source)) : 0) +
          (source->pool_name ? chunk_size(size_with_terminator(source->pool_name)) : 0);
 }
@@ -144,6 +147,14 @@ static void write_resident(struct mp_sink *sink, const struct mp_profile_source 
   }
 }
 
+static void write_holders(struct mp_sink *sink, const struct mp_profile_source *source) {
+  begin_table(sink, MEMPROF_CHUNK_HOLDERS, sizeof(struct memprof_holder), source->holder_count);
+  for (size_t index = 0; index < source->holder_count; index++) {
+    const struct memprof_holder holder = source->holder(source->stacks, index);
+    write_rows(sink, &holder, sizeof holder);
+  }
+}
+
 static void write_pools(struct mp_sink *sink, const struct mp_profile_source *source) {
   if (source->pool_name)
     write_texts(sink, MEMPROF_CHUNK_POOL_NAME, source->pool_name,
@@ -168,6 +179,8 @@ void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *so
   write_parts(sink, source);
   if (source->pictures)
     write_resident(sink, source);
+  if (source->holder_count)
+    write_holders(sink, source);
   write_pools(sink, source);
 
   const uint64_t size = paths_size(source);

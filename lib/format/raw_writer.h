@@ -75,6 +75,9 @@ struct mp_profile_source {
   size_t resident_stack_count;
   const uint64_t *(*resident_frames)(void *stacks, size_t index, size_t depth);
 
+  size_t holder_count;
+  struct memprof_holder (*holder)(void *stacks, size_t index); // Asked in order.
+
   const struct mp_profile_source *first_pool;
   const struct mp_profile_source *next_pool; // These two are for the source of a pool.
   const char *pool_name;

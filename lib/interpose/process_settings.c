@@ -5,6 +5,7 @@
 #include "interpose/mapping_functions.h"
 #include "recorder/mappings.h"
 #include "recorder/thread.h"
+#include "runtime/marking.h"
 #include "runtime/signals.h"
 #include "runtime/start.h"
 
@@ -77,6 +78,8 @@ static int control(int option, long second, long third, long fourth, long fifth)
   settle_filter(filter, result, 0);
   if (!result && option == PR_SET_NAME && mp_runtime_started)
     mp_threads_note_name(pthread_self());
+  if (!result && option == PR_SET_PTRACER)
+    MP_STORE(mp_program_tracer, second);
   if (option == PR_SET_VMA && second == PR_SET_VMA_ANON_NAME && mp_runtime_started &&
       (!result || errno == EINVAL)) // That is also the answer of a kernel that keeps no names.
     mp_mappings_name((struct mp_range){(uintptr_t)third, (size_t)fourth}, (const char *)fifth);

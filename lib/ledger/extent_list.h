@@ -35,3 +35,11 @@ struct mp_piece {
 
 // The longest piece at the start of `range`. Each call must ask for a later range than the last.
 struct mp_piece mp_extents_piece(struct mp_extent_lists *lists, struct mp_range range);
+
+#define MP_FOR_EACH_PIECE(piece, lists, whole)                                                     \
+  for (struct mp_piece piece = {{(whole).start, 0}, NULL, false};                                  \
+       mp_range_end((piece).range) < mp_range_end(whole) &&                                        \
+       ((piece) = mp_extents_piece(                                                                \
+            lists, (struct mp_range){mp_range_end((piece).range),                                  \
+                                     mp_range_end(whole) - mp_range_end((piece).range)}),          \
+       true);)

@@ -33,6 +33,7 @@ enum {
   MP_PICTURE_CAPACITY = 64,
   MP_NAMED_CAPACITY = 16, // Of files, and again of mappings.
   MP_PIN_CAPACITY = 32,
+  MP_PIECE_HOLDERS = 85,
   MP_RUN_FRAMES = 5,
   MP_PIECE_BUCKETS = 32,
   MP_BUCKET_LIMIT = 1 << 24, // Histograms cover the first 128 MiB of a block.
@@ -180,6 +181,12 @@ struct mp_resident {
   struct mp_pin pins[MP_PIN_CAPACITY];
 };
 
+// Each marking fills the same pieces again.
+struct mp_holder_piece {
+  mp_ref next;
+  struct memprof_holder holders[MP_PIECE_HOLDERS];
+};
+
 struct mp_listed_segment {
   mp_ref older;
   uint32_t path_size; // It follows, with its terminator.
@@ -196,6 +203,7 @@ struct mp_requests {
   int32_t error;
   uint32_t looks_asked, looks_taken, occasion;
   uint32_t is_busy; // The tool is writing a profile, and takes no looks.
+  uint32_t filters; // The most seccomp filters that a thread had at a dump's look, plus 1.
 };
 
 struct mp_ledger_header {
@@ -204,6 +212,8 @@ struct mp_ledger_header {
   uint32_t survey_number;
   uint32_t is_surveyed; // The lives of live blocks are in.
   uint32_t is_written;  // The process has written its last profile itself.
+  mp_ref first_holders;
+  uint32_t holder_count; // They hold as far as `run` says so.
   uint32_t raw_version;
   uint32_t dump_interval;
   uint32_t has_histograms, is_child;

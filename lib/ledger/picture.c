@@ -5,12 +5,9 @@
 #include "common/process.h"
 #include "ledger/extent_list.h"
 #include "ledger/reading.h"
-#include "ledger/regions.h"
+#include "ledger/region_kinds.h"
 
 #define LEAST_RISE (512 * MP_KIB)
-#define ARENA_ALIGNMENT (64 * MP_MIB) // Of glibc's arenas for threads.
-#define LARGEST_GUARD MP_MIB
-#define MAPPING_AREA ((uintptr_t)1 << (MP_ADDRESS_BITS - 1)) // Where the kernel chooses addresses.
 enum { NAMES = 256, SPARE_EXTENTS = 64 };
 
 struct taking {
@@ -41,52 +38,6 @@ bool mp_picture_is_due(const struct mp_resident *resident, uint64_t guess,
          (MP_LOAD(resident->is_timed) && guess + 2 * LEAST_RISE > total);
 }
 
-static bool starts_with_any(const char *text, const char *const *prefixes) {
-  while (*prefixes && !mp_text_after(text, *prefixes))
-    prefixes++;
-  return *prefixes;
-}
-
-static const char *const nameless[] = {"/dev/zero", "/SYSV", "/anon_hugepage", NULL};
-static const char *const named_memory[] = {"/memfd:", "/dev/shm/", "/dev/hugepages/",
-                                           "[anon_shmem:", NULL};
-
-static bool is_shared_memory(const struct mp_region *region) {
-  return starts_with_any(region->name, nameless) || starts_with_any(region->name, named_memory);
-}
-
-static bool is_file(const struct mp_region *region) {
-  return *region->name && *region->name != '[' && !is_shared_memory(region);
-}
-
-// Whose the pages are that no extent holds.
-static uint32_t usual_part(const struct mp_region *region, const struct mp_region *previous) {
-  const bool follows = mp_range_end(previous->range) == region->range.start;
-  if (mp_text_after(region->name, "/memfd:memprof "))
-    return MEMPROF_IN_PROFILER;
-  if (is_shared_memory(region))
-    return MEMPROF_IN_MAPPINGS;
-  if (is_file(region) || mp_text_after(region->name, "[v"))
-    return region->is_private && (region->is_writable || 2 * region->anonymous > region->resident)
-               ? MEMPROF_IN_STATIC
-               : MEMPROF_IN_FILES;
-  if (mp_text_equal(region->name, "[heap]") ||
-      (region->is_unreserved &&
-       (region->range.start % ARENA_ALIGNMENT ? follows && previous->is_in_arena
-                                              : !region->is_undumped)))
-    return MEMPROF_IN_ALLOCATOR;
-  if (mp_text_equal(region->name, "[stack]"))
-    return MEMPROF_IN_STACKS;
-  if (region->is_undumped)
-    return MEMPROF_IN_PROFILER;
-  if (region->has_guard || (region->shuns_huge_pages && region->range.start >= MAPPING_AREA) ||
-      (follows && !previous->is_accessible && previous->range.size <= LARGEST_GUARD))
-    return MEMPROF_IN_STACKS;
-  return follows && is_file(previous) && previous->is_writable && previous->is_private
-             ? MEMPROF_IN_STATIC
-             : MEMPROF_IN_OTHER;
-}
-
 // Returns its number, or 0. Where there are too many names, a larger displaces the smallest.
 static uint32_t add_to_name(struct taking *taking, uint32_t part, const char *name,
                             uint64_t bytes) {
@@ -105,17 +56,6 @@ static uint32_t add_to_name(struct taking *taking, uint32_t part, const char *na
   }
   entry->bytes += bytes;
   return (uint32_t)(entry - taking->names) + 1;
-}
-
-// The name that the program gave to the region's memory, or NULL. It edits the kernel's.
-static const char *given_name(struct mp_region *region) {
-  static const char deleted[] = " (deleted)";
-  const size_t length = mp_text_length(region->name), rest = mp_excess(length, sizeof deleted - 1);
-  if (!starts_with_any(region->name, named_memory) || *region->name == '[')
-    return NULL;
-  if (mp_text_equal(region->name + rest, deleted))
-    region->name[rest] = '\0';
-  return region->name + (mp_text_after(region->name, "/memfd:") ? 1 : 0);
 }
 
 struct owner {
@@ -146,7 +86,7 @@ static void add_bytes(struct taking *taking, struct owner owner, uint64_t bytes)
     taking->picture.proportional += (uint64_t)(share * (double)region->proportional);
   }
   const char *name = owner.part == MEMPROF_IN_FILES      ? region->name
-                     : owner.part == MEMPROF_IN_MAPPINGS ? given_name(region)
+                     : owner.part == MEMPROF_IN_MAPPINGS ? mp_region_given_name(region)
                                                          : NULL;
   const uint32_t number = name ? add_to_name(taking, owner.part, name, bytes) : 0;
   if (owner.mapping) {
@@ -155,23 +95,15 @@ static void add_bytes(struct taking *taking, struct owner owner, uint64_t bytes)
   }
 }
 
-#define FOR_EACH_PIECE(piece, lists, whole)                                                        \
-  for (struct mp_piece piece = {{(whole).start, 0}, NULL, false};                                  \
-       mp_range_end((piece).range) < mp_range_end(whole) &&                                        \
-       ((piece) = mp_extents_piece(                                                                \
-            lists, (struct mp_range){mp_range_end((piece).range),                                  \
-                                     mp_range_end(whole) - mp_range_end((piece).range)}),          \
-       true);)
-
 // Pages are counted only where owners share a region. One gets what the others leave, and a vote
 // by size finds the one with most of it.
 static void add_region(struct taking *taking, uint32_t usual) {
   const struct mp_region *region = &taking->region;
-  const bool in_file = is_file(region);
+  const bool in_file = mp_region_is_file(region);
   struct mp_extent_lists ahead = taking->lists;
   struct owner leader = {usual, NULL};
   uint64_t lead = 0, rest = region->resident;
-  FOR_EACH_PIECE(piece, &ahead, region->range) {
+  MP_FOR_EACH_PIECE(piece, &ahead, region->range) {
     const struct owner owner = owner_of(piece, usual, in_file);
     if (is_same(owner, leader))
       lead += piece.range.size;
@@ -180,7 +112,7 @@ static void add_region(struct taking *taking, uint32_t usual) {
     else
       lead -= piece.range.size;
   }
-  FOR_EACH_PIECE(piece, &taking->lists, region->range) {
+  MP_FOR_EACH_PIECE(piece, &taking->lists, region->range) {
     const struct owner owner = owner_of(piece, usual, in_file);
     if (!rest || is_same(owner, leader))
       continue;
@@ -288,8 +220,7 @@ void mp_picture_take(const struct mp_picture_job *job) {
   bool has_stack = false; // It comes last, so the list of a process that has ended lacks it.
   for (; mp_regions_next(&taking->regions, &taking->region); taking->previous = taking->region) {
     has_stack |= mp_text_equal(taking->region.name, "[stack]");
-    const uint32_t usual = usual_part(&taking->region, &taking->previous);
-    taking->region.is_in_arena = usual == MEMPROF_IN_ALLOCATOR && taking->region.is_unreserved;
+    const uint32_t usual = mp_region_part(&taking->region, &taking->previous);
     if (taking->region.resident)
       add_region(taking, usual);
   }

@@ -87,6 +87,12 @@ void mp_row_frames(const struct mp_ledger_view *view, mp_ref ref, size_t depth, 
   }
 }
 
+uint64_t mp_row_innermost_frame(const struct mp_ledger_view *view, mp_ref ref) {
+  const size_t depth = ((const struct mp_row *)mp_ledger_at(view, ref))->depth;
+  const mp_ref words = (mp_ref)(mp_inner_depth(depth) + 1) / 2;
+  return frame_at(view, depth ? mp_ledger_at(view, ref - words) : NULL);
+}
+
 static int64_t positive(uint64_t sum) { return (int64_t)sum > 0 ? (int64_t)sum : 0; }
 
 struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view, const struct mp_book *book,

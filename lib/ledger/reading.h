@@ -15,8 +15,11 @@ void mp_row_add_up(const struct mp_ledger_view *view, const struct mp_row *row, 
 int64_t mp_row_live_bytes(const struct mp_ledger_view *view, const struct mp_row *row,
                           size_t *steps);
 
-// Fills in `depth` frames. Those that cannot be found are 0.
+// Fills in `depth` frames, which is the row's. Those that cannot be found are 0.
 void mp_row_frames(const struct mp_ledger_view *view, mp_ref row, size_t depth, uint64_t *frames);
+
+// For a row that this process made.
+uint64_t mp_row_innermost_frame(const struct mp_ledger_view *view, mp_ref row);
 
 struct mp_heap_size {
   int64_t bytes;

@@ -1,27 +1,31 @@
 #include "ledger/regions.h"
 
 #include "common/bytes.h"
+#include "common/mapping.h"
 #include "common/print.h"
 #include "common/system_call.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/ioctl.h>
 
-enum { PAGE_LIMIT = 1 << 28, PRESENT_BIT = 63, EXCLUSIVE_BIT = 56, FIELDS_BEFORE_NAME = 4 };
+enum { PAGE_LIMIT = 1 << 28, FIELDS_BEFORE_NAME = 4 };
+enum { PRESENT_BIT = 63, SWAPPED_BIT = 62, EXCLUSIVE_BIT = 56 };
 
-static long open_file(struct mp_regions *regions, const char *name) {
+#define NOT_OPENED LONG_MIN
+
+static long open_file(const struct mp_regions *regions, const char *name) {
   char path[64] = "";
   mp_append(path, sizeof path, "%s%s", regions->prefix, name);
-  const long file = MP_SYSTEM(openat, regions->folder, path, O_RDONLY | O_CLOEXEC);
-  regions->has_failed |= file < 0;
-  return file;
+  return MP_SYSTEM(openat, regions->folder, path, O_RDONLY | O_CLOEXEC);
 }
 
 void mp_regions_open(struct mp_regions *regions, int folder, const char *prefix) {
   regions->folder = folder;
   regions->prefix = prefix;
   regions->list = open_file(regions, "smaps");
-  regions->page_map = -1;
+  regions->has_failed = regions->list < 0;
+  regions->page_map = NOT_OPENED;
   regions->pages_left = PAGE_LIMIT;
 }
 
@@ -78,6 +82,7 @@ static void read_heading(const char *line, struct mp_region *region) {
   mp_fill(region, 0, offsetof(struct mp_region, name));
   region->range = (struct mp_range){start, mp_excess(end, start)};
   region->is_accessible = !mp_text_after(line, "---");
+  region->is_readable = *line == 'r';
   region->is_writable = is_whole && line[1] == 'w';
   region->is_private = is_whole && line[3] == 'p';
   for (int field = 0; field < FIELDS_BEFORE_NAME; field++)
@@ -99,6 +104,7 @@ static void read_field(const char *line, struct mp_region *region) {
   add_field(line, "Rss:", &region->resident);
   add_field(line, "Pss:", &region->proportional);
   add_field(line, "Anonymous:", &region->anonymous);
+  add_field(line, "Swap:", &region->swapped);
   add_field(line, "Shared_Clean:", &region->shared);
   add_field(line, "Shared_Dirty:", &region->shared);
   if (add_field(line, "Shared_Hugetlb:", &huge))
@@ -113,6 +119,8 @@ static void read_flags(const char *flags, struct mp_region *region) {
     region->is_undumped |= !!mp_text_after(flags, " dd");
     region->is_unreserved |= !!mp_text_after(flags, " nr");
     region->shuns_huge_pages |= !!mp_text_after(flags, " nh");
+    region->is_device |=
+        mp_text_after(flags, " io") || mp_text_after(flags, " pf") || mp_text_after(flags, " mm");
     region->has_guard |= !!mp_text_after(flags, " gu");
   }
 }
@@ -152,43 +160,116 @@ struct scan {
   uint64_t inverted, required, any_of, returned;
 };
 #define PAGE_MAP_SCAN _IOWR('f', 16, struct scan)
-enum { IS_PRESENT = 1 << 3, IS_PAGE_OF_ZEROS = 1 << 5, RUN_WORDS = 3, LEAST_SCANNED_PAGES = 64 };
+enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_PAGE_OF_ZEROS = 1 << 5 };
+enum { RUN_WORDS = 3, LEAST_SCANNED_PAGES = 64 };
 
-// It passes over holes. Returns false if the kernel cannot do it.
-static bool scan_pages(struct mp_regions *regions, struct mp_range range, uint64_t *bytes) {
+// Visits the pages of those kinds, and passes over holes. Returns false if the kernel cannot.
+static bool scan_pages(struct mp_regions *regions, struct mp_range range, uint64_t kinds,
+                       mp_run_visitor *visit, void *context) {
   struct scan scan = {.size = sizeof scan,
                       .walk_end = range.start,
                       .end = mp_range_end(range),
                       .runs = (uintptr_t)regions->pages,
                       .run_capacity = MP_COUNT(regions->pages) / RUN_WORDS,
                       .inverted = IS_PAGE_OF_ZEROS,
-                      .required = IS_PRESENT | IS_PAGE_OF_ZEROS,
-                      .returned = IS_PRESENT};
-  regions->page_count = *bytes = 0;
+                      .required = IS_PAGE_OF_ZEROS,
+                      .any_of = kinds};
+  regions->page_count = 0;
   while ((scan.start = scan.walk_end) < scan.end) {
     const long runs = MP_SYSTEM(ioctl, regions->page_map, PAGE_MAP_SCAN, &scan);
-    if (runs < 0 || scan.walk_end <= scan.start)
-      return false;
-    for (long run = 0; run < runs; run++)
-      *bytes += regions->pages[RUN_WORDS * run + 1] - regions->pages[RUN_WORDS * run];
+    if (runs < 0 || scan.walk_end <= scan.start) {
+      regions->has_failed |= scan.start != range.start;
+      return regions->has_failed;
+    }
+    for (const uint64_t *run = regions->pages; run < regions->pages + RUN_WORDS * runs;
+         run += RUN_WORDS)
+      visit(context, (struct mp_range){run[0], run[1] - run[0]});
   }
   return true;
 }
+
+static bool open_page_map(struct mp_regions *regions) {
+  if (regions->page_map == NOT_OPENED)
+    regions->page_map = open_file(regions, "pagemap");
+  return regions->page_map >= 0;
+}
+
+// 0 on failure.
+static uint64_t page_entry(struct mp_regions *regions, const struct mp_region *region,
+                           size_t page) {
+  const size_t last = mp_range_end(region->range) / MP_PAGE_SIZE;
+  return page - regions->first_page < regions->page_count ||
+                 read_pages(regions, page, mp_min(last - page, MP_COUNT(regions->pages)))
+             ? regions->pages[page - regions->first_page]
+             : 0;
+}
+
+static void add_size(void *sum, struct mp_range run) { *(uint64_t *)sum += run.size; }
 
 // A page that was only read is the kernel's page of zeros: present, not exclusive and not resident.
 uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *region,
                           struct mp_range range) {
   const uint64_t wanted = (uint64_t)1 << PRESENT_BIT | (uint64_t)!region->shared << EXCLUSIVE_BIT;
-  const size_t last = mp_range_end(region->range) / MP_PAGE_SIZE;
-  uint64_t count = 0, bytes;
-  if (regions->page_map < 0 && !regions->has_failed)
-    regions->page_map = open_file(regions, "pagemap");
-  if (range.size >= LEAST_SCANNED_PAGES * MP_PAGE_SIZE && scan_pages(regions, range, &bytes))
+  uint64_t bytes = 0;
+  regions->has_failed |= !open_page_map(regions);
+  if (range.size >= LEAST_SCANNED_PAGES * MP_PAGE_SIZE &&
+      scan_pages(regions, range, IS_PRESENT, add_size, &bytes))
     return bytes;
   for (size_t page = range.start / MP_PAGE_SIZE;
        page < mp_range_end(range) / MP_PAGE_SIZE && !regions->has_failed; page++)
-    if (page - regions->first_page < regions->page_count ||
-        read_pages(regions, page, mp_min(last - page, MP_COUNT(regions->pages))))
-      count += (regions->pages[page - regions->first_page] & wanted) == wanted;
-  return count * MP_PAGE_SIZE;
+    bytes += (page_entry(regions, region, page) & wanted) == wanted ? MP_PAGE_SIZE : 0;
+  return bytes;
+}
+
+struct probing {
+  mp_run_visitor *visit;
+  void *context;
+};
+
+// A guard page can look like one that is swapped out, or like one in memory.
+static void visit_if_readable(void *context, struct mp_range run) {
+  const struct probing *probing = context;
+  for (uintptr_t page = run.start; page < mp_range_end(run); page += MP_PAGE_SIZE)
+    if (mp_is_readable(page))
+      probing->visit(probing->context, (struct mp_range){page, MP_PAGE_SIZE});
+}
+
+// A process that has changed its user may not open its own page map.
+static void ask_which_are_in_memory(struct mp_regions *regions, const struct mp_region *region,
+                                    struct probing *probing) {
+  uint8_t *answers = (uint8_t *)regions->pages;
+  const uintptr_t end = mp_range_end(region->range);
+  for (uintptr_t start = region->range.start, size; start < end; start += size) {
+    size = mp_min(end - start, sizeof regions->pages * MP_PAGE_SIZE);
+    if ((regions->has_failed |= MP_SYSTEM(mincore, start, size, answers) != 0))
+      return;
+    for (size_t page = 0; page < size / MP_PAGE_SIZE; page++)
+      if (answers[page] & 1 || region->swapped)
+        visit_if_readable(probing, (struct mp_range){start + page * MP_PAGE_SIZE, MP_PAGE_SIZE});
+  }
+}
+
+void mp_regions_for_each_used(struct mp_regions *regions, const struct mp_region *region,
+                              mp_run_visitor *visit, void *context) {
+  struct probing probing = {visit, context};
+  if (!region->is_readable || region->is_device || !(region->resident | region->swapped))
+    return;
+  if (region->resident == region->range.size) {
+    visit(context, region->range);
+    return;
+  }
+  if (!open_page_map(regions)) {
+    ask_which_are_in_memory(regions, region, &probing);
+    return;
+  }
+  if (region->swapped)
+    visit = visit_if_readable, context = &probing;
+  if (scan_pages(regions, region->range, IS_PRESENT | (region->swapped ? IS_SWAPPED : 0), visit,
+                 context))
+    return;
+  const uint64_t wanted = (uint64_t)1 << PRESENT_BIT | (uint64_t)!!region->swapped << SWAPPED_BIT;
+  for (uintptr_t page = region->range.start;
+       page < mp_range_end(region->range) && !regions->has_failed; page += MP_PAGE_SIZE)
+    if (page_entry(regions, region, page / MP_PAGE_SIZE) & wanted)
+      visit(context, (struct mp_range){page, MP_PAGE_SIZE});
 }

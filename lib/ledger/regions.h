@@ -11,8 +11,8 @@
 
 struct mp_region {
   struct mp_range range;
-  uint64_t resident, anonymous, shared, proportional; // Bytes. Huge pages count.
-  bool is_accessible, is_writable, is_private;
+  uint64_t resident, anonymous, shared, proportional, swapped; // Bytes. Huge pages count.
+  bool is_accessible, is_readable, is_writable, is_private, is_device;
   bool is_undumped, is_unreserved, has_guard, shuns_huge_pages;
   bool is_in_arena;                                   // For the reader to fill in.
   char name[sizeof((struct memprof_named *)0)->name]; // The end of a long one.
@@ -43,3 +43,9 @@ bool mp_regions_next(struct mp_regions *regions, struct mp_region *region);
 // page, resident or not, and it gives up and fails after 1 TiB of them.
 uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *region,
                           struct mp_range range);
+
+// Goes through the runs of whole pages of the region that may hold something and can be read
+// without giving them memory. Only for the caller's own process.
+typedef void mp_run_visitor(void *context, struct mp_range run);
+void mp_regions_for_each_used(struct mp_regions *regions, const struct mp_region *region,
+                              mp_run_visitor *visit, void *context);

@@ -210,6 +210,18 @@ static uint64_t bucket_at(void *context, size_t index, size_t bucket) {
   return snapshot->buckets.counts[bucket % MP_PIECE_BUCKETS];
 }
 
+static struct memprof_holder holder_at(void *context, size_t index) {
+  struct mp_snapshot *snapshot = context;
+  if (index % MP_PIECE_HOLDERS == 0) {
+    const mp_ref ref =
+        index ? snapshot->next_holders : MP_LOAD(snapshot->view->header->first_holders);
+    snapshot->holders = mp_ledger_check(snapshot->view, ref, sizeof *snapshot->holders);
+    snapshot->next_holders = snapshot->holders ? MP_LOAD(snapshot->holders->next) : 0;
+  }
+  return snapshot->holders ? snapshot->holders->holders[index % MP_PIECE_HOLDERS]
+                           : (struct memprof_holder){.kind = MEMPROF_HOLDER_OTHER};
+}
+
 static void freeze(const struct mp_snapshot *snapshot, size_t index, const struct mp_tally *sum,
                    size_t *buckets_left) {
   const struct mp_row *row = row_at(snapshot->view, snapshot->rows[index].ref);
@@ -360,6 +372,7 @@ static char *take_book(struct mp_snapshot *snapshot, const struct mp_ledger_view
                                                 .figures = figures_at,
                                                 .bucket = bucket_at,
                                                 .part = part_at,
+                                                .holder = holder_at,
                                                 .run = &snapshot->run,
                                                 .command = snapshot->command,
                                                 .moments = snapshot->moments,
@@ -390,6 +403,8 @@ void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view 
   rest += plan->resident_stack_count * MP_RESIDENT_STACK_WORKSPACE;
   gather_segments(snapshot, plan, (struct mp_segment *)rest);
   gather_header(snapshot);
+  snapshot->source.holder_count = mp_min(MP_LOAD(view->header->holder_count),
+                                         plan->ledger_size / sizeof(struct memprof_holder));
   gather_threads(snapshot);
 }
 
@@ -407,6 +422,7 @@ static void conclude_pool(struct mp_snapshot *pool, const struct mp_snapshot *wh
   pool->run.unrecorded_bytes = own.unrecorded_bytes;
   pool->run.misuses = own.misuses;
   pool->run.sample_interval = pool->run.unjoined_threads = 0;
+  pool->run.marking = pool->run.retention = MEMPROF_MARKING_OFF;
   pool->source.segments = whole->source.segments;
   pool->source.segment_count = whole->source.segment_count;
   pool->source.command = whole->source.command;
@@ -439,6 +455,13 @@ static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
               : mp_excess(mp_picture_total(highest), highest->shared) >= 4 * MP_MIB);
 }
 
+void mp_withdraw_marking(struct memprof_run *run) {
+  const uint64_t lack =
+      run->sample_interval ? MEMPROF_MARKING_SAMPLED : MEMPROF_MARKING_NO_OCCASION;
+  MP_STORE(run->marking, run->marking ? lack : MEMPROF_MARKING_OFF);
+  MP_STORE(run->retention, run->retention ? lack : MEMPROF_MARKING_OFF);
+}
+
 bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
   struct mp_ledger_header *header = snapshot->view->header;
   struct memprof_run *run = &snapshot->run;
@@ -448,6 +471,8 @@ bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
                                              : MEMPROF_RUN_REPLACED;
   // The last outranks a snapshot that the tool was taking at the same moment.
   run->sequence = MP_FETCH_ADD(header->run.sequence, 1) + 1 + ((uint64_t)is_over << 32);
+  if (run->marking != MEMPROF_MARKING_DONE)
+    snapshot->source.holder_count = 0;
   mp_conclude_resident(snapshot);
   for (const struct mp_profile_source *pool = snapshot->source.first_pool; pool;
        pool = pool->next_pool)

@@ -54,7 +54,8 @@ struct mp_snapshot {
   char pool_name[MP_POOL_NAME_SIZE];
   struct memprof_picture pictures[1 + MP_PICTURE_CAPACITY];
   struct memprof_named named[2 * MP_NAMED_CAPACITY];
-  mp_ref *resident_rows;
+  mp_ref *resident_rows, next_holders;
+  const struct mp_holder_piece *holders;
 };
 
 struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, size_t ledger_size,
@@ -65,6 +66,9 @@ size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
 // `workspace` has that size. `now` is in the process's time. The last moment has no resident size.
 void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
                       const struct mp_snapshot_plan *plan, void *workspace, uint64_t now);
+
+// For a run whose marking does not belong to the figures, or has not been finished.
+void mp_withdraw_marking(struct memprof_run *run);
 
 // Call once the run's end is filled in: gives it the flags and the sequence number that follow.
 // Returns false if there is nothing worth a file.

@@ -55,8 +55,8 @@ static void visit(void *context, uintptr_t address, const struct mp_live_block *
   struct search *search = context;
   const bool is_in_data = mp_range_holds(search->data_segment, address);
   const uint64_t gap = search->last_end ? mp_excess(address, search->last_end) : 0;
-  search->last_end = block ? address + block->size : 0;
-  if (block && block->key > search->ledger->first_key &&
+  search->last_end = address + block->size;
+  if (block->key > search->ledger->first_key &&
       gap >= LEAST_GAP_FACTOR * (block->size + BLOCK_OVERHEAD) &&
       (is_in_data || (block->size < MP_LARGE_BLOCK && gap <= WIDEST_GAP)))
     add_gap(
@@ -78,8 +78,7 @@ void mp_pins_find(struct mp_ledger *ledger, const struct mp_store *store) {
   struct mp_resident *resident = &ledger->view.header->resident;
   const struct memprof_picture *last = &resident->last;
   const uint64_t slack = mp_excess(last->parts[MEMPROF_IN_ALLOCATOR], last->rounding);
-  if (!store->for_each_in_order || slack < LEAST_SLACK ||
-      slack < mp_picture_total(&resident->highest) / TOTAL_DIVISOR ||
+  if (slack < LEAST_SLACK || slack < mp_picture_total(&resident->highest) / TOTAL_DIVISOR ||
       slack <= resident->pinned_slack + resident->pinned_slack / SLACK_DIVISOR)
     return;
   mp_fill(&search, 0, sizeof search);

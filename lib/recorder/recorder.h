@@ -9,6 +9,23 @@
 #include "recorder/level.h"
 #include "recorder/survey.h"
 
+// MP_EXCUSED while the program wants this thread's new blocks to be no leaks, and otherwise 0.
+MP_SHARED MP_THREAD_LOCAL uint32_t mp_thread_excuse;
+
+// While realloc has taken a block out of the store: where its contents are, or else this.
+MP_SHARED MP_THREAD_LOCAL struct mp_range mp_thread_transit;
+#define MP_UNKNOWN_TRANSIT ((struct mp_range){1, 0})
+#define MP_NO_TRANSIT ((struct mp_range){0, 0})
+
+// It is read when the thread is stopped at any instruction, so it is unknown in between.
+MP_INLINE void mp_note_transit(struct mp_range contents) {
+  MP_SIGNAL_FENCE();
+  MP_STORE(mp_thread_transit.start, MP_UNKNOWN_TRANSIT.start);
+  MP_RELEASE(mp_thread_transit.size, contents.size);
+  MP_RELEASE(mp_thread_transit.start, contents.start);
+  MP_SIGNAL_FENCE();
+}
+
 // For a block that there was no memory to record.
 void mp_recorder_note_loss(uint64_t size, uint64_t weight);
 
@@ -22,7 +39,8 @@ MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, stru
   if (weights.totals && MP_UNLIKELY(!(key = (uintptr_t)mp_remembered_search(
                                           &self->remembered, &self->walker, caller, &dead_end))))
     key = mp_recorder_walk_to_row(self, caller, &dead_end);
-  return (struct mp_live_block){key, size, self->clock.now, mp_current_cpu(), weights, 0, NULL};
+  return (struct mp_live_block){
+      key, size, self->clock.now, mp_current_cpu() | mp_thread_excuse, weights, 0, NULL};
 }
 
 // Another thread may free a block and get its address again.
@@ -55,9 +73,12 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
 MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, uint64_t now,
                                              uint32_t cpu) {
   // The allocating thread's clock may have been read more recently than this one's.
-  return (struct mp_block_life){block->size,          block->accesses,
-                                block->time,          mp_max(now, block->time),
-                                (uint16_t)block->cpu, (uint16_t)cpu};
+  return (struct mp_block_life){block->size,
+                                block->accesses,
+                                block->time,
+                                mp_max(now, block->time),
+                                (uint16_t)(block->cpu % MP_EXCUSED),
+                                (uint16_t)cpu};
 }
 
 // Returns false if the block is from before a fork.

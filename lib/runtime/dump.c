@@ -11,6 +11,7 @@
 #include "runtime/debts.h"
 #include "runtime/holder.h"
 #include "runtime/looks.h"
+#include "runtime/marking.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
 #include "runtime/start.h"
@@ -19,9 +20,12 @@
 
 #include <errno.h>
 #include <time.h>
+#include <ucontext.h>
 
 static struct mp_lock lock;
 static bool is_dying; // Set by a thread with a fatal signal, for threads that are about to exit.
+
+static MP_THREAD_LOCAL uintptr_t interrupted_stack;
 
 // The lock guards all that follows.
 static struct {
@@ -192,12 +196,14 @@ static void go_on(struct mp_ledger *ledger) {
   if (ledger->has_last_survey)
     return;
   mp_survey_withdraw(ledger);
+  mp_withdraw_marking(&header->run);
   header->run.flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
   header->owed_count = header->is_written = 0;
   MP_STORE(header->run.end, MEMPROF_END_NONE);
 }
 
-static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int code) {
+static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int code,
+                      const struct mp_entry_state *entry) {
   int error = 0;
   current.reason = reason;
   if (may_have_a_profile(ledger) && !ledger->has_last_survey)
@@ -205,6 +211,8 @@ static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int 
   mp_threads_pause();
   const bool has_ended = ledger->has_last_survey;
   mp_survey_take(ledger, mp_program.store, is_last(reason));
+  if (!has_ended && (reason == MP_DUMP_ON_REQUEST || reason >= MP_DUMP_BEFORE_EXEC))
+    mp_marking_run(ledger, entry, interrupted_stack, reason == MP_DUMP_AT_EXIT);
   if (!has_ended)
     declare(ledger->view.header, reason, code);
   if (!have_tool_write(ledger, &error))
@@ -227,7 +235,10 @@ static void yield_to_fatal_signal(void) {
   MP_STORE(is_dying, false);
 }
 
-int mp_dump(enum mp_dump_reason reason, int code) {
+int mp_dump_from(enum mp_dump_reason reason, int code, const struct mp_entry_state *entry);
+
+__attribute__((used)) int mp_dump_from(enum mp_dump_reason reason, int code,
+                                       const struct mp_entry_state *entry) {
   if (!mp_runtime_owns_process())
     return ESRCH;
   if (reason == MP_DUMP_BEFORE_SIGNAL) {
@@ -239,7 +250,7 @@ int mp_dump(enum mp_dump_reason reason, int code) {
   mp_signal_set mask = mp_dump_exclude();
   struct mp_ledger *ledger = mp_current_ledger();
   const bool wanted = is_wanted(reason);
-  int error = !wanted ? 0 : ledger ? dump_alone(ledger, reason, code) : ENOMEM;
+  int error = !wanted ? 0 : ledger ? dump_alone(ledger, reason, code, entry) : ENOMEM;
   if (!wanted && ledger && !current.has_exited && reason >= MP_DUMP_BEFORE_EXEC)
     MP_STORE(ledger->view.header->is_written, true);
   if (reason == MP_DUMP_AT_EXIT && !current.has_exited) {
@@ -251,6 +262,20 @@ int mp_dump(enum mp_dump_reason reason, int code) {
   if (reason >= MP_DUMP_BEFORE_EXEC)
     yield_to_fatal_signal();
   return error;
+}
+
+// A compiler's frame may have gaps, in which old pointers would show.
+#define PUSH(name) "push %" #name "; .cfi_adjust_cfa_offset 8\n"
+__asm__(".text; .globl mp_dump; .hidden mp_dump; .type mp_dump, @function\n"
+        "mp_dump: .cfi_startproc\n" PUSH(rbx) PUSH(rbp) PUSH(r12) PUSH(r13) PUSH(r14)
+            PUSH(r15) "mov %rsp, %rdx\n" PUSH(rax) "call mp_dump_from\n"
+                                                   "add $56, %rsp; .cfi_adjust_cfa_offset -56\n"
+                                                   "ret; .cfi_endproc; .size mp_dump, . - mp_dump");
+
+void mp_dump_on_signal(const void *context) {
+  interrupted_stack = (uintptr_t)((const ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
+  mp_dump(MP_DUMP_ON_REQUEST, 0);
+  interrupted_stack = 0;
 }
 
 void mp_dump_take_back(void) {

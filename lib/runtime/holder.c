@@ -19,7 +19,7 @@
 enum { GREETING_SECONDS = 5, GLANCE_MILLISECONDS = 1000, FILE_MILLISECONDS = 120 * 1000 };
 
 static struct {
-  uint64_t user, name, key;
+  uint64_t user, filters, name, key;
   char prefix[PATH_MAX]; // Empty if there is no tool.
 } tool;
 static const uint32_t *beacon;
@@ -36,10 +36,10 @@ void mp_holder_look_for(void) {
   if (!text)
     return;
   tool.user = take_number(&text);
-  const uint64_t filters = take_number(&text);
+  tool.filters = take_number(&text);
   tool.name = take_number(&text);
   tool.key = take_number(&text);
-  if (mp_process_status("Seccomp_filters") > filters)
+  if (mp_process_status("Seccomp_filters") > tool.filters)
     mp_sandbox_add_unknown();
   else
     mp_append(tool.prefix, sizeof tool.prefix, "%s", text);
@@ -142,11 +142,17 @@ static void ring(struct mp_requests *requests) {
 void mp_holder_ask_for_look(struct mp_requests *requests, enum mp_occasion occasion) {
   const bool is_late = MP_ACQUIRE(requests->looks_taken) != requests->looks_asked;
   requests->occasion = occasion;
+  MP_STORE(requests->filters, 0);
   const uint32_t asked = __atomic_add_fetch(&requests->looks_asked, 1, __ATOMIC_SEQ_CST);
   ring(requests);
   if (occasion == MP_AT_DUMP ||
       (!is_late && !__atomic_load_n(&requests->is_busy, __ATOMIC_SEQ_CST)))
     await(&requests->looks_taken, asked, GLANCE_MILLISECONDS);
+}
+
+bool mp_holder_suspects_filter(const struct mp_requests *requests) {
+  return mp_holder_is_there() &&
+         MP_LOAD(requests->filters) - 1 > tool.filters + mp_sandbox_filter_count();
 }
 
 bool mp_holder_ask(struct mp_requests *requests, bool wants_file) {

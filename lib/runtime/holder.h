@@ -27,3 +27,6 @@ bool mp_holder_await_file(struct mp_requests *requests);
 
 // Returns once the tool has looked, or at once if it is busy.
 void mp_holder_ask_for_look(struct mp_requests *requests, enum mp_occasion occasion);
+
+// After a look at a dump: whether there may be a seccomp filter that we have no copy of.
+bool mp_holder_suspects_filter(const struct mp_requests *requests);

@@ -52,7 +52,7 @@ static void look(struct mp_ledger *ledger, enum mp_occasion occasion) {
   if (!mp_holder_is_there())
     look_here(ledger, occasion);
   const bool is_higher = number != MP_ACQUIRE(header->resident.picture_number);
-  if (is_higher || occasion == MP_AT_DUMP)
+  if (!mp_program.is_linked && (is_higher || occasion == MP_AT_DUMP))
     mp_pins_find(ledger, mp_program.store);
   const uint64_t ended = mp_clock_nanoseconds(), cost = mp_excess(ended, began);
   MP_STORE(looks.paid_until, mp_max(looks.paid_until, ended) + TIME_DIVISOR * cost);

@@ -3,6 +3,7 @@
 #include "common/bytes.h"
 #include "common/print.h"
 #include "common/process.h"
+#include "ledger/snapshot.h"
 #include "recorder/thread.h"
 #include "runtime/debts.h"
 #include "runtime/holder.h"
@@ -39,6 +40,9 @@ void mp_describe_process(struct mp_ledger *ledger) {
   run->sample_interval = mp_program.is_linked ? 0 : (uint64_t)mp_options.sample_interval;
   run->depth_limit = mp_recorder_settings.depth_limit;
   run->run_id = (uint64_t)mp_options.run_id;
+  run->marking = mp_options_want_marking();
+  run->retention = mp_options.retainers;
+  mp_withdraw_marking(run);
   header->raw_version = mp_options.raw_version  ? (uint32_t)mp_options.raw_version
                         : mp_program.histograms ? MEMPROF_RAW_VERSION_HISTOGRAMS
                                                 : MEMPROF_RAW_VERSION_BUILD_IDS;

@@ -15,6 +15,10 @@ struct mp_options {
 
 MP_SHARED struct mp_options mp_options;
 
+static inline bool mp_options_want_marking(void) {
+  return mp_options.detect_leaks || mp_options.retainers;
+}
+
 // A parser for these options that stores into `values`.
 struct mp_option_parser mp_options_parser(struct mp_options *values, struct mp_arena *arena);
 

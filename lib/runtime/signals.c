@@ -72,9 +72,8 @@ static bool is_crash(int number) {
 
 MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *context) {
   static const char notice[] = "MemProfiler:DEADLYSIGNAL\n"; // As LLVM's runtime says it.
-  (void)context;
   if (number == mp_options.dump_signal || would_be_ignored(information)) {
-    mp_dump(MP_DUMP_ON_REQUEST, 0);
+    mp_dump_on_signal(context);
     return;
   }
   if (mp_program.is_linked && is_crash(number))

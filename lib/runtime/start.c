@@ -15,6 +15,7 @@
 #include "runtime/dump.h"
 #include "runtime/holder.h"
 #include "runtime/looks.h"
+#include "runtime/marking.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
@@ -146,7 +147,7 @@ static void configure(const char *defaults) {
     mp_describe_process(mp_current_ledger());
 }
 
-// The zeros of a module have no file. A picture finds them beside it, unless they are in pieces.
+// The zeros of a module have no file, and the kernel may join them with a neighbour.
 static void add_extents_of_modules(void) {
   for (const struct mp_module *module = mp_modules_first(); module;
        module = mp_module_next(module)) {
@@ -154,7 +155,7 @@ static void add_extents_of_modules(void) {
          header < module->headers + module->header_count; header++) {
       const uintptr_t start = module->bias + header->p_vaddr,
                       zeros = mp_round_up(start + header->p_filesz, MP_PAGE_SIZE);
-      if (header->p_type == PT_LOAD && zeros + MP_PAGE_SIZE < start + header->p_memsz)
+      if (header->p_type == PT_LOAD && zeros < start + header->p_memsz)
         mp_mapping_add((struct mp_range){zeros, start + header->p_memsz - zeros}, MEMPROF_IN_STATIC,
                        NULL);
     }
@@ -189,6 +190,7 @@ void mp_runtime_start(const struct mp_program *program) {
   mp_signals_start();
   mp_thread_leave(mp_thread_enter_slow(MP_TO_ALLOCATE)); // For the main thread's signal stack.
   add_extents_of_modules();
+  mp_marking_start();
   mp_pins_start(mp_program.is_over_glibc);
   mp_map_end_start_up();
 }

@@ -20,6 +20,8 @@ struct mp_program {
 
   const char *(*default_options)(void); // The program's own code, which may allocate.
   const char *profile_prefix;           // May be NULL.
+  size_t (*usable_size)(uintptr_t start, size_t size); // May be NULL; see graph.h.
+  struct mp_range allocator;                           // Data that points to free blocks too.
   bool histograms, knows_rounding, is_over_glibc;
 };
 

@@ -203,6 +203,7 @@ MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller c
     mp_look_before_release(live.size - size);
 
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
+  mp_note_transit(MP_UNKNOWN_TRANSIT);
   bool moves = !mp_heap_resize(old, size);
   if (moves)
     block = allocate_to_move(cache_of(self), size, live.size);
@@ -217,6 +218,7 @@ MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller c
     }
     record_new(self, block, size, live.size, caller);
   }
+  mp_note_transit(MP_NO_TRANSIT);
   mp_thread_leave(self);
   return block.address ? (void *)block.address : fail(size, caller);
 }

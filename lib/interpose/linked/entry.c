@@ -5,6 +5,7 @@
 #include "blocks/shadow.h"
 #include "blocks/spans.h"
 #include "common/print.h"
+#include "interpose/leak_annotations.h"
 #include "interpose/linked/hooks.h"
 #include "interpose/own_functions.h"
 #include "recorder/mappings.h"
@@ -38,17 +39,20 @@ static void measure_heap(struct mp_heap_usage *usage) {
 }
 
 MP_COLD void mp_linked_start(void) {
-  const struct mp_program program = {.is_linked = true,
-                                     .store = &mp_slab_store,
-                                     .prepare_store = mp_slab_store_prepare,
-                                     .start_store = start_store,
-                                     .measure_heap = measure_heap,
-                                     .default_options = __memprof_default_options,
-                                     .profile_prefix = __memprof_profile_filename,
-                                     .histograms = has_histograms()};
+  const struct mp_program program = {
+      .is_linked = true,
+      .store = &mp_slab_store,
+      .prepare_store = mp_slab_store_prepare,
+      .start_store = start_store,
+      .measure_heap = measure_heap,
+      .default_options = __memprof_default_options,
+      .profile_prefix = __memprof_profile_filename,
+      .allocator = {(uintptr_t)&mp_heap_layout, sizeof mp_heap_layout},
+      .histograms = has_histograms()};
   mp_hooks_start();
   mp_runtime_start(&program);
   mp_own_functions_start();
+  mp_leak_annotations_start();
   mp_mapping_add(mp_heap_layout.blocks, MEMPROF_IN_ALLOCATOR, NULL);
   mp_mapping_add((struct mp_range){mp_shadow.base, MP_SHADOW_SIZE}, MEMPROF_IN_PROFILER, NULL);
 }

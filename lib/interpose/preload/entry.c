@@ -4,6 +4,7 @@
 #include "common/bytes.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
+#include "interpose/leak_annotations.h"
 #include "interpose/mapping_functions.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/rounding.h"
@@ -70,11 +71,14 @@ MP_COLD void mp_preload_start(void) {
       .store = &mp_address_table,
       .default_options = __memprof_default_options,
       .knows_rounding = is_found && mp_rounding_start(allocator.dlfo_link_map, is_glibc),
+      .usable_size = mp_usable_size_of,
+      .allocator = mp_allocator_extent,
       .is_over_glibc = is_glibc});
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);
   mp_own_functions_start();
+  mp_leak_annotations_start();
   if (!mp_options.follow_children)
     leave_preload_list();
 }

@@ -1,8 +1,10 @@
 // malloc and its relatives in front of the program's own allocator, which decides all behaviour.
 
+#include "common/next_symbol.h"
 #include "interpose/for_new.h"
 #include "interpose/loader_calls.h"
 #include "interpose/preload/tracking.h"
+#include "runtime/marking.h"
 
 #include <errno.h>
 
@@ -87,6 +89,11 @@ MP_INTERPOSER int posix_memalign(void **result, size_t alignment, size_t size) {
   if (!error)
     mp_track(*result, size, MP_CALLER());
   return error;
+}
+
+MP_INTERPOSER size_t malloc_usable_size(void *block) {
+  mp_note_use_of_slack();
+  return MP_NEXT(malloc_usable_size)(block);
 }
 
 // The operators take blocks from malloc, as libstdc++'s do. Passing the call on would not do:

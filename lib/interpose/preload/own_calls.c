@@ -4,6 +4,7 @@
 #include "common/next_symbol.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/tracking.h"
+#include "runtime/marking.h"
 
 static bool forget_visited(const void *heap, const void *area, void *block, size_t size,
                            void *unused) {
@@ -34,6 +35,8 @@ MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_cal
 }
 
 MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller) {
+  if (call->action == MP_OWN_MEASURE || call->action == MP_OWN_STRETCH)
+    mp_note_use_of_slack();
   if (call->action == MP_OWN_RESIZE || call->action == MP_OWN_STRETCH)
     return resize(call, caller);
   if (call->action == MP_OWN_RELEASE && call->block)

@@ -28,3 +28,12 @@ size_t mp_learn_class_size(size_t size) {
     MP_STORE(mp_class_sizes[stepped / MP_CLASS_STEP], (uint16_t)result);
   return result;
 }
+
+// glibc may hand out a larger chunk than the class's. A mapped one has no successor to borrow from.
+size_t mp_usable_size_of(uintptr_t start, size_t size) {
+  enum { FLAGS = 7, IS_MAPPED = 2 };
+  if (class_size != class_size_in_glibc)
+    return size + mp_rounding_of(size);
+  const size_t header = ((const size_t *)start)[-1];
+  return (header & ~(size_t)FLAGS) - (header & IS_MAPPED ? 2 : 1) * sizeof header;
+}

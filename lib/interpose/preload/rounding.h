@@ -17,6 +17,9 @@ bool mp_rounding_start(const struct link_map *library, bool is_glibc);
 
 size_t mp_learn_class_size(size_t size);
 
+// It takes no lock, and for glibc reads the word before the block.
+size_t mp_usable_size_of(uintptr_t start, size_t size);
+
 // Call only after the allocator has served a block. `size` is at least 1.
 MP_INLINE size_t mp_rounding_of(size_t size) {
   const size_t step = (size + MP_CLASS_STEP - 1) / MP_CLASS_STEP;

@@ -180,20 +180,31 @@ MP_UNRECORDED void mp_tracked_free(void *block) {
 bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
   struct mp_thread *self =
       block && mp_may_be_tracked(block) ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
-  bool taken = self && take(self, (uintptr_t)block, old, mp_preload_mode == MP_PRELOAD_SAMPLING);
+  if (!self)
+    return false;
+  mp_note_transit(MP_UNKNOWN_TRANSIT);
+  bool taken = take(self, (uintptr_t)block, old, mp_preload_mode == MP_PRELOAD_SAMPLING);
+  mp_note_transit(taken ? (struct mp_range){(uintptr_t)block, old->size} : MP_NO_TRANSIT);
   if (taken && old->size >= MP_LARGE_BLOCK) {
     mp_look_before_release(mp_excess(old->size, size));
     mp_large_block_remove(self, (uintptr_t)block);
   }
   mp_thread_leave(self);
+  if (taken)
+    mp_note_transit(MP_UNKNOWN_TRANSIT);
   return taken;
 }
 
 void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
                        size_t size, struct mp_caller caller) {
+  if (old)
+    mp_note_transit(is_gone
+                        ? (struct mp_range){(uintptr_t)moved, moved ? mp_min(size, old->size) : 0}
+                        : (struct mp_range){(uintptr_t)block, old->size});
   struct mp_thread *self = old ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
   if (!self) {
     mp_track(moved, size, caller);
+    mp_note_transit(MP_NO_TRANSIT);
     return;
   }
   const bool sampling = mp_preload_mode == MP_PRELOAD_SAMPLING;
@@ -204,6 +215,7 @@ void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gon
   struct mp_weights weights;
   if (moved && weigh(size, &weights))
     record(self, (uintptr_t)moved, size, sampling ? 0 : old->size, weights, caller, sampling);
+  mp_note_transit(MP_NO_TRANSIT);
   mp_thread_leave(self);
 }
 

@@ -1,8 +1,11 @@
 #include "analysis/analysis.h"
 
+#include "analysis/losses.h"
 #include "analysis/notes.h"
 #include "analysis/patterns.h"
 #include "analysis/resident.h"
+#include "analysis/retention.h"
+#include "common/compiler.h"
 #include "profile/inputs.h"
 #include "profile/pools.h"
 #include "profile/resident.h"
@@ -66,14 +69,6 @@ static void give_calls_roles(struct analysis *analysis) {
   index_clear(&places);
 }
 
-#define FOR_EACH_CALL(call, analysis, stack)                                                       \
-  for (const uint32_t *frame = profile_frames_of((analysis)->profile, stack),                      \
-                      *end = frame + (stack)->depth;                                               \
-       frame < end; frame++)                                                                       \
-    for (uint32_t call = (analysis)->symbols.calls_of_frame[*frame].first,                         \
-                  last = (call) + (analysis)->symbols.calls_of_frame[*frame].count;                \
-         (call) < last; (call)++)
-
 // Only the calls inside the runtime libraries have a say.
 static bool is_kept_on_purpose(const struct analysis *analysis, const struct stack *stack) {
   bool is_kept = false, is_innermost = true;
@@ -91,8 +86,9 @@ static bool is_kept_on_purpose(const struct analysis *analysis, const struct sta
   return is_kept;
 }
 
-// Returns the innermost of the most suitable calls, or NONE if the stack is filtered out.
-static uint32_t choose_call(const struct analysis *analysis, const struct stack *stack) {
+// Returns the innermost of the most suitable calls, or NONE if the stack has none.
+static uint32_t choose_call(const struct analysis *analysis, const struct stack *stack,
+                            bool *passes) {
   const struct view_options *options = analysis->options;
   unsigned unmet = !!options->functions * FILTER_FUNCTION | !!options->files * FILTER_FILE |
                    !!options->modules * FILTER_MODULE;
@@ -106,9 +102,10 @@ static uint32_t choose_call(const struct analysis *analysis, const struct stack 
       chosen = call;
     }
     if (best == ORIGIN_USER && !unmet)
-      return chosen;
+      return *passes = true, chosen;
   }
-  return unmet ? NONE : chosen;
+  *passes = !unmet && chosen != NONE;
+  return chosen;
 }
 
 uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metric metric) {
@@ -128,6 +125,10 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metr
     return stack->mib.total_access_count;
   case METRIC_MAPPED:
     return stack->resident.mapped;
+  case METRIC_LOST:
+    return losses_of(analysis, number).lost;
+  case METRIC_RETAINED:
+    return analysis->retained ? analysis->retained[number] : 0;
   default:
     return !analysis->stack_roles[number].is_kept && stack->mib.alloc_count &&
                    is_cold(judge_coldness(analysis->options->cold_rule, &stack->mib,
@@ -141,7 +142,7 @@ static void add_to(uint64_t *total, uint64_t amount) { *total = saturating_add(*
 
 static void add_values(uint64_t *values, const struct analysis *analysis, uint32_t stack) {
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-    if (metric_is_in(analysis->profile, metric, NULL))
+    if (metric_adds_up(metric) && metric_is_in(analysis->profile, metric, NULL))
       add_to(&values[metric], stack_value(analysis, stack, metric));
 }
 
@@ -156,6 +157,15 @@ static void add_to_totals(struct totals *totals, const struct analysis *analysis
   bool is_kept = analysis->stack_roles[number].is_kept;
   add_to(is_kept ? &totals->kept_blocks : &totals->leaked_blocks, stack->figures.live_blocks);
   add_to(&totals->kept_bytes, is_kept ? stack->figures.live_bytes : 0);
+  const struct losses losses = losses_of(analysis, number);
+#define ADD_LOSS(name) add_to(&totals->losses.name, losses.name);
+  LOSS_FIGURES(ADD_LOSS)
+  if (!is_kept) {
+    add_to(&totals->reachable,
+           mp_excess(stack->figures.live_bytes, losses.lost + losses.suppressed));
+    add_to(&totals->reachable_blocks,
+           mp_excess(stack->figures.live_blocks, losses.lost_blocks + losses.suppressed_blocks));
+  }
   if (stack->figures.flags & MEMPROF_STACK_TOO_DEEP)
     add_to(&totals->too_deep_allocations, stack->mib.alloc_count);
   if (stack->figures.flags & MEMPROF_STACK_BROKEN)
@@ -201,10 +211,11 @@ static void group_stacks(struct analysis *analysis) {
   analysis->stack_roles = g_new0(struct stack_role, profile->stacks->len);
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
     struct stack_role *role = &analysis->stack_roles[number];
-    uint32_t call = role->call = choose_call(analysis, profile_stack(profile, number));
+    bool passes;
+    uint32_t call = role->call = choose_call(analysis, profile_stack(profile, number), &passes);
     role->is_kept = is_kept_on_purpose(analysis, profile_stack(profile, number));
     role->site = NONE;
-    if (call == NONE || !is_of_wanted_thread(analysis, number))
+    if (!passes || !is_of_wanted_thread(analysis, number))
       continue;
     uint32_t *known = grouping == BY_THREAD
                           ? &site_of_thread[profile_stack(profile, number)->figures.thread_name]
@@ -217,6 +228,8 @@ static void group_stacks(struct analysis *analysis) {
     role->next = site->first_stack;
     site->first_stack = number;
     site->stack_count++;
+    add_to(&site->dropped_with_all, losses_of(analysis, number).dropped);
+    add_to(&site->dropped_with_all, losses_of(analysis, number).lost_with_dropped);
     add_values(site->values, analysis, number);
     add_to_totals(&analysis->totals, analysis, number);
   }
@@ -243,8 +256,10 @@ struct analysis *analysis_load(char *const *paths, const struct view_options *op
     result->duration =
         MAX(result->duration, profile_stack(result->profile, number)->mib.max_lifetime);
   give_calls_roles(result);
-  group_stacks(result);
   result->notes = result->symbols.notes;
+  find_losses(result);
+  group_stacks(result);
+  find_retention(result);
   add_notes_on_figures(result);
   add_notes_on_resident(result);
   return g_steal_pointer(&result);
@@ -255,6 +270,8 @@ void analysis_free(struct analysis *self) {
   symbols_clear(&self->symbols);
   g_free(self->call_roles);
   g_free(self->stack_roles);
+  g_free(self->losses);
+  g_free(self->retained);
   g_array_unref(self->sites);
   g_free(self);
 }
@@ -275,14 +292,23 @@ void stack_calls(const struct analysis *analysis, uint32_t number, GArray *calls
 struct totals site_totals(const struct analysis *analysis, const struct site *site) {
   struct totals totals = {0};
   FOR_EACH_STACK_OF(stack, analysis, site) { add_to_totals(&totals, analysis, stack); }
+  totals.values[METRIC_RETAINED] = site->values[METRIC_RETAINED];
   return totals;
+}
+
+static uint64_t weight_of(const struct analysis *analysis, const struct site *site, uint32_t stack,
+                          enum metric metric) {
+  const struct losses losses = losses_of(analysis, stack);
+  return metric == METRIC_LOST && site->dropped_with_all
+             ? saturating_add(losses.dropped, losses.lost_with_dropped)
+             : stack_value(analysis, stack, metric);
 }
 
 uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
                         enum metric metric) {
   uint32_t heaviest = site->first_stack;
   FOR_EACH_STACK_OF(stack, analysis, site) {
-    if (stack_value(analysis, stack, metric) >= stack_value(analysis, heaviest, metric))
+    if (weight_of(analysis, site, stack, metric) >= weight_of(analysis, site, heaviest, metric))
       heaviest = stack;
   }
   return heaviest;
@@ -313,6 +339,8 @@ static int higher_first(const void *left, const void *right, void *context) {
                     *second = *(const struct site *const *)right;
   const uint64_t values[] = {first->values[ranking->metric], second->values[ranking->metric]};
   const struct call_role *roles = ranking->analysis->call_roles;
+  if (ranking->metric == METRIC_LOST && first->dropped_with_all != second->dropped_with_all)
+    return first->dropped_with_all < second->dropped_with_all ? 1 : -1;
   return (values[0] < values[1]) - (values[0] > values[1])
              ?: roles[second->call].origin - roles[first->call].origin;
 }

@@ -2,8 +2,8 @@
 //
 // A site is a line of the user's own code that allocates, directly or through libraries.
 //
-// Invariant: each stack that passes the filters is in exactly one site, so for every metric the
-//            sites add up to the total.
+// Invariant: each stack that passes the filters is in exactly one site, so the sites add up to the
+//            total. Only what they retain overlaps, and its total is what all retain together.
 #pragma once
 
 #include "analysis/cold.h"
@@ -18,6 +18,7 @@ struct view_options {
   char *pool;                                              // NULL for malloc's heap.
   enum grouping { BY_SITE, BY_STACK, BY_THREAD } grouping; // What takes the place of a site.
   struct cold_rule cold_rule;
+  GArray *suppressions; // May be NULL.
 };
 
 static inline bool has_filters(const struct view_options *options) {
@@ -31,6 +32,19 @@ struct site {
   uint32_t call;        // For a thread, that of one of its stacks.
   uint32_t first_stack; // The others follow through `next`.
   uint32_t stack_count;
+  uint64_t dropped_with_all; // The bytes of its dropped blocks, and of those lost with them.
+};
+
+// FIGURE(name), as in JSON; all add up. Only the last two count what is suppressed.
+#define LOSS_FIGURES(FIGURE)                                                                       \
+  FIGURE(lost)                                                                                     \
+  FIGURE(lost_blocks)                                                                              \
+  FIGURE(dropped) FIGURE(dropped_blocks) FIGURE(lost_with_dropped) /* Bytes of any stack. */       \
+      FIGURE(lost_with_dropped_blocks) FIGURE(suppressed) FIGURE(suppressed_blocks)
+
+struct losses {
+#define LOSS_FIELD(name) uint64_t name;
+  LOSS_FIGURES(LOSS_FIELD)
 };
 
 struct stack_role {
@@ -52,6 +66,8 @@ struct call_role {
 struct totals {
   uint64_t values[METRIC_COUNT];
   struct stack sum; // Without frames or buckets.
+  struct losses losses;
+  uint64_t reachable, reachable_blocks; // Of what is not kept on purpose.
   uint64_t leaked_blocks, kept_bytes, kept_blocks;
   uint64_t too_deep_allocations, broken_allocations, too_many_allocations;
 };
@@ -62,6 +78,8 @@ struct analysis {
   struct symbols symbols;
   struct call_role *call_roles;
   struct stack_role *stack_roles;
+  struct losses *losses; // By stack. These two are NULL if there are no holders.
+  uint64_t *retained;
   GArray *sites;
   struct totals totals;
   uint64_t unnamed_allocations; // With threads apart: those that may be any thread's.
@@ -90,7 +108,8 @@ const char *site_thread(const struct analysis *analysis, const struct site *site
 // The sum of the site's histograms, as uint64_t. Empty without any.
 GArray *site_histogram(const struct analysis *analysis, const struct site *site);
 
-// The sites with the highest values above zero, at most `limit` unless that is 0.
+// The sites with the highest values above zero, at most `limit` unless that is 0. Of what is lost,
+// those that dropped a block come first, by all that was lost with it.
 GPtrArray *rank_sites(const struct analysis *analysis, enum metric metric, size_t limit);
 
 static inline const struct call *analysis_call(const struct analysis *analysis, uint32_t number) {
@@ -100,6 +119,14 @@ static inline const struct call *analysis_call(const struct analysis *analysis, 
 static inline const struct site *analysis_site(const struct analysis *analysis, size_t number) {
   return &g_array_index(analysis->sites, struct site, number);
 }
+
+#define FOR_EACH_CALL(call, analysis, stack)                                                       \
+  for (const uint32_t *frame = profile_frames_of((analysis)->profile, stack),                      \
+                      *end = frame + (stack)->depth;                                               \
+       frame < end; frame++)                                                                       \
+    for (uint32_t call = (analysis)->symbols.calls_of_frame[*frame].first,                         \
+                  last = (call) + (analysis)->symbols.calls_of_frame[*frame].count;                \
+         (call) < last; (call)++)
 
 #define FOR_EACH_STACK_OF(stack, analysis, site)                                                   \
   for (uint32_t stack = (site)->first_stack; (stack) != NONE;                                      \

@@ -1,7 +1,7 @@
 #include "analysis/budget.h"
 
-#include <errno.h>
-#include <stdio.h>
+#include "support/text_file.h"
+
 #include <string.h>
 
 static void clear_budget(void *budget) { g_free(((struct budget *)budget)->function); }
@@ -64,7 +64,7 @@ bool budgets_add_flag(GArray *budgets, const char *name, const char *text, GErro
   return add_budget(budgets, name, limit ? copy : NULL, limit ?: copy, error);
 }
 
-static bool add_line(GArray *budgets, char *line, GError **error) {
+static bool add_line(void *budgets, char *line, GError **error) {
   char *comment = strchr(line, '#');
   while (comment && comment > line && !g_ascii_isspace(comment[-1])) // A lambda's name has one.
     comment = strchr(comment + 1, '#');
@@ -82,35 +82,13 @@ static bool add_line(GArray *budgets, char *line, GError **error) {
 }
 
 bool budgets_add_text(GArray *budgets, const char *text, size_t size, GError **error) {
-  static const char byte_order_mark[] = "\xef\xbb\xbf";
-  if (size && memchr(text, '\0', size))
-    return FAILURE(error, "it has zero bytes; save it as UTF-8");
-  g_autofree char *whole = g_strndup(text, size);
-  const char *at = whole + (g_str_has_prefix(whole, byte_order_mark) ? strlen(byte_order_mark) : 0);
-  for (size_t number = 1; *at; number++) {
-    size_t length = strcspn(at, "\r\n");
-    g_autofree char *line = g_strndup(at, length);
-    if (!add_line(budgets, line, error)) {
-      g_prefix_error(error, "line %zu: ", number);
-      return false;
-    }
-    at += length + (at[length] != '\0') + (at[length] == '\r' && at[length + 1] == '\n');
-  }
-  return true;
+  return read_lines(text, size, add_line, budgets, error);
 }
 
 bool budgets_add_file(GArray *budgets, const char *path, GError **error) {
-  g_autofree char *text = g_malloc(BUDGET_FILE_LIMIT + 1);
-  size_t earlier = budgets->len;
-  FILE *file = fopen(path, "re");
-  size_t size = file ? fread(text, 1, BUDGET_FILE_LIMIT + 1, file) : 0;
-  bool added = !file || ferror(file)      ? FAILURE(error, "%s", g_strerror(errno))
-               : size > BUDGET_FILE_LIMIT ? FAILURE(error, "larger than 1 MiB")
-                                          : budgets_add_text(budgets, text, size, error);
-  if (added && budgets->len == earlier)
-    added = FAILURE(error, "it has no budget");
-  if (file)
-    fclose(file);
+  const size_t earlier = budgets->len;
+  const bool added = read_lines_of_file(path, add_line, budgets, error) &&
+                     (budgets->len > earlier || FAILURE(error, "it has no budget"));
   g_prefix_error(error, "%s: ", path);
   return added;
 }

@@ -12,7 +12,7 @@ struct budget {
   double percent;
 };
 
-enum { BUDGET_FILE_LIMIT = 1 << 20, BUDGET_COUNT_LIMIT = 1000 };
+enum { BUDGET_COUNT_LIMIT = 1000 };
 
 GArray *budgets_new(void);
 

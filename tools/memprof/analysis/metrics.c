@@ -21,6 +21,27 @@ const char *why_no_picture(const struct profile *profile) {
              : "the process was killed at once, or its files in /proc could not be read";
 }
 
+static const char *why_unmarked(const struct profile *profile, bool wants_retention) {
+  static const char *const reasons[] = {
+      [MEMPROF_MARKING_NO_OCCASION] =
+          "a process was killed, ended by a raw exit or was still running; pointers are followed "
+          "only at an exit through libc, an exec, or a dump that is asked for",
+      [MEMPROF_MARKING_SAMPLED] = "it takes every block, and this run was sampled",
+      [MEMPROF_MARKING_NO_MEMORY] = "a process had no memory left to follow its pointers",
+      [MEMPROF_MARKING_NO_ACCESS] = "a process could not read its files in /proc, or has a sandbox",
+      [MEMPROF_MARKING_UNSTOPPED] = "a process could not stop its threads with ptrace, as under a "
+                                    "debugger, in a sandbox or after a change of user",
+      [MEMPROF_MARKING_IN_REALLOC] = "the dump came in the middle of a realloc; ask for another",
+      [MEMPROF_MARKING_TOO_VARIED] = "millions of different sequences of sites lead to the blocks"};
+  const uint64_t outcome = wants_retention ? profile->run.retention : profile->run.marking;
+  if (profile->pool_name)
+    return "pointers are followed among malloc's blocks, and not a pool's; leave out --pool";
+  if (outcome == MEMPROF_MARKING_OFF)
+    return wants_retention ? "record it with `memprof run --retainers`, or the option retainers=1"
+                           : "record it with `memprof run`, or the option detect_leaks=1";
+  return outcome < G_N_ELEMENTS(reasons) ? reasons[outcome] : "a process could not find it";
+}
+
 bool metric_is_in(const struct profile *profile, enum metric metric, GError **error) {
   const struct metric_info *info = &metrics[metric];
   const char *reason = NULL;
@@ -28,6 +49,8 @@ bool metric_is_in(const struct profile *profile, enum metric metric, GError **er
     reason = "LLVM's runtime does not record it; build with `memprof flags` or use `memprof run`";
   else if (info->needs == NEEDS_PICTURE)
     reason = why_no_picture(profile);
+  else if (info->needs == NEEDS_MARKING || info->needs == NEEDS_RETENTION)
+    reason = why_unmarked(profile, info->needs == NEEDS_RETENTION);
   else if (info->needs >= NEEDS_ACCESSES && profile->pool_name)
     reason = "accesses are not counted for a pool";
   else if (info->needs >= NEEDS_ACCESSES && !profile->has_accesses)

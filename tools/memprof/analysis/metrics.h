@@ -13,7 +13,9 @@
   METRIC(TEMPORARY, temporary, false, NEEDS_EXTENSION, "Temporary allocations")                    \
   METRIC(ACCESSES, accesses, false, NEEDS_ACCESSES, "Accesses")                                    \
   METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule")                         \
-  METRIC(MAPPED, mapped, true, NEEDS_PICTURE, "Resident in mappings")
+  METRIC(MAPPED, mapped, true, NEEDS_PICTURE, "Resident in mappings")                              \
+  METRIC(LOST, lost, true, NEEDS_MARKING, "Lost")                                                  \
+  METRIC(RETAINED, retained, true, NEEDS_RETENTION, "Retained")
 
 #define METRIC_CONSTANT(constant, ...) METRIC_##constant,
 enum metric { METRICS(METRIC_CONSTANT) METRIC_COUNT };
@@ -22,7 +24,15 @@ struct metric_info {
   const char *name;
   const char *title;
   bool is_bytes;
-  enum { NEEDS_NOTHING, NEEDS_EXTENSION, NEEDS_PICTURE, NEEDS_ACCESSES, NEEDS_DENSITIES } needs;
+  enum {
+    NEEDS_NOTHING,
+    NEEDS_EXTENSION,
+    NEEDS_PICTURE,
+    NEEDS_MARKING,
+    NEEDS_RETENTION,
+    NEEDS_ACCESSES,
+    NEEDS_DENSITIES
+  } needs;
 };
 extern const struct metric_info metrics[METRIC_COUNT];
 
@@ -31,6 +41,9 @@ bool metric_named(const char *name, enum metric *metric, GError **error);
 
 // If not, and `error` is given, it says why and what to do.
 bool metric_is_in(const struct profile *profile, enum metric metric, GError **error);
+
+// Whether its stacks' values add up to their site's and to the total, as an export's must.
+static inline bool metric_adds_up(enum metric metric) { return metric != METRIC_RETAINED; }
 
 // Why the profile does not tell its resident memory, or NULL.
 const char *why_no_picture(const struct profile *profile);

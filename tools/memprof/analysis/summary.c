@@ -85,6 +85,25 @@ static void summarize_pools(GPtrArray *rows, const struct profile *profile) {
         profile->pools->len > POOLS_SHOWN ? "and more, which --json lists; " : "");
 }
 
+static void summarize_losses(GPtrArray *rows, const struct totals *totals) {
+  const struct losses *losses = &totals->losses;
+  if (!losses->lost_blocks)
+    ROW("Lost", "nothing");
+  else if (losses->dropped_blocks == losses->lost_blocks)
+    ROW("Lost", "%s in %s that nothing points to", bytes_in_words(losses->lost).text,
+        count_of(losses->lost_blocks, "block").text);
+  else
+    ROW("Lost", "%s in %s: %s dropped, and %s lost with a dropped one",
+        bytes_in_words(losses->lost).text, count_of(losses->lost_blocks, "block").text,
+        count_in_words(losses->dropped_blocks).text,
+        count_in_words(losses->lost_blocks - losses->dropped_blocks).text);
+  if (losses->suppressed_blocks)
+    ROW("", "besides %s in %s suppressed", bytes_in_words(losses->suppressed).text,
+        count_of(losses->suppressed_blocks, "block").text);
+  ROW("Reachable", "%s in %s that pointers still lead to", bytes_in_words(totals->reachable).text,
+      count_of(totals->reachable_blocks, "block").text);
+}
+
 static size_t allocating_sites(const struct analysis *analysis) {
   size_t count = 0;
   for (size_t number = 0; number < analysis->sites->len; number++)
@@ -102,6 +121,8 @@ GPtrArray *summarize(const struct analysis *analysis) {
   summarize_processes(rows, profile);
   if (profile->pool_name)
     ROW("Pool", "%s", printable_interned(profile->pool_name));
+  if (metric_is_in(profile, METRIC_LOST, NULL))
+    summarize_losses(rows, totals);
   if (profile->has_extension) {
     g_autofree char *when =
         profile->run.process_count > 1

@@ -72,7 +72,9 @@ static int run(const struct command *self, char **arguments, GError **error) {
   const char *const form = "[FUNCTION=]LIMIT";
   const GOptionEntry own[] = {
       {"peak", 0, 0, G_OPTION_ARG_CALLBACK, take_budget,
-       "Bytes held at the peak; repeatable, like the next two", form},
+       "Bytes held at the peak; repeatable, like the next three", form},
+      {"lost", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Bytes that nothing reachable points to",
+       form},
       {"leaked", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Bytes never freed", form},
       {"allocations", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Number of allocations", form},
       {"resident", 0, 0, G_OPTION_ARG_CALLBACK, take_budget,
@@ -86,7 +88,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
       G_OPTION_ENTRY_NULL};
   budgets = budgets_new();
   char **paths = parse_options(
-      self, arguments, (const GOptionEntry *[]){own, block_flags, symbol_flags, cold_flags, NULL},
+      self, arguments,
+      (const GOptionEntry *[]){own, block_flags, suppression_flags, symbol_flags, cold_flags, NULL},
       error);
   if (paths && !budgets->len)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "no budget was given; see `memprof check --help`");
@@ -101,7 +104,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
 const struct command check_command = {
     .name = "check",
     .summary = "Hold a profile against budgets, as a gate for CI",
-    .example = "memprof check memprof.profraw.* --peak 64MiB --leaked 0 --allocations parse=25k",
+    .example = "memprof check memprof.profraw.* --peak 64MiB --lost 0 --allocations parse=25k",
     .operands = "PROFILE...",
     .details =
         "A LIMIT is an amount, or growth over the baseline such as +10% or +1MiB. A FUNCTION's\n"

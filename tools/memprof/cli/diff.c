@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags, block_flags,
-                                  symbol_flags, cold_flags,    NULL};
+  const GOptionEntry *tables[] = {metric_flags,      ranking_flags, filter_flags, block_flags,
+                                  suppression_flags, symbol_flags,  cold_flags,   NULL};
   char **paths = parse_options(self, arguments, tables, error);
   if (paths && g_strv_length(paths) != 2)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,

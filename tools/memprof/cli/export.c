@@ -29,8 +29,9 @@ static int run(const struct command *self, char **arguments, GError **error) {
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline,
        "With html, show the changes from this profile", "PROFILE"},
       G_OPTION_ENTRY_NULL};
-  const GOptionEntry *tables[] = {own,          metric_flags, filter_flags, block_flags,
-                                  symbol_flags, cold_flags,   NULL};
+  const GOptionEntry *tables[] = {
+      own,          metric_flags, filter_flags, block_flags, suppression_flags,
+      symbol_flags, cold_flags,   NULL};
   char **paths = parse_options(self, arguments, tables, error);
   const struct format *format = paths ? format_named(name, error) : NULL;
   if (!format)
@@ -45,6 +46,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "only --format html takes --baseline");
 
   struct export_job job = {.metric = requested_ranking().metric};
+  if (!metric_adds_up(job.metric))
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                        "what stacks retain overlaps, and a viewer would add it up; use `memprof "
+                        "report --by retained --json`");
   if (!load_analyses(baseline, paths, job.analyses, error))
     return EXIT_BAD_INPUT;
   bool written = write_output_file(output, format->write, &job, error);

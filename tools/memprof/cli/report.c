@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {metric_flags, ranking_flags, filter_flags, block_flags,
-                                  symbol_flags, cold_flags,    NULL};
+  const GOptionEntry *tables[] = {metric_flags,      ranking_flags, filter_flags, block_flags,
+                                  suppression_flags, symbol_flags,  cold_flags,   NULL};
   char **paths = parse_options(self, arguments, tables, error);
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(NULL, paths, analyses, error))

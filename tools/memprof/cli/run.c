@@ -18,7 +18,7 @@
 static struct {
   char *folder, *sample, *depth;
   uint64_t id;
-  gboolean alone, quiet;
+  gboolean alone, quiet, retainers;
 } request;
 
 static const GOptionEntry flags[] = {
@@ -28,13 +28,15 @@ static const GOptionEntry flags[] = {
      "Record about one allocation for each this many bytes, such as 512K", "BYTES"},
     {"depth", 0, 0, G_OPTION_ARG_STRING, &request.depth,
      "Keep up to this many frames of a stack (64)", "N"},
+    {"retainers", 0, 0, G_OPTION_ARG_NONE, &request.retainers,
+     "Find what holds the reachable blocks, for --by retained", NULL},
     {"no-children", 0, 0, G_OPTION_ARG_NONE, &request.alone,
      "Do not profile the processes that it starts", NULL},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &request.quiet, "Print no report", NULL},
     G_OPTION_ENTRY_NULL};
 
-// The user's own options come first, so that ours win, except for the choice of checkpoints.
-// Those are for a process that outlives us.
+// The user's own options come first, so that ours win, except over the first two.
+// Checkpoints are for a process that outlives us.
 static char *runtime_options(GError **error) {
   g_autofree char *folder = realpath(request.folder, NULL);
   g_autoptr(GString) path = g_string_new(folder);
@@ -47,6 +49,8 @@ static char *runtime_options(GError **error) {
   if (request.sample && !(parse_amount(request.sample, true, &interval) && interval))
     return FAILURE_WITH(NULL, error, "--sample takes a size such as 512K, not '%s'",
                         request.sample);
+  if (request.sample && request.retainers)
+    return FAILURE_WITH(NULL, error, "--retainers takes every block; leave out --sample");
   if (request.depth &&
       !g_ascii_string_to_unsigned(request.depth, 10, 1, MP_DEPTH_LIMIT, NULL, NULL))
     return FAILURE_WITH(NULL, error, "--depth takes a number from 1 to %d, not '%s'",
@@ -54,13 +58,15 @@ static char *runtime_options(GError **error) {
 
   const char *own = g_getenv("MEMPROF_OPTIONS");
   GString *options = g_string_new(NULL);
-  g_string_printf(options, "checkpoints=1:%s%slog_path=%c%s/" PREFIX "%c", own ?: "",
+  g_string_printf(options, "checkpoints=1:detect_leaks=1:%s%slog_path=%c%s/" PREFIX "%c", own ?: "",
                   own ? "\n" : "", quote, path->str, quote);
   g_string_append_printf(options, ":run_id=%lu", request.id);
   if (interval)
     g_string_append_printf(options, ":sample_interval=%lu", interval);
   if (request.depth)
     g_string_append_printf(options, ":malloc_context_size=%s", request.depth);
+  if (request.retainers)
+    g_string_append(options, ":retainers=1");
   if (request.alone)
     g_string_append(options, ":follow_children=0");
   return g_string_free(options, FALSE);
@@ -146,7 +152,8 @@ static bool run_held(char **command, char **environment, int *status, GError **e
 }
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  char **command = parse_options(self, arguments, (const GOptionEntry *[]){flags, NULL}, error);
+  char **command = parse_options(self, arguments,
+                                 (const GOptionEntry *[]){flags, suppression_flags, NULL}, error);
   if (!command)
     return EXIT_BAD_INPUT;
   if (!*command)

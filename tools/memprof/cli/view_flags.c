@@ -1,5 +1,7 @@
 #include "cli/view_flags.h"
 
+#include "analysis/suppressions.h"
+
 enum { OVERVIEW_SITES = 3, RANKED_SITES = 10 };
 
 struct view_options view_options = {.cold_rule = {COMPILER_COLD_DENSITY, COMPILER_COLD_LIFETIME}};
@@ -26,6 +28,18 @@ static gboolean take_grouping(const char *flag, const char *value, void *unused,
       return TRUE;
   return FAILURE(error, "%s takes site, stack or thread, not '%s'", flag, value);
 }
+
+static gboolean take_suppressions(const char *flag, const char *path, void *unused,
+                                  GError **error) {
+  (void)flag, (void)unused;
+  view_options.suppressions = view_options.suppressions ?: suppressions_new();
+  return suppressions_add_file(view_options.suppressions, path, error);
+}
+
+const GOptionEntry suppression_flags[] = {
+    {"suppressions", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, take_suppressions,
+     "Do not count as lost what LeakSanitizer's suppressions match; repeatable", "FILE"},
+    G_OPTION_ENTRY_NULL};
 
 const GOptionEntry symbol_flags[] = {
     {"binary", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.places.binaries,
@@ -61,7 +75,8 @@ const GOptionEntry cold_flags[] = {
 
 const GOptionEntry metric_flags[] = {
     {"by", 0, 0, G_OPTION_ARG_CALLBACK, take_metric,
-     "peak, leaked, allocations, bytes, temporary, accesses, cold or mapped", "METRIC"},
+     "peak, lost, leaked, retained, allocations, bytes, temporary, accesses, cold or mapped",
+     "METRIC"},
     G_OPTION_ENTRY_NULL};
 
 const GOptionEntry ranking_flags[] = {

@@ -6,7 +6,8 @@
 #include "views/report.h"
 
 // Where symbols are, which stacks and blocks count, and the cold rule.
-extern const GOptionEntry symbol_flags[], filter_flags[], block_flags[], cold_flags[];
+extern const GOptionEntry symbol_flags[], filter_flags[], block_flags[], suppression_flags[],
+    cold_flags[];
 // --by, and --top with --group and --json.
 extern const GOptionEntry metric_flags[], ranking_flags[];
 

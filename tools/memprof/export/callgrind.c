@@ -121,7 +121,7 @@ static GArray *print_header(FILE *stream, const struct analysis *analysis, enum 
   GArray *events = g_array_new(FALSE, FALSE, sizeof(enum metric));
   g_array_append_val(events, first);
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-    if (metric != first && metric_is_in(analysis->profile, metric, NULL))
+    if (metric != first && metric_adds_up(metric) && metric_is_in(analysis->profile, metric, NULL))
       g_array_append_val(events, metric);
   fprintf(stream, "# callgrind format\nversion: 1\ncreator: memprof-rt\ncmd: %s\npositions: line\n",
           printable_interned(g_array_index(analysis->profile->processes, struct process, 0).command

@@ -83,7 +83,7 @@ static json_int_t call_number(struct builder *builder, enum side side, uint32_t 
 static double weight_of(const struct analysis *analysis, const uint64_t *values) {
   double weight = 0;
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-    if (analysis->totals.values[metric])
+    if (metric_adds_up(metric) && analysis->totals.values[metric])
       weight = MAX(weight, (double)values[metric] / (double)analysis->totals.values[metric]);
   return weight;
 }
@@ -331,7 +331,7 @@ static json_t *choose_metrics(struct builder *builder) {
   const struct profile *profile = builder->analyses[AFTER]->profile;
   json_t *array = json_array();
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-    if (!metric_is_in(profile, metric, NULL) ||
+    if (!metric_adds_up(metric) || !metric_is_in(profile, metric, NULL) ||
         !metric_is_in(builder->analyses[builder->first_side]->profile, metric, NULL))
       continue;
     g_array_append_val(builder->metrics, metric);

@@ -29,6 +29,7 @@ static const struct column {
     {"accesses", false, METRIC_ACCESSES, METRIC_ACCESSES},
     {"cold_space", true, METRIC_COLD, METRIC_COLD},
     {"mapped_space", true, METRIC_MAPPED, METRIC_MAPPED},
+    {"lost_space", true, METRIC_LOST, METRIC_LOST},
 };
 
 struct builder {

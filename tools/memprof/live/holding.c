@@ -113,7 +113,11 @@ static void answer_look(struct holding *self) {
   const uint32_t asked = __atomic_load_n(&requests->looks_asked, __ATOMIC_SEQ_CST);
   if (asked == self->looks_answered)
     return;
-  look(self, CLAMP(MP_LOAD(requests->occasion), MP_BEFORE_RELEASE, MP_AT_DUMP));
+  const enum mp_occasion occasion =
+      CLAMP(MP_LOAD(requests->occasion), MP_BEFORE_RELEASE, MP_AT_DUMP);
+  if (occasion == MP_AT_DUMP && MP_LOAD(self->ledger.header->run.marking))
+    MP_STORE(requests->filters, (uint32_t)outside_most_filters(&self->outside) + 1);
+  look(self, occasion);
   announce(&requests->looks_taken, self->looks_answered = asked);
 }
 
@@ -123,6 +127,8 @@ static int write_snapshot(struct holding *self, uint32_t request) {
   __atomic_store_n(&requests->is_busy, true, __ATOMIC_SEQ_CST);
   answer_look(self);
   struct taken_snapshot *taken = held_ledger_take(&self->ledger, true, time_of(self));
+  if (taken && !request && !taken->snapshot.run.end) // The process may be marking anew.
+    mp_withdraw_marking(&taken->snapshot.run);
   if (request)
     announce(&requests->gathered, request);
   const int error = taken ? write_file(self, taken) : ENOMEM;
@@ -155,6 +161,7 @@ static void settle_end(struct holding *self, struct memprof_run *run) {
                             (status < 0 || (uint64_t)WTERMSIG(status) == run->fatal_signal));
   if (!is_foretold) {
     self->ledger.header->is_surveyed = false;
+    mp_withdraw_marking(run);
     self->is_peak_current = peak;
     self->outside.peak_resident_size = MAX(self->outside.peak_resident_size, peak);
     run->flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;

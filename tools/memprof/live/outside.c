@@ -66,10 +66,29 @@ static bool read_status_of_thread(const struct outside *outside, char status[OUT
   return mp_status_number(status, "VmRSS");
 }
 
+static DIR *open_threads(const struct outside *outside) {
+  const int folder = openat(outside->folder, "task", O_DIRECTORY | O_CLOEXEC);
+  return folder < 0 ? NULL : fdopendir(folder);
+}
+
+uint64_t outside_most_filters(const struct outside *outside) {
+  DIR *threads = open_threads(outside);
+  uint64_t most = 0;
+  for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+    g_autofree char *name = g_strconcat("task/", entry->d_name, "/status", NULL);
+    char status[OUTSIDE_FILE_LIMIT] = "";
+    if (*entry->d_name != '.')
+      read_file(outside, name, status);
+    most = mp_max(most, mp_status_number(status, "Seccomp_filters"));
+  }
+  if (threads)
+    closedir(threads);
+  return most;
+}
+
 // Once the main thread has ended, only the others tell of the memory.
 static void find_living_thread(struct outside *outside, char status[OUTSIDE_FILE_LIMIT]) {
-  const int folder = openat(outside->folder, "task", O_DIRECTORY | O_CLOEXEC);
-  DIR *threads = folder < 0 ? NULL : fdopendir(folder);
+  DIR *threads = open_threads(outside);
   for (const struct dirent *entry; threads && (entry = readdir(threads));) {
     g_snprintf(outside->thread, sizeof outside->thread, "task/%s/", entry->d_name);
     if (*entry->d_name != '.' && read_status_of_thread(outside, status))

@@ -23,6 +23,9 @@ void outside_close(struct outside *outside);
 // A number from its status file, or 0.
 uint64_t outside_status(const struct outside *outside, const char *field);
 
+// The number of seccomp filters of the thread that has most.
+uint64_t outside_most_filters(const struct outside *outside);
+
 // Takes a reading, at a time in milliseconds. Returns false if there is none to be had.
 // `status` gets the text of the status file.
 enum { OUTSIDE_FILE_LIMIT = 16384 };

@@ -35,6 +35,7 @@ struct profile *profile_new(void) {
       (struct resident){.is_recorded = true,
                         .pictures = g_array_new(FALSE, FALSE, sizeof(struct memprof_picture)),
                         .named = g_array_new(FALSE, FALSE, sizeof(struct memprof_named))};
+  profile->holders = g_array_new(FALSE, FALSE, sizeof(struct holder_row));
   profile->pools = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
   profile->command = g_bytes_new(NULL, 0);
   profile->modules_by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -50,9 +51,9 @@ void profile_free(struct profile *profile) {
   g_ptr_array_unref(profile->thread_names);
   g_hash_table_unref(profile->thread_name_numbers);
   GArray *arrays[] = {
-      profile->frames,        profile->stacks,  profile->stack_frames, profile->processes,
-      profile->timeline,      profile->threads, profile->owed,         profile->resident.pictures,
-      profile->resident.named};
+      profile->frames,         profile->stacks,  profile->stack_frames, profile->processes,
+      profile->timeline,       profile->threads, profile->owed,         profile->resident.pictures,
+      profile->resident.named, profile->holders};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   g_ptr_array_unref(profile->pools);
@@ -61,6 +62,7 @@ void profile_free(struct profile *profile) {
   g_hash_table_unref(profile->modules_by_identity);
   index_clear(&profile->frame_index);
   index_clear(&profile->stack_index);
+  index_clear(&profile->holder_index);
   g_free(profile);
 }
 

@@ -32,7 +32,7 @@ struct frame {
   uint64_t address;            // Within the call instruction.
 };
 
-// One that only mapped memory has no allocation.
+// One that only mapped memory, or that stands for several holders, has no allocation.
 struct stack {
   struct mp_mib mib;
   struct memprof_context figures; // The fields that `mib` also has are not kept up.
@@ -43,6 +43,16 @@ struct stack {
   uint32_t depth;
   uint32_t bucket_count;
   bool has_shared_buckets; // They are of other threads too.
+};
+
+// As memprof_holder, in the model's numbers. Equal ones of several processes are one.
+struct holder_row {
+  enum memprof_holder_kind kind;
+  uint32_t parent;        // An earlier one, plus 1, or 0.
+  uint32_t subject;       // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
+  uint32_t whole;         // If the stack stands for all that begin so: one of those, plus 1.
+  uint64_t address, span; // Of a global.
+  uint64_t bytes, blocks;
 };
 
 // libc keeps no more than this for a stack in one process, where it keeps one for each of
@@ -86,12 +96,13 @@ struct profile {
   GArray *timeline; // Of memprof_moment, by stack number. Only for a single process.
 
   struct resident resident;
+  GArray *holders; // Of holder_row.
 
   GPtrArray *pools; // Of profile, the highest peak first.
   char *pool_name;  // NULL unless it is one of those.
 
   GHashTable *modules_by_identity, *thread_name_numbers;
-  struct index frame_index, stack_index;
+  struct index frame_index, stack_index, holder_index;
 };
 
 struct profile *profile_new(void);

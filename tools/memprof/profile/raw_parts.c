@@ -159,6 +159,9 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
            parts->resident_stacks.row_size > offsetof(struct memprof_resident_stack, figures);
   case MEMPROF_CHUNK_RESIDENT_FRAMES:
     return find_table(chunk, &parts->resident_frames);
+  case MEMPROF_CHUNK_HOLDERS:
+    return find_table(chunk, &parts->holders) &&
+           parts->holders.row_size >= sizeof(struct memprof_holder);
   case MEMPROF_CHUNK_POOLS:
     parts->pools = chunk;
     return true;

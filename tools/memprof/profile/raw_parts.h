@@ -34,7 +34,7 @@ struct raw_parts {
   struct memprof_run run;
   struct byte_range command, paths, thread_names, pools, pool_name;
   struct raw_table contexts, timeline, full_segments, stamps, parts, threads, owed;
-  struct raw_table pictures, named, resident_stacks, resident_frames;
+  struct raw_table pictures, named, resident_stacks, resident_frames, holders;
 };
 
 // Checks what can be told from a header alone. `position` is where it lies in its file.

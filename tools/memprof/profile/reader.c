@@ -2,6 +2,7 @@
 
 #include "format/extension_writer.h"
 #include "profile/address_map.h"
+#include "profile/holders.h"
 #include "profile/pools.h"
 #include "profile/resident.h"
 #include "support/progress.h"
@@ -188,6 +189,14 @@ static bool add_block(struct reading *reading, const uint8_t **at, GError **erro
   return true;
 }
 
+// Of a stack or a part. Plus 1, or 0 if there is none.
+static uint32_t number_in_model(const struct reading *reading, uint64_t id) {
+  const struct entry *entry = entry_of(reading, id);
+  return GPOINTER_TO_UINT(g_hash_table_lookup(reading->part_numbers, GSIZE_TO_POINTER(id)))
+             ?: entry ? entry->number
+                      : 0;
+}
+
 static void add_timeline(const struct reading *reading) {
   GArray *timeline = reading->profile->timeline;
   uint64_t time = 0;
@@ -199,11 +208,7 @@ static void add_timeline(const struct reading *reading) {
     moment.time = time = MAX(time, moment.time);
     for (struct memprof_share *share = moment.largest;
          share < moment.largest + MEMPROF_MOMENT_STACKS; share++) {
-      const struct entry *entry = entry_of(reading, share->stack_id);
-      const size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(reading->part_numbers,
-                                                                 GSIZE_TO_POINTER(share->stack_id)))
-                                ?: entry ? entry->number
-                                         : 0;
+      const size_t number = number_in_model(reading, share->stack_id);
       *share =
           number ? (struct memprof_share){number - 1, share->bytes} : (struct memprof_share){0, 0};
     }
@@ -247,6 +252,51 @@ static bool add_resident_stacks(struct reading *reading, GError **error) {
   return true;
 }
 
+static struct holder_row holder_in_model(struct reading *reading, struct memprof_holder row) {
+  struct holder_row holder = {.kind = MIN(row.kind, MEMPROF_HOLDER_OTHER)};
+  if (!is_root(&holder)) {
+    holder.subject = number_in_model(reading, row.subject);
+    holder.bytes = row.bytes;
+    holder.blocks = row.blocks;
+  } else if (holder.kind == MEMPROF_HOLDER_THREAD || holder.kind == MEMPROF_HOLDER_THREAD_LOCAL) {
+    holder.subject = (uint32_t)name_in_model(reading, row.subject);
+  } else if (holder.kind <= MEMPROF_HOLDER_MAPPING && row.subject) {
+    holder.subject = address_map_frame(&reading->addresses, row.subject) + 1;
+    holder.address = row.detail;
+    holder.span = row.bytes;
+  }
+  if (!is_root(&holder) && !is_lost(&holder) && holder.subject && row.detail) {
+    holder.whole = holder.subject;
+    holder.subject = profile_add_cut_stack(reading->profile, holder.whole - 1, row.detail) + 1;
+  }
+  return holder;
+}
+
+// A thread may have been stopped before its stack's first block was counted. That is passed over.
+static bool add_holders(struct reading *reading, GError **error) {
+  const struct raw_table *table = &reading->parts->holders;
+  g_autofree uint32_t *numbers = g_new0(uint32_t, table->count + 1); // In the model, plus 1.
+  for (size_t index = 0; index < table->count; index++) {
+    struct memprof_holder row;
+    raw_table_row(table, index, &row, sizeof row);
+    if (row.parent > index)
+      return FAILURE(error, "corrupt: holder %zu comes before its parent", index + 1);
+    struct holder_row holder = holder_in_model(reading, row);
+    holder.parent = numbers[row.parent];
+    if (is_lost(&holder) && !holder.parent)
+      holder.kind = MEMPROF_HOLDER_DROPPED;
+    if (!is_root(&holder) && !holder.subject)
+      numbers[index + 1] = holder.parent;
+    else if (!(numbers[index + 1] = profile_add_holder(reading->profile, holder)))
+      return FAILURE(error, "corrupt: holder %zu has the wrong kind of parent", index + 1);
+  }
+  return true;
+}
+
+static uint64_t outcome_of_both(uint64_t so_far, uint64_t added, bool is_first) {
+  return is_first || so_far == MEMPROF_MARKING_DONE ? added : so_far;
+}
+
 static char *quote_command(struct byte_range command) {
   static const char harmless[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=/.,:@%";
   GString *text = g_string_new(NULL);
@@ -271,6 +321,8 @@ static void add_run(const struct reading *reading) {
                (profile->has_accesses ? MEMPROF_RUN_COUNTED_ACCESSES : 0);
   if (added->sample_interval && !added->sequence)
     run->flags |= MEMPROF_RUN_BIASED_SAMPLES;
+  run->marking = outcome_of_both(run->marking, added->marking, !profile->processes->len);
+  run->retention = outcome_of_both(run->retention, added->retention, !profile->processes->len);
   run->sequence = 1;
   run->misuses = saturating_add(run->misuses, added->misuses);
   run->unjoined_threads = saturating_add(run->unjoined_threads, added->unjoined_threads);
@@ -315,7 +367,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
       progress_show("reading stacks", index, parts->block_count);
     read = add_block(&reading, &at, error);
   }
-  if ((read = read && add_resident_stacks(&reading, error))) {
+  if ((read = read && add_resident_stacks(&reading, error) && add_holders(&reading, error))) {
     add_run(&reading);
     resident_add(&profile->resident, parts, profile->run.process_count == 1);
     add_timeline(&reading);

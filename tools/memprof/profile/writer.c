@@ -1,6 +1,7 @@
 #include "profile/writer.h"
 
 #include "format/raw_writer.h"
+#include "profile/holders.h"
 #include "profile/raw_parts.h"
 #include "support/units.h"
 
@@ -90,16 +91,18 @@ static bool outline_at(void *context, size_t index, struct mp_stack_outline *out
   return true;
 }
 
+static uint64_t frame_at(const struct writing *writing, uint32_t number) {
+  const struct frame *frame = profile_frame(writing->profile, number);
+  return frame->address +
+         (frame->module ? writing->biases[frame->module->number] : MP_GENERATED_TAG);
+}
+
 static const uint64_t *frames_at(void *context, size_t index, size_t depth) {
   struct writing *writing = context;
   const uint32_t *numbers =
       profile_frames_of(writing->profile, profile_stack(writing->profile, index));
-  while (depth--) {
-    const struct frame *frame = profile_frame(writing->profile, numbers[depth]);
-    writing->frames[depth] =
-        frame->address +
-        (frame->module ? writing->biases[frame->module->number] : MP_GENERATED_TAG);
-  }
+  while (depth--)
+    writing->frames[depth] = frame_at(writing, numbers[depth]);
   return writing->frames;
 }
 
@@ -132,6 +135,22 @@ static void part_at(void *context, size_t number, struct memprof_part *part, str
   *mib = profile_stack(writing->profile, index)->mib;
   *figures = profile_stack(writing->profile, index)->figures;
   *part = (struct memprof_part){index + 1, writing->links[index].first + 1, figures->thread_name};
+}
+
+static struct memprof_holder holder_at(void *context, size_t index) {
+  const struct writing *writing = context;
+  const struct holder_row *holder = profile_holder(writing->profile, index);
+  struct memprof_holder row = {holder->kind,
+                               holder->parent,
+                               holder->whole ?: holder->subject,
+                               holder->address,
+                               holder->span ?: holder->bytes,
+                               holder->blocks};
+  if (holder->whole)
+    row.detail = MAX(profile_stack(writing->profile, holder->subject - 1)->depth, 1);
+  if (holder->subject && (row.kind == MEMPROF_HOLDER_GLOBAL || row.kind == MEMPROF_HOLDER_MAPPING))
+    row.subject = frame_at(writing, holder->subject - 1);
+  return row;
 }
 
 static int deliver(void *stream, const char *bytes, size_t size) {
@@ -239,6 +258,8 @@ static struct mp_profile_source source_of(struct writing *writing) {
       .resident_stacks = (const struct memprof_resident_stack *)writing->resident->data,
       .resident_stack_count = writing->resident->len,
       .resident_frames = resident_frames_at,
+      .holder_count = profile->run.marking == MEMPROF_MARKING_DONE ? profile->holders->len : 0,
+      .holder = holder_at,
       .pool_name = profile->pool_name};
 }
 

@@ -52,23 +52,8 @@ static bool add_ranges(GArray *ranges, Dwarf_Die *entry, Dwarf_Addr missing_base
   return ranges->len > earlier;
 }
 
-// Of a function's aliases the exported ones come last, and so win.
 static void add_symbols(struct debug_info *info, Elf *elf, GElf_Word table_type) {
-  GElf_Shdr header;
-  GElf_Sym symbol;
-  for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-    Elf_Data *table = gelf_getshdr(section, &header) && header.sh_type == table_type
-                          ? elf_getdata(section, NULL)
-                          : NULL;
-    for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
-      int type = GELF_ST_TYPE(symbol.st_info);
-      if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF)
-        continue;
-      ranges_add(info->symbol_ranges, symbol.st_value, symbol.st_value + symbol.st_size,
-                 info->symbols->len);
-      g_ptr_array_add(info->symbols, elf_strptr(elf, header.sh_link, symbol.st_name));
-    }
-  }
+  elf_add_symbols(elf, table_type, false, info->symbol_ranges, info->symbols);
 }
 
 static void clear_unit(void *pointer) {

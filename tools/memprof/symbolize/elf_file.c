@@ -1,5 +1,6 @@
 #include "symbolize/elf_file.h"
 
+#include "symbolize/ranges.h"
 #include "symbolize/sections.h"
 
 #include <elfutils/libdwelf.h>
@@ -68,4 +69,23 @@ uint64_t elf_file_address_of_offset(const struct elf_file *file, uint64_t offset
     if (header.p_type == PT_LOAD && offset - header.p_offset < header.p_filesz)
       return offset - header.p_offset + header.p_vaddr;
   return offset;
+}
+
+void elf_add_symbols(Elf *elf, GElf_Word table_type, bool wants_variables, GArray *ranges,
+                     GPtrArray *names) {
+  GElf_Shdr header;
+  GElf_Sym symbol;
+  for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+    Elf_Data *table = gelf_getshdr(section, &header) && header.sh_type == table_type
+                          ? elf_getdata(section, NULL)
+                          : NULL;
+    for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
+      const int type = GELF_ST_TYPE(symbol.st_info);
+      if (symbol.st_shndx == SHN_UNDEF ||
+          (wants_variables ? type != STT_OBJECT : type != STT_FUNC && type != STT_GNU_IFUNC))
+        continue;
+      ranges_add(ranges, symbol.st_value, symbol.st_value + symbol.st_size, names->len);
+      g_ptr_array_add(names, elf_strptr(elf, header.sh_link, symbol.st_name));
+    }
+  }
 }

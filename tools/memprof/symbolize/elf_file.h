@@ -31,3 +31,8 @@ bool elf_file_has_dwarf(const struct elf_file *file);
 bool elf_file_find_header(const struct elf_file *file, uint32_t type, GElf_Phdr *header);
 
 uint64_t elf_file_address_of_offset(const struct elf_file *file, uint64_t offset);
+
+// Appends the names of the functions, or else of the variables, in the tables of one type, and adds
+// their places in `names` to `ranges`. Of aliases the exported ones come last, and so win.
+void elf_add_symbols(Elf *elf, GElf_Word table_type, bool wants_variables, GArray *ranges,
+                     GPtrArray *names);

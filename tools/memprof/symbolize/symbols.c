@@ -1,8 +1,10 @@
 #include "symbolize/symbols.h"
 
+#include "profile/holders.h"
 #include "support/progress.h"
 #include "support/text.h"
 #include "symbolize/debug_info.h"
+#include "symbolize/globals.h"
 #include "symbolize/names.h"
 
 #include <string.h>
@@ -98,7 +100,7 @@ static void add_calls(struct resolving *resolving, uint32_t frame, const char *l
 }
 
 static void resolve_module(struct resolving *resolving, const struct module *module,
-                           const GArray *frames, GString *without_lines) {
+                           const GArray *frames, const GArray *globals, GString *without_lines) {
   struct located located = module ? locator_find(resolving->locator, module) : (struct located){0};
   struct debug_info *info = located.binary ? debug_info_open(&located) : NULL;
   const char *label = label_of(module, &located);
@@ -114,6 +116,8 @@ static void resolve_module(struct resolving *resolving, const struct module *mod
     add_calls(resolving, frame, label, sources);
     progress_show("naming frames", resolving->frames_done++, resolving->profile->frames->len);
   }
+  name_globals(resolving->profile, globals, &located, base_name(label),
+               resolving->symbols->global_names);
 
   if (located.problem)
     g_ptr_array_add(resolving->symbols->notes, printable(located.problem));
@@ -132,10 +136,23 @@ static void resolve_module(struct resolving *resolving, const struct module *mod
   located_clear(&located);
 }
 
+// A list of numbers for each module, and a last for none.
+static GPtrArray *lists_by_module(const struct profile *profile) {
+  GPtrArray *lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+  for (size_t number = 0; number <= profile->modules->len; number++)
+    g_ptr_array_add(lists, g_array_new(FALSE, FALSE, sizeof(uint32_t)));
+  return lists;
+}
+
+static void file_by_frame(GPtrArray *lists, const struct frame *frame, uint32_t number) {
+  g_array_append_val(lists->pdata[frame->module ? frame->module->number : lists->len - 1], number);
+}
+
 bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
                      const struct search_places *places, GError **error) {
   *symbols = (struct symbols){g_array_new(FALSE, FALSE, sizeof(struct call)),
                               g_new(struct call_range, profile->frames->len + 1),
+                              g_new0(const char *, profile->holders->len + 1),
                               g_ptr_array_new_with_free_func(g_free), NULL};
   g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
   struct resolving resolving = {symbols, profile, locator_new(places, profile, error),
@@ -143,20 +160,21 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
   if (!resolving.locator)
     return false;
 
-  // One module at a time, so that only one module's DWARF is in memory. The last is "none".
+  // One module at a time, so that only one module's DWARF is in memory.
   size_t count = profile->modules->len;
-  g_autoptr(GPtrArray) by_module = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
-  for (size_t number = 0; number <= count; number++)
-    g_ptr_array_add(by_module, g_array_new(FALSE, FALSE, sizeof(uint32_t)));
-  for (uint32_t frame = 0; frame < profile->frames->len; frame++) {
-    const struct module *module = profile_frame(profile, frame)->module;
-    g_array_append_val(by_module->pdata[module ? module->number : count], frame);
+  g_autoptr(GPtrArray) by_module = lists_by_module(profile), globals = lists_by_module(profile);
+  for (uint32_t frame = 0; frame < profile->frames->len; frame++)
+    file_by_frame(by_module, profile_frame(profile, frame), frame);
+  for (uint32_t number = 0; number < profile->holders->len; number++) {
+    const struct holder_row *holder = profile_holder(profile, number);
+    if (holder->kind == MEMPROF_HOLDER_GLOBAL && holder->subject)
+      file_by_frame(globals, profile_frame(profile, holder->subject - 1), number);
   }
   g_autoptr(GString) without_lines = g_string_new(NULL);
   for (size_t number = 0; number <= count; number++)
     if (((GArray *)by_module->pdata[number])->len)
       resolve_module(&resolving, number < count ? profile->modules->pdata[number] : NULL,
-                     by_module->pdata[number], without_lines);
+                     by_module->pdata[number], globals->pdata[number], without_lines);
   if (without_lines->len)
     g_ptr_array_add(
         symbols->notes,
@@ -175,6 +193,7 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
 void symbols_clear(struct symbols *symbols) {
   g_clear_pointer(&symbols->calls, g_array_unref);
   g_clear_pointer(&symbols->calls_of_frame, g_free);
+  g_clear_pointer(&symbols->global_names, g_free);
   g_clear_pointer(&symbols->notes, g_ptr_array_unref);
 }
 

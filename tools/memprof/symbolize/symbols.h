@@ -22,8 +22,9 @@ struct symbols {
   struct call_range {
     uint32_t first, count;
   } *calls_of_frame;
-  GPtrArray *notes;         // Sentences on what is missing and how to get it.
-  const char *missing_file; // The first note on a file that was not found, or NULL.
+  const char **global_names; // By holder number; NULL for other kinds.
+  GPtrArray *notes;          // Sentences on what is missing and how to get it.
+  const char *missing_file;  // The first note on a file that was not found, or NULL.
 };
 
 // Fails only if one of `places` is unusable.

@@ -41,6 +41,8 @@ static void print_changes(const struct terminal *terminal,
                           const struct analysis *const analyses[SIDES], const GArray *pairs,
                           enum metric metric, struct report_request request) {
   bool brief = request.metric == METRIC_COUNT;
+  g_autoptr(ways) before_ways = metric == METRIC_RETAINED ? ways_new(analyses[BEFORE]) : NULL,
+                  after_ways = metric == METRIC_RETAINED ? ways_new(analyses[AFTER]) : NULL;
   for (int growth = 1; growth >= 0; growth--) {
     g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, growth, request.top);
     g_autofree char *heading = g_strdup_printf(
@@ -69,6 +71,9 @@ static void print_changes(const struct terminal *terminal,
                            1,
                        change == most.list + most.count - 1 ? "; --group stack lists each" : "");
       }
+      if (after_ways)
+        print_way(terminal, analyses[after > 0], after ? after_ways : before_ways,
+                  pair->sites[after > 0]);
     }
   }
 }
@@ -114,7 +119,7 @@ void print_diff(const struct terminal *terminal, const struct analysis *const an
   g_autoptr(GArray) pairs = pair_sites(analyses);
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
     if (is_requested(analyses, request, metric) &&
-        (metric <= METRIC_BYTES || metric == METRIC_MAPPED || metric == request.metric))
+        (metric <= METRIC_BYTES || metric >= METRIC_MAPPED || metric == request.metric))
       print_changes(terminal, analyses, pairs, metric, request);
   g_autoptr(GPtrArray) notes = notes_of_both(analyses);
   print_notes(terminal, notes);
@@ -123,6 +128,7 @@ void print_diff(const struct terminal *terminal, const struct analysis *const an
 static json_t *json_changes(const struct analysis *const analyses[SIDES], const GArray *pairs,
                             enum metric metric, bool growth, size_t top) {
   g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, growth, top);
+  g_autoptr(ways) all = metric == METRIC_RETAINED ? ways_new(analyses[growth]) : NULL;
   json_t *array = json_array();
   for (size_t index = 0; index < ranking->len; index++) {
     const struct site_pair *pair = ranking->pdata[index];
@@ -133,6 +139,8 @@ static json_t *json_changes(const struct analysis *const analyses[SIDES], const 
     json_object_set_new(object, "new", json_amount(pair_value(pair, AFTER, metric)));
     struct stack_change change = most_changed_stacks(analyses, pair, metric, NULL).list[0];
     json_object_set_new(object, "stack", json_stack(analyses[change.side], change.stack));
+    if (all)
+      json_add_way(object, analyses[growth], all, pair->sites[growth]);
     json_array_append_new(array, object);
   }
   return array;

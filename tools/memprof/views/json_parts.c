@@ -84,6 +84,30 @@ json_t *json_stack(const struct analysis *analysis, uint32_t stack) {
   return frames;
 }
 
+void json_add_way(json_t *object, const struct analysis *analysis, const struct ways *all,
+                  const struct site *site) {
+  static const char *const kinds[] = {"global",  "thread_local", "thread",
+                                      "mapping", "excused",      "other"};
+  g_autoptr(GPtrArray) way = way_to(all, analysis, site);
+  if (!way->len)
+    return;
+  const struct way_step *root = way->pdata[0];
+  json_t *path = json_array();
+  for (size_t index = 1; index < way->len; index++) {
+    const struct way_step *step = way->pdata[index];
+    json_t *entry = json_call(analysis, step->call);
+    json_object_update_new(entry, json_pack("{so so so sb}", "bytes", json_amount(step->bytes),
+                                            "blocks", json_amount(step->blocks), "retained",
+                                            json_amount(step->retained), "shared",
+                                            step->shared_blocks > step->blocks / 2));
+    json_array_append_new(path, entry);
+  }
+  const char *name = root->call != NONE ? analysis_call(analysis, root->call)->name : root->root;
+  json_object_update_new(object, json_pack("{s{ss ss?} so}", "root", "kind",
+                                           kinds[root->kind - MEMPROF_HOLDER_GLOBAL], "name",
+                                           *name ? name : NULL, "path", path));
+}
+
 void json_print(FILE *stream, json_t *document) {
   json_dumpf(document, stream, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
   fputc('\n', stream);

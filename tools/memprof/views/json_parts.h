@@ -1,7 +1,7 @@
 // The objects that the JSON forms share. docs/commands.md describes them; fields are only added.
 #pragma once
 
-#include "analysis/analysis.h"
+#include "analysis/ways.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -25,3 +25,7 @@ json_t *json_stack(const struct analysis *analysis, uint32_t stack);
 
 // Prints the document and releases it.
 void json_print(FILE *stream, json_t *document);
+
+// Adds `root` and `path` to a site's object.
+void json_add_way(json_t *object, const struct analysis *analysis, const struct ways *all,
+                  const struct site *site);

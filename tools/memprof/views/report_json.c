@@ -13,6 +13,8 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
   json_t *object = json_metrics(profile, totals->values);
   const bool is_whole = !profile->run.sample_interval, has_extremes = is_whole && mib->alloc_count;
   const bool has_lives = !(profile->run.flags & MEMPROF_RUN_LIVES_MISSING);
+  const bool is_marked = metric_is_in(profile, METRIC_LOST, NULL);
+#define LOSS_ROW(name) {#name, is_marked, totals->losses.name},
   const struct {
     const char *name;
     bool known;
@@ -31,7 +33,9 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
       {"min_lifetime_ms", has_extremes && has_lives, mib->min_lifetime},
       {"max_lifetime_ms", has_extremes && has_lives, mib->max_lifetime},
       {"total_lifetime_ms", has_lives, mib->total_lifetime},
-  };
+      {"reachable", is_marked, totals->reachable},
+      {"reachable_blocks", is_marked, totals->reachable_blocks},
+      LOSS_FIGURES(LOSS_ROW)};
   for (size_t index = 0; index < G_N_ELEMENTS(fields); index++)
     json_object_set_new(object, fields[index].name,
                         amount_if(fields[index].known, fields[index].amount));
@@ -40,6 +44,7 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
 
 static json_t *json_ranking(const struct analysis *analysis, enum metric metric, size_t top) {
   g_autoptr(GPtrArray) ranking = rank_sites(analysis, metric, top);
+  g_autoptr(ways) all = metric == METRIC_RETAINED ? ways_new(analysis) : NULL;
   json_t *array = json_array();
   for (size_t index = 0; index < ranking->len; index++) {
     const struct site *site = ranking->pdata[index];
@@ -52,6 +57,8 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
     json_object_set_new(object, "stack_count", json_amount(site->stack_count));
     json_object_set_new(object, "stack",
                         json_stack(analysis, heaviest_stack(analysis, site, metric)));
+    if (all)
+      json_add_way(object, analysis, all, site);
     json_array_append_new(array, object);
   }
   return array;

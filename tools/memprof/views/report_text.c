@@ -12,10 +12,27 @@ static uint64_t cold_blocks(const struct analysis *analysis, const struct site *
   return blocks;
 }
 
+static char *remark_on_losses(const struct losses *losses) {
+  if (!losses->dropped_blocks)
+    return g_strdup_printf("(%s, none dropped)", count_of(losses->lost_blocks, "block").text);
+  g_autofree char *part = g_strdup_printf("%s of ", count_in_words(losses->dropped_blocks).text),
+                  *more = g_strdup_printf(", and with %s %s in %s",
+                                          losses->dropped_blocks == 1 ? "it" : "them",
+                                          bytes_in_words(losses->lost_with_dropped).text,
+                                          count_of(losses->lost_with_dropped_blocks, "block").text);
+  return g_strdup_printf(
+      "(%s%s dropped%s)", losses->dropped_blocks < losses->lost_blocks ? part : "",
+      count_of(losses->lost_blocks, "block").text, losses->lost_with_dropped_blocks ? more : "");
+}
+
 static char *remark_on(const struct analysis *analysis, const struct site *site,
                        enum metric metric) {
   struct totals totals = site_totals(analysis, site);
   const struct mp_mib *mib = &totals.sum.mib;
+  if (metric == METRIC_LOST)
+    return remark_on_losses(&totals.losses);
+  if (metric == METRIC_RETAINED)
+    return g_strdup("");
   if (metric == METRIC_MAPPED)
     return totals.sum.mapping_name
                ? g_strdup_printf("(named %s)", printable_interned(totals.sum.mapping_name))
@@ -43,6 +60,7 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
   print_heading(terminal, metric_title(analysis->profile, metric));
   if (!total)
     fputs("  None.\n", terminal->stream);
+  g_autoptr(ways) all = metric == METRIC_RETAINED ? ways_new(analysis) : NULL;
   size_t shown = top ? MIN(top, ranking->len) : ranking->len;
   for (size_t index = 0; index < shown; index++) {
     const struct site *site = ranking->pdata[index];
@@ -52,14 +70,22 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
                                               share_in_words(site->values[metric], total).text);
     print_site_line(terminal, figure, analysis, site, remark);
     uint32_t stack = heaviest_stack(analysis, site, metric);
-    print_callers(terminal, analysis, stack, brief);
+    if (!all || !brief)
+      print_callers(terminal, analysis, stack, brief);
     if (!brief && site->stack_count > 1)
       print_remark(terminal, "(the heaviest of %s stacks, with %s; --group stack lists each)",
                    count_in_words(site->stack_count).text,
                    amount_in_words(metric, stack_value(analysis, stack, metric)).text);
+    if (all)
+      print_way(terminal, analysis, all, site);
+    if (metric == METRIC_LOST)
+      print_cause_of_loss(terminal, analysis, site);
     rest -= MIN(rest, site->values[metric]);
   }
-  if (shown < ranking->len && !brief)
+  if (shown < ranking->len && !brief && all)
+    fprintf(terminal->stream, "%18s  and %s more; see --top\n", "",
+            count_in_words(ranking->len - shown).text);
+  else if (shown < ranking->len && !brief)
     fprintf(terminal->stream, "%11s %6s  in %s more; see --top\n",
             amount_in_words(metric, rest).text, share_in_words(rest, total).text,
             count_in_words(ranking->len - shown).text);
@@ -98,12 +124,10 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
             terminal->plain, (const char *)summary->pdata[index + 1]);
 
   if (request.metric == METRIC_COUNT) {
-    const enum metric questions[] = {usual_metric(analysis->profile),
-                                     METRIC_MAPPED,
-                                     METRIC_LEAKED,
-                                     METRIC_ALLOCATIONS,
-                                     METRIC_TEMPORARY,
-                                     METRIC_COLD};
+    const enum metric questions[] = {
+        METRIC_LOST,      METRIC_RETAINED, usual_metric(analysis->profile),
+        METRIC_MAPPED,    METRIC_LEAKED,   METRIC_ALLOCATIONS,
+        METRIC_TEMPORARY, METRIC_COLD};
     for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
       print_ranking(terminal, analysis, questions[index], request.top, true);
     print_findings(terminal, analysis, "Findings", find_findings(analysis, request.top));

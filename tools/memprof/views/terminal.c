@@ -1,5 +1,6 @@
 #include "views/terminal.h"
 
+#include "analysis/losses.h"
 #include "support/text.h"
 
 #include <string.h>
@@ -115,4 +116,30 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
                  cut & MEMPROF_STACK_TOO_DEEP   ? "(cut at the depth limit)"
                  : cut & MEMPROF_STACK_TOO_MANY ? "(cut: too many stacks)"
                                                 : "(cut: no unwind table or frame pointer here)");
+}
+
+void print_way(const struct terminal *terminal, const struct analysis *analysis,
+               const struct ways *all, const struct site *site) {
+  g_autoptr(GPtrArray) way = way_to(all, analysis, site);
+  g_autofree char *root = way->len ? describe_root(analysis, way->pdata[0]) : NULL;
+  for (size_t index = 1; index < way->len; index++) {
+    const struct way_step *step = way->pdata[index], *holder = way->pdata[index - 1];
+    g_autofree char *amount = step->blocks
+                                  ? g_strdup_printf("%s in %s", bytes_in_words(step->bytes).text,
+                                                    count_of(step->blocks, "block").text)
+                                  : g_strdup("blocks");
+    fprintf(terminal->stream, "%*s    %s %s%s %s from ", FIGURE_WIDTH, "",
+            index > 1 ? "which" : root, index == 1 || holder->blocks == 1 ? "holds" : "hold",
+            step->shared_blocks > step->blocks / 2 ? ", by one of several ways," : "", amount);
+    print_call(terminal, analysis_call(analysis, step->call));
+    fputc('\n', terminal->stream);
+  }
+}
+
+void print_cause_of_loss(const struct terminal *terminal, const struct analysis *analysis,
+                         const struct site *site) {
+  const uint32_t stack = site->dropped_with_all ? NONE : lost_mostly_with(analysis, site);
+  if (stack != NONE && analysis->stack_roles[stack].call != NONE)
+    print_stack_line(terminal, "lost with what was dropped from",
+                     analysis_call(analysis, analysis->stack_roles[stack].call), 1);
 }

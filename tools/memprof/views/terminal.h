@@ -1,7 +1,7 @@
 // Text for a person to read, in colour only on a terminal and without NO_COLOR.
 #pragma once
 
-#include "analysis/analysis.h"
+#include "analysis/ways.h"
 
 #include <stdio.h>
 
@@ -25,6 +25,14 @@ void print_site_line(const struct terminal *terminal, const char *figure,
 // The callers of the stack's site. With `brief`, only the first few of the user's own.
 void print_callers(const struct terminal *terminal, const struct analysis *analysis, uint32_t stack,
                    bool brief);
+
+// The way from a root through the site.
+void print_way(const struct terminal *terminal, const struct analysis *analysis,
+               const struct ways *all, const struct site *site);
+
+// The dropped blocks that the site's were lost with, if it has dropped none itself.
+void print_cause_of_loss(const struct terminal *terminal, const struct analysis *analysis,
+                         const struct site *site);
 
 // A line below those.
 G_GNUC_PRINTF(2, 3) void print_remark(const struct terminal *terminal, const char *format, ...);

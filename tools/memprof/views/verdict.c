@@ -2,6 +2,7 @@
 
 #include "analysis/patterns.h"
 #include "analysis/resident.h"
+#include "analysis/retention.h"
 #include "common/compiler.h"
 #include "support/text.h"
 
@@ -44,7 +45,10 @@ static struct scoped narrow(const struct analysis *whole, const struct budget *b
         *sum = saturating_add(*sum, stack_value(whole, stack, budget->metric));
     }
     scoped.total = saturating_add(scoped.total, *value);
+    *value = MIN(*value, analysis_site(whole, number)->values[budget->metric]);
   }
+  if (budget->metric == METRIC_RETAINED)
+    scoped.total = retained_by(whole, scoped.counted);
   return scoped;
 }
 

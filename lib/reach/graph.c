@@ -1,0 +1,150 @@
+#include "reach/graph.h"
+
+#include "common/mapping.h"
+
+#define LARGEST_SIZE (((size_t)1 << 40) - 1)
+#define ZONE_SIZE ((size_t)1 << MP_ZONE_BITS)
+#define ZONES_IN_TABLE ((size_t)1 << (MP_ZONE_TABLE_BITS - MP_ZONE_BITS))
+enum { NODES_PER_BUCKET = 4, NODE_LIMIT = INT32_MAX };
+
+static uint32_t number_of_row(struct mp_graph *graph, uint64_t key) {
+  const struct mp_ledger *ledger = graph->ledger;
+  if (key <= ledger->first_key)
+    return 0;
+  const mp_ref ref = (mp_ref)(key - ledger->first_key);
+  const uint32_t number = ((const struct mp_row *)mp_ledger_at(&ledger->view, ref))->number;
+  if (number >= graph->rows.count &&
+      !mp_list_add(&graph->rows, number + 1 - graph->rows.count, sizeof ref))
+    return 0;
+  ((mp_ref *)graph->rows.items)[number] = ref;
+  return number;
+}
+
+static void add_node(void *context, uintptr_t address, const struct mp_live_block *block) {
+  struct mp_graph *graph = context;
+  const size_t size = mp_min(block->size, LARGEST_SIZE);
+  const uint32_t stack = number_of_row(graph, block->key);
+  const bool is_excused = block->cpu & MP_EXCUSED;
+  MP_LIST_APPEND(&graph->nodes, struct mp_node, address, size >> 32,
+                 is_excused ? MP_NODE_EXCUSED : 0, (uint32_t)size, stack);
+  graph->own_count += stack != 0;
+  graph->excused_count += is_excused;
+}
+
+bool mp_graph_list_blocks(struct mp_graph *graph, const struct mp_store *store) {
+  if (!mp_list_reserve(&graph->nodes, store->most_live(), sizeof(struct mp_node)))
+    return false;
+  store->for_each_in_order(add_node, graph);
+  return !graph->nodes.has_failed && !graph->rows.has_failed && graph->nodes.count < NODE_LIMIT;
+}
+
+void mp_graph_add_run(void *context, struct mp_range run) {
+  struct mp_list *runs = &((struct mp_graph *)context)->runs;
+  struct mp_range *last = runs->count ? (struct mp_range *)runs->items + runs->count - 1 : NULL;
+  if (last && mp_range_end(*last) == run.start)
+    last->size += run.size;
+  else
+    MP_LIST_APPEND(runs, struct mp_range, run.start, run.size);
+}
+
+static struct mp_zone *make_zone(struct mp_graph *graph, uintptr_t start) {
+  struct mp_zone **table = &graph->zones[start >> MP_ZONE_TABLE_BITS];
+  *table = *table ?: mp_arena_take(&graph->arena, ZONES_IN_TABLE * sizeof **table, MP_CACHE_LINE);
+  return *table ? *table + (start >> MP_ZONE_BITS) % ZONES_IN_TABLE : NULL;
+}
+
+// The nodes from `first` up to `last` start in it.
+static bool index_zone(struct mp_graph *graph, uintptr_t start, uint32_t first, uint32_t last) {
+  const unsigned bits = MP_ZONE_BITS - mp_log2((last - first) * 2 / NODES_PER_BUCKET | 1);
+  const size_t count = (ZONE_SIZE >> bits) + 1;
+  struct mp_zone *zone = make_zone(graph, start);
+  uint32_t *buckets = mp_list_add(&graph->buckets, count, sizeof *buckets);
+  if (!zone || !buckets)
+    return false;
+  *zone = (struct mp_zone){(uint32_t)(graph->buckets.count - count), bits};
+  for (size_t bucket = 0; bucket < count; bucket++) {
+    while (first < last && mp_graph_nodes(graph)[first].start < start + (bucket << bits))
+      first++;
+    buckets[bucket] = first;
+  }
+  return true;
+}
+
+static bool index_nodes(struct mp_graph *graph) {
+  const struct mp_node *nodes = mp_graph_nodes(graph);
+  const size_t count = graph->nodes.count;
+  uintptr_t zone = 0, covered = 0; // The next to be indexed, and the end of the last node.
+  if (!mp_list_reserve(&graph->buckets, count * 5 / 8, sizeof(uint32_t)))
+    return false;
+  for (uint32_t first = 0, last = 0; first < count || zone < covered;
+       first = last, zone += ZONE_SIZE) {
+    if (zone >= covered)
+      zone = mp_round_down(nodes[first].start, ZONE_SIZE);
+    while (last < count && nodes[last].start < zone + ZONE_SIZE)
+      covered = mp_range_end(mp_node_range(&nodes[last++]));
+    if (!index_zone(graph, zone, first, last))
+      return false;
+  }
+  graph->span = count ? (struct mp_range){nodes->start, covered - nodes->start} : graph->span;
+  return true;
+}
+
+static void flag_patchy_nodes(struct mp_graph *graph) {
+  const struct mp_range *run = graph->runs.items, *const runs_end = run + graph->runs.count;
+  struct mp_node *const end = mp_graph_nodes(graph) + graph->nodes.count;
+  for (struct mp_node *node = mp_graph_nodes(graph); node < end; node++) {
+    while (run < runs_end && mp_range_end(*run) <= node->start)
+      run++;
+    if (graph->usable_size || run == runs_end || run->start > node->start ||
+        mp_range_end(*run) < mp_range_end(mp_node_range(node)))
+      node->flags |= MP_NODE_PATCHY;
+  }
+}
+
+bool mp_graph_finish(struct mp_graph *graph) {
+  flag_patchy_nodes(graph);
+  return !graph->runs.has_failed && index_nodes(graph);
+}
+
+void mp_graph_drop(struct mp_graph *graph) {
+  mp_list_drop(&graph->nodes);
+  mp_list_drop(&graph->rows);
+  mp_list_drop(&graph->runs);
+  mp_list_drop(&graph->buckets);
+  mp_arena_drop(&graph->arena);
+}
+
+const struct mp_node *mp_graph_first_after(const struct mp_graph *graph, uintptr_t address) {
+  const struct mp_node *node = mp_graph_nodes(graph);
+  for (size_t count = graph->nodes.count, half; count; count = half) {
+    half = count / 2;
+    if (node[half].start <= address)
+      node += count - half;
+  }
+  return node - (node > mp_graph_nodes(graph) && mp_range_holds(mp_node_range(node - 1), address));
+}
+
+struct mp_range mp_graph_take_readable(const struct mp_graph *graph, struct mp_range *rest) {
+  const struct mp_range *run = graph->runs.items, *const runs_end = run + graph->runs.count;
+  for (size_t count = graph->runs.count, half; count; count = half) {
+    half = count / 2;
+    if (mp_range_end(run[half]) <= rest->start)
+      run += count - half;
+  }
+  const uintptr_t end = mp_range_end(*rest);
+  const uintptr_t start = run < runs_end ? mp_min(mp_max(run->start, rest->start), end) : end;
+  const uintptr_t stop = run < runs_end ? mp_min(mp_range_end(*run), end) : end;
+  *rest = (struct mp_range){stop, end - stop};
+  return (struct mp_range){start, stop - start};
+}
+
+// The record of a block that was freed unseen may have any size before it.
+struct mp_range mp_graph_contents(const struct mp_graph *graph, const struct mp_node *node) {
+  struct mp_range range = mp_node_range(node), before = {range.start - sizeof(size_t), 1};
+  if (!graph->usable_size || !mp_graph_take_readable(graph, &before).size)
+    return range;
+  const size_t usable = graph->usable_size(range.start, range.size);
+  if (usable - range.size <= range.size / 4 + MP_PAGE_SIZE)
+    range.size = usable;
+  return range;
+}

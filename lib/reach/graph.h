@@ -1,0 +1,147 @@
+// The live blocks as the nodes of a graph. Its edges are not kept: each is an aligned word in one
+// block that points to or into another, and is read from there.
+//
+// Invariant: only pages in `runs` are read, so nothing faults and no page gets memory.
+// Context:   every other thread is stopped. Raw system calls alone.
+#pragma once
+
+#include "blocks/store.h"
+#include "common/arena.h"
+#include "common/list.h"
+#include "recorder/ledger.h"
+
+enum {
+  MP_NODE_PATCHY = 1 << 0, // Some of it cannot be read, or need not be.
+  MP_NODE_EXCUSED = 1 << 1,
+  MP_NODE_FIRST_FREE_FLAG = 1 << 2,
+  MP_ZONE_BITS = 20,
+  MP_ZONE_TABLE_BITS = 34,
+};
+
+struct mp_node {
+  uint64_t start : 48;
+  uint64_t high_size : 8;
+  uint64_t flags : 8;
+  uint32_t low_size;
+  uint32_t stack; // The number of its row, or 0 for a block from before a fork.
+};
+
+// A zone is cut into about a quarter as many buckets as it has blocks. For each, and for the
+// zone's end, `buckets` has the number of the first node that starts there or later.
+struct mp_zone {
+  uint32_t first_bucket;
+  uint32_t bucket_bits; // 0 if no block reaches into it.
+};
+
+// The bytes that the allocator lets a block have. It may read the word before the block.
+typedef size_t mp_usable_size(uintptr_t start, size_t size);
+
+struct mp_graph {
+  struct mp_ledger *ledger;
+  mp_usable_size *usable_size; // NULL unless the program may use more than it asked for.
+  struct mp_list nodes;        // By address.
+  struct mp_list rows;         // Of mp_ref, by number; 0 if it has no block.
+  struct mp_list runs;         // Of mp_range, by address, and none touches the next.
+  struct mp_list buckets;
+  struct mp_range span;
+  size_t own_count, excused_count;
+  bool has_failed;
+  struct mp_arena arena;
+  struct mp_zone *zones[1 << (MP_ADDRESS_BITS - MP_ZONE_TABLE_BITS)];
+};
+
+// In this order. `graph` starts as zeros, but for its first two fields. False is for no memory.
+bool mp_graph_list_blocks(struct mp_graph *graph, const struct mp_store *store);
+void mp_graph_add_run(void *graph, struct mp_range run);
+bool mp_graph_finish(struct mp_graph *graph);
+
+void mp_graph_drop(struct mp_graph *graph);
+
+MP_INLINE struct mp_node *mp_graph_nodes(const struct mp_graph *graph) {
+  return (struct mp_node *)graph->nodes.items;
+}
+
+MP_INLINE struct mp_range mp_node_range(const struct mp_node *node) {
+  return (struct mp_range){node->start, (size_t)node->high_size << 32 | node->low_size};
+}
+
+// The first node that ends after `address`, or the end of the list.
+const struct mp_node *mp_graph_first_after(const struct mp_graph *graph, uintptr_t address);
+
+// Takes the first readable stretch off `rest`. It is empty if there is none.
+struct mp_range mp_graph_take_readable(const struct mp_graph *graph, struct mp_range *rest);
+
+// Where a node's pointers may lie, readable or not.
+struct mp_range mp_graph_contents(const struct mp_graph *graph, const struct mp_node *node);
+
+// NULL if no block is near.
+MP_INLINE const uint32_t *mp_graph_bucket(const struct mp_graph *graph, uintptr_t address) {
+  const struct mp_zone *zone =
+      mp_range_holds(graph->span, address) ? graph->zones[address >> MP_ZONE_TABLE_BITS] : NULL;
+  if (!zone || !(zone += address % ((size_t)1 << MP_ZONE_TABLE_BITS) >> MP_ZONE_BITS)->bucket_bits)
+    return NULL;
+  return (const uint32_t *)graph->buckets.items + zone->first_bucket +
+         (address % (1 << MP_ZONE_BITS) >> zone->bucket_bits);
+}
+
+// The node that holds `address`, which is in that bucket. NULL if there is none.
+MP_INLINE struct mp_node *mp_graph_search(const struct mp_graph *graph, const uint32_t *bucket,
+                                          uintptr_t address) {
+  struct mp_node *node = mp_graph_nodes(graph) + bucket[0] - (bucket[0] > 0);
+  for (size_t count = (size_t)(mp_graph_nodes(graph) + bucket[1] - node), half; count > 1;
+       count -= half) {
+    half = count / 2;
+    node += node[half].start <= address ? half : 0;
+  }
+  return mp_range_holds(mp_node_range(node), address) ? node : NULL;
+}
+
+typedef void mp_edge_visitor(void *context, const uintptr_t *source, struct mp_node *target);
+
+// `range` is readable. Words are taken in batches, so that their cache misses overlap.
+MP_INLINE void mp_graph_scan(const struct mp_graph *graph, struct mp_range range,
+                             mp_edge_visitor *visit, void *context) {
+  enum { BATCH = 16 };
+  const uintptr_t *word = (const uintptr_t *)mp_round_up(range.start, sizeof *word),
+                  *end = (const uintptr_t *)mp_round_down(mp_range_end(range), sizeof *word);
+  while (word < end) {
+    struct {
+      const uintptr_t *source;
+      uintptr_t address; // Another process may be changing shared memory.
+      const uint32_t *bucket;
+    } batch[BATCH];
+    size_t count = 0;
+    for (; word < end && count < BATCH; word++) {
+      const uintptr_t address = MP_LOAD(*word);
+      const uint32_t *bucket = mp_graph_bucket(graph, address);
+      if (!bucket)
+        continue;
+      __builtin_prefetch(bucket);
+      __builtin_prefetch((const void *)address);
+      batch[count++] = (__typeof__(*batch)){word, address, bucket};
+    }
+    for (size_t index = 0; index < count; index++) {
+      __builtin_prefetch(mp_graph_nodes(graph) + batch[index].bucket[0]);
+      __builtin_prefetch(mp_graph_nodes(graph) + batch[index].bucket[1] - 1);
+    }
+    for (size_t index = 0; index < count; index++) {
+      struct mp_node *target = mp_graph_search(graph, batch[index].bucket, batch[index].address);
+      if (target)
+        visit(context, batch[index].source, target);
+    }
+  }
+}
+
+// Returns the bytes that it has read.
+MP_INLINE size_t mp_graph_scan_node(const struct mp_graph *graph, const struct mp_node *node,
+                                    mp_edge_visitor *visit, void *context) {
+  const bool is_patchy = node->flags & MP_NODE_PATCHY;
+  struct mp_range rest = is_patchy ? mp_graph_contents(graph, node) : mp_node_range(node);
+  size_t bytes = 0;
+  do {
+    const struct mp_range readable = is_patchy ? mp_graph_take_readable(graph, &rest) : rest;
+    mp_graph_scan(graph, readable, visit, context);
+    bytes += readable.size;
+  } while (is_patchy && rest.size);
+  return bytes;
+}

@@ -1,0 +1,335 @@
+#include "reach/roots.h"
+
+#include "common/bytes.h"
+#include "common/mapping.h"
+#include "common/next_symbol.h"
+#include "common/unjoined_threads.h"
+#include "common/word_map.h"
+#include "ledger/extent_list.h"
+#include "ledger/reading.h"
+#include "ledger/region_kinds.h"
+
+#include <fcntl.h>
+#include <ucontext.h>
+
+enum { WORD = sizeof(uintptr_t), DESCRIPTOR_ALIGNMENT = 64, USUAL_DESCRIPTOR_SIZE = 2304 };
+
+// Linked with a releasing exchange. One whose size is 0 is claimed by an exchange of that.
+static struct registered {
+  struct mp_range range;
+  struct registered *older;
+} *newest_registered;
+
+static uintptr_t first_thread;
+
+struct finding {
+  struct mp_roots *roots;
+  struct mp_graph *graph;
+  size_t descriptor_size, storage_size; // Of a thread: above its pointer, and below.
+  uintptr_t fiber_mark;
+  struct mp_extent_lists extents;
+  struct mp_region region, previous;
+  bool has_asked, is_forbidden; // About the region's protection key.
+  struct mp_arena arena;
+  struct mp_word_map by_pointer; // Of the threads.
+  struct mp_regions regions;
+  struct mp_listed_extent room[];
+};
+
+void mp_roots_start(void) { first_thread = (uintptr_t)__builtin_thread_pointer(); }
+
+static struct mp_range between(uintptr_t start, uintptr_t end) {
+  return (struct mp_range){start, mp_excess(end, start)};
+}
+
+static void add_readable(struct finding *finding, struct mp_root root) {
+  for (struct mp_range rest = root.range; rest.size;)
+    if ((root.range = mp_graph_take_readable(finding->graph, &rest)).size)
+      MP_LIST_APPEND(&finding->roots->list, struct mp_root, root.range, root.kind, root.subject);
+}
+
+// glibc maps a large block by itself, and the kernel joins that with its neighbours.
+static void add_around_blocks(struct finding *finding, struct mp_root root) {
+  const struct mp_graph *graph = finding->graph;
+  const uintptr_t end = mp_range_end(root.range);
+  uintptr_t start = root.range.start;
+  for (const struct mp_node *node = mp_graph_first_after(graph, start);
+       node < mp_graph_nodes(graph) + graph->nodes.count && node->start < end; node++) {
+    add_readable(finding, (struct mp_root){between(start, node->start), root.kind, root.subject});
+    start = mp_range_end(mp_node_range(node));
+  }
+  add_readable(finding, (struct mp_root){between(start, end), root.kind, root.subject});
+}
+
+static bool has_word(const struct mp_graph *graph, struct mp_range rest, uintptr_t wanted) {
+  while (rest.size) {
+    const struct mp_range run = mp_graph_take_readable(graph, &rest);
+    for (uintptr_t at = mp_round_up(run.start, WORD); at + WORD <= mp_range_end(run); at += WORD)
+      if (*(const uintptr_t *)at == wanted)
+        return true;
+  }
+  return false;
+}
+
+// A fiber's stack may be an array on the thread's, whose own calls then wait below it.
+static void add_stack(struct finding *finding, const struct mp_stopped_thread *thread,
+                      struct mp_range stack) {
+  const uintptr_t end = mp_range_end(stack);
+  const struct mp_range used = between(thread->stack_in_use, end), unused = finding->roots->unused;
+  struct mp_root root = {stack, MEMPROF_HOLDER_THREAD, (uint32_t)thread->id};
+  if (mp_range_holds(stack, used.start) && !has_word(finding->graph, used, finding->fiber_mark))
+    root.range = used;
+  if (mp_range_holds(root.range, unused.start)) {
+    add_around_blocks(finding, (struct mp_root){between(root.range.start, unused.start), root.kind,
+                                                root.subject});
+    root.range = between(mp_range_end(unused), end);
+  }
+  add_around_blocks(finding, root);
+}
+
+// 0 if there is none.
+static uintptr_t first_descriptor(const struct mp_graph *graph, struct mp_range rest) {
+  while (rest.size) {
+    const struct mp_range run = mp_graph_take_readable(graph, &rest);
+    for (uintptr_t at = mp_round_up(run.start, DESCRIPTOR_ALIGNMENT); at < mp_range_end(run);
+         at += DESCRIPTOR_ALIGNMENT)
+      if (mp_is_thread_pointer(at) && at != first_thread)
+        return at;
+  }
+  return 0;
+}
+
+// Each stack ends in its thread's descriptor. glibc keeps that of a thread that has ended for
+// another, with the table that its second word points to.
+static void add_thread_stacks(struct finding *finding, struct mp_range rest) {
+  const uintptr_t end = mp_range_end(rest);
+  for (uintptr_t pointer; (pointer = first_descriptor(finding->graph, rest));
+       rest = between(pointer + finding->descriptor_size, end)) {
+    const uint64_t *thread = mp_word_map_find(&finding->by_pointer, pointer);
+    if (thread)
+      add_stack(finding, (const struct mp_stopped_thread *)*thread,
+                between(rest.start, pointer - finding->storage_size));
+    else
+      add_readable(finding, (struct mp_root){{pointer + WORD, WORD}, MEMPROF_HOLDER_OTHER, 0});
+  }
+  add_around_blocks(finding, (struct mp_root){rest, MEMPROF_HOLDER_OTHER, 0});
+}
+
+// Without its thread, the arguments and the environment are still there.
+static void add_first_stack(struct finding *finding, struct mp_range stack) {
+  const uint64_t *thread = mp_word_map_find(&finding->by_pointer, first_thread);
+  if (thread)
+    add_stack(finding, (const struct mp_stopped_thread *)*thread, stack);
+  else
+    add_around_blocks(finding, (struct mp_root){stack, MEMPROF_HOLDER_OTHER, 0});
+}
+
+static void add_piece(struct finding *finding, struct mp_piece piece, uint32_t part) {
+  if (part == MEMPROF_IN_STACKS && mp_text_equal(finding->region.name, "[stack]"))
+    add_first_stack(finding, piece.range);
+  else if (part == MEMPROF_IN_STACKS)
+    add_thread_stacks(finding, piece.range);
+  else if (part != MEMPROF_IN_ALLOCATOR && part != MEMPROF_IN_PROFILER)
+    add_around_blocks(finding,
+                      (struct mp_root){piece.range,
+                                       part == MEMPROF_IN_STATIC     ? MEMPROF_HOLDER_GLOBAL
+                                       : part == MEMPROF_IN_MAPPINGS ? MEMPROF_HOLDER_MAPPING
+                                                                     : MEMPROF_HOLDER_OTHER,
+                                       piece.mapping ? piece.mapping->mapper : 0});
+}
+
+// A protection key can forbid what the region allows.
+static void add_run(void *context, struct mp_range run) {
+  struct finding *finding = context;
+  finding->is_forbidden |= !finding->has_asked && !mp_is_readable(run.start);
+  finding->has_asked = true;
+  if (!finding->is_forbidden)
+    mp_graph_add_run(finding->graph, run);
+}
+
+static bool holds_a_block(const struct mp_graph *graph, struct mp_range range) {
+  const struct mp_node *node = mp_graph_first_after(graph, range.start);
+  return node < mp_graph_nodes(graph) + graph->nodes.count && node->start < mp_range_end(range);
+}
+
+// A file that has not been written to holds no pointer.
+static void add_region(struct finding *finding, uint32_t usual) {
+  const struct mp_region *region = &finding->region;
+  bool is_wanted = holds_a_block(finding->graph, region->range);
+  if (!region->anonymous && !region->swapped && mp_region_is_file(region) &&
+      (region->is_private || !region->is_writable))
+    return;
+  struct mp_extent_lists ahead = finding->extents;
+  MP_FOR_EACH_PIECE(piece, &ahead, region->range) {
+    is_wanted |= (piece.mapping ? piece.mapping->part : usual) != MEMPROF_IN_PROFILER;
+  }
+  finding->has_asked = finding->is_forbidden = false;
+  if (is_wanted)
+    mp_regions_for_each_used(&finding->regions, region, add_run, finding);
+  MP_FOR_EACH_PIECE(piece, &finding->extents, region->range) {
+    add_piece(finding, piece, piece.mapping ? piece.mapping->part : usual);
+  }
+}
+
+// Its result is there for whoever joins it.
+static void add_unjoined_thread(void *context, uintptr_t pointer) {
+  struct finding *finding = context;
+  add_readable(finding,
+               (struct mp_root){{pointer, finding->descriptor_size}, MEMPROF_HOLDER_OTHER, 0});
+}
+
+static void add_threads(struct finding *finding) {
+  const struct mp_threads *threads = finding->roots->threads;
+  MP_FOR_EACH_STOPPED(thread, threads) {
+    const uint32_t id = (uint32_t)thread->id;
+    if (!thread->is_stopped)
+      continue;
+    add_readable(finding, (struct mp_root){{thread->pointer - finding->storage_size,
+                                            finding->storage_size + finding->descriptor_size},
+                                           MEMPROF_HOLDER_THREAD_LOCAL,
+                                           id});
+    add_readable(finding, (struct mp_root){thread->transit, MEMPROF_HOLDER_THREAD, id});
+    MP_LIST_APPEND(&finding->roots->list, struct mp_root,
+                   {(uintptr_t)threads->registers.items + thread->first_register * WORD,
+                    thread->register_count * WORD},
+                   MEMPROF_HOLDER_THREAD, id);
+  }
+  mp_for_each_unjoined_thread(add_unjoined_thread, finding);
+}
+
+static void do_nothing(void) {}
+
+// What makecontext() leaves at the top of a stack, for the function to return to.
+static uintptr_t find_fiber_mark(void) {
+  static ucontext_t context;
+  static uintptr_t stack[16];
+  context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+  makecontext(&context, do_nothing, 0);
+  return *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
+}
+
+static bool learn_about_threads(struct finding *finding) {
+  const uint32_t *descriptor_size = mp_first_symbol("_thread_db_sizeof_pthread");
+  void (*measure_storage)(size_t *, size_t *) = mp_first_symbol("_dl_get_tls_static_info");
+  size_t both = 0, alignment;
+  if (measure_storage)
+    measure_storage(&both, &alignment);
+  finding->descriptor_size = descriptor_size ? *descriptor_size : USUAL_DESCRIPTOR_SIZE;
+  finding->storage_size = mp_excess(both, finding->descriptor_size);
+  finding->fiber_mark = find_fiber_mark();
+  MP_FOR_EACH_STOPPED(thread, finding->roots->threads) {
+    uint64_t *place = thread->is_stopped ? mp_word_map_add(&finding->by_pointer, thread->pointer,
+                                                           (uintptr_t)thread, &finding->arena)
+                                         : &(uint64_t){0};
+    if (!place)
+      return false;
+  }
+  return true;
+}
+
+static enum memprof_marking find_all(struct finding *finding) {
+  if (!learn_about_threads(finding))
+    return MEMPROF_MARKING_NO_MEMORY;
+  mp_regions_open(&finding->regions, AT_FDCWD, "/proc/thread-self/");
+  for (; mp_regions_next(&finding->regions, &finding->region); finding->previous = finding->region)
+    add_region(finding, mp_region_part(&finding->region, &finding->previous));
+  if (!mp_regions_close(&finding->regions) || !mp_is_readable((uintptr_t)finding))
+    return MEMPROF_MARKING_NO_ACCESS;
+  add_threads(finding);
+  for (const struct registered *region = MP_ACQUIRE(newest_registered); region;
+       region = region->older)
+    add_readable(finding, (struct mp_root){region->range, MEMPROF_HOLDER_EXCUSED, 0});
+  return finding->roots->list.has_failed || !mp_graph_finish(finding->graph)
+             ? MEMPROF_MARKING_NO_MEMORY
+             : MEMPROF_MARKING_DONE;
+}
+
+enum memprof_marking mp_roots_find(struct mp_roots *roots, struct mp_graph *graph) {
+  const struct mp_ledger_view *view = &graph->ledger->view;
+  const size_t capacity = MP_LOAD(view->header->resident.extent_count);
+  const size_t size = sizeof(struct finding) + capacity * sizeof(struct mp_listed_extent);
+  struct finding *finding = mp_map(size, "memprof roots", 0);
+  if (!finding)
+    return MEMPROF_MARKING_NO_MEMORY;
+  finding->roots = roots;
+  finding->graph = graph;
+  finding->extents = mp_extents_copy(view, finding->room, capacity);
+  finding->extents.blocks.end = finding->extents.blocks.next; // The graph has them all.
+  const enum memprof_marking outcome = find_all(finding);
+  mp_arena_drop(&finding->arena);
+  mp_unmap(finding, size);
+  return outcome;
+}
+
+struct scanning {
+  const struct mp_roots *roots;
+  const struct mp_graph *graph;
+  const struct mp_root *root;
+  mp_root_visitor *visit;
+  void *context;
+};
+
+// glibc points to the header of a free chunk, which begins in the last word of the block before.
+static bool is_header_of_next(uintptr_t address, struct mp_range block) {
+  return address > block.start && address == block.start +
+                                                 mp_round_up(block.size + WORD, (size_t)2 * WORD) -
+                                                 (size_t)2 * WORD;
+}
+
+static bool was_made_in(const struct mp_graph *graph, const struct mp_node *node,
+                        struct mp_range code) {
+  const mp_ref row = node->stack ? ((const mp_ref *)graph->rows.items)[node->stack] : 0;
+  return row &&
+         mp_range_holds(code, mp_frame_address(mp_row_innermost_frame(&graph->ledger->view, row)));
+}
+
+static void visit_unless_stale(void *context, const uintptr_t *source, struct mp_node *target) {
+  const struct scanning *scanning = context;
+  const struct mp_roots *roots = scanning->roots;
+  if (mp_range_holds(roots->allocator, (uintptr_t)source)
+          ? was_made_in(scanning->graph, target, roots->allocator)
+          : !mp_range_holds(roots->libc, (uintptr_t)source) ||
+                !is_header_of_next(*source, mp_node_range(target)))
+    scanning->visit(scanning->context, scanning->root, source, target);
+}
+
+void mp_roots_scan(const struct mp_roots *roots, const struct mp_graph *graph,
+                   mp_root_visitor *visit, void *context) {
+  static const enum memprof_holder_kind order[] = {
+      MEMPROF_HOLDER_GLOBAL, MEMPROF_HOLDER_THREAD_LOCAL, MEMPROF_HOLDER_MAPPING,
+      MEMPROF_HOLDER_THREAD, MEMPROF_HOLDER_OTHER,        MEMPROF_HOLDER_EXCUSED};
+  struct scanning scanning = {roots, graph, NULL, visit, context};
+  for (size_t turn = 0; turn < MP_COUNT(order); turn++)
+    for (size_t index = 0; index < roots->list.count; index++)
+      if ((scanning.root = (const struct mp_root *)roots->list.items + index)->kind == order[turn])
+        mp_graph_scan(graph, scanning.root->range, visit_unless_stale, &scanning);
+  for (size_t index = 0; graph->excused_count && index < graph->nodes.count; index++)
+    if (mp_graph_nodes(graph)[index].flags & MP_NODE_EXCUSED)
+      visit(context, &(struct mp_root){.kind = MEMPROF_HOLDER_EXCUSED}, NULL,
+            &mp_graph_nodes(graph)[index]);
+}
+
+void mp_roots_register(struct mp_arena *arena, struct mp_range range) {
+  struct registered *region = MP_ACQUIRE(newest_registered);
+  for (size_t none = 0; region && !MP_COMPARE_EXCHANGE(region->range.size, none, range.size);
+       none = 0)
+    region = region->older;
+  if (region) {
+    MP_STORE(region->range.start, range.start);
+  } else if ((region = mp_arena_take(arena, sizeof *region, WORD))) {
+    *region = (struct registered){range, MP_LOAD(newest_registered)};
+    while (!MP_COMPARE_EXCHANGE(newest_registered, region->older, region)) {
+    }
+  }
+}
+
+void mp_roots_unregister(struct mp_range range) {
+  for (struct registered *region = MP_ACQUIRE(newest_registered); region; region = region->older) {
+    uintptr_t start = range.start;
+    if (MP_LOAD(region->range.size) == range.size &&
+        MP_COMPARE_EXCHANGE(region->range.start, start, 0)) {
+      MP_RELEASE(region->range.size, 0);
+      return;
+    }
+  }
+}

@@ -1,0 +1,213 @@
+#include "runtime/marking.h"
+
+#include "common/bytes.h"
+#include "common/mapping.h"
+#include "common/next_symbol.h"
+#include "common/process.h"
+#include "ledger/reading.h"
+#include "reach/losses.h"
+#include "reach/retention.h"
+#include "recorder/recorder.h"
+#include "runtime/helper_process.h"
+#include "runtime/holder.h"
+#include "runtime/options.h"
+#include "runtime/start.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <gnu/libc-version.h>
+#include <linux/futex.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+// __run_exit_handlers() has a smaller frame than this.
+enum { EXIT_FRAME_WORDS = 64 };
+
+bool mp_program_uses_slack;
+long mp_program_tracer;
+
+struct job {
+  struct mp_ledger *ledger;
+  struct mp_stopped_thread caller;
+  struct mp_range caller_stack; // Its part of our signal stack, which is otherwise no root.
+  bool has_other_threads;
+  uint32_t may_trace; // A futex.
+  enum memprof_marking marking, retention;
+  struct mp_threads threads;
+  struct mp_roots roots;
+  struct mp_graph graph;
+  struct mp_helper helper;
+};
+
+static struct mp_range libc_extent, exit_function;
+
+void mp_marking_start(void) {
+  struct dl_find_object libc;
+  mp_roots_start();
+  if (_dl_find_object((void *)gnu_get_libc_version(), &libc))
+    return;
+  libc_extent =
+      (struct mp_range){(uintptr_t)libc.dlfo_map_start,
+                        (size_t)((char *)libc.dlfo_map_end - (char *)libc.dlfo_map_start)};
+  const Elf64_Sym *symbol = mp_symbol_entry_in(libc.dlfo_link_map, "exit");
+  if (symbol)
+    exit_function =
+        (struct mp_range){(uintptr_t)mp_symbol_in(libc.dlfo_link_map, "exit"), symbol->st_size + 1};
+}
+
+// After main() has returned, its variables show through the frame of exit's loop over handlers.
+// Only the registers that the loop has saved are the program's.
+static struct mp_range unused_by_exit(const struct mp_entry_state *entry) {
+  const uintptr_t *frame = (const uintptr_t *)(entry + 1);
+  for (size_t word = 0;
+       word < EXIT_FRAME_WORDS && mp_range_holds(libc_extent, entry->return_address); word++)
+    if (mp_range_holds(exit_function, frame[word]))
+      return (struct mp_range){(uintptr_t)frame,
+                               mp_excess(word * sizeof *frame, sizeof entry->saved_registers)};
+  return (struct mp_range){0, 0};
+}
+
+static enum memprof_marking add_caller(struct job *job) {
+  struct mp_stopped_thread *thread = mp_list_add(&job->threads.threads, 1, sizeof *thread);
+  if (thread)
+    *thread = job->caller;
+  MP_LIST_APPEND(&job->roots.list, struct mp_root, job->caller_stack, MEMPROF_HOLDER_THREAD,
+                 (uint32_t)job->caller.id);
+  return thread ? MEMPROF_MARKING_DONE : MEMPROF_MARKING_NO_MEMORY;
+}
+
+static void mark(struct job *job) {
+  enum memprof_marking outcome =
+      job->has_other_threads ? mp_threads_stop(&job->threads) : MEMPROF_MARKING_DONE;
+  if (outcome == MEMPROF_MARKING_DONE)
+    outcome = mp_graph_list_blocks(&job->graph, mp_program.store) ? add_caller(job)
+                                                                  : MEMPROF_MARKING_NO_MEMORY;
+  const bool has_blocks = job->graph.own_count;
+  if (outcome == MEMPROF_MARKING_DONE && has_blocks)
+    outcome = mp_roots_find(&job->roots, &job->graph);
+  if (outcome == MEMPROF_MARKING_DONE && has_blocks && !mp_losses_find(&job->graph, &job->roots))
+    outcome = MEMPROF_MARKING_NO_MEMORY;
+  job->marking = outcome;
+  job->retention = outcome == MEMPROF_MARKING_DONE && has_blocks && mp_options.retainers
+                       ? mp_retention_find(&job->graph, &job->roots)
+                       : outcome;
+}
+
+static void clean_up(struct job *job) {
+  mp_threads_let_go(&job->threads);
+  mp_list_drop(&job->roots.list);
+  mp_graph_drop(&job->graph);
+}
+
+static int mark_in_helper(void *context) {
+  struct job *job = context;
+  MP_SYSTEM(prctl, PR_SET_PDEATHSIG, SIGKILL);
+  mp_helper_close_descriptors();
+  if (MP_SYSTEM(getppid) != job->threads.process) // It has died, or we are in a new namespace.
+    return 0;
+  while (!MP_ACQUIRE(job->may_trace))
+    MP_SYSTEM(futex, &job->may_trace, FUTEX_WAIT_PRIVATE, 0, NULL);
+  mark(job);
+  clean_up(job);
+  return 0;
+}
+
+// Yama lets only an ancestor trace, unless the process names another.
+static void have_helper_mark(struct job *job) {
+  if (!mp_sandbox_allows(SYS_futex, NULL) || !mp_helper_start(&job->helper, mark_in_helper, job))
+    return;
+  const bool has_named = job->has_other_threads &&
+                         MP_LOAD(mp_program_tracer) != (long)PR_SET_PTRACER_ANY &&
+                         !MP_SYSTEM(prctl, PR_SET_PTRACER, job->helper.process);
+  MP_RELEASE(job->may_trace, true);
+  MP_SYSTEM(futex, &job->may_trace, FUTEX_WAKE_PRIVATE, 1);
+  mp_helper_finish(&job->helper);
+  if (has_named)
+    MP_SYSTEM(prctl, PR_SET_PTRACER, MP_LOAD(mp_program_tracer));
+}
+
+// On an alternate stack, only our own handler knows how much of the real one is in use.
+static void describe_caller(struct job *job, const struct mp_entry_state *entry,
+                            uintptr_t interrupted) {
+  enum { RED_ZONE = 128 };
+  stack_t alternate = {.ss_flags = 0};
+  MP_SYSTEM(sigaltstack, NULL, &alternate);
+  const bool is_on_alternate = alternate.ss_flags & SS_ONSTACK;
+  job->caller = (struct mp_stopped_thread){
+      .id = job->threads.caller,
+      .is_stopped = true,
+      .pointer = (uintptr_t)__builtin_thread_pointer(),
+      .stack_in_use = is_on_alternate ? mp_excess(interrupted, RED_ZONE) : (uintptr_t)entry,
+      .transit = mp_thread_transit};
+  job->caller_stack =
+      (struct mp_range){(uintptr_t)entry, is_on_alternate ? (uintptr_t)alternate.ss_sp +
+                                                                alternate.ss_size - (uintptr_t)entry
+                                                          : sizeof *entry};
+}
+
+// The helper has descriptors to spare, so it also gets the job if the status cannot be read.
+static void run_job(struct job *job) {
+  job->has_other_threads = mp_process_status("Threads") != 1;
+  job->marking = job->retention = job->has_other_threads && !mp_process_has_one_thread()
+                                      ? MEMPROF_MARKING_UNSTOPPED
+                                      : MEMPROF_MARKING_NO_ACCESS;
+  if (!job->has_other_threads) {
+    mark(job);
+    clean_up(job);
+  } else if (MP_SYSTEM(newfstatat, AT_FDCWD, "/proc/thread-self", &(struct stat){.st_ino = 0}, 0)) {
+    job->marking = job->retention = MEMPROF_MARKING_NO_ACCESS;
+  } else {
+    have_helper_mark(job);
+  }
+}
+
+// MEMPROF_MARKING_OFF if nothing is in the way.
+static enum memprof_marking obstacle(const struct mp_ledger *ledger) {
+  const struct mp_ledger_header *header = ledger->view.header;
+  if (header->run.sample_interval)
+    return MEMPROF_MARKING_SAMPLED;
+  if (MP_LOAD(header->malloc.unrecorded_blocks))
+    return MEMPROF_MARKING_NO_MEMORY;
+  if (!MP_LOAD(ledger->has_recorded))
+    return MEMPROF_MARKING_DONE;
+  if (mp_thread_transit.start == MP_UNKNOWN_TRANSIT.start)
+    return MEMPROF_MARKING_IN_REALLOC;
+  return mp_holder_suspects_filter(&header->requests) ? MEMPROF_MARKING_NO_ACCESS
+                                                      : MEMPROF_MARKING_OFF;
+}
+
+static void publish(struct memprof_run *run, enum memprof_marking marking,
+                    enum memprof_marking retention) {
+  MP_RELEASE(run->marking, marking);
+  MP_RELEASE(run->retention, mp_options.retainers ? retention : MEMPROF_MARKING_OFF);
+}
+
+void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry,
+                    uintptr_t interrupted, bool is_exiting) {
+  struct mp_ledger_header *header = ledger->view.header;
+  if (!header->run.marking)
+    return;
+  header->holder_count = 0;
+  const enum memprof_marking outcome = obstacle(ledger);
+  struct job *job = outcome ? NULL : mp_map(sizeof *job, "memprof marking", MP_MAP_SPARSE);
+  if (!job) {
+    publish(&header->run, outcome ?: MEMPROF_MARKING_NO_MEMORY,
+            outcome ?: MEMPROF_MARKING_NO_MEMORY);
+    return;
+  }
+  job->ledger = job->graph.ledger = ledger;
+  job->graph.usable_size = MP_LOAD(mp_program_uses_slack) ? mp_program.usable_size : NULL;
+  job->threads = (struct mp_threads){
+      .process = mp_process_id(), .caller = (int)MP_SYSTEM(gettid), .libc = libc_extent};
+  job->roots =
+      (struct mp_roots){.libc = libc_extent,
+                        .allocator = mp_program.allocator,
+                        .unused = is_exiting ? unused_by_exit(entry) : (struct mp_range){0, 0},
+                        .threads = &job->threads};
+  describe_caller(job, entry, interrupted);
+  const uint64_t peak_before = mp_process_peak_resident_size();
+  run_job(job);
+  header->resident.most_profiler += mp_excess(mp_process_peak_resident_size(), peak_before);
+  publish(&header->run, job->marking, job->retention);
+  mp_unmap(job, sizeof *job);
+}

@@ -1,0 +1,34 @@
+// The ways from the roots to the reachable blocks, by site.
+//
+// Invariant: a site is on a way once. Blocks of a site that is already on it, as in a list or a
+//            tree, count in that earlier step.
+#pragma once
+
+#include "analysis/analysis.h"
+
+struct way_step {
+  uint32_t parent;  // NONE for a root.
+  uint32_t call;    // That names the site. For a root: that made its mapping, or NONE.
+  const char *root; // Its name, or the thread's. Interned, and NULL unless it is a root.
+  enum memprof_holder_kind kind;
+  uint32_t heaviest_child;
+  uint64_t bytes, blocks, shared_blocks; // Its own.
+  uint64_t retained;
+};
+
+struct ways {
+  GArray *steps;
+  uint32_t *step_of_site; // Where most of what it retains is, or NONE.
+};
+typedef struct ways ways;
+
+struct ways *ways_new(const struct analysis *analysis);
+void ways_free(struct ways *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(ways, ways_free)
+
+// Of way_step pointers: from the root to the site, and on while most of the bytes go one way.
+GPtrArray *way_to(const struct ways *self, const struct analysis *analysis,
+                  const struct site *site);
+
+// As the subject of "holds".
+char *describe_root(const struct analysis *analysis, const struct way_step *root);
