@@ -100,3 +100,23 @@ void mp_rebind(struct mp_rebinding *rebindings, size_t count) {
   for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
     rebind_module(module, rebindings, count);
 }
+
+// The table is opened once for all.
+void mp_redirect_lookups(const struct link_map *library, const struct link_map *other,
+                         const char *const *names, size_t count) {
+  uintptr_t start = UINTPTR_MAX, end = 0;
+  for (size_t index = 0; index < count; index++) {
+    const uintptr_t entry = (uintptr_t)mp_symbol_entry_in(library, names[index]);
+    if (!entry || !mp_symbol_in(other, names[index]))
+      return;
+    start = mp_min(start, mp_round_down(entry, MP_PAGE_SIZE));
+    end = mp_max(end, entry + sizeof(Elf64_Sym));
+  }
+  const int protection = protection_at(library, end - 1);
+  if (protection < 0 || MP_SYSTEM(mprotect, start, end - start, protection | PROT_WRITE))
+    return;
+  for (size_t index = 0; index < count; index++)
+    ((Elf64_Sym *)mp_symbol_entry_in(library, names[index]))->st_value =
+        (uintptr_t)mp_symbol_in(other, names[index]) - library->l_addr;
+  MP_SYSTEM(mprotect, start, end - start, protection);
+}

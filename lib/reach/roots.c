@@ -152,7 +152,8 @@ static bool holds_a_block(const struct mp_graph *graph, struct mp_range range) {
   return node < mp_graph_nodes(graph) + graph->nodes.count && node->start < mp_range_end(range);
 }
 
-// A file that has not been written to holds no pointer.
+// A file that has not been written to holds no pointer. Beside another allocator, glibc's heap has
+// only blocks that we do not see.
 static void add_region(struct finding *finding, uint32_t usual) {
   const struct mp_region *region = &finding->region;
   bool is_wanted = holds_a_block(finding->graph, region->range);
@@ -167,7 +168,10 @@ static void add_region(struct finding *finding, uint32_t usual) {
   if (is_wanted)
     mp_regions_for_each_used(&finding->regions, region, add_run, finding);
   MP_FOR_EACH_PIECE(piece, &finding->extents, region->range) {
-    add_piece(finding, piece, piece.mapping ? piece.mapping->part : usual);
+    add_piece(finding, piece,
+              piece.mapping ? piece.mapping->part
+              : usual == MEMPROF_IN_ALLOCATOR && finding->roots->allocator.size ? MEMPROF_IN_OTHER
+                                                                                : usual);
   }
 }
 

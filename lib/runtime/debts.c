@@ -7,9 +7,10 @@
 #include "runtime/holder.h"
 #include "runtime/options.h"
 
+#include <linux/futex.h>
 #include <sys/mman.h>
 
-enum { PLACES = 4096 };
+enum { PLACES = 4096, PARENT_PLACES = 512, BIRTH_MILLISECONDS = 500 };
 
 struct debt {
   struct memprof_owed owed;
@@ -17,11 +18,16 @@ struct debt {
 };
 
 static struct table {
-  uint64_t used; // Places from here on have never been claimed.
+  uint64_t used;                  // Places from here on have never been claimed.
+  uint32_t unborn[PARENT_PLACES]; // Futexes, by the parent's identity: forks with no ledger yet.
   struct debt debts[PLACES];
 } *table;
 static struct debt own, *claimed;
 static bool is_incurred;
+
+static uint32_t *unborn_of(uint64_t parent) {
+  return table ? &table->unborn[parent / 2 % PARENT_PLACES] : NULL;
+}
 
 void mp_debts_prepare(void) {
   struct table *none = NULL;
@@ -31,9 +37,27 @@ void mp_debts_prepare(void) {
                                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (!mp_system_failed(start) && !MP_COMPARE_EXCHANGE(table, none, (struct table *)start))
     mp_unmap((void *)start, sizeof *table);
+  if (table && mp_holder_is_there())
+    MP_FETCH_ADD(*unborn_of(own.owed.identity), 1);
+}
+
+// A fork that failed is waited for once.
+void mp_debts_await_forks(void) {
+  uint32_t *unborn = unborn_of(own.owed.identity);
+  const struct timespec patience = {0, BIRTH_MILLISECONDS * 1000L * 1000};
+  for (uint32_t count; unborn && (count = MP_ACQUIRE(*unborn)) && mp_holder_is_there();) {
+    const long result = MP_SYSTEM(futex, unborn, FUTEX_WAIT, count, &patience);
+    if (result && result != -EAGAIN)
+      MP_STORE(*unborn, 0);
+  }
 }
 
 void mp_debts_after_fork(uint64_t parent, uint64_t identity) {
+  uint32_t *unborn = unborn_of(parent), count = unborn ? MP_LOAD(*unborn) : 0;
+  while (count && !MP_COMPARE_EXCHANGE(*unborn, count, count - 1)) {
+  }
+  if (count)
+    MP_SYSTEM(futex, unborn, FUTEX_WAKE, INT_MAX);
   own = (struct debt){{identity, (uint64_t)mp_process_id()}, parent};
   claimed = NULL;
   is_incurred = false;

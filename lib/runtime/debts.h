@@ -14,7 +14,10 @@
 // In a process that is about to fork.
 void mp_debts_prepare(void);
 
-// In the child, with the identities of both.
+// Before a process ends. The tool may end with it, and must first have heard of its forks.
+void mp_debts_await_forks(void);
+
+// In the child, with the identities of both, once it has asked for its ledger.
 void mp_debts_after_fork(uint64_t parent, uint64_t own);
 
 // Both may be called again, and do nothing in a process that was not forked.

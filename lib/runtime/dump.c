@@ -61,6 +61,12 @@ void mp_dump_after_fork(void) {
   reserve_size = sizeof first_reserve;
 }
 
+void mp_dump_after_fork_in_parent(void) {
+  const struct mp_ledger *ledger = mp_current_ledger();
+  if (ledger && MP_LOAD(ledger->view.header->run.end) == MEMPROF_END_EXIT)
+    mp_debts_await_forks();
+}
+
 uint64_t mp_dump_last_size(void) { return MP_LOAD(current.last_size); }
 
 void mp_dump_keep_reserve(void) {
@@ -206,6 +212,8 @@ static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int 
                       const struct mp_entry_state *entry) {
   int error = 0;
   current.reason = reason;
+  if (reason >= MP_DUMP_BEFORE_EXEC)
+    mp_debts_await_forks();
   if (may_have_a_profile(ledger) && !ledger->has_last_survey)
     mp_look_at_dump();
   mp_threads_pause();

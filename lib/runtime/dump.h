@@ -23,6 +23,7 @@ enum mp_dump_reason {
 };
 
 void mp_dump_after_fork(void);
+void mp_dump_after_fork_in_parent(void); // In daemon(), it ends right away.
 
 // Returns 0, or an errno value after a warning. `code` is the signal or the exit status, if any.
 // After MP_DUMP_BEFORE_SIGNAL, other threads do not exit or exec until the process has died of it.

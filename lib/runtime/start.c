@@ -185,7 +185,7 @@ void mp_runtime_start(const struct mp_program *program) {
     start_recording();
 
   owner_process = mp_process_id();
-  pthread_atfork(mp_runtime_before_fork, NULL, mp_runtime_after_fork);
+  pthread_atfork(mp_runtime_before_fork, mp_dump_after_fork_in_parent, mp_runtime_after_fork);
   __cxa_at_quick_exit(dump_at_exit, NULL);
   mp_signals_start();
   mp_thread_leave(mp_thread_enter_slow(MP_TO_ALLOCATE)); // For the main thread's signal stack.

@@ -15,8 +15,11 @@ struct node {
 #define SITE(name)                                                                                 \
   NOINLINE static void *name(size_t size) { return KEEP(calloc(1, size)); }
 SITE(tree_top)
-SITE(tree_node) SITE(ring_node) SITE(ring_tail) SITE(lone) SITE(past_end) SITE(by_ended_thread)
-    SITE(by_waiting_thread) SITE(unmapped) SITE(in_freed) SITE(last) SITE(kept)
+SITE(tree_node)
+SITE(ring_node)
+SITE(ring_tail)
+SITE(lone) SITE(past_end) SITE(by_ended_thread) SITE(by_waiting_thread) SITE(unmapped)
+    SITE(in_freed) SITE(last) SITE(kept)
 
         static void *volatile global,
             *volatile inside, *volatile beyond, *volatile chain;
@@ -75,8 +78,10 @@ NOINLINE static void keep(void) {
     void **mapping =
         mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, kinds[index] | MAP_ANONYMOUS, -1, 0);
     mapping[9999] = index ? kept(18) : large;
+#ifndef FOR_VALGRIND // It does not look there.
     if (index == 2)
       mprotect(mapping, 1 << 20, PROT_READ);
+#endif
   }
 }
 

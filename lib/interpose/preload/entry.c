@@ -4,10 +4,12 @@
 #include "common/bytes.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
+#include "common/rebinding.h"
 #include "interpose/leak_annotations.h"
 #include "interpose/mapping_functions.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/rounding.h"
+#include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 
@@ -20,6 +22,7 @@ extern const char *__memprof_default_options(void) __attribute__((weak));
 
 struct mp_next_allocator mp_next_allocator;
 enum mp_preload_mode mp_preload_mode;
+size_t mp_largest_cleared;
 MP_THREAD_LOCAL struct mp_sampler mp_thread_sampler;
 
 // Edits LD_PRELOAD where it lies, since setenv() would allocate.
@@ -47,6 +50,16 @@ static void leave_preload_list(void) {
 
 // Or parent and child would sample the same blocks.
 static void reseed_in_child(void) { mp_thread_sampler = (struct mp_sampler){0}; }
+
+// A library loaded with RTLD_DEEPBIND finds libc's functions before ours. Its blocks would be
+// unseen, and those that it frees would seem lost.
+static void take_over_lookups_in(const struct link_map *libc) {
+#define NAME(name) #name,
+  static const char *const names[] = {MP_NEXT_ALLOCATOR_FUNCTIONS(NAME)};
+  struct dl_find_object self;
+  if (!mp_malloc_is_foreign && !_dl_find_object(&mp_preload_mode, &self))
+    mp_redirect_lookups(libc, self.dlfo_link_map, names, MP_COUNT(names));
+}
 
 MP_COLD void mp_preload_start(void) {
   if (mp_preload_mode != MP_PRELOAD_NOT_STARTED)
@@ -77,6 +90,11 @@ MP_COLD void mp_preload_start(void) {
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);
+  // glibc has touched the pages of such a block, for its headers. Other allocators may not have.
+  if (is_glibc && mp_options_want_marking() && !mp_process_variable("MALLOC_PERTURB_"))
+    mp_largest_cleared = MP_PAGE_SIZE;
+  if (is_glibc)
+    take_over_lookups_in(allocator.dlfo_link_map);
   mp_own_functions_start();
   mp_leak_annotations_start();
   if (!mp_options.follow_children)

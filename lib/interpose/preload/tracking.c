@@ -1,5 +1,6 @@
 #include "interpose/preload/tracking.h"
 
+#include "common/bytes.h"
 #include "interpose/preload/rounding.h"
 #include "recorder/large_blocks.h"
 #include "runtime/looks.h"
@@ -144,6 +145,8 @@ MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
   if (MP_UNLIKELY(mp_preload_mode != MP_PRELOAD_EVERY_BLOCK))
     return malloc_in_general(size, caller);
   void *block = mp_next_allocator.malloc(size);
+  if (size <= mp_largest_cleared && MP_LIKELY(block))
+    mp_fill(block, 0, size);
   struct mp_thread *self = MP_LIKELY(block) ? mp_thread_enter_quickly() : NULL;
   if (MP_UNLIKELY(!self))
     return mp_track(block, size, caller);
@@ -224,7 +227,11 @@ MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
   struct mp_live_block old;
   mp_require_start();
   bool was_tracked = mp_take_for_resizing(block, size, &old);
-  void *moved = mp_next_allocator.realloc(block, size);
+  const size_t kept =
+      was_tracked && mp_largest_cleared ? mp_usable_size_of((uintptr_t)block, old.size) : size;
+  char *moved = mp_next_allocator.realloc(block, size);
+  if (moved && kept < size && size - kept <= mp_largest_cleared)
+    mp_fill(moved + kept, 0, size - kept);
   mp_track_resizing(block, was_tracked ? &old : NULL, moved || !size, moved, size, caller);
   return moved;
 }

@@ -97,11 +97,20 @@ static void note_absence(struct analysis *analysis, enum metric metric) {
   g_ptr_array_add(analysis->notes, g_strdup_printf("T%s.%s", absence->message + 1, whose ?: ""));
 }
 
+static bool was_asked_for(const struct profile *profile, bool is_retention) {
+  for (size_t index = 0; index < profile->processes->len; index++) {
+    const struct memprof_run *run = &g_array_index(profile->processes, struct process, index).run;
+    if (is_retention ? run->retention : run->marking)
+      return true;
+  }
+  return false;
+}
+
 void find_losses(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const GArray *patterns = analysis->options->suppressions;
   const bool is_known = metric_is_in(profile, METRIC_LOST, NULL);
-  if (profile->has_extension && !profile->pool_name && (!is_known || profile->run.retention))
+  if (was_asked_for(profile, is_known))
     note_absence(analysis, is_known ? METRIC_RETAINED : METRIC_LOST);
   if (!is_known)
     return;

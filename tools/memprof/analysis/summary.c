@@ -151,6 +151,8 @@ GPtrArray *summarize(const struct analysis *analysis) {
     if (totals->kept_blocks)
       ROW("", "besides %s in %s that libc and libstdc++ keep on purpose",
           bytes_in_words(totals->kept_bytes).text, count_of(totals->kept_blocks, "block").text);
+    if (totals->leaked_blocks && !profile->run.marking && !profile->pool_name)
+      ROW("", "`memprof run`, or the option detect_leaks=1, tells which of them are lost");
   }
   if (metric_is_in(profile, METRIC_ACCESSES, NULL))
     ROW("Accesses", "%s", count_in_words(values[METRIC_ACCESSES]).text);
