@@ -20,8 +20,8 @@ memprof_sources(MEMPROF_LEDGER ledger extent_list.c picture.c reading.c region_k
 memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledger.c level.c
                 mappings.c pins.c pool_blocks.c pools.c recorder.c rows.c sampler.c
                 survey.c thread.c thread_name.c timeline.c)
-memprof_sources(MEMPROF_REACH reach graph.c labels.c losses.c retention.c root_names.c roots.c
-                steps.c threads.c)
+memprof_sources(MEMPROF_REACH reach graph.c labels.c links.c losses.c retention.c root_names.c
+                roots.c steps.c threads.c)
 memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c helper_process.c holder.c looks.c
                 marking.c opening.c options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
                 symbolizer.c text_profile.c watch.c)

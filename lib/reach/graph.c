@@ -111,6 +111,7 @@ void mp_graph_drop(struct mp_graph *graph) {
   mp_list_drop(&graph->rows);
   mp_list_drop(&graph->runs);
   mp_list_drop(&graph->buckets);
+  mp_list_drop(&graph->links);
   mp_arena_drop(&graph->arena);
 }
 

@@ -1,5 +1,5 @@
-// The live blocks as the nodes of a graph. Its edges are not kept: each is an aligned word in one
-// block that points to or into another, and is read from there.
+// The live blocks as the nodes of a graph. An edge is an aligned word in one block that points to
+// or into another. It is read from there, unless the graph has links.
 //
 // Invariant: only pages in `runs` are read, so nothing faults and no page gets memory.
 // Context:   every other thread is stopped. Raw system calls alone.
@@ -33,6 +33,13 @@ struct mp_zone {
   uint32_t bucket_bits; // 0 if no block reaches into it.
 };
 
+// A node's edges, as the numbers of their targets plus 1, followed by zeros.
+struct mp_links {
+  uint32_t targets[3];
+  uint32_t step; // For retention.c, in the same cache line.
+};
+#define MP_NOT_LINKED UINT32_MAX // As the first: it has more, and its memory must be read.
+
 // The bytes that the allocator lets a block have. It may read the word before the block.
 typedef size_t mp_usable_size(uintptr_t start, size_t size);
 
@@ -43,6 +50,7 @@ struct mp_graph {
   struct mp_list rows;         // Of mp_ref, by number; 0 if it has no block.
   struct mp_list runs;         // Of mp_range, by address, and none touches the next.
   struct mp_list buckets;
+  struct mp_list links; // By node, or empty.
   struct mp_range span;
   size_t own_count, excused_count;
   bool has_failed;
@@ -54,6 +62,10 @@ struct mp_graph {
 bool mp_graph_list_blocks(struct mp_graph *graph, const struct mp_store *store);
 void mp_graph_add_run(void *graph, struct mp_range run);
 bool mp_graph_finish(struct mp_graph *graph);
+
+// For a graph that is gone through several times. Along a list that is scattered in memory, each
+// step then waits for the cache once instead of three times. Does nothing when out of memory.
+void mp_graph_link(struct mp_graph *graph);
 
 void mp_graph_drop(struct mp_graph *graph);
 
@@ -96,6 +108,19 @@ MP_INLINE struct mp_node *mp_graph_search(const struct mp_graph *graph, const ui
   return mp_range_holds(mp_node_range(node), address) ? node : NULL;
 }
 
+// Returns NULL if the node's memory must be read. The targets' own are fetched meanwhile.
+MP_INLINE const struct mp_links *mp_graph_links_of(const struct mp_graph *graph, size_t number) {
+  const struct mp_links *all = (const struct mp_links *)graph->links.items;
+  if (!all || all[number].targets[0] == MP_NOT_LINKED)
+    return NULL;
+  for (size_t index = 0; index < MP_COUNT(all->targets) && all[number].targets[index]; index++) {
+    __builtin_prefetch(mp_graph_nodes(graph) + all[number].targets[index] - 1);
+    __builtin_prefetch(all + all[number].targets[index] - 1);
+  }
+  return all + number;
+}
+
+// `source` is NULL for a link.
 typedef void mp_edge_visitor(void *context, const uintptr_t *source, struct mp_node *target);
 
 // `range` is readable. Words are taken in batches, so that their cache misses overlap.
@@ -109,6 +134,7 @@ MP_INLINE void mp_graph_scan(const struct mp_graph *graph, struct mp_range range
       const uintptr_t *source;
       uintptr_t address; // Another process may be changing shared memory.
       const uint32_t *bucket;
+      struct mp_node *target;
     } batch[BATCH];
     size_t count = 0;
     for (; word < end && count < BATCH; word++) {
@@ -118,7 +144,7 @@ MP_INLINE void mp_graph_scan(const struct mp_graph *graph, struct mp_range range
         continue;
       __builtin_prefetch(bucket);
       __builtin_prefetch((const void *)address);
-      batch[count++] = (__typeof__(*batch)){word, address, bucket};
+      batch[count++] = (__typeof__(*batch)){word, address, bucket, NULL};
     }
     for (size_t index = 0; index < count; index++) {
       __builtin_prefetch(mp_graph_nodes(graph) + batch[index].bucket[0]);
@@ -126,15 +152,25 @@ MP_INLINE void mp_graph_scan(const struct mp_graph *graph, struct mp_range range
     }
     for (size_t index = 0; index < count; index++) {
       struct mp_node *target = mp_graph_search(graph, batch[index].bucket, batch[index].address);
-      if (target)
-        visit(context, batch[index].source, target);
+      if ((batch[index].target = target) && graph->links.items)
+        __builtin_prefetch((const struct mp_links *)graph->links.items +
+                           (target - mp_graph_nodes(graph)));
     }
+    for (size_t index = 0; index < count; index++)
+      if (batch[index].target)
+        visit(context, batch[index].source, batch[index].target);
   }
 }
 
 // Returns the bytes that it has read.
 MP_INLINE size_t mp_graph_scan_node(const struct mp_graph *graph, const struct mp_node *node,
                                     mp_edge_visitor *visit, void *context) {
+  const struct mp_links *links = mp_graph_links_of(graph, (size_t)(node - mp_graph_nodes(graph)));
+  for (size_t index = 0; links && index < MP_COUNT(links->targets) && links->targets[index];
+       index++)
+    visit(context, NULL, mp_graph_nodes(graph) + links->targets[index] - 1);
+  if (links)
+    return sizeof *links;
   const bool is_patchy = node->flags & MP_NODE_PATCHY;
   struct mp_range rest = is_patchy ? mp_graph_contents(graph, node) : mp_node_range(node);
   size_t bytes = 0;

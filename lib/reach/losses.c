@@ -9,6 +9,8 @@ enum {
   COUNTED = REACHED << 3,
 };
 
+enum { BATCH = 8 };
+
 struct flood {
   struct mp_graph *graph;
   uint32_t *waiting;
@@ -46,12 +48,17 @@ static uint32_t count_in(struct mp_steps *steps, uint32_t parent, const struct m
 static void spread(struct flood *flood, bool counts) {
   uint32_t dropped = 0;
   while (flood->waiting_count) {
-    const struct mp_node *node =
-        &mp_graph_nodes(flood->graph)[flood->waiting[--flood->waiting_count]];
-    const uint32_t step = counts ? count_in(&flood->steps, dropped, node) : 0;
-    dropped = dropped ?: step;
-    flood->own_reached += node->stack != 0;
-    mp_graph_scan_node(flood->graph, node, enter, flood);
+    uint32_t batch[BATCH]; // Their cache misses overlap.
+    size_t count = 0;
+    for (; count < BATCH && flood->waiting_count; count++)
+      mp_graph_links_of(flood->graph, batch[count] = flood->waiting[--flood->waiting_count]);
+    for (size_t index = 0; index < count; index++) {
+      const struct mp_node *node = &mp_graph_nodes(flood->graph)[batch[index]];
+      const uint32_t step = counts ? count_in(&flood->steps, dropped, node) : 0;
+      dropped = dropped ?: step;
+      flood->own_reached += node->stack != 0;
+      mp_graph_scan_node(flood->graph, node, enter, flood);
+    }
   }
 }
 

@@ -27,7 +27,8 @@ struct attempt {
   size_t depth;
   struct allowance allowance;
 
-  uint32_t *steps_of, *queue; // By node, 0 until it is reached; and a ring of nodes.
+  struct mp_links *links; // A node's step is 0 until it is reached.
+  uint32_t *queue;        // A ring of nodes.
   size_t queue_start, queue_count;
   uint32_t passed_on; // By the node that is being read.
   uint32_t mark;
@@ -96,7 +97,7 @@ static uint32_t narrow_from_memory(struct attempt *attempt, uint32_t number, uin
 MP_INLINE void offer(void *context, const uintptr_t *source, struct mp_node *node) {
   struct attempt *attempt = context;
   const size_t index = (size_t)(node - mp_graph_nodes(attempt->graph));
-  const uint32_t before = attempt->steps_of[index];
+  const uint32_t before = attempt->links[index].step;
   (void)source;
   if (attempt->has_failed)
     return;
@@ -105,7 +106,7 @@ MP_INLINE void offer(void *context, const uintptr_t *source, struct mp_node *nod
              : step_below(attempt, attempt->passed_on, label_at(attempt, node->stack)->label);
   if (after == before)
     return;
-  attempt->steps_of[index] = after;
+  attempt->links[index].step = after;
   attempt->has_failed |= attempt->steps.list.count > attempt->allowance.steps;
   if (!(node->flags & QUEUED)) {
     const size_t end = attempt->queue_start + attempt->queue_count++,
@@ -126,22 +127,27 @@ static void offer_from_root(void *context, const struct mp_root *root, const uin
   offer(attempt, source, node);
 }
 
+// `next` is the start of the queue.
+MP_INLINE void fetch_ahead(const struct attempt *attempt, const uint32_t *next) {
+  const struct mp_graph *graph = attempt->graph;
+  const uint32_t far = next[(size_t)2 * AHEAD];
+  __builtin_prefetch(mp_graph_nodes(graph) + far);
+  __builtin_prefetch(attempt->links + far);
+  if (!mp_graph_links_of(graph, next[AHEAD]))
+    __builtin_prefetch((const void *)(uintptr_t)mp_graph_nodes(graph)[next[AHEAD]].start);
+}
+
 static void propagate(struct attempt *attempt) {
   struct mp_node *nodes = mp_graph_nodes(attempt->graph);
   const size_t size = attempt->graph->nodes.count;
   while (attempt->queue_count && !attempt->has_failed) {
-    if (attempt->queue_count > (size_t)2 * AHEAD &&
-        attempt->queue_start + (size_t)2 * AHEAD < size) {
-      const uint32_t *next = &attempt->queue[attempt->queue_start];
-      __builtin_prefetch(&nodes[next[(size_t)2 * AHEAD]]);
-      __builtin_prefetch(&attempt->steps_of[next[AHEAD]]);
-      __builtin_prefetch((const void *)(uintptr_t)nodes[next[AHEAD]].start);
-    }
+    if (mp_min(attempt->queue_count, size - attempt->queue_start) > (size_t)2 * AHEAD)
+      fetch_ahead(attempt, &attempt->queue[attempt->queue_start]);
     const uint32_t index = attempt->queue[attempt->queue_start];
     attempt->queue_start = attempt->queue_start + 1 < size ? attempt->queue_start + 1 : 0;
     attempt->queue_count--;
     nodes[index].flags &= (uint8_t)~QUEUED;
-    attempt->passed_on = mp_step_at(&attempt->steps, attempt->steps_of[index])->own[PASSED_ON];
+    attempt->passed_on = mp_step_at(&attempt->steps, attempt->links[index].step)->own[PASSED_ON];
     const size_t work =
         WORK_PER_NODE + mp_graph_scan_node(attempt->graph, &nodes[index], offer, attempt);
     attempt->first_pass += nodes[index].flags & SHARED ? 0 : work;
@@ -153,9 +159,9 @@ static void propagate(struct attempt *attempt) {
 static void count_blocks(struct attempt *attempt) {
   const struct mp_node *nodes = mp_graph_nodes(attempt->graph);
   for (size_t index = 0; index < attempt->graph->nodes.count; index++) {
-    if (!attempt->steps_of[index] || !nodes[index].stack)
+    if (!attempt->links[index].step || !nodes[index].stack)
       continue;
-    struct mp_step *step = mp_step_at(&attempt->steps, attempt->steps_of[index]);
+    struct mp_step *step = mp_step_at(&attempt->steps, attempt->links[index].step);
     step->bytes += mp_node_range(&nodes[index]).size;
     step->blocks++;
     step->own[SHARED_BLOCKS] += !!(nodes[index].flags & SHARED);
@@ -177,8 +183,10 @@ static void describe(void *context, const struct mp_step *step, struct memprof_h
 static enum memprof_marking run_attempt(struct attempt *attempt) {
   struct mp_graph *graph = attempt->graph;
   attempt->first_pass = LEAST_PASS;
-  for (size_t index = 0; index < graph->nodes.count; index++)
+  for (size_t index = 0; index < graph->nodes.count; index++) {
     mp_graph_nodes(graph)[index].flags &= (uint8_t)~(QUEUED | SHARED);
+    attempt->links[index].step = 0;
+  }
   mp_roots_scan(attempt->roots, graph, offer_from_root, attempt);
   propagate(attempt);
   if (attempt->has_failed)
@@ -193,25 +201,24 @@ static enum memprof_marking run_attempt(struct attempt *attempt) {
 
 static enum memprof_marking attempt_with(struct mp_graph *graph, const struct mp_roots *roots,
                                          size_t depth, struct allowance allowance) {
-  struct mp_list steps_of = {0}, queue = {0};
+  struct mp_list queue = {0};
   struct attempt *attempt = mp_map(sizeof *attempt, "memprof retention", 0);
   if (!attempt)
     return MEMPROF_MARKING_NO_MEMORY;
   enum memprof_marking outcome = MEMPROF_MARKING_NO_MEMORY;
   const size_t label_count = mp_labels_give(&attempt->labels, graph, depth);
-  if (label_count && mp_list_reserve(&steps_of, graph->nodes.count, sizeof(uint32_t)) &&
+  if (label_count && graph->links.items &&
       mp_list_reserve(&queue, graph->nodes.count, sizeof(uint32_t))) {
     attempt->graph = graph;
     attempt->roots = roots;
     attempt->depth = depth;
     attempt->allowance = (struct allowance){allowance.steps + 4 * label_count, allowance.passes};
-    attempt->steps_of = steps_of.items;
+    attempt->links = graph->links.items;
     attempt->queue = queue.items;
     attempt->names.ledger = graph->ledger;
     attempt->names.threads = roots->threads;
     outcome = run_attempt(attempt);
   }
-  mp_list_drop(&steps_of);
   mp_list_drop(&queue);
   mp_list_drop(&attempt->labels);
   mp_list_drop(&attempt->kept);

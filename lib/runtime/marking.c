@@ -85,6 +85,8 @@ static void mark(struct job *job) {
   const bool has_blocks = job->graph.own_count;
   if (outcome == MEMPROF_MARKING_DONE && has_blocks)
     outcome = mp_roots_find(&job->roots, &job->graph);
+  if (outcome == MEMPROF_MARKING_DONE && has_blocks && mp_options.retainers)
+    mp_graph_link(&job->graph);
   if (outcome == MEMPROF_MARKING_DONE && has_blocks && !mp_losses_find(&job->graph, &job->roots))
     outcome = MEMPROF_MARKING_NO_MEMORY;
   job->marking = outcome;
