@@ -280,21 +280,29 @@ static bool is_header_of_next(uintptr_t address, struct mp_range block) {
                                                  (size_t)2 * WORD;
 }
 
-static bool was_made_in(const struct mp_graph *graph, const struct mp_node *node,
-                        struct mp_range code) {
-  const mp_ref row = node->stack ? ((const mp_ref *)graph->rows.items)[node->stack] : 0;
-  return row &&
-         mp_range_holds(code, mp_frame_address(mp_row_innermost_frame(&graph->ledger->view, row)));
-}
-
 static void visit_unless_stale(void *context, const uintptr_t *source, struct mp_node *target) {
   const struct scanning *scanning = context;
   const struct mp_roots *roots = scanning->roots;
-  if (mp_range_holds(roots->allocator, (uintptr_t)source)
-          ? was_made_in(scanning->graph, target, roots->allocator)
-          : !mp_range_holds(roots->libc, (uintptr_t)source) ||
-                !is_header_of_next(*source, mp_node_range(target)))
+  if (!mp_range_holds(roots->allocator, (uintptr_t)source) &&
+      !(mp_range_holds(roots->libc, (uintptr_t)source) &&
+        is_header_of_next(*source, mp_node_range(target))))
     scanning->visit(scanning->context, scanning->root, source, target);
+}
+
+// What an allocator takes for itself is no leak of the program's.
+static void visit_allocators_own(const struct scanning *scanning) {
+  const struct mp_graph *graph = scanning->graph;
+  const mp_ref *rows = graph->rows.items;
+  for (uint32_t stack = 1; stack < graph->rows.count; stack++) {
+    const uint64_t frame =
+        rows[stack] ? mp_row_innermost_frame(&graph->ledger->view, rows[stack]) : 0;
+    if (!mp_range_holds(scanning->roots->allocator, frame))
+      continue;
+    for (size_t index = 0; index < graph->nodes.count; index++)
+      if (mp_graph_nodes(graph)[index].stack == stack)
+        scanning->visit(scanning->context, &(struct mp_root){.kind = MEMPROF_HOLDER_OTHER}, NULL,
+                        &mp_graph_nodes(graph)[index]);
+  }
 }
 
 void mp_roots_scan(const struct mp_roots *roots, const struct mp_graph *graph,
@@ -307,6 +315,8 @@ void mp_roots_scan(const struct mp_roots *roots, const struct mp_graph *graph,
     for (size_t index = 0; index < roots->list.count; index++)
       if ((scanning.root = (const struct mp_root *)roots->list.items + index)->kind == order[turn])
         mp_graph_scan(graph, scanning.root->range, visit_unless_stale, &scanning);
+  if (roots->allocator.size)
+    visit_allocators_own(&scanning);
   for (size_t index = 0; graph->excused_count && index < graph->nodes.count; index++)
     if (mp_graph_nodes(graph)[index].flags & MP_NODE_EXCUSED)
       visit(context, &(struct mp_root){.kind = MEMPROF_HOLDER_EXCUSED}, NULL,

@@ -29,7 +29,7 @@ void mp_roots_start(void);
 // Finds the graph's runs too, and finishes it.
 enum memprof_marking mp_roots_find(struct mp_roots *roots, struct mp_graph *graph);
 
-// Globals come first, and then what lasts less long. `source` is NULL for an excused block.
+// Globals come first, and then what lasts less long. `source` is NULL for a block that is a root.
 typedef void mp_root_visitor(void *context, const struct mp_root *root, const uintptr_t *source,
                              struct mp_node *target);
 void mp_roots_scan(const struct mp_roots *roots, const struct mp_graph *graph,

@@ -142,7 +142,8 @@ static void ring(struct mp_requests *requests) {
 void mp_holder_ask_for_look(struct mp_requests *requests, enum mp_occasion occasion) {
   const bool is_late = MP_ACQUIRE(requests->looks_taken) != requests->looks_asked;
   requests->occasion = occasion;
-  MP_STORE(requests->filters, 0);
+  if (occasion == MP_AT_DUMP)
+    MP_STORE(requests->filters, 0);
   const uint32_t asked = __atomic_add_fetch(&requests->looks_asked, 1, __ATOMIC_SEQ_CST);
   ring(requests);
   if (occasion == MP_AT_DUMP ||

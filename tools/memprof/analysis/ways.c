@@ -190,6 +190,6 @@ char *describe_root(const struct analysis *analysis, const struct way_step *root
   case MEMPROF_HOLDER_EXCUSED:
     return g_strdup("a call to a __lsan function");
   default:
-    return g_strdup("memory of the loader's or of unknown use");
+    return g_strdup("the loader, the allocator or memory of unknown use");
   }
 }

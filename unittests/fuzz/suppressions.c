@@ -1,0 +1,20 @@
+// A pattern matches what GLib's own matcher says, which differs only over question marks.
+
+#include "analysis/suppressions.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  g_autoptr(GArray) list = suppressions_new();
+  g_autoptr(GError) error = NULL;
+  if (suppressions_add_text(list, (const char *)data, size, &error) == (error != NULL))
+    abort();
+  const struct suppression *all = (const struct suppression *)list->data;
+  for (size_t index = 0; index < list->len; index++)
+    if (strlen(all[index].glob) < 16 && !strchr(all[index].glob, '?') &&
+        suppression_matches(&all[index], all->text) !=
+            g_pattern_match_simple(all[index].glob, all->text))
+      abort();
+  return 0;
+}
