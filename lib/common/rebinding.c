@@ -107,7 +107,8 @@ void mp_redirect_lookups(const struct link_map *library, const struct link_map *
   uintptr_t start = UINTPTR_MAX, end = 0;
   for (size_t index = 0; index < count; index++) {
     const uintptr_t entry = (uintptr_t)mp_symbol_entry_in(library, names[index]);
-    if (!entry || !mp_symbol_in(other, names[index]))
+    if (!entry || !mp_symbol_in(other, names[index]) ||
+        mp_next_symbol(names[index]) != mp_symbol_in(library, names[index]))
       return;
     start = mp_min(start, mp_round_down(entry, MP_PAGE_SIZE));
     end = mp_max(end, entry + sizeof(Elf64_Sym));

@@ -20,6 +20,8 @@ void mp_rebind(struct mp_rebinding *rebindings, size_t count);
 // Binds weak references to those of the names that no module defines. Lookups still find nothing.
 void mp_bind_missing(struct mp_rebinding *rebindings, size_t count);
 
-// From now on, a lookup of these functions in `library` finds those of `other`.
+// From now on, a lookup of these functions in `library` finds those of `other`. Does nothing if a
+// library in between has one of them, since that may look up the next and would come back to
+// itself.
 void mp_redirect_lookups(const struct link_map *library, const struct link_map *other,
                          const char *const *names, size_t count);

@@ -89,20 +89,25 @@ static bool index_nodes(struct mp_graph *graph) {
   return true;
 }
 
-static void flag_patchy_nodes(struct mp_graph *graph) {
+// `new T[0]` points past its block, which holds only the number 0.
+static void flag_nodes(struct mp_graph *graph) {
   const struct mp_range *run = graph->runs.items, *const runs_end = run + graph->runs.count;
   struct mp_node *const end = mp_graph_nodes(graph) + graph->nodes.count;
   for (struct mp_node *node = mp_graph_nodes(graph); node < end; node++) {
     while (run < runs_end && mp_range_end(*run) <= node->start)
       run++;
-    if (graph->usable_size || run == runs_end || run->start > node->start ||
-        mp_range_end(*run) < mp_range_end(mp_node_range(node)))
+    const struct mp_range range = mp_node_range(node);
+    const bool is_readable =
+        run < runs_end && run->start <= range.start && mp_range_end(*run) >= mp_range_end(range);
+    if (graph->usable_size || !is_readable)
       node->flags |= MP_NODE_PATCHY;
+    if (range.size == sizeof(size_t) && is_readable && !*(const size_t *)range.start)
+      node->low_size++, node->flags |= MP_NODE_STRETCHED;
   }
 }
 
 bool mp_graph_finish(struct mp_graph *graph) {
-  flag_patchy_nodes(graph);
+  flag_nodes(graph);
   return !graph->runs.has_failed && index_nodes(graph);
 }
 
@@ -144,7 +149,7 @@ struct mp_range mp_graph_contents(const struct mp_graph *graph, const struct mp_
   struct mp_range range = mp_node_range(node), before = {range.start - sizeof(size_t), 1};
   if (!graph->usable_size || !mp_graph_take_readable(graph, &before).size)
     return range;
-  const size_t usable = graph->usable_size(range.start, range.size);
+  const size_t usable = graph->usable_size(range.start, mp_node_bytes(node));
   if (usable - range.size <= range.size / 4 + MP_PAGE_SIZE)
     range.size = usable;
   return range;

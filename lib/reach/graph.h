@@ -13,7 +13,8 @@
 enum {
   MP_NODE_PATCHY = 1 << 0, // Some of it cannot be read, or need not be.
   MP_NODE_EXCUSED = 1 << 1,
-  MP_NODE_FIRST_FREE_FLAG = 1 << 2,
+  MP_NODE_STRETCHED = 1 << 2, // Its range has one byte more than the block.
+  MP_NODE_FIRST_FREE_FLAG = 1 << 3,
   MP_ZONE_BITS = 20,
   MP_ZONE_TABLE_BITS = 34,
 };
@@ -75,6 +76,10 @@ MP_INLINE struct mp_node *mp_graph_nodes(const struct mp_graph *graph) {
 
 MP_INLINE struct mp_range mp_node_range(const struct mp_node *node) {
   return (struct mp_range){node->start, (size_t)node->high_size << 32 | node->low_size};
+}
+
+MP_INLINE size_t mp_node_bytes(const struct mp_node *node) {
+  return mp_node_range(node).size - !!(node->flags & MP_NODE_STRETCHED);
 }
 
 // The first node that ends after `address`, or the end of the list.

@@ -38,7 +38,7 @@ static void enter_from_root(void *flood, const struct mp_root *root, const uintp
 static uint32_t count_in(struct mp_steps *steps, uint32_t parent, const struct mp_node *node) {
   const uint32_t number = node->stack ? mp_steps_find(steps, parent, node->stack) : 0;
   if (number) {
-    mp_step_at(steps, number)->bytes += mp_node_range(node).size;
+    mp_step_at(steps, number)->bytes += mp_node_bytes(node);
     mp_step_at(steps, number)->blocks++;
   }
   return number;

@@ -5,7 +5,7 @@
 #include "reach/root_names.h"
 #include "reach/steps.h"
 
-enum { QUEUED = MP_NODE_FIRST_FREE_FLAG << 4, SHARED = QUEUED << 1 };
+enum { QUEUED = MP_NODE_FIRST_FREE_FLAG, SHARED = QUEUED << 1 };
 
 // A step's own words: the step that its blocks pass on, which is its parent if the label is already
 // on the path; and how many of its blocks are shared.
@@ -162,7 +162,7 @@ static void count_blocks(struct attempt *attempt) {
     if (!attempt->links[index].step || !nodes[index].stack)
       continue;
     struct mp_step *step = mp_step_at(&attempt->steps, attempt->links[index].step);
-    step->bytes += mp_node_range(&nodes[index]).size;
+    step->bytes += mp_node_bytes(&nodes[index]);
     step->blocks++;
     step->own[SHARED_BLOCKS] += !!(nodes[index].flags & SHARED);
   }

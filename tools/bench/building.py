@@ -43,6 +43,9 @@ class Builder:
     def plain(self, program: str) -> Path:
         return self.link(program, "plain", "plain", FLAGS, [])
 
+    def with_leak_sanitizer(self, program: str) -> Path:
+        return self.link(program, "lsan", "plain", FLAGS, ["-fsanitize=leak"])
+
     def instrumented(self, program: str, variant: str, link_flags: list[str],
                      version: int = 22) -> Path:
         """All of these share one set of object files."""

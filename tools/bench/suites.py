@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Callable
 
 from building import WORKLOADS, Builder, output_of
-from measuring import Bench, Command, Results, added_cost, print_costs
+from measuring import Bench, Command, Results, added_cost, print_costs, print_table
 
 LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 SAMPLE_BITS = 19
@@ -216,6 +216,31 @@ def resident(setting: Setting) -> Results:
     return results
 
 
+def reach(setting: Setting) -> Results:
+    """What following the pointers adds to a run that records every block anyway."""
+    builder = setting.builder
+    graph, peer = builder.plain("heap_graph"), builder.with_leak_sanitizer("heap_graph")
+    library = setting.builds["ours"] / "lib/memprof/libmemprof.so"
+    counts = {(shape, count): f"{shape} {count // 1_000_000}M"
+              for shape in ("list", "shuffled", "tree", "table", "random") if setting.wants(shape)
+              for count in (1_000_000, 10_000_000)}
+    results = {name: setting.bench.compare({
+        **{variant: Command([peer, shape, str(count)], {"LSAN_OPTIONS": f"detect_leaks={is_on}"})
+           for is_on, variant in enumerate(("LSan, off", "LSan"))},
+        **{variant: Command([graph, shape, str(count)], {"MEMPROF_OPTIONS": option}, library)
+           for variant, option in (("off", ""), ("lost", "detect_leaks=1"), ("retained", "retainers=1"))}})
+        for (shape, count), name in counts.items()}
+    if results:
+        print_table("Following pointers (CPU seconds added; peak RSS added, in bytes a block)",
+                    ["heap", "LeakSanitizer", "lost", "lost and retained", "bytes, lost", "bytes, both"],
+                    [[name, *(f"{results[name][over].seconds - results[name][under].seconds:.2f}"
+                              for over, under in (("LSan", "LSan, off"), ("lost", "off"), ("retained", "off"))),
+                      *(f"{(results[name][over].megabytes - results[name]['off'].megabytes) * 2**20 / count:.0f}"
+                        for over in ("lost", "retained"))]
+                     for (_, count), name in counts.items()])
+    return results
+
+
 SUITES: dict[str, Callable[[Setting], Results]] = {
     "linked": linked, "preload": preload, "sampled": sampled, "resident": resident,
-    "scaling": scaling, "tool": tool}
+    "reach": reach, "scaling": scaling, "tool": tool}

@@ -13,7 +13,7 @@ _memprof() {
     before=${COMP_WORDS[COMP_CWORD - 2]}
   fi
   case $before in
-    --by) choices="peak leaked allocations bytes temporary accesses cold" ;;
+    --by) choices="peak lost leaked retained allocations bytes temporary accesses cold mapped" ;;
     --format) choices="html pprof callgrind massif folded" ;;
     --group) choices="site stack thread" ;;
     *)

@@ -13,7 +13,7 @@ struct node {
   struct node *links[3];
 };
 
-static void *volatile root, *volatile table;
+static void *volatile root, *volatile table, *volatile order;
 
 __attribute__((noinline)) static struct node *even_node(void) {
   struct node *node = malloc(sizeof *node);
@@ -55,7 +55,7 @@ int main(int argument_count, char **arguments) {
     }
   }
   root = nodes[0];
-  free(nodes);
+  order = memset(nodes, 0, count * sizeof(void *)); // Freed, it would leave room for a profiler.
   printf("%zu\n", count);
   return 0;
 }

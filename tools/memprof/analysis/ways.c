@@ -126,7 +126,7 @@ static void add_up(const struct ways *self) {
 
 struct ways *ways_new(const struct analysis *analysis) {
   const size_t holders = analysis->profile->holders->len + 1, sites = analysis->sites->len + 1;
-  struct ways *self = g_new(struct ways, 1);
+  struct ways *self = g_new0(struct ways, 1);
   self->steps = g_array_new(FALSE, FALSE, sizeof(struct way_step));
   self->step_of_site = memset(g_new(uint32_t, sites), 0xff, sites * sizeof(uint32_t));
   g_autoptr(GHashTable) weights = g_hash_table_new(NULL, NULL);

@@ -18,7 +18,8 @@ struct way_step {
 
 struct ways {
   GArray *steps;
-  uint32_t *step_of_site; // Where most of what it retains is, or NONE.
+  uint32_t *step_of_site;            // Where most of what it retains is, or NONE.
+  const struct way_step *last_shown; // For a view.
 };
 typedef struct ways ways;
 

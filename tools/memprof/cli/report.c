@@ -21,7 +21,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
 const struct command report_command = {
     .name = "report",
     .summary = "Show what held the peak, what leaked, what churns and what is cold",
-    .example = "memprof report memprof.profraw.1234 --by leaked",
+    .example = "memprof report memprof.profraw.1234 --by lost",
     .operands = "PROFILE...",
     .details = "A PROFILE is a file or a folder of them; several are summed.\n" PATTERN_HELP,
     .run = run};

@@ -118,10 +118,16 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
                                                 : "(cut: no unwind table or frame pointer here)");
 }
 
-void print_way(const struct terminal *terminal, const struct analysis *analysis,
-               const struct ways *all, const struct site *site) {
+void print_way(const struct terminal *terminal, const struct analysis *analysis, struct ways *all,
+               const struct site *site) {
   g_autoptr(GPtrArray) way = way_to(all, analysis, site);
   g_autofree char *root = way->len ? describe_root(analysis, way->pdata[0]) : NULL;
+  const struct way_step *last = way->len ? way->pdata[way->len - 1] : NULL;
+  if (last && last == all->last_shown) {
+    print_remark(terminal, "(on the way above, from %s)", root);
+    return;
+  }
+  all->last_shown = last;
   for (size_t index = 1; index < way->len; index++) {
     const struct way_step *step = way->pdata[index], *holder = way->pdata[index - 1];
     g_autofree char *amount = step->blocks

@@ -26,9 +26,9 @@ void print_site_line(const struct terminal *terminal, const char *figure,
 void print_callers(const struct terminal *terminal, const struct analysis *analysis, uint32_t stack,
                    bool brief);
 
-// The way from a root through the site.
-void print_way(const struct terminal *terminal, const struct analysis *analysis,
-               const struct ways *all, const struct site *site);
+// The way from a root through the site. It is not repeated if it ends where `all` last did.
+void print_way(const struct terminal *terminal, const struct analysis *analysis, struct ways *all,
+               const struct site *site);
 
 // The dropped blocks that the site's were lost with, if it has dropped none itself.
 void print_cause_of_loss(const struct terminal *terminal, const struct analysis *analysis,
