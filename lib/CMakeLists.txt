@@ -8,7 +8,7 @@ function(memprof_sources variable folder)
   set(${variable} ${ARGN} CACHE INTERNAL "")
 endfunction()
 
-memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c list.c loader_fields.c
+memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c interruption.c list.c loader_fields.c
                 lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
                 rebinding.c sandbox.c shelf.c system_call.c unjoined_threads.c word_map.c)
 memprof_sources(MEMPROF_UNWIND unwind cache_budget.c calls.c eh_frame.c frame_pointer.c frame_program.c

@@ -60,6 +60,7 @@ static void rebind_module(const struct link_map *module, const struct mp_rebindi
 }
 
 // Undefined symbols come before those in the hash table. They are far fewer than the relocations.
+// An empty table does not say how many there are.
 static bool refers_weakly(const struct link_map *module, const struct mp_rebinding *rebindings,
                           size_t count) {
   const Elf64_Sym *symbols = mp_dynamic_table(module, DT_SYMTAB);
@@ -70,17 +71,15 @@ static bool refers_weakly(const struct link_map *module, const struct mp_rebindi
     for (size_t each = 0; each < count && ELF64_ST_BIND(symbols[index].st_info) == STB_WEAK; each++)
       if (mp_text_equal(names + symbols[index].st_name, rebindings[each].name))
         return true;
-  return false;
+  return hashes && hashes[1] == 1;
 }
 
-void mp_bind_missing(struct mp_rebinding *rebindings, size_t count) {
-  for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next) {
-    if (!refers_weakly(module, rebindings, count))
-      continue;
-    for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++)
-      each->original = mp_first_symbol(each->name) ? NULL : each->replacement;
-    rebind_module(module, rebindings, count);
-  }
+void mp_bind_missing(const struct link_map *module, struct mp_rebinding *rebindings, size_t count) {
+  if (!refers_weakly(module, rebindings, count))
+    return;
+  for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++)
+    each->original = each->replacement;
+  rebind_module(module, rebindings, count);
 }
 
 void mp_rebind(struct mp_rebinding *rebindings, size_t count) {

@@ -17,8 +17,8 @@ struct mp_rebinding {
 
 void mp_rebind(struct mp_rebinding *rebindings, size_t count);
 
-// Binds weak references to those of the names that no module defines. Lookups still find nothing.
-void mp_bind_missing(struct mp_rebinding *rebindings, size_t count);
+// Binds the module's weak references to these names. Lookups still find nothing.
+void mp_bind_missing(const struct link_map *module, struct mp_rebinding *rebindings, size_t count);
 
 // From now on, a lookup of these functions in `library` finds those of `other`. Does nothing if a
 // library in between has one of them, since that may look up the next and would come back to

@@ -1,9 +1,13 @@
 #include "interpose/leak_annotations.h"
 
+#include "common/next_symbol.h"
 #include "common/rebinding.h"
 #include "reach/roots.h"
 #include "recorder/recorder.h"
 #include "runtime/options.h"
+
+#include <dlfcn.h>
+#include <link.h>
 
 static MP_THREAD_LOCAL unsigned disablings;
 
@@ -18,24 +22,41 @@ static void ignore_object(const void *pointer) {
   mp_recorder_settings.store->excuse((uintptr_t)pointer);
 }
 
-static void register_root_region(const void *start, size_t size) {
+static void change_root_region(const void *start, size_t size, int change) {
   struct mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
-  if (self && size)
-    mp_roots_register(&self->arena, (struct mp_range){(uintptr_t)start, size});
+  if (self)
+    mp_roots_register(&self->arena, (struct mp_range){(uintptr_t)start, size}, change);
   mp_thread_leave(self);
 }
 
+static void register_root_region(const void *start, size_t size) {
+  change_root_region(start, size, 1);
+}
 static void unregister_root_region(const void *start, size_t size) {
-  mp_roots_unregister((struct mp_range){(uintptr_t)start, size});
+  change_root_region(start, size, -1);
 }
 
-void mp_leak_annotations_start(void) {
+static void bind_in(const struct link_map *module) {
 #define OFFER(function)                                                                            \
   {                                                                                                \
     .name = "__lsan_" #function, .replacement = (function)                                         \
   }
   struct mp_rebinding offers[] = {OFFER(disable), OFFER(enable), OFFER(ignore_object),
                                   OFFER(register_root_region), OFFER(unregister_root_region)};
-  if (mp_options_want_marking() && !mp_options.sample_interval)
-    mp_bind_missing(offers, MP_COUNT(offers));
+  mp_bind_missing(module, offers, MP_COUNT(offers));
+}
+
+// The caller is in the module, so that stays loaded.
+static void bind_in_new_module(uintptr_t address) {
+  struct dl_find_object object;
+  if (!_dl_find_object((void *)address, &object))
+    bind_in(object.dlfo_link_map);
+}
+
+void mp_leak_annotations_start(void) {
+  if (!mp_options_want_marking() || mp_options.sample_interval || mp_first_symbol("__lsan_disable"))
+    return;
+  for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
+    bind_in(module);
+  mp_recorder_settings.on_new_module = bind_in_new_module;
 }

@@ -101,6 +101,8 @@ static void flag_nodes(struct mp_graph *graph) {
         run < runs_end && run->start <= range.start && mp_range_end(*run) >= mp_range_end(range);
     if (graph->usable_size || !is_readable)
       node->flags |= MP_NODE_PATCHY;
+    graph->has_neighbours |=
+        node + 1 < end && node[1].start == mp_range_end(range) && node[1].stack != node->stack;
     if (range.size == sizeof(size_t) && is_readable && !*(const size_t *)range.start)
       node->low_size++, node->flags |= MP_NODE_STRETCHED;
   }
@@ -118,6 +120,16 @@ void mp_graph_drop(struct mp_graph *graph) {
   mp_list_drop(&graph->buckets);
   mp_list_drop(&graph->links);
   mp_arena_drop(&graph->arena);
+}
+
+// Only the page of `source` is known to be readable.
+bool mp_graph_is_end_of_vector(const struct mp_node *node, const uintptr_t *source) {
+  const uintptr_t start = node[-1].start, end = node->start;
+  const size_t place = (uintptr_t)source % MP_PAGE_SIZE / sizeof *source;
+  return node[-1].stack != node->stack &&
+         ((place >= 2 && source[-2] == start && source[-1] - start <= end - start) ||
+          (place >= 1 && place + 1 < MP_PAGE_SIZE / sizeof *source && source[-1] == start &&
+           source[1] == end));
 }
 
 const struct mp_node *mp_graph_first_after(const struct mp_graph *graph, uintptr_t address) {

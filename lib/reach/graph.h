@@ -54,7 +54,7 @@ struct mp_graph {
   struct mp_list links; // By node, or empty.
   struct mp_range span;
   size_t own_count, excused_count;
-  bool has_failed;
+  bool has_neighbours; // Some block begins where one of another stack ends.
   struct mp_arena arena;
   struct mp_zone *zones[1 << (MP_ADDRESS_BITS - MP_ZONE_TABLE_BITS)];
 };
@@ -101,15 +101,23 @@ MP_INLINE const uint32_t *mp_graph_bucket(const struct mp_graph *graph, uintptr_
          (address % (1 << MP_ZONE_BITS) >> zone->bucket_bits);
 }
 
-// The node that holds `address`, which is in that bucket. NULL if there is none.
+// Without headers, one past the end of a block is the start of the next. This says whether `source`
+// is among the three words of a std::vector over the block before, whose stack is another.
+bool mp_graph_is_end_of_vector(const struct mp_node *node, const uintptr_t *source);
+
+// The node that holds `address`, which is in that bucket and was read at `source`. NULL for none.
 MP_INLINE struct mp_node *mp_graph_search(const struct mp_graph *graph, const uint32_t *bucket,
-                                          uintptr_t address) {
+                                          uintptr_t address, const uintptr_t *source) {
   struct mp_node *node = mp_graph_nodes(graph) + bucket[0] - (bucket[0] > 0);
   for (size_t count = (size_t)(mp_graph_nodes(graph) + bucket[1] - node), half; count > 1;
        count -= half) {
     half = count / 2;
     node += node[half].start <= address ? half : 0;
   }
+  if (MP_UNLIKELY(graph->has_neighbours) && address == node->start &&
+      node > mp_graph_nodes(graph) && mp_range_end(mp_node_range(node - 1)) == address &&
+      mp_graph_is_end_of_vector(node, source))
+    return NULL;
   return mp_range_holds(mp_node_range(node), address) ? node : NULL;
 }
 
@@ -156,7 +164,8 @@ MP_INLINE void mp_graph_scan(const struct mp_graph *graph, struct mp_range range
       __builtin_prefetch(mp_graph_nodes(graph) + batch[index].bucket[1] - 1);
     }
     for (size_t index = 0; index < count; index++) {
-      struct mp_node *target = mp_graph_search(graph, batch[index].bucket, batch[index].address);
+      struct mp_node *target =
+          mp_graph_search(graph, batch[index].bucket, batch[index].address, batch[index].source);
       if ((batch[index].target = target) && graph->links.items)
         __builtin_prefetch((const struct mp_links *)graph->links.items +
                            (target - mp_graph_nodes(graph)));

@@ -8,6 +8,7 @@ struct batch {
   struct candidate {
     uintptr_t address;
     const uint32_t *bucket;
+    const uintptr_t *word;
     size_t source;
   } list[BATCH + MOST_CANDIDATES];
 };
@@ -31,7 +32,7 @@ static void resolve(const struct mp_graph *graph, struct batch *batch) {
     __builtin_prefetch(nodes + each->bucket[1] - 1);
   }
   for (const struct candidate *each = batch->list; each < end; each++) {
-    const struct mp_node *target = mp_graph_search(graph, each->bucket, each->address);
+    const struct mp_node *target = mp_graph_search(graph, each->bucket, each->address, each->word);
     if (target && target != nodes + each->source)
       add_link((struct mp_links *)graph->links.items + each->source,
                (uint32_t)(target - nodes) + 1);
@@ -57,7 +58,8 @@ static bool add_candidates(const struct mp_graph *graph, struct batch *batch, si
     if (count == batch->count + MOST_CANDIDATES)
       return false;
     __builtin_prefetch(bucket);
-    batch->list[count++] = (struct candidate){address, bucket, number};
+    batch->list[count++] =
+        (struct candidate){address, bucket, (const uintptr_t *)range.start + word, number};
   }
   batch->count = count;
   return true;

@@ -32,6 +32,7 @@ struct attempt {
   size_t queue_start, queue_count;
   uint32_t passed_on; // By the node that is being read.
   uint32_t mark;
+  enum memprof_holder_kind last_kind; // Of root.
   size_t work, first_pass;
   bool has_failed;
   struct mp_steps steps;
@@ -116,17 +117,6 @@ MP_INLINE void offer(void *context, const uintptr_t *source, struct mp_node *nod
   node->flags |= before ? QUEUED | SHARED : QUEUED;
 }
 
-static void offer_from_root(void *context, const struct mp_root *root, const uintptr_t *source,
-                            struct mp_node *node) {
-  struct attempt *attempt = context;
-  const uint32_t name =
-      mp_root_names_find(&attempt->names, root, (uintptr_t)source,
-                         label_at(attempt, label_at(attempt, node->stack)->label));
-  attempt->passed_on = name ? mp_steps_find(&attempt->steps, 0, name) : 0;
-  attempt->has_failed |= !attempt->passed_on;
-  offer(attempt, source, node);
-}
-
 // `next` is the start of the queue.
 MP_INLINE void fetch_ahead(const struct attempt *attempt, const uint32_t *next) {
   const struct mp_graph *graph = attempt->graph;
@@ -154,6 +144,20 @@ static void propagate(struct attempt *attempt) {
     attempt->work += work;
     attempt->has_failed |= attempt->work / attempt->allowance.passes > attempt->first_pass;
   }
+}
+
+static void offer_from_root(void *context, const struct mp_root *root, const uintptr_t *source,
+                            struct mp_node *node) {
+  struct attempt *attempt = context;
+  if (attempt->last_kind == MEMPROF_HOLDER_GLOBAL && root->kind != MEMPROF_HOLDER_GLOBAL)
+    propagate(attempt); // A global names a block better than a thread that is using it.
+  attempt->last_kind = root->kind;
+  const uint32_t name =
+      mp_root_names_find(&attempt->names, root, (uintptr_t)source,
+                         label_at(attempt, label_at(attempt, node->stack)->label));
+  attempt->passed_on = name ? mp_steps_find(&attempt->steps, 0, name) : 0;
+  attempt->has_failed |= !attempt->passed_on;
+  offer(attempt, source, node);
 }
 
 static void count_blocks(struct attempt *attempt) {

@@ -12,13 +12,15 @@
 #include <fcntl.h>
 #include <ucontext.h>
 
-enum { WORD = sizeof(uintptr_t), DESCRIPTOR_ALIGNMENT = 64, USUAL_DESCRIPTOR_SIZE = 2304 };
+enum { WORD = sizeof(uintptr_t), USUAL_DESCRIPTOR_SIZE = 2304 };
 
-// Linked with a releasing exchange. One whose size is 0 is claimed by an exchange of that.
+// Linked with a releasing exchange, and never taken out.
 static struct registered {
   struct mp_range range;
+  int64_t count;
   struct registered *older;
 } *newest_registered;
+static struct mp_word_map registered_by_range;
 
 static uintptr_t first_thread;
 
@@ -91,8 +93,8 @@ static void add_stack(struct finding *finding, const struct mp_stopped_thread *t
 static uintptr_t first_descriptor(const struct mp_graph *graph, struct mp_range rest) {
   while (rest.size) {
     const struct mp_range run = mp_graph_take_readable(graph, &rest);
-    for (uintptr_t at = mp_round_up(run.start, DESCRIPTOR_ALIGNMENT); at < mp_range_end(run);
-         at += DESCRIPTOR_ALIGNMENT)
+    for (uintptr_t at = mp_round_up(run.start, MP_DESCRIPTOR_ALIGNMENT); at < mp_range_end(run);
+         at += MP_DESCRIPTOR_ALIGNMENT)
       if (mp_is_thread_pointer(at) && at != first_thread)
         return at;
   }
@@ -242,7 +244,8 @@ static enum memprof_marking find_all(struct finding *finding) {
   add_threads(finding);
   for (const struct registered *region = MP_ACQUIRE(newest_registered); region;
        region = region->older)
-    add_readable(finding, (struct mp_root){region->range, MEMPROF_HOLDER_EXCUSED, 0});
+    if (MP_LOAD(region->count) > 0)
+      add_readable(finding, (struct mp_root){region->range, MEMPROF_HOLDER_EXCUSED, 0});
   return finding->roots->list.has_failed || !mp_graph_finish(finding->graph)
              ? MEMPROF_MARKING_NO_MEMORY
              : MEMPROF_MARKING_DONE;
@@ -323,27 +326,16 @@ void mp_roots_scan(const struct mp_roots *roots, const struct mp_graph *graph,
             &mp_graph_nodes(graph)[index]);
 }
 
-void mp_roots_register(struct mp_arena *arena, struct mp_range range) {
-  struct registered *region = MP_ACQUIRE(newest_registered);
-  for (size_t none = 0; region && !MP_COMPARE_EXCHANGE(region->range.size, none, range.size);
-       none = 0)
-    region = region->older;
-  if (region) {
-    MP_STORE(region->range.start, range.start);
-  } else if ((region = mp_arena_take(arena, sizeof *region, WORD))) {
-    *region = (struct registered){range, MP_LOAD(newest_registered)};
-    while (!MP_COMPARE_EXCHANGE(newest_registered, region->older, region)) {
+void mp_roots_register(struct mp_arena *arena, struct mp_range range, int change) {
+  const uint64_t key = mp_hash_word(mp_hash_word(0, range.start), range.size);
+  const uint64_t *place = mp_word_map_find(&registered_by_range, key);
+  struct registered *made = place ? NULL : mp_arena_take(arena, sizeof *made, WORD);
+  if (made) {
+    *made = (struct registered){range, 0, MP_LOAD(newest_registered)};
+    while (!MP_COMPARE_EXCHANGE(newest_registered, made->older, made)) {
     }
+    place = mp_word_map_add(&registered_by_range, key, (uintptr_t)made, arena);
   }
-}
-
-void mp_roots_unregister(struct mp_range range) {
-  for (struct registered *region = MP_ACQUIRE(newest_registered); region; region = region->older) {
-    uintptr_t start = range.start;
-    if (MP_LOAD(region->range.size) == range.size &&
-        MP_COMPARE_EXCHANGE(region->range.start, start, 0)) {
-      MP_RELEASE(region->range.size, 0);
-      return;
-    }
-  }
+  if (place)
+    MP_FETCH_ADD(((struct registered *)*place)->count, change);
 }

@@ -35,6 +35,5 @@ typedef void mp_root_visitor(void *context, const struct mp_root *root, const ui
 void mp_roots_scan(const struct mp_roots *roots, const struct mp_graph *graph,
                    mp_root_visitor *visit, void *context);
 
-// For __lsan_register_root_region() and its reverse. Inside the recorder, from any thread.
-void mp_roots_register(struct mp_arena *arena, struct mp_range range);
-void mp_roots_unregister(struct mp_range range);
+// For __lsan_register_root_region(), or with -1 its reverse. Inside the recorder, from any thread.
+void mp_roots_register(struct mp_arena *arena, struct mp_range range, int change);

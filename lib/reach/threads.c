@@ -3,6 +3,7 @@
 #include "common/bytes.h"
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/interruption.h"
 #include "common/mapping.h"
 #include "common/print.h"
 #include "common/word_map.h"
@@ -18,9 +19,7 @@
 
 enum {
   PATIENCE_MILLISECONDS = 3000,
-  RED_ZONE = 128,
   VECTOR_WORDS = 2688 / sizeof(uintptr_t), // The kernel's area, up to the end of AVX-512's.
-  RESTART_UNLESS_HANDLED = 514,            // The kernel's ERESTARTNOHAND.
   QUICK_POLLS = 20,
 };
 
@@ -108,25 +107,21 @@ static bool await_stop(const struct stopping *stopping, struct mp_stopped_thread
   return true;
 }
 
-// After any stop, these fail with EINTR if they have done nothing yet.
-static bool is_cut_short(const struct user_regs_struct *registers) {
-  static const unsigned short calls[] = {SYS_epoll_wait,      SYS_epoll_pwait,    SYS_epoll_pwait2,
-                                         SYS_rt_sigtimedwait, SYS_semop,          SYS_semtimedop,
-                                         SYS_accept,          SYS_accept4,        SYS_read,
-                                         SYS_readv,           SYS_recvfrom,       SYS_recvmsg,
-                                         SYS_recvmmsg,        SYS_write,          SYS_writev,
-                                         SYS_sendto,          SYS_sendmsg,        SYS_sendmmsg,
-                                         SYS_io_getevents,    SYS_io_uring_enter, SYS_connect};
-  for (size_t index = 0; (long)registers->rax == -EINTR && index < MP_COUNT(calls); index++)
-    if (registers->orig_rax == calls[index])
-      return true;
-  return false;
+static void repair_call(int id, struct user_regs_struct registers) {
+  struct mp_finishing_frame frame;
+  const uintptr_t stack = registers.rsp, lowest = stack - MP_RED_ZONE - sizeof frame;
+  if (!mp_interruption_repair(&registers, mp_is_readable(lowest) ? (uintptr_t)mp_finishing_code : 0,
+                              &frame))
+    return;
+  if (registers.rsp != stack)
+    *(struct mp_finishing_frame *)registers.rsp = frame;
+  MP_SYSTEM(ptrace, PTRACE_SETREGS, id, 0, &registers);
 }
 
 static struct mp_range transit_of(uintptr_t pointer) {
   const uintptr_t place =
       (uintptr_t)&mp_thread_transit - (uintptr_t)__builtin_thread_pointer() + pointer;
-  return mp_is_readable(pointer) && mp_is_readable(pointer + 2 * sizeof pointer) &&
+  return mp_is_readable(pointer) && !(pointer % MP_DESCRIPTOR_ALIGNMENT) &&
                  mp_is_thread_pointer(pointer) && mp_is_readable(place)
              ? *(const struct mp_range *)place
              : MP_NO_TRANSIT;
@@ -137,12 +132,10 @@ static bool read_registers(struct mp_threads *all, struct mp_stopped_thread *thr
   struct user_regs_struct registers;
   if (MP_SYSTEM(ptrace, PTRACE_GETREGS, thread->id, 0, &registers))
     return false;
-  if (is_cut_short(&registers))
-    MP_SYSTEM(ptrace, PTRACE_POKEUSER, thread->id, offsetof(struct user_regs_struct, rax),
-              -RESTART_UNLESS_HANDLED);
+  repair_call(thread->id, registers);
   const bool is_waiting = (long)registers.orig_rax >= 0 && mp_range_holds(all->libc, registers.rip);
   thread->pointer = registers.fs_base;
-  thread->stack_in_use = registers.rsp - (is_waiting ? 0 : RED_ZONE);
+  thread->stack_in_use = registers.rsp - (is_waiting ? 0 : MP_RED_ZONE);
   thread->transit = transit_of(thread->pointer);
   thread->first_register = all->registers.count;
   thread->register_count = sizeof registers / sizeof(uintptr_t) + (is_waiting ? 0 : VECTOR_WORDS);

@@ -1,7 +1,6 @@
 // Stops the other threads of a process and reads their registers, whatever signals they block.
 //
-// A thread cannot trace its own process, so a helper that shares its memory does. The kernel starts
-// most interrupted calls again by itself, and the others are made to.
+// A thread cannot trace its own process, so a helper that shares its memory does.
 //
 // Context: raw system calls alone.
 #pragma once
@@ -35,9 +34,13 @@ void mp_threads_let_go(struct mp_threads *threads);
 // Fills `name` with zeros if it cannot be had.
 void mp_threads_read_name(const struct mp_threads *threads, int id, char *name, size_t size);
 
-// Whether the word at `address` and those after it are glibc's descriptor of a thread.
+enum { MP_DESCRIPTOR_ALIGNMENT = 64 };
+
+// Whether glibc's descriptor of a thread begins there: it points to itself twice, and has the
+// process's two secret numbers.
 static inline bool mp_is_thread_pointer(uintptr_t address) {
-  return ((const uintptr_t *)address)[0] == address && ((const uintptr_t *)address)[2] == address;
+  const uintptr_t *words = (const uintptr_t *)address, *own = __builtin_thread_pointer();
+  return words[0] == address && words[2] == address && words[5] == own[5] && words[6] == own[6];
 }
 
 #define MP_FOR_EACH_STOPPED(thread, all)                                                           \

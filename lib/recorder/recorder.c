@@ -26,7 +26,12 @@ uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller
   struct mp_trace trace = (dead_end->worth_adding ? mp_walk_noting_reads : mp_walk)(
       &self->walker, caller, mp_recorder_settings.depth_limit);
   const size_t stocked = self->maker.stock.end;
+  const struct mp_module *listed = MP_LOAD(self->maker.ledger->last_listed);
   const mp_ref row = mp_row_for(&self->maker, &trace, mp_recorder_settings.stack_limit);
+  if (MP_UNLIKELY(listed != MP_LOAD(self->maker.ledger->last_listed)) &&
+      mp_recorder_settings.on_new_module)
+    for (size_t index = 0; index < trace.depth; index++)
+      mp_recorder_settings.on_new_module(mp_frame_address(trace.frames[index]));
   if (MP_UNLIKELY(!MP_LOAD(self->maker.ledger->has_recorded) || self->maker.stock.end != stocked)) {
     MP_STORE(self->maker.ledger->has_recorded, true);
     self->due |= MP_DUE_TO_NEW_STACKS;

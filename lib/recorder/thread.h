@@ -56,6 +56,7 @@ struct mp_recorder_settings {
   // These two are called inside the recorder, between operations.
   void (*on_thread_start)(struct mp_thread *self);
   void (*on_thread_end)(struct mp_thread *self);
+  void (*on_new_module)(uintptr_t address); // May be NULL. For each frame of a stack that has one.
   // These two outside it. The second is for a child that no fork handler has run in.
   void (*on_due)(unsigned reasons, uint64_t now, uint64_t heap_size);
   void (*on_fork)(void);

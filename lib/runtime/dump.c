@@ -208,6 +208,13 @@ static void go_on(struct mp_ledger *ledger) {
   MP_STORE(header->run.end, MEMPROF_END_NONE);
 }
 
+// Whoever asks what a service holds may have no other way to end it.
+static bool is_occasion_for_marking(enum mp_dump_reason reason, int code) {
+  return reason == MP_DUMP_ON_REQUEST || reason >= MP_DUMP_BEFORE_EXEC ||
+         (reason == MP_DUMP_BEFORE_SIGNAL && mp_options.retainers &&
+          (code == SIGINT || code == SIGTERM));
+}
+
 static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int code,
                       const struct mp_entry_state *entry) {
   int error = 0;
@@ -219,7 +226,7 @@ static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int 
   mp_threads_pause();
   const bool has_ended = ledger->has_last_survey;
   mp_survey_take(ledger, mp_program.store, is_last(reason));
-  if (!has_ended && (reason == MP_DUMP_ON_REQUEST || reason >= MP_DUMP_BEFORE_EXEC))
+  if (!has_ended && is_occasion_for_marking(reason, code))
     mp_marking_run(ledger, entry, interrupted_stack, reason == MP_DUMP_AT_EXIT);
   if (!has_ended)
     declare(ledger->view.header, reason, code);
@@ -280,9 +287,9 @@ __asm__(".text; .globl mp_dump; .hidden mp_dump; .type mp_dump, @function\n"
                                                    "add $56, %rsp; .cfi_adjust_cfa_offset -56\n"
                                                    "ret; .cfi_endproc; .size mp_dump, . - mp_dump");
 
-void mp_dump_on_signal(const void *context) {
+void mp_dump_on_signal(enum mp_dump_reason reason, int number, const void *context) {
   interrupted_stack = (uintptr_t)((const ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
-  mp_dump(MP_DUMP_ON_REQUEST, 0);
+  mp_dump(reason, number);
   interrupted_stack = 0;
 }
 

@@ -29,8 +29,8 @@ void mp_dump_after_fork_in_parent(void); // In daemon(), it ends right away.
 // After MP_DUMP_BEFORE_SIGNAL, other threads do not exit or exec until the process has died of it.
 int mp_dump(enum mp_dump_reason reason, int code);
 
-// MP_DUMP_ON_REQUEST, from our own handler. `context` is the kernel's.
-void mp_dump_on_signal(const void *context);
+// The same, from our own handler. `context` is the kernel's.
+void mp_dump_on_signal(enum mp_dump_reason reason, int number, const void *context);
 
 // The process goes on after MP_DUMP_BEFORE_EXEC or MP_DUMP_BEFORE_DAEMON.
 void mp_dump_take_back(void);

@@ -1,6 +1,7 @@
 #include "runtime/marking.h"
 
 #include "common/bytes.h"
+#include "common/interruption.h"
 #include "common/mapping.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
@@ -24,6 +25,7 @@
 enum { EXIT_FRAME_WORDS = 64 };
 
 bool mp_program_uses_slack;
+size_t mp_largest_cleared;
 long mp_program_tracer;
 
 struct job {
@@ -131,7 +133,6 @@ static void have_helper_mark(struct job *job) {
 // On an alternate stack, only our own handler knows how much of the real one is in use.
 static void describe_caller(struct job *job, const struct mp_entry_state *entry,
                             uintptr_t interrupted) {
-  enum { RED_ZONE = 128 };
   stack_t alternate = {.ss_flags = 0};
   MP_SYSTEM(sigaltstack, NULL, &alternate);
   const bool is_on_alternate = alternate.ss_flags & SS_ONSTACK;
@@ -139,7 +140,7 @@ static void describe_caller(struct job *job, const struct mp_entry_state *entry,
       .id = job->threads.caller,
       .is_stopped = true,
       .pointer = (uintptr_t)__builtin_thread_pointer(),
-      .stack_in_use = is_on_alternate ? mp_excess(interrupted, RED_ZONE) : (uintptr_t)entry,
+      .stack_in_use = is_on_alternate ? mp_excess(interrupted, MP_RED_ZONE) : (uintptr_t)entry,
       .transit = mp_thread_transit};
   job->caller_stack =
       (struct mp_range){(uintptr_t)entry, is_on_alternate ? (uintptr_t)alternate.ss_sp +

@@ -30,3 +30,6 @@ static inline void mp_note_use_of_slack(void) {
 
 // What the program has last given to PR_SET_PTRACER.
 MP_SHARED long mp_program_tracer;
+
+// New memory up to this size is cleared, since a pointer left from its last use would hide a leak.
+MP_SHARED size_t mp_largest_cleared;

@@ -73,12 +73,12 @@ static bool is_crash(int number) {
 MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *context) {
   static const char notice[] = "MemProfiler:DEADLYSIGNAL\n"; // As LLVM's runtime says it.
   if (number == mp_options.dump_signal || would_be_ignored(information)) {
-    mp_dump_on_signal(context);
+    mp_dump_on_signal(MP_DUMP_ON_REQUEST, 0, context);
     return;
   }
   if (mp_program.is_linked && is_crash(number))
     mp_file_write(STDERR_FILENO, notice, sizeof notice - 1);
-  mp_dump(MP_DUMP_BEFORE_SIGNAL, number);
+  mp_dump_on_signal(MP_DUMP_BEFORE_SIGNAL, number, context);
   // The same signal arrives again as we return, so a core dump shows the program's own state.
   if (!kernel_resets &&
       (!mp_sandbox_allows(SYS_rt_sigaction, NULL) || set_action(number, &default_action, NULL)))

@@ -8,9 +8,12 @@
 // RUN: MEMPROF_OPTIONS=log_path=alone/p:detect_leaks=1 %run ./losses && figures alone | grep -F "[8697, 31,"
 //
 // RUN: for case in unreadable untouched waiting resizing signal fiber alternate no-main forked exec \
-// RUN:   user descriptors annotated slack result; do \
+// RUN:   user descriptors annotated slack result lookalike vector transfer; do \
 // RUN:   MEMPROF_OPTIONS=dump_signal=USR2 %root memprof run -q -o $case -- ./program $case && \
 // RUN:   figures $case | grep -Fx "[77, 1, 77, 1]" || exit 1; done
+//
+// RUN: %status 143 memprof run -q --retainers -o terminated -- ./program terminated && figures terminated | grep -F "[77,"
+// RUN: clang-22 -shared -fPIC %inputs/excusing.c -o excusing.so && memprof run -q -o plugin -- ./program plugin && figures plugin | grep -F "[77,"
 //
 // Where it cannot be found it is absent, a note says why, the rest is there, and no gate passes.
 // RUN: absent() { memprof report $1 --json | %json 'totals["lost"], totals["reachable"], totals["leaked"] >= 77' notes > text && \
@@ -247,6 +250,39 @@ NOINLINE static void slack(void) {
   block[malloc_usable_size(block) / sizeof *block - 1] = malloc(2);
 }
 
+static void *hold_below_lookalike(void *unused) {
+  void *volatile *kept = __builtin_alloca(200), *volatile *self =
+                                                    (void *volatile *)((uintptr_t)(kept + 16) &
+                                                                       -64);
+  self[0] = self[1] = self[2] = (void *)self;
+  kept[0] = malloc(2);
+  return scrub(), idle(unused);
+}
+
+// Without headers, the second block begins where the first ends.
+NOINLINE static void vector(void) {
+  static char *volatile words[3];
+  words[0] = calloc(1, 80);
+  words[1] = words[2] = words[0] + 80;
+}
+
+static int ends[2];
+static void *write_much(void *unused) {
+  static char bytes[1 << 20];
+  EXPECT(write(ends[1], bytes, sizeof bytes) == sizeof bytes);
+  return close(ends[1]), unused;
+}
+
+static void transfer(void) {
+  static char bytes[1 << 16];
+  size_t size = 0;
+  EXPECT(!pipe(ends));
+  const pthread_t thread = start(write_much, NULL);
+  for (ssize_t got; (got = read(ends[0], bytes, sizeof bytes)) > 0; size += got)
+    usleep(2000), dump();
+  EXPECT(size == 1 << 20 && !pthread_join(thread, NULL));
+}
+
 static void install_filter_unseen(void) {
   struct sock_filter code[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -304,6 +340,14 @@ int main(int count, char **arguments) {
     slack();
   if (IS("result"))
     start(give_result, NULL), usleep(50000);
+  if (IS("lookalike"))
+    start(hold_below_lookalike, NULL), usleep(50000);
+  if (IS("plugin"))
+    dlopen("./excusing.so", RTLD_NOW), scrub();
+  if (IS("vector"))
+    vector();
+  if (IS("transfer"))
+    transfer();
   if (IS("traced"))
     be_traced();
   lose();
@@ -313,6 +357,8 @@ int main(int count, char **arguments) {
     dump();
   if (IS("killed") || IS("killed-after-dump"))
     raise(SIGKILL);
+  if (IS("terminated"))
+    raise(SIGTERM);
   if (IS("full"))
     EXPECT(!setrlimit(RLIMIT_AS, &(struct rlimit){1, 1}));
   if (IS("jailed"))

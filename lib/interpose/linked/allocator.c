@@ -88,7 +88,8 @@ MP_UNRECORDED void *mp_allocate_in_general(size_t size, size_t alignment, bool z
   if (!block.address)
     return fail(size, caller);
 
-  if (zeroed && !(block.span->state == MP_SPAN_LARGE && block.span->was_clean))
+  if ((zeroed || size <= mp_largest_cleared) &&
+      !(block.span->state == MP_SPAN_LARGE && block.span->was_clean))
     mp_fill((void *)block.address, 0, size);
   if (MP_LOAD(mp_hooks_active))
     mp_hooks_after_malloc((void *)block.address, size);

@@ -7,9 +7,11 @@
 
 #include "blocks/shadow.h"
 #include "blocks/slab_heap.h"
+#include "common/bytes.h"
 #include "interpose/linked/hooks.h"
 #include "recorder/large_blocks.h"
 #include "recorder/recorder.h"
+#include "runtime/marking.h"
 #include "runtime/watch.h"
 
 // `alignment` is a power of two.
@@ -40,7 +42,8 @@ MP_INLINE void *mp_allocate(size_t size, struct mp_caller caller) {
       mp_record_new_block(self, block, size, 0, caller);
     mp_thread_leave_quickly(self);
     if (MP_LIKELY(block.address))
-      return (void *)block.address;
+      return MP_UNLIKELY(size <= mp_largest_cleared) ? mp_fill((void *)block.address, 0, size)
+                                                     : (void *)block.address;
   }
   return mp_allocate_in_general(size, 1, false, caller);
 }

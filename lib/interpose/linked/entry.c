@@ -10,6 +10,7 @@
 #include "interpose/own_functions.h"
 #include "recorder/mappings.h"
 #include "recorder/thread.h"
+#include "runtime/marking.h"
 #include "runtime/options.h"
 
 // Defined by instrumented objects, depending on the version of clang.
@@ -51,6 +52,7 @@ MP_COLD void mp_linked_start(void) {
       .histograms = has_histograms()};
   mp_hooks_start();
   mp_runtime_start(&program);
+  mp_largest_cleared = mp_options_want_marking() ? MP_KIB : 0;
   mp_own_functions_start();
   mp_leak_annotations_start();
   mp_mapping_add(mp_heap_layout.blocks, MEMPROF_IN_ALLOCATOR, NULL);

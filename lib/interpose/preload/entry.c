@@ -9,6 +9,7 @@
 #include "interpose/mapping_functions.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/rounding.h"
+#include "runtime/marking.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
@@ -22,7 +23,6 @@ extern const char *__memprof_default_options(void) __attribute__((weak));
 
 struct mp_next_allocator mp_next_allocator;
 enum mp_preload_mode mp_preload_mode;
-size_t mp_largest_cleared;
 MP_THREAD_LOCAL struct mp_sampler mp_thread_sampler;
 
 // Edits LD_PRELOAD where it lies, since setenv() would allocate.

@@ -35,9 +35,6 @@ struct mp_next_allocator {
 MP_SHARED struct mp_next_allocator mp_next_allocator;
 MP_SHARED enum mp_preload_mode mp_preload_mode;
 
-// New memory up to this size is cleared, since a pointer left from its last use would hide a leak.
-MP_SHARED size_t mp_largest_cleared;
-
 // Passes over nothing until the runtime has started, and nothing ever if every block is recorded.
 MP_SHARED MP_THREAD_LOCAL struct mp_sampler mp_thread_sampler;
 

@@ -4,6 +4,7 @@
 #include "interpose/preload/rounding.h"
 #include "recorder/large_blocks.h"
 #include "runtime/looks.h"
+#include "runtime/marking.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
 

@@ -39,12 +39,16 @@ struct site {
 #define LOSS_FIGURES(FIGURE)                                                                       \
   FIGURE(lost)                                                                                     \
   FIGURE(lost_blocks)                                                                              \
-  FIGURE(dropped) FIGURE(dropped_blocks) FIGURE(lost_with_dropped) /* Bytes of any stack. */       \
+  FIGURE(dropped)                                                                                  \
+  FIGURE(dropped_blocks)                                                                           \
+  FIGURE(lost_with_dropped) /* Bytes of any stack. */                                              \
       FIGURE(lost_with_dropped_blocks) FIGURE(suppressed) FIGURE(suppressed_blocks)
 
 struct losses {
 #define LOSS_FIELD(name) uint64_t name;
   LOSS_FIGURES(LOSS_FIELD)
+  uint64_t most_with_one; // For a stack: the most bytes that went with one stack's dropped blocks.
+  uint32_t that_one;
 };
 
 struct stack_role {

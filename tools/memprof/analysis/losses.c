@@ -58,6 +58,8 @@ static void add_holder(struct analysis *analysis, const struct matching *matchin
     return;
   }
   add(&own->lost, &own->lost_blocks, holder);
+  if (holder->parent && holder->bytes > own->most_with_one)
+    own->most_with_one = holder->bytes, own->that_one = dropped;
   if (holder->parent)
     add(&leading->lost_with_dropped, &leading->lost_with_dropped_blocks, holder);
   else
@@ -88,12 +90,17 @@ static void note_absence(struct analysis *analysis, enum metric metric) {
     if ((metric == METRIC_LOST ? processes[index].run.marking : processes[index].run.retention) !=
         MEMPROF_MARKING_DONE)
       first = &processes[index], count++;
-  g_autofree char *whose = first && count < profile->processes->len
-                               ? g_strdup_printf(" That is so for %s of %u, such as pid %lu; name "
-                                                 "only the others' files to have theirs.",
-                                                 count_of(count, "input").text,
-                                                 profile->processes->len, first->run.process_id)
-                               : NULL;
+  uint64_t lost = 0;
+  for (size_t number = 0; number < profile->holders->len; number++)
+    if (is_lost(profile_holder(profile, number)))
+      lost = saturating_add(lost, profile_holder(profile, number)->bytes);
+  g_autofree char *whose =
+      first && count < profile->processes->len
+          ? g_strdup_printf(" That is so for %s of %u, such as pid %lu. The others have lost %s; "
+                            "name only their files to see more.",
+                            count_of(count, "input").text, profile->processes->len,
+                            first->run.process_id, bytes_in_words(lost).text)
+          : NULL;
   g_ptr_array_add(analysis->notes, g_strdup_printf("T%s.%s", absence->message + 1, whose ?: ""));
 }
 
@@ -127,15 +134,10 @@ void find_losses(struct analysis *analysis) {
 }
 
 uint32_t lost_mostly_with(const struct analysis *analysis, const struct site *site) {
-  const struct profile *profile = analysis->profile;
-  const struct holder_row *most = NULL;
-  for (size_t number = 0; number < profile->holders->len; number++) {
-    const struct holder_row *holder = profile_holder(profile, number);
-    if (holder->kind == MEMPROF_HOLDER_LOST_WITH && (!most || holder->bytes > most->bytes) &&
-        analysis->stack_roles[holder->subject - 1].site ==
-            analysis->stack_roles[site->first_stack].site &&
-        losses_of(analysis, profile_holder(profile, holder->parent - 1)->subject - 1).dropped)
-      most = holder;
+  struct losses most = {0};
+  FOR_EACH_STACK_OF(stack, analysis, site) {
+    if (losses_of(analysis, stack).most_with_one > most.most_with_one)
+      most = losses_of(analysis, stack);
   }
-  return most ? profile_holder(profile, most->parent - 1)->subject - 1 : NONE;
+  return most.most_with_one ? most.that_one : NONE;
 }

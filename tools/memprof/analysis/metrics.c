@@ -25,7 +25,8 @@ static const char *why_unmarked(const struct profile *profile, bool wants_retent
   static const char *const reasons[] = {
       [MEMPROF_MARKING_NO_OCCASION] =
           "a process was killed, ended by a raw exit or was still running; pointers are followed "
-          "only at an exit through libc, an exec, or a dump that is asked for",
+          "only at an exit through libc, an exec, or a dump that is asked for, as with "
+          "dump_signal=USR2",
       [MEMPROF_MARKING_SAMPLED] = "it takes every block, and this run was sampled",
       [MEMPROF_MARKING_NO_MEMORY] = "a process had no memory left to follow its pointers",
       [MEMPROF_MARKING_NO_ACCESS] = "a process could not read its files in /proc, or has a sandbox",

@@ -19,7 +19,6 @@ struct folding {
   uint64_t seen;           // The bytes of all that have been entered.
   uint64_t *seen_before;   // By holder.
   GHashTable *weights;     // What a site retains at a step, by both numbers.
-  uint64_t *best_weights;  // By site.
 };
 
 static struct way_step *step_at(const struct ways *self, uint32_t number) {
@@ -91,8 +90,8 @@ static void leave(struct folding *folding, uint32_t number, const struct stack_r
   const uint64_t weight = GPOINTER_TO_SIZE(g_hash_table_lookup(folding->weights, key)) +
                           folding->seen - folding->seen_before[number];
   g_hash_table_insert(folding->weights, key, GSIZE_TO_POINTER(weight));
-  if (weight > folding->best_weights[role->site]) {
-    folding->best_weights[role->site] = weight;
+  if (weight > folding->ways->retained_there[role->site]) {
+    folding->ways->retained_there[role->site] = weight;
     folding->ways->step_of_site[role->site] = place->step;
   }
 }
@@ -132,14 +131,14 @@ struct ways *ways_new(const struct analysis *analysis) {
   g_autoptr(GHashTable) weights = g_hash_table_new(NULL, NULL);
   g_autofree uint32_t *step_of_holder = g_new(uint32_t, holders),
                       *on_path = g_new0(uint32_t, sites);
-  g_autofree uint64_t *seen_before = g_new(uint64_t, holders), *best = g_new0(uint64_t, sites);
+  g_autofree uint64_t *seen_before = g_new(uint64_t, holders);
+  self->retained_there = g_new0(uint64_t, sites);
   struct folding folding = {.analysis = analysis,
                             .ways = self,
                             .step_of_holder = step_of_holder,
                             .sites_on_path = on_path,
                             .seen_before = seen_before,
-                            .weights = weights,
-                            .best_weights = best};
+                            .weights = weights};
   folding.places = g_malloc0_n(analysis->symbols.calls->len + 1, sizeof *folding.places);
   walk_holders(analysis->profile, fold, &folding);
   add_up(self);
@@ -151,6 +150,7 @@ struct ways *ways_new(const struct analysis *analysis) {
 void ways_free(struct ways *self) {
   g_array_unref(self->steps);
   g_free(self->step_of_site);
+  g_free(self->retained_there);
   g_free(self);
 }
 

@@ -19,6 +19,7 @@ struct way_step {
 struct ways {
   GArray *steps;
   uint32_t *step_of_site;            // Where most of what it retains is, or NONE.
+  uint64_t *retained_there;          // By site.
   const struct way_step *last_shown; // For a view.
 };
 typedef struct ways ways;
@@ -30,6 +31,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(ways, ways_free)
 // Of way_step pointers: from the root to the site, and on while most of the bytes go one way.
 GPtrArray *way_to(const struct ways *self, const struct analysis *analysis,
                   const struct site *site);
+
+static inline uint64_t retained_on_way(const struct ways *self, const struct analysis *analysis,
+                                       const struct site *site) {
+  return self->retained_there[analysis->stack_roles[site->first_stack].site];
+}
 
 // As the subject of "holds".
 char *describe_root(const struct analysis *analysis, const struct way_step *root);

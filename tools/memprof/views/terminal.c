@@ -140,6 +140,11 @@ void print_way(const struct terminal *terminal, const struct analysis *analysis,
     print_call(terminal, analysis_call(analysis, step->call));
     fputc('\n', terminal->stream);
   }
+  const uint64_t whole = site->values[METRIC_RETAINED],
+                 shown = retained_on_way(all, analysis, site);
+  if (shown < whole - whole / 10)
+    print_remark(terminal, "(that way leads to %s of it, and others to the rest)",
+                 bytes_in_words(shown).text);
 }
 
 void print_cause_of_loss(const struct terminal *terminal, const struct analysis *analysis,
