@@ -30,8 +30,9 @@ memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c leak_ann
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
                 format_arguments.c heap_queries.c hooks.c libc_functions.c malloc_family.c
                 own_calls.c report_interface.c)
-memprof_sources(MEMPROF_PRELOAD interpose/preload entry.c malloc_family.c own_calls.c
-                rounding.c tracking.c)
+memprof_sources(MEMPROF_TRACKING interpose/preload own_calls.c rounding.c tracking.c)
+memprof_sources(MEMPROF_PRELOAD interpose/preload built_in.c entry.c malloc_family.c)
+memprof_sources(MEMPROF_DIVERTED interpose/diverted diversions.c hooks.c jemalloc_hooks.c)
 
 # -fno-plt, because lazy binding needs more stack than a signal handler may have.
 add_compile_options(-fno-strict-aliasing -fno-plt -fasynchronous-unwind-tables -fno-lto
@@ -47,11 +48,14 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
 
 add_library(memprof_shared_with_tool OBJECT ${MEMPROF_COMMON} ${MEMPROF_LEDGER})
 add_library(memprof_core OBJECT ${MEMPROF_UNWIND} ${MEMPROF_RECORDER} ${MEMPROF_REACH}
-            ${MEMPROF_RUNTIME} ${MEMPROF_INTERPOSE})
+            ${MEMPROF_RUNTIME})
+add_library(memprof_interposers OBJECT ${MEMPROF_INTERPOSE})
+add_library(memprof_tracking OBJECT ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_TRACKING})
 add_library(memprof_linked OBJECT ${MEMPROF_SLAB_HEAP} ${MEMPROF_LINKED})
 add_library(memprof_operators OBJECT interpose/operator_new_in_c.c)
-set(core_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_shared_with_tool>
-                 $<TARGET_OBJECTS:memprof_core>)
+set(inner_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_shared_with_tool>
+                  $<TARGET_OBJECTS:memprof_core>)
+set(core_objects ${inner_objects} $<TARGET_OBJECTS:memprof_interposers>)
 
 # The archive is one object whose internal names are local, so they cannot clash with a program's.
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/memprof.o)
@@ -60,7 +64,8 @@ add_custom_command(
   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${whole} ${core_objects}
           $<TARGET_OBJECTS:memprof_linked>
   COMMAND ${CMAKE_OBJCOPY} --wildcard --localize-symbol=mp_* ${whole}
-  DEPENDS memprof_format memprof_shared_with_tool memprof_core memprof_linked ${core_objects}
+  DEPENDS memprof_format memprof_shared_with_tool memprof_core memprof_interposers memprof_linked
+          ${core_objects}
           $<TARGET_OBJECTS:memprof_linked>
   COMMAND_EXPAND_LISTS VERBATIM)
 
@@ -90,9 +95,18 @@ add_library(memprof_shared SHARED ${core_objects} $<TARGET_OBJECTS:memprof_linke
 set_target_properties(memprof_shared PROPERTIES OUTPUT_NAME clang_rt.memprof-x86_64 NO_SONAME ON)
 target_link_options(memprof_shared PRIVATE LINKER:-z,defs,-z,now,-z,nodelete)
 
-add_library(memprof_preload SHARED ${core_objects} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_PRELOAD}
-            $<TARGET_OBJECTS:memprof_operators>)
+add_library(memprof_preload SHARED ${core_objects} $<TARGET_OBJECTS:memprof_tracking>
+            ${MEMPROF_PRELOAD} ${MEMPROF_DIVERTED} $<TARGET_OBJECTS:memprof_operators>)
 set_target_properties(memprof_preload PROPERTIES OUTPUT_NAME memprof)
 target_link_options(memprof_preload PRIVATE LINKER:-z,defs,-z,now,-z,nodelete,-z,initfirst)
 
-install(TARGETS memprof_preinit memprof_shared memprof_preload DESTINATION ${MEMPROF_RUNTIME_DIR})
+# It exports nothing, and does nothing as it is loaded. The tool calls its entry point.
+add_library(memprof_attached MODULE ${inner_objects} $<TARGET_OBJECTS:memprof_tracking>
+            ${MEMPROF_DIVERTED} interpose/attached/entry.c)
+set_target_properties(memprof_attached PROPERTIES OUTPUT_NAME memprof-attached)
+target_compile_definitions(memprof_attached PRIVATE MP_IS_ATTACHED)
+target_link_options(memprof_attached PRIVATE
+                    LINKER:-z,defs,-z,now,-z,relro,-z,nodelete,--build-id,--gc-sections,-e,mp_attached_entry)
+
+install(TARGETS memprof_preinit memprof_shared memprof_preload memprof_attached
+        DESTINATION ${MEMPROF_RUNTIME_DIR})

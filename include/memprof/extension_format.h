@@ -51,6 +51,7 @@ enum {
   MEMPROF_RUN_LIVES_MISSING = 1 << 6,     // Lifetimes and accesses leave out the live blocks.
   MEMPROF_RUN_RESIDENT_IN_DOUBT = 1 << 7, // `peak_resident_size` is from before the end.
   MEMPROF_RUN_DAMAGED = 1 << 8,           // The process has overwritten what was recorded.
+  MEMPROF_RUN_ATTACHED = 1 << 9,          // Blocks from before the profiler came are unseen.
 };
 
 // Without access counts every block gets this lifetime access density, which the compiler takes
@@ -78,6 +79,8 @@ enum memprof_marking {
   MEMPROF_MARKING_TOO_VARIED, // There are too many different ways to the blocks.
 };
 
+enum { MEMPROF_ALLOCATOR_NAME_SIZE = 48 };
+
 // Times are milliseconds since the runtime started, and sizes are bytes.
 struct memprof_run {
   uint64_t flags;
@@ -99,6 +102,8 @@ struct memprof_run {
   uint64_t exit_status;
   uint64_t misuses; // Reports of a pool that made no sense. Outside one: those with no pool.
   uint64_t marking, retention; // Each a memprof_marking. In a merge, of an input that lacks it.
+  uint64_t resident_before;    // When the tool attached.
+  char allocator[MEMPROF_ALLOCATOR_NAME_SIZE]; // Padded with zeros. Empty if it is unknown.
 };
 
 // What stands in for a missing build id. Both are zero where there is one.

@@ -9,6 +9,36 @@
 
 static bool use_named_files, has_started;
 
+enum { LISTED_CAPACITY = 1 << 20 };
+static struct mp_range *listed;
+static size_t listed_count;
+
+bool mp_map_keep_list(void) {
+  const size_t size = LISTED_CAPACITY * sizeof *listed;
+  return (listed = mp_map(size, "memprof mappings", MP_MAP_SPARSE)) && mp_map_adopt(listed, size);
+}
+
+void *mp_map_adopt(void *start, size_t size) {
+  const size_t place = listed ? MP_FETCH_ADD(listed_count, 1) : 0;
+  if (place >= LISTED_CAPACITY) {
+    MP_SYSTEM(munmap, start, size);
+    return NULL;
+  }
+  if (listed) {
+    listed[place].size = size;
+    MP_STORE(listed[place].start, (uintptr_t)start);
+    MP_SYSTEM(madvise, start, size, MADV_DONTFORK);
+  }
+  return start;
+}
+
+// The list itself is the first.
+void mp_map_drop_all(void) {
+  for (size_t place = mp_min(listed_count, LISTED_CAPACITY); place--;)
+    if (listed[place].start)
+      MP_SYSTEM(munmap, listed[place].start, listed[place].size);
+}
+
 void mp_map_end_start_up(void) { has_started = true; }
 
 void mp_map_use_named_files(void) { use_named_files = true; }
@@ -47,10 +77,15 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
     MP_SYSTEM(madvise, start, size, MADV_HUGEPAGE);
     MP_SYSTEM(madvise, start, size, MADV_POPULATE_WRITE);
   }
-  return (void *)start;
+  return mp_map_adopt((void *)start, size);
 }
 
 void mp_unmap(void *start, size_t size) {
+  for (size_t place = mp_min(MP_LOAD(listed_count), LISTED_CAPACITY); start && place--;)
+    if (MP_LOAD(listed[place].start) == (uintptr_t)start) {
+      MP_STORE(listed[place].start, 0);
+      break;
+    }
   if (start)
     MP_SYSTEM(munmap, start, size);
 }

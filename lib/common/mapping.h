@@ -20,6 +20,11 @@ enum mp_mapping_flags {
 void *mp_map(size_t size, const char *name, unsigned flags);
 void mp_unmap(void *start, size_t size);
 
+// For a runtime that will leave again: from now on mappings are listed, and children get none.
+bool mp_map_keep_list(void);
+void *mp_map_adopt(void *start, size_t size); // For one that mp_map() did not make. NULL if full.
+void mp_map_drop_all(void);
+
 // Opens part of an inaccessible mapping for use, and for core dumps.
 bool mp_map_commit(void *start, size_t size);
 

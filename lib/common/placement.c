@@ -187,6 +187,52 @@ int mp_placement_write(struct mp_placement *self, mp_producer *produce, void *co
   return (can_rename ? write_beside : write_in_place)(self, produce, context);
 }
 
+static bool name_snapshot(struct mp_placement *self, unsigned image, unsigned number) {
+  char *name = self->aside_path;
+  name[0] = '\0';
+  return mp_append(name, PATH_MAX, "%s.%d", self->prefix, self->process_id) &&
+         (!image || mp_append(name, PATH_MAX, ".%u", image)) &&
+         mp_append(name, PATH_MAX, MP_SNAPSHOT_MARK "%06u%s", number, self->suffix);
+}
+
+// Some file systems have no links.
+static int add_snapshot(struct mp_placement *self, mp_producer *produce, void *context) {
+  const int error =
+      is_last_file(self, self->path)
+          ? (int)-MP_SYSTEM(linkat, self->folder, self->path, self->folder, self->aside_path, 0)
+          : ENOENT;
+  if (!error || error == EEXIST)
+    return error;
+  const int failure = write_named(self, self->aside_path, O_CREAT | O_EXCL, produce, context);
+  if (failure && failure != EEXIST)
+    MP_SYSTEM(unlinkat, self->folder, self->aside_path, 0);
+  return failure;
+}
+
+// One whose number has N factors of two stays for WINDOW << N more.
+static void thin(struct mp_placement *self, struct mp_series series) {
+  enum { WINDOW = 32 };
+  for (unsigned level = 0; ((uint64_t)WINDOW << level) + 1 < series.count; level++) {
+    const unsigned number = series.count - ((unsigned)WINDOW << level);
+    if ((unsigned)__builtin_ctz(number) == level && name_snapshot(self, series.image, number))
+      MP_SYSTEM(unlinkat, self->folder, self->aside_path, 0);
+  }
+}
+
+void mp_placement_keep(struct mp_placement *self, struct mp_series *series, mp_producer *produce,
+                       void *context) {
+  int error;
+  do
+    error = name_snapshot(self, series->image, series->count + 1)
+                ? add_snapshot(self, produce, context)
+                : ENAMETOOLONG;
+  while (error == EEXIST && !series->count && ++series->image < IMAGE_LIMIT);
+  series->count += !error || error == EEXIST;
+  if (!error)
+    thin(self, *series);
+  self->aside_path[0] = '\0';
+}
+
 void mp_placement_set_aside(struct mp_placement *self) {
   if (!mp_placement_name(self) || !is_last_file(self, self->path) || move_aside(self, self->path))
     self->aside_path[0] = '\0';

@@ -35,6 +35,18 @@ bool mp_placement_name(struct mp_placement *placement);
 // Returns 0 or an errno value. It may produce more than once.
 int mp_placement_write(struct mp_placement *placement, mp_producer *produce, void *context);
 
+// A process's numbered snapshots, PREFIX.PID.snapshot-000001 and so on. If another process has
+// left such a series, this one's PID is followed by a number. All zeros is none yet.
+#define MP_SNAPSHOT_MARK ".snapshot-"
+struct mp_series {
+  uint32_t image, count;
+};
+
+// After a write: adds that profile to the series. The first and the last 32 stay, and of those
+// between, 16 for each doubling of their age.
+void mp_placement_keep(struct mp_placement *placement, struct mp_series *series,
+                       mp_producer *produce, void *context);
+
 // Move the last profile to `aside_path`, and back again.
 void mp_placement_set_aside(struct mp_placement *placement);
 void mp_placement_take_back(struct mp_placement *placement);

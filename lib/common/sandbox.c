@@ -167,19 +167,21 @@ size_t mp_sandbox_filter_count(void) {
   return count;
 }
 
-bool mp_sandbox_allows(long number, const long arguments[6]) {
+bool mp_filter_allows(const struct sock_filter *code, size_t length, long number,
+                      const long arguments[6]) {
   struct seccomp_data call = {.nr = (int)number,
                               .arch = AUDIT_ARCH_X86_64,
                               .instruction_pointer = (uintptr_t)mp_sandbox_allows};
   for (size_t index = 0; arguments && index < MP_COUNT(call.args); index++)
     call.args[index] = (uint64_t)arguments[index];
-  for (const struct mp_filter *filter = MP_ACQUIRE(mp_filters); filter; filter = filter->older) {
-    if (MP_LOAD(filter->spared) == __builtin_thread_pointer())
-      continue;
-    const uint32_t action =
-        run(filter->code, MP_LOAD(filter->length), &call) & SECCOMP_RET_ACTION_FULL;
-    if (action != SECCOMP_RET_ALLOW && action != SECCOMP_RET_LOG)
+  const uint32_t action = run(code, length, &call) & SECCOMP_RET_ACTION_FULL;
+  return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
+}
+
+bool mp_sandbox_allows(long number, const long arguments[6]) {
+  for (const struct mp_filter *filter = MP_ACQUIRE(mp_filters); filter; filter = filter->older)
+    if (MP_LOAD(filter->spared) != __builtin_thread_pointer() &&
+        !mp_filter_allows(filter->code, MP_LOAD(filter->length), number, arguments))
       return number == SYS_exit_group; // There is no going on without that.
-  }
   return true;
 }

@@ -9,6 +9,7 @@
 
 #include "common/compiler.h"
 
+struct sock_filter;
 struct sock_fprog;
 struct mp_filter;
 
@@ -31,3 +32,7 @@ size_t mp_sandbox_filter_count(void);
 
 // `arguments` may be NULL for zeros.
 bool mp_sandbox_allows(long number, const long arguments[6]);
+
+// The same for one filter of any process.
+bool mp_filter_allows(const struct sock_filter *code, size_t length, long number,
+                      const long arguments[6]);

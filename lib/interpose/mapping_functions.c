@@ -14,9 +14,12 @@
 enum { HUGE_SIZE_SHIFT = 26, HUGE_SIZE_MASK = 0x3f, GUARD_INSTALL = 102 };
 
 struct mp_range mp_allocator_extent;
+bool (*mp_is_allocator_code)(uintptr_t address);
 
 static void add(struct mp_range range, struct mp_caller caller) {
-  if (mp_range_holds(mp_allocator_extent, mp_caller_return_address(caller)))
+  const uintptr_t address = mp_caller_return_address(caller);
+  if (mp_range_holds(mp_allocator_extent, address) ||
+      (mp_is_allocator_code && mp_is_allocator_code(address)))
     mp_mapping_add(range, MEMPROF_IN_ALLOCATOR, NULL);
   else
     mp_mapping_add(range, MEMPROF_IN_MAPPINGS, &caller);

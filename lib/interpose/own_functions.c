@@ -5,16 +5,11 @@
 
 enum {
 #define OWN(name, ...) INDEX_##name,
-#include "interpose/own_functions.def"
+#include "common/allocator_functions.def"
   FUNCTION_COUNT
 };
 
 static struct mp_rebinding rebindings[FUNCTION_COUNT];
-
-static size_t product(size_t count, size_t size) {
-  size_t total;
-  return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
-}
 
 #define OWN(name, action, block, size, alignment, traits)                                          \
   MP_UNRECORDED static size_t own_##name(size_t a, size_t b, size_t c, size_t d, size_t e,         \
@@ -28,7 +23,7 @@ static size_t product(size_t count, size_t size) {
                                      traits};                                                      \
     return mp_own_call_serve(&call, MP_CALLER());                                                  \
   }
-#include "interpose/own_functions.def"
+#include "common/allocator_functions.def"
 
 void mp_own_functions_start(void) {
   if (rebindings->name ||
@@ -36,6 +31,6 @@ void mp_own_functions_start(void) {
     return;
 #define OWN(name, ...)                                                                             \
   rebindings[INDEX_##name] = (struct mp_rebinding){#name, own_##name, NULL, NULL};
-#include "interpose/own_functions.def"
+#include "common/allocator_functions.def"
   mp_rebind(rebindings, FUNCTION_COUNT);
 }

@@ -4,26 +4,8 @@
 // they have. Instead they are rebound, where a library that the program starts with has them.
 #pragma once
 
+#include "common/allocator_functions.h"
 #include "unwind/caller.h"
-
-enum mp_own_action {
-  MP_OWN_ALLOCATE,
-  MP_OWN_ALLOCATE_INTO, // As posix_memalign().
-  MP_OWN_COPY_TEXT,
-  MP_OWN_RESIZE,
-  MP_OWN_STRETCH, // In place, and returns the usable size.
-  MP_OWN_RELEASE,
-  MP_OWN_MEASURE,
-  MP_OWN_DESTROY_HEAP,
-};
-
-enum mp_own_trait {
-  MP_OWN_ZEROED = 1 << 0,
-  MP_OWN_SPECIAL = 1 << 1, // It asks for what only that allocator can give, such as a heap.
-  MP_OWN_IN_PLACE = 1 << 2,
-  MP_OWN_EMPTY_FREES = 1 << 3,
-  MP_OWN_FAILURE_FREES = 1 << 4,
-};
 
 // Unused arguments are harmless in this calling convention, so one type serves all.
 typedef size_t mp_own_function(size_t, size_t, size_t, size_t, size_t, size_t);
@@ -36,6 +18,11 @@ struct mp_own_call {
   size_t size, alignment;
   unsigned traits;
 };
+
+MP_INLINE size_t product(size_t count, size_t size) {
+  size_t total;
+  return __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total;
+}
 
 // At start-up. Does nothing after the first time.
 void mp_own_functions_start(void);

@@ -2,9 +2,9 @@
 //
 // The variable MP_HOLDER_VARIABLE is UID.FILTERS.NAME.KEY.PREFIX: the tool's user, how many seccomp
 // filters it has, its abstract socket, the number that admits a process, and where it writes.
-// A process connects, sends a greeting, and gets one byte with two descriptors: the ledger, and the
-// beacon. That is a page that it can only read, with a robust mutex that the tool holds. So the
-// kernel shows there when the tool has gone, and asking takes no system call.
+// A process connects, sends a greeting, and gets a plan or one byte, with two descriptors: the
+// ledger, and the beacon. That is a page that it can only read, with a robust mutex that the tool
+// holds. So the kernel shows there when the tool has gone, and asking takes no system call.
 //
 // A request: the process raises `asked` and the doorbell. The tool answers in `gathered` once it
 // has read what it needs, and in `served` once that is written. A look is asked for in
@@ -21,7 +21,8 @@
 struct mp_greeting {
   uint64_t key;
   uint32_t version;
-  uint32_t is_for_parent; // From a helper, which has descriptors to spare.
+  uint16_t is_for_parent; // From a helper, which has descriptors to spare.
+  uint16_t wants_plan;
 };
 
 #define MP_GREETING_VERSION ((uint32_t)sizeof(struct mp_ledger_header) << 8 | MP_LEDGER_VERSION)

@@ -215,11 +215,12 @@ struct mp_ledger_header {
   mp_ref first_holders;
   uint32_t holder_count; // They hold as far as `run` says so.
   uint32_t raw_version;
-  uint32_t dump_interval;
+  uint32_t dump_interval, keeps_dumps;
   uint32_t has_histograms, is_child;
   struct memprof_run run; // But for the peak's time. Whoever takes a snapshot raises `sequence`.
   struct mp_requests requests __attribute__((aligned(MP_CACHE_LINE)));
   struct mp_file_stamp last_file;
+  struct mp_series series;
   char file_infix[NAME_MAX + 1], file_suffix[NAME_MAX + 1];
 
   uint32_t thread_name_count, owed_count, command_size;

@@ -336,8 +336,8 @@ static void gather_level(struct mp_snapshot *snapshot, const struct mp_book *boo
   struct memprof_run *run = &snapshot->run;
   snapshot->peak = peak_is_now ? -1 : MP_LOAD(book->level.peak); // No tally has seen -1.
   *run = snapshot->view->header->run;
-  run->flags &=
-      MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_COUNTED_THREADS;
+  run->flags &= MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_FOREIGN_ALLOCATOR |
+                MEMPROF_RUN_COUNTED_THREADS | MEMPROF_RUN_ATTACHED;
   run->process_count = 1;
   run->peak_time = peak_is_now ? heap.allocated_at : MP_LOAD(book->level.peak_time);
   run->duration = mp_max(now, heap.allocated_at);
@@ -446,7 +446,7 @@ static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
   const struct memprof_picture *highest = snapshot->pictures;
   if (!snapshot->is_empty || run->unrecorded_blocks || snapshot->source.owed_count ||
       snapshot->source.first_pool ||
-      run->flags & (MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_DAMAGED) ||
+      run->flags & (MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_DAMAGED | MEMPROF_RUN_ATTACHED) ||
       (MP_LOAD(header->resident.has_mapped) && highest->parts[MEMPROF_IN_MAPPINGS] >= MP_MIB / 2))
     return true;
   return run->end != MEMPROF_END_EXEC &&

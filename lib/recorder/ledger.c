@@ -26,7 +26,7 @@ static char *map_following(char *last_page, size_t size) {
   if (mp_system_failed(start))
     return NULL;
   mp_unmap((void *)start, MP_PAGE_SIZE);
-  return (char *)start + MP_PAGE_SIZE;
+  return mp_map_adopt((char *)start + MP_PAGE_SIZE, size);
 }
 
 static void keep_from_children(void *extent, size_t size) {

@@ -21,10 +21,21 @@ bool mp_recorder_miss_tally(struct mp_thread *self, uint64_t key, uint64_t bytes
   return false;
 }
 
+static struct mp_trace without_inner_frames(struct mp_trace trace) {
+  size_t count = 0;
+  while (count + 1 < trace.depth &&
+         mp_recorder_settings.is_left_out(mp_frame_address(trace.frames[count])))
+    count++;
+  return count ? mp_trace_of((uint64_t *)trace.frames + count, trace.depth - count, trace.flags)
+               : trace;
+}
+
 uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller,
                                  const struct mp_dead_end *dead_end) {
   struct mp_trace trace = (dead_end->worth_adding ? mp_walk_noting_reads : mp_walk)(
       &self->walker, caller, mp_recorder_settings.depth_limit);
+  if (MP_UNLIKELY(mp_recorder_settings.is_left_out))
+    trace = without_inner_frames(trace);
   const size_t stocked = self->maker.stock.end;
   const struct mp_module *listed = MP_LOAD(self->maker.ledger->last_listed);
   const mp_ref row = mp_row_for(&self->maker, &trace, mp_recorder_settings.stack_limit);

@@ -163,6 +163,8 @@ static void keep(struct mp_thread *self) {
   uint64_t *place = mp_word_map_add(&kept_by, self->keeper, 0, &self->arena);
   if (place)
     MP_STORE(*place, (uintptr_t)self);
+  if (!mp_recorder_settings.on_thread_start)
+    return;
   pthread_setspecific(end_key, self); // Ours is among the first keys, which need no memory.
   mp_recorder_settings.on_thread_start(self);
 }
@@ -298,7 +300,8 @@ void mp_thread_tick(struct mp_thread *self) {
 }
 
 void mp_threads_start(void) {
-  pthread_key_create(&end_key, end_thread);
+  if (mp_recorder_settings.on_thread_end)
+    pthread_key_create(&end_key, end_thread);
   mp_forks_are_noticed = !MP_SYSTEM(madvise, &mp_wiped, sizeof mp_wiped, MADV_WIPEONFORK);
 }
 

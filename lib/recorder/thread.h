@@ -53,10 +53,12 @@ struct mp_thread {
 struct mp_recorder_settings {
   const struct mp_store *store;
   size_t depth_limit, stack_limit;
-  // These two are called inside the recorder, between operations.
+  // These two are called inside the recorder, between operations. Without them, the end of a thread
+  // is noticed only when another takes its place.
   void (*on_thread_start)(struct mp_thread *self);
   void (*on_thread_end)(struct mp_thread *self);
   void (*on_new_module)(uintptr_t address); // May be NULL. For each frame of a stack that has one.
+  bool (*is_left_out)(uintptr_t address);   // May be NULL. For the innermost frames.
   // These two outside it. The second is for a child that no fork handler has run in.
   void (*on_due)(unsigned reasons, uint64_t now, uint64_t heap_size);
   void (*on_fork)(void);
@@ -66,6 +68,8 @@ struct mp_recorder_settings {
 struct mp_wiped_page {
   uint64_t epoch;
   uint32_t is_claimed;
+  uint64_t session; // See ledger/visit.h.
+  bool has_session_memory;
 } __attribute__((aligned(MP_PAGE_SIZE)));
 
 MP_SHARED struct mp_recorder_settings mp_recorder_settings;

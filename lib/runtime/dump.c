@@ -118,6 +118,8 @@ static int write_snapshot(struct mp_ledger_header *header) {
   int error = mp_output_write(produce, &header->last_file, current.reason >= MP_DUMP_BEFORE_ABORT);
   if (error)
     return error;
+  if (mp_options.keep_dumps && current.reason <= MP_DUMP_AS_PRECAUTION)
+    mp_output_keep(&header->series);
   if (snapshot.run.unrecorded_blocks)
     mp_warning("out of memory for bookkeeping: %lu blocks of %lu bytes in all went unrecorded",
                snapshot.run.unrecorded_blocks, snapshot.run.unrecorded_bytes);

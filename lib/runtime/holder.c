@@ -24,6 +24,7 @@ static struct {
 } tool;
 static const uint32_t *beacon;
 static void *granule;
+static struct mp_plan *wanted_plan;
 
 static uint64_t take_number(const char **text) {
   uint64_t number = mp_text_read_decimal(text);
@@ -59,14 +60,16 @@ static bool is_trusted(long connection) {
          (!peer.uid || peer.uid == tool.user || peer.uid == (uid_t)MP_SYSTEM(geteuid));
 }
 
-static int receive(long connection, int descriptors[2]) {
+void mp_holder_want_plan(struct mp_plan *plan) { wanted_plan = plan; }
+
+static int receive(long connection, int descriptors[2], int flags) {
   char byte;
   union mp_handover control = {.descriptors = {-1, -1}};
-  struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
-                           .msg_iovlen = 1,
-                           .msg_control = &control,
-                           .msg_controllen = sizeof control};
-  const long result = MP_SYSTEM(recvmsg, connection, &message, MSG_CMSG_CLOEXEC);
+  struct iovec room =
+      wanted_plan ? (struct iovec){wanted_plan, sizeof *wanted_plan} : (struct iovec){&byte, 1};
+  struct msghdr message = {
+      .msg_iov = &room, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+  const long result = MP_SYSTEM(recvmsg, connection, &message, MSG_CMSG_CLOEXEC | flags);
   descriptors[0] = control.descriptors[0];
   descriptors[1] = control.descriptors[1];
   return result < 0                       ? (int)-result
@@ -77,7 +80,17 @@ static int receive(long connection, int descriptors[2]) {
 
 static void *map_file(int descriptor, size_t size, int protection) {
   const long start = MP_SYSTEM(mmap, NULL, size, protection, MAP_SHARED, descriptor, 0);
-  return mp_system_failed(start) ? NULL : (void *)start;
+  return mp_system_failed(start) ? NULL : mp_map_adopt((void *)start, size);
+}
+
+static int take_handover(long connection, int flags) {
+  int descriptors[2];
+  const int error = receive(connection, descriptors, flags);
+  if (!error && (beacon = beacon ?: map_file(descriptors[1], MP_PAGE_SIZE, PROT_READ)))
+    granule = map_file(descriptors[0], MP_LEDGER_GRANULE, PROT_READ | PROT_WRITE);
+  MP_SYSTEM(close, descriptors[0]);
+  MP_SYSTEM(close, descriptors[1]);
+  return error;
 }
 
 static int fetch(bool is_for_parent) {
@@ -87,8 +100,8 @@ static int fetch(bool is_for_parent) {
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   mp_append(address.sun_path + 1, sizeof address.sun_path - 1, MP_HOLDER_SOCKET, tool.name);
   const struct timeval patience = {GREETING_SECONDS, 0};
-  const struct mp_greeting greeting = {tool.key, MP_GREETING_VERSION, is_for_parent};
-  int descriptors[2] = {-1, -1}, error = ECONNREFUSED;
+  const struct mp_greeting greeting = {tool.key, MP_GREETING_VERSION, is_for_parent, !!wanted_plan};
+  int error = ECONNREFUSED;
   if (!MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) &&
       !MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) &&
       !MP_SYSTEM(connect, connection, &address,
@@ -96,11 +109,7 @@ static int fetch(bool is_for_parent) {
                      mp_text_length(address.sun_path + 1)) &&
       is_trusted(connection) &&
       MP_SYSTEM(sendto, connection, &greeting, sizeof greeting, MSG_NOSIGNAL, NULL, 0) > 0)
-    error = receive(connection, descriptors);
-  if (!error && (beacon = beacon ?: map_file(descriptors[1], MP_PAGE_SIZE, PROT_READ)))
-    granule = map_file(descriptors[0], MP_LEDGER_GRANULE, PROT_READ | PROT_WRITE);
-  MP_SYSTEM(close, descriptors[0]);
-  MP_SYSTEM(close, descriptors[1]);
+    error = take_handover(connection, 0);
   MP_SYSTEM(close, connection);
   return error;
 }
@@ -115,11 +124,25 @@ void *mp_holder_fetch_ledger(const char *prefix, const char **infix) {
   granule = NULL;
   *infix = *tool.prefix ? mp_text_after(prefix, tool.prefix) : NULL;
   if (!*infix || *mp_text_find(*infix, '/') || (beacon && !is_lit()) ||
-      !mp_sandbox_allows(SYS_mremap, NULL))
+      !mp_sandbox_allows(SYS_mremap, NULL)) {
+    wanted_plan = NULL;
     return NULL;
+  }
   struct mp_helper helper;
   if (fetch(false) == EMFILE && mp_helper_start(&helper, fetch_in_helper, NULL))
     mp_helper_finish(&helper);
+  wanted_plan = NULL;
+  return granule;
+}
+
+// The tool is tracing this thread, and has sent the message by the time that the pair is made.
+void *mp_holder_receive_ledger(void) {
+  int ends[2];
+  if (MP_SYSTEM(socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+    return NULL;
+  take_handover(ends[0], MSG_DONTWAIT);
+  MP_SYSTEM(close, ends[0]);
+  MP_SYSTEM(close, ends[1]);
   return granule;
 }
 

@@ -5,6 +5,7 @@
 // Context:   safe in a signal handler.
 #pragma once
 
+#include "common/plan.h"
 #include "ledger/holding.h"
 #include "ledger/picture.h"
 
@@ -15,6 +16,12 @@ void mp_holder_look_for(void);
 // At start-up and in a forked child. Returns the first granule of a ledger, or NULL. `prefix` is
 // where the process would write, and `*infix` becomes what that has beyond the tool's.
 void *mp_holder_fetch_ledger(const char *prefix, const char **infix);
+
+// The same, in a process that the tool is attaching to.
+void *mp_holder_receive_ledger(void);
+
+// Before either. The plan stays as it is if the tool has none.
+void mp_holder_want_plan(struct mp_plan *plan);
 
 bool mp_holder_is_there(void);
 

@@ -94,7 +94,7 @@ static void look_alone(struct mp_ledger *ledger, enum mp_occasion occasion) {
 // A release far larger than any before does not wait for its turn.
 static void consider(uint64_t released, size_t size, bool is_unusual) {
   struct mp_ledger *ledger = released >= LEAST_RELEASE ? mp_current_ledger() : NULL;
-  if (!ledger || ledger->has_last_survey)
+  if (!ledger || ledger->has_last_survey || mp_program.is_attached)
     return;
   const enum mp_occasion occasion =
       is_unusual ? MP_BEFORE_RELEASE : occasion_for(ledger, released, size);

@@ -12,6 +12,7 @@
 #include "runtime/start.h"
 
 bool mp_malloc_is_foreign;
+static bool has_missed_calls;
 
 static char *command;
 static size_t command_size;
@@ -35,7 +36,9 @@ void mp_describe_process(struct mp_ledger *ledger) {
   struct mp_ledger_header *header = ledger->view.header;
   struct memprof_run *run = &header->run;
   run->flags = (mp_program.is_linked ? MEMPROF_RUN_COUNTED_ACCESSES : 0) |
-               (mp_malloc_is_foreign ? MEMPROF_RUN_FOREIGN_ALLOCATOR : 0);
+               (mp_malloc_is_foreign || has_missed_calls ? MEMPROF_RUN_FOREIGN_ALLOCATOR : 0) |
+               (mp_program.is_attached ? MEMPROF_RUN_ATTACHED : 0);
+  mp_text_pad(run->allocator, sizeof run->allocator, mp_program.allocator_name);
   run->process_id = (uint64_t)mp_process_id();
   run->sample_interval = mp_program.is_linked ? 0 : (uint64_t)mp_options.sample_interval;
   run->depth_limit = mp_recorder_settings.depth_limit;
@@ -47,6 +50,7 @@ void mp_describe_process(struct mp_ledger *ledger) {
                         : mp_program.histograms ? MEMPROF_RAW_VERSION_HISTOGRAMS
                                                 : MEMPROF_RAW_VERSION_BUILD_IDS;
   header->dump_interval = (uint32_t)mp_options.dump_interval;
+  header->keeps_dumps = mp_options.keep_dumps;
   header->has_histograms = mp_program.histograms;
   header->is_child = mp_runtime_is_child();
   header->resident.flags = (mp_program.is_linked ? MEMPROF_PICTURE_OUR_ALLOCATOR : 0) |
@@ -82,8 +86,28 @@ struct mp_ledger *mp_open_ledger(const struct mp_ledger *parent) {
   return ledger;
 }
 
-MP_COLD void mp_note_malloc_reached(void) {
+struct mp_ledger *mp_open_attached_ledger(void *shared) {
+  struct mp_ledger *ledger = mp_ledger_open(shared, NULL, false);
+  identity = mp_process_make_identity();
+  if (ledger)
+    mp_describe_process(ledger);
+  return ledger;
+}
+
+static void update_flag(void) {
   struct mp_ledger *ledger = mp_current_ledger();
-  if (MP_EXCHANGE(mp_malloc_is_foreign, false) && ledger)
-    MP_FETCH_XOR(ledger->view.header->run.flags, MEMPROF_RUN_FOREIGN_ALLOCATOR);
+  uint64_t *flags = ledger ? &ledger->view.header->run.flags : &(uint64_t){0};
+  __atomic_fetch_and(flags, ~(uint64_t)MEMPROF_RUN_FOREIGN_ALLOCATOR, __ATOMIC_SEQ_CST);
+  if (MP_LOAD(has_missed_calls))
+    __atomic_fetch_or(flags, MEMPROF_RUN_FOREIGN_ALLOCATOR, __ATOMIC_SEQ_CST);
+}
+
+MP_COLD void mp_note_malloc_reached(void) {
+  if (MP_EXCHANGE(mp_malloc_is_foreign, false))
+    update_flag();
+}
+
+MP_COLD void mp_note_missed_calls(void) {
+  if (!MP_LOAD(has_missed_calls) && !MP_EXCHANGE(has_missed_calls, true))
+    update_flag();
 }

@@ -10,9 +10,15 @@ void mp_opening_keep_command(struct mp_arena *arena);
 // `parent` is NULL at start-up. If there is no memory, the result is too.
 struct mp_ledger *mp_open_ledger(const struct mp_ledger *parent);
 
+// `shared` is its first granule.
+struct mp_ledger *mp_open_attached_ledger(void *shared);
+
 // Again, for a ledger that was opened before the options were known.
 void mp_describe_process(struct mp_ledger *ledger);
 
 // The program's calls reach another malloc first, and that has not passed one on to ours so far.
 MP_SHARED bool mp_malloc_is_foreign;
 void mp_note_malloc_reached(void);
+
+// Some calls to an allocator that is diverted are known not to come to us.
+void mp_note_missed_calls(void);

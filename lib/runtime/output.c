@@ -187,5 +187,10 @@ int mp_output_write(void (*produce)(struct mp_sink *), struct mp_file_stamp *las
              : error;
 }
 
+void mp_output_keep(struct mp_series *series) {
+  if (stream == NO_STREAM && !writing.is_stream)
+    mp_placement_keep(&placement, series, write_to, NULL);
+}
+
 void mp_output_set_aside(void) { mp_placement_set_aside(&placement); }
 void mp_output_take_back(void) { mp_placement_take_back(&placement); }

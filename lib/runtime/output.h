@@ -30,3 +30,6 @@ void mp_output_after_fork(void);
 // See placement.h.
 void mp_output_set_aside(void);
 void mp_output_take_back(void);
+
+// Right after a write, adds that profile to a series.
+void mp_output_keep(struct mp_series *series);

@@ -194,3 +194,31 @@ void mp_runtime_start(const struct mp_program *program) {
   mp_pins_start(mp_program.is_over_glibc);
   mp_map_end_start_up();
 }
+
+static void (*tell_of_lost_tool)(void);
+
+static void watch_attached(unsigned reasons, uint64_t now, uint64_t heap_size) {
+  if (mp_holder_is_there())
+    mp_watch_timeline(now, heap_size);
+  else
+    tell_of_lost_tool();
+  (void)reasons;
+}
+
+bool mp_runtime_attach(const struct mp_program *program, void *shared_granule,
+                       void (*on_tool_gone)(void)) {
+  mp_program = *program;
+  tell_of_lost_tool = on_tool_gone;
+  mp_bytes_use_libc();
+  mp_clock_start();
+  mp_recorder_settings =
+      (struct mp_recorder_settings){.store = mp_program.store, .on_due = watch_attached};
+  apply_limits();
+  mp_modules_start(&arena);
+  mp_rule_caches_start();
+  mp_threads_start();
+  struct mp_ledger *ledger = mp_forks_are_noticed ? mp_open_attached_ledger(shared_granule) : NULL;
+  mp_threads_use(ledger);
+  mp_runtime_started = ledger;
+  return ledger;
+}

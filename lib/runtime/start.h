@@ -11,6 +11,8 @@ struct mp_program {
   // The program was built for profiling and the heap is ours. So accesses are counted, limits
   // apply, and a profile is expected. Otherwise the runtime is a guest that children inherit.
   bool is_linked;
+  bool is_attached;
+  const char *allocator_name;
   const struct mp_store *store;
   // These three may be NULL. The first two return false, having said why, if the program cannot
   // run.
@@ -29,6 +31,11 @@ MP_SHARED struct mp_program mp_program;
 
 // Does nothing after the first time. Exits with status 1 if the program cannot be run.
 void mp_runtime_start(const struct mp_program *program);
+
+// In its place, in a process that is running, with no change to the list of modules meanwhile. It
+// takes over no signal, exit or fork, and the tool does all writing.
+bool mp_runtime_attach(const struct mp_program *program, void *shared_granule,
+                       void (*on_tool_gone)(void));
 
 MP_SHARED bool mp_runtime_started;
 

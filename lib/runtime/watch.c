@@ -108,12 +108,17 @@ static uint64_t read_resident_size(void) {
   return mp_holder_is_there() ? 0 : mp_process_resident_size();
 }
 
+void mp_watch_timeline(uint64_t now, uint64_t heap_size) {
+  struct mp_ledger *ledger = mp_current_ledger();
+  mp_timeline_note(ledger, &ledger->view.header->malloc, &ledger->timeline, now, heap_size,
+                   read_resident_size);
+}
+
 void mp_watch(unsigned reasons, uint64_t now, uint64_t heap_size) {
   struct mp_ledger *ledger = mp_current_ledger();
   if (!ledger)
     return;
-  mp_timeline_note(ledger, &ledger->view.header->malloc, &ledger->timeline, now, heap_size,
-                   read_resident_size);
+  mp_watch_timeline(now, heap_size);
   if (reasons & (MP_DUE_TO_GROWTH | MP_DUE_TO_SHRINKING))
     mp_look_as_heap_changes(heap_size);
   if (reasons & MP_DUE_TO_INHERITED)

@@ -13,6 +13,9 @@ void mp_watch_reset(void);
 // `reasons` are MP_DUE_*.
 void mp_watch(unsigned reasons, uint64_t now, uint64_t heap_size);
 
+// Only the first of those things.
+void mp_watch_timeline(uint64_t now, uint64_t heap_size);
+
 // Larger allocations fail. It is 0 while the soft limit on resident size is passed.
 MP_SHARED size_t mp_allocation_limit;
 

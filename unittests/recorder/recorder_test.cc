@@ -19,7 +19,7 @@ struct Recorder : testing::Test {
 
   void SetUp() override {
     const auto ignore = [](auto...) {};
-    mp_recorder_settings = {&mp_address_table, 64, 100000, ignore, ignore, ignore, ignore};
+    mp_recorder_settings = {&mp_address_table, 64, 100000, ignore, ignore, ignore, nullptr, ignore};
     mp_threads_start();
     mp_threads_use(ledger);
   }

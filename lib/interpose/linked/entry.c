@@ -42,6 +42,7 @@ static void measure_heap(struct mp_heap_usage *usage) {
 MP_COLD void mp_linked_start(void) {
   const struct mp_program program = {
       .is_linked = true,
+      .allocator_name = "memprof-rt",
       .store = &mp_slab_store,
       .prepare_store = mp_slab_store_prepare,
       .start_store = start_store,

@@ -5,10 +5,13 @@
 #include "common/next_symbol.h"
 #include "common/process.h"
 #include "common/rebinding.h"
+#include "interpose/diverted/diversions.h"
 #include "interpose/leak_annotations.h"
 #include "interpose/mapping_functions.h"
 #include "interpose/own_functions.h"
+#include "interpose/preload/built_in.h"
 #include "interpose/preload/rounding.h"
+#include "runtime/holder.h"
 #include "runtime/marking.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
@@ -20,10 +23,6 @@
 
 extern void __memprof_init(void) __attribute__((weak));
 extern const char *__memprof_default_options(void) __attribute__((weak));
-
-struct mp_next_allocator mp_next_allocator;
-enum mp_preload_mode mp_preload_mode;
-MP_THREAD_LOCAL struct mp_sampler mp_thread_sampler;
 
 // Edits LD_PRELOAD where it lies, since setenv() would allocate.
 static void leave_preload_list(void) {
@@ -80,7 +79,11 @@ MP_COLD void mp_preload_start(void) {
     mp_allocator_extent = (struct mp_range){
         (uintptr_t)allocator.dlfo_map_start,
         (size_t)((char *)allocator.dlfo_map_end - (char *)allocator.dlfo_map_start)};
+  mp_holder_want_plan(&mp_plan);
   mp_runtime_start(&(struct mp_program){
+      .allocator_name = is_glibc   ? "glibc"
+                        : is_found ? mp_path_base_name(allocator.dlfo_link_map->l_name)
+                                   : "",
       .store = &mp_address_table,
       .default_options = __memprof_default_options,
       .knows_rounding = is_found && mp_rounding_start(allocator.dlfo_link_map, is_glibc),
@@ -96,6 +99,7 @@ MP_COLD void mp_preload_start(void) {
   if (is_glibc)
     take_over_lookups_in(allocator.dlfo_link_map);
   mp_own_functions_start();
+  mp_built_in_start();
   mp_leak_annotations_start();
   if (!mp_options.follow_children)
     leave_preload_list();

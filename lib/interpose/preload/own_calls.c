@@ -2,9 +2,11 @@
 
 #include "common/bytes.h"
 #include "common/next_symbol.h"
+#include "interpose/diverted/diversions.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/tracking.h"
 #include "runtime/marking.h"
+#include "runtime/opening.h"
 
 static bool forget_visited(const void *heap, const void *area, void *block, size_t size,
                            void *unused) {
@@ -16,7 +18,12 @@ static bool forget_visited(const void *heap, const void *area, void *block, size
 
 static void forget_heap(size_t heap) {
   typedef bool visiting(size_t heap, bool all, __typeof__(forget_visited) *visit, void *context);
-  MP_NEXT_AS(visiting *, "mi_heap_visit_blocks")(heap, true, forget_visited, NULL);
+  visiting *visit = mp_sees_every_release ? (visiting *)mp_plan.visit_blocks
+                                          : MP_NEXT_AS(visiting *, "mi_heap_visit_blocks");
+  if (visit)
+    visit(heap, true, forget_visited, NULL);
+  else
+    mp_note_missed_calls();
 }
 
 MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_caller caller) {

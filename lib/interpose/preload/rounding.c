@@ -21,6 +21,11 @@ bool mp_rounding_start(const struct link_map *library, bool is_glibc) {
   return class_size;
 }
 
+bool mp_rounding_use(uintptr_t function) {
+  class_size = (__typeof__(class_size))function;
+  return class_size;
+}
+
 size_t mp_learn_class_size(size_t size) {
   const size_t stepped = mp_round_up(size, MP_CLASS_STEP);
   const size_t result = mp_max(class_size ? class_size(stepped, 0) : 0, stepped);

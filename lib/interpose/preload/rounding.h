@@ -15,6 +15,9 @@ MP_SHARED uint16_t mp_class_sizes[MP_CLASSES_KEPT];
 struct link_map;
 bool mp_rounding_start(const struct link_map *library, bool is_glibc);
 
+// The same, for an allocator that is built in.
+bool mp_rounding_use(uintptr_t function);
+
 size_t mp_learn_class_size(size_t size);
 
 // It takes no lock, and for glibc reads the word before the block.

@@ -12,6 +12,12 @@
 // while those are far apart, and at least once for this many bytes.
 #define LONGEST_STRIDE (4 * MP_KIB)
 
+struct mp_next_allocator mp_next_allocator;
+enum mp_preload_mode mp_preload_mode;
+MP_THREAD_LOCAL struct mp_sampler mp_thread_sampler;
+MP_THREAD_LOCAL bool mp_is_in_allocator;
+bool mp_sees_every_release;
+
 static MP_THREAD_LOCAL uint64_t stride, pulse;
 
 static uint64_t stride_for_timed_dumps(void) {
@@ -70,20 +76,22 @@ MP_INLINE bool take(struct mp_thread *self, uintptr_t address, struct mp_live_bl
 }
 
 // The allocator may give a large block's memory back at once.
-MP_INLINE void forget(struct mp_thread *self, uintptr_t address, bool sampling) {
+MP_INLINE bool forget(struct mp_thread *self, uintptr_t address, bool sampling) {
   struct mp_live_block live;
   if (MP_UNLIKELY(!take(self, address, &live, sampling)))
-    return;
+    return false;
   if (MP_UNLIKELY(live.size >= MP_LARGE_BLOCK)) {
     mp_look_before_release(live.size);
     mp_large_block_remove(self, address);
   }
   remove_block(self, address, &live, sampling);
+  return true;
 }
 
 // The address is new again, so the program freed it through a function that we do not see.
 MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
-  forget(self, address, mp_preload_mode == MP_PRELOAD_SAMPLING);
+  if (forget(self, address, mp_preload_mode == MP_PRELOAD_SAMPLING) && mp_sees_every_release)
+    mp_note_missed_calls();
 }
 
 MP_INLINE bool enter_in_store(struct mp_thread *self, uintptr_t address,
@@ -122,7 +130,7 @@ MP_INLINE void record(struct mp_thread *self, uintptr_t address, size_t size, si
 
 void *mp_track(void *block, size_t size, struct mp_caller caller) {
   struct mp_weights weights;
-  if (!block || !weigh(size, &weights))
+  if (!block || mp_is_in_allocator || !weigh(size, &weights))
     return block;
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   if (self)
@@ -132,6 +140,20 @@ void *mp_track(void *block, size_t size, struct mp_caller caller) {
     mp_recorder_note_loss(size, weights.totals);
   mp_thread_leave(self);
   return block;
+}
+
+MP_INLINE void *track_quickly(void *block, size_t size, struct mp_caller caller) {
+  struct mp_thread *self =
+      MP_LIKELY(block && !mp_is_in_allocator) ? mp_thread_enter_quickly() : NULL;
+  if (MP_UNLIKELY(!self))
+    return mp_track(block, size, caller);
+  record(self, (uintptr_t)block, size, 0, MP_UNWEIGHTED, caller, false);
+  mp_thread_leave_quickly(self);
+  return block;
+}
+
+void *mp_track_unsampled(void *block, size_t size, struct mp_caller caller) {
+  return track_quickly(block, size, caller);
 }
 
 MP_UNRECORDED MP_NOINLINE static void *malloc_in_general(size_t size, struct mp_caller caller) {
@@ -148,12 +170,7 @@ MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
   void *block = mp_next_allocator.malloc(size);
   if (size <= mp_largest_cleared && MP_LIKELY(block))
     mp_fill(block, 0, size);
-  struct mp_thread *self = MP_LIKELY(block) ? mp_thread_enter_quickly() : NULL;
-  if (MP_UNLIKELY(!self))
-    return mp_track(block, size, caller);
-  record(self, (uintptr_t)block, size, 0, MP_UNWEIGHTED, caller, false);
-  mp_thread_leave_quickly(self);
-  return block;
+  return track_quickly(block, size, caller);
 }
 
 MP_NOINLINE void mp_forget(void *block) {
@@ -166,10 +183,7 @@ MP_NOINLINE void mp_forget(void *block) {
   mp_thread_leave(self);
 }
 
-MP_UNRECORDED void mp_tracked_free(void *block) {
-  if (!block)
-    return;
-  __builtin_prefetch((const uintptr_t *)block - 1, 1); // The allocator is about to want this.
+MP_INLINE void forget_quickly(void *block) {
   struct mp_thread *self =
       MP_LIKELY(mp_preload_mode == MP_PRELOAD_EVERY_BLOCK) ? mp_thread_enter_quickly() : NULL;
   if (MP_LIKELY(self)) {
@@ -178,12 +192,22 @@ MP_UNRECORDED void mp_tracked_free(void *block) {
   } else {
     mp_forget(block);
   }
+}
+
+void mp_forget_quickly(void *block) { forget_quickly(block); }
+
+MP_UNRECORDED void mp_tracked_free(void *block) {
+  if (!block)
+    return;
+  __builtin_prefetch((const uintptr_t *)block - 1, 1); // The allocator is about to want this.
+  forget_quickly(block);
   mp_next_allocator.free(block);
 }
 
 bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
-  struct mp_thread *self =
-      block && mp_may_be_tracked(block) ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
+  struct mp_thread *self = block && mp_may_be_tracked(block) && !mp_is_in_allocator
+                               ? mp_thread_enter(MP_TO_ALLOCATE)
+                               : NULL;
   if (!self)
     return false;
   mp_note_transit(MP_UNKNOWN_TRANSIT);
@@ -208,7 +232,8 @@ void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gon
   struct mp_thread *self = old ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
   if (!self) {
     mp_track(moved, size, caller);
-    mp_note_transit(MP_NO_TRANSIT);
+    if (!mp_is_in_allocator)
+      mp_note_transit(MP_NO_TRANSIT);
     return;
   }
   const bool sampling = mp_preload_mode == MP_PRELOAD_SAMPLING;

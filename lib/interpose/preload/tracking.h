@@ -18,9 +18,19 @@ MP_INLINE bool mp_may_be_tracked(const void *block) {
   return mp_preload_mode < MP_PRELOAD_SAMPLING || mp_wide_table_may_hold((uintptr_t)block);
 }
 
+// Set during a call to a function that is diverted. What that allocates for itself is not recorded.
+MP_SHARED MP_THREAD_LOCAL bool mp_is_in_allocator;
+
+// If so, an address that is handed out twice shows that calls are being missed.
+MP_SHARED bool mp_sees_every_release;
+
 // Records a new block if it is sampled, and returns it. It may be NULL.
 void *mp_track(void *block, size_t size, struct mp_caller caller);
 void mp_forget(void *block);
+
+// The same, with more code for less time.
+void *mp_track_unsampled(void *block, size_t size, struct mp_caller caller);
+void mp_forget_quickly(void *block);
 
 // Before and after a call that may replace `block`. `old` is NULL if the first returned false.
 bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old);

@@ -14,6 +14,8 @@ bool metric_named(const char *name, enum metric *metric, GError **error) {
 const char *why_no_picture(const struct profile *profile) {
   if (profile->pool_name)
     return "resident memory is a process's, and not a pool's; leave out --pool";
+  if (profile->run.flags & MEMPROF_RUN_ATTACHED && !profile->resident.has_picture)
+    return "it takes all that a process has allocated; start it with `memprof run`";
   if (!profile->resident.is_recorded)
     return "an input is from LLVM's runtime or an older one of ours; record it again";
   return profile->resident.has_picture
@@ -37,6 +39,8 @@ static const char *why_unmarked(const struct profile *profile, bool wants_retent
   const uint64_t outcome = wants_retention ? profile->run.retention : profile->run.marking;
   if (profile->pool_name)
     return "pointers are followed among malloc's blocks, and not a pool's; leave out --pool";
+  if (profile->run.flags & MEMPROF_RUN_ATTACHED)
+    return "the blocks from before attaching may point to any; start it with `memprof run`";
   if (outcome == MEMPROF_MARKING_OFF)
     return wants_retention ? "record it with `memprof run --retainers`, or the option retainers=1"
                            : "record it with `memprof run`, or the option detect_leaks=1";

@@ -71,7 +71,8 @@ static void note_small_heap(struct analysis *analysis) {
   for (size_t index = 0; index < processes->len; index++) {
     const struct process *process = &g_array_index(processes, struct process, index);
     uint64_t resident = process->run.peak_resident_size;
-    if (process->peak_bytes < resident / largest_share &&
+    if (!(process->run.flags & MEMPROF_RUN_ATTACHED) &&
+        process->peak_bytes < resident / largest_share &&
         resident - process->peak_bytes >= least_rest &&
         (!worst || resident > worst->run.peak_resident_size))
       worst = process;
@@ -108,7 +109,8 @@ static void note_ends(struct analysis *analysis) {
     ADD(analysis->notes, "A process%s ended %s%s. What was live then has not necessarily leaked.",
         first->run.process_id ? who : "", end, count > 1 ? others : "");
   }
-  if (profile->run.flags & MEMPROF_RUN_LIVES_MISSING)
+  if (profile->run.flags & MEMPROF_RUN_LIVES_MISSING &&
+      !(profile->run.flags & MEMPROF_RUN_ATTACHED))
     ADD(analysis->notes,
         "Lifetimes%s are missing: a process adds those of its live blocks only at a dump that it "
         "asks for, an exit through libc, or a signal that can be caught.",
@@ -149,9 +151,17 @@ void add_notes_on_figures(struct analysis *analysis) {
   if (run->flags & MEMPROF_RUN_BIASED_SAMPLES)
     ADD(notes,
         "An older runtime took these samples. Its peak and temporary allocations read high.");
+  if (run->flags & MEMPROF_RUN_ATTACHED)
+    ADD(notes,
+        "Blocks from before attaching are unseen, and %s was resident then. For those, for what is "
+        "lost, and for the parts of the RSS, start the program with `memprof run`.",
+        bytes_in_words(run->resident_before).text);
   if (run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
-    ADD(notes, "A program has its own malloc, or a library in front of the runtime has. Its blocks "
-               "were not seen. Link the allocator as a shared library, or leave it out.");
+    ADD(notes,
+        "A program has its own malloc, or a library in front of the runtime has, and its "
+        "calls could not all be followed. Blocks are missing, and freed ones may seem live. "
+        "One that is built in takes `memprof run` or `attach`, its symbols or debug file, and "
+        "no inlining into its callers.");
   if (run->unjoined_threads)
     ADD(notes,
         "%s ended and never joined or detached, so what pthread_create keeps counts as leaked.",
@@ -191,7 +201,7 @@ void add_notes_on_figures(struct analysis *analysis) {
   if (run->flags & MEMPROF_RUN_REPLACED)
     ADD(notes, "A program called exec. It counts as a process of its own, and what it held then as "
                "never freed. To leave it out, omit the files named like PREFIX.PID.1 or .2.");
-  if (run->flags & MEMPROF_RUN_UNFINISHED)
+  if (run->flags & MEMPROF_RUN_UNFINISHED && !(run->flags & MEMPROF_RUN_ATTACHED))
     ADD(notes, "This is a snapshot of a process that was still running, or was killed afterwards.");
   note_cut_stacks(analysis);
   note_wrapper(analysis);

@@ -30,8 +30,8 @@ static const char *const runtime_files[] = {"*/include/c++/*",  "/rustc/*",
                                             "/usr/src/rustc-*", NULL};
 
 static const char *const runtime_modules[] = {
-    "libc.so*",   "libc-2*",       "libm.so*",     "ld-linux*",     "libstdc++.so*",
-    "libc++.so*", "libc++abi.so*", "libgcc_s.so*", "libmemprof.so", "libclang_rt.*",
+    "libc.so*",   "libc-2*",       "libm.so*",     "ld-linux*",      "libstdc++.so*",
+    "libc++.so*", "libc++abi.so*", "libgcc_s.so*", "libmemprof*.so", "libclang_rt.*",
     NULL};
 
 static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*",   "/lib/*",    "/lib64/*",

@@ -70,7 +70,7 @@ void add_notes_on_resident(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct memprof_picture *picture = profile_picture(profile);
   if (!picture) {
-    if (profile->resident.is_recorded)
+    if (profile->resident.is_recorded && !(profile->run.flags & MEMPROF_RUN_ATTACHED))
       ADD(analysis->notes, "The resident memory is unknown: %s.", why_no_picture(profile));
     return;
   }

@@ -119,6 +119,12 @@ GPtrArray *summarize(const struct analysis *analysis) {
   const char *about = profile->run.sample_interval ? "~" : "";
   GPtrArray *rows = g_ptr_array_new_with_free_func(g_free);
   summarize_processes(rows, profile);
+  if (*profile->run.allocator && !g_str_equal(profile->run.allocator, "glibc"))
+    ROW("Allocator", "%s", printable_interned(profile->run.allocator));
+  if (profile->run.flags & MEMPROF_RUN_ATTACHED)
+    ROW("Attached", "for %s, with %s resident before",
+        time_in_words((double)profile->run.duration).text,
+        bytes_in_words(profile->run.resident_before).text);
   if (profile->pool_name)
     ROW("Pool", "%s", printable_interned(profile->pool_name));
   if (metric_is_in(profile, METRIC_LOST, NULL))
@@ -135,7 +141,8 @@ GPtrArray *summarize(const struct analysis *analysis) {
                         bytes_in_words(profile->run.peak_resident_size).text);
     ROW("Peak heap", "%s%s in %s, %s%s", about, bytes_in_words(values[METRIC_PEAK]).text,
         count_of(totals->sum.figures.peak_blocks, "block").text, when,
-        profile->run.peak_resident_size ? resident : "");
+        profile->run.peak_resident_size && !(profile->run.flags & MEMPROF_RUN_ATTACHED) ? resident
+                                                                                        : "");
   }
   ROW("Allocated", "%s%s in %s, from %s", about, bytes_in_words(values[METRIC_BYTES]).text,
       count_of(values[METRIC_ALLOCATIONS], "allocation").text,
@@ -151,7 +158,8 @@ GPtrArray *summarize(const struct analysis *analysis) {
     if (totals->kept_blocks)
       ROW("", "besides %s in %s that libc and libstdc++ keep on purpose",
           bytes_in_words(totals->kept_bytes).text, count_of(totals->kept_blocks, "block").text);
-    if (totals->leaked_blocks && !profile->run.marking && !profile->pool_name)
+    if (totals->leaked_blocks && !profile->run.marking && !profile->pool_name &&
+        !(profile->run.flags & MEMPROF_RUN_ATTACHED))
       ROW("", "`memprof run`, or the option detect_leaks=1, tells which of them are lost");
   }
   if (metric_is_in(profile, METRIC_ACCESSES, NULL))

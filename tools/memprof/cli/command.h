@@ -18,7 +18,9 @@ struct command {
 
 #define COMMANDS(COMMAND)                                                                          \
   COMMAND(run)                                                                                     \
-  COMMAND(flags) COMMAND(report) COMMAND(diff) COMMAND(check) COMMAND(merge) COMMAND(export)
+  COMMAND(attach)                                                                                  \
+  COMMAND(top) COMMAND(flags) COMMAND(report) COMMAND(diff) COMMAND(check) COMMAND(merge)          \
+      COMMAND(export)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)

@@ -10,7 +10,8 @@ static const struct command *const commands[] = {COMMANDS(LIST_COMMAND)};
 
 static void print_help(FILE *stream) {
   fputs("Example:\n"
-        "  memprof run -- ./app                     profile a program as it is\n"
+        "  memprof run -- ./app                     profile a program as it is,\n"
+        "  memprof attach 1234                      or one that is running,\n"
         "  clang++ $(memprof flags clang++) app.cc  or build it to count accesses too,\n"
         "  ./a.out && memprof report memprof.profraw.*\n\n"
         "Usage: memprof COMMAND [OPTIONS] ...\n\nCommands:\n",

@@ -7,11 +7,18 @@ enum { OVERVIEW_SITES = 3, RANKED_SITES = 10 };
 struct view_options view_options = {.cold_rule = {COMPILER_COLD_DENSITY, COMPILER_COLD_LIFETIME}};
 gboolean wants_json;
 static enum metric chosen_metric = METRIC_COUNT;
+static bool is_by_growth, may_be_by_growth;
 static size_t chosen_top = SIZE_MAX;
 
 static gboolean take_metric(const char *flag, const char *value, void *unused, GError **error) {
-  return (void)flag, (void)unused, metric_named(value, &chosen_metric, error);
+  (void)flag, (void)unused;
+  chosen_metric = METRIC_COUNT;
+  if ((is_by_growth = !g_ascii_strcasecmp(value, "growth")))
+    return may_be_by_growth || FAILURE(error, "only `memprof report` ranks by growth");
+  return metric_named(value, &chosen_metric, error);
 }
+
+void allow_ranking_by_growth(void) { may_be_by_growth = true; }
 
 static gboolean take_top(const char *flag, const char *value, void *unused, GError **error) {
   (void)unused;
@@ -75,15 +82,26 @@ const GOptionEntry cold_flags[] = {
 
 const GOptionEntry metric_flags[] = {
     {"by", 0, 0, G_OPTION_ARG_CALLBACK, take_metric,
-     "peak, lost, leaked, retained, allocations, bytes, temporary, accesses, cold or mapped",
+     "peak, lost, leaked, retained, allocations, bytes, temporary, accesses, cold or mapped; in a "
+     "report, also growth",
      "METRIC"},
     G_OPTION_ENTRY_NULL};
+
+#define GROUPING_FLAG                                                                              \
+  {"group",                                                                                        \
+   0,                                                                                              \
+   0,                                                                                              \
+   G_OPTION_ARG_CALLBACK,                                                                          \
+   take_grouping,                                                                                  \
+   "Rank each site (the default), whole stack or thread name",                                     \
+   "site|stack|thread"}
+
+const GOptionEntry grouping_flags[] = {GROUPING_FLAG, G_OPTION_ENTRY_NULL};
 
 const GOptionEntry ranking_flags[] = {
     {"top", 0, 0, G_OPTION_ARG_CALLBACK, take_top,
      "Show this many sites; 0 shows all (3, or 10 with --by)", "N"},
-    {"group", 0, 0, G_OPTION_ARG_CALLBACK, take_grouping,
-     "Rank each site (the default), whole stack or thread name", "site|stack|thread"},
+    GROUPING_FLAG,
     {"json", 0, 0, G_OPTION_ARG_NONE, &wants_json, "Print JSON", NULL},
     G_OPTION_ENTRY_NULL};
 
@@ -120,6 +138,8 @@ void free_analyses(const struct analysis *analyses[SIDES]) {
 }
 
 struct report_request requested_ranking(void) {
-  size_t usual = chosen_metric == METRIC_COUNT && !wants_json ? OVERVIEW_SITES : RANKED_SITES;
-  return (struct report_request){chosen_metric, chosen_top == SIZE_MAX ? usual : chosen_top};
+  size_t usual =
+      chosen_metric == METRIC_COUNT && !wants_json && !is_by_growth ? OVERVIEW_SITES : RANKED_SITES;
+  return (struct report_request){chosen_metric, chosen_top == SIZE_MAX ? usual : chosen_top, NULL,
+                                 is_by_growth};
 }

@@ -8,8 +8,11 @@
 // Where symbols are, which stacks and blocks count, and the cold rule.
 extern const GOptionEntry symbol_flags[], filter_flags[], block_flags[], suppression_flags[],
     cold_flags[];
-// --by, and --top with --group and --json.
-extern const GOptionEntry metric_flags[], ranking_flags[];
+// --by; --group; and --top with --group and --json.
+extern const GOptionEntry metric_flags[], grouping_flags[], ranking_flags[];
+
+// Before parsing.
+void allow_ranking_by_growth(void);
 
 // Filled in by parse_options() with the tables above.
 extern struct view_options view_options;

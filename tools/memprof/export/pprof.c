@@ -1,5 +1,7 @@
 // pprof's gzipped protocol buffer, with Go's four heap sample types and our other metrics.
 
+#include "export/pprof.h"
+
 #include "export/formats.h"
 #include "pprof.pb-c.h"
 #include "support/text.h"
@@ -13,6 +15,7 @@ enum { MODULE_SHIFT = 40 };
 
 // A column is one of our metrics, or else the live blocks or bytes, libc's own included.
 enum { LIVE_BLOCKS = METRIC_COUNT + 1, LIVE_BYTES };
+enum { GO_COLUMNS = 4 };
 
 static const struct column {
   const char *name;
@@ -38,7 +41,36 @@ struct builder {
   GPtrArray *owned;
   GPtrArray *strings;
   GHashTable *string_numbers, *function_numbers;
+  const struct served_pprof *served; // NULL for an export.
+  const struct column *last_column;
 };
+
+struct remembered {
+  uint64_t key;
+  int64_t values[GO_COLUMNS];
+};
+
+static int64_t value_in(const struct analysis *analysis, uint32_t stack,
+                        const struct column *column) {
+  const struct memprof_context *figures = &profile_stack(analysis->profile, stack)->figures;
+  const uint64_t value = column->figure == LIVE_BLOCKS ? figures->live_blocks
+                         : column->figure == LIVE_BYTES
+                             ? figures->live_bytes
+                             : stack_value(analysis, stack, column->stands_for);
+  return (int64_t)MIN(value, INT64_MAX);
+}
+
+GHashTable *pprof_remember(const struct analysis *analysis) {
+  GHashTable *table = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+  g_autofree uint64_t *keys = profile_stack_keys(analysis->profile);
+  FOR_EACH_STACK(stack, analysis) {
+    struct remembered remembered = {.key = keys[stack]};
+    for (size_t index = 0; index < GO_COLUMNS; index++)
+      remembered.values[index] = value_in(analysis, stack, &columns[index]);
+    g_hash_table_add(table, g_memdup2(&remembered, sizeof remembered));
+  }
+  return table;
+}
 
 static void *own(struct builder *builder, size_t count, size_t size) {
   void *memory = g_malloc0_n(count + 1, size);
@@ -120,9 +152,20 @@ static void add_location(struct builder *builder, uint32_t first_call) {
   builder->message.location[builder->message.n_location++] = location;
 }
 
-static void add_sample(struct builder *builder, uint32_t stack, bool *has_location) {
+static void add_sample(struct builder *builder, uint32_t stack, const struct remembered *earlier,
+                       bool *has_location) {
   const struct analysis *analysis = builder->analysis;
   const struct stack *figures = profile_stack(analysis->profile, stack);
+  int64_t values[G_N_ELEMENTS(columns)];
+  size_t count = 0;
+  bool is_empty = builder->served;
+  for (const struct column *column = columns; column <= builder->last_column; column++)
+    if (metric_is_in(analysis->profile, column->stands_for, NULL)) {
+      values[count] = value_in(analysis, stack, column) - (earlier ? earlier->values[count] : 0);
+      is_empty &= !values[count++];
+    }
+  if (is_empty)
+    return;
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   stack_calls(analysis, stack, calls);
   Pprof__Sample *sample = own(builder, 0, sizeof *sample);
@@ -137,15 +180,8 @@ static void add_sample(struct builder *builder, uint32_t stack, bool *has_locati
     has_location[call] = true;
     sample->location_id[sample->n_location_id++] = call + 1;
   }
-  RESERVE(sample->value, G_N_ELEMENTS(columns));
-  for (const struct column *column = columns; column < columns + G_N_ELEMENTS(columns); column++) {
-    uint64_t value = column->figure == LIVE_BLOCKS ? figures->figures.live_blocks
-                     : column->figure == LIVE_BYTES
-                         ? figures->figures.live_bytes
-                         : stack_value(analysis, stack, column->stands_for);
-    if (metric_is_in(analysis->profile, column->stands_for, NULL))
-      sample->value[sample->n_value++] = (int64_t)MIN(value, INT64_MAX);
-  }
+  memcpy(RESERVE(sample->value, count), values, count * sizeof *values);
+  sample->n_value = count;
   builder->message.sample[builder->message.n_sample++] = sample;
 }
 
@@ -155,7 +191,7 @@ static void build(struct builder *builder, enum metric shown_first) {
   Pprof__Profile *message = &builder->message;
   string_number(builder, "");
   RESERVE(message->sample_type, G_N_ELEMENTS(columns));
-  for (const struct column *column = columns; column < columns + G_N_ELEMENTS(columns); column++) {
+  for (const struct column *column = columns; column <= builder->last_column; column++) {
     if (metric_is_in(profile, column->stands_for, NULL))
       message->sample_type[message->n_sample_type++] =
           value_type(builder, column->name, column->is_bytes);
@@ -176,19 +212,31 @@ static void build(struct builder *builder, enum metric shown_first) {
   RESERVE(message->location, analysis->symbols.calls->len);
   RESERVE(message->sample, profile->stacks->len);
   bool *has_location = own(builder, analysis->symbols.calls->len, sizeof *has_location);
-  FOR_EACH_STACK(stack, analysis) { add_sample(builder, stack, has_location); }
+  GHashTable *earlier = builder->served ? builder->served->earlier : NULL;
+  g_autofree uint64_t *keys = earlier ? profile_stack_keys(profile) : NULL;
+  FOR_EACH_STACK(stack, analysis) {
+    add_sample(builder, stack, earlier ? g_hash_table_lookup(earlier, &keys[stack]) : NULL,
+               has_location);
+  }
+  if (builder->served) {
+    message->time_nanos = g_get_real_time() * 1000;
+    message->duration_nanos = (int64_t)builder->served->milliseconds_since * 1000 * 1000;
+  }
   message->string_table = (char **)builder->strings->pdata;
   message->n_string_table = builder->strings->len;
 }
 
-bool write_pprof(FILE *stream, const void *context, GError **error) {
+static bool write_message(FILE *stream, const struct analysis *analysis, enum metric shown_first,
+                          const struct served_pprof *served, GError **error) {
   g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free), strings = g_ptr_array_new();
   g_autoptr(GHashTable) string_numbers = g_hash_table_new(NULL, NULL),
                         function_numbers = g_hash_table_new(NULL, NULL);
-  const struct analysis *analysis = ((const struct export_job *)context)->analyses[AFTER];
-  struct builder builder = {analysis, PPROF__PROFILE__INIT, owned,
-                            strings,  string_numbers,       function_numbers};
-  build(&builder, job_metric(context, usual_metric(analysis->profile)));
+  struct builder builder = {
+      analysis,       PPROF__PROFILE__INIT,
+      owned,          strings,
+      string_numbers, function_numbers,
+      served,         columns + (served ? GO_COLUMNS : G_N_ELEMENTS(columns)) - 1};
+  build(&builder, shown_first);
 
   g_autofree uint8_t *packed = g_malloc(pprof__profile__get_packed_size(&builder.message));
   size_t size = pprof__profile__pack(&builder.message, packed);
@@ -196,4 +244,15 @@ bool write_pprof(FILE *stream, const void *context, GError **error) {
   bool written = file && gzfwrite(packed, 1, size, file) == size;
   return (gzclose(file) == Z_OK && written) ||
          FAILURE(error, "cannot write the output: %s", g_strerror(errno));
+}
+
+bool write_pprof(FILE *stream, const void *job, GError **error) {
+  const struct analysis *analysis = ((const struct export_job *)job)->analyses[AFTER];
+  return write_message(stream, analysis, job_metric(job, usual_metric(analysis->profile)), NULL,
+                       error);
+}
+
+bool write_served_pprof(FILE *stream, const void *served, GError **error) {
+  const struct served_pprof *form = served;
+  return write_message(stream, form->analysis, form->shown_first, form, error);
 }

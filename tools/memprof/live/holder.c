@@ -1,8 +1,9 @@
 #include "live/holder.h"
 
-#include "common/bytes.h"
 #include "common/process.h"
+#include "divert/plan.h"
 #include "ledger/holding.h"
+#include "live/beacon.h"
 #include "live/holding.h"
 
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -22,13 +22,13 @@
 enum { PROCESS_LIMIT = 8192, DESCRIPTORS_EACH = 5, SPARE_DESCRIPTORS = 64 };
 
 struct holder {
-  char *folder_path, *prefix;
-  int folder, listener, beacon_file;
+  const struct recording *recording;
+  int folder, listener;
   struct {
     uint64_t name, key;
   } secrets;
   struct roll *roll;
-  pthread_mutex_t *beacon;
+  struct beacon beacon;
   pthread_t acceptor;
   bool is_accepting;
   size_t limit;
@@ -63,38 +63,17 @@ static bool listen_as(struct holder *holder) {
          !listen(holder->listener, SOMAXCONN);
 }
 
-static bool light_beacon(struct holder *holder) {
-  pthread_mutexattr_t kind;
-  pthread_mutexattr_init(&kind);
-  pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
-  pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
-  const int file = holder->beacon_file =
-      memfd_create("memprof beacon", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  return file >= 0 && !ftruncate(file, MP_PAGE_SIZE) &&
-         (holder->beacon = mmap(NULL, MP_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) !=
-             MAP_FAILED &&
-         !fcntl(file, F_ADD_SEALS,
-                F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL) &&
-         !pthread_mutex_init(holder->beacon, &kind) && !pthread_mutex_lock(holder->beacon);
-}
-
-struct holder *holder_new(const char *folder, const char *prefix, uint64_t run_id, GError **error) {
+struct holder *holder_new(const struct recording *recording, GError **error) {
   struct holder *holder = g_new0(struct holder, 1);
-  struct rlimit limit;
-  mp_move = memmove;
-  mp_fill = memset;
-  errno = EFBIG;
-  if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < MP_LEDGER_CAPACITY ||
-      getrandom(&holder->secrets, sizeof holder->secrets, 0) != sizeof holder->secrets ||
-      (holder->folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-      !light_beacon(holder) || !listen_as(holder)) {
-    SET_ERROR(error, "%s", errno == EFBIG ? "`ulimit -f` is under 4 GiB" : g_strerror(errno));
+  if (getrandom(&holder->secrets, sizeof holder->secrets, 0) != sizeof holder->secrets ||
+      (holder->folder = open(recording->folder, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+      !beacon_light(&holder->beacon) || !listen_as(holder)) {
+    SET_ERROR(error, "%s", beacon_failure());
     g_free(holder);
     return NULL;
   }
-  holder->folder_path = g_strdup(folder);
-  holder->prefix = g_strdup(prefix);
-  holder->roll = roll_new(holder->folder, run_id);
+  holder->recording = recording;
+  holder->roll = roll_new(holder->folder, recording->run_id);
   holder->tenants = g_hash_table_new(NULL, NULL);
   holder->newest = g_hash_table_new(NULL, NULL);
   holder->failures = g_ptr_array_new_with_free_func(g_free);
@@ -103,8 +82,8 @@ struct holder *holder_new(const char *folder, const char *prefix, uint64_t run_i
 
 char *holder_address(const struct holder *holder) {
   return g_strdup_printf("%u.%lu.%lu.%lu.%s/%s", geteuid(), mp_process_status("Seccomp_filters"),
-                         holder->secrets.name, holder->secrets.key, holder->folder_path,
-                         holder->prefix);
+                         holder->secrets.name, holder->secrets.key, holder->recording->folder,
+                         PROFILE_PREFIX);
 }
 
 // The kernel's figure covers the process's children and earlier images too, and ours before the
@@ -141,19 +120,18 @@ static bool comes_last(struct holding *holding) {
 }
 
 // The process is waiting for our answer, so its id is still its own.
-static bool identify(struct tenant *tenant, bool *is_for_parent) {
+static bool identify(struct tenant *tenant, struct mp_greeting *greeting) {
   struct outside *outside = &tenant->holding.outside;
-  struct mp_greeting greeting;
   struct ucred peer;
   socklen_t size = sizeof peer;
   if (setsockopt(tenant->connection, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){2, 0},
                  sizeof(struct timeval)) ||
-      recv(tenant->connection, &greeting, sizeof greeting, 0) != sizeof greeting ||
-      greeting.key != tenant->holder->secrets.key || greeting.version != MP_GREETING_VERSION ||
+      recv(tenant->connection, greeting, sizeof *greeting, 0) != sizeof *greeting ||
+      greeting->key != tenant->holder->secrets.key || greeting->version != MP_GREETING_VERSION ||
       getsockopt(tenant->connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) ||
       !outside_open(outside, peer.pid))
     return false;
-  if (!(*is_for_parent = greeting.is_for_parent))
+  if (!greeting->is_for_parent)
     return true;
   const pid_t parent = (pid_t)outside_status(outside, "PPid");
   outside_close(outside);
@@ -183,15 +161,13 @@ static bool enrol(struct tenant *tenant, bool is_for_parent) {
   return true;
 }
 
-static void hand_over(const struct tenant *tenant) {
-  union mp_handover control = {.header = {sizeof control, SOL_SOCKET, SCM_RIGHTS}};
-  control.descriptors[0] = tenant->holding.ledger.descriptor;
-  control.descriptors[1] = tenant->holder->beacon_file;
-  const struct msghdr message = {.msg_iov = &(struct iovec){"", 1},
-                                 .msg_iovlen = 1,
-                                 .msg_control = &control,
-                                 .msg_controllen = sizeof control};
-  sendmsg(tenant->connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+static void welcome(const struct tenant *tenant, bool wants_plan) {
+  const struct outside *outside = &tenant->holding.outside;
+  struct mp_plan *plan = wants_plan ? plan_for_program(outside->folder) : NULL;
+  if (plan && outside_has_shadow_stack(outside))
+    plan_give_up(plan);
+  hand_over(tenant->connection, &tenant->holding.ledger, &tenant->holder->beacon, plan);
+  g_aligned_free(plan);
 }
 
 static void dismiss(struct tenant *tenant, int error) {
@@ -200,10 +176,7 @@ static void dismiss(struct tenant *tenant, int error) {
   await_turn(&tenant->holding);
   g_mutex_lock(&holder->lock);
   if (error)
-    g_ptr_array_add(holder->failures,
-                    g_strdup_printf("%s: cannot write the profile of pid %d: %s",
-                                    holder->folder_path, tenant->holding.outside.id,
-                                    g_strerror(error)));
+    g_ptr_array_add(holder->failures, holding_complaint(&tenant->holding, error));
   if (tenant->later)
     tenant->later->earlier = NULL;
   if (g_hash_table_lookup(holder->newest, id) == tenant)
@@ -219,11 +192,11 @@ static void dismiss(struct tenant *tenant, int error) {
 
 static void *serve(void *context) {
   struct tenant *tenant = context;
-  bool is_for_parent;
-  const bool is_held = identify(tenant, &is_for_parent) &&
-                       held_ledger_make(&tenant->holding.ledger) && enrol(tenant, is_for_parent);
+  struct mp_greeting greeting;
+  const bool is_held = identify(tenant, &greeting) && held_ledger_make(&tenant->holding.ledger) &&
+                       enrol(tenant, greeting.is_for_parent);
   if (is_held)
-    hand_over(tenant);
+    welcome(tenant, greeting.wants_plan);
   close(tenant->connection);
   dismiss(tenant, is_held ? holding_run(&tenant->holding) : 0);
   return NULL;
@@ -249,7 +222,7 @@ static void *accept_all(void *context) {
     struct tenant *tenant = g_new(struct tenant, 1);
     *tenant = (struct tenant){.holding = {.roll = holder->roll,
                                           .folder = holder->folder,
-                                          .prefix = holder->prefix,
+                                          .recording = holder->recording,
                                           .learn_end = learn_end,
                                           .await_turn = await_turn,
                                           .comes_last = comes_last},
@@ -285,8 +258,32 @@ void holder_start(struct holder *holder, pid_t command) {
     close(holder->listener);
 }
 
+static gboolean has_not_answered(void *tenant, void *value, void *unused) {
+  (void)value, (void)unused;
+  return !holding_has_answered(tenant);
+}
+
+GPtrArray *holder_refresh(void *context) {
+  struct holder *holder = context;
+  const gint64 deadline = g_get_monotonic_time() + HOLDING_PATIENCE;
+  GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&holder->lock);
+  GHashTableIter each;
+  void *tenant;
+  for (g_hash_table_iter_init(&each, holder->tenants);
+       g_hash_table_iter_next(&each, &tenant, NULL);)
+    holding_ask_for_file(tenant);
+  while (g_hash_table_find(holder->tenants, has_not_answered, NULL) &&
+         g_get_monotonic_time() < deadline)
+    g_cond_wait_until(&holder->changed, &holder->lock, g_get_monotonic_time() + 1000);
+  for (g_hash_table_iter_init(&each, holder->tenants);
+       g_hash_table_iter_next(&each, &tenant, NULL);)
+    holding_add_path(tenant, paths);
+  return paths;
+}
+
 GPtrArray *holder_finish(struct holder *holder, int status, uint64_t peak_resident_size) {
-  pthread_mutex_unlock(holder->beacon);
+  beacon_put_out(&holder->beacon);
   if (holder->is_accepting) {
     shutdown(holder->listener, SHUT_RDWR);
     pthread_join(holder->acceptor, NULL);

@@ -5,6 +5,7 @@
 //            the command's environment, which other users cannot read.
 #pragma once
 
+#include "live/recording.h"
 #include "support/failure.h"
 
 #include <stdint.h>
@@ -12,14 +13,16 @@
 
 struct holder;
 
-// For profiles named `prefix` and a process id in `folder`, which is absolute.
-struct holder *holder_new(const char *folder, const char *prefix, uint64_t run_id, GError **error);
+struct holder *holder_new(const struct recording *recording, GError **error);
 
 // The value of MP_HOLDER_VARIABLE. Free it with g_free().
 char *holder_address(const struct holder *holder);
 
 // Once the command is running, with signals blocked. The caller forks no more.
 void holder_start(struct holder *holder, pid_t command);
+
+// A profile_source.
+GPtrArray *holder_refresh(void *holder);
 
 // Once it has been waited for. Writes what is left, and lets go of processes that outlive it.
 // Returns a sentence for each profile that could not be written.

@@ -27,6 +27,26 @@ void holding_ring(struct holding *self) {
   announce(doorbell, MP_LOAD(*doorbell) + 0x10000);
 }
 
+void holding_ask_for_file(struct holding *self) {
+  MP_RELEASE(self->is_file_wanted, true);
+  holding_ring(self);
+}
+
+bool holding_has_answered(const struct holding *self) {
+  return MP_LOAD(self->is_over) || !MP_ACQUIRE(self->is_file_wanted);
+}
+
+void holding_add_path(const struct holding *self, GPtrArray *paths) {
+  const char *name = MP_ACQUIRE(self->wanted_name);
+  if (name && !MP_LOAD(self->is_over))
+    g_ptr_array_add(paths, g_build_filename(self->recording->folder, name, NULL));
+}
+
+char *holding_complaint(const struct holding *self, int error) {
+  return g_strdup_printf("%s: cannot write the profile of pid %d: %s", self->recording->folder,
+                         self->outside.id, g_strerror(error));
+}
+
 static char *part_of_name(const char text[NAME_MAX + 1]) {
   return g_strdelimit(g_strndup(text, NAME_MAX), "/", '_');
 }
@@ -42,7 +62,7 @@ static void vouch_for(struct holding *self, struct memprof_run *run) {
   run->flags |= self->is_impostor ? MEMPROF_RUN_DAMAGED : 0;
 }
 
-static int write_file(struct holding *self, struct taken_snapshot *taken) {
+static int write_file(struct holding *self, struct taken_snapshot *taken, bool is_kept) {
   struct mp_ledger_header *header = self->ledger.header;
   struct mp_snapshot *snapshot = &taken->snapshot;
   snapshot->run.peak_resident_size = self->outside.peak_resident_size;
@@ -54,7 +74,7 @@ static int write_file(struct holding *self, struct taken_snapshot *taken) {
   self->await_turn(self);
   g_autofree char *infix = part_of_name(header->file_infix),
                   *suffix = part_of_name(header->file_suffix);
-  g_autofree char *prefix = g_strconcat(self->prefix, infix, NULL);
+  g_autofree char *prefix = g_strconcat(PROFILE_PREFIX, infix, NULL);
   g_autofree struct mp_placement *placement = g_new(struct mp_placement, 1);
   *placement = (struct mp_placement){.folder = self->folder,
                                      .prefix = prefix,
@@ -64,6 +84,12 @@ static int write_file(struct holding *self, struct taken_snapshot *taken) {
   const int error = mp_placement_write(placement, write_taken_snapshot, taken);
   header->last_file = self->last_file = placement->last_file;
   self->has_file |= !error;
+  if (!error && MP_LOAD(self->is_file_wanted))
+    MP_RELEASE(self->wanted_name, g_intern_string(placement->path));
+  if (!error && is_kept) {
+    mp_placement_keep(placement, &self->series, write_taken_snapshot, taken);
+    header->series = self->series;
+  }
   if (!error && snapshot->run.end == MEMPROF_END_EXEC)
     mp_placement_set_aside(placement);
   return error;
@@ -97,7 +123,8 @@ static uint64_t take_reading(struct holding *self) {
 static void look(struct holding *self, enum mp_occasion occasion) {
   const struct mp_ledger_header *header = self->ledger.header;
   const uint64_t guess = take_reading(self);
-  if (!self->is_peak_current || MP_ACQUIRE(header->run.end) || !MP_ACQUIRE(header->run.identity) ||
+  if (self->is_attached || !self->is_peak_current || MP_ACQUIRE(header->run.end) ||
+      !MP_ACQUIRE(header->run.identity) ||
       (occasion == MP_ON_TIME ? !is_time_for_picture(self, guess)
                               : !mp_picture_is_due(&header->resident, guess, occasion)))
     return;
@@ -122,7 +149,7 @@ static void answer_look(struct holding *self) {
 }
 
 // `request` is the one to answer once the figures are copied, or 0.
-static int write_snapshot(struct holding *self, uint32_t request) {
+static int write_snapshot(struct holding *self, uint32_t request, bool is_kept) {
   struct mp_requests *requests = &self->ledger.header->requests;
   __atomic_store_n(&requests->is_busy, true, __ATOMIC_SEQ_CST);
   answer_look(self);
@@ -131,7 +158,7 @@ static int write_snapshot(struct holding *self, uint32_t request) {
     mp_withdraw_marking(&taken->snapshot.run);
   if (request)
     announce(&requests->gathered, request);
-  const int error = taken ? write_file(self, taken) : ENOMEM;
+  const int error = taken ? write_file(self, taken, is_kept) : ENOMEM;
   if (taken)
     taken_snapshot_free(taken);
   MP_STORE(requests->is_busy, false);
@@ -146,7 +173,7 @@ static void answer(struct holding *self, uint32_t request) {
     announce(&requests->gathered, request);
     return;
   }
-  requests->error = write_snapshot(self, request);
+  requests->error = write_snapshot(self, request, MP_LOAD(self->ledger.header->keeps_dumps));
   announce(&requests->served, request);
 }
 
@@ -182,7 +209,7 @@ static int write_at_release(struct holding *self) {
   const uint64_t end = MP_ACQUIRE(run->end);
   if (end != MEMPROF_END_EXEC)
     look(self, MP_AT_DUMP);
-  const int error = write_snapshot(self, 0);
+  const int error = write_snapshot(self, 0, false);
   if (end == MEMPROF_END_EXEC || (!end && !self->has_file))
     roll_add_debt(self->roll, (struct memprof_owed){0, run->process_id});
   return error;
@@ -199,7 +226,7 @@ static int write_at_end(struct holding *self) {
     return ENOMEM;
   if (is_last)
     roll_list_debts(self->roll, &taken->snapshot);
-  const int error = write_file(self, taken);
+  const int error = write_file(self, taken, false);
   if (is_last && !error)
     roll_forget_debts(self->roll);
   taken_snapshot_free(taken);
@@ -208,6 +235,7 @@ static int write_at_end(struct holding *self) {
 
 static int write_last(struct holding *self, bool has_ended) {
   struct mp_ledger_header *header = self->ledger.header;
+  MP_STORE(self->is_over, true);
   roll_collect(self->roll, header, true);
   if (!MP_ACQUIRE(header->run.identity) || MP_LOAD(header->is_written))
     return 0;
@@ -234,23 +262,32 @@ int holding_run(struct holding *self) {
       return write_last(self, false);
 
     const uint64_t now = time_of(self), end = MP_ACQUIRE(header->run.end);
-    const uint64_t period = 1000 * (uint64_t)MP_LOAD(header->dump_interval);
+    const uint64_t period =
+        self->recording->period ?: 1000 * (uint64_t)MP_LOAD(header->dump_interval);
     const uint64_t spacing = CLAMP(now / READINGS_PER_RUN, LEAST_SPACING, LONGEST_SPACING);
     if (!end && now >= next_look) {
       look(self, MP_ON_TIME);
       roll_collect(self->roll, header, false);
       next_look = now + spacing;
     }
-    if (!end && period && now >= MAX(last_dump + period, rested) && !MP_LOAD(header->is_written)) {
+    const bool can_write = !end && MP_ACQUIRE(header->run.identity) && !MP_LOAD(header->is_written);
+    if (can_write && period && now >= MAX(last_dump + period, rested)) {
       look(self, MP_AT_DUMP);
-      write_snapshot(self, 0);
-      last_dump = now;
+      write_snapshot(self, 0, self->recording->period || MP_LOAD(header->keeps_dumps));
+      last_dump = now - now % period;
       rested = now + (1 + REST_PER_DUMP) * (time_of(self) - now);
     }
+    if (MP_ACQUIRE(self->is_file_wanted)) {
+      if (can_write)
+        write_snapshot(self, 0, false);
+      MP_RELEASE(self->is_file_wanted, false);
+    }
+    const uint64_t due = can_write && period ? MAX(last_dump + period, rested) : UINT64_MAX;
+    const uint64_t wait = MIN(spacing, mp_excess(due, time_of(self)));
     if (end == MEMPROF_END_EXIT || end == MEMPROF_END_SIGNAL)
       outside_await_end(&self->outside, LEAST_SPACING);
     else
       syscall(SYS_futex, &header->requests.doorbell, FUTEX_WAIT, doorbell,
-              &(struct timespec){0, (long)spacing * 1000 * 1000});
+              &(struct timespec){0, (long)wait * 1000 * 1000});
   }
 }

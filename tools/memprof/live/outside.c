@@ -66,36 +66,50 @@ static bool read_status_of_thread(const struct outside *outside, char status[OUT
   return mp_status_number(status, "VmRSS");
 }
 
-static DIR *open_threads(const struct outside *outside) {
-  const int folder = openat(outside->folder, "task", O_DIRECTORY | O_CLOEXEC);
-  return folder < 0 ? NULL : fdopendir(folder);
+bool outside_has_shadow_stack(const struct outside *outside) {
+  char text[OUTSIDE_FILE_LIMIT];
+  read_file(outside, "status", text);
+  return strstr(text, "\nx86_Thread_features:\tshstk");
+}
+
+GArray *list_threads(int folder) {
+  GArray *ids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+  const int descriptor = openat(folder, "task", O_DIRECTORY | O_CLOEXEC);
+  DIR *listing = descriptor < 0 ? NULL : fdopendir(descriptor);
+  for (const struct dirent *entry; listing && (entry = readdir(listing));)
+    if (*entry->d_name != '.')
+      g_array_append_vals(ids, &(pid_t){(pid_t)strtol(entry->d_name, NULL, 10)}, 1);
+  if (listing)
+    closedir(listing);
+  return ids;
+}
+
+void outside_thread_status(const struct outside *outside, pid_t id,
+                           char status[OUTSIDE_FILE_LIMIT]) {
+  g_autofree char *name = g_strdup_printf("task/%d/status", id);
+  read_file(outside, name, status);
 }
 
 uint64_t outside_most_filters(const struct outside *outside) {
-  DIR *threads = open_threads(outside);
+  g_autoptr(GArray) ids = list_threads(outside->folder);
   uint64_t most = 0;
-  for (const struct dirent *entry; threads && (entry = readdir(threads));) {
-    g_autofree char *name = g_strconcat("task/", entry->d_name, "/status", NULL);
-    char status[OUTSIDE_FILE_LIMIT] = "";
-    if (*entry->d_name != '.')
-      read_file(outside, name, status);
+  for (size_t index = 0; index < ids->len; index++) {
+    char status[OUTSIDE_FILE_LIMIT];
+    outside_thread_status(outside, g_array_index(ids, pid_t, index), status);
     most = mp_max(most, mp_status_number(status, "Seccomp_filters"));
   }
-  if (threads)
-    closedir(threads);
   return most;
 }
 
 // Once the main thread has ended, only the others tell of the memory.
 static void find_living_thread(struct outside *outside, char status[OUTSIDE_FILE_LIMIT]) {
-  DIR *threads = open_threads(outside);
-  for (const struct dirent *entry; threads && (entry = readdir(threads));) {
-    g_snprintf(outside->thread, sizeof outside->thread, "task/%s/", entry->d_name);
-    if (*entry->d_name != '.' && read_status_of_thread(outside, status))
+  g_autoptr(GArray) ids = list_threads(outside->folder);
+  for (size_t index = 0; index < ids->len; index++) {
+    g_snprintf(outside->thread, sizeof outside->thread, "task/%d/",
+               g_array_index(ids, pid_t, index));
+    if (read_status_of_thread(outside, status))
       break;
   }
-  if (threads)
-    closedir(threads);
 }
 
 bool outside_look(struct outside *outside, uint64_t now, char status[OUTSIDE_FILE_LIMIT]) {

@@ -20,8 +20,14 @@ struct outside {
 bool outside_open(struct outside *outside, pid_t id);
 void outside_close(struct outside *outside);
 
+// Of pid_t, the main thread first. `folder` is a process's in /proc.
+GArray *list_threads(int folder);
+
 // A number from its status file, or 0.
 uint64_t outside_status(const struct outside *outside, const char *field);
+
+// A call that has been moved, or a borrowed thread's return, would not match it.
+bool outside_has_shadow_stack(const struct outside *outside);
 
 // The number of seccomp filters of the thread that has most.
 uint64_t outside_most_filters(const struct outside *outside);
@@ -30,6 +36,9 @@ uint64_t outside_most_filters(const struct outside *outside);
 // `status` gets the text of the status file.
 enum { OUTSIDE_FILE_LIMIT = 16384 };
 bool outside_look(struct outside *outside, uint64_t now, char status[OUTSIDE_FILE_LIMIT]);
+
+void outside_thread_status(const struct outside *outside, pid_t id,
+                           char status[OUTSIDE_FILE_LIMIT]);
 
 // Gives each moment the reading nearest to it.
 void outside_fill_in(const struct outside *outside, struct memprof_moment *moments, size_t count);

@@ -1,5 +1,6 @@
 #include "profile/inputs.h"
 
+#include "common/placement.h"
 #include "profile/reader.h"
 #include "support/progress.h"
 
@@ -13,6 +14,10 @@ bool begins_like_profile(const char *path) {
   g_autoptr(FILE) file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "re") : NULL;
   uint64_t magic = 0;
   return file && fread(&magic, sizeof magic, 1, file) && magic == MEMPROF_RAW_MAGIC;
+}
+
+bool is_snapshot_name(const char *path) {
+  return strstr(strrchr(path, '/') ?: path, MP_SNAPSHOT_MARK);
 }
 
 static bool is_profile(const char *path, const char *name) {
@@ -65,7 +70,10 @@ static GBytes *read_stream(FILE *file, GError **error) {
 struct loading {
   struct profile *profile;
   GHashTable *census, *seen;
-  GBytes **streams; // By input; these cannot be read twice.
+  GBytes **streams;        // By input; these cannot be read twice.
+  bool may_be_thinned;     // The files are from a folder, whose series may still be growing.
+  snapshot_visitor *visit; // If so, it gets each profile, and none is summed.
+  void *context;
 };
 
 // Mapping is safe against the runtime, which replaces a profile and never shortens it.
@@ -75,6 +83,10 @@ static GBytes *contents_of(struct loading *loading, const char *path, size_t num
     return g_bytes_ref(loading->streams[number]);
   g_autoptr(FILE) file = fopen(path, "re");
   struct stat status;
+  if (!file && errno == ENOENT && loading->may_be_thinned && is_snapshot_name(path)) {
+    *is_repeated = true;
+    return g_bytes_new(NULL, 0);
+  }
   if (!file || fstat(fileno(file), &status))
     return FAILURE_WITH(NULL, error, "%s", g_strerror(errno));
   if (!S_ISREG(status.st_mode) || !status.st_size) {
@@ -85,6 +97,24 @@ static GBytes *contents_of(struct loading *loading, const char *path, size_t num
       !g_hash_table_add(loading->seen, g_strdup_printf("%lx %lx", status.st_dev, status.st_ino));
   g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(fileno(file), FALSE, error);
   return mapped ? g_mapped_file_get_bytes(mapped) : NULL;
+}
+
+static bool visit_each(const struct loading *loading, struct byte_range bytes, GError **error) {
+  struct raw_parts parts;
+  for (size_t at = 0; at < bytes.size; at += parts.size) {
+    if (!raw_parts_find((struct byte_range){bytes.start + at, bytes.size - at}, at, &parts, error))
+      return false;
+    struct profile *profile = profile_new();
+    profile->keeps_threads_apart = loading->profile->keeps_threads_apart;
+    const bool is_read = profile_read_one(profile, &parts, error);
+    profile_finish(profile);
+    if (!is_read) {
+      profile_free(profile);
+      return false;
+    }
+    loading->visit(loading->context, profile);
+  }
+  return true;
 }
 
 static bool read_files(struct loading *loading, const GPtrArray *files, bool is_survey,
@@ -100,8 +130,9 @@ static bool read_files(struct loading *loading, const GPtrArray *files, bool is_
       bytes.start = g_bytes_get_data(contents, &bytes.size);
     if (contents &&
         (is_repeated ||
-         (is_survey ? profile_survey(loading->census, bytes, number, error)
-                    : profile_read(loading->profile, loading->census, bytes, number, error))))
+         (loading->visit ? visit_each(loading, bytes, error)
+          : is_survey    ? profile_survey(loading->census, bytes, number, error)
+                         : profile_read(loading->profile, loading->census, bytes, number, error))))
       continue;
     g_prefix_error(error, "%s: ", (const char *)files->pdata[number]);
     return false;
@@ -146,18 +177,23 @@ static bool has_marked_run(const struct profile *profile) {
   return false;
 }
 
-static bool load_into(struct profile *profile, char *const *paths, GError **error) {
+static bool load_into(struct profile *profile, char *const *paths, snapshot_visitor *visit,
+                      void *context, GError **error) {
   g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
   if (!*paths)
     return FAILURE(error, "name a profile, such as memprof.profraw.1234, or a folder of them");
-  for (; *paths; paths++)
+  bool has_folder = false;
+  for (; *paths; paths++) {
+    has_folder |= g_file_test(*paths, G_FILE_TEST_IS_DIR);
     if (!add_files(files, profile->folders, *paths, error))
       return false;
+  }
   g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   g_autoptr(GHashTable) census = census_new();
   g_autofree GBytes **streams = g_new0(GBytes *, files->len);
-  struct loading loading = {profile, census, seen, streams};
-  bool read = read_files(&loading, files, true, error) && read_files(&loading, files, false, error);
+  struct loading loading = {profile, census, seen, streams, has_folder, visit, context};
+  bool read = (visit || read_files(&loading, files, true, error)) &&
+              read_files(&loading, files, false, error);
   for (size_t number = 0; number < files->len; number++)
     g_bytes_unref(streams[number]);
   if (has_marked_run(profile))
@@ -168,10 +204,20 @@ static bool load_into(struct profile *profile, char *const *paths, GError **erro
 struct profile *profile_load(char *const *paths, bool keeps_threads_apart, GError **error) {
   struct profile *profile = profile_new();
   profile->keeps_threads_apart = keeps_threads_apart;
-  bool loaded = load_into(profile, paths, error);
+  bool loaded = load_into(profile, paths, NULL, NULL, error);
   profile_finish(profile);
   progress_clear();
   if (!loaded)
     profile_free(profile);
   return loaded ? profile : NULL;
+}
+
+bool profile_load_each(char *const *paths, bool keeps_threads_apart, snapshot_visitor *visit,
+                       void *context, GError **error) {
+  struct profile *unused = profile_new();
+  unused->keeps_threads_apart = keeps_threads_apart;
+  const bool loaded = load_into(unused, paths, visit, context, error);
+  progress_clear();
+  profile_free(unused);
+  return loaded;
 }

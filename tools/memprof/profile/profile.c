@@ -221,3 +221,31 @@ void stack_add(struct stack *stack, const struct mp_mib *mib,
 #define ADD(name, rule) stack->figures.name = rule(stack->figures.name, figures->name);
   MEMPROF_CONTEXT_FIGURES(ADD)
 }
+
+static uint64_t hash_of_text(const char *text) {
+  uint64_t hash = 1;
+  for (; text && *text; text++)
+    hash = hash_add(hash, (uint8_t)*text);
+  return hash;
+}
+
+uint64_t *profile_stack_keys(const struct profile *profile) {
+  g_autofree uint64_t *of_modules = g_new(uint64_t, profile->modules->len + 1);
+  uint64_t *keys = g_new(uint64_t, profile->stacks->len + 1);
+  for (size_t number = 0; number < profile->modules->len; number++) {
+    const struct module *module = profile->modules->pdata[number];
+    of_modules[number] = hash_of_text(*module->build_id ? module->build_id : module->path);
+  }
+  for (size_t number = 0; number < profile->stacks->len; number++) {
+    const struct stack *stack = profile_stack(profile, number);
+    uint64_t key = hash_add(hash_of_text(profile_thread_name(profile, stack->figures.thread_name)),
+                            stack->figures.flags);
+    for (size_t depth = 0; depth < stack->depth; depth++) {
+      const struct frame *frame = profile_frame(profile, profile_frames_of(profile, stack)[depth]);
+      key = hash_add(hash_add(key, frame->module ? of_modules[frame->module->number] : 0),
+                     frame->address);
+    }
+    keys[number] = key;
+  }
+  return keys;
+}

@@ -128,6 +128,10 @@ static inline const struct memprof_picture *profile_picture(const struct profile
                                                                         : NULL;
 }
 
+// By stack: a number that the same stack has in any profile of the same build. Free it with
+// g_free().
+uint64_t *profile_stack_keys(const struct profile *profile);
+
 // Once all is read: keeps the busiest threads, and the debts that no input has paid.
 void profile_finish(struct profile *profile);
 

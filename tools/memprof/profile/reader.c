@@ -341,11 +341,14 @@ static void add_run(const struct reading *reading) {
     run->end = run->process_count == 1 || added->end == MEMPROF_END_UNKNOWN ? added->end
                                                                             : MEMPROF_END_NONE;
   run->exit_status = run->process_count == 1 ? added->exit_status : 0;
+  run->resident_before = saturating_add(run->resident_before, added->resident_before);
 
   struct process process = {quote_command(parts->command), *added, reading->peak_bytes};
+  process.run.allocator[sizeof process.run.allocator - 1] = '\0';
   g_array_append_val(profile->processes, process);
   if (reading->peak_bytes >= profile->highest_peak) {
     profile->highest_peak = reading->peak_bytes;
+    memcpy(run->allocator, process.run.allocator, sizeof run->allocator);
     g_bytes_unref(profile->command);
     profile->command = g_bytes_new(parts->command.start, parts->command.size);
   }
@@ -403,8 +406,7 @@ static bool go_through(struct profile *profile, GHashTable *census, struct byte_
       return false;
     if (!profile)
       census_add(census, &parts, file);
-    else if (census_takes(census, &parts, file) &&
-             !(add_profile(profile, &parts, error) && add_pools(profile, parts.pools, error)))
+    else if (census_takes(census, &parts, file) && !profile_read_one(profile, &parts, error))
       return false;
     at += parts.size;
   } while (at < bytes.size);
@@ -418,4 +420,8 @@ bool profile_survey(GHashTable *census, struct byte_range bytes, size_t file, GE
 bool profile_read(struct profile *profile, GHashTable *census, struct byte_range bytes, size_t file,
                   GError **error) {
   return go_through(profile, census, bytes, file, error);
+}
+
+bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GError **error) {
+  return add_profile(profile, parts, error) && add_pools(profile, parts->pools, error);
 }

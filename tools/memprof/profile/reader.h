@@ -11,3 +11,6 @@
 bool profile_survey(GHashTable *census, struct byte_range bytes, size_t file, GError **error);
 bool profile_read(struct profile *profile, GHashTable *census, struct byte_range bytes, size_t file,
                   GError **error);
+
+// For one profile, whatever others there are of its process.
+bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GError **error);

@@ -6,13 +6,15 @@
 #include <unistd.h>
 
 static gint64 due;
-static bool on_screen;
+static bool on_screen, is_off;
+
+void progress_turn_off(void) { is_off = true; }
 
 void progress_show(const char *activity, size_t done, size_t total) {
   gint64 now = g_get_monotonic_time();
   if (!due)
     due = now + G_USEC_PER_SEC;
-  if (now < due)
+  if (now < due || is_off)
     return;
   on_screen = isatty(STDERR_FILENO);
   due = now + (on_screen ? G_USEC_PER_SEC / 10 : 10 * G_USEC_PER_SEC);

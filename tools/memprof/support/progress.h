@@ -8,3 +8,6 @@ void progress_show(const char *activity, size_t done, size_t total);
 
 // Call before printing anything else.
 void progress_clear(void);
+
+// For a command that reads profiles again and again.
+void progress_turn_off(void);

@@ -5,7 +5,9 @@
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <memprof/raw_format.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct elf_file *elf_file_open(const char *path) {
@@ -29,6 +31,25 @@ struct elf_file *elf_file_open(const char *path) {
   struct elf_file file = {elf, descriptor, g_ptr_array_new_with_free_func(g_free), g_strdup(path),
                           g_string_free(build_id, FALSE)};
   return g_memdup2(&file, sizeof file);
+}
+
+struct elf_file *elf_file_open_in(int root, const char *path) {
+  if (root == AT_FDCWD)
+    return elf_file_open(path);
+  const struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+  const int found = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+  return found < 0 ? NULL : elf_file_reopen(found, path);
+}
+
+struct elf_file *elf_file_reopen(int descriptor, const char *path) {
+  g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", descriptor);
+  struct elf_file *file = elf_file_open(link);
+  close(descriptor);
+  if (file) {
+    g_free(file->path);
+    file->path = g_strdup(path);
+  }
+  return file;
 }
 
 void elf_file_close(struct elf_file *file) {

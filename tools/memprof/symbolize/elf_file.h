@@ -16,6 +16,10 @@ typedef struct elf_file elf_file;
 
 // Returns NULL unless it is a readable ELF file. What is written to its contents stays in memory.
 struct elf_file *elf_file_open(const char *path);
+// The same for a path as a process with that root folder sees it. `root` may be AT_FDCWD for ours.
+struct elf_file *elf_file_open_in(int root, const char *path);
+// The same for what was opened with O_PATH. It closes `descriptor`.
+struct elf_file *elf_file_reopen(int descriptor, const char *path);
 void elf_file_close(struct elf_file *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(elf_file, elf_file_close)
 

@@ -1,12 +1,11 @@
 #include "symbolize/locator.h"
 
-#include <elfutils/libdwelf.h>
-#include <stdlib.h>
+#include "symbolize/debug_files.h"
+
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
-#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 enum { SEARCH_DEPTH_LIMIT = 16 };
 
 struct locator {
@@ -102,37 +101,36 @@ static void consider_known(struct locator *locator, struct located *located,
     consider(located, module, paths->pdata[index]);
 }
 
-static bool has_checksum(const struct elf_file *file, GElf_Word checksum) {
-  size_t size = 0;
-  const char *bytes = elf_rawfile(file->elf, &size);
-  return bytes && crc32_z(0, (const Bytef *)bytes, size) == checksum;
+static void consider_debug_files(struct located *located) {
+  if (located->binary && !located->debug)
+    located->debug = debug_file_of(located->binary, AT_FDCWD);
 }
 
-// A debug link names a file and gives its checksum, which serves where there is no build id.
-static void consider_debug_link(struct located *located) {
-  GElf_Word checksum;
-  const char *name = located->binary && !elf_file_has_dwarf(located->binary)
-                         ? dwelf_elf_gnu_debuglink(located->binary->elf, &checksum)
-                         : NULL;
-  g_autofree char *real = name ? realpath(located->binary->path, NULL) : NULL;
-  const char *const around[][2] = {{"", ""}, {"", "/.debug"}, {SYSTEM_DEBUG_FOLDER, ""}};
-  for (size_t index = 0; real && !located->debug && index < 2 * G_N_ELEMENTS(around); index++) {
-    g_autofree char *folder = g_path_get_dirname(index % 2 ? real : located->binary->path);
+// See KEPT_MODULES.
+static char *kept_path(const struct locator *locator, const struct module *module) {
+  g_autofree char *name = kept_name(module->build_id, module->first_bias, module->path ?: "");
+  for (size_t index = 0; index < locator->profile->folders->len; index++) {
     g_autofree char *path =
-        g_strconcat(around[index / 2][0], folder, around[index / 2][1], "/", name, NULL);
-    g_autoptr(elf_file) file = elf_file_open(path);
-    if (file && elf_file_has_dwarf(file) &&
-        (*file->build_id ? g_str_equal(file->build_id, located->binary->build_id)
-                         : has_checksum(file, checksum)))
-      located->debug = g_steal_pointer(&file);
+        g_build_filename(locator->profile->folders->pdata[index], KEPT_MODULES, name, NULL);
+    if (g_file_test(path, G_FILE_TEST_EXISTS))
+      return g_steal_pointer(&path);
   }
+  return NULL;
 }
 
-static void consider_debug_files(struct located *located, const struct module *module) {
-  g_autofree char *by_id = g_strdup_printf(SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s.debug",
-                                           module->build_id, module->build_id + 2);
-  consider(located, module, by_id);
-  consider_debug_link(located);
+static void consider_kept(const struct locator *locator, struct located *located,
+                          const struct module *module) {
+  g_autofree char *path = kept_path(locator, module);
+  if (!path)
+    return;
+  g_autofree char *debug_path = g_strconcat(path, KEPT_DEBUG_SUFFIX, NULL);
+  consider(located, module, path);
+  consider(located, module, debug_path);
+}
+
+char *kept_name(const char *build_id, uint64_t bias, const char *path) {
+  g_autofree char *name = g_path_get_basename(path);
+  return *build_id ? g_strdup(build_id) : g_strdup_printf("%lx-%.200s", bias, name);
 }
 
 static bool has_code_of(const struct elf_file *file, const struct module *module) {
@@ -167,6 +165,10 @@ static struct located find_without_id(const struct locator *locator, const struc
       consider(&located, module, *path);
   }
   const bool is_given = located.binary;
+  if (!is_given)
+    consider_kept(locator, &located, module);
+  if (!is_given && located.binary && has_code_of(located.binary, module))
+    return located;
   if (!is_given && module->path)
     consider(&located, module, module->path);
   if (!located.binary)
@@ -182,7 +184,7 @@ static struct located find_without_id(const struct locator *locator, const struc
     located.problem = g_strdup_printf("%s is used unchecked: the profile has no build id for it.",
                                       located.binary->path);
   }
-  consider_debug_link(&located);
+  consider_debug_files(&located);
   return located;
 }
 
@@ -208,7 +210,10 @@ struct located locator_find(struct locator *locator, const struct module *module
     consider_known(locator, &located, module);
     if (module->path)
       consider(&located, module, module->path);
-    consider_debug_files(&located, module);
+    consider_kept(locator, &located, module);
+    g_autofree char *by_id = system_debug_path(module->build_id);
+    consider(&located, module, by_id);
+    consider_debug_files(&located);
     if (!located.binary || locator->places->folders) {
       search_folders(locator);
       consider_known(locator, &located, module);

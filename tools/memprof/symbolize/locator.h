@@ -18,6 +18,13 @@ struct located {
   char *problem;          // Why there is no binary, or why it may be the wrong one.
 };
 
+// A folder beside the profiles, with copies of the files that their paths do not lead to.
+#define KEPT_MODULES "memprof-modules"
+#define KEPT_DEBUG_SUFFIX ".debug"
+
+// The name of such a copy. Free it with g_free().
+char *kept_name(const char *build_id, uint64_t bias, const char *path);
+
 struct locator;
 
 // Fails if a place that the user named is unusable.

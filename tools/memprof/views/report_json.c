@@ -111,12 +111,15 @@ static json_t *json_run(const struct profile *profile) {
     g_autofree char *command = process->command ? printable(process->command) : NULL;
     const struct memprof_run *own = &process->run;
     json_array_append_new(
-        inputs, json_pack("{ss? so so ss? so so}", "command", command, "pid",
-                          amount_if(own->process_id, own->process_id), "peak",
-                          amount_if(known, process->peak_bytes), "end",
-                          own->end < G_N_ELEMENTS(ends) ? ends[own->end] : NULL, "exit_status",
-                          amount_if(own->end == MEMPROF_END_EXIT, own->exit_status), "signal",
-                          amount_if(own->fatal_signal, own->fatal_signal)));
+        inputs,
+        json_pack("{ss? ss? so so so ss? so so}", "command", command, "allocator",
+                  *own->allocator ? printable_interned(own->allocator) : NULL, "resident_before",
+                  amount_if(own->flags & MEMPROF_RUN_ATTACHED, own->resident_before), "pid",
+                  amount_if(own->process_id, own->process_id), "peak",
+                  amount_if(known, process->peak_bytes), "end",
+                  own->end < G_N_ELEMENTS(ends) ? ends[own->end] : NULL, "exit_status",
+                  amount_if(own->end == MEMPROF_END_EXIT, own->exit_status), "signal",
+                  amount_if(own->fatal_signal, own->fatal_signal)));
   }
   return json_pack(
       "{so so so so so so sb so so so so so so so}", "inputs", inputs, "processes",
@@ -136,7 +139,9 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
                        struct report_request request) {
   const struct profile *profile = analysis->profile;
   json_t *rankings = json_object(), *findings = json_array();
-  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+  if (request.growth)
+    json_object_set_new(rankings, "growth", json_growth(analysis, request.growth, request.top));
+  for (enum metric metric = 0; metric < METRIC_COUNT && !request.is_by_growth; metric++)
     if ((request.metric == metric || request.metric == METRIC_COUNT) &&
         metric_is_in(profile, metric, NULL))
       json_object_set_new(rankings, metrics[metric].name,

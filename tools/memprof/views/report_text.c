@@ -123,7 +123,9 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
     fprintf(terminal->stream, "%s%-13s%s %s\n", terminal->bold, (const char *)summary->pdata[index],
             terminal->plain, (const char *)summary->pdata[index + 1]);
 
-  if (request.metric == METRIC_COUNT) {
+  if (request.growth)
+    print_growth(terminal, analysis, request.growth, request.top, !request.is_by_growth);
+  if (request.metric == METRIC_COUNT && !request.is_by_growth) {
     const enum metric questions[] = {
         METRIC_LOST,      METRIC_RETAINED, usual_metric(analysis->profile),
         METRIC_MAPPED,    METRIC_LEAKED,   METRIC_ALLOCATIONS,
@@ -131,7 +133,7 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
     for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
       print_ranking(terminal, analysis, questions[index], request.top, true);
     print_findings(terminal, analysis, "Findings", find_findings(analysis, request.top));
-  } else {
+  } else if (!request.is_by_growth) {
     print_ranking(terminal, analysis, request.metric, request.top, false);
   }
   if (request.metric == METRIC_COLD) {

@@ -90,6 +90,8 @@ bool function_exists(const struct analysis *analysis, const char *pattern) {
 // Why a figure within its limit may be too low, or NULL.
 static const char *doubt_about(const struct scoped *scoped, enum metric metric, uint64_t limit) {
   const struct memprof_run *run = &scoped->whole->profile->run;
+  if (run->flags & MEMPROF_RUN_ATTACHED)
+    return "what was allocated before attaching is unseen";
   if (run->flags & MEMPROF_RUN_UNFINISHED)
     return "a process went on after its last profile, or was killed";
   if (run->fatal_signal == SIGKILL)
@@ -106,7 +108,7 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
       scoped->whole->profile->resident.highest.flags & MEMPROF_PICTURE_TOO_LOW)
     return "the resident size was or may have been higher than in any picture";
   if (metric != METRIC_MAPPED && run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
-    return "a program has its own malloc, whose blocks were not seen";
+    return "a program has its own malloc, whose blocks were not all seen";
   if (run->misuses && scoped->whole->profile->pool_name)
     return "some calls to the pool made no sense";
   if (run->unrecorded_blocks)

@@ -1,0 +1,168 @@
+// The runtime that the tool loads into a running process: its errands, and its sessions.
+//
+// It is never unloaded. In place of that, clearing puts its variables back as the loader left them.
+// A thread's own are cleared by that thread, when it first meets a new session.
+
+#include "common/bytes.h"
+#include "common/mapping.h"
+#include "common/next_symbol.h"
+#include "common/process.h"
+#include "interpose/diverted/diversions.h"
+#include "interpose/diverted/jemalloc_hooks.h"
+#include "interpose/diverted/presence.h"
+#include "interpose/preload/rounding.h"
+#include "interpose/preload/tracking.h"
+#include "ledger/visit.h"
+#include "recorder/thread_name.h"
+#include "runtime/holder.h"
+#include "runtime/opening.h"
+#include "runtime/options.h"
+#include "runtime/start.h"
+
+#include <link.h>
+#include <sys/mman.h>
+
+MP_THREAD_LOCAL struct mp_presence mp_thread_presence;
+
+// What clearing leaves alone.
+static struct {
+  struct mp_range data, zeros;
+  struct mp_range thread_data; // From the thread pointer.
+  char first_data[16 * MP_KIB];
+} lasting;
+
+static bool is_used;
+
+void mp_preload_start(void) {}
+
+static void clear_around(struct mp_range range, const void *kept, size_t size,
+                         void (*clear)(uintptr_t, uintptr_t)) {
+  clear(range.start, (uintptr_t)kept);
+  clear((uintptr_t)kept + size, mp_range_end(range));
+}
+
+static void clear_bytes(uintptr_t start, uintptr_t end) {
+  for (volatile char *byte = (char *)start; byte < (char *)end; byte++)
+    *byte = 0;
+}
+
+static void clear_pages(uintptr_t start, uintptr_t end) {
+  const uintptr_t low = mp_round_up(start, MP_PAGE_SIZE), high = mp_round_down(end, MP_PAGE_SIZE);
+  const bool is_given_back = low < high && mp_map_discard((void *)low, high - low);
+  clear_bytes(start, is_given_back ? low : end);
+  clear_bytes(is_given_back ? high : end, end);
+}
+
+static void copy_bytes(volatile char *to, const char *from, size_t size) {
+  while (size--)
+    *to++ = *from++;
+}
+
+MP_COLD bool mp_session_join(void) {
+  const uint64_t session = MP_ACQUIRE(mp_wiped.session);
+  if (!session)
+    return false;
+  const mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+  if (mp_thread_presence.known_session != session + 1)
+    clear_around(
+        (struct mp_range){(uintptr_t)__builtin_thread_pointer() + lasting.thread_data.start,
+                          lasting.thread_data.size},
+        &mp_thread_presence, sizeof mp_thread_presence, clear_bytes);
+  if (mp_thread_id() == (uint64_t)mp_process_id())
+    mp_stack_probes_start();
+  mp_thread_presence.known_session = session + 1;
+  mp_signals_restore(mask);
+  return true;
+}
+
+static void end_session(void) { MP_STORE(mp_wiped.session, 0); }
+
+static void clear(void) {
+  mp_jemalloc_hooks_remove();
+  if (mp_wiped.has_session_memory)
+    mp_map_drop_all();
+  copy_bytes((char *)lasting.data.start, lasting.first_data, lasting.data.size);
+  clear_around(lasting.zeros, &lasting, sizeof lasting, clear_pages);
+}
+
+static uintptr_t offset_of_thread_data(void) {
+  uintptr_t offset;
+  __asm__("lea mp_thread_presence@dtpoff(%1), %0" : "=r"(offset) : "r"(0L));
+  return (uintptr_t)&mp_thread_presence - offset - (uintptr_t)__builtin_thread_pointer();
+}
+
+// This is the last segment, and what the loader has made read-only comes first.
+static int describe_self(struct dl_phdr_info *module, size_t size, void *unused) {
+  (void)size, (void)unused;
+  uintptr_t start = 0, zeros = 0, end = 0, thread_size = 0, is_self = false;
+  for (const Elf64_Phdr *header = module->dlpi_phdr;
+       header < module->dlpi_phdr + module->dlpi_phnum; header++) {
+    const uintptr_t address = module->dlpi_addr + header->p_vaddr;
+    is_self |= header->p_type == PT_DYNAMIC && address == (uintptr_t)_DYNAMIC;
+    if (header->p_type == PT_LOAD)
+      zeros = address + header->p_filesz, end = address + header->p_memsz;
+    if (header->p_type == PT_LOAD || header->p_type == PT_GNU_RELRO)
+      start = mp_max(start, header->p_type == PT_LOAD ? address : address + header->p_memsz);
+    if (header->p_type == PT_TLS)
+      thread_size = header->p_memsz;
+  }
+  if (!is_self || zeros - start > sizeof lasting.first_data)
+    return false;
+  lasting.data = (struct mp_range){start, zeros - start};
+  lasting.zeros = (struct mp_range){zeros, end - zeros};
+  lasting.thread_data = (struct mp_range){offset_of_thread_data(), thread_size};
+  copy_bytes(lasting.first_data, (const char *)start, lasting.data.size);
+  return true;
+}
+
+// The loader holds its list still meanwhile.
+static int start_recorder(struct dl_phdr_info *module, size_t size, void *granule) {
+  (void)module, (void)size;
+  mp_rounding_use(mp_plan.class_size);
+  mp_runtime_attach(&(struct mp_program){.is_attached = true,
+                                         .allocator_name = mp_plan.allocator,
+                                         .store = &mp_address_table},
+                    granule, end_session);
+  return true;
+}
+
+static enum mp_outcome start(void) {
+  is_used = true;
+  mp_holder_want_plan(&mp_plan);
+  void *granule =
+      (mp_wiped.has_session_memory = mp_map_keep_list()) ? mp_holder_receive_ledger() : NULL;
+  const int error = granule ? mp_diversions_map_slots() : ENOMEM;
+  if (error)
+    return error == EEXIST ? MP_OUTCOME_NO_PLACE : MP_OUTCOME_FAILED;
+  mp_options.sample_interval = (int64_t)mp_plan.sample_interval;
+  mp_options.malloc_context_size = (int64_t)mp_plan.depth_limit ?: mp_options.malloc_context_size;
+  dl_iterate_phdr(start_recorder, granule);
+  if (!mp_runtime_started)
+    return MP_OUTCOME_FAILED;
+  mp_preload_mode = mp_plan.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
+  mp_map_end_start_up();
+  mp_sees_every_release = true;
+  if (mp_plan.is_incomplete)
+    mp_note_missed_calls();
+  mp_jemalloc_hooks_install();
+  return MP_OUTCOME_DONE;
+}
+
+void mp_attached_entry(struct mp_visit *visit);
+
+// The tool gives the session its number, as it writes the jumps.
+void mp_attached_entry(struct mp_visit *visit) {
+  visit->entry = (uintptr_t)mp_attached_entry;
+  visit->session = (uintptr_t)&mp_wiped.session;
+  visit->calls = (char *)&mp_thread_presence.calls - (char *)__builtin_thread_pointer();
+  if (!lasting.zeros.size && !dl_iterate_phdr(describe_self, NULL))
+    visit->outcome = MP_OUTCOME_FAILED;
+  else if (visit->errand == MP_ERRAND_CLEAR)
+    clear(), visit->outcome = MP_OUTCOME_DONE;
+  else if (is_used)
+    visit->outcome =
+        mp_wiped.has_session_memory && mp_holder_is_there() ? MP_OUTCOME_BUSY : MP_OUTCOME_STALE;
+  else if ((visit->outcome = start()) != MP_OUTCOME_DONE)
+    clear();
+  visit->has_allocator_hooks = mp_jemalloc_hooks_are_installed();
+}

@@ -1,0 +1,43 @@
+#include "interpose/preload/built_in.h"
+
+#include "common/rebinding.h"
+#include "interpose/diverted/diversions.h"
+#include "interpose/diverted/jemalloc_hooks.h"
+#include "interpose/mapping_functions.h"
+#include "interpose/preload/rounding.h"
+#include "interpose/preload/tracking.h"
+#include "recorder/pins.h"
+#include "runtime/marking.h"
+#include "runtime/opening.h"
+#include "runtime/start.h"
+
+typedef int starting(size_t, size_t, size_t, size_t, size_t, size_t, size_t);
+static starting start_main;
+static struct mp_rebinding start = {"__libc_start_main", start_main, NULL, NULL};
+
+// jemalloc reads its options from the environment, which libc has by now.
+MP_UNRECORDED static int start_main(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f,
+                                    size_t g) {
+  mp_jemalloc_hooks_install();
+  return ((starting *)start.original)(a, b, c, d, e, f, g);
+}
+
+// What the program asks of the size of its blocks may have been inlined, so it is taken to ask.
+void mp_built_in_start(void) {
+  if (!mp_plan.is_built_in || !mp_current_ledger())
+    return;
+  mp_program.allocator_name = mp_plan.allocator;
+  if (mp_plan.area_count || mp_plan.control) {
+    mp_largest_cleared = 0;
+    mp_pins_start(false);
+    mp_program.knows_rounding = mp_rounding_use(mp_plan.class_size);
+    mp_is_allocator_code = mp_is_built_in_code;
+    mp_sees_every_release = true;
+    mp_note_use_of_slack();
+  }
+  mp_describe_process(mp_current_ledger());
+  if (mp_diversions_map_slots() || !mp_diversions_write_jumps() || mp_plan.is_incomplete)
+    mp_note_missed_calls();
+  if (mp_plan.control)
+    mp_rebind(&start, 1);
+}

@@ -1,0 +1,153 @@
+#include "attach/attachment.h"
+
+#include "attach/kept_modules.h"
+#include "attach/session.h"
+#include "common/process.h"
+#include "live/holding.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+struct attachment {
+  struct session session;
+  struct target target;
+  struct holding holding;
+  struct beacon beacon;
+  struct elf_file *runtime;
+  GThread *holder;
+  mp_ref last_segment;
+};
+
+static int learn_end(struct holding *holding, uint64_t *peak_resident_size) {
+  (void)peak_resident_size;
+  return outside_wait_status(&holding->outside);
+}
+
+static void await_turn(struct holding *holding) { (void)holding; }
+
+static bool comes_last(struct holding *holding) { return holding; }
+
+static void *hold(void *holding) { return GINT_TO_POINTER(holding_run(holding)); }
+
+// In a container it knows itself by another id. It may have written a title over its arguments.
+static void describe(struct attachment *self, uint64_t resident_before) {
+  struct mp_ledger_header *header = self->holding.ledger.header;
+  char command[MP_COMMAND_CAPACITY] = "";
+  const int file = openat(self->target.thread_folder, "cmdline", O_RDONLY | O_CLOEXEC);
+  ssize_t size = read(file, command, sizeof command - 1);
+  close(file);
+  while (size > 0 && (!command[size - 1] || command[size - 1] == ' '))
+    command[--size] = '\0';
+  header->command_size = size > 0 ? (uint32_t)size + 1 : 0;
+  memcpy(header->command, command, sizeof command);
+  header->run.process_id = (uint64_t)self->target.outside.id;
+  header->run.run_id = self->holding.recording->run_id;
+  header->run.resident_before = resident_before;
+}
+
+static bool begin(struct attachment *self, pid_t id, const char *runtime, GError **error) {
+  const struct recording *recording = self->holding.recording;
+  char status[OUTSIDE_FILE_LIMIT];
+  if (!target_open(&self->target, id, error))
+    return false;
+  if (!(self->runtime = elf_file_open(runtime)))
+    return FAILURE(error, "%s: not a library", runtime);
+  if ((self->holding.folder = open(recording->folder, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+      !beacon_light(&self->beacon) || !held_ledger_make(&self->holding.ledger) ||
+      !outside_open(&self->holding.outside, id))
+    return FAILURE(error, "cannot make a ledger for it: %s", beacon_failure());
+  keep_modules(&self->target.process.space, recording->folder);
+  outside_look(&self->target.outside, 0, status);
+  self->session = (struct session){.target = &self->target,
+                                   .runtime = self->runtime,
+                                   .ledger = &self->holding.ledger,
+                                   .beacon = &self->beacon,
+                                   .sample_interval = recording->sample_interval,
+                                   .depth_limit = recording->depth_limit};
+  if (!session_prepare(&self->session, error))
+    return false;
+  describe(self, mp_status_number(status, "VmRSS") << 10);
+  if (!session_begin(&self->session, error)) {
+    session_end(&self->session, NULL);
+    return false;
+  }
+  self->holding.roll = roll_new(self->holding.folder, recording->run_id);
+  self->holder = g_thread_new("holder", hold, &self->holding);
+  return true;
+}
+
+struct attachment *attachment_begin(pid_t id, const char *runtime,
+                                    const struct recording *recording, GError **error) {
+  struct attachment *self = g_aligned_alloc0(1, sizeof *self, _Alignof(struct attachment));
+  self->holding = (struct holding){.recording = recording,
+                                   .is_attached = true,
+                                   .learn_end = learn_end,
+                                   .await_turn = await_turn,
+                                   .comes_last = comes_last};
+  if (begin(self, id, runtime, error))
+    return self;
+  g_prefix_error(error, "pid %d: ", id);
+  attachment_free(self);
+  return NULL;
+}
+
+bool attachment_tend(struct attachment *self) {
+  const mp_ref segment = MP_LOAD(self->holding.ledger.header->newest_segment);
+  if (!target_is_there(&self->target))
+    return false;
+  if (segment != self->last_segment) {
+    self->last_segment = segment;
+    address_space_update(&self->target.process.space);
+    keep_modules(&self->target.process.space, self->holding.recording->folder);
+  }
+  return true;
+}
+
+GPtrArray *attachment_refresh(void *context) {
+  struct holding *holding = &((struct attachment *)context)->holding;
+  GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+  holding_ask_for_file(holding);
+  for (const gint64 deadline = g_get_monotonic_time() + HOLDING_PATIENCE;
+       !holding_has_answered(holding) && g_get_monotonic_time() < deadline;)
+    g_usleep(1000);
+  holding_add_path(holding, paths);
+  return paths;
+}
+
+double attachment_longest_stop(const struct attachment *self) {
+  return (double)self->target.longest_stop / 1000;
+}
+
+// Its memory goes some time before it has ended, and at an exec it gets other memory.
+static void await_end_or_exec(struct attachment *self) {
+  while (!outside_await_end(&self->target.outside, 10))
+    if (outside_status(&self->target.outside, "VmRSS")) {
+      MP_RELEASE(self->holding.is_replaced, true);
+      return;
+    }
+}
+
+void attachment_end(struct attachment *self, GPtrArray *complaints) {
+  g_autoptr(GError) error = NULL;
+  const pid_t id = self->target.outside.id;
+  attachment_tend(self);
+  if (!session_end(&self->session, &error))
+    g_ptr_array_add(complaints, g_strdup_printf("pid %d: %s", id, error->message));
+  if (!target_is_there(&self->target))
+    await_end_or_exec(self);
+  MP_RELEASE(self->holding.is_released, true);
+  holding_ring(&self->holding);
+  const int failure = GPOINTER_TO_INT(g_thread_join(self->holder));
+  if (failure)
+    g_ptr_array_add(complaints, holding_complaint(&self->holding, failure));
+}
+
+void attachment_free(struct attachment *self) {
+  beacon_put_out(&self->beacon);
+  held_ledger_close(&self->holding.ledger);
+  outside_close(&self->holding.outside);
+  target_close(&self->target);
+  elf_file_close(self->runtime);
+  g_aligned_free(self);
+}

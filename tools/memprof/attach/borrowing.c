@@ -1,0 +1,111 @@
+#include "attach/borrowing.h"
+
+#include "common/interruption.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// Microseconds. At first only a thread that is waiting will do.
+enum { CHOOSY_TIME = 20 * 1000, PATIENCE = 10 * G_USEC_PER_SEC, STOP_PATIENCE = 50 * 1000 };
+
+// No allocator waits in these with a lock. A futex is a lock's unless it has a bit set, as those
+// of condition variables, semaphores and joins have.
+static bool is_waiting(const struct user_regs_struct *registers) {
+  static const unsigned short calls[] = {
+      SYS_read,         SYS_readv,           SYS_recvfrom,      SYS_recvmsg,
+      SYS_recvmmsg,     SYS_accept,          SYS_accept4,       SYS_write,
+      SYS_writev,       SYS_sendto,          SYS_sendmsg,       SYS_connect,
+      SYS_poll,         SYS_ppoll,           SYS_select,        SYS_pselect6,
+      SYS_epoll_wait,   SYS_epoll_pwait,     SYS_epoll_pwait2,  SYS_nanosleep,
+      SYS_pause,        SYS_clock_nanosleep, SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
+      SYS_wait4,        SYS_waitid,          SYS_flock,         SYS_fcntl,
+      SYS_msgrcv,       SYS_semop,           SYS_semtimedop,    SYS_mq_timedreceive,
+      SYS_io_getevents, SYS_io_uring_enter,  SYS_openat,        SYS_restart_syscall};
+  const long error = -(long)registers->rax;
+  if (error < MP_RESTART_FIRST || error > MP_RESTART_FROM_BLOCK)
+    return false;
+  for (size_t index = 0; index < G_N_ELEMENTS(calls); index++)
+    if (registers->orig_rax == calls[index])
+      return true;
+  return registers->orig_rax == SYS_futex && (registers->rsi & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+}
+
+static bool is_delicate(const struct target *target, uint64_t address) {
+  for (size_t index = 0; index < target->delicate->len; index++)
+    if (mp_range_holds(g_array_index(target->delicate, struct mp_range, index), address))
+      return true;
+  const struct mapping *mapping = mapping_at(&target->process.space, address);
+  return mapping && mapping->is_executable && strstr(mapping->path, "memprof") &&
+         g_str_has_prefix(mapping->path, "/memfd:");
+}
+
+// What has no frame of its own, such as a stub, may have been called by an allocator. So may the
+// kernel's code for reading the clock.
+static bool runs_harmless_code(const struct target *target,
+                               const struct user_regs_struct *registers) {
+  const struct address_space *space = &target->process.space;
+  const struct mapping *mapping = mapping_at(space, registers->rip);
+  uint64_t caller;
+  return mapping && !g_str_equal(mapping->path, "[vdso]") && !is_delicate(target, registers->rip) &&
+         memory_read(space, registers->rsp, &caller, sizeof caller) && !is_delicate(target, caller);
+}
+
+static uint64_t signal_set(const char *status, const char *field) {
+  const char *line = strstr(status, field);
+  return line ? strtoull(line + strlen(field), NULL, 16) : 0;
+}
+
+// A handler may have interrupted anything. Its signal is blocked, and its frame on the stack.
+static bool may_be_in_handler(const struct target *target, const struct tracee *tracee) {
+  char status[OUTSIDE_FILE_LIMIT];
+  uint64_t words[4096];
+  outside_thread_status(&target->outside, tracee->id, status);
+  if (!(signal_set(status, "\nSigBlk:") & signal_set(status, "\nSigCgt:")))
+    return false;
+  const ssize_t size = pread(target->process.space.memory, words, sizeof words,
+                             (off_t)mp_round_down(tracee->registers.rsp, sizeof *words));
+  // The frame has the address, and then flags, a null link, a stack, and at 24 the segments.
+  for (ssize_t at = 0; at + 24 < size / (ssize_t)sizeof *words; at++)
+    if (words[at] == target->signal_return && words[at + 1] < 8 && !words[at + 2] &&
+        (uint16_t)words[at + 24] == tracee->registers.cs)
+      return true;
+  return false;
+}
+
+static bool will_do(const struct target *target, const struct tracee *tracee, bool is_choosy) {
+  return (is_waiting(&tracee->registers) ||
+          (!is_choosy && runs_harmless_code(target, &tracee->registers))) &&
+         !may_be_in_handler(target, tracee);
+}
+
+bool borrow_thread(const struct target *target, bool calls_libc, struct tracee *tracee,
+                   GError **error) {
+  const gint64 began = g_get_monotonic_time();
+  for (gint64 now = began; now < began + PATIENCE; now = g_get_monotonic_time()) {
+    g_autoptr(GArray) ids = list_threads(target->outside.folder);
+    size_t refusals = 0;
+    for (size_t index = 0; index < ids->len; index++) {
+      const gint64 deadline = g_get_monotonic_time() + STOP_PATIENCE;
+      if (!tracee_stop(tracee, &target->process, g_array_index(ids, pid_t, index), deadline)) {
+        if (errno == ETIMEDOUT) // Only the end of this thread of ours lets it go.
+          return false;
+        refusals += errno == EPERM;
+      } else if (!tracee->signal &&
+                 (!calls_libc || will_do(target, tracee, now < began + CHOOSY_TIME))) {
+        return true;
+      }
+      tracee_release(tracee);
+    }
+    if (!target_is_there(target))
+      return FAILURE(error, "it has ended or called exec");
+    if (refusals == ids->len)
+      return FAILURE(error, "no permission to trace it, or it has another tracer; try with sudo");
+    g_usleep(500);
+  }
+  return FAILURE(error, "for 10 s, no thread of it waited or ran outside libc and the allocator; "
+                        "try again, or start it with `memprof run`");
+}

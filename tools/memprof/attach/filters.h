@@ -1,0 +1,9 @@
+// Tells in advance whether a process's seccomp filters would let the runtime in.
+#pragma once
+
+#include "attach/tracing.h"
+#include "live/outside.h"
+#include "support/failure.h"
+
+bool check_filters(const struct traced_process *process, const struct outside *outside,
+                   GError **error);

@@ -1,0 +1,184 @@
+#include "attach/target.h"
+
+#include "attach/filters.h"
+#include "attach/stub.h"
+#include "common/process.h"
+#include "symbolize/symbols.h"
+
+#include <cpuid.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define USE_RUN "start it with `memprof run`"
+
+static bool refuse_for_permission(GError **error) {
+  return FAILURE(
+      error, geteuid() ? "no permission to trace it; run memprof with sudo, or as its user with "
+                         "the sysctl kernel.yama.ptrace_scope=0"
+                       : "no permission to trace it, even as root; in a container, add the "
+                         "capability SYS_PTRACE, or attach from the host");
+}
+
+static bool check_status(struct target *self, GError **error) {
+  char status[OUTSIDE_FILE_LIMIT];
+  const uint64_t group = outside_status(&self->outside, "Tgid");
+  if (group && group != (uint64_t)self->outside.id)
+    return FAILURE(error, "that is a thread; give the id of its process, %lu", group);
+  if (self->outside.handle < 0)
+    return FAILURE(error, "no such process; `pgrep -a NAME` lists ids");
+  if (!outside_look(&self->outside, 0, status))
+    return FAILURE(error, "it has ended, or is part of the kernel");
+  if (flock(self->outside.folder, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+    return FAILURE(error, "another memprof is attached to it; end that one first");
+  if (mp_status_number(status, "TracerPid"))
+    return FAILURE(error, "it has another tracer, pid %lu; detach that debugger or strace first",
+                   mp_status_number(status, "TracerPid"));
+  if (strstr(status, "\nState:\tT"))
+    return FAILURE(error, "it is stopped; let it go on with `kill -CONT %d`", self->outside.id);
+  if (outside_has_shadow_stack(&self->outside))
+    return FAILURE(error, "it has a shadow stack, which forbids borrowing a thread; " USE_RUN);
+  unsigned unused, features = 0;
+  __get_cpuid(1, &unused, &unused, &features, &unused);
+  return features & bit_OSXSAVE || FAILURE(error, "this processor lacks XSAVE; " USE_RUN);
+}
+
+static const struct loaded_module *module_named(const struct address_space *space,
+                                                const char *pattern) {
+  const struct loaded_module *found = NULL;
+  FOR_EACH_MODULE(module, space) {
+    found = g_pattern_match_simple(pattern, base_name(module->first->path)) ? module : found;
+  }
+  return found;
+}
+
+// The first that the loader mapped is the highest. dlmopen() may have added others.
+static const struct loaded_module *libc_of(const struct address_space *space) {
+  return module_named(space, "libc.so.6") ?: module_named(space, "libc-2.*.so");
+}
+
+static bool check_program(const struct address_space *space, GError **error) {
+  uint64_t bias;
+  GElf_Phdr interpreter;
+  g_autoptr(elf_file) file = NULL;
+  const int found = openat(space->folder, "exe", O_PATH | O_CLOEXEC);
+  if (found < 0 || !(file = elf_file_reopen(found, "")))
+    return FAILURE(error, "its program cannot be read; run memprof with sudo");
+  if (gelf_getclass(file->elf) != ELFCLASS64)
+    return FAILURE(error, "not an x86-64 program");
+  if (module_named(space, "ld-musl-*") || module_named(space, "libc.so"))
+    return FAILURE(error, "it uses musl, and the profiler needs glibc; build it against glibc");
+  if (!elf_file_find_header(file, PT_INTERP, &interpreter) && !module_named(space, "ld-linux*"))
+    return FAILURE(error,
+                   "statically linked, so no profiler can be loaded into it; link it dynamically");
+  bool is_profiled = module_named(space, "libmemprof.so");
+  FOR_EACH_MODULE(module, space) {
+    g_autoptr(elf_file) part = module == module_of_kind(space, AT_ENTRY) ||
+                                       strstr(module->first->path, "libclang_rt.memprof")
+                                   ? open_module(space, module, &bias)
+                                   : NULL;
+    is_profiled |= part && exported_address(part, "__memprof_init");
+  }
+  return !is_profiled ||
+         FAILURE(error, "it has the profiler already; watch it with `memprof run --every` or "
+                        "--listen, or the option dump_signal");
+}
+
+static uint64_t find_signal_return(const struct elf_file *libc) {
+  static const char code[] =
+      "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"; // mov $SYS_rt_sigreturn, %rax; syscall
+  GElf_Phdr header;
+  for (int index = 0; gelf_getphdr(libc->elf, index, &header); index++) {
+    size_t size = 0;
+    const uint8_t *start = header.p_flags & PF_X ? bytes_at(libc, header.p_vaddr, &size) : NULL;
+    const uint8_t *found = start ? memmem(start, size, code, sizeof code - 1) : NULL;
+    if (found)
+      return header.p_vaddr + (uint64_t)(found - start);
+  }
+  return 0;
+}
+
+// One that has only just started may not have it yet.
+static bool find_libc(struct target *self, GError **error) {
+  struct address_space *space = &self->process.space;
+  for (int tries = 0; tries < 100 && !libc_of(space); tries++) {
+    g_usleep(10L * 1000);
+    address_space_update(space);
+  }
+  uint64_t bias;
+  const struct loaded_module *module = libc_of(space);
+  g_autoptr(elf_file) libc = module ? open_module(space, module, &bias) : NULL;
+  if (module && !libc)
+    return FAILURE(error, "its libc has been replaced since it started; run memprof with sudo");
+  if (!libc || !exported_address(libc, "_dl_find_object"))
+    return FAILURE(error, "the profiler needs glibc 2.35 or later, which it does not use");
+  self->errno_location = bias + exported_address(libc, "__errno_location");
+  self->dlopen = bias + exported_address(libc, "dlopen");
+  self->dlerror = bias + exported_address(libc, "dlerror");
+  self->signal_return = bias + find_signal_return(libc);
+  return true;
+}
+
+static void find_allocators(struct target *self) {
+  const struct address_space *space = &self->process.space;
+  const struct loaded_module *loader = module_named(space, "ld-linux*");
+  FOR_EACH_MODULE(module, space) {
+    struct loaded_allocator loaded = {
+        .extent = {module->first->start, module->end - module->first->start}};
+    const bool is_found = module != loader && find_loaded_allocator(space, module, &loaded);
+    if (is_found)
+      g_array_append_val(self->allocators, loaded);
+    const GArray *code = is_found ? loaded.allocator->code : NULL;
+    for (size_t index = 0; code && index < code->len; index++) {
+      struct mp_range range = g_array_index(code, struct mp_range, index);
+      range.start += loaded.bias;
+      g_array_append_val(self->delicate, range);
+    }
+    if (module == loader || (is_found && loaded.library))
+      g_array_append_val(self->delicate, loaded.extent);
+  }
+}
+
+static bool install_stub(struct target *self, GError **error) {
+  const struct address_space *space = &self->process.space;
+  const struct loaded_module *const lasting[] = {
+      libc_of(space), module_named(space, "ld-linux*"), module_of_kind(space, AT_ENTRY),
+      module_named(space, "libm.so.6"), module_named(space, "libstdc++.so.*")};
+  self->stub = stub_install(&self->process, lasting, G_N_ELEMENTS(lasting));
+  return self->stub ||
+         FAILURE(error,
+                 "its code has no spare room, or the kernel forbids writing there; " USE_RUN);
+}
+
+bool target_open(struct target *self, pid_t id, GError **error) {
+  self->thread_folder = -1;
+  self->allocators = g_array_new(FALSE, FALSE, sizeof(struct loaded_allocator));
+  self->delicate = g_array_new(FALSE, FALSE, sizeof(struct mp_range));
+  outside_open(&self->outside, id);
+  if (!check_status(self, error))
+    return false;
+  self->thread_folder =
+      openat(self->outside.folder, *self->outside.thread ? self->outside.thread : ".",
+             O_DIRECTORY | O_CLOEXEC);
+  if (!address_space_open(&self->process.space, self->thread_folder, O_RDWR))
+    return refuse_for_permission(error);
+  if (!check_program(&self->process.space, error) || !find_libc(self, error))
+    return false;
+  find_allocators(self);
+  return check_filters(&self->process, &self->outside, error) && install_stub(self, error);
+}
+
+void target_close(struct target *self) {
+  address_space_close(&self->process.space);
+  if (self->thread_folder >= 0)
+    close(self->thread_folder);
+  outside_close(&self->outside);
+  g_array_unref(self->allocators);
+  g_array_unref(self->delicate);
+}
+
+bool target_is_there(const struct target *self) {
+  return memory_read(&self->process.space, self->dlopen, &(char){0}, 1);
+}

@@ -1,0 +1,19 @@
+// Has a borrowed thread do one errand of ledger/visit.h, and gives it what it needs on the way.
+//
+// Invariant: the runtime and the ledger go in by descriptor, so the process may have any root,
+//            user and network. We write only to a memory file or a local socket that it has.
+#pragma once
+
+#include "attach/target.h"
+#include "ledger/visit.h"
+
+struct errand {
+  struct mp_visit visit;
+  const struct elf_file *runtime;
+  // For MP_ERRAND_START: sends the handover.
+  void (*hand_over)(void *context, int socket);
+  void *context;
+};
+
+// Fills in `visit`. The thread goes on unharmed whether or not this fails.
+bool visit_target(struct target *target, struct errand *errand, GError **error);

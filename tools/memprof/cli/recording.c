@@ -1,0 +1,132 @@
+#include "cli/recording.h"
+
+#include "format/depth_limit.h"
+#include "profile/inputs.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static struct {
+  char *folder, *sample, *depth, *period, *address;
+  gboolean is_quiet;
+} request;
+
+const GOptionEntry detail_flags[] = {
+    {"sample", 0, 0, G_OPTION_ARG_STRING, &request.sample,
+     "Record about one allocation for each this many bytes, such as 512K", "BYTES"},
+    {"depth", 0, 0, G_OPTION_ARG_STRING, &request.depth,
+     "Keep up to this many frames of a stack (64)", "N"},
+    G_OPTION_ENTRY_NULL};
+
+const GOptionEntry output_flags[] = {
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &request.folder,
+     "Write the profiles into this folder (.)", "FOLDER"},
+    {"every", 0, 0, G_OPTION_ARG_STRING, &request.period,
+     "Keep a numbered snapshot this often, for --by growth; older ones are thinned", "SECONDS"},
+    {"listen", 0, 0, G_OPTION_ARG_STRING, &request.address,
+     "Serve the current profile at /debug/pprof/heap; a bare port is on loopback",
+     "[ADDRESS:]PORT"},
+    {"quiet", 'q', 0, G_OPTION_ARG_NONE, &request.is_quiet, "Print no report", NULL},
+    G_OPTION_ENTRY_NULL};
+
+bool parse_seconds(const char *flag, const char *text, uint64_t *milliseconds, GError **error) {
+  const double least = 0.001, most = 1e9;
+  char *end;
+  const double seconds = text ? g_ascii_strtod(text, &end) : 0;
+  if (text && (*end || !(seconds >= least && seconds <= most)))
+    return FAILURE(error, "%s takes a number of seconds, such as 60 or 0.5, not '%s'", flag, text);
+  *milliseconds = (uint64_t)(seconds * 1000 + 0.5);
+  return true;
+}
+
+// The profiles in the folder that are not in `seen`, which they are then added to.
+static GPtrArray *unseen_profiles(GHashTable *seen) {
+  g_autoptr(GPtrArray) all = list_profiles(request.folder, PROFILE_PREFIX ".", NULL);
+  GPtrArray *unseen = g_ptr_array_new_with_free_func(g_free);
+  for (size_t index = 0; all && index < all->len; index++) {
+    struct stat status;
+    const char *path = all->pdata[index];
+    if (!stat(path, &status) &&
+        g_hash_table_add(seen, g_strdup_printf("%s %ld.%ld", path, status.st_mtim.tv_sec,
+                                               status.st_mtim.tv_nsec)))
+      g_ptr_array_add(unseen, g_strdup(path));
+  }
+  return unseen;
+}
+
+bool recorder_open(struct recorder *self, const char *folder, GError **error) {
+  struct recording *recording = &self->recording;
+  *self = (struct recorder){.recording.run_id = (uint64_t)g_random_int() << 30 ^ g_random_int()};
+  request.folder = request.folder ?: g_strdup(folder ?: ".");
+  if (request.sample && !(parse_amount(request.sample, true, &recording->sample_interval) &&
+                          recording->sample_interval))
+    return FAILURE(error, "--sample takes a size such as 512K, not '%s'", request.sample);
+  if (request.depth && !g_ascii_string_to_unsigned(request.depth, 10, 1, MP_DEPTH_LIMIT,
+                                                   &recording->depth_limit, NULL))
+    return FAILURE(error, "--depth takes a number from 1 to %d, not '%s'", MP_DEPTH_LIMIT,
+                   request.depth);
+  if (!parse_seconds("--every", request.period, &recording->period, error) ||
+      (request.address && !(self->server = server_bind(request.address, error))))
+    return false;
+  if (g_mkdir_with_parents(request.folder, 0777) || access(request.folder, W_OK) ||
+      !(recording->folder = realpath(request.folder, NULL)))
+    return FAILURE(error, "%s: cannot write profiles there: %s; choose a folder with -o",
+                   request.folder, g_strerror(errno));
+  self->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+  g_ptr_array_unref(unseen_profiles(self->seen));
+  return true;
+}
+
+void recorder_serve(struct recorder *self, profile_source *refresh, void *context) {
+  if (!self->server)
+    return;
+  server_start(self->server, (struct source){refresh, context, &view_options});
+  tell("serving %s", server_url(self->server));
+}
+
+void recorder_stop_serving(struct recorder *self) { server_free(g_steal_pointer(&self->server)); }
+
+static void report(GPtrArray *paths, bool has_others) {
+  const char *last = NULL;
+  size_t count = 0;
+  for (size_t index = 0; index < paths->len; index++)
+    if (!is_snapshot_name(paths->pdata[index]))
+      last = paths->pdata[index], count++;
+  const size_t snapshots = paths->len - count;
+  g_ptr_array_add(paths, NULL);
+  g_autoptr(GError) error = NULL;
+  g_autoptr(owned_analysis) loaded = analysis_load((char **)paths->pdata, &view_options, &error);
+  g_autoptr(owned_growth) found =
+      loaded && snapshots ? growth_load((char **)paths->pdata, loaded, NULL) : NULL;
+  const struct terminal terminal = terminal_on(stderr);
+  struct report_request ranking = requested_ranking();
+  ranking.growth = found;
+  fputc('\n', stderr);
+  if (loaded)
+    print_report(&terminal, loaded, ranking);
+  else
+    tell("%s", error->message);
+  fputc('\n', stderr);
+  const bool is_one_file = count == 1 && !snapshots;
+  g_autofree char *place = g_shell_quote(is_one_file ? last : request.folder),
+                  *series = g_strconcat(" and ", count_of(snapshots, "snapshot").text, NULL);
+  tell("wrote %zu profile%s%s; for more, run: memprof report %s --by %s", count,
+       count == 1 ? "" : "s", snapshots ? series : "", place, found ? "growth" : "peak");
+  if (!is_one_file && has_others)
+    tell("that folder has the profiles of other runs too; give each run its own with -o");
+}
+
+bool recorder_report(struct recorder *self) {
+  const size_t older = g_hash_table_size(self->seen);
+  g_autoptr(GPtrArray) written = unseen_profiles(self->seen);
+  const size_t new_count = written->len;
+  for (guint index = written->len; index--;)
+    if (is_of_another_run(written->pdata[index], self->recording.run_id))
+      g_ptr_array_remove_index(written, index);
+  const bool has_any = written->len;
+  if (has_any && !request.is_quiet)
+    report(written, older || written->len < new_count);
+  return has_any;
+}

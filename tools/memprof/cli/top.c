@@ -1,0 +1,73 @@
+#include "cli/attaching.h"
+#include "serve/screen.h"
+
+#include <ftw.h>
+#include <stdlib.h>
+
+// Milliseconds. The rest keeps a large program from taking much of a CPU to name its frames.
+enum { FIRST_WAIT = 200, PERIOD = 1000, KEY_WAIT = 50, REST_PER_UPDATE = 3 };
+
+static struct recorder recorder;
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+  (void)status, (void)kind, (void)place;
+  return remove(path);
+}
+
+static bool show(struct attachment *attachment, GError **error) {
+  const struct source source = {attachment_refresh, attachment, &view_options};
+  struct watch watch = {0};
+  struct screen screen = {.column = COLUMN_LIVE};
+  bool goes_on = should_stay(attachment, FIRST_WAIT);
+  screen_open();
+  for (gint64 due = 0; goes_on && should_stay(attachment, 0);) {
+    const gint64 began = g_get_monotonic_time();
+    if (began >= due) {
+      struct analysis *analysis = current_analysis(&source, error);
+      if (!analysis)
+        break;
+      watch_update(&watch, analysis);
+      screen_draw(&screen, &watch);
+      due = began + MAX(PERIOD * 1000L, (1 + REST_PER_UPDATE) * (g_get_monotonic_time() - began));
+    }
+    goes_on = screen_take_key(&screen, &watch, KEY_WAIT);
+  }
+  screen_close();
+  watch_clear(&watch);
+  if (!attachment_tend(attachment)) {
+    g_clear_error(error);
+    tell("the process has ended or called exec");
+  }
+  return !*error;
+}
+
+static int run(const struct command *self, char **arguments, GError **error) {
+  const GOptionEntry *tables[] = {detail_flags, grouping_flags, filter_flags, symbol_flags, NULL};
+  char **operands = parse_options(self, arguments, tables, error);
+  pid_t id;
+  g_autofree char *folder =
+      operands && parse_process_id(operands, &id, error) && screen_check(error)
+          ? g_dir_make_tmp("memprof-top-XXXXXX", error)
+          : NULL;
+  if (!folder)
+    return EXIT_BAD_INPUT;
+  struct attachment *attachment =
+      recorder_open(&recorder, folder, error) ? attach_to(id, &recorder.recording, error) : NULL;
+  bool is_done = attachment && show(attachment, error);
+  if (attachment) {
+    is_done &= leave(attachment);
+    attachment_free(attachment);
+  }
+  nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+  return is_done ? EXIT_SUCCESS : EXIT_BAD_INPUT;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "Watch which sites of a running process hold, grow and allocate most",
+    .example = "memprof top 1234",
+    .operands = "PID",
+    .details =
+        "It attaches as `memprof attach` does, and keeps no profile. Keys: l, g, a and b sort; "
+        "Enter shows\na site's stack; q leaves.",
+    .run = run};

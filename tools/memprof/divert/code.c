@@ -1,0 +1,120 @@
+#include "divert/code.h"
+
+#include <string.h>
+
+static void add_from_tables(const struct elf_file *file, bool wants_all, GArray *functions) {
+  GElf_Shdr header;
+  GElf_Sym symbol;
+  for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+    const bool is_wanted =
+        gelf_getshdr(section, &header) &&
+        (header.sh_type == SHT_DYNSYM || (wants_all && header.sh_type == SHT_SYMTAB));
+    Elf_Data *table = is_wanted ? elf_getdata(section, NULL) : NULL;
+    for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
+      const struct function function = {symbol.st_value, symbol.st_size,
+                                        elf_strptr(file->elf, header.sh_link, symbol.st_name)};
+      if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && function.name)
+        g_array_append_val(functions, function);
+    }
+  }
+}
+
+void add_functions(const struct elf_file *file, GArray *functions) {
+  add_from_tables(file, true, functions);
+}
+
+uint64_t exported_address(const struct elf_file *file, const char *name) {
+  g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function));
+  add_from_tables(file, false, functions);
+  for (size_t index = 0; index < functions->len; index++)
+    if (g_str_equal(g_array_index(functions, struct function, index).name, name))
+      return g_array_index(functions, struct function, index).address;
+  return 0;
+}
+
+const uint8_t *bytes_at(const struct elf_file *file, uint64_t address, size_t *size) {
+  size_t file_size = 0;
+  const uint8_t *contents = (const uint8_t *)elf_rawfile(file->elf, &file_size);
+  GElf_Phdr header;
+  for (int index = 0; gelf_getphdr(file->elf, index, &header); index++)
+    if (header.p_type == PT_LOAD && address - header.p_vaddr < header.p_filesz &&
+        header.p_offset <= file_size && header.p_filesz <= file_size - header.p_offset) {
+      *size = header.p_filesz - (address - header.p_vaddr);
+      return contents + header.p_offset + (address - header.p_vaddr);
+    }
+  *size = 0;
+  return NULL;
+}
+
+static int compare_addresses(const void *left, const void *right) {
+  const uint64_t first = *(const uint64_t *)left, second = *(const uint64_t *)right;
+  return (first > second) - (first < second);
+}
+
+// Linkers write one form of the table: pairs of 32-bit offsets from its beginning.
+GArray *function_starts(const struct elf_file *file, const GArray *functions) {
+  enum { HEADING = 12, ROW = 8 };
+  GArray *starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+  GElf_Phdr header;
+  size_t size = 0;
+  const uint8_t *table = elf_file_find_header(file, PT_GNU_EH_FRAME, &header)
+                             ? bytes_at(file, header.p_vaddr, &size)
+                             : NULL;
+  if (table && size >= HEADING && !memcmp(table, "\x01\x1b\x03\x3b", 4))
+    for (size_t at = HEADING; at + ROW <= MIN(size, header.p_filesz); at += ROW) {
+      int32_t offset;
+      memcpy(&offset, table + at, sizeof offset);
+      g_array_append_vals(starts, &(uint64_t){header.p_vaddr + (uint64_t)offset}, 1);
+    }
+  for (size_t index = 0; index < functions->len; index++)
+    g_array_append_val(starts, g_array_index(functions, struct function, index).address);
+  g_array_sort(starts, compare_addresses);
+  return starts;
+}
+
+bool decode_at(const struct elf_file *file, uint64_t address, struct instruction *instruction) {
+  ZydisDecoder decoder;
+  size_t size;
+  *instruction = (struct instruction){.address = address, .bytes = bytes_at(file, address, &size)};
+  ZydisDecodedInstruction *parts = &instruction->parts;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  if (!size ||
+      ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, instruction->bytes, size, parts)))
+    return false;
+  instruction->end = address + parts->length;
+  if (parts->raw.imm[0].is_relative)
+    instruction->target = instruction->end + parts->raw.imm[0].value.u;
+  else if (parts->attributes & ZYDIS_ATTRIB_IS_RELATIVE)
+    instruction->operand = instruction->end + (uint64_t)parts->raw.disp.value;
+  return true;
+}
+
+static const char *import_stored_at(const struct elf_file *file, uint64_t address) {
+  GElf_Shdr header, symbols_header;
+  GElf_Rela relocation;
+  GElf_Sym symbol;
+  for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+    Elf_Data *table = gelf_getshdr(section, &header) && header.sh_type == SHT_RELA
+                          ? elf_getdata(section, NULL)
+                          : NULL;
+    Elf_Scn *symbols = table ? elf_getscn(file->elf, header.sh_link) : NULL;
+    for (int index = 0; symbols && gelf_getrela(table, index, &relocation); index++)
+      if (relocation.r_offset == address && gelf_getshdr(symbols, &symbols_header) &&
+          gelf_getsym(elf_getdata(symbols, NULL), (int)GELF_R_SYM(relocation.r_info), &symbol))
+        return elf_strptr(file->elf, symbols_header.sh_link, symbol.st_name);
+  }
+  return NULL;
+}
+
+// Through the table of addresses, directly or by a stub.
+const char *import_called_by(const struct elf_file *file, const struct instruction *instruction) {
+  struct instruction jump = *instruction;
+  if (jump.parts.mnemonic != ZYDIS_MNEMONIC_CALL && jump.parts.mnemonic != ZYDIS_MNEMONIC_JMP)
+    return NULL;
+  if (jump.target &&
+      (!decode_at(file, jump.target, &jump) ||
+       (jump.parts.mnemonic == ZYDIS_MNEMONIC_ENDBR64 && !decode_at(file, jump.end, &jump)) ||
+       jump.parts.mnemonic != ZYDIS_MNEMONIC_JMP))
+    return NULL;
+  return jump.operand ? import_stored_at(file, jump.operand) : NULL;
+}

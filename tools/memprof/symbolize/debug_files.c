@@ -1,0 +1,51 @@
+#include "symbolize/debug_files.h"
+
+#include "symbolize/sections.h"
+
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <zlib.h>
+
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+
+char *system_debug_path(const char *build_id) {
+  return g_strdup_printf(SYSTEM_DEBUG_FOLDER "/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+}
+
+static bool has_checksum(const struct elf_file *file, GElf_Word checksum) {
+  size_t size = 0;
+  const char *bytes = elf_rawfile(file->elf, &size);
+  return bytes && crc32_z(0, (const Bytef *)bytes, size) == checksum;
+}
+
+// A debug link's checksum serves where there is no build id.
+static struct elf_file *open_if_fitting(const struct elf_file *binary, int root, const char *path,
+                                        GElf_Word checksum) {
+  g_autoptr(elf_file) file = elf_file_open_in(root, path);
+  const bool adds =
+      file && (elf_file_has_dwarf(file) || (section_named(file->elf, NULL, ".symtab") &&
+                                            !section_named(binary->elf, NULL, ".symtab")));
+  return adds && (*file->build_id ? g_str_equal(file->build_id, binary->build_id)
+                                  : has_checksum(file, checksum))
+             ? g_steal_pointer(&file)
+             : NULL;
+}
+
+struct elf_file *debug_file_of(const struct elf_file *binary, int root) {
+  if (elf_file_has_dwarf(binary))
+    return NULL;
+  GElf_Word checksum = 0;
+  const char *name = dwelf_elf_gnu_debuglink(binary->elf, &checksum);
+  g_autofree char *by_id = *binary->build_id ? system_debug_path(binary->build_id) : NULL;
+  struct elf_file *found = by_id ? open_if_fitting(binary, root, by_id, checksum) : NULL;
+  g_autofree char *real = root == AT_FDCWD ? realpath(binary->path, NULL) : g_strdup(binary->path);
+  const char *const around[][2] = {{"", ""}, {"", "/.debug"}, {SYSTEM_DEBUG_FOLDER, ""}};
+  for (size_t index = 0; name && real && !found && index < 2 * G_N_ELEMENTS(around); index++) {
+    g_autofree char *folder = g_path_get_dirname(index % 2 ? real : binary->path);
+    g_autofree char *path =
+        g_strconcat(around[index / 2][0], folder, around[index / 2][1], "/", name, NULL);
+    found = open_if_fitting(binary, root, path, checksum);
+  }
+  return found;
+}

@@ -1,0 +1,12 @@
+// The ranking by growth, as text and as JSON.
+#pragma once
+
+#include "analysis/growth.h"
+#include "views/terminal.h"
+
+#include <jansson.h>
+
+// `top` is 0 for every site. With `brief`, nothing is printed unless a site grows.
+void print_growth(const struct terminal *terminal, const struct analysis *analysis,
+                  const struct growth *found, size_t top, bool brief);
+json_t *json_growth(const struct analysis *analysis, const struct growth *found, size_t top);
