@@ -3,7 +3,6 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable
 
 from building import WORKLOADS, Builder, output_of
 from measuring import Bench, Command, Results, added_cost, print_costs, print_table
@@ -239,8 +238,3 @@ def reach(setting: Setting) -> Results:
                         for over in ("lost", "retained"))]
                      for (_, count), name in counts.items()])
     return results
-
-
-SUITES: dict[str, Callable[[Setting], Results]] = {
-    "linked": linked, "preload": preload, "sampled": sampled, "resident": resident,
-    "reach": reach, "scaling": scaling, "tool": tool}

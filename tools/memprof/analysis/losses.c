@@ -40,6 +40,14 @@ static bool stack_matches(const struct matching *matching, uint32_t number) {
   return matches;
 }
 
+// It drops a word as it starts. Only where it is built in does that look like the program's.
+static bool is_tcmallocs_own(const struct analysis *analysis, uint32_t number) {
+  FOR_EACH_CALL(call, analysis, profile_stack(analysis->profile, number)) {
+    return g_str_equal(analysis_call(analysis, call)->name, "MallocExtension::Register");
+  }
+  return false;
+}
+
 static void add(uint64_t *bytes, uint64_t *blocks, const struct holder_row *holder) {
   *bytes = saturating_add(*bytes, holder->bytes);
   *blocks = saturating_add(*blocks, holder->blocks);
@@ -52,7 +60,7 @@ static void add_holder(struct analysis *analysis, const struct matching *matchin
                                ? profile_holder(analysis->profile, holder->parent - 1)->subject - 1
                                : stack;
   struct losses *own = &analysis->losses[stack], *leading = &analysis->losses[dropped];
-  const bool is_suppressed = stack_matches(matching, stack);
+  const bool is_suppressed = stack_matches(matching, stack) || is_tcmallocs_own(analysis, stack);
   if (is_suppressed || (holder->parent && stack_matches(matching, dropped))) {
     add(&own->suppressed, &own->suppressed_blocks, holder);
     return;

@@ -11,11 +11,14 @@ static const char *const allocators[] = {"malloc",         "calloc",          "r
                                          "operator new",   "operator new[]",  "memprof_pool_*",
                                          "heaptrack_*",    "__interceptor_*", "___interceptor_*",
                                          "__memprof::*",   "__sanitizer::*",  "__rust_alloc*",
-                                         "__rust_realloc", "__rdl_*",         NULL};
+                                         "__rust_realloc", "__rdl_*", "je_*", "_rjem_*", NULL};
 
-static const char *const runtime_functions[] = {"std::*",  "__gnu_cxx::*", "__cxxabiv1::*",
-                                                "__cxa_*", "__libc_*",     "_start",
-                                                "strdup",  "strndup",      NULL};
+// Where one is built in, parts of it may have been inlined into the program.
+static const char *const allocator_files[] = {"*/jemalloc/src/*", "*/include/jemalloc/*", "*jemallocator*/src/lib.rs", NULL};
+
+static const char *const runtime_functions[] = {
+    "std::*", "__gnu_cxx::*", "__cxxabiv1::*",      "__cxa_*", "__libc_*", "_start",
+    "strdup", "strndup",      "MallocExtension::*", NULL};
 
 // In C++ these are anyone's.
 static const char *const rust_allocators[] = {"alloc::alloc::*", "<alloc::alloc::*",
@@ -70,6 +73,8 @@ static const char *const keepers[] = {
     // libstdc++.
     "_GLOBAL__sub_I_eh_alloc*", "std::ios_base::Init::*", "std::ios_base::sync_with_stdio",
     "std::locale::_S_init*", "std::__use_cache*",
+    // tcmalloc.
+    "MallocExtension::*",
     // Rust's standard library.
     "std::rt::init", "std::io::stdio::std*", NULL};
 
@@ -114,7 +119,7 @@ static bool is_rust_start(const struct call *call, const struct symbols *symbols
 }
 
 enum origin origin_of(const struct call *call, const struct symbols *symbols) {
-  if (call->full_name && (IS_LISTED(allocators, call->name) ||
+  if (call->full_name && (IS_LISTED(allocators, call->name) || IS_LISTED(allocator_files, call->file) ||
                           (IS_LISTED(rust_allocators, call->name) && is_rust(call))))
     return ORIGIN_ALLOCATOR;
   if (IS_LISTED(runtime_modules, base_name(call->module)) ||

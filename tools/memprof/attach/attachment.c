@@ -16,6 +16,7 @@ struct attachment {
   struct beacon beacon;
   struct elf_file *runtime;
   GThread *holder;
+  int root; // The process's.
   mp_ref last_segment;
 };
 
@@ -57,6 +58,7 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
       !beacon_light(&self->beacon) || !held_ledger_make(&self->holding.ledger) ||
       !outside_open(&self->holding.outside, id))
     return FAILURE(error, "cannot make a ledger for it: %s", beacon_failure());
+  self->root = openat(self->target.thread_folder, "root", O_PATH | O_CLOEXEC);
   keep_modules(&self->target.process.space, recording->folder);
   outside_look(&self->target.outside, 0, status);
   self->session = (struct session){.target = &self->target,
@@ -94,14 +96,10 @@ struct attachment *attachment_begin(pid_t id, const char *runtime,
 
 bool attachment_tend(struct attachment *self) {
   const mp_ref segment = MP_LOAD(self->holding.ledger.header->newest_segment);
-  if (!target_is_there(&self->target))
-    return false;
-  if (segment != self->last_segment) {
-    self->last_segment = segment;
-    address_space_update(&self->target.process.space);
-    keep_modules(&self->target.process.space, self->holding.recording->folder);
-  }
-  return true;
+  if (segment != self->last_segment)
+    keep_listed_modules(&self->holding.ledger, self->root, self->holding.recording->folder);
+  self->last_segment = segment;
+  return target_is_there(&self->target);
 }
 
 GPtrArray *attachment_refresh(void *context) {
@@ -131,10 +129,9 @@ static void await_end_or_exec(struct attachment *self) {
 void attachment_end(struct attachment *self, GPtrArray *complaints) {
   g_autoptr(GError) error = NULL;
   const pid_t id = self->target.outside.id;
-  attachment_tend(self);
   if (!session_end(&self->session, &error))
     g_ptr_array_add(complaints, g_strdup_printf("pid %d: %s", id, error->message));
-  if (!target_is_there(&self->target))
+  if (!attachment_tend(self))
     await_end_or_exec(self);
   MP_RELEASE(self->holding.is_released, true);
   holding_ring(&self->holding);

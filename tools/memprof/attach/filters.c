@@ -50,6 +50,10 @@ static const struct needed_call {
     CALL(futex, 1, FUTEX_WAKE_PRIVATE),
     CALL(prctl, PR_GET_NAME),
     CALL(prctl, PR_SET_VMA),
+    CALL(brk, 0),
+    CALL(getrandom, 1),
+    CALL(clock_gettime, 0),
+    CALL(sched_yield, 0),
     CALL(getpid, 0),
     CALL(gettid, 0),
 };

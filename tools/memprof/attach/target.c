@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define USE_RUN "start it with `memprof run`"
@@ -43,6 +44,19 @@ static bool check_status(struct target *self, GError **error) {
   unsigned unused, features = 0;
   __get_cpuid(1, &unused, &unused, &features, &unused);
   return features & bit_OSXSAVE || FAILURE(error, "this processor lacks XSAVE; " USE_RUN);
+}
+
+static bool check_descriptors(const struct target *self, GError **error) {
+  enum { NEEDED = 4 };
+  struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+  size_t spare = 0;
+  prlimit(self->outside.id, RLIMIT_NOFILE, NULL, &limit);
+  for (rlim_t number = limit.rlim_cur; spare < NEEDED && number--;) {
+    g_autofree char *name = g_strdup_printf("fd/%lu", number);
+    spare += faccessat(self->thread_folder, name, F_OK, AT_SYMLINK_NOFOLLOW) != 0;
+  }
+  return spare == NEEDED ||
+         FAILURE(error, "it has no descriptors to spare; raise its limit with `prlimit --nofile`");
 }
 
 static const struct loaded_module *module_named(const struct address_space *space,
@@ -164,7 +178,8 @@ bool target_open(struct target *self, pid_t id, GError **error) {
              O_DIRECTORY | O_CLOEXEC);
   if (!address_space_open(&self->process.space, self->thread_folder, O_RDWR))
     return refuse_for_permission(error);
-  if (!check_program(&self->process.space, error) || !find_libc(self, error))
+  if (!check_program(&self->process.space, error) || !check_descriptors(self, error) ||
+      !find_libc(self, error))
     return false;
   find_allocators(self);
   return check_filters(&self->process, &self->outside, error) && install_stub(self, error);

@@ -157,8 +157,13 @@ struct elf_file *open_module(const struct address_space *space, const struct loa
 }
 
 struct elf_file *open_debug_file(const struct address_space *space, const struct elf_file *binary) {
+  char root_path[PATH_MAX] = "";
+  const ssize_t length = readlinkat(space->folder, "root", root_path, sizeof root_path - 1);
+  struct elf_file inside = *binary;
+  if (length > 1 && g_str_has_prefix(binary->path, root_path) && binary->path[length] == '/')
+    inside.path += length;
   const int root = openat(space->folder, "root", O_PATH | O_CLOEXEC);
-  struct elf_file *file = debug_file_of(binary, root) ?: debug_file_of(binary, AT_FDCWD);
+  struct elf_file *file = debug_file_of(&inside, root) ?: debug_file_of(binary, AT_FDCWD);
   close(root);
   return file;
 }

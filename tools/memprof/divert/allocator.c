@@ -182,7 +182,7 @@ static const char *name_by_symbols(const struct search *search) {
 // seem to have one. Python has a mimalloc that it does not use.
 static const char *name_by_text(const struct search *search) {
   static const char *const messages[][2] = {
-      {"jemalloc", ">: Invalid conf"}, {"mimalloc", ": warning: "}, {"tcmalloc", ": large alloc"}};
+      {"jemalloc", ">: Malformed conf"}, {"mimalloc", ": warning: "}, {"tcmalloc", ": large alloc"}};
   const Elf_Data text = section_contents(section_named(search->file->elf, NULL, ".rodata"));
   for (size_t index = 0; text.d_size && index < G_N_ELEMENTS(messages); index++) {
     g_autofree char *message = g_strconcat(messages[index][0], messages[index][1], NULL);
