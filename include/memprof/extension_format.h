@@ -39,6 +39,8 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_POOLS = 16,           // A whole profile for each pool, back to back.
   MEMPROF_CHUNK_POOL_NAME = 17,       // In such a profile. It ends in a zero byte.
   MEMPROF_CHUNK_HOLDERS = 18,         // Table of memprof_holder.
+  MEMPROF_CHUNK_NAME_TEXTS = 19,      // Each ends in a zero byte. They are numbered from 1.
+  MEMPROF_CHUNK_NAMES = 20,           // Table of memprof_name.
 };
 
 enum {
@@ -79,7 +81,7 @@ enum memprof_marking {
   MEMPROF_MARKING_TOO_VARIED, // There are too many different ways to the blocks.
 };
 
-enum { MEMPROF_ALLOCATOR_NAME_SIZE = 48 };
+enum { MEMPROF_ALLOCATOR_NAME_SIZE = 48, MEMPROF_TITLE_SIZE = 128 };
 
 // Times are milliseconds since the runtime started, and sizes are bytes.
 struct memprof_run {
@@ -104,6 +106,27 @@ struct memprof_run {
   uint64_t marking, retention; // Each a memprof_marking. In a merge, of an input that lacks it.
   uint64_t resident_before;    // When the tool attached.
   char allocator[MEMPROF_ALLOCATOR_NAME_SIZE]; // Padded with zeros. Empty if it is unknown.
+  // The monotonic clock at time 0, and the date at which that clock was 0. Both are 0 if unknown.
+  uint64_t clock_at_start, clock_date;
+  char title[MEMPROF_TITLE_SIZE]; // Its first argument as it was last seen, padded with zeros.
+};
+
+// What a name was taken from. A higher one is better.
+enum memprof_name_source {
+  MEMPROF_NAMED_BY_EXPORTS = 1,
+  MEMPROF_NAMED_BY_SYMBOLS,
+  MEMPROF_NAMED_BY_SOME_DWARF,
+  MEMPROF_NAMED_BY_DWARF,
+};
+
+// One call of a frame, or one global. A frame's calls follow each other, innermost first.
+struct memprof_name {
+  uint64_t segment; // The index of an entry of its module.
+  uint64_t address; // In the module's file.
+  uint64_t span;    // Of a global, plus 1. For a call it is 0.
+  uint64_t source;
+  uint64_t symbol, file; // Texts, or 0.
+  uint64_t line, function_line;
 };
 
 // What stands in for a missing build id. Both are zero where there is one.

@@ -86,6 +86,8 @@ static uint64_t milliseconds_at(uint64_t nanoseconds) {
 
 uint64_t mp_clock_date(void) { return read_nanoseconds(CLOCK_REALTIME); }
 
+uint64_t mp_clock_origin(void) { return start_nanoseconds; }
+
 uint64_t mp_clock_before_jump(void) {
   return read_nanoseconds(CLOCK_MONOTONIC) - start_nanoseconds;
 }

@@ -30,6 +30,9 @@ void mp_clock_start(void);
 uint64_t mp_clock_before_jump(void);
 void mp_clock_after_jump(uint64_t before);
 
+// The monotonic clock when the runtime started, in nanoseconds.
+uint64_t mp_clock_origin(void);
+
 // For a process in which reading the time stamp counter is about to be a fault.
 void mp_clock_avoid_counter(void);
 

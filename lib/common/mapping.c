@@ -32,11 +32,33 @@ void *mp_map_adopt(void *start, size_t size) {
   return start;
 }
 
-// The list itself is the first.
+// The list itself is the first. Each system call stops the thread for the tool, so neighbours go
+// together. In falling order of address, a heap gives them one after the other.
+static void sink_in_heap(struct mp_range *heap, size_t count, size_t at) {
+  for (size_t child; (child = 2 * at + 1) < count; at = child) {
+    child += child + 1 < count && heap[child + 1].start > heap[child].start;
+    if (heap[at].start >= heap[child].start)
+      return;
+    const struct mp_range lower = heap[at];
+    heap[at] = heap[child];
+    heap[child] = lower;
+  }
+}
+
 void mp_map_drop_all(void) {
-  for (size_t place = mp_min(listed_count, LISTED_CAPACITY); place--;)
-    if (listed[place].start)
-      MP_SYSTEM(munmap, listed[place].start, listed[place].size);
+  struct mp_range *heap = listed + 1, run = {0, 0};
+  size_t count = mp_min(listed_count, LISTED_CAPACITY) - 1;
+  for (size_t at = count / 2; at--;)
+    sink_in_heap(heap, count, at);
+  for (; count && heap->start; sink_in_heap(heap, count, 0)) {
+    if (run.size && mp_round_up(mp_range_end(*heap), MP_PAGE_SIZE) != run.start)
+      MP_SYSTEM(munmap, run.start, run.size), run.size = 0;
+    run = (struct mp_range){heap->start, mp_round_up(heap->size, MP_PAGE_SIZE) + run.size};
+    *heap = heap[--count];
+  }
+  if (run.size)
+    MP_SYSTEM(munmap, run.start, run.size);
+  MP_SYSTEM(munmap, listed, listed->size);
 }
 
 void mp_map_end_start_up(void) { has_started = true; }

@@ -272,23 +272,29 @@ struct mp_thread *mp_thread_enter_slow(enum mp_thread_purpose purpose) {
   return self;
 }
 
+static uint64_t rough_heap_size(const struct mp_thread *self) {
+  const int64_t size =
+      MP_LOAD(self->level->reserved) - MP_LOAD(self->sheet->reserved) + self->sheet->net;
+  return size > 0 ? (uint64_t)size : 0;
+}
+
 // A dump from here finds this thread outside the recorder, with its operation complete.
 void mp_thread_leave_slow(struct mp_thread *self) {
   const unsigned due = self->due;
   const uint64_t now = self->clock.now;
-  const int64_t size =
-      MP_LOAD(self->level->reserved) - MP_LOAD(self->sheet->reserved) + self->sheet->net;
+  const uint64_t size = rough_heap_size(self);
   const bool was_borrowed = self->borrowed;
   self->due = 0;
   this_thread.slow_depth += !was_borrowed;
   MP_SIGNAL_FENCE();
   put_away(self);
   if (due)
-    mp_recorder_settings.on_due(due, now, size > 0 ? (uint64_t)size : 0);
+    mp_recorder_settings.on_due(due, now, size);
   this_thread.slow_depth--;
 }
 
 void mp_thread_tick(struct mp_thread *self) {
+  enum { PAUSE_MILLISECONDS = 20 };
   const struct mp_store *store = mp_recorder_settings.store;
   uint64_t before = self->clock.now;
   mp_clock_refresh(&self->clock);
@@ -296,6 +302,8 @@ void mp_thread_tick(struct mp_thread *self) {
     return;
   if (store->sharing)
     store->sharing->tidy(self->store);
+  if (self->clock.now - before >= PAUSE_MILLISECONDS && mp_recorder_settings.on_waking)
+    mp_recorder_settings.on_waking(self->clock.now, rough_heap_size(self));
   self->due |= MP_DUE_TO_TIME;
 }
 

@@ -62,6 +62,8 @@ struct mp_recorder_settings {
   // These two outside it. The second is for a child that no fork handler has run in.
   void (*on_due)(unsigned reasons, uint64_t now, uint64_t heap_size);
   void (*on_fork)(void);
+  // May be NULL. Inside the recorder, before the first operation after a pause.
+  void (*on_waking)(uint64_t now, uint64_t heap_size);
 };
 
 // The kernel makes this page zeros in every child that gets a copy of the memory.

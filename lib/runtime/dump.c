@@ -12,6 +12,7 @@
 #include "runtime/holder.h"
 #include "runtime/looks.h"
 #include "runtime/marking.h"
+#include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
 #include "runtime/start.h"
@@ -188,6 +189,7 @@ static void declare(struct mp_ledger_header *header, enum mp_dump_reason reason,
   struct memprof_run *run = &header->run;
   const bool is_signal = reason == MP_DUMP_BEFORE_ABORT || reason == MP_DUMP_BEFORE_SIGNAL;
   mp_debts_list(header);
+  mp_note_title(header);
   run->flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
   run->flags |= mp_count_unjoined_threads(&run->unjoined_threads) ? MEMPROF_RUN_COUNTED_THREADS : 0;
   run->duration = mp_clock_read();

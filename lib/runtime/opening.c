@@ -1,6 +1,7 @@
 #include "runtime/opening.h"
 
 #include "common/bytes.h"
+#include "common/clock.h"
 #include "common/print.h"
 #include "common/process.h"
 #include "ledger/snapshot.h"
@@ -14,6 +15,7 @@
 bool mp_malloc_is_foreign;
 static bool has_missed_calls;
 
+static const char *title;
 static char *command;
 static size_t command_size;
 static uint64_t identity;
@@ -24,12 +26,17 @@ void mp_opening_keep_command(struct mp_arena *arena) {
   for (char **argument = mp_process_arguments(); *argument && size < MP_COMMAND_CAPACITY;
        argument++)
     size = mp_min(size + mp_text_length(*argument) + 1, MP_COMMAND_CAPACITY);
+  title = *mp_process_arguments();
   command = mp_arena_take(arena, size, 1);
   for (char **argument = mp_process_arguments(); command && command_size < size; argument++) {
     size_t length = mp_min(mp_text_length(*argument), size - command_size - 1);
     mp_move(command + command_size, *argument, length);
     command_size += length + 1;
   }
+}
+
+void mp_note_title(struct mp_ledger_header *header) {
+  mp_text_pad(header->run.title, sizeof header->run.title, title ?: "");
 }
 
 void mp_describe_process(struct mp_ledger *ledger) {
@@ -39,6 +46,9 @@ void mp_describe_process(struct mp_ledger *ledger) {
                (mp_malloc_is_foreign || has_missed_calls ? MEMPROF_RUN_FOREIGN_ALLOCATOR : 0) |
                (mp_program.is_attached ? MEMPROF_RUN_ATTACHED : 0);
   mp_text_pad(run->allocator, sizeof run->allocator, mp_program.allocator_name);
+  run->clock_at_start = mp_clock_origin() / 1000000;
+  run->clock_date = (mp_clock_date() - mp_clock_nanoseconds()) / 1000000;
+  mp_note_title(header);
   run->process_id = (uint64_t)mp_process_id();
   run->sample_interval = mp_program.is_linked ? 0 : (uint64_t)mp_options.sample_interval;
   run->depth_limit = mp_recorder_settings.depth_limit;

@@ -110,6 +110,7 @@ static void start_recording(void) {
                                                        .on_thread_start = mp_signal_stack_install,
                                                        .on_thread_end = mp_signal_stack_remove,
                                                        .on_due = mp_watch,
+                                                       .on_waking = mp_watch_timeline,
                                                        .on_fork = renew_in_child};
   apply_limits();
   mp_modules_start(&arena);
@@ -211,8 +212,8 @@ bool mp_runtime_attach(const struct mp_program *program, void *shared_granule,
   tell_of_lost_tool = on_tool_gone;
   mp_bytes_use_libc();
   mp_clock_start();
-  mp_recorder_settings =
-      (struct mp_recorder_settings){.store = mp_program.store, .on_due = watch_attached};
+  mp_recorder_settings = (struct mp_recorder_settings){
+      .store = mp_program.store, .on_due = watch_attached, .on_waking = mp_watch_timeline};
   apply_limits();
   mp_modules_start(&arena);
   mp_rule_caches_start();

@@ -1,5 +1,5 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL glib-2.0>=2.72 jansson libdw libelf
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL glib-2.0>=2.72 jansson libdebuginfod libdw libelf
                   libevent liblzma libprotobuf-c libzstd ncursesw zlib)
 find_library(LIBIBERTY iberty REQUIRED)
 find_library(ZYDIS Zydis REQUIRED)

@@ -15,7 +15,7 @@ _memprof() {
   case $before in
     --by) choices="peak lost leaked retained allocations bytes temporary accesses cold mapped growth" ;;
     --format) choices="html pprof callgrind massif folded" ;;
-    --group) choices="site stack thread" ;;
+    --group) choices="site stack thread process" ;;
     *)
       if ((COMP_CWORD == 1)); then
         choices="--help --version $("$tool" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"

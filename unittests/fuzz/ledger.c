@@ -111,17 +111,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   for (size_t at = 0; at + CHANGE <= size; at += CHANGE)
     change(data + at);
   g_autofree struct taken_snapshot *taken = g_new0(struct taken_snapshot, 1);
-  const int file = memfd_create("profile", 0);
+  FILE *file = fdopen(memfd_create("profile", 0), "w");
   if (!snapshot_of_memory(taken, ledger, sizeof ledger, size % 2, 1))
     abort();
   // The zeros of histograms may rightly make a file larger than is quick to check.
   if (mp_snapshot_conclude(&taken->snapshot) &&
       mp_raw_size(&taken->snapshot.source, MEMPROF_RAW_VERSION_NEWEST) < 4 * MP_MIB &&
-      !write_taken_snapshot(file, taken))
-    check_readable(file);
+      write_taken_snapshot(file, taken, NULL) && !fflush(file))
+    check_readable(fileno(file));
   else if (size < CHANGE)
     abort();
-  close(file);
+  fclose(file);
   g_free(taken->workspace);
   return 0;
 }

@@ -1,6 +1,7 @@
 // Whatever is read can be written, and what is written can be read.
 
 #include "profile/reader.h"
+#include "analysis/joint.h"
 #include "profile/writer.h"
 
 #include <stdlib.h>
@@ -26,9 +27,19 @@ static void check_round_trip(const struct profile *profile) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   struct profile *profile = profile_new();
-  profile->keeps_threads_apart = size && data[size / 2] % 2;
+  profile->options.keeps_threads_apart = size && data[size / 2] % 2;
   g_autoptr(GError) error = NULL;
-  if (read_all(profile, (struct byte_range){data, size}, &error))
+  struct joint_timeline joint;
+  struct raw_parts parts;
+  if (raw_parts_find((struct byte_range){data, size}, 0, &parts, NULL)) {
+    struct profile *frames = profile_new();
+    g_free(profile_read_frames(frames, &parts));
+    profile_free(frames);
+  }
+  const bool is_read = read_all(profile, (struct byte_range){data, size}, &error);
+  if (is_read && joint_timeline_of(profile, &joint))
+    g_array_unref(joint.levels);
+  if (is_read)
     check_round_trip(profile);
   else if (!error)
     abort();

@@ -10,11 +10,11 @@ extern "C" {
 namespace {
 
 // A snapshot each minute.
-template <class Function> trend trend_for(size_t count, Function size_at) {
+template <class Function> trend trend_for(size_t count, Function size_at, uint64_t interval = 0) {
   std::vector<uint64_t> times, sizes;
   for (size_t minute = 0; minute < count; minute++)
     times.push_back(minute * 60000), sizes.push_back((uint64_t)size_at((double)minute));
-  return trend_of(times.data(), sizes.data(), count);
+  return trend_of(times.data(), sizes.data(), count, interval);
 }
 
 TEST(Trend, ALineIsSteadyAtItsRate) {
@@ -49,6 +49,24 @@ TEST(Trend, DoublingGrowsInSteps) {
       trend_for(150, [](double minute) { return std::exp2(std::floor(std::log2(minute + 1))); })
           .kind,
       trend::TREND_IN_STEPS);
+}
+
+TEST(Trend, AnEstimateMustRiseByMoreThanItsError) {
+  const auto slow = [](double minute) { return 1e8 + 1e4 * minute; };
+  EXPECT_EQ(trend_for(100, slow, 1 << 19).kind, trend::TREND_NONE);
+  EXPECT_EQ(trend_for(10000, slow, 1 << 19).kind, trend::TREND_STEADY);
+}
+
+TEST(Trend, AWanderingSizeIsSeldomSteady) {
+  std::mt19937 random(1);
+  int mistakes = 0;
+  for (int round = 0; round < 1000; round++) {
+    double size = 1e6;
+    mistakes += trend_for(100, [&](double) {
+                  return size += (int)(random() % 2001) - 1000;
+                }).kind == trend::TREND_STEADY;
+  }
+  EXPECT_LE(mistakes, 40);
 }
 
 TEST(Trend, NoiseIsSeldomTakenForGrowth) {

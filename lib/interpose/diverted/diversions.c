@@ -9,6 +9,12 @@
 
 struct mp_plan mp_plan;
 
+static const uint8_t actions[MP_FUNCTION_COUNT] = {
+#define WITH_STANDARD_FUNCTIONS
+#define OWN(name, action, ...) action,
+#include "common/allocator_functions.def"
+};
+
 // Through a file, because a sandbox may forbid memory that has been writable to become code.
 static int map_area(const struct mp_area *area, const struct mp_slot *slots) {
   const size_t size = area->count * sizeof *slots;
@@ -31,7 +37,10 @@ int mp_diversions_map_slots(void) {
        !error && area < mp_plan.areas + mp_plan.area_count; slots += area++->count) {
     for (struct mp_slot *slot = slots; slot < slots + area->count; slot++) {
       slot->hook = (uintptr_t)mp_hook_for(slot->function);
-      slot->target = slot->keeps_registers ? (uintptr_t)mp_call_keeping_registers : slot->hook;
+      slot->target = !slot->keeps_registers ? slot->hook
+                     : actions[slot->function] == MP_OWN_RELEASE
+                         ? (uintptr_t)mp_release_keeping_registers
+                         : (uintptr_t)mp_call_keeping_registers;
     }
     error = map_area(area, slots);
   }

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 from selenium import webdriver
+from selenium.webdriver import ActionChains
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
@@ -38,15 +41,34 @@ def click(selector, start):
     element.click()
 
 
+def memprof(*arguments):
+    return subprocess.check_output(["memprof", *arguments], text=True)
+
+
+def report(*arguments):
+    return json.loads(memprof("report", "--json", "--top=0", "--skip-wrappers", *arguments))
+
+
+def is_in_view(selector, area):
+    return browser.execute_script(
+        "const [inner, outer] = [...arguments].map(each => document.querySelector(each).getBoundingClientRect());"
+        "return inner.top >= outer.top - 1 && inner.bottom <= outer.bottom + 1", selector, area)
+
+
+def view():
+    values = [find(control).get_attribute("value") for control in ("#search", "#filter", "#direction")]
+    return values, texts(".frame"), texts("#sites td"), texts("#details h2"), texts("#metrics :checked + span")
+
+
 def planted():
     assert "never touched" in find("#findings").text
     assert "peak 4.17 MiB" in texts("#timeline text") and len(texts("#timeline polygon")) > 2
     assert "hold_peak · 3.81 MiB" in texts(".frame")
-    find("#resident > div").send_keys("")
+    find("#resident").send_keys(Keys.RIGHT)
     assert "MiB, of which heap" in find("#resident-status").text and "Resident" in texts("#summary dt")
 
     find("#metric-allocations").click()
-    assert "churn · 5,000" in texts(".frame") and texts("tbody td")[0].startswith("churn")
+    assert "churn · 5,000" in texts(".frame") and texts("#sites td")[0].startswith("churn")
     find("#search").send_keys("REGROW")
     assert find("#matches").text.startswith("50 (") and len(texts(".frame.match")) == 1
     find("#metric-bytes").click()
@@ -61,16 +83,17 @@ def planted():
     assert texts(".frame")[1].startswith("Shelf<>::stock")
 
     click("th button", "Site")
-    names = texts("tbody td:first-child")
+    names = texts("#sites td:first-child")
     assert names[0].startswith("checked_malloc") and names[-1].startswith("use_corner")
     click("th button", "Leaked")
-    assert texts("tbody td")[:4] == ["leak planted.cc:34", "0 B", "140 B", "7"]
-    find("tbody tr").click()
-    find("tbody tr").send_keys(Keys.DOWN)
+    assert texts("#details h3")[-1].startswith("Never freed") and texts(".frame")[1].startswith("leak")
+    assert texts("#sites td")[:4] == ["leak planted.cc:34", "0 B", "140 B", "7"]
+    find("#sites tbody tr").click()
+    find("#scroller").send_keys(Keys.DOWN)
     assert find("#details h2").text != "leak"
     find("#filter").send_keys("corner")
-    click("tbody tr", "use_corner")
-    assert len(texts("tbody tr")) == 1 and "main planted.cc" in find("#details ol").text
+    click("#sites tbody tr", "use_corner")
+    assert len(texts("#sites tbody tr")) == 1 and "main planted.cc" in find("#details ol").text
     assert find(".heat :nth-child(3)").get_attribute("title") == "bytes 16–23: 100 accesses"
 
     light = find("body").value_of_css_property("background-color")
@@ -80,17 +103,116 @@ def planted():
     assert browser.execute_script("return document.body.scrollWidth <= innerWidth")
 
 
+def shared():
+    """Each step can be gone back to, and opened from its address."""
+    steps = [(browser.current_url, view())]
+    for step in (lambda: find("#metric-bytes").click(), lambda: find("#search").send_keys("chu"),
+                 lambda: Select(find("#direction")).select_by_value("callees"),
+                 lambda: click("#sites tbody tr", "leak"), lambda: click(".frame", "Shelf"),
+                 lambda: find("#filter").send_keys("sto")):
+        step()
+        assert view() != steps[-1][1]
+        steps.append((browser.current_url, view()))
+    assert len(texts("#sites tbody tr")) == 1 and "under Shelf" in find("#table-status").text
+    for move, expected in (browser.back, steps[-2::-1]), (browser.forward, steps[1:]):
+        for _, seen in expected:
+            move()
+            assert view() == seen
+    for address, seen in steps:
+        browser.get("about:blank")
+        browser.get(address)
+        assert view() == seen
+    browser.get(steps[0][0] + "#heap=9&metric=x&zoom=1.x.99999&site=77777&thread=5&process=3&from=1&to=2")
+    assert texts(".frame")[0].startswith("all")
+    browser.set_window_size(500, 768)
+    assert find("#sites td").size["width"] > 150
+    browser.set_window_size(1366, 768)
+
+
 def compared():
-    assert "hold_peak · +3.81 MiB" in texts(".frame") and texts("tbody td")[1] == "+3.81 MiB"
+    assert find("#subject").text == "after against the baseline before"
+    assert "hold_peak · +3.81 MiB" in texts(".frame") and texts("#sites td")[1] == "+3.81 MiB"
     find("#metric-allocations").click()
-    assert "churn · −2,500" in texts(".frame")
+    assert "churn · −2,500" in texts(".frame") and texts("#sites td")[0].startswith("churn")
+    assert "Allocations: shrank" in texts("#overview h3")
+    find("#search").send_keys("churn")
+    assert find("#matches").text.startswith("−2,500 (5,000 to 2,500)")
 
 
 def many():
-    assert "lightest stacks are summed" in find("#notes").text
+    assert "lightest" not in find("#notes").text
     find("#metric-allocations").click()
+    assert texts(".frame")[0] == f"all · {report('many')['totals']['allocations']:,}"
+    for name in {text.split(" · ")[0] for text in texts(".frame")[1:6]}:
+        browser.execute_script("location.hash = 'metric=allocations&search=' + arguments[0]", name)
+        expected = report("many", f"--function=*{name}*")["totals"]["allocations"]
+        assert find("#matches").text.startswith(f"{expected:,} (")
+    Select(find("#direction")).select_by_value("callees")
+    find("#flame").send_keys(*[Keys.DOWN] * 19)
+    assert is_in_view(".frame.current", "#flame") and not is_in_view(".frame", "#flame")
+    find("#flame").send_keys(Keys.ESCAPE)
+    assert is_in_view(".frame", "#flame")
+    find("#search").clear()
+    find("#search").send_keys("work")
+    places = set()
+    for _ in range(5):
+        assert is_in_view(".frame.match.current", "#flame")
+        places.add((browser.current_url, find(".frame.current").get_attribute("style")))
+        find("#search").send_keys(Keys.ENTER)
+    assert len(places) == 5
+
+
+def most():
+    find("#metric-allocations").click()
+    assert "lightest stacks are summed" in find("#notes").text and " · ≥" in texts(".frame")[1]
     assert texts(".frame")[0] == "all · " + find("#metric-allocations b").text
-    assert find("#metric-allocations b").text.startswith("1,000,0")
+    assert "pruned" not in texts("#details summary")[0]
+
+
+def family():
+    assert "joint peak ~11.4 MiB" in texts("#timeline text") and find("#metric-leaked b").text == "21.5 KiB"
+    click("#timeline-legend button", "family: reader")
+    assert find("#metric-peak b").text == "7.63 MiB" and "family: reader" in find("#overview-title").text
+    click("#processes button", "family: writer")
+    assert texts(".frame")[-1] == "hold · 3.81 MiB"
+
+
+def shop():
+    headings = " ".join(texts("#overview h3"))
+    assert re.match(r"Resident at its highest: .* Growing Heap at its peak: .* Mappings: 4.00 MiB Lost: 1.46 KiB "
+                    r"Retained: .* Pools", headings), headings
+    assert browser.execute_script("return document.querySelectorAll('#overview h3')[3].offsetTop < innerHeight")
+    for metric in "peak", "lost", "mapped", "retained":
+        find(f"#metric-{metric}").click()
+        ranked = re.findall(r"^ *([\d.]+ \w+) +[\d.]+%  (\w+) at", memprof("report", "shop.out", "--by", metric), re.M)
+        shown = zip(texts("#sites td:not(.minor):not(:first-child)"), texts("#sites td:first-child"))
+        assert [(figure, name.split()[0]) for figure, name in shown][:3][:len(ranked)] == ranked[:3], metric
+    assert "cache holds" in find("#details").text and texts(".frame")[1].startswith("cache")
+
+    find("#metric-peak").click()
+    Select(find("#direction")).select_by_value("callees")
+    assert {"same_name · 68.4 KiB", "same_name · 29.3 KiB"} < set(texts(".frame"))
+    band = find("#timeline polygon[data-band='0']")
+    browser.execute_script("scrollTo(0, 0)")
+    ActionChains(browser).move_to_element(band).perform()
+    assert re.search(r"of which fill_cache shop.c:\d+ 977 KiB", find("#timeline-status").text)
+    click("#sites tbody tr", "serve")
+    assert texts(".frame.chosen")[0].startswith("serve")
+    browser.execute_script("scrollTo(0, 0)")
+    ActionChains(browser).click(band).perform()
+    assert find("#details h2").text == "fill_cache"
+
+    click("#threads button", "clerk")
+    assert find("#metric-allocations b").text == str(report("shop.out", "--thread=clerk")["totals"]["allocations"])
+    Select(find("#thread")).select_by_index(0)
+    Select(find("#from")).select_by_index(2)
+    Select(find("#to")).select_by_index(9)
+    snapshots = sorted(map(str, Path("shop.out").glob("*snapshot*")))
+    expected = re.search(r"(\+[\d.]+ KiB) .* serve at", memprof("diff", snapshots[2], snapshots[9], "--by=leaked"))[1]
+    assert texts("#sites td")[1] == expected and find("#title").text == "Heap comparison"
+    find("#whole").click()
+    Select(find("#heap")).select_by_visible_text("pool shelves")
+    assert find("#metric-peak b").text == "121 KiB"
 
 
 def hostile():
@@ -99,15 +221,15 @@ def hostile():
 
 
 try:
-    for check in (planted, compared, many, hostile):
-        address = Path(f"{check.__name__}.html").resolve().as_uri()
+    for check in (planted, shared, compared, many, most, family, shop, hostile):
+        address = Path("planted.html" if check is shared else f"{check.__name__}.html").resolve().as_uri()
         browser.get("about:blank")
         browser.get_log("performance")
         browser.get(address)
         check()
         assert not browser.get_log("browser"), "the console is not empty"
         events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-        assert {event["params"]["request"]["url"] for event in events
+        assert {event["params"]["request"]["url"].split("#")[0] for event in events
                 if event["method"] == "Network.requestWillBeSent"} - {"data:,"} == {address}
 finally:
     browser.quit()

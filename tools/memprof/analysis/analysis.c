@@ -5,9 +5,11 @@
 #include "analysis/patterns.h"
 #include "analysis/resident.h"
 #include "analysis/retention.h"
+#include "analysis/wrappers.h"
 #include "common/compiler.h"
 #include "profile/inputs.h"
 #include "profile/pools.h"
+#include "profile/processes.h"
 #include "profile/resident.h"
 #include "support/text.h"
 
@@ -130,9 +132,7 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metr
   case METRIC_RETAINED:
     return analysis->retained ? analysis->retained[number] : 0;
   default:
-    return !analysis->stack_roles[number].is_kept && stack->mib.alloc_count &&
-                   is_cold(judge_coldness(analysis->options->cold_rule, &stack->mib,
-                                          analysis->duration))
+    return analysis->stack_roles[number].is_cold && !analysis->stack_roles[number].is_kept
                ? stack->mib.total_size
                : 0;
   }
@@ -179,10 +179,18 @@ static const char *thread_of(const struct profile *profile, uint32_t stack) {
              ?: MEMPROF_OTHER_THREADS;
 }
 
-const char *site_thread(const struct analysis *analysis, const struct site *site) {
+const struct process *site_process(const struct analysis *analysis, const struct site *site) {
+  return analysis->options->grouping == BY_PROCESS
+             ? process_of_stack(analysis->profile,
+                                profile_stack(analysis->profile, site->first_stack))
+             : NULL;
+}
+
+const char *site_label(const struct analysis *analysis, const struct site *site) {
   return analysis->options->grouping == BY_THREAD
              ? printable_interned(thread_of(analysis->profile, site->first_stack))
-             : NULL;
+         : site_process(analysis, site) ? process_label(site_process(analysis, site))
+                                        : NULL;
 }
 
 // The kernel cuts a long name short.
@@ -192,10 +200,14 @@ static bool names_thread(const char *pattern, const char *name) {
          (strlen(name) == LONGEST_NAME && g_str_has_prefix(pattern, name));
 }
 
+static bool asks_for_threads(const struct view_options *options) {
+  return options->threads || options->grouping == BY_THREAD;
+}
+
 static bool is_of_wanted_thread(struct analysis *analysis, uint32_t stack) {
   const char *name = thread_of(analysis->profile, stack);
   char **pattern = analysis->options->threads;
-  if (analysis->profile->keeps_threads_apart && g_str_equal(name, MEMPROF_OTHER_THREADS))
+  if (asks_for_threads(analysis->options) && g_str_equal(name, MEMPROF_OTHER_THREADS))
     add_to(&analysis->unnamed_allocations,
            profile_stack(analysis->profile, stack)->mib.alloc_count);
   while (pattern && *pattern && !names_thread(*pattern, name))
@@ -203,12 +215,42 @@ static bool is_of_wanted_thread(struct analysis *analysis, uint32_t stack) {
   return !pattern || *pattern;
 }
 
+// Where stacks are apart only to be shown so, they are judged together.
+static void find_cold_stacks(struct analysis *analysis) {
+  const struct profile *profile = analysis->profile;
+  if (!metric_is_in(profile, METRIC_COLD, NULL))
+    return;
+  g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+  g_autofree const struct mp_mib **judged = g_new(const struct mp_mib *, profile->stacks->len + 1);
+  for (uint32_t number = 0; number < profile->stacks->len; number++) {
+    const struct stack *stack = profile_stack(profile, number);
+    judged[number] = &stack->mib;
+    if (!analysis->options->is_broken_down || analysis->options->threads || !stack->mib.alloc_count)
+      continue;
+    uint64_t key = stack->figures.flags;
+    for (size_t depth = 0; depth + (profile->options.processes != 0) < stack->depth; depth++)
+      key = hash_add(key, profile_frames_of(profile, stack)[depth] + UINT64_C(1));
+    struct stack *sum = g_hash_table_lookup(sums, GSIZE_TO_POINTER(key));
+    if (sum)
+      stack_add(sum, &stack->mib, &stack->figures);
+    else
+      g_hash_table_insert(sums, GSIZE_TO_POINTER(key), sum = g_memdup2(stack, sizeof *stack));
+    judged[number] = &sum->mib;
+  }
+  for (uint32_t number = 0; number < profile->stacks->len; number++)
+    analysis->stack_roles[number].is_cold =
+        judged[number]->alloc_count &&
+        is_cold(judge_coldness(analysis->options->cold_rule, judged[number], analysis->duration));
+}
+
 static void group_stacks(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   g_autofree uint32_t *site_of_place = g_new0(uint32_t, analysis->symbols.calls->len); // Plus 1.
-  g_autofree uint32_t *site_of_thread = g_new0(uint32_t, profile->thread_names->len + 1);
+  g_autofree uint32_t *site_of_label =
+      g_new0(uint32_t, MAX(profile->thread_names->len, profile->processes->len) + 1);
   const enum grouping grouping = analysis->options->grouping;
   analysis->stack_roles = g_new0(struct stack_role, profile->stacks->len);
+  find_cold_stacks(analysis);
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
     struct stack_role *role = &analysis->stack_roles[number];
     bool passes;
@@ -217,9 +259,12 @@ static void group_stacks(struct analysis *analysis) {
     role->site = NONE;
     if (!passes || !is_of_wanted_thread(analysis, number))
       continue;
-    uint32_t *known = grouping == BY_THREAD
-                          ? &site_of_thread[profile_stack(profile, number)->figures.thread_name]
-                          : &site_of_place[analysis->call_roles[call].place];
+    const struct stack *stack = profile_stack(profile, number);
+    uint32_t *known =
+        grouping == BY_THREAD ? &site_of_label[stack->figures.thread_name]
+        : grouping == BY_PROCESS
+            ? &site_of_label[process_of_stack(profile, stack) - profile_process(profile, 0)]
+            : &site_of_place[analysis->call_roles[call].place];
     if (!*known || grouping == BY_STACK) {
       g_array_append_vals(analysis->sites, (&(struct site){.call = call, .first_stack = NONE}), 1);
       *known = analysis->sites->len;
@@ -235,17 +280,23 @@ static void group_stacks(struct analysis *analysis) {
   }
 }
 
-struct analysis *analysis_load(char *const *paths, const struct view_options *options,
+struct analysis *analysis_open(char *const *paths, const struct view_options *options,
                                GError **error) {
   g_autoptr(owned_analysis) result = g_new0(struct analysis, 1);
   result->options = options;
   result->sites = g_array_new(FALSE, FALSE, sizeof(struct site));
-  result->profile = profile_load(paths, options->threads || options->grouping == BY_THREAD, error);
+  const struct load_options loading = {
+      asks_for_threads(options) || options->is_broken_down,
+      options->grouping == BY_PROCESS || options->keeps_all_processes_apart ? PROCESSES_APART
+      : options->is_broken_down                                             ? PROCESSES_APART_IF_FEW
+                                                                            : PROCESSES_JOINED,
+      options->processes, options->drops_exec_holdings};
+  result->wrappers = g_ptr_array_new();
+  result->profile = profile_load(paths, loading, error);
   if (result->profile && options->pool &&
       !(result->profile = profile_turn_to_pool(result->profile, options->pool, error)))
     g_prefix_error(error, "%s: ", paths[0]);
-  if (result->profile && result->profile->keeps_threads_apart &&
-      !result->profile->thread_names->len)
+  if (result->profile && asks_for_threads(options) && !result->profile->thread_names->len)
     return FAILURE_WITH(NULL, error, "%s: the profile does not name its threads; record it again",
                         paths[0]);
   if (!result->profile ||
@@ -257,12 +308,26 @@ struct analysis *analysis_load(char *const *paths, const struct view_options *op
         MAX(result->duration, profile_stack(result->profile, number)->mib.max_lifetime);
   give_calls_roles(result);
   result->notes = result->symbols.notes;
-  find_losses(result);
-  group_stacks(result);
-  find_retention(result);
-  add_notes_on_figures(result);
-  add_notes_on_resident(result);
+  find_wrappers(result);
   return g_steal_pointer(&result);
+}
+
+void analysis_finish(struct analysis *self) {
+  mark_wrappers(self);
+  find_losses(self);
+  group_stacks(self);
+  list_wrappers(self);
+  find_retention(self);
+  add_notes_on_figures(self);
+  add_notes_on_resident(self);
+}
+
+struct analysis *analysis_load(char *const *paths, const struct view_options *options,
+                               GError **error) {
+  struct analysis *self = analysis_open(paths, options, error);
+  if (self)
+    analysis_finish(self);
+  return self;
 }
 
 void analysis_free(struct analysis *self) {
@@ -273,6 +338,7 @@ void analysis_free(struct analysis *self) {
   g_free(self->losses);
   g_free(self->retained);
   g_array_unref(self->sites);
+  g_ptr_array_unref(self->wrappers);
   g_free(self);
 }
 
@@ -318,7 +384,8 @@ GArray *site_histogram(const struct analysis *analysis, const struct site *site)
   GArray *sum = g_array_new(FALSE, TRUE, sizeof(uint64_t));
   FOR_EACH_STACK_OF(number, analysis, site) {
     const struct stack *stack = profile_stack(analysis->profile, number);
-    if (stack->has_shared_buckets || !metric_is_in(analysis->profile, METRIC_ACCESSES, NULL))
+    if ((stack->has_shared_buckets && asks_for_threads(analysis->options)) ||
+        !metric_is_in(analysis->profile, METRIC_ACCESSES, NULL))
       return g_array_set_size(sum, 0);
     g_array_set_size(sum, MAX(sum->len, stack->bucket_count));
     for (size_t bucket = 0; bucket < stack->bucket_count; bucket++)

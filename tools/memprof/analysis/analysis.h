@@ -14,9 +14,21 @@ struct view_options {
   struct search_places places;
   // Lists of patterns, each ending in NULL or itself NULL. A stack must match all four kinds.
   char **functions, **files, **modules, **threads;
+  char **processes; // See load_options.
   char **skipped;
-  char *pool;                                              // NULL for malloc's heap.
-  enum grouping { BY_SITE, BY_STACK, BY_THREAD } grouping; // What takes the place of a site.
+  // The interned names of the wrappers that have been found, to which each analysis adds. NULL if
+  // they are not to be passed over.
+  GHashTable *wrappers;
+  bool drops_exec_holdings;
+  // Stacks are kept apart by thread name, and by process if there are few, with the same figures.
+  bool is_broken_down, keeps_all_processes_apart;
+  char *pool; // NULL for malloc's heap.
+  enum grouping {
+    BY_SITE,
+    BY_STACK,
+    BY_THREAD,
+    BY_PROCESS
+  } grouping; // What takes the place of a site.
   struct cold_rule cold_rule;
   GArray *suppressions; // May be NULL.
 };
@@ -42,7 +54,7 @@ struct site {
   FIGURE(dropped)                                                                                  \
   FIGURE(dropped_blocks)                                                                           \
   FIGURE(lost_with_dropped) /* Bytes of any stack. */                                              \
-      FIGURE(lost_with_dropped_blocks) FIGURE(suppressed) FIGURE(suppressed_blocks)
+  FIGURE(lost_with_dropped_blocks) FIGURE(suppressed) FIGURE(suppressed_blocks)
 
 struct losses {
 #define LOSS_FIELD(name) uint64_t name;
@@ -55,7 +67,8 @@ struct stack_role {
   uint32_t site; // NONE if filtered out.
   uint32_t next;
   uint32_t call; // That which names its line of the user's code.
-  bool is_kept;  // What it has live is kept on purpose by a system library, and is no leak.
+  bool is_cold;
+  bool is_kept; // What it has live is kept on purpose by a system library, and is no leak.
 };
 
 struct call_role {
@@ -85,6 +98,7 @@ struct analysis {
   struct losses *losses; // By stack. These two are NULL if there are no holders.
   uint64_t *retained;
   GArray *sites;
+  GPtrArray *wrappers; // The names of those that were passed over, by their allocations.
   struct totals totals;
   uint64_t unnamed_allocations; // With threads apart: those that may be any thread's.
   uint64_t duration;            // Milliseconds; for LLVM's profiles, the longest lifetime.
@@ -94,6 +108,10 @@ typedef struct analysis owned_analysis;
 
 struct analysis *analysis_load(char *const *paths, const struct view_options *options,
                                GError **error);
+// The same in two steps. The first finds the wrappers, and the second the sites.
+struct analysis *analysis_open(char *const *paths, const struct view_options *options,
+                               GError **error);
+void analysis_finish(struct analysis *analysis);
 void analysis_free(struct analysis *analysis);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_analysis, analysis_free)
 
@@ -106,8 +124,11 @@ struct totals site_totals(const struct analysis *analysis, const struct site *si
 uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
                         enum metric metric);
 
-// Printable. NULL unless the grouping is by thread.
-const char *site_thread(const struct analysis *analysis, const struct site *site);
+// The thread name or the process that it stands for. Printable and interned, or else NULL.
+const char *site_label(const struct analysis *analysis, const struct site *site);
+
+// NULL unless the grouping is by process.
+const struct process *site_process(const struct analysis *analysis, const struct site *site);
 
 // The sum of the site's histograms, as uint64_t. Empty without any.
 GArray *site_histogram(const struct analysis *analysis, const struct site *site);

@@ -14,6 +14,10 @@ enum {
 // Returns NULL if there is nothing to say.
 typedef char *examiner(const struct analysis *analysis, const struct site *site);
 
+static bool matters(const struct analysis *analysis, enum metric metric, uint64_t amount) {
+  return amount >= analysis->totals.values[metric] / 200;
+}
+
 // libc uses its own blocks in ways that nothing counts.
 static bool has_counted_accesses(const struct analysis *analysis, const struct site *site,
                                  uint32_t stack) {
@@ -46,7 +50,9 @@ static char *examine_regrown(const struct analysis *analysis, const struct site 
   const struct memprof_context *figures = &totals.sum.figures;
   if (analysis->profile->run.sample_interval || figures->regrown_blocks < LEAST_REGROWTHS ||
       figures->regrown_bytes < LEAST_REGROWN_BYTES ||
-      figures->regrown_blocks < site->values[METRIC_ALLOCATIONS] / 2)
+      figures->regrown_blocks < site->values[METRIC_ALLOCATIONS] / 2 ||
+      !(matters(analysis, METRIC_BYTES, figures->regrown_bytes) ||
+        matters(analysis, METRIC_ALLOCATIONS, figures->regrown_blocks)))
     return NULL;
   return g_strdup_printf(
       "Grown by repeated realloc: %s times, up to %s, carrying along %s. Reserve "
@@ -76,7 +82,10 @@ static char *examine_hot_ranges(const struct analysis *analysis, const struct si
   double total = 0, hot = 0;
   for (size_t bucket = 0; bucket < histogram->len; bucket++)
     total += (double)buckets[bucket];
-  if (total < LEAST_HISTOGRAM_ACCESSES)
+  if (total < LEAST_HISTOGRAM_ACCESSES ||
+      !(matters(analysis, METRIC_ACCESSES, site->values[METRIC_ACCESSES]) ||
+        matters(analysis, usual_metric(analysis->profile),
+                site->values[usual_metric(analysis->profile)])))
     return NULL;
   uint64_t threshold = hot_threshold(histogram, total),
            size = site_totals(analysis, site).sum.mib.max_size;
@@ -134,7 +143,7 @@ static GArray *examine(GArray *findings, const struct analysis *analysis, const 
     findings = g_array_new(FALSE, FALSE, sizeof(struct finding));
     g_array_set_clear_func(findings, clear_finding);
   }
-  if (analysis->options->grouping == BY_THREAD)
+  if (analysis->options->grouping >= BY_THREAD)
     return findings;
   g_autoptr(GPtrArray) ranking = rank_sites(analysis, weight, 0);
   for (size_t index = 0, found = 0; index < ranking->len && (!limit || found < limit); index++) {
@@ -150,8 +159,7 @@ GArray *find_findings(const struct analysis *analysis, size_t limit) {
   GArray *findings =
       examine(NULL, analysis, "interpreter_pools", examine_interpreter, METRIC_MAPPED, 1);
   g_autoptr(GPtrArray) pinning = rank_pinning_sites(analysis, limit);
-  for (size_t index = 0; analysis->options->grouping != BY_THREAD && index < pinning->len;
-       index++) {
+  for (size_t index = 0; analysis->options->grouping < BY_THREAD && index < pinning->len; index++) {
     const struct finding finding = {"fragmentation", pinning->pdata[index],
                                     describe_pinning(analysis, pinning->pdata[index])};
     g_array_append_val(findings, finding);

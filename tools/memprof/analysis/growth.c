@@ -1,17 +1,8 @@
 #include "analysis/growth.h"
 
+#include "common/compiler.h"
 #include "profile/inputs.h"
 #include "profile/pools.h"
-
-struct live_stack {
-  uint32_t number; // In the analysis.
-  uint64_t bytes;
-};
-
-struct snapshot {
-  uint64_t identity, process_id, time;
-  GArray *stacks; // Of live_stack.
-};
 
 struct gathering {
   const struct analysis *analysis;
@@ -23,8 +14,12 @@ static void gather(void *context, struct profile *profile) {
   struct gathering *self = context;
   const struct memprof_run run = profile->run;
   const struct memprof_run *own = &g_array_index(profile->processes, struct process, 0).run;
-  struct snapshot snapshot = {own->identity ?: own->process_id, own->process_id, run.duration,
+  struct snapshot snapshot = {own->identity ?: own->process_id, own->process_id, run.duration, 0,
                               NULL};
+  if (profile->timeline->len)
+    snapshot.resident_size =
+        g_array_index(profile->timeline, struct memprof_moment, profile->timeline->len - 1)
+            .resident_size;
   if (self->analysis->options->pool &&
       !(profile = profile_turn_to_pool(profile, self->analysis->options->pool, NULL)))
     return;
@@ -50,11 +45,6 @@ static int by_process_and_time(const void *left, const void *right) {
 
 static void clear_snapshot(void *snapshot) { g_array_unref(((struct snapshot *)snapshot)->stacks); }
 
-#define FOR_EACH_LIVE(live, snapshot)                                                              \
-  for (const struct live_stack *live = (const struct live_stack *)(snapshot)->stacks->data;        \
-       (live) < (const struct live_stack *)(snapshot)->stacks->data + (snapshot)->stacks->len;     \
-       (live)++)
-
 // From the end of the first third on.
 static void choose_stacks(GArray *sites, size_t first_new, const struct analysis *analysis,
                           const struct snapshot *snapshots, size_t count) {
@@ -75,7 +65,8 @@ static void choose_stacks(GArray *sites, size_t first_new, const struct analysis
 static void add_series(struct growth *self, const struct analysis *analysis,
                        const struct snapshot *snapshots, size_t count) {
   struct series *series = g_new(struct series, 1);
-  *series = (struct series){snapshots->process_id, g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+  *series = (struct series){snapshots->process_id, g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+                            snapshots};
   g_ptr_array_add(self->series, series);
   g_autofree uint64_t **sizes = g_new0(uint64_t *, analysis->sites->len + 1); // By site.
   for (size_t index = 0; index < count; index++) {
@@ -91,7 +82,8 @@ static void add_series(struct growth *self, const struct analysis *analysis,
     const struct site *site = analysis_site(analysis, number);
     struct growing_site growing = {site, series, site->first_stack, sizes[number], {TREND_NONE, 0}};
     if (growing.sizes)
-      growing.trend = trend_of((const uint64_t *)series->times->data, growing.sizes, count);
+      growing.trend = trend_of((const uint64_t *)series->times->data, growing.sizes, count,
+                               analysis->profile->run.sample_interval);
     if (growing.trend.kind)
       g_array_append_val(self->sites, growing);
     else
@@ -114,6 +106,34 @@ static void free_series(void *series) {
 
 static void clear_site(void *site) { g_free(((struct growing_site *)site)->sizes); }
 
+static int longer_first(const void *left, const void *right) {
+  const uint64_t first = series_length(*(const struct series *const *)left),
+                 second = series_length(*(const struct series *const *)right);
+  return (first < second) - (first > second);
+}
+
+static void note_turnover(const struct growth *self, const struct analysis *analysis) {
+  const struct series *series = self->series->pdata[0];
+  const size_t last = series->times->len - 1;
+  const uint64_t resident =
+      mp_excess(series->snapshots[last].resident_size, series->snapshots->resident_size);
+  uint64_t rise = 0;
+  for (size_t index = 0; index < self->sites->len; index++) {
+    const struct growing_site *growing = &g_array_index(self->sites, struct growing_site, index);
+    rise = saturating_add(
+        rise, growing->series == series ? mp_excess(growing->sizes[last], growing->sizes[0]) : 0);
+  }
+  if (rise)
+    g_ptr_array_insert(analysis->notes, 0,
+                       g_strdup_printf("The growing sites rose by %s, and the RSS, with the "
+                                       "profiler's, by %s%s. New blocks that "
+                                       "replace those from before attaching, as in a full cache, "
+                                       "look like growth until all are replaced.",
+                                       bytes_in_words(rise).text,
+                                       resident < rise / 2 ? "only " : "",
+                                       bytes_in_words(resident).text));
+}
+
 // A copy of a snapshot has the same time.
 static void drop_copies(GArray *snapshots) {
   for (guint index = snapshots->len; index-- > 1;)
@@ -130,13 +150,13 @@ struct growth *growth_load(char *const *paths, const struct analysis *analysis, 
   FOR_EACH_STACK(stack, analysis) {
     g_hash_table_insert(numbers, &keys[stack], GUINT_TO_POINTER(stack + 1));
   }
-  if (!profile_load_each(paths, analysis->profile->keeps_threads_apart, gather,
+  if (!profile_load_each(paths, analysis->profile->options, gather,
                          &(struct gathering){analysis, numbers, snapshots}, error))
     return NULL;
   g_array_sort(snapshots, by_process_and_time);
   drop_copies(snapshots);
   g_autoptr(owned_growth) self = g_new(struct growth, 1);
-  *self = (struct growth){g_ptr_array_new_with_free_func(free_series),
+  *self = (struct growth){g_array_ref(snapshots), g_ptr_array_new_with_free_func(free_series),
                           g_array_new(FALSE, FALSE, sizeof(struct growing_site))};
   g_array_set_clear_func(self->sites, clear_site);
   const struct snapshot *list = (const struct snapshot *)snapshots->data;
@@ -147,6 +167,9 @@ struct growth *growth_load(char *const *paths, const struct analysis *analysis, 
       add_series(self, analysis, list + first, end - first);
   }
   g_array_sort(self->sites, most_worrying_first);
+  g_ptr_array_sort(self->series, longer_first);
+  if (self->series->len && analysis->profile->run.flags & MEMPROF_RUN_ATTACHED)
+    note_turnover(self, analysis);
   return self->series->len
              ? g_steal_pointer(&self)
              : FAILURE_WITH(
@@ -158,6 +181,7 @@ struct growth *growth_load(char *const *paths, const struct analysis *analysis, 
 
 void growth_free(struct growth *self) {
   g_array_unref(self->sites);
+  g_array_unref(self->snapshots);
   g_ptr_array_unref(self->series);
   g_free(self);
 }

@@ -33,7 +33,7 @@ static void note_cut_stacks(struct analysis *analysis) {
 static void note_wrapper(struct analysis *analysis) {
   g_autoptr(GPtrArray) busiest = rank_sites(analysis, METRIC_ALLOCATIONS, 1);
   const struct site *site = busiest->len ? busiest->pdata[0] : NULL;
-  if (!site || site->stack_count == 1 || site_thread(analysis, site))
+  if (!site || site->stack_count == 1 || site_label(analysis, site))
     return;
   const struct call *call = analysis_call(analysis, site->call);
   const char *name = call->name;
@@ -43,9 +43,24 @@ static void note_wrapper(struct analysis *analysis) {
         "%s has no name without its debug file (a -dbgsym package, or --search). --skip '*+0x*' "
         "names sites by the nearest caller that has one.",
         name);
-  else if (strstr(name, "alloc") || strstr(name, "Alloc"))
+  else if (!analysis->options->wrappers && (strstr(name, "alloc") || strstr(name, "Alloc")))
     ADD(analysis->notes, "If %s only wraps malloc, --skip %s names sites by its callers.", name,
         quoted);
+}
+
+static void note_skipped_wrappers(struct analysis *analysis) {
+  enum { NAMES_SHOWN = 8 };
+  const size_t count = analysis->wrappers->len;
+  g_autoptr(GString) names = g_string_new(NULL);
+  for (size_t index = 0; index < MIN(count, NAMES_SHOWN); index++)
+    g_string_append_printf(names, "%s%s", index ? ", " : "",
+                           (const char *)analysis->wrappers->pdata[index]);
+  if (count > NAMES_SHOWN)
+    g_string_append_printf(names, " and %zu more", count - NAMES_SHOWN);
+  if (count)
+    ADD(analysis->notes,
+        "Sites are named by the callers of what looks like %s: %s. --keep-wrappers turns that off.",
+        count == 1 ? "a wrapper" : "wrappers", names->str);
 }
 
 static bool has_merged_input(const struct profile *profile) {
@@ -198,12 +213,13 @@ void add_notes_on_figures(struct analysis *analysis) {
   }
   note_ends(analysis);
   note_debts(analysis);
-  if (run->flags & MEMPROF_RUN_REPLACED)
+  if (run->flags & MEMPROF_RUN_REPLACED && !profile->options.drops_exec_holdings)
     ADD(notes, "A program called exec. It counts as a process of its own, and what it held then as "
                "never freed. To leave it out, omit the files named like PREFIX.PID.1 or .2.");
   if (run->flags & MEMPROF_RUN_UNFINISHED && !(run->flags & MEMPROF_RUN_ATTACHED))
     ADD(notes, "This is a snapshot of a process that was still running, or was killed afterwards.");
   note_cut_stacks(analysis);
+  note_skipped_wrappers(analysis);
   note_wrapper(analysis);
   if (analysis->unnamed_allocations)
     ADD(notes, "%s went to %s, which may be any: there were too many names, or an input has none.",

@@ -5,16 +5,33 @@
 // Lists of patterns. These are matched against whole names, so that a user's own parse::malloc is
 // not one of them.
 
-static const char *const allocators[] = {"malloc",         "calloc",          "realloc",
-                                         "reallocarray",   "memalign",        "aligned_alloc",
-                                         "posix_memalign", "valloc",          "pvalloc",
-                                         "operator new",   "operator new[]",  "memprof_pool_*",
-                                         "heaptrack_*",    "__interceptor_*", "___interceptor_*",
-                                         "__memprof::*",   "__sanitizer::*",  "__rust_alloc*",
-                                         "__rust_realloc", "__rdl_*", "je_*", "_rjem_*", NULL};
+static const char *const allocators[] = {"malloc",
+                                         "calloc",
+                                         "realloc",
+                                         "reallocarray",
+                                         "memalign",
+                                         "aligned_alloc",
+                                         "posix_memalign",
+                                         "valloc",
+                                         "pvalloc",
+                                         "operator new",
+                                         "operator new[]",
+                                         "memprof_pool_*",
+                                         "heaptrack_*",
+                                         "__interceptor_*",
+                                         "___interceptor_*",
+                                         "__memprof::*",
+                                         "__sanitizer::*",
+                                         "__rust_alloc*",
+                                         "__rust_realloc",
+                                         "__rdl_*",
+                                         "je_*",
+                                         "_rjem_*",
+                                         NULL};
 
 // Where one is built in, parts of it may have been inlined into the program.
-static const char *const allocator_files[] = {"*/jemalloc/src/*", "*/include/jemalloc/*", "*jemallocator*/src/lib.rs", NULL};
+static const char *const allocator_files[] = {"*/jemalloc/src/*", "*/include/jemalloc/*",
+                                              "*jemallocator*/src/lib.rs", NULL};
 
 static const char *const runtime_functions[] = {
     "std::*", "__gnu_cxx::*", "__cxxabiv1::*",      "__cxa_*", "__libc_*", "_start",
@@ -32,10 +49,10 @@ static const char *const runtime_files[] = {"*/include/c++/*",  "/rustc/*",
                                             "/rust/deps/*",     "*/rustlib/src/rust/*",
                                             "/usr/src/rustc-*", NULL};
 
-static const char *const runtime_modules[] = {
-    "libc.so*",   "libc-2*",       "libm.so*",     "ld-linux*",      "libstdc++.so*",
-    "libc++.so*", "libc++abi.so*", "libgcc_s.so*", "libmemprof*.so", "libclang_rt.*",
-    NULL};
+static const char *const runtime_modules[] = {"libc.so*",      "libc-2*",       "libm.so*",
+                                              "ld-linux*",     "libstdc++.so*", "libc++.so*",
+                                              "libc++abi.so*", "libgcc_s.so*",  "libmemprof*.so",
+                                              "libclang_rt.*", PROCESS_MODULE,  NULL};
 
 static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*",   "/lib/*",    "/lib64/*",
                                            "/usr/bin/*",     "/usr/sbin/*", "/bin/*",    "/sbin/*",
@@ -119,8 +136,9 @@ static bool is_rust_start(const struct call *call, const struct symbols *symbols
 }
 
 enum origin origin_of(const struct call *call, const struct symbols *symbols) {
-  if (call->full_name && (IS_LISTED(allocators, call->name) || IS_LISTED(allocator_files, call->file) ||
-                          (IS_LISTED(rust_allocators, call->name) && is_rust(call))))
+  if (call->full_name &&
+      (IS_LISTED(allocators, call->name) || IS_LISTED(allocator_files, call->file) ||
+       (IS_LISTED(rust_allocators, call->name) && is_rust(call))))
     return ORIGIN_ALLOCATOR;
   if (IS_LISTED(runtime_modules, base_name(call->module)) ||
       (call->full_name && IS_LISTED(runtime_functions, call->name)) ||

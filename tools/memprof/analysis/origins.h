@@ -7,6 +7,7 @@
 enum origin {
   ORIGIN_ALLOCATOR, // malloc, operator new, LLVM's runtime, or a wrapper that the user skips.
   ORIGIN_RUNTIME,   // The C and C++ libraries, their templates, and the loader.
+  ORIGIN_WRAPPER,   // See wrappers.h.
   ORIGIN_SYSTEM,    // Anything else that the distribution ships, headers included.
   ORIGIN_USER,
 };

@@ -68,8 +68,10 @@ static struct place place_of_site(const struct analysis *analysis, const struct 
   struct place place = {.build = 1,
                         .bytes = site->values[METRIC_BYTES],
                         .allocations = site->values[METRIC_ALLOCATIONS]};
-  if (site_thread(analysis, site))
-    place.group = (uintptr_t)site_thread(analysis, site);
+  if (site_process(analysis, site))
+    place.group = hash_text(0, site_process(analysis, site)->name);
+  else if (site_label(analysis, site))
+    place.group = (uintptr_t)site_label(analysis, site);
   else
     extend(&place, analysis, site->call, false);
   return place;
@@ -112,7 +114,7 @@ static bool is_in_doubt(const struct analysis *const analyses[SIDES], const stru
   const enum side side = pair_side(pair);
   const struct call *call = analysis_call(analyses[side], pair->sites[side]->call);
   const char *role = role_of(analyses[side], call);
-  if (site_thread(analyses[side], pair->sites[side]))
+  if (site_label(analyses[side], pair->sites[side]))
     return false;
   return is_nameless(analyses, side, call) ||
          (!pair->sites[!side] && g_hash_table_contains(nameless[!side], role));

@@ -1,5 +1,6 @@
 #include "analysis/summary.h"
 
+#include "analysis/joint.h"
 #include "analysis/resident.h"
 #include "profile/pools.h"
 #include "support/text.h"
@@ -10,8 +11,8 @@ enum { PROCESSES_SHOWN = 3, THREADS_SHOWN = 3, POOLS_SHOWN = 8, COMMAND_WIDTH = 
 
 #define ADD(list, ...) g_ptr_array_add(list, g_strdup_printf(__VA_ARGS__))
 
-static char *short_command(const struct process *process) {
-  g_autofree char *command = printable(process->command ?: "(command unknown)");
+static char *short_command(const struct process *process, bool is_one_of_several) {
+  g_autofree char *command = printable(process->has_title && is_one_of_several ? process->name : process->command ?: "(command unknown)");
   if (g_utf8_strlen(command, -1) <= COMMAND_WIDTH)
     return g_steal_pointer(&command);
   *g_utf8_offset_to_pointer(command, COMMAND_WIDTH) = '\0';
@@ -46,11 +47,13 @@ static void summarize_processes(GPtrArray *rows, const struct profile *profile) 
   for (size_t index = 0; profile->has_extension && index < MIN(processes->len, PROCESSES_SHOWN);
        index++) {
     const struct process *process = &g_array_index(processes, struct process, index);
-    g_autofree char *command = short_command(process);
+    g_autofree char *command = short_command(process, processes->len > 1);
     g_autofree char *end = describe_end(process);
     if (processes->len == 1)
       ROW("Command", "%s", command);
-    else
+    if (processes->len == 1 && process->has_title && !(process->run.flags & MEMPROF_RUN_ATTACHED))
+      ROW("Title", "%s", printable_interned(process->name));
+    if (processes->len > 1)
       ROW("", "peak %s in pid %lu%s%s: %s", bytes_in_words(process->peak_bytes).text,
           process->run.process_id, end ? ", ended " : "", end ?: "", command);
     if (profile->run.process_count == 1 && end)
@@ -115,7 +118,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct totals *totals = &analysis->totals;
   const uint64_t *values = totals->values;
-  static const char *const groups[] = {"site", "stack", "thread name"};
+  static const char *const groups[] = {"site", "stack", "thread name", "process"};
   const char *about = profile->run.sample_interval ? "~" : "";
   GPtrArray *rows = g_ptr_array_new_with_free_func(g_free);
   summarize_processes(rows, profile);
@@ -144,6 +147,14 @@ GPtrArray *summarize(const struct analysis *analysis) {
         profile->run.peak_resident_size && !(profile->run.flags & MEMPROF_RUN_ATTACHED) ? resident
                                                                                         : "");
   }
+  struct joint_timeline joint;
+  if (!has_filters(analysis->options) && joint_timeline_of(profile, &joint)) {
+    ROW("Joint peak", "%s%s at one time, at %s of %s", joint.is_exact ? about : "~",
+        bytes_in_words(joint.peak).text, time_in_words((double)joint.peak_time).text,
+        time_in_words((double)g_array_index(joint.levels, struct level, joint.levels->len - 1).time)
+            .text);
+    g_array_unref(joint.levels);
+  }
   ROW("Allocated", "%s%s in %s, from %s", about, bytes_in_words(values[METRIC_BYTES]).text,
       count_of(values[METRIC_ALLOCATIONS], "allocation").text,
       count_of(allocating_sites(analysis), groups[analysis->options->grouping]).text);
@@ -155,6 +166,9 @@ GPtrArray *summarize(const struct analysis *analysis) {
     ROW(profile->run.flags & MEMPROF_RUN_UNFINISHED ? "Live now" : "Live at exit", "%s%s in %s",
         about, bytes_in_words(values[METRIC_LEAKED]).text,
         count_of(totals->leaked_blocks, "block").text);
+    if (profile->held_at_exec && !has_filters(analysis->options))
+      ROW("", "besides %s that programs held as they called exec",
+          bytes_in_words(profile->held_at_exec).text);
     if (totals->kept_blocks)
       ROW("", "besides %s in %s that libc and libstdc++ keep on purpose",
           bytes_in_words(totals->kept_bytes).text, count_of(totals->kept_blocks, "block").text);

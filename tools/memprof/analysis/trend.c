@@ -3,7 +3,9 @@
 #include <glib.h>
 #include <stdbool.h>
 
-enum { STRETCHES = 12, CONVINCING_RISES = 6, MILLISECONDS_AN_HOUR = 3600 * 1000 };
+enum { STRETCHES = 12, MILLISECONDS_AN_HOUR = 3600 * 1000 };
+
+const char *const trend_names[] = {"none", "slowing", "uneven", "in steps", "steady"};
 
 struct floors {
   size_t count;
@@ -42,7 +44,8 @@ static double largest_fall(const struct floors *floors, size_t from) {
   return fall;
 }
 
-struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count) {
+struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count,
+                      uint64_t sample_interval) {
   const struct floors floors = floors_of(times, sizes, count);
   if (floors.count < TREND_LEAST_POINTS)
     return (struct trend){TREND_NONE, 0};
@@ -54,14 +57,19 @@ struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count
     rises += floors.sizes[index + 1] > floors.sizes[index];
     largest_step = MAX(largest_step, floors.sizes[index + 1] - floors.sizes[index]);
   }
-  const bool is_above_noise = (rises >= 2 && rise > 2 * largest_fall(&floors, 0)) ||
-                              (rises >= CONVINCING_RISES && largest_fall(&floors, first) == 0);
+  // An estimate's variance is about its value times the interval.
+  const double fall = largest_fall(&floors, first),
+               variance = (double)sample_interval * floors.sizes[last];
+  const bool is_above_noise = rises >= 2 && (fall == 0 || rise > 2 * largest_fall(&floors, 0)) &&
+                              rise * rise > 9 * variance;
+  const bool is_even = rise > 16 * fall;
   const double early = rate_between(&floors, first, middle),
                late = rate_between(&floors, middle, last);
   const double least_late_share = 0.4;
   const bool has_one_step = largest_step > rise * MAX(0.5, 1.5 / (double)(last - first));
   return (struct trend){!is_above_noise || late <= 0      ? TREND_NONE
                         : late < early * least_late_share ? TREND_SLOWING
+                        : !is_even                        ? TREND_UNEVEN
                         : has_one_step                    ? TREND_IN_STEPS
                                                           : TREND_STEADY,
                         rate_between(&floors, first, last)};

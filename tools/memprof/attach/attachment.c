@@ -1,6 +1,6 @@
 #include "attach/attachment.h"
 
-#include "attach/kept_modules.h"
+#include "attach/module_files.h"
 #include "attach/session.h"
 #include "common/process.h"
 #include "live/holding.h"
@@ -16,8 +16,8 @@ struct attachment {
   struct beacon beacon;
   struct elf_file *runtime;
   GThread *holder;
-  int root; // The process's.
-  mp_ref last_segment;
+  struct module_files files;
+  struct recording recording;
 };
 
 static int learn_end(struct holding *holding, uint64_t *peak_resident_size) {
@@ -58,8 +58,9 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
       !beacon_light(&self->beacon) || !held_ledger_make(&self->holding.ledger) ||
       !outside_open(&self->holding.outside, id))
     return FAILURE(error, "cannot make a ledger for it: %s", beacon_failure());
-  self->root = openat(self->target.thread_folder, "root", O_PATH | O_CLOEXEC);
-  keep_modules(&self->target.process.space, recording->folder);
+  module_files_open(&self->files, &self->target.process.space);
+  static const struct search_places places = {.is_hurried = true};
+  self->recording.namer = namer_new(&places, NULL, find_module_files, &self->files);
   outside_look(&self->target.outside, 0, status);
   self->session = (struct session){.target = &self->target,
                                    .runtime = self->runtime,
@@ -82,7 +83,8 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
 struct attachment *attachment_begin(pid_t id, const char *runtime,
                                     const struct recording *recording, GError **error) {
   struct attachment *self = g_aligned_alloc0(1, sizeof *self, _Alignof(struct attachment));
-  self->holding = (struct holding){.recording = recording,
+  self->recording = *recording;
+  self->holding = (struct holding){.recording = &self->recording,
                                    .is_attached = true,
                                    .learn_end = learn_end,
                                    .await_turn = await_turn,
@@ -94,13 +96,7 @@ struct attachment *attachment_begin(pid_t id, const char *runtime,
   return NULL;
 }
 
-bool attachment_tend(struct attachment *self) {
-  const mp_ref segment = MP_LOAD(self->holding.ledger.header->newest_segment);
-  if (segment != self->last_segment)
-    keep_listed_modules(&self->holding.ledger, self->root, self->holding.recording->folder);
-  self->last_segment = segment;
-  return target_is_there(&self->target);
-}
+bool attachment_is_there(const struct attachment *self) { return target_is_there(&self->target); }
 
 GPtrArray *attachment_refresh(void *context) {
   struct holding *holding = &((struct attachment *)context)->holding;
@@ -131,7 +127,7 @@ void attachment_end(struct attachment *self, GPtrArray *complaints) {
   const pid_t id = self->target.outside.id;
   if (!session_end(&self->session, &error))
     g_ptr_array_add(complaints, g_strdup_printf("pid %d: %s", id, error->message));
-  if (!attachment_tend(self))
+  if (!attachment_is_there(self))
     await_end_or_exec(self);
   MP_RELEASE(self->holding.is_released, true);
   holding_ring(&self->holding);

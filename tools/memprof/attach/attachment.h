@@ -14,8 +14,8 @@ struct attachment;
 struct attachment *attachment_begin(pid_t id, const char *runtime,
                                     const struct recording *recording, GError **error);
 
-// Call this every so often. Returns false once the process has ended or called exec.
-bool attachment_tend(struct attachment *attachment);
+// False once the process has ended or called exec.
+bool attachment_is_there(const struct attachment *attachment);
 
 // A profile_source.
 GPtrArray *attachment_refresh(void *attachment);

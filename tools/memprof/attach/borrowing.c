@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -16,15 +17,16 @@ enum { CHOOSY_TIME = 20 * 1000, PATIENCE = 10 * G_USEC_PER_SEC, STOP_PATIENCE = 
 // of condition variables, semaphores and joins have.
 static bool is_waiting(const struct user_regs_struct *registers) {
   static const unsigned short calls[] = {
-      SYS_read,         SYS_readv,           SYS_recvfrom,      SYS_recvmsg,
-      SYS_recvmmsg,     SYS_accept,          SYS_accept4,       SYS_write,
-      SYS_writev,       SYS_sendto,          SYS_sendmsg,       SYS_connect,
-      SYS_poll,         SYS_ppoll,           SYS_select,        SYS_pselect6,
-      SYS_epoll_wait,   SYS_epoll_pwait,     SYS_epoll_pwait2,  SYS_nanosleep,
-      SYS_pause,        SYS_clock_nanosleep, SYS_rt_sigsuspend, SYS_rt_sigtimedwait,
-      SYS_wait4,        SYS_waitid,          SYS_flock,         SYS_fcntl,
-      SYS_msgrcv,       SYS_semop,           SYS_semtimedop,    SYS_mq_timedreceive,
-      SYS_io_getevents, SYS_io_uring_enter,  SYS_openat,        SYS_restart_syscall};
+      SYS_read,           SYS_readv,           SYS_recvfrom,       SYS_recvmsg,
+      SYS_recvmmsg,       SYS_accept,          SYS_accept4,        SYS_write,
+      SYS_writev,         SYS_sendto,          SYS_sendmsg,        SYS_connect,
+      SYS_poll,           SYS_ppoll,           SYS_select,         SYS_pselect6,
+      SYS_epoll_wait,     SYS_epoll_pwait,     SYS_epoll_pwait2,   SYS_nanosleep,
+      SYS_pause,          SYS_clock_nanosleep, SYS_rt_sigsuspend,  SYS_rt_sigtimedwait,
+      SYS_wait4,          SYS_waitid,          SYS_flock,          SYS_fcntl,
+      SYS_msgrcv,         SYS_semop,           SYS_semtimedop,     SYS_mq_timedreceive,
+      SYS_io_getevents,   SYS_sendfile,        SYS_io_uring_enter, SYS_openat,
+      SYS_restart_syscall};
   const long error = -(long)registers->rax;
   if (error < MP_RESTART_FIRST || error > MP_RESTART_FROM_BLOCK)
     return false;
@@ -76,10 +78,18 @@ static bool may_be_in_handler(const struct target *target, const struct tracee *
   return false;
 }
 
+// A constructor may be waiting for the very thread that would then wait for the loader.
+static bool is_loader_idle(const struct target *target) {
+  pthread_mutex_t locks[LOADER_LOCKS];
+  if (!memory_read(&target->process.space, target->loader_locks, locks, sizeof locks))
+    return true;
+  return !locks[0].__data.__lock && !locks[1].__data.__lock && !locks[2].__data.__lock;
+}
+
 static bool will_do(const struct target *target, const struct tracee *tracee, bool is_choosy) {
   return (is_waiting(&tracee->registers) ||
           (!is_choosy && runs_harmless_code(target, &tracee->registers))) &&
-         !may_be_in_handler(target, tracee);
+         !may_be_in_handler(target, tracee) && is_loader_idle(target);
 }
 
 bool borrow_thread(const struct target *target, bool calls_libc, struct tracee *tracee,
@@ -88,7 +98,7 @@ bool borrow_thread(const struct target *target, bool calls_libc, struct tracee *
   for (gint64 now = began; now < began + PATIENCE; now = g_get_monotonic_time()) {
     g_autoptr(GArray) ids = list_threads(target->outside.folder);
     size_t refusals = 0;
-    for (size_t index = 0; index < ids->len; index++) {
+    for (size_t index = 0; index < ids->len && (!calls_libc || is_loader_idle(target)); index++) {
       const gint64 deadline = g_get_monotonic_time() + STOP_PATIENCE;
       if (!tracee_stop(tracee, &target->process, g_array_index(ids, pid_t, index), deadline)) {
         if (errno == ETIMEDOUT) // Only the end of this thread of ours lets it go.
@@ -106,6 +116,7 @@ bool borrow_thread(const struct target *target, bool calls_libc, struct tracee *
       return FAILURE(error, "no permission to trace it, or it has another tracer; try with sudo");
     g_usleep(500);
   }
-  return FAILURE(error, "for 10 s, no thread of it waited or ran outside libc and the allocator; "
-                        "try again, or start it with `memprof run`");
+  return FAILURE(
+      error, "for 10 s it was loading a library, or no thread was outside libc and the allocator; "
+             "try again, or start it with `memprof run`");
 }

@@ -1,5 +1,7 @@
 #include "attach/session.h"
 
+#include "attach/filters.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -159,6 +161,8 @@ static bool leave(struct session *self, GError **error) {
     for (; is_in_hook(self, &g_array_index(inside, struct tracee, index)); g_usleep(200))
       if (g_get_monotonic_time() > deadline)
         return FAILURE(error, "a thread of it does not come back from the allocator");
+  if (!check_filters(&target->process, &target->outside, NULL))
+    return FAILURE(error, "it has entered a sandbox");
   return visit_for(self, MP_ERRAND_CLEAR, error);
 }
 

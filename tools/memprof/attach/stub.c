@@ -8,8 +8,10 @@
 
 #define REGISTERS(EACH)                                                                            \
   EACH(rax)                                                                                        \
-  EACH(rbx) EACH(rcx) EACH(rdx) EACH(rsi) EACH(rdi) EACH(rbp) EACH(r8) EACH(r9) EACH(r10)          \
-      EACH(r11) EACH(r12) EACH(r13) EACH(r14) EACH(r15)
+  EACH(rbx)                                                                                        \
+  EACH(rcx)                                                                                        \
+  EACH(rdx) EACH(rsi) EACH(rdi) EACH(rbp) EACH(r8) EACH(r9) EACH(r10) EACH(r11) EACH(r12)          \
+      EACH(r13) EACH(r14) EACH(r15)
 #define POP(name) "pop %" #name "\n"
 #define CALL(name) "mov $" G_STRINGIFY(SYS_##name) ", %eax; syscall\n"
 
@@ -43,7 +45,9 @@ __asm__(".pushsection .rodata; stub_code:\n"
         "mov $0xff, %eax; xor %edx, %edx; xrstor64 (%rsp)\n"
         "mov %rbx, %rsp; mov %r12, %rdi; mov $0x100000, %esi\n" CALL(munmap)
         "4: mov $2, %edi; mov %rbx, %rsi; xor %edx, %edx; mov $8, %r10d\n" CALL(rt_sigprocmask)
-        "stub_after_last_call: lea 152(%rbx), %rsp\n"
+        "stub_after_last_call: cmpl $0, 144(%rbx); je 5f\n"
+        "xor %edi, %edi; xor %esi, %esi; lea 148(%rbx), %rdx\n" CALL(sched_setscheduler)
+        "5: lea 152(%rbx), %rsp\n"
         REGISTERS(POP) "popfq; ret $128\n"
         "stub_code_end: .popsection");
 // clang-format on

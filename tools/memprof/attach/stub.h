@@ -17,7 +17,8 @@ struct stub_frame {
   int64_t descriptor;                       // The stub closes it.
   uint64_t complaint;                       // The address of dlerror()'s text.
   struct mp_visit visit;
-  char path[64];
+  char path[56];
+  int32_t is_ahead, zero; // If so, the stub makes it an ordinary thread again.
   uint64_t registers[17];
 };
 
@@ -30,5 +31,5 @@ uint64_t stub_install(struct traced_process *process, const struct loaded_module
 uint64_t stub_enter(struct tracee *tracee, const struct address_space *space, uint64_t stub,
                     struct stub_frame *frame);
 
-// Whether the thread is at the end of its last system call.
+// Whether the thread is at the end of the last system call that it needs while we are there.
 bool stub_is_done(const struct tracee *tracee, uint64_t stub);

@@ -8,6 +8,7 @@
 #include <cpuid.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/resource.h>
@@ -46,10 +47,14 @@ static bool check_status(struct target *self, GError **error) {
   return features & bit_OSXSAVE || FAILURE(error, "this processor lacks XSAVE; " USE_RUN);
 }
 
-static bool check_descriptors(const struct target *self, GError **error) {
+static bool check_limits(const struct target *self, GError **error) {
   enum { NEEDED = 4 };
   struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
   size_t spare = 0;
+  prlimit(self->outside.id, RLIMIT_FSIZE, NULL, &limit);
+  if (limit.rlim_cur < sizeof(struct mp_plan))
+    return FAILURE(error,
+                   "it may write no file, even in memory; raise its limit with `prlimit --fsize`");
   prlimit(self->outside.id, RLIMIT_NOFILE, NULL, &limit);
   for (rlim_t number = limit.rlim_cur; spare < NEEDED && number--;) {
     g_autofree char *name = g_strdup_printf("fd/%lu", number);
@@ -135,6 +140,25 @@ static bool find_libc(struct target *self, GError **error) {
   return true;
 }
 
+static void find_loader_locks(struct target *self) {
+  const struct loaded_module *loader = module_named(&self->process.space, "ld-linux*");
+  uint64_t bias, words[1024];
+  g_autoptr(elf_file) file = loader ? open_module(&self->process.space, loader, &bias) : NULL;
+  const uint64_t globals = file ? exported_address(file, "_rtld_global") : 0;
+  const ssize_t size =
+      globals ? pread(self->process.space.memory, words, sizeof words, (off_t)(bias + globals)) : 0;
+  for (ssize_t at = 0;
+       !self->loader_locks && at + LOADER_LOCKS * (ssize_t)sizeof(pthread_mutex_t) <= size;
+       at += sizeof *words) {
+    const pthread_mutex_t *locks = (const pthread_mutex_t *)((char *)words + at);
+    bool are_all = true;
+    for (size_t index = 0; index < LOADER_LOCKS; index++)
+      are_all &= locks[index].__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
+                 !locks[index].__data.__list.__next;
+    self->loader_locks = are_all ? bias + globals + (uint64_t)at : 0;
+  }
+}
+
 static void find_allocators(struct target *self) {
   const struct address_space *space = &self->process.space;
   const struct loaded_module *loader = module_named(space, "ld-linux*");
@@ -178,9 +202,10 @@ bool target_open(struct target *self, pid_t id, GError **error) {
              O_DIRECTORY | O_CLOEXEC);
   if (!address_space_open(&self->process.space, self->thread_folder, O_RDWR))
     return refuse_for_permission(error);
-  if (!check_program(&self->process.space, error) || !check_descriptors(self, error) ||
+  if (!check_program(&self->process.space, error) || !check_limits(self, error) ||
       !find_libc(self, error))
     return false;
+  find_loader_locks(self);
   find_allocators(self);
   return check_filters(&self->process, &self->outside, error) && install_stub(self, error);
 }

@@ -8,12 +8,16 @@
 #include "live/outside.h"
 #include "support/failure.h"
 
+// glibc has this many recursive mutexes in a row, for loading, its list of modules, and TLS.
+enum { LOADER_LOCKS = 3 };
+
 struct target {
   struct outside outside;
   struct traced_process process;
   int thread_folder; // Of a thread that is alive, which the main one may not be.
   uint64_t errno_location, dlopen, dlerror;
   uint64_t signal_return; // Where a handler returns to.
+  uint64_t loader_locks;  // See LOADER_LOCKS; 0 if they were not found.
   GArray *allocators;     // Of loaded_allocator.
   GArray *delicate;       // Of mp_range: code that may hold a lock which dlopen() needs.
   uint64_t stub;

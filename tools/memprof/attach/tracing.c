@@ -5,9 +5,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,11 +21,15 @@ struct tracer_job {
   pid_t thread;
 };
 
+bool put_ahead(pid_t id, bool is_ahead) {
+  return !sched_setscheduler(id, is_ahead ? SCHED_RR : SCHED_OTHER,
+                             &(struct sched_param){is_ahead});
+}
+
 static void *run_tracer(void *context) {
   struct tracer_job *job = context;
   job->thread = gettid();
-  setpriority(PRIO_PROCESS, (id_t)job->thread,
-              -20); // A busy process must not slow its own release.
+  put_ahead(0, true); // Or each thread that it lets go could keep it from letting go the next.
   return GINT_TO_POINTER(job->run(job->context));
 }
 

@@ -26,6 +26,9 @@ struct traced_process {
 // Runs the job on a thread of its own. When that ends, the kernel lets go of what is still traced.
 bool with_tracer(bool (*job)(void *context), void *context);
 
+// Gives an ordinary thread a CPU before all others, or no longer. Only root may.
+bool put_ahead(pid_t id, bool is_ahead);
+
 // Deadlines are in the time of g_get_monotonic_time().
 
 // False if it has not stopped by then. It may also have gone, and errno then says why.

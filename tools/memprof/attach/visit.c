@@ -2,9 +2,11 @@
 
 #include "attach/borrowing.h"
 #include "attach/stub.h"
+#include "common/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -64,20 +66,14 @@ static void supply_ledger(struct visiting *self) {
   close(socket);
 }
 
-// The stub would go back by itself. From here, a signal that has come meanwhile still ends the
-// thread's own call as it should.
-static void give_back(struct visiting *self, const struct user_regs_struct *registers,
-                      gint64 deadline) {
-  if (tracee_run_to_stop(&self->tracee, deadline))
-    tracee_set_registers(&self->tracee, registers);
-}
-
 static bool follow(struct visiting *self) {
   const struct user_regs_struct own = self->tracee.registers, *now = &self->tracee.registers;
   const struct address_space *space = &self->target->process.space;
   const gint64 deadline = g_get_monotonic_time() + PATIENCE;
   if (!(self->frame_address = stub_enter(&self->tracee, space, self->target->stub, &self->frame)))
     return FAILURE(self->error, "a thread of it has no room on its stack");
+  // It queues for a CPU after each of its system calls, behind every thread that is busy.
+  const bool is_ahead = self->frame.is_ahead && put_ahead(self->tracee.id, true);
   while (!stub_is_done(&self->tracee, self->target->stub)) {
     if (g_get_monotonic_time() > deadline || !tracee_run_to_call(&self->tracee, deadline))
       return FAILURE(self->error, self->tracee.state == TRACEE_GONE
@@ -95,7 +91,13 @@ static bool follow(struct visiting *self) {
   if (self->frame.complaint &&
       pread(space->memory, complaint, sizeof complaint - 1, (off_t)self->frame.complaint) < 0)
     *complaint = '\0';
-  give_back(self, &own, deadline);
+  // The stub would go back by itself. From here, a signal that has come meanwhile still ends the
+  // thread's own call as it should.
+  if (tracee_run_to_stop(&self->tracee, deadline)) {
+    if (is_ahead)
+      put_ahead(self->tracee.id, false);
+    tracee_set_registers(&self->tracee, &own);
+  }
   self->errand->visit = self->frame.visit;
   return self->frame.visit.outcome != MP_OUTCOME_NONE ||
          FAILURE(self->error,
@@ -110,6 +112,10 @@ static bool borrow_and_follow(void *context) {
                      &self->tracee, self->error))
     return false;
   const gint64 began = g_get_monotonic_time();
+  char status[OUTSIDE_FILE_LIMIT];
+  outside_thread_status(&self->target->outside, self->tracee.id, status);
+  self->frame.is_ahead =
+      !mp_status_number(status, "Seccomp") && sched_getscheduler(self->tracee.id) == SCHED_OTHER;
   const bool is_done = follow(self);
   tracee_release(&self->tracee);
   self->target->longest_stop = MAX(self->target->longest_stop, g_get_monotonic_time() - began);

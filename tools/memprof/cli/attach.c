@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 
-enum { TENDING_MILLISECONDS = 50 };
+enum { POLLING_MILLISECONDS = 50 };
 
 static struct recorder recorder;
 
 static void stay(struct attachment *attachment, uint64_t duration) {
   const gint64 end = duration ? g_get_monotonic_time() + (gint64)duration * 1000 : G_MAXINT64;
   for (gint64 left; (left = (end - g_get_monotonic_time()) / 1000) > 0;)
-    if (!should_stay(attachment, (uint64_t)MIN(left, TENDING_MILLISECONDS)))
+    if (!should_stay(attachment, (uint64_t)MIN(left, POLLING_MILLISECONDS)))
       break;
 }
 

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #define LIBRARY "libmemprof-attached.so"
 
@@ -39,13 +40,16 @@ struct attachment *attach_to(pid_t id, const struct recording *recording, GError
   signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &blocked, NULL);
   prctl(PR_SET_DUMPABLE, 0);
+  struct rlimit files = {0, 0};
+  getrlimit(RLIMIT_NOFILE, &files);
+  setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
   return library ? attachment_begin(id, library, recording, error) : NULL;
 }
 
 bool should_stay(struct attachment *attachment, uint64_t milliseconds) {
   const sigset_t set = endings();
   return sigtimedwait(&set, NULL, &(struct timespec){0, (long)milliseconds * 1000 * 1000}) < 0 &&
-         attachment_tend(attachment);
+         attachment_is_there(attachment);
 }
 
 bool leave(struct attachment *attachment) {

@@ -47,10 +47,11 @@ static int judge(const struct analysis *const analyses[SIDES], const char *basel
         (budget->kind != BUDGET_ABSOLUTE && !can_judge(analyses[BEFORE], budget, baseline, error)))
       return EXIT_BAD_INPUT;
     if (budget->function && !function_exists(analyses[AFTER], budget->function))
-      return FAILURE_WITH(EXIT_BAD_INPUT, error,
-                          "%s: no function of the program or its libraries matches '%s'; is it "
-                          "misspelt, or are the symbols stripped?",
-                          path, budget->function);
+      return FAILURE_WITH(
+          EXIT_BAD_INPUT, error,
+          "%s: no function of the program or its libraries matches '%s'; is it "
+          "misspelt, or stripped? One that is on no stack takes the binary to be found",
+          path, budget->function);
   }
   const struct terminal terminal = terminal_on(stdout);
   enum verdict worst = VERDICT_WITHIN;
@@ -87,12 +88,14 @@ static int run(const struct command *self, char **arguments, GError **error) {
        "Let estimates, snapshots, and runs with killed or unseen parts pass", NULL},
       G_OPTION_ENTRY_NULL};
   budgets = budgets_new();
-  char **paths = parse_options(
-      self, arguments,
-      (const GOptionEntry *[]){own, block_flags, suppression_flags, symbol_flags, cold_flags, NULL},
-      error);
+  char **paths =
+      parse_options(self, arguments,
+                    (const GOptionEntry *[]){own, process_flags, block_flags, suppression_flags,
+                                             symbol_flags, cold_flags, NULL},
+                    error);
   if (paths && !budgets->len)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "no budget was given; see `memprof check --help`");
+  view_as(FOR_A_GATE);
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(baseline, paths, analyses, error))
     return EXIT_BAD_INPUT;

@@ -5,12 +5,14 @@
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {metric_flags,      ranking_flags, filter_flags, block_flags,
-                                  suppression_flags, symbol_flags,  cold_flags,   NULL};
+  const GOptionEntry *tables[] = {metric_flags,  ranking_flags, filter_flags,
+                                  process_flags, block_flags,   suppression_flags,
+                                  symbol_flags,  cold_flags,    NULL};
   char **paths = parse_options(self, arguments, tables, error);
   if (paths && g_strv_length(paths) != 2)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "name two profiles or folders: the old, then the new");
+  view_as(wants_json ? FOR_PROGRAMS : FOR_PEOPLE);
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(paths[0], paths + 1, analyses, error))
     return EXIT_BAD_INPUT;

@@ -1,7 +1,7 @@
 #include "cli/view_flags.h"
 #include "export/formats.h"
 #include "profile/inputs.h"
-#include "support/output_file.h"
+#include "support/compression.h"
 
 #include <stdlib.h>
 
@@ -24,14 +24,14 @@ static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *output = NULL, *name = NULL, *baseline = NULL;
   const GOptionEntry own[] = {
       {"format", 0, 0, G_OPTION_ARG_STRING, &name, "One of" EXPORT_FORMATS(LIST), "FORMAT"},
-      {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The file to write; - is standard output",
-       "FILE"},
+      {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
+       "The file to write; - is standard output, and .gz compresses", "FILE"},
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline,
        "With html, show the changes from this profile", "PROFILE"},
       G_OPTION_ENTRY_NULL};
-  const GOptionEntry *tables[] = {
-      own,          metric_flags, filter_flags, block_flags, suppression_flags,
-      symbol_flags, cold_flags,   NULL};
+  const GOptionEntry *tables[] = {own,           metric_flags, grouping_flags,    filter_flags,
+                                  process_flags, block_flags,  suppression_flags, symbol_flags,
+                                  cold_flags,    NULL};
   char **paths = parse_options(self, arguments, tables, error);
   const struct format *format = paths ? format_named(name, error) : NULL;
   if (!format)
@@ -45,14 +45,21 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (baseline && format->write != write_html)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "only --format html takes --baseline");
 
-  struct export_job job = {.metric = requested_ranking().metric};
-  if (!metric_adds_up(job.metric))
+  struct export_job job = {
+      .metric = requested_ranking().metric, .paths = paths, .baseline = baseline};
+  if (!metric_adds_up(job.metric) && format->write != write_html)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "what stacks retain overlaps, and a viewer would add it up; use `memprof "
                         "report --by retained --json`");
+  if (view_options.grouping != BY_SITE &&
+      (view_options.grouping != BY_PROCESS || format->write == write_massif))
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                        "an export has whole stacks, and all but massif take only --group process");
+  view_as(format->write == write_html ? FOR_A_PAGE : FOR_PROGRAMS);
   if (!load_analyses(baseline, paths, job.analyses, error))
     return EXIT_BAD_INPUT;
-  bool written = write_output_file(output, format->write, &job, error);
+  bool written = (format->write == write_pprof ? write_output_file : write_as_named)(
+      output, format->write, &job, error);
   for (size_t index = 0; written && index < job.analyses[AFTER]->notes->len; index++)
     tell("note: %s", (const char *)job.analyses[AFTER]->notes->pdata[index]);
   free_analyses(job.analyses);

@@ -1,7 +1,8 @@
-#include "cli/command.h"
+#include "cli/view_flags.h"
 #include "profile/inputs.h"
 #include "profile/writer.h"
-#include "support/output_file.h"
+#include "support/compression.h"
+#include "symbolize/namer.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -18,10 +19,11 @@ static bool lies_in_an_input_folder(const char *output, char **paths) {
 
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *output = NULL;
-  const GOptionEntry own[] = {
-      {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The file to write", "FILE"},
-      G_OPTION_ENTRY_NULL};
-  char **paths = parse_options(self, arguments, (const GOptionEntry *[]){own, NULL}, error);
+  const GOptionEntry own[] = {{"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
+                               "The file to write; compressed if it ends in .gz", "FILE"},
+                              G_OPTION_ENTRY_NULL};
+  char **paths = parse_options(
+      self, arguments, (const GOptionEntry *[]){own, process_flags, place_flags, NULL}, error);
   if (!paths)
     return EXIT_BAD_INPUT;
   if (!output)
@@ -31,12 +33,20 @@ static int run(const struct command *self, char **arguments, GError **error) {
                         "%s: already in an input folder, so it would be counted "
                         "again; remove it or write elsewhere",
                         output);
-  struct profile *profile = profile_load(paths, true, error);
-  if (profile)
-    profile->run.process_id = 0; // That marks a merge, even of one process.
-  for (size_t index = 0; profile && index < profile->pools->len; index++)
+  struct profile *profile = profile_load(
+      paths, (struct load_options){true, .wanted_processes = view_options.processes}, error);
+  struct locator *locator = profile ? locator_new(&view_options.places, profile, error) : NULL;
+  if (!locator) {
+    profile_free(profile);
+    return EXIT_BAD_INPUT;
+  }
+  locator_free(locator);
+  profile->run.process_id = 0; // That marks a merge, even of one process.
+  for (size_t index = 0; index < profile->pools->len; index++)
     ((struct profile *)profile->pools->pdata[index])->run.process_id = 0;
-  bool written = profile && write_output_file(output, profile_write, profile, error);
+  const struct named_profile named = {namer_new(&view_options.places, profile, NULL, NULL),
+                                      profile_write, profile};
+  bool written = write_as_named(output, write_with_names, &named, error);
   if (written && !profile->has_extension)
     tell("an input is from LLVM's runtime, so %s has no peak, leaks or module paths", output);
   else if (written && profile->run.process_count > 1)

@@ -2,6 +2,8 @@
 
 #include "format/depth_limit.h"
 #include "profile/inputs.h"
+#include "support/progress.h"
+#include "symbolize/namer.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -74,6 +76,10 @@ bool recorder_open(struct recorder *self, const char *folder, GError **error) {
       !(recording->folder = realpath(request.folder, NULL)))
     return FAILURE(error, "%s: cannot write profiles there: %s; choose a folder with -o",
                    request.folder, g_strerror(errno));
+  static const struct search_places places = {.is_hurried = true};
+  recording->namer = namer_new(&places, NULL, NULL, NULL);
+  view_options.places.trusts_carried_names = true;
+  progress_allow(false);
   self->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   g_ptr_array_unref(unseen_profiles(self->seen));
   return true;
@@ -97,6 +103,7 @@ static void report(GPtrArray *paths, bool has_others) {
   const size_t snapshots = paths->len - count;
   g_ptr_array_add(paths, NULL);
   g_autoptr(GError) error = NULL;
+  view_as(FOR_PEOPLE);
   g_autoptr(owned_analysis) loaded = analysis_load((char **)paths->pdata, &view_options, &error);
   g_autoptr(owned_growth) found =
       loaded && snapshots ? growth_load((char **)paths->pdata, loaded, NULL) : NULL;
@@ -119,6 +126,8 @@ static void report(GPtrArray *paths, bool has_others) {
 }
 
 bool recorder_report(struct recorder *self) {
+  view_options.places.trusts_carried_names = false;
+  progress_allow(true);
   const size_t older = g_hash_table_size(self->seen);
   g_autoptr(GPtrArray) written = unseen_profiles(self->seen);
   const size_t new_count = written->len;

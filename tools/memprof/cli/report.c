@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {metric_flags,      ranking_flags, filter_flags, block_flags,
-                                  suppression_flags, symbol_flags,  cold_flags,   NULL};
+  const GOptionEntry *tables[] = {metric_flags,  ranking_flags, filter_flags,
+                                  process_flags, block_flags,   suppression_flags,
+                                  symbol_flags,  cold_flags,    NULL};
   allow_ranking_by_growth();
   char **paths = parse_options(self, arguments, tables, error);
+  view_as(wants_json ? FOR_PROGRAMS : FOR_PEOPLE);
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(NULL, paths, analyses, error))
     return EXIT_BAD_INPUT;

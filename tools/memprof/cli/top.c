@@ -34,7 +34,7 @@ static bool show(struct attachment *attachment, GError **error) {
   }
   screen_close();
   watch_clear(&watch);
-  if (!attachment_tend(attachment)) {
+  if (!attachment_is_there(attachment)) {
     g_clear_error(error);
     tell("the process has ended or called exec");
   }
@@ -51,6 +51,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
           : NULL;
   if (!folder)
     return EXIT_BAD_INPUT;
+  view_as(FOR_PEOPLE);
   struct attachment *attachment =
       recorder_open(&recorder, folder, error) ? attach_to(id, &recorder.recording, error) : NULL;
   bool is_done = attachment && show(attachment, error);

@@ -8,6 +8,7 @@ struct view_options view_options = {.cold_rule = {COMPILER_COLD_DENSITY, COMPILE
 gboolean wants_json;
 static enum metric chosen_metric = METRIC_COUNT;
 static bool is_by_growth, may_be_by_growth;
+static gboolean skips_wrappers = -1; // Until a flag says.
 static size_t chosen_top = SIZE_MAX;
 
 static gboolean take_metric(const char *flag, const char *value, void *unused, GError **error) {
@@ -28,12 +29,12 @@ static gboolean take_top(const char *flag, const char *value, void *unused, GErr
 
 static gboolean take_grouping(const char *flag, const char *value, void *unused, GError **error) {
   (void)unused;
-  static const char *const names[] = {"site", "stack", "thread"};
+  static const char *const names[] = {"site", "stack", "thread", "process"};
   for (view_options.grouping = 0; view_options.grouping < G_N_ELEMENTS(names);
        view_options.grouping++)
     if (!g_ascii_strcasecmp(value, names[view_options.grouping]))
       return TRUE;
-  return FAILURE(error, "%s takes site, stack or thread, not '%s'", flag, value);
+  return FAILURE(error, "%s takes site, stack, thread or process, not '%s'", flag, value);
 }
 
 static gboolean take_suppressions(const char *flag, const char *path, void *unused,
@@ -48,13 +49,37 @@ const GOptionEntry suppression_flags[] = {
      "Do not count as lost what LeakSanitizer's suppressions match; repeatable", "FILE"},
     G_OPTION_ENTRY_NULL};
 
+#define PLACE_FLAGS                                                                                \
+  {"binary",                                                                                       \
+   0,                                                                                              \
+   0,                                                                                              \
+   G_OPTION_ARG_FILENAME_ARRAY,                                                                    \
+   &view_options.places.binaries,                                                                  \
+   "A program, library or debug file that has moved; repeatable",                                  \
+   "FILE"},                                                                                        \
+      {"search",                                                                                   \
+       0,                                                                                          \
+       0,                                                                                          \
+       G_OPTION_ARG_FILENAME_ARRAY,                                                                \
+       &view_options.places.folders,                                                               \
+       "Look in this folder for such files, by build id; repeatable",                              \
+       "FOLDER"}
+
+const GOptionEntry place_flags[] = {PLACE_FLAGS, G_OPTION_ENTRY_NULL};
+
 const GOptionEntry symbol_flags[] = {
-    {"binary", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.places.binaries,
-     "A program, library or debug file that has moved; repeatable", "FILE"},
-    {"search", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.places.folders,
-     "Look in this folder for such files, by build id; repeatable", "FOLDER"},
+    PLACE_FLAGS,
     {"skip", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.skipped,
      "An allocation wrapper: name sites by its callers; repeatable", "PATTERN"},
+    {"skip-wrappers", 0, 0, G_OPTION_ARG_NONE, &skips_wrappers,
+     "The same for those that the profile shows; the default for text and HTML", NULL},
+    {"keep-wrappers", 0, G_OPTION_FLAG_REVERSE, G_OPTION_ARG_NONE, &skips_wrappers,
+     "Do not; the default for JSON and other exports", NULL},
+    G_OPTION_ENTRY_NULL};
+
+const GOptionEntry process_flags[] = {
+    {"process", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.processes,
+     "Count only this process: an id, a program, or a word of its title; repeatable", "PID|NAME"},
     G_OPTION_ENTRY_NULL};
 
 const GOptionEntry filter_flags[] = {
@@ -93,8 +118,8 @@ const GOptionEntry metric_flags[] = {
    0,                                                                                              \
    G_OPTION_ARG_CALLBACK,                                                                          \
    take_grouping,                                                                                  \
-   "Rank each site (the default), whole stack or thread name",                                     \
-   "site|stack|thread"}
+   "Rank each site (the default), whole stack, thread name or process",                            \
+   "GROUP"}
 
 const GOptionEntry grouping_flags[] = {GROUPING_FLAG, G_OPTION_ENTRY_NULL};
 
@@ -105,8 +130,18 @@ const GOptionEntry ranking_flags[] = {
     {"json", 0, 0, G_OPTION_ARG_NONE, &wants_json, "Print JSON", NULL},
     G_OPTION_ENTRY_NULL};
 
-static const struct analysis *load_one(char **paths, GError **error) {
-  g_autoptr(owned_analysis) loaded = analysis_load(paths, &view_options, error);
+void view_as(enum audience audience) {
+  if (skips_wrappers < 0 ? audience != FOR_PROGRAMS : skips_wrappers)
+    view_options.wrappers = view_options.wrappers ?: g_hash_table_new(NULL, NULL);
+  view_options.drops_exec_holdings =
+      (audience == FOR_PEOPLE || audience == FOR_A_PAGE) && chosen_metric == METRIC_COUNT;
+  view_options.is_broken_down = audience == FOR_A_PAGE;
+  if (audience == FOR_A_PAGE && view_options.grouping == BY_PROCESS)
+    view_options.grouping = BY_SITE, view_options.keeps_all_processes_apart = true;
+}
+
+static struct analysis *open_one(char **paths, GError **error) {
+  g_autoptr(owned_analysis) loaded = analysis_open(paths, &view_options, error);
   if (loaded && chosen_metric != METRIC_COUNT &&
       !metric_is_in(loaded->profile, chosen_metric, error)) {
     g_prefix_error(error, "%s%s: ", paths[0], paths[1] ? " or another input" : "");
@@ -115,16 +150,21 @@ static const struct analysis *load_one(char **paths, GError **error) {
   return g_steal_pointer(&loaded);
 }
 
+// Both are opened first, so that each passes over the other's wrappers too.
 bool load_analyses(char *baseline, char **paths, const struct analysis *analyses[SIDES],
                    GError **error) {
-  analyses[BEFORE] = analyses[AFTER] = NULL;
+  struct analysis *before = NULL, *after = NULL;
   if (!(view_options.cold_rule.density >= 0 && view_options.cold_rule.lifetime >= 0))
     return FAILURE(error, "--cold-lifetime and --cold-density cannot be negative");
-  if ((baseline && !(analyses[BEFORE] = load_one((char *[]){baseline, NULL}, error))) ||
-      !(analyses[AFTER] = load_one(paths, error))) {
-    free_analyses(analyses);
+  if ((baseline && !(before = open_one((char *[]){baseline, NULL}, error))) ||
+      !(after = open_one(paths, error))) {
+    g_clear_pointer(&before, analysis_free);
     return false;
   }
+  if (before)
+    analysis_finish(before);
+  analysis_finish(after);
+  analyses[BEFORE] = before, analyses[AFTER] = after;
   const struct profile *profiles[] = {analyses[AFTER]->profile,
                                       baseline ? analyses[BEFORE]->profile : NULL};
   note_unused_binaries(analyses[AFTER]->notes, &view_options.places, profiles, baseline ? 2 : 1);

@@ -8,6 +8,8 @@
 // Where symbols are, which stacks and blocks count, and the cold rule.
 extern const GOptionEntry symbol_flags[], filter_flags[], block_flags[], suppression_flags[],
     cold_flags[];
+// --process; and of the first table, only --binary and --search.
+extern const GOptionEntry process_flags[], place_flags[];
 // --by; --group; and --top with --group and --json.
 extern const GOptionEntry metric_flags[], grouping_flags[], ranking_flags[];
 
@@ -17,6 +19,10 @@ void allow_ranking_by_growth(void);
 // Filled in by parse_options() with the tables above.
 extern struct view_options view_options;
 extern gboolean wants_json;
+
+// After parsing: settles the options whose default depends on who reads the result.
+enum audience { FOR_PEOPLE, FOR_A_PAGE, FOR_A_GATE, FOR_PROGRAMS };
+void view_as(enum audience audience);
 
 // Loads the profiles that the operands name and, unless it is NULL, the one to compare them with.
 // Fails unless both have the metric of --by. Release them with free_analyses().

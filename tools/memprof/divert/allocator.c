@@ -2,6 +2,7 @@
 
 #include "common/allocator_functions.h"
 #include "divert/closure.h"
+#include "divert/inlining.h"
 #include "symbolize/sections.h"
 
 #include <string.h>
@@ -26,7 +27,7 @@ struct candidate {
 };
 
 struct search {
-  const struct elf_file *file;
+  const struct elf_file *file, *debug;
   GArray *functions, *candidates;
   bool allocates[FAMILY_COUNT], releases[FAMILY_COUNT];
   struct allocator *found;
@@ -163,7 +164,14 @@ static bool find_code(struct search *search, GArray *entries) {
   }
   g_autoptr(GArray) starts = function_starts(search->file, search->functions);
   search->found->code = find_closure(search->file, starts, entries);
-  const bool is_inlined = is_called_from_outside(search->file, search->found->code, inner_parts);
+  g_autoptr(GArray) diverted = g_array_new(FALSE, FALSE, sizeof(struct function));
+  FOR_EACH(struct candidate, candidate, search->candidates) {
+    g_array_append_vals(diverted, &candidate->symbol, has_family(search, candidate->family));
+  }
+  const bool is_inlined =
+      is_called_from_outside(search->file, search->found->code, inner_parts) ||
+      (!search->found->name &&
+       is_inlined_outside(search->file, search->debug, diverted, starts, search->found->code));
   coarsen_ranges(search->found->code, MP_CODE_CAPACITY);
   return is_inlined;
 }
@@ -181,8 +189,9 @@ static const char *name_by_symbols(const struct search *search) {
 // By its messages, for a file with no symbols. The words are joined here so that this tool does not
 // seem to have one. Python has a mimalloc that it does not use.
 static const char *name_by_text(const struct search *search) {
-  static const char *const messages[][2] = {
-      {"jemalloc", ">: Malformed conf"}, {"mimalloc", ": warning: "}, {"tcmalloc", ": large alloc"}};
+  static const char *const messages[][2] = {{"jemalloc", ">: Malformed conf"},
+                                            {"mimalloc", ": warning: "},
+                                            {"tcmalloc", ": large alloc"}};
   const Elf_Data text = section_contents(section_named(search->file->elf, NULL, ".rodata"));
   for (size_t index = 0; text.d_size && index < G_N_ELEMENTS(messages); index++) {
     g_autofree char *message = g_strconcat(messages[index][0], messages[index][1], NULL);
@@ -198,7 +207,7 @@ struct allocator *allocator_find(const struct elf_file *file, const struct elf_f
                     candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate)),
                     entries = g_array_new(FALSE, FALSE, sizeof(uint64_t));
   struct allocator *found = g_new0(struct allocator, 1);
-  struct search search = {file, functions, candidates, .found = found};
+  struct search search = {file, debug, functions, candidates, .found = found};
   found->prologues = g_array_new(FALSE, FALSE, sizeof(struct prologue));
   add_functions(file, functions);
   if (debug)

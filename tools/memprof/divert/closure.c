@@ -20,8 +20,7 @@ static size_t rank_of(const GArray *starts, uint64_t address) {
   return low;
 }
 
-// Up to the next one's start, or the end of the segment.
-static struct mp_range extent_of(const struct elf_file *file, const GArray *starts, size_t rank) {
+struct mp_range function_extent(const struct elf_file *file, const GArray *starts, size_t rank) {
   const uint64_t start = g_array_index(starts, uint64_t, rank - 1);
   size_t size;
   bytes_at(file, start, &size);
@@ -54,7 +53,7 @@ GArray *find_closure(const struct elf_file *file, const GArray *starts, const GA
     if (!rank || is_in[rank])
       continue;
     is_in[rank] = true;
-    const struct mp_range extent = extent_of(file, starts, rank);
+    const struct mp_range extent = function_extent(file, starts, rank);
     FOR_EACH_INSTRUCTION(each, file, extent.start, mp_range_end(extent)) {
       if (each.target && !mp_range_holds(extent, each.target))
         g_array_append_val(pending, each.target);
@@ -63,7 +62,7 @@ GArray *find_closure(const struct elf_file *file, const GArray *starts, const GA
   GArray *ranges = g_array_new(FALSE, FALSE, sizeof(struct mp_range));
   for (size_t rank = 1; rank <= starts->len; rank++)
     if (is_in[rank])
-      g_array_append_vals(ranges, (struct mp_range[]){extent_of(file, starts, rank)}, 1);
+      g_array_append_vals(ranges, (struct mp_range[]){function_extent(file, starts, rank)}, 1);
   join_ranges(ranges, 0);
   return ranges;
 }
@@ -72,6 +71,11 @@ static int compare_with_range(const void *key, const void *element) {
   const uint64_t address = *(const uint64_t *)key;
   const struct mp_range *range = element;
   return (address >= mp_range_end(*range)) - (address < range->start);
+}
+
+bool ranges_hold(const GArray *ranges, uint64_t address) {
+  return ranges->len &&
+         bsearch(&address, ranges->data, ranges->len, sizeof(struct mp_range), compare_with_range);
 }
 
 // It need not decode: other bytes are most unlikely to spell such a call.
@@ -91,8 +95,7 @@ bool is_called_from_outside(const struct elf_file *file, const GArray *ranges,
       memcpy(&distance, code + at + 1, sizeof distance);
       if ((code[at] == CALL || code[at] == JUMP) &&
           g_hash_table_contains(callees, GSIZE_TO_POINTER(address + SIZE + (uint64_t)distance)) &&
-          !bsearch(&address, ranges->data, ranges->len, sizeof(struct mp_range),
-                   compare_with_range))
+          !ranges_hold(ranges, address))
         return true;
     }
   }

@@ -13,7 +13,8 @@ static void add_from_tables(const struct elf_file *file, bool wants_all, GArray 
     for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
       const struct function function = {symbol.st_value, symbol.st_size,
                                         elf_strptr(file->elf, header.sh_link, symbol.st_name)};
-      if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && function.name)
+      if ((GELF_ST_TYPE(symbol.st_info) == STT_FUNC || !wants_all) &&
+          symbol.st_shndx != SHN_UNDEF && function.name)
         g_array_append_val(functions, function);
     }
   }
@@ -87,6 +88,20 @@ bool decode_at(const struct elf_file *file, uint64_t address, struct instruction
   else if (parts->attributes & ZYDIS_ATTRIB_IS_RELATIVE)
     instruction->operand = instruction->end + (uint64_t)parts->raw.disp.value;
   return true;
+}
+
+unsigned use_of_operand(const struct instruction *instruction) {
+  ZydisDecoder decoder;
+  ZydisDecodedInstruction parts;
+  ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  ZydisDecoderDecodeFull(&decoder, instruction->bytes, instruction->parts.length, &parts, operands);
+  for (const ZydisDecodedOperand *each = operands; each < operands + parts.operand_count_visible;
+       each++)
+    if (each->type == ZYDIS_OPERAND_TYPE_MEMORY && each->mem.type == ZYDIS_MEMOP_TYPE_MEM)
+      return (each->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? OPERAND_READ : 0) |
+             (each->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? OPERAND_WRITTEN : 0);
+  return 0;
 }
 
 static const char *import_stored_at(const struct elf_file *file, uint64_t address) {

@@ -22,7 +22,7 @@ struct instruction {
 // Appends the functions that the file's symbol tables define.
 void add_functions(const struct elf_file *file, GArray *functions);
 
-// The address of an exported function, or 0.
+// The address of an exported function or variable, or 0.
 uint64_t exported_address(const struct elf_file *file, const char *name);
 
 // Sorted. They come from the unwind table, which a stripped file has too, and from `functions`.
@@ -32,6 +32,9 @@ GArray *function_starts(const struct elf_file *file, const GArray *functions);
 const uint8_t *bytes_at(const struct elf_file *file, uint64_t address, size_t *size);
 
 bool decode_at(const struct elf_file *file, uint64_t address, struct instruction *instruction);
+
+enum { OPERAND_READ = 1, OPERAND_WRITTEN = 2 };
+unsigned use_of_operand(const struct instruction *instruction);
 
 // The name of the function in another module that it calls or jumps to, or NULL.
 const char *import_called_by(const struct elf_file *file, const struct instruction *instruction);

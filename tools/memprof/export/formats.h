@@ -8,6 +8,8 @@
 struct export_job {
   const struct analysis *analyses[SIDES]; // BEFORE is NULL unless two are compared.
   enum metric metric;                     // METRIC_COUNT if the user chose none.
+  char *const *paths;                     // Those of AFTER.
+  const char *baseline;
 };
 
 #define EXPORT_FORMATS(FORMAT)                                                                     \

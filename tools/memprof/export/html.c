@@ -12,9 +12,11 @@
 
 EMBED(page_markup, SOURCE("page.html"));
 EMBED(page_style, SOURCE("page.css"));
-EMBED(page_script, SOURCE("data.js") SOURCE("format.js") SOURCE("timeline.js") SOURCE("resident.js")
-                       SOURCE("tree.js") SOURCE("flame.js") SOURCE("details.js") SOURCE("table.js")
-                           SOURCE("main.js"));
+EMBED(page_script,
+      SOURCE("data.js") SOURCE("format.js") SOURCE("heap.js") SOURCE("address.js") SOURCE("tree.js")
+          SOURCE("scope.js") SOURCE("chart.js") SOURCE("timelines.js") SOURCE("overview.js")
+              SOURCE("breakdown.js") SOURCE("flame.js") SOURCE("details.js") SOURCE("table.js")
+                  SOURCE("main.js"));
 
 bool write_html(FILE *stream, const void *context, GError **error) {
   (void)error;

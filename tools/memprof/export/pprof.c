@@ -4,11 +4,8 @@
 
 #include "export/formats.h"
 #include "pprof.pb-c.h"
+#include "support/compression.h"
 #include "support/text.h"
-
-#include <errno.h>
-#include <unistd.h>
-#include <zlib.h>
 
 // Each module gets this much of a made-up address space.
 enum { MODULE_SHIFT = 40 };
@@ -226,6 +223,13 @@ static void build(struct builder *builder, enum metric shown_first) {
   message->n_string_table = builder->strings->len;
 }
 
+static bool write_packed(FILE *stream, const void *message, GError **error) {
+  g_autofree uint8_t *packed = g_malloc(pprof__profile__get_packed_size(message));
+  (void)error;
+  fwrite(packed, 1, pprof__profile__pack(message, packed), stream);
+  return true;
+}
+
 static bool write_message(FILE *stream, const struct analysis *analysis, enum metric shown_first,
                           const struct served_pprof *served, GError **error) {
   g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free), strings = g_ptr_array_new();
@@ -238,12 +242,7 @@ static bool write_message(FILE *stream, const struct analysis *analysis, enum me
       served,         columns + (served ? GO_COLUMNS : G_N_ELEMENTS(columns)) - 1};
   build(&builder, shown_first);
 
-  g_autofree uint8_t *packed = g_malloc(pprof__profile__get_packed_size(&builder.message));
-  size_t size = pprof__profile__pack(&builder.message, packed);
-  gzFile file = gzdopen(dup(fileno(stream)), "wb");
-  bool written = file && gzfwrite(packed, 1, size, file) == size;
-  return (gzclose(file) == Z_OK && written) ||
-         FAILURE(error, "cannot write the output: %s", g_strerror(errno));
+  return write_compressed(stream, &(struct compressed){write_packed, &builder.message}, error);
 }
 
 bool write_pprof(FILE *stream, const void *job, GError **error) {

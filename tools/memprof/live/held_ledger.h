@@ -5,7 +5,7 @@
 
 #include "ledger/picture.h"
 #include "ledger/snapshot.h"
-#include "support/failure.h"
+#include "support/output_file.h"
 
 struct held_ledger {
   int descriptor;
@@ -35,5 +35,5 @@ void taken_snapshot_free(struct taken_snapshot *taken);
 bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size, bool is_frozen,
                         uint64_t now);
 
-// An mp_producer, for a taken snapshot.
-int write_taken_snapshot(int descriptor, void *taken);
+// A file_producer. Errors of the stream are left in the stream.
+bool write_taken_snapshot(FILE *stream, const void *taken, GError **error);

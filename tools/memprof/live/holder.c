@@ -18,7 +18,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define THREAD_STACK_SIZE (256 * MP_KIB)
+#define THREAD_STACK_SIZE (2 * MP_MIB) // Demangling and DWARF recurse.
 enum { PROCESS_LIMIT = 8192, DESCRIPTORS_EACH = 5, SPARE_DESCRIPTORS = 64 };
 
 struct holder {

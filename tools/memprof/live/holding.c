@@ -1,6 +1,9 @@
 #include "live/holding.h"
 
+#include "common/bytes.h"
 #include "common/process.h"
+#include "support/compression.h"
+#include "symbolize/namer.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -62,6 +65,27 @@ static void vouch_for(struct holding *self, struct memprof_run *run) {
   run->flags |= self->is_impostor ? MEMPROF_RUN_DAMAGED : 0;
 }
 
+struct contents {
+  struct named_profile named;
+  bool is_compressed;
+};
+
+static int produce(int descriptor, void *context) {
+  const struct contents *contents = context;
+  FILE *stream = fdopen(dup(descriptor), "w");
+  if (!stream)
+    return errno;
+  errno = 0;
+  const bool is_written =
+      (contents->is_compressed
+           ? write_compressed(stream, &(struct compressed){write_with_names, &contents->named},
+                              NULL)
+           : write_with_names(stream, &contents->named, NULL)) &&
+      !fflush(stream) && !ferror(stream);
+  const int error = is_written ? 0 : errno ?: EIO;
+  return fclose(stream) ? error ?: errno : error;
+}
+
 static int write_file(struct holding *self, struct taken_snapshot *taken, bool is_kept) {
   struct mp_ledger_header *header = self->ledger.header;
   struct mp_snapshot *snapshot = &taken->snapshot;
@@ -81,13 +105,15 @@ static int write_file(struct holding *self, struct taken_snapshot *taken, bool i
                                      .suffix = suffix,
                                      .process_id = (int)(snapshot->run.process_id & INT_MAX),
                                      .last_file = self->last_file};
-  const int error = mp_placement_write(placement, write_taken_snapshot, taken);
+  struct contents contents = {{self->recording->namer, write_taken_snapshot, taken},
+                              names_compressed_file(suffix)};
+  const int error = mp_placement_write(placement, produce, &contents);
   header->last_file = self->last_file = placement->last_file;
   self->has_file |= !error;
   if (!error && MP_LOAD(self->is_file_wanted))
     MP_RELEASE(self->wanted_name, g_intern_string(placement->path));
   if (!error && is_kept) {
-    mp_placement_keep(placement, &self->series, write_taken_snapshot, taken);
+    mp_placement_keep(placement, &self->series, produce, &contents);
     header->series = self->series;
   }
   if (!error && snapshot->run.end == MEMPROF_END_EXEC)
@@ -119,10 +145,21 @@ static uint64_t take_reading(struct holding *self) {
   return mp_picture_guess_total(&self->ledger.header->resident, status);
 }
 
+// What has been read may be the next image's, unless it had not said by then that it ends.
+static void note_title(struct holding *self) {
+  struct memprof_run *run = &self->ledger.header->run;
+  char title[OUTSIDE_FILE_LIMIT];
+  outside_read(&self->outside, "cmdline", title);
+  if (*title && !MP_ACQUIRE(run->end) && MP_ACQUIRE(run->identity))
+    mp_text_pad(run->title, sizeof run->title, title);
+}
+
 // Once it has said how it ends, its memory may be another image's.
 static void look(struct holding *self, enum mp_occasion occasion) {
   const struct mp_ledger_header *header = self->ledger.header;
   const uint64_t guess = take_reading(self);
+  if (occasion != MP_BEFORE_RELEASE)
+    note_title(self);
   if (self->is_attached || !self->is_peak_current || MP_ACQUIRE(header->run.end) ||
       !MP_ACQUIRE(header->run.identity) ||
       (occasion == MP_ON_TIME ? !is_time_for_picture(self, guess)

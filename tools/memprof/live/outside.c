@@ -45,8 +45,7 @@ void outside_close(struct outside *outside) {
   g_clear_pointer(&outside->readings, g_array_unref);
 }
 
-static void read_file(const struct outside *outside, const char *name,
-                      char text[OUTSIDE_FILE_LIMIT]) {
+void outside_read(const struct outside *outside, const char *name, char text[OUTSIDE_FILE_LIMIT]) {
   const int file = openat(outside->folder, name, O_RDONLY | O_CLOEXEC);
   const ssize_t size = file < 0 ? 0 : read(file, text, OUTSIDE_FILE_LIMIT - 1);
   text[MAX(size, 0)] = '\0';
@@ -56,19 +55,19 @@ static void read_file(const struct outside *outside, const char *name,
 
 uint64_t outside_status(const struct outside *outside, const char *field) {
   char text[OUTSIDE_FILE_LIMIT];
-  read_file(outside, "status", text);
+  outside_read(outside, "status", text);
   return mp_status_number(text, field);
 }
 
 static bool read_status_of_thread(const struct outside *outside, char status[OUTSIDE_FILE_LIMIT]) {
   g_autofree char *name = g_strconcat(outside->thread, "status", NULL);
-  read_file(outside, name, status);
+  outside_read(outside, name, status);
   return mp_status_number(status, "VmRSS");
 }
 
 bool outside_has_shadow_stack(const struct outside *outside) {
   char text[OUTSIDE_FILE_LIMIT];
-  read_file(outside, "status", text);
+  outside_read(outside, "status", text);
   return strstr(text, "\nx86_Thread_features:\tshstk");
 }
 
@@ -87,7 +86,7 @@ GArray *list_threads(int folder) {
 void outside_thread_status(const struct outside *outside, pid_t id,
                            char status[OUTSIDE_FILE_LIMIT]) {
   g_autofree char *name = g_strdup_printf("task/%d/status", id);
-  read_file(outside, name, status);
+  outside_read(outside, name, status);
 }
 
 uint64_t outside_most_filters(const struct outside *outside) {
@@ -151,7 +150,7 @@ bool outside_await_end(const struct outside *outside, int milliseconds) {
 // It is the last field of a zombie's line. To one who may not know, that reads as 0.
 static int status_of_zombie(const struct outside *outside) {
   char text[OUTSIDE_FILE_LIMIT];
-  read_file(outside, "stat", text);
+  outside_read(outside, "stat", text);
   const char *last = strrchr(text, ' ');
   const int status = last ? (int)strtol(last, NULL, 10) : 0;
   return status || (last && !geteuid()) ? status : -1;

@@ -37,6 +37,7 @@ uint64_t outside_most_filters(const struct outside *outside);
 enum { OUTSIDE_FILE_LIMIT = 16384 };
 bool outside_look(struct outside *outside, uint64_t now, char status[OUTSIDE_FILE_LIMIT]);
 
+void outside_read(const struct outside *outside, const char *name, char text[OUTSIDE_FILE_LIMIT]);
 void outside_thread_status(const struct outside *outside, pid_t id,
                            char status[OUTSIDE_FILE_LIMIT]);
 

@@ -8,6 +8,7 @@
 
 struct recording {
   char *folder; // Absolute.
+  struct namer *namer;
   uint64_t run_id;
   uint64_t sample_interval, depth_limit; // 0 for the runtime's own.
   uint64_t period;                       // Milliseconds between the snapshots of a series, or 0.

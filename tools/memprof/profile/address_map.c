@@ -36,6 +36,7 @@ bool address_map_build(struct address_map *map, struct profile *profile,
   struct byte_range paths = parts->paths;
   map->profile = profile;
   map->segments = g_new(struct mapped_segment, table->count + 1);
+  map->modules = g_new(const struct module *, table->count + 1);
   for (; map->count < table->count; map->count++) {
     struct memprof_raw_segment raw;
     raw_table_row(table, map->count, &raw, sizeof raw);
@@ -57,14 +58,18 @@ bool address_map_build(struct address_map *map, struct profile *profile,
                                   .has_file_offsets = is_old,
                                   .first_bias = bias};
     const struct code_range code = {raw.start - bias, raw.end - raw.start};
-    map->segments[map->count] = (struct mapped_segment){raw.start, raw.end, bias,
-                                                        profile_add_module(profile, &module, code)};
+    map->modules[map->count] = profile_add_module(profile, &module, code);
+    map->segments[map->count] =
+        (struct mapped_segment){raw.start, raw.end, bias, map->modules[map->count]};
   }
   qsort(map->segments, map->count, sizeof *map->segments, compare_starts);
   return true;
 }
 
-void address_map_clear(struct address_map *map) { g_free(map->segments); }
+void address_map_clear(struct address_map *map) {
+  g_free(map->segments);
+  g_free(map->modules);
+}
 
 uint32_t address_map_frame(struct address_map *map, uint64_t address) {
   struct recent_frame *recent = &map->recent[hash_add(0, address) % RECENT_FRAMES];

@@ -9,6 +9,7 @@ enum { RECENT_FRAMES = 1024 };
 struct address_map {
   struct profile *profile;
   struct mapped_segment *segments; // Sorted by address.
+  const struct module **modules;   // By entry of the segment table.
   size_t count;
   struct recent_frame {
     uint64_t address;

@@ -43,9 +43,11 @@ uint32_t profile_add_holder(struct profile *profile, struct holder_row holder) {
 
 uint32_t profile_add_cut_stack(struct profile *profile, uint32_t number, size_t depth) {
   const struct stack *stack = profile_stack(profile, number);
-  uint32_t frames[RAW_DEPTH_LIMIT];
+  uint32_t frames[RAW_DEPTH_LIMIT + 1];
   depth = MIN(depth, stack->depth);
   memcpy(frames, profile_frames_of(profile, stack), depth * sizeof *frames);
+  if (profile->options.processes && depth < stack->depth)
+    frames[depth++] = profile_frames_of(profile, stack)[stack->depth - 1];
   return profile_add_stack(profile, frames, depth, MEMPROF_STACK_TOO_MANY,
                            stack->figures.thread_name);
 }

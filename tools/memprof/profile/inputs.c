@@ -5,24 +5,21 @@
 #include "support/progress.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
-
-bool begins_like_profile(const char *path) {
-  g_autoptr(FILE) file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "re") : NULL;
-  uint64_t magic = 0;
-  return file && fread(&magic, sizeof magic, 1, file) && magic == MEMPROF_RAW_MAGIC;
-}
+enum { FEW_PROCESSES = 32 };
 
 bool is_snapshot_name(const char *path) {
   return strstr(strrchr(path, '/') ?: path, MP_SNAPSHOT_MARK);
 }
 
+// One that is named as the runtime names them must not be passed over if it is damaged.
 static bool is_profile(const char *path, const char *name) {
   return name[0] != '.' && g_file_test(path, G_FILE_TEST_IS_REGULAR) &&
-         (strstr(name, ".profraw") || begins_like_profile(path));
+         (begins_like_profile(path) ||
+          g_regex_match_simple("\\.profraw((\\..*)?[.-][0-9]+)?(\\.gz)?$", name, 0, 0));
 }
 
 static int compare_paths(const void *left, const void *right) {
@@ -45,58 +42,46 @@ GPtrArray *list_profiles(const char *folder, const char *prefix, GError **error)
 
 // Profiles that cannot be read are not another run's, so that their error is seen.
 bool is_of_another_run(const char *path, uint64_t run_id) {
-  g_autoptr(GMappedFile) file = g_mapped_file_new(path, FALSE, NULL);
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  g_autoptr(GBytes) contents = file < 0 ? NULL : read_contents(file, NULL);
+  struct byte_range bytes = {NULL, 0};
   struct raw_parts parts;
-  return file &&
-         raw_parts_find((struct byte_range){(const uint8_t *)g_mapped_file_get_contents(file),
-                                            g_mapped_file_get_length(file)},
-                        0, &parts, NULL) &&
-         parts.has_extension && parts.run.run_id != run_id;
-}
-
-// A pipe is read only if it begins like a profile, so an endless one is refused at once.
-static GBytes *read_stream(FILE *file, GError **error) {
-  uint8_t piece[1 << 16];
-  size_t size = fread(piece, 1, sizeof(struct memprof_raw_header), file);
-  if (!ferror(file) && !raw_header_check((struct byte_range){piece, size}, 0, error))
-    return NULL;
-  g_autoptr(GString) bytes = g_string_new(NULL);
-  for (; size; size = fread(piece, 1, sizeof piece, file))
-    g_string_append_len(bytes, (const char *)piece, (gssize)size);
-  return ferror(file) ? FAILURE_WITH(NULL, error, "%s", g_strerror(errno))
-                      : g_string_free_to_bytes(g_steal_pointer(&bytes));
+  if (contents)
+    bytes.start = g_bytes_get_data(contents, &bytes.size);
+  return contents && raw_parts_find(bytes, 0, &parts, NULL) && parts.has_extension &&
+         parts.run.run_id != run_id;
 }
 
 struct loading {
   struct profile *profile;
   GHashTable *census, *seen;
-  GBytes **streams;        // By input; these cannot be read twice.
+  GBytes **streams;        // By input; those that are not to be read twice.
   bool may_be_thinned;     // The files are from a folder, whose series may still be growing.
   snapshot_visitor *visit; // If so, it gets each profile, and none is summed.
   void *context;
 };
 
-// Mapping is safe against the runtime, which replaces a profile and never shortens it.
-static GBytes *contents_of(struct loading *loading, const char *path, size_t number,
+static GBytes *contents_of(struct loading *loading, const char *path, size_t number, bool is_alone,
                            bool *is_repeated, GError **error) {
   if (loading->streams[number])
     return g_bytes_ref(loading->streams[number]);
-  g_autoptr(FILE) file = fopen(path, "re");
-  struct stat status;
-  if (!file && errno == ENOENT && loading->may_be_thinned && is_snapshot_name(path)) {
-    *is_repeated = true;
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  struct stat status = {.st_mode = 0};
+  if (file < 0 && !(errno == ENOENT && loading->may_be_thinned && is_snapshot_name(path)))
+    return FAILURE_WITH(NULL, error, "%s", g_strerror(errno));
+  *is_repeated =
+      file < 0 ||
+      (!fstat(file, &status) && S_ISREG(status.st_mode) &&
+       !g_hash_table_add(loading->seen, g_strdup_printf("%lx %lx", status.st_dev, status.st_ino)));
+  if (*is_repeated) {
+    close(file);
     return g_bytes_new(NULL, 0);
   }
-  if (!file || fstat(fileno(file), &status))
-    return FAILURE_WITH(NULL, error, "%s", g_strerror(errno));
-  if (!S_ISREG(status.st_mode) || !status.st_size) {
-    loading->streams[number] = read_stream(file, error);
-    return loading->streams[number] ? g_bytes_ref(loading->streams[number]) : NULL;
-  }
-  *is_repeated =
-      !g_hash_table_add(loading->seen, g_strdup_printf("%lx %lx", status.st_dev, status.st_ino));
-  g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(fileno(file), FALSE, error);
-  return mapped ? g_mapped_file_get_bytes(mapped) : NULL;
+  loading->profile->is_from_pipe |= !S_ISREG(status.st_mode);
+  GBytes *contents = read_contents(file, error);
+  if (contents && (is_alone || !S_ISREG(status.st_mode)))
+    loading->streams[number] = g_bytes_ref(contents);
+  return contents;
 }
 
 static bool visit_each(const struct loading *loading, struct byte_range bytes, GError **error) {
@@ -105,14 +90,15 @@ static bool visit_each(const struct loading *loading, struct byte_range bytes, G
     if (!raw_parts_find((struct byte_range){bytes.start + at, bytes.size - at}, at, &parts, error))
       return false;
     struct profile *profile = profile_new();
-    profile->keeps_threads_apart = loading->profile->keeps_threads_apart;
+    profile->options = loading->profile->options;
     const bool is_read = profile_read_one(profile, &parts, error);
     profile_finish(profile);
-    if (!is_read) {
+    if (is_read && profile->processes->len)
+      loading->visit(loading->context, profile);
+    else
       profile_free(profile);
+    if (!is_read)
       return false;
-    }
-    loading->visit(loading->context, profile);
   }
   return true;
 }
@@ -124,7 +110,7 @@ static bool read_files(struct loading *loading, const GPtrArray *files, bool is_
     progress_show("reading profiles", number, files->len);
     bool is_repeated = false;
     g_autoptr(GBytes) contents =
-        contents_of(loading, files->pdata[number], number, &is_repeated, error);
+        contents_of(loading, files->pdata[number], number, files->len == 1, &is_repeated, error);
     struct byte_range bytes = {NULL, 0};
     if (contents)
       bytes.start = g_bytes_get_data(contents, &bytes.size);
@@ -192,8 +178,21 @@ static bool load_into(struct profile *profile, char *const *paths, snapshot_visi
   g_autoptr(GHashTable) census = census_new();
   g_autofree GBytes **streams = g_new0(GBytes *, files->len);
   struct loading loading = {profile, census, seen, streams, has_folder, visit, context};
-  bool read = (visit || read_files(&loading, files, true, error)) &&
-              read_files(&loading, files, false, error);
+  bool read = visit || read_files(&loading, files, true, error);
+  const size_t count = g_hash_table_size(census);
+  struct load_options *options = &profile->options;
+  if (options->processes == PROCESSES_APART_IF_FEW)
+    options->processes = count > 1 && count <= FEW_PROCESSES ? PROCESSES_APART : PROCESSES_JOINED;
+  options->drops_exec_holdings &= count > 1;
+  read = read && read_files(&loading, files, false, error);
+  if (read && !visit && !profile->processes->len)
+    read =
+        options->wanted_processes
+            ? FAILURE(
+                  error,
+                  "%s: no process has that id or name; `memprof report --group process` lists them",
+                  (char *)files->pdata[0])
+            : FAILURE(error, "%s: it is gone", (char *)files->pdata[0]);
   for (size_t number = 0; number < files->len; number++)
     g_bytes_unref(streams[number]);
   if (has_marked_run(profile))
@@ -201,9 +200,9 @@ static bool load_into(struct profile *profile, char *const *paths, snapshot_visi
   return read;
 }
 
-struct profile *profile_load(char *const *paths, bool keeps_threads_apart, GError **error) {
+struct profile *profile_load(char *const *paths, struct load_options options, GError **error) {
   struct profile *profile = profile_new();
-  profile->keeps_threads_apart = keeps_threads_apart;
+  profile->options = options;
   bool loaded = load_into(profile, paths, NULL, NULL, error);
   profile_finish(profile);
   progress_clear();
@@ -212,10 +211,10 @@ struct profile *profile_load(char *const *paths, bool keeps_threads_apart, GErro
   return loaded ? profile : NULL;
 }
 
-bool profile_load_each(char *const *paths, bool keeps_threads_apart, snapshot_visitor *visit,
+bool profile_load_each(char *const *paths, struct load_options options, snapshot_visitor *visit,
                        void *context, GError **error) {
   struct profile *unused = profile_new();
-  unused->keeps_threads_apart = keeps_threads_apart;
+  unused->options = options;
   const bool loaded = load_into(unused, paths, visit, context, error);
   progress_clear();
   profile_free(unused);

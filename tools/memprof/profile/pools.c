@@ -19,7 +19,7 @@ struct profile *profile_add_pool(struct profile *profile, const char *name, GErr
     return FAILURE_WITH(NULL, error, "the inputs have more than %d names of pools", POOL_LIMIT);
   struct profile *pool = profile_new();
   pool->pool_name = g_strdup(name);
-  pool->keeps_threads_apart = profile->keeps_threads_apart;
+  pool->options = profile->options;
   g_ptr_array_add(profile->pools, pool);
   return pool;
 }
@@ -43,6 +43,8 @@ struct profile *profile_turn_to_pool(struct profile *profile, const char *name, 
     pool = g_ptr_array_steal_index(profile->pools, index);
     g_ptr_array_unref(pool->folders);
     pool->folders = g_ptr_array_ref(profile->folders);
+    g_hash_table_unref(pool->name_book);
+    pool->name_book = g_hash_table_ref(profile->name_book);
     g_array_append_vals(pool->owed, profile->owed->data, profile->owed->len);
     pool->run.flags |= profile->run.flags & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
     pool->run.fatal_signal =

@@ -1,5 +1,6 @@
 #include "profile/profile.h"
 
+#include "profile/name_book.h"
 #include "profile/resident.h"
 #include "support/units.h"
 
@@ -14,7 +15,13 @@ static void free_module(void *pointer) {
 }
 
 static void clear_stack(void *stack) { g_free(((struct stack *)stack)->buckets); }
-static void clear_process(void *process) { g_free(((struct process *)process)->command); }
+
+static void clear_process(void *pointer) {
+  struct process *process = pointer;
+  g_free(process->command);
+  g_free(process->name);
+  g_array_unref(process->levels);
+}
 
 struct profile *profile_new(void) {
   struct profile *profile = g_new0(struct profile, 1);
@@ -38,7 +45,9 @@ struct profile *profile_new(void) {
   profile->holders = g_array_new(FALSE, FALSE, sizeof(struct holder_row));
   profile->pools = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
   profile->command = g_bytes_new(NULL, 0);
-  profile->modules_by_identity = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+  profile->modules_by_identity = g_hash_table_new(g_str_hash, g_str_equal);
+  profile->processes_by_frame = g_hash_table_new(NULL, NULL);
+  profile->name_book = name_book_new();
   profile->has_extension = profile->has_accesses = profile->has_densities = true;
   return profile;
 }
@@ -60,6 +69,8 @@ void profile_free(struct profile *profile) {
   g_free(profile->pool_name);
   g_bytes_unref(profile->command);
   g_hash_table_unref(profile->modules_by_identity);
+  g_hash_table_unref(profile->processes_by_frame);
+  g_hash_table_unref(profile->name_book);
   index_clear(&profile->frame_index);
   index_clear(&profile->stack_index);
   index_clear(&profile->holder_index);
@@ -76,9 +87,21 @@ static char *identity_of(const struct module *module, struct code_range code) {
 }
 
 bool profile_has_module(const struct profile *profile, const struct module *module) {
-  g_autofree char *identity =
-      identity_of(module, g_array_index(module->code, struct code_range, 0));
-  return g_hash_table_contains(profile->modules_by_identity, identity);
+  return g_hash_table_contains(profile->modules_by_identity, module->identity);
+}
+
+const struct process *process_of_frame(const struct profile *profile, uint32_t frame) {
+  const size_t number = profile->options.processes
+                            ? GPOINTER_TO_SIZE(g_hash_table_lookup(profile->processes_by_frame,
+                                                                   GUINT_TO_POINTER(frame)))
+                            : 0;
+  return number ? profile_process(profile, number - 1) : NULL;
+}
+
+const struct process *process_of_stack(const struct profile *profile, const struct stack *stack) {
+  return stack->depth
+             ? process_of_frame(profile, profile_frames_of(profile, stack)[stack->depth - 1])
+             : NULL;
 }
 
 // No real module has more, and each new range is compared with the others.
@@ -95,7 +118,8 @@ struct module *profile_add_module(struct profile *profile, const struct module *
     module->code = g_array_new(FALSE, FALSE, sizeof code);
     module->number = profile->modules->len;
     g_ptr_array_add(profile->modules, module);
-    g_hash_table_insert(profile->modules_by_identity, g_steal_pointer(&identity), module);
+    module->identity = g_intern_string(identity);
+    g_hash_table_insert(profile->modules_by_identity, (char *)module->identity, module);
   }
   module->path = module->path ?: g_strdup(wanted->path);
   module->stamp.load_date = MIN(module->stamp.load_date, wanted->stamp.load_date);
@@ -234,7 +258,7 @@ uint64_t *profile_stack_keys(const struct profile *profile) {
   uint64_t *keys = g_new(uint64_t, profile->stacks->len + 1);
   for (size_t number = 0; number < profile->modules->len; number++) {
     const struct module *module = profile->modules->pdata[number];
-    of_modules[number] = hash_of_text(*module->build_id ? module->build_id : module->path);
+    of_modules[number] = hash_of_text(module->identity);
   }
   for (size_t number = 0; number < profile->stacks->len; number++) {
     const struct stack *stack = profile_stack(profile, number);

@@ -16,6 +16,7 @@ struct code_range {
 };
 
 struct module {
+  const char *identity;       // Interned. The same in any profile.
   char *path;                 // NULL in LLVM's profiles.
   char *build_id;             // In hexadecimal; may be empty.
   struct memprof_stamp stamp; // With the earliest date.
@@ -63,7 +64,25 @@ enum { FEW_BLOCKS = 64 };
 struct process {
   char *command; // Quoted for a shell; NULL if unknown.
   struct memprof_run run;
-  uint64_t peak_bytes;
+  uint64_t peak_bytes, allocations, bytes, live_bytes;
+  char *name; // Its title if it has set one, and otherwise its program's.
+  bool has_title;
+  GArray *levels; // Of level, oldest first.
+};
+
+// A moment of one process, without its stacks.
+struct level {
+  uint64_t time, heap_size, resident_size;
+};
+
+// How profiles are summed.
+struct load_options {
+  bool keeps_threads_apart; // A stack is then one for each thread name, which its figures give.
+  // A stack is then one for each process, and ends in a frame that stands for that.
+  enum { PROCESSES_JOINED, PROCESSES_APART_IF_FEW, PROCESSES_APART } processes;
+  char **wanted_processes;  // Ids or patterns, ending in NULL. NULL for all.
+  bool drops_exec_holdings; // What an image held at exec is neither live nor lost, if there are
+                            // others.
 };
 
 struct resident {
@@ -82,8 +101,10 @@ struct profile {
   GArray *processes;
   GPtrArray *folders; // Of the files that went in.
 
-  // A stack is then one for each thread name, which its figures give. Otherwise they give none.
-  bool keeps_threads_apart;
+  struct load_options options; // As they came to apply.
+  bool has_earlier_snapshots, is_from_pipe;
+  uint64_t held_at_exec; // What was dropped so.
+  GHashTable *name_book;
   GPtrArray *thread_names; // Name 1 is the first.
   GArray *threads;         // Of memprof_thread.
   GArray *owed;            // Of memprof_owed.
@@ -101,6 +122,7 @@ struct profile {
   GPtrArray *pools; // Of profile, the highest peak first.
   char *pool_name;  // NULL unless it is one of those.
 
+  GHashTable *processes_by_frame; // Numbers, plus 1.
   GHashTable *modules_by_identity, *thread_name_numbers;
   struct index frame_index, stack_index, holder_index;
 };
@@ -121,6 +143,14 @@ uint64_t profile_add_thread_name(struct profile *profile, const char *name);
 static inline const char *profile_thread_name(const struct profile *profile, uint64_t number) {
   return number ? (const char *)profile->thread_names->pdata[number - 1] : NULL;
 }
+
+static inline const struct process *profile_process(const struct profile *profile, size_t number) {
+  return &g_array_index(profile->processes, struct process, number);
+}
+
+// The process that a frame stands for, or NULL.
+const struct process *process_of_frame(const struct profile *profile, uint32_t frame);
+const struct process *process_of_stack(const struct profile *profile, const struct stack *stack);
 
 // NULL unless the resident memory is known.
 static inline const struct memprof_picture *profile_picture(const struct profile *profile) {

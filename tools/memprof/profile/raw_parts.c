@@ -162,6 +162,10 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
   case MEMPROF_CHUNK_HOLDERS:
     return find_table(chunk, &parts->holders) &&
            parts->holders.row_size >= sizeof(struct memprof_holder);
+  case MEMPROF_CHUNK_NAME_TEXTS:
+    return find_texts(chunk, &parts->name_texts);
+  case MEMPROF_CHUNK_NAMES:
+    return find_table(chunk, &parts->names) && parts->names.row_size >= sizeof(struct memprof_name);
   case MEMPROF_CHUNK_POOLS:
     parts->pools = chunk;
     return true;

@@ -32,9 +32,9 @@ struct raw_parts {
 
   bool has_extension;
   struct memprof_run run;
-  struct byte_range command, paths, thread_names, pools, pool_name;
+  struct byte_range command, paths, thread_names, pools, pool_name, name_texts;
   struct raw_table contexts, timeline, full_segments, stamps, parts, threads, owed;
-  struct raw_table pictures, named, resident_stacks, resident_frames, holders;
+  struct raw_table pictures, named, resident_stacks, resident_frames, holders, names;
 };
 
 // Checks what can be told from a header alone. `position` is where it lies in its file.

@@ -3,7 +3,9 @@
 #include "format/extension_writer.h"
 #include "profile/address_map.h"
 #include "profile/holders.h"
+#include "profile/name_book.h"
 #include "profile/pools.h"
+#include "profile/processes.h"
 #include "profile/resident.h"
 #include "support/progress.h"
 #include "support/units.h"
@@ -30,7 +32,9 @@ struct reading {
   uint32_t *next_parts;     // By row: the stack's next, plus 1.
   GHashTable *part_numbers; // From the id of a part to its stack in the model, plus 1.
   GArray *thread_names;     // Their numbers in the model.
-  uint64_t peak_bytes;
+  struct process process;
+  uint32_t process_frame;
+  bool drops_holdings;
 };
 
 static int compare_ids(const void *left, const void *right) {
@@ -97,7 +101,9 @@ static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, si
                              const struct mp_mib *mib, struct memprof_context figures) {
   struct profile *profile = reading->profile;
   figures.thread_name =
-      profile->keeps_threads_apart ? name_in_model(reading, figures.thread_name) : 0;
+      profile->options.keeps_threads_apart ? name_in_model(reading, figures.thread_name) : 0;
+  if (reading->drops_holdings)
+    figures.live_bytes = figures.live_blocks = figures.most_live_blocks = 0;
   const uint32_t number =
       profile_add_stack(profile, frames, depth, figures.flags, figures.thread_name);
   stack_add(profile_stack(profile, number), mib, &figures);
@@ -106,12 +112,14 @@ static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, si
 
 static void add_figures(struct reading *reading, struct entry *entry, const struct mp_mib *mib,
                         const struct memprof_context *whole) {
-  uint32_t frames[RAW_DEPTH_LIMIT];
+  uint32_t frames[RAW_DEPTH_LIMIT + 1];
   const uint8_t *at = entry->stack;
-  const size_t depth = raw_take(&at, WORD);
-  const bool is_split = reading->profile->keeps_threads_apart;
+  size_t depth = raw_take(&at, WORD);
+  const bool is_split = reading->profile->options.keeps_threads_apart;
   for (size_t index = 0; index < depth; index++)
     frames[index] = address_map_frame(&reading->addresses, raw_take(&at, WORD));
+  if (reading->profile->options.processes)
+    frames[depth++] = reading->process_frame;
   entry->number = is_split ? 0 : add_to_stack(reading, frames, depth, mib, *whole);
   for (uint32_t next; (next = entry->first_part);) {
     struct mp_part_row row;
@@ -178,11 +186,15 @@ static bool add_block(struct reading *reading, const uint8_t **at, GError **erro
     mib.alloc_count = MAX(mib.alloc_count, figures.alloc_count);
     mib.min_size = MAX(mib.min_size, figures.min_size);
     mib.max_size = MAX(mib.max_size, figures.max_size);
-    reading->peak_bytes = saturating_add(reading->peak_bytes, figures.peak_bytes);
     complete_figures(&figures, &parts->run);
   }
   if (!mib.alloc_count)
     return FAILURE(error, "corrupt: the MemInfoBlock of stack id %lu counts no allocation", id);
+  struct process *process = &reading->process;
+  process->peak_bytes = saturating_add(process->peak_bytes, figures.peak_bytes);
+  process->live_bytes = saturating_add(process->live_bytes, figures.live_bytes);
+  process->allocations = saturating_add(process->allocations, mib.alloc_count);
+  process->bytes = saturating_add(process->bytes, mib.total_size);
   add_figures(reading, entry, &mib, &figures);
   if (parts->version >= MEMPROF_RAW_VERSION_HISTOGRAMS)
     add_buckets(profile_stack(reading->profile, entry->number - 1), at, parts->version);
@@ -205,13 +217,19 @@ static void add_timeline(const struct reading *reading) {
        reading->profile->run.process_count == 1 && row < reading->parts->timeline.count; row++) {
     struct memprof_moment moment;
     raw_table_row(&reading->parts->timeline, row, &moment, sizeof moment);
-    moment.time = time = MAX(time, moment.time);
+    moment.time = MAX(time, moment.time);
+    const uint64_t pause =
+        row ? start_of_pause(time, moment.time, reading->parts->run.duration) : 0;
+    time = moment.time;
     for (struct memprof_share *share = moment.largest;
          share < moment.largest + MEMPROF_MOMENT_STACKS; share++) {
       const size_t number = number_in_model(reading, share->stack_id);
       *share =
           number ? (struct memprof_share){number - 1, share->bytes} : (struct memprof_share){0, 0};
     }
+    struct memprof_moment early = moment;
+    early.time = pause;
+    g_array_append_vals(timeline, &early, pause != 0);
     g_array_append_val(timeline, moment);
   }
 }
@@ -233,7 +251,7 @@ static void add_threads_and_debts(const struct reading *reading) {
 static bool add_resident_stacks(struct reading *reading, GError **error) {
   const struct raw_parts *parts = reading->parts;
   struct profile *profile = reading->profile;
-  uint32_t frames[RAW_DEPTH_LIMIT];
+  uint32_t frames[RAW_DEPTH_LIMIT + 1];
   for (size_t row = 0, next = 0; row < parts->resident_stacks.count; row++) {
     struct memprof_resident_stack added;
     raw_table_row(&parts->resident_stacks, row, &added, sizeof added);
@@ -244,8 +262,10 @@ static bool add_resident_stacks(struct reading *reading, GError **error) {
       raw_table_row(&parts->resident_frames, next++, &address, sizeof address);
       frames[index] = address_map_frame(&reading->addresses, address);
     }
+    if (profile->options.processes)
+      frames[added.depth++] = reading->process_frame;
     const uint64_t thread =
-        profile->keeps_threads_apart ? name_in_model(reading, added.thread_name) : 0;
+        profile->options.keeps_threads_apart ? name_in_model(reading, added.thread_name) : 0;
     const uint32_t number = profile_add_stack(profile, frames, added.depth, added.flags, thread);
     stack_add_resident(profile_stack(profile, number), &added);
   }
@@ -276,7 +296,7 @@ static struct holder_row holder_in_model(struct reading *reading, struct memprof
 static bool add_holders(struct reading *reading, GError **error) {
   const struct raw_table *table = &reading->parts->holders;
   g_autofree uint32_t *numbers = g_new0(uint32_t, table->count + 1); // In the model, plus 1.
-  for (size_t index = 0; index < table->count; index++) {
+  for (size_t index = 0; index < table->count && !reading->drops_holdings; index++) {
     struct memprof_holder row;
     raw_table_row(table, index, &row, sizeof row);
     if (row.parent > index)
@@ -295,17 +315,6 @@ static bool add_holders(struct reading *reading, GError **error) {
 
 static uint64_t outcome_of_both(uint64_t so_far, uint64_t added, bool is_first) {
   return is_first || so_far == MEMPROF_MARKING_DONE ? added : so_far;
-}
-
-static char *quote_command(struct byte_range command) {
-  static const char harmless[] = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+=/.,:@%";
-  GString *text = g_string_new(NULL);
-  for (size_t at = 0; at < command.size; at += strlen((const char *)command.start + at) + 1) {
-    const char *word = (const char *)command.start + at;
-    g_autofree char *quoted = *word && !word[strspn(word, harmless)] ? NULL : g_shell_quote(word);
-    g_string_append_printf(text, "%s%s", at ? " " : "", quoted ?: word);
-  }
-  return g_string_free(text, !command.size);
 }
 
 static void add_run(const struct reading *reading) {
@@ -343,11 +352,12 @@ static void add_run(const struct reading *reading) {
   run->exit_status = run->process_count == 1 ? added->exit_status : 0;
   run->resident_before = saturating_add(run->resident_before, added->resident_before);
 
-  struct process process = {quote_command(parts->command), *added, reading->peak_bytes};
-  process.run.allocator[sizeof process.run.allocator - 1] = '\0';
-  g_array_append_val(profile->processes, process);
-  if (reading->peak_bytes >= profile->highest_peak) {
-    profile->highest_peak = reading->peak_bytes;
+  const struct process process = reading->process;
+  if (reading->drops_holdings)
+    profile->held_at_exec = saturating_add(profile->held_at_exec, process.live_bytes);
+  if (process.peak_bytes >= profile->highest_peak) {
+    profile->highest_peak = process.peak_bytes;
+    memcpy(run->title, added->title, sizeof run->title);
     memcpy(run->allocator, process.run.allocator, sizeof run->allocator);
     g_bytes_unref(profile->command);
     profile->command = g_bytes_new(parts->command.start, parts->command.size);
@@ -360,8 +370,15 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
   struct reading reading = {.profile = profile,
                             .parts = parts,
                             .part_numbers = part_numbers,
-                            .thread_names = thread_names};
-  bool read = address_map_build(&reading.addresses, profile, parts, error);
+                            .thread_names = thread_names,
+                            .process = process_of(parts),
+                            .drops_holdings = profile->options.drops_exec_holdings &&
+                                              parts->run.flags & MEMPROF_RUN_REPLACED &&
+                                              parts->run.process_id};
+  bool read = address_map_build(&reading.addresses, profile, parts, error) &&
+              name_book_read(profile->name_book, parts, reading.addresses.modules, error);
+  if (profile->options.processes)
+    reading.process_frame = add_process_frame(profile, parts);
   list_entries(&reading);
   list_parts(&reading);
   const uint8_t *at = parts->blocks;
@@ -376,6 +393,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
     add_timeline(&reading);
     add_threads_and_debts(&reading);
   }
+  g_array_append_val(profile->processes, reading.process);
   g_free(reading.entries);
   g_free(reading.next_parts);
   address_map_clear(&reading.addresses);
@@ -406,7 +424,9 @@ static bool go_through(struct profile *profile, GHashTable *census, struct byte_
       return false;
     if (!profile)
       census_add(census, &parts, file);
-    else if (census_takes(census, &parts, file) && !profile_read_one(profile, &parts, error))
+    else if (!census_takes(census, &parts, file))
+      profile->has_earlier_snapshots = true;
+    else if (!profile_read_one(profile, &parts, error))
       return false;
     at += parts.size;
   } while (at < bytes.size);
@@ -423,5 +443,48 @@ bool profile_read(struct profile *profile, GHashTable *census, struct byte_range
 }
 
 bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GError **error) {
+  if (!is_wanted_process(profile->options.wanted_processes, parts))
+    return true;
   return add_profile(profile, parts, error) && add_pools(profile, parts->pools, error);
+}
+
+static void add_frames_of(struct address_map *addresses, const struct raw_parts *parts) {
+  const uint8_t *at = parts->stacks;
+  for (size_t index = 0; index < parts->stack_count; index++) {
+    at += WORD;
+    for (size_t depth = raw_take(&at, WORD); depth--;)
+      address_map_frame(addresses, raw_take(&at, WORD));
+  }
+  for (size_t row = 0; row < parts->resident_frames.count; row++) {
+    uint64_t address;
+    raw_table_row(&parts->resident_frames, row, &address, sizeof address);
+    address_map_frame(addresses, address);
+  }
+  for (size_t index = 0; index < parts->holders.count; index++) {
+    struct memprof_holder row;
+    raw_table_row(&parts->holders, index, &row, sizeof row);
+    if (row.subject && (row.kind == MEMPROF_HOLDER_GLOBAL || row.kind == MEMPROF_HOLDER_MAPPING))
+      profile_add_holder(
+          addresses->profile,
+          (struct holder_row){.kind = row.kind,
+                              .subject = address_map_frame(addresses, row.subject) + 1,
+                              .address = row.detail,
+                              .span = row.bytes});
+  }
+}
+
+const struct module **profile_read_frames(struct profile *profile, const struct raw_parts *parts) {
+  g_autofree struct address_map *addresses = g_new0(struct address_map, 1);
+  const bool is_read = address_map_build(addresses, profile, parts, NULL);
+  struct raw_parts pool;
+  if (is_read)
+    add_frames_of(addresses, parts);
+  for (struct byte_range bytes = parts->pools; bytes.size && raw_parts_find(bytes, 0, &pool, NULL);
+       bytes.start += pool.size, bytes.size -= pool.size) {
+    pool.pools.size = 0;
+    g_free(profile_read_frames(profile, &pool));
+  }
+  const struct module **modules = is_read ? g_steal_pointer(&addresses->modules) : NULL;
+  address_map_clear(addresses);
+  return modules;
 }

@@ -14,3 +14,7 @@ bool profile_read(struct profile *profile, GHashTable *census, struct byte_range
 
 // For one profile, whatever others there are of its process.
 bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GError **error);
+
+// Adds only what has names: modules, frames and globals, those of its pools included. Returns the
+// module of each segment, or NULL if those are corrupt. Free the list with g_free().
+const struct module **profile_read_frames(struct profile *profile, const struct raw_parts *parts);

@@ -1,12 +1,9 @@
 #include "serve/current.h"
 
-#include "support/progress.h"
-
 struct analysis *current_analysis(const struct source *source, GError **error) {
   g_autoptr(GPtrArray) paths = source->refresh(source->context);
   if (!paths->len)
     return FAILURE_WITH(NULL, error, "no running process has recorded anything yet");
   g_ptr_array_add(paths, NULL);
-  progress_turn_off();
   return analysis_load((char **)paths->pdata, source->options, error);
 }

@@ -80,7 +80,7 @@ static void put_figures(const struct screen *self, int line, attr_t look, const 
 static void put_site(const struct screen *self, int line, attr_t look,
                      const struct analysis *analysis, const struct watched_site *watched) {
   g_autofree char *name = describe_call(analysis_call(analysis, watched->site->call));
-  put_figures(self, line, look, watched->figures, site_thread(analysis, watched->site) ?: name);
+  put_figures(self, line, look, watched->figures, site_label(analysis, watched->site) ?: name);
 }
 
 static const struct watched_site *site_in_row(const struct watch *watch, int row) {

@@ -136,11 +136,14 @@ static void answer(struct evhttp_request *request, void *context) {
   struct server *self = context;
   struct evkeyvalq query;
   uint64_t seconds = 0;
-  evhttp_parse_query_str(evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)) ?: "",
-                         &query);
+  const bool is_malformed = evhttp_parse_query_str(
+      evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)) ?: "", &query);
   const char *duration = evhttp_find_header(&query, "seconds") ?: "",
              *debug = evhttp_find_header(&query, "debug") ?: "0";
-  if (*duration && !g_ascii_string_to_unsigned(duration, 10, 1, LONGEST_SECONDS, &seconds, NULL))
+  if (is_malformed)
+    refuse(request, HTTP_BADREQUEST, "each part of the query takes a value, as in gc=1");
+  else if (*duration &&
+           !g_ascii_string_to_unsigned(duration, 10, 1, LONGEST_SECONDS, &seconds, NULL))
     refuse(request, HTTP_BADREQUEST, "seconds takes a whole number from 1 to 3600");
   else if (!g_str_equal(debug, "0"))
     refuse(request, HTTP_BADREQUEST, "there is no text form; use `go tool pprof -top URL`");
@@ -245,7 +248,12 @@ void server_free(struct server *self) {
   const int ending = event_get_fd(self->ending);
   if (self->thread && !eventfd_write(ending, 1))
     g_thread_join(self->thread);
-  g_queue_clear_full(&self->waiting, free_waiting);
+  evhttp_del_cb(self->http, HEAP_PATH);
+  evhttp_del_cb(self->http, ALLOCATIONS_PATH);
+  event_del(self->ending);
+  for (struct waiting *waiting; (waiting = g_queue_pop_head(&self->waiting)); free_waiting(waiting))
+    refuse(waiting->request, HTTP_SERVUNAVAIL, "the profiling has ended");
+  event_base_loop(self->events, EVLOOP_ONCE | EVLOOP_NONBLOCK);
   g_clear_pointer(&self->analysis, analysis_free);
   evhttp_free(self->http);
   event_free(self->ending);

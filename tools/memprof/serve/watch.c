@@ -22,8 +22,8 @@ static uint64_t key_of(const struct analysis *analysis, const struct site *site,
                        const uint64_t *stack_keys) {
   const struct call *call = analysis_call(analysis, site->call);
   return analysis->options->grouping == BY_STACK ? stack_keys[site->first_stack]
-         : analysis->options->grouping == BY_THREAD
-             ? (uintptr_t)site_thread(analysis, site)
+         : analysis->options->grouping >= BY_THREAD
+             ? (uintptr_t)site_label(analysis, site)
              : hash_add(hash_add(hash_add(0, (uintptr_t)call->name),
                                  (uintptr_t)(call->file ?: call->module)),
                         (uint64_t)call->line);
@@ -42,13 +42,17 @@ void watch_update(struct watch *self, struct analysis *analysis) {
   struct moment *now = g_new(struct moment, 1);
   *now = (struct moment){analysis->duration,
                          g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL)};
+  const size_t wrappers =
+      analysis->options->wrappers ? g_hash_table_size(analysis->options->wrappers) : 0;
+  if (wrappers != self->wrappers) // The sites are others now.
+    g_queue_clear_full(&self->past, free_moment);
   while (self->past.length > 1 &&
          ((struct moment *)self->past.head->data)->time + GROWTH_MILLISECONDS < now->time)
     free_moment(g_queue_pop_head(&self->past));
   g_clear_pointer(&self->analysis, analysis_free);
   g_clear_pointer(&self->sites, g_array_unref);
   *self = (struct watch){
-      analysis, g_array_new(FALSE, FALSE, sizeof(struct watched_site)), {0}, self->past};
+      analysis, g_array_new(FALSE, FALSE, sizeof(struct watched_site)), {0}, self->past, wrappers};
   for (size_t number = 0; number < analysis->sites->len; number++) {
     const struct site *site = analysis_site(analysis, number);
     const uint64_t live = site->values[METRIC_LEAKED];

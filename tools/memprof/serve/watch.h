@@ -19,6 +19,7 @@ struct watch {
   GArray *sites; // Of watched_site.
   double totals[COLUMN_COUNT];
   GQueue past;
+  size_t wrappers; // How many were known.
 };
 
 // It takes over the analysis.

@@ -1,6 +1,7 @@
 // Says on stderr what the tool is doing, once that has taken more than a second.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 // Cheap enough to call for each step. On a terminal one line is rewritten in place.
@@ -9,5 +10,5 @@ void progress_show(const char *activity, size_t done, size_t total);
 // Call before printing anything else.
 void progress_clear(void);
 
-// For a command that reads profiles again and again.
-void progress_turn_off(void);
+// It is off while a process is being recorded, and the tool has several threads.
+void progress_allow(bool is_allowed);

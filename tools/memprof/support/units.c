@@ -34,6 +34,8 @@ struct words count_in_words(uint64_t count) {
 }
 
 struct words count_of(uint64_t count, const char *noun) {
+  if (count != 1 && g_str_has_suffix(noun, "s"))
+    return words_of("%s %ses", count_in_words(count).text, noun);
   return words_of("%s %s%s", count_in_words(count).text, noun, count == 1 ? "" : "s");
 }
 

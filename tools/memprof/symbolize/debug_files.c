@@ -1,10 +1,14 @@
 #include "symbolize/debug_files.h"
 
+#include "support/progress.h"
+#include "support/text.h"
 #include "symbolize/sections.h"
 
+#include <elfutils/debuginfod.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
@@ -48,4 +52,24 @@ struct elf_file *debug_file_of(const struct elf_file *binary, int root) {
     found = open_if_fitting(binary, root, path, checksum);
   }
   return found;
+}
+
+static int show_progress(debuginfod_client *client, long done, long total) {
+  progress_show(debuginfod_get_user_data(client), (size_t)MAX(done, 0), (size_t)MAX(total, 0));
+  return 0;
+}
+
+char *fetch_debug_file(const char *build_id, const char *name) {
+  static debuginfod_client *client;
+  g_autofree char *shown = printable(name),
+                  *activity = g_strconcat("fetching the debug file of ", shown, NULL);
+  char *path = NULL;
+  if (!*(g_getenv(DEBUGINFOD_URLS_ENV_VAR) ?: "") || !(client = client ?: debuginfod_begin()))
+    return NULL;
+  debuginfod_set_user_data(client, activity);
+  debuginfod_set_progressfn(client, show_progress);
+  const int file = debuginfod_find_debuginfo(client, (const unsigned char *)build_id, 0, &path);
+  if (file >= 0)
+    close(file);
+  return path;
 }

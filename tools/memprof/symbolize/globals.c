@@ -1,6 +1,5 @@
 #include "symbolize/globals.h"
 
-#include "profile/holders.h"
 #include "support/text.h"
 #include "symbolize/names.h"
 #include "symbolize/ranges.h"
@@ -16,23 +15,38 @@ static const char *name_of(const char *symbol, bool goes_on) {
   return printable_interned(text);
 }
 
-void name_globals(const struct profile *profile, const GArray *holders,
-                  const struct located *located, const char *label, const char **names) {
-  g_autoptr(GArray) ranges = ranges_new();
-  g_autoptr(GPtrArray) symbols = g_ptr_array_new();
-  if (holders->len && located->binary) {
-    elf_add_symbols((located->debug ?: located->binary)->elf, SHT_SYMTAB, true, ranges, symbols);
-    elf_add_symbols(located->binary->elf, SHT_DYNSYM, true, ranges, symbols);
-  }
-  ranges_finish(ranges);
-  for (size_t index = 0; index < holders->len; index++) {
-    const uint32_t number = g_array_index(holders, uint32_t, index);
-    const struct holder_row *holder = profile_holder(profile, number);
-    const uint32_t first = ranges_find(ranges, holder->address),
-                   last = ranges_find(ranges, holder->address + MAX(holder->span, 1) - 1);
-    g_autofree char *place = g_strdup_printf("the global at %s+0x%lx", label, holder->address);
-    names[number] = first != NO_RANGE && symbols->pdata[first]
-                        ? name_of(symbols->pdata[first], last != first)
-                        : printable_interned(place);
-  }
+const struct module *module_of_global(const struct profile *profile,
+                                      const struct holder_row *holder) {
+  return holder->kind == MEMPROF_HOLDER_GLOBAL && holder->subject
+             ? profile_frame(profile, holder->subject - 1)->module
+             : NULL;
+}
+
+struct globals {
+  GArray *ranges;
+  GPtrArray *symbols;
+};
+
+struct globals *globals_of(const struct located *located) {
+  struct globals *self = g_new(struct globals, 1);
+  *self = (struct globals){ranges_new(), g_ptr_array_new()};
+  elf_add_symbols((located->debug ?: located->binary)->elf, SHT_SYMTAB, true, self->ranges,
+                  self->symbols);
+  elf_add_symbols(located->binary->elf, SHT_DYNSYM, true, self->ranges, self->symbols);
+  ranges_finish(self->ranges);
+  return self;
+}
+
+void globals_free(struct globals *self) {
+  g_array_unref(self->ranges);
+  g_ptr_array_unref(self->symbols);
+  g_free(self);
+}
+
+const char *name_of_global(const struct globals *self, struct name_key key) {
+  const uint32_t first = ranges_find(self->ranges, key.address),
+                 last = ranges_find(self->ranges, key.address + MAX(key.span - 1, 1) - 1);
+  return first != NO_RANGE && self->symbols->pdata[first]
+             ? name_of(self->symbols->pdata[first], last != first)
+             : NULL;
 }

@@ -1,9 +1,22 @@
-// Names the variables that a profile's roots lie in, from the symbol tables.
+// The names of the globals that hold blocks.
 #pragma once
 
+#include "profile/holders.h"
+#include "profile/name_book.h"
 #include "symbolize/locator.h"
 
-// Fills in `names`, by holder number, for the globals in one module. `holders` has their numbers.
-// `located` may have no binary. `label` stands for the module where there is no symbol.
-void name_globals(const struct profile *profile, const GArray *holders,
-                  const struct located *located, const char *label, const char **names);
+// NULL unless it is a global of a known module.
+const struct module *module_of_global(const struct profile *profile,
+                                      const struct holder_row *holder);
+
+static inline struct name_key key_of_global(const struct holder_row *holder) {
+  return (struct name_key){holder->address, MIN(holder->span, UINT64_MAX - 1) + 1};
+}
+
+typedef struct globals globals;
+struct globals *globals_of(const struct located *located);
+void globals_free(struct globals *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(globals, globals_free)
+
+// Interned, and ready to be shown. NULL if it has none.
+const char *name_of_global(const struct globals *self, struct name_key key);

@@ -47,7 +47,7 @@ static void search_folders(struct locator *locator) {
   for (char **folder = locator->places->folders; folder && *folder; folder++)
     add_folder(locator, *folder, SEARCH_DEPTH_LIMIT);
   add_folder(locator, ".", 0);
-  for (size_t index = 0; index < locator->profile->folders->len; index++)
+  for (size_t index = 0; locator->profile && index < locator->profile->folders->len; index++)
     if (!g_str_equal(locator->profile->folders->pdata[index], "."))
       add_folder(locator, locator->profile->folders->pdata[index], 0);
 }
@@ -81,9 +81,13 @@ void locator_free(struct locator *locator) {
   g_free(locator);
 }
 
+static bool has_dwarf(const struct located *located) {
+  return located->binary && elf_file_has_dwarf(located->debug ?: located->binary);
+}
+
 // Keeps the file if it is the module's and adds something.
 static void consider(struct located *located, const struct module *module, const char *path) {
-  if (located->debug || (located->binary && elf_file_has_dwarf(located->binary)))
+  if (has_dwarf(located))
     return;
   g_autoptr(elf_file) file = elf_file_open(path);
   if (!file || !g_str_equal(file->build_id, module->build_id))
@@ -91,7 +95,7 @@ static void consider(struct located *located, const struct module *module, const
   if (!located->binary)
     located->binary = g_steal_pointer(&file);
   else if (elf_file_has_dwarf(file))
-    located->debug = g_steal_pointer(&file);
+    elf_file_close(located->debug), located->debug = g_steal_pointer(&file);
 }
 
 static void consider_known(struct locator *locator, struct located *located,
@@ -104,33 +108,6 @@ static void consider_known(struct locator *locator, struct located *located,
 static void consider_debug_files(struct located *located) {
   if (located->binary && !located->debug)
     located->debug = debug_file_of(located->binary, AT_FDCWD);
-}
-
-// See KEPT_MODULES.
-static char *kept_path(const struct locator *locator, const struct module *module) {
-  g_autofree char *name = kept_name(module->build_id, module->first_bias, module->path ?: "");
-  for (size_t index = 0; index < locator->profile->folders->len; index++) {
-    g_autofree char *path =
-        g_build_filename(locator->profile->folders->pdata[index], KEPT_MODULES, name, NULL);
-    if (g_file_test(path, G_FILE_TEST_EXISTS))
-      return g_steal_pointer(&path);
-  }
-  return NULL;
-}
-
-static void consider_kept(const struct locator *locator, struct located *located,
-                          const struct module *module) {
-  g_autofree char *path = kept_path(locator, module);
-  if (!path)
-    return;
-  g_autofree char *debug_path = g_strconcat(path, KEPT_DEBUG_SUFFIX, NULL);
-  consider(located, module, path);
-  consider(located, module, debug_path);
-}
-
-char *kept_name(const char *build_id, uint64_t bias, const char *path) {
-  g_autofree char *name = g_path_get_basename(path);
-  return *build_id ? g_strdup(build_id) : g_strdup_printf("%lx-%.200s", bias, name);
 }
 
 static bool has_code_of(const struct elf_file *file, const struct module *module) {
@@ -165,10 +142,6 @@ static struct located find_without_id(const struct locator *locator, const struc
       consider(&located, module, *path);
   }
   const bool is_given = located.binary;
-  if (!is_given)
-    consider_kept(locator, &located, module);
-  if (!is_given && located.binary && has_code_of(located.binary, module))
-    return located;
   if (!is_given && module->path)
     consider(&located, module, module->path);
   if (!located.binary)
@@ -210,13 +183,18 @@ struct located locator_find(struct locator *locator, const struct module *module
     consider_known(locator, &located, module);
     if (module->path)
       consider(&located, module, module->path);
-    consider_kept(locator, &located, module);
     g_autofree char *by_id = system_debug_path(module->build_id);
     consider(&located, module, by_id);
     consider_debug_files(&located);
-    if (!located.binary || locator->places->folders) {
+    if ((!located.binary || locator->places->folders) && !locator->places->is_hurried) {
       search_folders(locator);
       consider_known(locator, &located, module);
+    }
+    if (!has_dwarf(&located) && !locator->places->is_hurried) {
+      g_autofree char *fetched =
+          fetch_debug_file(module->build_id, module->path ?: module->build_id);
+      if (fetched)
+        consider(&located, module, fetched);
     }
   }
   if (!located.binary && !located.problem)

@@ -10,6 +10,8 @@
 struct search_places {
   char **binaries; // Both lists end in NULL, or are NULL.
   char **folders;
+  bool is_hurried;           // It searches no folder, and asks no server.
+  bool trusts_carried_names; // No file is sought for a module whose frames all have names.
 };
 
 struct located {
@@ -17,13 +19,6 @@ struct located {
   struct elf_file *debug; // A separate debug file, if the binary has no DWARF.
   char *problem;          // Why there is no binary, or why it may be the wrong one.
 };
-
-// A folder beside the profiles, with copies of the files that their paths do not lead to.
-#define KEPT_MODULES "memprof-modules"
-#define KEPT_DEBUG_SUFFIX ".debug"
-
-// The name of such a copy. Free it with g_free().
-char *kept_name(const char *build_id, uint64_t bias, const char *path);
 
 struct locator;
 

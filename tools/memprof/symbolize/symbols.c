@@ -1,10 +1,10 @@
 #include "symbolize/symbols.h"
 
-#include "profile/holders.h"
+#include "profile/processes.h"
 #include "support/progress.h"
 #include "support/text.h"
-#include "symbolize/debug_info.h"
 #include "symbolize/globals.h"
+#include "symbolize/lookup.h"
 #include "symbolize/names.h"
 
 #include <string.h>
@@ -13,9 +13,10 @@ struct resolving {
   struct symbols *symbols;
   const struct profile *profile;
   struct locator *locator;
-  GHashTable *names; // From a symbol in the current module to the first call that had it.
-  size_t frames_done;
-  bool lacks_libraries;
+  GHashTable *names;   // From a symbol to the first call that had it, plus 1.
+  const char **labels; // By module.
+  GString *without_lines;
+  bool lacks_libraries, trusts_carried_names;
 };
 
 const char *base_name(const char *path) {
@@ -29,8 +30,6 @@ static const char *take_interned(char *text) {
 }
 
 static const char *label_of(const struct module *module, const struct located *located) {
-  if (!module)
-    return g_intern_static_string("[unknown]");
   const char *path = module->path ?: located->binary ? located->binary->path : NULL;
   if (path && !strstr(path, "/.build-id/"))
     return printable_interned(path);
@@ -52,100 +51,82 @@ static void name_call(struct resolving *resolving, struct call *call, const char
                       GSIZE_TO_POINTER(resolving->symbols->calls->len + 1));
 }
 
-static char *tidy_relative_path(const char *path) {
-  g_auto(GStrv) parts = g_strsplit(path, "/", 0);
-  g_autoptr(GPtrArray) kept = g_ptr_array_new();
-  for (char **part = parts; *part; part++) {
-    if (g_str_equal(*part, "..") && kept->len && !g_str_equal(kept->pdata[kept->len - 1], ".."))
-      g_ptr_array_set_size(kept, (int)kept->len - 1);
-    else if (**part && !g_str_equal(*part, "."))
-      g_ptr_array_add(kept, *part);
-  }
-  g_ptr_array_add(kept, NULL);
-  return g_strjoinv("/", (char **)kept->pdata);
-}
-
-// Compilers write paths such as /usr/bin/../lib/gcc/../../include. A reproducible build has a
-// relative folder too, which libdw has put in front of some of its files.
-static const char *file_of(const struct source_call *source) {
-  const char *file = source->file, *folder = source->folder ?: "";
-  if (!file)
-    return NULL;
-  if (g_path_is_absolute(file) || g_path_is_absolute(folder))
-    return take_interned(g_canonicalize_filename(file, g_path_is_absolute(file) ? "/" : folder));
-  bool has_folder = g_str_has_prefix(file, folder) && file[strlen(folder)] == '/';
-  g_autofree char *whole = g_build_filename(has_folder ? "" : folder, file, NULL);
-  return take_interned(tidy_relative_path(whole));
-}
-
-static void add_calls(struct resolving *resolving, uint32_t frame, const char *label,
-                      const GArray *sources) {
+static void add_calls(struct resolving *resolving, uint32_t number) {
   struct symbols *symbols = resolving->symbols;
-  symbols->calls_of_frame[frame] = (struct call_range){symbols->calls->len, sources->len};
-  for (size_t index = 0; index < sources->len; index++) {
-    const struct source_call *source = &g_array_index(sources, struct source_call, index);
-    struct call call = {.file = file_of(source),
+  const struct frame *frame = profile_frame(resolving->profile, number);
+  const struct process *process = process_of_frame(resolving->profile, number);
+  const struct naming *naming = frame->module
+                                    ? name_book_find(resolving->profile->name_book, frame->module,
+                                                     (struct name_key){frame->address, 0})
+                                    : NULL;
+  const char *label = frame->module
+                          ? resolving->labels[frame->module->number]
+                          : g_intern_static_string(process ? PROCESS_MODULE : "[unknown]");
+  const uint32_t count = naming ? naming->count : 1;
+  symbols->calls_of_frame[number] = (struct call_range){symbols->calls->len, count};
+  for (size_t index = 0; index < count; index++) {
+    const struct named_call named = naming ? naming->calls[index] : (struct named_call){0};
+    struct call call = {.file = named.file ? printable_interned(named.file) : NULL,
                         .module = label,
-                        .line = MAX(source->line, 0),
-                        .function_line = source->function_line,
-                        .frame = frame,
-                        .is_inlined = index + 1 < sources->len};
-    if (source->symbol && *source->symbol)
-      name_call(resolving, &call, source->symbol);
+                        .line = named.line,
+                        .function_line = named.function_line,
+                        .frame = number,
+                        .is_inlined = index + 1 < count};
+    if (named.symbol && *named.symbol)
+      name_call(resolving, &call, named.symbol);
     else
-      call.name = take_interned(g_strdup_printf("%s+0x%lx", base_name(label),
-                                                profile_frame(resolving->profile, frame)->address));
+      call.name =
+          process ? process_label(process)
+                  : take_interned(g_strdup_printf("%s+0x%lx", base_name(label), frame->address));
     g_array_append_val(symbols->calls, call);
   }
 }
 
+static const char *global_name(const struct resolving *resolving, const struct holder_row *holder) {
+  const struct module *module = module_of_global(resolving->profile, holder);
+  const struct naming *naming =
+      module ? name_book_find(resolving->profile->name_book, module, key_of_global(holder)) : NULL;
+  return naming && naming->calls->symbol
+             ? printable_interned(naming->calls->symbol)
+             : take_interned(g_strdup_printf("the global at %s+0x%lx",
+                                             module ? base_name(resolving->labels[module->number])
+                                                    : "[unknown]",
+                                             holder->address));
+}
+
+static bool is_system_library(const struct module *module, const char *label) {
+  return !module->is_program &&
+         (g_str_has_prefix(label, "/usr/lib") || g_str_has_prefix(label, "/lib"));
+}
+
+// One module at a time, so that only one module's DWARF is in memory.
 static void resolve_module(struct resolving *resolving, const struct module *module,
-                           const GArray *frames, const GArray *globals, GString *without_lines) {
-  struct located located = module ? locator_find(resolving->locator, module) : (struct located){0};
-  struct debug_info *info = located.binary ? debug_info_open(&located) : NULL;
-  const char *label = label_of(module, &located);
-  g_autoptr(GArray) sources = g_array_new(FALSE, TRUE, sizeof(struct source_call));
-  g_array_set_size(sources, 1);
-  for (size_t index = 0; index < frames->len; index++) {
-    uint32_t frame = g_array_index(frames, uint32_t, index);
-    uint64_t address = profile_frame(resolving->profile, frame)->address;
-    if (info && module->has_file_offsets)
-      address = elf_file_address_of_offset(located.binary, address);
-    if (info)
-      debug_info_lookup(info, address, sources);
-    add_calls(resolving, frame, label, sources);
-    progress_show("naming frames", resolving->frames_done++, resolving->profile->frames->len);
-  }
-  name_globals(resolving->profile, globals, &located, base_name(label),
-               resolving->symbols->global_names);
-
-  if (located.problem)
-    g_ptr_array_add(resolving->symbols->notes, printable(located.problem));
-  if (info && debug_info_gap(info))
-    g_ptr_array_add(resolving->symbols->notes, printable(debug_info_gap(info)));
-  if (located.problem && !info && !resolving->symbols->missing_file)
-    resolving->symbols->missing_file = printable_interned(located.problem);
-  resolving->lacks_libraries |= module && !module->path && !info && !located.problem;
-  if (info && !located.debug && !elf_file_has_dwarf(located.binary) &&
-      (module->is_program ||
-       !(g_str_has_prefix(label, "/usr/lib") || g_str_has_prefix(label, "/lib"))))
-    g_string_append_printf(without_lines, "%s%s", without_lines->len ? ", " : "", base_name(label));
-  g_hash_table_remove_all(resolving->names);
-  if (info)
+                           const GArray *keys) {
+  GHashTable *book = resolving->profile->name_book;
+  GPtrArray *notes = resolving->symbols->notes;
+  const enum memprof_name_source carried = worst_source(book, module, keys);
+  const bool is_enough =
+      carried == MEMPROF_NAMED_BY_DWARF || (carried && resolving->trusts_carried_names);
+  struct located located =
+      is_enough ? (struct located){0} : locator_find(resolving->locator, module);
+  const char *label = resolving->labels[module->number] = label_of(module, &located);
+  if (source_of(&located) > carried) {
+    struct debug_info *info = debug_info_open(&located);
+    look_up_names(book, module, keys, &located, info);
+    if (debug_info_gap(info))
+      g_ptr_array_add(notes, printable(debug_info_gap(info)));
     debug_info_close(info);
+  }
+  const enum memprof_name_source source = MAX(carried, source_of(&located));
+  if (located.problem && (!carried || source > carried))
+    g_ptr_array_add(notes, printable(located.problem));
+  if (located.problem && !source && !resolving->symbols->missing_file)
+    resolving->symbols->missing_file = printable_interned(located.problem);
+  resolving->lacks_libraries |= !module->path && !source && !located.problem;
+  if (source && source < MEMPROF_NAMED_BY_SOME_DWARF && !is_system_library(module, label))
+    g_string_append_printf(resolving->without_lines, "%s%s",
+                           resolving->without_lines->len ? ", " : "", base_name(label));
   located_clear(&located);
-}
-
-// A list of numbers for each module, and a last for none.
-static GPtrArray *lists_by_module(const struct profile *profile) {
-  GPtrArray *lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
-  for (size_t number = 0; number <= profile->modules->len; number++)
-    g_ptr_array_add(lists, g_array_new(FALSE, FALSE, sizeof(uint32_t)));
-  return lists;
-}
-
-static void file_by_frame(GPtrArray *lists, const struct frame *frame, uint32_t number) {
-  g_array_append_val(lists->pdata[frame->module ? frame->module->number : lists->len - 1], number);
 }
 
 bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
@@ -155,26 +136,27 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
                               g_new0(const char *, profile->holders->len + 1),
                               g_ptr_array_new_with_free_func(g_free), NULL};
   g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
-  struct resolving resolving = {symbols, profile, locator_new(places, profile, error),
-                                .names = names};
+  g_autofree const char **labels = g_new0(const char *, profile->modules->len + 1);
+  g_autoptr(GString) without_lines = g_string_new(NULL);
+  struct resolving resolving = {symbols,
+                                profile,
+                                locator_new(places, profile, error),
+                                names,
+                                labels,
+                                without_lines,
+                                .trusts_carried_names = places->trusts_carried_names};
   if (!resolving.locator)
     return false;
-
-  // One module at a time, so that only one module's DWARF is in memory.
-  size_t count = profile->modules->len;
-  g_autoptr(GPtrArray) by_module = lists_by_module(profile), globals = lists_by_module(profile);
+  g_autoptr(GPtrArray) keys = keys_by_module(profile);
+  for (size_t number = 0; number < profile->modules->len; number++)
+    if (((GArray *)keys->pdata[number])->len)
+      resolve_module(&resolving, profile->modules->pdata[number], keys->pdata[number]);
   for (uint32_t frame = 0; frame < profile->frames->len; frame++)
-    file_by_frame(by_module, profile_frame(profile, frame), frame);
-  for (uint32_t number = 0; number < profile->holders->len; number++) {
-    const struct holder_row *holder = profile_holder(profile, number);
-    if (holder->kind == MEMPROF_HOLDER_GLOBAL && holder->subject)
-      file_by_frame(globals, profile_frame(profile, holder->subject - 1), number);
-  }
-  g_autoptr(GString) without_lines = g_string_new(NULL);
-  for (size_t number = 0; number <= count; number++)
-    if (((GArray *)by_module->pdata[number])->len)
-      resolve_module(&resolving, number < count ? profile->modules->pdata[number] : NULL,
-                     by_module->pdata[number], globals->pdata[number], without_lines);
+    add_calls(&resolving, frame);
+  for (uint32_t number = 0; number < profile->holders->len; number++)
+    if (profile_holder(profile, number)->kind == MEMPROF_HOLDER_GLOBAL &&
+        profile_holder(profile, number)->subject)
+      symbols->global_names[number] = global_name(&resolving, profile_holder(profile, number));
   if (without_lines->len)
     g_ptr_array_add(
         symbols->notes,

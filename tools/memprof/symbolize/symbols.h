@@ -17,6 +17,9 @@ struct call {
   bool is_inlined;
 };
 
+// That of the call which stands for a process.
+#define PROCESS_MODULE "[process]"
+
 struct symbols {
   GArray *calls;
   struct call_range {
@@ -27,7 +30,7 @@ struct symbols {
   const char *missing_file;  // The first note on a file that was not found, or NULL.
 };
 
-// Fails only if one of `places` is unusable.
+// It adds to the profile's name book. Fails only if one of `places` is unusable.
 bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
                      const struct search_places *places, GError **error);
 void symbols_clear(struct symbols *symbols);

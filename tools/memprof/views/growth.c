@@ -4,15 +4,8 @@
 
 enum { CHART_WIDTH = 24, ENOUGH_SNAPSHOTS = 10 };
 
-static const char *const kinds[] = {
-    [TREND_SLOWING] = "slowing", [TREND_IN_STEPS] = "in steps", [TREND_STEADY] = "steady"};
-
 static uint64_t time_at(const struct series *series, size_t index) {
   return g_array_index(series->times, uint64_t, index);
-}
-
-static uint64_t length_of(const struct series *series) {
-  return time_at(series, series->times->len - 1) - time_at(series, 0);
 }
 
 static uint64_t rate_of(const struct growing_site *growing) {
@@ -30,7 +23,7 @@ static char *chart_of(const struct growing_site *growing) {
   GString *chart = g_string_new(NULL);
   for (size_t column = 0, at = 0; column < width; column++) {
     const double time = (double)time_at(series, 0) +
-                        (double)length_of(series) * (double)column / (double)(width - 1);
+                        (double)series_length(series) * (double)column / (double)(width - 1);
     while (at + 1 < count &&
            ((double)time_at(series, at) + (double)time_at(series, at + 1)) / 2 <= time)
       at++;
@@ -47,7 +40,7 @@ static void print_site(const struct terminal *terminal, const struct analysis *a
                       g_strdup_printf("%s+%s/h", estimate_mark(analysis->profile, METRIC_LEAKED),
                                       bytes_in_words(rate_of(growing)).text),
                   *process = g_strdup_printf(", in pid %lu", growing->series->process_id),
-                  *remark = g_strdup_printf("(%s%s)", kinds[growing->trend.kind],
+                  *remark = g_strdup_printf("(%s%s)", trend_names[growing->trend.kind],
                                             names_process ? process : ""),
                   *chart = chart_of(growing);
   print_site_line(terminal, figure, analysis, growing->site, remark);
@@ -60,15 +53,12 @@ static void print_site(const struct terminal *terminal, const struct analysis *a
 void print_growth(const struct terminal *terminal, const struct analysis *analysis,
                   const struct growth *found, size_t top, bool brief) {
   const struct series *longest = found->series->pdata[0];
-  for (size_t index = 1; index < found->series->len; index++)
-    if (length_of(found->series->pdata[index]) > length_of(longest))
-      longest = found->series->pdata[index];
   const size_t count = found->sites->len, shown = top ? MIN(top, count) : count;
   if (brief && !count)
     return;
   g_autofree char *heading =
       g_strdup_printf("Growing, over %s in %s", count_of(longest->times->len, "snapshot").text,
-                      time_in_words((double)length_of(longest)).text);
+                      time_in_words((double)series_length(longest)).text);
   print_heading(terminal, heading);
   if (!count)
     fputs("  None: after the first third of that time, no site kept rising above its noise.\n",
@@ -96,7 +86,7 @@ json_t *json_growth(const struct analysis *analysis, const struct growth *found,
     json_object_update_new(
         object,
         json_pack("{so ss so so so}", "bytes_per_hour", json_amount(rate_of(growing)), "trend",
-                  kinds[growing->trend.kind], "pid", json_amount(growing->series->process_id),
+                  trend_names[growing->trend.kind], "pid", json_amount(growing->series->process_id),
                   "series", points, "stack", json_stack(analysis, growing->stack)));
     json_array_append_new(array, object);
   }

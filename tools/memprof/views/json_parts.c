@@ -68,9 +68,14 @@ json_t *json_call(const struct analysis *analysis, uint32_t number) {
 }
 
 json_t *json_site(const struct analysis *analysis, const struct site *site, uint32_t stack) {
-  const char *thread = site_thread(analysis, site);
+  const char *thread = site_label(analysis, site);
   json_t *object = json_call(analysis, thread ? analysis->stack_roles[stack].call : site->call);
-  if (thread)
+  const struct process *process = site_process(analysis, site);
+  if (process)
+    json_object_update_new(object,
+                           json_pack("{ss so}", "process", printable_interned(process->name), "pid",
+                                     json_amount(process->run.process_id)));
+  else if (thread)
     json_object_set_new(object, "thread", json_string(thread));
   return object;
 }
@@ -79,7 +84,7 @@ json_t *json_stack(const struct analysis *analysis, uint32_t stack) {
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   stack_calls(analysis, stack, calls);
   json_t *frames = json_array();
-  for (size_t index = 0; index < calls->len; index++)
+  for (size_t index = 0; index + (analysis->profile->options.processes != 0) < calls->len; index++)
     json_array_append_new(frames, json_call(analysis, g_array_index(calls, uint32_t, index)));
   return frames;
 }

@@ -1,4 +1,5 @@
 #include "analysis/findings.h"
+#include "analysis/joint.h"
 #include "profile/pools.h"
 #include "support/text.h"
 #include "views/json_parts.h"
@@ -101,6 +102,23 @@ static json_t *json_pools(const struct profile *profile) {
   return array;
 }
 
+static json_t *json_joint(const struct profile *profile) {
+  struct joint_timeline joint;
+  if (!joint_timeline_of(profile, &joint))
+    return json_null();
+  g_autoptr(GArray) all = joint.levels, levels = thin_levels(all);
+  json_t *timeline = json_array();
+  for (size_t index = 0; index < levels->len; index++) {
+    const struct level *level = &g_array_index(levels, struct level, index);
+    json_array_append_new(timeline, json_pack("{so so so}", "time_ms", json_amount(level->time),
+                                              "heap", json_amount(level->heap_size), "rss",
+                                              json_amount(level->resident_size)));
+  }
+  return json_pack("{so so sb so}", "peak", json_amount(joint.peak), "peak_time_ms",
+                   json_amount(joint.peak_time), "exact",
+                   joint.is_exact && !profile->run.sample_interval, "timeline", timeline);
+}
+
 static json_t *json_run(const struct profile *profile) {
   const struct memprof_run *run = &profile->run;
   bool known = profile->has_extension;
@@ -112,7 +130,8 @@ static json_t *json_run(const struct profile *profile) {
     const struct memprof_run *own = &process->run;
     json_array_append_new(
         inputs,
-        json_pack("{ss? ss? so so so ss? so so}", "command", command, "allocator",
+        json_pack("{ss? ss? ss? so so so ss? so so}", "command", command, "title",
+                  process->has_title ? printable_interned(process->name) : NULL, "allocator",
                   *own->allocator ? printable_interned(own->allocator) : NULL, "resident_before",
                   amount_if(own->flags & MEMPROF_RUN_ATTACHED, own->resident_before), "pid",
                   amount_if(own->process_id, own->process_id), "peak",
@@ -122,9 +141,10 @@ static json_t *json_run(const struct profile *profile) {
                   amount_if(own->fatal_signal, own->fatal_signal)));
   }
   return json_pack(
-      "{so so so so so so sb so so so so so so so}", "inputs", inputs, "processes",
-      json_amount(run->process_count), "duration_ms", amount_if(known, run->duration),
-      "peak_time_ms", amount_if(known && run->process_count == 1, run->peak_time), "peak_rss",
+      "{so so so so so so so sb so so so so so so so}", "inputs", inputs, "joint",
+      json_joint(profile), "processes", json_amount(run->process_count), "duration_ms",
+      amount_if(known, run->duration), "peak_time_ms",
+      amount_if(known && run->process_count == 1, run->peak_time), "peak_rss",
       amount_if(run->peak_resident_size && !(run->flags & MEMPROF_RUN_RESIDENT_IN_DOUBT),
                 run->peak_resident_size),
       "sample_interval", amount_if(run->sample_interval, run->sample_interval), "snapshot",
@@ -149,8 +169,8 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
   append_findings(findings, analysis, find_findings(analysis, request.top));
   if (request.metric == METRIC_COLD)
     append_findings(findings, analysis, find_near_misses(analysis, request.top));
-  json_print(stream, json_pack("{si so so so so so}", "version", JSON_FORM_VERSION, "run",
-                               json_run(profile), "totals", json_totals(profile, &analysis->totals),
-                               "rankings", rankings, "findings", findings, "notes",
-                               json_texts(analysis->notes)));
+  json_print(stream, json_pack("{si so so so so so so}", "version", JSON_FORM_VERSION, "wrappers",
+                               json_texts(analysis->wrappers), "run", json_run(profile), "totals",
+                               json_totals(profile, &analysis->totals), "rankings", rankings,
+                               "findings", findings, "notes", json_texts(analysis->notes)));
 }

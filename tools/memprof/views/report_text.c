@@ -12,25 +12,12 @@ static uint64_t cold_blocks(const struct analysis *analysis, const struct site *
   return blocks;
 }
 
-static char *remark_on_losses(const struct losses *losses) {
-  if (!losses->dropped_blocks)
-    return g_strdup_printf("(%s, none dropped)", count_of(losses->lost_blocks, "block").text);
-  g_autofree char *part = g_strdup_printf("%s of ", count_in_words(losses->dropped_blocks).text),
-                  *more = g_strdup_printf(", and with %s %s in %s",
-                                          losses->dropped_blocks == 1 ? "it" : "them",
-                                          bytes_in_words(losses->lost_with_dropped).text,
-                                          count_of(losses->lost_with_dropped_blocks, "block").text);
-  return g_strdup_printf(
-      "(%s%s dropped%s)", losses->dropped_blocks < losses->lost_blocks ? part : "",
-      count_of(losses->lost_blocks, "block").text, losses->lost_with_dropped_blocks ? more : "");
-}
-
 static char *remark_on(const struct analysis *analysis, const struct site *site,
                        enum metric metric) {
   struct totals totals = site_totals(analysis, site);
   const struct mp_mib *mib = &totals.sum.mib;
   if (metric == METRIC_LOST)
-    return remark_on_losses(&totals.losses);
+    return describe_losses(&totals.losses);
   if (metric == METRIC_RETAINED)
     return g_strdup("");
   if (metric == METRIC_MAPPED)

@@ -34,10 +34,22 @@ static const char *from_working_folder(const char *path) {
                                                                        : path;
 }
 
+// The most folders that fit, but at least one.
+static const char *end_of_path(const char *path) {
+  enum { LONGEST_PATH = 56, LONGEST_END = 36 };
+  const char *end = path;
+  for (const char *slash; strlen(path) > LONGEST_PATH && strlen(end) > LONGEST_END &&
+                          (slash = strchr(end + 1, '/')) && strchr(slash + 1, '/');)
+    end = slash;
+  return end;
+}
+
 static void print_place(const struct terminal *terminal, const struct call *call) {
-  if (call->file)
-    fprintf(terminal->stream, call->line ? " at %s:%d" : " at %s", from_working_folder(call->file),
-            call->line);
+  const char *path = call->file ? from_working_folder(call->file) : NULL,
+             *end = path ? end_of_path(path) : NULL;
+  if (path)
+    fprintf(terminal->stream, call->line ? " at %s%s:%d" : " at %s%s", end == path ? "" : "...",
+            end, call->line);
   else if (call->full_name)
     fprintf(terminal->stream, " in %s", base_name(call->module));
 }
@@ -50,8 +62,8 @@ void print_call(const struct terminal *terminal, const struct call *call) {
 void print_site_line(const struct terminal *terminal, const char *figure,
                      const struct analysis *analysis, const struct site *site, const char *remark) {
   fprintf(terminal->stream, "%*s  ", FIGURE_WIDTH, figure);
-  if (site_thread(analysis, site))
-    fprintf(terminal->stream, "%s%s%s", terminal->bold, site_thread(analysis, site),
+  if (site_label(analysis, site))
+    fprintf(terminal->stream, "%s%s%s", terminal->bold, site_label(analysis, site),
             terminal->plain);
   else
     print_call(terminal, analysis_call(analysis, site->call));
@@ -93,10 +105,11 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
   while (roles[calls[at]].place != own.place)
     at++;
   uint64_t cut = profile_stack(analysis->profile, stack)->figures.flags;
+  end -= analysis->profile->options.processes && end > at + 1;
   while (!cut && end > at + 1 && roles[calls[end - 1]].origin == ORIGIN_RUNTIME) // Before main.
     end--;
 
-  if (analysis->options->grouping == BY_THREAD)
+  if (analysis->options->grouping >= BY_THREAD)
     print_stack_line(terminal, "most in", analysis_call(analysis, calls[at]), 1), shown++;
   if (at && !brief)
     print_stack_line(terminal, "through", analysis_call(analysis, calls[at - 1]), 1);
@@ -153,4 +166,17 @@ void print_cause_of_loss(const struct terminal *terminal, const struct analysis 
   if (stack != NONE && analysis->stack_roles[stack].call != NONE)
     print_stack_line(terminal, "lost with what was dropped from",
                      analysis_call(analysis, analysis->stack_roles[stack].call), 1);
+}
+
+char *describe_losses(const struct losses *losses) {
+  if (!losses->dropped_blocks)
+    return g_strdup_printf("(%s, none dropped)", count_of(losses->lost_blocks, "block").text);
+  g_autofree char *part = g_strdup_printf("%s of ", count_in_words(losses->dropped_blocks).text),
+                  *more = g_strdup_printf(", and with %s %s in %s",
+                                          losses->dropped_blocks == 1 ? "it" : "them",
+                                          bytes_in_words(losses->lost_with_dropped).text,
+                                          count_of(losses->lost_with_dropped_blocks, "block").text);
+  return g_strdup_printf(
+      "(%s%s dropped%s)", losses->dropped_blocks < losses->lost_blocks ? part : "",
+      count_of(losses->lost_blocks, "block").text, losses->lost_with_dropped_blocks ? more : "");
 }

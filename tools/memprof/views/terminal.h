@@ -30,6 +30,9 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
 void print_way(const struct terminal *terminal, const struct analysis *analysis, struct ways *all,
                const struct site *site);
 
+// In brackets. Free it with g_free().
+char *describe_losses(const struct losses *losses);
+
 // The dropped blocks that the site's were lost with, if it has dropped none itself.
 void print_cause_of_loss(const struct terminal *terminal, const struct analysis *analysis,
                          const struct site *site);

@@ -1,45 +1,39 @@
 // The shape of what page_data.c writes. The scripts of this folder are joined into one, this first.
 'use strict';
-/* exported Origin, callOf, stackOf */
+/* exported Origin, RowFlag */
 
 /**
- * @typedef {{name: string, title: string, isBytes: boolean, isEstimate: boolean}} Metric
+ * @typedef {{name: string, title: string, isBytes: boolean, isEstimate: boolean, addsUp: boolean}} Metric
  * @typedef {[least: ?number, mean: number, most: ?number]} Spread
  * @typedef {{cellBytes: number, cells: number[]}} Histogram
  * @typedef {{size: Spread, lifetime: ?Spread, density: ?number, lifetimeDensity: ?number,
  *            stacks: number, histogram: ?Histogram}} Blocks
- * @typedef {{call: number, old: number[], values: number[], blocks: ?Blocks}} Site
- * @typedef {[site: number, isOld: number, isCut: number, values: number[], calls: number[]]} Row
- * @typedef {{time: number, heap: number, rss: number, shares: [site: number, bytes: number][]}} Moment
+ * @typedef {{call: number, old: number[], values: number[], blocks: ?Blocks, remarks: string[]}} Site
+ * @typedef {{time: number, heap: number, rss: number, shares: [siteOrProcess: number, bytes: number][]}} Moment
+ * @typedef {{time: number, parts: number[]}} Picture
+ * @typedef {{number: number, command: string, peak: number, allocations: number, end: string}} Process
  *
- * @typedef {object} Data
- * @property {boolean} isComparison
- * @property {string} firstMetric
+ * @typedef {object} HeapData That of malloc, or of a pool.
+ * @property {?string} pool
  * @property {Metric[]} metrics Every list of values is in this order.
  * @property {string[]} summary Labels and their texts, alternating.
  * @property {string[]} notes
  * @property {{site: number, text: string}[]} findings
- * @property {{moments: Moment[], peakTime: number, peak: number}} timeline
- * @property {{names: string[], pictures: {time: number, parts: number[]}[]}} resident
+ * @property {{site: number, rate: number, trend: string}[]} growing
+ * @property {{moments: Moment[], peakTime: number, peak: number, isJoint: boolean, isEstimate: boolean}} timeline
+ * @property {{names: string[], pictures: Picture[], highest: ?Picture, mayBeHigher: boolean}} resident
  * @property {string[]} texts
- * @property {[name: number, path: number, line: number, origin: number][]} calls
+ * @property {string[]} threads
+ * @property {string[]} processNames
+ * @property {Process[]} processes The highest peak first.
+ * @property {boolean} hasProcessesApart Whether a row tells its process.
+ * @property {[name: number, path: number, line: number, origin: number, module: number][]} calls
  * @property {Site[]} sites
- * @property {Row[]} stacks
+ * @property {{count: number, callCount: number, bytes: string}} stacks See page_stacks.c, also for the next.
+ * @property {?{pid: number, times: number[], bytes: string}} series
+ *
+ * @typedef {{name: string, baseline: ?string, firstMetric: string, heaps: HeapData[]}} Data
  */
 
-const Origin = {RUNTIME: 1, SYSTEM: 2, USER: 3};
-
-/** @param {Data} data @param {number} number */
-function callOf(data, number) {
-  const [name, pathNumber, line, origin] = data.calls[number];
-  const path = data.texts[pathNumber] + (line ? `:${line}` : '');
-  return {name: data.texts[name], path, place: path.slice(path.lastIndexOf('/') + 1), origin};
-}
-
-/**
- * Its calls are innermost first.
- * @param {Row} row
- */
-function stackOf([site, isOld, isCut, values, calls]) {
-  return {site, isOld, isCut, values, calls};
-}
+const Origin = {RUNTIME: 1, WRAPPER: 2, SYSTEM: 3, USER: 4};
+const RowFlag = {OLD: 1, CUT: 2, PRUNED: 4, WAY: 8};

@@ -1,6 +1,6 @@
 // All that is known of one site.
 /* exported showDetails */
-/* global Origin, amountText, briefName, byId, bytesText, callOf, make, shareText, siteLabel, stackOf, timeText */
+/* global Origin, RowFlag, amountText, briefName, byId, bytesText, make, shareText, siteLabel, timeText */
 
 const STACKS_SHOWN = 20;
 
@@ -32,38 +32,81 @@ function blockFacts(blocks) {
   return facts;
 }
 
-/** @param {Data} data @param {number} number @param {number} metric */
-function stackList(data, number, metric) {
-  const site = data.sites[number], own = callOf(data, site.call);
-  const isGone = !site.values.some(Boolean), total = (isGone ? site.old : site.values)[metric];
-  const stacks = data.stacks.filter((row) => row[0] === number).map(stackOf)
-    .filter((stack) => Boolean(stack.isOld) === isGone).sort((left, right) => right.values[metric] - left.values[metric]);
-  const count = site.blocks ? site.blocks.stacks : stacks.length;
-  const entries = stacks.slice(0, STACKS_SHOWN).map((stack, index) => {
-    const calls = stack.calls.map((call) => callOf(data, call));
-    const items = stack.calls.map((call, depth) =>
-      make('li', {className: call === site.call ? 'own' : calls[depth].origin < own.origin ? 'library' : ''}, ...siteLabel(data, call)));
-    const callers = calls.filter((call) => call.origin > Origin.RUNTIME).slice(0, 5)
-      .map((call, depth) => `${depth ? ' \u2190' : ''} ${briefName(call.name)}`);
-    return make('details', {open: !index},
-      make('summary', {}, make('b', {}, amountText(data.metrics[metric], stack.values[metric])),
-        ` ${shareText(stack.values[metric], total)}`, ...callers),
-      make('ol', {}, ...items, stack.isCut ? make('li', {className: 'library'}, '(cut here)') : ''));
-  });
-  const heading = count > entries.length ? `The heaviest ${entries.length} of ${count} stacks` : count > 1 ? `${count} stacks` : 'Stack';
-  return [make('h3', {}, heading), ...entries];
+/** @typedef {{row: number, value: number, old: number}} SiteStack */
+
+/**
+ * The rows of one stack are neighbours: one for each side, thread name and process.
+ * @param {Scope} scope @param {number} site
+ */
+function stacksOf({heap, zoomed, column}, site) {
+  /** @type {SiteStack[]} */
+  const stacks = [];
+  let last = -2;
+  for (const row of zoomed.rows) {
+    if (heap.sites[row] !== site || !(column.values[row] + column.old[row])) continue;
+    const depth = heap.starts[row + 1] - heap.starts[row];
+    const isSame = last >= 0 && heap.callsOf(last).length === depth && heap.shared.subarray(last + 1, row + 1).every((shared) => shared === depth);
+    if (!isSame) stacks.push({row, value: 0, old: 0});
+    stacks[stacks.length - 1].value += column.values[row];
+    stacks[stacks.length - 1].old += column.old[row];
+    last = row;
+  }
+  /** @param {SiteStack} stack */
+  const weight = ({row, value, old}) => heap.flags[row] & RowFlag.PRUNED ? -1 : Math.abs(value - old);
+  return stacks.sort((left, right) => weight(right) - weight(left));
 }
 
-/** @param {Data} data @param {number} number @param {number} metric */
-function showDetails(data, number, metric) {
-  const site = data.sites[number], call = callOf(data, site.call);
-  const figures = data.metrics.flatMap((each, index) => !site.values[index] && !site.old[index] ? [] :
-    [[each.title, (data.isComparison ? `${amountText(each, site.old[index])} to ` : '') + amountText(each, site.values[index])]]);
-  const facts = [['Place', call.path], ...figures, ...site.blocks ? blockFacts(site.blocks) : []];
+/** @param {Scope} scope @param {number} site @param {SiteStack} stack @param {boolean} open */
+function stackEntry({heap, column, siteColumns, index, figure, isComparison}, site, {row, value, old}, open) {
+  const own = heap.call(heap.data.sites[site].call), numbers = [...heap.callsOf(row)].reverse(), calls = numbers.map((call) => heap.call(call));
+  const callers = calls.filter((call) => call.origin > Origin.WRAPPER).slice(0, 5).map((call, depth) => `${depth ? ' \u2190' : ''} ${briefName(call.name)}`);
+  const entry = make('details', {open}, make('summary', {}, make('b', {}, figure(column.metric, value, old)),
+    isComparison || !column.metric.addsUp ? '' : ` ${shareText(value, siteColumns[index].values[site])}`, ...callers));
+  const fill = () => entry.childElementCount > 1 || entry.append(make('ol', {}, ...calls.map((call, depth) =>
+    make('li', {className: call.name === own.name && call.path === own.path ? 'own' : call.origin < own.origin ? 'library' : ''},
+      ...siteLabel(heap, numbers[depth]))), heap.flags[row] & RowFlag.CUT ? make('li', {className: 'library'}, '(cut here)') : ''));
+  entry.ontoggle = fill;
+  if (open) fill();
+  return entry;
+}
+
+/** @param {Scope} scope @param {number} site */
+function stackList(scope, site) {
+  const stacks = stacksOf(scope, site), {metric} = scope.column, noun = metric.addsUp ? 'stack' : 'way';
+  const count = stacks.length > STACKS_SHOWN ? `the heaviest ${STACKS_SHOWN} of ${stacks.length} ${noun}s` : `${stacks.length} ${noun}${stacks.length === 1 ? '' : 's'}`;
+  return [make('h3', {}, `${metric.title}: ${count}`), ...stacks.slice(0, STACKS_SHOWN).map((stack, place) => stackEntry(scope, site, stack, !place))];
+}
+
+/** @param {Scope} scope @param {number} site @param {string} label @param {Int32Array} numbers By row. @param {string[]} names */
+function sharesOf({heap, zoomed, column, figure}, site, label, numbers, names) {
+  const sums = names.map((name) => ({name, value: 0, old: 0}));
+  for (const row of names.length > 1 && column.metric.addsUp ? zoomed.rows : []) {
+    if (heap.sites[row] !== site || numbers[row] < 0) continue;
+    sums[numbers[row]].value += column.values[row];
+    sums[numbers[row]].old += column.old[row];
+  }
+  const shown = sums.filter(({value, old}) => value !== old).sort((left, right) => Math.abs(right.value - right.old) - Math.abs(left.value - left.old));
+  return !shown.length ? [] : [[label, shown.slice(0, 4).map(({name, value, old}) => `${name} ${figure(column.metric, value, old)}`).join(', ') +
+    (shown.length > 4 ? ` and ${shown.length - 4} more` : '')]];
+}
+
+/** @param {Scope} scope @param {number} number */
+function showDetails(scope, number) {
+  if (number < 0) return byId('details').replaceChildren(make('p', {className: 'status'}, 'No site matches.'));
+  const {heap, siteColumns, isComparison} = scope, site = heap.data.sites[number], call = heap.call(site.call);
+  const figures = siteColumns.filter(({values, old}) => values[number] || old[number]).map(({metric, values, old}) =>
+    [metric.title, (metric.isEstimate ? '~' : '') + (isComparison ? `${amountText(metric, old[number])} to ` : '') + amountText(metric, values[number])]);
+  const isNarrowed = scope.zoomed.parent || scope.thread >= 0 || scope.process >= 0 || scope.hasMoments;
+  /** @param {string[][]} facts */
+  const list = (facts) => make('dl', {}, ...facts.flatMap(([label, text]) => [make('dt', {}, label), make('dd', {}, text)]));
   byId('details').replaceChildren(
     make('h2', {}, call.name),
-    make('dl', {}, ...facts.flatMap(([label, text]) => [make('dt', {}, label), make('dd', {}, text)])),
-    make('ul', {}, ...data.findings.filter((finding) => finding.site === number).map((finding) => make('li', {}, finding.text))),
+    list([['Place', call.path], ...figures, ...sharesOf(scope, number, 'Threads', heap.threads, heap.data.threads),
+      ...sharesOf(scope, number, 'Processes', heap.processes, heap.data.processNames)]),
+    isNarrowed && site.blocks ? make('h3', {}, 'Of all its blocks') : '',
+    list(site.blocks ? blockFacts(site.blocks) : []),
+    make('ul', {}, ...[...heap.data.findings.filter((finding) => finding.site === number).map(({text}) => text), ...site.remarks]
+      .map((text) => make('li', {}, text))),
     ...site.blocks && site.blocks.histogram ? heatStrip(site.blocks.histogram) : [],
-    ...stackList(data, number, metric));
+    ...stackList(scope, number));
 }

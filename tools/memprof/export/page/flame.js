@@ -1,140 +1,204 @@
-// The flame graph, drawn from the top down.
+// The flame graph, drawn from the top down. A key changes only the looks of its frames.
 /* exported FlameGraph */
-/* global Origin, amountText, briefName, buildTree, byId, callOf, changeText, make, shareText */
+/* global Origin, amountText, briefName, byId, make, remembered, shareText */
 
-const ROW_HEIGHT = 20, NARROWEST_PIXELS = 2;
+const ROW_HEIGHT = 20, NARROWEST_PIXELS = 3, LABEL_PIXELS = 24;
 
 class FlameGraph {
-  /** @param {Data} data @param {number} metric */
-  constructor(data, metric) {
-    this.data = data;
-    this.metric = metric;
+  /** @param {Change} change @param {Scope} scope */
+  constructor(change, scope) {
+    this.change = change;
+    this.scope = scope;
     this.area = byId('flame');
     /** @type {HTMLInputElement} */
     this.search = byId('search');
-    /** @type {HTMLInputElement} */
-    this.libraries = byId('libraries');
-    /** @type {HTMLSelectElement} */
-    this.direction = byId('direction');
     /** @type {Map<CallNode, HTMLElement>} */
     this.drawn = new Map();
-    this.root = this.zoomed = this.current = this.plant();
+    this.current = scope.zoomed;
+    this.width = this.area.offsetWidth;
+    /** @type {?HTMLElement} */
+    this.sheet = null;
+    this.chosen = -1;
+    /** The matches that have been gone to, and how many of the heaviest rows that took. */
+    this.tour = {nodes: /** @type {CallNode[]} */ ([]), place: -1, rowsSeen: 0};
+    this.layOut = remembered(this.layOut.bind(this));
+    this.find = remembered(this.find.bind(this));
+    this.heaviestRows = remembered(this.heaviestRows.bind(this));
 
-    this.search.oninput = () => this.draw();
-    this.direction.onchange = this.libraries.onchange = () => this.show(this.metric);
-    byId('reset').onclick = () => this.zoom(this.root);
+    this.search.oninput = () => {
+      change({search: this.search.value}, true);
+      this.goToMatch(1);
+    };
+    this.search.onkeydown = (event) => { if (event.key === 'Enter') this.goToMatch(event.shiftKey ? -1 : 1); };
+    byId('reset').onclick = () => change({zoom: ''});
     this.area.onkeydown = (event) => this.press(event);
     this.area.onfocus = () => this.describe(this.current);
-    let width = 0;
-    new ResizeObserver(() => {
-      if (width !== this.area.offsetWidth) requestAnimationFrame(() => this.draw());
-      width = this.area.offsetWidth;
-    }).observe(this.area);
+    new ResizeObserver(() => requestAnimationFrame(() => {
+      this.width = this.area.offsetWidth;
+      this.show(this.scope, this.chosen);
+    })).observe(this.area);
   }
 
-  plant() {
-    return buildTree(this.data, {metric: this.metric, callersFirst: this.direction.value === 'callers', libraries: this.libraries.checked});
-  }
-
-  /** @param {number} metric */
-  show(metric) {
-    this.metric = metric;
-    this.zoom(this.root = this.plant());
-  }
-
-  /** @param {CallNode} node */
-  zoom(node) {
-    this.zoomed = this.current = node;
-    this.draw();
-    this.describe(node);
-  }
-
-  /** @param {CallNode} node */
-  nameOf(node) { return node.parent ? callOf(this.data, node.call).name : 'all'; }
-
-  /** @param {CallNode} node */
-  figureOf(node) {
-    const metric = this.data.metrics[this.metric];
-    return this.data.isComparison ? changeText(metric, node.value - node.old) : amountText(metric, node.value);
-  }
-
-  /** @param {CallNode} node */
-  describe(node) {
-    const metric = this.data.metrics[this.metric];
-    const detail = this.data.isComparison ? `${amountText(metric, node.old)} to ${amountText(metric, node.value)}`
-      : shareText(node.value, this.root.value);
-    const hint = this.data.isComparison ? 'Red grew, blue shrank; width is old plus new. ' : '';
-    const place = node.parent ? callOf(this.data, node.call).path : `${hint}Click to zoom. Keys: arrows, Enter, Escape.`;
-    byId('flame-status').textContent = `${this.nameOf(node)}: ${this.figureOf(node)} (${detail}) \u00b7 ${place}`;
-  }
-
-  /** @param {CallNode} node */
-  colourOf(node) {
-    if (this.data.isComparison) {
-      const change = node.weight ? (node.value - node.old) / node.weight : 0;
-      return `hsl(${change > 0 ? 4 : 214} ${Math.round(90 * Math.sqrt(Math.abs(change)))}% var(--lightness))`;
+  /** @param {Scope} scope @param {number} site The one whose details are shown, or -1. */
+  show(scope, site) {
+    const {heap, state, column, zoomed, tree} = this.scope = scope, isNewSite = site !== this.chosen;
+    const sheet = this.layOut(zoomed, column, this.width), isNewView = sheet !== this.sheet;
+    const matches = this.find(heap, state.search.trim().toLowerCase(), column, tree);
+    const chosen = site < 0 ? -1 : heap.functions[heap.data.sites[site].call];
+    this.sheet = sheet;
+    this.chosen = site;
+    if (this.search.value !== state.search) this.search.value = state.search;
+    /** @type {?CallNode} */
+    let widestOfSite = null;
+    for (const [node, frame] of this.drawn) {
+      const look = `frame${node.depth < zoomed.depth ? ' outer' : ''}${matches.calls[node.call] ? ' match' : ''}${
+        node.call === chosen && node.parent ? ' chosen' : ''}${node === this.current ? ' current' : ''}`;
+      if (frame.className !== look) frame.className = look;
+      if (node.call === chosen && node.parent && (!widestOfSite || node.weight > widestOfSite.weight)) widestOfSite = node;
     }
-    if (!node.parent) return 'var(--rest)';
-    const call = callOf(this.data, node.call), spread = this.data.calls[node.call][0] * 17 % 44;
-    const [hue, saturation] = call.origin === Origin.USER ? [10, 85] : call.origin === Origin.SYSTEM ? [140, 42] : [205, 14];
-    return `hsl(${hue + spread} ${saturation}% var(--lightness))`;
+    if (isNewView) this.area.scrollTop = Math.max(0, zoomed.depth - 3) * ROW_HEIGHT;
+    else if (isNewSite && widestOfSite) this.scrollTo(widestOfSite);
   }
 
-  draw() {
-    const wanted = this.search.value.trim().toLowerCase();
-    const matching = this.data.texts.map((text) => wanted !== '' && text.toLowerCase().includes(wanted));
-    const matches = (/** @type {number} */ call) => call >= 0 && matching[this.data.calls[call][0]];
-    const sheet = make('div', {}), narrowest = NARROWEST_PIXELS / this.area.clientWidth;
+  /** @param {CallNode} zoomed @param {Column} column @param {number} pixels */
+  layOut(zoomed, column, pixels) {
+    const sheet = make('div', {});
     let rows = 0;
     this.drawn.clear();
-
     /** @param {CallNode} node @param {number} left @param {number} width */
     const place = (node, left, width) => {
-      const frame = make('div', {className: 'frame', onclick: () => this.zoom(node), onpointerenter: () => this.describe(node)},
-        width > 12 * narrowest ? `${briefName(this.nameOf(node))} \u00b7 ${this.figureOf(node)}` : '');
+      const frame = make('div', {onclick: () => this.zoom(node), onpointerenter: () => this.describe(node)},
+        width * pixels > LABEL_PIXELS ? `${briefName(this.nameOf(node))} \u00b7 ${this.figureOf(node)}` : '');
       frame.style.cssText = `top: ${node.depth * ROW_HEIGHT}px; left: ${100 * left}%; width: ${100 * width}%; background: ${this.colourOf(node)}`;
-      frame.classList.toggle('match', matches(node.call));
-      frame.classList.toggle('outer', node.depth < this.zoomed.depth);
-      frame.classList.toggle('current', node === this.current);
       this.drawn.set(node, sheet.appendChild(frame));
       rows = Math.max(rows, node.depth + 1);
     };
     /** @param {CallNode} node @param {number} left */
     const descend = (node, left) => {
-      place(node, left, node === this.zoomed ? 1 : node.weight / this.zoomed.weight);
-      for (const child of node.children) {
-        if (child.weight / this.zoomed.weight < narrowest) break;
+      place(node, left, node === zoomed ? 1 : node.weight / zoomed.weight);
+      for (const child of node.children(column)) {
+        if (child.weight / zoomed.weight * pixels < NARROWEST_PIXELS) break;
         descend(child, left);
-        left += child.weight / this.zoomed.weight;
+        left += child.weight / zoomed.weight;
       }
     };
-    for (let outer = this.zoomed.parent; outer; outer = outer.parent) place(outer, 0, 1);
-    descend(this.zoomed, 0);
+    const outer = [];
+    for (let node = zoomed.parent; node; node = node.parent) outer.unshift(node.weigh(column));
+    for (const node of outer) place(node, 0, 1);
+    descend(zoomed, 0);
     sheet.style.height = `${rows * ROW_HEIGHT}px`;
     this.area.replaceChildren(sheet);
+    /** @type {HTMLButtonElement} */ (byId('reset')).disabled = !zoomed.parent;
+    byId('flame-title').textContent = column.metric.addsUp ? 'Flame graph' : 'Ways from the roots';
+    this.describe(this.current = zoomed);
+    return sheet;
+  }
 
-    /** @type {HTMLButtonElement} */ (byId('reset')).disabled = this.zoomed === this.root;
-    const matched = wanted ? this.root.paths.reduce((sum, path) => sum + (path.calls.some(matches) ? path.value : 0), 0) : 0;
-    byId('matches').textContent = wanted &&
-      `${amountText(this.data.metrics[this.metric], matched)} (${shareText(matched, this.root.value)}) in matching stacks`;
+  /** @param {Heap} heap @param {string} wanted @param {Column} column @param {CallTree} tree */
+  find(heap, wanted, column, tree) {
+    const matches = heap.search(wanted), {figure, doubt, isComparison} = this.scope;
+    let value = 0, old = 0;
+    for (let row = 0; row < heap.count; row++) {
+      value += matches.rows[row] * column.values[row];
+      old += matches.rows[row] * column.old[row];
+    }
+    const detail = isComparison ? `${amountText(column.metric, old)} to ${amountText(column.metric, value)}` : shareText(value, tree.root.weigh(column).value);
+    byId('matches').textContent = wanted && `${doubt}${figure(column.metric, value, old)} (${detail}) in matching stacks${value || old ? '; Enter goes to the next' : ''}`;
+    this.tour = {nodes: [], place: -1, rowsSeen: 0};
+    return matches;
+  }
+
+  /** @param {Column} column */
+  heaviestRows({values, old}) {
+    const weights = values.map((value, row) => value + old[row]);
+    return Int32Array.from(weights.keys()).filter((row) => weights[row]).sort((left, right) => weights[right] - weights[left]);
+  }
+
+  /**
+   * Those that are drawn come first, and then the others by their heaviest stack.
+   * @param {number} step
+   */
+  goToMatch(step) {
+    const {heap, state, column, tree} = this.scope, matches = this.find(heap, state.search.trim().toLowerCase(), column, tree), tour = this.tour;
+    if (!state.search.trim()) return;
+    if (tour.place < 0) {
+      tour.nodes = [...this.drawn.keys()].filter((node) => matches.calls[node.call]).sort((left, right) => right.weight - left.weight);
+    }
+    while (tour.place + step >= tour.nodes.length && tour.rowsSeen < this.heaviestRows(column).length) {
+      const row = this.heaviestRows(column)[tour.rowsSeen++], node = matches.rows[row] ? tree.firstOn(row, matches.calls) : null;
+      if (node && !tour.nodes.includes(node)) tour.nodes.push(node);
+    }
+    if (!tour.nodes.length) return;
+    tour.place = Math.max(tour.place + step + tour.nodes.length, 0) % tour.nodes.length;
+    this.moveTo(tour.nodes[tour.place]);
+  }
+
+  /** @param {CallNode} node */
+  moveTo(node) {
+    if (!this.drawn.has(node)) this.change({zoom: node.path}, true);
+    this.current = node;
+    this.show(this.scope, this.chosen);
+    this.describe(node);
+    this.scrollTo(node);
+  }
+
+  /** @param {CallNode} node */
+  scrollTo({depth}) {
+    const top = depth * ROW_HEIGHT, area = this.area;
+    area.scrollTop = Math.min(Math.max(area.scrollTop, top + 3 * ROW_HEIGHT - area.clientHeight), Math.max(0, top - ROW_HEIGHT));
+  }
+
+  /** @param {CallNode} node */
+  zoom(node) { this.change({zoom: node.path, site: -1}); }
+
+  /** @param {CallNode} node */
+  nameOf(node) { return node.parent ? this.scope.heap.call(node.call).name : 'all'; }
+
+  /** @param {CallNode} node */
+  figureOf(node) { return (node.parent ? this.scope.doubt : '') + this.scope.figure(this.scope.column.metric, node.value, node.old); }
+
+  /** @param {CallNode} node */
+  placeOf(node) {
+    const calls = node.places(this.scope.column).map((call) => this.scope.heap.call(call));
+    const files = new Set(calls.map(({file}) => file)), {path, file, module} = calls[0];
+    const place = calls.length === 1 ? path : `${calls.length} lines of ${files.size === 1 ? file : `${files.size} files`}`;
+    return module && !file.endsWith(module) ? `${place} in ${module}` : place;
+  }
+
+  /** @param {CallNode} node */
+  describe(node) {
+    const {column, isComparison, tree} = this.scope;
+    const detail = isComparison ? `${amountText(column.metric, node.old)} to ${amountText(column.metric, node.value)}`
+      : shareText(node.value, tree.root.weigh(column).value);
+    const hint = isComparison ? 'Red grew, blue shrank; width is old plus new. ' : '';
+    const place = node.parent ? this.placeOf(node) : `${hint}Click to zoom. Keys: arrows, Enter, Escape, n for the next match.`;
+    byId('flame-status').textContent = `${this.nameOf(node)}: ${this.figureOf(node)} (${detail}) \u00b7 ${place}`;
+  }
+
+  /** @param {CallNode} node */
+  colourOf(node) {
+    if (this.scope.isComparison) {
+      const change = node.weight ? (node.value - node.old) / node.weight : 0;
+      return `hsl(${change > 0 ? 4 : 214} ${Math.round(90 * Math.sqrt(Math.abs(change)))}% var(--lightness))`;
+    }
+    if (!node.parent) return 'var(--rest)';
+    const [name, , , origin] = this.scope.heap.data.calls[node.call];
+    const [hue, saturation] = origin === Origin.USER ? [10, 85] : origin === Origin.SYSTEM ? [140, 42] : [205, 14];
+    return `hsl(${hue + name * 17 % 44} ${saturation}% var(--lightness))`;
   }
 
   /** @param {KeyboardEvent} event */
   press(event) {
-    const node = this.current, siblings = node.parent ? node.parent.children : [node];
-    /** @type {Record<string, ?CallNode>} */
-    const moves = {ArrowUp: node.parent, ArrowDown: node.children[0],
-      ArrowLeft: siblings[siblings.indexOf(node) - 1], ArrowRight: siblings[siblings.indexOf(node) + 1]};
-    if (event.key === 'Enter' || event.key === 'Escape') this.zoom(event.key === 'Enter' ? node : this.root);
-    if (!(event.key in moves)) return;
+    const node = this.current, {column, tree} = this.scope, siblings = node.parent ? node.parent.children(column) : [node];
+    /** @type {Record<string, () => ?CallNode>} */
+    const moves = {ArrowUp: () => node.parent, ArrowDown: () => node.children(column)[0],
+      ArrowLeft: () => siblings[siblings.indexOf(node) - 1], ArrowRight: () => siblings[siblings.indexOf(node) + 1]};
+    if (event.key === 'Enter' || event.key === 'Escape') this.zoom(event.key === 'Enter' ? node : tree.root);
+    if (event.key === 'Escape') this.moveTo(tree.root);
+    if (event.key.toLowerCase() === 'n') this.goToMatch(event.shiftKey ? -1 : 1);
+    if (!(event.key in moves) || event.altKey) return;
     event.preventDefault();
-    const next = moves[event.key];
-    if (!next) return;
-    if (!this.drawn.has(next)) this.zoomed = next;
-    this.current = next;
-    this.draw();
-    this.describe(next);
-    const frame = this.drawn.get(next);
-    if (frame) frame.scrollIntoView({block: 'nearest'});
+    const next = moves[event.key]();
+    if (next) this.moveTo(next);
   }
 }

@@ -1,6 +1,5 @@
 // Numbers in words, and elements whose text is never taken for markup.
-/* exported amountText, briefName, changeText, changeClass, shareText, timeText, byId, make, siteLabel */
-/* global callOf */
+/* exported amountText, briefName, changeText, changeClass, shareText, timeText, byId, make, remembered, siteLabel, swatch, total */
 
 /** @param {number} bytes */
 function bytesText(bytes) {
@@ -34,7 +33,8 @@ function shareText(part, whole) {
 
 /** @param {number} milliseconds */
 function timeText(milliseconds) {
-  const [scale, unit] = milliseconds < 1e3 ? [1, 'ms'] : milliseconds < 1e6 ? [1e3, 's'] : [6e4, 'min'];
+  const [scale, unit] = milliseconds < 1e3 ? [1, 'ms'] : milliseconds < 1e6 ? [1e3, 's'] :
+    milliseconds < 72e5 ? [6e4, 'min'] : [36e5, 'h'];
   return `${Number((milliseconds / scale).toPrecision(3))} ${unit}`;
 }
 
@@ -63,9 +63,37 @@ function make(tag, properties, ...children) {
   return element;
 }
 
-/** @param {Data} data @param {number} number A call's. */
-function siteLabel(data, number) {
-  const call = callOf(data, number);
+/** @param {Heap} heap @param {number} number A call's. */
+function siteLabel(heap, number) {
+  const call = heap.call(number);
   const place = call.name.startsWith(`${call.place}+0x`) ? '' : call.place;
   return [call.name, ' ', make('span', {className: 'place', title: call.path}, place)];
+}
+
+/** @param {string} colour */
+function swatch(colour) {
+  const element = make('i', {className: 'swatch'});
+  element.style.background = colour;
+  return element;
+}
+
+/** @param {Iterable<number>} numbers */
+function total(numbers) {
+  let sum = 0;
+  for (const number of numbers) sum += number;
+  return sum;
+}
+
+/**
+ * The function, but not run again for the same arguments as last time.
+ * @template {unknown[]} Inputs @template Result
+ * @param {(...inputs: Inputs) => Result} compute @returns {(...inputs: Inputs) => Result}
+ */
+function remembered(compute) {
+  /** @type {?{inputs: Inputs, result: Result}} */
+  let last = null;
+  return (...inputs) => {
+    if (!last || last.inputs.some((input, index) => input !== inputs[index])) last = {inputs, result: compute(...inputs)};
+    return last.result;
+  };
 }

@@ -1,92 +1,109 @@
-// The table of sites, which chooses the site whose details are shown.
+// The table of the sites under the zoomed frame. Only the rows in view exist.
 /* exported SiteTable */
-/* global amountText, byId, callOf, changeClass, changeText, make, showDetails, siteLabel */
+/* global briefName, byId, changeClass, make, remembered, siteLabel */
 
-const ROWS_SHOWN = 300, BY_NAME = -1;
+const LINE_HEIGHT = 26, SPARE_LINES = 12;
 
 class SiteTable {
-  /** @param {Data} data */
-  constructor(data) {
-    this.data = data;
+  /** @param {Change} change @param {Scope} scope */
+  constructor(change, scope) {
+    this.change = change;
+    this.scope = scope;
     /** @type {HTMLTableElement} */
     this.table = byId('sites');
     /** @type {HTMLInputElement} */
     this.filter = byId('filter');
-    this.names = data.sites.map((site) => callOf(data, site.call)).map(({name, path}) => `${name} ${path}`.toLowerCase());
-    this.metric = this.column = this.chosen = 0;
-    this.descending = true;
+    this.scroller = byId('scroller');
+    /** @type {number[]} */
+    this.sites = [];
+    this.chosen = -1;
     /** @type {Map<number, HTMLElement>} */
-    this.rows = new Map();
-    this.filter.oninput = () => this.draw();
-    this.headers = ['site', ...data.metrics.map((metric) => metric.name)].map((name, index) =>
-      make('th', {scope: 'col'}, make('button', {className: 'link', onclick: () => this.sort(index - 1)}, name[0].toUpperCase() + name.slice(1))));
-    this.table.createTHead().append(make('tr', {}, ...this.headers));
+    this.lines = new Map();
+    this.rank = remembered(this.rank.bind(this));
+    this.showHeaders = remembered(this.showHeaders.bind(this));
+    this.showLines = remembered(this.showLines.bind(this));
+    this.filter.oninput = () => change({filter: this.filter.value, site: -1}, true);
+    this.scroller.onscroll = () => this.showWindow();
+    this.scroller.onkeydown = (event) => this.press(event);
   }
 
   /**
-   * In a comparison this is the change.
-   * @param {number} site @param {number} metric
+   * Returns the site whose details are to be shown, or -1.
+   * @param {Scope} scope
    */
-  valueOf(site, metric) { return this.data.sites[site].values[metric] - this.data.sites[site].old[metric]; }
-
-  /** @param {number} metric */
-  show(metric) {
-    this.metric = this.column = metric;
-    this.descending = true;
-    this.draw();
-    for (const first of this.rows.keys()) return this.choose(first);
-  }
-
-  /** @param {number} column */
-  sort(column) {
-    this.descending = column === this.column ? !this.descending : column !== BY_NAME;
-    this.column = column;
-    this.draw();
-  }
-
-  /** @param {number} site */
-  choose(site) {
-    this.chosen = site;
-    const reachable = this.rows.has(site) ? site : this.rows.keys().next().value;
-    for (const [number, row] of this.rows) {
-      row.setAttribute('aria-current', String(number === site));
-      row.tabIndex = number === reachable ? 0 : -1;
+  show(scope) {
+    const {state, siteColumns, index, zoomed, heap} = this.scope = scope, before = this.sites, last = this.chosen;
+    if (this.filter.value !== state.filter) this.filter.value = state.filter;
+    this.sites = this.rank(siteColumns, index, state.order, state.filter.trim().toLowerCase());
+    this.chosen = this.sites.includes(state.site) ? state.site : this.sites.length ? this.sites[0] : -1;
+    this.showHeaders(siteColumns, index, state.order);
+    byId('table-status').textContent = `${this.sites.length} of ${heap.data.sites.length}` +
+      (zoomed.parent ? `, under ${briefName(heap.call(zoomed.call).name)}` : '') + (scope.isComparison ? '; new less old' : '');
+    byId('lines').style.height = `${(this.sites.length + 1) * LINE_HEIGHT + 2}px`;
+    if (this.sites !== before || this.chosen !== last) {
+      const top = Math.max(0, this.sites.indexOf(this.chosen)) * LINE_HEIGHT;
+      this.scroller.scrollTop = Math.min(Math.max(this.scroller.scrollTop, top + 2 * LINE_HEIGHT - this.scroller.clientHeight), top);
     }
-    if (this.data.sites[site]) showDetails(this.data, site, this.metric);
+    this.showWindow();
+    return this.chosen;
   }
 
-  /** @param {number} site @param {number} largest */
-  makeRow(site, largest) {
-    const cells = this.data.metrics.map((metric, index) => {
-      const value = this.valueOf(site, index);
-      const cell = this.data.isComparison ? make('td', {className: changeClass(value)}, changeText(metric, value))
-        : make('td', {className: value ? '' : 'status'}, amountText(metric, value));
-      const share = 100 * Math.abs(value) / largest;
-      if (index === this.column) cell.style.background = `linear-gradient(to left, var(--bar) ${share}%, transparent ${share}%)`;
+  /**
+   * In a comparison, by the size of the change either way.
+   * @param {Column[]} columns @param {number} index @param {string} order @param {string} wanted
+   */
+  rank(columns, index, order, wanted) {
+    const texts = this.scope.heap.siteTexts, {values, old} = columns[index];
+    const sites = [...texts.keys()].filter((site) => texts[site].includes(wanted) && columns.some((column) => column.values[site] || column.old[site]));
+    sites.sort(order.startsWith('name') ? (left, right) => texts[left] < texts[right] ? -1 : 1
+      : (left, right) => Math.abs(values[right] - old[right]) - Math.abs(values[left] - old[left]));
+    return order.endsWith('reversed') ? sites.reverse() : sites;
+  }
+
+  /** @param {Column[]} columns @param {number} chosen @param {string} order */
+  showHeaders(columns, chosen, order) {
+    /** @param {string} name @param {string} look @param {boolean} isSorted @param {Partial<State>} first */
+    const header = (name, look, isSorted, first) => {
+      const isReversed = order.endsWith('reversed'), changes = isSorted && !isReversed ? {order: `${first.order}reversed`} : first;
+      const cell = make('th', {scope: 'col', className: look},
+        make('button', {className: 'link', onclick: () => this.change({...changes, site: -1})}, name[0].toUpperCase() + name.slice(1)));
+      cell.setAttribute('aria-sort', !isSorted ? 'none' : isReversed === (name === 'site') ? 'descending' : 'ascending');
       return cell;
-    });
-    const row = make('tr', {onclick: () => this.choose(site)}, make('td', {}, ...siteLabel(this.data, this.data.sites[site].call)), ...cells);
-    row.onkeydown = (event) => {
-      const next = event.key === 'ArrowDown' ? row.nextSibling : event.key === 'ArrowUp' ? row.previousSibling : event.key === 'Enter' && row;
-      if (!(next instanceof HTMLElement)) return;
-      event.preventDefault();
-      next.click();
-      next.focus();
     };
-    return row;
+    const hadFocus = [...this.table.querySelectorAll('th button')].findIndex((button) => button === document.activeElement);
+    this.table.createTHead().replaceChildren(make('tr', {}, header('site', '', order.startsWith('name'), {order: 'name'}), ...columns.map(({metric}, index) =>
+      header(metric.name, index === chosen ? '' : 'minor', index === chosen && !order.startsWith('name'), {metric: metric.name, order: ''}))));
+    if (hadFocus >= 0) this.table.querySelectorAll('button')[hadFocus].focus({preventScroll: true});
   }
 
-  draw() {
-    const wanted = this.filter.value.trim().toLowerCase(), column = this.column;
-    const sites = [...this.names.keys()].filter((site) => this.names[site].includes(wanted));
-    sites.sort((left, right) => (this.descending ? -1 : 1) *
-      (column === BY_NAME ? this.names[left].localeCompare(this.names[right]) : this.valueOf(left, column) - this.valueOf(right, column)));
-    const largest = Math.max(1, ...sites.map((site) => Math.abs(this.valueOf(site, column)) || 0));
-    this.rows = new Map(sites.slice(0, ROWS_SHOWN).map((site) => [site, this.makeRow(site, largest)]));
-    this.table.tBodies[0].replaceChildren(...this.rows.values());
-    this.headers.forEach((header, index) =>
-      header.setAttribute('aria-sort', index - 1 !== column ? 'none' : this.descending ? 'descending' : 'ascending'));
-    byId('table-status').textContent = `${this.rows.size} of ${this.names.length}${this.data.isComparison ? '; new less old' : ''}`;
-    this.choose(this.chosen);
+  showWindow() {
+    const first = Math.floor(this.scroller.scrollTop / LINE_HEIGHT / SPARE_LINES) * SPARE_LINES;
+    this.showLines(this.sites, first, Math.ceil(innerHeight / LINE_HEIGHT) + SPARE_LINES);
+    for (const [site, line] of this.lines) line.setAttribute('aria-current', String(site === this.chosen));
+  }
+
+  /** @param {number[]} sites @param {number} first @param {number} count */
+  showLines(sites, first, count) {
+    const {heap, siteColumns, index: chosen, figure, isComparison} = this.scope, {values, old} = siteColumns[chosen];
+    const largest = values.reduce((most, value, site) => Math.max(most, Math.abs(value - old[site])), 1);
+    this.lines = new Map(sites.slice(first, first + count).map((site) => [site, make('tr', {onclick: () => this.change({site})},
+      make('td', {}, ...siteLabel(heap, heap.data.sites[site].call)), ...siteColumns.map((column, index) => {
+        const change = column.values[site] - column.old[site], share = 100 * Math.abs(change) / largest;
+        const cell = make('td', {className: `${index === chosen ? '' : 'minor'} ${isComparison || !change ? changeClass(change) : ''}`},
+          figure(column.metric, column.values[site], column.old[site]));
+        if (index === chosen) cell.style.background = `linear-gradient(to left, var(--bar) ${share}%, transparent ${share}%)`;
+        return cell;
+      }))]));
+    byId('lines').style.paddingTop = `${first * LINE_HEIGHT}px`;
+    this.table.tBodies[0].replaceChildren(...this.lines.values());
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const page = Math.floor(this.scroller.clientHeight / LINE_HEIGHT) - 1, count = this.sites.length;
+    const step = /** @type {Record<string, number>} */ ({ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: count, Home: -count})[event.key];
+    if (!step || !count) return;
+    event.preventDefault();
+    this.change({site: this.sites[Math.min(Math.max(this.sites.indexOf(this.chosen) + step, 0), count - 1)]}, true);
   }
 }

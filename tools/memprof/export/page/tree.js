@@ -1,64 +1,122 @@
-// The call tree of one metric, by function name. A node finds its children when first asked, so
-// only what is drawn is ever built.
-/* exported buildTree */
-/* global Origin, stackOf */
+// The call tree, by function. A node finds its children when first asked, so only what is drawn is
+// ever built, and the same tree serves every metric.
+/* exported CallTree */
+/* global Origin */
 
-/** @typedef {{calls: number[], value: number, old: number}} Path */
+/** @typedef {{values: Float64Array, old: Float64Array}} Weights By row. */
 
 class CallNode {
-  /** @param {Data} data @param {?CallNode} parent @param {number} call -1 at the root. */
-  constructor(data, parent, call) {
-    this.data = data;
+  /** @param {CallTree} tree @param {?CallNode} parent @param {number} call The function's first; -1 at the root. */
+  constructor(tree, parent, call) {
+    this.tree = tree;
     this.parent = parent;
     this.call = call;
     /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
+    /** @type {number[]} */
+    this.rows = [];
+    /** @type {?Map<number, CallNode>} */
+    this.found = null;
+    /** @type {?Weights} */
+    this.weighed = null;
     this.value = 0;
     this.old = 0;
-    /** @type {Path[]} */
-    this.paths = [];
-    /** @type {?CallNode[]} */
-    this.found = null;
   }
 
   /** In a comparison both profiles give width, so that what has vanished is still there. */
   get weight() { return this.value + this.old; }
 
-  /** @param {Path} path */
-  add(path) {
-    this.paths.push(path);
-    this.value += path.value;
-    this.old += path.old;
+  /** @param {Weights} weights */
+  weigh(weights) {
+    if (this.weighed === weights) return this;
+    const {values, old} = this.weighed = weights;
+    let value = 0, before = 0;
+    for (const row of this.rows) {
+      value += values[row];
+      before += old[row];
+    }
+    return Object.assign(this, {value, old: before});
   }
 
-  /** Widest first. @returns {CallNode[]} */
-  get children() {
+  get byFunction() {
     if (this.found) return this.found;
-    /** @type {Map<number, CallNode>} */
-    const byName = new Map();
-    for (const path of this.paths) {
-      const call = path.calls[this.depth];
-      if (call === undefined) continue;
-      const name = this.data.calls[call][0], child = byName.get(name) || new CallNode(this.data, this, call);
-      byName.set(name, child);
-      child.add(path);
+    const {starts, calls, heap: {functions}} = this.tree, found = this.found = new Map();
+    let last = null;
+    for (const row of this.rows) {
+      const at = starts[row] + this.depth;
+      if (at >= starts[row + 1]) continue;
+      const call = functions[calls[at]];
+      if (!last || last.call !== call) last = found.get(call);
+      if (!last) found.set(call, last = new CallNode(this.tree, this, call));
+      last.rows.push(row);
     }
-    return (this.found = [...byName.values()].sort((left, right) => right.weight - left.weight));
+    return this.found;
+  }
+
+  /**
+   * Widest first.
+   * @param {Weights} weights @returns {CallNode[]}
+   */
+  children(weights) {
+    return [...this.byFunction.values()].filter((child) => child.weigh(weights).weight).sort((left, right) => right.weight - left.weight);
+  }
+
+  /**
+   * As the address has it.
+   * @returns {string}
+   */
+  get path() { return !this.parent ? '' : this.parent.parent ? `${this.parent.path}.${this.call}` : String(this.call); }
+
+  /**
+   * The different calls that it stands for.
+   * @param {Weights} weights
+   */
+  places({values, old}) {
+    const {starts, calls} = this.tree;
+    return [...new Set(this.rows.filter((row) => values[row] || old[row]).map((row) => calls[starts[row] + this.depth - 1]))];
   }
 }
 
-/**
- * @param {Data} data
- * @param {{metric: number, callersFirst: boolean, libraries: boolean}} view
- */
-function buildTree(data, view) {
-  const root = new CallNode(data, null, -1);
-  for (const row of data.stacks) {
-    const stack = stackOf(row), amount = stack.values[view.metric];
-    if (!amount) continue;
-    const own = view.libraries ? [] : stack.calls.filter((call) => data.calls[call][3] > Origin.RUNTIME);
-    const calls = own.length ? own : [...stack.calls];
-    root.add({calls: view.callersFirst ? calls.reverse() : calls, value: stack.isOld ? 0 : amount, old: stack.isOld ? amount : 0});
+class CallTree {
+  /** @param {Heap} heap @param {boolean} callersFirst @param {boolean} hasLibraries */
+  constructor(heap, callersFirst, hasLibraries) {
+    const isShown = heap.data.calls.map((call) => hasLibraries || call[3] > Origin.RUNTIME);
+    this.heap = heap;
+    this.starts = new Int32Array(heap.count + 1);
+    this.calls = new Int32Array(heap.calls.length);
+    for (let row = 0, end = 0; row < heap.count; this.starts[++row] = end) {
+      const first = heap.starts[row], length = heap.starts[row + 1] - first;
+      for (let showsAll = 0; showsAll < 2 && end === this.starts[row]; showsAll++) {
+        for (let index = 0; index < length; index++) {
+          const call = heap.calls[first + (callersFirst ? index : length - 1 - index)];
+          if (showsAll || isShown[call]) this.calls[end++] = call;
+        }
+      }
+    }
+    this.root = new CallNode(this, null, -1);
+    this.root.rows = [...heap.flags.keys()];
   }
-  return root;
+
+  /**
+   * As far as the path leads.
+   * @param {string} path
+   */
+  nodeAt(path) {
+    let node = this.root;
+    for (const step of path ? path.split('.') : []) {
+      const child = node.byFunction.get(Number(step));
+      if (!child) break;
+      node = child;
+    }
+    return node;
+  }
+
+  /**
+   * The first on a row's way whose call is wanted.
+   * @param {number} row @param {boolean[]} isWanted
+   */
+  firstOn(row, isWanted) {
+    const calls = this.calls.subarray(this.starts[row], this.starts[row + 1]), depth = calls.findIndex((call) => isWanted[call]);
+    return depth < 0 ? null : this.nodeAt(calls.slice(0, depth + 1).map((call) => this.heap.functions[call]).join('.'));
+  }
 }

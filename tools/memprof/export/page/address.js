@@ -1,0 +1,44 @@
+// All that the user has chosen, kept in the page's address.
+/* exported Address */
+
+const FIRST_STATE = {
+  heap: 0, metric: '', direction: 'callers', libraries: 0, zoom: '', search: '', filter: '', order: '',
+  site: -1, thread: -1, process: -1, from: -1, to: -1,
+};
+
+/** @typedef {typeof FIRST_STATE} State */
+/** @typedef {(changes: Partial<State>, isSmallStep?: boolean) => void} Change */
+
+class Address {
+  /** @param {(state: State) => void} show */
+  constructor(show) {
+    this.show = show;
+    this.state = FIRST_STATE;
+    this.wasSmallStep = false;
+    // A browser fills in the controls as they were, whatever the address says.
+    for (const event of ['popstate', 'pageshow']) addEventListener(event, () => this.read());
+  }
+
+  read() {
+    const given = new URLSearchParams(location.hash.slice(1));
+    this.wasSmallStep = false;
+    this.show(this.state = /** @type {State} */ (Object.fromEntries(Object.entries(FIRST_STATE).map(([key, first]) => {
+      const text = given.get(key);
+      return [key, text === null ? first : typeof first === 'string' ? text : /^\d{1,9}$/.test(text) ? Number(text) : first];
+    }))));
+  }
+
+  /**
+   * Small steps in a row, such as the letters of a search, are one step back.
+   * @param {Partial<State>} changes @param {boolean} isSmallStep
+   */
+  change(changes, isSmallStep) {
+    this.state = {...this.state, ...changes};
+    const chosen = Object.entries(this.state).filter(([key, value]) => value !== FIRST_STATE[/** @type {keyof State} */ (key)]);
+    const hash = `#${new URLSearchParams(chosen.map(([key, value]) => [key, String(value)]))}`;
+    this.show(this.state);
+    if (hash === (location.hash || '#')) return;
+    history[isSmallStep && this.wasSmallStep ? 'replaceState' : 'pushState'](null, '', hash);
+    this.wasSmallStep = isSmallStep;
+  }
+}

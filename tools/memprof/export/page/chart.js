@@ -1,0 +1,118 @@
+// Bands stacked over time, which tell their figure when pointed at and can be clicked.
+/* exported Chart, bandColour */
+/* global byId, bytesText, make, swatch, timeText, total */
+
+const BAND_HUES = [212, 28, 150, 340, 268, 48, 185];
+const MARGINS = {left: 62, right: 8, top: 14, bottom: 18};
+
+/**
+ * @typedef {{name: string, colour: string, sizes: number[], choose?: () => void}} Band
+ * @typedef {object} Plot
+ * @property {number[]} times
+ * @property {number} end
+ * @property {Band[]} bands From the bottom.
+ * @property {number[]} [resident] A dashed line.
+ * @property {{time: number, size: number, text: string}[]} marks
+ * @property {(index: number) => void} [pick] A click picks a time, and no band.
+ */
+
+/** @param {number} index */
+function bandColour(index) { return `hsl(${BAND_HUES[index % BAND_HUES.length]} 60% var(--series-lightness))`; }
+
+class Chart {
+  /** @param {string} id */
+  constructor(id) {
+    this.id = id;
+    /** @type {SVGSVGElement} */
+    this.area = byId(id);
+    /** @type {Plot} */
+    this.plot = {times: [], end: 1, bands: [], marks: []};
+    this.cursor = this.shape('line', {});
+    this.top = 1;
+    this.current = this.width = this.height = 0;
+    this.area.onpointermove = this.area.onpointerdown = (event) => {
+      const distances = this.plot.times.map((time) => Math.abs(this.x(time) - event.offsetX));
+      this.point(distances.indexOf(Math.min(...distances)), event.target instanceof SVGElement ? Number(event.target.dataset.band) : NaN);
+    };
+    this.area.onclick = () => this.plot.pick && this.plot.pick(this.current);
+    this.area.onkeydown = (event) => {
+      const next = this.current + (event.key === 'ArrowRight' ? 1 : event.key === 'ArrowLeft' ? -1 : NaN);
+      if (next in this.plot.times) this.point(next, 0);
+      if (event.key === 'Enter' && this.plot.pick) this.plot.pick(this.current);
+    };
+    new ResizeObserver(() => this.draw()).observe(this.area);
+  }
+
+  /** @param {Plot} plot */
+  show(plot) {
+    this.plot = plot;
+    this.top = Math.max(1, ...plot.times.map((_, index) => this.sizeUpTo(plot.bands.length, index)), ...plot.resident || []);
+    byId(`${this.id}-section`).hidden = plot.times.length < 2;
+    byId(`${this.id}-status`).textContent = '';
+    byId(`${this.id}-legend`).replaceChildren(...plot.bands.map(({name, colour, choose}) =>
+      choose ? make('button', {className: 'link', title: name, onclick: choose}, swatch(colour), name) : make('span', {}, swatch(colour), name)),
+    plot.resident ? make('span', {}, '- - RSS') : '');
+    this.draw();
+  }
+
+  /** @param {number} count @param {number} index */
+  sizeUpTo(count, index) { return total(this.plot.bands.slice(0, count).map(({sizes}) => sizes[index])); }
+
+  /** @param {number} time */
+  x(time) { return MARGINS.left + time / this.plot.end * (this.width - MARGINS.left - MARGINS.right); }
+
+  /** @param {number} bytes */
+  y(bytes) { return MARGINS.top + (1 - bytes / this.top) * (this.height - MARGINS.top - MARGINS.bottom); }
+
+  /** @param {string} tag @param {Record<string, string|number>} attributes @param {string} [text] */
+  shape(tag, attributes, text = '') {
+    const element = document.createElementNS('http://www.w3.org/2000/svg', tag);
+    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
+    element.textContent = text;
+    return this.area.appendChild(element);
+  }
+
+  /** @param {(index: number) => number} size */
+  outline(size) { return this.plot.times.map((time, index) => `${this.x(time)},${this.y(size(index))}`); }
+
+  drawAxes() {
+    const end = this.plot.end;
+    for (let step = 2 ** Math.floor(Math.log2(Math.max(2, this.top) / 2)), bytes = 0; bytes <= this.top; bytes += step) {
+      this.shape('line', {class: 'grid', x1: this.x(0), x2: this.x(end), y1: this.y(bytes), y2: this.y(bytes)});
+      this.shape('text', {x: this.x(0) - 5, y: this.y(bytes) + 4, 'text-anchor': 'end'}, bytesText(bytes));
+    }
+    const power = 10 ** Math.floor(Math.log10(end / 2)), step = power * (end / power > 12 ? 5 : end / power > 6 ? 2 : 1);
+    for (let time = 0; time < end * 0.96; time += step) {
+      this.shape('text', {x: this.x(time), y: this.y(0) + 14, 'text-anchor': 'middle'}, timeText(time));
+    }
+  }
+
+  draw() {
+    const {bands, resident, marks, end, pick} = this.plot;
+    this.width = this.area.clientWidth;
+    this.height = this.area.clientHeight;
+    this.area.replaceChildren();
+    this.drawAxes();
+    bands.forEach(({colour, choose}, band) => {
+      const points = [...this.outline((index) => this.sizeUpTo(band + 1, index)), ...this.outline((index) => this.sizeUpTo(band, index)).reverse()];
+      const area = this.shape('polygon', {style: `fill: ${colour}`, class: choose || pick ? 'active' : '', 'data-band': band, points: points.join(' ')});
+      if (choose && !pick) area.onclick = choose;
+    });
+    if (resident) this.shape('polyline', {class: 'rss', points: this.outline((index) => resident[index]).join(' ')});
+    for (const {time, size, text} of marks) {
+      const x = this.x(time), y = this.y(size), isLate = time > end / 2;
+      this.shape('circle', {class: 'mark', cx: x, cy: y, r: 3.5});
+      this.shape('text', {class: 'mark', x: x + (isLate ? -7 : 7), y: y - 4, 'text-anchor': isLate ? 'end' : 'start'}, text);
+    }
+    this.cursor = this.shape('line', {class: 'cursor', y1: this.y(0), y2: this.y(this.top), x1: -1, x2: -1});
+  }
+
+  /** @param {number} index @param {number} number The band's, or NaN. */
+  point(index, number) {
+    const {times, bands, resident} = this.plot, band = bands[number];
+    this.current = index;
+    for (const name of ['x1', 'x2']) this.cursor.setAttribute(name, String(this.x(times[index])));
+    byId(`${this.id}-status`).textContent = `at ${timeText(times[index])}: ${bytesText(this.sizeUpTo(bands.length, index))}` +
+      (band ? `, of which ${band.name} ${bytesText(band.sizes[index])}` : '') + (resident ? `; RSS ${bytesText(resident[index])}` : '');
+  }
+}

@@ -1,0 +1,15 @@
+// The bytes of a file of profiles, which may be compressed by gzip, or a pipe.
+#pragma once
+
+#include "support/failure.h"
+
+#include <stdint.h>
+
+// Of all that is not mapped.
+#define UNPACKED_LIMIT ((uint64_t)2 << 30)
+
+bool begins_like_profile(const char *path);
+
+// It closes `descriptor`. What does not begin like a profile is refused at once, even if it has no
+// end.
+GBytes *read_contents(int descriptor, GError **error);

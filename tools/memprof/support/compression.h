@@ -1,0 +1,17 @@
+// Output through gzip.
+#pragma once
+
+#include "support/output_file.h"
+
+struct compressed {
+  file_producer *produce;
+  const void *context;
+};
+
+// A file_producer, for the above.
+bool write_compressed(FILE *stream, const void *compressed, GError **error);
+
+static inline bool names_compressed_file(const char *path) { return g_str_has_suffix(path, ".gz"); }
+
+// As write_output_file(), but compressed if the name says so.
+bool write_as_named(const char *path, file_producer *produce, const void *context, GError **error);

@@ -1,0 +1,166 @@
+#include "symbolize/namer.h"
+
+#include "profile/reader.h"
+#include "symbolize/lookup.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { OPEN_LIMIT = 48 };
+
+struct open_module {
+  const char *identity;
+  struct located located;
+  struct debug_info *info;
+  struct stat stamp; // Of the binary, as it was opened.
+};
+
+struct namer {
+  GMutex lock; // Guards the rest.
+  struct locator *locator;
+  module_finder *find;
+  void *context;
+  GHashTable *book;
+  bool is_for_one; // It then improves the names that it has, and keeps no file.
+  GQueue open;     // The one used last comes first.
+};
+
+// A build may cut a file short while it is mapped here. Reading on in zeros, to throw the result
+// away, is better than dying and taking the command along.
+static void map_zeros(int number, siginfo_t *fault, void *unused) {
+  const size_t page = (size_t)getpagesize();
+  (void)unused;
+  if (fault->si_code != BUS_ADRERR ||
+      mmap((char *)fault->si_addr - (uintptr_t)fault->si_addr % page, page, PROT_READ | PROT_WRITE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+    signal(number, SIG_DFL);
+}
+
+struct namer *namer_new(const struct search_places *places, const struct profile *profile,
+                        module_finder *find, void *context) {
+  struct namer *self = g_new0(struct namer, 1);
+  self->locator = locator_new(places, profile, NULL);
+  self->find = find;
+  self->context = context;
+  self->is_for_one = profile;
+  self->book = profile ? profile->name_book : name_book_new();
+  return self;
+}
+
+static bool has_changed(const struct open_module *open) {
+  struct stat now;
+  return fstat(open->located.binary->descriptor, &now) || now.st_size != open->stamp.st_size ||
+         memcmp(&now.st_mtim, &open->stamp.st_mtim, sizeof now.st_mtim) != 0;
+}
+
+static void close_module(struct open_module *open) {
+  g_clear_pointer(&open->info, debug_info_close);
+  located_clear(&open->located);
+  g_free(open);
+}
+
+static int has_other_identity(const void *open, const void *identity) {
+  return ((const struct open_module *)open)->identity != identity;
+}
+
+// It is off the queue meanwhile.
+static struct open_module *take_module(struct namer *self, const struct module *module) {
+  GList *link = g_queue_find_custom(&self->open, module->identity, has_other_identity);
+  struct open_module *open = link ? link->data : NULL;
+  if (link)
+    g_queue_delete_link(&self->open, link);
+  if (open && !has_changed(open))
+    return open;
+  g_clear_pointer(&open, close_module);
+  open = g_new0(struct open_module, 1);
+  open->identity = module->identity;
+  if (self->find)
+    open->located = self->find(self->context, module);
+  if (!open->located.binary)
+    open->located = locator_find(self->locator, module);
+  if (!open->located.binary || fstat(open->located.binary->descriptor, &open->stamp))
+    g_clear_pointer(&open, close_module);
+  return open;
+}
+
+static void name_module(struct namer *self, const struct module *module, const GArray *keys) {
+  const enum memprof_name_source known = worst_source(self->book, module, keys);
+  struct open_module *open = known == MEMPROF_NAMED_BY_DWARF || (known && !self->is_for_one)
+                                 ? NULL
+                                 : take_module(self, module);
+  if (!open)
+    return;
+  if (source_of(&open->located) > known) {
+    open->info = open->info ?: debug_info_open(&open->located);
+    look_up_names(self->book, module, keys, &open->located, open->info);
+  }
+  if (has_changed(open))
+    g_hash_table_remove(self->book, module->identity);
+  g_queue_push_head(&self->open, open);
+  if (self->open.length > (self->is_for_one ? 0 : OPEN_LIMIT))
+    close_module(g_queue_pop_tail(&self->open));
+}
+
+static GByteArray *names_for(struct namer *self, const struct raw_parts *parts) {
+  struct profile *frames = profile_new();
+  g_autofree const struct module **modules = profile_read_frames(frames, parts);
+  const size_t count = modules ? parts->segments.count : 0;
+  g_autoptr(GPtrArray) lists = keys_by_module(frames);
+  g_autofree const GArray **keys = g_new0(const GArray *, count + 1);
+  g_autofree bool *is_done = g_new0(bool, frames->modules->len + 1);
+  sigset_t faults, mask;
+  sigemptyset(&faults);
+  sigaddset(&faults, SIGBUS);
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = map_zeros, .sa_flags = SA_SIGINFO}, NULL);
+  pthread_sigmask(SIG_UNBLOCK, &faults, &mask);
+  for (size_t segment = 0; segment < count; segment++) {
+    const struct module *module = modules[segment];
+    if (is_done[module->number])
+      continue;
+    is_done[module->number] = true;
+    keys[segment] = lists->pdata[module->number];
+    name_module(self, module, keys[segment]);
+  }
+  pthread_sigmask(SIG_SETMASK, &mask, NULL);
+  GByteArray *chunks = name_book_write(self->book, modules, keys, count);
+  profile_free(frames);
+  return chunks;
+}
+
+// The chunks come last in a profile, and only its header has its size.
+static void copy_with_names(FILE *stream, struct namer *namer, struct byte_range bytes) {
+  struct memprof_raw_header header;
+  struct raw_parts parts;
+  g_autoptr(GByteArray) names = raw_parts_find(bytes, 0, &parts, NULL) && parts.has_extension
+                                    ? names_for(namer, &parts)
+                                    : g_byte_array_new();
+  memcpy(&header, bytes.start, sizeof header);
+  header.total_size += names->len;
+  fwrite(&header, sizeof header, 1, stream);
+  fwrite(bytes.start + sizeof header, 1, bytes.size - sizeof header, stream);
+  if (names->len)
+    fwrite(names->data, 1, names->len, stream);
+}
+
+bool write_with_names(FILE *stream, const void *named_profile, GError **error) {
+  const struct named_profile *job = named_profile;
+  FILE *plain = fdopen(memfd_create("memprof profile", MFD_CLOEXEC), "w+");
+  if (!plain)
+    return FAILURE(error, "cannot write the output: %s", g_strerror(errno));
+  const bool is_produced = job->produce(plain, job->context, error) &&
+                           ((!fflush(plain) && !ferror(plain)) ||
+                            FAILURE(error, "cannot write the output: %s", g_strerror(errno)));
+  g_autoptr(GMappedFile) mapped =
+      is_produced ? g_mapped_file_new_from_fd(fileno(plain), FALSE, error) : NULL;
+  fclose(plain);
+  if (mapped)
+    copy_with_names(stream, job->namer,
+                    (struct byte_range){(const uint8_t *)g_mapped_file_get_contents(mapped),
+                                        g_mapped_file_get_length(mapped)});
+  return mapped;
+}
