@@ -2,6 +2,7 @@
 //
 // RUN: mkdir plugins && clang-22 -g -fPIC -shared -DSIZE=1201 %inputs/plugin.c -o plugins/a.so
 // RUN: clang-22 -g -fPIC -shared -DSIZE=1203 %inputs/plugin.c -o plugins/b.so
+// RUN: clang-22 -g -fPIC -shared -DSIZE=3205 %inputs/plugin.c -o plugins/c.so
 // RUN: clang-22 -fPIC -shared -DLOADER %s -o loader.so -Wl,--enable-new-dtags,-rpath,'$ORIGIN/plugins'
 // RUN: %cc %s ./loader.so -o program && %run ./program
 // RUN: id() { readelf -n $1 | sed -n 's/.*Build ID: //p'; }
@@ -29,8 +30,8 @@ int main(void) {
     ((void (*)(void))dlsym(plugin, "plugin"))();
     EXPECT(!dlclose(plugin));
   }
-  // These two get libc's own allocator, so their blocks are not seen.
-  void *bound = load("a.so", RTLD_NOW | RTLD_DEEPBIND);
+  // These two look for malloc in libc first.
+  void *bound = load("c.so", RTLD_NOW | RTLD_DEEPBIND);
   void *apart = dlmopen(LM_ID_NEWLM, "plugins/b.so", RTLD_NOW);
   EXPECT(bound && apart);
   ((void (*)(void))dlsym(bound, "plugin"))();

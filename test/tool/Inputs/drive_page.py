@@ -82,9 +82,17 @@ def planted():
     Select(find("#direction")).select_by_value("callees")
     assert texts(".frame")[1].startswith("Shelf<>::stock")
 
+    find("#search").send_keys(Keys.CONTROL, "a", Keys.NULL, "main")
+    places = set()
+    for _ in range(6):
+        places.add((browser.current_url, find(".frame.match.current").get_attribute("style")))
+        find("#search").send_keys(Keys.ENTER)
+    assert len(places) == 6 and find("#reset").is_enabled()
+    find("#reset").click()
+
     click("th button", "Site")
     names = texts("#sites td:first-child")
-    assert names[0].startswith("checked_malloc") and names[-1].startswith("use_corner")
+    assert names[0].startswith("also_wrapped") and names[-1].startswith("wrapped")
     click("th button", "Leaked")
     assert texts("#details h3")[-1].startswith("Never freed") and texts(".frame")[1].startswith("leak")
     assert texts("#sites td")[:4] == ["leak planted.cc:34", "0 B", "140 B", "7"]
@@ -152,14 +160,8 @@ def many():
     assert is_in_view(".frame.current", "#flame") and not is_in_view(".frame", "#flame")
     find("#flame").send_keys(Keys.ESCAPE)
     assert is_in_view(".frame", "#flame")
-    find("#search").clear()
-    find("#search").send_keys("work")
-    places = set()
-    for _ in range(5):
-        assert is_in_view(".frame.match.current", "#flame")
-        places.add((browser.current_url, find(".frame.current").get_attribute("style")))
-        find("#search").send_keys(Keys.ENTER)
-    assert len(places) == 5
+    find("#search").send_keys(Keys.CONTROL, "a", Keys.NULL, "work")
+    assert is_in_view(".frame.match.current", "#flame") and not is_in_view(".frame", "#flame")
 
 
 def most():

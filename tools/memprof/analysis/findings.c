@@ -82,10 +82,7 @@ static char *examine_hot_ranges(const struct analysis *analysis, const struct si
   double total = 0, hot = 0;
   for (size_t bucket = 0; bucket < histogram->len; bucket++)
     total += (double)buckets[bucket];
-  if (total < LEAST_HISTOGRAM_ACCESSES ||
-      !(matters(analysis, METRIC_ACCESSES, site->values[METRIC_ACCESSES]) ||
-        matters(analysis, usual_metric(analysis->profile),
-                site->values[usual_metric(analysis->profile)])))
+  if (total < LEAST_HISTOGRAM_ACCESSES || total < (double)analysis->totals.values[METRIC_ACCESSES] / 10000)
     return NULL;
   uint64_t threshold = hot_threshold(histogram, total),
            size = site_totals(analysis, site).sum.mib.max_size;

@@ -3,7 +3,6 @@
 #include "profile/reader.h"
 #include "symbolize/lookup.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -149,18 +148,13 @@ static void copy_with_names(FILE *stream, struct namer *namer, struct byte_range
 
 bool write_with_names(FILE *stream, const void *named_profile, GError **error) {
   const struct named_profile *job = named_profile;
-  FILE *plain = fdopen(memfd_create("memprof profile", MFD_CLOEXEC), "w+");
-  if (!plain)
-    return FAILURE(error, "cannot write the output: %s", g_strerror(errno));
-  const bool is_produced = job->produce(plain, job->context, error) &&
-                           ((!fflush(plain) && !ferror(plain)) ||
-                            FAILURE(error, "cannot write the output: %s", g_strerror(errno)));
-  g_autoptr(GMappedFile) mapped =
-      is_produced ? g_mapped_file_new_from_fd(fileno(plain), FALSE, error) : NULL;
-  fclose(plain);
-  if (mapped)
-    copy_with_names(stream, job->namer,
-                    (struct byte_range){(const uint8_t *)g_mapped_file_get_contents(mapped),
-                                        g_mapped_file_get_length(mapped)});
-  return mapped;
+  g_autofree char *bytes = NULL;
+  size_t size = 0;
+  FILE *plain = open_memstream(&bytes, &size);
+  const bool is_produced = plain && job->produce(plain, job->context, error), has_failed = !plain || ferror(plain);
+  if ((plain && fclose(plain)) || has_failed)
+    return is_produced || !plain ? FAILURE(error, "no memory to write the profile") : false;
+  if (is_produced)
+    copy_with_names(stream, job->namer, (struct byte_range){(const uint8_t *)bytes, size});
+  return is_produced;
 }
