@@ -81,7 +81,7 @@ static uint32_t narrow(struct attempt *attempt, uint32_t number, uint32_t other)
     else
       base = above->parent, below_base = attempt->kept.count;
   }
-  while (below_base)
+  while (below_base && attempt->kept.items)
     base = step_below(attempt, base, ((const uint32_t *)attempt->kept.items)[--below_base]);
   attempt->has_failed |= attempt->kept.has_failed;
   return step_below(attempt, base, step.label);

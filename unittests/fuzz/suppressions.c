@@ -2,6 +2,7 @@
 
 #include "analysis/suppressions.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 

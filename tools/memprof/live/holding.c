@@ -72,7 +72,8 @@ struct contents {
 
 static int produce(int descriptor, void *context) {
   const struct contents *contents = context;
-  FILE *stream = fdopen(dup(descriptor), "w");
+  const int copy = dup(descriptor);
+  FILE *stream = copy < 0 ? NULL : fdopen(copy, "w");
   if (!stream)
     return errno;
   errno = 0;

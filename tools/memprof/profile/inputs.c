@@ -168,6 +168,7 @@ static bool load_into(struct profile *profile, char *const *paths, snapshot_visi
   g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
   if (!*paths)
     return FAILURE(error, "name a profile, such as memprof.profraw.1234, or a folder of them");
+  const char *first_path = *paths;
   bool has_folder = false;
   for (; *paths; paths++) {
     has_folder |= g_file_test(*paths, G_FILE_TEST_IS_DIR);
@@ -191,7 +192,7 @@ static bool load_into(struct profile *profile, char *const *paths, snapshot_visi
             ? FAILURE(
                   error,
                   "%s: no process has that id or name; `memprof report --group process` lists them",
-                  (char *)files->pdata[0])
+                  first_path)
             : FAILURE(error, "%s: it is gone", (char *)files->pdata[0]);
   for (size_t number = 0; number < files->len; number++)
     g_bytes_unref(streams[number]);

@@ -14,14 +14,14 @@ class Address {
   constructor(show) {
     this.show = show;
     this.state = FIRST_STATE;
-    this.wasSmallStep = false;
+    this.lastSmallStep = '';
     // A browser fills in the controls as they were, whatever the address says.
     for (const event of ['popstate', 'pageshow']) addEventListener(event, () => this.read());
   }
 
   read() {
     const given = new URLSearchParams(location.hash.slice(1));
-    this.wasSmallStep = false;
+    this.lastSmallStep = '';
     this.show(this.state = /** @type {State} */ (Object.fromEntries(Object.entries(FIRST_STATE).map(([key, first]) => {
       const text = given.get(key);
       return [key, text === null ? first : typeof first === 'string' ? text : /^\d{1,9}$/.test(text) ? Number(text) : first];
@@ -38,7 +38,8 @@ class Address {
     const hash = `#${new URLSearchParams(chosen.map(([key, value]) => [key, String(value)]))}`;
     this.show(this.state);
     if (hash === (location.hash || '#')) return;
-    history[isSmallStep && this.wasSmallStep ? 'replaceState' : 'pushState'](null, '', hash);
-    this.wasSmallStep = isSmallStep;
+    const step = isSmallStep ? Object.keys(changes).join() : '';
+    history[step && step === this.lastSmallStep ? 'replaceState' : 'pushState'](null, '', hash);
+    this.lastSmallStep = step;
   }
 }

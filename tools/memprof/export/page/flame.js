@@ -27,7 +27,7 @@ class FlameGraph {
 
     this.search.oninput = () => {
       change({search: this.search.value}, true);
-      this.goToMatch(1);
+      this.goToMatch(1, true);
     };
     this.search.onkeydown = (event) => { if (event.key === 'Enter') this.goToMatch(event.shiftKey ? -1 : 1); };
     byId('reset').onclick = () => change({zoom: ''});
@@ -116,21 +116,22 @@ class FlameGraph {
 
   /**
    * Those that are drawn come first, and then the others by their heaviest stack.
-   * @param {number} step
+   * @param {number} step @param {boolean} keepsZoom
    */
-  goToMatch(step) {
+  goToMatch(step, keepsZoom = false) {
     const {heap, state, column, tree} = this.scope, matches = this.find(heap, state.search.trim().toLowerCase(), column, tree), tour = this.tour;
     if (!state.search.trim()) return;
     if (tour.place < 0) {
       tour.nodes = [...this.drawn.keys()].filter((node) => matches.calls[node.call]).sort((left, right) => right.weight - left.weight);
     }
-    while (tour.place + step >= tour.nodes.length && tour.rowsSeen < this.heaviestRows(column).length) {
+    while (!keepsZoom && tour.place + step >= tour.nodes.length && tour.rowsSeen < this.heaviestRows(column).length) {
       const row = this.heaviestRows(column)[tour.rowsSeen++], node = matches.rows[row] ? tree.firstOn(row, matches.calls) : null;
       if (node && !tour.nodes.includes(node)) tour.nodes.push(node);
     }
     if (!tour.nodes.length) return;
     tour.place = Math.max(tour.place + step + tour.nodes.length, 0) % tour.nodes.length;
     this.moveTo(tour.nodes[tour.place]);
+    this.drawn.get(this.current)?.scrollIntoView({block: 'nearest'});
   }
 
   /** @param {CallNode} node */

@@ -80,7 +80,8 @@ class Overview {
     return (hasPeak ? QUESTIONS : /** @type {typeof QUESTIONS} */ ([['bytes', 8, 'Allocated']])).flatMap(([name, count, title]) => {
       const column = columns.find(({metric}) => metric.name === name), sum = column ? total(column.values) : 0;
       if (!column || (name === 'mapped' && resident && sum < total(resident.parts) / 50)) return [];
-      const heading = `${heap.data.pool === null || name !== 'peak' ? title : 'Pool at its peak'}: ${figure(column.metric, sum, 0)}`;
+      const heading = `${heap.data.pool === null || name !== 'peak' ? title : 'Pool at its peak'}: ${figure(column.metric, sum, 0)}${
+        name === 'peak' && heap.data.processes.length > 1 ? ', summed over the processes' : ''}`;
       return this.list(heap, heading, {metric: name}, this.ranking(heap, column).slice(0, count).filter(({value}) => value >= sum / 100)
         .map(({site, value}) => ({site, figure: figure(column.metric, value, 0), share: value / sum})));
     });

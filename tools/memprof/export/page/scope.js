@@ -28,15 +28,17 @@ const treeOf = remembered(
 
 /** By metric, and then by site. What a site retains is no sum of rows. */
 const siteColumnsOf = remembered(
-  /** @param {Heap} heap @param {Column[]} columns @param {CallNode} node @returns {Column[]} */
-  (heap, columns, node) => columns.map(({metric, values, old}, index) => {
+  /** @param {Heap} heap @param {Column[]} columns @param {Column} chosen @param {CallNode} node @returns {Column[]} */
+  (heap, columns, chosen, node) => columns.map(({metric, values, old}, index) => {
     const sums = {metric, values: new Float64Array(heap.data.sites.length), old: new Float64Array(heap.data.sites.length)};
     for (const row of node.rows) {
       sums.values[heap.sites[row]] += values[row];
       sums.old[heap.sites[row]] += old[row];
     }
-    if (metric.addsUp) return sums;
-    return {...sums, values: sums.values.map((own, site) => own || !node.parent ? heap.data.sites[site].values[index] : 0)};
+    if (metric.addsUp && chosen.metric.addsUp) return sums;
+    // Stacks and ways are rows apart. A site that is under the node by one has all its figure of the other.
+    const isUnder = new Set([...node.rows].filter((row) => chosen.values[row]).map((row) => heap.sites[row]));
+    return {...sums, values: sums.values.map((_, site) => isUnder.has(site) || !node.parent ? heap.data.sites[site].values[index] : 0)};
   }));
 
 const hasPrunedRows = remembered(
@@ -58,7 +60,7 @@ function scopeOf(data, heap, state) {
   return {
     heap, state, thread, process, hasMoments, isComparison, columns, index, column, tree,
     zoomed: zoomed.weigh(column),
-    siteColumns: siteColumnsOf(heap, columns, zoomed),
+    siteColumns: siteColumnsOf(heap, columns, column, zoomed),
     /** What goes before a figure that pruned stacks may be part of. */
     doubt: !hasPrunedRows(heap, column) ? '' : isComparison ? '\u2248' : '\u2265',
     /**

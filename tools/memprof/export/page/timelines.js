@@ -65,11 +65,12 @@ class Timelines {
     const end = Math.max(1, ...[...moments, ...pictures].map(({time}) => time)), sizes = new Map();
     moments.forEach(({shares}, at) => shares.forEach(([number, bytes]) => { listFor(sizes, number, moments.length)[at] += bytes; }));
     byId('timeline-title').textContent = isJoint ? 'Heap of all processes' : 'Heap over time';
+    // A moment's RSS is from an allocation, so pictures know better. Nor may it flatten the heap.
     this.heapChart.show({
-      end, times: moments.map(({time}) => time), resident: moments.some(({rss}) => pictures.length && rss > 4 * peak) ? undefined : moments.map(({rss}) => rss),
+      end, times: moments.map(({time}) => time), resident: pictures.length || moments.some(({rss}) => rss > 4 * peak) ? undefined : moments.map(({rss}) => rss),
       marks: [{time: peakTime, size: peak, text: `${isJoint ? 'joint ' : ''}peak ${isEstimate ? '~' : ''}${bytesText(peak)}`}],
       bands: bandsOf(sizes, moments.map((moment) => moment.heap), (number) => !isJoint ? this.siteBand(heap, number) :
-        {name: processNames[number], choose: hasProcessesApart ? () => this.change({process: number, site: -1}) : undefined}),
+        {name: processNames[number].replace(/(.*) \(pid (\d+)\)$/, '$2 $1'), choose: hasProcessesApart ? () => this.change({process: number, site: -1}) : undefined}),
     });
     // A picture is taken once the size has changed, so each holds until shortly before the next.
     const steps = pictures.flatMap(({time, parts}, at) =>
