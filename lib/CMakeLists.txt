@@ -12,8 +12,8 @@ memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c interrupti
                 lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
                 rebinding.c sandbox.c shelf.c system_call.c unjoined_threads.c word_map.c)
 memprof_sources(MEMPROF_UNWIND unwind cache_budget.c calls.c eh_frame.c frame_pointer.c frame_program.c
-                frame_rule.c full_unwinder.c remembered.c rule_cache.c stack_probe.c walk.c)
-memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c)
+                frame_rule.c full_unwinder.c hint_marks.c remembered.c rule_cache.c stack_probe.c walk.c)
+memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c split_shadow.c)
 memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c wide_table.c)
 memprof_sources(MEMPROF_LEDGER ledger extent_list.c picture.c reading.c region_kinds.c regions.c
                 snapshot.c snapshot_resident.c tally.c)
@@ -52,7 +52,7 @@ add_library(memprof_core OBJECT ${MEMPROF_UNWIND} ${MEMPROF_RECORDER} ${MEMPROF_
 add_library(memprof_interposers OBJECT ${MEMPROF_INTERPOSE})
 add_library(memprof_tracking OBJECT ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_TRACKING})
 add_library(memprof_linked OBJECT ${MEMPROF_SLAB_HEAP} ${MEMPROF_LINKED})
-add_library(memprof_operators OBJECT interpose/operator_new_in_c.c)
+add_library(memprof_operators OBJECT interpose/hinted_new.c interpose/operator_new_in_c.c)
 set(inner_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_shared_with_tool>
                   $<TARGET_OBJECTS:memprof_core>)
 set(core_objects ${inner_objects} $<TARGET_OBJECTS:memprof_interposers>)
@@ -84,7 +84,7 @@ function(memprof_archive name)
 endfunction()
 
 memprof_archive(memprof_runtime ${whole} interpose/linked/preinit.c)
-memprof_archive(memprof_runtime_cxx interpose/operator_new.cc)
+memprof_archive(memprof_runtime_cxx interpose/hinted_new.c interpose/operator_new.cc)
 
 add_library(memprof_preinit STATIC interpose/linked/preinit.c)
 set_target_properties(memprof_preinit PROPERTIES OUTPUT_NAME clang_rt.memprof-preinit-x86_64)
@@ -108,5 +108,10 @@ target_compile_definitions(memprof_attached PRIVATE MP_IS_ATTACHED)
 target_link_options(memprof_attached PRIVATE
                     LINKER:-z,defs,-z,now,-z,relro,-z,nodelete,--build-id,--gc-sections,-e,mp_attached_entry)
 
-install(TARGETS memprof_preinit memprof_shared memprof_preload memprof_attached
+# It is for production, and shares nothing with the rest.
+add_library(memprof_hints STATIC hints/jemalloc_heap.c hints/operators.c hints/range.c
+            hints/span_heap.c)
+set_target_properties(memprof_hints PROPERTIES OUTPUT_NAME memprof-hints)
+
+install(TARGETS memprof_hints memprof_preinit memprof_shared memprof_preload memprof_attached
         DESTINATION ${MEMPROF_RUNTIME_DIR})

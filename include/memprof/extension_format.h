@@ -54,6 +54,7 @@ enum {
   MEMPROF_RUN_RESIDENT_IN_DOUBT = 1 << 7, // `peak_resident_size` is from before the end.
   MEMPROF_RUN_DAMAGED = 1 << 8,           // The process has overwritten what was recorded.
   MEMPROF_RUN_ATTACHED = 1 << 9,          // Blocks from before the profiler came are unseen.
+  MEMPROF_RUN_SPLIT_ACCESSES = 1 << 10,   // `reads`, `writes` and `touched_bytes` are known.
 };
 
 // Without access counts every block gets this lifetime access density, which the compiler takes
@@ -139,6 +140,20 @@ enum {
   MEMPROF_STACK_TOO_DEEP = 1 << 0, // Cut at the depth limit.
   MEMPROF_STACK_BROKEN = 1 << 1,   // Cut at a frame with no usable unwind rule.
   MEMPROF_STACK_TOO_MANY = 1 << 2, // Cut because there was no room for more stacks.
+  MEMPROF_STACK_CUT = MEMPROF_STACK_TOO_DEEP | MEMPROF_STACK_BROKEN | MEMPROF_STACK_TOO_MANY,
+  MEMPROF_MAKER_SHIFT = 3, // The three bits from here hold a memprof_maker.
+};
+
+// What a stack called. Only the linked runtime tells malloc from a plain operator new.
+enum memprof_maker {
+  MEMPROF_MAKER_UNKNOWN,
+  MEMPROF_MADE_BY_MALLOC,
+  MEMPROF_MADE_BY_NEW,
+  MEMPROF_HINTED_COLD,      // Below 128.
+  MEMPROF_HINTED_NOT_COLD,  // 128 to 221.
+  MEMPROF_HINTED_AMBIGUOUS, // 222.
+  MEMPROF_HINTED_HOT,       // Above 222.
+  MEMPROF_MAKER_COUNT = 8,
 };
 
 // The figures of one stack that a MemInfoBlock lacks, in file order: FIGURE(name, merge rule).
@@ -152,7 +167,10 @@ enum {
   FIGURE(regrown_bytes, SUM)         /* The sizes of those older blocks. */                        \
   FIGURE(most_live_blocks, MAX)      /* In one process. Only a merge has this and the next. */     \
   FIGURE(most_unjoined_threads, MAX) /* In a process where the stack has live blocks. */           \
-  FIGURE(thread_name, MAX)           /* 0 if it is unknown, or the stack has parts. */
+  FIGURE(thread_name, MAX)           /* 0 if it is unknown, or the stack has parts. */             \
+  FIGURE(reads, SUM)                                                                               \
+  FIGURE(writes, SUM)                                                                              \
+  FIGURE(touched_bytes, SUM)
 
 struct memprof_context {
   uint64_t stack_id;

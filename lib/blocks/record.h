@@ -12,6 +12,11 @@ struct mp_weights {
 };
 #define MP_UNWEIGHTED ((struct mp_weights){1, 1})
 
+// See split_shadow.h.
+struct mp_split {
+  uint64_t reads, writes, touched_bytes;
+};
+
 struct mp_live_block {
   uint64_t key; // Of its row in the ledger, from MP_NO_ROW to MP_KEY_MAX.
   uint64_t size;
@@ -20,6 +25,7 @@ struct mp_live_block {
   struct mp_weights weights;
   uint64_t accesses;
   const uint8_t *buckets; // One counter for each 8 bytes, or NULL without histograms.
+  struct mp_split split;  // Set only where accesses are split.
 };
 
 // The packed form. Sizes that do not fit are kept elsewhere by the store.

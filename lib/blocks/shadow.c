@@ -25,7 +25,7 @@ bool mp_shadow_map(void) {
   return mp_shadow.base;
 }
 
-void mp_shadow_count_long_range(uintptr_t start, size_t size) {
+void mp_shadow_count_range(uintptr_t start, size_t size) {
   size_t count = (size + MP_ACCESS_BYTES - 1) / MP_ACCESS_BYTES;
   if (mp_shadow.histograms) {
     for (size_t index = 0; index < count; index++)
@@ -75,7 +75,8 @@ static uint64_t total_of_counters(uint64_t *counters, size_t count, bool clear) 
   return total;
 }
 
-static uint64_t total_between(uintptr_t start, uintptr_t end, bool clear) {
+static uint64_t total_between(uintptr_t start, uintptr_t end, void *clears) {
+  const bool clear = *(const bool *)clears;
   if (mp_shadow.histograms)
     return total_of_buckets((uint8_t *)start, end - start, clear);
   return total_of_counters((uint64_t *)start, (end - start) / sizeof(uint64_t), clear);
@@ -87,7 +88,12 @@ static bool nothing_is_swapped(void) {
   return !has_swap || (!MP_SYSTEM(sysinfo, &system) && system.freeswap == system.totalswap);
 }
 
-MP_NOINLINE static uint64_t total_of_resident_pages(uintptr_t start, uintptr_t end, bool clear) {
+MP_NOINLINE uint64_t mp_shadow_add_up(uintptr_t start, uintptr_t end,
+                                      uint64_t (*add)(uintptr_t start, uintptr_t end,
+                                                      void *context),
+                                      void *context) {
+  if (end - start < SPARSE_SIZE)
+    return add(start, end, context);
   const size_t step = PAGES_PER_QUESTION * MP_PAGE_SIZE;
   uint64_t total = 0;
   for (uintptr_t from = mp_round_down(start, MP_PAGE_SIZE); from < end; from += step) {
@@ -97,7 +103,7 @@ MP_NOINLINE static uint64_t total_of_resident_pages(uintptr_t start, uintptr_t e
     for (uintptr_t page = from; page < from + size; page += MP_PAGE_SIZE)
       // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the kernel filled it.
       if (!known || resident[(page - from) / MP_PAGE_SIZE] & 1)
-        total += total_between(mp_max(page, start), mp_min(page + MP_PAGE_SIZE, end), clear);
+        total += add(mp_max(page, start), mp_min(page + MP_PAGE_SIZE, end), context);
   }
   return total;
 }
@@ -105,6 +111,6 @@ MP_NOINLINE static uint64_t total_of_resident_pages(uintptr_t start, uintptr_t e
 uint64_t mp_shadow_total(uintptr_t block, size_t size, bool clear) {
   size_t covered = mp_round_up(size, mp_shadow.histograms ? MP_ACCESS_BYTES : MP_GRANULE);
   uintptr_t start = (uintptr_t)mp_shadow_bucket(block), end = start + (covered >> MP_SHADOW_SCALE);
-  return end - start < SPARSE_SIZE ? total_between(start, end, clear)
-                                   : total_of_resident_pages(start, end, clear);
+  return end - start < SPARSE_SIZE ? total_between(start, end, &clear)
+                                   : mp_shadow_add_up(start, end, total_between, &clear);
 }

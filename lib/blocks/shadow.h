@@ -15,6 +15,7 @@ enum { MP_SHADOW_SCALE = 3, MP_GRANULE = 64, MP_ACCESS_BYTES = 8 };
 struct mp_shadow {
   uintptr_t base;
   bool histograms;
+  bool is_elaborate; // It has histograms, or there is a split shadow too. No quick path serves.
 };
 MP_SHARED struct mp_shadow mp_shadow;
 
@@ -34,13 +35,14 @@ MP_INLINE void mp_shadow_count_in_bucket(uintptr_t address) {
   *bucket += *bucket != UINT8_MAX;
 }
 
-void mp_shadow_count_long_range(uintptr_t start, size_t size);
+// Counts one access at `start`, `start + 8` and so on within `size` bytes.
+void mp_shadow_count_range(uintptr_t start, size_t size);
 
 MP_INLINE bool mp_shadow_is_short_range(size_t size) {
-  return size <= MP_GRANULE && !mp_shadow.histograms;
+  return size <= MP_GRANULE && !mp_shadow.is_elaborate;
 }
 
-// It touches one granule or two.
+// The same, quickly. It touches one granule or two.
 MP_INLINE void mp_shadow_count_short_range(uintptr_t start, size_t size) {
   uint64_t *counter = mp_shadow_counter(start);
   size_t count = (size + MP_ACCESS_BYTES - 1) / MP_ACCESS_BYTES;
@@ -52,13 +54,10 @@ MP_INLINE void mp_shadow_count_short_range(uintptr_t start, size_t size) {
   counter[0] += count;
 }
 
-// Counts one access at `start`, `start + 8` and so on within `size` bytes.
-MP_INLINE void mp_shadow_count_range(uintptr_t start, size_t size) {
-  if (MP_LIKELY(mp_shadow_is_short_range(size)))
-    mp_shadow_count_short_range(start, size);
-  else
-    mp_shadow_count_long_range(start, size);
-}
+// The sum of what `add` returns for the parts of some counters that may have been touched.
+uint64_t mp_shadow_add_up(uintptr_t start, uintptr_t end,
+                          uint64_t (*add)(uintptr_t start, uintptr_t end, void *context),
+                          void *context);
 
 // The accesses to a block so far. With `clear`, its counters go back to zero.
 uint64_t mp_shadow_total(uintptr_t block, size_t size, bool clear);

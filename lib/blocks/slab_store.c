@@ -1,7 +1,7 @@
 #include "blocks/slab_store.h"
 
-#include "blocks/shadow.h"
 #include "blocks/slab_heap.h"
+#include "blocks/split_shadow.h"
 #include "common/print.h"
 #include "common/system_call.h"
 
@@ -19,12 +19,15 @@ bool mp_slab_store_prepare(void) { return mp_shadow_map() || explain_failure("sh
 
 bool mp_slab_store_start(const struct mp_slab_settings *settings) {
   mp_shadow.histograms = settings->histograms;
+  mp_shadow.is_elaborate = settings->histograms || settings->splits_accesses;
   if (settings->shadow_in_core_dumps)
     MP_SYSTEM(madvise, mp_shadow.base, MP_SHADOW_SIZE, MADV_DODUMP);
   if (settings->shadow_huge_pages)
     MP_SYSTEM(madvise, mp_shadow.base, MP_SHADOW_SIZE, MADV_HUGEPAGE);
-  return mp_spans_start(settings->histograms ? MP_SMALLEST_STEP_BITS : mp_log2(MP_GRANULE)) ||
-         explain_failure("heap");
+  if (!mp_spans_start(settings->histograms ? MP_SMALLEST_STEP_BITS : mp_log2(MP_GRANULE)))
+    return explain_failure("heap");
+  return !settings->splits_accesses || mp_split_shadow_map(mp_heap_layout.blocks) ||
+         explain_failure("shadow");
 }
 
 static size_t capacity_of(const struct mp_span *span) {
@@ -55,6 +58,8 @@ static void visit_with_counts(void *context, uintptr_t address, const struct mp_
   struct mp_live_block live = *block;
   live.accesses = mp_shadow_total(address, live.size, false);
   live.buckets = mp_shadow.histograms ? mp_shadow_bucket(address) : NULL;
+  if (mp_split_shadow.counters)
+    live.split = mp_split_total(address, live.size, false);
   counting->visit(counting->context, &live);
 }
 

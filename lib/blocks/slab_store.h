@@ -7,7 +7,7 @@
 MP_SHARED const struct mp_store mp_slab_store;
 
 struct mp_slab_settings {
-  bool histograms;
+  bool histograms, splits_accesses;
   bool shadow_in_core_dumps;
   bool shadow_huge_pages;
 };

@@ -237,7 +237,7 @@ struct mp_ledger_header {
 // Where the ledger is mapped in this process.
 struct mp_ledger_view {
   struct mp_ledger_header *header;
-  bool counts_accesses;
+  enum mp_counting counting;
   char *granules[MP_LEDGER_CAPACITY / MP_LEDGER_GRANULE];
 };
 
@@ -257,4 +257,4 @@ static inline void *mp_ledger_check(const struct mp_ledger_view *view, mp_ref re
              : NULL;
 }
 
-#define MP_WITH_TALLY(type, view) (offsetof(type, tally) + mp_tally_size((view)->counts_accesses))
+#define MP_WITH_TALLY(type, view) (offsetof(type, tally) + mp_tally_size((view)->counting))

@@ -37,25 +37,24 @@ int64_t mp_row_live_bytes(const struct mp_ledger_view *view, const struct mp_row
 struct adding {
   struct mp_tally *sum;
   int64_t peak;
-  bool counts_accesses;
+  enum mp_counting counting;
 };
 
 static void add_tally(void *context, const struct mp_tally *tally) {
   const struct adding *adding = context;
-  mp_tally_merge(adding->sum, tally, adding->peak, adding->counts_accesses);
+  mp_tally_merge(adding->sum, tally, adding->peak, adding->counting);
 }
 
 void mp_row_add_up(const struct mp_ledger_view *view, const struct mp_row *row, int64_t peak,
                    uint32_t survey_number, struct mp_tally *sum, size_t *steps) {
-  mp_tally_merge(sum, &row->tally, peak, view->counts_accesses);
+  mp_tally_merge(sum, &row->tally, peak, view->counting);
   const struct mp_annex *annex = mp_ledger_check(view, MP_ACQUIRE(row->annex), sizeof *annex);
   if (!annex)
     return;
   const struct mp_tally before = *sum;
   for (int tries = 1;; tries++) {
     const uint32_t version = MP_ACQUIRE(annex->version);
-    for_each_guest(view, annex, steps, add_tally,
-                   &(struct adding){sum, peak, view->counts_accesses});
+    for_each_guest(view, annex, steps, add_tally, &(struct adding){sum, peak, view->counting});
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     if (MP_LOAD(annex->version) == version || tries == TRIES || !*steps)
       break;
@@ -63,7 +62,7 @@ void mp_row_add_up(const struct mp_ledger_view *view, const struct mp_row *row, 
   }
   const struct mp_guest *survey = guest_at(view, MP_LOAD(annex->survey));
   if (survey && survey_number && MP_LOAD(annex->survey_number) == survey_number)
-    mp_tally_merge(sum, &survey->tally, peak, view->counts_accesses);
+    mp_tally_merge(sum, &survey->tally, peak, view->counting);
 }
 
 static uint64_t frame_at(const struct mp_ledger_view *view, const mp_ref *place) {

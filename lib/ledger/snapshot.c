@@ -115,7 +115,7 @@ static struct frozen_row describe(const struct mp_snapshot *snapshot, size_t ind
 static void add_row(struct mp_snapshot *snapshot, size_t index, struct mp_tally *sum) {
   if (snapshot->frozen)
     mp_tally_merge(sum, &frozen_at(snapshot, index)->tally, snapshot->peak,
-                   snapshot->view->counts_accesses);
+                   snapshot->view->counting);
   else
     mp_row_add_up(snapshot->view, row_at(snapshot->view, snapshot->rows[index].ref), snapshot->peak,
                   snapshot->survey_number, sum, &snapshot->steps);
@@ -149,11 +149,11 @@ static void figures_at(void *context, size_t index, struct mp_mib *mib,
   struct mp_snapshot *snapshot = context;
   const struct frozen_row first = describe(snapshot, index);
   struct mp_tally sum;
-  mp_tally_clear(&sum, true);
+  mp_tally_clear(&sum, MP_COUNTS_SPLIT);
   FOR_EACH_PART(part, snapshot, index) { add_row(snapshot, part, &sum); }
   *figures = (struct memprof_context){
       .flags = first.flags, .thread_name = snapshot->rows[index].next_part ? 0 : first.thread_name};
-  mp_tally_report(&sum, snapshot->view->counts_accesses, mib, figures);
+  mp_tally_report(&sum, snapshot->view->counting, mib, figures);
 }
 
 // Goes through the rows of the stacks that have several.
@@ -170,9 +170,9 @@ static void part_at(void *context, size_t number, struct memprof_part *part, str
   const size_t index = snapshot->next_part - 1;
   snapshot->next_part = rows[index].next_part;
   struct mp_tally sum;
-  mp_tally_clear(&sum, true);
+  mp_tally_clear(&sum, MP_COUNTS_SPLIT);
   add_row(snapshot, index, &sum);
-  mp_tally_report(&sum, snapshot->view->counts_accesses, mib, figures);
+  mp_tally_report(&sum, snapshot->view->counting, mib, figures);
   *part = (struct memprof_part){.id = index + 1,
                                 .stack_id = snapshot->part_row,
                                 .thread_name = describe(snapshot, index).thread_name};
@@ -249,7 +249,7 @@ static void gather_rows(struct mp_snapshot *snapshot, const struct mp_book_plan 
     index--;
     __builtin_prefetch((const char *)row - 4 * sizeof *row);
     struct mp_tally sum;
-    mp_tally_clear(&sum, true);
+    mp_tally_clear(&sum, MP_COUNTS_SPLIT);
     mp_row_add_up(snapshot->view, row, snapshot->peak, snapshot->survey_number, &sum,
                   &snapshot->steps);
     if (!sum.alloc_count && !rows[index].next_part)
@@ -336,8 +336,8 @@ static void gather_level(struct mp_snapshot *snapshot, const struct mp_book *boo
   struct memprof_run *run = &snapshot->run;
   snapshot->peak = peak_is_now ? -1 : MP_LOAD(book->level.peak); // No tally has seen -1.
   *run = snapshot->view->header->run;
-  run->flags &= MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_FOREIGN_ALLOCATOR |
-                MEMPROF_RUN_COUNTED_THREADS | MEMPROF_RUN_ATTACHED;
+  run->flags &= MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_SPLIT_ACCESSES |
+                MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_COUNTED_THREADS | MEMPROF_RUN_ATTACHED;
   run->process_count = 1;
   run->peak_time = peak_is_now ? heap.allocated_at : MP_LOAD(book->level.peak_time);
   run->duration = mp_max(now, heap.allocated_at);
@@ -411,8 +411,8 @@ void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view 
 // A pool's profile says the same of the process as the one around it. Every block is recorded.
 static void conclude_pool(struct mp_snapshot *pool, const struct mp_snapshot *whole) {
   const uint64_t own_flags = MEMPROF_RUN_LIVES_MISSING | MEMPROF_RUN_DAMAGED,
-                 of_malloc = MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_FOREIGN_ALLOCATOR |
-                             MEMPROF_RUN_LIVES_MISSING;
+                 of_malloc = MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_SPLIT_ACCESSES |
+                             MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_LIVES_MISSING;
   const struct memprof_run own = pool->run;
   pool->run = whole->run;
   pool->run.flags = (whole->run.flags & ~of_malloc) | (own.flags & own_flags);

@@ -8,7 +8,7 @@ enum { NO_CPU = UINT16_MAX };
 #define EMPTY_MAX 0
 #define EMPTY_LATER 0
 
-void mp_tally_clear(struct mp_tally *tally, bool counts_accesses) {
+void mp_tally_clear(struct mp_tally *tally, enum mp_counting counting) {
 #define CLEAR_FIGURE(name) tally->name = 0;
 #define CLEAR(name, bits, rule) tally->name = (uint##bits##_t)EMPTY_##rule;
   tally->peak_seen = 0;
@@ -16,8 +16,11 @@ void mp_tally_clear(struct mp_tally *tally, bool counts_accesses) {
   MP_SIZE_FIELDS(CLEAR)
   MP_LIFE_FIELDS(CLEAR)
   tally->alloc_cpu_id = tally->dealloc_cpu_id = NO_CPU;
-  if (counts_accesses) {
+  if (counting) {
     MP_ACCESS_FIELDS(CLEAR)
+  }
+  if (counting == MP_COUNTS_SPLIT) {
+    MP_SPLIT_FIGURES(CLEAR_FIGURE)
   }
 }
 
@@ -36,7 +39,7 @@ static int64_t wrapping_sum(int64_t left, int64_t right) {
 #define MERGE(name, bits, rule) tally->name = (uint##bits##_t)MERGE_##rule(name, bits);
 
 static void merge_lives(struct mp_tally *tally, const struct mp_tally *other,
-                        bool counts_accesses) {
+                        enum mp_counting counting) {
   const bool is_later = !has_lives(tally) || other->dealloc_timestamp >= tally->dealloc_timestamp;
   const struct mp_tally *earlier = is_later ? tally : other, *later = is_later ? other : tally;
   // Where the two sequences meet, the last block of each stands for its side.
@@ -47,13 +50,13 @@ static void merge_lives(struct mp_tally *tally, const struct mp_tally *other,
   tally->num_lifetime_overlaps = mp_saturated(tally->num_lifetime_overlaps + overlaps);
   tally->num_same_alloc_cpu = mp_saturated(tally->num_same_alloc_cpu + same_alloc_cpu);
   tally->num_same_dealloc_cpu = mp_saturated(tally->num_same_dealloc_cpu + same_dealloc_cpu);
-  if (counts_accesses) {
+  if (counting) {
     MP_ACCESS_FIELDS(MERGE)
   }
 }
 
 void mp_tally_merge(struct mp_tally *tally, const struct mp_tally *other, int64_t peak,
-                    bool counts_accesses) {
+                    enum mp_counting counting) {
   mp_tally_settle(tally, peak);
   const bool is_settled = MP_ACQUIRE(other->peak_seen) == peak;
   const int64_t peak_bytes =
@@ -62,14 +65,17 @@ void mp_tally_merge(struct mp_tally *tally, const struct mp_tally *other, int64_
       wrapping_sum(tally->peak_blocks, is_settled ? other->peak_blocks : other->live_blocks);
 #define ADD(name) tally->name = wrapping_sum(tally->name, other->name);
   MP_TALLIED_FIGURES(ADD)
+  if (counting == MP_COUNTS_SPLIT) {
+    MP_SPLIT_FIGURES(ADD)
+  }
   tally->peak_bytes = peak_bytes;
   tally->peak_blocks = peak_blocks;
   MP_SIZE_FIELDS(MERGE)
   if (has_lives(other))
-    merge_lives(tally, other, counts_accesses);
+    merge_lives(tally, other, counting);
 }
 
-void mp_tally_report(const struct mp_tally *tally, bool counts_accesses, struct mp_mib *mib,
+void mp_tally_report(const struct mp_tally *tally, enum mp_counting counting, struct mp_mib *mib,
                      struct memprof_context *context) {
   *mib = (struct mp_mib){0};
 #define COPY(name, bits, rule) mib->name = tally->name;
@@ -78,12 +84,13 @@ void mp_tally_report(const struct mp_tally *tally, bool counts_accesses, struct 
   if (has_lives(tally)) {
     MP_LIFE_FIELDS(COPY)
   }
-  if (has_lives(tally) && counts_accesses) {
+  if (has_lives(tally) && counting) {
     MP_ACCESS_FIELDS(COPY)
   }
-  if (!counts_accesses)
+  if (!counting)
     mp_mib_mark_uncounted(mib);
   // A sum is negative only if one thread's release was read and not yet another's allocation.
 #define COPY_FIGURE(name) context->name = tally->name > 0 ? (uint64_t)tally->name : 0;
   MP_TALLIED_FIGURES(COPY_FIGURE)
+  MP_SPLIT_FIGURES(COPY_FIGURE)
 }

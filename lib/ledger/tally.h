@@ -54,7 +54,17 @@
   FIGURE(regrown_blocks)                                                                           \
   FIGURE(regrown_bytes)
 
-// Where no accesses are counted, it ends before their fields: see mp_tally_size().
+#define MP_SPLIT_FIGURES(FIGURE) FIGURE(reads) FIGURE(writes) FIGURE(touched_bytes)
+
+enum mp_counting { MP_COUNTS_NOTHING, MP_COUNTS_ACCESSES, MP_COUNTS_SPLIT };
+
+static inline enum mp_counting mp_counting_in(uint64_t run_flags) {
+  return !(run_flags & MEMPROF_RUN_COUNTED_ACCESSES) ? MP_COUNTS_NOTHING
+         : run_flags & MEMPROF_RUN_SPLIT_ACCESSES    ? MP_COUNTS_SPLIT
+                                                     : MP_COUNTS_ACCESSES;
+}
+
+// It ends before the fields that are not counted: see mp_tally_size().
 struct mp_tally {
   // `peak_*` were the live figures at the heap's peak when that was `peak_seen`. If the peak has
   // risen since, the live figures have not changed since, and so they are the ones at the peak.
@@ -65,22 +75,25 @@ struct mp_tally {
   MP_SIZE_FIELDS(MP_FIELD)
   MP_LIFE_FIELDS(MP_FIELD)
   MP_ACCESS_FIELDS(MP_FIELD)
+  MP_SPLIT_FIGURES(MP_FIGURE)
 #undef MP_FIGURE
 #undef MP_FIELD
 };
 
-static inline size_t mp_tally_size(bool counts_accesses) {
-  return counts_accesses ? sizeof(struct mp_tally) : offsetof(struct mp_tally, total_access_count);
+static inline size_t mp_tally_size(enum mp_counting counting) {
+  return counting == MP_COUNTS_SPLIT ? sizeof(struct mp_tally)
+         : counting                  ? offsetof(struct mp_tally, reads)
+                                     : offsetof(struct mp_tally, total_access_count);
 }
 
-void mp_tally_clear(struct mp_tally *tally, bool counts_accesses);
+void mp_tally_clear(struct mp_tally *tally, enum mp_counting counting);
 
 // Adds `other` as it is when the heap's peak is `peak`. The "last block" comes from the later side.
 void mp_tally_merge(struct mp_tally *tally, const struct mp_tally *other, int64_t peak,
-                    bool counts_accesses);
+                    enum mp_counting counting);
 
 // `tally` is whole. It fills in `mib`, and the figures of `context`.
-void mp_tally_report(const struct mp_tally *tally, bool counts_accesses, struct mp_mib *mib,
+void mp_tally_report(const struct mp_tally *tally, enum mp_counting counting, struct mp_mib *mib,
                      struct memprof_context *context);
 
 // Call before the live figures change.
@@ -91,6 +104,14 @@ MP_INLINE void mp_tally_settle(struct mp_tally *tally, int64_t peak) {
     MP_SIGNAL_FENCE();
     tally->peak_seen = peak;
   }
+}
+
+// After the block's life has been added.
+MP_INLINE void mp_tally_add_split(struct mp_tally *tally, uint64_t reads, uint64_t writes,
+                                  uint64_t touched_bytes) {
+#define MP_ADD(name) tally->name += (int64_t)name;
+  MP_SPLIT_FIGURES(MP_ADD)
+#undef MP_ADD
 }
 
 // A new extreme is rare, so a branch costs less than storing both bounds every time.
@@ -133,7 +154,7 @@ MP_INLINE uint64_t mp_quotient(uint64_t dividend, uint64_t divisor) {
 }
 
 MP_INLINE void mp_tally_add_life(struct mp_tally *tally, const struct mp_block_life *block,
-                                 uint64_t weight, bool counts_accesses) {
+                                 uint64_t weight, enum mp_counting counting) {
   const uint64_t lifetime = block->dealloc_time - block->alloc_time;
   tally->total_lifetime += lifetime * weight;
   MP_WIDEN(tally, lifetime, lifetime);
@@ -147,7 +168,7 @@ MP_INLINE void mp_tally_add_life(struct mp_tally *tally, const struct mp_block_l
   tally->dealloc_timestamp = mp_saturated(block->dealloc_time);
   tally->alloc_cpu_id = block->alloc_cpu;
   tally->dealloc_cpu_id = block->dealloc_cpu;
-  if (!counts_accesses)
+  if (!counting)
     return;
 
   const uint64_t density = mp_quotient(block->accesses * 100, block->size);

@@ -39,7 +39,8 @@ static size_t mapper_size(size_t depth) {
 
 // The stack gets a row as if it had called malloc. With no block, that stays out of the profile.
 struct mp_own_mapper *mp_mapper_for(struct mp_thread *self, struct mp_caller caller) {
-  const uint64_t key = mp_recorder_describe(self, caller, 0, MP_UNWEIGHTED).key;
+  const uint64_t key =
+      mp_recorder_describe(self, caller, 0, MP_UNWEIGHTED, MEMPROF_MAKER_UNKNOWN).key;
   struct mp_own_mapper *mapper = find_mapper(key);
   if (mapper || key == MP_NO_ROW)
     return mapper;

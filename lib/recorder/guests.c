@@ -51,11 +51,10 @@ static bool depart(struct mp_guests *guests, struct mp_row_maker *maker, struct 
     return false;
   const mp_ref old = annex->departed;
   struct mp_guest *sum = guest_at(maker, guests->spare);
-  mp_move(&sum->tally, &guest_at(maker, old ?: seat.guest)->tally,
-          mp_tally_size(view->counts_accesses));
+  mp_move(&sum->tally, &guest_at(maker, old ?: seat.guest)->tally, mp_tally_size(view->counting));
   if (old)
     mp_tally_merge(&sum->tally, &guest_at(maker, seat.guest)->tally,
-                   MP_LOAD(view->header->malloc.level.peak), view->counts_accesses);
+                   MP_LOAD(view->header->malloc.level.peak), view->counting);
   sum->absorbed = seat.guest;
   MP_RELEASE(annex->departed, guests->spare);
   MP_RELEASE(annex->version, annex->version + 1);
@@ -97,7 +96,7 @@ MP_NOINLINE static struct mp_tally *tally_as_guest(struct mp_guests *guests,
   if (!seat || !(seat->guest = seat->guest ?: make_guest(maker)))
     return NULL;
   struct mp_guest *guest = guest_at(maker, seat->guest);
-  mp_tally_clear(&guest->tally, maker->ledger->view.counts_accesses);
+  mp_tally_clear(&guest->tally, maker->ledger->view.counting);
   mp_ledger_push(&annex->guests, &guest->next, seat->guest);
   MP_RELEASE(guest->row, seat->row = row);
   const mp_ref next = MP_LOAD(guest->next);

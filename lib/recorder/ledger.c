@@ -89,7 +89,7 @@ mp_ref mp_ledger_take(struct mp_ledger *ledger, struct mp_ledger_stock *stock, s
 }
 
 struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
-                                 bool counts_accesses) {
+                                 enum mp_counting counting) {
   static const char other_threads[MP_THREAD_NAME_SIZE] = MEMPROF_OTHER_THREADS;
   struct mp_ledger *ledger = mp_map(sizeof *ledger, "memprof ledger index", MP_MAP_SPARSE);
   char *first = shared ?: mp_map(MP_LEDGER_GRANULE, "memprof ledger", 0);
@@ -101,7 +101,7 @@ struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
   ledger->used = mp_round_up(sizeof(struct mp_ledger_header), STOCK_SIZE);
   ledger->view.header = (struct mp_ledger_header *)first;
   ledger->view.header->mapped_size = MP_LEDGER_GRANULE;
-  ledger->view.counts_accesses = counts_accesses;
+  ledger->view.counting = counting;
   ledger->view.granules[0] = first;
   mp_ledger_name_thread(ledger, other_threads);
   restock(ledger, &ledger->last_stock, STOCK_SIZE);

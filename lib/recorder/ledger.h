@@ -47,7 +47,7 @@ struct mp_ledger {
 // `shared` is the first granule of a file of MP_LEDGER_CAPACITY, or NULL for private memory.
 // `parent` may be NULL. Returns NULL when out of memory.
 struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
-                                 bool counts_accesses);
+                                 enum mp_counting counting);
 
 // In a forked child, gives an operation that the fork interrupted zeros in place of the parent's.
 void mp_ledger_give_stand_in(struct mp_ledger *ledger);

@@ -131,7 +131,7 @@ static uint64_t release(struct keeper *keeper, uint64_t identity, uintptr_t addr
   tally->live_blocks--;
   tally->temporary_blocks += last_block.identity == identity && last_block.address == address;
   const struct mp_block_life life = mp_life_until(&block, now, mp_current_cpu());
-  mp_tally_add_life(tally, &life, 1, false);
+  mp_tally_add_life(tally, &life, 1, MP_COUNTS_NOTHING);
   return block.size;
 }
 
@@ -207,8 +207,8 @@ void mp_pool_replace(struct memprof_pool *pool, const void *old, const void *blo
   keeper->book->misuses +=
       (old && !old_size && !may_be_inherited) || (block && size > LARGEST_BLOCK);
   if (block && size <= LARGEST_BLOCK) {
-    const struct mp_live_block live =
-        mp_recorder_describe(visit.self, caller, mp_max(size, 1), MP_UNWEIGHTED);
+    const struct mp_live_block live = mp_recorder_describe(visit.self, caller, mp_max(size, 1),
+                                                           MP_UNWEIGHTED, MEMPROF_MAKER_UNKNOWN);
     allocate(keeper, visit.self, visit.identity, (uintptr_t)block, &live, old_size);
   }
   leave(visit);

@@ -31,9 +31,11 @@ static struct mp_trace without_inner_frames(struct mp_trace trace) {
 }
 
 uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller,
-                                 const struct mp_dead_end *dead_end) {
+                                 const struct mp_dead_end *dead_end, enum memprof_maker maker) {
   struct mp_trace trace = (dead_end->worth_adding ? mp_walk_noting_reads : mp_walk)(
       &self->walker, caller, mp_recorder_settings.depth_limit);
+  if (maker && !(trace.flags >> MEMPROF_MAKER_SHIFT))
+    trace = mp_trace_with_flags(trace, (uint32_t)maker << MEMPROF_MAKER_SHIFT);
   if (MP_UNLIKELY(mp_recorder_settings.is_left_out))
     trace = without_inner_frames(trace);
   const size_t stocked = self->maker.stock.end;

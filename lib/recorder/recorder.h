@@ -30,17 +30,18 @@ MP_INLINE void mp_note_transit(struct mp_range contents) {
 void mp_recorder_note_loss(uint64_t size, uint64_t weight);
 
 uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller,
-                                 const struct mp_dead_end *dead_end);
+                                 const struct mp_dead_end *dead_end, enum memprof_maker maker);
 
 MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, struct mp_caller caller,
-                                                    size_t size, struct mp_weights weights) {
+                                                    size_t size, struct mp_weights weights,
+                                                    enum memprof_maker maker) {
   struct mp_dead_end dead_end;
   uint64_t key = self->first_key; // No row has it, and it tells the block from inherited ones.
   if (weights.totals && MP_UNLIKELY(!(key = (uintptr_t)mp_remembered_search(
                                           &self->remembered, &self->walker, caller, &dead_end))))
-    key = mp_recorder_walk_to_row(self, caller, &dead_end);
+    key = mp_recorder_walk_to_row(self, caller, &dead_end, maker);
   return (struct mp_live_block){
-      key, size, self->clock.now, mp_current_cpu() | mp_thread_excuse, weights, 0, NULL};
+      key, size, self->clock.now, mp_current_cpu() | mp_thread_excuse, weights, 0, NULL, {0, 0, 0}};
 }
 
 // Another thread may free a block and get its address again.
@@ -85,7 +86,7 @@ MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, 
 bool mp_recorder_miss_tally(struct mp_thread *self, uint64_t key, uint64_t bytes);
 
 MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
-                                  const struct mp_live_block *block, bool counts_accesses) {
+                                  const struct mp_live_block *block, enum mp_counting counting) {
   const uint64_t weight = block->weights.totals;
   struct mp_tally *tally = mp_tally_for(&self->guests, &self->maker, block->key);
   if (MP_UNLIKELY(!tally) && block->key != self->first_key &&
@@ -100,7 +101,9 @@ MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
   tally->temporary_blocks +=
       (int64_t)((mp_block_mark(address, block) == self->last_block) * weight);
   struct mp_block_life life = mp_life_until(block, self->clock.now, mp_current_cpu());
-  mp_tally_add_life(tally, &life, weight, counts_accesses);
+  mp_tally_add_life(tally, &life, weight, counting);
+  if (counting == MP_COUNTS_SPLIT)
+    mp_tally_add_split(tally, block->split.reads, block->split.writes, block->split.touched_bytes);
   if (MP_UNLIKELY(block->buckets))
     mp_histogram_add(self->maker.ledger, &self->maker.stock, block);
 }

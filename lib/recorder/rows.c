@@ -126,7 +126,7 @@ static mp_ref make_row(struct mp_row_maker *maker, const struct mp_trace *trace,
   row->thread_name = thread_name;
   row->depth = (uint8_t)trace->depth;
   row->flags = (uint8_t)trace->flags;
-  mp_tally_clear(&row->tally, ledger->view.counts_accesses);
+  mp_tally_clear(&row->tally, ledger->view.counting);
   row->older = MP_ACQUIRE(book_of(maker)->newest_row);
   do
     row->number = row_count(ledger, row->older) + 1;

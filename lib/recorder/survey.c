@@ -78,8 +78,7 @@ static struct mp_annex *prepare(struct mp_ledger *ledger, struct mp_row *row) {
                                         MP_WITH_TALLY(struct mp_guest, view), sizeof(uint64_t));
   if (!annex->survey)
     return NULL;
-  mp_tally_clear(&((struct mp_guest *)mp_ledger_at(view, annex->survey))->tally,
-                 view->counts_accesses);
+  mp_tally_clear(&((struct mp_guest *)mp_ledger_at(view, annex->survey))->tally, view->counting);
   annex->survey_histogram.size = 0;
   for (mp_ref ref = annex->survey_histogram.pieces; ref;) {
     struct mp_histogram_piece *piece = mp_ledger_at(view, ref);
@@ -104,9 +103,11 @@ static void add_block(void *context, const struct mp_live_block *block) {
   struct mp_block_life life = mp_life_until(block, survey->now, survey->cpu);
   life.alloc_time = mp_min(life.alloc_time, survey->now); // Junk if it was freed as we read it.
   life.dealloc_time = survey->now;
-  mp_tally_add_life(annex ? &((struct mp_guest *)mp_ledger_at(&ledger->view, annex->survey))->tally
-                          : &row->tally,
-                    &life, block->weights.totals, ledger->view.counts_accesses);
+  struct mp_tally *tally =
+      annex ? &((struct mp_guest *)mp_ledger_at(&ledger->view, annex->survey))->tally : &row->tally;
+  mp_tally_add_life(tally, &life, block->weights.totals, ledger->view.counting);
+  if (ledger->view.counting == MP_COUNTS_SPLIT)
+    mp_tally_add_split(tally, block->split.reads, block->split.writes, block->split.touched_bytes);
   if (block->buckets && annex)
     add_buckets(ledger, &ledger->survey_stock, &annex->survey_histogram, block);
   else if (block->buckets)

@@ -39,10 +39,15 @@ void mp_note_title(struct mp_ledger_header *header) {
   mp_text_pad(header->run.title, sizeof header->run.title, title ?: "");
 }
 
+static uint64_t counting_flags(void) {
+  return (mp_program.is_linked ? MEMPROF_RUN_COUNTED_ACCESSES : 0) |
+         (mp_program.splits_accesses ? MEMPROF_RUN_SPLIT_ACCESSES : 0);
+}
+
 void mp_describe_process(struct mp_ledger *ledger) {
   struct mp_ledger_header *header = ledger->view.header;
   struct memprof_run *run = &header->run;
-  run->flags = (mp_program.is_linked ? MEMPROF_RUN_COUNTED_ACCESSES : 0) |
+  run->flags = counting_flags() |
                (mp_malloc_is_foreign || has_missed_calls ? MEMPROF_RUN_FOREIGN_ALLOCATOR : 0) |
                (mp_program.is_attached ? MEMPROF_RUN_ATTACHED : 0);
   mp_text_pad(run->allocator, sizeof run->allocator, mp_program.allocator_name);
@@ -80,7 +85,7 @@ struct mp_ledger *mp_open_ledger(const struct mp_ledger *parent) {
   const char *infix = NULL;
   mp_holder_leave();
   void *shared = may_be_held() ? mp_holder_fetch_ledger(mp_output_prefix(), &infix) : NULL;
-  struct mp_ledger *ledger = mp_ledger_open(shared, parent, mp_program.is_linked);
+  struct mp_ledger *ledger = mp_ledger_open(shared, parent, mp_counting_in(counting_flags()));
   const uint64_t parent_identity = identity;
   identity = mp_process_make_identity();
   mp_debts_after_fork(parent_identity, identity);
@@ -97,7 +102,7 @@ struct mp_ledger *mp_open_ledger(const struct mp_ledger *parent) {
 }
 
 struct mp_ledger *mp_open_attached_ledger(void *shared) {
-  struct mp_ledger *ledger = mp_ledger_open(shared, NULL, false);
+  struct mp_ledger *ledger = mp_ledger_open(shared, NULL, MP_COUNTS_NOTHING);
   identity = mp_process_make_identity();
   if (ledger)
     mp_describe_process(ledger);

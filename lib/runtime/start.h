@@ -24,7 +24,7 @@ struct mp_program {
   const char *profile_prefix;           // May be NULL.
   size_t (*usable_size)(uintptr_t start, size_t size); // May be NULL; see graph.h.
   struct mp_range allocator;                           // Data that points to free blocks too.
-  bool histograms, knows_rounding, is_over_glibc;
+  bool histograms, splits_accesses, knows_rounding, is_over_glibc;
 };
 
 MP_SHARED struct mp_program mp_program;

@@ -38,7 +38,7 @@ void mp_statistics_print(struct mp_sink *sink, bool at_exit) {
   struct mp_tally sum;
   size_t steps = SIZE_MAX;
   unsigned stacks = 0;
-  mp_tally_clear(&sum, true);
+  mp_tally_clear(&sum, MP_COUNTS_SPLIT);
   for (mp_ref ref = ledger ? MP_ACQUIRE(ledger->view.header->malloc.newest_row) : 0; ref;) {
     const struct mp_row *row = mp_ledger_at(&ledger->view, ref);
     mp_row_add_up(&ledger->view, row, 0, 0, &sum, &steps);

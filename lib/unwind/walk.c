@@ -1,6 +1,7 @@
 #include "unwind/walk.h"
 
 #include "unwind/frame_pointer.h"
+#include "unwind/hint_marks.h"
 
 #include <sys/ucontext.h>
 
@@ -148,7 +149,7 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
     at.readable = mp_words_in_page_of(caller.sp - WORD);
   uint64_t *frame = walker->frames, *const end = frame + depth_limit;
   size_t unrecorded = 0;
-  uint32_t flags = 0;
+  uint32_t flags = 0, hint = 0;
   walker->caller_bp = caller.bp;
   walker->repeatable = true;
   walker->registers.known = 0;
@@ -158,6 +159,8 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
     const struct mp_frame_rule rule = cached->rule;
     if (MP_LIKELY(!rule.unrecorded) || ++unrecorded > MP_STEP_LIMIT - MP_DEPTH_LIMIT)
       *frame++ = cached->frame;
+    else if (!hint)
+      hint = mp_hint_flags_at(at.return_address);
     if (MP_UNLIKELY(frame == end || !step(&at, rule))) {
       if (rule.kind != MP_FRAME_OUTERMOST)
         flags = frame == end ? MEMPROF_STACK_TOO_DEEP : MEMPROF_STACK_BROKEN;
@@ -169,7 +172,7 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
     walker->repeatable = false;
   if (noting)
     walker->read_count = (size_t)(at.next_read - walker->reads);
-  return mp_trace_of(walker->frames, (size_t)(frame - walker->frames), flags);
+  return mp_trace_of(walker->frames, (size_t)(frame - walker->frames), flags | hint);
 }
 
 struct mp_trace mp_walk(struct mp_walker *walker, struct mp_caller caller, size_t depth_limit) {

@@ -35,6 +35,13 @@ MP_INLINE struct mp_trace mp_trace_of(uint64_t *frames, size_t depth, uint32_t f
   return trace;
 }
 
+// Quicker than hashing again. Its hash is not that of mp_trace_of() with the same flags.
+MP_INLINE struct mp_trace mp_trace_with_flags(struct mp_trace trace, uint32_t flags) {
+  trace.flags |= flags;
+  trace.hash[0] += flags;
+  return trace;
+}
+
 struct mp_stack_read {
   const uintptr_t *address;
   uintptr_t value;

@@ -6,10 +6,10 @@ extern "C" {
 
 static mp_tally tally_of(const std::vector<mp_block_life> &blocks) {
   mp_tally tally;
-  mp_tally_clear(&tally, true);
+  mp_tally_clear(&tally, MP_COUNTS_ACCESSES);
   for (const mp_block_life &block : blocks) {
     mp_tally_add_block(&tally, block.size, 1);
-    mp_tally_add_life(&tally, &block, 1, true);
+    mp_tally_add_life(&tally, &block, 1, MP_COUNTS_ACCESSES);
   }
   return tally;
 }
@@ -17,7 +17,7 @@ static mp_tally tally_of(const std::vector<mp_block_life> &blocks) {
 static mp_mib reported(const mp_tally &tally) {
   mp_mib mib;
   memprof_context context;
-  mp_tally_report(&tally, true, &mib, &context);
+  mp_tally_report(&tally, MP_COUNTS_ACCESSES, &mib, &context);
   return mib;
 }
 
@@ -58,7 +58,7 @@ TEST(Tally, MergingSingleBlocksEqualsAddingThem) {
     else
       mp_mib_merge(&merged, &single);
     const mp_tally part = tally_of({blocks.back()});
-    mp_tally_merge(&sum, &part, 0, true);
+    mp_tally_merge(&sum, &part, 0, MP_COUNTS_ACCESSES);
   }
   mp_mib added = totals_of(blocks);
   mp_mib summed = reported(sum);

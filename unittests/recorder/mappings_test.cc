@@ -9,7 +9,7 @@ extern "C" {
 
 TEST(Mappings, TheLedgerHasWhatAMapOfPagesWould) {
   const auto ignore = [](auto...) {};
-  mp_ledger *ledger = mp_ledger_open(nullptr, mp_current_ledger(), false);
+  mp_ledger *ledger = mp_ledger_open(nullptr, mp_current_ledger(), MP_COUNTS_NOTHING);
   mp_recorder_settings = {&mp_address_table, 64, 100000, ignore, ignore, ignore, nullptr, ignore};
   mp_threads_start();
   mp_threads_use(ledger);

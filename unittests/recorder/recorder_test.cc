@@ -10,7 +10,7 @@ extern "C" {
 
 namespace {
 struct Recorder : testing::Test {
-  mp_ledger *ledger = mp_ledger_open(nullptr, mp_current_ledger(), false);
+  mp_ledger *ledger = mp_ledger_open(nullptr, mp_current_ledger(), MP_COUNTS_NOTHING);
   struct Stack {
     std::vector<uint64_t> frames;
     mp_mib mib;
@@ -37,7 +37,7 @@ struct Recorder : testing::Test {
 
   static void release(const mp_live_block &block) {
     mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
-    mp_recorder_remove(self, 1, &block, false);
+    mp_recorder_remove(self, 1, &block, MP_COUNTS_NOTHING);
     mp_thread_leave(self);
   }
 

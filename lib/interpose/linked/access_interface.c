@@ -6,6 +6,12 @@
 
 #include <memprof/memprof.h>
 
+void mp_count_any_range(uintptr_t start, size_t size, enum mp_direction direction) {
+  mp_shadow_count_range(start, size);
+  if (MP_UNLIKELY(mp_split_shadow.counters))
+    mp_split_count_range(start, size, direction);
+}
+
 MP_PUBLIC void __memprof_load(uintptr_t address) { ++*mp_shadow_counter(address); }
 MP_PUBLIC void __memprof_store(uintptr_t address) { ++*mp_shadow_counter(address); }
 
@@ -19,8 +25,8 @@ MP_PUBLIC void __memprof_hist_store(uintptr_t address)
     __attribute__((alias("__memprof_hist_load")));
 
 MP_NOINLINE static void *count_and_move(void *to, const void *from, size_t size) {
-  MP_COUNT_RANGE(to, size);
-  MP_COUNT_RANGE(from, size);
+  MP_COUNT_WRITE(to, size);
+  MP_COUNT_READ(from, size);
   return mp_move(to, from, size);
 }
 
@@ -39,15 +45,34 @@ MP_PUBLIC void *__memprof_memcpy(void *to, const void *from, size_t size)
     __attribute__((alias("__memprof_memmove")));
 
 MP_PUBLIC void *__memprof_memset(void *to, int byte, size_t size) {
-  MP_COUNT_RANGE(to, size);
+  MP_COUNT_WRITE(to, size);
   return mp_fill(to, byte, size);
 }
 
-// These follow the program's mode, so the names that say "hist" are the same functions.
-MP_PUBLIC void __memprof_record_access(const volatile void *address) { MP_COUNT_RANGE(address, 1); }
+// `memprof flags --reads-and-writes` has the compiler call these for every access.
+MP_PUBLIC void __memprof_split_load(uintptr_t address) {
+  ++*mp_shadow_counter(address);
+  mp_split_count(address, MP_READ);
+}
+
+MP_PUBLIC void __memprof_split_store(uintptr_t address) {
+  ++*mp_shadow_counter(address);
+  mp_split_count(address, MP_WRITE);
+}
+
+#define SPLIT_ALIAS(name)                                                                          \
+  MP_PUBLIC __typeof__(__memprof_##name) __memprof_split_##name                                    \
+      __attribute__((alias("__memprof_" #name)));
+SPLIT_ALIAS(memcpy)
+SPLIT_ALIAS(memmove)
+SPLIT_ALIAS(memset)
+
+// These follow the program's mode, so the names that say "hist" are the same functions. They count
+// as reads.
+MP_PUBLIC void __memprof_record_access(const volatile void *address) { MP_COUNT_READ(address, 1); }
 
 MP_PUBLIC void __memprof_record_access_range(const volatile void *address, size_t size) {
-  MP_COUNT_RANGE(address, size);
+  MP_COUNT_READ(address, size);
 }
 
 MP_PUBLIC void __memprof_record_access_hist(const volatile void *address)
@@ -58,12 +83,12 @@ MP_PUBLIC void __memprof_record_access_range_hist(const volatile void *address, 
 #define DEFINE_UNALIGNED(bits)                                                                     \
   MP_PUBLIC uint##bits##_t __sanitizer_unaligned_load##bits(const void *address) {                 \
     uint##bits##_t value;                                                                          \
-    MP_COUNT_RANGE(address, 1);                                                                    \
+    MP_COUNT_READ(address, 1);                                                                     \
     __builtin_memcpy(&value, address, sizeof value);                                               \
     return value;                                                                                  \
   }                                                                                                \
   MP_PUBLIC void __sanitizer_unaligned_store##bits(void *address, uint##bits##_t value) {          \
-    MP_COUNT_RANGE(address, 1);                                                                    \
+    MP_COUNT_WRITE(address, 1);                                                                    \
     __builtin_memcpy(address, &value, sizeof value);                                               \
   }
 DEFINE_UNALIGNED(16)

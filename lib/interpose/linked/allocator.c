@@ -3,6 +3,7 @@
 #include "common/bytes.h"
 #include "common/next_symbol.h"
 #include "interpose/for_new.h"
+#include "interpose/linked/counting.h"
 #include "interpose/linked/entry.h"
 #include "interpose/linked/foreign.h"
 #include "runtime/errors.h"
@@ -14,6 +15,10 @@
 
 static struct mp_heap_cache *cache_of(struct mp_thread *self) {
   return self ? mp_heap_cache_of(self) : NULL;
+}
+
+static enum mp_counting counting(void) {
+  return mp_split_shadow.counters ? MP_COUNTS_SPLIT : MP_COUNTS_ACCESSES;
 }
 
 static bool is_allowed(size_t size, size_t alignment) {
@@ -39,9 +44,9 @@ MP_COLD static void *fail(size_t size, struct mp_caller caller) {
 
 // Without a thread state, the program still gets its block.
 static void record_new(struct mp_thread *self, struct mp_heap_block block, size_t size,
-                       size_t old_size, struct mp_caller caller) {
+                       size_t old_size, unsigned manner, struct mp_caller caller) {
   if (MP_LIKELY(self)) {
-    mp_record_new_block(self, block, size, old_size, caller);
+    mp_record_new_block(self, block, size, old_size, manner, caller);
     if (size >= MP_LARGE_BLOCK)
       mp_large_block_add(self, (struct mp_range){block.address, size});
     return;
@@ -65,15 +70,17 @@ static void record_end(struct mp_thread *self, struct mp_heap_block block,
   } else {
     live->accesses = mp_shadow_take(block.address, live->size);
   }
+  if (counting() == MP_COUNTS_SPLIT)
+    live->split = mp_split_total(block.address, live->size, true);
   if (MP_LIKELY(self))
-    mp_recorder_remove(self, block.address, live, true);
+    mp_recorder_remove(self, block.address, live, counting());
   else if (live->key != MP_NO_ROW)
     mp_recorder_note_loss(live->size, 1);
   if (live->buckets && live->accesses)
     mp_shadow_total(block.address, live->size, true);
 }
 
-MP_UNRECORDED void *mp_allocate_in_general(size_t size, size_t alignment, bool zeroed,
+MP_UNRECORDED void *mp_allocate_in_general(size_t size, size_t alignment, unsigned manner,
                                            struct mp_caller caller) {
   if (MP_UNLIKELY(!mp_runtime_started))
     mp_linked_start();
@@ -83,12 +90,12 @@ MP_UNRECORDED void *mp_allocate_in_general(size_t size, size_t alignment, bool z
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   struct mp_heap_block block = mp_heap_allocate(cache_of(self), size, alignment);
   if (block.address)
-    record_new(self, block, size, 0, caller);
+    record_new(self, block, size, 0, manner, caller);
   mp_thread_leave(self);
   if (!block.address)
     return fail(size, caller);
 
-  if ((zeroed || size <= mp_largest_cleared) &&
+  if ((manner & MP_ZEROED || size <= mp_largest_cleared) &&
       !(block.span->state == MP_SPAN_LARGE && block.span->was_clean))
     mp_fill((void *)block.address, 0, size);
   if (MP_LOAD(mp_hooks_active))
@@ -156,7 +163,7 @@ static struct mp_heap_block allocate_to_move(struct mp_heap_cache *cache, size_t
 // Hooks expect the new block to exist before the old one goes.
 MP_UNRECORDED static void *reallocate_with_hooks(void *pointer, size_t old_size, size_t size,
                                                  struct mp_caller caller) {
-  void *moved = mp_allocate_in_general(size, 1, false, caller);
+  void *moved = mp_allocate_in_general(size, 1, 0, caller);
   if (moved) {
     mp_move(moved, pointer, mp_min(size, old_size));
     mp_release_in_general(pointer);
@@ -184,7 +191,9 @@ static void record_end_uncounted(struct mp_thread *self, struct mp_heap_block bl
   unpublish(self, block, live->size);
   live->accesses =
       kept < live->size ? mp_shadow_total(block.address + kept, live->size - kept, true) : 0;
-  mp_recorder_remove(self, block.address, live, true);
+  if (counting() == MP_COUNTS_SPLIT)
+    live->split = mp_split_total(block.address + kept, mp_excess(live->size, kept), true);
+  mp_recorder_remove(self, block.address, live, counting());
 }
 
 // It is recorded as a release and then an allocation, so the peak never holds both.
@@ -209,6 +218,8 @@ MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller c
   if (moves)
     block = allocate_to_move(cache_of(self), size, live.size);
   if (block.address) {
+    if (counting() == MP_COUNTS_SPLIT) // What was written lives on, and may yet be read.
+      mp_count_any_range(old.address, 1, MP_READ);
     if (!moves && may_count_later(cache_of(self), size, live.size))
       record_end_uncounted(self, old, &live, size);
     else
@@ -217,7 +228,7 @@ MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller c
       mp_move((void *)block.address, pointer, mp_min(size, live.size));
       mp_heap_release(cache_of(self), old);
     }
-    record_new(self, block, size, live.size, caller);
+    record_new(self, block, size, live.size, 0, caller);
   }
   mp_note_transit(MP_NO_TRANSIT);
   mp_thread_leave(self);
@@ -225,11 +236,11 @@ MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller c
 }
 
 MP_UNRECORDED void *__memprof_new(size_t size, struct mp_caller caller) {
-  return mp_allocate(size, caller);
+  return mp_allocate(size, MP_BY_NEW, caller);
 }
 
 MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct mp_caller caller) {
-  return mp_is_power_of_two(alignment) ? mp_allocate_in_general(size, alignment, false, caller)
+  return mp_is_power_of_two(alignment) ? mp_allocate_in_general(size, alignment, MP_BY_NEW, caller)
                                        : NULL;
 }
 

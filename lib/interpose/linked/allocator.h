@@ -5,8 +5,8 @@
 // A failed allocation sets errno and returns NULL, or ends the process if the options say so.
 #pragma once
 
-#include "blocks/shadow.h"
 #include "blocks/slab_heap.h"
+#include "blocks/split_shadow.h"
 #include "common/bytes.h"
 #include "interpose/linked/hooks.h"
 #include "recorder/large_blocks.h"
@@ -14,8 +14,11 @@
 #include "runtime/marking.h"
 #include "runtime/watch.h"
 
+enum { MP_ZEROED = 1, MP_BY_NEW = 2 };
+
 // `alignment` is a power of two.
-void *mp_allocate_in_general(size_t size, size_t alignment, bool zeroed, struct mp_caller caller);
+void *mp_allocate_in_general(size_t size, size_t alignment, unsigned manner,
+                             struct mp_caller caller);
 void mp_release_in_general(void *pointer);
 
 // `pointer` is not NULL.
@@ -26,26 +29,28 @@ MP_INLINE struct mp_heap_cache *mp_heap_cache_of(struct mp_thread *self) {
 }
 
 MP_INLINE void mp_record_new_block(struct mp_thread *self, struct mp_heap_block block, size_t size,
-                                   size_t old_size, struct mp_caller caller) {
-  struct mp_live_block live = mp_recorder_describe(self, caller, size, MP_UNWEIGHTED);
+                                   size_t old_size, unsigned manner, struct mp_caller caller) {
+  struct mp_live_block live =
+      mp_recorder_describe(self, caller, size, MP_UNWEIGHTED,
+                           manner & MP_BY_NEW ? MEMPROF_MADE_BY_NEW : MEMPROF_MADE_BY_MALLOC);
   mp_record_publish(block.record, &live);
   mp_recorder_add(self, block.address, &live, old_size);
 }
 
-MP_INLINE void *mp_allocate(size_t size, struct mp_caller caller) {
+MP_INLINE void *mp_allocate(size_t size, unsigned manner, struct mp_caller caller) {
   struct mp_thread *self;
   if (MP_LIKELY(size - 1 < mp_min(MP_SLAB_BLOCK_MAX, MP_LARGE_BLOCK - 1) &&
                 MP_LOAD(mp_allocation_limit) && !MP_LOAD(mp_hooks_active) &&
                 (self = mp_thread_enter_quickly()))) {
     struct mp_heap_block block = mp_heap_allocate_small(mp_heap_cache_of(self), size);
     if (MP_LIKELY(block.address))
-      mp_record_new_block(self, block, size, 0, caller);
+      mp_record_new_block(self, block, size, 0, manner, caller);
     mp_thread_leave_quickly(self);
     if (MP_LIKELY(block.address))
       return MP_UNLIKELY(size <= mp_largest_cleared) ? mp_fill((void *)block.address, 0, size)
                                                      : (void *)block.address;
   }
-  return mp_allocate_in_general(size, 1, false, caller);
+  return mp_allocate_in_general(size, 1, manner, caller);
 }
 
 MP_INLINE void mp_release(void *pointer) {
@@ -54,12 +59,13 @@ MP_INLINE void mp_release(void *pointer) {
   struct mp_live_block live;
   struct mp_thread *self;
   if (MP_LIKELY(mp_heap_holds(pointer) && (block = mp_heap_block_at((uintptr_t)pointer)).address &&
-                !(MP_LOAD(mp_hooks_active) | mp_shadow.histograms) && mp_heap_read(block, &live) &&
-                live.size < MP_LARGE_BLOCK && (self = mp_thread_enter_quickly()))) {
+                !(MP_LOAD(mp_hooks_active) | mp_shadow.is_elaborate) &&
+                mp_heap_read(block, &live) && live.size < MP_LARGE_BLOCK &&
+                (self = mp_thread_enter_quickly()))) {
     mp_heap_unpublish(block);
     live.accesses = mp_shadow_take(block.address, live.size);
     mp_heap_release(mp_heap_cache_of(self), block);
-    mp_recorder_remove(self, block.address, &live, true);
+    mp_recorder_remove(self, block.address, &live, MP_COUNTS_ACCESSES);
     mp_thread_leave_quickly(self);
   } else if (pointer) {
     mp_release_in_general(pointer);

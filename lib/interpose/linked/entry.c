@@ -2,8 +2,8 @@
 
 #include "interpose/linked/entry.h"
 
-#include "blocks/shadow.h"
 #include "blocks/spans.h"
+#include "blocks/split_shadow.h"
 #include "common/print.h"
 #include "interpose/leak_annotations.h"
 #include "interpose/linked/hooks.h"
@@ -18,6 +18,9 @@ extern const char __memprof_profile_filename[] __attribute__((weak));
 extern const char __memprof_default_options_str[] __attribute__((weak));
 extern const uint8_t __memprof_histogram __attribute__((weak));
 
+// Defined by a linker flag of `memprof flags --reads-and-writes`.
+extern const char __memprof_splits_accesses[] __attribute__((weak, visibility("default")));
+
 bool mp_histogram_callback_seen;
 
 MP_PUBLIC __attribute__((weak)) const char *__memprof_default_options(void) {
@@ -26,9 +29,12 @@ MP_PUBLIC __attribute__((weak)) const char *__memprof_default_options(void) {
 
 static bool has_histograms(void) { return &__memprof_histogram && __memprof_histogram; }
 
+static bool splits_accesses(void) { return __memprof_splits_accesses && !has_histograms(); }
+
 static bool start_store(void) {
   return mp_slab_store_start(
-      &(struct mp_slab_settings){.histograms = has_histograms(),
+      &(struct mp_slab_settings){.splits_accesses = splits_accesses(),
+                                 .histograms = has_histograms(),
                                  .shadow_in_core_dumps = !mp_options.use_madv_dontdump,
                                  .shadow_huge_pages = !mp_options.no_huge_pages_for_shadow});
 }
@@ -50,6 +56,7 @@ MP_COLD void mp_linked_start(void) {
       .default_options = __memprof_default_options,
       .profile_prefix = __memprof_profile_filename,
       .allocator = {(uintptr_t)&mp_heap_layout, sizeof mp_heap_layout},
+      .splits_accesses = splits_accesses(),
       .histograms = has_histograms()};
   mp_hooks_start();
   mp_runtime_start(&program);
@@ -58,6 +65,9 @@ MP_COLD void mp_linked_start(void) {
   mp_leak_annotations_start();
   mp_mapping_add(mp_heap_layout.blocks, MEMPROF_IN_ALLOCATOR, NULL);
   mp_mapping_add((struct mp_range){mp_shadow.base, MP_SHADOW_SIZE}, MEMPROF_IN_PROFILER, NULL);
+  if (splits_accesses())
+    mp_mapping_add((struct mp_range){(uintptr_t)mp_split_shadow.counters, mp_split_shadow_size()},
+                   MEMPROF_IN_PROFILER, NULL);
 }
 
 MP_PUBLIC void __memprof_init(void) {

@@ -8,8 +8,8 @@
 
 static bool is_one_of(char letter, const char *set) { return letter && *mp_text_find(set, letter); }
 
-static void count_string(const char *text, size_t limit) {
-  MP_COUNT_RANGE(text, mp_min(MP_NEXT(strnlen)(text, limit) + 1, limit));
+static void count_string(const char *text, size_t limit, enum mp_direction direction) {
+  MP_COUNT_RANGE(text, mp_min(MP_NEXT(strnlen)(text, limit) + 1, limit), direction);
 }
 
 // Moves to just after the next % that begins a conversion. Returns false at the end.
@@ -43,7 +43,7 @@ static bool count_printed_conversion(const char **format, va_list *arguments) {
   size_t precision = **format == '.' ? (++*format, read_amount(format, arguments)) : SIZE_MAX;
   char length = read_length(format), conversion = **format;
   if (conversion == 's' && !length)
-    count_string(va_arg(*arguments, const char *), precision);
+    count_string(va_arg(*arguments, const char *), precision, MP_READ);
   else if (is_one_of(conversion, "eEfFgGaA") && (length == 'L' || length == 'q'))
     (void)va_arg(*arguments, long double); // NOLINT(bugprone-branch-clone): the types differ.
   else if (is_one_of(conversion, "eEfFgGaA"))
@@ -58,7 +58,7 @@ static bool count_printed_conversion(const char **format, va_list *arguments) {
 void mp_count_printed(const char *format, va_list arguments) {
   if (!format)
     return;
-  count_string(format, SIZE_MAX);
+  count_string(format, SIZE_MAX, MP_READ);
   va_list rest;
   va_copy(rest, arguments);
   while (find_conversion(&format) && count_printed_conversion(&format, &rest)) {
@@ -86,14 +86,14 @@ static int count_scanned_conversion(const char **format, va_list *arguments) {
   if (allocates)
     target = *(const char *const *)target;
   if (is_one_of(conversion, "s[") && !length)
-    count_string(target, SIZE_MAX);
+    count_string(target, SIZE_MAX, MP_WRITE);
   else
-    MP_COUNT_RANGE(target, conversion == 'c' ? mp_max(width, 1) : 1);
+    MP_COUNT_WRITE(target, conversion == 'c' ? mp_max(width, 1) : 1);
   return conversion != 'n';
 }
 
 void mp_count_scanned(const char *format, va_list arguments, int assigned) {
-  count_string(format, SIZE_MAX);
+  count_string(format, SIZE_MAX, MP_READ);
   va_list rest;
   va_copy(rest, arguments);
   for (int made = 0; made >= 0 && assigned > 0 && find_conversion(&format); assigned -= made)

@@ -44,15 +44,17 @@ static size_t moved(ssize_t result, size_t size) {
   return result > 0 ? mp_min((size_t)result, size) : 0;
 }
 
-#define RANGE MP_COUNT_RANGE
-#define STRING(text) RANGE(text, string_size(text))
+#define READ MP_COUNT_READ
+#define WRITE MP_COUNT_WRITE
+#define WRITE_STRING(text) WRITE(text, string_size(text))
+#define STRING(text) READ(text, string_size(text))
 #define IF(option, ...) (mp_options.option ? (__VA_ARGS__) : (void)0)
 #define LIST(...) __VA_ARGS__
 
 // A search of `text` that stopped `extra` bytes after `hit`, or went to the end if that is NULL.
 #define SCAN(text, hit, extra)                                                                     \
-  RANGE(text, (hit) && !mp_options.strict_string_checks ? (size_t)((hit) - (text)) + (extra)       \
-                                                        : string_size(text))
+  READ(text, (hit) && !mp_options.strict_string_checks ? (size_t)((hit) - (text)) + (extra)        \
+                                                       : string_size(text))
 
 MP_INLINE void count_memory_comparison(const char *left, const char *right, size_t size) {
   if (!mp_options.intercept_memcmp)
@@ -63,7 +65,7 @@ MP_INLINE void count_memory_comparison(const char *left, const char *right, size
       same++;
     size = mp_min(same + 1, size);
   }
-  RANGE(left, size), RANGE(right, size);
+  READ(left, size), READ(right, size);
 }
 
 static char folded(char letter) {
@@ -75,32 +77,34 @@ MP_INLINE void count_string_comparison(const char *left, const char *right, size
   if (!(mp_heap_holds(left) || mp_heap_holds(right)) || !mp_options.intercept_strcmp)
     return;
   if (!result || mp_options.strict_string_checks) {
-    RANGE(left, string_size_within(left, limit)), RANGE(right, string_size_within(right, limit));
+    READ(left, string_size_within(left, limit)), READ(right, string_size_within(right, limit));
     return;
   }
   size_t same = 0;
   while (same < limit && left[same] &&
          (ignores_case ? folded(left[same]) == folded(right[same]) : left[same] == right[same]))
     same++;
-  RANGE(left, mp_min(same + 1, limit)), RANGE(right, mp_min(same + 1, limit));
+  READ(left, mp_min(same + 1, limit)), READ(right, mp_min(same + 1, limit));
 }
 
-static void count_parts(const struct iovec *parts, size_t count, ssize_t result) {
+static void count_parts(const struct iovec *parts, size_t count, ssize_t result,
+                        enum mp_direction direction) {
   for (size_t index = 0; index < count && result > 0; index++) {
     size_t size = moved(result, parts[index].iov_len);
-    RANGE(parts[index].iov_base, size);
+    MP_COUNT_RANGE(parts[index].iov_base, size, direction);
     result -= (ssize_t)size;
   }
 }
 
-static void count_message(const struct msghdr *message, ssize_t result) {
+static void count_message(const struct msghdr *message, ssize_t result,
+                          enum mp_direction direction) {
   if (result > 0)
-    count_parts(message->msg_iov, message->msg_iovlen, result);
+    count_parts(message->msg_iov, message->msg_iovlen, result, direction);
 }
 
-static void count_messages(const struct mmsghdr *messages, int count) {
+static void count_messages(const struct mmsghdr *messages, int count, enum mp_direction direction) {
   for (int index = 0; index < count; index++)
-    count_message(&messages[index].msg_hdr, messages[index].msg_len);
+    count_message(&messages[index].msg_hdr, messages[index].msg_len, direction);
 }
 
 // The C name differs from the symbol, so that libc's headers and the compiler's built-in knowledge

@@ -11,7 +11,7 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-MP_INTERPOSER void *malloc(size_t size) { return mp_allocate(size, MP_CALLER()); }
+MP_INTERPOSER void *malloc(size_t size) { return mp_allocate(size, 0, MP_CALLER()); }
 
 MP_INTERPOSER void free(void *block) {
   if (mp_is_in_loader(__builtin_return_address(0)))
@@ -40,12 +40,13 @@ MP_INTERPOSER void *calloc(size_t count, size_t size) {
   struct mp_caller caller = MP_CALLER();
   if (mp_is_in_loader(__builtin_return_address(0)))
     mp_note_loader_calloc(count, size);
-  return mp_allocate_in_general(product(count, size, "calloc-overflow", caller), 1, true, caller);
+  return mp_allocate_in_general(product(count, size, "calloc-overflow", caller), 1, MP_ZEROED,
+                                caller);
 }
 
 MP_INLINE void *resize(void *block, size_t size, struct mp_caller caller) {
   if (!block)
-    return mp_allocate(size, caller);
+    return mp_allocate(size, 0, caller);
   if (size || !mp_options.allocator_frees_and_returns_null_on_realloc_zero)
     return mp_reallocate(block, size, caller);
   mp_release_in_general(block);
@@ -74,7 +75,7 @@ MP_UNRECORDED static void *allocate_aligned(size_t alignment, size_t size, bool 
     }
     alignment = (size_t)2 << mp_log2(alignment | 1);
   }
-  return mp_allocate_in_general(size, alignment, false, caller);
+  return mp_allocate_in_general(size, alignment, 0, caller);
 }
 
 MP_INTERPOSER void *memalign(size_t alignment, size_t size) {
@@ -100,7 +101,7 @@ MP_INTERPOSER int posix_memalign(void **result, size_t alignment, size_t size) {
     note_bad_alignment(alignment, "invalid-posix-memalign-alignment", MP_CALLER());
     return EINVAL;
   }
-  void *block = mp_allocate_in_general(size, alignment, false, MP_CALLER());
+  void *block = mp_allocate_in_general(size, alignment, 0, MP_CALLER());
   if (!block)
     return ENOMEM;
   *result = block;
@@ -108,10 +109,10 @@ MP_INTERPOSER int posix_memalign(void **result, size_t alignment, size_t size) {
 }
 
 MP_INTERPOSER void *valloc(size_t size) {
-  return mp_allocate_in_general(size, MP_PAGE_SIZE, false, MP_CALLER());
+  return mp_allocate_in_general(size, MP_PAGE_SIZE, 0, MP_CALLER());
 }
 
 MP_INTERPOSER void *pvalloc(size_t size) {
   size_t whole_pages = mp_max(mp_round_up(mp_max(size, 1), MP_PAGE_SIZE), size);
-  return mp_allocate_in_general(whole_pages, MP_PAGE_SIZE, false, MP_CALLER());
+  return mp_allocate_in_general(whole_pages, MP_PAGE_SIZE, 0, MP_CALLER());
 }

@@ -10,8 +10,8 @@
 MP_UNRECORDED static void *allocate(const struct mp_own_call *call, struct mp_caller caller) {
   return call->traits & MP_OWN_SPECIAL || !mp_is_power_of_two(call->alignment)
              ? NULL
-             : mp_allocate_in_general(call->size, call->alignment, call->traits & MP_OWN_ZEROED,
-                                      caller);
+             : mp_allocate_in_general(call->size, call->alignment,
+                                      call->traits & MP_OWN_ZEROED ? MP_ZEROED : 0, caller);
 }
 
 MP_UNRECORDED static void *resize(const struct mp_own_call *call, struct mp_caller caller) {
@@ -22,7 +22,7 @@ MP_UNRECORDED static void *resize(const struct mp_own_call *call, struct mp_call
   char *moved = frees      ? NULL
                 : is_plain ? mp_reallocate(call->block, call->size, caller)
                 : mp_is_power_of_two(call->alignment)
-                    ? mp_allocate_in_general(call->size, call->alignment, false, caller)
+                    ? mp_allocate_in_general(call->size, call->alignment, 0, caller)
                     : NULL;
   if (moved && !is_plain)
     mp_move(moved, call->block, mp_min(old_size, call->size));

@@ -62,7 +62,7 @@ MP_INLINE void remove_block(struct mp_thread *self, uintptr_t address,
   if (sampling && !mp_sampler_took_last(&mp_thread_sampler))
     self->last_block = 0;
   self->sheet->rounding -= (int64_t)(mp_rounding_of(live->size) * live->weights.level);
-  mp_recorder_remove(self, address, live, false);
+  mp_recorder_remove(self, address, live, MP_COUNTS_NOTHING);
 }
 
 // Sampled blocks are too few to be worth an index, which costs a page for each lone block.
@@ -119,7 +119,8 @@ MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp
 
 MP_INLINE void record(struct mp_thread *self, uintptr_t address, size_t size, size_t old_size,
                       struct mp_weights weights, struct mp_caller caller, bool sampling) {
-  struct mp_live_block live = mp_recorder_describe(self, caller, mp_max(size, 1), weights);
+  struct mp_live_block live =
+      mp_recorder_describe(self, caller, mp_max(size, 1), weights, MEMPROF_MAKER_UNKNOWN);
   if (MP_UNLIKELY(!insert(self, address, &live, sampling))) {
     mp_recorder_note_loss(live.size, weights.totals);
     return;

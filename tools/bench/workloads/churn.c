@@ -9,13 +9,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+// For the cost of the library for hints.
+#ifdef THROUGH_NEW
+void *_Znam(size_t size), *_Znam12__hot_cold_t(size_t size, unsigned char hint),
+    _ZdaPv(void *block);
+#define ALLOCATE(size) (THROUGH_NEW ? _Znam12__hot_cold_t(size, THROUGH_NEW) : _Znam(size))
+#define RELEASE _ZdaPv
+#else
+#define ALLOCATE malloc
+#define RELEASE free
+#endif
+
 static long operations, stacks, live;
 static int depth = 12;
 
 __attribute__((noinline)) static char *descend(int levels, uint32_t path, size_t size) {
   char *block;
   if (!levels) {
-    block = malloc(size);
+    block = ALLOCATE(size);
     block[0] = 1;
   } else if (path & 1) {
     block = descend(levels - 1, path >> 1, size);
@@ -35,11 +46,11 @@ static void *work(void *seed) {
   for (long operation = 0; operation < operations; operation++) {
     char **place = &blocks[operation < live ? operation : next_random(&state) % live];
     sum += *place ? (uintptr_t)**place : 0;
-    free(*place);
+    RELEASE(*place);
     *place = descend(depth, next_random(&state) % (uint32_t)stacks, 16 + next_random(&state) % 240);
   }
   for (long index = 0; index < live; index += 2) // The rest are there at exit.
-    free(blocks[index]);
+    RELEASE(blocks[index]);
   free(blocks);
   return (void *)sum;
 }

@@ -125,6 +125,10 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metr
     return stack->figures.temporary_blocks;
   case METRIC_ACCESSES:
     return stack->mib.total_access_count;
+  case METRIC_READS:
+    return stack->figures.reads;
+  case METRIC_WRITES:
+    return stack->figures.writes;
   case METRIC_MAPPED:
     return stack->resident.mapped;
   case METRIC_LOST:

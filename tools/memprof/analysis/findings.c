@@ -1,9 +1,12 @@
 #include "analysis/findings.h"
 
+#include "analysis/hints.h"
 #include "analysis/resident.h"
 
 enum {
   LEAST_UNTOUCHED_BYTES = 1024,
+  LEAST_PARTLY_TOUCHED = 256, // The mean size, far above what one access marks.
+  TOUCHED_DIVISOR = 4,
   LEAST_REGROWTHS = 8,
   LEAST_REGROWN_BYTES = 4096,
   LEAST_HISTOGRAM_ACCESSES = 100,
@@ -45,6 +48,54 @@ static char *examine_untouched(const struct analysis *analysis, const struct sit
                          held == METRIC_PEAK ? "held at the peak" : "allocated");
 }
 
+// The stacks whose accesses are all known by their direction.
+static bool is_split(const struct analysis *analysis, const struct site *site, uint32_t number) {
+  const struct stack *stack = profile_stack(analysis->profile, number);
+  return stack->mib.total_access_count &&
+         stack->figures.reads + stack->figures.writes >= stack->mib.total_access_count &&
+         has_counted_accesses(analysis, site, number);
+}
+
+static bool is_weighty(const struct analysis *analysis, uint64_t bytes, uint64_t peak) {
+  return bytes >= LEAST_UNTOUCHED_BYTES &&
+         (matters(analysis, METRIC_BYTES, bytes) || (peak && matters(analysis, METRIC_PEAK, peak)));
+}
+
+static char *examine_unread(const struct analysis *analysis, const struct site *site) {
+  struct stack sum = {.depth = 0};
+  FOR_EACH_STACK_OF(number, analysis, site) {
+    const struct stack *stack = profile_stack(analysis->profile, number);
+    if (!stack->figures.reads && is_split(analysis, site, number))
+      stack_add(&sum, &stack->mib, &stack->figures);
+  }
+  if (!is_weighty(analysis, sum.mib.total_size, sum.figures.peak_bytes))
+    return NULL;
+  return g_strdup_printf("%s in %s written and never read, by instrumented code or through libc.",
+                         bytes_in_words(sum.mib.total_size).text,
+                         count_of(sum.mib.alloc_count, "block").text);
+}
+
+// What realloc carries into a block does not count as touched.
+static char *examine_barely_touched(const struct analysis *analysis, const struct site *site) {
+  struct stack sum = {.depth = 0};
+  FOR_EACH_STACK_OF(number, analysis, site) {
+    const struct stack *stack = profile_stack(analysis->profile, number);
+    if (stack->figures.touched_bytes <= stack->mib.total_size / TOUCHED_DIVISOR &&
+        !stack->figures.regrown_blocks &&
+        stack->mib.total_size / LEAST_PARTLY_TOUCHED >= stack->mib.alloc_count &&
+        is_split(analysis, site, number))
+      stack_add(&sum, &stack->mib, &stack->figures);
+  }
+  if (!is_weighty(analysis, sum.mib.total_size, sum.figures.peak_bytes))
+    return NULL;
+  return g_strdup_printf(
+      "Only about %s of %s in %s is ever touched: %s of each %s, on average. Allocate less.",
+      share_in_words(sum.figures.touched_bytes, sum.mib.total_size).text,
+      bytes_in_words(sum.mib.total_size).text, count_of(sum.mib.alloc_count, "block").text,
+      bytes_in_words(sum.figures.touched_bytes / sum.mib.alloc_count).text,
+      bytes_in_words(sum.mib.total_size / sum.mib.alloc_count).text);
+}
+
 static char *examine_regrown(const struct analysis *analysis, const struct site *site) {
   struct totals totals = site_totals(analysis, site);
   const struct memprof_context *figures = &totals.sum.figures;
@@ -82,7 +133,8 @@ static char *examine_hot_ranges(const struct analysis *analysis, const struct si
   double total = 0, hot = 0;
   for (size_t bucket = 0; bucket < histogram->len; bucket++)
     total += (double)buckets[bucket];
-  if (total < LEAST_HISTOGRAM_ACCESSES || total < (double)analysis->totals.values[METRIC_ACCESSES] / 10000)
+  if (total < LEAST_HISTOGRAM_ACCESSES ||
+      total < (double)analysis->totals.values[METRIC_ACCESSES] / 10000)
     return NULL;
   uint64_t threshold = hot_threshold(histogram, total),
            size = site_totals(analysis, site).sum.mib.max_size;
@@ -165,9 +217,22 @@ GArray *find_findings(const struct analysis *analysis, size_t limit) {
   if (metric_is_in(analysis->profile, METRIC_ACCESSES, NULL))
     examine(findings, analysis, "untouched", examine_untouched, usual_metric(analysis->profile),
             limit);
+  if (metric_is_in(analysis->profile, METRIC_READS, NULL)) {
+    examine(findings, analysis, "never_read", examine_unread, METRIC_BYTES, limit);
+    examine(findings, analysis, "barely_touched", examine_barely_touched, METRIC_BYTES, limit);
+  }
+  if (metric_is_in(analysis->profile, METRIC_COLD, NULL) && total_hints(analysis).has_hints) {
+    examine(findings, analysis, "hinted_cold_but_hot", examine_wrongly_cold, METRIC_ACCESSES,
+            limit);
+    examine(findings, analysis, "cold_without_hint", examine_missed_cold, METRIC_COLD, limit);
+  }
   return examine(findings, analysis, "hot_ranges", examine_hot_ranges, METRIC_ACCESSES, limit);
 }
 
 GArray *find_near_misses(const struct analysis *analysis, size_t limit) {
   return examine(NULL, analysis, "nearly_cold", examine_near_miss, METRIC_BYTES, limit);
+}
+
+GArray *find_unhintable(const struct analysis *analysis, size_t limit) {
+  return examine(NULL, analysis, "cannot_be_hinted", examine_unhintable, METRIC_COLD, limit);
 }

@@ -9,6 +9,7 @@ struct finding {
   char *text;
 };
 
-// Both return arrays of finding: the weightiest `limit` of each kind, or all if that is 0.
+// All return arrays of finding: the weightiest `limit` of each kind, or all if that is 0.
 GArray *find_findings(const struct analysis *analysis, size_t limit);
 GArray *find_near_misses(const struct analysis *analysis, size_t limit);
+GArray *find_unhintable(const struct analysis *analysis, size_t limit);

@@ -58,6 +58,8 @@ bool metric_is_in(const struct profile *profile, enum metric metric, GError **er
     reason = why_unmarked(profile, info->needs == NEEDS_RETENTION);
   else if (info->needs >= NEEDS_ACCESSES && profile->pool_name)
     reason = "accesses are not counted for a pool";
+  else if (info->needs == NEEDS_SPLIT && !(profile->run.flags & MEMPROF_RUN_SPLIT_ACCESSES))
+    reason = "build the program with `memprof flags --reads-and-writes`";
   else if (info->needs >= NEEDS_ACCESSES && !profile->has_accesses)
     reason = "accesses are counted only in a program built with `memprof flags`";
   else if (info->needs >= NEEDS_ACCESSES && profile->run.flags & MEMPROF_RUN_LIVES_MISSING)

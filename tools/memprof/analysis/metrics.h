@@ -12,6 +12,8 @@
   METRIC(BYTES, bytes, true, NEEDS_NOTHING, "Bytes allocated")                                     \
   METRIC(TEMPORARY, temporary, false, NEEDS_EXTENSION, "Temporary allocations")                    \
   METRIC(ACCESSES, accesses, false, NEEDS_ACCESSES, "Accesses")                                    \
+  METRIC(READS, reads, false, NEEDS_SPLIT, "Reads")                                                \
+  METRIC(WRITES, writes, false, NEEDS_SPLIT, "Writes")                                             \
   METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule")                         \
   METRIC(MAPPED, mapped, true, NEEDS_PICTURE, "Resident in mappings")                              \
   METRIC(LOST, lost, true, NEEDS_MARKING, "Lost")                                                  \
@@ -31,6 +33,7 @@ struct metric_info {
     NEEDS_MARKING,
     NEEDS_RETENTION,
     NEEDS_ACCESSES,
+    NEEDS_SPLIT,
     NEEDS_DENSITIES
   } needs;
 };

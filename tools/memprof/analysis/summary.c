@@ -1,7 +1,9 @@
 #include "analysis/summary.h"
 
+#include "analysis/hints.h"
 #include "analysis/joint.h"
 #include "analysis/resident.h"
+#include "common/compiler.h"
 #include "profile/pools.h"
 #include "support/text.h"
 
@@ -107,6 +109,32 @@ static void summarize_losses(GPtrArray *rows, const struct totals *totals) {
       count_of(totals->reachable_blocks, "block").text);
 }
 
+static void summarize_accesses(GPtrArray *rows, const struct analysis *analysis) {
+  const uint64_t *values = analysis->totals.values, all = values[METRIC_ACCESSES],
+                 unsplit =
+                     mp_excess(all, saturating_add(values[METRIC_READS], values[METRIC_WRITES]));
+  if (metric_is_in(analysis->profile, METRIC_READS, NULL)) {
+    ROW("Accesses", "%s: %s and %s", count_in_words(all).text,
+        count_of(values[METRIC_READS], "read").text, count_of(values[METRIC_WRITES], "write").text);
+    if (unsplit)
+      ROW("",
+          "and %s of either kind, by code built without --reads-and-writes or threads that raced",
+          count_in_words(unsplit).text);
+  } else if (metric_is_in(analysis->profile, METRIC_ACCESSES, NULL)) {
+    ROW("Accesses", "%s", count_in_words(all).text);
+  }
+}
+
+static void summarize_hints(GPtrArray *rows, const struct analysis *analysis, const char *about) {
+  const struct hint_totals totals = total_hints(analysis);
+  for (size_t turn = 0, shown = 0; totals.has_hints && turn < MEMPROF_MAKER_COUNT; turn++) {
+    const size_t hint = (turn + MEMPROF_HINTED_COLD) % MEMPROF_MAKER_COUNT;
+    if (totals.bytes[hint] || hint == MEMPROF_HINTED_COLD)
+      ROW(shown++ ? "" : "By hint", "%s: %s%s at the peak, %s%s allocated", hint_names[hint], about,
+          bytes_in_words(totals.peak[hint]).text, about, bytes_in_words(totals.bytes[hint]).text);
+  }
+}
+
 static size_t allocating_sites(const struct analysis *analysis) {
   size_t count = 0;
   for (size_t number = 0; number < analysis->sites->len; number++)
@@ -176,8 +204,8 @@ GPtrArray *summarize(const struct analysis *analysis) {
         !(profile->run.flags & MEMPROF_RUN_ATTACHED))
       ROW("", "`memprof run`, or the option detect_leaks=1, tells which of them are lost");
   }
-  if (metric_is_in(profile, METRIC_ACCESSES, NULL))
-    ROW("Accesses", "%s", count_in_words(values[METRIC_ACCESSES]).text);
+  summarize_accesses(rows, analysis);
+  summarize_hints(rows, analysis, about);
   if (has_filters(analysis->options))
     return rows;
   g_autoptr(GPtrArray) resident = describe_resident(profile);

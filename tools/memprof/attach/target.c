@@ -165,7 +165,7 @@ static void find_allocators(struct target *self) {
   FOR_EACH_MODULE(module, space) {
     struct loaded_allocator loaded = {
         .extent = {module->first->start, module->end - module->first->start}};
-    const bool is_found = module != loader && find_loaded_allocator(space, module, &loaded);
+    const bool is_found = module != loader && find_loaded_allocator(space, module, true, &loaded);
     if (is_found)
       g_array_append_val(self->allocators, loaded);
     const GArray *code = is_found ? loaded.allocator->code : NULL;

@@ -39,6 +39,7 @@ char **parse_options(const struct command *command, char **arguments,
     g_option_context_add_main_entries(context, *table, NULL);
 
   g_auto(GStrv) copy = g_strdupv(arguments);
+  g_clear_pointer(&operands, g_strfreev);
   g_autoptr(GError) mistake = NULL;
   if (!g_option_context_parse_strv(context, &copy, &mistake))
     return FAILURE_WITH(NULL, error, "%s; see `memprof %s --help`", mistake->message,

@@ -19,14 +19,15 @@ struct command {
 #define COMMANDS(COMMAND)                                                                          \
   COMMAND(run)                                                                                     \
   COMMAND(attach)                                                                                  \
-  COMMAND(top) COMMAND(flags) COMMAND(report) COMMAND(diff) COMMAND(check) COMMAND(merge)          \
-      COMMAND(export)
+  COMMAND(top)                                                                                     \
+  COMMAND(flags) COMMAND(report) COMMAND(diff) COMMAND(check) COMMAND(merge) COMMAND(export)
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)
 
 // Takes the options out of `arguments`, using a NULL-terminated list of tables, and returns the
-// operands. With --help it prints that and exits. Returns NULL on a mistake.
+// operands, which last until the next call. With --help it prints that and exits. Returns NULL on a
+// mistake.
 char **parse_options(const struct command *command, char **arguments,
                      const GOptionEntry *const *tables, GError **error);
 

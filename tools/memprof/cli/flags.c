@@ -1,33 +1,83 @@
-#include "cli/command.h"
+#include "cli/hinted_build.h"
+#include "cli/view_flags.h"
 #include "launch/overlay.h"
+#include "profile/contents.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
+static gboolean uses, instruments, splits;
+static const GOptionEntry own[] = {
+    {"reads-and-writes", 0, 0, G_OPTION_ARG_NONE, &splits,
+     "Count reads and writes apart, which is slower", NULL},
+    {"use", 0, 0, G_OPTION_ARG_NONE, &uses, "Build with the hints of the profiles that follow",
+     NULL},
+    {"instrument", 0, 0, G_OPTION_ARG_NONE, &instruments, "With --use: build for profiling too",
+     NULL},
+    {"binary", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.places.binaries,
+     "With --use: the program or library as it was profiled", "FILE"},
+    G_OPTION_ENTRY_NULL};
+
+// The first is one, whatever it is. So is a word that can be no compiler.
+static bool is_profile_operand(const char *word, bool is_first) {
+  g_autofree char *program = g_find_program_in_path(word);
+  return is_first || begins_like_profile(word) ||
+         (!program && (g_file_test(word, G_FILE_TEST_EXISTS) || strstr(word, "profraw")));
+}
+
+// Options and profiles may alternate. Returns the compiler's words.
+static char **parse(const struct command *self, char **arguments, GPtrArray *profiles,
+                    GError **error) {
+  const GOptionEntry *tables[] = {own, cold_flags, process_flags, NULL};
+  char **words = parse_options(self, arguments, tables, error);
+  while (words && uses && *words && is_profile_operand(*words, !profiles->len)) {
+    g_ptr_array_add(profiles, g_strdup(*words));
+    words = parse_options(self, words, tables, error);
+  }
+  g_ptr_array_add(profiles, NULL);
+  return words;
+}
+
 static int run(const struct command *self, char **arguments, GError **error) {
-  char **words = parse_options(self, arguments, (const GOptionEntry *[]){NULL}, error);
+  g_autoptr(GPtrArray) profiles = g_ptr_array_new_with_free_func(g_free);
+  const struct cold_rule usual_rule = view_options.cold_rule;
+  char **words = parse(self, arguments, profiles, error), *usual[] = {"clang", NULL};
   if (!words)
     return EXIT_BAD_INPUT;
-  char *usual[] = {"clang", NULL};
+  if (!uses && (view_options.places.binaries || view_options.processes ||
+                view_options.cold_rule.density != usual_rule.density ||
+                view_options.cold_rule.lifetime != usual_rule.lifetime))
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                        "--binary, --process and the thresholds need --use PROFILE");
+  instruments |= splits || !uses;
   struct compiler compiler;
-  g_autofree char *runtime = runtime_folder("libclang_rt.memprof-x86_64.a", error);
+  g_autofree char *runtime =
+      runtime_folder(instruments ? "libclang_rt.memprof-x86_64.a" : "libmemprof-hints.a", error);
   if (!runtime || !compiler_inspect(words[0] ? words : usual, &compiler, error))
     return EXIT_BAD_INPUT;
-  g_autofree char *configuration = overlay_prepare(&compiler, runtime, error);
+  g_autofree char *library =
+                      instruments ? NULL : g_build_filename(runtime, "libmemprof-hints.a", NULL),
+                  *hinting = uses ? prepare_hinted_build((char **)profiles->pdata, &compiler,
+                                                         library, error)
+                                  : NULL,
+                  *profiling = instruments && !*error
+                                   ? overlay_prepare(&compiler, runtime, splits, error)
+                                   : NULL;
   g_free(compiler.resource_folder);
-  if (!configuration)
+  if (*error)
     return EXIT_BAD_INPUT;
-  printf("--config %s\n", configuration);
+  printf("--config %s%s%s\n", profiling ?: hinting, profiling && hinting ? " --config " : "",
+         profiling && hinting ? hinting : "");
   return EXIT_SUCCESS;
 }
 
 const struct command flags_command = {
     .name = "flags",
-    .summary = "Print the flags with which clang builds a program for profiling",
+    .summary = "Print the flags with which clang builds a program for profiling, or with hints",
     .example = "clang++-22 $(memprof flags clang++-22) -O2 app.cc -o app",
-    .operands = "[COMPILER]",
+    .operands = "[--use PROFILE...] [COMPILER]",
     .takes_command = true,
     .details =
         "Give the same flags when compiling and when linking. They belong to one version of\n"
-        "clang; COMPILER is `clang` by default.",
+        "clang; COMPILER is `clang` by default. With --use, cold blocks get pages of their own.",
     .run = run};

@@ -105,12 +105,12 @@ const GOptionEntry cold_flags[] = {
      "and get fewer accesses per byte and second (0.05)", "DENSITY"},
     G_OPTION_ENTRY_NULL};
 
-const GOptionEntry metric_flags[] = {
-    {"by", 0, 0, G_OPTION_ARG_CALLBACK, take_metric,
-     "peak, lost, leaked, retained, allocations, bytes, temporary, accesses, cold or mapped; in a "
-     "report, also growth",
-     "METRIC"},
-    G_OPTION_ENTRY_NULL};
+const GOptionEntry metric_flags[] = {{"by", 0, 0, G_OPTION_ARG_CALLBACK, take_metric,
+                                      "peak, lost, leaked, retained, allocations, bytes, "
+                                      "temporary, accesses, reads, writes, cold or mapped; in a "
+                                      "report, also growth",
+                                      "METRIC"},
+                                     G_OPTION_ENTRY_NULL};
 
 #define GROUPING_FLAG                                                                              \
   {"group",                                                                                        \

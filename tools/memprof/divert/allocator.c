@@ -31,6 +31,7 @@ struct search {
   GArray *functions, *candidates;
   bool allocates[FAMILY_COUNT], releases[FAMILY_COUNT];
   struct allocator *found;
+  bool is_attaching;
 };
 
 #define FOR_EACH(type, each, array)                                                                \
@@ -107,7 +108,8 @@ static bool operators_only_wrap(const struct search *search) {
       return false;
     }
   }
-  return true;
+  // The library for hints has a heap of its own, unless the preloaded runtime takes the hints.
+  return !(search->is_attaching && address_of(search, "_Znwm12__hot_cold_t"));
 }
 
 // Of aliases, the first in the table stands for all. A hook has no room for a sixth argument.
@@ -202,12 +204,13 @@ static const char *name_by_text(const struct search *search) {
 }
 
 struct allocator *allocator_find(const struct elf_file *file, const struct elf_file *debug,
-                                 bool is_program) {
+                                 bool is_program, bool is_attaching) {
   g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function)),
                     candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate)),
                     entries = g_array_new(FALSE, FALSE, sizeof(uint64_t));
   struct allocator *found = g_new0(struct allocator, 1);
-  struct search search = {file, debug, functions, candidates, .found = found};
+  struct search search = {file,       debug,          functions,
+                          candidates, .found = found, .is_attaching = is_attaching};
   found->prologues = g_array_new(FALSE, FALSE, sizeof(struct prologue));
   add_functions(file, functions);
   if (debug)

@@ -15,5 +15,5 @@ struct allocator {
 
 // NULL if there is none. `debug` may be NULL.
 struct allocator *allocator_find(const struct elf_file *file, const struct elf_file *debug,
-                                 bool is_program);
+                                 bool is_program, bool is_attaching);
 void allocator_free(struct allocator *allocator);

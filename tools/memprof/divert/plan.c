@@ -25,25 +25,26 @@ static bool recall(const struct stat *status, void **allocator) {
 }
 
 static const struct allocator *allocator_in(const struct address_space *space,
-                                            const struct elf_file *file, bool is_program) {
+                                            const struct elf_file *file, bool is_program,
+                                            bool is_attaching) {
   struct stat status;
   void *allocator = NULL;
   if (fstat(file->descriptor, &status) || recall(&status, &allocator))
     return allocator;
   g_autoptr(elf_file) debug = is_program ? open_debug_file(space, file) : NULL;
-  allocator = allocator_find(file, debug, is_program);
+  allocator = allocator_find(file, debug, is_program, is_attaching);
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
   g_hash_table_insert(known, stamp_of(&status), allocator);
   return allocator;
 }
 
 bool find_loaded_allocator(const struct address_space *space, const struct loaded_module *module,
-                           struct loaded_allocator *found) {
+                           bool is_attaching, struct loaded_allocator *found) {
   const bool is_program = module == module_of_kind(space, AT_ENTRY);
   g_autoptr(elf_file) file = open_module(space, module, &found->bias);
   found->extent = (struct mp_range){module->first->start, module->end - module->first->start};
   found->library = is_program ? NULL : g_intern_string(base_name(module->first->path));
-  found->allocator = file ? allocator_in(space, file, is_program) : NULL;
+  found->allocator = file ? allocator_in(space, file, is_program, is_attaching) : NULL;
   return found->allocator;
 }
 
@@ -164,7 +165,7 @@ struct mp_plan *plan_for_program(int folder) {
     return NULL;
   const struct loaded_module *program = module_of_kind(&space, AT_ENTRY);
   struct loaded_allocator loaded;
-  if (!program || !find_loaded_allocator(&space, program, &loaded))
+  if (!program || !find_loaded_allocator(&space, program, false, &loaded))
     return NULL;
   struct mp_plan *plan = g_aligned_alloc0(1, sizeof *plan, _Alignof(struct mp_plan));
   plan_lay_out(plan, &space, &loaded, 1, NULL);

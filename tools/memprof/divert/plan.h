@@ -13,7 +13,7 @@ struct loaded_allocator {
 
 // What is found in a file is kept until exit, for any thread. Returns false if there is none.
 bool find_loaded_allocator(const struct address_space *space, const struct loaded_module *module,
-                           struct loaded_allocator *found);
+                           bool is_attaching, struct loaded_allocator *found);
 
 // `plan` starts as zeros. If `prologues` is given, it gets each slot's.
 void plan_lay_out(struct mp_plan *plan, const struct address_space *space,

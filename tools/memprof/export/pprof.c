@@ -30,6 +30,8 @@ static const struct column {
     {"cold_space", true, METRIC_COLD, METRIC_COLD},
     {"mapped_space", true, METRIC_MAPPED, METRIC_MAPPED},
     {"lost_space", true, METRIC_LOST, METRIC_LOST},
+    {"reads", false, METRIC_READS, METRIC_READS},
+    {"writes", false, METRIC_WRITES, METRIC_WRITES},
 };
 
 struct builder {

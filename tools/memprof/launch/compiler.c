@@ -37,7 +37,9 @@ bool compiler_inspect(char **command, struct compiler *compiler, GError **error)
                    "%s: not clang, and only clang has -fmemory-profile; `memprof run` profiles "
                    "programs from any compiler",
                    command[0]);
-  if (strtol(version + strlen(version_mark), NULL, 10) < OLDEST_CLANG)
+  compiler->command = command;
+  compiler->version = (int)strtol(version + strlen(version_mark), NULL, 10);
+  if (compiler->version < OLDEST_CLANG)
     return FAILURE(error, "%s: too old; memprof needs clang %d or later", command[0], OLDEST_CLANG);
   if (!strstr(plan, "Target: x86_64"))
     return FAILURE(error, "%s: does not build for x86-64, the only target of this runtime",
@@ -52,4 +54,19 @@ bool compiler_inspect(char **command, struct compiler *compiler, GError **error)
     return FAILURE(error, "%s: its resource folder '%s' does not exist", command[0], answer);
   compiler->resource_folder = g_canonicalize_filename(answer, NULL);
   return true;
+}
+
+// The driver falls back on the search path, where the program may be of any version.
+char *compiler_companion(const struct compiler *compiler, const char *name) {
+  g_autofree char *question = g_strconcat("-print-prog-name=", name, NULL),
+                  *mark = g_strdup_printf("(version|LLD) %d\\.", compiler->version),
+                  *path = ask(compiler->command, (const char *[]){question, NULL}, NULL);
+  if (!path)
+    return NULL;
+  path[strcspn(path, "\n")] = '\0';
+  g_autofree char *version =
+      g_path_is_absolute(path)
+          ? ask((char *[]){path, NULL}, (const char *[]){"--version", NULL}, NULL)
+          : NULL;
+  return version && g_regex_match_simple(mark, version, 0, 0) ? g_steal_pointer(&path) : NULL;
 }

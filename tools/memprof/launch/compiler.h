@@ -4,9 +4,19 @@
 #include "support/failure.h"
 
 struct compiler {
+  char **command;
+  int version;
   char *resource_folder;
   bool adds_build_id;
 };
 
 // `command` may hold several words, as $CC does. Fails unless it is a clang that we support.
 bool compiler_inspect(char **command, struct compiler *compiler, GError **error);
+
+// The path of one of LLVM's programs in the compiler's own version, or NULL.
+char *compiler_companion(const struct compiler *compiler, const char *name);
+
+// What goes before a linker's flag in a configuration file, so that only linking sees it.
+static inline const char *compiler_link_only(const struct compiler *compiler) {
+  return compiler->version >= 20 ? "$" : "";
+}

@@ -1,15 +1,12 @@
 // A copy of clang's resource folder, made of links, in which our runtime replaces LLVM's; and a
 // configuration file that points clang at it.
-//
-// Invariant: the folder's name is a hash of all that decides its contents, and every step of making
-//            it is atomic and can be repeated. So any number of builds may make it at once, and
-//            one that was partly deleted heals.
 #pragma once
 
 #include "launch/compiler.h"
 
 // Returns the path of the configuration file, which a shell will not split or expand.
-char *overlay_prepare(const struct compiler *compiler, const char *runtime_folder, GError **error);
+char *overlay_prepare(const struct compiler *compiler, const char *runtime_folder,
+                      bool splits_accesses, GError **error);
 
 // A path to the library that LD_PRELOAD can hold: its own, or else a link in the cache.
 char *preloadable_path(const char *folder, const char *name, GError **error);

@@ -33,7 +33,7 @@ void held_ledger_close(struct held_ledger *ledger) {
 
 static void set_view(struct mp_ledger_view *view, char *ledger, size_t size) {
   view->header = (struct mp_ledger_header *)ledger;
-  view->counts_accesses = MP_LOAD(view->header->run.flags) & MEMPROF_RUN_COUNTED_ACCESSES;
+  view->counting = mp_counting_in(MP_LOAD(view->header->run.flags));
   for (size_t index = 0; index < size / MP_LEDGER_GRANULE; index++)
     view->granules[index] = ledger + index * MP_LEDGER_GRANULE;
 }

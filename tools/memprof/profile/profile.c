@@ -263,7 +263,7 @@ uint64_t *profile_stack_keys(const struct profile *profile) {
   for (size_t number = 0; number < profile->stacks->len; number++) {
     const struct stack *stack = profile_stack(profile, number);
     uint64_t key = hash_add(hash_of_text(profile_thread_name(profile, stack->figures.thread_name)),
-                            stack->figures.flags);
+                            stack->figures.flags & MEMPROF_STACK_CUT);
     for (size_t depth = 0; depth < stack->depth; depth++) {
       const struct frame *frame = profile_frame(profile, profile_frames_of(profile, stack)[depth]);
       key = hash_add(hash_add(key, frame->module ? of_modules[frame->module->number] : 0),

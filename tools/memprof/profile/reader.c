@@ -325,8 +325,11 @@ static void add_run(const struct reading *reading) {
   profile->has_extension &= parts->has_extension;
   profile->has_densities &= parts->version >= MEMPROF_RAW_VERSION_DENSITIES;
   profile->has_accesses &= !parts->has_extension || added->flags & MEMPROF_RUN_COUNTED_ACCESSES;
-  const uint64_t of_all = MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_COUNTED_THREADS;
-  run->flags = ((run->flags | added->flags) & ~of_all) |
+  const uint64_t of_all =
+      MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_COUNTED_THREADS | MEMPROF_RUN_SPLIT_ACCESSES;
+  const uint64_t split = (profile->processes->len ? run->flags : added->flags) & added->flags &
+                         MEMPROF_RUN_SPLIT_ACCESSES;
+  run->flags = ((run->flags | added->flags) & ~of_all) | split |
                (profile->has_accesses ? MEMPROF_RUN_COUNTED_ACCESSES : 0);
   if (added->sample_interval && !added->sequence)
     run->flags |= MEMPROF_RUN_BIASED_SAMPLES;

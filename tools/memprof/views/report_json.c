@@ -1,4 +1,5 @@
 #include "analysis/findings.h"
+#include "analysis/hints.h"
 #include "analysis/joint.h"
 #include "profile/pools.h"
 #include "support/text.h"
@@ -34,6 +35,8 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
       {"min_lifetime_ms", has_extremes && has_lives, mib->min_lifetime},
       {"max_lifetime_ms", has_extremes && has_lives, mib->max_lifetime},
       {"total_lifetime_ms", has_lives, mib->total_lifetime},
+      {"touched_bytes", metric_is_in(profile, METRIC_READS, NULL),
+       totals->sum.figures.touched_bytes},
       {"reachable", is_marked, totals->reachable},
       {"reachable_blocks", is_marked, totals->reachable_blocks},
       LOSS_FIGURES(LOSS_ROW)};
@@ -155,6 +158,40 @@ static json_t *json_run(const struct profile *profile) {
       "resident", json_resident(profile), "pools", json_pools(profile));
 }
 
+static json_t *json_hints(const struct analysis *analysis) {
+  const struct hint_totals totals = total_hints(analysis);
+  json_t *object = totals.has_hints ? json_object() : json_null();
+  for (size_t hint = 0; totals.has_hints && hint < MEMPROF_MAKER_COUNT; hint++)
+    if (hint_names[hint])
+      json_object_set_new(object, hint_names[hint],
+                          json_pack("{so so}", "peak", json_amount(totals.peak[hint]), "bytes",
+                                    json_amount(totals.bytes[hint])));
+  return object;
+}
+
+static json_t *json_one_outlook(const struct outlook *outlook) {
+  json_t *object =
+      json_pack("{sf sf sb}", "cold_lifetime", MIN(outlook->rule.lifetime, DBL_MAX), "cold_density",
+                MIN(outlook->rule.density, DBL_MAX), "worth_hinting", is_worth_hinting(outlook));
+#define ADD_FIGURE(name) json_object_set_new(object, #name, json_amount(outlook->name));
+  OUTLOOK_FIGURES(ADD_FIGURE)
+  return object;
+}
+
+static json_t *json_outlook(const struct analysis *analysis) {
+  if (!metric_is_in(analysis->profile, METRIC_COLD, NULL))
+    return json_null();
+  struct outlook now = outlook_of(analysis->profile, analysis->stack_roles, NULL,
+                                  analysis->options->cold_rule),
+                 other;
+  json_t *object = json_one_outlook(&now);
+  json_object_set_new(object, "proposed",
+                      propose_rule(analysis->profile, analysis->stack_roles, NULL, &now, &other)
+                          ? json_one_outlook(&other)
+                          : json_null());
+  return object;
+}
+
 void print_report_json(FILE *stream, const struct analysis *analysis,
                        struct report_request request) {
   const struct profile *profile = analysis->profile;
@@ -167,10 +204,14 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
       json_object_set_new(rankings, metrics[metric].name,
                           json_ranking(analysis, metric, request.top));
   append_findings(findings, analysis, find_findings(analysis, request.top));
-  if (request.metric == METRIC_COLD)
+  if (request.metric == METRIC_COLD) {
     append_findings(findings, analysis, find_near_misses(analysis, request.top));
-  json_print(stream, json_pack("{si so so so so so so}", "version", JSON_FORM_VERSION, "wrappers",
-                               json_texts(analysis->wrappers), "run", json_run(profile), "totals",
-                               json_totals(profile, &analysis->totals), "rankings", rankings,
-                               "findings", findings, "notes", json_texts(analysis->notes)));
+    append_findings(findings, analysis, find_unhintable(analysis, request.top));
+  }
+  json_print(stream,
+             json_pack("{si so so so so so so so so}", "version", JSON_FORM_VERSION, "wrappers",
+                       json_texts(analysis->wrappers), "run", json_run(profile), "totals",
+                       json_totals(profile, &analysis->totals), "rankings", rankings, "hints",
+                       json_hints(analysis), "outlook", json_outlook(analysis), "findings",
+                       findings, "notes", json_texts(analysis->notes)));
 }

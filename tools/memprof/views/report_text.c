@@ -1,4 +1,5 @@
 #include "analysis/findings.h"
+#include "analysis/hints.h"
 #include "analysis/summary.h"
 #include "support/text.h"
 #include "views/report.h"
@@ -93,14 +94,16 @@ static void print_findings(const struct terminal *terminal, const struct analysi
 
 static void explain_cold_rule(const struct terminal *terminal, const struct analysis *analysis) {
   const struct cold_rule rule = analysis->options->cold_rule;
-  fprintf(
-      terminal->stream,
-      "\nA stack is cold if its blocks live at least %g s on average (--cold-lifetime) and get "
-      "fewer\n"
-      "than %g accesses per byte and second (--cold-density). This run took %s.\n"
-      "The compiler's flags for the two are -mllvm -memprof-ave-lifetime-cold-threshold=SECONDS\n"
-      "and -mllvm -memprof-lifetime-access-density-cold-threshold=DENSITY.\n",
-      rule.lifetime, rule.density, time_in_words((double)analysis->duration).text);
+  g_autoptr(GPtrArray) outlook = describe_outlook(analysis);
+  print_heading(terminal, "What to expect");
+  for (size_t index = 0; index < outlook->len; index++)
+    fprintf(terminal->stream, "  %s\n", (const char *)outlook->pdata[index]);
+  fprintf(terminal->stream,
+          "\nA stack is cold if its blocks live at least %g s on average (--cold-lifetime) and get "
+          "fewer\n"
+          "than %g accesses per byte and second (--cold-density). This run took %s.\n"
+          "`memprof flags --use` takes the same two options, and builds with the hints.\n",
+          rule.lifetime, rule.density, time_in_words((double)analysis->duration).text);
 }
 
 void print_report(const struct terminal *terminal, const struct analysis *analysis,
@@ -124,6 +127,7 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
     print_ranking(terminal, analysis, request.metric, request.top, false);
   }
   if (request.metric == METRIC_COLD) {
+    print_findings(terminal, analysis, "Cannot be hinted", find_unhintable(analysis, request.top));
     print_findings(terminal, analysis, "Near misses", find_near_misses(analysis, request.top));
     explain_cold_rule(terminal, analysis);
   }
