@@ -63,9 +63,9 @@ static void *cold_block(size_t size, size_t alignment) {
   return block;
 }
 
-// A C program has no plain operators, and does not call these.
 #define DEFINE_NEW(name, symbol, alignment, hint)                                                  \
-  PUBLIC any_new plain_##name __asm__(symbol), hinted_##name __asm__(symbol HINTED);               \
+  __attribute__((visibility("default"))) any_new plain_##name __asm__(symbol);                     \
+  PUBLIC any_new hinted_##name __asm__(symbol HINTED);                                             \
   static any_new *next_##name;                                                                     \
   __attribute__((noinline)) static void *notice_##name(size_t size, size_t second, size_t third,   \
                                                        size_t fourth) {                            \

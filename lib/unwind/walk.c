@@ -159,7 +159,7 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
     const struct mp_frame_rule rule = cached->rule;
     if (MP_LIKELY(!rule.unrecorded) || ++unrecorded > MP_STEP_LIMIT - MP_DEPTH_LIMIT)
       *frame++ = cached->frame;
-    else if (!hint)
+    else if (frame == walker->frames && !hint) // A new_handler's blocks have none.
       hint = mp_hint_flags_at(at.return_address);
     if (MP_UNLIKELY(frame == end || !step(&at, rule))) {
       if (rule.kind != MP_FRAME_OUTERMOST)

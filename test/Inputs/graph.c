@@ -7,7 +7,12 @@
     return KEEP(calloc(KEEP(number * 0 + 1), size));                                               \
   }
 SITE(0)
-SITE(1) SITE(2) SITE(3) SITE(4) SITE(5) SITE(6) SITE(7)
+SITE(1)
+SITE(2)
+SITE(3)
+SITE(4)
+SITE(5)
+SITE(6) SITE(7)
 
     static void *volatile roots[200];
 

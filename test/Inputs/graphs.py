@@ -21,7 +21,8 @@ def check(seed):
     count, kinds = chance.choice([3, 12, 60, 400]), chance.randint(1, 8)
     sites = [chance.randrange(kinds) for _ in range(count)]
     sizes = [8 * chance.randint(1, chance.choice([2, 12])) + chance.randrange(8) for _ in sites]
-    pointers = {(-1, chance.randrange(200)): chance.randrange(count) for _ in range(chance.choice([1, 3, 150]))}
+    pointers = {(-1, chance.randrange(200)): chance.randrange(count)
+                for _ in range(chance.choice([1, 3, 150]))}
     for _ in range(int(count * chance.choice([0.5, 1, 1.5, 4]))):
         source = chance.randrange(count)
         target = (source + chance.choice([1, 2, -1, chance.randrange(count)])) % count
@@ -47,10 +48,12 @@ def check(seed):
         for metric, blocks in ("lost", own & lost), ("retained", reachable - reached(edges, edges[-1], own)):
             if blocks:
                 expected[metric][f"site{kind}"] = sum(sizes[block] for block in blocks)
-    found = {metric: {site["function"]: site[metric] for site in report["rankings"][metric]} for metric in expected}
+    found = {metric: {site["function"]: site[metric] for site in report["rankings"][metric]}
+             for metric in expected}
     assert found == expected, (seed, found, expected)
     assert report["totals"]["dropped_blocks"] == len(rings), seed
-    assert report["totals"]["retained"] == report["totals"]["reachable"] == sum(sizes[block] for block in reachable)
+    assert report["totals"]["retained"] == report["totals"]["reachable"] == sum(
+        sizes[block] for block in reachable)
 
 
 for number in range(int(sys.argv[2])):

@@ -18,11 +18,15 @@ SITE(tree_top)
 SITE(tree_node)
 SITE(ring_node)
 SITE(ring_tail)
-SITE(lone) SITE(past_end) SITE(by_ended_thread) SITE(by_waiting_thread) SITE(unmapped)
-    SITE(in_freed) SITE(last) SITE(kept)
+SITE(lone)
+SITE(past_end)
+SITE(by_ended_thread)
+SITE(by_waiting_thread)
+SITE(unmapped)
+SITE(in_freed) SITE(last) SITE(kept)
 
-        static void *volatile global,
-            *volatile inside, *volatile beyond, *volatile chain;
+    static void *volatile global,
+        *volatile inside, *volatile beyond, *volatile chain;
 static __thread void *volatile local;
 static pthread_barrier_t ready;
 static pthread_key_t key;

@@ -52,7 +52,8 @@ class Running:
 
 
 def load_redis(setting: Setting, variant: str) -> tuple[float, Cost]:
-    server = Running(setting, variant, ["redis-server", "--port", "0", "--unixsocket", "socket", "--save", ""])
+    server = Running(setting, variant,
+                     ["redis-server", "--port", "0", "--unixsocket", "socket", "--save", ""])
     socket = os.path.relpath(server.folder / "socket")
     while not os.path.exists(socket):
         time.sleep(0.01)
@@ -65,7 +66,8 @@ def load_redis(setting: Setting, variant: str) -> tuple[float, Cost]:
 
 def service(setting: Setting) -> Results:
     waiting: dict[str, list[str | Path]] = {
-        "php": ["env", "USE_ZEND_ALLOC=0", "php", "-r", f'echo "\\n"; fgets(STDIN); require "{WORKLOADS}/trees.php";'],
+        "php": ["env", "USE_ZEND_ALLOC=0", "php", "-r",
+                f'echo "\\n"; fgets(STDIN); require "{WORKLOADS}/trees.php";'],
         "python3": ["env", "PYTHONMALLOC=malloc", "/usr/bin/python3", "-uc",
                     f"import sys; print(); sys.stdin.read(); exec(open('{WORKLOADS}/trees.py').read())"],
         "lua": ["lua5.4", "-e", "print() io.flush() io.read()", WORKLOADS / "trees.lua"]}
@@ -83,5 +85,6 @@ def service(setting: Setting) -> Results:
         name: costs["attached"].seconds / costs["preloaded"].seconds for name, costs in results.items()}})
     if "redis" in results:
         print_table("Redis, at its best", ["", "requests a second", "of plain"],
-                    [[variant, f"{rate:,.0f}", f"{rate / rates['plain']:.1%}"] for variant, rate in rates.items()])
+                    [[variant, f"{rate:,.0f}", f"{rate / rates['plain']:.1%}"]
+                     for variant, rate in rates.items()])
     return results

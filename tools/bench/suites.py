@@ -233,8 +233,10 @@ def reach(setting: Setting) -> Results:
         print_table("Following pointers (CPU seconds added; peak RSS added, in bytes a block)",
                     ["heap", "LeakSanitizer", "lost", "lost and retained", "bytes, lost", "bytes, both"],
                     [[name, *(f"{results[name][over].seconds - results[name][under].seconds:.2f}"
-                              for over, under in (("LSan", "LSan, off"), ("lost", "off"), ("retained", "off"))),
-                      *(f"{(results[name][over].megabytes - results[name]['off'].megabytes) * 2**20 / count:.0f}"
+                              for over, under in (("LSan", "LSan, off"), ("lost", "off"),
+                                                ("retained", "off"))),
+                      *(format((results[name][over].megabytes - results[name]["off"].megabytes)
+                               * 2**20 / count, ".0f")
                         for over in ("lost", "retained"))]
                      for (_, count), name in counts.items()])
     return results

@@ -13,7 +13,7 @@ _memprof() {
     before=${COMP_WORDS[COMP_CWORD - 2]}
   fi
   case $before in
-    --by) choices="peak lost leaked retained allocations bytes temporary accesses cold mapped growth" ;;
+    --by) choices="peak lost leaked retained allocations bytes temporary accesses reads writes cold mapped growth" ;;
     --format) choices="html pprof callgrind massif folded" ;;
     --group) choices="site stack thread process" ;;
     *)

@@ -51,13 +51,14 @@ def report(*arguments):
 
 def is_in_view(selector, area):
     return browser.execute_script(
-        "const [inner, outer] = [...arguments].map(each => document.querySelector(each).getBoundingClientRect());"
+        "const [inner, outer] = [...arguments].map("
+        "each => document.querySelector(each).getBoundingClientRect());"
         "return inner.top >= outer.top - 1 && inner.bottom <= outer.bottom + 1", selector, area)
 
 
 def view():
     values = [find(control).get_attribute("value") for control in ("#search", "#filter", "#direction")]
-    return values, texts(".frame"), texts("#sites td"), texts("#details h2"), texts("#metrics :checked + span")
+    return values, *map(texts, (".frame", "#sites td", "#details h2", "#metrics :checked + span"))
 
 
 def planted():
@@ -181,12 +182,15 @@ def family():
 
 def shop():
     headings = " ".join(texts("#overview h3"))
-    assert re.match(r"Resident at its highest: .* Growing Heap at its peak: .* Mappings: 4.00 MiB Lost: 1.46 KiB "
+    assert re.match(r"Resident at its highest: .* Growing Heap at its peak: .* Mappings: 4.00 MiB "
+                    r"Lost: 1.46 KiB "
                     r"Retained: .* Pools", headings), headings
-    assert browser.execute_script("return document.querySelectorAll('#overview h3')[3].offsetTop < innerHeight")
+    assert browser.execute_script(
+        "return document.querySelectorAll('#overview h3')[3].offsetTop < innerHeight")
     for metric in "peak", "lost", "mapped", "retained":
         find(f"#metric-{metric}").click()
-        ranked = re.findall(r"^ *([\d.]+ \w+) +[\d.]+%  (\w+) at", memprof("report", "shop.out", "--by", metric), re.M)
+        ranked = re.findall(r"^ *([\d.]+ \w+) +[\d.]+%  (\w+) at",
+                            memprof("report", "shop.out", "--by", metric), re.M)
         shown = zip(texts("#sites td:not(.minor):not(:first-child)"), texts("#sites td:first-child"))
         assert [(figure, name.split()[0]) for figure, name in shown][:3][:len(ranked)] == ranked[:3], metric
     assert "cache holds" in find("#details").text and texts(".frame")[1].startswith("cache")
@@ -205,12 +209,14 @@ def shop():
     assert find("#details h2").text == "fill_cache"
 
     click("#threads button", "clerk")
-    assert find("#metric-allocations b").text == str(report("shop.out", "--thread=clerk")["totals"]["allocations"])
+    assert find("#metric-allocations b").text == str(
+        report("shop.out", "--thread=clerk")["totals"]["allocations"])
     Select(find("#thread")).select_by_index(0)
     Select(find("#from")).select_by_index(2)
     Select(find("#to")).select_by_index(9)
     snapshots = sorted(map(str, Path("shop.out").glob("*snapshot*")))
-    expected = re.search(r"(\+[\d.]+ KiB) .* serve at", memprof("diff", snapshots[2], snapshots[9], "--by=leaked"))[1]
+    expected = re.search(r"(\+[\d.]+ KiB) .* serve at",
+                         memprof("diff", snapshots[2], snapshots[9], "--by=leaked"))[1]
     assert texts("#sites td")[1] == expected and find("#title").text == "Heap comparison"
     find("#whole").click()
     Select(find("#heap")).select_by_visible_text("pool shelves")

@@ -188,8 +188,8 @@ char *examine_missed_cold(const struct analysis *analysis, const struct site *si
       "%s was cold and had no cold hint. %s", bytes_in_words(own.movable).text,
       own.needs_cloning ? "Its `new` serves other callers too: build with -flto=thin."
       : maker_is_plain  ? "If an exception from its `new` would run a destructor, it takes "
-                         "-fnew-infallible; if that serves other callers too, -flto=thin."
-                       : "The build's profile or thresholds differ.");
+                          "-fnew-infallible; if that serves other callers too, -flto=thin."
+                        : "The build's profile or thresholds differ.");
 }
 
 // It is well over the threshold, so that a run that is a little shorter does not seem to differ.

@@ -10,8 +10,9 @@
   EACH(rax)                                                                                        \
   EACH(rbx)                                                                                        \
   EACH(rcx)                                                                                        \
-  EACH(rdx) EACH(rsi) EACH(rdi) EACH(rbp) EACH(r8) EACH(r9) EACH(r10) EACH(r11) EACH(r12)          \
-      EACH(r13) EACH(r14) EACH(r15)
+  EACH(rdx)                                                                                        \
+  EACH(rsi)                                                                                        \
+  EACH(rdi) EACH(rbp) EACH(r8) EACH(r9) EACH(r10) EACH(r11) EACH(r12) EACH(r13) EACH(r14) EACH(r15)
 #define POP(name) "pop %" #name "\n"
 #define CALL(name) "mov $" G_STRINGIFY(SYS_##name) ", %eax; syscall\n"
 

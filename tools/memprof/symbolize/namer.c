@@ -151,7 +151,8 @@ bool write_with_names(FILE *stream, const void *named_profile, GError **error) {
   g_autofree char *bytes = NULL;
   size_t size = 0;
   FILE *plain = open_memstream(&bytes, &size);
-  const bool is_produced = plain && job->produce(plain, job->context, error), has_failed = !plain || ferror(plain);
+  const bool is_produced = plain && job->produce(plain, job->context, error),
+             has_failed = !plain || ferror(plain);
   if ((plain && fclose(plain)) || has_failed)
     return is_produced || !plain ? FAILURE(error, "no memory to write the profile") : false;
   if (is_produced)
