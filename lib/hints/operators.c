@@ -12,7 +12,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #define PUBLIC __attribute__((weak, visibility("default")))
@@ -47,6 +46,9 @@ typedef void any_delete(void *block, size_t second, size_t third);
 
 // Tells a copy of this library in another module from an allocator that takes hints.
 PUBLIC const char __memprof_hints = 1;
+
+// The linker is told to want this. Unlike the whole of an archive, that can be said twice.
+__attribute__((visibility("hidden"))) const char __memprof_hints_anchor = 1;
 
 static unsigned noticed_below = HINT_COUNT; // Other hints go straight to the plain operator.
 static const struct cold_heap *heap;
@@ -123,15 +125,19 @@ static void *next_without(const char *symbol, const char *mark) {
              : next;
 }
 
-static bool owns(const char *symbol, any_delete *linked, any_delete *ours) {
-  any_delete *volatile found = linked, *loaded = (any_delete *)dlsym(RTLD_DEFAULT, symbol);
-  return found == ours && (loaded == ours || (!loaded && !getauxval(AT_BASE)));
+// A plugin's own scope is not enough: a C++ library that was loaded before it has bound its calls.
+// In a static program no symbol is found.
+static bool owns(void *program, const char *symbol, any_delete *linked, any_delete *ours) {
+  any_delete *volatile found = linked, *global = (any_delete *)dlsym(program, symbol);
+  return found == ours && (global == ours || !dlsym(program, "malloc"));
 }
 
 // The C++ library's operators call the form that they derive from, and in the end `free`.
 static bool route_deletes(void) {
-  bool owns_all = true;
-#define CHECK(name, symbol, base, alignment) owns_all &= owns(symbol, public_##name, our_##name);
+  void *program = dlopen(NULL, RTLD_LAZY);
+  bool owns_all = program;
+#define CHECK(name, symbol, base, alignment)                                                       \
+  owns_all &= owns(program, symbol, public_##name, our_##name);
   DELETE_FORMS(CHECK)
   any_delete *const to_free = (any_delete *)(void (*)(void))free;
   bool ends_in_free = owns_all;

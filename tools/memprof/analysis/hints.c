@@ -112,6 +112,9 @@ GPtrArray *describe_outlook(const struct analysis *analysis) {
   if (at_most_movable(&now))
     SAY("A `new` gets no hint where its exception would run a destructor, unless with "
         "-fnew-infallible.");
+  if (at_most_movable(&now))
+    SAY("One that ends a function gets none unless it was profiled with "
+        "-fno-optimize-sibling-calls.");
   if (now.needs_cloning)
     SAY("%s of that may need -flto=thin: its `new` serves callers that are not cold too.",
         bytes_in_words(now.needs_cloning).text);

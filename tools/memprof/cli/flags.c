@@ -49,6 +49,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
                 view_options.cold_rule.lifetime != usual_rule.lifetime))
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "--binary, --process and the thresholds need --use PROFILE");
+  for (char **word = words; *word; word++)
+    if (g_regex_match_simple("^--(use|cold-\\w+|instrument|binary|reads-and-writes)(=|$)", *word, 0,
+                             0))
+      return FAILURE_WITH(EXIT_BAD_INPUT, error, "%s must come before the compiler", *word);
   instruments |= splits || !uses;
   struct compiler compiler;
   g_autofree char *runtime =

@@ -182,7 +182,7 @@ static char *flags_for(const struct compiler *compiler, const char *index, unsig
   if (has_library)
     g_string_append_printf(
         flags,
-        "%s-Wl,--push-state,--whole-archive,<CFGDIR>/libmemprof-hints.a,--pop-state\n"
+        "%s-Wl,-u,__memprof_hints_anchor,<CFGDIR>/libmemprof-hints.a\n"
         "%s-Wl,--export-dynamic-symbol=_Zd?Pv*,--export-dynamic-symbol=*__hot_cold_t\n",
         linking, linking);
   if (linker)
@@ -199,6 +199,9 @@ static char *flags_for(const struct compiler *compiler, const char *index, unsig
 
 static char *configure(struct profile *profile, const struct compiler *compiler,
                        const char *library, GError **error) {
+  if (compiler->version < OLDEST_CLANG)
+    return FAILURE_WITH(NULL, error, "%s: too old; --use needs clang %d or later",
+                        *compiler->command, OLDEST_CLANG);
   const struct module *module = choose_module(profile, error);
   if (!module)
     return NULL;
@@ -235,9 +238,6 @@ static char *configure(struct profile *profile, const struct compiler *compiler,
 char *prepare_hinted_build(char **paths, const struct compiler *compiler, const char *library,
                            GError **error) {
   const struct cold_rule rule = view_options.cold_rule;
-  if (compiler->version < OLDEST_CLANG)
-    return FAILURE_WITH(NULL, error, "%s: too old; --use needs clang %d or later",
-                        *compiler->command, OLDEST_CLANG);
   if (!(rule.lifetime >= 0 && rule.lifetime <= LONGEST_LIFETIME && rule.density >= 0 &&
         isfinite(rule.density)))
     return FAILURE_WITH(NULL, error,
