@@ -21,7 +21,7 @@ static void **cache, **orders;
 
 static void *serve(void *unused) {
   pthread_setname_np(pthread_self(), "clerk");
-  for (int round = 0; round < 100; round++, usleep(10000)) {
+  for (int round = 0; round < 100; round++, usleep(25000)) {
     void **order = calloc(1, 2000);
     *order = orders;
     orders = order;
