@@ -161,7 +161,7 @@ static void decide(void) {
   NEW_FORMS(FIND)
   advises = !strcasecmp(setting, "reclaim");
   const bool is_off = !strcasecmp(setting, "off");
-  if (*setting && !advises && !is_off && strcasecmp(setting, "on")) {
+  if (*setting && !advises && !is_off && strcasecmp(setting, "on") != 0) {
     static const char warning[] = "memprof: MEMPROF_HINTS is not on, off or reclaim; taken as on\n";
     (void)!write(STDERR_FILENO, warning, sizeof warning - 1);
   }

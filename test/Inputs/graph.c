@@ -6,13 +6,9 @@
   NOINLINE static void *site##number(size_t size) {                                                \
     return KEEP(calloc(KEEP(number * 0 + 1), size));                                               \
   }
-SITE(0)
-SITE(1)
-SITE(2)
-SITE(3)
-SITE(4)
-SITE(5)
-SITE(6) SITE(7)
+// clang-format off
+SITE(0) SITE(1) SITE(2) SITE(3) SITE(4) SITE(5) SITE(6) SITE(7)
+    // clang-format on
 
     static void *volatile roots[200];
 

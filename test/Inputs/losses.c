@@ -14,16 +14,10 @@ struct node {
 
 #define SITE(name)                                                                                 \
   NOINLINE static void *name(size_t size) { return KEEP(calloc(1, size)); }
-SITE(tree_top)
-SITE(tree_node)
-SITE(ring_node)
-SITE(ring_tail)
-SITE(lone)
-SITE(past_end)
-SITE(by_ended_thread)
-SITE(by_waiting_thread)
-SITE(unmapped)
-SITE(in_freed) SITE(last) SITE(kept)
+// clang-format off
+SITE(tree_top) SITE(tree_node) SITE(ring_node) SITE(ring_tail) SITE(lone) SITE(past_end)
+SITE(by_ended_thread) SITE(by_waiting_thread) SITE(unmapped) SITE(in_freed) SITE(last) SITE(kept)
+    // clang-format on
 
     static void *volatile global,
         *volatile inside, *volatile beyond, *volatile chain;
