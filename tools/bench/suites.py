@@ -234,7 +234,7 @@ def reach(setting: Setting) -> Results:
                     ["heap", "LeakSanitizer", "lost", "lost and retained", "bytes, lost", "bytes, both"],
                     [[name, *(f"{results[name][over].seconds - results[name][under].seconds:.2f}"
                               for over, under in (("LSan", "LSan, off"), ("lost", "off"),
-                                                 ("retained", "off"))),
+                                                  ("retained", "off"))),
                       *(format((results[name][over].megabytes - results[name]["off"].megabytes)
                                * 2**20 / count, ".0f")
                         for over in ("lost", "retained"))]
