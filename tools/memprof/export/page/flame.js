@@ -131,7 +131,8 @@ class FlameGraph {
     if (!tour.nodes.length) return;
     tour.place = Math.max(tour.place + step + tour.nodes.length, 0) % tour.nodes.length;
     this.moveTo(tour.nodes[tour.place]);
-    this.drawn.get(this.current)?.scrollIntoView({block: 'nearest'});
+    const frame = this.drawn.get(this.current);
+    if (frame) frame.scrollIntoView({block: 'nearest'});
   }
 
   /** @param {CallNode} node */
