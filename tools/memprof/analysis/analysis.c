@@ -142,8 +142,6 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metr
   }
 }
 
-static void add_to(uint64_t *total, uint64_t amount) { *total = saturating_add(*total, amount); }
-
 static void add_values(uint64_t *values, const struct analysis *analysis, uint32_t stack) {
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
     if (metric_adds_up(metric) && metric_is_in(analysis->profile, metric, NULL))

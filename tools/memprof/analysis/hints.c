@@ -2,8 +2,6 @@
 
 #include "support/text.h"
 
-#include <math.h>
-
 enum { LEAST_GAIN = 1 << 20, LEAST_GAIN_DIVISOR = 20, NOTABLE_DIVISOR = 100, HOT_FACTOR = 10 };
 
 const char *const hint_names[MEMPROF_MAKER_COUNT] = {[MEMPROF_MAKER_UNKNOWN] = "none",
@@ -11,8 +9,6 @@ const char *const hint_names[MEMPROF_MAKER_COUNT] = {[MEMPROF_MAKER_UNKNOWN] = "
                                                      [MEMPROF_HINTED_NOT_COLD] = "notcold",
                                                      [MEMPROF_HINTED_AMBIGUOUS] = "ambiguous",
                                                      [MEMPROF_HINTED_HOT] = "hot"};
-
-static void add_to(uint64_t *total, uint64_t amount) { *total = saturating_add(*total, amount); }
 
 static uint64_t held_by(const struct profile *profile, const struct stack *stack) {
   return profile->has_extension ? stack->figures.peak_bytes : stack->mib.total_size;
@@ -109,12 +105,12 @@ GPtrArray *describe_outlook(const struct analysis *analysis) {
   SAY("Of %s %s, %s%s could move to pages of its own.", bytes_in_words(now.heap).text,
       profile->has_extension ? "held at the peak" : "allocated",
       at_most_movable(&now) ? "up to " : "", share_of_heap(&now, at_most_movable(&now)).text);
-  if (at_most_movable(&now))
+  if (at_most_movable(&now)) {
     SAY("A `new` gets no hint where its exception would run a destructor, unless with "
         "-fnew-infallible.");
-  if (at_most_movable(&now))
     SAY("One that ends a function gets none unless it was profiled with "
         "-fno-optimize-sibling-calls.");
+  }
   if (now.needs_cloning)
     SAY("%s of that may need -flto=thin: its `new` serves callers that are not cold too.",
         bytes_in_words(now.needs_cloning).text);

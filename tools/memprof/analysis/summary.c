@@ -22,8 +22,17 @@ static char *short_command(const struct process *process, bool is_one_of_several
 }
 
 static int higher_peak_first(const void *left, const void *right) {
-  const struct process *first = left, *second = right;
+  const struct process *first = *(const struct process *const *)left,
+                       *second = *(const struct process *const *)right;
   return (first->peak_bytes < second->peak_bytes) - (first->peak_bytes > second->peak_bytes);
+}
+
+GPtrArray *rank_processes(const struct profile *profile) {
+  GPtrArray *ranking = g_ptr_array_sized_new(profile->processes->len);
+  for (size_t number = 0; number < profile->processes->len; number++)
+    g_ptr_array_add(ranking, (void *)profile_process(profile, number));
+  g_ptr_array_sort(ranking, higher_peak_first);
+  return ranking;
 }
 
 char *describe_end(const struct process *process) {
@@ -42,13 +51,12 @@ char *describe_end(const struct process *process) {
 #define ROW(label, ...) (ADD(rows, "%s", label), ADD(rows, __VA_ARGS__))
 
 static void summarize_processes(GPtrArray *rows, const struct profile *profile) {
-  g_autoptr(GArray) processes = g_array_copy(profile->processes);
-  g_array_sort(processes, higher_peak_first);
+  g_autoptr(GPtrArray) processes = rank_processes(profile);
   if (profile->run.process_count > 1)
     ROW("Processes", "%s", count_in_words(profile->run.process_count).text);
   for (size_t index = 0; profile->has_extension && index < MIN(processes->len, PROCESSES_SHOWN);
        index++) {
-    const struct process *process = &g_array_index(processes, struct process, index);
+    const struct process *process = processes->pdata[index];
     g_autofree char *command = short_command(process, processes->len > 1);
     g_autofree char *end = describe_end(process);
     if (processes->len == 1)

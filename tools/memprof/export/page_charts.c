@@ -2,6 +2,7 @@
 
 #include "analysis/joint.h"
 #include "analysis/resident.h"
+#include "analysis/summary.h"
 #include "export/page_builder.h"
 #include "ledger/reading.h"
 
@@ -86,23 +87,16 @@ static uint64_t heap_at(const GArray *levels, uint64_t time) {
 
 static json_t *json_joint_moments(struct builder *builder, const struct joint_timeline *joint) {
   const struct profile *profile = builder->analyses[AFTER]->profile;
-  g_autoptr(GArray) levels = thin_levels(joint->levels),
-                    order = g_array_new(FALSE, FALSE, sizeof(struct weighted));
+  g_autoptr(GArray) levels = thin_levels(joint->levels);
+  g_autoptr(GPtrArray) order = rank_processes(profile);
   json_t *moments = json_array();
   for (size_t index = 0; index < levels->len; index++) {
     const struct level level = g_array_index(levels, struct level, index);
     json_array_append_new(
         moments, json_moment(level.time, level.heap_size, level.resident_size, json_array()));
   }
-  for (uint32_t number = 0; number < profile->processes->len; number++)
-    g_array_append_vals(
-        order,
-        (&(struct weighted){(double)profile_process(profile, number)->peak_bytes, number, AFTER}),
-        1);
-  g_array_sort(order, heavier_first);
   for (size_t rank = 0; rank < MIN(order->len, PROCESS_BANDS); rank++) {
-    const struct process *process =
-        profile_process(profile, g_array_index(order, struct weighted, rank).number);
+    const struct process *process = order->pdata[rank];
     g_autoptr(GArray) own = joint_levels_of(process, joint->origin);
     for (size_t index = 0; index < levels->len; index++)
       json_array_append_new(

@@ -76,17 +76,10 @@ static json_t *json_growing(const struct builder *builder, const struct growth *
 
 static json_t *json_processes(struct builder *builder) {
   const struct profile *profile = builder->analyses[AFTER]->profile;
-  g_autoptr(GArray) order = g_array_new(FALSE, FALSE, sizeof(struct weighted));
+  g_autoptr(GPtrArray) order = rank_processes(profile);
   json_t *array = json_array();
-  for (uint32_t number = 0; number < profile->processes->len; number++)
-    g_array_append_vals(
-        order,
-        (&(struct weighted){(double)profile_process(profile, number)->peak_bytes, number, AFTER}),
-        1);
-  g_array_sort(order, heavier_first);
   for (size_t rank = 0; profile->has_extension && rank < MIN(order->len, PROCESS_LIMIT); rank++) {
-    const struct process *process =
-        profile_process(profile, g_array_index(order, struct weighted, rank).number);
+    const struct process *process = order->pdata[rank];
     g_autofree char *end = describe_end(process), *command = printable(process->command ?: "");
     json_array_append_new(array, json_pack("{si ss so so ss}", "number",
                                            process_number(builder, process), "command", command,

@@ -22,3 +22,7 @@ bool parse_amount(const char *text, bool is_bytes, uint64_t *amount);
 static inline uint64_t saturating_add(uint64_t left, uint64_t right) {
   return left + right < left ? UINT64_MAX : left + right;
 }
+
+static inline void add_to(uint64_t *total, uint64_t amount) {
+  *total = saturating_add(*total, amount);
+}
