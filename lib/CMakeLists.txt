@@ -5,14 +5,18 @@ add_library(memprof_format OBJECT format/extension_writer.c format/mem_info_bloc
 
 function(memprof_sources variable folder)
   list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/)
+  list(TRANSFORM ARGN REPLACE "/lib/[a-z/]+/(\\.\\./)+arch/" /lib/arch/)
   set(${variable} ${ARGN} CACHE INTERNAL "")
 endfunction()
 
-memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c interruption.c list.c loader_fields.c
+set(arch ../arch/${MEMPROF_PROCESSOR})
+memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c interruption.c list.c
+                loaded_objects.c loader_fields.c
                 lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
-                rebinding.c sandbox.c shelf.c system_call.c unjoined_threads.c word_map.c)
-memprof_sources(MEMPROF_UNWIND unwind cache_budget.c calls.c eh_frame.c frame_pointer.c frame_program.c
-                frame_rule.c full_unwinder.c hint_marks.c remembered.c rule_cache.c stack_probe.c walk.c)
+                rebinding.c sandbox.c shelf.c system_call.c unjoined_threads.c word_map.c
+                ${arch}/threads.c)
+memprof_sources(MEMPROF_UNWIND unwind cache_budget.c ${arch}/calls.c eh_frame.c frame_pointer.c frame_program.c
+                frame_rule.c full_unwinder.c ${arch}/hint_marks.c remembered.c rule_cache.c stack_probe.c walk.c)
 memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c split_shadow.c)
 memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c wide_table.c)
 memprof_sources(MEMPROF_LEDGER ledger extent_list.c picture.c reading.c region_kinds.c regions.c
@@ -24,7 +28,7 @@ memprof_sources(MEMPROF_REACH reach graph.c labels.c links.c losses.c retention.
                 roots.c steps.c threads.c)
 memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c helper_process.c holder.c looks.c
                 marking.c opening.c options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
-                symbolizer.c text_profile.c watch.c)
+                symbolizer.c text_profile.c watch.c ${arch}/dump_entry.c)
 memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c leak_annotations.c
                 mapping_functions.c own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
@@ -32,14 +36,15 @@ memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c e
                 own_calls.c report_interface.c)
 memprof_sources(MEMPROF_TRACKING interpose/preload own_calls.c rounding.c tracking.c)
 memprof_sources(MEMPROF_PRELOAD interpose/preload built_in.c entry.c malloc_family.c)
-memprof_sources(MEMPROF_DIVERTED interpose/diverted diversions.c hooks.c jemalloc_hooks.c)
+memprof_sources(MEMPROF_DIVERTED interpose/diverted diversions.c hooks.c jemalloc_hooks.c
+                ../${arch}/keeping_registers.c)
 
 # -fno-plt, because lazy binding needs more stack than a signal handler may have.
 add_compile_options(-fno-strict-aliasing -fno-plt -fasynchronous-unwind-tables -fno-lto
                     -U_FORTIFY_SOURCE $<$<COMPILE_LANGUAGE:C>:-fvisibility=hidden>)
-# Many of Intel's processors decode a jump anew each time if it crosses such a boundary.
-add_compile_options($<$<COMPILE_LANG_AND_ID:C,GNU>:-Wa$<COMMA>-mbranches-within-32B-boundaries>
-                    $<$<COMPILE_LANG_AND_ID:C,Clang>:-mbranches-within-32B-boundaries>)
+add_compile_options(${MEMPROF_ARCH_OPTIONS})
+# Before glibc 2.34, threads are a library of their own.
+link_libraries(-pthread)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set_target_properties(memprof_format PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                 C_VISIBILITY_PRESET hidden)
@@ -61,7 +66,7 @@ set(core_objects ${inner_objects} $<TARGET_OBJECTS:memprof_interposers>)
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/memprof.o)
 add_custom_command(
   OUTPUT ${whole}
-  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${whole} ${core_objects}
+  COMMAND ${CMAKE_LINKER} -r -o ${whole} ${core_objects}
           $<TARGET_OBJECTS:memprof_linked>
   COMMAND ${CMAKE_OBJCOPY} --wildcard --localize-symbol=mp_* ${whole}
   DEPENDS memprof_format memprof_shared_with_tool memprof_core memprof_interposers memprof_linked
@@ -73,7 +78,7 @@ add_custom_command(
 function(memprof_archive name)
   add_library(${name} STATIC ${ARGN})
   string(REPLACE "memprof_runtime" "memprof" stem ${name})
-  set_target_properties(${name} PROPERTIES OUTPUT_NAME clang_rt.${stem}-x86_64)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME clang_rt.${stem}-${MEMPROF_PROCESSOR})
   add_custom_command(
     TARGET ${name} POST_BUILD
     COMMAND ${CMAKE_COMMAND} -DREADELF=${CMAKE_READELF} -DARCHIVE=$<TARGET_FILE:${name}> -P
@@ -87,12 +92,12 @@ memprof_archive(memprof_runtime ${whole} interpose/linked/preinit.c)
 memprof_archive(memprof_runtime_cxx interpose/hinted_new.c interpose/operator_new.cc)
 
 add_library(memprof_preinit STATIC interpose/linked/preinit.c)
-set_target_properties(memprof_preinit PROPERTIES OUTPUT_NAME clang_rt.memprof-preinit-x86_64)
+set_target_properties(memprof_preinit PROPERTIES OUTPUT_NAME clang_rt.memprof-preinit-${MEMPROF_PROCESSOR})
 
 # Without a soname, a program records the full path of this library and can never pick up LLVM's.
 add_library(memprof_shared SHARED ${core_objects} $<TARGET_OBJECTS:memprof_linked>
             $<TARGET_OBJECTS:memprof_operators>)
-set_target_properties(memprof_shared PROPERTIES OUTPUT_NAME clang_rt.memprof-x86_64 NO_SONAME ON)
+set_target_properties(memprof_shared PROPERTIES OUTPUT_NAME clang_rt.memprof-${MEMPROF_PROCESSOR} NO_SONAME ON)
 target_link_options(memprof_shared PRIVATE LINKER:-z,defs,-z,now,-z,nodelete)
 
 add_library(memprof_preload SHARED ${core_objects} $<TARGET_OBJECTS:memprof_tracking>

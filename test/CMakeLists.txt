@@ -1,13 +1,18 @@
 # Each lit test is a test here too. Nothing is looked for until they run, so a missing tool fails
 # the tests that need it and never the build.
 
+set(MEMPROF_TEST_LLVM 22 CACHE STRING "The version of clang and lit that the tests use")
+
 file(GLOB_RECURSE tests FOLLOW_SYMLINKS CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      *.c *.cc *.test)
 list(FILTER tests EXCLUDE REGEX "(^|/)Inputs/")
+if(NOT MEMPROF_PROCESSOR STREQUAL aarch64)
+  list(FILTER tests EXCLUDE REGEX ^aarch64/)
+endif()
 foreach(test IN LISTS tests)
   add_test(NAME ${test}
-           COMMAND /usr/bin/python3 /usr/lib/llvm-22/bin/lit --verbose --param
-                   build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${test})
+           COMMAND /usr/bin/python3 /usr/lib/llvm-${MEMPROF_TEST_LLVM}/bin/lit --verbose
+                   --param llvm=${MEMPROF_TEST_LLVM} --param build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${test})
   set_tests_properties(${test} PROPERTIES TIMEOUT 1500 LABELS lit)
 endforeach()
 set_tests_properties(linked/googletest.test PROPERTIES LABELS slow COST 1000)

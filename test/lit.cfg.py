@@ -1,7 +1,7 @@
 # flake8: noqa: F821 (lit supplies `config` and `lit_config`)
 """Each test runs in an empty folder of its own, under bash with pipefail.
 
-%clang, %clangxx   clang 22 with our flags
+%clang, %clangxx   clang with our flags; %{llvm} is its version
 %cc, %cxx, %run    build and run with the runtime under test; preload/lit.local.cfg changes them
 %root              runs a command as root
 %sites             prints figures from raw profiles, by block size
@@ -10,23 +10,28 @@
 """
 
 import os
+import platform
+import sys
 from pathlib import Path
-
-import lit.formats
 
 here = Path(__file__).resolve().parent
 build = Path(lit_config.params["build"]).resolve()
+llvm = lit_config.params.get("llvm", "22")
+llvm_tools = f"/usr/lib/llvm-{llvm}/bin"
+
+sys.path.insert(0, str(here / "support"))
+sys.dont_write_bytecode = True
+from bash_format import BashFormat  # noqa: E402
 
 config.name = "memprof"
 config.suffixes = [".c", ".cc", ".test"]
 config.excludes = ["Inputs", "support"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build / "test")
-config.test_format = lit.formats.ShTest(
-    execute_external=True, preamble_commands=["rm -rf %t && mkdir -p %t && cd %t && ulimit -c 0"])
+config.test_format = BashFormat()
 
 config.environment.update(
-    PATH=os.pathsep.join([str(build / "bin"), os.environ["PATH"], "/usr/lib/llvm-22/bin"]),
+    PATH=os.pathsep.join([str(build / "bin"), llvm_tools, os.environ["PATH"]]),
     XDG_CACHE_HOME=str(build / "test/cache"),
     HOME=str(build / "test"),
     PYTHONPATH=str(here / "support"),
@@ -38,8 +43,8 @@ config.substitutions += [
     ("%cxx", "%clangxx -pthread"),
     ("%run", "env"),
     ("%root", "env" if os.geteuid() == 0 else "sudo -E env PATH=$PATH"),
-    ("%clangxx", "clang++-22 $(memprof flags clang++-22)"),
-    ("%clang", "clang-22 $(memprof flags clang-22)"),
+    ("%clangxx", "clang++-%{llvm} $(memprof flags clang++-%{llvm})"),
+    ("%clang", "clang-%{llvm} $(memprof flags clang-%{llvm})"),
     ("%preload", str(build / "lib/memprof/libmemprof.so")),
     ("%sites", f"%python {here}/support/sites.py"),
     ("%json", f"%python {here}/support/query.py"),
@@ -50,5 +55,7 @@ config.substitutions += [
     ("%source", str(here.parent)),
     ("%{seeds}", lit_config.params.get("stress_seeds", "5")),
     ("%build", str(build)),
-    ("FileCheck", "/usr/lib/llvm-22/bin/FileCheck"),
+    ("%{llvm}", llvm),
+    ("%{protection}", {"x86_64": "-fcf-protection", "aarch64": "-mbranch-protection=standard"}[platform.machine()]),
+    ("%{cpu}", platform.machine()),
 ]

@@ -16,14 +16,10 @@ add_compile_options(-fno-strict-aliasing -Wno-missing-field-initializers)
 include_directories(. ${PROJECT_SOURCE_DIR}/tools/memprof)
 
 file(GLOB format_sources ${PROJECT_SOURCE_DIR}/lib/format/*.c)
-set(tool_patterns support/*.c profile/*.c symbolize/*.c live/held_ledger.c analysis/*.c)
-list(TRANSFORM tool_patterns PREPEND ${PROJECT_SOURCE_DIR}/tools/memprof/)
-file(GLOB tool_sources CONFIGURE_DEPENDS ${tool_patterns})
 add_library(tested_common STATIC ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_LEDGER} ${MEMPROF_UNWIND}
             ${PROJECT_SOURCE_DIR}/lib/runtime/options.c)
-add_library(tested_tool STATIC ${tool_sources})
-target_link_libraries(tested_tool tested_common PkgConfig::LIBRARIES ${LIBIBERTY})
-set_target_properties(tested_common tested_tool PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(tested_common PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_link_libraries(tested_common -pthread ${CMAKE_DL_LIBS})
 # A sanitizer would take the stack reads of a remembered walk for mistakes.
 set_source_files_properties(unwind/remembered_test.cc ${PROJECT_SOURCE_DIR}/lib/unwind/remembered.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
@@ -39,6 +35,16 @@ memprof_unit_tests(common_tests tested_common format/*.cc common/*.cc ledger/*.c
 memprof_unit_tests(heap_tests tested_common blocks/s*.cc ${MEMPROF_SLAB_HEAP})
 memprof_unit_tests(table_tests tested_common blocks/*_table_test.cc recorder/*.cc
                    ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
+
+if(NOT MEMPROF_TOOL)
+  return()
+endif()
+set(tool_patterns support/*.c profile/*.c symbolize/*.c live/held_ledger.c analysis/*.c)
+list(TRANSFORM tool_patterns PREPEND ${PROJECT_SOURCE_DIR}/tools/memprof/)
+file(GLOB tool_sources CONFIGURE_DEPENDS ${tool_patterns})
+add_library(tested_tool STATIC ${tool_sources})
+target_link_libraries(tested_tool tested_common PkgConfig::LIBRARIES ${iberty_LIBRARY})
+set_target_properties(tested_tool PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 memprof_unit_tests(tool_tests tested_tool tool/*.cc)
 
 # Each runs briefly as a test. tools/dev/fuzz runs them for longer.

@@ -9,7 +9,7 @@ MP_PUBLIC uintptr_t __memprof_shadow_memory_dynamic_address;
 struct mp_shadow mp_shadow;
 
 // From this many bytes of counters on, asking which pages were touched is cheaper than reading all.
-#define SPARSE_SIZE (16 * MP_PAGE_SIZE)
+#define SPARSE_SIZE (64 * MP_KIB)
 enum { PAGES_PER_QUESTION = 512, ACCESSES_PER_GRANULE = MP_GRANULE / MP_ACCESS_BYTES };
 
 typedef uint64_t counter_pair __attribute__((vector_size(16), aligned(8)));

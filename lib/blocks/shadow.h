@@ -7,10 +7,10 @@
 // Ordering:  none. Increments are not atomic, so threads that race on one counter lose counts.
 #pragma once
 
-#include "common/compiler.h"
+#include "common/process.h"
 
 enum { MP_SHADOW_SCALE = 3, MP_GRANULE = 64, MP_ACCESS_BYTES = 8 };
-#define MP_SHADOW_SIZE ((size_t)1 << (MP_ADDRESS_BITS - MP_SHADOW_SCALE))
+#define MP_SHADOW_SIZE ((size_t)1 << (mp_process_address_bits() - MP_SHADOW_SCALE))
 
 struct mp_shadow {
   uintptr_t base;
@@ -23,11 +23,12 @@ MP_SHARED struct mp_shadow mp_shadow;
 bool mp_shadow_map(void);
 
 MP_INLINE uint64_t *mp_shadow_counter(uintptr_t address) {
-  return (uint64_t *)(mp_shadow.base + (mp_round_down(address, MP_GRANULE) >> MP_SHADOW_SCALE));
+  return (uint64_t *)(mp_shadow.base +
+                      (mp_round_down(mp_untagged(address), MP_GRANULE) >> MP_SHADOW_SCALE));
 }
 
 MP_INLINE uint8_t *mp_shadow_bucket(uintptr_t address) {
-  return (uint8_t *)(mp_shadow.base + (address >> MP_SHADOW_SCALE));
+  return (uint8_t *)(mp_shadow.base + (mp_untagged(address) >> MP_SHADOW_SCALE));
 }
 
 MP_INLINE void mp_shadow_count_in_bucket(uintptr_t address) {

@@ -5,7 +5,7 @@
 
 _Static_assert(MP_SLAB_BLOCK_MAX < MP_RECORD_SIZE_MAX, "a record holds the size of a slab block");
 
-#define CARVE_SIZE (2 * MP_PAGE_SIZE)
+#define CARVE_SIZE (8 * MP_KIB)
 enum { LEAST_BLOCKS_PER_SLAB = 4 };
 
 // An outbox is sent when it holds 64 small blocks, or fewer large ones.

@@ -45,7 +45,7 @@ struct mp_heap_block {
 enum { MP_RECIPROCAL_BITS = 40 };
 
 MP_INLINE bool mp_heap_holds(const volatile void *address) {
-  return mp_range_holds(mp_heap_layout.blocks, (uintptr_t)address);
+  return mp_range_holds(mp_heap_layout.blocks, mp_address_of(address));
 }
 
 // Makes the bin's current slab one with a free block, and returns it. NULL when out of memory.
@@ -75,6 +75,7 @@ bool mp_heap_resize(struct mp_heap_block block, size_t size);
 
 // The block that starts at `address`, which the heap holds. It may be live or free.
 MP_INLINE struct mp_heap_block mp_heap_block_at(uintptr_t address) {
+  address = mp_untagged(address);
   struct mp_span *span = mp_unit_of(address);
   span -= span->lead;
   size_t offset = address - span->start, index = offset * span->reciprocal >> MP_RECIPROCAL_BITS;

@@ -12,10 +12,11 @@
 #pragma once
 
 #include "blocks/store.h"
+#include "common/process.h"
 
 enum { MP_UNIT_BITS = 16 };
 #define MP_UNIT_SIZE ((size_t)1 << MP_UNIT_BITS)
-#define MP_HEAP_CAPACITY ((size_t)1 << 42)
+#define MP_HEAP_CAPACITY ((size_t)1 << mp_min(42, mp_process_address_bits() - 3))
 
 enum mp_span_state {
   MP_SPAN_NONE,
@@ -83,7 +84,8 @@ struct mp_span_usage {
 struct mp_span_usage mp_spans_usage(void);
 
 MP_INLINE struct mp_span *mp_unit_of(uintptr_t address) {
-  return &mp_heap_layout.spans[(address - mp_heap_layout.blocks.start) >> MP_UNIT_BITS];
+  return &mp_heap_layout
+              .spans[(mp_untagged(address) - mp_heap_layout.blocks.start) >> MP_UNIT_BITS];
 }
 
 // Circular lists of spans.

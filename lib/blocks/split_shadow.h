@@ -29,7 +29,7 @@ static inline size_t mp_split_shadow_size(void) {
 }
 
 MP_INLINE void mp_split_count(uintptr_t address, enum mp_direction direction) {
-  const size_t offset = address - mp_split_shadow.heap.start;
+  const size_t offset = mp_untagged(address) - mp_split_shadow.heap.start;
   if (offset < mp_split_shadow.heap.size) {
     uint64_t *counter = &mp_split_shadow.counters[offset / MP_GRANULE][direction];
     *counter = (*counter + (1 << MP_TOUCH_BITS)) | 1U << offset % MP_GRANULE / MP_TOUCH_BYTES;

@@ -27,7 +27,7 @@ static const struct timespec no_pulse;
 const volatile struct timespec *mp_coarse_time = &no_pulse;
 static int (*get_time)(clockid_t, struct timespec *) = gettime_by_system_call;
 static int (*fine_get_time)(clockid_t, struct timespec *) = gettime_by_system_call;
-ptrdiff_t mp_rseq_offset;
+ptrdiff_t mp_cpu_number_offset;
 static long (*get_cpu)(unsigned *, unsigned *, void *) = getcpu_by_system_call;
 static uint64_t start_nanoseconds;
 
@@ -105,9 +105,10 @@ static int gettime_coarsely(clockid_t which, struct timespec *time) {
 void mp_clock_avoid_counter(void) { get_time = gettime_coarsely; }
 
 void mp_clock_start(void) {
-  get_time = fine_get_time = vdso_symbol("__vdso_clock_gettime", gettime_by_system_call);
-  get_cpu = vdso_symbol("__vdso_getcpu", getcpu_by_system_call);
-  mp_rseq_offset = __rseq_offset;
+  get_time = fine_get_time = vdso_symbol(MP_VDSO_PREFIX "clock_gettime", gettime_by_system_call);
+  get_cpu = vdso_symbol(MP_VDSO_PREFIX "getcpu", getcpu_by_system_call);
+  const ptrdiff_t *area = mp_first_symbol("__rseq_offset");
+  mp_cpu_number_offset = area ? *area + (ptrdiff_t)sizeof(uint32_t) : 0;
   mp_clock_after_jump(0);
 }
 

@@ -12,7 +12,6 @@
 
 #include "common/compiler.h"
 
-#include <sys/rseq.h>
 #include <time.h>
 
 struct mp_clock {
@@ -56,13 +55,13 @@ MP_INLINE bool mp_clock_is_stale(struct mp_clock *clock) {
   return --clock->calls_left < 0 || clock->pulse != mp_clock_pulse();
 }
 
-MP_SHARED ptrdiff_t mp_rseq_offset;
+// The kernel keeps the CPU number in the restartable-sequence area that glibc gives each thread
+// from 2.35 on. This is from the thread pointer, or 0.
+MP_SHARED ptrdiff_t mp_cpu_number_offset;
 uint32_t mp_current_cpu_slow(void);
 
-// The kernel keeps the CPU number in the restartable-sequence area that glibc gives each thread.
 MP_INLINE uint32_t mp_current_cpu(void) {
-  const struct rseq *area =
-      (const struct rseq *)((const char *)__builtin_thread_pointer() + mp_rseq_offset);
-  int32_t cpu = (int32_t)MP_LOAD(area->cpu_id);
-  return MP_LIKELY(cpu >= 0) ? (uint32_t)cpu : mp_current_cpu_slow();
+  const ptrdiff_t offset = mp_cpu_number_offset;
+  const int32_t cpu = MP_LOAD(*(const int32_t *)((char *)__builtin_thread_pointer() + offset));
+  return MP_LIKELY(cpu >= 0 && offset) ? (uint32_t)cpu : mp_current_cpu_slow();
 }

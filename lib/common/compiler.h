@@ -1,13 +1,10 @@
 // Attributes and small arithmetic that the whole runtime shares.
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "arch/arch.h"
 
 #define MP_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define MP_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define MP_INLINE __attribute__((always_inline)) static inline
 #define MP_NOINLINE __attribute__((noinline))
 #define MP_COLD __attribute__((cold, noinline))
 
@@ -50,14 +47,16 @@ static inline bool mp_is_unrecorded_code(uintptr_t address) {
 // Orders this thread's accesses as a signal handler on it sees them.
 #define MP_SIGNAL_FENCE() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
+#define MP_TEXT_OF(words) #words
+#define MP_TEXT(macro) MP_TEXT_OF(macro)
+
 #define MP_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 #define MP_KIB ((size_t)1 << 10)
 #define MP_MIB ((size_t)1 << 20)
-#define MP_PAGE_SIZE ((size_t)4096)
+#define MP_SMALLEST_PAGE_SIZE (4 * MP_KIB)
 #define MP_HUGE_PAGE_SIZE (2 * MP_MIB)
 #define MP_CACHE_LINE 64
-#define MP_ADDRESS_BITS 47
 
 // Multiplying by this odd constant, 2^64 over the golden ratio, mixes a word into its high bits.
 #define MP_HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
@@ -83,6 +82,10 @@ static inline bool mp_is_power_of_two(size_t value) { return value && !(value & 
 
 // `value` is not zero.
 static inline unsigned mp_log2(size_t value) { return 63 - (unsigned)__builtin_clzl(value); }
+
+MP_INLINE uintptr_t mp_address_of(const volatile void *pointer) {
+  return mp_untagged((uintptr_t)pointer);
+}
 
 struct mp_range {
   uintptr_t start;

@@ -4,18 +4,8 @@
 
 #include "common/compiler.h"
 
-#include <sys/user.h>
-
-enum {
-  MP_RED_ZONE = 128,
-  // The kernel's own results, which never reach a program.
-  MP_RESTART_FIRST = 512,
-  MP_RESTART_UNLESS_HANDLED = 514,
-  MP_RESTART_FROM_BLOCK = 516,
-};
-
 // Position-independent code that transfers the rest, and then returns as the first call should
-// have.
+// have. An error after part of a transfer is not reported by that call.
 MP_SHARED const char mp_finishing_code[], mp_finishing_code_end[];
 
 // What it finds on the stack.
@@ -23,7 +13,10 @@ struct mp_finishing_frame {
   uint64_t done, number, flags, return_address;
 };
 
-// Returns whether it has changed the registers. `code` is where the thread has the code above, or
-// 0. If the stack pointer has changed, `frame` must be put there first.
-bool mp_interruption_repair(struct user_regs_struct *registers, uintptr_t code,
+// Whether the call has failed, or stopped short, as it may have for the stop alone.
+bool mp_interruption_has_harmed(const struct mp_system_call *call);
+
+// Returns whether it has changed the state. `code` is where the thread has the code above, or 0. If
+// the stack pointer has changed, `frame` must be put there first.
+bool mp_interruption_repair(struct mp_stopped_state *state, uintptr_t code,
                             struct mp_finishing_frame *frame);

@@ -1,13 +1,12 @@
 #include "common/loader_fields.h"
 
 #include "common/bytes.h"
+#include "common/loaded_objects.h"
 #include "common/mapping.h"
 
-#include <dlfcn.h>
-#include <gnu/libc-version.h>
 #include <sys/auxv.h>
 
-// The private part has been longer than this in every glibc, and has had both fields in here.
+// The private part has been longer than this in every glibc, and has had these fields in here.
 enum { SEARCHED_WORDS = 128 };
 
 typedef bool field_test(const struct link_map *module, uintptr_t word);
@@ -27,10 +26,9 @@ static bool is_headers(const struct link_map *program, uintptr_t word) {
 
 struct mp_loaded_headers mp_loaded_headers(const struct link_map *module) {
   static size_t index;
-  struct dl_find_object object;
   if (module == _r_debug.r_map)
     return (struct mp_loaded_headers){(const Elf64_Phdr *)getauxval(AT_PHDR), getauxval(AT_PHNUM)};
-  const Elf64_Ehdr *file = _dl_find_object(module->l_ld, &object) ? NULL : object.dlfo_map_start;
+  const Elf64_Ehdr *file = (const Elf64_Ehdr *)mp_loaded_object_at(module->l_ld).extent.start;
   if (!file || !mp_bytes_equal(file->e_ident, ELFMAG, SELFMAG))
     return (struct mp_loaded_headers){NULL, 0};
   uintptr_t first = file->e_phoff + file->e_phnum * sizeof(Elf64_Phdr) <= MP_PAGE_SIZE
@@ -49,9 +47,22 @@ static bool is_folder(const struct link_map *module, uintptr_t word) {
 
 const char *mp_loaded_folder(const struct link_map *module) {
   static size_t index;
-  struct dl_find_object libc;
-  if (_dl_find_object((void *)gnu_get_libc_version(), &libc))
-    return NULL;
-  uintptr_t folder = read_field(module, &index, libc.dlfo_link_map, is_folder);
+  const struct link_map *libc = mp_loaded_libc().map;
+  const uintptr_t folder = libc ? read_field(module, &index, libc, is_folder) : 0;
   return folder == UINTPTR_MAX ? NULL : (const char *)folder; // The loader's "unknown".
+}
+
+// A library begins at its bias, and the next field is its end.
+struct mp_range mp_loaded_extent(const struct link_map *module) {
+  static size_t index; // Found at start-up.
+  for (const struct link_map *known = _r_debug.r_map->l_next; known && !index;
+       known = known->l_next) {
+    const uintptr_t *words = (const uintptr_t *)known, dynamic = (uintptr_t)known->l_ld;
+    for (size_t at = sizeof *known / sizeof *words; !index && at + 1 < SEARCHED_WORDS; at++)
+      if (words[at] && words[at] == known->l_addr && words[at + 1] > dynamic &&
+          words[at + 1] - dynamic < 1024 * MP_MIB)
+        index = at;
+  }
+  const uintptr_t *bounds = (const uintptr_t *)module + index;
+  return index ? (struct mp_range){bounds[0], bounds[1] - bounds[0]} : (struct mp_range){0, 0};
 }

@@ -1,4 +1,4 @@
-// Two things that the loader knows of each module and tells only under its lock.
+// Things that the loader knows of each module and tells only under its lock.
 //
 // They lie in the private part of a link_map, whose layout is no interface. So each field is found
 // by its value, in a module for which that is known. The results are empty if that fails.
@@ -18,3 +18,6 @@ struct mp_loaded_headers mp_loaded_headers(const struct link_map *module);
 
 // The absolute folder that the module was loaded from, as it was named at that time.
 const char *mp_loaded_folder(const struct link_map *module);
+
+// From its lowest address to its highest. It reads nothing of the module itself.
+struct mp_range mp_loaded_extent(const struct link_map *module);

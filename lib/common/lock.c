@@ -16,7 +16,7 @@ void mp_lock_acquire(struct mp_lock *lock) {
   for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
     if (!mp_lock_is_held(lock) && mp_lock_try_acquire(lock))
       return;
-    __builtin_ia32_pause();
+    mp_spin();
   }
   while (MP_EXCHANGE(lock->state, CONTENDED) != UNLOCKED)
     MP_SYSTEM(futex, &lock->state, FUTEX_WAIT_PRIVATE, CONTENDED, NULL);

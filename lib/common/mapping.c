@@ -93,7 +93,8 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
   MP_SYSTEM(madvise, start, size, MADV_DONTDUMP);
   if (flags & MP_MAP_SPARSE)
     MP_SYSTEM(madvise, start, size, MADV_NOHUGEPAGE);
-  if (flags & MP_MAP_GROWING && size > 2 * MP_HUGE_PAGE_SIZE)
+  if (flags & MP_MAP_GROWING && size > 2 * MP_HUGE_PAGE_SIZE &&
+      MP_PAGE_SIZE == MP_SMALLEST_PAGE_SIZE) // With larger pages, huge ones are too large.
     MP_SYSTEM(madvise, start + (long)MP_HUGE_PAGE_SIZE, size - MP_HUGE_PAGE_SIZE, MADV_HUGEPAGE);
   if (flags & MP_MAP_DENSE) {
     MP_SYSTEM(madvise, start, size, MADV_HUGEPAGE);
@@ -120,7 +121,9 @@ bool mp_map_commit(void *start, size_t size) {
 }
 
 bool mp_map_discard(void *start, size_t size) {
-  return !MP_SYSTEM(madvise, start, size, MADV_DONTNEED);
+  const uintptr_t low = mp_round_up((uintptr_t)start, MP_PAGE_SIZE),
+                  high = mp_round_down((uintptr_t)start + size, MP_PAGE_SIZE);
+  return low >= high || !MP_SYSTEM(madvise, low, high - low, MADV_DONTNEED);
 }
 
 bool mp_map_would_succeed(size_t size) {
@@ -132,6 +135,6 @@ bool mp_map_would_succeed(size_t size) {
 bool mp_is_readable(uintptr_t address) {
   // The kernel reads the new mask before it rejects the operation, so nothing changes either way.
   const int no_such_operation = -1;
-  return address &&
-         MP_SYSTEM(rt_sigprocmask, no_such_operation, address, NULL, sizeof(uint64_t)) == -EINVAL;
+  return address && MP_SYSTEM(rt_sigprocmask, no_such_operation, mp_untagged(address), NULL,
+                              sizeof(uint64_t)) == -EINVAL;
 }

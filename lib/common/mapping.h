@@ -28,7 +28,7 @@ void mp_map_drop_all(void);
 // Opens part of an inaccessible mapping for use, and for core dumps.
 bool mp_map_commit(void *start, size_t size);
 
-// Gives pages back to the kernel. If this returns true they now read as zeros.
+// Gives the whole pages in there back to the kernel. If this returns true they now read as zeros.
 bool mp_map_discard(void *start, size_t size);
 
 // Whether the kernel would grant an ordinary mapping of this size.

@@ -3,12 +3,12 @@
 #include "common/bytes.h"
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/loaded_objects.h"
 #include "common/loader_fields.h"
 #include "common/print.h"
 #include "common/system_call.h"
 #include "common/word_map.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
@@ -68,11 +68,11 @@ fingerprint_of(const struct mp_module *module) {
 }
 
 // Fills in a description that still points into the loaded module.
-static void describe(struct mp_module *module, const struct dl_find_object *object) {
-  const struct mp_loaded_headers loaded = mp_loaded_headers(object->dlfo_link_map);
+static void describe(struct mp_module *module, const struct mp_loaded_object *object) {
+  const struct mp_loaded_headers loaded = mp_loaded_headers(object->map);
   *module = (struct mp_module){
-      .bias = object->dlfo_link_map->l_addr, .headers = loaded.first, .header_count = loaded.count};
-  uintptr_t start = (uintptr_t)object->dlfo_map_start, end = (uintptr_t)object->dlfo_map_end;
+      .bias = object->map->l_addr, .headers = loaded.first, .header_count = loaded.count};
+  uintptr_t start = object->extent.start, end = mp_range_end(object->extent);
   for (size_t index = 0; index < module->header_count; index++) {
     const Elf64_Phdr *header = &module->headers[index];
     if (header->p_type == PT_NOTE && !module->build_id_size)
@@ -152,15 +152,15 @@ static void append_once(struct mp_module *module) {
 }
 
 // The same file at the same address is the same image, however often it is loaded.
-static struct mp_module *image_of(const struct dl_find_object *object, struct mp_arena *arena) {
+static struct mp_module *image_of(const struct mp_loaded_object *object, struct mp_arena *arena) {
   struct mp_module found;
   describe(&found, object);
-  const char *name = object->dlfo_link_map->l_name;
+  const char *name = object->map->l_name;
   uint64_t key = mp_hash_word(mp_hash_word(found.stamp.fingerprint, found.bias), found.extent.size);
   key =
       hash_bytes(hash_bytes(key, found.build_id, found.build_id_size), name, mp_text_length(name));
   const uint64_t *known = mp_word_map_find(&by_image, key);
-  struct mp_module *added = known ? NULL : lasting_copy(&found, object->dlfo_link_map, arena);
+  struct mp_module *added = known ? NULL : lasting_copy(&found, object->map, arena);
   if (added)
     known = mp_word_map_add(&by_image, key, (uintptr_t)added, arena);
   if (known)
@@ -169,10 +169,10 @@ static struct mp_module *image_of(const struct dl_find_object *object, struct mp
 }
 
 const struct mp_module *mp_module_at(uintptr_t address, struct mp_arena *arena) {
-  struct dl_find_object object;
-  if (_dl_find_object((void *)address, &object))
+  const struct mp_loaded_object object = mp_loaded_object_at((const void *)address);
+  if (!object.map)
     return NULL;
-  uint64_t *loaded = mp_word_map_add(&by_link_map, (uintptr_t)object.dlfo_link_map, 0, arena);
+  uint64_t *loaded = mp_word_map_add(&by_link_map, (uintptr_t)object.map, 0, arena);
   if (!loaded)
     return NULL;
   const struct mp_module *module = (const struct mp_module *)MP_ACQUIRE(*loaded);
@@ -199,6 +199,7 @@ const struct mp_module *mp_module_of_frame(uint64_t frame) {
 }
 
 bool mp_modules_note_loader_free(const void *block) {
+  mp_loaded_objects_await_searches();
   uint64_t *loaded = mp_word_map_find(&by_link_map, (uintptr_t)block);
   if (!loaded || !MP_EXCHANGE(*loaded, 0))
     return false;

@@ -5,6 +5,7 @@
 #include "common/system_call.h"
 
 #include <link.h>
+#include <sys/auxv.h>
 
 enum { VERSION_NOT_DEFAULT = 0x8000 };
 
@@ -80,7 +81,9 @@ void *mp_symbol_in(const struct link_map *module, const char *name) {
   if (!symbol)
     return NULL;
   void *address = (void *)(module->l_addr + symbol->st_value);
-  return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
+  return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC
+             ? ((void *(*)(uint64_t))address)(getauxval(AT_HWCAP))
+             : address;
 }
 
 bool mp_program_defines(const char *name) { return mp_symbol_in(_r_debug.r_map, name); }

@@ -15,7 +15,7 @@
 
 #define MP_SLOTS_NAME "memprof slots"
 
-enum { MP_JUMP_SIZE = 5, MP_AREA_CAPACITY = 8, MP_CODE_CAPACITY = 256, MP_SLOT_CAPACITY = 256 };
+enum { MP_AREA_CAPACITY = 8, MP_CODE_CAPACITY = 256, MP_SLOT_CAPACITY = 256 };
 
 enum mp_allocator_function {
 #define WITH_STANDARD_FUNCTIONS
@@ -26,9 +26,9 @@ enum mp_allocator_function {
 };
 
 struct mp_slot {
-  uint8_t stub[16], trampoline[64];
+  uint8_t stub[24], trampoline[64];
   uint64_t hook, target; // The runtime fills these in. The stub jumps to the second.
-  uint64_t entry;        // Of the function.
+  uint64_t entry;        // Of the jump: the function's, or just after what must stay there.
   uint16_t function;
   // Callers that were compiled with the function may count on registers that it does not touch.
   bool keeps_registers;

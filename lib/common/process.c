@@ -6,16 +6,34 @@
 #include "common/next_symbol.h"
 #include "common/system_call.h"
 
-#include <sys/single_threaded.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-// Set by the loader. The kernel left the argument count here, then the arguments and environment.
+// Set by the loader, at or near the argument count that the kernel left on the stack.
 extern void *__libc_stack_end;
 
-char **mp_process_arguments(void) { return (char **)__libc_stack_end + 1; }
+// Found at start-up, before the program can have changed the lists.
+static char **arguments, **first_environment;
+
+// If the loader itself was run, only its own variable tells where the program's arguments begin.
+char **mp_process_arguments(void) {
+  if (!arguments) {
+    char ***const loaders = mp_first_symbol("_dl_argv");
+    first_environment = arguments = loaders ? *loaders : (char **)__libc_stack_end + 1;
+    while (*first_environment++) {
+    }
+  }
+  return arguments;
+}
 
 char **mp_process_environment(void) {
-  return environ ? environ : mp_process_arguments() + *(const long *)__libc_stack_end + 1;
+  mp_process_arguments();
+  return environ ?: first_environment;
+}
+
+unsigned mp_process_address_bits(void) {
+  return (unsigned)mp_max(mp_log2((uintptr_t)__libc_stack_end) + 1, MP_FEWEST_ADDRESS_BITS);
 }
 
 const char *mp_process_variable(const char *name) {
@@ -40,9 +58,25 @@ int mp_process_id(void) {
   return id > 0 ? (int)id : MP_LOAD(last_known);
 }
 
+// glibc has the first from 2.32 on, and the second from 2.34.
+static const char *has_never_had_threads;
+static const unsigned *thread_count;
+
+void mp_process_start(void) {
+  has_never_had_threads = mp_first_symbol("__libc_single_threaded");
+  thread_count = mp_first_symbol("__nptl_nthreads");
+}
+
+bool mp_process_has_never_had_threads(void) {
+  return has_never_had_threads && *has_never_had_threads;
+}
+
 bool mp_process_has_one_thread(void) {
-  const unsigned *count = __libc_single_threaded ? NULL : mp_first_symbol("__nptl_nthreads");
-  return __libc_single_threaded || (count && MP_LOAD(*count) == 1);
+  struct stat tasks = {.st_nlink = 0}; // The folder has two links, and one for each thread.
+  return mp_process_has_never_had_threads() ||
+         (thread_count ? MP_LOAD(*thread_count) == 1
+                       : !MP_SYSTEM(newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) &&
+                             tasks.st_nlink == 3);
 }
 
 uint64_t mp_process_status(const char *field) {

@@ -15,6 +15,12 @@ const char *mp_process_name(void);
 
 int mp_process_id(void);
 
+// How wide the kernel has made addresses.
+unsigned mp_process_address_bits(void);
+
+// Once, before the other two, which are false where they cannot tell.
+void mp_process_start(void);
+bool mp_process_has_never_had_threads(void);
 bool mp_process_has_one_thread(void);
 
 // A number from /proc/PID/status, or 0. The first is for this process, and one thread at a time.

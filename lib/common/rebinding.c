@@ -1,11 +1,11 @@
 #include "common/rebinding.h"
 
 #include "common/bytes.h"
+#include "common/loaded_objects.h"
 #include "common/loader_fields.h"
 #include "common/next_symbol.h"
 #include "common/system_call.h"
 
-#include <dlfcn.h>
 #include <sys/mman.h>
 
 // As the loader has left the page of `address`, or -1 if that is unknown.
@@ -42,8 +42,7 @@ static void rebind_table(const struct link_map *module, Elf64_Sxword table_tag,
   const char *names = mp_dynamic_table(module, DT_STRTAB);
   size_t rows = table ? mp_dynamic_value(module, size_tag) / sizeof *table : 0;
   for (const Elf64_Rela *row = table; rows--; row++) {
-    uint32_t type = ELF64_R_TYPE(row->r_info);
-    if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64)
+    if (!MP_BINDS_SYMBOL(ELF64_R_TYPE(row->r_info)))
       continue;
     const char *name = names + symbols[ELF64_R_SYM(row->r_info)].st_name;
     for (const struct mp_rebinding *each = rebindings; each < rebindings + count; each++)
@@ -84,15 +83,15 @@ void mp_bind_missing(const struct link_map *module, struct mp_rebinding *rebindi
 
 void mp_rebind(struct mp_rebinding *rebindings, size_t count) {
   for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++) {
-    struct dl_find_object object;
     void *original = mp_next_symbol(each->name);
-    if (!original || original != mp_first_symbol(each->name) || _dl_find_object(original, &object))
+    const struct link_map *library = mp_loaded_object_at(original).map;
+    if (!library || original != mp_first_symbol(each->name))
       continue;
-    const Elf64_Sym *symbol = mp_symbol_entry_in(object.dlfo_link_map, each->name);
+    const Elf64_Sym *symbol = mp_symbol_entry_in(library, each->name);
     if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
       continue;
     each->original = original;
-    each->library = object.dlfo_link_map;
+    each->library = library;
     overwrite(each->library, &symbol->st_value,
               (uintptr_t)each->replacement - each->library->l_addr);
   }

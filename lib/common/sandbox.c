@@ -170,7 +170,7 @@ size_t mp_sandbox_filter_count(void) {
 bool mp_filter_allows(const struct sock_filter *code, size_t length, long number,
                       const long arguments[6]) {
   struct seccomp_data call = {.nr = (int)number,
-                              .arch = AUDIT_ARCH_X86_64,
+                              .arch = MP_AUDIT_ARCH,
                               .instruction_pointer = (uintptr_t)mp_sandbox_allows};
   for (size_t index = 0; arguments && index < MP_COUNT(call.args); index++)
     call.args[index] = (uint64_t)arguments[index];

@@ -1,6 +1,6 @@
 #include "common/shelf.h"
 
-// A link is aligned to 8 bytes, so its address needs 44 bits and the count gets the other 20.
+// A link is aligned to 8 bytes, and the count gets the bits that its address does not need.
 enum { ALIGNMENT_BITS = 3, COUNT_BITS = 64 - MP_ADDRESS_BITS + ALIGNMENT_BITS };
 
 static struct mp_shelf_link *link_of(uint64_t top) {

@@ -3,6 +3,7 @@
 // One that the program's sandbox forbids is not made, and gives ENOSYS.
 #pragma once
 
+#include "common/newer_kernels.h"
 #include "common/sandbox.h"
 
 #include <errno.h>

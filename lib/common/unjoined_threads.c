@@ -1,9 +1,8 @@
 #include "common/unjoined_threads.h"
 
+#include "common/loaded_objects.h"
 #include "common/mapping.h"
-#include "common/next_symbol.h"
-
-#include <sys/single_threaded.h>
+#include "common/process.h"
 
 enum { THREAD_LIMIT = 1 << 22 };
 
@@ -26,12 +25,12 @@ static bool visit_list(uintptr_t head, const struct field *link, const struct fi
 }
 
 bool mp_for_each_unjoined_thread(void (*visit)(void *context, uintptr_t thread), void *context) {
-  if (__libc_single_threaded)
+  if (mp_process_has_never_had_threads())
     return true;
-  const uintptr_t *loader = mp_first_symbol("__nptl_rtld_global");
-  const struct field *made = mp_first_symbol("_thread_db_rtld_global__dl_stack_used"),
-                     *link = mp_first_symbol("_thread_db_pthread_list"),
-                     *id = mp_first_symbol("_thread_db_pthread_tid");
+  const uintptr_t *loader = mp_libc_symbol("__nptl_rtld_global");
+  const struct field *made = mp_libc_symbol("_thread_db_rtld_global__dl_stack_used"),
+                     *link = mp_libc_symbol("_thread_db_pthread_list"),
+                     *id = mp_libc_symbol("_thread_db_pthread_tid");
   return loader && *loader && made && link && id &&
          visit_list(*loader + made->offset, link, id, visit, context);
 }

@@ -4,7 +4,7 @@
 // though hidden.
 #pragma once
 
-#include "unwind/caller.h"
+#include "common/compiler.h"
 
 #ifdef __cplusplus
 extern "C" {

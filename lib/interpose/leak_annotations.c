@@ -1,12 +1,12 @@
 #include "interpose/leak_annotations.h"
 
+#include "common/loaded_objects.h"
 #include "common/next_symbol.h"
 #include "common/rebinding.h"
 #include "reach/roots.h"
 #include "recorder/recorder.h"
 #include "runtime/options.h"
 
-#include <dlfcn.h>
 #include <link.h>
 
 static MP_THREAD_LOCAL unsigned disablings;
@@ -19,13 +19,13 @@ static void enable(void) {
 }
 
 static void ignore_object(const void *pointer) {
-  mp_recorder_settings.store->excuse((uintptr_t)pointer);
+  mp_recorder_settings.store->excuse(mp_address_of(pointer));
 }
 
 static void change_root_region(const void *start, size_t size, int change) {
   struct mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
   if (self)
-    mp_roots_register(&self->arena, (struct mp_range){(uintptr_t)start, size}, change);
+    mp_roots_register(&self->arena, (struct mp_range){mp_address_of(start), size}, change);
   mp_thread_leave(self);
 }
 
@@ -48,9 +48,9 @@ static void bind_in(const struct link_map *module) {
 
 // The caller is in the module, so that stays loaded.
 static void bind_in_new_module(uintptr_t address) {
-  struct dl_find_object object;
-  if (!_dl_find_object((void *)address, &object))
-    bind_in(object.dlfo_link_map);
+  const struct link_map *module = mp_loaded_object_at((const void *)address).map;
+  if (module)
+    bind_in(module);
 }
 
 void mp_leak_annotations_start(void) {

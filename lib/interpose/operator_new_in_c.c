@@ -4,11 +4,11 @@
 //
 // As in operator_new.cc, derived forms call the base forms by name.
 
+#include "common/loaded_objects.h"
 #include "common/next_symbol.h"
 #include "common/print.h"
 #include "interpose/for_new.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #define ALIGNED "St11align_val_t"
@@ -20,10 +20,9 @@ typedef void any_delete(void *block, size_t second, size_t third);
 
 // The C++ library's operators and an allocator's come down to malloc, so ours can take their place.
 static bool is_replaced_by_library(const char *symbol) {
-  struct dl_find_object found;
-  void *next = mp_next_symbol(symbol);
-  return next && !_dl_find_object(next, &found) && !mp_symbol_in(found.dlfo_link_map, "malloc") &&
-         !mp_symbol_in(found.dlfo_link_map, "_ZSt15get_new_handlerv");
+  const struct link_map *library = mp_loaded_object_at(mp_next_symbol(symbol)).map;
+  return library && !mp_symbol_in(library, "malloc") &&
+         !mp_symbol_in(library, "_ZSt15get_new_handlerv");
 }
 
 // Set at start-up, from the libraries that the program was linked with.

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "common/allocator_functions.h"
-#include "unwind/caller.h"
+#include "common/compiler.h"
 
 // Unused arguments are harmless in this calling convention, so one type serves all.
 typedef size_t mp_own_function(size_t, size_t, size_t, size_t, size_t, size_t);

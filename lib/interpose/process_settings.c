@@ -118,7 +118,7 @@ long interposed_syscall(long number, long first, long second, long third, long f
   default:
     break;
   }
-  const bool forks = number == SYS_fork || (number == SYS_clone && !(first & CLONE_VM));
+  const bool forks = number == MP_SYS_FORK || (number == SYS_clone && !(first & CLONE_VM));
   if (forks)
     mp_runtime_before_fork();
   const long result = NEXT_SYSCALL(number, first, second, third, fourth, fifth, sixth);

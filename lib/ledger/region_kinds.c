@@ -1,10 +1,11 @@
 #include "ledger/region_kinds.h"
 
 #include "common/bytes.h"
+#include "common/process.h"
 
 #define ARENA_ALIGNMENT (64 * MP_MIB) // Of glibc's arenas for threads.
 #define LARGEST_GUARD MP_MIB
-#define MAPPING_AREA ((uintptr_t)1 << (MP_ADDRESS_BITS - 1)) // Where the kernel chooses addresses.
+#define MAPPING_AREA ((uintptr_t)1 << (mp_process_address_bits() - 1)) // The kernel chooses here.
 
 static bool starts_with_any(const char *text, const char *const *prefixes) {
   while (*prefixes && !mp_text_after(text, *prefixes))

@@ -125,11 +125,11 @@ void mp_graph_drop(struct mp_graph *graph) {
 // Only the page of `source` is known to be readable.
 bool mp_graph_is_end_of_vector(const struct mp_node *node, const uintptr_t *source) {
   const uintptr_t start = node[-1].start, end = node->start;
-  const size_t place = (uintptr_t)source % MP_PAGE_SIZE / sizeof *source;
+  const size_t place = (uintptr_t)source % MP_SMALLEST_PAGE_SIZE / sizeof *source;
   return node[-1].stack != node->stack &&
          ((place >= 2 && source[-2] == start && source[-1] - start <= end - start) ||
-          (place >= 1 && place + 1 < MP_PAGE_SIZE / sizeof *source && source[-1] == start &&
-           source[1] == end));
+          (place >= 1 && place + 1 < MP_SMALLEST_PAGE_SIZE / sizeof *source &&
+           source[-1] == start && source[1] == end));
 }
 
 const struct mp_node *mp_graph_first_after(const struct mp_graph *graph, uintptr_t address) {

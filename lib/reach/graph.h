@@ -151,7 +151,7 @@ MP_INLINE void mp_graph_scan(const struct mp_graph *graph, struct mp_range range
     } batch[BATCH];
     size_t count = 0;
     for (; word < end && count < BATCH; word++) {
-      const uintptr_t address = MP_LOAD(*word);
+      const uintptr_t address = mp_untagged(MP_LOAD(*word));
       const uint32_t *bucket = mp_graph_bucket(graph, address);
       if (!bucket)
         continue;

@@ -1,6 +1,7 @@
 #include "reach/roots.h"
 
 #include "common/bytes.h"
+#include "common/loaded_objects.h"
 #include "common/mapping.h"
 #include "common/next_symbol.h"
 #include "common/unjoined_threads.h"
@@ -8,11 +9,11 @@
 #include "ledger/extent_list.h"
 #include "ledger/reading.h"
 #include "ledger/region_kinds.h"
+#include "unwind/rule_cache.h"
 
 #include <fcntl.h>
-#include <ucontext.h>
 
-enum { WORD = sizeof(uintptr_t), USUAL_DESCRIPTOR_SIZE = 2304 };
+enum { WORD = sizeof(uintptr_t) };
 
 // Linked with a releasing exchange, and never taken out.
 static struct registered {
@@ -27,8 +28,9 @@ static uintptr_t first_thread;
 struct finding {
   struct mp_roots *roots;
   struct mp_graph *graph;
-  size_t descriptor_size, storage_size; // Of a thread: above its pointer, and below.
-  uintptr_t fiber_mark;
+  size_t descriptor_size;
+  size_t below, above; // A thread's descriptor and variables, around its pointer.
+  bool knows_unjoined;
   struct mp_extent_lists extents;
   struct mp_region region, previous;
   bool has_asked, is_forbidden; // About the region's protection key.
@@ -67,7 +69,7 @@ static bool has_word(const struct mp_graph *graph, struct mp_range rest, uintptr
   while (rest.size) {
     const struct mp_range run = mp_graph_take_readable(graph, &rest);
     for (uintptr_t at = mp_round_up(run.start, WORD); at + WORD <= mp_range_end(run); at += WORD)
-      if (*(const uintptr_t *)at == wanted)
+      if (mp_unsigned(*(const uintptr_t *)at) == wanted)
         return true;
   }
   return false;
@@ -79,7 +81,7 @@ static void add_stack(struct finding *finding, const struct mp_stopped_thread *t
   const uintptr_t end = mp_range_end(stack);
   const struct mp_range used = between(thread->stack_in_use, end), unused = finding->roots->unused;
   struct mp_root root = {stack, MEMPROF_HOLDER_THREAD, (uint32_t)thread->id};
-  if (mp_range_holds(stack, used.start) && !has_word(finding->graph, used, finding->fiber_mark))
+  if (mp_range_holds(stack, used.start) && !has_word(finding->graph, used, mp_fiber_exit))
     root.range = used;
   if (mp_range_holds(root.range, unused.start)) {
     add_around_blocks(finding, (struct mp_root){between(root.range.start, unused.start), root.kind,
@@ -90,29 +92,44 @@ static void add_stack(struct finding *finding, const struct mp_stopped_thread *t
 }
 
 // 0 if there is none.
-static uintptr_t first_descriptor(const struct mp_graph *graph, struct mp_range rest) {
+static uintptr_t first_thread_pointer(const struct mp_graph *graph, struct mp_range rest) {
+  const uintptr_t offset = (uintptr_t)mp_thread_mark_offset();
   while (rest.size) {
     const struct mp_range run = mp_graph_take_readable(graph, &rest);
-    for (uintptr_t at = mp_round_up(run.start, MP_DESCRIPTOR_ALIGNMENT); at < mp_range_end(run);
-         at += MP_DESCRIPTOR_ALIGNMENT)
+    for (uintptr_t at = mp_round_up(run.start - offset, MP_THREAD_POINTER_ALIGNMENT);
+         at + offset < mp_range_end(run); at += MP_THREAD_POINTER_ALIGNMENT)
       if (mp_is_thread_pointer(at) && at != first_thread)
         return at;
   }
   return 0;
 }
 
-// Each stack ends in its thread's descriptor. glibc keeps that of a thread that has ended for
-// another, with the table that its second word points to.
+// Its result is there for whoever joins it.
+static void add_unjoined_thread(void *context, uintptr_t descriptor) {
+  struct finding *finding = context;
+  add_readable(finding,
+               (struct mp_root){{descriptor, finding->descriptor_size}, MEMPROF_HOLDER_OTHER, 0});
+}
+
+// glibc keeps its stack for another, with its table of modules.
+static void add_ended_thread(struct finding *finding, uintptr_t pointer) {
+  add_readable(finding,
+               (struct mp_root){{pointer + MP_THREAD_TABLE_OFFSET, WORD}, MEMPROF_HOLDER_OTHER, 0});
+  if (!finding->knows_unjoined)
+    add_unjoined_thread(finding, pointer - (MP_DESCRIPTOR_IS_ABOVE ? 0 : finding->below));
+}
+
+// Each stack ends in its thread's descriptor and variables.
 static void add_thread_stacks(struct finding *finding, struct mp_range rest) {
   const uintptr_t end = mp_range_end(rest);
-  for (uintptr_t pointer; (pointer = first_descriptor(finding->graph, rest));
-       rest = between(pointer + finding->descriptor_size, end)) {
+  for (uintptr_t pointer; (pointer = first_thread_pointer(finding->graph, rest));
+       rest = between(pointer + finding->above, end)) {
     const uint64_t *thread = mp_word_map_find(&finding->by_pointer, pointer);
     if (thread)
       add_stack(finding, (const struct mp_stopped_thread *)*thread,
-                between(rest.start, pointer - finding->storage_size));
+                between(rest.start, pointer - finding->below));
     else
-      add_readable(finding, (struct mp_root){{pointer + WORD, WORD}, MEMPROF_HOLDER_OTHER, 0});
+      add_ended_thread(finding, pointer);
   }
   add_around_blocks(finding, (struct mp_root){rest, MEMPROF_HOLDER_OTHER, 0});
 }
@@ -177,23 +194,16 @@ static void add_region(struct finding *finding, uint32_t usual) {
   }
 }
 
-// Its result is there for whoever joins it.
-static void add_unjoined_thread(void *context, uintptr_t pointer) {
-  struct finding *finding = context;
-  add_readable(finding,
-               (struct mp_root){{pointer, finding->descriptor_size}, MEMPROF_HOLDER_OTHER, 0});
-}
-
 static void add_threads(struct finding *finding) {
   const struct mp_threads *threads = finding->roots->threads;
   MP_FOR_EACH_STOPPED(thread, threads) {
     const uint32_t id = (uint32_t)thread->id;
     if (!thread->is_stopped)
       continue;
-    add_readable(finding, (struct mp_root){{thread->pointer - finding->storage_size,
-                                            finding->storage_size + finding->descriptor_size},
-                                           MEMPROF_HOLDER_THREAD_LOCAL,
-                                           id});
+    add_readable(finding, (struct mp_root){
+                              {thread->pointer - finding->below, finding->below + finding->above},
+                              MEMPROF_HOLDER_THREAD_LOCAL,
+                              id});
     add_readable(finding, (struct mp_root){thread->transit, MEMPROF_HOLDER_THREAD, id});
     MP_LIST_APPEND(&finding->roots->list, struct mp_root,
                    {(uintptr_t)threads->registers.items + thread->first_register * WORD,
@@ -203,26 +213,18 @@ static void add_threads(struct finding *finding) {
   mp_for_each_unjoined_thread(add_unjoined_thread, finding);
 }
 
-static void do_nothing(void) {}
-
-// What makecontext() leaves at the top of a stack, for the function to return to.
-static uintptr_t find_fiber_mark(void) {
-  static ucontext_t context;
-  static uintptr_t stack[16];
-  context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
-  makecontext(&context, do_nothing, 0);
-  return *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
-}
-
 static bool learn_about_threads(struct finding *finding) {
-  const uint32_t *descriptor_size = mp_first_symbol("_thread_db_sizeof_pthread");
+  const uint32_t *descriptor_size = mp_libc_symbol("_thread_db_sizeof_pthread");
   void (*measure_storage)(size_t *, size_t *) = mp_first_symbol("_dl_get_tls_static_info");
-  size_t both = 0, alignment;
+  size_t size = 0, alignment; // It has the descriptor only if that is above.
+  uint64_t unjoined;
   if (measure_storage)
-    measure_storage(&both, &alignment);
-  finding->descriptor_size = descriptor_size ? *descriptor_size : USUAL_DESCRIPTOR_SIZE;
-  finding->storage_size = mp_excess(both, finding->descriptor_size);
-  finding->fiber_mark = find_fiber_mark();
+    measure_storage(&size, &alignment);
+  finding->descriptor_size = descriptor_size ? *descriptor_size : MP_USUAL_DESCRIPTOR_SIZE;
+  finding->above = MP_DESCRIPTOR_IS_ABOVE ? finding->descriptor_size : size;
+  finding->below =
+      MP_DESCRIPTOR_IS_ABOVE ? mp_excess(size, finding->above) : finding->descriptor_size;
+  finding->knows_unjoined = mp_count_unjoined_threads(&unjoined);
   MP_FOR_EACH_STOPPED(thread, finding->roots->threads) {
     uint64_t *place = thread->is_stopped ? mp_word_map_add(&finding->by_pointer, thread->pointer,
                                                            (uintptr_t)thread, &finding->arena)

@@ -10,18 +10,11 @@
 #include "recorder/recorder.h"
 
 #include <dirent.h>
-#include <elf.h>
 #include <fcntl.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 
-enum {
-  PATIENCE_MILLISECONDS = 3000,
-  VECTOR_WORDS = 2688 / sizeof(uintptr_t), // The kernel's area, up to the end of AVX-512's.
-  QUICK_POLLS = 20,
-};
+enum { PATIENCE_MILLISECONDS = 3000, QUICK_POLLS = 20 };
 
 struct stopping {
   struct mp_threads *all;
@@ -107,46 +100,46 @@ static bool await_stop(const struct stopping *stopping, struct mp_stopped_thread
   return true;
 }
 
-static void repair_call(int id, struct user_regs_struct registers) {
+static void repair_call(int id, struct mp_stopped_state state) {
   struct mp_finishing_frame frame;
-  const uintptr_t stack = registers.rsp, lowest = stack - MP_RED_ZONE - sizeof frame;
-  if (!mp_interruption_repair(&registers, mp_is_readable(lowest) ? (uintptr_t)mp_finishing_code : 0,
+  const uintptr_t stack = MP_STOPPED_SP(&state), lowest = stack - MP_RED_ZONE - sizeof frame;
+  if (!mp_interruption_repair(&state, mp_is_readable(lowest) ? (uintptr_t)mp_finishing_code : 0,
                               &frame))
     return;
-  if (registers.rsp != stack)
-    *(struct mp_finishing_frame *)registers.rsp = frame;
-  MP_SYSTEM(ptrace, PTRACE_SETREGS, id, 0, &registers);
+  if (MP_STOPPED_SP(&state) != stack)
+    *(struct mp_finishing_frame *)lowest = frame;
+  mp_stopped_write(id, &state);
 }
 
 static struct mp_range transit_of(uintptr_t pointer) {
   const uintptr_t place =
       (uintptr_t)&mp_thread_transit - (uintptr_t)__builtin_thread_pointer() + pointer;
-  return mp_is_readable(pointer) && !(pointer % MP_DESCRIPTOR_ALIGNMENT) &&
-                 mp_is_thread_pointer(pointer) && mp_is_readable(place)
+  return mp_is_readable(pointer + (uintptr_t)mp_thread_mark_offset()) &&
+                 !(pointer % MP_THREAD_POINTER_ALIGNMENT) && mp_is_thread_pointer(pointer) &&
+                 mp_is_readable(place)
              ? *(const struct mp_range *)place
              : MP_NO_TRANSIT;
 }
 
-// Across a call to libc, the program has nothing below the stack pointer or in vector registers.
+// Across a call to libc, the program has nothing below the stack pointer.
 static bool read_registers(struct mp_threads *all, struct mp_stopped_thread *thread) {
-  struct user_regs_struct registers;
-  if (MP_SYSTEM(ptrace, PTRACE_GETREGS, thread->id, 0, &registers))
+  struct mp_stopped_state state;
+  if (!mp_stopped_read(thread->id, !thread->signal, &state))
     return false;
-  repair_call(thread->id, registers);
-  const bool is_waiting = (long)registers.orig_rax >= 0 && mp_range_holds(all->libc, registers.rip);
-  thread->pointer = registers.fs_base;
-  thread->stack_in_use = registers.rsp - (is_waiting ? 0 : MP_RED_ZONE);
+  repair_call(thread->id, state);
+  const bool is_waiting =
+      state.call.number >= 0 && mp_range_holds(all->libc, MP_STOPPED_PC(&state));
+  const bool has_vectors = !is_waiting || MP_CALLS_KEEP_VECTORS;
+  const size_t general = sizeof state / sizeof(uintptr_t);
+  thread->pointer = state.thread_pointer;
+  thread->stack_in_use = MP_STOPPED_SP(&state) - (is_waiting ? 0 : MP_RED_ZONE);
   thread->transit = transit_of(thread->pointer);
   thread->first_register = all->registers.count;
-  thread->register_count = sizeof registers / sizeof(uintptr_t) + (is_waiting ? 0 : VECTOR_WORDS);
-  char *words = mp_list_add(&all->registers, thread->register_count, sizeof(uintptr_t));
+  thread->register_count = general + (has_vectors ? MP_VECTOR_WORDS : 0);
+  uintptr_t *words = mp_list_add(&all->registers, thread->register_count, sizeof *words);
   if (words)
-    mp_move(words, &registers, sizeof registers);
-  if (!words || is_waiting)
-    return words;
-  struct iovec vectors = {words + sizeof registers, VECTOR_WORDS * sizeof(uintptr_t)};
-  return !MP_SYSTEM(ptrace, PTRACE_GETREGSET, thread->id, NT_X86_XSTATE, &vectors) ||
-         !MP_SYSTEM(ptrace, PTRACE_GETFPREGS, thread->id, 0, vectors.iov_base);
+    mp_move(words, &state, sizeof state);
+  return words && (!has_vectors || mp_stopped_read_vectors(thread->id, words + general));
 }
 
 // A thread may start another until it has stopped.

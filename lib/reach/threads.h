@@ -34,15 +34,6 @@ void mp_threads_let_go(struct mp_threads *threads);
 // Fills `name` with zeros if it cannot be had.
 void mp_threads_read_name(const struct mp_threads *threads, int id, char *name, size_t size);
 
-enum { MP_DESCRIPTOR_ALIGNMENT = 64 };
-
-// Whether glibc's descriptor of a thread begins there: it points to itself twice, and has the
-// process's two secret numbers.
-static inline bool mp_is_thread_pointer(uintptr_t address) {
-  const uintptr_t *words = (const uintptr_t *)address, *own = __builtin_thread_pointer();
-  return words[0] == address && words[2] == address && words[5] == own[5] && words[6] == own[6];
-}
-
 #define MP_FOR_EACH_STOPPED(thread, all)                                                           \
   for (struct mp_stopped_thread *thread = (all)->threads.items;                                    \
        (thread) &&                                                                                 \

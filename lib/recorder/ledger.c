@@ -10,7 +10,7 @@
 
 // It is mapped in extents: single granules up to this size, and then huge pages.
 #define SMALL_SIZE (2 * MP_HUGE_PAGE_SIZE)
-#define STOCK_SIZE MP_PAGE_SIZE
+#define STOCK_SIZE (4 * MP_KIB)
 
 _Static_assert(sizeof(struct mp_ledger_header) < MP_LEDGER_GRANULE, "the header must fit");
 

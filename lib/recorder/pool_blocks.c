@@ -17,7 +17,8 @@ struct mp_pool_record {
 // Neighbouring blocks get neighbouring chains.
 static struct mp_pool_record **chain_of(const struct mp_pool_blocks *blocks, uint64_t pool,
                                         uintptr_t address) {
-  const uint64_t spread = mp_hash_word(mp_hash_word(pool, address % 16), address / MP_PAGE_SIZE);
+  const uint64_t spread =
+      mp_hash_word(mp_hash_word(pool, address % 16), address / MP_SMALLEST_PAGE_SIZE);
   return &blocks->chains[(spread + address / 16) & (blocks->chain_count - 1)];
 }
 

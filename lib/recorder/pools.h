@@ -8,7 +8,7 @@
 #pragma once
 
 #include "blocks/store.h"
-#include "unwind/caller.h"
+#include "common/compiler.h"
 
 #include <memprof/pool.h>
 

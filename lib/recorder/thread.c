@@ -45,7 +45,7 @@ struct mp_ledger *mp_current_ledger(void) {
       mp_recorder_settings.on_fork();
     mp_signals_restore(mask);
     while (!MP_ACQUIRE(mp_wiped.epoch))
-      __builtin_ia32_pause();
+      mp_spin();
   }
   return ledger;
 }

@@ -72,7 +72,7 @@ struct mp_wiped_page {
   uint32_t is_claimed;
   uint64_t session; // See ledger/visit.h.
   bool has_session_memory;
-} __attribute__((aligned(MP_PAGE_SIZE)));
+} __attribute__((aligned(MP_LARGEST_PAGE_SIZE)));
 
 MP_SHARED struct mp_recorder_settings mp_recorder_settings;
 MP_SHARED struct mp_wiped_page mp_wiped;

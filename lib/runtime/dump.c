@@ -254,6 +254,7 @@ static void yield_to_fatal_signal(void) {
   MP_STORE(is_dying, false);
 }
 
+// mp_dump() is in assembly, since a compiler's frame may have gaps in which old pointers show.
 int mp_dump_from(enum mp_dump_reason reason, int code, const struct mp_entry_state *entry);
 
 __attribute__((used)) int mp_dump_from(enum mp_dump_reason reason, int code,
@@ -283,16 +284,8 @@ __attribute__((used)) int mp_dump_from(enum mp_dump_reason reason, int code,
   return error;
 }
 
-// A compiler's frame may have gaps, in which old pointers would show.
-#define PUSH(name) "push %" #name "; .cfi_adjust_cfa_offset 8\n"
-__asm__(".text; .globl mp_dump; .hidden mp_dump; .type mp_dump, @function\n"
-        "mp_dump: .cfi_startproc\n" PUSH(rbx) PUSH(rbp) PUSH(r12) PUSH(r13) PUSH(r14)
-            PUSH(r15) "mov %rsp, %rdx\n" PUSH(rax) "call mp_dump_from\n"
-                                                   "add $56, %rsp; .cfi_adjust_cfa_offset -56\n"
-                                                   "ret; .cfi_endproc; .size mp_dump, . - mp_dump");
-
 void mp_dump_on_signal(enum mp_dump_reason reason, int number, const void *context) {
-  interrupted_stack = (uintptr_t)((const ucontext_t *)context)->uc_mcontext.gregs[REG_RSP];
+  interrupted_stack = mp_context_sp(context);
   mp_dump(reason, number);
   interrupted_stack = 0;
 }

@@ -2,6 +2,7 @@
 
 #include "common/bytes.h"
 #include "common/interruption.h"
+#include "common/loaded_objects.h"
 #include "common/mapping.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
@@ -14,9 +15,7 @@
 #include "runtime/options.h"
 #include "runtime/start.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <gnu/libc-version.h>
 #include <linux/futex.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -44,17 +43,12 @@ struct job {
 static struct mp_range libc_extent, exit_function;
 
 void mp_marking_start(void) {
-  struct dl_find_object libc;
+  const struct mp_loaded_object libc = mp_loaded_libc();
+  const Elf64_Sym *symbol = libc.map ? mp_symbol_entry_in(libc.map, "exit") : NULL;
   mp_roots_start();
-  if (_dl_find_object((void *)gnu_get_libc_version(), &libc))
-    return;
-  libc_extent =
-      (struct mp_range){(uintptr_t)libc.dlfo_map_start,
-                        (size_t)((char *)libc.dlfo_map_end - (char *)libc.dlfo_map_start)};
-  const Elf64_Sym *symbol = mp_symbol_entry_in(libc.dlfo_link_map, "exit");
+  libc_extent = libc.extent;
   if (symbol)
-    exit_function =
-        (struct mp_range){(uintptr_t)mp_symbol_in(libc.dlfo_link_map, "exit"), symbol->st_size + 1};
+    exit_function = (struct mp_range){(uintptr_t)mp_libc_symbol("exit"), symbol->st_size + 1};
 }
 
 // After main() has returned, its variables show through the frame of exit's loop over handlers.
@@ -63,7 +57,7 @@ static struct mp_range unused_by_exit(const struct mp_entry_state *entry) {
   const uintptr_t *frame = (const uintptr_t *)(entry + 1);
   for (size_t word = 0;
        word < EXIT_FRAME_WORDS && mp_range_holds(libc_extent, entry->return_address); word++)
-    if (mp_range_holds(exit_function, frame[word]))
+    if (mp_range_holds(exit_function, mp_unsigned(frame[word])))
       return (struct mp_range){(uintptr_t)frame,
                                mp_excess(word * sizeof *frame, sizeof entry->saved_registers)};
   return (struct mp_range){0, 0};
@@ -79,6 +73,7 @@ static enum memprof_marking add_caller(struct job *job) {
 }
 
 static void mark(struct job *job) {
+  const bool were_tags_checked = mp_check_tags(false);
   enum memprof_marking outcome =
       job->has_other_threads ? mp_threads_stop(&job->threads) : MEMPROF_MARKING_DONE;
   if (outcome == MEMPROF_MARKING_DONE)
@@ -95,6 +90,7 @@ static void mark(struct job *job) {
   job->retention = outcome == MEMPROF_MARKING_DONE && has_blocks && mp_options.retainers
                        ? mp_retention_find(&job->graph, &job->roots)
                        : outcome;
+  mp_check_tags(were_tags_checked);
 }
 
 static void clean_up(struct job *job) {

@@ -10,7 +10,7 @@
 // What the calling thread held as it entered the runtime, on its stack. Below lies nothing of the
 // program's.
 struct mp_entry_state {
-  uintptr_t saved_registers[6];
+  uintptr_t saved_registers[MP_SAVED_AT_ENTRY];
   uintptr_t return_address;
 };
 

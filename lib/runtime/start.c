@@ -49,6 +49,15 @@ static void require(bool succeeded) {
     MP_SYSTEM(exit_group, 1);
 }
 
+static bool addresses_fit(void) {
+  const unsigned bits = mp_process_address_bits();
+  if (bits > MP_ADDRESS_BITS)
+    mp_error("this kernel gives every process addresses of %d bits, and a profile has room for %d; "
+             "use one that does so only on request",
+             (int)bits, MP_ADDRESS_BITS);
+  return bits <= MP_ADDRESS_BITS;
+}
+
 static void renew_in_child(void) {
   bool is_in_use;
   struct mp_ledger *parent = mp_threads_after_fork(&is_in_use);
@@ -176,6 +185,8 @@ void mp_runtime_start(const struct mp_program *program) {
   begun = true;
   mp_program = *program;
   mp_bytes_use_libc();
+  mp_process_start();
+  require(addresses_fit());
   mp_sandbox_start();
   mp_holder_look_for();
   mp_clock_start();
@@ -211,6 +222,7 @@ bool mp_runtime_attach(const struct mp_program *program, void *shared_granule,
   mp_program = *program;
   tell_of_lost_tool = on_tool_gone;
   mp_bytes_use_libc();
+  mp_process_start();
   mp_clock_start();
   mp_recorder_settings = (struct mp_recorder_settings){
       .store = mp_program.store, .on_due = watch_attached, .on_waking = mp_watch_timeline};

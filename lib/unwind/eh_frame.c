@@ -1,5 +1,6 @@
 #include "unwind/eh_frame.h"
 
+#include "common/bytes.h"
 #include "common/modules.h"
 
 enum { READABLE_RANGES = 16 };
@@ -66,7 +67,7 @@ static bool read_augmentation(struct mp_cursor letters, struct mp_cursor data,
       mp_cursor_pointer(&data, mp_cursor_byte(&data) & MP_POINTER_FORM);
     else if (letter == 'L')
       mp_cursor_byte(&data);
-    else
+    else if (letter != 'B' && letter != 'G') // The key of signatures, and a tagged stack.
       return false;
   }
   return !data.failed;
@@ -91,7 +92,7 @@ static bool read_common_entry(struct mp_cursor entry, struct mp_frame_program *p
         read_augmentation(letters, mp_cursor_take(&entry, mp_cursor_unsigned(&entry)), program);
   program->common_instructions = entry;
   return understood && !entry.failed && !identifier && (version == 1 || version == 3) &&
-         return_column == MP_REGISTER_PC;
+         return_column == MP_REGISTER_RETURN;
 }
 
 enum mp_row_search mp_eh_frame_row(const struct mp_unwind_tables *tables, uintptr_t address,
@@ -117,6 +118,23 @@ enum mp_row_search mp_eh_frame_row(const struct mp_unwind_tables *tables, uintpt
   return mp_frame_program_run(&program, address, row) ? MP_ROW_FOUND : MP_ROW_MALFORMED;
 }
 
+// The kernel's own code for that may have no table, or one that leaves most registers out.
+static bool describe_signal_return(const struct mp_unwind_tables *tables, uintptr_t address,
+                                   struct mp_frame_row *row) {
+  static const char wanted[] = MP_SIGNAL_RETURN_CODE;
+  const struct mp_cursor code = cursor_at(tables, address + 1);
+  if (code.end - code.at < sizeof wanted - 1 ||
+      !mp_bytes_equal((const void *)code.at, wanted, sizeof wanted - 1))
+    return false;
+  *row = (struct mp_frame_row){.places.cfa = {0, MP_PLACE_IN_REGISTER, MP_REGISTER_SP},
+                               .is_signal_frame = true,
+                               .is_kernels = true};
+  for (unsigned number = 0; number < MP_REGISTER_COUNT; number++)
+    row->places.registers[number] =
+        (struct mp_place){(int32_t)mp_saved_by_signal(number), MP_PLACE_AT_CFA, 0};
+  return true;
+}
+
 enum mp_row_search mp_module_row(const struct mp_module *module, uintptr_t address,
                                  struct mp_frame_row *row) {
   struct mp_range readable[READABLE_RANGES];
@@ -130,5 +148,9 @@ enum mp_row_search mp_module_row(const struct mp_module *module, uintptr_t addre
         tables.readable_count < READABLE_RANGES)
       readable[tables.readable_count++] = range;
   }
-  return mp_eh_frame_row(&tables, address, row);
+  const enum mp_row_search search = mp_eh_frame_row(&tables, address, row);
+  return (search != MP_ROW_FOUND || row->is_signal_frame) &&
+                 describe_signal_return(&tables, address, row)
+             ? MP_ROW_FOUND
+             : search;
 }

@@ -4,7 +4,8 @@
 #include "unwind/calls.h"
 
 #define SEARCHED_SIZE (4 * MP_KIB)
-enum { WORD = sizeof(uintptr_t), STACK_ALIGNMENT = 16 };
+// Compiled code aligns the stack before a call. If that pushes, half of the words are to look at.
+enum { WORD = sizeof(uintptr_t), SLOT_STEP = MP_CALLS_PUSH ? 2 * WORD : WORD };
 
 // What comes before a return address.
 enum call { NOT_EXAMINED, NO_CALL, CALL_WITH_TABLE, CALL_WITHOUT_TABLE, CALL_OF_ANYTHING };
@@ -39,15 +40,15 @@ static struct mp_frame_rule rule_with_call(struct mp_rule_cache *rules, uintptr_
   return *rule;
 }
 
-// Compiled code aligns the stack before a call, which leaves half of the words to look at.
 __attribute__((no_sanitize("address"))) static bool
 has_return_address(uintptr_t sp, uintptr_t bp, struct mp_rule_cache *rules,
                    struct mp_stack_probe *probe) {
   struct mp_range readable = {0, 0};
-  for (uintptr_t slot = sp | WORD; slot < mp_min(bp, sp + SEARCHED_SIZE); slot += STACK_ALIGNMENT) {
+  for (uintptr_t slot = sp | (SLOT_STEP - WORD); slot < mp_min(bp, sp + SEARCHED_SIZE);
+       slot += SLOT_STEP) {
     if (!mp_range_holds(readable, slot) && !(readable = mp_stack_probe_around(probe, slot)).size)
       return true;
-    uintptr_t word = *(const uintptr_t *)slot;
+    uintptr_t word = mp_unsigned(*(const uintptr_t *)slot);
     if (!has_code_at(mp_module_at(word - 1, rules->arena), word - 1))
       continue;
     struct mp_frame_rule rule = rule_with_call(rules, word);
@@ -59,7 +60,7 @@ has_return_address(uintptr_t sp, uintptr_t bp, struct mp_rule_cache *rules,
 
 bool mp_is_frame_pointer(uintptr_t bp, uintptr_t sp, uintptr_t return_address,
                          struct mp_rule_cache *rules, struct mp_stack_probe *probe) {
-  if (return_address < MP_PAGE_SIZE || return_address >> MP_ADDRESS_BITS)
+  if (return_address < MP_SMALLEST_PAGE_SIZE || return_address >> MP_ADDRESS_BITS)
     return false;
   struct mp_frame_rule rule = rule_with_call(rules, return_address);
   if (rule.call == CALL_WITHOUT_TABLE && rule.kind != MP_FRAME_NO_TABLE)
@@ -67,4 +68,14 @@ bool mp_is_frame_pointer(uintptr_t bp, uintptr_t sp, uintptr_t return_address,
   bool could_lead_here = rule.call >= CALL_WITHOUT_TABLE || rule.kind == MP_FRAME_SIGNAL ||
                          (rule.kind == MP_FRAME_OUTERMOST && rule.call == NO_CALL);
   return could_lead_here && !has_return_address(sp, bp, rules, probe);
+}
+
+__attribute__((no_sanitize("address"))) bool
+mp_holds_return_address(uintptr_t slot, struct mp_rule_cache *rules, struct mp_stack_probe *probe) {
+  const uintptr_t word =
+      mp_stack_probe_around(probe, slot).size ? mp_unsigned(*(const uintptr_t *)slot) : 0;
+  if (word < MP_SMALLEST_PAGE_SIZE || word >> MP_ADDRESS_BITS)
+    return false;
+  const struct mp_frame_rule rule = rule_with_call(rules, word);
+  return rule.call != NO_CALL || rule.kind == MP_FRAME_SIGNAL || word == mp_fiber_exit;
 }

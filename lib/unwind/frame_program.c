@@ -26,6 +26,9 @@ enum instruction {
   CFA_VAL_OFFSET = 0x14,
   CFA_VAL_OFFSET_SF = 0x15,
   CFA_VAL_EXPRESSION = 0x16,
+  // These say whether the return address is signed. A signature is always taken off.
+  CFA_NEGATE_RA_STATE_WITH_PC = 0x2c,
+  CFA_NEGATE_RA_STATE = 0x2d,
   CFA_GNU_ARGS_SIZE = 0x2e,
   // These three carry an operand in their low six bits.
   CFA_ADVANCE_LOC = 0x40,
@@ -111,6 +114,8 @@ static void step(struct machine *machine, struct mp_cursor *code) {
   uint8_t instruction = mp_cursor_byte(code), operand = instruction & CFA_OPERAND;
   switch (instruction >= CFA_ADVANCE_LOC ? instruction - operand : instruction) {
   case CFA_NOP:
+  case CFA_NEGATE_RA_STATE_WITH_PC:
+  case CFA_NEGATE_RA_STATE:
     break;
   case CFA_ADVANCE_LOC:
     machine->location += operand * program->code_step;

@@ -5,9 +5,6 @@
 
 #include "unwind/dwarf_cursor.h"
 
-// DWARF's numbers.
-enum { MP_REGISTER_BP = 6, MP_REGISTER_SP = 7, MP_REGISTER_PC = 16, MP_REGISTER_COUNT };
-
 enum mp_place_kind {
   MP_PLACE_UNCHANGED,
   MP_PLACE_UNDEFINED,
@@ -32,7 +29,8 @@ struct mp_frame_places {
 struct mp_frame_row {
   struct mp_frame_places places;
   uintptr_t expressions;
-  bool is_signal_frame;
+  bool is_signal_frame; // Its caller was interrupted, and has a PC of its own.
+  bool is_kernels;      // It is as mp_saved_by_signal() says.
 };
 
 static inline struct mp_cursor mp_place_expression(const struct mp_frame_row *row,

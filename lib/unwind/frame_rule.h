@@ -1,5 +1,5 @@
-// A row of .eh_frame cut down to what nearly every step of a walk needs: the CFA, the return
-// address just below it, and where the caller's rbp is.
+// A row of .eh_frame cut down to what nearly every step of a walk needs: the CFA, and where the
+// return address and the caller's frame pointer are. That register is called bp here.
 #pragma once
 
 #include "unwind/eh_frame.h"
@@ -7,24 +7,23 @@
 enum mp_frame_kind {
   MP_FRAME_MALFORMED,
   MP_FRAME_OUTERMOST, // The stack ends here.
-  MP_FRAME_FROM_SP,   // CFA = rsp + cfa_offset.
-  MP_FRAME_LINKED,    // The usual frame pointer: rbp points to the saved rbp and return address.
-  MP_FRAME_FROM_BP,   // CFA = rbp + cfa_offset.
-  MP_FRAME_REALIGNED, // CFA is stored at rbp + cfa_offset, and the saved rbp at rbp + bp_offset.
-  MP_FRAME_SIGNAL,    // rsp points to a ucontext_t.
+  MP_FRAME_FROM_SP,   // CFA = sp + cfa_offset.
+  MP_FRAME_LINKED,    // bp points to the saved bp and the return address, and the CFA follows.
+  MP_FRAME_FROM_BP,   // CFA = bp + cfa_offset.
+  MP_FRAME_REALIGNED, // CFA is stored at bp + cfa_offset, and `bp_words` is from bp.
+  MP_FRAME_SIGNAL,    // See mp_saved_by_signal().
   MP_FRAME_UNUSUAL,   // It takes the whole row; see full_unwinder.h.
   MP_FRAME_NO_TABLE,  // See frame_pointer.h.
 };
 
-// Any other `bp_offset` says where rbp is saved, relative to the CFA.
 enum { MP_BP_UNCHANGED = INT16_MAX, MP_BP_LOST = INT16_MIN };
 
 struct mp_frame_rule {
-  int32_t cfa_offset;
-  int16_t bp_offset;
-  uint8_t kind;
-  bool unrecorded : 1; // Set by the rule cache for the runtime's own frames.
-  unsigned call : 3;   // Kept here by frame_pointer.c.
+  unsigned kind : 4;
+  unsigned unrecorded : 1; // Set by the rule cache for the runtime's own frames.
+  unsigned call : 3;       // Kept here by frame_pointer.c.
+  int cfa_offset : 24;
+  int16_t bp_words, return_words; // From the CFA to where each is saved.
 };
 
 struct mp_frame_rule mp_frame_rule_of(enum mp_row_search search, const struct mp_frame_row *row);

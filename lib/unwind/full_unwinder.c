@@ -5,8 +5,7 @@
 
 enum { WORD = sizeof(uintptr_t), STEP_LIMIT = 1000, OPERAND_LIMIT = 8 };
 
-// rbx, rbp, rsp, r12 to r15, and the PC.
-enum { KEPT_ACROSS_CALLS = 1 << 3 | 1 << MP_REGISTER_BP | 1 << MP_REGISTER_SP | 0x1f << 12 };
+#define BIT(number) (UINT64_C(1) << (number))
 
 enum operation {
   CONST1U = 0x08, // Up to CONST8S: unsigned and signed in turn.
@@ -123,7 +122,7 @@ static void describe_linked_frame(struct mp_frame_row *row) {
   row->places.cfa = (struct mp_place){2 * WORD, MP_PLACE_IN_REGISTER, MP_REGISTER_BP};
   row->places.registers[MP_REGISTER_SP].kind = MP_PLACE_UNCHANGED;
   row->places.registers[MP_REGISTER_BP] = (struct mp_place){-2 * WORD, MP_PLACE_AT_CFA, 0};
-  row->places.registers[MP_REGISTER_PC] = (struct mp_place){-WORD, MP_PLACE_AT_CFA, 0};
+  row->places.registers[MP_REGISTER_RETURN] = (struct mp_place){-WORD, MP_PLACE_AT_CFA, 0};
 }
 
 static bool step(struct mp_registers *registers, struct mp_stack_probe *probe,
@@ -139,16 +138,22 @@ static bool step(struct mp_registers *registers, struct mp_stack_probe *probe,
     return false;
 
   struct mp_registers caller = *registers;
-  caller.known &= KEPT_ACROSS_CALLS & ~(1u << MP_REGISTER_PC);
+  caller.known &= (MP_KEPT_ACROSS_CALLS | BIT(MP_REGISTER_RETURN)) & ~BIT(MP_REGISTER_PC);
   caller.values[MP_REGISTER_SP] = cfa;
   for (unsigned number = 0; number < MP_REGISTER_COUNT; number++) {
     struct mp_place place = row.places.registers[number];
     if (place.kind == MP_PLACE_UNCHANGED)
       continue;
     bool is_known = find_value(&row, place, registers, &cfa, probe, &caller.values[number]);
-    caller.known = (caller.known & ~(1u << number)) | (unsigned)is_known << number;
+    caller.known = (caller.known & ~BIT(number)) | (uint64_t)is_known << number;
   }
-  caller.values[MP_REGISTER_PC] += row.is_signal_frame; // That is the instruction itself.
+  const unsigned source = row.is_signal_frame && caller.known & BIT(MP_REGISTER_PC)
+                              ? MP_REGISTER_PC
+                              : MP_REGISTER_RETURN;
+  const uint64_t has_pc = caller.known >> source & 1;
+  // After a signal that is the instruction itself, and not the one after a call.
+  caller.values[MP_REGISTER_PC] = mp_unsigned(caller.values[source]) + row.is_signal_frame;
+  caller.known = (caller.known & ~BIT(source)) | has_pc << MP_REGISTER_PC;
   *registers = caller;
   return caller.known >> MP_REGISTER_PC & caller.known >> MP_REGISTER_SP & 1;
 }
@@ -157,13 +162,8 @@ MP_NOINLINE bool mp_unwind_in_full(struct mp_registers *registers, uintptr_t sp,
                                    uintptr_t return_address, struct mp_stack_probe *probe,
                                    struct mp_arena *arena) {
   if (!registers->known) {
-    __asm__ volatile("mov %%rbx, 8*3(%0); mov %%rbp, 8*6(%0); mov %%rsp, 8*7(%0);"
-                     "mov %%r12, 8*12(%0); mov %%r13, 8*13(%0); mov %%r14, 8*14(%0);"
-                     "mov %%r15, 8*15(%0); lea 0(%%rip), %%rax; mov %%rax, 8*16(%0)"
-                     :
-                     : "r"(registers->values)
-                     : "rax", "memory");
-    registers->known = KEPT_ACROSS_CALLS;
+    mp_store_registers(registers->values);
+    registers->known = MP_KEPT_ACROSS_CALLS | BIT(MP_REGISTER_PC);
   }
   for (int steps = 0; steps < STEP_LIMIT; steps++) {
     bool is_it = registers->values[MP_REGISTER_SP] == sp &&

@@ -1,5 +1,5 @@
-// Steps over the rare frame whose table needs other registers than rsp and rbp, or an expression:
-// the loader's TLS descriptors, and assembly such as OpenSSL's.
+// Steps over the rare frame whose table needs other registers than sp and bp, or an expression:
+// the loader's TLS descriptors, assembly such as OpenSSL's, or a leaf that a signal interrupted.
 //
 // A walk does not keep those registers. So this starts from its own, and decodes every frame up to
 // the one in question. It is some twenty times as slow as a walk.
@@ -13,7 +13,7 @@
 
 struct mp_registers {
   uintptr_t values[MP_REGISTER_COUNT]; // The PC is a return address.
-  uint32_t known;                      // A bit for each. Set it to 0 before each walk.
+  uint64_t known;                      // A bit for each. Set it to 0 before each walk.
 };
 
 // Leaves in `registers` those of the caller of the frame with this stack pointer and return

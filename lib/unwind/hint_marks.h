@@ -8,7 +8,7 @@
 
 #include <memprof/extension_format.h>
 
-enum { MP_HINT_MARK_SIZE = 16, MP_HINT_MARKS = 4 };
+enum { MP_HINT_MARK_SIZE = 32, MP_HINT_MARKS = 4 };
 MP_SHARED const char __memprof_hint_marks[];
 
 typedef void *mp_any_new(size_t size, size_t second, size_t third);

@@ -9,7 +9,7 @@
 
 enum { PLACES_PER_RULE = 4 };
 
-static uintptr_t fiber_exit;
+uintptr_t mp_fiber_exit;
 static bool has_seen_generated_code;
 static struct mp_word_map decoded; // By frame, whose tag keeps it good after an unload.
 
@@ -27,7 +27,7 @@ void mp_rule_caches_start(void) {
   uintptr_t stack[32];
   ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
   makecontext(&context, mp_rule_caches_start, 0);
-  fiber_exit = *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
+  mp_fiber_exit = mp_context_exit(&context);
 }
 
 void mp_rule_cache_init(struct mp_rule_cache *cache, struct mp_arena *arena) {
@@ -50,7 +50,7 @@ static struct mp_frame_rule decode(const struct mp_module *module, uintptr_t add
   struct mp_frame_rule rule = mp_frame_rule_of(mp_module_row(module, address, &row), &row);
   // The loader's entry code, which runs the libraries' constructors, has no unwind entry.
   if ((rule.kind == MP_FRAME_NO_TABLE && mp_range_holds(mp_loader_extent, address)) ||
-      address + 1 == fiber_exit)
+      address + 1 == mp_fiber_exit)
     rule.kind = MP_FRAME_OUTERMOST;
   rule.unrecorded = mp_is_unrecorded_code(address);
   return rule;

@@ -26,6 +26,9 @@ struct mp_rule_cache {
   struct mp_cached_rule first_rules[MP_FIRST_RULES];
 };
 
+// What a fiber's first function returns to.
+MP_SHARED uintptr_t mp_fiber_exit;
+
 // Once, before any other call.
 void mp_rule_caches_start(void);
 

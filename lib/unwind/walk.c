@@ -3,20 +3,17 @@
 #include "unwind/frame_pointer.h"
 #include "unwind/hint_marks.h"
 
-#include <sys/ucontext.h>
-
 #define WORD sizeof(uintptr_t)
 #define LARGEST_GUESSED_FRAME MP_MIB
-#define SAVED_BY_SIGNAL(name) offsetof(ucontext_t, uc_mcontext.gregs[name])
 
 struct position {
   struct mp_walker *walker;
   struct mp_stack_read *next_read; // NULL if reads are not noted.
   struct mp_range readable;        // The thread's own stack, or one page of another.
   uintptr_t last_probed;           // On another stack.
-  uintptr_t return_address;
+  uintptr_t return_address, return_slot;
   uintptr_t sp;
-  uintptr_t bp_slot; // Where this frame's rbp is stored, or 0 if it is lost.
+  uintptr_t bp_slot; // Where this frame's bp is stored, or 0 if it is lost.
 };
 
 // A sanitizer has no say in which stack words a walk may read.
@@ -52,34 +49,58 @@ MP_INLINE bool read_bp(struct position *at, uintptr_t *bp) {
   return true;
 }
 
-MP_INLINE bool return_to(struct position *at, uintptr_t cfa) {
+MP_INLINE uintptr_t words_from(uintptr_t base, int words) { return base + (uintptr_t)words * WORD; }
+
+MP_INLINE bool return_to(struct position *at, uintptr_t cfa, int return_words) {
   if (MP_UNLIKELY(cfa <= at->sp))
     return false;
   at->sp = cfa;
-  return read_word(at, cfa - WORD, &at->return_address);
+  at->return_slot = words_from(cfa, return_words);
+  if (!read_word(at, at->return_slot, &at->return_address))
+    return false;
+  at->return_address = mp_unsigned(at->return_address);
+  return true;
 }
 
 // A register may lead to the stack that started this fiber, which can be gone by the next time.
 MP_INLINE void note_leap(struct position *at, uintptr_t from, uintptr_t to) {
-  if (at->next_read && MP_UNLIKELY(to - from >= MP_PAGE_SIZE) && !is_on_own_stack(at, to))
+  if (at->next_read && MP_UNLIKELY(to - from >= MP_SMALLEST_PAGE_SIZE) && !is_on_own_stack(at, to))
     at->walker->repeatable = false;
 }
 
-MP_INLINE void find_saved_bp(struct position *at, uintptr_t base, int16_t offset) {
-  uintptr_t slot = offset == MP_BP_LOST ? 0 : base + (uintptr_t)offset;
-  at->bp_slot = offset == MP_BP_UNCHANGED ? at->bp_slot : slot;
+MP_INLINE void find_saved_bp(struct position *at, uintptr_t base, int words) {
+  uintptr_t slot = words == MP_BP_LOST ? 0 : words_from(base, words);
+  at->bp_slot = words == MP_BP_UNCHANGED ? at->bp_slot : slot;
 }
 
 // The interrupted code may be on another stack, so here the stack pointer need not grow.
 MP_INLINE bool leave_signal_handler(struct position *at) {
   uintptr_t context = at->sp;
-  at->bp_slot = context + SAVED_BY_SIGNAL(REG_RBP);
-  if (!read_word(at, context + SAVED_BY_SIGNAL(REG_RSP), &at->sp) ||
-      !read_word(at, context + SAVED_BY_SIGNAL(REG_RIP), &at->return_address))
+  at->bp_slot = context + mp_saved_by_signal(MP_REGISTER_BP);
+  if (!read_word(at, context + mp_saved_by_signal(MP_REGISTER_SP), &at->sp) ||
+      !read_word(at, context + mp_saved_by_signal(MP_REGISTER_PC), &at->return_address))
     return false;
   note_leap(at, context, at->sp);
   at->return_address++; // This is the instruction itself, and not the one after a call.
   return true;
+}
+
+// A frame pointer does not tell where its frame ends, unless calls push. A caller whose table needs
+// that shows it by its own frame pointer, or else it is taken to be right above the two words.
+MP_INLINE bool settle_stack_pointer(struct position *at) {
+  struct mp_walker *walker = at->walker;
+  const struct mp_frame_rule rule =
+      mp_rule_cache_find(&walker->rules, at->return_address - 1)->rule;
+  uintptr_t bp;
+  if (rule.kind != MP_FRAME_FROM_SP)
+    return true;
+  if (rule.return_words == rule.bp_words + 1 && read_bp(at, &bp)) {
+    const uintptr_t sp = words_from(bp, -rule.bp_words) - (uintptr_t)rule.cfa_offset;
+    if (sp - at->sp <= LARGEST_GUESSED_FRAME)
+      at->sp = sp;
+  }
+  return mp_holds_return_address(words_from(at->sp + (uintptr_t)rule.cfa_offset, rule.return_words),
+                                 &walker->rules, &walker->probe);
 }
 
 MP_INLINE bool follow_frame_pointer(struct position *at) {
@@ -88,8 +109,9 @@ MP_INLINE bool follow_frame_pointer(struct position *at) {
     return false;
   note_leap(at, sp, bp);
   at->bp_slot = bp;
-  return return_to(at, bp + 2 * WORD) &&
-         mp_is_frame_pointer(bp, sp, at->return_address, &at->walker->rules, &at->walker->probe);
+  return return_to(at, bp + 2 * WORD, -1) &&
+         mp_is_frame_pointer(bp, sp, at->return_address, &at->walker->rules, &at->walker->probe) &&
+         (MP_CALLS_PUSH || settle_stack_pointer(at));
 }
 
 MP_INLINE bool follow_whole_row(struct position *at) {
@@ -114,12 +136,12 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
       return false;
     note_leap(at, at->sp, bp);
     at->bp_slot = bp;
-    return return_to(at, bp + 2 * WORD);
+    return return_to(at, bp + 2 * WORD, -1);
   }
   if (MP_LIKELY(rule.kind == MP_FRAME_FROM_SP)) {
     cfa = at->sp + (uintptr_t)rule.cfa_offset;
-    find_saved_bp(at, cfa, rule.bp_offset);
-    return return_to(at, cfa);
+    find_saved_bp(at, cfa, rule.bp_words);
+    return return_to(at, cfa, rule.return_words);
   }
   if (rule.kind == MP_FRAME_SIGNAL)
     return leave_signal_handler(at);
@@ -133,8 +155,8 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
   cfa = bp + (uintptr_t)rule.cfa_offset;
   if (rule.kind == MP_FRAME_REALIGNED && !read_word(at, cfa, &cfa))
     return false;
-  find_saved_bp(at, rule.kind == MP_FRAME_REALIGNED ? bp : cfa, rule.bp_offset);
-  return return_to(at, cfa);
+  find_saved_bp(at, rule.kind == MP_FRAME_REALIGNED ? bp : cfa, rule.bp_words);
+  return return_to(at, cfa, rule.return_words);
 }
 
 MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller,
@@ -142,7 +164,7 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
   struct position at = {.walker = walker,
                         .next_read = noting ? walker->reads : NULL,
                         .readable = walker->probe.own,
-                        .return_address = load_word(caller.sp - WORD),
+                        .return_address = mp_caller_return_address(caller),
                         .sp = caller.sp,
                         .bp_slot = (uintptr_t)&walker->caller_bp};
   if (MP_UNLIKELY(!is_on_own_stack(&at, caller.sp)))
@@ -168,7 +190,8 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
     }
   }
   // A wrong table may have led just past the top of a fiber's stack, into its neighbour's.
-  if (at.last_probed == at.sp - WORD && (flags == MEMPROF_STACK_BROKEN || at.return_address <= 1))
+  if (at.last_probed && at.last_probed == at.return_slot &&
+      (flags == MEMPROF_STACK_BROKEN || at.return_address <= 1))
     walker->repeatable = false;
   if (noting)
     walker->read_count = (size_t)(at.next_read - walker->reads);

@@ -1,14 +1,14 @@
 // Walks the calling thread's stack by unwind rules.
 //
 // Invariant: a walk is a sequence of reads in which each address follows from the caller's stack
-//            pointer and the values read before. A saved rbp is read only when a rule needs it.
+//            pointer and the values read before. A saved bp is read only when a rule needs it.
 //            So a stack on which the same reads give the same values is the same stack.
 // Ownership: one thread at a time. A trace is good until the next walk.
 // Context:   runs inside malloc and in signal handlers, and takes no lock.
 #pragma once
 
+#include "common/compiler.h"
 #include "format/depth_limit.h"
-#include "unwind/caller.h"
 #include "unwind/full_unwinder.h"
 #include "unwind/rule_cache.h"
 

@@ -1,12 +1,17 @@
 // What the test programs share.
 #pragma once
 
+#include "processor.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define EXPECT(condition)                                                                          \
   ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(99)))
+
+#define PAGE sysconf(_SC_PAGESIZE)
 
 #define NOINLINE __attribute__((noinline))
 
@@ -32,7 +37,7 @@ static inline long resident_mib(void) {
   char line[100] = "";
   FILE *file = fopen("/proc/self/statm", "r");
   EXPECT(file && fgets(line, sizeof line, file) && !fclose(file));
-  return strtol(line + strcspn(line, " "), NULL, 10) / 256;
+  return strtol(line + strcspn(line, " "), NULL, 10) * sysconf(_SC_PAGESIZE) >> 20;
 }
 
 #ifdef __cplusplus

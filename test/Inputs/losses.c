@@ -28,9 +28,7 @@ static pthread_key_t key;
 NOINLINE static void scrub(void) {
   char space[1 << 15];
   memset(KEEP(&space[0]), 0, sizeof space);
-  __asm__ volatile("xor %%ecx, %%ecx; xor %%edx, %%edx; xor %%esi, %%esi; xor %%edi, %%edi\n"
-                   "xor %%r8d, %%r8d; xor %%r9d, %%r9d; xor %%r10d, %%r10d; xor %%r11d, %%r11d" ::
-                       : "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "memory");
+  CLEAR_SCRATCH_REGISTERS();
 }
 
 static struct node *grow(int depth) {
@@ -116,10 +114,7 @@ static void *spin(void *unused) {
   for (;;)
     pause();
 #endif
-  __asm__ volatile("not %0; not %1; movq %1, %%xmm9; xor %1, %1; 1: pause; jmp 1b"
-                   : "+r"(plain), "+r"(vector)
-                   :
-                   : "xmm9");
+  SPIN_HOLDING(plain, vector);
   return unused;
 }
 

@@ -34,7 +34,7 @@ static volatile long result;
 static char *filled(char *block) {
   void *to = block, *from = letters;
   size_t count = sizeof letters;
-  __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(count) : : "memory");
+  COPY_UNCOUNTED(to, from, count);
   return block;
 }
 

@@ -8,10 +8,10 @@
 // RUN:   || exit 1; done
 //
 // A profile without access counts never makes a site cold.
-// RUN: clang++-22 -O2 -gmlt -fdebug-info-for-profiling %s -o plain
+// RUN: clang++-%{llvm} -O2 -gmlt -fdebug-info-for-profiling %s -o plain
 // RUN: MEMPROF_OPTIONS=log_path=uncounted LD_PRELOAD=%preload ./plain
-// RUN: llvm-profdata-22 merge uncounted.* --profiled-binary plain -o profile
-// RUN: clang++-22 -O2 -gmlt -fdebug-info-for-profiling -fmemory-profile-use=profile \
+// RUN: llvm-profdata-%{llvm} merge uncounted.* --profiled-binary plain -o profile
+// RUN: clang++-%{llvm} -O2 -gmlt -fdebug-info-for-profiling -fmemory-profile-use=profile \
 // RUN:   -mllvm -memprof-ave-lifetime-cold-threshold=1 -S -emit-llvm %s -o - \
 // RUN:   | FileCheck %s --check-prefix=UNCOUNTED --implicit-check-not='"memprof"="cold"'
 

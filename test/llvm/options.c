@@ -1,7 +1,7 @@
 // RUN: %clang %s -o program
 //
 // Every option that LLVM's runtime lists is accepted with LLVM's own default, and is in our help.
-// RUN: clang-22 -fmemory-profile %s -o theirs
+// RUN: clang-%{llvm} -fmemory-profile %s -o theirs
 // RUN: MEMPROF_OPTIONS=help=1:log_path=stderr:log_suffix=:print_text=1 ./theirs 2> their-help
 // RUN: %python %S/Inputs/options_from_help.py their-help > all && test $(wc -l < all) = 99
 // RUN: MEMPROF_OPTIONS=include=all:help=0 ./program 2> text && not grep MemProfiler: text

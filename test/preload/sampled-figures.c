@@ -1,7 +1,7 @@
 // A sampled peak is not the luckiest of many estimates, a sampled block is temporary only if no
 // other came between, and forked children sample apart.
 //
-// RUN: clang-22 -O1 -g %s -o program && memprof run -q -o out --sample 64K -- ./program
+// RUN: clang-%{llvm} -O1 -g %s -o program && memprof run -q -o out --sample 64K -- ./program
 // RUN: memprof report out --json | %json 'totals["temporary"], rankings["peak"][0]["regrown_blocks"]' | grep -F "(0, None)"
 // RUN: for try in $(seq 24); do memprof run -q -o peaks --sample 64K -- ./program || exit 1; done
 // RUN: memprof report peaks --json | %json '0.8 < totals["peak"] / 24 / 1024000 < 1.25' | grep True

@@ -1,7 +1,7 @@
 // Sampled totals come out near the truth, through the whole runtime. The seeded test of the
 // estimator itself is unittests/recorder/sampler_test.cc. The bounds here are six deviations wide.
 //
-// RUN: clang-22 -O1 -pthread %s -o program && memprof run -q -o out --sample 8K -- ./program
+// RUN: clang-%{llvm} -O1 -pthread %s -o program && memprof run -q -o out --sample 8K -- ./program
 // RUN: %python -c "import raw_profile, sys; (p,) = raw_profile.read(sys.argv[1]); \
 // RUN:   b = {block.min_size: block for block in p.blocks.values()}; \
 // RUN:   assert abs(b[40].count / 4e6 - 1) < 0.05 and abs(b[40].live_blocks / 1e6 - 1) < 0.09; \

@@ -1,6 +1,6 @@
 // A block that is freed through a function that we do not see ends when its address is used again.
 //
-// RUN: clang-22 -O1 -w %s -o program
+// RUN: clang-%{llvm} -O1 -w %s -o program
 // RUN: for interval in 0 1; do rm -rf out && MEMPROF_OPTIONS=sample_interval=$interval memprof run -q -o out -- ./program && \
 // RUN:   %sites count,live_blocks out/* | grep "<3001> count=100 live_blocks=1;" || exit 1; done
 

@@ -1,6 +1,6 @@
 // Every allocating function records once and fails as without us, and a replaced operator is used.
 //
-// RUN: clang++-22 -w -fsized-deallocation %s -o plain && ./plain
+// RUN: clang++-%{llvm} -w -fsized-deallocation %s -o plain && ./plain
 // RUN: for extra in "" -shared-libsan; do rm -f memprof.profraw.* && \
 // RUN:   %cxx -w -fsized-deallocation $extra %s -o program && %run ./program && \
 // RUN:   %sites count,live_blocks,stack memprof.profraw.* > sites && \

@@ -1,4 +1,4 @@
-// RUN: clang++-22 -fPIC -shared -DBASE=2000 -DLIBRARY %s -o library.so
+// RUN: clang++-%{llvm} -fPIC -shared -DBASE=2000 -DLIBRARY %s -o library.so
 // RUN: %cxx -DBASE=3000 %s ./library.so -o program && %run ./program
 // RUN: %sites count,live_blocks memprof.profraw.* > sites
 // RUN: for size in 200{1..5} 300{1..5}; do grep "<$size> count=1 live_blocks=0;" sites || exit 1; done

@@ -40,10 +40,7 @@ static void start_by_signal(void) {
 }
 
 // As with libdill, the child runs on in a frame whose unwind table describes the old stack.
-static void start_by_switch(void) {
-  __asm__ volatile("mov %0, %%rsp; call *%1" ::"r"(stacks + STACK_SIZE), "r"(live), "D"(1152L)
-                   : "memory");
-}
+static void start_by_switch(void) { CALL_ON_STACK(stacks + STACK_SIZE, live, 1152L); }
 
 static void orphan(void (*start)(void)) {
   stacks = mmap(NULL, 2 * STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);

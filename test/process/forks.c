@@ -32,12 +32,10 @@ static const char *how;
 static volatile sig_atomic_t children, is_child;
 
 static long make_child(void) {
-  long child = SYS_fork;
-  if (!strcmp(how, "bare"))
-    __asm__ volatile("syscall" : "+a"(child) : : "rcx", "r11", "memory");
-  else
-    child = *how == 'f' ? fork() : *how == '_' ? _Fork() : syscall(SYS_fork);
-  return child;
+  return !strcmp(how, "bare") ? bare_call(FORK_CALL, SIGCHLD, 0, 0, 0, 0)
+         : *how == 'f'        ? fork()
+         : *how == '_'        ? _Fork()
+                              : syscall(FORK_CALL, SIGCHLD, 0, 0, 0, 0);
 }
 
 static void on_alarm(int number) {
@@ -57,7 +55,7 @@ static void overwrite_ledger(int byte) {
   EXPECT(mappings == 1);
   for (volatile char *at = start; at < end; at++)
     *at = (char)((at - start) % 8 < 2 ? byte : 0);
-  __asm__ volatile("syscall" : : "a"(SYS_exit_group), "D"(0));
+  bare_call(SYS_exit_group, 0, 0, 0, 0, 0);
 }
 
 int main(int count, char **arguments) {

@@ -13,7 +13,7 @@
 // RUN:   figures $case | grep -Fx "[77, 1, 77, 1]" || exit 1; done
 //
 // RUN: %status 143 memprof run -q --retainers -o terminated -- ./program terminated && figures terminated | grep -F "[77,"
-// RUN: clang-22 -shared -fPIC %inputs/excusing.c -o excusing.so && memprof run -q -o plugin -- ./program plugin && figures plugin | grep -F "[77,"
+// RUN: clang-%{llvm} -shared -fPIC %inputs/excusing.c -o excusing.so && memprof run -q -o plugin -- ./program plugin && figures plugin | grep -F "[77,"
 //
 // Where it cannot be found it is absent, a note says why, the rest is there, and no gate passes.
 // RUN: absent() { memprof report $1 --json | %json 'totals["lost"], totals["reachable"], totals["leaked"] >= 77' notes > text && \
@@ -55,7 +55,6 @@ WEAK void __lsan_disable(void), __lsan_enable(void), __lsan_ignore_object(const 
 WEAK void __lsan_register_root_region(const void *, size_t), __lsan_do_leak_check(void);
 WEAK void __lsan_unregister_root_region(const void *, size_t);
 
-enum { PAGE = 4096 };
 static void *volatile global;
 static volatile int progress;
 
@@ -289,13 +288,9 @@ static void install_filter_unseen(void) {
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 1),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-  long result = SYS_seccomp;
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-  __asm__ volatile("syscall"
-                   : "+a"(result)
-                   : "D"(SECCOMP_SET_MODE_FILTER), "S"(0), "d"(&(struct sock_fprog){4, code})
-                   : "rcx", "r11", "memory");
-  EXPECT(!result);
+  EXPECT(!bare_call(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&(struct sock_fprog){4, code}, 0,
+                    0));
 }
 
 static void be_traced(void) {

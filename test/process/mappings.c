@@ -140,13 +140,8 @@ static void fork_and_touch(void) {
   if (!fork()) {
     fill(both, 6 * MIB);
     in_child(NULL);
-    long number = SYS_mmap; // Unseen, where the withheld one was.
-    register long flags __asm__("r10") = PRIVATE | MAP_FIXED_NOREPLACE, file __asm__("r8") = -1,
-                        offset __asm__("r9") = 0;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(hole + 6 * MIB), "S"(2 * MIB), "d"(3), "r"(flags), "r"(file), "r"(offset)
-                     : "rcx", "r11", "memory");
+    const long number = // Unseen, where the withheld one was.
+        bare_call(SYS_mmap, (long)(hole + 6 * MIB), 2 * MIB, 3, PRIVATE | MAP_FIXED_NOREPLACE, -1);
     fill(hole + 6 * MIB, number < 0 ? 0 : 2 * MIB);
     _exit(0);
   }

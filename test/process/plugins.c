@@ -1,14 +1,14 @@
 // Plugins that follow each other at one address stay apart, and dlopen is not disturbed.
 //
-// RUN: mkdir plugins && clang-22 -g -fPIC -shared -DSIZE=1201 %inputs/plugin.c -o plugins/a.so
-// RUN: clang-22 -g -fPIC -shared -DSIZE=1203 %inputs/plugin.c -o plugins/b.so
-// RUN: clang-22 -g -fPIC -shared -DSIZE=3205 %inputs/plugin.c -o plugins/c.so
-// RUN: clang-22 -fPIC -shared -DLOADER %s -o loader.so -Wl,--enable-new-dtags,-rpath,'$ORIGIN/plugins'
+// RUN: mkdir plugins && clang-%{llvm} -g -fPIC -shared -DSIZE=1201 %inputs/plugin.c -o plugins/a.so
+// RUN: clang-%{llvm} -g -fPIC -shared -DSIZE=1203 %inputs/plugin.c -o plugins/b.so
+// RUN: clang-%{llvm} -g -fPIC -shared -DSIZE=3205 %inputs/plugin.c -o plugins/c.so
+// RUN: clang-%{llvm} -fPIC -shared -DLOADER %s -o loader.so -Wl,--enable-new-dtags,-rpath,'$ORIGIN/plugins'
 // RUN: %cc %s ./loader.so -o program && %run ./program
 // RUN: id() { readelf -n $1 | sed -n 's/.*Build ID: //p'; }
 // RUN: %sites count,module,stack memprof.profraw.* \
 // RUN:   | FileCheck %s -DA=$(id plugins/a.so) -DB=$(id plugins/b.so)
-// RUN: llvm-profdata-22 show --memory memprof.profraw.* --profiled-binary program | grep "MinSize: 1203"
+// RUN: llvm-profdata-%{llvm} show --memory memprof.profraw.* --profiled-binary program | grep "MinSize: 1203"
 // CHECK: <1201> count=20 module=[[A]] stack=plugin<main<_start;
 // CHECK: <1203> count=20 module=[[B]] stack=plugin<main<_start;
 

@@ -53,12 +53,7 @@ static char *fill(char *start, long size) {
 }
 
 static char *unseen_call(long number, void *start, long size) {
-  register long flags __asm__("r10") = PRIVATE, file __asm__("r8") = -1, offset __asm__("r9") = 0;
-  __asm__ volatile("syscall"
-                   : "+a"(number)
-                   : "D"(start), "S"(size), "d"(3), "r"(flags), "r"(file), "r"(offset)
-                   : "rcx", "r11", "memory");
-  return (char *)number;
+  return (char *)bare_call(number, (long)start, size, 3, PRIVATE, -1);
 }
 
 static void allocate(long total, long size) {
@@ -104,8 +99,8 @@ int main(int count, char **arguments) {
   for (int index = 0; IS("freed") && index < 30000; index++)
     free(blocks[index]);
   if (IS("undumped")) {
-    madvise((void *)((long)blocks[1000] & -4096), 10 * MIB, MADV_DONTDUMP);
-    madvise(fill(aligned_alloc(4096, 20 * MIB), 20 * MIB), 20 * MIB, MADV_DONTDUMP);
+    madvise((void *)((long)blocks[1000] & -PAGE), 10 * MIB, MADV_DONTDUMP);
+    madvise(fill(aligned_alloc(PAGE, 20 * MIB), 20 * MIB), 20 * MIB, MADV_DONTDUMP);
   }
   if (IS("last-thread"))
     pthread_create(&(pthread_t){0}, NULL, outlive, (void *)pthread_self()), pthread_exit(NULL);

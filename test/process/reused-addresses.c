@@ -1,7 +1,7 @@
 // Code gets the owner that its address has now, and a module the path that it was loaded by.
 //
 // RUN: mkdir plugins elsewhere && %cc -w %s -o program
-// RUN: plugin() { clang-22 -g -fPIC -shared -DSIZE=$1 $3 %inputs/plugin.c -o plugins/$2; }
+// RUN: plugin() { clang-%{llvm} -g -fPIC -shared -DSIZE=$1 $3 %inputs/plugin.c -o plugins/$2; }
 // RUN: plugin 1251 a.so && %run ./program generated
 // RUN: %sites count,cut,stack memprof.profraw.* | FileCheck %s --check-prefix=GENERATED
 // GENERATED: <1251> count=2 cut=0 stack=plugin<call<main<_start;
@@ -35,19 +35,19 @@ NOINLINE static char *call(const char *path, const char *next_folder) {
   void *plugin = dlopen(path, RTLD_NOW);
   char *function = dlsym(plugin, "plugin");
   EXPECT(function && !chdir(next_folder));
-  char *after_call = (char *)memchr(function, 0xe8, 64) + 5;
+  char *after_call = after_first_call(function);
   ((void (*)(void))function)();
   EXPECT(!dlclose(plugin));
   return after_call;
 }
 
 NOINLINE static void generate_at(char *after_call) {
-  char *pages = (char *)((size_t)after_call / 4096 * 4096 - 4096);
-  EXPECT(mmap(pages, 8192, PROT_READ | PROT_WRITE | PROT_EXEC,
+  char *pages = (char *)((size_t)after_call / PAGE * PAGE - PAGE);
+  EXPECT(mmap(pages, 2 * PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
               MAP_PRIVATE | MAP_ANON | MAP_FIXED_NOREPLACE, -1, 0) == pages);
-  memcpy(after_call - 3, "\x50\xff\xd6\x59\xc3", 5); // push %rax; call *%rsi; pop %rcx; ret
-  free(((void *(*)(size_t, void *))(after_call - 3))(1253, malloc));
-  EXPECT(!munmap(pages, 8192));
+  void *code = place_code(after_call - FRAMELESS_RETURN, FRAMELESS_CODE, sizeof FRAMELESS_CODE);
+  free(((void *(*)(size_t, void *))code)(1253, malloc));
+  EXPECT(!munmap(pages, 2 * PAGE));
 }
 
 int main(int count, char **arguments) {

@@ -2,7 +2,7 @@
 // where they cannot be.
 //
 // RUN: gcc -O2 -g -c %S/Inputs/odd_frames.c
-// RUN: for level in -O0 -O2 "-O2 -fno-omit-frame-pointer"; do rm -f memprof.profraw.* && \
+// RUN: for level in -O0 -O2 "-O2 -fno-omit-frame-pointer" "-O2 -fomit-frame-pointer %{protection}"; do rm -f memprof.profraw.* && \
 // RUN:   %cxx -w $level -fno-optimize-sibling-calls %s odd_frames.o -o program && %run ./program && \
 // RUN:   %sites count,cut,stack memprof.profraw.* | FileCheck %s || exit 1; done
 // RUN: rm memprof.profraw.* && MEMPROF_OPTIONS=malloc_context_size=2 %run ./program
@@ -20,7 +20,7 @@
 
 extern "C" {
 void realigned(void (*)(size_t), size_t);
-void from_rbx(void (*)(size_t), size_t);
+void from_register(void (*)(size_t), size_t);
 void from_expression(void (*)(size_t), size_t);
 void wrong_table(void (*)(size_t), size_t);
 }
@@ -44,7 +44,7 @@ NOINLINE static void leaf(size_t size) { BLIP(size); }
 // CHECK: <1111> count=6 cut=2 stack=leaf<wrong_table;
 // CHECK: <1112> count=1 cut=0 stack=leaf<c11_thread;
 // CHECK: <1113> count=1 cut=0 stack=leaf<timer_thread;
-// CHECK: <1114> count=3 cut=0 stack=leaf<from_rbx<work<left<main<_start;
+// CHECK: <1114> count=3 cut=0 stack=leaf<from_register<work<left<main<_start;
 // CHECK: <1115> count=3 cut=0 stack=leaf<from_expression<work<left<main<_start;
 // CHECK: <1116> count=3 cut=0 stack=leaf<work<left<main<_start;
 // CHECK: <1116> count=3 cut=0 stack=leaf<work<right<main<_start;
@@ -66,7 +66,7 @@ static void *map(size_t size) {
 
 #define GENERATED(code)                                                                            \
   reinterpret_cast<void (*)(size_t, void (*)(size_t))>(__extension__({                             \
-    static void *copy = memcpy(map(4096), code, sizeof(code));                                     \
+    static void *copy = place_code(map(4096), code, sizeof(code));                                 \
     copy;                                                                                          \
   }))
 
@@ -93,14 +93,11 @@ NOINLINE static void work(size_t room) {
   if (!setjmp(landing))
     jumper();
   run_fiber();
-  // push %rax; call *%rsi; pop %rax; ret
-  GENERATED("\x50\xff\xd6\x58\xc3")(1110, leaf);
-  // push %rbp; mov %rsp, %rbp; call *%rsi; pop %rbp; ret
-  GENERATED("\x55\x48\x89\xe5\xff\xd6\x5d\xc3")(1116, leaf);
-  // The same, with mov %rdi, %rbp, and with lea -8(%rsp), %rbp.
-  GENERATED("\x55\x48\x89\xfd\xff\xd6\x5d\xc3")(1117, leaf);
-  GENERATED("\x55\x48\x8d\x6c\x24\xf8\xff\xd6\x5d\xc3")(1118, leaf);
-  from_rbx(leaf, 1114);
+  GENERATED(FRAMELESS_CODE)(1110, leaf);
+  GENERATED(LINKED_CODE)(1116, leaf);
+  GENERATED(WILD_CODE)(1117, leaf);
+  GENERATED(LOW_CODE)(1118, leaf);
+  from_register(leaf, 1114);
   from_expression(leaf, 1115);
   wrong_table(leaf, 1111);
 }

@@ -2,8 +2,8 @@
 // unloads plugins, and dumps from signals. The program prints the totals that its profiles must
 // have. tools/dev/stress runs many more seeds.
 //
-// RUN: clang-22 -fPIC -shared -DSIZE=7 %inputs/plugin.c -o a.so
-// RUN: clang-22 -fPIC -shared -DSIZE=7 -O1 %inputs/plugin.c -o b.so
+// RUN: clang-%{llvm} -fPIC -shared -DSIZE=7 %inputs/plugin.c -o a.so
+// RUN: clang-%{llvm} -fPIC -shared -DSIZE=7 -O1 %inputs/plugin.c -o b.so
 // RUN: %cc -O1 %s -o program
 // RUN: for seed in $(seq %{seeds}); do rm -f memprof.profraw.* && \
 // RUN:   MEMPROF_OPTIONS=dump_signal=USR2 timeout 60 %run ./program $seed > expected && \

@@ -1,6 +1,6 @@
 // Under the tool, any end leaves exact figures, and the report says which it was.
 //
-// RUN: %cc -O1 -w %s -o program && clang-22 -O1 -w -pthread %s -o plain
+// RUN: %cc -O1 -w %s -o program && clang-%{llvm} -O1 -w -pthread %s -o plain
 // RUN: ends() { rm -rf out; %status $1 $4 ./plain $2 && %status $1 $4 memprof run -q -o out -- ./program $2 && \
 // RUN:   %sites count,live_blocks,peak_blocks out/* | FileCheck %s && memprof report out | grep "nded .*$3"; }
 // CHECK: <2001> count=10 live_blocks=10 peak_blocks=0;
@@ -123,7 +123,7 @@ int main(int count, char **arguments) {
   if (HAS("fault"))
     *KEEP((volatile int *)16) = 1;
   if (IS("raw-exit"))
-    __asm__ volatile("syscall" : : "a"(SYS_exit_group), "D"(7));
+    bare_call(SYS_exit_group, 7, 0, 0, 0, 0);
   if (IS("overflow"))
     pthread_create(&thread, NULL, overflow, NULL), pthread_join(thread, NULL);
   if (IS("exhausted"))

@@ -103,7 +103,7 @@ def symbolize(profile, program=None):
         segment = segment_of(profile, frame)
         if segment and segment.path and not re.match("/lib|/usr/lib|linux-", segment.path):
             questions[frame] = f'"{segment.path}" {frame - segment.bias:#x}\n'
-    answers = subprocess.run(["llvm-symbolizer-22"], input="".join(questions.values()), text=True,
+    answers = subprocess.run(["llvm-symbolizer"], input="".join(questions.values()), text=True,
                              stdout=subprocess.PIPE, check=True).stdout.split("\n\n")
     calls = {frame: list(zip(answer.split("\n")[::2], answer.split("\n")[1::2]))
              for frame, answer in zip(questions, answers)}

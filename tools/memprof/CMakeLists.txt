@@ -1,9 +1,36 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL glib-2.0>=2.72 jansson libdebuginfod libdw libelf
-                  libevent liblzma libprotobuf-c libzstd ncursesw zlib)
-find_library(LIBIBERTY iberty REQUIRED)
-find_library(ZYDIS Zydis REQUIRED)
-find_program(PROTOC_C protoc-c REQUIRED)
+# All that is missing is named at once.
+find_package(PkgConfig)
+set(modules glib-2.0>=2.72 jansson libdebuginfod libdw libelf libevent liblzma libprotobuf-c libzstd
+            ncursesw zlib)
+set(missing "")
+foreach(module IN LISTS modules)
+  string(MAKE_C_IDENTIFIER ${module} name)
+  if(PKG_CONFIG_FOUND)
+    pkg_check_modules(${name} QUIET ${module})
+  endif()
+  if(NOT ${name}_FOUND)
+    list(APPEND missing ${module})
+  endif()
+endforeach()
+foreach(library iberty ${MEMPROF_DECODER})
+  find_library(${library}_LIBRARY ${library})
+  if(NOT ${library}_LIBRARY)
+    list(APPEND missing lib${library})
+  endif()
+endforeach()
+find_program(PROTOC_C protoc-c)
+if(NOT PROTOC_C)
+  list(APPEND missing protoc-c)
+endif()
+if(NOT PKG_CONFIG_FOUND)
+  list(PREPEND missing pkg-config)
+endif()
+if(missing)
+  list(JOIN missing ", " missing)
+  message(FATAL_ERROR "The memprof tool needs these, with their headers: ${missing}. Install them, "
+                      "or build only the runtimes with -DMEMPROF_TOOL=OFF.")
+endif()
+pkg_check_modules(LIBRARIES REQUIRED QUIET IMPORTED_TARGET GLOBAL ${modules})
 
 add_custom_command(OUTPUT pprof.pb-c.c pprof.pb-c.h
                    COMMAND ${PROTOC_C} --proto_path=${CMAKE_CURRENT_SOURCE_DIR}/export
@@ -16,17 +43,16 @@ set_source_files_properties(export/html.c PROPERTIES OBJECT_DEPENDS "${page_sour
                             COMPILE_DEFINITIONS PAGE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/export/page")
 
 file(GLOB library_sources CONFIGURE_DEPENDS analysis/*.c attach/*.c divert/*.c export/*.c launch/*.c
-     live/*.c profile/*.c serve/*.c support/*.c symbolize/*.c views/*.c)
+     live/*.c profile/*.c serve/*.c support/*.c symbolize/*.c views/*.c ${MEMPROF_ARCH_DIR}/tool/*.c)
 add_library(memprof_tool STATIC ${library_sources} pprof.pb-c.c $<TARGET_OBJECTS:memprof_format>
             $<TARGET_OBJECTS:memprof_shared_with_tool>)
 target_include_directories(memprof_tool PUBLIC .)
 target_include_directories(memprof_tool SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(memprof_tool PUBLIC PkgConfig::LIBRARIES ${LIBIBERTY} ${ZYDIS} m)
+target_link_libraries(memprof_tool PUBLIC PkgConfig::LIBRARIES ${iberty_LIBRARY} ${${MEMPROF_DECODER}_LIBRARY} m)
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(memprof ${command_sources})
 target_link_libraries(memprof memprof_tool)
-target_compile_definitions(memprof PRIVATE MEMPROF_VERSION="${PROJECT_VERSION}"
-                                           MEMPROF_RUNTIME_DIR="${MEMPROF_RUNTIME_DIR}")
+target_compile_definitions(memprof PRIVATE MEMPROF_VERSION="${PROJECT_VERSION}")
 set_target_properties(memprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS memprof DESTINATION bin)

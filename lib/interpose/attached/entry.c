@@ -22,24 +22,19 @@
 #include <link.h>
 #include <sys/mman.h>
 
-MP_THREAD_LOCAL struct mp_presence mp_thread_presence;
+// It alone is in this section, and so comes first among a thread's variables.
+MP_THREAD_LOCAL struct mp_presence mp_thread_presence __attribute__((section(".tdata")));
 
 // What clearing leaves alone.
 static struct {
   struct mp_range data, zeros;
-  struct mp_range thread_data; // From the thread pointer.
+  size_t thread_size;
   char first_data[16 * MP_KIB];
 } lasting;
 
 static bool is_used;
 
 void mp_preload_start(void) {}
-
-static void clear_around(struct mp_range range, const void *kept, size_t size,
-                         void (*clear)(uintptr_t, uintptr_t)) {
-  clear(range.start, (uintptr_t)kept);
-  clear((uintptr_t)kept + size, mp_range_end(range));
-}
 
 static void clear_bytes(uintptr_t start, uintptr_t end) {
   for (volatile char *byte = (char *)start; byte < (char *)end; byte++)
@@ -64,10 +59,8 @@ MP_COLD bool mp_session_join(void) {
     return false;
   const mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
   if (mp_thread_presence.known_session != session + 1)
-    clear_around(
-        (struct mp_range){(uintptr_t)__builtin_thread_pointer() + lasting.thread_data.start,
-                          lasting.thread_data.size},
-        &mp_thread_presence, sizeof mp_thread_presence, clear_bytes);
+    clear_bytes((uintptr_t)(&mp_thread_presence + 1),
+                (uintptr_t)&mp_thread_presence + lasting.thread_size);
   if (mp_thread_id() == (uint64_t)mp_process_id())
     mp_stack_probes_start();
   mp_thread_presence.known_session = session + 1;
@@ -82,13 +75,8 @@ static void clear(void) {
   if (mp_wiped.has_session_memory)
     mp_map_drop_all();
   copy_bytes((char *)lasting.data.start, lasting.first_data, lasting.data.size);
-  clear_around(lasting.zeros, &lasting, sizeof lasting, clear_pages);
-}
-
-static uintptr_t offset_of_thread_data(void) {
-  uintptr_t offset;
-  __asm__("lea mp_thread_presence@dtpoff(%1), %0" : "=r"(offset) : "r"(0L));
-  return (uintptr_t)&mp_thread_presence - offset - (uintptr_t)__builtin_thread_pointer();
+  clear_pages(lasting.zeros.start, (uintptr_t)&lasting);
+  clear_pages((uintptr_t)(&lasting + 1), mp_range_end(lasting.zeros));
 }
 
 // This is the last segment, and what the loader has made read-only comes first.
@@ -103,14 +91,14 @@ static int describe_self(struct dl_phdr_info *module, size_t size, void *unused)
       zeros = address + header->p_filesz, end = address + header->p_memsz;
     if (header->p_type == PT_LOAD || header->p_type == PT_GNU_RELRO)
       start = mp_max(start, header->p_type == PT_LOAD ? address : address + header->p_memsz);
-    if (header->p_type == PT_TLS)
+    if (header->p_type == PT_TLS && header->p_filesz == sizeof mp_thread_presence)
       thread_size = header->p_memsz;
   }
-  if (!is_self || zeros - start > sizeof lasting.first_data)
+  if (!is_self || !thread_size || zeros - start > sizeof lasting.first_data)
     return false;
   lasting.data = (struct mp_range){start, zeros - start};
   lasting.zeros = (struct mp_range){zeros, end - zeros};
-  lasting.thread_data = (struct mp_range){offset_of_thread_data(), thread_size};
+  lasting.thread_size = thread_size;
   copy_bytes(lasting.first_data, (const char *)start, lasting.data.size);
   return true;
 }

@@ -58,6 +58,7 @@ bool mp_diversions_write_jumps(void) {
     if (!protect(slot, PROT_WRITE))
       return false;
     mp_move((void *)slot->entry, slot->jump, MP_JUMP_SIZE);
+    mp_publish_code((void *)slot->entry, MP_JUMP_SIZE);
     protect(slot, 0);
   }
   return true;

@@ -10,9 +10,9 @@
 // Its sixth argument is the trampoline.
 mp_own_function *mp_hook_for(enum mp_allocator_function function);
 
-// Calls the hook of the slot whose trampoline is in r9, and restores every register but rax. The
-// slot has pushed the r9 of the caller.
+// Calls the hook of a slot, which has saved the sixth argument on the stack, and restores every
+// register but that of the result.
 void mp_call_keeping_registers(void);
 
-// The same for a function with no result, with rax too.
+// The same for a function with no result.
 void mp_release_keeping_registers(void);

@@ -24,7 +24,7 @@ static enum mp_counting counting(void) {
 static bool is_allowed(size_t size, size_t alignment) {
   if (MP_UNLIKELY(!MP_LOAD(mp_allocation_limit)))
     mp_watch_resident_size();
-  return size <= MP_LOAD(mp_allocation_limit) && alignment <= MP_HEAP_CAPACITY;
+  return size <= MP_LOAD(mp_allocation_limit) && alignment <= mp_heap_layout.blocks.size;
 }
 
 MP_COLD static void *fail(size_t size, struct mp_caller caller) {
@@ -106,7 +106,7 @@ MP_UNRECORDED void *mp_allocate_in_general(size_t size, size_t alignment, unsign
 MP_COLD __attribute__((noreturn)) static void die_of_bad_block(const void *pointer,
                                                                struct mp_caller caller) {
   struct mp_live_block live;
-  uintptr_t address = (uintptr_t)pointer;
+  uintptr_t address = mp_address_of(pointer);
   if (mp_heap_block_around(address, &live).address)
     mp_die_of_misuse(caller, "bad-free", pointer,
                      "invalid pointer, inside a block but not at its start");

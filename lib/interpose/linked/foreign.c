@@ -1,20 +1,15 @@
 #include "interpose/linked/foreign.h"
 
+#include "common/loaded_objects.h"
 #include "common/mapping.h"
 #include "common/next_symbol.h"
 #include "interpose/linked/entry.h"
 #include "runtime/errors.h"
 
-#include <dlfcn.h>
 #include <malloc.h>
 
 void mp_die_of_wild_pointer(const void *pointer, struct mp_caller caller) {
   mp_die_of_misuse(caller, "bad-free", pointer, "invalid pointer, which malloc did not return");
-}
-
-static void *module_of(const void *address) {
-  struct dl_find_object object;
-  return _dl_find_object((void *)address, &object) ? NULL : object.dlfo_link_map;
 }
 
 // Only glibc can be asked, so any other allocator may have.
@@ -22,8 +17,8 @@ static bool next_allocator_may_have_blocks(void) {
   static bool may_have;
   if (MP_LOAD(may_have))
     return true;
-  if (module_of(MP_NEXT(free)) == module_of(MP_NEXT_AS(void *, "gnu_get_libc_version"))) {
-    struct mallinfo2 usage = MP_NEXT(mallinfo2)();
+  if (mp_loaded_object_at(MP_NEXT(free)).map == mp_loaded_libc().map) {
+    const struct mallinfo usage = MP_NEXT_AS(struct mallinfo (*)(void), "mallinfo")();
     if (!usage.arena && !usage.hblks)
       return false;
   }
@@ -35,6 +30,6 @@ void mp_require_foreign_block(const void *pointer, struct mp_caller caller) {
   if (!mp_runtime_started)
     mp_linked_start();
   if ((uintptr_t)pointer % sizeof(void *) || !next_allocator_may_have_blocks() ||
-      module_of(pointer) || !mp_is_readable((uintptr_t)pointer))
+      mp_loaded_object_at(pointer).map || !mp_is_readable((uintptr_t)pointer))
     mp_die_of_wild_pointer(pointer, caller);
 }

@@ -2,7 +2,7 @@
 // it through a name that we do not take over, or through RTLD_DEEPBIND.
 #pragma once
 
-#include "unwind/caller.h"
+#include "common/compiler.h"
 
 // Ends the process with a report if no allocator can have made this pointer.
 void mp_require_foreign_block(const void *pointer, struct mp_caller caller);

@@ -63,7 +63,7 @@ MP_PUBLIC int __sanitizer_get_ownership(const volatile void *block) { return siz
 
 MP_PUBLIC const void *__sanitizer_get_allocated_begin(const void *pointer) {
   struct mp_live_block live;
-  return (const void *)mp_heap_block_around((uintptr_t)pointer, &live).address;
+  return (const void *)mp_heap_block_around(mp_address_of(pointer), &live).address;
 }
 
 MP_PUBLIC size_t __sanitizer_get_allocated_size(const volatile void *block) {

@@ -2,6 +2,7 @@
 
 #include "blocks/address_table.h"
 #include "common/bytes.h"
+#include "common/loaded_objects.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
 #include "common/rebinding.h"
@@ -17,7 +18,6 @@
 #include "runtime/options.h"
 #include "runtime/start.h"
 
-#include <dlfcn.h>
 #include <link.h>
 #include <pthread.h>
 
@@ -26,11 +26,11 @@ extern const char *__memprof_default_options(void) __attribute__((weak));
 
 // Edits LD_PRELOAD where it lies, since setenv() would allocate.
 static void leave_preload_list(void) {
-  struct dl_find_object self;
+  const struct link_map *self = mp_loaded_object_at(&mp_preload_mode).map;
   char *list = (char *)mp_process_variable("LD_PRELOAD"), *kept = list;
-  if (!list || _dl_find_object(&mp_preload_mode, &self))
+  if (!list || !self)
     return;
-  const char *our_name = mp_path_base_name(self.dlfo_link_map->l_name);
+  const char *our_name = mp_path_base_name(self->l_name);
   for (char *entry = list, *end; *entry; entry = end + (*end != '\0')) {
     end = entry + mp_min((size_t)(mp_text_find(entry, ':') - entry),
                          (size_t)(mp_text_find(entry, ' ') - entry));
@@ -55,9 +55,9 @@ static void reseed_in_child(void) { mp_thread_sampler = (struct mp_sampler){0}; 
 static void take_over_lookups_in(const struct link_map *libc) {
 #define NAME(name) #name,
   static const char *const names[] = {MP_NEXT_ALLOCATOR_FUNCTIONS(NAME)};
-  struct dl_find_object self;
-  if (!mp_malloc_is_foreign && !_dl_find_object(&mp_preload_mode, &self))
-    mp_redirect_lookups(libc, self.dlfo_link_map, names, MP_COUNT(names));
+  const struct link_map *self = mp_loaded_object_at(&mp_preload_mode).map;
+  if (!mp_malloc_is_foreign && self)
+    mp_redirect_lookups(libc, self, names, MP_COUNT(names));
 }
 
 MP_COLD void mp_preload_start(void) {
@@ -72,32 +72,29 @@ MP_COLD void mp_preload_start(void) {
     mp_preload_mode = MP_PRELOAD_DORMANT;
     return;
   }
-  struct dl_find_object allocator;
-  const bool is_found = !_dl_find_object((void *)mp_next_allocator.malloc, &allocator);
-  const bool is_glibc = is_found && mp_symbol_in(allocator.dlfo_link_map, "gnu_get_libc_version");
-  if (is_found && !is_glibc)
-    mp_allocator_extent = (struct mp_range){
-        (uintptr_t)allocator.dlfo_map_start,
-        (size_t)((char *)allocator.dlfo_map_end - (char *)allocator.dlfo_map_start)};
+  const struct mp_loaded_object allocator = mp_loaded_object_at(mp_next_allocator.malloc);
+  const bool is_found = allocator.map, is_glibc = is_found && allocator.map == mp_loaded_libc().map;
+  if (!is_glibc)
+    mp_allocator_extent = allocator.extent;
   mp_holder_want_plan(&mp_plan);
-  mp_runtime_start(&(struct mp_program){
-      .allocator_name = is_glibc   ? "glibc"
-                        : is_found ? mp_path_base_name(allocator.dlfo_link_map->l_name)
-                                   : "",
-      .store = &mp_address_table,
-      .default_options = __memprof_default_options,
-      .knows_rounding = is_found && mp_rounding_start(allocator.dlfo_link_map, is_glibc),
-      .usable_size = mp_usable_size_of,
-      .allocator = mp_allocator_extent,
-      .is_over_glibc = is_glibc});
+  mp_runtime_start(
+      &(struct mp_program){.allocator_name = is_glibc   ? "glibc"
+                                             : is_found ? mp_path_base_name(allocator.map->l_name)
+                                                        : "",
+                           .store = &mp_address_table,
+                           .default_options = __memprof_default_options,
+                           .knows_rounding = is_found && mp_rounding_start(allocator.map, is_glibc),
+                           .usable_size = mp_usable_size_of,
+                           .allocator = mp_allocator_extent,
+                           .is_over_glibc = is_glibc});
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);
   // glibc has touched the pages of such a block, for its headers. Other allocators may not have.
   if (is_glibc && mp_options_want_marking() && !mp_process_variable("MALLOC_PERTURB_"))
-    mp_largest_cleared = MP_PAGE_SIZE;
+    mp_largest_cleared = MP_SMALLEST_PAGE_SIZE;
   if (is_glibc)
-    take_over_lookups_in(allocator.dlfo_link_map);
+    take_over_lookups_in(allocator.map);
   mp_own_functions_start();
   mp_built_in_start();
   mp_leak_annotations_start();

@@ -39,6 +39,8 @@ size_t mp_usable_size_of(uintptr_t start, size_t size) {
   enum { FLAGS = 7, IS_MAPPED = 2 };
   if (class_size != class_size_in_glibc)
     return size + mp_rounding_of(size);
-  const size_t header = ((const size_t *)start)[-1];
+  const bool were_tags_checked = mp_check_tags(false);
+  const size_t header = ((const volatile size_t *)start)[-1];
+  mp_check_tags(were_tags_checked);
   return (header & ~(size_t)FLAGS) - (header & IS_MAPPED ? 2 : 1) * sizeof header;
 }

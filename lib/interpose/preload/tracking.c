@@ -135,7 +135,7 @@ void *mp_track(void *block, size_t size, struct mp_caller caller) {
     return block;
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   if (self)
-    record(self, (uintptr_t)block, size, 0, weights, caller,
+    record(self, mp_address_of(block), size, 0, weights, caller,
            mp_preload_mode == MP_PRELOAD_SAMPLING);
   else
     mp_recorder_note_loss(size, weights.totals);
@@ -148,7 +148,7 @@ MP_INLINE void *track_quickly(void *block, size_t size, struct mp_caller caller)
       MP_LIKELY(block && !mp_is_in_allocator) ? mp_thread_enter_quickly() : NULL;
   if (MP_UNLIKELY(!self))
     return mp_track(block, size, caller);
-  record(self, (uintptr_t)block, size, 0, MP_UNWEIGHTED, caller, false);
+  record(self, mp_address_of(block), size, 0, MP_UNWEIGHTED, caller, false);
   mp_thread_leave_quickly(self);
   return block;
 }
@@ -180,7 +180,7 @@ MP_NOINLINE void mp_forget(void *block) {
     return;
   struct mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
   if (self)
-    forget(self, (uintptr_t)block, mp_preload_mode == MP_PRELOAD_SAMPLING);
+    forget(self, mp_address_of(block), mp_preload_mode == MP_PRELOAD_SAMPLING);
   mp_thread_leave(self);
 }
 
@@ -188,7 +188,7 @@ MP_INLINE void forget_quickly(void *block) {
   struct mp_thread *self =
       MP_LIKELY(mp_preload_mode == MP_PRELOAD_EVERY_BLOCK) ? mp_thread_enter_quickly() : NULL;
   if (MP_LIKELY(self)) {
-    forget(self, (uintptr_t)block, false);
+    forget(self, mp_address_of(block), false);
     mp_thread_leave_quickly(self);
   } else {
     mp_forget(block);
@@ -212,11 +212,11 @@ bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
   if (!self)
     return false;
   mp_note_transit(MP_UNKNOWN_TRANSIT);
-  bool taken = take(self, (uintptr_t)block, old, mp_preload_mode == MP_PRELOAD_SAMPLING);
-  mp_note_transit(taken ? (struct mp_range){(uintptr_t)block, old->size} : MP_NO_TRANSIT);
+  bool taken = take(self, mp_address_of(block), old, mp_preload_mode == MP_PRELOAD_SAMPLING);
+  mp_note_transit(taken ? (struct mp_range){mp_address_of(block), old->size} : MP_NO_TRANSIT);
   if (taken && old->size >= MP_LARGE_BLOCK) {
     mp_look_before_release(mp_excess(old->size, size));
-    mp_large_block_remove(self, (uintptr_t)block);
+    mp_large_block_remove(self, mp_address_of(block));
   }
   mp_thread_leave(self);
   if (taken)
@@ -227,9 +227,9 @@ bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
 void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
                        size_t size, struct mp_caller caller) {
   if (old)
-    mp_note_transit(is_gone
-                        ? (struct mp_range){(uintptr_t)moved, moved ? mp_min(size, old->size) : 0}
-                        : (struct mp_range){(uintptr_t)block, old->size});
+    mp_note_transit(
+        is_gone ? (struct mp_range){mp_address_of(moved), moved ? mp_min(size, old->size) : 0}
+                : (struct mp_range){mp_address_of(block), old->size});
   struct mp_thread *self = old ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
   if (!self) {
     mp_track(moved, size, caller);
@@ -239,12 +239,12 @@ void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gon
   }
   const bool sampling = mp_preload_mode == MP_PRELOAD_SAMPLING;
   if (is_gone)
-    remove_block(self, (uintptr_t)block, old, sampling);
+    remove_block(self, mp_address_of(block), old, sampling);
   else
-    insert(self, (uintptr_t)block, old, sampling);
+    insert(self, mp_address_of(block), old, sampling);
   struct mp_weights weights;
   if (moved && weigh(size, &weights))
-    record(self, (uintptr_t)moved, size, sampling ? 0 : old->size, weights, caller, sampling);
+    record(self, mp_address_of(moved), size, sampling ? 0 : old->size, weights, caller, sampling);
   mp_note_transit(MP_NO_TRANSIT);
   mp_thread_leave(self);
 }
@@ -255,7 +255,7 @@ MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
   mp_require_start();
   bool was_tracked = mp_take_for_resizing(block, size, &old);
   const size_t kept =
-      was_tracked && mp_largest_cleared ? mp_usable_size_of((uintptr_t)block, old.size) : size;
+      was_tracked && mp_largest_cleared ? mp_usable_size_of(mp_address_of(block), old.size) : size;
   char *moved = mp_next_allocator.realloc(block, size);
   if (moved && kept < size && size - kept <= mp_largest_cleared)
     mp_fill(moved + kept, 0, size - kept);

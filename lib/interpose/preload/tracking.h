@@ -15,7 +15,7 @@ MP_INLINE void mp_require_start(void) {
 
 // False if `block` is certainly not recorded, and the runtime has started.
 MP_INLINE bool mp_may_be_tracked(const void *block) {
-  return mp_preload_mode < MP_PRELOAD_SAMPLING || mp_wide_table_may_hold((uintptr_t)block);
+  return mp_preload_mode < MP_PRELOAD_SAMPLING || mp_wide_table_may_hold(mp_address_of(block));
 }
 
 // Set during a call to a function that is diverted. What that allocates for itself is not recorded.

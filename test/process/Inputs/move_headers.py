@@ -10,7 +10,7 @@ data = bytearray(path.read_bytes())
 PT_PHDR = 6
 headers = [data[offset + size * index:][:size] for index in range(count)]
 headers = [header for header in headers if header[:4] != struct.pack("<I", PT_PHDR)]
-data += bytes(-len(data) % 4096)
+data += bytes(-len(data) % 65536)
 struct.pack_into("<Q", data, 32, len(data))
 struct.pack_into("<H", data, 56, len(headers))
 path.write_bytes(data + b"".join(headers))

@@ -1,13 +1,13 @@
 #include "attach/borrowing.h"
 
-#include "common/interruption.h"
+#include "attach/stub.h"
+#include "common/newer_kernels.h"
 
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 // Microseconds. At first only a thread that is waiting will do.
@@ -15,25 +15,24 @@ enum { CHOOSY_TIME = 20 * 1000, PATIENCE = 10 * G_USEC_PER_SEC, STOP_PATIENCE = 
 
 // No allocator waits in these with a lock. A futex is a lock's unless it has a bit set, as those
 // of condition variables, semaphores and joins have.
-static bool is_waiting(const struct user_regs_struct *registers) {
+static bool is_waiting(const struct mp_system_call *call) {
   static const unsigned short calls[] = {
       SYS_read,           SYS_readv,           SYS_recvfrom,       SYS_recvmsg,
       SYS_recvmmsg,       SYS_accept,          SYS_accept4,        SYS_write,
       SYS_writev,         SYS_sendto,          SYS_sendmsg,        SYS_connect,
-      SYS_poll,           SYS_ppoll,           SYS_select,         SYS_pselect6,
-      SYS_epoll_wait,     SYS_epoll_pwait,     SYS_epoll_pwait2,   SYS_nanosleep,
-      SYS_pause,          SYS_clock_nanosleep, SYS_rt_sigsuspend,  SYS_rt_sigtimedwait,
+      MP_SYS_POLL,        SYS_ppoll,           MP_SYS_SELECT,      SYS_pselect6,
+      MP_SYS_EPOLL_WAIT,  SYS_epoll_pwait,     SYS_epoll_pwait2,   SYS_nanosleep,
+      MP_SYS_PAUSE,       SYS_clock_nanosleep, SYS_rt_sigsuspend,  SYS_rt_sigtimedwait,
       SYS_wait4,          SYS_waitid,          SYS_flock,          SYS_fcntl,
       SYS_msgrcv,         SYS_semop,           SYS_semtimedop,     SYS_mq_timedreceive,
       SYS_io_getevents,   SYS_sendfile,        SYS_io_uring_enter, SYS_openat,
       SYS_restart_syscall};
-  const long error = -(long)registers->rax;
-  if (error < MP_RESTART_FIRST || error > MP_RESTART_FROM_BLOCK)
+  if (!call->will_restart)
     return false;
   for (size_t index = 0; index < G_N_ELEMENTS(calls); index++)
-    if (registers->orig_rax == calls[index])
+    if (call->number == calls[index])
       return true;
-  return registers->orig_rax == SYS_futex && (registers->rsi & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+  return call->number == SYS_futex && (call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
 }
 
 static bool is_delicate(const struct target *target, uint64_t address) {
@@ -47,13 +46,12 @@ static bool is_delicate(const struct target *target, uint64_t address) {
 
 // What has no frame of its own, such as a stub, may have been called by an allocator. So may the
 // kernel's code for reading the clock.
-static bool runs_harmless_code(const struct target *target,
-                               const struct user_regs_struct *registers) {
+static bool runs_harmless_code(const struct target *target, const struct mp_stopped_state *state) {
   const struct address_space *space = &target->process.space;
-  const struct mapping *mapping = mapping_at(space, registers->rip);
-  uint64_t caller;
-  return mapping && !g_str_equal(mapping->path, "[vdso]") && !is_delicate(target, registers->rip) &&
-         memory_read(space, registers->rsp, &caller, sizeof caller) && !is_delicate(target, caller);
+  const struct mapping *mapping = mapping_at(space, MP_STOPPED_PC(state));
+  return mapping && !g_str_equal(mapping->path, "[vdso]") &&
+         !is_delicate(target, MP_STOPPED_PC(state)) &&
+         !is_delicate(target, caller_of_leaf(space, state));
 }
 
 static uint64_t signal_set(const char *status, const char *field) {
@@ -69,11 +67,10 @@ static bool may_be_in_handler(const struct target *target, const struct tracee *
   if (!(signal_set(status, "\nSigBlk:") & signal_set(status, "\nSigCgt:")))
     return false;
   const ssize_t size = pread(target->process.space.memory, words, sizeof words,
-                             (off_t)mp_round_down(tracee->registers.rsp, sizeof *words));
-  // The frame has the address, and then flags, a null link, a stack, and at 24 the segments.
-  for (ssize_t at = 0; at + 24 < size / (ssize_t)sizeof *words; at++)
-    if (words[at] == target->signal_return && words[at + 1] < 8 && !words[at + 2] &&
-        (uint16_t)words[at + 24] == tracee->registers.cs)
+                             (off_t)mp_round_down(MP_STOPPED_SP(&tracee->stopped), sizeof *words));
+  const size_t count = (size_t)MAX(size, 0) / sizeof *words;
+  for (size_t at = 0; at < count; at++)
+    if (find_interrupted_pc(words, count, at, target->signal_return))
       return true;
   return false;
 }
@@ -83,12 +80,15 @@ static bool is_loader_idle(const struct target *target) {
   pthread_mutex_t locks[LOADER_LOCKS];
   if (!memory_read(&target->process.space, target->loader_locks, locks, sizeof locks))
     return true;
-  return !locks[0].__data.__lock && !locks[1].__data.__lock && !locks[2].__data.__lock;
+  for (size_t index = 0; index < LOADER_LOCKS; index++)
+    if (locks[index].__data.__kind == PTHREAD_MUTEX_RECURSIVE && locks[index].__data.__lock)
+      return false;
+  return true;
 }
 
 static bool will_do(const struct target *target, const struct tracee *tracee, bool is_choosy) {
-  return (is_waiting(&tracee->registers) ||
-          (!is_choosy && runs_harmless_code(target, &tracee->registers))) &&
+  return (is_waiting(&tracee->stopped.call) ||
+          (!is_choosy && runs_harmless_code(target, &tracee->stopped))) &&
          !may_be_in_handler(target, tracee) && is_loader_idle(target);
 }
 
@@ -104,7 +104,7 @@ bool borrow_thread(const struct target *target, bool calls_libc, struct tracee *
         if (errno == ETIMEDOUT) // Only the end of this thread of ours lets it go.
           return false;
         refusals += errno == EPERM;
-      } else if (!tracee->signal &&
+      } else if (!tracee->signal && stub_can_borrow(tracee) &&
                  (!calls_libc || will_do(target, tracee, now < began + CHOOSY_TIME))) {
         return true;
       }

@@ -47,6 +47,7 @@ static const struct needed_call {
     CALL(socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC),
     CALL(recvmsg, 3, 1, MSG_CMSG_CLOEXEC | MSG_DONTWAIT),
     CALL(rt_sigprocmask, SIG_SETMASK),
+    CALL(rt_sigreturn, 0),
     CALL(futex, 1, FUTEX_WAKE_PRIVATE),
     CALL(prctl, PR_GET_NAME),
     CALL(prctl, PR_SET_VMA),

@@ -1,6 +1,7 @@
 #include "attach/session.h"
 
 #include "attach/filters.h"
+#include "attach/stub.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -67,17 +68,17 @@ static uint64_t moved_address(const struct session *self, uint64_t address) {
 // A signal handler may be about to return into one too.
 static void move_out_of_prologues(const struct session *self, struct tracee *thread) {
   const struct address_space *space = &self->target->process.space;
-  struct user_regs_struct registers = thread->registers;
-  const uint64_t bottom = mp_round_down(registers.rsp, sizeof(uint64_t));
-  enum { PLACE_IN_SIGNAL_FRAME = 22 };
+  struct mp_stopped_state state = thread->stopped;
+  const uint64_t bottom = mp_round_down(MP_STOPPED_SP(&state), sizeof(uint64_t));
   uint64_t words[STACK_WORDS], moved;
-  if ((registers.rip = moved_address(self, registers.rip)))
-    tracee_set_registers(thread, &registers);
+  if ((MP_STOPPED_PC(&state) = moved_address(self, MP_STOPPED_PC(&state))))
+    tracee_set_state(thread, &state);
   const ssize_t size = pread(space->memory, words, sizeof words, (off_t)bottom);
-  for (ssize_t at = PLACE_IN_SIGNAL_FRAME; at < size / (ssize_t)sizeof *words; at++)
-    if (words[at - PLACE_IN_SIGNAL_FRAME] == self->target->signal_return &&
-        (moved = moved_address(self, words[at])))
-      memory_write(space, bottom + (uint64_t)at * sizeof *words, &moved, sizeof moved);
+  const size_t count = (size_t)MAX(size, 0) / sizeof *words;
+  for (size_t at = 0, place; at < count; at++)
+    if ((place = find_interrupted_pc(words, count, at, self->target->signal_return)) &&
+        (moved = moved_address(self, words[place])))
+      memory_write(space, bottom + place * sizeof *words, &moved, sizeof moved);
 }
 
 static void write_jumps(void *context, struct tracee *threads, size_t count) {
@@ -103,14 +104,10 @@ bool session_begin(struct session *self, GError **error) {
 // It may be an earlier tool's jump.
 static void restore_prologue(const struct address_space *space, uint64_t entry,
                              const struct prologue *prologue) {
-  struct __attribute__((packed)) {
-    uint8_t opcode;
-    int32_t distance;
-  } jump;
-  const struct mapping *destination =
-      memory_read(space, entry, &jump, sizeof jump) && jump.opcode == 0xe9
-          ? mapping_at(space, entry + sizeof jump + (uint64_t)jump.distance)
-          : NULL;
+  uint8_t jump[MP_JUMP_SIZE];
+  const struct mapping *destination = memory_read(space, entry, jump, sizeof jump)
+                                          ? mapping_at(space, apparent_target(jump, entry))
+                                          : NULL;
   if (destination && g_str_equal(destination->path, "/memfd:" MP_SLOTS_NAME))
     memory_write(space, entry, prologue->bytes, MP_JUMP_SIZE);
 }
@@ -123,8 +120,8 @@ struct leaving {
 static bool is_in_hook(const struct session *self, const struct tracee *thread) {
   g_autofree char *name = g_strdup_printf("task/%d", thread->id);
   uint64_t calls = 0;
-  memory_read(&self->target->process.space, thread->registers.fs_base + (uint64_t)self->visit.calls,
-              &calls, sizeof calls);
+  memory_read(&self->target->process.space,
+              thread->stopped.thread_pointer + (uint64_t)self->visit.calls, &calls, sizeof calls);
   return calls && !faccessat(self->target->outside.folder, name, F_OK, 0);
 }
 

@@ -19,7 +19,8 @@ struct stub_frame {
   struct mp_visit visit;
   char path[56];
   int32_t is_ahead, zero; // If so, the stub makes it an ordinary thread again.
-  uint64_t registers[17];
+  uint64_t alignment;
+  uint64_t saved[MP_STUB_SAVED_WORDS];
 };
 
 // Puts it where a module that stays loaded has room after its code, and sets `finishing_code`.
@@ -33,3 +34,26 @@ uint64_t stub_enter(struct tracee *tracee, const struct address_space *space, ui
 
 // Whether the thread is at the end of the last system call that it needs while we are there.
 bool stub_is_done(const struct tracee *tracee, uint64_t stub);
+
+// The processor's folder in lib/arch defines the rest.
+
+extern const char stub_code[], stub_after_last_call[], stub_code_end[];
+
+// Why this machine cannot run the stub, or NULL.
+const char *stub_obstacle(void);
+
+// Whether the stub can give this thread all of its registers back.
+bool stub_can_borrow(const struct tracee *tracee);
+
+bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame);
+
+// Once it is done, and before it is let go. `own` is how it was when it was stopped.
+void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own, bool is_ahead,
+                  gint64 deadline);
+
+// The return address of a function that has made no frame, or 0.
+uint64_t caller_of_leaf(const struct address_space *space, const struct mp_stopped_state *state);
+
+// Where a signal frame that begins near `words[at]` has the interrupted PC, or 0 if there is none.
+// `signal_return` is the address of MP_SIGNAL_RETURN_CODE in libc.
+size_t find_interrupted_pc(const uint64_t *words, size_t count, size_t at, uint64_t signal_return);

@@ -5,7 +5,6 @@
 #include "common/process.h"
 #include "symbolize/symbols.h"
 
-#include <cpuid.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -40,11 +39,10 @@ static bool check_status(struct target *self, GError **error) {
                    mp_status_number(status, "TracerPid"));
   if (strstr(status, "\nState:\tT"))
     return FAILURE(error, "it is stopped; let it go on with `kill -CONT %d`", self->outside.id);
-  if (outside_has_shadow_stack(&self->outside))
-    return FAILURE(error, "it has a shadow stack, which forbids borrowing a thread; " USE_RUN);
-  unsigned unused, features = 0;
-  __get_cpuid(1, &unused, &unused, &features, &unused);
-  return features & bit_OSXSAVE || FAILURE(error, "this processor lacks XSAVE; " USE_RUN);
+  const char *obstacle = outside_has_shadow_stack(&self->outside)
+                             ? "it has a shadow stack, which forbids borrowing a thread"
+                             : stub_obstacle();
+  return !obstacle || FAILURE(error, "%s; " USE_RUN, obstacle);
 }
 
 static bool check_limits(const struct target *self, GError **error) {
@@ -78,6 +76,10 @@ static const struct loaded_module *libc_of(const struct address_space *space) {
   return module_named(space, "libc.so.6") ?: module_named(space, "libc-2.*.so");
 }
 
+static const struct loaded_module *loader_of(const struct address_space *space) {
+  return module_named(space, "ld-linux*") ?: module_named(space, "ld-2.*.so");
+}
+
 static bool check_program(const struct address_space *space, GError **error) {
   uint64_t bias;
   GElf_Phdr interpreter;
@@ -86,10 +88,10 @@ static bool check_program(const struct address_space *space, GError **error) {
   if (found < 0 || !(file = elf_file_reopen(found, "")))
     return FAILURE(error, "its program cannot be read; run memprof with sudo");
   if (gelf_getclass(file->elf) != ELFCLASS64)
-    return FAILURE(error, "not an x86-64 program");
+    return FAILURE(error, "not a program for " MP_PROCESSOR);
   if (module_named(space, "ld-musl-*") || module_named(space, "libc.so"))
     return FAILURE(error, "it uses musl, and the profiler needs glibc; build it against glibc");
-  if (!elf_file_find_header(file, PT_INTERP, &interpreter) && !module_named(space, "ld-linux*"))
+  if (!elf_file_find_header(file, PT_INTERP, &interpreter) && !loader_of(space))
     return FAILURE(error,
                    "statically linked, so no profiler can be loaded into it; link it dynamically");
   bool is_profiled = module_named(space, "libmemprof.so");
@@ -106,8 +108,7 @@ static bool check_program(const struct address_space *space, GError **error) {
 }
 
 static uint64_t find_signal_return(const struct elf_file *libc) {
-  static const char code[] =
-      "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"; // mov $SYS_rt_sigreturn, %rax; syscall
+  static const char code[] = MP_SIGNAL_RETURN_CODE;
   GElf_Phdr header;
   for (int index = 0; gelf_getphdr(libc->elf, index, &header); index++) {
     size_t size = 0;
@@ -131,17 +132,19 @@ static bool find_libc(struct target *self, GError **error) {
   g_autoptr(elf_file) libc = module ? open_module(space, module, &bias) : NULL;
   if (module && !libc)
     return FAILURE(error, "its libc has been replaced since it started; run memprof with sudo");
-  if (!libc || !exported_address(libc, "_dl_find_object"))
-    return FAILURE(error, "the profiler needs glibc 2.35 or later, which it does not use");
+  if (!libc || !exported_address(libc, "fcntl64"))
+    return FAILURE(error, "the profiler needs glibc 2.28 or later, which it does not use");
+  // Before 2.34, those two are in a library that it may not have.
+  const uint64_t complaint = exported_address(libc, "dlerror");
   self->errno_location = bias + exported_address(libc, "__errno_location");
-  self->dlopen = bias + exported_address(libc, "dlopen");
-  self->dlerror = bias + exported_address(libc, "dlerror");
+  self->dlopen = bias + exported_address(libc, complaint ? "dlopen" : "__libc_dlopen_mode");
+  self->dlerror = complaint ? bias + complaint : 0;
   self->signal_return = bias + find_signal_return(libc);
   return true;
 }
 
 static void find_loader_locks(struct target *self) {
-  const struct loaded_module *loader = module_named(&self->process.space, "ld-linux*");
+  const struct loaded_module *loader = loader_of(&self->process.space);
   uint64_t bias, words[1024];
   g_autoptr(elf_file) file = loader ? open_module(&self->process.space, loader, &bias) : NULL;
   const uint64_t globals = file ? exported_address(file, "_rtld_global") : 0;
@@ -152,7 +155,7 @@ static void find_loader_locks(struct target *self) {
        at += sizeof *words) {
     const pthread_mutex_t *locks = (const pthread_mutex_t *)((char *)words + at);
     bool are_all = true;
-    for (size_t index = 0; index < LOADER_LOCKS; index++)
+    for (size_t index = 0; index < FEWEST_LOADER_LOCKS; index++)
       are_all &= locks[index].__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
                  !locks[index].__data.__list.__next;
     self->loader_locks = are_all ? bias + globals + (uint64_t)at : 0;
@@ -161,7 +164,7 @@ static void find_loader_locks(struct target *self) {
 
 static void find_allocators(struct target *self) {
   const struct address_space *space = &self->process.space;
-  const struct loaded_module *loader = module_named(space, "ld-linux*");
+  const struct loaded_module *loader = loader_of(space);
   FOR_EACH_MODULE(module, space) {
     struct loaded_allocator loaded = {
         .extent = {module->first->start, module->end - module->first->start}};
@@ -182,7 +185,7 @@ static void find_allocators(struct target *self) {
 static bool install_stub(struct target *self, GError **error) {
   const struct address_space *space = &self->process.space;
   const struct loaded_module *const lasting[] = {
-      libc_of(space), module_named(space, "ld-linux*"), module_of_kind(space, AT_ENTRY),
+      libc_of(space), loader_of(space), module_of_kind(space, AT_ENTRY),
       module_named(space, "libm.so.6"), module_named(space, "libstdc++.so.*")};
   self->stub = stub_install(&self->process, lasting, G_N_ELEMENTS(lasting));
   return self->stub ||

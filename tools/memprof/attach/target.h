@@ -8,8 +8,8 @@
 #include "live/outside.h"
 #include "support/failure.h"
 
-// glibc has this many recursive mutexes in a row, for loading, its list of modules, and TLS.
-enum { LOADER_LOCKS = 3 };
+// glibc has recursive mutexes in a row: for loading, its list of modules, and from 2.35 on TLS.
+enum { FEWEST_LOADER_LOCKS = 2, LOADER_LOCKS = 3 };
 
 struct target {
   struct outside outside;

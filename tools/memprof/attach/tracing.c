@@ -50,7 +50,8 @@ static void take_report(struct tracee *tracee) {
   } else if (report.si_pid && report.si_code != CLD_TRAPPED) {
     waitid(P_PID, (id_t)tracee->id, &report, options);
     tracee->state = TRACEE_GONE;
-  } else if (report.si_pid && !ptrace(PTRACE_GETREGS, tracee->id, NULL, &tracee->registers)) {
+  } else if (report.si_pid &&
+             mp_stopped_read(tracee->id, report.si_status > SYSTEM_CALL_STOP, &tracee->stopped)) {
     tracee->state = report.si_status == SYSTEM_CALL_STOP ? TRACEE_AT_CALL : TRACEE_STOPPED;
     tracee->signal = report.si_status < NSIG ? report.si_status : 0;
   }
@@ -71,18 +72,18 @@ static bool await_stop(struct tracee *tracee, gint64 deadline) {
   return tracee->state == TRACEE_STOPPED || tracee->state == TRACEE_AT_CALL;
 }
 
-bool tracee_set_registers(struct tracee *tracee, const struct user_regs_struct *registers) {
-  tracee->registers = *registers;
-  return !ptrace(PTRACE_SETREGS, tracee->id, NULL, registers);
+bool tracee_set_state(struct tracee *tracee, const struct mp_stopped_state *state) {
+  tracee->stopped = *state;
+  return mp_stopped_write(tracee->id, state);
 }
 
 static void repair(struct tracee *tracee, const struct traced_process *process) {
-  struct user_regs_struct repaired = tracee->registers;
+  struct mp_stopped_state repaired = tracee->stopped;
   struct mp_finishing_frame frame;
   if (mp_interruption_repair(&repaired, tracee->signal ? 0 : process->finishing_code, &frame) &&
-      (repaired.rsp == tracee->registers.rsp ||
-       memory_write(&process->space, repaired.rsp, &frame, sizeof frame)))
-    tracee_set_registers(tracee, &repaired);
+      (MP_STOPPED_SP(&repaired) == MP_STOPPED_SP(&tracee->stopped) ||
+       memory_write(&process->space, MP_STOPPED_SP(&repaired), &frame, sizeof frame)))
+    tracee_set_state(tracee, &repaired);
 }
 
 static bool seize(struct tracee *tracee, pid_t id) {

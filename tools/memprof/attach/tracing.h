@@ -5,16 +5,16 @@
 // Context:   only inside with_tracer(). SIGCHLD is blocked in all of our threads.
 #pragma once
 
+#include "common/compiler.h"
 #include "divert/address_space.h"
 
 #include <sys/types.h>
-#include <sys/user.h>
 
 struct tracee {
   pid_t id;
   enum { TRACEE_RUNNING, TRACEE_STOPPED, TRACEE_AT_CALL, TRACEE_GONE } state;
   int signal; // That it is about to get.
-  struct user_regs_struct registers;
+  struct mp_stopped_state stopped;
 };
 
 // What stopping needs to know of the process.
@@ -42,7 +42,7 @@ bool tracee_run_to_call(struct tracee *tracee, gint64 deadline);
 // From the end of a call to where the kernel looks for signals, and for calls to begin again.
 bool tracee_run_to_stop(struct tracee *tracee, gint64 deadline);
 
-bool tracee_set_registers(struct tracee *tracee, const struct user_regs_struct *registers);
+bool tracee_set_state(struct tracee *tracee, const struct mp_stopped_state *state);
 
 // Runs `job` while every thread is stopped, unless one takes too long to stop. `*microseconds`
 // is raised to the time for which they were.

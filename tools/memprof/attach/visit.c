@@ -39,25 +39,26 @@ static int copy_descriptor(const struct visiting *self, int number) {
 static void supply_runtime(struct visiting *self) {
   const struct address_space *space = &self->target->process.space;
   const uint64_t place = self->frame_address + offsetof(struct stub_frame, descriptor);
-  struct user_regs_struct registers = self->tracee.registers;
+  struct mp_stopped_state state = self->tracee.stopped;
   char path[sizeof self->frame.path];
-  if (!memory_read(space, registers.rsi, path, strlen(self->frame.path) + 1) ||
+  if (!memory_read(space, state.call.arguments[1], path, strlen(self->frame.path) + 1) ||
       strncmp(path, self->frame.path, sizeof path) != 0 ||
-      !memory_read(space, place, &registers.rax, sizeof registers.rax))
+      !memory_read(space, place, &MP_STOPPED_RESULT(&state), sizeof(uint64_t)))
     return;
   size_t size = 0;
   const char *bytes = elf_rawfile(self->errand->runtime->elf, &size);
-  const int file = copy_descriptor(self, (int)registers.rax);
+  const int file = copy_descriptor(self, (int)MP_STOPPED_RESULT(&state));
   if (fcntl(file, F_GET_SEALS) >= 0 && pwrite(file, bytes, size, 0) == (ssize_t)size &&
       memory_write(space, place, &(int64_t){-1}, sizeof(int64_t)))
-    tracee_set_registers(&self->tracee, &registers);
+    tracee_set_state(&self->tracee, &state);
   close(file);
 }
 
 static void supply_ledger(struct visiting *self) {
   int ends[2], domain = 0;
   if (!self->errand->hand_over ||
-      !memory_read(&self->target->process.space, self->tracee.registers.r10, ends, sizeof ends))
+      !memory_read(&self->target->process.space, self->tracee.stopped.call.arguments[3], ends,
+                   sizeof ends))
     return;
   const int socket = copy_descriptor(self, ends[1]);
   if (!getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof domain}) &&
@@ -67,7 +68,8 @@ static void supply_ledger(struct visiting *self) {
 }
 
 static bool follow(struct visiting *self) {
-  const struct user_regs_struct own = self->tracee.registers, *now = &self->tracee.registers;
+  const struct mp_stopped_state own = self->tracee.stopped;
+  const struct mp_system_call *call = &self->tracee.stopped.call;
   const struct address_space *space = &self->target->process.space;
   const gint64 deadline = g_get_monotonic_time() + PATIENCE;
   if (!(self->frame_address = stub_enter(&self->tracee, space, self->target->stub, &self->frame)))
@@ -79,25 +81,19 @@ static bool follow(struct visiting *self) {
       return FAILURE(self->error, self->tracee.state == TRACEE_GONE
                                       ? "it has ended or called exec"
                                       : "its loader or allocator was busy for 10 s; try again");
-    if (self->tracee.state != TRACEE_AT_CALL || (long)now->rax == -ENOSYS)
+    if (self->tracee.state != TRACEE_AT_CALL || call->result == -ENOSYS)
       continue;
-    if (now->orig_rax == SYS_openat && (long)now->rax < 0)
+    if (call->number == SYS_openat && call->result < 0)
       supply_runtime(self);
-    else if (now->orig_rax == SYS_socketpair && !now->rax)
+    else if (call->number == SYS_socketpair && !call->result)
       supply_ledger(self);
   }
-  char complaint[200] = "no memory";
+  char complaint[200] = "no reason given";
   memory_read(space, self->frame_address, &self->frame, sizeof self->frame);
   if (self->frame.complaint &&
       pread(space->memory, complaint, sizeof complaint - 1, (off_t)self->frame.complaint) < 0)
     *complaint = '\0';
-  // The stub would go back by itself. From here, a signal that has come meanwhile still ends the
-  // thread's own call as it should.
-  if (tracee_run_to_stop(&self->tracee, deadline)) {
-    if (is_ahead)
-      put_ahead(self->tracee.id, false);
-    tracee_set_registers(&self->tracee, &own);
-  }
+  stub_go_back(&self->tracee, &own, is_ahead, deadline);
   self->errand->visit = self->frame.visit;
   return self->frame.visit.outcome != MP_OUTCOME_NONE ||
          FAILURE(self->error,

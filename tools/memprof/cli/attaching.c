@@ -31,7 +31,7 @@ static sigset_t endings(void) {
 
 // Ctrl-Z could otherwise stop us while we have the process stopped.
 struct attachment *attach_to(pid_t id, const struct recording *recording, GError **error) {
-  g_autofree char *folder = runtime_folder(LIBRARY, error);
+  g_autofree char *folder = runtime_folder(MP_PROCESSOR, LIBRARY, error);
   g_autofree char *library = folder ? g_build_filename(folder, LIBRARY, NULL) : NULL;
   sigset_t blocked = endings();
   sigaddset(&blocked, SIGCHLD);

@@ -60,13 +60,18 @@ void tell(const char *format, ...) {
   fprintf(stderr, "memprof: %s\n", shown);
 }
 
-char *runtime_folder(const char *file, GError **error) {
+char *runtime_folder(const char *processor, const char *file, GError **error) {
   g_autofree char *self = g_file_read_link("/proc/self/exe", error);
   if (!self)
     return NULL;
-  g_autofree char *folder = g_canonicalize_filename("../../" MEMPROF_RUNTIME_DIR, self);
-  g_autofree char *path = g_build_filename(folder, file, NULL);
+  const bool is_own = g_str_equal(processor, MP_PROCESSOR);
+  g_autofree char *place = g_build_filename("../../lib/memprof", is_own ? NULL : processor, NULL),
+                  *folder = g_canonicalize_filename(place, self),
+                  *path = g_build_filename(folder, file, NULL);
   if (!g_file_test(path, G_FILE_TEST_EXISTS))
-    return FAILURE_WITH(NULL, error, "%s: missing; this copy of memprof is incomplete", path);
+    return FAILURE_WITH(NULL, error, "%s: missing; %s", path,
+                        is_own ? "this copy of memprof is incomplete"
+                               : "build the runtimes for that processor with -DMEMPROF_TOOL=OFF, "
+                                 "and install them in the same prefix");
   return g_steal_pointer(&folder);
 }

@@ -1,6 +1,7 @@
 // What the subcommands have in common: their description, option parsing and exit statuses.
 #pragma once
 
+#include "arch/arch.h"
 #include "support/failure.h"
 
 enum { EXIT_OVER_BUDGET = 1, EXIT_BAD_INPUT = 2 };
@@ -35,4 +36,4 @@ char **parse_options(const struct command *command, char **arguments,
 G_GNUC_PRINTF(1, 2) void tell(const char *format, ...);
 
 // The folder of the runtimes that belong to this copy of the tool, checked to hold `file`.
-char *runtime_folder(const char *file, GError **error);
+char *runtime_folder(const char *processor, const char *file, GError **error);

@@ -55,10 +55,13 @@ static int run(const struct command *self, char **arguments, GError **error) {
       return FAILURE_WITH(EXIT_BAD_INPUT, error, "%s must come before the compiler", *word);
   instruments |= splits || !uses;
   struct compiler compiler;
-  g_autofree char *runtime =
-      runtime_folder(instruments ? "libclang_rt.memprof-x86_64.a" : "libmemprof-hints.a", error);
-  if (!runtime || !compiler_inspect(words[0] ? words : usual, &compiler, error))
+  if (!compiler_inspect(words[0] ? words : usual, &compiler, error))
     return EXIT_BAD_INPUT;
+  g_autofree char *archive = g_strdup_printf("libclang_rt.memprof-%s.a", compiler.processor),
+                  *runtime = runtime_folder(compiler.processor,
+                                            instruments ? archive : "libmemprof-hints.a", error);
+  if (!runtime)
+    return g_free(compiler.resource_folder), EXIT_BAD_INPUT;
   g_autofree char *library =
                       instruments ? NULL : g_build_filename(runtime, "libmemprof-hints.a", NULL),
                   *hinting = uses ? prepare_hinted_build((char **)profiles->pdata, &compiler,

@@ -51,7 +51,7 @@ static char *runtime_options(GError **error) {
 
 static char **make_environment(GError **error) {
   g_autofree char *options = runtime_options(error);
-  g_autofree char *runtimes = options ? runtime_folder(LIBRARY, error) : NULL;
+  g_autofree char *runtimes = options ? runtime_folder(MP_PROCESSOR, LIBRARY, error) : NULL;
   g_autofree char *library = runtimes ? preloadable_path(runtimes, LIBRARY, error) : NULL;
   if (!library)
     return NULL;

@@ -3,7 +3,6 @@
 #include "common/compiler.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define LARGEST_FUNCTION MP_MIB
 
@@ -81,7 +80,6 @@ bool ranges_hold(const GArray *ranges, uint64_t address) {
 // It need not decode: other bytes are most unlikely to spell such a call.
 bool is_called_from_outside(const struct elf_file *file, const GArray *ranges,
                             GHashTable *callees) {
-  enum { CALL = 0xe8, JUMP = 0xe9, SIZE = 5 };
   GElf_Phdr header;
   for (int index = 0; g_hash_table_size(callees) && gelf_getphdr(file->elf, index, &header);
        index++) {
@@ -89,12 +87,9 @@ bool is_called_from_outside(const struct elf_file *file, const GArray *ranges,
     const uint8_t *code = header.p_type == PT_LOAD && header.p_flags & PF_X
                               ? bytes_at(file, header.p_vaddr, &size)
                               : NULL;
-    for (size_t at = 0; at + SIZE <= size; at++) {
-      const uint64_t address = header.p_vaddr + at;
-      int32_t distance;
-      memcpy(&distance, code + at + 1, sizeof distance);
-      if ((code[at] == CALL || code[at] == JUMP) &&
-          g_hash_table_contains(callees, GSIZE_TO_POINTER(address + SIZE + (uint64_t)distance)) &&
+    for (size_t at = 0; at + MP_JUMP_SIZE <= size; at += MP_INSTRUCTION_ALIGNMENT) {
+      const uint64_t address = header.p_vaddr + at, target = apparent_target(code + at, address);
+      if (target && g_hash_table_contains(callees, GSIZE_TO_POINTER(target)) &&
           !ranges_hold(ranges, address))
         return true;
     }

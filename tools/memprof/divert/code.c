@@ -73,37 +73,6 @@ GArray *function_starts(const struct elf_file *file, const GArray *functions) {
   return starts;
 }
 
-bool decode_at(const struct elf_file *file, uint64_t address, struct instruction *instruction) {
-  ZydisDecoder decoder;
-  size_t size;
-  *instruction = (struct instruction){.address = address, .bytes = bytes_at(file, address, &size)};
-  ZydisDecodedInstruction *parts = &instruction->parts;
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  if (!size ||
-      ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, instruction->bytes, size, parts)))
-    return false;
-  instruction->end = address + parts->length;
-  if (parts->raw.imm[0].is_relative)
-    instruction->target = instruction->end + parts->raw.imm[0].value.u;
-  else if (parts->attributes & ZYDIS_ATTRIB_IS_RELATIVE)
-    instruction->operand = instruction->end + (uint64_t)parts->raw.disp.value;
-  return true;
-}
-
-unsigned use_of_operand(const struct instruction *instruction) {
-  ZydisDecoder decoder;
-  ZydisDecodedInstruction parts;
-  ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-  ZydisDecoderDecodeFull(&decoder, instruction->bytes, instruction->parts.length, &parts, operands);
-  for (const ZydisDecodedOperand *each = operands; each < operands + parts.operand_count_visible;
-       each++)
-    if (each->type == ZYDIS_OPERAND_TYPE_MEMORY && each->mem.type == ZYDIS_MEMOP_TYPE_MEM)
-      return (each->actions & ZYDIS_OPERAND_ACTION_MASK_READ ? OPERAND_READ : 0) |
-             (each->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE ? OPERAND_WRITTEN : 0);
-  return 0;
-}
-
 static const char *import_stored_at(const struct elf_file *file, uint64_t address) {
   GElf_Shdr header, symbols_header;
   GElf_Rela relocation;
@@ -123,13 +92,14 @@ static const char *import_stored_at(const struct elf_file *file, uint64_t addres
 
 // Through the table of addresses, directly or by a stub.
 const char *import_called_by(const struct elf_file *file, const struct instruction *instruction) {
-  struct instruction jump = *instruction;
-  if (jump.parts.mnemonic != ZYDIS_MNEMONIC_CALL && jump.parts.mnemonic != ZYDIS_MNEMONIC_JMP)
+  enum { LONGEST_STUB = 24 };
+  if (!instruction->leaves)
     return NULL;
-  if (jump.target &&
-      (!decode_at(file, jump.target, &jump) ||
-       (jump.parts.mnemonic == ZYDIS_MNEMONIC_ENDBR64 && !decode_at(file, jump.end, &jump)) ||
-       jump.parts.mnemonic != ZYDIS_MNEMONIC_JMP))
-    return NULL;
-  return jump.operand ? import_stored_at(file, jump.operand) : NULL;
+  if (!instruction->target)
+    return instruction->operand ? import_stored_at(file, instruction->operand) : NULL;
+  FOR_EACH_INSTRUCTION(each, file, instruction->target, instruction->target + LONGEST_STUB) {
+    if (each.leaves || each.target)
+      return each.operand ? import_stored_at(file, each.operand) : NULL;
+  }
+  return NULL;
 }

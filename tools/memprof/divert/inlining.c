@@ -6,7 +6,6 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
-#include <string.h>
 
 // The process is waiting meanwhile.
 #define LARGEST_DWARF (64 * MP_MIB)
@@ -66,10 +65,11 @@ static void add_updated_variables(const struct elf_file *file, struct mp_range f
                                   GHashTable *updated) {
   g_autoptr(GHashTable) uses = g_hash_table_new(NULL, NULL);
   FOR_EACH_INSTRUCTION(each, file, function.start, mp_range_end(function)) {
+    if (!each.operand)
+      continue;
     void *variable = GSIZE_TO_POINTER(each.operand);
     const unsigned use =
-        each.operand ? GPOINTER_TO_UINT(g_hash_table_lookup(uses, variable)) | use_of_operand(&each)
-                     : 0;
+        GPOINTER_TO_UINT(g_hash_table_lookup(uses, variable)) | use_of_operand(&each);
     g_hash_table_insert(uses, variable, GUINT_TO_POINTER(use));
     if (use == (OPERAND_READ | OPERAND_WRITTEN))
       g_hash_table_add(updated, variable);
@@ -80,7 +80,6 @@ static gboolean is_in(void *variable, void *unused, void *set) {
   return (void)unused, g_hash_table_contains(set, variable);
 }
 
-// A store to a variable ends in its distance, so only functions with such bytes are decoded.
 static bool shares_variables(const struct elf_file *file, const GArray *entries,
                              const GArray *starts, const GArray *code) {
   g_autoptr(GHashTable) own = g_hash_table_new(NULL, NULL), others = g_hash_table_new(NULL, NULL);
@@ -90,16 +89,9 @@ static bool shares_variables(const struct elf_file *file, const GArray *entries,
   for (size_t rank = 1; g_hash_table_size(own) && rank <= starts->len; rank++) {
     const struct mp_range extent = function_extent(file, starts, rank);
     size_t size;
-    const uint8_t *bytes = bytes_at(file, extent.start, &size);
-    for (size_t end = sizeof(int32_t); end <= extent.size; end++) {
-      int32_t distance;
-      memcpy(&distance, bytes + end - sizeof distance, sizeof distance);
-      if (!g_hash_table_contains(own, GSIZE_TO_POINTER(extent.start + end + (uint64_t)distance)))
-        continue;
-      if (!ranges_hold(code, extent.start))
-        add_updated_variables(file, extent, others);
-      break;
-    }
+    if (may_store_to_any(bytes_at(file, extent.start, &size), extent, own) &&
+        !ranges_hold(code, extent.start))
+      add_updated_variables(file, extent, others);
   }
   return g_hash_table_find(others, is_in, own);
 }

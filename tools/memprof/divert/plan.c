@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define REACH (((uint64_t)2 << 30) - MP_MIB)
+#define REACH (((uint64_t)1 << MP_JUMP_REACH_BITS) - MP_MIB)
 #define LOWEST_ADDRESS MP_MIB
 
 static GMutex lock;
@@ -65,7 +65,7 @@ static uint64_t find_earlier_area(const struct address_space *space, uint64_t fi
 static uint64_t find_room(const struct address_space *space, struct mp_range module, size_t size,
                           size_t areas_so_far) {
   const uint64_t lowest = MAX(LOWEST_ADDRESS, mp_excess(mp_range_end(module), REACH)),
-                 spacing = MP_SLOT_CAPACITY * sizeof(struct mp_slot),
+                 spacing = mp_round_up(MP_SLOT_CAPACITY * sizeof(struct mp_slot), MP_PAGE_SIZE),
                  needed = size + 2 * MP_AREA_CAPACITY * spacing;
   uint64_t best = 0, best_size = needed, start = lowest;
   for (size_t index = 0; index < space->mappings->len; index++) {

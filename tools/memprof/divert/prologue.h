@@ -1,4 +1,5 @@
-// Moves the first instructions of a function into a slot, to make room for a jump there.
+// Moves the first instructions of a function into a slot, to make room for a jump there. The
+// processor's folder in lib/arch defines the functions.
 #pragma once
 
 #include "common/plan.h"
@@ -6,7 +7,7 @@
 
 // Addresses are the file's.
 struct prologue {
-  uint64_t entry;
+  uint64_t entry; // Where the jump goes.
   enum mp_allocator_function function;
   uint8_t bytes[MP_JUMP_SIZE];
   // What does the same elsewhere. Each of `references` is a distance that is still to be filled in.

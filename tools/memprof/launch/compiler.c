@@ -1,5 +1,7 @@
 #include "launch/compiler.h"
 
+#include "arch/arch.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +27,15 @@ static char *ask(char **command, const char **extra, GError **error) {
   return FAILURE_WITH(NULL, error, "%s: %s", command[0], failure->message);
 }
 
+static bool find_processor(const char *plan, struct compiler *compiler) {
+#define LISTED(name, has_tags) " " name
+#define TRY(name, has_tags)                                                                        \
+  if (strstr(plan, "Target: " name "-"))                                                           \
+    return compiler->processor = (name), compiler->has_tagged_pointers = (has_tags), true;
+  MP_PROCESSORS(TRY)
+  return false;
+}
+
 bool compiler_inspect(char **command, struct compiler *compiler, GError **error) {
   static const char version_mark[] = "clang version ";
   // The driver's plan for linking one input.
@@ -41,8 +52,8 @@ bool compiler_inspect(char **command, struct compiler *compiler, GError **error)
   compiler->version = (int)strtol(version + strlen(version_mark), NULL, 10);
   if (compiler->version < OLDEST_CLANG)
     return FAILURE(error, "%s: too old; memprof needs clang %d or later", command[0], OLDEST_CLANG);
-  if (!strstr(plan, "Target: x86_64"))
-    return FAILURE(error, "%s: does not build for x86-64, the only target of this runtime",
+  if (!find_processor(plan, compiler))
+    return FAILURE(error, "%s: builds for none of this runtime's processors:" MP_PROCESSORS(LISTED),
                    command[0]);
   compiler->adds_build_id = strstr(plan, "\"--build-id");
 

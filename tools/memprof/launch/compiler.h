@@ -7,6 +7,8 @@ struct compiler {
   char **command;
   int version;
   char *resource_folder;
+  const char *processor; // That it builds for.
+  bool has_tagged_pointers;
   bool adds_build_id;
 };
 

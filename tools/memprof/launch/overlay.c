@@ -52,14 +52,16 @@ static bool add_runtime(const char *runtime_folder, const char *overlay, GError 
 char *overlay_prepare(const struct compiler *compiler, const char *runtime_folder,
                       bool splits_accesses, GError **error) {
   g_autofree char *split =
-      g_strdup_printf("-mllvm -memprof-use-callbacks\n-mllvm "
-                      "-memprof-memory-access-callback-prefix=__memprof_split_\n"
+      g_strdup_printf("-mllvm -memprof-memory-access-callback-prefix=__memprof_split_\n"
                       "%s-Wl,--defsym=__memprof_splits_accesses=1\n",
                       compiler_link_only(compiler));
+  // The code that clang puts inline would shift a pointer's tag into the address of a counter.
+  const bool calls_back = splits_accesses || compiler->has_tagged_pointers;
   // A linker flag breaks the building of a precompiled header, so it is added only where needed.
   g_autofree char *flags = g_strconcat(
       "-fmemory-profile\n-gmlt\n-fdebug-info-for-profiling\n", "-resource-dir=<CFGDIR>/resources\n",
-      compiler->adds_build_id ? "" : "-Wl,--build-id\n", splits_accesses ? split : "", NULL);
+      compiler->adds_build_id ? "" : "-Wl,--build-id\n",
+      calls_back ? "-mllvm -memprof-use-callbacks\n" : "", splits_accesses ? split : "", NULL);
   g_autofree char *inputs = g_strjoin("\n", compiler->resource_folder, runtime_folder, flags, NULL);
   g_autofree char *place = cache_place(inputs, error);
   if (!place)

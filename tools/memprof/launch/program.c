@@ -1,5 +1,6 @@
 #include "launch/program.h"
 
+#include "arch/arch.h"
 #include "symbolize/elf_file.h"
 
 #include <stdio.h>
@@ -36,8 +37,8 @@ static const char *obstacle_in(const char *path) {
            "copy without them";
   if (!file || !gelf_getehdr(file->elf, &header))
     return NULL;
-  if (header.e_machine != EM_X86_64 || gelf_getclass(file->elf) != ELFCLASS64)
-    return "not an x86-64 program";
+  if (header.e_machine != MP_ELF_MACHINE || gelf_getclass(file->elf) != ELFCLASS64)
+    return "not a program for " MP_PROCESSOR;
   if (!elf_file_find_header(file, PT_INTERP, &interpreter) && !strstr(path, "/ld-linux"))
     return "statically linked, so no profiler can be loaded into it; link it dynamically";
   return NULL;

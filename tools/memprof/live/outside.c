@@ -68,7 +68,7 @@ static bool read_status_of_thread(const struct outside *outside, char status[OUT
 bool outside_has_shadow_stack(const struct outside *outside) {
   char text[OUTSIDE_FILE_LIMIT];
   outside_read(outside, "status", text);
-  return strstr(text, "\nx86_Thread_features:\tshstk");
+  return MP_SHOWS_SHADOW_STACK(text);
 }
 
 GArray *list_threads(int folder) {

@@ -1,5 +1,6 @@
 #include "symbolize/symbols.h"
 
+#include "arch/arch.h"
 #include "profile/processes.h"
 #include "support/progress.h"
 #include "support/text.h"
@@ -166,7 +167,8 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
   if (resolving.lacks_libraries)
     g_ptr_array_add(symbols->notes,
                     g_strdup("The profile does not name its libraries. For names in them, give "
-                             "their folders with --search, such as /usr/lib/x86_64-linux-gnu."));
+                             "their folders with --search, such as /usr/lib/" MP_PROCESSOR
+                             "-linux-gnu."));
   progress_clear();
   locator_free(resolving.locator);
   return true;

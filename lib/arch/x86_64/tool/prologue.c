@@ -1,5 +1,7 @@
 #include "divert/prologue.h"
 
+#include "arch/x86_64/tool/decoding.h"
+
 #include <string.h>
 
 enum { JUMP = 0xe9, TRAP = 0xcc, SHORT_CONDITION = 0x70, NEAR_CONDITION = 0x80 };
@@ -23,22 +25,22 @@ static void emit_branch(struct prologue *self, const uint8_t *opcode, size_t siz
 
 static void emit_copy(struct prologue *self, const struct instruction *instruction) {
   if (instruction->operand)
-    refer(self, self->size + instruction->parts.raw.disp.offset,
-          self->size + instruction->parts.length, instruction->operand);
-  emit(self, instruction->bytes, instruction->parts.length);
+    refer(self, self->size + parts_of(instruction).raw.disp.offset,
+          self->size + parts_of(instruction).length, instruction->operand);
+  emit(self, instruction->bytes, parts_of(instruction).length);
 }
 
 // It becomes a push and a jump, so that it returns into the function, which can be unwound.
 static bool emit_call(struct prologue *self, const struct instruction *call) {
-  const bool is_by_register = call->parts.raw.modrm.mod == 3;
+  const bool is_by_register = parts_of(call).raw.modrm.mod == 3;
   if (call->end < self->entry + MP_JUMP_SIZE || !(call->target || call->operand || is_by_register))
     return false;
-  const uint8_t jump_size = call->target ? MP_JUMP_SIZE : call->parts.length;
+  const uint8_t jump_size = call->target ? MP_JUMP_SIZE : parts_of(call).length;
   emit(self, (uint8_t[]){0xff, 0x35, jump_size, 0, 0, 0}, 6); // push jump_size(%rip)
   if (call->target) {
     emit_branch(self, (uint8_t[]){JUMP}, 1, call->target);
   } else {
-    uint8_t *form = self->code + self->size + call->parts.raw.modrm.offset;
+    uint8_t *form = self->code + self->size + parts_of(call).raw.modrm.offset;
     emit_copy(self, call);
     *form = (*form & ~OPERATION_BITS) | INDIRECT_JUMP;
   }
@@ -48,14 +50,15 @@ static bool emit_call(struct prologue *self, const struct instruction *call) {
 }
 
 static bool emit_moved(struct prologue *self, const struct instruction *instruction) {
-  const uint8_t opcode = instruction->parts.opcode;
-  if (instruction->parts.mnemonic == ZYDIS_MNEMONIC_CALL)
+  const uint8_t opcode = parts_of(instruction).opcode;
+  if (parts_of(instruction).mnemonic == ZYDIS_MNEMONIC_CALL)
     return emit_call(self, instruction);
-  if (instruction->parts.mnemonic == ZYDIS_MNEMONIC_SYSCALL) // A thread may be about to repeat it.
+  if (parts_of(instruction).mnemonic ==
+      ZYDIS_MNEMONIC_SYSCALL) // A thread may be about to repeat it.
     return false;
   if (!instruction->target)
     emit_copy(self, instruction);
-  else if (instruction->parts.mnemonic == ZYDIS_MNEMONIC_JMP)
+  else if (parts_of(instruction).mnemonic == ZYDIS_MNEMONIC_JMP)
     emit_branch(self, (uint8_t[]){JUMP}, 1, instruction->target);
   else if ((opcode & 0xf0) == SHORT_CONDITION || (opcode & 0xf0) == NEAR_CONDITION)
     emit_branch(self, (uint8_t[]){0x0f, NEAR_CONDITION | (opcode & 0x0f)}, 2, instruction->target);
@@ -65,7 +68,7 @@ static bool emit_moved(struct prologue *self, const struct instruction *instruct
 }
 
 static bool is_padding(const struct instruction *instruction) {
-  return instruction->parts.mnemonic == ZYDIS_MNEMONIC_NOP || *instruction->bytes == TRAP;
+  return parts_of(instruction).mnemonic == ZYDIS_MNEMONIC_NOP || *instruction->bytes == TRAP;
 }
 
 // A jump to the entry itself only comes through the hook again.
@@ -85,7 +88,7 @@ bool prologue_move(struct prologue *self, const struct elf_file *file, struct fu
     return false;
   FOR_EACH_INSTRUCTION(each, file, self->entry, self->entry + MP_JUMP_SIZE) {
     const size_t offset = each.address - self->entry;
-    memcpy(self->bytes + offset, each.bytes, MIN(each.parts.length, MP_JUMP_SIZE - offset));
+    memcpy(self->bytes + offset, each.bytes, MIN(parts_of(&each).length, MP_JUMP_SIZE - offset));
     self->moved_to[offset] = self->size;
     if (offset < function.size ? !emit_moved(self, &each) : !is_padding(&each))
       return false;

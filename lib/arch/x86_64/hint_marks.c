@@ -1,6 +1,6 @@
 #include "unwind/hint_marks.h"
 
-_Static_assert(MP_HINT_MARK_SIZE == 16 && MP_HINT_MARKS == 4, "as below");
+_Static_assert(MP_HINT_MARK_SIZE == 32 && MP_HINT_MARKS == 4, "as below");
 
 __asm__(".pushsection memprof_unrecorded, \"ax\", @progbits\n"
         ".globl __memprof_hint_marks\n"
@@ -17,6 +17,6 @@ __asm__(".pushsection memprof_unrecorded, \"ax\", @progbits\n"
         "  .cfi_adjust_cfa_offset -8\n"
         "  ret\n"
         "  .cfi_endproc\n"
-        "  .balign 16\n"
+        "  .balign 32\n"
         ".endr\n"
         ".popsection");

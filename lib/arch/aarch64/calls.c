@@ -1,0 +1,30 @@
+#include "unwind/calls.h"
+
+#include "arch/aarch64/encoding.h"
+#include "common/mapping.h"
+
+enum { WORD = sizeof(uintptr_t), LONGEST_STUB = 16 };
+
+#define UNCHECKED __attribute__((no_sanitize("address", "alignment")))
+
+// An entry of a procedure linkage table begins by loading x17 from a page that it has put in x16.
+UNCHECKED static struct mp_call call_of(const uint32_t *target) {
+  const uint32_t *code = target + a64_is_bti(*target);
+  if (!a64_is_adrp(code[0]) || a64_destination(code[0]) != 16 || !a64_is_word_load(code[1]) ||
+      a64_base(code[1]) != 16)
+    return (struct mp_call){true, true, (uintptr_t)target};
+  const uintptr_t pointer =
+      a64_address(code[0], (uintptr_t)code) + a64_unsigned_offset(code[1]) * WORD;
+  return (struct mp_call){true, false,
+                          mp_is_readable(pointer) ? mp_unsigned(*(const uintptr_t *)pointer) : 0};
+}
+
+UNCHECKED struct mp_call mp_call_before(uintptr_t return_address) {
+  const uint32_t *call = (const uint32_t *)return_address - 1;
+  if (return_address % sizeof *call || !mp_is_readable(mp_round_down((uintptr_t)call, WORD)))
+    return (struct mp_call){.is_call = false};
+  const uintptr_t target = a64_target(*call, (uintptr_t)call);
+  if (a64_is_bl(*call) && mp_is_readable(target) && mp_is_readable(target + LONGEST_STUB - WORD))
+    return call_of((const uint32_t *)target);
+  return (struct mp_call){.is_call = a64_is_blr(*call)};
+}

@@ -1,0 +1,163 @@
+// Other threads: where glibc keeps them, and their registers once they are stopped.
+
+#include "arch/aarch64/encoding.h"
+#include "common/bytes.h"
+#include "common/files.h"
+#include "common/interruption.h"
+#include "common/mapping.h"
+#include "common/print.h"
+#include "common/system_call.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+enum { WORD = sizeof(uintptr_t), FIRST_KEYS_SIZE = 512, SVE_REGISTERS = 0x405 };
+
+// A descriptor has the values of the first keys, and then a pointer to them.
+static bool follows_first_keys(uintptr_t place) {
+  return mp_untagged(*(const uintptr_t *)place) == place - FIRST_KEYS_SIZE;
+}
+
+ptrdiff_t mp_thread_mark_offset(void) {
+  static ptrdiff_t known; // Racing threads store the same value.
+  const uintptr_t own = (uintptr_t)__builtin_thread_pointer();
+  for (ptrdiff_t offset = -WORD; !MP_LOAD(known) && offset > -MP_USUAL_DESCRIPTOR_SIZE;
+       offset -= WORD)
+    if (follows_first_keys(own + (uintptr_t)offset))
+      MP_STORE(known, offset);
+  return MP_LOAD(known);
+}
+
+// From the thread pointer to the variables of the first module, by the thread's table.
+static uintptr_t distance_to_variables(uintptr_t pointer) {
+  const uintptr_t *table = (const uintptr_t *)mp_untagged(*(const uintptr_t *)pointer);
+  return mp_is_readable((uintptr_t)&table[2]) ? table[2] - pointer : 0;
+}
+
+bool mp_is_thread_pointer(uintptr_t address) {
+  return follows_first_keys(address + (uintptr_t)mp_thread_mark_offset()) &&
+         mp_is_readable(address) &&
+         distance_to_variables(address) ==
+             distance_to_variables((uintptr_t)__builtin_thread_pointer());
+}
+
+static bool transfer(int request, int thread, unsigned set, const void *bytes, size_t size) {
+  return !MP_SYSTEM(ptrace, request, thread, set, (&(struct iovec){(void *)bytes, size}));
+}
+
+static bool is_system_call_at(int thread, uintptr_t address) {
+  uint64_t word = 0;
+  return !MP_SYSTEM(ptrace, PTRACE_PEEKTEXT, thread, mp_round_down(address, WORD), &word) &&
+         (uint32_t)(word >> address % WORD * 8) == A64_SVC;
+}
+
+// If a handler has just returned to there, the kernel knows only the arguments of that return.
+static bool has_signal_frame(int thread, const struct user_regs_struct *registers) {
+  enum { SEARCHED_SIZE = 16384, STEP = 1024, OVERLAP = 4 };
+  uint64_t words[STEP / WORD + OVERLAP] = {0};
+  for (uintptr_t start = registers->sp - STEP; start >= registers->sp - SEARCHED_SIZE;
+       start -= STEP) {
+    if (MP_SYSTEM(process_vm_readv, thread, (&(struct iovec){words, sizeof words}), 1,
+                  (&(struct iovec){(void *)start, sizeof words}), 1) <= 0)
+      return false;
+    for (size_t at = 0; at < STEP / WORD; at++)
+      if (words[at] == registers->regs[30] && words[at + 1] == registers->sp &&
+          words[at + 2] == registers->pc)
+        return true;
+  }
+  return false;
+}
+
+// The result has taken its place. /proc still has it, and tells while the thread seems in a call.
+static bool recover_first_argument(int thread, int number, uint64_t *argument) {
+  char path[48] = "", text[256];
+  size_t size;
+  mp_append(path, sizeof path, "/proc/%d/syscall", thread);
+  const bool is_read =
+      transfer(PTRACE_SETREGSET, thread, NT_ARM_SYSTEM_CALL, &number, sizeof number) &&
+      !mp_file_read(path, text, sizeof text, &size);
+  transfer(PTRACE_SETREGSET, thread, NT_ARM_SYSTEM_CALL, &(int){-1}, sizeof(int));
+  const char *digits = is_read ? mp_text_after(mp_text_find(text, ' '), " 0x") : NULL;
+  for (*argument = 0; digits && *digits > ' '; digits++)
+    *argument = *argument << 4 | (uint64_t)(*digits - (*digits > '9' ? 'a' - 10 : '0'));
+  return digits;
+}
+
+// Before any stop but one for a system call, the kernel forgets the call. If it is to be made
+// again, the thread is back at its instruction.
+bool mp_stopped_read(int thread, bool is_interrupted, struct mp_stopped_state *state) {
+  const struct user_regs_struct *registers = &state->registers;
+  struct mp_system_call *call = &state->call;
+  int traced_call = -1;
+  *state = (struct mp_stopped_state){.thread_pointer = 0};
+  if (!transfer(PTRACE_GETREGSET, thread, NT_PRSTATUS, registers, sizeof *registers) ||
+      !transfer(PTRACE_GETREGSET, thread, NT_ARM_TLS, &state->thread_pointer, WORD) ||
+      !transfer(PTRACE_GETREGSET, thread, NT_ARM_SYSTEM_CALL, &traced_call, sizeof traced_call))
+    return false;
+  *call = (struct mp_system_call){.number = (int)registers->regs[8],
+                                  .result = (long)registers->regs[0]};
+  mp_move(call->arguments, registers->regs, sizeof call->arguments);
+  if (traced_call >= 0)
+    call->result = registers->regs[7] ? call->result : -ENOSYS;
+  else if (is_system_call_at(thread, registers->pc))
+    call->will_restart = true, call->result = -ENOSYS;
+  else if (!is_system_call_at(thread, registers->pc - sizeof(uint32_t)) ||
+           (mp_interruption_has_harmed(call) &&
+            (!is_interrupted || has_signal_frame(thread, registers) ||
+             !recover_first_argument(thread, (int)call->number, &call->arguments[0]))))
+    call->number = -1;
+  return true;
+}
+
+bool mp_stopped_write(int thread, const struct mp_stopped_state *state) {
+  return transfer(PTRACE_SETREGSET, thread, NT_PRSTATUS, &state->registers,
+                  sizeof state->registers);
+}
+
+bool mp_stopped_read_vectors(int thread, uintptr_t words[MP_VECTOR_WORDS]) {
+  return transfer(PTRACE_GETREGSET, thread, SVE_REGISTERS, words, (size_t)MP_VECTOR_WORDS * WORD) ||
+         transfer(PTRACE_GETREGSET, thread, NT_PRFPREG, words, sizeof(struct user_fpsimd_struct));
+}
+
+void mp_stopped_restart_call(struct mp_stopped_state *state) {
+  state->registers.pc -= sizeof(uint32_t);
+  state->registers.regs[0] = state->call.arguments[0];
+  state->call.will_restart = true;
+}
+
+void mp_stopped_send(struct mp_stopped_state *state, uintptr_t code, uintptr_t stack) {
+  enum { KIND_OF_LAST_BRANCH = 3 << 10 };
+  state->registers.pc = code;
+  state->registers.sp = stack;
+  state->registers.pstate &= ~(uint64_t)KIND_OF_LAST_BRANCH;
+  state->registers.regs[0] = state->call.arguments[0];
+  state->call = (struct mp_system_call){.number = -1};
+}
+
+// It goes through a list of pieces, at x9 and counted by x10, and passes over x11 bytes. One buffer
+// is made into such a list. No return leaves every register alone, so x17 is lost, which is the
+// last that a compiler would use around a system call.
+// clang-format off
+__asm__(".text; .balign 4; .globl mp_finishing_code, mp_finishing_code_end\n"
+        ".hidden mp_finishing_code, mp_finishing_code_end\n"
+        "mp_finishing_code: stp x1, x2, [sp, -64]!\n"
+        "stp x3, x4, [sp, 16]; stp x8, x9, [sp, 32]; stp x10, x11, [sp, 48]\n"
+        "mov x17, x0; ldr x11, [sp, 64]; mov x9, sp; mov x10, 1\n"
+        "cmp x8, " MP_TEXT(SYS_sendfile) "; b.ne 1f\n"
+        "sub x3, x3, x11; mov x10, 0; b 4f\n"
+        "1: cmp x8, " MP_TEXT(SYS_writev) "; b.ne 2f\n"
+        "mov x9, x1; mov w10, w2; mov x8, " MP_TEXT(SYS_write) "\n"
+        "2: cmp x8, " MP_TEXT(SYS_sendmsg) "; b.ne 3f\n"
+        "ldp x9, x10, [x1, 16]; mov x3, x2; mov x4, 0; mov x8, " MP_TEXT(SYS_sendto) "\n"
+        "3: subs x10, x10, 1; b.mi 5f\n"
+        "ldp x1, x2, [x9], 16; subs x11, x11, x2; b.hs 3b\n"
+        "add x1, x1, x2; add x1, x1, x11; neg x2, x11\n"
+        "4: mov x0, x17; svc 0; cmp x0, 0; b.le 5f\n"
+        "ldr x11, [sp, 64]; add x11, x11, x0; str x11, [sp, 64]; mov x11, 0\n"
+        "cmp x0, x2; b.eq 3b\n"
+        "5: ldp x0, x17, [sp, 80]; msr nzcv, x0; ldr x0, [sp, 64]\n"
+        "ldp x3, x4, [sp, 16]; ldp x8, x9, [sp, 32]; ldp x10, x11, [sp, 48]\n"
+        "ldp x1, x2, [sp], 96; ret x17\n"
+        "mp_finishing_code_end:");
+// clang-format on

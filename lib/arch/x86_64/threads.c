@@ -1,0 +1,90 @@
+// Other threads: where glibc keeps them, and their registers once they are stopped.
+
+#include "common/interruption.h"
+#include "common/system_call.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+// The kernel's own results, which never reach a program.
+enum { RESTART_FIRST = 512, RESTART_UNLESS_HANDLED = 514, RESTART_LAST = 516 };
+
+ptrdiff_t mp_thread_mark_offset(void) { return 0; }
+
+// A descriptor points to itself twice, and has the process's two secret numbers.
+bool mp_is_thread_pointer(uintptr_t address) {
+  const uintptr_t *words = (const uintptr_t *)address, *own = __builtin_thread_pointer();
+  return words[0] == address && words[2] == address && words[5] == own[5] && words[6] == own[6];
+}
+
+bool mp_stopped_read(int thread, bool is_interrupted, struct mp_stopped_state *state) {
+  const struct user_regs_struct *registers = &state->registers;
+  (void)is_interrupted;
+  *state = (struct mp_stopped_state){.thread_pointer = 0};
+  if (MP_SYSTEM(ptrace, PTRACE_GETREGS, thread, 0, registers))
+    return false;
+  const long number = (long)registers->orig_rax, result = (long)registers->rax;
+  state->thread_pointer = registers->fs_base;
+  state->call =
+      (struct mp_system_call){number,
+                              {registers->rdi, registers->rsi, registers->rdx, registers->r10,
+                               registers->r8, registers->r9},
+                              result,
+                              number >= 0 && result <= -RESTART_FIRST && result >= -RESTART_LAST};
+  return true;
+}
+
+bool mp_stopped_write(int thread, const struct mp_stopped_state *state) {
+  return !MP_SYSTEM(ptrace, PTRACE_SETREGS, thread, 0, &state->registers);
+}
+
+bool mp_stopped_read_vectors(int thread, uintptr_t words[MP_VECTOR_WORDS]) {
+  struct iovec room = {words, MP_VECTOR_WORDS * sizeof *words};
+  return !MP_SYSTEM(ptrace, PTRACE_GETREGSET, thread, NT_X86_XSTATE, &room) ||
+         !MP_SYSTEM(ptrace, PTRACE_GETFPREGS, thread, 0, words);
+}
+
+void mp_stopped_restart_call(struct mp_stopped_state *state) {
+  state->registers.rax = (uint64_t)-RESTART_UNLESS_HANDLED;
+  state->call.will_restart = true;
+}
+
+void mp_stopped_send(struct mp_stopped_state *state, uintptr_t code, uintptr_t stack) {
+  state->registers.rip = code;
+  state->registers.rsp = stack;
+  state->registers.orig_rax = UINT64_MAX;
+  state->call = (struct mp_system_call){.number = -1};
+}
+
+#define PUSH(name) "push %" #name "; .cfi_adjust_cfa_offset 8\n"
+#define POP(name) "pop %" #name "; .cfi_adjust_cfa_offset -8\n"
+
+// It goes through a list of pieces, at rbx and counted by rbp, and passes over r12 bytes. One
+// buffer is made into such a list.
+// clang-format off
+__asm__(".text; .globl mp_finishing_code, mp_finishing_code_end\n"
+        ".hidden mp_finishing_code, mp_finishing_code_end\n"
+        "mp_finishing_code: .cfi_startproc; .cfi_def_cfa_offset 160; .cfi_offset %rip, -136\n"
+        PUSH(rbx) PUSH(rbp) ".cfi_rel_offset %rbp, 0; .cfi_rel_offset %rbx, 8\n"
+        PUSH(r12) ".cfi_rel_offset %r12, 0\n" PUSH(r8) PUSH(r10) PUSH(rdx) PUSH(rsi)
+        "mov 56(%rsp), %r12; mov 64(%rsp), %eax; mov %rsp, %rbx; mov $1, %ebp\n"
+        "cmp $" MP_TEXT(SYS_sendfile) ", %eax; jne 1f\n"
+        "sub %r12, %r10; xor %ebp, %ebp; jmp 4f\n"
+        "1: cmp $" MP_TEXT(SYS_writev) ", %eax; jne 2f\n"
+        "mov %rsi, %rbx; mov %edx, %ebp; movb $" MP_TEXT(SYS_write) ", 64(%rsp)\n"
+        "2: cmp $" MP_TEXT(SYS_sendmsg) ", %eax; jne 3f\n"
+        "mov 16(%rsi), %rbx; mov 24(%rsi), %rbp; mov %rdx, %r10; xor %r8d, %r8d\n"
+        "movb $" MP_TEXT(SYS_sendto) ", 64(%rsp)\n"
+        "3: dec %rbp; js 5f\n"
+        "mov (%rbx), %rsi; mov 8(%rbx), %rdx; add $16, %rbx\n"
+        "sub %rdx, %r12; jae 3b\n"
+        "add %rdx, %rsi; add %r12, %rsi; mov %r12, %rdx; neg %rdx; xor %r12d, %r12d\n"
+        "4: mov 64(%rsp), %eax; syscall\n"
+        "test %rax, %rax; jle 5f\n"
+        "add %rax, 56(%rsp); cmp %rdx, %rax; je 3b\n"
+        "5:" POP(rsi) POP(rdx) POP(r10) POP(r8) POP(r12) POP(rbp) POP(rbx) POP(rax)
+        "add $8, %rsp; .cfi_adjust_cfa_offset -8; popfq; .cfi_adjust_cfa_offset -8\n"
+        "ret $128; .cfi_endproc\n"
+        "mp_finishing_code_end:");
+// clang-format on

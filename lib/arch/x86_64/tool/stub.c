@@ -1,0 +1,94 @@
+#include "attach/stub.h"
+
+#include <cpuid.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define REGISTERS(EACH)                                                                            \
+  EACH(rax)                                                                                        \
+  EACH(rbx)                                                                                        \
+  EACH(rcx)                                                                                        \
+  EACH(rdx)                                                                                        \
+  EACH(rsi)                                                                                        \
+  EACH(rdi) EACH(rbp) EACH(r8) EACH(r9) EACH(r10) EACH(r11) EACH(r12) EACH(r13) EACH(r14) EACH(r15)
+#define POP(name) "pop %" #name "\n"
+#define CALL(name) "mov $" MP_TEXT(SYS_##name) ", %eax; syscall\n"
+
+// It maps a stack of 1 MiB, since the thread's may be a small one. The vector registers go on top.
+// clang-format off
+__asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code_end\n"
+        "stub_code:\n"
+        "mov %rsp, %rbx; cld\n"
+        "xor %edi, %edi; mov $0x100000, %esi; mov $3, %edx; mov $0x22, %r10d; or $-1, %r8\n"
+        "xor %r9d, %r9d\n" CALL(mmap)
+        "cmp $-4096, %rax; ja 4f\n"
+        "mov %rax, %r12; lea 0xff000(%rax), %rsp\n"
+        "mov $0xff, %eax; xor %edx, %edx; xsave64 (%rsp)\n"
+        "call *8(%rbx); mov %rax, %r13; mov (%rax), %r14d\n"
+        "mov 16(%rbx), %rax; test %rax, %rax; jz 1f\n"
+        "lea 98(%rbx), %rdi; mov $1, %esi\n" CALL(memfd_create)
+        "mov %rax, 40(%rbx)\n"
+        "lea 88(%rbx), %rdi; mov $2, %esi; call *16(%rbx)\n"
+        "test %rax, %rax; jz 2f\n"
+        "mov (%rax), %rax\n"
+        "1: add 32(%rbx), %rax; lea 56(%rbx), %rdi; call *%rax; jmp 3f\n"
+        "2: cmpq $0, 24(%rbx); je 3f; call *24(%rbx); mov %rax, 48(%rbx)\n"
+        "3: mov 40(%rbx), %rdi\n" CALL(close)
+        "mov %r14d, (%r13)\n"
+        "mov $0xff, %eax; xor %edx, %edx; xrstor64 (%rsp)\n"
+        "mov %rbx, %rsp; mov %r12, %rdi; mov $0x100000, %esi\n" CALL(munmap)
+        "4: mov $2, %edi; mov %rbx, %rsi; xor %edx, %edx; mov $8, %r10d\n" CALL(rt_sigprocmask)
+        "stub_after_last_call: cmpl $0, 144(%rbx); je 5f\n"
+        "xor %edi, %edi; xor %esi, %esi; lea 148(%rbx), %rdx\n" CALL(sched_setscheduler)
+        "5: lea 160(%rbx), %rsp\n"
+        REGISTERS(POP) "popfq; ret $128\n"
+        "stub_code_end: .popsection");
+// clang-format on
+
+const char *stub_obstacle(void) {
+  unsigned unused, features = 0;
+  __get_cpuid(1, &unused, &unused, &features, &unused);
+  return features & bit_OSXSAVE ? NULL : "this processor lacks XSAVE";
+}
+
+bool stub_can_borrow(const struct tracee *tracee) { return (void)tracee, true; }
+
+// They are as the kernel would make them on the way back, with no signal to deliver.
+bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame) {
+  enum { SYSTEM_CALL_SIZE = 2, RESTART_FROM_BLOCK = 516 };
+  struct user_regs_struct registers = tracee->stopped.registers;
+  if (tracee->stopped.call.will_restart) {
+    registers.rax =
+        (long)registers.rax == -RESTART_FROM_BLOCK ? SYS_restart_syscall : registers.orig_rax;
+    registers.rip -= SYSTEM_CALL_SIZE;
+  }
+#define VALUE(name) registers.name,
+  memcpy(frame->saved, (uint64_t[]){REGISTERS(VALUE) registers.eflags, registers.rip},
+         sizeof frame->saved);
+  return true;
+}
+
+// The stub would go back by itself. From here, a signal that has come meanwhile still ends the
+// thread's own call as it should.
+void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own, bool is_ahead,
+                  gint64 deadline) {
+  if (!tracee_run_to_stop(tracee, deadline))
+    return;
+  if (is_ahead)
+    put_ahead(tracee->id, false);
+  tracee_set_state(tracee, own);
+}
+
+uint64_t caller_of_leaf(const struct address_space *space, const struct mp_stopped_state *state) {
+  uint64_t caller;
+  return memory_read(space, state->registers.rsp, &caller, sizeof caller) ? caller : 0;
+}
+
+// The frame has the address, and then flags, a null link, a stack, and registers.
+size_t find_interrupted_pc(const uint64_t *words, size_t count, size_t at, uint64_t signal_return) {
+  enum { PC = 22, SEGMENTS = 24, USER_CODE = 0x33 };
+  return at + SEGMENTS < count && words[at] == signal_return && words[at + 1] < 8 &&
+                 !words[at + 2] && (uint16_t)words[at + SEGMENTS] == USER_CODE
+             ? at + PC
+             : 0;
+}
