@@ -19,6 +19,10 @@ build = Path(lit_config.params["build"]).resolve()
 llvm = lit_config.params.get("llvm", "22")
 llvm_tools = f"/usr/lib/llvm-{llvm}/bin"
 
+# What each release of Debian has: the mimalloc library, and the versions of clang before 19.
+release = Path("/etc/debian_version").read_text().split(".")[0] if Path("/etc/debian_version").exists() else ""
+mimalloc, older = {"11": ("", ""), "12": ("libmimalloc.so.2", "14 16")}.get(release, ("libmimalloc.so.3", "17 18"))
+
 sys.path.insert(0, str(here / "support"))
 sys.dont_write_bytecode = True
 from bash_format import BashFormat  # noqa: E402
@@ -36,6 +40,7 @@ config.environment.update(
     HOME=str(build / "test"),
     PYTHONPATH=str(here / "support"),
     PYTHONDONTWRITEBYTECODE="1",
+    MIMALLOC=mimalloc,
     LC_ALL="C.UTF-8")
 
 config.substitutions += [
@@ -57,5 +62,6 @@ config.substitutions += [
     ("%build", str(build)),
     ("%{llvm}", llvm),
     ("%{protection}", {"x86_64": "-fcf-protection", "aarch64": "-mbranch-protection=standard"}[platform.machine()]),
+    ("%{older}", older),
     ("%{cpu}", platform.machine()),
 ]

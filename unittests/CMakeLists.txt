@@ -5,15 +5,17 @@ if(NOT GTest_FOUND)
 endif()
 include(GoogleTest)
 
+include_directories(. ${PROJECT_SOURCE_DIR}/tools/memprof)
+add_compile_options(-fno-strict-aliasing -Wno-missing-field-initializers)
+
 # The code under test is compiled again here, so that it can have sanitizers.
-option(MEMPROF_SANITIZE "Build the unit tests with ASan and UBSan, and the fuzzers; needs clang" OFF)
+option(MEMPROF_SANITIZE "Build the unit tests with sanitizers, and the fuzzers; needs clang" OFF)
 if(MEMPROF_SANITIZE)
+  add_subdirectory(ordering)
   add_compile_options(-g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
                       -fno-sanitize=function)
   add_link_options(-fsanitize=address,undefined)
 endif()
-add_compile_options(-fno-strict-aliasing -Wno-missing-field-initializers)
-include_directories(. ${PROJECT_SOURCE_DIR}/tools/memprof)
 
 file(GLOB format_sources ${PROJECT_SOURCE_DIR}/lib/format/*.c)
 add_library(tested_common STATIC ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_LEDGER} ${MEMPROF_UNWIND}

@@ -17,6 +17,9 @@
 // EACH(its name in a target triple, whether loads and stores ignore a pointer's top byte)
 #define MP_PROCESSORS(EACH) EACH("x86_64", false) EACH("aarch64", true)
 
+// The only one whose programs llvm-profdata takes.
+#define MP_MACHINE_FOR_LLVM EM_X86_64
+
 #if defined(__x86_64__)
 #include "arch/x86_64/processor.h"
 #elif defined(__aarch64__)

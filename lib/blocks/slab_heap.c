@@ -32,8 +32,8 @@ static struct mp_span *make_slab(struct mp_heap_cache *cache, size_t size_class)
   slab->free_records = NULL;
   slab->used = slab->carved = 0;
   slab->is_full = false;
-  slab->capacity = (uint32_t)(slab->units * MP_UNIT_SIZE / block_size);
-  slab->state = MP_SPAN_SLAB;
+  MP_STORE(slab->state, MP_SPAN_SLAB);
+  MP_RELEASE(slab->capacity, (uint32_t)(slab->units * MP_UNIT_SIZE / block_size));
   return slab;
 }
 
@@ -107,8 +107,8 @@ struct mp_heap_block mp_heap_allocate(struct mp_heap_cache *cache, size_t size, 
   span->owner = NULL;
   span->reciprocal = span->block_size = 0;
   span->large_size = size;
-  span->capacity = 1;
-  span->state = MP_SPAN_LARGE;
+  MP_STORE(span->state, MP_SPAN_LARGE);
+  MP_RELEASE(span->capacity, 1);
   if (cache)
     cache->large_allocations++;
   return (struct mp_heap_block){span->start, span->records, span};

@@ -77,7 +77,7 @@ static struct free_spans *spans_in(enum mp_span_state state) {
 }
 
 static bool is_free(const struct mp_span *unit, enum mp_span_state state) {
-  return unit->state == state && unit->era == guarded.era;
+  return MP_LOAD(unit->state) == state && unit->era == guarded.era;
 }
 
 static void remove_free(struct mp_span *span) {

@@ -8,7 +8,8 @@
 //            differ in state. Records and counters under a free span are zero.
 // Ordering:  one lock guards the free spans. A signal handler that interrupts its holder does
 //            without them: it takes fresh address space, and leaks what it releases. A forked
-//            child forgets them if the lock was held, so fork() itself takes no lock.
+//            child forgets them if the lock was held, so fork() itself takes no lock. A span's
+//            `capacity` is stored last, with release, and a scan loads it with acquire.
 #pragma once
 
 #include "blocks/store.h"

@@ -62,6 +62,6 @@ uint32_t mp_current_cpu_slow(void);
 
 MP_INLINE uint32_t mp_current_cpu(void) {
   const ptrdiff_t offset = mp_cpu_number_offset;
-  const int32_t cpu = MP_LOAD(*(const int32_t *)((char *)__builtin_thread_pointer() + offset));
+  const int32_t cpu = MP_LOAD(*(const int32_t *)((char *)mp_thread_pointer() + offset));
   return MP_LIKELY(cpu >= 0 && offset) ? (uint32_t)cpu : mp_current_cpu_slow();
 }

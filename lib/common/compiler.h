@@ -44,6 +44,9 @@ static inline bool mp_is_unrecorded_code(uintptr_t address) {
 #define MP_COMPARE_EXCHANGE(place, expected, value)                                                \
   __atomic_compare_exchange_n(&(place), &(expected), value, false, __ATOMIC_ACQ_REL,               \
                               __ATOMIC_ACQUIRE)
+// What comes before the first is seen by whoever has read a later store and passed the second.
+#define MP_RELEASE_FENCE() __atomic_thread_fence(__ATOMIC_RELEASE)
+#define MP_ACQUIRE_FENCE() __atomic_thread_fence(__ATOMIC_ACQUIRE)
 // Orders this thread's accesses as a signal handler on it sees them.
 #define MP_SIGNAL_FENCE() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 

@@ -28,7 +28,11 @@ struct mp_loaded_headers mp_loaded_headers(const struct link_map *module) {
   static size_t index;
   if (module == _r_debug.r_map)
     return (struct mp_loaded_headers){(const Elf64_Phdr *)getauxval(AT_PHDR), getauxval(AT_PHNUM)};
-  const Elf64_Ehdr *file = (const Elf64_Ehdr *)mp_loaded_object_at(module->l_ld).extent.start;
+  // The kernel may have left holes in the loader, and glibc then takes each part for an object.
+  const Elf64_Ehdr *file =
+      (const Elf64_Ehdr *)(module->l_addr == _r_debug.r_ldbase
+                               ? module->l_addr
+                               : mp_loaded_object_at(module->l_ld).extent.start);
   if (!file || !mp_bytes_equal(file->e_ident, ELFMAG, SELFMAG))
     return (struct mp_loaded_headers){NULL, 0};
   uintptr_t first = file->e_phoff + file->e_phnum * sizeof(Elf64_Phdr) <= MP_PAGE_SIZE

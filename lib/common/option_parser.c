@@ -56,11 +56,18 @@ static bool read_number(const char *text, int64_t *value) {
 }
 
 static bool read_signal(const char *text, int64_t *value) {
+#define NAMED(name) [SIG##name] = #name
+  static const char names[][sizeof "VTALRM"] = {
+      NAMED(HUP),  NAMED(INT),    NAMED(QUIT), NAMED(ILL),    NAMED(TRAP), NAMED(ABRT),
+      NAMED(BUS),  NAMED(FPE),    NAMED(KILL), NAMED(USR1),   NAMED(SEGV), NAMED(USR2),
+      NAMED(PIPE), NAMED(ALRM),   NAMED(TERM), NAMED(STKFLT), NAMED(CHLD), NAMED(CONT),
+      NAMED(STOP), NAMED(TSTP),   NAMED(TTIN), NAMED(TTOU),   NAMED(URG),  NAMED(XCPU),
+      NAMED(XFSZ), NAMED(VTALRM), NAMED(PROF), NAMED(WINCH),  NAMED(POLL), NAMED(PWR),
+      NAMED(SYS)};
   const char *short_name = mp_text_after_word(text, "sig");
-  for (int number = 1; number < NSIG; number++) {
-    const char *name = sigabbrev_np(number);
-    if (name && mp_text_is_word(short_name ? short_name : text, name)) {
-      *value = number;
+  for (size_t number = 1; number < MP_COUNT(names); number++) {
+    if (mp_text_is_word(short_name ? short_name : text, names[number])) {
+      *value = (int64_t)number;
       return true;
     }
   }

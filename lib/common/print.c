@@ -2,9 +2,9 @@
 
 #include "common/bytes.h"
 #include "common/files.h"
+#include "common/loaded_objects.h"
 
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 static int deliver_to_descriptor(void *destination, const char *bytes, size_t size) {
@@ -115,7 +115,12 @@ DEFINE_MESSAGE(mp_error, "ERROR: ")
 DEFINE_MESSAGE(mp_warning, "WARNING: ")
 DEFINE_MESSAGE(mp_note, "")
 
+// From a table, with no locale behind it. Before 2.32, glibc exports the table itself.
 const char *mp_error_text(int error) {
-  const char *text = strerrordesc_np(error); // A table lookup, with no locale behind it.
+  const char *(*const look_up)(int) = mp_libc_symbol("strerrordesc_np");
+  const char *const *table = mp_libc_symbol("sys_errlist");
+  const char *text = look_up                                    ? look_up(error)
+                     : table && error > 0 && error <= EHWPOISON ? table[error]
+                                                                : NULL;
   return text ? text : "unknown error";
 }

@@ -18,10 +18,10 @@ struct mp_filter {
 struct mp_filter *mp_filters;
 static void *main_thread;
 
-void mp_sandbox_start(void) { main_thread = __builtin_thread_pointer(); }
+void mp_sandbox_start(void) { main_thread = mp_thread_pointer(); }
 
 void mp_sandbox_confirm(struct mp_filter *filter, bool is_for_all_threads) {
-  if (filter && !is_for_all_threads && __builtin_thread_pointer() != main_thread)
+  if (filter && !is_for_all_threads && mp_thread_pointer() != main_thread)
     MP_STORE(filter->spared, main_thread);
   for (; filter && is_for_all_threads; filter = filter->older)
     MP_STORE(filter->spared, NULL);
@@ -180,7 +180,7 @@ bool mp_filter_allows(const struct sock_filter *code, size_t length, long number
 
 bool mp_sandbox_allows(long number, const long arguments[6]) {
   for (const struct mp_filter *filter = MP_ACQUIRE(mp_filters); filter; filter = filter->older)
-    if (MP_LOAD(filter->spared) != __builtin_thread_pointer() &&
+    if (MP_LOAD(filter->spared) != mp_thread_pointer() &&
         !mp_filter_allows(filter->code, MP_LOAD(filter->length), number, arguments))
       return number == SYS_exit_group; // There is no going on without that.
   return true;

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #define LARGEST_RANGE ((size_t)1 << 38)
+enum { ADVICE_COLD = 20 }; // MADV_COLD, which older headers lack.
 enum { LEAST_ADVISED = 1 << 20, ADVISED_DIVISOR = 16 };
 
 struct cold_range __memprof_cold_range;
@@ -44,5 +45,5 @@ void __memprof_cold_advise(size_t allocated) {
                due = size / ADVISED_DIVISOR + LEAST_ADVISED;
   if (__atomic_add_fetch(&unadvised, allocated, __ATOMIC_RELAXED) >= due &&
       __atomic_exchange_n(&unadvised, 0, __ATOMIC_RELAXED) >= due)
-    madvise((void *)__memprof_cold_range.start, size, MADV_COLD);
+    madvise((void *)__memprof_cold_range.start, size, ADVICE_COLD);
 }

@@ -1,5 +1,6 @@
 #include "interpose/mapping_functions.h"
 
+#include "common/newer_kernels.h"
 #include "common/next_symbol.h"
 #include "common/system_call.h"
 #include "recorder/mappings.h"

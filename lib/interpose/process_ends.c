@@ -53,23 +53,31 @@ static uint32_t *prepare_exec(void) {
   EXEC(execvp, (const char *name, list arguments), (name, arguments), NULL)                        \
   EXEC(execvpe, (const char *name, list arguments, list variables), (name, arguments, variables),  \
        NULL)                                                                                       \
-  EXEC(fexecve, (int file, list arguments, list variables), (file, arguments, variables), NULL)    \
-  EXEC(execveat, (int folder, const char *path, list arguments, list variables, int flags),        \
-       (folder, path, arguments, variables, flags), NULL)
+  EXEC(fexecve, (int file, list arguments, list variables), (file, arguments, variables), NULL)
 
 typedef char *const *list;
 
+// It returns only if it has failed.
+#define AROUND_EXEC(path, call)                                                                    \
+  uint32_t *awaited = is_missing(path) ? NULL : prepare_exec();                                    \
+  const int result = (int)(call);                                                                  \
+  if (awaited)                                                                                     \
+    MP_STORE(*awaited, 0);                                                                         \
+  mp_dump_take_back();                                                                             \
+  return result
+
 #define DEFINE_EXEC(name, parameters, arguments, path)                                             \
   MP_UNRECORDED static int dump_and_##name parameters {                                            \
-    uint32_t *awaited = is_missing(path) ? NULL : prepare_exec();                                  \
-    int result = MP_NEXT(name) arguments;                                                          \
-    if (awaited)                                                                                   \
-      MP_STORE(*awaited, 0);                                                                       \
-    mp_dump_take_back();                                                                           \
-    return result;                                                                                 \
+    AROUND_EXEC(path, MP_NEXT(name) arguments);                                                    \
   }                                                                                                \
   MP_INTERPOSER int name parameters { return dump_and_##name arguments; }
 EXEC_FUNCTIONS(DEFINE_EXEC)
+
+// glibc has none before 2.34.
+MP_INTERPOSER int execveat(int folder, const char *path, list arguments, list variables,
+                           int flags) {
+  AROUND_EXEC(NULL, MP_NEXT(syscall)(SYS_execveat, folder, path, arguments, variables, flags));
+}
 
 // libc's list forms do not pass through the ones above. They may run after vfork(), so the
 // arguments go on the stack.

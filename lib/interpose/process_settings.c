@@ -1,6 +1,8 @@
 // The calls by which a program changes what the runtime relies on: its clock, the system calls that
 // it may make, the names of threads, and which process it is.
 
+#include "common/loaded_objects.h"
+#include "common/newer_kernels.h"
 #include "common/next_symbol.h"
 #include "interpose/mapping_functions.h"
 #include "recorder/mappings.h"
@@ -40,9 +42,10 @@ MP_INTERPOSER int pthread_setname_np(pthread_t thread, const char *name) {
   return error;
 }
 
+// Before glibc 2.34 there is none, but a program that finds ours will call it.
 MP_INTERPOSER pid_t _Fork(void) {
   mp_runtime_before_fork();
-  pid_t child = MP_NEXT(_Fork)();
+  pid_t child = MP_NEXT_AS(pid_t (*)(void), mp_libc_symbol("_Fork") ? "_Fork" : "fork")();
   if (!child)
     mp_runtime_after_fork();
   return child;

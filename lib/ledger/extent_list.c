@@ -43,7 +43,7 @@ struct mp_extent_lists mp_extents_copy(const struct mp_ledger_view *view,
         (struct mp_listed_extent){mp_round_down(start, MP_PAGE_SIZE),
                                   mp_round_up(start + size, MP_PAGE_SIZE),
                                   part,
-                                  MP_LOAD(extent->mapper),
+                                  MP_ACQUIRE(extent->mapper),
                                   0,
                                   0};
     block_bytes += part == MEMPROF_IN_HEAP ? size : 0;

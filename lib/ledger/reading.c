@@ -55,7 +55,7 @@ void mp_row_add_up(const struct mp_ledger_view *view, const struct mp_row *row, 
   for (int tries = 1;; tries++) {
     const uint32_t version = MP_ACQUIRE(annex->version);
     for_each_guest(view, annex, steps, add_tally, &(struct adding){sum, peak, view->counting});
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    MP_ACQUIRE_FENCE();
     if (MP_LOAD(annex->version) == version || tries == TRIES || !*steps)
       break;
     *sum = before;

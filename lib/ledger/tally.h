@@ -4,7 +4,8 @@
 // that frees it. So a tally's live figures may be negative; the sum for a stack never is.
 //
 // Invariant: all but the lives is up to date for live blocks too. Lives are added at a release.
-// Ordering:  none. A reader may see one operation in part.
+// Ordering:  the store of `peak_seen` releases the peak's figures to mp_tally_merge(), and comes
+//            before the change of the live ones. Otherwise a reader may see operations in part.
 // Context:   freestanding; runs inside malloc and in the tool.
 #pragma once
 
@@ -101,8 +102,8 @@ MP_INLINE void mp_tally_settle(struct mp_tally *tally, int64_t peak) {
   if (MP_UNLIKELY(tally->peak_seen != peak)) {
     tally->peak_bytes = tally->live_bytes;
     tally->peak_blocks = tally->live_blocks;
-    MP_SIGNAL_FENCE();
-    tally->peak_seen = peak;
+    MP_RELEASE(tally->peak_seen, peak);
+    MP_RELEASE_FENCE();
   }
 }
 

@@ -40,7 +40,7 @@ struct finding {
   struct mp_listed_extent room[];
 };
 
-void mp_roots_start(void) { first_thread = (uintptr_t)__builtin_thread_pointer(); }
+void mp_roots_start(void) { first_thread = (uintptr_t)mp_thread_pointer(); }
 
 static struct mp_range between(uintptr_t start, uintptr_t end) {
   return (struct mp_range){start, mp_excess(end, start)};

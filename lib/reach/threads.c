@@ -113,7 +113,7 @@ static void repair_call(int id, struct mp_stopped_state state) {
 
 static struct mp_range transit_of(uintptr_t pointer) {
   const uintptr_t place =
-      (uintptr_t)&mp_thread_transit - (uintptr_t)__builtin_thread_pointer() + pointer;
+      (uintptr_t)&mp_thread_transit - (uintptr_t)mp_thread_pointer() + pointer;
   return mp_is_readable(pointer + (uintptr_t)mp_thread_mark_offset()) &&
                  !(pointer % MP_THREAD_POINTER_ALIGNMENT) && mp_is_thread_pointer(pointer) &&
                  mp_is_readable(place)

@@ -42,6 +42,12 @@ static void unlink_guest(const struct mp_row_maker *maker, struct mp_annex *anne
     MP_STORE(guest_at(maker, guest->next)->previous, previous);
 }
 
+// A reader that has seen any later store then sees this one, through its own fence.
+static void raise_version(struct mp_annex *annex) {
+  MP_RELEASE(annex->version, annex->version + 1);
+  MP_RELEASE_FENCE();
+}
+
 // Returns false if another thread is doing the same for that row, and when out of memory.
 static bool depart(struct mp_guests *guests, struct mp_row_maker *maker, struct mp_seat seat) {
   const struct mp_ledger_view *view = &maker->ledger->view;
@@ -57,10 +63,10 @@ static bool depart(struct mp_guests *guests, struct mp_row_maker *maker, struct 
                    MP_LOAD(view->header->malloc.level.peak), view->counting);
   sum->absorbed = seat.guest;
   MP_RELEASE(annex->departed, guests->spare);
-  MP_RELEASE(annex->version, annex->version + 1);
+  raise_version(annex);
   unlink_guest(maker, annex, seat);
   MP_RELEASE(sum->absorbed, 0);
-  MP_RELEASE(annex->version, annex->version + 1);
+  raise_version(annex);
   MP_RELEASE(annex->is_locked, false);
   guests->spare = old;
   return true;

@@ -29,7 +29,8 @@ static MP_THREAD_LOCAL struct {
 static struct mp_ledger *ledger;
 static struct mp_thread *newest; // Linked with a releasing exchange, and read with acquire.
 static struct mp_shelf idle;
-static struct mp_word_map kept_by; // States by the thread pointer of their last keeper.
+static struct mp_word_map
+    kept_by; // States by the thread pointer of their last keeper, with release.
 static struct mp_lock pause_lock, ended_lock;
 static uint64_t forks, serials_used, code_changes;
 static size_t states_in_use;
@@ -151,18 +152,18 @@ static void end_thread(void *state) {
 // A thread that first allocates in its last key destructor ends unseen. The next to have its thread
 // pointer knows that it is gone.
 static void retire_predecessor(void) {
-  const uintptr_t pointer = (uintptr_t)__builtin_thread_pointer();
+  const uintptr_t pointer = (uintptr_t)mp_thread_pointer();
   const uint64_t *place = mp_word_map_find(&kept_by, pointer);
-  struct mp_thread *state = place ? (struct mp_thread *)MP_LOAD(*place) : NULL;
+  struct mp_thread *state = place ? (struct mp_thread *)MP_ACQUIRE(*place) : NULL;
   if (state && MP_LOAD(state->keeper) == pointer && is_of_this_process(state))
     retire(state);
 }
 
 static void keep(struct mp_thread *self) {
-  MP_STORE(self->keeper, (uintptr_t)__builtin_thread_pointer());
+  MP_STORE(self->keeper, (uintptr_t)mp_thread_pointer());
   uint64_t *place = mp_word_map_add(&kept_by, self->keeper, 0, &self->arena);
   if (place)
-    MP_STORE(*place, (uintptr_t)self);
+    MP_RELEASE(*place, (uintptr_t)self);
   if (!mp_recorder_settings.on_thread_start)
     return;
   pthread_setspecific(end_key, self); // Ours is among the first keys, which need no memory.

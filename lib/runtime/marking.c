@@ -135,7 +135,7 @@ static void describe_caller(struct job *job, const struct mp_entry_state *entry,
   job->caller = (struct mp_stopped_thread){
       .id = job->threads.caller,
       .is_stopped = true,
-      .pointer = (uintptr_t)__builtin_thread_pointer(),
+      .pointer = (uintptr_t)mp_thread_pointer(),
       .stack_in_use = is_on_alternate ? mp_excess(interrupted, MP_RED_ZONE) : (uintptr_t)entry,
       .transit = mp_thread_transit};
   job->caller_stack =

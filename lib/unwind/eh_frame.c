@@ -95,26 +95,44 @@ static bool read_common_entry(struct mp_cursor entry, struct mp_frame_program *p
          return_column == MP_REGISTER_RETURN;
 }
 
+// `entry` is of a function, and `*size` receives that function's.
+static bool read_function_entry(const struct mp_unwind_tables *tables, struct mp_cursor entry,
+                                struct mp_frame_program *program, uint64_t *size) {
+  uintptr_t common_entry = entry.at;
+  common_entry -= mp_cursor_fixed(&entry, 4);
+  *program = (struct mp_frame_program){.pointer_encoding = MP_POINTER_WORD};
+  bool augmented;
+  if (entry.failed || !read_common_entry(entry_at(tables, common_entry), program, &augmented))
+    return false;
+  program->start = mp_cursor_pointer(&entry, program->pointer_encoding);
+  *size = mp_cursor_pointer(&entry, program->pointer_encoding & MP_POINTER_FORM);
+  if (augmented)
+    mp_cursor_take(&entry, mp_cursor_unsigned(&entry));
+  program->instructions = entry;
+  return !entry.failed;
+}
+
+// Of functions that begin at one address lld lists only the first, which is then an empty one. The
+// entries of the others follow its own.
 enum mp_row_search mp_eh_frame_row(const struct mp_unwind_tables *tables, uintptr_t address,
                                    struct mp_frame_row *row) {
-  uintptr_t nearest = search_index(tables, address);
+  enum { ENTRIES_AFTER_EMPTY = 64 };
+  const uintptr_t nearest = search_index(tables, address);
   if (!nearest)
     return MP_ROW_ABSENT;
   struct mp_cursor entry = entry_at(tables, nearest);
-  uintptr_t common_entry = entry.at;
-  common_entry -= mp_cursor_fixed(&entry, 4);
-
-  struct mp_frame_program program = {.pointer_encoding = MP_POINTER_WORD};
-  bool augmented;
-  if (entry.failed || !read_common_entry(entry_at(tables, common_entry), &program, &augmented))
+  struct mp_frame_program program;
+  uint64_t size;
+  if (!read_function_entry(tables, entry, &program, &size))
     return MP_ROW_MALFORMED;
-  program.start = mp_cursor_pointer(&entry, program.pointer_encoding);
-  uint64_t size = mp_cursor_pointer(&entry, program.pointer_encoding & MP_POINTER_FORM);
-  if (augmented)
-    mp_cursor_take(&entry, mp_cursor_unsigned(&entry));
-  if (entry.failed || address - program.start >= size)
-    return entry.failed ? MP_ROW_MALFORMED : MP_ROW_ABSENT;
-  program.instructions = entry;
+  const bool is_empty = !size;
+  for (size_t tries = 0; address - program.start >= size; tries++) {
+    if (!is_empty || tries == ENTRIES_AFTER_EMPTY)
+      return MP_ROW_ABSENT;
+    entry = entry_at(tables, entry.end);
+    if (!read_function_entry(tables, entry, &program, &size))
+      size = 0;
+  }
   return mp_frame_program_run(&program, address, row) ? MP_ROW_FOUND : MP_ROW_MALFORMED;
 }
 

@@ -5,7 +5,6 @@
 // RUN: lost() { memprof report $1 --by lost | FileCheck %s --check-prefix=LOST; }
 // RUN: memprof run -q -o linked.out -- ./linked own && lost linked.out
 // RUN: %sites count,accesses,stack linked.out/* | FileCheck %s
-// RUN: llvm-profdata show --memory linked.out/* --profiled-binary linked | grep 'TotalSize: 1201'
 // CHECK: <1201> count=1 accesses=10 stack=main<_start;
 // LOST: Lost {{ *}}1.17 KiB in 1 block
 //

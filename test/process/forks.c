@@ -28,6 +28,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+pid_t _Fork(void) __attribute__((weak)); // Before glibc 2.34, only the runtime has it.
+
 static const char *how;
 static volatile sig_atomic_t children, is_child;
 

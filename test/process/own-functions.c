@@ -1,7 +1,7 @@
 // Blocks pass freely between malloc, free and an allocator's own functions, which stay absent where
 // that allocator is.
 //
-// RUN: for each in JEMALLOC:libjemalloc.so.2 TCMALLOC:libtcmalloc_minimal.so.4 MIMALLOC:libmimalloc.so.2; do \
+// RUN: for each in JEMALLOC:libjemalloc.so.2 TCMALLOC:libtcmalloc_minimal.so.4 ${MIMALLOC:+MIMALLOC:$MIMALLOC}; do \
 // RUN:   for binding in now lazy; do rm -f memprof.profraw.* && \
 // RUN:   %cc -O1 -w -D${each%%:*} %s -l:${each#*:} -Wl,-z,$binding -o program && %run ./program && \
 // RUN:   %sites count,live_blocks,stack memprof.profraw.* | FileCheck %s || exit 1; done; done

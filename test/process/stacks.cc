@@ -2,7 +2,7 @@
 // where they cannot be.
 //
 // RUN: gcc -O2 -g -c %S/Inputs/odd_frames.c
-// RUN: for level in -O0 -O2 "-O2 -fno-omit-frame-pointer" "-O2 -fomit-frame-pointer %{protection}"; do rm -f memprof.profraw.* && \
+// RUN: for level in -O0 -O2 "-O2 -fno-omit-frame-pointer -fuse-ld=lld" "-O2 -fomit-frame-pointer %{protection}"; do rm -f memprof.profraw.* && \
 // RUN:   %cxx -w $level -fno-optimize-sibling-calls %s odd_frames.o -o program && %run ./program && \
 // RUN:   %sites count,cut,stack memprof.profraw.* | FileCheck %s || exit 1; done
 // RUN: rm memprof.profraw.* && MEMPROF_OPTIONS=malloc_context_size=2 %run ./program

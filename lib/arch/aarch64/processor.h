@@ -15,7 +15,7 @@
   ((type) == R_AARCH64_JUMP_SLOT || (type) == R_AARCH64_GLOB_DAT || (type) == R_AARCH64_ABS64)
 #define MP_VDSO_PREFIX "__kernel_"
 
-#define MP_PAGE_SIZE ((size_t)__getpagesize())
+#define MP_PAGE_SIZE ((size_t)getpagesize())
 #define MP_LARGEST_PAGE_SIZE ((size_t)65536)
 enum { MP_FEWEST_ADDRESS_BITS = 36, MP_ADDRESS_BITS = 48 };
 
@@ -39,6 +39,8 @@ MP_INLINE long mp_enter_kernel(long number, const long arguments[6]) {
                    : "memory");
   return x0;
 }
+
+MP_INLINE void *mp_thread_pointer(void) { return __builtin_thread_pointer(); }
 
 MP_INLINE void mp_spin(void) { __asm__ volatile("isb"); }
 

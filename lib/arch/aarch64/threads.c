@@ -21,7 +21,7 @@ static bool follows_first_keys(uintptr_t place) {
 
 ptrdiff_t mp_thread_mark_offset(void) {
   static ptrdiff_t known; // Racing threads store the same value.
-  const uintptr_t own = (uintptr_t)__builtin_thread_pointer();
+  const uintptr_t own = (uintptr_t)mp_thread_pointer();
   for (ptrdiff_t offset = -WORD; !MP_LOAD(known) && offset > -MP_USUAL_DESCRIPTOR_SIZE;
        offset -= WORD)
     if (follows_first_keys(own + (uintptr_t)offset))
@@ -39,7 +39,7 @@ bool mp_is_thread_pointer(uintptr_t address) {
   return follows_first_keys(address + (uintptr_t)mp_thread_mark_offset()) &&
          mp_is_readable(address) &&
          distance_to_variables(address) ==
-             distance_to_variables((uintptr_t)__builtin_thread_pointer());
+             distance_to_variables((uintptr_t)mp_thread_pointer());
 }
 
 static bool transfer(int request, int thread, unsigned set, const void *bytes, size_t size) {

@@ -35,6 +35,13 @@ MP_INLINE long mp_enter_kernel(long number, const long arguments[6]) {
   return number;
 }
 
+// gcc has no builtin for it before 11.
+MP_INLINE void *mp_thread_pointer(void) {
+  void *pointer;
+  __asm__("mov %%fs:0, %0" : "=r"(pointer));
+  return pointer;
+}
+
 // For each turn of a loop that waits for another thread.
 MP_INLINE void mp_spin(void) { __builtin_ia32_pause(); }
 

@@ -14,7 +14,7 @@ ptrdiff_t mp_thread_mark_offset(void) { return 0; }
 
 // A descriptor points to itself twice, and has the process's two secret numbers.
 bool mp_is_thread_pointer(uintptr_t address) {
-  const uintptr_t *words = (const uintptr_t *)address, *own = __builtin_thread_pointer();
+  const uintptr_t *words = (const uintptr_t *)address, *own = mp_thread_pointer();
   return words[0] == address && words[2] == address && words[5] == own[5] && words[6] == own[6];
 }
 

@@ -142,7 +142,7 @@ void mp_attached_entry(struct mp_visit *visit);
 void mp_attached_entry(struct mp_visit *visit) {
   visit->entry = (uintptr_t)mp_attached_entry;
   visit->session = (uintptr_t)&mp_wiped.session;
-  visit->calls = (char *)&mp_thread_presence.calls - (char *)__builtin_thread_pointer();
+  visit->calls = (char *)&mp_thread_presence.calls - (char *)mp_thread_pointer();
   if (!lasting.zeros.size && !dl_iterate_phdr(describe_self, NULL))
     visit->outcome = MP_OUTCOME_FAILED;
   else if (visit->errand == MP_ERRAND_CLEAR)

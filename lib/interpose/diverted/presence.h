@@ -15,8 +15,7 @@ MP_SHARED MP_THREAD_LOCAL struct mp_presence mp_thread_presence;
 bool mp_session_join(void);
 
 MP_INLINE void mp_hook_leave(void) {
-  MP_SIGNAL_FENCE();
-  mp_thread_presence.calls--;
+  MP_RELEASE(mp_thread_presence.calls, mp_thread_presence.calls - 1); // The tool waits for 0.
 }
 
 // Returns false, having left, if nothing is to be recorded.

@@ -24,6 +24,12 @@ MP_INTERPOSER size_t malloc_usable_size(void *block) {
   return !block || mp_heap_holds(block) ? size_at(block) : MP_NEXT(malloc_usable_size)(block);
 }
 
+#if !__GLIBC_PREREQ(2, 33)
+struct mallinfo2 {
+  size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
+};
+#endif
+
 static struct mallinfo2 describe_heap(void) {
   struct mp_span_usage spans = mp_spans_usage();
   const struct mp_ledger *ledger = mp_current_ledger();

@@ -10,8 +10,9 @@ void realigned(void (*call)(size_t), size_t size) {
   __asm__ volatile("" : : : "memory");
 }
 
+// An empty function comes before each.
 #define FUNCTION(name, body)                                                                       \
-  __asm__(".text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n.cfi_startproc\n" body \
+  __asm__(".text\n.cfi_startproc\n.cfi_endproc\n.globl " #name "\n.type " #name ", @function\n" #name ":\n.cfi_startproc\n" body \
           "ret\n.cfi_endproc\n.size " #name ", . - " #name "\n")
 
 // The table of the first puts the caller's frame a gigabyte up, past the end of any stack. The

@@ -50,7 +50,7 @@ static const char *const runtime_files[] = {"*/include/c++/*",  "/rustc/*",
                                             "/usr/src/rustc-*", NULL};
 
 static const char *const runtime_modules[] = {"libc.so*",      "libc-2*",       "libm.so*",
-                                              "ld-linux*",     "libstdc++.so*", "libc++.so*",
+                                              "ld-linux*", "ld-2.*", "libpthread.so*", "libpthread-2*", "libdl.so*", "libdl-2*", "librt.so*", "librt-2*", "libm-2*",   "libstdc++.so*", "libc++.so*",
                                               "libc++abi.so*", "libgcc_s.so*",  "libmemprof*.so",
                                               "libclang_rt.*", PROCESS_MODULE,  NULL};
 
@@ -156,7 +156,7 @@ enum keeping keeping_of(const struct call *call) {
     return KEEPS_FOR_THREADS;
   if (IS_LISTED(openers, name))
     return KEEPS_WHAT_IT_LOADS;
-  if (g_str_has_prefix(base_name(call->module), "ld-linux") || IS_LISTED(keepers, name))
+  if (g_str_has_prefix(base_name(call->module), "ld-") || IS_LISTED(keepers, name))
     return KEEPS_ANY;
   return IS_LISTED(keepers_of_a_few, name) ? KEEPS_A_FEW : KEEPS_NONE;
 }

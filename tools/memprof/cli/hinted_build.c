@@ -93,11 +93,33 @@ static void warn_of_changes(const char *list) {
          first, count > 1 ? " and other sources have" : " has");
 }
 
+// llvm-profdata takes only a binary for x86, though it reads no more than its headers and its debug
+// information. Any other goes in as a copy that claims to be one.
+static bool disguise_if_needed(const char *binary, const char *copy, bool *is_disguised,
+                               GError **error) {
+  const Elf64_Half wanted = MP_MACHINE_FOR_LLVM;
+  g_autoptr(GMappedFile) file = g_mapped_file_new(binary, FALSE, error);
+  if (!file)
+    return false;
+  const size_t size = g_mapped_file_get_length(file);
+  const Elf64_Ehdr *header = (const Elf64_Ehdr *)g_mapped_file_get_contents(file);
+  if (!(*is_disguised = size >= sizeof *header && header->e_machine != wanted))
+    return true;
+  g_autofree Elf64_Ehdr *changed = g_memdup2(header, size);
+  changed->e_machine = wanted;
+  return g_file_set_contents(copy, (const char *)changed, (gssize)size, error);
+}
+
 static bool run_indexer(const char *indexer, const char *binary, GBytes *raw, const char *index,
                         GError **error) {
   g_autofree char *input = g_strdup_printf("%s.%08x.profraw", index, g_random_int()),
-                  *output = g_strconcat(input, ".part", NULL), *complaint = NULL;
-  const char *words[] = {indexer, "merge", input, "--profiled-binary", binary, "-o", output, NULL};
+                  *output = g_strconcat(input, ".part", NULL), *complaint = NULL,
+                  *copy = g_strconcat(input, ".binary", NULL);
+  bool is_disguised;
+  if (!disguise_if_needed(binary, copy, &is_disguised, error))
+    return false;
+  const char *words[] = {indexer, "merge", input, "--profiled-binary", is_disguised ? copy : binary,
+                         "-o",    output,  NULL};
   int status = 0;
   bool done = g_file_set_contents(input, g_bytes_get_data(raw, NULL), (gssize)g_bytes_get_size(raw),
                                   error) &&
@@ -107,6 +129,7 @@ static bool run_indexer(const char *indexer, const char *binary, GBytes *raw, co
     done = FAILURE(error, "%s failed on %s, which must have its debug information: %s", indexer,
                    binary, g_strdelimit(g_strstrip(complaint), "\n", ' '));
   unlink(input);
+  unlink(copy);
   unlink(output);
   return done;
 }
