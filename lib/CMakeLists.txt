@@ -18,7 +18,7 @@ memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c interrupti
 memprof_sources(MEMPROF_UNWIND unwind cache_budget.c ${arch}/calls.c eh_frame.c frame_pointer.c frame_program.c
                 frame_rule.c full_unwinder.c ${arch}/hint_marks.c remembered.c rule_cache.c stack_probe.c walk.c)
 memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c split_shadow.c)
-memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c wide_table.c)
+memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c shared_records.c wide_table.c)
 memprof_sources(MEMPROF_LEDGER ledger extent_list.c picture.c reading.c region_kinds.c regions.c
                 snapshot.c snapshot_resident.c tally.c)
 memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledger.c level.c

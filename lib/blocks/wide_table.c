@@ -140,13 +140,6 @@ struct mp_live_block *mp_wide_table_around(uintptr_t address) {
   return record ? &record->block : NULL;
 }
 
-size_t mp_wide_table_most_live(void) {
-  size_t count = 0;
-  for (const struct wide_record *record = MP_ACQUIRE(newest); record; record = record->older)
-    count++;
-  return count;
-}
-
 void mp_wide_table_for_each(mp_block_visitor *visit, void *context) {
   for (const struct wide_record *record = MP_ACQUIRE(newest); record; record = record->older) {
     const uint64_t key = MP_ACQUIRE(record->block.key);

@@ -31,9 +31,8 @@ bool mp_wide_table_insert(struct mp_arena *arena, uintptr_t address,
                           const struct mp_live_block *block);
 bool mp_wide_table_take(uintptr_t address, struct mp_live_block *block);
 
-// These two take no lock, and time for each block that the table has held at once.
+// It takes no lock, and time for each block that the table has held at once.
 struct mp_live_block *mp_wide_table_around(uintptr_t address);
-size_t mp_wide_table_most_live(void);
 
 void mp_wide_table_for_each(mp_block_visitor *visit, void *context);
 

@@ -25,12 +25,13 @@ static struct mp_rebinding rebindings[FUNCTION_COUNT];
   }
 #include "common/allocator_functions.def"
 
-void mp_own_functions_start(void) {
+bool mp_own_functions_start(void) {
   if (rebindings->name ||
       (!mp_next_symbol("mallocx") && !mp_next_symbol("tc_malloc") && !mp_next_symbol("mi_malloc")))
-    return;
+    return rebindings->name;
 #define OWN(name, ...)                                                                             \
   rebindings[INDEX_##name] = (struct mp_rebinding){#name, own_##name, NULL, NULL};
 #include "common/allocator_functions.def"
   mp_rebind(rebindings, FUNCTION_COUNT);
+  return true;
 }

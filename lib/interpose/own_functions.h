@@ -25,7 +25,7 @@ MP_INLINE size_t product(size_t count, size_t size) {
 }
 
 // At start-up. Does nothing after the first time.
-void mp_own_functions_start(void);
+bool mp_own_functions_start(void); // Returns whether the process has any.
 
 // Each runtime defines this. It returns what the function is to return.
 size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller);

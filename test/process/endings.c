@@ -6,7 +6,7 @@
 // RUN: for how in exit _exit _Exit quick_exit busy-threads exit-in-handler; do ends 3 $how || exit 1; done
 // RUN: ends 0 pthread_exit
 // RUN: for how in segv overflow thread-overflow one-shot restored; do ends 139 $how || exit 1; done
-// RUN: ends 134 abort && ends 134 handled-abort && ends 136 divide && ends 132 trap
+// RUN: ends 134 abort && ends 134 handled-abort && ends 136 divide && ends $([[ %{cpu} == x86_64 ]] && echo 132 || echo 133) trap
 // RUN: for signal in 1 2 3 13 14 15 26 27; do ends $((128 + signal)) kill $signal || exit 1; done
 // RUN: ends 0 daemon && %sites count memprof.profraw.* | grep "<1021> count=1;"
 // RUN: ends 3 unseen && MEMPROF_OPTIONS=dump_at_exit=0 ends 139 overtaken
@@ -110,7 +110,7 @@ int main(int count, char **arguments) {
   if (IS("abort") || IS("handled-abort"))
     abort();
   if (IS("divide"))
-    return count / KEEP(0);
+    return KEEP(count / KEEP(0)), raise(SIGFPE); // Only some processors trap.
   if (IS("trap"))
     __builtin_trap();
   if (IS("kill"))

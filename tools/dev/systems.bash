@@ -6,9 +6,8 @@ mkdir -p "$systems"
 # The tests of the runtimes that need only compilers, Python and other allocators.
 # shellcheck disable=SC2034
 runtime_tests=(
-  process preload/process preload/{own-operators.test,sampled-figures.c,sampling.c,unseen-free.c}
-  linked/{errors.c,exact-counts.c,interface.cc,libc-accesses.c,memory.c}
-  hints/{attached,library}.test
+  process preload/{process,own-operators.test,sampled-figures.c,sampling.c,unseen-free.c}
+  linked/{errors.c,exact-counts.c,interface.cc,libc-accesses.c,memory.c} hints/{attached,library}.test
   service/{attach,built-in,unharmed}.test tool/released-formats.test
 )
 

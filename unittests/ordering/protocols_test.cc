@@ -106,18 +106,19 @@ TEST(Protocols, TheRecorderAndTheAddressTable) {
       for (uint64_t step = 0; step < 20000; step++) {
         mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
         auto *cache = reinterpret_cast<mp_table_cache *>(self->store);
-        uint64_t frames[12] = {1 + step % 5000, 2, 3, 4, step % 7, 6, 7, 8, 9, 10, 11};
+        uint64_t frames[12] = {1 + step / 2 % 5000, 2, 3, 4, step / 2 % 7, 6, 7, 8, 9, 10, 11};
         const mp_trace trace = mp_trace_of(frames, 11, 0);
-        uintptr_t address = (1 + ((round * 20000 + step) * THREADS + thread)) * 64;
+        uintptr_t address = (1 + ((round * 20000 + step) * THREADS + thread)) * 1024;
         mp_live_block block = {self->first_key + mp_row_for(&self->maker, &trace, 100000),
                                step % 500 ? 8 : MP_RECORD_SIZE_MAX,
                                0,
                                0,
                                {1, 1}};
-        ASSERT_TRUE(mp_table_insert(cache, mp_table_make_slot(address), address, &block));
+        ASSERT_TRUE(!mp_table_make_way(address, block.size) &&
+ mp_table_insert(cache, address, &block) == MP_INSERTED);
         mp_recorder_add(self, address, &block, 0);
         if ((address = hand_over(step, address))) {
-          ASSERT_TRUE(mp_table_take(cache, mp_table_slot(address), address, &block));
+          ASSERT_TRUE(mp_table_take(cache, address, &block));
           mp_recorder_remove(self, address, &block, MP_COUNTS_NOTHING);
         }
         mp_thread_leave(self);

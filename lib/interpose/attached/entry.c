@@ -130,6 +130,7 @@ static enum mp_outcome start(void) {
   mp_preload_mode = mp_plan.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   mp_map_end_start_up();
   mp_sees_every_release = true;
+  mp_least_spacing = mp_text_equal(mp_plan.allocator, "glibc") ? MP_SMALLEST_GLIBC_CHUNK : 0;
   if (mp_plan.is_incomplete)
     mp_note_missed_calls();
   mp_jemalloc_hooks_install();

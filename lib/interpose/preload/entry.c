@@ -95,7 +95,8 @@ MP_COLD void mp_preload_start(void) {
     mp_largest_cleared = MP_SMALLEST_PAGE_SIZE;
   if (is_glibc)
     take_over_lookups_in(allocator.map);
-  mp_own_functions_start();
+  if (!mp_own_functions_start() && is_glibc && !mp_plan.is_built_in)
+    mp_least_spacing = MP_SMALLEST_GLIBC_CHUNK;
   mp_built_in_start();
   mp_leak_annotations_start();
   if (!mp_options.follow_children)

@@ -11,7 +11,7 @@ static size_t (*class_size)(size_t size, int flags);
 static size_t class_size_in_glibc(size_t size, int flags) {
   const size_t word = sizeof(size_t);
   (void)flags;
-  return mp_max(mp_round_up(size + word, 2 * word), 4 * word) - word;
+  return mp_max(mp_round_up(size + word, 2 * word), MP_SMALLEST_GLIBC_CHUNK) - word;
 }
 
 bool mp_rounding_start(const struct link_map *library, bool is_glibc) {

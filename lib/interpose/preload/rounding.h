@@ -6,7 +6,7 @@
 
 #include "common/compiler.h"
 
-enum { MP_CLASS_STEP = 8, MP_CLASSES_KEPT = 512 };
+enum { MP_CLASS_STEP = 8, MP_CLASSES_KEPT = 512, MP_SMALLEST_GLIBC_CHUNK = 32 };
 
 // By size in steps, rounded up. 0 until it is learnt.
 MP_SHARED uint16_t mp_class_sizes[MP_CLASSES_KEPT];

@@ -69,10 +69,7 @@ MP_INLINE void remove_block(struct mp_thread *self, uintptr_t address,
 
 MP_INLINE bool take(struct mp_thread *self, uintptr_t address, struct mp_live_block *live,
                     bool sampling) {
-  if (sampling)
-    return mp_wide_table_take(address, live);
-  uint32_t *slot = mp_table_slot(address);
-  return MP_LIKELY(slot) && mp_table_take(cache_of(self), slot, address, live);
+  return sampling ? mp_wide_table_take(address, live) : mp_table_take(cache_of(self), address, live);
 }
 
 // The allocator may give a large block's memory back at once.
@@ -94,6 +91,16 @@ MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
     mp_note_missed_calls();
 }
 
+MP_COLD static bool insert_after_making_way(struct mp_thread *self, uintptr_t address,
+                                            struct mp_live_block live) {
+  enum mp_insertion outcome = MP_IN_THE_WAY;
+  for (uintptr_t stale; outcome == MP_IN_THE_WAY && (stale = mp_table_make_way(address, live.size)) != 1;
+       outcome = mp_table_insert(cache_of(self), address, &live))
+    if (stale)
+      forget_stale(self, stale);
+  return outcome == MP_INSERTED;
+}
+
 MP_INLINE bool enter_in_store(struct mp_thread *self, uintptr_t address,
                               const struct mp_live_block *live, bool sampling) {
   struct mp_table_cache *cache = cache_of(self);
@@ -101,12 +108,9 @@ MP_INLINE bool enter_in_store(struct mp_thread *self, uintptr_t address,
     forget_stale(self, address);
     return mp_wide_table_insert(&cache->arena, address, live);
   }
-  uint32_t *slot = mp_table_slot(address);
-  if (MP_UNLIKELY(!slot) && !(slot = mp_table_make_slot(address)))
-    return false;
-  if (MP_UNLIKELY(*slot))
-    forget_stale(self, address);
-  return mp_table_insert(cache, slot, address, live);
+  const enum mp_insertion outcome = mp_table_insert(cache, address, live);
+  return MP_UNLIKELY(outcome == MP_IN_THE_WAY) ? insert_after_making_way(self, address, *live)
+                                               : outcome == MP_INSERTED;
 }
 
 MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp_live_block *live,
