@@ -24,8 +24,9 @@ bool mp_generated_code_was_seen(void) { return MP_LOAD(has_seen_generated_code);
 // A fiber's first function returns to the very start of a function in libc, so the rule for the
 // address before it belongs to something else. Making a context shows where that is.
 void mp_rule_caches_start(void) {
-  uintptr_t stack[32];
-  ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
+  static uintptr_t stack[32]; // On the thread's stack, the address would pass for a fiber.
+  static ucontext_t context;
+  context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
   makecontext(&context, mp_rule_caches_start, 0);
   mp_fiber_exit = mp_context_exit(&context);
 }

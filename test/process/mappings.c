@@ -114,7 +114,7 @@ static void plant_all(void) {
   fill(in_memory_file(memfd_create("frames\33", 0), 9 * MIB), 9 * MIB);
   fill(in_memory_file(open("data", O_RDWR | O_CREAT, 0666), 15 * MIB), 15 * MIB);
   fill(system_v(), 13 * MIB);
-  EXPECT(munmap(fill(shared(NULL), 12 * MIB), 1L << 47));
+  EXPECT(munmap(fill(shared(NULL), 12 * MIB), 1L << 56));
 }
 
 NOINLINE static void brief(const char *call) {
