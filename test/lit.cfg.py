@@ -44,8 +44,8 @@ config.environment.update(
     LC_ALL="C.UTF-8")
 
 config.substitutions += [
-    ("%cc", "%clang -pthread"),
-    ("%cxx", "%clangxx -pthread"),
+    ("%cc", "%clang %{system}"),
+    ("%cxx", "%clangxx -fsized-deallocation %{system}"),
     ("%run", "env"),
     ("%root", "env" if os.geteuid() == 0 else "sudo -E env PATH=$PATH"),
     ("%clangxx", "clang++-%{llvm} $(memprof flags clang++-%{llvm})"),
@@ -53,6 +53,7 @@ config.substitutions += [
     ("%preload", str(build / "lib/memprof/libmemprof.so")),
     ("%sites", f"%python {here}/support/sites.py"),
     ("%json", f"%python {here}/support/query.py"),
+    ("%for-llvm", f"bash {here}/support/for_llvm.sh"),
     ("%status", f"bash {here}/support/status.sh"),
     ("%python", "/usr/bin/python3"),
     ("%workloads", str(here.parent / "tools/bench/workloads")),
@@ -62,6 +63,7 @@ config.substitutions += [
     ("%build", str(build)),
     ("%{llvm}", llvm),
     ("%{protection}", {"x86_64": "-fcf-protection", "aarch64": "-mbranch-protection=standard"}[platform.machine()]),
+    ("%{system}", "-pthread -Qunused-arguments -ldl -lrt"),
     ("%{older}", older),
     ("%{cpu}", platform.machine()),
 ]

@@ -43,8 +43,15 @@ struct mp_stopped_state {
   } call;
 };
 
-// `is_interrupted` says that the stop is our doing, and not for a signal or a system call.
-bool mp_stopped_read(int thread, bool is_interrupted, struct mp_stopped_state *state);
+// What a stop would make the kernel forget. Take it between seizing a thread and interrupting it.
+struct mp_foresight {
+  uint64_t words[9], switches;
+};
+void mp_foresee_stop(int thread, struct mp_foresight *foresight);
+
+// `foresight` is NULL unless the stop is our doing, and not for a signal or a system call.
+bool mp_stopped_read(int thread, const struct mp_foresight *foresight,
+                     struct mp_stopped_state *state);
 bool mp_stopped_write(int thread, const struct mp_stopped_state *state);
 bool mp_stopped_read_vectors(int thread, uintptr_t words[MP_VECTOR_WORDS]);
 

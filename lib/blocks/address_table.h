@@ -1,12 +1,13 @@
 // The preload runtime's block store: records for blocks that another allocator made.
 //
 // An index runs parallel to the address space, as a tree of three levels, so it takes address space
-// only where the heap does. It has a slot for each cell of 32 bytes, which belongs to the block that
-// starts in the cell and reaches its end; there can be only one. A block of 1 KiB or more has the
-// slot of a cell of that size instead, and leaves the others' pages untouched. The few that end
+// only where the heap does. It has a slot for each cell of 32 bytes, which belongs to the block
+// that starts in the cell and reaches its end; there can be only one. A block of 1 KiB or more has
+// the slot of a cell of that size instead, and leaves the others' pages untouched. The few that end
 // inside their cell have leaves of their own.
 //
-// Invariant: only the holder of a block writes its slot, and clears it before the allocator gets the
+// Invariant: only the holder of a block writes its slot, and clears it before the allocator gets
+// the
 //            block back. Tree nodes are never unmapped.
 // Ordering:  a node is linked with a releasing exchange, and followed with acquire loads. A slot is
 //            stored with release, for a scan; a neighbour only compares it.
@@ -65,7 +66,8 @@ MP_INLINE struct mp_table_slots mp_table_slots_at(uintptr_t address) {
   struct mp_table_leaf *leaf;
   struct mp_table_slots slots = {NULL, NULL, NULL};
   if (MP_LIKELY(leaves) &&
-      MP_LIKELY(leaf = MP_ACQUIRE((leaves += address % (1ul << MP_BRANCH_BITS) >> MP_LEAF_BITS)->main))) {
+      MP_LIKELY(
+          leaf = MP_ACQUIRE((leaves += address % (1ul << MP_BRANCH_BITS) >> MP_LEAF_BITS)->main))) {
     slots.usual = &leaf->slots[offset / MP_CELL_SIZE];
     slots.large = &leaf->large[offset / MP_LARGE_CELL_SIZE];
     slots.leaves = leaves;
@@ -85,15 +87,14 @@ MP_INLINE bool mp_large_slot_is_of(uint64_t slot, uintptr_t address) {
 
 // NULL if there is none.
 MP_INLINE uint32_t *mp_minor_slot(struct mp_table_slots slots, uintptr_t address) {
-  uint32_t(*minor)[MP_LEAF_CELLS] = MP_ACQUIRE(slots.leaves->minor);
+  uint32_t (*minor)[MP_LEAF_CELLS] = MP_ACQUIRE(slots.leaves->minor);
   return minor && mp_place_of(address) < MP_PLACES - 1
              ? &minor[mp_place_of(address)][address % (1 << MP_LEAF_BITS) / MP_CELL_SIZE]
              : NULL;
 }
 
 MP_INLINE bool mp_ends_cell(uintptr_t address, size_t size) {
-  return address % MP_CELL_SIZE + mp_max(size, mp_least_spacing) >
-         MP_CELL_SIZE - MP_PLACE_SIZE;
+  return address % MP_CELL_SIZE + mp_max(size, mp_least_spacing) > MP_CELL_SIZE - MP_PLACE_SIZE;
 }
 
 enum mp_insertion { MP_INSERTED, MP_IN_THE_WAY, MP_NO_MEMORY };
@@ -158,7 +159,9 @@ MP_INLINE bool mp_table_take(struct mp_table_cache *cache, uintptr_t address,
     struct mp_live_block wide;
     if (!number || !mp_wide_table_take(address, &wide))
       return false;
-    *block = wide;
+    // Field by field, so that the caller's can stay in registers.
+    *block = (struct mp_live_block){wide.key,      wide.size, wide.time, wide.cpu,
+                                    MP_UNWEIGHTED, 0,         NULL,      {0, 0, 0}};
   } else {
     mp_shared_record_take(&cache->records, number, block);
   }

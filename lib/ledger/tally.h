@@ -148,6 +148,14 @@ MP_INLINE uint32_t mp_saturated(uint64_t value) {
   return MP_UNLIKELY(value > UINT32_MAX) ? UINT32_MAX : (uint32_t)value;
 }
 
+// The fence keeps it a branch, which costs less than a choice between two values.
+MP_INLINE void mp_add_saturating(uint32_t *count, uint64_t amount) {
+  if (MP_UNLIKELY(__builtin_add_overflow(*count, amount, count))) {
+    MP_SIGNAL_FENCE();
+    *count = UINT32_MAX;
+  }
+}
+
 // Many processors divide 32 bits several times as fast as 64.
 MP_INLINE uint64_t mp_quotient(uint64_t dividend, uint64_t divisor) {
   return MP_UNLIKELY((dividend | divisor) >> 32) ? dividend / divisor
@@ -159,7 +167,7 @@ MP_INLINE void mp_tally_add_life(struct mp_tally *tally, const struct mp_block_l
   const uint64_t lifetime = block->dealloc_time - block->alloc_time;
   tally->total_lifetime += lifetime * weight;
   MP_WIDEN(tally, lifetime, lifetime);
-#define MP_COUNT_IF(name, condition) tally->name = mp_saturated(tally->name + (condition) * weight)
+#define MP_COUNT_IF(name, condition) mp_add_saturating(&tally->name, (condition) * weight)
   MP_COUNT_IF(num_migrated_cpu, block->alloc_cpu != block->dealloc_cpu);
   MP_COUNT_IF(num_lifetime_overlaps, block->alloc_time < tally->dealloc_timestamp);
   MP_COUNT_IF(num_same_alloc_cpu, block->alloc_cpu == tally->alloc_cpu_id);

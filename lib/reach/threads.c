@@ -55,6 +55,7 @@ static bool has_ended(const struct mp_threads *all, int id) {
 static bool interrupt(struct mp_threads *all, struct mp_stopped_thread *thread) {
   thread->is_traced = !MP_SYSTEM(tgkill, all->process, thread->id, 0) &&
                       !MP_SYSTEM(ptrace, PTRACE_SEIZE, thread->id);
+  mp_foresee_stop(thread->id, &thread->foresight);
   return (thread->is_traced && !MP_SYSTEM(ptrace, PTRACE_INTERRUPT, thread->id)) ||
          has_ended(all, thread->id);
 }
@@ -112,8 +113,7 @@ static void repair_call(int id, struct mp_stopped_state state) {
 }
 
 static struct mp_range transit_of(uintptr_t pointer) {
-  const uintptr_t place =
-      (uintptr_t)&mp_thread_transit - (uintptr_t)mp_thread_pointer() + pointer;
+  const uintptr_t place = (uintptr_t)&mp_thread_transit - (uintptr_t)mp_thread_pointer() + pointer;
   return mp_is_readable(pointer + (uintptr_t)mp_thread_mark_offset()) &&
                  !(pointer % MP_THREAD_POINTER_ALIGNMENT) && mp_is_thread_pointer(pointer) &&
                  mp_is_readable(place)
@@ -124,7 +124,7 @@ static struct mp_range transit_of(uintptr_t pointer) {
 // Across a call to libc, the program has nothing below the stack pointer.
 static bool read_registers(struct mp_threads *all, struct mp_stopped_thread *thread) {
   struct mp_stopped_state state;
-  if (!mp_stopped_read(thread->id, !thread->signal, &state))
+  if (!mp_stopped_read(thread->id, thread->signal ? NULL : &thread->foresight, &state))
     return false;
   repair_call(thread->id, state);
   const bool is_waiting =

@@ -13,6 +13,7 @@ struct mp_stopped_thread {
   int id;
   int signal; // It was about to get this one.
   bool is_traced, is_stopped;
+  struct mp_foresight foresight;
   uintptr_t pointer;      // Its thread pointer.
   uintptr_t stack_in_use; // From here up, or 0 if all may be.
   size_t first_register;  // In `registers`.

@@ -9,7 +9,7 @@
 
 #include "ledger/layout.h"
 
-enum { MP_ROW_ROOT_BITS = 17, MP_RUN_ROOT_BITS = 13, MP_FRAME_ROOT_BITS = 12, MP_NOMINEES = 256 };
+enum { MP_ROW_ROOT_BITS = 17, MP_RUN_ROOT_BITS = 16, MP_FRAME_ROOT_BITS = 14, MP_NOMINEES = 256 };
 
 // What one thread has taken and not yet used. All zeros is empty.
 struct mp_ledger_stock {

@@ -65,9 +65,10 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
     mp_recorder_note_loss(block->size, weight);
   }
   self->last_block = mp_block_mark(address, block);
-  MP_STORE(self->sheet->allocated_at, block->time);
-  self->sheet->thread.allocations += weight;
-  self->sheet->thread.bytes += block->size * weight;
+  struct mp_sheet *sheet = self->sheet;
+  MP_STORE(sheet->allocated_at, block->time);
+  sheet->thread.allocations += weight;
+  sheet->thread.bytes += block->size * weight;
   mp_level_rise(self, block->size * block->weights.level, block->key);
 }
 

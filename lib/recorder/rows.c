@@ -55,37 +55,79 @@ MP_INLINE mp_ref intern(struct mp_row_maker *maker, struct search search, const 
   mp_ref added =
       mp_ledger_take(maker->ledger, &maker->stock, sizeof(struct mp_branching) + size, WORD);
   if (added)
-    mp_move((struct mp_branching *)mp_ledger_at(&maker->ledger->view, added) + 1, key, size);
+    __builtin_memcpy((struct mp_branching *)mp_ledger_at(&maker->ledger->view, added) + 1, key,
+                     size);
   return link_in(maker->ledger, &search, key, size, added);
+}
+
+static struct search search_for_frame(struct mp_ledger *ledger, uint64_t frame) {
+  return search_from(ledger->frame_roots, MP_FRAME_ROOT_BITS, frame * MP_HASH_MULTIPLIER);
 }
 
 static bool intern_frames(struct mp_row_maker *maker, const uint64_t *frames, size_t count,
                           mp_ref *refs) {
-  for (size_t index = 0; index < count; index++) {
-    const uint64_t hash = frames[index] * MP_HASH_MULTIPLIER;
-    refs[index] = intern(maker, search_from(maker->ledger->frame_roots, MP_FRAME_ROOT_BITS, hash),
-                         &frames[index], WORD);
-    if (!refs[index])
+  for (size_t index = 0; index < count; index++)
+    if (!(refs[index] =
+              intern(maker, search_for_frame(maker->ledger, frames[index]), &frames[index], WORD)))
       return false;
-  }
   return true;
 }
 
+// The innermost frame of the run that has this many outside it.
+static const uint64_t *frames_of_run(const struct mp_trace *trace, size_t number) {
+  return trace->frames + trace->depth - (number + 1) * MP_RUN_FRAMES;
+}
+
+MP_INLINE bool is_known(const struct mp_known_run *run, const uint64_t *frames) {
+  uint64_t difference = 0;
+  for (size_t index = 0; index < MP_RUN_FRAMES; index++)
+    difference |= run->frames[index] ^ frames[index];
+  return !difference;
+}
+
+// Each search would wait for memory twice. So all hashes are made first, and what they lead to is
+// fetched at once.
 static bool intern_runs(struct mp_row_maker *maker, const struct mp_trace *trace, mp_ref *outer) {
-  for (size_t end = trace->depth; end > mp_inner_depth(trace->depth); end -= MP_RUN_FRAMES) {
+  struct mp_ledger *ledger = maker->ledger;
+  struct mp_last_runs *last = maker->last;
+  const size_t count = (trace->depth - mp_inner_depth(trace->depth)) / MP_RUN_FRAMES;
+  uint64_t hashes[MP_DEPTH_LIMIT / MP_RUN_FRAMES], hash = 0;
+  size_t shared = 0;
+  while (last && shared < mp_min(count, last->count) &&
+         is_known(&last->runs[shared], frames_of_run(trace, shared))) {
+    hash = last->runs[shared].hash;
+    *outer = last->runs[shared++].ref;
+  }
+  for (size_t number = shared; number < count; number++) {
+    for (const uint64_t *first = frames_of_run(trace, number), *frame = first;
+         frame < first + MP_RUN_FRAMES; frame++) {
+      hash = mp_hash_word(hash, *frame);
+      __builtin_prefetch(
+          mp_ledger_at(&ledger->view, MP_LOAD(*search_for_frame(ledger, *frame).link)));
+    }
+    __builtin_prefetch(
+        search_from(ledger->run_roots, MP_RUN_ROOT_BITS, hashes[number] = hash).link);
+  }
+  for (size_t number = shared; number < count; number++)
+    __builtin_prefetch(mp_ledger_at(
+        &ledger->view,
+        MP_LOAD(*search_from(ledger->run_roots, MP_RUN_ROOT_BITS, hashes[number]).link)));
+  for (size_t number = shared; number < count; number++) {
     union {
       mp_ref refs[1 + MP_RUN_FRAMES];
       uint64_t words[(1 + MP_RUN_FRAMES) / 2];
     } key = {{*outer}};
-    if (!intern_frames(maker, trace->frames + end - MP_RUN_FRAMES, MP_RUN_FRAMES, key.refs + 1))
+    if (!intern_frames(maker, frames_of_run(trace, number), MP_RUN_FRAMES, key.refs + 1) ||
+        !(*outer = intern(maker, search_from(ledger->run_roots, MP_RUN_ROOT_BITS, hashes[number]),
+                          &key, sizeof key)))
       return false;
-    uint64_t hash = 0;
-    for (size_t index = 0; index < MP_COUNT(key.words); index++)
-      hash = mp_hash_word(hash, key.words[index]);
-    *outer = intern(maker, search_from(maker->ledger->run_roots, MP_RUN_ROOT_BITS, hash), &key,
-                    sizeof key);
-    if (!*outer)
-      return false;
+    if (last) {
+      __builtin_memcpy(last->runs[number].frames, frames_of_run(trace, number),
+                       sizeof last->runs->frames);
+      last->runs[number].hash = hashes[number];
+      last->runs[number].ref = *outer;
+      last->count = number + 1;
+    }
   }
   return true;
 }
@@ -180,7 +222,8 @@ static const uint64_t no_frame = MP_GENERATED_TAG;
 MP_COLD static mp_ref last_resort(const struct mp_row_maker *maker) {
   struct mp_ledger *ledger = maker->ledger;
   if (!MP_EXCHANGE(ledger->is_last_stock_taken, true)) {
-    struct mp_row_maker last = {ledger, ledger->last_stock, maker->sheet, MP_OTHER_THREADS, 0};
+    struct mp_row_maker last = {ledger, ledger->last_stock, maker->sheet, MP_OTHER_THREADS, 0,
+                                NULL};
     MP_RELEASE(ledger->last_resort, shortened_row(&last, &no_frame, 1, SIZE_MAX));
   }
   return MP_ACQUIRE(ledger->last_resort);

@@ -13,12 +13,22 @@
 #include "recorder/ledger.h"
 #include "unwind/walk.h"
 
+// The stack of the last row that a thread made, whose outer part the next often shares.
+struct mp_last_runs {
+  size_t count;
+  struct mp_known_run {
+    uint64_t frames[MP_RUN_FRAMES], hash;
+    mp_ref ref;
+  } runs[MP_DEPTH_LIMIT / MP_RUN_FRAMES]; // The outermost comes first.
+};
+
 struct mp_row_maker {
   struct mp_ledger *ledger;
   struct mp_ledger_stock stock;
   mp_ref sheet;
   uint16_t thread_name;
-  mp_ref pool; // Its book, or 0 for malloc's.
+  mp_ref pool;               // Its book, or 0 for malloc's.
+  struct mp_last_runs *last; // May be NULL.
 };
 
 // Without memory, all of malloc's stacks share one row. Returns 0 while another thread is making

@@ -203,7 +203,8 @@ static struct mp_thread *find_state(enum mp_thread_purpose purpose) {
 }
 
 static bool join_ledger(struct mp_thread *self) {
-  struct mp_row_maker maker = {.ledger = ledger};
+  struct mp_row_maker maker = {.ledger = ledger, .last = &self->last_runs};
+  self->last_runs.count = 0;
   maker.sheet = ledger ? mp_ledger_take(ledger, &maker.stock, sizeof(struct mp_sheet),
                                         _Alignof(struct mp_sheet))
                        : 0;

@@ -45,6 +45,7 @@ struct mp_thread {
   struct mp_arena arena;
   struct mp_thread *older;
   void *signal_stack; // For the runtime's signal handling.
+  struct mp_last_runs last_runs;
   struct mp_walker walker;
   struct mp_guests guests;
   char store[] __attribute__((aligned(MP_CACHE_LINE))); // The block store's cache.

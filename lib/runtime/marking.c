@@ -72,8 +72,21 @@ static enum memprof_marking add_caller(struct job *job) {
   return thread ? MEMPROF_MARKING_DONE : MEMPROF_MARKING_NO_MEMORY;
 }
 
+enum { SET_TAG_CONTROL = 55, GET_TAG_CONTROL = 56, TAG_CHECKS = 6 };
+
+// Tagged memory is read through plain pointers, by us and by the kernel. Returns the setting to put
+// back, or 0.
+static long suspend_tag_checks(void) {
+  const long setting =
+      mp_untagged(UINTPTR_MAX) == UINTPTR_MAX ? 0 : MP_SYSTEM(prctl, GET_TAG_CONTROL);
+  return setting > 0 && setting & TAG_CHECKS &&
+                 !MP_SYSTEM(prctl, SET_TAG_CONTROL, setting & ~TAG_CHECKS)
+             ? setting
+             : 0;
+}
+
 static void mark(struct job *job) {
-  const bool were_tags_checked = mp_check_tags(false);
+  const long checks = suspend_tag_checks();
   enum memprof_marking outcome =
       job->has_other_threads ? mp_threads_stop(&job->threads) : MEMPROF_MARKING_DONE;
   if (outcome == MEMPROF_MARKING_DONE)
@@ -90,7 +103,8 @@ static void mark(struct job *job) {
   job->retention = outcome == MEMPROF_MARKING_DONE && has_blocks && mp_options.retainers
                        ? mp_retention_find(&job->graph, &job->roots)
                        : outcome;
-  mp_check_tags(were_tags_checked);
+  if (checks)
+    MP_SYSTEM(prctl, SET_TAG_CONTROL, checks);
 }
 
 static void clean_up(struct job *job) {

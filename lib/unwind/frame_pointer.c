@@ -66,7 +66,7 @@ bool mp_is_frame_pointer(uintptr_t bp, uintptr_t sp, uintptr_t return_address,
   if (rule.call == CALL_WITHOUT_TABLE && rule.kind != MP_FRAME_NO_TABLE)
     return true;
   bool could_lead_here = rule.call >= CALL_WITHOUT_TABLE || rule.kind == MP_FRAME_SIGNAL ||
-                         (rule.kind == MP_FRAME_OUTERMOST && rule.call == NO_CALL);
+                         return_address == mp_fiber_exit;
   return could_lead_here && !has_return_address(sp, bp, rules, probe);
 }
 

@@ -1,20 +1,20 @@
-// A pointer may have anything in its top byte, whether the program or the allocator put it there.
+// A pointer may have anything in its top byte, and memory may demand a tag of those who read it.
 //
 // RUN: %clang -O1 -pthread -mbranch-protection=standard %s -o linked
 // RUN: clang-%{llvm} -g -O1 -pthread -mbranch-protection=standard %s -o plain
 // RUN: lost() { memprof report $1 --by lost | FileCheck %s --check-prefix=LOST; }
 // RUN: memprof run -q -o linked.out -- ./linked own && lost linked.out
 // RUN: %sites count,accesses,stack linked.out/* | FileCheck %s
+// RUN: memprof run -q -o plain.out -- ./plain && lost plain.out
 // CHECK: <1201> count=1 accesses=10 stack=main<_start;
 // LOST: Lost {{ *}}1.17 KiB in 1 block
-//
-// This has no effect on a processor that cannot tag memory.
-// RUN: memprof run -q -o plain.out -- env GLIBC_TUNABLES=glibc.mem.tagging=3 ./plain && lost plain.out
 
 #include "../Inputs/expect.h"
 
 #include <pthread.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 
 static void *volatile kept;
 static unsigned long own_tag;
@@ -30,18 +30,25 @@ static void *hold(void *ready) {
 
 NOINLINE static void lose(void) { KEEP(malloc(1203)); }
 
+// Where the processor can tag memory, a read through a plain pointer to this one is a fault.
+NOINLINE static void keep_under_a_tag(void) {
+  if (!(getauxval(AT_HWCAP2) & HWCAP2_MTE))
+    return;
+  EXPECT(!prctl(PR_SET_TAGGED_ADDR_CTRL, PR_TAGGED_ADDR_ENABLE | PR_MTE_TCF_SYNC, 0, 0, 0));
+  char *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_MTE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  void **place = (void **)(page + (5ul << 56));
+  __asm__ volatile(".arch_extension memtag; stg %0, [%0]" : : "r"(place) : "memory");
+  *place = malloc(1206);
+}
+
 int main(int count, char **arguments) {
-  enum { HAS_MEMORY_TAGS = 1 << 18 };
   own_tag = IS("own") ? 0xa7ul << 56 : 0;
   char *block = tagged(malloc(1201));
   touch(block, 0, 10);
   free(block);
   kept = tagged(realloc(tagged(calloc(1, 20)), 1202));
   *(void **)kept = tagged(malloc(1204));
-  unsigned long tags = 0;
-  for (int round = 0; round < 100; round++)
-    block = malloc(100), tags |= (unsigned long)KEEP(block) >> 56, free(block);
-  EXPECT(own_tag || !tags == !(getauxval(AT_HWCAP2) & HAS_MEMORY_TAGS));
+  keep_under_a_tag();
 
   static pthread_barrier_t ready;
   pthread_t thread;

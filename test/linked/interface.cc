@@ -11,6 +11,17 @@
 #include <sanitizer/common_interface_defs.h>
 #include <sanitizer/memprof_interface.h>
 
+#if __clang_major__ < 19
+extern "C" {
+size_t __sanitizer_get_allocated_size_fast(const volatile void *);
+const void *__sanitizer_get_allocated_begin(const void *);
+void __memprof_profile_reset();
+}
+#endif
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
+
 static char events[32];
 static size_t last_size;
 static const volatile void *spared;

@@ -181,10 +181,8 @@ NOINLINE static void dump_by_signal(void) {
   void *volatile kept = malloc(2);
   raise(SIGUSR2);
   expect_lost("signal", "77");
-  EXPECT(
-      system(
-          "env -u LD_PRELOAD memprof report signal --by lost | grep -q '77 B .*lose_deep_down'") ==
-      0);
+  EXPECT(system("env -u LD_PRELOAD memprof report signal --by lost > said && unset LD_PRELOAD && "
+                "grep -q '77 B .*lose_deep_down' said") == 0);
   free(kept);
 }
 

@@ -8,7 +8,7 @@
 // RUN: id() { readelf -n $1 | sed -n 's/.*Build ID: //p'; }
 // RUN: %sites count,module,stack memprof.profraw.* \
 // RUN:   | FileCheck %s -DA=$(id plugins/a.so) -DB=$(id plugins/b.so)
-// RUN: llvm-profdata-%{llvm} show --memory memprof.profraw.* --profiled-binary program | grep "MinSize: 1203"
+// RUN: llvm-profdata-%{llvm} show --memory memprof.profraw.* --profiled-binary $(%for-llvm program) | grep "MinSize: 1203"
 // CHECK: <1201> count=20 module=[[A]] stack=plugin<main<_start;
 // CHECK: <1203> count=20 module=[[B]] stack=plugin<main<_start;
 

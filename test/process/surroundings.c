@@ -62,7 +62,8 @@ int main(int count, char **arguments) {
     }
   if (IS("closed")) {
     EXPECT(!__memprof_profile_dump());
-    closefrom(3);
+    for (int descriptor = 3; descriptor < 1024; descriptor++)
+      close(descriptor);
     EXPECT(write(creat("own-file", 0666), "mine", 4) == 4);
   }
   if (IS("full")) {

@@ -1,6 +1,6 @@
 # All that is missing is named at once.
 find_package(PkgConfig)
-set(modules glib-2.0>=2.72 jansson libdebuginfod libdw libelf libevent liblzma libprotobuf-c libzstd
+set(modules glib-2.0>=2.72 jansson libdebuginfod libdeflate libdw libelf libevent liblzma libprotobuf-c libzstd
             ncursesw zlib)
 set(missing "")
 foreach(module IN LISTS modules)

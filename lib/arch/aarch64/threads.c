@@ -6,6 +6,7 @@
 #include "common/interruption.h"
 #include "common/mapping.h"
 #include "common/print.h"
+#include "common/process.h"
 #include "common/system_call.h"
 
 #include <elf.h>
@@ -38,8 +39,7 @@ static uintptr_t distance_to_variables(uintptr_t pointer) {
 bool mp_is_thread_pointer(uintptr_t address) {
   return follows_first_keys(address + (uintptr_t)mp_thread_mark_offset()) &&
          mp_is_readable(address) &&
-         distance_to_variables(address) ==
-             distance_to_variables((uintptr_t)mp_thread_pointer());
+         distance_to_variables(address) == distance_to_variables((uintptr_t)mp_thread_pointer());
 }
 
 static bool transfer(int request, int thread, unsigned set, const void *bytes, size_t size) {
@@ -52,41 +52,57 @@ static bool is_system_call_at(int thread, uintptr_t address) {
          (uint32_t)(word >> address % WORD * 8) == A64_SVC;
 }
 
-// If a handler has just returned to there, the kernel knows only the arguments of that return.
-static bool has_signal_frame(int thread, const struct user_regs_struct *registers) {
-  enum { SEARCHED_SIZE = 16384, STEP = 1024, OVERLAP = 4 };
-  uint64_t words[STEP / WORD + OVERLAP] = {0};
-  for (uintptr_t start = registers->sp - STEP; start >= registers->sp - SEARCHED_SIZE;
-       start -= STEP) {
-    if (MP_SYSTEM(process_vm_readv, thread, (&(struct iovec){words, sizeof words}), 1,
-                  (&(struct iovec){(void *)start, sizeof words}), 1) <= 0)
-      return false;
-    for (size_t at = 0; at < STEP / WORD; at++)
-      if (words[at] == registers->regs[30] && words[at + 1] == registers->sp &&
-          words[at + 2] == registers->pc)
-        return true;
-  }
-  return false;
+static const char *read_file_of(int thread, const char *name, char *text, size_t capacity) {
+  char path[48] = "";
+  size_t size;
+  mp_append(path, sizeof path, "/proc/%d/%s", thread, name);
+  return mp_file_read(path, text, capacity, &size) ? "" : text;
 }
 
-// The result has taken its place. /proc still has it, and tells while the thread seems in a call.
-static bool recover_first_argument(int thread, int number, uint64_t *argument) {
-  char path[48] = "", text[256];
-  size_t size;
-  mp_append(path, sizeof path, "/proc/%d/syscall", thread);
-  const bool is_read =
-      transfer(PTRACE_SETREGSET, thread, NT_ARM_SYSTEM_CALL, &number, sizeof number) &&
-      !mp_file_read(path, text, sizeof text, &size);
-  transfer(PTRACE_SETREGSET, thread, NT_ARM_SYSTEM_CALL, &(int){-1}, sizeof(int));
-  const char *digits = is_read ? mp_text_after(mp_text_find(text, ' '), " 0x") : NULL;
-  for (*argument = 0; digits && *digits > ' '; digits++)
-    *argument = *argument << 4 | (uint64_t)(*digits - (*digits > '9' ? 'a' - 10 : '0'));
-  return digits;
+static uint64_t count_sleeps(int thread) {
+  char text[8 * MP_KIB];
+  return mp_status_number(read_file_of(thread, "status", text, sizeof text),
+                          "voluntary_ctxt_switches");
+}
+
+// The number of its call, the arguments, the stack pointer and the PC. Zeros unless it is waiting.
+static void read_call(int thread, struct mp_foresight *foresight) {
+  char text[256];
+  const char *at = read_file_of(thread, "syscall", text, sizeof text);
+  *foresight = (struct mp_foresight){{mp_text_read_decimal(&at)}, 0};
+  for (uint64_t *word = foresight->words + 1;
+       word < foresight->words + MP_COUNT(foresight->words) && (at = mp_text_after(at, " 0x"));
+       word++)
+    for (; *at > ' '; at++)
+      *word = *word << 4 | (uint64_t)(*at - (*at > '9' ? 'a' - 10 : '0'));
+}
+
+// A call's result takes the place of its first argument, which a repair needs.
+void mp_foresee_stop(int thread, struct mp_foresight *foresight) {
+  read_call(thread, foresight);
+  if (!mp_interruption_has_harmed(
+          &(struct mp_system_call){.number = (long)foresight->words[0], .result = -EINTR}))
+    return;
+  const uint64_t sleeps = count_sleeps(thread);
+  read_call(thread, foresight);
+  foresight->switches = sleeps;
+}
+
+// It is the same call if nothing else differs, and the stop is the only sleep since.
+static bool recover_first_argument(int thread, const struct mp_foresight *foresight,
+                                   struct mp_stopped_state *state) {
+  const uint64_t *seen = foresight->words;
+  state->call.arguments[0] = seen[1];
+  return (long)seen[0] == state->call.number &&
+         mp_bytes_equal(seen + 1, state->call.arguments, sizeof state->call.arguments) &&
+         seen[7] == state->registers.sp && seen[8] == state->registers.pc &&
+         count_sleeps(thread) == foresight->switches + 1;
 }
 
 // Before any stop but one for a system call, the kernel forgets the call. If it is to be made
 // again, the thread is back at its instruction.
-bool mp_stopped_read(int thread, bool is_interrupted, struct mp_stopped_state *state) {
+bool mp_stopped_read(int thread, const struct mp_foresight *foresight,
+                     struct mp_stopped_state *state) {
   const struct user_regs_struct *registers = &state->registers;
   struct mp_system_call *call = &state->call;
   int traced_call = -1;
@@ -104,8 +120,7 @@ bool mp_stopped_read(int thread, bool is_interrupted, struct mp_stopped_state *s
     call->will_restart = true, call->result = -ENOSYS;
   else if (!is_system_call_at(thread, registers->pc - sizeof(uint32_t)) ||
            (mp_interruption_has_harmed(call) &&
-            (!is_interrupted || has_signal_frame(thread, registers) ||
-             !recover_first_argument(thread, (int)call->number, &call->arguments[0]))))
+            !(foresight && recover_first_argument(thread, foresight, state))))
     call->number = -1;
   return true;
 }

@@ -18,9 +18,12 @@ bool mp_is_thread_pointer(uintptr_t address) {
   return words[0] == address && words[2] == address && words[5] == own[5] && words[6] == own[6];
 }
 
-bool mp_stopped_read(int thread, bool is_interrupted, struct mp_stopped_state *state) {
+void mp_foresee_stop(int thread, struct mp_foresight *foresight) { (void)thread, (void)foresight; }
+
+bool mp_stopped_read(int thread, const struct mp_foresight *foresight,
+                     struct mp_stopped_state *state) {
   const struct user_regs_struct *registers = &state->registers;
-  (void)is_interrupted;
+  (void)foresight;
   *state = (struct mp_stopped_state){.thread_pointer = 0};
   if (MP_SYSTEM(ptrace, PTRACE_GETREGS, thread, 0, registers))
     return false;

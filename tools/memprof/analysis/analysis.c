@@ -144,7 +144,7 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metr
 
 static void add_values(uint64_t *values, const struct analysis *analysis, uint32_t stack) {
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-    if (metric_adds_up(metric) && metric_is_in(analysis->profile, metric, NULL))
+    if (analysis->summed_metrics >> metric & 1)
       add_to(&values[metric], stack_value(analysis, stack, metric));
 }
 
@@ -293,6 +293,7 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
       : options->is_broken_down                                             ? PROCESSES_APART_IF_FEW
                                                                             : PROCESSES_JOINED,
       options->processes, options->drops_exec_holdings};
+  result->large_totals = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   result->wrappers = g_ptr_array_new();
   result->profile = profile_load(paths, loading, error);
   if (result->profile && options->pool &&
@@ -315,11 +316,15 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
 }
 
 void analysis_finish(struct analysis *self) {
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    self->summed_metrics |=
+        (unsigned)(metric_adds_up(metric) && metric_is_in(self->profile, metric, NULL)) << metric;
   mark_wrappers(self);
   find_losses(self);
   group_stacks(self);
   list_wrappers(self);
   find_retention(self);
+  self->is_finished = true;
   add_notes_on_figures(self);
   add_notes_on_resident(self);
 }
@@ -341,6 +346,7 @@ void analysis_free(struct analysis *self) {
   g_free(self->retained);
   g_array_unref(self->sites);
   g_ptr_array_unref(self->wrappers);
+  g_hash_table_unref(self->large_totals);
   g_free(self);
 }
 
@@ -358,9 +364,15 @@ void stack_calls(const struct analysis *analysis, uint32_t number, GArray *calls
 }
 
 struct totals site_totals(const struct analysis *analysis, const struct site *site) {
+  enum { MANY_STACKS = 64 };
+  const struct totals *known = g_hash_table_lookup(analysis->large_totals, site);
+  if (known)
+    return *known;
   struct totals totals = {0};
   FOR_EACH_STACK_OF(stack, analysis, site) { add_to_totals(&totals, analysis, stack); }
   totals.values[METRIC_RETAINED] = site->values[METRIC_RETAINED];
+  if (site->stack_count >= MANY_STACKS && analysis->is_finished)
+    g_hash_table_insert(analysis->large_totals, (void *)site, g_memdup2(&totals, sizeof totals));
   return totals;
 }
 
@@ -375,9 +387,11 @@ static uint64_t weight_of(const struct analysis *analysis, const struct site *si
 uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
                         enum metric metric) {
   uint32_t heaviest = site->first_stack;
+  uint64_t most = 0;
   FOR_EACH_STACK_OF(stack, analysis, site) {
-    if (weight_of(analysis, site, stack, metric) >= weight_of(analysis, site, heaviest, metric))
-      heaviest = stack;
+    const uint64_t weight = weight_of(analysis, site, stack, metric);
+    if (weight >= most)
+      heaviest = stack, most = weight;
   }
   return heaviest;
 }

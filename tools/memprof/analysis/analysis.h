@@ -100,6 +100,9 @@ struct analysis {
   GArray *sites;
   GPtrArray *wrappers; // The names of those that were passed over, by their allocations.
   struct totals totals;
+  GHashTable *large_totals; // By site: what site_totals() has found for those of many stacks.
+  bool is_finished;
+  unsigned summed_metrics;      // A bit for each that the profile has, and that adds up.
   uint64_t unnamed_allocations; // With threads apart: those that may be any thread's.
   uint64_t duration;            // Milliseconds; for LLVM's profiles, the longest lifetime.
   GPtrArray *notes;             // Sentences that qualify the figures.

@@ -51,7 +51,9 @@ static void take_report(struct tracee *tracee) {
     waitid(P_PID, (id_t)tracee->id, &report, options);
     tracee->state = TRACEE_GONE;
   } else if (report.si_pid &&
-             mp_stopped_read(tracee->id, report.si_status > SYSTEM_CALL_STOP, &tracee->stopped)) {
+             mp_stopped_read(tracee->id,
+                             report.si_status > SYSTEM_CALL_STOP ? &tracee->foresight : NULL,
+                             &tracee->stopped)) {
     tracee->state = report.si_status == SYSTEM_CALL_STOP ? TRACEE_AT_CALL : TRACEE_STOPPED;
     tracee->signal = report.si_status < NSIG ? report.si_status : 0;
   }
@@ -92,9 +94,14 @@ static bool seize(struct tracee *tracee, pid_t id) {
   return is_seized;
 }
 
+static bool interrupt(struct tracee *tracee) {
+  mp_foresee_stop(tracee->id, &tracee->foresight);
+  return !ptrace(PTRACE_INTERRUPT, tracee->id, NULL, NULL);
+}
+
 bool tracee_stop(struct tracee *tracee, const struct traced_process *process, pid_t id,
                  gint64 deadline) {
-  if (!seize(tracee, id) || ptrace(PTRACE_INTERRUPT, id, NULL, NULL))
+  if (!seize(tracee, id) || !interrupt(tracee))
     return false;
   if (!await_stop(tracee, deadline)) {
     errno = tracee->state == TRACEE_GONE ? ESRCH : ETIMEDOUT;
@@ -153,7 +160,7 @@ static bool interrupt_new_threads(struct stopping *self) {
   }
   self->began = self->began ?: g_get_monotonic_time();
   for (size_t index = first; index < self->threads->len; index++)
-    ptrace(PTRACE_INTERRUPT, g_array_index(self->threads, struct tracee, index).id, NULL, NULL);
+    interrupt(&g_array_index(self->threads, struct tracee, index));
   return true;
 }
 

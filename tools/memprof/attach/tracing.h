@@ -14,6 +14,7 @@ struct tracee {
   pid_t id;
   enum { TRACEE_RUNNING, TRACEE_STOPPED, TRACEE_AT_CALL, TRACEE_GONE } state;
   int signal; // That it is about to get.
+  struct mp_foresight foresight;
   struct mp_stopped_state stopped;
 };
 

@@ -205,7 +205,7 @@ static char *flags_for(const struct compiler *compiler, const char *index, unsig
   if (has_library)
     g_string_append_printf(
         flags,
-        "%s-Wl,-u,__memprof_hints_anchor,<CFGDIR>/libmemprof-hints.a\n"
+        "%s-Wl,-u,__memprof_hints_anchor,<CFGDIR>/libmemprof-hints.a,-ldl,-lpthread\n"
         "%s-Wl,--export-dynamic-symbol=_Zd?Pv*,--export-dynamic-symbol=*__hot_cold_t\n",
         linking, linking);
   if (linker)

@@ -35,6 +35,8 @@ bool address_map_build(struct address_map *map, struct profile *profile,
   bool is_old = parts->version < MEMPROF_RAW_VERSION_BUILD_IDS && !parts->full_segments.rows;
   struct byte_range paths = parts->paths;
   map->profile = profile;
+  map->recent_mask = ((size_t)1 << g_bit_storage(CLAMP(parts->stack_count, 255, 32767))) - 1;
+  map->recent = g_new0(struct recent_frame, map->recent_mask + 1);
   map->segments = g_new(struct mapped_segment, table->count + 1);
   map->modules = g_new(const struct module *, table->count + 1);
   for (; map->count < table->count; map->count++) {
@@ -69,16 +71,13 @@ bool address_map_build(struct address_map *map, struct profile *profile,
 void address_map_clear(struct address_map *map) {
   g_free(map->segments);
   g_free(map->modules);
+  g_free(map->recent);
 }
 
-uint32_t address_map_frame(struct address_map *map, uint64_t address) {
-  struct recent_frame *recent = &map->recent[hash_add(0, address) % RECENT_FRAMES];
-  if (!recent->number || recent->address != address) {
-    const struct mapped_segment *segment =
-        bsearch(&address, map->segments, map->count, sizeof *segment, compare_with_range);
-    struct frame frame = {segment ? segment->module : NULL,
-                          segment ? address - segment->bias : mp_frame_address(address)};
-    *recent = (struct recent_frame){address, profile_add_frame(map->profile, frame) + 1};
-  }
-  return recent->number - 1;
+uint32_t address_map_find(struct address_map *map, uint64_t address) {
+  const struct mapped_segment *segment =
+      bsearch(&address, map->segments, map->count, sizeof *segment, compare_with_range);
+  return profile_add_frame(
+      map->profile, (struct frame){segment ? segment->module : NULL,
+                                   segment ? address - segment->bias : mp_frame_address(address)});
 }

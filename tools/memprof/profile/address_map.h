@@ -4,8 +4,6 @@
 #include "profile/profile.h"
 #include "profile/raw_parts.h"
 
-enum { RECENT_FRAMES = 1024 };
-
 struct address_map {
   struct profile *profile;
   struct mapped_segment *segments; // Sorted by address.
@@ -14,7 +12,8 @@ struct address_map {
   struct recent_frame {
     uint64_t address;
     uint32_t number; // Plus 1.
-  } recent[RECENT_FRAMES];
+  } *recent;
+  size_t recent_mask;
 };
 
 // Adds the modules to the profile. `map` starts as zeros, and must be cleared even on failure.
@@ -22,4 +21,11 @@ bool address_map_build(struct address_map *map, struct profile *profile,
                        const struct raw_parts *parts, GError **error);
 void address_map_clear(struct address_map *map);
 
-uint32_t address_map_frame(struct address_map *map, uint64_t address);
+uint32_t address_map_find(struct address_map *map, uint64_t address);
+
+static inline uint32_t address_map_frame(struct address_map *map, uint64_t address) {
+  struct recent_frame *recent = &map->recent[hash_add(0, address) & map->recent_mask];
+  if (G_UNLIKELY(!recent->number || recent->address != address))
+    *recent = (struct recent_frame){address, address_map_find(map, address) + 1};
+  return recent->number - 1;
+}

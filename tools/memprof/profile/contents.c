@@ -1,8 +1,10 @@
 #include "profile/contents.h"
 
+#include "common/compiler.h"
 #include "profile/raw_parts.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -65,6 +67,24 @@ static GBytes *unpack(int descriptor, GError **error) {
   return code || failure ? NULL : g_string_free_to_bytes(g_steal_pointer(&bytes));
 }
 
+// The file that this thread has mapped last, while it is.
+static __thread struct {
+  const uint8_t *start, *end;
+} latest;
+
+static void unmap(void *file) {
+  if ((const uint8_t *)g_mapped_file_get_contents(file) == latest.start)
+    latest.start = latest.end = NULL;
+  g_mapped_file_unref(file);
+}
+
+void contents_let_go(const uint8_t *start, const uint8_t *end) {
+  const uintptr_t low = mp_round_up((uintptr_t)start, MP_PAGE_SIZE),
+                  high = mp_round_down((uintptr_t)end, MP_PAGE_SIZE);
+  if (latest.start && start >= latest.start && end <= latest.end && low < high)
+    madvise((void *)low, high - low, MADV_DONTNEED);
+}
+
 // Mapping is safe against the runtime, which replaces a profile and never shortens it.
 GBytes *read_contents(int descriptor, GError **error) {
   struct stat status;
@@ -73,7 +93,11 @@ GBytes *read_contents(int descriptor, GError **error) {
       pread(descriptor, start, sizeof start, 0) != sizeof start ||
       !memcmp(start, "\x1f\x8b", sizeof start))
     return unpack(descriptor, error);
-  g_autoptr(GMappedFile) mapped = g_mapped_file_new_from_fd(descriptor, FALSE, error);
+  GMappedFile *mapped = g_mapped_file_new_from_fd(descriptor, FALSE, error);
   close(descriptor);
-  return mapped ? g_mapped_file_get_bytes(mapped) : NULL;
+  if (!mapped)
+    return NULL;
+  latest.start = (const uint8_t *)g_mapped_file_get_contents(mapped);
+  latest.end = latest.start + g_mapped_file_get_length(mapped);
+  return g_bytes_new_with_free_func(latest.start, g_mapped_file_get_length(mapped), unmap, mapped);
 }

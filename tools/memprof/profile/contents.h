@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+#include <stdint.h>
+
 // Of all that is not mapped.
 #define UNPACKED_LIMIT ((uint64_t)2 << 30)
 
@@ -13,3 +15,6 @@ bool begins_like_profile(const char *path);
 // It closes `descriptor`. What does not begin like a profile is refused at once, even if it has no
 // end.
 GBytes *read_contents(int descriptor, GError **error);
+
+// Takes part of the contents out of our resident memory, if it can be had again from its file.
+void contents_let_go(const uint8_t *start, const uint8_t *end);

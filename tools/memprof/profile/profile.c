@@ -1,10 +1,12 @@
 #include "profile/profile.h"
 
+#include "common/compiler.h"
 #include "profile/name_book.h"
 #include "profile/resident.h"
 #include "support/units.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 static void free_module(void *pointer) {
   struct module *module = pointer;
@@ -152,6 +154,19 @@ uint32_t profile_add_frame(struct profile *profile, struct frame frame) {
   return number;
 }
 
+// Faulting the pages in one by one would take as long as filling them.
+void profile_expect_stacks(struct profile *profile, size_t count) {
+  const size_t size = count * sizeof(struct stack);
+  if (profile->stacks->len || size < 2 * MP_HUGE_PAGE_SIZE || count > G_MAXINT)
+    return;
+  g_array_unref(profile->stacks);
+  profile->stacks = g_array_sized_new(FALSE, FALSE, sizeof(struct stack), (guint)count);
+  g_array_set_clear_func(profile->stacks, clear_stack);
+  madvise((void *)mp_round_down((uintptr_t)profile->stacks->data, MP_PAGE_SIZE), size,
+          MADV_HUGEPAGE);
+  index_reserve(&profile->stack_index, count);
+}
+
 struct stack_query {
   const struct profile *profile;
   const uint32_t *frames;
@@ -171,8 +186,9 @@ static bool is_stack(const void *wanted, uint32_t number) {
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
                            uint64_t flags, uint64_t thread_name) {
   uint64_t hash = hash_add(flags, thread_name << 8);
-  for (size_t index = 0; index < depth; index++)
-    hash = hash_add(hash, frames[index] + UINT64_C(1));
+  for (size_t index = 0; index < depth; index += 2)
+    hash = hash_add(hash, (index + 1 < depth ? (uint64_t)frames[index + 1] << 32 : 0) +
+                              frames[index] + 1);
   uint32_t number =
       index_find_or_add(&profile->stack_index, hash, is_stack,
                         &(struct stack_query){profile, frames, depth, flags, thread_name});

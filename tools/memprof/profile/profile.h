@@ -135,6 +135,7 @@ struct module *profile_add_module(struct profile *profile, const struct module *
                                   struct code_range code);
 bool profile_has_module(const struct profile *profile, const struct module *module);
 uint32_t profile_add_frame(struct profile *profile, struct frame frame);
+void profile_expect_stacks(struct profile *profile, size_t count);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
                            uint64_t flags, uint64_t thread_name);
 uint64_t profile_add_thread_name(struct profile *profile, const char *name);

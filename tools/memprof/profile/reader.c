@@ -2,6 +2,7 @@
 
 #include "format/extension_writer.h"
 #include "profile/address_map.h"
+#include "profile/contents.h"
 #include "profile/holders.h"
 #include "profile/name_book.h"
 #include "profile/pools.h"
@@ -54,13 +55,16 @@ static void list_entries(struct reading *reading) {
   const struct raw_parts *parts = reading->parts;
   const uint8_t *at = parts->stacks;
   reading->entries = g_new0(struct entry, parts->stack_count + 1);
+  bool is_sorted = true;
   for (size_t index = 0; index < parts->stack_count; index++) {
     reading->entries[index].id = raw_take(&at, WORD);
+    is_sorted &= !index || reading->entries[index - 1].id < reading->entries[index].id;
     reading->entries[index].stack = at;
     size_t depth = raw_take(&at, WORD);
     at += depth * WORD;
   }
-  qsort(reading->entries, parts->stack_count, sizeof(struct entry), compare_ids);
+  if (!is_sorted)
+    qsort(reading->entries, parts->stack_count, sizeof(struct entry), compare_ids);
   for (size_t row = 0; row < parts->contexts.count; row++) {
     uint64_t id;
     raw_table_row(&parts->contexts, row, &id, sizeof id);
@@ -367,6 +371,16 @@ static void add_run(const struct reading *reading) {
   }
 }
 
+// What is read next is mapped again. In our own profiles that is never what has gone.
+static void let_go_of_pages(const struct reading *reading, const uint8_t *block, size_t index) {
+  const struct raw_parts *parts = reading->parts;
+  if (!parts->has_extension || index >= parts->stack_count)
+    return;
+  contents_let_go(parts->blocks, block);
+  contents_let_go(parts->stacks, reading->entries[index].stack);
+  contents_let_go(parts->contexts.rows, parts->contexts.rows + index * parts->contexts.row_size);
+}
+
 static bool add_profile(struct profile *profile, const struct raw_parts *parts, GError **error) {
   g_autoptr(GHashTable) part_numbers = g_hash_table_new(NULL, NULL);
   g_autoptr(GArray) thread_names = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -382,12 +396,15 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
               name_book_read(profile->name_book, parts, reading.addresses.modules, error);
   if (profile->options.processes)
     reading.process_frame = add_process_frame(profile, parts);
+  profile_expect_stacks(profile, parts->block_count);
   list_entries(&reading);
   list_parts(&reading);
   const uint8_t *at = parts->blocks;
   for (size_t index = 0; read && index < parts->block_count; index++) {
-    if (index % PROGRESS_STEP == PROGRESS_STEP - 1)
+    if (index % PROGRESS_STEP == PROGRESS_STEP - 1) {
       progress_show("reading stacks", index, parts->block_count);
+      let_go_of_pages(&reading, at, index);
+    }
     read = add_block(&reading, &at, error);
   }
   if ((read = read && add_resident_stacks(&reading, error) && add_holders(&reading, error))) {

@@ -2,8 +2,11 @@
 
 #include <glib.h>
 
-static void grow(struct index *index) {
-  size_t old_size = index->places ? index->mask + 1 : 0, size = MAX(2 * old_size, 64);
+void index_reserve(struct index *index, size_t count) {
+  const size_t old_size = index->places ? index->mask + 1 : 0,
+               size = (size_t)1 << g_bit_storage(MAX(2 * count + 1, 63));
+  if (size <= old_size)
+    return;
   struct index_place *places = g_new0(struct index_place, size);
   for (size_t old = 0; old < old_size; old++) {
     size_t at = index->places[old].hash;
@@ -21,7 +24,7 @@ static void grow(struct index *index) {
 uint32_t index_find_or_add(struct index *index, uint64_t hash, index_matcher *matches,
                            const void *wanted) {
   if (2 * index->count >= index->mask)
-    grow(index);
+    index_reserve(index, index->count + 1);
   for (size_t at = (uint32_t)hash;; at++) {
     struct index_place *place = &index->places[at & index->mask];
     if (!place->number)

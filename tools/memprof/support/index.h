@@ -23,6 +23,7 @@ typedef bool index_matcher(const void *wanted, uint32_t number);
 uint32_t index_find_or_add(struct index *index, uint64_t hash, index_matcher *matches,
                            const void *wanted);
 
+void index_reserve(struct index *index, size_t count);
 void index_clear(struct index *index);
 
 static inline uint64_t hash_add(uint64_t hash, uint64_t value) {

@@ -70,7 +70,7 @@ void elf_file_let_go(struct elf_file *file) {
   file->descriptor = -1;
 }
 
-void elf_file_unpack(struct elf_file *file) { unpack_zstd_sections(file->elf, file->buffers); }
+void elf_file_unpack(struct elf_file *file) { unpack_sections(file->elf, file->buffers); }
 
 bool elf_file_has_dwarf(const struct elf_file *file) {
   return section_named(file->elf, NULL, ".debug_info") ||

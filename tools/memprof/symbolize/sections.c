@@ -1,5 +1,6 @@
 #include "symbolize/sections.h"
 
+#include <libdeflate.h>
 #include <lzma.h>
 #include <stdbool.h>
 #include <string.h>
@@ -27,22 +28,41 @@ Elf_Data section_contents(Elf_Scn *section) {
   return data && data->d_buf ? *data : (Elf_Data){0};
 }
 
-void unpack_zstd_sections(Elf *elf, GPtrArray *owned) {
+static bool unpack(uint32_t method, const char *packed, size_t packed_size, void *plain,
+                   size_t size) {
+  if (method == COMPRESSED_BY_ZSTD)
+    return ZSTD_decompress(plain, size, packed, packed_size) == size;
+  struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+  const bool is_done = state && method == ELFCOMPRESS_ZLIB &&
+                       !libdeflate_zlib_decompress(state, packed, packed_size, plain, size, NULL);
+  libdeflate_free_decompressor(state);
+  return is_done;
+}
+
+// They tell where variables are, and what macros there were.
+static bool is_needless(Elf *elf, const GElf_Shdr *header) {
+  size_t names;
+  const char *name =
+      elf_getshdrstrndx(elf, &names) ? NULL : elf_strptr(elf, names, header->sh_name);
+  return name && (g_str_has_prefix(name, ".debug_loc") || g_str_has_prefix(name, ".debug_mac"));
+}
+
+void unpack_sections(Elf *elf, GPtrArray *owned) {
   GElf_Shdr header;
   GElf_Chdr packing;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
     if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED) ||
-        !gelf_getchdr(section, &packing) || packing.ch_type != COMPRESSED_BY_ZSTD ||
-        packing.ch_size > SECTION_SIZE_LIMIT)
+        !gelf_getchdr(section, &packing) || packing.ch_size > SECTION_SIZE_LIMIT)
       continue;
     Elf_Data *data = elf_getdata(section, NULL);
-    size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT);
-    g_autofree void *plain = g_try_malloc(packing.ch_size);
-    if (!plain || ZSTD_decompress(plain, packing.ch_size, (char *)data->d_buf + skipped,
-                                  data->d_size - skipped) != packing.ch_size)
+    const size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT),
+                 size = is_needless(elf, &header) ? 0 : packing.ch_size;
+    g_autofree void *plain = g_try_malloc(size);
+    if (size && (!plain || !unpack(packing.ch_type, (char *)data->d_buf + skipped,
+                                   data->d_size - skipped, plain, size)))
       continue;
     data->d_buf = plain;
-    data->d_size = packing.ch_size;
+    data->d_size = size;
     data->d_type = ELF_T_BYTE;
     header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
     gelf_update_shdr(section, &header);

@@ -10,8 +10,8 @@ Elf_Scn *section_named(Elf *elf, Elf_Scn *after, const char *name);
 // Empty if `section` is NULL or unreadable. The bytes may be written to, and stay the file's.
 Elf_Data section_contents(Elf_Scn *section);
 
-// libdw does this itself for zlib, and in Debian 12 not for zstd. Adds the buffers to `owned`.
-void unpack_zstd_sections(Elf *elf, GPtrArray *owned);
+// libdw would take three times as long, and in Debian 12 lacks zstd. Adds the buffers to `owned`.
+void unpack_sections(Elf *elf, GPtrArray *owned);
 
 // The symbols that Fedora and Red Hat leave in a stripped file, or NULL. Adds its bytes to `owned`.
 Elf *open_mini_debug_info(Elf *elf, GPtrArray *owned);
