@@ -27,9 +27,8 @@ MP_INLINE struct mp_trace mp_trace_of(uint64_t *frames, size_t depth, uint32_t f
   for (size_t index = 0; index < depth + 2; index += 2) {
     const uint64_t left = low ^ (index < depth ? frames[index] : 0),
                    right = high ^ (index < depth ? frames[index + 1] : 0);
-    const unsigned __int128 product = (unsigned __int128)left * right;
-    low = (uint64_t)(product >> 64) + (right ^ MP_HASH_MULTIPLIER);
-    high = (uint64_t)product + (left << 32 | left >> 32);
+    low = (uint64_t)((unsigned __int128)left * right >> 64) + (right ^ MP_HASH_MULTIPLIER);
+    high = left * right + (left << 32 | left >> 32);
   }
   struct mp_trace trace = {frames, (uint32_t)depth, flags, {low, high}};
   return trace;

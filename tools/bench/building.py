@@ -38,7 +38,10 @@ class Builder:
 
     def as_shipped(self, program: str) -> Path:
         """Without frame pointers, as distributions build."""
-        return self.link(program, "shipped", "shipped", ["-O2", "-g"], [])
+        return self.link(program, "shipped", "shipped", ["-O2", "-g", f"-I{DUKTAPE}"], [])
+
+    def for_valgrind(self, program: str) -> Path:
+        return self.link(program, "valgrind", "valgrind", ["-O2", "-gdwarf-4", f"-I{DUKTAPE}"], [])
 
     def plain(self, program: str) -> Path:
         return self.link(program, "plain", "plain", FLAGS, [])

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from building import WORKLOADS, output_of
 from measuring import Command, Results, print_costs, print_table
-from suites import Setting
+from setting import Setting
 
 CHURN = ["1", "10000000", "1000", "1000"]
-JEMALLOC = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2"
+JEMALLOC = "libjemalloc.so.2"
 
 
 def build(setting: Setting, program: str, variant: str, *flags: str | Path) -> Path:

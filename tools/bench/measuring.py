@@ -18,6 +18,7 @@ class Command:
     variables: dict[str, str] = field(default_factory=dict)
     preload: str | Path | None = None
     repeats: int = 1  # Runs to average in one measurement, for very short programs.
+    is_capped: bool = False  # A peer that may take the whole machine. Past its cap it has no figure.
 
 
 @dataclass
@@ -36,15 +37,19 @@ class Bench:
         self.scratch = scratch
         self.rounds = rounds
 
-    def run(self, command: Command) -> tuple[Cost, str]:
+    def run(self, command: Command) -> tuple[Cost | None, str]:
         """Runs in an empty folder, and returns the cost and the output."""
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.scratch.mkdir(parents=True)
         variables = {**os.environ, **command.variables}
         if command.preload:
             variables["MEASURE_PRELOAD"] = str(command.preload)
+        if command.is_capped:
+            variables["MEASURE_CAPPED"] = "1"
         done = subprocess.run([self.measure, "cost", str(command.repeats), *command.words],
                               cwd=self.scratch, env=variables, capture_output=True, text=True)
+        if done.returncode and command.is_capped:
+            return None, ""
         if done.returncode:
             raise SystemExit(f"{' '.join(map(str, command.words))} failed:\n{done.stderr}")
         seconds, kilobytes = (self.scratch / "cost").read_text().split()
@@ -55,9 +60,12 @@ class Bench:
         expected = None
         for round_number in range(self.rounds):
             for name, command in variants.items():
-                if name in least and least[name].seconds * round_number > PATIENCE_SECONDS:
+                if round_number and (name not in least
+                                     or least[name].seconds * round_number > PATIENCE_SECONDS):
                     continue
                 cost, output = self.run(command)
+                if not cost:
+                    continue
                 expected = output if expected is None else expected
                 if same_output and expected not in output:
                     raise SystemExit(f"{name} printed {output!r} instead of {expected!r}")
@@ -74,6 +82,11 @@ def added_cost(costs: dict[str, Cost], ours: str, peer: str, base: str) -> float
     """
     mine, theirs, floor = (costs[name].seconds for name in (ours, peer, base))
     return (mine - floor) / (theirs - floor) if floor < min(mine, theirs) else mine / theirs
+
+
+def ratios(results: Results, over: str, under: str, figure: str = "seconds") -> dict[str, float]:
+    return {name: getattr(costs[over], figure) / getattr(costs[under], figure)
+            for name, costs in results.items() if over in costs}
 
 
 def geometric_mean(values: Iterable[float]) -> float:
@@ -97,7 +110,7 @@ def print_costs(title: str, results: Results, extra: dict[str, dict[str, float]]
 
     def cell(cost: Cost | None) -> str:
         if not cost:
-            return ""
+            return "-"
         return f"{cost.seconds * 1000:.{1 if cost.seconds < 0.05 else 0}f} / {cost.megabytes:.0f}"
 
     rows = [[name, *(cell(costs.get(variant)) for variant in variants),
@@ -105,5 +118,6 @@ def print_costs(title: str, results: Results, extra: dict[str, dict[str, float]]
             for name, costs in results.items()]
     if extra:
         rows.append(["geometric mean", *[""] * len(variants),
-                     *(f"{geometric_mean(column.values()):.2f}" for column in extra.values())])
+                     *(f"{geometric_mean(column.values()):.2f}" if column else ""
+                       for column in extra.values())])
     print_table(f"{title} (CPU ms / peak RSS MiB)", ["workload", *variants, *extra], rows)

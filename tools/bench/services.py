@@ -10,33 +10,28 @@ from typing import Sequence
 
 from building import WORKLOADS, output_of
 from measuring import Cost, Results, print_costs, print_table
-from suites import Setting
+from setting import Setting
 
-REQUESTS = 1_000_000
+REQUESTS = 400_000
 
-# The tool's command and its flags.
-VARIANTS: dict[str, list[str]] = {
-    "plain": [],
-    "sampled, snapshots": ["run", "--sample=512K", "--every=1"],
-    "preloaded": ["run"],
-    "attached": ["attach"]}
+# The words before a program's own. `memprof attach` gets its id instead.
+Variants = dict[str, list[str | Path]]
 
 
 class Running:
     """A program that prints a line when it is ready, and is profiled from then on at the latest."""
 
-    def __init__(self, setting: Setting, variant: str, words: Sequence[str | Path]) -> None:
+    def __init__(self, setting: Setting, before: list[str | Path], words: Sequence[str | Path]) -> None:
         self.folder = setting.bench.scratch
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True)
-        tool: list[str | Path] = [setting.builds["ours"] / "bin/memprof", *VARIANTS[variant], "-q"]
         self.processes = [subprocess.Popen(
-            [*(tool if "run" in tool else []), *words], cwd=self.folder, text=True,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE)]
+            [*([] if "attach" in before else before), *words], cwd=self.folder, text=True,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)]
         assert self.processes[0].stdout
         self.processes[0].stdout.readline()
-        if "attach" in tool:
-            self.processes.append(subprocess.Popen([*tool, str(self.processes[0].pid)], text=True,
+        if "attach" in before:
+            self.processes.append(subprocess.Popen([*before, str(self.processes[0].pid)], text=True,
                                                    cwd=self.folder, stderr=subprocess.PIPE))
             assert self.processes[1].stderr and "attached" in self.processes[1].stderr.readline()
 
@@ -51,8 +46,8 @@ class Running:
                     ends[0][2].ru_maxrss / 1024)
 
 
-def load_redis(setting: Setting, variant: str) -> tuple[float, Cost]:
-    server = Running(setting, variant,
+def load_redis(setting: Setting, before: list[str | Path]) -> tuple[float, Cost]:
+    server = Running(setting, before,
                      ["redis-server", "--port", "0", "--unixsocket", "socket", "--save", ""])
     socket = os.path.relpath(server.folder / "socket")
     while not os.path.exists(socket):
@@ -64,23 +59,40 @@ def load_redis(setting: Setting, variant: str) -> tuple[float, Cost]:
     return len(rates) / sum(1 / rate for rate in rates), server.finish()
 
 
+def cheaper(first: Cost | None, second: Cost) -> Cost:
+    return first if first and first.seconds < second.seconds else second
+
+
+def measure_redis(setting: Setting, variants: Variants) -> tuple[dict[str, Cost], dict[str, float]]:
+    """The least cost of the server, and its most requests a second."""
+    least: dict[str, Cost] = {}
+    rates = dict.fromkeys(variants, 0.0)
+    for variant in list(variants) * setting.bench.rounds:
+        rate, cost = load_redis(setting, variants[variant])
+        rates[variant] = max(rates[variant], rate)
+        least[variant] = cheaper(least.get(variant), cost)
+    return least, rates
+
+
 def service(setting: Setting) -> Results:
+    variants: Variants = {
+        "plain": [],
+        "sampled, snapshots": [setting.tool(), "run", "--sample=512K", "--every=1", "-q"],
+        "preloaded": [setting.tool(), "run", "-q"],
+        "attached": [setting.tool(), "attach", "-q"]}
     waiting: dict[str, list[str | Path]] = {
         "php": ["env", "USE_ZEND_ALLOC=0", "php", "-r",
                 f'echo "\\n"; fgets(STDIN); require "{WORKLOADS}/trees.php";'],
         "python3": ["env", "PYTHONMALLOC=malloc", "/usr/bin/python3", "-uc",
                     f"import sys; print(); sys.stdin.read(); exec(open('{WORKLOADS}/trees.py').read())"],
         "lua": ["lua5.4", "-e", "print() io.flush() io.read()", WORKLOADS / "trees.lua"]}
-    results: Results = {name: {} for name in ("redis", *waiting) if setting.wants(name)}
-    rates = dict.fromkeys(VARIANTS, 0.0)
+    results: Results = {name: {} for name in waiting if setting.wants(name)}
     for name, least in results.items():
-        for variant in list(VARIANTS) * setting.bench.rounds:
-            if name == "redis":
-                rate, cost = load_redis(setting, variant)
-                rates[variant] = max(rates[variant], rate)
-            else:
-                cost = Running(setting, variant, waiting[name]).finish()
-            least[variant] = min(least.get(variant, cost), cost, key=lambda each: each.seconds)
+        for variant in list(variants) * setting.bench.rounds:
+            least[variant] = cheaper(least.get(variant),
+                                     Running(setting, variants[variant], waiting[name]).finish())
+    if setting.wants("redis"):
+        results["redis"], rates = measure_redis(setting, variants)
     print_costs("Services", results, {"attached / preloaded": {
         name: costs["attached"].seconds / costs["preloaded"].seconds for name, costs in results.items()}})
     if "redis" in results:

@@ -1,132 +1,68 @@
 """The benchmark's suites. Each measures, prints its table and returns the results."""
 
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
-from building import WORKLOADS, Builder, output_of
-from measuring import Bench, Command, Results, added_cost, print_costs, print_table
-
-LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
-SAMPLE_BITS = 19
-
-
-@dataclass
-class Setting:
-    bench: Bench
-    builder: Builder
-    builds: dict[str, Path]  # "ours", and perhaps "base" for another commit.
-    only: list[str]
-    all_peers: bool
-
-    def wants(self, workload: str) -> bool:
-        return not self.only or workload in self.only
-
-    def ours(self, program: str, variant: str = "ours") -> Path:
-        return self.builder.ours(program, self.builds[variant] / "bin/memprof", variant)
-
+from building import output_of
+from measuring import Command, Results, added_cost, print_costs, print_table, ratios
+from setting import Setting
 
 LINKED_WORKLOADS = {
-    "churn": "churn 1 3000000 1000 1000",
-    "churn-2-threads": "churn 2 1500000 1000 1000",
-    "handoff": "handoff",
-    "json": "json",
-    "duktape": "duktape_trees",
-    "start-up": "empty",
-    "containers": "containers",
-    "recursion": "recursion",
-    "100000-stacks": "churn 1 1500000 100000 1000",
-    "large-blocks": "large_blocks",
-    "strings": "strings",
-}
-
-
-def under_dhat(words: list[str | Path], variables: dict[str, str]) -> Command:
-    return Command(["valgrind", "-q", "--tool=dhat", "--num-callers=64", *words], variables)
+    "real libraries": {
+        "json": "json",
+        "duktape": "duktape_trees",
+        "regex": "regex",
+        "containers": "containers"},
+    "our own workloads": {
+        "churn": "churn 1 3000000 1000 1000",
+        "churn-2-threads": "churn 2 1500000 1000 1000",
+        "handoff": "handoff",
+        "start-up": "empty",
+        "recursion": "recursion",
+        "100000-stacks": "churn 1 1500000 100000 1000",
+        "large-blocks": "large_blocks",
+        "strings": "strings"}}
 
 
 def linked(setting: Setting) -> Results:
-    results: Results = {}
+    everything: Results = {}
     builder = setting.builder
-    for name, line in LINKED_WORKLOADS.items():
-        if not setting.wants(name):
-            continue
-        program, *arguments = line.split()
-        programs = {"plain": builder.plain(program), "floor": builder.floor(program),
-                    "LLVM 22": builder.llvm(program, 22),
-                    **{variant: setting.ours(program, variant) for variant in setting.builds}}
-        if setting.all_peers:
-            programs["LLVM 19"] = builder.llvm(program, 19)
-        repeats = 20 if name == "start-up" else 1
-        results[name] = setting.bench.compare(
-            {variant: Command([path, *arguments], repeats=repeats)
-             for variant, path in programs.items()})
-    if results:
-        print_costs("Linked runtime", results, {
-            "added cost": {name: added_cost(costs, "ours", "LLVM 22", "floor")
-                           for name, costs in results.items()},
-            "RSS / LLVM": {name: costs["ours"].megabytes / costs["LLVM 22"].megabytes
-                           for name, costs in results.items()}})
-    if "churn" in results and "churn-2-threads" in results:
-        ours, floor = (results["churn-2-threads"][variant].seconds
-                       / results["churn"][variant].seconds for variant in ("ours", "floor"))
-        print(f"\nCPU time per operation on 2 threads against 1: ours {ours:.2f}, "
-              f"floor {floor:.2f}, ratio {ours / floor:.2f}")
-    return results
+    for kind, workloads in LINKED_WORKLOADS.items():
+        results: Results = {}
+        for name in filter(setting.wants, workloads):
+            program, *arguments = workloads[name].split()
+            programs = {"plain": builder.plain(program), "floor": builder.floor(program),
+                        "LLVM 22": builder.llvm(program, 22),
+                        **{variant: setting.ours(program, variant) for variant in setting.builds}}
+            results[name] = setting.bench.compare(
+                {variant: Command([path, *arguments], repeats=20 if name == "start-up" else 1)
+                 for variant, path in programs.items()})
+        if results:
+            print_costs(f"Linked runtime, {kind}", results, {
+                "added cost": {name: added_cost(costs, "ours", "LLVM 22", "floor")
+                               for name, costs in results.items()},
+                "RSS / LLVM": ratios(results, "ours", "LLVM 22", "megabytes")})
+        everything |= results
+    return everything
 
 
-def shipped_programs(setting: Setting) -> dict[str, tuple[list[str | Path], dict[str, str]]]:
-    programs: dict[str, tuple[list[str | Path], dict[str, str]]] = {
-        "php": (["php", WORKLOADS / "trees.php"], {"USE_ZEND_ALLOC": "0"}),
-        "python3": (["/usr/bin/python3", WORKLOADS / "trees.py"], {"PYTHONMALLOC": "malloc"}),
-        "lua": (["lua5.4", WORKLOADS / "trees.lua"], {}),
-        "json": ([setting.builder.as_shipped("json")], {}),
-    }
-    return {name: program for name, program in programs.items() if setting.wants(name)}
-
-
-def preload(setting: Setting) -> Results:
-    results: Results = {}
-    for name, (words, variables) in shipped_programs(setting).items():
-        variants = {"plain": Command(words, variables),
-                    "heaptrack": Command(["heaptrack", *words], variables)}
-        for variant, build in setting.builds.items():
-            variants[variant] = Command([build / "bin/memprof", "run", "--quiet", "--", *words],
-                                        variables)
-        if setting.all_peers:
-            variants["DHAT"] = under_dhat(words, variables)
-        results[name] = setting.bench.compare(variants)
-    if results:
-        print_costs("Preload runtime, every allocation", results, {
-            "added cost": {name: added_cost(costs, "ours", "heaptrack", "plain")
-                           for name, costs in results.items()},
-            "time / plain": {name: costs["ours"].seconds / costs["plain"].seconds
-                             for name, costs in results.items()},
-            "RSS / bound": {name: costs["ours"].megabytes / (1.7 * costs["plain"].megabytes + 10)
-                            for name, costs in results.items()}})
-    return results
-
-
-def sampled(setting: Setting) -> Results:
-    results: Results = {}
-    jemalloc = LIBRARIES / "libjemalloc.so.2"
-    ours = {"MEMPROF_OPTIONS": f"sample_interval={1 << SAMPLE_BITS}"}
-    profiling = {"MALLOC_CONF": f"prof:true,lg_prof_sample:{SAMPLE_BITS},prof_final:true"}
-    for name, (words, variables) in shipped_programs(setting).items():
-        if name == "php":  # Its extensions load with RTLD_DEEPBIND, which jemalloc does not survive.
-            words.insert(1, "-n")
-        results[name] = setting.bench.compare({
-            "plain": Command(words, variables),
-            **{variant: Command(words, {**variables, **ours}, build / "lib/memprof/libmemprof.so")
-               for variant, build in setting.builds.items()},
-            "jemalloc": Command(words, variables, jemalloc),
-            "prof:true": Command(words, {**variables, **profiling}, jemalloc)})
-    if results:
-        print_costs("Preload runtime, sampled at 512 KiB", results, {
-            f"{over} / {under}": {name: costs[over].seconds / costs[under].seconds
-                                  for name, costs in results.items()}
-            for over, under in (("ours", "plain"), ("prof:true", "jemalloc"))})
-    return results
+def peers(setting: Setting) -> Results:
+    """One real library under every tool that answers one of our questions."""
+    builder, program = setting.builder, "duktape_trees"
+    plain = builder.as_shipped(program)
+    costs = setting.bench.compare({
+        "plain": Command([plain]),
+        "memprof run": Command([setting.tool(), "run", "--", plain]),
+        "memprof run, rebuilt": Command([setting.tool(), "run", "--", setting.ours(program)]),
+        "heaptrack": Command(["heaptrack", plain], is_capped=True),
+        "LLVM's MemProf": Command([builder.llvm(program, 22)]),
+        "LeakSanitizer": Command([builder.with_leak_sanitizer(program)]),
+        "DHAT": Command(["valgrind", "-q", "--tool=dhat", "--num-callers=64", builder.for_valgrind(program)],
+                        is_capped=True)})
+    print_table("Duktape under each tool", ["tool", "time / plain", "peak RSS MiB"],
+                [[name, f"{cost.seconds / costs['plain'].seconds:.2f}", f"{cost.megabytes:.0f}"]
+                 for name, cost in costs.items()])
+    return {program: costs}
 
 
 def print_growth(title: str, results: Results) -> None:
@@ -140,7 +76,7 @@ def print_growth(title: str, results: Results) -> None:
 def print_cost_of_a_stack(setting: Setting) -> None:
     """`churn` picks among its stacks at random, so each has ten tries to be reached."""
     counts = {"few": 100_000, "many": 1_000_000}
-    library = setting.builds["ours"] / "lib/memprof/libmemprof.so"
+    library = setting.library()
     costs = setting.bench.compare(
         {name: Command([setting.builder.plain("churn"), "1", str(10 * count), str(count), "1000"],
                        preload=library) for name, count in counts.items()}, False)
@@ -165,7 +101,7 @@ def scaling(setting: Setting) -> Results:
 
 
 def tool(setting: Setting) -> Results:
-    memprof, churn = setting.builds["ours"] / "bin/memprof", setting.ours("churn")
+    memprof, churn = setting.tool(), setting.ours("churn")
     folder = setting.builder.folder / "profiles"
     shutil.rmtree(folder, ignore_errors=True)
 
@@ -189,29 +125,17 @@ def tool(setting: Setting) -> Results:
     return results
 
 
-def resident(setting: Setting) -> Results:
-    """Programs with their own pools on, and one that only maps and unmaps."""
-    mapper, source = setting.builder.plain("map_and_unmap"), setting.builder.folder / "json.ii"
-    output_of("g++", "-E", WORKLOADS / "json.cc", "-o", source)
-    programs: dict[str, list[str | Path]] = {
-        "cc1plus": [output_of("g++", "-print-prog-name=cc1plus"), "-quiet", source, "-o", "json.s"],
-        "php": ["php", "-d", "opcache.enable_cli=1", WORKLOADS / "trees.php"],
-        "python3": ["/usr/bin/python3", WORKLOADS / "trees.py"],
-        "untouched": [mapper, "300000", "1", "1048576", "0"],
-        "touched": [mapper, "100000", "1", "65536", "1"],
-        "5000-mappings": [mapper, "10", "5000", "8192", "1"],
-        "50000-mappings": [mapper, "10", "50000", "8192", "1"]}
+def mappings(setting: Setting) -> Results:
+    """A program that only maps and unmaps."""
+    mapper = setting.builder.plain("map_and_unmap")
+    sizes = {"untouched": "300000 1 1048576 0", "touched": "100000 1 65536 1",
+             "5000-mappings": "10 5000 8192 1", "50000-mappings": "3 50000 8192 1"}
     results = {name: setting.bench.compare({
-        "plain": Command(words),
-        **{variant: Command([build / "bin/memprof", "run", "--quiet", "--", *words])
-           for variant, build in setting.builds.items()},
-        "ours, no tool": Command(words, preload=setting.builds["ours"] / "lib/memprof/libmemprof.so")})
-        for name, words in programs.items() if setting.wants(name)}
+        "plain": Command([mapper, *words.split()]),
+        **{variant: Command([mapper, *words.split()], preload=setting.library(variant))
+           for variant in setting.builds}}) for name, words in sizes.items() if setting.wants(name)}
     if results:
-        print_costs("Resident memory", results, {
-            f"{variant} / plain": {name: costs[variant].seconds / costs["plain"].seconds
-                                   for name, costs in results.items()}
-            for variant in ("ours", "ours, no tool")})
+        print_costs("Mappings", results, {"time / plain": ratios(results, "ours", "plain")})
     return results
 
 
@@ -219,7 +143,7 @@ def reach(setting: Setting) -> Results:
     """What following the pointers adds to a run that records every block anyway."""
     builder = setting.builder
     graph, peer = builder.plain("heap_graph"), builder.with_leak_sanitizer("heap_graph")
-    library = setting.builds["ours"] / "lib/memprof/libmemprof.so"
+    library = setting.library()
     counts = {(shape, count): f"{shape} {count // 1_000_000}M"
               for shape in ("list", "shuffled", "tree", "table", "random") if setting.wants(shape)
               for count in (1_000_000, 10_000_000)}

@@ -1,7 +1,8 @@
 // measure RESULT REPEATS COMMAND...
 //
 // Writes to RESULT the CPU seconds of one run, helper processes included, and its peak resident
-// KiB. A child starts with its parent's peak, so this is a small program of its own.
+// KiB. A child starts with its parent's peak, so this is a small program of its own. With
+// MEASURE_CAPPED set, each process may have 4 GiB and 30 s.
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,12 +25,16 @@ int main(int count, char **arguments) {
       const char *preload = getenv("MEASURE_PRELOAD");
       if (preload)
         setenv("LD_PRELOAD", preload, 1);
+      if (getenv("MEASURE_CAPPED")) {
+        setrlimit(RLIMIT_AS, &(struct rlimit){4ul << 30, 4ul << 30});
+        setrlimit(RLIMIT_CPU, &(struct rlimit){30, 30});
+      }
       execvp(arguments[3], arguments + 3);
       _exit(127);
     }
     int status = 0;
     for (pid_t ended; (ended = wait(&status)) > 0;)
-      if (ended == child && status)
+      if (status && (ended == child || getenv("MEASURE_CAPPED")))
         return 1;
   }
   struct rusage usage;
