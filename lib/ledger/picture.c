@@ -220,7 +220,7 @@ void mp_picture_take(const struct mp_picture_job *job) {
   bool has_stack = false; // It comes last, so the list of a process that has ended lacks it.
   for (; mp_regions_next(&taking->regions, &taking->region); taking->previous = taking->region) {
     has_stack |= mp_text_equal(taking->region.name, "[stack]");
-    const uint32_t usual = mp_region_part(&taking->region, &taking->previous);
+    const uint32_t usual = mp_region_part(&taking->regions, &taking->region, &taking->previous);
     if (taking->region.resident)
       add_region(taking, usual);
   }

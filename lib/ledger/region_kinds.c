@@ -25,6 +25,36 @@ bool mp_region_is_file(const struct mp_region *region) {
   return *region->name && *region->name != '[' && !is_shared_memory(region);
 }
 
+static bool is_plain(const struct mp_region *region) {
+  return !*region->name && region->is_private;
+}
+
+// Writable memory up to the next boundary, or to a reserve that ends there. Go's heap looks the
+// same, but lies low.
+static bool has_shape_of_arena(struct mp_regions *regions, const struct mp_region *first) {
+  if (!is_plain(first) || !first->is_writable || first->range.start < MAPPING_AREA / 64)
+    return false;
+  struct mp_region next;
+  uintptr_t end = mp_range_end(first->range);
+  for (size_t place = 0; end % ARENA_ALIGNMENT; end = mp_range_end(next.range))
+    if (!mp_regions_peek(regions, &place, &next) || next.range.start != end || !is_plain(&next) ||
+        (next.is_accessible ? !next.is_writable
+                            : mp_range_end(next.range) % ARENA_ALIGNMENT != 0) ||
+        mp_range_end(next.range) > mp_round_up(end, ARENA_ALIGNMENT))
+      return false;
+  return true;
+}
+
+// Most versions of glibc map an arena with MAP_NORESERVE. 2.41 does not.
+static bool is_in_arena(struct mp_regions *regions, const struct mp_region *region,
+                        const struct mp_region *previous) {
+  if (region->range.start % ARENA_ALIGNMENT)
+    return mp_range_end(previous->range) == region->range.start && previous->is_in_arena &&
+           region->is_unreserved == previous->is_unreserved;
+  return !region->is_undumped && (region->is_unreserved || (!region->shuns_huge_pages &&
+                                                            has_shape_of_arena(regions, region)));
+}
+
 static uint32_t usual_part(const struct mp_region *region, const struct mp_region *previous) {
   const bool follows = mp_range_end(previous->range) == region->range.start;
   if (mp_text_after(region->name, "/memfd:memprof "))
@@ -35,10 +65,7 @@ static uint32_t usual_part(const struct mp_region *region, const struct mp_regio
     return region->is_private && (region->is_writable || 2 * region->anonymous > region->resident)
                ? MEMPROF_IN_STATIC
                : MEMPROF_IN_FILES;
-  if (mp_text_equal(region->name, "[heap]") ||
-      (region->is_unreserved &&
-       (region->range.start % ARENA_ALIGNMENT ? follows && previous->is_in_arena
-                                              : !region->is_undumped)))
+  if (mp_text_equal(region->name, "[heap]") || region->is_in_arena)
     return MEMPROF_IN_ALLOCATOR;
   if (mp_text_equal(region->name, "[stack]"))
     return MEMPROF_IN_STACKS;
@@ -52,9 +79,11 @@ static uint32_t usual_part(const struct mp_region *region, const struct mp_regio
              : MEMPROF_IN_OTHER;
 }
 
-uint32_t mp_region_part(struct mp_region *region, const struct mp_region *previous) {
+uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
+                        const struct mp_region *previous) {
+  region->is_in_arena = is_in_arena(regions, region, previous);
   const uint32_t part = usual_part(region, previous);
-  region->is_in_arena = part == MEMPROF_IN_ALLOCATOR && region->is_unreserved;
+  region->is_in_arena &= part == MEMPROF_IN_ALLOCATOR;
   return part;
 }
 

@@ -1,4 +1,4 @@
-// What a region is for, going by what the kernel says of it and of the one before.
+// What a region is for, going by what the kernel says of it and of its neighbours.
 //
 // Context: freestanding; runs in signal handlers and in the tool.
 #pragma once
@@ -6,7 +6,8 @@
 #include "ledger/regions.h"
 
 // The memprof_resident_part of the pages that no extent holds. Call it for each region in turn.
-uint32_t mp_region_part(struct mp_region *region, const struct mp_region *previous);
+uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
+                        const struct mp_region *previous);
 
 bool mp_region_is_file(const struct mp_region *region);
 

@@ -143,6 +143,37 @@ bool mp_regions_next(struct mp_regions *regions, struct mp_region *region) {
   return false;
 }
 
+static void fill_buffer(struct mp_regions *regions) {
+  regions->used -= regions->next;
+  mp_move(regions->text, regions->text + regions->next, regions->used);
+  regions->next = 0;
+  for (long got = 1; got > 0 && regions->used < sizeof regions->text;) {
+    got = MP_SYSTEM(read, regions->list, regions->text + regions->used,
+                    sizeof regions->text - regions->used);
+    regions->has_failed |= got < 0;
+    regions->used += got > 0 ? (size_t)got : 0;
+  }
+}
+
+// The name of a field begins with a capital, and an address does not.
+bool mp_regions_peek(struct mp_regions *regions, size_t *place, struct mp_region *region) {
+  if (!*place)
+    fill_buffer(regions);
+  for (size_t end = *place; end < regions->used; end++) {
+    if (regions->text[end] != '\n')
+      continue;
+    const char *line = regions->text + *place;
+    *place = end + 1;
+    if (*line >= 'A' && *line <= 'Z')
+      continue;
+    regions->text[end] = '\0';
+    read_heading(line, region);
+    regions->text[end] = '\n';
+    return true;
+  }
+  return false;
+}
+
 static bool read_pages(struct mp_regions *regions, size_t first, size_t count) {
   const long got = regions->pages_left < count
                        ? 0

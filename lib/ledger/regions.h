@@ -39,6 +39,10 @@ bool mp_regions_close(struct mp_regions *regions);
 // Returns false after the last.
 bool mp_regions_next(struct mp_regions *regions, struct mp_region *region);
 
+// The range, protection and name of those that will come next, for the first few dozen. `*place`
+// starts as 0.
+bool mp_regions_peek(struct mp_regions *regions, size_t *place, struct mp_region *region);
+
 // The resident bytes in whole pages of the region. Before Linux 6.7 that takes time for each
 // page, resident or not, and it gives up and fails after 1 TiB of them.
 uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *region,

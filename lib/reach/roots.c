@@ -240,7 +240,7 @@ static enum memprof_marking find_all(struct finding *finding) {
     return MEMPROF_MARKING_NO_MEMORY;
   mp_regions_open(&finding->regions, AT_FDCWD, "/proc/thread-self/");
   for (; mp_regions_next(&finding->regions, &finding->region); finding->previous = finding->region)
-    add_region(finding, mp_region_part(&finding->region, &finding->previous));
+    add_region(finding, mp_region_part(&finding->regions, &finding->region, &finding->previous));
   if (!mp_regions_close(&finding->regions) || !mp_is_readable((uintptr_t)finding))
     return MEMPROF_MARKING_NO_ACCESS;
   add_threads(finding);

@@ -129,7 +129,12 @@ MP_INLINE size_t mp_saved_by_signal(unsigned number) {
 
 MP_INLINE uintptr_t mp_context_sp(const ucontext_t *context) { return context->uc_mcontext.sp; }
 
+// Since glibc 2.41 a fiber starts in libc, which calls its function with a `blr`.
 MP_INLINE uintptr_t mp_context_exit(const ucontext_t *context) {
+  const uint32_t *code = (const uint32_t *)context->uc_mcontext.pc;
+  for (int index = 0; !context->uc_mcontext.regs[MP_REGISTER_RETURN] && index < 8; index++)
+    if ((code[index] & 0xfffffc1f) == 0xd63f0000)
+      return (uintptr_t)&code[index + 1];
   return context->uc_mcontext.regs[MP_REGISTER_RETURN];
 }
 
