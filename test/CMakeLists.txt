@@ -15,4 +15,9 @@ foreach(test IN LISTS tests)
                    --param llvm=${MEMPROF_TEST_LLVM} --param build=${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${test})
   set_tests_properties(${test} PROPERTIES TIMEOUT 1500 LABELS lit)
 endforeach()
-set_tests_properties(linked/googletest.test project/aarch64.test PROPERTIES LABELS slow COST 1000)
+
+# These start first, and tools/dev/test runs them on one of its two builds.
+set_tests_properties(
+  project/aarch64.test linked/googletest.test llvm/real-programs.test service/unharmed.test
+  tool/dhat.test tool/debug-layouts.test tool/valgrind.test flags/build-systems.test project/install.test
+  preload/shipped-programs.test project/guides.test PROPERTIES LABELS slow COST 1000)

@@ -1,4 +1,5 @@
-// What memprof-rt adds to a raw profile. docs/file-format.md gives the meaning of every byte.
+// What memprof-rt adds to a raw profile. docs/reference/file-format.md gives the meaning of every
+// byte.
 //
 // Invariant: the extension follows the stack section and lies inside the header's total size,
 //            where llvm-profdata ignores it. It is the magic, the version, and then chunks.

@@ -1,4 +1,4 @@
-// LLVM's raw memory profile, versions 1 to 5. docs/file-format.md draws the whole file.
+// LLVM's raw memory profile, versions 1 to 5. docs/reference/file-format.md draws the whole file.
 //
 // Invariant: every number is little-endian. Each section starts on a multiple of 8 bytes from its
 //            header, but the records inside a section are packed.

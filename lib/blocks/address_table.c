@@ -67,7 +67,7 @@ MP_INLINE bool is_group_used(const uint32_t *first) {
 MP_INLINE void visit_leaves(const struct mp_table_leaves *leaves, uintptr_t start,
                             slot_visitor *visit, void *context) {
   const struct mp_table_leaf *leaf = MP_ACQUIRE(leaves->main);
-  uint32_t(*minor)[MP_LEAF_CELLS] = leaf ? MP_ACQUIRE(leaves->minor) : NULL;
+  uint32_t (*minor)[MP_LEAF_CELLS] = leaf ? MP_ACQUIRE(leaves->minor) : NULL;
   for (size_t first = 0; leaf && first < MP_LEAF_CELLS; first += GROUP_CELLS) {
     size_t places = 0;
     for (size_t place = 0; minor && place < MP_PLACES - 1; place++)
@@ -75,7 +75,8 @@ MP_INLINE void visit_leaves(const struct mp_table_leaves *leaves, uintptr_t star
     const size_t end = places || is_group_used(&leaf->slots[first]) ? first + GROUP_CELLS : first;
     for (size_t cell = first; cell < end; cell++) {
       for (size_t place = 0; place <= places; place++) {
-        const uint32_t slot = MP_ACQUIRE(*(place < places ? &minor[place][cell] : &leaf->slots[cell]));
+        const uint32_t slot =
+            MP_ACQUIRE(*(place < places ? &minor[place][cell] : &leaf->slots[cell]));
         if (slot)
           visit(context, owner_of(slot, start + cell * MP_CELL_SIZE), slot);
       }
@@ -163,12 +164,15 @@ static void excuse(uintptr_t address) {
   }
   for (size_t back = 0; back <= MP_LARGE_CELL_SIZE; back += MP_PLACE_SIZE) {
     const struct mp_table_slots slots = mp_table_slots_at(address - back);
-    if (slots.usual && (excuse_by_slot(slots.usual, address - back, address) ||
-                        excuse_by_slot(mp_minor_slot(slots, address - back), address - back, address)))
+    if (slots.usual &&
+        (excuse_by_slot(slots.usual, address - back, address) ||
+         excuse_by_slot(mp_minor_slot(slots, address - back), address - back, address)))
       return;
   }
-  for (size_t back = 0; back <= MP_RECORD_SIZE_MAX + MP_LARGE_CELL_SIZE; back += MP_LARGE_CELL_SIZE) {
-    uint64_t *place = mp_table_slots_at(address - back).large, slot = place ? MP_ACQUIRE(*place) : 0;
+  for (size_t back = 0; back <= MP_RECORD_SIZE_MAX + MP_LARGE_CELL_SIZE;
+       back += MP_LARGE_CELL_SIZE) {
+    uint64_t *place = mp_table_slots_at(address - back).large,
+             slot = place ? MP_ACQUIRE(*place) : 0;
     const uintptr_t start = owner_of_large(slot, address - back);
     if (holds(start, (uint32_t)slot, address))
       MP_COMPARE_EXCHANGE(*place, slot, slot | MP_SLOT_EXCUSED);

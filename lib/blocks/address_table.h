@@ -7,8 +7,7 @@
 // inside their cell have leaves of their own.
 //
 // Invariant: only the holder of a block writes its slot, and clears it before the allocator gets
-// the
-//            block back. Tree nodes are never unmapped.
+//            the block back. Tree nodes are never unmapped.
 // Ordering:  a node is linked with a releasing exchange, and followed with acquire loads. A slot is
 //            stored with release, for a scan; a neighbour only compares it.
 #pragma once

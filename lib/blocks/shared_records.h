@@ -1,5 +1,5 @@
-// The address table's records, by number. Blocks that are alike in all that a record says share one:
-// a program that holds many blocks has made them in bursts, from few stacks and in few sizes.
+// The address table's records, by number. Blocks that are alike in all that a record says share
+// one: a program that holds many blocks has made them in bursts, from few stacks and in few sizes.
 //
 // A thread keeps its latest records open, and counts their users by itself. An open record's own
 // count starts at the limit, so that releases elsewhere cannot bring it to zero, and closing takes

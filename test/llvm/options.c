@@ -7,7 +7,7 @@
 // RUN: MEMPROF_OPTIONS=include=all:help=0 ./program 2> text && not grep MemProfiler: text
 // RUN: MEMPROF_OPTIONS=help=1 ./program 2> help
 // RUN: for name in $(grep -P '^\t\w' their-help | grep -v ' '); do grep -qx ".$name" help || exit 1; done
-// RUN: %source/tools/dev/options-page | diff - %source/docs/options.md
+// RUN: %source/tools/dev/options-page | diff - %source/docs/reference/options.md
 //
 // The environment overrides the program, and a later item an earlier one.
 // RUN: ./program && ls memprof.profraw.*.own

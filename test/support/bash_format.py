@@ -22,7 +22,8 @@ class BashFormat(lit.formats.FileBasedTest):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         steps = [re.sub(r"^%dbg\((.*?)\)", r": '\1';", line) for line in lines]
-        script.write_text("set -x -o pipefail; ulimit -c 0\n" + " &&\n".join(f"{{ {each}\n}}" for each in steps))
+        joined = " &&\n".join(f"{{ {each}\n}}" for each in steps)
+        script.write_text(f"set -x -o pipefail; ulimit -c 0\n{joined}")
         with log.open("wb") as output:
             status = subprocess.run(["bash", script], cwd=folder, env=test.config.environment, check=False,
                                     stdin=subprocess.DEVNULL, stdout=output, stderr=output).returncode

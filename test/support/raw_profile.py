@@ -1,4 +1,4 @@
-"""Reads raw profiles from docs/file-format.md alone, sharing no code with the product."""
+"""Reads raw profiles from docs/reference/file-format.md alone, sharing no code with the product."""
 
 import re
 import struct
@@ -101,7 +101,7 @@ def symbolize(profile, program=None):
     questions = {}
     for frame in {frame for block in profile.blocks.values() for frame in block.frames}:
         segment = segment_of(profile, frame)
-        if segment and segment.path and not re.match("/lib|/usr/lib|linux-|.*/build-systems/conda/", segment.path):
+        if segment and segment.path and not re.match("/lib|/usr/lib|linux-|.*/conda/", segment.path):
             questions[frame] = f'"{segment.path}" {frame - segment.bias:#x}\n'
     answers = subprocess.run(["llvm-symbolizer"], input="".join(questions.values()), text=True,
                              stdout=subprocess.PIPE, check=True).stdout.split("\n\n")

@@ -27,7 +27,7 @@ def compilers(setting: Setting) -> Programs:
     source = setting.builder.folder / "regex.ii"
     output_of("g++", "-E", WORKLOADS / "regex.cc", "-o", source)
     return {"clang": (["clang++-22", "-O1", "-c", WORKLOADS / "regex.cc"], {}),
-            "cc1plus": ([output_of("g++", "-print-prog-name=cc1plus"), "-quiet", source, "-o", "regex.s"], {})}
+            "cc1plus": ([output_of("g++", "-print-prog-name=cc1plus"), "-quiet", source, "-o", "out.s"], {})}
 
 
 def without_pools() -> Programs:
@@ -64,7 +64,7 @@ def preload(setting: Setting) -> Results:
             results[name] = setting.bench.compare({
                 "plain": Command(words, variables),
                 "heaptrack": Command(["heaptrack", *words], variables, is_capped=True),
-                **{variant: Command(words, variables, setting.library(variant)) for variant in setting.builds},
+                **{build: Command(words, variables, setting.library(build)) for build in setting.builds},
                 "memprof run": Command([setting.tool(), "run", "--", *words], variables)})
             blocks[name] = blocks_at_peak(setting)
         if "lua" in programs and setting.wants("redis"):
@@ -98,8 +98,8 @@ def sampled(setting: Setting) -> Results:
         results[name] = setting.bench.compare({
             "plain": Command(words),
             **{variant: Command(words, ours, setting.library(variant)) for variant in setting.builds}})
-        instructions[name] = (count_instructions(setting, words, {**ours, "LD_PRELOAD": str(setting.library())})
-                              / count_instructions(setting, words, {}))
+        profiled = count_instructions(setting, words, {**ours, "LD_PRELOAD": str(setting.library())})
+        instructions[name] = profiled / count_instructions(setting, words, {})
     if results:
         print_costs("Preload runtime, sampled at 512 KiB", results,
                     {"time / plain": ratios(results, "ours", "plain"), "instructions / plain": instructions})

@@ -35,13 +35,12 @@ int main() {
   load_catalog(100000);
   char *index = make_index(16 << 20), *log = nullptr;
   size_t log_size = 0;
-  for (const auto &[item, description] : catalog) {
+  for (int item = 0; item < 100000; item += 100) {
+    const std::string &description = catalog[item];
     index[item] = description[0];
-    if (item % 100 == 0) {
-      remember(description);
-      log = append_line(log, log_size, description);
-      log_size += description.size();
-    }
+    remember(description);
+    log = append_line(log, log_size, description);
+    log_size += description.size();
   }
   std::free(log);
 }

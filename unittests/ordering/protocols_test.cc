@@ -115,7 +115,7 @@ TEST(Protocols, TheRecorderAndTheAddressTable) {
                                0,
                                {1, 1}};
         ASSERT_TRUE(!mp_table_make_way(address, block.size) &&
- mp_table_insert(cache, address, &block) == MP_INSERTED);
+                    mp_table_insert(cache, address, &block) == MP_INSERTED);
         mp_recorder_add(self, address, &block, 0);
         if ((address = hand_over(step, address))) {
           ASSERT_TRUE(mp_table_take(cache, address, &block));

@@ -69,7 +69,8 @@ MP_INLINE void remove_block(struct mp_thread *self, uintptr_t address,
 
 MP_INLINE bool take(struct mp_thread *self, uintptr_t address, struct mp_live_block *live,
                     bool sampling) {
-  return sampling ? mp_wide_table_take(address, live) : mp_table_take(cache_of(self), address, live);
+  return sampling ? mp_wide_table_take(address, live)
+                  : mp_table_take(cache_of(self), address, live);
 }
 
 // The allocator may give a large block's memory back at once.
@@ -94,7 +95,8 @@ MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
 MP_COLD static bool insert_after_making_way(struct mp_thread *self, uintptr_t address,
                                             struct mp_live_block live) {
   enum mp_insertion outcome = MP_IN_THE_WAY;
-  for (uintptr_t stale; outcome == MP_IN_THE_WAY && (stale = mp_table_make_way(address, live.size)) != 1;
+  for (uintptr_t stale;
+       outcome == MP_IN_THE_WAY && (stale = mp_table_make_way(address, live.size)) != 1;
        outcome = mp_table_insert(cache_of(self), address, &live))
     if (stale)
       forget_stale(self, stale);

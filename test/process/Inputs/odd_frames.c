@@ -12,8 +12,9 @@ void realigned(void (*call)(size_t), size_t size) {
 
 // An empty function comes before each.
 #define FUNCTION(name, body)                                                                       \
-  __asm__(".text\n.cfi_startproc\n.cfi_endproc\n.globl " #name "\n.type " #name ", @function\n" #name ":\n.cfi_startproc\n" body \
-          "ret\n.cfi_endproc\n.size " #name ", . - " #name "\n")
+  __asm__(".text\n.cfi_startproc\n.cfi_endproc\n.globl " #name "\n.type " #name                    \
+          ", @function\n" #name ":\n.cfi_startproc\n" body "ret\n.cfi_endproc\n.size " #name       \
+          ", . - " #name "\n")
 
 // The table of the first puts the caller's frame a gigabyte up, past the end of any stack. The
 // second is as the loader's TLS descriptors are. The third is as in OpenSSL: the CFA follows from a

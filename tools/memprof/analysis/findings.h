@@ -4,7 +4,7 @@
 #include "analysis/analysis.h"
 
 struct finding {
-  const char *kind; // For scripts: docs/figures.md lists them.
+  const char *kind; // For scripts: docs/reference/figures.md lists them.
   const struct site *site;
   char *text;
 };

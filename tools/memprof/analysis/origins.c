@@ -49,10 +49,11 @@ static const char *const runtime_files[] = {"*/include/c++/*",  "/rustc/*",
                                             "/rust/deps/*",     "*/rustlib/src/rust/*",
                                             "/usr/src/rustc-*", NULL};
 
-static const char *const runtime_modules[] = {"libc.so*",      "libc-2*",       "libm.so*",
-                                              "ld-linux*", "ld-2.*", "libpthread.so*", "libpthread-2*", "libdl.so*", "libdl-2*", "librt.so*", "librt-2*", "libm-2*",   "libstdc++.so*", "libc++.so*",
-                                              "libc++abi.so*", "libgcc_s.so*",  "libmemprof*.so",
-                                              "libclang_rt.*", PROCESS_MODULE,  NULL};
+static const char *const runtime_modules[] = {
+    "libc.so*",       "libc-2*",        "libm.so*",      "ld-linux*",    "ld-2.*",
+    "libpthread.so*", "libpthread-2*",  "libdl.so*",     "libdl-2*",     "librt.so*",
+    "librt-2*",       "libm-2*",        "libstdc++.so*", "libc++.so*",   "libc++abi.so*",
+    "libgcc_s.so*",   "libmemprof*.so", "libclang_rt.*", PROCESS_MODULE, NULL};
 
 static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*",   "/lib/*",    "/lib64/*",
                                            "/usr/bin/*",     "/usr/sbin/*", "/bin/*",    "/sbin/*",

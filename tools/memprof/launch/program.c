@@ -40,7 +40,7 @@ static const char *obstacle_in(const char *path) {
   if (header.e_machine != MP_ELF_MACHINE || gelf_getclass(file->elf) != ELFCLASS64)
     return "not a program for " MP_PROCESSOR;
   if (!elf_file_find_header(file, PT_INTERP, &interpreter) && !strstr(path, "/ld-linux") &&
- !strstr(path, "/ld-2.") && !g_str_has_suffix(path, "/ld.so"))
+      !strstr(path, "/ld-2.") && !g_str_has_suffix(path, "/ld.so"))
     return "statically linked, so no profiler can be loaded into it; link it dynamically";
   return NULL;
 }

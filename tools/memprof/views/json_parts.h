@@ -1,4 +1,5 @@
-// The objects that the JSON forms share. docs/commands.md describes them; fields are only added.
+// The objects that the JSON forms share. docs/reference/commands.md describes them; fields are only
+// added.
 #pragma once
 
 #include "analysis/ways.h"

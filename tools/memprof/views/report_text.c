@@ -43,8 +43,6 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
                           enum metric metric, size_t top, bool brief) {
   g_autoptr(GPtrArray) ranking = rank_sites(analysis, metric, 0);
   uint64_t total = analysis->totals.values[metric], rest = total;
-  if (brief && !total)
-    return;
   print_heading(terminal, metric_title(analysis->profile, metric));
   if (!total)
     fputs("  None.\n", terminal->stream);
@@ -106,6 +104,16 @@ static void explain_cold_rule(const struct terminal *terminal, const struct anal
           rule.lifetime, rule.density, time_in_words((double)analysis->duration).text);
 }
 
+// Of what was never freed, the lost has its own ranking.
+static bool adds_to_summary(const struct analysis *analysis, enum metric metric) {
+  const uint64_t *totals = analysis->totals.values;
+  const uint64_t rest =
+      totals[metric] - (metric == METRIC_LEAKED ? MIN(totals[METRIC_LOST], totals[metric]) : 0);
+  return rest > (metric == METRIC_LEAKED      ? totals[metric] / 100
+                 : metric == METRIC_TEMPORARY ? totals[METRIC_ALLOCATIONS] / 100
+                                              : 0);
+}
+
 void print_report(const struct terminal *terminal, const struct analysis *analysis,
                   struct report_request request) {
   g_autoptr(GPtrArray) summary = summarize(analysis);
@@ -121,7 +129,8 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
         METRIC_MAPPED,    METRIC_LEAKED,   METRIC_ALLOCATIONS,
         METRIC_TEMPORARY, METRIC_COLD};
     for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
-      print_ranking(terminal, analysis, questions[index], request.top, true);
+      if (adds_to_summary(analysis, questions[index]))
+        print_ranking(terminal, analysis, questions[index], request.top, true);
     print_findings(terminal, analysis, "Findings", find_findings(analysis, request.top));
   } else if (!request.is_by_growth) {
     print_ranking(terminal, analysis, request.metric, request.top, false);
