@@ -16,7 +16,7 @@
 
 #define FINGERPRINT_SIZE (256 * MP_KIB) // Of each segment.
 
-struct mp_range mp_loader_extent;
+struct mp_range mp_loader_code;
 static struct mp_module *first, *recently_last;
 static struct mp_word_map by_link_map, by_image; // A link_map's value is 0 once it is unloaded.
 
@@ -186,8 +186,12 @@ const struct mp_module *mp_module_at(uintptr_t address, struct mp_arena *arena) 
 void mp_modules_start(struct mp_arena *arena) {
   for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
     const struct mp_module *module = mp_module_at((uintptr_t)map->l_ld, arena);
-    if (module && module->bias == _r_debug.r_ldbase)
-      mp_loader_extent = module->extent;
+    if (!module || module->bias != _r_debug.r_ldbase)
+      continue;
+    for (const Elf64_Phdr *header = module->headers;
+         header < module->headers + module->header_count; header++)
+      if (header->p_type == PT_LOAD && header->p_flags & PF_X)
+        mp_loader_code = (struct mp_range){module->bias + header->p_vaddr, header->p_memsz};
   }
 }
 

@@ -44,8 +44,9 @@ const struct mp_module *mp_module_at(uintptr_t address, struct mp_arena *arena);
 // The registered module that a frame lies in, loaded or not. NULL if there is none.
 const struct mp_module *mp_module_of_frame(uint64_t frame);
 
-// The dynamic loader's addresses. It ends the unloading of a module by freeing its link_map.
-MP_SHARED struct mp_range mp_loader_extent;
+// The dynamic loader's code, without the gap after it, where anything may be mapped. The loader
+// ends the unloading of a module by freeing its link_map.
+MP_SHARED struct mp_range mp_loader_code;
 
 // Call this for each block that the loader frees. Returns true if a module was unloaded.
 bool mp_modules_note_loader_free(const void *block);

@@ -5,7 +5,7 @@
 #include "recorder/thread.h"
 
 MP_INLINE bool mp_is_in_loader(const void *address) {
-  return MP_UNLIKELY(mp_range_holds(mp_loader_extent, (uintptr_t)address));
+  return MP_UNLIKELY(mp_range_holds(mp_loader_code, (uintptr_t)address));
 }
 
 MP_INLINE void mp_note_loader_free(const void *block) {

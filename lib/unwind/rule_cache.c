@@ -50,7 +50,7 @@ static struct mp_frame_rule decode(const struct mp_module *module, uintptr_t add
   struct mp_frame_row row;
   struct mp_frame_rule rule = mp_frame_rule_of(mp_module_row(module, address, &row), &row);
   // The loader's entry code, which runs the libraries' constructors, has no unwind entry.
-  if ((rule.kind == MP_FRAME_NO_TABLE && mp_range_holds(mp_loader_extent, address)) ||
+  if ((rule.kind == MP_FRAME_NO_TABLE && mp_range_holds(mp_loader_code, address)) ||
       address + 1 == mp_fiber_exit)
     rule.kind = MP_FRAME_OUTERMOST;
   rule.unrecorded = mp_is_unrecorded_code(address);

@@ -16,6 +16,7 @@ extern "C" {
 size_t __sanitizer_get_allocated_size_fast(const volatile void *);
 const void *__sanitizer_get_allocated_begin(const void *);
 void __memprof_profile_reset();
+int __sanitizer_ignore_free_hook(const volatile void *);
 }
 #endif
 #if !__GLIBC_PREREQ(2, 33)

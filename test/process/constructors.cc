@@ -4,6 +4,11 @@
 // RUN: for size in 200{1..5} 300{1..5}; do grep "<$size> count=1 live_blocks=0;" sites || exit 1; done
 // RUN: FileCheck %s < sites && %sites cut memprof.profraw.* | grep "<2001> cut=0"
 // RUN: %sites alloc_time,lifetime memprof.profraw.* | FileCheck %s --check-prefix=TIME
+//
+// Started through its loader, a program has its arguments elsewhere.
+// RUN: rm memprof.profraw.* && %run $(readelf -l program | sed -n 's/.*interpreter: \(.*\)]/\1/p') ./program
+// RUN: %sites count,live_blocks memprof.profraw.* | FileCheck %s
+// RUN: memprof report memprof.profraw.* > report && grep '^Command .*program$' report && grep 'at .*constructors.cc' report
 // CHECK: <3006> count=2 live_blocks=0;
 // CHECK: <3007> count=4 live_blocks=0;
 // TIME: <3008> alloc_time={{[0-9]{1,3} }}lifetime={{([2-9][0-9][0-9]|[0-9]{4});}}

@@ -61,6 +61,7 @@ static volatile int progress;
 NOINLINE static void scrub(void) {
   char space[1 << 14];
   memset(KEEP(&space[0]), 0, sizeof space);
+  CLEAR_SCRATCH_REGISTERS();
 }
 
 NOINLINE static void drop(size_t size) { (void)KEEP(!KEEP(calloc(1, size))); }

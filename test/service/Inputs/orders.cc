@@ -38,7 +38,7 @@ void *in_thread(void *) { return kept[count++] = malloc(333); }
 
 void after_throw() {
   try {
-    kept[count++] = operator new((size_t)1 << 60);
+    kept[count] = operator new((size_t)1 << 60);
   } catch (const std::bad_alloc &) {
     kept[count++] = malloc(77);
   }
