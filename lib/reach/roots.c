@@ -83,7 +83,7 @@ static void add_stack(struct finding *finding, const struct mp_stopped_thread *t
   struct mp_root root = {stack, MEMPROF_HOLDER_THREAD, (uint32_t)thread->id};
   if (mp_range_holds(stack, used.start) && !has_word(finding->graph, used, mp_fiber_exit))
     root.range = used;
-  if (mp_range_holds(root.range, unused.start)) {
+  if (mp_range_holds(root.range, mp_range_end(unused))) {
     add_around_blocks(finding, (struct mp_root){between(root.range.start, unused.start), root.kind,
                                                 root.subject});
     root.range = between(mp_range_end(unused), end);

@@ -18,7 +18,7 @@ struct mp_root {
 struct mp_roots {
   struct mp_range libc;
   struct mp_range allocator; // Its module, if that is not libc: it also points to free memory.
-  struct mp_range unused;    // On the caller's stack, and left from calls that have returned.
+  struct mp_range unused;    // On the caller's stack: our frames, and what returned calls left.
   const struct mp_threads *threads;
   struct mp_list list;
 };

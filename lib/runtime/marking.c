@@ -40,6 +40,8 @@ struct job {
   struct mp_helper helper;
 };
 
+enum { MARKING_DEPTH = 2 * MP_KIB }; // Well within the stack that a dump needs.
+
 static struct mp_range libc_extent, exit_function;
 
 void mp_marking_start(void) {
@@ -53,14 +55,20 @@ void mp_marking_start(void) {
 
 // After main() has returned, its variables show through the frame of exit's loop over handlers.
 // Only the registers that the loop has saved are the program's.
-static struct mp_range unused_by_exit(const struct mp_entry_state *entry) {
+static size_t unused_by_exit(const struct mp_entry_state *entry) {
   const uintptr_t *frame = (const uintptr_t *)(entry + 1);
   for (size_t word = 0;
        word < EXIT_FRAME_WORDS && mp_range_holds(libc_extent, entry->return_address); word++)
     if (mp_range_holds(exit_function, mp_unsigned(frame[word])))
-      return (struct mp_range){(uintptr_t)frame,
-                               mp_excess(word * sizeof *frame, sizeof entry->saved_registers)};
-  return (struct mp_range){0, 0};
+      return mp_excess(word * sizeof *frame, sizeof entry->saved_registers);
+  return 0;
+}
+
+// They have the address of every block, and would be read where a fiber's stack lies in a thread's.
+static struct mp_range own_frames(const struct mp_entry_state *entry, bool is_exiting) {
+  const uintptr_t start = (uintptr_t)__builtin_frame_address(0) - MARKING_DEPTH;
+  return (struct mp_range){start, (uintptr_t)(entry + 1) - start +
+                                      (is_exiting ? unused_by_exit(entry) : 0)};
 }
 
 static enum memprof_marking add_caller(struct job *job) {
@@ -212,11 +220,10 @@ void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry
   job->graph.usable_size = MP_LOAD(mp_program_uses_slack) ? mp_program.usable_size : NULL;
   job->threads = (struct mp_threads){
       .process = mp_process_id(), .caller = (int)MP_SYSTEM(gettid), .libc = libc_extent};
-  job->roots =
-      (struct mp_roots){.libc = libc_extent,
-                        .allocator = mp_program.allocator,
-                        .unused = is_exiting ? unused_by_exit(entry) : (struct mp_range){0, 0},
-                        .threads = &job->threads};
+  job->roots = (struct mp_roots){.libc = libc_extent,
+                                 .allocator = mp_program.allocator,
+                                 .unused = own_frames(entry, is_exiting),
+                                 .threads = &job->threads};
   describe_caller(job, entry, interrupted);
   const uint64_t peak_before = mp_process_peak_resident_size();
   run_job(job);

@@ -21,12 +21,13 @@ struct mp_trace {
 };
 
 // Two frames at a time, by one wide multiplication. The place after the last frame must be spare.
+// The flags have the last round to themselves: beside a frame, they could cancel its difference.
 MP_INLINE struct mp_trace mp_trace_of(uint64_t *frames, size_t depth, uint32_t flags) {
-  uint64_t low = MP_HASH_MULTIPLIER + flags, high = ~MP_HASH_MULTIPLIER * 3 + depth;
+  uint64_t low = MP_HASH_MULTIPLIER, high = ~MP_HASH_MULTIPLIER * 3;
   frames[depth] = 0;
   for (size_t index = 0; index < depth + 2; index += 2) {
-    const uint64_t left = low ^ (index < depth ? frames[index] : 0),
-                   right = high ^ (index < depth ? frames[index + 1] : 0);
+    const uint64_t left = low ^ (index < depth ? frames[index] : flags),
+                   right = high ^ (index < depth ? frames[index + 1] : depth);
     low = (uint64_t)((unsigned __int128)left * right >> 64) + (right ^ MP_HASH_MULTIPLIER);
     high = left * right + (left << 32 | left >> 32);
   }

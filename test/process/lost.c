@@ -1,7 +1,8 @@
 // What is lost is found exactly, whatever the process looks like, and looking harms nothing. Each
 // case loses 77 bytes, and keeps its other blocks in one awkward place.
 //
-// RUN: %cc -O2 -g %s -o program && %cc -O2 -g %inputs/losses.c -o losses
+// Lazy binding would leave old registers on the stack.
+// RUN: %cc -O2 -g -Wl,-z,now %s -o program && %cc -O2 -g %inputs/losses.c -o losses
 // RUN: figures() { memprof report $1 --json | %json \
 // RUN:   '[totals[name] for name in "lost lost_blocks dropped dropped_blocks".split()]'; }
 // RUN: memprof run -q -o planted -- ./losses && figures planted | grep -Fx "[8697, 31, 7927, 11]"

@@ -29,8 +29,8 @@ NOINLINE static void leaf(size_t size) { BLIP(size); }
 
 // CHECK: <1101> count=3 cut=0 stack=work<left<main<_start;
 // CHECK: <1101> count=3 cut=0 stack=work<right<main<_start;
-// CHECK: <1102> count=3 cut=0 stack=work<left<main<_start;
-// CHECK: <1102> count=3 cut=0 stack=work<right<main<_start;
+// CHECK: <1102> count=3 cut=0 stack={{(std::.*<)?}}work<left<main<_start;
+// CHECK: <1102> count=3 cut=0 stack={{(std::.*<)?}}work<right<main<_start;
 // CHECK: <1103> count=3 cut=0 stack=leaf<compare<work<left<main<_start;
 // CHECK: <1104> count=3 cut=0 stack=leaf<handler<work<left<main<_start;
 // CHECK: <1105> count=3 cut=0 stack=leaf<realigned<work<left<main<_start;

@@ -101,7 +101,7 @@ def symbolize(profile, program=None):
     questions = {}
     for frame in {frame for block in profile.blocks.values() for frame in block.frames}:
         segment = segment_of(profile, frame)
-        if segment and segment.path and not re.match("/lib|/usr/lib|linux-|.*/conda/", segment.path):
+        if segment and segment.path and not re.match("/lib|/usr/lib|linux-|.*-systems/conda/", segment.path):
             questions[frame] = f'"{segment.path}" {frame - segment.bias:#x}\n'
     answers = subprocess.run(["llvm-symbolizer"], input="".join(questions.values()), text=True,
                              stdout=subprocess.PIPE, check=True).stdout.split("\n\n")

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include <set>
+
 extern "C" {
 #include "blocks/address_table.h"
 #include "ledger/reading.h"
@@ -220,4 +222,14 @@ TEST_F(Recorder, AMomentReadsFewRowsAndFindsALargeOneInTime) {
   EXPECT_EQ(moments[0].heap_size, rows + 999);
   EXPECT_EQ(moments[0].largest[0].bytes, 1u);
   EXPECT_EQ(moments[59].largest[0].bytes, 1000u);
+}
+
+TEST(Traces, FlagsDoNotCancelADifferenceInFrames) {
+  std::set<std::pair<uint64_t, uint64_t>> hashes;
+  for (uint32_t flags = 0; flags < 64; flags++)
+    for (uint64_t frame = 0x1000; frame < 0x1100; frame++) {
+      uint64_t frames[] = {frame, 0x2000, 0};
+      const mp_trace trace = mp_trace_of(frames, 2, flags);
+      ASSERT_TRUE(hashes.emplace(trace.hash[0], trace.hash[1]).second) << flags << " " << frame;
+    }
 }

@@ -102,7 +102,8 @@ static bool operators_only_wrap(const struct search *search) {
     if (candidate->function == MP_FUNCTION__Znwm) {
       FOR_EACH_INSTRUCTION(each, search->file, symbol.address, symbol.address + symbol.size) {
         const char *callee = import_called_by(search->file, &each);
-        if (callee && (strstr(callee, "alloc") || strstr(callee, "memalign")))
+        if (callee && (strstr(callee, "alloc") || strstr(callee, "memalign")) &&
+            !strstr(callee, "allocate_exception") && !strstr(callee, "bad_alloc"))
           return true;
       }
       return false;
@@ -191,9 +192,8 @@ static const char *name_by_symbols(const struct search *search) {
 // By its messages, for a file with no symbols. The words are joined here so that this tool does not
 // seem to have one. Python has a mimalloc that it does not use.
 static const char *name_by_text(const struct search *search) {
-  static const char *const messages[][2] = {{"jemalloc", ">: Malformed conf"},
-                                            {"mimalloc", ": warning: "},
-                                            {"tcmalloc", ": large alloc"}};
+  static const char *const messages[][2] = {
+      {"jemalloc", ">: Error in "}, {"mimalloc", ": warning: "}, {"tcmalloc", ": large alloc"}};
   const Elf_Data text = section_contents(section_named(search->file->elf, NULL, ".rodata"));
   for (size_t index = 0; text.d_size && index < G_N_ELEMENTS(messages); index++) {
     g_autofree char *message = g_strconcat(messages[index][0], messages[index][1], NULL);
