@@ -44,13 +44,13 @@ enum { MP_EXCUSED = 1 << (MP_CPU_BITS - 1) };
 #define MP_KEY_MAX (UINT64_MAX >> MP_RECORD_SIZE_BITS)
 
 MP_INLINE void mp_record_publish(struct mp_record *record, const struct mp_live_block *block) {
-  record->time_and_cpu = block->time << MP_CPU_BITS | (uint16_t)block->cpu;
+  MP_STORE(record->time_and_cpu, block->time << MP_CPU_BITS | (uint16_t)block->cpu);
   MP_RELEASE(record->key_and_size,
              block->key << MP_RECORD_SIZE_BITS | mp_min(block->size, MP_RECORD_SIZE_MAX));
 }
 
 static inline void mp_record_excuse(struct mp_record *record) {
-  record->time_and_cpu |= MP_EXCUSED;
+  MP_STORE(record->time_and_cpu, record->time_and_cpu | MP_EXCUSED);
 }
 
 // Returns false if the record is free.

@@ -47,8 +47,8 @@ static void carve(struct mp_span *slab) {
   size_t count = mp_min(CARVE_SIZE / slab->block_size + 1, slab->capacity - slab->carved);
   struct mp_record *record = slab->free_records = slab->records + slab->carved;
   for (size_t linked = 1; linked < count; linked++, record++)
-    record->next_free = record + 1;
-  record->next_free = NULL;
+    MP_STORE(record->next_free, record + 1);
+  MP_STORE(record->next_free, NULL);
   slab->carved += (uint32_t)count;
 }
 
@@ -168,7 +168,7 @@ static void send(struct mp_heap_outbox *outbox) {
   struct mp_heap_cache *owner = outbox->owner;
   if (!outbox->first)
     return;
-  outbox->last->next_free = MP_LOAD(owner->inbox);
+  MP_STORE(outbox->last->next_free, MP_LOAD(owner->inbox));
   while (!MP_COMPARE_EXCHANGE(owner->inbox, outbox->last->next_free, outbox->first)) {
   }
   outbox->first = NULL;
@@ -196,7 +196,7 @@ void mp_heap_release_elsewhere(struct mp_heap_cache *cache, struct mp_span *span
   }
   if (!outbox->first)
     outbox->last = record;
-  record->next_free = outbox->first;
+  MP_STORE(record->next_free, outbox->first);
   outbox->first = record;
   outbox->weight += BLOCK_WEIGHT + span->block_size;
   if (outbox->weight >= OUTBOX_WEIGHT)

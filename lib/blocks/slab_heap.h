@@ -101,7 +101,7 @@ void mp_heap_refile(struct mp_heap_cache *cache, struct mp_span *slab);
 
 MP_INLINE void mp_heap_release_own(struct mp_heap_cache *cache, struct mp_span *slab,
                                    struct mp_record *record) {
-  record->next_free = slab->free_records;
+  MP_STORE(record->next_free, slab->free_records);
   slab->free_records = record;
   if (MP_UNLIKELY((!--slab->used && cache->bins[slab->size_class].current != slab) ||
                   slab->is_full))

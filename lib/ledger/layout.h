@@ -244,7 +244,7 @@ struct mp_ledger_view {
 // For a reference that this process made.
 MP_INLINE void *mp_ledger_at(const struct mp_ledger_view *view, mp_ref ref) {
   const size_t offset = (size_t)ref * sizeof(uint64_t);
-  return view->granules[offset / MP_LEDGER_GRANULE] + offset % MP_LEDGER_GRANULE;
+  return MP_LOAD(view->granules[offset / MP_LEDGER_GRANULE]) + offset % MP_LEDGER_GRANULE;
 }
 
 // For any other. NULL unless there are `size` bytes there.

@@ -160,13 +160,15 @@ uint16_t mp_ledger_name_thread(struct mp_ledger *ledger, const char *name) {
   struct mp_ledger_header *header = ledger->view.header;
   uint32_t count = MP_ACQUIRE(header->thread_name_count);
   for (uint32_t index = 0; index < count; index++)
-    if (mp_bytes_equal(header->thread_names[index], name, MP_THREAD_NAME_SIZE))
+    if (MP_ACQUIRE(ledger->is_name_whole[index]) &&
+        mp_bytes_equal(header->thread_names[index], name, MP_THREAD_NAME_SIZE))
       return (uint16_t)(index + 1);
   do
     if (count >= MP_THREAD_NAME_CAPACITY)
       return MP_OTHER_THREADS;
   while (!MP_COMPARE_EXCHANGE(header->thread_name_count, count, count + 1));
   mp_move(header->thread_names[count], name, MP_THREAD_NAME_SIZE);
+  MP_RELEASE(ledger->is_name_whole[count], true);
   return (uint16_t)(count + 1);
 }
 

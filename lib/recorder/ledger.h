@@ -34,7 +34,8 @@ struct mp_ledger {
   mp_ref last_resort;                // The row for blocks whose own there is no room for.
   struct mp_ledger_stock last_stock; // Set aside for that.
   bool is_last_stock_taken;
-  uint64_t idle_allocated_at; // The latest allocation by a state that is now idle.
+  bool is_name_whole[MP_THREAD_NAME_CAPACITY]; // Set with release, and read with acquire.
+  uint64_t idle_allocated_at;                  // The latest allocation by a state that is now idle.
   struct mp_ledger_stock survey_stock;
   uint32_t sheet_count;
   struct mp_timeline timeline;
