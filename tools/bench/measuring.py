@@ -18,7 +18,7 @@ class Command:
     variables: dict[str, str] = field(default_factory=dict)
     preload: str | Path | None = None
     repeats: int = 1  # Runs to average in one measurement, for very short programs.
-    is_capped: bool = False  # A peer that may take the whole machine. Past its cap it has no figure.
+    cap: int = 0  # Seconds, for a peer that may take the whole machine. Past its cap it has no figure.
 
 
 @dataclass
@@ -44,11 +44,11 @@ class Bench:
         variables = {**os.environ, **command.variables}
         if command.preload:
             variables["MEASURE_PRELOAD"] = str(command.preload)
-        if command.is_capped:
-            variables["MEASURE_CAPPED"] = "1"
+        if command.cap:
+            variables["MEASURE_CAP"] = str(command.cap)
         done = subprocess.run([self.measure, "cost", str(command.repeats), *command.words],
                               cwd=self.scratch, env=variables, capture_output=True, text=True)
-        if done.returncode and command.is_capped:
+        if done.returncode and command.cap:
             return None, ""
         if done.returncode:
             raise SystemExit(f"{' '.join(map(str, command.words))} failed:\n{done.stderr}")

@@ -63,7 +63,7 @@ def preload(setting: Setting) -> Results:
             words, variables = programs[name]
             results[name] = setting.bench.compare({
                 "plain": Command(words, variables),
-                "heaptrack": Command(["heaptrack", *words], variables, is_capped=True),
+                "heaptrack": Command(["heaptrack", *words], variables, cap=30),
                 **{build: Command(words, variables, setting.library(build)) for build in setting.builds},
                 "memprof run": Command([setting.tool(), "run", "--", *words], variables)})
             blocks[name] = blocks_at_peak(setting)
@@ -84,7 +84,7 @@ def count_instructions(setting: Setting, words: list[str | Path], variables: dic
     setting.bench.run(Command(
         ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes",
          f"--cachegrind-out-file={counts}", "env", *(f"{name}={value}" for name, value in variables.items()),
-         *words], {"PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}, is_capped=True))
+         *words], {"PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}, cap=120))
     return int(re.findall(r"^summary: (\d+)", counts.read_text(), re.M)[0])
 
 

@@ -54,11 +54,11 @@ def peers(setting: Setting) -> Results:
         "plain": Command([plain]),
         "memprof run": Command([setting.tool(), "run", "--", plain]),
         "memprof run, rebuilt": Command([setting.tool(), "run", "--", setting.ours(program)]),
-        "heaptrack": Command(["heaptrack", plain], is_capped=True),
+        "heaptrack": Command(["heaptrack", plain], cap=30),
         "LLVM's MemProf": Command([builder.llvm(program, 22)]),
         "LeakSanitizer": Command([builder.with_leak_sanitizer(program)]),
         "DHAT": Command(["valgrind", "-q", "--tool=dhat", "--num-callers=64", builder.for_valgrind(program)],
-                        is_capped=True)})
+                        cap=120)})
     print_table("Duktape under each tool", ["tool", "time / plain", "peak RSS MiB"],
                 [[name, f"{cost.seconds / costs['plain'].seconds:.2f}", f"{cost.megabytes:.0f}"]
                  for name, cost in costs.items()])

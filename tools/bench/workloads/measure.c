@@ -2,7 +2,7 @@
 //
 // Writes to RESULT the CPU seconds of one run, helper processes included, and its peak resident
 // KiB. A child starts with its parent's peak, so this is a small program of its own. With
-// MEASURE_CAPPED set, each process may have 4 GiB and 30 s.
+// MEASURE_CAP set, each process may have 4 GiB and that many seconds.
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +16,7 @@ static double seconds(struct timeval time) {
 }
 
 int main(int count, char **arguments) {
+  const char *cap = getenv("MEASURE_CAP");
   if (count < 4 || prctl(PR_SET_CHILD_SUBREAPER, 1))
     return 2;
   long repeats = strtol(arguments[2], NULL, 10);
@@ -25,16 +26,17 @@ int main(int count, char **arguments) {
       const char *preload = getenv("MEASURE_PRELOAD");
       if (preload)
         setenv("LD_PRELOAD", preload, 1);
-      if (getenv("MEASURE_CAPPED")) {
+      if (cap) {
+        const rlim_t time = strtoul(cap, NULL, 10);
         setrlimit(RLIMIT_AS, &(struct rlimit){4ul << 30, 4ul << 30});
-        setrlimit(RLIMIT_CPU, &(struct rlimit){30, 30});
+        setrlimit(RLIMIT_CPU, &(struct rlimit){time, time});
       }
       execvp(arguments[3], arguments + 3);
       _exit(127);
     }
     int status = 0;
     for (pid_t ended; (ended = wait(&status)) > 0;)
-      if (status && (ended == child || getenv("MEASURE_CAPPED")))
+      if (status && (ended == child || cap))
         return 1;
   }
   struct rusage usage;
