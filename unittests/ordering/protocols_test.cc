@@ -19,9 +19,9 @@ namespace {
 enum { THREADS = 4 };
 
 template <typename Work> void on_all_threads(Work work) {
-  std::vector<std::thread> threads;
+  std::thread threads[THREADS];
   for (uint64_t number = 0; number < THREADS; number++)
-    threads.emplace_back(work, number);
+    threads[number] = std::thread(work, number);
   for (std::thread &thread : threads)
     thread.join();
 }

@@ -38,7 +38,7 @@ void mp_preload_start(void) {}
 
 static void clear_bytes(uintptr_t start, uintptr_t end) {
   for (volatile char *byte = (char *)start; byte < (char *)end; byte++)
-    *byte = 0;
+    *byte = 0; // NOLINT(clang-analyzer-security.ArrayBound): it spans many variables.
 }
 
 static void clear_pages(uintptr_t start, uintptr_t end) {

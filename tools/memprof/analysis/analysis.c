@@ -72,17 +72,19 @@ static void give_calls_roles(struct analysis *analysis) {
 }
 
 // Only the calls inside the runtime libraries have a say.
-static bool is_kept_on_purpose(const struct analysis *analysis, const struct stack *stack) {
+static bool is_kept_on_purpose(const struct analysis *analysis, uint32_t number) {
+  const struct profile *profile = analysis->profile;
   bool is_kept = false, is_innermost = true;
-  FOR_EACH_CALL(call, analysis, stack) {
+  FOR_EACH_CALL(call, analysis, profile_stack(profile, number)) {
     struct call_role role = analysis->call_roles[call];
     if (!role.is_in_runtime)
       return is_kept;
     if (role.keeping == KEEPS_FOR_THREADS)
-      return !stack->figures.most_unjoined_threads;
+      return !MEASURE(profile, number, figures.most_unjoined_threads);
     is_kept |= role.keeping == KEEPS_ANY ||
                (role.keeping == KEEPS_WHAT_IT_LOADS && !is_innermost) ||
-               (role.keeping == KEEPS_A_FEW && stack->figures.most_live_blocks <= FEW_BLOCKS);
+               (role.keeping == KEEPS_A_FEW &&
+                MEASURE(profile, number, figures.most_live_blocks) <= FEW_BLOCKS);
     is_innermost &= role.origin == ORIGIN_ALLOCATOR;
   }
   return is_kept;
@@ -111,33 +113,33 @@ static uint32_t choose_call(const struct analysis *analysis, const struct stack 
 }
 
 uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metric metric) {
-  const struct stack *stack = profile_stack(analysis->profile, number);
+  const struct profile *profile = analysis->profile;
   switch (metric) {
   case METRIC_PEAK:
-    return stack->figures.peak_bytes;
+    return MEASURE(profile, number, figures.peak_bytes);
   case METRIC_LEAKED:
-    return analysis->stack_roles[number].is_kept ? 0 : stack->figures.live_bytes;
+    return analysis->stack_roles[number].is_kept ? 0 : MEASURE(profile, number, figures.live_bytes);
   case METRIC_ALLOCATIONS:
-    return stack->mib.alloc_count;
+    return MEASURE(profile, number, mib.alloc_count);
   case METRIC_BYTES:
-    return stack->mib.total_size;
+    return MEASURE(profile, number, mib.total_size);
   case METRIC_TEMPORARY:
-    return stack->figures.temporary_blocks;
+    return MEASURE(profile, number, figures.temporary_blocks);
   case METRIC_ACCESSES:
-    return stack->mib.total_access_count;
+    return MEASURE(profile, number, mib.total_access_count);
   case METRIC_READS:
-    return stack->figures.reads;
+    return MEASURE(profile, number, figures.reads);
   case METRIC_WRITES:
-    return stack->figures.writes;
+    return MEASURE(profile, number, figures.writes);
   case METRIC_MAPPED:
-    return stack->resident.mapped;
+    return MEASURE(profile, number, resident.mapped);
   case METRIC_LOST:
     return losses_of(analysis, number).lost;
   case METRIC_RETAINED:
     return analysis->retained ? analysis->retained[number] : 0;
   default:
     return analysis->stack_roles[number].is_cold && !analysis->stack_roles[number].is_kept
-               ? stack->mib.total_size
+               ? MEASURE(profile, number, mib.total_size)
                : 0;
   }
 }
@@ -149,35 +151,31 @@ static void add_values(uint64_t *values, const struct analysis *analysis, uint32
 }
 
 static void add_to_totals(struct totals *totals, const struct analysis *analysis, uint32_t number) {
-  const struct stack *stack = profile_stack(analysis->profile, number);
-  if (!totals->sum.mib.alloc_count)
-    mp_mib_clear(&totals->sum.mib);
-  if (stack->mib.alloc_count)
-    stack_add(&totals->sum, &stack->mib, &stack->figures);
-  stack_merge_resident(&totals->sum, stack->resident, stack->mapping_name);
+  const struct measures own = stack_measures(analysis->profile, number);
+  measures_add(&totals->sum, &own.mib, &own.figures);
+  measures_merge_resident(&totals->sum, own.resident, own.mapping_name);
   add_values(totals->values, analysis, number);
   bool is_kept = analysis->stack_roles[number].is_kept;
-  add_to(is_kept ? &totals->kept_blocks : &totals->leaked_blocks, stack->figures.live_blocks);
-  add_to(&totals->kept_bytes, is_kept ? stack->figures.live_bytes : 0);
+  add_to(is_kept ? &totals->kept_blocks : &totals->leaked_blocks, own.figures.live_blocks);
+  add_to(&totals->kept_bytes, is_kept ? own.figures.live_bytes : 0);
   const struct losses losses = losses_of(analysis, number);
 #define ADD_LOSS(name) add_to(&totals->losses.name, losses.name);
   LOSS_FIGURES(ADD_LOSS)
   if (!is_kept) {
-    add_to(&totals->reachable,
-           mp_excess(stack->figures.live_bytes, losses.lost + losses.suppressed));
+    add_to(&totals->reachable, mp_excess(own.figures.live_bytes, losses.lost + losses.suppressed));
     add_to(&totals->reachable_blocks,
-           mp_excess(stack->figures.live_blocks, losses.lost_blocks + losses.suppressed_blocks));
+           mp_excess(own.figures.live_blocks, losses.lost_blocks + losses.suppressed_blocks));
   }
-  if (stack->figures.flags & MEMPROF_STACK_TOO_DEEP)
-    add_to(&totals->too_deep_allocations, stack->mib.alloc_count);
-  if (stack->figures.flags & MEMPROF_STACK_BROKEN)
-    add_to(&totals->broken_allocations, stack->mib.alloc_count);
-  if (stack->figures.flags & MEMPROF_STACK_TOO_MANY)
-    add_to(&totals->too_many_allocations, stack->mib.alloc_count);
+  if (own.figures.flags & MEMPROF_STACK_TOO_DEEP)
+    add_to(&totals->too_deep_allocations, own.mib.alloc_count);
+  if (own.figures.flags & MEMPROF_STACK_BROKEN)
+    add_to(&totals->broken_allocations, own.mib.alloc_count);
+  if (own.figures.flags & MEMPROF_STACK_TOO_MANY)
+    add_to(&totals->too_many_allocations, own.mib.alloc_count);
 }
 
 static const char *thread_of(const struct profile *profile, uint32_t stack) {
-  return profile_thread_name(profile, profile_stack(profile, stack)->figures.thread_name)
+  return profile_thread_name(profile, profile_stack(profile, stack)->thread_name)
              ?: MEMPROF_OTHER_THREADS;
 }
 
@@ -210,11 +208,19 @@ static bool is_of_wanted_thread(struct analysis *analysis, uint32_t stack) {
   const char *name = thread_of(analysis->profile, stack);
   char **pattern = analysis->options->threads;
   if (asks_for_threads(analysis->options) && g_str_equal(name, MEMPROF_OTHER_THREADS))
-    add_to(&analysis->unnamed_allocations,
-           profile_stack(analysis->profile, stack)->mib.alloc_count);
+    add_to(&analysis->unnamed_allocations, MEASURE(analysis->profile, stack, mib.alloc_count));
   while (pattern && *pattern && !names_thread(*pattern, name))
     pattern++;
   return !pattern || *pattern;
+}
+
+// The same for stacks that differ only in their thread and process.
+static void *key_of_whole(const struct profile *profile, uint32_t number) {
+  const struct stack *stack = profile_stack(profile, number);
+  uint64_t key = stack->flags;
+  for (size_t depth = 0; depth + (profile->options.processes != 0) < stack->depth; depth++)
+    key = hash_add(key, profile_frames_of(profile, stack)[depth] + UINT64_C(1));
+  return GSIZE_TO_POINTER(key);
 }
 
 // Where stacks are apart only to be shown so, they are judged together.
@@ -222,27 +228,25 @@ static void find_cold_stacks(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   if (!metric_is_in(profile, METRIC_COLD, NULL))
     return;
+  const bool is_joint = analysis->options->is_broken_down && !analysis->options->threads;
   g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-  g_autofree const struct mp_mib **judged = g_new(const struct mp_mib *, profile->stacks->len + 1);
-  for (uint32_t number = 0; number < profile->stacks->len; number++) {
-    const struct stack *stack = profile_stack(profile, number);
-    judged[number] = &stack->mib;
-    if (!analysis->options->is_broken_down || analysis->options->threads || !stack->mib.alloc_count)
-      continue;
-    uint64_t key = stack->figures.flags;
-    for (size_t depth = 0; depth + (profile->options.processes != 0) < stack->depth; depth++)
-      key = hash_add(key, profile_frames_of(profile, stack)[depth] + UINT64_C(1));
-    struct stack *sum = g_hash_table_lookup(sums, GSIZE_TO_POINTER(key));
+  for (uint32_t number = 0; is_joint && number < profile->stacks->len; number++) {
+    const struct mp_mib mib = stack_mib(profile, number);
+    struct mp_mib *sum = g_hash_table_lookup(sums, key_of_whole(profile, number));
     if (sum)
-      stack_add(sum, &stack->mib, &stack->figures);
+      mp_mib_merge(sum, &mib);
     else
-      g_hash_table_insert(sums, GSIZE_TO_POINTER(key), sum = g_memdup2(stack, sizeof *stack));
-    judged[number] = &sum->mib;
+      g_hash_table_insert(sums, key_of_whole(profile, number), g_memdup2(&mib, sizeof mib));
   }
-  for (uint32_t number = 0; number < profile->stacks->len; number++)
+  for (uint32_t number = 0; number < profile->stacks->len; number++) {
+    const struct mp_mib own = stack_mib(profile, number),
+                        *judged = is_joint
+                                      ? g_hash_table_lookup(sums, key_of_whole(profile, number))
+                                      : &own;
     analysis->stack_roles[number].is_cold =
-        judged[number]->alloc_count &&
-        is_cold(judge_coldness(analysis->options->cold_rule, judged[number], analysis->duration));
+        own.alloc_count &&
+        is_cold(judge_coldness(analysis->options->cold_rule, judged, analysis->duration));
+  }
 }
 
 static void group_stacks(struct analysis *analysis) {
@@ -257,13 +261,13 @@ static void group_stacks(struct analysis *analysis) {
     struct stack_role *role = &analysis->stack_roles[number];
     bool passes;
     uint32_t call = role->call = choose_call(analysis, profile_stack(profile, number), &passes);
-    role->is_kept = is_kept_on_purpose(analysis, profile_stack(profile, number));
+    role->is_kept = is_kept_on_purpose(analysis, number);
     role->site = NONE;
     if (!passes || !is_of_wanted_thread(analysis, number))
       continue;
     const struct stack *stack = profile_stack(profile, number);
     uint32_t *known =
-        grouping == BY_THREAD ? &site_of_label[stack->figures.thread_name]
+        grouping == BY_THREAD ? &site_of_label[stack->thread_name]
         : grouping == BY_PROCESS
             ? &site_of_label[process_of_stack(profile, stack) - profile_process(profile, 0)]
             : &site_of_place[analysis->call_roles[call].place];
@@ -307,8 +311,7 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
     return NULL;
   result->duration = result->profile->run.duration;
   for (size_t number = 0; number < result->profile->stacks->len; number++)
-    result->duration =
-        MAX(result->duration, profile_stack(result->profile, number)->mib.max_lifetime);
+    result->duration = MAX(result->duration, MEASURE(result->profile, number, mib.max_lifetime));
   give_calls_roles(result);
   result->notes = result->symbols.notes;
   find_wrappers(result);

@@ -82,7 +82,7 @@ struct call_role {
 // All the figures of some stacks.
 struct totals {
   uint64_t values[METRIC_COUNT];
-  struct stack sum; // Without frames or buckets.
+  struct measures sum;
   struct losses losses;
   uint64_t reachable, reachable_blocks; // Of what is not kept on purpose.
   uint64_t leaked_blocks, kept_bytes, kept_blocks;

@@ -50,9 +50,10 @@ static char *examine_untouched(const struct analysis *analysis, const struct sit
 
 // The stacks whose accesses are all known by their direction.
 static bool is_split(const struct analysis *analysis, const struct site *site, uint32_t number) {
-  const struct stack *stack = profile_stack(analysis->profile, number);
-  return stack->mib.total_access_count &&
-         stack->figures.reads + stack->figures.writes >= stack->mib.total_access_count &&
+  const struct profile *profile = analysis->profile;
+  return MEASURE(profile, number, mib.total_access_count) &&
+         MEASURE(profile, number, figures.reads) + MEASURE(profile, number, figures.writes) >=
+             MEASURE(profile, number, mib.total_access_count) &&
          has_counted_accesses(analysis, site, number);
 }
 
@@ -61,12 +62,17 @@ static bool is_weighty(const struct analysis *analysis, uint64_t bytes, uint64_t
          (matters(analysis, METRIC_BYTES, bytes) || (peak && matters(analysis, METRIC_PEAK, peak)));
 }
 
+static void add_stack(struct measures *sum, const struct profile *profile, uint32_t number) {
+  const struct measures own = stack_measures(profile, number);
+  measures_add(sum, &own.mib, &own.figures);
+}
+
 static char *examine_unread(const struct analysis *analysis, const struct site *site) {
-  struct stack sum = {.depth = 0};
+  const struct profile *profile = analysis->profile;
+  struct measures sum = {.mapping_name = NULL};
   FOR_EACH_STACK_OF(number, analysis, site) {
-    const struct stack *stack = profile_stack(analysis->profile, number);
-    if (!stack->figures.reads && is_split(analysis, site, number))
-      stack_add(&sum, &stack->mib, &stack->figures);
+    if (!MEASURE(profile, number, figures.reads) && is_split(analysis, site, number))
+      add_stack(&sum, profile, number);
   }
   if (!is_weighty(analysis, sum.mib.total_size, sum.figures.peak_bytes))
     return NULL;
@@ -77,14 +83,16 @@ static char *examine_unread(const struct analysis *analysis, const struct site *
 
 // What realloc carries into a block does not count as touched.
 static char *examine_barely_touched(const struct analysis *analysis, const struct site *site) {
-  struct stack sum = {.depth = 0};
+  const struct profile *profile = analysis->profile;
+  struct measures sum = {.mapping_name = NULL};
   FOR_EACH_STACK_OF(number, analysis, site) {
-    const struct stack *stack = profile_stack(analysis->profile, number);
-    if (stack->figures.touched_bytes <= stack->mib.total_size / TOUCHED_DIVISOR &&
-        !stack->figures.regrown_blocks &&
-        stack->mib.total_size / LEAST_PARTLY_TOUCHED >= stack->mib.alloc_count &&
+    if (MEASURE(profile, number, figures.touched_bytes) <=
+            MEASURE(profile, number, mib.total_size) / TOUCHED_DIVISOR &&
+        !MEASURE(profile, number, figures.regrown_blocks) &&
+        MEASURE(profile, number, mib.total_size) / LEAST_PARTLY_TOUCHED >=
+            MEASURE(profile, number, mib.alloc_count) &&
         is_split(analysis, site, number))
-      stack_add(&sum, &stack->mib, &stack->figures);
+      add_stack(&sum, profile, number);
   }
   if (!is_weighty(analysis, sum.mib.total_size, sum.figures.peak_bytes))
     return NULL;
@@ -159,27 +167,27 @@ static char *examine_hot_ranges(const struct analysis *analysis, const struct si
 
 static char *examine_near_miss(const struct analysis *analysis, const struct site *site) {
   const struct cold_rule rule = analysis->options->cold_rule;
-  const struct mp_mib *nearest = NULL;
+  struct mp_mib nearest = {0};
   struct cold_verdict verdict = {0};
   FOR_EACH_STACK_OF(stack, analysis, site) { // The largest of those that fail fewest thresholds.
-    const struct mp_mib *mib = &profile_stack(analysis->profile, stack)->mib;
-    struct cold_verdict other = judge_coldness(rule, mib, analysis->duration);
+    const struct mp_mib mib = stack_mib(analysis->profile, stack);
+    struct cold_verdict other = judge_coldness(rule, &mib, analysis->duration);
     int fewer = (verdict.too_short + verdict.too_busy) - (other.too_short + other.too_busy);
-    if (mib->alloc_count && other.is_near_miss && !analysis->stack_roles[stack].is_kept &&
-        (!nearest || fewer > 0 || (!fewer && mib->total_size > nearest->total_size)))
+    if (mib.alloc_count && other.is_near_miss && !analysis->stack_roles[stack].is_kept &&
+        (!nearest.alloc_count || fewer > 0 || (!fewer && mib.total_size > nearest.total_size)))
       nearest = mib, verdict = other;
   }
-  if (!nearest)
+  if (!nearest.alloc_count)
     return NULL;
   GString *text = g_string_new(NULL);
-  g_string_printf(text, "%s would be cold, but", bytes_in_words(nearest->total_size).text);
+  g_string_printf(text, "%s would be cold, but", bytes_in_words(nearest.total_size).text);
   if (verdict.too_short)
     g_string_append_printf(text, " its lifetime of %s is under the threshold of %g s",
-                           time_in_words(1000 * mean_lifetime_seconds(nearest)).text,
+                           time_in_words(1000 * mean_lifetime_seconds(&nearest)).text,
                            rule.lifetime);
   if (verdict.too_busy)
     g_string_append_printf(text, "%s its access density of %.3g is not under the threshold of %g",
-                           verdict.too_short ? ", and" : "", mean_lifetime_density(nearest),
+                           verdict.too_short ? ", and" : "", mean_lifetime_density(&nearest),
                            rule.density);
   return g_string_free(g_string_append_c(text, '.'), FALSE);
 }

@@ -30,7 +30,7 @@ static void gather(void *context, struct profile *profile) {
   }
   for (size_t index = 0; snapshot.stacks && index < profile->stacks->len; index++) {
     const uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(self->numbers, &keys[index]));
-    const struct live_stack live = {number - 1, profile_stack(profile, index)->figures.live_bytes};
+    const struct live_stack live = {number - 1, MEASURE(profile, index, figures.live_bytes)};
     if (number && live.bytes)
       g_array_append_val(snapshot.stacks, live);
   }

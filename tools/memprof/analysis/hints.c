@@ -10,8 +10,9 @@ const char *const hint_names[MEMPROF_MAKER_COUNT] = {[MEMPROF_MAKER_UNKNOWN] = "
                                                      [MEMPROF_HINTED_AMBIGUOUS] = "ambiguous",
                                                      [MEMPROF_HINTED_HOT] = "hot"};
 
-static uint64_t held_by(const struct profile *profile, const struct stack *stack) {
-  return profile->has_extension ? stack->figures.peak_bytes : stack->mib.total_size;
+static uint64_t held_by(const struct profile *profile, uint32_t number) {
+  return profile->has_extension ? MEASURE(profile, number, figures.peak_bytes)
+                                : MEASURE(profile, number, mib.total_size);
 }
 
 static const struct module *module_of(const struct profile *profile, const struct stack *stack) {
@@ -40,17 +41,18 @@ struct outlook outlook_of(const struct profile *profile, const struct stack_role
   } *calls = g_malloc0_n(profile->frames->len + 1, sizeof *calls);
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
     const struct stack *stack = profile_stack(profile, number);
-    if (!stack->mib.alloc_count || !stack->depth)
+    const struct mp_mib mib = stack_mib(profile, number);
+    if (!mib.alloc_count || !stack->depth)
       continue;
-    const bool cold = is_cold(judge_coldness(rule, &stack->mib, 0));
+    const bool cold = is_cold(judge_coldness(rule, &mib, 0));
     const uint32_t frame = *profile_frames_of(profile, stack);
     calls[frame].has_others |= !cold;
     if (roles && roles[number].site == NONE)
       continue;
     uint64_t *fate = fate_of(&outlook, profile, stack, rebuilt);
-    add_to(&outlook.heap, held_by(profile, stack));
-    add_to(fate, cold ? held_by(profile, stack) : 0);
-    add_to(&calls[frame].movable, cold && fate == &outlook.movable ? held_by(profile, stack) : 0);
+    add_to(&outlook.heap, held_by(profile, number));
+    add_to(fate, cold ? held_by(profile, number) : 0);
+    add_to(&calls[frame].movable, cold && fate == &outlook.movable ? held_by(profile, number) : 0);
   }
   for (size_t frame = 0; frame < profile->frames->len; frame++)
     add_to(&outlook.needs_cloning, calls[frame].has_others ? calls[frame].movable : 0);
@@ -77,7 +79,7 @@ bool propose_rule(const struct profile *profile, const struct stack_role *roles,
                   struct outlook *proposed) {
   uint64_t duration = MAX(profile->run.duration, 3);
   for (uint32_t number = 0; !profile->has_extension && number < profile->stacks->len; number++)
-    duration = MAX(duration, profile_stack(profile, number)->mib.max_lifetime);
+    duration = MAX(duration, MEASURE(profile, number, mib.max_lifetime));
   const double lifetime = MIN(with_one_digit((double)duration / 3000), COMPILER_COLD_LIFETIME);
   const struct cold_rule rule = {MAX(with_one_digit(0.5 / lifetime), COMPILER_COLD_DENSITY),
                                  lifetime};
@@ -142,8 +144,8 @@ struct hint_totals total_hints(const struct analysis *analysis) {
     const enum memprof_maker hint =
         hint_names[maker_of(stack)] ? maker_of(stack) : MEMPROF_MAKER_UNKNOWN;
     totals.has_hints |= hint != MEMPROF_MAKER_UNKNOWN;
-    add_to(&totals.peak[hint], stack->figures.peak_bytes);
-    add_to(&totals.bytes[hint], stack->mib.total_size);
+    add_to(&totals.peak[hint], MEASURE(analysis->profile, number, figures.peak_bytes));
+    add_to(&totals.bytes[hint], MEASURE(analysis->profile, number, mib.total_size));
   }
   return totals;
 }
@@ -155,7 +157,7 @@ static struct outlook unhinted_of(const struct analysis *analysis, const struct 
     const struct stack *stack = profile_stack(analysis->profile, number);
     if (!stack_value(analysis, number, METRIC_COLD) || maker_of(stack) == MEMPROF_HINTED_COLD)
       continue;
-    add_to(fate_of(&outlook, analysis->profile, stack, NULL), held_by(analysis->profile, stack));
+    add_to(fate_of(&outlook, analysis->profile, stack, NULL), held_by(analysis->profile, number));
     add_to(&outlook.needs_cloning, maker_of(stack) == MEMPROF_HINTED_AMBIGUOUS);
   }
   return outlook;
@@ -196,11 +198,11 @@ char *examine_missed_cold(const struct analysis *analysis, const struct site *si
 char *examine_wrongly_cold(const struct analysis *analysis, const struct site *site) {
   uint64_t bytes = 0, accesses = 0;
   FOR_EACH_STACK_OF(number, analysis, site) {
-    const struct stack *stack = profile_stack(analysis->profile, number);
-    if (maker_of(stack) == MEMPROF_HINTED_COLD &&
-        stack->mib.total_access_count > stack->mib.total_size / 2 &&
-        mean_lifetime_density(&stack->mib) >= HOT_FACTOR * analysis->options->cold_rule.density)
-      add_to(&bytes, stack->mib.total_size), add_to(&accesses, stack->mib.total_access_count);
+    const struct mp_mib mib = stack_mib(analysis->profile, number);
+    if (maker_of(profile_stack(analysis->profile, number)) == MEMPROF_HINTED_COLD &&
+        mib.total_access_count > mib.total_size / 2 &&
+        mean_lifetime_density(&mib) >= HOT_FACTOR * analysis->options->cold_rule.density)
+      add_to(&bytes, mib.total_size), add_to(&accesses, mib.total_access_count);
   }
   if (accesses <= analysis->totals.values[METRIC_ACCESSES] / NOTABLE_DIVISOR / 10)
     return NULL;

@@ -4,7 +4,7 @@
 #include "analysis/analysis.h"
 
 static inline enum memprof_maker maker_of(const struct stack *stack) {
-  return stack->figures.flags >> MEMPROF_MAKER_SHIFT & (MEMPROF_MAKER_COUNT - 1);
+  return stack->flags >> MEMPROF_MAKER_SHIFT & (MEMPROF_MAKER_COUNT - 1);
 }
 
 // Bytes at the peak, or bytes allocated if the profile has no peak. FIGURE(name), as in JSON.

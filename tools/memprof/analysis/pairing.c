@@ -49,12 +49,12 @@ static void extend(struct place *place, const struct analysis *analysis, uint32_
 }
 
 static struct place place_of_stack(const struct analysis *analysis, uint32_t stack) {
-  const struct mp_mib *mib = &profile_stack(analysis->profile, stack)->mib;
-  struct place place = {.build = 1, .bytes = mib->total_size, .allocations = mib->alloc_count};
+  const struct mp_mib mib = stack_mib(analysis->profile, stack);
+  struct place place = {.build = 1, .bytes = mib.total_size, .allocations = mib.alloc_count};
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   place.group =
       hash_text(0, profile_thread_name(analysis->profile,
-                                       profile_stack(analysis->profile, stack)->figures.thread_name)
+                                       profile_stack(analysis->profile, stack)->thread_name)
                        ?: "");
   stack_calls(analysis, stack, calls);
   for (size_t index = 0; index < calls->len; index++)

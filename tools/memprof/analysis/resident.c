@@ -99,7 +99,7 @@ void add_notes_on_resident(struct analysis *analysis) {
 static uint64_t pinned_by(const struct analysis *analysis, const struct site *site) {
   uint64_t sum = 0;
   FOR_EACH_STACK_OF(stack, analysis, site) {
-    sum = saturating_add(sum, profile_stack(analysis->profile, stack)->resident.pinned);
+    sum = saturating_add(sum, MEASURE(analysis->profile, stack, resident.pinned));
   }
   return sum;
 }
@@ -142,7 +142,7 @@ static const struct {
 static int interpreter_of(const struct analysis *analysis, uint32_t number) {
   const struct stack *stack = profile_stack(analysis->profile, number);
   const struct module *module =
-      stack->depth && stack->resident.mapped
+      stack->depth && MEASURE(analysis->profile, number, resident.mapped)
           ? profile_frame(analysis->profile, *profile_frames_of(analysis->profile, stack))->module
           : NULL;
   for (int index = 0; module && module->path && index < (int)G_N_ELEMENTS(interpreters); index++)

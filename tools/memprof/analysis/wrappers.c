@@ -81,15 +81,15 @@ static size_t count_sizes(const struct analysis *analysis, const GArray *heads, 
   FOR_EACH_HEAD(head, heads) {
     if (head->count <= level)
       continue;
-    const struct mp_mib *mib = &profile_stack(analysis->profile, head->stack)->mib;
     void *place = GUINT_TO_POINTER(analysis->call_roles[head->calls[level]].place);
     struct asker *asker = g_hash_table_lookup(askers, place);
     if (!asker)
       g_hash_table_insert(askers, place,
                           asker = g_memdup2(&(struct asker){.least = UINT64_MAX}, sizeof *asker));
-    *asker = (struct asker){MIN(asker->least, mib->min_size), MAX(asker->most, mib->max_size),
-                            asker->bytes + (double)mib->total_size,
-                            asker->blocks + (double)mib->alloc_count};
+    asker->least = MIN(asker->least, MEASURE(analysis->profile, head->stack, mib.min_size));
+    asker->most = MAX(asker->most, MEASURE(analysis->profile, head->stack, mib.max_size));
+    asker->bytes += (double)MEASURE(analysis->profile, head->stack, mib.total_size);
+    asker->blocks += (double)MEASURE(analysis->profile, head->stack, mib.alloc_count);
   }
   double lowest = G_MAXDOUBLE, highest = 0;
   GHashTableIter each;
@@ -160,7 +160,7 @@ static GHashTable *count_stacks(const struct analysis *analysis) {
   GHashTable *counts = g_hash_table_new(NULL, NULL);
   for (size_t number = 0; number < profile->stacks->len; number++) {
     const struct stack *stack = profile_stack(profile, number);
-    for (size_t depth = 0; stack->mib.alloc_count && depth < stack->depth; depth++)
+    for (size_t depth = MEASURE(profile, number, mib.alloc_count) ? stack->depth : 0; depth--;)
       by_frame[profile_frames_of(profile, stack)[depth]]++;
   }
   for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
@@ -179,7 +179,7 @@ void find_wrappers(struct analysis *analysis) {
   g_autoptr(GHashTable) stack_counts = count_stacks(analysis);
   mark_wrappers(analysis);
   for (uint32_t number = 0; number < analysis->profile->stacks->len; number++)
-    if (profile_stack(analysis->profile, number)->mib.alloc_count)
+    if (MEASURE(analysis->profile, number, mib.alloc_count))
       g_array_append_vals(heads, (struct head[]){head_of(analysis, number)}, 1);
   for (int round = 0; round < ROUND_LIMIT && find_more(analysis, heads, stack_counts); round++) {
     mark_wrappers(analysis);
@@ -206,7 +206,7 @@ static void count_wrappers_of(struct analysis *analysis, uint32_t number, GHashT
     if (analysis->call_roles[call].origin == ORIGIN_WRAPPER &&
         g_hash_table_insert(counts, (char *)name,
                             GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(counts, name)) +
-                                             stack->mib.alloc_count)))
+                                             MEASURE(analysis->profile, number, mib.alloc_count))))
       g_ptr_array_add(analysis->wrappers, (char *)name);
   }
 }

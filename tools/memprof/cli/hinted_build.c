@@ -174,8 +174,9 @@ static void warn_of_little_gain(const struct profile *profile, const struct modu
 
 static GBytes *stretched(struct profile *profile, unsigned stretch, GError **error) {
   for (size_t number = 0; number < profile->stacks->len; number++) {
-    uint64_t *lifetime = &profile_stack(profile, number)->mib.total_lifetime;
-    *lifetime = MIN(*lifetime, UINT64_MAX / stretch) * stretch;
+    struct measures measures = measure_table_get(&profile->measures, number);
+    measures.mib.total_lifetime = MIN(measures.mib.total_lifetime, UINT64_MAX / stretch) * stretch;
+    measure_table_set(&profile->measures, number, &measures);
   }
   char *bytes = NULL;
   size_t size = 0;

@@ -120,9 +120,9 @@ static void print_whole(FILE *stream, const struct analysis *analysis, size_t nu
   g_autofree struct memprof_share *shares = g_new(struct memprof_share, profile->stacks->len + 1);
   struct memprof_moment moment = {.time = is_peak ? profile->run.peak_time : profile->run.duration};
   for (size_t stack = 0; stack < profile->stacks->len; stack++) {
-    const struct memprof_context *figures = &profile_stack(profile, stack)->figures;
     shares[stack] =
-        (struct memprof_share){stack, is_peak ? figures->peak_bytes : figures->live_bytes};
+        (struct memprof_share){stack, is_peak ? MEASURE(profile, stack, figures.peak_bytes)
+                                              : MEASURE(profile, stack, figures.live_bytes)};
     if (analysis->stack_roles[stack].site != NONE)
       moment.heap_size = saturating_add(moment.heap_size, shares[stack].bytes);
   }
@@ -139,7 +139,7 @@ static void print_mappings(FILE *stream, const struct analysis *analysis) {
                                          .heap_size = analysis->totals.values[METRIC_MAPPED]};
   g_autofree struct memprof_share *shares = g_new(struct memprof_share, profile->stacks->len + 1);
   for (size_t stack = 0; stack < profile->stacks->len; stack++)
-    shares[stack] = (struct memprof_share){stack, profile_stack(profile, stack)->resident.mapped};
+    shares[stack] = (struct memprof_share){stack, MEASURE(profile, stack, resident.mapped)};
   size_t number = 0;
   print_snapshot(stream, analysis, number++, "empty", &(struct memprof_moment){.time = 0}, NULL, 0);
   for (size_t index = 0, is_done = false; index <= count; index++) {

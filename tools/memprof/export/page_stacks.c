@@ -75,10 +75,10 @@ static uint32_t add_stack(struct rows *rows, enum side side, uint32_t number, GA
   const struct analysis *analysis = builder->analyses[side];
   const struct stack *stack = profile_stack(analysis->profile, number);
   const struct process *process = process_of_stack(analysis->profile, stack);
-  const char *thread = profile_thread_name(analysis->profile, stack->figures.thread_name);
+  const char *thread = profile_thread_name(analysis->profile, stack->thread_name);
   struct row row = {
-      .flags = (side == BEFORE ? ROW_IS_OLD : 0) |
-               (stack->figures.flags & MEMPROF_STACK_CUT ? ROW_IS_CUT : 0),
+      .flags =
+          (side == BEFORE ? ROW_IS_OLD : 0) | (stack->flags & MEMPROF_STACK_CUT ? ROW_IS_CUT : 0),
       .site = builder->site_numbers[side][analysis->stack_roles[number].site],
       .thread = text_number(&builder->threads, printable_interned(thread ?: MEMPROF_OTHER_THREADS)),
       .process = process ? process_number(builder, process) + 1 : 0,

@@ -51,11 +51,10 @@ struct remembered {
 
 static int64_t value_in(const struct analysis *analysis, uint32_t stack,
                         const struct column *column) {
-  const struct memprof_context *figures = &profile_stack(analysis->profile, stack)->figures;
-  const uint64_t value = column->figure == LIVE_BLOCKS ? figures->live_blocks
-                         : column->figure == LIVE_BYTES
-                             ? figures->live_bytes
-                             : stack_value(analysis, stack, column->stands_for);
+  const uint64_t value =
+      column->figure == LIVE_BLOCKS  ? MEASURE(analysis->profile, stack, figures.live_blocks)
+      : column->figure == LIVE_BYTES ? MEASURE(analysis->profile, stack, figures.live_bytes)
+                                     : stack_value(analysis, stack, column->stands_for);
   return (int64_t)MIN(value, INT64_MAX);
 }
 

@@ -79,7 +79,7 @@ static void unmap(void *file) {
 }
 
 void contents_let_go(const uint8_t *start, const uint8_t *end) {
-  const uintptr_t low = mp_round_up((uintptr_t)start, MP_PAGE_SIZE),
+  const uintptr_t low = mp_round_down((uintptr_t)start, MP_PAGE_SIZE),
                   high = mp_round_down((uintptr_t)end, MP_PAGE_SIZE);
   if (latest.start && start >= latest.start && end <= latest.end && low < high)
     madvise((void *)low, high - low, MADV_DONTNEED);

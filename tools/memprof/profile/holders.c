@@ -48,6 +48,5 @@ uint32_t profile_add_cut_stack(struct profile *profile, uint32_t number, size_t 
   memcpy(frames, profile_frames_of(profile, stack), depth * sizeof *frames);
   if (profile->options.processes && depth < stack->depth)
     frames[depth++] = profile_frames_of(profile, stack)[stack->depth - 1];
-  return profile_add_stack(profile, frames, depth, MEMPROF_STACK_TOO_MANY,
-                           stack->figures.thread_name);
+  return profile_add_stack(profile, frames, depth, MEMPROF_STACK_TOO_MANY, stack->thread_name);
 }

@@ -1,12 +1,10 @@
 #include "profile/profile.h"
 
-#include "common/compiler.h"
 #include "profile/name_book.h"
 #include "profile/resident.h"
-#include "support/units.h"
+#include "support/large_memory.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 static void free_module(void *pointer) {
   struct module *module = pointer;
@@ -67,6 +65,7 @@ void profile_free(struct profile *profile) {
       profile->resident.named, profile->holders};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
+  measure_table_clear(&profile->measures);
   g_ptr_array_unref(profile->pools);
   g_free(profile->pool_name);
   g_bytes_unref(profile->command);
@@ -154,16 +153,19 @@ uint32_t profile_add_frame(struct profile *profile, struct frame frame) {
   return number;
 }
 
-// Faulting the pages in one by one would take as long as filling them.
-void profile_expect_stacks(struct profile *profile, size_t count) {
-  const size_t size = count * sizeof(struct stack);
-  if (profile->stacks->len || size < 2 * MP_HUGE_PAGE_SIZE || count > G_MAXINT)
+// Of an empty array.
+static void make_room(GArray *array, size_t count) {
+  const size_t size = g_array_get_element_size(array);
+  with_huge_pages(g_array_set_size(array, (guint)count)->data, count * size);
+  array->len = 0;
+}
+
+void profile_expect_stacks(struct profile *profile, size_t count, size_t frame_count) {
+  if (profile->stacks->len || MAX(count, frame_count) > G_MAXINT)
     return;
-  g_array_unref(profile->stacks);
-  profile->stacks = g_array_sized_new(FALSE, FALSE, sizeof(struct stack), (guint)count);
-  g_array_set_clear_func(profile->stacks, clear_stack);
-  madvise((void *)mp_round_down((uintptr_t)profile->stacks->data, MP_PAGE_SIZE), size,
-          MADV_HUGEPAGE);
+  make_room(profile->stacks, count);
+  make_room(profile->stack_frames, frame_count);
+  measure_table_reserve(&profile->measures, count + count / 16); // Some only map memory, or hold.
   index_reserve(&profile->stack_index, count);
 }
 
@@ -177,8 +179,8 @@ struct stack_query {
 static bool is_stack(const void *wanted, uint32_t number) {
   const struct stack_query *query = wanted;
   const struct stack *stack = profile_stack(query->profile, number);
-  return stack->depth == query->depth && stack->figures.flags == query->flags &&
-         stack->figures.thread_name == query->thread_name &&
+  return stack->depth == query->depth && stack->flags == query->flags &&
+         stack->thread_name == query->thread_name &&
          !memcmp(profile_frames_of(query->profile, stack), query->frames,
                  query->depth * sizeof *query->frames);
 }
@@ -193,10 +195,11 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size
       index_find_or_add(&profile->stack_index, hash, is_stack,
                         &(struct stack_query){profile, frames, depth, flags, thread_name});
   if (number == profile->stacks->len) {
-    struct stack stack = {.figures = {.flags = flags, .thread_name = thread_name},
-                          .first_frame = profile->stack_frames->len,
-                          .depth = (uint32_t)depth};
-    mp_mib_clear(&stack.mib);
+    const struct stack stack = {.flags = flags,
+                                .thread_name = (uint32_t)thread_name,
+                                .first_frame = profile->stack_frames->len,
+                                .depth = (uint16_t)depth};
+    measure_table_add_row(&profile->measures);
     g_array_append_val(profile->stacks, stack);
     g_array_append_vals(profile->stack_frames, frames, (guint)depth);
   }
@@ -254,12 +257,11 @@ void profile_finish(struct profile *profile) {
   g_ptr_array_sort(profile->pools, higher_peak_first);
 }
 
-void stack_add(struct stack *stack, const struct mp_mib *mib,
-               const struct memprof_context *figures) {
-  mp_mib_merge(&stack->mib, mib);
-#define SUM saturating_add
-#define ADD(name, rule) stack->figures.name = rule(stack->figures.name, figures->name);
-  MEMPROF_CONTEXT_FIGURES(ADD)
+struct measures stack_measures(const struct profile *profile, size_t number) {
+  struct measures measures = measure_table_get(&profile->measures, number);
+  measures.figures.flags = profile_stack(profile, number)->flags;
+  measures.figures.thread_name = profile_stack(profile, number)->thread_name;
+  return measures;
 }
 
 static uint64_t hash_of_text(const char *text) {
@@ -278,8 +280,8 @@ uint64_t *profile_stack_keys(const struct profile *profile) {
   }
   for (size_t number = 0; number < profile->stacks->len; number++) {
     const struct stack *stack = profile_stack(profile, number);
-    uint64_t key = hash_add(hash_of_text(profile_thread_name(profile, stack->figures.thread_name)),
-                            stack->figures.flags & MEMPROF_STACK_CUT);
+    uint64_t key = hash_add(hash_of_text(profile_thread_name(profile, stack->thread_name)),
+                            stack->flags & MEMPROF_STACK_CUT);
     for (size_t depth = 0; depth < stack->depth; depth++) {
       const struct frame *frame = profile_frame(profile, profile_frames_of(profile, stack)[depth]);
       key = hash_add(hash_add(key, frame->module ? of_modules[frame->module->number] : 0),

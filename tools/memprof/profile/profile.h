@@ -5,11 +5,9 @@
 // Ownership: the profile owns all that it points to. Its arrays move as they grow.
 #pragma once
 
-#include "format/mem_info_block.h"
+#include "profile/measures.h"
 #include "support/failure.h"
 #include "support/index.h"
-
-#include <memprof/extension_format.h>
 
 struct code_range {
   uint64_t address, size;
@@ -35,15 +33,13 @@ struct frame {
 
 // One that only mapped memory, or that stands for several holders, has no allocation.
 struct stack {
-  struct mp_mib mib;
-  struct memprof_context figures; // The fields that `mib` also has are not kept up.
-  struct memprof_resident_figures resident;
-  const char *mapping_name; // Interned, or NULL.
-  uint64_t *buckets;
-  size_t first_frame; // In `stack_frames`.
-  uint32_t depth;
-  uint32_t bucket_count;
+  uint64_t flags; // As in memprof_context, like the next.
+  uint32_t thread_name;
+  uint32_t first_frame; // In `stack_frames`.
+  uint16_t depth;
   bool has_shared_buckets; // They are of other threads too.
+  uint32_t bucket_count;
+  uint64_t *buckets;
 };
 
 // As memprof_holder, in the model's numbers. Equal ones of several processes are one.
@@ -97,7 +93,8 @@ struct profile {
   GPtrArray *modules;
   GArray *frames;
   GArray *stacks;
-  GArray *stack_frames; // Frame numbers, innermost first.
+  struct measure_table measures; // By stack.
+  GArray *stack_frames;          // Frame numbers, innermost first.
   GArray *processes;
   GPtrArray *folders; // Of the files that went in.
 
@@ -135,7 +132,7 @@ struct module *profile_add_module(struct profile *profile, const struct module *
                                   struct code_range code);
 bool profile_has_module(const struct profile *profile, const struct module *module);
 uint32_t profile_add_frame(struct profile *profile, struct frame frame);
-void profile_expect_stacks(struct profile *profile, size_t count);
+void profile_expect_stacks(struct profile *profile, size_t count, size_t frame_count);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
                            uint64_t flags, uint64_t thread_name);
 uint64_t profile_add_thread_name(struct profile *profile, const char *name);
@@ -166,9 +163,14 @@ uint64_t *profile_stack_keys(const struct profile *profile);
 // Once all is read: keeps the busiest threads, and the debts that no input has paid.
 void profile_finish(struct profile *profile);
 
-// Adds the figures of more blocks to a stack.
-void stack_add(struct stack *stack, const struct mp_mib *mib,
-               const struct memprof_context *figures);
+struct measures stack_measures(const struct profile *profile, size_t number);
+
+static inline struct mp_mib stack_mib(const struct profile *profile, size_t number) {
+  return measure_table_mib(&profile->measures, number);
+}
+
+// One field of `struct measures`, which is quicker.
+#define MEASURE(profile, number, field) MEASURE_TABLE_CELL(&(profile)->measures, number, field)
 
 static inline struct stack *profile_stack(const struct profile *profile, size_t number) {
   return &g_array_index(profile->stacks, struct stack, number);

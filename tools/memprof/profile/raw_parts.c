@@ -1,6 +1,7 @@
 #include "profile/raw_parts.h"
 
 #include "format/mem_info_block.h"
+#include "profile/contents.h"
 
 enum { WORD = sizeof(uint64_t) };
 
@@ -82,7 +83,9 @@ static bool find_blocks(struct cursor cursor, struct raw_parts *parts) {
     skip(&cursor, parts->block_count, size);
     return !cursor.overrun;
   }
+  const uint8_t *kept = cursor.at;
   for (size_t index = 0; index < parts->block_count && !cursor.overrun; index++) {
+    contents_leave_behind(&kept, cursor.at);
     skip(&cursor, 1, size - sizeof(uint32_t) - WORD);
     uint64_t buckets = read_number(&cursor, sizeof(uint32_t));
     skip(&cursor, 1, WORD);
@@ -94,10 +97,13 @@ static bool find_blocks(struct cursor cursor, struct raw_parts *parts) {
 static bool find_stacks(struct cursor *cursor, struct raw_parts *parts) {
   parts->stack_count = read_number(cursor, WORD);
   parts->stacks = cursor->at;
+  const uint8_t *kept = cursor->at;
   for (size_t index = 0; index < parts->stack_count && !cursor->overrun; index++) {
+    contents_leave_behind(&kept, cursor->at);
     skip(cursor, 1, WORD);
     uint64_t depth = read_number(cursor, WORD);
     cursor->overrun |= depth > RAW_DEPTH_LIMIT;
+    parts->frame_count += depth;
     skip(cursor, depth, WORD);
   }
   return !cursor->overrun;

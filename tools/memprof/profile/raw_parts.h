@@ -27,7 +27,7 @@ struct raw_parts {
   size_t size;
   unsigned version;
   struct raw_table segments;
-  size_t block_count, stack_count;
+  size_t block_count, stack_count, frame_count;
   const uint8_t *blocks, *stacks;
 
   bool has_extension;

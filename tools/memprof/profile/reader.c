@@ -8,6 +8,7 @@
 #include "profile/pools.h"
 #include "profile/processes.h"
 #include "profile/resident.h"
+#include "support/large_memory.h"
 #include "support/progress.h"
 #include "support/units.h"
 
@@ -53,20 +54,23 @@ static struct entry *entry_of(const struct reading *reading, uint64_t id) {
 
 static void list_entries(struct reading *reading) {
   const struct raw_parts *parts = reading->parts;
-  const uint8_t *at = parts->stacks;
-  reading->entries = g_new0(struct entry, parts->stack_count + 1);
+  const uint8_t *at = parts->stacks, *kept = at;
+  const size_t size = (parts->stack_count + 1) * sizeof(struct entry);
+  reading->entries = with_huge_pages(g_malloc0(size), size);
   bool is_sorted = true;
   for (size_t index = 0; index < parts->stack_count; index++) {
     reading->entries[index].id = raw_take(&at, WORD);
     is_sorted &= !index || reading->entries[index - 1].id < reading->entries[index].id;
     reading->entries[index].stack = at;
     size_t depth = raw_take(&at, WORD);
-    at += depth * WORD;
+    contents_leave_behind(&kept, at += depth * WORD);
   }
   if (!is_sorted)
     qsort(reading->entries, parts->stack_count, sizeof(struct entry), compare_ids);
+  kept = parts->contexts.rows;
   for (size_t row = 0; row < parts->contexts.count; row++) {
     uint64_t id;
+    contents_leave_behind(&kept, parts->contexts.rows + row * parts->contexts.row_size);
     raw_table_row(&parts->contexts, row, &id, sizeof id);
     struct entry *entry = entry_of(reading, id);
     if (entry)
@@ -108,9 +112,14 @@ static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, si
       profile->options.keeps_threads_apart ? name_in_model(reading, figures.thread_name) : 0;
   if (reading->drops_holdings)
     figures.live_bytes = figures.live_blocks = figures.most_live_blocks = 0;
-  const uint32_t number =
-      profile_add_stack(profile, frames, depth, figures.flags, figures.thread_name);
-  stack_add(profile_stack(profile, number), mib, &figures);
+  const uint32_t known = profile->stacks->len,
+                 number =
+                     profile_add_stack(profile, frames, depth, figures.flags, figures.thread_name);
+  struct measures measures = {.mapping_name = NULL};
+  if (number < known)
+    measures = measure_table_get(&profile->measures, number);
+  measures_add(&measures, mib, &figures);
+  measure_table_set(&profile->measures, number, &measures);
   return number + 1;
 }
 
@@ -271,7 +280,9 @@ static bool add_resident_stacks(struct reading *reading, GError **error) {
     const uint64_t thread =
         profile->options.keeps_threads_apart ? name_in_model(reading, added.thread_name) : 0;
     const uint32_t number = profile_add_stack(profile, frames, added.depth, added.flags, thread);
-    stack_add_resident(profile_stack(profile, number), &added);
+    struct measures measures = measure_table_get(&profile->measures, number);
+    measures_add_resident(&measures, &added);
+    measure_table_set(&profile->measures, number, &measures);
   }
   return true;
 }
@@ -396,7 +407,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
               name_book_read(profile->name_book, parts, reading.addresses.modules, error);
   if (profile->options.processes)
     reading.process_frame = add_process_frame(profile, parts);
-  profile_expect_stacks(profile, parts->block_count);
+  profile_expect_stacks(profile, parts->block_count, parts->frame_count);
   list_entries(&reading);
   list_parts(&reading);
   const uint8_t *at = parts->blocks;

@@ -69,20 +69,20 @@ void resident_finish(struct resident *resident) {
   g_array_set_size(resident->named, kept);
 }
 
-void stack_merge_resident(struct stack *stack, struct memprof_resident_figures figures,
-                          const char *name) {
-  if (name && stack->mapping_name && name != stack->mapping_name) {
+void measures_merge_resident(struct measures *sum, struct memprof_resident_figures figures,
+                             const char *name) {
+  if (name && sum->mapping_name && name != sum->mapping_name) {
     char both[sizeof((struct memprof_resident_stack *)0)->name];
-    g_strlcpy(both, stack->mapping_name, sizeof both);
+    g_strlcpy(both, sum->mapping_name, sizeof both);
     mp_text_widen(both, sizeof both, name);
     name = g_intern_string(both);
   }
-  stack->mapping_name = name ?: stack->mapping_name;
-#define ADD(figure) stack->resident.figure = saturating_add(stack->resident.figure, figures.figure);
+  sum->mapping_name = name ?: sum->mapping_name;
+#define ADD(figure) sum->resident.figure = saturating_add(sum->resident.figure, figures.figure);
   MEMPROF_RESIDENT_FIGURES(ADD)
 }
 
-void stack_add_resident(struct stack *stack, const struct memprof_resident_stack *added) {
+void measures_add_resident(struct measures *sum, const struct memprof_resident_stack *added) {
   g_autofree char *name = g_strndup(added->name, sizeof added->name - 1);
-  stack_merge_resident(stack, added->figures, *name ? g_intern_string(name) : NULL);
+  measures_merge_resident(sum, added->figures, *name ? g_intern_string(name) : NULL);
 }

@@ -9,7 +9,7 @@ void resident_add(struct resident *resident, const struct raw_parts *parts, bool
 // Sums the names, and keeps the largest.
 void resident_finish(struct resident *resident);
 
-// `name` is interned or NULL. Of two, the stack keeps their common start.
-void stack_merge_resident(struct stack *stack, struct memprof_resident_figures figures,
-                          const char *name);
-void stack_add_resident(struct stack *stack, const struct memprof_resident_stack *added);
+// `name` is interned or NULL. Of two, the sum keeps their common start.
+void measures_merge_resident(struct measures *sum, struct memprof_resident_figures figures,
+                             const char *name);
+void measures_add_resident(struct measures *sum, const struct memprof_resident_stack *added);

@@ -37,8 +37,7 @@ static bool has_same_frames(const void *wanted, uint32_t number) {
   const struct frames_query *query = wanted;
   const struct stack *known =
       profile_stack(query->profile, g_array_index(query->firsts, uint32_t, number));
-  return known->depth == query->stack->depth &&
-         known->figures.flags == query->stack->figures.flags &&
+  return known->depth == query->stack->depth && known->flags == query->stack->flags &&
          !memcmp(profile_frames_of(query->profile, known),
                  profile_frames_of(query->profile, query->stack), known->depth * sizeof(uint32_t));
 }
@@ -51,7 +50,7 @@ static void link_parts(struct writing *writing) {
     const struct stack *stack = profile_stack(profile, number);
     uint64_t hash = 0;
     writing->links[number] = (struct link){number, 0};
-    if (!stack->mib.alloc_count)
+    if (!MEASURE(profile, number, mib.alloc_count))
       continue;
     for (size_t depth = 0; depth < stack->depth; depth++)
       hash = hash_add(hash, profile_frames_of(profile, stack)[depth] + UINT64_C(1));
@@ -81,8 +80,7 @@ static const struct stack *next_part(const struct writing *writing, const struct
 
 static bool outline_at(void *context, size_t index, struct mp_stack_outline *outline) {
   const struct writing *writing = context;
-  if (writing->links[index].first != index ||
-      !profile_stack(writing->profile, index)->mib.alloc_count)
+  if (writing->links[index].first != index || !MEASURE(writing->profile, index, mib.alloc_count))
     return false;
   *outline = (struct mp_stack_outline){index + 1, profile_stack(writing->profile, index)->depth, 0};
   FOR_EACH_PART(part, writing, index) {
@@ -109,10 +107,10 @@ static const uint64_t *frames_at(void *context, size_t index, size_t depth) {
 static void figures_at(void *context, size_t index, struct mp_mib *mib,
                        struct memprof_context *figures) {
   const struct writing *writing = context;
-  struct stack sum = *profile_stack(writing->profile, index);
-  for (const struct stack *part = profile_stack(writing->profile, index);
-       (part = next_part(writing, part));) {
-    stack_add(&sum, &part->mib, &part->figures);
+  struct measures sum = stack_measures(writing->profile, index);
+  for (uint32_t next = writing->links[index].next; next; next = writing->links[next - 1].next) {
+    const struct measures part = stack_measures(writing->profile, next - 1);
+    measures_add(&sum, &part.mib, &part.figures);
     sum.figures.thread_name = 0;
   }
   *mib = sum.mib;
@@ -132,8 +130,9 @@ static void part_at(void *context, size_t number, struct memprof_part *part, str
                     struct memprof_context *figures) {
   const struct writing *writing = context;
   const uint32_t index = g_array_index(writing->parts, uint32_t, number);
-  *mib = profile_stack(writing->profile, index)->mib;
-  *figures = profile_stack(writing->profile, index)->figures;
+  const struct measures measures = stack_measures(writing->profile, index);
+  *mib = measures.mib;
+  *figures = measures.figures;
   *part = (struct memprof_part){index + 1, writing->links[index].first + 1, figures->thread_name};
 }
 
@@ -201,12 +200,13 @@ static const uint64_t *resident_frames_at(void *context, size_t index, size_t de
 static void list_resident(struct writing *writing) {
   const struct profile *profile = writing->profile;
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
-    const struct stack *stack = profile_stack(profile, number);
-    struct memprof_resident_stack row = {stack->depth, stack->figures.flags,
-                                         stack->figures.thread_name, "", stack->resident};
-    if (!row.figures.mapped && !row.figures.pinned)
+    if (!MEASURE(profile, number, resident.mapped) && !MEASURE(profile, number, resident.pinned))
       continue;
-    g_strlcpy(row.name, stack->mapping_name ?: "", sizeof row.name);
+    const struct stack *stack = profile_stack(profile, number);
+    const struct measures measures = stack_measures(profile, number);
+    struct memprof_resident_stack row = {stack->depth, stack->flags, stack->thread_name, "",
+                                         measures.resident};
+    g_strlcpy(row.name, measures.mapping_name ?: "", sizeof row.name);
     g_array_append_val(writing->resident, row);
     g_array_append_val(writing->resident_numbers, number);
   }

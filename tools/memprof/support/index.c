@@ -1,5 +1,7 @@
 #include "support/index.h"
 
+#include "support/large_memory.h"
+
 #include <glib.h>
 
 void index_reserve(struct index *index, size_t count) {
@@ -7,7 +9,8 @@ void index_reserve(struct index *index, size_t count) {
                size = (size_t)1 << g_bit_storage(MAX(2 * count + 1, 63));
   if (size <= old_size)
     return;
-  struct index_place *places = g_new0(struct index_place, size);
+  struct index_place *places =
+      with_huge_pages(g_new0(struct index_place, size), size * sizeof *places);
   for (size_t old = 0; old < old_size; old++) {
     size_t at = index->places[old].hash;
     if (!index->places[old].number)

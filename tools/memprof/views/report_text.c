@@ -8,7 +8,7 @@ static uint64_t cold_blocks(const struct analysis *analysis, const struct site *
   uint64_t blocks = 0;
   FOR_EACH_STACK_OF(stack, analysis, site) {
     if (stack_value(analysis, stack, METRIC_COLD))
-      blocks = saturating_add(blocks, profile_stack(analysis->profile, stack)->mib.alloc_count);
+      blocks = saturating_add(blocks, MEASURE(analysis->profile, stack, mib.alloc_count));
   }
   return blocks;
 }

@@ -104,7 +104,7 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
   size_t at = 0, end = list->len, shown = 0;
   while (roles[calls[at]].place != own.place)
     at++;
-  uint64_t cut = profile_stack(analysis->profile, stack)->figures.flags & MEMPROF_STACK_CUT;
+  uint64_t cut = profile_stack(analysis->profile, stack)->flags & MEMPROF_STACK_CUT;
   end -= analysis->profile->options.processes && end > at + 1;
   while (!cut && end > at + 1 && roles[calls[end - 1]].origin == ORIGIN_RUNTIME) // Before main.
     end--;

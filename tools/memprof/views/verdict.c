@@ -40,9 +40,7 @@ static struct scoped narrow(const struct analysis *whole, const struct budget *b
       for (size_t depth = 0; depth < frames->depth && !counts; depth++)
         counts = matches[profile_frames_of(whole->profile, frames)[depth]];
       scoped.has_stacks |= scoped.counted[stack] = counts;
-      uint64_t *sum = counts                                      ? value
-                      : frames->figures.flags & MEMPROF_STACK_CUT ? &scoped.in_doubt
-                                                                  : NULL;
+      uint64_t *sum = counts ? value : frames->flags & MEMPROF_STACK_CUT ? &scoped.in_doubt : NULL;
       if (sum)
         *sum = saturating_add(*sum, stack_value(whole, stack, budget->metric));
     }
