@@ -42,7 +42,8 @@ memprof_sources(MEMPROF_DIVERTED interpose/diverted diversions.c hooks.c jemallo
 # -fno-plt, because lazy binding needs more stack than a signal handler may have.
 add_compile_options(-fno-strict-aliasing -fno-plt -fasynchronous-unwind-tables -fno-lto
                     -U_FORTIFY_SOURCE $<$<COMPILE_LANGUAGE:C>:-fvisibility=hidden>)
-add_compile_options(${MEMPROF_ARCH_OPTIONS})
+# Joining two fresh words into a vector makes the processor wait until both stores are done.
+add_compile_options(-fno-tree-slp-vectorize ${MEMPROF_ARCH_OPTIONS})
 # Before glibc 2.34, threads are a library of their own.
 link_libraries(-pthread)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
