@@ -1,6 +1,7 @@
 #include "symbolize/namer.h"
 
 #include "profile/reader.h"
+#include "support/large_memory.h"
 #include "symbolize/lookup.h"
 
 #include <signal.h>
@@ -146,16 +147,38 @@ static void copy_with_names(FILE *stream, struct namer *namer, struct byte_range
     fwrite(names->data, 1, names->len, stream);
 }
 
+struct gathered {
+  uint8_t *bytes;
+  size_t size, capacity;
+};
+
+// The first piece has the header, so the memory is taken once.
+static ssize_t gather(void *context, const char *piece, size_t size) {
+  struct gathered *all = context;
+  struct memprof_raw_header header;
+  if (!all->bytes && size >= sizeof header) {
+    memcpy(&header, piece, sizeof header);
+    all->bytes = g_try_malloc(header.total_size);
+    all->capacity = all->bytes ? header.total_size : 0;
+    with_huge_pages(all->bytes, all->capacity);
+  }
+  if (!all->bytes || size > all->capacity - all->size)
+    return 0;
+  memcpy(all->bytes + all->size, piece, size);
+  all->size += size;
+  return (ssize_t)size;
+}
+
 bool write_with_names(FILE *stream, const void *named_profile, GError **error) {
   const struct named_profile *job = named_profile;
-  g_autofree char *bytes = NULL;
-  size_t size = 0;
-  FILE *plain = open_memstream(&bytes, &size);
+  struct gathered all = {NULL, 0, 0};
+  FILE *plain = fopencookie(&all, "w", (cookie_io_functions_t){.write = gather});
   const bool is_produced = plain && job->produce(plain, job->context, error),
              has_failed = !plain || ferror(plain);
-  if ((plain && fclose(plain)) || has_failed)
-    return is_produced || !plain ? FAILURE(error, "no memory to write the profile") : false;
-  if (is_produced)
-    copy_with_names(stream, job->namer, (struct byte_range){(const uint8_t *)bytes, size});
-  return is_produced;
+  const bool is_whole = !(plain && fclose(plain)) && !has_failed && all.bytes;
+  if (is_produced && is_whole)
+    copy_with_names(stream, job->namer, (struct byte_range){all.bytes, all.size});
+  g_free(all.bytes);
+  return (is_produced && is_whole) ||
+         ((is_produced || !plain) && FAILURE(error, "no memory to write the profile"));
 }
