@@ -53,6 +53,12 @@ MP_INLINE void *mp_allocate(size_t size, unsigned manner, struct mp_caller calle
   return mp_allocate_in_general(size, 1, manner, caller);
 }
 
+// Blocks that were made together tend to be freed together, in either order.
+MP_INLINE void mp_prefetch_neighbours(const struct mp_record *record) {
+  __builtin_prefetch((const void *)((uintptr_t)record + 2ul * MP_CACHE_LINE), 1);
+  __builtin_prefetch((const void *)((uintptr_t)record - 2ul * MP_CACHE_LINE), 1);
+}
+
 MP_INLINE void mp_release(void *pointer) {
   __builtin_prefetch(mp_shadow_counter((uintptr_t)pointer), 1); // While the record is fetched.
   struct mp_heap_block block;
@@ -62,6 +68,7 @@ MP_INLINE void mp_release(void *pointer) {
                 !(MP_LOAD(mp_hooks_active) | mp_shadow.is_elaborate) &&
                 mp_heap_read(block, &live) && live.size < MP_LARGE_BLOCK &&
                 (self = mp_thread_enter_quickly()))) {
+    mp_prefetch_neighbours(block.record);
     mp_heap_unpublish(block);
     live.accesses = mp_shadow_take(block.address, live.size);
     mp_heap_release(mp_heap_cache_of(self), block);
