@@ -66,6 +66,7 @@ def preload(setting: Setting) -> Results:
                 "heaptrack": Command(["heaptrack", *words], variables, cap=30),
                 **{build: Command(words, variables, setting.library(build)) for build in setting.builds},
                 "memprof run": Command([setting.tool(), "run", "--", *words], variables)})
+            setting.bench.run(Command(words, variables, setting.library()))
             blocks[name] = blocks_at_peak(setting)
         if "lua" in programs and setting.wants("redis"):
             results["redis"], _ = measure_redis(setting, {
