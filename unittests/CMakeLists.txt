@@ -8,7 +8,13 @@ include(GoogleTest)
 include_directories(. ${PROJECT_SOURCE_DIR}/tools/memprof)
 add_compile_options(-fno-strict-aliasing -Wno-missing-field-initializers)
 
-# The code under test is compiled again here, so that it can have sanitizers.
+# The code under test is compiled again here, so that it can have sanitizers. Linters see it once.
+function(memprof_tested_library name kind)
+  add_library(${name} ${kind} ${ARGN})
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endfunction()
+
+file(GLOB format_sources ${PROJECT_SOURCE_DIR}/lib/format/*.c)
 option(MEMPROF_SANITIZE "Build the unit tests with sanitizers, and the fuzzers; needs clang" OFF)
 if(MEMPROF_SANITIZE)
   add_subdirectory(ordering)
@@ -17,10 +23,8 @@ if(MEMPROF_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-file(GLOB format_sources ${PROJECT_SOURCE_DIR}/lib/format/*.c)
-add_library(tested_common STATIC ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_LEDGER} ${MEMPROF_UNWIND}
-            ${PROJECT_SOURCE_DIR}/lib/runtime/options.c)
-set_target_properties(tested_common PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+memprof_tested_library(tested_common STATIC ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_LEDGER}
+                       ${MEMPROF_UNWIND} ${PROJECT_SOURCE_DIR}/lib/runtime/options.c)
 target_link_libraries(tested_common -pthread ${CMAKE_DL_LIBS})
 # A sanitizer would take the stack reads of a remembered walk for mistakes.
 set_source_files_properties(unwind/remembered_test.cc ${PROJECT_SOURCE_DIR}/lib/unwind/remembered.c
@@ -34,9 +38,10 @@ function(memprof_unit_tests name library)
 endfunction()
 
 memprof_unit_tests(common_tests tested_common format/*.cc common/*.cc ledger/*.cc unwind/*.cc)
-memprof_unit_tests(heap_tests tested_common blocks/s*.cc ${MEMPROF_SLAB_HEAP})
-memprof_unit_tests(table_tests tested_common blocks/*_table_test.cc recorder/*.cc
-                   ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
+memprof_tested_library(tested_heap OBJECT ${MEMPROF_SLAB_HEAP})
+memprof_unit_tests(heap_tests "tested_heap;tested_common" blocks/s*.cc)
+memprof_tested_library(tested_table OBJECT ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
+memprof_unit_tests(table_tests "tested_table;tested_common" blocks/*_table_test.cc recorder/*.cc)
 
 if(NOT MEMPROF_TOOL)
   return()
@@ -44,9 +49,8 @@ endif()
 set(tool_patterns support/*.c profile/*.c symbolize/*.c live/held_ledger.c analysis/*.c)
 list(TRANSFORM tool_patterns PREPEND ${PROJECT_SOURCE_DIR}/tools/memprof/)
 file(GLOB tool_sources CONFIGURE_DEPENDS ${tool_patterns})
-add_library(tested_tool STATIC ${tool_sources})
+memprof_tested_library(tested_tool STATIC ${tool_sources})
 target_link_libraries(tested_tool tested_common PkgConfig::LIBRARIES ${iberty_LIBRARY})
-set_target_properties(tested_tool PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 memprof_unit_tests(tool_tests tested_tool tool/*.cc)
 
 # Each runs briefly as a test. tools/dev/fuzz runs them for longer.

@@ -1,7 +1,7 @@
-file(GLOB format_sources ${PROJECT_SOURCE_DIR}/lib/format/*.c)
-add_executable(ordering_tests protocols_test.cc ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_LEDGER}
-               ${MEMPROF_UNWIND} ${MEMPROF_SLAB_HEAP} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
-target_compile_options(ordering_tests PRIVATE -g -O1 -fsanitize=thread)
+add_compile_options(-g -O1 -fsanitize=thread)
+memprof_tested_library(tested_protocols OBJECT ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_LEDGER}
+                       ${MEMPROF_UNWIND} ${MEMPROF_SLAB_HEAP} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
+add_executable(ordering_tests protocols_test.cc)
 target_link_options(ordering_tests PRIVATE -fsanitize=thread LINKER:--wrap=mp_process_address_bits)
-target_link_libraries(ordering_tests GTest::gmock GTest::gtest_main)
+target_link_libraries(ordering_tests tested_protocols GTest::gmock GTest::gtest_main)
 gtest_discover_tests(ordering_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)

@@ -16,7 +16,8 @@ static double seconds(struct timeval time) {
 }
 
 int main(int count, char **arguments) {
-  const char *cap = getenv("MEASURE_CAP");
+  const char *limit = getenv("MEASURE_CAP");
+  const rlim_t cap = limit ? strtoul(limit, NULL, 10) : 0;
   if (count < 4 || prctl(PR_SET_CHILD_SUBREAPER, 1))
     return 2;
   long repeats = strtol(arguments[2], NULL, 10);
@@ -27,9 +28,8 @@ int main(int count, char **arguments) {
       if (preload)
         setenv("LD_PRELOAD", preload, 1);
       if (cap) {
-        const rlim_t time = strtoul(cap, NULL, 10);
         setrlimit(RLIMIT_AS, &(struct rlimit){4ul << 30, 4ul << 30});
-        setrlimit(RLIMIT_CPU, &(struct rlimit){time, time});
+        setrlimit(RLIMIT_CPU, &(struct rlimit){cap, cap});
       }
       execvp(arguments[3], arguments + 3);
       _exit(127);

@@ -5,6 +5,7 @@
 #include <regex>
 #include <string>
 
+// NOLINTNEXTLINE(bugprone-exception-escape): any exception should end the run.
 int main() {
   size_t found = 0;
   for (int round = 0; round < 1500; round++) {
