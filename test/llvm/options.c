@@ -8,6 +8,7 @@
 // RUN: MEMPROF_OPTIONS=help=1 ./program 2> help
 // RUN: for name in $(grep -P '^\t\w' their-help | grep -v ' '); do grep -qx ".$name" help || exit 1; done
 // RUN: %source/tools/dev/options-page | diff - %source/docs/reference/options.md
+// RUN: for name in $(grep -P '^\t\w+$' help); do grep -qF "\`$name\`" %source/docs/reference/options.md || exit 1; done
 //
 // The environment overrides the program, and a later item an earlier one.
 // RUN: ./program && ls memprof.profraw.*.own

@@ -7,7 +7,7 @@
 // CHECK: <9000003> count=3 live_blocks=0 peak_blocks=3;
 //
 // RUN: ends 137 killed "on signal 9" && %status 2 memprof check out --peak 1G
-// RUN: memprof report out | grep "Lifetimes.* are missing"
+// RUN: memprof report out --json | grep "Lifetimes.* are missing"
 // RUN: ends 7 raw-exit "exit status 7" && memprof check out --peak 1G
 // RUN: ends 162 real-time "on signal 34" && ends 139 overflow "on signal 11"
 // RUN: ends 0 exhausted "exit status 0" && ends 0 strict "exit status 0"

@@ -13,9 +13,12 @@ _memprof() {
     before=${COMP_WORDS[COMP_CWORD - 2]}
   fi
   case $before in
-    --by) choices="peak lost leaked retained allocations bytes temporary accesses reads writes cold mapped growth" ;;
+    --by)
+      choices="peak lost leaked retained allocations bytes temporary accesses reads writes cold mapped"
+      [[ ${COMP_WORDS[1]} != report ]] || choices+=" growth"
+      ;;
     --format) choices="html pprof callgrind massif folded" ;;
-    --group) choices="site stack thread process" ;;
+    --group) [[ ${COMP_WORDS[1]} == export ]] && choices=process || choices="site stack thread process" ;;
     *)
       if ((COMP_CWORD == 1)); then
         choices="--help --version $("$tool" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"

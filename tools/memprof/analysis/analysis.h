@@ -10,7 +10,11 @@
 #include "analysis/metrics.h"
 #include "analysis/origins.h"
 
+enum audience { FOR_PROGRAMS, FOR_PEOPLE, FOR_A_PAGE, FOR_A_GATE };
+
 struct view_options {
+  enum audience audience; // It gets only the notes on what it is shown.
+  bool judges_resident;
   struct search_places places;
   // Lists of patterns, each ending in NULL or itself NULL. A stack must match all four kinds.
   char **functions, **files, **modules, **threads;

@@ -212,9 +212,12 @@ static GArray *examine(GArray *findings, const struct analysis *analysis, const 
   return findings;
 }
 
+GArray *find_hidden_pools(const struct analysis *analysis) {
+  return examine(NULL, analysis, "interpreter_pools", examine_interpreter, METRIC_MAPPED, 1);
+}
+
 GArray *find_findings(const struct analysis *analysis, size_t limit) {
-  GArray *findings =
-      examine(NULL, analysis, "interpreter_pools", examine_interpreter, METRIC_MAPPED, 1);
+  GArray *findings = find_hidden_pools(analysis);
   g_autoptr(GPtrArray) pinning = rank_pinning_sites(analysis, limit);
   for (size_t index = 0; analysis->options->grouping < BY_THREAD && index < pinning->len; index++) {
     const struct finding finding = {"fragmentation", pinning->pdata[index],

@@ -11,5 +11,6 @@ struct finding {
 
 // All return arrays of finding: the weightiest `limit` of each kind, or all if that is 0.
 GArray *find_findings(const struct analysis *analysis, size_t limit);
+GArray *find_hidden_pools(const struct analysis *analysis);
 GArray *find_near_misses(const struct analysis *analysis, size_t limit);
 GArray *find_unhintable(const struct analysis *analysis, size_t limit);

@@ -125,7 +125,7 @@ void find_losses(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const GArray *patterns = analysis->options->suppressions;
   const bool is_known = metric_is_in(profile, METRIC_LOST, NULL);
-  if (was_asked_for(profile, is_known))
+  if (was_asked_for(profile, is_known) && analysis->options->audience != FOR_A_GATE)
     note_absence(analysis, is_known ? METRIC_RETAINED : METRIC_LOST);
   if (!is_known)
     return;

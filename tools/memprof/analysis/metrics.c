@@ -26,7 +26,7 @@ const char *why_no_picture(const struct profile *profile) {
 static const char *why_unmarked(const struct profile *profile, bool wants_retention) {
   static const char *const reasons[] = {
       [MEMPROF_MARKING_NO_OCCASION] =
-          "a process was killed, ended by a raw exit or was still running; pointers are followed "
+          "a process died of a signal, made a raw exit or was still running; pointers are followed "
           "only at an exit through libc, an exec, or a dump that is asked for, as with "
           "dump_signal=USR2",
       [MEMPROF_MARKING_SAMPLED] = "it takes every block, and this run was sampled",

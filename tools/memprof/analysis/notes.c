@@ -92,7 +92,7 @@ static void note_small_heap(struct analysis *analysis) {
         (!worst || resident > worst->run.peak_resident_size))
       worst = process;
   }
-  if (!worst || analysis->profile->pool_name)
+  if (!worst || analysis->profile->pool_name || analysis->options->judges_resident)
     return;
   g_autofree char *whose = processes->len > 1 && worst->run.process_id
                                ? g_strdup_printf(" in pid %lu", worst->run.process_id)
@@ -124,7 +124,9 @@ static void note_ends(struct analysis *analysis) {
     ADD(analysis->notes, "A process%s ended %s%s. What was live then has not necessarily leaked.",
         first->run.process_id ? who : "", end, count > 1 ? others : "");
   }
+  const enum audience audience = analysis->options->audience;
   if (profile->run.flags & MEMPROF_RUN_LIVES_MISSING &&
+      (profile->has_accesses || audience == FOR_PROGRAMS || audience == FOR_A_PAGE) &&
       !(profile->run.flags & MEMPROF_RUN_ATTACHED))
     ADD(analysis->notes,
         "Lifetimes%s are missing: a process adds those of its live blocks only at a dump that it "
@@ -218,9 +220,11 @@ void add_notes_on_figures(struct analysis *analysis) {
                "never freed. To leave it out, omit the files named like PREFIX.PID.1 or .2.");
   if (run->flags & MEMPROF_RUN_UNFINISHED && !(run->flags & MEMPROF_RUN_ATTACHED))
     ADD(notes, "This is a snapshot of a process that was still running, or was killed afterwards.");
-  note_cut_stacks(analysis);
-  note_skipped_wrappers(analysis);
-  note_wrapper(analysis);
+  if (options->audience != FOR_A_GATE) { // A verdict says when cut stacks bear on it.
+    note_cut_stacks(analysis);
+    note_skipped_wrappers(analysis);
+    note_wrapper(analysis);
+  }
   if (analysis->unnamed_allocations)
     ADD(notes, "%s went to %s, which may be any: there were too many names, or an input has none.",
         count_of(analysis->unnamed_allocations, "allocation").text, MEMPROF_OTHER_THREADS);

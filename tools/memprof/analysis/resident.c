@@ -23,6 +23,11 @@ char *describe_parts(const struct memprof_picture *picture, const char *about) {
   return g_string_free(text, FALSE);
 }
 
+uint64_t briefly_resident(const struct memprof_picture *picture) {
+  const uint64_t total = mp_picture_total(picture);
+  return picture->ceiling > saturating_add(total, NOTABLE) ? picture->ceiling : total;
+}
+
 static void describe_named(GPtrArray *lines, const struct profile *profile,
                            enum memprof_resident_part part, const char *label) {
   g_autoptr(GString) text = g_string_new(NULL);
@@ -55,6 +60,9 @@ GPtrArray *describe_resident(const struct profile *profile) {
       bytes_in_words(mp_picture_total(picture)).text, when,
       bytes_in_words(picture->parts[MEMPROF_IN_PROFILER]).text);
   g_ptr_array_add(lines, describe_parts(picture, about));
+  if (briefly_resident(picture) > mp_picture_total(picture))
+    ADD(lines, "by the kernel's count it was briefly %s, in parts that are unknown",
+        bytes_in_words(briefly_resident(picture)).text);
   if (picture->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)
     ADD(lines, "the allocator is the linked runtime's, so its slack is not the program's");
   else if (!(picture->flags & MEMPROF_PICTURE_NO_ROUNDING) && picture->live >= NOTABLE)
@@ -69,6 +77,8 @@ GPtrArray *describe_resident(const struct profile *profile) {
 void add_notes_on_resident(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct memprof_picture *picture = profile_picture(profile);
+  if (analysis->options->audience == FOR_A_GATE && !analysis->options->judges_resident)
+    return;
   if (!picture) {
     if (profile->resident.is_recorded && !(profile->run.flags & MEMPROF_RUN_ATTACHED))
       ADD(analysis->notes, "The resident memory is unknown: %s.", why_no_picture(profile));
@@ -124,11 +134,14 @@ GPtrArray *rank_pinning_sites(const struct analysis *analysis, size_t limit) {
 
 char *describe_pinning(const struct analysis *analysis, const struct site *site) {
   const struct memprof_resident_figures figures = site_totals(analysis, site).sum.resident;
-  return g_strdup_printf("Fragmentation: %s in %s pinned about %s of free memory, which the "
-                         "allocator could not give back. Keep them apart from short-lived blocks.",
-                         bytes_in_words(figures.pinning_bytes).text,
-                         count_of(figures.pinning_blocks, "live block").text,
-                         bytes_in_words(figures.pinned).text);
+  const bool is_at_highest = analysis->totals.sum.resident.pinned <=
+                             analysis->profile->resident.highest.parts[MEMPROF_IN_ALLOCATOR];
+  return g_strdup_printf(
+      "Fragmentation: %s in %s pinned about %s of free memory, which the "
+      "allocator could not give back.%s Keep them apart from short-lived blocks.",
+      bytes_in_words(figures.pinning_bytes).text,
+      count_of(figures.pinning_blocks, "live block").text, bytes_in_words(figures.pinned).text,
+      is_at_highest ? "" : " That was not while the RSS was highest.");
 }
 
 static const struct {

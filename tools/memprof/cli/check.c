@@ -50,7 +50,7 @@ static int judge(const struct analysis *const analyses[SIDES], const char *basel
       return FAILURE_WITH(
           EXIT_BAD_INPUT, error,
           "%s: no function of the program or its libraries matches '%s'; is it "
-          "misspelt, or stripped? One that is on no stack takes the binary to be found",
+          "misspelt, or stripped? If it never allocates, give the binary with --binary",
           path, budget->function);
   }
   const struct terminal terminal = terminal_on(stdout);
@@ -96,6 +96,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (paths && !budgets->len)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "no budget was given; see `memprof check --help`");
   view_as(FOR_A_GATE);
+  for (size_t index = 0; index < budgets->len; index++)
+    view_options.judges_resident |= g_array_index(budgets, struct budget, index).is_resident;
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(baseline, paths, analyses, error))
     return EXIT_BAD_INPUT;

@@ -29,7 +29,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline,
        "With html, show the changes from this profile", "PROFILE"},
       G_OPTION_ENTRY_NULL};
-  const GOptionEntry *tables[] = {own,           metric_flags, grouping_flags,    filter_flags,
+  const GOptionEntry *tables[] = {own,           metric_flags, rooting_flags,     filter_flags,
                                   process_flags, block_flags,  suppression_flags, symbol_flags,
                                   cold_flags,    NULL};
   char **paths = parse_options(self, arguments, tables, error);
@@ -51,10 +51,12 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "what stacks retain overlaps, and a viewer would add it up; use `memprof "
                         "report --by retained --json`");
-  if (view_options.grouping != BY_SITE &&
-      (view_options.grouping != BY_PROCESS || format->write == write_massif))
+  if (view_options.grouping != BY_SITE && view_options.grouping != BY_PROCESS)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
-                        "an export has whole stacks, and all but massif take only --group process");
+                        "an export has whole stacks, so it takes only --group process");
+  if (view_options.grouping == BY_PROCESS && format->write == write_massif)
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                        "massif shows one heap, so it takes no --group; choose with --process");
   view_as(format->write == write_html ? FOR_A_PAGE : FOR_PROGRAMS);
   if (!load_analyses(baseline, paths, job.analyses, error))
     return EXIT_BAD_INPUT;

@@ -24,6 +24,8 @@ static void print_help(FILE *stream) {
 
 static int dispatch(char **arguments, GError **error) {
   const char *name = arguments[0];
+  if (!g_strcmp0(name, "help") && arguments[1])
+    return dispatch((char *[]){arguments[1], "--help", NULL}, error);
   if (!name || g_str_equal(name, "--help") || g_str_equal(name, "-h") ||
       g_str_equal(name, "help")) {
     print_help(name ? stdout : stderr);

@@ -16,7 +16,9 @@ static gboolean take_metric(const char *flag, const char *value, void *unused, G
   chosen_metric = METRIC_COUNT;
   if ((is_by_growth = !g_ascii_strcasecmp(value, "growth")))
     return may_be_by_growth || FAILURE(error, "only `memprof report` ranks by growth");
-  return metric_named(value, &chosen_metric, error);
+  g_autoptr(GError) unknown = NULL;
+  return metric_named(value, &chosen_metric, &unknown) ||
+         FAILURE(error, "%s%s", unknown->message, may_be_by_growth ? " growth" : "");
 }
 
 void allow_ranking_by_growth(void) { may_be_by_growth = true; }
@@ -123,6 +125,10 @@ const GOptionEntry metric_flags[] = {{"by", 0, 0, G_OPTION_ARG_CALLBACK, take_me
 
 const GOptionEntry grouping_flags[] = {GROUPING_FLAG, G_OPTION_ENTRY_NULL};
 
+const GOptionEntry rooting_flags[] = {{"group", 0, 0, G_OPTION_ARG_CALLBACK, take_grouping,
+                                       "Keep processes apart; not for massif", "process"},
+                                      G_OPTION_ENTRY_NULL};
+
 const GOptionEntry ranking_flags[] = {
     {"top", 0, 0, G_OPTION_ARG_CALLBACK, take_top,
      "Show this many sites; 0 shows all (3, or 10 with --by)", "N"},
@@ -131,6 +137,7 @@ const GOptionEntry ranking_flags[] = {
     G_OPTION_ENTRY_NULL};
 
 void view_as(enum audience audience) {
+  view_options.audience = audience;
   if (skips_wrappers < 0 ? audience != FOR_PROGRAMS : skips_wrappers)
     view_options.wrappers = view_options.wrappers ?: g_hash_table_new(NULL, NULL);
   view_options.drops_exec_holdings =

@@ -10,8 +10,8 @@ extern const GOptionEntry symbol_flags[], filter_flags[], block_flags[], suppres
     cold_flags[];
 // --process; and of the first table, only --binary and --search.
 extern const GOptionEntry process_flags[], place_flags[];
-// --by; --group; and --top with --group and --json.
-extern const GOptionEntry metric_flags[], grouping_flags[], ranking_flags[];
+// --by; --group; the same for an export; and --top with --group and --json.
+extern const GOptionEntry metric_flags[], grouping_flags[], rooting_flags[], ranking_flags[];
 
 // Before parsing.
 void allow_ranking_by_growth(void);
@@ -21,7 +21,6 @@ extern struct view_options view_options;
 extern gboolean wants_json;
 
 // After parsing: settles the options whose default depends on who reads the result.
-enum audience { FOR_PEOPLE, FOR_A_PAGE, FOR_A_GATE, FOR_PROGRAMS };
 void view_as(enum audience audience);
 
 // Loads the profiles that the operands name and, unless it is NULL, the one to compare them with.

@@ -95,8 +95,11 @@ static const char *global_name(const struct resolving *resolving, const struct h
                                              holder->address));
 }
 
-static bool is_system_library(const struct module *module, const char *label) {
-  return !module->is_program &&
+// One that has most of many frames is where the program's work is.
+static bool is_minor_system_library(const struct resolving *resolving, const struct module *module,
+                                    const char *label, size_t frames) {
+  enum { MANY_FRAMES = 64 };
+  return !module->is_program && frames <= MAX(MANY_FRAMES, resolving->profile->frames->len / 2) &&
          (g_str_has_prefix(label, "/usr/lib") || g_str_has_prefix(label, "/lib"));
 }
 
@@ -124,7 +127,8 @@ static void resolve_module(struct resolving *resolving, const struct module *mod
   if (located.problem && !source && !resolving->symbols->missing_file)
     resolving->symbols->missing_file = printable_interned(located.problem);
   resolving->lacks_libraries |= !module->path && !source && !located.problem;
-  if (source && source < MEMPROF_NAMED_BY_SOME_DWARF && !is_system_library(module, label))
+  if (source && source < MEMPROF_NAMED_BY_SOME_DWARF &&
+      !is_minor_system_library(resolving, module, label, keys->len))
     g_string_append_printf(resolving->without_lines, "%s%s",
                            resolving->without_lines->len ? ", " : "", base_name(label));
   located_clear(&located);

@@ -3,6 +3,8 @@
 #include "analysis/resident.h"
 #include "views/json_parts.h"
 
+#include <stdlib.h>
+
 bool metric_is_in_both(const struct analysis *const analyses[SIDES], enum metric metric) {
   return metric_is_in(analyses[BEFORE]->profile, metric, NULL) &&
          metric_is_in(analyses[AFTER]->profile, metric, NULL);
@@ -37,6 +39,42 @@ GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]) {
   return notes;
 }
 
+static char *callers_of(struct terminal terminal, const struct analysis *analysis, uint32_t stack,
+                        bool brief) {
+  char *text;
+  size_t size;
+  terminal.stream = open_memstream(&text, &size);
+  print_callers(&terminal, analysis, stack, brief);
+  fclose(terminal.stream);
+  return text;
+}
+
+// A stack that differs from an earlier one only in frames that are not shown is left out.
+static void print_changed_stacks(const struct terminal *terminal,
+                                 const struct analysis *const analyses[SIDES],
+                                 const struct site_pair *pair, enum metric metric, bool brief) {
+  const struct stack_changes most = most_changed_stacks(analyses, pair, metric, NULL);
+  const uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
+  g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(free);
+  const struct stack_change *shown[CHANGED_STACKS];
+  for (const struct stack_change *change = most.list;
+       change < most.list + MIN(most.count, CHANGED_STACKS); change++) {
+    char *text = callers_of(*terminal, analyses[change->side], change->stack, brief);
+    if (g_ptr_array_find_with_equal_func(texts, text, g_str_equal, NULL))
+      free(text);
+    else
+      shown[texts->len] = change, g_ptr_array_add(texts, text);
+  }
+  for (size_t index = 0; index < texts->len; index++) {
+    const uint64_t *values = shown[index]->values;
+    fputs(texts->pdata[index], terminal->stream);
+    if (most.count > 1 || (!brief && (values[BEFORE] != before || values[AFTER] != after)))
+      print_remark(terminal, "(that stack %s by %s%s)", after > before ? "grew" : "shrank",
+                   change_in_words(metric, values[BEFORE], values[AFTER]).text + 1,
+                   index + 1 == texts->len ? "; --group stack lists each" : "");
+  }
+}
+
 static void print_changes(const struct terminal *terminal,
                           const struct analysis *const analyses[SIDES], const GArray *pairs,
                           enum metric metric, struct report_request request) {
@@ -60,17 +98,7 @@ static void print_changes(const struct terminal *terminal,
                       !pair->sites[BEFORE]  ? "(new)"
                       : !pair->sites[AFTER] ? "(gone)"
                                             : remark);
-      const struct stack_changes most = most_changed_stacks(analyses, pair, metric, NULL);
-      for (const struct stack_change *change = most.list;
-           change < most.list + MIN(most.count, CHANGED_STACKS); change++) {
-        print_callers(terminal, analyses[change->side], change->stack, brief);
-        if (most.count > 1 ||
-            (!brief && (change->values[BEFORE] != before || change->values[AFTER] != after)))
-          print_remark(terminal, "(that stack %s by %s%s)", growth ? "grew" : "shrank",
-                       change_in_words(metric, change->values[BEFORE], change->values[AFTER]).text +
-                           1,
-                       change == most.list + most.count - 1 ? "; --group stack lists each" : "");
-      }
+      print_changed_stacks(terminal, analyses, pair, metric, brief);
       if (after_ways)
         print_way(terminal, analyses[after > 0], after ? after_ways : before_ways,
                   pair->sites[after > 0]);

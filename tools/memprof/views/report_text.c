@@ -132,7 +132,9 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
       if (adds_to_summary(analysis, questions[index]))
         print_ranking(terminal, analysis, questions[index], request.top, true);
     print_findings(terminal, analysis, "Findings", find_findings(analysis, request.top));
-  } else if (!request.is_by_growth) {
+  } else if (request.is_by_growth) {
+    print_findings(terminal, analysis, "Findings", find_hidden_pools(analysis));
+  } else {
     print_ranking(terminal, analysis, request.metric, request.top, false);
   }
   if (request.metric == METRIC_COLD) {

@@ -144,8 +144,10 @@ enum verdict print_verdict(const struct terminal *terminal,
   const struct memprof_picture *pictures[SIDES] = {
       is_relative ? profile_picture(analyses[BEFORE]->profile) : NULL,
       profile_picture(analyses[AFTER]->profile)};
-  for (enum side side = 0; budget->is_resident && side < SIDES; side++)
-    scopes[side].total = pictures[side] ? mp_picture_total(pictures[side]) : 0;
+  if (budget->is_resident) { // A baseline that missed its peak would fail a run that did not.
+    scopes[BEFORE].total = pictures[BEFORE] ? briefly_resident(pictures[BEFORE]) : 0;
+    scopes[AFTER].total = pictures[AFTER] ? mp_picture_total(pictures[AFTER]) : 0;
+  }
   uint64_t limit = budget_limit(budget, scopes[BEFORE].total), total = scopes[AFTER].total;
   bool within = total <= limit;
   const char *doubt = within ? doubt_about(&scopes[AFTER], metric, limit) : NULL;
