@@ -27,7 +27,8 @@
 // After SIGKILL there is the tool's last picture. A peak that was missed passes no gate.
 // RUN: { held killed || test $? = 137; } && holds "r['heap'] > 25 << 20" && %status 2 memprof check out --resident 1G
 // RUN: alone unseen && holds "r['may_be_higher']" && %status 2 memprof check out --resident 1G
-// RUN: memprof check out --peak 1G | grep "may have been higher"
+// RUN: memprof report out | grep "may have been higher"
+// RUN: memprof check out --peak 1G > verdict && test "$(grep -c "may have been higher" verdict)" = 0
 
 #define _GNU_SOURCE
 #include "../Inputs/expect.h"

@@ -56,17 +56,19 @@ static void print_changed_stacks(const struct terminal *terminal,
   const struct stack_changes most = most_changed_stacks(analyses, pair, metric, NULL);
   const uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
   g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(free);
-  const struct stack_change *shown[CHANGED_STACKS];
+  g_autoptr(GPtrArray) shown = g_ptr_array_new();
   for (const struct stack_change *change = most.list;
        change < most.list + MIN(most.count, CHANGED_STACKS); change++) {
     char *text = callers_of(*terminal, analyses[change->side], change->stack, brief);
-    if (g_ptr_array_find_with_equal_func(texts, text, g_str_equal, NULL))
+    if (g_ptr_array_find_with_equal_func(texts, text, g_str_equal, NULL)) {
       free(text);
-    else
-      shown[texts->len] = change, g_ptr_array_add(texts, text);
+      continue;
+    }
+    g_ptr_array_add(texts, text);
+    g_ptr_array_add(shown, (gpointer)change->values);
   }
   for (size_t index = 0; index < texts->len; index++) {
-    const uint64_t *values = shown[index]->values;
+    const uint64_t *values = shown->pdata[index];
     fputs(texts->pdata[index], terminal->stream);
     if (most.count > 1 || (!brief && (values[BEFORE] != before || values[AFTER] != after)))
       print_remark(terminal, "(that stack %s by %s%s)", after > before ? "grew" : "shrank",
