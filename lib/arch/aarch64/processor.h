@@ -153,4 +153,4 @@ enum { MP_VECTOR_WORDS = (16 + 32 * 256) / 8 }; // SVE's heading and its longest
 
 #define MP_SHOWS_SHADOW_STACK(status) false // No call is moved, and the stub looks for itself.
 enum { MP_JUMP_SIZE = 4, MP_JUMP_REACH_BITS = 27, MP_INSTRUCTION_ALIGNMENT = 4 };
-enum { MP_STUB_SAVED_WORDS = 142 };
+enum { MP_STUB_SAVED_WORDS = 418 };

@@ -42,14 +42,15 @@ extern const char stub_code[], stub_after_last_call[], stub_code_end[];
 // Why this machine cannot run the stub, or NULL.
 const char *stub_obstacle(void);
 
-// Whether the stub can give this thread all of its registers back.
+// Whether the stub can give this thread all of its registers back, and leave its wait as it is.
 bool stub_can_borrow(const struct tracee *tracee);
 
 bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame);
 
-// Once it is done, and before it is let go. `own` is how it was when it was stopped.
-void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own, bool is_ahead,
-                  gint64 deadline);
+// Once it is done, and before it is let go. `own` is how it was when it was stopped, and `frame`
+// as it was when it was sent in.
+void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own,
+                  const struct stub_frame *frame, gint64 deadline);
 
 // The return address of a function that has made no frame, or 0.
 uint64_t caller_of_leaf(const struct address_space *space, const struct mp_stopped_state *state);

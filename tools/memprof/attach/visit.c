@@ -75,7 +75,7 @@ static bool follow(struct visiting *self) {
   if (!(self->frame_address = stub_enter(&self->tracee, space, self->target->stub, &self->frame)))
     return FAILURE(self->error, "a thread of it has no room on its stack");
   // It queues for a CPU after each of its system calls, behind every thread that is busy.
-  const bool is_ahead = self->frame.is_ahead && put_ahead(self->tracee.id, true);
+  self->frame.is_ahead = self->frame.is_ahead && put_ahead(self->tracee.id, true);
   while (!stub_is_done(&self->tracee, self->target->stub)) {
     if (g_get_monotonic_time() > deadline || !tracee_run_to_call(&self->tracee, deadline))
       return FAILURE(self->error, self->tracee.state == TRACEE_GONE
@@ -89,13 +89,14 @@ static bool follow(struct visiting *self) {
       supply_ledger(self);
   }
   char complaint[200] = "no reason given";
-  memory_read(space, self->frame_address, &self->frame, sizeof self->frame);
-  if (self->frame.complaint &&
-      pread(space->memory, complaint, sizeof complaint - 1, (off_t)self->frame.complaint) < 0)
+  struct stub_frame after = self->frame;
+  memory_read(space, self->frame_address, &after, sizeof after);
+  if (after.complaint &&
+      pread(space->memory, complaint, sizeof complaint - 1, (off_t)after.complaint) < 0)
     *complaint = '\0';
-  stub_go_back(&self->tracee, &own, is_ahead, deadline);
-  self->errand->visit = self->frame.visit;
-  return self->frame.visit.outcome != MP_OUTCOME_NONE ||
+  stub_go_back(&self->tracee, &own, &self->frame, deadline);
+  self->errand->visit = after.visit;
+  return after.visit.outcome != MP_OUTCOME_NONE ||
          FAILURE(self->error,
                  "it could not load the profiler (%s); it may have no descriptors to "
                  "spare, or a security policy against that",

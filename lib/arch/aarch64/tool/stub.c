@@ -1,26 +1,45 @@
 // No instruction restores every register and the PC. So the thread's are saved as the kernel would
-// for a signal, and the stub ends as a handler does.
+// for a signal, and the stub ends as a handler does. That makes the kernel forget a timed wait that
+// it was to resume, so such a thread is put back by us, or else finishes the wait in the stub.
 
 #include "attach/stub.h"
 
 #include <elf.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-enum { SVE_REGISTERS = 0x405, SME_MATRIX = 0x40c, GUARDED_STACK = 0x410 };
+enum { SVE_REGISTERS = 0x405, SME_REGISTERS = 0x40b, SME_MATRIX = 0x40c, GUARDED_STACK = 0x410 };
+enum { SCALABLE_MAGIC = 0x53564501, LONGEST_VECTOR = 64 };
 #define VECTORS_HEADING UINT64_C(0x0000021046508001) // Its size and its magic number.
 
+// How ptrace's sets for SVE and SME begin.
+struct scalable_heading {
+  uint32_t size, largest_size;
+  uint16_t length, largest_length, flags, reserved;
+};
+
+// 32 vectors, and 17 predicates with a bit for each of a vector's bytes.
+#define SCALABLE_SIZE(length) (32 * (size_t)(length) + 17 * (size_t)(length) / 8)
+
 struct signal_frame {
-  uint64_t information[16], flags, link;
+  uint64_t resumes_wait, information[15], flags, link;
   stack_t alternate_stack;
   uint64_t mask, padding[16], fault_address;
   struct user_regs_struct registers;
   uint64_t alignment, vectors_heading;
   uint32_t status, control;
-  uint64_t vectors[64], end[2];
+  uint64_t vectors[64];
+  struct scalable_record { // If it is all zeros, it ends the frame.
+    uint32_t magic, size;
+    uint16_t length, reserved[3];
+    uint8_t registers[SCALABLE_SIZE(LONGEST_VECTOR) + 8];
+  } scalable;
+  uint64_t end[2];
 };
+_Static_assert(offsetof(struct signal_frame, registers) == 472 - 160, "the stub has this number");
 _Static_assert(sizeof(struct signal_frame) == sizeof((struct stub_frame *)0)->saved &&
                    sizeof(struct stub_frame) % 16 == 0,
                "it is what the stub's frame ends in");
@@ -49,7 +68,10 @@ __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code
         "4: ldr w9, [x19, 144]; cbz w9, 5f\n"
         "mov x0, 0; mov x1, 0; add x2, x19, 148\n" CALL(sched_setscheduler)
         "5:" CALL(getpid)
-        "stub_after_last_call: add sp, x19, 160\n" CALL(rt_sigreturn)
+        "stub_after_last_call: ldr x9, [x19, 160]; cbz x9, 6f\n"
+        "mov x0, 2; mov x1, x19; mov x2, 0; mov x3, 8\n" CALL(rt_sigprocmask) CALL(restart_syscall)
+        "str x0, [x19, 472]\n"
+        "6: add sp, x19, 160\n" CALL(rt_sigreturn)
         "stub_code_end: .popsection");
 // clang-format on
 
@@ -59,19 +81,56 @@ static bool read_set(const struct tracee *tracee, unsigned set, void *bytes, siz
 
 const char *stub_obstacle(void) { return NULL; }
 
-// A system call gives up what SVE adds to the vectors, and a matrix that is off has no contents.
+// The length of its vectors, or 0 if they hold nothing. A system call gives up what SVE adds.
+static size_t live_length(const struct tracee *tracee, unsigned set) {
+  struct scalable_heading heading;
+  return tracee->stopped.call.number < 0 && read_set(tracee, set, &heading, sizeof heading) &&
+                 heading.flags & 1
+             ? heading.length
+             : 0;
+}
+
+static bool resumes_wait(const struct mp_system_call *call) {
+  return call->will_restart && call->number == SYS_restart_syscall;
+}
+
+// Once the thread is let go the kernel resumes the wait, and it can then be borrowed. A brief wait
+// might be over by then, and so might the next.
+static bool would_begin_long_wait_anew(const struct tracee *tracee) {
+  enum { BRIEF = 20 * 1000 * 1000 };
+  const struct mp_system_call *call = &tracee->stopped.call;
+  const uint64_t *arguments = call->arguments;
+  const uint64_t time =
+      call->number == SYS_nanosleep                                                ? arguments[0]
+      : call->number == SYS_clock_nanosleep && !(arguments[1] & TIMER_ABSTIME)     ? arguments[2]
+      : call->number == SYS_futex && (arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT ? arguments[3]
+                                                                                   : 0;
+  return call->will_restart && time &&
+         (ptrace(PTRACE_PEEKDATA, tracee->id, time, NULL) > 0 ||
+          ptrace(PTRACE_PEEKDATA, tracee->id, time + sizeof(time_t), NULL) > BRIEF);
+}
+
+// A matrix that is off has no contents.
 bool stub_can_borrow(const struct tracee *tracee) {
-  struct {
-    uint32_t size, largest_size;
-    uint16_t length, largest_length, flags, reserved;
-  } heading;
+  struct scalable_heading matrix;
   uint64_t guarded_stack[3];
-  const bool has_long_vectors = read_set(tracee, SVE_REGISTERS, &heading, sizeof heading) &&
-                                heading.flags & 1 && heading.length > 16;
-  return (!has_long_vectors || tracee->stopped.call.number >= 0) &&
-         !(read_set(tracee, SME_MATRIX, &heading, sizeof heading) &&
-           heading.size > sizeof heading) &&
+  return !would_begin_long_wait_anew(tracee) &&
+         live_length(tracee, SVE_REGISTERS) <= LONGEST_VECTOR &&
+         !live_length(tracee, SME_REGISTERS) &&
+         !(read_set(tracee, SME_MATRIX, &matrix, sizeof matrix) && matrix.size > sizeof matrix) &&
          !(read_set(tracee, GUARDED_STACK, guarded_stack, sizeof guarded_stack) && *guarded_stack);
+}
+
+// The set and the record differ only in their headings.
+static bool save_scalable(const struct tracee *tracee, struct scalable_record *record) {
+  const size_t length = live_length(tracee, SVE_REGISTERS);
+  if (!length)
+    return true;
+  if (!read_set(tracee, SVE_REGISTERS, record, sizeof *record))
+    return false;
+  memset(record, 0, offsetof(struct scalable_record, registers));
+  record->magic = SCALABLE_MAGIC, record->size = sizeof *record, record->length = (uint16_t)length;
+  return true;
 }
 
 // The kernel passes over an alternate stack whose flags mean nothing.
@@ -79,23 +138,42 @@ bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame) 
   struct user_fpsimd_struct vectors;
   if (!read_set(tracee, NT_PRFPREG, &vectors, sizeof vectors))
     return false;
-  struct signal_frame saved = {.alternate_stack.ss_flags = 0xff,
+  struct signal_frame saved = {.resumes_wait = resumes_wait(&tracee->stopped.call),
+                               .alternate_stack.ss_flags = 0xff,
                                .mask = frame->mask,
                                .registers = tracee->stopped.registers,
                                .vectors_heading = VECTORS_HEADING,
                                .status = vectors.fpsr,
                                .control = vectors.fpcr};
+  saved.registers.pc += saved.resumes_wait * sizeof(uint32_t);
   memcpy(saved.vectors, vectors.vregs, sizeof saved.vectors);
+  if (!save_scalable(tracee, &saved.scalable))
+    return false;
   memcpy(frame->saved, &saved, sizeof saved);
   return true;
 }
 
-// To the beginning of the return, and then to its end.
-void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own, bool is_ahead,
-                  gint64 deadline) {
-  (void)own, (void)is_ahead;
-  if (tracee_run_to_call(tracee, deadline))
+// Until the last step, the stub can still go back by itself.
+static void put_back(struct tracee *tracee, const struct mp_stopped_state *own,
+                     const struct stub_frame *frame) {
+  struct signal_frame saved;
+  memcpy(&saved, frame->saved, sizeof saved);
+  struct user_fpsimd_struct vectors = {.fpsr = saved.status, .fpcr = saved.control};
+  memcpy(vectors.vregs, saved.vectors, sizeof saved.vectors);
+  if (!ptrace(PTRACE_SETREGSET, tracee->id, NT_PRFPREG,
+              &(struct iovec){&vectors, sizeof vectors}) &&
+      !ptrace(PTRACE_SETSIGMASK, tracee->id, sizeof saved.mask, &saved.mask))
+    tracee_set_state(tracee, own);
+}
+
+void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own,
+                  const struct stub_frame *frame, gint64 deadline) {
+  if (resumes_wait(&own->call)) {
+    if (tracee_run_to_stop(tracee, deadline))
+      put_back(tracee, own, frame);
+  } else if (tracee_run_to_call(tracee, deadline)) { // To the beginning of the return, and its end.
     tracee_run_to_call(tracee, deadline);
+  }
 }
 
 uint64_t caller_of_leaf(const struct address_space *space, const struct mp_stopped_state *state) {

@@ -70,11 +70,11 @@ bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame) 
 
 // The stub would go back by itself. From here, a signal that has come meanwhile still ends the
 // thread's own call as it should.
-void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own, bool is_ahead,
-                  gint64 deadline) {
+void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own,
+                  const struct stub_frame *frame, gint64 deadline) {
   if (!tracee_run_to_stop(tracee, deadline))
     return;
-  if (is_ahead)
+  if (frame->is_ahead)
     put_ahead(tracee->id, false);
   tracee_set_state(tracee, own);
 }
