@@ -13,7 +13,7 @@ set(arch ../arch/${MEMPROF_PROCESSOR})
 memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c interruption.c list.c
                 loaded_objects.c loader_fields.c
                 lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
-                rebinding.c sandbox.c shelf.c system_call.c unjoined_threads.c word_map.c
+                rebinding.c sandbox.c shelf.c stop_effect.c system_call.c unjoined_threads.c word_map.c
                 ${arch}/threads.c)
 memprof_sources(MEMPROF_UNWIND unwind cache_budget.c ${arch}/calls.c eh_frame.c frame_pointer.c frame_program.c
                 frame_rule.c full_unwinder.c ${arch}/hint_marks.c remembered.c rule_cache.c stack_probe.c walk.c)
@@ -26,9 +26,9 @@ memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledg
                 survey.c thread.c thread_name.c timeline.c)
 memprof_sources(MEMPROF_REACH reach graph.c labels.c links.c losses.c retention.c root_names.c
                 roots.c steps.c threads.c)
-memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c helper_process.c holder.c looks.c
+memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c exit_handlers.c helper_process.c holder.c looks.c
                 marking.c opening.c options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
-                symbolizer.c text_profile.c watch.c ${arch}/dump_entry.c)
+                symbolizer.c text_profile.c tracing_helper.c watch.c ${arch}/dump_entry.c)
 memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c leak_annotations.c
                 mapping_functions.c own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
@@ -59,9 +59,8 @@ add_library(memprof_interposers OBJECT ${MEMPROF_INTERPOSE})
 add_library(memprof_tracking OBJECT ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_TRACKING})
 add_library(memprof_linked OBJECT ${MEMPROF_SLAB_HEAP} ${MEMPROF_LINKED})
 add_library(memprof_operators OBJECT interpose/hinted_new.c interpose/operator_new_in_c.c)
-set(inner_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_shared_with_tool>
-                  $<TARGET_OBJECTS:memprof_core>)
-set(core_objects ${inner_objects} $<TARGET_OBJECTS:memprof_interposers>)
+set(core_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_shared_with_tool>
+                 $<TARGET_OBJECTS:memprof_core> $<TARGET_OBJECTS:memprof_interposers>)
 
 # The archive is one object whose internal names are local, so they cannot clash with a program's.
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/memprof.o)
@@ -106,9 +105,16 @@ add_library(memprof_preload SHARED ${core_objects} $<TARGET_OBJECTS:memprof_trac
 set_target_properties(memprof_preload PROPERTIES OUTPUT_NAME memprof)
 target_link_options(memprof_preload PRIVATE LINKER:-z,defs,-z,now,-z,nodelete,-z,initfirst)
 
-# It exports nothing, and does nothing as it is loaded. The tool calls its entry point.
-add_library(memprof_attached MODULE ${inner_objects} $<TARGET_OBJECTS:memprof_tracking>
-            ${MEMPROF_DIVERTED} interpose/attached/entry.c)
+# It exports nothing, and does nothing as it is loaded or at exit. The tool calls its entry point.
+# Its threads' variables are not thread-local storage, so what has any is compiled again, and the
+# linker leaves out what attaching does not reach.
+set(attached_runtime ${MEMPROF_RUNTIME})
+list(FILTER attached_runtime EXCLUDE REGEX "/exit_handlers\\.c$")
+add_library(memprof_attached MODULE $<TARGET_OBJECTS:memprof_format>
+            $<TARGET_OBJECTS:memprof_shared_with_tool> ${MEMPROF_UNWIND} ${MEMPROF_RECORDER}
+            ${MEMPROF_REACH} ${attached_runtime} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_TRACKING}
+            ${MEMPROF_DIVERTED} interpose/attached/entry.c interpose/attached/thread_table.c)
+target_compile_options(memprof_attached PRIVATE -ffunction-sections -fdata-sections)
 set_target_properties(memprof_attached PROPERTIES OUTPUT_NAME memprof-attached)
 target_compile_definitions(memprof_attached PRIVATE MP_IS_ATTACHED)
 target_link_options(memprof_attached PRIVATE

@@ -27,7 +27,8 @@ static struct wide_record *first_chains[STRIPES][FIRST_CHAINS];
 static uint8_t bucket_sizes[1 << MP_WIDE_BUCKET_BITS]; // They stick at their maximum.
 static struct wide_record *newest;
 static struct mp_shelf spares;
-static MP_THREAD_LOCAL bool holding_stripe;
+static MP_THREAD_VARIABLE bool holding_stripe_storage;
+#define holding_stripe MP_THIS_THREAD(holding_stripe_storage)
 
 static struct stripe *lock_stripe(uintptr_t address) {
   if (holding_stripe)

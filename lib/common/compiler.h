@@ -14,6 +14,21 @@
 // For data shared between files, so that position-independent code reaches it without the GOT.
 #define MP_SHARED extern __attribute__((visibility("hidden")))
 
+// A thread's variable that the attached runtime needs too. It starts as zeros, and is reached
+// through MP_THIS_THREAD, as errno is through a function. See interpose/attached/thread_table.h.
+#ifdef MP_IS_ATTACHED
+#define MP_THREAD_VARIABLE __attribute__((section("memprof_thread_variables"), aligned(8)))
+MP_SHARED char __start_memprof_thread_variables[]; // The linker defines it.
+__attribute__((const)) char *mp_thread_variables(void);
+#define MP_THIS_THREAD(variable)                                                                   \
+  (*(__typeof__(variable) *)(mp_thread_variables() +                                               \
+                             ((uintptr_t)(&(variable)) -                                           \
+                              (uintptr_t)__start_memprof_thread_variables)))
+#else
+#define MP_THREAD_VARIABLE MP_THREAD_LOCAL
+#define MP_THIS_THREAD(variable) (variable)
+#endif
+
 #define MP_PUBLIC __attribute__((visibility("default")))
 
 // The unwinder leaves functions in this section out of call stacks.

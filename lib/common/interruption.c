@@ -4,19 +4,20 @@
 
 #include <sys/socket.h>
 
-// These fail with EINTR if they have done nothing yet.
+// A call fails with EINTR only if it has done nothing yet, except for close().
 static bool has_failed_needlessly(const struct mp_system_call *call) {
-  static const short calls[] = {
-      MP_SYS_EPOLL_WAIT,  SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
-      SYS_semop,          SYS_semtimedop,  SYS_accept,       SYS_accept4,
-      SYS_read,           SYS_readv,       SYS_recvfrom,     SYS_recvmsg,
-      SYS_recvmmsg,       SYS_write,       SYS_writev,       SYS_sendto,
-      SYS_sendmsg,        SYS_sendmmsg,    SYS_io_getevents, SYS_sendfile,
-      SYS_io_uring_enter, SYS_connect};
-  for (size_t index = 0; call->result == -EINTR && index < MP_COUNT(calls); index++)
-    if (call->number == calls[index])
-      return true;
-  return false;
+  return call->number >= 0 && call->number != SYS_close && call->result == -EINTR;
+}
+
+// Random bytes and zeros come a page at a time, and can simply be asked for again.
+static bool may_have_been_given_too_little(const struct mp_system_call *call) {
+  const long number = call->number;
+  const uint64_t done = (uint64_t)call->result;
+  return call->result > 0 &&
+         (number == SYS_getrandom ? done < call->arguments[1]
+          : number == SYS_read || number == SYS_pread64
+              ? done < call->arguments[2]
+              : number == SYS_readv || number == SYS_preadv || number == SYS_preadv2);
 }
 
 // A short one that the stop did not cause gets no further, or more, and either is a true result.
@@ -36,12 +37,16 @@ static bool is_partly_done(const struct mp_system_call *call) {
 }
 
 bool mp_interruption_has_harmed(const struct mp_system_call *call) {
-  return has_failed_needlessly(call) || is_partly_done(call);
+  return has_failed_needlessly(call) || is_partly_done(call) ||
+         may_have_been_given_too_little(call);
 }
 
-bool mp_interruption_repair(struct mp_stopped_state *state, uintptr_t code,
-                            struct mp_finishing_frame *frame) {
-  if (has_failed_needlessly(&state->call)) {
+bool mp_interruption_repair(struct mp_stopped_state *state, const struct mp_thread_folder *folder,
+                            uintptr_t code, struct mp_finishing_frame *frame) {
+  const struct mp_system_call *call = &state->call;
+  if (has_failed_needlessly(call) ||
+      (may_have_been_given_too_little(call) &&
+       (call->number == SYS_getrandom || mp_is_memory_device(folder, (int)call->arguments[0])))) {
     mp_stopped_restart_call(state);
     return true;
   }

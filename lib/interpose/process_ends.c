@@ -5,6 +5,7 @@
 #include "common/system_call.h"
 #include "runtime/debts.h"
 #include "runtime/dump.h"
+#include "runtime/exit_handlers.h"
 #include "runtime/start.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@
 #include <unistd.h>
 
 __attribute__((noreturn)) MP_UNRECORDED static void dump_and_exit(int status) {
-  mp_dump(MP_DUMP_AT_EXIT, status);
+  mp_dump_before_exiting_now(status);
   MP_NEXT(_exit)(status);
   __builtin_unreachable();
 }

@@ -7,9 +7,9 @@
 #include "interpose/mapping_functions.h"
 #include "recorder/mappings.h"
 #include "recorder/thread.h"
-#include "runtime/marking.h"
 #include "runtime/signals.h"
 #include "runtime/start.h"
+#include "runtime/tracing_helper.h"
 
 #include <errno.h>
 #include <linux/prctl.h>

@@ -11,10 +11,13 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-enum { PATIENCE_MILLISECONDS = 3000, QUICK_POLLS = 20 };
+// Milliseconds: for a thread to stop, and for one to leave a call that a stop would cut.
+enum { PATIENCE_MILLISECONDS = 3000, RISKY_CALL_PATIENCE = 250 };
+enum { QUICK_POLLS = 20 };
 
 struct stopping {
   struct mp_threads *all;
@@ -27,32 +30,51 @@ static void nap(long microseconds) {
   MP_SYSTEM(nanosleep, (&(struct timespec){0, microseconds * 1000}), NULL);
 }
 
-static bool read_file_of(const struct mp_threads *all, int id, const char *name, char *text,
-                         size_t capacity) {
-  char path[64] = "";
-  size_t size;
-  mp_append(path, sizeof path, "/proc/%d/task/%d/%s", all->process, id, name);
-  return !mp_file_read(path, text, capacity, &size);
+// The helper's descriptors began as copies of the process's.
+static int copy_descriptor(const void *unused, int number) {
+  return (void)unused, (int)MP_SYSTEM(dup, number);
+}
+
+static struct mp_thread_folder folder_of(const struct mp_threads *all, int id) {
+  struct mp_thread_folder folder = {"", copy_descriptor, NULL};
+  mp_append(folder.path, sizeof folder.path, "/proc/%d/task/%d/", all->process, id);
+  return folder;
 }
 
 void mp_threads_read_name(const struct mp_threads *all, int id, char *name, size_t size) {
+  struct mp_thread_folder folder = folder_of(all, id);
   char text[64];
-  const size_t length = read_file_of(all, id, "comm", text, sizeof text) ? mp_text_length(text) : 0;
+  size_t length = 0;
+  mp_append(folder.path, sizeof folder.path, "comm");
+  length = mp_file_read(folder.path, text, sizeof text, &length) ? 0 : length;
   mp_move(mp_fill(name, 0, size), text, mp_min(mp_excess(length, 1), size));
 }
 
-// Its state follows its name, which is in brackets and may have some too.
 static bool has_ended(const struct mp_threads *all, int id) {
-  char text[1024], state = 0;
-  if (!read_file_of(all, id, "stat", text, sizeof text))
-    return MP_SYSTEM(tgkill, all->process, id, 0) == -ESRCH;
-  for (const char *at = text; *(at = mp_text_find(at, ')')) && at[1]; at++)
-    state = at[2];
-  return state == 'Z' || state == 'X';
+  const struct mp_thread_folder folder = folder_of(all, id);
+  const char state = mp_thread_state(&folder);
+  return state ? state == 'Z' || state == 'X' : MP_SYSTEM(tgkill, all->process, id, 0) == -ESRCH;
+}
+
+// Waits until a stop would do no harm. In a process that is ending, no harm can show.
+static bool await_safe_moment(const struct stopping *stopping, struct mp_stopped_thread *thread) {
+  const struct mp_thread_folder folder = folder_of(stopping->all, thread->id);
+  for (const uint64_t deadline = mp_min(mp_clock_read() + RISKY_CALL_PATIENCE, stopping->deadline);;
+       nap(200)) {
+    mp_stop_forecast_update(&thread->forecast, &folder, mp_clock_nanoseconds() / 1000);
+    if (thread->forecast.effect != MP_STOP_MAY_CUT_CALL || stopping->all->is_process_ending ||
+        has_ended(stopping->all, thread->id))
+      return true;
+    if (mp_clock_read() > deadline)
+      return false;
+  }
 }
 
 // The id of a thread that has ended could be another process's by now.
-static bool interrupt(struct mp_threads *all, struct mp_stopped_thread *thread) {
+static bool interrupt(const struct stopping *stopping, struct mp_stopped_thread *thread) {
+  const struct mp_threads *all = stopping->all;
+  if (!await_safe_moment(stopping, thread))
+    return false;
   thread->is_traced = !MP_SYSTEM(tgkill, all->process, thread->id, 0) &&
                       !MP_SYSTEM(ptrace, PTRACE_SEIZE, thread->id);
   mp_foresee_stop(thread->id, &thread->foresight);
@@ -77,7 +99,7 @@ static bool interrupt_new_threads(struct stopping *stopping) {
         continue;
       struct mp_stopped_thread *thread = mp_list_add(&all->threads, 1, sizeof *thread);
       succeeded = thread && mp_word_map_add(&stopping->seen, (uint64_t)id, 0, &stopping->arena) &&
-                  (thread->id = id, interrupt(all, thread));
+                  (thread->id = id, interrupt(stopping, thread));
     }
   }
   MP_SYSTEM(close, folder);
@@ -101,15 +123,38 @@ static bool await_stop(const struct stopping *stopping, struct mp_stopped_thread
   return true;
 }
 
-static void repair_call(int id, struct mp_stopped_state state) {
+static void wait_for_good(void) {
+  static const uint32_t never;
+  for (;;)
+    mp_enter_kernel(SYS_futex, (const long[6]){(long)&never, FUTEX_WAIT_PRIVATE});
+}
+
+// The stack is aligned as after a call.
+static void park(int id, struct mp_stopped_state state) {
+  const uint64_t all_signals = UINT64_MAX;
+  mp_stopped_send(&state, (uintptr_t)wait_for_good,
+                  mp_round_down(MP_STOPPED_SP(&state) - MP_RED_ZONE, 16) -
+                      MP_CALLS_PUSH * sizeof(uintptr_t));
+  MP_SYSTEM(ptrace, PTRACE_SETSIGMASK, id, sizeof all_signals, &all_signals);
+  mp_stopped_write(id, &state);
+}
+
+// A call that cannot be repaired never returns, as it would not have before the process's end.
+static void repair_call(const struct mp_threads *all, const struct mp_stopped_thread *thread,
+                        struct mp_stopped_state state) {
+  const struct mp_thread_folder folder = folder_of(all, thread->id);
   struct mp_finishing_frame frame;
   const uintptr_t stack = MP_STOPPED_SP(&state), lowest = stack - MP_RED_ZONE - sizeof frame;
-  if (!mp_interruption_repair(&state, mp_is_readable(lowest) ? (uintptr_t)mp_finishing_code : 0,
-                              &frame))
-    return;
-  if (MP_STOPPED_SP(&state) != stack)
-    *(struct mp_finishing_frame *)lowest = frame;
-  mp_stopped_write(id, &state);
+  if (mp_interruption_repair(&state, &folder,
+                             mp_is_readable(lowest) ? (uintptr_t)mp_finishing_code : 0, &frame)) {
+    if (MP_STOPPED_SP(&state) != stack)
+      *(struct mp_finishing_frame *)lowest = frame;
+    mp_stopped_write(thread->id, &state);
+  } else if (thread->forecast.effect == MP_STOP_MAY_CUT_CALL && all->is_process_ending &&
+             thread->forecast.call.pc == MP_STOPPED_PC(&state) && !state.call.will_restart &&
+             thread->forecast.is_asleep) {
+    park(thread->id, state);
+  }
 }
 
 static struct mp_range transit_of(uintptr_t pointer) {
@@ -126,7 +171,7 @@ static bool read_registers(struct mp_threads *all, struct mp_stopped_thread *thr
   struct mp_stopped_state state;
   if (!mp_stopped_read(thread->id, thread->signal ? NULL : &thread->foresight, &state))
     return false;
-  repair_call(thread->id, state);
+  repair_call(all, thread, state);
   const bool is_waiting =
       state.call.number >= 0 && mp_range_holds(all->libc, MP_STOPPED_PC(&state));
   const bool has_vectors = !is_waiting || MP_CALLS_KEEP_VECTORS;
@@ -173,6 +218,14 @@ enum memprof_marking mp_threads_stop(struct mp_threads *all) {
       return outcome;
     mp_threads_let_go(all);
     nap(1000);
+  }
+}
+
+void mp_threads_park(const struct mp_threads *all) {
+  struct mp_stopped_state state;
+  MP_FOR_EACH_STOPPED(thread, all) {
+    if (thread->is_traced && mp_stopped_read(thread->id, NULL, &state))
+      park(thread->id, state);
   }
 }
 

@@ -1,7 +1,7 @@
 #include "recorder/recorder.h"
 
-MP_THREAD_LOCAL uint32_t mp_thread_excuse;
-MP_THREAD_LOCAL struct mp_range mp_thread_transit;
+MP_THREAD_VARIABLE uint32_t mp_thread_excuse_storage;
+MP_THREAD_VARIABLE struct mp_range mp_thread_transit_storage;
 
 MP_COLD void mp_recorder_note_loss(uint64_t size, uint64_t weight) {
   struct mp_ledger *ledger = mp_current_ledger();

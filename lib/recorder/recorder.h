@@ -10,10 +10,12 @@
 #include "recorder/survey.h"
 
 // MP_EXCUSED while the program wants this thread's new blocks to be no leaks, and otherwise 0.
-MP_SHARED MP_THREAD_LOCAL uint32_t mp_thread_excuse;
+MP_SHARED MP_THREAD_VARIABLE uint32_t mp_thread_excuse_storage;
+#define mp_thread_excuse MP_THIS_THREAD(mp_thread_excuse_storage)
 
 // While realloc has taken a block out of the store: where its contents are, or else this.
-MP_SHARED MP_THREAD_LOCAL struct mp_range mp_thread_transit;
+MP_SHARED MP_THREAD_VARIABLE struct mp_range mp_thread_transit_storage;
+#define mp_thread_transit MP_THIS_THREAD(mp_thread_transit_storage)
 #define MP_UNKNOWN_TRANSIT ((struct mp_range){1, 0})
 #define MP_NO_TRANSIT ((struct mp_range){0, 0})
 

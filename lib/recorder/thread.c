@@ -16,15 +16,16 @@ enum { RELEASES_BEFORE_KEEPING = 32 };
 
 struct mp_recorder_settings mp_recorder_settings;
 struct mp_wiped_page mp_wiped;
-MP_THREAD_LOCAL struct mp_thread *mp_thread_ready;
+MP_THREAD_VARIABLE struct mp_thread *mp_thread_ready_storage;
 
-static MP_THREAD_LOCAL struct {
+static MP_THREAD_VARIABLE struct {
   bool has_state;
   bool has_ended;
   uint8_t releases;
   uint8_t slow_depth; // Calls in progress that `mp_thread_ready` does not show.
   uint64_t serial;
-} this_thread;
+} this_thread_storage;
+#define this_thread MP_THIS_THREAD(this_thread_storage)
 
 static struct mp_ledger *ledger;
 static struct mp_thread *newest; // Linked with a releasing exchange, and read with acquire.

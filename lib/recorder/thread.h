@@ -77,7 +77,8 @@ struct mp_wiped_page {
 
 MP_SHARED struct mp_recorder_settings mp_recorder_settings;
 MP_SHARED struct mp_wiped_page mp_wiped;
-MP_SHARED MP_THREAD_LOCAL struct mp_thread *mp_thread_ready;
+MP_SHARED MP_THREAD_VARIABLE struct mp_thread *mp_thread_ready_storage;
+#define mp_thread_ready MP_THIS_THREAD(mp_thread_ready_storage)
 
 void mp_threads_start(void);
 

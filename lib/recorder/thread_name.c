@@ -5,12 +5,13 @@
 
 #include <sys/prctl.h>
 
-static MP_THREAD_LOCAL struct known_name {
+static MP_THREAD_VARIABLE struct known_name {
   bool is_current;
   char text[MP_THREAD_NAME_SIZE];
   uint16_t number;
   uint64_t first_key; // Of the ledger in which it has that number.
-} known;
+} known_storage;
+#define known MP_THIS_THREAD(known_storage)
 
 uint16_t mp_thread_name_in(struct mp_ledger *ledger) {
   if (!MP_EXCHANGE(known.is_current, true)) {

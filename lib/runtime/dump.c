@@ -18,6 +18,7 @@
 #include "runtime/start.h"
 #include "runtime/statistics.h"
 #include "runtime/text_profile.h"
+#include "runtime/tracing_helper.h"
 
 #include <errno.h>
 #include <time.h>
@@ -26,7 +27,8 @@
 static struct mp_lock lock;
 static bool is_dying; // Set by a thread with a fatal signal, for threads that are about to exit.
 
-static MP_THREAD_LOCAL uintptr_t interrupted_stack;
+static MP_THREAD_VARIABLE uintptr_t interrupted_stack_storage;
+#define interrupted_stack MP_THIS_THREAD(interrupted_stack_storage)
 
 // The lock guards all that follows.
 static struct {
@@ -249,6 +251,7 @@ static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int 
 static void yield_to_fatal_signal(void) {
   if (!MP_LOAD(is_dying))
     return;
+  mp_stopped_threads_release();
   mp_dump_allow(mp_dump_exclude()); // Its dump may take long.
   MP_SYSTEM(nanosleep, (&(struct timespec){.tv_sec = 1}), NULL);
   MP_STORE(is_dying, false);

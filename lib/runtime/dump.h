@@ -27,6 +27,7 @@ void mp_dump_after_fork_in_parent(void); // In daemon(), it ends right away.
 
 // Returns 0, or an errno value after a warning. `code` is the signal or the exit status, if any.
 // After MP_DUMP_BEFORE_SIGNAL, other threads do not exit or exec until the process has died of it.
+// MP_DUMP_AT_EXIT is for runtime/exit_handlers.h alone, since it may leave them stopped.
 int mp_dump(enum mp_dump_reason reason, int code);
 
 // The same, from our own handler. `context` is the kernel's.

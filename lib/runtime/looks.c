@@ -28,7 +28,8 @@ static struct {
   uint64_t most_released;          // Before any.
   uint64_t paid_until, rest_until; // Nanoseconds.
 } looks;
-static MP_THREAD_LOCAL bool is_looking;
+static MP_THREAD_VARIABLE bool is_looking_storage;
+#define is_looking MP_THIS_THREAD(is_looking_storage)
 
 void mp_looks_after_fork(void) { mp_fill(&looks, 0, sizeof looks); }
 

@@ -1,7 +1,6 @@
 #include "runtime/marking.h"
 
 #include "common/bytes.h"
-#include "common/interruption.h"
 #include "common/loaded_objects.h"
 #include "common/mapping.h"
 #include "common/next_symbol.h"
@@ -10,13 +9,12 @@
 #include "reach/losses.h"
 #include "reach/retention.h"
 #include "recorder/recorder.h"
-#include "runtime/helper_process.h"
 #include "runtime/holder.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
+#include "runtime/tracing_helper.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -25,19 +23,16 @@ enum { EXIT_FRAME_WORDS = 64 };
 
 bool mp_program_uses_slack;
 size_t mp_largest_cleared;
-long mp_program_tracer;
 
 struct job {
   struct mp_ledger *ledger;
   struct mp_stopped_thread caller;
   struct mp_range caller_stack; // Its part of our signal stack, which is otherwise no root.
   bool has_other_threads;
-  uint32_t may_trace; // A futex.
   enum memprof_marking marking, retention;
   struct mp_threads threads;
   struct mp_roots roots;
   struct mp_graph graph;
-  struct mp_helper helper;
 };
 
 enum { MARKING_DEPTH = 2 * MP_KIB }; // Well within the stack that a dump needs.
@@ -93,7 +88,8 @@ static long suspend_tag_checks(void) {
              : 0;
 }
 
-static void mark(struct job *job) {
+static void mark(void *context) {
+  struct job *job = context;
   const long checks = suspend_tag_checks();
   enum memprof_marking outcome =
       job->has_other_threads ? mp_threads_stop(&job->threads) : MEMPROF_MARKING_DONE;
@@ -113,39 +109,8 @@ static void mark(struct job *job) {
                        : outcome;
   if (checks)
     MP_SYSTEM(prctl, SET_TAG_CONTROL, checks);
-}
-
-static void clean_up(struct job *job) {
-  mp_threads_let_go(&job->threads);
   mp_list_drop(&job->roots.list);
   mp_graph_drop(&job->graph);
-}
-
-static int mark_in_helper(void *context) {
-  struct job *job = context;
-  MP_SYSTEM(prctl, PR_SET_PDEATHSIG, SIGKILL);
-  mp_helper_close_descriptors();
-  if (MP_SYSTEM(getppid) != job->threads.process) // It has died, or we are in a new namespace.
-    return 0;
-  while (!MP_ACQUIRE(job->may_trace))
-    MP_SYSTEM(futex, &job->may_trace, FUTEX_WAIT_PRIVATE, 0, NULL);
-  mark(job);
-  clean_up(job);
-  return 0;
-}
-
-// Yama lets only an ancestor trace, unless the process names another.
-static void have_helper_mark(struct job *job) {
-  if (!mp_sandbox_allows(SYS_futex, NULL) || !mp_helper_start(&job->helper, mark_in_helper, job))
-    return;
-  const bool has_named = job->has_other_threads &&
-                         MP_LOAD(mp_program_tracer) != (long)PR_SET_PTRACER_ANY &&
-                         !MP_SYSTEM(prctl, PR_SET_PTRACER, job->helper.process);
-  MP_RELEASE(job->may_trace, true);
-  MP_SYSTEM(futex, &job->may_trace, FUTEX_WAKE_PRIVATE, 1);
-  mp_helper_finish(&job->helper);
-  if (has_named)
-    MP_SYSTEM(prctl, PR_SET_PTRACER, MP_LOAD(mp_program_tracer));
 }
 
 // On an alternate stack, only our own handler knows how much of the real one is in use.
@@ -174,11 +139,11 @@ static void run_job(struct job *job) {
                                       : MEMPROF_MARKING_NO_ACCESS;
   if (!job->has_other_threads) {
     mark(job);
-    clean_up(job);
+    mp_threads_let_go(&job->threads);
   } else if (MP_SYSTEM(newfstatat, AT_FDCWD, "/proc/thread-self", &(struct stat){.st_ino = 0}, 0)) {
     job->marking = job->retention = MEMPROF_MARKING_NO_ACCESS;
   } else {
-    have_helper_mark(job);
+    mp_tracing_helper_run(&job->threads, mark, job);
   }
 }
 
@@ -218,8 +183,10 @@ void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry
   }
   job->ledger = job->graph.ledger = ledger;
   job->graph.usable_size = MP_LOAD(mp_program_uses_slack) ? mp_program.usable_size : NULL;
-  job->threads = (struct mp_threads){
-      .process = mp_process_id(), .caller = (int)MP_SYSTEM(gettid), .libc = libc_extent};
+  job->threads = (struct mp_threads){.process = mp_process_id(),
+                                     .caller = (int)MP_SYSTEM(gettid),
+                                     .libc = libc_extent,
+                                     .is_process_ending = is_exiting};
   job->roots = (struct mp_roots){.libc = libc_extent,
                                  .allocator = mp_program.allocator,
                                  .unused = own_frames(entry, is_exiting),

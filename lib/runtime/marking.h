@@ -16,7 +16,8 @@ struct mp_entry_state {
 
 void mp_marking_start(void);
 
-// `interrupted` is the stack pointer that our own signal handler found, or 0.
+// `interrupted` is the stack pointer that our own signal handler found, or 0. With `is_exiting`,
+// other threads may still be stopped afterwards; see runtime/tracing_helper.h.
 void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry,
                     uintptr_t interrupted, bool is_exiting);
 
@@ -27,9 +28,6 @@ static inline void mp_note_use_of_slack(void) {
   if (MP_UNLIKELY(!MP_LOAD(mp_program_uses_slack)))
     MP_STORE(mp_program_uses_slack, true);
 }
-
-// What the program has last given to PR_SET_PTRACER.
-MP_SHARED long mp_program_tracer;
 
 // New memory up to this size is cleared, since a pointer left from its last use would hide a leak.
 MP_SHARED size_t mp_largest_cleared;

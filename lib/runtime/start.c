@@ -13,6 +13,7 @@
 #include "recorder/recorder.h"
 #include "runtime/debts.h"
 #include "runtime/dump.h"
+#include "runtime/exit_handlers.h"
 #include "runtime/holder.h"
 #include "runtime/looks.h"
 #include "runtime/marking.h"
@@ -25,11 +26,6 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-
-// glibc gives these handlers the exit status too.
-typedef void exit_handler(void *argument, int status);
-int __cxa_atexit(exit_handler *handler, void *argument, void *module);
-int __cxa_at_quick_exit(exit_handler *handler, void *module);
 
 struct mp_program mp_program;
 bool mp_runtime_started;
@@ -95,17 +91,6 @@ void mp_runtime_after_fork(void) {
   if (!mp_forks_are_noticed)
     mp_wiped = (struct mp_wiped_page){0};
   mp_current_ledger();
-}
-
-static void dump_at_exit(void *unused, int status) {
-  (void)unused;
-  mp_dump(MP_DUMP_AT_EXIT, status);
-}
-
-// Destructors run from one exit handler, so a handler added now runs after the last of them.
-__attribute__((destructor)) static void schedule_last_dump(void) {
-  if (mp_runtime_started && __cxa_atexit(dump_at_exit, NULL, NULL))
-    dump_at_exit(NULL, 0);
 }
 
 static void apply_limits(void) {
@@ -198,7 +183,7 @@ void mp_runtime_start(const struct mp_program *program) {
 
   owner_process = mp_process_id();
   pthread_atfork(mp_runtime_before_fork, mp_dump_after_fork_in_parent, mp_runtime_after_fork);
-  __cxa_at_quick_exit(dump_at_exit, NULL);
+  mp_exit_handlers_start(mp_next_symbol("malloc")); // Or we were loaded after libc.
   mp_signals_start();
   mp_thread_leave(mp_thread_enter_slow(MP_TO_ALLOCATE)); // For the main thread's signal stack.
   add_extents_of_modules();

@@ -6,8 +6,9 @@
 // A page further below the known part is taken to be on another stack, which costs only time.
 #define LARGEST_GAP (64 * MP_MIB)
 
-// Any other thread has its thread-local storage right above its stack.
-static MP_THREAD_LOCAL bool is_main_thread;
+// Any other thread has its thread pointer right above its stack.
+static MP_THREAD_VARIABLE bool is_main_thread_storage;
+#define is_main_thread MP_THIS_THREAD(is_main_thread_storage)
 
 void mp_stack_probes_start(void) { is_main_thread = true; }
 
@@ -15,7 +16,7 @@ void mp_stack_probes_start(void) { is_main_thread = true; }
 static void extend_own(struct mp_stack_probe *probe, uintptr_t start) {
   if (!probe->own.start)
     probe->own = mp_words_in_page_of(is_main_thread ? (uintptr_t)mp_process_arguments()
-                                                    : (uintptr_t)&is_main_thread);
+                                                    : (uintptr_t)mp_thread_pointer());
   size_t gap = probe->own.start - start;
   if (start <= probe->floor || gap > LARGEST_GAP)
     return;

@@ -65,16 +65,15 @@ static uint64_t count_sleeps(int thread) {
                           "voluntary_ctxt_switches");
 }
 
-// The number of its call, the arguments, the stack pointer and the PC. Zeros unless it is waiting.
+// The number of its call, the arguments, the stack pointer and the PC. The number is -1 unless it
+// waits in a call.
 static void read_call(int thread, struct mp_foresight *foresight) {
-  char text[256];
-  const char *at = read_file_of(thread, "syscall", text, sizeof text);
-  *foresight = (struct mp_foresight){{mp_text_read_decimal(&at)}, 0};
-  for (uint64_t *word = foresight->words + 1;
-       word < foresight->words + MP_COUNT(foresight->words) && (at = mp_text_after(at, " 0x"));
-       word++)
-    for (; *at > ' '; at++)
-      *word = *word << 4 | (uint64_t)(*at - (*at > '9' ? 'a' - 10 : '0'));
+  struct mp_thread_folder folder = {.path = ""};
+  struct mp_thread_call call;
+  mp_append(folder.path, sizeof folder.path, "/proc/%d/", thread);
+  mp_thread_call_read(&folder, &call);
+  *foresight = (struct mp_foresight){{(uint64_t)call.number, [7] = call.sp, call.pc}, 0};
+  mp_move(foresight->words + 1, call.arguments, sizeof call.arguments);
 }
 
 // A call's result takes the place of its first argument, which a repair needs.

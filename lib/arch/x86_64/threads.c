@@ -8,7 +8,12 @@
 #include <sys/uio.h>
 
 // The kernel's own results, which never reach a program.
-enum { RESTART_FIRST = 512, RESTART_UNLESS_HANDLED = 514, RESTART_LAST = 516 };
+enum {
+  RESTART_FIRST = 512,
+  RESTART_ALWAYS = 513,
+  RESTART_UNLESS_HANDLED = 514,
+  RESTART_LAST = 516
+};
 
 ptrdiff_t mp_thread_mark_offset(void) { return 0; }
 
@@ -48,8 +53,10 @@ bool mp_stopped_read_vectors(int thread, uintptr_t words[MP_VECTOR_WORDS]) {
          !MP_SYSTEM(ptrace, PTRACE_GETFPREGS, thread, 0, words);
 }
 
+// If a handler runs first, a call that had failed with EINTR still does.
 void mp_stopped_restart_call(struct mp_stopped_state *state) {
-  state->registers.rax = (uint64_t)-RESTART_UNLESS_HANDLED;
+  state->registers.rax =
+      -(uint64_t)(state->call.result == -EINTR ? RESTART_UNLESS_HANDLED : RESTART_ALWAYS);
   state->call.will_restart = true;
 }
 

@@ -22,13 +22,9 @@
 #include <link.h>
 #include <sys/mman.h>
 
-// It alone is in this section, and so comes first among a thread's variables.
-MP_THREAD_LOCAL struct mp_presence mp_thread_presence __attribute__((section(".tdata")));
-
-// What clearing leaves alone.
+// Clearing leaves this and the table of threads alone.
 static struct {
   struct mp_range data, zeros;
-  size_t thread_size;
   char first_data[16 * MP_KIB];
 } lasting;
 
@@ -55,15 +51,17 @@ static void copy_bytes(volatile char *to, const char *from, size_t size) {
 
 MP_COLD bool mp_session_join(void) {
   const uint64_t session = MP_ACQUIRE(mp_wiped.session);
-  if (!session)
+  struct mp_attached_thread *thread = mp_attached_thread();
+  if (!session || !thread->pointer)
     return false;
   const mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
-  if (mp_thread_presence.known_session != session + 1)
-    clear_bytes((uintptr_t)(&mp_thread_presence + 1),
-                (uintptr_t)&mp_thread_presence + lasting.thread_size);
-  if (mp_thread_id() == (uint64_t)mp_process_id())
+  if (thread->known_session != session + 1 || thread->id != mp_thread_id())
+    clear_bytes((uintptr_t)thread->variables,
+                (uintptr_t)thread->variables + sizeof thread->variables);
+  thread->id = (uint32_t)mp_thread_id();
+  thread->known_session = session + 1;
+  if (thread->id == (uint32_t)mp_process_id())
     mp_stack_probes_start();
-  mp_thread_presence.known_session = session + 1;
   mp_signals_restore(mask);
   return true;
 }
@@ -75,14 +73,19 @@ static void clear(void) {
   if (mp_wiped.has_session_memory)
     mp_map_drop_all();
   copy_bytes((char *)lasting.data.start, lasting.first_data, lasting.data.size);
-  clear_pages(lasting.zeros.start, (uintptr_t)&lasting);
-  clear_pages((uintptr_t)(&lasting + 1), mp_range_end(lasting.zeros));
+  const struct mp_range own = {(uintptr_t)&lasting, sizeof lasting},
+                        table = {(uintptr_t)&mp_thread_table, sizeof mp_thread_table},
+                        lower = own.start < table.start ? own : table,
+                        higher = own.start < table.start ? table : own;
+  clear_pages(lasting.zeros.start, lower.start);
+  clear_pages(mp_range_end(lower), higher.start);
+  clear_pages(mp_range_end(higher), mp_range_end(lasting.zeros));
 }
 
 // This is the last segment, and what the loader has made read-only comes first.
 static int describe_self(struct dl_phdr_info *module, size_t size, void *unused) {
   (void)size, (void)unused;
-  uintptr_t start = 0, zeros = 0, end = 0, thread_size = 0, is_self = false;
+  uintptr_t start = 0, zeros = 0, end = 0, is_self = false;
   for (const Elf64_Phdr *header = module->dlpi_phdr;
        header < module->dlpi_phdr + module->dlpi_phnum; header++) {
     const uintptr_t address = module->dlpi_addr + header->p_vaddr;
@@ -91,14 +94,11 @@ static int describe_self(struct dl_phdr_info *module, size_t size, void *unused)
       zeros = address + header->p_filesz, end = address + header->p_memsz;
     if (header->p_type == PT_LOAD || header->p_type == PT_GNU_RELRO)
       start = mp_max(start, header->p_type == PT_LOAD ? address : address + header->p_memsz);
-    if (header->p_type == PT_TLS && header->p_filesz == sizeof mp_thread_presence)
-      thread_size = header->p_memsz;
   }
-  if (!is_self || !thread_size || zeros - start > sizeof lasting.first_data)
+  if (!is_self || zeros - start > sizeof lasting.first_data || !mp_thread_table_start())
     return false;
   lasting.data = (struct mp_range){start, zeros - start};
   lasting.zeros = (struct mp_range){zeros, end - zeros};
-  lasting.thread_size = thread_size;
   copy_bytes(lasting.first_data, (const char *)start, lasting.data.size);
   return true;
 }
@@ -143,7 +143,7 @@ void mp_attached_entry(struct mp_visit *visit);
 void mp_attached_entry(struct mp_visit *visit) {
   visit->entry = (uintptr_t)mp_attached_entry;
   visit->session = (uintptr_t)&mp_wiped.session;
-  visit->calls = (char *)&mp_thread_presence.calls - (char *)mp_thread_pointer();
+  visit->thread_table = (uintptr_t)&mp_thread_table;
   if (!lasting.zeros.size && !dl_iterate_phdr(describe_self, NULL))
     visit->outcome = MP_OUTCOME_FAILED;
   else if (visit->errand == MP_ERRAND_CLEAR)

@@ -6,23 +6,24 @@
 
 #ifdef MP_IS_ATTACHED
 
-struct mp_presence {
-  uint64_t calls;
-  uint64_t known_session; // Its number plus 1.
-};
-MP_SHARED MP_THREAD_LOCAL struct mp_presence mp_thread_presence;
+#include "interpose/attached/thread_table.h"
+#include "recorder/thread_name.h"
 
 bool mp_session_join(void);
 
 MP_INLINE void mp_hook_leave(void) {
-  MP_RELEASE(mp_thread_presence.calls, mp_thread_presence.calls - 1); // The tool waits for 0.
+  struct mp_attached_thread *thread = mp_attached_thread();
+  MP_RELEASE(thread->calls, thread->calls - 1); // The tool waits for 0.
 }
 
-// Returns false, having left, if nothing is to be recorded.
+// Returns false, having left, if nothing is to be recorded. A new thread may have the thread
+// pointer of one that has ended.
 MP_INLINE bool mp_hook_enter(void) {
-  mp_thread_presence.calls++;
+  struct mp_attached_thread *thread = mp_attached_thread();
+  thread->calls++;
   MP_SIGNAL_FENCE();
-  if (MP_LIKELY(MP_ACQUIRE(mp_wiped.session) + 1 == mp_thread_presence.known_session) ||
+  if (MP_LIKELY(MP_ACQUIRE(mp_wiped.session) + 1 == thread->known_session &&
+                thread->id == mp_thread_id()) ||
       mp_session_join())
     return true;
   mp_hook_leave();

@@ -36,6 +36,7 @@ MP_SHARED struct mp_next_allocator mp_next_allocator;
 MP_SHARED enum mp_preload_mode mp_preload_mode;
 
 // Passes over nothing until the runtime has started, and nothing ever if every block is recorded.
-MP_SHARED MP_THREAD_LOCAL struct mp_sampler mp_thread_sampler;
+MP_SHARED MP_THREAD_VARIABLE struct mp_sampler mp_thread_sampler_storage;
+#define mp_thread_sampler MP_THIS_THREAD(mp_thread_sampler_storage)
 
 void mp_preload_start(void);

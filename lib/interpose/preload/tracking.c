@@ -14,18 +14,21 @@
 
 struct mp_next_allocator mp_next_allocator;
 enum mp_preload_mode mp_preload_mode;
-MP_THREAD_LOCAL struct mp_sampler mp_thread_sampler;
-MP_THREAD_LOCAL bool mp_is_in_allocator;
+MP_THREAD_VARIABLE struct mp_sampler mp_thread_sampler_storage;
+MP_THREAD_VARIABLE bool mp_is_in_allocator_storage;
 bool mp_sees_every_release;
 
-static MP_THREAD_LOCAL uint64_t stride, pulse;
+static MP_THREAD_VARIABLE struct {
+  uint64_t stride, pulse;
+} timing;
 
 static uint64_t stride_for_timed_dumps(void) {
-  const bool has_ticked = pulse != mp_clock_pulse() || !pulse;
-  pulse = mp_clock_pulse();
+  uint64_t *stride = &MP_THIS_THREAD(timing).stride, *pulse = &MP_THIS_THREAD(timing).pulse;
+  const bool has_ticked = *pulse != mp_clock_pulse() || !*pulse;
+  *pulse = mp_clock_pulse();
   if (has_ticked)
     mp_thread_leave(mp_thread_enter(MP_TO_ALLOCATE));
-  return stride = has_ticked && pulse ? 1 : mp_min(stride + stride / 8 + 1, LONGEST_STRIDE);
+  return *stride = has_ticked && *pulse ? 1 : mp_min(*stride + *stride / 8 + 1, LONGEST_STRIDE);
 }
 
 MP_NOINLINE static struct mp_weights weigh_by_sampler(size_t size) {

@@ -19,7 +19,8 @@ MP_INLINE bool mp_may_be_tracked(const void *block) {
 }
 
 // Set during a call to a function that is diverted. What that allocates for itself is not recorded.
-MP_SHARED MP_THREAD_LOCAL bool mp_is_in_allocator;
+MP_SHARED MP_THREAD_VARIABLE bool mp_is_in_allocator_storage;
+#define mp_is_in_allocator MP_THIS_THREAD(mp_is_in_allocator_storage)
 
 // If so, an address that is handed out twice shows that calls are being missed.
 MP_SHARED bool mp_sees_every_release;

@@ -33,7 +33,8 @@ static const char *why_unmarked(const struct profile *profile, bool wants_retent
       [MEMPROF_MARKING_NO_MEMORY] = "a process had no memory left to follow its pointers",
       [MEMPROF_MARKING_NO_ACCESS] = "a process could not read its files in /proc, or has a sandbox",
       [MEMPROF_MARKING_UNSTOPPED] = "a process could not stop its threads with ptrace, as under a "
-                                    "debugger, in a sandbox or after a change of user",
+                                    "debugger, in a sandbox, after a change of user, or while one "
+                                    "is in a system call that a stop would cut short",
       [MEMPROF_MARKING_IN_REALLOC] = "the dump came in the middle of a realloc; ask for another",
       [MEMPROF_MARKING_TOO_VARIED] = "millions of different sequences of sites lead to the blocks"};
   const uint64_t outcome = wants_retention ? profile->run.retention : profile->run.marking;

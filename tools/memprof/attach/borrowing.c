@@ -5,17 +5,20 @@
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <linux/rseq.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ptrace.h>
 #include <unistd.h>
 
 // Microseconds. At first only a thread that is waiting will do.
-enum { CHOOSY_TIME = 20 * 1000, PATIENCE = 10 * G_USEC_PER_SEC, STOP_PATIENCE = 50 * 1000 };
+enum { CHOOSY_TIME = 20 * 1000 };
 
 // No allocator waits in these with a lock. A futex is a lock's unless it has a bit set, as those
 // of condition variables, semaphores and joins have.
-static bool is_waiting(const struct mp_system_call *call) {
+bool is_waiting_without_locks(const struct tracee *tracee) {
+  const struct mp_system_call *call = &tracee->stopped.call;
   static const unsigned short calls[] = {
       SYS_read,           SYS_readv,           SYS_recvfrom,       SYS_recvmsg,
       SYS_recvmmsg,       SYS_accept,          SYS_accept4,        SYS_write,
@@ -76,7 +79,7 @@ static bool may_be_in_handler(const struct target *target, const struct tracee *
 }
 
 // A constructor may be waiting for the very thread that would then wait for the loader.
-static bool is_loader_idle(const struct target *target) {
+bool is_loader_idle(const struct target *target) {
   pthread_mutex_t locks[LOADER_LOCKS];
   if (!memory_read(&target->process.space, target->loader_locks, locks, sizeof locks))
     return true;
@@ -86,27 +89,63 @@ static bool is_loader_idle(const struct target *target) {
   return true;
 }
 
-static bool will_do(const struct target *target, const struct tracee *tracee, bool is_choosy) {
-  return (is_waiting(&tracee->stopped.call) ||
-          (!is_choosy && runs_harmless_code(target, &tracee->stopped))) &&
-         !may_be_in_handler(target, tracee) && is_loader_idle(target);
+bool may_be_forking(const struct target *target, const struct tracee *tracee) {
+  uint64_t words[128] = {MP_STOPPED_PC(&tracee->stopped),
+                         caller_of_leaf(&target->process.space, &tracee->stopped)};
+  if (is_waiting_without_locks(tracee) || !is_delicate(target, *words))
+    return false;
+  const ssize_t size =
+      pread(target->process.space.memory, words + 2, sizeof words - 2 * sizeof *words,
+            (off_t)mp_round_down(MP_STOPPED_SP(&tracee->stopped), sizeof *words));
+  for (size_t at = 0; at < 2 + (size_t)MAX(size, 0) / sizeof *words; at++)
+    if (mp_range_holds(target->fork, mp_unsigned(words[at])))
+      return true;
+  return false;
 }
 
-bool borrow_thread(const struct target *target, bool calls_libc, struct tracee *tracee,
-                   GError **error) {
-  const gint64 began = g_get_monotonic_time();
-  for (gint64 now = began; now < began + PATIENCE; now = g_get_monotonic_time()) {
+// The kernel would abort it on the thread's way back, but not once the thread has been elsewhere.
+static bool is_in_restartable_sequence(const struct target *target, const struct tracee *tracee) {
+  enum { GET_RSEQ_CONFIGURATION = 0x420f };
+  const struct address_space *space = &target->process.space;
+  uint64_t area[3] = {0}, current = 0;
+  struct rseq_cs sequence;
+  return ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, tracee->id, sizeof area, area) > 0 &&
+         memory_read(space, *area + offsetof(struct rseq, rseq_cs), &current, sizeof current) &&
+         memory_read(space, current, &sequence, sizeof sequence) &&
+         MP_STOPPED_PC(&tracee->stopped) - sequence.start_ip < sequence.post_commit_offset;
+}
+
+static bool will_do(const struct target *target, const struct tracee *tracee, bool calls_libc) {
+  return !tracee->signal && stub_can_borrow(tracee) &&
+         !is_in_restartable_sequence(target, tracee) &&
+         (!calls_libc ||
+          ((is_waiting_without_locks(tracee) || runs_harmless_code(target, &tracee->stopped)) &&
+           !may_be_in_handler(target, tracee) && is_loader_idle(target)));
+}
+
+bool borrow_thread(const struct target *target, bool calls_libc, gint64 began,
+                   struct tracee *tracee, GError **error) {
+  const struct watched_thread *risky = NULL;
+  bool has_stopped_any = false;
+  for (gint64 waited; (waited = g_get_monotonic_time() - began) < TRACING_PATIENCE; g_usleep(500)) {
     g_autoptr(GArray) ids = list_threads(target->outside.folder);
     size_t refusals = 0;
     for (size_t index = 0; index < ids->len && (!calls_libc || is_loader_idle(target)); index++) {
-      const gint64 deadline = g_get_monotonic_time() + STOP_PATIENCE;
-      if (!tracee_stop(tracee, &target->process, g_array_index(ids, pid_t, index), deadline)) {
+      const struct watched_thread *thread =
+          watch_thread(&target->process.watch, g_array_index(ids, pid_t, index));
+      if (!may_be_stopped(thread, waited) ||
+          (waited < CHOOSY_TIME && thread->forecast.effect != MP_STOP_IS_UNNOTICED)) {
+        risky = thread->forecast.effect == MP_STOP_MAY_CUT_CALL ? thread : risky;
+        continue;
+      }
+      if (!tracee_stop(tracee, &target->process, thread->id)) {
         if (errno == ETIMEDOUT) // Only the end of this thread of ours lets it go.
-          return false;
+          return FAILURE(error, "a thread of it does not stop, as when it waits for a disk");
         refusals += errno == EPERM;
-      } else if (!tracee->signal && stub_can_borrow(tracee) &&
-                 (!calls_libc || will_do(target, tracee, now < began + CHOOSY_TIME))) {
+      } else if (will_do(target, tracee, calls_libc)) {
         return true;
+      } else {
+        has_stopped_any = true;
       }
       tracee_release(tracee);
     }
@@ -114,9 +153,9 @@ bool borrow_thread(const struct target *target, bool calls_libc, struct tracee *
       return FAILURE(error, "it has ended or called exec");
     if (refusals == ids->len)
       return FAILURE(error, "no permission to trace it, or it has another tracer; try with sudo");
-    g_usleep(500);
   }
+  g_autofree char *risk = risky && !has_stopped_any ? describe_risk(risky) : NULL;
   return FAILURE(
-      error, "for 10 s it was loading a library, or no thread was outside libc and the allocator; "
-             "try again, or start it with `memprof run`");
+      error, GAVE_UP,
+      risk ?: "it was loading a library, or no thread was outside libc and the allocator");
 }

@@ -79,25 +79,33 @@ static int find_forbidden_call(pid_t id, const char **name) {
 }
 
 // Filters that we have as many of are taken for those of the container that we are both in.
-static bool inspect_thread(const struct inspection *self, pid_t id) {
+// Reading others takes a stop, so `*is_done` stays false until the thread is ready for one.
+static bool inspect_thread(const struct inspection *self, pid_t id, gint64 waited, bool *is_done) {
   char status[OUTSIDE_FILE_LIMIT];
   outside_thread_status(self->outside, id, status);
   if (mp_status_number(status, "Seccomp") == SECCOMP_MODE_STRICT)
     return FAILURE(self->error, "it is in seccomp's strict sandbox" REMEDY);
   const uint64_t count = mp_status_number(status, "Seccomp_filters");
-  if (!mp_status_number(status, "Seccomp") ||
-      (count && count == mp_process_status("Seccomp_filters")))
+  if ((*is_done = !mp_status_number(status, "Seccomp") ||
+                  (count && count == mp_process_status("Seccomp_filters"))))
     return true;
+  struct watched_thread *thread = watch_thread(&self->process->watch, id);
+  if ((*is_done = count && count == thread->allowed_filters))
+    return true;
+  if (!(*is_done = may_be_stopped(thread, waited))) {
+    g_autofree char *risk = describe_risk(thread);
+    return waited < TRACING_PATIENCE ||
+           FAILURE(self->error, "its seccomp sandbox cannot be read: for 10 s %s" REMEDY, risk);
+  }
   struct tracee tracee;
   const char *forbidden = NULL;
   const int failure =
-      tracee_stop(&tracee, self->process, id, g_get_monotonic_time() + G_USEC_PER_SEC)
-          ? find_forbidden_call(id, &forbidden)
-          : errno;
+      tracee_stop(&tracee, self->process, id) ? find_forbidden_call(id, &forbidden) : errno;
   tracee_release(&tracee);
   if (forbidden)
     return FAILURE(self->error, "its seccomp sandbox forbids %s, which attaching needs" REMEDY,
                    forbidden);
+  thread->allowed_filters = failure ? 0 : count;
   return !failure || failure == ESRCH ||
          FAILURE(self->error, "it has a seccomp sandbox that might kill it, and that only root can "
                               "read, from outside any; attach so, or start it with `memprof run`");
@@ -106,9 +114,15 @@ static bool inspect_thread(const struct inspection *self, pid_t id) {
 static bool inspect_threads(void *context) {
   const struct inspection *self = context;
   g_autoptr(GArray) ids = list_threads(self->outside->folder);
-  for (size_t index = 0; index < ids->len; index++)
-    if (!inspect_thread(self, g_array_index(ids, pid_t, index)))
-      return false;
+  for (const gint64 began = g_get_monotonic_time(); ids->len; g_usleep(ids->len ? 500 : 0))
+    for (size_t index = ids->len; index--;) {
+      bool is_done = false;
+      if (!inspect_thread(self, g_array_index(ids, pid_t, index), g_get_monotonic_time() - began,
+                          &is_done))
+        return false;
+      if (is_done)
+        g_array_remove_index_fast(ids, (guint)index);
+    }
   return true;
 }
 

@@ -1,13 +1,12 @@
 #include "attach/session.h"
 
 #include "attach/filters.h"
+#include "attach/stopping.h"
 #include "attach/stub.h"
 
-#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define DOES_NOT_STOP "a thread of it does not stop, or has another tracer"
 
 enum { START_TRIES = 4, LEAVING_PATIENCE = 3 * G_USEC_PER_SEC, STACK_WORDS = 4096 };
 
@@ -71,7 +70,8 @@ static void move_out_of_prologues(const struct session *self, struct tracee *thr
   struct mp_stopped_state state = thread->stopped;
   const uint64_t bottom = mp_round_down(MP_STOPPED_SP(&state), sizeof(uint64_t));
   uint64_t words[STACK_WORDS], moved;
-  if ((MP_STOPPED_PC(&state) = moved_address(self, MP_STOPPED_PC(&state))))
+  if (thread->state == TRACEE_STOPPED &&
+      (MP_STOPPED_PC(&state) = moved_address(self, MP_STOPPED_PC(&state))))
     tracee_set_state(thread, &state);
   const ssize_t size = pread(space->memory, words, sizeof words, (off_t)bottom);
   const size_t count = (size_t)MAX(size, 0) / sizeof *words;
@@ -81,24 +81,26 @@ static void move_out_of_prologues(const struct session *self, struct tracee *thr
       memory_write(space, bottom + place * sizeof *words, &moved, sizeof moved);
 }
 
-static void write_jumps(void *context, struct tracee *threads, size_t count) {
+static bool write_jumps(void *context, struct stopped_threads *threads) {
   const struct session *self = context;
   const struct address_space *space = &self->target->process.space;
   const uint64_t number = (uint64_t)g_random_int() << 30 | g_random_int() | 1;
-  for (struct tracee *thread = threads; thread < threads + count; thread++)
+  FOR_EACH_TRACEE(thread, threads) {
     if (thread->state != TRACEE_GONE)
       move_out_of_prologues(self, thread);
+  }
+  if (!threads_have_kept_waiting(threads))
+    return false;
   for (const struct mp_slot *slot = self->plan.slots; slot->entry; slot++)
     if (!memory_write(space, slot->entry, slot->jump, MP_JUMP_SIZE))
       self->ledger->header->run.flags |= MEMPROF_RUN_FOREIGN_ALLOCATOR;
   memory_write(space, self->visit.session, &number, sizeof number);
+  return true;
 }
 
 bool session_begin(struct session *self, GError **error) {
   struct target *target = self->target;
-  return with_all_stopped(&target->process, target->outside.folder, write_jumps, self,
-                          &target->longest_stop) ||
-         FAILURE(error, DOES_NOT_STOP "; try again");
+  return with_all_stopped(&target->process, write_jumps, self, &target->longest_stop, error);
 }
 
 // It may be an earlier tool's jump.
@@ -112,24 +114,11 @@ static void restore_prologue(const struct address_space *space, uint64_t entry,
     memory_write(space, entry, prologue->bytes, MP_JUMP_SIZE);
 }
 
-struct leaving {
-  const struct session *session;
-  GArray *inside; // Of tracee: those that were in a hook.
-};
-
-static bool is_in_hook(const struct session *self, const struct tracee *thread) {
-  g_autofree char *name = g_strdup_printf("task/%d", thread->id);
-  uint64_t calls = 0;
-  memory_read(&self->target->process.space,
-              thread->stopped.thread_pointer + (uint64_t)self->visit.calls, &calls, sizeof calls);
-  return calls && !faccessat(self->target->outside.folder, name, F_OK, 0);
-}
-
-static void remove_jumps(void *context, struct tracee *threads, size_t count) {
-  const struct leaving *leaving = context;
-  const struct target *target = leaving->session->target;
-  memory_write(&target->process.space, leaving->session->visit.session, &(uint64_t){0},
-               sizeof(uint64_t));
+static bool remove_jumps(void *context, struct stopped_threads *threads) {
+  const struct session *self = context;
+  const struct target *target = self->target;
+  if (!threads_have_kept_waiting(threads))
+    return false;
   for (size_t index = 0; index < target->allocators->len; index++) {
     const struct loaded_allocator *loaded =
         &g_array_index(target->allocators, struct loaded_allocator, index);
@@ -139,25 +128,54 @@ static void remove_jumps(void *context, struct tracee *threads, size_t count) {
       restore_prologue(&target->process.space, loaded->bias + prologue->entry, prologue);
     }
   }
-  for (struct tracee *thread = threads; thread < threads + count; thread++)
-    if (thread->state != TRACEE_GONE && is_in_hook(leaving->session, thread))
-      g_array_append_vals(leaving->inside, thread, 1);
+  return true;
 }
 
+// The process may know its threads by other ids than we do.
+static bool has_thread(const struct target *target, uint32_t inner_id) {
+  g_autoptr(GArray) ids = list_threads(target->outside.folder);
+  for (size_t index = 0; index < ids->len; index++) {
+    char status[OUTSIDE_FILE_LIMIT];
+    outside_thread_status(&target->outside, g_array_index(ids, pid_t, index), status);
+    const char *line = strstr(status, "\nNSpid:");
+    const char *last = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
+    if (!last || strtoul(last, NULL, 10) == inner_id)
+      return true;
+  }
+  return false;
+}
+
+// A thread may have ended inside a hook.
+static bool await_last_hooks(const struct session *self) {
+  const struct address_space *space = &self->target->process.space;
+  const uint64_t entries = self->visit.thread_table + offsetof(struct mp_thread_table, threads);
+  const gint64 began = g_get_monotonic_time();
+  uint32_t count = 0;
+  memory_read(space, self->visit.thread_table, &count, sizeof count);
+  if (count > MP_ATTACHED_THREAD_CAPACITY)
+    self->ledger->header->run.flags |= MEMPROF_RUN_FOREIGN_ALLOCATOR;
+  for (size_t index = 0; index < MIN(count, MP_ATTACHED_THREAD_CAPACITY); index++)
+    for (struct mp_attached_thread entry;
+         memory_read(space, entries + index * sizeof entry, &entry, sizeof entry) && entry.calls;
+         g_usleep(200)) {
+      if (g_get_monotonic_time() - began < LEAVING_PATIENCE)
+        continue;
+      if (has_thread(self->target, entry.id))
+        return false;
+      break;
+    }
+  return true;
+}
+
+// Recording ends at once, even if it takes a while until the threads can be stopped.
 static bool leave(struct session *self, GError **error) {
   struct target *target = self->target;
-  g_autoptr(GArray) inside = g_array_new(FALSE, FALSE, sizeof(struct tracee));
+  memory_write(&target->process.space, self->visit.session, &(uint64_t){0}, sizeof(uint64_t));
   address_space_update(&target->process.space);
-  if (!with_all_stopped(&target->process, target->outside.folder, remove_jumps,
-                        &(struct leaving){self, inside}, &target->longest_stop)) {
-    memory_write(&target->process.space, self->visit.session, &(uint64_t){0}, sizeof(uint64_t));
-    return FAILURE(error, DOES_NOT_STOP);
-  }
-  const gint64 deadline = g_get_monotonic_time() + LEAVING_PATIENCE;
-  for (size_t index = 0; index < inside->len; index++)
-    for (; is_in_hook(self, &g_array_index(inside, struct tracee, index)); g_usleep(200))
-      if (g_get_monotonic_time() > deadline)
-        return FAILURE(error, "a thread of it does not come back from the allocator");
+  if (!with_all_stopped(&target->process, remove_jumps, self, &target->longest_stop, error))
+    return false;
+  if (!await_last_hooks(self))
+    return FAILURE(error, "a thread of it does not come back from the allocator");
   if (!check_filters(&target->process, &target->outside, NULL))
     return FAILURE(error, "it has entered a sandbox");
   return visit_for(self, MP_ERRAND_CLEAR, error);

@@ -1,6 +1,6 @@
 // One session of ledger/visit.h: from writing the jumps into a running process to taking them out.
 //
-// Invariant: a jump is written or removed only while all threads are stopped, and none is in the
+// Invariant: a jump is written or removed only while no thread runs, and none is in the
 //            bytes that it covers. Each step leaves a process that can go on without us.
 #pragma once
 

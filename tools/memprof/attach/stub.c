@@ -7,6 +7,7 @@
 
 _Static_assert(offsetof(struct stub_frame, visit) == 56 &&
                    offsetof(struct stub_frame, path) == 88 &&
+                   offsetof(struct stub_frame, dlerror_state) == 144 &&
                    offsetof(struct stub_frame, saved) == 160 && sizeof STUB_PATH_PREFIX == 11,
                "the stub has these numbers");
 

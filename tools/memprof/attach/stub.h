@@ -18,7 +18,7 @@ struct stub_frame {
   uint64_t complaint;                       // The address of dlerror()'s text.
   struct mp_visit visit;
   char path[56];
-  int32_t is_ahead, zero; // If so, the stub makes it an ordinary thread again.
+  int64_t dlerror_state; // From the thread's errno to its pointer for dlerror(), or 0.
   uint64_t alignment;
   uint64_t saved[MP_STUB_SAVED_WORDS];
 };

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define USE_RUN "start it with `memprof run`"
@@ -28,6 +29,11 @@ static bool check_status(struct target *self, GError **error) {
   const uint64_t group = outside_status(&self->outside, "Tgid");
   if (group && group != (uint64_t)self->outside.id)
     return FAILURE(error, "that is a thread; give the id of its process, %lu", group);
+  if (syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno != EBADF)
+    return FAILURE(error, "attaching needs the system call pidfd_getfd, which came with Linux 5.6 "
+                          "and which a container may forbid; " USE_RUN);
+  if (self->outside.handle < 0 && group)
+    return FAILURE(error, "attaching needs the system call pidfd_open, which failed; " USE_RUN);
   if (self->outside.handle < 0)
     return FAILURE(error, "no such process; `pgrep -a NAME` lists ids");
   if (!outside_look(&self->outside, 0, status))
@@ -139,11 +145,19 @@ static bool find_libc(struct target *self, GError **error) {
   self->errno_location = bias + exported_address(libc, "__errno_location");
   self->dlopen = bias + exported_address(libc, complaint ? "dlopen" : "__libc_dlopen_mode");
   self->dlerror = complaint ? bias + complaint : 0;
+  const struct function state = exported_symbol(libc, "__libc_dlerror_result"),
+                        number = exported_symbol(libc, "errno"),
+                        fork = exported_symbol(libc, "fork");
+  if (complaint && (state.size != sizeof(uint64_t) || !number.name))
+    return FAILURE(error,
+                   "this glibc gives no way to keep a thread's dlerror() as it is; " USE_RUN);
+  self->dlerror_state = complaint ? (int64_t)(state.address - number.address) : 0;
+  self->fork = (struct mp_range){bias + fork.address, fork.size};
   self->signal_return = bias + find_signal_return(libc);
   return true;
 }
 
-static void find_loader_locks(struct target *self) {
+static bool find_loader_locks(struct target *self, GError **error) {
   const struct loaded_module *loader = loader_of(&self->process.space);
   uint64_t bias, words[1024];
   g_autoptr(elf_file) file = loader ? open_module(&self->process.space, loader, &bias) : NULL;
@@ -160,6 +174,8 @@ static void find_loader_locks(struct target *self) {
                  !locks[index].__data.__list.__next;
     self->loader_locks = are_all ? bias + globals + (uint64_t)at : 0;
   }
+  return self->loader_locks ||
+         FAILURE(error, "this glibc gives no way to tell when its loader is idle; " USE_RUN);
 }
 
 static void find_allocators(struct target *self) {
@@ -206,15 +222,16 @@ bool target_open(struct target *self, pid_t id, GError **error) {
   if (!address_space_open(&self->process.space, self->thread_folder, O_RDWR))
     return refuse_for_permission(error);
   if (!check_program(&self->process.space, error) || !check_limits(self, error) ||
-      !find_libc(self, error))
+      !find_libc(self, error) || !find_loader_locks(self, error))
     return false;
-  find_loader_locks(self);
+  thread_watch_open(&self->process.watch, self->outside.folder, self->outside.handle);
   find_allocators(self);
   return check_filters(&self->process, &self->outside, error) && install_stub(self, error);
 }
 
 void target_close(struct target *self) {
   address_space_close(&self->process.space);
+  thread_watch_close(&self->process.watch);
   if (self->thread_folder >= 0)
     close(self->thread_folder);
   outside_close(&self->outside);

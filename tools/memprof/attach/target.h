@@ -16,8 +16,10 @@ struct target {
   struct traced_process process;
   int thread_folder; // Of a thread that is alive, which the main one may not be.
   uint64_t errno_location, dlopen, dlerror;
+  int64_t dlerror_state;  // See stub.h.
+  struct mp_range fork;   // libc's function.
   uint64_t signal_return; // Where a handler returns to.
-  uint64_t loader_locks;  // See LOADER_LOCKS; 0 if they were not found.
+  uint64_t loader_locks;  // See LOADER_LOCKS.
   GArray *allocators;     // Of loaded_allocator.
   GArray *delicate;       // Of mp_range: code that may hold a lock which dlopen() needs.
   uint64_t stub;

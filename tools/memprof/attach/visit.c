@@ -1,38 +1,34 @@
 #include "attach/visit.h"
 
 #include "attach/borrowing.h"
+#include "attach/stopping.h"
 #include "attach/stub.h"
-#include "common/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PATIENCE = 10 * G_USEC_PER_SEC, SLOW_THREAD_TRIES = 100, PIDFD_FOR_THREAD = O_EXCL };
+// Microseconds: how long the other threads stay stopped while the borrowed one makes no progress,
+// and the rest between attempts.
+enum { STALL_PATIENCE = 200 * 1000, REST = 2 * 1000 };
 
 struct visiting {
   struct target *target;
   struct errand *errand;
   GError **error;
+  gint64 began;
   struct tracee tracee;
+  struct stopped_threads others;
   struct stub_frame frame;
   uint64_t frame_address;
 };
 
-// A main thread that has ended has no descriptors.
 static int copy_descriptor(const struct visiting *self, int number) {
-  int copy = (int)syscall(SYS_pidfd_getfd, self->target->outside.handle, number, 0);
-  const int thread =
-      copy < 0 ? (int)syscall(SYS_pidfd_open, self->tracee.id, PIDFD_FOR_THREAD) : -1;
-  if (thread >= 0) {
-    copy = (int)syscall(SYS_pidfd_getfd, thread, number, 0);
-    close(thread);
-  }
-  return copy;
+  return copy_descriptor_of(&self->target->process.watch, self->tracee.id, number);
 }
 
 // The loader will close it, so the stub is told not to before the loader gets it.
@@ -67,17 +63,31 @@ static void supply_ledger(struct visiting *self) {
   close(socket);
 }
 
+static bool may_hold_lock(const struct tracee *thread) { return !is_waiting_without_locks(thread); }
+
+// It may need a lock that one of the stopped threads holds.
+static bool run_to_next_call(struct visiting *self, gint64 deadline) {
+  const struct mp_system_call *call = &self->tracee.stopped.call;
+  if (self->tracee.state == TRACEE_AT_CALL && call->result == -ENOSYS &&
+      (call->number == SYS_sched_yield || call->number == SYS_nanosleep ||
+       call->number == SYS_clock_nanosleep ||
+       (call->number == SYS_futex && (call->arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAKE)))
+    threads_release_some(&self->others, may_hold_lock);
+  if (tracee_run_to_call(&self->tracee, g_get_monotonic_time() + STALL_PATIENCE))
+    return true;
+  threads_release(&self->others);
+  return self->tracee.state == TRACEE_RUNNING && tracee_await_stop(&self->tracee, deadline);
+}
+
 static bool follow(struct visiting *self) {
   const struct mp_stopped_state own = self->tracee.stopped;
   const struct mp_system_call *call = &self->tracee.stopped.call;
   const struct address_space *space = &self->target->process.space;
-  const gint64 deadline = g_get_monotonic_time() + PATIENCE;
+  const gint64 deadline = g_get_monotonic_time() + TRACING_PATIENCE;
   if (!(self->frame_address = stub_enter(&self->tracee, space, self->target->stub, &self->frame)))
     return FAILURE(self->error, "a thread of it has no room on its stack");
-  // It queues for a CPU after each of its system calls, behind every thread that is busy.
-  self->frame.is_ahead = self->frame.is_ahead && put_ahead(self->tracee.id, true);
   while (!stub_is_done(&self->tracee, self->target->stub)) {
-    if (g_get_monotonic_time() > deadline || !tracee_run_to_call(&self->tracee, deadline))
+    if (g_get_monotonic_time() > deadline || !run_to_next_call(self, deadline))
       return FAILURE(self->error, self->tracee.state == TRACEE_GONE
                                       ? "it has ended or called exec"
                                       : "its loader or allocator was busy for 10 s; try again");
@@ -103,28 +113,40 @@ static bool follow(struct visiting *self) {
                  complaint);
 }
 
+// A child that was forked while the loader works would inherit its locks and half of its changes.
+// So no other thread runs meanwhile.
+static bool stop_others(struct visiting *self) {
+  if (!threads_stop(&self->others, &self->target->process, self->tracee.id))
+    return false;
+  FOR_EACH_TRACEE(thread, &self->others) {
+    if (thread->state == TRACEE_STOPPED && may_be_forking(self->target, thread))
+      return false;
+  }
+  return is_loader_idle(self->target) && threads_have_kept_waiting(&self->others);
+}
+
+// Without an error, a failure means that another attempt may do.
 static bool borrow_and_follow(void *context) {
   struct visiting *self = context;
   if (!borrow_thread(self->target, self->frame.dlopen || self->frame.visit.has_allocator_hooks,
-                     &self->tracee, self->error))
+                     self->began, &self->tracee, self->error))
     return false;
   const gint64 began = g_get_monotonic_time();
-  char status[OUTSIDE_FILE_LIMIT];
-  outside_thread_status(&self->target->outside, self->tracee.id, status);
-  self->frame.is_ahead =
-      !mp_status_number(status, "Seccomp") && sched_getscheduler(self->tracee.id) == SCHED_OTHER;
-  const bool is_done = follow(self);
+  const bool is_done = (!self->frame.dlopen || stop_others(self)) && follow(self);
   tracee_release(&self->tracee);
+  threads_release_some(&self->others, NULL);
   self->target->longest_stop = MAX(self->target->longest_stop, g_get_monotonic_time() - began);
+  threads_release(&self->others);
   return is_done;
 }
 
 bool visit_target(struct target *target, struct errand *errand, GError **error) {
   GElf_Ehdr header;
   g_autoptr(GError) failure = NULL;
-  struct visiting self = {target, errand, &failure,
+  struct visiting self = {target, errand, &failure, g_get_monotonic_time(),
                           .frame = {.errno_location = target->errno_location,
                                     .dlerror = target->dlerror,
+                                    .dlerror_state = target->dlerror_state,
                                     .entry = gelf_getehdr(errand->runtime->elf, &header)->e_entry,
                                     .visit = errand->visit}};
   self.frame.visit.outcome = MP_OUTCOME_NONE;
@@ -135,10 +157,14 @@ bool visit_target(struct target *target, struct errand *errand, GError **error) 
   else
     self.frame.entry = errand->visit.entry;
   address_space_update(&target->process.space);
-  for (int tries = 0; !failure && tries < SLOW_THREAD_TRIES; tries++)
-    if (with_tracer(borrow_and_follow, &self))
+  const gint64 deadline = self.began + TRACING_PATIENCE;
+  for (gint64 rest = REST; !failure && g_get_monotonic_time() < deadline; rest += rest / 8) {
+    if ((!self.frame.dlopen || await_stoppable_threads(&target->process, deadline, &failure)) &&
+        with_tracer(borrow_and_follow, &self))
       return true;
-  return FAILURE(error, "%s",
-                 failure ? failure->message
-                         : "a thread of it does not stop, as when it waits for a disk; try again");
+    g_usleep((gulong)rest);
+  }
+  return failure
+             ? FAILURE(error, "%s", failure->message)
+             : FAILURE(error, GAVE_UP, "a thread was forking, in the loader or not safe to stop");
 }

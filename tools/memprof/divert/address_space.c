@@ -137,7 +137,15 @@ static struct elf_file *open_by_link(const struct address_space *space, const ch
                         module);
 }
 
-// Only root may follow the first link. After a chroot(), paths are still shown from our root.
+// A mapping's path is shown from our root, or from that of the process's mount namespace.
+static const char *path_inside_root(const struct address_space *space, const char *path) {
+  char root_path[PATH_MAX] = "";
+  const ssize_t length = readlinkat(space->folder, "root", root_path, sizeof root_path - 1);
+  return length > 1 && g_str_has_prefix(path, root_path) && path[length] == '/' ? path + length
+                                                                                : path;
+}
+
+// Only root may follow the first link.
 struct elf_file *open_module(const struct address_space *space, const struct loaded_module *module,
                              uint64_t *bias) {
   g_autofree char *link =
@@ -146,7 +154,7 @@ struct elf_file *open_module(const struct address_space *space, const struct loa
   struct elf_file *file =
       open_by_link(space, link, module)
           ?: open_by_link(space, "exe", module)
-          ?: keep_if_mapped(elf_file_open_in(root, module->first->path), space, module)
+          ?: keep_if_mapped(elf_file_open_in(root, path_inside_root(space, module->first->path)), space, module)
           ?: keep_if_mapped(elf_file_open(module->first->path), space, module);
   GElf_Phdr first = {.p_vaddr = 0};
   close(root);
@@ -157,11 +165,8 @@ struct elf_file *open_module(const struct address_space *space, const struct loa
 }
 
 struct elf_file *open_debug_file(const struct address_space *space, const struct elf_file *binary) {
-  char root_path[PATH_MAX] = "";
-  const ssize_t length = readlinkat(space->folder, "root", root_path, sizeof root_path - 1);
   struct elf_file inside = *binary;
-  if (length > 1 && g_str_has_prefix(binary->path, root_path) && binary->path[length] == '/')
-    inside.path += length;
+  inside.path += path_inside_root(space, binary->path) - binary->path;
   const int root = openat(space->folder, "root", O_PATH | O_CLOEXEC);
   struct elf_file *file = debug_file_of(&inside, root) ?: debug_file_of(binary, AT_FDCWD);
   close(root);

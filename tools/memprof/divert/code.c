@@ -24,13 +24,17 @@ void add_functions(const struct elf_file *file, GArray *functions) {
   add_from_tables(file, true, functions);
 }
 
-uint64_t exported_address(const struct elf_file *file, const char *name) {
+struct function exported_symbol(const struct elf_file *file, const char *name) {
   g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function));
   add_from_tables(file, false, functions);
   for (size_t index = 0; index < functions->len; index++)
     if (g_str_equal(g_array_index(functions, struct function, index).name, name))
-      return g_array_index(functions, struct function, index).address;
-  return 0;
+      return g_array_index(functions, struct function, index);
+  return (struct function){0, 0, NULL};
+}
+
+uint64_t exported_address(const struct elf_file *file, const char *name) {
+  return exported_symbol(file, name).address;
 }
 
 const uint8_t *bytes_at(const struct elf_file *file, uint64_t address, size_t *size) {

@@ -11,7 +11,8 @@ struct function {
 // Appends the functions that the file's symbol tables define.
 void add_functions(const struct elf_file *file, GArray *functions);
 
-// The address of an exported function or variable, or 0.
+// An exported function or variable, or its address alone. Zeros if there is none.
+struct function exported_symbol(const struct elf_file *file, const char *name);
 uint64_t exported_address(const struct elf_file *file, const char *name);
 
 // Sorted. They come from the unwind table, which a stripped file has too, and from `functions`.

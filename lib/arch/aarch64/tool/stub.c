@@ -46,7 +46,8 @@ _Static_assert(sizeof(struct signal_frame) == sizeof((struct stub_frame *)0)->sa
 
 #define CALL(name) "mov x8, " MP_TEXT(SYS_##name) "; svc 0\n"
 
-// It maps a stack of 1 MiB, since the thread's may be a small one.
+// It maps a stack of 1 MiB, since the thread's may be a small one. The thread's errno waits in w22,
+// and what dlerror() has to tell it in x24.
 // clang-format off
 __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code_end\n"
         ".balign 4; stub_code:\n"
@@ -55,7 +56,8 @@ __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code
         "tbnz x0, 63, 4f\n"
         "mov x20, x0; add sp, x0, 0x100000\n"
         "ldr x9, [x19, 8]; blr x9; mov x21, x0; ldr w22, [x0]\n"
-        "ldr x0, [x19, 16]; cbz x0, 1f\n"
+        "ldr x23, [x19, 144]; cbz x23, 5f; ldr x24, [x21, x23]; str xzr, [x21, x23]\n"
+        "5: ldr x0, [x19, 16]; cbz x0, 1f\n"
         "add x0, x19, 98; mov x1, 1\n" CALL(memfd_create)
         "str x0, [x19, 40]\n"
         "add x0, x19, 88; mov x1, 2; ldr x9, [x19, 16]; blr x9; cbz x0, 2f\n"
@@ -63,11 +65,10 @@ __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code
         "1: ldr x9, [x19, 32]; add x9, x9, x0; add x0, x19, 56; blr x9; b 3f\n"
         "2: ldr x9, [x19, 24]; cbz x9, 3f; blr x9; str x0, [x19, 48]\n"
         "3: ldr x0, [x19, 40]\n" CALL(close)
-        "str w22, [x21]\n"
+        "cbz x23, 7f; str x24, [x21, x23]\n"
+        "7: str w22, [x21]\n"
         "mov sp, x19; mov x0, x20; mov x1, 0x100000\n" CALL(munmap)
-        "4: ldr w9, [x19, 144]; cbz w9, 5f\n"
-        "mov x0, 0; mov x1, 0; add x2, x19, 148\n" CALL(sched_setscheduler)
-        "5:" CALL(getpid)
+        "4:" CALL(getpid)
         "stub_after_last_call: ldr x9, [x19, 160]; cbz x9, 6f\n"
         "mov x0, 2; mov x1, x19; mov x2, 0; mov x3, 8\n" CALL(rt_sigprocmask) CALL(restart_syscall)
         "str x0, [x19, 472]\n"

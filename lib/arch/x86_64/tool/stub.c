@@ -15,6 +15,7 @@
 #define CALL(name) "mov $" MP_TEXT(SYS_##name) ", %eax; syscall\n"
 
 // It maps a stack of 1 MiB, since the thread's may be a small one. The vector registers go on top.
+// The thread's errno waits in r14, and what dlerror() has to tell it in r15.
 // clang-format off
 __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code_end\n"
         "stub_code:\n"
@@ -25,7 +26,9 @@ __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code
         "mov %rax, %r12; lea 0xff000(%rax), %rsp\n"
         "mov $0xff, %eax; xor %edx, %edx; xsave64 (%rsp)\n"
         "call *8(%rbx); mov %rax, %r13; mov (%rax), %r14d\n"
-        "mov 16(%rbx), %rax; test %rax, %rax; jz 1f\n"
+        "mov 144(%rbx), %rbp; test %rbp, %rbp; jz 5f\n"
+        "mov (%r13,%rbp), %r15; movq $0, (%r13,%rbp)\n"
+        "5: mov 16(%rbx), %rax; test %rax, %rax; jz 1f\n"
         "lea 98(%rbx), %rdi; mov $1, %esi\n" CALL(memfd_create)
         "mov %rax, 40(%rbx)\n"
         "lea 88(%rbx), %rdi; mov $2, %esi; call *16(%rbx)\n"
@@ -34,13 +37,12 @@ __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code
         "1: add 32(%rbx), %rax; lea 56(%rbx), %rdi; call *%rax; jmp 3f\n"
         "2: cmpq $0, 24(%rbx); je 3f; call *24(%rbx); mov %rax, 48(%rbx)\n"
         "3: mov 40(%rbx), %rdi\n" CALL(close)
-        "mov %r14d, (%r13)\n"
+        "test %rbp, %rbp; jz 6f; mov %r15, (%r13,%rbp)\n"
+        "6: mov %r14d, (%r13)\n"
         "mov $0xff, %eax; xor %edx, %edx; xrstor64 (%rsp)\n"
         "mov %rbx, %rsp; mov %r12, %rdi; mov $0x100000, %esi\n" CALL(munmap)
         "4: mov $2, %edi; mov %rbx, %rsi; xor %edx, %edx; mov $8, %r10d\n" CALL(rt_sigprocmask)
-        "stub_after_last_call: cmpl $0, 144(%rbx); je 5f\n"
-        "xor %edi, %edi; xor %esi, %esi; lea 148(%rbx), %rdx\n" CALL(sched_setscheduler)
-        "5: lea 160(%rbx), %rsp\n"
+        "stub_after_last_call: lea 160(%rbx), %rsp\n"
         REGISTERS(POP) "popfq; ret $128\n"
         "stub_code_end: .popsection");
 // clang-format on
@@ -72,11 +74,9 @@ bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame) 
 // thread's own call as it should.
 void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own,
                   const struct stub_frame *frame, gint64 deadline) {
-  if (!tracee_run_to_stop(tracee, deadline))
-    return;
-  if (frame->is_ahead)
-    put_ahead(tracee->id, false);
-  tracee_set_state(tracee, own);
+  (void)frame;
+  if (tracee_run_to_stop(tracee, deadline))
+    tracee_set_state(tracee, own);
 }
 
 uint64_t caller_of_leaf(const struct address_space *space, const struct mp_stopped_state *state) {

@@ -1,0 +1,56 @@
+#include "runtime/exit_handlers.h"
+
+#include "common/system_call.h"
+#include "runtime/dump.h"
+#include "runtime/tracing_helper.h"
+
+#include <stdio.h>
+
+// glibc gives these handlers the exit status too.
+typedef void exit_handler(void *argument, int status);
+int __cxa_atexit(exit_handler *handler, void *argument, void *module);
+int __cxa_at_quick_exit(exit_handler *handler, void *module);
+
+static bool has_started_late;
+
+// Going back into exit() could wait for a lock that a parked thread holds.
+static void end_if_threads_are_stopped(int status) {
+  if (!mp_stopped_threads_exist())
+    return;
+  mp_stopped_threads_park();
+  MP_SYSTEM(exit_group, status);
+}
+
+// Handlers run in reverse order, so the first to be registered runs last. All that exit() has left
+// to do is what fcloseall() does.
+static void dump_as_last_handler(void *flushes, int status) {
+  mp_dump(MP_DUMP_AT_EXIT, status);
+  if (flushes && mp_stopped_threads_exist()) {
+    mp_stopped_threads_expect_locks();
+    fcloseall();
+  }
+  end_if_threads_are_stopped(status);
+}
+
+// The handlers that follow may need the other threads.
+static void dump_before_other_handlers(void *unused, int status) {
+  (void)unused;
+  mp_dump(MP_DUMP_AT_EXIT, status);
+  mp_stopped_threads_release();
+}
+
+// Destructors run from one exit handler, so a handler added now runs after the last of them.
+__attribute__((destructor)) static void schedule_last_dump(void) {
+  if (has_started_late && __cxa_atexit(dump_before_other_handlers, NULL, NULL))
+    dump_before_other_handlers(NULL, 0);
+}
+
+void mp_exit_handlers_start(bool is_first) {
+  has_started_late = !is_first || __cxa_atexit(dump_as_last_handler, &has_started_late, NULL);
+  __cxa_at_quick_exit(is_first ? dump_as_last_handler : dump_before_other_handlers, NULL);
+}
+
+void mp_dump_before_exiting_now(int status) {
+  mp_dump(MP_DUMP_AT_EXIT, status);
+  mp_stopped_threads_park();
+}
