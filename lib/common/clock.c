@@ -105,7 +105,8 @@ static int gettime_coarsely(clockid_t which, struct timespec *time) {
 void mp_clock_avoid_counter(void) { get_time = gettime_coarsely; }
 
 void mp_clock_start(void) {
-  get_time = fine_get_time = vdso_symbol(MP_VDSO_PREFIX "clock_gettime", gettime_by_system_call);
+  fine_get_time = vdso_symbol(MP_VDSO_PREFIX "clock_gettime", gettime_by_system_call);
+  get_time = get_time == gettime_coarsely ? get_time : fine_get_time;
   get_cpu = vdso_symbol(MP_VDSO_PREFIX "getcpu", getcpu_by_system_call);
   const ptrdiff_t *area = mp_first_symbol("__rseq_offset");
   mp_cpu_number_offset = area ? *area + (ptrdiff_t)sizeof(uint32_t) : 0;

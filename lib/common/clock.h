@@ -32,7 +32,7 @@ void mp_clock_after_jump(uint64_t before);
 // The monotonic clock when the runtime started, in nanoseconds.
 uint64_t mp_clock_origin(void);
 
-// For a process in which reading the time stamp counter is about to be a fault.
+// For a process in which reading the time stamp counter may be a fault. It may come first.
 void mp_clock_avoid_counter(void);
 
 // Nanoseconds since 1970.

@@ -57,7 +57,7 @@ bool mp_thread_call_read(const struct mp_thread_folder *folder, struct mp_thread
 
 struct thread_statistics {
   char state;
-  uint64_t user_ticks, kernel_ticks;
+  struct mp_cpu_ticks ticks;
 };
 
 // The fields follow the thread's name, which is in brackets and may have some too.
@@ -65,7 +65,7 @@ static struct thread_statistics read_statistics(const struct mp_thread_folder *f
   enum { FROM_STATE_TO_TIMES = 11 };
   char text[1024];
   const char *fields = NULL;
-  struct thread_statistics statistics = {0, 0, 0};
+  struct thread_statistics statistics = {0, {0, 0}};
   if (!read_text(folder, "stat", text, sizeof text))
     return statistics;
   for (const char *at = text; *(at = mp_text_find(at, ')')) && at[1]; at++)
@@ -75,9 +75,9 @@ static struct thread_statistics read_statistics(const struct mp_thread_folder *f
   statistics.state = *fields;
   for (int passed = 0; passed < FROM_STATE_TO_TIMES && *fields; fields++)
     passed += *fields == ' ';
-  statistics.user_ticks = mp_text_read_decimal(&fields);
+  statistics.ticks.user = mp_text_read_decimal(&fields);
   fields += *fields == ' ';
-  statistics.kernel_ticks = mp_text_read_decimal(&fields);
+  statistics.ticks.kernel = mp_text_read_decimal(&fields);
   return statistics;
 }
 
@@ -231,20 +231,21 @@ static enum mp_stop_effect effect_on_wait(struct mp_stop_forecast *forecast,
 
 // One that spends nearly all of its time in the kernel, and moves much data with each call, is
 // probably in the middle of a transfer whenever it runs.
-static void watch_transfers(struct mp_stop_forecast *forecast,
-                            const struct mp_thread_folder *folder, struct thread_statistics now) {
-  enum { FEWEST_TICKS = 3, KERNEL_TO_USER = 8, LONG_TRANSFER = 16 * MP_KIB };
-  const uint64_t user = mp_excess(now.user_ticks, forecast->user_ticks),
-                 kernel = mp_excess(now.kernel_ticks, forecast->kernel_ticks);
+static bool makes_long_transfers(struct mp_stop_forecast *forecast,
+                                 const struct mp_thread_folder *folder,
+                                 struct thread_statistics now) {
+  enum { FEWEST_TICKS = 3, RECENT_TICKS = 100, KERNEL_TO_USER = 8, LONG_TRANSFER = 16 * MP_KIB };
+  uint64_t user = forecast->recent.user + mp_excess(now.ticks.user, forecast->total.user),
+           kernel = forecast->recent.kernel + mp_excess(now.ticks.kernel, forecast->total.kernel);
   char text[512] = "\n";
-  if (user + kernel < FEWEST_TICKS)
-    return;
-  forecast->user_ticks = now.user_ticks;
-  forecast->kernel_ticks = now.kernel_ticks;
-  forecast->makes_long_transfers =
-      kernel > KERNEL_TO_USER * user && read_text(folder, "io", text + 1, sizeof text - 1) &&
-      (mp_status_number(text, "rchar") + mp_status_number(text, "wchar")) / LONG_TRANSFER >
-          mp_status_number(text, "syscr") + mp_status_number(text, "syscw");
+  while (user + kernel > RECENT_TICKS)
+    user /= 2, kernel /= 2;
+  forecast->total = now.ticks;
+  forecast->recent = (struct mp_cpu_ticks){user, kernel};
+  return kernel >= FEWEST_TICKS && kernel > KERNEL_TO_USER * user &&
+         read_text(folder, "io", text + 1, sizeof text - 1) &&
+         (mp_status_number(text, "rchar") + mp_status_number(text, "wchar")) / LONG_TRANSFER >
+             mp_status_number(text, "syscr") + mp_status_number(text, "syscw");
 }
 
 void mp_stop_forecast_update(struct mp_stop_forecast *forecast,
@@ -265,12 +266,11 @@ void mp_stop_forecast_update(struct mp_stop_forecast *forecast,
     if (forecast->effect == MP_STOP_MAY_CUT_CALL)
       forecast->distrusted_until = now + WATCH_AFTER_RISK;
   } else {
-    watch_transfers(forecast, folder, statistics);
+    const bool is_transferring = makes_long_transfers(forecast, folder, statistics);
     // If it has woken between the two readings, it may still be in the call of the first.
     const bool has_just_woken = forecast->call.number >= 0 && statistics.state == 'R';
-    forecast->effect =
-        has_just_woken || now < forecast->distrusted_until || forecast->makes_long_transfers
-            ? MP_STOP_MAY_CUT_CALL
-            : MP_STOP_MEETS_BUSY_THREAD;
+    forecast->effect = has_just_woken || now < forecast->distrusted_until || is_transferring
+                           ? MP_STOP_MAY_CUT_CALL
+                           : MP_STOP_MEETS_BUSY_THREAD;
   }
 }

@@ -38,6 +38,10 @@ struct mp_thread_folder {
 
 bool mp_thread_call_read(const struct mp_thread_folder *folder, struct mp_thread_call *call);
 
+struct mp_cpu_ticks {
+  uint64_t user, kernel;
+};
+
 // What is known of one thread from watching it. All zeros is ready.
 struct mp_stop_forecast {
   enum mp_stop_effect effect;
@@ -47,8 +51,7 @@ struct mp_stop_forecast {
 
   // The kernel does not say where a running thread is, so its recent past decides.
   uint64_t distrusted_until;
-  uint64_t user_ticks, kernel_ticks;
-  bool makes_long_transfers;
+  struct mp_cpu_ticks total, recent; // In the second, older time counts less.
 };
 
 // `now` is a monotonic time in microseconds. A running thread must be seen several times, over a

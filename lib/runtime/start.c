@@ -208,6 +208,7 @@ bool mp_runtime_attach(const struct mp_program *program, void *shared_granule,
   tell_of_lost_tool = on_tool_gone;
   mp_bytes_use_libc();
   mp_process_start();
+  mp_clock_avoid_counter(); // Any thread may have forbidden it, and we would not know.
   mp_clock_start();
   mp_recorder_settings = (struct mp_recorder_settings){
       .store = mp_program.store, .on_due = watch_attached, .on_waking = mp_watch_timeline};
