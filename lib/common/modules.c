@@ -3,6 +3,7 @@
 #include "common/bytes.h"
 #include "common/clock.h"
 #include "common/files.h"
+#include "common/fingerprint.h"
 #include "common/loaded_objects.h"
 #include "common/loader_fields.h"
 #include "common/print.h"
@@ -13,8 +14,6 @@
 #include <limits.h>
 #include <link.h>
 #include <sys/auxv.h>
-
-#define FINGERPRINT_SIZE (256 * MP_KIB) // Of each segment.
 
 struct mp_range mp_loader_code;
 static struct mp_module *first, *recently_last;
@@ -46,29 +45,26 @@ static void read_build_id(struct mp_module *module, const Elf64_Phdr *header) {
   }
 }
 
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size) {
-  for (size_t offset = 0; offset < size; offset++)
-    hash = mp_hash_word(hash, ((const uint8_t *)bytes)[offset]);
-  return hash;
-}
-
-// A sanitizer's guards lie among the constants.
-__attribute__((no_sanitize("address"))) static uint64_t
-fingerprint_of(const struct mp_module *module) {
-  uint64_t hash = hash_bytes(0, module->headers, module->header_count * sizeof *module->headers);
-  for (size_t index = 0; index < module->header_count; index++) {
-    const Elf64_Phdr *header = &module->headers[index];
-    if (header->p_type != PT_LOAD || (header->p_flags & (PF_R | PF_W)) != PF_R)
-      continue;
-    const uint64_t *words = (const uint64_t *)mp_round_down(module->bias + header->p_vaddr, 8);
-    for (size_t word = 0; word < mp_min(header->p_filesz, FINGERPRINT_SIZE) / sizeof *words; word++)
-      hash = mp_hash_word(hash, words[word]);
-  }
-  return hash;
+// Only start-up asks the kernel about the file. Later the path may lead to another one, and the
+// program may have a seccomp filter that we have not seen.
+static struct memprof_stamp stamp_of(const struct mp_module *module, const struct link_map *map,
+                                     bool is_starting) {
+  struct memprof_stamp stamp = {
+      mp_clock_date(), mp_fingerprint(module->headers, module->header_count, module->bias, false)};
+  if (!is_starting)
+    return stamp;
+  const char *path = map->l_name[0]       ? map->l_name
+                     : getauxval(AT_BASE) ? "/proc/self/exe"
+                                          : (const char *)getauxval(AT_EXECFN);
+  struct stat file = {.st_ino = 0};
+  if (!MP_SYSTEM(newfstatat, AT_FDCWD, path, &file, 0))
+    stamp.fingerprint = mp_fingerprint_with_file(stamp.fingerprint, &file);
+  return stamp;
 }
 
 // Fills in a description that still points into the loaded module.
-static void describe(struct mp_module *module, const struct mp_loaded_object *object) {
+static void describe(struct mp_module *module, const struct mp_loaded_object *object,
+                     bool is_starting) {
   const struct mp_loaded_headers loaded = mp_loaded_headers(object->map);
   *module = (struct mp_module){
       .bias = object->map->l_addr, .headers = loaded.first, .header_count = loaded.count};
@@ -84,7 +80,7 @@ static void describe(struct mp_module *module, const struct mp_loaded_object *ob
   }
   module->extent = (struct mp_range){start, end - start};
   if (!module->build_id_size)
-    module->stamp = (struct memprof_stamp){mp_clock_date(), fingerprint_of(module)};
+    module->stamp = stamp_of(module, object->map, is_starting);
 }
 
 static const char *program_path(struct mp_arena *arena) {
@@ -152,13 +148,14 @@ static void append_once(struct mp_module *module) {
 }
 
 // The same file at the same address is the same image, however often it is loaded.
-static struct mp_module *image_of(const struct mp_loaded_object *object, struct mp_arena *arena) {
+static struct mp_module *image_of(const struct mp_loaded_object *object, struct mp_arena *arena,
+                                  bool is_starting) {
   struct mp_module found;
-  describe(&found, object);
+  describe(&found, object, is_starting);
   const char *name = object->map->l_name;
   uint64_t key = mp_hash_word(mp_hash_word(found.stamp.fingerprint, found.bias), found.extent.size);
-  key =
-      hash_bytes(hash_bytes(key, found.build_id, found.build_id_size), name, mp_text_length(name));
+  key = mp_hash_bytes(mp_hash_bytes(key, found.build_id, found.build_id_size), name,
+                      mp_text_length(name));
   const uint64_t *known = mp_word_map_find(&by_image, key);
   struct mp_module *added = known ? NULL : lasting_copy(&found, object->map, arena);
   if (added)
@@ -168,7 +165,8 @@ static struct mp_module *image_of(const struct mp_loaded_object *object, struct 
   return known ? (struct mp_module *)*known : NULL;
 }
 
-const struct mp_module *mp_module_at(uintptr_t address, struct mp_arena *arena) {
+static const struct mp_module *module_at(uintptr_t address, struct mp_arena *arena,
+                                         bool is_starting) {
   const struct mp_loaded_object object = mp_loaded_object_at((const void *)address);
   if (!object.map)
     return NULL;
@@ -178,14 +176,18 @@ const struct mp_module *mp_module_at(uintptr_t address, struct mp_arena *arena) 
   const struct mp_module *module = (const struct mp_module *)MP_ACQUIRE(*loaded);
   if (module && mp_range_holds(module->extent, address))
     return module;
-  module = image_of(&object, arena);
+  module = image_of(&object, arena, is_starting);
   MP_RELEASE(*loaded, (uintptr_t)module);
   return module;
 }
 
+const struct mp_module *mp_module_at(uintptr_t address, struct mp_arena *arena) {
+  return module_at(address, arena, false);
+}
+
 void mp_modules_start(struct mp_arena *arena) {
   for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
-    const struct mp_module *module = mp_module_at((uintptr_t)map->l_ld, arena);
+    const struct mp_module *module = module_at((uintptr_t)map->l_ld, arena, true);
     if (!module || module->bias != _r_debug.r_ldbase)
       continue;
     for (const Elf64_Phdr *header = module->headers;

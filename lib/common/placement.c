@@ -119,13 +119,22 @@ static void name_temporary_file(struct mp_placement *self) {
             mp_hash_word(mp_clock_date(), (uintptr_t)self));
 }
 
+// A later dump is no more open than the one that it replaces, whose mode the user may have changed.
+static mode_t mode_of_new_file(const struct mp_placement *self) {
+  struct stat status = {.st_mode = 0};
+  return is_last_file(self, self->path) &&
+                 !MP_SYSTEM(newfstatat, self->folder, self->path, &status, AT_SYMLINK_NOFOLLOW)
+             ? status.st_mode & 0666
+             : 0666;
+}
+
 // A file with no name leaves nothing behind if the process is killed while writing it. Returns
 // EOPNOTSUPP if that cannot be done here.
 static int write_unnamed(struct mp_placement *self, mp_producer *produce, void *context) {
   name_in_folder(self, ".");
   long file = mp_sandbox_allows(SYS_linkat, NULL)
                   ? MP_SYSTEM(openat, self->folder, self->other_path,
-                              O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)
+                              O_TMPFILE | O_WRONLY | O_CLOEXEC, mode_of_new_file(self))
                   : -ENOSYS;
   if (file < 0)
     return EOPNOTSUPP;
@@ -142,8 +151,8 @@ static int write_unnamed(struct mp_placement *self, mp_producer *produce, void *
 
 static int write_named(const struct mp_placement *self, const char *path, int flags,
                        mp_producer *produce, void *context) {
-  long file =
-      MP_SYSTEM(openat, self->folder, path, flags | O_WRONLY | O_CLOEXEC | O_NOFOLLOW, 0666);
+  long file = MP_SYSTEM(openat, self->folder, path, flags | O_WRONLY | O_CLOEXEC | O_NOFOLLOW,
+                        mode_of_new_file(self));
   if (file < 0)
     return (int)-file;
   int error = produce((int)file, context), closing = (int)-MP_SYSTEM(close, file);

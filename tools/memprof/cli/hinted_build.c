@@ -5,7 +5,9 @@
 #include "launch/cache.h"
 #include "profile/inputs.h"
 #include "profile/writer.h"
+#include "support/untrusted_path.h"
 
+#include <fcntl.h>
 #include <glib/gstdio.h>
 #include <math.h>
 #include <stdlib.h>
@@ -44,11 +46,16 @@ static const struct module *choose_module(const struct profile *profile, GError 
 }
 
 static char *checksum_of(const char *path) {
-  g_autofree char *text = NULL;
-  size_t size = 0;
-  return g_file_test(path, G_FILE_TEST_IS_REGULAR) && g_file_get_contents(path, &text, &size, NULL)
-             ? g_compute_checksum_for_data(G_CHECKSUM_SHA256, (const guchar *)text, size)
-             : NULL;
+  const int file = open_untrusted_path(AT_FDCWD, path, NULL);
+  if (file < 0)
+    return NULL;
+  g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
+  guchar piece[1 << 16];
+  ssize_t size;
+  while ((size = read(file, piece, sizeof piece)) > 0)
+    g_checksum_update(checksum, piece, size);
+  close(file);
+  return size ? NULL : g_strdup(g_checksum_get_string(checksum));
 }
 
 // A line for each of the user's sources on a stack: its checksum, or "-" if it is newer than the

@@ -1,7 +1,6 @@
 #include "divert/address_space.h"
 
 #include "common/compiler.h"
-#include "symbolize/debug_files.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -157,18 +156,10 @@ struct elf_file *open_module(const struct address_space *space, const struct loa
           ?: keep_if_mapped(elf_file_open_in(root, path_inside_root(space, module->first->path)), space, module)
           ?: keep_if_mapped(elf_file_open(module->first->path), space, module);
   GElf_Phdr first = {.p_vaddr = 0};
+  elf_file_set_root(file, root);
   close(root);
   if (file)
     elf_file_find_header(file, PT_LOAD, &first);
   *bias = module->first->start - mp_round_down(first.p_vaddr, MP_PAGE_SIZE);
-  return file;
-}
-
-struct elf_file *open_debug_file(const struct address_space *space, const struct elf_file *binary) {
-  struct elf_file inside = *binary;
-  inside.path += path_inside_root(space, binary->path) - binary->path;
-  const int root = openat(space->folder, "root", O_PATH | O_CLOEXEC);
-  struct elf_file *file = debug_file_of(&inside, root) ?: debug_file_of(binary, AT_FDCWD);
-  close(root);
   return file;
 }

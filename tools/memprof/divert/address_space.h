@@ -48,7 +48,6 @@ const struct loaded_module *module_of_kind(const struct address_space *space, ui
 // NULL if it cannot be had. `*bias` is what has been added to its addresses.
 struct elf_file *open_module(const struct address_space *space, const struct loaded_module *module,
                              uint64_t *bias);
-struct elf_file *open_debug_file(const struct address_space *space, const struct elf_file *binary);
 
 #define FOR_EACH_MODULE(module, space)                                                             \
   for (const struct loaded_module *module = (const struct loaded_module *)(space)->modules->data,  \

@@ -2,6 +2,7 @@
 
 #include "common/compiler.h"
 #include "divert/closure.h"
+#include "symbolize/dwarf_file.h"
 #include "symbolize/sections.h"
 
 #include <dwarf.h>
@@ -33,14 +34,14 @@ static bool has_copy(Dwarf_Die *parent, GHashTable *names, const GArray *code, i
 
 // The allocator itself may have been built without DWARF.
 static bool is_described(const struct elf_file *file, const GArray *entries) {
-  Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+  g_auto(dwarf_file) opened = dwarf_file_open(file);
+  Dwarf *dwarf = opened.dwarf;
   Dwarf_Die root;
   bool is_found = false;
   for (Dwarf_CU *unit = NULL; dwarf && entries->len && !is_found &&
                               !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL);)
     is_found = dwarf_haschildren(&root) > 0 &&
                dwarf_haspc(&root, g_array_index(entries, struct function, 0).address) > 0;
-  dwarf_end(dwarf);
   return is_found;
 }
 
@@ -49,13 +50,13 @@ static bool dwarf_shows_copy(const struct elf_file *file, const GArray *entries,
   g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
   for (size_t index = 0; index < entries->len; index++)
     g_hash_table_add(names, (char *)g_array_index(entries, struct function, index).name);
-  Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+  g_auto(dwarf_file) opened = dwarf_file_open(file);
+  Dwarf *dwarf = opened.dwarf;
   Dwarf_Die root;
   bool is_found = false;
   for (Dwarf_CU *unit = NULL;
        dwarf && !is_found && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL);)
     is_found = has_copy(&root, names, code, 0);
-  dwarf_end(dwarf);
   return is_found;
 }
 

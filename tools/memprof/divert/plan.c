@@ -1,5 +1,6 @@
 #include "divert/plan.h"
 
+#include "symbolize/debug_files.h"
 #include "symbolize/symbols.h"
 
 #include <fcntl.h>
@@ -24,14 +25,13 @@ static bool recall(const struct stat *status, void **allocator) {
   return g_hash_table_lookup_extended(known, stamp, NULL, allocator);
 }
 
-static const struct allocator *allocator_in(const struct address_space *space,
-                                            const struct elf_file *file, bool is_program,
+static const struct allocator *allocator_in(const struct elf_file *file, bool is_program,
                                             bool is_attaching) {
   struct stat status;
   void *allocator = NULL;
   if (fstat(file->descriptor, &status) || recall(&status, &allocator))
     return allocator;
-  g_autoptr(elf_file) debug = is_program ? open_debug_file(space, file) : NULL;
+  g_autoptr(elf_file) debug = is_program ? debug_file_of(file) : NULL;
   allocator = allocator_find(file, debug, is_program, is_attaching);
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
   g_hash_table_insert(known, stamp_of(&status), allocator);
@@ -44,7 +44,7 @@ bool find_loaded_allocator(const struct address_space *space, const struct loade
   g_autoptr(elf_file) file = open_module(space, module, &found->bias);
   found->extent = (struct mp_range){module->first->start, module->end - module->first->start};
   found->library = is_program ? NULL : g_intern_string(base_name(module->first->path));
-  found->allocator = file ? allocator_in(space, file, is_program, is_attaching) : NULL;
+  found->allocator = file ? allocator_in(file, is_program, is_attaching) : NULL;
   return found->allocator;
 }
 

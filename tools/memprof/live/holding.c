@@ -106,8 +106,9 @@ static int write_file(struct holding *self, struct taken_snapshot *taken, bool i
                                      .suffix = suffix,
                                      .process_id = (int)(snapshot->run.process_id & INT_MAX),
                                      .last_file = self->last_file};
-  struct contents contents = {{self->recording->namer, write_taken_snapshot, taken},
-                              names_compressed_file(suffix)};
+  struct contents contents = {
+      {self->recording->namer, write_taken_snapshot, taken, self->outside.program},
+      names_compressed_file(suffix)};
   const int error = mp_placement_write(placement, produce, &contents);
   header->last_file = self->last_file = placement->last_file;
   self->has_file |= !error;

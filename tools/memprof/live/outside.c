@@ -33,7 +33,10 @@ bool outside_open(struct outside *outside, pid_t id) {
                               open(path, O_DIRECTORY | O_CLOEXEC),
                               "",
                               0,
-                              g_array_new(FALSE, FALSE, sizeof(struct reading))};
+                              g_array_new(FALSE, FALSE, sizeof(struct reading)),
+                              -1};
+  if (outside->folder >= 0)
+    outside->program = openat(outside->folder, "exe", O_PATH | O_CLOEXEC);
   return outside->handle >= 0;
 }
 
@@ -42,6 +45,7 @@ void outside_close(struct outside *outside) {
     return;
   close(outside->handle);
   close(outside->folder);
+  close(outside->program);
   g_clear_pointer(&outside->readings, g_array_unref);
 }
 

@@ -15,6 +15,7 @@ struct outside {
   char thread[32];    // What leads from there to a thread that is alive.
   uint64_t peak_resident_size;
   GArray *readings;
+  int program; // The file that it runs, by O_PATH, or -1. Its path may be given to another.
 };
 
 bool outside_open(struct outside *outside, pid_t id);

@@ -3,10 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib/gstdio.h>
+#include <linux/limits.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#define ACCESS_LIST "system.posix_acl_access"
 enum { LINK_LIMIT = 40 };
 
 static bool fail_at(const char *path, GError **error) {
@@ -37,6 +41,43 @@ static int descriptor_named(const char *path, int links_left) {
   return next ? descriptor_named(next, links_left - 1) : -1;
 }
 
+// In a folder such as /tmp, another user may have put it there to be handed the new contents.
+static bool may_be_planted(const struct stat *file, const char *folder) {
+  struct stat status;
+  return file->st_uid != geteuid() && !stat(folder, &status) && status.st_mode & S_ISVTX &&
+         status.st_mode & S_IWOTH && file->st_uid != status.st_uid;
+}
+
+// `file` is open to its owner alone so far, and stays so if a step fails.
+static void copy_access(int file, const char *old_path, const struct stat *old) {
+  const bool has_group = !fchown(file, old->st_uid, old->st_gid) || !fchown(file, -1u, old->st_gid);
+  g_autofree char *list = g_malloc(XATTR_SIZE_MAX);
+  const ssize_t list_size = getxattr(old_path, ACCESS_LIST, list, XATTR_SIZE_MAX);
+  if (list_size > 0) { // It includes the mode.
+    if (has_group)
+      fsetxattr(file, ACCESS_LIST, list, (size_t)list_size, 0);
+    return;
+  }
+  fremovexattr(file, ACCESS_LIST); // The folder may have passed one on.
+  // With another group, anyone may have moved between the group and the others.
+  const mode_t common = old->st_mode & old->st_mode >> 3 & S_IRWXO;
+  fchmod(file,
+         has_group ? old->st_mode & ACCESSPERMS : (old->st_mode & S_IRWXU) | common << 3 | common);
+}
+
+// Fills in the pattern `temporary`. Returns a descriptor, or -1.
+static int create_replacement(char *temporary, const char *target, const char *folder) {
+  struct stat old;
+  if (stat(target, &old))
+    return g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, 0666);
+  const bool is_planted = may_be_planted(&old, folder);
+  const int file = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC,
+                                  (int)(old.st_mode & (is_planted ? 0666 : S_IRWXU)));
+  if (file >= 0 && !is_planted)
+    copy_access(file, target, &old);
+  return file;
+}
+
 bool write_output_file(const char *path, file_producer *produce, const void *context,
                        GError **error) {
   if (g_str_equal(path, "-"))
@@ -56,7 +97,7 @@ bool write_output_file(const char *path, file_producer *produce, const void *con
   sigaddset(&interruptions, SIGINT), sigaddset(&interruptions, SIGTERM);
   sigprocmask(SIG_BLOCK, &interruptions, &previous);
   signal(SIGXFSZ, SIG_IGN);
-  int file = g_mkstemp_full(temporary, O_WRONLY | O_CLOEXEC, 0666);
+  int file = create_replacement(temporary, target, folder);
   bool written =
       write_and_close(file < 0 ? NULL : fdopen(file, "w"), path, produce, context, error) &&
       (!rename(temporary, target) || fail_at(path, error));

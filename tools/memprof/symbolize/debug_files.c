@@ -7,7 +7,6 @@
 #include <elfutils/debuginfod.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -36,22 +35,38 @@ static struct elf_file *open_if_fitting(const struct elf_file *binary, int root,
              : NULL;
 }
 
-struct elf_file *debug_file_of(const struct elf_file *binary, int root) {
+struct elf_file *debug_file_of(const struct elf_file *binary) {
   if (elf_file_has_dwarf(binary))
     return NULL;
   GElf_Word checksum = 0;
   const char *name = dwelf_elf_gnu_debuglink(binary->elf, &checksum);
   g_autofree char *by_id = *binary->build_id ? system_debug_path(binary->build_id) : NULL;
-  struct elf_file *found = by_id ? open_if_fitting(binary, root, by_id, checksum) : NULL;
-  g_autofree char *real = root == AT_FDCWD ? realpath(binary->path, NULL) : g_strdup(binary->path);
+  struct elf_file *found = by_id ? open_if_fitting(binary, binary->root, by_id, checksum) : NULL;
   const char *const around[][2] = {{"", ""}, {"", "/.debug"}, {SYSTEM_DEBUG_FOLDER, ""}};
-  for (size_t index = 0; name && real && !found && index < 2 * G_N_ELEMENTS(around); index++) {
-    g_autofree char *folder = g_path_get_dirname(index % 2 ? real : binary->path);
+  for (size_t index = 0; name && !found && index < 2 * G_N_ELEMENTS(around); index++) {
+    g_autofree char *folder = g_path_get_dirname(index % 2 ? binary->real_path : binary->path);
     g_autofree char *path =
         g_strconcat(around[index / 2][0], folder, around[index / 2][1], "/", name, NULL);
-    found = open_if_fitting(binary, root, path, checksum);
+    found = open_if_fitting(binary, binary->root, path, checksum);
   }
+  if (!found && by_id && binary->root != AT_FDCWD)
+    found = open_if_fitting(binary, AT_FDCWD, by_id, checksum);
   return found;
+}
+
+static struct elf_file *open_if_id_matches(int root, const char *path, const char *build_id) {
+  g_autoptr(elf_file) file = elf_file_open_in(root, path);
+  return file && g_str_equal(file->build_id, build_id) ? g_steal_pointer(&file) : NULL;
+}
+
+struct elf_file *shared_debug_file_of(const struct elf_file *file, const char *path,
+                                      const char *build_id) {
+  g_autofree char *by_id = system_debug_path(build_id);
+  g_autofree char *folder = g_path_get_dirname(file->real_path);
+  g_autofree char *named = g_build_filename(g_path_is_absolute(path) ? "" : folder, path, NULL);
+  return open_if_id_matches(file->root, by_id, build_id)
+             ?: open_if_id_matches(file->root, named, build_id)
+                ?: open_if_id_matches(AT_FDCWD, by_id, build_id);
 }
 
 static int show_progress(debuginfod_client *client, long done, long total) {

@@ -1,11 +1,11 @@
 #include "symbolize/debug_info.h"
 
+#include "symbolize/dwarf_file.h"
 #include "symbolize/ranges.h"
 #include "symbolize/sections.h"
 #include "symbolize/split_dwarf.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwelf.h>
 #include <string.h>
 
 enum { NESTING_LIMIT = 1000 };
@@ -29,7 +29,7 @@ struct unit {
 };
 
 struct debug_info {
-  Dwarf *dwarf;
+  struct dwarf_file file;
   Elf *mini;
   struct split_dwarf *split;
   char *gap;
@@ -63,16 +63,13 @@ static void clear_unit(void *pointer) {
 }
 
 static void check_layout(struct debug_info *info, const struct elf_file *file) {
-  const char *shared;
-  const void *id;
-  if (!info->dwarf && elf_file_has_dwarf(file))
+  if (!info->file.dwarf && elf_file_has_dwarf(file))
     info->gap =
         g_strdup_printf("The DWARF in %s cannot be read: %s.", file->path, dwarf_errmsg(-1));
-  else if (info->dwarf && dwelf_dwarf_gnu_debugaltlink(info->dwarf, &shared, &id) > 0 &&
-           !dwarf_getalt(info->dwarf))
+  else if (info->file.missing_path)
     info->gap = g_strdup_printf("dwz has moved part of the DWARF of %s to %s, which is not there. "
                                 "Inlined calls may have no names.",
-                                file->path, shared);
+                                file->path, info->file.missing_path);
 }
 
 struct debug_info *debug_info_open(const struct located *located) {
@@ -93,12 +90,12 @@ struct debug_info *debug_info_open(const struct located *located) {
   info->holders = g_array_new(FALSE, FALSE, sizeof(struct holder));
   info->holder_of = g_hash_table_new(NULL, NULL);
   elf_file_unpack(richest);
-  info->dwarf = dwarf_begin_elf(richest->elf, DWARF_C_READ, NULL);
+  info->file = dwarf_file_open(richest);
   info->split = split_dwarf_new(located);
   check_layout(info, richest);
   struct unit unit = {0};
-  for (Dwarf_CU *at = NULL;
-       info->dwarf && !dwarf_get_units(info->dwarf, at, &at, NULL, NULL, &unit.entry, NULL);) {
+  for (Dwarf_CU *at = NULL; info->file.dwarf && !dwarf_get_units(info->file.dwarf, at, &at, NULL,
+                                                                 NULL, &unit.entry, NULL);) {
     add_ranges(info->unit_ranges, &unit.entry, 0, info->units->len);
     g_array_append_val(info->units, unit);
   }
@@ -112,7 +109,7 @@ void debug_info_close(struct debug_info *info) {
   split_dwarf_free(info->split);
   elf_end(info->mini);
   g_free(info->gap);
-  dwarf_end(info->dwarf);
+  dwarf_file_clear(&info->file);
   g_array_unref(info->units);
   g_array_unref(info->unit_ranges);
   g_ptr_array_unref(info->symbols);
@@ -195,7 +192,7 @@ static void move_dropped_lines(Dwarf *dwarf, Dwarf_Word offset) {
 static void read_unit(struct debug_info *info, struct unit *unit) {
   if (unit->scopes)
     return;
-  move_dropped_lines(info->dwarf, number_of(&unit->entry, DW_AT_stmt_list));
+  move_dropped_lines(info->file.dwarf, number_of(&unit->entry, DW_AT_stmt_list));
   const char *split_file = split_file_name(&unit->entry);
   if (split_file && split_dwarf_find(info->split, &unit->entry, &unit->contents)) {
     dwarf_lowpc(&unit->entry, &unit->missing_base);

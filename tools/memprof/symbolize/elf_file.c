@@ -1,19 +1,28 @@
 #include "symbolize/elf_file.h"
 
+#include "support/untrusted_path.h"
 #include "symbolize/ranges.h"
 #include "symbolize/sections.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <memprof/raw_format.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-struct elf_file *elf_file_open(const char *path) {
-  // A profile may name anything, and opening a pipe or a device could hang.
-  int descriptor =
-      g_file_test(path, G_FILE_TEST_IS_REGULAR) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+enum { NO_ROOT = -1 };
+
+char *format_build_id(const void *bytes, ssize_t size) {
+  GString *text = g_string_new(NULL);
+  for (ssize_t index = 0; index < MIN(size, MEMPROF_BUILD_ID_CAPACITY); index++)
+    g_string_append_printf(text, "%02x", ((const uint8_t *)bytes)[index]);
+  return g_string_free(text, FALSE);
+}
+
+static int copy_root(int root) { return root < 0 ? root : fcntl(root, F_DUPFD_CLOEXEC, 0); }
+
+// Takes over `descriptor`, which may be -1.
+static struct elf_file *read_file(int descriptor, int root, const char *path,
+                                  const char *real_path) {
   if (descriptor < 0)
     return NULL;
   elf_version(EV_CURRENT);
@@ -23,51 +32,82 @@ struct elf_file *elf_file_open(const char *path) {
     close(descriptor);
     return NULL;
   }
-  const void *bytes;
-  ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
-  GString *build_id = g_string_new(NULL);
-  for (ssize_t index = 0; index < MIN(size, MEMPROF_BUILD_ID_CAPACITY); index++)
-    g_string_append_printf(build_id, "%02x", ((const uint8_t *)bytes)[index]);
-  struct elf_file file = {elf, descriptor, g_ptr_array_new_with_free_func(g_free), g_strdup(path),
-                          g_string_free(build_id, FALSE)};
+  const void *bytes = NULL;
+  const ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
+  struct elf_file file = {.elf = elf,
+                          .descriptor = descriptor,
+                          .root = copy_root(root),
+                          .buffers = g_ptr_array_new_with_free_func(g_free),
+                          .path = g_strdup(path),
+                          .real_path = g_strdup(real_path),
+                          .build_id = format_build_id(bytes, size)};
   return g_memdup2(&file, sizeof file);
 }
 
+struct elf_file *elf_file_open(const char *path) { return elf_file_open_in(AT_FDCWD, path); }
+
 struct elf_file *elf_file_open_in(int root, const char *path) {
-  if (root == AT_FDCWD)
-    return elf_file_open(path);
-  const struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-  const int found = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-  return found < 0 ? NULL : elf_file_reopen(found, path);
+  g_autofree char *real_path = NULL;
+  const int descriptor = open_untrusted_path(root, path, &real_path);
+  return read_file(descriptor, root, path, real_path);
 }
 
 struct elf_file *elf_file_reopen(int descriptor, const char *path) {
-  g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", descriptor);
-  struct elf_file *file = elf_file_open(link);
+  struct elf_file *file = read_file(reopen_if_regular(descriptor), NO_ROOT, path, path);
   close(descriptor);
-  if (file) {
-    g_free(file->path);
-    file->path = g_strdup(path);
-  }
   return file;
+}
+
+struct elf_file *elf_file_copy(const struct elf_file *file) {
+  return file ? read_file(reopen_if_regular(file->descriptor), file->root, file->path,
+                          file->real_path)
+              : NULL;
+}
+
+static void remove_folder_prefix(char *path, const char *folder) {
+  const size_t length = strlen(folder);
+  if (g_str_has_prefix(path, folder) && path[length] == '/')
+    memmove(path, path + length, strlen(path + length) + 1);
+}
+
+// After a chroot(), the kernel still shows a process's paths from our root.
+struct elf_file *elf_file_set_root(struct elf_file *file, int root) {
+  if (!file)
+    return NULL;
+  if (file->root >= 0)
+    close(file->root);
+  file->root = copy_root(root);
+  g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", root);
+  g_autofree char *folder = g_file_read_link(link, NULL);
+  remove_folder_prefix(file->path, folder ?: "");
+  remove_folder_prefix(file->real_path, folder ?: "");
+  return file;
+}
+
+static void close_descriptors(struct elf_file *file) {
+  if (file->descriptor >= 0)
+    close(file->descriptor);
+  if (file->root >= 0)
+    close(file->root);
+  file->descriptor = -1;
+  file->root = NO_ROOT;
 }
 
 void elf_file_close(struct elf_file *file) {
   if (!file)
     return;
   elf_end(file->elf);
-  if (file->descriptor >= 0)
-    close(file->descriptor);
+  close_descriptors(file);
   g_ptr_array_unref(file->buffers);
   g_free(file->path);
+  g_free(file->real_path);
   g_free(file->build_id);
   g_free(file);
 }
 
 void elf_file_let_go(struct elf_file *file) {
   elf_cntl(file->elf, ELF_C_FDREAD);
-  close(file->descriptor);
-  file->descriptor = -1;
+  close_descriptors(file);
 }
 
 void elf_file_unpack(struct elf_file *file) { unpack_sections(file->elf, file->buffers); }

@@ -1,4 +1,6 @@
 // An ELF file that is open for reading.
+//
+// Invariant: every path that its contents name is opened in its `root`.
 #pragma once
 
 #include <gelf.h>
@@ -7,10 +9,11 @@
 
 struct elf_file {
   Elf *elf;
-  int descriptor; // libdw finds the files beside it through this.
+  int descriptor;
+  int root; // As for open_untrusted_path(). It owns the descriptor.
   GPtrArray *buffers;
-  char *path;
-  char *build_id; // In hexadecimal; may be empty.
+  char *path, *real_path; // Within the root; the second has no links.
+  char *build_id;         // In hexadecimal; may be empty.
 };
 typedef struct elf_file elf_file;
 
@@ -18,12 +21,21 @@ typedef struct elf_file elf_file;
 struct elf_file *elf_file_open(const char *path);
 // The same for a path as a process with that root folder sees it. `root` may be AT_FDCWD for ours.
 struct elf_file *elf_file_open_in(int root, const char *path);
-// The same for what was opened with O_PATH. It closes `descriptor`.
+// The same for what was opened with O_PATH. It closes `descriptor`. The paths in such a file lead
+// nowhere until it is given a root.
 struct elf_file *elf_file_reopen(int descriptor, const char *path);
+// Makes it a file of the process with that root, which its path may begin with. Returns `file`,
+// which may be NULL.
+struct elf_file *elf_file_set_root(struct elf_file *file, int root);
+// Opens the same file anew. `file` may be NULL.
+struct elf_file *elf_file_copy(const struct elf_file *file);
 void elf_file_close(struct elf_file *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(elf_file, elf_file_close)
 
-// Closes the descriptor. The contents stay.
+// In hexadecimal, and cut as a profile cuts it. Free it with g_free().
+char *format_build_id(const void *bytes, ssize_t size);
+
+// Closes its descriptors. The contents stay.
 void elf_file_let_go(struct elf_file *file);
 
 // Call before reading its DWARF.

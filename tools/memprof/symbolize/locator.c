@@ -1,5 +1,6 @@
 #include "symbolize/locator.h"
 
+#include "common/fingerprint.h"
 #include "symbolize/debug_files.h"
 
 #include <fcntl.h>
@@ -107,7 +108,7 @@ static void consider_known(struct locator *locator, struct located *located,
 
 static void consider_debug_files(struct located *located) {
   if (located->binary && !located->debug)
-    located->debug = debug_file_of(located->binary, AT_FDCWD);
+    located->debug = debug_file_of(located->binary);
 }
 
 static bool has_code_of(const struct elf_file *file, const struct module *module) {
@@ -122,10 +123,35 @@ static bool has_code_of(const struct elf_file *file, const struct module *module
 // The time of the last change is the kernel's own, and renaming sets it too.
 static bool has_changed_since_loading(const struct elf_file *file, const struct module *module) {
   struct stat status;
+  return fstat(file->descriptor, &status) ||
+         (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec >
+             module->stamp.load_date;
+}
+
+// The runtime ties the fingerprint to the file only for the modules that it finds as it starts.
+static bool has_fingerprint_of(const struct elf_file *file, const struct module *module) {
+  size_t size = 0, count = 0;
+  const char *bytes = elf_rawfile(file->elf, &size);
+  const Elf64_Phdr *headers = elf64_getphdr(file->elf);
+  struct stat status;
+  if (!bytes || !headers || elf_getphdrnum(file->elf, &count) || fstat(file->descriptor, &status))
+    return false;
+  // The file is mapped, so its owner could change the headers after they have been checked.
+  g_autofree Elf64_Phdr *checked = g_memdup2(headers, count * sizeof *headers);
+  for (size_t index = 0; index < count; index++)
+    if (checked[index].p_type == PT_LOAD && !(checked[index].p_flags & PF_W) &&
+        (checked[index].p_offset > size ||
+         checked[index].p_filesz > size - checked[index].p_offset))
+      return false;
+  const uint64_t fingerprint = mp_fingerprint(checked, count, (uintptr_t)bytes, true);
+  return module->stamp.fingerprint == fingerprint ||
+         module->stamp.fingerprint == mp_fingerprint_with_file(fingerprint, &status);
+}
+
+// For a module without a build id. A profile without stamps gives nothing to go by.
+static bool is_replacement(const struct elf_file *file, const struct module *module) {
   return module->stamp.load_date &&
-         (fstat(file->descriptor, &status) ||
-          (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec >
-              module->stamp.load_date);
+         (has_changed_since_loading(file, module) || !has_fingerprint_of(file, module));
 }
 
 static bool has_same_name(const char *left, const char *right) {
@@ -147,7 +173,7 @@ static struct located find_without_id(const struct locator *locator, const struc
   if (!located.binary)
     return located;
   if (!has_code_of(located.binary, module) ||
-      (!is_given && has_changed_since_loading(located.binary, module))) {
+      (!is_given && is_replacement(located.binary, module))) {
     located.problem = g_strdup_printf(
         "%s has no build id and has changed since it ran, so it is not used. Give the file that "
         "ran with --binary, or link with --build-id.",
@@ -199,6 +225,32 @@ struct located locator_find(struct locator *locator, const struct module *module
   }
   if (!located.binary && !located.problem)
     located.problem = explain_absence(module);
+  return located;
+}
+
+struct located locate_in_root(int root, const struct module *module) {
+  g_autoptr(elf_file) file = module->path ? elf_file_open_in(root, module->path) : NULL;
+  struct located located = {0};
+  if (file && g_str_equal(file->build_id, module->build_id) &&
+      (*module->build_id || !is_replacement(file, module))) {
+    located.binary = g_steal_pointer(&file);
+  } else if (*module->build_id) {
+    g_autofree char *by_id = system_debug_path(module->build_id);
+    consider(&located, module, by_id);
+  }
+  consider_debug_files(&located);
+  return located;
+}
+
+struct located locate_in_program(int program, const struct module *module) {
+  g_autoptr(elf_file) file = module->is_program && module->path
+                                 ? elf_file_reopen(fcntl(program, F_DUPFD_CLOEXEC, 0), module->path)
+                                 : NULL;
+  struct located located = {0};
+  if (file && g_str_equal(file->build_id, module->build_id) &&
+      (*module->build_id || has_fingerprint_of(file, module)))
+    located.binary = elf_file_set_root(g_steal_pointer(&file), AT_FDCWD);
+  consider_debug_files(&located);
   return located;
 }
 

@@ -1,7 +1,8 @@
 // Finds the files that describe a profile's modules.
 //
 // Invariant: a file is used only if its build id is the module's. One without is used if it has
-//            not changed since it ran, or with a note if the user gives it.
+//            the module's fingerprint and has not changed since it ran, or with a note if the user
+//            gives it.
 #pragma once
 
 #include "profile/profile.h"
@@ -28,4 +29,12 @@ struct locator *locator_new(const struct search_places *places, const struct pro
 void locator_free(struct locator *locator);
 
 struct located locator_find(struct locator *locator, const struct module *module);
+
+// By the recorded path, in the root of a process. It explains no absence.
+struct located locate_in_root(int root, const struct module *module);
+
+// In the file that a process of our root was started from, which its path may no longer lead to.
+// `program` is a descriptor as from O_PATH, or -1; it stays open.
+struct located locate_in_program(int program, const struct module *module);
+
 void located_clear(struct located *located);

@@ -68,7 +68,8 @@ static int has_other_identity(const void *open, const void *identity) {
 }
 
 // It is off the queue meanwhile.
-static struct open_module *take_module(struct namer *self, const struct module *module) {
+static struct open_module *take_module(struct namer *self, const struct module *module,
+                                       int program) {
   GList *link = g_queue_find_custom(&self->open, module->identity, has_other_identity);
   struct open_module *open = link ? link->data : NULL;
   if (link)
@@ -78,20 +79,23 @@ static struct open_module *take_module(struct namer *self, const struct module *
   g_clear_pointer(&open, close_module);
   open = g_new0(struct open_module, 1);
   open->identity = module->identity;
-  if (self->find)
-    open->located = self->find(self->context, module);
-  if (!open->located.binary)
-    open->located = locator_find(self->locator, module);
+  open->located =
+      self->find ? self->find(self->context, module) : locator_find(self->locator, module);
+  if (!open->located.binary && !self->find) {
+    located_clear(&open->located);
+    open->located = locate_in_program(program, module);
+  }
   if (!open->located.binary || fstat(open->located.binary->descriptor, &open->stamp))
     g_clear_pointer(&open, close_module);
   return open;
 }
 
-static void name_module(struct namer *self, const struct module *module, const GArray *keys) {
+static void name_module(struct namer *self, const struct module *module, const GArray *keys,
+                        int program) {
   const enum memprof_name_source known = worst_source(self->book, module, keys);
   struct open_module *open = known == MEMPROF_NAMED_BY_DWARF || (known && !self->is_for_one)
                                  ? NULL
-                                 : take_module(self, module);
+                                 : take_module(self, module, program);
   if (!open)
     return;
   if (source_of(&open->located) > known) {
@@ -105,7 +109,7 @@ static void name_module(struct namer *self, const struct module *module, const G
     close_module(g_queue_pop_tail(&self->open));
 }
 
-static GByteArray *names_for(struct namer *self, const struct raw_parts *parts) {
+static GByteArray *names_for(struct namer *self, const struct raw_parts *parts, int program) {
   struct profile *frames = profile_new();
   g_autofree const struct module **modules = profile_read_frames(frames, parts);
   const size_t count = modules ? parts->segments.count : 0;
@@ -124,7 +128,7 @@ static GByteArray *names_for(struct namer *self, const struct raw_parts *parts) 
       continue;
     is_done[module->number] = true;
     keys[segment] = lists->pdata[module->number];
-    name_module(self, module, keys[segment]);
+    name_module(self, module, keys[segment], program);
   }
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
   GByteArray *chunks = name_book_write(self->book, modules, keys, count);
@@ -133,11 +137,12 @@ static GByteArray *names_for(struct namer *self, const struct raw_parts *parts) 
 }
 
 // The chunks come last in a profile, and only its header has its size.
-static void copy_with_names(FILE *stream, struct namer *namer, struct byte_range bytes) {
+static void copy_with_names(FILE *stream, const struct named_profile *job,
+                            struct byte_range bytes) {
   struct memprof_raw_header header;
   struct raw_parts parts;
   g_autoptr(GByteArray) names = raw_parts_find(bytes, 0, &parts, NULL) && parts.has_extension
-                                    ? names_for(namer, &parts)
+                                    ? names_for(job->namer, &parts, job->program)
                                     : g_byte_array_new();
   memcpy(&header, bytes.start, sizeof header);
   header.total_size += names->len;
@@ -177,7 +182,7 @@ bool write_with_names(FILE *stream, const void *named_profile, GError **error) {
              has_failed = !plain || ferror(plain);
   const bool is_whole = !(plain && fclose(plain)) && !has_failed && all.bytes;
   if (is_produced && is_whole)
-    copy_with_names(stream, job->namer, (struct byte_range){all.bytes, all.size});
+    copy_with_names(stream, job, (struct byte_range){all.bytes, all.size});
   g_free(all.bytes);
   return (is_produced && is_whole) ||
          ((is_produced || !plain) && FAILURE(error, "no memory to write the profile"));

@@ -15,7 +15,7 @@ struct namer;
 typedef struct located module_finder(void *context, const struct module *module);
 
 // For writing `profile`, or for any number of profiles if that is NULL. `find` may be NULL too, and
-// otherwise comes first. `places` has been checked.
+// otherwise takes the place of any other search. `places` has been checked.
 struct namer *namer_new(const struct search_places *places, const struct profile *profile,
                         module_finder *find, void *context);
 
@@ -23,6 +23,7 @@ struct named_profile {
   struct namer *namer;
   file_producer *produce; // Of one raw profile.
   const void *context;
+  int program; // As for locate_in_program().
 };
 
 // A file_producer, for the above.

@@ -22,7 +22,7 @@ static void close_unit(void *dwarf) {
 
 static struct elf_file *open_package(const struct elf_file *beside) {
   g_autofree char *path = beside ? g_strconcat(beside->path, ".dwp", NULL) : NULL;
-  return path ? elf_file_open(path) : NULL;
+  return path ? elf_file_open_in(beside->root, path) : NULL;
 }
 
 struct split_dwarf *split_dwarf_new(const struct located *located) {
@@ -159,7 +159,7 @@ bool split_dwarf_find(struct split_dwarf *split, Dwarf_Die *skeleton, Dwarf_Die 
       {name, from_beside}, {name, beside}, {base, beside}, {name, from_here}};
   for (size_t index = 0; index < G_N_ELEMENTS(places); index++) {
     g_autofree char *path = g_canonicalize_filename(places[index][0], places[index][1]);
-    struct elf_file *file = elf_file_open(path);
+    struct elf_file *file = elf_file_open_in(split->located->binary->root, path);
     if (!file)
       continue;
     elf_file_unpack(file);
