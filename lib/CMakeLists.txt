@@ -11,6 +11,7 @@ endfunction()
 
 set(arch ../arch/${MEMPROF_PROCESSOR})
 memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c interruption.c list.c
+                command_line.c loadable.c
                 loaded_objects.c loader_fields.c
                 lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
                 rebinding.c sandbox.c shelf.c stop_effect.c system_call.c unjoined_threads.c word_map.c
@@ -19,7 +20,7 @@ memprof_sources(MEMPROF_UNWIND unwind cache_budget.c ${arch}/calls.c eh_frame.c 
                 frame_rule.c full_unwinder.c ${arch}/hint_marks.c remembered.c rule_cache.c stack_probe.c walk.c)
 memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c split_shadow.c)
 memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c shared_records.c wide_table.c)
-memprof_sources(MEMPROF_LEDGER ledger extent_list.c picture.c reading.c region_kinds.c regions.c
+memprof_sources(MEMPROF_LEDGER ledger command.c extent_list.c picture.c reading.c region_kinds.c regions.c
                 snapshot.c snapshot_resident.c tally.c)
 memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledger.c level.c
                 mappings.c pins.c pool_blocks.c pools.c recorder.c rows.c sampler.c
@@ -30,7 +31,8 @@ memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c exit_handlers.c 
                 marking.c opening.c options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
                 symbolizer.c text_profile.c tracing_helper.c watch.c ${arch}/dump_entry.c)
 memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c leak_annotations.c
-                mapping_functions.c own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c)
+                mapping_functions.c own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c
+                spawn_folders.c)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
                 format_arguments.c heap_queries.c hooks.c libc_functions.c malloc_family.c
                 own_calls.c report_interface.c)

@@ -79,11 +79,30 @@ bool mp_process_has_one_thread(void) {
                              tasks.st_nlink == 3);
 }
 
+// Each piece is read to the end of what is kept so far, and shortened where it lies.
+int mp_status_read(int folder, const char *path, char text[MP_STATUS_CAPACITY]) {
+  enum { LINE_LIMIT = 128 };
+  const long file = MP_SYSTEM(openat, folder, path, O_RDONLY | O_CLOEXEC);
+  size_t size = 0, column = 0;
+  long got = file;
+  while (file >= 0 && size < MP_STATUS_CAPACITY - 1 &&
+         ((got = MP_SYSTEM(read, file, text + size, MP_STATUS_CAPACITY - 1 - size)) > 0 ||
+          got == -EINTR)) {
+    for (const char *at = text + size, *end = at + (got > 0 ? got : 0); at < end; at++) {
+      column = *at == '\n' ? 0 : column + 1;
+      if (column <= LINE_LIMIT)
+        text[size++] = *at;
+    }
+  }
+  if (file >= 0)
+    MP_SYSTEM(close, file);
+  text[got ? 0 : size] = '\0';
+  return got > 0 ? EFBIG : (int)-got;
+}
+
 uint64_t mp_process_status(const char *field) {
-  static char text[16 * MP_KIB];
-  size_t size;
-  if (mp_file_read("/proc/thread-self/status", text, sizeof text, &size))
-    return 0;
+  static char text[MP_STATUS_CAPACITY];
+  mp_status_read(AT_FDCWD, "/proc/thread-self/status", text);
   return mp_status_number(text, field);
 }
 

@@ -23,6 +23,11 @@ void mp_process_start(void);
 bool mp_process_has_never_had_threads(void);
 bool mp_process_has_one_thread(void);
 
+// Reads a status file in /proc, and keeps only the start of each line: that of the groups alone may
+// have 700 KiB. Returns 0, or an errno value and an empty text.
+enum { MP_STATUS_CAPACITY = 8 * 1024 };
+int mp_status_read(int folder, const char *path, char text[MP_STATUS_CAPACITY]);
+
 // A number from /proc/PID/status, or 0. The first is for this process, and one thread at a time.
 uint64_t mp_process_status(const char *field);
 uint64_t mp_status_number(const char *text, const char *field);

@@ -1,11 +1,15 @@
 // The ways out of a process image that run no exit handlers. Each writes the profile first.
 
+#include "interpose/process_ends.h"
+
+#include "common/loadable.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
 #include "common/system_call.h"
 #include "runtime/debts.h"
 #include "runtime/dump.h"
 #include "runtime/exit_handlers.h"
+#include "runtime/holder.h"
 #include "runtime/start.h"
 
 #include <errno.h>
@@ -16,7 +20,8 @@
 #include <unistd.h>
 
 __attribute__((noreturn)) MP_UNRECORDED static void dump_and_exit(int status) {
-  mp_dump_before_exiting_now(status);
+  if (mp_dump_before_exiting_now(status) == ESRCH) // After vfork().
+    mp_debts_note_plain_end();
   MP_NEXT(_exit)(status);
   __builtin_unreachable();
 }
@@ -34,50 +39,85 @@ MP_INTERPOSER int daemon(int keep_directory, int keep_streams) {
 }
 
 // A shell tries every folder of PATH, and need not pay for a dump each time.
-static bool is_missing(const char *path) {
-  return path && MP_SYSTEM(newfstatat, AT_FDCWD, path, &(struct stat){.st_ino = 0}, 0) == -ENOENT;
+static bool is_missing(struct mp_exec_target target) {
+  return !target.is_searched && MP_SYSTEM(newfstatat, target.folder, target.path,
+                                          &(struct stat){.st_ino = 0}, AT_EMPTY_PATH) == -ENOENT;
 }
 
 // After vfork() the ledger is the parent's. Returns what mp_debts_note_start() did.
-static uint32_t *prepare_exec(void) {
-  if (mp_runtime_started && !mp_runtime_owns_process())
+static uint32_t *prepare_exec(char *const *variables) {
+  const bool is_parents = mp_runtime_started && !mp_runtime_owns_process();
+  if (!mp_holder_is_there())
+    mp_debts_note_environment(variables);
+  if (is_parents)
     return mp_debts_note_start(mp_process_id());
   mp_dump(MP_DUMP_BEFORE_EXEC, 0);
   return NULL;
 }
 
-// EXEC(name, parameters, arguments, the path if it is not searched for)
-#define EXEC_FUNCTIONS(EXEC)                                                                       \
-  EXEC(execve, (const char *path, list arguments, list variables), (path, arguments, variables),   \
-       path)                                                                                       \
-  EXEC(execv, (const char *path, list arguments), (path, arguments), path)                         \
-  EXEC(execvp, (const char *name, list arguments), (name, arguments), NULL)                        \
-  EXEC(execvpe, (const char *name, list arguments, list variables), (name, arguments, variables),  \
-       NULL)                                                                                       \
-  EXEC(fexecve, (int file, list arguments, list variables), (file, arguments, variables), NULL)
-
 typedef char *const *list;
 
-// It returns only if it has failed.
-#define AROUND_EXEC(path, call)                                                                    \
-  uint32_t *awaited = is_missing(path) ? NULL : prepare_exec();                                    \
+#define BY_PATH(path) ((struct mp_exec_target){AT_FDCWD, path, false})
+#define BY_NAME(name) ((struct mp_exec_target){AT_FDCWD, name, true})
+
+// `call` is to pass on `suited`, which stands for `variables`. It returns only if it has failed.
+#define AROUND_EXEC(target, variables, call)                                                       \
+  const bool exists = !is_missing(target);                                                         \
+  const list suited = exists ? MP_ENVIRONMENT_FOR(target, variables) : (variables);                \
+  uint32_t *awaited = exists ? prepare_exec(suited) : NULL;                                        \
   const int result = (int)(call);                                                                  \
   if (awaited)                                                                                     \
     MP_STORE(*awaited, 0);                                                                         \
   mp_dump_take_back();                                                                             \
   return result
 
-#define DEFINE_EXEC(name, parameters, arguments, path)                                             \
-  MP_UNRECORDED static int dump_and_##name parameters {                                            \
-    AROUND_EXEC(path, MP_NEXT(name) arguments);                                                    \
-  }                                                                                                \
-  MP_INTERPOSER int name parameters { return dump_and_##name arguments; }
-EXEC_FUNCTIONS(DEFINE_EXEC)
+MP_UNRECORDED static int dump_and_execve(const char *path, list arguments, list variables) {
+  AROUND_EXEC(BY_PATH(path), variables, MP_NEXT(execve)(path, arguments, suited));
+}
+
+MP_UNRECORDED static int dump_and_execvpe(const char *name, list arguments, list variables) {
+  AROUND_EXEC(BY_NAME(name), variables, MP_NEXT(execvpe)(name, arguments, suited));
+}
+
+MP_INTERPOSER int execve(const char *path, list arguments, list variables) {
+  return dump_and_execve(path, arguments, variables);
+}
+
+MP_INTERPOSER int execvpe(const char *name, list arguments, list variables) {
+  return dump_and_execvpe(name, arguments, variables);
+}
+
+MP_INTERPOSER int execv(const char *path, list arguments) {
+  AROUND_EXEC(BY_PATH(path), environ,
+              suited == environ ? MP_NEXT(execv)(path, arguments)
+                                : MP_NEXT(execve)(path, arguments, suited));
+}
+
+MP_INTERPOSER int execvp(const char *name, list arguments) {
+  AROUND_EXEC(BY_NAME(name), environ,
+              suited == environ ? MP_NEXT(execvp)(name, arguments)
+                                : MP_NEXT(execvpe)(name, arguments, suited));
+}
+
+MP_INTERPOSER int fexecve(int file, list arguments, list variables) {
+  const struct mp_exec_target target = {file, "", false};
+  AROUND_EXEC(target, variables, MP_NEXT(fexecve)(file, arguments, suited));
+}
+
+MP_UNRECORDED long mp_exec_call(mp_any_call *call, long number, int folder, const char *path,
+                                list arguments, list variables, int flags) {
+  const struct mp_exec_target target = {folder, path, false};
+  AROUND_EXEC(target, variables,
+              number == SYS_execve
+                  ? call(number, (long)path, (long)arguments, (long)suited, 0, 0, 0)
+                  : call(number, folder, (long)path, (long)arguments, (long)suited, flags, 0));
+}
 
 // glibc has none before 2.34.
 MP_INTERPOSER int execveat(int folder, const char *path, list arguments, list variables,
                            int flags) {
-  AROUND_EXEC(NULL, MP_NEXT(syscall)(SYS_execveat, folder, path, arguments, variables, flags));
+  return (int)mp_exec_call(MP_NEXT_AS(mp_any_call *, "syscall"), SYS_execveat, folder, path,
+                           arguments, variables, flags);
 }
 
 // libc's list forms do not pass through the ones above. They may run after vfork(), so the

@@ -4,14 +4,18 @@
 #include "common/loaded_objects.h"
 #include "common/newer_kernels.h"
 #include "common/next_symbol.h"
+#include "interpose/children.h"
 #include "interpose/mapping_functions.h"
+#include "interpose/process_ends.h"
 #include "recorder/mappings.h"
 #include "recorder/thread.h"
+#include "runtime/debts.h"
 #include "runtime/signals.h"
 #include "runtime/start.h"
 #include "runtime/tracing_helper.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/prctl.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -118,6 +122,19 @@ long interposed_syscall(long number, long first, long second, long third, long f
   case SYS_madvise:
     return mp_mapping_call(NEXT_SYSCALL, number,
                            (long[]){first, second, third, fourth, fifth, sixth}, MP_CALLER());
+  case SYS_execve:
+    return mp_exec_call(NEXT_SYSCALL, number, AT_FDCWD, (char *)first, (char **)second,
+                        (char **)third, 0);
+  case SYS_execveat:
+    return mp_exec_call(NEXT_SYSCALL, number, (int)first, (char *)second, (char **)third,
+                        (char **)fourth, (int)fifth);
+  case SYS_wait4:
+  case SYS_waitid:
+    return mp_wait_call(NEXT_SYSCALL, number, first, second, third, fourth, fifth);
+  case SYS_exit:
+  case SYS_exit_group:
+    mp_debts_note_plain_end();
+    break;
   default:
     break;
   }

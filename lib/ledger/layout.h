@@ -27,7 +27,7 @@ enum {
   MP_OTHER_THREADS = 1, // The name for all that there is no room for.
   MP_BUSIEST_THREADS = 8,
   MP_OWED_CAPACITY = 64,
-  MP_AWAITED_CAPACITY = 256,
+  MP_AWAITED_CAPACITY = 2048,
   MP_POOL_CAPACITY = 64,
   MP_POOL_NAME_SIZE = 64,
   MP_PICTURE_CAPACITY = 64,
@@ -212,6 +212,7 @@ struct mp_ledger_header {
   uint32_t survey_number;
   uint32_t is_surveyed; // The lives of live blocks are in.
   uint32_t is_written;  // The process has written its last profile itself.
+  uint32_t is_exiting;  // It is making a raw exit call, and so has not made a raw exec.
   mp_ref first_holders;
   uint32_t holder_count; // They hold as far as `run` says so.
   uint32_t raw_version;

@@ -1,8 +1,13 @@
 // Lets a profile name the children that have begun and left no last profile: they were killed,
 // could not write, are still running, or run a program that the runtime does not reach.
 //
-// A parent names by their ids those that it starts under the tool, and those that it finds killed.
-// A fork that the tool does not hold names itself, once it has allocated.
+// Under the tool a parent notes the id of each child that it starts, reaps or leaves behind, and
+// the tool removes those that have connected. Where the id cannot be known, the parent's profile
+// says only that some process may be missing. The kernel's totals for reaped children show if one
+// was reaped by a call that the runtime did not see.
+//
+// Without the tool a parent notes the children that it finds killed. A fork that the tool does not
+// hold notes itself, once it has allocated.
 //
 // All processes of one fork tree share a table, which holds nothing but these notes.
 //
@@ -11,7 +16,8 @@
 
 #include "ledger/layout.h"
 
-// In a process that is about to fork.
+// In a process that is about to fork. The first is for a child that may never ask for a ledger.
+void mp_debts_share(void);
 void mp_debts_prepare(void);
 
 // Before a process ends. The tool may end with it, and must first have heard of its forks.
@@ -27,6 +33,24 @@ void mp_debts_settle(void);
 // Both take a child's id, and are safe after vfork(). The first returns the place that holds it
 // until that child has got a ledger, or NULL.
 uint32_t *mp_debts_note_start(int child);
-void mp_debts_note_kill(int child);
+void mp_debts_note_reaped(int child, bool was_killed);
 
+// For a child that the tool cannot be told to expect: notes it unless its variables will make it
+// write a profile for this run.
+void mp_debts_note_environment(char *const *variables);
+
+// Around any call that may reap a child. They nest, and other threads may call them meanwhile.
+void mp_debts_before_reaping(void);
+void mp_debts_after_reaping(void);
+
+// Before an exit or exec: looks for children that were reaped unseen, or that an exit leaves
+// behind.
+void mp_debts_check_children(bool is_exit);
+
+// The calling process is ending in the program that it began in, and the tool may not be told. Safe
+// after vfork(), and needs little stack.
+void mp_debts_note_plain_end(void);
+
+// For a dump, and once the process goes on after it.
 void mp_debts_list(struct mp_ledger_header *header);
+void mp_debts_withdraw_list(struct mp_ledger_header *header);

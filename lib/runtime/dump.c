@@ -168,6 +168,8 @@ static int write_here(struct mp_ledger *ledger) {
   if (!error && current.reason >= MP_DUMP_BEFORE_SIGNAL) {
     MP_STORE(view->header->is_written, true);
     mp_debts_settle();
+    if (is_last(current.reason))
+      mp_debts_note_plain_end();
   }
   return error;
 }
@@ -191,7 +193,7 @@ static void declare(struct mp_ledger_header *header, enum mp_dump_reason reason,
   struct memprof_run *run = &header->run;
   const bool is_signal = reason == MP_DUMP_BEFORE_ABORT || reason == MP_DUMP_BEFORE_SIGNAL;
   mp_debts_list(header);
-  mp_note_title(header);
+  mp_note_command(header);
   run->flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
   run->flags |= mp_count_unjoined_threads(&run->unjoined_threads) ? MEMPROF_RUN_COUNTED_THREADS : 0;
   run->duration = mp_clock_read();
@@ -210,7 +212,8 @@ static void go_on(struct mp_ledger *ledger) {
   mp_survey_withdraw(ledger);
   mp_withdraw_marking(&header->run);
   header->run.flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
-  header->owed_count = header->is_written = 0;
+  mp_debts_withdraw_list(header);
+  header->is_written = 0;
   MP_STORE(header->run.end, MEMPROF_END_NONE);
 }
 
@@ -229,6 +232,9 @@ static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int 
     mp_debts_await_forks();
   if (may_have_a_profile(ledger) && !ledger->has_last_survey)
     mp_look_at_dump();
+  if (reason >= MP_DUMP_BEFORE_SIGNAL && may_have_a_profile(ledger) &&
+      !mp_holder_suspects_filter(&ledger->view.header->requests))
+    mp_debts_check_children(is_last(reason));
   mp_threads_pause();
   const bool has_ended = ledger->has_last_survey;
   mp_survey_take(ledger, mp_program.store, is_last(reason));

@@ -50,7 +50,8 @@ void mp_exit_handlers_start(bool is_first) {
   __cxa_at_quick_exit(is_first ? dump_as_last_handler : dump_before_other_handlers, NULL);
 }
 
-void mp_dump_before_exiting_now(int status) {
-  mp_dump(MP_DUMP_AT_EXIT, status);
+int mp_dump_before_exiting_now(int status) {
+  const int error = mp_dump(MP_DUMP_AT_EXIT, status);
   mp_stopped_threads_park();
+  return error;
 }

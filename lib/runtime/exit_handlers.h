@@ -11,4 +11,5 @@
 void mp_exit_handlers_start(bool is_first);
 
 // For _exit(). Writes the profile, and leaves no other thread running if they were stopped for it.
-void mp_dump_before_exiting_now(int status);
+// Returns what mp_dump() did.
+int mp_dump_before_exiting_now(int status);

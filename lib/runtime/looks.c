@@ -1,8 +1,8 @@
 #include "runtime/looks.h"
 
 #include "common/bytes.h"
-#include "common/files.h"
 #include "common/lock.h"
+#include "common/process.h"
 #include "recorder/pins.h"
 #include "recorder/thread.h"
 #include "runtime/holder.h"
@@ -34,11 +34,10 @@ static MP_THREAD_VARIABLE bool is_looking_storage;
 void mp_looks_after_fork(void) { mp_fill(&looks, 0, sizeof looks); }
 
 static void look_here(struct mp_ledger *ledger, enum mp_occasion occasion) {
-  static char status[16 * MP_KIB];
+  static char status[MP_STATUS_CAPACITY];
   const struct mp_resident *resident = &ledger->view.header->resident;
-  size_t size;
   if (occasion == MP_AT_DUMP ||
-      (!mp_file_read(OWN_FILES "status", status, sizeof status, &size) &&
+      (!mp_status_read(AT_FDCWD, OWN_FILES "status", status) &&
        mp_picture_is_due(resident, mp_picture_guess_total(resident, status), occasion)))
     mp_picture_take(&(struct mp_picture_job){&ledger->view, MP_LOAD(ledger->used), AT_FDCWD,
                                              OWN_FILES, mp_clock_read(), occasion});

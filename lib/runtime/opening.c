@@ -4,6 +4,7 @@
 #include "common/clock.h"
 #include "common/print.h"
 #include "common/process.h"
+#include "ledger/command.h"
 #include "ledger/snapshot.h"
 #include "recorder/thread.h"
 #include "runtime/debts.h"
@@ -15,29 +16,51 @@
 bool mp_malloc_is_foreign;
 static bool has_missed_calls;
 
-static const char *title;
-static char *command;
-static size_t command_size;
 static uint64_t identity;
 
-// Programs overwrite their arguments to change what ps shows.
-void mp_opening_keep_command(struct mp_arena *arena) {
-  size_t size = 0;
-  for (char **argument = mp_process_arguments(); *argument && size < MP_COMMAND_CAPACITY;
-       argument++)
-    size = mp_min(size + mp_text_length(*argument) + 1, MP_COMMAND_CAPACITY);
-  title = *mp_process_arguments();
-  command = mp_arena_take(arena, size, 1);
-  for (char **argument = mp_process_arguments(); command && command_size < size; argument++) {
-    size_t length = mp_min(mp_text_length(*argument), size - command_size - 1);
-    mp_move(command + command_size, *argument, length);
-    command_size += length + 1;
-  }
+// Where the kernel put the arguments, which the environment follows.
+static struct {
+  const char *start, *end, *environment_end;
+  char *program; // A copy of the first, for the ledgers of forks.
+} arguments;
+
+// The end of the last text in `list`.
+static const char *end_of(char **list, const char *at) {
+  for (; *list; list++)
+    at = *list >= at ? *list + mp_text_length(*list) + 1 : at;
+  return at;
 }
 
-void mp_note_title(struct mp_ledger_header *header) {
-  mp_text_pad(header->run.title, sizeof header->run.title, title ?: "");
+void mp_opening_keep_command(struct mp_arena *arena) {
+  char **list = mp_process_arguments();
+  if (!*list)
+    return;
+  const size_t size = mp_text_length(*list) + 1;
+  arguments.start = *list;
+  arguments.environment_end = arguments.end = end_of(list, *list);
+  while (*list++) {
+  }
+  for (; *list; list++)
+    if (*list == arguments.environment_end)
+      arguments.environment_end += mp_text_length(*list) + 1;
+  if ((arguments.program = mp_arena_take(arena, size, 1)))
+    mp_move(arguments.program, arguments.start, size);
 }
+
+static void store_command(struct mp_ledger_header *header, bool with_arguments) {
+  if (!arguments.program)
+    return;
+  const size_t size = mp_text_length(arguments.program) + 1;
+  if (!header->command_size)
+    mp_command_store(header, (struct mp_argument_area){arguments.program, size, size}, false);
+  mp_command_store(header,
+                   (struct mp_argument_area){arguments.start,
+                                             (size_t)(arguments.environment_end - arguments.start),
+                                             (size_t)(arguments.end - arguments.start)},
+                   with_arguments);
+}
+
+void mp_note_command(struct mp_ledger_header *header) { store_command(header, true); }
 
 static uint64_t counting_flags(void) {
   return (mp_program.is_linked ? MEMPROF_RUN_COUNTED_ACCESSES : 0) |
@@ -53,7 +76,7 @@ void mp_describe_process(struct mp_ledger *ledger) {
   mp_text_pad(run->allocator, sizeof run->allocator, mp_program.allocator_name);
   run->clock_at_start = mp_clock_origin() / 1000000;
   run->clock_date = (mp_clock_date() - mp_clock_nanoseconds()) / 1000000;
-  mp_note_title(header);
+  store_command(header, false); // The program has had no time to hide any.
   run->process_id = (uint64_t)mp_process_id();
   run->sample_interval = mp_program.is_linked ? 0 : (uint64_t)mp_options.sample_interval;
   run->depth_limit = mp_recorder_settings.depth_limit;
@@ -70,8 +93,6 @@ void mp_describe_process(struct mp_ledger *ledger) {
   header->is_child = mp_runtime_is_child();
   header->resident.flags = (mp_program.is_linked ? MEMPROF_PICTURE_OUR_ALLOCATOR : 0) |
                            (mp_program.knows_rounding ? 0 : MEMPROF_PICTURE_NO_ROUNDING);
-  header->command_size = (uint32_t)command_size;
-  mp_move(header->command, command, command_size);
   MP_RELEASE(run->identity, identity);
 }
 

@@ -16,7 +16,8 @@ struct mp_ledger *mp_open_attached_ledger(void *shared);
 // Again, for a ledger that was opened before the options were known.
 void mp_describe_process(struct mp_ledger *ledger);
 
-void mp_note_title(struct mp_ledger_header *header);
+// Stores the arguments and the title as they stand.
+void mp_note_command(struct mp_ledger_header *header);
 
 // The program's calls reach another malloc first, and that has not passed one on to ours so far.
 MP_SHARED bool mp_malloc_is_foreign;

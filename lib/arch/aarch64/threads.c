@@ -10,6 +10,7 @@
 #include "common/system_call.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
@@ -60,9 +61,10 @@ static const char *read_file_of(int thread, const char *name, char *text, size_t
 }
 
 static uint64_t count_sleeps(int thread) {
-  char text[8 * MP_KIB];
-  return mp_status_number(read_file_of(thread, "status", text, sizeof text),
-                          "voluntary_ctxt_switches");
+  char path[48] = "", text[MP_STATUS_CAPACITY];
+  mp_append(path, sizeof path, "/proc/%d/status", thread);
+  mp_status_read(AT_FDCWD, path, text);
+  return mp_status_number(text, "voluntary_ctxt_switches");
 }
 
 // The number of its call, the arguments, the stack pointer and the PC. The number is -1 unless it

@@ -3,6 +3,7 @@
 #include "attach/module_files.h"
 #include "attach/session.h"
 #include "common/process.h"
+#include "launch/arguments.h"
 #include "live/holding.h"
 
 #include <errno.h>
@@ -31,17 +32,10 @@ static bool comes_last(struct holding *holding) { return holding; }
 
 static void *hold(void *holding) { return GINT_TO_POINTER(holding_run(holding)); }
 
-// In a container it knows itself by another id. It may have written a title over its arguments.
+// In a container it knows itself by another id.
 static void describe(struct attachment *self, uint64_t resident_before) {
   struct mp_ledger_header *header = self->holding.ledger.header;
-  char command[MP_COMMAND_CAPACITY] = "";
-  const int file = openat(self->target.thread_folder, "cmdline", O_RDONLY | O_CLOEXEC);
-  ssize_t size = read(file, command, sizeof command - 1);
-  close(file);
-  while (size > 0 && (!command[size - 1] || command[size - 1] == ' '))
-    command[--size] = '\0';
-  header->command_size = size > 0 ? (uint32_t)size + 1 : 0;
-  memcpy(header->command, command, sizeof command);
+  arguments_store(header, self->target.thread_folder, true);
   header->run.process_id = (uint64_t)self->target.outside.id;
   header->run.run_id = self->holding.recording->run_id;
   header->run.resident_before = resident_before;

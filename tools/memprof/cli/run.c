@@ -1,11 +1,14 @@
 #include "cli/recording.h"
+#include "common/loadable.h"
+#include "launch/arguments.h"
 #include "launch/child.h"
+#include "launch/descriptors.h"
 #include "launch/overlay.h"
 #include "launch/program.h"
 #include "ledger/holding.h"
 #include "live/holder.h"
 
-#define LIBRARY "libmemprof.so"
+#include <fcntl.h>
 
 static struct {
   gboolean alone, retainers;
@@ -51,8 +54,10 @@ static char *runtime_options(GError **error) {
 
 static char **make_environment(GError **error) {
   g_autofree char *options = runtime_options(error);
-  g_autofree char *runtimes = options ? runtime_folder(MP_PROCESSOR, LIBRARY, error) : NULL;
-  g_autofree char *library = runtimes ? preloadable_path(runtimes, LIBRARY, error) : NULL;
+  g_autofree char *runtimes =
+      options ? runtime_folder(MP_PROCESSOR, MP_PRELOAD_LIBRARY, error) : NULL;
+  g_autofree char *library =
+      runtimes ? preloadable_path(runtimes, MP_PRELOAD_LIBRARY, error) : NULL;
   if (!library)
     return NULL;
   // Ours is first, in front of any allocator that is preloaded too.
@@ -66,7 +71,8 @@ static char **make_environment(GError **error) {
   return g_environ_setenv(environment, "MEMPROF_OPTIONS", options, TRUE);
 }
 
-static bool run_held(char **command, char **environment, int *status, GError **error) {
+static bool run_held(char **command, char **environment, const GArray *inherited, int *status,
+                     GError **error) {
   g_autoptr(GError) obstacle = NULL;
   struct holder *holder = holder_new(&recorder.recording, &obstacle);
   if (!holder && (recorder.server || recorder.recording.period))
@@ -78,7 +84,7 @@ static bool run_held(char **command, char **environment, int *status, GError **e
   else
     tell("a process that is killed will leave no exact profile: %s", obstacle->message);
   struct child child;
-  if (!child_start(&child, command, variables, error))
+  if (!child_start(&child, command, variables, inherited, error))
     return false;
   if (holder)
     holder_start(holder, child.id);
@@ -95,6 +101,7 @@ static bool run_held(char **command, char **environment, int *status, GError **e
 }
 
 static int run(const struct command *self, char **arguments, GError **error) {
+  g_autoptr(GArray) inherited = descriptors_list_inherited();
   char **command = parse_options(
       self, arguments,
       (const GOptionEntry *[]){output_flags, detail_flags, flags, suppression_flags, NULL}, error);
@@ -102,14 +109,22 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return EXIT_BAD_INPUT;
   if (!*command)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "name a command, as in `memprof run -- ./app`");
+  arguments_hide_own(arguments, g_strv_length(command) - 1);
   int status = program_check(command[0], error);
   if (status)
     return status;
   g_auto(GStrv) environment =
       recorder_open(&recorder, NULL, error) ? make_environment(error) : NULL;
-  if (!environment || !run_held(command, environment, &status, error))
+  if (!environment || !run_held(command, environment, inherited, &status, error))
     return EXIT_BAD_INPUT;
-  if (!recorder_report(&recorder))
+  const struct mp_exec_target target = {AT_FDCWD, command[0], true};
+  if (recorder_report(&recorder))
+    return end_like(status);
+  if (mp_preload_removal_size(target, environment))
+    tell("%s ran unprofiled: the runtime needs a readable 64-bit program for " MP_PROCESSOR
+         ", on a glibc no older than the one that it was built for",
+         command[0]);
+  else
     tell("%s wrote no profile: it could not start, allocated nothing%s, or has ASan built in",
          command[0], recorder.recording.sample_interval ? " that was sampled" : "");
   return end_like(status);

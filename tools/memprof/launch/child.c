@@ -1,22 +1,39 @@
 #include "launch/child.h"
 
+#include "common/bytes.h"
+#include "common/loadable.h"
+#include "common/process.h"
+#include "launch/descriptors.h"
+#include "launch/job_control.h"
 #include "launch/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 // A signal for our whole process group reaches the command by itself, and one for us alone must be
 // passed on. Nothing in the signal says which it is. So a witness sits in the group with signals
 // blocked, and is asked whether it got this one too.
+//
+// We stop when the command has stopped, and only then, since it may handle or ignore Ctrl-Z. The
+// witness watches it meanwhile, and continues us if it is continued or killed by its own id.
 
 #define WITNESS_PATIENCE ((struct timespec){0, 50 * 1000 * 1000})
+enum { WATCH_MILLISECONDS = 50 };
+
+struct witness_request {
+  int number;    // A signal to answer for, or 0.
+  pid_t stopped; // The process to watch until the next request, or 0.
+};
 
 static sigset_t only(int number) {
   sigset_t set;
@@ -25,56 +42,125 @@ static sigset_t only(int number) {
   return set;
 }
 
-static void be_witness(int socket) {
+// It continues us again and again, since we may not have stopped yet at the first time.
+static void be_witness(int socket, pid_t tool) {
   prctl(PR_SET_NAME, "signal witness");
   dup2(socket, STDIN_FILENO);
   closefrom(STDIN_FILENO + 1);
-  for (unsigned char number; read(STDIN_FILENO, &number, 1) == 1;) {
-    sigset_t asked = only(number);
-    unsigned char got_it = sigtimedwait(&asked, NULL, &WITNESS_PATIENCE) > 0;
+  struct pollfd requests = {.fd = STDIN_FILENO, .events = POLLIN};
+  for (struct witness_request request = {0, 0};;) {
+    if (request.stopped && poll(&requests, 1, WATCH_MILLISECONDS) <= 0) {
+      if (!job_is_stopped(request.stopped))
+        kill(tool, SIGCONT);
+      continue;
+    }
+    if (read(STDIN_FILENO, &request, sizeof request) != sizeof request)
+      _exit(0);
+    if (!request.number)
+      continue;
+    const sigset_t asked = only(request.number);
+    siginfo_t origin;
+    const bool got_it =
+        sigtimedwait(&asked, &origin, &WITNESS_PATIENCE) > 0 && origin.si_pid != tool;
     if (write(STDIN_FILENO, &got_it, 1) != 1)
-      break;
+      _exit(0);
   }
-  _exit(0);
 }
 
-static bool group_got(int witness, int number) {
-  unsigned char message = (unsigned char)number;
-  return send(witness, &message, 1, MSG_NOSIGNAL) == 1 && read(witness, &message, 1) == 1 &&
-         message;
+static bool tell_witness(const struct child *child, struct witness_request request) {
+  return send(child->witness_socket, &request, sizeof request, MSG_NOSIGNAL) == sizeof request;
 }
 
-// All but those that stop and continue, which act on us as on the command.
+// SIGSTOP for the group stops the witness too. If it has a SIGCONT already, ours is dropped.
+static bool group_got(const struct child *child, int number) {
+  bool got_it;
+  if (number == SIGCONT)
+    kill(child->witness, SIGCONT);
+  return tell_witness(child, (struct witness_request){number, 0}) &&
+         read(child->witness_socket, &got_it, 1) == 1 && got_it;
+}
+
 static sigset_t relayed_signals(void) {
-  static const int left_alone[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};
   sigset_t set;
   sigfillset(&set);
-  for (size_t index = 0; index < G_N_ELEMENTS(left_alone); index++)
-    sigdelset(&set, left_alone[index]);
   return set;
 }
 
-static void relay_until_end(struct child *child, const sigset_t *relayed) {
-  struct rusage usage = {.ru_maxrss = 0};
-  while (!wait4(child->id, &child->status, WNOHANG, &usage)) {
-    int number = sigwaitinfo(relayed, NULL);
-    if (number > 0 && number != SIGCHLD &&
-        !(group_got(child->witness_socket, number) && getpgid(child->id) == getpgrp()))
-      kill(child->id, number);
-  }
-  child->peak_resident_size = (uint64_t)usage.ru_maxrss << 10;
+// A later stop signal discards the witness's SIGCONT, but the kernel's report to us remains.
+static bool has_resumed(const struct child *child) {
+  siginfo_t change = {.si_pid = 0};
+  return WIFSTOPPED(child->status) &&
+         !waitid(P_PID, (id_t)child->id, &change, WSTOPPED | WCONTINUED | WNOHANG | WNOWAIT) &&
+         change.si_pid;
 }
 
-bool child_start(struct child *started, char **command, char **environment, GError **error) {
+static void relay(const struct child *child, int number) {
+  const bool is_for_group = group_got(child, number) || (number == SIGCONT && has_resumed(child));
+  if (number == SIGCONT)
+    job_pass_terminal(child->id);
+  if (is_for_group && job_has_left_group(child->id))
+    killpg(child->id, number);
+  else if (!is_for_group || getpgid(child->id) != getpgrp())
+    kill(child->id, number);
+}
+
+// A command in a group of its own may only lack the terminal that it would have had without us.
+static void follow_stop(const struct child *child, int number) {
+  if ((number == SIGTTIN || number == SIGTTOU) && job_pass_terminal(child->id)) {
+    killpg(child->id, SIGCONT);
+    return;
+  }
+  tell_witness(child, (struct witness_request){0, child->id});
+  job_stop_like(number);
+  tell_witness(child, (struct witness_request){0, 0});
+}
+
+// As wait4() without blocking, but it leaves a zombie. True if it has stopped or ended.
+static bool has_changed(struct child *child) {
+  siginfo_t change = {.si_pid = 0};
+  struct rusage usage = {.ru_maxrss = 0};
+  if (!waitid(P_PID, (id_t)child->id, &change, WSTOPPED | WCONTINUED | WNOHANG) && change.si_pid) {
+    const bool is_stop = change.si_code != CLD_CONTINUED;
+    child->status = is_stop ? W_STOPCODE(change.si_status) : 0;
+    if (is_stop)
+      return true;
+  }
+  if (syscall(SYS_waitid, P_PID, child->id, &change, WEXITED | WNOHANG | WNOWAIT, &usage) ||
+      !change.si_pid)
+    return false;
+  child->status = change.si_code == CLD_EXITED ? W_EXITCODE(change.si_status, 0)
+                                               : W_EXITCODE(0, change.si_status);
+  child->peak_resident_size = (uint64_t)usage.ru_maxrss << 10;
+  return true;
+}
+
+// Signals are passed on before a stop is followed, since one may be the SIGCONT that ends it.
+static void relay_until_end(struct child *child, const sigset_t *relayed) {
+  siginfo_t origin;
+  for (bool waits = false;;) {
+    const int number = sigtimedwait(relayed, &origin, waits ? NULL : &(struct timespec){0, 0});
+    if (number > 0 && number != SIGCHLD && origin.si_pid != child->witness)
+      relay(child, number);
+    const bool changed = number < 0 && has_changed(child);
+    if (changed && !WIFSTOPPED(child->status))
+      return;
+    if (changed)
+      follow_stop(child, WSTOPSIG(child->status));
+    waits = number < 0 && !changed;
+  }
+}
+
+bool child_start(struct child *started, char **command, char **environment, const GArray *inherited,
+                 GError **error) {
   sigset_t relayed = relayed_signals(), original;
   int sockets[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets))
     return FAILURE(error, "cannot start %s: %s", command[0], g_strerror(errno));
   sigprocmask(SIG_BLOCK, &relayed, &original);
   sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
-  pid_t witness = fork();
+  const pid_t tool = getpid(), witness = fork();
   if (!witness)
-    be_witness(sockets[1]);
+    be_witness(sockets[1], tool);
   close(sockets[1]);
   pid_t child = witness < 0 ? witness : fork();
   if (child < 0)
@@ -83,17 +169,13 @@ bool child_start(struct child *started, char **command, char **environment, GErr
     prctl(PR_SET_PDEATHSIG, SIGKILL); // The one signal that we cannot pass on.
     signal(SIGCHLD, on_child);
     sigprocmask(SIG_SETMASK, &original, NULL);
-    execvpe(command[0], command, environment);
+    const struct mp_exec_target target = {AT_FDCWD, command[0], true};
+    execvpe(command[0], command, MP_ENVIRONMENT_FOR(target, environment));
     int cause = errno;
     fprintf(stderr, "memprof: %s: %s\n", command[0], g_strerror(cause));
     _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
   }
-
-  // So that the other end of a pipe sees it close when the command closes it.
-  int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-  for (int stream = STDIN_FILENO; nothing >= 0 && stream <= STDOUT_FILENO; stream++)
-    if (stream != sockets[0])
-      dup2(nothing, stream);
+  descriptors_give_up(inherited);
   *started = (struct child){child, witness, sockets[0], original, 0, 0};
   return true;
 }
@@ -102,10 +184,25 @@ void child_wait(struct child *child) {
   const sigset_t relayed = relayed_signals();
   relay_until_end(child, &relayed);
   close(child->witness_socket);
+  kill(child->witness, SIGKILL); // It may have been stopped.
   waitpid(child->witness, NULL, 0);
 }
 
+// An exec gives a process a new name, and resets the handlers that the runtime has set. Few
+// programs have any use for this signal.
+bool child_has_kept_image(int folder, const struct mp_ledger_header *header) {
+  enum { NAME_LENGTH = 15 };
+  char status[MP_STATUS_CAPACITY];
+  mp_status_read(folder, "status", status);
+  g_autofree char *program = g_strndup(header->command, PATH_MAX),
+                  *name = g_strdup_printf("Name:\t%.*s\n", NAME_LENGTH, mp_path_base_name(program));
+  const char *caught = strstr(status, "\nSigCgt:");
+  return mp_status_number(status, "PPid") == (uint64_t)getpid() && g_str_has_prefix(status, name) &&
+         caught && g_ascii_strtoull(caught + sizeof "\nSigCgt:", NULL, 16) >> (SIGSTKFLT - 1) & 1;
+}
+
 void child_forget(const struct child *child) {
+  waitpid(child->id, NULL, 0);
   const sigset_t relayed = relayed_signals();
   // Leftovers were meant for the command, and must not cut the report short.
   while (sigtimedwait(&relayed, NULL, &(struct timespec){0, 0}) > 0) {

@@ -35,12 +35,11 @@ static const char *obstacle_in(const char *path) {
   if (gains_privileges(path))
     return "setuid, setgid or has capabilities, so the loader would refuse the profiler; run a "
            "copy without them";
-  if (!file || !gelf_getehdr(file->elf, &header))
+  if (!file || !gelf_getehdr(file->elf, &header) || header.e_machine != MP_ELF_MACHINE ||
+      gelf_getclass(file->elf) != ELFCLASS64)
     return NULL;
-  if (header.e_machine != MP_ELF_MACHINE || gelf_getclass(file->elf) != ELFCLASS64)
-    return "not a program for " MP_PROCESSOR;
   if (!elf_file_find_header(file, PT_INTERP, &interpreter) && !strstr(path, "/ld-linux") &&
-      !strstr(path, "/ld-2.") && !g_str_has_suffix(path, "/ld.so"))
+      !strstr(path, "/ld-musl") && !strstr(path, "/ld-2.") && !g_str_has_suffix(path, "/ld.so"))
     return "statically linked, so no profiler can be loaded into it; link it dynamically";
   return NULL;
 }

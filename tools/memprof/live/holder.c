@@ -252,6 +252,7 @@ void holder_start(struct holder *holder, pid_t command) {
   holder->limit = MIN(PROCESS_LIMIT, (files.rlim_max - MIN(files.rlim_max / 2, SPARE_DESCRIPTORS)) /
                                          DESCRIPTORS_EACH);
   holder->command = command;
+  roll_expect(holder->roll, command);
   holder->is_accepting =
       start_thread(&holder->acceptor, PTHREAD_CREATE_JOINABLE, accept_all, holder);
   if (!holder->is_accepting)

@@ -1,7 +1,8 @@
 #include "live/holding.h"
 
-#include "common/bytes.h"
 #include "common/process.h"
+#include "launch/arguments.h"
+#include "launch/child.h"
 #include "support/compression.h"
 #include "symbolize/namer.h"
 
@@ -147,13 +148,12 @@ static uint64_t take_reading(struct holding *self) {
   return mp_picture_guess_total(&self->ledger.header->resident, status);
 }
 
-// What has been read may be the next image's, unless it had not said by then that it ends.
-static void note_title(struct holding *self) {
-  struct memprof_run *run = &self->ledger.header->run;
-  char title[OUTSIDE_FILE_LIMIT];
-  outside_read(&self->outside, "cmdline", title);
-  if (*title && !MP_ACQUIRE(run->end) && MP_ACQUIRE(run->identity))
-    mp_text_pad(run->title, sizeof run->title, title);
+// After a sudden end the last reading stands. One from the first second may be from before the
+// program has overwritten a password, so it has no arguments.
+static void note_command(struct holding *self, bool is_for_file) {
+  if (MP_ACQUIRE(self->ledger.header->run.identity))
+    arguments_store(self->ledger.header, self->outside.folder,
+                    is_for_file || self->is_attached || time_of(self) >= 1000);
 }
 
 // Once it has said how it ends, its memory may be another image's.
@@ -161,7 +161,7 @@ static void look(struct holding *self, enum mp_occasion occasion) {
   const struct mp_ledger_header *header = self->ledger.header;
   const uint64_t guess = take_reading(self);
   if (occasion != MP_BEFORE_RELEASE)
-    note_title(self);
+    note_command(self, false);
   if (self->is_attached || !self->is_peak_current || MP_ACQUIRE(header->run.end) ||
       !MP_ACQUIRE(header->run.identity) ||
       (occasion == MP_ON_TIME ? !is_time_for_picture(self, guess)
@@ -181,7 +181,7 @@ static void answer_look(struct holding *self) {
     return;
   const enum mp_occasion occasion =
       CLAMP(MP_LOAD(requests->occasion), MP_BEFORE_RELEASE, MP_AT_DUMP);
-  if (occasion == MP_AT_DUMP && MP_LOAD(self->ledger.header->run.marking))
+  if (occasion == MP_AT_DUMP)
     MP_STORE(requests->filters, (uint32_t)outside_most_filters(&self->outside) + 1);
   look(self, occasion);
   announce(&requests->looks_taken, self->looks_answered = asked);
@@ -192,6 +192,7 @@ static int write_snapshot(struct holding *self, uint32_t request, bool is_kept) 
   struct mp_requests *requests = &self->ledger.header->requests;
   __atomic_store_n(&requests->is_busy, true, __ATOMIC_SEQ_CST);
   answer_look(self);
+  note_command(self, true);
   struct taken_snapshot *taken = held_ledger_take(&self->ledger, true, time_of(self));
   if (taken && !request && !taken->snapshot.run.end) // The process may be marking anew.
     mp_withdraw_marking(&taken->snapshot.run);
@@ -225,6 +226,11 @@ static void settle_end(struct holding *self, struct memprof_run *run) {
   const bool is_foretold = run->end == MEMPROF_END_EXIT ||
                            (run->end == MEMPROF_END_SIGNAL && !MP_LOAD(self->is_replaced) &&
                             (status < 0 || (uint64_t)WTERMSIG(status) == run->fatal_signal));
+  // A raw exec into a program that we do not see looks the same as a raw exit.
+  if (!is_foretold && status >= 0 && WIFEXITED(status) && !self->is_attached &&
+      !MP_LOAD(self->ledger.header->is_exiting) &&
+      !child_has_kept_image(self->outside.folder, self->ledger.header))
+    roll_add_debt(self->roll, (struct memprof_owed){0, 0});
   if (!is_foretold) {
     self->ledger.header->is_surveyed = false;
     mp_withdraw_marking(run);

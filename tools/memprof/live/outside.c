@@ -50,6 +50,10 @@ void outside_close(struct outside *outside) {
 }
 
 void outside_read(const struct outside *outside, const char *name, char text[OUTSIDE_FILE_LIMIT]) {
+  if (g_str_has_suffix(name, "status")) {
+    mp_status_read(outside->folder, name, text);
+    return;
+  }
   const int file = openat(outside->folder, name, O_RDONLY | O_CLOEXEC);
   const ssize_t size = file < 0 ? 0 : read(file, text, OUTSIDE_FILE_LIMIT - 1);
   text[MAX(size, 0)] = '\0';

@@ -34,7 +34,7 @@ static void mark(const struct roll *roll) {
 }
 
 void roll_close(struct roll *roll) {
-  if (roll->debts->len || g_hash_table_size(roll->awaited))
+  if (roll->debts->len || (roll->admissions && g_hash_table_size(roll->awaited)))
     mark(roll);
   else
     unlinkat(roll->folder, roll->marker, 0);
@@ -45,6 +45,11 @@ static void add_admitted(struct roll *roll, uint64_t id) {
     return;
   g_hash_table_add(roll->admitted, GSIZE_TO_POINTER(id));
   g_hash_table_remove(roll->awaited, GSIZE_TO_POINTER(id));
+}
+
+void roll_expect(struct roll *roll, pid_t id) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&roll->lock);
+  g_hash_table_add(roll->awaited, GINT_TO_POINTER(id));
 }
 
 void roll_admit(struct roll *roll, pid_t id) {

@@ -15,6 +15,8 @@ struct roll;
 struct roll *roll_new(int folder, uint64_t run_id);
 void roll_close(struct roll *roll);
 
+// The process is missing unless it is admitted.
+void roll_expect(struct roll *roll, pid_t id);
 void roll_admit(struct roll *roll, pid_t id);
 
 // Strikes off the children that the process awaits and that have come, and notes the id that it
