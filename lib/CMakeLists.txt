@@ -13,7 +13,7 @@ set(arch ../arch/${MEMPROF_PROCESSOR})
 memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c interruption.c list.c
                 command_line.c loadable.c
                 loaded_objects.c loader_fields.c
-                lock.c mapping.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
+                lock.c mapping.c memory_limits.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
                 rebinding.c sandbox.c shelf.c stop_effect.c system_call.c unjoined_threads.c word_map.c
                 ${arch}/threads.c)
 memprof_sources(MEMPROF_UNWIND unwind cache_budget.c ${arch}/calls.c eh_frame.c frame_pointer.c frame_program.c
@@ -28,9 +28,9 @@ memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledg
 memprof_sources(MEMPROF_REACH reach graph.c labels.c links.c losses.c retention.c root_names.c
                 roots.c steps.c threads.c)
 memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c exit_handlers.c helper_process.c holder.c looks.c
-                marking.c opening.c options.c output.c signal_stack.c signals.c stack_printer.c start.c statistics.c
-                symbolizer.c text_profile.c tracing_helper.c watch.c ${arch}/dump_entry.c)
-memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c leak_annotations.c
+                marking.c memory_locks.c opening.c options.c output.c side_stack.c signal_stack.c signals.c stack_printer.c start.c statistics.c
+                symbolizer.c text_profile.c tracing_helper.c watch.c ${arch}/dump_entry.c ${arch}/stack_switch.c)
+memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c leak_annotations.c limit_functions.c
                 mapping_functions.c own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c
                 spawn_folders.c)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c

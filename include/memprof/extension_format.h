@@ -80,7 +80,8 @@ enum memprof_marking {
   MEMPROF_MARKING_NO_ACCESS, // To /proc, or to system calls.
   MEMPROF_MARKING_UNSTOPPED, // Another thread could not be stopped.
   MEMPROF_MARKING_IN_REALLOC,
-  MEMPROF_MARKING_TOO_VARIED, // There are too many different ways to the blocks.
+  MEMPROF_MARKING_TOO_VARIED,     // There are too many different ways to the blocks.
+  MEMPROF_MARKING_UNKNOWN_LAYOUT, // A check of libc's or the kernel's data failed.
 };
 
 enum { MEMPROF_ALLOCATOR_NAME_SIZE = 48, MEMPROF_TITLE_SIZE = 128 };

@@ -31,6 +31,10 @@
 ptrdiff_t mp_thread_mark_offset(void);
 bool mp_is_thread_pointer(uintptr_t address);
 
+// Calls `function` on the stack that ends at `top`, a multiple of 16. The registers that calls
+// preserve are first copied to the caller's stack, where a scan for pointers finds them.
+void mp_call_on_stack(void *argument, void (*function)(void *), void *top);
+
 // A thread that ptrace has stopped.
 struct mp_stopped_state {
   struct user_regs_struct registers;

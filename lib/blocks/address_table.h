@@ -46,7 +46,8 @@ struct mp_table_cache {
 MP_SHARED const struct mp_store mp_address_table;
 MP_SHARED struct mp_table_leaves *mp_table_branches[1 << (MP_ADDRESS_BITS - MP_BRANCH_BITS)];
 
-// No two blocks start closer together. It is set at start-up, and 0 is always true.
+// No two blocks start closer together. It is set at start-up. 0 is always true, and may be stored
+// at any time.
 MP_SHARED size_t mp_least_spacing;
 
 // Where a block at some address can be. All are NULL if none was ever recorded near it.
@@ -93,7 +94,8 @@ MP_INLINE uint32_t *mp_minor_slot(struct mp_table_slots slots, uintptr_t address
 }
 
 MP_INLINE bool mp_ends_cell(uintptr_t address, size_t size) {
-  return address % MP_CELL_SIZE + mp_max(size, mp_least_spacing) > MP_CELL_SIZE - MP_PLACE_SIZE;
+  return address % MP_CELL_SIZE + mp_max(size, MP_LOAD(mp_least_spacing)) >
+         MP_CELL_SIZE - MP_PLACE_SIZE;
 }
 
 enum mp_insertion { MP_INSERTED, MP_IN_THE_WAY, MP_NO_MEMORY };

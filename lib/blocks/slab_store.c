@@ -9,7 +9,7 @@
 
 static bool explain_failure(const char *what) {
   mp_error("cannot reserve address space for the %s. A program built with -fmemory-profile needs "
-           "%zu GiB of it, though little memory: lift `ulimit -v` and `ulimit -d`, and do not "
+           "%zu GiB of it, though little memory: lift `ulimit -v`, and do not "
            "set vm.overcommit_memory to 2. Or profile a plain build with `memprof run`.",
            what, (MP_SHADOW_SIZE + MP_HEAP_CAPACITY / 4 * 5) >> 30);
   return false;

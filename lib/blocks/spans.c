@@ -5,6 +5,10 @@
 #include "common/clock.h"
 #include "common/lock.h"
 #include "common/mapping.h"
+#include "common/memory_limits.h"
+#include "common/system_call.h"
+
+#include <sys/mman.h>
 
 #define UNITS(bytes) ((bytes) >> MP_UNIT_BITS)
 #define UNIT_COUNT UNITS(MP_HEAP_CAPACITY)
@@ -19,6 +23,7 @@ enum { REGRET_MILLISECONDS = 2000 };
 
 // The kernel is asked whether it would grant a block this large, so that we refuse as glibc does.
 #define DOUBTFUL_UNITS UNITS(256 * MP_MIB)
+#define UNCHARGED_SLABS (2 * MP_MIB)
 
 enum { BIN_COUNT = 128, BINS_PER_DOUBLING_BITS = 2 };
 
@@ -31,6 +36,7 @@ struct mp_heap_layout mp_heap_layout;
 
 static size_t end_of_used, end_of_committed; // Advanced atomically, in units.
 static size_t commits;
+static int lock_flags; // Those of the last mlockall().
 static MP_THREAD_LOCAL bool holding_lock;
 static struct mp_lock lock;
 static struct {
@@ -127,20 +133,26 @@ static struct mp_span *take_free(enum mp_span_state state, size_t units) {
   return NULL;
 }
 
+static bool commit_up_to(size_t end) {
+  const size_t from = MP_LOAD(end_of_committed);
+  if (end <= from)
+    return true;
+  if (!mp_map_commit((void *)address_of(mp_heap_layout.spans + from), (end - from) * MP_UNIT_SIZE))
+    return false;
+  MP_STORE(end_of_committed, end);
+  MP_FETCH_ADD(commits, 1);
+  return true;
+}
+
 // Takes address space that was never used, provided that it begins at `wanted` or that is NULL.
 static struct mp_span *take_fresh(size_t units, const struct mp_span *wanted) {
   size_t first = MP_LOAD(end_of_used);
   do {
     if (units >= UNIT_COUNT - first || (wanted && index_of(wanted) != first))
       return NULL;
-    size_t from = MP_LOAD(end_of_committed), to = mp_round_up(first + units, COMMIT_STEP);
-    if (to > from) {
-      void *start = (void *)address_of(mp_heap_layout.spans + from);
-      if (!mp_map_commit(start, (to - from) * MP_UNIT_SIZE))
-        return NULL;
-      MP_STORE(end_of_committed, to);
-      MP_FETCH_ADD(commits, 1);
-    }
+    const size_t end = first + units;
+    if (!commit_up_to(mp_round_up(end, COMMIT_STEP)) && !commit_up_to(end)) // RLIMIT_DATA is near.
+      return NULL;
   } while (!MP_COMPARE_EXCHANGE(end_of_used, first, first + units));
   return mp_heap_layout.spans + first;
 }
@@ -199,14 +211,51 @@ static bool over_allowance(void) {
   return guarded.dirty.units > LEAST_ALLOWANCE + guarded.extra_allowance;
 }
 
-static bool is_grantable(size_t units) {
-  return units < DOUBTFUL_UNITS ||
-         (units < UNIT_COUNT && mp_map_would_succeed(units * MP_UNIT_SIZE));
+static bool exceeds_lock_limit(size_t units) {
+  struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+  MP_SYSTEM(prlimit64, 0, RLIMIT_MEMLOCK, NULL, &limit);
+  return units * MP_UNIT_SIZE > limit.rlim_cur;
+}
+
+static bool lock_units(const struct mp_span *first, size_t units, int flags) {
+  return !MP_SYSTEM(mlock2, address_of(first), units * MP_UNIT_SIZE,
+                    flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0);
+}
+
+// Our heap is larger than the program's own would be. So a span that cannot be locked is refused
+// only if no allocator could have locked it.
+static bool lock_if_wanted(const struct mp_span *span, size_t units) {
+  const int flags = MP_LOAD(lock_flags);
+  return MP_LIKELY(!(flags & MCL_FUTURE)) || lock_units(span, units, flags) ||
+         !exceeds_lock_limit(units);
+}
+
+void mp_spans_lock(int flags) {
+  MP_STORE(lock_flags, flags);
+  for (size_t index = 0; flags & MCL_CURRENT && index < mp_spans_end(); index++) {
+    const struct mp_span *span = mp_heap_layout.spans + index;
+    if (MP_LOAD(span->state) > MP_SPAN_CLEAN)
+      lock_units(span, MP_LOAD(span->units), flags);
+  }
+}
+
+// The heap's addresses were reserved at start-up, so the kernel does not charge RLIMIT_AS for them.
+// Small blocks take up to twice what glibc's would, and each size starts a slab, so those get more.
+static bool fits_address_limit(size_t new_units) {
+  const size_t size = mp_spans_usage().used + new_units * MP_UNIT_SIZE;
+  const size_t charged = new_units > 1 ? size : mp_excess(size / 2, UNCHARGED_SLABS);
+  return !charged || mp_map_has_address_space(charged);
+}
+
+static bool is_grantable(size_t units, size_t new_units) {
+  return units < UNIT_COUNT &&
+         (units < DOUBTFUL_UNITS || mp_map_would_succeed(units * MP_UNIT_SIZE)) &&
+         (!mp_address_space_is_limited() || fits_address_limit(new_units));
 }
 
 struct mp_span *mp_span_take(size_t units, size_t alignment) {
   size_t slack = alignment > MP_UNIT_SIZE ? UNITS(alignment) - 1 : 0;
-  if (!is_grantable(units + slack))
+  if (!is_grantable(units + slack, units))
     return NULL;
   bool locked = enter();
   struct mp_span *span = locked ? take_free(MP_SPAN_DIRTY, units + slack) : NULL;
@@ -233,11 +282,15 @@ struct mp_span *mp_span_take(size_t units, size_t alignment) {
     stay_below_high_water();
     leave();
   }
+  if (span && !lock_if_wanted(span, units)) {
+    mp_span_release(span);
+    return NULL;
+  }
   return span;
 }
 
 bool mp_span_extend(struct mp_span *span, size_t units) {
-  if (!is_grantable(units) || !enter())
+  if (!is_grantable(units, units - span->units) || !enter())
     return false;
   struct mp_span *after = span + span->units;
   size_t more = units - span->units;
@@ -247,6 +300,10 @@ bool mp_span_extend(struct mp_span *span, size_t units) {
     split_free(after, more);
   else
     extended = take_fresh(more, after);
+  if (extended && !lock_if_wanted(span, units)) {
+    add_free(after, more, MP_SPAN_DIRTY);
+    extended = false;
+  }
   if (extended)
     span->units = (uint32_t)units;
   leave();
@@ -256,6 +313,8 @@ bool mp_span_extend(struct mp_span *span, size_t units) {
 void mp_span_release(struct mp_span *span) {
   MP_STORE(span->capacity, 0);
   MP_STORE(span->state, MP_SPAN_NONE);
+  if (MP_UNLIKELY(MP_LOAD(lock_flags)))
+    MP_SYSTEM(munlock, address_of(span), span->units * MP_UNIT_SIZE);
   if (!enter())
     return;
   add_free(span, span->units, MP_SPAN_DIRTY);
@@ -297,6 +356,7 @@ bool mp_spans_start(unsigned step_bits) {
 }
 
 void mp_spans_after_fork(void) {
+  lock_flags = 0;
   if (holding_lock || !mp_lock_is_held(&lock))
     return;
   uint32_t era = guarded.era + 1;

@@ -75,6 +75,9 @@ bool mp_span_extend(struct mp_span *span, size_t units);
 // Gives all free memory back to the kernel. Returns whether there was any.
 bool mp_spans_trim(void);
 
+// Does for the heap what mlockall() with these flags does for a mapping; 0 follows munlockall().
+void mp_spans_lock(int flags);
+
 // Descriptors from this index on have never been used.
 size_t mp_spans_end(void);
 

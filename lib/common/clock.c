@@ -13,6 +13,7 @@ enum {
   BURST_NANOSECONDS = 50 * 1000,
   LONGEST_STRIDE = 256,
   VDSO_DATA_PAGES = 8,
+  LONGEST_TICK_NANOSECONDS = 100 * NANOSECONDS_PER_MILLISECOND, // With a wide margin.
 };
 
 static int gettime_by_system_call(clockid_t which, struct timespec *time) {
@@ -118,8 +119,13 @@ uint64_t mp_clock_read(void) { return milliseconds_at(read_nanoseconds(CLOCK_MON
 uint64_t mp_clock_nanoseconds(void) { return read_nanoseconds(CLOCK_MONOTONIC); }
 
 void mp_clock_refresh(struct mp_clock *clock) {
+  const uint64_t last_pulse = clock->pulse;
   clock->pulse = mp_clock_pulse();
   uint64_t nanoseconds = read_nanoseconds(CLOCK_MONOTONIC);
+  // A word that has stood still for so long only happened to equal the coarse clock.
+  if (nanoseconds - clock->read_at > LONGEST_TICK_NANOSECONDS && last_pulse &&
+      last_pulse == mp_clock_pulse())
+    MP_STORE(mp_coarse_time, &no_pulse);
   if (nanoseconds - clock->read_at > BURST_NANOSECONDS || mp_coarse_time == &no_pulse)
     clock->stride = 0;
   else if (clock->stride < LONGEST_STRIDE)

@@ -24,8 +24,21 @@ static bool is_headers(const struct link_map *program, uintptr_t word) {
   return (void)program, word == getauxval(AT_PHDR);
 }
 
-struct mp_loaded_headers mp_loaded_headers(const struct link_map *module) {
+// 0 unless the field leads to headers that place the dynamic section where the loader has it.
+static uintptr_t moved_headers(const struct link_map *module, size_t count) {
   static size_t index;
+  const Elf64_Phdr *first =
+      (const Elf64_Phdr *)read_field(module, &index, _r_debug.r_map, is_headers);
+  for (size_t at = 0; at < count && mp_is_readable((uintptr_t)first + at * sizeof *first) &&
+                      mp_is_readable((uintptr_t)&first[at].p_align);
+       at++)
+    if (first[at].p_type == PT_DYNAMIC &&
+        module->l_addr + first[at].p_vaddr == (uintptr_t)module->l_ld)
+      return (uintptr_t)first;
+  return 0;
+}
+
+struct mp_loaded_headers mp_loaded_headers(const struct link_map *module) {
   if (module == _r_debug.r_map)
     return (struct mp_loaded_headers){(const Elf64_Phdr *)getauxval(AT_PHDR), getauxval(AT_PHNUM)};
   // The kernel may have left holes in the loader, and glibc then takes each part for an object.
@@ -37,7 +50,7 @@ struct mp_loaded_headers mp_loaded_headers(const struct link_map *module) {
     return (struct mp_loaded_headers){NULL, 0};
   uintptr_t first = file->e_phoff + file->e_phnum * sizeof(Elf64_Phdr) <= MP_PAGE_SIZE
                         ? (uintptr_t)file + file->e_phoff
-                        : read_field(module, &index, _r_debug.r_map, is_headers);
+                        : moved_headers(module, file->e_phnum);
   return (struct mp_loaded_headers){(const Elf64_Phdr *)first, first ? file->e_phnum : 0};
 }
 
@@ -53,7 +66,11 @@ const char *mp_loaded_folder(const struct link_map *module) {
   static size_t index;
   const struct link_map *libc = mp_loaded_libc().map;
   const uintptr_t folder = libc ? read_field(module, &index, libc, is_folder) : 0;
-  return folder == UINTPTR_MAX ? NULL : (const char *)folder; // The loader's "unknown".
+  // The loader's "unknown" is -1, which is not readable.
+  return folder && mp_is_readable(mp_round_down(folder, sizeof folder)) &&
+                 *(const char *)folder == '/'
+             ? (const char *)folder
+             : NULL;
 }
 
 // A library begins at its bias, and the next field is its end.
@@ -68,5 +85,7 @@ struct mp_range mp_loaded_extent(const struct link_map *module) {
         index = at;
   }
   const uintptr_t *bounds = (const uintptr_t *)module + index;
-  return index ? (struct mp_range){bounds[0], bounds[1] - bounds[0]} : (struct mp_range){0, 0};
+  const struct mp_range extent = {bounds[0], mp_excess(bounds[1], bounds[0])};
+  return index && mp_range_holds(extent, (uintptr_t)module->l_ld) ? extent
+                                                                  : (struct mp_range){0, 0};
 }

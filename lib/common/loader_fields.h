@@ -1,7 +1,8 @@
 // Things that the loader knows of each module and tells only under its lock.
 //
 // They lie in the private part of a link_map, whose layout is no interface. So each field is found
-// by its value, in a module for which that is known. The results are empty if that fails.
+// by its value, in a module for which that is known, and each result is checked against the
+// public part. The results are empty if either fails.
 #pragma once
 
 #include "common/compiler.h"

@@ -1,5 +1,6 @@
 #include "common/mapping.h"
 
+#include "common/memory_limits.h"
 #include "common/system_call.h"
 
 #include <errno.h>
@@ -7,7 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-static bool use_named_files, has_started;
+static bool use_named_files, has_started, is_future_locked;
 
 enum { LISTED_CAPACITY = 1 << 20 };
 static struct mp_range *listed;
@@ -24,6 +25,7 @@ void *mp_map_adopt(void *start, size_t size) {
     MP_SYSTEM(munmap, start, size);
     return NULL;
   }
+  mp_limits_note_mapped(size);
   if (listed) {
     listed[place].size = size;
     MP_STORE(listed[place].start, (uintptr_t)start);
@@ -78,11 +80,47 @@ static long open_named_file(const char *name, size_t size) {
   return file;
 }
 
+void mp_map_set_future_locked(bool is_locked) { MP_STORE(is_future_locked, is_locked); }
+
+bool mp_map_is_future_locked(void) { return MP_LOAD(is_future_locked); }
+
+// After mlockall(MCL_FUTURE), the kernel would fill a new mapping and charge it to RLIMIT_MEMLOCK.
+// It does neither for an unlocked one that grows.
+static long map_unlocked(size_t size, int protection, int kind, long file) {
+  const size_t first_size = mp_sandbox_allows(SYS_mremap, NULL) ? MP_PAGE_SIZE : size;
+  const long first = MP_SYSTEM(mmap, NULL, first_size, PROT_NONE, kind, file, 0);
+  if (mp_system_failed(first))
+    return first;
+  MP_SYSTEM(munlock, first, first_size);
+  const long start =
+      first_size == size ? first : MP_SYSTEM(mremap, first, first_size, size, MREMAP_MAYMOVE);
+  if (mp_system_failed(start)) {
+    MP_SYSTEM(munmap, first, first_size);
+    return start;
+  }
+  const long error = MP_SYSTEM(mprotect, start, size, protection);
+  if (error)
+    MP_SYSTEM(munmap, start, size);
+  return error ?: start;
+}
+
+static long map_anywhere(size_t size, int protection, int kind, long file) {
+  return mp_map_is_future_locked() ? map_unlocked(size, protection, kind, file)
+                                   : MP_SYSTEM(mmap, NULL, size, protection, kind, file, 0);
+}
+
 void *mp_map(size_t size, const char *name, unsigned flags) {
+  mp_limits_make_room(size);
   long file = open_named_file(name, size);
   int protection = flags & MP_MAP_INACCESSIBLE ? PROT_NONE : PROT_READ | PROT_WRITE;
   int kind = MAP_PRIVATE | MAP_NORESERVE | (file < 0 ? MAP_ANONYMOUS : 0);
-  long start = MP_SYSTEM(mmap, NULL, size, protection, kind, file < 0 ? -1 : file, 0);
+  long start = -EINVAL;
+  // The kernel counts a mapping that may grow down as stack, and not against RLIMIT_DATA. One that
+  // is larger than RLIMIT_STACK never does grow.
+  if (size >= MP_LEAST_RESERVATION && protection != PROT_NONE && file < 0)
+    start = map_anywhere(size, protection, kind | MAP_GROWSDOWN, -1);
+  if (mp_system_failed(start))
+    start = map_anywhere(size, protection, kind, file < 0 ? -1 : file);
   if (file >= 0)
     MP_SYSTEM(close, file);
   if (mp_system_failed(start))
@@ -109,8 +147,8 @@ void mp_unmap(void *start, size_t size) {
       MP_STORE(listed[place].start, 0);
       break;
     }
-  if (start)
-    MP_SYSTEM(munmap, start, size);
+  if (start && !MP_SYSTEM(munmap, start, size))
+    mp_limits_note_unmapped(size);
 }
 
 bool mp_map_commit(void *start, size_t size) {
@@ -126,15 +164,29 @@ bool mp_map_discard(void *start, size_t size) {
   return low >= high || !MP_SYSTEM(madvise, low, high - low, MADV_DONTNEED);
 }
 
-bool mp_map_would_succeed(size_t size) {
-  long start =
-      MP_SYSTEM(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+static bool can_map(size_t size, int protection) {
+  const long start = map_anywhere(size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1);
   return !mp_system_failed(start) && !MP_SYSTEM(munmap, start, size);
 }
 
-bool mp_is_readable(uintptr_t address) {
-  // The kernel reads the new mask before it rejects the operation, so nothing changes either way.
+bool mp_map_would_succeed(size_t size) { return can_map(size, PROT_READ | PROT_WRITE); }
+
+bool mp_map_has_address_space(size_t size) { return can_map(size, PROT_NONE); }
+
+// The kernel reads the new mask before it rejects the operation, so nothing changes either way.
+static long probe(uintptr_t address) {
   const int no_such_operation = -1;
-  return address && MP_SYSTEM(rt_sigprocmask, no_such_operation, mp_untagged(address), NULL,
-                              sizeof(uint64_t)) == -EINVAL;
+  return MP_SYSTEM(rt_sigprocmask, no_such_operation, address, NULL, sizeof(uint64_t));
+}
+
+// A kernel that rejected the operation first would make every address seem readable.
+static bool does_probe_read(void) {
+  static bool is_confirmed; // Racing threads store the same value.
+  if (!MP_LOAD(is_confirmed) && probe(-MP_LARGEST_PAGE_SIZE) == -EFAULT)
+    MP_STORE(is_confirmed, true);
+  return MP_LOAD(is_confirmed);
+}
+
+bool mp_is_readable(uintptr_t address) {
+  return address && probe(mp_untagged(address)) == -EINVAL && does_probe_read();
 }

@@ -34,6 +34,13 @@ bool mp_map_discard(void *start, size_t size);
 // Whether the kernel would grant an ordinary mapping of this size.
 bool mp_map_would_succeed(size_t size);
 
+// The same for addresses alone, which only RLIMIT_AS restricts.
+bool mp_map_has_address_space(size_t size);
+
+// Whether the program has asked for mlockall(MCL_FUTURE). Our mappings stay unlocked even then.
+void mp_map_set_future_locked(bool is_locked);
+bool mp_map_is_future_locked(void);
+
 // From now on only memory calls are made, unless files are asked for.
 void mp_map_end_start_up(void);
 

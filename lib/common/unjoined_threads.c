@@ -4,6 +4,8 @@
 #include "common/mapping.h"
 #include "common/process.h"
 
+#include <limits.h>
+
 enum { THREAD_LIMIT = 1 << 22 };
 
 struct field {
@@ -17,7 +19,7 @@ static bool visit_list(uintptr_t head, const struct field *link, const struct fi
     const int32_t *thread_id = (const int32_t *)(entry - link->offset + id->offset);
     if (seen == THREAD_LIMIT || !mp_is_readable(entry) || !mp_is_readable((uintptr_t)thread_id))
       return false;
-    if (!MP_LOAD(*thread_id)) // The kernel clears it as the thread ends.
+    if (!MP_LOAD(*thread_id)) // The kernel, or glibc from 2.43 on, clears it as the thread ends.
       visit(context, entry - link->offset);
     entry = MP_LOAD(*(const uintptr_t *)entry);
   }
@@ -31,7 +33,8 @@ bool mp_for_each_unjoined_thread(void (*visit)(void *context, uintptr_t thread),
   const struct field *made = mp_libc_symbol("_thread_db_rtld_global__dl_stack_used"),
                      *link = mp_libc_symbol("_thread_db_pthread_list"),
                      *id = mp_libc_symbol("_thread_db_pthread_tid");
-  return loader && *loader && made && link && id &&
+  return loader && *loader && made && link && id && link->bits == 2 * sizeof(void *) * CHAR_BIT &&
+         id->bits == sizeof(int32_t) * CHAR_BIT &&
          visit_list(*loader + made->offset, link, id, visit, context);
 }
 

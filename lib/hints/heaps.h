@@ -9,9 +9,9 @@
 #pragma GCC visibility push(hidden)
 
 struct cold_heap {
-  // Once the range is reserved. Returns false if this heap cannot serve.
+  // Once the range is placed. Returns false if this heap cannot serve.
   bool (*start)(void);
-  // `size` is from 1 to that of the range, and `alignment` a power of two up to COLD_SPAN_SIZE.
+  // `size` is from 1 to its capacity, and `alignment` a power of two up to COLD_SPAN_SIZE.
   // Returns NULL on failure.
   void *(*allocate)(size_t size, size_t alignment);
   void (*release)(void *block);

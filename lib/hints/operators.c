@@ -56,7 +56,7 @@ static bool advises;
 static void decide_once(void);
 
 static void *cold_block(size_t size, size_t alignment) {
-  if (!heap || size > __memprof_cold_range.size || alignment - 1 >= COLD_SPAN_SIZE ||
+  if (!heap || size > __memprof_cold_range.capacity || alignment - 1 >= COLD_SPAN_SIZE ||
       alignment & (alignment - 1))
     return NULL;
   void *block = heap->allocate(size ?: 1, alignment);
@@ -165,7 +165,7 @@ static void decide(void) {
     static const char warning[] = "memprof: MEMPROF_HINTS is not on, off or reclaim; taken as on\n";
     (void)!write(STDERR_FILENO, warning, sizeof warning - 1);
   }
-  if (owns_deletes && !next_new && !is_off && __memprof_cold_reserve())
+  if (owns_deletes && !next_new && !is_off && __memprof_cold_place())
     heap = __memprof_jemalloc_heap.start() ? &__memprof_jemalloc_heap
            : __memprof_span_heap.start()   ? &__memprof_span_heap
                                            : NULL;

@@ -14,6 +14,9 @@
 // Classes are 16 bytes apart up to 256, and then eight to each doubling.
 enum { STEP = 16, LARGEST_SMALL = 16 << 10, CLASS_COUNT = 64, BIN_COUNT = 32, FIT_TRIES = 16 };
 
+// A free run of this many spans at the end of the range gives back its addresses too.
+enum { LEAST_UNMAPPED = 16 };
+
 struct span {
   struct span *next, **link; // In its class's slabs with room, or in a bin of free runs.
   void *freed;               // Blocks, each of which holds the address of the next.
@@ -22,6 +25,7 @@ struct span {
 };
 
 static struct span *spans;           // With an unused one at each end.
+static size_t table_size;            // The bytes that are mapped for those.
 static struct span *bins[BIN_COUNT]; // By the logarithm of the length.
 static pthread_mutex_t runs_lock;
 static struct size_class {
@@ -78,6 +82,27 @@ static struct span *find_free_run(uint32_t length) {
   return NULL;
 }
 
+static bool grow_table(size_t span_count) {
+  const size_t size = ((span_count + 2) * sizeof *spans | (COLD_SPAN_SIZE - 1)) + 1;
+  if (size <= table_size)
+    return true;
+  if (!__memprof_cold_map((uintptr_t)(spans - 1) + table_size, size - table_size))
+    return false;
+  table_size = size;
+  return true;
+}
+
+static struct span *take_fresh_run(uint32_t length) {
+  const size_t size = (size_t)length << COLD_SPAN_BITS;
+  const void *fresh = __memprof_cold_take(size, COLD_SPAN_SIZE);
+  if (!fresh)
+    return NULL;
+  if (grow_table(cold_range_size() >> COLD_SPAN_BITS))
+    return span_of(fresh);
+  __memprof_cold_give_back(size);
+  return NULL;
+}
+
 static struct span *take_run(uint32_t length, uint16_t block_size) {
   pthread_mutex_lock(&runs_lock);
   struct span *run = find_free_run(length);
@@ -86,8 +111,7 @@ static struct span *take_run(uint32_t length, uint16_t block_size) {
     if (rest)
       add_free_run(run + length, rest);
   } else {
-    const void *fresh = __memprof_cold_take((size_t)length << COLD_SPAN_BITS, COLD_SPAN_SIZE);
-    run = fresh ? span_of(fresh) : NULL;
+    run = take_fresh_run(length);
   }
   if (run)
     *run = (struct span){.length = length, .block_size = block_size};
@@ -103,7 +127,10 @@ static void give_run(struct span *run) {
     length += remove_free_run(run + length);
   if (run[-1].free_length)
     length += remove_free_run(run -= run[-1].free_length);
-  add_free_run(run, length);
+  if (length >= LEAST_UNMAPPED && run + length == spans + (cold_range_size() >> COLD_SPAN_BITS))
+    __memprof_cold_give_back((size_t)length << COLD_SPAN_BITS);
+  else
+    add_free_run(run, length);
   pthread_mutex_unlock(&runs_lock);
 }
 
@@ -168,12 +195,7 @@ static void before_fork(void) { for_each_lock(pthread_mutex_lock); }
 static void after_fork(void) { for_each_lock(pthread_mutex_unlock); }
 
 static bool start(void) {
-  struct span *table =
-      mmap(NULL, ((__memprof_cold_range.size >> COLD_SPAN_BITS) + 2) * sizeof *table,
-           PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (table == MAP_FAILED)
-    return false;
-  spans = table + 1;
+  spans = (struct span *)(__memprof_cold_range.start + __memprof_cold_range.capacity) + 1;
   return !pthread_atfork(before_fork, after_fork, after_fork);
 }
 

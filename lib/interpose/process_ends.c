@@ -3,6 +3,7 @@
 #include "interpose/process_ends.h"
 
 #include "common/loadable.h"
+#include "common/memory_limits.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
 #include "common/system_call.h"
@@ -65,7 +66,10 @@ typedef char *const *list;
   const bool exists = !is_missing(target);                                                         \
   const list suited = exists ? MP_ENVIRONMENT_FOR(target, variables) : (variables);                \
   uint32_t *awaited = exists ? prepare_exec(suited) : NULL;                                        \
+  if (exists)                                                                                      \
+    mp_limits_before_exec();                                                                       \
   const int result = (int)(call);                                                                  \
+  mp_limits_after_failed_exec();                                                                   \
   if (awaited)                                                                                     \
     MP_STORE(*awaited, 0);                                                                         \
   mp_dump_take_back();                                                                             \

@@ -5,6 +5,7 @@
 #include "common/newer_kernels.h"
 #include "common/next_symbol.h"
 #include "interpose/children.h"
+#include "interpose/limit_functions.h"
 #include "interpose/mapping_functions.h"
 #include "interpose/process_ends.h"
 #include "recorder/mappings.h"
@@ -138,6 +139,9 @@ long interposed_syscall(long number, long first, long second, long third, long f
   default:
     break;
   }
+  long answer;
+  if (mp_limit_call(number, (long[]){first, second, third, fourth}, &answer))
+    return answer;
   const bool forks = number == MP_SYS_FORK || (number == SYS_clone && !(first & CLONE_VM));
   if (forks)
     mp_runtime_before_fork();

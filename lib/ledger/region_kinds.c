@@ -3,7 +3,6 @@
 #include "common/bytes.h"
 #include "common/process.h"
 
-#define ARENA_ALIGNMENT (64 * MP_MIB) // Of glibc's arenas for threads.
 #define LARGEST_GUARD MP_MIB
 #define MAPPING_AREA ((uintptr_t)1 << (mp_process_address_bits() - 1)) // The kernel chooses here.
 
@@ -36,11 +35,11 @@ static bool has_shape_of_arena(struct mp_regions *regions, const struct mp_regio
     return false;
   struct mp_region next;
   uintptr_t end = mp_range_end(first->range);
-  for (size_t place = 0; end % ARENA_ALIGNMENT; end = mp_range_end(next.range))
+  for (size_t place = 0; end % MP_ARENA_ALIGNMENT; end = mp_range_end(next.range))
     if (!mp_regions_peek(regions, &place, &next) || next.range.start != end || !is_plain(&next) ||
         (next.is_accessible ? !next.is_writable
-                            : mp_range_end(next.range) % ARENA_ALIGNMENT != 0) ||
-        mp_range_end(next.range) > mp_round_up(end, ARENA_ALIGNMENT))
+                            : mp_range_end(next.range) % MP_ARENA_ALIGNMENT != 0) ||
+        mp_range_end(next.range) > mp_round_up(end, MP_ARENA_ALIGNMENT))
       return false;
   return true;
 }
@@ -48,7 +47,7 @@ static bool has_shape_of_arena(struct mp_regions *regions, const struct mp_regio
 // Most versions of glibc map an arena with MAP_NORESERVE. 2.41 does not.
 static bool is_in_arena(struct mp_regions *regions, const struct mp_region *region,
                         const struct mp_region *previous) {
-  if (region->range.start % ARENA_ALIGNMENT)
+  if (region->range.start % MP_ARENA_ALIGNMENT)
     return mp_range_end(previous->range) == region->range.start && previous->is_in_arena &&
            region->is_unreserved == previous->is_unreserved;
   return !region->is_undumped && (region->is_unreserved || (!region->shuns_huge_pages &&

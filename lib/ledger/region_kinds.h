@@ -5,6 +5,8 @@
 
 #include "ledger/regions.h"
 
+#define MP_ARENA_ALIGNMENT (64 * MP_MIB) // Of glibc's arenas for threads.
+
 // The memprof_resident_part of the pages that no extent holds. Call it for each region in turn.
 uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
                         const struct mp_region *previous);

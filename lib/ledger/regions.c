@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <sys/ioctl.h>
 
-enum { PAGE_LIMIT = 1 << 28, FIELDS_BEFORE_NAME = 4 };
+enum { PAGE_LIMIT = 1 << 28, FIELDS_BEFORE_NAME = 4, REQUIRED_FIELDS = 2 };
 enum { PRESENT_BIT = 63, SWAPPED_BIT = 62, EXCLUSIVE_BIT = 56 };
 
 #define NOT_OPENED LONG_MIN
@@ -99,11 +99,13 @@ static bool add_field(const char *line, const char *name, uint64_t *sum) {
   return true;
 }
 
-static void read_field(const char *line, struct mp_region *region) {
+// Returns whether it is one of the REQUIRED_FIELDS.
+static bool read_field(const char *line, struct mp_region *region) {
   uint64_t huge = 0;
-  add_field(line, "Rss:", &region->resident);
+  if (add_field(line, "Rss:", &region->resident) ||
+      add_field(line, "Anonymous:", &region->anonymous))
+    return true;
   add_field(line, "Pss:", &region->proportional);
-  add_field(line, "Anonymous:", &region->anonymous);
   add_field(line, "Swap:", &region->swapped);
   add_field(line, "Shared_Clean:", &region->shared);
   add_field(line, "Shared_Dirty:", &region->shared);
@@ -112,6 +114,7 @@ static void read_field(const char *line, struct mp_region *region) {
   add_field(line, "Private_Hugetlb:", &huge);
   region->resident += huge;
   region->proportional += huge;
+  return false;
 }
 
 static void read_flags(const char *flags, struct mp_region *region) {
@@ -130,9 +133,11 @@ bool mp_regions_next(struct mp_regions *regions, struct mp_region *region) {
   for (const char *line; (line = take_line(regions));) {
     read_heading(line, region);
     const char *flags = NULL;
+    unsigned required = 0;
     while ((line = take_line(regions)) && !(flags = mp_text_after(line, "VmFlags:")))
-      read_field(line, region);
-    if (!flags)
+      required += read_field(line, region);
+    // A list that we do not understand would leave out memory without a sign.
+    if ((regions->has_failed |= !flags || !region->range.size || required != REQUIRED_FIELDS))
       return false;
     read_flags(flags, region);
     if (region->range.start >= regions->end) {

@@ -93,8 +93,12 @@ static void describe(void *unused, const struct mp_step *step, struct memprof_ho
 
 bool mp_losses_find(struct mp_graph *graph, const struct mp_roots *roots) {
   struct mp_list waiting = {0};
-  if (!mp_list_reserve(&waiting, graph->nodes.count, sizeof(uint32_t)))
-    return false;
+  if (!mp_list_reserve(&waiting, graph->nodes.count, sizeof(uint32_t))) {
+    mp_list_drop(&graph->links); // They only save time.
+    mp_list_drop(&waiting);
+    if (!mp_list_reserve(&waiting, graph->nodes.count, sizeof(uint32_t)))
+      return false;
+  }
   struct flood flood = {.graph = graph, .waiting = waiting.items, .flag = REACHED};
   mp_roots_scan(roots, graph, enter_from_root, &flood);
   spread(&flood, false);

@@ -11,9 +11,10 @@
 #include "ledger/region_kinds.h"
 #include "unwind/rule_cache.h"
 
+#include <errno.h>
 #include <fcntl.h>
 
-enum { WORD = sizeof(uintptr_t) };
+enum { WORD = sizeof(uintptr_t), LARGEST_HEAP_HEADER = 256 };
 
 // Linked with a releasing exchange, and never taken out.
 static struct registered {
@@ -171,6 +172,19 @@ static bool holds_a_block(const struct mp_graph *graph, struct mp_range range) {
   return node < mp_graph_nodes(graph) + graph->nodes.count && node->start < mp_range_end(range);
 }
 
+// The shape of a region only suggests an arena, and leaving out a root invents leaks. Each heap of
+// an arena begins with a pointer to the arena, which lies right after that header in its first
+// heap.
+static bool has_arena_header(const struct mp_region *region) {
+  const uintptr_t heap = mp_round_down(region->range.start, MP_ARENA_ALIGNMENT);
+  if (!mp_is_readable(heap))
+    return false;
+  const uintptr_t arena = mp_untagged(*(const uintptr_t *)heap),
+                  first_heap = mp_round_down(arena, MP_ARENA_ALIGNMENT);
+  return arena > first_heap && arena - first_heap <= LARGEST_HEAP_HEADER &&
+         mp_is_readable(first_heap) && mp_untagged(*(const uintptr_t *)first_heap) == arena;
+}
+
 // A file that has not been written to holds no pointer. Beside another allocator, glibc's heap has
 // only blocks that we do not see.
 static void add_region(struct finding *finding, uint32_t usual) {
@@ -179,6 +193,8 @@ static void add_region(struct finding *finding, uint32_t usual) {
   if (!region->anonymous && !region->swapped && mp_region_is_file(region) &&
       (region->is_private || !region->is_writable))
     return;
+  if (region->is_in_arena && region->is_readable && !has_arena_header(region))
+    usual = MEMPROF_IN_OTHER;
   struct mp_extent_lists ahead = finding->extents;
   MP_FOR_EACH_PIECE(piece, &ahead, region->range) {
     is_wanted |= (piece.mapping ? piece.mapping->part : usual) != MEMPROF_IN_PROFILER;
@@ -235,14 +251,32 @@ static bool learn_about_threads(struct finding *finding) {
   return true;
 }
 
+// libc's thread-local variables must lie where we take a thread's to be.
+static bool is_thread_layout_confirmed(const struct finding *finding) {
+  const uintptr_t pointer = (uintptr_t)mp_thread_pointer();
+  return finding->above &&
+         mp_range_holds(between(pointer - finding->below, pointer + finding->above),
+                        (uintptr_t)&errno);
+}
+
+// The caller's descriptor is in use, so the kernel's lists of regions and pages must have it.
+static bool are_runs_confirmed(const struct finding *finding) {
+  struct mp_range descriptor = {(uintptr_t)mp_thread_pointer(), WORD};
+  return mp_graph_take_readable(finding->graph, &descriptor).size;
+}
+
 static enum memprof_marking find_all(struct finding *finding) {
   if (!learn_about_threads(finding))
     return MEMPROF_MARKING_NO_MEMORY;
+  if (!is_thread_layout_confirmed(finding))
+    return MEMPROF_MARKING_UNKNOWN_LAYOUT;
   mp_regions_open(&finding->regions, AT_FDCWD, "/proc/thread-self/");
   for (; mp_regions_next(&finding->regions, &finding->region); finding->previous = finding->region)
     add_region(finding, mp_region_part(&finding->regions, &finding->region, &finding->previous));
   if (!mp_regions_close(&finding->regions) || !mp_is_readable((uintptr_t)finding))
     return MEMPROF_MARKING_NO_ACCESS;
+  if (!finding->graph->runs.has_failed && !are_runs_confirmed(finding))
+    return MEMPROF_MARKING_UNKNOWN_LAYOUT;
   add_threads(finding);
   for (const struct registered *region = MP_ACQUIRE(newest_registered); region;
        region = region->older)
@@ -289,7 +323,7 @@ static void visit_unless_stale(void *context, const uintptr_t *source, struct mp
   const struct scanning *scanning = context;
   const struct mp_roots *roots = scanning->roots;
   if (!mp_range_holds(roots->allocator, (uintptr_t)source) &&
-      !(mp_range_holds(roots->libc, (uintptr_t)source) &&
+      !(!roots->allocator.size && mp_range_holds(roots->libc, (uintptr_t)source) &&
         is_header_of_next(*source, mp_node_range(target))))
     scanning->visit(scanning->context, scanning->root, source, target);
 }

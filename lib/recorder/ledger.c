@@ -3,6 +3,7 @@
 #include "blocks/record.h"
 #include "common/bytes.h"
 #include "common/mapping.h"
+#include "common/memory_limits.h"
 #include "common/modules.h"
 #include "common/system_call.h"
 
@@ -22,10 +23,11 @@ static size_t extent_size_at(size_t offset) {
 
 // A shared mapping can be extended with no descriptor, by mapping its last page again with more.
 static char *map_following(char *last_page, size_t size) {
+  mp_limits_make_room(MP_PAGE_SIZE + size);
   long start = MP_SYSTEM(mremap, last_page, 0, MP_PAGE_SIZE + size, MREMAP_MAYMOVE);
   if (mp_system_failed(start))
     return NULL;
-  mp_unmap((void *)start, MP_PAGE_SIZE);
+  MP_SYSTEM(munmap, start, MP_PAGE_SIZE);
   return mp_map_adopt((char *)start + MP_PAGE_SIZE, size);
 }
 

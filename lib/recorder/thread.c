@@ -2,17 +2,20 @@
 
 #include "common/lock.h"
 #include "common/mapping.h"
-#include "common/word_map.h"
 #include "ledger/reading.h"
 #include "recorder/level.h"
 #include "recorder/thread_name.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
-// glibc frees a few blocks after a thread's last key destructor. A state taken then would come back
-// late, so a thread that has only freed keeps one only after this many calls.
+// glibc frees blocks after a thread's last key destructor. A state taken then comes back only by a
+// sweep, so a thread that has only freed keeps one only after this many calls.
 enum { RELEASES_BEFORE_KEEPING = 32 };
+
+// A sweep makes a system call for each kept state, and costs at most this many for each new thread.
+enum { STATES_SWEPT_PER_THREAD = 4 };
 
 struct mp_recorder_settings mp_recorder_settings;
 struct mp_wiped_page mp_wiped;
@@ -24,18 +27,18 @@ static MP_THREAD_VARIABLE struct {
   uint8_t releases;
   uint8_t slow_depth; // Calls in progress that `mp_thread_ready` does not show.
   uint64_t serial;
+  struct mp_thread *kept;
 } this_thread_storage;
 #define this_thread MP_THIS_THREAD(this_thread_storage)
 
 static struct mp_ledger *ledger;
 static struct mp_thread *newest; // Linked with a releasing exchange, and read with acquire.
 static struct mp_shelf idle;
-static struct mp_word_map
-    kept_by; // States by the thread pointer of their last keeper, with release.
 static struct mp_lock pause_lock, ended_lock;
 static uint64_t forks, serials_used, code_changes;
-static size_t states_in_use;
+static size_t states_in_use, keepers_since_sweep;
 static pthread_key_t end_key;
+static bool has_end_key;
 
 struct mp_thread *mp_threads_newest(void) { return MP_ACQUIRE(newest); }
 size_t mp_threads_recording(void) { return MP_LOAD(states_in_use); }
@@ -98,9 +101,7 @@ static struct mp_thread *create(void) {
 static struct mp_thread *take_idle(void) {
   const struct mp_store *store = mp_recorder_settings.store;
   struct mp_thread *self = (struct mp_thread *)mp_shelf_take(&idle);
-  if (!self)
-    return create();
-  if (!store->sharing || store->sharing->resume(self->store))
+  if (!self || !store->sharing || store->sharing->resume(self->store))
     return self;
   struct mp_thread *other = take_idle();
   mp_shelf_put(&idle, &self->idle_link);
@@ -115,7 +116,7 @@ static void make_idle(struct mp_thread *self, bool for_long) {
   const struct mp_store *store = mp_recorder_settings.store;
   if (is_of_this_process(self))
     mp_level_give_back(self);
-  self->last_block = self->keeper = 0;
+  self->last_block = 0;
   if (store->sharing)
     store->sharing->park(self->store, for_long);
   mp_shelf_put(&idle, &self->idle_link);
@@ -135,37 +136,55 @@ static void retire(struct mp_thread *self) {
   make_idle(self, true);
 }
 
-static void end_thread(void *state) {
-  struct mp_thread *self = state;
-  mp_current_ledger();
+// The key's value may be left from an earlier thread on this stack, which set it too late.
+static void end_thread(void *unused) {
+  (void)unused;
+  struct mp_thread *self = this_thread.kept;
+  this_thread.kept = NULL;
   this_thread.has_ended = true;
+  if (!self)
+    return;
+  mp_current_ledger();
   bool usable = mp_thread_ready == self; // Not if a signal handler left the recorder by longjmp.
   mp_thread_ready = NULL;
   this_thread.slow_depth++;
   MP_SIGNAL_FENCE();
   mp_recorder_settings.on_thread_end(self);
-  self->keeper = 0;
+  MP_STORE(self->keeper_serial, 0);
   if (usable)
     retire(self);
   this_thread.slow_depth--;
 }
 
-// A thread that first allocates in its last key destructor ends unseen. The next to have its thread
-// pointer knows that it is gone.
-static void retire_predecessor(void) {
-  const uintptr_t pointer = (uintptr_t)mp_thread_pointer();
-  const uint64_t *place = mp_word_map_find(&kept_by, pointer);
-  struct mp_thread *state = place ? (struct mp_thread *)MP_ACQUIRE(*place) : NULL;
-  if (state && MP_LOAD(state->keeper) == pointer && is_of_this_process(state))
-    retire(state);
+// Once a thread has ended, its storage is unmapped or has another thread's serial, sooner or later.
+// A futex wait whose deadline has passed compares the word, and cannot fault.
+static bool has_keeper_ended(const struct mp_thread *state, uint64_t serial) {
+  const long result =
+      MP_SYSTEM(futex, MP_LOAD(state->keeper_storage), FUTEX_WAIT_BITSET_PRIVATE, (uint32_t)serial,
+                &(struct timespec){0}, NULL, FUTEX_BITSET_MATCH_ANY);
+  return result == -EFAULT || result == -EAGAIN;
+}
+
+// Retires the states of threads that ended with no key destructor left to run.
+static bool sweep_if_due(void) {
+  size_t keepers = MP_LOAD(keepers_since_sweep);
+  if (!keepers || keepers * STATES_SWEPT_PER_THREAD < MP_LOAD(states_in_use) ||
+      !MP_COMPARE_EXCHANGE(keepers_since_sweep, keepers, 0))
+    return false;
+  for (struct mp_thread *state = mp_threads_newest(); state; state = state->older) {
+    uint64_t serial = MP_ACQUIRE(state->keeper_serial); // Pairs with the release in keep().
+    if (serial && is_of_this_process(state) && has_keeper_ended(state, serial) &&
+        MP_COMPARE_EXCHANGE(state->keeper_serial, serial, 0))
+      retire(state);
+  }
+  return true;
 }
 
 static void keep(struct mp_thread *self) {
-  MP_STORE(self->keeper, (uintptr_t)mp_thread_pointer());
-  uint64_t *place = mp_word_map_add(&kept_by, self->keeper, 0, &self->arena);
-  if (place)
-    MP_RELEASE(*place, (uintptr_t)self);
-  if (!mp_recorder_settings.on_thread_start)
+  this_thread.kept = self;
+  MP_STORE(self->keeper_storage, &this_thread.serial);
+  MP_RELEASE(self->keeper_serial, this_thread.serial);
+  if (!has_end_key)
     return;
   pthread_setspecific(end_key, self); // Ours is among the first keys, which need no memory.
   mp_recorder_settings.on_thread_start(self);
@@ -187,10 +206,12 @@ static struct mp_thread *find_state(enum mp_thread_purpose purpose) {
                (purpose == MP_TO_ALLOCATE || ++this_thread.releases > RELEASES_BEFORE_KEEPING);
   this_thread.has_state |= keeps;
   MP_SIGNAL_FENCE();
-  if (keeps)
-    retire_predecessor();
   struct mp_thread *self = take_idle();
-  if (!self) {
+  if (keeps)
+    MP_FETCH_ADD(keepers_since_sweep, 1);
+  if (!self && sweep_if_due())
+    self = take_idle();
+  if (!self && !(self = create())) {
     this_thread.has_state &= !keeps;
     return NULL;
   }
@@ -311,8 +332,7 @@ void mp_thread_tick(struct mp_thread *self) {
 }
 
 void mp_threads_start(void) {
-  if (mp_recorder_settings.on_thread_end)
-    pthread_key_create(&end_key, end_thread);
+  has_end_key = mp_recorder_settings.on_thread_end && !pthread_key_create(&end_key, end_thread);
   mp_forks_are_noticed = !MP_SYSTEM(madvise, &mp_wiped, sizeof mp_wiped, MADV_WIPEONFORK);
 }
 

@@ -41,7 +41,10 @@ struct mp_thread {
   int64_t net_at_notice;
   uint64_t code_changes_seen;
   uint64_t stack_serial; // Of the thread that last walked with it.
-  uintptr_t keeper;      // The thread pointer of the thread that has it, unless it is borrowed.
+  // The serial of the thread that has it, or 0 if it is idle or borrowed, and where that thread
+  // keeps the same number. Whoever exchanges it for 0 may retire the state.
+  uint64_t keeper_serial;
+  const uint64_t *keeper_storage;
   struct mp_arena arena;
   struct mp_thread *older;
   void *signal_stack; // For the runtime's signal handling.
@@ -55,7 +58,7 @@ struct mp_recorder_settings {
   const struct mp_store *store;
   size_t depth_limit, stack_limit;
   // These two are called inside the recorder, between operations. Without them, the end of a thread
-  // is noticed only when another takes its place.
+  // is noticed only when a later thread finds no idle state.
   void (*on_thread_start)(struct mp_thread *self);
   void (*on_thread_end)(struct mp_thread *self);
   void (*on_new_module)(uintptr_t address); // May be NULL. For each frame of a stack that has one.

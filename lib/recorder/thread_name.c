@@ -1,11 +1,13 @@
 #include "recorder/thread_name.h"
 
 #include "common/bytes.h"
+#include "common/mapping.h"
 #include "common/system_call.h"
 
 #include <sys/prctl.h>
 
 static MP_THREAD_VARIABLE struct known_name {
+  pthread_t owner;
   bool is_current;
   char text[MP_THREAD_NAME_SIZE];
   uint16_t number;
@@ -14,6 +16,7 @@ static MP_THREAD_VARIABLE struct known_name {
 #define known MP_THIS_THREAD(known_storage)
 
 uint16_t mp_thread_name_in(struct mp_ledger *ledger) {
+  MP_STORE(known.owner, pthread_self());
   if (!MP_EXCHANGE(known.is_current, true)) {
     char text[MP_THREAD_NAME_SIZE] = "";
     if (MP_SYSTEM(prctl, PR_GET_NAME, text) && !known.text[0])
@@ -31,9 +34,11 @@ uint16_t mp_thread_name_in(struct mp_ledger *ledger) {
 }
 
 // A pthread_t is an address, and static thread-local storage lies at a fixed distance from it.
+// `owner` confirms that before the store. A thread that has not set it has no name to expire.
 void mp_thread_name_expire(pthread_t thread) {
   struct known_name *theirs = (struct known_name *)((uintptr_t)&known - pthread_self() + thread);
-  MP_STORE(theirs->is_current, false);
+  if (mp_is_readable((uintptr_t)theirs) && pthread_equal(MP_LOAD(theirs->owner), thread))
+    MP_STORE(theirs->is_current, false);
 }
 
 // The id of a thread's clock holds the thread's own, which spares a system call.

@@ -66,6 +66,8 @@ void mp_debts_share(void) {
                          ? -1
                          : MP_SYSTEM(mmap, NULL, sizeof *table, PROT_READ | PROT_WRITE,
                                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (!mp_system_failed(start) && mp_map_is_future_locked())
+    MP_SYSTEM(munlock, start, sizeof *table);
   if (!mp_system_failed(start) && !MP_COMPARE_EXCHANGE(table, none, (struct table *)start))
     mp_unmap((void *)start, sizeof *table);
 }

@@ -15,6 +15,7 @@
 #include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
+#include "runtime/side_stack.h"
 #include "runtime/start.h"
 #include "runtime/statistics.h"
 #include "runtime/text_profile.h"
@@ -252,6 +253,17 @@ static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int 
   return error;
 }
 
+struct dump_call {
+  enum mp_dump_reason reason;
+  int code, error;
+  const struct mp_entry_state *entry;
+};
+
+static void call_dump_alone(void *context) {
+  struct dump_call *call = context;
+  call->error = dump_alone(mp_current_ledger(), call->reason, call->code, call->entry);
+}
+
 // Without us the signal would have ended the process at once, so no other ending may overtake it.
 // The wait is bounded because a debugger can hold the signal back.
 static void yield_to_fatal_signal(void) {
@@ -279,7 +291,9 @@ __attribute__((used)) int mp_dump_from(enum mp_dump_reason reason, int code,
   mp_signal_set mask = mp_dump_exclude();
   struct mp_ledger *ledger = mp_current_ledger();
   const bool wanted = is_wanted(reason);
-  int error = !wanted ? 0 : ledger ? dump_alone(ledger, reason, code, entry) : ENOMEM;
+  struct dump_call call = {reason, code, wanted ? ENOMEM : 0, entry};
+  if (wanted && ledger)
+    mp_call_on_side_stack(call_dump_alone, &call);
   if (!wanted && ledger && !current.has_exited && reason >= MP_DUMP_BEFORE_EXEC)
     MP_STORE(ledger->view.header->is_written, true);
   if (reason == MP_DUMP_AT_EXIT && !current.has_exited) {
@@ -290,7 +304,7 @@ __attribute__((used)) int mp_dump_from(enum mp_dump_reason reason, int code,
   mp_dump_allow(mask);
   if (reason >= MP_DUMP_BEFORE_EXEC)
     yield_to_fatal_signal();
-  return error;
+  return call.error;
 }
 
 void mp_dump_on_signal(enum mp_dump_reason reason, int number, const void *context) {

@@ -6,6 +6,7 @@
 #include "recorder/pins.h"
 #include "recorder/thread.h"
 #include "runtime/holder.h"
+#include "runtime/side_stack.h"
 #include "runtime/start.h"
 
 #include <fcntl.h>
@@ -43,7 +44,9 @@ static void look_here(struct mp_ledger *ledger, enum mp_occasion occasion) {
                                              OWN_FILES, mp_clock_read(), occasion});
 }
 
-static void look(struct mp_ledger *ledger, enum mp_occasion occasion) {
+static void look(void *given_occasion) {
+  const enum mp_occasion occasion = *(const enum mp_occasion *)given_occasion;
+  struct mp_ledger *ledger = mp_current_ledger();
   struct mp_ledger_header *header = ledger->view.header;
   const uint64_t began = mp_clock_nanoseconds();
   const uint32_t number = MP_ACQUIRE(header->resident.picture_number);
@@ -77,7 +80,7 @@ static enum mp_occasion occasion_for(const struct mp_ledger *ledger, uint64_t re
                                                                                   : MP_ON_TIME;
 }
 
-static void look_alone(struct mp_ledger *ledger, enum mp_occasion occasion) {
+static void look_alone(enum mp_occasion occasion) {
   if (is_looking)
     return;
   is_looking = true;
@@ -85,7 +88,7 @@ static void look_alone(struct mp_ledger *ledger, enum mp_occasion occasion) {
   const uint64_t paid_until = MP_LOAD(looks.paid_until);
   mp_lock_acquire(&looks.lock);
   if (occasion == MP_AT_DUMP || paid_until == looks.paid_until) // Or another thread just has.
-    look(ledger, occasion);
+    mp_call_on_side_stack(look, &occasion);
   mp_lock_release(&looks.lock);
   is_looking = false;
   mp_signals_restore(mask);
@@ -99,7 +102,7 @@ static void consider(uint64_t released, size_t size, bool is_unusual) {
   const enum mp_occasion occasion =
       is_unusual ? MP_BEFORE_RELEASE : occasion_for(ledger, released, size);
   if (occasion != MP_ON_TIME)
-    look_alone(ledger, occasion);
+    look_alone(occasion);
 }
 
 void mp_look_before_release(size_t size) {
@@ -121,4 +124,4 @@ void mp_look_as_heap_changes(uint64_t heap_size) {
     consider(highest - heap_size, 0, false);
 }
 
-void mp_look_at_dump(void) { look_alone(mp_current_ledger(), MP_AT_DUMP); }
+void mp_look_at_dump(void) { look_alone(MP_AT_DUMP); }

@@ -3,6 +3,7 @@
 #include "common/bytes.h"
 #include "common/loaded_objects.h"
 #include "common/mapping.h"
+#include "common/memory_limits.h"
 #include "common/next_symbol.h"
 #include "common/process.h"
 #include "ledger/reading.h"
@@ -35,7 +36,7 @@ struct job {
   struct mp_graph graph;
 };
 
-enum { MARKING_DEPTH = 2 * MP_KIB }; // Well within the stack that a dump needs.
+enum { MARKING_DEPTH = 256 }; // Within what a dump uses before it moves to a side stack.
 
 static struct mp_range libc_extent, exit_function;
 
@@ -61,7 +62,7 @@ static size_t unused_by_exit(const struct mp_entry_state *entry) {
 
 // They have the address of every block, and would be read where a fiber's stack lies in a thread's.
 static struct mp_range own_frames(const struct mp_entry_state *entry, bool is_exiting) {
-  const uintptr_t start = (uintptr_t)__builtin_frame_address(0) - MARKING_DEPTH;
+  const uintptr_t start = (uintptr_t)entry - MARKING_DEPTH;
   return (struct mp_range){start, (uintptr_t)(entry + 1) - start +
                                       (is_exiting ? unused_by_exit(entry) : 0)};
 }
@@ -118,7 +119,7 @@ static void describe_caller(struct job *job, const struct mp_entry_state *entry,
                             uintptr_t interrupted) {
   stack_t alternate = {.ss_flags = 0};
   MP_SYSTEM(sigaltstack, NULL, &alternate);
-  const bool is_on_alternate = alternate.ss_flags & SS_ONSTACK;
+  const bool is_on_alternate = (uintptr_t)entry - (uintptr_t)alternate.ss_sp < alternate.ss_size;
   job->caller = (struct mp_stopped_thread){
       .id = job->threads.caller,
       .is_stopped = true,
@@ -193,7 +194,9 @@ void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry
                                  .threads = &job->threads};
   describe_caller(job, entry, interrupted);
   const uint64_t peak_before = mp_process_peak_resident_size();
+  MP_STORE(mp_thread_with_fixed_limits, mp_thread_pointer());
   run_job(job);
+  MP_STORE(mp_thread_with_fixed_limits, NULL);
   header->resident.most_profiler += mp_excess(mp_process_peak_resident_size(), peak_before);
   publish(&header->run, job->marking, job->retention);
   mp_unmap(job, sizeof *job);

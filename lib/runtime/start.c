@@ -2,6 +2,7 @@
 
 #include "common/bytes.h"
 #include "common/mapping.h"
+#include "common/memory_limits.h"
 #include "common/modules.h"
 #include "common/next_symbol.h"
 #include "common/print.h"
@@ -20,6 +21,7 @@
 #include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
+#include "runtime/side_stack.h"
 #include "runtime/signal_stack.h"
 #include "runtime/signals.h"
 #include "runtime/watch.h"
@@ -54,7 +56,10 @@ static bool addresses_fit(void) {
   return bits <= MP_ADDRESS_BITS;
 }
 
-static void renew_in_child(void) {
+static void renew(void *unused) {
+  (void)unused;
+  mp_map_set_future_locked(false); // A child inherits no locks.
+  mp_limits_after_fork();
   bool is_in_use;
   struct mp_ledger *parent = mp_threads_after_fork(&is_in_use);
   if (parent && is_in_use)
@@ -76,6 +81,8 @@ static void renew_in_child(void) {
   if (parent && !is_in_use)
     mp_unmap(parent, sizeof *parent);
 }
+
+static void renew_in_child(void) { mp_call_on_side_stack(renew, NULL); }
 
 void mp_runtime_before_fork(void) {
   if (mp_runtime_started && mp_current_ledger())
@@ -142,6 +149,13 @@ static void configure(const char *defaults) {
     mp_describe_process(mp_current_ledger());
 }
 
+// Under the tool, a rebuilt program has the preload runtime too, which stays dormant.
+static bool is_our_library(const struct mp_module *module) {
+  return module != mp_modules_first() &&
+         (mp_range_holds(module->extent, (uintptr_t)&arena) ||
+          (module->path && mp_text_equal(mp_path_base_name(module->path), "libmemprof.so")));
+}
+
 // The zeros of a module have no file, and the kernel may join them with a neighbour.
 static void add_extents_of_modules(void) {
   for (const struct mp_module *module = mp_modules_first(); module;
@@ -154,9 +168,32 @@ static void add_extents_of_modules(void) {
         mp_mapping_add((struct mp_range){zeros, start + header->p_memsz - zeros}, MEMPROF_IN_STATIC,
                        NULL);
     }
-    if (module != mp_modules_first() && mp_range_holds(module->extent, (uintptr_t)&arena))
+    if (is_our_library(module)) {
       mp_mapping_add(module->extent, MEMPROF_IN_PROFILER, NULL);
+      mp_limits_note_mapped(module->extent.size);
+      mp_limits_make_room(0);
+    }
   }
+}
+
+static void finish_start(void *unused) {
+  (void)unused;
+  mp_clock_start();
+  mp_opening_keep_command(&arena);
+  require(!mp_program.prepare_store || mp_program.prepare_store());
+  configure(mp_program.default_options ? mp_program.default_options() : NULL);
+  if (!mp_runtime_started)
+    start_recording();
+
+  owner_process = mp_process_id();
+  pthread_atfork(mp_runtime_before_fork, mp_dump_after_fork_in_parent, mp_runtime_after_fork);
+  mp_exit_handlers_start(mp_next_symbol("malloc")); // Or we were loaded after libc.
+  mp_signals_start();
+  mp_thread_leave(mp_thread_enter_slow(MP_TO_ALLOCATE)); // For the main thread's signal stack.
+  add_extents_of_modules();
+  mp_marking_start();
+  mp_pins_start(mp_program.is_over_glibc);
+  mp_map_end_start_up();
 }
 
 void mp_runtime_start(const struct mp_program *program) {
@@ -174,22 +211,8 @@ void mp_runtime_start(const struct mp_program *program) {
   require(addresses_fit());
   mp_sandbox_start();
   mp_holder_look_for();
-  mp_clock_start();
-  mp_opening_keep_command(&arena);
-  require(!mp_program.prepare_store || mp_program.prepare_store());
-  configure(mp_program.default_options ? mp_program.default_options() : NULL);
-  if (!mp_runtime_started)
-    start_recording();
-
-  owner_process = mp_process_id();
-  pthread_atfork(mp_runtime_before_fork, mp_dump_after_fork_in_parent, mp_runtime_after_fork);
-  mp_exit_handlers_start(mp_next_symbol("malloc")); // Or we were loaded after libc.
-  mp_signals_start();
-  mp_thread_leave(mp_thread_enter_slow(MP_TO_ALLOCATE)); // For the main thread's signal stack.
-  add_extents_of_modules();
-  mp_marking_start();
-  mp_pins_start(mp_program.is_over_glibc);
-  mp_map_end_start_up();
+  mp_limits_start();
+  mp_call_on_side_stack(finish_start, NULL);
 }
 
 static void (*tell_of_lost_tool)(void);

@@ -14,11 +14,12 @@ struct mp_program {
   bool is_attached;
   const char *allocator_name;
   const struct mp_store *store;
-  // These three may be NULL. The first two return false, having said why, if the program cannot
+  // These four may be NULL. The first two return false, having said why, if the program cannot
   // run.
   bool (*prepare_store)(void); // Before any of the program's code, and again for other options.
   bool (*start_store)(void);
   void (*measure_heap)(struct mp_heap_usage *usage);
+  void (*lock_heap)(int flags); // After mlockall(), or with 0 after munlockall().
 
   const char *(*default_options)(void); // The program's own code, which may allocate.
   const char *profile_prefix;           // May be NULL.

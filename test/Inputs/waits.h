@@ -62,7 +62,7 @@ static void *wait_in_call(void *name) {
                     read(sockets[0], waits_buffer, 20))
       WAIT("terminal", read(open_slow_terminal(), waits_buffer, 5))
       WAIT("events", wait_for_two_events(sockets[0])) -2;
-  dprintf(STDERR_FILENO, "%s returned %ld\n", (char *)name, result);
+  write(STDERR_FILENO, peer, snprintf(peer, sizeof peer, "%s returned %ld\n", (char *)name, result));
   syscall(SYS_exit_group, 9);
   return NULL;
 }

@@ -22,7 +22,6 @@
 // RUN: MEMPROF_OPTIONS=allocator_frees_and_returns_null_on_realloc_zero=0 %status 5 ./program zero
 //
 // RUN: (ulimit -v 4000000; %status 1 ./program 2>&1) | grep "ulimit -v"
-// RUN: (ulimit -d 4000000; %status 1 ./program 2>&1) | grep "ulimit -d"
 
 #include "../Inputs/expect.h"
 

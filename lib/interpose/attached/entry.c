@@ -24,7 +24,7 @@
 
 // Clearing leaves this and the table of threads alone.
 static struct {
-  struct mp_range data, zeros;
+  struct mp_range image, data, zeros;
   char first_data[16 * MP_KIB];
 } lasting;
 
@@ -97,6 +97,7 @@ static int describe_self(struct dl_phdr_info *module, size_t size, void *unused)
   }
   if (!is_self || zeros - start > sizeof lasting.first_data || !mp_thread_table_start())
     return false;
+  lasting.image = (struct mp_range){module->dlpi_addr, end - module->dlpi_addr};
   lasting.data = (struct mp_range){start, zeros - start};
   lasting.zeros = (struct mp_range){zeros, end - zeros};
   copy_bytes(lasting.first_data, (const char *)start, lasting.data.size);
@@ -114,8 +115,24 @@ static int start_recorder(struct dl_phdr_info *module, size_t size, void *granul
   return true;
 }
 
+// After mlockall(MCL_FUTURE), all that we map would count against the program's RLIMIT_MEMLOCK. The
+// kernel does not discard a locked page.
+static void avoid_locked_memory(void) {
+  const long page = MP_SYSTEM(mmap, NULL, MP_PAGE_SIZE, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const bool is_locked = mp_system_failed(page) || !mp_map_discard((void *)page, MP_PAGE_SIZE);
+  if (!mp_system_failed(page))
+    MP_SYSTEM(munmap, page, MP_PAGE_SIZE);
+  mp_map_set_future_locked(is_locked);
+  if (is_locked)
+    MP_SYSTEM(munlock, lasting.image.start, lasting.image.size);
+  if (is_locked && !MP_LOAD(mp_thread_table.count))
+    mp_map_discard(&mp_thread_table, sizeof mp_thread_table);
+}
+
 static enum mp_outcome start(void) {
   is_used = true;
+  avoid_locked_memory();
   mp_holder_want_plan(&mp_plan);
   void *granule =
       (mp_wiped.has_session_memory = mp_map_keep_list()) ? mp_holder_receive_ledger() : NULL;

@@ -2,6 +2,7 @@
 
 #include "common/bytes.h"
 #include "common/files.h"
+#include "common/mapping.h"
 #include "common/system_call.h"
 #include "interpose/diverted/hooks.h"
 
@@ -27,6 +28,8 @@ static int map_area(const struct mp_area *area, const struct mp_slot *slots) {
             : MP_SYSTEM(mmap, area->start, size, PROT_READ | PROT_EXEC,
                         MAP_PRIVATE | (area->is_mapped ? MAP_FIXED : MAP_FIXED_NOREPLACE), file, 0);
   MP_SYSTEM(close, file);
+  if (!mp_system_failed(start) && mp_map_is_future_locked())
+    MP_SYSTEM(munlock, start, size);
   return mp_system_failed(start) ? (int)-start : 0;
 }
 

@@ -53,6 +53,7 @@ MP_COLD void mp_linked_start(void) {
       .prepare_store = mp_slab_store_prepare,
       .start_store = start_store,
       .measure_heap = measure_heap,
+      .lock_heap = mp_spans_lock,
       .default_options = __memprof_default_options,
       .profile_prefix = __memprof_profile_filename,
       .allocator = {(uintptr_t)&mp_heap_layout, sizeof mp_heap_layout},

@@ -20,7 +20,16 @@ bool mp_rounding_use(uintptr_t function);
 
 size_t mp_learn_class_size(size_t size);
 
-// It takes no lock, and for glibc reads the word before the block.
+// The allocator's own answer for a live block of the next malloc(), or SIZE_MAX if it gives none.
+size_t mp_ask_usable_size(void *block);
+
+// While this is positive, pass each new block of the next malloc() to mp_rounding_check(). That
+// compares our size classes with the allocator's answer, and withdraws the figure if they differ.
+MP_SHARED int32_t mp_rounding_checks_left;
+void mp_rounding_check(void *block, size_t size);
+
+// For a scan, so it takes no lock and the block may have been freed unseen. The word before the
+// block must be readable. Never write on the strength of this answer.
 size_t mp_usable_size_of(uintptr_t start, size_t size);
 
 // Call only after the allocator has served a block. `size` is at least 1.

@@ -166,21 +166,30 @@ void *mp_track_unsampled(void *block, size_t size, struct mp_caller caller) {
   return track_quickly(block, size, caller);
 }
 
+MP_INLINE void *malloc_cleared(size_t size) {
+  void *block = mp_next_allocator.malloc(size);
+  if (size <= mp_largest_cleared && MP_LIKELY(block))
+    mp_fill(block, 0, size);
+  return block;
+}
+
 MP_UNRECORDED MP_NOINLINE static void *malloc_in_general(size_t size, struct mp_caller caller) {
   mp_require_start();
-  return mp_track(mp_next_allocator.malloc(size), size, caller);
+  void *block = mp_preload_mode == MP_PRELOAD_EVERY_BLOCK ? malloc_cleared(size)
+                                                          : mp_next_allocator.malloc(size);
+  if (block && MP_LOAD(mp_rounding_checks_left) > 0)
+    mp_rounding_check(block, size);
+  return mp_track(block, size, caller);
 }
 
 MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
   struct mp_caller caller = MP_CALLER();
   if (MP_UNLIKELY(MP_LOAD(mp_malloc_is_foreign)))
     mp_note_malloc_reached();
-  if (MP_UNLIKELY(mp_preload_mode != MP_PRELOAD_EVERY_BLOCK))
+  if (MP_UNLIKELY(mp_preload_mode != MP_PRELOAD_EVERY_BLOCK ||
+                  MP_LOAD(mp_rounding_checks_left) > 0))
     return malloc_in_general(size, caller);
-  void *block = mp_next_allocator.malloc(size);
-  if (size <= mp_largest_cleared && MP_LIKELY(block))
-    mp_fill(block, 0, size);
-  return track_quickly(block, size, caller);
+  return track_quickly(malloc_cleared(size), size, caller);
 }
 
 MP_NOINLINE void mp_forget(void *block) {
@@ -263,8 +272,10 @@ MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
   struct mp_live_block old;
   mp_require_start();
   bool was_tracked = mp_take_for_resizing(block, size, &old);
-  const size_t kept =
-      was_tracked && mp_largest_cleared ? mp_usable_size_of(mp_address_of(block), old.size) : size;
+  // The program may have used all that the allocator allows, and realloc() keeps that.
+  const size_t kept = was_tracked && mp_largest_cleared && size > old.size
+                          ? mp_max(mp_ask_usable_size(block), old.size)
+                          : size;
   char *moved = mp_next_allocator.realloc(block, size);
   if (moved && kept < size && size - kept <= mp_largest_cleared)
     mp_fill(moved + kept, 0, size - kept);

@@ -36,6 +36,8 @@ static const char *why_unmarked(const struct profile *profile, bool wants_retent
                                     "debugger, in a sandbox, after a change of user, or while one "
                                     "is in a system call that a stop would cut short",
       [MEMPROF_MARKING_IN_REALLOC] = "the dump came in the middle of a realloc; ask for another",
+      [MEMPROF_MARKING_UNKNOWN_LAYOUT] =
+          "this C library or kernel lays out its data in an unknown way",
       [MEMPROF_MARKING_TOO_VARIED] = "millions of different sequences of sites lead to the blocks"};
   const uint64_t outcome = wants_retention ? profile->run.retention : profile->run.marking;
   if (profile->pool_name)

@@ -65,7 +65,9 @@ GPtrArray *describe_resident(const struct profile *profile) {
         bytes_in_words(briefly_resident(picture)).text);
   if (picture->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)
     ADD(lines, "the allocator is the linked runtime's, so its slack is not the program's");
-  else if (!(picture->flags & MEMPROF_PICTURE_NO_ROUNDING) && picture->live >= NOTABLE)
+  else if (picture->flags & MEMPROF_PICTURE_NO_ROUNDING && picture->live >= NOTABLE)
+    ADD(lines, "the allocator's size classes are unknown, so rounding counts as its slack");
+  else if (picture->live >= NOTABLE)
     ADD(lines, "live blocks asked for %s%s, and rounding to size classes makes that %s%s", about,
         bytes_in_words(picture->live).text, about,
         bytes_in_words(saturating_add(picture->live, picture->rounding)).text);

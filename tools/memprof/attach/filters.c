@@ -32,6 +32,7 @@ static const struct needed_call {
     CALL(mmap, 1, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED),
     CALL(mprotect, 1, 1, PROT_READ),
     CALL(munmap, 1, 1),
+    CALL(munlock, 1, 1),
     CALL(mremap, 1, 0, 1, MREMAP_MAYMOVE),
     CALL(madvise, 1, 1, MADV_DONTFORK),
     CALL(madvise, 1, 1, MADV_WIPEONFORK),

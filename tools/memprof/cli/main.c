@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "cli/large_stack.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -41,7 +42,7 @@ static int dispatch(char **arguments, GError **error) {
   return FAILURE_WITH(EXIT_BAD_INPUT, error, "'%s' is not a command; see `memprof --help`", name);
 }
 
-int main(int count, char **arguments) {
+static int run_tool(int count, char **arguments) {
   setlocale(LC_CTYPE, "C.UTF-8");
   g_autoptr(GError) error = NULL;
   int status = dispatch(arguments + (count > 0), &error);
@@ -52,3 +53,5 @@ int main(int count, char **arguments) {
   tell("%s", error->message);
   return status > EXIT_BAD_INPUT ? status : EXIT_BAD_INPUT;
 }
+
+int main(int count, char **arguments) { return call_with_large_stack(run_tool, count, arguments); }
