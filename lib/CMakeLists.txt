@@ -10,7 +10,7 @@ function(memprof_sources variable folder)
 endfunction()
 
 set(arch ../arch/${MEMPROF_PROCESSOR})
-memprof_sources(MEMPROF_COMMON common arena.c bytes.c clock.c files.c interruption.c list.c
+memprof_sources(MEMPROF_COMMON common allocator_functions.c arena.c bytes.c clock.c files.c interruption.c list.c
                 command_line.c loadable.c
                 loaded_objects.c loader_fields.c
                 lock.c mapping.c memory_limits.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
@@ -30,13 +30,15 @@ memprof_sources(MEMPROF_REACH reach graph.c labels.c links.c losses.c retention.
 memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c exit_handlers.c helper_process.c holder.c looks.c
                 marking.c memory_locks.c opening.c options.c output.c side_stack.c signal_stack.c signals.c stack_printer.c start.c statistics.c
                 symbolizer.c text_profile.c tracing_helper.c watch.c ${arch}/dump_entry.c ${arch}/stack_switch.c)
-memprof_sources(MEMPROF_INTERPOSE interpose children.c dump_interface.c leak_annotations.c limit_functions.c
+memprof_sources(MEMPROF_INTERPOSE interpose allocator_libraries.c children.c dump_interface.c leak_annotations.c limit_functions.c
                 mapping_functions.c own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c
-                spawn_folders.c)
+                spawn_folders.c unseen_allocators.c)
+# Its dlmopen() must end in a tail call.
+set_source_files_properties(interpose/unseen_allocators.c PROPERTIES COMPILE_OPTIONS -O2)
 memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
                 format_arguments.c heap_queries.c hooks.c libc_functions.c malloc_family.c
                 own_calls.c report_interface.c)
-memprof_sources(MEMPROF_TRACKING interpose/preload own_calls.c rounding.c tracking.c)
+memprof_sources(MEMPROF_TRACKING interpose/preload mismatches.c own_calls.c rounding.c tracking.c)
 memprof_sources(MEMPROF_PRELOAD interpose/preload built_in.c entry.c malloc_family.c)
 memprof_sources(MEMPROF_DIVERTED interpose/diverted diversions.c hooks.c jemalloc_hooks.c
                 ../${arch}/keeping_registers.c)

@@ -76,6 +76,22 @@ const Elf64_Sym *mp_symbol_entry_in(const struct link_map *module, const char *n
   return index == STN_UNDEF ? NULL : &tables.symbols[index];
 }
 
+// The GNU table has no count. Its last chain ends with the last symbol.
+size_t mp_symbol_count(const struct link_map *module) {
+  const uint32_t *header = mp_dynamic_table(module, DT_GNU_HASH);
+  if (!header) {
+    const uint32_t *classic = mp_dynamic_table(module, DT_HASH);
+    return classic ? classic[1] : 0;
+  }
+  const uint32_t *buckets = header + 4 + (size_t)2 * header[2], *hashes = buckets + header[0];
+  size_t last = 0;
+  for (const uint32_t *bucket = buckets; bucket < hashes; bucket++)
+    last = mp_max(last, *bucket);
+  while (last && !(hashes[last - header[1]] & 1))
+    last++;
+  return last + 1;
+}
+
 void *mp_symbol_in(const struct link_map *module, const char *name) {
   const Elf64_Sym *symbol = mp_symbol_entry_in(module, name);
   if (!symbol)

@@ -19,6 +19,9 @@ const void *mp_dynamic_table(const struct link_map *module, Elf64_Sxword tag);
 void *mp_symbol_in(const struct link_map *module, const char *name);
 const Elf64_Sym *mp_symbol_entry_in(const struct link_map *module, const char *name);
 
+// The number of entries in the module's symbol table, up to the last that it defines.
+size_t mp_symbol_count(const struct link_map *module);
+
 // The definition that the program's calls reach, which may be ours. NULL if there is none.
 void *mp_first_symbol(const char *name);
 

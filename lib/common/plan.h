@@ -9,20 +9,18 @@
 //            The same files at the same addresses give the same slots.
 #pragma once
 
+#include "common/allocator_functions.h"
 #include "common/compiler.h"
 
 #include <memprof/extension_format.h>
 
 #define MP_SLOTS_NAME "memprof slots"
 
-enum { MP_AREA_CAPACITY = 8, MP_CODE_CAPACITY = 256, MP_SLOT_CAPACITY = 256 };
-
-enum mp_allocator_function {
-#define WITH_STANDARD_FUNCTIONS
-#define OWN(name, ...) MP_FUNCTION_##name,
-#include "common/allocator_functions.def"
-#undef WITH_STANDARD_FUNCTIONS
-  MP_FUNCTION_COUNT
+enum {
+  MP_AREA_CAPACITY = 8,
+  MP_CODE_CAPACITY = 256,
+  MP_SLOT_CAPACITY = 256,
+  MP_SUSPECT_CAPACITY = 16
 };
 
 struct mp_slot {
@@ -49,7 +47,9 @@ struct mp_plan {
   bool is_incomplete;
   // Functions of the allocator, or 0. The last is given only if jemalloc's own hooks are needed.
   uint64_t class_size, visit_blocks, control;
-  uint32_t area_count, code_count;
+  uint32_t area_count, code_count, suspect_count;
+  // Modules that seem to have an allocator which is not diverted. It is in use if they map memory.
+  struct mp_range suspects[MP_SUSPECT_CAPACITY];
   struct mp_area areas[MP_AREA_CAPACITY];
   struct mp_range code[MP_CODE_CAPACITY]; // Of an allocator that is built in.
   struct mp_slot slots[MP_SLOT_CAPACITY]; // In the order of the areas, and then one of zeros.

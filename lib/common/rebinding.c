@@ -24,38 +24,85 @@ static int protection_at(const struct link_map *module, uintptr_t address) {
   return protection;
 }
 
-static void overwrite(const struct link_map *module, const void *place, uintptr_t value) {
-  uintptr_t page = mp_round_down((uintptr_t)place, MP_PAGE_SIZE);
-  int protection = protection_at(module, (uintptr_t)place);
-  if (protection < 0 || (uintptr_t)place % sizeof value ||
-      MP_SYSTEM(mprotect, page, MP_PAGE_SIZE, protection | PROT_WRITE))
-    return;
-  *(volatile uintptr_t *)place = value;
-  MP_SYSTEM(mprotect, page, MP_PAGE_SIZE, protection);
+static bool overwrite(const struct link_map *module, const void *place, const void *bytes,
+                      size_t size) {
+  const uintptr_t start = mp_round_down((uintptr_t)place, MP_PAGE_SIZE),
+                  length = (uintptr_t)place + size - start;
+  const int protection = protection_at(module, (uintptr_t)place);
+  if (protection < 0 || MP_SYSTEM(mprotect, start, length, protection | PROT_WRITE))
+    return false;
+  mp_move((void *)place, bytes, size);
+  MP_SYSTEM(mprotect, start, length, protection);
+  return true;
 }
 
-static void rebind_table(const struct link_map *module, Elf64_Sxword table_tag,
-                         Elf64_Sxword size_tag, const struct mp_rebinding *rebindings,
-                         size_t count) {
-  const Elf64_Rela *table = mp_dynamic_table(module, table_tag);
-  const Elf64_Sym *symbols = mp_dynamic_table(module, DT_SYMTAB);
-  const char *names = mp_dynamic_table(module, DT_STRTAB);
-  size_t rows = table ? mp_dynamic_value(module, size_tag) / sizeof *table : 0;
-  for (const Elf64_Rela *row = table; rows--; row++) {
-    if (!MP_BINDS_SYMBOL(ELF64_R_TYPE(row->r_info)))
-      continue;
-    const char *name = names + symbols[ELF64_R_SYM(row->r_info)].st_name;
-    for (const struct mp_rebinding *each = rebindings; each < rebindings + count; each++)
-      if (each->original && name[0] == each->name[0] && mp_text_equal(name, each->name))
-        overwrite(module, (const void *)(module->l_addr + row->r_offset),
-                  (uintptr_t)(module == each->library ? each->original : each->replacement));
+// The relocations of a module that store the address of a symbol.
+struct references {
+  const Elf64_Rela *next[2], *end[2];
+  const Elf64_Sym *symbols;
+  const char *names;
+  // The current one.
+  const char *name;
+  bool is_import;
+  uintptr_t offset;
+};
+
+// Relative relocations come first, and are most of them.
+static struct references references_of(const struct link_map *module) {
+  const Elf64_Rela *data = mp_dynamic_table(module, DT_RELA),
+                   *calls = mp_dynamic_table(module, DT_JMPREL);
+  return (struct references){
+      .next = {data ? data + mp_dynamic_value(module, DT_RELACOUNT) : NULL, calls},
+      .end = {data ? data + mp_dynamic_value(module, DT_RELASZ) / sizeof *data : NULL,
+              calls ? calls + mp_dynamic_value(module, DT_PLTRELSZ) / sizeof *calls : NULL},
+      .symbols = mp_dynamic_table(module, DT_SYMTAB),
+      .names = mp_dynamic_table(module, DT_STRTAB)};
+}
+
+static bool next_reference(struct references *all) {
+  for (size_t table = 0; table < MP_COUNT(all->next); table++) {
+    while (all->next[table] < all->end[table]) {
+      const Elf64_Rela *row = all->next[table]++;
+      if (!MP_BINDS_SYMBOL(ELF64_R_TYPE(row->r_info)))
+        continue;
+      const Elf64_Sym *symbol = &all->symbols[ELF64_R_SYM(row->r_info)];
+      all->name = all->names + symbol->st_name;
+      all->is_import = symbol->st_shndx == SHN_UNDEF;
+      all->offset = row->r_offset;
+      return true;
+    }
   }
+  return false;
 }
 
-static void rebind_module(const struct link_map *module, const struct mp_rebinding *rebindings,
-                          size_t count) {
-  rebind_table(module, DT_RELA, DT_RELASZ, rebindings, count);
-  rebind_table(module, DT_JMPREL, DT_PLTRELSZ, rebindings, count);
+bool mp_imports_any(const struct link_map *module, bool (*is_wanted)(const char *name)) {
+  for (struct references each = references_of(module); next_reference(&each);)
+    if (each.is_import && is_wanted(each.name))
+      return true;
+  return false;
+}
+
+// A call that stays as it is gets bound now, or lazy binding would find the changed symbol.
+static bool rebind_module(const struct link_map *module, const struct mp_rebinding *first,
+                          bool is_exempt) {
+  bool is_complete = true;
+  for (struct references reference = references_of(module); first && next_reference(&reference);) {
+    const struct mp_rebinding *each = first;
+    while (each &&
+           (reference.name[0] != each->name[0] || !mp_text_equal(reference.name, each->name)))
+      each = each->next_bound;
+    if (!each)
+      continue;
+    const bool stays =
+        is_exempt || module == each->library || (each->only_observes && !reference.is_import);
+    const void *target = stays ? each->original : each->replacement;
+    if (!stays && each->only_observes)
+      is_complete = false;
+    else if (!overwrite(module, (const void *)(module->l_addr + reference.offset), &target,
+                        sizeof target))
+      is_complete &= stays;
+  }
+  return is_complete;
 }
 
 // Undefined symbols come before those in the hash table. They are far fewer than the relocations.
@@ -76,27 +123,33 @@ static bool refers_weakly(const struct link_map *module, const struct mp_rebindi
 void mp_bind_missing(const struct link_map *module, struct mp_rebinding *rebindings, size_t count) {
   if (!refers_weakly(module, rebindings, count))
     return;
-  for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++)
-    each->original = each->replacement;
-  rebind_module(module, rebindings, count);
+  for (size_t index = 1; index < count; index++)
+    rebindings[index - 1].next_bound = &rebindings[index];
+  rebind_module(module, rebindings, false);
 }
 
-void mp_rebind(struct mp_rebinding *rebindings, size_t count) {
+bool mp_rebind(struct mp_rebinding *rebindings, size_t count, const struct link_map *exempt) {
+  struct mp_rebinding *bound = NULL; // Those that the modules' references lead to.
   for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++) {
-    void *original = mp_next_symbol(each->name);
-    const struct link_map *library = mp_loaded_object_at(original).map;
-    if (!library || original != mp_first_symbol(each->name))
+    const Elf64_Sym *symbol = each->library ? mp_symbol_entry_in(each->library, each->name) : NULL;
+    if (!symbol || (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC &&
+                    ELF64_ST_TYPE(symbol->st_info) != STT_GNU_IFUNC))
       continue;
-    const Elf64_Sym *symbol = mp_symbol_entry_in(library, each->name);
-    if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
-      continue;
-    each->original = original;
-    each->library = library;
-    overwrite(each->library, &symbol->st_value,
-              (uintptr_t)each->replacement - each->library->l_addr);
+    each->original = mp_symbol_in(each->library, each->name);
+    if (each->original == mp_first_symbol(each->name)) {
+      each->next_bound = bound;
+      bound = each;
+    }
+    Elf64_Sym changed = *symbol;
+    changed.st_value = (uintptr_t)each->replacement - each->library->l_addr;
+    changed.st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info),
+                                    each->only_observes ? STT_GNU_IFUNC : STT_FUNC);
+    overwrite(each->library, symbol, &changed, sizeof changed);
   }
+  bool is_complete = true;
   for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
-    rebind_module(module, rebindings, count);
+    is_complete &= rebind_module(module, bound, module == exempt);
+  return is_complete;
 }
 
 // The table is opened once for all.

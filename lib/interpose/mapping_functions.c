@@ -3,6 +3,8 @@
 #include "common/newer_kernels.h"
 #include "common/next_symbol.h"
 #include "common/system_call.h"
+#include "interpose/allocator_libraries.h"
+#include "interpose/unseen_allocators.h"
 #include "recorder/mappings.h"
 #include "runtime/looks.h"
 #include "runtime/start.h"
@@ -14,16 +16,21 @@
 
 enum { HUGE_SIZE_SHIFT = 26, HUGE_SIZE_MASK = 0x3f, GUARD_INSTALL = 102 };
 
-struct mp_range mp_allocator_extent;
 bool (*mp_is_allocator_code)(uintptr_t address);
 
-static void add(struct mp_range range, struct mp_caller caller) {
+static bool is_followed_allocator(uintptr_t code) {
+  return mp_is_in_allocator_library(code) || (mp_is_allocator_code && mp_is_allocator_code(code));
+}
+
+static void add(struct mp_range range, bool is_anonymous, struct mp_caller caller) {
   const uintptr_t address = mp_caller_return_address(caller);
-  if (mp_range_holds(mp_allocator_extent, address) ||
-      (mp_is_allocator_code && mp_is_allocator_code(address)))
+  if (is_followed_allocator(address)) {
     mp_mapping_add(range, MEMPROF_IN_ALLOCATOR, NULL);
-  else
-    mp_mapping_add(range, MEMPROF_IN_MAPPINGS, &caller);
+    return;
+  }
+  mp_mapping_add(range, MEMPROF_IN_MAPPINGS, &caller);
+  if (is_anonymous)
+    mp_unseen_allocators_check_mapper(address);
 }
 
 // The kernel refuses a range that is not all in the address space.
@@ -58,7 +65,8 @@ MP_UNRECORDED static long map(struct call call) {
                       : huge_bits            ? (size_t)1 << huge_bits
                                              : MP_HUGE_PAGE_SIZE;
   if (start != -1)
-    add((struct mp_range){(uintptr_t)start, mp_round_up(call.range.size, step)}, call.caller);
+    add((struct mp_range){(uintptr_t)start, mp_round_up(call.range.size, step)},
+        flags & MAP_ANONYMOUS, call.caller);
   return start;
 }
 
@@ -78,7 +86,7 @@ MP_UNRECORDED static long remap(struct call call) {
   if (is_known)
     mp_mapping_restore(mapping);
   else if (start != -1)
-    add(mapping.range, call.caller);
+    add(mapping.range, false, call.caller);
   return start;
 }
 
@@ -149,7 +157,7 @@ MP_INTERPOSER void *shmat(int identifier, const void *wanted, int flags) {
   struct shmid_ds segment;
   if (mp_runtime_started && start != (void *)-1 &&
       !MP_SYSTEM(shmctl, identifier, IPC_STAT, &segment))
-    add((struct mp_range){(uintptr_t)start, segment.shm_segsz}, MP_CALLER());
+    add((struct mp_range){(uintptr_t)start, segment.shm_segsz}, false, MP_CALLER());
   return start;
 }
 
@@ -177,8 +185,16 @@ MP_INTERPOSER void *sbrk(intptr_t change) {
   }
   void *start = MP_NEXT(sbrk)(change);
   if (mp_runtime_started && change > 0 && start != (void *)-1)
-    add(pages_between((uintptr_t)start, (uintptr_t)start + (uintptr_t)change), MP_CALLER());
+    add(pages_between((uintptr_t)start, (uintptr_t)start + (uintptr_t)change), true, MP_CALLER());
   return start;
+}
+
+// tcmalloc defines sbrk() on top of this. With no extent, the memory counts as an allocator's.
+MP_INTERPOSER void *__sbrk(intptr_t change) {
+  const uintptr_t caller = (uintptr_t)__builtin_return_address(0);
+  if (mp_runtime_started && change > 0 && !is_followed_allocator(caller))
+    mp_unseen_allocators_check_mapper(caller);
+  return MP_NEXT(__sbrk)(change);
 }
 
 MP_INTERPOSER int brk(void *end) {
@@ -187,6 +203,6 @@ MP_INTERPOSER int brk(void *end) {
     take_away(pages_between((uintptr_t)end, old_end));
   const int result = MP_NEXT(brk)(end);
   if (mp_runtime_started && !result && (uintptr_t)end > old_end)
-    add(pages_between(old_end, (uintptr_t)end), MP_CALLER());
+    add(pages_between(old_end, (uintptr_t)end), true, MP_CALLER());
   return result;
 }

@@ -12,6 +12,6 @@ typedef long mp_any_call(long, long, long, long, long, long, long);
 long mp_mapping_call(mp_any_call *next, long number, const long arguments[6],
                      struct mp_caller caller);
 
-// What such code maps is the allocator's. Both are set at start-up, and the second may be NULL.
-MP_SHARED struct mp_range mp_allocator_extent;
+// What such code maps is the allocator's, as with an allocator library. It is set at start-up, and
+// may be NULL.
 MP_SHARED bool (*mp_is_allocator_code)(uintptr_t address);

@@ -21,7 +21,7 @@ typedef void any_delete(void *block, size_t second, size_t third);
 // The C++ library's operators and an allocator's come down to malloc, so ours can take their place.
 static bool is_replaced_by_library(const char *symbol) {
   const struct link_map *library = mp_loaded_object_at(mp_next_symbol(symbol)).map;
-  return library && !mp_symbol_in(library, "malloc") &&
+  return library && !mp_symbol_entry_in(library, "malloc") &&
          !mp_symbol_in(library, "_ZSt15get_new_handlerv");
 }
 

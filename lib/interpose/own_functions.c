@@ -2,19 +2,16 @@
 
 #include "common/next_symbol.h"
 #include "common/rebinding.h"
+#include "interpose/allocator_libraries.h"
+#include "runtime/opening.h"
+#include "runtime/start.h"
 
-enum {
-#define OWN(name, ...) INDEX_##name,
-#include "common/allocator_functions.def"
-  FUNCTION_COUNT
-};
-
-static struct mp_rebinding rebindings[FUNCTION_COUNT];
+static struct mp_rebinding rebindings[MP_FUNCTION_COUNT];
 
 #define OWN(name, action, block, size, alignment, traits)                                          \
   MP_UNRECORDED static size_t own_##name(size_t a, size_t b, size_t c, size_t d, size_t e,         \
                                          size_t f) {                                               \
-    const struct mp_own_call call = {(mp_own_function *)rebindings[INDEX_##name].original,         \
+    const struct mp_own_call call = {(mp_own_function *)rebindings[MP_FUNCTION_##name].original,   \
                                      {a, b, c, d, e, f},                                           \
                                      action,                                                       \
                                      (void *)(block),                                              \
@@ -25,13 +22,45 @@ static struct mp_rebinding rebindings[FUNCTION_COUNT];
   }
 #include "common/allocator_functions.def"
 
-bool mp_own_functions_start(void) {
-  if (rebindings->name ||
-      (!mp_next_symbol("mallocx") && !mp_next_symbol("tc_malloc") && !mp_next_symbol("mi_malloc")))
-    return rebindings->name;
-#define OWN(name, ...)                                                                             \
-  rebindings[INDEX_##name] = (struct mp_rebinding){#name, own_##name, NULL, NULL};
+// The library whose definition is to be rebound, or NULL.
+static const struct link_map *library_for(enum mp_allocator_function function, const char *name) {
+  if (function > MP_FUNCTION___libc_cfree) {
+    const void *next = mp_allocator_libraries.count ? mp_next_symbol(name) : NULL;
+    return mp_is_in_allocator_library((uintptr_t)next) ? mp_loaded_object_at(next).map : NULL;
+  }
+  // A malloc in front of ours may pass its calls on by any of the standard names.
+  if (mp_malloc_is_foreign)
+    return NULL;
+  // The preload runtime calls malloc_usable_size for itself, and sends lookups of glibc's usual
+  // names straight to its own functions.
+  const struct link_map *front = mp_allocator_libraries.front.map;
+  if (!mp_program.is_linked &&
+      (function == MP_FUNCTION_malloc_usable_size ||
+       (function < MP_FUNCTION___libc_malloc && front == mp_loaded_libc().map)))
+    return NULL;
+  return front;
+}
+
+// Rows that are not wanted stay untouched, and so take no memory.
+MP_COLD static void prepare(enum mp_allocator_function function, const char *name,
+                            void *replacement) {
+  const struct link_map *library = library_for(function, name);
+  if (library)
+    rebindings[function] =
+        (struct mp_rebinding){.name = name, .replacement = replacement, .library = library};
+}
+
+mp_own_function *mp_own_function_original(enum mp_allocator_function function) {
+  return (mp_own_function *)rebindings[function].original;
+}
+
+void mp_own_functions_start(void) {
+  static bool has_started;
+  if (MP_EXCHANGE(has_started, true))
+    return;
+  mp_allocator_libraries_find();
+#define OWN(name, ...) prepare(MP_FUNCTION_##name, #name, own_##name);
 #include "common/allocator_functions.def"
-  mp_rebind(rebindings, FUNCTION_COUNT);
-  return true;
+  if (!mp_rebind(rebindings, MP_FUNCTION_COUNT, mp_allocator_libraries.front.map))
+    mp_note_missed_calls();
 }

@@ -2,6 +2,7 @@
 //
 // These are not exported as malloc is, because programs test for them to learn which allocator
 // they have. Instead they are rebound, where a library that the program starts with has them.
+// So are its standard functions, for the lookups that pass ours by: RTLD_DEEPBIND and dlsym().
 #pragma once
 
 #include "common/allocator_functions.h"
@@ -25,7 +26,10 @@ MP_INLINE size_t product(size_t count, size_t size) {
 }
 
 // At start-up. Does nothing after the first time.
-bool mp_own_functions_start(void); // Returns whether the process has any.
+void mp_own_functions_start(void);
+
+// The allocator's definition, or NULL if it is not rebound.
+mp_own_function *mp_own_function_original(enum mp_allocator_function function);
 
 // Each runtime defines this. It returns what the function is to return.
 size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller);

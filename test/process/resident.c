@@ -21,7 +21,8 @@
 // RUN: held last-thread && holds "mib(r['heap']) == 29 and not r['may_be_higher']"
 //
 // A child has its parent's blocks, until it frees them.
-// RUN: held fork && rm $(ls -v out/* | head -1) && planted 12,0,0,0,40
+// RUN: held fork && rm $(ls -v out/* | head -1) && \
+// RUN:   holds "[mib(r[p]) for p in 'heap stacks other mappings'.split()] == [12, 0, 0, 40] and r['static'] < 1 << 20"
 // RUN: options=sample_interval=4096 alone fork && rm $(ls -v out/* | head -1) && holds "11 <= mib(r['heap']) <= 13"
 //
 // After SIGKILL there is the tool's last picture. A peak that was missed passes no gate.

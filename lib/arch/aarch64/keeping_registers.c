@@ -13,16 +13,17 @@ _Static_assert(offsetof(struct mp_slot, hook) - offsetof(struct mp_slot, trampol
   "31\n" instruction " q\\n, [sp, 176+16*\\n]; .endr\n"
 
 // What is put back into x0 is the caller's value, or else the result.
-#define KEEPING_REGISTERS(name, after_call)                                                        \
+#define KEEPING_REGISTERS(name, before_call, after_call)                                           \
   ".balign 4; .globl " #name "; .hidden " #name "\n" #name ": .cfi_startproc\n"                    \
   ".cfi_def_cfa_offset 16; hint 34\n"                                                              \
   "sub sp, sp, 688; .cfi_def_cfa_offset 704\n"                                                     \
   "stp x29, x30, [sp]; .cfi_offset 29, -704; .cfi_offset 30, -696\n"                               \
-  "mov x29, sp\n" EACH_REGISTER("str") "ldr x16, [x5, 64]; blr x16\n" after_call EACH_REGISTER(    \
-      "ldr") "ldp x29, x30, [sp]; .cfi_restore 29; .cfi_restore 30\n"                              \
-             "ldr x5, [sp, 688]; add sp, sp, 704; .cfi_def_cfa_offset 0\n"                         \
-             "ret; .cfi_endproc\n"
+  "mov x29, sp\n" EACH_REGISTER("str") before_call                                                 \
+      "ldr x16, [x5, 64]; blr x16\n" after_call EACH_REGISTER(                                     \
+          "ldr") "ldp x29, x30, [sp]; .cfi_restore 29; .cfi_restore 30\n"                          \
+                 "ldr x5, [sp, 688]; add sp, sp, 704; .cfi_def_cfa_offset 0\n"                     \
+                 "ret; .cfi_endproc\n"
 
 __asm__(".pushsection memprof_unrecorded, \"ax\", @progbits\n" KEEPING_REGISTERS(
-    mp_call_keeping_registers, "str x0, [sp, 16]\n")
-            KEEPING_REGISTERS(mp_release_keeping_registers, "") ".popsection");
+    mp_call_keeping_registers, "", "str x0, [sp, 16]\n")
+            KEEPING_REGISTERS(mp_release_keeping_registers, "mov x4, x30\n", "") ".popsection");

@@ -11,7 +11,6 @@
 struct mp_plan mp_plan;
 
 static const uint8_t actions[MP_FUNCTION_COUNT] = {
-#define WITH_STANDARD_FUNCTIONS
 #define OWN(name, action, ...) action,
 #include "common/allocator_functions.def"
 };

@@ -2,6 +2,7 @@
 
 #include "interpose/diverted/presence.h"
 #include "interpose/loader_calls.h"
+#include "interpose/preload/mismatches.h"
 #include "interpose/preload/tracking.h"
 #include "runtime/opening.h"
 
@@ -14,6 +15,7 @@ __attribute__((used)) _Unwind_Reason_Code mp_note_exception(int version, _Unwind
   (void)version;
   if (actions & _UA_CLEANUP_PHASE) {
     mp_is_in_allocator = false;
+    mp_note_unrecorded_exception();
     mp_hook_leave();
   }
   return _URC_CONTINUE_UNWIND;
@@ -40,13 +42,18 @@ MP_UNRECORDED MP_NOINLINE static size_t serve_allocation(size_t result, size_t s
   return result;
 }
 
-MP_NOINLINE static void serve_release(void *block, const void *return_address) {
+// The registers are kept for an allocator that we do not know, which may have other functions.
+MP_NOINLINE static void serve_release(void *block, const void *return_address, size_t fifth) {
   if (!block || !mp_hook_enter())
     return;
+  const bool keeps_registers =
+      mp_is_unrecorded_code((uintptr_t)return_address) && !mp_is_in_allocator;
+  if (keeps_registers)
+    return_address = (const void *)fifth;
   if (mp_is_in_loader(return_address))
     mp_note_loader_free(block);
-  if (mp_may_be_tracked(block))
-    mp_forget_quickly(block);
+  if (mp_may_be_tracked(block) && !mp_forget_quickly(block) && keeps_registers)
+    mp_note_unknown_diverted_block((uintptr_t)return_address);
   mp_hook_leave();
 }
 
@@ -55,7 +62,7 @@ MP_INLINE size_t serve(enum mp_allocator_function function, struct mp_own_call c
                        const void *return_address, struct mp_caller caller) {
   const size_t *words = call.arguments;
   if (call.action == MP_OWN_RELEASE)
-    serve_release(call.block, return_address);
+    serve_release(call.block, return_address, words[4]);
   if (call.action == MP_OWN_RELEASE || call.action == MP_OWN_MEASURE || mp_is_in_allocator ||
       !mp_hook_enter())
     return ((mp_own_function *)words[5])(words[0], words[1], words[2], words[3], words[4], 0);
@@ -70,7 +77,6 @@ MP_INLINE size_t serve(enum mp_allocator_function function, struct mp_own_call c
   return result;
 }
 
-#define WITH_STANDARD_FUNCTIONS
 #define OWN(name, action, block, size, alignment, traits)                                          \
   MP_UNRECORDED static size_t hook_##name(size_t a, size_t b, size_t c, size_t d, size_t e,        \
                                           size_t trampoline) {                                     \

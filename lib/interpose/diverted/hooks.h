@@ -14,5 +14,5 @@ mp_own_function *mp_hook_for(enum mp_allocator_function function);
 // register but that of the result.
 void mp_call_keeping_registers(void);
 
-// The same for a function with no result.
+// The same for a function with no result. The hook gets the return address as its fifth argument.
 void mp_release_keeping_registers(void);

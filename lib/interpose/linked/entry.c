@@ -8,8 +8,10 @@
 #include "interpose/leak_annotations.h"
 #include "interpose/linked/hooks.h"
 #include "interpose/own_functions.h"
+#include "interpose/unseen_allocators.h"
 #include "recorder/mappings.h"
 #include "recorder/thread.h"
+#include "runtime/holder.h"
 #include "runtime/marking.h"
 #include "runtime/options.h"
 
@@ -60,9 +62,12 @@ MP_COLD void mp_linked_start(void) {
       .splits_accesses = splits_accesses(),
       .histograms = has_histograms()};
   mp_hooks_start();
+  static struct mp_plan plan; // Nothing is diverted: it only tells of allocators that are not seen.
+  mp_holder_want_plan(&plan);
   mp_runtime_start(&program);
   mp_largest_cleared = mp_options_want_marking() ? MP_KIB : 0;
   mp_own_functions_start();
+  mp_unseen_allocators_start(&plan);
   mp_leak_annotations_start();
   mp_mapping_add(mp_heap_layout.blocks, MEMPROF_IN_ALLOCATOR, NULL);
   mp_mapping_add((struct mp_range){mp_shadow.base, MP_SHADOW_SIZE}, MEMPROF_IN_PROFILER, NULL);

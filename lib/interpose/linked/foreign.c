@@ -3,8 +3,10 @@
 #include "common/loaded_objects.h"
 #include "common/mapping.h"
 #include "common/next_symbol.h"
+#include "interpose/allocator_libraries.h"
 #include "interpose/linked/entry.h"
 #include "runtime/errors.h"
+#include "runtime/opening.h"
 
 #include <malloc.h>
 
@@ -17,7 +19,7 @@ static bool next_allocator_may_have_blocks(void) {
   static bool may_have;
   if (MP_LOAD(may_have))
     return true;
-  if (mp_loaded_object_at(MP_NEXT(free)).map == mp_loaded_libc().map) {
+  if (!mp_allocator_libraries.count) {
     const struct mallinfo usage = MP_NEXT_AS(struct mallinfo (*)(void), "mallinfo")();
     if (!usage.arena && !usage.hblks)
       return false;
@@ -32,4 +34,5 @@ void mp_require_foreign_block(const void *pointer, struct mp_caller caller) {
   if ((uintptr_t)pointer % sizeof(void *) || !next_allocator_may_have_blocks() ||
       mp_loaded_object_at(pointer).map || !mp_is_readable((uintptr_t)pointer))
     mp_die_of_wild_pointer(pointer, caller);
+  mp_note_missed_calls();
 }

@@ -4,6 +4,7 @@
 #include "common/bytes.h"
 #include "interpose/linked/allocator.h"
 #include "interpose/own_functions.h"
+#include "runtime/opening.h"
 
 #include <malloc.h>
 
@@ -33,19 +34,66 @@ MP_UNRECORDED static void *resize(const struct mp_own_call *call, struct mp_call
   return moved;
 }
 
-// Where ours gives no block, the function itself fails in its own way.
-MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller) {
-  if (mp_heap_holds(call->block)) {
-    if (call->action == MP_OWN_RELEASE)
-      return mp_release_in_general(call->block), 0;
-    return call->action == MP_OWN_RESIZE ? (size_t)resize(call, caller)
-                                         : malloc_usable_size(call->block);
+MP_UNRECORDED static void *copy_text(const struct mp_own_call *call, struct mp_caller caller) {
+  const char *text = (const char *)call->arguments[0];
+  if (call->traits & MP_OWN_SPECIAL || !text)
+    return NULL;
+  size_t length = 0;
+  while (length < call->size && text[length])
+    length++;
+  char *copy = mp_allocate_in_general(length + 1, 1, 0, caller);
+  if (copy)
+    ((char *)mp_move(copy, text, length))[length] = '\0';
+  return copy;
+}
+
+static void store_size(const struct mp_own_call *call, size_t argument, void *block) {
+  if (call->traits & MP_OWN_STORES_SIZES && call->arguments[argument])
+    *(size_t *)call->arguments[argument] = malloc_usable_size(block);
+}
+
+MP_UNRECORDED static size_t serve_our_block(const struct mp_own_call *call,
+                                            struct mp_caller caller) {
+  if (call->action == MP_OWN_RELEASE) {
+    store_size(call, 1, call->block);
+    mp_release_in_general(call->block);
+    return 0;
   }
-  bool allocates =
-      call->action == MP_OWN_ALLOCATE || call->action == MP_OWN_ALLOCATE_INTO ||
-      (call->action == MP_OWN_RESIZE && !call->block && !(call->traits & MP_OWN_IN_PLACE));
-  void *block = allocates ? allocate(call, caller) : NULL;
-  if (block && call->action == MP_OWN_ALLOCATE_INTO)
+  if (call->action != MP_OWN_RESIZE)
+    return malloc_usable_size(call->block);
+  store_size(call, 2, call->block);
+  void *moved = resize(call, caller);
+  store_size(call, 3, moved);
+  return (size_t)moved;
+}
+
+// oneTBB sets itself up at its first allocation, which we have taken over.
+static void initialise_tbb(void) {
+  mp_own_function *make = mp_own_function_original(MP_FUNCTION_scalable_malloc),
+                  *release = mp_own_function_original(MP_FUNCTION_scalable_free);
+  if (make && release)
+    release(make(1, 0, 0, 0, 0, 0), 0, 0, 0, 0, 0);
+}
+
+// Where ours gives no block, the function itself either fails in its own way or makes one that is
+// not counted.
+MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller) {
+  if (mp_heap_holds(call->block))
+    return serve_our_block(call, caller);
+  if (call->action == MP_OWN_TRIM_TBB)
+    initialise_tbb();
+  const bool stores = call->action == MP_OWN_ALLOCATE_INTO,
+             copies = call->action == MP_OWN_COPY_TEXT,
+             allocates = call->action == MP_OWN_ALLOCATE || stores ||
+                         (call->action == MP_OWN_RESIZE && !call->block &&
+                          !(call->traits & MP_OWN_IN_PLACE));
+  void *block = copies ? copy_text(call, caller) : allocates ? allocate(call, caller) : NULL;
+  if (block && stores)
     return *(void **)call->arguments[0] = block, 0;
-  return block ? (size_t)block : mp_own_call_pass_on(call);
+  if (block)
+    return (size_t)block;
+  const size_t result = mp_own_call_pass_on(call);
+  if (stores ? !(int)result : (allocates || copies) && result)
+    mp_note_missed_calls();
+  return result;
 }

@@ -1,5 +1,7 @@
 #include "interpose/preload/built_in.h"
 
+#include "common/loaded_objects.h"
+#include "common/next_symbol.h"
 #include "common/rebinding.h"
 #include "interpose/diverted/diversions.h"
 #include "interpose/diverted/jemalloc_hooks.h"
@@ -13,7 +15,7 @@
 
 typedef int starting(size_t, size_t, size_t, size_t, size_t, size_t, size_t);
 static starting start_main;
-static struct mp_rebinding start = {"__libc_start_main", start_main, NULL, NULL};
+static struct mp_rebinding start = {.name = "__libc_start_main", .replacement = start_main};
 
 // jemalloc reads its options from the environment, which libc has by now.
 MP_UNRECORDED static int start_main(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f,
@@ -36,8 +38,10 @@ void mp_built_in_start(void) {
     mp_note_use_of_slack();
   }
   mp_describe_process(mp_current_ledger());
-  if (mp_diversions_map_slots() || !mp_diversions_write_jumps() || mp_plan.is_incomplete)
+  if (mp_diversions_map_slots() || !mp_diversions_write_jumps())
     mp_note_missed_calls();
-  if (mp_plan.control)
-    mp_rebind(&start, 1);
+  if (mp_plan.control) {
+    start.library = mp_loaded_object_at(mp_next_symbol(start.name)).map;
+    mp_rebind(&start, 1, NULL);
+  }
 }

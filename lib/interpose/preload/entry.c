@@ -6,12 +6,14 @@
 #include "common/next_symbol.h"
 #include "common/process.h"
 #include "common/rebinding.h"
+#include "interpose/allocator_libraries.h"
 #include "interpose/diverted/diversions.h"
 #include "interpose/leak_annotations.h"
-#include "interpose/mapping_functions.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/built_in.h"
+#include "interpose/preload/mismatches.h"
 #include "interpose/preload/rounding.h"
+#include "interpose/unseen_allocators.h"
 #include "runtime/holder.h"
 #include "runtime/marking.h"
 #include "runtime/opening.h"
@@ -72,32 +74,36 @@ MP_COLD void mp_preload_start(void) {
     mp_preload_mode = MP_PRELOAD_DORMANT;
     return;
   }
-  const struct mp_loaded_object allocator = mp_loaded_object_at(mp_next_allocator.malloc);
+  mp_allocator_libraries_find();
+  const struct mp_loaded_object allocator = mp_allocator_libraries.front;
   const bool is_found = allocator.map, is_glibc = is_found && allocator.map == mp_loaded_libc().map;
-  if (!is_glibc)
-    mp_allocator_extent = allocator.extent;
+  // With a second allocator, a block does not tell which of the two can measure it.
+  const bool is_alone = mp_allocator_libraries.count == (size_t)!is_glibc;
   mp_holder_want_plan(&mp_plan);
-  mp_runtime_start(
-      &(struct mp_program){.allocator_name = is_glibc   ? "glibc"
-                                             : is_found ? mp_path_base_name(allocator.map->l_name)
-                                                        : "",
-                           .store = &mp_address_table,
-                           .default_options = __memprof_default_options,
-                           .knows_rounding = is_found && mp_rounding_start(allocator.map, is_glibc),
-                           .usable_size = mp_usable_size_of,
-                           .allocator = mp_allocator_extent,
-                           .is_over_glibc = is_glibc});
+  mp_runtime_start(&(struct mp_program){
+      .allocator_name = is_glibc   ? "glibc"
+                        : is_found ? mp_path_base_name(allocator.map->l_name)
+                                   : "",
+      .store = &mp_address_table,
+      .default_options = __memprof_default_options,
+      .knows_rounding = is_found && is_alone && mp_rounding_start(allocator.map, is_glibc),
+      .usable_size = mp_usable_size_of,
+      .allocator = is_glibc ? (struct mp_range){0, 0} : mp_allocator_libraries.back.extent,
+      .is_over_glibc = is_glibc});
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);
   // glibc has touched the pages of such a block, for its headers. Other allocators may not have.
-  if (is_glibc && mp_options_want_marking() && !mp_process_variable("MALLOC_PERTURB_"))
+  if (is_glibc && is_alone && mp_options_want_marking() && !mp_process_variable("MALLOC_PERTURB_"))
     mp_largest_cleared = MP_SMALLEST_PAGE_SIZE;
   if (is_glibc)
     take_over_lookups_in(allocator.map);
-  if (!mp_own_functions_start() && is_glibc && !mp_plan.is_built_in)
+  mp_own_functions_start();
+  mp_unseen_allocators_start(&mp_plan);
+  if (is_glibc && is_alone && !mp_plan.is_built_in)
     mp_least_spacing = MP_SMALLEST_GLIBC_CHUNK;
   mp_built_in_start();
+  mp_mismatches_start(is_glibc && is_alone);
   mp_leak_annotations_start();
   if (!mp_options.follow_children)
     leave_preload_list();

@@ -8,22 +8,44 @@
 #include "runtime/marking.h"
 #include "runtime/opening.h"
 
-static bool forget_visited(const void *heap, const void *area, void *block, size_t size,
+// mimalloc gives the start of what it set aside. An aligned block begins further in: at a multiple
+// of a power of two, or, with an offset, at any place.
+static bool forget_visited(const void *heap, const void *area, char *start, size_t size,
                            void *unused) {
-  (void)heap, (void)area, (void)size, (void)unused;
-  if (block)
-    mp_forget(block);
+  enum { LARGEST_ALIGNMENT_WITH_OFFSET = 4096 };
+  (void)heap, (void)area, (void)unused;
+  if (!start || mp_forget_if_recorded(start))
+    return true;
+  for (size_t alignment = MP_PLACE_SIZE, tried = 0; alignment <= size; alignment *= 2) {
+    const size_t gap = -(uintptr_t)start & (alignment - 1);
+    if (gap != tried && mp_forget_if_recorded(start + (tried = gap)))
+      return true;
+  }
+  for (size_t gap = MP_PLACE_SIZE; gap < mp_min(size, LARGEST_ALIGNMENT_WITH_OFFSET);
+       gap += MP_PLACE_SIZE)
+    if (mp_forget_if_recorded(start + gap))
+      break;
   return true;
 }
 
 static void forget_heap(size_t heap) {
   typedef bool visiting(size_t heap, bool all, __typeof__(forget_visited) *visit, void *context);
-  visiting *visit = mp_sees_every_release ? (visiting *)mp_plan.visit_blocks
-                                          : MP_NEXT_AS(visiting *, "mi_heap_visit_blocks");
+  visiting *visit = (visiting *)mp_plan.visit_blocks;
+  if (!visit && !mp_sees_every_release)
+    visit = (visiting *)mp_next_symbol("mi_heap_visit_blocks");
   if (visit)
     visit(heap, true, forget_visited, NULL);
   else
     mp_note_missed_calls();
+}
+
+// The allocator's version may call our malloc after all, which must not make a second record.
+MP_UNRECORDED static size_t copy_text(const struct mp_own_call *call, struct mp_caller caller) {
+  const bool was_inside = mp_is_in_allocator;
+  mp_is_in_allocator = true;
+  char *copy = (char *)mp_own_call_pass_on(call);
+  mp_is_in_allocator = was_inside;
+  return (size_t)mp_track(copy, copy ? mp_text_length(copy) + 1 : 0, caller);
 }
 
 MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_caller caller) {
@@ -46,6 +68,8 @@ MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp
     mp_note_use_of_slack();
   if (call->action == MP_OWN_RESIZE || call->action == MP_OWN_STRETCH)
     return resize(call, caller);
+  if (call->action == MP_OWN_COPY_TEXT)
+    return copy_text(call, caller);
   if (call->action == MP_OWN_RELEASE && call->block)
     mp_forget(call->block);
   if (call->action == MP_OWN_DESTROY_HEAP && call->arguments[0])
@@ -55,7 +79,5 @@ MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp
     mp_track((void *)result, call->size, caller);
   if (call->action == MP_OWN_ALLOCATE_INTO && !(int)result)
     mp_track(*(void **)call->arguments[0], call->size, caller);
-  if (call->action == MP_OWN_COPY_TEXT && result)
-    mp_track((void *)result, mp_text_length((const char *)result) + 1, caller);
   return result;
 }

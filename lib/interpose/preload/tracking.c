@@ -1,6 +1,7 @@
 #include "interpose/preload/tracking.h"
 
 #include "common/bytes.h"
+#include "interpose/preload/mismatches.h"
 #include "interpose/preload/rounding.h"
 #include "recorder/large_blocks.h"
 #include "runtime/looks.h"
@@ -91,8 +92,9 @@ MP_INLINE bool forget(struct mp_thread *self, uintptr_t address, bool sampling) 
 
 // The address is new again, so the program freed it through a function that we do not see.
 MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
-  if (forget(self, address, mp_preload_mode == MP_PRELOAD_SAMPLING) && mp_sees_every_release)
-    mp_note_missed_calls();
+  const uintptr_t last_block = self->last_block;
+  if (forget(self, address, mp_preload_mode == MP_PRELOAD_SAMPLING))
+    mp_note_reused_address(address, last_block);
 }
 
 MP_COLD static bool insert_after_making_way(struct mp_thread *self, uintptr_t address,
@@ -192,34 +194,40 @@ MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
   return track_quickly(malloc_cleared(size), size, caller);
 }
 
-MP_NOINLINE void mp_forget(void *block) {
+MP_NOINLINE bool mp_forget_if_recorded(void *block) {
   mp_require_start();
   if (!mp_may_be_tracked(block))
-    return;
+    return false;
   struct mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
-  if (self)
-    forget(self, mp_address_of(block), mp_preload_mode == MP_PRELOAD_SAMPLING);
+  const bool was_recorded =
+      self && forget(self, mp_address_of(block), mp_preload_mode == MP_PRELOAD_SAMPLING);
   mp_thread_leave(self);
+  return was_recorded;
 }
 
-MP_INLINE void forget_quickly(void *block) {
+MP_NOINLINE void mp_forget(void *block) {
+  if (!mp_forget_if_recorded(block))
+    mp_note_unknown_block();
+}
+
+MP_INLINE bool forget_quickly(void *block) {
   struct mp_thread *self =
       MP_LIKELY(mp_preload_mode == MP_PRELOAD_EVERY_BLOCK) ? mp_thread_enter_quickly() : NULL;
-  if (MP_LIKELY(self)) {
-    forget(self, mp_address_of(block), false);
-    mp_thread_leave_quickly(self);
-  } else {
-    mp_forget(block);
-  }
+  if (MP_UNLIKELY(!self))
+    return mp_forget_if_recorded(block);
+  const bool was_recorded = forget(self, mp_address_of(block), false);
+  mp_thread_leave_quickly(self);
+  return was_recorded;
 }
 
-void mp_forget_quickly(void *block) { forget_quickly(block); }
+bool mp_forget_quickly(void *block) { return forget_quickly(block); }
 
 MP_UNRECORDED void mp_tracked_free(void *block) {
   if (!block)
     return;
   __builtin_prefetch((const uintptr_t *)block - 1, 1); // The allocator is about to want this.
-  forget_quickly(block);
+  if (MP_UNLIKELY(!forget_quickly(block)))
+    mp_note_unknown_block();
   mp_next_allocator.free(block);
 }
 
@@ -229,9 +237,12 @@ bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
                                : NULL;
   if (!self)
     return false;
+  const bool is_nested = mp_thread_transit.start;
   mp_note_transit(MP_UNKNOWN_TRANSIT);
   bool taken = take(self, mp_address_of(block), old, mp_preload_mode == MP_PRELOAD_SAMPLING);
   mp_note_transit(taken ? (struct mp_range){mp_address_of(block), old->size} : MP_NO_TRANSIT);
+  if (!taken && !is_nested)
+    mp_note_unknown_block();
   if (taken && old->size >= MP_LARGE_BLOCK) {
     mp_look_before_release(mp_excess(old->size, size));
     mp_large_block_remove(self, mp_address_of(block));

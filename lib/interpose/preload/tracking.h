@@ -22,16 +22,17 @@ MP_INLINE bool mp_may_be_tracked(const void *block) {
 MP_SHARED MP_THREAD_VARIABLE bool mp_is_in_allocator_storage;
 #define mp_is_in_allocator MP_THIS_THREAD(mp_is_in_allocator_storage)
 
-// If so, an address that is handed out twice shows that calls are being missed.
+// The allocator's functions are diverted, so its calls to itself are seen too.
 MP_SHARED bool mp_sees_every_release;
 
 // Records a new block if it is sampled, and returns it. It may be NULL.
 void *mp_track(void *block, size_t size, struct mp_caller caller);
 void mp_forget(void *block);
+bool mp_forget_if_recorded(void *block); // For an address that need not be a block's.
 
 // The same, with more code for less time.
 void *mp_track_unsampled(void *block, size_t size, struct mp_caller caller);
-void mp_forget_quickly(void *block);
+bool mp_forget_quickly(void *block); // As mp_forget_if_recorded().
 
 // Before and after a call that may replace `block`. `old` is NULL if the first returned false.
 bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old);

@@ -175,10 +175,11 @@ void add_notes_on_figures(struct analysis *analysis) {
         bytes_in_words(run->resident_before).text);
   if (run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
     ADD(notes,
-        "A program has its own malloc, or a library in front of the runtime has, and its "
-        "calls could not all be followed. Blocks are missing, and freed ones may seem live. "
-        "One that is built in takes `memprof run` or `attach`, its symbols or debug file, and "
-        "no inlining into its callers.");
+        "A program has an allocator whose calls could not all be followed. Blocks are missing, "
+        "and freed ones may seem live. One that is built in takes `memprof run` or `attach`, its "
+        "symbols or debug file, and no inlining into its callers. One from dlopen must be in "
+        "LD_PRELOAD. A library from dlmopen, or an allocator's function that memprof does not "
+        "know, cannot be followed.");
   if (run->unjoined_threads)
     ADD(notes,
         "%s ended and never joined or detached, so what pthread_create keeps counts as leaked.",

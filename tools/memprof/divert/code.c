@@ -1,5 +1,7 @@
 #include "divert/code.h"
 
+#include "symbolize/sections.h"
+
 #include <string.h>
 
 static void add_from_tables(const struct elf_file *file, bool wants_all, GArray *functions) {
@@ -35,6 +37,29 @@ struct function exported_symbol(const struct elf_file *file, const char *name) {
 
 uint64_t exported_address(const struct elf_file *file, const char *name) {
   return exported_symbol(file, name).address;
+}
+
+bool has_local_functions(const struct elf_file *file) {
+  Elf_Data *table = elf_getdata(section_named(file->elf, NULL, ".symtab"), NULL);
+  GElf_Sym symbol;
+  for (int index = 0; table && gelf_getsym(table, index, &symbol); index++)
+    if (symbol.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC))
+      return true;
+  return false;
+}
+
+GPtrArray *imported_names(const struct elf_file *file) {
+  GPtrArray *names = g_ptr_array_new();
+  Elf_Scn *section = section_named(file->elf, NULL, ".dynsym");
+  GElf_Shdr header;
+  GElf_Sym symbol;
+  Elf_Data *table = gelf_getshdr(section, &header) ? elf_getdata(section, NULL) : NULL;
+  for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
+    char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
+    if (name && symbol.st_shndx == SHN_UNDEF)
+      g_ptr_array_add(names, name);
+  }
+  return names;
 }
 
 const uint8_t *bytes_at(const struct elf_file *file, uint64_t address, size_t *size) {

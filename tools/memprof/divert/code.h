@@ -11,9 +11,15 @@ struct function {
 // Appends the functions that the file's symbol tables define.
 void add_functions(const struct elf_file *file, GArray *functions);
 
+// False if the file is stripped, or has only its global symbols.
+bool has_local_functions(const struct elf_file *file);
+
 // An exported function or variable, or its address alone. Zeros if there is none.
 struct function exported_symbol(const struct elf_file *file, const char *name);
 uint64_t exported_address(const struct elf_file *file, const char *name);
+
+// The names that the file takes from other modules. They are the file's.
+GPtrArray *imported_names(const struct elf_file *file);
 
 // Sorted. They come from the unwind table, which a stripped file has too, and from `functions`.
 GArray *function_starts(const struct elf_file *file, const GArray *functions);

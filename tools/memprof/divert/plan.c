@@ -139,6 +139,13 @@ static void describe_built_in(struct mp_plan *plan, const struct loaded_allocato
   }
 }
 
+static void add_suspect(struct mp_plan *plan, struct mp_range module) {
+  if (plan->suspect_count == MP_SUSPECT_CAPACITY)
+    plan->is_incomplete = true;
+  else
+    plan->suspects[plan->suspect_count++] = module;
+}
+
 // Every process has glibc's, so any other is the one to name.
 void plan_lay_out(struct mp_plan *plan, const struct address_space *space,
                   const struct loaded_allocator *allocators, size_t count,
@@ -148,6 +155,10 @@ void plan_lay_out(struct mp_plan *plan, const struct address_space *space,
     plan->is_incomplete |=
         !add_area(plan, space, loaded, prologues) | loaded->allocator->is_incomplete;
     plan->visit_blocks = plan->visit_blocks ?: biased(loaded, loaded->allocator->visit_blocks);
+    if (loaded->allocator->is_suspected)
+      add_suspect(plan, loaded->extent);
+    if (!loaded->allocator->is_present)
+      continue;
     if (!loaded->library)
       describe_built_in(plan, loaded);
     else if (!plan->is_built_in && (!is_glibc || !*plan->allocator))
@@ -155,25 +166,61 @@ void plan_lay_out(struct mp_plan *plan, const struct address_space *space,
   }
 }
 
+// Most processes of a run have the same few libraries, so each file is opened once.
+static bool is_suspected(const struct address_space *space, const struct loaded_module *library) {
+  static GHashTable *answers; // From a file's stamp.
+  g_autofree char *path = g_strconcat("root", library->first->path, NULL), *stamp = NULL;
+  struct stat status;
+  void *answer;
+  if (!fstatat(space->folder, path, &status, AT_SYMLINK_NOFOLLOW) &&
+      status.st_ino == library->first->inode) {
+    stamp = stamp_of(&status);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    answers = answers ?: g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    if (g_hash_table_lookup_extended(answers, stamp, NULL, &answer))
+      return answer;
+  }
+  uint64_t bias;
+  g_autoptr(elf_file) file = open_module(space, library, &bias);
+  answer = GINT_TO_POINTER(file && library_may_have_allocator(file));
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  if (stamp && file)
+    g_hash_table_insert(answers, g_steal_pointer(&stamp), answer);
+  return answer;
+}
+
 // Most processes of a run are of a few programs that have none.
-struct mp_plan *plan_for_program(int folder) {
-  g_auto(address_space) space = {0};
+static bool find_in_program(const struct address_space *space, const struct loaded_module *program,
+                            struct loaded_allocator *loaded) {
   struct stat status;
   void *recalled;
-  if (fstatat(folder, "exe", &status, 0) || (recall(&status, &recalled) && !recalled) ||
-      !address_space_open(&space, folder, O_RDONLY))
+  return program && !fstatat(space->folder, "exe", &status, 0) &&
+         (!recall(&status, &recalled) || recalled) &&
+         find_loaded_allocator(space, program, false, loaded);
+}
+
+struct mp_plan *plan_for_program(int folder) {
+  g_auto(address_space) space = {0};
+  if (!address_space_open(&space, folder, O_RDONLY))
     return NULL;
   const struct loaded_module *program = module_of_kind(&space, AT_ENTRY);
-  struct loaded_allocator loaded;
-  if (!program || !find_loaded_allocator(&space, program, false, &loaded))
-    return NULL;
   struct mp_plan *plan = g_aligned_alloc0(1, sizeof *plan, _Alignof(struct mp_plan));
-  plan_lay_out(plan, &space, &loaded, 1, NULL);
+  struct loaded_allocator loaded;
+  const bool has_allocator = find_in_program(&space, program, &loaded);
+  if (has_allocator)
+    plan_lay_out(plan, &space, &loaded, 1, NULL);
+  FOR_EACH_MODULE(module, &space) {
+    if (module != program && *module->first->path == '/' && is_suspected(&space, module))
+      add_suspect(plan,
+                  (struct mp_range){module->first->start, module->end - module->first->start});
+  }
+  if (!has_allocator && !plan->suspect_count)
+    g_clear_pointer(&plan, g_aligned_free);
   return plan;
 }
 
 void plan_give_up(struct mp_plan *plan) {
   memset(plan->slots, 0, sizeof plan->slots);
   plan->area_count = 0;
-  plan->is_incomplete = true;
+  plan->is_incomplete |= plan->is_built_in;
 }

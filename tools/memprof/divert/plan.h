@@ -20,8 +20,8 @@ void plan_lay_out(struct mp_plan *plan, const struct address_space *space,
                   const struct loaded_allocator *allocators, size_t count,
                   const struct prologue **prologues);
 
-// For a process that is starting, by its folder in /proc. NULL if it has no allocator built in.
-// Free it with g_aligned_free().
+// For a process that is starting, by its folder in /proc. NULL if it has no allocator built in, and
+// no suspect. Free it with g_aligned_free().
 struct mp_plan *plan_for_program(int folder);
 
 // Leaves only the word that calls will be missed.

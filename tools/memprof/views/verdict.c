@@ -108,7 +108,7 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
       scoped->whole->profile->resident.highest.flags & MEMPROF_PICTURE_TOO_LOW)
     return "the resident size was or may have been higher than in any picture";
   if (metric != METRIC_MAPPED && run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
-    return "a program has its own malloc, whose blocks were not all seen";
+    return "a program has its own malloc, or another allocator, whose blocks were not all seen";
   if (run->misuses && scoped->whole->profile->pool_name)
     return "some calls to the pool made no sense";
   if (run->unrecorded_blocks)
