@@ -27,7 +27,7 @@ memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledg
                 survey.c thread.c thread_name.c timeline.c)
 memprof_sources(MEMPROF_REACH reach graph.c labels.c links.c losses.c retention.c root_names.c
                 roots.c steps.c threads.c)
-memprof_sources(MEMPROF_RUNTIME runtime debts.c dump.c errors.c exit_handlers.c helper_process.c holder.c looks.c
+memprof_sources(MEMPROF_RUNTIME runtime circumstances.c debts.c dump.c errors.c exit_handlers.c helper_process.c holder.c looks.c
                 marking.c memory_locks.c opening.c options.c output.c side_stack.c signal_stack.c signals.c stack_printer.c start.c statistics.c
                 symbolizer.c text_profile.c tracing_helper.c watch.c ${arch}/dump_entry.c ${arch}/stack_switch.c)
 memprof_sources(MEMPROF_INTERPOSE interpose allocator_libraries.c children.c dump_interface.c leak_annotations.c limit_functions.c
@@ -67,12 +67,13 @@ set(core_objects $<TARGET_OBJECTS:memprof_format> $<TARGET_OBJECTS:memprof_share
                  $<TARGET_OBJECTS:memprof_core> $<TARGET_OBJECTS:memprof_interposers>)
 
 # The archive is one object whose internal names are local, so they cannot clash with a program's.
+# It names no source files, so that the tool does not take them for uninstrumented parts of one.
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/memprof.o)
 add_custom_command(
   OUTPUT ${whole}
   COMMAND ${CMAKE_LINKER} -r -o ${whole} ${core_objects}
           $<TARGET_OBJECTS:memprof_linked>
-  COMMAND ${CMAKE_OBJCOPY} --wildcard --localize-symbol=mp_* ${whole}
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --localize-symbol=mp_* --strip-symbol=*.c ${whole}
   DEPENDS memprof_format memprof_shared_with_tool memprof_core memprof_interposers memprof_linked
           ${core_objects}
           $<TARGET_OBJECTS:memprof_linked>

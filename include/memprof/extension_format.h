@@ -84,6 +84,21 @@ enum memprof_marking {
   MEMPROF_MARKING_UNKNOWN_LAYOUT, // A check of libc's or the kernel's data failed.
 };
 
+// Bits of `circumstances`.
+enum {
+  MEMPROF_PROCESS_FORKED = 1 << 0,           // This image began with a fork, and not with an exec.
+  MEMPROF_PROCESS_ORPHANED = 1 << 1,         // It outlived its parent.
+  MEMPROF_PROCESS_IN_CRASH_HANDLER = 1 << 2, // It exited from its handler for a crash signal.
+};
+
+// Whether the processes of a merge ran to their end. Those that were meant to die count as such.
+enum memprof_completion {
+  MEMPROF_COMPLETION_UNKNOWN, // Not a merge, or an older one.
+  MEMPROF_COMPLETED,
+  MEMPROF_CRASHED, // Or was ended by any other signal.
+  MEMPROF_TIMED_OUT,
+};
+
 enum { MEMPROF_ALLOCATOR_NAME_SIZE = 48, MEMPROF_TITLE_SIZE = 128 };
 
 // Times are milliseconds since the runtime started, and sizes are bytes.
@@ -112,6 +127,12 @@ struct memprof_run {
   // The monotonic clock at time 0, and the date at which that clock was 0. Both are 0 if unknown.
   uint64_t clock_at_start, clock_date;
   char title[MEMPROF_TITLE_SIZE]; // Its first argument as it was last seen, padded with zeros.
+  uint64_t parent_id;             // When the image began. Zero if it is unknown, and after a merge.
+  uint64_t circumstances;
+  // Only a merge has these three.
+  uint64_t completion;
+  uint64_t run_count;     // Zero if it is unknown.
+  uint64_t repeated_runs; // Those that have the same command as another.
 };
 
 // What a name was taken from. A higher one is better.
@@ -172,7 +193,20 @@ enum memprof_maker {
   FIGURE(thread_name, MAX)           /* 0 if it is unknown, or the stack has parts. */             \
   FIGURE(reads, SUM)                                                                               \
   FIGURE(writes, SUM)                                                                              \
-  FIGURE(touched_bytes, SUM)
+  FIGURE(touched_bytes, SUM)                                                                       \
+  FIGURE(saturated_blocks, SUM) /* Their accesses are too low, since a counter was full. */        \
+  MEMPROF_OWN_PEAK_FIGURES(FIGURE)
+
+// The most bytes that a stack had live at once, and when. Times are ticks of a logical clock that
+// counts one thread's allocations. They are known only if that thread alone allocated and freed.
+#define MEMPROF_OWN_PEAK_FIGURES(FIGURE)                                                           \
+  FIGURE(own_peak_upper, OWN_PEAK) /* Zero in an older profile. */                                 \
+  FIGURE(own_peak_lower, OWN_PEAK)                                                                 \
+  FIGURE(clock, OWN_PEAK) /* Tells the clocks of a profile apart. Zero if there are no times. */   \
+  FIGURE(first_tick, OWN_PEAK)                                                                     \
+  FIGURE(own_peak_first_tick, OWN_PEAK)                                                            \
+  FIGURE(own_peak_last_tick, OWN_PEAK)                                                             \
+  FIGURE(last_tick, OWN_PEAK) /* After this one, it held `live_bytes`. */
 
 struct memprof_context {
   uint64_t stack_id;

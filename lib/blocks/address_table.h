@@ -161,8 +161,8 @@ MP_INLINE bool mp_table_take(struct mp_table_cache *cache, uintptr_t address,
     if (!number || !mp_wide_table_take(address, &wide))
       return false;
     // Field by field, so that the caller's can stay in registers.
-    *block = (struct mp_live_block){wide.key,      wide.size, wide.time, wide.cpu,
-                                    MP_UNWEIGHTED, 0,         NULL,      {0, 0, 0}};
+    *block = (struct mp_live_block){wide.key, wide.size, wide.time, wide.cpu, MP_UNWEIGHTED,
+                                    0,        NULL,      {0, 0, 0}, false};
   } else {
     mp_shared_record_take(&cache->records, number, block);
   }

@@ -26,6 +26,7 @@ struct mp_live_block {
   uint64_t accesses;
   const uint8_t *buckets; // One counter for each 8 bytes, or NULL without histograms.
   struct mp_split split;  // Set only where accesses are split.
+  bool is_saturated;      // A bucket lost accesses. Set only with `buckets`.
 };
 
 // The packed form. Sizes that do not fit are kept elsewhere by the store.

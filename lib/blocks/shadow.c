@@ -7,6 +7,7 @@
 
 MP_PUBLIC uintptr_t __memprof_shadow_memory_dynamic_address;
 struct mp_shadow mp_shadow;
+bool mp_shadow_may_miscount;
 
 // From this many bytes of counters on, asking which pages were touched is cheaper than reading all.
 #define SPARSE_SIZE (64 * MP_KIB)
@@ -113,4 +114,15 @@ uint64_t mp_shadow_total(uintptr_t block, size_t size, bool clear) {
   uintptr_t start = (uintptr_t)mp_shadow_bucket(block), end = start + (covered >> MP_SHADOW_SCALE);
   return end - start < SPARSE_SIZE ? total_between(start, end, &clear)
                                    : mp_shadow_add_up(start, end, total_between, &clear);
+}
+
+bool mp_shadow_is_saturated(const uint8_t *buckets, size_t size, uint64_t total) {
+  if (total && MP_LOAD(mp_shadow_may_miscount))
+    return true;
+  for (size_t index = 0; total >= UINT8_MAX && index * MP_ACCESS_BYTES < size; index++) {
+    if (buckets[index] == UINT8_MAX)
+      return true;
+    total -= buckets[index];
+  }
+  return false;
 }

@@ -76,3 +76,9 @@ MP_INLINE uint64_t mp_shadow_take(uintptr_t block, size_t size) {
   } while (counter++ < last);
   return total;
 }
+
+// The compiler may be treating the buckets as 64-bit counters, whose bytes add up to too little.
+MP_SHARED bool mp_shadow_may_miscount;
+
+// Whether the histogram of a block may have lost accesses. `total` is the sum of its buckets.
+bool mp_shadow_is_saturated(const uint8_t *buckets, size_t size, uint64_t total);

@@ -58,6 +58,8 @@ static void visit_with_counts(void *context, uintptr_t address, const struct mp_
   struct mp_live_block live = *block;
   live.accesses = mp_shadow_total(address, live.size, false);
   live.buckets = mp_shadow.histograms ? mp_shadow_bucket(address) : NULL;
+  live.is_saturated =
+      live.buckets && mp_shadow_is_saturated(live.buckets, live.size, live.accesses);
   if (mp_split_shadow.counters)
     live.split = mp_split_total(address, live.size, false);
   counting->visit(counting->context, &live);

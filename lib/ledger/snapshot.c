@@ -449,6 +449,11 @@ static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
       run->flags & (MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_DAMAGED | MEMPROF_RUN_ATTACHED) ||
       (MP_LOAD(header->resident.has_mapped) && highest->parts[MEMPROF_IN_MAPPINGS] >= MP_MIB / 2))
     return true;
+  // A gate must learn that a program was cut short, even before its first allocation. Statuses
+  // from 124 up are how `timeout` and shells report that.
+  if (!MP_LOAD(header->is_child) &&
+      (run->end == MEMPROF_END_SIGNAL || (run->end == MEMPROF_END_EXIT && run->exit_status >= 124)))
+    return true;
   return run->end != MEMPROF_END_EXEC &&
          (run->flags & MEMPROF_RUN_COUNTED_ACCESSES
               ? !MP_LOAD(header->is_child)

@@ -16,8 +16,10 @@ void mp_tally_clear(struct mp_tally *tally, enum mp_counting counting) {
   MP_SIZE_FIELDS(CLEAR)
   MP_LIFE_FIELDS(CLEAR)
   tally->alloc_cpu_id = tally->dealloc_cpu_id = NO_CPU;
+  tally->own_peak = (struct mp_own_peak){0};
   if (counting) {
     MP_ACCESS_FIELDS(CLEAR)
+    tally->saturated_blocks = 0;
   }
   if (counting == MP_COUNTS_SPLIT) {
     MP_SPLIT_FIGURES(CLEAR_FIGURE)
@@ -52,12 +54,39 @@ static void merge_lives(struct mp_tally *tally, const struct mp_tally *other,
   tally->num_same_dealloc_cpu = mp_saturated(tally->num_same_dealloc_cpu + same_dealloc_cpu);
   if (counting) {
     MP_ACCESS_FIELDS(MERGE)
+    tally->saturated_blocks += other->saturated_blocks;
   }
+}
+
+static int64_t higher(int64_t left, int64_t right) { return left > right ? left : right; }
+
+// With the peak that no release has ended yet, and with the lower bound filled in.
+static struct mp_own_peak own_peak_of(const struct mp_tally *tally) {
+  struct mp_own_peak own = tally->own_peak;
+  const int64_t live = tally->live_bytes;
+  if (live > own.bytes) {
+    own.bytes = live;
+    own.peak_first_tick = own.peak_last_tick = own.last_tick;
+  }
+  own.lower_bound = own.went_negative ? 0 : own.clock ? own.bytes : own.lower_bound;
+  return own;
+}
+
+// The two peaks may have come at once, or one after the other.
+static struct mp_own_peak own_peak_of_both(struct mp_own_peak first, struct mp_own_peak second) {
+  if (!first.bytes && !first.went_negative)
+    return second;
+  if (!second.bytes && !second.went_negative)
+    return first;
+  return (struct mp_own_peak){.bytes = wrapping_sum(first.bytes, second.bytes),
+                              .lower_bound = higher(first.lower_bound, second.lower_bound),
+                              .went_negative = first.went_negative || second.went_negative};
 }
 
 void mp_tally_merge(struct mp_tally *tally, const struct mp_tally *other, int64_t peak,
                     enum mp_counting counting) {
   mp_tally_settle(tally, peak);
+  tally->own_peak = own_peak_of_both(own_peak_of(tally), own_peak_of(other));
   const bool is_settled = MP_ACQUIRE(other->peak_seen) == peak;
   const int64_t peak_bytes =
       wrapping_sum(tally->peak_bytes, is_settled ? other->peak_bytes : other->live_bytes);
@@ -93,4 +122,13 @@ void mp_tally_report(const struct mp_tally *tally, enum mp_counting counting, st
 #define COPY_FIGURE(name) context->name = tally->name > 0 ? (uint64_t)tally->name : 0;
   MP_TALLIED_FIGURES(COPY_FIGURE)
   MP_SPLIT_FIGURES(COPY_FIGURE)
+  context->saturated_blocks = counting ? tally->saturated_blocks : 0;
+  const struct mp_own_peak own = own_peak_of(tally);
+  context->own_peak_upper = (uint64_t)higher(own.bytes, 0);
+  context->own_peak_lower = (uint64_t)higher(own.lower_bound, 0);
+  context->clock = own.clock;
+  context->first_tick = own.first_tick;
+  context->own_peak_first_tick = own.peak_first_tick;
+  context->own_peak_last_tick = own.peak_last_tick;
+  context->last_tick = own.last_tick;
 }

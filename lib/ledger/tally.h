@@ -65,6 +65,16 @@ static inline enum mp_counting mp_counting_in(uint64_t run_flags) {
                                                      : MP_COUNTS_ACCESSES;
 }
 
+// The most live bytes that a tally has had, and when; see MEMPROF_OWN_PEAK_FIGURES. A peak ends at
+// a release, so it is noted only then, and `live_bytes` may be above `bytes`.
+struct mp_own_peak {
+  int64_t bytes; // In a sum of several tallies, an upper bound.
+  uint64_t last_tick, first_tick, peak_first_tick, peak_last_tick;
+  int64_t lower_bound;    // Only in such a sum.
+  uint32_t clock;         // Zero in such a sum, and until the first allocation.
+  uint32_t went_negative; // It freed another tally's blocks, so no tally's peak is a lower bound.
+};
+
 // It ends before the fields that are not counted: see mp_tally_size().
 struct mp_tally {
   // `peak_*` were the live figures at the heap's peak when that was `peak_seen`. If the peak has
@@ -75,7 +85,9 @@ struct mp_tally {
   MP_TALLIED_FIGURES(MP_FIGURE)
   MP_SIZE_FIELDS(MP_FIELD)
   MP_LIFE_FIELDS(MP_FIELD)
+  struct mp_own_peak own_peak;
   MP_ACCESS_FIELDS(MP_FIELD)
+  uint64_t saturated_blocks;
   MP_SPLIT_FIGURES(MP_FIGURE)
 #undef MP_FIGURE
 #undef MP_FIELD
@@ -132,6 +144,32 @@ MP_INLINE void mp_tally_add_block(struct mp_tally *tally, uint64_t size, uint64_
   tally->total_size += size * weight;
   tally->live_bytes += (int64_t)(size * weight);
   tally->live_blocks += (int64_t)weight;
+}
+
+// Call after each mp_tally_add_block(). The writer's clock, which is not 0, has counted `tick`
+// allocations with this one.
+MP_INLINE void mp_tally_note_tick(struct mp_tally *tally, uint32_t clock, uint64_t tick) {
+  if (MP_UNLIKELY(!tally->own_peak.clock)) {
+    tally->own_peak.first_tick = tick;
+    tally->own_peak.clock = clock;
+  }
+  tally->own_peak.last_tick = tick;
+}
+
+// Takes away a block that stands for `weight` like it. `tick` is the writer's latest.
+MP_INLINE void mp_tally_remove_block(struct mp_tally *tally, uint64_t size, uint64_t weight,
+                                     uint64_t tick) {
+  struct mp_own_peak *own = &tally->own_peak;
+  if (MP_UNLIKELY(tally->live_bytes > own->bytes)) {
+    own->bytes = tally->live_bytes;
+    own->peak_first_tick = own->last_tick;
+    own->peak_last_tick = tick;
+  }
+  own->last_tick = tick;
+  tally->live_bytes -= (int64_t)(size * weight);
+  tally->live_blocks -= (int64_t)weight;
+  if (MP_UNLIKELY(tally->live_bytes < 0))
+    own->went_negative = true;
 }
 
 // One block from allocation to release. Times are in milliseconds.

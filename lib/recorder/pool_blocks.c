@@ -99,8 +99,8 @@ bool mp_pool_blocks_insert(struct mp_pool_blocks *blocks, uint64_t pool, uintptr
 static struct mp_live_block live_block_of(const struct mp_pool_record *record) {
   const uint64_t key = MP_ACQUIRE(record->block.key);
   const struct mp_pool_block *block = &record->block;
-  return (struct mp_live_block){key,           block->size, block->time, block->cpu,
-                                MP_UNWEIGHTED, 0,           NULL,        {0, 0, 0}};
+  return (struct mp_live_block){key, block->size, block->time, block->cpu, MP_UNWEIGHTED,
+                                0,   NULL,        {0, 0, 0},   false};
 }
 
 bool mp_pool_blocks_take(struct mp_pool_blocks *blocks, uint64_t pool, uintptr_t address,

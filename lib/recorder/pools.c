@@ -23,6 +23,7 @@ struct keeper {
   struct mp_pool_blocks blocks;
   struct mp_word_map rows; // By the key that the stack has in malloc's book.
   struct mp_timeline timeline;
+  uint64_t tick; // Counts the pool's allocations; see tally.h.
 };
 
 static struct mp_lock names_lock;
@@ -127,8 +128,7 @@ static uint64_t release(struct keeper *keeper, uint64_t identity, uintptr_t addr
   }
   MP_STORE(keeper->sheet->net, keeper->sheet->net - (int64_t)block.size);
   struct mp_tally *tally = settled_tally(keeper, block.key);
-  tally->live_bytes -= (int64_t)block.size;
-  tally->live_blocks--;
+  mp_tally_remove_block(tally, block.size, 1, keeper->tick);
   tally->temporary_blocks += last_block.identity == identity && last_block.address == address;
   const struct mp_block_life life = mp_life_until(&block, now, mp_current_cpu());
   mp_tally_add_life(tally, &life, 1, MP_COUNTS_NOTHING);
@@ -149,6 +149,7 @@ static void allocate(struct keeper *keeper, struct mp_thread *self, uint64_t ide
   }
   struct mp_tally *tally = settled_tally(keeper, key);
   mp_tally_add_block(tally, block->size, 1);
+  mp_tally_note_tick(tally, 1, ++keeper->tick); // The lock orders all threads, so one clock serves.
   if (old_size && old_size < block->size) {
     tally->regrown_blocks++;
     tally->regrown_bytes += (int64_t)old_size;

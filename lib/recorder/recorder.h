@@ -43,7 +43,8 @@ MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, stru
                                           &self->remembered, &self->walker, caller, &dead_end))))
     key = mp_recorder_walk_to_row(self, caller, &dead_end, maker);
   return (struct mp_live_block){
-      key, size, self->clock.now, mp_current_cpu() | mp_thread_excuse, weights, 0, NULL, {0, 0, 0}};
+      key,       size, self->clock.now, mp_current_cpu() | mp_thread_excuse, weights, 0, NULL,
+      {0, 0, 0}, false};
 }
 
 // Another thread may free a block and get its address again.
@@ -59,6 +60,7 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
   if (MP_LIKELY(tally)) {
     mp_tally_settle(tally, MP_LOAD(self->level->peak));
     mp_tally_add_block(tally, block->size, weight);
+    mp_tally_note_tick(tally, self->maker.sheet, ++self->tick);
     if (old_size && old_size < block->size) {
       tally->regrown_blocks += (int64_t)weight;
       tally->regrown_bytes += (int64_t)(old_size * weight);
@@ -99,14 +101,15 @@ MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
   if (MP_UNLIKELY(!tally))
     return;
   mp_tally_settle(tally, MP_LOAD(self->level->peak));
-  tally->live_bytes -= (int64_t)(block->size * weight);
-  tally->live_blocks -= (int64_t)weight;
+  mp_tally_remove_block(tally, block->size, weight, self->tick);
   tally->temporary_blocks +=
       (int64_t)((mp_block_mark(address, block) == self->last_block) * weight);
   struct mp_block_life life = mp_life_until(block, self->clock.now, mp_current_cpu());
   mp_tally_add_life(tally, &life, weight, counting);
   if (counting == MP_COUNTS_SPLIT)
     mp_tally_add_split(tally, block->split.reads, block->split.writes, block->split.touched_bytes);
-  if (MP_UNLIKELY(block->buckets))
+  if (MP_UNLIKELY(block->buckets)) {
+    tally->saturated_blocks += block->is_saturated;
     mp_histogram_add(self->maker.ledger, &self->maker.stock, block);
+  }
 }

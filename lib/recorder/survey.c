@@ -108,6 +108,8 @@ static void add_block(void *context, const struct mp_live_block *block) {
   mp_tally_add_life(tally, &life, block->weights.totals, ledger->view.counting);
   if (ledger->view.counting == MP_COUNTS_SPLIT)
     mp_tally_add_split(tally, block->split.reads, block->split.writes, block->split.touched_bytes);
+  if (block->buckets)
+    tally->saturated_blocks += block->is_saturated;
   if (block->buckets && annex)
     add_buckets(ledger, &ledger->survey_stock, &annex->survey_histogram, block);
   else if (block->buckets)

@@ -32,6 +32,7 @@ struct mp_thread {
   struct mp_sheet *sheet;
   struct mp_level *level;
   uintptr_t last_block;
+  uint64_t tick; // Counts the allocations of this state, whichever thread had it; see tally.h.
   uint8_t due;
   bool borrowed;
   struct mp_clock clock;

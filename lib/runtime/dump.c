@@ -8,6 +8,7 @@
 #include "common/unjoined_threads.h"
 #include "ledger/snapshot.h"
 #include "recorder/recorder.h"
+#include "runtime/circumstances.h"
 #include "runtime/debts.h"
 #include "runtime/holder.h"
 #include "runtime/looks.h"
@@ -292,8 +293,10 @@ __attribute__((used)) int mp_dump_from(enum mp_dump_reason reason, int code,
   struct mp_ledger *ledger = mp_current_ledger();
   const bool wanted = is_wanted(reason);
   struct dump_call call = {reason, code, wanted ? ENOMEM : 0, entry};
-  if (wanted && ledger)
+  if (wanted && ledger) {
+    mp_circumstances_note_end(&ledger->view.header->run, reason, code, mask);
     mp_call_on_side_stack(call_dump_alone, &call);
+  }
   if (!wanted && ledger && !current.has_exited && reason >= MP_DUMP_BEFORE_EXEC)
     MP_STORE(ledger->view.header->is_written, true);
   if (reason == MP_DUMP_AT_EXIT && !current.has_exited) {

@@ -7,6 +7,7 @@
 #include "ledger/command.h"
 #include "ledger/snapshot.h"
 #include "recorder/thread.h"
+#include "runtime/circumstances.h"
 #include "runtime/debts.h"
 #include "runtime/holder.h"
 #include "runtime/options.h"
@@ -78,6 +79,7 @@ void mp_describe_process(struct mp_ledger *ledger) {
   run->clock_date = (mp_clock_date() - mp_clock_nanoseconds()) / 1000000;
   store_command(header, false); // The program has had no time to hide any.
   run->process_id = (uint64_t)mp_process_id();
+  mp_circumstances_note_start(run);
   run->sample_interval = mp_program.is_linked ? 0 : (uint64_t)mp_options.sample_interval;
   run->depth_limit = mp_recorder_settings.depth_limit;
   run->run_id = (uint64_t)mp_options.run_id;

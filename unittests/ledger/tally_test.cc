@@ -67,3 +67,49 @@ TEST(Tally, MergingSingleBlocksEqualsAddingThem) {
   EXPECT_EQ(+summed.name, +added.name);
   MEMPROF_MEM_INFO_BLOCK_FIELDS(COMPARE)
 }
+
+// A positive step allocates that many bytes, and a negative one frees them.
+static mp_tally tally_after(uint32_t clock, const std::vector<int> &steps) {
+  mp_tally tally;
+  mp_tally_clear(&tally, MP_COUNTS_ACCESSES);
+  uint64_t tick = 0;
+  for (int step : steps)
+    if (step > 0) {
+      mp_tally_add_block(&tally, step, 1);
+      mp_tally_note_tick(&tally, clock, ++tick);
+    } else {
+      mp_tally_remove_block(&tally, -step, 1, tick);
+    }
+  return tally;
+}
+
+static memprof_context figures_of(const std::vector<mp_tally> &tallies) {
+  mp_tally sum = tally_after(0, {});
+  for (const mp_tally &tally : tallies)
+    mp_tally_merge(&sum, &tally, 0, MP_COUNTS_ACCESSES);
+  mp_mib mib;
+  memprof_context context;
+  mp_tally_report(&sum, MP_COUNTS_ACCESSES, &mib, &context);
+  return context;
+}
+
+TEST(Tally, OwnPeakOfOneWriterIsExact) {
+  const memprof_context freed = figures_of({tally_after(7, {10, -10, 20, 30, -20, 5})});
+  EXPECT_EQ(freed.own_peak_lower, 50u);
+  EXPECT_EQ(freed.own_peak_upper, 50u);
+  EXPECT_EQ(freed.clock, 7u);
+  EXPECT_EQ(freed.first_tick, 1u);
+  EXPECT_EQ(freed.own_peak_first_tick, 3u);
+  EXPECT_EQ(freed.last_tick, 4u);
+  EXPECT_EQ(figures_of({tally_after(7, {10, -10, 20, 30})}).own_peak_lower, 50u);
+}
+
+TEST(Tally, OwnPeakOfSeveralWritersIsBounded) {
+  const memprof_context apart = figures_of({tally_after(1, {10, -10}), tally_after(2, {30, -30})});
+  EXPECT_EQ(apart.own_peak_lower, 30u);
+  EXPECT_EQ(apart.own_peak_upper, 40u);
+  EXPECT_EQ(apart.clock, 0u);
+  const memprof_context handed = figures_of({tally_after(1, {10, 10}), tally_after(2, {-10, -10})});
+  EXPECT_EQ(handed.own_peak_lower, 0u);
+  EXPECT_EQ(handed.own_peak_upper, 20u);
+}

@@ -2,7 +2,6 @@
 
 #include "common/bytes.h"
 #include "interpose/linked/counting.h"
-#include "interpose/linked/entry.h"
 
 #include <memprof/memprof.h>
 
@@ -16,8 +15,8 @@ MP_PUBLIC void __memprof_load(uintptr_t address) { ++*mp_shadow_counter(address)
 MP_PUBLIC void __memprof_store(uintptr_t address) { ++*mp_shadow_counter(address); }
 
 MP_PUBLIC void __memprof_hist_load(uintptr_t address) {
-  if (MP_UNLIKELY(!MP_LOAD(mp_histogram_callback_seen)))
-    MP_STORE(mp_histogram_callback_seen, true);
+  if (MP_UNLIKELY(MP_LOAD(mp_shadow_may_miscount)))
+    MP_STORE(mp_shadow_may_miscount, false);
   mp_shadow_count_in_bucket(address);
 }
 

@@ -67,6 +67,7 @@ static void record_end(struct mp_thread *self, struct mp_heap_block block,
   if (MP_UNLIKELY(mp_shadow.histograms)) {
     live->buckets = mp_shadow_bucket(block.address);
     live->accesses = mp_shadow_total(block.address, live->size, false);
+    live->is_saturated = mp_shadow_is_saturated(live->buckets, live->size, live->accesses);
   } else {
     live->accesses = mp_shadow_take(block.address, live->size);
   }

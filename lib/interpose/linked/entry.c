@@ -7,6 +7,7 @@
 #include "common/print.h"
 #include "interpose/leak_annotations.h"
 #include "interpose/linked/hooks.h"
+#include "interpose/linked/libc_functions.h"
 #include "interpose/own_functions.h"
 #include "interpose/unseen_allocators.h"
 #include "recorder/mappings.h"
@@ -23,8 +24,6 @@ extern const uint8_t __memprof_histogram __attribute__((weak));
 // Defined by a linker flag of `memprof flags --reads-and-writes`.
 extern const char __memprof_splits_accesses[] __attribute__((weak, visibility("default")));
 
-bool mp_histogram_callback_seen;
-
 MP_PUBLIC __attribute__((weak)) const char *__memprof_default_options(void) {
   return __memprof_default_options_str ? __memprof_default_options_str : "";
 }
@@ -33,7 +32,10 @@ static bool has_histograms(void) { return &__memprof_histogram && __memprof_hist
 
 static bool splits_accesses(void) { return __memprof_splits_accesses && !has_histograms(); }
 
+// clang 19 announces histograms but goes on with the other counters, unless it uses callbacks. It
+// differs from 22 in having no string of default options.
 static bool start_store(void) {
+  mp_shadow_may_miscount = has_histograms() && !__memprof_default_options_str;
   return mp_slab_store_start(
       &(struct mp_slab_settings){.splits_accesses = splits_accesses(),
                                  .histograms = has_histograms(),
@@ -68,6 +70,8 @@ MP_COLD void mp_linked_start(void) {
   mp_largest_cleared = mp_options_want_marking() ? MP_KIB : 0;
   mp_own_functions_start();
   mp_unseen_allocators_start(&plan);
+  if (splits_accesses())
+    mp_count_hashed_bytes();
   mp_leak_annotations_start();
   mp_mapping_add(mp_heap_layout.blocks, MEMPROF_IN_ALLOCATOR, NULL);
   mp_mapping_add((struct mp_range){mp_shadow.base, MP_SHADOW_SIZE}, MEMPROF_IN_PROFILER, NULL);
@@ -87,10 +91,8 @@ MP_PUBLIC void __memprof_version_mismatch_check_v1(void) {}
 // For a shared runtime that is loaded without the pre-initialisation archive.
 __attribute__((constructor)) static void start_at_the_latest(void) { __memprof_init(); }
 
-// clang 19 announces histograms but goes on with the other counters, unless it uses callbacks. It
-// differs from 22 in having no string of default options.
 __attribute__((destructor)) static void warn_of_false_histograms(void) {
-  if (has_histograms() && !__memprof_default_options_str && !mp_histogram_callback_seen)
+  if (mp_shadow_may_miscount)
     mp_warning("clang 19 miscounts with -memprof-histogram; add -mllvm -memprof-use-callbacks, or "
                "use clang 22");
 }

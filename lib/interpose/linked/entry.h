@@ -4,6 +4,3 @@
 #include "runtime/start.h"
 
 void mp_linked_start(void);
-
-// Whether __memprof_hist_load() or its twin has been called.
-MP_SHARED bool mp_histogram_callback_seen;

@@ -1,7 +1,10 @@
 // Stands in for the functions in libc_functions.def, and counts what each reads and writes.
 
+#include "interpose/linked/libc_functions.h"
+
 #include "common/bytes.h"
 #include "common/next_symbol.h"
+#include "common/rebinding.h"
 #include "interpose/linked/counting.h"
 #include "interpose/linked/format_arguments.h"
 #include "runtime/options.h"
@@ -19,6 +22,13 @@ static size_t length_within(const char *text, size_t limit) {
 
 static size_t string_size_within(const char *text, size_t limit) {
   return mp_min(length_within(text, limit) + 1, limit);
+}
+
+static size_t wide_string_size_within(const wchar_t *text, size_t limit) {
+  size_t length = 0;
+  while (length < limit && ((const volatile wchar_t *)text)[length])
+    length++;
+  return mp_min(length + 1, limit) * sizeof *text;
 }
 
 static size_t append_within(char *to, size_t kept, const char *from, size_t size) {
@@ -105,6 +115,19 @@ static void count_message(const struct msghdr *message, ssize_t result,
 static void count_messages(const struct mmsghdr *messages, int count, enum mp_direction direction) {
   for (int index = 0; index < count; index++)
     count_message(&messages[index].msg_hdr, messages[index].msg_len, direction);
+}
+
+static size_t counted_hash_bytes(const void *start, size_t size, size_t seed);
+static struct mp_rebinding hash_bytes = {"_ZSt11_Hash_bytesPKvmm", counted_hash_bytes, NULL, NULL};
+
+static size_t counted_hash_bytes(const void *start, size_t size, size_t seed) {
+  READ(start, size);
+  return ((__typeof__(&counted_hash_bytes))hash_bytes.original)(start, size, seed);
+}
+
+void mp_count_hashed_bytes(void) {
+  if (!hash_bytes.original && mp_next_symbol(hash_bytes.name))
+    mp_rebind(&hash_bytes, 1);
 }
 
 // The C name differs from the symbol, so that libc's headers and the compiler's built-in knowledge

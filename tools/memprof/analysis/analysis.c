@@ -327,6 +327,8 @@ void analysis_finish(struct analysis *self) {
   group_stacks(self);
   list_wrappers(self);
   find_retention(self);
+  if (self->options->audience != FOR_A_GATE && metric_is_in(self->profile, METRIC_READS, NULL))
+    self->uncounted_code = find_uncounted_code(self->profile, &self->options->places);
   self->is_finished = true;
   add_notes_on_figures(self);
   add_notes_on_resident(self);

@@ -9,6 +9,7 @@
 #include "analysis/cold.h"
 #include "analysis/metrics.h"
 #include "analysis/origins.h"
+#include "analysis/uncounted_code.h"
 
 enum audience { FOR_PROGRAMS, FOR_PEOPLE, FOR_A_PAGE, FOR_A_GATE };
 
@@ -105,6 +106,7 @@ struct analysis {
   GPtrArray *wrappers; // The names of those that were passed over, by their allocations.
   struct totals totals;
   GHashTable *large_totals; // By site: what site_totals() has found for those of many stacks.
+  struct uncounted_code uncounted_code; // Sought only where reads and writes are known.
   bool is_finished;
   unsigned summed_metrics;      // A bit for each that the profile has, and that adds up.
   uint64_t unnamed_allocations; // With threads apart: those that may be any thread's.

@@ -3,6 +3,8 @@
 #include "analysis/hints.h"
 #include "analysis/resident.h"
 
+#include <limits.h>
+
 enum {
   LEAST_UNTOUCHED_BYTES = 1024,
   LEAST_PARTLY_TOUCHED = 256, // The mean size, far above what one access marks.
@@ -48,13 +50,21 @@ static char *examine_untouched(const struct analysis *analysis, const struct sit
                          held == METRIC_PEAK ? "held at the peak" : "allocated");
 }
 
+// Whether code that counts nothing could have gone over most of what the stack's blocks hold.
+static bool has_uncounted_accesses(const struct analysis *analysis, uint32_t number) {
+  const uint64_t mean_size = MEASURE(analysis->profile, number, mib.total_size) /
+                             MAX(MEASURE(analysis->profile, number, mib.alloc_count), 1);
+  return analysis->uncounted_code.reach == REACHES_ANY_BLOCK ||
+         (analysis->uncounted_code.reach == REACHES_SMALL_OBJECTS && mean_size <= PATH_MAX);
+}
+
 // The stacks whose accesses are all known by their direction.
 static bool is_split(const struct analysis *analysis, const struct site *site, uint32_t number) {
   const struct profile *profile = analysis->profile;
   return MEASURE(profile, number, mib.total_access_count) &&
          MEASURE(profile, number, figures.reads) + MEASURE(profile, number, figures.writes) >=
              MEASURE(profile, number, mib.total_access_count) &&
-         has_counted_accesses(analysis, site, number);
+         has_counted_accesses(analysis, site, number) && !has_uncounted_accesses(analysis, number);
 }
 
 static bool is_weighty(const struct analysis *analysis, uint64_t bytes, uint64_t peak) {

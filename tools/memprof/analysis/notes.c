@@ -200,6 +200,16 @@ void add_notes_on_figures(struct analysis *analysis) {
   if (run->unrecorded_blocks)
     ADD(notes, "The runtime could get no memory: %s of %s in all went unrecorded.",
         count_of(run->unrecorded_blocks, "block").text, bytes_in_words(run->unrecorded_bytes).text);
+  if (analysis->totals.sum.figures.saturated_blocks && options->audience != FOR_A_GATE)
+    ADD(notes,
+        "A histogram counter stops at 255, and did so in %s, whose accesses are too low. Build "
+        "without histograms to count them all.",
+        count_of(analysis->totals.sum.figures.saturated_blocks, "block").text);
+  if (analysis->uncounted_code.reach == REACHES_ANY_BLOCK)
+    ADD(notes,
+        "Reads and writes in %s may be uncounted, so no block is reported as never read or barely "
+        "touched.",
+        analysis->uncounted_code.example);
   if (run->misuses)
     ADD(notes,
         profile->pool_name
@@ -230,7 +240,9 @@ void add_notes_on_figures(struct analysis *analysis) {
     ADD(notes, "%s went to %s, which may be any: there were too many names, or an input has none.",
         count_of(analysis->unnamed_allocations, "allocation").text, MEMPROF_OTHER_THREADS);
   if (has_filters(options))
-    ADD(notes, analysis->sites->len
+    ADD(notes, analysis->sites->len && options->audience == FOR_A_GATE
+                   ? "Figures are only for stacks that match the filters."
+               : analysis->sites->len
                    ? "Figures are only for stacks that match the filters. Their peak is what they "
                      "held when the whole heap peaked."
                    : "No stack matches the filters. For part of a name, use '*part*'.");

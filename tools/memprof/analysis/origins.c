@@ -136,12 +136,14 @@ static bool is_rust_start(const struct call *call, const struct symbols *symbols
   return false;
 }
 
+bool is_runtime_module(const char *path) { return IS_LISTED(runtime_modules, base_name(path)); }
+
 enum origin origin_of(const struct call *call, const struct symbols *symbols) {
   if (call->full_name &&
       (IS_LISTED(allocators, call->name) || IS_LISTED(allocator_files, call->file) ||
        (IS_LISTED(rust_allocators, call->name) && is_rust(call))))
     return ORIGIN_ALLOCATOR;
-  if (IS_LISTED(runtime_modules, base_name(call->module)) ||
+  if (is_runtime_module(call->module) ||
       (call->full_name && IS_LISTED(runtime_functions, call->name)) ||
       (call->full_name && IS_LISTED(rust_functions, call->name) && is_rust(call)) ||
       IS_LISTED(runtime_files, call->file) || is_rust_start(call, symbols))

@@ -14,6 +14,10 @@ enum origin {
 
 enum origin origin_of(const struct call *call, const struct symbols *symbols);
 
+// Whether the path is that of the C or C++ library, the loader, or a runtime of ours. It must
+// be interned.
+bool is_runtime_module(const char *path);
+
 // Which live blocks a call inside the runtime libraries may be keeping on purpose.
 enum keeping {
   KEEPS_NONE,

@@ -56,7 +56,7 @@ static int judge(const struct analysis *const analyses[SIDES], const char *basel
   const struct terminal terminal = terminal_on(stdout);
   enum verdict worst = VERDICT_WITHIN;
   for (size_t index = 0; index < budgets->len; index++) {
-    enum verdict verdict = print_verdict(&terminal, analyses, &list[index]);
+    enum verdict verdict = print_verdict(&terminal, analyses, &list[index], allows_incomplete);
     worst = MAX(worst, verdict);
   }
   g_autoptr(GPtrArray) notes =
@@ -73,7 +73,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
   const char *const form = "[FUNCTION=]LIMIT";
   const GOptionEntry own[] = {
       {"peak", 0, 0, G_OPTION_ARG_CALLBACK, take_budget,
-       "Bytes held at the peak; repeatable, like the next three", form},
+       "The most bytes held at once; repeatable, like the next three", form},
       {"lost", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Bytes that nothing reachable points to",
        form},
       {"leaked", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Bytes never freed", form},
@@ -85,7 +85,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline, "What limits with a + are relative to",
        "PROFILE"},
       {"allow-incomplete", 0, 0, G_OPTION_ARG_NONE, &allows_incomplete,
-       "Let estimates, snapshots, and runs with killed or unseen parts pass", NULL},
+       "Let estimates, snapshots, and runs with crashed or unseen parts pass", NULL},
       G_OPTION_ENTRY_NULL};
   budgets = budgets_new();
   char **paths =

@@ -61,12 +61,28 @@ void measure_table_set(struct measure_table *table, size_t row, const struct mea
   }
 }
 
+// The two peaks may have come at once, or one after the other.
+static void add_own_peak(struct memprof_context *sum, const struct memprof_context *added) {
+#define COPY(name, rule) sum->name = added->name;
+  if (!sum->own_peak_upper) {
+    MEMPROF_OWN_PEAK_FIGURES(COPY)
+  } else if (added->own_peak_upper) {
+    const struct memprof_context both = {
+        .own_peak_upper = saturating_add(sum->own_peak_upper, added->own_peak_upper),
+        .own_peak_lower = MAX(sum->own_peak_lower, added->own_peak_lower)};
+    added = &both;
+    MEMPROF_OWN_PEAK_FIGURES(COPY)
+  }
+}
+
 void measures_add(struct measures *sum, const struct mp_mib *mib,
                   const struct memprof_context *figures) {
   if (!sum->mib.alloc_count)
     mp_mib_clear(&sum->mib);
   mp_mib_merge(&sum->mib, mib);
 #define SUM saturating_add
+#define OWN_PEAK(so_far, added) so_far
 #define ADD(name, rule) sum->figures.name = rule(sum->figures.name, figures->name);
   MEMPROF_CONTEXT_FIGURES(ADD)
+  add_own_peak(&sum->figures, figures);
 }

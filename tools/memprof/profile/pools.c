@@ -49,6 +49,9 @@ struct profile *profile_turn_to_pool(struct profile *profile, const char *name, 
     pool->run.flags |= profile->run.flags & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
     pool->run.fatal_signal =
         profile->run.fatal_signal == SIGKILL ? SIGKILL : pool->run.fatal_signal;
+    pool->run.completion = profile->run.completion;
+    pool->run.run_count = profile->run.run_count;
+    pool->run.repeated_runs = profile->run.repeated_runs;
     pool->run.end = profile->run.end == MEMPROF_END_UNKNOWN ? MEMPROF_END_UNKNOWN : pool->run.end;
   } else {
     say_which_there_are(profile, name, error);

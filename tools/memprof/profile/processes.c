@@ -26,7 +26,7 @@ static char *title_of(const struct raw_parts *parts) {
              : NULL;
 }
 
-static char *program_of(const struct raw_parts *parts) {
+char *program_of(const struct raw_parts *parts) {
   return *first_argument(parts) ? g_path_get_basename(first_argument(parts))
                                 : g_strdup("(unknown)");
 }

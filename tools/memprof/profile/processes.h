@@ -7,6 +7,9 @@
 // Without the figures of its stacks.
 struct process process_of(const struct raw_parts *parts);
 
+// The last component of its first argument. Free it with g_free().
+char *program_of(const struct raw_parts *parts);
+
 bool is_wanted_process(char *const *patterns, const struct raw_parts *parts);
 
 // Adds the frame that stands for the process which is being read.

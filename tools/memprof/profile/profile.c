@@ -2,6 +2,7 @@
 
 #include "profile/name_book.h"
 #include "profile/resident.h"
+#include "profile/runs.h"
 #include "support/large_memory.h"
 
 #include <string.h>
@@ -32,6 +33,7 @@ struct profile *profile_new(void) {
   profile->stack_frames = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), 1);
   profile->processes = g_array_new(FALSE, FALSE, sizeof(struct process));
   g_array_set_clear_func(profile->processes, clear_process);
+  profile->images = images_new();
   profile->folders = g_ptr_array_new_with_free_func(g_free);
   profile->timeline = g_array_new(FALSE, FALSE, sizeof(struct memprof_moment));
   profile->thread_names = g_ptr_array_new_with_free_func(g_free);
@@ -62,7 +64,7 @@ void profile_free(struct profile *profile) {
   GArray *arrays[] = {
       profile->frames,         profile->stacks,  profile->stack_frames, profile->processes,
       profile->timeline,       profile->threads, profile->owed,         profile->resident.pictures,
-      profile->resident.named, profile->holders};
+      profile->resident.named, profile->holders, profile->images};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   measure_table_clear(&profile->measures);
@@ -253,6 +255,7 @@ void profile_finish(struct profile *profile) {
   g_array_sort(profile->threads, busier_first);
   g_array_set_size(profile->threads, MIN(profile->threads->len, THREADS_KEPT));
   settle_debts(profile);
+  judge_runs(profile->images, &profile->run);
   resident_finish(&profile->resident);
   g_ptr_array_sort(profile->pools, higher_peak_first);
 }

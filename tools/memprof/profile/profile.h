@@ -39,6 +39,7 @@ struct stack {
   uint16_t depth;
   bool has_shared_buckets; // They are of other threads too.
   uint32_t bucket_count;
+  uint32_t last_process; // The number of the last one that added to it, plus 1.
   uint64_t *buckets;
 };
 
@@ -96,6 +97,7 @@ struct profile {
   struct measure_table measures; // By stack.
   GArray *stack_frames;          // Frame numbers, innermost first.
   GArray *processes;
+  GArray *images;     // Of image; see runs.h.
   GPtrArray *folders; // Of the files that went in.
 
   struct load_options options; // As they came to apply.
@@ -111,7 +113,8 @@ struct profile {
   struct memprof_run run;
   GBytes *command; // Of the process with the highest peak.
   uint64_t highest_peak;
-  GArray *timeline; // Of memprof_moment, by stack number. Only for a single process.
+  uint64_t clock_count; // Each input's clocks get new numbers.
+  GArray *timeline;     // Of memprof_moment, by stack number. Only for a single process.
 
   struct resident resident;
   GArray *holders; // Of holder_row.
@@ -160,7 +163,8 @@ static inline const struct memprof_picture *profile_picture(const struct profile
 // g_free().
 uint64_t *profile_stack_keys(const struct profile *profile);
 
-// Once all is read: keeps the busiest threads, and the debts that no input has paid.
+// Once all is read: keeps the busiest threads and the debts that no input has paid, and judges the
+// runs.
 void profile_finish(struct profile *profile);
 
 struct measures stack_measures(const struct profile *profile, size_t number);

@@ -1,5 +1,6 @@
 #include "profile/reader.h"
 
+#include "common/compiler.h"
 #include "format/extension_writer.h"
 #include "profile/address_map.h"
 #include "profile/contents.h"
@@ -8,6 +9,7 @@
 #include "profile/pools.h"
 #include "profile/processes.h"
 #include "profile/resident.h"
+#include "profile/runs.h"
 #include "support/large_memory.h"
 #include "support/progress.h"
 #include "support/units.h"
@@ -34,6 +36,7 @@ struct reading {
   uint32_t *next_parts;     // By row: the stack's next, plus 1.
   GHashTable *part_numbers; // From the id of a part to its stack in the model, plus 1.
   GArray *thread_names;     // Their numbers in the model.
+  GHashTable *clocks;       // From a clock in the file to its number in the model.
   struct process process;
   uint32_t process_frame;
   bool drops_holdings;
@@ -104,12 +107,39 @@ static uint64_t name_in_model(const struct reading *reading, uint64_t number) {
              : 0;
 }
 
+// An older profile has only what follows from its other figures. The highest point of a sampled
+// curve reads high, so it is no lower bound.
+static void complete_own_peak(struct reading *reading, const struct mp_mib *mib,
+                              struct memprof_context *figures) {
+  const struct raw_parts *parts = reading->parts;
+  const uint64_t seen = MAX(mib->max_size, figures->peak_bytes);
+  if (!figures->own_peak_upper) {
+    // With one thread, at most one of the live blocks is a temporary one.
+    const uint64_t blocks = mp_excess(mib->alloc_count, figures->temporary_blocks) + 1;
+    if (parts->threads.count != 1 || parts->run.process_count != 1 ||
+        !g_uint64_checked_mul(&figures->own_peak_upper, blocks, mib->max_size))
+      figures->own_peak_upper = UINT64_MAX;
+    figures->own_peak_upper = MIN(figures->own_peak_upper, mib->total_size);
+  }
+  if (parts->run.sample_interval)
+    figures->own_peak_lower = seen, figures->clock = 0;
+  else
+    figures->own_peak_lower = MAX(figures->own_peak_lower, MAX(seen, figures->live_bytes));
+  if (!figures->clock)
+    return;
+  void *const key = GSIZE_TO_POINTER(figures->clock);
+  if (!g_hash_table_contains(reading->clocks, key))
+    g_hash_table_insert(reading->clocks, key, GSIZE_TO_POINTER(++reading->profile->clock_count));
+  figures->clock = GPOINTER_TO_SIZE(g_hash_table_lookup(reading->clocks, key));
+}
+
 // Returns its number in the model, plus 1.
 static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, size_t depth,
                              const struct mp_mib *mib, struct memprof_context figures) {
   struct profile *profile = reading->profile;
   figures.thread_name =
       profile->options.keeps_threads_apart ? name_in_model(reading, figures.thread_name) : 0;
+  complete_own_peak(reading, mib, &figures);
   if (reading->drops_holdings)
     figures.live_bytes = figures.live_blocks = figures.most_live_blocks = 0;
   const uint32_t known = profile->stacks->len,
@@ -118,6 +148,10 @@ static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, si
   struct measures measures = {.mapping_name = NULL};
   if (number < known)
     measures = measure_table_get(&profile->measures, number);
+  struct stack *stack = profile_stack(profile, number);
+  if (stack->last_process != profile->processes->len + 1) // The peaks of processes add up.
+    add_to(&figures.own_peak_lower, measures.figures.own_peak_lower);
+  stack->last_process = profile->processes->len + 1;
   measures_add(&measures, mib, &figures);
   measure_table_set(&profile->measures, number, &measures);
   return number + 1;
@@ -140,6 +174,7 @@ static void add_figures(struct reading *reading, struct entry *entry, const stru
     raw_table_row(&reading->parts->parts, next - 1, &row, sizeof row);
     entry->first_part = reading->next_parts[next - 1];
 #define TAKE_SUM(name) figures.name = row.name;
+#define TAKE_OWN_PEAK TAKE_SUM
 #define TAKE_MAX(name)
 #define TAKE(name, rule) TAKE_##rule(name)
     MEMPROF_CONTEXT_FIGURES(TAKE)
@@ -154,7 +189,9 @@ static void add_figures(struct reading *reading, struct entry *entry, const stru
   entry->number = entry->number ?: add_to_stack(reading, frames, depth, mib, *whole);
 }
 
-static void add_buckets(struct stack *stack, const uint8_t **at, unsigned version) {
+// Returns the highest count.
+static uint64_t add_buckets(struct stack *stack, const uint8_t **at, unsigned version) {
+  uint64_t highest = 0;
   uint32_t count = (uint32_t)raw_take(at, sizeof count);
   *at += WORD;
   if (count > stack->bucket_count) {
@@ -167,7 +204,15 @@ static void add_buckets(struct stack *stack, const uint8_t **at, unsigned versio
                          ? raw_take(at, WORD)
                          : mp_bucket_decode((uint16_t)raw_take(at, sizeof(uint16_t)));
     stack->buckets[bucket] = saturating_add(stack->buckets[bucket], value);
+    highest = MAX(highest, value);
   }
+  return highest;
+}
+
+static void note_saturation(struct profile *profile, uint32_t number) {
+  struct measures measures = measure_table_get(&profile->measures, number);
+  add_to(&measures.figures.saturated_blocks, 1);
+  measure_table_set(&profile->measures, number, &measures);
 }
 
 static void complete_figures(struct memprof_context *figures, const struct memprof_run *run) {
@@ -209,8 +254,13 @@ static bool add_block(struct reading *reading, const uint8_t **at, GError **erro
   process->allocations = saturating_add(process->allocations, mib.alloc_count);
   process->bytes = saturating_add(process->bytes, mib.total_size);
   add_figures(reading, entry, &mib, &figures);
-  if (parts->version >= MEMPROF_RAW_VERSION_HISTOGRAMS)
-    add_buckets(profile_stack(reading->profile, entry->number - 1), at, parts->version);
+  const uint64_t highest =
+      parts->version >= MEMPROF_RAW_VERSION_HISTOGRAMS
+          ? add_buckets(profile_stack(reading->profile, entry->number - 1), at, parts->version)
+          : 0;
+  // An older profile, or LLVM's, does not say whether a block filled an 8-bit counter.
+  if (!figures.own_peak_upper && MIN(highest, mib.max_access_count) >= UINT8_MAX)
+    note_saturation(reading->profile, entry->number - 1);
   return true;
 }
 
@@ -393,12 +443,14 @@ static void let_go_of_pages(const struct reading *reading, const uint8_t *block,
 }
 
 static bool add_profile(struct profile *profile, const struct raw_parts *parts, GError **error) {
-  g_autoptr(GHashTable) part_numbers = g_hash_table_new(NULL, NULL);
+  g_autoptr(GHashTable) part_numbers = g_hash_table_new(NULL, NULL),
+                        clocks = g_hash_table_new(NULL, NULL);
   g_autoptr(GArray) thread_names = g_array_new(FALSE, FALSE, sizeof(uint64_t));
   struct reading reading = {.profile = profile,
                             .parts = parts,
                             .part_numbers = part_numbers,
                             .thread_names = thread_names,
+                            .clocks = clocks,
                             .process = process_of(parts),
                             .drops_holdings = profile->options.drops_exec_holdings &&
                                               parts->run.flags & MEMPROF_RUN_REPLACED &&
@@ -474,6 +526,7 @@ bool profile_read(struct profile *profile, GHashTable *census, struct byte_range
 }
 
 bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GError **error) {
+  images_add(profile->images, parts);
   if (!is_wanted_process(profile->options.wanted_processes, parts))
     return true;
   return add_profile(profile, parts, error) && add_pools(profile, parts->pools, error);

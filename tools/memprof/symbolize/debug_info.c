@@ -249,6 +249,12 @@ static const char *name_of(const struct debug_info *info, Dwarf_Die *entry, cons
   return name ?: qualified_name(info, *entry) ?: symbol;
 }
 
+// gcc -g1 leaves out classes and namespaces, so only a linkage name tells where a function belongs.
+static bool has_unknown_scope(struct unit *unit, Dwarf_Die *function) {
+  return !text_of(function, DW_AT_linkage_name) &&
+         g_pattern_match_simple("GNU C++* -g1 *", text_of(&unit->contents, DW_AT_producer) ?: "");
+}
+
 bool debug_info_has_function(struct debug_info *info, symbol_test *is_wanted, const void *context) {
   for (size_t index = 0; index < info->symbols->len; index++)
     if (info->symbols->pdata[index] && is_wanted(info->symbols->pdata[index], context))
@@ -293,6 +299,8 @@ void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls)
     dwarf_decl_line(&inner->entry, &call.function_line);
     if (scope == NO_RANGE)
       break;
+    if (has_unknown_scope(unit, &inner->entry)) // Marked as clang's line tables mark it.
+      call.function_line = 0;
     g_array_append_val(calls, call);
     call.file =
         files ? dwarf_filesrc(files, number_of(&inner->entry, DW_AT_call_file), NULL, NULL) : NULL;

@@ -1,5 +1,7 @@
 #include "views/verdict.h"
 
+#include "analysis/function_frames.h"
+#include "analysis/own_peak.h"
 #include "analysis/patterns.h"
 #include "analysis/resident.h"
 #include "analysis/retention.h"
@@ -15,40 +17,95 @@ struct scoped {
   const struct analysis *whole;
   struct site *sites; // Copies, in which only the budget's metric is narrowed.
   bool *counted;      // By stack.
-  uint64_t total;
-  uint64_t in_doubt; // In cut stacks, which may have lost the function.
-  bool has_stacks;
+  struct bounds total;
+  uint64_t with_uncertain; // The upper bound with the stacks that may be the function's.
+  const char *uncertainty; // Why the largest of those may be.
+  bool has_stacks, is_saturated;
 };
 
+static bool is_own_peak(const struct analysis *whole, const struct budget *budget) {
+  return budget->metric == METRIC_PEAK && (budget->function || has_filters(whole->options));
+}
+
+static uint64_t value_of(const struct analysis *whole, const struct budget *budget,
+                         uint32_t stack) {
+  return is_own_peak(whole, budget) ? MEASURE(whole->profile, stack, figures.own_peak_lower)
+                                    : stack_value(whole, stack, budget->metric);
+}
+
+// Code that was built with the usual flags counts accesses without their direction.
+static uint64_t accesses_of_either_kind(const struct profile *profile, uint32_t stack) {
+  return mp_excess(MEASURE(profile, stack, mib.total_access_count),
+                   saturating_add(MEASURE(profile, stack, figures.reads),
+                                  MEASURE(profile, stack, figures.writes)));
+}
+
+static struct bounds total_of(const struct analysis *whole, const struct budget *budget,
+                              const bool *counted) {
+  if (is_own_peak(whole, budget))
+    return own_peak_of(whole->profile, counted);
+  uint64_t total = 0, unknown = 0;
+  FOR_EACH_STACK(stack, whole) {
+    if (counted[stack])
+      add_to(&total, stack_value(whole, stack, budget->metric));
+    if (counted[stack] && metrics[budget->metric].needs == NEEDS_SPLIT)
+      add_to(&unknown, accesses_of_either_kind(whole->profile, stack));
+  }
+  if (budget->metric == METRIC_RETAINED)
+    total = retained_by(whole, counted);
+  return (struct bounds){total, saturating_add(total, unknown)};
+}
+
+static enum membership membership_of(const struct profile *profile, const uint8_t *members,
+                                     const struct stack *stack) {
+  enum membership best = members ? OUTSIDE : INSIDE;
+  for (size_t depth = 0; depth < stack->depth && best != INSIDE; depth++)
+    best = MAX(best, members[profile_frames_of(profile, stack)[depth]]);
+  return best;
+}
+
 static struct scoped narrow(const struct analysis *whole, const struct budget *budget) {
+  static const char *const uncertainties[] = {
+      [OUTSIDE] = "cut stacks that may be the function's would exceed it",
+      [MAYBE_BY_BARE_NAME] = "inlined functions whose class or namespace is unknown would exceed "
+                             "it; build with -g",
+      [MAYBE_INLINED] = "code without full debug information, where the function may be inlined or "
+                        "unnamed, would exceed it; build with -g, or give the debug files"};
+  const struct profile *profile = whole->profile;
   struct scoped scoped = {.whole = whole,
                           .sites = g_new(struct site, whole->sites->len),
-                          .counted = g_new0(bool, whole->profile->stacks->len)};
-  g_autofree bool *matches = g_new0(bool, whole->profile->frames->len + 1);
-  for (uint32_t number = 0; budget->function && number < whole->symbols.calls->len; number++)
-    if (function_matches(budget->function, analysis_call(whole, number)))
-      matches[analysis_call(whole, number)->frame] = true;
-
+                          .counted = g_new0(bool, profile->stacks->len + 1)};
+  g_autofree uint8_t *members =
+      budget->function ? frames_in_function(whole, budget->function) : NULL;
+  g_autofree bool *possible = g_new0(bool, profile->stacks->len + 1);
+  uint64_t largest_uncertain = 0;
   for (size_t number = 0; number < whole->sites->len; number++) {
     struct site *site = &scoped.sites[number];
     *site = *analysis_site(whole, number);
-    uint64_t *value = &site->values[budget->metric];
-    *value = 0;
+    uint64_t *sum = &site->values[budget->metric];
+    *sum = 0;
     FOR_EACH_STACK_OF(stack, whole, site) {
-      const struct stack *frames = profile_stack(whole->profile, stack);
-      bool counts = !budget->function;
-      for (size_t depth = 0; depth < frames->depth && !counts; depth++)
-        counts = matches[profile_frames_of(whole->profile, frames)[depth]];
-      scoped.has_stacks |= scoped.counted[stack] = counts;
-      uint64_t *sum = counts ? value : frames->flags & MEMPROF_STACK_CUT ? &scoped.in_doubt : NULL;
-      if (sum)
-        *sum = saturating_add(*sum, stack_value(whole, stack, budget->metric));
+      const enum membership member = membership_of(profile, members, profile_stack(profile, stack));
+      const uint64_t value = value_of(whole, budget, stack);
+      scoped.has_stacks |= scoped.counted[stack] = member == INSIDE;
+      possible[stack] = member || profile_stack(profile, stack)->flags & MEMPROF_STACK_CUT;
+      scoped.is_saturated |= possible[stack] && budget->metric == METRIC_ACCESSES &&
+                             MEASURE(profile, stack, figures.saturated_blocks);
+      if (member == INSIDE)
+        add_to(sum, value);
+      else if (possible[stack] && value >= largest_uncertain)
+        largest_uncertain = value, scoped.uncertainty = uncertainties[member];
     }
-    scoped.total = saturating_add(scoped.total, *value);
-    *value = MIN(*value, analysis_site(whole, number)->values[budget->metric]);
+    if (!is_own_peak(whole, budget))
+      *sum = MIN(*sum, analysis_site(whole, number)->values[budget->metric]);
   }
-  if (budget->metric == METRIC_RETAINED)
-    scoped.total = retained_by(whole, scoped.counted);
+  scoped.total = total_of(whole, budget, scoped.counted);
+  scoped.with_uncertain =
+      scoped.uncertainty ? total_of(whole, budget, possible).upper : scoped.total.upper;
+  for (size_t number = 0; is_own_peak(whole, budget) && number < whole->sites->len; number++) {
+    uint64_t *sum = &scoped.sites[number].values[METRIC_PEAK];
+    *sum = MIN(*sum, scoped.total.lower);
+  }
   return scoped;
 }
 
@@ -98,6 +155,10 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
     return "a process was killed before its work was done";
   if (run->end == MEMPROF_END_UNKNOWN)
     return "a process ended suddenly, and may have been killed";
+  if (run->completion == MEMPROF_TIMED_OUT)
+    return "a process timed out before its work was done";
+  if (run->completion == MEMPROF_CRASHED)
+    return "a process crashed, or was ended by a signal, before its work was done";
   if (scoped->whole->profile->owed->len)
     return "a process began and left no profile";
   if (run->flags & MEMPROF_RUN_DAMAGED)
@@ -115,9 +176,43 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
     return "some blocks went unrecorded";
   if (*estimate_mark(scoped->whole->profile, metric))
     return "it is an estimate from samples";
-  return scoped->in_doubt > limit - scoped->total
-             ? "cut stacks that may be the function's would exceed it"
-             : NULL;
+  if (scoped->is_saturated)
+    return "a histogram counter was full, so accesses are missing; build without histograms";
+  if (scoped->total.upper > limit)
+    return metric == METRIC_PEAK ? "its own peak is known only within those bounds"
+                                 : "accesses of unknown direction would exceed it";
+  return scoped->with_uncertain > limit ? scoped->uncertainty : NULL;
+}
+
+// Why a baseline may be too high, and its limit too generous, or NULL.
+static const char *doubt_about_baseline(const struct profile *baseline,
+                                        const struct profile *profile, enum metric metric) {
+  const struct memprof_run *before = &baseline->run, *after = &profile->run;
+  const bool is_of_live_blocks =
+      metric == METRIC_LEAKED || metric == METRIC_LOST || metric == METRIC_RETAINED;
+  if (before->repeated_runs)
+    return "the baseline counts a command twice: it has two runs, or a merge beside its sources";
+  if (before->run_count && after->run_count ? before->run_count > after->run_count
+                                            : before->process_count > after->process_count)
+    return "the baseline adds up more runs than the profile does";
+  if (*estimate_mark(baseline, metric))
+    return "the baseline is an estimate from samples";
+  if (before->flags & MEMPROF_RUN_DAMAGED)
+    return "a process of the baseline has overwritten what was recorded";
+  if ((is_of_live_blocks || metric == METRIC_PEAK) && before->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
+    return "blocks that were freed unseen may count as live in the baseline";
+  if (is_of_live_blocks &&
+      (before->flags & MEMPROF_RUN_UNFINISHED || before->completion != MEMPROF_COMPLETED ||
+       before->end == MEMPROF_END_UNKNOWN))
+    return "the baseline did not run to its end, so it has blocks that were yet to be freed";
+  return NULL;
+}
+
+static char *bounds_in_words(enum metric metric, struct bounds bounds) {
+  const struct words lower = amount_in_words(metric, bounds.lower),
+                     upper = amount_in_words(metric, bounds.upper);
+  return g_str_equal(lower.text, upper.text) ? g_strdup(lower.text)
+                                             : g_strconcat(lower.text, " to ", upper.text, NULL);
 }
 
 // The parts that are largest, or that grew most.
@@ -132,7 +227,7 @@ static void name_parts(const struct terminal *terminal, const struct memprof_pic
 
 enum verdict print_verdict(const struct terminal *terminal,
                            const struct analysis *const analyses[SIDES],
-                           const struct budget *budget) {
+                           const struct budget *budget, bool allows_incomplete) {
   enum metric metric = budget->metric;
   bool is_relative = budget->kind != BUDGET_ABSOLUTE;
   // An absolute budget is a comparison with a profile of nothing.
@@ -145,30 +240,45 @@ enum verdict print_verdict(const struct terminal *terminal,
       is_relative ? profile_picture(analyses[BEFORE]->profile) : NULL,
       profile_picture(analyses[AFTER]->profile)};
   if (budget->is_resident) { // A baseline that missed its peak would fail a run that did not.
-    scopes[BEFORE].total = pictures[BEFORE] ? briefly_resident(pictures[BEFORE]) : 0;
-    scopes[AFTER].total = pictures[AFTER] ? mp_picture_total(pictures[AFTER]) : 0;
+    const uint64_t sizes[SIDES] = {pictures[BEFORE] ? briefly_resident(pictures[BEFORE]) : 0,
+                                   pictures[AFTER] ? mp_picture_total(pictures[AFTER]) : 0};
+    for (enum side side = 0; side < SIDES; side++)
+      scopes[side].total = (struct bounds){sizes[side], sizes[side]};
+    scopes[AFTER].with_uncertain = sizes[AFTER];
   }
-  uint64_t limit = budget_limit(budget, scopes[BEFORE].total), total = scopes[AFTER].total;
-  bool within = total <= limit;
-  const char *doubt = within ? doubt_about(&scopes[AFTER], metric, limit) : NULL;
+  // To pass, the most that the figure can be is within the least that the limit can be. To fail, it
+  // is the other way round.
+  const struct bounds total = scopes[AFTER].total, baseline = scopes[BEFORE].total,
+                      limits = {budget_limit(budget, baseline.lower),
+                                budget_limit(budget, baseline.upper)};
+  const uint64_t limit = limits.lower, highest_limit = allows_incomplete ? limit : limits.upper;
+  const bool within = total.lower <= highest_limit;
+  const char *doubt = within && is_relative ? doubt_about_baseline(analyses[BEFORE]->profile,
+                                                                   analyses[AFTER]->profile, metric)
+                                            : NULL;
+  if (within && !doubt)
+    doubt = doubt_about(&scopes[AFTER], metric, limit);
   if (within && !doubt && budget->is_resident && pictures[AFTER] &&
       mp_excess(pictures[AFTER]->ceiling, MP_MIB) > limit)
     doubt = "by the kernel's count it was briefly over";
   enum verdict verdict = !within ? VERDICT_OVER : doubt ? VERDICT_IN_DOUBT : VERDICT_WITHIN;
   static const char *const words[] = {"ok", "ok?", "OVER"};
 
+  g_autofree char *total_text = bounds_in_words(metric, total),
+                  *limit_text = bounds_in_words(metric, limits),
+                  *baseline_text = bounds_in_words(metric, baseline);
   fprintf(terminal->stream, "%s%-4s%s  %s%s%s: %s%s, limit %s",
           within ? terminal->bold : terminal->alarm, words[verdict], terminal->plain,
           budget->is_resident ? "resident" : metrics[metric].name, budget->function ? " in " : "",
           printable_interned(budget->function ?: ""),
-          estimate_mark(analyses[AFTER]->profile, metric), amount_in_words(metric, total).text,
-          amount_in_words(metric, limit).text);
+          estimate_mark(analyses[AFTER]->profile, metric), total_text, limit_text);
   if (is_relative)
-    fprintf(terminal->stream, ", baseline %s", amount_in_words(metric, scopes[BEFORE].total).text);
+    fprintf(terminal->stream, ", baseline %s", baseline_text);
   if (!within)
-    fprintf(terminal->stream, ", over by %s", amount_in_words(metric, total - limit).text);
+    fprintf(terminal->stream, ", over by %s",
+            amount_in_words(metric, total.lower - highest_limit).text);
   fprintf(terminal->stream, "%s%s\n", doubt ? ", but " : "", doubt ?: "");
-  if (budget->function && !scopes[AFTER].has_stacks)
+  if (budget->function && !scopes[AFTER].has_stacks && !scopes[AFTER].uncertainty)
     fputs("      No stack has that function: it never allocates, or only by a tail call.\n",
           terminal->stream);
   if (!within && budget->is_resident)

@@ -12,7 +12,8 @@ enum verdict { VERDICT_WITHIN, VERDICT_IN_DOUBT, VERDICT_OVER };
 bool function_exists(const struct analysis *analysis, const char *pattern);
 
 // Prints the outcome, and the sites responsible if it is over. The analysis BEFORE is NULL without
-// a baseline.
+// a baseline. With `allows_incomplete`, a baseline that is known only within bounds counts as the
+// lower one.
 enum verdict print_verdict(const struct terminal *terminal,
                            const struct analysis *const analyses[SIDES],
-                           const struct budget *budget);
+                           const struct budget *budget, bool allows_incomplete);
