@@ -89,6 +89,7 @@ enum {
   MEMPROF_PROCESS_FORKED = 1 << 0,           // This image began with a fork, and not with an exec.
   MEMPROF_PROCESS_ORPHANED = 1 << 1,         // It outlived its parent.
   MEMPROF_PROCESS_IN_CRASH_HANDLER = 1 << 2, // It exited from its handler for a crash signal.
+  MEMPROF_PROCESS_TIMED_OUT = 1 << 3,        // `timeout` has signalled the tool that ran it.
 };
 
 // Whether the processes of a merge ran to their end. Those that were meant to die count as such.

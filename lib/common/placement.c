@@ -119,23 +119,36 @@ static void name_temporary_file(struct mp_placement *self) {
             mp_hash_word(mp_clock_date(), (uintptr_t)self));
 }
 
-// A later dump is no more open than the one that it replaces, whose mode the user may have changed.
-static mode_t mode_of_new_file(const struct mp_placement *self) {
+// Its mode is 0 unless the next profile replaces it.
+static struct stat status_of_last_file(const struct mp_placement *self) {
   struct stat status = {.st_mode = 0};
-  return is_last_file(self, self->path) &&
-                 !MP_SYSTEM(newfstatat, self->folder, self->path, &status, AT_SYMLINK_NOFOLLOW)
-             ? status.st_mode & 0666
-             : 0666;
+  if (is_last_file(self, self->path))
+    MP_SYSTEM(newfstatat, self->folder, self->path, &status, AT_SYMLINK_NOFOLLOW);
+  return status;
+}
+
+// Opens a new file that has the mode and group of the one it will replace, since the user may have
+// changed those.
+static long create(const struct mp_placement *self, const char *path, int flags) {
+  const struct stat last = status_of_last_file(self);
+  struct stat made = {.st_mode = 0};
+  mode_t mode = last.st_mode ? last.st_mode & 0777 : 0666;
+  const long file = MP_SYSTEM(openat, self->folder, path, flags | O_WRONLY | O_CLOEXEC, mode);
+  if (file < 0 || !last.st_mode || MP_SYSTEM(newfstatat, file, "", &made, AT_EMPTY_PATH))
+    return file;
+  if (made.st_gid != last.st_gid && MP_SYSTEM(fchown, file, -1, last.st_gid))
+    mode &= ~(mode_t)S_IRWXG;
+  if ((made.st_mode & 0777) != mode)
+    MP_SYSTEM(fchmod, file, mode);
+  return file;
 }
 
 // A file with no name leaves nothing behind if the process is killed while writing it. Returns
 // EOPNOTSUPP if that cannot be done here.
 static int write_unnamed(struct mp_placement *self, mp_producer *produce, void *context) {
   name_in_folder(self, ".");
-  long file = mp_sandbox_allows(SYS_linkat, NULL)
-                  ? MP_SYSTEM(openat, self->folder, self->other_path,
-                              O_TMPFILE | O_WRONLY | O_CLOEXEC, mode_of_new_file(self))
-                  : -ENOSYS;
+  long file =
+      mp_sandbox_allows(SYS_linkat, NULL) ? create(self, self->other_path, O_TMPFILE) : -ENOSYS;
   if (file < 0)
     return EOPNOTSUPP;
   char link[48] = "";
@@ -151,8 +164,7 @@ static int write_unnamed(struct mp_placement *self, mp_producer *produce, void *
 
 static int write_named(const struct mp_placement *self, const char *path, int flags,
                        mp_producer *produce, void *context) {
-  long file = MP_SYSTEM(openat, self->folder, path, flags | O_WRONLY | O_CLOEXEC | O_NOFOLLOW,
-                        mode_of_new_file(self));
+  long file = create(self, path, flags | O_NOFOLLOW);
   if (file < 0)
     return (int)-file;
   int error = produce((int)file, context), closing = (int)-MP_SYSTEM(close, file);

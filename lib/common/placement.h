@@ -6,6 +6,7 @@
 // Invariant: a file under such a name is whole, since a new one is written beside it and swapped
 // in.
 //            Only in a sandbox that forbids renaming is it written in place. No link is followed.
+//            A profile keeps the mode and group of the process's last one.
 // Context:   safe in a signal handler. No descriptor stays open.
 #pragma once
 

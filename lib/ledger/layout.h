@@ -197,8 +197,8 @@ struct mp_listed_segment {
 
 // How a process and its holder talk; see holding.h. Each counter is a futex.
 struct mp_requests {
-  uint32_t doorbell;
   uint32_t asked, gathered, served;
+  uint32_t abandoned; // The last request that the process has stopped waiting for.
   uint32_t wants_file;
   int32_t error;
   uint32_t looks_asked, looks_taken, occasion;
@@ -222,7 +222,7 @@ struct mp_ledger_header {
   struct mp_requests requests __attribute__((aligned(MP_CACHE_LINE)));
   struct mp_file_stamp last_file;
   struct mp_series series;
-  char file_infix[NAME_MAX + 1], file_suffix[NAME_MAX + 1];
+  char file_infix[NAME_MAX + 1]; // What log_exe_name adds to the prefix.
 
   uint32_t thread_name_count, owed_count, command_size;
   mp_ref pools[MP_POOL_CAPACITY]; // Books, or 0.

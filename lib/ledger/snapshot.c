@@ -4,8 +4,7 @@
 #include "ledger/reading.h"
 #include "ledger/snapshot_resident.h"
 
-// The zeros in a histogram take no room in the ledger, so its size does not bound them.
-#define TOTAL_BUCKET_LIMIT ((size_t)1 << 28)
+#define ZERO_BUCKET_LIMIT ((size_t)1 << 28)
 
 // By row number less 1.
 struct mp_snapshot_row {
@@ -55,7 +54,8 @@ static void plan_books(const struct mp_ledger_view *view, struct mp_snapshot_pla
 
 struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, size_t ledger_size,
                                             bool is_frozen) {
-  struct mp_snapshot_plan plan = {.ledger_size = ledger_size, .is_frozen = is_frozen};
+  struct mp_snapshot_plan plan = {
+      .ledger_size = ledger_size, .zero_bucket_limit = ZERO_BUCKET_LIMIT, .is_frozen = is_frozen};
   plan_books(view, &plan);
   plan.resident_stack_count = mp_count_resident_stacks(view, ledger_size);
   plan.newest_segment = MP_ACQUIRE(view->header->newest_segment);
@@ -183,8 +183,9 @@ static void add_piece(struct mp_snapshot *snapshot, mp_ref *place) {
   const struct mp_histogram_piece *piece = mp_ledger_check(snapshot->view, *place, sizeof *piece);
   if (!piece || MP_LOAD(piece->first) > snapshot->buckets.first)
     return;
-  for (size_t index = 0; index < MP_PIECE_BUCKETS; index++)
-    snapshot->buckets.counts[index] += MP_LOAD(piece->counts[index]);
+  if (MP_LOAD(piece->first) == snapshot->buckets.first)
+    for (size_t index = 0; index < MP_PIECE_BUCKETS; index++)
+      snapshot->buckets.counts[index] += MP_LOAD(piece->counts[index]);
   *place = MP_ACQUIRE(piece->next);
 }
 
@@ -222,29 +223,55 @@ static struct memprof_holder holder_at(void *context, size_t index) {
                            : (struct memprof_holder){.kind = MEMPROF_HOLDER_OTHER};
 }
 
+// What the histograms of the rows that are still to come may have.
+struct allowance {
+  size_t pieces, zero_buckets;
+};
+
+// Returns its size, or 0 if it does not fit.
+static size_t admit_histogram(const struct mp_ledger_view *view,
+                              const struct mp_histogram *histogram, struct allowance *allowance) {
+  const size_t size = mp_min(MP_LOAD(histogram->size), MP_BUCKET_LIMIT);
+  size_t zeros = size;
+  const struct mp_histogram_piece *piece;
+  for (mp_ref ref = MP_ACQUIRE(histogram->pieces);
+       zeros && (piece = mp_ledger_check(view, ref, sizeof *piece)) &&
+       mp_take_step(&allowance->pieces);
+       ref = MP_ACQUIRE(piece->next))
+    zeros = mp_excess(zeros, MP_PIECE_BUCKETS);
+  if (zeros > allowance->zero_buckets)
+    return 0;
+  allowance->zero_buckets -= zeros;
+  return size;
+}
+
 static void freeze(const struct mp_snapshot *snapshot, size_t index, const struct mp_tally *sum,
-                   size_t *buckets_left) {
+                   struct allowance *allowance) {
   const struct mp_row *row = row_at(snapshot->view, snapshot->rows[index].ref);
   const struct mp_annex *annex = annex_of(snapshot, index);
-  size_t size = annex ? MP_LOAD(annex->histogram.size) : 0;
-  size = mp_max(size, has_survey(snapshot, annex) ? MP_LOAD(annex->survey_histogram.size) : 0);
-  size = mp_min(size, mp_min(MP_BUCKET_LIMIT, *buckets_left));
-  *buckets_left -= size;
+  size_t size = 0;
+  if (annex) { // The longer of the two decides.
+    const bool is_survey_longer =
+        has_survey(snapshot, annex) &&
+        MP_LOAD(annex->survey_histogram.size) > MP_LOAD(annex->histogram.size);
+    size = admit_histogram(
+        snapshot->view, is_survey_longer ? &annex->survey_histogram : &annex->histogram, allowance);
+  }
   const struct frozen_row frozen = {(uint32_t)size, MP_LOAD(row->thread_name), MP_LOAD(row->depth),
                                     MP_LOAD(row->flags), *sum};
   mp_move(frozen_at(snapshot, index), &frozen, MP_WITH_TALLY(struct frozen_row, snapshot->view));
 }
 
 // From the newest to the oldest, so a stack's first row comes after its others. Until then its
-// entry holds the list of those.
+// entry holds the list of those. The numbers must count down, so no row is taken twice.
 static void gather_rows(struct mp_snapshot *snapshot, const struct mp_book_plan *plan,
-                        struct memprof_moment *last) {
+                        struct allowance allowance, struct memprof_moment *last) {
   struct mp_snapshot_row *rows = snapshot->rows;
-  size_t buckets_left = snapshot->source.pool_name ? 0 : TOTAL_BUCKET_LIMIT,
-         index = plan->row_count;
+  size_t index = plan->row_count;
   mp_fill(rows, 0, plan->row_count * sizeof *rows);
   const struct mp_row *row;
-  for (mp_ref ref = plan->newest_row; index && (row = row_at(snapshot->view, ref));
+  for (mp_ref ref = plan->newest_row;
+       index && (row = row_at(snapshot->view, ref)) && MP_LOAD(row->number) == index;
        ref = MP_LOAD(row->older)) {
     index--;
     __builtin_prefetch((const char *)row - 4 * sizeof *row);
@@ -256,7 +283,7 @@ static void gather_rows(struct mp_snapshot *snapshot, const struct mp_book_plan 
       continue;
     rows[index].ref = ref;
     if (snapshot->frozen)
-      freeze(snapshot, index, &sum, &buckets_left);
+      freeze(snapshot, index, &sum, &allowance);
     const size_t first = (size_t)MP_LOAD(row->first_number) - 1;
     rows[index].is_first = first >= index || rows[index].next_part;
     if (!rows[index].is_first) {
@@ -383,7 +410,9 @@ static char *take_book(struct mp_snapshot *snapshot, const struct mp_ledger_view
   gather_level(snapshot, plan->book, now);
   struct memprof_moment *last = &snapshot->moments[snapshot->source.moment_count++];
   *last = (struct memprof_moment){.time = snapshot->run.duration};
-  gather_rows(snapshot, plan, last);
+  const struct allowance for_histograms = {whole->ledger_size / sizeof(struct mp_histogram_piece),
+                                           whole->zero_bucket_limit};
+  gather_rows(snapshot, plan, index ? (struct allowance){0, 0} : for_histograms, last);
   if (!is_surveyed && last->heap_size)
     snapshot->run.flags |= MEMPROF_RUN_LIVES_MISSING;
   return whole->is_frozen ? (char *)frozen_at(snapshot, plan->row_count) : workspace;

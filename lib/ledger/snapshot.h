@@ -22,6 +22,9 @@ struct mp_book_plan {
 
 struct mp_snapshot_plan {
   size_t ledger_size; // What the reader knows it to be at most.
+  // A histogram's runs of zeros take no room in the ledger, so they have a limit of their own,
+  // which the reader may lower. A histogram that does not fit is left out.
+  size_t zero_bucket_limit;
   mp_ref newest_segment;
   size_t segment_count, paths_size, resident_stack_count, book_count;
   struct mp_book_plan books[1 + MP_POOL_CAPACITY]; // The first is malloc's.

@@ -15,14 +15,22 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-// A tool that takes longer has been stopped.
-enum { GREETING_SECONDS = 5, GLANCE_MILLISECONDS = 1000, FILE_MILLISECONDS = 120 * 1000 };
+// Milliseconds. The first three bound the wait for a tool that is running, but busy.
+enum {
+  GLANCE_PATIENCE = 1000,
+  DUMP_PATIENCE = 5000,
+  FILE_PATIENCE = 120 * 1000,
+  LONGEST_SILENCE = 5 * MP_HEARTBEAT_MILLISECONDS, // A tool with no sign of life is stopped.
+  TIME_TO_RESUME = 40, // For a tool that was stopped together with this process.
+  LONGEST_NAP = 20,
+};
 
 static struct {
   uint64_t user, filters, name, key;
   char prefix[PATH_MAX]; // Empty if there is no tool.
 } tool;
-static const uint32_t *beacon;
+static const struct mp_beacon *beacon;
+static uint64_t stopped_heartbeat; // At which the tool was last found to be stopped.
 static void *granule;
 static struct mp_plan *wanted_plan;
 
@@ -40,13 +48,34 @@ void mp_holder_look_for(void) {
   tool.filters = take_number(&text);
   tool.name = take_number(&text);
   tool.key = take_number(&text);
-  if (mp_process_status("Seccomp_filters") > tool.filters)
+  // Before Linux 5.9 the kernel tells only whether there is a filter.
+  if (mp_process_status("Seccomp") && (mp_process_status("Seccomp_filters") ?: 1) > tool.filters)
     mp_sandbox_add_unknown();
   else
     mp_append(tool.prefix, sizeof tool.prefix, "%s", text);
 }
 
-static bool is_lit(void) { return beacon && MP_ACQUIRE(*beacon) & FUTEX_TID_MASK; }
+bool mp_holder_writes_to(const char *prefix) {
+  const char *infix = *tool.prefix ? mp_text_after(prefix, tool.prefix) : NULL;
+  return infix && !*mp_text_find(infix, '/');
+}
+
+// Pairs with the tool's unlocking of the mutex.
+static bool is_lit(void) { return beacon && MP_ACQUIRE(beacon->owner) & FUTEX_TID_MASK; }
+
+// Time is counted in this thread's naps, since the clock also runs while both sides are stopped.
+struct waiting {
+  uint64_t total, silence, heartbeat;
+};
+
+// Returns false once the tool has shown no sign of life for too long.
+static bool count_nap(struct waiting *waiting, uint64_t nap) {
+  const uint64_t heartbeat = beacon ? MP_LOAD(beacon->heartbeat) : 0;
+  waiting->total += nap;
+  waiting->silence = nap + (heartbeat == waiting->heartbeat ? waiting->silence : 0);
+  waiting->heartbeat = heartbeat;
+  return waiting->silence < LONGEST_SILENCE;
+}
 
 bool mp_holder_is_there(void) { return MP_LOAD(granule) && is_lit(); }
 
@@ -95,24 +124,70 @@ static int take_handover(long connection, int flags) {
   return error;
 }
 
+static int take_plan(long connection, int flags) {
+  struct iovec room = {wanted_plan, sizeof *wanted_plan};
+  const long result =
+      MP_SYSTEM(recvmsg, connection, (&(struct msghdr){.msg_iov = &room, .msg_iovlen = 1}), flags);
+  return result < 0 ? (int)-result : result ? 0 : ECONNREFUSED;
+}
+
+// Returns what `take` does, which is ETIMEDOUT if the tool is stopped.
+static int await_message(long connection, int (*take)(long connection, int flags)) {
+  struct waiting waiting = {0};
+  int error;
+  while ((error = take(connection, 0)) == EAGAIN || error == EINTR) {
+    if (count_nap(&waiting, error == EAGAIN ? LONGEST_NAP : 1) && waiting.total < FILE_PATIENCE)
+      continue;
+    MP_SYSTEM(sendto, connection, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0);
+    MP_SYSTEM(shutdown, connection, SHUT_RD);
+    return take(connection, MSG_DONTWAIT) ? ETIMEDOUT : 0;
+  }
+  return error;
+}
+
+static bool connect_to_tool(long connection) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  mp_append(address.sun_path + 1, sizeof address.sun_path - 1, MP_HOLDER_SOCKET, tool.name);
+  long result;
+  do
+    result = MP_SYSTEM(connect, connection, &address,
+                       offsetof(struct sockaddr_un, sun_path) + 1 +
+                           mp_text_length(address.sun_path + 1));
+  while (result == -EINTR);
+  return !result;
+}
+
+// A connection stays in the backlog until the tool accepts it, even once it is closed.
+static void fill_backlog(void) {
+  bool has_room = true;
+  for (int count = 0; has_room && count < MP_HOLDER_BACKLOG; count++) {
+    const long connection =
+        MP_SYSTEM(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (connection < 0)
+      return;
+    has_room = connect_to_tool(connection);
+    MP_SYSTEM(close, connection);
+  }
+}
+
 static int fetch(bool is_for_parent) {
   const long connection = MP_SYSTEM(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
   if (connection < 0)
     return (int)-connection;
-  struct sockaddr_un address = {.sun_family = AF_UNIX};
-  mp_append(address.sun_path + 1, sizeof address.sun_path - 1, MP_HOLDER_SOCKET, tool.name);
-  const struct timeval patience = {GREETING_SECONDS, 0};
+  // With a full backlog, connecting fails after one timer tick.
+  const struct timeval nap = {0, LONGEST_NAP * 1000L}, tick = {0, 1};
   const struct mp_greeting greeting = {tool.key, MP_GREETING_VERSION, is_for_parent, !!wanted_plan};
   int error = ECONNREFUSED;
-  if (!MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) &&
-      !MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) &&
-      !MP_SYSTEM(connect, connection, &address,
-                 offsetof(struct sockaddr_un, sun_path) + 1 +
-                     mp_text_length(address.sun_path + 1)) &&
-      is_trusted(connection) &&
+  if (!MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &nap, sizeof nap) &&
+      !MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_SNDTIMEO, &tick, sizeof tick) &&
+      connect_to_tool(connection) && is_trusted(connection) &&
       MP_SYSTEM(sendto, connection, &greeting, sizeof greeting, MSG_NOSIGNAL, NULL, 0) > 0)
-    error = take_handover(connection, 0);
+    error = await_message(connection, take_handover);
+  if (!error && wanted_plan)
+    error = await_message(connection, take_plan);
   MP_SYSTEM(close, connection);
+  if (error == ETIMEDOUT)
+    fill_backlog();
   return error;
 }
 
@@ -124,8 +199,8 @@ static int fetch_in_helper(void *unused) {
 
 void *mp_holder_fetch_ledger(const char *prefix, const char **infix) {
   granule = NULL;
-  *infix = *tool.prefix ? mp_text_after(prefix, tool.prefix) : NULL;
-  if (!*infix || *mp_text_find(*infix, '/') || (beacon && !is_lit()) ||
+  *infix = mp_text_after(prefix, tool.prefix);
+  if (!mp_holder_writes_to(prefix) || (beacon && !is_lit()) ||
       !mp_sandbox_allows(SYS_mremap, NULL)) {
     wanted_plan = NULL;
     return NULL;
@@ -148,19 +223,34 @@ void *mp_holder_receive_ledger(void) {
   return granule;
 }
 
+static void ring(void) { MP_SYSTEM(futex, &beacon->doorbell, FUTEX_WAKE, 1); }
+
+static bool is_long_ago(uint64_t heartbeat) {
+  return mp_excess(mp_clock_date() / 1000000, heartbeat) >= LONGEST_SILENCE;
+}
+
+// The load of `answer` pairs with the tool's releasing store.
 static bool await(const uint32_t *answer, uint32_t asked, uint64_t patience) {
-  const struct timespec nap = {0, 20L * 1000 * 1000};
-  const uint64_t deadline = mp_clock_read() + patience;
-  for (uint32_t seen; (seen = MP_ACQUIRE(*answer)) != asked;)
-    if (!is_lit() || mp_clock_read() > deadline ||
-        MP_SYSTEM(futex, answer, FUTEX_WAIT, seen, &nap) == -ENOSYS)
+  struct waiting waiting = {0};
+  for (uint32_t seen, nap = 1; (seen = MP_ACQUIRE(*answer)) != asked;
+       nap = (uint32_t)mp_min(2 * nap, LONGEST_NAP)) {
+    if (!is_lit() || waiting.total >= patience ||
+        MP_LOAD(beacon->heartbeat) == MP_LOAD(stopped_heartbeat))
       return false;
+    ring();
+    if (MP_SYSTEM(futex, answer, FUTEX_WAIT, seen, (&(struct timespec){0, nap * 1000000L})) ==
+        -ENOSYS)
+      return false;
+    if (!count_nap(&waiting, nap) ||
+        (waiting.silence >= TIME_TO_RESUME && is_long_ago(waiting.heartbeat)))
+      MP_STORE(stopped_heartbeat, waiting.heartbeat);
+  }
   return true;
 }
 
-static void ring(struct mp_requests *requests) {
-  MP_FETCH_ADD(requests->doorbell, 1);
-  MP_SYSTEM(futex, &requests->doorbell, FUTEX_WAKE, 1);
+// A tool that is writing this process's profile may not answer for long.
+static uint64_t patience_at_dump(const struct mp_requests *requests) {
+  return MP_LOAD(requests->is_busy) ? GLANCE_PATIENCE : DUMP_PATIENCE;
 }
 
 // The tool says that it is busy and then answers what was asked; this is the reverse.
@@ -170,10 +260,10 @@ void mp_holder_ask_for_look(struct mp_requests *requests, enum mp_occasion occas
   if (occasion == MP_AT_DUMP)
     MP_STORE(requests->filters, 0);
   const uint32_t asked = __atomic_add_fetch(&requests->looks_asked, 1, __ATOMIC_SEQ_CST);
-  ring(requests);
-  if (occasion == MP_AT_DUMP ||
-      (!is_late && !__atomic_load_n(&requests->is_busy, __ATOMIC_SEQ_CST)))
-    await(&requests->looks_taken, asked, GLANCE_MILLISECONDS);
+  if (occasion == MP_AT_DUMP)
+    await(&requests->looks_taken, asked, patience_at_dump(requests));
+  else if (!is_late && !__atomic_load_n(&requests->is_busy, __ATOMIC_SEQ_CST))
+    await(&requests->looks_taken, asked, GLANCE_PATIENCE);
 }
 
 bool mp_holder_suspects_filter(const struct mp_requests *requests) {
@@ -184,11 +274,13 @@ bool mp_holder_suspects_filter(const struct mp_requests *requests) {
 bool mp_holder_ask(struct mp_requests *requests, bool wants_file) {
   requests->wants_file = wants_file;
   const uint32_t asked = MP_FETCH_ADD(requests->asked, 1) + 1;
-  ring(requests);
-  return await(&requests->gathered, asked, wants_file ? FILE_MILLISECONDS : GLANCE_MILLISECONDS) ||
-         (!wants_file && is_lit());
+  if (await(&requests->gathered, asked, wants_file ? FILE_PATIENCE : patience_at_dump(requests)))
+    return true;
+  // Pairs with is_abandoned() in the tool, which then knows that the process may have moved on.
+  __atomic_store_n(&requests->abandoned, asked, __ATOMIC_SEQ_CST);
+  return !wants_file && is_lit();
 }
 
 bool mp_holder_await_file(struct mp_requests *requests) {
-  return await(&requests->served, requests->asked, FILE_MILLISECONDS);
+  return await(&requests->served, requests->asked, FILE_PATIENCE);
 }

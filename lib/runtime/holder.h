@@ -1,7 +1,7 @@
 // The process's side of ledger/holding.h.
 //
 // Invariant: once it has its ledger, it makes no system call for this but futex. It waits for the
-//            tool only while that answers in time.
+//            tool only while that is running, and for a stopped one at most once.
 // Context:   safe in a signal handler.
 #pragma once
 
@@ -12,6 +12,9 @@
 // The first thing at start-up. A sandbox that was entered since the tool started may forbid
 // anything.
 void mp_holder_look_for(void);
+
+// Whether a file with this prefix lies in the tool's folder.
+bool mp_holder_writes_to(const char *prefix);
 
 // At start-up and in a forked child. Returns the first granule of a ledger, or NULL. `prefix` is
 // where the process would write, and `*infix` becomes what that has beyond the tool's.
@@ -28,7 +31,8 @@ bool mp_holder_is_there(void);
 // From now on the process writes its profile itself.
 void mp_holder_leave(void);
 
-// Both return false if the tool has gone. The second is for a request that wants a file.
+// Both return false if the tool has gone, or does not write the file that is wanted. The second is
+// for a request that wants one.
 bool mp_holder_ask(struct mp_requests *requests, bool wants_file);
 bool mp_holder_await_file(struct mp_requests *requests);
 

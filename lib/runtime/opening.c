@@ -116,10 +116,8 @@ struct mp_ledger *mp_open_ledger(const struct mp_ledger *parent) {
     mp_holder_leave();
     return NULL;
   }
-  if (shared) {
+  if (shared)
     mp_append(ledger->view.header->file_infix, NAME_MAX + 1, "%s", infix);
-    mp_append(ledger->view.header->file_suffix, NAME_MAX + 1, "%s", mp_options.log_suffix);
-  }
   mp_describe_process(ledger);
   return ledger;
 }

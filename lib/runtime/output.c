@@ -7,6 +7,7 @@
 #include "common/process.h"
 #include "common/signal_mask.h"
 #include "runtime/helper_process.h"
+#include "runtime/holder.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 
@@ -88,7 +89,8 @@ static bool choose_file(const char *pattern) {
     mp_error("log_path '%s' gives too long a file name", pattern);
     return false;
   }
-  int error = mp_file_make_parents(path);
+  // `memprof run` has made the folder, and the command may have removed it on purpose since.
+  int error = mp_holder_writes_to(prefix) ? 0 : mp_file_make_parents(path);
   if (!error)
     return true;
   // A preload runtime is inherited by children, which may have another user or working folder.

@@ -112,7 +112,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     change(data + at);
   g_autofree struct taken_snapshot *taken = g_new0(struct taken_snapshot, 1);
   FILE *file = fdopen(memfd_create("profile", 0), "w");
-  if (!snapshot_of_memory(taken, ledger, sizeof ledger, size % 2, 1))
+  if (!snapshot_of_memory(taken, ledger, sizeof ledger, sizeof ledger, size % 2, 1))
     abort();
   // The zeros of histograms may rightly make a file larger than is quick to check.
   if (mp_snapshot_conclude(&taken->snapshot) &&

@@ -3,6 +3,7 @@
 #include "interpose/linked/libc_functions.h"
 
 #include "common/bytes.h"
+#include "common/loaded_objects.h"
 #include "common/next_symbol.h"
 #include "common/rebinding.h"
 #include "interpose/linked/counting.h"
@@ -118,7 +119,8 @@ static void count_messages(const struct mmsghdr *messages, int count, enum mp_di
 }
 
 static size_t counted_hash_bytes(const void *start, size_t size, size_t seed);
-static struct mp_rebinding hash_bytes = {"_ZSt11_Hash_bytesPKvmm", counted_hash_bytes, NULL, NULL};
+static struct mp_rebinding hash_bytes = {.name = "_ZSt11_Hash_bytesPKvmm",
+                                         .replacement = counted_hash_bytes};
 
 static size_t counted_hash_bytes(const void *start, size_t size, size_t seed) {
   READ(start, size);
@@ -126,8 +128,10 @@ static size_t counted_hash_bytes(const void *start, size_t size, size_t seed) {
 }
 
 void mp_count_hashed_bytes(void) {
-  if (!hash_bytes.original && mp_next_symbol(hash_bytes.name))
-    mp_rebind(&hash_bytes, 1);
+  if (hash_bytes.library)
+    return;
+  hash_bytes.library = mp_loaded_object_at(mp_next_symbol(hash_bytes.name)).map;
+  mp_rebind(&hash_bytes, 1, NULL);
 }
 
 // The C name differs from the symbol, so that libc's headers and the compiler's built-in knowledge

@@ -149,8 +149,8 @@ static void note_debts(struct analysis *analysis) {
         "still running, or was not seen: static, with ASan, or started without our variables.",
         count_of(count, "program").text, example);
   if (count < owed->len)
-    ADD(analysis->notes,
-        "`memprof run` was killed, is still running or lost track, so processes may be missing.");
+    ADD(analysis->notes, "`memprof run` was killed or stopped, is still running or lost track, so "
+                         "processes may be missing.");
 }
 
 void add_notes_on_figures(struct analysis *analysis) {

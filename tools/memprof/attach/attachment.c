@@ -21,22 +21,11 @@ struct attachment {
   struct recording recording;
 };
 
-static int learn_end(struct holding *holding, uint64_t *peak_resident_size) {
-  (void)peak_resident_size;
-  return outside_wait_status(&holding->outside);
-}
-
-static void await_turn(struct holding *holding) { (void)holding; }
-
-static bool comes_last(struct holding *holding) { return holding; }
-
 static void *hold(void *holding) { return GINT_TO_POINTER(holding_run(holding)); }
 
-// In a container it knows itself by another id.
 static void describe(struct attachment *self, uint64_t resident_before) {
   struct mp_ledger_header *header = self->holding.ledger.header;
   arguments_store(header, self->target.thread_folder, true);
-  header->run.process_id = (uint64_t)self->target.outside.id;
   header->run.run_id = self->holding.recording->run_id;
   header->run.resident_before = resident_before;
 }
@@ -48,8 +37,7 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
     return false;
   if (!(self->runtime = elf_file_open(runtime)))
     return FAILURE(error, "%s: not a library", runtime);
-  if ((self->holding.folder = open(recording->folder, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-      !beacon_light(&self->beacon) || !held_ledger_make(&self->holding.ledger) ||
+  if (!beacon_light(&self->beacon) || !held_ledger_make(&self->holding.ledger) ||
       !outside_open(&self->holding.outside, id))
     return FAILURE(error, "cannot make a ledger for it: %s", beacon_failure());
   module_files_open(&self->files, &self->target.process.space);
@@ -69,7 +57,7 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
     session_end(&self->session, NULL);
     return false;
   }
-  self->holding.roll = roll_new(self->holding.folder, recording->run_id);
+  self->holding.roll = roll_new(recording);
   self->holder = g_thread_new("holder", hold, &self->holding);
   return true;
 }
@@ -78,11 +66,8 @@ struct attachment *attachment_begin(pid_t id, const char *runtime,
                                     const struct recording *recording, GError **error) {
   struct attachment *self = g_aligned_alloc0(1, sizeof *self, _Alignof(struct attachment));
   self->recording = *recording;
-  self->holding = (struct holding){.recording = &self->recording,
-                                   .is_attached = true,
-                                   .learn_end = learn_end,
-                                   .await_turn = await_turn,
-                                   .comes_last = comes_last};
+  self->holding = (struct holding){
+      .recording = &self->recording, .beacon = &self->beacon, .own_id = id, .is_attached = true};
   if (begin(self, id, runtime, error))
     return self;
   g_prefix_error(error, "pid %d: ", id);
@@ -124,7 +109,7 @@ void attachment_end(struct attachment *self, GPtrArray *complaints) {
   if (!attachment_is_there(self))
     await_end_or_exec(self);
   MP_RELEASE(self->holding.is_released, true);
-  holding_ring(&self->holding);
+  beacon_ring(&self->beacon);
   const int failure = GPOINTER_TO_INT(g_thread_join(self->holder));
   if (failure)
     g_ptr_array_add(complaints, holding_complaint(&self->holding, failure));

@@ -88,8 +88,12 @@ bool recorder_open(struct recorder *self, const char *folder, GError **error) {
 void recorder_serve(struct recorder *self, profile_source *refresh, void *context) {
   if (!self->server)
     return;
-  server_start(self->server, (struct source){refresh, context, &view_options});
-  tell("serving %s", server_url(self->server));
+  if (server_start(self->server, (struct source){refresh, context, &view_options})) {
+    tell("serving %s", server_url(self->server));
+    return;
+  }
+  tell("--listen cannot work: no thread can be started; raise `ulimit -u` or pids.max");
+  recorder_stop_serving(self);
 }
 
 void recorder_stop_serving(struct recorder *self) { server_free(g_steal_pointer(&self->server)); }

@@ -74,6 +74,7 @@ static char **make_environment(GError **error) {
 static bool run_held(char **command, char **environment, const GArray *inherited, int *status,
                      GError **error) {
   g_autoptr(GError) obstacle = NULL;
+  recorder.recording.names = file_names_from_options(g_getenv("MEMPROF_OPTIONS"));
   struct holder *holder = holder_new(&recorder.recording, &obstacle);
   if (!holder && (recorder.server || recorder.recording.period))
     return FAILURE(error, "--every and --listen cannot work: %s", obstacle->message);
@@ -90,6 +91,7 @@ static bool run_held(char **command, char **environment, const GArray *inherited
     holder_start(holder, child.id);
   recorder_serve(&recorder, holder_refresh, holder);
   child_wait(&child);
+  MP_STORE(recorder.recording.has_timed_out, child.has_timed_out);
   recorder_stop_serving(&recorder);
   const GPtrArray *failures =
       holder ? holder_finish(holder, child.status, child.peak_resident_size) : NULL;

@@ -134,13 +134,22 @@ static bool has_changed(struct child *child) {
   return true;
 }
 
+// A command that handles the signal ends in order, so nothing else would show the timeout.
+static bool is_from_timeout(const siginfo_t *origin) {
+  g_autofree char *path = g_strdup_printf("/proc/%d/comm", origin->si_pid), *name = NULL;
+  return origin->si_code == SI_USER && g_file_get_contents(path, &name, NULL, NULL) &&
+         g_str_equal(name, "timeout\n");
+}
+
 // Signals are passed on before a stop is followed, since one may be the SIGCONT that ends it.
 static void relay_until_end(struct child *child, const sigset_t *relayed) {
   siginfo_t origin;
   for (bool waits = false;;) {
     const int number = sigtimedwait(relayed, &origin, waits ? NULL : &(struct timespec){0, 0});
-    if (number > 0 && number != SIGCHLD && origin.si_pid != child->witness)
+    if (number > 0 && number != SIGCHLD && origin.si_pid != child->witness) {
+      child->has_timed_out |= is_from_timeout(&origin);
       relay(child, number);
+    }
     const bool changed = number < 0 && has_changed(child);
     if (changed && !WIFSTOPPED(child->status))
       return;
@@ -176,7 +185,7 @@ bool child_start(struct child *started, char **command, char **environment, cons
     _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
   }
   descriptors_give_up(inherited);
-  *started = (struct child){child, witness, sockets[0], original, 0, 0};
+  *started = (struct child){child, witness, sockets[0], original, 0, 0, false};
   return true;
 }
 

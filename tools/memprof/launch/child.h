@@ -13,6 +13,7 @@ struct child {
   sigset_t original_mask;
   int status; // As from waitpid().
   uint64_t peak_resident_size;
+  bool has_timed_out; // The program `timeout` has sent us a signal.
 };
 
 // Gives up the `inherited` descriptors to it; see descriptors.h. Signals stay blocked until it is

@@ -1,6 +1,7 @@
 // A ledger that the tool has made for one process, and snapshots of it.
 //
-// Invariant: its size is sealed, so no read of it can fault. All that it holds is input.
+// Invariant: its size is sealed, so no read of it can fault. All that it holds is input, and a
+//            profile is in proportion to the pages that the process has filled.
 #pragma once
 
 #include "ledger/picture.h"
@@ -31,9 +32,10 @@ struct taken_snapshot *held_ledger_take(const struct held_ledger *ledger, bool i
                                         uint64_t now);
 void taken_snapshot_free(struct taken_snapshot *taken);
 
-// The same for `size` bytes in memory, a multiple of a granule. `taken` starts as zeros.
-bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size, bool is_frozen,
-                        uint64_t now);
+// The same for `size` bytes in memory, a multiple of a granule, of which at most `used` hold
+// anything. `taken` starts as zeros.
+bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size, size_t used,
+                        bool is_frozen, uint64_t now);
 
 // A file_producer. Errors of the stream are left in the stream.
 bool write_taken_snapshot(FILE *stream, const void *taken, GError **error);

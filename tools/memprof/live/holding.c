@@ -3,18 +3,22 @@
 #include "common/process.h"
 #include "launch/arguments.h"
 #include "launch/child.h"
+#include "live/folder.h"
 #include "support/compression.h"
 #include "symbolize/namer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 // Readings are a hundredth of the run apart, within these milliseconds.
 enum { LEAST_SPACING = 4, LONGEST_SPACING = 200, READINGS_PER_RUN = 100, REST_PER_DUMP = 3 };
+enum { READINGS_PER_MILLISECOND = 2 };     // At most, of all images together.
 enum { FIRST_PICTURE_MICROSECONDS = 400 }; // A guess.
 
 static uint64_t time_of(const struct holding *self) {
@@ -26,14 +30,9 @@ static void announce(uint32_t *word, uint32_t value) {
   syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL);
 }
 
-void holding_ring(struct holding *self) {
-  uint32_t *doorbell = &self->ledger.header->requests.doorbell;
-  announce(doorbell, MP_LOAD(*doorbell) + 0x10000);
-}
-
 void holding_ask_for_file(struct holding *self) {
   MP_RELEASE(self->is_file_wanted, true);
-  holding_ring(self);
+  beacon_ring(self->beacon);
 }
 
 bool holding_has_answered(const struct holding *self) {
@@ -51,10 +50,6 @@ char *holding_complaint(const struct holding *self, int error) {
                          self->outside.id, g_strerror(error));
 }
 
-static char *part_of_name(const char text[NAME_MAX + 1]) {
-  return g_strdelimit(g_strndup(text, NAME_MAX), "/", '_');
-}
-
 // Of two profiles with one identity only one is read, so a process must not have another's.
 static void vouch_for(struct holding *self, struct memprof_run *run) {
   if (!self->identity)
@@ -63,6 +58,7 @@ static void vouch_for(struct holding *self, struct memprof_run *run) {
          self->is_impostor = true)
       self->identity = mp_process_make_identity() + g_random_int();
   run->identity = self->identity;
+  run->process_id = (uint64_t)self->own_id;
   run->flags |= self->is_impostor ? MEMPROF_RUN_DAMAGED : 0;
 }
 
@@ -88,25 +84,50 @@ static int produce(int descriptor, void *context) {
   return fclose(stream) ? error ?: errno : error;
 }
 
+// A process writes a dump itself while the tool is stopped. Its word on which file that was is
+// taken only for a file of its own user, which it could overwrite anyway.
+static void adopt_own_dump(const struct holding *self, struct mp_placement *placement) {
+  const struct mp_file_stamp claimed = self->ledger.header->last_file;
+  struct stat status;
+  if (!self->is_attached && claimed.modified && mp_placement_name(placement) &&
+      !fstatat(placement->folder, placement->path, &status, AT_SYMLINK_NOFOLLOW) &&
+      status.st_ino == claimed.inode && status.st_uid == self->user)
+    placement->last_file = claimed;
+}
+
+// Whether the process has gone on without the answer to its last request. Pairs with the store in
+// mp_holder_ask().
+static bool is_abandoned(const struct holding *self) {
+  const struct mp_requests *requests = &self->ledger.header->requests;
+  const uint32_t abandoned = __atomic_load_n(&requests->abandoned, __ATOMIC_SEQ_CST);
+  return abandoned && abandoned == MP_LOAD(requests->asked);
+}
+
 static int write_file(struct holding *self, struct taken_snapshot *taken, bool is_kept) {
   struct mp_ledger_header *header = self->ledger.header;
   struct mp_snapshot *snapshot = &taken->snapshot;
   snapshot->run.peak_resident_size = self->outside.peak_resident_size;
-  snapshot->run.flags |= self->is_peak_current ? 0 : MEMPROF_RUN_RESIDENT_IN_DOUBT;
+  const bool is_peak_known = self->is_peak_current && !(snapshot->run.end && is_abandoned(self));
+  snapshot->run.flags |= is_peak_known ? 0 : MEMPROF_RUN_RESIDENT_IN_DOUBT;
+  if (MP_LOAD(self->recording->has_timed_out))
+    snapshot->run.circumstances |= MEMPROF_PROCESS_TIMED_OUT;
   outside_fill_in(&self->outside, snapshot->moments, snapshot->source.moment_count);
   vouch_for(self, &snapshot->run);
   if (!mp_snapshot_conclude(snapshot))
     return 0;
-  self->await_turn(self);
-  g_autofree char *infix = part_of_name(header->file_infix),
-                  *suffix = part_of_name(header->file_suffix);
-  g_autofree char *prefix = g_strconcat(PROFILE_PREFIX, infix, NULL);
+  g_auto(folder_descriptor) folder = folder_open(self->recording->folder, true);
+  if (folder < 0)
+    return errno;
+  roll_renew_marker(self->roll, folder);
+  g_autofree char *prefix = file_names_prefix(&self->recording->names, header->file_infix);
+  const char *suffix = self->recording->names.suffix ?: "";
   g_autofree struct mp_placement *placement = g_new(struct mp_placement, 1);
-  *placement = (struct mp_placement){.folder = self->folder,
+  *placement = (struct mp_placement){.folder = folder,
                                      .prefix = prefix,
                                      .suffix = suffix,
-                                     .process_id = (int)(snapshot->run.process_id & INT_MAX),
+                                     .process_id = self->own_id,
                                      .last_file = self->last_file};
+  adopt_own_dump(self, placement);
   struct contents contents = {
       {self->recording->namer, write_taken_snapshot, taken, self->outside.program},
       names_compressed_file(suffix)};
@@ -121,6 +142,12 @@ static int write_file(struct holding *self, struct taken_snapshot *taken, bool i
   }
   if (!error && snapshot->run.end == MEMPROF_END_EXEC)
     mp_placement_set_aside(placement);
+  if (!error && self->has_ended)
+    roll_note_file(self->roll,
+                   snapshot->run.end == MEMPROF_END_EXEC && *placement->aside_path
+                       ? placement->aside_path
+                       : placement->path,
+                   (struct memprof_owed){self->identity, (uint64_t)self->own_id});
   return error;
 }
 
@@ -142,9 +169,12 @@ static gint64 own_cpu_time(void) {
   return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
+// After an exec that has not waited for us, the reading would be of the next image.
 static uint64_t take_reading(struct holding *self) {
   char status[OUTSIDE_FILE_LIMIT];
-  self->is_peak_current = outside_look(&self->outside, time_of(self), status);
+  *status = '\0';
+  self->is_peak_current = !(is_abandoned(self) && MP_ACQUIRE(self->ledger.header->run.end)) &&
+                          outside_look(&self->outside, time_of(self), status);
   return mp_picture_guess_total(&self->ledger.header->resident, status);
 }
 
@@ -187,42 +217,54 @@ static void answer_look(struct holding *self) {
   announce(&requests->looks_taken, self->looks_answered = asked);
 }
 
-// `request` is the one to answer once the figures are copied, or 0.
-static int write_snapshot(struct holding *self, uint32_t request, bool is_kept) {
-  struct mp_requests *requests = &self->ledger.header->requests;
-  __atomic_store_n(&requests->is_busy, true, __ATOMIC_SEQ_CST);
+// NULL when out of memory.
+static struct taken_snapshot *gather(struct holding *self, bool is_requested) {
   answer_look(self);
   note_command(self, true);
   struct taken_snapshot *taken = held_ledger_take(&self->ledger, true, time_of(self));
-  if (taken && !request && !taken->snapshot.run.end) // The process may be marking anew.
+  if (taken && !is_requested && !taken->snapshot.run.end) // The process may be marking anew.
     mp_withdraw_marking(&taken->snapshot.run);
-  if (request)
-    announce(&requests->gathered, request);
+  return taken;
+}
+
+// Takes over `taken`. Without one, it gathers the figures first.
+static int write_snapshot(struct holding *self, struct taken_snapshot *taken, bool is_kept) {
+  struct mp_requests *requests = &self->ledger.header->requests;
+  __atomic_store_n(&requests->is_busy, true, __ATOMIC_SEQ_CST);
+  taken = taken ?: gather(self, false);
   const int error = taken ? write_file(self, taken, is_kept) : ENOMEM;
-  if (taken)
-    taken_snapshot_free(taken);
+  g_clear_pointer(&taken, taken_snapshot_free);
   MP_STORE(requests->is_busy, false);
   return error;
 }
 
+static void serve(struct holding *self, int error) {
+  struct mp_requests *requests = &self->ledger.header->requests;
+  requests->error = error;
+  announce(&requests->served, self->answered);
+}
+
+// The process's other threads wait until the figures are copied, so that is done at once.
 static void answer(struct holding *self, uint32_t request) {
   struct mp_requests *requests = &self->ledger.header->requests;
+  const bool wants_file = MP_LOAD(requests->wants_file) && !is_abandoned(self);
   self->answered = request;
+  g_clear_pointer(&self->requested, taken_snapshot_free);
   take_reading(self);
-  if (!MP_LOAD(requests->wants_file)) {
-    announce(&requests->gathered, request);
-    return;
-  }
-  requests->error = write_snapshot(self, request, MP_LOAD(self->ledger.header->keeps_dumps));
-  announce(&requests->served, request);
+  if (wants_file && !(self->requested = gather(self, true)))
+    serve(self, ENOMEM);
+  announce(&requests->gathered, request);
 }
 
 // What the kernel says outranks what the process has said, unless that was its exec.
 static void settle_end(struct holding *self, struct memprof_run *run) {
-  uint64_t peak = 0;
+  const uint64_t peak = self->last_peak_resident_size;
   if (run->end == MEMPROF_END_EXEC)
     return;
-  const int status = MP_ACQUIRE(self->is_replaced) ? -1 : self->learn_end(self, &peak);
+  // Once its parent has collected it, a newer kernel tells what the zombie did not.
+  const int status = MP_ACQUIRE(self->is_replaced) ? -1
+                     : self->status < 0            ? outside_wait_status(&self->outside)
+                                                   : self->status;
   const bool is_foretold = run->end == MEMPROF_END_EXIT ||
                            (run->end == MEMPROF_END_SIGNAL && !MP_LOAD(self->is_replaced) &&
                             (status < 0 || (uint64_t)WTERMSIG(status) == run->fatal_signal));
@@ -237,7 +279,7 @@ static void settle_end(struct holding *self, struct memprof_run *run) {
     self->is_peak_current = peak;
     self->outside.peak_resident_size = MAX(self->outside.peak_resident_size, peak);
     run->flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
-    run->duration = time_of(self);
+    run->duration = self->ended;
     run->end = MP_LOAD(self->is_replaced) ? MEMPROF_END_EXEC : MEMPROF_END_UNKNOWN;
     run->fatal_signal = 0;
   }
@@ -248,24 +290,26 @@ static void settle_end(struct holding *self, struct memprof_run *run) {
   }
 }
 
+static void owe_profile(struct holding *self) {
+  roll_add_debt(self->roll, (struct memprof_owed){0, (uint64_t)self->own_id});
+}
+
 // What goes on without a ledger of ours owes its own profile.
 static int write_at_release(struct holding *self) {
-  const struct memprof_run *run = &self->ledger.header->run;
-  const uint64_t end = MP_ACQUIRE(run->end);
+  const uint64_t end = MP_ACQUIRE(self->ledger.header->run.end);
   if (end != MEMPROF_END_EXEC)
     look(self, MP_AT_DUMP);
-  const int error = write_snapshot(self, 0, false);
+  const int error = write_snapshot(self, NULL, false);
   if (end == MEMPROF_END_EXEC || (!end && !self->has_file))
-    roll_add_debt(self->roll, (struct memprof_owed){0, run->process_id});
+    owe_profile(self);
   return error;
 }
 
-static int write_at_end(struct holding *self) {
+static int write_at_end(struct holding *self, bool is_last) {
   struct memprof_run *run = &self->ledger.header->run;
   settle_end(self, run);
   if (run->end == MEMPROF_END_EXEC && !MP_ACQUIRE(self->is_replaced))
-    roll_add_debt(self->roll, (struct memprof_owed){0, run->process_id});
-  const bool is_last = !MP_ACQUIRE(self->is_replaced) && self->comes_last(self);
+    owe_profile(self);
   struct taken_snapshot *taken = held_ledger_take(&self->ledger, false, run->duration);
   if (!taken)
     return ENOMEM;
@@ -278,61 +322,123 @@ static int write_at_end(struct holding *self) {
   return error;
 }
 
-static int write_last(struct holding *self, bool has_ended) {
+int holding_finish(struct holding *self, bool is_last_of_run) {
   struct mp_ledger_header *header = self->ledger.header;
-  MP_STORE(self->is_over, true);
   roll_collect(self->roll, header, true);
-  if (!MP_ACQUIRE(header->run.identity) || MP_LOAD(header->is_written))
+  if (!MP_ACQUIRE(header->run.identity)) {
+    if (!self->has_ended) // It has its ledger, and is about to begin.
+      owe_profile(self);
     return 0;
-  const int error = has_ended ? write_at_end(self) : write_at_release(self);
+  }
+  if (MP_LOAD(header->is_written))
+    return 0;
+  const int error = self->has_ended ? write_at_end(self, is_last_of_run) : write_at_release(self);
   if (error)
-    roll_add_debt(self->roll, (struct memprof_owed){0, header->run.process_id});
+    owe_profile(self);
   return error;
 }
 
-int holding_run(struct holding *self) {
+static bool can_write_snapshot(const struct holding *self) {
+  const struct mp_ledger_header *header = self->ledger.header;
+  return !MP_ACQUIRE(header->run.end) && MP_ACQUIRE(header->run.identity) &&
+         !MP_LOAD(header->is_written);
+}
+
+static uint64_t period_of(const struct holding *self) {
+  return self->recording->period ?: 1000 * (uint64_t)MP_LOAD(self->ledger.header->dump_interval);
+}
+
+static uint64_t next_timed_snapshot(const struct holding *self) {
+  const uint64_t period = period_of(self);
+  return period && can_write_snapshot(self) ? MAX(self->last_dump + period, self->rested)
+                                            : UINT64_MAX;
+}
+
+void holding_write_snapshot(struct holding *self) {
+  const bool keeps_dumps = MP_LOAD(self->ledger.header->keeps_dumps);
+  if (self->requested)
+    serve(self, write_snapshot(self, g_steal_pointer(&self->requested), keeps_dumps));
+  const uint64_t now = time_of(self);
+  if (now >= next_timed_snapshot(self)) {
+    look(self, MP_AT_DUMP);
+    write_snapshot(self, NULL, self->recording->period || keeps_dumps);
+    self->last_dump = now - now % (period_of(self) ?: 1);
+    self->rested = now + (1 + REST_PER_DUMP) * (time_of(self) - now);
+  }
+  if (MP_ACQUIRE(self->is_file_wanted)) {
+    if (can_write_snapshot(self))
+      write_snapshot(self, NULL, false);
+    MP_RELEASE(self->is_file_wanted, false);
+  }
+  self->need = HOLDING_NO_FILE;
+  self->due = 0;
+}
+
+bool holding_is_asked(const struct holding *self) {
+  const struct mp_requests *requests = &self->ledger.header->requests;
+  return self->need != HOLDING_LAST_FILE &&
+         (MP_LOAD(requests->asked) != self->answered ||
+          MP_LOAD(requests->looks_asked) != self->looks_answered || MP_LOAD(self->is_replaced) ||
+          MP_LOAD(self->is_released) ||
+          (MP_LOAD(self->is_file_wanted) && self->need == HOLDING_NO_FILE));
+}
+
+static void conclude(struct holding *self) {
+  g_clear_pointer(&self->requested, taken_snapshot_free);
+  self->status = self->has_ended ? outside_wait_status(&self->outside) : -1;
+  self->ended = time_of(self);
+  self->need = HOLDING_LAST_FILE;
+  self->due = G_MAXINT64;
+  MP_STORE(self->is_over, true);
+}
+
+void holding_attend(struct holding *self, size_t image_count) {
   struct mp_ledger_header *header = self->ledger.header;
-  uint64_t next_look = 0, last_dump = 0, rested = 0;
+  const uint32_t asked = MP_ACQUIRE(header->requests.asked);
+  const bool is_released = MP_ACQUIRE(self->is_released);
+  self->has_ended = MP_ACQUIRE(self->is_replaced) || outside_await_end(&self->outside, 0);
+  if (!self->has_ended)
+    answer_look(self);
+  if (!self->has_ended && asked != self->answered)
+    answer(self, asked);
+  if (self->has_ended || is_released) {
+    conclude(self);
+    return;
+  }
+
+  const uint64_t now = time_of(self), end = MP_ACQUIRE(header->run.end);
+  const uint64_t spacing = MAX(CLAMP(now / READINGS_PER_RUN, LEAST_SPACING, LONGEST_SPACING),
+                               image_count / READINGS_PER_MILLISECOND);
+  if (now >= self->next_look) {
+    if (!end)
+      look(self, MP_ON_TIME);
+    roll_collect(self->roll, header, false);
+    self->next_look = now + spacing;
+  }
+  const uint64_t snapshot = next_timed_snapshot(self);
+  const bool needs_file = self->requested || now >= snapshot || MP_ACQUIRE(self->is_file_wanted);
+  uint64_t due = needs_file ? self->next_look : MIN(self->next_look, snapshot);
+  // Without a pidfd, nothing wakes us when the process has ended.
+  if (self->outside.handle < 0 && (end == MEMPROF_END_EXIT || end == MEMPROF_END_SIGNAL))
+    due = MIN(due, now + LEAST_SPACING);
+  self->need = needs_file ? HOLDING_SNAPSHOT : HOLDING_NO_FILE;
+  self->due = self->began + (gint64)due * 1000;
+}
+
+int holding_run(struct holding *self) {
   self->began = g_get_monotonic_time();
   for (;;) {
-    const uint32_t doorbell = MP_ACQUIRE(header->requests.doorbell),
-                   asked = MP_ACQUIRE(header->requests.asked);
-    const bool is_released = MP_ACQUIRE(self->is_released);
-    if (MP_ACQUIRE(self->is_replaced) || outside_await_end(&self->outside, 0))
-      return write_last(self, true);
-    answer_look(self);
-    if (asked != self->answered)
-      answer(self, asked);
-    if (is_released)
-      return write_last(self, false);
-
-    const uint64_t now = time_of(self), end = MP_ACQUIRE(header->run.end);
-    const uint64_t period =
-        self->recording->period ?: 1000 * (uint64_t)MP_LOAD(header->dump_interval);
-    const uint64_t spacing = CLAMP(now / READINGS_PER_RUN, LEAST_SPACING, LONGEST_SPACING);
-    if (!end && now >= next_look) {
-      look(self, MP_ON_TIME);
-      roll_collect(self->roll, header, false);
-      next_look = now + spacing;
-    }
-    const bool can_write = !end && MP_ACQUIRE(header->run.identity) && !MP_LOAD(header->is_written);
-    if (can_write && period && now >= MAX(last_dump + period, rested)) {
-      look(self, MP_AT_DUMP);
-      write_snapshot(self, 0, self->recording->period || MP_LOAD(header->keeps_dumps));
-      last_dump = now - now % period;
-      rested = now + (1 + REST_PER_DUMP) * (time_of(self) - now);
-    }
-    if (MP_ACQUIRE(self->is_file_wanted)) {
-      if (can_write)
-        write_snapshot(self, 0, false);
-      MP_RELEASE(self->is_file_wanted, false);
-    }
-    const uint64_t due = can_write && period ? MAX(last_dump + period, rested) : UINT64_MAX;
-    const uint64_t wait = MIN(spacing, mp_excess(due, time_of(self)));
-    if (end == MEMPROF_END_EXIT || end == MEMPROF_END_SIGNAL)
+    const uint32_t rings = beacon_ring_count(self->beacon);
+    beacon_beat(self->beacon);
+    holding_attend(self, 1);
+    const uint64_t end = MP_ACQUIRE(self->ledger.header->run.end);
+    if (self->need == HOLDING_LAST_FILE)
+      return holding_finish(self, true);
+    if (self->need == HOLDING_SNAPSHOT)
+      holding_write_snapshot(self);
+    else if (end == MEMPROF_END_EXIT || end == MEMPROF_END_SIGNAL)
       outside_await_end(&self->outside, LEAST_SPACING);
     else
-      syscall(SYS_futex, &header->requests.doorbell, FUTEX_WAIT, doorbell,
-              &(struct timespec){0, (long)wait * 1000 * 1000});
+      beacon_await_ring(self->beacon, rings, self->due - g_get_monotonic_time());
   }
 }

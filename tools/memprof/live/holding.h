@@ -1,35 +1,46 @@
 // One image of one process while the tool holds its ledger: its requests, its timed snapshots, and
 // its profile when it has ended.
 //
-// Ownership: one thread, apart from the three flags, which another sets before it rings.
-// Invariant: it writes only into its folder, under a name that begins with the prefix, and replaces
-//            no file but its own.
+// The work comes in steps, so that a few threads can serve many images. No step waits for a
+// process.
+//
+// Ownership: one thread at a time, apart from the three flags, which another sets before it rings.
+// Invariant: it writes only into the recording's folder, under a name that the tool has chosen, and
+//            replaces no file but its own.
 #pragma once
 
-#include "live/held_ledger.h"
+#include "live/beacon.h"
 #include "live/outside.h"
 #include "live/recording.h"
 #include "live/roll.h"
+
+enum holding_need { HOLDING_NO_FILE, HOLDING_SNAPSHOT, HOLDING_LAST_FILE };
 
 struct holding {
   struct held_ledger ledger;
   struct outside outside;
   struct roll *roll;
-  int folder;
+  struct beacon *beacon;
   const struct recording *recording;
+  pid_t own_id; // From the kernel, for its files' names.
+  uid_t user;
   bool is_attached; // What was there before cannot be told apart, so it gets no pictures.
   bool is_replaced, is_released, is_file_wanted;
-  // These may block. The first returns the status of the ended process as outside_wait_status()
-  // does, and may give its peak resident size. The second returns once earlier images have been
-  // written. The third is true of the command's last image, once all others have been.
-  int (*learn_end)(struct holding *self, uint64_t *peak_resident_size);
-  void (*await_turn)(struct holding *self);
-  bool (*comes_last)(struct holding *self);
+
+  // The results of a step.
+  enum holding_need need;
+  gint64 due; // When it needs holding_attend() at the latest, by g_get_monotonic_time().
+  // Once it needs its last file. Whoever has waited for the process may fill in the last two.
+  bool has_ended;
+  int status; // As from outside_wait_status().
+  uint64_t last_peak_resident_size;
 
   gint64 began;
+  uint64_t next_look, last_dump, rested, ended; // Milliseconds since then.
   uint64_t identity;
   bool is_impostor, has_file;
   uint32_t answered, looks_answered;
+  struct taken_snapshot *requested;       // For the request `answered`, until it is written.
   gint64 picture_time, last_picture_time; // Microseconds spent on timed pictures.
   bool is_peak_current;
   struct mp_file_stamp last_file;
@@ -38,10 +49,20 @@ struct holding {
   const char *wanted_name; // Interned. It is stored before `is_file_wanted` is released.
 };
 
-// Returns when the image has ended or is released: 0, or why its profile could not be written.
-int holding_run(struct holding *self);
+// Whether it needs holding_attend() before that is due.
+bool holding_is_asked(const struct holding *self);
 
-void holding_ring(struct holding *self);
+// The quick step: answers requests, takes a reading if it is time, and sets `need` and `due`.
+// `image_count` is how many the caller serves, which spreads the readings.
+void holding_attend(struct holding *self, size_t image_count);
+
+// The slow steps, for HOLDING_SNAPSHOT and HOLDING_LAST_FILE. The second returns 0, or why the
+// profile could not be written. The run's last profile lists the debts of the roll.
+void holding_write_snapshot(struct holding *self);
+int holding_finish(struct holding *self, bool is_last_of_run);
+
+// All the steps, for the only image of a recording. Returns what holding_finish() does.
+int holding_run(struct holding *self);
 
 // For any one thread at a time. The third adds nothing for an image that has ended or has no file.
 enum { HOLDING_PATIENCE = 30 * G_USEC_PER_SEC };
@@ -49,5 +70,5 @@ void holding_ask_for_file(struct holding *self);
 bool holding_has_answered(const struct holding *self);
 void holding_add_path(const struct holding *self, GPtrArray *paths);
 
-// A sentence on a result of holding_run(). Free it with g_free().
+// A sentence on a result of holding_finish(). Free it with g_free().
 char *holding_complaint(const struct holding *self, int error);

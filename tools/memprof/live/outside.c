@@ -3,6 +3,7 @@
 #include "common/process.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -26,18 +27,24 @@ struct process_information {
 #define GET_INFORMATION _IOWR(0xff, 11, struct process_information)
 enum { HAS_STATUS = 1 << 3 };
 
+// One that was mounted for another PID namespace gives our ids to other processes.
+static bool is_proc_ours(void) {
+  char own[16] = "";
+  return readlink("/proc/self", own, sizeof own - 1) > 0 && strtol(own, NULL, 10) == getpid();
+}
+
 bool outside_open(struct outside *outside, pid_t id) {
   g_autofree char *path = g_strdup_printf("/proc/%d", id);
   *outside = (struct outside){id,
                               (int)syscall(SYS_pidfd_open, id, 0),
-                              open(path, O_DIRECTORY | O_CLOEXEC),
+                              is_proc_ours() ? open(path, O_DIRECTORY | O_CLOEXEC) : -1,
                               "",
                               0,
                               g_array_new(FALSE, FALSE, sizeof(struct reading)),
                               -1};
   if (outside->folder >= 0)
     outside->program = openat(outside->folder, "exe", O_PATH | O_CLOEXEC);
-  return outside->handle >= 0;
+  return outside->handle >= 0 || outside->folder >= 0;
 }
 
 void outside_close(struct outside *outside) {
@@ -65,6 +72,17 @@ uint64_t outside_status(const struct outside *outside, const char *field) {
   char text[OUTSIDE_FILE_LIMIT];
   outside_read(outside, "status", text);
   return mp_status_number(text, field);
+}
+
+// The line has an id for each nested namespace, the innermost last.
+pid_t outside_own_id(const struct outside *outside) {
+  char text[OUTSIDE_FILE_LIMIT];
+  outside_read(outside, "status", text);
+  pid_t id = outside->id;
+  char *at = strstr(text, "\nNSpid:\t");
+  for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
+    id = (pid_t)strtol(at + 1, &at, 10);
+  return id;
 }
 
 static bool read_status_of_thread(const struct outside *outside, char status[OUTSIDE_FILE_LIMIT]) {
@@ -97,13 +115,17 @@ void outside_thread_status(const struct outside *outside, pid_t id,
   outside_read(outside, name, status);
 }
 
+uint64_t count_filters(const char *status) {
+  return mp_status_number(status, "Seccomp_filters") ?: !!mp_status_number(status, "Seccomp");
+}
+
 uint64_t outside_most_filters(const struct outside *outside) {
   g_autoptr(GArray) ids = list_threads(outside->folder);
   uint64_t most = 0;
   for (size_t index = 0; index < ids->len; index++) {
     char status[OUTSIDE_FILE_LIMIT];
     outside_thread_status(outside, g_array_index(ids, pid_t, index), status);
-    most = mp_max(most, mp_status_number(status, "Seccomp_filters"));
+    most = mp_max(most, count_filters(status));
   }
   return most;
 }
@@ -151,8 +173,22 @@ void outside_fill_in(const struct outside *outside, struct memprof_moment *momen
   }
 }
 
+// The main thread is a zombie from its own end on, while other threads may still run.
+static bool has_ended_in_proc(const struct outside *outside) {
+  char status[OUTSIDE_FILE_LIMIT];
+  outside_read(outside, "status", status);
+  if (!*status)
+    return faccessat(outside->folder, "status", F_OK, 0) && (errno == ENOENT || errno == ESRCH);
+  return strstr(status, "\nState:\tZ") && mp_status_number(status, "Threads") <= 1;
+}
+
 bool outside_await_end(const struct outside *outside, int milliseconds) {
-  return poll(&(struct pollfd){.fd = outside->handle, .events = POLLIN}, 1, milliseconds) > 0;
+  if (outside->handle >= 0)
+    return poll(&(struct pollfd){.fd = outside->handle, .events = POLLIN}, 1, milliseconds) > 0;
+  for (; !has_ended_in_proc(outside); g_usleep(1000))
+    if (!milliseconds--)
+      return false;
+  return true;
 }
 
 // It is the last field of a zombie's line. To one who may not know, that reads as 0.

@@ -11,7 +11,7 @@
 
 struct outside {
   pid_t id;
-  int handle, folder; // A pidfd, and its folder in /proc.
+  int handle, folder; // A pidfd, and its folder in /proc. One of them may be -1.
   char thread[32];    // What leads from there to a thread that is alive.
   uint64_t peak_resident_size;
   GArray *readings;
@@ -27,8 +27,14 @@ GArray *list_threads(int folder);
 // A number from its status file, or 0.
 uint64_t outside_status(const struct outside *outside, const char *field);
 
+// The id by which it knows itself, which differs from `id` in another PID namespace.
+pid_t outside_own_id(const struct outside *outside);
+
 // A call that has been moved, or a borrowed thread's return, would not match it.
 bool outside_has_shadow_stack(const struct outside *outside);
+
+// The number of seccomp filters in the text of a status file. Before Linux 5.9 it is at most 1.
+uint64_t count_filters(const char *status);
 
 // The number of seccomp filters of the thread that has most.
 uint64_t outside_most_filters(const struct outside *outside);
@@ -45,6 +51,7 @@ void outside_thread_status(const struct outside *outside, pid_t id,
 // Gives each moment the reading nearest to it.
 void outside_fill_in(const struct outside *outside, struct memprof_moment *moments, size_t count);
 
+// Returns whether all its threads have ended. It needs no pidfd.
 bool outside_await_end(const struct outside *outside, int milliseconds);
 
 // For one that has ended: as from waitpid(), or -1 if the kernel does not say.

@@ -7,25 +7,35 @@
 #pragma once
 
 #include "ledger/snapshot.h"
+#include "live/recording.h"
 
 #include <sys/types.h>
 
 struct roll;
 
-struct roll *roll_new(int folder, uint64_t run_id);
+struct roll *roll_new(const struct recording *recording);
 void roll_close(struct roll *roll);
 
 // The process is missing unless it is admitted.
 void roll_expect(struct roll *roll, pid_t id);
-void roll_admit(struct roll *roll, pid_t id);
 
-// Strikes off the children that the process awaits and that have come, and notes the id that it
-// knows itself by. The last call takes over the rest.
+// With its id in the tool's PID namespace, and in its own.
+void roll_admit(struct roll *roll, pid_t id, pid_t own_id);
+
+// Before a profile is written into `folder`, which may have been made anew without the marker.
+void roll_renew_marker(struct roll *roll, int folder);
+
+// An image's last profile has been written. It is owed again if the file is gone when the run ends.
+void roll_note_file(struct roll *roll, const char *name, struct memprof_owed image);
+
+// Strikes off the children that the process awaits and that have come. The last call takes over
+// the rest.
 void roll_collect(struct roll *roll, struct mp_ledger_header *header, bool is_last);
 
 // Returns false if another has claimed it.
 bool roll_claim_identity(struct roll *roll, uint64_t identity);
 
+// A debt of all zeros says that unknown processes may be missing. Nothing pays it.
 void roll_add_debt(struct roll *roll, struct memprof_owed owed);
 
 // For the run's last profile. Call the second once that is written.

@@ -118,6 +118,8 @@ static enum memprof_completion completion_of(const GArray *images, const struct 
   const struct memprof_run *run = &image->run;
   if (run->completion)
     return MIN(run->completion, MEMPROF_TIMED_OUT);
+  if (run->circumstances & MEMPROF_PROCESS_TIMED_OUT)
+    return MEMPROF_TIMED_OUT;
   if (run->end == MEMPROF_END_EXIT && run->exit_status == TIMEOUT_STATUS &&
       (image->is_timeout || !was_meant_to_die(images, image)))
     return MEMPROF_TIMED_OUT;

@@ -236,10 +236,11 @@ const char *server_url(const struct server *self) { return self->url; }
 
 static void *serve(void *events) { return GINT_TO_POINTER(event_base_dispatch(events)); }
 
-void server_start(struct server *self, struct source source) {
+bool server_start(struct server *self, struct source source) {
   self->source = source;
   event_add(self->ending, NULL);
-  self->thread = g_thread_new("server", serve, self->events);
+  self->thread = g_thread_try_new("server", serve, self->events, NULL);
+  return self->thread;
 }
 
 void server_free(struct server *self) {

@@ -14,7 +14,8 @@ struct server *server_bind(const char *address, GError **error);
 const char *server_url(const struct server *server);
 
 // On a thread of its own, which has the caller's signal mask. That must block SIGPIPE.
-void server_start(struct server *server, struct source source);
+// Returns false if no thread can be started.
+bool server_start(struct server *server, struct source source);
 
 // May be given NULL, or one that has not started.
 void server_free(struct server *server);
