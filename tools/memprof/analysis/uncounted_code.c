@@ -12,8 +12,9 @@ static const char *const harmless_functions[] = {
     "__libc_*", "__cxa_*", "__gxx_personality_*", "_Unwind_*", "__register_atfork", "abort", "exit",
     "__assert_fail", "__stack_chk_fail", "__errno_location", "__tls_get_addr", "strerror", "raise",
     // What the runtime itself imports.
-    "clone", "getauxval", "gnu_get_libc_version", "makecontext", "pthread_getcpuclockid",
-    "pthread_key_create", "pthread_self", "pthread_setspecific", "sigfillset",
+    "clone", "fcloseall", "getauxval", "gnu_get_libc_version", "makecontext",
+    "pthread_getcpuclockid", "pthread_key_create", "pthread_self", "pthread_setspecific",
+    "sigfillset",
     // Numbers and characters.
     "__ctype_*", "tolower", "toupper", "rand", "srand", "random", "srandom", "?rand48", "sqrt",
     "sqrtf", "pow", "powf", "exp", "expf", "exp2", "log", "logf", "log2", "log10", "sin", "cos",
