@@ -1,5 +1,7 @@
 #include "runtime/exit_handlers.h"
 
+#include "common/bytes.h"
+#include "common/modules.h"
 #include "common/system_call.h"
 #include "runtime/dump.h"
 #include "runtime/tracing_helper.h"
@@ -45,9 +47,37 @@ __attribute__((destructor)) static void schedule_last_dump(void) {
     dump_before_other_handlers(NULL, 0);
 }
 
-void mp_exit_handlers_start(bool is_first) {
-  has_started_late = !is_first || __cxa_atexit(dump_as_last_handler, &has_started_late, NULL);
-  __cxa_at_quick_exit(is_first ? dump_as_last_handler : dump_before_other_handlers, NULL);
+static uint64_t dynamic_value(const struct mp_module *module, int64_t tag) {
+  for (const Elf64_Phdr *header = module->headers; header < module->headers + module->header_count;
+       header++) {
+    if (header->p_type != PT_DYNAMIC)
+      continue;
+    for (const Elf64_Dyn *entry = (const Elf64_Dyn *)(module->bias + header->p_vaddr);
+         entry->d_tag != DT_NULL; entry++)
+      if (entry->d_tag == tag)
+        return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+// The loader begins with the last library that asks to be initialized first, and goes on with the
+// executable's .preinit_array. Whatever ran before us may have registered a handler.
+static bool is_first_initializer(void) {
+  const struct mp_module *first = NULL;
+  for (const struct mp_module *module = mp_modules_first(); module; module = mp_module_next(module))
+    if (dynamic_value(module, DT_FLAGS_1) & DF_1_INITFIRST)
+      first = module;
+  if (first && mp_range_holds(first->extent, (uintptr_t)&has_started_late))
+    return true;
+  return (!first || mp_text_equal(mp_path_base_name(first->path ?: ""), "libmemprof.so")) &&
+         dynamic_value(mp_modules_first(), DT_PREINIT_ARRAYSZ) == sizeof(void (*)(void));
+}
+
+void mp_exit_handlers_start(bool is_before_main) {
+  exit_handler *const handler =
+      is_before_main && is_first_initializer() ? dump_as_last_handler : dump_before_other_handlers;
+  has_started_late = !is_before_main || __cxa_atexit(handler, &has_started_late, NULL);
+  __cxa_at_quick_exit(handler, NULL);
 }
 
 int mp_dump_before_exiting_now(int status) {
