@@ -102,6 +102,22 @@ bool mp_is_memory_device(const struct mp_thread_folder *folder, int descriptor) 
          (number == ZERO || (number >= FULL && number <= URANDOM));
 }
 
+bool mp_is_pipe(const struct mp_thread_folder *folder, int descriptor) {
+  struct stat status;
+  return describe_file(folder, descriptor, &status) && S_ISFIFO(status.st_mode);
+}
+
+bool mp_is_stream_socket(const struct mp_thread_folder *folder, int descriptor) {
+  const int copy = folder->copy_descriptor(folder->context, descriptor);
+  if (copy < 0)
+    return false;
+  int type = 0;
+  socklen_t size = sizeof type;
+  MP_SYSTEM(getsockopt, copy, SOL_SOCKET, SO_TYPE, &type, &size);
+  MP_SYSTEM(close, copy);
+  return type == SOCK_STREAM;
+}
+
 static enum mp_stop_effect with_timeout(struct mp_stop_forecast *forecast, bool has_timeout,
                                         uint64_t milliseconds) {
   forecast->timeout = milliseconds;
@@ -162,9 +178,7 @@ static enum mp_stop_effect effect_on_input(struct mp_stop_forecast *forecast,
 // A small write to a pipe is done whole or not at all.
 static enum mp_stop_effect effect_on_write(const struct mp_thread_call *call,
                                            const struct mp_thread_folder *folder) {
-  struct stat status;
-  return call->arguments[2] <= PIPE_BUF &&
-                 describe_file(folder, (int)call->arguments[0], &status) && S_ISFIFO(status.st_mode)
+  return call->arguments[2] <= PIPE_BUF && mp_is_pipe(folder, (int)call->arguments[0])
              ? MP_STOP_IS_UNNOTICED
              : MP_STOP_SPLITS_WRITE;
 }

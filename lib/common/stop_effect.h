@@ -64,3 +64,7 @@ char mp_thread_state(const struct mp_thread_folder *folder);
 
 // Whether a descriptor is /dev/zero, /dev/urandom or the like, whose reads have no effect.
 bool mp_is_memory_device(const struct mp_thread_folder *folder, int descriptor);
+
+// Both are false if that cannot be told.
+bool mp_is_pipe(const struct mp_thread_folder *folder, int descriptor);
+bool mp_is_stream_socket(const struct mp_thread_folder *folder, int descriptor);

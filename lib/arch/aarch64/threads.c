@@ -153,19 +153,29 @@ void mp_stopped_send(struct mp_stopped_state *state, uintptr_t code, uintptr_t s
 
 // It goes through a list of pieces, at x9 and counted by x10, and passes over x11 bytes. One buffer
 // is made into such a list. No return leaves every register alone, so x17 is lost, which is the
-// last that a compiler would use around a system call.
+// last that a compiler would use around a system call. A recvmsg() with room for control messages
+// is left short.
 // clang-format off
 __asm__(".text; .balign 4; .globl mp_finishing_code, mp_finishing_code_end\n"
         ".hidden mp_finishing_code, mp_finishing_code_end\n"
         "mp_finishing_code: stp x1, x2, [sp, -64]!\n"
         "stp x3, x4, [sp, 16]; stp x8, x9, [sp, 32]; stp x10, x11, [sp, 48]\n"
         "mov x17, x0; ldr x11, [sp, 64]; mov x9, sp; mov x10, 1\n"
-        "cmp x8, " MP_TEXT(SYS_sendfile) "; b.ne 1f\n"
+        "cmp x8, " MP_TEXT(SYS_copy_file_range) "; b.ne 0f\n"
+        "sub x4, x4, x11; mov x10, 0; b 4f\n"
+        "0: cmp x8, " MP_TEXT(SYS_sendfile) "; b.ne 1f\n"
         "sub x3, x3, x11; mov x10, 0; b 4f\n"
-        "1: cmp x8, " MP_TEXT(SYS_writev) "; b.ne 2f\n"
-        "mov x9, x1; mov w10, w2; mov x8, " MP_TEXT(SYS_write) "\n"
-        "2: cmp x8, " MP_TEXT(SYS_sendmsg) "; b.ne 3f\n"
-        "ldp x9, x10, [x1, 16]; mov x3, x2; mov x4, 0; mov x8, " MP_TEXT(SYS_sendto) "\n"
+        "1: cmp x8, " MP_TEXT(SYS_pwritev2) "; b.eq 6f\n"
+        "cmp x8, " MP_TEXT(SYS_writev) "; b.ne 2f\n"
+        "6: mov x9, x1; mov w10, w2; mov x8, " MP_TEXT(SYS_write) "\n"
+        "2: cmp x8, " MP_TEXT(SYS_recvfrom) "; b.eq 9f\n"
+        "cmp x8, " MP_TEXT(SYS_recvmsg) "; b.ne 7f\n"
+        "ldr x9, [x1, 32]; cbnz x9, 5f\n"
+        "mov x8, " MP_TEXT(SYS_recvfrom) "; b 8f\n"
+        "7: cmp x8, " MP_TEXT(SYS_sendmsg) "; b.ne 3f\n"
+        "mov x8, " MP_TEXT(SYS_sendto) "\n"
+        "8: ldp x9, x10, [x1, 16]; mov x3, x2\n"
+        "9: mov x4, 0\n"
         "3: subs x10, x10, 1; b.mi 5f\n"
         "ldp x1, x2, [x9], 16; subs x11, x11, x2; b.hs 3b\n"
         "add x1, x1, x2; add x1, x1, x11; neg x2, x11\n"

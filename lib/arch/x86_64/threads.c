@@ -71,7 +71,7 @@ void mp_stopped_send(struct mp_stopped_state *state, uintptr_t code, uintptr_t s
 #define POP(name) "pop %" #name "; .cfi_adjust_cfa_offset -8\n"
 
 // It goes through a list of pieces, at rbx and counted by rbp, and passes over r12 bytes. One
-// buffer is made into such a list.
+// buffer is made into such a list. A recvmsg() with room for control messages is left short.
 // clang-format off
 __asm__(".text; .globl mp_finishing_code, mp_finishing_code_end\n"
         ".hidden mp_finishing_code, mp_finishing_code_end\n"
@@ -79,13 +79,21 @@ __asm__(".text; .globl mp_finishing_code, mp_finishing_code_end\n"
         PUSH(rbx) PUSH(rbp) ".cfi_rel_offset %rbp, 0; .cfi_rel_offset %rbx, 8\n"
         PUSH(r12) ".cfi_rel_offset %r12, 0\n" PUSH(r8) PUSH(r10) PUSH(rdx) PUSH(rsi)
         "mov 56(%rsp), %r12; mov 64(%rsp), %eax; mov %rsp, %rbx; mov $1, %ebp\n"
-        "cmp $" MP_TEXT(SYS_sendfile) ", %eax; jne 1f\n"
+        "cmp $" MP_TEXT(SYS_copy_file_range) ", %eax; jne 0f\n"
+        "sub %r12, %r8; xor %ebp, %ebp; jmp 4f\n"
+        "0: cmp $" MP_TEXT(SYS_sendfile) ", %eax; jne 1f\n"
         "sub %r12, %r10; xor %ebp, %ebp; jmp 4f\n"
-        "1: cmp $" MP_TEXT(SYS_writev) ", %eax; jne 2f\n"
-        "mov %rsi, %rbx; mov %edx, %ebp; movb $" MP_TEXT(SYS_write) ", 64(%rsp)\n"
-        "2: cmp $" MP_TEXT(SYS_sendmsg) ", %eax; jne 3f\n"
-        "mov 16(%rsi), %rbx; mov 24(%rsi), %rbp; mov %rdx, %r10; xor %r8d, %r8d\n"
+        "1: cmp $" MP_TEXT(SYS_pwritev2) ", %eax; je 6f\n"
+        "cmp $" MP_TEXT(SYS_writev) ", %eax; jne 2f\n"
+        "6: mov %rsi, %rbx; mov %edx, %ebp; movl $" MP_TEXT(SYS_write) ", 64(%rsp)\n"
+        "2: cmp $" MP_TEXT(SYS_recvfrom) ", %eax; je 9f\n"
+        "cmp $" MP_TEXT(SYS_recvmsg) ", %eax; jne 7f\n"
+        "cmpq $0, 32(%rsi); jne 5f\n"
+        "movb $" MP_TEXT(SYS_recvfrom) ", 64(%rsp); jmp 8f\n"
+        "7: cmp $" MP_TEXT(SYS_sendmsg) ", %eax; jne 3f\n"
         "movb $" MP_TEXT(SYS_sendto) ", 64(%rsp)\n"
+        "8: mov 16(%rsi), %rbx; mov 24(%rsi), %rbp; mov %rdx, %r10\n"
+        "9: xor %r8d, %r8d\n"
         "3: dec %rbp; js 5f\n"
         "mov (%rbx), %rsi; mov 8(%rbx), %rdx; add $16, %rbx\n"
         "sub %rdx, %r12; jae 3b\n"

@@ -56,20 +56,16 @@ int copy_descriptor_of(const struct thread_watch *watch, pid_t id, int number) {
   return copy;
 }
 
-struct descriptor_source {
-  const struct thread_watch *watch;
-  pid_t id;
-};
-
-static int copy_for_forecast(const void *context, int number) {
+static int copy_from_source(const void *context, int number) {
   const struct descriptor_source *source = context;
   return source->watch->may_copy_sockets ? copy_descriptor_of(source->watch, source->id, number)
                                          : -1;
 }
 
-struct mp_thread_folder thread_folder(const struct thread_watch *watch, pid_t id) {
-  struct mp_thread_folder folder = {.path = ""};
-  g_snprintf(folder.path, sizeof folder.path, "/proc/self/fd/%d/task/%d/", watch->folder, id);
+struct mp_thread_folder thread_folder(const struct descriptor_source *source) {
+  struct mp_thread_folder folder = {"", copy_from_source, source};
+  g_snprintf(folder.path, sizeof folder.path, "/proc/self/fd/%d/task/%d/", source->watch->folder,
+             source->id);
   return folder;
 }
 
@@ -85,9 +81,8 @@ struct watched_thread *watch_thread(const struct thread_watch *watch, pid_t id) 
     thread = g_memdup2(&(struct watched_thread){.id = id}, sizeof *thread);
     g_hash_table_insert(watch->threads, GINT_TO_POINTER(id), thread);
   }
-  struct mp_thread_folder folder = thread_folder(watch, id);
-  folder.copy_descriptor = copy_for_forecast;
-  folder.context = &(struct descriptor_source){watch, id};
+  const struct descriptor_source source = {watch, id};
+  const struct mp_thread_folder folder = thread_folder(&source);
   const gint64 now = g_get_monotonic_time();
   mp_stop_forecast_update(&thread->forecast, &folder, (uint64_t)now);
   const uint64_t sleeps =

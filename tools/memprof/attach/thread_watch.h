@@ -31,7 +31,13 @@ void thread_watch_close(struct thread_watch *watch);
 // Takes a fresh look. The result lasts as long as the watch.
 struct watched_thread *watch_thread(const struct thread_watch *watch, pid_t id);
 
-struct mp_thread_folder thread_folder(const struct thread_watch *watch, pid_t id);
+struct descriptor_source {
+  const struct thread_watch *watch;
+  pid_t id;
+};
+
+// The result points to `source`.
+struct mp_thread_folder thread_folder(const struct descriptor_source *source);
 
 // Whether it may be stopped now. Where a stop has a small effect, we first wait a while for a
 // better moment; `waited` is how many microseconds we have.

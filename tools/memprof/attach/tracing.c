@@ -74,7 +74,8 @@ bool tracee_set_state(struct tracee *tracee, const struct mp_stopped_state *stat
 static void repair(struct tracee *tracee, const struct traced_process *process) {
   struct mp_stopped_state repaired = tracee->stopped;
   struct mp_finishing_frame frame;
-  const struct mp_thread_folder folder = thread_folder(&process->watch, tracee->id);
+  const struct descriptor_source source = {&process->watch, tracee->id};
+  const struct mp_thread_folder folder = thread_folder(&source);
   if (mp_interruption_repair(&repaired, &folder, tracee->signal ? 0 : process->finishing_code,
                              &frame) &&
       (MP_STOPPED_SP(&repaired) == MP_STOPPED_SP(&tracee->stopped) ||
