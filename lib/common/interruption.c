@@ -26,13 +26,15 @@ static bool waits_for_all(uint64_t flags) {
 
 // A short one that the stop did not cause gets no further, or more, and either is a true result.
 static bool is_partly_done(const struct mp_system_call *call) {
+  enum { UNREPEATABLE_SEND = MSG_ZEROCOPY | MSG_FASTOPEN };
   const uint64_t *arguments = call->arguments, done = (uint64_t)call->result;
   if (call->result <= 0)
     return false;
   switch (call->number) {
   case SYS_write:
-  case SYS_sendto:
     return done < arguments[2];
+  case SYS_sendto:
+    return done < arguments[2] && !(arguments[3] & UNREPEATABLE_SEND);
   case SYS_recvfrom:
     return done < arguments[2] && waits_for_all(arguments[3]);
   case SYS_sendfile:
@@ -44,7 +46,7 @@ static bool is_partly_done(const struct mp_system_call *call) {
   case SYS_pwritev2: // With no offset and no flags, it is writev().
     return arguments[3] == UINT64_MAX && !(uint32_t)arguments[5];
   case SYS_sendmsg:
-    return !(arguments[2] & (MSG_ZEROCOPY | MSG_FASTOPEN));
+    return !(arguments[2] & UNREPEATABLE_SEND);
   case SYS_recvmsg:
     return waits_for_all(arguments[2]);
   default:

@@ -13,6 +13,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 // Milliseconds: for a thread to stop, and for one to leave a call that a stop would cut.
@@ -139,14 +140,21 @@ static void park(int id, struct mp_stopped_state state) {
   mp_stopped_write(id, &state);
 }
 
+// The finishing code would return such a call as it is.
+static bool expects_control_messages(const struct mp_system_call *call) {
+  const uintptr_t place = call->arguments[1] + offsetof(struct msghdr, msg_control);
+  return call->number == SYS_recvmsg && (!mp_is_readable(place) || *(void *const *)place);
+}
+
 // A call that cannot be repaired never returns, as it would not have before the process's end.
 static void repair_call(const struct mp_threads *all, const struct mp_stopped_thread *thread,
                         struct mp_stopped_state state) {
   const struct mp_thread_folder folder = folder_of(all, thread->id);
   struct mp_finishing_frame frame;
   const uintptr_t stack = MP_STOPPED_SP(&state), lowest = stack - MP_RED_ZONE - sizeof frame;
-  if (mp_interruption_repair(&state, &folder,
-                             mp_is_readable(lowest) ? (uintptr_t)mp_finishing_code : 0, &frame)) {
+  const bool can_finish = mp_is_readable(lowest) && !expects_control_messages(&state.call);
+  if (mp_interruption_repair(&state, &folder, can_finish ? (uintptr_t)mp_finishing_code : 0,
+                             &frame)) {
     if (MP_STOPPED_SP(&state) != stack)
       *(struct mp_finishing_frame *)lowest = frame;
     mp_stopped_write(thread->id, &state);
