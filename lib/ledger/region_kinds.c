@@ -44,12 +44,14 @@ static bool has_shape_of_arena(struct mp_regions *regions, const struct mp_regio
   return true;
 }
 
-// Most versions of glibc map an arena with MAP_NORESERVE. 2.41 does not.
+// Most versions of glibc map an arena with MAP_NORESERVE. 2.41 does not. Other allocators use
+// that flag too, and so do our own mappings, which may come to lie right after theirs.
 static bool is_in_arena(struct mp_regions *regions, const struct mp_region *region,
                         const struct mp_region *previous) {
   if (region->range.start % MP_ARENA_ALIGNMENT)
     return mp_range_end(previous->range) == region->range.start && previous->is_in_arena &&
-           region->is_unreserved == previous->is_unreserved;
+           region->is_unreserved == previous->is_unreserved &&
+           (!region->is_undumped || has_shape_of_arena(regions, region));
   return !region->is_undumped && (region->is_unreserved || (!region->shuns_huge_pages &&
                                                             has_shape_of_arena(regions, region)));
 }

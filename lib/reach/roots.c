@@ -194,7 +194,7 @@ static void add_region(struct finding *finding, uint32_t usual) {
       (region->is_private || !region->is_writable))
     return;
   if (region->is_in_arena && region->is_readable && !has_arena_header(region))
-    usual = MEMPROF_IN_OTHER;
+    usual = region->is_undumped ? MEMPROF_IN_PROFILER : MEMPROF_IN_OTHER;
   struct mp_extent_lists ahead = finding->extents;
   MP_FOR_EACH_PIECE(piece, &ahead, region->range) {
     is_wanted |= (piece.mapping ? piece.mapping->part : usual) != MEMPROF_IN_PROFILER;
