@@ -49,6 +49,26 @@ static bool lacks_inlined_calls(const struct analysis *analysis, uint32_t number
          !analysis_call(analysis, analysis->symbols.calls_of_frame[number].first)->full_name;
 }
 
+// The shell, make or ctest that starts the user's program then has nothing to do with it.
+static bool is_in_users_code(const struct analysis *analysis, const char *pattern) {
+  for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
+    const struct call *call = analysis_call(analysis, number);
+    if (!is_system_path(call->module) && function_matches(pattern, call))
+      return true;
+  }
+  return modules_have_function(analysis->profile, &analysis->options->places, is_system_path,
+                               function_matches, pattern);
+}
+
+static bool has_system_program(const struct profile *profile) {
+  for (size_t number = 0; number < profile->modules->len; number++) {
+    const struct module *module = profile->modules->pdata[number];
+    if (module->is_program && is_system_path(module->path))
+      return true;
+  }
+  return false;
+}
+
 uint8_t *frames_in_function(const struct analysis *analysis, const char *pattern) {
   const struct profile *profile = analysis->profile;
   uint8_t *members = g_new0(uint8_t, profile->frames->len + 1);
@@ -66,6 +86,8 @@ uint8_t *frames_in_function(const struct analysis *analysis, const char *pattern
       members[call->frame] = MAYBE_BY_BARE_NAME;
     }
   }
+  const bool may_be_in_any_program =
+      !is_confined && !(has_system_program(profile) && is_in_users_code(analysis, pattern));
   for (uint32_t frame = 0; !is_confined && frame < profile->frames->len; frame++) {
     if (members[frame] || !lacks_inlined_calls(analysis, frame))
       continue;
@@ -73,8 +95,8 @@ uint8_t *frames_in_function(const struct analysis *analysis, const char *pattern
     const struct module *module = profile_frame(profile, frame)->module;
     const enum origin origin = origin_of(call, &analysis->symbols);
     if (origin == ORIGIN_USER ||
-        (origin == ORIGIN_SYSTEM &&
-         (module->is_program || g_hash_table_contains(its_modules, call->module))))
+        (origin == ORIGIN_SYSTEM && ((module->is_program && may_be_in_any_program) ||
+                                     g_hash_table_contains(its_modules, call->module))))
       members[frame] = MAYBE_INLINED;
   }
   return members;

@@ -3,6 +3,7 @@
 // A function that was inlined has no frame of its own, so only debug information tells where it is.
 // Invariant: a frame that could be in the function is never reported as outside it, unless it is in
 //            the C or C++ library, or in a library of the distribution that shows no such function.
+//            The same holds for a program of the distribution if the user's code has the function.
 #pragma once
 
 #include "analysis/analysis.h"

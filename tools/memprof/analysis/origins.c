@@ -138,6 +138,8 @@ static bool is_rust_start(const struct call *call, const struct symbols *symbols
 
 bool is_runtime_module(const char *path) { return IS_LISTED(runtime_modules, base_name(path)); }
 
+bool is_system_path(const char *path) { return !path || IS_LISTED(system_paths, path); }
+
 enum origin origin_of(const struct call *call, const struct symbols *symbols) {
   if (call->full_name &&
       (IS_LISTED(allocators, call->name) || IS_LISTED(allocator_files, call->file) ||

@@ -14,6 +14,9 @@ enum origin {
 
 enum origin origin_of(const struct call *call, const struct symbols *symbols);
 
+// Whether the distribution ships that file. A path that is not known, or NULL, counts as such.
+bool is_system_path(const char *path);
+
 // Whether the path is that of the C or C++ library, the loader, or a runtime of ours. It must
 // be interned.
 bool is_runtime_module(const char *path);

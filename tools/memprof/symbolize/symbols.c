@@ -197,11 +197,14 @@ static bool is_wanted_symbol(const char *symbol, const void *context) {
 }
 
 bool modules_have_function(const struct profile *profile, const struct search_places *places,
-                           call_test *is_wanted, const char *pattern) {
+                           path_test *is_left_out, call_test *is_wanted, const char *pattern) {
   struct locator *locator = locator_new(places, profile, NULL);
   bool found = false;
   for (size_t number = 0; locator && !found && number < profile->modules->len; number++) {
-    struct located located = locator_find(locator, profile->modules->pdata[number]);
+    const struct module *module = profile->modules->pdata[number];
+    if (is_left_out && is_left_out(module->path))
+      continue;
+    struct located located = locator_find(locator, module);
     if (located.binary) {
       struct debug_info *info = debug_info_open(&located);
       found = debug_info_has_function(info, is_wanted_symbol, &(struct search){is_wanted, pattern});

@@ -40,11 +40,12 @@ static inline const struct call *symbols_call(const struct symbols *symbols, siz
 }
 
 typedef bool call_test(const char *pattern, const struct call *call);
+typedef bool path_test(const char *path);
 
 // Whether a function in the modules' files is wanted, though it may be on no stack. It reads them
-// all.
+// all, but for those that `is_left_out`, which may be NULL.
 bool modules_have_function(const struct profile *profile, const struct search_places *places,
-                           call_test *is_wanted, const char *pattern);
+                           path_test *is_left_out, call_test *is_wanted, const char *pattern);
 
 // Says which of the binaries that the user gave are in none of the profiles.
 void note_unused_binaries(GPtrArray *notes, const struct search_places *places,

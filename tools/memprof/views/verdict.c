@@ -18,8 +18,9 @@ struct scoped {
   struct site *sites; // Copies, in which only the budget's metric is narrowed.
   bool *counted;      // By stack.
   struct bounds total;
-  uint64_t with_uncertain; // The upper bound with the stacks that may be the function's.
-  const char *uncertainty; // Why the largest of those may be.
+  uint64_t with_uncertain;           // The upper bound with the stacks that may be the function's.
+  const char *uncertainty;           // Why the largest of those may be.
+  const struct call *uncertain_call; // Its innermost call that may be the function, or NULL.
   bool has_stacks, is_saturated;
 };
 
@@ -64,6 +65,17 @@ static enum membership membership_of(const struct profile *profile, const uint8_
   return best;
 }
 
+static const struct call *innermost_call_with(const struct analysis *whole, const uint8_t *members,
+                                              uint32_t number, enum membership member) {
+  const struct stack *stack = profile_stack(whole->profile, number);
+  for (size_t depth = 0; member != OUTSIDE && depth < stack->depth; depth++) {
+    const uint32_t frame = profile_frames_of(whole->profile, stack)[depth];
+    if (members[frame] == member)
+      return analysis_call(whole, whole->symbols.calls_of_frame[frame].first);
+  }
+  return NULL;
+}
+
 static struct scoped narrow(const struct analysis *whole, const struct budget *budget) {
   static const char *const uncertainties[] = {
       [OUTSIDE] = "cut stacks that may be the function's would exceed it",
@@ -91,10 +103,13 @@ static struct scoped narrow(const struct analysis *whole, const struct budget *b
       possible[stack] = member || profile_stack(profile, stack)->flags & MEMPROF_STACK_CUT;
       scoped.is_saturated |= possible[stack] && budget->metric == METRIC_ACCESSES &&
                              MEASURE(profile, stack, figures.saturated_blocks);
-      if (member == INSIDE)
+      if (member == INSIDE) {
         add_to(sum, value);
-      else if (possible[stack] && value >= largest_uncertain)
-        largest_uncertain = value, scoped.uncertainty = uncertainties[member];
+      } else if (possible[stack] && value >= largest_uncertain) {
+        largest_uncertain = value;
+        scoped.uncertainty = uncertainties[member];
+        scoped.uncertain_call = innermost_call_with(whole, members, stack, member);
+      }
     }
     if (!is_own_peak(whole, budget))
       *sum = MIN(*sum, analysis_site(whole, number)->values[budget->metric]);
@@ -140,8 +155,8 @@ bool function_exists(const struct analysis *analysis, const char *pattern) {
   for (uint32_t number = 0; number < analysis->symbols.calls->len; number++)
     if (function_matches(pattern, analysis_call(analysis, number)))
       return true;
-  return modules_have_function(analysis->profile, &analysis->options->places, function_matches,
-                               pattern);
+  return modules_have_function(analysis->profile, &analysis->options->places, NULL,
+                               function_matches, pattern);
 }
 
 // Why a figure within its limit may be too low, or NULL.
@@ -179,7 +194,8 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
   if (scoped->is_saturated)
     return "a histogram counter was full, so accesses are missing; build without histograms";
   if (scoped->total.upper > limit)
-    return metric == METRIC_PEAK ? "its own peak is known only within those bounds"
+    return metric == METRIC_PEAK ? "its own peak is known only within those bounds; set a limit "
+                                   "that covers the upper one"
                                  : "accesses of unknown direction would exceed it";
   return scoped->with_uncertain > limit ? scoped->uncertainty : NULL;
 }
@@ -278,6 +294,10 @@ enum verdict print_verdict(const struct terminal *terminal,
     fprintf(terminal->stream, ", over by %s",
             amount_in_words(metric, total.lower - highest_limit).text);
   fprintf(terminal->stream, "%s%s\n", doubt ? ", but " : "", doubt ?: "");
+  if (doubt && doubt == scopes[AFTER].uncertainty && scopes[AFTER].uncertain_call)
+    fprintf(terminal->stream, "      Such code is %s in %s.\n",
+            printable_interned(scopes[AFTER].uncertain_call->name),
+            printable_interned(scopes[AFTER].uncertain_call->module));
   if (budget->function && !scopes[AFTER].has_stacks && !scopes[AFTER].uncertainty)
     fputs("      No stack has that function: it never allocates, or only by a tail call.\n",
           terminal->stream);
