@@ -149,8 +149,10 @@ static void note_debts(struct analysis *analysis) {
         "still running, or was not seen: static, with ASan, or started without our variables.",
         count_of(count, "program").text, example);
   if (count < owed->len)
-    ADD(analysis->notes, "`memprof run` was killed or stopped, is still running or lost track, so "
-                         "processes may be missing.");
+    ADD(analysis->notes,
+        "Processes may be missing. Either `memprof run` was killed or stopped, is still running or "
+        "lost track, or a program started one unseen: by `system` or `popen` without our "
+        "variables, or by raw system calls, as Go does.");
 }
 
 void add_notes_on_figures(struct analysis *analysis) {
