@@ -60,6 +60,10 @@ static bool is_in_users_code(const struct analysis *analysis, const char *patter
                                function_matches, pattern);
 }
 
+static bool is_defined_in_compilation_unit(const char *pattern, const struct call *call) {
+  return is_compilation_unit(call->file) && function_matches(pattern, call);
+}
+
 static bool has_system_program(const struct profile *profile) {
   for (size_t number = 0; number < profile->modules->len; number++) {
     const struct module *module = profile->modules->pdata[number];
@@ -73,19 +77,23 @@ uint8_t *frames_in_function(const struct analysis *analysis, const char *pattern
   const struct profile *profile = analysis->profile;
   uint8_t *members = g_new0(uint8_t, profile->frames->len + 1);
   g_autoptr(GHashTable) its_modules = g_hash_table_new(NULL, NULL);
+  const bool is_one_name = !strpbrk(pattern, "*?");
   bool is_confined = false; // It is one function, whose body no other compilation unit can see.
   for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
     const struct call *call = analysis_call(analysis, number);
     if (function_matches(pattern, call)) {
       members[call->frame] = INSIDE;
       g_hash_table_add(its_modules, (char *)call->module);
-      is_confined |= !strpbrk(pattern, "*?") && is_compilation_unit(call->file) &&
+      is_confined |= is_one_name && is_compilation_unit(call->file) &&
                      !lacks_inlined_calls(analysis, call->frame);
     } else if (!members[call->frame] && has_bare_name(analysis, call) &&
                could_match(pattern, call, origin_of(call, &analysis->symbols))) {
       members[call->frame] = MAYBE_BY_BARE_NAME;
     }
   }
+  if (is_one_name && !g_hash_table_size(its_modules)) // No stack tells where it is defined.
+    is_confined = modules_have_function(profile, &analysis->options->places, is_system_path,
+                                        is_defined_in_compilation_unit, pattern);
   const bool may_be_in_any_program =
       !is_confined && !(has_system_program(profile) && is_in_users_code(analysis, pattern));
   for (uint32_t frame = 0; !is_confined && frame < profile->frames->len; frame++) {

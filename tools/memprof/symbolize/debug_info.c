@@ -255,18 +255,35 @@ static bool has_unknown_scope(struct unit *unit, Dwarf_Die *function) {
          g_pattern_match_simple("GNU C++* -g1 *", text_of(&unit->contents, DW_AT_producer) ?: "");
 }
 
+// dwarf_decl_file() aborts on split DWARF in older versions of libdw. The attribute may come from
+// another unit, as after LTO, and then counts among that one's files.
+static const char *file_of(const struct unit *unit, Dwarf_Die *function) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word number;
+  Dwarf_Die owner = unit->entry;
+  Dwarf_Files *files;
+  return dwarf_attr_integrate(function, DW_AT_decl_file, &attribute) &&
+                 !dwarf_formudata(&attribute, &number) &&
+                 (attribute.cu == unit->contents.cu ||
+                  dwarf_cu_die(attribute.cu, &owner, NULL, NULL, NULL, NULL, NULL, NULL)) &&
+                 !dwarf_getsrcfiles(&owner, &files, NULL)
+             ? dwarf_filesrc(files, number, NULL, NULL)
+             : NULL;
+}
+
 bool debug_info_has_function(struct debug_info *info, symbol_test *is_wanted, const void *context) {
   for (size_t index = 0; index < info->symbols->len; index++)
-    if (info->symbols->pdata[index] && is_wanted(info->symbols->pdata[index], context))
+    if (info->symbols->pdata[index] && is_wanted(info->symbols->pdata[index], NULL, context))
       return true;
   for (size_t index = 0; index < info->units->len; index++) {
     struct unit *unit = &g_array_index(info->units, struct unit, index);
     read_unit(info, unit);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     for (size_t scope = 0; scope < unit->scopes->len; scope++) {
-      const char *name =
-          name_of(info, &g_array_index(unit->scopes, struct scope, scope).entry, NULL);
-      if (name && g_hash_table_add(seen, (char *)name) && is_wanted(name, context))
+      Dwarf_Die *entry = &g_array_index(unit->scopes, struct scope, scope).entry;
+      const char *name = name_of(info, entry, NULL);
+      if (name && g_hash_table_add(seen, (char *)name) &&
+          is_wanted(name, file_of(unit, entry), context))
         return true;
     }
   }

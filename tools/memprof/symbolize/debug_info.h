@@ -24,7 +24,8 @@ const char *debug_info_gap(const struct debug_info *info);
 // Fills `calls` with source_call, innermost first. There is always at least one.
 void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls);
 
-typedef bool symbol_test(const char *symbol, const void *context);
+// `file` is where the function is defined, or NULL if that is not known.
+typedef bool symbol_test(const char *symbol, const char *file, const void *context);
 
 // Whether any function of the module is wanted, be it only inlined.
 bool debug_info_has_function(struct debug_info *info, symbol_test *is_wanted, const void *context);

@@ -190,10 +190,11 @@ struct search {
   const char *pattern;
 };
 
-static bool is_wanted_symbol(const char *symbol, const void *context) {
+static bool is_wanted_symbol(const char *symbol, const char *file, const void *context) {
   const struct search *search = context;
   g_autofree char *name = short_name(symbol), *signature = full_name(symbol);
-  return search->is_wanted(search->pattern, &(struct call){.name = name, .full_name = signature});
+  return search->is_wanted(search->pattern,
+                           &(struct call){.name = name, .full_name = signature, .file = file});
 }
 
 bool modules_have_function(const struct profile *profile, const struct search_places *places,

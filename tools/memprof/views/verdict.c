@@ -68,7 +68,7 @@ static enum membership membership_of(const struct profile *profile, const uint8_
 static const struct call *innermost_call_with(const struct analysis *whole, const uint8_t *members,
                                               uint32_t number, enum membership member) {
   const struct stack *stack = profile_stack(whole->profile, number);
-  for (size_t depth = 0; member != OUTSIDE && depth < stack->depth; depth++) {
+  for (size_t depth = 0; members && member != OUTSIDE && depth < stack->depth; depth++) {
     const uint32_t frame = profile_frames_of(whole->profile, stack)[depth];
     if (members[frame] == member)
       return analysis_call(whole, whole->symbols.calls_of_frame[frame].first);
