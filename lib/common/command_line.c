@@ -143,6 +143,17 @@ static bool may_precede_password(const char *colon, const char *end) {
   return !begins_with(skip(colon + 1, end, "0123456789"), end, "/");
 }
 
+// In https://NAME@host, a name without a password is a token.
+static bool precedes_token_in_url(const char *name, const char *after, const char *at_sign) {
+  if (!at_sign || at_sign < after || !begins_with(after, at_sign, "://") ||
+      !ending_among(name, (size_t)(after - name), "http https "))
+    return false;
+  const char *at = after + sizeof "://" - 1;
+  while (at < at_sign && !is_one_of(*at, ":/"))
+    at++;
+  return at == at_sign;
+}
+
 // Returns true if the argument is the name of an option whose value is a secret.
 static bool copy_argument(struct copy *copy, bool has_several_words) {
   const char *const start = copy->at, *at_sign = NULL, *word_end = start;
@@ -155,6 +166,9 @@ static bool copy_argument(struct copy *copy, bool has_several_words) {
       after++;
     keep_until(copy, after > name ? after : name + 1);
     if (*name == ':' && at_sign && at_sign > name && may_precede_password(name, copy->end)) {
+      mask_until(copy, at_sign);
+    } else if (precedes_token_in_url(name, after, at_sign)) {
+      keep_until(copy, after + sizeof "://" - 1);
       mask_until(copy, at_sign);
     } else if (is_secret_name(name, after)) {
       if (name == start && after == copy->end)

@@ -25,7 +25,7 @@ static void end_if_threads_are_stopped(int status) {
 
 // Handlers run in reverse order, so the first to be registered runs last. All that exit() has left
 // to do is what fcloseall() does.
-static void dump_as_last_handler(void *flushes, int status) {
+MP_UNRECORDED static void dump_as_last_handler(void *flushes, int status) {
   mp_dump(MP_DUMP_AT_EXIT, status);
   if (flushes && mp_stopped_threads_exist()) {
     mp_stopped_threads_expect_locks();
@@ -35,7 +35,7 @@ static void dump_as_last_handler(void *flushes, int status) {
 }
 
 // The handlers that follow may need the other threads.
-static void dump_before_other_handlers(void *unused, int status) {
+MP_UNRECORDED static void dump_before_other_handlers(void *unused, int status) {
   (void)unused;
   mp_dump(MP_DUMP_AT_EXIT, status);
   mp_stopped_threads_release();

@@ -50,11 +50,12 @@ void mp_marking_start(void) {
 }
 
 // After main() has returned, its variables show through the frame of exit's loop over handlers.
-// Only the registers that the loop has saved are the program's.
+// Only the registers that the loop has saved are the program's. Our exit handlers are the only
+// unrecorded code that asks for the last dump, and the loop calls them.
 static size_t unused_by_exit(const struct mp_entry_state *entry) {
   const uintptr_t *frame = (const uintptr_t *)(entry + 1);
   for (size_t word = 0;
-       word < EXIT_FRAME_WORDS && mp_range_holds(libc_extent, entry->return_address); word++)
+       word < EXIT_FRAME_WORDS && mp_is_unrecorded_code(mp_unsigned(entry->return_address)); word++)
     if (mp_range_holds(exit_function, mp_unsigned(frame[word])))
       return mp_excess(word * sizeof *frame, sizeof entry->saved_registers);
   return 0;
