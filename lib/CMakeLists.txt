@@ -10,28 +10,30 @@ function(memprof_sources variable folder)
 endfunction()
 
 set(arch ../arch/${MEMPROF_PROCESSOR})
-memprof_sources(MEMPROF_COMMON common allocator_functions.c arena.c bytes.c clock.c files.c interruption.c list.c
-                command_line.c loadable.c
-                loaded_objects.c loader_fields.c
-                lock.c mapping.c memory_limits.c modules.c next_symbol.c option_parser.c placement.c print.c process.c
-                rebinding.c sandbox.c shelf.c stop_effect.c system_call.c unjoined_threads.c word_map.c
-                ${arch}/threads.c)
+memprof_sources(MEMPROF_COMMON common allocator_functions.c arena.c bytes.c clock.c command_line.c
+                files.c interruption.c list.c loadable.c loaded_objects.c loader_fields.c lock.c
+                mapping.c memory_limits.c modules.c next_symbol.c option_parser.c placement.c
+                print.c process.c rebinding.c sandbox.c shelf.c stop_effect.c system_call.c
+                unjoined_threads.c word_map.c ${arch}/threads.c)
 memprof_sources(MEMPROF_UNWIND unwind cache_budget.c ${arch}/calls.c eh_frame.c frame_pointer.c frame_program.c
                 frame_rule.c full_unwinder.c ${arch}/hint_marks.c remembered.c rule_cache.c stack_probe.c walk.c)
 memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c split_shadow.c)
 memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c shared_records.c wide_table.c)
-memprof_sources(MEMPROF_LEDGER ledger command.c extent_list.c picture.c reading.c region_kinds.c regions.c
-                snapshot.c snapshot_resident.c tally.c)
+memprof_sources(MEMPROF_LEDGER ledger command.c extent_list.c picture.c reading.c region_kinds.c
+                regions.c snapshot.c snapshot_resident.c tally.c)
 memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledger.c level.c
                 mappings.c pins.c pool_blocks.c pools.c recorder.c rows.c sampler.c
                 survey.c thread.c thread_name.c timeline.c)
 memprof_sources(MEMPROF_REACH reach graph.c labels.c links.c losses.c retention.c root_names.c
                 roots.c steps.c threads.c)
-memprof_sources(MEMPROF_RUNTIME runtime circumstances.c debts.c dump.c errors.c exit_handlers.c helper_process.c holder.c looks.c
-                marking.c memory_locks.c opening.c options.c output.c side_stack.c signal_stack.c signals.c stack_printer.c start.c statistics.c
-                symbolizer.c text_profile.c tracing_helper.c watch.c ${arch}/dump_entry.c ${arch}/stack_switch.c)
-memprof_sources(MEMPROF_INTERPOSE interpose allocator_libraries.c children.c dump_interface.c leak_annotations.c limit_functions.c
-                mapping_functions.c own_functions.c pool_functions.c process_ends.c process_settings.c signal_functions.c
+memprof_sources(MEMPROF_RUNTIME runtime circumstances.c debts.c dump.c errors.c exit_handlers.c
+                helper_process.c holder.c looks.c marking.c memory_locks.c opening.c options.c
+                output.c side_stack.c signal_stack.c signals.c stack_printer.c start.c statistics.c
+                symbolizer.c text_profile.c tracing_helper.c watch.c ${arch}/dump_entry.c
+                ${arch}/stack_switch.c)
+memprof_sources(MEMPROF_INTERPOSE interpose allocator_libraries.c children.c dump_interface.c
+                leak_annotations.c limit_functions.c mapping_functions.c own_functions.c
+                pool_functions.c process_ends.c process_settings.c signal_functions.c
                 spawn_folders.c unseen_allocators.c)
 # Its dlmopen() must end in a tail call.
 set_source_files_properties(interpose/unseen_allocators.c PROPERTIES COMPILE_OPTIONS -O2)

@@ -56,6 +56,7 @@ enum {
   MEMPROF_RUN_DAMAGED = 1 << 8,           // The process has overwritten what was recorded.
   MEMPROF_RUN_ATTACHED = 1 << 9,          // Blocks from before the profiler came are unseen.
   MEMPROF_RUN_SPLIT_ACCESSES = 1 << 10,   // `reads`, `writes` and `touched_bytes` are known.
+  MEMPROF_RUN_HISTOGRAMS_LEFT_OUT = 1 << 11, // Some were too large.
 };
 
 // Without access counts every block gets this lifetime access density, which the compiler takes

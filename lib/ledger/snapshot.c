@@ -226,6 +226,7 @@ static struct memprof_holder holder_at(void *context, size_t index) {
 // What the histograms of the rows that are still to come may have.
 struct allowance {
   size_t pieces, zero_buckets;
+  bool is_exceeded;
 };
 
 // Returns its size, or 0 if it does not fit.
@@ -239,8 +240,10 @@ static size_t admit_histogram(const struct mp_ledger_view *view,
        mp_take_step(&allowance->pieces);
        ref = MP_ACQUIRE(piece->next))
     zeros = mp_excess(zeros, MP_PIECE_BUCKETS);
-  if (zeros > allowance->zero_buckets)
+  if (zeros > allowance->zero_buckets) {
+    allowance->is_exceeded = true;
     return 0;
+  }
   allowance->zero_buckets -= zeros;
   return size;
 }
@@ -296,6 +299,8 @@ static void gather_rows(struct mp_snapshot *snapshot, const struct mp_book_plan 
       mp_rank_share(last, (struct memprof_share){index + 1, (uint64_t)sum.live_bytes});
     }
   }
+  if (allowance.is_exceeded)
+    snapshot->run.flags |= MEMPROF_RUN_HISTOGRAMS_LEFT_OUT;
   if (index || !snapshot->steps || !plan->row_count != !plan->newest_row)
     snapshot->run.flags |= MEMPROF_RUN_DAMAGED;
   for (; index < plan->row_count; index++)
@@ -411,8 +416,8 @@ static char *take_book(struct mp_snapshot *snapshot, const struct mp_ledger_view
   struct memprof_moment *last = &snapshot->moments[snapshot->source.moment_count++];
   *last = (struct memprof_moment){.time = snapshot->run.duration};
   const struct allowance for_histograms = {whole->ledger_size / sizeof(struct mp_histogram_piece),
-                                           whole->zero_bucket_limit};
-  gather_rows(snapshot, plan, index ? (struct allowance){0, 0} : for_histograms, last);
+                                           whole->zero_bucket_limit, false};
+  gather_rows(snapshot, plan, index ? (struct allowance){0, 0, false} : for_histograms, last);
   if (!is_surveyed && last->heap_size)
     snapshot->run.flags |= MEMPROF_RUN_LIVES_MISSING;
   return whole->is_frozen ? (char *)frozen_at(snapshot, plan->row_count) : workspace;

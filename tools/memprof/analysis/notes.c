@@ -207,6 +207,9 @@ void add_notes_on_figures(struct analysis *analysis) {
         "A histogram counter stops at 255, and did so in %s, whose accesses are too low. Build "
         "without histograms to count them all.",
         count_of(analysis->totals.sum.figures.saturated_blocks, "block").text);
+  if (run->flags & MEMPROF_RUN_HISTOGRAMS_LEFT_OUT)
+    ADD(notes,
+        "Some histograms are left out, since they are of very large blocks that were barely used.");
   if (analysis->uncounted_code.reach == REACHES_ANY_BLOCK)
     ADD(notes,
         "Reads and writes in %s may be uncounted, so no block is reported as never read or barely "
