@@ -50,19 +50,27 @@ static void *wait_in_call(void *name) {
       (strcmp(name, "splice") && write(sockets[1], waits_buffer, 10) != 10))
     abort();
   setsockopt(sockets[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){60, 0}, sizeof(struct timeval));
-#define WAIT(text, call) !strcmp(name, text) ? (long)(call):
-  const long result =
-      WAIT("splice", splice(sockets[0], NULL, pipes[1], NULL, 10, 0))
-      WAIT("pwritev2", pwritev2(pipes[1], &all, 1, -1, 0))
-      WAIT("recvfrom", recvfrom(sockets[0], waits_buffer, 20, MSG_WAITALL, (struct sockaddr *)peer,
-                                &(socklen_t){sizeof peer}))
-      WAIT("recvmsg", recvmsg(sockets[0], &messages->msg_hdr, MSG_WAITALL))
-      WAIT("recvmmsg", recvmmsg(sockets[0], messages, 2, 0, NULL))
-      WAIT("least", setsockopt(sockets[0], SOL_SOCKET, SO_RCVLOWAT, &(int){20}, sizeof(int)) ?:
-                    read(sockets[0], waits_buffer, 20))
-      WAIT("terminal", read(open_slow_terminal(), waits_buffer, 5))
-      WAIT("events", wait_for_two_events(sockets[0])) -2;
-  write(STDERR_FILENO, peer, snprintf(peer, sizeof peer, "%s returned %ld\n", (char *)name, result));
+  long result = -2;
+  if (!strcmp(name, "splice"))
+    result = splice(sockets[0], NULL, pipes[1], NULL, 10, 0);
+  if (!strcmp(name, "pwritev2"))
+    result = pwritev2(pipes[1], &all, 1, -1, 0);
+  if (!strcmp(name, "recvfrom"))
+    result = recvfrom(sockets[0], waits_buffer, 20, MSG_WAITALL, (struct sockaddr *)peer,
+                      &(socklen_t){sizeof peer});
+  if (!strcmp(name, "recvmsg"))
+    result = recvmsg(sockets[0], &messages->msg_hdr, MSG_WAITALL);
+  if (!strcmp(name, "recvmmsg"))
+    result = recvmmsg(sockets[0], messages, 2, 0, NULL);
+  if (!strcmp(name, "least"))
+    result = setsockopt(sockets[0], SOL_SOCKET, SO_RCVLOWAT, &(int){20}, sizeof(int))
+                 ?: read(sockets[0], waits_buffer, 20);
+  if (!strcmp(name, "terminal"))
+    result = read(open_slow_terminal(), waits_buffer, 5);
+  if (!strcmp(name, "events"))
+    result = wait_for_two_events(sockets[0]);
+  write(STDERR_FILENO, peer,
+        snprintf(peer, sizeof peer, "%s returned %ld\n", (char *)name, result));
   syscall(SYS_exit_group, 9);
   return NULL;
 }
