@@ -2,7 +2,6 @@
 
 #include "arch/aarch64/encoding.h"
 #include "common/bytes.h"
-#include "common/files.h"
 #include "common/interruption.h"
 #include "common/mapping.h"
 #include "common/print.h"
@@ -51,13 +50,6 @@ static bool is_system_call_at(int thread, uintptr_t address) {
   uint64_t word = 0;
   return !MP_SYSTEM(ptrace, PTRACE_PEEKTEXT, thread, mp_round_down(address, WORD), &word) &&
          (uint32_t)(word >> address % WORD * 8) == A64_SVC;
-}
-
-static const char *read_file_of(int thread, const char *name, char *text, size_t capacity) {
-  char path[48] = "";
-  size_t size;
-  mp_append(path, sizeof path, "/proc/%d/%s", thread, name);
-  return mp_file_read(path, text, capacity, &size) ? "" : text;
 }
 
 static uint64_t count_sleeps(int thread) {

@@ -70,6 +70,12 @@ struct attachment *attachment_begin(pid_t id, const char *runtime,
       .recording = &self->recording, .beacon = &self->beacon, .own_id = id, .is_attached = true};
   if (begin(self, id, runtime, error))
     return self;
+  char status[OUTSIDE_FILE_LIMIT];
+  // Whichever step met its end has blamed something else.
+  if (self->target.process.space.mappings && !outside_look(&self->target.outside, 0, status)) {
+    g_clear_error(error);
+    SET_ERROR(error, "it has ended");
+  }
   g_prefix_error(error, "pid %d: ", id);
   attachment_free(self);
   return NULL;

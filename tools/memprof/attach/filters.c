@@ -51,6 +51,7 @@ static const struct needed_call {
     CALL(rt_sigreturn, 0),
     CALL(futex, 1, FUTEX_WAKE_PRIVATE),
     CALL(prctl, PR_GET_NAME),
+    CALL(prctl, PR_GET_TSC),
     CALL(prctl, PR_SET_VMA),
     CALL(brk, 0),
     CALL(getrandom, 1),

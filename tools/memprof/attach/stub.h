@@ -19,7 +19,7 @@ struct stub_frame {
   struct mp_visit visit;
   char path[56];
   int64_t dlerror_state; // From the thread's errno to its pointer for dlerror(), or 0.
-  uint64_t alignment;
+  uint64_t scratch;      // It starts as 0.
   uint64_t saved[MP_STUB_SAVED_WORDS];
 };
 

@@ -2,6 +2,7 @@
 
 #include <cpuid.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #define REGISTERS(EACH)                                                                            \
@@ -13,9 +14,16 @@
   EACH(rdi) EACH(rbp) EACH(r8) EACH(r9) EACH(r10) EACH(r11) EACH(r12) EACH(r13) EACH(r14) EACH(r15)
 #define POP(name) "pop %" #name "\n"
 #define CALL(name) "mov $" MP_TEXT(SYS_##name) ", %eax; syscall\n"
+// clang-format off
+#define SET_COUNTER_IF_FORBIDDEN(mode)                                                             \
+  "cmpl $" MP_TEXT(PR_TSC_SIGSEGV) ", 152(%rbx); jne 7f\n"                                         \
+  "mov $" MP_TEXT(PR_SET_TSC) ", %edi; mov $" MP_TEXT(mode) ", %esi\n" CALL(prctl) "7:\n"
+// clang-format on
 
 // It maps a stack of 1 MiB, since the thread's may be a small one. The vector registers go on top.
-// The thread's errno waits in r14, and what dlerror() has to tell it in r15.
+// The thread's errno waits in r14, and what dlerror() has to tell it in r15. An allocator
+// may read the clock, so the time stamp counter is allowed meanwhile if the thread has forbidden
+// it.
 // clang-format off
 __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code_end\n"
         "stub_code:\n"
@@ -25,6 +33,8 @@ __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code
         "cmp $-4096, %rax; ja 4f\n"
         "mov %rax, %r12; lea 0xff000(%rax), %rsp\n"
         "mov $0xff, %eax; xor %edx, %edx; xsave64 (%rsp)\n"
+        "mov $" MP_TEXT(PR_GET_TSC) ", %edi; lea 152(%rbx), %rsi\n" CALL(prctl)
+        SET_COUNTER_IF_FORBIDDEN(PR_TSC_ENABLE)
         "call *8(%rbx); mov %rax, %r13; mov (%rax), %r14d\n"
         "mov 144(%rbx), %rbp; test %rbp, %rbp; jz 5f\n"
         "mov (%r13,%rbp), %r15; movq $0, (%r13,%rbp)\n"
@@ -39,6 +49,7 @@ __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code
         "3: mov 40(%rbx), %rdi\n" CALL(close)
         "test %rbp, %rbp; jz 6f; mov %r15, (%r13,%rbp)\n"
         "6: mov %r14d, (%r13)\n"
+        SET_COUNTER_IF_FORBIDDEN(PR_TSC_SIGSEGV)
         "mov $0xff, %eax; xor %edx, %edx; xrstor64 (%rsp)\n"
         "mov %rbx, %rsp; mov %r12, %rdi; mov $0x100000, %esi\n" CALL(munmap)
         "4: mov $2, %edi; mov %rbx, %rsi; xor %edx, %edx; mov $8, %r10d\n" CALL(rt_sigprocmask)
