@@ -144,7 +144,11 @@ static void add_first_stack(struct finding *finding, struct mp_range stack) {
     add_around_blocks(finding, (struct mp_root){stack, MEMPROF_HOLDER_OTHER, 0});
 }
 
+// What merely lies after a module's data is no global. It may be the main thread's storage.
 static void add_piece(struct finding *finding, struct mp_piece piece, uint32_t part) {
+  if (part == MEMPROF_IN_STATIC && !piece.mapping &&
+      !mp_loaded_object_at((const void *)piece.range.start).map)
+    part = MEMPROF_IN_OTHER;
   if (part == MEMPROF_IN_STACKS && mp_text_equal(finding->region.name, "[stack]"))
     add_first_stack(finding, piece.range);
   else if (part == MEMPROF_IN_STACKS)

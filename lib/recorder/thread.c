@@ -109,7 +109,7 @@ static struct mp_thread *take_idle(void) {
 }
 
 static bool is_of_this_process(const struct mp_thread *self) {
-  return ledger && self->first_key == ledger->first_key;
+  return ledger && MP_LOAD(self->first_key) == ledger->first_key;
 }
 
 static void make_idle(struct mp_thread *self, bool for_long) {
@@ -233,7 +233,7 @@ static bool join_ledger(struct mp_thread *self) {
   if (!maker.sheet)
     return false;
   self->maker = maker;
-  self->first_key = maker.ledger->first_key;
+  MP_STORE(self->first_key, maker.ledger->first_key); // A sweep reads it from another thread.
   self->level = &maker.ledger->view.header->malloc.level;
   self->sheet = mp_ledger_at(&maker.ledger->view, maker.sheet);
   self->net_at_notice = 0;

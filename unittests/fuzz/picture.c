@@ -15,9 +15,9 @@ enum { EXTENTS = 8, EXTENT_BYTES = 4, BODY = MP_LEDGER_GRANULE / 4 * 3, SLOT = 1
 
 static char ledger[MP_LEDGER_GRANULE] __attribute__((aligned(MP_CACHE_LINE)));
 static const char sound[] =
-    "10000-50000 rw-p 0 00:00 0\nRss: 128 kB\nVmFlags: rd nr\n"
-    "50000-60000 rw-s 0 00:01 7 /memfd:a (deleted)\nRss: 8 kB\nVmFlags: rd\n"
-    "f0000-f1000 rw-p 0 00:00 0 [stack]\nRss: 4 kB\nVmFlags: rd\n";
+    "10000-50000 rw-p 0 00:00 0\nRss: 128 kB\nAnonymous: 0 kB\nVmFlags: rd nr\n"
+    "50000-60000 rw-s 0 00:01 7 /memfd:a (deleted)\nRss: 8 kB\nAnonymous: 0 kB\nVmFlags: rd\n"
+    "f0000-f1000 rw-p 0 00:00 0 [stack]\nRss: 4 kB\nAnonymous: 0 kB\nVmFlags: rd\n";
 static char *folder_path;
 static int folder, list;
 
