@@ -26,15 +26,16 @@ const char *why_no_picture(const struct profile *profile) {
 static const char *why_unmarked(const struct profile *profile, bool wants_retention) {
   static const char *const reasons[] = {
       [MEMPROF_MARKING_NO_OCCASION] =
-          "a process died of a signal, made a raw exit or was still running; pointers are followed "
-          "only at an exit through libc, an exec, or a dump that is asked for, as with "
-          "dump_signal=USR2",
+          ("a process died of a signal, made a raw exit or was still running; pointers are "
+           "followed "
+           "only at an exit through libc, an exec, or a dump that is asked for, as with "
+           "dump_signal=USR2"),
       [MEMPROF_MARKING_SAMPLED] = "it takes every block, and this run was sampled",
       [MEMPROF_MARKING_NO_MEMORY] = "a process had no memory left to follow its pointers",
       [MEMPROF_MARKING_NO_ACCESS] = "a process could not read its files in /proc, or has a sandbox",
-      [MEMPROF_MARKING_UNSTOPPED] = "a process could not stop its threads with ptrace, as under a "
-                                    "debugger, in a sandbox, after a change of user, or while one "
-                                    "is in a system call that a stop would cut short",
+      [MEMPROF_MARKING_UNSTOPPED] = ("a process could not stop its threads with ptrace, as under a "
+                                     "debugger, in a sandbox, after a change of user, or while one "
+                                     "is in a system call that a stop would cut short"),
       [MEMPROF_MARKING_IN_REALLOC] = "the dump came in the middle of a realloc; ask for another",
       [MEMPROF_MARKING_UNKNOWN_LAYOUT] =
           "this C library or kernel lays out its data in an unknown way",
