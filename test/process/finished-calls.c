@@ -16,9 +16,9 @@
 #include <unistd.h>
 
 enum { RECVMSG, RECVFROM, PWRITEV2, WITH_CONTROL, CALLS };
-enum { SIZE = 1 << 20, FIRST_PART = 10 };
+enum { TOTAL = 1 << 20, FIRST_PART = 10 };
 
-static char pattern[SIZE], received[CALLS][SIZE];
+static char pattern[TOTAL], received[CALLS][TOTAL];
 static int ends[CALLS][2];
 static pthread_t threads[CALLS];
 void *volatile kept;
@@ -26,32 +26,32 @@ void *volatile kept;
 static void *transfer(void *argument) {
   const long call = (long)argument;
   char *bytes = call == PWRITEV2 ? pattern : received[call], spare[128];
-  struct iovec pieces[] = {{bytes, 3}, {bytes + 3, 20}, {bytes + 23, SIZE - 23}};
+  struct iovec pieces[] = {{bytes, 3}, {bytes + 3, 20}, {bytes + 23, TOTAL - 23}};
   struct msghdr message = {.msg_iov = pieces, .msg_iovlen = 3};
   if (call == WITH_CONTROL)
     message.msg_control = spare, message.msg_controllen = sizeof spare;
   const long done = call == PWRITEV2   ? pwritev2(ends[call][0], pieces, 3, -1, 0)
-                    : call == RECVFROM ? recvfrom(ends[call][0], bytes, SIZE, MSG_WAITALL,
+                    : call == RECVFROM ? recvfrom(ends[call][0], bytes, TOTAL, MSG_WAITALL,
                                                   (void *)spare, &(socklen_t){sizeof spare})
                                        : recvmsg(ends[call][0], &message, MSG_WAITALL);
-  if (done != SIZE)
+  if (done != TOTAL)
     _exit(9);
   return NULL;
 }
 
 static ssize_t serve_the_rest(void *cookie, const char *bytes, size_t size) {
   for (int call = RECVMSG; call <= RECVFROM; call++)
-    EXPECT(write(ends[call][1], pattern + FIRST_PART, SIZE - FIRST_PART) == SIZE - FIRST_PART);
-  EXPECT(recv(ends[PWRITEV2][1], received[PWRITEV2], SIZE, MSG_WAITALL) == SIZE);
+    EXPECT(write(ends[call][1], pattern + FIRST_PART, TOTAL - FIRST_PART) == TOTAL - FIRST_PART);
+  EXPECT(recv(ends[PWRITEV2][1], received[PWRITEV2], TOTAL, MSG_WAITALL) == TOTAL);
   for (int call = 0; call < WITH_CONTROL; call++)
-    EXPECT(!pthread_join(threads[call], NULL) && !memcmp(received[call], pattern, SIZE));
+    EXPECT(!pthread_join(threads[call], NULL) && !memcmp(received[call], pattern, TOTAL));
   usleep(50000);
   return write(STDOUT_FILENO, bytes, size);
 }
 
 int main(void) {
   kept = malloc(1);
-  for (int index = 0; index < SIZE; index++)
+  for (int index = 0; index < TOTAL; index++)
     pattern[index] = index % 251;
   for (long call = 0; call < CALLS; call++) {
     EXPECT(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends[call]));

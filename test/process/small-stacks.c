@@ -27,7 +27,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-enum { SIZE = 256 << 10, PAINT = 0xa5 };
+enum { STACK_SIZE = 256 << 10, PAINT = 0xa5 };
 
 // It is shared, so that it outlasts the process that runs on it. A child of that gets a copy.
 static unsigned char *stack;
@@ -37,7 +37,7 @@ static long depth_used(void) {
   long unused = 0;
   while (stack[unused] == PAINT)
     unused++;
-  return SIZE - unused;
+  return STACK_SIZE - unused;
 }
 
 NOINLINE static void allocate(int depth) {
@@ -72,13 +72,13 @@ static void *work(void *unused) {
 static void run_on_stack(void) {
   if (!strcmp(how, "signal")) {
     allocate(0);
-    EXPECT(!sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = SIZE}, NULL));
+    EXPECT(!sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = STACK_SIZE}, NULL));
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = leave, .sa_flags = SA_ONSTACK}, NULL);
     raise(SIGUSR1);
   }
   pthread_attr_t kind;
   pthread_t thread;
-  EXPECT(!pthread_attr_init(&kind) && !pthread_attr_setstack(&kind, stack, SIZE));
+  EXPECT(!pthread_attr_init(&kind) && !pthread_attr_setstack(&kind, stack, STACK_SIZE));
   EXPECT(!pthread_create(&thread, &kind, work, NULL) && !pthread_join(thread, NULL));
 }
 
@@ -87,9 +87,9 @@ int main(int count, char **arguments) {
   how = arguments[1];
   if (IS("limit") && !getrlimit(RLIMIT_STACK, &limit))
     return allocate(0), printf("%ld\n", (long)limit.rlim_cur), 0;
-  stack = mmap(NULL, SIZE, PROT_READ | PROT_WRITE,
+  stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
                MAP_ANONYMOUS | (IS("fork") ? MAP_PRIVATE : MAP_SHARED), -1, 0);
-  memset(stack, PAINT, SIZE);
+  memset(stack, PAINT, STACK_SIZE);
   if (!fork())
     run_on_stack(), _exit(0);
   int status;
