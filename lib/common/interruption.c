@@ -26,7 +26,6 @@ static bool waits_for_all(uint64_t flags) {
 
 // A short one that the stop did not cause gets no further, or more, and either is a true result.
 static bool is_partly_done(const struct mp_system_call *call) {
-  enum { UNREPEATABLE_SEND = MSG_ZEROCOPY | MSG_FASTOPEN };
   const uint64_t *arguments = call->arguments, done = (uint64_t)call->result;
   if (call->result <= 0)
     return false;
@@ -34,7 +33,7 @@ static bool is_partly_done(const struct mp_system_call *call) {
   case SYS_write:
     return done < arguments[2];
   case SYS_sendto:
-    return done < arguments[2] && !(arguments[3] & UNREPEATABLE_SEND);
+    return done < arguments[2] && !(arguments[3] & MP_UNREPEATABLE_SEND);
   case SYS_recvfrom:
     return done < arguments[2] && waits_for_all(arguments[3]);
   case SYS_sendfile:
@@ -46,7 +45,7 @@ static bool is_partly_done(const struct mp_system_call *call) {
   case SYS_pwritev2: // With no offset and no flags, it is writev().
     return arguments[3] == UINT64_MAX && !(uint32_t)arguments[5];
   case SYS_sendmsg:
-    return !(arguments[2] & UNREPEATABLE_SEND);
+    return !(arguments[2] & MP_UNREPEATABLE_SEND);
   case SYS_recvmsg:
     return waits_for_all(arguments[2]);
   default:

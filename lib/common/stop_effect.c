@@ -199,7 +199,7 @@ static bool resumes_exactly(long number) {
 // For a thread in a sleep that signals interrupt.
 static enum mp_stop_effect effect_on_wait(struct mp_stop_forecast *forecast,
                                           const struct mp_thread_folder *folder) {
-  enum { RING_HAS_TIMEOUT = 1 << 3, UNREPEATABLE_SEND = MSG_ZEROCOPY | MSG_FASTOPEN };
+  enum { RING_HAS_TIMEOUT = 1 << 3 };
   const long number = forecast->call.number;
   const uint64_t *arguments = forecast->call.arguments;
   const uint64_t flags = arguments[number == SYS_recvmsg || number == SYS_sendmsg ? 2 : 3];
@@ -237,7 +237,7 @@ static enum mp_stop_effect effect_on_wait(struct mp_stop_forecast *forecast,
     return MP_STOP_SPLITS_WRITE;
   case SYS_sendto:
   case SYS_sendmsg:
-    return flags & UNREPEATABLE_SEND ? MP_STOP_MAY_CUT_CALL : MP_STOP_SPLITS_WRITE;
+    return flags & MP_UNREPEATABLE_SEND ? MP_STOP_MAY_CUT_CALL : MP_STOP_SPLITS_WRITE;
   default:
     return MP_STOP_MAY_CUT_CALL;
   }

@@ -10,6 +10,11 @@
 
 #include "common/compiler.h"
 
+#include <sys/socket.h>
+
+// With these flags, a second call cannot send the rest of the first.
+enum { MP_UNREPEATABLE_SEND = MSG_ZEROCOPY | MSG_FASTOPEN };
+
 // From the least harm to the most.
 enum mp_stop_effect {
   MP_STOP_IS_UNNOTICED, // The wait goes on afterwards as it was.

@@ -140,7 +140,7 @@ static void park(int id, struct mp_stopped_state state) {
   mp_stopped_write(id, &state);
 }
 
-// The finishing code would return such a call as it is.
+// The finishing code cannot receive the rest of a message that has room for control messages.
 static bool expects_control_messages(const struct mp_system_call *call) {
   const uintptr_t place = call->arguments[1] + offsetof(struct msghdr, msg_control);
   return call->number == SYS_recvmsg && (!mp_is_readable(place) || *(void *const *)place);

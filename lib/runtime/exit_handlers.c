@@ -1,11 +1,14 @@
 #include "runtime/exit_handlers.h"
 
 #include "common/bytes.h"
-#include "common/modules.h"
+#include "common/loadable.h"
+#include "common/loaded_objects.h"
+#include "common/next_symbol.h"
 #include "common/system_call.h"
 #include "runtime/dump.h"
 #include "runtime/tracing_helper.h"
 
+#include <link.h>
 #include <stdio.h>
 
 // glibc gives these handlers the exit status too.
@@ -24,7 +27,7 @@ static void end_if_threads_are_stopped(int status) {
 }
 
 // Handlers run in reverse order, so the first to be registered runs last. All that exit() has left
-// to do is what fcloseall() does.
+// to do is what fcloseall() does. `flushes` is NULL for quick_exit(), which does not flush.
 MP_UNRECORDED static void dump_as_last_handler(void *flushes, int status) {
   mp_dump(MP_DUMP_AT_EXIT, status);
   if (flushes && mp_stopped_threads_exist()) {
@@ -47,30 +50,17 @@ __attribute__((destructor)) static void schedule_last_dump(void) {
     dump_before_other_handlers(NULL, 0);
 }
 
-static uint64_t dynamic_value(const struct mp_module *module, int64_t tag) {
-  for (const Elf64_Phdr *header = module->headers; header < module->headers + module->header_count;
-       header++) {
-    if (header->p_type != PT_DYNAMIC)
-      continue;
-    for (const Elf64_Dyn *entry = (const Elf64_Dyn *)(module->bias + header->p_vaddr);
-         entry->d_tag != DT_NULL; entry++)
-      if (entry->d_tag == tag)
-        return entry->d_un.d_val;
-  }
-  return 0;
-}
-
 // The loader begins with the last library that asks to be initialized first, and goes on with the
 // executable's .preinit_array. Whatever ran before us may have registered a handler.
 static bool is_first_initializer(void) {
-  const struct mp_module *first = NULL;
-  for (const struct mp_module *module = mp_modules_first(); module; module = mp_module_next(module))
-    if (dynamic_value(module, DT_FLAGS_1) & DF_1_INITFIRST)
+  const struct link_map *first = NULL;
+  for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
+    if (mp_dynamic_value(module, DT_FLAGS_1) & DF_1_INITFIRST)
       first = module;
-  if (first && mp_range_holds(first->extent, (uintptr_t)&has_started_late))
+  if (first && first == mp_loaded_object_at(&has_started_late).map)
     return true;
-  return (!first || mp_text_equal(mp_path_base_name(first->path ?: ""), "libmemprof.so")) &&
-         dynamic_value(mp_modules_first(), DT_PREINIT_ARRAYSZ) == sizeof(void (*)(void));
+  return (!first || mp_text_equal(mp_path_base_name(first->l_name), MP_PRELOAD_LIBRARY)) &&
+         mp_dynamic_value(_r_debug.r_map, DT_PREINIT_ARRAYSZ) == sizeof(void (*)(void));
 }
 
 void mp_exit_handlers_start(bool is_before_main) {
