@@ -218,10 +218,23 @@ def shop():
     snapshots = sorted(map(str, Path("shop.out").glob("*snapshot*")))
     expected = re.search(r"(\+[\d.]+ KiB) .* serve at",
                          memprof("diff", snapshots[2], snapshots[9], "--by=leaked"))[1]
-    assert texts("#sites td")[1] == expected and find("#title").text == "Heap comparison"
+    cells = texts("#sites td")
+    serve = next(index for index, text in enumerate(cells) if text.startswith("serve"))
+    assert cells[serve + 1] == expected, (cells, expected)
+    assert find("#title").text == "Heap comparison"
     find("#whole").click()
     Select(find("#heap")).select_by_visible_text("pool shelves")
     assert find("#metric-peak b").text == "121 KiB"
+
+
+def rounding():
+    """A size that lies halfway between two printed values is rounded as on the command line."""
+    find("#metric-bytes").click()
+    printed = re.findall(r"^ *([\d.]+ KiB) +[\d.]+%  main at",
+                         memprof("report", "rounding.out", "--by=bytes"), re.M)
+    assert printed == ["128 KiB", "31.8 KiB", "31.2 KiB", "1.12 KiB"], printed
+    shown = texts("#sites td:not(.minor):not(:first-child)")
+    assert shown == printed, shown
 
 
 def hostile():
@@ -230,7 +243,7 @@ def hostile():
 
 
 try:
-    for check in (planted, shared, compared, many, most, family, shop, hostile):
+    for check in (planted, shared, compared, many, most, family, shop, rounding, hostile):
         address = Path("planted.html" if check is shared else f"{check.__name__}.html").resolve().as_uri()
         browser.get("about:blank")
         browser.get_log("performance")

@@ -1,12 +1,22 @@
 // Numbers in words, and elements whose text is never taken for markup.
 /* exported amountText, briefName, changeText, changeClass, shareText, timeText, byId, make, remembered, siteLabel, swatch, total */
 
+/**
+ * Rounds a value that lies exactly halfway to the even digit, as printf does in the text report.
+ * toFixed alone would round it up.
+ * @param {number} value @param {number} decimals
+ */
+function decimalText(value, decimals) {
+  const isHalfway = value * 2 ** (decimals + 1) % 2 === 1, scale = 10 ** decimals;
+  return (isHalfway ? 2 * Math.round(value * scale / 2) / scale : value).toFixed(decimals);
+}
+
 /** @param {number} bytes */
 function bytesText(bytes) {
   const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'];
   let unit = 0;
   for (; bytes >= 1023.5; unit++) bytes /= 1024;
-  return `${bytes.toFixed(!unit || bytes >= 99.95 ? 0 : bytes >= 9.995 ? 1 : 2)} ${units[unit]}`;
+  return `${decimalText(bytes, !unit || bytes >= 99.95 ? 0 : bytes >= 9.995 ? 1 : 2)} ${units[unit]}`;
 }
 
 const countFormat = new Intl.NumberFormat('en-US');
@@ -28,7 +38,7 @@ function changeClass(change) {
 
 /** @param {number} part @param {number} whole */
 function shareText(part, whole) {
-  return `${(whole ? 100 * part / whole : 0).toFixed(1)}%`;
+  return `${decimalText(whole ? 100 * part / whole : 0, 1)}%`;
 }
 
 /** @param {number} milliseconds */
