@@ -80,15 +80,7 @@ static void note(struct search *search, struct uncounted_code code) {
 typedef void symbol_visitor(struct search *search, const GElf_Sym *symbol, const char *name);
 
 static void visit_symbols(Elf *elf, GElf_Word type, symbol_visitor *visit, struct search *search) {
-  GElf_Shdr header;
-  GElf_Sym symbol;
-  for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-    Elf_Data *data = gelf_getshdr(section, &header) && header.sh_type == type
-                         ? elf_getdata(section, NULL)
-                         : NULL;
-    for (int index = 1; data && gelf_getsym(data, index, &symbol); index++)
-      visit(search, &symbol, elf_strptr(elf, header.sh_link, symbol.st_name) ?: "");
-  }
+  FOR_EACH_ELF_SYMBOL(symbol, elf, type) { visit(search, &symbol.entry, symbol.name ?: ""); }
 }
 
 static void end_unit(struct search *search) {

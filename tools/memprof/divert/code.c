@@ -1,37 +1,33 @@
 #include "divert/code.h"
 
-#include "symbolize/sections.h"
-
 #include <string.h>
 
-static void add_from_tables(const struct elf_file *file, bool wants_all, GArray *functions) {
-  GElf_Shdr header;
-  GElf_Sym symbol;
-  for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-    const bool is_wanted =
-        gelf_getshdr(section, &header) &&
-        (header.sh_type == SHT_DYNSYM || (wants_all && header.sh_type == SHT_SYMTAB));
-    Elf_Data *table = is_wanted ? elf_getdata(section, NULL) : NULL;
-    for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
-      const struct function function = {symbol.st_value, symbol.st_size,
-                                        elf_strptr(file->elf, header.sh_link, symbol.st_name)};
-      if ((GELF_ST_TYPE(symbol.st_info) == STT_FUNC || !wants_all) &&
-          symbol.st_shndx != SHN_UNDEF && function.name)
-        g_array_append_val(functions, function);
-    }
+static bool is_defined(const struct elf_symbol *symbol) {
+  return symbol->name && symbol->entry.st_shndx != SHN_UNDEF;
+}
+
+static struct function function_of(const struct elf_symbol *symbol) {
+  return (struct function){symbol->entry.st_value, symbol->entry.st_size, symbol->name};
+}
+
+static void add_from_tables(const struct elf_file *file, GElf_Word type, GArray *functions) {
+  FOR_EACH_ELF_SYMBOL(symbol, file->elf, type) {
+    const struct function function = function_of(&symbol);
+    if (is_defined(&symbol) && GELF_ST_TYPE(symbol.entry.st_info) == STT_FUNC)
+      g_array_append_val(functions, function);
   }
 }
 
 void add_functions(const struct elf_file *file, GArray *functions) {
-  add_from_tables(file, true, functions);
+  add_from_tables(file, SHT_DYNSYM, functions);
+  add_from_tables(file, SHT_SYMTAB, functions);
 }
 
 struct function exported_symbol(const struct elf_file *file, const char *name) {
-  g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct function));
-  add_from_tables(file, false, functions);
-  for (size_t index = 0; index < functions->len; index++)
-    if (g_str_equal(g_array_index(functions, struct function, index).name, name))
-      return g_array_index(functions, struct function, index);
+  FOR_EACH_ELF_SYMBOL(symbol, file->elf, SHT_DYNSYM) {
+    if (is_defined(&symbol) && g_str_equal(symbol.name, name))
+      return function_of(&symbol);
+  }
   return (struct function){0, 0, NULL};
 }
 
@@ -40,24 +36,18 @@ uint64_t exported_address(const struct elf_file *file, const char *name) {
 }
 
 bool has_local_functions(const struct elf_file *file) {
-  Elf_Data *table = elf_getdata(section_named(file->elf, NULL, ".symtab"), NULL);
-  GElf_Sym symbol;
-  for (int index = 0; table && gelf_getsym(table, index, &symbol); index++)
-    if (symbol.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC))
+  FOR_EACH_ELF_SYMBOL(symbol, file->elf, SHT_SYMTAB) {
+    if (symbol.entry.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC))
       return true;
+  }
   return false;
 }
 
 GPtrArray *imported_names(const struct elf_file *file) {
   GPtrArray *names = g_ptr_array_new();
-  Elf_Scn *section = section_named(file->elf, NULL, ".dynsym");
-  GElf_Shdr header;
-  GElf_Sym symbol;
-  Elf_Data *table = gelf_getshdr(section, &header) ? elf_getdata(section, NULL) : NULL;
-  for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
-    char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
-    if (name && symbol.st_shndx == SHN_UNDEF)
-      g_ptr_array_add(names, name);
+  FOR_EACH_ELF_SYMBOL(symbol, file->elf, SHT_DYNSYM) {
+    if (symbol.name && symbol.entry.st_shndx == SHN_UNDEF)
+      g_ptr_array_add(names, (char *)symbol.name);
   }
   return names;
 }

@@ -132,21 +132,30 @@ uint64_t elf_file_address_of_offset(const struct elf_file *file, uint64_t offset
   return offset;
 }
 
+bool elf_next_symbol(struct elf_symbol *symbol) {
+  while (!symbol->table || !gelf_getsym(symbol->table, symbol->next++, &symbol->entry)) {
+    GElf_Shdr header = {.sh_link = 0};
+    if (!(symbol->section = elf_nextscn(symbol->elf, symbol->section)))
+      return false;
+    symbol->table = gelf_getshdr(symbol->section, &header) && header.sh_type == symbol->table_type
+                        ? elf_getdata(symbol->section, NULL)
+                        : NULL;
+    symbol->names_section = header.sh_link;
+    symbol->next = 1;
+  }
+  symbol->name = elf_strptr(symbol->elf, symbol->names_section, symbol->entry.st_name);
+  return true;
+}
+
 void elf_add_symbols(Elf *elf, GElf_Word table_type, bool wants_variables, GArray *ranges,
                      GPtrArray *names) {
-  GElf_Shdr header;
-  GElf_Sym symbol;
-  for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-    Elf_Data *table = gelf_getshdr(section, &header) && header.sh_type == table_type
-                          ? elf_getdata(section, NULL)
-                          : NULL;
-    for (int index = 0; table && gelf_getsym(table, index, &symbol); index++) {
-      const int type = GELF_ST_TYPE(symbol.st_info);
-      if (symbol.st_shndx == SHN_UNDEF ||
-          (wants_variables ? type != STT_OBJECT : type != STT_FUNC && type != STT_GNU_IFUNC))
-        continue;
-      ranges_add(ranges, symbol.st_value, symbol.st_value + symbol.st_size, names->len);
-      g_ptr_array_add(names, elf_strptr(elf, header.sh_link, symbol.st_name));
-    }
+  FOR_EACH_ELF_SYMBOL(symbol, elf, table_type) {
+    const GElf_Sym *entry = &symbol.entry;
+    const int type = GELF_ST_TYPE(entry->st_info);
+    if (entry->st_shndx == SHN_UNDEF ||
+        (wants_variables ? type != STT_OBJECT : type != STT_FUNC && type != STT_GNU_IFUNC))
+      continue;
+    ranges_add(ranges, entry->st_value, entry->st_value + entry->st_size, names->len);
+    g_ptr_array_add(names, (char *)symbol.name);
   }
 }

@@ -48,6 +48,25 @@ bool elf_file_find_header(const struct elf_file *file, uint32_t type, GElf_Phdr 
 
 uint64_t elf_file_address_of_offset(const struct elf_file *file, uint64_t offset);
 
+// A position in the symbol tables of one type, SHT_SYMTAB or SHT_DYNSYM.
+struct elf_symbol {
+  GElf_Sym entry;
+  const char *name; // The file's. NULL if it cannot be read.
+
+  Elf *elf;
+  GElf_Word table_type, names_section;
+  Elf_Scn *section;
+  Elf_Data *table;
+  int next;
+};
+
+// Returns false after the last. It leaves out the empty entry that begins each table.
+bool elf_next_symbol(struct elf_symbol *symbol);
+
+#define FOR_EACH_ELF_SYMBOL(symbol, file, type)                                                    \
+  for (struct elf_symbol symbol = {.elf = (file), .table_type = (type)};                           \
+       elf_next_symbol(&(symbol));)
+
 // Appends the names of the functions, or else of the variables, in the tables of one type, and adds
 // their places in `names` to `ranges`. Of aliases the exported ones come last, and so win.
 void elf_add_symbols(Elf *elf, GElf_Word table_type, bool wants_variables, GArray *ranges,
