@@ -32,7 +32,7 @@ static void describe(struct attachment *self, uint64_t resident_before) {
 
 static bool begin(struct attachment *self, pid_t id, const char *runtime, GError **error) {
   const struct recording *recording = self->holding.recording;
-  char status[OUTSIDE_FILE_LIMIT];
+  char status[MP_STATUS_CAPACITY];
   if (!target_open(&self->target, id, error))
     return false;
   if (!(self->runtime = elf_file_open(runtime)))
@@ -70,7 +70,7 @@ struct attachment *attachment_begin(pid_t id, const char *runtime,
       .recording = &self->recording, .beacon = &self->beacon, .own_id = id, .is_attached = true};
   if (begin(self, id, runtime, error))
     return self;
-  char status[OUTSIDE_FILE_LIMIT];
+  char status[MP_STATUS_CAPACITY];
   // Whichever step met its end has blamed something else.
   if (self->target.process.space.mappings && !outside_look(&self->target.outside, 0, status)) {
     g_clear_error(error);

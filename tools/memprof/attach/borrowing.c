@@ -64,7 +64,7 @@ static uint64_t signal_set(const char *status, const char *field) {
 
 // A handler may have interrupted anything. Its signal is blocked, and its frame on the stack.
 static bool may_be_in_handler(const struct target *target, const struct tracee *tracee) {
-  char status[OUTSIDE_FILE_LIMIT];
+  char status[MP_STATUS_CAPACITY];
   uint64_t words[4096];
   outside_thread_status(&target->outside, tracee->id, status);
   if (!(signal_set(status, "\nSigBlk:") & signal_set(status, "\nSigCgt:")))

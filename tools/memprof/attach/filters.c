@@ -83,7 +83,7 @@ static int find_forbidden_call(pid_t id, const char **name) {
 // Filters that we have as many of are taken for those of the container that we are both in.
 // Reading others takes a stop, so `*is_done` stays false until the thread is ready for one.
 static bool inspect_thread(const struct inspection *self, pid_t id, gint64 waited, bool *is_done) {
-  char status[OUTSIDE_FILE_LIMIT];
+  char status[MP_STATUS_CAPACITY];
   outside_thread_status(self->outside, id, status);
   if (mp_status_number(status, "Seccomp") == SECCOMP_MODE_STRICT)
     return FAILURE(self->error, "it is in seccomp's strict sandbox" REMEDY);

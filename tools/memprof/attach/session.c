@@ -135,11 +135,10 @@ static bool remove_jumps(void *context, struct stopped_threads *threads) {
 static bool has_thread(const struct target *target, uint32_t inner_id) {
   g_autoptr(GArray) ids = list_threads(target->outside.folder);
   for (size_t index = 0; index < ids->len; index++) {
-    char status[OUTSIDE_FILE_LIMIT];
+    char status[MP_STATUS_CAPACITY];
     outside_thread_status(&target->outside, g_array_index(ids, pid_t, index), status);
-    const char *line = strstr(status, "\nNSpid:");
-    const char *last = line ? memrchr(line + 1, '\t', strcspn(line + 1, "\n")) : NULL;
-    if (!last || strtoul(last, NULL, 10) == inner_id)
+    const pid_t id = innermost_id(status);
+    if (!id || (uint32_t)id == inner_id)
       return true;
   }
   return false;

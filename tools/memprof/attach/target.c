@@ -25,7 +25,7 @@ static bool refuse_for_permission(GError **error) {
 }
 
 static bool check_status(struct target *self, GError **error) {
-  char status[OUTSIDE_FILE_LIMIT];
+  char status[MP_STATUS_CAPACITY];
   const uint64_t group = outside_status(&self->outside, "Tgid");
   if (group && group != (uint64_t)self->outside.id)
     return FAILURE(error, "that is a thread; give the id of its process, %lu", group);

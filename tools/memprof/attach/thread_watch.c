@@ -15,23 +15,18 @@ enum {
   PATIENCE_FOR_TIMEOUT = 5 * G_USEC_PER_SEC
 };
 
-static char *read_text(int folder, const char *name) {
-  g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/%s", folder, name);
-  char *text = NULL;
-  return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
-}
-
-static char *network_class_of(const char *groups) {
+static char *network_class_of(const char *path) {
+  g_autofree char *groups = NULL;
+  if (!g_file_get_contents(path, &groups, NULL, NULL))
+    return g_strdup("");
   const char *line = strstr(groups, "net_cls") ?: strstr(groups, "net_prio") ?: "";
   return g_strndup(line, strcspn(line, "\n"));
 }
 
 // With cgroup v1, a socket moves to the network class of whoever receives it.
 static bool has_our_network_class(int folder) {
-  g_autofree char *their_groups = read_text(folder, "cgroup"), *our_groups = NULL;
-  g_file_get_contents("/proc/self/cgroup", &our_groups, NULL, NULL);
-  g_autofree char *theirs = network_class_of(their_groups),
-                  *ours = network_class_of(our_groups ?: "");
+  g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/cgroup", folder),
+                  *theirs = network_class_of(path), *ours = network_class_of("/proc/self/cgroup");
   return g_str_equal(theirs, ours);
 }
 
@@ -70,8 +65,9 @@ struct mp_thread_folder thread_folder(const struct descriptor_source *source) {
 }
 
 static uint64_t count_sleeps(const struct thread_watch *watch, pid_t id) {
-  g_autofree char *name = g_strdup_printf("task/%d/status", id),
-                  *status = read_text(watch->folder, name);
+  g_autofree char *name = g_strdup_printf("task/%d/status", id);
+  char status[MP_STATUS_CAPACITY];
+  mp_status_read(watch->folder, name, status);
   return mp_status_number(status, "voluntary_ctxt_switches");
 }
 

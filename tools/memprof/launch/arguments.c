@@ -1,29 +1,19 @@
 #include "launch/arguments.h"
 
 #include "ledger/command.h"
+#include "support/proc_file.h"
 
-#include <fcntl.h>
 #include <glib.h>
 #include <string.h>
-#include <unistd.h>
 
 // More than is kept, so that a secret which begins in that part is seen whole.
 #define READING_LIMIT (4 * MP_COMMAND_CAPACITY)
-
-static size_t read_file(int folder, const char *name, char *text, size_t capacity) {
-  const int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
-  const ssize_t size = file < 0 ? 0 : read(file, text, capacity - 1);
-  if (file >= 0)
-    close(file);
-  text[MAX(size, 0)] = '\0';
-  return (size_t)MAX(size, 0);
-}
 
 // From arg_start and arg_end in its stat file, or 0. Fields are counted from the end of its name.
 static size_t size_of_area(int folder) {
   enum { ARG_START = 48, FIELDS_TO_NAME = 2 };
   char text[4 * MP_KIB], *end;
-  read_file(folder, "stat", text, sizeof text);
+  read_proc_file(folder, "stat", text, sizeof text);
   const char *at = strrchr(text, ')');
   for (int field = FIELDS_TO_NAME; at && field < ARG_START; field++)
     at = strchr(at + 1, ' ');
@@ -44,7 +34,7 @@ static size_t find_program(const struct mp_ledger_header *header, const char *te
 // The kernel goes past the arguments only for a title, and then gives that one text alone.
 void arguments_store(struct mp_ledger_header *header, int folder, bool with_arguments) {
   g_autofree char *text = g_malloc(READING_LIMIT);
-  const size_t size = read_file(folder, "cmdline", text, READING_LIMIT);
+  const size_t size = read_proc_file(folder, "cmdline", text, READING_LIMIT);
   const bool may_have_variable = strlen(text) + 1 >= size && strchr(text, '=');
   const size_t own_size = may_have_variable ? size_of_area(folder) : size;
   const size_t start = find_program(header, text, size);

@@ -1,5 +1,7 @@
 #include "launch/job_control.h"
 
+#include "common/stop_effect.h"
+
 #include <fcntl.h>
 #include <glib.h>
 #include <signal.h>
@@ -11,10 +13,11 @@ bool job_is_stopped(pid_t id) {
   g_autofree char *folder = g_strdup_printf("/proc/%d/task", id);
   g_autoptr(GDir) threads = g_dir_open(folder, 0, NULL);
   for (const char *name; threads && (name = g_dir_read_name(threads));) {
-    g_autofree char *path = g_build_filename(folder, name, "stat", NULL), *text = NULL;
-    const char *state = g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
-    if (state && !g_str_has_prefix(state, ") Z"))
-      return g_str_has_prefix(state, ") T") || g_str_has_prefix(state, ") t");
+    struct mp_thread_folder thread = {.path = ""};
+    g_snprintf(thread.path, sizeof thread.path, "%s/%s/", folder, name);
+    const char state = mp_thread_state(&thread);
+    if (state && state != 'Z')
+      return state == 'T' || state == 't';
   }
   return !threads;
 }

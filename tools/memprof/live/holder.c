@@ -5,6 +5,7 @@
 #include "live/workers.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
@@ -44,7 +45,9 @@ struct holder *holder_new(const struct recording *recording, GError **error) {
 }
 
 char *holder_address(const struct holder *holder) {
-  const uint64_t filters = mp_process_status("Seccomp_filters") ?: !!mp_process_status("Seccomp");
+  char status[MP_STATUS_CAPACITY];
+  mp_status_read(AT_FDCWD, "/proc/thread-self/status", status);
+  const uint64_t filters = count_filters(status);
   return g_strdup_printf("%u.%lu.%lu.%lu.%s/%s", geteuid(), filters, holder->secrets.name,
                          holder->secrets.key, holder->recording->folder, PROFILE_PREFIX);
 }

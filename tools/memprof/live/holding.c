@@ -171,7 +171,7 @@ static gint64 own_cpu_time(void) {
 
 // After an exec that has not waited for us, the reading would be of the next image.
 static uint64_t take_reading(struct holding *self) {
-  char status[OUTSIDE_FILE_LIMIT];
+  char status[MP_STATUS_CAPACITY];
   *status = '\0';
   self->is_peak_current = !(is_abandoned(self) && MP_ACQUIRE(self->ledger.header->run.end)) &&
                           outside_look(&self->outside, time_of(self), status);

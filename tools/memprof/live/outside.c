@@ -1,6 +1,6 @@
 #include "live/outside.h"
 
-#include "common/process.h"
+#include "support/proc_file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -56,44 +56,36 @@ void outside_close(struct outside *outside) {
   g_clear_pointer(&outside->readings, g_array_unref);
 }
 
-void outside_read(const struct outside *outside, const char *name, char text[OUTSIDE_FILE_LIMIT]) {
-  if (g_str_has_suffix(name, "status")) {
-    mp_status_read(outside->folder, name, text);
-    return;
-  }
-  const int file = openat(outside->folder, name, O_RDONLY | O_CLOEXEC);
-  const ssize_t size = file < 0 ? 0 : read(file, text, OUTSIDE_FILE_LIMIT - 1);
-  text[MAX(size, 0)] = '\0';
-  if (file >= 0)
-    close(file);
-}
-
 uint64_t outside_status(const struct outside *outside, const char *field) {
-  char text[OUTSIDE_FILE_LIMIT];
-  outside_read(outside, "status", text);
+  char text[MP_STATUS_CAPACITY];
+  mp_status_read(outside->folder, "status", text);
   return mp_status_number(text, field);
 }
 
 // The line has an id for each nested namespace, the innermost last.
-pid_t outside_own_id(const struct outside *outside) {
-  char text[OUTSIDE_FILE_LIMIT];
-  outside_read(outside, "status", text);
-  pid_t id = outside->id;
-  char *at = strstr(text, "\nNSpid:\t");
+pid_t innermost_id(const char *status) {
+  pid_t id = 0;
+  char *at = strstr(status, "\nNSpid:\t");
   for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
     id = (pid_t)strtol(at + 1, &at, 10);
   return id;
 }
 
-static bool read_status_of_thread(const struct outside *outside, char status[OUTSIDE_FILE_LIMIT]) {
+pid_t outside_own_id(const struct outside *outside) {
+  char status[MP_STATUS_CAPACITY];
+  mp_status_read(outside->folder, "status", status);
+  return innermost_id(status) ?: outside->id;
+}
+
+static bool read_status_of_thread(const struct outside *outside, char status[MP_STATUS_CAPACITY]) {
   g_autofree char *name = g_strconcat(outside->thread, "status", NULL);
-  outside_read(outside, name, status);
+  mp_status_read(outside->folder, name, status);
   return mp_status_number(status, "VmRSS");
 }
 
 bool outside_has_shadow_stack(const struct outside *outside) {
-  char text[OUTSIDE_FILE_LIMIT];
-  outside_read(outside, "status", text);
+  char text[MP_STATUS_CAPACITY];
+  mp_status_read(outside->folder, "status", text);
   return MP_SHOWS_SHADOW_STACK(text);
 }
 
@@ -110,9 +102,9 @@ GArray *list_threads(int folder) {
 }
 
 void outside_thread_status(const struct outside *outside, pid_t id,
-                           char status[OUTSIDE_FILE_LIMIT]) {
+                           char status[MP_STATUS_CAPACITY]) {
   g_autofree char *name = g_strdup_printf("task/%d/status", id);
-  outside_read(outside, name, status);
+  mp_status_read(outside->folder, name, status);
 }
 
 uint64_t count_filters(const char *status) {
@@ -123,7 +115,7 @@ uint64_t outside_most_filters(const struct outside *outside) {
   g_autoptr(GArray) ids = list_threads(outside->folder);
   uint64_t most = 0;
   for (size_t index = 0; index < ids->len; index++) {
-    char status[OUTSIDE_FILE_LIMIT];
+    char status[MP_STATUS_CAPACITY];
     outside_thread_status(outside, g_array_index(ids, pid_t, index), status);
     most = mp_max(most, count_filters(status));
   }
@@ -131,7 +123,7 @@ uint64_t outside_most_filters(const struct outside *outside) {
 }
 
 // Once the main thread has ended, only the others tell of the memory.
-static void find_living_thread(struct outside *outside, char status[OUTSIDE_FILE_LIMIT]) {
+static void find_living_thread(struct outside *outside, char status[MP_STATUS_CAPACITY]) {
   g_autoptr(GArray) ids = list_threads(outside->folder);
   for (size_t index = 0; index < ids->len; index++) {
     g_snprintf(outside->thread, sizeof outside->thread, "task/%d/",
@@ -141,7 +133,7 @@ static void find_living_thread(struct outside *outside, char status[OUTSIDE_FILE
   }
 }
 
-bool outside_look(struct outside *outside, uint64_t now, char status[OUTSIDE_FILE_LIMIT]) {
+bool outside_look(struct outside *outside, uint64_t now, char status[MP_STATUS_CAPACITY]) {
   if (!read_status_of_thread(outside, status))
     find_living_thread(outside, status);
   const struct reading reading = {now, mp_status_number(status, "VmRSS") << 10};
@@ -175,8 +167,8 @@ void outside_fill_in(const struct outside *outside, struct memprof_moment *momen
 
 // The main thread is a zombie from its own end on, while other threads may still run.
 static bool has_ended_in_proc(const struct outside *outside) {
-  char status[OUTSIDE_FILE_LIMIT];
-  outside_read(outside, "status", status);
+  char status[MP_STATUS_CAPACITY];
+  mp_status_read(outside->folder, "status", status);
   if (!*status)
     return faccessat(outside->folder, "status", F_OK, 0) && (errno == ENOENT || errno == ESRCH);
   return strstr(status, "\nState:\tZ") && mp_status_number(status, "Threads") <= 1;
@@ -193,8 +185,8 @@ bool outside_await_end(const struct outside *outside, int milliseconds) {
 
 // It is the last field of a zombie's line. To one who may not know, that reads as 0.
 static int status_of_zombie(const struct outside *outside) {
-  char text[OUTSIDE_FILE_LIMIT];
-  outside_read(outside, "stat", text);
+  char text[4 * MP_KIB];
+  read_proc_file(outside->folder, "stat", text, sizeof text);
   const char *last = strrchr(text, ' ');
   const int status = last ? (int)strtol(last, NULL, 10) : 0;
   return status || (last && !geteuid()) ? status : -1;

@@ -4,6 +4,8 @@
 // Ownership: one thread.
 #pragma once
 
+#include "common/process.h"
+
 #include <glib.h>
 #include <memprof/extension_format.h>
 #include <stdbool.h>
@@ -30,6 +32,9 @@ uint64_t outside_status(const struct outside *outside, const char *field);
 // The id by which it knows itself, which differs from `id` in another PID namespace.
 pid_t outside_own_id(const struct outside *outside);
 
+// The same from the text of a status file, for a thread too. 0 if the text does not say.
+pid_t innermost_id(const char *status);
+
 // A call that has been moved, or a borrowed thread's return, would not match it.
 bool outside_has_shadow_stack(const struct outside *outside);
 
@@ -41,12 +46,10 @@ uint64_t outside_most_filters(const struct outside *outside);
 
 // Takes a reading, at a time in milliseconds. Returns false if there is none to be had.
 // `status` gets the text of the status file.
-enum { OUTSIDE_FILE_LIMIT = 16384 };
-bool outside_look(struct outside *outside, uint64_t now, char status[OUTSIDE_FILE_LIMIT]);
+bool outside_look(struct outside *outside, uint64_t now, char status[MP_STATUS_CAPACITY]);
 
-void outside_read(const struct outside *outside, const char *name, char text[OUTSIDE_FILE_LIMIT]);
 void outside_thread_status(const struct outside *outside, pid_t id,
-                           char status[OUTSIDE_FILE_LIMIT]);
+                           char status[MP_STATUS_CAPACITY]);
 
 // Gives each moment the reading nearest to it.
 void outside_fill_in(const struct outside *outside, struct memprof_moment *moments, size_t count);
