@@ -84,6 +84,11 @@ void mp_map_set_future_locked(bool is_locked) { MP_STORE(is_future_locked, is_lo
 
 bool mp_map_is_future_locked(void) { return MP_LOAD(is_future_locked); }
 
+void mp_map_keep_unlocked(void *start, size_t size) {
+  if (mp_map_is_future_locked())
+    MP_SYSTEM(munlock, start, size);
+}
+
 // After mlockall(MCL_FUTURE), the kernel would fill a new mapping and charge it to RLIMIT_MEMLOCK.
 // It does neither for an unlocked one that grows.
 static long map_unlocked(size_t size, int protection, int kind, long file) {

@@ -41,6 +41,9 @@ bool mp_map_has_address_space(size_t size);
 void mp_map_set_future_locked(bool is_locked);
 bool mp_map_is_future_locked(void);
 
+// For a mapping of ours that mp_map() has not made: undoes the lock that MCL_FUTURE has put on it.
+void mp_map_keep_unlocked(void *start, size_t size);
+
 // From now on only memory calls are made, unless files are asked for.
 void mp_map_end_start_up(void);
 

@@ -1,5 +1,7 @@
 #include "runtime/debts.h"
 
+#include "common/bytes.h"
+#include "common/fingerprint.h"
 #include "common/loadable.h"
 #include "common/mapping.h"
 #include "common/process.h"
@@ -54,8 +56,8 @@ static uint64_t hash_of_settings(char *const *variables) {
   uint64_t hash = 0;
   for (size_t index = 0; index < MP_COUNT(names); index++) {
     char *const *entry = mp_environment_find(variables, names[index]);
-    for (const char *at = entry ? *entry : ""; *at; at++)
-      hash = mp_hash_word(hash, (uint64_t)*at);
+    if (entry)
+      hash = mp_hash_bytes(hash, *entry, mp_text_length(*entry));
   }
   return hash;
 }
@@ -66,8 +68,8 @@ void mp_debts_share(void) {
                          ? -1
                          : MP_SYSTEM(mmap, NULL, sizeof *table, PROT_READ | PROT_WRITE,
                                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (!mp_system_failed(start) && mp_map_is_future_locked())
-    MP_SYSTEM(munlock, start, sizeof *table);
+  if (!mp_system_failed(start))
+    mp_map_keep_unlocked((void *)start, sizeof *table);
   if (!mp_system_failed(start) && !MP_COMPARE_EXCHANGE(table, none, (struct table *)start))
     mp_unmap((void *)start, sizeof *table);
 }

@@ -109,8 +109,8 @@ static int receive(long connection, int descriptors[2], int flags) {
 
 static void *map_file(int descriptor, size_t size, int protection) {
   const long start = MP_SYSTEM(mmap, NULL, size, protection, MAP_SHARED, descriptor, 0);
-  if (!mp_system_failed(start) && mp_map_is_future_locked())
-    MP_SYSTEM(munlock, start, size);
+  if (!mp_system_failed(start))
+    mp_map_keep_unlocked((void *)start, size);
   return mp_system_failed(start) ? NULL : mp_map_adopt((void *)start, size);
 }
 

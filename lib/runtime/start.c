@@ -1,6 +1,7 @@
 #include "runtime/start.h"
 
 #include "common/bytes.h"
+#include "common/loadable.h"
 #include "common/mapping.h"
 #include "common/memory_limits.h"
 #include "common/modules.h"
@@ -153,7 +154,7 @@ static void configure(const char *defaults) {
 static bool is_our_library(const struct mp_module *module) {
   return module != mp_modules_first() &&
          (mp_range_holds(module->extent, (uintptr_t)&arena) ||
-          (module->path && mp_text_equal(mp_path_base_name(module->path), "libmemprof.so")));
+          (module->path && mp_text_equal(mp_path_base_name(module->path), MP_PRELOAD_LIBRARY)));
 }
 
 // The zeros of a module have no file, and the kernel may join them with a neighbour.

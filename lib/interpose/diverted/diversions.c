@@ -27,8 +27,8 @@ static int map_area(const struct mp_area *area, const struct mp_slot *slots) {
             : MP_SYSTEM(mmap, area->start, size, PROT_READ | PROT_EXEC,
                         MAP_PRIVATE | (area->is_mapped ? MAP_FIXED : MAP_FIXED_NOREPLACE), file, 0);
   MP_SYSTEM(close, file);
-  if (!mp_system_failed(start) && mp_map_is_future_locked())
-    MP_SYSTEM(munlock, start, size);
+  if (!mp_system_failed(start))
+    mp_map_keep_unlocked((void *)start, size);
   return mp_system_failed(start) ? (int)-start : 0;
 }
 
