@@ -1,8 +1,8 @@
 // What is known of allocators' functions by name, and the terms of allocator_functions.def.
 //
 // Invariant: a function of an allocator that is neither in that table nor harmless is taken to make
-//            or release blocks unseen. So a name that is missing here fails a gate, and passes
-//            none.
+//            or release blocks unseen. So a name that is missing here can make a gate refuse a
+//            profile, but never makes it pass one.
 #pragma once
 
 #include <stdbool.h>

@@ -3,11 +3,12 @@
 #include "common/lock.h"
 #include "common/signal_mask.h"
 
-// Our memory grows with the heap. A hard limit keeps room for this, and for as much as itself.
+// Our memory grows with the heap. When the program sets a hard limit, the kernel gets twice that,
+// plus what we have mapped, plus this.
 #define LEAST_HARD_ROOM (64 * MP_MIB)
 
-// The holder of the lock may have been stopped, so a thread that maps memory does not wait for
-// good.
+// The thread that has the lock may have been stopped, so a thread that maps memory gives up after
+// this many tries.
 enum { LOCK_TRIES = 10000 };
 
 const void *mp_thread_with_fixed_limits;

@@ -1,7 +1,7 @@
 // The shared libraries, of those that the program starts with, that are allocators.
 //
 // Invariant: they are found once, at start-up, before any symbol is rebound, and are never
-// unloaded.
+//            unloaded.
 #pragma once
 
 #include "common/loaded_objects.h"

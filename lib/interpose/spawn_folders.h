@@ -1,8 +1,8 @@
 // Knows to which folder the file actions of posix_spawn() change, since a relative program name is
 // found from there. The actions are opaque, so this stands in for the functions that add them.
 //
-// Ordering: an entry is claimed by an exchange on its `actions`, which acquires the store that
-//           released it. Only the owner of those actions uses the rest.
+// Ordering: an entry is claimed by an exchange on its word in `owners`, which acquires the store
+//           that released it. Only the owner of those actions uses the rest.
 #pragma once
 
 #include <spawn.h>

@@ -2,9 +2,8 @@
 //
 // A thread cannot trace its own process, so a helper that shares its memory does.
 //
-// Invariant: no thread goes on with a system call that the stop has cut short. Unless the process
-// is
-//            ending, such a thread is not stopped, and the attempt fails.
+// Invariant: no thread goes on with a system call that the stop has cut short. A thread in such a
+//            call is stopped only if the process is ending. Otherwise the attempt fails.
 // Context:   raw system calls alone.
 #pragma once
 

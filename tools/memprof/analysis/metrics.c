@@ -27,8 +27,7 @@ static const char *why_unmarked(const struct profile *profile, bool wants_retent
   static const char *const reasons[] = {
       [MEMPROF_MARKING_NO_OCCASION] =
           ("a process died of a signal, made a raw exit or was still running; pointers are "
-           "followed "
-           "only at an exit through libc, an exec, or a dump that is asked for, as with "
+           "followed only at an exit through libc, an exec, or a dump that is asked for, as with "
            "dump_signal=USR2"),
       [MEMPROF_MARKING_SAMPLED] = "it takes every block, and this run was sampled",
       [MEMPROF_MARKING_NO_MEMORY] = "a process had no memory left to follow its pointers",

@@ -7,5 +7,6 @@
 // said that it ends: what is read may then be the next image's. See ledger/command.h.
 void arguments_store(struct mp_ledger_header *header, int folder, bool with_arguments);
 
-// Overwrites the last `count` of our arguments. Or ps would show what the command hides from it.
+// Overwrites the last `count` of our arguments, so that ps does not show on our line a password
+// that the command has removed from its own.
 void arguments_hide_own(char **own, size_t count);

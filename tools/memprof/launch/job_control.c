@@ -36,7 +36,7 @@ bool job_pass_terminal(pid_t command) {
   return is_passed;
 }
 
-// One of the same kind that is still pending joins this one, and so cannot stop us twice.
+// If the same signal is still pending, the kernel merges the two, so we stop only once.
 void job_stop_like(int number) {
   sigset_t stop, mask;
   if (!sigpending(&mask) && sigismember(&mask, SIGCONT))

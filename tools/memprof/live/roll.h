@@ -35,7 +35,7 @@ void roll_collect(struct roll *roll, struct mp_ledger_header *header, bool is_la
 // Returns false if another has claimed it.
 bool roll_claim_identity(struct roll *roll, uint64_t identity);
 
-// A debt of all zeros says that unknown processes may be missing. Nothing pays it.
+// All zeros means that unknown processes may be missing. No later profile cancels that.
 void roll_add_debt(struct roll *roll, struct memprof_owed owed);
 
 // For the run's last profile. Call the second once that is written.

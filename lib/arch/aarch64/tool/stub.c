@@ -46,8 +46,8 @@ _Static_assert(sizeof(struct signal_frame) == sizeof((struct stub_frame *)0)->sa
 
 #define CALL(name) "mov x8, " MP_TEXT(SYS_##name) "; svc 0\n"
 
-// It maps a stack of 1 MiB, since the thread's may be a small one. The thread's errno waits in w22,
-// and what dlerror() has to tell it in x24.
+// It maps a stack of 1 MiB, since the thread's may be a small one. It saves the thread's errno in
+// w22, and its dlerror() state in x24.
 // clang-format off
 __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code_end\n"
         ".balign 4; stub_code:\n"

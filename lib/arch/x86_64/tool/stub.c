@@ -21,9 +21,8 @@
 // clang-format on
 
 // It maps a stack of 1 MiB, since the thread's may be a small one. The vector registers go on top.
-// The thread's errno waits in r14, and what dlerror() has to tell it in r15. An allocator
-// may read the clock, so the time stamp counter is allowed meanwhile if the thread has forbidden
-// it.
+// It saves the thread's errno in r14, and its dlerror() state in r15. An allocator may read the
+// clock, so if the thread has forbidden the time stamp counter, the stub allows it for a while.
 // clang-format off
 __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code_end\n"
         "stub_code:\n"
