@@ -88,6 +88,8 @@ struct resident {
   struct memprof_picture highest; // The sum of each process's own.
   GArray *pictures;               // Of memprof_picture. Only for a single process.
   GArray *named;                  // Of memprof_named, largest first.
+  // How much more each process's mappings were seen to hold at another time than in its highest.
+  uint64_t mappings_beyond_highest;
 };
 
 struct profile {

@@ -22,16 +22,20 @@ void resident_add(struct resident *resident, const struct raw_parts *parts, bool
   resident->has_picture |= parts->pictures.count > 0;
   resident->highest.flags |= parts->pictures.count ? 0 : MEMPROF_PICTURE_TOO_LOW;
   g_array_set_size(resident->pictures, 0);
+  uint64_t mappings_in_highest = 0, most_mappings = 0;
   for (uint64_t row = 0, time = 0; row < parts->pictures.count; row++) {
     struct memprof_picture picture;
     raw_table_row(&parts->pictures, row, &picture, sizeof picture);
+    most_mappings = MAX(most_mappings, picture.parts[MEMPROF_IN_MAPPINGS]);
     if (!row) {
+      mappings_in_highest = picture.parts[MEMPROF_IN_MAPPINGS];
       add_picture(&resident->highest, &picture);
     } else if (is_alone) {
       picture.time = time = MAX(time, picture.time);
       g_array_append_val(resident->pictures, picture);
     }
   }
+  add_to(&resident->mappings_beyond_highest, most_mappings - mappings_in_highest);
   for (size_t row = 0; row < parts->named.count; row++) {
     struct memprof_named named;
     raw_table_row(&parts->named, row, &named, sizeof named);

@@ -52,6 +52,8 @@ static struct bounds total_of(const struct analysis *whole, const struct budget 
     if (counted[stack] && metrics[budget->metric].needs == NEEDS_SPLIT)
       add_to(&unknown, accesses_of_either_kind(whole->profile, stack));
   }
+  if (budget->metric == METRIC_MAPPED) // No stack is known for these bytes.
+    unknown = whole->profile->resident.mappings_beyond_highest;
   if (budget->metric == METRIC_RETAINED)
     total = retained_by(whole, counted);
   return (struct bounds){total, saturating_add(total, unknown)};
@@ -193,6 +195,9 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
     return "it is an estimate from samples";
   if (scoped->is_saturated)
     return "a histogram counter was full, so accesses are missing; build without histograms";
+  if (scoped->total.upper > limit && metric == METRIC_MAPPED)
+    return "mappings held more at another time than when the RSS was highest; set a limit that "
+           "covers the upper bound";
   if (scoped->total.upper > limit)
     return metric == METRIC_PEAK ? "its own peak is known only within those bounds; set a limit "
                                    "that covers the upper one"
@@ -298,7 +303,7 @@ enum verdict print_verdict(const struct terminal *terminal,
     fprintf(terminal->stream, "      Such code is %s in %s.\n",
             printable_interned(scopes[AFTER].uncertain_call->name),
             printable_interned(scopes[AFTER].uncertain_call->module));
-  if (budget->function && !scopes[AFTER].has_stacks && !scopes[AFTER].uncertainty)
+  if (budget->function && !scopes[AFTER].has_stacks && !scopes[AFTER].uncertainty && !total.upper)
     fputs("      No stack has that function: it never allocates, or only by a tail call.\n",
           terminal->stream);
   if (!within && budget->is_resident)
