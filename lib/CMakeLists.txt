@@ -3,47 +3,32 @@
 add_library(memprof_format OBJECT format/extension_writer.c format/mem_info_block.c
             format/raw_writer.c format/sink.c)
 
-function(memprof_sources variable folder)
-  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/)
-  list(TRANSFORM ARGN REPLACE "/lib/[a-z/]+/(\\.\\./)+arch/" /lib/arch/)
-  set(${variable} ${ARGN} CACHE INTERNAL "")
+# Sets `variable` to the files that match the patterns. The unit tests use these lists too.
+function(memprof_sources variable)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${sources} CACHE INTERNAL "")
 endfunction()
 
-set(arch ../arch/${MEMPROF_PROCESSOR})
-memprof_sources(MEMPROF_COMMON common allocator_functions.c arena.c bytes.c clock.c command_line.c
-                files.c interruption.c list.c loadable.c loaded_objects.c loader_fields.c lock.c
-                mapping.c memory_limits.c modules.c next_symbol.c option_parser.c placement.c
-                print.c process.c rebinding.c sandbox.c shelf.c stop_effect.c system_call.c
-                unjoined_threads.c word_map.c ${arch}/threads.c)
-memprof_sources(MEMPROF_UNWIND unwind cache_budget.c ${arch}/calls.c eh_frame.c frame_pointer.c frame_program.c
-                frame_rule.c full_unwinder.c ${arch}/hint_marks.c remembered.c rule_cache.c stack_probe.c walk.c)
-memprof_sources(MEMPROF_SLAB_HEAP blocks shadow.c slab_heap.c slab_store.c spans.c split_shadow.c)
-memprof_sources(MEMPROF_ADDRESS_TABLE blocks address_table.c shared_records.c wide_table.c)
-memprof_sources(MEMPROF_LEDGER ledger command.c extent_list.c picture.c reading.c region_kinds.c
-                regions.c snapshot.c snapshot_resident.c tally.c)
-memprof_sources(MEMPROF_RECORDER recorder extents.c guests.c large_blocks.c ledger.c level.c
-                mappings.c pins.c pool_blocks.c pools.c recorder.c rows.c sampler.c
-                survey.c thread.c thread_name.c timeline.c)
-memprof_sources(MEMPROF_REACH reach graph.c labels.c links.c losses.c retention.c root_names.c
-                roots.c steps.c threads.c)
-memprof_sources(MEMPROF_RUNTIME runtime circumstances.c debts.c dump.c errors.c exit_handlers.c
-                helper_process.c holder.c looks.c marking.c memory_locks.c opening.c options.c
-                output.c side_stack.c signal_stack.c signals.c stack_printer.c start.c statistics.c
-                symbolizer.c text_profile.c tracing_helper.c watch.c ${arch}/dump_entry.c
-                ${arch}/stack_switch.c)
-memprof_sources(MEMPROF_INTERPOSE interpose allocator_libraries.c children.c dump_interface.c
-                leak_annotations.c limit_functions.c mapping_functions.c own_functions.c
-                pool_functions.c process_ends.c process_settings.c signal_functions.c
-                spawn_folders.c unseen_allocators.c)
+set(arch arch/${MEMPROF_PROCESSOR})
+memprof_sources(MEMPROF_SHARED_WITH_TOOL base/*.c os/*.c loader/*.c ledger/*.c resident/*.c
+                protocol/*.c ${arch}/threads.c)
+memprof_sources(MEMPROF_UNWIND unwind/*.c ${arch}/calls.c ${arch}/hint_marks.c)
+memprof_sources(MEMPROF_SLAB_HEAP blocks/*shadow.c blocks/slab_*.c blocks/spans.c)
+memprof_sources(MEMPROF_ADDRESS_TABLE blocks/*_table.c blocks/shared_records.c)
+memprof_sources(MEMPROF_RECORDER recorder/*.c)
+memprof_sources(MEMPROF_REACH reach/*.c)
+memprof_sources(MEMPROF_RUNTIME runtime/*.c ${arch}/dump_entry.c ${arch}/stack_switch.c)
+memprof_sources(MEMPROF_INTERPOSE interpose/*.c)
+list(FILTER MEMPROF_INTERPOSE EXCLUDE REGEX "/(hinted_new|operator_new_in_c)\\.c$")
 # Its dlmopen() must end in a tail call.
 set_source_files_properties(interpose/unseen_allocators.c PROPERTIES COMPILE_OPTIONS -O2)
-memprof_sources(MEMPROF_LINKED interpose/linked access_interface.c allocator.c entry.c foreign.c
-                format_arguments.c heap_queries.c hooks.c libc_functions.c malloc_family.c
-                own_calls.c report_interface.c)
-memprof_sources(MEMPROF_TRACKING interpose/preload mismatches.c own_calls.c rounding.c tracking.c)
-memprof_sources(MEMPROF_PRELOAD interpose/preload built_in.c entry.c malloc_family.c)
-memprof_sources(MEMPROF_DIVERTED interpose/diverted diversions.c hooks.c jemalloc_hooks.c
-                ../${arch}/keeping_registers.c)
+memprof_sources(MEMPROF_LINKED interpose/linked/*.c)
+list(FILTER MEMPROF_LINKED EXCLUDE REGEX "/preinit\\.c$")
+memprof_sources(MEMPROF_TRACKING interpose/preload/mismatches.c interpose/preload/own_calls.c
+                interpose/preload/rounding.c interpose/preload/tracking.c)
+memprof_sources(MEMPROF_PRELOAD interpose/preload/built_in.c interpose/preload/entry.c
+                interpose/preload/malloc_family.c)
+memprof_sources(MEMPROF_DETOUR interpose/detour/*.c ${arch}/keeping_registers.c)
 
 # -fno-plt, because lazy binding needs more stack than a signal handler may have.
 add_compile_options(-fno-strict-aliasing -fno-plt -fasynchronous-unwind-tables -fno-lto
@@ -58,7 +43,7 @@ set_target_properties(memprof_format PROPERTIES POSITION_INDEPENDENT_CODE ON
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
 
-add_library(memprof_shared_with_tool OBJECT ${MEMPROF_COMMON} ${MEMPROF_LEDGER})
+add_library(memprof_shared_with_tool OBJECT ${MEMPROF_SHARED_WITH_TOOL})
 add_library(memprof_core OBJECT ${MEMPROF_UNWIND} ${MEMPROF_RECORDER} ${MEMPROF_REACH}
             ${MEMPROF_RUNTIME})
 add_library(memprof_interposers OBJECT ${MEMPROF_INTERPOSE})
@@ -108,7 +93,7 @@ set_target_properties(memprof_shared PROPERTIES OUTPUT_NAME clang_rt.memprof-${M
 target_link_options(memprof_shared PRIVATE LINKER:-z,defs,-z,now,-z,nodelete)
 
 add_library(memprof_preload SHARED ${core_objects} $<TARGET_OBJECTS:memprof_tracking>
-            ${MEMPROF_PRELOAD} ${MEMPROF_DIVERTED} $<TARGET_OBJECTS:memprof_operators>)
+            ${MEMPROF_PRELOAD} ${MEMPROF_DETOUR} $<TARGET_OBJECTS:memprof_operators>)
 set_target_properties(memprof_preload PROPERTIES OUTPUT_NAME memprof)
 target_link_options(memprof_preload PRIVATE LINKER:-z,defs,-z,now,-z,nodelete,-z,initfirst)
 
@@ -120,7 +105,7 @@ list(FILTER attached_runtime EXCLUDE REGEX "/exit_handlers\\.c$")
 add_library(memprof_attached MODULE $<TARGET_OBJECTS:memprof_format>
             $<TARGET_OBJECTS:memprof_shared_with_tool> ${MEMPROF_UNWIND} ${MEMPROF_RECORDER}
             ${MEMPROF_REACH} ${attached_runtime} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_TRACKING}
-            ${MEMPROF_DIVERTED} interpose/attached/entry.c interpose/attached/thread_table.c)
+            ${MEMPROF_DETOUR} interpose/attached/entry.c interpose/attached/thread_table.c)
 target_compile_options(memprof_attached PRIVATE -ffunction-sections -fdata-sections)
 set_target_properties(memprof_attached PROPERTIES OUTPUT_NAME memprof-attached)
 target_compile_definitions(memprof_attached PRIVATE MP_IS_ATTACHED)

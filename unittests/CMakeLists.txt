@@ -23,7 +23,7 @@ if(MEMPROF_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-memprof_tested_library(tested_common STATIC ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_LEDGER}
+memprof_tested_library(tested_common STATIC ${format_sources} ${MEMPROF_SHARED_WITH_TOOL}
                        ${MEMPROF_UNWIND} ${PROJECT_SOURCE_DIR}/lib/runtime/options.c)
 target_link_libraries(tested_common -pthread ${CMAKE_DL_LIBS})
 # A sanitizer would take the stack reads of a remembered walk for mistakes.
@@ -37,7 +37,8 @@ function(memprof_unit_tests name library)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES LABELS unit)
 endfunction()
 
-memprof_unit_tests(common_tests tested_common format/*.cc common/*.cc ledger/*.cc unwind/*.cc)
+memprof_unit_tests(common_tests tested_common format/*.cc base/*.cc os/*.cc loader/*.cc
+                   ledger/*.cc resident/*.cc unwind/*.cc)
 memprof_tested_library(tested_heap OBJECT ${MEMPROF_SLAB_HEAP})
 memprof_unit_tests(heap_tests "tested_heap;tested_common" blocks/s*.cc)
 memprof_tested_library(tested_table OBJECT ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
@@ -46,7 +47,8 @@ memprof_unit_tests(table_tests "tested_table;tested_common" blocks/*_table_test.
 if(NOT MEMPROF_TOOL)
   return()
 endif()
-set(tool_patterns support/*.c profile/*.c symbolize/*.c live/held_ledger.c analysis/*.c)
+set(tool_patterns support/*.c profile/*.c symbolize/*.c collect/shared_ledger.c analysis/*.c
+    analysis/*/*.c)
 list(TRANSFORM tool_patterns PREPEND ${PROJECT_SOURCE_DIR}/tools/memprof/)
 file(GLOB tool_sources CONFIGURE_DEPENDS ${tool_patterns})
 memprof_tested_library(tested_tool STATIC ${tool_sources})
@@ -56,9 +58,9 @@ memprof_unit_tests(tool_tests tested_tool tool/*.cc)
 # Each runs briefly as a test. tools/dev/fuzz runs them for longer.
 if(MEMPROF_SANITIZE)
   set(runs_of_ledger -runs=10000)
-  set(runs_of_picture -runs=10000)
+  set(runs_of_rss_sample -runs=10000)
   set(seeds_of_reader ${PROJECT_SOURCE_DIR}/test/tool/Inputs)
-  foreach(parser budget eh_frame ledger options package_index picture reader sandbox suppressions)
+  foreach(parser budget eh_frame ledger options package_index reader rss_sample sandbox suppressions)
     add_executable(fuzz_${parser} fuzz/${parser}.c)
     target_link_libraries(fuzz_${parser} tested_tool -fsanitize=fuzzer)
     file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus/${parser})

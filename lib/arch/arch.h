@@ -2,8 +2,8 @@
 //
 // Each has a folder. Its processor.h defines the constants and the inline functions, and that of
 // x86_64 explains them. Its other files define what is declared here and in unwind/calls.h,
-// unwind/hint_marks.h and interpose/diverted/hooks.h; those under tool/, what the tool's
-// attach/stub.h, divert/instruction.h and divert/prologue.h declare.
+// unwind/hint_marks.h and interpose/detour/hooks.h; those under tool/, what the tool's
+// attach/stub.h, detour/instruction.h and detour/prologue.h declare.
 //
 // Invariant: every processor is 64 bits wide and little-endian, and its stacks grow downwards.
 #pragma once

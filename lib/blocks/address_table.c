@@ -1,6 +1,6 @@
 #include "blocks/address_table.h"
 
-#include "common/mapping.h"
+#include "os/mapping.h"
 
 enum {
   BRANCH_LEAVES = 1 << (MP_BRANCH_BITS - MP_LEAF_BITS),

@@ -4,11 +4,11 @@
 //           Record memory is never unmapped, so a scan needs no lock.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 // How many blocks one stands for: in the totals, and in choosing the peak. See sampler.h.
 struct mp_weights {
-  uint64_t totals, level;
+  uint64_t totals, heap_size;
 };
 #define MP_UNWEIGHTED ((struct mp_weights){1, 1})
 
@@ -18,7 +18,7 @@ struct mp_split {
 };
 
 struct mp_live_block {
-  uint64_t key; // Of its row in the ledger, from MP_NO_ROW to MP_KEY_MAX.
+  uint64_t key; // Of its row in the ledger, from MP_NO_STACK_ENTRY to MP_KEY_MAX.
   uint64_t size;
   uint64_t time;
   uint32_t cpu; // With MP_EXCUSED.
@@ -38,7 +38,11 @@ struct mp_record {
   };
 };
 
-enum { MP_RECORD_SIZE_BITS = 24, MP_CPU_BITS = 16, MP_NO_ROW = 1 << (32 - MP_RECORD_SIZE_BITS) };
+enum {
+  MP_RECORD_SIZE_BITS = 24,
+  MP_CPU_BITS = 16,
+  MP_NO_STACK_ENTRY = 1 << (32 - MP_RECORD_SIZE_BITS)
+};
 // The program has said that the block is no leak.
 enum { MP_EXCUSED = 1 << (MP_CPU_BITS - 1) };
 #define MP_RECORD_SIZE_MAX (((uint64_t)1 << MP_RECORD_SIZE_BITS) - 1)

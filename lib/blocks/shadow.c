@@ -1,7 +1,7 @@
 #include "blocks/shadow.h"
 
-#include "common/mapping.h"
-#include "common/system_call.h"
+#include "os/mapping.h"
+#include "os/system_call.h"
 
 #include <sys/sysinfo.h>
 

@@ -7,7 +7,7 @@
 // Ordering:  none. Increments are not atomic, so threads that race on one counter lose counts.
 #pragma once
 
-#include "common/process.h"
+#include "os/process.h"
 
 enum { MP_SHADOW_SCALE = 3, MP_GRANULE = 64, MP_ACCESS_BYTES = 8 };
 #define MP_SHADOW_SIZE ((size_t)1 << (mp_process_address_bits() - MP_SHADOW_SCALE))

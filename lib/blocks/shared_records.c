@@ -1,14 +1,14 @@
 #include "blocks/shared_records.h"
 
-#include "common/mapping.h"
-#include "common/shelf.h"
+#include "base/lock_free_stack.h"
+#include "os/mapping.h"
 
 enum { CHUNK_RECORDS = 1 << MP_RECORD_CHUNK_BITS };
 
 struct mp_record *mp_record_chunks[1 << (MP_RECORD_NUMBER_BITS - MP_RECORD_CHUNK_BITS)];
 
 static size_t last_chunk; // Raised atomically.
-static struct mp_shelf batches;
+static struct mp_lock_free_stack batches;
 
 // On the shelf, a batch is linked through the second word of its first record, and the second word
 // of its next record holds the number of the first.
@@ -21,14 +21,14 @@ static void set_batch_aside(struct mp_record_cache *cache) {
   if (cache->spare_batch) {
     struct mp_record *first = mp_record_numbered(cache->spare_batch);
     second_of(first)->time_and_cpu = cache->spare_batch;
-    mp_shelf_put(&batches, (struct mp_shelf_link *)&first->next_free);
+    mp_lock_free_push(&batches, (struct mp_lock_free_link *)&first->next_free);
   }
   cache->spare_batch = cache->free;
   cache->free_count = 0;
 }
 
 static uint32_t take_shelved_batch(void) {
-  const char *link = (const char *)mp_shelf_take(&batches);
+  const char *link = (const char *)mp_lock_free_pop(&batches);
   if (!link)
     return 0;
   const struct mp_record *first = (const void *)(link - offsetof(struct mp_record, next_free));

@@ -4,7 +4,7 @@
 //            request that is a multiple of a power of two gets a size that is one too.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 enum {
   MP_STEPPED_BITS = 10,

@@ -1,9 +1,9 @@
 #include "blocks/slab_store.h"
 
+#include "base/print.h"
 #include "blocks/slab_heap.h"
 #include "blocks/split_shadow.h"
-#include "common/print.h"
-#include "common/system_call.h"
+#include "os/system_call.h"
 
 #include <sys/mman.h>
 

@@ -1,12 +1,12 @@
 #include "blocks/spans.h"
 
+#include "base/bytes.h"
+#include "base/lock.h"
 #include "blocks/shadow.h"
-#include "common/bytes.h"
-#include "common/clock.h"
-#include "common/lock.h"
-#include "common/mapping.h"
-#include "common/memory_limits.h"
-#include "common/system_call.h"
+#include "os/clock.h"
+#include "os/mapping.h"
+#include "os/memory_limits.h"
+#include "os/system_call.h"
 
 #include <sys/mman.h>
 

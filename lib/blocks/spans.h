@@ -13,7 +13,7 @@
 #pragma once
 
 #include "blocks/store.h"
-#include "common/process.h"
+#include "os/process.h"
 
 enum { MP_UNIT_BITS = 16 };
 #define MP_UNIT_SIZE ((size_t)1 << MP_UNIT_BITS)

@@ -1,6 +1,6 @@
 #include "blocks/split_shadow.h"
 
-#include "common/mapping.h"
+#include "os/mapping.h"
 
 struct mp_split_shadow mp_split_shadow;
 

@@ -1,14 +1,14 @@
 #include "blocks/wide_table.h"
 
-#include "common/bytes.h"
-#include "common/lock.h"
-#include "common/mapping.h"
-#include "common/shelf.h"
+#include "base/bytes.h"
+#include "base/lock.h"
+#include "base/lock_free_stack.h"
+#include "os/mapping.h"
 
 enum { STRIPES = 64, FIRST_CHAINS = 64, GROWTH = 8 };
 
 struct wide_record {
-  struct mp_shelf_link spare_link;
+  struct mp_lock_free_link spare_link;
   struct wide_record *next;  // In its chain.
   struct wide_record *older; // Of all that were ever made.
   uintptr_t address;
@@ -26,7 +26,7 @@ static struct stripe {
 static struct wide_record *first_chains[STRIPES][FIRST_CHAINS];
 static uint8_t bucket_sizes[1 << MP_WIDE_BUCKET_BITS]; // They stick at their maximum.
 static struct wide_record *newest;
-static struct mp_shelf spares;
+static struct mp_lock_free_stack spares;
 static MP_THREAD_VARIABLE bool holding_stripe_storage;
 #define holding_stripe MP_THIS_THREAD(holding_stripe_storage)
 
@@ -84,7 +84,7 @@ static void count_in_bucket(struct stripe *stripe, uintptr_t address, int change
 }
 
 static struct wide_record *new_record(struct mp_arena *arena) {
-  struct wide_record *record = (struct wide_record *)mp_shelf_take(&spares);
+  struct wide_record *record = (struct wide_record *)mp_lock_free_pop(&spares);
   if (record || !(record = mp_arena_take(arena, sizeof *record, _Alignof(struct wide_record))))
     return record;
   record->older = MP_LOAD(newest);
@@ -129,7 +129,7 @@ bool mp_wide_table_take(uintptr_t address, struct mp_live_block *block) {
     return false;
   *block = found->block;
   MP_STORE(found->block.key, 0);
-  mp_shelf_put(&spares, &found->spare_link);
+  mp_lock_free_push(&spares, &found->spare_link);
   return true;
 }
 
@@ -161,5 +161,5 @@ void mp_wide_table_after_fork(void) {
   mp_fill(first_chains, 0, sizeof first_chains);
   mp_fill(stripes, 0, sizeof stripes);
   newest = NULL;
-  spares = (struct mp_shelf){0};
+  spares = (struct mp_lock_free_stack){0};
 }

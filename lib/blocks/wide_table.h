@@ -9,8 +9,8 @@
 //            the scan.
 #pragma once
 
+#include "base/arena.h"
 #include "blocks/store.h"
-#include "common/arena.h"
 
 enum { MP_WIDE_BUCKET_BITS = 18 };
 MP_SHARED uint64_t mp_wide_filter[(1 << MP_WIDE_BUCKET_BITS) / 64];

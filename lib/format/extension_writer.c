@@ -39,7 +39,7 @@ static uint64_t resident_frame_count(const struct mp_profile_source *source) {
 }
 
 static uint64_t resident_size(const struct mp_profile_source *source) {
-  return chunk_size(table_size(sizeof *source->pictures, source->picture_count)) +
+  return chunk_size(table_size(sizeof *source->rss_samples, source->rss_sample_count)) +
          chunk_size(table_size(sizeof *source->named, source->named_count)) +
          chunk_size(table_size(sizeof *source->resident_stacks, source->resident_stack_count)) +
          chunk_size(table_size(WORD, resident_frame_count(source)));
@@ -61,14 +61,14 @@ uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stac
          chunk_size(source->thread_names_size) +
          chunk_size(table_size(sizeof(struct mp_part_row), source->part_count)) +
          chunk_size(table_size(sizeof(struct memprof_thread), source->thread_count)) +
-         chunk_size(table_size(sizeof(struct memprof_owed), source->owed_count)) +
+         chunk_size(table_size(sizeof(struct memprof_owed), source->missing_count)) +
          chunk_size(paths_size(source)) +
          chunk_size(table_size(sizeof(struct memprof_stamp), source->segment_count)) +
          chunk_size(table_size(sizeof(struct memprof_context), stack_count)) +
          chunk_size(table_size(moment_size(source), source->moment_count)) +
-         (source->pictures ? resident_size(source) : 0) +
-         (source->holder_count
-              ? chunk_size(table_size(sizeof(struct memprof_holder), source->holder_count))
+         (source->rss_samples ? resident_size(source) : 0) +
+         (source->retainer_count
+              ? chunk_size(table_size(sizeof(struct memprof_holder), source->retainer_count))
               : 0) +
          (source->first_pool ? chunk_size(pools_size(source)) : 0) +
          (source->pool_name ? chunk_size(size_with_terminator(source->pool_name)) : 0);
@@ -135,8 +135,8 @@ static void write_texts(struct mp_sink *sink, enum memprof_chunk_tag tag, const 
 }
 
 static void write_resident(struct mp_sink *sink, const struct mp_profile_source *source) {
-  write_table(sink, MEMPROF_CHUNK_PICTURES, source->pictures, sizeof *source->pictures,
-              source->picture_count);
+  write_table(sink, MEMPROF_CHUNK_PICTURES, source->rss_samples, sizeof *source->rss_samples,
+              source->rss_sample_count);
   write_table(sink, MEMPROF_CHUNK_NAMED, source->named, sizeof *source->named, source->named_count);
   write_table(sink, MEMPROF_CHUNK_RESIDENT_STACKS, source->resident_stacks,
               sizeof *source->resident_stacks, source->resident_stack_count);
@@ -147,11 +147,11 @@ static void write_resident(struct mp_sink *sink, const struct mp_profile_source 
   }
 }
 
-static void write_holders(struct mp_sink *sink, const struct mp_profile_source *source) {
-  begin_table(sink, MEMPROF_CHUNK_HOLDERS, sizeof(struct memprof_holder), source->holder_count);
-  for (size_t index = 0; index < source->holder_count; index++) {
-    const struct memprof_holder holder = source->holder(source->stacks, index);
-    write_rows(sink, &holder, sizeof holder);
+static void write_retainers(struct mp_sink *sink, const struct mp_profile_source *source) {
+  begin_table(sink, MEMPROF_CHUNK_HOLDERS, sizeof(struct memprof_holder), source->retainer_count);
+  for (size_t index = 0; index < source->retainer_count; index++) {
+    const struct memprof_holder retainer = source->retainer(source->stacks, index);
+    write_rows(sink, &retainer, sizeof retainer);
   }
 }
 
@@ -175,12 +175,13 @@ void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *so
   write_texts(sink, MEMPROF_CHUNK_THREAD_NAMES, source->thread_names, source->thread_names_size);
   write_table(sink, MEMPROF_CHUNK_THREADS, source->threads, sizeof *source->threads,
               source->thread_count);
-  write_table(sink, MEMPROF_CHUNK_OWED, source->owed, sizeof *source->owed, source->owed_count);
+  write_table(sink, MEMPROF_CHUNK_OWED, source->missing, sizeof *source->missing,
+              source->missing_count);
   write_parts(sink, source);
-  if (source->pictures)
+  if (source->rss_samples)
     write_resident(sink, source);
-  if (source->holder_count)
-    write_holders(sink, source);
+  if (source->retainer_count)
+    write_retainers(sink, source);
   write_pools(sink, source);
 
   const uint64_t size = paths_size(source);

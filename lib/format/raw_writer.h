@@ -64,29 +64,30 @@ struct mp_profile_source {
   size_t thread_names_size;
   const struct memprof_thread *threads;
   size_t thread_count;
-  const struct memprof_owed *owed;
-  size_t owed_count;
+  const struct memprof_owed *missing;
+  size_t missing_count;
 
-  const struct memprof_picture *pictures; // NULL if the profile is to have nothing of this group.
-  size_t picture_count;
+  const struct memprof_picture
+      *rss_samples; // NULL if the profile is to have nothing of this group.
+  size_t rss_sample_count;
   const struct memprof_named *named;
   size_t named_count;
   const struct memprof_resident_stack *resident_stacks;
   size_t resident_stack_count;
   const uint64_t *(*resident_frames)(void *stacks, size_t index, size_t depth);
 
-  size_t holder_count;
-  struct memprof_holder (*holder)(void *stacks, size_t index); // Asked in order.
+  size_t retainer_count;
+  struct memprof_holder (*retainer)(void *stacks, size_t index); // Asked in order.
 
   const struct mp_profile_source *first_pool;
   const struct mp_profile_source *next_pool; // These two are for the source of a pool.
   const char *pool_name;
 };
 
-static inline uint64_t mp_picture_total(const struct memprof_picture *picture) {
+static inline uint64_t mp_rss_sample_total(const struct memprof_picture *rss_sample) {
   uint64_t total = 0;
   for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
-    if (__builtin_add_overflow(total, picture->parts[part], &total))
+    if (__builtin_add_overflow(total, rss_sample->parts[part], &total))
       return UINT64_MAX;
   return total;
 }

@@ -1,9 +1,9 @@
 #include "interpose/allocator_libraries.h"
 
-#include "common/allocator_functions.h"
-#include "common/bytes.h"
-#include "common/next_symbol.h"
-#include "common/rebinding.h"
+#include "base/bytes.h"
+#include "loader/next_symbol.h"
+#include "loader/rebinding.h"
+#include "protocol/allocator_functions.h"
 
 struct mp_allocator_libraries mp_allocator_libraries;
 

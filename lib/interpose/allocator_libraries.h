@@ -4,7 +4,7 @@
 //            unloaded.
 #pragma once
 
-#include "common/loaded_objects.h"
+#include "loader/loaded_objects.h"
 
 struct mp_allocator_libraries {
   struct mp_loaded_object front; // It has the next malloc after ours, and may be libc.

@@ -1,16 +1,16 @@
 // The calls by which a program starts another, and learns how a child ended. They keep the runtime
-// out of programs that cannot load it (see common/loadable.h), and tell of children that it does
-// not reach, or that could not write (see runtime/debts.h).
+// out of programs that cannot load it (see loader/loadable.h), and tell of children that it does
+// not reach, or that could not write (see runtime/missing_processes.h).
 
 #include "interpose/children.h"
 
-#include "common/bytes.h"
-#include "common/loadable.h"
-#include "common/mapping.h"
-#include "common/next_symbol.h"
-#include "common/system_call.h"
+#include "base/bytes.h"
 #include "interpose/spawn_folders.h"
-#include "runtime/debts.h"
+#include "loader/loadable.h"
+#include "loader/next_symbol.h"
+#include "os/mapping.h"
+#include "os/system_call.h"
+#include "runtime/missing_processes.h"
 #include "runtime/start.h"
 
 #include <fcntl.h>
@@ -36,11 +36,11 @@ MP_UNRECORDED static int spawn(spawner *next, struct mp_exec_target target, int 
   char *const *suited = MP_ENVIRONMENT_FOR(target, variables);
   if (target.folder != AT_FDCWD)
     MP_SYSTEM(close, target.folder);
-  mp_debts_before_reaping();
+  mp_missing_before_reaping();
   const int error = next ? next(child, target.path, actions, settings, arguments, suited) : ENOSYS;
-  mp_debts_after_reaping();
-  if (!error && !(id && mp_debts_note_start(*id)))
-    mp_debts_note_environment(suited);
+  mp_missing_after_reaping();
+  if (!error && !(id && mp_missing_note_start(*id)))
+    mp_missing_note_environment(suited);
   return error;
 }
 
@@ -68,30 +68,30 @@ static void prepare_shell(void) {
   void *room = size ? mp_map(size, "memprof environment", 0) : NULL;
   if (room)
     MP_RELEASE(environ, mp_preload_remove(environ, room)); // For getenv() in other threads.
-  mp_debts_note_environment(environ);
+  mp_missing_note_environment(environ);
 }
 
 MP_INTERPOSER int system(const char *command) {
   prepare_shell();
-  mp_debts_before_reaping();
+  mp_missing_before_reaping();
   const int status = MP_NEXT(system)(command);
-  mp_debts_after_reaping();
+  mp_missing_after_reaping();
   return status;
 }
 
 // fclose() reaps the shell as pclose() does, so that may happen at any time while the pipe is open.
 MP_INTERPOSER FILE *popen(const char *command, const char *mode) {
   prepare_shell();
-  mp_debts_before_reaping();
+  mp_missing_before_reaping();
   FILE *pipe = MP_NEXT(popen)(command, mode);
   if (!pipe)
-    mp_debts_after_reaping();
+    mp_missing_after_reaping();
   return pipe;
 }
 
 MP_INTERPOSER int pclose(FILE *pipe) {
   const int status = MP_NEXT(pclose)(pipe);
-  mp_debts_after_reaping();
+  mp_missing_after_reaping();
   return status;
 }
 
@@ -104,9 +104,9 @@ static bool has_command(const char *words) {
 MP_INTERPOSER int wordexp(const char *words, wordexp_t *expansion, int flags) {
   if (!(flags & WRDE_NOCMD) && has_command(words))
     prepare_shell();
-  mp_debts_before_reaping();
+  mp_missing_before_reaping();
   const int error = MP_NEXT(wordexp)(words, expansion, flags);
-  mp_debts_after_reaping();
+  mp_missing_after_reaping();
   return error;
 }
 
@@ -119,7 +119,7 @@ struct clone_start {
 MP_UNRECORDED static int run_clone(void *start) {
   const struct clone_start *self = start;
   const int status = self->function(self->argument);
-  mp_debts_note_plain_end();
+  mp_missing_note_plain_end();
   return status;
 }
 
@@ -137,29 +137,29 @@ MP_INTERPOSER int clone(int (*function)(void *), void *stack, int flags, void *a
     stack = (void *)mp_round_down((uintptr_t)stack - sizeof start, sizeof start);
     argument = mp_move(stack, &start, sizeof start);
     function = run_clone;
-    mp_debts_share();
+    mp_missing_share();
   }
   return MP_NEXT(clone)(function, stack, flags, argument, parent_id, thread_pointer, child_id);
 }
 
 static void after_wait(long child, const int *status) {
-  mp_debts_after_reaping();
+  mp_missing_after_reaping();
   if (child > 0 && (WIFEXITED(*status) || WIFSIGNALED(*status)))
-    mp_debts_note_reaped((int)child, WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL);
+    mp_missing_note_reaped((int)child, WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL);
 }
 
 static void after_waitid(long result, const siginfo_t *end) {
-  mp_debts_after_reaping();
+  mp_missing_after_reaping();
   if (!result && end->si_pid &&
       (end->si_code == CLD_EXITED || end->si_code == CLD_KILLED || end->si_code == CLD_DUMPED))
-    mp_debts_note_reaped(end->si_pid, end->si_code == CLD_KILLED && end->si_status == SIGKILL);
+    mp_missing_note_reaped(end->si_pid, end->si_code == CLD_KILLED && end->si_status == SIGKILL);
 }
 
 #define DEFINE_WAIT(name, parameters, arguments)                                                   \
   MP_INTERPOSER pid_t name parameters {                                                            \
     int own;                                                                                       \
     status = status ?: &own;                                                                       \
-    mp_debts_before_reaping();                                                                     \
+    mp_missing_before_reaping();                                                                   \
     const pid_t child = MP_NEXT(name) arguments;                                                   \
     after_wait(child, status);                                                                     \
     return child;                                                                                  \
@@ -173,7 +173,7 @@ DEFINE_WAIT(wait4, (pid_t which, int *status, int flags, struct rusage *usage),
 MP_INTERPOSER int waitid(idtype_t kind, id_t which, siginfo_t *end, int flags) {
   siginfo_t own;
   end = end ?: &own;
-  mp_debts_before_reaping();
+  mp_missing_before_reaping();
   const int result = MP_NEXT(waitid)(kind, which, end, flags);
   after_waitid(result, end);
   return result;
@@ -184,7 +184,7 @@ long mp_wait_call(mp_any_call *call, long number, long first, long second, long 
   siginfo_t own; // It has room for a status too.
   long *answer = number == SYS_wait4 ? &second : &third;
   *answer = *answer ?: (long)&own;
-  mp_debts_before_reaping();
+  mp_missing_before_reaping();
   const long result = call(number, first, second, third, fourth, fifth, 0);
   if (number == SYS_wait4)
     after_wait(result, (const int *)second);

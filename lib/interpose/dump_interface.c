@@ -1,6 +1,6 @@
 // The public functions that both runtimes have.
 
-#include "common/next_symbol.h"
+#include "loader/next_symbol.h"
 #include "runtime/dump.h"
 #include "runtime/start.h"
 #include "runtime/statistics.h"

@@ -4,7 +4,7 @@
 // though hidden.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 #ifdef __cplusplus
 extern "C" {

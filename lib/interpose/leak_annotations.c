@@ -1,8 +1,8 @@
 #include "interpose/leak_annotations.h"
 
-#include "common/loaded_objects.h"
-#include "common/next_symbol.h"
-#include "common/rebinding.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
+#include "loader/rebinding.h"
 #include "reach/roots.h"
 #include "recorder/recorder.h"
 #include "runtime/options.h"

@@ -1,9 +1,9 @@
 #include "interpose/limit_functions.h"
 
-#include "common/mapping.h"
-#include "common/memory_limits.h"
-#include "common/next_symbol.h"
-#include "common/system_call.h"
+#include "loader/next_symbol.h"
+#include "os/mapping.h"
+#include "os/memory_limits.h"
+#include "os/system_call.h"
 #include "runtime/memory_locks.h"
 #include "runtime/start.h"
 

@@ -1,7 +1,7 @@
 // Notices that a module is loaded or unloaded, without standing in for dlopen() or dlclose().
 #pragma once
 
-#include "common/modules.h"
+#include "loader/modules.h"
 #include "recorder/thread.h"
 
 MP_INLINE bool mp_is_in_loader(const void *address) {

@@ -1,12 +1,12 @@
 #include "interpose/mapping_functions.h"
 
-#include "common/newer_kernels.h"
-#include "common/next_symbol.h"
-#include "common/system_call.h"
 #include "interpose/allocator_libraries.h"
 #include "interpose/unseen_allocators.h"
+#include "loader/next_symbol.h"
+#include "os/newer_kernels.h"
+#include "os/system_call.h"
 #include "recorder/mappings.h"
-#include "runtime/looks.h"
+#include "runtime/rss_polls.h"
 #include "runtime/start.h"
 
 #include <stdarg.h>
@@ -37,7 +37,7 @@ static void add(struct mp_range range, bool is_anonymous, struct mp_caller calle
 static void take_away(struct mp_range range) {
   if (range.size > mp_excess((size_t)1 << MP_ADDRESS_BITS, range.start))
     return;
-  mp_look_before_release(range.size);
+  mp_poll_rss_before_release(range.size);
   mp_mappings_remove(range);
 }
 
@@ -59,7 +59,7 @@ MP_UNRECORDED static long pass_on(struct call call) {
 MP_UNRECORDED static long map(struct call call) {
   const long flags = call.words[3], huge_bits = flags >> HUGE_SIZE_SHIFT & HUGE_SIZE_MASK;
   if (flags & MAP_FIXED && mp_mapping_at(call.range.start).range.size)
-    mp_look_before_release(call.range.size);
+    mp_poll_rss_before_release(call.range.size);
   const long start = pass_on(call);
   const size_t step = !(flags & MAP_HUGETLB) ? 1
                       : huge_bits            ? (size_t)1 << huge_bits
@@ -76,7 +76,7 @@ MP_UNRECORDED static long remap(struct call call) {
   const long flags = call.words[3];
   struct mp_mapping mapping = mp_mapping_at(call.range.start);
   const bool is_known = mapping.range.size, leaves_old = !(flags & MREMAP_DONTUNMAP);
-  mp_look_before_release(flags & MREMAP_FIXED ? size : mp_excess(call.range.size, size));
+  mp_poll_rss_before_release(flags & MREMAP_FIXED ? size : mp_excess(call.range.size, size));
   if (leaves_old)
     mp_mappings_remove(call.range);
   const long start = pass_on(call);
@@ -94,7 +94,7 @@ MP_UNRECORDED static long advise(struct call call) {
   const int advice = (int)call.words[2];
   if (advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
       advice == MADV_PAGEOUT || advice == MADV_DONTNEED_LOCKED || advice == GUARD_INSTALL)
-    mp_look_before_release(call.range.size);
+    mp_poll_rss_before_release(call.range.size);
   const long result = pass_on(call);
   if (!(int)result && (advice == MADV_DONTFORK || advice == MADV_DOFORK))
     mp_mappings_keep_from_children(call.range, advice == MADV_DONTFORK);

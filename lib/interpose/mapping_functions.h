@@ -3,7 +3,7 @@
 // libc's and the loader's own calls do not pass through here.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 // As syscall().
 typedef long mp_any_call(long, long, long, long, long, long, long);

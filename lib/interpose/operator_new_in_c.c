@@ -4,10 +4,10 @@
 //
 // As in operator_new.cc, derived forms call the base forms by name.
 
-#include "common/loaded_objects.h"
-#include "common/next_symbol.h"
-#include "common/print.h"
+#include "base/print.h"
 #include "interpose/for_new.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
 
 #include <stdlib.h>
 

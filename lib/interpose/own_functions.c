@@ -1,8 +1,8 @@
 #include "interpose/own_functions.h"
 
-#include "common/next_symbol.h"
-#include "common/rebinding.h"
 #include "interpose/allocator_libraries.h"
+#include "loader/next_symbol.h"
+#include "loader/rebinding.h"
 #include "runtime/opening.h"
 #include "runtime/start.h"
 
@@ -20,7 +20,7 @@ static struct mp_rebinding rebindings[MP_FUNCTION_COUNT];
                                      traits};                                                      \
     return mp_own_call_serve(&call, MP_CALLER());                                                  \
   }
-#include "common/allocator_functions.def"
+#include "protocol/allocator_functions.def"
 
 // The library whose definition is to be rebound, or NULL.
 static const struct link_map *library_for(enum mp_allocator_function function, const char *name) {
@@ -60,7 +60,7 @@ void mp_own_functions_start(void) {
     return;
   mp_allocator_libraries_find();
 #define OWN(name, ...) prepare(MP_FUNCTION_##name, #name, own_##name);
-#include "common/allocator_functions.def"
+#include "protocol/allocator_functions.def"
   if (!mp_rebind(rebindings, MP_FUNCTION_COUNT, mp_allocator_libraries.front.map))
     mp_note_missed_calls();
 }

@@ -5,8 +5,8 @@
 // So are its standard functions, for the lookups that pass ours by: RTLD_DEEPBIND and dlsym().
 #pragma once
 
-#include "common/allocator_functions.h"
-#include "common/compiler.h"
+#include "base/compiler.h"
+#include "protocol/allocator_functions.h"
 
 // Unused arguments are harmless in this calling convention, so one type serves all.
 typedef size_t mp_own_function(size_t, size_t, size_t, size_t, size_t, size_t);

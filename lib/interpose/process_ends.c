@@ -2,15 +2,15 @@
 
 #include "interpose/process_ends.h"
 
-#include "common/loadable.h"
-#include "common/memory_limits.h"
-#include "common/next_symbol.h"
-#include "common/process.h"
-#include "common/system_call.h"
-#include "runtime/debts.h"
+#include "loader/loadable.h"
+#include "loader/next_symbol.h"
+#include "os/memory_limits.h"
+#include "os/process.h"
+#include "os/system_call.h"
+#include "runtime/collector_client.h"
 #include "runtime/dump.h"
 #include "runtime/exit_handlers.h"
-#include "runtime/holder.h"
+#include "runtime/missing_processes.h"
 #include "runtime/start.h"
 
 #include <errno.h>
@@ -22,7 +22,7 @@
 
 __attribute__((noreturn)) MP_UNRECORDED static void dump_and_exit(int status) {
   if (mp_dump_before_exiting_now(status) == ESRCH) // After vfork().
-    mp_debts_note_plain_end();
+    mp_missing_note_plain_end();
   MP_NEXT(_exit)(status);
   __builtin_unreachable();
 }
@@ -45,13 +45,13 @@ static bool is_missing(struct mp_exec_target target) {
                                           &(struct stat){.st_ino = 0}, AT_EMPTY_PATH) == -ENOENT;
 }
 
-// After vfork() the ledger is the parent's. Returns what mp_debts_note_start() did.
+// After vfork() the ledger is the parent's. Returns what mp_missing_note_start() did.
 static uint32_t *prepare_exec(char *const *variables) {
   const bool is_parents = mp_runtime_started && !mp_runtime_owns_process();
-  if (!mp_holder_is_there())
-    mp_debts_note_environment(variables);
+  if (!mp_collector_is_running())
+    mp_missing_note_environment(variables);
   if (is_parents)
-    return mp_debts_note_start(mp_process_id());
+    return mp_missing_note_start(mp_process_id());
   mp_dump(MP_DUMP_BEFORE_EXEC, 0);
   return NULL;
 }
@@ -65,13 +65,13 @@ typedef char *const *list;
 #define AROUND_EXEC(target, variables, call)                                                       \
   const bool exists = !is_missing(target);                                                         \
   const list suited = exists ? MP_ENVIRONMENT_FOR(target, variables) : (variables);                \
-  uint32_t *awaited = exists ? prepare_exec(suited) : NULL;                                        \
+  uint32_t *pending_children = exists ? prepare_exec(suited) : NULL;                               \
   if (exists)                                                                                      \
     mp_limits_before_exec();                                                                       \
   const int result = (int)(call);                                                                  \
   mp_limits_after_failed_exec();                                                                   \
-  if (awaited)                                                                                     \
-    MP_STORE(*awaited, 0);                                                                         \
+  if (pending_children)                                                                            \
+    MP_STORE(*pending_children, 0);                                                                \
   mp_dump_take_back();                                                                             \
   return result
 

@@ -1,16 +1,16 @@
 // The calls by which a program changes what the runtime relies on: its clock, the system calls that
 // it may make, the names of threads, and which process it is.
 
-#include "common/loaded_objects.h"
-#include "common/newer_kernels.h"
-#include "common/next_symbol.h"
 #include "interpose/children.h"
 #include "interpose/limit_functions.h"
 #include "interpose/mapping_functions.h"
 #include "interpose/process_ends.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
+#include "os/newer_kernels.h"
 #include "recorder/mappings.h"
 #include "recorder/thread.h"
-#include "runtime/debts.h"
+#include "runtime/missing_processes.h"
 #include "runtime/signals.h"
 #include "runtime/start.h"
 #include "runtime/tracing_helper.h"
@@ -134,7 +134,7 @@ long interposed_syscall(long number, long first, long second, long third, long f
     return mp_wait_call(NEXT_SYSCALL, number, first, second, third, fourth, fifth);
   case SYS_exit:
   case SYS_exit_group:
-    mp_debts_note_plain_end();
+    mp_missing_note_plain_end();
     break;
   default:
     break;

@@ -1,6 +1,6 @@
 // The functions through which a program would see or displace our signal handlers and stack.
 
-#include "common/next_symbol.h"
+#include "loader/next_symbol.h"
 #include "runtime/signal_stack.h"
 #include "runtime/signals.h"
 

@@ -1,8 +1,8 @@
 #include "interpose/spawn_folders.h"
 
-#include "common/next_symbol.h"
-#include "common/print.h"
-#include "common/system_call.h"
+#include "base/print.h"
+#include "loader/next_symbol.h"
+#include "os/system_call.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,10 +1,10 @@
 #include "interpose/unseen_allocators.h"
 
-#include "common/bytes.h"
-#include "common/next_symbol.h"
-#include "common/rebinding.h"
+#include "base/bytes.h"
 #include "interpose/allocator_libraries.h"
 #include "interpose/own_functions.h"
+#include "loader/next_symbol.h"
+#include "loader/rebinding.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
 
@@ -100,7 +100,7 @@ static void observe_unknown_functions(void) {
     mp_note_missed_calls();
 }
 
-#define FOR_EACH_WAY_INTO_LIBC(EACH)                                                               \
+#define FOR_EACH_LIBC_ENTRY_POINT(EACH)                                                            \
   EACH(malloc)                                                                                     \
   EACH(calloc)                                                                                     \
   EACH(realloc)                                                                                    \
@@ -125,7 +125,7 @@ static void check_caller_of_libc(const void *caller) {
 }
 
 #define NAME_INDEX(name) LIBC_##name,
-enum { FOR_EACH_WAY_INTO_LIBC(NAME_INDEX) LIBC_COUNT };
+enum { FOR_EACH_LIBC_ENTRY_POINT(NAME_INDEX) LIBC_COUNT };
 static struct mp_rebinding in_libc[LIBC_COUNT];
 
 #define DEFINE_OBSERVER(name)                                                                      \
@@ -133,13 +133,13 @@ static struct mp_rebinding in_libc[LIBC_COUNT];
     check_caller_of_libc(__builtin_return_address(0));                                             \
     return ((mp_own_function *)in_libc[LIBC_##name].original)(a, b, c, 0, 0, 0);                   \
   }
-FOR_EACH_WAY_INTO_LIBC(DEFINE_OBSERVER)
+FOR_EACH_LIBC_ENTRY_POINT(DEFINE_OBSERVER)
 
 static void observe_libc(const struct link_map *libc) {
 #define PREPARE(function)                                                                          \
   in_libc[LIBC_##function] = (struct mp_rebinding){                                                \
       .name = #function, .replacement = observe_##function, .library = libc};
-  FOR_EACH_WAY_INTO_LIBC(PREPARE)
+  FOR_EACH_LIBC_ENTRY_POINT(PREPARE)
   if (!mp_rebind(in_libc, LIBC_COUNT, mp_allocator_libraries.front.map))
     mp_note_missed_calls();
 }
@@ -152,7 +152,7 @@ MP_INTERPOSER void *dlmopen(Lmid_t namespace, const char *path, int flags) {
   return MP_NEXT(dlmopen)(namespace, path, flags);
 }
 
-static const struct mp_plan *plan;
+static const struct mp_detour_plan *plan;
 
 static bool is_suspected(uintptr_t address) {
   for (size_t index = 0; plan && index < plan->suspect_count; index++)
@@ -176,7 +176,7 @@ void mp_unseen_allocators_check_mapper(uintptr_t caller) {
     mp_note_missed_calls();
 }
 
-void mp_unseen_allocators_start(const struct mp_plan *from_tool) {
+void mp_unseen_allocators_start(const struct mp_detour_plan *from_tool) {
   // A runtime that was loaded after libc sees no malloc at all, and may not be the only thread.
   if (MP_EXCHANGE(plan, from_tool) || !mp_next_symbol("malloc"))
     return;

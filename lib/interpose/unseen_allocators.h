@@ -9,11 +9,11 @@
 // Invariant: none of this changes what a call does.
 #pragma once
 
-#include "common/plan.h"
+#include "protocol/detour_plan.h"
 
 // At start-up, after mp_own_functions_start(). Does nothing after the first time. The plan must
 // stay.
-void mp_unseen_allocators_start(const struct mp_plan *from_tool);
+void mp_unseen_allocators_start(const struct mp_detour_plan *from_tool);
 
 // The code at `caller`, which is of no allocator that we follow, has mapped anonymous memory.
 void mp_unseen_allocators_check_mapper(uintptr_t caller);

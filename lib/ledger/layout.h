@@ -9,9 +9,9 @@
 // acquire.
 #pragma once
 
-#include "common/placement.h"
 #include "format/raw_writer.h"
 #include "ledger/tally.h"
+#include "os/placement.h"
 
 typedef uint32_t mp_ref; // An offset in words. 0 is none.
 
@@ -26,15 +26,15 @@ enum {
   MP_THREAD_NAME_SIZE = 16,
   MP_OTHER_THREADS = 1, // The name for all that there is no room for.
   MP_BUSIEST_THREADS = 8,
-  MP_OWED_CAPACITY = 64,
-  MP_AWAITED_CAPACITY = 2048,
+  MP_MISSING_CAPACITY = 64,
+  MP_PENDING_CHILD_CAPACITY = 2048,
   MP_POOL_CAPACITY = 64,
   MP_POOL_NAME_SIZE = 64,
-  MP_PICTURE_CAPACITY = 64,
+  MP_RSS_SAMPLE_CAPACITY = 64,
   MP_NAMED_CAPACITY = 16, // Of files, and again of mappings.
   MP_PIN_CAPACITY = 32,
-  MP_PIECE_HOLDERS = 85,
-  MP_RUN_FRAMES = 5,
+  MP_PIECE_RETAINERS = 85,
+  MP_CHUNK_FRAMES = 5,
   MP_PIECE_BUCKETS = 32,
   MP_BUCKET_LIMIT = 1 << 24, // Histograms cover the first 128 MiB of a block.
 };
@@ -50,19 +50,19 @@ struct mp_frame {
 };
 
 // Some frames in a row, innermost first, which all stacks with the same outer part share.
-struct mp_run {
+struct mp_stack_chunk {
   struct mp_branching branching;
   mp_ref outer;
-  mp_ref frames[MP_RUN_FRAMES];
+  mp_ref frames[MP_CHUNK_FRAMES];
 };
 
 // One for each stack and thread name. Its innermost frames, which are seldom shared, lie right
 // before it, and are as many as mp_inner_depth() says.
-struct mp_row {
+struct mp_stack_entry {
   struct mp_branching branching;
   uint64_t hash;
   mp_ref owner; // The sheet of the one thread that writes `tally`. Others are its guests.
-  mp_ref annex;
+  mp_ref extras;
   mp_ref older;
   uint32_t number;       // From 1, in the order of `older`.
   uint32_t first_number; // Of the stack's row for the first name.
@@ -75,14 +75,14 @@ struct mp_row {
 
 static inline size_t mp_inner_depth(size_t depth) {
   enum { LEAST = 3 };
-  return depth < LEAST ? depth : LEAST + (depth - LEAST) % MP_RUN_FRAMES;
+  return depth < LEAST ? depth : LEAST + (depth - LEAST) % MP_CHUNK_FRAMES;
 }
 
 // A tally besides the row's own.
-struct mp_guest {
+struct mp_shard {
   mp_ref next;
   mp_ref previous; // A hint.
-  mp_ref row;      // Set while it is on that row's list.
+  mp_ref entry;    // Set while it is on that row's list.
   mp_ref absorbed; // In a row's `departed`: a guest that is in here, and may still be on the list.
   struct mp_tally tally;
 };
@@ -99,20 +99,20 @@ struct mp_histogram {
 };
 
 // What only some rows need.
-struct mp_annex {
-  mp_ref guests;    // Any thread adds to the front. Only the holder of `is_locked` takes one out.
+struct mp_extras {
+  mp_ref shards;    // Any thread adds to the front. Only the holder of `is_locked` takes one out.
   mp_ref departed;  // The sum of those taken out. It is replaced, never changed.
   uint32_t version; // Raised whenever a reader may have seen part of a departure.
   uint32_t is_locked;
   struct mp_histogram histogram;
-  // The lives of the live blocks, if `survey_number` is the header's.
-  uint32_t survey_number;
-  mp_ref survey; // A guest, on no list.
-  struct mp_histogram survey_histogram;
+  // The lives of the live blocks, if `live_scan_number` is the header's.
+  uint32_t live_scan_number;
+  mp_ref live_scan; // A guest, on no list.
+  struct mp_histogram live_scan_histogram;
 };
 
 // One for each thread state.
-struct mp_sheet {
+struct mp_thread_totals {
   int64_t net;      // Bytes allocated less bytes freed.
   int64_t reserved; // See level.h.
   uint64_t allocated_at;
@@ -122,7 +122,7 @@ struct mp_sheet {
   mp_ref older;
 } __attribute__((aligned(MP_CACHE_LINE)));
 
-struct mp_level {
+struct mp_peak_tracker {
   int64_t reserved; // The sum over the sheets.
   int64_t peak;
   int64_t threshold; // What counts as a new peak.
@@ -130,10 +130,10 @@ struct mp_level {
 } __attribute__((aligned(MP_CACHE_LINE)));
 
 // The totals of one heap: malloc's, or a pool's. Heaps nest, so they are never summed.
-struct mp_book {
-  struct mp_level level;
-  mp_ref newest_row, newest_sheet;
-  uint32_t further_rows; // Those for a stack's further thread names.
+struct mp_heap_totals {
+  struct mp_peak_tracker peak_tracker;
+  mp_ref newest_entry, newest_thread_totals;
+  uint32_t further_entries; // Those for a stack's further thread names.
   uint32_t moment_count;
   uint64_t unrecorded_blocks, unrecorded_bytes, misuses;
   char name[MP_POOL_NAME_SIZE];
@@ -150,16 +150,16 @@ struct mp_extent {
 
 // A stack that has mapped memory, under one name.
 struct mp_mapper {
-  mp_ref row;
+  mp_ref entry;
   mp_ref older;
-  uint32_t is_named;       // By the program. Otherwise a picture gives the name.
-  uint32_t picture_number; // The rest holds if this is that of the highest.
+  uint32_t is_named;          // By the program. Otherwise a picture gives the name.
+  uint32_t rss_sample_number; // The rest holds if this is that of the highest.
   uint64_t bytes;
   char name[sizeof((struct memprof_resident_stack *)0)->name];
 };
 
 struct mp_pin {
-  mp_ref row;
+  mp_ref entry;
   struct memprof_resident_figures figures;
 };
 
@@ -170,11 +170,11 @@ struct mp_resident {
   int64_t inherited_bytes, inherited_rounding; // Of the parent's heap at the fork.
 
   // Written by whoever takes pictures: the tool while it is there, and otherwise the process.
-  uint32_t picture_number; // Raised for each new highest.
-  uint32_t is_timed;       // The process did not wait for the highest.
-  uint32_t picture_count;
+  uint32_t rss_sample_number; // Raised for each new highest.
+  uint32_t is_timed;          // The process did not wait for the highest.
+  uint32_t rss_sample_count;
   uint64_t most_profiler;
-  struct memprof_picture highest, last, pictures[MP_PICTURE_CAPACITY];
+  struct memprof_picture highest, last, rss_samples[MP_RSS_SAMPLE_CAPACITY];
   struct memprof_named named[2 * MP_NAMED_CAPACITY];
 
   uint64_t pinned_slack; // The allocator's free memory when the pins were found.
@@ -182,9 +182,9 @@ struct mp_resident {
 };
 
 // Each marking fills the same pieces again.
-struct mp_holder_piece {
+struct mp_retainer_piece {
   mp_ref next;
-  struct memprof_holder holders[MP_PIECE_HOLDERS];
+  struct memprof_holder retainers[MP_PIECE_RETAINERS];
 };
 
 struct mp_listed_segment {
@@ -201,7 +201,7 @@ struct mp_requests {
   uint32_t abandoned; // The last request that the process has stopped waiting for.
   uint32_t wants_file;
   int32_t error;
-  uint32_t looks_asked, looks_taken, occasion;
+  uint32_t polls_asked, polls_taken, occasion;
   uint32_t is_busy; // The tool is writing a profile, and takes no looks.
   uint32_t filters; // The most seccomp filters that a thread had at a dump's look, plus 1.
 };
@@ -209,12 +209,12 @@ struct mp_requests {
 struct mp_ledger_header {
   uint64_t mapped_size;
   mp_ref newest_segment;
-  uint32_t survey_number;
-  uint32_t is_surveyed; // The lives of live blocks are in.
-  uint32_t is_written;  // The process has written its last profile itself.
-  uint32_t is_exiting;  // It is making a raw exit call, and so has not made a raw exec.
-  mp_ref first_holders;
-  uint32_t holder_count; // They hold as far as `run` says so.
+  uint32_t live_scan_number;
+  uint32_t has_live_scan; // The lives of live blocks are in.
+  uint32_t is_written;    // The process has written its last profile itself.
+  uint32_t is_exiting;    // It is making a raw exit call, and so has not made a raw exec.
+  mp_ref first_retainers;
+  uint32_t retainer_count; // They hold as far as `run` says so.
   uint32_t raw_version;
   uint32_t dump_interval, keeps_dumps;
   uint32_t has_histograms, is_child;
@@ -224,15 +224,16 @@ struct mp_ledger_header {
   struct mp_series series;
   char file_infix[NAME_MAX + 1]; // What log_exe_name adds to the prefix.
 
-  uint32_t thread_name_count, owed_count, command_size;
+  uint32_t thread_name_count, missing_count, command_size;
   mp_ref pools[MP_POOL_CAPACITY]; // Books, or 0.
   struct memprof_thread ended_threads[MP_BUSIEST_THREADS];
-  struct memprof_owed owed[MP_OWED_CAPACITY];
-  uint32_t awaited[MP_AWAITED_CAPACITY]; // Ids of children. Each is put and taken by exchange.
+  struct memprof_owed missing[MP_MISSING_CAPACITY];
+  uint32_t pending_children[MP_PENDING_CHILD_CAPACITY]; // Ids of children. Each is put and taken by
+                                                        // exchange.
   char command[MP_COMMAND_CAPACITY];
   char thread_names[MP_THREAD_NAME_CAPACITY][MP_THREAD_NAME_SIZE]; // Name 1 is the first.
   struct mp_resident resident;
-  struct mp_book malloc;
+  struct mp_heap_totals malloc;
 };
 
 // Where the ledger is mapped in this process.

@@ -7,19 +7,21 @@
 
 #include "ledger/layout.h"
 
-// Adds all of the row's tallies to `sum`, which is whole, and with `survey_number` its survey.
-void mp_row_add_up(const struct mp_ledger_view *view, const struct mp_row *row, int64_t peak,
-                   uint32_t survey_number, struct mp_tally *sum, size_t *steps);
+// Adds all of the row's tallies to `sum`, which is whole, and with `live_scan_number` its survey.
+void mp_stack_entry_add_up(const struct mp_ledger_view *view, const struct mp_stack_entry *entry,
+                           int64_t peak, uint32_t live_scan_number, struct mp_tally *sum,
+                           size_t *steps);
 
 // The same for one figure, with no second try.
-int64_t mp_row_live_bytes(const struct mp_ledger_view *view, const struct mp_row *row,
-                          size_t *steps);
+int64_t mp_stack_entry_live_bytes(const struct mp_ledger_view *view,
+                                  const struct mp_stack_entry *entry, size_t *steps);
 
 // Fills in `depth` frames, which is the row's. Those that cannot be found are 0.
-void mp_row_frames(const struct mp_ledger_view *view, mp_ref row, size_t depth, uint64_t *frames);
+void mp_stack_entry_frames(const struct mp_ledger_view *view, mp_ref entry, size_t depth,
+                           uint64_t *frames);
 
 // For a row that this process made.
-uint64_t mp_row_innermost_frame(const struct mp_ledger_view *view, mp_ref row);
+uint64_t mp_stack_entry_innermost_frame(const struct mp_ledger_view *view, mp_ref entry);
 
 struct mp_heap_size {
   int64_t bytes;
@@ -27,8 +29,8 @@ struct mp_heap_size {
   int64_t rounding, inherited_freed;
 };
 
-struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view, const struct mp_book *book,
-                                     size_t *steps);
+struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view,
+                                     const struct mp_heap_totals *heap, size_t *steps);
 
 // Of all that is live in malloc's heap, with the blocks from before a fork.
 struct mp_heap_size mp_heap_size_with_inherited(const struct mp_ledger_view *view, size_t *steps);
@@ -42,12 +44,15 @@ void mp_rank_thread(struct memprof_thread busiest[MP_BUSIEST_THREADS],
 
 static inline bool mp_take_step(size_t *steps) { return *steps ? --*steps, true : false; }
 
-static inline struct mp_sheet *mp_sheet_at(const struct mp_ledger_view *view, mp_ref ref) {
-  return ref % (MP_CACHE_LINE / sizeof(uint64_t))
-             ? NULL
-             : (struct mp_sheet *)mp_ledger_check(view, ref, sizeof(struct mp_sheet));
+static inline struct mp_thread_totals *mp_thread_totals_at(const struct mp_ledger_view *view,
+                                                           mp_ref ref) {
+  return ref % (MP_CACHE_LINE / sizeof(uint64_t)) ? NULL
+                                                  : (struct mp_thread_totals *)mp_ledger_check(
+                                                        view, ref, sizeof(struct mp_thread_totals));
 }
 
-#define MP_FOR_EACH_SHEET(sheet, view, book, steps)                                                \
-  for (struct mp_sheet *sheet = mp_sheet_at(view, MP_ACQUIRE((book)->newest_sheet));               \
-       (sheet) && mp_take_step(steps); (sheet) = mp_sheet_at(view, MP_LOAD((sheet)->older)))
+#define MP_FOR_EACH_THREAD_TOTALS(totals, view, heap, steps)                                       \
+  for (struct mp_thread_totals *totals =                                                           \
+           mp_thread_totals_at(view, MP_ACQUIRE((heap)->newest_thread_totals));                    \
+       (totals) && mp_take_step(steps);                                                            \
+       (totals) = mp_thread_totals_at(view, MP_LOAD((totals)->older)))

@@ -1,27 +1,27 @@
 #include "ledger/snapshot.h"
 
-#include "common/bytes.h"
+#include "base/bytes.h"
 #include "ledger/reading.h"
 #include "ledger/snapshot_resident.h"
 
 #define ZERO_BUCKET_LIMIT ((size_t)1 << 28)
 
 // By row number less 1.
-struct mp_snapshot_row {
+struct mp_snapshot_entry {
   mp_ref ref;              // 0 if it is left out.
   uint32_t next_part : 31; // The number of the stack's next row, which is higher.
   uint32_t is_first : 1;
 };
 
-struct frozen_row {
+struct frozen_entry {
   uint32_t bucket_count;
   uint16_t thread_name;
   uint8_t depth, flags;
   struct mp_tally tally;
 };
 
-static const struct mp_row *row_at(const struct mp_ledger_view *view, mp_ref ref) {
-  return mp_ledger_check(view, ref, MP_WITH_TALLY(struct mp_row, view));
+static const struct mp_stack_entry *entry_at(const struct mp_ledger_view *view, mp_ref ref) {
+  return mp_ledger_check(view, ref, MP_WITH_TALLY(struct mp_stack_entry, view));
 }
 
 // NULL unless it is there with its path, whose size is read once.
@@ -34,21 +34,21 @@ static const struct mp_listed_segment *segment_at(const struct mp_ledger_view *v
              : NULL;
 }
 
-static void plan_books(const struct mp_ledger_view *view, struct mp_snapshot_plan *plan) {
-  size_t rows_left = plan->ledger_size / MP_WITH_TALLY(struct mp_row, view);
+static void plan_heaps(const struct mp_ledger_view *view, struct mp_snapshot_plan *plan) {
+  size_t entries_left = plan->ledger_size / MP_WITH_TALLY(struct mp_stack_entry, view);
   for (size_t number = 0; number <= MP_POOL_CAPACITY; number++) {
     const mp_ref ref = number ? MP_ACQUIRE(view->header->pools[number - 1]) : 0;
-    const struct mp_book *book = !number ? &view->header->malloc
-                                 : ref % (MP_CACHE_LINE / sizeof(uint64_t))
-                                     ? NULL
-                                     : mp_ledger_check(view, ref, sizeof *book);
-    if (!book)
+    const struct mp_heap_totals *heap = !number ? &view->header->malloc
+                                        : ref % (MP_CACHE_LINE / sizeof(uint64_t))
+                                            ? NULL
+                                            : mp_ledger_check(view, ref, sizeof *heap);
+    if (!heap)
       continue;
-    const mp_ref newest = MP_ACQUIRE(book->newest_row);
-    const struct mp_row *row = row_at(view, newest);
-    const size_t count = row ? mp_min(MP_LOAD(row->number), rows_left) : 0;
-    plan->books[plan->book_count++] = (struct mp_book_plan){book, newest, (uint32_t)count};
-    rows_left -= count;
+    const mp_ref newest = MP_ACQUIRE(heap->newest_entry);
+    const struct mp_stack_entry *entry = entry_at(view, newest);
+    const size_t count = entry ? mp_min(MP_LOAD(entry->number), entries_left) : 0;
+    plan->heaps[plan->heap_count++] = (struct mp_heap_plan){heap, newest, (uint32_t)count};
+    entries_left -= count;
   }
 }
 
@@ -56,7 +56,7 @@ struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, s
                                             bool is_frozen) {
   struct mp_snapshot_plan plan = {
       .ledger_size = ledger_size, .zero_bucket_limit = ZERO_BUCKET_LIMIT, .is_frozen = is_frozen};
-  plan_books(view, &plan);
+  plan_heaps(view, &plan);
   plan.resident_stack_count = mp_count_resident_stacks(view, ledger_size);
   plan.newest_segment = MP_ACQUIRE(view->header->newest_segment);
   size_t path_size;
@@ -72,62 +72,62 @@ struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, s
 
 size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
                                   const struct mp_snapshot_plan *plan) {
-  size_t size = (plan->book_count - 1) * sizeof(struct mp_snapshot) +
+  size_t size = (plan->heap_count - 1) * sizeof(struct mp_snapshot) +
                 plan->resident_stack_count * MP_RESIDENT_STACK_WORKSPACE +
                 plan->segment_count * sizeof(struct mp_segment) + plan->paths_size;
-  for (size_t index = 0; index < plan->book_count; index++)
-    size += plan->books[index].row_count *
-            (sizeof(struct mp_snapshot_row) +
-             (plan->is_frozen ? MP_WITH_TALLY(struct frozen_row, view) : 0));
+  for (size_t index = 0; index < plan->heap_count; index++)
+    size += plan->heaps[index].entry_count *
+            (sizeof(struct mp_snapshot_entry) +
+             (plan->is_frozen ? MP_WITH_TALLY(struct frozen_entry, view) : 0));
   return size;
 }
 
-static struct frozen_row *frozen_at(const struct mp_snapshot *snapshot, size_t index) {
-  return (struct frozen_row *)(snapshot->frozen +
-                               index * MP_WITH_TALLY(struct frozen_row, snapshot->view));
+static struct frozen_entry *frozen_at(const struct mp_snapshot *snapshot, size_t index) {
+  return (struct frozen_entry *)(snapshot->frozen +
+                                 index * MP_WITH_TALLY(struct frozen_entry, snapshot->view));
 }
 
-static const struct mp_annex *annex_of(const struct mp_snapshot *snapshot, size_t index) {
-  const struct mp_row *row = row_at(snapshot->view, snapshot->rows[index].ref);
-  return mp_ledger_check(snapshot->view, MP_ACQUIRE(row->annex), sizeof(struct mp_annex));
+static const struct mp_extras *extras_of(const struct mp_snapshot *snapshot, size_t index) {
+  const struct mp_stack_entry *entry = entry_at(snapshot->view, snapshot->entries[index].ref);
+  return mp_ledger_check(snapshot->view, MP_ACQUIRE(entry->extras), sizeof(struct mp_extras));
 }
 
-static bool has_survey(const struct mp_snapshot *snapshot, const struct mp_annex *annex) {
-  return annex && snapshot->survey_number &&
-         MP_LOAD(annex->survey_number) == snapshot->survey_number;
+static bool has_live_scan(const struct mp_snapshot *snapshot, const struct mp_extras *extras) {
+  return extras && snapshot->live_scan_number &&
+         MP_LOAD(extras->live_scan_number) == snapshot->live_scan_number;
 }
 
 // All but the tally.
-static struct frozen_row describe(const struct mp_snapshot *snapshot, size_t index) {
-  const struct mp_row *row = row_at(snapshot->view, snapshot->rows[index].ref);
-  struct frozen_row result;
+static struct frozen_entry describe(const struct mp_snapshot *snapshot, size_t index) {
+  const struct mp_stack_entry *entry = entry_at(snapshot->view, snapshot->entries[index].ref);
+  struct frozen_entry result;
   if (snapshot->frozen) {
-    __builtin_memcpy(&result, frozen_at(snapshot, index), offsetof(struct frozen_row, tally));
+    __builtin_memcpy(&result, frozen_at(snapshot, index), offsetof(struct frozen_entry, tally));
     return result;
   }
   result.bucket_count = 0;
-  result.thread_name = MP_LOAD(row->thread_name);
-  result.depth = MP_LOAD(row->depth);
-  result.flags = MP_LOAD(row->flags);
+  result.thread_name = MP_LOAD(entry->thread_name);
+  result.depth = MP_LOAD(entry->depth);
+  result.flags = MP_LOAD(entry->flags);
   return result;
 }
 
-static void add_row(struct mp_snapshot *snapshot, size_t index, struct mp_tally *sum) {
+static void add_entry(struct mp_snapshot *snapshot, size_t index, struct mp_tally *sum) {
   if (snapshot->frozen)
     mp_tally_merge(sum, &frozen_at(snapshot, index)->tally, snapshot->peak,
                    snapshot->view->counting);
   else
-    mp_row_add_up(snapshot->view, row_at(snapshot->view, snapshot->rows[index].ref), snapshot->peak,
-                  snapshot->survey_number, sum, &snapshot->steps);
+    mp_stack_entry_add_up(snapshot->view, entry_at(snapshot->view, snapshot->entries[index].ref),
+                          snapshot->peak, snapshot->live_scan_number, sum, &snapshot->steps);
 }
 
 #define FOR_EACH_PART(part, snapshot, index)                                                       \
   for (size_t part = index; (part) != SIZE_MAX;                                                    \
-       (part) = (size_t)(snapshot)->rows[part].next_part - 1)
+       (part) = (size_t)(snapshot)->entries[part].next_part - 1)
 
 static bool outline_at(void *context, size_t index, struct mp_stack_outline *outline) {
   const struct mp_snapshot *snapshot = context;
-  if (!snapshot->rows[index].is_first)
+  if (!snapshot->entries[index].is_first)
     return false;
   *outline = (struct mp_stack_outline){index + 1, describe(snapshot, index).depth, 0};
   if (snapshot->frozen)
@@ -140,19 +140,20 @@ static bool outline_at(void *context, size_t index, struct mp_stack_outline *out
 
 static const uint64_t *frames_at(void *context, size_t index, size_t depth) {
   struct mp_snapshot *snapshot = context;
-  mp_row_frames(snapshot->view, snapshot->rows[index].ref, depth, snapshot->frames);
+  mp_stack_entry_frames(snapshot->view, snapshot->entries[index].ref, depth, snapshot->frames);
   return snapshot->frames;
 }
 
 static void figures_at(void *context, size_t index, struct mp_mib *mib,
                        struct memprof_context *figures) {
   struct mp_snapshot *snapshot = context;
-  const struct frozen_row first = describe(snapshot, index);
+  const struct frozen_entry first = describe(snapshot, index);
   struct mp_tally sum;
   mp_tally_clear(&sum, MP_COUNTS_SPLIT);
-  FOR_EACH_PART(part, snapshot, index) { add_row(snapshot, part, &sum); }
+  FOR_EACH_PART(part, snapshot, index) { add_entry(snapshot, part, &sum); }
   *figures = (struct memprof_context){
-      .flags = first.flags, .thread_name = snapshot->rows[index].next_part ? 0 : first.thread_name};
+      .flags = first.flags,
+      .thread_name = snapshot->entries[index].next_part ? 0 : first.thread_name};
   mp_tally_report(&sum, snapshot->view->counting, mib, figures);
 }
 
@@ -160,21 +161,21 @@ static void figures_at(void *context, size_t index, struct mp_mib *mib,
 static void part_at(void *context, size_t number, struct memprof_part *part, struct mp_mib *mib,
                     struct memprof_context *figures) {
   struct mp_snapshot *snapshot = context;
-  const struct mp_snapshot_row *rows = snapshot->rows;
+  const struct mp_snapshot_entry *entries = snapshot->entries;
   if (!number)
-    snapshot->part_row = snapshot->next_part = 0;
-  while (!snapshot->next_part) { // `part_row` is the number of the stack's first row.
-    size_t index = snapshot->part_row++;
-    snapshot->next_part = rows[index].is_first && rows[index].next_part ? index + 1 : 0;
+    snapshot->part_entry = snapshot->next_part = 0;
+  while (!snapshot->next_part) { // `part_entry` is the number of the stack's first row.
+    size_t index = snapshot->part_entry++;
+    snapshot->next_part = entries[index].is_first && entries[index].next_part ? index + 1 : 0;
   }
   const size_t index = snapshot->next_part - 1;
-  snapshot->next_part = rows[index].next_part;
+  snapshot->next_part = entries[index].next_part;
   struct mp_tally sum;
   mp_tally_clear(&sum, MP_COUNTS_SPLIT);
-  add_row(snapshot, index, &sum);
+  add_entry(snapshot, index, &sum);
   mp_tally_report(&sum, snapshot->view->counting, mib, figures);
   *part = (struct memprof_part){.id = index + 1,
-                                .stack_id = snapshot->part_row,
+                                .stack_id = snapshot->part_entry,
                                 .thread_name = describe(snapshot, index).thread_name};
 }
 
@@ -200,9 +201,10 @@ static uint64_t bucket_at(void *context, size_t index, size_t bucket) {
       if (place == snapshot->buckets.places + MP_COUNT(snapshot->buckets.places))
         break;
       if (!bucket) {
-        const struct mp_annex *annex = annex_of(snapshot, part);
-        place[0] = annex ? MP_ACQUIRE(annex->histogram.pieces) : 0;
-        place[1] = has_survey(snapshot, annex) ? MP_ACQUIRE(annex->survey_histogram.pieces) : 0;
+        const struct mp_extras *extras = extras_of(snapshot, part);
+        place[0] = extras ? MP_ACQUIRE(extras->histogram.pieces) : 0;
+        place[1] =
+            has_live_scan(snapshot, extras) ? MP_ACQUIRE(extras->live_scan_histogram.pieces) : 0;
       }
       add_piece(snapshot, place++);
       add_piece(snapshot, place++);
@@ -211,16 +213,16 @@ static uint64_t bucket_at(void *context, size_t index, size_t bucket) {
   return snapshot->buckets.counts[bucket % MP_PIECE_BUCKETS];
 }
 
-static struct memprof_holder holder_at(void *context, size_t index) {
+static struct memprof_holder retainer_at(void *context, size_t index) {
   struct mp_snapshot *snapshot = context;
-  if (index % MP_PIECE_HOLDERS == 0) {
+  if (index % MP_PIECE_RETAINERS == 0) {
     const mp_ref ref =
-        index ? snapshot->next_holders : MP_LOAD(snapshot->view->header->first_holders);
-    snapshot->holders = mp_ledger_check(snapshot->view, ref, sizeof *snapshot->holders);
-    snapshot->next_holders = snapshot->holders ? MP_LOAD(snapshot->holders->next) : 0;
+        index ? snapshot->next_retainers : MP_LOAD(snapshot->view->header->first_retainers);
+    snapshot->retainers = mp_ledger_check(snapshot->view, ref, sizeof *snapshot->retainers);
+    snapshot->next_retainers = snapshot->retainers ? MP_LOAD(snapshot->retainers->next) : 0;
   }
-  return snapshot->holders ? snapshot->holders->holders[index % MP_PIECE_HOLDERS]
-                           : (struct memprof_holder){.kind = MEMPROF_HOLDER_OTHER};
+  return snapshot->retainers ? snapshot->retainers->retainers[index % MP_PIECE_RETAINERS]
+                             : (struct memprof_holder){.kind = MEMPROF_HOLDER_OTHER};
 }
 
 // What the histograms of the rows that are still to come may have.
@@ -250,48 +252,49 @@ static size_t admit_histogram(const struct mp_ledger_view *view,
 
 static void freeze(const struct mp_snapshot *snapshot, size_t index, const struct mp_tally *sum,
                    struct allowance *allowance) {
-  const struct mp_row *row = row_at(snapshot->view, snapshot->rows[index].ref);
-  const struct mp_annex *annex = annex_of(snapshot, index);
+  const struct mp_stack_entry *entry = entry_at(snapshot->view, snapshot->entries[index].ref);
+  const struct mp_extras *extras = extras_of(snapshot, index);
   size_t size = 0;
-  if (annex) { // The longer of the two decides.
-    const bool is_survey_longer =
-        has_survey(snapshot, annex) &&
-        MP_LOAD(annex->survey_histogram.size) > MP_LOAD(annex->histogram.size);
-    size = admit_histogram(
-        snapshot->view, is_survey_longer ? &annex->survey_histogram : &annex->histogram, allowance);
+  if (extras) { // The longer of the two decides.
+    const bool is_live_scan_longer =
+        has_live_scan(snapshot, extras) &&
+        MP_LOAD(extras->live_scan_histogram.size) > MP_LOAD(extras->histogram.size);
+    size = admit_histogram(snapshot->view,
+                           is_live_scan_longer ? &extras->live_scan_histogram : &extras->histogram,
+                           allowance);
   }
-  const struct frozen_row frozen = {(uint32_t)size, MP_LOAD(row->thread_name), MP_LOAD(row->depth),
-                                    MP_LOAD(row->flags), *sum};
-  mp_move(frozen_at(snapshot, index), &frozen, MP_WITH_TALLY(struct frozen_row, snapshot->view));
+  const struct frozen_entry frozen = {(uint32_t)size, MP_LOAD(entry->thread_name),
+                                      MP_LOAD(entry->depth), MP_LOAD(entry->flags), *sum};
+  mp_move(frozen_at(snapshot, index), &frozen, MP_WITH_TALLY(struct frozen_entry, snapshot->view));
 }
 
 // From the newest to the oldest, so a stack's first row comes after its others. Until then its
 // entry holds the list of those. The numbers must count down, so no row is taken twice.
-static void gather_rows(struct mp_snapshot *snapshot, const struct mp_book_plan *plan,
-                        struct allowance allowance, struct memprof_moment *last) {
-  struct mp_snapshot_row *rows = snapshot->rows;
-  size_t index = plan->row_count;
-  mp_fill(rows, 0, plan->row_count * sizeof *rows);
-  const struct mp_row *row;
-  for (mp_ref ref = plan->newest_row;
-       index && (row = row_at(snapshot->view, ref)) && MP_LOAD(row->number) == index;
-       ref = MP_LOAD(row->older)) {
+static void gather_entries(struct mp_snapshot *snapshot, const struct mp_heap_plan *plan,
+                           struct allowance allowance, struct memprof_moment *last) {
+  struct mp_snapshot_entry *entries = snapshot->entries;
+  size_t index = plan->entry_count;
+  mp_fill(entries, 0, plan->entry_count * sizeof *entries);
+  const struct mp_stack_entry *entry;
+  for (mp_ref ref = plan->newest_entry;
+       index && (entry = entry_at(snapshot->view, ref)) && MP_LOAD(entry->number) == index;
+       ref = MP_LOAD(entry->older)) {
     index--;
-    __builtin_prefetch((const char *)row - 4 * sizeof *row);
+    __builtin_prefetch((const char *)entry - 4 * sizeof *entry);
     struct mp_tally sum;
     mp_tally_clear(&sum, MP_COUNTS_SPLIT);
-    mp_row_add_up(snapshot->view, row, snapshot->peak, snapshot->survey_number, &sum,
-                  &snapshot->steps);
-    if (!sum.alloc_count && !rows[index].next_part)
+    mp_stack_entry_add_up(snapshot->view, entry, snapshot->peak, snapshot->live_scan_number, &sum,
+                          &snapshot->steps);
+    if (!sum.alloc_count && !entries[index].next_part)
       continue;
-    rows[index].ref = ref;
+    entries[index].ref = ref;
     if (snapshot->frozen)
       freeze(snapshot, index, &sum, &allowance);
-    const size_t first = (size_t)MP_LOAD(row->first_number) - 1;
-    rows[index].is_first = first >= index || rows[index].next_part;
-    if (!rows[index].is_first) {
-      rows[index].next_part = rows[first].next_part;
-      rows[first].next_part = (uint32_t)index + 1;
+    const size_t first = (size_t)MP_LOAD(entry->first_number) - 1;
+    entries[index].is_first = first >= index || entries[index].next_part;
+    if (!entries[index].is_first) {
+      entries[index].next_part = entries[first].next_part;
+      entries[first].next_part = (uint32_t)index + 1;
     }
     snapshot->is_empty = false;
     if (sum.live_bytes > 0) {
@@ -301,10 +304,10 @@ static void gather_rows(struct mp_snapshot *snapshot, const struct mp_book_plan 
   }
   if (allowance.is_exceeded)
     snapshot->run.flags |= MEMPROF_RUN_HISTOGRAMS_LEFT_OUT;
-  if (index || !snapshot->steps || !plan->row_count != !plan->newest_row)
+  if (index || !snapshot->steps || !plan->entry_count != !plan->newest_entry)
     snapshot->run.flags |= MEMPROF_RUN_DAMAGED;
-  for (; index < plan->row_count; index++)
-    if (rows[index].is_first && rows[index].next_part)
+  for (; index < plan->entry_count; index++)
+    if (entries[index].is_first && entries[index].next_part)
       FOR_EACH_PART(part, snapshot, index) { snapshot->source.part_count++; }
 }
 
@@ -336,9 +339,9 @@ static void gather_threads(struct mp_snapshot *snapshot) {
   const struct mp_ledger_header *header = snapshot->view->header;
   struct mp_profile_source *source = &snapshot->source;
   mp_move(snapshot->threads, header->ended_threads, sizeof snapshot->threads);
-  MP_FOR_EACH_SHEET(sheet, snapshot->view, &header->malloc, &snapshot->steps) {
-    if (MP_LOAD(sheet->thread.id))
-      mp_rank_thread(snapshot->threads, sheet->thread);
+  MP_FOR_EACH_THREAD_TOTALS(totals, snapshot->view, &header->malloc, &snapshot->steps) {
+    if (MP_LOAD(totals->thread.id))
+      mp_rank_thread(snapshot->threads, totals->thread);
   }
   while (source->thread_count < MP_BUSIEST_THREADS && snapshot->threads[source->thread_count].bytes)
     source->thread_count++;
@@ -358,78 +361,79 @@ static void gather_header(struct mp_snapshot *snapshot) {
   mp_move(snapshot->command, header->command, source->command_size);
   if (source->command_size)
     snapshot->command[source->command_size - 1] = '\0';
-  source->owed_count = mp_min(MP_LOAD(header->owed_count), MP_OWED_CAPACITY);
-  mp_move(snapshot->owed, header->owed, source->owed_count * sizeof *snapshot->owed);
+  source->missing_count = mp_min(MP_LOAD(header->missing_count), MP_MISSING_CAPACITY);
+  mp_move(snapshot->missing, header->missing, source->missing_count * sizeof *snapshot->missing);
 }
 
-static void gather_level(struct mp_snapshot *snapshot, const struct mp_book *book, uint64_t now) {
-  const struct mp_heap_size heap = mp_heap_size_now(snapshot->view, book, &snapshot->steps);
-  const bool peak_is_now = heap.bytes > MP_LOAD(book->level.peak);
+static void gather_peak(struct mp_snapshot *snapshot, const struct mp_heap_totals *heap,
+                        uint64_t now) {
+  const struct mp_heap_size size = mp_heap_size_now(snapshot->view, heap, &snapshot->steps);
+  const bool peak_is_now = size.bytes > MP_LOAD(heap->peak_tracker.peak);
   struct memprof_run *run = &snapshot->run;
-  snapshot->peak = peak_is_now ? -1 : MP_LOAD(book->level.peak); // No tally has seen -1.
+  snapshot->peak = peak_is_now ? -1 : MP_LOAD(heap->peak_tracker.peak); // No tally has seen -1.
   *run = snapshot->view->header->run;
   run->flags &= MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_SPLIT_ACCESSES |
                 MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_COUNTED_THREADS | MEMPROF_RUN_ATTACHED;
   run->process_count = 1;
-  run->peak_time = peak_is_now ? heap.allocated_at : MP_LOAD(book->level.peak_time);
-  run->duration = mp_max(now, heap.allocated_at);
-  run->unrecorded_blocks = MP_LOAD(book->unrecorded_blocks);
-  run->unrecorded_bytes = MP_LOAD(book->unrecorded_bytes);
-  run->misuses = MP_LOAD(book->misuses);
-  snapshot->source.moment_count = mp_min(MP_ACQUIRE(book->moment_count), MP_TIMELINE_CAPACITY);
-  mp_move(snapshot->moments, book->moments,
+  run->peak_time = peak_is_now ? size.allocated_at : MP_LOAD(heap->peak_tracker.peak_time);
+  run->duration = mp_max(now, size.allocated_at);
+  run->unrecorded_blocks = MP_LOAD(heap->unrecorded_blocks);
+  run->unrecorded_bytes = MP_LOAD(heap->unrecorded_bytes);
+  run->misuses = MP_LOAD(heap->misuses);
+  snapshot->source.moment_count = mp_min(MP_ACQUIRE(heap->moment_count), MP_TIMELINE_CAPACITY);
+  mp_move(snapshot->moments, heap->moments,
           snapshot->source.moment_count * sizeof *snapshot->moments);
 }
 
 // Returns the rest of the workspace.
-static char *take_book(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
+static char *take_heap(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
                        const struct mp_snapshot_plan *whole, size_t index, char *workspace,
                        uint64_t now) {
-  const struct mp_book_plan *plan = &whole->books[index];
-  const bool is_surveyed = MP_ACQUIRE(view->header->is_surveyed);
+  const struct mp_heap_plan *plan = &whole->heaps[index];
+  const bool has_live_scan = MP_ACQUIRE(view->header->has_live_scan);
   snapshot->view = view;
   snapshot->is_empty = true;
-  snapshot->survey_number = is_surveyed ? MP_LOAD(view->header->survey_number) : 0;
+  snapshot->live_scan_number = has_live_scan ? MP_LOAD(view->header->live_scan_number) : 0;
   // Enough for every guest twenty times. A pool has none.
-  snapshot->steps = (index ? plan->row_count : whole->ledger_size / 8) + MP_MIB;
-  snapshot->rows = (struct mp_snapshot_row *)workspace;
-  workspace += plan->row_count * sizeof *snapshot->rows;
+  snapshot->steps = (index ? plan->entry_count : whole->ledger_size / 8) + MP_MIB;
+  snapshot->entries = (struct mp_snapshot_entry *)workspace;
+  workspace += plan->entry_count * sizeof *snapshot->entries;
   snapshot->frozen = whole->is_frozen ? workspace : NULL;
-  mp_move(snapshot->pool_name, plan->book->name, MP_POOL_NAME_SIZE);
+  mp_move(snapshot->pool_name, plan->heap->name, MP_POOL_NAME_SIZE);
   snapshot->pool_name[MP_POOL_NAME_SIZE - 1] = '\0';
   snapshot->source = (struct mp_profile_source){.stacks = snapshot,
-                                                .stack_count = plan->row_count,
+                                                .stack_count = plan->entry_count,
                                                 .outline = outline_at,
                                                 .frames = frames_at,
                                                 .figures = figures_at,
                                                 .bucket = bucket_at,
                                                 .part = part_at,
-                                                .holder = holder_at,
+                                                .retainer = retainer_at,
                                                 .run = &snapshot->run,
                                                 .command = snapshot->command,
                                                 .moments = snapshot->moments,
                                                 .thread_names = snapshot->thread_names,
                                                 .threads = snapshot->threads,
-                                                .owed = snapshot->owed,
+                                                .missing = snapshot->missing,
                                                 .pool_name = index ? snapshot->pool_name : NULL};
-  gather_level(snapshot, plan->book, now);
+  gather_peak(snapshot, plan->heap, now);
   struct memprof_moment *last = &snapshot->moments[snapshot->source.moment_count++];
   *last = (struct memprof_moment){.time = snapshot->run.duration};
   const struct allowance for_histograms = {whole->ledger_size / sizeof(struct mp_histogram_piece),
                                            whole->zero_bucket_limit, false};
-  gather_rows(snapshot, plan, index ? (struct allowance){0, 0, false} : for_histograms, last);
-  if (!is_surveyed && last->heap_size)
+  gather_entries(snapshot, plan, index ? (struct allowance){0, 0, false} : for_histograms, last);
+  if (!has_live_scan && last->heap_size)
     snapshot->run.flags |= MEMPROF_RUN_LIVES_MISSING;
-  return whole->is_frozen ? (char *)frozen_at(snapshot, plan->row_count) : workspace;
+  return whole->is_frozen ? (char *)frozen_at(snapshot, plan->entry_count) : workspace;
 }
 
 void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
                       const struct mp_snapshot_plan *plan, void *workspace, uint64_t now) {
-  char *rest = take_book(snapshot, view, plan, 0, workspace, now);
+  char *rest = take_heap(snapshot, view, plan, 0, workspace, now);
   const struct mp_profile_source **link = &snapshot->source.first_pool;
-  for (size_t index = 1; index < plan->book_count; index++) {
+  for (size_t index = 1; index < plan->heap_count; index++) {
     struct mp_snapshot *pool = (struct mp_snapshot *)rest;
-    rest = take_book(pool, view, plan, index, (char *)(pool + 1), now);
+    rest = take_heap(pool, view, plan, index, (char *)(pool + 1), now);
     *link = &pool->source;
     link = &pool->source.next_pool;
   }
@@ -437,8 +441,8 @@ void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view 
   rest += plan->resident_stack_count * MP_RESIDENT_STACK_WORKSPACE;
   gather_segments(snapshot, plan, (struct mp_segment *)rest);
   gather_header(snapshot);
-  snapshot->source.holder_count = mp_min(MP_LOAD(view->header->holder_count),
-                                         plan->ledger_size / sizeof(struct memprof_holder));
+  snapshot->source.retainer_count = mp_min(MP_LOAD(view->header->retainer_count),
+                                           plan->ledger_size / sizeof(struct memprof_holder));
   gather_threads(snapshot);
 }
 
@@ -477,8 +481,8 @@ static void conclude_pool(struct mp_snapshot *pool, const struct mp_snapshot *wh
 static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
   const struct mp_ledger_header *header = snapshot->view->header;
   const struct memprof_run *run = &snapshot->run;
-  const struct memprof_picture *highest = snapshot->pictures;
-  if (!snapshot->is_empty || run->unrecorded_blocks || snapshot->source.owed_count ||
+  const struct memprof_picture *highest = snapshot->rss_samples;
+  if (!snapshot->is_empty || run->unrecorded_blocks || snapshot->source.missing_count ||
       snapshot->source.first_pool ||
       run->flags & (MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_DAMAGED | MEMPROF_RUN_ATTACHED) ||
       (MP_LOAD(header->resident.has_mapped) && highest->parts[MEMPROF_IN_MAPPINGS] >= MP_MIB / 2))
@@ -491,7 +495,7 @@ static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
   return run->end != MEMPROF_END_EXEC &&
          (run->flags & MEMPROF_RUN_COUNTED_ACCESSES
               ? !MP_LOAD(header->is_child)
-              : mp_excess(mp_picture_total(highest), highest->shared) >= 4 * MP_MIB);
+              : mp_excess(mp_rss_sample_total(highest), highest->shared) >= 4 * MP_MIB);
 }
 
 void mp_withdraw_marking(struct memprof_run *run) {
@@ -511,7 +515,7 @@ bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
   // The last outranks a snapshot that the tool was taking at the same moment.
   run->sequence = MP_FETCH_ADD(header->run.sequence, 1) + 1 + ((uint64_t)is_over << 32);
   if (run->marking != MEMPROF_MARKING_DONE)
-    snapshot->source.holder_count = 0;
+    snapshot->source.retainer_count = 0;
   mp_conclude_resident(snapshot);
   for (const struct mp_profile_source *pool = snapshot->source.first_pool; pool;
        pool = pool->next_pool)

@@ -14,10 +14,10 @@
 // Far above what a process lists.
 enum { MP_SEGMENT_LIMIT = 1 << 20 };
 
-struct mp_book_plan {
-  const struct mp_book *book;
-  mp_ref newest_row;
-  uint32_t row_count;
+struct mp_heap_plan {
+  const struct mp_heap_totals *heap;
+  mp_ref newest_entry;
+  uint32_t entry_count;
 };
 
 struct mp_snapshot_plan {
@@ -26,8 +26,8 @@ struct mp_snapshot_plan {
   // which the reader may lower. A histogram that does not fit is left out.
   size_t zero_bucket_limit;
   mp_ref newest_segment;
-  size_t segment_count, paths_size, resident_stack_count, book_count;
-  struct mp_book_plan books[1 + MP_POOL_CAPACITY]; // The first is malloc's.
+  size_t segment_count, paths_size, resident_stack_count, heap_count;
+  struct mp_heap_plan heaps[1 + MP_POOL_CAPACITY]; // The first is malloc's.
   bool is_frozen;
 };
 
@@ -39,11 +39,11 @@ struct mp_snapshot {
   struct memprof_moment moments[MP_TIMELINE_CAPACITY + 1];
 
   const struct mp_ledger_view *view;
-  struct mp_snapshot_row *rows;
+  struct mp_snapshot_entry *entries;
   char *frozen;
   int64_t peak;
-  uint32_t survey_number;
-  size_t steps, next_part, part_row;
+  uint32_t live_scan_number;
+  size_t steps, next_part, part_entry;
   struct {
     size_t first;
     uint64_t counts[MP_PIECE_BUCKETS];
@@ -51,14 +51,14 @@ struct mp_snapshot {
   } buckets;
   uint64_t frames[MP_DEPTH_LIMIT];
   struct memprof_thread threads[MP_BUSIEST_THREADS];
-  struct memprof_owed owed[MP_OWED_CAPACITY];
+  struct memprof_owed missing[MP_MISSING_CAPACITY];
   char thread_names[MP_THREAD_NAME_CAPACITY * (MP_THREAD_NAME_SIZE + 1)];
   char command[MP_COMMAND_CAPACITY];
   char pool_name[MP_POOL_NAME_SIZE];
-  struct memprof_picture pictures[1 + MP_PICTURE_CAPACITY];
+  struct memprof_picture rss_samples[1 + MP_RSS_SAMPLE_CAPACITY];
   struct memprof_named named[2 * MP_NAMED_CAPACITY];
-  mp_ref *resident_rows, next_holders;
-  const struct mp_holder_piece *holders;
+  mp_ref *resident_entries, next_retainers;
+  const struct mp_retainer_piece *retainers;
 };
 
 struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, size_t ledger_size,

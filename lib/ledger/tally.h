@@ -9,7 +9,7 @@
 // Context:   freestanding; runs inside malloc and in the tool.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 #include "format/mem_info_block.h"
 
 #include <memprof/extension_format.h>

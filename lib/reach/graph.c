@@ -1,29 +1,29 @@
 #include "reach/graph.h"
 
-#include "common/mapping.h"
+#include "os/mapping.h"
 
 #define LARGEST_SIZE (((size_t)1 << 40) - 1)
 #define ZONE_SIZE ((size_t)1 << MP_ZONE_BITS)
 #define ZONES_IN_TABLE ((size_t)1 << (MP_ZONE_TABLE_BITS - MP_ZONE_BITS))
 enum { NODES_PER_BUCKET = 4, NODE_LIMIT = INT32_MAX };
 
-static uint32_t number_of_row(struct mp_graph *graph, uint64_t key) {
+static uint32_t number_of_entry(struct mp_graph *graph, uint64_t key) {
   const struct mp_ledger *ledger = graph->ledger;
   if (key <= ledger->first_key)
     return 0;
   const mp_ref ref = (mp_ref)(key - ledger->first_key);
-  const uint32_t number = ((const struct mp_row *)mp_ledger_at(&ledger->view, ref))->number;
-  if (number >= graph->rows.count &&
-      !mp_list_add(&graph->rows, number + 1 - graph->rows.count, sizeof ref))
+  const uint32_t number = ((const struct mp_stack_entry *)mp_ledger_at(&ledger->view, ref))->number;
+  if (number >= graph->entries.count &&
+      !mp_list_add(&graph->entries, number + 1 - graph->entries.count, sizeof ref))
     return 0;
-  ((mp_ref *)graph->rows.items)[number] = ref;
+  ((mp_ref *)graph->entries.items)[number] = ref;
   return number;
 }
 
 static void add_node(void *context, uintptr_t address, const struct mp_live_block *block) {
   struct mp_graph *graph = context;
   const size_t size = mp_min(block->size, LARGEST_SIZE);
-  const uint32_t stack = number_of_row(graph, block->key);
+  const uint32_t stack = number_of_entry(graph, block->key);
   const bool is_excused = block->cpu & MP_EXCUSED;
   MP_LIST_APPEND(&graph->nodes, struct mp_node, address, size >> 32,
                  is_excused ? MP_NODE_EXCUSED : 0, (uint32_t)size, stack);
@@ -35,10 +35,10 @@ bool mp_graph_list_blocks(struct mp_graph *graph, const struct mp_store *store) 
   if (!mp_list_reserve(&graph->nodes, store->most_live(), sizeof(struct mp_node)))
     return false;
   store->for_each_in_order(add_node, graph);
-  return !graph->nodes.has_failed && !graph->rows.has_failed && graph->nodes.count < NODE_LIMIT;
+  return !graph->nodes.has_failed && !graph->entries.has_failed && graph->nodes.count < NODE_LIMIT;
 }
 
-void mp_graph_add_run(void *context, struct mp_range run) {
+void mp_graph_add_page_range(void *context, struct mp_range run) {
   struct mp_list *runs = &((struct mp_graph *)context)->runs;
   struct mp_range *last = runs->count ? (struct mp_range *)runs->items + runs->count - 1 : NULL;
   if (last && mp_range_end(*last) == run.start)
@@ -115,7 +115,7 @@ bool mp_graph_finish(struct mp_graph *graph) {
 
 void mp_graph_drop(struct mp_graph *graph) {
   mp_list_drop(&graph->nodes);
-  mp_list_drop(&graph->rows);
+  mp_list_drop(&graph->entries);
   mp_list_drop(&graph->runs);
   mp_list_drop(&graph->buckets);
   mp_list_drop(&graph->links);

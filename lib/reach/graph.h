@@ -5,9 +5,9 @@
 // Context:   every other thread is stopped. Raw system calls alone.
 #pragma once
 
+#include "base/arena.h"
+#include "base/list.h"
 #include "blocks/store.h"
-#include "common/arena.h"
-#include "common/list.h"
 #include "recorder/ledger.h"
 
 enum {
@@ -48,7 +48,7 @@ struct mp_graph {
   struct mp_ledger *ledger;
   mp_usable_size *usable_size; // NULL unless the program may use more than it asked for.
   struct mp_list nodes;        // By address.
-  struct mp_list rows;         // Of mp_ref, by number; 0 if it has no block.
+  struct mp_list entries;      // Of mp_ref, by number; 0 if it has no block.
   struct mp_list runs;         // Of mp_range, by address, and none touches the next.
   struct mp_list buckets;
   struct mp_list links; // By node, or empty.
@@ -61,7 +61,7 @@ struct mp_graph {
 
 // In this order. `graph` starts as zeros, but for its first two fields. False is for no memory.
 bool mp_graph_list_blocks(struct mp_graph *graph, const struct mp_store *store);
-void mp_graph_add_run(void *graph, struct mp_range run);
+void mp_graph_add_page_range(void *graph, struct mp_range run);
 bool mp_graph_finish(struct mp_graph *graph);
 
 // For a graph that is gone through several times. Along a list that is scattered in memory, each

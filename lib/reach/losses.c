@@ -85,10 +85,10 @@ static void count_losses(struct flood *flood) {
   }
 }
 
-static void describe(void *unused, const struct mp_step *step, struct memprof_holder *holder) {
+static void describe(void *unused, const struct mp_step *step, struct memprof_holder *retainer) {
   (void)unused;
-  holder->kind = step->parent ? MEMPROF_HOLDER_LOST_WITH : MEMPROF_HOLDER_DROPPED;
-  holder->subject = step->label;
+  retainer->kind = step->parent ? MEMPROF_HOLDER_LOST_WITH : MEMPROF_HOLDER_DROPPED;
+  retainer->subject = step->label;
 }
 
 bool mp_losses_find(struct mp_graph *graph, const struct mp_roots *roots) {

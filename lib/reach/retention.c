@@ -1,6 +1,6 @@
 #include "reach/retention.h"
 
-#include "common/mapping.h"
+#include "os/mapping.h"
 #include "reach/labels.h"
 #include "reach/root_names.h"
 #include "reach/steps.h"
@@ -172,16 +172,16 @@ static void count_blocks(struct attempt *attempt) {
   }
 }
 
-static void describe(void *context, const struct mp_step *step, struct memprof_holder *holder) {
+static void describe(void *context, const struct mp_step *step, struct memprof_holder *retainer) {
   struct attempt *attempt = context;
   if (!step->parent) {
-    mp_root_names_describe(&attempt->names, step->label, holder);
+    mp_root_names_describe(&attempt->names, step->label, retainer);
     return;
   }
-  holder->kind =
+  retainer->kind =
       step->own[SHARED_BLOCKS] > step->blocks / 2 ? MEMPROF_HOLDER_SHARED : MEMPROF_HOLDER_BLOCKS;
-  holder->subject = step->label;
-  holder->detail = label_at(attempt, step->label)->is_shared ? attempt->depth : 0;
+  retainer->subject = step->label;
+  retainer->detail = label_at(attempt, step->label)->is_shared ? attempt->depth : 0;
 }
 
 static enum memprof_marking run_attempt(struct attempt *attempt) {

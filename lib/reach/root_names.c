@@ -1,7 +1,7 @@
 #include "reach/root_names.h"
 
-#include "common/modules.h"
 #include "ledger/reading.h"
+#include "loader/modules.h"
 
 enum { GLOBALS_APART = 64 };
 
@@ -65,22 +65,22 @@ static uint64_t frame_in(const struct mp_module *module) {
 }
 
 void mp_root_names_describe(struct mp_root_names *names, uint32_t number,
-                            struct memprof_holder *holder) {
+                            struct memprof_holder *retainer) {
   const struct name *name = name_at(names, number);
   struct mp_ledger *ledger = names->ledger;
-  holder->kind = name->kind;
+  retainer->kind = name->kind;
   if (name->module) {
-    mp_ledger_list_modules(ledger, &ledger->survey_stock);
-    holder->subject = frame_in(name->module);
-    holder->detail = name->range.start - name->module->bias;
-    holder->bytes = name->range.size;
+    mp_ledger_list_modules(ledger, &ledger->live_scan_stock);
+    retainer->subject = frame_in(name->module);
+    retainer->detail = name->range.start - name->module->bias;
+    retainer->bytes = name->range.size;
   } else if (name->kind == MEMPROF_HOLDER_MAPPING && name->subject) {
     const struct mp_mapper *mapper = mp_ledger_at(&ledger->view, name->subject);
-    holder->subject = mp_row_innermost_frame(&ledger->view, mapper->row);
+    retainer->subject = mp_stack_entry_innermost_frame(&ledger->view, mapper->entry);
   } else if (name->kind == MEMPROF_HOLDER_THREAD || name->kind == MEMPROF_HOLDER_THREAD_LOCAL) {
     char text[MP_THREAD_NAME_SIZE];
     mp_threads_read_name(names->threads, (int)name->subject, text, sizeof text);
-    holder->subject = *text ? mp_ledger_name_thread(ledger, text) : MP_OTHER_THREADS;
+    retainer->subject = *text ? mp_ledger_name_thread(ledger, text) : MP_OTHER_THREADS;
   }
 }
 

@@ -6,7 +6,7 @@
 // Context:   as in graph.h.
 #pragma once
 
-#include "common/word_map.h"
+#include "base/word_map.h"
 #include "reach/labels.h"
 #include "reach/roots.h"
 
@@ -26,6 +26,6 @@ uint32_t mp_root_names_find(struct mp_root_names *names, const struct mp_root *r
                             uintptr_t source, struct mp_label *label);
 
 void mp_root_names_describe(struct mp_root_names *names, uint32_t number,
-                            struct memprof_holder *holder);
+                            struct memprof_holder *retainer);
 
 void mp_root_names_drop(struct mp_root_names *names);

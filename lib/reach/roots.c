@@ -1,14 +1,14 @@
 #include "reach/roots.h"
 
-#include "common/bytes.h"
-#include "common/loaded_objects.h"
-#include "common/mapping.h"
-#include "common/next_symbol.h"
-#include "common/unjoined_threads.h"
-#include "common/word_map.h"
-#include "ledger/extent_list.h"
+#include "base/bytes.h"
+#include "base/word_map.h"
 #include "ledger/reading.h"
-#include "ledger/region_kinds.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
+#include "loader/unjoined_threads.h"
+#include "os/mapping.h"
+#include "resident/extent_list.h"
+#include "resident/region_kinds.h"
 #include "unwind/rule_cache.h"
 
 #include <errno.h>
@@ -168,7 +168,7 @@ static void add_run(void *context, struct mp_range run) {
   finding->is_forbidden |= !finding->has_asked && !mp_is_readable(run.start);
   finding->has_asked = true;
   if (!finding->is_forbidden)
-    mp_graph_add_run(finding->graph, run);
+    mp_graph_add_page_range(finding->graph, run);
 }
 
 static bool holds_a_block(const struct mp_graph *graph, struct mp_range range) {
@@ -335,10 +335,10 @@ static void visit_unless_stale(void *context, const uintptr_t *source, struct mp
 // What an allocator takes for itself is no leak of the program's.
 static void visit_allocators_own(const struct scanning *scanning) {
   const struct mp_graph *graph = scanning->graph;
-  const mp_ref *rows = graph->rows.items;
-  for (uint32_t stack = 1; stack < graph->rows.count; stack++) {
+  const mp_ref *entries = graph->entries.items;
+  for (uint32_t stack = 1; stack < graph->entries.count; stack++) {
     const uint64_t frame =
-        rows[stack] ? mp_row_innermost_frame(&graph->ledger->view, rows[stack]) : 0;
+        entries[stack] ? mp_stack_entry_innermost_frame(&graph->ledger->view, entries[stack]) : 0;
     if (!mp_range_holds(scanning->roots->allocator, frame))
       continue;
     for (size_t index = 0; index < graph->nodes.count; index++)

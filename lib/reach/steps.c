@@ -36,9 +36,9 @@ uint32_t mp_steps_find(struct mp_steps *steps, uint32_t parent, uint32_t label) 
 }
 
 // Follows `link` to its piece, which is made if need be. NULL when out of memory.
-static struct mp_holder_piece *piece_at(struct mp_ledger *ledger, mp_ref *link) {
+static struct mp_retainer_piece *piece_at(struct mp_ledger *ledger, mp_ref *link) {
   *link = *link
-              ?: mp_ledger_take(ledger, &ledger->survey_stock, sizeof(struct mp_holder_piece),
+              ?: mp_ledger_take(ledger, &ledger->live_scan_stock, sizeof(struct mp_retainer_piece),
                                 sizeof(uint64_t));
   return *link ? mp_ledger_at(&ledger->view, *link) : NULL;
 }
@@ -52,24 +52,24 @@ bool mp_steps_publish(struct mp_steps *steps, struct mp_ledger *ledger, mp_step_
   for (size_t number = steps->list.count; number-- > 1;)
     list[list[number].parent].own[0] |= list[number].own[0];
 
-  struct mp_holder_piece *piece = NULL;
-  uint32_t count = header->holder_count, passed = 0;
+  struct mp_retainer_piece *piece = NULL;
+  uint32_t count = header->retainer_count, passed = 0;
   for (size_t number = 1; number < steps->list.count; number++) {
     struct mp_step *step = &list[number];
     if (!step->own[0])
       continue;
-    for (; passed <= count; passed += MP_PIECE_HOLDERS)
-      if (!(piece = piece_at(ledger, piece ? &piece->next : &header->first_holders)))
+    for (; passed <= count; passed += MP_PIECE_RETAINERS)
+      if (!(piece = piece_at(ledger, piece ? &piece->next : &header->first_retainers)))
         return false;
-    struct memprof_holder holder = {.parent = step->parent ? list[step->parent].own[0] : 0,
-                                    .bytes = step->bytes,
-                                    .blocks = step->blocks};
-    describe(context, step, &holder);
+    struct memprof_holder retainer = {.parent = step->parent ? list[step->parent].own[0] : 0,
+                                      .bytes = step->bytes,
+                                      .blocks = step->blocks};
+    describe(context, step, &retainer);
     if (piece)
-      piece->holders[count % MP_PIECE_HOLDERS] = holder;
+      piece->retainers[count % MP_PIECE_RETAINERS] = retainer;
     step->own[0] = ++count;
   }
-  MP_RELEASE(header->holder_count, count);
+  MP_RELEASE(header->retainer_count, count);
   return !steps->list.has_failed;
 }
 

@@ -6,7 +6,7 @@
 // Context:   as in graph.h.
 #pragma once
 
-#include "common/list.h"
+#include "base/list.h"
 #include "recorder/ledger.h"
 
 struct mp_step {
@@ -29,7 +29,7 @@ uint32_t mp_steps_find(struct mp_steps *steps, uint32_t parent, uint32_t label);
 
 // Fills in all but the parent, and for a root the bytes too.
 typedef void mp_step_describer(void *context, const struct mp_step *step,
-                               struct memprof_holder *holder);
+                               struct memprof_holder *retainer);
 
 // Adds those that have blocks, and their ancestors, to the ledger's holders: all, or for lack of
 // memory none.

@@ -1,12 +1,12 @@
 #include "reach/threads.h"
 
-#include "common/bytes.h"
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/interruption.h"
-#include "common/mapping.h"
-#include "common/print.h"
-#include "common/word_map.h"
+#include "base/bytes.h"
+#include "base/print.h"
+#include "base/word_map.h"
+#include "os/clock.h"
+#include "os/files.h"
+#include "os/interruption.h"
+#include "os/mapping.h"
 #include "recorder/recorder.h"
 
 #include <dirent.h>

@@ -7,8 +7,8 @@
 // Context:   raw system calls alone.
 #pragma once
 
-#include "common/list.h"
-#include "common/stop_effect.h"
+#include "base/list.h"
+#include "os/stop_effect.h"
 
 #include <memprof/extension_format.h>
 

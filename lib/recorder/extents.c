@@ -1,7 +1,7 @@
 #include "recorder/extents.h"
 
-#include "common/bytes.h"
-#include "common/word_map.h"
+#include "base/bytes.h"
+#include "base/word_map.h"
 #include "ledger/reading.h"
 #include "ledger/snapshot_resident.h"
 #include "recorder/recorder.h"
@@ -42,18 +42,18 @@ struct mp_own_mapper *mp_mapper_for(struct mp_thread *self, struct mp_caller cal
   const uint64_t key =
       mp_recorder_describe(self, caller, 0, MP_UNWEIGHTED, MEMPROF_MAKER_UNKNOWN).key;
   struct mp_own_mapper *mapper = find_mapper(key);
-  if (mapper || key == MP_NO_ROW)
+  if (mapper || key == MP_NO_STACK_ENTRY)
     return mapper;
   const struct mp_ledger_view *view = &self->maker.ledger->view;
   const mp_ref ref = (mp_ref)(key - self->first_key);
-  const struct mp_row *row = mp_ledger_at(view, ref);
-  if (!(mapper = mp_arena_take(&self->arena, mapper_size(row->depth), WORD)))
+  const struct mp_stack_entry *entry = mp_ledger_at(view, ref);
+  if (!(mapper = mp_arena_take(&self->arena, mapper_size(entry->depth), WORD)))
     return NULL;
-  mapper->depth = row->depth;
-  mapper->flags = row->flags;
-  mp_move(mapper->thread_name, view->header->thread_names[row->thread_name - 1],
+  mapper->depth = entry->depth;
+  mapper->flags = entry->flags;
+  mp_move(mapper->thread_name, view->header->thread_names[entry->thread_name - 1],
           MP_THREAD_NAME_SIZE);
-  mp_row_frames(view, ref, row->depth, mapper->frames);
+  mp_stack_entry_frames(view, ref, entry->depth, mapper->frames);
   MP_STORE(view->header->resident.has_mapped, true);
   return keep_mapper(self, key, mapper);
 }
@@ -81,20 +81,20 @@ static mp_ref place_in(const struct mp_ledger *ledger, struct mp_entry entry) {
   return entry.first_key == ledger->first_key ? entry.ref : 0;
 }
 
-static mp_ref publish_mapper(struct mp_row_maker *maker, struct mp_own_mapper *own) {
+static mp_ref publish_mapper(struct mp_entry_maker *maker, struct mp_own_mapper *own) {
   struct mp_ledger *ledger = maker->ledger;
   mp_ref ref = place_in(ledger, own->entry);
   if (ref)
     return ref;
-  struct mp_row_maker named = *maker;
+  struct mp_entry_maker named = *maker;
   named.thread_name = mp_ledger_name_thread(ledger, own->thread_name);
   const struct mp_trace trace = mp_trace_of(own->frames, own->depth, own->flags);
-  const mp_ref row = mp_row_for(&named, &trace, mp_recorder_settings.stack_limit);
+  const mp_ref entry = mp_stack_entry_for(&named, &trace, mp_recorder_settings.stack_limit);
   maker->stock = named.stock;
-  if (!row || !(ref = mp_ledger_take(ledger, &maker->stock, sizeof(struct mp_mapper), WORD)))
+  if (!entry || !(ref = mp_ledger_take(ledger, &maker->stock, sizeof(struct mp_mapper), WORD)))
     return 0;
   struct mp_mapper *mapper = mp_ledger_at(&ledger->view, ref);
-  mapper->row = row;
+  mapper->entry = entry;
   mapper->is_named = *own->name != '\0';
   mp_move(mapper->name, own->name, sizeof mapper->name);
   MP_FETCH_ADD(ledger->workspace, MP_RESIDENT_STACK_WORKSPACE);
@@ -103,7 +103,7 @@ static mp_ref publish_mapper(struct mp_row_maker *maker, struct mp_own_mapper *o
   return ref;
 }
 
-void mp_extent_publish(struct mp_row_maker *maker, struct mp_own_extent *own) {
+void mp_extent_publish(struct mp_entry_maker *maker, struct mp_own_extent *own) {
   struct mp_ledger *ledger = maker->ledger;
   struct mp_resident *resident = &ledger->view.header->resident;
   const mp_ref known = place_in(ledger, own->entry);
@@ -130,7 +130,7 @@ void mp_extents_bequeath(const struct mp_ledger *ledger) {
 }
 
 void mp_extents_inherit(struct mp_ledger *ledger) {
-  struct mp_row_maker maker = {.ledger = ledger};
+  struct mp_entry_maker maker = {.ledger = ledger};
   ledger->view.header->resident.inherited_bytes = bequest.bytes;
   ledger->view.header->resident.inherited_rounding = bequest.rounding;
   for (struct mp_own_extent *extent = mp_extents_newest(); extent; extent = extent->older)

@@ -39,7 +39,7 @@ struct mp_own_mapper *mp_mapper_named(struct mp_thread *self, const struct mp_ow
                                       const char *name);
 
 // Call after any change.
-void mp_extent_publish(struct mp_row_maker *maker, struct mp_own_extent *extent);
+void mp_extent_publish(struct mp_entry_maker *maker, struct mp_own_extent *extent);
 
 // The others follow through `older`.
 struct mp_own_extent *mp_extents_newest(void);

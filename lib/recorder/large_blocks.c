@@ -1,6 +1,6 @@
 #include "recorder/large_blocks.h"
 
-#include "common/word_map.h"
+#include "base/word_map.h"
 #include "recorder/extents.h"
 
 static struct mp_word_map extents;

@@ -1,11 +1,11 @@
 #include "recorder/ledger.h"
 
+#include "base/bytes.h"
 #include "blocks/record.h"
-#include "common/bytes.h"
-#include "common/mapping.h"
-#include "common/memory_limits.h"
-#include "common/modules.h"
-#include "common/system_call.h"
+#include "loader/modules.h"
+#include "os/mapping.h"
+#include "os/memory_limits.h"
+#include "os/system_call.h"
 
 #include <sys/mman.h>
 
@@ -98,7 +98,8 @@ struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
   if (!ledger || !first)
     return NULL;
   keep_from_children(first, MP_LEDGER_GRANULE);
-  ledger->first_key = parent ? parent->first_key + parent->used / sizeof(uint64_t) : MP_NO_ROW + 1;
+  ledger->first_key =
+      parent ? parent->first_key + parent->used / sizeof(uint64_t) : MP_NO_STACK_ENTRY + 1;
   ledger->is_shared = shared;
   ledger->used = mp_round_up(sizeof(struct mp_ledger_header), STOCK_SIZE);
   ledger->view.header = (struct mp_ledger_header *)first;
@@ -107,7 +108,7 @@ struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
   ledger->view.granules[0] = first;
   mp_ledger_name_thread(ledger, other_threads);
   restock(ledger, &ledger->last_stock, STOCK_SIZE);
-  mp_ledger_list_modules(ledger, &ledger->survey_stock);
+  mp_ledger_list_modules(ledger, &ledger->live_scan_stock);
   return ledger;
 }
 
@@ -119,14 +120,14 @@ void mp_ledger_give_stand_in(struct mp_ledger *ledger) {
               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
 }
 
-struct mp_annex *mp_annex_of(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
-                             struct mp_row *row) {
-  mp_ref annex = MP_ACQUIRE(row->annex);
+struct mp_extras *mp_extras_of(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
+                               struct mp_stack_entry *entry) {
+  mp_ref extras = MP_ACQUIRE(entry->extras);
   mp_ref made =
-      annex ? 0 : mp_ledger_take(ledger, stock, sizeof(struct mp_annex), sizeof(uint64_t));
-  if (made && MP_COMPARE_EXCHANGE(row->annex, annex, made))
-    annex = made;
-  return annex ? mp_ledger_at(&ledger->view, annex) : NULL;
+      extras ? 0 : mp_ledger_take(ledger, stock, sizeof(struct mp_extras), sizeof(uint64_t));
+  if (made && MP_COMPARE_EXCHANGE(entry->extras, extras, made))
+    extras = made;
+  return extras ? mp_ledger_at(&ledger->view, extras) : NULL;
 }
 
 static void list_segment(struct mp_ledger *ledger, struct mp_ledger_stock *stock,

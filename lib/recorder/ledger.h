@@ -9,7 +9,12 @@
 
 #include "ledger/layout.h"
 
-enum { MP_ROW_ROOT_BITS = 17, MP_RUN_ROOT_BITS = 16, MP_FRAME_ROOT_BITS = 14, MP_NOMINEES = 256 };
+enum {
+  MP_ENTRY_ROOT_BITS = 17,
+  MP_CHUNK_ROOT_BITS = 16,
+  MP_FRAME_ROOT_BITS = 14,
+  MP_NOMINEES = 256
+};
 
 // What one thread has taken and not yet used. All zeros is empty.
 struct mp_ledger_stock {
@@ -20,14 +25,14 @@ struct mp_ledger_stock {
 struct mp_timeline {
   uint32_t is_busy, extras_taken;
   uint64_t due, last_size;
-  mp_ref next_row, largest[MEMPROF_MOMENT_STACKS], nominees[MP_NOMINEES];
+  mp_ref next_entry, largest[MEMPROF_MOMENT_STACKS], nominees[MP_NOMINEES];
 };
 
 struct mp_ledger {
   // A block's record names its row by a key: this plus the row's reference. Keys from before a
   // fork are lower, and their blocks are not counted.
   uint64_t first_key;
-  bool is_shared, has_recorded, has_last_survey;
+  bool is_shared, has_recorded, has_last_live_scan;
   size_t used;
   size_t workspace; // What a snapshot needs, besides that for rows.
   const struct mp_module *last_listed;
@@ -36,13 +41,13 @@ struct mp_ledger {
   bool is_last_stock_taken;
   bool is_name_whole[MP_THREAD_NAME_CAPACITY]; // Set with release, and read with acquire.
   uint64_t idle_allocated_at;                  // The latest allocation by a state that is now idle.
-  struct mp_ledger_stock survey_stock;
-  uint32_t sheet_count;
+  struct mp_ledger_stock live_scan_stock;
+  uint32_t thread_totals_count;
   struct mp_timeline timeline;
   struct mp_ledger_view view;
   mp_ref frame_roots[1 << MP_FRAME_ROOT_BITS];
-  mp_ref run_roots[1 << MP_RUN_ROOT_BITS];
-  mp_ref row_roots[1 << MP_ROW_ROOT_BITS];
+  mp_ref chunk_roots[1 << MP_CHUNK_ROOT_BITS];
+  mp_ref entry_roots[1 << MP_ENTRY_ROOT_BITS];
 };
 
 // `shared` is the first granule of a file of MP_LEDGER_CAPACITY, or NULL for private memory.
@@ -61,8 +66,8 @@ mp_ref mp_ledger_take(struct mp_ledger *ledger, struct mp_ledger_stock *stock, s
                       size_t alignment);
 
 // The row's annex, made if need be. NULL when out of memory.
-struct mp_annex *mp_annex_of(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
-                             struct mp_row *row);
+struct mp_extras *mp_extras_of(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
+                               struct mp_stack_entry *entry);
 
 // Lists the segments of the modules that have been registered since the last call.
 void mp_ledger_list_modules(struct mp_ledger *ledger, struct mp_ledger_stock *stock);

@@ -1,7 +1,7 @@
 #include "recorder/mappings.h"
 
-#include "common/lock.h"
-#include "common/mapping.h"
+#include "base/lock.h"
+#include "os/mapping.h"
 
 // They form a treap: a search tree by start, in which a hash of the node's own address is never
 // above its parent's.

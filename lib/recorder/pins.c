@@ -1,7 +1,7 @@
 #include "recorder/pins.h"
 
-#include "common/bytes.h"
-#include "common/word_map.h"
+#include "base/bytes.h"
+#include "base/word_map.h"
 #include "recorder/large_blocks.h"
 
 #define LEAST_SLACK (4 * MP_MIB)
@@ -26,7 +26,7 @@ struct search {
   uint64_t sum;
   struct found *newest;
   struct mp_arena arena;
-  struct mp_word_map by_row;
+  struct mp_word_map by_entry;
 };
 
 void mp_pins_start(bool is_glibc) {
@@ -36,11 +36,11 @@ void mp_pins_start(bool is_glibc) {
 }
 
 static void add_gap(struct search *search, const struct mp_live_block *block, uint64_t gap) {
-  uint64_t *place = mp_word_map_add(&search->by_row, block->key, 0, &search->arena);
+  uint64_t *place = mp_word_map_add(&search->by_entry, block->key, 0, &search->arena);
   struct found *found = place ? (struct found *)*place : NULL;
   if (!found && place && (found = mp_arena_take(&search->arena, sizeof *found, sizeof *place))) {
     *found =
-        (struct found){{.row = (mp_ref)(block->key - search->ledger->first_key)}, search->newest};
+        (struct found){{.entry = (mp_ref)(block->key - search->ledger->first_key)}, search->newest};
     *place = (uintptr_t)(search->newest = found);
   }
   if (!found)
@@ -78,7 +78,7 @@ void mp_pins_find(struct mp_ledger *ledger, const struct mp_store *store) {
   struct mp_resident *resident = &ledger->view.header->resident;
   const struct memprof_picture *last = &resident->last;
   const uint64_t slack = mp_excess(last->parts[MEMPROF_IN_ALLOCATOR], last->rounding);
-  if (slack < LEAST_SLACK || slack < mp_picture_total(&resident->highest) / TOTAL_DIVISOR ||
+  if (slack < LEAST_SLACK || slack < mp_rss_sample_total(&resident->highest) / TOTAL_DIVISOR ||
       slack <= resident->pinned_slack + resident->pinned_slack / SLACK_DIVISOR)
     return;
   mp_fill(&search, 0, sizeof search);

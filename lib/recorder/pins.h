@@ -5,7 +5,7 @@
 // back only the top of its heap. Others give back any free slab, so there a block pins no more than
 // one.
 //
-// Ownership: the thread that is looking; see runtime/looks.h. Others may allocate meanwhile.
+// Ownership: the thread that is looking; see runtime/rss_polls.h. Others may allocate meanwhile.
 // Context:   safe in a signal handler. It takes time in proportion to the heap's extent.
 #pragma once
 

@@ -1,6 +1,6 @@
 #include "recorder/pool_blocks.h"
 
-#include "common/mapping.h"
+#include "os/mapping.h"
 
 enum { FIRST_CHAINS = 1024, GROWTH = 4 };
 

@@ -5,8 +5,8 @@
 // Ordering:  a record's `key` is stored last, with release, for the scan. None is ever unmapped.
 #pragma once
 
+#include "base/arena.h"
 #include "blocks/store.h"
-#include "common/arena.h"
 
 struct mp_pool_block {
   uint64_t key, size, time;

@@ -1,11 +1,11 @@
 #include "recorder/pools.h"
 
-#include "common/bytes.h"
-#include "common/lock.h"
-#include "common/mapping.h"
-#include "common/word_map.h"
+#include "base/bytes.h"
+#include "base/lock.h"
+#include "base/word_map.h"
 #include "ledger/reading.h"
 #include "ledger/snapshot.h"
+#include "os/mapping.h"
 #include "recorder/pool_blocks.h"
 #include "recorder/recorder.h"
 #include "recorder/timeline.h"
@@ -17,11 +17,11 @@ enum { NAME_BITS = 8 };
 // The writer of one name's book.
 struct keeper {
   struct mp_lock lock;
-  struct mp_row_maker maker;
-  struct mp_book *book;
-  struct mp_sheet *sheet;
+  struct mp_entry_maker maker;
+  struct mp_heap_totals *heap;
+  struct mp_thread_totals *totals;
   struct mp_pool_blocks blocks;
-  struct mp_word_map rows; // By the key that the stack has in malloc's book.
+  struct mp_word_map entries; // By the key that the stack has in malloc's book.
   struct mp_timeline timeline;
   uint64_t tick; // Counts the pool's allocations; see tally.h.
 };
@@ -65,19 +65,20 @@ static uint64_t identity_of(struct memprof_pool *pool) {
 
 static struct keeper *make_keeper(struct mp_ledger *ledger, size_t number) {
   struct keeper *keeper = mp_map(sizeof *keeper, "memprof pool", 0);
-  struct mp_row_maker maker = {.ledger = ledger};
+  struct mp_entry_maker maker = {.ledger = ledger};
   if (!keeper ||
-      !(maker.pool = mp_ledger_take(ledger, &maker.stock, sizeof(struct mp_book), MP_CACHE_LINE)) ||
-      !(maker.sheet =
-            mp_ledger_take(ledger, &maker.stock, sizeof(struct mp_sheet), MP_CACHE_LINE))) {
+      !(maker.pool =
+            mp_ledger_take(ledger, &maker.stock, sizeof(struct mp_heap_totals), MP_CACHE_LINE)) ||
+      !(maker.totals =
+            mp_ledger_take(ledger, &maker.stock, sizeof(struct mp_thread_totals), MP_CACHE_LINE))) {
     mp_unmap(keeper, sizeof *keeper);
     return NULL;
   }
   keeper->maker = maker;
-  keeper->book = mp_ledger_at(&ledger->view, maker.pool);
-  keeper->sheet = mp_ledger_at(&ledger->view, maker.sheet);
-  keeper->book->newest_sheet = maker.sheet;
-  mp_move(keeper->book->name, names[number], MP_POOL_NAME_SIZE);
+  keeper->heap = mp_ledger_at(&ledger->view, maker.pool);
+  keeper->totals = mp_ledger_at(&ledger->view, maker.totals);
+  keeper->heap->newest_thread_totals = maker.totals;
+  mp_move(keeper->heap->name, names[number], MP_POOL_NAME_SIZE);
   MP_FETCH_ADD(ledger->workspace, sizeof(struct mp_snapshot));
   MP_RELEASE(ledger->view.header->pools[number], maker.pool);
   return keeper;
@@ -96,37 +97,39 @@ static struct keeper *keeper_for(struct mp_ledger *ledger, uint64_t identity) {
 }
 
 // `key` is the stack's in malloc's book, where it is found quickly. Returns 0 when out of memory.
-static mp_ref row_for(struct keeper *keeper, struct mp_thread *self, uint64_t key) {
-  uint64_t *place =
-      key == MP_NO_ROW ? NULL : mp_word_map_add(&keeper->rows, key, 0, &keeper->blocks.arena);
+static mp_ref entry_for(struct keeper *keeper, struct mp_thread *self, uint64_t key) {
+  uint64_t *place = key == MP_NO_STACK_ENTRY
+                        ? NULL
+                        : mp_word_map_add(&keeper->entries, key, 0, &keeper->blocks.arena);
   if (!place || *place)
     return place ? (mp_ref)*place : 0;
   const struct mp_ledger_view *view = &keeper->maker.ledger->view;
-  const struct mp_row *row = mp_ledger_at(view, (mp_ref)(key - self->first_key));
-  mp_row_frames(view, (mp_ref)(key - self->first_key), row->depth, self->walker.frames);
-  const struct mp_trace trace = mp_trace_of(self->walker.frames, row->depth, row->flags);
-  keeper->maker.thread_name = row->thread_name;
-  return (mp_ref)(*place = mp_row_for(&keeper->maker, &trace, mp_recorder_settings.stack_limit));
+  const struct mp_stack_entry *entry = mp_ledger_at(view, (mp_ref)(key - self->first_key));
+  mp_stack_entry_frames(view, (mp_ref)(key - self->first_key), entry->depth, self->walker.frames);
+  const struct mp_trace trace = mp_trace_of(self->walker.frames, entry->depth, entry->flags);
+  keeper->maker.thread_name = entry->thread_name;
+  return (mp_ref)(*place =
+                      mp_stack_entry_for(&keeper->maker, &trace, mp_recorder_settings.stack_limit));
 }
 
 static struct mp_tally *settled_tally(const struct keeper *keeper, uint64_t key) {
   const struct mp_ledger *ledger = keeper->maker.ledger;
-  struct mp_row *row = mp_ledger_at(&ledger->view, (mp_ref)(key - ledger->first_key));
-  mp_tally_settle(&row->tally, keeper->book->level.peak);
-  return &row->tally;
+  struct mp_stack_entry *entry = mp_ledger_at(&ledger->view, (mp_ref)(key - ledger->first_key));
+  mp_tally_settle(&entry->tally, keeper->heap->peak_tracker.peak);
+  return &entry->tally;
 }
 
 // Returns the block's size, or 0 if there is none. Address 0 stands for any.
 static uint64_t release(struct keeper *keeper, uint64_t identity, uintptr_t address, uint64_t now) {
   struct mp_live_block block;
-  struct mp_level *level = &keeper->book->level;
+  struct mp_peak_tracker *peak_tracker = &keeper->heap->peak_tracker;
   if (!mp_pool_blocks_take(&keeper->blocks, identity, address, &block))
     return 0;
-  if (keeper->sheet->net > level->peak) {
-    level->peak_time = keeper->sheet->allocated_at;
-    MP_STORE(level->peak, keeper->sheet->net);
+  if (keeper->totals->net > peak_tracker->peak) {
+    peak_tracker->peak_time = keeper->totals->allocated_at;
+    MP_STORE(peak_tracker->peak, keeper->totals->net);
   }
-  MP_STORE(keeper->sheet->net, keeper->sheet->net - (int64_t)block.size);
+  MP_STORE(keeper->totals->net, keeper->totals->net - (int64_t)block.size);
   struct mp_tally *tally = settled_tally(keeper, block.key);
   mp_tally_remove_block(tally, block.size, 1, keeper->tick);
   tally->temporary_blocks += last_block.identity == identity && last_block.address == address;
@@ -137,14 +140,14 @@ static uint64_t release(struct keeper *keeper, uint64_t identity, uintptr_t addr
 
 static void allocate(struct keeper *keeper, struct mp_thread *self, uint64_t identity,
                      uintptr_t address, const struct mp_live_block *block, uint64_t old_size) {
-  keeper->book->misuses += release(keeper, identity, address, block->time) != 0;
-  const mp_ref row = row_for(keeper, self, block->key);
-  const uint64_t key = self->first_key + row;
-  if (!row ||
+  keeper->heap->misuses += release(keeper, identity, address, block->time) != 0;
+  const mp_ref entry = entry_for(keeper, self, block->key);
+  const uint64_t key = self->first_key + entry;
+  if (!entry ||
       !mp_pool_blocks_insert(&keeper->blocks, identity, address,
                              (struct mp_pool_block){key, block->size, block->time, block->cpu})) {
-    keeper->book->unrecorded_blocks++;
-    keeper->book->unrecorded_bytes += block->size;
+    keeper->heap->unrecorded_blocks++;
+    keeper->heap->unrecorded_bytes += block->size;
     return;
   }
   struct mp_tally *tally = settled_tally(keeper, key);
@@ -154,8 +157,8 @@ static void allocate(struct keeper *keeper, struct mp_thread *self, uint64_t ide
     tally->regrown_blocks++;
     tally->regrown_bytes += (int64_t)old_size;
   }
-  keeper->sheet->allocated_at = block->time;
-  MP_STORE(keeper->sheet->net, keeper->sheet->net + (int64_t)block->size);
+  keeper->totals->allocated_at = block->time;
+  MP_STORE(keeper->totals->net, keeper->totals->net + (int64_t)block->size);
   mp_timeline_nominate(keeper->maker.ledger, &keeper->timeline, key);
   last_block = (__typeof__(last_block)){identity, address};
 }
@@ -188,8 +191,8 @@ static bool enter(struct visit *visit, struct memprof_pool *pool) {
 
 static void leave(struct visit visit) {
   struct keeper *keeper = visit.keeper;
-  mp_timeline_note(keeper->maker.ledger, keeper->book, &keeper->timeline, visit.self->clock.now,
-                   (uint64_t)keeper->sheet->net, NULL);
+  mp_timeline_note(keeper->maker.ledger, keeper->heap, &keeper->timeline, visit.self->clock.now,
+                   (uint64_t)keeper->totals->net, NULL);
   mp_lock_release(&keeper->lock);
   MP_SIGNAL_FENCE();
   is_inside = false;
@@ -205,7 +208,7 @@ void mp_pool_replace(struct memprof_pool *pool, const void *old, const void *blo
   const uint64_t old_size =
       old ? release(keeper, visit.identity, (uintptr_t)old, visit.self->clock.now) : 0;
   const bool may_be_inherited = visit.identity % (1 << NAME_BITS) < inherited_names;
-  keeper->book->misuses +=
+  keeper->heap->misuses +=
       (old && !old_size && !may_be_inherited) || (block && size > LARGEST_BLOCK);
   if (block && size <= LARGEST_BLOCK) {
     const struct mp_live_block live = mp_recorder_describe(visit.self, caller, mp_max(size, 1),

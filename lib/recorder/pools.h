@@ -7,8 +7,8 @@
 // Context:   outside the recorder.
 #pragma once
 
+#include "base/compiler.h"
 #include "blocks/store.h"
-#include "common/compiler.h"
 
 #include <memprof/pool.h>
 

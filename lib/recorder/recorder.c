@@ -14,8 +14,8 @@ bool mp_recorder_miss_tally(struct mp_thread *self, uint64_t key, uint64_t bytes
     mp_ledger_note_loss(self->maker.ledger, 0, 1);
     return true;
   }
-  const int64_t before = self->sheet->inherited_freed, after = before + (int64_t)bytes;
-  MP_STORE(self->sheet->inherited_freed, after);
+  const int64_t before = self->totals->inherited_freed, after = before + (int64_t)bytes;
+  MP_STORE(self->totals->inherited_freed, after);
   if (before / MP_LARGEST_GRANT != after / MP_LARGEST_GRANT)
     self->due |= MP_DUE_TO_INHERITED;
   return false;
@@ -30,8 +30,8 @@ static struct mp_trace without_inner_frames(struct mp_trace trace) {
                : trace;
 }
 
-uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller,
-                                 const struct mp_dead_end *dead_end, enum memprof_maker maker) {
+uint64_t mp_recorder_walk_to_entry(struct mp_thread *self, struct mp_caller caller,
+                                   const struct mp_dead_end *dead_end, enum memprof_maker maker) {
   struct mp_trace trace = (dead_end->worth_adding ? mp_walk_noting_reads : mp_walk)(
       &self->walker, caller, mp_recorder_settings.depth_limit);
   if (maker && !(trace.flags >> MEMPROF_MAKER_SHIFT))
@@ -40,7 +40,7 @@ uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller
     trace = without_inner_frames(trace);
   const size_t stocked = self->maker.stock.end;
   const struct mp_module *listed = MP_LOAD(self->maker.ledger->last_listed);
-  const mp_ref row = mp_row_for(&self->maker, &trace, mp_recorder_settings.stack_limit);
+  const mp_ref entry = mp_stack_entry_for(&self->maker, &trace, mp_recorder_settings.stack_limit);
   if (MP_UNLIKELY(listed != MP_LOAD(self->maker.ledger->last_listed)) &&
       mp_recorder_settings.on_new_module)
     for (size_t index = 0; index < trace.depth; index++)
@@ -49,9 +49,10 @@ uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller
     MP_STORE(self->maker.ledger->has_recorded, true);
     self->due |= MP_DUE_TO_NEW_STACKS;
   }
-  if (MP_UNLIKELY(!row))
-    return MP_NO_ROW;
-  if (dead_end->worth_adding && row != self->maker.ledger->last_resort)
-    mp_remembered_add(&self->remembered, dead_end, &self->walker, (void *)(self->first_key + row));
-  return self->first_key + row;
+  if (MP_UNLIKELY(!entry))
+    return MP_NO_STACK_ENTRY;
+  if (dead_end->worth_adding && entry != self->maker.ledger->last_resort)
+    mp_remembered_add(&self->remembered, dead_end, &self->walker,
+                      (void *)(self->first_key + entry));
+  return self->first_key + entry;
 }

@@ -6,8 +6,8 @@
 // Invariant: in the common case neither writes a shared word, takes a lock or calls the kernel.
 #pragma once
 
-#include "recorder/level.h"
-#include "recorder/survey.h"
+#include "recorder/live_block_scan.h"
+#include "recorder/peak_tracker.h"
 
 // MP_EXCUSED while the program wants this thread's new blocks to be no leaks, and otherwise 0.
 MP_SHARED MP_THREAD_VARIABLE uint32_t mp_thread_excuse_storage;
@@ -31,8 +31,8 @@ MP_INLINE void mp_note_transit(struct mp_range contents) {
 // For a block that there was no memory to record.
 void mp_recorder_note_loss(uint64_t size, uint64_t weight);
 
-uint64_t mp_recorder_walk_to_row(struct mp_thread *self, struct mp_caller caller,
-                                 const struct mp_dead_end *dead_end, enum memprof_maker maker);
+uint64_t mp_recorder_walk_to_entry(struct mp_thread *self, struct mp_caller caller,
+                                   const struct mp_dead_end *dead_end, enum memprof_maker maker);
 
 MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, struct mp_caller caller,
                                                     size_t size, struct mp_weights weights,
@@ -41,7 +41,7 @@ MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, stru
   uint64_t key = self->first_key; // No row has it, and it tells the block from inherited ones.
   if (weights.totals && MP_UNLIKELY(!(key = (uintptr_t)mp_remembered_search(
                                           &self->remembered, &self->walker, caller, &dead_end))))
-    key = mp_recorder_walk_to_row(self, caller, &dead_end, maker);
+    key = mp_recorder_walk_to_entry(self, caller, &dead_end, maker);
   return (struct mp_live_block){
       key,       size, self->clock.now, mp_current_cpu() | mp_thread_excuse, weights, 0, NULL,
       {0, 0, 0}, false};
@@ -56,11 +56,11 @@ MP_INLINE uintptr_t mp_block_mark(uintptr_t address, const struct mp_live_block 
 MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
                                const struct mp_live_block *block, size_t old_size) {
   const uint64_t weight = block->weights.totals;
-  struct mp_tally *tally = mp_tally_for(&self->guests, &self->maker, block->key);
+  struct mp_tally *tally = mp_tally_for(&self->shards, &self->maker, block->key);
   if (MP_LIKELY(tally)) {
-    mp_tally_settle(tally, MP_LOAD(self->level->peak));
+    mp_tally_settle(tally, MP_LOAD(self->peak_tracker->peak));
     mp_tally_add_block(tally, block->size, weight);
-    mp_tally_note_tick(tally, self->maker.sheet, ++self->tick);
+    mp_tally_note_tick(tally, self->maker.totals, ++self->tick);
     if (old_size && old_size < block->size) {
       tally->regrown_blocks += (int64_t)weight;
       tally->regrown_bytes += (int64_t)(old_size * weight);
@@ -69,11 +69,11 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
     mp_recorder_note_loss(block->size, weight);
   }
   self->last_block = mp_block_mark(address, block);
-  struct mp_sheet *sheet = self->sheet;
-  MP_STORE(sheet->allocated_at, block->time);
-  sheet->thread.allocations += weight;
-  sheet->thread.bytes += block->size * weight;
-  mp_level_rise(self, block->size * block->weights.level, block->key);
+  struct mp_thread_totals *totals = self->totals;
+  MP_STORE(totals->allocated_at, block->time);
+  totals->thread.allocations += weight;
+  totals->thread.bytes += block->size * weight;
+  mp_peak_note_allocation(self, block->size * block->weights.heap_size, block->key);
 }
 
 MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, uint64_t now,
@@ -93,14 +93,14 @@ bool mp_recorder_miss_tally(struct mp_thread *self, uint64_t key, uint64_t bytes
 MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
                                   const struct mp_live_block *block, enum mp_counting counting) {
   const uint64_t weight = block->weights.totals;
-  struct mp_tally *tally = mp_tally_for(&self->guests, &self->maker, block->key);
+  struct mp_tally *tally = mp_tally_for(&self->shards, &self->maker, block->key);
   if (MP_UNLIKELY(!tally) && block->key != self->first_key &&
-      !mp_recorder_miss_tally(self, block->key, block->size * block->weights.level))
+      !mp_recorder_miss_tally(self, block->key, block->size * block->weights.heap_size))
     return;
-  mp_level_fall(self, block->size * block->weights.level);
+  mp_peak_note_free(self, block->size * block->weights.heap_size);
   if (MP_UNLIKELY(!tally))
     return;
-  mp_tally_settle(tally, MP_LOAD(self->level->peak));
+  mp_tally_settle(tally, MP_LOAD(self->peak_tracker->peak));
   mp_tally_remove_block(tally, block->size, weight, self->tick);
   tally->temporary_blocks +=
       (int64_t)((mp_block_mark(address, block) == self->last_block) * weight);

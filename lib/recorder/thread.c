@@ -1,9 +1,9 @@
 #include "recorder/thread.h"
 
-#include "common/lock.h"
-#include "common/mapping.h"
+#include "base/lock.h"
 #include "ledger/reading.h"
-#include "recorder/level.h"
+#include "os/mapping.h"
+#include "recorder/peak_tracker.h"
 #include "recorder/thread_name.h"
 
 #include <linux/futex.h>
@@ -33,7 +33,7 @@ static MP_THREAD_VARIABLE struct {
 
 static struct mp_ledger *ledger;
 static struct mp_thread *newest; // Linked with a releasing exchange, and read with acquire.
-static struct mp_shelf idle;
+static struct mp_lock_free_stack idle;
 static struct mp_lock pause_lock, ended_lock;
 static uint64_t forks, serials_used, code_changes;
 static size_t states_in_use, keepers_since_sweep;
@@ -100,11 +100,11 @@ static struct mp_thread *create(void) {
 
 static struct mp_thread *take_idle(void) {
   const struct mp_store *store = mp_recorder_settings.store;
-  struct mp_thread *self = (struct mp_thread *)mp_shelf_take(&idle);
+  struct mp_thread *self = (struct mp_thread *)mp_lock_free_pop(&idle);
   if (!self || !store->sharing || store->sharing->resume(self->store))
     return self;
   struct mp_thread *other = take_idle();
-  mp_shelf_put(&idle, &self->idle_link);
+  mp_lock_free_push(&idle, &self->idle_link);
   return other;
 }
 
@@ -115,20 +115,20 @@ static bool is_of_this_process(const struct mp_thread *self) {
 static void make_idle(struct mp_thread *self, bool for_long) {
   const struct mp_store *store = mp_recorder_settings.store;
   if (is_of_this_process(self))
-    mp_level_give_back(self);
+    mp_peak_unreserve(self);
   self->last_block = 0;
   if (store->sharing)
     store->sharing->park(self->store, for_long);
-  mp_shelf_put(&idle, &self->idle_link);
+  mp_lock_free_push(&idle, &self->idle_link);
   MP_FETCH_ADD(states_in_use, -1);
 }
 
 static void retire(struct mp_thread *self) {
-  if (is_of_this_process(self) && self->sheet->thread.id) {
-    const struct memprof_thread ended = self->sheet->thread;
+  if (is_of_this_process(self) && self->totals->thread.id) {
+    const struct memprof_thread ended = self->totals->thread;
     mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
     mp_lock_acquire(&ended_lock);
-    MP_STORE(self->sheet->thread.id, 0);
+    MP_STORE(self->totals->thread.id, 0);
     mp_rank_thread(ledger->view.header->ended_threads, ended);
     mp_lock_release(&ended_lock);
     mp_signals_restore(mask);
@@ -225,27 +225,28 @@ static struct mp_thread *find_state(enum mp_thread_purpose purpose) {
 }
 
 static bool join_ledger(struct mp_thread *self) {
-  struct mp_row_maker maker = {.ledger = ledger, .last = &self->last_runs};
-  self->last_runs.count = 0;
-  maker.sheet = ledger ? mp_ledger_take(ledger, &maker.stock, sizeof(struct mp_sheet),
-                                        _Alignof(struct mp_sheet))
-                       : 0;
-  if (!maker.sheet)
+  struct mp_entry_maker maker = {.ledger = ledger, .last = &self->last_chunks};
+  self->last_chunks.count = 0;
+  maker.totals = ledger ? mp_ledger_take(ledger, &maker.stock, sizeof(struct mp_thread_totals),
+                                         _Alignof(struct mp_thread_totals))
+                        : 0;
+  if (!maker.totals)
     return false;
   self->maker = maker;
   MP_STORE(self->first_key, maker.ledger->first_key); // A sweep reads it from another thread.
-  self->level = &maker.ledger->view.header->malloc.level;
-  self->sheet = mp_ledger_at(&maker.ledger->view, maker.sheet);
+  self->peak_tracker = &maker.ledger->view.header->malloc.peak_tracker;
+  self->totals = mp_ledger_at(&maker.ledger->view, maker.totals);
   self->net_at_notice = 0;
   self->clock = (struct mp_clock){0};
-  mp_guests_reset(&self->guests, MP_FETCH_ADD(maker.ledger->sheet_count, 1));
-  mp_ledger_push(&maker.ledger->view.header->malloc.newest_sheet, &self->sheet->older, maker.sheet);
+  mp_shards_reset(&self->shards, MP_FETCH_ADD(maker.ledger->thread_totals_count, 1));
+  mp_ledger_push(&maker.ledger->view.header->malloc.newest_thread_totals, &self->totals->older,
+                 maker.totals);
   return true;
 }
 
 static void learn_name(struct mp_thread *self) {
   const uint16_t name = mp_thread_name_in(self->maker.ledger);
-  struct memprof_thread *thread = &self->sheet->thread;
+  struct memprof_thread *thread = &self->totals->thread;
   if (!self->borrowed && !thread->id)
     *thread = (struct memprof_thread){.id = mp_thread_id()};
   thread->name = name;
@@ -298,7 +299,7 @@ struct mp_thread *mp_thread_enter_slow(enum mp_thread_purpose purpose) {
 
 static uint64_t rough_heap_size(const struct mp_thread *self) {
   const int64_t size =
-      MP_LOAD(self->level->reserved) - MP_LOAD(self->sheet->reserved) + self->sheet->net;
+      MP_LOAD(self->peak_tracker->reserved) - MP_LOAD(self->totals->reserved) + self->totals->net;
   return size > 0 ? (uint64_t)size : 0;
 }
 

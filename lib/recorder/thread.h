@@ -10,11 +10,11 @@
 //            epoch; a thread that sees it differ acquires it in mp_thread_enter_slow().
 #pragma once
 
+#include "base/lock_free_stack.h"
 #include "blocks/store.h"
-#include "common/clock.h"
-#include "common/shelf.h"
-#include "common/signal_mask.h"
-#include "recorder/guests.h"
+#include "os/clock.h"
+#include "os/signal_mask.h"
+#include "recorder/shards.h"
 #include "unwind/remembered.h"
 
 // Why there is work to do on leaving the recorder.
@@ -27,17 +27,17 @@ enum {
 };
 
 struct mp_thread {
-  struct mp_shelf_link idle_link;
+  struct mp_lock_free_link idle_link;
   uint64_t epoch;
-  struct mp_sheet *sheet;
-  struct mp_level *level;
+  struct mp_thread_totals *totals;
+  struct mp_peak_tracker *peak_tracker;
   uintptr_t last_block;
   uint64_t tick; // Counts the allocations of this state, whichever thread had it; see tally.h.
   uint8_t due;
   bool borrowed;
   struct mp_clock clock;
   struct mp_remembered remembered;
-  struct mp_row_maker maker;
+  struct mp_entry_maker maker;
   uint64_t first_key; // Of the ledger that all this belongs to.
   int64_t net_at_notice;
   uint64_t code_changes_seen;
@@ -49,9 +49,9 @@ struct mp_thread {
   struct mp_arena arena;
   struct mp_thread *older;
   void *signal_stack; // For the runtime's signal handling.
-  struct mp_last_runs last_runs;
+  struct mp_last_chunks last_chunks;
   struct mp_walker walker;
-  struct mp_guests guests;
+  struct mp_shards shards;
   char store[] __attribute__((aligned(MP_CACHE_LINE))); // The block store's cache.
 };
 
@@ -75,7 +75,7 @@ struct mp_recorder_settings {
 struct mp_wiped_page {
   uint64_t epoch;
   uint32_t is_claimed;
-  uint64_t session; // See ledger/visit.h.
+  uint64_t session; // See protocol/remote_call.h.
   bool has_session_memory;
 } __attribute__((aligned(MP_LARGEST_PAGE_SIZE)));
 

@@ -1,8 +1,8 @@
 #include "recorder/thread_name.h"
 
-#include "common/bytes.h"
-#include "common/mapping.h"
-#include "common/system_call.h"
+#include "base/bytes.h"
+#include "os/mapping.h"
+#include "os/system_call.h"
 
 #include <sys/prctl.h>
 

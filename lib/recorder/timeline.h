@@ -18,8 +18,9 @@
 typedef uint64_t mp_resident_reader(void);
 
 // `heap_size` may be rough, and `read_resident_size` NULL.
-void mp_timeline_note(struct mp_ledger *ledger, struct mp_book *book, struct mp_timeline *timeline,
-                      uint64_t now, uint64_t heap_size, mp_resident_reader *read_resident_size);
+void mp_timeline_note(struct mp_ledger *ledger, struct mp_heap_totals *heap,
+                      struct mp_timeline *timeline, uint64_t now, uint64_t heap_size,
+                      mp_resident_reader *read_resident_size);
 
 // For a row that may have grown. Any other key is ignored.
 void mp_timeline_nominate(const struct mp_ledger *ledger, struct mp_timeline *timeline,

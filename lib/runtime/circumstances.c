@@ -1,6 +1,6 @@
 #include "runtime/circumstances.h"
 
-#include "common/process.h"
+#include "os/process.h"
 #include "runtime/start.h"
 
 static uint64_t own_id, parent_id;

@@ -1,21 +1,21 @@
 #include "runtime/dump.h"
 
-#include "common/bytes.h"
-#include "common/lock.h"
-#include "common/mapping.h"
-#include "common/print.h"
-#include "common/process.h"
-#include "common/unjoined_threads.h"
+#include "base/bytes.h"
+#include "base/lock.h"
+#include "base/print.h"
 #include "ledger/snapshot.h"
+#include "loader/unjoined_threads.h"
+#include "os/mapping.h"
+#include "os/process.h"
 #include "recorder/recorder.h"
 #include "runtime/circumstances.h"
-#include "runtime/debts.h"
-#include "runtime/holder.h"
-#include "runtime/looks.h"
+#include "runtime/collector_client.h"
 #include "runtime/marking.h"
+#include "runtime/missing_processes.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
+#include "runtime/rss_polls.h"
 #include "runtime/side_stack.h"
 #include "runtime/start.h"
 #include "runtime/statistics.h"
@@ -69,7 +69,7 @@ void mp_dump_after_fork(void) {
 void mp_dump_after_fork_in_parent(void) {
   const struct mp_ledger *ledger = mp_current_ledger();
   if (ledger && MP_LOAD(ledger->view.header->run.end) == MEMPROF_END_EXIT)
-    mp_debts_await_forks();
+    mp_missing_await_forks();
 }
 
 uint64_t mp_dump_last_size(void) { return MP_LOAD(current.last_size); }
@@ -169,9 +169,9 @@ static int write_here(struct mp_ledger *ledger) {
       mp_max(resident->most_profiler, resident->last.parts[MEMPROF_IN_PROFILER] + size);
   if (!error && current.reason >= MP_DUMP_BEFORE_SIGNAL) {
     MP_STORE(view->header->is_written, true);
-    mp_debts_settle();
+    mp_missing_remove_self();
     if (is_last(current.reason))
-      mp_debts_note_plain_end();
+      mp_missing_note_plain_end();
   }
   return error;
 }
@@ -181,11 +181,13 @@ static bool have_tool_write(struct mp_ledger *ledger, int *error) {
   struct mp_requests *requests = &ledger->view.header->requests;
   const bool wants_file = current.reason <= MP_DUMP_AS_PRECAUTION;
   __atomic_thread_fence(__ATOMIC_SEQ_CST); // The tool lets go and then reads; this is the reverse.
-  if (!mp_holder_is_there() ||
-      ((wants_file || may_have_a_profile(ledger)) && !mp_holder_ask(requests, wants_file)))
+  if (!mp_collector_is_running() ||
+      ((wants_file || may_have_a_profile(ledger)) && !mp_collector_ask(requests, wants_file)))
     return false;
   mp_threads_resume();
-  *error = !wants_file ? 0 : mp_holder_await_file(requests) ? MP_LOAD(requests->error) : ETIMEDOUT;
+  *error = !wants_file                         ? 0
+           : mp_collector_await_file(requests) ? MP_LOAD(requests->error)
+                                               : ETIMEDOUT;
   if (!*error && mp_options.verbosity > 0 && (wants_file || ledger->has_recorded))
     mp_note("the profile is for %s", mp_output_name());
   return true;
@@ -194,7 +196,7 @@ static bool have_tool_write(struct mp_ledger *ledger, int *error) {
 static void declare(struct mp_ledger_header *header, enum mp_dump_reason reason, int code) {
   struct memprof_run *run = &header->run;
   const bool is_signal = reason == MP_DUMP_BEFORE_ABORT || reason == MP_DUMP_BEFORE_SIGNAL;
-  mp_debts_list(header);
+  mp_missing_list(header);
   mp_note_command(header);
   run->flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
   run->flags |= mp_count_unjoined_threads(&run->unjoined_threads) ? MEMPROF_RUN_COUNTED_THREADS : 0;
@@ -209,12 +211,12 @@ static void declare(struct mp_ledger_header *header, enum mp_dump_reason reason,
 
 static void go_on(struct mp_ledger *ledger) {
   struct mp_ledger_header *header = ledger->view.header;
-  if (ledger->has_last_survey)
+  if (ledger->has_last_live_scan)
     return;
-  mp_survey_withdraw(ledger);
+  mp_live_scan_withdraw(ledger);
   mp_withdraw_marking(&header->run);
   header->run.flags &= ~(uint64_t)MEMPROF_RUN_COUNTED_THREADS;
-  mp_debts_withdraw_list(header);
+  mp_missing_withdraw_list(header);
   header->is_written = 0;
   MP_STORE(header->run.end, MEMPROF_END_NONE);
 }
@@ -231,15 +233,15 @@ static int dump_alone(struct mp_ledger *ledger, enum mp_dump_reason reason, int 
   int error = 0;
   current.reason = reason;
   if (reason >= MP_DUMP_BEFORE_EXEC)
-    mp_debts_await_forks();
-  if (may_have_a_profile(ledger) && !ledger->has_last_survey)
-    mp_look_at_dump();
+    mp_missing_await_forks();
+  if (may_have_a_profile(ledger) && !ledger->has_last_live_scan)
+    mp_poll_rss_at_dump();
   if (reason >= MP_DUMP_BEFORE_SIGNAL && may_have_a_profile(ledger) &&
-      !mp_holder_suspects_filter(&ledger->view.header->requests))
-    mp_debts_check_children(is_last(reason));
+      !mp_collector_suspects_filter(&ledger->view.header->requests))
+    mp_missing_check_children(is_last(reason));
   mp_threads_pause();
-  const bool has_ended = ledger->has_last_survey;
-  mp_survey_take(ledger, mp_program.store, is_last(reason));
+  const bool has_ended = ledger->has_last_live_scan;
+  mp_live_scan_run(ledger, mp_program.store, is_last(reason));
   if (!has_ended && is_occasion_for_marking(reason, code))
     mp_marking_run(ledger, entry, interrupted_stack, reason == MP_DUMP_AT_EXIT);
   if (!has_ended)

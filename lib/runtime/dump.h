@@ -8,7 +8,7 @@
 //            it runs, so a thread never waits for a dump of its own.
 #pragma once
 
-#include "common/signal_mask.h"
+#include "os/signal_mask.h"
 
 // In order of finality.
 enum mp_dump_reason {

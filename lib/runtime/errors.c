@@ -1,7 +1,7 @@
 #include "runtime/errors.h"
 
-#include "common/process.h"
-#include "common/system_call.h"
+#include "os/process.h"
+#include "os/system_call.h"
 #include "recorder/thread.h"
 #include "runtime/dump.h"
 #include "runtime/options.h"

@@ -1,8 +1,8 @@
 // Reports on stderr that end the process. Each leaves a profile first.
 #pragma once
 
-#include "common/compiler.h"
-#include "common/print.h"
+#include "base/compiler.h"
+#include "base/print.h"
 
 // Called just before the process ends of one of these.
 MP_SHARED void (*mp_death_callback)(void);

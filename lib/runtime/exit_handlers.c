@@ -1,10 +1,10 @@
 #include "runtime/exit_handlers.h"
 
-#include "common/bytes.h"
-#include "common/loadable.h"
-#include "common/loaded_objects.h"
-#include "common/next_symbol.h"
-#include "common/system_call.h"
+#include "base/bytes.h"
+#include "loader/loadable.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
+#include "os/system_call.h"
 #include "runtime/dump.h"
 #include "runtime/tracing_helper.h"
 

@@ -1,7 +1,7 @@
 #include "runtime/helper_process.h"
 
-#include "common/system_call.h"
-#include "runtime/debts.h"
+#include "os/system_call.h"
+#include "runtime/missing_processes.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -19,9 +19,9 @@ bool mp_helper_start(struct mp_helper *helper, int (*function)(void *), void *ar
 
 int mp_helper_finish(struct mp_helper *helper) {
   int status = 0;
-  mp_debts_before_reaping();
+  mp_missing_before_reaping();
   long result = MP_SYSTEM(wait4, helper->process, &status, __WALL, NULL);
-  mp_debts_after_reaping();
+  mp_missing_after_reaping();
   return result >= 0 && WIFEXITED(status) ? WEXITSTATUS(status) : ECHILD;
 }
 

@@ -5,7 +5,7 @@
 //            The function shares this thread's thread-local storage, and must leave it alone.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 struct mp_helper {
   int process;

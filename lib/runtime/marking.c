@@ -1,16 +1,16 @@
 #include "runtime/marking.h"
 
-#include "common/bytes.h"
-#include "common/loaded_objects.h"
-#include "common/mapping.h"
-#include "common/memory_limits.h"
-#include "common/next_symbol.h"
-#include "common/process.h"
+#include "base/bytes.h"
 #include "ledger/reading.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
+#include "os/mapping.h"
+#include "os/memory_limits.h"
+#include "os/process.h"
 #include "reach/losses.h"
 #include "reach/retention.h"
 #include "recorder/recorder.h"
-#include "runtime/holder.h"
+#include "runtime/collector_client.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 #include "runtime/tracing_helper.h"
@@ -160,8 +160,8 @@ static enum memprof_marking obstacle(const struct mp_ledger *ledger) {
     return MEMPROF_MARKING_DONE;
   if (mp_thread_transit.start == MP_UNKNOWN_TRANSIT.start)
     return MEMPROF_MARKING_IN_REALLOC;
-  return mp_holder_suspects_filter(&header->requests) ? MEMPROF_MARKING_NO_ACCESS
-                                                      : MEMPROF_MARKING_OFF;
+  return mp_collector_suspects_filter(&header->requests) ? MEMPROF_MARKING_NO_ACCESS
+                                                         : MEMPROF_MARKING_OFF;
 }
 
 static void publish(struct memprof_run *run, enum memprof_marking marking,
@@ -175,7 +175,7 @@ void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry
   struct mp_ledger_header *header = ledger->view.header;
   if (!header->run.marking)
     return;
-  header->holder_count = 0;
+  header->retainer_count = 0;
   const enum memprof_marking outcome = obstacle(ledger);
   struct job *job = outcome ? NULL : mp_map(sizeof *job, "memprof marking", MP_MAP_SPARSE);
   if (!job) {

@@ -1,11 +1,11 @@
 #include "runtime/memory_locks.h"
 
-#include "common/list.h"
-#include "common/mapping.h"
-#include "ledger/extent_list.h"
-#include "ledger/region_kinds.h"
-#include "recorder/level.h"
+#include "base/list.h"
+#include "os/mapping.h"
+#include "recorder/peak_tracker.h"
 #include "recorder/thread.h"
+#include "resident/extent_list.h"
+#include "resident/region_kinds.h"
 #include "runtime/start.h"
 
 #include <fcntl.h>
@@ -57,7 +57,7 @@ static bool list_ranges(struct mp_list *ranges) {
 
 // Over the limit it takes privilege. The kernel tells, when asked to lock as many unused addresses.
 static long check_limit(const struct mp_list *ranges) {
-  size_t total = mp_program.is_linked ? mp_level_now(mp_current_ledger()) : 0; // Its heap.
+  size_t total = mp_program.is_linked ? mp_current_heap_size(mp_current_ledger()) : 0; // Its heap.
   for (size_t index = 0; index < ranges->count; index++)
     total += ((const struct mp_range *)ranges->items)[index].size;
   struct rlimit limit = {0, 0};

@@ -8,7 +8,7 @@
 // Context: any thread, outside the recorder.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 // Both return 0 or a negated errno value.
 long mp_lock_all_memory(int flags);

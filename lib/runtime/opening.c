@@ -1,15 +1,15 @@
 #include "runtime/opening.h"
 
-#include "common/bytes.h"
-#include "common/clock.h"
-#include "common/print.h"
-#include "common/process.h"
-#include "ledger/command.h"
+#include "base/bytes.h"
+#include "base/print.h"
 #include "ledger/snapshot.h"
+#include "os/clock.h"
+#include "os/process.h"
+#include "protocol/command.h"
 #include "recorder/thread.h"
 #include "runtime/circumstances.h"
-#include "runtime/debts.h"
-#include "runtime/holder.h"
+#include "runtime/collector_client.h"
+#include "runtime/missing_processes.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
 #include "runtime/start.h"
@@ -106,14 +106,14 @@ static bool may_be_held(void) {
 
 struct mp_ledger *mp_open_ledger(const struct mp_ledger *parent) {
   const char *infix = NULL;
-  mp_holder_leave();
-  void *shared = may_be_held() ? mp_holder_fetch_ledger(mp_output_prefix(), &infix) : NULL;
+  mp_collector_leave();
+  void *shared = may_be_held() ? mp_collector_fetch_ledger(mp_output_prefix(), &infix) : NULL;
   struct mp_ledger *ledger = mp_ledger_open(shared, parent, mp_counting_in(counting_flags()));
   const uint64_t parent_identity = identity;
   identity = mp_process_make_identity();
-  mp_debts_after_fork(parent_identity, identity);
+  mp_missing_after_fork(parent_identity, identity);
   if (!ledger) {
-    mp_holder_leave();
+    mp_collector_leave();
     return NULL;
   }
   if (shared)

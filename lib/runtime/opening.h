@@ -1,7 +1,7 @@
 // Gives the process a ledger, at start-up and after a fork, and says in it what the process is.
 #pragma once
 
-#include "common/arena.h"
+#include "base/arena.h"
 #include "recorder/ledger.h"
 
 // Call once before, while the arguments are still as they were given.

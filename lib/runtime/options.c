@@ -1,9 +1,9 @@
 #include "runtime/options.h"
 
-#include "common/files.h"
-#include "common/print.h"
-#include "common/process.h"
+#include "base/print.h"
 #include "format/depth_limit.h"
+#include "os/files.h"
+#include "os/process.h"
 
 #include <memprof/raw_format.h>
 #include <signal.h>

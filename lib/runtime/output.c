@@ -1,13 +1,13 @@
 #include "runtime/output.h"
 
-#include "common/bytes.h"
-#include "common/clock.h"
-#include "common/files.h"
-#include "common/print.h"
-#include "common/process.h"
-#include "common/signal_mask.h"
+#include "base/bytes.h"
+#include "base/print.h"
+#include "os/clock.h"
+#include "os/files.h"
+#include "os/process.h"
+#include "os/signal_mask.h"
+#include "runtime/collector_client.h"
 #include "runtime/helper_process.h"
-#include "runtime/holder.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 
@@ -90,7 +90,7 @@ static bool choose_file(const char *pattern) {
     return false;
   }
   // `memprof run` has made the folder, and the command may have removed it on purpose since.
-  int error = mp_holder_writes_to(prefix) ? 0 : mp_file_make_parents(path);
+  int error = mp_collector_writes_to(prefix) ? 0 : mp_file_make_parents(path);
   if (!error)
     return true;
   // A preload runtime is inherited by children, which may have another user or working folder.

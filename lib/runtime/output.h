@@ -5,8 +5,8 @@
 // Ownership: after start-up, all but mp_output_prefix() and mp_output_hurry() need dumps excluded.
 #pragma once
 
-#include "common/placement.h"
 #include "format/sink.h"
+#include "os/placement.h"
 
 // Takes a prefix with patterns, "stdout" or "stderr". Returns false, having said why, if no file
 // can be made there.

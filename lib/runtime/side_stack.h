@@ -8,7 +8,7 @@
 // Context:   safe inside malloc, in signal handlers and in a forked child.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 // Stays on the present stack if that is a side stack already, or if none can be mapped.
 void mp_call_on_side_stack(void (*function)(void *), void *argument);

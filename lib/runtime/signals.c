@@ -1,11 +1,11 @@
 #include "runtime/signals.h"
 
-#include "common/files.h"
-#include "common/next_symbol.h"
-#include "common/process.h"
-#include "common/system_call.h"
+#include "loader/next_symbol.h"
+#include "os/files.h"
+#include "os/process.h"
+#include "os/system_call.h"
+#include "runtime/collector_client.h"
 #include "runtime/dump.h"
-#include "runtime/holder.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 
@@ -147,7 +147,7 @@ void mp_signals_prepare_for_sandbox(void) {
       mp_sandbox_allows(SYS_kill, NULL) ||
       (mp_sandbox_allows(SYS_gettid, NULL) && mp_sandbox_allows(SYS_tgkill, NULL));
   const bool can_reset = mp_sandbox_allows(SYS_rt_sigaction, NULL),
-             withdraws = mp_holder_is_there();
+             withdraws = mp_collector_is_running();
   if (can_reset && (can_raise || !withdraws))
     return;
   kernel_resets = !can_reset && !withdraws && mp_process_id() != 1;

@@ -8,7 +8,7 @@
 //            the one saved for that signal.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 #include <signal.h>
 

@@ -1,9 +1,9 @@
 #include "runtime/stack_printer.h"
 
-#include "common/bytes.h"
-#include "common/modules.h"
-#include "common/next_symbol.h"
-#include "common/print.h"
+#include "base/bytes.h"
+#include "base/print.h"
+#include "loader/modules.h"
+#include "loader/next_symbol.h"
 #include "runtime/options.h"
 #include "unwind/calls.h"
 

@@ -1,27 +1,27 @@
 #include "runtime/start.h"
 
-#include "common/bytes.h"
-#include "common/loadable.h"
-#include "common/mapping.h"
-#include "common/memory_limits.h"
-#include "common/modules.h"
-#include "common/next_symbol.h"
-#include "common/print.h"
-#include "common/process.h"
-#include "common/system_call.h"
+#include "base/bytes.h"
+#include "base/print.h"
+#include "loader/loadable.h"
+#include "loader/modules.h"
+#include "loader/next_symbol.h"
+#include "os/mapping.h"
+#include "os/memory_limits.h"
+#include "os/process.h"
+#include "os/system_call.h"
 #include "recorder/mappings.h"
 #include "recorder/pins.h"
 #include "recorder/pools.h"
 #include "recorder/recorder.h"
-#include "runtime/debts.h"
+#include "runtime/collector_client.h"
 #include "runtime/dump.h"
 #include "runtime/exit_handlers.h"
-#include "runtime/holder.h"
-#include "runtime/looks.h"
 #include "runtime/marking.h"
+#include "runtime/missing_processes.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
+#include "runtime/rss_polls.h"
 #include "runtime/side_stack.h"
 #include "runtime/signal_stack.h"
 #include "runtime/signals.h"
@@ -72,7 +72,7 @@ static void renew(void *unused) {
   mp_dump_after_fork();
   mp_output_after_fork();
   mp_watch_reset();
-  mp_looks_after_fork();
+  mp_rss_polls_after_fork();
   mp_pools_after_fork();
   mp_mappings_after_fork();
   struct mp_ledger *ledger = parent ? mp_open_ledger(parent) : NULL;
@@ -88,7 +88,7 @@ static void renew_in_child(void) { mp_call_on_side_stack(renew, NULL); }
 void mp_runtime_before_fork(void) {
   if (mp_runtime_started && mp_current_ledger())
     mp_extents_bequeath(mp_current_ledger());
-  mp_debts_prepare();
+  mp_missing_prepare();
 }
 
 // The child may go on to change its user or enter a sandbox, so it does not wait for its first
@@ -211,7 +211,7 @@ void mp_runtime_start(const struct mp_program *program) {
   mp_process_start();
   require(addresses_fit());
   mp_sandbox_start();
-  mp_holder_look_for();
+  mp_collector_find();
   mp_limits_start();
   mp_call_on_side_stack(finish_start, NULL);
 }
@@ -219,7 +219,7 @@ void mp_runtime_start(const struct mp_program *program) {
 static void (*tell_of_lost_tool)(void);
 
 static void watch_attached(unsigned reasons, uint64_t now, uint64_t heap_size) {
-  if (mp_holder_is_there())
+  if (mp_collector_is_running())
     mp_watch_timeline(now, heap_size);
   else
     tell_of_lost_tool();

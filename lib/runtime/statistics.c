@@ -1,6 +1,6 @@
 #include "runtime/statistics.h"
 
-#include "common/print.h"
+#include "base/print.h"
 #include "ledger/reading.h"
 #include "recorder/thread.h"
 #include "runtime/start.h"
@@ -39,11 +39,11 @@ void mp_statistics_print(struct mp_sink *sink, bool at_exit) {
   size_t steps = SIZE_MAX;
   unsigned stacks = 0;
   mp_tally_clear(&sum, MP_COUNTS_SPLIT);
-  for (mp_ref ref = ledger ? MP_ACQUIRE(ledger->view.header->malloc.newest_row) : 0; ref;) {
-    const struct mp_row *row = mp_ledger_at(&ledger->view, ref);
-    mp_row_add_up(&ledger->view, row, 0, 0, &sum, &steps);
-    stacks += !row->first_number;
-    ref = row->older;
+  for (mp_ref ref = ledger ? MP_ACQUIRE(ledger->view.header->malloc.newest_entry) : 0; ref;) {
+    const struct mp_stack_entry *entry = mp_ledger_at(&ledger->view, ref);
+    mp_stack_entry_add_up(&ledger->view, entry, 0, 0, &sum, &steps);
+    stacks += !entry->first_number;
+    ref = entry->older;
   }
   const struct amount allocated = {sum.total_size, sum.alloc_count},
                       regrown = {(uint64_t)sum.regrown_bytes, (uint64_t)sum.regrown_blocks},

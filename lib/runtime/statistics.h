@@ -1,7 +1,7 @@
 // Allocation totals in the layout of LLVM's "Stats:" lines.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 #include "format/sink.h"
 
 void mp_statistics_print(struct mp_sink *sink, bool at_exit);

@@ -1,11 +1,11 @@
 #include "runtime/symbolizer.h"
 
-#include "common/bytes.h"
-#include "common/files.h"
-#include "common/mapping.h"
-#include "common/print.h"
-#include "common/process.h"
-#include "common/signal_mask.h"
+#include "base/bytes.h"
+#include "base/print.h"
+#include "os/files.h"
+#include "os/mapping.h"
+#include "os/process.h"
+#include "os/signal_mask.h"
 #include "runtime/helper_process.h"
 #include "runtime/options.h"
 

@@ -4,7 +4,7 @@
 // Context:   safe in a signal handler.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 struct mp_symbolizer;
 

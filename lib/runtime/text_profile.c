@@ -1,10 +1,10 @@
 #include "runtime/text_profile.h"
 
-#include "common/bytes.h"
-#include "common/files.h"
-#include "common/mapping.h"
-#include "common/print.h"
-#include "common/process.h"
+#include "base/bytes.h"
+#include "base/print.h"
+#include "os/files.h"
+#include "os/mapping.h"
+#include "os/process.h"
 #include "runtime/options.h"
 #include "runtime/stack_printer.h"
 

@@ -1,7 +1,7 @@
 #include "runtime/tracing_helper.h"
 
-#include "common/mapping.h"
-#include "common/system_call.h"
+#include "os/mapping.h"
+#include "os/system_call.h"
 #include "runtime/helper_process.h"
 
 #include <fcntl.h>

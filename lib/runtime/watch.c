@@ -1,15 +1,15 @@
 #include "runtime/watch.h"
 
-#include "common/process.h"
-#include "recorder/level.h"
+#include "os/process.h"
+#include "recorder/peak_tracker.h"
 #include "recorder/timeline.h"
-#include "runtime/debts.h"
+#include "runtime/collector_client.h"
 #include "runtime/dump.h"
 #include "runtime/errors.h"
-#include "runtime/holder.h"
-#include "runtime/looks.h"
+#include "runtime/missing_processes.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
+#include "runtime/rss_polls.h"
 #include "runtime/start.h"
 
 #define LARGEST_ALLOCATION ((size_t)1 << 40)
@@ -48,8 +48,8 @@ void mp_watch_reset(void) {
 
 // Returns true to one thread once `value` has reached `*place`.
 static bool claim(uint64_t *place, uint64_t value, uint64_t next) {
-  uint64_t awaited = MP_LOAD(*place);
-  return value >= awaited && MP_COMPARE_EXCHANGE(*place, awaited, next);
+  uint64_t pending_children = MP_LOAD(*place);
+  return value >= pending_children && MP_COMPARE_EXCHANGE(*place, pending_children, next);
 }
 
 static bool has_resident_limit(void) {
@@ -74,7 +74,7 @@ static void take_timed_dump(uint64_t now) {
 }
 
 static void watch_time(uint64_t now) {
-  if (dump_period() && !mp_holder_is_there())
+  if (dump_period() && !mp_collector_is_running())
     take_timed_dump(now);
   if (has_resident_limit() && claim(&due.resident_check, now, now + RESIDENT_CHECK_MILLISECONDS))
     mp_watch_resident_size();
@@ -91,7 +91,7 @@ static void take_checkpoint(uint64_t heap_size) {
 }
 
 static void watch_growth(uint64_t heap_size) {
-  if (mp_options.checkpoints && mp_output_prefix() && !mp_holder_is_there())
+  if (mp_options.checkpoints && mp_output_prefix() && !mp_collector_is_running())
     take_checkpoint(heap_size);
   if (exceeds(heap_size, mp_options.mmap_limit_mb))
     mp_die_of_limit("heap size limit exhausted (mmap_limit_mb)", mp_options.mmap_limit_mb,
@@ -105,7 +105,7 @@ static void watch_growth(uint64_t heap_size) {
 
 // The tool reads it from outside.
 static uint64_t read_resident_size(void) {
-  return mp_holder_is_there() ? 0 : mp_process_resident_size();
+  return mp_collector_is_running() ? 0 : mp_process_resident_size();
 }
 
 void mp_watch_timeline(uint64_t now, uint64_t heap_size) {
@@ -120,13 +120,13 @@ void mp_watch(unsigned reasons, uint64_t now, uint64_t heap_size) {
     return;
   mp_watch_timeline(now, heap_size);
   if (reasons & (MP_DUE_TO_GROWTH | MP_DUE_TO_SHRINKING))
-    mp_look_as_heap_changes(heap_size);
+    mp_poll_rss_as_heap_changes(heap_size);
   if (reasons & MP_DUE_TO_INHERITED)
-    mp_look_before_release(MP_LARGEST_GRANT);
+    mp_poll_rss_before_release(MP_LARGEST_GRANT);
   if (reasons & MP_DUE_TO_NEW_STACKS) {
     mp_dump_keep_reserve();
     if (!ledger->is_shared && mp_options.follow_children && mp_options.dump_at_exit)
-      mp_debts_incur();
+      mp_missing_add_self();
   }
   if (reasons & MP_DUE_TO_TIME)
     watch_time(now);

@@ -5,7 +5,7 @@
 // Ordering: an exchange on each "due" word lets one thread act on it.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 // At start-up and in a forked child.
 void mp_watch_reset(void);

@@ -1,6 +1,6 @@
 #include "unwind/cache_budget.h"
 
-#include "common/mapping.h"
+#include "os/mapping.h"
 
 #define ALLOWANCE (12 * MP_MIB)
 

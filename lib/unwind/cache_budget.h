@@ -4,7 +4,7 @@
 // Ordering: none; the sum is one atomic word.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 // Every thread may have caches up to this size.
 #define MP_SMALL_CACHE_SIZE (32 * MP_KIB)

@@ -3,7 +3,7 @@
 // Invariant: it reads only what the kernel has just said is readable.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 struct mp_call {
   bool is_call;

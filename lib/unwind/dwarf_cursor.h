@@ -3,7 +3,7 @@
 // Invariant: a read past the end gives zero, sets `failed` and leaves nothing more to read.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 struct mp_cursor {
   uintptr_t at;

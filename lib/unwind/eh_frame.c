@@ -1,7 +1,7 @@
 #include "unwind/eh_frame.h"
 
-#include "common/bytes.h"
-#include "common/modules.h"
+#include "base/bytes.h"
+#include "loader/modules.h"
 
 enum { READABLE_RANGES = 16 };
 

@@ -1,6 +1,6 @@
 #include "unwind/frame_pointer.h"
 
-#include "common/modules.h"
+#include "loader/modules.h"
 #include "unwind/calls.h"
 
 #define SEARCHED_SIZE (4 * MP_KIB)

@@ -1,6 +1,6 @@
 #include "unwind/full_unwinder.h"
 
-#include "common/modules.h"
+#include "loader/modules.h"
 #include "unwind/eh_frame.h"
 
 enum { WORD = sizeof(uintptr_t), STEP_LIMIT = 1000, OPERAND_LIMIT = 8 };

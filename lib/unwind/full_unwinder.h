@@ -7,7 +7,7 @@
 // Invariant: it reads the stack only where the probe allows.
 #pragma once
 
-#include "common/arena.h"
+#include "base/arena.h"
 #include "unwind/frame_program.h"
 #include "unwind/stack_probe.h"
 

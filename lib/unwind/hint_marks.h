@@ -4,7 +4,7 @@
 // The C++ archive is linked apart from the rest, so the name is a reserved one.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 #include <memprof/extension_format.h>
 

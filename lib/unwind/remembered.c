@@ -1,6 +1,6 @@
 #include "unwind/remembered.h"
 
-#include "common/bytes.h"
+#include "base/bytes.h"
 #include "unwind/cache_budget.h"
 
 #define UNEARNED_ROOM_SIZE (2 * MP_MIB)

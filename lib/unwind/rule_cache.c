@@ -1,8 +1,8 @@
 #include "unwind/rule_cache.h"
 
-#include "common/bytes.h"
-#include "common/modules.h"
-#include "common/word_map.h"
+#include "base/bytes.h"
+#include "base/word_map.h"
+#include "loader/modules.h"
 #include "unwind/cache_budget.h"
 
 #include <ucontext.h>

@@ -5,7 +5,7 @@
 // Ownership: one thread at a time.
 #pragma once
 
-#include "common/arena.h"
+#include "base/arena.h"
 #include "unwind/frame_rule.h"
 
 #include <memprof/extension_format.h>

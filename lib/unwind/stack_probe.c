@@ -1,7 +1,7 @@
 #include "unwind/stack_probe.h"
 
-#include "common/mapping.h"
-#include "common/process.h"
+#include "os/mapping.h"
+#include "os/process.h"
 
 // A page further below the known part is taken to be on another stack, which costs only time.
 #define LARGEST_GAP (64 * MP_MIB)

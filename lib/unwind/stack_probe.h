@@ -7,7 +7,7 @@
 // Ownership: one thread. All zeros is ready, and is needed before another thread takes it over.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 struct mp_stack_probe {
   struct mp_range own; // From the lowest page seen of the thread's own stack to its top.

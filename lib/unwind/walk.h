@@ -7,7 +7,7 @@
 // Context:   runs inside malloc and in signal handlers, and takes no lock.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 #include "format/depth_limit.h"
 #include "unwind/full_unwinder.h"
 #include "unwind/rule_cache.h"

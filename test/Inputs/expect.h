@@ -1,7 +1,7 @@
 // What the test programs share.
 #pragma once
 
-#include "../../lib/common/newer_kernels.h"
+#include "../../lib/os/newer_kernels.h"
 #include "processor.h"
 
 #include <stdio.h>

@@ -37,13 +37,14 @@ add_custom_command(OUTPUT pprof.pb-c.c pprof.pb-c.h
                            --c_out=${CMAKE_CURRENT_BINARY_DIR} pprof.proto
                    DEPENDS export/pprof.proto VERBATIM)
 
-# The assembler embeds the page's sources.
-file(GLOB page_sources CONFIGURE_DEPENDS export/page/*)
-set_source_files_properties(export/html.c PROPERTIES OBJECT_DEPENDS "${page_sources}"
-                            COMPILE_DEFINITIONS PAGE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/export/page")
+# The assembler embeds the sources of the HTML report.
+file(GLOB html_sources CONFIGURE_DEPENDS export/html/*)
+set_source_files_properties(export/html.c PROPERTIES OBJECT_DEPENDS "${html_sources}"
+                            COMPILE_DEFINITIONS HTML_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/export/html")
 
-file(GLOB library_sources CONFIGURE_DEPENDS analysis/*.c attach/*.c divert/*.c export/*.c launch/*.c
-     live/*.c profile/*.c serve/*.c support/*.c symbolize/*.c views/*.c ${MEMPROF_ARCH_DIR}/tool/*.c)
+file(GLOB library_sources CONFIGURE_DEPENDS analysis/*.c analysis/*/*.c
+     arch/${MEMPROF_PROCESSOR}/*.c attach/*.c collect/*.c detour/*.c export/*.c image/*.c launch/*.c
+     profile/*.c serve/*.c support/*.c symbolize/*.c views/*.c)
 add_library(memprof_tool STATIC ${library_sources} pprof.pb-c.c $<TARGET_OBJECTS:memprof_format>
             $<TARGET_OBJECTS:memprof_shared_with_tool>)
 target_include_directories(memprof_tool PUBLIC .)

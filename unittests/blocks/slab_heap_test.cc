@@ -32,7 +32,7 @@ struct SlabHeap : testing::TestWithParam<bool> {
     ASSERT_TRUE(after == live.begin() ||
                 std::prev(after)->first + std::prev(after)->second <= block.address);
     reinterpret_cast<char *>(block.address)[size - 1] = 1;
-    const mp_live_block record = {MP_NO_ROW, size};
+    const mp_live_block record = {MP_NO_STACK_ENTRY, size};
     mp_record_publish(block.record, &record);
     live[block.address] = size;
   }

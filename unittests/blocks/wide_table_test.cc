@@ -12,7 +12,7 @@ extern "C" {
 TEST(WideTable, TheFilterHoldsUntilABucketIsEmpty) {
   mp_arena arena = {};
   const uintptr_t first = 0x7000000, second = first + 8;
-  mp_live_block block = {MP_NO_ROW, 1, 2, 3, {400, 100}};
+  mp_live_block block = {MP_NO_STACK_ENTRY, 1, 2, 3, {400, 100}};
   ASSERT_TRUE(mp_wide_table_insert(&arena, first, &block) &&
               mp_wide_table_insert(&arena, second, &block));
   EXPECT_TRUE(mp_wide_table_take(first, &block));
@@ -27,7 +27,7 @@ TEST(WideTable, FindsEveryBlockAfterGrowing) {
   mp_arena arena = {};
   const uintptr_t count = 100000, first = 0x9000000;
   for (uintptr_t size = 1; size <= count; size++) {
-    const mp_live_block block = {MP_NO_ROW, size};
+    const mp_live_block block = {MP_NO_STACK_ENTRY, size};
     ASSERT_TRUE(mp_wide_table_insert(&arena, first + size * 4096, &block));
   }
   for (uintptr_t size = 1; size <= count; size++) {
@@ -41,7 +41,7 @@ TEST(WideTable, FindsEveryBlockAfterGrowing) {
 TEST(WideTable, AForkedChildCanUseIt) {
   const uintptr_t address = 0xb000000;
   const auto pass_through = [](mp_arena *arena, uintptr_t at) {
-    mp_live_block block = {MP_NO_ROW, 1};
+    mp_live_block block = {MP_NO_STACK_ENTRY, 1};
     return mp_wide_table_insert(arena, at, &block) && mp_wide_table_take(at, &block);
   };
   std::atomic<bool> is_done = false;
@@ -77,7 +77,7 @@ TEST(WideTable, AHandlerDoesNotWaitForItsOwnThread) {
     });
     const itimerval often = {{0, 100}, {0, 100}};
     setitimer(ITIMER_PROF, &often, nullptr);
-    mp_live_block block = {MP_NO_ROW, 1};
+    mp_live_block block = {MP_NO_STACK_ENTRY, 1};
     for (mp_arena arena = {}; signals < 100;)
       if (!mp_wide_table_insert(&arena, address, &block) || !mp_wide_table_take(address, &block))
         _exit(1);

@@ -1,4 +1,4 @@
-#include "analysis/budget.h"
+#include "analysis/compare/budget.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 // A ledger is large and its references must meet, so the input is a list of changes to a small
 // sound one: three bytes choose a word among those in use, and four are its new value.
 
-#include "live/held_ledger.h"
+#include "collect/shared_ledger.h"
 #include "profile/reader.h"
 
 #include <stdlib.h>
@@ -13,14 +13,14 @@
 
 enum { BODY = MP_LEDGER_GRANULE / 4 * 3, PLACE = 256, CHANGE = 7 };
 enum {
-  SHEET,
+  THREAD_TOTALS,
   SEGMENT,
   FRAME,
   RUN,
-  FIRST_ROW,
-  SECOND_ROW,
-  ANNEX,
-  GUEST,
+  FIRST_ENTRY,
+  SECOND_ENTRY,
+  EXTRAS,
+  SHARD,
   DEPARTED,
   PIECE,
   MAPPER,
@@ -38,41 +38,45 @@ static void make_sound(void) {
   const struct mp_tally tally = {
       .live_bytes = 8, .live_blocks = 1, .alloc_count = 2, .total_size = 16};
   struct mp_ledger_header *header = (struct mp_ledger_header *)ledger;
-  header->malloc.newest_sheet = ref_of(SHEET);
+  header->malloc.newest_thread_totals = ref_of(THREAD_TOTALS);
   header->newest_segment = ref_of(SEGMENT);
-  header->malloc.newest_row = ref_of(SECOND_ROW);
+  header->malloc.newest_entry = ref_of(SECOND_ENTRY);
   header->thread_name_count = 3;
-  header->malloc.moment_count = header->owed_count = header->command_size = 1;
+  header->malloc.moment_count = header->missing_count = header->command_size = 1;
   header->has_histograms = true;
   header->raw_version = MEMPROF_RAW_VERSION_NEWEST;
   header->run.flags = MEMPROF_RUN_COUNTED_ACCESSES;
-  AT(mp_sheet, SHEET).thread = (struct memprof_thread){.id = 1, .name = 2, .allocations = 1};
+  AT(mp_thread_totals, THREAD_TOTALS).thread =
+      (struct memprof_thread){.id = 1, .name = 2, .allocations = 1};
   AT(mp_listed_segment, SEGMENT) = (struct mp_listed_segment){0, 1, {.start = 1, .end = 99}};
   AT(mp_frame, FRAME).frame = 50;
-  AT(mp_run, RUN).frames[0] = ref_of(FRAME);
-  AT(mp_row, FIRST_ROW) = (struct mp_row){.number = 1,
-                                          .first_number = 1,
-                                          .annex = ref_of(ANNEX),
-                                          .outer = ref_of(RUN),
-                                          .thread_name = 2,
-                                          .depth = 9,
-                                          .tally = tally};
-  AT(mp_row, SECOND_ROW) = (struct mp_row){
-      .number = 2, .first_number = 1, .older = ref_of(FIRST_ROW), .thread_name = 3, .tally = tally};
-  AT(mp_annex, ANNEX) = (struct mp_annex){
-      .guests = ref_of(GUEST), .departed = ref_of(DEPARTED), .histogram = {ref_of(PIECE), 2}};
-  AT(mp_guest, GUEST) = AT(mp_guest, DEPARTED) =
-      (struct mp_guest){.row = ref_of(FIRST_ROW), .tally = tally};
+  AT(mp_stack_chunk, RUN).frames[0] = ref_of(FRAME);
+  AT(mp_stack_entry, FIRST_ENTRY) = (struct mp_stack_entry){.number = 1,
+                                                            .first_number = 1,
+                                                            .extras = ref_of(EXTRAS),
+                                                            .outer = ref_of(RUN),
+                                                            .thread_name = 2,
+                                                            .depth = 9,
+                                                            .tally = tally};
+  AT(mp_stack_entry, SECOND_ENTRY) = (struct mp_stack_entry){.number = 2,
+                                                             .first_number = 1,
+                                                             .older = ref_of(FIRST_ENTRY),
+                                                             .thread_name = 3,
+                                                             .tally = tally};
+  AT(mp_extras, EXTRAS) = (struct mp_extras){
+      .shards = ref_of(SHARD), .departed = ref_of(DEPARTED), .histogram = {ref_of(PIECE), 2}};
+  AT(mp_shard, SHARD) = AT(mp_shard, DEPARTED) =
+      (struct mp_shard){.entry = ref_of(FIRST_ENTRY), .tally = tally};
   AT(mp_histogram_piece, PIECE).counts[0] = 5;
-  AT(mp_mapper, MAPPER) = (struct mp_mapper){ref_of(FIRST_ROW), 0, true, 1, 4096, "name"};
+  AT(mp_mapper, MAPPER) = (struct mp_mapper){ref_of(FIRST_ENTRY), 0, true, 1, 4096, "name"};
   header->resident.newest_mapper = ref_of(MAPPER);
-  header->resident.picture_number = header->resident.picture_count = 1;
+  header->resident.rss_sample_number = header->resident.rss_sample_count = 1;
   header->resident.named[0] = (struct memprof_named){MEMPROF_IN_FILES, 1, "file"};
-  header->resident.pins[0] = (struct mp_pin){ref_of(SECOND_ROW), {.pinned = 1}};
+  header->resident.pins[0] = (struct mp_pin){ref_of(SECOND_ENTRY), {.pinned = 1}};
   header->pools[1] = POOL;
-  struct mp_book *pool = (struct mp_book *)(ledger + sizeof(uint64_t) * POOL);
-  pool->newest_row = ref_of(FIRST_ROW);
-  pool->newest_sheet = ref_of(SHEET);
+  struct mp_heap_totals *pool = (struct mp_heap_totals *)(ledger + sizeof(uint64_t) * POOL);
+  pool->newest_entry = ref_of(FIRST_ENTRY);
+  pool->newest_thread_totals = ref_of(THREAD_TOTALS);
 }
 
 static void change(const uint8_t *bytes) {
@@ -99,7 +103,7 @@ static void check_readable(int file) {
   g_autoptr(GHashTable) census = census_new();
   g_autoptr(GError) error = NULL;
   struct profile *profile = profile_new();
-  if (!profile_survey(census, (struct byte_range){bytes, size}, 0, &error) ||
+  if (!profile_prescan(census, (struct byte_range){bytes, size}, 0, &error) ||
       !profile_read(profile, census, (struct byte_range){bytes, size}, 0, &error))
     g_error("%s", error->message);
   profile_free(profile);

@@ -1,14 +1,14 @@
 // Whatever is read can be written, and what is written can be read.
 
 #include "profile/reader.h"
-#include "analysis/joint.h"
+#include "analysis/series/joint_timeline.h"
 #include "profile/writer.h"
 
 #include <stdlib.h>
 
 static bool read_all(struct profile *profile, struct byte_range bytes, GError **error) {
   g_autoptr(GHashTable) census = census_new();
-  return profile_survey(census, bytes, 0, error) && profile_read(profile, census, bytes, 0, error);
+  return profile_prescan(census, bytes, 0, error) && profile_read(profile, census, bytes, 0, error);
 }
 
 static void check_round_trip(const struct profile *profile) {

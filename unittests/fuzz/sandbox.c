@@ -1,7 +1,7 @@
 // A seccomp filter is run before the kernel has judged it, so it may be anything.
 
-#include "common/sandbox.h"
-#include "common/mapping.h"
+#include "os/sandbox.h"
+#include "os/mapping.h"
 
 #include <linux/filter.h>
 #include <stdlib.h>

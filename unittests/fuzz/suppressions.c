@@ -1,6 +1,6 @@
 // A pattern matches what GLib's own matcher says, which differs only over question marks.
 
-#include "analysis/suppressions.h"
+#include "analysis/graph/suppressions.h"
 
 #include <stdint.h>
 #include <stdlib.h>

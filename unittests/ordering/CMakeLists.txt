@@ -1,5 +1,5 @@
 add_compile_options(-g -O1 -fsanitize=thread)
-memprof_tested_library(tested_protocols OBJECT ${format_sources} ${MEMPROF_COMMON} ${MEMPROF_LEDGER}
+memprof_tested_library(tested_protocols OBJECT ${format_sources} ${MEMPROF_SHARED_WITH_TOOL}
                        ${MEMPROF_UNWIND} ${MEMPROF_SLAB_HEAP} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
 add_executable(ordering_tests protocols_test.cc)
 target_link_options(ordering_tests PRIVATE -fsanitize=thread LINKER:--wrap=mp_process_address_bits)

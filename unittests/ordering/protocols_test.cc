@@ -4,11 +4,11 @@
 #include "support.h"
 
 extern "C" {
+#include "base/lock.h"
+#include "base/word_map.h"
 #include "blocks/address_table.h"
 #include "blocks/slab_heap.h"
 #include "blocks/slab_store.h"
-#include "common/lock.h"
-#include "common/word_map.h"
 #include "recorder/recorder.h"
 
 // The sanitizer leaves little address space.
@@ -36,19 +36,19 @@ uintptr_t hand_over(uint64_t step, uintptr_t value) {
 
 TEST(Protocols, TheLockAndTheShelf) {
   struct Item {
-    mp_shelf_link link;
+    mp_lock_free_link link;
     uint64_t uses;
   } items[THREADS] = {};
-  mp_shelf shelf = {};
+  mp_lock_free_stack shelf = {};
   mp_lock lock = {};
   uint64_t total = 0;
   for (Item &item : items)
-    mp_shelf_put(&shelf, &item.link);
+    mp_lock_free_push(&shelf, &item.link);
   on_all_threads([&](uint64_t) {
     for (int step = 0; step < 20000; step++) {
-      auto *item = reinterpret_cast<Item *>(mp_shelf_take(&shelf));
+      auto *item = reinterpret_cast<Item *>(mp_lock_free_pop(&shelf));
       item->uses++;
-      mp_shelf_put(&shelf, &item->link);
+      mp_lock_free_push(&shelf, &item->link);
     }
     for (int step = 0; step < 20000; step++)
       mp_lock_acquire(&lock), total++, mp_lock_release(&lock);
@@ -70,7 +70,7 @@ TEST(Protocols, TheSlabHeap) {
   const mp_slab_settings settings = {};
   ASSERT_TRUE(mp_slab_store_prepare() && mp_slab_store_start(&settings));
   const auto allocate = [](uint64_t thread, uint64_t step) {
-    const mp_live_block live = {MP_NO_ROW, 1 + step * 37 % (step % 100 ? 3000 : 200000)};
+    const mp_live_block live = {MP_NO_STACK_ENTRY, 1 + step * 37 % (step % 100 ? 3000 : 200000)};
     const mp_heap_block block = mp_heap_allocate(&caches[thread], live.size, 1);
     mp_record_publish(block.record, &live);
     *reinterpret_cast<uint64_t *>(block.address) = block.address;
@@ -109,7 +109,7 @@ TEST(Protocols, TheRecorderAndTheAddressTable) {
         uint64_t frames[12] = {1 + step / 2 % 5000, 2, 3, 4, step / 2 % 7, 6, 7, 8, 9, 10, 11};
         const mp_trace trace = mp_trace_of(frames, 11, 0);
         uintptr_t address = (1 + ((round * 20000 + step) * THREADS + thread)) * 1024;
-        mp_live_block block = {self->first_key + mp_row_for(&self->maker, &trace, 100000),
+        mp_live_block block = {self->first_key + mp_stack_entry_for(&self->maker, &trace, 100000),
                                step % 500 ? 8 : MP_RECORD_SIZE_MAX,
                                0,
                                0,

@@ -2,9 +2,9 @@
 
 extern "C" {
 #include "blocks/address_table.h"
-#include "ledger/extent_list.h"
 #include "recorder/mappings.h"
 #include "recorder/pool_blocks.h"
+#include "resident/extent_list.h"
 }
 
 TEST(Mappings, TheLedgerHasWhatAMapOfPagesWould) {

@@ -30,8 +30,8 @@ struct Recorder : testing::Test {
     mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
     frames.push_back(0);
     const mp_trace trace = mp_trace_of(frames.data(), frames.size() - 1, 0);
-    const mp_ref row = mp_row_for(&self->maker, &trace, mp_recorder_settings.stack_limit);
-    const mp_live_block block = {self->first_key + row, size, 0, 0, {weight, weight}};
+    const mp_ref entry = mp_stack_entry_for(&self->maker, &trace, mp_recorder_settings.stack_limit);
+    const mp_live_block block = {self->first_key + entry, size, 0, 0, {weight, weight}};
     mp_recorder_add(self, 1, &block, 0);
     mp_thread_leave(self);
     return block;
@@ -93,7 +93,7 @@ TEST_F(Recorder, ThePeakIsExactOnOneThread) {
     if (!(now[frame] -= block.size))
       now.erase(frame);
     live.pop_back();
-    ASSERT_EQ(mp_level_now(ledger), size);
+    ASSERT_EQ(mp_current_heap_size(ledger), size);
   }
   EXPECT_EQ(peaks(), at_peak);
 }
@@ -123,17 +123,18 @@ TEST_F(Recorder, StacksThatShareFramesComeBackWhole) {
 // Each thread is a guest of far more rows than it has seats. The blocks that it frees were
 // allocated by another, and one block of each stack stays throughout.
 TEST_F(Recorder, GuestsAreCountedOnceWhileTheyComeAndGo) {
-  const uint64_t rows = 6000, rounds = 20, size = 8;
-  for (uint64_t row = 1; row <= rows; row++)
-    allocate({row}, size);
-  std::vector<std::atomic<uint64_t>> handed(rows + 1);
+  const uint64_t entries = 6000, rounds = 20, size = 8;
+  for (uint64_t entry = 1; entry <= entries; entry++)
+    allocate({entry}, size);
+  std::vector<std::atomic<uint64_t>> handed(entries + 1);
   std::atomic<uint64_t> running = 4;
   std::vector<std::thread> threads;
   const uint64_t thread_count = running;
   while (threads.size() < thread_count)
     threads.emplace_back([&] {
-      for (uint64_t step = 0; step < rounds * rows; step++)
-        if (uint64_t key = handed[1 + step % rows].exchange(allocate({1 + step % rows}, size).key))
+      for (uint64_t step = 0; step < rounds * entries; step++)
+        if (uint64_t key =
+                handed[1 + step % entries].exchange(allocate({1 + step % entries}, size).key))
           release({key, size, 0, 0, {1, 1}});
       running--;
     });
@@ -145,7 +146,7 @@ TEST_F(Recorder, GuestsAreCountedOnceWhileTheyComeAndGo) {
     }
   for (std::thread &thread : threads)
     thread.join();
-  ASSERT_EQ(stacks().size(), rows);
+  ASSERT_EQ(stacks().size(), entries);
   for (const Stack &stack : stacks()) {
     ASSERT_EQ(stack.mib.alloc_count, 1 + thread_count * rounds);
     ASSERT_EQ(stack.context.live_bytes, 2 * size);
@@ -204,22 +205,22 @@ TEST_F(Recorder, TheTimelineStaysSmallAndKeepsItsHighPoint) {
     mp_timeline_note(ledger, &ledger->view.header->malloc, &ledger->timeline, now, 100, nullptr);
     release(spike);
   }
-  const mp_book *book = &ledger->view.header->malloc;
-  ASSERT_GT(book->moment_count, 100u);
-  EXPECT_EQ(book->moments[0].heap_size, 5100u);
-  EXPECT_EQ(book->moments[0].largest[0].bytes, 5000u);
-  EXPECT_EQ(book->moments[book->moment_count - 1].heap_size, 100u);
+  const mp_heap_totals *heap = &ledger->view.header->malloc;
+  ASSERT_GT(heap->moment_count, 100u);
+  EXPECT_EQ(heap->moments[0].heap_size, 5100u);
+  EXPECT_EQ(heap->moments[0].largest[0].bytes, 5000u);
+  EXPECT_EQ(heap->moments[heap->moment_count - 1].heap_size, 100u);
 }
 
 TEST_F(Recorder, AMomentReadsFewRowsAndFindsALargeOneInTime) {
-  const uint64_t rows = 50000;
-  for (uint64_t row = 1; row <= rows; row++)
-    allocate({row}, row == rows / 2 ? 1000 : 1);
+  const uint64_t entries = 50000;
+  for (uint64_t entry = 1; entry <= entries; entry++)
+    allocate({entry}, entry == entries / 2 ? 1000 : 1);
   const memprof_moment *moments = ledger->view.header->malloc.moments;
   for (uint64_t count = 0; count < 60; count++)
     mp_timeline_note(ledger, &ledger->view.header->malloc, &ledger->timeline, 100 * count, 0,
                      nullptr);
-  EXPECT_EQ(moments[0].heap_size, rows + 999);
+  EXPECT_EQ(moments[0].heap_size, entries + 999);
   EXPECT_EQ(moments[0].largest[0].bytes, 1u);
   EXPECT_EQ(moments[59].largest[0].bytes, 1000u);
 }

@@ -19,7 +19,7 @@ TEST(Sampler, CountsAreUnbiasedForSmallAndLargeBlocks) {
           continue;
         const mp_weights weights = mp_sampler_weigh(&sampler, size, interval, seed * interval);
         estimates[size] += double(weights.totals);
-        levels[size] += double(weights.level);
+        levels[size] += double(weights.heap_size);
       }
     for (uint64_t size : sizes) {
       double chance = -std::expm1(-double(size | 1) / interval);

@@ -3,7 +3,7 @@
 #include <glib.h>
 
 extern "C" {
-#include "analysis/budget.h"
+#include "analysis/compare/budget.h"
 }
 
 static std::string read_budgets(const std::string &text) {

@@ -1,7 +1,7 @@
 #include "support.h"
 
 extern "C" {
-#include "analysis/cold.h"
+#include "analysis/sites/cold.h"
 }
 
 static cold_verdict judge(uint64_t lifetime, uint64_t density, uint64_t run) {

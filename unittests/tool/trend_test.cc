@@ -1,5 +1,5 @@
 extern "C" {
-#include "analysis/trend.h"
+#include "analysis/series/trend.h"
 }
 
 #include <cmath>

@@ -1,7 +1,7 @@
 #include "unwind/calls.h"
 
 #include "arch/aarch64/encoding.h"
-#include "common/mapping.h"
+#include "os/mapping.h"
 
 enum { WORD = sizeof(uintptr_t), LONGEST_STUB = 16 };
 

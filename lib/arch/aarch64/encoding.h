@@ -1,7 +1,7 @@
 // The few A64 instructions that we read or write. Each is one word, told by a mask.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 #define A64_B 0x14000000u
 #define A64_NOP 0xd503201fu

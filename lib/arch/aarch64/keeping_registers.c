@@ -1,7 +1,7 @@
 // The trampoline is in x5, and the slot has pushed the caller's x5 in 16 bytes. No caller counts on
 // x16 and x17, which a linker may use on the way.
 
-#include "interpose/diverted/hooks.h"
+#include "interpose/detour/hooks.h"
 
 _Static_assert(offsetof(struct mp_slot, hook) - offsetof(struct mp_slot, trampoline) == 64,
                "the code below has this distance");

@@ -1,12 +1,12 @@
 // Other threads: where glibc keeps them, and their registers once they are stopped.
 
 #include "arch/aarch64/encoding.h"
-#include "common/bytes.h"
-#include "common/interruption.h"
-#include "common/mapping.h"
-#include "common/print.h"
-#include "common/process.h"
-#include "common/system_call.h"
+#include "base/bytes.h"
+#include "base/print.h"
+#include "os/interruption.h"
+#include "os/mapping.h"
+#include "os/process.h"
+#include "os/system_call.h"
 
 #include <elf.h>
 #include <fcntl.h>

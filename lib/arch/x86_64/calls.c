@@ -1,6 +1,6 @@
 #include "unwind/calls.h"
 
-#include "common/mapping.h"
+#include "os/mapping.h"
 
 enum { WORD = sizeof(uintptr_t), LONGEST_CALL = 7, LONGEST_STUB = 16 };
 

@@ -1,6 +1,6 @@
 // The trampoline is in r9, and the slot has pushed the caller's r9.
 
-#include "interpose/diverted/hooks.h"
+#include "interpose/detour/hooks.h"
 
 _Static_assert(offsetof(struct mp_slot, hook) - offsetof(struct mp_slot, trampoline) == 64,
                "the code below has this distance");

@@ -1,7 +1,7 @@
 // Other threads: where glibc keeps them, and their registers once they are stopped.
 
-#include "common/interruption.h"
-#include "common/system_call.h"
+#include "os/interruption.h"
+#include "os/system_call.h"
 
 #include <elf.h>
 #include <sys/ptrace.h>

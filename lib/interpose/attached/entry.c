@@ -3,18 +3,18 @@
 // It is never unloaded. In place of that, clearing puts its variables back as the loader left them.
 // A thread's own are cleared by that thread, when it first meets a new session.
 
-#include "common/bytes.h"
-#include "common/mapping.h"
-#include "common/next_symbol.h"
-#include "common/process.h"
-#include "interpose/diverted/diversions.h"
-#include "interpose/diverted/jemalloc_hooks.h"
-#include "interpose/diverted/presence.h"
+#include "base/bytes.h"
+#include "interpose/detour/detours.h"
+#include "interpose/detour/jemalloc_hooks.h"
+#include "interpose/detour/presence.h"
 #include "interpose/preload/rounding.h"
 #include "interpose/preload/tracking.h"
-#include "ledger/visit.h"
+#include "loader/next_symbol.h"
+#include "os/mapping.h"
+#include "os/process.h"
+#include "protocol/remote_call.h"
 #include "recorder/thread_name.h"
-#include "runtime/holder.h"
+#include "runtime/collector_client.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
@@ -107,9 +107,9 @@ static int describe_self(struct dl_phdr_info *module, size_t size, void *unused)
 // The loader holds its list still meanwhile.
 static int start_recorder(struct dl_phdr_info *module, size_t size, void *granule) {
   (void)module, (void)size;
-  mp_rounding_use(mp_plan.class_size);
+  mp_rounding_use(mp_detour_plan.class_size);
   mp_runtime_attach(&(struct mp_program){.is_attached = true,
-                                         .allocator_name = mp_plan.allocator,
+                                         .allocator_name = mp_detour_plan.allocator,
                                          .store = &mp_address_table},
                     granule, end_session);
   return true;
@@ -133,41 +133,42 @@ static void avoid_locked_memory(void) {
 static enum mp_outcome start(void) {
   is_used = true;
   avoid_locked_memory();
-  mp_holder_want_plan(&mp_plan);
+  mp_collector_want_plan(&mp_detour_plan);
   void *granule =
-      (mp_wiped.has_session_memory = mp_map_keep_list()) ? mp_holder_receive_ledger() : NULL;
-  const int error = granule ? mp_diversions_map_slots() : ENOMEM;
+      (mp_wiped.has_session_memory = mp_map_keep_list()) ? mp_collector_receive_ledger() : NULL;
+  const int error = granule ? mp_detours_map_slots() : ENOMEM;
   if (error)
     return error == EEXIST ? MP_OUTCOME_NO_PLACE : MP_OUTCOME_FAILED;
-  mp_options.sample_interval = (int64_t)mp_plan.sample_interval;
-  mp_options.malloc_context_size = (int64_t)mp_plan.depth_limit ?: mp_options.malloc_context_size;
+  mp_options.sample_interval = (int64_t)mp_detour_plan.sample_interval;
+  mp_options.malloc_context_size =
+      (int64_t)mp_detour_plan.depth_limit ?: mp_options.malloc_context_size;
   dl_iterate_phdr(start_recorder, granule);
   if (!mp_runtime_started)
     return MP_OUTCOME_FAILED;
-  mp_preload_mode = mp_plan.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
+  mp_preload_mode = mp_detour_plan.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   mp_map_end_start_up();
   mp_sees_every_release = true;
-  mp_least_spacing = mp_text_equal(mp_plan.allocator, "glibc") ? MP_SMALLEST_GLIBC_CHUNK : 0;
-  if (mp_plan.is_incomplete)
+  mp_least_spacing = mp_text_equal(mp_detour_plan.allocator, "glibc") ? MP_SMALLEST_GLIBC_CHUNK : 0;
+  if (mp_detour_plan.is_incomplete)
     mp_note_missed_calls();
   mp_jemalloc_hooks_install();
   return MP_OUTCOME_DONE;
 }
 
-void mp_attached_entry(struct mp_visit *visit);
+void mp_attached_entry(struct mp_remote_call *visit);
 
 // The tool gives the session its number, as it writes the jumps.
-void mp_attached_entry(struct mp_visit *visit) {
+void mp_attached_entry(struct mp_remote_call *visit) {
   visit->entry = (uintptr_t)mp_attached_entry;
   visit->session = (uintptr_t)&mp_wiped.session;
   visit->thread_table = (uintptr_t)&mp_thread_table;
   if (!lasting.zeros.size && !dl_iterate_phdr(describe_self, NULL))
     visit->outcome = MP_OUTCOME_FAILED;
-  else if (visit->errand == MP_ERRAND_CLEAR)
+  else if (visit->errand == MP_REMOTE_CLEAR)
     clear(), visit->outcome = MP_OUTCOME_DONE;
   else if (is_used)
-    visit->outcome =
-        mp_wiped.has_session_memory && mp_holder_is_there() ? MP_OUTCOME_BUSY : MP_OUTCOME_STALE;
+    visit->outcome = mp_wiped.has_session_memory && mp_collector_is_running() ? MP_OUTCOME_BUSY
+                                                                              : MP_OUTCOME_STALE;
   else if ((visit->outcome = start()) != MP_OUTCOME_DONE)
     clear();
   visit->has_allocator_hooks = mp_jemalloc_hooks_are_installed();

@@ -1,6 +1,6 @@
 #include "interpose/attached/thread_table.h"
 
-#include "common/system_call.h"
+#include "os/system_call.h"
 
 #include <sys/mman.h>
 

@@ -1,13 +1,13 @@
 // The attached runtime's variables for each thread, found by the thread pointer.
 //
 // A library that is loaded late gets thread-local storage from a small reserve, which the program
-// may need, or from malloc. So this one has none; see MP_THREAD_VARIABLE in common/compiler.h.
+// may need, or from malloc. So this one has none; see MP_THREAD_VARIABLE in base/compiler.h.
 //
 // Invariant: an entry is never freed or moved, and a forked child starts with none.
 // Context:   safe inside malloc and signal handlers.
 #pragma once
 
-#include "ledger/visit.h"
+#include "protocol/remote_call.h"
 
 MP_SHARED struct mp_thread_table mp_thread_table;
 

@@ -1,6 +1,6 @@
 // The access counting that instrumented code and programs call by name.
 
-#include "common/bytes.h"
+#include "base/bytes.h"
 #include "interpose/linked/counting.h"
 
 #include <memprof/memprof.h>

@@ -1,14 +1,14 @@
 #include "interpose/linked/allocator.h"
 
-#include "common/bytes.h"
-#include "common/next_symbol.h"
+#include "base/bytes.h"
 #include "interpose/for_new.h"
 #include "interpose/linked/counting.h"
 #include "interpose/linked/entry.h"
 #include "interpose/linked/foreign.h"
+#include "loader/next_symbol.h"
 #include "runtime/errors.h"
-#include "runtime/looks.h"
 #include "runtime/options.h"
+#include "runtime/rss_polls.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -51,7 +51,7 @@ static void record_new(struct mp_thread *self, struct mp_heap_block block, size_
       mp_large_block_add(self, (struct mp_range){block.address, size});
     return;
   }
-  mp_record_publish(block.record, &(struct mp_live_block){.key = MP_NO_ROW, .size = size});
+  mp_record_publish(block.record, &(struct mp_live_block){.key = MP_NO_STACK_ENTRY, .size = size});
   mp_recorder_note_loss(size, 1);
 }
 
@@ -75,7 +75,7 @@ static void record_end(struct mp_thread *self, struct mp_heap_block block,
     live->split = mp_split_total(block.address, live->size, true);
   if (MP_LIKELY(self))
     mp_recorder_remove(self, block.address, live, counting());
-  else if (live->key != MP_NO_ROW)
+  else if (live->key != MP_NO_STACK_ENTRY)
     mp_recorder_note_loss(live->size, 1);
   if (live->buckets && live->accesses)
     mp_shadow_total(block.address, live->size, true);
@@ -141,7 +141,7 @@ MP_UNRECORDED void mp_release_in_general(void *pointer) {
   struct mp_live_block live;
   struct mp_heap_block block = live_block_at(pointer, &live, caller);
   if (live.size >= MP_LARGE_BLOCK)
-    mp_look_before_release(live.size);
+    mp_poll_rss_before_release(live.size);
   struct mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
   record_end(self, block, &live);
   mp_heap_release(cache_of(self), block);
@@ -211,7 +211,7 @@ MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller c
   if (!is_allowed(size, 1))
     return fail(size, caller);
   if (live.size >= MP_LARGE_BLOCK && size < live.size)
-    mp_look_before_release(live.size - size);
+    mp_poll_rss_before_release(live.size - size);
 
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   mp_note_transit(MP_UNKNOWN_TRANSIT);

@@ -5,9 +5,9 @@
 // A failed allocation sets errno and returns NULL, or ends the process if the options say so.
 #pragma once
 
+#include "base/bytes.h"
 #include "blocks/slab_heap.h"
 #include "blocks/split_shadow.h"
-#include "common/bytes.h"
 #include "interpose/linked/hooks.h"
 #include "recorder/large_blocks.h"
 #include "recorder/recorder.h"

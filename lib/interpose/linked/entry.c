@@ -2,9 +2,9 @@
 
 #include "interpose/linked/entry.h"
 
+#include "base/print.h"
 #include "blocks/spans.h"
 #include "blocks/split_shadow.h"
-#include "common/print.h"
 #include "interpose/leak_annotations.h"
 #include "interpose/linked/hooks.h"
 #include "interpose/linked/libc_functions.h"
@@ -12,7 +12,7 @@
 #include "interpose/unseen_allocators.h"
 #include "recorder/mappings.h"
 #include "recorder/thread.h"
-#include "runtime/holder.h"
+#include "runtime/collector_client.h"
 #include "runtime/marking.h"
 #include "runtime/options.h"
 
@@ -64,8 +64,9 @@ MP_COLD void mp_linked_start(void) {
       .splits_accesses = splits_accesses(),
       .histograms = has_histograms()};
   mp_hooks_start();
-  static struct mp_plan plan; // Nothing is diverted: it only tells of allocators that are not seen.
-  mp_holder_want_plan(&plan);
+  static struct mp_detour_plan
+      plan; // Nothing is diverted: it only tells of allocators that are not seen.
+  mp_collector_want_plan(&plan);
   mp_runtime_start(&program);
   mp_largest_cleared = mp_options_want_marking() ? MP_KIB : 0;
   mp_own_functions_start();

@@ -1,10 +1,10 @@
 #include "interpose/linked/foreign.h"
 
-#include "common/loaded_objects.h"
-#include "common/mapping.h"
-#include "common/next_symbol.h"
 #include "interpose/allocator_libraries.h"
 #include "interpose/linked/entry.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
+#include "os/mapping.h"
 #include "runtime/errors.h"
 #include "runtime/opening.h"
 

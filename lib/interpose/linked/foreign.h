@@ -2,7 +2,7 @@
 // it through a name that we do not take over.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 // Ends the process with a report if no allocator can have made this pointer. Otherwise marks the
 // profile, since the block was not counted.

@@ -1,8 +1,8 @@
 #include "interpose/linked/format_arguments.h"
 
-#include "common/bytes.h"
-#include "common/next_symbol.h"
+#include "base/bytes.h"
 #include "interpose/linked/counting.h"
+#include "loader/next_symbol.h"
 
 #include <string.h>
 

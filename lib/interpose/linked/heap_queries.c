@@ -1,8 +1,8 @@
 // Questions about the heap: glibc's <malloc.h> and clang's <sanitizer/allocator_interface.h>.
 
 #include "blocks/slab_heap.h"
-#include "common/next_symbol.h"
-#include "recorder/level.h"
+#include "loader/next_symbol.h"
+#include "recorder/peak_tracker.h"
 #include "runtime/errors.h"
 #include "runtime/start.h"
 #include "runtime/statistics.h"
@@ -33,7 +33,8 @@ struct mallinfo2 {
 static struct mallinfo2 describe_heap(void) {
   struct mp_span_usage spans = mp_spans_usage();
   const struct mp_ledger *ledger = mp_current_ledger();
-  size_t held = spans.used + spans.dirty, live = ledger ? mp_min(mp_level_now(ledger), held) : 0;
+  size_t held = spans.used + spans.dirty,
+         live = ledger ? mp_min(mp_current_heap_size(ledger), held) : 0;
   return (struct mallinfo2){
       .arena = held, .uordblks = live, .fordblks = held - live, .keepcost = spans.dirty};
 }

@@ -3,7 +3,7 @@
 // Ordering: a pair is stored before the count that covers it, with release; callers acquire that.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 // Whether there are any.
 MP_SHARED bool mp_hooks_active;

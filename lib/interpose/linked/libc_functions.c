@@ -2,12 +2,12 @@
 
 #include "interpose/linked/libc_functions.h"
 
-#include "common/bytes.h"
-#include "common/loaded_objects.h"
-#include "common/next_symbol.h"
-#include "common/rebinding.h"
+#include "base/bytes.h"
 #include "interpose/linked/counting.h"
 #include "interpose/linked/format_arguments.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
+#include "loader/rebinding.h"
 #include "runtime/options.h"
 
 #include <sys/socket.h>

@@ -1,6 +1,6 @@
 // malloc and its relatives on the slab heap, with glibc's rules for odd arguments.
 
-#include "common/bytes.h"
+#include "base/bytes.h"
 #include "interpose/linked/allocator.h"
 #include "interpose/loader_calls.h"
 #include "runtime/errors.h"

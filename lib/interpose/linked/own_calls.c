@@ -1,7 +1,7 @@
 // An allocator's own functions on the slab heap. The program mixes them with malloc() and free(),
 // so they must take our blocks, and they give ours where that makes no difference.
 
-#include "common/bytes.h"
+#include "base/bytes.h"
 #include "interpose/linked/allocator.h"
 #include "interpose/own_functions.h"
 #include "runtime/opening.h"

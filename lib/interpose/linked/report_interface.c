@@ -1,10 +1,10 @@
 // From clang's <sanitizer/common_interface_defs.h>: where the profile goes, and error reports.
 
-#include "common/print.h"
+#include "base/print.h"
 #include "interpose/linked/entry.h"
+#include "runtime/collector_client.h"
 #include "runtime/dump.h"
 #include "runtime/errors.h"
-#include "runtime/holder.h"
 #include "runtime/output.h"
 
 #include <limits.h>
@@ -19,14 +19,14 @@ static mp_signal_set begin_change(void) {
 MP_PUBLIC void __sanitizer_set_report_path(const char *path) {
   mp_signal_set mask = begin_change();
   if (mp_output_choose(path ? path : "stderr"))
-    mp_holder_leave();
+    mp_collector_leave();
   mp_dump_allow(mask);
 }
 
 MP_PUBLIC void __sanitizer_set_report_fd(void *descriptor) {
   mp_signal_set mask = begin_change();
   mp_output_choose_descriptor((int)(intptr_t)descriptor);
-  mp_holder_leave();
+  mp_collector_leave();
   mp_dump_allow(mask);
 }
 

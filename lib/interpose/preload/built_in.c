@@ -1,13 +1,13 @@
 #include "interpose/preload/built_in.h"
 
-#include "common/loaded_objects.h"
-#include "common/next_symbol.h"
-#include "common/rebinding.h"
-#include "interpose/diverted/diversions.h"
-#include "interpose/diverted/jemalloc_hooks.h"
+#include "interpose/detour/detours.h"
+#include "interpose/detour/jemalloc_hooks.h"
 #include "interpose/mapping_functions.h"
 #include "interpose/preload/rounding.h"
 #include "interpose/preload/tracking.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
+#include "loader/rebinding.h"
 #include "recorder/pins.h"
 #include "runtime/marking.h"
 #include "runtime/opening.h"
@@ -26,21 +26,21 @@ MP_UNRECORDED static int start_main(size_t a, size_t b, size_t c, size_t d, size
 
 // What the program asks of the size of its blocks may have been inlined, so it is taken to ask.
 void mp_built_in_start(void) {
-  if (!mp_plan.is_built_in || !mp_current_ledger())
+  if (!mp_detour_plan.is_built_in || !mp_current_ledger())
     return;
-  mp_program.allocator_name = mp_plan.allocator;
-  if (mp_plan.area_count || mp_plan.control) {
+  mp_program.allocator_name = mp_detour_plan.allocator;
+  if (mp_detour_plan.area_count || mp_detour_plan.control) {
     mp_largest_cleared = 0;
     mp_pins_start(false);
-    mp_program.knows_rounding = mp_rounding_use(mp_plan.class_size);
+    mp_program.knows_rounding = mp_rounding_use(mp_detour_plan.class_size);
     mp_is_allocator_code = mp_is_built_in_code;
     mp_sees_every_release = true;
     mp_note_use_of_slack();
   }
   mp_describe_process(mp_current_ledger());
-  if (mp_diversions_map_slots() || !mp_diversions_write_jumps())
+  if (mp_detours_map_slots() || !mp_detours_write_jumps())
     mp_note_missed_calls();
-  if (mp_plan.control) {
+  if (mp_detour_plan.control) {
     start.library = mp_loaded_object_at(mp_next_symbol(start.name)).map;
     mp_rebind(&start, 1, NULL);
   }

@@ -1,20 +1,20 @@
 #include "interpose/preload/entry.h"
 
+#include "base/bytes.h"
 #include "blocks/address_table.h"
-#include "common/bytes.h"
-#include "common/loaded_objects.h"
-#include "common/next_symbol.h"
-#include "common/process.h"
-#include "common/rebinding.h"
 #include "interpose/allocator_libraries.h"
-#include "interpose/diverted/diversions.h"
+#include "interpose/detour/detours.h"
 #include "interpose/leak_annotations.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/built_in.h"
 #include "interpose/preload/mismatches.h"
 #include "interpose/preload/rounding.h"
 #include "interpose/unseen_allocators.h"
-#include "runtime/holder.h"
+#include "loader/loaded_objects.h"
+#include "loader/next_symbol.h"
+#include "loader/rebinding.h"
+#include "os/process.h"
+#include "runtime/collector_client.h"
 #include "runtime/marking.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
@@ -79,7 +79,7 @@ MP_COLD void mp_preload_start(void) {
   const bool is_found = allocator.map, is_glibc = is_found && allocator.map == mp_loaded_libc().map;
   // With a second allocator, a block does not tell which of the two can measure it.
   const bool is_alone = mp_allocator_libraries.count == (size_t)!is_glibc;
-  mp_holder_want_plan(&mp_plan);
+  mp_collector_want_plan(&mp_detour_plan);
   mp_runtime_start(&(struct mp_program){
       .allocator_name = is_glibc   ? "glibc"
                         : is_found ? mp_path_base_name(allocator.map->l_name)
@@ -99,8 +99,8 @@ MP_COLD void mp_preload_start(void) {
   if (is_glibc)
     take_over_lookups_in(allocator.map);
   mp_own_functions_start();
-  mp_unseen_allocators_start(&mp_plan);
-  if (is_glibc && is_alone && !mp_plan.is_built_in)
+  mp_unseen_allocators_start(&mp_detour_plan);
+  if (is_glibc && is_alone && !mp_detour_plan.is_built_in)
     mp_least_spacing = MP_SMALLEST_GLIBC_CHUNK;
   mp_built_in_start();
   mp_mismatches_start(is_glibc && is_alone);

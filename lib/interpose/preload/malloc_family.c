@@ -1,9 +1,9 @@
 // malloc and its relatives in front of the program's own allocator, which decides all behaviour.
 
-#include "common/next_symbol.h"
 #include "interpose/for_new.h"
 #include "interpose/loader_calls.h"
 #include "interpose/preload/tracking.h"
+#include "loader/next_symbol.h"
 #include "runtime/marking.h"
 
 #include <errno.h>

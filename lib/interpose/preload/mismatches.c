@@ -1,8 +1,8 @@
 #include "interpose/preload/mismatches.h"
 
-#include "common/loaded_objects.h"
-#include "interpose/diverted/diversions.h"
+#include "interpose/detour/detours.h"
 #include "interpose/preload/tracking.h"
+#include "loader/loaded_objects.h"
 #include "runtime/opening.h"
 
 static bool expects_every_block, expects_every_diverted_block, may_record_twice;
@@ -30,7 +30,7 @@ void mp_note_unrecorded_exception(void) { MP_STORE(expects_every_diverted_block,
 
 // What the allocator or libc makes during a call to the allocator has no record either, but the
 // program does not release that.
-MP_COLD void mp_note_unknown_diverted_block(uintptr_t caller) {
+MP_COLD void mp_note_unknown_detoured_block(uintptr_t caller) {
   if (MP_LOAD(expects_every_diverted_block) && !mp_is_built_in_code(caller) &&
       mp_loaded_object_at((const void *)caller).map == _r_debug.r_map && !has_lost_records())
     mp_note_missed_calls();

@@ -6,7 +6,7 @@
 // Context:   inside malloc and free.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 // For a runtime that was there from the start of the process. `is_plain_glibc` says that the
 // allocator never passes a call on to our malloc.
@@ -16,7 +16,7 @@ void mp_mismatches_start(bool is_plain_glibc);
 void mp_note_unknown_block(void);
 
 // The same, for a call to an allocator that is built in, from the code at `caller`.
-void mp_note_unknown_diverted_block(uintptr_t caller);
+void mp_note_unknown_detoured_block(uintptr_t caller);
 
 // A diverted operator new has thrown. The exception is a block that was made inside the allocator,
 // so it has no record, and the program will release it.

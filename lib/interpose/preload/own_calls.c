@@ -1,10 +1,10 @@
 // An allocator's own functions, recorded as the standard ones are.
 
-#include "common/bytes.h"
-#include "common/next_symbol.h"
-#include "interpose/diverted/diversions.h"
+#include "base/bytes.h"
+#include "interpose/detour/detours.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/tracking.h"
+#include "loader/next_symbol.h"
 #include "runtime/marking.h"
 #include "runtime/opening.h"
 
@@ -30,7 +30,7 @@ static bool forget_visited(const void *heap, const void *area, char *start, size
 
 static void forget_heap(size_t heap) {
   typedef bool visiting(size_t heap, bool all, __typeof__(forget_visited) *visit, void *context);
-  visiting *visit = (visiting *)mp_plan.visit_blocks;
+  visiting *visit = (visiting *)mp_detour_plan.visit_blocks;
   if (!visit && !mp_sees_every_release)
     visit = (visiting *)mp_next_symbol("mi_heap_visit_blocks");
   if (visit)

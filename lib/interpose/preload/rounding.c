@@ -1,8 +1,8 @@
 #include "interpose/preload/rounding.h"
 
 #include "blocks/address_table.h"
-#include "common/mapping.h"
-#include "common/next_symbol.h"
+#include "loader/next_symbol.h"
+#include "os/mapping.h"
 #include "recorder/thread.h"
 #include "runtime/start.h"
 

@@ -4,7 +4,7 @@
 // Ordering:  none; threads that race to learn a class store the same value.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 enum { MP_CLASS_STEP = 8, MP_CLASSES_KEPT = 512, MP_SMALLEST_GLIBC_CHUNK = 32 };
 

@@ -1,13 +1,13 @@
 #include "interpose/preload/tracking.h"
 
-#include "common/bytes.h"
+#include "base/bytes.h"
 #include "interpose/preload/mismatches.h"
 #include "interpose/preload/rounding.h"
 #include "recorder/large_blocks.h"
-#include "runtime/looks.h"
 #include "runtime/marking.h"
 #include "runtime/opening.h"
 #include "runtime/options.h"
+#include "runtime/rss_polls.h"
 
 // Time passes unnoticed outside the recorder. So for timed dumps it is entered at each allocation
 // while those are far apart, and at least once for this many bytes.
@@ -46,7 +46,8 @@ MP_NOINLINE static struct mp_weights weigh_by_sampler(size_t size) {
   struct mp_weights weights =
       mp_sampler_weigh(sampler, size, interval,
                        mp_options.dump_interval ? stride_for_timed_dumps() : MP_LARGE_BLOCK);
-  weights.level = size < MP_LARGE_BLOCK ? weights.level : 1; // A picture must know every one.
+  weights.heap_size =
+      size < MP_LARGE_BLOCK ? weights.heap_size : 1; // A picture must know every one.
   return weights;
 }
 
@@ -54,7 +55,7 @@ MP_NOINLINE static struct mp_weights weigh_by_sampler(size_t size) {
 MP_INLINE bool weigh(size_t size, struct mp_weights *weights) {
   *weights =
       MP_LIKELY(mp_preload_mode == MP_PRELOAD_EVERY_BLOCK) ? MP_UNWEIGHTED : weigh_by_sampler(size);
-  return weights->totals | weights->level;
+  return weights->totals | weights->heap_size;
 }
 
 MP_INLINE struct mp_table_cache *cache_of(struct mp_thread *self) {
@@ -65,7 +66,7 @@ MP_INLINE void remove_block(struct mp_thread *self, uintptr_t address,
                             const struct mp_live_block *live, bool sampling) {
   if (sampling && !mp_sampler_took_last(&mp_thread_sampler))
     self->last_block = 0;
-  self->sheet->rounding -= (int64_t)(mp_rounding_of(live->size) * live->weights.level);
+  self->totals->rounding -= (int64_t)(mp_rounding_of(live->size) * live->weights.heap_size);
   mp_recorder_remove(self, address, live, MP_COUNTS_NOTHING);
 }
 
@@ -83,7 +84,7 @@ MP_INLINE bool forget(struct mp_thread *self, uintptr_t address, bool sampling) 
   if (MP_UNLIKELY(!take(self, address, &live, sampling)))
     return false;
   if (MP_UNLIKELY(live.size >= MP_LARGE_BLOCK)) {
-    mp_look_before_release(live.size);
+    mp_poll_rss_before_release(live.size);
     mp_large_block_remove(self, address);
   }
   remove_block(self, address, &live, sampling);
@@ -136,7 +137,7 @@ MP_INLINE void record(struct mp_thread *self, uintptr_t address, size_t size, si
     mp_recorder_note_loss(live.size, weights.totals);
     return;
   }
-  self->sheet->rounding += (int64_t)(mp_rounding_of(live.size) * weights.level);
+  self->totals->rounding += (int64_t)(mp_rounding_of(live.size) * weights.heap_size);
   mp_recorder_add(self, address, &live, old_size);
 }
 
@@ -244,7 +245,7 @@ bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
   if (!taken && !is_nested)
     mp_note_unknown_block();
   if (taken && old->size >= MP_LARGE_BLOCK) {
-    mp_look_before_release(mp_excess(old->size, size));
+    mp_poll_rss_before_release(mp_excess(old->size, size));
     mp_large_block_remove(self, mp_address_of(block));
   }
   mp_thread_leave(self);

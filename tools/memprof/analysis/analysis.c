@@ -1,12 +1,12 @@
 #include "analysis/analysis.h"
 
-#include "analysis/losses.h"
+#include "analysis/graph/losses.h"
+#include "analysis/graph/retention.h"
 #include "analysis/notes.h"
-#include "analysis/patterns.h"
 #include "analysis/resident.h"
-#include "analysis/retention.h"
-#include "analysis/wrappers.h"
-#include "common/compiler.h"
+#include "analysis/sites/patterns.h"
+#include "analysis/sites/wrappers.h"
+#include "base/compiler.h"
 #include "profile/inputs.h"
 #include "profile/pools.h"
 #include "profile/processes.h"
@@ -296,7 +296,7 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
       options->grouping == BY_PROCESS || options->keeps_all_processes_apart ? PROCESSES_APART
       : options->is_broken_down                                             ? PROCESSES_APART_IF_FEW
                                                                             : PROCESSES_JOINED,
-      options->processes, options->drops_exec_holdings};
+      options->processes, options->drops_live_at_exec};
   result->large_totals = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   result->wrappers = g_ptr_array_new();
   result->profile = profile_load(paths, loading, error);

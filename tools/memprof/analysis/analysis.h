@@ -6,12 +6,12 @@
 //            total. Only what they retain overlaps, and its total is what all retain together.
 #pragma once
 
-#include "analysis/cold.h"
 #include "analysis/metrics.h"
-#include "analysis/origins.h"
-#include "analysis/uncounted_code.h"
+#include "analysis/sites/cold.h"
+#include "analysis/sites/origins.h"
+#include "analysis/sites/uncounted_code.h"
 
-enum audience { FOR_PROGRAMS, FOR_PEOPLE, FOR_A_PAGE, FOR_A_GATE };
+enum audience { FOR_PROGRAMS, FOR_PEOPLE, FOR_HTML, FOR_A_GATE };
 
 struct view_options {
   enum audience audience; // It gets only the notes on what it is shown.
@@ -24,7 +24,7 @@ struct view_options {
   // The interned names of the wrappers that have been found, to which each analysis adds. NULL if
   // they are not to be passed over.
   GHashTable *wrappers;
-  bool drops_exec_holdings;
+  bool drops_live_at_exec;
   // Stacks are kept apart by thread name, and by process if there are few, with the same figures.
   bool is_broken_down, keeps_all_processes_apart;
   char *pool; // NULL for malloc's heap.

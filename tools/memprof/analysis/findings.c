@@ -1,7 +1,7 @@
 #include "analysis/findings.h"
 
-#include "analysis/hints.h"
 #include "analysis/resident.h"
+#include "analysis/sites/hints.h"
 
 #include <limits.h>
 

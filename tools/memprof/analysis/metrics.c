@@ -11,14 +11,14 @@ bool metric_named(const char *name, enum metric *metric, GError **error) {
   return FAILURE(error, "'%s' is not a metric; choose from" METRICS(LIST), name);
 }
 
-const char *why_no_picture(const struct profile *profile) {
+const char *why_no_rss_sample(const struct profile *profile) {
   if (profile->pool_name)
     return "resident memory is a process's, and not a pool's; leave out --pool";
-  if (profile->run.flags & MEMPROF_RUN_ATTACHED && !profile->resident.has_picture)
+  if (profile->run.flags & MEMPROF_RUN_ATTACHED && !profile->resident.has_rss_sample)
     return "it takes all that a process has allocated; start it with `memprof run`";
   if (!profile->resident.is_recorded)
     return "an input is from LLVM's runtime or an older one of ours; record it again";
-  return profile->resident.has_picture
+  return profile->resident.has_rss_sample
              ? NULL
              : "the process was killed at once, or its files in /proc could not be read";
 }
@@ -55,8 +55,8 @@ bool metric_is_in(const struct profile *profile, enum metric metric, GError **er
   const char *reason = NULL;
   if (info->needs == NEEDS_EXTENSION && !profile->has_extension)
     reason = "LLVM's runtime does not record it; build with `memprof flags` or use `memprof run`";
-  else if (info->needs == NEEDS_PICTURE)
-    reason = why_no_picture(profile);
+  else if (info->needs == NEEDS_RSS_SAMPLE)
+    reason = why_no_rss_sample(profile);
   else if (info->needs == NEEDS_MARKING || info->needs == NEEDS_RETENTION)
     reason = why_unmarked(profile, info->needs == NEEDS_RETENTION);
   else if (info->needs >= NEEDS_ACCESSES && profile->pool_name)

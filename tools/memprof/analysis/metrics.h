@@ -15,7 +15,7 @@
   METRIC(READS, reads, false, NEEDS_SPLIT, "Reads")                                                \
   METRIC(WRITES, writes, false, NEEDS_SPLIT, "Writes")                                             \
   METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule")                         \
-  METRIC(MAPPED, mapped, true, NEEDS_PICTURE, "Resident in mappings")                              \
+  METRIC(MAPPED, mapped, true, NEEDS_RSS_SAMPLE, "Resident in mappings")                           \
   METRIC(LOST, lost, true, NEEDS_MARKING, "Lost")                                                  \
   METRIC(RETAINED, retained, true, NEEDS_RETENTION, "Retained")
 
@@ -29,7 +29,7 @@ struct metric_info {
   enum {
     NEEDS_NOTHING,
     NEEDS_EXTENSION,
-    NEEDS_PICTURE,
+    NEEDS_RSS_SAMPLE,
     NEEDS_MARKING,
     NEEDS_RETENTION,
     NEEDS_ACCESSES,
@@ -49,7 +49,7 @@ bool metric_is_in(const struct profile *profile, enum metric metric, GError **er
 static inline bool metric_adds_up(enum metric metric) { return metric != METRIC_RETAINED; }
 
 // Why the profile does not tell its resident memory, or NULL.
-const char *why_no_picture(const struct profile *profile);
+const char *why_no_rss_sample(const struct profile *profile);
 
 // The peak if the profile has it, and otherwise bytes.
 enum metric usual_metric(const struct profile *profile);

@@ -101,10 +101,11 @@ static void note_small_heap(struct analysis *analysis) {
       bytes_in_words(worst->peak_bytes).text,
       share_in_words(worst->peak_bytes, worst->run.peak_resident_size).text,
       bytes_in_words(worst->run.peak_resident_size).text, whose ?: "",
-      profile_picture(analysis->profile) ? "Of the budgets, only `resident` covers the rest."
-                                         : "No figure or budget covers the rest: mappings, code, "
-                                           "stacks, the allocator's slack and "
-                                           "the profiler.");
+      profile_rss_sample(analysis->profile)
+          ? "Of the budgets, only `resident` covers the rest."
+          : "No figure or budget covers the rest: mappings, code, "
+            "stacks, the allocator's slack and "
+            "the profiler.");
 }
 
 static void note_ends(struct analysis *analysis) {
@@ -126,7 +127,7 @@ static void note_ends(struct analysis *analysis) {
   }
   const enum audience audience = analysis->options->audience;
   if (profile->run.flags & MEMPROF_RUN_LIVES_MISSING &&
-      (profile->has_accesses || audience == FOR_PROGRAMS || audience == FOR_A_PAGE) &&
+      (profile->has_accesses || audience == FOR_PROGRAMS || audience == FOR_HTML) &&
       !(profile->run.flags & MEMPROF_RUN_ATTACHED))
     ADD(analysis->notes,
         "Lifetimes%s are missing: a process adds those of its live blocks only at a dump that it "
@@ -138,17 +139,17 @@ static void note_ends(struct analysis *analysis) {
 }
 
 static void note_debts(struct analysis *analysis) {
-  const GArray *owed = analysis->profile->owed;
+  const GArray *missing = analysis->profile->missing;
   uint64_t example = 0, count = 0;
-  for (size_t index = 0; index < owed->len; index++)
-    if (g_array_index(owed, struct memprof_owed, index).process_id)
-      example = g_array_index(owed, struct memprof_owed, index).process_id, count++;
+  for (size_t index = 0; index < missing->len; index++)
+    if (g_array_index(missing, struct memprof_owed, index).process_id)
+      example = g_array_index(missing, struct memprof_owed, index).process_id, count++;
   if (count)
     ADD(analysis->notes,
         "%s began and left no profile here, such as pid %lu. It was killed, could not write, is "
         "still running, or was not seen: static, with ASan, or started without our variables.",
         count_of(count, "program").text, example);
-  if (count < owed->len)
+  if (count < missing->len)
     ADD(analysis->notes,
         "Processes may be missing. Either `memprof run` was killed or stopped, is still running or "
         "lost track, or a program started one unseen: by `system` or `popen` without our "
@@ -231,7 +232,7 @@ void add_notes_on_figures(struct analysis *analysis) {
   }
   note_ends(analysis);
   note_debts(analysis);
-  if (run->flags & MEMPROF_RUN_REPLACED && !profile->options.drops_exec_holdings)
+  if (run->flags & MEMPROF_RUN_REPLACED && !profile->options.drops_live_at_exec)
     ADD(notes, "A program called exec. It counts as a process of its own, and what it held then as "
                "never freed. To leave it out, omit the files named like PREFIX.PID.1 or .2.");
   if (run->flags & MEMPROF_RUN_UNFINISHED && !(run->flags & MEMPROF_RUN_ATTACHED))

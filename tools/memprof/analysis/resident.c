@@ -9,9 +9,9 @@ enum { NAMES_SHOWN = 3, NOTABLE = 1 << 20, NOTABLE_SLACK = 16 << 20, LEAST_SHARE
 #define NAME(constant, name) #name,
 const char *const resident_part_names[] = {MEMPROF_RESIDENT_PARTS(NAME)};
 
-char *describe_parts(const struct memprof_picture *picture, const char *about) {
+char *describe_parts(const struct memprof_picture *rss_sample, const char *about) {
   GString *text = g_string_new(NULL);
-  for (struct memprof_picture rest = *picture; mp_picture_total(&rest);) {
+  for (struct memprof_picture rest = *rss_sample; mp_rss_sample_total(&rest);) {
     size_t largest = 0;
     for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
       largest = rest.parts[part] > rest.parts[largest] ? part : largest;
@@ -23,9 +23,9 @@ char *describe_parts(const struct memprof_picture *picture, const char *about) {
   return g_string_free(text, FALSE);
 }
 
-uint64_t briefly_resident(const struct memprof_picture *picture) {
-  const uint64_t total = mp_picture_total(picture);
-  return picture->ceiling > saturating_add(total, NOTABLE) ? picture->ceiling : total;
+uint64_t briefly_resident(const struct memprof_picture *rss_sample) {
+  const uint64_t total = mp_rss_sample_total(rss_sample);
+  return rss_sample->ceiling > saturating_add(total, NOTABLE) ? rss_sample->ceiling : total;
 }
 
 static void describe_named(GPtrArray *lines, const struct profile *profile,
@@ -47,30 +47,30 @@ static void describe_named(GPtrArray *lines, const struct profile *profile,
 
 GPtrArray *describe_resident(const struct profile *profile) {
   GPtrArray *lines = g_ptr_array_new_with_free_func(g_free);
-  const struct memprof_picture *picture = profile_picture(profile);
-  if (!picture)
+  const struct memprof_picture *rss_sample = profile_rss_sample(profile);
+  if (!rss_sample)
     return lines;
   const char *about = profile->run.sample_interval ? "~" : "";
   g_autofree char *when =
       profile->run.process_count > 1
           ? g_strdup("summed over the processes")
-          : g_strdup_printf("at its highest, at %s", time_in_words((double)picture->time).text);
+          : g_strdup_printf("at its highest, at %s", time_in_words((double)rss_sample->time).text);
   ADD(lines, "%s%s %s, besides the profiler's %s",
-      picture->flags & MEMPROF_PICTURE_TOO_LOW ? "at least " : "",
-      bytes_in_words(mp_picture_total(picture)).text, when,
-      bytes_in_words(picture->parts[MEMPROF_IN_PROFILER]).text);
-  g_ptr_array_add(lines, describe_parts(picture, about));
-  if (briefly_resident(picture) > mp_picture_total(picture))
+      rss_sample->flags & MEMPROF_PICTURE_TOO_LOW ? "at least " : "",
+      bytes_in_words(mp_rss_sample_total(rss_sample)).text, when,
+      bytes_in_words(rss_sample->parts[MEMPROF_IN_PROFILER]).text);
+  g_ptr_array_add(lines, describe_parts(rss_sample, about));
+  if (briefly_resident(rss_sample) > mp_rss_sample_total(rss_sample))
     ADD(lines, "by the kernel's count it was briefly %s, in parts that are unknown",
-        bytes_in_words(briefly_resident(picture)).text);
-  if (picture->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)
+        bytes_in_words(briefly_resident(rss_sample)).text);
+  if (rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)
     ADD(lines, "the allocator is the linked runtime's, so its slack is not the program's");
-  else if (picture->flags & MEMPROF_PICTURE_NO_ROUNDING && picture->live >= NOTABLE)
+  else if (rss_sample->flags & MEMPROF_PICTURE_NO_ROUNDING && rss_sample->live >= NOTABLE)
     ADD(lines, "the allocator's size classes are unknown, so rounding counts as its slack");
-  else if (picture->live >= NOTABLE)
+  else if (rss_sample->live >= NOTABLE)
     ADD(lines, "live blocks asked for %s%s, and rounding to size classes makes that %s%s", about,
-        bytes_in_words(picture->live).text, about,
-        bytes_in_words(saturating_add(picture->live, picture->rounding)).text);
+        bytes_in_words(rss_sample->live).text, about,
+        bytes_in_words(saturating_add(rss_sample->live, rss_sample->rounding)).text);
   describe_named(lines, profile, MEMPROF_IN_FILES, "largest files");
   describe_named(lines, profile, MEMPROF_IN_MAPPINGS, "named mappings");
   return lines;
@@ -78,30 +78,31 @@ GPtrArray *describe_resident(const struct profile *profile) {
 
 void add_notes_on_resident(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
-  const struct memprof_picture *picture = profile_picture(profile);
+  const struct memprof_picture *rss_sample = profile_rss_sample(profile);
   if (analysis->options->audience == FOR_A_GATE && !analysis->options->judges_resident)
     return;
-  if (!picture) {
+  if (!rss_sample) {
     if (profile->resident.is_recorded && !(profile->run.flags & MEMPROF_RUN_ATTACHED))
-      ADD(analysis->notes, "The resident memory is unknown: %s.", why_no_picture(profile));
+      ADD(analysis->notes, "The resident memory is unknown: %s.", why_no_rss_sample(profile));
     return;
   }
-  const uint64_t total = mp_picture_total(picture), other = picture->parts[MEMPROF_IN_OTHER];
-  if (picture->flags & MEMPROF_PICTURE_TOO_LOW)
+  const uint64_t total = mp_rss_sample_total(rss_sample),
+                 other = rss_sample->parts[MEMPROF_IN_OTHER];
+  if (rss_sample->flags & MEMPROF_PICTURE_TOO_LOW)
     ADD(analysis->notes, "The resident memory may have been higher than shown: a process ended "
                          "suddenly, gave memory back unseen, or could not be read in /proc.");
   if (profile->run.process_count > 1)
     ADD(analysis->notes,
         "Resident memory is the sum of each process's highest, so shared pages count once for each "
         "process. %s of it was shared; with each page divided among its sharers, the sum is %s.",
-        bytes_in_words(picture->shared).text, bytes_in_words(picture->proportional).text);
-  if (picture->flags & MEMPROF_PICTURE_OUR_ALLOCATOR &&
-      picture->parts[MEMPROF_IN_ALLOCATOR] >= NOTABLE_SLACK)
+        bytes_in_words(rss_sample->shared).text, bytes_in_words(rss_sample->proportional).text);
+  if (rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR &&
+      rss_sample->parts[MEMPROF_IN_ALLOCATOR] >= NOTABLE_SLACK)
     ADD(analysis->notes,
         "The linked runtime's allocator is ours, so its slack of %s is not the program's. For "
         "that, "
         "profile a plain build with `memprof run`.",
-        bytes_in_words(picture->parts[MEMPROF_IN_ALLOCATOR]).text);
+        bytes_in_words(rss_sample->parts[MEMPROF_IN_ALLOCATOR]).text);
   if (other >= NOTABLE && other > total / LEAST_SHARE_DIVISOR)
     ADD(analysis->notes,
         "%s is resident in memory that was mapped by no call that we see, as Go's runtime does.",
@@ -176,7 +177,7 @@ char *examine_interpreter(const struct analysis *analysis, const struct site *si
       bytes = saturating_add(bytes, stack_value(analysis, stack, METRIC_MAPPED));
   }
   if (bytes <
-      MAX(NOTABLE, mp_picture_total(&analysis->profile->resident.highest) / LEAST_SHARE_DIVISOR))
+      MAX(NOTABLE, mp_rss_sample_total(&analysis->profile->resident.highest) / LEAST_SHARE_DIVISOR))
     return NULL;
   return g_strdup_printf(
       "%s keeps %s in pools of its own, whose blocks are not seen. Run it with %s "

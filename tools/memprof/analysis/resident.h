@@ -7,10 +7,10 @@
 extern const char *const resident_part_names[MEMPROF_IN_PROFILER];
 
 // The parts that are not empty, largest first. `about` goes before those that samples decide.
-char *describe_parts(const struct memprof_picture *picture, const char *about);
+char *describe_parts(const struct memprof_picture *rss_sample, const char *about);
 
 // The total, or the kernel's own peak where that shows a rise which no picture has caught.
-uint64_t briefly_resident(const struct memprof_picture *picture);
+uint64_t briefly_resident(const struct memprof_picture *rss_sample);
 
 // Lines for the summary; none if it is unknown.
 GPtrArray *describe_resident(const struct profile *profile);

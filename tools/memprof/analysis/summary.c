@@ -1,9 +1,9 @@
 #include "analysis/summary.h"
 
-#include "analysis/hints.h"
-#include "analysis/joint.h"
 #include "analysis/resident.h"
-#include "common/compiler.h"
+#include "analysis/series/joint_timeline.h"
+#include "analysis/sites/hints.h"
+#include "base/compiler.h"
 #include "profile/pools.h"
 #include "support/text.h"
 
@@ -187,9 +187,10 @@ GPtrArray *summarize(const struct analysis *analysis) {
   if (!has_filters(analysis->options) && joint_timeline_of(profile, &joint)) {
     ROW("Joint peak", "%s%s at one time, at %s of %s", joint.is_exact ? about : "~",
         bytes_in_words(joint.peak).text, time_in_words((double)joint.peak_time).text,
-        time_in_words((double)g_array_index(joint.levels, struct level, joint.levels->len - 1).time)
+        time_in_words(
+            (double)g_array_index(joint.points, struct timeline_point, joint.points->len - 1).time)
             .text);
-    g_array_unref(joint.levels);
+    g_array_unref(joint.points);
   }
   ROW("Allocated", "%s%s in %s, from %s", about, bytes_in_words(values[METRIC_BYTES]).text,
       count_of(values[METRIC_ALLOCATIONS], "allocation").text,
@@ -202,9 +203,9 @@ GPtrArray *summarize(const struct analysis *analysis) {
     ROW(profile->run.flags & MEMPROF_RUN_UNFINISHED ? "Live now" : "Live at exit", "%s%s in %s",
         about, bytes_in_words(values[METRIC_LEAKED]).text,
         count_of(totals->leaked_blocks, "block").text);
-    if (profile->held_at_exec && !has_filters(analysis->options))
+    if (profile->live_at_exec && !has_filters(analysis->options))
       ROW("", "besides %s that programs held as they called exec",
-          bytes_in_words(profile->held_at_exec).text);
+          bytes_in_words(profile->live_at_exec).text);
     if (totals->kept_blocks)
       ROW("", "besides %s in %s that libc and libstdc++ keep on purpose",
           bytes_in_words(totals->kept_bytes).text, count_of(totals->kept_blocks, "block").text);

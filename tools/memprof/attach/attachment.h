@@ -3,7 +3,7 @@
 // Context: one thread, with SIGCHLD blocked in all. Any may ask for the current profile.
 #pragma once
 
-#include "live/recording.h"
+#include "collect/recording.h"
 #include "support/failure.h"
 
 #include <sys/types.h>

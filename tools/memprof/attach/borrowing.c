@@ -1,7 +1,7 @@
 #include "attach/borrowing.h"
 
 #include "attach/stub.h"
-#include "common/newer_kernels.h"
+#include "os/newer_kernels.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -66,7 +66,7 @@ static uint64_t signal_set(const char *status, const char *field) {
 static bool may_be_in_handler(const struct target *target, const struct tracee *tracee) {
   char status[MP_STATUS_CAPACITY];
   uint64_t words[4096];
-  outside_thread_status(&target->outside, tracee->id, status);
+  monitor_thread_status(&target->monitor, tracee->id, status);
   if (!(signal_set(status, "\nSigBlk:") & signal_set(status, "\nSigCgt:")))
     return false;
   const ssize_t size = pread(target->process.space.memory, words, sizeof words,
@@ -128,7 +128,7 @@ bool borrow_thread(const struct target *target, bool calls_libc, gint64 began,
   const struct watched_thread *risky = NULL;
   bool has_stopped_any = false;
   for (gint64 waited; (waited = g_get_monotonic_time() - began) < TRACING_PATIENCE; g_usleep(500)) {
-    g_autoptr(GArray) ids = list_threads(target->outside.folder);
+    g_autoptr(GArray) ids = list_threads(target->monitor.folder);
     size_t refusals = 0;
     for (size_t index = 0; index < ids->len && (!calls_libc || is_loader_idle(target)); index++) {
       const struct watched_thread *thread =

@@ -1,7 +1,7 @@
 #include "attach/filters.h"
 
-#include "common/process.h"
-#include "common/sandbox.h"
+#include "os/process.h"
+#include "os/sandbox.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,7 +63,7 @@ static const struct needed_call {
 
 struct inspection {
   const struct traced_process *process;
-  const struct outside *outside;
+  const struct process_monitor *monitor;
   GError **error;
 };
 
@@ -84,7 +84,7 @@ static int find_forbidden_call(pid_t id, const char **name) {
 // Reading others takes a stop, so `*is_done` stays false until the thread is ready for one.
 static bool inspect_thread(const struct inspection *self, pid_t id, gint64 waited, bool *is_done) {
   char status[MP_STATUS_CAPACITY];
-  outside_thread_status(self->outside, id, status);
+  monitor_thread_status(self->monitor, id, status);
   if (mp_status_number(status, "Seccomp") == SECCOMP_MODE_STRICT)
     return FAILURE(self->error, "it is in seccomp's strict sandbox" REMEDY);
   const uint64_t count = mp_status_number(status, "Seccomp_filters");
@@ -115,7 +115,7 @@ static bool inspect_thread(const struct inspection *self, pid_t id, gint64 waite
 
 static bool inspect_threads(void *context) {
   const struct inspection *self = context;
-  g_autoptr(GArray) ids = list_threads(self->outside->folder);
+  g_autoptr(GArray) ids = list_threads(self->monitor->folder);
   for (const gint64 began = g_get_monotonic_time(); ids->len; g_usleep(ids->len ? 500 : 0))
     for (size_t index = ids->len; index--;) {
       bool is_done = false;
@@ -128,7 +128,7 @@ static bool inspect_threads(void *context) {
   return true;
 }
 
-bool check_filters(const struct traced_process *process, const struct outside *outside,
+bool check_filters(const struct traced_process *process, const struct process_monitor *monitor,
                    GError **error) {
-  return with_tracer(inspect_threads, &(struct inspection){process, outside, error});
+  return with_tracer(inspect_threads, &(struct inspection){process, monitor, error});
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "attach/tracing.h"
-#include "live/outside.h"
+#include "collect/process_monitor.h"
 #include "support/failure.h"
 
-bool check_filters(const struct traced_process *process, const struct outside *outside,
+bool check_filters(const struct traced_process *process, const struct process_monitor *monitor,
                    GError **error);

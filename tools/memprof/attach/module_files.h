@@ -2,7 +2,7 @@
 // another root, or they may be replaced. So they are held open.
 #pragma once
 
-#include "divert/address_space.h"
+#include "image/address_space.h"
 #include "symbolize/namer.h"
 
 struct module_files {

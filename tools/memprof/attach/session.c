@@ -20,21 +20,21 @@ static void send_handover(void *context, int socket) {
   self->plan.sample_interval = self->sample_interval;
   self->plan.depth_limit = self->depth_limit;
   self->plan.class_size = 0; // Only pictures need it.
-  hand_over(socket, self->ledger, self->beacon, &self->plan);
+  hand_over(socket, self->ledger, self->liveness_page, &self->plan);
 }
 
-static bool visit_for(struct session *self, enum mp_errand kind, GError **error) {
+static bool visit_for(struct session *self, enum mp_remote_operation kind, GError **error) {
   struct errand errand = {self->visit, self->runtime,
-                          kind == MP_ERRAND_START ? send_handover : NULL, self};
+                          kind == MP_REMOTE_START ? send_handover : NULL, self};
   errand.visit.errand = kind;
-  const bool is_done = visit_target(self->target, &errand, error);
+  const bool is_done = make_remote_call(self->target, &errand, error);
   self->visit = errand.visit;
   return is_done;
 }
 
 bool session_prepare(struct session *self, GError **error) {
   for (int tries = 0; tries < START_TRIES; tries++) {
-    if (!visit_for(self, MP_ERRAND_START, error))
+    if (!visit_for(self, MP_REMOTE_START, error))
       return false;
     if (self->visit.outcome == MP_OUTCOME_DONE)
       return true;
@@ -133,10 +133,10 @@ static bool remove_jumps(void *context, struct stopped_threads *threads) {
 
 // The process may know its threads by other ids than we do.
 static bool has_thread(const struct target *target, uint32_t inner_id) {
-  g_autoptr(GArray) ids = list_threads(target->outside.folder);
+  g_autoptr(GArray) ids = list_threads(target->monitor.folder);
   for (size_t index = 0; index < ids->len; index++) {
     char status[MP_STATUS_CAPACITY];
-    outside_thread_status(&target->outside, g_array_index(ids, pid_t, index), status);
+    monitor_thread_status(&target->monitor, g_array_index(ids, pid_t, index), status);
     const pid_t id = innermost_id(status);
     if (!id || (uint32_t)id == inner_id)
       return true;
@@ -175,9 +175,9 @@ static bool leave(struct session *self, GError **error) {
     return false;
   if (!await_last_hooks(self))
     return FAILURE(error, "a thread of it does not come back from the allocator");
-  if (!check_filters(&target->process, &target->outside, NULL))
+  if (!check_filters(&target->process, &target->monitor, NULL))
     return FAILURE(error, "it has entered a sandbox");
-  return visit_for(self, MP_ERRAND_CLEAR, error);
+  return visit_for(self, MP_REMOTE_CLEAR, error);
 }
 
 bool session_end(struct session *self, GError **error) {

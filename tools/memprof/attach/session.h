@@ -1,22 +1,23 @@
-// One session of ledger/visit.h: from writing the jumps into a running process to taking them out.
+// One session of protocol/remote_call.h: from writing the jumps into a running process to taking
+// them out.
 //
 // Invariant: a jump is written or removed only while no thread runs, and none is in the
 //            bytes that it covers. Each step leaves a process that can go on without us.
 #pragma once
 
-#include "attach/visit.h"
-#include "live/beacon.h"
-#include "live/held_ledger.h"
+#include "attach/remote_call.h"
+#include "collect/liveness_page.h"
+#include "collect/shared_ledger.h"
 
 struct session {
   struct target *target;
   const struct elf_file *runtime;
-  const struct held_ledger *ledger;
-  const struct beacon *beacon;
+  const struct shared_ledger *ledger;
+  const struct liveness_page *liveness_page;
   uint64_t sample_interval, depth_limit;
 
-  struct mp_visit visit;
-  struct mp_plan plan;
+  struct mp_remote_call visit;
+  struct mp_detour_plan plan;
   const struct prologue *prologues[MP_SLOT_CAPACITY];
 };
 

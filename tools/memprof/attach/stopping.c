@@ -1,6 +1,6 @@
 #include "attach/stopping.h"
 
-#include "live/outside.h"
+#include "collect/process_monitor.h"
 
 #include <errno.h>
 #include <fcntl.h>

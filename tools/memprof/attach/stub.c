@@ -1,6 +1,6 @@
 #include "attach/stub.h"
 
-#include "common/interruption.h"
+#include "os/interruption.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>

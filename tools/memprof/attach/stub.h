@@ -5,7 +5,7 @@
 #pragma once
 
 #include "attach/tracing.h"
-#include "ledger/visit.h"
+#include "protocol/remote_call.h"
 
 // No file can have such a path. The tool answers the loader's attempt with the stub's memory file.
 #define STUB_PATH_PREFIX "/dev/null/"
@@ -16,7 +16,7 @@ struct stub_frame {
   uint64_t entry;                           // Relative to the runtime, if there is a dlopen.
   int64_t descriptor;                       // The stub closes it.
   uint64_t complaint;                       // The address of dlerror()'s text.
-  struct mp_visit visit;
+  struct mp_remote_call visit;
   char path[56];
   int64_t dlerror_state; // From the thread's errno to its pointer for dlerror(), or 0.
   uint64_t scratch;      // It starts as 0.

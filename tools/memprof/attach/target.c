@@ -2,7 +2,7 @@
 
 #include "attach/filters.h"
 #include "attach/stub.h"
-#include "common/process.h"
+#include "os/process.h"
 #include "symbolize/symbols.h"
 
 #include <errno.h>
@@ -26,26 +26,26 @@ static bool refuse_for_permission(GError **error) {
 
 static bool check_status(struct target *self, GError **error) {
   char status[MP_STATUS_CAPACITY];
-  const uint64_t group = outside_status(&self->outside, "Tgid");
-  if (group && group != (uint64_t)self->outside.id)
+  const uint64_t group = monitor_status(&self->monitor, "Tgid");
+  if (group && group != (uint64_t)self->monitor.id)
     return FAILURE(error, "that is a thread; give the id of its process, %lu", group);
   if (syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno != EBADF)
     return FAILURE(error, "attaching needs the system call pidfd_getfd, which came with Linux 5.6 "
                           "and which a container may forbid; " USE_RUN);
-  if (self->outside.handle < 0 && group)
+  if (self->monitor.handle < 0 && group)
     return FAILURE(error, "attaching needs the system call pidfd_open, which failed; " USE_RUN);
-  if (self->outside.handle < 0)
+  if (self->monitor.handle < 0)
     return FAILURE(error, "no such process; `pgrep -a NAME` lists ids");
-  if (!outside_look(&self->outside, 0, status))
+  if (!monitor_poll_rss(&self->monitor, 0, status))
     return FAILURE(error, "it has ended, or is part of the kernel");
-  if (flock(self->outside.folder, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+  if (flock(self->monitor.folder, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
     return FAILURE(error, "another memprof is attached to it; end that one first");
   if (mp_status_number(status, "TracerPid"))
     return FAILURE(error, "it has another tracer, pid %lu; detach that debugger or strace first",
                    mp_status_number(status, "TracerPid"));
   if (strstr(status, "\nState:\tT"))
-    return FAILURE(error, "it is stopped; let it go on with `kill -CONT %d`", self->outside.id);
-  const char *obstacle = outside_has_shadow_stack(&self->outside)
+    return FAILURE(error, "it is stopped; let it go on with `kill -CONT %d`", self->monitor.id);
+  const char *obstacle = monitor_has_shadow_stack(&self->monitor)
                              ? "it has a shadow stack, which forbids borrowing a thread"
                              : stub_obstacle();
   return !obstacle || FAILURE(error, "%s; " USE_RUN, obstacle);
@@ -55,11 +55,11 @@ static bool check_limits(const struct target *self, GError **error) {
   enum { NEEDED = 4 };
   struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
   size_t spare = 0;
-  prlimit(self->outside.id, RLIMIT_FSIZE, NULL, &limit);
-  if (limit.rlim_cur < sizeof(struct mp_plan))
+  prlimit(self->monitor.id, RLIMIT_FSIZE, NULL, &limit);
+  if (limit.rlim_cur < sizeof(struct mp_detour_plan))
     return FAILURE(error,
                    "it may write no file, even in memory; raise its limit with `prlimit --fsize`");
-  prlimit(self->outside.id, RLIMIT_NOFILE, NULL, &limit);
+  prlimit(self->monitor.id, RLIMIT_NOFILE, NULL, &limit);
   for (rlim_t number = limit.rlim_cur; spare < NEEDED && number--;) {
     g_autofree char *name = g_strdup_printf("fd/%lu", number);
     spare += faccessat(self->thread_folder, name, F_OK, AT_SYMLINK_NOFOLLOW) != 0;
@@ -213,20 +213,20 @@ bool target_open(struct target *self, pid_t id, GError **error) {
   self->thread_folder = -1;
   self->allocators = g_array_new(FALSE, FALSE, sizeof(struct loaded_allocator));
   self->delicate = g_array_new(FALSE, FALSE, sizeof(struct mp_range));
-  outside_open(&self->outside, id);
+  monitor_open(&self->monitor, id);
   if (!check_status(self, error))
     return false;
   self->thread_folder =
-      openat(self->outside.folder, *self->outside.thread ? self->outside.thread : ".",
+      openat(self->monitor.folder, *self->monitor.thread ? self->monitor.thread : ".",
              O_DIRECTORY | O_CLOEXEC);
   if (!address_space_open(&self->process.space, self->thread_folder, O_RDWR))
     return refuse_for_permission(error);
   if (!check_program(&self->process.space, error) || !check_limits(self, error) ||
       !find_libc(self, error) || !find_loader_locks(self, error))
     return false;
-  thread_watch_open(&self->process.watch, self->outside.folder, self->outside.handle);
+  thread_watch_open(&self->process.watch, self->monitor.folder, self->monitor.handle);
   find_allocators(self);
-  return check_filters(&self->process, &self->outside, error) && install_stub(self, error);
+  return check_filters(&self->process, &self->monitor, error) && install_stub(self, error);
 }
 
 void target_close(struct target *self) {
@@ -234,7 +234,7 @@ void target_close(struct target *self) {
   thread_watch_close(&self->process.watch);
   if (self->thread_folder >= 0)
     close(self->thread_folder);
-  outside_close(&self->outside);
+  monitor_close(&self->monitor);
   g_array_unref(self->allocators);
   g_array_unref(self->delicate);
 }

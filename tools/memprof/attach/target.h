@@ -4,15 +4,15 @@
 #pragma once
 
 #include "attach/tracing.h"
-#include "divert/plan.h"
-#include "live/outside.h"
+#include "collect/process_monitor.h"
+#include "detour/plan.h"
 #include "support/failure.h"
 
 // glibc has recursive mutexes in a row: for loading, its list of modules, and from 2.35 on TLS.
 enum { FEWEST_LOADER_LOCKS = 2, LOADER_LOCKS = 3 };
 
 struct target {
-  struct outside outside;
+  struct process_monitor monitor;
   struct traced_process process;
   int thread_folder; // Of a thread that is alive, which the main one may not be.
   uint64_t errno_location, dlopen, dlerror;

@@ -1,6 +1,6 @@
 #include "attach/thread_watch.h"
 
-#include "common/process.h"
+#include "os/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 // Ownership: one thread at a time.
 #pragma once
 
-#include "common/stop_effect.h"
+#include "os/stop_effect.h"
 
 #include <glib.h>
 #include <sys/types.h>

@@ -1,6 +1,6 @@
 #include "attach/tracing.h"
 
-#include "common/interruption.h"
+#include "os/interruption.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "attach/thread_watch.h"
-#include "divert/address_space.h"
+#include "image/address_space.h"
 
 #include <sys/types.h>
 
@@ -29,7 +29,7 @@ struct tracee {
 struct traced_process {
   struct address_space space;
   struct thread_watch watch;
-  uint64_t finishing_code; // See common/interruption.h; may be 0.
+  uint64_t finishing_code; // See os/interruption.h; may be 0.
 };
 
 // Runs the job on a thread of its own. When that ends, the kernel lets go of what is still traced.

@@ -24,7 +24,7 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
                       const char *path, GError **error) {
   if (!analysis)
     return FAILURE(error, "a limit that begins with + needs --baseline");
-  const char *lack = budget->is_resident ? why_no_picture(analysis->profile) : NULL;
+  const char *lack = budget->is_resident ? why_no_rss_sample(analysis->profile) : NULL;
   if (budget->is_resident && analysis->options->threads)
     lack = "it is a process's, and not a thread's; leave out --thread";
   bool can = lack ? FAILURE(error, "the profile has no 'resident' figure: %s", lack)

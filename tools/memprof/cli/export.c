@@ -57,7 +57,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (view_options.grouping == BY_PROCESS && format->write == write_massif)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "massif shows one heap, so it takes no --group; choose with --process");
-  view_as(format->write == write_html ? FOR_A_PAGE : FOR_PROGRAMS);
+  view_as(format->write == write_html ? FOR_HTML : FOR_PROGRAMS);
   if (!load_analyses(baseline, paths, job.analyses, error))
     return EXIT_BAD_INPUT;
   bool written = (format->write == write_pprof ? write_output_file : write_as_named)(

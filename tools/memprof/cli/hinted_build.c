@@ -1,6 +1,6 @@
 #include "cli/hinted_build.h"
 
-#include "analysis/hints.h"
+#include "analysis/sites/hints.h"
 #include "cli/view_flags.h"
 #include "launch/cache.h"
 #include "profile/inputs.h"

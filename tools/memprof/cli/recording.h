@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/view_flags.h"
-#include "live/recording.h"
+#include "collect/recording.h"
 #include "serve/server.h"
 
 // --sample and --depth; and --output, --every, --listen and --quiet.

@@ -1,12 +1,12 @@
 #include "cli/recording.h"
-#include "common/loadable.h"
+#include "collect/collector.h"
 #include "launch/arguments.h"
 #include "launch/child.h"
 #include "launch/descriptors.h"
 #include "launch/overlay.h"
 #include "launch/program.h"
-#include "ledger/holding.h"
-#include "live/holder.h"
+#include "loader/loadable.h"
+#include "protocol/collector.h"
 
 #include <fcntl.h>
 
@@ -75,26 +75,26 @@ static bool run_held(char **command, char **environment, const GArray *inherited
                      GError **error) {
   g_autoptr(GError) obstacle = NULL;
   recorder.recording.names = file_names_from_options(g_getenv("MEMPROF_OPTIONS"));
-  struct holder *holder = holder_new(&recorder.recording, &obstacle);
-  if (!holder && (recorder.server || recorder.recording.period))
+  struct collector *collector = collector_new(&recorder.recording, &obstacle);
+  if (!collector && (recorder.server || recorder.recording.period))
     return FAILURE(error, "--every and --listen cannot work: %s", obstacle->message);
-  g_autofree char *address = holder ? holder_address(holder) : NULL;
-  g_auto(GStrv) variables = g_environ_unsetenv(g_strdupv(environment), MP_HOLDER_VARIABLE);
-  if (holder)
-    variables = g_environ_setenv(variables, MP_HOLDER_VARIABLE, address, TRUE);
+  g_autofree char *address = collector ? collector_address(collector) : NULL;
+  g_auto(GStrv) variables = g_environ_unsetenv(g_strdupv(environment), MP_COLLECTOR_VARIABLE);
+  if (collector)
+    variables = g_environ_setenv(variables, MP_COLLECTOR_VARIABLE, address, TRUE);
   else
     tell("a process that is killed will leave no exact profile: %s", obstacle->message);
   struct child child;
   if (!child_start(&child, command, variables, inherited, error))
     return false;
-  if (holder)
-    holder_start(holder, child.id);
-  recorder_serve(&recorder, holder_refresh, holder);
+  if (collector)
+    collector_start(collector, child.id);
+  recorder_serve(&recorder, collector_refresh, collector);
   child_wait(&child);
   MP_STORE(recorder.recording.has_timed_out, child.has_timed_out);
   recorder_stop_serving(&recorder);
   const GPtrArray *failures =
-      holder ? holder_finish(holder, child.status, child.peak_resident_size) : NULL;
+      collector ? collector_finish(collector, child.status, child.peak_resident_size) : NULL;
   child_forget(&child);
   for (size_t index = 0; failures && index < failures->len; index++)
     tell("%s", (const char *)failures->pdata[index]);

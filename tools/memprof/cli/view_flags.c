@@ -1,6 +1,6 @@
 #include "cli/view_flags.h"
 
-#include "analysis/suppressions.h"
+#include "analysis/graph/suppressions.h"
 
 enum { OVERVIEW_SITES = 3, RANKED_SITES = 10 };
 
@@ -140,10 +140,10 @@ void view_as(enum audience audience) {
   view_options.audience = audience;
   if (skips_wrappers < 0 ? audience != FOR_PROGRAMS : skips_wrappers)
     view_options.wrappers = view_options.wrappers ?: g_hash_table_new(NULL, NULL);
-  view_options.drops_exec_holdings =
-      (audience == FOR_PEOPLE || audience == FOR_A_PAGE) && chosen_metric == METRIC_COUNT;
-  view_options.is_broken_down = audience == FOR_A_PAGE;
-  if (audience == FOR_A_PAGE && view_options.grouping == BY_PROCESS)
+  view_options.drops_live_at_exec =
+      (audience == FOR_PEOPLE || audience == FOR_HTML) && chosen_metric == METRIC_COUNT;
+  view_options.is_broken_down = audience == FOR_HTML;
+  if (audience == FOR_HTML && view_options.grouping == BY_PROCESS)
     view_options.grouping = BY_SITE, view_options.keeps_all_processes_apart = true;
 }
 

@@ -1,7 +1,7 @@
 // The options that the commands which show profiles have in common.
 #pragma once
 
-#include "analysis/pairing.h"
+#include "analysis/compare/pairing.h"
 #include "cli/command.h"
 #include "views/report.h"
 

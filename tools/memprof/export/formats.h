@@ -1,7 +1,7 @@
 // The export formats. Each is one file of code, and a file_producer that takes an export_job.
 #pragma once
 
-#include "analysis/pairing.h"
+#include "analysis/compare/pairing.h"
 
 #include <stdio.h>
 

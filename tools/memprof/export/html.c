@@ -1,14 +1,14 @@
 // The HTML report: the page's sources, embedded at build time, around the data as JSON.
 
 #include "export/formats.h"
-#include "export/page_data.h"
+#include "export/html_data.h"
 
 #include <stdlib.h>
 
 #define EMBED(name, files)                                                                         \
   __asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection");                      \
   extern const char name[] __attribute__((visibility("hidden")))
-#define SOURCE(file) ".incbin \"" PAGE_FOLDER "/" file "\"\n"
+#define SOURCE(file) ".incbin \"" HTML_FOLDER "/" file "\"\n"
 
 EMBED(page_markup, SOURCE("page.html"));
 EMBED(page_style, SOURCE("page.css"));
@@ -20,7 +20,7 @@ EMBED(page_script,
 
 bool write_html(FILE *stream, const void *context, GError **error) {
   (void)error;
-  json_t *data = page_data(context);
+  json_t *data = html_data(context);
   g_autofree char *json = json_dumps(data, JSON_COMPACT | JSON_REAL_PRECISION(4));
   json_decref(data);
   // A < can only be inside a string, where this means the same and cannot end the element.

@@ -133,8 +133,8 @@ static void print_whole(FILE *stream, const struct analysis *analysis, size_t nu
 // Only the highest picture tells the stacks of its mappings.
 static void print_mappings(FILE *stream, const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
-  const struct memprof_picture *pictures = (const void *)profile->resident.pictures->data;
-  const size_t count = has_filters(analysis->options) ? 0 : profile->resident.pictures->len;
+  const struct memprof_picture *rss_samples = (const void *)profile->resident.rss_samples->data;
+  const size_t count = has_filters(analysis->options) ? 0 : profile->resident.rss_samples->len;
   const struct memprof_moment highest = {.time = profile->resident.highest.time,
                                          .heap_size = analysis->totals.values[METRIC_MAPPED]};
   g_autofree struct memprof_share *shares = g_new(struct memprof_share, profile->stacks->len + 1);
@@ -143,13 +143,13 @@ static void print_mappings(FILE *stream, const struct analysis *analysis) {
   size_t number = 0;
   print_snapshot(stream, analysis, number++, "empty", &(struct memprof_moment){.time = 0}, NULL, 0);
   for (size_t index = 0, is_done = false; index <= count; index++) {
-    if (!is_done && (is_done = index == count || pictures[index].time > highest.time))
+    if (!is_done && (is_done = index == count || rss_samples[index].time > highest.time))
       print_snapshot(stream, analysis, number++, "peak", &highest, shares, profile->stacks->len);
     if (index < count)
       print_snapshot(
           stream, analysis, number++, "empty",
-          &(struct memprof_moment){.time = pictures[index].time,
-                                   .heap_size = pictures[index].parts[MEMPROF_IN_MAPPINGS]},
+          &(struct memprof_moment){.time = rss_samples[index].time,
+                                   .heap_size = rss_samples[index].parts[MEMPROF_IN_MAPPINGS]},
           NULL, 0);
   }
 }
@@ -170,7 +170,7 @@ bool write_massif(FILE *stream, const void *context, GError **error) {
         profile->run.process_count);
 
   g_autofree char *parts =
-      profile_picture(profile) ? describe_parts(profile_picture(profile), "") : NULL;
+      profile_rss_sample(profile) ? describe_parts(profile_rss_sample(profile), "") : NULL;
   fprintf(stream, "desc: memprof-rt%s%s\ncmd: ", parts ? "; resident at the highest: " : "",
           parts ?: "");
   print_without(

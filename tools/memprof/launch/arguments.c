@@ -1,6 +1,6 @@
 #include "launch/arguments.h"
 
-#include "ledger/command.h"
+#include "protocol/command.h"
 #include "support/proc_file.h"
 
 #include <glib.h>

@@ -4,7 +4,7 @@
 #include "ledger/layout.h"
 
 // Stores in a ledger those of the process whose folder in /proc is `folder`, unless the process has
-// said that it ends: what is read may then be the next image's. See ledger/command.h.
+// said that it ends: what is read may then be the next image's. See protocol/command.h.
 void arguments_store(struct mp_ledger_header *header, int folder, bool with_arguments);
 
 // Overwrites the last `count` of our arguments, so that ps does not show on our line a password

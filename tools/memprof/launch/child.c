@@ -1,11 +1,11 @@
 #include "launch/child.h"
 
-#include "common/bytes.h"
-#include "common/loadable.h"
-#include "common/process.h"
+#include "base/bytes.h"
 #include "launch/descriptors.h"
 #include "launch/job_control.h"
 #include "launch/program.h"
+#include "loader/loadable.h"
+#include "os/process.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "launch/job_control.h"
 
-#include "common/stop_effect.h"
+#include "os/stop_effect.h"
 
 #include <fcntl.h>
 #include <glib.h>

@@ -1,5 +1,5 @@
 // Tells in advance of a command that cannot start, or that its user can change so that the runtime
-// gets in. One for another C library or processor just runs unprofiled; see common/loadable.h.
+// gets in. One for another C library or processor just runs unprofiled; see loader/loadable.h.
 #pragma once
 
 #include "support/failure.h"

@@ -1,6 +1,6 @@
 #include "profile/contents.h"
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 #include "profile/raw_parts.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "profile/inputs.h"
 
-#include "common/placement.h"
+#include "os/placement.h"
 #include "profile/reader.h"
 #include "support/progress.h"
 
@@ -103,7 +103,7 @@ static bool visit_each(const struct loading *loading, struct byte_range bytes, G
   return true;
 }
 
-static bool read_files(struct loading *loading, const GPtrArray *files, bool is_survey,
+static bool read_files(struct loading *loading, const GPtrArray *files, bool is_prescan,
                        GError **error) {
   g_hash_table_remove_all(loading->seen);
   for (size_t number = 0; number < files->len; number++) {
@@ -117,7 +117,7 @@ static bool read_files(struct loading *loading, const GPtrArray *files, bool is_
     if (contents &&
         (is_repeated ||
          (loading->visit ? visit_each(loading, bytes, error)
-          : is_survey    ? profile_survey(loading->census, bytes, number, error)
+          : is_prescan   ? profile_prescan(loading->census, bytes, number, error)
                          : profile_read(loading->profile, loading->census, bytes, number, error))))
       continue;
     g_prefix_error(error, "%s: ", (const char *)files->pdata[number]);
@@ -184,7 +184,7 @@ static bool load_into(struct profile *profile, char *const *paths, snapshot_visi
   struct load_options *options = &profile->options;
   if (options->processes == PROCESSES_APART_IF_FEW)
     options->processes = count > 1 && count <= FEW_PROCESSES ? PROCESSES_APART : PROCESSES_JOINED;
-  options->drops_exec_holdings &= count > 1;
+  options->drops_live_at_exec &= count > 1;
   read = read && read_files(&loading, files, false, error);
   if (read && !visit && !profile->processes->len)
     read =
@@ -197,7 +197,7 @@ static bool load_into(struct profile *profile, char *const *paths, snapshot_visi
   for (size_t number = 0; number < files->len; number++)
     g_bytes_unref(streams[number]);
   if (has_marked_run(profile))
-    g_array_append_vals(profile->owed, &(struct memprof_owed){0, 0}, 1);
+    g_array_append_vals(profile->missing, &(struct memprof_owed){0, 0}, 1);
   return read;
 }
 

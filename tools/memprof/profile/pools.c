@@ -43,9 +43,9 @@ struct profile *profile_turn_to_pool(struct profile *profile, const char *name, 
     pool = g_ptr_array_steal_index(profile->pools, index);
     g_ptr_array_unref(pool->folders);
     pool->folders = g_ptr_array_ref(profile->folders);
-    g_hash_table_unref(pool->name_book);
-    pool->name_book = g_hash_table_ref(profile->name_book);
-    g_array_append_vals(pool->owed, profile->owed->data, profile->owed->len);
+    g_hash_table_unref(pool->symbol_table);
+    pool->symbol_table = g_hash_table_ref(profile->symbol_table);
+    g_array_append_vals(pool->missing, profile->missing->data, profile->missing->len);
     pool->run.flags |= profile->run.flags & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
     pool->run.fatal_signal =
         profile->run.fatal_signal == SIGKILL ? SIGKILL : pool->run.fatal_signal;

@@ -38,20 +38,20 @@ uint64_t start_of_pause(uint64_t before, uint64_t next, uint64_t duration) {
              : 0;
 }
 
-static GArray *levels_of(const struct raw_parts *parts) {
-  GArray *levels = g_array_new(FALSE, FALSE, sizeof(struct level));
+static GArray *points_of(const struct raw_parts *parts) {
+  GArray *points = g_array_new(FALSE, FALSE, sizeof(struct timeline_point));
   for (uint64_t row = 0, time = 0; row < parts->timeline.count; row++) {
-    struct level level;
-    raw_table_row(&parts->timeline, row, &level, sizeof level);
-    level.time = MAX(time, level.time);
-    const uint64_t pause = row ? start_of_pause(time, level.time, parts->run.duration) : 0;
+    struct timeline_point point;
+    raw_table_row(&parts->timeline, row, &point, sizeof point);
+    point.time = MAX(time, point.time);
+    const uint64_t pause = row ? start_of_pause(time, point.time, parts->run.duration) : 0;
     if (pause)
-      g_array_append_vals(levels, (&(struct level){pause, level.heap_size, level.resident_size}),
-                          1);
-    g_array_append_val(levels, level);
-    time = level.time;
+      g_array_append_vals(
+          points, (&(struct timeline_point){pause, point.heap_size, point.resident_size}), 1);
+    g_array_append_val(points, point);
+    time = point.time;
   }
-  return levels;
+  return points;
 }
 
 struct process process_of(const struct raw_parts *parts) {
@@ -60,7 +60,7 @@ struct process process_of(const struct raw_parts *parts) {
                             .run = parts->run,
                             .name = title ?: program_of(parts),
                             .has_title = title,
-                            .levels = levels_of(parts)};
+                            .points = points_of(parts)};
   process.run.allocator[sizeof process.run.allocator - 1] = '\0';
   return process;
 }

@@ -1,8 +1,8 @@
 #include "profile/profile.h"
 
-#include "profile/name_book.h"
 #include "profile/resident.h"
 #include "profile/runs.h"
+#include "profile/symbol_table.h"
 #include "support/large_memory.h"
 
 #include <string.h>
@@ -21,7 +21,7 @@ static void clear_process(void *pointer) {
   struct process *process = pointer;
   g_free(process->command);
   g_free(process->name);
-  g_array_unref(process->levels);
+  g_array_unref(process->points);
 }
 
 struct profile *profile_new(void) {
@@ -39,17 +39,17 @@ struct profile *profile_new(void) {
   profile->thread_names = g_ptr_array_new_with_free_func(g_free);
   profile->thread_name_numbers = g_hash_table_new(g_str_hash, g_str_equal);
   profile->threads = g_array_new(FALSE, FALSE, sizeof(struct memprof_thread));
-  profile->owed = g_array_new(FALSE, FALSE, sizeof(struct memprof_owed));
+  profile->missing = g_array_new(FALSE, FALSE, sizeof(struct memprof_owed));
   profile->resident =
       (struct resident){.is_recorded = true,
-                        .pictures = g_array_new(FALSE, FALSE, sizeof(struct memprof_picture)),
+                        .rss_samples = g_array_new(FALSE, FALSE, sizeof(struct memprof_picture)),
                         .named = g_array_new(FALSE, FALSE, sizeof(struct memprof_named))};
-  profile->holders = g_array_new(FALSE, FALSE, sizeof(struct holder_row));
+  profile->retainers = g_array_new(FALSE, FALSE, sizeof(struct retainer));
   profile->pools = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
   profile->command = g_bytes_new(NULL, 0);
   profile->modules_by_identity = g_hash_table_new(g_str_hash, g_str_equal);
   profile->processes_by_frame = g_hash_table_new(NULL, NULL);
-  profile->name_book = name_book_new();
+  profile->symbol_table = symbol_table_new();
   profile->has_extension = profile->has_accesses = profile->has_densities = true;
   return profile;
 }
@@ -61,10 +61,12 @@ void profile_free(struct profile *profile) {
   g_ptr_array_unref(profile->folders);
   g_ptr_array_unref(profile->thread_names);
   g_hash_table_unref(profile->thread_name_numbers);
-  GArray *arrays[] = {
-      profile->frames,         profile->stacks,  profile->stack_frames, profile->processes,
-      profile->timeline,       profile->threads, profile->owed,         profile->resident.pictures,
-      profile->resident.named, profile->holders, profile->images};
+  GArray *arrays[] = {profile->frames,         profile->stacks,
+                      profile->stack_frames,   profile->processes,
+                      profile->timeline,       profile->threads,
+                      profile->missing,        profile->resident.rss_samples,
+                      profile->resident.named, profile->retainers,
+                      profile->images};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   measure_table_clear(&profile->measures);
@@ -73,10 +75,10 @@ void profile_free(struct profile *profile) {
   g_bytes_unref(profile->command);
   g_hash_table_unref(profile->modules_by_identity);
   g_hash_table_unref(profile->processes_by_frame);
-  g_hash_table_unref(profile->name_book);
+  g_hash_table_unref(profile->symbol_table);
   index_clear(&profile->frame_index);
   index_clear(&profile->stack_index);
-  index_clear(&profile->holder_index);
+  index_clear(&profile->retainer_index);
   g_free(profile);
 }
 
@@ -235,12 +237,12 @@ static void settle_debts(struct profile *profile) {
       g_hash_table_add(ids, GSIZE_TO_POINTER(run->process_id));
   }
   g_autoptr(GHashTable) listed = g_hash_table_new(NULL, NULL);
-  for (guint index = profile->owed->len; index--;) {
-    const struct memprof_owed owed = g_array_index(profile->owed, struct memprof_owed, index);
-    if (g_hash_table_contains(owed.identity ? identities : ids,
-                              GSIZE_TO_POINTER(owed.identity ?: owed.process_id)) ||
-        !g_hash_table_add(listed, GSIZE_TO_POINTER(owed.process_id)))
-      g_array_remove_index_fast(profile->owed, index);
+  for (guint index = profile->missing->len; index--;) {
+    const struct memprof_owed missing = g_array_index(profile->missing, struct memprof_owed, index);
+    if (g_hash_table_contains(missing.identity ? identities : ids,
+                              GSIZE_TO_POINTER(missing.identity ?: missing.process_id)) ||
+        !g_hash_table_add(listed, GSIZE_TO_POINTER(missing.process_id)))
+      g_array_remove_index_fast(profile->missing, index);
   }
 }
 

@@ -44,7 +44,7 @@ struct stack {
 };
 
 // As memprof_holder, in the model's numbers. Equal ones of several processes are one.
-struct holder_row {
+struct retainer {
   enum memprof_holder_kind kind;
   uint32_t parent;        // An earlier one, plus 1, or 0.
   uint32_t subject;       // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
@@ -64,11 +64,11 @@ struct process {
   uint64_t peak_bytes, allocations, bytes, live_bytes;
   char *name; // Its title if it has set one, and otherwise its program's.
   bool has_title;
-  GArray *levels; // Of level, oldest first.
+  GArray *points; // Of level, oldest first.
 };
 
 // A moment of one process, without its stacks.
-struct level {
+struct timeline_point {
   uint64_t time, heap_size, resident_size;
 };
 
@@ -77,16 +77,16 @@ struct load_options {
   bool keeps_threads_apart; // A stack is then one for each thread name, which its figures give.
   // A stack is then one for each process, and ends in a frame that stands for that.
   enum { PROCESSES_JOINED, PROCESSES_APART_IF_FEW, PROCESSES_APART } processes;
-  char **wanted_processes;  // Ids or patterns, ending in NULL. NULL for all.
-  bool drops_exec_holdings; // What an image held at exec is neither live nor lost, if there are
-                            // others.
+  char **wanted_processes; // Ids or patterns, ending in NULL. NULL for all.
+  bool drops_live_at_exec; // What an image held at exec is neither live nor lost, if there are
+                           // others.
 };
 
 struct resident {
   bool is_recorded;               // By all of the inputs.
-  bool has_picture;               // Of any. Where one has none, the sum is marked as too low.
+  bool has_rss_sample;            // Of any. Where one has none, the sum is marked as too low.
   struct memprof_picture highest; // The sum of each process's own.
-  GArray *pictures;               // Of memprof_picture. Only for a single process.
+  GArray *rss_samples;            // Of memprof_picture. Only for a single process.
   GArray *named;                  // Of memprof_named, largest first.
   // How much more each process's mappings were seen to hold at another time than in its highest.
   uint64_t mappings_beyond_highest;
@@ -104,11 +104,11 @@ struct profile {
 
   struct load_options options; // As they came to apply.
   bool has_earlier_snapshots, is_from_pipe;
-  uint64_t held_at_exec; // What was dropped so.
-  GHashTable *name_book;
+  uint64_t live_at_exec; // What was dropped so.
+  GHashTable *symbol_table;
   GPtrArray *thread_names; // Name 1 is the first.
   GArray *threads;         // Of memprof_thread.
-  GArray *owed;            // Of memprof_owed.
+  GArray *missing;         // Of memprof_owed.
 
   // What all of the inputs have.
   bool has_extension, has_accesses, has_densities;
@@ -119,14 +119,14 @@ struct profile {
   GArray *timeline;     // Of memprof_moment, by stack number. Only for a single process.
 
   struct resident resident;
-  GArray *holders; // Of holder_row.
+  GArray *retainers; // Of retainer.
 
   GPtrArray *pools; // Of profile, the highest peak first.
   char *pool_name;  // NULL unless it is one of those.
 
   GHashTable *processes_by_frame; // Numbers, plus 1.
   GHashTable *modules_by_identity, *thread_name_numbers;
-  struct index frame_index, stack_index, holder_index;
+  struct index frame_index, stack_index, retainer_index;
 };
 
 struct profile *profile_new(void);
@@ -156,9 +156,10 @@ const struct process *process_of_frame(const struct profile *profile, uint32_t f
 const struct process *process_of_stack(const struct profile *profile, const struct stack *stack);
 
 // NULL unless the resident memory is known.
-static inline const struct memprof_picture *profile_picture(const struct profile *profile) {
-  return profile->resident.is_recorded && profile->resident.has_picture ? &profile->resident.highest
-                                                                        : NULL;
+static inline const struct memprof_picture *profile_rss_sample(const struct profile *profile) {
+  return profile->resident.is_recorded && profile->resident.has_rss_sample
+             ? &profile->resident.highest
+             : NULL;
 }
 
 // By stack: a number that the same stack has in any profile of the same build. Free it with

@@ -143,7 +143,7 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
   case MEMPROF_CHUNK_THREADS:
     return find_table(chunk, &parts->threads);
   case MEMPROF_CHUNK_OWED:
-    return find_table(chunk, &parts->owed);
+    return find_table(chunk, &parts->missing);
   case MEMPROF_CHUNK_CONTEXTS:
     return find_table(chunk, &parts->contexts);
   case MEMPROF_CHUNK_TIMELINE:
@@ -155,8 +155,8 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
   case MEMPROF_CHUNK_STAMPS:
     return find_table(chunk, &parts->stamps);
   case MEMPROF_CHUNK_PICTURES:
-    return find_table(chunk, &parts->pictures) &&
-           parts->pictures.row_size >= offsetof(struct memprof_picture, live);
+    return find_table(chunk, &parts->rss_samples) &&
+           parts->rss_samples.row_size >= offsetof(struct memprof_picture, live);
   case MEMPROF_CHUNK_NAMED:
     return find_table(chunk, &parts->named) &&
            parts->named.row_size >= sizeof(struct memprof_named);
@@ -166,8 +166,8 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
   case MEMPROF_CHUNK_RESIDENT_FRAMES:
     return find_table(chunk, &parts->resident_frames);
   case MEMPROF_CHUNK_HOLDERS:
-    return find_table(chunk, &parts->holders) &&
-           parts->holders.row_size >= sizeof(struct memprof_holder);
+    return find_table(chunk, &parts->retainers) &&
+           parts->retainers.row_size >= sizeof(struct memprof_holder);
   case MEMPROF_CHUNK_NAME_TEXTS:
     return find_texts(chunk, &parts->name_texts);
   case MEMPROF_CHUNK_NAMES:

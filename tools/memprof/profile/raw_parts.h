@@ -33,8 +33,8 @@ struct raw_parts {
   bool has_extension;
   struct memprof_run run;
   struct byte_range command, paths, thread_names, pools, pool_name, name_texts;
-  struct raw_table contexts, timeline, full_segments, stamps, parts, threads, owed;
-  struct raw_table pictures, named, resident_stacks, resident_frames, holders, names;
+  struct raw_table contexts, timeline, full_segments, stamps, parts, threads, missing;
+  struct raw_table rss_samples, named, resident_stacks, resident_frames, retainers, names;
 };
 
 // Checks what can be told from a header alone. `position` is where it lies in its file.

@@ -1,15 +1,15 @@
 #include "profile/reader.h"
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 #include "format/extension_writer.h"
 #include "profile/address_map.h"
 #include "profile/contents.h"
-#include "profile/holders.h"
-#include "profile/name_book.h"
 #include "profile/pools.h"
 #include "profile/processes.h"
 #include "profile/resident.h"
+#include "profile/retainers.h"
 #include "profile/runs.h"
+#include "profile/symbol_table.h"
 #include "support/large_memory.h"
 #include "support/progress.h"
 #include "support/units.h"
@@ -39,7 +39,7 @@ struct reading {
   GHashTable *clocks;       // From a clock in the file to its number in the model.
   struct process process;
   uint32_t process_frame;
-  bool drops_holdings;
+  bool drops_live_blocks;
 };
 
 static int compare_ids(const void *left, const void *right) {
@@ -140,7 +140,7 @@ static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, si
   figures.thread_name =
       profile->options.keeps_threads_apart ? name_in_model(reading, figures.thread_name) : 0;
   complete_own_peak(reading, mib, &figures);
-  if (reading->drops_holdings)
+  if (reading->drops_live_blocks)
     figures.live_bytes = figures.live_blocks = figures.most_live_blocks = 0;
   const uint32_t known = profile->stacks->len,
                  number =
@@ -304,10 +304,10 @@ static void add_threads_and_debts(const struct reading *reading) {
     thread.name = name_in_model(reading, thread.name);
     g_array_append_val(reading->profile->threads, thread);
   }
-  for (size_t row = 0; row < reading->parts->owed.count; row++) {
-    struct memprof_owed owed;
-    raw_table_row(&reading->parts->owed, row, &owed, sizeof owed);
-    g_array_append_val(reading->profile->owed, owed);
+  for (size_t row = 0; row < reading->parts->missing.count; row++) {
+    struct memprof_owed missing;
+    raw_table_row(&reading->parts->missing, row, &missing, sizeof missing);
+    g_array_append_val(reading->profile->missing, missing);
   }
 }
 
@@ -337,42 +337,43 @@ static bool add_resident_stacks(struct reading *reading, GError **error) {
   return true;
 }
 
-static struct holder_row holder_in_model(struct reading *reading, struct memprof_holder row) {
-  struct holder_row holder = {.kind = MIN(row.kind, MEMPROF_HOLDER_OTHER)};
-  if (!is_root(&holder)) {
-    holder.subject = number_in_model(reading, row.subject);
-    holder.bytes = row.bytes;
-    holder.blocks = row.blocks;
-  } else if (holder.kind == MEMPROF_HOLDER_THREAD || holder.kind == MEMPROF_HOLDER_THREAD_LOCAL) {
-    holder.subject = (uint32_t)name_in_model(reading, row.subject);
-  } else if (holder.kind <= MEMPROF_HOLDER_MAPPING && row.subject) {
-    holder.subject = address_map_frame(&reading->addresses, row.subject) + 1;
-    holder.address = row.detail;
-    holder.span = row.bytes;
+static struct retainer retainer_in_model(struct reading *reading, struct memprof_holder row) {
+  struct retainer retainer = {.kind = MIN(row.kind, MEMPROF_HOLDER_OTHER)};
+  if (!is_root(&retainer)) {
+    retainer.subject = number_in_model(reading, row.subject);
+    retainer.bytes = row.bytes;
+    retainer.blocks = row.blocks;
+  } else if (retainer.kind == MEMPROF_HOLDER_THREAD ||
+             retainer.kind == MEMPROF_HOLDER_THREAD_LOCAL) {
+    retainer.subject = (uint32_t)name_in_model(reading, row.subject);
+  } else if (retainer.kind <= MEMPROF_HOLDER_MAPPING && row.subject) {
+    retainer.subject = address_map_frame(&reading->addresses, row.subject) + 1;
+    retainer.address = row.detail;
+    retainer.span = row.bytes;
   }
-  if (!is_root(&holder) && !is_lost(&holder) && holder.subject && row.detail) {
-    holder.whole = holder.subject;
-    holder.subject = profile_add_cut_stack(reading->profile, holder.whole - 1, row.detail) + 1;
+  if (!is_root(&retainer) && !is_lost(&retainer) && retainer.subject && row.detail) {
+    retainer.whole = retainer.subject;
+    retainer.subject = profile_add_cut_stack(reading->profile, retainer.whole - 1, row.detail) + 1;
   }
-  return holder;
+  return retainer;
 }
 
 // A thread may have been stopped before its stack's first block was counted. That is passed over.
-static bool add_holders(struct reading *reading, GError **error) {
-  const struct raw_table *table = &reading->parts->holders;
+static bool add_retainers(struct reading *reading, GError **error) {
+  const struct raw_table *table = &reading->parts->retainers;
   g_autofree uint32_t *numbers = g_new0(uint32_t, table->count + 1); // In the model, plus 1.
-  for (size_t index = 0; index < table->count && !reading->drops_holdings; index++) {
+  for (size_t index = 0; index < table->count && !reading->drops_live_blocks; index++) {
     struct memprof_holder row;
     raw_table_row(table, index, &row, sizeof row);
     if (row.parent > index)
       return FAILURE(error, "corrupt: holder %zu comes before its parent", index + 1);
-    struct holder_row holder = holder_in_model(reading, row);
-    holder.parent = numbers[row.parent];
-    if (is_lost(&holder) && !holder.parent)
-      holder.kind = MEMPROF_HOLDER_DROPPED;
-    if (!is_root(&holder) && !holder.subject)
-      numbers[index + 1] = holder.parent;
-    else if (!(numbers[index + 1] = profile_add_holder(reading->profile, holder)))
+    struct retainer retainer = retainer_in_model(reading, row);
+    retainer.parent = numbers[row.parent];
+    if (is_lost(&retainer) && !retainer.parent)
+      retainer.kind = MEMPROF_HOLDER_DROPPED;
+    if (!is_root(&retainer) && !retainer.subject)
+      numbers[index + 1] = retainer.parent;
+    else if (!(numbers[index + 1] = profile_add_retainer(reading->profile, retainer)))
       return FAILURE(error, "corrupt: holder %zu has the wrong kind of parent", index + 1);
   }
   return true;
@@ -421,8 +422,8 @@ static void add_run(const struct reading *reading) {
   run->resident_before = saturating_add(run->resident_before, added->resident_before);
 
   const struct process process = reading->process;
-  if (reading->drops_holdings)
-    profile->held_at_exec = saturating_add(profile->held_at_exec, process.live_bytes);
+  if (reading->drops_live_blocks)
+    profile->live_at_exec = saturating_add(profile->live_at_exec, process.live_bytes);
   if (process.peak_bytes >= profile->highest_peak) {
     profile->highest_peak = process.peak_bytes;
     memcpy(run->title, added->title, sizeof run->title);
@@ -452,11 +453,11 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
                             .thread_names = thread_names,
                             .clocks = clocks,
                             .process = process_of(parts),
-                            .drops_holdings = profile->options.drops_exec_holdings &&
-                                              parts->run.flags & MEMPROF_RUN_REPLACED &&
-                                              parts->run.process_id};
+                            .drops_live_blocks = profile->options.drops_live_at_exec &&
+                                                 parts->run.flags & MEMPROF_RUN_REPLACED &&
+                                                 parts->run.process_id};
   bool read = address_map_build(&reading.addresses, profile, parts, error) &&
-              name_book_read(profile->name_book, parts, reading.addresses.modules, error);
+              symbol_table_read(profile->symbol_table, parts, reading.addresses.modules, error);
   if (profile->options.processes)
     reading.process_frame = add_process_frame(profile, parts);
   profile_expect_stacks(profile, parts->block_count, parts->frame_count);
@@ -470,7 +471,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
     }
     read = add_block(&reading, &at, error);
   }
-  if ((read = read && add_resident_stacks(&reading, error) && add_holders(&reading, error))) {
+  if ((read = read && add_resident_stacks(&reading, error) && add_retainers(&reading, error))) {
     add_run(&reading);
     resident_add(&profile->resident, parts, profile->run.process_count == 1);
     add_timeline(&reading);
@@ -516,7 +517,7 @@ static bool go_through(struct profile *profile, GHashTable *census, struct byte_
   return true;
 }
 
-bool profile_survey(GHashTable *census, struct byte_range bytes, size_t file, GError **error) {
+bool profile_prescan(GHashTable *census, struct byte_range bytes, size_t file, GError **error) {
   return go_through(NULL, census, bytes, file, error);
 }
 
@@ -544,16 +545,16 @@ static void add_frames_of(struct address_map *addresses, const struct raw_parts 
     raw_table_row(&parts->resident_frames, row, &address, sizeof address);
     address_map_frame(addresses, address);
   }
-  for (size_t index = 0; index < parts->holders.count; index++) {
+  for (size_t index = 0; index < parts->retainers.count; index++) {
     struct memprof_holder row;
-    raw_table_row(&parts->holders, index, &row, sizeof row);
+    raw_table_row(&parts->retainers, index, &row, sizeof row);
     if (row.subject && (row.kind == MEMPROF_HOLDER_GLOBAL || row.kind == MEMPROF_HOLDER_MAPPING))
-      profile_add_holder(
+      profile_add_retainer(
           addresses->profile,
-          (struct holder_row){.kind = row.kind,
-                              .subject = address_map_frame(addresses, row.subject) + 1,
-                              .address = row.detail,
-                              .span = row.bytes});
+          (struct retainer){.kind = row.kind,
+                            .subject = address_map_frame(addresses, row.subject) + 1,
+                            .address = row.detail,
+                            .span = row.bytes});
   }
 }
 

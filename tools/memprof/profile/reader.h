@@ -8,7 +8,7 @@
 
 // Both go through the profiles that lie back to back in `bytes`, which are input number `file`.
 // The first comes first for all inputs; see census.h. On failure the model is part filled.
-bool profile_survey(GHashTable *census, struct byte_range bytes, size_t file, GError **error);
+bool profile_prescan(GHashTable *census, struct byte_range bytes, size_t file, GError **error);
 bool profile_read(struct profile *profile, GHashTable *census, struct byte_range bytes, size_t file,
                   GError **error);
 

@@ -1,11 +1,11 @@
 #include "profile/resident.h"
 
-#include "common/bytes.h"
+#include "base/bytes.h"
 #include "support/units.h"
 
 enum { NAMES_KEPT = 32 }; // Of each part.
 
-static void add_picture(struct memprof_picture *sum, const struct memprof_picture *added) {
+static void add_rss_sample(struct memprof_picture *sum, const struct memprof_picture *added) {
   sum->time = added->time;
   sum->flags |= added->flags;
   for (size_t part = 0; part < G_N_ELEMENTS(sum->parts); part++)
@@ -18,21 +18,21 @@ static void add_picture(struct memprof_picture *sum, const struct memprof_pictur
 }
 
 void resident_add(struct resident *resident, const struct raw_parts *parts, bool is_alone) {
-  resident->is_recorded &= parts->pictures.row_size > 0;
-  resident->has_picture |= parts->pictures.count > 0;
-  resident->highest.flags |= parts->pictures.count ? 0 : MEMPROF_PICTURE_TOO_LOW;
-  g_array_set_size(resident->pictures, 0);
+  resident->is_recorded &= parts->rss_samples.row_size > 0;
+  resident->has_rss_sample |= parts->rss_samples.count > 0;
+  resident->highest.flags |= parts->rss_samples.count ? 0 : MEMPROF_PICTURE_TOO_LOW;
+  g_array_set_size(resident->rss_samples, 0);
   uint64_t mappings_in_highest = 0, most_mappings = 0;
-  for (uint64_t row = 0, time = 0; row < parts->pictures.count; row++) {
-    struct memprof_picture picture;
-    raw_table_row(&parts->pictures, row, &picture, sizeof picture);
-    most_mappings = MAX(most_mappings, picture.parts[MEMPROF_IN_MAPPINGS]);
+  for (uint64_t row = 0, time = 0; row < parts->rss_samples.count; row++) {
+    struct memprof_picture rss_sample;
+    raw_table_row(&parts->rss_samples, row, &rss_sample, sizeof rss_sample);
+    most_mappings = MAX(most_mappings, rss_sample.parts[MEMPROF_IN_MAPPINGS]);
     if (!row) {
-      mappings_in_highest = picture.parts[MEMPROF_IN_MAPPINGS];
-      add_picture(&resident->highest, &picture);
+      mappings_in_highest = rss_sample.parts[MEMPROF_IN_MAPPINGS];
+      add_rss_sample(&resident->highest, &rss_sample);
     } else if (is_alone) {
-      picture.time = time = MAX(time, picture.time);
-      g_array_append_val(resident->pictures, picture);
+      rss_sample.time = time = MAX(time, rss_sample.time);
+      g_array_append_val(resident->rss_samples, rss_sample);
     }
   }
   add_to(&resident->mappings_beyond_highest, most_mappings - mappings_in_highest);

@@ -1,8 +1,8 @@
 #include "profile/writer.h"
 
 #include "format/raw_writer.h"
-#include "profile/holders.h"
 #include "profile/raw_parts.h"
+#include "profile/retainers.h"
 #include "support/units.h"
 
 // llvm-profdata looks up other modules' addresses in the program unchanged, so all must lie far
@@ -21,7 +21,7 @@ struct writing {
   struct link *links;
   GArray *parts;                       // Their stack numbers.
   GArray *resident, *resident_numbers; // Of memprof_resident_stack, and their stack numbers.
-  GArray *segments, *moments, *pictures;
+  GArray *segments, *moments, *rss_samples;
   GString *names;
   struct mp_profile_source source;
   uint64_t frames[RAW_DEPTH_LIMIT];
@@ -136,19 +136,20 @@ static void part_at(void *context, size_t number, struct memprof_part *part, str
   *part = (struct memprof_part){index + 1, writing->links[index].first + 1, figures->thread_name};
 }
 
-static struct memprof_holder holder_at(void *context, size_t index) {
+static struct memprof_holder retainer_at(void *context, size_t index) {
   const struct writing *writing = context;
-  const struct holder_row *holder = profile_holder(writing->profile, index);
-  struct memprof_holder row = {holder->kind,
-                               holder->parent,
-                               holder->whole ?: holder->subject,
-                               holder->address,
-                               holder->span ?: holder->bytes,
-                               holder->blocks};
-  if (holder->whole)
-    row.detail = MAX(profile_stack(writing->profile, holder->subject - 1)->depth, 1);
-  if (holder->subject && (row.kind == MEMPROF_HOLDER_GLOBAL || row.kind == MEMPROF_HOLDER_MAPPING))
-    row.subject = frame_at(writing, holder->subject - 1);
+  const struct retainer *retainer = profile_retainer(writing->profile, index);
+  struct memprof_holder row = {retainer->kind,
+                               retainer->parent,
+                               retainer->whole ?: retainer->subject,
+                               retainer->address,
+                               retainer->span ?: retainer->bytes,
+                               retainer->blocks};
+  if (retainer->whole)
+    row.detail = MAX(profile_stack(writing->profile, retainer->subject - 1)->depth, 1);
+  if (retainer->subject &&
+      (row.kind == MEMPROF_HOLDER_GLOBAL || row.kind == MEMPROF_HOLDER_MAPPING))
+    row.subject = frame_at(writing, retainer->subject - 1);
   return row;
 }
 
@@ -210,13 +211,13 @@ static void list_resident(struct writing *writing) {
     g_array_append_val(writing->resident, row);
     g_array_append_val(writing->resident_numbers, number);
   }
-  g_array_prepend_val(writing->pictures, profile->resident.highest);
+  g_array_prepend_val(writing->rss_samples, profile->resident.highest);
 }
 
 static void free_writing(void *pointer) {
   struct writing *writing = pointer;
   GArray *arrays[] = {writing->parts,    writing->resident, writing->resident_numbers,
-                      writing->segments, writing->moments,  writing->pictures};
+                      writing->segments, writing->moments,  writing->rss_samples};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   g_string_free(writing->names, TRUE);
@@ -243,23 +244,23 @@ static struct mp_profile_source source_of(struct writing *writing) {
       .thread_names_size = writing->names->len,
       .threads = (const struct memprof_thread *)profile->threads->data,
       .thread_count = profile->threads->len,
-      .owed = (const struct memprof_owed *)profile->owed->data,
-      .owed_count = profile->owed->len,
+      .missing = (const struct memprof_owed *)profile->missing->data,
+      .missing_count = profile->missing->len,
       .run = profile->has_extension ? &profile->run : NULL,
       .command = g_bytes_get_data(profile->command, NULL),
       .command_size = g_bytes_get_size(profile->command),
       .moments = (const struct memprof_moment *)writing->moments->data,
       .moment_count = writing->moments->len,
-      .pictures =
-          resident->is_recorded ? (const struct memprof_picture *)writing->pictures->data : NULL,
-      .picture_count = resident->has_picture ? writing->pictures->len : 0,
+      .rss_samples =
+          resident->is_recorded ? (const struct memprof_picture *)writing->rss_samples->data : NULL,
+      .rss_sample_count = resident->has_rss_sample ? writing->rss_samples->len : 0,
       .named = (const struct memprof_named *)resident->named->data,
       .named_count = resident->named->len,
       .resident_stacks = (const struct memprof_resident_stack *)writing->resident->data,
       .resident_stack_count = writing->resident->len,
       .resident_frames = resident_frames_at,
-      .holder_count = profile->run.marking == MEMPROF_MARKING_DONE ? profile->holders->len : 0,
-      .holder = holder_at,
+      .retainer_count = profile->run.marking == MEMPROF_MARKING_DONE ? profile->retainers->len : 0,
+      .retainer = retainer_at,
       .pool_name = profile->pool_name};
 }
 
@@ -275,7 +276,7 @@ static struct mp_profile_source *prepare(const struct profile *profile, GPtrArra
                        .resident = g_array_new(FALSE, FALSE, sizeof(struct memprof_resident_stack)),
                        .resident_numbers = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
                        .moments = g_array_copy(profile->timeline),
-                       .pictures = g_array_copy(profile->resident.pictures),
+                       .rss_samples = g_array_copy(profile->resident.rss_samples),
                        .names = g_string_new(NULL)};
   for (size_t index = 0; index < writing->moments->len; index++)
     for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++)

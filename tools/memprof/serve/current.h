@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/analysis.h"
-#include "live/recording.h"
+#include "collect/recording.h"
 
 struct source {
   profile_source *refresh;

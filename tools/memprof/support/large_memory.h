@@ -1,7 +1,7 @@
 // Memory that is about to be filled. Faulting its pages in one by one would take as long as that.
 #pragma once
 
-#include "common/compiler.h"
+#include "base/compiler.h"
 
 #include <sys/mman.h>
 

@@ -17,7 +17,7 @@ struct scope {
 };
 
 // A namespace, a class or a function, as part of the names of functions inside it.
-struct holder {
+struct enclosure {
   const char *name; // NULL for a lambda or another class without a name.
   uint32_t outer;
 };
@@ -36,8 +36,8 @@ struct debug_info {
   GArray *units, *unit_ranges;
   GPtrArray *symbols;
   GArray *symbol_ranges;
-  GArray *holders;
-  GHashTable *holder_of; // From the entry of a function without a linkage name.
+  GArray *enclosures;
+  GHashTable *enclosure_of; // From the entry of a function without a linkage name.
 };
 
 // Returns false if the linker has dropped the code, which it marks by an address of 0 or 1.
@@ -87,8 +87,8 @@ struct debug_info *debug_info_open(const struct located *located) {
   info->units = g_array_new(FALSE, FALSE, sizeof(struct unit));
   g_array_set_clear_func(info->units, clear_unit);
   info->unit_ranges = ranges_new();
-  info->holders = g_array_new(FALSE, FALSE, sizeof(struct holder));
-  info->holder_of = g_hash_table_new(NULL, NULL);
+  info->enclosures = g_array_new(FALSE, FALSE, sizeof(struct enclosure));
+  info->enclosure_of = g_hash_table_new(NULL, NULL);
   elf_file_unpack(richest);
   info->file = dwarf_file_open(richest);
   info->split = split_dwarf_new(located);
@@ -114,8 +114,8 @@ void debug_info_close(struct debug_info *info) {
   g_array_unref(info->unit_ranges);
   g_ptr_array_unref(info->symbols);
   g_array_unref(info->symbol_ranges);
-  g_array_unref(info->holders);
-  g_hash_table_unref(info->holder_of);
+  g_array_unref(info->enclosures);
+  g_hash_table_unref(info->enclosure_of);
   g_free(info);
 }
 
@@ -124,21 +124,22 @@ static const char *text_of(Dwarf_Die *entry, unsigned name) {
   return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
 }
 
-// Returns the holder of what is inside `entry`.
-static uint32_t note_holder(struct debug_info *info, Dwarf_Die *entry, int tag, uint32_t outer) {
+// Returns the enclosure of what is inside `entry`.
+static uint32_t note_enclosure(struct debug_info *info, Dwarf_Die *entry, int tag, uint32_t outer) {
   if (tag == DW_TAG_subprogram && outer != NO_RANGE && !dwarf_hasattr(entry, DW_AT_linkage_name))
-    g_hash_table_insert(info->holder_of, entry->addr, GSIZE_TO_POINTER(outer));
+    g_hash_table_insert(info->enclosure_of, entry->addr, GSIZE_TO_POINTER(outer));
   bool holds = tag == DW_TAG_subprogram || tag == DW_TAG_class_type ||
                tag == DW_TAG_structure_type ||
                (tag == DW_TAG_namespace && dwarf_hasattr(entry, DW_AT_name));
   if (!holds || dwarf_haschildren(entry) <= 0)
     return outer;
-  g_array_append_vals(info->holders, (&(struct holder){text_of(entry, DW_AT_name), outer}), 1);
-  return info->holders->len - 1;
+  g_array_append_vals(info->enclosures, (&(struct enclosure){text_of(entry, DW_AT_name), outer}),
+                      1);
+  return info->enclosures->len - 1;
 }
 
 struct position {
-  uint32_t caller, holder;
+  uint32_t caller, enclosure;
   int nesting;
   bool is_dropped;
 };
@@ -149,7 +150,7 @@ static void add_scopes(struct debug_info *info, struct unit *unit, Dwarf_Die *pa
   for (int status = outer.nesting < NESTING_LIMIT ? dwarf_child(parent, &entry) : 1; !status;
        status = dwarf_siblingof(&entry, &entry)) {
     int tag = dwarf_tag(&entry);
-    struct position inner = {outer.caller, note_holder(info, &entry, tag, outer.holder),
+    struct position inner = {outer.caller, note_enclosure(info, &entry, tag, outer.enclosure),
                              outer.nesting + 1, outer.is_dropped && tag != DW_TAG_subprogram};
     if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
         (dwarf_hasattr(&entry, DW_AT_low_pc) || dwarf_hasattr(&entry, DW_AT_ranges))) {
@@ -227,15 +228,15 @@ static const char *qualified_name(const struct debug_info *info, Dwarf_Die entry
   g_autoptr(GString) text = g_string_new(NULL);
   prepend_without_arguments(text, name);
   void *found;
-  uint32_t number = g_hash_table_lookup_extended(info->holder_of, entry.addr, NULL, &found)
+  uint32_t number = g_hash_table_lookup_extended(info->enclosure_of, entry.addr, NULL, &found)
                         ? (uint32_t)GPOINTER_TO_SIZE(found)
                         : NO_RANGE;
   while (number != NO_RANGE) {
-    const struct holder *holder = &g_array_index(info->holders, struct holder, number);
+    const struct enclosure *enclosure = &g_array_index(info->enclosures, struct enclosure, number);
     g_string_prepend(text, "::");
-    prepend_without_arguments(text,
-                              holder->name && *holder->name != '<' ? holder->name : "{lambda}");
-    number = holder->outer;
+    prepend_without_arguments(text, enclosure->name && *enclosure->name != '<' ? enclosure->name
+                                                                               : "{lambda}");
+    number = enclosure->outer;
   }
   return g_intern_string(text->str);
 }

@@ -16,9 +16,9 @@ static const char *name_of(const char *symbol, bool goes_on) {
 }
 
 const struct module *module_of_global(const struct profile *profile,
-                                      const struct holder_row *holder) {
-  return holder->kind == MEMPROF_HOLDER_GLOBAL && holder->subject
-             ? profile_frame(profile, holder->subject - 1)->module
+                                      const struct retainer *retainer) {
+  return retainer->kind == MEMPROF_HOLDER_GLOBAL && retainer->subject
+             ? profile_frame(profile, retainer->subject - 1)->module
              : NULL;
 }
 

@@ -1,16 +1,16 @@
 // The names of the globals that hold blocks.
 #pragma once
 
-#include "profile/holders.h"
-#include "profile/name_book.h"
+#include "profile/retainers.h"
+#include "profile/symbol_table.h"
 #include "symbolize/locator.h"
 
 // NULL unless it is a global of a known module.
 const struct module *module_of_global(const struct profile *profile,
-                                      const struct holder_row *holder);
+                                      const struct retainer *retainer);
 
-static inline struct name_key key_of_global(const struct holder_row *holder) {
-  return (struct name_key){holder->address, MIN(holder->span, UINT64_MAX - 1) + 1};
+static inline struct name_key key_of_global(const struct retainer *retainer) {
+  return (struct name_key){retainer->address, MIN(retainer->span, UINT64_MAX - 1) + 1};
 }
 
 typedef struct globals globals;

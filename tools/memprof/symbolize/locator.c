@@ -1,6 +1,6 @@
 #include "symbolize/locator.h"
 
-#include "common/fingerprint.h"
+#include "loader/fingerprint.h"
 #include "symbolize/debug_files.h"
 
 #include <fcntl.h>

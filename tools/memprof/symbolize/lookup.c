@@ -1,6 +1,6 @@
 #include "symbolize/lookup.h"
 
-#include "profile/holders.h"
+#include "profile/retainers.h"
 #include "support/progress.h"
 #include "symbolize/globals.h"
 #include "symbolize/sections.h"
@@ -47,22 +47,22 @@ GPtrArray *keys_by_module(const struct profile *profile) {
       g_array_append_vals(lists->pdata[frame->module->number],
                           (&(struct name_key){frame->address, 0}), 1);
   }
-  for (size_t number = 0; number < profile->holders->len; number++) {
-    const struct holder_row *holder = profile_holder(profile, number);
-    const struct module *module = module_of_global(profile, holder);
+  for (size_t number = 0; number < profile->retainers->len; number++) {
+    const struct retainer *retainer = profile_retainer(profile, number);
+    const struct module *module = module_of_global(profile, retainer);
     if (module)
-      g_array_append_vals(lists->pdata[module->number], (struct name_key[]){key_of_global(holder)},
-                          1);
+      g_array_append_vals(lists->pdata[module->number],
+                          (struct name_key[]){key_of_global(retainer)}, 1);
   }
   return lists;
 }
 
-enum memprof_name_source worst_source(GHashTable *book, const struct module *module,
+enum memprof_name_source worst_source(GHashTable *table, const struct module *module,
                                       const GArray *keys) {
   enum memprof_name_source worst = MEMPROF_NAMED_BY_DWARF;
   for (size_t index = 0; worst && index < keys->len; index++) {
     const struct naming *naming =
-        name_book_find(book, module, g_array_index(keys, struct name_key, index));
+        symbol_table_find(table, module, g_array_index(keys, struct name_key, index));
     worst = MIN(worst, naming ? naming->source : 0);
   }
   return worst;
@@ -88,7 +88,7 @@ static void look_up_frame(struct debug_info *info, uint64_t address, GArray *sou
   }
 }
 
-void look_up_names(GHashTable *book, const struct module *module, const GArray *keys,
+void look_up_names(GHashTable *table, const struct module *module, const GArray *keys,
                    const struct located *located, struct debug_info *info) {
   g_autoptr(GArray) sources = g_array_new(FALSE, TRUE, sizeof(struct source_call)),
                     calls = g_array_new(FALSE, FALSE, sizeof(struct named_call));
@@ -96,7 +96,7 @@ void look_up_names(GHashTable *book, const struct module *module, const GArray *
   const enum memprof_name_source best = source_of(located);
   for (size_t index = 0; index < keys->len; index++) {
     const struct name_key key = g_array_index(keys, struct name_key, index);
-    const struct naming *known = name_book_find(book, module, key);
+    const struct naming *known = symbol_table_find(table, module, key);
     if (known && known->source >= best)
       continue;
     g_array_set_size(calls, 0);
@@ -110,8 +110,8 @@ void look_up_names(GHashTable *book, const struct module *module, const GArray *
                         : key.address,
                     sources, calls);
     }
-    name_book_add(book, module, key,
-                  debug_info_gap(info) ? MIN(best, MEMPROF_NAMED_BY_SOME_DWARF) : best, calls);
+    symbol_table_add(table, module, key,
+                     debug_info_gap(info) ? MIN(best, MEMPROF_NAMED_BY_SOME_DWARF) : best, calls);
     progress_show("naming frames", index, keys->len);
   }
 }

@@ -24,7 +24,7 @@ struct namer {
   struct locator *locator;
   module_finder *find;
   void *context;
-  GHashTable *book;
+  GHashTable *table;
   bool is_for_one; // It then improves the names that it has, and keeps no file.
   GQueue open;     // The one used last comes first.
 };
@@ -47,7 +47,7 @@ struct namer *namer_new(const struct search_places *places, const struct profile
   self->find = find;
   self->context = context;
   self->is_for_one = profile;
-  self->book = profile ? profile->name_book : name_book_new();
+  self->table = profile ? profile->symbol_table : symbol_table_new();
   return self;
 }
 
@@ -92,7 +92,7 @@ static struct open_module *take_module(struct namer *self, const struct module *
 
 static void name_module(struct namer *self, const struct module *module, const GArray *keys,
                         int program) {
-  const enum memprof_name_source known = worst_source(self->book, module, keys);
+  const enum memprof_name_source known = worst_source(self->table, module, keys);
   struct open_module *open = known == MEMPROF_NAMED_BY_DWARF || (known && !self->is_for_one)
                                  ? NULL
                                  : take_module(self, module, program);
@@ -100,10 +100,10 @@ static void name_module(struct namer *self, const struct module *module, const G
     return;
   if (source_of(&open->located) > known) {
     open->info = open->info ?: debug_info_open(&open->located);
-    look_up_names(self->book, module, keys, &open->located, open->info);
+    look_up_names(self->table, module, keys, &open->located, open->info);
   }
   if (has_changed(open))
-    g_hash_table_remove(self->book, module->identity);
+    g_hash_table_remove(self->table, module->identity);
   g_queue_push_head(&self->open, open);
   if (self->open.length > (self->is_for_one ? 0 : OPEN_LIMIT))
     close_module(g_queue_pop_tail(&self->open));
@@ -131,7 +131,7 @@ static GByteArray *names_for(struct namer *self, const struct raw_parts *parts, 
     name_module(self, module, keys[segment], program);
   }
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
-  GByteArray *chunks = name_book_write(self->book, modules, keys, count);
+  GByteArray *chunks = symbol_table_write(self->table, modules, keys, count);
   profile_free(frames);
   return chunks;
 }

@@ -56,10 +56,10 @@ static void add_calls(struct resolving *resolving, uint32_t number) {
   struct symbols *symbols = resolving->symbols;
   const struct frame *frame = profile_frame(resolving->profile, number);
   const struct process *process = process_of_frame(resolving->profile, number);
-  const struct naming *naming = frame->module
-                                    ? name_book_find(resolving->profile->name_book, frame->module,
-                                                     (struct name_key){frame->address, 0})
-                                    : NULL;
+  const struct naming *naming =
+      frame->module ? symbol_table_find(resolving->profile->symbol_table, frame->module,
+                                        (struct name_key){frame->address, 0})
+                    : NULL;
   const char *label = frame->module
                           ? resolving->labels[frame->module->number]
                           : g_intern_static_string(process ? PROCESS_MODULE : "[unknown]");
@@ -83,16 +83,17 @@ static void add_calls(struct resolving *resolving, uint32_t number) {
   }
 }
 
-static const char *global_name(const struct resolving *resolving, const struct holder_row *holder) {
-  const struct module *module = module_of_global(resolving->profile, holder);
+static const char *global_name(const struct resolving *resolving, const struct retainer *retainer) {
+  const struct module *module = module_of_global(resolving->profile, retainer);
   const struct naming *naming =
-      module ? name_book_find(resolving->profile->name_book, module, key_of_global(holder)) : NULL;
+      module ? symbol_table_find(resolving->profile->symbol_table, module, key_of_global(retainer))
+             : NULL;
   return naming && naming->calls->symbol
              ? printable_interned(naming->calls->symbol)
              : take_interned(g_strdup_printf("the global at %s+0x%lx",
                                              module ? base_name(resolving->labels[module->number])
                                                     : "[unknown]",
-                                             holder->address));
+                                             retainer->address));
 }
 
 // One that has most of many frames is where the program's work is.
@@ -106,9 +107,9 @@ static bool is_minor_system_library(const struct resolving *resolving, const str
 // One module at a time, so that only one module's DWARF is in memory.
 static void resolve_module(struct resolving *resolving, const struct module *module,
                            const GArray *keys) {
-  GHashTable *book = resolving->profile->name_book;
+  GHashTable *table = resolving->profile->symbol_table;
   GPtrArray *notes = resolving->symbols->notes;
-  const enum memprof_name_source carried = worst_source(book, module, keys);
+  const enum memprof_name_source carried = worst_source(table, module, keys);
   const bool is_enough =
       carried == MEMPROF_NAMED_BY_DWARF || (carried && resolving->trusts_carried_names);
   struct located located =
@@ -116,7 +117,7 @@ static void resolve_module(struct resolving *resolving, const struct module *mod
   const char *label = resolving->labels[module->number] = label_of(module, &located);
   if (source_of(&located) > carried) {
     struct debug_info *info = debug_info_open(&located);
-    look_up_names(book, module, keys, &located, info);
+    look_up_names(table, module, keys, &located, info);
     if (debug_info_gap(info))
       g_ptr_array_add(notes, printable(debug_info_gap(info)));
     debug_info_close(info);
@@ -138,7 +139,7 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
                      const struct search_places *places, GError **error) {
   *symbols = (struct symbols){g_array_new(FALSE, FALSE, sizeof(struct call)),
                               g_new(struct call_range, profile->frames->len + 1),
-                              g_new0(const char *, profile->holders->len + 1),
+                              g_new0(const char *, profile->retainers->len + 1),
                               g_ptr_array_new_with_free_func(g_free), NULL};
   g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
   g_autofree const char **labels = g_new0(const char *, profile->modules->len + 1);
@@ -158,10 +159,10 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
       resolve_module(&resolving, profile->modules->pdata[number], keys->pdata[number]);
   for (uint32_t frame = 0; frame < profile->frames->len; frame++)
     add_calls(&resolving, frame);
-  for (uint32_t number = 0; number < profile->holders->len; number++)
-    if (profile_holder(profile, number)->kind == MEMPROF_HOLDER_GLOBAL &&
-        profile_holder(profile, number)->subject)
-      symbols->global_names[number] = global_name(&resolving, profile_holder(profile, number));
+  for (uint32_t number = 0; number < profile->retainers->len; number++)
+    if (profile_retainer(profile, number)->kind == MEMPROF_HOLDER_GLOBAL &&
+        profile_retainer(profile, number)->subject)
+      symbols->global_names[number] = global_name(&resolving, profile_retainer(profile, number));
   if (without_lines->len)
     g_ptr_array_add(
         symbols->notes,

@@ -81,8 +81,9 @@ static void print_changes(const struct terminal *terminal,
                           const struct analysis *const analyses[SIDES], const GArray *pairs,
                           enum metric metric, struct report_request request) {
   bool brief = request.metric == METRIC_COUNT;
-  g_autoptr(ways) before_ways = metric == METRIC_RETAINED ? ways_new(analyses[BEFORE]) : NULL,
-                  after_ways = metric == METRIC_RETAINED ? ways_new(analyses[AFTER]) : NULL;
+  g_autoptr(retention_paths)
+      before_paths = metric == METRIC_RETAINED ? retention_paths_new(analyses[BEFORE]) : NULL,
+      after_paths = metric == METRIC_RETAINED ? retention_paths_new(analyses[AFTER]) : NULL;
   for (int growth = 1; growth >= 0; growth--) {
     g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, growth, request.top);
     g_autofree char *heading = g_strdup_printf(
@@ -101,9 +102,9 @@ static void print_changes(const struct terminal *terminal,
                       : !pair->sites[AFTER] ? "(gone)"
                                             : remark);
       print_changed_stacks(terminal, analyses, pair, metric, brief);
-      if (after_ways)
-        print_way(terminal, analyses[after > 0], after ? after_ways : before_ways,
-                  pair->sites[after > 0]);
+      if (after_paths)
+        print_retention_path(terminal, analyses[after > 0], after ? after_paths : before_paths,
+                             pair->sites[after > 0]);
     }
   }
 }
@@ -123,12 +124,12 @@ static void print_row(const struct terminal *terminal, const char *title, enum m
 
 static void print_resident(const struct terminal *terminal,
                            const struct analysis *const analyses[SIDES]) {
-  const struct memprof_picture *before = profile_picture(analyses[BEFORE]->profile),
-                               *after = profile_picture(analyses[AFTER]->profile);
+  const struct memprof_picture *before = profile_rss_sample(analyses[BEFORE]->profile),
+                               *after = profile_rss_sample(analyses[AFTER]->profile);
   if (!before || !after || has_filters(analyses[AFTER]->options))
     return;
-  print_row(terminal, "Resident at the highest", METRIC_MAPPED, mp_picture_total(before),
-            mp_picture_total(after));
+  print_row(terminal, "Resident at the highest", METRIC_MAPPED, mp_rss_sample_total(before),
+            mp_rss_sample_total(after));
   for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++) {
     g_autofree char *title = g_strconcat("  ", resident_part_names[part], NULL);
     print_row(terminal, title, METRIC_MAPPED, before->parts[part], after->parts[part]);
@@ -158,7 +159,8 @@ void print_diff(const struct terminal *terminal, const struct analysis *const an
 static json_t *json_changes(const struct analysis *const analyses[SIDES], const GArray *pairs,
                             enum metric metric, bool growth, size_t top) {
   g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, growth, top);
-  g_autoptr(ways) all = metric == METRIC_RETAINED ? ways_new(analyses[growth]) : NULL;
+  g_autoptr(retention_paths) all =
+      metric == METRIC_RETAINED ? retention_paths_new(analyses[growth]) : NULL;
   json_t *array = json_array();
   for (size_t index = 0; index < ranking->len; index++) {
     const struct site_pair *pair = ranking->pdata[index];
@@ -170,7 +172,7 @@ static json_t *json_changes(const struct analysis *const analyses[SIDES], const 
     struct stack_change change = most_changed_stacks(analyses, pair, metric, NULL).list[0];
     json_object_set_new(object, "stack", json_stack(analyses[change.side], change.stack));
     if (all)
-      json_add_way(object, analyses[growth], all, pair->sites[growth]);
+      json_add_retention_path(object, analyses[growth], all, pair->sites[growth]);
     json_array_append_new(array, object);
   }
   return array;

@@ -1,7 +1,7 @@
 // What grew and shrank between two profiles, as text and as JSON.
 #pragma once
 
-#include "analysis/pairing.h"
+#include "analysis/compare/pairing.h"
 #include "views/report.h"
 
 void print_diff(const struct terminal *terminal, const struct analysis *const analyses[SIDES],

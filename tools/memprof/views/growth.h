@@ -1,7 +1,7 @@
 // The ranking by growth, as text and as JSON.
 #pragma once
 
-#include "analysis/growth.h"
+#include "analysis/series/growth.h"
 #include "views/terminal.h"
 
 #include <jansson.h>

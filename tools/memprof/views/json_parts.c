@@ -34,26 +34,27 @@ static json_t *json_named(const struct profile *profile, enum memprof_resident_p
 }
 
 json_t *json_resident(const struct profile *profile) {
-  const struct memprof_picture *picture = profile_picture(profile);
-  if (!picture)
+  const struct memprof_picture *rss_sample = profile_rss_sample(profile);
+  if (!rss_sample)
     return json_null();
   json_t *object = json_object();
   for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
-    json_object_set_new(object, resident_part_names[part], json_amount(picture->parts[part]));
+    json_object_set_new(object, resident_part_names[part], json_amount(rss_sample->parts[part]));
   json_object_update_new(
       object,
-      json_pack(
-          "{so so so sb sb so so? so so so so}", "total", json_amount(mp_picture_total(picture)),
-          "profiler", json_amount(picture->parts[MEMPROF_IN_PROFILER]), "time_ms",
-          profile->run.process_count == 1 ? json_amount(picture->time) : json_null(),
-          "allocator_is_ours", (picture->flags & MEMPROF_PICTURE_OUR_ALLOCATOR) != 0,
-          "may_be_higher", (picture->flags & MEMPROF_PICTURE_TOO_LOW) != 0, "live",
-          json_amount(picture->live), "rounding",
-          picture->flags & MEMPROF_PICTURE_NO_ROUNDING ? NULL : json_amount(picture->rounding),
-          "shared", json_amount(picture->shared), "proportional",
-          json_amount(picture->proportional), "largest_files",
-          json_named(profile, MEMPROF_IN_FILES), "named_mappings",
-          json_named(profile, MEMPROF_IN_MAPPINGS)));
+      json_pack("{so so so sb sb so so? so so so so}", "total",
+                json_amount(mp_rss_sample_total(rss_sample)), "profiler",
+                json_amount(rss_sample->parts[MEMPROF_IN_PROFILER]), "time_ms",
+                profile->run.process_count == 1 ? json_amount(rss_sample->time) : json_null(),
+                "allocator_is_ours", (rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR) != 0,
+                "may_be_higher", (rss_sample->flags & MEMPROF_PICTURE_TOO_LOW) != 0, "live",
+                json_amount(rss_sample->live), "rounding",
+                rss_sample->flags & MEMPROF_PICTURE_NO_ROUNDING ? NULL
+                                                                : json_amount(rss_sample->rounding),
+                "shared", json_amount(rss_sample->shared), "proportional",
+                json_amount(rss_sample->proportional), "largest_files",
+                json_named(profile, MEMPROF_IN_FILES), "named_mappings",
+                json_named(profile, MEMPROF_IN_MAPPINGS)));
   return object;
 }
 
@@ -89,28 +90,28 @@ json_t *json_stack(const struct analysis *analysis, uint32_t stack) {
   return frames;
 }
 
-void json_add_way(json_t *object, const struct analysis *analysis, const struct ways *all,
-                  const struct site *site) {
+void json_add_retention_path(json_t *object, const struct analysis *analysis,
+                             const struct retention_paths *all, const struct site *site) {
   static const char *const kinds[] = {"global",  "thread_local", "thread",
                                       "mapping", "excused",      "other"};
-  g_autoptr(GPtrArray) way = way_to(all, analysis, site);
-  if (!way->len)
+  g_autoptr(GPtrArray) path = retention_path_to(all, analysis, site);
+  if (!path->len)
     return;
-  const struct way_step *root = way->pdata[0];
-  json_t *path = json_array();
-  for (size_t index = 1; index < way->len; index++) {
-    const struct way_step *step = way->pdata[index];
+  const struct retention_step *root = path->pdata[0];
+  json_t *steps = json_array();
+  for (size_t index = 1; index < path->len; index++) {
+    const struct retention_step *step = path->pdata[index];
     json_t *entry = json_call(analysis, step->call);
     json_object_update_new(entry, json_pack("{so so so sb}", "bytes", json_amount(step->bytes),
                                             "blocks", json_amount(step->blocks), "retained",
                                             json_amount(step->retained), "shared",
                                             step->shared_blocks > step->blocks / 2));
-    json_array_append_new(path, entry);
+    json_array_append_new(steps, entry);
   }
   const char *name = root->call != NONE ? analysis_call(analysis, root->call)->name : root->root;
   json_object_update_new(object, json_pack("{s{ss ss?} so}", "root", "kind",
                                            kinds[root->kind - MEMPROF_HOLDER_GLOBAL], "name",
-                                           *name ? name : NULL, "path", path));
+                                           *name ? name : NULL, "path", steps));
 }
 
 void json_print(FILE *stream, json_t *document) {

@@ -2,7 +2,7 @@
 // added.
 #pragma once
 
-#include "analysis/ways.h"
+#include "analysis/graph/retention_paths.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -28,5 +28,5 @@ json_t *json_stack(const struct analysis *analysis, uint32_t stack);
 void json_print(FILE *stream, json_t *document);
 
 // Adds `root` and `path` to a site's object.
-void json_add_way(json_t *object, const struct analysis *analysis, const struct ways *all,
-                  const struct site *site);
+void json_add_retention_path(json_t *object, const struct analysis *analysis,
+                             const struct retention_paths *all, const struct site *site);

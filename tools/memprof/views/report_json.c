@@ -1,6 +1,6 @@
 #include "analysis/findings.h"
-#include "analysis/hints.h"
-#include "analysis/joint.h"
+#include "analysis/series/joint_timeline.h"
+#include "analysis/sites/hints.h"
 #include "profile/pools.h"
 #include "support/text.h"
 #include "views/json_parts.h"
@@ -48,7 +48,7 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
 
 static json_t *json_ranking(const struct analysis *analysis, enum metric metric, size_t top) {
   g_autoptr(GPtrArray) ranking = rank_sites(analysis, metric, top);
-  g_autoptr(ways) all = metric == METRIC_RETAINED ? ways_new(analysis) : NULL;
+  g_autoptr(retention_paths) all = metric == METRIC_RETAINED ? retention_paths_new(analysis) : NULL;
   json_t *array = json_array();
   for (size_t index = 0; index < ranking->len; index++) {
     const struct site *site = ranking->pdata[index];
@@ -62,7 +62,7 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
     json_object_set_new(object, "stack",
                         json_stack(analysis, heaviest_stack(analysis, site, metric)));
     if (all)
-      json_add_way(object, analysis, all, site);
+      json_add_retention_path(object, analysis, all, site);
     json_array_append_new(array, object);
   }
   return array;
@@ -109,13 +109,13 @@ static json_t *json_joint(const struct profile *profile) {
   struct joint_timeline joint;
   if (!joint_timeline_of(profile, &joint))
     return json_null();
-  g_autoptr(GArray) all = joint.levels, levels = thin_levels(all);
+  g_autoptr(GArray) all = joint.points, points = thin_points(all);
   json_t *timeline = json_array();
-  for (size_t index = 0; index < levels->len; index++) {
-    const struct level *level = &g_array_index(levels, struct level, index);
-    json_array_append_new(timeline, json_pack("{so so so}", "time_ms", json_amount(level->time),
-                                              "heap", json_amount(level->heap_size), "rss",
-                                              json_amount(level->resident_size)));
+  for (size_t index = 0; index < points->len; index++) {
+    const struct timeline_point *point = &g_array_index(points, struct timeline_point, index);
+    json_array_append_new(timeline, json_pack("{so so so}", "time_ms", json_amount(point->time),
+                                              "heap", json_amount(point->heap_size), "rss",
+                                              json_amount(point->resident_size)));
   }
   return json_pack("{so so sb so}", "peak", json_amount(joint.peak), "peak_time_ms",
                    json_amount(joint.peak_time), "exact",

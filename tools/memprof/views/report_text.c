@@ -1,5 +1,5 @@
 #include "analysis/findings.h"
-#include "analysis/hints.h"
+#include "analysis/sites/hints.h"
 #include "analysis/summary.h"
 #include "support/text.h"
 #include "views/report.h"
@@ -46,7 +46,7 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
   print_heading(terminal, metric_title(analysis->profile, metric));
   if (!total)
     fputs("  None.\n", terminal->stream);
-  g_autoptr(ways) all = metric == METRIC_RETAINED ? ways_new(analysis) : NULL;
+  g_autoptr(retention_paths) all = metric == METRIC_RETAINED ? retention_paths_new(analysis) : NULL;
   size_t shown = top ? MIN(top, ranking->len) : ranking->len;
   for (size_t index = 0; index < shown; index++) {
     const struct site *site = ranking->pdata[index];
@@ -63,7 +63,7 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
                    count_in_words(site->stack_count).text,
                    amount_in_words(metric, stack_value(analysis, stack, metric)).text);
     if (all)
-      print_way(terminal, analysis, all, site);
+      print_retention_path(terminal, analysis, all, site);
     if (metric == METRIC_LOST)
       print_cause_of_loss(terminal, analysis, site);
     rest -= MIN(rest, site->values[metric]);

@@ -1,6 +1,6 @@
 #include "views/terminal.h"
 
-#include "analysis/losses.h"
+#include "analysis/graph/losses.h"
 #include "support/text.h"
 
 #include <string.h>
@@ -131,30 +131,30 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
                                                 : "(cut: no unwind table or frame pointer here)");
 }
 
-void print_way(const struct terminal *terminal, const struct analysis *analysis, struct ways *all,
-               const struct site *site) {
-  g_autoptr(GPtrArray) way = way_to(all, analysis, site);
-  g_autofree char *root = way->len ? describe_root(analysis, way->pdata[0]) : NULL;
-  const struct way_step *last = way->len ? way->pdata[way->len - 1] : NULL;
+void print_retention_path(const struct terminal *terminal, const struct analysis *analysis,
+                          struct retention_paths *all, const struct site *site) {
+  g_autoptr(GPtrArray) path = retention_path_to(all, analysis, site);
+  g_autofree char *root = path->len ? describe_root(analysis, path->pdata[0]) : NULL;
+  const struct retention_step *last = path->len ? path->pdata[path->len - 1] : NULL;
   if (last && last == all->last_shown) {
     print_remark(terminal, "(on the way above, from %s)", root);
     return;
   }
   all->last_shown = last;
-  for (size_t index = 1; index < way->len; index++) {
-    const struct way_step *step = way->pdata[index], *holder = way->pdata[index - 1];
+  for (size_t index = 1; index < path->len; index++) {
+    const struct retention_step *step = path->pdata[index], *retainer = path->pdata[index - 1];
     g_autofree char *amount = step->blocks
                                   ? g_strdup_printf("%s in %s", bytes_in_words(step->bytes).text,
                                                     count_of(step->blocks, "block").text)
                                   : g_strdup("blocks");
     fprintf(terminal->stream, "%*s    %s %s%s %s from ", FIGURE_WIDTH, "",
-            index > 1 ? "which" : root, index == 1 || holder->blocks == 1 ? "holds" : "hold",
+            index > 1 ? "which" : root, index == 1 || retainer->blocks == 1 ? "holds" : "hold",
             step->shared_blocks > step->blocks / 2 ? ", by one of several ways," : "", amount);
     print_call(terminal, analysis_call(analysis, step->call));
     fputc('\n', terminal->stream);
   }
   const uint64_t whole = site->values[METRIC_RETAINED],
-                 shown = retained_on_way(all, analysis, site);
+                 shown = retained_on_path(all, analysis, site);
   if (shown < whole - whole / 10)
     print_remark(terminal, "(that way leads to %s of it, and others to the rest)",
                  bytes_in_words(shown).text);

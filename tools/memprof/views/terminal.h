@@ -1,7 +1,7 @@
 // Text for a person to read, in colour only on a terminal and without NO_COLOR.
 #pragma once
 
-#include "analysis/ways.h"
+#include "analysis/graph/retention_paths.h"
 
 #include <stdio.h>
 
@@ -27,8 +27,8 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
                    bool brief);
 
 // The way from a root through the site. It is not repeated if it ends where `all` last did.
-void print_way(const struct terminal *terminal, const struct analysis *analysis, struct ways *all,
-               const struct site *site);
+void print_retention_path(const struct terminal *terminal, const struct analysis *analysis,
+                          struct retention_paths *all, const struct site *site);
 
 // In brackets. Free it with g_free().
 char *describe_losses(const struct losses *losses);

@@ -1,11 +1,11 @@
 #include "views/verdict.h"
 
-#include "analysis/function_frames.h"
-#include "analysis/own_peak.h"
-#include "analysis/patterns.h"
+#include "analysis/graph/retention.h"
 #include "analysis/resident.h"
-#include "analysis/retention.h"
-#include "common/compiler.h"
+#include "analysis/sites/function_frames.h"
+#include "analysis/sites/own_peak.h"
+#include "analysis/sites/patterns.h"
+#include "base/compiler.h"
 #include "support/text.h"
 
 #include <signal.h>
@@ -176,7 +176,7 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
     return "a process timed out before its work was done";
   if (run->completion == MEMPROF_CRASHED)
     return "a process crashed, or was ended by a signal, before its work was done";
-  if (scoped->whole->profile->owed->len)
+  if (scoped->whole->profile->missing->len)
     return "a process began and left no profile";
   if (run->flags & MEMPROF_RUN_DAMAGED)
     return "a process has overwritten what was recorded";
@@ -257,12 +257,13 @@ enum verdict print_verdict(const struct terminal *terminal,
   struct scoped scopes[SIDES] = {is_relative ? narrow(analyses[BEFORE], budget)
                                              : (struct scoped){.whole = &nothing},
                                  narrow(analyses[AFTER], budget)};
-  const struct memprof_picture *pictures[SIDES] = {
-      is_relative ? profile_picture(analyses[BEFORE]->profile) : NULL,
-      profile_picture(analyses[AFTER]->profile)};
+  const struct memprof_picture *rss_samples[SIDES] = {
+      is_relative ? profile_rss_sample(analyses[BEFORE]->profile) : NULL,
+      profile_rss_sample(analyses[AFTER]->profile)};
   if (budget->is_resident) { // A baseline that missed its peak would fail a run that did not.
-    const uint64_t sizes[SIDES] = {pictures[BEFORE] ? briefly_resident(pictures[BEFORE]) : 0,
-                                   pictures[AFTER] ? mp_picture_total(pictures[AFTER]) : 0};
+    const uint64_t sizes[SIDES] = {rss_samples[BEFORE] ? briefly_resident(rss_samples[BEFORE]) : 0,
+                                   rss_samples[AFTER] ? mp_rss_sample_total(rss_samples[AFTER])
+                                                      : 0};
     for (enum side side = 0; side < SIDES; side++)
       scopes[side].total = (struct bounds){sizes[side], sizes[side]};
     scopes[AFTER].with_uncertain = sizes[AFTER];
@@ -279,8 +280,8 @@ enum verdict print_verdict(const struct terminal *terminal,
                                             : NULL;
   if (within && !doubt)
     doubt = doubt_about(&scopes[AFTER], metric, limit);
-  if (within && !doubt && budget->is_resident && pictures[AFTER] &&
-      mp_excess(pictures[AFTER]->ceiling, MP_MIB) > limit)
+  if (within && !doubt && budget->is_resident && rss_samples[AFTER] &&
+      mp_excess(rss_samples[AFTER]->ceiling, MP_MIB) > limit)
     doubt = "by the kernel's count it was briefly over";
   enum verdict verdict = !within ? VERDICT_OVER : doubt ? VERDICT_IN_DOUBT : VERDICT_WITHIN;
   static const char *const words[] = {"ok", "ok?", "OVER"};
@@ -307,7 +308,7 @@ enum verdict print_verdict(const struct terminal *terminal,
     fputs("      No stack has that function: it never allocates, or only by a tail call.\n",
           terminal->stream);
   if (!within && budget->is_resident)
-    name_parts(terminal, pictures[BEFORE], pictures[AFTER]);
+    name_parts(terminal, rss_samples[BEFORE], rss_samples[AFTER]);
   if (!within)
     name_sites(terminal, scopes, metric);
   for (enum side side = 0; side < SIDES; side++)

@@ -1,8 +1,8 @@
 // Holds a profile against one budget.
 #pragma once
 
-#include "analysis/budget.h"
-#include "analysis/pairing.h"
+#include "analysis/compare/budget.h"
+#include "analysis/compare/pairing.h"
 #include "views/terminal.h"
 
 // From the best to the worst. In doubt is within, by a profile that may lack part of the figure.

@@ -1,0 +1,36 @@
+// An array in memory of its own, for work that ends.
+//
+// Invariant: new items are zeros. Items move when it grows, and not within what was reserved.
+// Ownership: one thread. All zeros is empty.
+// Context:   safe inside malloc and signal handlers.
+#pragma once
+
+#include "base/compiler.h"
+
+struct mp_list {
+  void *items;
+  size_t count;
+  size_t room;     // Bytes.
+  bool has_failed; // Memory ran out at some time.
+};
+
+// Makes room for `count` items in all, which takes memory only as they are touched.
+bool mp_list_reserve(struct mp_list *list, size_t count, size_t size);
+
+// Returns the first of `count` new items, or NULL when out of memory.
+static inline void *mp_list_add(struct mp_list *list, size_t count, size_t size) {
+  if ((list->count + count) * size > list->room &&
+      !mp_list_reserve(list, mp_max(2 * list->count, list->count + count), size))
+    return NULL;
+  list->count += count;
+  return (char *)list->items + (list->count - count) * size;
+}
+
+#define MP_LIST_APPEND(list, type, ...)                                                            \
+  do {                                                                                             \
+    __typeof__(type) *place_ = mp_list_add(list, 1, sizeof(type));                                 \
+    if (place_)                                                                                    \
+      *place_ = (type){__VA_ARGS__};                                                               \
+  } while (0)
+
+void mp_list_drop(struct mp_list *list);

@@ -1,0 +1,16 @@
+// A mutex on one futex word, for slow paths. All zeros is unlocked. Not recursive.
+//
+// Ordering: the exchange that unlocks releases; the one that locks acquires.
+#pragma once
+
+#include "base/compiler.h"
+
+struct mp_lock {
+  uint32_t state;
+};
+
+void mp_lock_acquire(struct mp_lock *lock);
+bool mp_lock_try_acquire(struct mp_lock *lock);
+void mp_lock_release(struct mp_lock *lock);
+
+static inline bool mp_lock_is_held(const struct mp_lock *lock) { return MP_ACQUIRE(lock->state); }

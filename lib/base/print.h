@@ -1,0 +1,27 @@
+// Text output without stdio.
+//
+// Formats know %s, %.*s, %c, %d, %u and %x, with `l` or `z` and a zero-padded width on numbers.
+// Context: safe inside malloc and signal handlers; leaves errno alone.
+#pragma once
+
+#include "base/compiler.h"
+#include "format/sink.h"
+
+#include <stdarg.h>
+
+#define MP_FORMAT(position) __attribute__((format(printf, position, (position) + 1)))
+
+struct mp_sink mp_sink_for_descriptor(int descriptor, char *buffer, size_t capacity);
+
+MP_FORMAT(2) void mp_print(struct mp_sink *sink, const char *format, ...);
+void mp_print_list(struct mp_sink *sink, const char *format, va_list arguments);
+
+// Appends to the string in `text`. Returns false, leaving it cut short, if it does not fit.
+MP_FORMAT(3) bool mp_append(char *text, size_t capacity, const char *format, ...);
+
+// One line on stderr, behind the runtime's name.
+MP_FORMAT(1) void mp_error(const char *format, ...);
+MP_FORMAT(1) void mp_warning(const char *format, ...);
+MP_FORMAT(1) void mp_note(const char *format, ...);
+
+const char *mp_error_text(int error);

@@ -1,0 +1,38 @@
+// Brackets all that a hook does. A runtime that is preloaded stays, and needs nothing here. One
+// that is attached follows protocol/remote_call.h.
+#pragma once
+
+#include "recorder/thread.h"
+
+#ifdef MP_IS_ATTACHED
+
+#include "interpose/attached/thread_table.h"
+#include "recorder/thread_name.h"
+
+bool mp_session_join(void);
+
+MP_INLINE void mp_hook_leave(void) {
+  struct mp_attached_thread *thread = mp_attached_thread();
+  MP_RELEASE(thread->calls, thread->calls - 1); // The tool waits for 0.
+}
+
+// Returns false, having left, if nothing is to be recorded. A new thread may have the thread
+// pointer of one that has ended.
+MP_INLINE bool mp_hook_enter(void) {
+  struct mp_attached_thread *thread = mp_attached_thread();
+  thread->calls++;
+  MP_SIGNAL_FENCE();
+  if (MP_LIKELY(MP_ACQUIRE(mp_wiped.session) + 1 == thread->known_session &&
+                thread->id == mp_thread_id()) ||
+      mp_session_join())
+    return true;
+  mp_hook_leave();
+  return false;
+}
+
+#else
+
+MP_INLINE bool mp_hook_enter(void) { return true; }
+MP_INLINE void mp_hook_leave(void) {}
+
+#endif

@@ -1,0 +1,55 @@
+// The executable and every shared library that a stack may pass through, with their build ids.
+//
+// Invariant: an entry outlives its module, so that frames in unloaded code keep their meaning.
+//            Entries whose addresses overlap have different tags, unless 32,766 others came and
+//            went between them. The executable's tag is 0, and none has that of generated code.
+// Ordering:  an entry is filled, then appended with a releasing exchange on its predecessor's
+//            `next`, which readers load with acquire. It is marked as listed before any follows it.
+// Context:   runs inside malloc, with no lock of ours or the loader's.
+#pragma once
+
+#include "base/arena.h"
+#include "format/raw_writer.h"
+
+#include <elf.h>
+
+struct mp_module {
+  struct mp_module *next;
+  bool is_listed;
+  struct mp_range extent;
+  uintptr_t bias;
+  uint64_t tag; // Already shifted: a frame is an address with these bits added.
+  const char *path;
+  const Elf64_Phdr *headers; // Our own copy.
+  size_t header_count;
+  struct memprof_stamp stamp;
+  size_t build_id_size;
+  uint8_t build_id[MEMPROF_BUILD_ID_CAPACITY];
+};
+
+// Registers everything loaded so far. Only at start-up, when nothing is being loaded.
+void mp_modules_start(struct mp_arena *arena);
+
+// The executable; the others follow through mp_module_next().
+const struct mp_module *mp_modules_first(void);
+
+static inline const struct mp_module *mp_module_next(const struct mp_module *module) {
+  return MP_ACQUIRE(module->next);
+}
+
+// The module now loaded at `address`, registered if it is new. NULL if there is none, as for
+// generated code, or no memory.
+const struct mp_module *mp_module_at(uintptr_t address, struct mp_arena *arena);
+
+// The registered module that a frame lies in, loaded or not. NULL if there is none.
+const struct mp_module *mp_module_of_frame(uint64_t frame);
+
+// The dynamic loader's code, without the gap after it, where anything may be mapped. The loader
+// ends the unloading of a module by freeing its link_map.
+MP_SHARED struct mp_range mp_loader_code;
+
+// Call this for each block that the loader frees. Returns true if a module was unloaded.
+bool mp_modules_note_loader_free(const void *block);
+
+// Describes the segment of one program header. Returns false unless that is of code.
+bool mp_module_segment(const struct mp_module *module, size_t index, struct mp_segment *segment);

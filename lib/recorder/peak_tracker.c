@@ -1,0 +1,112 @@
+#include "recorder/peak_tracker.h"
+
+#include "ledger/reading.h"
+#include "recorder/timeline.h"
+
+#define MARGIN_FOR_EACH_THREAD (32 * MP_KIB)
+enum { MARGIN_DIVISOR = 32 };
+
+// By how much a new peak must beat the old. Without that, threads would keep counting.
+static int64_t margin_above(int64_t size, size_t threads) {
+  return threads > 1 && size > 0
+             ? (int64_t)mp_min((size_t)size / MARGIN_DIVISOR, threads * MARGIN_FOR_EACH_THREAD)
+             : 0;
+}
+
+static void set_reserved(struct mp_thread *self, int64_t reserved) {
+  MP_FETCH_ADD(self->peak_tracker->reserved,
+               reserved - MP_EXCHANGE(self->totals->reserved, reserved));
+}
+
+// All threads together get half of the room below the threshold, or of the margin.
+static int64_t grant(const struct mp_peak_tracker *peak_tracker) {
+  const size_t threads = mp_threads_recording();
+  const int64_t reserved = MP_LOAD(peak_tracker->reserved),
+                margin = margin_above(reserved, threads);
+  const int64_t room = MP_LOAD(peak_tracker->threshold) - reserved;
+  return threads > 1 ? (int64_t)mp_min((size_t)(room > margin ? room : margin) / (2 * threads),
+                                       MP_LARGEST_GRANT)
+                     : MP_LARGEST_GRANT;
+}
+
+void mp_peak_reserve(struct mp_thread *self, uint64_t key) {
+  const int64_t net = self->totals->net, moved = net - self->net_at_notice;
+  set_reserved(self, net + grant(self->peak_tracker));
+  if (moved > -MP_LARGEST_GRANT && moved < MP_LARGEST_GRANT)
+    return;
+  self->net_at_notice = net;
+  self->due |= key ? MP_DUE_TO_GROWTH : MP_DUE_TO_SHRINKING;
+  mp_timeline_nominate(self->maker.ledger, &self->maker.ledger->timeline, key);
+}
+
+static void take_back_unused(const struct mp_thread *self) {
+  size_t steps = SIZE_MAX;
+  int64_t taken = 0;
+  MP_FOR_EACH_THREAD_TOTALS(totals, &self->maker.ledger->view,
+                            &self->maker.ledger->view.header->malloc, &steps) {
+    int64_t reserved = MP_ACQUIRE(totals->reserved), net = MP_LOAD(totals->net);
+    if (totals != self->totals && reserved > net &&
+        MP_COMPARE_EXCHANGE(totals->reserved, reserved, net))
+      taken += reserved - net;
+  }
+  if (taken)
+    MP_FETCH_ADD(self->peak_tracker->reserved, -taken);
+}
+
+static void raise_peak(struct mp_peak_tracker *peak_tracker, struct mp_heap_size heap,
+                       size_t threads) {
+  int64_t peak = MP_LOAD(peak_tracker->peak);
+  if (threads == 1)
+    MP_STORE(peak_tracker->peak, heap.bytes);
+  else
+    do
+      if (heap.bytes <= peak)
+        return;
+    while (!MP_COMPARE_EXCHANGE(peak_tracker->peak, peak, heap.bytes));
+  MP_STORE(peak_tracker->threshold, heap.bytes + margin_above(heap.bytes, threads));
+  MP_STORE(peak_tracker->peak_time, heap.allocated_at);
+}
+
+void mp_peak_recount(struct mp_thread *self) {
+  struct mp_peak_tracker *peak_tracker = self->peak_tracker;
+  const struct mp_ledger_view *view = &self->maker.ledger->view;
+  const size_t threads = mp_threads_recording();
+  size_t steps = SIZE_MAX;
+  if (threads == 1) { // The other sheets are idle, and have nothing unused.
+    const struct mp_thread_totals *totals = self->totals;
+    const int64_t size = MP_LOAD(peak_tracker->reserved) - MP_LOAD(totals->reserved) + totals->net;
+    if (size > MP_LOAD(peak_tracker->peak))
+      raise_peak(peak_tracker,
+                 (struct mp_heap_size){.bytes = size,
+                                       .allocated_at =
+                                           mp_max(totals->allocated_at,
+                                                  MP_LOAD(self->maker.ledger->idle_allocated_at))},
+                 1);
+    return;
+  }
+  take_back_unused(self);
+  struct mp_heap_size heap = mp_heap_size_now(view, &view->header->malloc, &steps);
+  if (heap.bytes > MP_LOAD(peak_tracker->peak)) {
+    // A sum that was interrupted is of no moment at all. Two in a row are not.
+    const struct mp_heap_size again = mp_heap_size_now(view, &view->header->malloc, &steps);
+    raise_peak(peak_tracker, again.bytes < heap.bytes ? again : heap, threads);
+  } else if (MP_LOAD(peak_tracker->threshold) == MP_LOAD(peak_tracker->peak)) {
+    MP_STORE(peak_tracker->threshold,
+             MP_LOAD(peak_tracker->peak) + margin_above(MP_LOAD(peak_tracker->peak), threads));
+  }
+}
+
+void mp_peak_unreserve(struct mp_thread *self) {
+  struct mp_ledger *ledger = self->maker.ledger;
+  if (MP_LOAD(self->totals->reserved) != self->totals->net)
+    set_reserved(self, self->totals->net);
+  if (self->totals->allocated_at > MP_LOAD(ledger->idle_allocated_at))
+    MP_STORE(ledger->idle_allocated_at, self->totals->allocated_at);
+  if (mp_threads_recording() <= 2)
+    MP_STORE(self->peak_tracker->threshold, MP_LOAD(self->peak_tracker->peak));
+}
+
+uint64_t mp_current_heap_size(const struct mp_ledger *ledger) {
+  size_t steps = SIZE_MAX;
+  return (uint64_t)mp_heap_size_now(&ledger->view, &ledger->view.header->malloc, &steps).bytes;
+}

@@ -1,0 +1,243 @@
+#include "recorder/stack_entries.h"
+
+#include "base/bytes.h"
+
+enum {
+  WORD = sizeof(uint64_t),
+  SHORT_DEPTH = 4,
+  SHORT_STACKS_DIVISOR = 4, // Of the limit: how many more there may be.
+  // Rows for a stack's further names are this many, and one more for each stack.
+  FURTHER_ENTRY_ALLOWANCE = 1 << 15,
+};
+
+// A place in a tree, and the turns from there.
+struct search {
+  mp_ref *link;
+  uint64_t turns;
+  mp_ref found;
+};
+
+MP_INLINE struct search search_from(mp_ref *roots, unsigned root_bits, uint64_t hash) {
+  return (struct search){&roots[hash >> (64 - root_bits)], hash << root_bits, 0};
+}
+
+// Goes on to an entry with these `size` bytes after its branching, or to an empty place.
+MP_INLINE bool find(const struct mp_ledger *ledger, struct search *search, const void *key,
+                    size_t size, bool is_entry) {
+  for (; (search->found = MP_ACQUIRE(*search->link)); search->turns <<= 1) {
+    struct mp_branching *entry = mp_ledger_at(&ledger->view, search->found);
+    if (is_entry) // An allocation is about to want this much of it.
+      __builtin_prefetch(&((struct mp_stack_entry *)entry)->tally.live_blocks),
+          __builtin_prefetch(&((struct mp_stack_entry *)entry)->tally.max_size);
+    uint64_t difference = 0;
+    for (size_t index = 0; index < size / WORD; index++)
+      difference |= ((const uint64_t *)(entry + 1))[index] ^ ((const uint64_t *)key)[index];
+    if (!difference)
+      return true;
+    search->link = &entry->children[search->turns >> 63];
+  }
+  return false;
+}
+
+// Returns `added`, or the equal entry of a thread that was quicker.
+MP_INLINE mp_ref link_in(const struct mp_ledger *ledger, struct search *search, const void *key,
+                         size_t size, mp_ref added) {
+  while (added && !MP_COMPARE_EXCHANGE(*search->link, search->found, added))
+    if (find(ledger, search, key, size, false))
+      return search->found;
+  return added;
+}
+
+MP_INLINE mp_ref intern(struct mp_entry_maker *maker, struct search search, const void *key,
+                        size_t size) {
+  if (find(maker->ledger, &search, key, size, false))
+    return search.found;
+  mp_ref added =
+      mp_ledger_take(maker->ledger, &maker->stock, sizeof(struct mp_branching) + size, WORD);
+  if (added)
+    __builtin_memcpy((struct mp_branching *)mp_ledger_at(&maker->ledger->view, added) + 1, key,
+                     size);
+  return link_in(maker->ledger, &search, key, size, added);
+}
+
+static struct search search_for_frame(struct mp_ledger *ledger, uint64_t frame) {
+  return search_from(ledger->frame_roots, MP_FRAME_ROOT_BITS, frame * MP_HASH_MULTIPLIER);
+}
+
+static bool intern_frames(struct mp_entry_maker *maker, const uint64_t *frames, size_t count,
+                          mp_ref *refs) {
+  for (size_t index = 0; index < count; index++)
+    if (!(refs[index] =
+              intern(maker, search_for_frame(maker->ledger, frames[index]), &frames[index], WORD)))
+      return false;
+  return true;
+}
+
+// The innermost frame of the run that has this many outside it.
+static const uint64_t *frames_of_run(const struct mp_trace *trace, size_t number) {
+  return trace->frames + trace->depth - (number + 1) * MP_CHUNK_FRAMES;
+}
+
+MP_INLINE bool is_known(const struct mp_known_chunk *run, const uint64_t *frames) {
+  uint64_t difference = 0;
+  for (size_t index = 0; index < MP_CHUNK_FRAMES; index++)
+    difference |= run->frames[index] ^ frames[index];
+  return !difference;
+}
+
+// Each search would wait for memory twice. So all hashes are made first, and what they lead to is
+// fetched at once.
+static bool intern_runs(struct mp_entry_maker *maker, const struct mp_trace *trace, mp_ref *outer) {
+  struct mp_ledger *ledger = maker->ledger;
+  struct mp_last_chunks *last = maker->last;
+  const size_t count = (trace->depth - mp_inner_depth(trace->depth)) / MP_CHUNK_FRAMES;
+  uint64_t hashes[MP_DEPTH_LIMIT / MP_CHUNK_FRAMES], hash = 0;
+  size_t shared = 0;
+  while (last && shared < mp_min(count, last->count) &&
+         is_known(&last->runs[shared], frames_of_run(trace, shared))) {
+    hash = last->runs[shared].hash;
+    *outer = last->runs[shared++].ref;
+  }
+  for (size_t number = shared; number < count; number++) {
+    for (const uint64_t *first = frames_of_run(trace, number), *frame = first;
+         frame < first + MP_CHUNK_FRAMES; frame++) {
+      hash = mp_hash_word(hash, *frame);
+      __builtin_prefetch(
+          mp_ledger_at(&ledger->view, MP_LOAD(*search_for_frame(ledger, *frame).link)));
+    }
+    __builtin_prefetch(
+        search_from(ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number] = hash).link);
+  }
+  for (size_t number = shared; number < count; number++)
+    __builtin_prefetch(mp_ledger_at(
+        &ledger->view,
+        MP_LOAD(*search_from(ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number]).link)));
+  for (size_t number = shared; number < count; number++) {
+    union {
+      mp_ref refs[1 + MP_CHUNK_FRAMES];
+      uint64_t words[(1 + MP_CHUNK_FRAMES) / 2];
+    } key = {{*outer}};
+    if (!intern_frames(maker, frames_of_run(trace, number), MP_CHUNK_FRAMES, key.refs + 1) ||
+        !(*outer =
+              intern(maker, search_from(ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number]),
+                     &key, sizeof key)))
+      return false;
+    if (last) {
+      __builtin_memcpy(last->runs[number].frames, frames_of_run(trace, number),
+                       sizeof last->runs->frames);
+      last->runs[number].hash = hashes[number];
+      last->runs[number].ref = *outer;
+      last->count = number + 1;
+    }
+  }
+  return true;
+}
+
+static uint32_t entry_count(const struct mp_ledger *ledger, mp_ref newest) {
+  return newest ? ((const struct mp_stack_entry *)mp_ledger_at(&ledger->view, newest))->number : 0;
+}
+
+static struct mp_heap_totals *heap_of(const struct mp_entry_maker *maker) {
+  const struct mp_ledger_view *view = &maker->ledger->view;
+  return maker->pool ? mp_ledger_at(view, maker->pool) : &view->header->malloc;
+}
+
+static size_t stack_count(const struct mp_entry_maker *maker) {
+  const uint32_t further = MP_LOAD(heap_of(maker)->further_entries);
+  return mp_excess(entry_count(maker->ledger, MP_ACQUIRE(heap_of(maker)->newest_entry)), further);
+}
+
+// `first` is the stack's row for another name, or NULL.
+static mp_ref make_entry(struct mp_entry_maker *maker, const struct mp_trace *trace, uint64_t hash,
+                         uint16_t thread_name, const struct mp_stack_entry *first) {
+  struct mp_ledger *ledger = maker->ledger;
+  const size_t inner_depth = mp_inner_depth(trace->depth), words = (inner_depth + 1) / 2;
+  mp_ref inner[2 * MP_CHUNK_FRAMES], outer = 0, ref;
+  mp_ledger_list_modules(ledger, &maker->stock);
+  if (!intern_runs(maker, trace, &outer) ||
+      !intern_frames(maker, trace->frames, inner_depth, inner) ||
+      !(ref = mp_ledger_take(ledger, &maker->stock,
+                             words * WORD + MP_WITH_TALLY(struct mp_stack_entry, &ledger->view),
+                             WORD)))
+    return 0;
+  mp_move(mp_ledger_at(&ledger->view, ref), inner, inner_depth * sizeof *inner);
+  ref += (mp_ref)words;
+  struct mp_stack_entry *entry = mp_ledger_at(&ledger->view, ref);
+  entry->hash = hash;
+  entry->owner = maker->totals;
+  entry->outer = outer;
+  entry->first_number = first ? first->number : 0;
+  entry->thread_name = thread_name;
+  entry->depth = (uint8_t)trace->depth;
+  entry->flags = (uint8_t)trace->flags;
+  mp_tally_clear(&entry->tally, ledger->view.counting);
+  entry->older = MP_ACQUIRE(heap_of(maker)->newest_entry);
+  do
+    entry->number = entry_count(ledger, entry->older) + 1;
+  while (!MP_COMPARE_EXCHANGE(heap_of(maker)->newest_entry, entry->older, ref));
+  if (first)
+    MP_FETCH_ADD(heap_of(maker)->further_entries, 1);
+  return ref;
+}
+
+// Name 0 stands for the first, whatever that is. Returns 0 if there is none and it may not be made.
+MP_INLINE mp_ref entry_named(struct mp_entry_maker *maker, const struct mp_trace *trace,
+                             uint16_t name, const struct mp_stack_entry *first, size_t made,
+                             size_t limit) {
+  const uint64_t salt = ((uint64_t)maker->pool << 16 | name) * MP_HASH_MULTIPLIER,
+                 hash = trace->hash[0] ^ salt;
+  struct search search =
+      search_from(maker->ledger->entry_roots, MP_ENTRY_ROOT_BITS, trace->hash[1] ^ salt);
+  if (MP_LIKELY(find(maker->ledger, &search, &hash, WORD, true)))
+    return search.found;
+  if ((first ? made : stack_count(maker)) >= limit)
+    return 0;
+  return link_in(maker->ledger, &search, &hash, WORD,
+                 make_entry(maker, trace, hash, name ?: maker->thread_name, first));
+}
+
+MP_NOINLINE static mp_ref further_entry(struct mp_entry_maker *maker, const struct mp_trace *trace,
+                                        const struct mp_stack_entry *first) {
+  const size_t made = MP_LOAD(heap_of(maker)->further_entries);
+  return entry_named(maker, trace, maker->thread_name, first, made,
+                     FURTHER_ENTRY_ALLOWANCE + stack_count(maker))
+             ?: entry_named(maker, trace, MP_OTHER_THREADS, first, made, SIZE_MAX);
+}
+
+MP_INLINE mp_ref entry_within(struct mp_entry_maker *maker, const struct mp_trace *trace,
+                              size_t limit) {
+  const mp_ref ref = entry_named(maker, trace, 0, NULL, 0, limit);
+  const struct mp_stack_entry *entry = mp_ledger_at(&maker->ledger->view, ref);
+  return MP_LIKELY(!ref || entry->thread_name == maker->thread_name)
+             ? ref
+             : further_entry(maker, trace, entry);
+}
+
+MP_NOINLINE static mp_ref shortened_entry(struct mp_entry_maker *maker, const uint64_t *frames,
+                                          size_t depth, size_t limit) {
+  uint64_t kept[SHORT_DEPTH + 1];
+  mp_move(kept, frames, depth * sizeof *kept);
+  const struct mp_trace trace = mp_trace_of(kept, depth, MEMPROF_STACK_TOO_MANY);
+  return entry_within(maker, &trace, limit);
+}
+
+static const uint64_t no_frame = MP_GENERATED_TAG;
+
+MP_COLD static mp_ref last_resort(const struct mp_entry_maker *maker) {
+  struct mp_ledger *ledger = maker->ledger;
+  if (!MP_EXCHANGE(ledger->is_last_stock_taken, true)) {
+    struct mp_entry_maker last = {ledger, ledger->last_stock, maker->totals, MP_OTHER_THREADS, 0,
+                                  NULL};
+    MP_RELEASE(ledger->last_resort, shortened_entry(&last, &no_frame, 1, SIZE_MAX));
+  }
+  return MP_ACQUIRE(ledger->last_resort);
+}
+
+mp_ref mp_stack_entry_for(struct mp_entry_maker *maker, const struct mp_trace *trace,
+                          size_t stack_limit) {
+  return entry_within(maker, trace, stack_limit)
+             ?: shortened_entry(maker, trace->frames, mp_min(trace->depth, SHORT_DEPTH),
+                              stack_limit + stack_limit / SHORT_STACKS_DIVISOR)
+             ?: shortened_entry(maker, &no_frame, 1, SIZE_MAX)
+             ?: maker->pool ? 0 : last_resort(maker);
+}

@@ -1,0 +1,311 @@
+#include "resident/memory_map.h"
+
+#include "base/bytes.h"
+#include "base/print.h"
+#include "os/mapping.h"
+#include "os/system_call.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/ioctl.h>
+
+enum { PAGE_LIMIT = 1 << 28, FIELDS_BEFORE_NAME = 4, REQUIRED_FIELDS = 2 };
+enum { PRESENT_BIT = 63, SWAPPED_BIT = 62, EXCLUSIVE_BIT = 56 };
+
+#define NOT_OPENED LONG_MIN
+
+static long open_file(const struct mp_regions *regions, const char *name) {
+  char path[64] = "";
+  mp_append(path, sizeof path, "%s%s", regions->prefix, name);
+  return MP_SYSTEM(openat, regions->folder, path, O_RDONLY | O_CLOEXEC);
+}
+
+void mp_regions_open(struct mp_regions *regions, int folder, const char *prefix) {
+  regions->folder = folder;
+  regions->prefix = prefix;
+  regions->list = open_file(regions, "smaps");
+  regions->has_failed = regions->list < 0;
+  regions->page_map = NOT_OPENED;
+  regions->pages_left = PAGE_LIMIT;
+}
+
+bool mp_regions_close(struct mp_regions *regions) {
+  if (regions->list >= 0)
+    MP_SYSTEM(close, regions->list);
+  if (regions->page_map >= 0)
+    MP_SYSTEM(close, regions->page_map);
+  return !regions->has_failed;
+}
+
+// Ends the next line in the buffer and returns it, or NULL. One that does not fit loses its middle.
+static const char *take_line(struct mp_regions *regions) {
+  char *text = regions->text;
+  for (size_t end = regions->next; !regions->has_failed;) {
+    while (end < regions->used && text[end] != '\n')
+      end++;
+    if (end < regions->used) {
+      const char *line = text + regions->next;
+      text[end] = '\0';
+      regions->next = end + 1;
+      return line;
+    }
+    end = mp_min(end - regions->next, sizeof regions->text / 2);
+    mp_move(text, text + regions->next, end);
+    const long got = MP_SYSTEM(read, regions->list, text + end, sizeof regions->text - end);
+    regions->has_failed = got < 0;
+    regions->next = 0;
+    regions->used = got > 0 ? end + (size_t)got : 0;
+    if (got <= 0)
+      break;
+  }
+  return NULL;
+}
+
+static uintptr_t read_address(const char **text) {
+  uintptr_t address = 0;
+  for (char digit; (digit = **text) >= '0'; ++*text)
+    address = address * 16 + (uintptr_t)(digit <= '9' ? digit - '0' : digit - 'a' + 10);
+  *text += **text != '\0';
+  return address;
+}
+
+static const char *after_spaces(const char *text) {
+  while (*text == ' ')
+    text++;
+  return text;
+}
+
+// START-END PERMISSIONS OFFSET DEVICE INODE NAME
+static void read_heading(const char *line, struct mp_region *region) {
+  const uintptr_t start = read_address(&line), end = read_address(&line);
+  const bool is_whole = mp_text_find(line, ' ') - line == 4;
+  mp_fill(region, 0, offsetof(struct mp_region, name));
+  region->range = (struct mp_range){start, mp_excess(end, start)};
+  region->is_accessible = !mp_text_after(line, "---");
+  region->is_readable = *line == 'r';
+  region->is_writable = is_whole && line[1] == 'w';
+  region->is_private = is_whole && line[3] == 'p';
+  for (int field = 0; field < FIELDS_BEFORE_NAME; field++)
+    line = after_spaces(mp_text_find(line, ' '));
+  mp_text_pad(region->name, sizeof region->name, line);
+}
+
+static bool add_field(const char *line, const char *name, uint64_t *sum) {
+  const char *rest = *line == *name ? mp_text_after(line, name) : NULL;
+  if (!rest)
+    return false;
+  rest = after_spaces(rest);
+  *sum += mp_text_read_decimal(&rest) * MP_KIB;
+  return true;
+}
+
+// Returns whether it is one of the REQUIRED_FIELDS.
+static bool read_field(const char *line, struct mp_region *region) {
+  uint64_t huge = 0;
+  if (add_field(line, "Rss:", &region->resident) ||
+      add_field(line, "Anonymous:", &region->anonymous))
+    return true;
+  add_field(line, "Pss:", &region->proportional);
+  add_field(line, "Swap:", &region->swapped);
+  add_field(line, "Shared_Clean:", &region->shared);
+  add_field(line, "Shared_Dirty:", &region->shared);
+  if (add_field(line, "Shared_Hugetlb:", &huge))
+    region->shared += huge;
+  add_field(line, "Private_Hugetlb:", &huge);
+  region->resident += huge;
+  region->proportional += huge;
+  return false;
+}
+
+static void read_flags(const char *flags, struct mp_region *region) {
+  for (; *flags; flags = mp_text_find(flags + 1, ' ')) {
+    region->is_undumped |= !!mp_text_after(flags, " dd");
+    region->is_unreserved |= !!mp_text_after(flags, " nr");
+    region->shuns_huge_pages |= !!mp_text_after(flags, " nh");
+    region->is_device |=
+        mp_text_after(flags, " io") || mp_text_after(flags, " pf") || mp_text_after(flags, " mm");
+    region->has_guard |= !!mp_text_after(flags, " gu");
+  }
+}
+
+// The flags are a region's last line.
+bool mp_regions_next(struct mp_regions *regions, struct mp_region *region) {
+  for (const char *line; (line = take_line(regions));) {
+    read_heading(line, region);
+    const char *flags = NULL;
+    unsigned required = 0;
+    while ((line = take_line(regions)) && !(flags = mp_text_after(line, "VmFlags:")))
+      required += read_field(line, region);
+    // A list that we do not understand would leave out memory without a sign.
+    if ((regions->has_failed |= !flags || !region->range.size || required != REQUIRED_FIELDS))
+      return false;
+    read_flags(flags, region);
+    if (region->range.start >= regions->end) {
+      regions->end = mp_range_end(region->range);
+      return true;
+    }
+  }
+  return false;
+}
+
+static void fill_buffer(struct mp_regions *regions) {
+  regions->used -= regions->next;
+  mp_move(regions->text, regions->text + regions->next, regions->used);
+  regions->next = 0;
+  for (long got = 1; got > 0 && regions->used < sizeof regions->text;) {
+    got = MP_SYSTEM(read, regions->list, regions->text + regions->used,
+                    sizeof regions->text - regions->used);
+    regions->has_failed |= got < 0;
+    regions->used += got > 0 ? (size_t)got : 0;
+  }
+}
+
+// The name of a field begins with a capital, and an address does not.
+bool mp_regions_peek(struct mp_regions *regions, size_t *place, struct mp_region *region) {
+  if (!*place)
+    fill_buffer(regions);
+  for (size_t end = *place; end < regions->used; end++) {
+    if (regions->text[end] != '\n')
+      continue;
+    const char *line = regions->text + *place;
+    *place = end + 1;
+    if (*line >= 'A' && *line <= 'Z')
+      continue;
+    regions->text[end] = '\0';
+    read_heading(line, region);
+    regions->text[end] = '\n';
+    return true;
+  }
+  return false;
+}
+
+static bool read_pages(struct mp_regions *regions, size_t first, size_t count) {
+  const long got = regions->pages_left < count
+                       ? 0
+                       : MP_SYSTEM(pread64, regions->page_map, regions->pages,
+                                   count * sizeof *regions->pages, first * sizeof *regions->pages);
+  regions->first_page = first;
+  regions->page_count = got > 0 ? (size_t)got / sizeof *regions->pages : 0;
+  regions->pages_left -= regions->page_count;
+  return !(regions->has_failed |= !regions->page_count);
+}
+
+// The kernel's struct pm_scan_arg.
+struct scan {
+  uint64_t size, flags, start, end, walk_end, runs, run_capacity, page_limit;
+  uint64_t inverted, required, any_of, returned;
+};
+#define PAGE_MAP_SCAN _IOWR('f', 16, struct scan)
+enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_PAGE_OF_ZEROS = 1 << 5 };
+enum { RUN_WORDS = 3, LEAST_SCANNED_PAGES = 64 };
+
+// Visits the pages of those kinds, and passes over holes. Returns false if the kernel cannot.
+static bool scan_pages(struct mp_regions *regions, struct mp_range range, uint64_t kinds,
+                       mp_page_range_visitor *visit, void *context) {
+  struct scan scan = {.size = sizeof scan,
+                      .walk_end = range.start,
+                      .end = mp_range_end(range),
+                      .runs = (uintptr_t)regions->pages,
+                      .run_capacity = MP_COUNT(regions->pages) / RUN_WORDS,
+                      .inverted = IS_PAGE_OF_ZEROS,
+                      .required = IS_PAGE_OF_ZEROS,
+                      .any_of = kinds};
+  regions->page_count = 0;
+  while ((scan.start = scan.walk_end) < scan.end) {
+    const long runs = MP_SYSTEM(ioctl, regions->page_map, PAGE_MAP_SCAN, &scan);
+    if (runs < 0 || scan.walk_end <= scan.start) {
+      regions->has_failed |= scan.start != range.start;
+      return regions->has_failed;
+    }
+    for (const uint64_t *run = regions->pages; run < regions->pages + RUN_WORDS * runs;
+         run += RUN_WORDS)
+      visit(context, (struct mp_range){run[0], run[1] - run[0]});
+  }
+  return true;
+}
+
+static bool open_page_map(struct mp_regions *regions) {
+  if (regions->page_map == NOT_OPENED)
+    regions->page_map = open_file(regions, "pagemap");
+  return regions->page_map >= 0;
+}
+
+// 0 on failure.
+static uint64_t page_entry(struct mp_regions *regions, const struct mp_region *region,
+                           size_t page) {
+  const size_t last = mp_range_end(region->range) / MP_PAGE_SIZE;
+  return page - regions->first_page < regions->page_count ||
+                 read_pages(regions, page, mp_min(last - page, MP_COUNT(regions->pages)))
+             ? regions->pages[page - regions->first_page]
+             : 0;
+}
+
+static void add_size(void *sum, struct mp_range run) { *(uint64_t *)sum += run.size; }
+
+// A page that was only read is the kernel's page of zeros: present, not exclusive and not resident.
+uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *region,
+                          struct mp_range range) {
+  const uint64_t wanted = (uint64_t)1 << PRESENT_BIT | (uint64_t)!region->shared << EXCLUSIVE_BIT;
+  uint64_t bytes = 0;
+  regions->has_failed |= !open_page_map(regions);
+  if (range.size >= LEAST_SCANNED_PAGES * MP_PAGE_SIZE &&
+      scan_pages(regions, range, IS_PRESENT, add_size, &bytes))
+    return bytes;
+  for (size_t page = range.start / MP_PAGE_SIZE;
+       page < mp_range_end(range) / MP_PAGE_SIZE && !regions->has_failed; page++)
+    bytes += (page_entry(regions, region, page) & wanted) == wanted ? MP_PAGE_SIZE : 0;
+  return bytes;
+}
+
+struct probing {
+  mp_page_range_visitor *visit;
+  void *context;
+};
+
+// A guard page can look like one that is swapped out, or like one in memory.
+static void visit_if_readable(void *context, struct mp_range run) {
+  const struct probing *probing = context;
+  for (uintptr_t page = run.start; page < mp_range_end(run); page += MP_PAGE_SIZE)
+    if (mp_is_readable(page))
+      probing->visit(probing->context, (struct mp_range){page, MP_PAGE_SIZE});
+}
+
+// A process that has changed its user may not open its own page map.
+static void ask_which_are_in_memory(struct mp_regions *regions, const struct mp_region *region,
+                                    struct probing *probing) {
+  uint8_t *answers = (uint8_t *)regions->pages;
+  const uintptr_t end = mp_range_end(region->range);
+  for (uintptr_t start = region->range.start, size; start < end; start += size) {
+    size = mp_min(end - start, sizeof regions->pages * MP_PAGE_SIZE);
+    if ((regions->has_failed |= MP_SYSTEM(mincore, start, size, answers) != 0))
+      return;
+    for (size_t page = 0; page < size / MP_PAGE_SIZE; page++)
+      if (answers[page] & 1 || region->swapped)
+        visit_if_readable(probing, (struct mp_range){start + page * MP_PAGE_SIZE, MP_PAGE_SIZE});
+  }
+}
+
+void mp_regions_for_each_used(struct mp_regions *regions, const struct mp_region *region,
+                              mp_page_range_visitor *visit, void *context) {
+  struct probing probing = {visit, context};
+  if (!region->is_readable || region->is_device || !(region->resident | region->swapped))
+    return;
+  if (region->resident == region->range.size) {
+    visit(context, region->range);
+    return;
+  }
+  if (!open_page_map(regions)) {
+    ask_which_are_in_memory(regions, region, &probing);
+    return;
+  }
+  if (region->swapped)
+    visit = visit_if_readable, context = &probing;
+  if (scan_pages(regions, region->range, IS_PRESENT | (region->swapped ? IS_SWAPPED : 0), visit,
+                 context))
+    return;
+  const uint64_t wanted = (uint64_t)1 << PRESENT_BIT | (uint64_t)!!region->swapped << SWAPPED_BIT;
+  for (uintptr_t page = region->range.start;
+       page < mp_range_end(region->range) && !regions->has_failed; page += MP_PAGE_SIZE)
+    if (page_entry(regions, region, page / MP_PAGE_SIZE) & wanted)
+      visit(context, (struct mp_range){page, MP_PAGE_SIZE});
+}

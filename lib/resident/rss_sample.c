@@ -1,0 +1,235 @@
+#include "resident/rss_sample.h"
+
+#include "base/bytes.h"
+#include "ledger/reading.h"
+#include "os/mapping.h"
+#include "os/process.h"
+#include "resident/extent_list.h"
+#include "resident/region_kinds.h"
+
+#define LEAST_RISE (512 * MP_KIB)
+enum { NAMES = 256, SPARE_EXTENTS = 64 };
+
+struct taking {
+  struct memprof_picture rss_sample;
+  struct mp_extent_lists lists;
+  struct mp_region region, previous;
+  struct mp_regions regions;
+  uint32_t name_count;
+  struct memprof_named names[NAMES];
+  struct mp_listed_extent extents[];
+};
+
+// A smaller rise leaves the earlier picture, which shows what filled the memory.
+static uint64_t least_rise(uint64_t total) { return mp_min(LEAST_RISE, total / MP_HASTE_DIVISOR); }
+
+uint64_t mp_rss_sample_guess_total(const struct mp_resident *resident, const char *status) {
+  return mp_excess((mp_status_number(status, "VmRSS") + mp_status_number(status, "HugetlbPages")) *
+                       MP_KIB,
+                   MP_LOAD(resident->last.parts[MEMPROF_IN_PROFILER]));
+}
+
+bool mp_rss_sample_is_due(const struct mp_resident *resident, uint64_t guess,
+                          enum mp_occasion occasion) {
+  const uint64_t total = mp_rss_sample_total(&resident->highest);
+  if (occasion == MP_IN_HASTE)
+    return guess > total + mp_max(total / MP_HASTE_DIVISOR, LEAST_RISE);
+  return occasion == MP_AT_DUMP || guess > total + least_rise(total) ||
+         (MP_LOAD(resident->is_timed) && guess + 2 * LEAST_RISE > total);
+}
+
+// Returns its number, or 0. Where there are too many names, a larger displaces the smallest.
+static uint32_t add_to_name(struct taking *taking, uint32_t part, const char *name,
+                            uint64_t bytes) {
+  struct memprof_named *smallest = NULL, *entry = taking->names + taking->name_count;
+  while (entry-- > taking->names && !(entry->part == part && mp_text_equal(entry->name, name)))
+    if (entry->part == MEMPROF_IN_FILES && (!smallest || entry->bytes < smallest->bytes))
+      smallest = entry;
+  if (entry < taking->names) {
+    entry = taking->name_count < NAMES            ? &taking->names[taking->name_count++]
+            : smallest && smallest->bytes < bytes ? smallest
+                                                  : NULL;
+    if (!entry)
+      return 0;
+    *entry = (struct memprof_named){.part = part};
+    mp_text_pad(entry->name, sizeof entry->name, name);
+  }
+  entry->bytes += bytes;
+  return (uint32_t)(entry - taking->names) + 1;
+}
+
+struct owner {
+  uint32_t part;
+  struct mp_listed_extent *mapping; // Only for the part of mappings, and perhaps not then.
+};
+
+static bool is_same(struct owner left, struct owner right) {
+  return left.part == right.part &&
+         (left.mapping ? left.mapping->mapper : 0) == (right.mapping ? right.mapping->mapper : 0);
+}
+
+static struct owner owner_of(struct mp_piece piece, uint32_t usual, bool in_file) {
+  const uint32_t part = piece.mapping ? piece.mapping->part : usual;
+  if (part == MEMPROF_IN_MAPPINGS)
+    return in_file ? (struct owner){MEMPROF_IN_FILES, NULL} : (struct owner){part, piece.mapping};
+  return (struct owner){piece.is_block ? MEMPROF_IN_HEAP : part, NULL};
+}
+
+static void add_bytes(struct taking *taking, struct owner owner, uint64_t bytes) {
+  struct mp_region *region = &taking->region;
+  if (!bytes)
+    return;
+  taking->rss_sample.parts[owner.part] += bytes;
+  if (owner.part != MEMPROF_IN_PROFILER) {
+    const double share = (double)bytes / (double)region->resident;
+    taking->rss_sample.shared += (uint64_t)(share * (double)region->shared);
+    taking->rss_sample.proportional += (uint64_t)(share * (double)region->proportional);
+  }
+  const char *name = owner.part == MEMPROF_IN_FILES      ? region->name
+                     : owner.part == MEMPROF_IN_MAPPINGS ? mp_region_given_name(region)
+                                                         : NULL;
+  const uint32_t number = name ? add_to_name(taking, owner.part, name, bytes) : 0;
+  if (owner.mapping) {
+    owner.mapping->bytes += bytes;
+    owner.mapping->name = number;
+  }
+}
+
+// Pages are counted only where owners share a region. One gets what the others leave, and a vote
+// by size finds the one with most of it.
+static void add_region(struct taking *taking, uint32_t usual) {
+  const struct mp_region *region = &taking->region;
+  const bool in_file = mp_region_is_file(region);
+  struct mp_extent_lists ahead = taking->lists;
+  struct owner leader = {usual, NULL};
+  uint64_t lead = 0, rest = region->resident;
+  MP_FOR_EACH_PIECE(piece, &ahead, region->range) {
+    const struct owner owner = owner_of(piece, usual, in_file);
+    if (is_same(owner, leader))
+      lead += piece.range.size;
+    else if (piece.range.size > lead)
+      leader = owner, lead = piece.range.size - lead;
+    else
+      lead -= piece.range.size;
+  }
+  MP_FOR_EACH_PIECE(piece, &taking->lists, region->range) {
+    const struct owner owner = owner_of(piece, usual, in_file);
+    if (!rest || is_same(owner, leader))
+      continue;
+    const uint64_t bytes = mp_min(mp_regions_count(&taking->regions, region, piece.range), rest);
+    add_bytes(taking, owner, bytes);
+    rest -= bytes;
+  }
+  add_bytes(taking, leader, rest);
+}
+
+// Only large blocks have had their pages counted. The others are taken to be resident, as far as
+// the allocator's memory is.
+static void add_small_blocks(struct memprof_picture *rss_sample, uint64_t large_bytes) {
+  uint64_t *heap = &rss_sample->parts[MEMPROF_IN_HEAP],
+           *rest = &rss_sample->parts[MEMPROF_IN_ALLOCATOR];
+  const uint64_t both = *heap + *rest;
+  *heap = mp_min(both, mp_min(*heap, large_bytes) + mp_excess(rss_sample->live, large_bytes));
+  *rest = both - *heap;
+}
+
+static void credit_mapper(struct taking *taking, const struct mp_ledger_view *view,
+                          const struct mp_listed_extent *extent, uint32_t rss_sample_number) {
+  struct mp_mapper *mapper = mp_ledger_check(view, extent->mapper, sizeof *mapper);
+  if (!mapper || !extent->bytes)
+    return;
+  const bool is_named = MP_LOAD(mapper->is_named);
+  if (mapper->rss_sample_number != rss_sample_number) {
+    mapper->rss_sample_number = rss_sample_number;
+    mapper->bytes = 0;
+    mp_fill(mapper->name, 0, is_named ? 0 : sizeof mapper->name);
+  }
+  mapper->bytes += extent->bytes;
+  if (is_named && !extent->name) {
+    char name[sizeof mapper->name] = "";
+    add_to_name(taking, MEMPROF_IN_MAPPINGS, mp_move(name, mapper->name, sizeof name - 1),
+                extent->bytes);
+  } else if (!is_named && extent->name && *mapper->name) {
+    mp_text_widen(mapper->name, sizeof mapper->name, taking->names[extent->name - 1].name);
+  } else if (!is_named && extent->name) {
+    mp_text_pad(mapper->name, sizeof mapper->name, taking->names[extent->name - 1].name);
+  }
+}
+
+static void keep_as_highest(struct taking *taking, const struct mp_rss_sample_job *job) {
+  struct mp_resident *resident = &job->view->header->resident;
+  const uint32_t number = MP_LOAD(resident->rss_sample_number) + 1;
+  for (const struct mp_listed_extent *extent = taking->extents; extent < taking->lists.mappings.end;
+       extent++)
+    credit_mapper(taking, job->view, extent, number);
+  mp_fill(resident->named, 0, sizeof resident->named);
+  for (const struct memprof_named *named = taking->names;
+       named < taking->names + taking->name_count; named++)
+    mp_rank_named(resident->named + (named->part == MEMPROF_IN_FILES ? 0 : MP_NAMED_CAPACITY),
+                  named);
+  resident->highest = taking->rss_sample;
+  resident->is_timed = job->occasion == MP_ON_TIME;
+  MP_RELEASE(resident->rss_sample_number, number);
+}
+
+// When they fill up, the highest of each stretch of time is kept.
+static void keep_in_series(struct mp_resident *resident, const struct memprof_picture *rss_sample) {
+  struct memprof_picture *list = resident->rss_samples;
+  uint32_t count = MP_LOAD(resident->rss_sample_count);
+  if (count >= MP_RSS_SAMPLE_CAPACITY) {
+    const uint64_t stretch = rss_sample->time / (MP_RSS_SAMPLE_CAPACITY / 2) + 1;
+    count = 1;
+    for (size_t index = 1; index < MP_RSS_SAMPLE_CAPACITY; index++)
+      if (list[index].time / stretch != list[count - 1].time / stretch &&
+          count < MP_RSS_SAMPLE_CAPACITY - 1)
+        list[count++] = list[index];
+      else if (mp_rss_sample_total(&list[index]) > mp_rss_sample_total(&list[count - 1]))
+        list[count - 1] = list[index];
+  }
+  resident->last = list[count] = *rss_sample;
+  resident->most_profiler = mp_max(resident->most_profiler, rss_sample->parts[MEMPROF_IN_PROFILER]);
+  MP_RELEASE(resident->rss_sample_count, count + 1);
+}
+
+// A timed picture may have caught a mapping that had no extent yet, so an equal one replaces it.
+static bool is_highest(const struct mp_resident *resident, uint64_t total,
+                       enum mp_occasion occasion) {
+  const uint64_t highest = mp_rss_sample_total(&resident->highest);
+  return occasion != MP_ON_TIME && MP_LOAD(resident->is_timed)
+             ? total + least_rise(highest) > highest
+             : total > highest + least_rise(highest);
+}
+
+void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
+  struct mp_resident *resident = &job->view->header->resident;
+  const size_t capacity =
+      mp_min(MP_ACQUIRE(resident->extent_count), job->ledger_size / sizeof(struct mp_extent)) +
+      SPARE_EXTENTS;
+  const size_t size = sizeof(struct taking) + capacity * sizeof(struct mp_listed_extent);
+  struct taking *taking = mp_map(size, "memprof picture", 0);
+  if (!taking)
+    return;
+  size_t steps = job->ledger_size / sizeof(struct mp_thread_totals);
+  const struct mp_heap_size heap = mp_heap_size_with_inherited(job->view, &steps);
+  struct memprof_picture *rss_sample = &taking->rss_sample;
+  *rss_sample = (struct memprof_picture){.time = job->now,
+                                         .flags = MP_LOAD(resident->flags),
+                                         .live = (uint64_t)heap.bytes,
+                                         .rounding = (uint64_t)heap.rounding};
+  taking->lists = mp_extents_copy(job->view, taking->extents, capacity);
+  mp_regions_open(&taking->regions, job->folder, job->prefix);
+  bool has_stack = false; // It comes last, so the list of a process that has ended lacks it.
+  for (; mp_regions_next(&taking->regions, &taking->region); taking->previous = taking->region) {
+    has_stack |= mp_text_equal(taking->region.name, "[stack]");
+    const uint32_t usual = mp_region_part(&taking->regions, &taking->region, &taking->previous);
+    if (taking->region.resident)
+      add_region(taking, usual);
+  }
+  if (mp_regions_close(&taking->regions) && has_stack) {
+    add_small_blocks(rss_sample, taking->lists.block_bytes);
+    if (is_highest(resident, mp_rss_sample_total(rss_sample), job->occasion))
+      keep_as_highest(taking, job);
+    keep_in_series(resident, rss_sample);
+  }
+  mp_unmap(taking, size);
+}

@@ -1,0 +1,289 @@
+#include "runtime/collector_client.h"
+
+#include "base/bytes.h"
+#include "base/print.h"
+#include "os/clock.h"
+#include "os/mapping.h"
+#include "os/process.h"
+#include "os/system_call.h"
+#include "runtime/helper_process.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+// Milliseconds. The first three bound the wait for a tool that is running, but busy.
+enum {
+  GLANCE_PATIENCE = 1000,
+  DUMP_PATIENCE = 5000,
+  FILE_PATIENCE = 120 * 1000,
+  LONGEST_SILENCE = 5 * MP_HEARTBEAT_MILLISECONDS, // A tool with no sign of life is stopped.
+  TIME_TO_RESUME = 40, // For a tool that was stopped together with this process.
+  LONGEST_NAP = 20,
+};
+
+static struct {
+  uint64_t user, filters, name, key;
+  char prefix[PATH_MAX]; // Empty if there is no tool.
+} tool;
+static const struct mp_liveness_page *liveness_page;
+static uint64_t stopped_heartbeat; // At which the tool was last found to be stopped.
+static void *granule;
+static struct mp_detour_plan *wanted_plan;
+
+static uint64_t take_number(const char **text) {
+  uint64_t number = mp_text_read_decimal(text);
+  *text += **text == '.';
+  return number;
+}
+
+void mp_collector_find(void) {
+  const char *text = getauxval(AT_SECURE) ? NULL : mp_process_variable(MP_COLLECTOR_VARIABLE);
+  if (!text)
+    return;
+  tool.user = take_number(&text);
+  tool.filters = take_number(&text);
+  tool.name = take_number(&text);
+  tool.key = take_number(&text);
+  // Before Linux 5.9 the kernel tells only whether there is a filter.
+  if (mp_process_status("Seccomp") && (mp_process_status("Seccomp_filters") ?: 1) > tool.filters)
+    mp_sandbox_add_unknown();
+  else
+    mp_append(tool.prefix, sizeof tool.prefix, "%s", text);
+}
+
+bool mp_collector_writes_to(const char *prefix) {
+  const char *infix = *tool.prefix ? mp_text_after(prefix, tool.prefix) : NULL;
+  return infix && !*mp_text_find(infix, '/');
+}
+
+// Pairs with the tool's unlocking of the mutex.
+static bool is_open(void) {
+  return liveness_page && MP_ACQUIRE(liveness_page->owner) & FUTEX_TID_MASK;
+}
+
+// Time is counted in this thread's naps, since the clock also runs while both sides are stopped.
+struct waiting {
+  uint64_t total, silence, heartbeat;
+};
+
+// Returns false once the tool has shown no sign of life for too long.
+static bool count_nap(struct waiting *waiting, uint64_t nap) {
+  const uint64_t heartbeat = liveness_page ? MP_LOAD(liveness_page->heartbeat) : 0;
+  waiting->total += nap;
+  waiting->silence = nap + (heartbeat == waiting->heartbeat ? waiting->silence : 0);
+  waiting->heartbeat = heartbeat;
+  return waiting->silence < LONGEST_SILENCE;
+}
+
+bool mp_collector_is_running(void) { return MP_LOAD(granule) && is_open(); }
+
+void mp_collector_leave(void) { MP_STORE(granule, NULL); }
+
+// Whoever makes a ledger can corrupt the process through it.
+static bool is_trusted(long connection) {
+  struct ucred peer = {.uid = (uid_t)-1};
+  socklen_t size = sizeof peer;
+  return !MP_SYSTEM(getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
+         (!peer.uid || peer.uid == tool.user || peer.uid == (uid_t)MP_SYSTEM(geteuid));
+}
+
+void mp_collector_want_plan(struct mp_detour_plan *plan) { wanted_plan = plan; }
+
+static int receive(long connection, int descriptors[2], int flags) {
+  char byte;
+  union mp_handover control = {.descriptors = {-1, -1}};
+  struct iovec room =
+      wanted_plan ? (struct iovec){wanted_plan, sizeof *wanted_plan} : (struct iovec){&byte, 1};
+  struct msghdr message = {
+      .msg_iov = &room, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+  const long result = MP_SYSTEM(recvmsg, connection, &message, MSG_CMSG_CLOEXEC | flags);
+  descriptors[0] = control.descriptors[0];
+  descriptors[1] = control.descriptors[1];
+  return result < 0                       ? (int)-result
+         : message.msg_flags & MSG_CTRUNC ? EMFILE
+         : result                         ? 0
+                                          : ECONNREFUSED;
+}
+
+static void *map_file(int descriptor, size_t size, int protection) {
+  const long start = MP_SYSTEM(mmap, NULL, size, protection, MAP_SHARED, descriptor, 0);
+  if (!mp_system_failed(start))
+    mp_map_keep_unlocked((void *)start, size);
+  return mp_system_failed(start) ? NULL : mp_map_adopt((void *)start, size);
+}
+
+static int take_handover(long connection, int flags) {
+  int descriptors[2];
+  const int error = receive(connection, descriptors, flags);
+  if (!error &&
+      (liveness_page = liveness_page ?: map_file(descriptors[1], MP_PAGE_SIZE, PROT_READ)))
+    granule = map_file(descriptors[0], MP_LEDGER_GRANULE, PROT_READ | PROT_WRITE);
+  MP_SYSTEM(close, descriptors[0]);
+  MP_SYSTEM(close, descriptors[1]);
+  return error;
+}
+
+static int take_plan(long connection, int flags) {
+  struct iovec room = {wanted_plan, sizeof *wanted_plan};
+  const long result =
+      MP_SYSTEM(recvmsg, connection, (&(struct msghdr){.msg_iov = &room, .msg_iovlen = 1}), flags);
+  return result < 0 ? (int)-result : result ? 0 : ECONNREFUSED;
+}
+
+// Returns what `take` does, which is ETIMEDOUT if the tool is stopped.
+static int await_message(long connection, int (*take)(long connection, int flags)) {
+  struct waiting waiting = {0};
+  int error;
+  while ((error = take(connection, 0)) == EAGAIN || error == EINTR) {
+    if (count_nap(&waiting, error == EAGAIN ? LONGEST_NAP : 1) && waiting.total < FILE_PATIENCE)
+      continue;
+    MP_SYSTEM(sendto, connection, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0);
+    MP_SYSTEM(shutdown, connection, SHUT_RD);
+    return take(connection, MSG_DONTWAIT) ? ETIMEDOUT : 0;
+  }
+  return error;
+}
+
+static bool connect_to_tool(long connection) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  mp_append(address.sun_path + 1, sizeof address.sun_path - 1, MP_COLLECTOR_SOCKET, tool.name);
+  long result;
+  do
+    result = MP_SYSTEM(connect, connection, &address,
+                       offsetof(struct sockaddr_un, sun_path) + 1 +
+                           mp_text_length(address.sun_path + 1));
+  while (result == -EINTR);
+  return !result;
+}
+
+// A connection stays in the backlog until the tool accepts it, even once it is closed.
+static void fill_backlog(void) {
+  bool has_room = true;
+  for (int count = 0; has_room && count < MP_COLLECTOR_BACKLOG; count++) {
+    const long connection =
+        MP_SYSTEM(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (connection < 0)
+      return;
+    has_room = connect_to_tool(connection);
+    MP_SYSTEM(close, connection);
+  }
+}
+
+static int fetch(bool is_for_parent) {
+  const long connection = MP_SYSTEM(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  if (connection < 0)
+    return (int)-connection;
+  // With a full backlog, connecting fails after one timer tick.
+  const struct timeval nap = {0, LONGEST_NAP * 1000L}, tick = {0, 1};
+  const struct mp_greeting greeting = {tool.key, MP_GREETING_VERSION, is_for_parent, !!wanted_plan};
+  int error = ECONNREFUSED;
+  if (!MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &nap, sizeof nap) &&
+      !MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_SNDTIMEO, &tick, sizeof tick) &&
+      connect_to_tool(connection) && is_trusted(connection) &&
+      MP_SYSTEM(sendto, connection, &greeting, sizeof greeting, MSG_NOSIGNAL, NULL, 0) > 0)
+    error = await_message(connection, take_handover);
+  if (!error && wanted_plan)
+    error = await_message(connection, take_plan);
+  MP_SYSTEM(close, connection);
+  if (error == ETIMEDOUT)
+    fill_backlog();
+  return error;
+}
+
+static int fetch_in_helper(void *unused) {
+  (void)unused;
+  mp_helper_close_descriptors();
+  return fetch(true);
+}
+
+void *mp_collector_fetch_ledger(const char *prefix, const char **infix) {
+  granule = NULL;
+  *infix = mp_text_after(prefix, tool.prefix);
+  if (!mp_collector_writes_to(prefix) || (liveness_page && !is_open()) ||
+      !mp_sandbox_allows(SYS_mremap, NULL)) {
+    wanted_plan = NULL;
+    return NULL;
+  }
+  struct mp_helper helper;
+  if (fetch(false) == EMFILE && mp_helper_start(&helper, fetch_in_helper, NULL))
+    mp_helper_finish(&helper);
+  wanted_plan = NULL;
+  return granule;
+}
+
+// The tool is tracing this thread, and has sent the message by the time that the pair is made.
+void *mp_collector_receive_ledger(void) {
+  int ends[2];
+  if (MP_SYSTEM(socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+    return NULL;
+  take_handover(ends[0], MSG_DONTWAIT);
+  MP_SYSTEM(close, ends[0]);
+  MP_SYSTEM(close, ends[1]);
+  return granule;
+}
+
+static void ring(void) { MP_SYSTEM(futex, &liveness_page->wake_count, FUTEX_WAKE, 1); }
+
+static bool is_long_ago(uint64_t heartbeat) {
+  return mp_excess(mp_clock_date() / 1000000, heartbeat) >= LONGEST_SILENCE;
+}
+
+// The load of `answer` pairs with the tool's releasing store.
+static bool await(const uint32_t *answer, uint32_t asked, uint64_t patience) {
+  struct waiting waiting = {0};
+  for (uint32_t seen, nap = 1; (seen = MP_ACQUIRE(*answer)) != asked;
+       nap = (uint32_t)mp_min(2 * nap, LONGEST_NAP)) {
+    if (!is_open() || waiting.total >= patience ||
+        MP_LOAD(liveness_page->heartbeat) == MP_LOAD(stopped_heartbeat))
+      return false;
+    ring();
+    if (MP_SYSTEM(futex, answer, FUTEX_WAIT, seen, (&(struct timespec){0, nap * 1000000L})) ==
+        -ENOSYS)
+      return false;
+    if (!count_nap(&waiting, nap) ||
+        (waiting.silence >= TIME_TO_RESUME && is_long_ago(waiting.heartbeat)))
+      MP_STORE(stopped_heartbeat, waiting.heartbeat);
+  }
+  return true;
+}
+
+// A tool that is writing this process's profile may not answer for long.
+static uint64_t patience_at_dump(const struct mp_requests *requests) {
+  return MP_LOAD(requests->is_busy) ? GLANCE_PATIENCE : DUMP_PATIENCE;
+}
+
+// The tool says that it is busy and then answers what was asked; this is the reverse.
+void mp_collector_ask_for_poll(struct mp_requests *requests, enum mp_occasion occasion) {
+  const bool is_late = MP_ACQUIRE(requests->polls_taken) != requests->polls_asked;
+  requests->occasion = occasion;
+  if (occasion == MP_AT_DUMP)
+    MP_STORE(requests->filters, 0);
+  const uint32_t asked = __atomic_add_fetch(&requests->polls_asked, 1, __ATOMIC_SEQ_CST);
+  if (occasion == MP_AT_DUMP)
+    await(&requests->polls_taken, asked, patience_at_dump(requests));
+  else if (!is_late && !__atomic_load_n(&requests->is_busy, __ATOMIC_SEQ_CST))
+    await(&requests->polls_taken, asked, GLANCE_PATIENCE);
+}
+
+bool mp_collector_suspects_filter(const struct mp_requests *requests) {
+  return mp_collector_is_running() &&
+         MP_LOAD(requests->filters) - 1 > tool.filters + mp_sandbox_filter_count();
+}
+
+bool mp_collector_ask(struct mp_requests *requests, bool wants_file) {
+  requests->wants_file = wants_file;
+  const uint32_t asked = MP_FETCH_ADD(requests->asked, 1) + 1;
+  if (await(&requests->gathered, asked, wants_file ? FILE_PATIENCE : patience_at_dump(requests)))
+    return true;
+  // Pairs with is_abandoned() in the tool, which then knows that the process may have moved on.
+  __atomic_store_n(&requests->abandoned, asked, __ATOMIC_SEQ_CST);
+  return !wants_file && is_open();
+}
+
+bool mp_collector_await_file(struct mp_requests *requests) {
+  return await(&requests->served, requests->asked, FILE_PATIENCE);
+}

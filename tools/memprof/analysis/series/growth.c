@@ -1,0 +1,187 @@
+#include "analysis/series/growth.h"
+
+#include "base/compiler.h"
+#include "profile/inputs.h"
+#include "profile/pools.h"
+
+struct gathering {
+  const struct analysis *analysis;
+  GHashTable *numbers; // From a stack's key to its number, plus 1.
+  GArray *snapshots;
+};
+
+static void gather(void *context, struct profile *profile) {
+  struct gathering *self = context;
+  const struct memprof_run run = profile->run;
+  const struct memprof_run *own = &g_array_index(profile->processes, struct process, 0).run;
+  struct snapshot snapshot = {own->identity ?: own->process_id, own->process_id, run.duration, 0,
+                              NULL};
+  if (profile->timeline->len)
+    snapshot.resident_size =
+        g_array_index(profile->timeline, struct memprof_moment, profile->timeline->len - 1)
+            .resident_size;
+  if (self->analysis->options->pool &&
+      !(profile = profile_turn_to_pool(profile, self->analysis->options->pool, NULL)))
+    return;
+  g_autofree uint64_t *keys = profile_stack_keys(profile);
+  if (run.flags & MEMPROF_RUN_UNFINISHED && run.process_count == 1) {
+    snapshot.stacks = g_array_new(FALSE, FALSE, sizeof(struct live_stack));
+    g_array_append_val(self->snapshots, snapshot);
+  }
+  for (size_t index = 0; snapshot.stacks && index < profile->stacks->len; index++) {
+    const uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(self->numbers, &keys[index]));
+    const struct live_stack live = {number - 1, MEASURE(profile, index, figures.live_bytes)};
+    if (number && live.bytes)
+      g_array_append_val(snapshot.stacks, live);
+  }
+  profile_free(profile);
+}
+
+static int by_process_and_time(const void *left, const void *right) {
+  const struct snapshot *first = left, *second = right;
+  return (first->identity > second->identity) - (first->identity < second->identity)
+             ?: (first->time > second->time) - (first->time < second->time);
+}
+
+static void clear_snapshot(void *snapshot) { g_array_unref(((struct snapshot *)snapshot)->stacks); }
+
+// From the end of the first third on.
+static void choose_stacks(GArray *sites, size_t first_new, const struct analysis *analysis,
+                          const struct snapshot *snapshots, size_t count) {
+  g_autofree double *rises = g_new0(double, analysis->profile->stacks->len + 1);
+  const struct snapshot *early = snapshots, *last = &snapshots[count - 1];
+  while (early[1].time < snapshots->time + (last->time - snapshots->time) / 3)
+    early++;
+  FOR_EACH_LIVE(live, early) { rises[live->number] -= (double)live->bytes; }
+  FOR_EACH_LIVE(live, last) { rises[live->number] += (double)live->bytes; }
+  for (size_t index = first_new; index < sites->len; index++) {
+    struct growing_site *growing = &g_array_index(sites, struct growing_site, index);
+    FOR_EACH_STACK_OF(stack, analysis, growing->site) {
+      growing->stack = rises[stack] > rises[growing->stack] ? stack : growing->stack;
+    }
+  }
+}
+
+static void add_series(struct growth *self, const struct analysis *analysis,
+                       const struct snapshot *snapshots, size_t count) {
+  struct series *series = g_new(struct series, 1);
+  *series = (struct series){snapshots->process_id, g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+                            snapshots};
+  g_ptr_array_add(self->series, series);
+  g_autofree uint64_t **sizes = g_new0(uint64_t *, analysis->sites->len + 1); // By site.
+  for (size_t index = 0; index < count; index++) {
+    g_array_append_val(series->times, snapshots[index].time);
+    FOR_EACH_LIVE(live, &snapshots[index]) {
+      const uint32_t site = analysis->stack_roles[live->number].site;
+      sizes[site] = sizes[site] ?: g_new0(uint64_t, count);
+      sizes[site][index] = saturating_add(sizes[site][index], live->bytes);
+    }
+  }
+  const size_t first_new = self->sites->len;
+  for (size_t number = 0; number < analysis->sites->len; number++) {
+    const struct site *site = analysis_site(analysis, number);
+    struct growing_site growing = {site, series, site->first_stack, sizes[number], {TREND_NONE, 0}};
+    if (growing.sizes)
+      growing.trend = trend_of((const uint64_t *)series->times->data, growing.sizes, count,
+                               analysis->profile->run.sample_interval);
+    if (growing.trend.kind)
+      g_array_append_val(self->sites, growing);
+    else
+      g_free(growing.sizes);
+  }
+  choose_stacks(self->sites, first_new, analysis, snapshots, count);
+}
+
+static int most_worrying_first(const void *left, const void *right) {
+  const struct trend first = ((const struct growing_site *)left)->trend,
+                     second = ((const struct growing_site *)right)->trend;
+  return (int)second.kind - (int)first.kind
+             ?: (first.rate < second.rate) - (first.rate > second.rate);
+}
+
+static void free_series(void *series) {
+  g_array_unref(((struct series *)series)->times);
+  g_free(series);
+}
+
+static void clear_site(void *site) { g_free(((struct growing_site *)site)->sizes); }
+
+static int longer_first(const void *left, const void *right) {
+  const uint64_t first = series_length(*(const struct series *const *)left),
+                 second = series_length(*(const struct series *const *)right);
+  return (first < second) - (first > second);
+}
+
+static void note_turnover(const struct growth *self, const struct analysis *analysis) {
+  const struct series *series = self->series->pdata[0];
+  const size_t last = series->times->len - 1;
+  const uint64_t resident =
+      mp_excess(series->snapshots[last].resident_size, series->snapshots->resident_size);
+  uint64_t rise = 0;
+  for (size_t index = 0; index < self->sites->len; index++) {
+    const struct growing_site *growing = &g_array_index(self->sites, struct growing_site, index);
+    rise = saturating_add(
+        rise, growing->series == series ? mp_excess(growing->sizes[last], growing->sizes[0]) : 0);
+  }
+  if (rise)
+    g_ptr_array_insert(analysis->notes, 0,
+                       g_strdup_printf("The growing sites rose by %s, and the RSS, with the "
+                                       "profiler's, by %s%s. New blocks that "
+                                       "replace those from before attaching, as in a full cache, "
+                                       "look like growth until all are replaced.",
+                                       bytes_in_words(rise).text,
+                                       resident < rise / 2 ? "only " : "",
+                                       bytes_in_words(resident).text));
+}
+
+// A copy of a snapshot has the same time.
+static void drop_copies(GArray *snapshots) {
+  for (guint index = snapshots->len; index-- > 1;)
+    if (!by_process_and_time(&g_array_index(snapshots, struct snapshot, index - 1),
+                             &g_array_index(snapshots, struct snapshot, index)))
+      g_array_remove_index(snapshots, index);
+}
+
+struct growth *growth_load(char *const *paths, const struct analysis *analysis, GError **error) {
+  g_autofree uint64_t *keys = profile_stack_keys(analysis->profile);
+  g_autoptr(GHashTable) numbers = g_hash_table_new(g_int64_hash, g_int64_equal);
+  g_autoptr(GArray) snapshots = g_array_new(FALSE, FALSE, sizeof(struct snapshot));
+  g_array_set_clear_func(snapshots, clear_snapshot);
+  FOR_EACH_STACK(stack, analysis) {
+    g_hash_table_insert(numbers, &keys[stack], GUINT_TO_POINTER(stack + 1));
+  }
+  if (!profile_load_each(paths, analysis->profile->options, gather,
+                         &(struct gathering){analysis, numbers, snapshots}, error))
+    return NULL;
+  g_array_sort(snapshots, by_process_and_time);
+  drop_copies(snapshots);
+  g_autoptr(owned_growth) self = g_new(struct growth, 1);
+  *self = (struct growth){g_array_ref(snapshots), g_ptr_array_new_with_free_func(free_series),
+                          g_array_new(FALSE, FALSE, sizeof(struct growing_site))};
+  g_array_set_clear_func(self->sites, clear_site);
+  const struct snapshot *list = (const struct snapshot *)snapshots->data;
+  for (size_t first = 0, end = 0; first < snapshots->len; first = end) {
+    while (end < snapshots->len && list[end].identity == list[first].identity)
+      end++;
+    if (end - first >= TREND_LEAST_POINTS)
+      add_series(self, analysis, list + first, end - first);
+  }
+  g_array_sort(self->sites, most_worrying_first);
+  g_ptr_array_sort(self->series, longer_first);
+  if (self->series->len && analysis->profile->run.flags & MEMPROF_RUN_ATTACHED)
+    note_turnover(self, analysis);
+  return self->series->len
+             ? g_steal_pointer(&self)
+             : FAILURE_WITH(
+                   NULL, error,
+                   "%s: growth takes at least %d snapshots of one process; record them with "
+                   "--every, or the option keep_dumps=1, and give their folder",
+                   paths[0], TREND_LEAST_POINTS);
+}
+
+void growth_free(struct growth *self) {
+  g_array_unref(self->sites);
+  g_array_unref(self->snapshots);
+  g_ptr_array_unref(self->series);
+  g_free(self);
+}

@@ -1,0 +1,220 @@
+#include "analysis/sites/wrappers.h"
+
+#include <string.h>
+
+enum { ROUND_LIMIT = 12, CHAIN_LIMIT = 3 };
+
+// What it takes, without and with a telling name.
+static const struct evidence {
+  size_t most_places, least_callers, least_sizes;
+} needed[] = {{2, 4, 4}, {4, 2, 2}};
+
+// A stack's innermost calls that could name its site, from the one that would now.
+struct head {
+  uint32_t stack, count;
+  uint32_t calls[CHAIN_LIMIT + 1];
+};
+
+struct asker {
+  uint64_t least, most;
+  double bytes, blocks;
+};
+
+static bool is_known_wrapper(const struct analysis *analysis, uint32_t call) {
+  return g_hash_table_contains(analysis->options->wrappers, analysis_call(analysis, call)->name);
+}
+
+void mark_wrappers(struct analysis *analysis) {
+  for (uint32_t call = 0; analysis->options->wrappers && call < analysis->symbols.calls->len;
+       call++)
+    if (analysis->call_roles[call].origin > ORIGIN_WRAPPER && is_known_wrapper(analysis, call))
+      analysis->call_roles[call].origin = ORIGIN_WRAPPER;
+}
+
+static struct head head_of(const struct analysis *analysis, uint32_t number) {
+  struct head head = {.stack = number};
+  int best = ORIGIN_SYSTEM;
+  FOR_EACH_CALL(call, analysis, profile_stack(analysis->profile, number)) {
+    const int origin = analysis->call_roles[call].origin;
+    if (origin > best)
+      best = origin, head.count = 0;
+    if (origin == best && head.count <= CHAIN_LIMIT)
+      head.calls[head.count++] = call;
+    if (best == ORIGIN_USER && head.count > CHAIN_LIMIT)
+      return head;
+  }
+  return head;
+}
+
+static bool has_telling_name(const struct call *call) {
+  static const char *const words[] = {"alloc", "strdup", "strndup", "memdup", "memalign", "mmap"};
+  g_autofree char *name = g_ascii_strdown(call->name, -1);
+  const char *last = strrchr(name, ':') ?: name;
+  for (size_t index = 0; call->full_name && index < G_N_ELEMENTS(words); index++)
+    if (strstr(last, words[index]))
+      return true;
+  return false;
+}
+
+#define FOR_EACH_HEAD(head, heads)                                                                 \
+  for (const struct head *head = (const struct head *)(heads)->data;                               \
+       (head) < (const struct head *)(heads)->data + (heads)->len; (head)++)
+
+// Of the calls at one level of the heads: different functions, or else different lines.
+static size_t count_different(const struct analysis *analysis, const GArray *heads, size_t point,
+                              bool by_function) {
+  g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+  FOR_EACH_HEAD(head, heads) {
+    if (head->count > point)
+      g_hash_table_add(
+          seen, by_function ? (void *)analysis_call(analysis, head->calls[point])->name
+                            : GUINT_TO_POINTER(analysis->call_roles[head->calls[point]].place));
+  }
+  return g_hash_table_size(seen);
+}
+
+// How many different ranges of sizes the lines at that level ask for, or 1 if their means are
+// alike.
+static size_t count_sizes(const struct analysis *analysis, const GArray *heads, size_t point) {
+  g_autoptr(GHashTable) askers = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                        ranges = g_hash_table_new(NULL, NULL);
+  FOR_EACH_HEAD(head, heads) {
+    if (head->count <= point)
+      continue;
+    void *place = GUINT_TO_POINTER(analysis->call_roles[head->calls[point]].place);
+    struct asker *asker = g_hash_table_lookup(askers, place);
+    if (!asker)
+      g_hash_table_insert(askers, place,
+                          asker = g_memdup2(&(struct asker){.least = UINT64_MAX}, sizeof *asker));
+    asker->least = MIN(asker->least, MEASURE(analysis->profile, head->stack, mib.min_size));
+    asker->most = MAX(asker->most, MEASURE(analysis->profile, head->stack, mib.max_size));
+    asker->bytes += (double)MEASURE(analysis->profile, head->stack, mib.total_size);
+    asker->blocks += (double)MEASURE(analysis->profile, head->stack, mib.alloc_count);
+  }
+  double lowest = G_MAXDOUBLE, highest = 0;
+  GHashTableIter each;
+  g_hash_table_iter_init(&each, askers);
+  for (struct asker *asker; g_hash_table_iter_next(&each, NULL, (void **)&asker);) {
+    g_hash_table_add(ranges, GSIZE_TO_POINTER(hash_add(hash_add(1, asker->least), asker->most)));
+    lowest = MIN(lowest, asker->bytes / asker->blocks),
+    highest = MAX(highest, asker->bytes / asker->blocks);
+  }
+  return highest >= 1.5 * lowest ? g_hash_table_size(ranges) : 1;
+}
+
+// `heads` all begin in one function.
+static bool is_wrapper(const struct analysis *analysis, const GArray *heads,
+                       GHashTable *stack_counts) {
+  const struct head *first = (const struct head *)heads->data;
+  for (size_t point = 0; point < CHAIN_LIMIT && point < first->count; point++) {
+    const struct call *call = analysis_call(analysis, first->calls[point]);
+    const bool is_telling = has_telling_name(call);
+    const struct evidence least = needed[is_telling];
+    const size_t callers = count_different(analysis, heads, point + 1, true);
+    const size_t stacks = GPOINTER_TO_SIZE(g_hash_table_lookup(stack_counts, call->name));
+    if ((!is_telling && heads->len < stacks - stacks / 10) ||
+        (!is_telling && point && !call->full_name) || g_str_equal(call->name, "main") ||
+        count_different(analysis, heads, point, false) > least.most_places)
+      return false;
+    if ((is_telling ? count_different(analysis, heads, point + 1, false) : callers) >=
+            least.least_callers &&
+        count_sizes(analysis, heads, point + 1) >= least.least_sizes)
+      return true;
+    if (callers > 1 && !is_telling)
+      return false;
+  }
+  return false;
+}
+
+static bool find_more(struct analysis *analysis, GArray *pending, GHashTable *stack_counts) {
+  g_autoptr(GHashTable) by_function =
+      g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+  for (size_t index = 0; index < pending->len; index++) {
+    const struct head head = g_array_index(pending, struct head, index);
+    const char *name = head.count ? analysis_call(analysis, *head.calls)->name : NULL;
+    if (name && !g_hash_table_contains(by_function, name))
+      g_hash_table_insert(by_function, (char *)name, g_array_new(FALSE, FALSE, sizeof head));
+    if (name)
+      g_array_append_val(g_hash_table_lookup(by_function, name), head);
+  }
+  const size_t known = g_hash_table_size(analysis->options->wrappers);
+  GHashTableIter each;
+  g_hash_table_iter_init(&each, by_function);
+  for (void *name, *heads; g_hash_table_iter_next(&each, &name, &heads);)
+    if (is_wrapper(analysis, heads, stack_counts))
+      g_hash_table_add(analysis->options->wrappers, name);
+  return g_hash_table_size(analysis->options->wrappers) > known;
+}
+
+static bool has_wrapper(const struct analysis *analysis, const struct head *head) {
+  for (size_t point = 0; point < head->count; point++)
+    if (analysis->call_roles[head->calls[point]].origin == ORIGIN_WRAPPER)
+      return true;
+  return false;
+}
+
+// By name: how often it is on the stacks that allocate.
+static GHashTable *count_stacks(const struct analysis *analysis) {
+  const struct profile *profile = analysis->profile;
+  g_autofree size_t *by_frame = g_new0(size_t, profile->frames->len + 1);
+  GHashTable *counts = g_hash_table_new(NULL, NULL);
+  for (size_t number = 0; number < profile->stacks->len; number++) {
+    const struct stack *stack = profile_stack(profile, number);
+    for (size_t depth = MEASURE(profile, number, mib.alloc_count) ? stack->depth : 0; depth--;)
+      by_frame[profile_frames_of(profile, stack)[depth]]++;
+  }
+  for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
+    const struct call *call = analysis_call(analysis, number);
+    g_hash_table_insert(counts, (char *)call->name,
+                        GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(counts, call->name)) +
+                                         by_frame[call->frame]));
+  }
+  return counts;
+}
+
+void find_wrappers(struct analysis *analysis) {
+  if (!analysis->options->wrappers)
+    return;
+  g_autoptr(GArray) heads = g_array_new(FALSE, FALSE, sizeof(struct head));
+  g_autoptr(GHashTable) stack_counts = count_stacks(analysis);
+  mark_wrappers(analysis);
+  for (uint32_t number = 0; number < analysis->profile->stacks->len; number++)
+    if (MEASURE(analysis->profile, number, mib.alloc_count))
+      g_array_append_vals(heads, (struct head[]){head_of(analysis, number)}, 1);
+  for (int round = 0; round < ROUND_LIMIT && find_more(analysis, heads, stack_counts); round++) {
+    mark_wrappers(analysis);
+    for (struct head *head = (struct head *)heads->data;
+         head < (struct head *)heads->data + heads->len; head++)
+      if (has_wrapper(analysis, head))
+        *head = head_of(analysis, head->stack);
+  }
+}
+
+static int busier_first(const void *left, const void *right, void *counts) {
+  const char *first = *(const char *const *)left, *second = *(const char *const *)right;
+  const size_t values[] = {GPOINTER_TO_SIZE(g_hash_table_lookup(counts, first)),
+                           GPOINTER_TO_SIZE(g_hash_table_lookup(counts, second))};
+  return (values[0] < values[1]) - (values[0] > values[1]) ?: strcmp(first, second);
+}
+
+static void count_wrappers_of(struct analysis *analysis, uint32_t number, GHashTable *counts) {
+  const struct stack *stack = profile_stack(analysis->profile, number);
+  FOR_EACH_CALL(call, analysis, stack) {
+    const char *name = analysis_call(analysis, call)->name;
+    if (call == analysis->stack_roles[number].call)
+      return;
+    if (analysis->call_roles[call].origin == ORIGIN_WRAPPER &&
+        g_hash_table_insert(counts, (char *)name,
+                            GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(counts, name)) +
+                                             MEASURE(analysis->profile, number, mib.alloc_count))))
+      g_ptr_array_add(analysis->wrappers, (char *)name);
+  }
+}
+
+void list_wrappers(struct analysis *analysis) {
+  if (!analysis->options->wrappers || !g_hash_table_size(analysis->options->wrappers))
+    return;
+  g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+  FOR_EACH_STACK(stack, analysis) { count_wrappers_of(analysis, stack, counts); }
+  g_ptr_array_sort_with_data(analysis->wrappers, busier_first, counts);
+}

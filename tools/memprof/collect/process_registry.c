@@ -1,0 +1,135 @@
+#include "collect/process_registry.h"
+
+#include "collect/folder.h"
+#include "profile/inputs.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct process_registry {
+  const char *folder;
+  char *marker;
+  GMutex lock; // Guards the rest.
+  size_t admissions;
+  GHashTable *admitted, *pending_children, *identities;
+  GArray *debts, *files;
+};
+
+struct written_file {
+  char *name;
+  struct memprof_owed image;
+};
+
+// Process ids come from ledgers, so they are bounded by what the kernel can give.
+enum { ID_LIMIT = 1 << 22 };
+
+struct process_registry *registry_new(const struct recording *recording) {
+  struct process_registry *registry = g_new0(struct process_registry, 1);
+  registry->folder = recording->folder;
+  registry->marker = g_strdup_printf(RUN_MARKER "%lu", recording->run_id);
+  registry->admitted = g_hash_table_new(NULL, NULL);
+  registry->pending_children = g_hash_table_new(NULL, NULL);
+  registry->identities = g_hash_table_new(NULL, NULL);
+  registry->debts = g_array_new(FALSE, FALSE, sizeof(struct memprof_owed));
+  registry->files = g_array_new(FALSE, FALSE, sizeof(struct written_file));
+  return registry;
+}
+
+static void mark(const struct process_registry *registry, int folder) {
+  mknodat(folder, registry->marker, S_IFREG | 0644, 0);
+}
+
+static void owe_removed_files(struct process_registry *registry) {
+  g_auto(folder_descriptor) folder = folder_open(registry->folder, false);
+  for (guint index = 0; index < registry->files->len; index++) {
+    struct written_file *file = &g_array_index(registry->files, struct written_file, index);
+    if (fstatat(folder, file->name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW))
+      g_array_append_val(registry->debts, file->image);
+    g_free(file->name);
+  }
+  g_array_set_size(registry->files, 0);
+}
+
+void registry_close(struct process_registry *registry) {
+  owe_removed_files(registry);
+  const bool has_debts = registry->debts->len ||
+                         (registry->admissions && g_hash_table_size(registry->pending_children));
+  g_auto(folder_descriptor) folder = folder_open(registry->folder, has_debts);
+  if (has_debts)
+    mark(registry, folder);
+  else
+    unlinkat(folder, registry->marker, 0);
+}
+
+static void add_admitted(struct process_registry *registry, pid_t id) {
+  g_hash_table_add(registry->admitted, GINT_TO_POINTER(id));
+  g_hash_table_remove(registry->pending_children, GINT_TO_POINTER(id));
+}
+
+void registry_expect(struct process_registry *registry, pid_t id) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  g_hash_table_add(registry->pending_children, GINT_TO_POINTER(id));
+}
+
+void registry_admit(struct process_registry *registry, pid_t id, pid_t own_id) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  add_admitted(registry, id);
+  add_admitted(registry, own_id);
+  if (++registry->admissions == 2) {
+    g_auto(folder_descriptor) folder = folder_open(registry->folder, false);
+    mark(registry, folder);
+  }
+}
+
+void registry_renew_marker(struct process_registry *registry, int folder) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  if (registry->admissions >= 2)
+    mark(registry, folder);
+}
+
+void registry_note_file(struct process_registry *registry, const char *name,
+                        struct memprof_owed image) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  g_array_append_vals(registry->files, &(struct written_file){g_strdup(name), image}, 1);
+}
+
+void registry_collect(struct process_registry *registry, struct mp_ledger_header *header,
+                      bool is_last) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  for (size_t place = 0; place < MP_PENDING_CHILD_CAPACITY; place++) {
+    uint32_t id = MP_LOAD(header->pending_children[place]);
+    if (id && g_hash_table_contains(registry->admitted, GUINT_TO_POINTER(id)))
+      MP_COMPARE_EXCHANGE(header->pending_children[place], id, 0);
+    else if (id && id < ID_LIMIT && is_last)
+      g_hash_table_add(registry->pending_children, GUINT_TO_POINTER(id));
+  }
+}
+
+bool registry_claim_identity(struct process_registry *registry, uint64_t identity) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  return g_hash_table_add(registry->identities, GSIZE_TO_POINTER(identity));
+}
+
+void registry_add_missing(struct process_registry *registry, struct memprof_owed missing) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  g_array_append_val(registry->debts, missing);
+}
+
+void registry_list_missing(struct process_registry *registry, struct mp_snapshot *snapshot) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  owe_removed_files(registry);
+  GHashTableIter each;
+  g_hash_table_iter_init(&each, registry->pending_children);
+  for (void *id; g_hash_table_iter_next(&each, &id, NULL); g_hash_table_iter_remove(&each))
+    g_array_append_vals(registry->debts, &(struct memprof_owed){0, GPOINTER_TO_SIZE(id)}, 1);
+  g_array_append_vals(registry->debts, snapshot->source.missing,
+                      (guint)snapshot->source.missing_count);
+  snapshot->source.missing = (const struct memprof_owed *)registry->debts->data;
+  snapshot->source.missing_count = registry->debts->len;
+}
+
+void registry_forget_missing(struct process_registry *registry) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  g_array_set_size(registry->debts, 0);
+}

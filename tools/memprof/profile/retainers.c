@@ -1,0 +1,52 @@
+#include "profile/retainers.h"
+
+#include "profile/raw_parts.h"
+#include "support/units.h"
+
+struct query {
+  const struct profile *profile;
+  const struct retainer *retainer;
+};
+
+static bool is_retainer(const void *wanted, uint32_t number) {
+  const struct query *query = wanted;
+  const struct retainer *known = profile_retainer(query->profile, number), *other = query->retainer;
+  return known->kind == other->kind && known->parent == other->parent &&
+         known->subject == other->subject && known->address == other->address &&
+         known->span == other->span;
+}
+
+static bool fits_its_parent(const struct profile *profile, const struct retainer *retainer) {
+  const struct retainer *parent =
+      retainer->parent ? profile_retainer(profile, retainer->parent - 1) : NULL;
+  if (is_root(retainer) || retainer->kind == MEMPROF_HOLDER_DROPPED)
+    return !parent;
+  return parent && (is_lost(retainer) ? parent->kind == MEMPROF_HOLDER_DROPPED : !is_lost(parent));
+}
+
+uint32_t profile_add_retainer(struct profile *profile, struct retainer retainer) {
+  if (!fits_its_parent(profile, &retainer))
+    return 0;
+  const uint64_t hash = hash_add(
+      hash_add(hash_add(retainer.kind + 1, retainer.parent), retainer.subject), retainer.address);
+  const uint32_t number = index_find_or_add(&profile->retainer_index, hash_add(hash, retainer.span),
+                                            is_retainer, &(struct query){profile, &retainer});
+  if (number == profile->retainers->len) {
+    g_array_append_val(profile->retainers, retainer);
+  } else {
+    struct retainer *known = profile_retainer(profile, number);
+    known->bytes = saturating_add(known->bytes, retainer.bytes);
+    known->blocks = saturating_add(known->blocks, retainer.blocks);
+  }
+  return number + 1;
+}
+
+uint32_t profile_add_cut_stack(struct profile *profile, uint32_t number, size_t depth) {
+  const struct stack *stack = profile_stack(profile, number);
+  uint32_t frames[RAW_DEPTH_LIMIT + 1];
+  depth = MIN(depth, stack->depth);
+  memcpy(frames, profile_frames_of(profile, stack), depth * sizeof *frames);
+  if (profile->options.processes && depth < stack->depth)
+    frames[depth++] = profile_frames_of(profile, stack)[stack->depth - 1];
+  return profile_add_stack(profile, frames, depth, MEMPROF_STACK_TOO_MANY, stack->thread_name);
+}

@@ -1,0 +1,134 @@
+#include "profile/symbol_table.h"
+
+#include "profile/profile.h"
+
+enum { INLINING_LIMIT = 1024 };
+
+static guint hash_key(const void *key) {
+  return (guint)hash_add(((const struct name_key *)key)->span,
+                         ((const struct name_key *)key)->address);
+}
+
+static gboolean keys_are_equal(const void *left, const void *right) {
+  return !memcmp(left, right, sizeof(struct name_key));
+}
+
+// By the identity of a module, which is interned.
+GHashTable *symbol_table_new(void) {
+  return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+}
+
+const struct naming *symbol_table_find(GHashTable *table, const struct module *module,
+                                       struct name_key key) {
+  GHashTable *namings = g_hash_table_lookup(table, module->identity);
+  return namings ? g_hash_table_lookup(namings, &key) : NULL;
+}
+
+static bool is_better(GHashTable *table, const struct module *module, struct name_key key,
+                      uint64_t source) {
+  const struct naming *known = symbol_table_find(table, module, key);
+  return !known || known->source < source;
+}
+
+void symbol_table_add(GHashTable *table, const struct module *module, struct name_key key,
+                      enum memprof_name_source source, const GArray *calls) {
+  if (!is_better(table, module, key, source))
+    return;
+  if (!g_hash_table_contains(table, module->identity))
+    g_hash_table_insert(table, (char *)module->identity,
+                        g_hash_table_new_full(hash_key, keys_are_equal, g_free, NULL));
+  const size_t size = calls->len * sizeof(struct named_call);
+  struct naming *naming = g_malloc(sizeof *naming + size);
+  *naming = (struct naming){key, source, calls->len};
+  memcpy(naming->calls, calls->data, size);
+  g_hash_table_add(g_hash_table_lookup(table, module->identity), naming);
+}
+
+// Only those that are used are interned.
+static const char *text_of(const GPtrArray *texts, const char **interned, uint64_t number) {
+  if (number && !interned[number])
+    interned[number] = g_intern_string(texts->pdata[number - 1]);
+  return interned[number];
+}
+
+bool symbol_table_read(GHashTable *table, const struct raw_parts *parts,
+                       const struct module *const *modules, GError **error) {
+  g_autoptr(GPtrArray) texts = g_ptr_array_new();
+  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(struct named_call));
+  for (size_t at = 0; at < parts->name_texts.size;
+       at += strlen((const char *)parts->name_texts.start + at) + 1)
+    g_ptr_array_add(texts, (char *)parts->name_texts.start + at);
+  g_autofree const char **interned = g_new0(const char *, texts->len + 1);
+  for (size_t index = 0; index < parts->names.count; index++) {
+    struct memprof_name row, next = {.segment = UINT64_MAX};
+    raw_table_row(&parts->names, index, &row, sizeof row);
+    if (index + 1 < parts->names.count)
+      raw_table_row(&parts->names, index + 1, &next, sizeof next);
+    if (row.segment >= parts->segments.count || MAX(row.symbol, row.file) > texts->len ||
+        !row.source || calls->len == INLINING_LIMIT)
+      return FAILURE(error, "corrupt: name %zu refers to nothing, or is inlined too deeply",
+                     index + 1);
+    const struct name_key key = {row.address, row.span};
+    const enum memprof_name_source source = MIN(row.source, MEMPROF_NAMED_BY_DWARF);
+    if (is_better(table, modules[row.segment], key, source))
+      g_array_append_vals(
+          calls,
+          (&(struct named_call){text_of(texts, interned, row.symbol),
+                                text_of(texts, interned, row.file), (int)MIN(row.line, INT_MAX),
+                                (int)MIN(row.function_line, INT_MAX)}),
+          1);
+    if (next.segment == row.segment && next.address == row.address && next.span == row.span)
+      continue;
+    if (calls->len)
+      symbol_table_add(table, modules[row.segment], key, source, calls);
+    g_array_set_size(calls, 0);
+  }
+  return true;
+}
+
+static uint64_t number_of(GHashTable *numbers, GByteArray *texts, const char *text) {
+  if (text && !g_hash_table_contains(numbers, text)) {
+    g_hash_table_insert(numbers, (char *)text, GSIZE_TO_POINTER(g_hash_table_size(numbers) + 1));
+    g_byte_array_append(texts, (const uint8_t *)text, (guint)strlen(text) + 1);
+  }
+  return GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, text));
+}
+
+static void append_chunk(GByteArray *chunks, enum memprof_chunk_tag tag,
+                         const GByteArray *contents) {
+  const struct memprof_chunk_header header = {tag, contents->len};
+  g_byte_array_append(chunks, (const uint8_t *)&header, sizeof header);
+  g_byte_array_append(chunks, contents->data, contents->len);
+  g_byte_array_append(chunks, (uint8_t[MEMPROF_RAW_ALIGNMENT]){0},
+                      -contents->len % MEMPROF_RAW_ALIGNMENT);
+}
+
+GByteArray *symbol_table_write(GHashTable *table, const struct module *const *modules,
+                               const GArray *const *keys, size_t segment_count) {
+  g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
+  g_autoptr(GByteArray) texts = g_byte_array_new(), rows = g_byte_array_new();
+  const uint64_t words = sizeof(struct memprof_name) / sizeof words;
+  g_byte_array_append(rows, (const uint8_t *)&words, sizeof words);
+  for (size_t segment = 0; segment < segment_count; segment++)
+    for (size_t index = 0; keys[segment] && index < keys[segment]->len; index++) {
+      const struct naming *naming = symbol_table_find(
+          table, modules[segment], g_array_index(keys[segment], struct name_key, index));
+      for (size_t depth = 0; naming && depth < MIN(naming->count, INLINING_LIMIT); depth++) {
+        const struct named_call *call = &naming->calls[depth];
+        struct memprof_name row = {segment,
+                                   naming->key.address,
+                                   naming->key.span,
+                                   naming->source,
+                                   number_of(numbers, texts, call->symbol),
+                                   0,
+                                   (uint64_t)call->line,
+                                   (uint64_t)call->function_line};
+        row.file = number_of(numbers, texts, call->file);
+        g_byte_array_append(rows, (const uint8_t *)&row, sizeof row);
+      }
+    }
+  GByteArray *chunks = g_byte_array_new();
+  append_chunk(chunks, MEMPROF_CHUNK_NAME_TEXTS, texts);
+  append_chunk(chunks, MEMPROF_CHUNK_NAMES, rows);
+  return chunks;
+}
