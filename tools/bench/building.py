@@ -51,7 +51,7 @@ class Builder:
 
     def instrumented(self, program: str, variant: str, link_flags: list[str],
                      version: int = 22) -> Path:
-        """All of these share one set of object files."""
+        """Links the instrumented object files, which are the same for every runtime."""
         return self.link(program, variant, "instrumented", [*FLAGS, "-fmemory-profile"],
                          link_flags, version)
 

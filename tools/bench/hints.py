@@ -1,4 +1,4 @@
-"""What the compiler's hints gain, and what the library for them costs."""
+"""What the compiler's hints gain, and what the hint library costs."""
 
 import json
 import subprocess
@@ -20,7 +20,7 @@ def build(setting: Setting, program: str, variant: str, *flags: str | Path) -> P
 
 
 def build_hinted(setting: Setting, program: str) -> dict[str, Path]:
-    """Profiles it once, and takes the thresholds that the report proposes."""
+    """Profiles the program once, and takes the thresholds that the report proposes."""
     tool = setting.builds["ours"] / "bin/memprof"
     profiled = build(setting, program, "profiled", *output_of(tool, "flags", "clang++-22").split())
     setting.bench.run(Command([profiled]))

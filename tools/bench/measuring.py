@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterable, Sequence
 
-# A slow peer is not run again once it has had this long.
-PATIENCE_SECONDS = 12
+# A variant is not run again once it has used this many seconds, to bound the time of slow profilers.
+SECONDS_PER_VARIANT = 12
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Command:
     variables: dict[str, str] = field(default_factory=dict)
     preload: str | Path | None = None
     repeats: int = 1  # Runs to average in one measurement, for very short programs.
-    cap: int = 0  # Seconds, for a peer that may take the whole machine. Past its cap it has no figure.
+    cap: int = 0  # A time limit in seconds, for other profilers. A run that exceeds it has no figure.
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Bench:
         for round_number in range(self.rounds):
             for name, command in variants.items():
                 if round_number and (name not in least
-                                     or least[name].seconds * round_number > PATIENCE_SECONDS):
+                                     or least[name].seconds * round_number > SECONDS_PER_VARIANT):
                     continue
                 cost, output = self.run(command)
                 if not cost:
@@ -78,7 +78,7 @@ class Bench:
 def added_cost(costs: dict[str, Cost], ours: str, peer: str, base: str) -> float:
     """What `ours` adds to `base`, as a fraction of what `peer` adds.
 
-    A runtime with its own allocator can beat the base, which then is no floor and counts as 0.
+    A runtime with its own allocator can be faster than `base`. The result is then `ours` / `peer`.
     """
     mine, theirs, floor = (costs[name].seconds for name in (ours, peer, base))
     return (mine - floor) / (theirs - floor) if floor < min(mine, theirs) else mine / theirs
@@ -90,7 +90,7 @@ def ratios(results: Results, over: str, under: str, figure: str = "seconds") -> 
 
 
 def geometric_mean(values: Iterable[float]) -> float:
-    """A value below 0.05 counts as 0.05, so that one workload cannot carry the rest."""
+    """A value below 0.05 counts as 0.05, so that one workload cannot dominate the mean."""
     logarithms = [math.log(max(value, 0.05)) for value in values]
     return math.exp(sum(logarithms) / len(logarithms))
 

@@ -37,7 +37,7 @@ def without_pools() -> Programs:
 
 
 def blocks_at_peak(setting: Setting) -> int:
-    """Of the run that came last."""
+    """The number of blocks at the heap's peak, in the profile of the latest run."""
     report = json.loads(output_of(setting.tool(), "report", setting.bench.scratch, "--json", "--top", "1"))
     return int(report["totals"]["peak_blocks"])
 
@@ -46,11 +46,11 @@ def print_preload(title: str, results: Results, blocks: dict[str, int]) -> None:
     print_costs(title, results, {
         "time / plain": ratios(results, "ours", "plain"),
         "RSS / plain": ratios(results, "ours", "plain", "megabytes"),
-        "added / heaptrack's": {name: added_cost(costs, "ours", "heaptrack", "plain")
-                                for name, costs in results.items() if "heaptrack" in costs},
+        "overhead / heaptrack's": {name: added_cost(costs, "ours", "heaptrack", "plain")
+                                   for name, costs in results.items() if "heaptrack" in costs},
         "run / ours": ratios(results, "memprof run", "ours"),
-        "B a block": {name: (costs["ours"].megabytes - costs["plain"].megabytes) * 2**20 / blocks[name]
-                      for name, costs in results.items() if blocks[name] >= MANY_BLOCKS}})
+        "bytes / block": {name: (costs["ours"].megabytes - costs["plain"].megabytes) * 2**20 / blocks[name]
+                          for name, costs in results.items() if blocks[name] >= MANY_BLOCKS}})
 
 
 def preload(setting: Setting) -> Results:

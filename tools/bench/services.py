@@ -14,12 +14,13 @@ from setting import Setting
 
 REQUESTS = 400_000
 
-# The words before a program's own. `memprof attach` gets its id instead.
+# For each variant, the command that is put before the program's. `memprof attach` is instead started
+# separately, with the program's process id.
 Variants = dict[str, list[str | Path]]
 
 
 class Running:
-    """A program that prints a line when it is ready, and is profiled from then on at the latest."""
+    """A program that prints a line when it is ready. `memprof attach` is started only after that line."""
 
     def __init__(self, setting: Setting, before: list[str | Path], words: Sequence[str | Path]) -> None:
         self.folder = setting.bench.scratch
@@ -36,7 +37,7 @@ class Running:
             assert self.processes[1].stderr and "attached" in self.processes[1].stderr.readline()
 
     def finish(self) -> Cost:
-        """The tool's time is included."""
+        """Waits for the program to end. The returned CPU time includes memprof's own."""
         assert self.processes[0].stdin
         self.processes[0].stdin.close()
         ends = [os.wait4(process.pid, 0) for process in self.processes]
@@ -64,7 +65,7 @@ def cheaper(first: Cost | None, second: Cost) -> Cost:
 
 
 def measure_redis(setting: Setting, variants: Variants) -> tuple[dict[str, Cost], dict[str, float]]:
-    """The least cost of the server, and its most requests a second."""
+    """For each variant, the server's lowest cost and its highest rate in requests per second."""
     least: dict[str, Cost] = {}
     rates = dict.fromkeys(variants, 0.0)
     for variant in list(variants) * setting.bench.rounds:

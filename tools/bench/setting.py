@@ -1,4 +1,4 @@
-"""What every suite is given."""
+"""The builds, tools and choice of workloads that every benchmark suite is given."""
 
 from dataclasses import dataclass
 from pathlib import Path

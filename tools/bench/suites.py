@@ -39,15 +39,15 @@ def linked(setting: Setting) -> Results:
                  for variant, path in programs.items()})
         if results:
             print_costs(f"Linked runtime, {kind}", results, {
-                "added cost": {name: added_cost(costs, "ours", "LLVM 22", "floor")
-                               for name, costs in results.items()},
+                "overhead / LLVM's": {name: added_cost(costs, "ours", "LLVM 22", "floor")
+                                      for name, costs in results.items()},
                 "RSS / LLVM": ratios(results, "ours", "LLVM 22", "megabytes")})
         everything |= results
     return everything
 
 
 def peers(setting: Setting) -> Results:
-    """One real library under every tool that answers one of our questions."""
+    """Runs one real library under memprof and under each comparable tool."""
     builder, program = setting.builder, "duktape_trees"
     plain = builder.as_shipped(program)
     costs = setting.bench.compare({
@@ -74,7 +74,7 @@ def print_growth(title: str, results: Results) -> None:
 
 
 def print_cost_of_a_stack(setting: Setting) -> None:
-    """`churn` picks among its stacks at random, so each has ten tries to be reached."""
+    """`churn` picks stacks at random, so it makes ten allocations per stack to reach nearly all of them."""
     counts = {"few": 100_000, "many": 1_000_000}
     library = setting.library()
     costs = setting.bench.compare(
@@ -140,7 +140,7 @@ def mappings(setting: Setting) -> Results:
 
 
 def reach(setting: Setting) -> Results:
-    """What following the pointers adds to a run that records every block anyway."""
+    """What the leak scan adds to a run that records every block anyway."""
     builder = setting.builder
     graph, peer = builder.plain("heap_graph"), builder.with_leak_sanitizer("heap_graph")
     library = setting.library()
@@ -154,7 +154,7 @@ def reach(setting: Setting) -> Results:
            for variant, option in (("off", ""), ("lost", "detect_leaks=1"), ("retained", "retainers=1"))}})
         for (shape, count), name in counts.items()}
     if results:
-        print_table("Following pointers (CPU seconds added; peak RSS added, in bytes a block)",
+        print_table("Leak scan (CPU seconds added; peak RSS added, in bytes per block)",
                     ["heap", "LeakSanitizer", "lost", "lost and retained", "bytes, lost", "bytes, both"],
                     [[name, *(f"{results[name][over].seconds - results[name][under].seconds:.2f}"
                               for over, under in (("LSan", "LSan, off"), ("lost", "off"),

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// For the cost of the library for hints.
+// Used to measure the cost of the hint library.
 #ifdef THROUGH_NEW
 void *_Znam(size_t size), *_Znam12__hot_cold_t(size_t size, unsigned char hint),
     _ZdaPv(void *block);
@@ -49,7 +49,7 @@ static void *work(void *seed) {
     RELEASE(*place);
     *place = descend(depth, next_random(&state) % (uint32_t)stacks, 16 + next_random(&state) % 240);
   }
-  for (long index = 0; index < live; index += 2) // The rest are there at exit.
+  for (long index = 0; index < live; index += 2) // The other half stays live at exit.
     RELEASE(blocks[index]);
   free(blocks);
   return (void *)sum;

@@ -1,4 +1,4 @@
-// The least runtime on which instrumented code runs: it maps the shadow and records nothing.
+// The smallest runtime for instrumented code: it maps the shadow memory and records nothing.
 
 #include <stdint.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-// One thread makes blocks and another frees them. They meet in batches, so neither spins.
+// One thread makes blocks and another frees them. Blocks pass in batches, so neither spins.
 
 #include "random.h"
 

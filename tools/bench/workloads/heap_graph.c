@@ -1,8 +1,10 @@
 // heap_graph SHAPE COUNT: builds that many blocks, and leaves them all reachable.
 //
-// list: each points to the last   shuffled: the same, in no order of addresses
-// tree: binary, with parents      table: a hash table's chains, and a list through all
-// random: each points to the last, and to two others
+// list:     each block points to the previous one
+// shuffled: the same, with the blocks in random address order
+// tree:     a binary tree with parent pointers
+// table:    a hash table's chains, and a list through all blocks
+// random:   each block points to the previous one, and to two others
 #include "random.h"
 
 #include <stdio.h>

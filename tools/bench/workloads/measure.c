@@ -1,8 +1,8 @@
 // measure RESULT REPEATS COMMAND...
 //
 // Writes to RESULT the CPU seconds of one run, helper processes included, and its peak resident
-// KiB. A child starts with its parent's peak, so this is a small program of its own. With
-// MEASURE_CAP set, each process may have 4 GiB and that many seconds.
+// KiB. A child inherits its parent's peak RSS, so the parent must be a small program like this.
+// With MEASURE_CAP set, each process is limited to 4 GiB and to that many seconds.
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-// An index that every request searches, built in step with records that none reads again.
+// An index that every request searches, allocated in step with records that are never read.
 
 #include "steady_state.h"
 

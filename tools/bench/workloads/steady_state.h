@@ -7,7 +7,7 @@
 #include <string>
 #include <sys/prctl.h>
 
-// A huge page has one such bit, which would make the count a matter of chance.
+// Huge pages are turned off: each has one referenced bit, so the count would depend on chance.
 static const int without_huge_pages = prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 
 // `serve` answers one request. The last line of the output is the KiB touched.

@@ -1,4 +1,4 @@
-// The TOML settings of many tenants. A request finds a tenant's and reads a limit.
+// The TOML settings of many tenants. A request finds one tenant's settings and reads a limit.
 
 #include "steady_state.h"
 
