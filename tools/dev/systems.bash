@@ -1,4 +1,4 @@
-# What the commands that test on other systems share. They run in the top folder.
+# Shared by the commands that test on other systems. They run in the repository's top folder.
 
 systems=$PWD/build-systems
 mkdir -p "$systems"
@@ -11,7 +11,7 @@ runtime_tests=(
   service/{attach,built-in,unharmed}.test tool/released-formats.test
 )
 
-# Leaves out what CMake and Ninja say of steps that have gone well.
+# Runs a command, and hides CMake's and Ninja's progress lines.
 quietly() { "$@" | { grep -vE '^(-- |\[[0-9]+/[0-9]+\] |ninja: (no work|Entering))' || true; }; }
 
 # choose_debian 11 | 13 | unstable: sets `suite`, `root` and `build` for the functions below.
@@ -21,7 +21,7 @@ choose_debian() {
   suite=${suites[$1]:?no such system: $1} root=$systems/debian-$1-root build=$systems/debian-$1
 }
 
-# Makes the root unless it is there.
+# Creates the Debian chroot unless it exists.
 prepare_debian() {
   if [[ ! -e $root/.made ]]; then
     rm -rf "$root"
@@ -29,11 +29,11 @@ prepare_debian() {
     printf '#!/bin/sh\nexit 101\n' > "$root/usr/sbin/policy-rc.d" && chmod +x "$root/usr/sbin/policy-rc.d"
     touch "$root/.made"
   fi
-  # A root fetches packages as this system does.
+  # The chroot fetches packages with this system's settings.
   apt-config dump Acquire::http Acquire::Check-Valid-Until > "$root/etc/apt/apt.conf.d/50host"
 }
 
-# Runs a command in the root. Its mounts end with the command.
+# Runs a command in the chroot. The mounts last only as long as the command.
 inside() {
   # shellcheck disable=SC2016
   unshare --mount bash -ec 'root=$1 && shift && mkdir -p "$root$PWD" "$root/host"

@@ -16,7 +16,8 @@ function(_memprof_add_flags targets)
   execute_process(COMMAND ${memprof_EXECUTABLE} flags ${ARGN} ${compiler} OUTPUT_VARIABLE flags
                   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} OUTPUT_STRIP_TRAILING_WHITESPACE
                   COMMAND_ERROR_IS_FATAL ANY)
-  # If the cache is cleared, the next build configures again and so fills it.
+  # The flags name files in memprof's cache. If those are deleted, the next build configures again,
+  # which recreates them.
   string(REGEX MATCHALL "/[^ ]+" configurations "${flags}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configurations})
   foreach(target IN LISTS targets)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-# Patterns for their libraries.
+# A pattern for each allocator's library file.
 ALLOCATORS = {"glibc": "", "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4",
               "mimalloc": "libmimalloc.so.[0-9]"}
 
@@ -33,7 +33,7 @@ class Suite:
     setup: str = ""  # It runs first, and is never profiled.
 
 
-# They use no network, and assert no upper limit on time.
+# These test modules use no network, and assert no upper limit on time.
 FEW_MODULES = "test_list test_dict test_struct test_fileio test_memoryio test_mmap test_thread test_popen"
 MORE_MODULES = f"""{FEW_MODULES} test_array test_csv test_deque test_pyexpat test_re test_threading_local
                    test_zlib"""

@@ -1,4 +1,4 @@
-"""Compares the outcomes of a suite, and prints them as they come."""
+"""Compares the outcomes of a suite, and prints each row when it is ready."""
 
 from collections import Counter
 

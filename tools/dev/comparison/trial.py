@@ -1,4 +1,4 @@
-"""One run of one suite, with one allocator, in one way.
+"""One run of one suite, with one allocator, in one mode: plain, run or attach.
 
 As a program it reads a Trial and prints an Outcome, both in JSON. It must have namespaces of its own
 for processes and mounts, so that every process that it sees is its own.
@@ -47,7 +47,7 @@ class Outcome:
     attaches: int = 0
     missed: int = 0  # The process ended before the tool had attached.
     refusals: list[str] = field(default_factory=list)
-    complaints: list[str] = field(default_factory=list)  # Of a tool that attached and then failed.
+    complaints: list[str] = field(default_factory=list)  # Errors from memprof after it had attached.
     logs: dict[str, str] = field(default_factory=dict)
 
 
@@ -69,7 +69,7 @@ def list_processes() -> list[Process]:
         except OSError:
             continue
         status = dict(re.findall(r"^(\w+):\s+(\S+)", text, re.M))
-        if "RssAnon" in status:  # One that has ended has no memory.
+        if "RssAnon" in status:  # A process that has ended has no such line.
             found.append(Process(int(id), int(status["PPid"]), status["Name"], int(status["Uid"]),
                                  status["State"] == "R", int(status["RssAnon"]) + int(status["RssShmem"])))
     return found
@@ -118,7 +118,7 @@ class Attacher:
 
 
 def copy_tool(tool: Path, prefix: Path) -> Path:
-    """The unprivileged user may be unable to reach the build."""
+    """Copies memprof, since the unprivileged user may be unable to read the build folder."""
     shutil.copytree(tool.parents[1] / "lib/memprof", prefix / "lib/memprof")
     (prefix / "bin").mkdir()
     shutil.copy(tool, prefix / "bin/memprof")
@@ -135,7 +135,7 @@ def start(command: list[str], variables: dict[str, str], folder: Path, log: str)
 
 
 def supervise(suite: subprocess.Popen[bytes], attacher: Attacher | None, seconds: int) -> str | None:
-    """Returns when the suite and the tool have ended, or with the limit that they have passed."""
+    """Waits for the suite and memprof to end. If they exceed a limit first, returns which one."""
     deadline = time.monotonic() + seconds
     while suite.poll() is None or (attacher and attacher.active):
         processes = list_processes()
@@ -166,7 +166,7 @@ def perform(trial: Trial, place: Path) -> Outcome:
         if not libraries:
             return Outcome(faults=[f"{pattern} is not installed"])
         variables["LD_PRELOAD"] = str(libraries[-1])
-        # The loader goes on without a library that it cannot load.
+        # The loader skips a preloaded library that it cannot load, so check that it did not.
         script = f"grep -q lib{trial.allocator} /proc/self/maps || exit\n{script}"
     prefix = [str(tool), "run", "--quiet", "--output", str(profiles), "--"] if trial.way == "run" else []
     attacher = Attacher(tool, profiles, outcome) if trial.way == "attach" else None
