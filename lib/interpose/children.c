@@ -33,14 +33,15 @@ MP_UNRECORDED static int spawn(spawner *next, struct mp_exec_target target, int 
                                const posix_spawnattr_t *settings, char *const arguments[],
                                char *const variables[]) {
   target.folder = mp_spawn_folder_open(actions);
-  char *const *suited = MP_ENVIRONMENT_FOR(target, variables);
+  char *const *adjusted = MP_ENVIRONMENT_FOR(target, variables);
   if (target.folder != AT_FDCWD)
     MP_SYSTEM(close, target.folder);
   mp_missing_before_reaping();
-  const int error = next ? next(child, target.path, actions, settings, arguments, suited) : ENOSYS;
+  const int error =
+      next ? next(child, target.path, actions, settings, arguments, adjusted) : ENOSYS;
   mp_missing_after_reaping();
   if (!error && !(id && mp_missing_note_start(*id)))
-    mp_missing_note_environment(suited);
+    mp_missing_note_environment(adjusted);
   return error;
 }
 
@@ -119,7 +120,7 @@ struct clone_start {
 MP_UNRECORDED static int run_clone(void *start) {
   const struct clone_start *self = start;
   const int status = self->function(self->argument);
-  mp_missing_note_plain_end();
+  mp_missing_note_end_without_exec();
   return status;
 }
 

@@ -54,7 +54,8 @@ static void bind_in_new_module(uintptr_t address) {
 }
 
 void mp_leak_annotations_start(void) {
-  if (!mp_options_want_marking() || mp_options.sample_interval || mp_first_symbol("__lsan_disable"))
+  if (!mp_options_want_leak_scan() || mp_options.sample_interval ||
+      mp_first_symbol("__lsan_disable"))
     return;
   for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
     bind_in(module);

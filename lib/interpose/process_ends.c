@@ -7,11 +7,11 @@
 #include "os/memory_limits.h"
 #include "os/process.h"
 #include "os/system_call.h"
-#include "runtime/collector_client.h"
 #include "runtime/dump.h"
 #include "runtime/exit_handlers.h"
 #include "runtime/missing_processes.h"
 #include "runtime/start.h"
+#include "runtime/writer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,7 +22,7 @@
 
 __attribute__((noreturn)) MP_UNRECORDED static void dump_and_exit(int status) {
   if (mp_dump_before_exiting_now(status) == ESRCH) // After vfork().
-    mp_missing_note_plain_end();
+    mp_missing_note_end_without_exec();
   MP_NEXT(_exit)(status);
   __builtin_unreachable();
 }
@@ -48,7 +48,7 @@ static bool is_missing(struct mp_exec_target target) {
 // After vfork() the ledger is the parent's. Returns what mp_missing_note_start() did.
 static uint32_t *prepare_exec(char *const *variables) {
   const bool is_parents = mp_runtime_started && !mp_runtime_owns_process();
-  if (!mp_collector_is_running())
+  if (!mp_writer()->sees_children)
     mp_missing_note_environment(variables);
   if (is_parents)
     return mp_missing_note_start(mp_process_id());
@@ -61,26 +61,26 @@ typedef char *const *list;
 #define BY_PATH(path) ((struct mp_exec_target){AT_FDCWD, path, false})
 #define BY_NAME(name) ((struct mp_exec_target){AT_FDCWD, name, true})
 
-// `call` is to pass on `suited`, which stands for `variables`. It returns only if it has failed.
+// `call` is to pass on `adjusted`, which stands for `variables`. It returns only if it has failed.
 #define AROUND_EXEC(target, variables, call)                                                       \
   const bool exists = !is_missing(target);                                                         \
-  const list suited = exists ? MP_ENVIRONMENT_FOR(target, variables) : (variables);                \
-  uint32_t *pending_children = exists ? prepare_exec(suited) : NULL;                               \
+  const list adjusted = exists ? MP_ENVIRONMENT_FOR(target, variables) : (variables);              \
+  uint32_t *slot = exists ? prepare_exec(adjusted) : NULL;                                         \
   if (exists)                                                                                      \
     mp_limits_before_exec();                                                                       \
   const int result = (int)(call);                                                                  \
   mp_limits_after_failed_exec();                                                                   \
-  if (pending_children)                                                                            \
-    MP_STORE(*pending_children, 0);                                                                \
+  if (slot)                                                                                        \
+    MP_STORE(*slot, 0);                                                                            \
   mp_dump_take_back();                                                                             \
   return result
 
 MP_UNRECORDED static int dump_and_execve(const char *path, list arguments, list variables) {
-  AROUND_EXEC(BY_PATH(path), variables, MP_NEXT(execve)(path, arguments, suited));
+  AROUND_EXEC(BY_PATH(path), variables, MP_NEXT(execve)(path, arguments, adjusted));
 }
 
 MP_UNRECORDED static int dump_and_execvpe(const char *name, list arguments, list variables) {
-  AROUND_EXEC(BY_NAME(name), variables, MP_NEXT(execvpe)(name, arguments, suited));
+  AROUND_EXEC(BY_NAME(name), variables, MP_NEXT(execvpe)(name, arguments, adjusted));
 }
 
 MP_INTERPOSER int execve(const char *path, list arguments, list variables) {
@@ -93,19 +93,19 @@ MP_INTERPOSER int execvpe(const char *name, list arguments, list variables) {
 
 MP_INTERPOSER int execv(const char *path, list arguments) {
   AROUND_EXEC(BY_PATH(path), environ,
-              suited == environ ? MP_NEXT(execv)(path, arguments)
-                                : MP_NEXT(execve)(path, arguments, suited));
+              adjusted == environ ? MP_NEXT(execv)(path, arguments)
+                                  : MP_NEXT(execve)(path, arguments, adjusted));
 }
 
 MP_INTERPOSER int execvp(const char *name, list arguments) {
   AROUND_EXEC(BY_NAME(name), environ,
-              suited == environ ? MP_NEXT(execvp)(name, arguments)
-                                : MP_NEXT(execvpe)(name, arguments, suited));
+              adjusted == environ ? MP_NEXT(execvp)(name, arguments)
+                                  : MP_NEXT(execvpe)(name, arguments, adjusted));
 }
 
 MP_INTERPOSER int fexecve(int file, list arguments, list variables) {
   const struct mp_exec_target target = {file, "", false};
-  AROUND_EXEC(target, variables, MP_NEXT(fexecve)(file, arguments, suited));
+  AROUND_EXEC(target, variables, MP_NEXT(fexecve)(file, arguments, adjusted));
 }
 
 MP_UNRECORDED long mp_exec_call(mp_any_call *call, long number, int folder, const char *path,
@@ -113,8 +113,8 @@ MP_UNRECORDED long mp_exec_call(mp_any_call *call, long number, int folder, cons
   const struct mp_exec_target target = {folder, path, false};
   AROUND_EXEC(target, variables,
               number == SYS_execve
-                  ? call(number, (long)path, (long)arguments, (long)suited, 0, 0, 0)
-                  : call(number, folder, (long)path, (long)arguments, (long)suited, flags, 0));
+                  ? call(number, (long)path, (long)arguments, (long)adjusted, 0, 0, 0)
+                  : call(number, folder, (long)path, (long)arguments, (long)adjusted, flags, 0));
 }
 
 // glibc has none before 2.34.

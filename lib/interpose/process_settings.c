@@ -134,7 +134,7 @@ long interposed_syscall(long number, long first, long second, long third, long f
     return mp_wait_call(NEXT_SYSCALL, number, first, second, third, fourth, fifth);
   case SYS_exit:
   case SYS_exit_group:
-    mp_missing_note_plain_end();
+    mp_missing_note_end_without_exec();
     break;
   default:
     break;

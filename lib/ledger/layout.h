@@ -201,7 +201,7 @@ struct mp_requests {
   uint32_t abandoned; // The last request that the process has stopped waiting for.
   uint32_t wants_file;
   int32_t error;
-  uint32_t polls_asked, polls_taken, occasion;
+  uint32_t polls_asked, polls_taken, trigger;
   uint32_t is_busy; // The tool is writing a profile, and takes no looks.
   uint32_t filters; // The most seccomp filters that a thread had at a dump's look, plus 1.
 };

@@ -81,10 +81,10 @@ void mp_stack_entry_frames(const struct mp_ledger_view *view, mp_ref ref, size_t
     frames[index] = frame_at(view, inner ? &inner[index] : NULL);
   mp_ref outer = inner ? MP_LOAD(((const struct mp_stack_entry *)(inner + 2 * words))->outer) : 0;
   for (size_t first = inner_depth; first < depth; first += MP_CHUNK_FRAMES) {
-    const struct mp_stack_chunk *run = mp_ledger_check(view, outer, sizeof *run);
+    const struct mp_stack_chunk *chunk = mp_ledger_check(view, outer, sizeof *chunk);
     for (size_t index = 0; index < MP_CHUNK_FRAMES; index++)
-      frames[first + index] = frame_at(view, run ? &run->frames[index] : NULL);
-    outer = run ? MP_LOAD(run->outer) : 0;
+      frames[first + index] = frame_at(view, chunk ? &chunk->frames[index] : NULL);
+    outer = chunk ? MP_LOAD(chunk->outer) : 0;
   }
 }
 

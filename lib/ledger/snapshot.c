@@ -498,13 +498,6 @@ static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
               : mp_excess(mp_rss_sample_total(highest), highest->shared) >= 4 * MP_MIB);
 }
 
-void mp_withdraw_marking(struct memprof_run *run) {
-  const uint64_t lack =
-      run->sample_interval ? MEMPROF_MARKING_SAMPLED : MEMPROF_MARKING_NO_OCCASION;
-  MP_STORE(run->marking, run->marking ? lack : MEMPROF_MARKING_OFF);
-  MP_STORE(run->retention, run->retention ? lack : MEMPROF_MARKING_OFF);
-}
-
 bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
   struct mp_ledger_header *header = snapshot->view->header;
   struct memprof_run *run = &snapshot->run;
@@ -512,7 +505,7 @@ bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
   run->flags |= run->end == MEMPROF_END_NONE ? MEMPROF_RUN_UNFINISHED
                 : is_over                    ? 0
                                              : MEMPROF_RUN_REPLACED;
-  // The last outranks a snapshot that the tool was taking at the same moment.
+  // The last outranks a snapshot that the tool was sampling at the same moment.
   run->sequence = MP_FETCH_ADD(header->run.sequence, 1) + 1 + ((uint64_t)is_over << 32);
   if (run->marking != MEMPROF_MARKING_DONE)
     snapshot->source.retainer_count = 0;

@@ -70,9 +70,6 @@ size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
 void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
                       const struct mp_snapshot_plan *plan, void *workspace, uint64_t now);
 
-// For a run whose marking does not belong to the figures, or has not been finished.
-void mp_withdraw_marking(struct memprof_run *run);
-
 // Call once the run's end is filled in: gives it the flags and the sequence number that follow.
 // Returns false if there is nothing worth a file.
 bool mp_snapshot_conclude(struct mp_snapshot *snapshot);

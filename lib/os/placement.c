@@ -10,13 +10,19 @@
 #include <linux/fs.h>
 #include <sys/stat.h>
 
-enum { IMAGE_LIMIT = 1 << 24, RACES_LOST_LIMIT = 10000 };
+// Other processes may take a name first. This many tries bound the loop, and are never needed.
+enum { RACES_LOST_LIMIT = 10000 };
 
-static bool name_file(const struct mp_placement *self, char *name, unsigned image) {
+bool mp_placement_format(const struct mp_placement *self, char *name, unsigned image,
+                         const char *mark) {
   name[0] = '\0';
   return mp_append(name, PATH_MAX, "%s.%d", self->prefix, self->process_id) &&
          (!image || mp_append(name, PATH_MAX, ".%u", image)) &&
-         mp_append(name, PATH_MAX, "%s", self->suffix);
+         mp_append(name, PATH_MAX, "%s%s", mark, self->suffix);
+}
+
+static bool name_file(const struct mp_placement *self, char *name, unsigned image) {
+  return mp_placement_format(self, name, image, "");
 }
 
 bool mp_placement_name(struct mp_placement *self) { return name_file(self, self->path, 0); }
@@ -30,7 +36,7 @@ static struct mp_file_stamp stamp_of(const struct mp_placement *self, const char
                                     (uint64_t)status.st_mtim.tv_nsec};
 }
 
-static bool is_last_file(const struct mp_placement *self, const char *path) {
+bool mp_placement_is_last_file(const struct mp_placement *self, const char *path) {
   if (!self->last_file.modified)
     return false;
   const struct mp_file_stamp stamp = stamp_of(self, path);
@@ -49,7 +55,7 @@ static bool is_image_taken(struct mp_placement *self, unsigned image) {
 // A free number after a taken one, by doubling and then halving.
 static unsigned free_image(struct mp_placement *self) {
   unsigned taken = 0, free = 1;
-  for (; free < IMAGE_LIMIT && is_image_taken(self, free); free *= 2)
+  for (; free < MP_IMAGE_LIMIT && is_image_taken(self, free); free *= 2)
     taken = free;
   while (free - taken > 1) {
     unsigned middle = taken + (free - taken) / 2;
@@ -80,7 +86,8 @@ static int move_aside(struct mp_placement *self, const char *path) {
 // Another process with this id may have set it aside.
 static void remove_last_file(struct mp_placement *self) {
   for (unsigned image = self->last_file.modified ? free_image(self) - 1 : 0; image; image--)
-    if (name_file(self, self->aside_path, image) && is_last_file(self, self->aside_path)) {
+    if (name_file(self, self->aside_path, image) &&
+        mp_placement_is_last_file(self, self->aside_path)) {
       MP_SYSTEM(unlinkat, self->folder, self->aside_path, 0);
       return;
     }
@@ -95,11 +102,11 @@ static int swap_in(struct mp_placement *self) {
     error = move(self, self->other_path, self->path, RENAME_EXCHANGE);
   }
   if (error == EINVAL) {
-    if (!is_last_file(self, self->path))
+    if (!mp_placement_is_last_file(self, self->path))
       move_aside(self, self->path), remove_last_file(self);
     return move(self, self->other_path, self->path, 0);
   }
-  if (!error && is_last_file(self, self->other_path))
+  if (!error && mp_placement_is_last_file(self, self->other_path))
     MP_SYSTEM(unlinkat, self->folder, self->other_path, 0);
   else if (!error)
     move_aside(self, self->other_path), remove_last_file(self);
@@ -122,7 +129,7 @@ static void name_temporary_file(struct mp_placement *self) {
 // Its mode is 0 unless the next profile replaces it.
 static struct stat status_of_last_file(const struct mp_placement *self) {
   struct stat status = {.st_mode = 0};
-  if (is_last_file(self, self->path))
+  if (mp_placement_is_last_file(self, self->path))
     MP_SYSTEM(newfstatat, self->folder, self->path, &status, AT_SYMLINK_NOFOLLOW);
   return status;
 }
@@ -162,8 +169,8 @@ static int write_unnamed(struct mp_placement *self, mp_producer *produce, void *
   return error;
 }
 
-static int write_named(const struct mp_placement *self, const char *path, int flags,
-                       mp_producer *produce, void *context) {
+int mp_placement_write_to(const struct mp_placement *self, const char *path, int flags,
+                          mp_producer *produce, void *context) {
   long file = create(self, path, flags | O_NOFOLLOW);
   if (file < 0)
     return (int)-file;
@@ -175,7 +182,7 @@ static int write_beside(struct mp_placement *self, mp_producer *produce, void *c
   int error = write_unnamed(self, produce, context);
   if (error == EOPNOTSUPP) {
     name_temporary_file(self);
-    error = write_named(self, self->other_path, O_CREAT | O_EXCL, produce, context);
+    error = mp_placement_write_to(self, self->other_path, O_CREAT | O_EXCL, produce, context);
   }
   const struct mp_file_stamp stamp = stamp_of(self, self->other_path);
   if (error || (error = swap_in(self)))
@@ -188,10 +195,12 @@ static int write_beside(struct mp_placement *self, mp_producer *produce, void *c
 static int write_in_place(struct mp_placement *self, mp_producer *produce, void *context) {
   int error = EEXIST;
   for (unsigned image = 0;
-       error == EEXIST && image < IMAGE_LIMIT && name_file(self, self->other_path, image); image++)
-    error = write_named(self, self->other_path,
-                        is_last_file(self, self->other_path) ? O_TRUNC : O_CREAT | O_EXCL, produce,
-                        context);
+       error == EEXIST && image < MP_IMAGE_LIMIT && name_file(self, self->other_path, image);
+       image++)
+    error = mp_placement_write_to(
+        self, self->other_path,
+        mp_placement_is_last_file(self, self->other_path) ? O_TRUNC : O_CREAT | O_EXCL, produce,
+        context);
   if (!error)
     self->last_file = stamp_of(self, self->other_path);
   return error;
@@ -208,54 +217,9 @@ int mp_placement_write(struct mp_placement *self, mp_producer *produce, void *co
   return (can_rename ? write_beside : write_in_place)(self, produce, context);
 }
 
-static bool name_snapshot(struct mp_placement *self, unsigned image, unsigned number) {
-  char *name = self->aside_path;
-  name[0] = '\0';
-  return mp_append(name, PATH_MAX, "%s.%d", self->prefix, self->process_id) &&
-         (!image || mp_append(name, PATH_MAX, ".%u", image)) &&
-         mp_append(name, PATH_MAX, MP_SNAPSHOT_MARK "%06u%s", number, self->suffix);
-}
-
-// Some file systems have no links.
-static int add_snapshot(struct mp_placement *self, mp_producer *produce, void *context) {
-  const int error =
-      is_last_file(self, self->path)
-          ? (int)-MP_SYSTEM(linkat, self->folder, self->path, self->folder, self->aside_path, 0)
-          : ENOENT;
-  if (!error || error == EEXIST)
-    return error;
-  const int failure = write_named(self, self->aside_path, O_CREAT | O_EXCL, produce, context);
-  if (failure && failure != EEXIST)
-    MP_SYSTEM(unlinkat, self->folder, self->aside_path, 0);
-  return failure;
-}
-
-// One whose number has N factors of two stays for WINDOW << N more.
-static void thin(struct mp_placement *self, struct mp_series series) {
-  enum { WINDOW = 32 };
-  for (unsigned level = 0; ((uint64_t)WINDOW << level) + 1 < series.count; level++) {
-    const unsigned number = series.count - ((unsigned)WINDOW << level);
-    if ((unsigned)__builtin_ctz(number) == level && name_snapshot(self, series.image, number))
-      MP_SYSTEM(unlinkat, self->folder, self->aside_path, 0);
-  }
-}
-
-void mp_placement_keep(struct mp_placement *self, struct mp_series *series, mp_producer *produce,
-                       void *context) {
-  int error;
-  do
-    error = name_snapshot(self, series->image, series->count + 1)
-                ? add_snapshot(self, produce, context)
-                : ENAMETOOLONG;
-  while (error == EEXIST && !series->count && ++series->image < IMAGE_LIMIT);
-  series->count += !error || error == EEXIST;
-  if (!error)
-    thin(self, *series);
-  self->aside_path[0] = '\0';
-}
-
 void mp_placement_set_aside(struct mp_placement *self) {
-  if (!mp_placement_name(self) || !is_last_file(self, self->path) || move_aside(self, self->path))
+  if (!mp_placement_name(self) || !mp_placement_is_last_file(self, self->path) ||
+      move_aside(self, self->path))
     self->aside_path[0] = '\0';
 }
 

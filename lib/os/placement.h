@@ -36,18 +36,30 @@ bool mp_placement_name(struct mp_placement *placement);
 // Returns 0 or an errno value. It may produce more than once.
 int mp_placement_write(struct mp_placement *placement, mp_producer *produce, void *context);
 
-// A process's numbered snapshots, PREFIX.PID.snapshot-000001 and so on. If another process has
-// left such a series, this one's PID is followed by a number. All zeros is none yet.
+// Renames the last profile to PREFIX.PID.N, so that the next program image can use the plain name.
+// `aside_path` gets the new name, or becomes empty if nothing was renamed.
+void mp_placement_set_aside(struct mp_placement *placement);
+
+// Undoes mp_placement_set_aside(), after a failed exec.
+void mp_placement_take_back(struct mp_placement *placement);
+
+// The rest is for protocol/snapshot_series.h.
+
 #define MP_SNAPSHOT_MARK ".snapshot-"
+enum { MP_IMAGE_LIMIT = 1 << 24 }; // Bounds the search for a free N in PREFIX.PID.N.
+
+// The state of a series of numbered snapshots. All zeros is an empty series.
 struct mp_series {
-  uint32_t image, count;
+  uint32_t image, count; // `image` is the N of PREFIX.PID.N, or 0 for none.
 };
 
-// After a write: adds that profile to the series. The first and the last 32 stay, and of those
-// between, 16 for each doubling of their age.
-void mp_placement_keep(struct mp_placement *placement, struct mp_series *series,
-                       mp_producer *produce, void *context);
+// Puts PREFIX.PID[.image]MARK and the suffix into `name`. Returns false if PATH_MAX is too small.
+bool mp_placement_format(const struct mp_placement *placement, char *name, unsigned image,
+                         const char *mark);
 
-// Move the last profile to `aside_path`, and back again.
-void mp_placement_set_aside(struct mp_placement *placement);
-void mp_placement_take_back(struct mp_placement *placement);
+// Whether `path` is the profile that this process has written last.
+bool mp_placement_is_last_file(const struct mp_placement *placement, const char *path);
+
+// Writes directly to `path`, which is opened with `flags`. Returns 0 or an errno value.
+int mp_placement_write_to(const struct mp_placement *placement, const char *path, int flags,
+                          mp_producer *produce, void *context);

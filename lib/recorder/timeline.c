@@ -1,6 +1,7 @@
 #include "recorder/timeline.h"
 
 #include "ledger/reading.h"
+#include "resident/thinning.h"
 
 enum {
   LEAST_SPACING = 4,          // Milliseconds.
@@ -70,17 +71,14 @@ static size_t measure(const struct mp_ledger *ledger, const struct mp_heap_total
   return STEPS_PER_MOMENT - steps;
 }
 
+static uint64_t heap_size_of(const void *moment) {
+  return ((const struct memprof_moment *)moment)->heap_size;
+}
+
 static void thin_out(struct mp_heap_totals *heap, uint64_t now) {
-  struct memprof_moment *kept = heap->moments;
-  uint64_t stretch = now / (MP_TIMELINE_CAPACITY / 2) + 1;
-  uint32_t count = 1;
-  for (size_t index = 1; index < MP_TIMELINE_CAPACITY; index++) {
-    if (kept[index].time / stretch != kept[count - 1].time / stretch)
-      kept[count++] = kept[index];
-    else if (kept[index].heap_size > kept[count - 1].heap_size)
-      kept[count - 1] = kept[index];
-  }
-  MP_STORE(heap->moment_count, count);
+  const struct mp_thinning how = {sizeof *heap->moments, now / (MP_TIMELINE_CAPACITY / 2) + 1,
+                                  heap_size_of, false};
+  MP_STORE(heap->moment_count, (uint32_t)mp_thin_series(heap->moments, MP_TIMELINE_CAPACITY, how));
 }
 
 static bool has_changed_much(const struct mp_heap_totals *heap, const struct mp_timeline *timeline,

@@ -3,14 +3,13 @@
 #include "base/bytes.h"
 #include "ledger/reading.h"
 #include "os/mapping.h"
-#include "os/process.h"
 #include "resident/extent_list.h"
 #include "resident/region_kinds.h"
+#include "resident/thinning.h"
 
-#define LEAST_RISE (512 * MP_KIB)
 enum { NAMES = 256, SPARE_EXTENTS = 64 };
 
-struct taking {
+struct sampling {
   struct memprof_picture rss_sample;
   struct mp_extent_lists lists;
   struct mp_region region, previous;
@@ -20,33 +19,15 @@ struct taking {
   struct mp_listed_extent extents[];
 };
 
-// A smaller rise leaves the earlier picture, which shows what filled the memory.
-static uint64_t least_rise(uint64_t total) { return mp_min(LEAST_RISE, total / MP_HASTE_DIVISOR); }
-
-uint64_t mp_rss_sample_guess_total(const struct mp_resident *resident, const char *status) {
-  return mp_excess((mp_status_number(status, "VmRSS") + mp_status_number(status, "HugetlbPages")) *
-                       MP_KIB,
-                   MP_LOAD(resident->last.parts[MEMPROF_IN_PROFILER]));
-}
-
-bool mp_rss_sample_is_due(const struct mp_resident *resident, uint64_t guess,
-                          enum mp_occasion occasion) {
-  const uint64_t total = mp_rss_sample_total(&resident->highest);
-  if (occasion == MP_IN_HASTE)
-    return guess > total + mp_max(total / MP_HASTE_DIVISOR, LEAST_RISE);
-  return occasion == MP_AT_DUMP || guess > total + least_rise(total) ||
-         (MP_LOAD(resident->is_timed) && guess + 2 * LEAST_RISE > total);
-}
-
 // Returns its number, or 0. Where there are too many names, a larger displaces the smallest.
-static uint32_t add_to_name(struct taking *taking, uint32_t part, const char *name,
+static uint32_t add_to_name(struct sampling *sampling, uint32_t part, const char *name,
                             uint64_t bytes) {
-  struct memprof_named *smallest = NULL, *entry = taking->names + taking->name_count;
-  while (entry-- > taking->names && !(entry->part == part && mp_text_equal(entry->name, name)))
+  struct memprof_named *smallest = NULL, *entry = sampling->names + sampling->name_count;
+  while (entry-- > sampling->names && !(entry->part == part && mp_text_equal(entry->name, name)))
     if (entry->part == MEMPROF_IN_FILES && (!smallest || entry->bytes < smallest->bytes))
       smallest = entry;
-  if (entry < taking->names) {
-    entry = taking->name_count < NAMES            ? &taking->names[taking->name_count++]
+  if (entry < sampling->names) {
+    entry = sampling->name_count < NAMES          ? &sampling->names[sampling->name_count++]
             : smallest && smallest->bytes < bytes ? smallest
                                                   : NULL;
     if (!entry)
@@ -55,7 +36,7 @@ static uint32_t add_to_name(struct taking *taking, uint32_t part, const char *na
     mp_text_pad(entry->name, sizeof entry->name, name);
   }
   entry->bytes += bytes;
-  return (uint32_t)(entry - taking->names) + 1;
+  return (uint32_t)(entry - sampling->names) + 1;
 }
 
 struct owner {
@@ -75,20 +56,20 @@ static struct owner owner_of(struct mp_piece piece, uint32_t usual, bool in_file
   return (struct owner){piece.is_block ? MEMPROF_IN_HEAP : part, NULL};
 }
 
-static void add_bytes(struct taking *taking, struct owner owner, uint64_t bytes) {
-  struct mp_region *region = &taking->region;
+static void add_bytes(struct sampling *sampling, struct owner owner, uint64_t bytes) {
+  struct mp_region *region = &sampling->region;
   if (!bytes)
     return;
-  taking->rss_sample.parts[owner.part] += bytes;
+  sampling->rss_sample.parts[owner.part] += bytes;
   if (owner.part != MEMPROF_IN_PROFILER) {
     const double share = (double)bytes / (double)region->resident;
-    taking->rss_sample.shared += (uint64_t)(share * (double)region->shared);
-    taking->rss_sample.proportional += (uint64_t)(share * (double)region->proportional);
+    sampling->rss_sample.shared += (uint64_t)(share * (double)region->shared);
+    sampling->rss_sample.proportional += (uint64_t)(share * (double)region->proportional);
   }
   const char *name = owner.part == MEMPROF_IN_FILES      ? region->name
                      : owner.part == MEMPROF_IN_MAPPINGS ? mp_region_given_name(region)
                                                          : NULL;
-  const uint32_t number = name ? add_to_name(taking, owner.part, name, bytes) : 0;
+  const uint32_t number = name ? add_to_name(sampling, owner.part, name, bytes) : 0;
   if (owner.mapping) {
     owner.mapping->bytes += bytes;
     owner.mapping->name = number;
@@ -97,10 +78,10 @@ static void add_bytes(struct taking *taking, struct owner owner, uint64_t bytes)
 
 // Pages are counted only where owners share a region. One gets what the others leave, and a vote
 // by size finds the one with most of it.
-static void add_region(struct taking *taking, uint32_t usual) {
-  const struct mp_region *region = &taking->region;
+static void add_region(struct sampling *sampling, uint32_t usual) {
+  const struct mp_region *region = &sampling->region;
   const bool in_file = mp_region_is_file(region);
-  struct mp_extent_lists ahead = taking->lists;
+  struct mp_extent_lists ahead = sampling->lists;
   struct owner leader = {usual, NULL};
   uint64_t lead = 0, rest = region->resident;
   MP_FOR_EACH_PIECE(piece, &ahead, region->range) {
@@ -112,15 +93,15 @@ static void add_region(struct taking *taking, uint32_t usual) {
     else
       lead -= piece.range.size;
   }
-  MP_FOR_EACH_PIECE(piece, &taking->lists, region->range) {
+  MP_FOR_EACH_PIECE(piece, &sampling->lists, region->range) {
     const struct owner owner = owner_of(piece, usual, in_file);
     if (!rest || is_same(owner, leader))
       continue;
-    const uint64_t bytes = mp_min(mp_regions_count(&taking->regions, region, piece.range), rest);
-    add_bytes(taking, owner, bytes);
+    const uint64_t bytes = mp_min(mp_regions_count(&sampling->regions, region, piece.range), rest);
+    add_bytes(sampling, owner, bytes);
     rest -= bytes;
   }
-  add_bytes(taking, leader, rest);
+  add_bytes(sampling, leader, rest);
 }
 
 // Only large blocks have had their pages counted. The others are taken to be resident, as far as
@@ -133,7 +114,7 @@ static void add_small_blocks(struct memprof_picture *rss_sample, uint64_t large_
   *rest = both - *heap;
 }
 
-static void credit_mapper(struct taking *taking, const struct mp_ledger_view *view,
+static void credit_mapper(struct sampling *sampling, const struct mp_ledger_view *view,
                           const struct mp_listed_extent *extent, uint32_t rss_sample_number) {
   struct mp_mapper *mapper = mp_ledger_check(view, extent->mapper, sizeof *mapper);
   if (!mapper || !extent->bytes)
@@ -147,57 +128,46 @@ static void credit_mapper(struct taking *taking, const struct mp_ledger_view *vi
   mapper->bytes += extent->bytes;
   if (is_named && !extent->name) {
     char name[sizeof mapper->name] = "";
-    add_to_name(taking, MEMPROF_IN_MAPPINGS, mp_move(name, mapper->name, sizeof name - 1),
+    add_to_name(sampling, MEMPROF_IN_MAPPINGS, mp_move(name, mapper->name, sizeof name - 1),
                 extent->bytes);
   } else if (!is_named && extent->name && *mapper->name) {
-    mp_text_widen(mapper->name, sizeof mapper->name, taking->names[extent->name - 1].name);
+    mp_text_widen(mapper->name, sizeof mapper->name, sampling->names[extent->name - 1].name);
   } else if (!is_named && extent->name) {
-    mp_text_pad(mapper->name, sizeof mapper->name, taking->names[extent->name - 1].name);
+    mp_text_pad(mapper->name, sizeof mapper->name, sampling->names[extent->name - 1].name);
   }
 }
 
-static void keep_as_highest(struct taking *taking, const struct mp_rss_sample_job *job) {
+static void keep_as_highest(struct sampling *sampling, const struct mp_rss_sample_job *job) {
   struct mp_resident *resident = &job->view->header->resident;
   const uint32_t number = MP_LOAD(resident->rss_sample_number) + 1;
-  for (const struct mp_listed_extent *extent = taking->extents; extent < taking->lists.mappings.end;
-       extent++)
-    credit_mapper(taking, job->view, extent, number);
+  for (const struct mp_listed_extent *extent = sampling->extents;
+       extent < sampling->lists.mappings.end; extent++)
+    credit_mapper(sampling, job->view, extent, number);
   mp_fill(resident->named, 0, sizeof resident->named);
-  for (const struct memprof_named *named = taking->names;
-       named < taking->names + taking->name_count; named++)
+  for (const struct memprof_named *named = sampling->names;
+       named < sampling->names + sampling->name_count; named++)
     mp_rank_named(resident->named + (named->part == MEMPROF_IN_FILES ? 0 : MP_NAMED_CAPACITY),
                   named);
-  resident->highest = taking->rss_sample;
-  resident->is_timed = job->occasion == MP_ON_TIME;
+  resident->highest = sampling->rss_sample;
+  resident->is_timed = job->trigger == MP_RSS_TIMER;
   MP_RELEASE(resident->rss_sample_number, number);
 }
 
-// When they fill up, the highest of each stretch of time is kept.
+static uint64_t total_of(const void *rss_sample) { return mp_rss_sample_total(rss_sample); }
+
+// Appends the sample, thinning the series first if it is full. The times come from the ledger, so
+// thinning may free no slot; the last sample is then overwritten.
 static void keep_in_series(struct mp_resident *resident, const struct memprof_picture *rss_sample) {
   struct memprof_picture *list = resident->rss_samples;
+  const struct mp_thinning how = {sizeof *list, rss_sample->time / (MP_RSS_SAMPLE_CAPACITY / 2) + 1,
+                                  total_of, false};
   uint32_t count = MP_LOAD(resident->rss_sample_count);
-  if (count >= MP_RSS_SAMPLE_CAPACITY) {
-    const uint64_t stretch = rss_sample->time / (MP_RSS_SAMPLE_CAPACITY / 2) + 1;
-    count = 1;
-    for (size_t index = 1; index < MP_RSS_SAMPLE_CAPACITY; index++)
-      if (list[index].time / stretch != list[count - 1].time / stretch &&
-          count < MP_RSS_SAMPLE_CAPACITY - 1)
-        list[count++] = list[index];
-      else if (mp_rss_sample_total(&list[index]) > mp_rss_sample_total(&list[count - 1]))
-        list[count - 1] = list[index];
-  }
+  if (count >= MP_RSS_SAMPLE_CAPACITY)
+    count = (uint32_t)mp_min(mp_thin_series(list, MP_RSS_SAMPLE_CAPACITY, how),
+                             MP_RSS_SAMPLE_CAPACITY - 1);
   resident->last = list[count] = *rss_sample;
   resident->most_profiler = mp_max(resident->most_profiler, rss_sample->parts[MEMPROF_IN_PROFILER]);
   MP_RELEASE(resident->rss_sample_count, count + 1);
-}
-
-// A timed picture may have caught a mapping that had no extent yet, so an equal one replaces it.
-static bool is_highest(const struct mp_resident *resident, uint64_t total,
-                       enum mp_occasion occasion) {
-  const uint64_t highest = mp_rss_sample_total(&resident->highest);
-  return occasion != MP_ON_TIME && MP_LOAD(resident->is_timed)
-             ? total + least_rise(highest) > highest
-             : total > highest + least_rise(highest);
 }
 
 void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
@@ -205,31 +175,33 @@ void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
   const size_t capacity =
       mp_min(MP_ACQUIRE(resident->extent_count), job->ledger_size / sizeof(struct mp_extent)) +
       SPARE_EXTENTS;
-  const size_t size = sizeof(struct taking) + capacity * sizeof(struct mp_listed_extent);
-  struct taking *taking = mp_map(size, "memprof picture", 0);
-  if (!taking)
+  const size_t size = sizeof(struct sampling) + capacity * sizeof(struct mp_listed_extent);
+  struct sampling *sampling = mp_map(size, "memprof RSS sample", 0);
+  if (!sampling)
     return;
   size_t steps = job->ledger_size / sizeof(struct mp_thread_totals);
   const struct mp_heap_size heap = mp_heap_size_with_inherited(job->view, &steps);
-  struct memprof_picture *rss_sample = &taking->rss_sample;
+  struct memprof_picture *rss_sample = &sampling->rss_sample;
   *rss_sample = (struct memprof_picture){.time = job->now,
                                          .flags = MP_LOAD(resident->flags),
                                          .live = (uint64_t)heap.bytes,
                                          .rounding = (uint64_t)heap.rounding};
-  taking->lists = mp_extents_copy(job->view, taking->extents, capacity);
-  mp_regions_open(&taking->regions, job->folder, job->prefix);
+  sampling->lists = mp_extents_copy(job->view, sampling->extents, capacity);
+  mp_regions_open(&sampling->regions, job->folder, job->prefix);
   bool has_stack = false; // It comes last, so the list of a process that has ended lacks it.
-  for (; mp_regions_next(&taking->regions, &taking->region); taking->previous = taking->region) {
-    has_stack |= mp_text_equal(taking->region.name, "[stack]");
-    const uint32_t usual = mp_region_part(&taking->regions, &taking->region, &taking->previous);
-    if (taking->region.resident)
-      add_region(taking, usual);
+  for (; mp_regions_next(&sampling->regions, &sampling->region);
+       sampling->previous = sampling->region) {
+    has_stack |= mp_text_equal(sampling->region.name, "[stack]");
+    const uint32_t usual =
+        mp_region_part(&sampling->regions, &sampling->region, &sampling->previous);
+    if (sampling->region.resident)
+      add_region(sampling, usual);
   }
-  if (mp_regions_close(&taking->regions) && has_stack) {
-    add_small_blocks(rss_sample, taking->lists.block_bytes);
-    if (is_highest(resident, mp_rss_sample_total(rss_sample), job->occasion))
-      keep_as_highest(taking, job);
+  if (mp_regions_close(&sampling->regions) && has_stack) {
+    add_small_blocks(rss_sample, sampling->lists.block_bytes);
+    if (mp_rss_sample_is_highest(resident, mp_rss_sample_total(rss_sample), job->trigger))
+      keep_as_highest(sampling, job);
     keep_in_series(resident, rss_sample);
   }
-  mp_unmap(taking, size);
+  mp_unmap(sampling, size);
 }

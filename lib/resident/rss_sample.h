@@ -9,22 +9,7 @@
 // Context:   safe in a signal handler. It takes time in proportion to regions and resident pages.
 #pragma once
 
-#include "ledger/layout.h"
-
-enum mp_occasion {
-  MP_ON_TIME,        // The process runs on meanwhile.
-  MP_BEFORE_RELEASE, // For any rise that is worth telling.
-  MP_IN_HASTE,       // The same, but only for a rise of a sixteenth.
-  MP_AT_DUMP,
-};
-enum { MP_HASTE_DIVISOR = 16 };
-
-// From the text of /proc/PID/status: the resident size, with huge pages, less the profiler's.
-uint64_t mp_rss_sample_guess_total(const struct mp_resident *resident, const char *status);
-
-// For any occasion but the first.
-bool mp_rss_sample_is_due(const struct mp_resident *resident, uint64_t guess,
-                          enum mp_occasion occasion);
+#include "resident/rss_schedule.h"
 
 struct mp_rss_sample_job {
   const struct mp_ledger_view *view;
@@ -32,7 +17,7 @@ struct mp_rss_sample_job {
   int folder;         // The process's files of /proc are in here,
   const char *prefix; // behind this.
   uint64_t now;
-  enum mp_occasion occasion;
+  enum mp_rss_trigger trigger;
 };
 
 // Does nothing if the files cannot be read, or there is no memory.

@@ -6,7 +6,11 @@
 #include "os/mapping.h"
 #include "os/process.h"
 #include "os/system_call.h"
+#include "recorder/thread.h"
 #include "runtime/helper_process.h"
+#include "runtime/options.h"
+#include "runtime/output.h"
+#include "runtime/writer.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -17,18 +21,18 @@
 
 // Milliseconds. The first three bound the wait for a tool that is running, but busy.
 enum {
-  GLANCE_PATIENCE = 1000,
-  DUMP_PATIENCE = 5000,
-  FILE_PATIENCE = 120 * 1000,
+  POLL_TIMEOUT = 1000,
+  DUMP_TIMEOUT = 5000,
+  FILE_TIMEOUT = 120 * 1000,
   LONGEST_SILENCE = 5 * MP_HEARTBEAT_MILLISECONDS, // A tool with no sign of life is stopped.
   TIME_TO_RESUME = 40, // For a tool that was stopped together with this process.
-  LONGEST_NAP = 20,
+  LONGEST_SLEEP = 20,
 };
 
 static struct {
   uint64_t user, filters, name, key;
   char prefix[PATH_MAX]; // Empty if there is no tool.
-} tool;
+} collector;
 static const struct mp_liveness_page *liveness_page;
 static uint64_t stopped_heartbeat; // At which the tool was last found to be stopped.
 static void *granule;
@@ -44,19 +48,20 @@ void mp_collector_find(void) {
   const char *text = getauxval(AT_SECURE) ? NULL : mp_process_variable(MP_COLLECTOR_VARIABLE);
   if (!text)
     return;
-  tool.user = take_number(&text);
-  tool.filters = take_number(&text);
-  tool.name = take_number(&text);
-  tool.key = take_number(&text);
+  collector.user = take_number(&text);
+  collector.filters = take_number(&text);
+  collector.name = take_number(&text);
+  collector.key = take_number(&text);
   // Before Linux 5.9 the kernel tells only whether there is a filter.
-  if (mp_process_status("Seccomp") && (mp_process_status("Seccomp_filters") ?: 1) > tool.filters)
+  if (mp_process_status("Seccomp") &&
+      (mp_process_status("Seccomp_filters") ?: 1) > collector.filters)
     mp_sandbox_add_unknown();
   else
-    mp_append(tool.prefix, sizeof tool.prefix, "%s", text);
+    mp_append(collector.prefix, sizeof collector.prefix, "%s", text);
 }
 
 bool mp_collector_writes_to(const char *prefix) {
-  const char *infix = *tool.prefix ? mp_text_after(prefix, tool.prefix) : NULL;
+  const char *infix = *collector.prefix ? mp_text_after(prefix, collector.prefix) : NULL;
   return infix && !*mp_text_find(infix, '/');
 }
 
@@ -71,10 +76,10 @@ struct waiting {
 };
 
 // Returns false once the tool has shown no sign of life for too long.
-static bool count_nap(struct waiting *waiting, uint64_t nap) {
+static bool count_sleep(struct waiting *waiting, uint64_t sleep_time) {
   const uint64_t heartbeat = liveness_page ? MP_LOAD(liveness_page->heartbeat) : 0;
-  waiting->total += nap;
-  waiting->silence = nap + (heartbeat == waiting->heartbeat ? waiting->silence : 0);
+  waiting->total += sleep_time;
+  waiting->silence = sleep_time + (heartbeat == waiting->heartbeat ? waiting->silence : 0);
   waiting->heartbeat = heartbeat;
   return waiting->silence < LONGEST_SILENCE;
 }
@@ -88,7 +93,7 @@ static bool is_trusted(long connection) {
   struct ucred peer = {.uid = (uid_t)-1};
   socklen_t size = sizeof peer;
   return !MP_SYSTEM(getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) &&
-         (!peer.uid || peer.uid == tool.user || peer.uid == (uid_t)MP_SYSTEM(geteuid));
+         (!peer.uid || peer.uid == collector.user || peer.uid == (uid_t)MP_SYSTEM(geteuid));
 }
 
 void mp_collector_want_plan(struct mp_detour_plan *plan) { wanted_plan = plan; }
@@ -139,7 +144,7 @@ static int await_message(long connection, int (*take)(long connection, int flags
   struct waiting waiting = {0};
   int error;
   while ((error = take(connection, 0)) == EAGAIN || error == EINTR) {
-    if (count_nap(&waiting, error == EAGAIN ? LONGEST_NAP : 1) && waiting.total < FILE_PATIENCE)
+    if (count_sleep(&waiting, error == EAGAIN ? LONGEST_SLEEP : 1) && waiting.total < FILE_TIMEOUT)
       continue;
     MP_SYSTEM(sendto, connection, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT, NULL, 0);
     MP_SYSTEM(shutdown, connection, SHUT_RD);
@@ -148,9 +153,9 @@ static int await_message(long connection, int (*take)(long connection, int flags
   return error;
 }
 
-static bool connect_to_tool(long connection) {
+static bool connect_to_collector(long connection) {
   struct sockaddr_un address = {.sun_family = AF_UNIX};
-  mp_append(address.sun_path + 1, sizeof address.sun_path - 1, MP_COLLECTOR_SOCKET, tool.name);
+  mp_append(address.sun_path + 1, sizeof address.sun_path - 1, MP_COLLECTOR_SOCKET, collector.name);
   long result;
   do
     result = MP_SYSTEM(connect, connection, &address,
@@ -168,7 +173,7 @@ static void fill_backlog(void) {
         MP_SYSTEM(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (connection < 0)
       return;
-    has_room = connect_to_tool(connection);
+    has_room = connect_to_collector(connection);
     MP_SYSTEM(close, connection);
   }
 }
@@ -178,12 +183,13 @@ static int fetch(bool is_for_parent) {
   if (connection < 0)
     return (int)-connection;
   // With a full backlog, connecting fails after one timer tick.
-  const struct timeval nap = {0, LONGEST_NAP * 1000L}, tick = {0, 1};
-  const struct mp_greeting greeting = {tool.key, MP_GREETING_VERSION, is_for_parent, !!wanted_plan};
+  const struct timeval sleep_time = {0, LONGEST_SLEEP * 1000L}, tick = {0, 1};
+  const struct mp_greeting greeting = {collector.key, MP_GREETING_VERSION, is_for_parent,
+                                       !!wanted_plan};
   int error = ECONNREFUSED;
-  if (!MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &nap, sizeof nap) &&
+  if (!MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_RCVTIMEO, &sleep_time, sizeof sleep_time) &&
       !MP_SYSTEM(setsockopt, connection, SOL_SOCKET, SO_SNDTIMEO, &tick, sizeof tick) &&
-      connect_to_tool(connection) && is_trusted(connection) &&
+      connect_to_collector(connection) && is_trusted(connection) &&
       MP_SYSTEM(sendto, connection, &greeting, sizeof greeting, MSG_NOSIGNAL, NULL, 0) > 0)
     error = await_message(connection, take_handover);
   if (!error && wanted_plan)
@@ -202,7 +208,7 @@ static int fetch_in_helper(void *unused) {
 
 void *mp_collector_fetch_ledger(const char *prefix, const char **infix) {
   granule = NULL;
-  *infix = mp_text_after(prefix, tool.prefix);
+  *infix = mp_text_after(prefix, collector.prefix);
   if (!mp_collector_writes_to(prefix) || (liveness_page && !is_open()) ||
       !mp_sandbox_allows(SYS_mremap, NULL)) {
     wanted_plan = NULL;
@@ -226,25 +232,25 @@ void *mp_collector_receive_ledger(void) {
   return granule;
 }
 
-static void ring(void) { MP_SYSTEM(futex, &liveness_page->wake_count, FUTEX_WAKE, 1); }
+static void wake_collector(void) { MP_SYSTEM(futex, &liveness_page->wake_count, FUTEX_WAKE, 1); }
 
 static bool is_long_ago(uint64_t heartbeat) {
   return mp_excess(mp_clock_date() / 1000000, heartbeat) >= LONGEST_SILENCE;
 }
 
 // The load of `answer` pairs with the tool's releasing store.
-static bool await(const uint32_t *answer, uint32_t asked, uint64_t patience) {
+static bool await(const uint32_t *answer, uint32_t asked, uint64_t timeout) {
   struct waiting waiting = {0};
-  for (uint32_t seen, nap = 1; (seen = MP_ACQUIRE(*answer)) != asked;
-       nap = (uint32_t)mp_min(2 * nap, LONGEST_NAP)) {
-    if (!is_open() || waiting.total >= patience ||
+  for (uint32_t seen, sleep_time = 1; (seen = MP_ACQUIRE(*answer)) != asked;
+       sleep_time = (uint32_t)mp_min(2 * sleep_time, LONGEST_SLEEP)) {
+    if (!is_open() || waiting.total >= timeout ||
         MP_LOAD(liveness_page->heartbeat) == MP_LOAD(stopped_heartbeat))
       return false;
-    ring();
-    if (MP_SYSTEM(futex, answer, FUTEX_WAIT, seen, (&(struct timespec){0, nap * 1000000L})) ==
-        -ENOSYS)
+    wake_collector();
+    if (MP_SYSTEM(futex, answer, FUTEX_WAIT, seen,
+                  (&(struct timespec){0, sleep_time * 1000000L})) == -ENOSYS)
       return false;
-    if (!count_nap(&waiting, nap) ||
+    if (!count_sleep(&waiting, sleep_time) ||
         (waiting.silence >= TIME_TO_RESUME && is_long_ago(waiting.heartbeat)))
       MP_STORE(stopped_heartbeat, waiting.heartbeat);
   }
@@ -252,38 +258,67 @@ static bool await(const uint32_t *answer, uint32_t asked, uint64_t patience) {
 }
 
 // A tool that is writing this process's profile may not answer for long.
-static uint64_t patience_at_dump(const struct mp_requests *requests) {
-  return MP_LOAD(requests->is_busy) ? GLANCE_PATIENCE : DUMP_PATIENCE;
+static uint64_t timeout_at_dump(const struct mp_requests *requests) {
+  return MP_LOAD(requests->is_busy) ? POLL_TIMEOUT : DUMP_TIMEOUT;
 }
 
-// The tool says that it is busy and then answers what was asked; this is the reverse.
-void mp_collector_ask_for_poll(struct mp_requests *requests, enum mp_occasion occasion) {
+// Returns once the collector has polled, or at once if it is busy or behind with an earlier poll.
+// This thread increments `polls_asked` and then reads `is_busy`. The collector sets `is_busy` and
+// then reads `polls_asked`. So a poll that is waited for is answered before the slow write begins.
+static void ask_for_poll(struct mp_ledger *ledger, enum mp_rss_trigger trigger) {
+  struct mp_requests *requests = &ledger->view.header->requests;
   const bool is_late = MP_ACQUIRE(requests->polls_taken) != requests->polls_asked;
-  requests->occasion = occasion;
-  if (occasion == MP_AT_DUMP)
+  requests->trigger = trigger;
+  if (trigger == MP_RSS_DUMP)
     MP_STORE(requests->filters, 0);
   const uint32_t asked = __atomic_add_fetch(&requests->polls_asked, 1, __ATOMIC_SEQ_CST);
-  if (occasion == MP_AT_DUMP)
-    await(&requests->polls_taken, asked, patience_at_dump(requests));
+  if (trigger == MP_RSS_DUMP)
+    await(&requests->polls_taken, asked, timeout_at_dump(requests));
   else if (!is_late && !__atomic_load_n(&requests->is_busy, __ATOMIC_SEQ_CST))
-    await(&requests->polls_taken, asked, GLANCE_PATIENCE);
+    await(&requests->polls_taken, asked, POLL_TIMEOUT);
 }
 
 bool mp_collector_suspects_filter(const struct mp_requests *requests) {
   return mp_collector_is_running() &&
-         MP_LOAD(requests->filters) - 1 > tool.filters + mp_sandbox_filter_count();
+         MP_LOAD(requests->filters) - 1 > collector.filters + mp_sandbox_filter_count();
 }
 
-bool mp_collector_ask(struct mp_requests *requests, bool wants_file) {
+// Returns false if the collector has gone, or has not copied the figures for a file that is wanted.
+static bool send_request(struct mp_requests *requests, bool wants_file) {
   requests->wants_file = wants_file;
   const uint32_t asked = MP_FETCH_ADD(requests->asked, 1) + 1;
-  if (await(&requests->gathered, asked, wants_file ? FILE_PATIENCE : patience_at_dump(requests)))
+  if (await(&requests->gathered, asked, wants_file ? FILE_TIMEOUT : timeout_at_dump(requests)))
     return true;
-  // Pairs with is_abandoned() in the tool, which then knows that the process may have moved on.
+  // Pairs with client_is_abandoned(), so the collector knows that the process may have moved on.
   __atomic_store_n(&requests->abandoned, asked, __ATOMIC_SEQ_CST);
   return !wants_file && is_open();
 }
 
-bool mp_collector_await_file(struct mp_requests *requests) {
-  return await(&requests->served, requests->asked, FILE_PATIENCE);
+// A process that continues waits for its file. For a process that is ending, the collector only
+// polls the RSS a last time now, and writes the file after the end.
+static bool ask_to_write(struct mp_dump *dump) {
+  struct mp_requests *requests = &dump->ledger->view.header->requests;
+  const bool wants_file = dump->kind.end == MEMPROF_END_NONE;
+  if (dump->may_have_profile && !send_request(requests, wants_file))
+    return false;
+  mp_threads_resume();
+  dump->error = !wants_file                                               ? 0
+                : await(&requests->served, requests->asked, FILE_TIMEOUT) ? MP_LOAD(requests->error)
+                                                                          : ETIMEDOUT;
+  if (!dump->error && mp_options.verbosity > 0 && (wants_file || dump->ledger->has_recorded))
+    mp_note("the profile is for %s", mp_output_name());
+  return true;
+}
+
+static const struct mp_writer collector_writer = {.outlives_process = true,
+                                                  .sees_children = true,
+                                                  .poll_rss = ask_for_poll,
+                                                  .write = ask_to_write};
+
+const struct mp_writer *mp_writer(void) {
+#ifndef MP_IS_ATTACHED // That runtime never writes, so its link leaves out the code for it.
+  if (!mp_collector_is_running())
+    return &mp_process_writer;
+#endif
+  return &collector_writer;
 }

@@ -7,7 +7,6 @@
 
 #include "protocol/collector.h"
 #include "protocol/detour_plan.h"
-#include "resident/rss_sample.h"
 
 // The first thing at start-up. A sandbox that was entered since the tool started may forbid
 // anything.
@@ -30,14 +29,6 @@ bool mp_collector_is_running(void);
 
 // From now on the process writes its profile itself.
 void mp_collector_leave(void);
-
-// Both return false if the tool has gone, or does not write the file that is wanted. The second is
-// for a request that wants one.
-bool mp_collector_ask(struct mp_requests *requests, bool wants_file);
-bool mp_collector_await_file(struct mp_requests *requests);
-
-// Returns once the tool has looked, or at once if it is busy.
-void mp_collector_ask_for_poll(struct mp_requests *requests, enum mp_occasion occasion);
 
 // After a look at a dump: whether there may be a seccomp filter that we have no copy of.
 bool mp_collector_suspects_filter(const struct mp_requests *requests);

@@ -6,31 +6,33 @@
 #include "os/mapping.h"
 #include "os/process.h"
 #include "os/system_call.h"
+#include "protocol/collector.h"
 #include "recorder/thread.h"
-#include "runtime/collector_client.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
+#include "runtime/writer.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-enum { PLACES = 4096, PARENT_PLACES = 512, END_PLACES = 1024, BIRTH_MILLISECONDS = 500 };
+enum { SLOTS = 4096, PARENT_SLOTS = 512, END_SLOTS = 1024, CONNECT_MILLISECONDS = 500 };
 
-struct debt {
+struct fork_record {
   struct memprof_owed missing;
   uint64_t parent;
 };
 
 static struct table {
-  uint64_t used;                   // Places from here on have never been claimed.
-  uint32_t unborn[PARENT_PLACES];  // Futexes, by the parent's identity: forks with no ledger yet.
-  uint32_t plain_ends[END_PLACES]; // Process ids, each at its remainder.
-  struct debt debts[PLACES];
+  uint64_t used; // Places from here on have never been claimed.
+  uint32_t
+      unconnected[PARENT_SLOTS]; // Futexes, by the parent's identity: forks with no ledger yet.
+  uint32_t ends_without_exec[END_SLOTS]; // Process ids, each at its remainder.
+  struct fork_record forks[SLOTS];
 } *table;
-static struct debt own, *claimed;
-static bool is_incurred, has_unknown_child;
+static struct fork_record own, *claimed;
+static bool has_added_self, has_unknown_child;
 static uint64_t first_settings; // A hash of our variables at start-up.
 
 // Ordering: `faults` is stored before the increment of `left`, which mp_missing_before_reaping()
@@ -47,8 +49,8 @@ static uint64_t faults_of_children(void) {
   return (uint64_t)usage.ru_minflt;
 }
 
-static uint32_t *unborn_of(uint64_t parent) {
-  return table ? &table->unborn[parent / 2 % PARENT_PLACES] : NULL;
+static uint32_t *unconnected_of(uint64_t parent) {
+  return table ? &table->unconnected[parent / 2 % PARENT_SLOTS] : NULL;
 }
 
 static uint64_t hash_of_settings(char *const *variables) {
@@ -76,59 +78,60 @@ void mp_missing_share(void) {
 
 void mp_missing_prepare(void) {
   mp_missing_share();
-  if (table && mp_collector_is_running())
-    MP_FETCH_ADD(*unborn_of(own.missing.identity), 1);
+  if (table && mp_writer()->sees_children)
+    MP_FETCH_ADD(*unconnected_of(own.missing.identity), 1);
 }
 
 // A fork that failed is waited for once.
 void mp_missing_await_forks(void) {
-  uint32_t *unborn = unborn_of(own.missing.identity);
-  const struct timespec patience = {0, BIRTH_MILLISECONDS * 1000L * 1000};
-  for (uint32_t count; unborn && (count = MP_ACQUIRE(*unborn)) && mp_collector_is_running();) {
-    const long result = MP_SYSTEM(futex, unborn, FUTEX_WAIT, count, &patience);
+  uint32_t *unconnected = unconnected_of(own.missing.identity);
+  const struct timespec timeout = {0, CONNECT_MILLISECONDS * 1000L * 1000};
+  for (uint32_t count;
+       unconnected && (count = MP_ACQUIRE(*unconnected)) && mp_writer()->sees_children;) {
+    const long result = MP_SYSTEM(futex, unconnected, FUTEX_WAIT, count, &timeout);
     if (result && result != -EAGAIN)
-      MP_STORE(*unborn, 0);
+      MP_STORE(*unconnected, 0);
   }
 }
 
 void mp_missing_after_fork(uint64_t parent, uint64_t identity) {
-  uint32_t *unborn = unborn_of(parent), count = unborn ? MP_LOAD(*unborn) : 0;
-  while (count && !MP_COMPARE_EXCHANGE(*unborn, count, count - 1)) {
+  uint32_t *unconnected = unconnected_of(parent), count = unconnected ? MP_LOAD(*unconnected) : 0;
+  while (count && !MP_COMPARE_EXCHANGE(*unconnected, count, count - 1)) {
   }
   if (count)
-    MP_SYSTEM(futex, unborn, FUTEX_WAKE, INT_MAX);
-  own = (struct debt){{identity, (uint64_t)mp_process_id()}, parent};
+    MP_SYSTEM(futex, unconnected, FUTEX_WAKE, INT_MAX);
+  own = (struct fork_record){{identity, (uint64_t)mp_process_id()}, parent};
   if (!parent)
     first_settings = hash_of_settings(mp_process_environment());
   claimed = NULL;
-  is_incurred = has_unknown_child = false;
-  reaping = (__typeof__(reaping)){.faults = mp_collector_is_running() ? faults_of_children() : 0};
+  has_added_self = has_unknown_child = false;
+  reaping = (__typeof__(reaping)){.faults = mp_writer()->sees_children ? faults_of_children() : 0};
 }
 
 void mp_missing_add_self(void) {
-  if (!table || !own.parent || MP_LOAD(is_incurred) || MP_EXCHANGE(is_incurred, true))
+  if (!table || !own.parent || MP_LOAD(has_added_self) || MP_EXCHANGE(has_added_self, true))
     return;
-  for (size_t place = 0; place < PLACES; place++) {
-    struct debt *debt = &table->debts[place];
+  for (size_t slot = 0; slot < SLOTS; slot++) {
+    struct fork_record *record = &table->forks[slot];
     uint64_t none = 0, used = MP_LOAD(table->used);
-    if (MP_LOAD(debt->missing.identity) ||
-        !MP_COMPARE_EXCHANGE(debt->missing.identity, none, own.missing.identity))
+    if (MP_LOAD(record->missing.identity) ||
+        !MP_COMPARE_EXCHANGE(record->missing.identity, none, own.missing.identity))
       continue;
-    while (used <= place && !MP_COMPARE_EXCHANGE(table->used, used, place + 1)) {
+    while (used <= slot && !MP_COMPARE_EXCHANGE(table->used, used, slot + 1)) {
     }
-    debt->missing.process_id = own.missing.process_id;
-    MP_RELEASE(debt->parent, own.parent);
-    MP_RELEASE(claimed, debt);
+    record->missing.process_id = own.missing.process_id;
+    MP_RELEASE(record->parent, own.parent);
+    MP_RELEASE(claimed, record);
     return;
   }
 }
 
 void mp_missing_remove_self(void) {
-  struct debt *debt = MP_EXCHANGE(claimed, NULL);
-  if (!debt)
+  struct fork_record *record = MP_EXCHANGE(claimed, NULL);
+  if (!record)
     return;
-  MP_STORE(debt->parent, 0);
-  MP_RELEASE(debt->missing.identity, 0);
+  MP_STORE(record->parent, 0);
+  MP_RELEASE(record->missing.identity, 0);
 }
 
 // NULL if children do not owe a profile.
@@ -139,7 +142,7 @@ static struct mp_ledger *ledger_for_notes(void) {
 // It goes into the ledger at once, since the process may be killed before any dump.
 static void add_unknown_child(struct mp_ledger_header *header) {
   MP_STORE(has_unknown_child, true);
-  header->missing[0] = (struct memprof_owed){0, 0};
+  header->missing[0] = MP_UNKNOWN_PROCESSES;
   MP_RELEASE(header->missing_count, (uint32_t)mp_max(MP_LOAD(header->missing_count), 1));
 }
 
@@ -157,12 +160,12 @@ void mp_missing_note_environment(char *const *variables) {
     note_unknown_child();
 }
 
-static uint32_t *await_child(int child) {
+static uint32_t *add_pending_child(int child) {
   struct mp_ledger *ledger = ledger_for_notes();
   if (!ledger)
     return NULL;
-  for (size_t place = 0; place < MP_PENDING_CHILD_CAPACITY; place++) {
-    uint32_t none = 0, *id = &ledger->view.header->pending_children[place];
+  MP_FOR_EACH_CHILD_SLOT(id, ledger->view.header) {
+    uint32_t none = 0;
     if (!MP_LOAD(*id) && MP_COMPARE_EXCHANGE(*id, none, (uint32_t)child))
       return id;
   }
@@ -172,35 +175,35 @@ static uint32_t *await_child(int child) {
 
 // Without the tool, nobody could tell a child that is unseen from one that allocates nothing.
 uint32_t *mp_missing_note_start(int child) {
-  return mp_collector_is_running() ? await_child(child) : NULL;
+  return mp_writer()->sees_children ? add_pending_child(child) : NULL;
 }
 
 // It does not renew the state of a raw fork, which would need more stack.
-void mp_missing_note_plain_end(void) {
+void mp_missing_note_end_without_exec(void) {
   if (!mp_runtime_started)
     return;
   const uint32_t id = (uint32_t)mp_process_id();
   struct mp_ledger *ledger = id == own.missing.process_id ? mp_current_ledger() : NULL;
   if (ledger)
     MP_STORE(ledger->view.header->is_exiting, true);
-  else if (mp_collector_is_running())
+  else if (mp_writer()->sees_children)
     mp_missing_share();
   if (MP_ACQUIRE(table))
-    MP_STORE(table->plain_ends[id % END_PLACES], id);
+    MP_STORE(table->ends_without_exec[id % END_SLOTS], id);
 }
 
-static bool has_ended_plainly(uint32_t id) {
-  return MP_ACQUIRE(table) && MP_LOAD(table->plain_ends[id % END_PLACES]) == id;
+static bool ended_without_exec(uint32_t id) {
+  return MP_ACQUIRE(table) && MP_LOAD(table->ends_without_exec[id % END_SLOTS]) == id;
 }
 
 void mp_missing_note_reaped(int child, bool was_killed) {
-  if (mp_collector_is_running() ? !has_ended_plainly((uint32_t)child) : was_killed)
-    await_child(child);
+  if (mp_writer()->sees_children ? !ended_without_exec((uint32_t)child) : was_killed)
+    add_pending_child(child);
 }
 
 // A child that shares our memory has totals of its own.
 static bool counts_reaping(void) {
-  return mp_collector_is_running() && (uint64_t)mp_process_id() == own.missing.process_id;
+  return mp_writer()->sees_children && (uint64_t)mp_process_id() == own.missing.process_id;
 }
 
 // The totals can be compared only while no other call may be adding to them.
@@ -232,8 +235,8 @@ static void note_remaining_children(void) {
   uint32_t id = 0;
   for (long size; (size = MP_SYSTEM(read, file, text, sizeof text)) > 0;) {
     for (const char *at = text; at < text + size; at++) {
-      if (*at == ' ' && !has_ended_plainly(id))
-        await_child((int)id);
+      if (*at == ' ' && !ended_without_exec(id))
+        add_pending_child((int)id);
       id = *at == ' ' ? 0 : 10 * id + (uint32_t)(*at - '0');
     }
   }
@@ -243,7 +246,7 @@ static void note_remaining_children(void) {
 void mp_missing_check_children(bool is_exit) {
   mp_missing_before_reaping();
   mp_missing_after_reaping();
-  if (is_exit && mp_collector_is_running())
+  if (is_exit && mp_writer()->sees_children)
     note_remaining_children();
 }
 
@@ -253,15 +256,14 @@ void mp_missing_withdraw_list(struct mp_ledger_header *header) {
 
 void mp_missing_list(struct mp_ledger_header *header) {
   uint32_t count = MP_LOAD(has_unknown_child);
-  for (size_t place = 0;
-       table && place < mp_min(MP_LOAD(table->used), PLACES) && count < MP_MISSING_CAPACITY;
-       place++)
-    if (MP_ACQUIRE(table->debts[place].parent) == header->run.identity)
-      header->missing[count++] = table->debts[place].missing;
-  for (size_t place = 0; !mp_collector_is_running() && place < MP_PENDING_CHILD_CAPACITY &&
-                         count < MP_MISSING_CAPACITY;
-       place++)
-    if (MP_LOAD(header->pending_children[place]))
-      header->missing[count++] = (struct memprof_owed){0, MP_LOAD(header->pending_children[place])};
+  for (size_t slot = 0;
+       table && slot < mp_min(MP_LOAD(table->used), SLOTS) && count < MP_MISSING_CAPACITY; slot++)
+    if (MP_ACQUIRE(table->forks[slot].parent) == header->run.identity)
+      header->missing[count++] = table->forks[slot].missing;
+  if (!mp_writer()->sees_children)
+    MP_FOR_EACH_CHILD_SLOT(id, header) {
+      if (MP_LOAD(*id) && count < MP_MISSING_CAPACITY)
+        header->missing[count++] = (struct memprof_owed){0, MP_LOAD(*id)};
+    }
   MP_RELEASE(header->missing_count, count);
 }

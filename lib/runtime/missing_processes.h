@@ -14,7 +14,7 @@
 // Ordering: a place is claimed by an exchange on its identity, and its parent is stored last.
 #pragma once
 
-#include "ledger/layout.h"
+#include "protocol/pending_children.h"
 
 // In a process that is about to fork. The first is for a child that may never ask for a ledger.
 void mp_missing_share(void);
@@ -49,7 +49,7 @@ void mp_missing_check_children(bool is_exit);
 
 // The calling process is ending in the program that it began in, and the tool may not be told. Safe
 // after vfork(), and needs little stack.
-void mp_missing_note_plain_end(void);
+void mp_missing_note_end_without_exec(void);
 
 // For a dump, and once the process goes on after it.
 void mp_missing_list(struct mp_ledger_header *header);

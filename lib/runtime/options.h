@@ -15,7 +15,7 @@ struct mp_options {
 
 MP_SHARED struct mp_options mp_options;
 
-static inline bool mp_options_want_marking(void) {
+static inline bool mp_options_want_leak_scan(void) {
   return mp_options.detect_leaks || mp_options.retainers;
 }
 

@@ -6,6 +6,7 @@
 #include "os/files.h"
 #include "os/process.h"
 #include "os/signal_mask.h"
+#include "protocol/snapshot_series.h"
 #include "runtime/collector_client.h"
 #include "runtime/helper_process.h"
 #include "runtime/options.h"
@@ -17,19 +18,19 @@
 #include <unistd.h>
 
 // Room in a file name for a longer process id and the number of an image before exec.
-enum { NAME_MARGIN = 12, NO_STREAM = -1, PATIENCE_MILLISECONDS = 1000 };
+enum { NAME_MARGIN = 12, NO_STREAM = -1, TIMEOUT_MILLISECONDS = 1000 };
 
 // These are static because a signal stack may be small.
 static char prefix[PATH_MAX], earlier_prefix[PATH_MAX], buffer[64 * MP_KIB];
 static struct mp_placement placement;
 static struct mp_helper helper;
 static int stream = NO_STREAM;
-static bool is_hurried, is_stream_given_up;
+static bool is_hurried, is_stream_given_up, is_set_aside;
 
 static struct {
   void (*produce)(struct mp_sink *);
   bool is_last, is_stream;
-  uint64_t began, got_on; // Times.
+  uint64_t began, last_progress; // Times.
 } writing;
 
 const char *mp_output_prefix(void) {
@@ -37,7 +38,7 @@ const char *mp_output_prefix(void) {
 }
 void mp_output_choose_descriptor(int descriptor) { MP_STORE(stream, descriptor); }
 void mp_output_hurry(void) { MP_STORE(is_hurried, true); }
-void mp_output_after_fork(void) { is_hurried = false; }
+void mp_output_after_fork(void) { is_hurried = is_set_aside = false; }
 
 static const char *variable_or(const char *name, const char *otherwise) {
   const char *value = mp_process_variable(name);
@@ -121,7 +122,8 @@ static bool should_give_up(void) {
   const mp_signal_set endings = mp_signal_bit(SIGTERM) | mp_signal_bit(SIGINT) |
                                 mp_signal_bit(SIGHUP) | mp_signal_bit(SIGQUIT);
   mp_signal_set pending = 0;
-  if (mp_clock_read() - (writing.is_last ? writing.got_on : writing.began) < PATIENCE_MILLISECONDS)
+  if (mp_clock_read() - (writing.is_last ? writing.last_progress : writing.began) <
+      TIMEOUT_MILLISECONDS)
     return false;
   MP_SYSTEM(rt_sigpending, &pending, sizeof pending);
   return pending & endings || MP_LOAD(is_hurried);
@@ -137,7 +139,7 @@ static int deliver(void *destination, const char *bytes, size_t size) {
         MP_SYSTEM(ppoll, &writable, 1, (&(struct timespec){0, 100L * 1000 * 1000}), NULL);
     taken = !is_ready ? 0 : writing.is_stream ? mp_min(size, PIPE_BUF) : size;
     const int error = taken ? mp_file_write(descriptor, bytes, taken) : 0;
-    writing.got_on = taken ? mp_clock_read() : writing.got_on;
+    writing.last_progress = taken ? mp_clock_read() : writing.last_progress;
     if (error || should_give_up())
       return error ?: ECANCELED;
   }
@@ -191,8 +193,17 @@ int mp_output_write(void (*produce)(struct mp_sink *), struct mp_file_stamp *las
 
 void mp_output_keep(struct mp_series *series) {
   if (stream == NO_STREAM && !writing.is_stream)
-    mp_placement_keep(&placement, series, write_to, NULL);
+    mp_series_add(&placement, series, write_to, NULL);
 }
 
-void mp_output_set_aside(void) { mp_placement_set_aside(&placement); }
-void mp_output_take_back(void) { mp_placement_take_back(&placement); }
+void mp_output_set_aside(bool is_wanted) {
+  is_set_aside = is_wanted && mp_output_prefix();
+  if (is_set_aside)
+    mp_placement_set_aside(&placement);
+}
+
+void mp_output_take_back(void) {
+  if (is_set_aside)
+    mp_placement_take_back(&placement);
+  is_set_aside = false;
+}

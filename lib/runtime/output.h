@@ -28,7 +28,7 @@ void mp_output_hurry(void);
 void mp_output_after_fork(void);
 
 // See placement.h.
-void mp_output_set_aside(void);
+void mp_output_set_aside(bool is_wanted);
 void mp_output_take_back(void);
 
 // Right after a write, adds that profile to a series.

@@ -3,8 +3,8 @@
 #include "loader/next_symbol.h"
 #include "os/mapping.h"
 #include "os/system_call.h"
-#include "runtime/collector_client.h"
 #include "runtime/options.h"
+#include "runtime/writer.h"
 
 // The program's handlers that ask for an alternate stack run here too, so it is generous.
 #define STACK_SIZE MP_MIB
@@ -30,7 +30,7 @@ static void install_if_none(void) {
 
 void mp_signal_stack_install(struct mp_thread *self) {
   // The tool needs no handler to see an overflow, and a sandbox may forbid these calls by now.
-  if (!mp_options.use_sigaltstack || (mp_collector_is_running() && has_installed))
+  if (!mp_options.use_sigaltstack || (mp_writer()->outlives_process && has_installed))
     return;
   if (!self->signal_stack && (self->signal_stack = mp_map(STACK_SIZE, "memprof signal stack", 0)))
     MP_SYSTEM(madvise, self->signal_stack, MP_PAGE_SIZE, ADVICE_INSTALL_GUARD);

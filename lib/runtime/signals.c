@@ -4,10 +4,10 @@
 #include "os/files.h"
 #include "os/process.h"
 #include "os/system_call.h"
-#include "runtime/collector_client.h"
 #include "runtime/dump.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
+#include "runtime/writer.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -70,7 +70,7 @@ static bool is_crash(int number) {
          number == SIGTRAP || number == SIGABRT;
 }
 
-MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *context) {
+MP_UNRECORDED static void default_handler(int number, siginfo_t *information, void *context) {
   static const char notice[] = "MemProfiler:DEADLYSIGNAL\n"; // As LLVM's runtime says it.
   if (number == mp_options.dump_signal || would_be_ignored(information)) {
     mp_dump_on_signal(MP_DUMP_ON_REQUEST, 0, context);
@@ -91,8 +91,8 @@ MP_UNRECORDED static void stand_in(int number, siginfo_t *information, void *con
     MP_SYSTEM(exit_group, 128 + number);
 }
 
-static void set_stand_in(int number) {
-  struct sigaction action = {.sa_sigaction = stand_in,
+static void install_default_handler(int number) {
+  struct sigaction action = {.sa_sigaction = default_handler,
                              .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
   if (kernel_resets && number != mp_options.dump_signal)
     action.sa_flags = (int)((unsigned)action.sa_flags | SA_RESETHAND);
@@ -105,12 +105,12 @@ MP_UNRECORDED static void relay(int number, siginfo_t *information, void *contex
   const struct sigaction action = program_actions[number];
   if (action.sa_flags & SA_RESETHAND && MP_EXCHANGE(is_spent[number], true)) {
     mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
-    stand_in(number, information, context);
+    default_handler(number, information, context);
     mp_signals_restore(mask);
     return;
   }
   if (action.sa_flags & SA_RESETHAND && mp_sandbox_allows(SYS_rt_sigaction, NULL))
-    set_stand_in(number);
+    install_default_handler(number);
   if (action.sa_flags & SA_SIGINFO)
     action.sa_sigaction(number, information, context);
   else if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
@@ -120,7 +120,7 @@ MP_UNRECORDED static void relay(int number, siginfo_t *information, void *contex
 }
 
 static bool is_ours(const struct sigaction *action) {
-  return action->sa_sigaction == stand_in || action->sa_sigaction == relay;
+  return action->sa_sigaction == default_handler || action->sa_sigaction == relay;
 }
 
 static void adopt(int number, bool even_if_ignored) {
@@ -131,7 +131,7 @@ static void adopt(int number, bool even_if_ignored) {
   program_actions[number] = action;
   MP_RELEASE(is_spent[number], false);
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
-    set_stand_in(number);
+    install_default_handler(number);
   } else if (action.sa_flags & SA_RESETHAND || number == SIGABRT) {
     action.sa_sigaction = relay;
     action.sa_flags = (int)((unsigned)action.sa_flags & ~SA_RESETHAND) | SA_SIGINFO;
@@ -147,19 +147,19 @@ void mp_signals_prepare_for_sandbox(void) {
       mp_sandbox_allows(SYS_kill, NULL) ||
       (mp_sandbox_allows(SYS_gettid, NULL) && mp_sandbox_allows(SYS_tgkill, NULL));
   const bool can_reset = mp_sandbox_allows(SYS_rt_sigaction, NULL),
-             withdraws = mp_collector_is_running();
+             withdraws = mp_writer()->outlives_process;
   if (can_reset && (can_raise || !withdraws))
     return;
   kernel_resets = !can_reset && !withdraws && mp_process_id() != 1;
   for (int number = 1; number < NSIG; number++) {
     struct sigaction action;
     if (!is_watched(number) || number == mp_options.dump_signal ||
-        set_action(number, NULL, &action) || action.sa_sigaction != stand_in)
+        set_action(number, NULL, &action) || action.sa_sigaction != default_handler)
       continue;
     if (withdraws)
       set_action(number, &default_action, NULL);
     else
-      set_stand_in(number);
+      install_default_handler(number);
   }
 }
 

@@ -13,19 +13,21 @@
 #include "recorder/pins.h"
 #include "recorder/pools.h"
 #include "recorder/recorder.h"
+#include "runtime/arguments.h"
 #include "runtime/collector_client.h"
 #include "runtime/dump.h"
 #include "runtime/exit_handlers.h"
 #include "runtime/marking.h"
+#include "runtime/missed_calls.h"
 #include "runtime/missing_processes.h"
-#include "runtime/opening.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
+#include "runtime/periodic.h"
+#include "runtime/process_info.h"
 #include "runtime/rss_polls.h"
 #include "runtime/side_stack.h"
 #include "runtime/signal_stack.h"
 #include "runtime/signals.h"
-#include "runtime/watch.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -57,6 +59,31 @@ static bool addresses_fit(void) {
   return bits <= MP_ADDRESS_BITS;
 }
 
+static bool may_use_collector(void) {
+  return mp_forks_are_noticed && mp_output_prefix() && !mp_options.print_text &&
+         !*mp_text_find(mp_options.log_suffix, '/') && (mp_options.follow_children || !is_child);
+}
+
+// Gets a ledger from the collector if possible, or else makes a private one. This decides who
+// writes the profile. `parent` is NULL at start-up. Returns NULL when out of memory.
+static struct mp_ledger *open_ledger(const struct mp_ledger *parent) {
+  const char *infix = NULL;
+  mp_collector_leave();
+  void *shared = may_use_collector() ? mp_collector_fetch_ledger(mp_output_prefix(), &infix) : NULL;
+  struct mp_ledger *ledger = mp_ledger_open(shared, parent, mp_counting_in(mp_counting_flags()));
+  const uint64_t parent_identity = mp_process_identity;
+  mp_process_identity = mp_process_make_identity();
+  mp_missing_after_fork(parent_identity, mp_process_identity);
+  if (!ledger) {
+    mp_collector_leave();
+    return NULL;
+  }
+  if (shared)
+    mp_append(ledger->view.header->file_infix, NAME_MAX + 1, "%s", infix);
+  mp_describe_process(ledger);
+  return ledger;
+}
+
 static void renew(void *unused) {
   (void)unused;
   mp_map_set_future_locked(false); // A child inherits no locks.
@@ -71,11 +98,11 @@ static void renew(void *unused) {
   mp_clock_after_jump(0);
   mp_dump_after_fork();
   mp_output_after_fork();
-  mp_watch_reset();
+  mp_periodic_reset();
   mp_rss_polls_after_fork();
   mp_pools_after_fork();
   mp_mappings_after_fork();
-  struct mp_ledger *ledger = parent ? mp_open_ledger(parent) : NULL;
+  struct mp_ledger *ledger = parent ? open_ledger(parent) : NULL;
   if (ledger)
     mp_extents_inherit(ledger);
   mp_threads_use(ledger);
@@ -111,8 +138,8 @@ static void start_recording(void) {
   mp_recorder_settings = (struct mp_recorder_settings){.store = mp_program.store,
                                                        .on_thread_start = mp_signal_stack_install,
                                                        .on_thread_end = mp_signal_stack_remove,
-                                                       .on_due = mp_watch,
-                                                       .on_waking = mp_watch_timeline,
+                                                       .on_due = mp_periodic_work,
+                                                       .on_waking = mp_periodic_timeline,
                                                        .on_fork = renew_in_child};
   apply_limits();
   mp_modules_start(&arena);
@@ -120,7 +147,7 @@ static void start_recording(void) {
   mp_stack_probes_start();
   mp_threads_start();
   mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
-  mp_threads_use(mp_open_ledger(NULL));
+  mp_threads_use(open_ledger(NULL));
   mp_signals_restore(mask);
   mp_runtime_started = true;
 }
@@ -144,7 +171,7 @@ static void configure(const char *defaults) {
   }
   const char *prefix = *mp_options.log_path ? mp_options.log_path : mp_program.profile_prefix;
   require(mp_output_choose(prefix ? prefix : "memprof.profraw"));
-  mp_watch_reset();
+  mp_periodic_reset();
   apply_limits();
   if (mp_current_ledger()) // Recording has already begun.
     mp_describe_process(mp_current_ledger());
@@ -180,7 +207,7 @@ static void add_extents_of_modules(void) {
 static void finish_start(void *unused) {
   (void)unused;
   mp_clock_start();
-  mp_opening_keep_command(&arena);
+  mp_arguments_find(&arena);
   require(!mp_program.prepare_store || mp_program.prepare_store());
   configure(mp_program.default_options ? mp_program.default_options() : NULL);
   if (!mp_runtime_started)
@@ -216,31 +243,36 @@ void mp_runtime_start(const struct mp_program *program) {
   mp_call_on_side_stack(finish_start, NULL);
 }
 
-static void (*tell_of_lost_tool)(void);
+static void (*collector_gone_callback)(void);
 
-static void watch_attached(unsigned reasons, uint64_t now, uint64_t heap_size) {
+static void periodic_when_attached(unsigned reasons, uint64_t now, uint64_t heap_size) {
   if (mp_collector_is_running())
-    mp_watch_timeline(now, heap_size);
+    mp_periodic_timeline(now, heap_size);
   else
-    tell_of_lost_tool();
+    collector_gone_callback();
   (void)reasons;
 }
 
 bool mp_runtime_attach(const struct mp_program *program, void *shared_granule,
-                       void (*on_tool_gone)(void)) {
+                       void (*on_collector_gone)(void)) {
   mp_program = *program;
-  tell_of_lost_tool = on_tool_gone;
+  collector_gone_callback = on_collector_gone;
   mp_bytes_use_libc();
   mp_process_start();
   mp_clock_avoid_counter(); // Any thread may have forbidden it, and we would not know.
   mp_clock_start();
-  mp_recorder_settings = (struct mp_recorder_settings){
-      .store = mp_program.store, .on_due = watch_attached, .on_waking = mp_watch_timeline};
+  mp_recorder_settings = (struct mp_recorder_settings){.store = mp_program.store,
+                                                       .on_due = periodic_when_attached,
+                                                       .on_waking = mp_periodic_timeline};
   apply_limits();
   mp_modules_start(&arena);
   mp_rule_caches_start();
   mp_threads_start();
-  struct mp_ledger *ledger = mp_forks_are_noticed ? mp_open_attached_ledger(shared_granule) : NULL;
+  struct mp_ledger *ledger =
+      mp_forks_are_noticed ? mp_ledger_open(shared_granule, NULL, MP_COUNTS_NOTHING) : NULL;
+  mp_process_identity = mp_process_make_identity();
+  if (ledger)
+    mp_describe_process(ledger);
   mp_threads_use(ledger);
   mp_runtime_started = ledger;
   return ledger;

@@ -36,7 +36,7 @@ void mp_runtime_start(const struct mp_program *program);
 // In its place, in a process that is running, with no change to the list of modules meanwhile. It
 // takes over no signal, exit or fork, and the tool does all writing.
 bool mp_runtime_attach(const struct mp_program *program, void *shared_granule,
-                       void (*on_tool_gone)(void));
+                       void (*on_collector_gone)(void));
 
 MP_SHARED bool mp_runtime_started;
 

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 // Distributions install it with a version in its name.
-enum { NEWEST_VERSION = 40, OLDEST_VERSION = 14, PATIENCE_SECONDS = 60 };
+enum { NEWEST_VERSION = 40, OLDEST_VERSION = 14, TIMEOUT_SECONDS = 60 };
 
 struct mp_symbolizer {
   int sockets[2]; // Ours, then its.
@@ -116,8 +116,8 @@ static bool read_answer(struct mp_symbolizer *symbolizer) {
   size_t size = 0;
   while (size < 2 || text[size - 1] != '\n' || text[size - 2] != '\n') {
     struct pollfd readable = {.fd = symbolizer->sockets[0], .events = POLLIN};
-    struct timespec patience = {PATIENCE_SECONDS, 0};
-    if (!MP_SYSTEM(ppoll, &readable, 1, &patience, NULL) && MP_LOAD(symbolizer->process)) {
+    struct timespec timeout = {TIMEOUT_SECONDS, 0};
+    if (!MP_SYSTEM(ppoll, &readable, 1, &timeout, NULL) && MP_LOAD(symbolizer->process)) {
       MP_SYSTEM(kill, symbolizer->process, SIGKILL);
       return false;
     }

@@ -60,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     g_string_insert_len(text, data[0] % (gssize)text->len, (const char *)data + 1,
                         (gssize)size - 1);
   g_assert_true(!ftruncate(list, 0) && pwrite(list, text->str, text->len, 0) > 0);
-  mp_rss_sample_take(&(struct mp_rss_sample_job){&view, sizeof ledger, folder, "", 1, MP_AT_DUMP});
+  mp_rss_sample_take(&(struct mp_rss_sample_job){&view, sizeof ledger, folder, "", 1, MP_RSS_DUMP});
   const uint64_t profiler = resident->last.parts[MEMPROF_IN_PROFILER];
   g_assert_true(size > 1 || mp_rss_sample_total(&resident->last) + profiler == 140 * MP_KIB);
   return 0;

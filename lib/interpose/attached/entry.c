@@ -15,7 +15,7 @@
 #include "protocol/remote_call.h"
 #include "recorder/thread_name.h"
 #include "runtime/collector_client.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 
@@ -26,7 +26,7 @@
 static struct {
   struct mp_range image, data, zeros;
   char first_data[16 * MP_KIB];
-} lasting;
+} preserved;
 
 static bool is_used;
 
@@ -72,14 +72,14 @@ static void clear(void) {
   mp_jemalloc_hooks_remove();
   if (mp_wiped.has_session_memory)
     mp_map_drop_all();
-  copy_bytes((char *)lasting.data.start, lasting.first_data, lasting.data.size);
-  const struct mp_range own = {(uintptr_t)&lasting, sizeof lasting},
+  copy_bytes((char *)preserved.data.start, preserved.first_data, preserved.data.size);
+  const struct mp_range own = {(uintptr_t)&preserved, sizeof preserved},
                         table = {(uintptr_t)&mp_thread_table, sizeof mp_thread_table},
                         lower = own.start < table.start ? own : table,
                         higher = own.start < table.start ? table : own;
-  clear_pages(lasting.zeros.start, lower.start);
+  clear_pages(preserved.zeros.start, lower.start);
   clear_pages(mp_range_end(lower), higher.start);
-  clear_pages(mp_range_end(higher), mp_range_end(lasting.zeros));
+  clear_pages(mp_range_end(higher), mp_range_end(preserved.zeros));
 }
 
 // This is the last segment, and what the loader has made read-only comes first.
@@ -95,12 +95,12 @@ static int describe_self(struct dl_phdr_info *module, size_t size, void *unused)
     if (header->p_type == PT_LOAD || header->p_type == PT_GNU_RELRO)
       start = mp_max(start, header->p_type == PT_LOAD ? address : address + header->p_memsz);
   }
-  if (!is_self || zeros - start > sizeof lasting.first_data || !mp_thread_table_start())
+  if (!is_self || zeros - start > sizeof preserved.first_data || !mp_thread_table_start())
     return false;
-  lasting.image = (struct mp_range){module->dlpi_addr, end - module->dlpi_addr};
-  lasting.data = (struct mp_range){start, zeros - start};
-  lasting.zeros = (struct mp_range){zeros, end - zeros};
-  copy_bytes(lasting.first_data, (const char *)start, lasting.data.size);
+  preserved.image = (struct mp_range){module->dlpi_addr, end - module->dlpi_addr};
+  preserved.data = (struct mp_range){start, zeros - start};
+  preserved.zeros = (struct mp_range){zeros, end - zeros};
+  copy_bytes(preserved.first_data, (const char *)start, preserved.data.size);
   return true;
 }
 
@@ -125,7 +125,7 @@ static void avoid_locked_memory(void) {
     MP_SYSTEM(munmap, page, MP_PAGE_SIZE);
   mp_map_set_future_locked(is_locked);
   if (is_locked)
-    MP_SYSTEM(munlock, lasting.image.start, lasting.image.size);
+    MP_SYSTEM(munlock, preserved.image.start, preserved.image.size);
   if (is_locked && !MP_LOAD(mp_thread_table.count))
     mp_map_discard(&mp_thread_table, sizeof mp_thread_table);
 }
@@ -155,21 +155,21 @@ static enum mp_outcome start(void) {
   return MP_OUTCOME_DONE;
 }
 
-void mp_attached_entry(struct mp_remote_call *visit);
+void mp_attached_entry(struct mp_remote_call *call);
 
 // The tool gives the session its number, as it writes the jumps.
-void mp_attached_entry(struct mp_remote_call *visit) {
-  visit->entry = (uintptr_t)mp_attached_entry;
-  visit->session = (uintptr_t)&mp_wiped.session;
-  visit->thread_table = (uintptr_t)&mp_thread_table;
-  if (!lasting.zeros.size && !dl_iterate_phdr(describe_self, NULL))
-    visit->outcome = MP_OUTCOME_FAILED;
-  else if (visit->errand == MP_REMOTE_CLEAR)
-    clear(), visit->outcome = MP_OUTCOME_DONE;
+void mp_attached_entry(struct mp_remote_call *call) {
+  call->entry = (uintptr_t)mp_attached_entry;
+  call->session = (uintptr_t)&mp_wiped.session;
+  call->thread_table = (uintptr_t)&mp_thread_table;
+  if (!preserved.zeros.size && !dl_iterate_phdr(describe_self, NULL))
+    call->outcome = MP_OUTCOME_FAILED;
+  else if (call->errand == MP_REMOTE_CLEAR)
+    clear(), call->outcome = MP_OUTCOME_DONE;
   else if (is_used)
-    visit->outcome = mp_wiped.has_session_memory && mp_collector_is_running() ? MP_OUTCOME_BUSY
-                                                                              : MP_OUTCOME_STALE;
-  else if ((visit->outcome = start()) != MP_OUTCOME_DONE)
+    call->outcome = mp_wiped.has_session_memory && mp_collector_is_running() ? MP_OUTCOME_BUSY
+                                                                             : MP_OUTCOME_STALE;
+  else if ((call->outcome = start()) != MP_OUTCOME_DONE)
     clear();
-  visit->has_allocator_hooks = mp_jemalloc_hooks_are_installed();
+  call->has_allocator_hooks = mp_jemalloc_hooks_are_installed();
 }

@@ -21,7 +21,7 @@ struct attachment {
   struct recording recording;
 };
 
-static void *hold(void *client) { return GINT_TO_POINTER(client_run(client)); }
+static void *serve_client(void *client) { return GINT_TO_POINTER(client_run(client)); }
 
 static void describe(struct attachment *self, uint64_t resident_before) {
   struct mp_ledger_header *header = self->client.ledger.header;
@@ -58,7 +58,7 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
     return false;
   }
   self->client.registry = registry_new(recording);
-  self->collector = g_thread_new("holder", hold, &self->client);
+  self->collector = g_thread_new("collector", serve_client, &self->client);
   return true;
 }
 
@@ -89,7 +89,7 @@ GPtrArray *attachment_refresh(void *context) {
   struct client *client = &((struct attachment *)context)->client;
   GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
   client_ask_for_file(client);
-  for (const gint64 deadline = g_get_monotonic_time() + CLIENT_PATIENCE;
+  for (const gint64 deadline = g_get_monotonic_time() + CLIENT_TIMEOUT;
        !client_has_answered(client) && g_get_monotonic_time() < deadline;)
     g_usleep(1000);
   client_add_path(client, paths);
@@ -109,18 +109,18 @@ static void await_end_or_exec(struct attachment *self) {
     }
 }
 
-void attachment_end(struct attachment *self, GPtrArray *complaints) {
+void attachment_end(struct attachment *self, GPtrArray *errors) {
   g_autoptr(GError) error = NULL;
   const pid_t id = self->target.monitor.id;
   if (!session_end(&self->session, &error))
-    g_ptr_array_add(complaints, g_strdup_printf("pid %d: %s", id, error->message));
+    g_ptr_array_add(errors, g_strdup_printf("pid %d: %s", id, error->message));
   if (!attachment_is_there(self))
     await_end_or_exec(self);
   MP_RELEASE(self->client.is_released, true);
   liveness_page_wake(&self->liveness_page);
   const int failure = GPOINTER_TO_INT(g_thread_join(self->collector));
   if (failure)
-    g_ptr_array_add(complaints, client_complaint(&self->client, failure));
+    g_ptr_array_add(errors, client_error_message(&self->client, failure));
 }
 
 void attachment_free(struct attachment *self) {

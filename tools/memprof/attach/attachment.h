@@ -23,6 +23,6 @@ GPtrArray *attachment_refresh(void *attachment);
 // The most milliseconds for which the process, or a thread of it, has been stopped.
 double attachment_longest_stop(const struct attachment *attachment);
 
-// Leaves, and writes the last profile. Adds a sentence to `complaints` for what goes wrong.
-void attachment_end(struct attachment *attachment, GPtrArray *complaints);
+// Leaves, and writes the last profile. Adds a sentence to `errors` for what goes wrong.
+void attachment_end(struct attachment *attachment, GPtrArray *errors);
 void attachment_free(struct attachment *attachment);

@@ -53,13 +53,13 @@ bool should_stay(struct attachment *attachment, uint64_t milliseconds) {
 }
 
 bool leave(struct attachment *attachment) {
-  g_autoptr(GPtrArray) complaints = g_ptr_array_new_with_free_func(g_free);
+  g_autoptr(GPtrArray) errors = g_ptr_array_new_with_free_func(g_free);
   const sigset_t set = endings();
-  attachment_end(attachment, complaints);
-  for (size_t index = 0; index < complaints->len; index++)
-    tell("%s", (const char *)complaints->pdata[index]);
+  attachment_end(attachment, errors);
+  for (size_t index = 0; index < errors->len; index++)
+    tell("%s", (const char *)errors->pdata[index]);
   while (sigtimedwait(&set, NULL, &(struct timespec){0, 0}) > 0) {
   }
   sigprocmask(SIG_UNBLOCK, &set, NULL);
-  return !complaints->len;
+  return !errors->len;
 }

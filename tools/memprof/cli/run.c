@@ -71,8 +71,8 @@ static char **make_environment(GError **error) {
   return g_environ_setenv(environment, "MEMPROF_OPTIONS", options, TRUE);
 }
 
-static bool run_held(char **command, char **environment, const GArray *inherited, int *status,
-                     GError **error) {
+static bool run_with_collector(char **command, char **environment, const GArray *inherited,
+                               int *status, GError **error) {
   g_autoptr(GError) obstacle = NULL;
   recorder.recording.names = file_names_from_options(g_getenv("MEMPROF_OPTIONS"));
   struct collector *collector = collector_new(&recorder.recording, &obstacle);
@@ -117,7 +117,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return status;
   g_auto(GStrv) environment =
       recorder_open(&recorder, NULL, error) ? make_environment(error) : NULL;
-  if (!environment || !run_held(command, environment, inherited, &status, error))
+  if (!environment || !run_with_collector(command, environment, inherited, &status, error))
     return EXIT_BAD_INPUT;
   const struct mp_exec_target target = {AT_FDCWD, command[0], true};
   if (recorder_report(&recorder))

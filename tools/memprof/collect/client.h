@@ -4,8 +4,9 @@
 // The work comes in steps, so that a few threads can serve many images. No step waits for a
 // process.
 //
-// Ownership: one thread at a time, apart from the three flags, which another sets before it rings.
-// Invariant: it writes only into the recording's folder, under a name that the tool has chosen, and
+// Ownership: one thread at a time, apart from the three flags, which another sets before it
+// wake_count. Invariant: it writes only into the recording's folder, under a name that the tool has
+// chosen, and
 //            replaces no file but its own.
 #pragma once
 
@@ -36,12 +37,12 @@ struct client {
   uint64_t last_peak_resident_size;
 
   gint64 began;
-  uint64_t next_poll, last_dump, rested, ended; // Milliseconds since then.
+  uint64_t next_poll, next_dump, ended; // Milliseconds since then.
   uint64_t identity;
-  bool is_impostor, has_file;
+  bool has_bad_identity, has_file;
   uint32_t answered, polls_answered;
-  struct taken_snapshot *requested;             // For the request `answered`, until it is written.
-  gint64 rss_sample_time, last_rss_sample_time; // Microseconds spent on timed pictures.
+  struct taken_snapshot *requested; // For the request `answered`, until it is written.
+  struct mp_timed_sample_cost sample_cost;
   bool is_peak_current;
   struct mp_file_stamp last_file;
   struct mp_series series;
@@ -53,8 +54,8 @@ struct client {
 bool client_is_asked(const struct client *self);
 
 // The quick step: answers requests, takes a reading if it is time, and sets `need` and `due`.
-// `image_count` is how many the caller serves, which spreads the readings.
-void client_attend(struct client *self, size_t image_count);
+// `client_count` is how many the caller serves, which spreads the readings.
+void client_attend(struct client *self, size_t client_count);
 
 // The slow steps, for CLIENT_SNAPSHOT and CLIENT_LAST_FILE. The second returns 0, or why the
 // profile could not be written. The run's last profile lists the debts of the roll.
@@ -65,10 +66,10 @@ int client_finish(struct client *self, bool is_last_of_run);
 int client_run(struct client *self);
 
 // For any one thread at a time. The third adds nothing for an image that has ended or has no file.
-enum { CLIENT_PATIENCE = 30 * G_USEC_PER_SEC };
+enum { CLIENT_TIMEOUT = 30 * G_USEC_PER_SEC };
 void client_ask_for_file(struct client *self);
 bool client_has_answered(const struct client *self);
 void client_add_path(const struct client *self, GPtrArray *paths);
 
 // A sentence on a result of client_finish(). Free it with g_free().
-char *client_complaint(const struct client *self, int error);
+char *client_error_message(const struct client *self, int error);

@@ -75,7 +75,7 @@ static void admit(void *context, const struct caller *caller) {
                           .recording = collector->recording,
                           .user = caller->user,
                           .began = g_get_monotonic_time()};
-  if (workers_image_count(collector->workers) < collector->limit && identify(&client, caller) &&
+  if (workers_client_count(collector->workers) < collector->limit && identify(&client, caller) &&
       shared_ledger_make(&client.ledger)) {
     listener_watch_end(collector->listener, &client.monitor);
     if (workers_add(collector->workers, &client, caller))
@@ -128,7 +128,7 @@ GPtrArray *collector_finish(struct collector *collector, int status, uint64_t pe
       workers_finish(collector->workers, status,
                      peak_resident_size > collector->own_resident_size ? peak_resident_size : 0);
   if (collector->obstacle) {
-    registry_add_missing(collector->registry, (struct memprof_owed){0, 0});
+    registry_add_missing(collector->registry, MP_UNKNOWN_PROCESSES);
     g_ptr_array_add(
         failures, g_strdup_printf("cannot start a thread: %s; processes wrote their own profiles, "
                                   "and some may be missing. Raise `ulimit -u` or pids.max",

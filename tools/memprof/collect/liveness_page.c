@@ -38,7 +38,7 @@ bool liveness_page_open(struct liveness_page *liveness_page) {
   pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
   const int file = liveness_page->file =
-      memfd_create("memprof beacon", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+      memfd_create("memprof liveness page", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   struct mp_liveness_page *page =
       file < 0 || ftruncate(file, MP_PAGE_SIZE)
           ? MAP_FAILED

@@ -1,5 +1,6 @@
 #include "collect/process_monitor.h"
 
+#include "resident/thinning.h"
 #include "support/proc_file.h"
 
 #include <dirent.h>
@@ -144,15 +145,9 @@ bool monitor_poll_rss(struct process_monitor *monitor, uint64_t now,
     return false;
   monitor->peak_resident_size =
       MAX(monitor->peak_resident_size, mp_status_number(status, "VmHWM") << 10);
-  if (readings->len == READING_LIMIT) { // One for each stretch of time is kept.
-    struct reading *list = (struct reading *)readings->data;
-    const uint64_t stretch = now / (READING_LIMIT / 2) + 1;
-    guint kept = 1;
-    for (size_t index = 1; index < READING_LIMIT; index++)
-      if (list[index].time / stretch != list[kept - 1].time / stretch)
-        list[kept++] = list[index];
-    g_array_set_size(readings, kept);
-  }
+  const struct mp_thinning how = {sizeof reading, now / (READING_LIMIT / 2) + 1, NULL, false};
+  if (readings->len == READING_LIMIT)
+    g_array_set_size(readings, (guint)mp_thin_series(readings->data, READING_LIMIT, how));
   g_array_append_val(readings, reading);
   return true;
 }

@@ -13,7 +13,7 @@ struct process_registry {
   GMutex lock; // Guards the rest.
   size_t admissions;
   GHashTable *admitted, *pending_children, *identities;
-  GArray *debts, *files;
+  GArray *missing, *files;
 };
 
 struct written_file {
@@ -31,7 +31,7 @@ struct process_registry *registry_new(const struct recording *recording) {
   registry->admitted = g_hash_table_new(NULL, NULL);
   registry->pending_children = g_hash_table_new(NULL, NULL);
   registry->identities = g_hash_table_new(NULL, NULL);
-  registry->debts = g_array_new(FALSE, FALSE, sizeof(struct memprof_owed));
+  registry->missing = g_array_new(FALSE, FALSE, sizeof(struct memprof_owed));
   registry->files = g_array_new(FALSE, FALSE, sizeof(struct written_file));
   return registry;
 }
@@ -40,23 +40,23 @@ static void mark(const struct process_registry *registry, int folder) {
   mknodat(folder, registry->marker, S_IFREG | 0644, 0);
 }
 
-static void owe_removed_files(struct process_registry *registry) {
+static void note_removed_files(struct process_registry *registry) {
   g_auto(folder_descriptor) folder = folder_open(registry->folder, false);
   for (guint index = 0; index < registry->files->len; index++) {
     struct written_file *file = &g_array_index(registry->files, struct written_file, index);
     if (fstatat(folder, file->name, &(struct stat){0}, AT_SYMLINK_NOFOLLOW))
-      g_array_append_val(registry->debts, file->image);
+      g_array_append_val(registry->missing, file->image);
     g_free(file->name);
   }
   g_array_set_size(registry->files, 0);
 }
 
 void registry_close(struct process_registry *registry) {
-  owe_removed_files(registry);
-  const bool has_debts = registry->debts->len ||
-                         (registry->admissions && g_hash_table_size(registry->pending_children));
-  g_auto(folder_descriptor) folder = folder_open(registry->folder, has_debts);
-  if (has_debts)
+  note_removed_files(registry);
+  const bool has_missing = registry->missing->len ||
+                           (registry->admissions && g_hash_table_size(registry->pending_children));
+  g_auto(folder_descriptor) folder = folder_open(registry->folder, has_missing);
+  if (has_missing)
     mark(registry, folder);
   else
     unlinkat(folder, registry->marker, 0);
@@ -94,13 +94,13 @@ void registry_note_file(struct process_registry *registry, const char *name,
   g_array_append_vals(registry->files, &(struct written_file){g_strdup(name), image}, 1);
 }
 
-void registry_collect(struct process_registry *registry, struct mp_ledger_header *header,
-                      bool is_last) {
+void registry_update_pending(struct process_registry *registry, struct mp_ledger_header *header,
+                             bool is_last) {
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
-  for (size_t place = 0; place < MP_PENDING_CHILD_CAPACITY; place++) {
-    uint32_t id = MP_LOAD(header->pending_children[place]);
+  MP_FOR_EACH_CHILD_SLOT(slot, header) {
+    uint32_t id = MP_LOAD(*slot);
     if (id && g_hash_table_contains(registry->admitted, GUINT_TO_POINTER(id)))
-      MP_COMPARE_EXCHANGE(header->pending_children[place], id, 0);
+      MP_COMPARE_EXCHANGE(*slot, id, 0);
     else if (id && id < ID_LIMIT && is_last)
       g_hash_table_add(registry->pending_children, GUINT_TO_POINTER(id));
   }
@@ -113,23 +113,23 @@ bool registry_claim_identity(struct process_registry *registry, uint64_t identit
 
 void registry_add_missing(struct process_registry *registry, struct memprof_owed missing) {
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
-  g_array_append_val(registry->debts, missing);
+  g_array_append_val(registry->missing, missing);
 }
 
 void registry_list_missing(struct process_registry *registry, struct mp_snapshot *snapshot) {
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
-  owe_removed_files(registry);
+  note_removed_files(registry);
   GHashTableIter each;
   g_hash_table_iter_init(&each, registry->pending_children);
   for (void *id; g_hash_table_iter_next(&each, &id, NULL); g_hash_table_iter_remove(&each))
-    g_array_append_vals(registry->debts, &(struct memprof_owed){0, GPOINTER_TO_SIZE(id)}, 1);
-  g_array_append_vals(registry->debts, snapshot->source.missing,
+    g_array_append_vals(registry->missing, &(struct memprof_owed){0, GPOINTER_TO_SIZE(id)}, 1);
+  g_array_append_vals(registry->missing, snapshot->source.missing,
                       (guint)snapshot->source.missing_count);
-  snapshot->source.missing = (const struct memprof_owed *)registry->debts->data;
-  snapshot->source.missing_count = registry->debts->len;
+  snapshot->source.missing = (const struct memprof_owed *)registry->missing->data;
+  snapshot->source.missing_count = registry->missing->len;
 }
 
 void registry_forget_missing(struct process_registry *registry) {
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
-  g_array_set_size(registry->debts, 0);
+  g_array_set_size(registry->missing, 0);
 }

@@ -8,6 +8,7 @@
 
 #include "collect/recording.h"
 #include "ledger/snapshot.h"
+#include "protocol/pending_children.h"
 
 #include <sys/types.h>
 
@@ -31,8 +32,8 @@ void registry_note_file(struct process_registry *registry, const char *name,
 
 // Strikes off the children that the process awaits and that have come. The last call takes over
 // the rest.
-void registry_collect(struct process_registry *registry, struct mp_ledger_header *header,
-                      bool is_last);
+void registry_update_pending(struct process_registry *registry, struct mp_ledger_header *header,
+                             bool is_last);
 
 // Returns false if another has claimed it.
 bool registry_claim_identity(struct process_registry *registry, uint64_t identity);

@@ -80,7 +80,7 @@ static size_t filled_size(const struct shared_ledger *ledger, const char *bytes,
 }
 
 void shared_ledger_take_rss_sample(const struct shared_ledger *ledger, int folder,
-                                   const char *prefix, uint64_t now, enum mp_occasion occasion) {
+                                   const char *prefix, uint64_t now, enum mp_rss_trigger trigger) {
   const size_t size =
       MIN(size_to_read(ledger, allocated_size(ledger)) + MP_HUGE_PAGE_SIZE, MP_LEDGER_CAPACITY);
   char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, ledger->descriptor, 0);
@@ -88,7 +88,7 @@ void shared_ledger_take_rss_sample(const struct shared_ledger *ledger, int folde
     return;
   g_autofree struct mp_ledger_view *view = g_new0(struct mp_ledger_view, 1);
   set_view(view, bytes, size);
-  mp_rss_sample_take(&(struct mp_rss_sample_job){view, size, folder, prefix, now, occasion});
+  mp_rss_sample_take(&(struct mp_rss_sample_job){view, size, folder, prefix, now, trigger});
   munmap(bytes, size);
 }
 

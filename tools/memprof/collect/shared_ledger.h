@@ -18,7 +18,7 @@ void shared_ledger_close(struct shared_ledger *ledger);
 
 // `folder` and `prefix` are as in mp_rss_sample_job.
 void shared_ledger_take_rss_sample(const struct shared_ledger *ledger, int folder,
-                                   const char *prefix, uint64_t now, enum mp_occasion occasion);
+                                   const char *prefix, uint64_t now, enum mp_rss_trigger trigger);
 
 struct taken_snapshot {
   struct mp_snapshot snapshot;

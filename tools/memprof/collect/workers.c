@@ -13,13 +13,13 @@ enum { LONGEST_SLEEP = G_USEC_PER_SEC, TIMER_RESOLUTION = 1000, FOLDER_CHECK_SPA
 // With more images than this, the tool makes a missing folder itself, to be rid of their ledgers.
 enum { POSTPONED_LIMIT = 256 };
 
-struct tenant {
+struct entry {
   struct client client; // Only the thread that has set `is_taken` changes it.
   GList link;
   int connection; // Open while the process waits for its plan, and otherwise -1.
   bool is_taken, is_new, may_have_ended;
   bool wants_snapshot, wants_last_file; // The holding's need, which may be read while it is taken.
-  struct tenant *earlier, *later;       // Images with the same process id that are still held.
+  struct entry *earlier, *later;        // Images with the same process id that are still held.
 };
 
 struct workers {
@@ -32,8 +32,8 @@ struct workers {
   bool has_lost_track; // Stored by any thread. The last worker reads it, after the lock.
 
   GMutex lock;        // Guards the rest.
-  GQueue tenants;     // The one that was served longest ago comes first.
-  GHashTable *newest; // The newest tenant for each process id.
+  GQueue entries;     // The one that was served longest ago comes first.
+  GHashTable *newest; // The newest entry for each process id.
   size_t admitted, writers;
   gint64 folder_missing_until;
   bool is_closing;
@@ -45,9 +45,9 @@ struct workers {
 // In rising order of priority. Writing comes first so that ended images do not pile up.
 enum job { NO_JOB, TIMED_JOB, ASKED_JOB, WRITING_JOB };
 
-#define FOR_EACH_TENANT(tenant, self)                                                              \
-  for (struct tenant *tenant = g_queue_peek_head(&(self)->tenants); (tenant);                      \
-       (tenant) = (tenant)->link.next ? (tenant)->link.next->data : NULL)
+#define FOR_EACH_ENTRY(entry, self)                                                                \
+  for (struct entry *entry = g_queue_peek_head(&(self)->entries); (entry);                         \
+       (entry) = (entry)->link.next ? (entry)->link.next->data : NULL)
 
 struct workers *workers_new(const struct recording *recording, struct liveness_page *liveness_page,
                             struct process_registry *registry, pid_t command) {
@@ -61,41 +61,42 @@ struct workers *workers_new(const struct recording *recording, struct liveness_p
   return self;
 }
 
-size_t workers_image_count(struct workers *self) {
+size_t workers_client_count(struct workers *self) {
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
-  return self->tenants.length;
+  return self->entries.length;
 }
 
 // Anyone can claim to speak for a parent, so that never ends the parent's holding.
-static bool enrol(struct workers *self, const struct client *client, const struct caller *caller) {
+static bool add_entry(struct workers *self, const struct client *client,
+                      const struct caller *caller) {
   void *const id = GINT_TO_POINTER(client->monitor.id);
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
-  struct tenant *earlier = g_hash_table_lookup(self->newest, id);
+  struct entry *earlier = g_hash_table_lookup(self->newest, id);
   const bool is_same_process = earlier && !monitor_await_end(&earlier->client.monitor, 0);
   if (is_same_process && caller->greeting.is_for_parent &&
       MP_LOAD(earlier->client.ledger.header->run.end) != MEMPROF_END_EXEC)
     return false;
   if (!hand_over(caller->connection, &client->ledger, self->liveness_page, NULL))
     return false;
-  struct tenant *tenant = g_new(struct tenant, 1);
-  *tenant = (struct tenant){.client = *client,
-                            .link.data = tenant,
-                            .connection = caller->greeting.wants_plan ? caller->connection : -1,
-                            .is_new = true,
-                            .earlier = earlier};
+  struct entry *entry = g_new(struct entry, 1);
+  *entry = (struct entry){.client = *client,
+                          .link.data = entry,
+                          .connection = caller->greeting.wants_plan ? caller->connection : -1,
+                          .is_new = true,
+                          .earlier = earlier};
   if (earlier) {
-    earlier->later = tenant;
+    earlier->later = entry;
     earlier->may_have_ended = true;
     MP_RELEASE(earlier->client.is_replaced, is_same_process);
   }
-  g_hash_table_insert(self->newest, id, tenant);
-  g_queue_push_tail_link(&self->tenants, &tenant->link);
+  g_hash_table_insert(self->newest, id, entry);
+  g_queue_push_tail_link(&self->entries, &entry->link);
   self->admitted++;
   return true;
 }
 
 bool workers_add(struct workers *self, const struct client *client, const struct caller *caller) {
-  if (!enrol(self, client, caller))
+  if (!add_entry(self, client, caller))
     return false;
   liveness_page_wake(self->liveness_page);
   if (!caller->greeting.wants_plan)
@@ -111,62 +112,62 @@ void workers_note_unserved(struct workers *self, int connection) {
 
 void workers_note_end(struct workers *self, pid_t id) {
   g_mutex_lock(&self->lock);
-  struct tenant *tenant = g_hash_table_lookup(self->newest, GINT_TO_POINTER(id));
-  if (tenant)
-    tenant->may_have_ended = true;
+  struct entry *entry = g_hash_table_lookup(self->newest, GINT_TO_POINTER(id));
+  if (entry)
+    entry->may_have_ended = true;
   g_mutex_unlock(&self->lock);
   liveness_page_wake(self->liveness_page);
 }
 
-static void welcome(struct workers *self, struct tenant *tenant) {
-  const struct process_monitor *monitor = &tenant->client.monitor;
-  registry_admit(self->registry, monitor->id, tenant->client.own_id);
-  if (tenant->connection < 0)
+static void finish_admission(struct workers *self, struct entry *entry) {
+  const struct process_monitor *monitor = &entry->client.monitor;
+  registry_admit(self->registry, monitor->id, entry->client.own_id);
+  if (entry->connection < 0)
     return;
   struct mp_detour_plan *plan = plan_for_program(monitor->folder);
   if (plan && monitor_has_shadow_stack(monitor))
     plan_give_up(plan);
-  if (!hand_over_plan(tenant->connection, plan))
-    workers_note_unserved(self, tenant->connection);
-  close(tenant->connection);
+  if (!hand_over_plan(entry->connection, plan))
+    workers_note_unserved(self, entry->connection);
+  close(entry->connection);
   g_aligned_free(plan);
 }
 
 // Only the main thread learns the command's status, by waiting for it.
-static bool is_commands_end(const struct workers *self, const struct tenant *tenant) {
-  return tenant->client.monitor.id == self->command && !MP_LOAD(tenant->client.is_replaced);
+static bool is_commands_end(const struct workers *self, const struct entry *entry) {
+  return entry->client.monitor.id == self->command && !MP_LOAD(entry->client.is_replaced);
 }
 
 // A command that has removed the folder may be about to make it, and would fail if we had.
-static bool may_await_folder(const struct workers *self, const struct tenant *tenant) {
-  for (; tenant; tenant = tenant->later)
-    if (tenant->wants_snapshot)
+static bool may_await_folder(const struct workers *self, const struct entry *entry) {
+  for (; entry; entry = entry->later)
+    if (entry->wants_snapshot)
       return false;
-  return !self->is_closing && self->tenants.length <= POSTPONED_LIMIT;
+  return !self->is_closing && self->entries.length <= POSTPONED_LIMIT;
 }
 
-static bool may_write(const struct workers *self, const struct tenant *tenant, gint64 now) {
-  if (tenant->earlier || self->writers == WORKER_COUNT - 1)
+static bool may_write(const struct workers *self, const struct entry *entry, gint64 now) {
+  if (entry->earlier || self->writers == WORKER_COUNT - 1)
     return false;
-  if (!tenant->wants_last_file)
-    return tenant->wants_snapshot;
-  if (is_commands_end(self, tenant))
-    return self->is_closing && (tenant->later || self->tenants.length == 1);
-  return now >= self->folder_missing_until || !may_await_folder(self, tenant);
+  if (!entry->wants_last_file)
+    return entry->wants_snapshot;
+  if (is_commands_end(self, entry))
+    return self->is_closing && (entry->later || self->entries.length == 1);
+  return now >= self->folder_missing_until || !may_await_folder(self, entry);
 }
 
-static enum job job_of(const struct workers *self, const struct tenant *tenant, gint64 now) {
-  if (may_write(self, tenant, now))
+static enum job job_of(const struct workers *self, const struct entry *entry, gint64 now) {
+  if (may_write(self, entry, now))
     return WRITING_JOB;
-  if (tenant->wants_last_file)
+  if (entry->wants_last_file)
     return NO_JOB;
-  if (tenant->is_new || tenant->may_have_ended || client_is_asked(&tenant->client))
+  if (entry->is_new || entry->may_have_ended || client_is_asked(&entry->client))
     return ASKED_JOB;
-  return now >= tenant->client.due ? TIMED_JOB : NO_JOB;
+  return now >= entry->client.due ? TIMED_JOB : NO_JOB;
 }
 
 struct choice {
-  struct tenant *tenant;
+  struct entry *entry;
   enum job job;
   bool has_more;
   gint64 due; // Of the next job, if there is none now.
@@ -175,34 +176,34 @@ struct choice {
 static struct choice choose(struct workers *self, gint64 now) {
   struct choice choice = {.due = now < self->folder_missing_until ? self->folder_missing_until
                                                                   : now + LONGEST_SLEEP};
-  FOR_EACH_TENANT(tenant, self) {
-    if (tenant->is_taken)
+  FOR_EACH_ENTRY(entry, self) {
+    if (entry->is_taken)
       continue;
-    const enum job job = job_of(self, tenant, now);
+    const enum job job = job_of(self, entry, now);
     choice.has_more |= job && choice.job;
-    choice.due = MIN(choice.due, tenant->client.due);
+    choice.due = MIN(choice.due, entry->client.due);
     if (job > choice.job)
-      choice.tenant = tenant, choice.job = job;
+      choice.entry = entry, choice.job = job;
   }
   return choice;
 }
 
 // The next three are called with the lock, and release it for their step.
 
-static void attend(struct workers *self, struct tenant *tenant) {
-  const bool is_new = tenant->is_new;
-  const size_t image_count = self->tenants.length;
-  tenant->is_new = tenant->may_have_ended = false;
+static void attend(struct workers *self, struct entry *entry) {
+  const bool is_new = entry->is_new;
+  const size_t client_count = self->entries.length;
+  entry->is_new = entry->may_have_ended = false;
   g_mutex_unlock(&self->lock);
   if (is_new)
-    welcome(self, tenant);
-  client_attend(&tenant->client, image_count);
+    finish_admission(self, entry);
+  client_attend(&entry->client, client_count);
   g_mutex_lock(&self->lock);
 }
 
-static void write_snapshot(struct workers *self, struct tenant *tenant) {
+static void write_snapshot(struct workers *self, struct entry *entry) {
   g_mutex_unlock(&self->lock);
-  client_write_snapshot(&tenant->client);
+  client_write_snapshot(&entry->client);
   g_mutex_lock(&self->lock);
 }
 
@@ -211,68 +212,68 @@ static bool is_folder_missing(const struct workers *self) {
   return folder < 0 && errno == ENOENT;
 }
 
-static void owe_unseen_processes(struct workers *self) {
+static void note_unseen_processes(struct workers *self) {
   if (MP_EXCHANGE(self->has_lost_track, false))
-    registry_add_missing(self->registry, (struct memprof_owed){0, 0});
+    registry_add_missing(self->registry, MP_UNKNOWN_PROCESSES);
 }
 
 // Returns false if it is postponed.
-static bool write_last_file(struct workers *self, struct tenant *tenant) {
-  struct client *client = &tenant->client;
-  const bool may_wait = may_await_folder(self, tenant),
-             is_last = is_commands_end(self, tenant) && !tenant->later;
-  if (is_commands_end(self, tenant)) {
+static bool write_last_file(struct workers *self, struct entry *entry) {
+  struct client *client = &entry->client;
+  const bool may_wait = may_await_folder(self, entry),
+             is_last = is_commands_end(self, entry) && !entry->later;
+  if (is_commands_end(self, entry)) {
     client->status = self->status;
     client->last_peak_resident_size = self->admitted == 1 ? self->peak_resident_size : 0;
   }
   g_mutex_unlock(&self->lock);
   if (is_last)
-    owe_unseen_processes(self);
+    note_unseen_processes(self);
   const bool is_postponed = may_wait && is_folder_missing(self);
   const int error = is_postponed ? 0 : client_finish(client, is_last);
   g_mutex_lock(&self->lock);
   if (is_postponed)
     self->folder_missing_until = g_get_monotonic_time() + FOLDER_CHECK_SPACING;
   if (error)
-    g_ptr_array_add(self->failures, client_complaint(client, error));
+    g_ptr_array_add(self->failures, client_error_message(client, error));
   return !is_postponed;
 }
 
 // Freeing a large ledger takes long, so the lock is released for that too.
-static void dismiss(struct workers *self, struct tenant *tenant) {
-  void *const id = GINT_TO_POINTER(tenant->client.monitor.id);
-  if (tenant->later)
-    tenant->later->earlier = NULL;
+static void remove_entry(struct workers *self, struct entry *entry) {
+  void *const id = GINT_TO_POINTER(entry->client.monitor.id);
+  if (entry->later)
+    entry->later->earlier = NULL;
   else
     g_hash_table_remove(self->newest, id);
-  g_queue_unlink(&self->tenants, &tenant->link);
+  g_queue_unlink(&self->entries, &entry->link);
   g_mutex_unlock(&self->lock);
-  shared_ledger_close(&tenant->client.ledger);
-  monitor_close(&tenant->client.monitor);
-  g_free(tenant);
+  shared_ledger_close(&entry->client.ledger);
+  monitor_close(&entry->client.monitor);
+  g_free(entry);
   g_mutex_lock(&self->lock);
 }
 
-static void run_job(struct workers *self, struct tenant *tenant, enum job job) {
+static void run_job(struct workers *self, struct entry *entry, enum job job) {
   bool is_finished = false;
-  tenant->is_taken = true;
+  entry->is_taken = true;
   self->writers += job == WRITING_JOB;
   if (job != WRITING_JOB)
-    attend(self, tenant);
-  else if (tenant->wants_snapshot)
-    write_snapshot(self, tenant);
+    attend(self, entry);
+  else if (entry->wants_snapshot)
+    write_snapshot(self, entry);
   else
-    is_finished = write_last_file(self, tenant);
+    is_finished = write_last_file(self, entry);
   self->writers -= job == WRITING_JOB;
   if (is_finished) {
-    dismiss(self, tenant);
+    remove_entry(self, entry);
     return;
   }
-  tenant->is_taken = false;
-  tenant->wants_snapshot = tenant->client.need == CLIENT_SNAPSHOT;
-  tenant->wants_last_file = tenant->client.need == CLIENT_LAST_FILE;
-  g_queue_unlink(&self->tenants, &tenant->link);
-  g_queue_push_tail_link(&self->tenants, &tenant->link);
+  entry->is_taken = false;
+  entry->wants_snapshot = entry->client.need == CLIENT_SNAPSHOT;
+  entry->wants_last_file = entry->client.need == CLIENT_LAST_FILE;
+  g_queue_unlink(&self->entries, &entry->link);
+  g_queue_push_tail_link(&self->entries, &entry->link);
 }
 
 // Whoever finds a second job wakes another thread, and so does whoever starts to write, since the
@@ -280,17 +281,17 @@ static void run_job(struct workers *self, struct tenant *tenant, enum job job) {
 static void *work(void *context) {
   struct workers *self = context;
   g_mutex_lock(&self->lock);
-  while (!self->is_closing || self->tenants.length) {
-    const uint32_t rings = liveness_page_wake_count(self->liveness_page);
+  while (!self->is_closing || self->entries.length) {
+    const uint32_t wake_count = liveness_page_wake_count(self->liveness_page);
     const gint64 now = g_get_monotonic_time();
     const struct choice choice = choose(self, now);
     if (choice.has_more || choice.job == WRITING_JOB)
       liveness_page_wake(self->liveness_page);
     if (choice.job) {
-      run_job(self, choice.tenant, choice.job);
+      run_job(self, choice.entry, choice.job);
     } else {
       g_mutex_unlock(&self->lock);
-      liveness_page_wait(self->liveness_page, rings, MAX(choice.due - now, TIMER_RESOLUTION));
+      liveness_page_wait(self->liveness_page, wake_count, MAX(choice.due - now, TIMER_RESOLUTION));
       g_mutex_lock(&self->lock);
     }
   }
@@ -311,24 +312,24 @@ int workers_start(struct workers *self, size_t count) {
 }
 
 static bool have_all_answered(struct workers *self) {
-  FOR_EACH_TENANT(tenant, self) {
-    if (!client_has_answered(&tenant->client))
+  FOR_EACH_ENTRY(entry, self) {
+    if (!client_has_answered(&entry->client))
       return false;
   }
   return true;
 }
 
 GPtrArray *workers_refresh(struct workers *self) {
-  const gint64 deadline = g_get_monotonic_time() + CLIENT_PATIENCE;
+  const gint64 deadline = g_get_monotonic_time() + CLIENT_TIMEOUT;
   GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
   g_mutex_lock(&self->lock);
-  FOR_EACH_TENANT(tenant, self) { client_ask_for_file(&tenant->client); }
+  FOR_EACH_ENTRY(entry, self) { client_ask_for_file(&entry->client); }
   while (!have_all_answered(self) && g_get_monotonic_time() < deadline) {
     g_mutex_unlock(&self->lock);
     g_usleep(1000);
     g_mutex_lock(&self->lock);
   }
-  FOR_EACH_TENANT(tenant, self) { client_add_path(&tenant->client, paths); }
+  FOR_EACH_ENTRY(entry, self) { client_add_path(&entry->client, paths); }
   g_mutex_unlock(&self->lock);
   return paths;
 }
@@ -338,11 +339,11 @@ GPtrArray *workers_finish(struct workers *self, int status, uint64_t peak_reside
   self->is_closing = true;
   self->status = status;
   self->peak_resident_size = peak_resident_size;
-  FOR_EACH_TENANT(tenant, self) { MP_RELEASE(tenant->client.is_released, true); }
+  FOR_EACH_ENTRY(entry, self) { MP_RELEASE(entry->client.is_released, true); }
   g_mutex_unlock(&self->lock);
   liveness_page_wake(self->liveness_page);
   while (self->thread_count)
     pthread_join(self->threads[--self->thread_count], NULL);
-  owe_unseen_processes(self);
+  note_unseen_processes(self);
   return self->failures;
 }

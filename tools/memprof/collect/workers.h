@@ -18,7 +18,7 @@ struct workers *workers_new(const struct recording *recording, struct liveness_p
 // Starts `count` more threads. Returns 0 or an errno value.
 int workers_start(struct workers *self, size_t count);
 
-size_t workers_image_count(struct workers *self);
+size_t workers_client_count(struct workers *self);
 
 // Sends the caller its ledger, and takes over the holding and the connection. Returns false, and
 // takes nothing, if the caller is refused or no longer waits.

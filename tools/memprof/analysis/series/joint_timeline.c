@@ -1,6 +1,7 @@
 #include "analysis/series/joint_timeline.h"
 
 #include "base/compiler.h"
+#include "resident/thinning.h"
 
 // Two clocks of one machine are read a moment apart, and the date may be corrected.
 enum { CLOCK_TOLERANCE = 1000 };
@@ -135,18 +136,14 @@ bool joint_timeline_of(const struct profile *profile, struct joint_timeline *joi
   return true;
 }
 
+static uint64_t heap_size_of(const void *point) {
+  return ((const struct timeline_point *)point)->heap_size;
+}
+
 GArray *thin_points(const GArray *points) {
-  enum { STRETCHES = 250 };
-  const struct timeline_point *list = (const struct timeline_point *)points->data;
-  const uint64_t stretch = list[points->len - 1].time / STRETCHES + 1;
-  GArray *kept = g_array_new(FALSE, FALSE, sizeof *list);
-  for (size_t first = 0, end = 0; first < points->len; first = end) {
-    size_t highest = first;
-    for (; end < points->len && list[end].time / stretch == list[first].time / stretch; end++)
-      highest = list[end].heap_size > list[highest].heap_size ? end : highest;
-    g_array_append_vals(kept, &list[first], first < highest);
-    g_array_append_vals(kept, &list[highest], 1);
-    g_array_append_vals(kept, &list[end - 1], highest < end - 1);
-  }
-  return kept;
+  enum { INTERVALS = 250 }; // About as many as a chart can show.
+  GArray *kept = g_array_copy((GArray *)points);
+  const struct timeline_point last = g_array_index(kept, struct timeline_point, kept->len - 1);
+  const struct mp_thinning how = {sizeof last, last.time / INTERVALS + 1, heap_size_of, true};
+  return g_array_set_size(kept, (guint)mp_thin_series(kept->data, kept->len, how));
 }

@@ -1,0 +1,52 @@
+#include "protocol/snapshot_series.h"
+
+#include "base/print.h"
+#include "os/system_call.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+static bool name_snapshot(struct mp_placement *self, unsigned image, unsigned number) {
+  char mark[32] = "";
+  mp_append(mark, sizeof mark, MP_SNAPSHOT_MARK "%06u", number);
+  return mp_placement_format(self, self->aside_path, image, mark);
+}
+
+// Some file systems have no links.
+static int add_snapshot(struct mp_placement *self, mp_producer *produce, void *context) {
+  const int error =
+      mp_placement_is_last_file(self, self->path)
+          ? (int)-MP_SYSTEM(linkat, self->folder, self->path, self->folder, self->aside_path, 0)
+          : ENOENT;
+  if (!error || error == EEXIST)
+    return error;
+  const int failure =
+      mp_placement_write_to(self, self->aside_path, O_CREAT | O_EXCL, produce, context);
+  if (failure && failure != EEXIST)
+    MP_SYSTEM(unlinkat, self->folder, self->aside_path, 0);
+  return failure;
+}
+
+// One whose number has N factors of two stays for WINDOW << N more.
+static void thin(struct mp_placement *self, struct mp_series series) {
+  enum { WINDOW = 32 };
+  for (unsigned level = 0; ((uint64_t)WINDOW << level) + 1 < series.count; level++) {
+    const unsigned number = series.count - ((unsigned)WINDOW << level);
+    if ((unsigned)__builtin_ctz(number) == level && name_snapshot(self, series.image, number))
+      MP_SYSTEM(unlinkat, self->folder, self->aside_path, 0);
+  }
+}
+
+void mp_series_add(struct mp_placement *self, struct mp_series *series, mp_producer *produce,
+                   void *context) {
+  int error;
+  do
+    error = name_snapshot(self, series->image, series->count + 1)
+                ? add_snapshot(self, produce, context)
+                : ENAMETOOLONG;
+  while (error == EEXIST && !series->count && ++series->image < MP_IMAGE_LIMIT);
+  series->count += !error || error == EEXIST;
+  if (!error)
+    thin(self, *series);
+  self->aside_path[0] = '\0';
+}

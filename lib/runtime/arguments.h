@@ -1,0 +1,11 @@
+// Copies the process's own command line into its ledger. See protocol/command.h for what is stored.
+#pragma once
+
+#include "base/arena.h"
+#include "ledger/layout.h"
+
+// Notes where the arguments lie. Call it once at start-up, before the program can change them.
+void mp_arguments_find(struct mp_arena *arena);
+
+// Stores the program's name and title as they are now, and optionally the arguments.
+void mp_arguments_store(struct mp_ledger_header *header, bool with_arguments);

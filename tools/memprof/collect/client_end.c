@@ -1,0 +1,87 @@
+// Writes a client's last profile, once its program image has ended or the recording is over.
+
+#include "collect/client_steps.h"
+
+#include "launch/child.h"
+#include "protocol/run_record.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+
+// What the kernel says outranks what the process has said, unless that was its exec.
+static void settle_end(struct client *self, struct memprof_run *run) {
+  const uint64_t peak = self->last_peak_resident_size;
+  if (run->end == MEMPROF_END_EXEC)
+    return;
+  // Once its parent has collected it, a newer kernel tells what the zombie did not.
+  const int status = MP_ACQUIRE(self->is_replaced) ? -1
+                     : self->status < 0            ? monitor_wait_status(&self->monitor)
+                                                   : self->status;
+  const bool was_announced = run->end == MEMPROF_END_EXIT ||
+                             (run->end == MEMPROF_END_SIGNAL && !MP_LOAD(self->is_replaced) &&
+                              (status < 0 || (uint64_t)WTERMSIG(status) == run->fatal_signal));
+  // A raw exec into a program that we do not see looks the same as a raw exit.
+  if (!was_announced && status >= 0 && WIFEXITED(status) && !self->is_attached &&
+      !MP_LOAD(self->ledger.header->is_exiting) &&
+      !child_has_kept_image(self->monitor.folder, self->ledger.header))
+    registry_add_missing(self->registry, MP_UNKNOWN_PROCESSES);
+  if (!was_announced) {
+    self->ledger.header->has_live_scan = false;
+    self->is_peak_current = peak;
+    self->monitor.peak_resident_size = MAX(self->monitor.peak_resident_size, peak);
+    run->duration = self->ended;
+    mp_run_withdraw_dump(run, MP_LOAD(self->is_replaced) ? MEMPROF_END_EXEC : MEMPROF_END_UNKNOWN);
+  }
+  if (status >= 0 && WIFSIGNALED(status))
+    mp_run_set_end(run, MEMPROF_END_SIGNAL, WTERMSIG(status));
+  else if (status >= 0)
+    mp_run_set_end(run, MEMPROF_END_EXIT, WEXITSTATUS(status));
+}
+
+static void note_missing(struct client *self) {
+  registry_add_missing(self->registry, (struct memprof_owed){0, (uint64_t)self->own_id});
+}
+
+// What goes on without a ledger of ours owes its own profile.
+static int write_at_release(struct client *self) {
+  const uint64_t end = MP_ACQUIRE(self->ledger.header->run.end);
+  if (end != MEMPROF_END_EXEC)
+    client_measure(self, MP_RSS_DUMP);
+  const int error = client_write_now(self, NULL, false);
+  if (end == MEMPROF_END_EXEC || (!end && !self->has_file))
+    note_missing(self);
+  return error;
+}
+
+static int write_at_end(struct client *self, bool is_last) {
+  struct memprof_run *run = &self->ledger.header->run;
+  settle_end(self, run);
+  if (run->end == MEMPROF_END_EXEC && !MP_ACQUIRE(self->is_replaced))
+    note_missing(self);
+  struct taken_snapshot *taken = shared_ledger_take(&self->ledger, false, run->duration);
+  if (!taken)
+    return ENOMEM;
+  if (is_last)
+    registry_list_missing(self->registry, &taken->snapshot);
+  const int error = client_write_file(self, taken, false);
+  if (is_last && !error)
+    registry_forget_missing(self->registry);
+  taken_snapshot_free(taken);
+  return error;
+}
+
+int client_finish(struct client *self, bool is_last_of_run) {
+  struct mp_ledger_header *header = self->ledger.header;
+  registry_update_pending(self->registry, header, true);
+  if (!MP_ACQUIRE(header->run.identity)) {
+    if (!self->has_ended) // It has its ledger, and is about to begin.
+      note_missing(self);
+    return 0;
+  }
+  if (MP_LOAD(header->is_written))
+    return 0;
+  const int error = self->has_ended ? write_at_end(self, is_last_of_run) : write_at_release(self);
+  if (error)
+    note_missing(self);
+  return error;
+}

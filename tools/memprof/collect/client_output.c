@@ -1,0 +1,111 @@
+// Writes a snapshot of a client's ledger into its profile file.
+
+#include "collect/client_steps.h"
+
+#include "collect/folder.h"
+#include "protocol/snapshot_series.h"
+#include "support/compression.h"
+#include "symbolize/namer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+char *client_error_message(const struct client *self, int error) {
+  return g_strdup_printf("%s: cannot write the profile of pid %d: %s", self->recording->folder,
+                         self->monitor.id, g_strerror(error));
+}
+
+// Of two profiles with one identity only one is read, so a process must not have another's.
+static void set_identity(struct client *self, struct memprof_run *run) {
+  if (!self->identity)
+    for (self->identity = run->identity;
+         !self->identity || !registry_claim_identity(self->registry, self->identity);
+         self->has_bad_identity = true)
+      self->identity = mp_process_make_identity() + g_random_int();
+  run->identity = self->identity;
+  run->process_id = (uint64_t)self->own_id;
+  run->flags |= self->has_bad_identity ? MEMPROF_RUN_DAMAGED : 0;
+}
+
+struct contents {
+  struct named_profile named;
+  bool is_compressed;
+};
+
+static int produce(int descriptor, void *context) {
+  const struct contents *contents = context;
+  const int copy = dup(descriptor);
+  FILE *stream = copy < 0 ? NULL : fdopen(copy, "w");
+  if (!stream)
+    return errno;
+  errno = 0;
+  const bool is_written =
+      (contents->is_compressed
+           ? write_compressed(stream, &(struct compressed){write_with_names, &contents->named},
+                              NULL)
+           : write_with_names(stream, &contents->named, NULL)) &&
+      !fflush(stream) && !ferror(stream);
+  const int error = is_written ? 0 : errno ?: EIO;
+  return fclose(stream) ? error ?: errno : error;
+}
+
+// A process writes a dump itself while the tool is stopped. Its word on which file that was is
+// taken only for a file of its own user, which it could overwrite anyway.
+static void adopt_own_dump(const struct client *self, struct mp_placement *placement) {
+  const struct mp_file_stamp claimed = self->ledger.header->last_file;
+  struct stat status;
+  if (!self->is_attached && claimed.modified && mp_placement_name(placement) &&
+      !fstatat(placement->folder, placement->path, &status, AT_SYMLINK_NOFOLLOW) &&
+      status.st_ino == claimed.inode && status.st_uid == self->user)
+    placement->last_file = claimed;
+}
+
+int client_write_file(struct client *self, struct taken_snapshot *taken, bool is_kept) {
+  struct mp_ledger_header *header = self->ledger.header;
+  struct mp_snapshot *snapshot = &taken->snapshot;
+  snapshot->run.peak_resident_size = self->monitor.peak_resident_size;
+  const bool is_peak_known =
+      self->is_peak_current && !(snapshot->run.end && client_is_abandoned(self));
+  snapshot->run.flags |= is_peak_known ? 0 : MEMPROF_RUN_RESIDENT_IN_DOUBT;
+  if (MP_LOAD(self->recording->has_timed_out))
+    snapshot->run.circumstances |= MEMPROF_PROCESS_TIMED_OUT;
+  monitor_fill_in(&self->monitor, snapshot->moments, snapshot->source.moment_count);
+  set_identity(self, &snapshot->run);
+  if (!mp_snapshot_conclude(snapshot))
+    return 0;
+  g_auto(folder_descriptor) folder = folder_open(self->recording->folder, true);
+  if (folder < 0)
+    return errno;
+  registry_renew_marker(self->registry, folder);
+  g_autofree char *prefix = file_names_prefix(&self->recording->names, header->file_infix);
+  const char *suffix = self->recording->names.suffix ?: "";
+  g_autofree struct mp_placement *placement = g_new(struct mp_placement, 1);
+  *placement = (struct mp_placement){.folder = folder,
+                                     .prefix = prefix,
+                                     .suffix = suffix,
+                                     .process_id = self->own_id,
+                                     .last_file = self->last_file};
+  adopt_own_dump(self, placement);
+  struct contents contents = {
+      {self->recording->namer, write_taken_snapshot, taken, self->monitor.program},
+      names_compressed_file(suffix)};
+  const int error = mp_placement_write(placement, produce, &contents);
+  header->last_file = self->last_file = placement->last_file;
+  self->has_file |= !error;
+  if (!error && MP_LOAD(self->is_file_wanted))
+    MP_RELEASE(self->wanted_name, g_intern_string(placement->path));
+  if (!error && is_kept) {
+    mp_series_add(placement, &self->series, produce, &contents);
+    header->series = self->series;
+  }
+  if (!error && snapshot->run.end == MEMPROF_END_EXEC)
+    mp_placement_set_aside(placement);
+  if (!error && self->has_ended)
+    registry_note_file(self->registry,
+                       snapshot->run.end == MEMPROF_END_EXEC && *placement->aside_path
+                           ? placement->aside_path
+                           : placement->path,
+                       (struct memprof_owed){self->identity, (uint64_t)self->own_id});
+  return error;
+}

@@ -1,0 +1,49 @@
+// Reads a running client from outside, through /proc: its RSS and its command line.
+
+#include "collect/client_steps.h"
+
+#include "launch/arguments.h"
+
+static gint64 own_cpu_time(void) {
+  struct timespec time = {0, 0};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
+}
+
+// After an exec that has not waited for us, the reading would be of the next image.
+uint64_t client_poll_rss(struct client *self) {
+  char status[MP_STATUS_CAPACITY];
+  *status = '\0';
+  self->is_peak_current =
+      !(client_is_abandoned(self) && MP_ACQUIRE(self->ledger.header->run.end)) &&
+      monitor_poll_rss(&self->monitor, client_time(self), status);
+  return mp_rss_from_status(&self->ledger.header->resident, status);
+}
+
+// After a sudden end the last reading stands. One from the first second may be from before the
+// program has overwritten a password, so it has no arguments.
+void client_store_command(struct client *self, bool is_for_file) {
+  if (MP_ACQUIRE(self->ledger.header->run.identity))
+    arguments_store(self->ledger.header, self->monitor.folder,
+                    is_for_file || self->is_attached || client_time(self) >= 1000);
+}
+
+// Once it has said how it ends, its memory may be another image's.
+void client_measure(struct client *self, enum mp_rss_trigger trigger) {
+  const struct mp_ledger_header *header = self->ledger.header;
+  const uint64_t rss = client_poll_rss(self);
+  if (trigger != MP_RSS_RELEASE)
+    client_store_command(self, false);
+  if (self->is_attached || !self->is_peak_current || MP_ACQUIRE(header->run.end) ||
+      !MP_ACQUIRE(header->run.identity) ||
+      (trigger == MP_RSS_TIMER
+           ? !mp_timed_rss_sample_is_due(&header->resident, rss, self->sample_cost,
+                                         (uint64_t)(g_get_monotonic_time() - self->began))
+           : !mp_rss_sample_is_due(&header->resident, rss, trigger)))
+    return;
+  const gint64 began = own_cpu_time();
+  shared_ledger_take_rss_sample(&self->ledger, self->monitor.folder, self->monitor.thread,
+                                client_time(self), trigger);
+  if (trigger == MP_RSS_TIMER)
+    self->sample_cost.total += self->sample_cost.last = (uint64_t)(own_cpu_time() - began);
+}
