@@ -1,6 +1,6 @@
-// The calls by which a program starts another, and learns how a child ended. They keep the runtime
-// out of programs that cannot load it (see loader/loadable.h), and tell of children that it does
-// not reach, or that could not write (see runtime/missing_processes.h).
+// Interposes the functions that start a child or wait for one. They remove the runtime from the
+// environment of a program that cannot load it (loader/loadable.h), and note children that may
+// leave no profile (runtime/missing_processes.h).
 
 #include "interpose/children.h"
 
@@ -45,7 +45,8 @@ MP_UNRECORDED static int spawn(spawner *next, struct mp_exec_target target, int 
   return error;
 }
 
-// A program that finds ours will call it, and glibc has no pidfd_spawn before 2.39.
+// glibc has no pidfd_spawn before 2.39, but a program that finds our definition will call it.
+// spawn() then returns ENOSYS.
 #define DEFINE_SPAWN(name, next, is_searched, gives_id)                                            \
   MP_INTERPOSER spawner interposed_##name __asm__(#name);                                          \
   int interposed_##name(                                                                           \
@@ -61,8 +62,9 @@ DEFINE_SPAWN(posix_spawnp, MP_NEXT(posix_spawnp), true, true)
 DEFINE_SPAWN(pidfd_spawn, (spawner *)mp_next_symbol("pidfd_spawn"), false, false)
 DEFINE_SPAWN(pidfd_spawnp, (spawner *)mp_next_symbol("pidfd_spawnp"), true, false)
 
-// libc gives the shell this process's own environment, by calls that we cannot stand in for. So if
-// the shell cannot load the runtime, as after chroot(), that environment loses it for good.
+// libc passes this process's own environment to the shell, through internal calls that we cannot
+// interpose. So if the shell cannot load the runtime, as after chroot(), the runtime is removed
+// from `environ` permanently.
 static void prepare_shell(void) {
   const size_t size =
       mp_preload_removal_size((struct mp_exec_target){AT_FDCWD, "/bin/sh", false}, environ);
@@ -124,8 +126,9 @@ MP_UNRECORDED static int run_clone(void *start) {
   return status;
 }
 
-// A child with its own thread pointer cannot run our code, and one with no signal is a thread or a
-// helper. What the child needs goes on the top of its stack.
+// Wraps the child's function, to note its end. The wrapper's arguments go on top of the child's
+// stack. A child with its own thread pointer cannot run our code, and one with no exit signal is a
+// thread or a helper, so neither is wrapped.
 MP_INTERPOSER int clone(int (*function)(void *), void *stack, int flags, void *argument, ...) {
   va_list rest;
   va_start(rest, argument);

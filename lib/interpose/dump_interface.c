@@ -1,4 +1,4 @@
-// The public functions that both runtimes have.
+// The public functions that the linked and the preloaded runtime both export.
 
 #include "loader/next_symbol.h"
 #include "runtime/dump.h"

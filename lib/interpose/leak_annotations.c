@@ -46,7 +46,7 @@ static void bind_in(const struct link_map *module) {
   mp_bind_missing(module, offers, MP_COUNT(offers));
 }
 
-// The caller is in the module, so that stays loaded.
+// The calling thread is running the module's code, so the module stays loaded.
 static void bind_in_new_module(uintptr_t address) {
   const struct link_map *module = mp_loaded_object_at((const void *)address).map;
   if (module)

@@ -1,8 +1,9 @@
-// The calls that limit or lock a process's memory, which must not count ours.
+// Interposes getrlimit(), setrlimit(), prlimit() and mlockall(), so that the profiler's memory does
+// not count against the program's limits.
 #pragma once
 
 #include "base/compiler.h"
 
-// For syscall(). Returns false if the call is none of them, or is to be passed on as it is.
-// Otherwise `*result` and errno are as libc would leave them.
+// Handles one of those calls by its system call number. Returns false if the caller should pass the
+// call on unchanged. Otherwise it sets `*result` and errno as libc would.
 bool mp_limit_call(long number, const long arguments[4], long *result);

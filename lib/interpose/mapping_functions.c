@@ -33,7 +33,8 @@ static void add(struct mp_range range, bool is_anonymous, struct mp_caller calle
     mp_unseen_allocators_check_mapper(address);
 }
 
-// The kernel refuses a range that is not all in the address space.
+// Call before a range is unmapped. A range beyond the address space is ignored, since the kernel
+// will refuse it.
 static void take_away(struct mp_range range) {
   if (range.size > mp_excess((size_t)1 << MP_ADDRESS_BITS, range.start))
     return;
@@ -41,8 +42,8 @@ static void take_away(struct mp_range range) {
   mp_mappings_remove(range);
 }
 
-// A library may define mmap() on top of syscall(), as tcmalloc does. The outer call then adds its
-// mapping last, and so has the last word.
+// A library may implement mmap() with syscall(), as tcmalloc does, so that one mapping is seen
+// twice. The outer call records it last, and so its stack is the one that counts.
 struct call {
   mp_any_call *next;
   long number;
@@ -70,7 +71,7 @@ MP_UNRECORDED static long map(struct call call) {
   return start;
 }
 
-// The memory stays with the stack that first mapped it.
+// Remapped memory is still attributed to the stack that first mapped it.
 MP_UNRECORDED static long remap(struct call call) {
   const size_t size = (size_t)call.words[2];
   const long flags = call.words[3];

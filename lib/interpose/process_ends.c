@@ -1,4 +1,5 @@
-// The ways out of a process image that run no exit handlers. Each writes the profile first.
+// Interposes the functions that end a program image without running exit handlers: _exit(),
+// daemon() and the exec family. Each makes a dump first.
 
 #include "interpose/process_ends.h"
 
@@ -39,13 +40,14 @@ MP_INTERPOSER int daemon(int keep_directory, int keep_streams) {
   return result;
 }
 
-// A shell tries every folder of PATH, and need not pay for a dump each time.
+// A shell tries an exec in every folder of PATH, and should not pay for a dump each time.
 static bool is_missing(struct mp_exec_target target) {
   return !target.is_searched && MP_SYSTEM(newfstatat, target.folder, target.path,
                                           &(struct stat){.st_ino = 0}, AT_EMPTY_PATH) == -ENOENT;
 }
 
-// After vfork() the ledger is the parent's. Returns what mp_missing_note_start() did.
+// Makes the dump before an exec. A child of vfork() has no ledger of its own, so it instead adds
+// itself to its parent's pending children, and returns that slot. Otherwise the result is NULL.
 static uint32_t *prepare_exec(char *const *variables) {
   const bool is_parents = mp_runtime_started && !mp_runtime_owns_process();
   if (!mp_writer()->sees_children)
@@ -61,7 +63,8 @@ typedef char *const *list;
 #define BY_PATH(path) ((struct mp_exec_target){AT_FDCWD, path, false})
 #define BY_NAME(name) ((struct mp_exec_target){AT_FDCWD, name, true})
 
-// `call` is to pass on `adjusted`, which stands for `variables`. It returns only if it has failed.
+// The body of an exec function. `call` must pass `adjusted` as the environment, in place of
+// `variables`. It returns only if it has failed.
 #define AROUND_EXEC(target, variables, call)                                                       \
   const bool exists = !is_missing(target);                                                         \
   const list adjusted = exists ? MP_ENVIRONMENT_FOR(target, variables) : (variables);              \
@@ -124,8 +127,8 @@ MP_INTERPOSER int execveat(int folder, const char *path, list arguments, list va
                            arguments, variables, flags);
 }
 
-// libc's list forms do not pass through the ones above. They may run after vfork(), so the
-// arguments go on the stack.
+// libc's execl() and its variants do not call the functions above. They may run after vfork(), so
+// the argument array goes on the stack.
 #define DEFINE_LIST_EXEC(name, vector_form, environment)                                           \
   MP_INTERPOSER int name(const char *program, const char *first, ...) {                            \
     va_list rest;                                                                                  \

@@ -1,5 +1,6 @@
-// The calls by which a program changes what the runtime relies on: its clock, the system calls that
-// it may make, the names of threads, and which process it is.
+// Interposes the calls that change what the runtime relies on: the clock (setns), the allowed
+// system calls (seccomp), thread names, and the process's identity (raw forks). It also interposes
+// syscall(), and routes each call of interest to its handler.
 
 #include "interpose/children.h"
 #include "interpose/limit_functions.h"
@@ -29,7 +30,8 @@ MP_INTERPOSER int interposed_prctl(int, long, long, long, long) __asm__("prctl")
 
 #define NEXT_SYSCALL MP_NEXT_AS(mp_any_call *, "syscall")
 
-// A program may define setns() or prctl() on top of syscall(), so that does not call them by name.
+// A program may implement setns() or prctl() with syscall(). So our syscall() calls these static
+// functions and not the public names, which would recurse.
 static int enter_namespace(int descriptor, int kinds) {
   uint64_t before = mp_clock_before_jump();
   int result = (int)NEXT_SYSCALL(SYS_setns, descriptor, kinds, 0, 0, 0, 0);
@@ -56,7 +58,8 @@ MP_INTERPOSER pid_t _Fork(void) {
   return child;
 }
 
-// A child that shares our memory is about to exec, and its filter is not ours.
+// Registers a seccomp filter that is about to be installed. The filter of a vfork() child does not
+// apply to the process that owns this memory.
 static struct mp_filter *expect_filter(bool is_strict, long program) {
   if (!mp_runtime_owns_process())
     return NULL;
@@ -89,7 +92,7 @@ static int control(int option, long second, long third, long fourth, long fifth)
   if (!result && option == PR_SET_PTRACER)
     MP_STORE(mp_program_tracer, second);
   if (option == PR_SET_VMA && second == PR_SET_VMA_ANON_NAME && mp_runtime_started &&
-      (!result || errno == EINVAL)) // That is also the answer of a kernel that keeps no names.
+      (!result || errno == EINVAL)) // A kernel without names for mappings says EINVAL.
     mp_mappings_name((struct mp_range){(uintptr_t)third, (size_t)fourth}, (const char *)fifth);
   return result;
 }

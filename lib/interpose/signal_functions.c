@@ -1,4 +1,5 @@
-// The functions through which a program would see or displace our signal handlers and stack.
+// Interposes the functions through which a program would see or replace the runtime's signal
+// handlers and alternate signal stack.
 
 #include "loader/next_symbol.h"
 #include "runtime/signal_stack.h"

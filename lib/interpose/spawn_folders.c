@@ -7,12 +7,12 @@
 #include <fcntl.h>
 #include <limits.h>
 
-enum { PLACES = 8 };
+enum { PLACES = 8 }; // Few sets of actions with a chdir exist at a time. Further ones go untracked.
 
 static const posix_spawn_file_actions_t *owners[PLACES];
 static struct change {
   int folder;
-  char path[PATH_MAX]; // From there.
+  char path[PATH_MAX]; // Relative to `folder`.
 } changes[PLACES];
 
 static struct change *find(const posix_spawn_file_actions_t *actions) {

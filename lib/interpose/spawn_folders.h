@@ -1,11 +1,14 @@
-// Knows to which folder the file actions of posix_spawn() change, since a relative program name is
-// found from there. The actions are opaque, so this stands in for the functions that add them.
+// Tracks the working directory that the file actions of posix_spawn() give to the child, since a
+// relative program name is looked up there. The actions are opaque, so the functions that add them
+// are interposed.
 //
-// Ordering: an entry is claimed by an exchange on its word in `owners`, which acquires the store
-//           that released it. Only the owner of those actions uses the rest.
+// Ordering:  an entry is claimed by a compare-and-swap on its word in `owners`, which pairs with
+//            the releasing store that freed it. Only the thread that owns the actions uses the
+//            entry.
 #pragma once
 
 #include <spawn.h>
 
-// A descriptor for the caller to close, or AT_FDCWD if no change of folder is known.
+// Returns a descriptor of that directory, which the caller must close, or AT_FDCWD if no change of
+// directory is known.
 int mp_spawn_folder_open(const posix_spawn_file_actions_t *actions);

@@ -1,6 +1,6 @@
 #include "ledger/reading.h"
 
-// A row whose guests keep departing is taken as it is after this many tries.
+// If shards keep being removed while an entry is read, the sum of the last try is accepted.
 enum { TRIES = 100 };
 
 static const struct mp_shard *shard_at(const struct mp_ledger_view *view, mp_ref ref) {
@@ -119,6 +119,7 @@ struct mp_heap_size mp_heap_size_with_inherited(const struct mp_ledger_view *vie
   return size;
 }
 
+// One step of an insertion sort, in descending order of `bytes`.
 #define RANK(list, entry)                                                                          \
   for (size_t place = count; place-- && (entry).bytes > (list)[place].bytes;) {                    \
     if (place + 1 < count)                                                                         \

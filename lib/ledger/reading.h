@@ -1,26 +1,28 @@
-// Reads the parts of a ledger that are spread over several places, while threads may be writing.
+// Reads figures that are spread over several objects of a ledger, such as a stack's total over all
+// threads, while those threads may be writing.
 //
-// Invariant: it reads only inside the view, and ends, whatever the ledger holds. Each step over a
-//            list is taken from `*steps`, and a list is cut short when those run out.
+// Invariant: whatever the ledger contains, these functions terminate and read only inside the view.
+//            Each list node visited uses up one of `*steps`, and a list is cut short at zero.
 // Context:   freestanding; runs in signal handlers and in the tool.
 #pragma once
 
 #include "ledger/layout.h"
 
-// Adds all of the row's tallies to `sum`, which is whole, and with `live_scan_number` its survey.
+// Adds the entry's own tally and all its shards to `sum`, which must be a full-sized tally. If
+// `live_scan_number` is not 0, it also adds the results of that live-block scan.
 void mp_stack_entry_add_up(const struct mp_ledger_view *view, const struct mp_stack_entry *entry,
                            int64_t peak, uint32_t live_scan_number, struct mp_tally *sum,
                            size_t *steps);
 
-// The same for one figure, with no second try.
+// Returns the entry's live bytes. It does not retry if a shard is removed meanwhile.
 int64_t mp_stack_entry_live_bytes(const struct mp_ledger_view *view,
                                   const struct mp_stack_entry *entry, size_t *steps);
 
-// Fills in `depth` frames, which is the row's. Those that cannot be found are 0.
+// Copies the entry's `depth` frames into `frames`. A frame that cannot be read becomes 0.
 void mp_stack_entry_frames(const struct mp_ledger_view *view, mp_ref entry, size_t depth,
                            uint64_t *frames);
 
-// For a row that this process made.
+// Returns the innermost frame of an entry that this process has made, or 0 if it has no frames.
 uint64_t mp_stack_entry_innermost_frame(const struct mp_ledger_view *view, mp_ref entry);
 
 struct mp_heap_size {
@@ -29,19 +31,22 @@ struct mp_heap_size {
   int64_t rounding, inherited_freed;
 };
 
+// Adds up the thread totals of one heap.
 struct mp_heap_size mp_heap_size_now(const struct mp_ledger_view *view,
                                      const struct mp_heap_totals *heap, size_t *steps);
 
-// Of all that is live in malloc's heap, with the blocks from before a fork.
+// Returns the size of malloc's heap, including the blocks inherited at a fork.
 struct mp_heap_size mp_heap_size_with_inherited(const struct mp_ledger_view *view, size_t *steps);
 
-// Put their argument in its place among the largest, if it has one.
+// Each of these inserts its last argument into a top-N list that is sorted by bytes, if it is large
+// enough. The smallest item drops out.
 void mp_rank_share(struct memprof_moment *moment, struct memprof_share share);
 void mp_rank_named(struct memprof_named largest[MP_NAMED_CAPACITY],
                    const struct memprof_named *named);
 void mp_rank_thread(struct memprof_thread busiest[MP_BUSIEST_THREADS],
                     struct memprof_thread thread);
 
+// Uses up one step. Returns false if none is left.
 static inline bool mp_take_step(size_t *steps) { return *steps ? --*steps, true : false; }
 
 static inline struct mp_thread_totals *mp_thread_totals_at(const struct mp_ledger_view *view,

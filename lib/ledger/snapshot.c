@@ -4,12 +4,14 @@
 #include "ledger/reading.h"
 #include "ledger/snapshot_resident.h"
 
+// The most empty histogram buckets in one profile, which keeps a sparse ledger from filling a disk.
 #define ZERO_BUCKET_LIMIT ((size_t)1 << 28)
 
-// By row number less 1.
+// A stack has one entry for each thread name, called its *parts*. This array links them. It is
+// indexed by the entry's number minus 1.
 struct mp_snapshot_entry {
-  mp_ref ref;              // 0 if it is left out.
-  uint32_t next_part : 31; // The number of the stack's next row, which is higher.
+  mp_ref ref;              // 0 if the entry is left out.
+  uint32_t next_part : 31; // The number of the stack's next entry, which is higher, or 0.
   uint32_t is_first : 1;
 };
 
@@ -24,7 +26,8 @@ static const struct mp_stack_entry *entry_at(const struct mp_ledger_view *view, 
   return mp_ledger_check(view, ref, MP_WITH_TALLY(struct mp_stack_entry, view));
 }
 
-// NULL unless it is there with its path, whose size is read once.
+// Returns NULL unless the segment and its path are inside the ledger. The path's size is read only
+// once, since the process may change it.
 static const struct mp_listed_segment *segment_at(const struct mp_ledger_view *view, mp_ref ref,
                                                   size_t *path_size) {
   const struct mp_listed_segment *segment = mp_ledger_check(view, ref, sizeof *segment);
@@ -97,7 +100,7 @@ static bool has_live_scan(const struct mp_snapshot *snapshot, const struct mp_ex
          MP_LOAD(extras->live_scan_number) == snapshot->live_scan_number;
 }
 
-// All but the tally.
+// Returns the entry's fields, leaving `tally` uninitialized.
 static struct frozen_entry describe(const struct mp_snapshot *snapshot, size_t index) {
   const struct mp_stack_entry *entry = entry_at(snapshot->view, snapshot->entries[index].ref);
   struct frozen_entry result;
@@ -157,14 +160,14 @@ static void figures_at(void *context, size_t index, struct mp_mib *mib,
   mp_tally_report(&sum, snapshot->view->counting, mib, figures);
 }
 
-// Goes through the rows of the stacks that have several.
+// Yields the next part of the stacks that have several. `number` must count up from 0.
 static void part_at(void *context, size_t number, struct memprof_part *part, struct mp_mib *mib,
                     struct memprof_context *figures) {
   struct mp_snapshot *snapshot = context;
   const struct mp_snapshot_entry *entries = snapshot->entries;
   if (!number)
     snapshot->part_entry = snapshot->next_part = 0;
-  while (!snapshot->next_part) { // `part_entry` is the number of the stack's first row.
+  while (!snapshot->next_part) { // `part_entry` is the number of the stack's first entry.
     size_t index = snapshot->part_entry++;
     snapshot->next_part = entries[index].is_first && entries[index].next_part ? index + 1 : 0;
   }
@@ -179,7 +182,8 @@ static void part_at(void *context, size_t number, struct memprof_part *part, str
                                 .thread_name = describe(snapshot, index).thread_name};
 }
 
-// Adds the piece at `*place` if it is the wanted one, and moves on.
+// Adds the piece at `*place` if it covers the current buckets. Advances `*place` unless the piece
+// is for later buckets.
 static void add_piece(struct mp_snapshot *snapshot, mp_ref *place) {
   const struct mp_histogram_piece *piece = mp_ledger_check(snapshot->view, *place, sizeof *piece);
   if (!piece || MP_LOAD(piece->first) > snapshot->buckets.first)
@@ -225,13 +229,13 @@ static struct memprof_holder retainer_at(void *context, size_t index) {
                              : (struct memprof_holder){.kind = MEMPROF_HOLDER_OTHER};
 }
 
-// What the histograms of the rows that are still to come may have.
+// What is left for the histograms of the remaining entries.
 struct allowance {
   size_t pieces, zero_buckets;
   bool is_exceeded;
 };
 
-// Returns its size, or 0 if it does not fit.
+// Charges the histogram to `allowance`. Returns its number of buckets, or 0 if it does not fit.
 static size_t admit_histogram(const struct mp_ledger_view *view,
                               const struct mp_histogram *histogram, struct allowance *allowance) {
   const size_t size = mp_min(MP_LOAD(histogram->size), MP_BUCKET_LIMIT);
@@ -255,7 +259,7 @@ static void freeze(const struct mp_snapshot *snapshot, size_t index, const struc
   const struct mp_stack_entry *entry = entry_at(snapshot->view, snapshot->entries[index].ref);
   const struct mp_extras *extras = extras_of(snapshot, index);
   size_t size = 0;
-  if (extras) { // The longer of the two decides.
+  if (extras) { // The longer of the entry's two histograms decides the size.
     const bool is_live_scan_longer =
         has_live_scan(snapshot, extras) &&
         MP_LOAD(extras->live_scan_histogram.size) > MP_LOAD(extras->histogram.size);
@@ -268,8 +272,9 @@ static void freeze(const struct mp_snapshot *snapshot, size_t index, const struc
   mp_move(frozen_at(snapshot, index), &frozen, MP_WITH_TALLY(struct frozen_entry, snapshot->view));
 }
 
-// From the newest to the oldest, so a stack's first row comes after its others. Until then its
-// entry holds the list of those. The numbers must count down, so no row is taken twice.
+// Visits the entries from newest to oldest, so a stack's first entry is visited after its other
+// parts. Until then, the first entry's slot collects the list of those parts. The numbers must
+// count down by one, so that a damaged list cannot yield an entry twice.
 static void gather_entries(struct mp_snapshot *snapshot, const struct mp_heap_plan *plan,
                            struct allowance allowance, struct memprof_moment *last) {
   struct mp_snapshot_entry *entries = snapshot->entries;
@@ -311,7 +316,7 @@ static void gather_entries(struct mp_snapshot *snapshot, const struct mp_heap_pl
       FOR_EACH_PART(part, snapshot, index) { snapshot->source.part_count++; }
 }
 
-// The oldest comes first, which is the program's.
+// Lists the segments oldest first, so that the executable's come first.
 static void gather_segments(struct mp_snapshot *snapshot, const struct mp_snapshot_plan *plan,
                             struct mp_segment *segments) {
   struct mp_segment *const end = segments + plan->segment_count, *first = end;
@@ -385,7 +390,7 @@ static void gather_peak(struct mp_snapshot *snapshot, const struct mp_heap_total
           snapshot->source.moment_count * sizeof *snapshot->moments);
 }
 
-// Returns the rest of the workspace.
+// Takes the snapshot of heap number `index`. Returns the unused rest of the workspace.
 static char *take_heap(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
                        const struct mp_snapshot_plan *whole, size_t index, char *workspace,
                        uint64_t now) {
@@ -394,7 +399,7 @@ static char *take_heap(struct mp_snapshot *snapshot, const struct mp_ledger_view
   snapshot->view = view;
   snapshot->is_empty = true;
   snapshot->live_scan_number = has_live_scan ? MP_LOAD(view->header->live_scan_number) : 0;
-  // Enough for every guest twenty times. A pool has none.
+  // Enough steps to visit every shard twenty times. A pool has no shards.
   snapshot->steps = (index ? plan->entry_count : whole->ledger_size / 8) + MP_MIB;
   snapshot->entries = (struct mp_snapshot_entry *)workspace;
   workspace += plan->entry_count * sizeof *snapshot->entries;
@@ -446,7 +451,8 @@ void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view 
   gather_threads(snapshot);
 }
 
-// A pool's profile says the same of the process as the one around it. Every block is recorded.
+// A pool's profile copies what the enclosing profile says about the process. Pools are never
+// sampled, and have no leak scan.
 static void conclude_pool(struct mp_snapshot *pool, const struct mp_snapshot *whole) {
   const uint64_t own_flags = MEMPROF_RUN_LIVES_MISSING | MEMPROF_RUN_DAMAGED,
                  of_malloc = MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_SPLIT_ACCESSES |
@@ -505,7 +511,7 @@ bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
   run->flags |= run->end == MEMPROF_END_NONE ? MEMPROF_RUN_UNFINISHED
                 : is_over                    ? 0
                                              : MEMPROF_RUN_REPLACED;
-  // The last outranks a snapshot that the tool was sampling at the same moment.
+  // The final profile must outrank a snapshot that the collector was taking at the same moment.
   run->sequence = MP_FETCH_ADD(header->run.sequence, 1) + 1 + ((uint64_t)is_over << 32);
   if (run->marking != MEMPROF_MARKING_DONE)
     snapshot->source.retainer_count = 0;

@@ -1,17 +1,21 @@
-// Makes a profile of a ledger: the one routine for that, in a process and in the tool.
+// Turns a ledger into a profile. The process and the collector both use this routine.
 //
-// It changes no figure and waits for nobody. A frozen snapshot has its own copy of the figures. Any
-// other reads them while the profile is written, and is right only if nobody is recording.
+// Call mp_snapshot_prepare(), mp_snapshot_take() and mp_snapshot_conclude(), and then pass
+// `snapshot.source` to a writer such as mp_raw_write().
 //
-// Invariant: the ledger is input. Whatever it holds, this stays inside it and the workspace, and
-//            takes time and gives output in proportion to its size.
+// Taking a snapshot changes no recorded figure and waits for no thread. A *frozen* snapshot copies
+// the figures. An unfrozen one needs less memory, but reads the ledger while the profile is
+// written, and so is right only if nothing is recorded meanwhile.
+//
+// Invariant: the ledger is untrusted. Whatever it contains, this code stays inside the ledger and
+//            the workspace, and its time and output are in proportion to the ledger's size.
 // Context:   freestanding; safe in a signal handler.
 #pragma once
 
 #include "format/depth_limit.h"
 #include "ledger/layout.h"
 
-// Far above what a process lists.
+// Bounds the work on a damaged ledger. Real processes have far fewer segments.
 enum { MP_SEGMENT_LIMIT = 1 << 20 };
 
 struct mp_heap_plan {
@@ -20,10 +24,11 @@ struct mp_heap_plan {
   uint32_t entry_count;
 };
 
+// What a snapshot will include. It fixes the size of the workspace while the ledger keeps growing.
 struct mp_snapshot_plan {
-  size_t ledger_size; // What the reader knows it to be at most.
-  // A histogram's runs of zeros take no room in the ledger, so they have a limit of their own,
-  // which the reader may lower. A histogram that does not fit is left out.
+  size_t ledger_size; // An upper bound that the caller trusts.
+  // Empty histogram buckets take room in the profile but none in the ledger, so they need their own
+  // limit. The caller may lower it. A histogram that exceeds it is left out.
   size_t zero_bucket_limit;
   mp_ref newest_segment;
   size_t segment_count, paths_size, resident_stack_count, heap_count;
@@ -31,13 +36,14 @@ struct mp_snapshot_plan {
   bool is_frozen;
 };
 
-// Of one book. That of malloc's has the pools' in its workspace.
+// The snapshot of one heap. The snapshots of pools lie in the workspace of malloc's snapshot.
 struct mp_snapshot {
   struct mp_profile_source source;
   struct memprof_run run;
   bool is_empty;
   struct memprof_moment moments[MP_TIMELINE_CAPACITY + 1];
 
+  // The rest is private to snapshot.c and snapshot_resident.c.
   const struct mp_ledger_view *view;
   struct mp_snapshot_entry *entries;
   char *frozen;
@@ -66,10 +72,11 @@ struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, s
 size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
                                   const struct mp_snapshot_plan *plan);
 
-// `workspace` has that size. `now` is in the process's time. The last moment has no resident size.
+// `workspace` must have mp_snapshot_workspace_size() bytes. `now` is in milliseconds since the
+// process started. The caller must fill in the resident size of the timeline's last moment.
 void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
                       const struct mp_snapshot_plan *plan, void *workspace, uint64_t now);
 
-// Call once the run's end is filled in: gives it the flags and the sequence number that follow.
-// Returns false if there is nothing worth a file.
+// Call this once `snapshot->run.end` is final. It derives the flags from that, and assigns the
+// sequence number. Returns false if the profile has too little in it to be written.
 bool mp_snapshot_conclude(struct mp_snapshot *snapshot);

@@ -28,7 +28,7 @@ void mp_tally_clear(struct mp_tally *tally, enum mp_counting counting) {
 
 static bool has_lives(const struct mp_tally *tally) { return tally->alloc_cpu_id != NO_CPU; }
 
-// What a hostile ledger holds may overflow.
+// The figures in an untrusted ledger may overflow, which must not be undefined behaviour.
 static int64_t wrapping_sum(int64_t left, int64_t right) {
   return (int64_t)((uint64_t)left + (uint64_t)right);
 }
@@ -44,7 +44,8 @@ static void merge_lives(struct mp_tally *tally, const struct mp_tally *other,
                         enum mp_counting counting) {
   const bool is_later = !has_lives(tally) || other->dealloc_timestamp >= tally->dealloc_timestamp;
   const struct mp_tally *earlier = is_later ? tally : other, *later = is_later ? other : tally;
-  // Where the two sequences meet, the last block of each stands for its side.
+  // These three counts compare each block with the one freed before it. Where two tallies are
+  // joined, the last block of each is compared.
   const uint64_t overlaps = later->alloc_timestamp < earlier->dealloc_timestamp;
   const uint64_t same_alloc_cpu = later->alloc_cpu_id == earlier->alloc_cpu_id;
   const uint64_t same_dealloc_cpu = later->dealloc_cpu_id == earlier->dealloc_cpu_id;
@@ -60,7 +61,7 @@ static void merge_lives(struct mp_tally *tally, const struct mp_tally *other,
 
 static int64_t higher(int64_t left, int64_t right) { return left > right ? left : right; }
 
-// With the peak that no release has ended yet, and with the lower bound filled in.
+// Returns the tally's own peak, including a peak that is still in progress, with `lower_bound` set.
 static struct mp_own_peak own_peak_of(const struct mp_tally *tally) {
   struct mp_own_peak own = tally->own_peak;
   const int64_t live = tally->live_bytes;
@@ -72,7 +73,8 @@ static struct mp_own_peak own_peak_of(const struct mp_tally *tally) {
   return own;
 }
 
-// The two peaks may have come at once, or one after the other.
+// The two peaks may or may not have coincided, so their sum is an upper bound and the larger one a
+// lower bound.
 static struct mp_own_peak own_peak_of_both(struct mp_own_peak first, struct mp_own_peak second) {
   if (!first.bytes && !first.went_negative)
     return second;

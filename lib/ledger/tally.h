@@ -1,11 +1,14 @@
-// A tally: totals of the blocks from one stack, as one writer has seen them.
+// A *tally* holds the totals for the blocks of one call stack, as seen by one writing thread. No
+// two threads write the same tally, so malloc and free need no atomic operations.
 //
-// A block is added to a tally of the thread that allocates it, and taken from one of the thread
-// that frees it. So a tally's live figures may be negative; the sum for a stack never is.
+// A block is added to a tally of the allocating thread, and subtracted from a tally of the freeing
+// thread. So one tally's live figures may be negative, but the sum for a stack never is.
 //
-// Invariant: all but the lives is up to date for live blocks too. Lives are added at a release.
-// Ordering:  the store of `peak_seen` releases the peak's figures to mp_tally_merge(), and comes
-//            before the change of the live ones. Otherwise a reader may see operations in part.
+// Invariant: sizes and counts include live blocks. A block's *life* (its lifetime, CPUs and
+//            accesses) is added only when it is freed, or by a live-block scan.
+// Ordering:  the releasing store of `peak_seen` publishes the peak's figures to mp_tally_merge(),
+//            and precedes the change of the live figures. Apart from that, a reader may see an
+//            operation half done.
 // Context:   freestanding; runs inside malloc and in the tool.
 #pragma once
 
@@ -14,7 +17,8 @@
 
 #include <memprof/extension_format.h>
 
-// Each has the name of a MemInfoBlock's field: FIELD(name, bits, merge rule).
+// X-macros for the fields that are named after those of LLVM's MemInfoBlock: FIELD(name, bits,
+// merge rule).
 #define MP_SIZE_FIELDS(FIELD)                                                                      \
   FIELD(alloc_count, 64, SUM)                                                                      \
   FIELD(total_size, 64, SUM)                                                                       \
@@ -45,7 +49,7 @@
   FIELD(min_lifetime_access_density, 32, MIN)                                                      \
   FIELD(max_lifetime_access_density, 32, MAX)
 
-// Each has the name of a field of memprof_context, and adds up.
+// X-macros for the figures that are named after fields of memprof_context. They merge by addition.
 #define MP_TALLIED_FIGURES(FIGURE)                                                                 \
   FIGURE(live_bytes)                                                                               \
   FIGURE(live_blocks)                                                                              \
@@ -57,6 +61,7 @@
 
 #define MP_SPLIT_FIGURES(FIGURE) FIGURE(reads) FIGURE(writes) FIGURE(touched_bytes)
 
+// Whether memory accesses are counted, and if so whether reads and writes are counted separately.
 enum mp_counting { MP_COUNTS_NOTHING, MP_COUNTS_ACCESSES, MP_COUNTS_SPLIT };
 
 static inline enum mp_counting mp_counting_in(uint64_t run_flags) {
@@ -65,20 +70,24 @@ static inline enum mp_counting mp_counting_in(uint64_t run_flags) {
                                                      : MP_COUNTS_ACCESSES;
 }
 
-// The most live bytes that a tally has had, and when; see MEMPROF_OWN_PEAK_FIGURES. A peak ends at
-// a release, so it is noted only then, and `live_bytes` may be above `bytes`.
+// The most live bytes that this tally has had, and when; see MEMPROF_OWN_PEAK_FIGURES. The peak is
+// updated only when a block is freed, so the tally's `live_bytes` may be above `bytes`.
 struct mp_own_peak {
   int64_t bytes; // In a sum of several tallies, an upper bound.
   uint64_t last_tick, first_tick, peak_first_tick, peak_last_tick;
-  int64_t lower_bound;    // Only in such a sum.
-  uint32_t clock;         // Zero in such a sum, and until the first allocation.
-  uint32_t went_negative; // It freed another tally's blocks, so no tally's peak is a lower bound.
+  int64_t lower_bound; // Set only in a sum of several tallies.
+  uint32_t clock;      // 0 in a sum, and before the first allocation.
+  // Another tally's blocks were freed here, so no single tally's peak is a lower bound for the
+  // stack.
+  uint32_t went_negative;
 };
 
-// It ends before the fields that are not counted: see mp_tally_size().
+// In the ledger, a tally is cut off before the access fields that are not counted. See
+// mp_tally_size().
 struct mp_tally {
-  // `peak_*` were the live figures at the heap's peak when that was `peak_seen`. If the peak has
-  // risen since, the live figures have not changed since, and so they are the ones at the peak.
+  // The figures at the heap's peak are copied lazily. `peak_bytes` and `peak_blocks` are valid if
+  // the heap's peak is still `peak_seen`. Otherwise this tally has not changed since the newer
+  // peak, and its live figures are the ones at that peak.
   int64_t peak_seen;
 #define MP_FIGURE(name) int64_t name;
 #define MP_FIELD(name, bits, rule) uint##bits##_t name;
@@ -101,15 +110,17 @@ static inline size_t mp_tally_size(enum mp_counting counting) {
 
 void mp_tally_clear(struct mp_tally *tally, enum mp_counting counting);
 
-// Adds `other` as it is when the heap's peak is `peak`. The "last block" comes from the later side.
+// Adds `other` to `tally`. `peak` is the heap's current peak. The fields that describe the last
+// freed block come from the tally that freed one later.
 void mp_tally_merge(struct mp_tally *tally, const struct mp_tally *other, int64_t peak,
                     enum mp_counting counting);
 
-// `tally` is whole. It fills in `mib`, and the figures of `context`.
+// Converts a full-sized tally into `mib` and the figures of `context`.
 void mp_tally_report(const struct mp_tally *tally, enum mp_counting counting, struct mp_mib *mib,
                      struct memprof_context *context);
 
-// Call before the live figures change.
+// Saves the live figures as those at the heap's `peak`, if that is new. Call it before changing
+// them.
 MP_INLINE void mp_tally_settle(struct mp_tally *tally, int64_t peak) {
   if (MP_UNLIKELY(tally->peak_seen != peak)) {
     tally->peak_bytes = tally->live_bytes;
@@ -119,7 +130,7 @@ MP_INLINE void mp_tally_settle(struct mp_tally *tally, int64_t peak) {
   }
 }
 
-// After the block's life has been added.
+// Adds a block's reads and writes. Call it after mp_tally_add_life().
 MP_INLINE void mp_tally_add_split(struct mp_tally *tally, uint64_t reads, uint64_t writes,
                                   uint64_t touched_bytes) {
 #define MP_ADD(name) tally->name += (int64_t)name;
@@ -137,7 +148,7 @@ MP_INLINE void mp_tally_add_split(struct mp_tally *tally, uint64_t reads, uint64
           value, (__typeof__((tally)->max_##name))UINT64_MAX);                                     \
   } while (0)
 
-// Adds a new block that stands for `weight` like it.
+// Adds a new block. With sampling, it represents `weight` blocks of its size.
 MP_INLINE void mp_tally_add_block(struct mp_tally *tally, uint64_t size, uint64_t weight) {
   MP_WIDEN(tally, size, size);
   tally->alloc_count += weight;
@@ -146,8 +157,8 @@ MP_INLINE void mp_tally_add_block(struct mp_tally *tally, uint64_t size, uint64_
   tally->live_blocks += (int64_t)weight;
 }
 
-// Call after each mp_tally_add_block(). The writer's clock, which is not 0, has counted `tick`
-// allocations with this one.
+// Call after each mp_tally_add_block(). `clock` identifies the writer's allocation counter, and is
+// not 0. `tick` is that counter's value, including this allocation.
 MP_INLINE void mp_tally_note_tick(struct mp_tally *tally, uint32_t clock, uint64_t tick) {
   if (MP_UNLIKELY(!tally->own_peak.clock)) {
     tally->own_peak.first_tick = tick;
@@ -156,7 +167,7 @@ MP_INLINE void mp_tally_note_tick(struct mp_tally *tally, uint32_t clock, uint64
   tally->own_peak.last_tick = tick;
 }
 
-// Takes away a block that stands for `weight` like it. `tick` is the writer's latest.
+// Subtracts a freed block that represents `weight` blocks. `tick` is the writer's allocation count.
 MP_INLINE void mp_tally_remove_block(struct mp_tally *tally, uint64_t size, uint64_t weight,
                                      uint64_t tick) {
   struct mp_own_peak *own = &tally->own_peak;
@@ -186,7 +197,7 @@ MP_INLINE uint32_t mp_saturated(uint64_t value) {
   return MP_UNLIKELY(value > UINT32_MAX) ? UINT32_MAX : (uint32_t)value;
 }
 
-// The fence keeps it a branch, which costs less than a choice between two values.
+// The fence makes the compiler emit a branch, which is cheaper here than a conditional move.
 MP_INLINE void mp_add_saturating(uint32_t *count, uint64_t amount) {
   if (MP_UNLIKELY(__builtin_add_overflow(*count, amount, count))) {
     MP_SIGNAL_FENCE();
@@ -200,6 +211,7 @@ MP_INLINE uint64_t mp_quotient(uint64_t dividend, uint64_t divisor) {
                                                  : (uint32_t)dividend / (uint32_t)divisor;
 }
 
+// Adds a block's lifetime, CPUs and accesses.
 MP_INLINE void mp_tally_add_life(struct mp_tally *tally, const struct mp_block_life *block,
                                  uint64_t weight, enum mp_counting counting) {
   const uint64_t lifetime = block->dealloc_time - block->alloc_time;

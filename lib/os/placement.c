@@ -52,7 +52,7 @@ static bool is_image_taken(struct mp_placement *self, unsigned image) {
   return name_file(self, self->aside_path, image) && exists(self, self->aside_path);
 }
 
-// A free number after a taken one, by doubling and then halving.
+// Finds a free N for PREFIX.PID.N right after a taken one, by exponential and then binary search.
 static unsigned free_image(struct mp_placement *self) {
   unsigned taken = 0, free = 1;
   for (; free < MP_IMAGE_LIMIT && is_image_taken(self, free); free *= 2)
@@ -68,7 +68,7 @@ static int move(const struct mp_placement *self, const char *from, const char *t
   return (int)-MP_SYSTEM(renameat2, self->folder, from, self->folder, to, flags);
 }
 
-// Some file systems know no flags.
+// Some file systems lack RENAME_NOREPLACE. There, a check before the rename has to do.
 static int move_to_free_name(const struct mp_placement *self, const char *from, const char *to) {
   int error = move(self, from, to, RENAME_NOREPLACE);
   return error != EINVAL ? error : exists(self, to) ? EEXIST : move(self, from, to, 0);
@@ -83,7 +83,7 @@ static int move_aside(struct mp_placement *self, const char *path) {
   return error;
 }
 
-// Another process with this id may have set it aside.
+// Deletes this process's previous profile if another process with the same id has renamed it.
 static void remove_last_file(struct mp_placement *self) {
   for (unsigned image = self->last_file.modified ? free_image(self) - 1 : 0; image; image--)
     if (name_file(self, self->aside_path, image) &&
@@ -93,7 +93,8 @@ static void remove_last_file(struct mp_placement *self) {
     }
 }
 
-// From `other_path`. Whatever a swap brings back is looked at afterwards, so nothing can slip in.
+// Renames `other_path` to `path`. An existing file is exchanged atomically and examined afterwards,
+// so that a file which another process puts there meanwhile is never overwritten.
 static int swap_in(struct mp_placement *self) {
   int error = ENOENT;
   for (int races = 0; error == ENOENT && races < RACES_LOST_LIMIT; races++) {
@@ -126,7 +127,8 @@ static void name_temporary_file(struct mp_placement *self) {
             mp_hash_word(mp_clock_date(), (uintptr_t)self));
 }
 
-// Its mode is 0 unless the next profile replaces it.
+// Returns the status of the file that the next profile will replace. The mode is 0 if there is
+// none.
 static struct stat status_of_last_file(const struct mp_placement *self) {
   struct stat status = {.st_mode = 0};
   if (mp_placement_is_last_file(self, self->path))
@@ -209,7 +211,7 @@ static int write_in_place(struct mp_placement *self, mp_producer *produce, void 
 int mp_placement_write(struct mp_placement *self, mp_producer *produce, void *context) {
   if (!mp_placement_name(self))
     return ENAMETOOLONG;
-  // With no such file, a call that is allowed fails in its own way.
+  // Probe for renameat2 with empty names. If the call is allowed, it fails with ENOENT.
   const int refusal = move(self, "", "", 0);
   const bool can_rename = refusal != ENOSYS && refusal != EPERM &&
                           mp_sandbox_allows(SYS_unlinkat, NULL) &&

@@ -1,12 +1,14 @@
-// Puts a process's profile into its file, PREFIX.PID, for the runtime and for the tool.
+// Writes a profile into its file, PREFIX.PID, atomically and without destroying another process's
+// profile. The runtime and the collector both use it.
 //
-// Whatever else has that name is set aside as PREFIX.PID.1, .2 and so on: the profile of an earlier
-// image, or of a process with the same id, even one that is writing at the same moment.
+// A process replaces its own earlier profile. Any other file with that name is renamed to
+// PREFIX.PID.1, .2 and so on. It may be from before an exec, or from another process with the same
+// id, even one that is writing at the same moment.
 //
-// Invariant: a file under such a name is whole, since a new one is written beside it and swapped
-// in.
-//            Only in a sandbox that forbids renaming is it written in place. No link is followed.
-//            A profile keeps the mode and group of the process's last one.
+// Invariant: a file with such a name is complete, because it is written under a temporary name and
+//            then renamed. It is written in place only in a sandbox that forbids renaming. No
+//            symbolic link is followed. A new profile keeps the mode and group of the one it
+//            replaces.
 // Context:   safe in a signal handler. No descriptor stays open.
 #pragma once
 
@@ -14,13 +16,13 @@
 
 #include <limits.h>
 
-// Tells a file from all others that have had its name. All zeros is none.
+// Distinguishes a file from others that have had the same name. All zeros means no file.
 struct mp_file_stamp {
   uint64_t inode, size, modified;
 };
 
 struct mp_placement {
-  int folder; // What a relative prefix starts from.
+  int folder; // The directory descriptor that a relative prefix starts from.
   const char *prefix, *suffix;
   int process_id;
   struct mp_file_stamp last_file; // The process's last profile, which the next replaces.
@@ -33,7 +35,8 @@ typedef int mp_producer(int descriptor, void *context);
 // Fills in `path`. Returns false if the name is too long.
 bool mp_placement_name(struct mp_placement *placement);
 
-// Returns 0 or an errno value. It may produce more than once.
+// Writes the profile, and updates `last_file`. It may call `produce` more than once. Returns 0 or
+// an errno value.
 int mp_placement_write(struct mp_placement *placement, mp_producer *produce, void *context);
 
 // Renames the last profile to PREFIX.PID.N, so that the next program image can use the plain name.

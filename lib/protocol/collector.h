@@ -1,20 +1,23 @@
-// How a process gets a ledger from the tool, which then holds it, and how the two talk.
+// The protocol between a profiled process and the *collector*: the server in `memprof run` or
+// `memprof attach` that shares the process's ledger and writes its profile.
 //
-// The variable MP_COLLECTOR_VARIABLE is UID.FILTERS.NAME.KEY.PREFIX: the tool's user, how many
-// seccomp filters it has, its abstract socket, the number that admits a process, and where it
-// writes. A process connects, sends a greeting, and gets a message with two descriptors: the
-// ledger, and the beacon, which is a page that it can only read. If it wants a plan, a second
-// message has that, or one byte if there is none. The one message for an attached process has its
-// plan too.
+// Connecting. The environment variable MP_COLLECTOR_VARIABLE is UID.FILTERS.NAME.KEY.PREFIX: the
+// collector's user, its number of seccomp filters, its abstract socket, a secret that admits a
+// process, and the prefix of its files. A process connects and sends an mp_greeting. The reply has
+// two descriptors: the ledger, and the read-only liveness page. If the process wants a detour plan,
+// a second reply has the plan, or a single byte if there is none. An attached process gets the
+// descriptors and the plan in one message.
 //
-// A request: the process raises `asked` and wakes the beacon's doorbell. The tool answers in
-// `gathered` once it has read what it needs, and in `served` once that is written. A look is asked
-// for in the same way, by counters of its own.
+// Requests go through the ledger's mp_requests. The process increments `asked`, and wakes the futex
+// in the liveness page. The collector copies that number to `gathered` once it has read the ledger,
+// and to `served` once it has written the file. RSS polls use `polls_asked` and `polls_taken` in
+// the same way.
 //
-// A process stops waiting once the tool seems to be stopped. For a request, it says so in
-// `abandoned`. For its ledger or plan, it sends a second message and shuts down its reading side,
-// so that the tool's message either arrives or fails. It then fills the socket's backlog, so that
-// later processes are refused at once until the tool runs again.
+// A stopped collector must not stall the process. If the heartbeat stops during a request, the
+// process stores the request's number in `abandoned` and continues. If no reply to its greeting
+// arrives, the process sends one more byte and shuts down its reading side, so that the reply
+// either has arrived or fails. It then fills the socket's backlog, so that later processes are
+// refused at once until the collector runs again.
 #pragma once
 
 #include "ledger/layout.h"
@@ -27,28 +30,30 @@
 
 enum { MP_COLLECTOR_BACKLOG = 1024, MP_HEARTBEAT_MILLISECONDS = 100 };
 
+// A page by which every client sees whether the collector exists and is running.
 struct mp_liveness_page {
-  // A robust mutex that the tool holds. The kernel clears `owner` when the tool has gone, so asking
-  // takes no system call.
+  // A robust mutex that the collector keeps locked. The kernel clears the thread id in `owner` if
+  // the collector dies, so a client can check without a system call.
   union {
     uint32_t owner;
     pthread_mutex_t mutex;
   };
-  // A futex that the tool's idle threads wait on. A process can wake it but not change it, so a
-  // wake-up can be lost, and the process repeats it while it waits.
+  // The wake-up futex, on which the collector's idle threads wait. A client can wake it but not
+  // change it, so a wake-up can be lost, and the client repeats it while waiting.
   uint32_t wake_count;
-  uint64_t heartbeat; // When the tool last ran, in milliseconds since 1970. It orders nothing.
+  uint64_t heartbeat; // When the collector last ran, in milliseconds since 1970. Relaxed.
 };
 
 struct mp_greeting {
   uint64_t key;
   uint32_t version;
-  uint16_t is_for_parent; // From a helper, which has descriptors to spare.
+  uint16_t is_for_parent; // Sent by a helper process, because its parent has no descriptor left.
   uint16_t wants_plan;
 };
 
 #define MP_GREETING_VERSION ((uint32_t)sizeof(struct mp_ledger_header) << 8 | MP_LEDGER_VERSION)
 
+// The SCM_RIGHTS control message with the descriptors of the ledger and the liveness page.
 union mp_handover {
   struct cmsghdr header;
   struct {

@@ -10,7 +10,8 @@ static size_t span_before(char wanted, const char *bytes, size_t size) {
   return length;
 }
 
-// A title that lacks its terminator is followed by the first variable.
+// An unterminated title runs into the first environment variable, which is recognized by its '='
+// and cut off.
 static size_t title_length(struct mp_argument_area area) {
   size_t length = span_before('\0', area.bytes, area.size);
   const size_t beyond = mp_excess(length, area.own_size);

@@ -12,7 +12,7 @@ static bool name_snapshot(struct mp_placement *self, unsigned image, unsigned nu
   return mp_placement_format(self, self->aside_path, image, mark);
 }
 
-// Some file systems have no links.
+// Makes a hard link to the profile, or writes it again on a file system without links.
 static int add_snapshot(struct mp_placement *self, mp_producer *produce, void *context) {
   const int error =
       mp_placement_is_last_file(self, self->path)
@@ -27,7 +27,8 @@ static int add_snapshot(struct mp_placement *self, mp_producer *produce, void *c
   return failure;
 }
 
-// One whose number has N factors of two stays for WINDOW << N more.
+// Exponential thinning: a snapshot whose number has N trailing zero bits is deleted WINDOW << N
+// snapshots later.
 static void thin(struct mp_placement *self, struct mp_series series) {
   enum { WINDOW = 32 };
   for (unsigned level = 0; ((uint64_t)WINDOW << level) + 1 < series.count; level++) {

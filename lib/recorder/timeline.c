@@ -4,12 +4,13 @@
 #include "resident/thinning.h"
 
 enum {
-  LEAST_SPACING = 4,          // Milliseconds.
-  STEPS_PER_MILLISECOND = 64, // Of spacing, which keeps the moments near 1% of the run.
-  STEPS_PER_MOMENT = 2048,
+  LEAST_SPACING = 4, // Milliseconds: about the resolution of the recorder's clock.
+  // The spacing grows by 1 ms for this many steps, so moments take about 1% of the run.
+  STEPS_PER_MILLISECOND = 64,
+  STEPS_PER_MOMENT = 2048,  // The most list nodes that one moment reads, which bounds the pause.
   MOMENTS_PER_RUN = 100,    // The spacing is at least this fraction of the run so far.
-  EXTRA_MOMENTS = 2,        // Between two regular ones.
-  LARGE_CHANGE_DIVISOR = 8, // Of the peak.
+  EXTRA_MOMENTS = 2,        // For large changes, between two regular moments.
+  LARGE_CHANGE_DIVISOR = 8, // A change of this fraction of the peak is large.
 };
 #define LEAST_LARGE_CHANGE (256 * MP_KIB)
 
@@ -20,7 +21,8 @@ void mp_timeline_nominate(const struct mp_ledger *ledger, struct mp_timeline *ti
              (mp_ref)(key - ledger->first_key));
 }
 
-// Until the moment is done, its shares name rows by reference. Returns the row's live bytes.
+// Ranks one stack entry among the moment's largest, and returns its live bytes. Until measure()
+// ends, the moment's shares name entries by reference instead of by number.
 static uint64_t weigh(const struct mp_ledger *ledger, mp_ref ref, struct memprof_moment *moment,
                       size_t *steps) {
   if (!ref || !mp_take_step(steps))
@@ -37,7 +39,7 @@ static uint64_t weigh(const struct mp_ledger *ledger, mp_ref ref, struct memprof
   return (uint64_t)bytes;
 }
 
-// Returns the steps that it took.
+// Fills in the moment's heap size and largest stacks. Returns the number of steps taken.
 static size_t measure(const struct mp_ledger *ledger, const struct mp_heap_totals *heap,
                       struct mp_timeline *timeline, struct memprof_moment *moment) {
   size_t steps = STEPS_PER_MOMENT;

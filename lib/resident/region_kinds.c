@@ -3,8 +3,9 @@
 #include "base/bytes.h"
 #include "os/process.h"
 
-#define LARGEST_GUARD MP_MIB
-#define MAPPING_AREA ((uintptr_t)1 << (mp_process_address_bits() - 1)) // The kernel chooses here.
+#define LARGEST_GUARD MP_MIB // A larger inaccessible region is a reservation, not a stack guard.
+// The kernel places mappings above this address.
+#define MAPPING_AREA ((uintptr_t)1 << (mp_process_address_bits() - 1))
 
 static bool starts_with_any(const char *text, const char *const *prefixes) {
   while (*prefixes && !mp_text_after(text, *prefixes))
@@ -28,8 +29,8 @@ static bool is_plain(const struct mp_region *region) {
   return !*region->name && region->is_private;
 }
 
-// Writable memory up to the next boundary, or to a reserve that ends there. Go's heap looks the
-// same, but lies low.
+// A glibc arena is writable memory up to the next 64 MiB boundary, perhaps ending in an
+// inaccessible reserve. Go's heap has the same shape, but lies at low addresses.
 static bool has_shape_of_arena(struct mp_regions *regions, const struct mp_region *first) {
   if (!is_plain(first) || !first->is_writable || first->range.start < MAPPING_AREA / 64)
     return false;

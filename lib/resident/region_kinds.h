@@ -1,17 +1,22 @@
-// What a region is for, going by what the kernel says of it and of its neighbours.
+// Classifies a region of the memory map as stack, allocator, file and so on, from what the kernel
+// says about the region and its neighbours. This covers memory that libc and the loader map for
+// themselves, which the runtime does not see being mapped.
 //
-// Context: freestanding; runs in signal handlers and in the tool.
+// Context:   freestanding; runs in signal handlers and in the tool.
 #pragma once
 
 #include "resident/memory_map.h"
 
 #define MP_ARENA_ALIGNMENT (64 * MP_MIB) // Of glibc's arenas for threads.
 
-// The memprof_resident_part of the pages that no extent holds. Call it for each region in turn.
+// Returns the memprof_resident_part for the region's pages that lie in no recorded extent. Call it
+// for each region in address order.
 uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
                         const struct mp_region *previous);
 
+// Whether the region maps an ordinary file, as opposed to anonymous or shared memory.
 bool mp_region_is_file(const struct mp_region *region);
 
-// The name that the program gave to the region's memory, or NULL. It edits the kernel's.
+// Returns the name that the program gave to shared memory, or NULL. It removes " (deleted)" from
+// `region->name`.
 const char *mp_region_given_name(struct mp_region *region);

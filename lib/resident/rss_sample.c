@@ -7,6 +7,7 @@
 #include "resident/region_kinds.h"
 #include "resident/thinning.h"
 
+// NAMES is far more than a profile lists. SPARE_EXTENTS is for extents that are added meanwhile.
 enum { NAMES = 256, SPARE_EXTENTS = 64 };
 
 struct sampling {
@@ -19,7 +20,8 @@ struct sampling {
   struct mp_listed_extent extents[];
 };
 
-// Returns its number, or 0. Where there are too many names, a larger displaces the smallest.
+// Adds bytes to a file's or mapping's name. Returns the name's index plus 1, or 0 if there is no
+// room. In a full table, a new name replaces the smallest file if it is larger.
 static uint32_t add_to_name(struct sampling *sampling, uint32_t part, const char *name,
                             uint64_t bytes) {
   struct memprof_named *smallest = NULL, *entry = sampling->names + sampling->name_count;
@@ -41,7 +43,8 @@ static uint32_t add_to_name(struct sampling *sampling, uint32_t part, const char
 
 struct owner {
   uint32_t part;
-  struct mp_listed_extent *mapping; // Only for the part of mappings, and perhaps not then.
+  // May be set if `part` is MEMPROF_IN_MAPPINGS, and is otherwise NULL.
+  struct mp_listed_extent *mapping;
 };
 
 static bool is_same(struct owner left, struct owner right) {
@@ -76,8 +79,8 @@ static void add_bytes(struct sampling *sampling, struct owner owner, uint64_t by
   }
 }
 
-// Pages are counted only where owners share a region. One gets what the others leave, and a vote
-// by size finds the one with most of it.
+// Divides a region's resident bytes among its owners. Counting pages is slow, so the main owner,
+// found by a Boyer-Moore majority vote on size, simply gets what the others leave.
 static void add_region(struct sampling *sampling, uint32_t usual) {
   const struct mp_region *region = &sampling->region;
   const bool in_file = mp_region_is_file(region);
@@ -104,8 +107,8 @@ static void add_region(struct sampling *sampling, uint32_t usual) {
   add_bytes(sampling, leader, rest);
 }
 
-// Only large blocks have had their pages counted. The others are taken to be resident, as far as
-// the allocator's memory is.
+// Only large blocks have had their pages counted. Small blocks are assumed to be resident, up to
+// the size of the allocator's resident memory.
 static void add_small_blocks(struct memprof_picture *rss_sample, uint64_t large_bytes) {
   uint64_t *heap = &rss_sample->parts[MEMPROF_IN_HEAP],
            *rest = &rss_sample->parts[MEMPROF_IN_ALLOCATOR];
@@ -188,7 +191,8 @@ void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
                                          .rounding = (uint64_t)heap.rounding};
   sampling->lists = mp_extents_copy(job->view, sampling->extents, capacity);
   mp_regions_open(&sampling->regions, job->folder, job->prefix);
-  bool has_stack = false; // It comes last, so the list of a process that has ended lacks it.
+  // [stack] comes last, so a map that was cut short by the process's end lacks it.
+  bool has_stack = false;
   for (; mp_regions_next(&sampling->regions, &sampling->region);
        sampling->previous = sampling->region) {
     has_stack |= mp_text_equal(sampling->region.name, "[stack]");

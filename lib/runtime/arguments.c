@@ -4,13 +4,13 @@
 #include "os/process.h"
 #include "protocol/command.h"
 
-// Where the kernel put the arguments, which the environment follows.
+// Where the kernel put the arguments. The environment follows them.
 static struct {
   const char *start, *end, *environment_end;
-  char *program; // A copy of the first, for the ledgers of forks.
+  char *program; // A copy of argv[0], for the ledgers of forked children.
 } arguments;
 
-// The end of the last text in `list`.
+// Returns the end of the highest string in `list` that lies at or above `at`.
 static const char *end_of(char **list, const char *at) {
   for (; *list; list++)
     at = *list >= at ? *list + mp_text_length(*list) + 1 : at;

@@ -19,22 +19,23 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-// Milliseconds. The first three bound the wait for a tool that is running, but busy.
+// Milliseconds. The timeouts bound the wait for a collector that is running but busy.
 enum {
   POLL_TIMEOUT = 1000,
   DUMP_TIMEOUT = 5000,
   FILE_TIMEOUT = 120 * 1000,
-  LONGEST_SILENCE = 5 * MP_HEARTBEAT_MILLISECONDS, // A tool with no sign of life is stopped.
-  TIME_TO_RESUME = 40, // For a tool that was stopped together with this process.
-  LONGEST_SLEEP = 20,
+  // With no heartbeat for this long, the collector counts as stopped.
+  LONGEST_SILENCE = 5 * MP_HEARTBEAT_MILLISECONDS,
+  TIME_TO_RESUME = 40, // Grace for a collector that was stopped together with this process.
+  LONGEST_SLEEP = 20,  // A lost wake-up is repeated after this time.
 };
 
 static struct {
   uint64_t user, filters, name, key;
-  char prefix[PATH_MAX]; // Empty if there is no tool.
+  char prefix[PATH_MAX]; // Empty if there is no collector.
 } collector;
 static const struct mp_liveness_page *liveness_page;
-static uint64_t stopped_heartbeat; // At which the tool was last found to be stopped.
+static uint64_t stopped_heartbeat; // The heartbeat at which the collector was found stopped.
 static void *granule;
 static struct mp_detour_plan *wanted_plan;
 
@@ -52,7 +53,7 @@ void mp_collector_find(void) {
   collector.filters = take_number(&text);
   collector.name = take_number(&text);
   collector.key = take_number(&text);
-  // Before Linux 5.9 the kernel tells only whether there is a filter.
+  // Before Linux 5.9 the kernel reports only whether there is a filter.
   if (mp_process_status("Seccomp") &&
       (mp_process_status("Seccomp_filters") ?: 1) > collector.filters)
     mp_sandbox_add_unknown();
@@ -65,17 +66,18 @@ bool mp_collector_writes_to(const char *prefix) {
   return infix && !*mp_text_find(infix, '/');
 }
 
-// Pairs with the tool's unlocking of the mutex.
+// The load pairs with the collector's unlocking of the mutex.
 static bool is_open(void) {
   return liveness_page && MP_ACQUIRE(liveness_page->owner) & FUTEX_TID_MASK;
 }
 
-// Time is counted in this thread's naps, since the clock also runs while both sides are stopped.
+// Time is counted by adding up this thread's sleeps, because a clock would also run while the
+// process and the collector are both stopped, as after Ctrl-Z.
 struct waiting {
   uint64_t total, silence, heartbeat;
 };
 
-// Returns false once the tool has shown no sign of life for too long.
+// Counts one sleep. Returns false once the heartbeat has not changed for too long.
 static bool count_sleep(struct waiting *waiting, uint64_t sleep_time) {
   const uint64_t heartbeat = liveness_page ? MP_LOAD(liveness_page->heartbeat) : 0;
   waiting->total += sleep_time;
@@ -88,7 +90,8 @@ bool mp_collector_is_running(void) { return MP_LOAD(granule) && is_open(); }
 
 void mp_collector_leave(void) { MP_STORE(granule, NULL); }
 
-// Whoever makes a ledger can corrupt the process through it.
+// The peer could corrupt this process through the ledger, so it must be root, this process's user
+// or the user named in the environment.
 static bool is_trusted(long connection) {
   struct ucred peer = {.uid = (uid_t)-1};
   socklen_t size = sizeof peer;
@@ -139,7 +142,7 @@ static int take_plan(long connection, int flags) {
   return result < 0 ? (int)-result : result ? 0 : ECONNREFUSED;
 }
 
-// Returns what `take` does, which is ETIMEDOUT if the tool is stopped.
+// Waits for a message, and returns the result of `take`, or ETIMEDOUT if the collector is stopped.
 static int await_message(long connection, int (*take)(long connection, int flags)) {
   struct waiting waiting = {0};
   int error;
@@ -165,7 +168,8 @@ static bool connect_to_collector(long connection) {
   return !result;
 }
 
-// A connection stays in the backlog until the tool accepts it, even once it is closed.
+// Makes later processes fail to connect at once, instead of each waiting for a stopped collector. A
+// connection stays in the backlog until it is accepted, even after it is closed.
 static void fill_backlog(void) {
   bool has_room = true;
   for (int count = 0; has_room && count < MP_COLLECTOR_BACKLOG; count++) {
@@ -221,7 +225,7 @@ void *mp_collector_fetch_ledger(const char *prefix, const char **infix) {
   return granule;
 }
 
-// The tool is tracing this thread, and has sent the message by the time that the pair is made.
+// The tool is tracing this thread, and sends the message before socketpair() returns.
 void *mp_collector_receive_ledger(void) {
   int ends[2];
   if (MP_SYSTEM(socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
@@ -238,7 +242,9 @@ static bool is_long_ago(uint64_t heartbeat) {
   return mp_excess(mp_clock_date() / 1000000, heartbeat) >= LONGEST_SILENCE;
 }
 
-// The load of `answer` pairs with the tool's releasing store.
+// Waits until the collector has stored `asked` in `*answer`. Returns false if it has gone, is
+// stopped or takes more than `timeout` milliseconds. The load pairs with the collector's releasing
+// store.
 static bool await(const uint32_t *answer, uint32_t asked, uint64_t timeout) {
   struct waiting waiting = {0};
   for (uint32_t seen, sleep_time = 1; (seen = MP_ACQUIRE(*answer)) != asked;
@@ -257,7 +263,7 @@ static bool await(const uint32_t *answer, uint32_t asked, uint64_t timeout) {
   return true;
 }
 
-// A tool that is writing this process's profile may not answer for long.
+// A collector that is writing this process's profile may not answer for long, so the wait is short.
 static uint64_t timeout_at_dump(const struct mp_requests *requests) {
   return MP_LOAD(requests->is_busy) ? POLL_TIMEOUT : DUMP_TIMEOUT;
 }

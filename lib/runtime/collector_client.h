@@ -1,34 +1,41 @@
-// The process's side of protocol/collector.h.
+// The process's side of protocol/collector.h: finds the collector, and gets a shared ledger from
+// it. The requests for dumps and RSS polls are made through runtime/writer.h.
 //
-// Invariant: once it has its ledger, it makes no system call for this but futex. It waits for the
-//            tool only while that is running, and for a stopped one at most once.
+// Invariant: once the process has its ledger, the only system call that this code makes is futex.
+//            It waits only for a collector that is running, and at most once for one that is
+//            stopped.
 // Context:   safe in a signal handler.
 #pragma once
 
 #include "protocol/collector.h"
 #include "protocol/detour_plan.h"
 
-// The first thing at start-up. A sandbox that was entered since the tool started may forbid
-// anything.
+// Reads the collector's address from the environment. Call it first at start-up: if the process has
+// more seccomp filters than the collector, any system call may be fatal, and it does not connect.
 void mp_collector_find(void);
 
-// Whether a file with this prefix lies in the tool's folder.
+// Whether a profile with this prefix is one that the collector writes.
 bool mp_collector_writes_to(const char *prefix);
 
-// At start-up and in a forked child. Returns the first granule of a ledger, or NULL. `prefix` is
-// where the process would write, and `*infix` becomes what that has beyond the tool's.
+// Connects to the collector, at start-up or in a forked child. Returns the first granule of a
+// shared ledger, or NULL. `prefix` is where the process would write, and `*infix` becomes the part
+// of it after the collector's prefix.
 void *mp_collector_fetch_ledger(const char *prefix, const char **infix);
 
-// The same, in a process that the tool is attaching to.
+// Returns the first granule of the ledger that `memprof attach` hands over, or NULL.
 void *mp_collector_receive_ledger(void);
 
-// Before either. The plan stays as it is if the tool has none.
+// Has the next ledger come with a detour plan, which is stored in `*plan`. If the collector has no
+// plan, `*plan` stays empty.
 void mp_collector_want_plan(struct mp_detour_plan *plan);
 
+// Whether the process has a ledger from a collector that still exists. This is for the attached
+// runtime, which stops recording otherwise. Other code uses mp_writer().
 bool mp_collector_is_running(void);
 
-// From now on the process writes its profile itself.
+// Makes the process write its own profile from now on.
 void mp_collector_leave(void);
 
-// After a look at a dump: whether there may be a seccomp filter that we have no copy of.
+// Whether the collector, at a dump's RSS poll, has seen a seccomp filter that the runtime has no
+// copy of. Any unusual system call may then be fatal.
 bool mp_collector_suspects_filter(const struct mp_requests *requests);

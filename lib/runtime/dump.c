@@ -132,18 +132,20 @@ static void run_dump(void *context) {
   last_error = dump->error;
 }
 
-// Without us the signal would have ended the process at once, so no other ending may overtake it.
-// The wait is bounded because a debugger can hold the signal back.
+// Without the profiler, a fatal signal would have ended the process at once. So a thread that wants
+// to exit or exec meanwhile waits for that death. The wait is bounded because a debugger can
+// suppress the signal.
 static void yield_to_fatal_signal(void) {
   if (!MP_LOAD(is_dying))
     return;
   mp_stopped_threads_release();
-  mp_dump_allow(mp_dump_exclude()); // Its dump may take long.
+  mp_dump_allow(mp_dump_exclude()); // Waits for the dying thread's dump, which may take long.
   MP_SYSTEM(nanosleep, (&(struct timespec){.tv_sec = 1}), NULL);
   MP_STORE(is_dying, false);
 }
 
-// mp_dump() is in assembly, since a compiler's frame may have gaps in which old pointers show.
+// mp_dump() is an assembly stub that saves the registers and calls this. A compiler's frame could
+// have gaps with stale pointers, which would hide leaks.
 int mp_dump_from(enum mp_dump_reason reason, int code, const struct mp_entry_state *entry);
 
 __attribute__((used)) int mp_dump_from(enum mp_dump_reason reason, int code,

@@ -1,11 +1,10 @@
-// Has the profile written: a full snapshot that replaces the previous one.
+// A *dump* completes the ledger and has the whole profile written, replacing the previous one.
+// run_dump() in dump.c lists the steps. The last step is up to the current writer (writer.h).
 //
-// Where the tool holds the ledger it writes, and the process only adds what the tool cannot see.
-//
-// Invariant: other threads are held only while the figures are gathered, unless there is no memory
-//            for a copy of them.
-// Context:   safe in a signal handler, even one that interrupted malloc. Signals are blocked while
-//            it runs, so a thread never waits for a dump of its own.
+// Invariant: other threads are paused only while the figures are gathered. They also wait for the
+//            file only if there is no memory for a copy of the figures.
+// Context:   safe in a signal handler, even one that has interrupted malloc. Signals are blocked
+//            during a dump, so a thread never waits for a dump of its own.
 #pragma once
 
 #include "base/lock.h"
@@ -44,20 +43,28 @@ struct mp_dump {
 // Held during a dump. Take it with mp_dump_exclude(), unless a try is enough.
 MP_SHARED struct mp_lock mp_dump_lock;
 
+// Resets the state in a forked child.
 void mp_dump_after_fork(void);
-void mp_dump_after_fork_in_parent(void); // In daemon(), it ends right away.
 
-// Returns 0, or an errno value after a warning. `code` is the signal or the exit status, if any.
-// After MP_DUMP_BEFORE_SIGNAL, other threads do not exit or exec until the process has died of it.
-// MP_DUMP_AT_EXIT is for runtime/exit_handlers.h alone, since it may leave them stopped.
+// The parent's fork handler. Inside daemon() the parent is about to exit, so it first waits until
+// the child has connected to the collector.
+void mp_dump_after_fork_in_parent(void);
+
+// Makes a dump. `code` is the signal number or the exit status, if any. Returns 0, or an errno
+// value after a warning. Returns ESRCH silently in a child of vfork().
+//
+// After MP_DUMP_BEFORE_SIGNAL, other threads cannot exit or exec until the signal has killed the
+// process. Only exit_handlers.c may use MP_DUMP_AT_EXIT, which may leave the other threads stopped.
 int mp_dump(enum mp_dump_reason reason, int code);
 
-// The same, from our own handler. `context` is the kernel's.
+// Calls mp_dump() from the runtime's signal handler. `context` is the handler's ucontext_t.
 void mp_dump_on_signal(enum mp_dump_reason reason, int number, const void *context);
 
-// The process goes on after MP_DUMP_BEFORE_EXEC or MP_DUMP_BEFORE_DAEMON.
+// Undoes MP_DUMP_BEFORE_EXEC or MP_DUMP_BEFORE_DAEMON, after that call has failed.
 void mp_dump_take_back(void);
 
-// Between these two there is no dump, and the calling thread's signals are blocked.
+// Blocks the calling thread's signals, and keeps all dumps out. Returns the previous signal mask.
 mp_signal_set mp_dump_exclude(void);
+
+// Undoes mp_dump_exclude().
 void mp_dump_allow(mp_signal_set mask);

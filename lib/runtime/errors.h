@@ -1,10 +1,11 @@
-// Reports on stderr that end the process. Each leaves a profile first.
+// Fatal errors. Each mp_die_* function prints a report on stderr in the layout of LLVM's
+// sanitizers, has the profile written, and ends the process.
 #pragma once
 
 #include "base/compiler.h"
 #include "base/print.h"
 
-// Called just before the process ends of one of these.
+// The program's callback, if any. It is called after the report and before the dump.
 MP_SHARED void (*mp_death_callback)(void);
 
 // An allocation failed under allocator_may_return_null=0. `tag` names the kind, as LLVM does.
@@ -16,6 +17,8 @@ __attribute__((noreturn)) MP_FORMAT(3) void mp_die_of_failure(struct mp_caller c
 __attribute__((noreturn)) void mp_die_of_misuse(struct mp_caller caller, const char *tag,
                                                 const void *pointer, const char *explanation);
 
+// The heap or the RSS has reached `size` bytes, which is above the limit that `what` names.
 __attribute__((noreturn)) void mp_die_of_limit(const char *what, int64_t limit_mb, uint64_t size);
 
+// Prints the caller's stack on stderr, and returns.
 void mp_print_stack_of(struct mp_caller caller);

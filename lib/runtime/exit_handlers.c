@@ -18,7 +18,7 @@ int __cxa_at_quick_exit(exit_handler *handler, void *module);
 
 static bool has_started_late;
 
-// Going back into exit() could wait for a lock that a parked thread holds.
+// Returning into exit() could deadlock on a lock that a stopped thread holds.
 static void end_if_threads_are_stopped(int status) {
   if (!mp_stopped_threads_exist())
     return;
@@ -50,8 +50,9 @@ __attribute__((destructor)) static void schedule_last_dump(void) {
     dump_before_other_handlers(NULL, 0);
 }
 
-// The loader begins with the last library that asks to be initialized first, and goes on with the
-// executable's .preinit_array. Whatever ran before us may have registered a handler.
+// Whether no code that ran before the runtime can have registered an exit handler. The loader first
+// initializes the last library that has DF_1_INITFIRST, and then runs the executable's
+// .preinit_array.
 static bool is_first_initializer(void) {
   const struct link_map *first = NULL;
   for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)

@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-enum { SPARE_EXTENTS = 64 };
+enum { SPARE_EXTENTS = 64 }; // For extents that other threads add meanwhile.
 
 struct listing {
   struct mp_region region, previous;
@@ -20,7 +20,8 @@ struct listing {
   struct mp_listed_extent room[];
 };
 
-// The program may keep memory out of core dumps too, but then it has an extent or is reserved.
+// The profiler's mappings are known by MADV_DONTDUMP. The program may use that flag too, but such a
+// mapping has an extent, or is private and lacks MAP_NORESERVE.
 static bool is_ours(const struct mp_region *region, uint32_t usual, struct mp_piece piece) {
   if (piece.mapping || piece.is_block)
     return piece.mapping && piece.mapping->part == MEMPROF_IN_PROFILER;
@@ -32,7 +33,8 @@ static bool is_in_our_heap(struct mp_piece piece) {
   return mp_program.is_linked && piece.mapping && piece.mapping->part == MEMPROF_IN_ALLOCATOR;
 }
 
-// Appends the program's ranges. Locking joins and splits regions, so it waits for the whole list.
+// Appends the program's ranges to `ranges`. Locking splits and merges regions, so nothing is locked
+// until the whole map has been read.
 static bool list_ranges(struct mp_list *ranges) {
   const struct mp_ledger_view *view = &mp_current_ledger()->view;
   const size_t capacity = MP_LOAD(view->header->resident.extent_count) + SPARE_EXTENTS;
@@ -55,9 +57,11 @@ static bool list_ranges(struct mp_list *ranges) {
   return is_whole;
 }
 
-// Over the limit it takes privilege. The kernel tells, when asked to lock as many unused addresses.
+// Returns 0 if the ranges may be locked, or else a negated errno value. Exceeding RLIMIT_MEMLOCK
+// takes privilege, which is tested by locking a dummy mapping that is just over the limit.
 static long check_limit(const struct mp_list *ranges) {
-  size_t total = mp_program.is_linked ? mp_current_heap_size(mp_current_ledger()) : 0; // Its heap.
+  // The linked runtime's heap is not in `ranges`.
+  size_t total = mp_program.is_linked ? mp_current_heap_size(mp_current_ledger()) : 0;
   for (size_t index = 0; index < ranges->count; index++)
     total += ((const struct mp_range *)ranges->items)[index].size;
   struct rlimit limit = {0, 0};
@@ -68,8 +72,8 @@ static long check_limit(const struct mp_list *ranges) {
   void *trial = mp_map(size, "memprof memory locks", MP_MAP_INACCESSIBLE);
   if (!trial)
     return -ENOMEM;
-  // Inaccessible pages cannot be filled, which is an error too. Only a lock makes them
-  // undiscardable.
+  // Locking inaccessible pages can report an error although they were locked. The kernel refuses to
+  // discard locked pages, which tells the two cases apart.
   const long error = MP_SYSTEM(mlock2, trial, size, MLOCK_ONFAULT);
   const bool is_locked = !error || !mp_map_discard(trial, size);
   mp_unmap(trial, size);
@@ -90,7 +94,8 @@ static void note_locks(int flags) {
     mp_program.lock_heap(flags);
 }
 
-// Filling the linked runtime's shadow would exhaust any machine.
+// Calls the real mlockall(). Making the linked runtime's shadow memory resident would exhaust any
+// machine, so it adds MCL_ONFAULT.
 static long leave_to_kernel(int flags) {
   const bool would_fill_shadow = mp_program.is_linked && flags & MCL_CURRENT;
   const bool was_locked = mp_map_is_future_locked();

@@ -1,15 +1,17 @@
-// mlockall() for the program's memory alone.
+// Implements mlockall() so that it covers the program's memory and not the profiler's.
 //
 // The kernel refuses MCL_CURRENT if all mappings together exceed RLIMIT_MEMLOCK, and for a
-// privileged caller it fills every one of them. Ours must neither count nor be filled, so the
-// program's regions are measured and locked one by one. MCL_FUTURE is left to the kernel, and
-// mp_map() evades it.
+// privileged caller it makes all of them resident. The profiler's large mappings must neither count
+// nor become resident, so the program's regions are measured and locked one by one. MCL_FUTURE is
+// left to the kernel, and mp_map() keeps the profiler's later mappings unlocked.
 //
-// Context: any thread, outside the recorder.
+// Context:   any thread, outside the recorder.
 #pragma once
 
 #include "base/compiler.h"
 
-// Both return 0 or a negated errno value.
+// Does what mlockall() does. Returns 0 or a negated errno value.
 long mp_lock_all_memory(int flags);
+
+// Does what munlockall() does. Returns 0 or a negated errno value.
 long mp_unlock_all_memory(void);

@@ -17,6 +17,8 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+// The tables are mapped in every forking process, so they are kept to about 100 KiB. A child
+// connects within milliseconds, so the timeout is reached only if its fork has failed.
 enum { SLOTS = 4096, PARENT_SLOTS = 512, END_SLOTS = 1024, CONNECT_MILLISECONDS = 500 };
 
 struct fork_record {
@@ -25,21 +27,22 @@ struct fork_record {
 };
 
 static struct table {
-  uint64_t used; // Places from here on have never been claimed.
+  uint64_t used; // Slots from this index on have never been claimed.
   uint32_t
-      unconnected[PARENT_SLOTS]; // Futexes, by the parent's identity: forks with no ledger yet.
-  uint32_t ends_without_exec[END_SLOTS]; // Process ids, each at its remainder.
+      // Futexes, hashed by the parent's identity: the number of its children with no ledger yet.
+      unconnected[PARENT_SLOTS];
+  uint32_t ends_without_exec[END_SLOTS]; // Process ids, each at its id modulo END_SLOTS.
   struct fork_record forks[SLOTS];
 } *table;
 static struct fork_record own, *claimed;
 static bool has_added_self, has_unknown_child;
-static uint64_t first_settings; // A hash of our variables at start-up.
+static uint64_t first_settings; // A hash of the profiler's environment variables at start-up.
 
 // Ordering: `faults` is stored before the increment of `left`, which mp_missing_before_reaping()
 //           acquires.
 static struct {
   uint64_t entered, left; // Calls that may reap a child.
-  uint64_t faults;        // Of all the children that were reaped when the last of those returned.
+  uint64_t faults;        // The total for reaped children when the last such call returned.
 } reaping;
 
 // Every process has some page faults, which the kernel adds to the parent's total as it is reaped.
@@ -82,7 +85,7 @@ void mp_missing_prepare(void) {
     MP_FETCH_ADD(*unconnected_of(own.missing.identity), 1);
 }
 
-// A fork that failed is waited for once.
+// A failed fork leaves the count too high. It is reset after one timeout.
 void mp_missing_await_forks(void) {
   uint32_t *unconnected = unconnected_of(own.missing.identity);
   const struct timespec timeout = {0, CONNECT_MILLISECONDS * 1000L * 1000};
@@ -134,7 +137,7 @@ void mp_missing_remove_self(void) {
   MP_RELEASE(record->missing.identity, 0);
 }
 
-// NULL if children do not owe a profile.
+// Returns NULL if the options mean that children write no last profile.
 static struct mp_ledger *ledger_for_notes(void) {
   return mp_options.follow_children && mp_options.dump_at_exit ? mp_current_ledger() : NULL;
 }
@@ -173,12 +176,12 @@ static uint32_t *add_pending_child(int child) {
   return NULL;
 }
 
-// Without the tool, nobody could tell a child that is unseen from one that allocates nothing.
+// Without a collector, a child that the runtime cannot enter looks like one that allocates nothing.
 uint32_t *mp_missing_note_start(int child) {
   return mp_writer()->sees_children ? add_pending_child(child) : NULL;
 }
 
-// It does not renew the state of a raw fork, which would need more stack.
+// This avoids setting up the runtime in the child of a raw fork, which would need more stack.
 void mp_missing_note_end_without_exec(void) {
   if (!mp_runtime_started)
     return;
@@ -201,7 +204,7 @@ void mp_missing_note_reaped(int child, bool was_killed) {
     add_pending_child(child);
 }
 
-// A child that shares our memory has totals of its own.
+// A child of vfork() shares these variables, but has its own totals in the kernel.
 static bool counts_reaping(void) {
   return mp_writer()->sees_children && (uint64_t)mp_process_id() == own.missing.process_id;
 }

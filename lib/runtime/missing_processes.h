@@ -1,56 +1,68 @@
-// Lets a profile name the children that have begun and left no last profile: they were killed,
-// could not write, are still running, or run a program that the runtime does not reach.
+// Lets a process notice its children that began and left no last profile: they were killed, could
+// not write, are still running, or run a program that the runtime cannot enter.
+// protocol/pending_children.h describes the whole scheme.
 //
-// Under the tool a parent notes the id of each child that it starts, reaps or leaves behind, and
-// the tool removes those that have connected. Where the id cannot be known, the parent's profile
-// says only that some process may be missing. The kernel's totals for reaped children show if one
-// was reaped by a call that the runtime did not see.
+// With a collector, a parent notes as pending each child that it starts, reaps or leaves behind. If
+// a child's id cannot be known, the profile says only that some process may be missing. The
+// kernel's page-fault total for reaped children reveals a child that was reaped by a call we did
+// not see.
 //
-// Without the tool a parent notes the children that it finds killed. A fork that the tool does not
-// hold notes itself, once it has allocated.
+// Without a collector, a parent notes the children that it finds killed. In addition, a forked
+// child adds itself to the *fork table* when it first allocates, and removes itself after writing
+// its last profile. All processes of one fork tree share that table.
 //
-// All processes of one fork tree share a table, which holds nothing but these notes.
-//
-// Ordering: a place is claimed by an exchange on its identity, and its parent is stored last.
+// Ordering:  a slot of the fork table is claimed by a compare-and-swap on its identity. The parent
+//            is stored last, with release, and mp_missing_list() acquires it.
 #pragma once
 
 #include "protocol/pending_children.h"
 
-// In a process that is about to fork. The first is for a child that may never ask for a ledger.
+// Maps the fork table if there is none yet, so that the next child shares it.
 void mp_missing_share(void);
+
+// Call before a fork. Shares the fork table, and counts a child that has yet to connect.
 void mp_missing_prepare(void);
 
-// Before a process ends. The tool may end with it, and must first have heard of its forks.
+// Waits briefly until this process's forked children have connected. Call it before the process
+// ends, since the collector may end with it.
 void mp_missing_await_forks(void);
 
-// In the child, with the identities of both, once it has asked for its ledger.
+// Call in a new process once it has asked for its ledger, with its parent's identity (0 at
+// start-up) and its own.
 void mp_missing_after_fork(uint64_t parent, uint64_t own);
 
-// Both may be called again, and do nothing in a process that was not forked.
+// Adds this process to the fork table, at most once, and only if it was forked.
 void mp_missing_add_self(void);
+
+// Removes this process from the fork table, if it is there.
 void mp_missing_remove_self(void);
 
-// Both take a child's id, and are safe after vfork(). The first returns the place that holds it
-// until that child has got a ledger, or NULL.
+// Notes that `child` is starting a program. Returns its slot among the pending children, for the
+// caller to clear if the exec fails, or NULL if it was not noted. Safe after vfork().
 uint32_t *mp_missing_note_start(int child);
+
+// Notes that `child` has been reaped. `was_killed` means by SIGKILL. Safe after vfork().
 void mp_missing_note_reaped(int child, bool was_killed);
 
-// For a child that the tool cannot be told to expect: notes it unless its variables will make it
-// write a profile for this run.
+// For a child whose id cannot be noted. Records an unknown missing process, unless the child's
+// environment will make it write a profile for this run.
 void mp_missing_note_environment(char *const *variables);
 
-// Around any call that may reap a child. They nest, and other threads may call them meanwhile.
+// Call these before and after any call that may reap a child. They may nest, and other threads may
+// call them meanwhile.
 void mp_missing_before_reaping(void);
 void mp_missing_after_reaping(void);
 
-// Before an exit or exec: looks for children that were reaped unseen, or that an exit leaves
-// behind.
+// Call before an exit or exec. Checks for children that were reaped unseen, and with `is_exit`
+// notes those that are left behind.
 void mp_missing_check_children(bool is_exit);
 
-// The calling process is ending in the program that it began in, and the tool may not be told. Safe
-// after vfork(), and needs little stack.
+// Notes that the calling process is ending without having called exec, so its parent need not
+// expect a profile of another program. Safe after vfork(), and needs little stack.
 void mp_missing_note_end_without_exec(void);
 
-// For a dump, and once the process goes on after it.
+// Writes the list of missing children into the ledger, for a dump.
 void mp_missing_list(struct mp_ledger_header *header);
+
+// Clears that list when the process continues after the dump. Unknown children stay noted.
 void mp_missing_withdraw_list(struct mp_ledger_header *header);

@@ -52,7 +52,7 @@ struct mp_option_parser mp_options_parser(struct mp_options *values, struct mp_a
                                    .read_file = mp_file_read};
 }
 
-// What a range of values cannot say.
+// Checks the rules that the ranges in options.def cannot express. Returns a message, or NULL.
 static const char *find_mistake(void) {
   if (mp_options.raw_version == MEMPROF_RAW_VERSION_OLDEST)
     return "raw_version: '1' (use 2 to 5)";

@@ -20,10 +20,11 @@ static inline bool mp_options_want_leak_scan(void) {
 }
 
 // A parser for these options that stores into `values`.
+// Unknown options get a warning.
 struct mp_option_parser mp_options_parser(struct mp_options *values, struct mp_arena *arena);
 
-// Applies the program's defaults and then the environment. Returns false, having said why, if
-// either has a mistake.
+// Applies the program's defaults and then the environment variable. If either has a mistake, it
+// prints an error and returns false.
 bool mp_options_load(const char *program_defaults, struct mp_arena *arena);
 
 void mp_options_print_help(void);

@@ -17,7 +17,8 @@
 #include <poll.h>
 #include <unistd.h>
 
-// Room in a file name for a longer process id and the number of an image before exec.
+// NAME_MARGIN leaves room in a file name for a child's longer process id, and for the number that
+// is added before an exec.
 enum { NAME_MARGIN = 12, NO_STREAM = -1, TIMEOUT_MILLISECONDS = 1000 };
 
 // These are static because a signal stack may be small.
@@ -30,7 +31,7 @@ static bool is_hurried, is_stream_given_up, is_set_aside;
 static struct {
   void (*produce)(struct mp_sink *);
   bool is_last, is_stream;
-  uint64_t began, last_progress; // Times.
+  uint64_t began, last_progress; // Milliseconds.
 } writing;
 
 const char *mp_output_prefix(void) {
@@ -129,7 +130,8 @@ static bool should_give_up(void) {
   return pending & endings || MP_LOAD(is_hurried);
 }
 
-// A stream gets no more at a time than it is sure to take without blocking.
+// A stream gets at most PIPE_BUF bytes after each poll, so that the write never blocks and can be
+// abandoned.
 static int deliver(void *destination, const char *bytes, size_t size) {
   const int descriptor = (int)(intptr_t)destination;
   for (size_t taken = 0; size; bytes += taken, size -= taken) {
@@ -156,7 +158,7 @@ static int write_to(int descriptor, void *unused) {
   return mp_sink_flush(&sink);
 }
 
-// Nothing can follow half a profile.
+// Once half a profile has been abandoned in a stream, a reader could not find the start of another.
 static int write_stream(int descriptor) {
   writing.is_stream = true;
   const int error = is_stream_given_up ? ECANCELED : write_to(descriptor, NULL);

@@ -1,35 +1,43 @@
-// Where the process writes its profile: a file (see placement.h), or a stream.
+// The destination of a profile that the process writes itself: a file (see os/placement.h), or a
+// stream such as stderr.
 //
-// Invariant: the path is made absolute when it is chosen. A write that a signal to end the process
-//            is waiting for is given up after a second, unless it is the last and gets on.
-// Ownership: after start-up, all but mp_output_prefix() and mp_output_hurry() need dumps excluded.
+// Invariant: the path is made absolute when it is chosen, so a later chdir() does not move it.
+//            While a terminating signal is pending, a write is abandoned after one second. The last
+//            profile is abandoned only after a second without progress.
+// Ownership: after start-up, hold mp_dump_lock for all but mp_output_prefix() and
+//            mp_output_hurry().
 #pragma once
 
 #include "format/sink.h"
 #include "os/placement.h"
 
-// Takes a prefix with patterns, "stdout" or "stderr". Returns false, having said why, if no file
-// can be made there.
+// Sets the destination to "stdout", "stderr" or a file prefix, which may have %p, %H and %t. If no
+// file can be made there, it prints an error and returns false.
 bool mp_output_choose(const char *prefix);
 void mp_output_choose_descriptor(int descriptor);
 
-// NULL for a stream, and before the choice.
+// Returns the absolute prefix, or NULL if the destination is a stream or not chosen yet.
 const char *mp_output_prefix(void);
 
-// This process's file, or the name of the stream.
+// Returns the path of this process's file, or the name of the stream.
 const char *mp_output_name(void);
 
 // Has `produce` write the whole profile, perhaps more than once. Returns 0 or an errno value.
 int mp_output_write(void (*produce)(struct mp_sink *sink), struct mp_file_stamp *last_file,
                     bool is_last);
 
-// For a thread that has a fatal signal.
+// Says that another thread has a fatal signal, and is waiting for the write in progress.
 void mp_output_hurry(void);
+
+// Resets the state in a forked child.
 void mp_output_after_fork(void);
 
-// See placement.h.
+// Call after each successful write. With `is_wanted`, which is before an exec, it renames the file
+// so that the next program can use the name.
 void mp_output_set_aside(bool is_wanted);
+
+// Undoes that renaming, if there was one.
 void mp_output_take_back(void);
 
-// Right after a write, adds that profile to a series.
+// Adds the profile that has just been written to a series of numbered snapshots.
 void mp_output_keep(struct mp_series *series);

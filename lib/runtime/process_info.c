@@ -13,8 +13,9 @@
 uint64_t mp_process_identity;
 static uint64_t own_id, parent_id;
 
-// A fork does not ask the kernel, since its parent may have exited already. Start-up reads /proc
-// anyway, whereas an inherited seccomp filter might punish getppid().
+// Records the parent's id. A forked child remembers it instead of asking the kernel, since the
+// parent may have exited already. At start-up it is read from /proc, since an inherited seccomp
+// filter might kill the process for getppid().
 static void describe_origin(struct memprof_run *run) {
   if (mp_program.is_attached)
     return;
@@ -39,7 +40,7 @@ void mp_describe_process(struct mp_ledger *ledger) {
   mp_text_pad(run->allocator, sizeof run->allocator, mp_program.allocator_name);
   run->clock_at_start = mp_clock_origin() / 1000000;
   run->clock_date = (mp_clock_date() - mp_clock_nanoseconds()) / 1000000;
-  mp_arguments_store(header, false); // The program has had no time to hide any.
+  mp_arguments_store(header, false); // No arguments yet: the program may still hide a password.
   run->process_id = (uint64_t)mp_process_id();
   describe_origin(run);
   run->sample_interval = mp_program.is_linked ? 0 : (uint64_t)mp_options.sample_interval;
@@ -60,8 +61,8 @@ void mp_describe_process(struct mp_ledger *ledger) {
   MP_RELEASE(run->identity, mp_process_identity);
 }
 
-// The kernel blocks a signal while its handler runs. A thread that blocks such signals for any
-// other reason blocks SIGTERM too.
+// The kernel blocks a signal while its handler runs. A thread that blocks the crash signals for any
+// other reason usually blocks SIGTERM too.
 static bool is_in_crash_handler(mp_signal_set blocked) {
   const mp_signal_set crashes = mp_signal_bit(SIGSEGV) | mp_signal_bit(SIGBUS) |
                                 mp_signal_bit(SIGFPE) | mp_signal_bit(SIGILL) |

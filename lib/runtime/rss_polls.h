@@ -1,23 +1,22 @@
-// Decides when to look at the resident size, and has a picture taken if that is at a new height.
+// Polls the RSS just before the process releases memory, so that its peak is not missed.
+// resident/rss_schedule.h decides which releases get a poll.
 //
-// The size falls only when memory is given back, so its peak lies just before a release or the end.
-// Looks get a small share of the run's time. While that lasts, they come before any release that is
-// worth telling. After it, only before a sixteenth of the size may go, and with rests in between.
-//
-// Ordering: a lock lets one thread look, and makes others that are about to release as much wait.
-//           The sums that lead to a look are rough, and have no ordering.
-// Context:  safe in a signal handler, inside the recorder or outside. Where the tool holds the
-//           ledger, it looks, and the thread waits for that.
+// Ordering:  a lock lets one thread poll, and makes others that also want a poll wait before they
+//            release their memory. The byte counts that lead to a poll are approximate and relaxed.
+// Context:   safe in a signal handler, inside the recorder or outside. If the collector is the
+//            writer, it does the poll while the calling thread waits.
 #pragma once
 
 #include "base/compiler.h"
 
-// Call before these bytes are given back, and before their extent is removed.
+// Call before `size` bytes are returned to the kernel, and before their extent is removed.
 void mp_poll_rss_before_release(size_t size);
 
-// `heap_size` may be rough. An allocator may give back what small blocks have left free.
+// Call as the heap grows or shrinks, since the allocator may return the memory of freed small
+// blocks to the kernel. `heap_size` may be approximate.
 void mp_poll_rss_as_heap_changes(uint64_t heap_size);
 
+// Polls the RSS and takes an RSS sample, whatever the budget.
 void mp_poll_rss_at_dump(void);
 
 void mp_rss_polls_after_fork(void);

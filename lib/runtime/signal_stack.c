@@ -12,7 +12,7 @@
 // Makes a page fault without splitting its mapping, on kernels from 6.13.
 enum { ADVICE_INSTALL_GUARD = 102 };
 
-static bool has_installed; // At start-up, for the main thread.
+static bool has_installed; // The main thread has got its stack at start-up.
 static MP_THREAD_LOCAL void *ours;
 static const stack_t no_stack = {.ss_flags = SS_DISABLE};
 
@@ -29,7 +29,8 @@ static void install_if_none(void) {
 }
 
 void mp_signal_stack_install(struct mp_thread *self) {
-  // The tool needs no handler to see an overflow, and a sandbox may forbid these calls by now.
+  // The collector writes the profile after an overflow anyway, and a sandbox may forbid these calls
+  // by now.
   if (!mp_options.use_sigaltstack || (mp_writer()->outlives_process && has_installed))
     return;
   if (!self->signal_stack && (self->signal_stack = mp_map(STACK_SIZE, "memprof signal stack", 0)))
@@ -41,7 +42,7 @@ void mp_signal_stack_install(struct mp_thread *self) {
 
 void mp_signal_stack_remove(struct mp_thread *self) {
   if (ours && installed().ss_sp == ours && MP_SYSTEM(sigaltstack, &no_stack, NULL))
-    self->signal_stack = NULL; // The thread is ending while on it, so no other may have it.
+    self->signal_stack = NULL; // The thread is ending on this stack, so it cannot be reused.
   ours = NULL;
 }
 

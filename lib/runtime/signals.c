@@ -13,9 +13,10 @@
 #include <unistd.h>
 
 static struct sigaction program_actions[NSIG];
-static bool is_spent[NSIG]; // A handler for one time has been called. An exchange picks its caller.
+// An SA_RESETHAND handler has been called. An exchange picks the thread that calls it.
+static bool is_spent[NSIG];
 
-static bool kernel_resets; // A sandbox forbids us to.
+static bool kernel_resets; // We use SA_RESETHAND, because a sandbox forbids sigaction().
 static const struct sigaction default_action = {.sa_handler = SIG_DFL};
 
 static bool is_watched(int number) {
@@ -70,6 +71,7 @@ static bool is_crash(int number) {
          number == SIGTRAP || number == SIGABRT;
 }
 
+// Takes the place of SIG_DFL: makes a dump, and then lets the signal kill the process.
 MP_UNRECORDED static void default_handler(int number, siginfo_t *information, void *context) {
   static const char notice[] = "MemProfiler:DEADLYSIGNAL\n"; // As LLVM's runtime says it.
   if (number == mp_options.dump_signal || would_be_ignored(information)) {
@@ -87,7 +89,7 @@ MP_UNRECORDED static void default_handler(int number, siginfo_t *information, vo
   if (MP_SYSTEM(rt_tgsigqueueinfo, mp_process_id(), thread, number, information) &&
       MP_SYSTEM(tgkill, mp_process_id(), thread, number) &&
       MP_SYSTEM(kill, mp_process_id(), number) &&
-      (information->si_code <= 0 || !is_crash(number))) // A fault comes again by itself.
+      (information->si_code <= 0 || !is_crash(number))) // A fault recurs by itself.
     MP_SYSTEM(exit_group, 128 + number);
 }
 
@@ -100,7 +102,8 @@ static void install_default_handler(int number) {
   set_action(number, &action, NULL);
 }
 
-// The kernel is not left to reset a handler, since a second signal could come before we stand in.
+// Wraps a handler of the program. It emulates SA_RESETHAND, because a real reset would let a second
+// signal kill the process before our handler is back.
 MP_UNRECORDED static void relay(int number, siginfo_t *information, void *context) {
   const struct sigaction action = program_actions[number];
   if (action.sa_flags & SA_RESETHAND && MP_EXCHANGE(is_spent[number], true)) {
@@ -141,7 +144,8 @@ static void adopt(int number, bool even_if_ignored) {
 
 void mp_signals_adopt(int number) { adopt(number, false); }
 
-// The tool needs no handler. Without it, a profile is worth more than the exact status.
+// If the filter would break our handlers, they are removed when the collector can write the profile
+// anyway. Otherwise they stay, since a profile is worth more than the exact exit status.
 void mp_signals_prepare_for_sandbox(void) {
   const bool can_raise =
       mp_sandbox_allows(SYS_kill, NULL) ||

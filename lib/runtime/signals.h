@@ -1,24 +1,26 @@
-// Dumps before a signal ends the process, and on the dump signal, unseen by the program.
+// Installs signal handlers that make a dump before a signal kills the process, and on the signal
+// named by the option dump_signal. The program cannot see these handlers.
 //
-// Our handler stands in only for SIG_DFL. Two kinds of the program's own handlers are called
-// through ours, because after them the default comes back without passing through libc's public
-// functions: those with SA_RESETHAND, and those for SIGABRT.
+// Our handler replaces only SIG_DFL. We also wrap two kinds of the program's own handlers, because
+// after them the default action returns without a call that we can intercept: handlers with
+// SA_RESETHAND, and handlers for SIGABRT.
 //
-// Invariant: the kernel holds the truth. Where its handler is one of ours, the program's action is
-//            the one saved for that signal.
+// Invariant: the kernel's table is authoritative. Only where it has one of our handlers does the
+//            saved action count as the program's.
 #pragma once
 
 #include "base/compiler.h"
 
 #include <signal.h>
 
+// Installs the handlers at start-up.
 void mp_signals_start(void);
 
-// Call after the program has set an action, to stand in for it if need be.
+// Call after the program has set an action. Replaces or wraps that action if need be.
 void mp_signals_adopt(int number);
 
-// Call when a filter is expected, before the kernel has it. Afterwards a handler of ours might be
-// unable to end the process as its signal would have.
+// Call just before the program installs a seccomp filter. Under the filter, our handler might be
+// unable to kill the process with the original signal.
 void mp_signals_prepare_for_sandbox(void);
 
 // Replaces an action read from the kernel, if it is ours, with the one that the program set.

@@ -37,7 +37,7 @@ static const char *take_line(const char **text) {
   return end;
 }
 
-// The end of file:line:column without the numbers that are 0, which means unknown.
+// Returns the end of file:line:column without trailing numbers that are 0, which means unknown.
 static const char *end_of_known_place(const char *place, const char *end) {
   while (end - place > 2 && end[-1] == '0' && end[-2] == ':')
     end -= 2;
@@ -67,7 +67,8 @@ static void print_frame(struct mp_sink *sink, struct mp_symbolizer *symbolizer, 
   } while (*answer);
 }
 
-// No stack records this, but the call instruction tells, unless it goes through a variable.
+// Stacks do not include the allocation function, so it is decoded from the call instruction. An
+// indirect call is assumed to go to malloc.
 static uintptr_t function_called_at(uint64_t frame) {
   uintptr_t target = mp_call_before(mp_frame_address(frame) + 1).target;
   return mp_is_unrecorded_code(target) ? target : (uintptr_t)mp_first_symbol("malloc");

@@ -86,7 +86,7 @@ static struct mp_ledger *open_ledger(const struct mp_ledger *parent) {
 
 static void renew(void *unused) {
   (void)unused;
-  mp_map_set_future_locked(false); // A child inherits no locks.
+  mp_map_set_future_locked(false); // A child inherits no memory locks.
   mp_limits_after_fork();
   bool is_in_use;
   struct mp_ledger *parent = mp_threads_after_fork(&is_in_use);
@@ -118,8 +118,8 @@ void mp_runtime_before_fork(void) {
   mp_missing_prepare();
 }
 
-// The child may go on to change its user or enter a sandbox, so it does not wait for its first
-// call.
+// The child connects to the collector now and not at its first allocation, since by then it may
+// have changed its user or entered a sandbox.
 void mp_runtime_after_fork(void) {
   if (!mp_runtime_started)
     return;
@@ -177,14 +177,15 @@ static void configure(const char *defaults) {
     mp_describe_process(mp_current_ledger());
 }
 
-// Under the tool, a rebuilt program has the preload runtime too, which stays dormant.
+// Under `memprof run`, a rebuilt program has the preload runtime too, which stays dormant.
 static bool is_our_library(const struct mp_module *module) {
   return module != mp_modules_first() &&
          (mp_range_holds(module->extent, (uintptr_t)&arena) ||
           (module->path && mp_text_equal(mp_path_base_name(module->path), MP_PRELOAD_LIBRARY)));
 }
 
-// The zeros of a module have no file, and the kernel may join them with a neighbour.
+// Records each module's .bss as static data. It has no file, and the kernel may merge it with a
+// neighbouring mapping, so the memory map alone cannot identify it.
 static void add_extents_of_modules(void) {
   for (const struct mp_module *module = mp_modules_first(); module;
        module = mp_module_next(module)) {

@@ -16,11 +16,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-// Distributions install it with a version in its name.
+// Distributions install it as llvm-symbolizer-N, so a range of versions is tried. The timeout is
+// long because the first answer may need large debug information to be read.
 enum { NEWEST_VERSION = 40, OLDEST_VERSION = 14, TIMEOUT_SECONDS = 60 };
 
 struct mp_symbolizer {
-  int sockets[2]; // Ours, then its.
+  int sockets[2]; // Our end, and the symbolizer's end.
   int process;
   bool broken;
   mp_signal_set mask;
@@ -72,7 +73,8 @@ static int become_symbolizer(void *argument) {
   return (int)-MP_SYSTEM(execve, symbolizer->program, arguments, no_environment);
 }
 
-// exec makes any process an ordinary child, so one more stands between it and the program.
+// A process that calls exec raises SIGCHLD when it ends, so an intermediate helper hides the
+// symbolizer from the program.
 static int supervise(void *argument) {
   struct mp_symbolizer *symbolizer = argument;
   MP_SYSTEM(close, symbolizer->sockets[0]);
@@ -132,7 +134,7 @@ static bool read_answer(struct mp_symbolizer *symbolizer) {
 
 const char *mp_symbolizer_ask(struct mp_symbolizer *symbolizer, const char *module,
                               uint64_t offset) {
-  // Its language has no escapes, so a path that could end the question is not asked about.
+  // The protocol has no escapes, so a path with a quote or a newline is skipped.
   if (!symbolizer || symbolizer->broken || *mp_text_find(module, '"') ||
       *mp_text_find(module, '\n'))
     return "";

@@ -1,4 +1,4 @@
-// A conversation with llvm-symbolizer, for stacks in text.
+// Runs llvm-symbolizer as a child process, to name the frames of stacks that are printed as text.
 //
 // Invariant: signals are blocked on this thread from start to stop, and the program sees no child.
 // Context:   safe in a signal handler.
@@ -8,7 +8,8 @@
 
 struct mp_symbolizer;
 
-// Returns NULL if there is none or the options forbid it. The other functions take NULL too.
+// Returns NULL if llvm-symbolizer is not found, or the options turn it off. The other functions
+// accept NULL.
 struct mp_symbolizer *mp_symbolizer_start(void);
 void mp_symbolizer_stop(struct mp_symbolizer *symbolizer);
 

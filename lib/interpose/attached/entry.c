@@ -1,7 +1,8 @@
-// The runtime that the tool loads into a running process: its errands, and its sessions.
+// The entry point of the runtime that `memprof attach` loads into a running process. It starts and
+// clears sessions; see protocol/remote_call.h.
 //
-// It is never unloaded. In place of that, clearing puts its variables back as the loader left them.
-// A thread's own are cleared by that thread, when it first meets a new session.
+// The library is never unloaded. Instead, clearing resets its variables to their state after
+// loading. Each thread clears its own per-thread variables when it first sees a new session.
 
 #include "base/bytes.h"
 #include "interpose/detour/detours.h"
@@ -22,7 +23,7 @@
 #include <link.h>
 #include <sys/mman.h>
 
-// Clearing leaves this and the table of threads alone.
+// Clearing leaves this struct and the thread table alone.
 static struct {
   struct mp_range image, data, zeros;
   char first_data[16 * MP_KIB];
@@ -82,7 +83,8 @@ static void clear(void) {
   clear_pages(mp_range_end(higher), mp_range_end(preserved.zeros));
 }
 
-// This is the last segment, and what the loader has made read-only comes first.
+// Finds this library's writable data, and saves a copy for clear(). The data is the last PT_LOAD
+// segment, without the RELRO part at its start.
 static int describe_self(struct dl_phdr_info *module, size_t size, void *unused) {
   (void)size, (void)unused;
   uintptr_t start = 0, zeros = 0, end = 0, is_self = false;
@@ -104,7 +106,7 @@ static int describe_self(struct dl_phdr_info *module, size_t size, void *unused)
   return true;
 }
 
-// The loader holds its list still meanwhile.
+// Runs as a callback of dl_iterate_phdr(), so that no module is loaded or unloaded meanwhile.
 static int start_recorder(struct dl_phdr_info *module, size_t size, void *granule) {
   (void)module, (void)size;
   mp_rounding_use(mp_detour_plan.class_size);
@@ -115,8 +117,8 @@ static int start_recorder(struct dl_phdr_info *module, size_t size, void *granul
   return true;
 }
 
-// After mlockall(MCL_FUTURE), all that we map would count against the program's RLIMIT_MEMLOCK. The
-// kernel does not discard a locked page.
+// After mlockall(MCL_FUTURE), all that we map would count against the program's RLIMIT_MEMLOCK.
+// That state is detected by mapping a page, since the kernel refuses to discard a locked one.
 static void avoid_locked_memory(void) {
   const long page = MP_SYSTEM(mmap, NULL, MP_PAGE_SIZE, PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -157,7 +159,7 @@ static enum mp_outcome start(void) {
 
 void mp_attached_entry(struct mp_remote_call *call);
 
-// The tool gives the session its number, as it writes the jumps.
+// Recording begins later, when the tool writes the detours and stores the session's number.
 void mp_attached_entry(struct mp_remote_call *call) {
   call->entry = (uintptr_t)mp_attached_entry;
   call->session = (uintptr_t)&mp_wiped.session;

@@ -1,9 +1,10 @@
-// The attached runtime's variables for each thread, found by the thread pointer.
+// Per-thread variables for the attached runtime, kept in a hash table by thread pointer.
 //
-// A library that is loaded late gets thread-local storage from a small reserve, which the program
-// may need, or from malloc. So this one has none; see MP_THREAD_VARIABLE in base/compiler.h.
+// A library that is loaded late gets its thread-local storage from malloc, or from a small reserve
+// that the program may need. So the attached runtime uses none; see MP_THREAD_VARIABLE in
+// base/compiler.h.
 //
-// Invariant: an entry is never freed or moved, and a forked child starts with none.
+// Invariant: an entry is never freed or moved, and a forked child starts with an empty table.
 // Context:   safe inside malloc and signal handlers.
 #pragma once
 
@@ -11,10 +12,11 @@
 
 MP_SHARED struct mp_thread_table mp_thread_table;
 
-// Returns false if an entry has no room for the variables.
+// Returns false if the variables do not fit in an entry, or the kernel lacks MADV_WIPEONFORK.
 bool mp_thread_table_start(void);
 
-// When the table is full, further threads share an entry whose `pointer` is 0.
+// Returns the calling thread's entry. When the table is full, further threads share an entry whose
+// `pointer` is 0.
 MP_INLINE struct mp_attached_thread *mp_attached_thread(void) {
   return (struct mp_attached_thread *)(mp_thread_variables() -
                                        offsetof(struct mp_attached_thread, variables));

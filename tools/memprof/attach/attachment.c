@@ -73,7 +73,7 @@ struct attachment *attachment_begin(pid_t id, const char *runtime,
   if (begin(self, id, runtime, error))
     return self;
   char status[MP_STATUS_CAPACITY];
-  // Whichever step met its end has blamed something else.
+  // If the process has ended, the step that failed will have given a misleading reason.
   if (self->target.process.space.mappings && !monitor_poll_rss(&self->target.monitor, 0, status)) {
     g_clear_error(error);
     SET_ERROR(error, "it has ended");
@@ -100,7 +100,8 @@ double attachment_longest_stop(const struct attachment *self) {
   return (double)self->target.longest_stop / 1000;
 }
 
-// Its memory goes some time before it has ended, and at an exec it gets other memory.
+// The process's old memory is gone, so it is either exiting or calling exec. Waits until it has
+// ended, or has new memory.
 static void await_end_or_exec(struct attachment *self) {
   while (!monitor_await_end(&self->target.monitor, 10))
     if (monitor_status(&self->target.monitor, "VmRSS")) {

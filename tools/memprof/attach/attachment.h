@@ -1,6 +1,8 @@
-// Profiles a process that is running, from attaching to it until leaving it.
+// Profiles a process that is already running, from attaching to it until detaching. It combines a
+// session (session.h), which loads the runtime, with a collector thread that writes the profiles.
 //
-// Context: one thread, with SIGCHLD blocked in all. Any may ask for the current profile.
+// Context:   call from one thread, with SIGCHLD blocked in all threads. Any thread may call
+//            attachment_refresh().
 #pragma once
 
 #include "collect/recording.h"
@@ -10,19 +12,21 @@
 
 struct attachment;
 
-// `runtime` is the path of the library to load. An error names the process, and gives the remedy.
+// Attaches to process `id`. `runtime` is the path of the library to load. On failure it returns
+// NULL, and the error names the process and a remedy.
 struct attachment *attachment_begin(pid_t id, const char *runtime,
                                     const struct recording *recording, GError **error);
 
 // False once the process has ended or called exec.
 bool attachment_is_there(const struct attachment *attachment);
 
-// A profile_source.
+// Has the current profile written, and returns its path in an array. This is a profile_source.
 GPtrArray *attachment_refresh(void *attachment);
 
-// The most milliseconds for which the process, or a thread of it, has been stopped.
+// Returns the longest time for which the process or any of its threads was stopped, in
+// milliseconds.
 double attachment_longest_stop(const struct attachment *attachment);
 
-// Leaves, and writes the last profile. Adds a sentence to `errors` for what goes wrong.
+// Detaches, and writes the last profile. Adds a message to `errors` for each failure.
 void attachment_end(struct attachment *attachment, GPtrArray *errors);
 void attachment_free(struct attachment *attachment);

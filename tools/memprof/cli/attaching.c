@@ -16,7 +16,7 @@ bool parse_process_id(char **operands, pid_t *id, GError **error) {
   return true;
 }
 
-// Under nohup, a hangup is to be ignored.
+// Returns the signals that make the tool detach. Under nohup, SIGHUP stays ignored.
 static sigset_t endings(void) {
   struct sigaction on_hangup;
   sigset_t set;
@@ -29,7 +29,7 @@ static sigset_t endings(void) {
   return set;
 }
 
-// Ctrl-Z could otherwise stop us while we have the process stopped.
+// SIGTSTP is blocked too, or Ctrl-Z could stop the tool while it has the process stopped.
 struct attachment *attach_to(pid_t id, const struct recording *recording, GError **error) {
   g_autofree char *folder = runtime_folder(MP_PROCESSOR, LIBRARY, error);
   g_autofree char *library = folder ? g_build_filename(folder, LIBRARY, NULL) : NULL;

@@ -1,27 +1,30 @@
-// What the commands that record have in common: their flags, their folder and their report.
+// What `run`, `attach` and `top` share: their flags, the output folder, the HTTP server and the
+// final report.
 #pragma once
 
 #include "cli/view_flags.h"
 #include "collect/recording.h"
 #include "serve/server.h"
 
-// --sample and --depth; and --output, --every, --listen and --quiet.
+// `detail_flags` has --sample and --depth. `output_flags` has --output, --every, --listen and
+// --quiet.
 extern const GOptionEntry detail_flags[], output_flags[];
 
 struct recorder {
   struct recording recording;
-  struct server *server; // Bound, and not started. NULL without --listen.
-  GHashTable *seen;      // The profiles that were in the folder.
+  struct server *server; // NULL without --listen.
+  GHashTable *seen;      // The profiles that were in the folder before.
 };
 
-// After parsing. It makes the folder, which is `folder` if that is given.
+// Checks the parsed flags, binds the server and makes the output folder. Without --output, that is
+// `folder`, or the working directory if `folder` is NULL.
 bool recorder_open(struct recorder *recorder, const char *folder, GError **error);
 
 // Starts the server, if there is one.
 void recorder_serve(struct recorder *recorder, profile_source *refresh, void *context);
 void recorder_stop_serving(struct recorder *recorder);
 
-// Returns false if no profile has been written.
+// Prints the report on this run's profiles, unless --quiet. Returns false if there are none.
 bool recorder_report(struct recorder *recorder);
 
 // Reads a number of seconds, which may have a fraction.

@@ -22,8 +22,9 @@ static const GOptionEntry flags[] = {{"retainers", 0, 0, G_OPTION_ARG_NONE, &req
                                       "Do not profile the processes that it starts", NULL},
                                      G_OPTION_ENTRY_NULL};
 
-// The user's own options come first, so that ours win, except over the first two.
-// Checkpoints are for a process that outlives us.
+// Returns the value of MEMPROF_OPTIONS. Later options win, so the user's can override `checkpoints`
+// and `detect_leaks` but not the rest. Checkpoints matter only for a process that outlives the
+// collector.
 static char *runtime_options(GError **error) {
   const struct recording *recording = &recorder.recording;
   g_autoptr(GString) path = g_string_new(recording->folder);

@@ -31,8 +31,7 @@ void client_add_path(const struct client *self, GPtrArray *paths) {
     g_ptr_array_add(paths, g_build_filename(self->recording->folder, name, NULL));
 }
 
-// Whether the process has gone on without the answer to its last request. Pairs with the store in
-// mp_collector_ask().
+// The load pairs with the store in send_request() in runtime/collector_client.c.
 bool client_is_abandoned(const struct client *self) {
   const struct mp_requests *requests = &self->ledger.header->requests;
   const uint32_t abandoned = __atomic_load_n(&requests->abandoned, __ATOMIC_SEQ_CST);
@@ -52,17 +51,16 @@ static void answer_poll(struct client *self) {
   announce(&requests->polls_taken, self->polls_answered = asked);
 }
 
-// NULL when out of memory.
+// Takes a frozen snapshot. Returns NULL when out of memory.
 static struct taken_snapshot *gather(struct client *self, bool is_requested) {
   answer_poll(self);
   client_store_command(self, true);
   struct taken_snapshot *taken = shared_ledger_take(&self->ledger, true, client_time(self));
-  if (taken && !is_requested && !taken->snapshot.run.end) // The process may be marking anew.
+  if (taken && !is_requested && !taken->snapshot.run.end) // A new leak scan may be half done.
     mp_run_withdraw_leak_scan(&taken->snapshot.run);
   return taken;
 }
 
-// Takes over `taken`. Without one, it gathers the figures first.
 int client_write_now(struct client *self, struct taken_snapshot *taken, bool is_kept) {
   struct mp_requests *requests = &self->ledger.header->requests;
   __atomic_store_n(&requests->is_busy, true, __ATOMIC_SEQ_CST);
@@ -79,7 +77,8 @@ static void serve(struct client *self, int error) {
   announce(&requests->served, self->answered);
 }
 
-// The process's other threads wait until the figures are copied, so that is done at once.
+// Answers a dump request. The process's threads are paused until the figures are copied, so that is
+// done at once, and the file is written in a later step.
 static void answer(struct client *self, uint32_t request) {
   struct mp_requests *requests = &self->ledger.header->requests;
   const bool wants_file = MP_LOAD(requests->wants_file) && !client_is_abandoned(self);

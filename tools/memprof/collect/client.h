@@ -1,13 +1,14 @@
-// One image of one process while the tool holds its ledger: its requests, its timed snapshots, and
-// its profile when it has ended.
+// A *client* is one program image (a process between two execs) that shares its ledger with the
+// collector. This module answers its requests, polls its RSS, and writes its timed and last
+// profiles.
 //
-// The work comes in steps, so that a few threads can serve many images. No step waits for a
-// process.
+// The work is divided into steps that never wait for the process, so that a few threads can serve
+// many clients.
 //
-// Ownership: one thread at a time, apart from the three flags, which another sets before it
-// wake_count. Invariant: it writes only into the recording's folder, under a name that the tool has
-// chosen, and
-//            replaces no file but its own.
+// Ownership: one thread at a time. Another thread may set `is_replaced`, `is_released` or
+//            `is_file_wanted`, and must then wake the liveness page.
+// Invariant: files are written only into the recording's folder, under names that the collector has
+//            chosen, and replace only this client's own earlier profile.
 #pragma once
 
 #include "collect/liveness_page.h"
@@ -15,6 +16,7 @@
 #include "collect/process_registry.h"
 #include "collect/recording.h"
 
+// Which slow step a client needs next.
 enum client_need { CLIENT_NO_FILE, CLIENT_SNAPSHOT, CLIENT_LAST_FILE };
 
 struct client {
@@ -23,53 +25,66 @@ struct client {
   struct process_registry *registry;
   struct liveness_page *liveness_page;
   const struct recording *recording;
-  pid_t own_id; // From the kernel, for its files' names.
+  pid_t own_id; // The id in the process's own PID namespace, for file names.
   uid_t user;
-  bool is_attached; // What was there before cannot be told apart, so it gets no pictures.
-  bool is_replaced, is_released, is_file_wanted;
+  bool is_attached;    // Memory from before attaching cannot be classified, so no RSS samples.
+  bool is_replaced;    // The process has called exec.
+  bool is_released;    // The recording is over, although the process may run on.
+  bool is_file_wanted; // See client_ask_for_file().
 
   // The results of a step.
   enum client_need need;
   gint64 due; // When it needs client_attend() at the latest, by g_get_monotonic_time().
-  // Once it needs its last file. Whoever has waited for the process may fill in the last two.
+  // Set with CLIENT_LAST_FILE. A caller that has reaped the process may overwrite `status` and
+  // `last_peak_resident_size`.
   bool has_ended;
   int status; // As from monitor_wait_status().
   uint64_t last_peak_resident_size;
 
+  // The rest is private, except that the creator sets `began`.
   gint64 began;
-  uint64_t next_poll, next_dump, ended; // Milliseconds since then.
+  uint64_t next_poll, next_dump, ended; // Milliseconds since `began`.
   uint64_t identity;
   bool has_bad_identity, has_file;
   uint32_t answered, polls_answered;
-  struct taken_snapshot *requested; // For the request `answered`, until it is written.
+  struct taken_snapshot *requested; // The snapshot for request `answered`, until it is written.
   struct mp_timed_sample_cost sample_cost;
   bool is_peak_current;
   struct mp_file_stamp last_file;
   struct mp_series series;
   bool is_over;
-  const char *wanted_name; // Interned. It is stored before `is_file_wanted` is released.
+  const char *wanted_name; // The interned name of the file. Clearing `is_file_wanted` releases it.
 };
 
-// Whether it needs client_attend() before that is due.
+// Whether the client needs client_attend() now, before its `due` time.
 bool client_is_asked(const struct client *self);
 
-// The quick step: answers requests, takes a reading if it is time, and sets `need` and `due`.
-// `client_count` is how many the caller serves, which spreads the readings.
+// The quick step: answers requests, polls the RSS if that is due, and sets `need` and `due`.
+// `client_count` is the number of clients that the caller serves; with many, polls are rarer.
 void client_attend(struct client *self, size_t client_count);
 
-// The slow steps, for CLIENT_SNAPSHOT and CLIENT_LAST_FILE. The second returns 0, or why the
-// profile could not be written. The run's last profile lists the debts of the roll.
+// The slow step for CLIENT_SNAPSHOT: writes the profiles that were requested or are due.
 void client_write_snapshot(struct client *self);
+
+// The slow step for CLIENT_LAST_FILE. Returns 0 or an errno value. With `is_last_of_run`, the
+// profile lists the run's missing processes.
 int client_finish(struct client *self, bool is_last_of_run);
 
-// All the steps, for the only image of a recording. Returns what client_finish() does.
+// Runs all the steps for a recording's only client. Returns the result of client_finish().
 int client_run(struct client *self);
 
-// For any one thread at a time. The third adds nothing for an image that has ended or has no file.
+// How long to wait for client_has_answered(), in microseconds. A huge profile takes seconds.
 enum { CLIENT_TIMEOUT = 30 * G_USEC_PER_SEC };
+
+// Asks for the current profile to be written. This and the next two functions may be called from
+// another thread, one at a time.
 void client_ask_for_file(struct client *self);
+
+// Whether that profile has been written, or the client has ended.
 bool client_has_answered(const struct client *self);
+
+// Adds the path of that profile to `paths`, unless the client has ended or has no file.
 void client_add_path(const struct client *self, GPtrArray *paths);
 
-// A sentence on a result of client_finish(). Free it with g_free().
+// Returns a message for an error from client_finish(). Free it with g_free().
 char *client_error_message(const struct client *self, int error);

@@ -8,19 +8,22 @@
 #include <errno.h>
 #include <sys/wait.h>
 
-// What the kernel says outranks what the process has said, unless that was its exec.
+// Records how the program image has ended. The kernel's wait status overrides what the process has
+// announced, unless it announced an exec.
 static void settle_end(struct client *self, struct memprof_run *run) {
   const uint64_t peak = self->last_peak_resident_size;
   if (run->end == MEMPROF_END_EXEC)
     return;
-  // Once its parent has collected it, a newer kernel tells what the zombie did not.
+  // A newer kernel reports the status after the parent has reaped the process, even if the zombie's
+  // was not readable.
   const int status = MP_ACQUIRE(self->is_replaced) ? -1
                      : self->status < 0            ? monitor_wait_status(&self->monitor)
                                                    : self->status;
   const bool was_announced = run->end == MEMPROF_END_EXIT ||
                              (run->end == MEMPROF_END_SIGNAL && !MP_LOAD(self->is_replaced) &&
                               (status < 0 || (uint64_t)WTERMSIG(status) == run->fatal_signal));
-  // A raw exec into a program that we do not see looks the same as a raw exit.
+  // A raw exec into a program without the runtime looks like a raw exit, so a process may be
+  // missing.
   if (!was_announced && status >= 0 && WIFEXITED(status) && !self->is_attached &&
       !MP_LOAD(self->ledger.header->is_exiting) &&
       !child_has_kept_image(self->monitor.folder, self->ledger.header))
@@ -42,7 +45,8 @@ static void note_missing(struct client *self) {
   registry_add_missing(self->registry, (struct memprof_owed){0, (uint64_t)self->own_id});
 }
 
-// What goes on without a ledger of ours owes its own profile.
+// Writes the profile of a process that outlives the recording. It counts as missing if it has no
+// file yet, or is starting another program.
 static int write_at_release(struct client *self) {
   const uint64_t end = MP_ACQUIRE(self->ledger.header->run.end);
   if (end != MEMPROF_END_EXEC)
@@ -74,7 +78,7 @@ int client_finish(struct client *self, bool is_last_of_run) {
   struct mp_ledger_header *header = self->ledger.header;
   registry_update_pending(self->registry, header, true);
   if (!MP_ACQUIRE(header->run.identity)) {
-    if (!self->has_ended) // It has its ledger, and is about to begin.
+    if (!self->has_ended) // The process has its ledger, but has not begun to record.
       note_missing(self);
     return 0;
   }

@@ -16,7 +16,8 @@ char *client_error_message(const struct client *self, int error) {
                          self->monitor.id, g_strerror(error));
 }
 
-// Of two profiles with one identity only one is read, so a process must not have another's.
+// Readers keep only one of two profiles with the same identity. So a client that claims another's
+// identity gets a new one, and its profile is flagged as damaged.
 static void set_identity(struct client *self, struct memprof_run *run) {
   if (!self->identity)
     for (self->identity = run->identity;
@@ -50,8 +51,9 @@ static int produce(int descriptor, void *context) {
   return fclose(stream) ? error ?: errno : error;
 }
 
-// A process writes a dump itself while the tool is stopped. Its word on which file that was is
-// taken only for a file of its own user, which it could overwrite anyway.
+// A process writes its own dump while the collector is stopped, and the next profile should replace
+// that file. The ledger is untrusted, so its claim is accepted only for a file of the process's own
+// user, which the process could overwrite anyway.
 static void adopt_own_dump(const struct client *self, struct mp_placement *placement) {
   const struct mp_file_stamp claimed = self->ledger.header->last_file;
   struct stat status;

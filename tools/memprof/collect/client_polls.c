@@ -10,7 +10,8 @@ static gint64 own_cpu_time(void) {
   return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
-// After an exec that has not waited for us, the reading would be of the next image.
+// If the process has announced its end and not waited for us, it may have called exec already, and
+// the poll would measure the next program.
 uint64_t client_poll_rss(struct client *self) {
   char status[MP_STATUS_CAPACITY];
   *status = '\0';
@@ -20,15 +21,16 @@ uint64_t client_poll_rss(struct client *self) {
   return mp_rss_from_status(&self->ledger.header->resident, status);
 }
 
-// After a sudden end the last reading stands. One from the first second may be from before the
-// program has overwritten a password, so it has no arguments.
+// If the process is killed, the last copy is the one that its profile gets. In the first second the
+// program may not yet have overwritten a password, so a routine copy then omits the arguments.
 void client_store_command(struct client *self, bool is_for_file) {
   if (MP_ACQUIRE(self->ledger.header->run.identity))
     arguments_store(self->ledger.header, self->monitor.folder,
                     is_for_file || self->is_attached || client_time(self) >= 1000);
 }
 
-// Once it has said how it ends, its memory may be another image's.
+// No sample is taken once the process has announced its end, since the memory may then be the next
+// program's.
 void client_measure(struct client *self, enum mp_rss_trigger trigger) {
   const struct mp_ledger_header *header = self->ledger.header;
   const uint64_t rss = client_poll_rss(self);

@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+// Each client keeps several descriptors open, so the descriptor limit also bounds their number.
 enum { PROCESS_LIMIT = 8192, DESCRIPTORS_EACH = 6, SPARE_DESCRIPTORS = 64 };
 
 struct collector {
@@ -25,7 +26,7 @@ struct collector {
   struct workers *workers;
   size_t limit;
   uint64_t own_resident_size;
-  int obstacle; // Why no process is admitted, or 0.
+  int obstacle; // An errno value if the threads could not be started, or 0.
 };
 
 struct collector *collector_new(const struct recording *recording, GError **error) {
@@ -52,7 +53,8 @@ char *collector_address(const struct collector *collector) {
                          collector->secrets.key, collector->recording->folder, PROFILE_PREFIX);
 }
 
-// If the process still waits when its ledger is sent, its id was still its own here.
+// Opens the monitor for the caller. Its id cannot have been reused if the caller is still waiting
+// when its ledger is sent, and otherwise the sending fails.
 static bool identify(struct client *client, const struct caller *caller) {
   struct process_monitor *monitor = &client->monitor;
   if (!monitor_open(monitor, caller->id))
@@ -105,7 +107,7 @@ void collector_start(struct collector *collector, pid_t command) {
   registry_expect(collector->registry, command);
   collector->workers =
       workers_new(collector->recording, &collector->liveness_page, collector->registry, command);
-  // The second worker comes after the listener, which is needed more.
+  // If threads are scarce, one worker and the listener are enough, so they are started first.
   collector->obstacle =
       workers_start(collector->workers, 1)
           ?: listener_start(collector->listener,
@@ -120,7 +122,8 @@ GPtrArray *collector_refresh(void *collector) {
   return workers_refresh(((struct collector *)collector)->workers);
 }
 
-// The kernel's peak covers the command's children and earlier images too, and ours before the exec.
+// The peak RSS from wait4() also covers the command's children, its earlier program images, and the
+// copy of the tool before the exec. So it is used only if it exceeds the tool's own.
 GPtrArray *collector_finish(struct collector *collector, int status, uint64_t peak_resident_size) {
   liveness_page_close(&collector->liveness_page);
   g_clear_pointer(&collector->listener, listener_close);

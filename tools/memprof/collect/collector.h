@@ -1,7 +1,9 @@
-// The tool's side of protocol/collector.h: admits the command's processes, and gives each a ledger.
+// The *collector* is the server inside `memprof run`. It gives each of the command's processes a
+// shared ledger, and writes their profiles, even for a process that is killed. protocol/collector.h
+// describes the protocol.
 //
 // It has a fixed number of threads, since they count against the program's RLIMIT_NPROC and
-// pids.max: one for the socket (listener.h), and a few that serve the processes (workers.h).
+// pids.max: one for the socket (listener.h), and a few that serve the clients (workers.h).
 //
 // Invariant: a ledger's descriptor goes to one process only. The key that admits a process is in
 //            the command's environment, which other users cannot read.
@@ -15,18 +17,20 @@
 
 struct collector;
 
+// Opens the socket, and starts no thread yet. Returns NULL on failure.
 struct collector *collector_new(const struct recording *recording, GError **error);
 
 // The value of MP_COLLECTOR_VARIABLE. Free it with g_free().
 char *collector_address(const struct collector *collector);
 
-// Once the command is running, with signals blocked. The caller forks no more. If too few threads
-// can be started, processes write their own profiles.
+// Starts the threads. Call it with signals blocked, after the command has been forked, and do not
+// fork again. If too few threads can be started, processes write their own profiles.
 void collector_start(struct collector *collector, pid_t command);
 
-// A profile_source.
+// Has the current profile of each client written, and returns the paths. This is a profile_source.
 GPtrArray *collector_refresh(void *collector);
 
-// Once it has been waited for. Writes what is left, and lets go of processes that outlive it.
-// Returns a sentence for each thing that has failed.
+// Call after reaping the command, with its wait status and peak RSS. Writes the remaining profiles.
+// Processes that are still running write their own from then on. Returns a message for each
+// failure.
 GPtrArray *collector_finish(struct collector *collector, int status, uint64_t peak_resident_size);

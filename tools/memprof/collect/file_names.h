@@ -1,7 +1,7 @@
-// What the names of the tool's profiles have besides a process id.
+// The parts of a profile's file name other than the process id, when the collector writes it.
 //
-// Invariant: the tool's user chooses that, and not a process, which may have fewer rights. Only if
-//            the user has set log_exe_name does a name include text from a process.
+// Invariant: the tool's user chooses them, and not the profiled process, which may have fewer
+//            rights. A name includes text from a process only if the user has set log_exe_name.
 #pragma once
 
 #include <limits.h>
@@ -18,5 +18,6 @@ struct file_names {
 // From log_suffix and log_exe_name in `options`, which may be NULL. The runtime reports mistakes.
 struct file_names file_names_from_options(const char *options);
 
-// `infix` is the ledger's, and need not be terminated. Free the result with g_free().
+// Returns the part of the name before the process id. `infix` comes from the ledger, and need not
+// be terminated. Free the result with g_free().
 char *file_names_prefix(const struct file_names *names, const char infix[NAME_MAX + 1]);

@@ -15,7 +15,7 @@ struct listener {
   uint64_t key;
   struct liveness_page *liveness_page;
   struct listener_calls calls;
-  GQueue silent; // Of descriptors, the oldest first.
+  GQueue silent; // Connections with no greeting yet, the oldest first.
   size_t silent_limit;
   pthread_t thread;
   bool is_started, is_closing;
@@ -27,7 +27,7 @@ static bool watch(struct listener *self, int descriptor, uint32_t flags, enum so
   return !epoll_ctl(self->events, EPOLL_CTL_ADD, descriptor, &event);
 }
 
-// An abstract socket is there for a process in any root and as any user, and leaves no file.
+// An abstract socket can be reached from any root directory and by any user, and leaves no file.
 struct listener *listener_new(uint64_t name, uint64_t key, struct liveness_page *liveness_page) {
   struct listener self = {.socket =
                               socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),

@@ -1,14 +1,15 @@
-// The tool's socket, and the one thread that accepts connections, checks their greetings, notices
-// that a process has ended, and keeps up the beacon's heartbeat.
+// The collector's socket and its one thread. The thread accepts connections, checks greetings,
+// notices that a process has ended, and updates the heartbeat in the liveness page.
 //
-// Invariant: the thread waits for no single peer and touches no disk, so a heartbeat that stops
-//            means that the tool is stopped. Anyone can connect, but only a peer with the key is
-//            passed on.
+// Invariant: the thread never waits for a single peer or for a disk, so the heartbeat stops only if
+//            the collector is stopped. Anyone can connect, but only a peer with the key is
+//            admitted.
 #pragma once
 
 #include "collect/liveness_page.h"
 #include "collect/process_monitor.h"
 
+// A process that has connected and sent a valid greeting.
 struct caller {
   int connection;
   pid_t id;
@@ -16,22 +17,23 @@ struct caller {
   struct mp_greeting greeting;
 };
 
-// Called on the listener's thread. The first takes over the connection.
+// Callbacks, which run on the listener's thread. admit() must close the connection eventually.
 struct listener_calls {
   void (*admit)(void *context, const struct caller *caller);
   void (*note_end)(void *context, pid_t id);
   void *context;
 };
 
-// Returns NULL with errno set.
+// Binds the abstract socket with this `name`. On failure it returns NULL and sets errno.
 struct listener *listener_new(uint64_t name, uint64_t key, struct liveness_page *liveness_page);
 
-// Returns 0 or an errno value. Beyond `silent_limit` connections that have not greeted yet, the
-// oldest is dropped.
+// Starts the thread, and returns 0 or an errno value. If more than `silent_limit` connections have
+// not sent a greeting yet, the oldest is dropped.
 int listener_start(struct listener *self, struct listener_calls calls, size_t silent_limit);
 
-// Has `note_end` called once, if the process has a pidfd and until that is closed.
+// Has note_end() called once when the process ends, provided that it has a pidfd which is still
+// open.
 void listener_watch_end(struct listener *self, const struct process_monitor *process);
 
-// Passes on the callers that have greeted by now, refuses all others, and frees the listener.
+// Admits the callers whose greeting has arrived, refuses all others, and frees the listener.
 void listener_close(struct listener *self);

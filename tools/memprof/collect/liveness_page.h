@@ -1,4 +1,6 @@
-// The beacon of protocol/collector.h, and the message that gives it to a process with its ledger.
+// The collector's side of the liveness page: a read-only shared page by which clients see whether
+// the collector is running, and wake it. See protocol/collector.h. This module also sends a client
+// the page together with its ledger.
 #pragma once
 
 #include "collect/shared_ledger.h"
@@ -11,24 +13,34 @@ struct liveness_page {
   bool is_open;
 };
 
-// Call both from the same thread. The mutex is robust, so the kernel puts the beacon out if that
-// thread exits. The first fails if no ledger could be made either.
+// Makes the page and locks its robust mutex, which the kernel marks dead if the calling thread
+// exits. Returns false with errno set, also if the file size limit is too low for a ledger.
 bool liveness_page_open(struct liveness_page *liveness_page);
+
+// Shows clients that the collector has gone. Call it from the thread that opened the page.
 void liveness_page_close(struct liveness_page *liveness_page);
 
-// errno in words, after that or another step has failed.
+// Describes errno after liveness_page_open() or shared_ledger_make() has failed.
 const char *liveness_page_failure(void);
 
-// Shows that the tool is running. Processes stop waiting for a tool that leaves out several beats.
+// Shows that the collector is running. Clients stop waiting for it after several missed heartbeats.
 void liveness_page_heartbeat(struct liveness_page *liveness_page);
 
-// A thread reads the count, looks for work, and if it finds none waits until the count has changed,
-// a process wakes it, or the microseconds have passed. Ringing wakes one such thread.
+// An event count. A worker reads this count, looks for work, and if it finds none passes the count
+// to liveness_page_wait().
 uint32_t liveness_page_wake_count(const struct liveness_page *liveness_page);
+
+// Waits until the count has changed, a client wakes the futex, or `timeout` microseconds have
+// passed.
 void liveness_page_wait(struct liveness_page *liveness_page, uint32_t count, gint64 timeout);
+
+// Increments the count, and wakes one waiting worker.
 void liveness_page_wake(struct liveness_page *liveness_page);
 
-// `plan` may be NULL. Both return whether the message was sent.
+// Sends the descriptors of the ledger and the page, and `plan` unless that is NULL. Returns whether
+// the message was sent.
 bool hand_over(int socket, const struct shared_ledger *ledger,
                const struct liveness_page *liveness_page, const struct mp_detour_plan *plan);
+
+// Sends `plan` in a message of its own, or one byte if it is NULL. Returns whether it was sent.
 bool hand_over_plan(int socket, const struct mp_detour_plan *plan);

@@ -13,7 +13,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { READING_LIMIT = 2048 };
+enum {
+  READING_LIMIT = 2048
+}; // Several polls for each moment of the timeline, even after thinning.
 
 struct reading {
   uint64_t time, size;
@@ -28,7 +30,7 @@ struct process_information {
 #define GET_INFORMATION _IOWR(0xff, 11, struct process_information)
 enum { HAS_STATUS = 1 << 3 };
 
-// One that was mounted for another PID namespace gives our ids to other processes.
+// In a /proc that was mounted for another PID namespace, our ids would name other processes.
 static bool is_proc_ours(void) {
   char own[16] = "";
   return readlink("/proc/self", own, sizeof own - 1) > 0 && strtol(own, NULL, 10) == getpid();
@@ -124,7 +126,7 @@ uint64_t monitor_most_filters(const struct process_monitor *monitor) {
   return most;
 }
 
-// Once the main thread has ended, only the others tell of the memory.
+// Once the main thread has ended, only the status files of the other threads show the memory.
 static void find_living_thread(struct process_monitor *monitor, char status[MP_STATUS_CAPACITY]) {
   g_autoptr(GArray) ids = list_threads(monitor->folder);
   for (size_t index = 0; index < ids->len; index++) {
@@ -181,7 +183,8 @@ bool monitor_await_end(const struct process_monitor *monitor, int milliseconds) 
   return true;
 }
 
-// It is the last field of a zombie's line. To one who may not know, that reads as 0.
+// The status is the last field of a zombie's stat file. A reader without permission sees 0, so only
+// root can trust a 0.
 static int status_of_zombie(const struct process_monitor *monitor) {
   char text[4 * MP_KIB];
   read_proc_file(monitor->folder, "stat", text, sizeof text);

@@ -1,6 +1,6 @@
-// What can be learnt of a process from outside it: its resident size over time, and how it ended.
+// Observes a process from outside, through /proc and a pidfd: its RSS over time, and how it ended.
 //
-// Invariant: it stays with the process that it was opened for, even if the id is used again.
+// Invariant: a monitor keeps referring to the same process, even if its id is reused.
 // Ownership: one thread.
 #pragma once
 
@@ -14,28 +14,30 @@
 struct process_monitor {
   pid_t id;
   int handle, folder; // A pidfd, and its folder in /proc. One of them may be -1.
-  char thread[32];    // What leads from there to a thread that is alive.
+  char thread[32];    // "" or "task/ID/": the path from `folder` to a living thread.
   uint64_t peak_resident_size;
-  GArray *readings;
-  int program; // The file that it runs, by O_PATH, or -1. Its path may be given to another.
+  GArray *readings; // The RSS polls so far.
+  int program;      // An O_PATH descriptor of the executable, or -1. The path might be reused.
 };
 
 bool monitor_open(struct process_monitor *monitor, pid_t id);
 void monitor_close(struct process_monitor *monitor);
 
-// Of pid_t, the main thread first. `folder` is a process's in /proc.
+// Returns the thread ids as pid_t, the main thread first. `folder` is a process's folder in /proc.
 GArray *list_threads(int folder);
 
-// A number from its status file, or 0.
+// Returns a number from the process's status file, or 0.
 uint64_t monitor_status(const struct process_monitor *monitor, const char *field);
 
-// The id by which it knows itself, which differs from `id` in another PID namespace.
+// Returns the process's id in its own PID namespace, which may differ from `id`.
 pid_t monitor_own_id(const struct process_monitor *monitor);
 
-// The same from the text of a status file, for a thread too. 0 if the text does not say.
+// Returns the id in the innermost PID namespace from the text of a status file, or 0 if it is
+// absent.
 pid_t innermost_id(const char *status);
 
-// A call that has been moved, or a borrowed thread's return, would not match it.
+// Whether the process has a hardware shadow stack. A call that is moved into a trampoline, or the
+// return from a remote call, would violate it.
 bool monitor_has_shadow_stack(const struct process_monitor *monitor);
 
 // The number of seccomp filters in the text of a status file. Before Linux 5.9 it is at most 1.
@@ -44,20 +46,21 @@ uint64_t count_filters(const char *status);
 // The number of seccomp filters of the thread that has most.
 uint64_t monitor_most_filters(const struct process_monitor *monitor);
 
-// Takes a reading, at a time in milliseconds. Returns false if there is none to be had.
-// `status` gets the text of the status file.
+// Reads the RSS, and stores it for time `now` in milliseconds. `status` gets the text of the status
+// file. Returns false if the RSS cannot be read.
 bool monitor_poll_rss(struct process_monitor *monitor, uint64_t now,
                       char status[MP_STATUS_CAPACITY]);
 
+// Reads the status file of thread `id`.
 void monitor_thread_status(const struct process_monitor *monitor, pid_t id,
                            char status[MP_STATUS_CAPACITY]);
 
-// Gives each moment the reading nearest to it.
+// Sets each moment's resident size to that of the RSS poll nearest in time.
 void monitor_fill_in(const struct process_monitor *monitor, struct memprof_moment *moments,
                      size_t count);
 
-// Returns whether all its threads have ended. It needs no pidfd.
+// Waits up to this long for all of the process's threads to end, and returns whether they have.
 bool monitor_await_end(const struct process_monitor *monitor, int milliseconds);
 
-// For one that has ended: as from waitpid(), or -1 if the kernel does not say.
+// Returns the wait status of a process that has ended, as from waitpid(), or -1 if it is unknown.
 int monitor_wait_status(const struct process_monitor *monitor);

@@ -58,8 +58,8 @@ static size_t allocated_size(const struct shared_ledger *ledger) {
   return fstat(ledger->descriptor, &status) ? 0 : (size_t)status.st_blocks * 512;
 }
 
-// Reading a hole would give it memory. So what the process claims counts only as far as it has
-// `paid` for it with pages of its own.
+// Reading a hole in the file allocates memory. So the size that the client claims is believed only
+// in proportion to the `paid` bytes that it has allocated itself.
 static size_t size_to_read(const struct shared_ledger *ledger, size_t paid) {
   const size_t size = MIN(MP_LOAD(ledger->header->mapped_size), 2 * paid + 16 * MP_MIB);
   return mp_round_up(size, MP_LEDGER_GRANULE);

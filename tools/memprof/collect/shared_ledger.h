@@ -1,7 +1,7 @@
-// A ledger that the tool has made for one process, and snapshots of it.
+// The collector's side of a ledger: a memfd that it shares with one client, and snapshots of it.
 //
-// Invariant: its size is sealed, so no read of it can fault. All that it holds is input, and a
-//            profile is in proportion to the pages that the process has filled.
+// Invariant: the file's size is sealed, so reading it cannot fault. Its contents are untrusted, and
+//            a profile's size is in proportion to the pages that the client has really filled.
 #pragma once
 
 #include "ledger/snapshot.h"
@@ -10,16 +10,17 @@
 
 struct shared_ledger {
   int descriptor;
-  struct mp_ledger_header *header; // NULL until it is made.
+  struct mp_ledger_header *header; // NULL until shared_ledger_make() has succeeded.
 };
 
 bool shared_ledger_make(struct shared_ledger *ledger);
 void shared_ledger_close(struct shared_ledger *ledger);
 
-// `folder` and `prefix` are as in mp_rss_sample_job.
+// Takes an RSS sample of the client. `folder` and `prefix` are as in mp_rss_sample_job.
 void shared_ledger_take_rss_sample(const struct shared_ledger *ledger, int folder,
                                    const char *prefix, uint64_t now, enum mp_rss_trigger trigger);
 
+// A snapshot together with the memory that it needs.
 struct taken_snapshot {
   struct mp_snapshot snapshot;
   struct mp_ledger_view view;
@@ -27,15 +28,16 @@ struct taken_snapshot {
   size_t mapped_size;
 };
 
-// Returns NULL when out of memory. Freeze it unless the process has ended.
+// Takes a snapshot. `is_frozen` must be true unless the process has ended. Returns NULL when out of
+// memory.
 struct taken_snapshot *shared_ledger_take(const struct shared_ledger *ledger, bool is_frozen,
                                           uint64_t now);
 void taken_snapshot_free(struct taken_snapshot *taken);
 
-// The same for `size` bytes in memory, a multiple of a granule, of which at most `used` hold
-// anything. `taken` starts as zeros.
+// Takes a snapshot of a ledger that is already in memory. `size` is a multiple of the granule, and
+// at most `used` bytes hold data. `taken` must start as zeros.
 bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size, size_t used,
                         bool is_frozen, uint64_t now);
 
-// A file_producer. Errors of the stream are left in the stream.
+// Writes the snapshot as a raw profile. This is a file_producer; check the stream for errors.
 bool write_taken_snapshot(FILE *stream, const void *taken, GError **error);

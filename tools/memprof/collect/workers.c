@@ -10,16 +10,19 @@
 // Microseconds.
 enum { LONGEST_SLEEP = G_USEC_PER_SEC, TIMER_RESOLUTION = 1000, FOLDER_CHECK_SPACING = 100 * 1000 };
 
-// With more images than this, the tool makes a missing folder itself, to be rid of their ledgers.
+// While the output folder is missing, last profiles are postponed. With more clients than this, the
+// collector recreates the folder, so that it can free their ledgers.
 enum { POSTPONED_LIMIT = 256 };
 
+// A client in the queue.
 struct entry {
   struct client client; // Only the thread that has set `is_taken` changes it.
   GList link;
   int connection; // Open while the process waits for its plan, and otherwise -1.
   bool is_taken, is_new, may_have_ended;
-  bool wants_snapshot, wants_last_file; // The holding's need, which may be read while it is taken.
-  struct entry *earlier, *later;        // Images with the same process id that are still held.
+  // A copy of `client.need` that other threads may read while `is_taken` is set.
+  bool wants_snapshot, wants_last_file;
+  struct entry *earlier, *later; // Other clients with the same process id.
 };
 
 struct workers {
@@ -66,7 +69,9 @@ size_t workers_client_count(struct workers *self) {
   return self->entries.length;
 }
 
-// Anyone can claim to speak for a parent, so that never ends the parent's holding.
+// A second connection from a living process means that it has called exec. But any child can claim
+// to be a helper for its parent, so such a claim is accepted only if the parent has announced an
+// exec.
 static bool add_entry(struct workers *self, const struct client *client,
                       const struct caller *caller) {
   void *const id = GINT_TO_POINTER(client->monitor.id);
@@ -188,7 +193,8 @@ static struct choice choose(struct workers *self, gint64 now) {
   return choice;
 }
 
-// The next three are called with the lock, and release it for their step.
+// attend(), write_snapshot() and write_last_file() are called with the lock held, and release it
+// during their step.
 
 static void attend(struct workers *self, struct entry *entry) {
   const bool is_new = entry->is_new;
@@ -276,8 +282,8 @@ static void run_job(struct workers *self, struct entry *entry, enum job job) {
   g_queue_push_tail_link(&self->entries, &entry->link);
 }
 
-// Whoever finds a second job wakes another thread, and so does whoever starts to write, since the
-// others may be asleep beyond the next reading. Whoever leaves wakes the next to leave.
+// A worker wakes another if it finds a second job. It also does so before writing, since the others
+// may sleep past the next RSS poll. A worker that exits wakes the next, so that all exit.
 static void *work(void *context) {
   struct workers *self = context;
   g_mutex_lock(&self->lock);

@@ -1,9 +1,8 @@
-// The images that the tool holds, and the pool of threads that takes the steps of holding.h for
-// them.
+// The collector's list of clients, and the thread pool that runs the steps of client.h for them.
 //
-// Invariant: writing profiles, which can take seconds, never occupies all of WORKER_COUNT threads.
-//            The images of one process id are written in their order, and the command's last image
-//            after all others, so that it can list the missing ones.
+// Invariant: writing profiles, which can take seconds, never occupies all WORKER_COUNT threads. The
+//            program images of one process id are written in order. The command's last image is
+//            written after all others, so that its profile can list the missing processes.
 // Ownership: any thread. The lock is never held during a step.
 #pragma once
 
@@ -20,19 +19,20 @@ int workers_start(struct workers *self, size_t count);
 
 size_t workers_client_count(struct workers *self);
 
-// Sends the caller its ledger, and takes over the holding and the connection. Returns false, and
-// takes nothing, if the caller is refused or no longer waits.
+// Sends the caller its ledger, and takes ownership of the client and the connection. Returns false,
+// and takes neither, if the caller is refused or no longer waits.
 bool workers_add(struct workers *self, const struct client *client, const struct caller *caller);
 
-// For a caller that has not got its ledger or plan. If that is because the tool was stopped, any
-// number of processes have run unseen, and the run passes no gate.
+// Call for a caller that has not got its ledger or plan. If it gave up because the collector was
+// stopped, any number of processes may have run unseen, and the run passes no gate.
 void workers_note_unserved(struct workers *self, int connection);
 
+// Has the client with this id checked soon, because its process has ended.
 void workers_note_end(struct workers *self, pid_t id);
 
-// A profile_source.
+// Implements collector_refresh().
 GPtrArray *workers_refresh(struct workers *self);
 
-// As collector_finish(), once nothing more is added. The peak counts only if one image was
-// admitted.
+// Implements collector_finish(). Call it once no more clients can be added. The peak RSS is used
+// only if the run had a single client.
 GPtrArray *workers_finish(struct workers *self, int status, uint64_t peak_resident_size);

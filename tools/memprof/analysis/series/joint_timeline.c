@@ -3,14 +3,16 @@
 #include "base/compiler.h"
 #include "resident/thinning.h"
 
-// Two clocks of one machine are read a moment apart, and the date may be corrected.
+// Milliseconds by which two processes of one machine may disagree on the date of its clock's zero.
+// They read the clock and the date a moment apart, and the date may be adjusted.
 enum { CLOCK_TOLERANCE = 1000 };
 #define LATEST_TIME ((uint64_t)1 << 48)
 
-// From this time on, a process adds `base + slope * time` in place of what it added before.
+// Each process's timeline is piecewise linear, so the sum is computed by a sweep over the changes.
+// From `time` on, the sum `base + slope * time` changes by these amounts.
 struct change {
   double time;
-  long double base[2], slope[2]; // The differences, for the heap and the resident size.
+  long double base[2], slope[2]; // For the heap and for the RSS.
 };
 
 static uint64_t start_of(const struct process *process, uint64_t origin) {
@@ -39,7 +41,7 @@ GArray *joint_points_of(const struct process *process, uint64_t origin) {
   return points;
 }
 
-// Times are whole milliseconds, so levels with the same are nudged apart, in their order.
+// Times are whole milliseconds, so points with equal times are moved slightly apart, in order.
 static void add_changes(GArray *changes, const GArray *points) {
   const struct timeline_point *list = (const struct timeline_point *)points->data;
   struct change last = {.time = 0};
@@ -104,7 +106,8 @@ static bool shares_clock(const struct process *process, const struct process *fi
          MAX(dates[0], dates[1]) - MIN(dates[0], dates[1]) <= CLOCK_TOLERANCE;
 }
 
-// It is exact if those that ran at the same time could not have had more.
+// The peak is exact if the processes that overlapped in time could not together have exceeded the
+// highest single peak.
 bool joint_timeline_of(const struct profile *profile, struct joint_timeline *joint) {
   const size_t count = profile->processes->len;
   *joint = (struct joint_timeline){.origin = UINT64_MAX};

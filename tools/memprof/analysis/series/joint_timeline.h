@@ -1,20 +1,21 @@
-// The processes of one machine on one clock.
+// Adds up the timelines of several processes that ran on one machine, to show their total heap and
+// RSS over time, and their joint peak.
 #pragma once
 
 #include "profile/profile.h"
 
 struct joint_timeline {
-  uint64_t origin; // The clock at time 0.
-  GArray *points;  // Of level: the sums at each time at which a process has one.
+  uint64_t origin; // The machine's clock at time 0, in milliseconds.
+  GArray *points;  // Of timeline_point: the sums, at each time at which any process has a point.
   uint64_t peak, peak_time;
-  bool is_exact; // Otherwise it is read between each process's moments.
+  bool is_exact; // If false, `peak` is interpolated between each process's points.
 };
 
-// False unless there are several processes, and all are known to share a clock.
+// Fills in `joint`. Returns false unless there are several processes, all known to share a clock.
 bool joint_timeline_of(const struct profile *profile, struct joint_timeline *joint);
 
-// Its levels with its peak among them, from its start to its end, in the joint time.
+// Returns the process's timeline_points in the joint time, with a point for its peak added.
 GArray *joint_points_of(const struct process *process, uint64_t origin);
 
-// A few hundred at most: the first, the highest and the last of each stretch of time.
+// Returns a copy of at most a few hundred points: the first, highest and last of each interval.
 GArray *thin_points(const GArray *points);
