@@ -122,8 +122,9 @@ struct mp_extras {
 
 // One thread's contribution to a heap's totals. A later thread may reuse it.
 struct mp_thread_totals {
-  int64_t net;      // Bytes allocated less bytes freed.
-  int64_t reserved; // Bytes by which `net` may grow unchecked; see recorder/peak_tracker.h.
+  int64_t net; // Bytes allocated less bytes freed.
+  // This thread's share of the peak tracker's `reserved`; see recorder/peak_tracker.h.
+  int64_t reserved;
   uint64_t allocated_at;
   int64_t rounding;             // What size classes add to `net`.
   struct memprof_thread thread; // The thread that uses these totals now.
@@ -170,7 +171,7 @@ struct mp_mapper {
   char name[sizeof((struct memprof_resident_stack *)0)->name];
 };
 
-// A *pin*: a stack whose few live blocks keep pages resident that are otherwise free.
+// A *pin*: a stack whose few live blocks keep the allocator from returning much free memory.
 struct mp_pin {
   mp_ref entry;
   struct memprof_resident_figures figures;

@@ -63,6 +63,7 @@ struct mp_snapshot {
   char pool_name[MP_POOL_NAME_SIZE];
   struct memprof_picture rss_samples[1 + MP_RSS_SAMPLE_CAPACITY];
   struct memprof_named named[2 * MP_NAMED_CAPACITY];
+  struct memprof_resident_stack *resident_stacks;
   mp_ref *resident_entries, next_retainers;
   const struct mp_retainer_piece *retainers;
 };

@@ -3,58 +3,48 @@
 #include "base/bytes.h"
 #include "ledger/reading.h"
 
-typedef void visitor(void *context, mp_ref entry, struct memprof_resident_figures figures,
-                     const struct mp_mapper *mapper);
-
-static void for_each_stack(const struct mp_ledger_view *view, size_t ledger_size, visitor *visit,
-                           void *context) {
-  const struct mp_resident *resident = &view->header->resident;
-  const struct mp_mapper *mapper;
-  size_t steps = ledger_size / sizeof *mapper;
-  for (mp_ref ref = MP_ACQUIRE(resident->newest_mapper);
-       (mapper = mp_ledger_check(view, ref, sizeof *mapper)) && mp_take_step(&steps);
-       ref = MP_LOAD(mapper->older))
-    if (MP_LOAD(mapper->rss_sample_number) == MP_LOAD(resident->rss_sample_number) &&
-        MP_LOAD(mapper->bytes))
-      visit(context, MP_LOAD(mapper->entry),
-            (struct memprof_resident_figures){.mapped = MP_LOAD(mapper->bytes)}, mapper);
-  for (size_t index = 0; index < MP_PIN_CAPACITY && MP_LOAD(resident->pins[index].entry); index++)
-    visit(context, MP_LOAD(resident->pins[index].entry), resident->pins[index].figures, NULL);
-}
-
-static void count_stack(void *count, mp_ref entry, struct memprof_resident_figures figures,
-                        const struct mp_mapper *mapper) {
-  (void)entry, (void)figures, (void)mapper;
-  ++*(size_t *)count;
-}
-
-size_t mp_count_resident_stacks(const struct mp_ledger_view *view, size_t ledger_size) {
-  size_t count = 0;
-  for_each_stack(view, ledger_size, count_stack, &count);
-  return count;
-}
-
-struct gathering {
-  struct mp_snapshot *snapshot;
-  struct memprof_resident_stack *stacks;
-  size_t capacity;
-};
-
-static void add_stack(void *context, mp_ref ref, struct memprof_resident_figures figures,
-                      const struct mp_mapper *mapper) {
-  const struct gathering *gathering = context;
-  struct mp_snapshot *snapshot = gathering->snapshot;
+// Appends a stack to the snapshot, unless all `capacity` are in use. `mapper` may be NULL.
+static void add_stack(struct mp_snapshot *snapshot, size_t capacity, mp_ref ref,
+                      struct memprof_resident_figures figures, const struct mp_mapper *mapper) {
   const struct mp_stack_entry *entry =
       mp_ledger_check(snapshot->view, ref, offsetof(struct mp_stack_entry, tally));
-  if (!entry || snapshot->source.resident_stack_count == gathering->capacity)
+  if (!entry || snapshot->source.resident_stack_count == capacity)
     return;
   const size_t index = snapshot->source.resident_stack_count++;
-  struct memprof_resident_stack *stack = &gathering->stacks[index];
+  struct memprof_resident_stack *stack = &snapshot->resident_stacks[index];
   *stack = (struct memprof_resident_stack){MP_LOAD(entry->depth), MP_LOAD(entry->flags),
                                            MP_LOAD(entry->thread_name), "", figures};
   if (mapper)
     mp_move(stack->name, mapper->name, sizeof stack->name - 1);
   snapshot->resident_entries[index] = ref;
+}
+
+// Returns the number of stacks that have mapped or pinned resident pages. If `snapshot` is not
+// NULL, it also adds up to `capacity` of them to that.
+static size_t list_stacks(const struct mp_ledger_view *view, size_t ledger_size,
+                          struct mp_snapshot *snapshot, size_t capacity) {
+  const struct mp_resident *resident = &view->header->resident;
+  const struct mp_mapper *mapper;
+  size_t steps = ledger_size / sizeof *mapper, count = 0;
+  for (mp_ref ref = MP_ACQUIRE(resident->newest_mapper);
+       (mapper = mp_ledger_check(view, ref, sizeof *mapper)) && mp_take_step(&steps);
+       ref = MP_LOAD(mapper->older)) {
+    const struct memprof_resident_figures figures = {.mapped = MP_LOAD(mapper->bytes)};
+    const bool is_current = figures.mapped && MP_LOAD(mapper->rss_sample_number) ==
+                                                  MP_LOAD(resident->rss_sample_number);
+    count += is_current;
+    if (is_current && snapshot)
+      add_stack(snapshot, capacity, MP_LOAD(mapper->entry), figures, mapper);
+  }
+  for (const struct mp_pin *pin = resident->pins;
+       pin < resident->pins + MP_PIN_CAPACITY && MP_LOAD(pin->entry); pin++, count++)
+    if (snapshot)
+      add_stack(snapshot, capacity, MP_LOAD(pin->entry), pin->figures, NULL);
+  return count;
+}
+
+size_t mp_count_resident_stacks(const struct mp_ledger_view *view, size_t ledger_size) {
+  return list_stacks(view, ledger_size, NULL, 0);
 }
 
 static const uint64_t *frames_at(void *context, size_t index, size_t depth) {
@@ -77,11 +67,10 @@ void mp_gather_resident(struct mp_snapshot *snapshot, const struct mp_snapshot_p
     if (MP_LOAD(resident->named[index].bytes))
       snapshot->named[source->named_count++] = resident->named[index];
 
-  struct gathering gathering = {snapshot, workspace, plan->resident_stack_count};
-  snapshot->resident_entries = (mp_ref *)(gathering.stacks + gathering.capacity);
-  source->resident_stacks = gathering.stacks;
+  source->resident_stacks = snapshot->resident_stacks = workspace;
+  snapshot->resident_entries = (mp_ref *)(snapshot->resident_stacks + plan->resident_stack_count);
   source->resident_frames = frames_at;
-  for_each_stack(snapshot->view, plan->ledger_size, add_stack, &gathering);
+  list_stacks(snapshot->view, plan->ledger_size, snapshot, plan->resident_stack_count);
 }
 
 void mp_conclude_resident(struct mp_snapshot *snapshot) {

@@ -25,7 +25,7 @@ enum mp_outcome {
 };
 
 struct mp_remote_call {
-  uint16_t errand, outcome;
+  uint16_t operation, outcome;
   // Clearing will call the allocator, so it needs a thread that is outside it.
   uint32_t has_allocator_hooks;
   uint64_t entry;        // The address of the runtime's entry point, for the next call.

@@ -77,12 +77,6 @@ static uint64_t heap_size_of(const void *moment) {
   return ((const struct memprof_moment *)moment)->heap_size;
 }
 
-static void thin_out(struct mp_heap_totals *heap, uint64_t now) {
-  const struct mp_thinning how = {sizeof *heap->moments, now / (MP_TIMELINE_CAPACITY / 2) + 1,
-                                  heap_size_of, false};
-  MP_STORE(heap->moment_count, (uint32_t)mp_thin_series(heap->moments, MP_TIMELINE_CAPACITY, how));
-}
-
 static bool has_changed_much(const struct mp_heap_totals *heap, const struct mp_timeline *timeline,
                              uint64_t heap_size) {
   uint64_t last = MP_LOAD(timeline->last_size);
@@ -100,8 +94,10 @@ void mp_timeline_note(struct mp_ledger *ledger, struct mp_heap_totals *heap,
     return;
   if (heap->moment_count) // Another thread's clock may be a little ahead.
     now = mp_max(now, heap->moments[heap->moment_count - 1].time);
+  const struct mp_thinning how = {sizeof *heap->moments, now / (MP_TIMELINE_CAPACITY / 2) + 1,
+                                  heap_size_of, false};
   if (heap->moment_count == MP_TIMELINE_CAPACITY)
-    thin_out(heap, now);
+    MP_STORE(heap->moment_count, (uint32_t)mp_thin_series(heap->moments, heap->moment_count, how));
   struct memprof_moment *moment = &heap->moments[heap->moment_count];
   *moment = (struct memprof_moment){.time = now,
                                     .resident_size = read_resident_size ? read_resident_size() : 0};

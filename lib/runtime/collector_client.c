@@ -204,11 +204,7 @@ static int fetch(bool is_for_parent) {
   return error;
 }
 
-static int fetch_in_helper(void *unused) {
-  (void)unused;
-  mp_helper_close_descriptors();
-  return fetch(true);
-}
+static int fetch_for_parent(void) { return fetch(true); }
 
 void *mp_collector_fetch_ledger(const char *prefix, const char **infix) {
   granule = NULL;
@@ -219,8 +215,8 @@ void *mp_collector_fetch_ledger(const char *prefix, const char **infix) {
     return NULL;
   }
   struct mp_helper helper;
-  if (fetch(false) == EMFILE && mp_helper_start(&helper, fetch_in_helper, NULL))
-    mp_helper_finish(&helper);
+  if (fetch(false) == EMFILE)
+    mp_helper_retry(&helper, fetch_for_parent);
   wanted_plan = NULL;
   return granule;
 }

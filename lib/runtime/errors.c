@@ -29,9 +29,7 @@ void mp_print_stack_of(struct mp_caller caller) {
   mp_thread_leave(self);
 }
 
-static void begin_report(struct mp_sink *sink) {
-  mp_print(sink, "==%d==ERROR: MemProfiler: ", mp_process_id());
-}
+#define REPORT_PREFIX "==%d==ERROR: MemProfiler: "
 
 __attribute__((noreturn)) static void die(struct mp_sink *sink, const char *tag, bool by_abort) {
   if (mp_options.print_summary)
@@ -51,7 +49,7 @@ __attribute__((noreturn)) static void die(struct mp_sink *sink, const char *tag,
 
 void mp_die_of_failure(struct mp_caller caller, const char *tag, const char *format, ...) {
   STDERR_SINK(sink);
-  begin_report(&sink);
+  mp_print(&sink, REPORT_PREFIX, mp_process_id());
   va_list arguments;
   va_start(arguments, format);
   mp_print_list(&sink, format, arguments);
@@ -66,8 +64,7 @@ void mp_die_of_failure(struct mp_caller caller, const char *tag, const char *for
 void mp_die_of_misuse(struct mp_caller caller, const char *tag, const void *pointer,
                       const char *explanation) {
   STDERR_SINK(sink);
-  begin_report(&sink);
-  mp_print(&sink, "%s: 0x%lx\n", explanation, (uintptr_t)pointer);
+  mp_print(&sink, REPORT_PREFIX "%s: 0x%lx\n", mp_process_id(), explanation, (uintptr_t)pointer);
   mp_sink_flush(&sink);
   mp_print_stack_of(caller);
   die(&sink, tag, true);
@@ -75,7 +72,7 @@ void mp_die_of_misuse(struct mp_caller caller, const char *tag, const void *poin
 
 void mp_die_of_limit(const char *what, int64_t limit_mb, uint64_t size) {
   STDERR_SINK(sink);
-  begin_report(&sink);
-  mp_print(&sink, "%s: %lu MiB against a limit of %ld MiB\n", what, size / MP_MIB, limit_mb);
+  mp_print(&sink, REPORT_PREFIX "%s: %lu MiB against a limit of %ld MiB\n", mp_process_id(), what,
+           size / MP_MIB, limit_mb);
   die(&sink, "memory-limit-exceeded", mp_options.abort_on_error);
 }

@@ -30,3 +30,13 @@ void mp_helper_close_descriptors(void) {
     if (descriptor != STDERR_FILENO)
       MP_SYSTEM(close, descriptor);
 }
+
+static int call_with_descriptors(void *function) {
+  mp_helper_close_descriptors();
+  return ((int (*)(void))function)();
+}
+
+int mp_helper_retry(struct mp_helper *helper, int (*function)(void)) {
+  return mp_helper_start(helper, call_with_descriptors, function) ? mp_helper_finish(helper)
+                                                                  : EMFILE;
+}

@@ -21,3 +21,7 @@ int mp_helper_finish(struct mp_helper *helper);
 
 // Call in the helper. Closes its copies of a few descriptors to make room, but not standard error.
 void mp_helper_close_descriptors(void);
+
+// For a function that has failed with EMFILE. Runs it in a helper, which first closes its copies of
+// a few descriptors. Returns the function's result, or EMFILE if no helper can be started.
+int mp_helper_retry(struct mp_helper *helper, int (*function)(void));

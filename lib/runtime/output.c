@@ -168,12 +168,6 @@ static int write_stream(int descriptor) {
 
 static int write_file(void) { return mp_placement_write(&placement, write_to, NULL); }
 
-static int write_file_in_helper(void *unused) {
-  (void)unused;
-  mp_helper_close_descriptors();
-  return write_file();
-}
-
 int mp_output_write(void (*produce)(struct mp_sink *), struct mp_file_stamp *last_file,
                     bool is_last) {
   const uint64_t now = mp_clock_read();
@@ -185,8 +179,8 @@ int mp_output_write(void (*produce)(struct mp_sink *), struct mp_file_stamp *las
   int error = write_file();
   if (error == ENOENT && !mp_file_make_parents(placement.path))
     error = write_file();
-  if (error == EMFILE && mp_helper_start(&helper, write_file_in_helper, NULL))
-    error = mp_helper_finish(&helper);
+  if (error == EMFILE)
+    error = mp_helper_retry(&helper, write_file);
   *last_file = placement.last_file;
   return error && error != ECANCELED && mp_options.log_fallback_to_stderr
              ? write_stream(STDERR_FILENO)

@@ -19,42 +19,17 @@ static bool is_spent[NSIG];
 static bool kernel_resets; // We use SA_RESETHAND, because a sandbox forbids sigaction().
 static const struct sigaction default_action = {.sa_handler = SIG_DFL};
 
+// Whether the options ask for a dump on this signal.
 static bool is_watched(int number) {
-  if (number == mp_options.dump_signal)
-    return number;
-  switch (number) {
-  case SIGSEGV:
-    return mp_options.handle_segv;
-  case SIGBUS:
-    return mp_options.handle_sigbus;
-  case SIGFPE:
-    return mp_options.handle_sigfpe;
-  case SIGILL:
-    return mp_options.handle_sigill;
-  case SIGTRAP:
-    return mp_options.handle_sigtrap;
-  case SIGABRT:
-    return mp_options.handle_abort;
-  case SIGHUP:
-  case SIGINT:
-  case SIGQUIT:
-  case SIGTERM:
-  case SIGPIPE:
-  case SIGALRM:
-  case SIGUSR1:
-  case SIGUSR2:
-  case SIGXCPU:
-  case SIGXFSZ:
-  case SIGSYS:
-  case SIGVTALRM:
-  case SIGPROF:
-  case SIGIO:
-  case SIGPWR:
-  case SIGSTKFLT:
-    return mp_options.handle_termination;
-  default:
-    return false;
-  }
+#define IF(option, name) (mp_options.option ? mp_signal_bit(SIG##name) : 0)
+#define END(name) IF(handle_termination, name)
+  const mp_signal_set watched =
+      IF(handle_segv, SEGV) | IF(handle_sigbus, BUS) | IF(handle_sigfpe, FPE) |
+      IF(handle_sigill, ILL) | IF(handle_sigtrap, TRAP) | IF(handle_abort, ABRT) | END(HUP) |
+      END(INT) | END(QUIT) | END(TERM) | END(PIPE) | END(ALRM) | END(USR1) | END(USR2) | END(XCPU) |
+      END(XFSZ) | END(SYS) | END(VTALRM) | END(PROF) | END(IO) | END(PWR) | END(STKFLT);
+  return number > 0 && number < NSIG &&
+         (number == mp_options.dump_signal || watched & mp_signal_bit(number));
 }
 
 static int set_action(int number, const struct sigaction *action, struct sigaction *old) {

@@ -1,12 +1,12 @@
-// Each site gets what its mappings held resident when the RSS was highest, right to 1 MiB.
+// Each site gets the resident size of its mappings at the highest RSS, to within 1 MiB.
 //
 // RUN: %cc -O1 -w %s -o program && options=
-// RUN: held() { rm -rf out && memprof run -q -o out -- ./program "$@"; }
+// RUN: collected() { rm -rf out && memprof run -q -o out -- ./program "$@"; }
 // RUN: alone() { rm -rf out && MEMPROF_OPTIONS=log_path=out/p:$options %run ./program "$@"; }
 // RUN: ask() { memprof report "${@:2}" --json --top 0 | %json "$1"; }
 // RUN: sites() { ask 'sorted((s["function"], mib(s["mapped"])) for s in rankings["mapped"])' "$@" | tr -d "(',"; }
 //
-// RUN: for how in held alone; do $how all && sites out | FileCheck %s || exit 1; done
+// RUN: for how in collected alone; do $how all && sites out | FileCheck %s || exit 1; done
 // RUN: memprof merge out -o merged && sites merged | FileCheck %s
 // RUN: options=sample_interval=1000000 alone all && sites out | FileCheck %s
 // CHECK: [advised 4) by_number 3) data_segment 5) huge 8) in_memory_file 9) moved 14) named 6)
@@ -20,18 +20,18 @@
 // RUN: %python -c "import raw_profile, sys; assert len(raw_profile.read(sys.argv[1])[0].blocks) == 1" merged
 //
 // The peak is found though it is brief, whichever call ends it, and after many small ones.
-// RUN: for call in munmap madvise mremap fixed sbrk shmdt; do for how in held alone; do \
+// RUN: for call in munmap madvise mremap fixed sbrk shmdt; do for how in collected alone; do \
 // RUN:   $how brief $call && sites out | grep -E "^\[brief 40\)( later 0\))?\]" || exit 1; done; done
-// RUN: held many && sites out | grep -Fx "[many 39)]"
+// RUN: collected many && sites out | grep -Fx "[many 39)]"
 //
 // A child has what it inherited and touched, under the parent's stacks.
-// RUN: for how in held alone; do $how fork && set -- $(ls -v out/*) && sites $2 | FileCheck %s --check-prefix=CHILD && \
+// RUN: for how in collected alone; do $how fork && set -- $(ls -v out/*) && sites $2 | FileCheck %s --check-prefix=CHILD && \
 // RUN:   sites $1 | grep -Fx "[inherited 8) shared 12) withheld 16)]" || exit 1; done
 // CHILD: [in_child 4) inherited 8) shared 6)]
 // RUN: memprof report out | tr '\n' ' ' | tr -s ' ' | grep "shared pages count once for each process"
 //
 // Threads map at the same addresses, fork, and are interrupted by handlers that map.
-// RUN: held crowd && sites $(ls -S out/* | head -1) | grep -E "^\[.*kept 32\).*\]"
+// RUN: collected crowd && sites $(ls -S out/* | head -1) | grep -E "^\[.*kept 32\).*\]"
 // RUN: memprof report out --thread mapper --by mapped | grep kept
 
 #define _GNU_SOURCE

@@ -1,32 +1,32 @@
 // The parts of the resident memory add up, and each has what was planted in it.
 //
 // RUN: %cc -O1 -w %s -o program && options=
-// RUN: held() { rm -rf out; memprof run -q -o out -- ./program "$@"; }
+// RUN: collected() { rm -rf out; memprof run -q -o out -- ./program "$@"; }
 // RUN: alone() { rm -rf out; MEMPROF_OPTIONS=log_path=out/p:$options %run ./program "$@"; }
 // RUN: holds() { memprof report out --json | %json "(lambda r: $1 or r)(run['resident'])" | tee /dev/stderr | grep -x True; }
 // RUN: planted() { holds "[mib(r[p]) for p in 'heap stacks static other mappings'.split()] == [$1]"; }
 //
-// RUN: for how in held alone; do $how all && planted 46,6,10,3,0 && \
+// RUN: for how in collected alone; do $how all && planted 46,6,10,3,0 && \
 // RUN:   holds "r['total'] == sum(r[p] for p in 'heap allocator mappings files stacks static other'.split())" && \
 // RUN:   holds "abs(r['total'] + r['profiler'] - run['peak_rss']) < 2 << 20 and not r['may_be_higher']" || exit 1; done
 // RUN: options=sample_interval=4096:use_madv_dontdump=0 alone all && holds "abs(mib(r['heap']) - 46) <= 1 and mib(r['other']) == 3"
 // RUN: options=decorate_proc_maps=1 alone all && planted 46,6,10,3,0
 //
 // The peak is before the blocks are freed, whether the allocator gives them back or not.
-// RUN: for how in held alone; do for size in 1000 100000 30000000; do $how freed $size && \
+// RUN: for how in collected alone; do for size in 1000 100000 30000000; do $how freed $size && \
 // RUN:   holds "28 <= mib(r['heap']) <= 29" || exit 1; done; done
 //
 // Blocks that are kept out of core dumps are not ours, and the main thread need not outlive others.
-// RUN: for how in held alone; do $how undumped && holds "mib(r['heap']) == 49" || exit 1; done
-// RUN: held last-thread && holds "mib(r['heap']) == 29 and not r['may_be_higher']"
+// RUN: for how in collected alone; do $how undumped && holds "mib(r['heap']) == 49" || exit 1; done
+// RUN: collected last-thread && holds "mib(r['heap']) == 29 and not r['may_be_higher']"
 //
 // A child has its parent's blocks, until it frees them.
-// RUN: held fork && rm $(ls -v out/* | head -1) && \
+// RUN: collected fork && rm $(ls -v out/* | head -1) && \
 // RUN:   holds "[mib(r[p]) for p in 'heap stacks other mappings'.split()] == [12, 0, 0, 40] and r['static'] < 1 << 20"
 // RUN: options=sample_interval=4096 alone fork && rm $(ls -v out/* | head -1) && holds "11 <= mib(r['heap']) <= 13"
 //
-// After SIGKILL there is the tool's last picture. A peak that was missed passes no gate.
-// RUN: { held killed || test $? = 137; } && holds "r['heap'] > 25 << 20" && %status 2 memprof check out --resident 1G
+// After SIGKILL there is the collector's last RSS sample. A peak that was missed passes no gate.
+// RUN: { collected killed || test $? = 137; } && holds "r['heap'] > 25 << 20" && %status 2 memprof check out --resident 1G
 // RUN: alone unseen && holds "r['may_be_higher']" && %status 2 memprof check out --resident 1G
 // RUN: memprof report out | grep "may have been higher"
 // RUN: memprof check out --peak 1G > verdict && test "$(grep -c "may have been higher" verdict)" = 0

@@ -2,11 +2,11 @@
 //
 // RUN: %cc -O1 -w %s -Wl,-z,now -o program && clang-%{llvm} -O1 -w %{system} %s -Wl,-z,now -o plain
 // RUN: for how in allocate release fork exec exit dump signal; do plain=$(./plain $how) && \
-// RUN:   held=$(memprof run -q -o held-$how -- ./program $how) && \
+// RUN:   collected=$(memprof run -q -o collected-$how -- ./program $how) && \
 // RUN:   alone=$(MEMPROF_OPTIONS=log_path=alone-$how/p:detect_leaks=1 %run ./program $how) && \
 // RUN:   most=$(test $how = signal && echo 1024 || echo 4096) && \
-// RUN:   test $((held - plain)) -le $most && test $((alone - plain)) -le $most || exit 1; done
-// RUN: for folder in {held,alone}-{exit,signal}; do %sites count $folder/* | grep "<2101> count=1;" || exit 1; done
+// RUN:   test $((collected - plain)) -le $most && test $((alone - plain)) -le $most || exit 1; done
+// RUN: for folder in {collected,alone}-{exit,signal}; do %sites count $folder/* | grep "<2101> count=1;" || exit 1; done
 //
 // The program inherits a small limit, and the tool is not bound by it. The kernel puts up to 8 KiB
 // of padding and the environment on that stack too.

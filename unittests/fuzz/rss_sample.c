@@ -1,6 +1,5 @@
-// Whatever a process's extents and its files in /proc hold, a picture ends and stays in bounds.
-//
-// The input is some extents, and then text that is spliced into a sound list of regions.
+// Whatever a process's extents and its files in /proc contain, taking an RSS sample terminates and
+// stays in bounds.
 
 #include "resident/rss_sample.h"
 

@@ -166,7 +166,7 @@ void mp_attached_entry(struct mp_remote_call *call) {
   call->thread_table = (uintptr_t)&mp_thread_table;
   if (!preserved.zeros.size && !dl_iterate_phdr(describe_self, NULL))
     call->outcome = MP_OUTCOME_FAILED;
-  else if (call->errand == MP_REMOTE_CLEAR)
+  else if (call->operation == MP_REMOTE_CLEAR)
     clear(), call->outcome = MP_OUTCOME_DONE;
   else if (is_used)
     call->outcome = mp_wiped.has_session_memory && mp_collector_is_running() ? MP_OUTCOME_BUSY

@@ -38,15 +38,10 @@ static bool is_proc_ours(void) {
 
 bool monitor_open(struct process_monitor *monitor, pid_t id) {
   g_autofree char *path = g_strdup_printf("/proc/%d", id);
-  *monitor = (struct process_monitor){id,
-                                      (int)syscall(SYS_pidfd_open, id, 0),
-                                      is_proc_ours() ? open(path, O_DIRECTORY | O_CLOEXEC) : -1,
-                                      "",
-                                      0,
-                                      g_array_new(FALSE, FALSE, sizeof(struct reading)),
-                                      -1};
-  if (monitor->folder >= 0)
-    monitor->program = openat(monitor->folder, "exe", O_PATH | O_CLOEXEC);
+  *monitor = (struct process_monitor){.id = id, .handle = (int)syscall(SYS_pidfd_open, id, 0)};
+  monitor->folder = is_proc_ours() ? open(path, O_DIRECTORY | O_CLOEXEC) : -1;
+  monitor->program = monitor->folder < 0 ? -1 : openat(monitor->folder, "exe", O_PATH | O_CLOEXEC);
+  monitor->readings = g_array_new(FALSE, FALSE, sizeof(struct reading));
   return monitor->handle >= 0 || monitor->folder >= 0;
 }
 

@@ -21,7 +21,7 @@ struct entry {
   int connection; // Open while the process waits for its plan, and otherwise -1.
   bool is_taken, is_new, may_have_ended;
   // A copy of `client.need` that other threads may read while `is_taken` is set.
-  bool wants_snapshot, wants_last_file;
+  enum client_need need;
   struct entry *earlier, *later; // Other clients with the same process id.
 };
 
@@ -146,7 +146,7 @@ static bool is_commands_end(const struct workers *self, const struct entry *entr
 // A command that has removed the folder may be about to make it, and would fail if we had.
 static bool may_await_folder(const struct workers *self, const struct entry *entry) {
   for (; entry; entry = entry->later)
-    if (entry->wants_snapshot)
+    if (entry->need == CLIENT_SNAPSHOT)
       return false;
   return !self->is_closing && self->entries.length <= POSTPONED_LIMIT;
 }
@@ -154,8 +154,8 @@ static bool may_await_folder(const struct workers *self, const struct entry *ent
 static bool may_write(const struct workers *self, const struct entry *entry, gint64 now) {
   if (entry->earlier || self->writers == WORKER_COUNT - 1)
     return false;
-  if (!entry->wants_last_file)
-    return entry->wants_snapshot;
+  if (entry->need != CLIENT_LAST_FILE)
+    return entry->need == CLIENT_SNAPSHOT;
   if (is_commands_end(self, entry))
     return self->is_closing && (entry->later || self->entries.length == 1);
   return now >= self->folder_missing_until || !may_await_folder(self, entry);
@@ -164,7 +164,7 @@ static bool may_write(const struct workers *self, const struct entry *entry, gin
 static enum job job_of(const struct workers *self, const struct entry *entry, gint64 now) {
   if (may_write(self, entry, now))
     return WRITING_JOB;
-  if (entry->wants_last_file)
+  if (entry->need == CLIENT_LAST_FILE)
     return NO_JOB;
   if (entry->is_new || entry->may_have_ended || client_is_asked(&entry->client))
     return ASKED_JOB;
@@ -266,7 +266,7 @@ static void run_job(struct workers *self, struct entry *entry, enum job job) {
   self->writers += job == WRITING_JOB;
   if (job != WRITING_JOB)
     attend(self, entry);
-  else if (entry->wants_snapshot)
+  else if (entry->need == CLIENT_SNAPSHOT)
     write_snapshot(self, entry);
   else
     is_finished = write_last_file(self, entry);
@@ -276,8 +276,7 @@ static void run_job(struct workers *self, struct entry *entry, enum job job) {
     return;
   }
   entry->is_taken = false;
-  entry->wants_snapshot = entry->client.need == CLIENT_SNAPSHOT;
-  entry->wants_last_file = entry->client.need == CLIENT_LAST_FILE;
+  entry->need = entry->client.need;
   g_queue_unlink(&self->entries, &entry->link);
   g_queue_push_tail_link(&self->entries, &entry->link);
 }
