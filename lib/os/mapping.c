@@ -1,5 +1,6 @@
 #include "os/mapping.h"
 
+#include "base/heapsort.h"
 #include "os/memory_limits.h"
 #include "os/system_call.h"
 
@@ -34,32 +35,19 @@ void *mp_map_adopt(void *start, size_t size) {
   return start;
 }
 
-// The list itself is the first. Each system call stops the thread for the tool, so neighbours go
-// together. In falling order of address, a heap gives them one after the other.
-static void sink_in_heap(struct mp_range *heap, size_t count, size_t at) {
-  for (size_t child; (child = 2 * at + 1) < count; at = child) {
-    child += child + 1 < count && heap[child + 1].start > heap[child].start;
-    if (heap[at].start >= heap[child].start)
-      return;
-    const struct mp_range lower = heap[at];
-    heap[at] = heap[child];
-    heap[child] = lower;
-  }
-}
-
+// Each system call stops the thread for the tool, so adjacent mappings are unmapped together. The
+// first entry is the list's own mapping, and an entry that starts at 0 is unmapped already.
 void mp_map_drop_all(void) {
-  struct mp_range *heap = listed + 1, run = {0, 0};
-  size_t count = mp_min(listed_count, LISTED_CAPACITY) - 1;
-  for (size_t at = count / 2; at--;)
-    sink_in_heap(heap, count, at);
-  for (; count && heap->start; sink_in_heap(heap, count, 0)) {
-    if (run.size && mp_round_up(mp_range_end(*heap), MP_PAGE_SIZE) != run.start)
-      MP_SYSTEM(munmap, run.start, run.size), run.size = 0;
-    run = (struct mp_range){heap->start, mp_round_up(heap->size, MP_PAGE_SIZE) + run.size};
-    *heap = heap[--count];
+  const size_t count = mp_min(listed_count, LISTED_CAPACITY);
+  struct mp_range joined = {0, 0};
+  mp_sort_by_address(listed + 1, count - 1, sizeof *listed);
+  for (const struct mp_range *each = listed + count - 1; each > listed && each->start; each--) {
+    if (joined.size && mp_round_up(mp_range_end(*each), MP_PAGE_SIZE) != joined.start)
+      MP_SYSTEM(munmap, joined.start, joined.size), joined.size = 0;
+    joined = (struct mp_range){each->start, mp_round_up(each->size, MP_PAGE_SIZE) + joined.size};
   }
-  if (run.size)
-    MP_SYSTEM(munmap, run.start, run.size);
+  if (joined.size)
+    MP_SYSTEM(munmap, joined.start, joined.size);
   MP_SYSTEM(munmap, listed, listed->size);
 }
 
@@ -67,9 +55,9 @@ void mp_map_end_start_up(void) { has_started = true; }
 
 void mp_map_use_named_files(void) { use_named_files = true; }
 
-// Returns a negative number if there is no such file to be had.
+// Returns a memory file of this size, or a negative number if none is wanted or available.
 static long open_named_file(const char *name, size_t size) {
-  struct rlimit limit = {0, 0}; // Passing it would raise SIGXFSZ.
+  struct rlimit limit = {0, 0}; // Exceeding this limit would raise SIGXFSZ.
   if (!use_named_files || MP_SYSTEM(getrlimit, RLIMIT_FSIZE, &limit) || limit.rlim_cur < size)
     return -1;
   long file = MP_SYSTEM(memfd_create, name, MFD_CLOEXEC);
@@ -89,8 +77,9 @@ void mp_map_keep_unlocked(void *start, size_t size) {
     MP_SYSTEM(munlock, start, size);
 }
 
-// After mlockall(MCL_FUTURE), the kernel would fill a new mapping and charge it to RLIMIT_MEMLOCK.
-// It does neither for an unlocked one that grows.
+// After mlockall(MCL_FUTURE), the kernel would populate a new mapping and charge it to
+// RLIMIT_MEMLOCK. It does neither when an unlocked mapping grows, so this maps one page, unlocks it
+// and enlarges it.
 static long map_unlocked(size_t size, int protection, int kind, long file) {
   const size_t first_size = mp_sandbox_allows(SYS_mremap, NULL) ? MP_PAGE_SIZE : size;
   const long first = MP_SYSTEM(mmap, NULL, first_size, PROT_NONE, kind, file, 0);
@@ -120,8 +109,8 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
   int protection = flags & MP_MAP_INACCESSIBLE ? PROT_NONE : PROT_READ | PROT_WRITE;
   int kind = MAP_PRIVATE | MAP_NORESERVE | (file < 0 ? MAP_ANONYMOUS : 0);
   long start = -EINVAL;
-  // The kernel counts a mapping that may grow down as stack, and not against RLIMIT_DATA. One that
-  // is larger than RLIMIT_STACK never does grow.
+  // The kernel counts a MAP_GROWSDOWN mapping as stack, and not against RLIMIT_DATA. The mapping
+  // never really grows, because it is larger than RLIMIT_STACK.
   if (size >= MP_LEAST_RESERVATION && protection != PROT_NONE && file < 0)
     start = map_anywhere(size, protection, kind | MAP_GROWSDOWN, -1);
   if (mp_system_failed(start))
@@ -178,7 +167,8 @@ bool mp_map_would_succeed(size_t size) { return can_map(size, PROT_READ | PROT_W
 
 bool mp_map_has_address_space(size_t size) { return can_map(size, PROT_NONE); }
 
-// The kernel reads the new mask before it rejects the operation, so nothing changes either way.
+// Passes `address` as the new mask of an invalid rt_sigprocmask() call. The kernel reads the mask
+// first, so the call fails with EFAULT if the address is unreadable, and otherwise with EINVAL.
 static long probe(uintptr_t address) {
   const int no_such_operation = -1;
   return MP_SYSTEM(rt_sigprocmask, no_such_operation, address, NULL, sizeof(uint64_t));

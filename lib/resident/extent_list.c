@@ -1,25 +1,10 @@
 #include "resident/extent_list.h"
 
-static void sift_down(struct mp_listed_extent *list, size_t count, size_t at,
-                      struct mp_listed_extent entry) {
-  for (size_t child; (child = 2 * at + 1) < count; at = child) {
-    child += child + 1 < count && list[child + 1].start > list[child].start;
-    if (list[child].start <= entry.start)
-      break;
-    list[at] = list[child];
-  }
-  list[at] = entry;
-}
+#include "base/heapsort.h"
 
-// A heapsort, which needs no memory.
+// Sorts the list, and trims overlaps.
 static struct mp_extent_cursor put_in_order(struct mp_listed_extent *list, size_t count) {
-  for (size_t at = count / 2; at--;)
-    sift_down(list, count, at, list[at]);
-  for (size_t left = count; left-- > 1;) {
-    const struct mp_listed_extent last = list[left];
-    list[left] = list[0];
-    sift_down(list, left, 0, last);
-  }
+  mp_sort_by_address(list, count, sizeof *list);
   for (size_t at = 1; at < count; at++) {
     list[at].start = mp_max(list[at].start, list[at - 1].end);
     list[at].end = mp_max(list[at].end, list[at].start);
@@ -53,7 +38,7 @@ struct mp_extent_lists mp_extents_copy(const struct mp_ledger_view *view,
                                   block_bytes};
 }
 
-// Returns the extent that holds the range's start, and ends the range where that changes.
+// Returns the extent that contains the range's start, or NULL. Shortens the range to the next edge.
 static struct mp_listed_extent *advance(struct mp_extent_cursor *cursor, struct mp_range *range) {
   while (cursor->next < cursor->end && cursor->next->end <= range->start)
     cursor->next++;

@@ -1,16 +1,18 @@
-// A sorted copy of a ledger's extents, and the pieces into which they cut a range.
+// A sorted copy of a ledger's extents, which are address ranges with a known use. An RSS sample
+// uses it to cut each memory region into pieces that have a single owner.
 //
-// Invariant: whatever the ledger holds, each list is of whole pages, rising and with no overlap.
+// Invariant: even if the ledger is corrupt, each list has whole pages, in rising order and without
+//            overlap.
 // Context:   freestanding; runs in signal handlers and in the tool.
 #pragma once
 
 #include "ledger/layout.h"
 
 struct mp_listed_extent {
-  uintptr_t start, end;
+  uintptr_t start, end; // `start` comes first, for mp_sort_by_address().
   uint32_t part;
   mp_ref mapper;
-  uint64_t bytes; // For the picture to fill in, like the next.
+  uint64_t bytes; // The RSS sample fills in this field and `name`.
   uint32_t name;
 };
 
@@ -20,10 +22,11 @@ struct mp_extent_cursor {
 
 struct mp_extent_lists {
   struct mp_extent_cursor mappings, blocks;
-  uint64_t block_bytes; // What the blocks asked for.
+  uint64_t block_bytes; // The requested size of the large blocks.
 };
 
-// `room` has `capacity` places.
+// Copies the extents into `room`, an array of `capacity` elements, as one list of mappings and one
+// of large blocks.
 struct mp_extent_lists mp_extents_copy(const struct mp_ledger_view *view,
                                        struct mp_listed_extent *room, size_t capacity);
 
@@ -33,7 +36,8 @@ struct mp_piece {
   bool is_block;
 };
 
-// The longest piece at the start of `range`. Each call must ask for a later range than the last.
+// Returns the longest piece at the start of `range` that crosses no extent's edge. Successive calls
+// must ask for rising addresses.
 struct mp_piece mp_extents_piece(struct mp_extent_lists *lists, struct mp_range range);
 
 #define MP_FOR_EACH_PIECE(piece, lists, whole)                                                     \
