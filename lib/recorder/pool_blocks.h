@@ -1,10 +1,12 @@
-// The live blocks of the pools of one name: a hash table by pool and address, and a ring for each
-// pool, so that clearing one takes time for its own blocks alone.
+// The live blocks of all pools that have one name. A hash table finds a block by pool and address.
+// Each pool also has a circular list of its blocks, so clearing it takes time only for those.
 //
-// Ownership: one thread at a time, except for the scan. All zeros is empty.
-// Ordering:  a record's `key` is stored last, with release, for the scan. None is ever unmapped.
+// Ownership: one thread at a time, except for the live-block scan. All zeros is empty.
+// Ordering:  a record's `key` is stored last, with release, for that scan. Records are never
+//            unmapped.
 #pragma once
 
+#include "base/address_hash.h"
 #include "base/arena.h"
 #include "blocks/store.h"
 
@@ -14,8 +16,8 @@ struct mp_pool_block {
 };
 
 struct mp_pool_blocks {
-  struct mp_pool_record **chains, *spares, *newest;
-  size_t chain_count, count;
+  struct mp_address_hash table;
+  struct mp_pool_record *spares, *newest;
   struct mp_arena arena;
 };
 
@@ -23,7 +25,7 @@ struct mp_pool_blocks {
 bool mp_pool_blocks_insert(struct mp_pool_blocks *blocks, uint64_t pool, uintptr_t address,
                            struct mp_pool_block block);
 
-// Address 0 stands for any. Returns false if there is none.
+// Removes a block, or any block of the pool if `address` is 0. Returns false if there is none.
 bool mp_pool_blocks_take(struct mp_pool_blocks *blocks, uint64_t pool, uintptr_t address,
                          struct mp_live_block *block);
 

@@ -9,7 +9,7 @@ extern "C" {
 #include "blocks/wide_table.h"
 }
 
-TEST(WideTable, TheFilterHoldsUntilABucketIsEmpty) {
+TEST(WideTable, AFilterBitStaysSetUntilItsBucketIsEmpty) {
   mp_arena arena = {};
   const uintptr_t first = 0x7000000, second = first + 8;
   mp_live_block block = {MP_NO_STACK_ENTRY, 1, 2, 3, {400, 100}};
@@ -37,7 +37,7 @@ TEST(WideTable, FindsEveryBlockAfterGrowing) {
   }
 }
 
-// Some forks come while the other thread holds the lock that the child needs.
+// Some forks happen while the other thread holds the lock that the child needs.
 TEST(WideTable, AForkedChildCanUseIt) {
   const uintptr_t address = 0xb000000;
   const auto pass_through = [](mp_arena *arena, uintptr_t at) {
@@ -64,7 +64,7 @@ TEST(WideTable, AForkedChildCanUseIt) {
   EXPECT_EQ(status, 0);
 }
 
-// Some signals come while this thread holds the lock that the handler needs.
+// Some signals arrive while this thread holds the lock that the handler needs.
 TEST(WideTable, AHandlerDoesNotWaitForItsOwnThread) {
   static constexpr uintptr_t address = 0xc000000;
   static volatile sig_atomic_t signals;

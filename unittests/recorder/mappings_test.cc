@@ -60,5 +60,5 @@ TEST(PoolBlocks, EachPoolHasItsOwn) {
     while (mp_pool_blocks_take(&blocks, pool, 0, &block))
       taken++;
   EXPECT_EQ(taken, expected.size());
-  EXPECT_EQ(blocks.count, 0u);
+  EXPECT_EQ(blocks.table.count, 0u);
 }
