@@ -1,12 +1,12 @@
-// The forms of operator new that take a hint, and the forms of operator delete, which must know a
-// cold block. All are weak, so that a program's own take their place.
+// The forms of operator new that take a hint, and the forms of operator delete, which must
+// recognise a cold block. All are weak, so that a program's own definitions win.
 //
-// Invariant: there are cold blocks only if every operator delete of the process is this copy's.
-//            When the cold heap fails, the plain operator is called, which succeeds or fails as
-//            ever.
+// Invariant: cold blocks exist only if every operator delete in the process resolves to this copy
+//            of the library. When the cold heap fails, the plain operator new is called.
 // Ordering:  decide() runs once, and sets `noticed_below` last. That is read with acquire.
 
 #include "hints/heaps.h"
+#include "hints/new_forms.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -17,21 +17,13 @@
 #define PUBLIC __attribute__((weak, visibility("default")))
 #define ALIGNED "St11align_val_t"
 #define NOTHROW "RKSt9nothrow_t"
-#define HINTED "12__hot_cold_t"
 
+// A hint is a byte, and values below LEAST_WARM_HINT mean cold.
 enum { LEAST_WARM_HINT = 128, HINT_COUNT = 256, USUAL_ALIGNMENT = 16 };
 
 // Unused arguments are harmless in this calling convention, so one type serves all forms.
 typedef void *any_new(size_t size, size_t second, size_t third, size_t fourth);
 typedef void any_delete(void *block, size_t second, size_t third);
-
-// FORM(name, the plain form's symbol, the alignment, the hint)
-#define NEW_FORMS_OF(FORM, kind, symbol)                                                           \
-  FORM(kind, symbol, USUAL_ALIGNMENT, second)                                                      \
-  FORM(nothrow_##kind, symbol NOTHROW, USUAL_ALIGNMENT, third)                                     \
-  FORM(aligned_##kind, symbol ALIGNED, second, third)                                              \
-  FORM(aligned_nothrow_##kind, symbol ALIGNED NOTHROW, second, fourth)
-#define NEW_FORMS(FORM) NEW_FORMS_OF(FORM, new, "_Znwm") NEW_FORMS_OF(FORM, array_new, "_Znam")
 
 // FORM(name, symbol, the form that the standard has it call, that one's alignment)
 #define DELETE_FORMS_OF(FORM, kind, symbol)                                                        \
@@ -44,10 +36,11 @@ typedef void any_delete(void *block, size_t second, size_t third);
 #define DELETE_FORMS(FORM)                                                                         \
   DELETE_FORMS_OF(FORM, delete, "_ZdlPv") DELETE_FORMS_OF(FORM, array_delete, "_ZdaPv")
 
-// Tells a copy of this library in another module from an allocator that takes hints.
+// Distinguishes a copy of this library in another module from an allocator that takes hints.
 PUBLIC const char __memprof_hints = 1;
 
-// The linker is told to want this. Unlike the whole of an archive, that can be said twice.
+// The link flags name this symbol as undefined, to pull in this file. Unlike --whole-archive, that
+// flag may be given twice.
 __attribute__((visibility("hidden"))) const char __memprof_hints_anchor = 1;
 
 static unsigned noticed_below = HINT_COUNT; // Other hints go straight to the plain operator.
@@ -65,22 +58,24 @@ static void *cold_block(size_t size, size_t alignment) {
   return block;
 }
 
-#define DEFINE_NEW(name, symbol, alignment, hint)                                                  \
-  __attribute__((visibility("default"))) any_new plain_##name __asm__(symbol);                     \
-  PUBLIC any_new hinted_##name __asm__(symbol HINTED);                                             \
-  static any_new *next_##name;                                                                     \
-  __attribute__((noinline)) static void *notice_##name(size_t size, size_t second, size_t third,   \
-                                                       size_t fourth) {                            \
+#define DEFINE_NEW(symbol, is_aligned, hint)                                                       \
+  __attribute__((visibility("default"))) any_new plain##symbol __asm__(#symbol);                   \
+  PUBLIC any_new hinted##symbol __asm__(MP_HINTED_SYMBOL(symbol));                                 \
+  static any_new *next##symbol;                                                                    \
+  __attribute__((noinline)) static void *notice##symbol(size_t size, size_t second, size_t third,  \
+                                                        size_t fourth) {                           \
     decide_once();                                                                                 \
-    void *block = (uint8_t)(hint) < LEAST_WARM_HINT ? cold_block(size, alignment) : NULL;          \
-    return block ?: (next_##name ?: plain_##name)(size, second, third, fourth);                    \
+    void *block = (uint8_t)(hint) < LEAST_WARM_HINT                                                \
+                      ? cold_block(size, (is_aligned) ? second : USUAL_ALIGNMENT)                  \
+                      : NULL;                                                                      \
+    return block ?: (next##symbol ?: plain##symbol)(size, second, third, fourth);                  \
   }                                                                                                \
-  void *hinted_##name(size_t size, size_t second, size_t third, size_t fourth) {                   \
+  void *hinted##symbol(size_t size, size_t second, size_t third, size_t fourth) {                  \
     if (__builtin_expect((uint8_t)(hint) < __atomic_load_n(&noticed_below, __ATOMIC_ACQUIRE), 0))  \
-      return notice_##name(size, second, third, fourth);                                           \
-    return plain_##name(size, second, third, fourth);                                              \
+      return notice##symbol(size, second, third, fourth);                                          \
+    return plain##symbol(size, second, third, fourth);                                             \
   }
-NEW_FORMS(DEFINE_NEW)
+MP_NEW_FORMS(DEFINE_NEW)
 
 struct sized_block {
   void *block;
@@ -88,12 +83,12 @@ struct sized_block {
 };
 
 PUBLIC struct sized_block __size_returning_new_hot_cold(size_t size, uint8_t hint) {
-  return (struct sized_block){hinted_new(size, hint, 0, 0), size};
+  return (struct sized_block){hinted_Znwm(size, hint, 0, 0), size};
 }
 
 PUBLIC struct sized_block __size_returning_new_aligned_hot_cold(size_t size, size_t alignment,
                                                                 uint8_t hint) {
-  return (struct sized_block){hinted_aligned_new(size, alignment, hint, 0), size};
+  return (struct sized_block){hinted_ZnwmSt11align_val_t(size, alignment, hint, 0), size};
 }
 
 #define DEFINE_DELETE(name, symbol, base, alignment)                                               \
@@ -115,7 +110,7 @@ PUBLIC struct sized_block __size_returning_new_aligned_hot_cold(size_t size, siz
   }
 DELETE_FORMS(DEFINE_DELETE)
 
-// The next definition, unless it is in the module that has `mark`.
+// The next definition of `symbol`, or NULL if that is in the module which defines `mark`.
 static void *next_without(const char *symbol, const char *mark) {
   void *next = dlsym(RTLD_NEXT, symbol), *marked = dlsym(RTLD_NEXT, mark);
   Dl_info its, marks;
@@ -125,14 +120,16 @@ static void *next_without(const char *symbol, const char *mark) {
              : next;
 }
 
-// A plugin's own scope is not enough: a C++ library that was loaded before it has bound its calls.
-// In a static program no symbol is found.
+// Whether the whole process uses our definition. A plugin's own scope is not enough, since a C++
+// library that was loaded earlier has already bound its calls. In a static program, dlsym() finds
+// nothing.
 static bool owns(void *program, const char *symbol, any_delete *linked, any_delete *ours) {
   any_delete *volatile found = linked, *global = (any_delete *)dlsym(program, symbol);
   return found == ours && (global == ours || !dlsym(program, "malloc"));
 }
 
-// The C++ library's operators call the form that they derive from, and in the end `free`.
+// Chooses where each operator delete sends other blocks, and returns whether all forms are ours.
+// The C++ library's forms only call each other and finally free(), so they are bypassed.
 static bool route_deletes(void) {
   void *program = dlopen(NULL, RTLD_LAZY);
   bool owns_all = program;
@@ -156,24 +153,24 @@ static bool route_deletes(void) {
 static void decide(void) {
   const char *setting = getenv("MEMPROF_HINTS") ?: "";
   const bool owns_deletes = route_deletes();
-#define FIND(name, symbol, ...)                                                                    \
-  next_##name = (any_new *)next_without(symbol HINTED, "__memprof_hints");
-  NEW_FORMS(FIND)
+#define FIND(symbol, ...)                                                                          \
+  next##symbol = (any_new *)next_without(MP_HINTED_SYMBOL(symbol), "__memprof_hints");
+  MP_NEW_FORMS(FIND)
   advises = !strcasecmp(setting, "reclaim");
   const bool is_off = !strcasecmp(setting, "off");
   if (*setting && !advises && !is_off && strcasecmp(setting, "on") != 0) {
     static const char warning[] = "memprof: MEMPROF_HINTS is not on, off or reclaim; taken as on\n";
     (void)!write(STDERR_FILENO, warning, sizeof warning - 1);
   }
-  if (owns_deletes && !next_new && !is_off && __memprof_cold_place())
+  if (owns_deletes && !next_Znwm && !is_off && __memprof_cold_place())
     heap = __memprof_jemalloc_heap.start() ? &__memprof_jemalloc_heap
            : __memprof_span_heap.start()   ? &__memprof_span_heap
                                            : NULL;
-  dlerror(); // The program is not to find ours.
+  dlerror(); // Clears our error, so that the program does not see it.
   __atomic_store_n(&noticed_below,
-                   heap       ? LEAST_WARM_HINT
-                   : next_new ? HINT_COUNT
-                              : 0,
+                   heap        ? LEAST_WARM_HINT
+                   : next_Znwm ? HINT_COUNT
+                               : 0,
                    __ATOMIC_RELEASE);
 }
 

@@ -6,7 +6,7 @@ const char *const mp_allocator_signatures[] = {
     "mallocx",      "tc_malloc", "mi_malloc", "scalable_malloc", "je_malloc",
     "_rjem_malloc", "rpmalloc",  "sn_malloc", "h_malloc",        NULL};
 
-// Back to back, since pointers would have to be relocated in every process.
+// The names are concatenated, since an array of pointers would need relocating in every process.
 static const char known[] =
 #define OWN(name, ...) #name "\0"
 #include "protocol/allocator_functions.def"
