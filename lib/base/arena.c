@@ -36,10 +36,6 @@ void *mp_arena_take(struct mp_arena *arena, size_t size, size_t alignment) {
   return (void *)start;
 }
 
-void mp_arena_begin_in(struct mp_arena *arena, void *memory, size_t size) {
-  *arena = (struct mp_arena){.next = (uintptr_t)memory, .end = (uintptr_t)memory + size};
-}
-
 void mp_arena_drop(struct mp_arena *arena) {
   for (struct mp_arena_chunk *chunk = arena->chunks, *older; chunk; chunk = older) {
     older = chunk->older;

@@ -1,7 +1,5 @@
 #include "base/bytes.h"
 
-#include "loader/next_symbol.h"
-
 // The volatile accesses in this file keep the compiler from turning a loop into a call to libc.
 
 static void *move_slowly(void *to, const void *from, size_t size) {
@@ -23,11 +21,6 @@ static void *fill_slowly(void *to, int byte, size_t size) {
 
 void *(*mp_move)(void *, const void *, size_t) = move_slowly;
 void *(*mp_fill)(void *, int, size_t) = fill_slowly;
-
-void mp_bytes_use_libc(void) {
-  mp_move = mp_next_symbol_required("memmove");
-  mp_fill = mp_next_symbol_required("memset");
-}
 
 bool mp_bytes_equal(const void *left, const void *right, size_t size) {
   for (size_t index = 0; index < size; index++)

@@ -1,13 +1,13 @@
-// Memory and string routines for the runtime's own use. Unlike the ones that the program sees,
-// they count no accesses, and they work before start-up.
+// Memory and string routines for the runtime's own use. The runtime interposes libc's versions to
+// count accesses. These count nothing, and work before libc has started.
 #pragma once
 
 #include "base/compiler.h"
 
-// Plain loops until mp_bytes_use_libc() swaps in libc's, before there is a second thread.
+// memmove() and memset(). They are plain loops until mp_bytes_use_libc(), in loader/next_symbol.h,
+// switches them to libc's.
 MP_SHARED void *(*mp_move)(void *to, const void *from, size_t size);
 MP_SHARED void *(*mp_fill)(void *to, int byte, size_t size);
-void mp_bytes_use_libc(void);
 
 bool mp_bytes_equal(const void *left, const void *right, size_t size);
 size_t mp_text_length(const char *text);
@@ -16,20 +16,22 @@ bool mp_text_equal(const char *left, const char *right);
 // Returns what follows `prefix` in `text`, or NULL if `text` does not start with it.
 const char *mp_text_after(const char *text, const char *prefix);
 
-// The same, and equality, in any letter case.
+// As mp_text_after(), ignoring letter case.
 const char *mp_text_after_word(const char *text, const char *prefix);
+// As mp_text_equal(), ignoring letter case.
 bool mp_text_is_word(const char *text, const char *word);
 
 // Returns the first `wanted` in `text`, or else its terminator.
 const char *mp_text_find(const char *text, char wanted);
 
-// Reads the digits at `*text` and moves past them. Saturates.
+// Reads the decimal number at `*text` and moves `*text` past it. Overflow gives UINT64_MAX.
 uint64_t mp_text_read_decimal(const char **text);
 
-// Fills all of `to`, with zeros at the end. Of a text that does not fit, the end is kept.
+// Copies `text` and fills the rest of `to` with zeros. If `text` is too long, its end is kept.
 void mp_text_pad(char *to, size_t size, const char *text);
 
-// Makes `pattern`, of `size` bytes, match `text` too: their common start, and * if they differ.
+// Generalises `pattern`, a buffer of `size` bytes, so that it matches `text` too. If the two
+// differ, the result is their common prefix followed by *.
 void mp_text_widen(char *pattern, size_t size, const char *text);
 
 const char *mp_path_base_name(const char *path);

@@ -2,16 +2,16 @@
 
 #include "base/bytes.h"
 
-// It hides the length too.
+// The mask has a fixed length, so that it hides the secret's length too.
 #define MASK "***"
 
-enum { NAME_LIMIT = 128 }; // Of a longer name, only the end is looked at.
+enum { NAME_LIMIT = 128 }; // Only the end of a longer name is examined, to keep the work linear.
 
 struct copy {
   char *to;
   size_t size, capacity;
-  const char *at, *end; // What is left of the argument.
-  char quote;           // The one that is open there, or 0.
+  const char *at, *end; // The unread part of the argument.
+  char quote;           // The quote character that is open at `at`, or 0.
 };
 
 static bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
@@ -25,8 +25,8 @@ static bool is_in_name(char letter) {
   return is_letter(letter) || is_digit(letter) || is_one_of(letter, "_.-");
 }
 
-// `words` are in lower case, each followed by a space. Returns the length of the first that the
-// letters end in, or 0.
+// `words` is a list of lower-case words, each followed by a space. Returns the length of the first
+// word that is a suffix of `letters`, or 0.
 static size_t ending_among(const char *letters, size_t length, const char *words) {
   for (const char *end; *words; words = end + 1) {
     end = mp_text_find(words, ' ');
@@ -40,7 +40,8 @@ static size_t ending_among(const char *letters, size_t length, const char *words
   return 0;
 }
 
-// A name's words are parted by other characters, or as in camelCase.
+// Splits the name into words at non-letters and camelCase boundaries. A name such as no-password or
+// key-file mentions a secret, but its value is not one.
 static bool is_secret_name(const char *name, const char *end) {
   bool is_secret = false, is_first = true, describes_secret = false;
   for (const char *word = end - name > NAME_LIMIT ? end - NAME_LIMIT : name; word < end;) {
@@ -90,7 +91,7 @@ static void mask_until(struct copy *copy, const char *end) {
   copy->at = end;
 }
 
-// To the end of the word, as a shell would find it.
+// Masks up to the end of the word, following a shell's rules for quotes and backslashes.
 static void mask_word(struct copy *copy) {
   const char *end = copy->at;
   for (; end < copy->end && (copy->quote || !is_space(*end)); end++)
@@ -112,7 +113,8 @@ static bool begins_with(const char *at, const char *end, const char *prefix) {
   return (size_t)(end - at) >= length && mp_bytes_equal(at, prefix, length);
 }
 
-// Right after a secret's name. `is_whole` says that nothing but the value can follow.
+// Masks the value after a secret's name. `is_whole` says that the value is the whole rest of the
+// argument, spaces included.
 static void mask_value(struct copy *copy, bool is_option, bool is_whole) {
   const char *sign = skip(copy->at, copy->end, "'\"\\"), *next = skip(sign, copy->end, " \t\r\n");
   const bool is_field = begins_with(sign, copy->end, ":") && // In a header, or in JSON.
@@ -129,7 +131,7 @@ static void mask_value(struct copy *copy, bool is_option, bool is_whole) {
   }
 }
 
-// The last @ of the word, since a password may have one too. NULL if there is none.
+// Returns the word's last @, since a password may contain one too, or NULL if it has none.
 static const char *find_last_at_sign(const char *at, const char *end, const char **word_end) {
   const char *found = NULL;
   for (; at < end && !is_space(*at); at++)
@@ -138,7 +140,7 @@ static const char *find_last_at_sign(const char *at, const char *end, const char
   return found;
 }
 
-// A colon before a path or a port is not the one before a password.
+// A colon that is followed by a path, or by a port and a path, does not begin a password.
 static bool may_precede_password(const char *colon, const char *end) {
   return !begins_with(skip(colon + 1, end, "0123456789"), end, "/");
 }

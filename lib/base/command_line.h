@@ -7,10 +7,10 @@
 
 #include "base/compiler.h"
 
-// `from` holds arguments that each end in a zero byte, which the last may lack. Several empty ones
-// in a row, as overwriting with zeros leaves them, become one. Returns the size of the copy, which
-// is cut to `capacity` and ends in a zero byte.
+// `from` holds zero-terminated arguments, but the last may lack its terminator. Consecutive empty
+// arguments, which remain when a program overwrites its own with zeros, become one. Returns the
+// size of the copy, which is truncated to `capacity` and ends in a zero byte.
 size_t mp_mask_arguments(char *to, size_t capacity, const char *from, size_t size);
 
-// The same for one text, whose words are parted by spaces. All of `to` is filled, with zeros last.
+// Masks a process title: one text whose words are separated by spaces. Pads `to` with zeros.
 void mp_mask_title(char *to, size_t capacity, const char *from, size_t size);

@@ -1,4 +1,4 @@
-// Attributes and small arithmetic that the whole runtime shares.
+// Compiler attributes, atomic operations and small arithmetic helpers that the whole runtime uses.
 #pragma once
 
 #include "arch/arch.h"
@@ -14,8 +14,9 @@
 // For data shared between files, so that position-independent code reaches it without the GOT.
 #define MP_SHARED extern __attribute__((visibility("hidden")))
 
-// A thread's variable that the attached runtime needs too. It starts as zeros, and is reached
-// through MP_THIS_THREAD, as errno is through a function. See interpose/attached/thread_table.h.
+// Declares a per-thread variable that the attached runtime needs too. That runtime has no
+// thread-local storage, so always access the variable through MP_THIS_THREAD. It starts as zeros.
+// See interpose/attached/thread_table.h.
 #ifdef MP_IS_ATTACHED
 #define MP_THREAD_VARIABLE __attribute__((section("memprof_thread_variables"), aligned(8)))
 MP_SHARED char __start_memprof_thread_variables[]; // The linker defines it.
@@ -43,11 +44,13 @@ static inline bool mp_is_unrecorded_code(uintptr_t address) {
          address < (uintptr_t)__stop_memprof_unrecorded;
 }
 
-// Stands in for a library function. Weak, so that the program's own definition wins.
+// Marks a function that interposes a library's. It is weak, so that the program's own definition
+// wins.
 #define MP_INTERPOSER MP_PUBLIC MP_UNRECORDED __attribute__((weak))
 
-// Words that one thread writes while others may read them, with no ordering implied. These are
-// builtins on plain types so that the headers also compile as C++, for the unit tests.
+// Atomic operations. MP_LOAD and MP_STORE are relaxed, and read-modify-write operations are
+// acquire-release. They are builtins on plain types, so that the unit tests can compile the headers
+// as C++.
 #define MP_LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define MP_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
 #define MP_ACQUIRE(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
@@ -55,14 +58,15 @@ static inline bool mp_is_unrecorded_code(uintptr_t address) {
 #define MP_FETCH_XOR(place, bits) __atomic_fetch_xor(&(place), bits, __ATOMIC_ACQ_REL)
 #define MP_FETCH_ADD(place, amount) __atomic_fetch_add(&(place), amount, __ATOMIC_ACQ_REL)
 #define MP_EXCHANGE(place, value) __atomic_exchange_n(&(place), value, __ATOMIC_ACQ_REL)
-// On failure, `expected` receives what was there.
+// On failure, `expected` receives the current value.
 #define MP_COMPARE_EXCHANGE(place, expected, value)                                                \
   __atomic_compare_exchange_n(&(place), &(expected), value, false, __ATOMIC_ACQ_REL,               \
                               __ATOMIC_ACQUIRE)
-// What comes before the first is seen by whoever has read a later store and passed the second.
+// If a thread reads a store made after a release fence, and then passes an acquire fence, it also
+// sees all stores made before the release fence.
 #define MP_RELEASE_FENCE() __atomic_thread_fence(__ATOMIC_RELEASE)
 #define MP_ACQUIRE_FENCE() __atomic_thread_fence(__ATOMIC_ACQUIRE)
-// Orders this thread's accesses as a signal handler on it sees them.
+// A compiler barrier: orders this thread's accesses as its own signal handlers see them.
 #define MP_SIGNAL_FENCE() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 
 #define MP_TEXT_OF(words) #words
@@ -76,7 +80,8 @@ static inline bool mp_is_unrecorded_code(uintptr_t address) {
 #define MP_HUGE_PAGE_SIZE (2 * MP_MIB)
 #define MP_CACHE_LINE 64
 
-// Multiplying by this odd constant, 2^64 over the golden ratio, mixes a word into its high bits.
+// 2^64 divided by the golden ratio. Multiplying by it mixes a word into the high bits (Fibonacci
+// hashing).
 #define MP_HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
 
 static inline uint64_t mp_hash_word(uint64_t hash, uint64_t word) {
@@ -84,10 +89,16 @@ static inline uint64_t mp_hash_word(uint64_t hash, uint64_t word) {
   return hash ^ hash >> 32;
 }
 
+static inline uint64_t mp_hash_bytes(uint64_t hash, const void *bytes, size_t size) {
+  for (size_t offset = 0; offset < size; offset++)
+    hash = mp_hash_word(hash, ((const uint8_t *)bytes)[offset]);
+  return hash;
+}
+
 static inline size_t mp_min(size_t left, size_t right) { return left < right ? left : right; }
 static inline size_t mp_max(size_t left, size_t right) { return left > right ? left : right; }
 
-// `left` less `right`, or 0.
+// Saturating subtraction: `left` - `right`, or 0 if that would be negative.
 static inline size_t mp_excess(size_t left, size_t right) { return left - mp_min(left, right); }
 
 // `step` is a power of two.
@@ -101,6 +112,7 @@ static inline bool mp_is_power_of_two(size_t value) { return value && !(value & 
 // `value` is not zero.
 static inline unsigned mp_log2(size_t value) { return 63 - (unsigned)__builtin_clzl(value); }
 
+// A pointer's address, without the tag that some processors allow in its top bits.
 MP_INLINE uintptr_t mp_address_of(const volatile void *pointer) {
   return mp_untagged((uintptr_t)pointer);
 }

@@ -1,6 +1,6 @@
-// An array in memory of its own, for work that ends.
+// A growable array in its own mapping, for temporary data.
 //
-// Invariant: new items are zeros. Items move when it grows, and not within what was reserved.
+// Invariant: new items are zeros. Growing beyond the reserved room moves the items.
 // Ownership: one thread. All zeros is empty.
 // Context:   safe inside malloc and signal handlers.
 #pragma once
@@ -10,11 +10,11 @@
 struct mp_list {
   void *items;
   size_t count;
-  size_t room;     // Bytes.
-  bool has_failed; // Memory ran out at some time.
+  size_t room;     // The capacity in bytes.
+  bool has_failed; // Memory ran out. The list then never grows again.
 };
 
-// Makes room for `count` items in all, which takes memory only as they are touched.
+// Reserves room for a total of `count` items of `size` bytes. Untouched pages take no memory.
 bool mp_list_reserve(struct mp_list *list, size_t count, size_t size);
 
 // Returns the first of `count` new items, or NULL when out of memory.
@@ -33,4 +33,5 @@ static inline void *mp_list_add(struct mp_list *list, size_t count, size_t size)
       *place_ = (type){__VA_ARGS__};                                                               \
   } while (0)
 
+// Unmaps the list's memory, and leaves the list empty.
 void mp_list_drop(struct mp_list *list);

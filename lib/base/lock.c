@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 
 enum { UNLOCKED, LOCKED, CONTENDED };
+// Critical sections are short, so a brief spin usually saves the futex calls.
 enum { SPINS_BEFORE_SLEEP = 100 };
 
 bool mp_lock_try_acquire(struct mp_lock *lock) {

@@ -1,6 +1,6 @@
 // A mutex on one futex word, for slow paths. All zeros is unlocked. Not recursive.
 //
-// Ordering: the exchange that unlocks releases; the one that locks acquires.
+// Ordering:  unlocking has release order, and locking has acquire order.
 #pragma once
 
 #include "base/compiler.h"

@@ -1,6 +1,6 @@
 #include "base/lock_free_stack.h"
 
-// A link is aligned to 8 bytes, and the count gets the bits that its address does not need.
+// Links are aligned to 8 bytes. The change counter takes the bits that their addresses do not use.
 enum { ALIGNMENT_BITS = 3, COUNT_BITS = 64 - MP_ADDRESS_BITS + ALIGNMENT_BITS };
 
 static struct mp_lock_free_link *link_of(uint64_t top) {
@@ -11,18 +11,18 @@ static uint64_t top_after(uint64_t top, const struct mp_lock_free_link *link) {
   return (uintptr_t)link >> ALIGNMENT_BITS << COUNT_BITS | ((top + 1) & ((1u << COUNT_BITS) - 1));
 }
 
-void mp_lock_free_push(struct mp_lock_free_stack *shelf, struct mp_lock_free_link *link) {
-  uint64_t top = MP_LOAD(shelf->top);
+void mp_lock_free_push(struct mp_lock_free_stack *stack, struct mp_lock_free_link *link) {
+  uint64_t top = MP_LOAD(stack->top);
   do
     MP_STORE(link->next, link_of(top));
-  while (!MP_COMPARE_EXCHANGE(shelf->top, top, top_after(top, link)));
+  while (!MP_COMPARE_EXCHANGE(stack->top, top, top_after(top, link)));
 }
 
-struct mp_lock_free_link *mp_lock_free_pop(struct mp_lock_free_stack *shelf) {
-  uint64_t top = MP_ACQUIRE(shelf->top);
+struct mp_lock_free_link *mp_lock_free_pop(struct mp_lock_free_stack *stack) {
+  uint64_t top = MP_ACQUIRE(stack->top);
   struct mp_lock_free_link *link;
   do
     link = link_of(top);
-  while (link && !MP_COMPARE_EXCHANGE(shelf->top, top, top_after(top, MP_LOAD(link->next))));
+  while (link && !MP_COMPARE_EXCHANGE(stack->top, top, top_after(top, MP_LOAD(link->next))));
   return link;
 }

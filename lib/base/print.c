@@ -1,7 +1,6 @@
 #include "base/print.h"
 
 #include "base/bytes.h"
-#include "loader/loaded_objects.h"
 #include "os/files.h"
 
 #include <errno.h>
@@ -67,7 +66,7 @@ void mp_print(struct mp_sink *sink, const char *format, ...) {
 
 struct text_room {
   char *next;
-  size_t left; // Besides the terminator.
+  size_t left; // Bytes, not counting the terminator.
 };
 
 static int deliver_to_text(void *destination, const char *bytes, size_t size) {
@@ -114,13 +113,3 @@ static void print_message(const char *kind, const char *format, va_list argument
 DEFINE_MESSAGE(mp_error, "ERROR: ")
 DEFINE_MESSAGE(mp_warning, "WARNING: ")
 DEFINE_MESSAGE(mp_note, "")
-
-// From a table, with no locale behind it. Before 2.32, glibc exports the table itself.
-const char *mp_error_text(int error) {
-  const char *(*const look_up)(int) = mp_libc_symbol("strerrordesc_np");
-  const char *const *table = mp_libc_symbol("sys_errlist");
-  const char *text = look_up                                    ? look_up(error)
-                     : table && error > 0 && error <= EHWPOISON ? table[error]
-                                                                : NULL;
-  return text ? text : "unknown error";
-}

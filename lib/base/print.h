@@ -1,6 +1,7 @@
-// Text output without stdio.
+// Formatted text output without stdio, which may allocate or lock.
 //
-// Formats know %s, %.*s, %c, %d, %u and %x, with `l` or `z` and a zero-padded width on numbers.
+// Formats support %s, %.*s, %c, %d, %u and %x. Numbers may have `l` or `z`, and a zero-padded
+// width.
 // Context: safe inside malloc and signal handlers; leaves errno alone.
 #pragma once
 
@@ -16,12 +17,10 @@ struct mp_sink mp_sink_for_descriptor(int descriptor, char *buffer, size_t capac
 MP_FORMAT(2) void mp_print(struct mp_sink *sink, const char *format, ...);
 void mp_print_list(struct mp_sink *sink, const char *format, va_list arguments);
 
-// Appends to the string in `text`. Returns false, leaving it cut short, if it does not fit.
+// Appends to the string in `text`. If the result does not fit, truncates it and returns false.
 MP_FORMAT(3) bool mp_append(char *text, size_t capacity, const char *format, ...);
 
-// One line on stderr, behind the runtime's name.
+// Each prints one line on stderr, prefixed with the runtime's name.
 MP_FORMAT(1) void mp_error(const char *format, ...);
 MP_FORMAT(1) void mp_warning(const char *format, ...);
 MP_FORMAT(1) void mp_note(const char *format, ...);
-
-const char *mp_error_text(int error);

@@ -5,7 +5,7 @@ struct mp_word_entry {
   struct mp_word_entry *children[2];
 };
 
-// Returns the key's entry, having linked `added` if there was none. `added` may be NULL.
+// Returns the key's entry. If there is none, links and returns `added`, which may be NULL.
 static struct mp_word_entry *descend(struct mp_word_map *map, uint64_t key,
                                      struct mp_word_entry *added) {
   uint64_t hash = key * MP_HASH_MULTIPLIER;

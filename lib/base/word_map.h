@@ -1,9 +1,9 @@
-// A map from words to words that any thread or signal handler may use, with no lock.
+// A lock-free map from 64-bit keys to 64-bit values, usable from any thread or signal handler.
 //
-// It is a forest of binary trees that branch on successive bits of the key's hash, so it never
-// needs resizing.
+// It is a hash trie: the top bits of a key's hash choose a binary tree, and the following bits
+// choose the path in that tree. So it never needs resizing.
 //
-// Invariant: an entry never moves or goes away. All zeros is empty.
+// Invariant: an entry is never moved or removed. A map of all zeros is empty.
 // Ordering:  an entry is filled, then linked with a releasing exchange that readers acquire.
 #pragma once
 
@@ -15,9 +15,10 @@ struct mp_word_map {
   struct mp_word_entry *roots[1 << MP_WORD_MAP_ROOT_BITS];
 };
 
-// The place of the key's value, or NULL.
+// Returns the address of the key's value, or NULL if the key is absent.
 uint64_t *mp_word_map_find(struct mp_word_map *map, uint64_t key);
 
-// The same, but a missing key is added with `value`. NULL when out of memory.
+// Returns the address of the key's value, first adding the key with `value` if it is absent.
+// Returns NULL when out of memory.
 uint64_t *mp_word_map_add(struct mp_word_map *map, uint64_t key, uint64_t value,
                           struct mp_arena *arena);

@@ -1,7 +1,7 @@
-// The fingerprint that stands in for a missing build id. The runtime takes it from a loaded module,
-// and the tool from a file, to learn whether that file is the module's.
+// A fingerprint identifies a module that has no build id. The runtime computes it from the loaded
+// module, and the tool computes it from a file to check that the file is the same module.
 //
-// Invariant: profiles store it, so the way to compute it never changes.
+// Invariant: profiles store fingerprints, so the computation must never change.
 #pragma once
 
 #include "base/compiler.h"
@@ -9,16 +9,11 @@
 #include <elf.h>
 #include <sys/stat.h>
 
-#define MP_FINGERPRINT_SIZE (256 * MP_KIB) // Of each segment.
-
-static inline uint64_t mp_hash_bytes(uint64_t hash, const void *bytes, size_t size) {
-  for (size_t offset = 0; offset < size; offset++)
-    hash = mp_hash_word(hash, ((const uint8_t *)bytes)[offset]);
-  return hash;
-}
+#define MP_FINGERPRINT_SIZE (256 * MP_KIB) // Bytes hashed at the start of each segment.
 
 // Hashes the program headers and the start of each read-only segment. `base` is the load bias, or
-// with `is_file` the first byte of the file. A sanitizer's guards lie among the constants.
+// the address of the file's first byte if `is_file`. AddressSanitizer is off, because its red zones
+// lie among the constants.
 __attribute__((no_sanitize("address"))) static inline uint64_t
 mp_fingerprint(const Elf64_Phdr *headers, size_t count, uintptr_t base, bool is_file) {
   uint64_t hash = mp_hash_bytes(0, headers, count * sizeof *headers);
@@ -34,8 +29,8 @@ mp_fingerprint(const Elf64_Phdr *headers, size_t count, uintptr_t base, bool is_
   return hash;
 }
 
-// Two files may load the same bytes and still differ in their symbols. This ties a fingerprint to
-// one file, by properties that renaming or deleting it does not change.
+// Two files may load the same bytes and still differ in their symbols. So this mixes in the file's
+// inode, size and modification time, which renaming or deleting does not change.
 static inline uint64_t mp_fingerprint_with_file(uint64_t fingerprint, const struct stat *file) {
   fingerprint = mp_hash_word(mp_hash_word(fingerprint, file->st_ino), (uint64_t)file->st_size);
   fingerprint = mp_hash_word(fingerprint, (uint64_t)file->st_mtim.tv_sec);

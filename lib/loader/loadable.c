@@ -16,12 +16,13 @@
 #define PRELOAD_VARIABLE "LD_PRELOAD"
 
 enum {
-  SCRIPT_LINE_SIZE = 256, // The kernel reads no more of a script,
-  SCRIPT_DEPTH = 5,       // and follows no more of them.
+  SCRIPT_LINE_SIZE = 256, // The kernel reads no more of a #! line.
+  SCRIPT_DEPTH = 5,       // The kernel follows no longer chain of interpreters.
+  // From 2.33 on, the loader contains "release version 2.N".
   FIRST_GLIBC_WITH_BANNER = 33,
 };
 
-// A glibc version is the N of 2.N, and 0 stands for any other C library.
+// In this file, a glibc version is the N of 2.N, and 0 stands for any other C library.
 
 struct file {
   const char *bytes; // NULL if it could not be read.
@@ -35,7 +36,7 @@ static struct file map_file(int folder, const char *path) {
   long result = MP_SYSTEM(newfstatat, folder, path, &status, AT_EMPTY_PATH);
   if (result || !S_ISREG(status.st_mode) || !status.st_size)
     return (struct file){.error = result};
-  char link[32] = ""; // A descriptor that is given may be open for its path only.
+  char link[32] = ""; // `folder` may be an O_PATH descriptor, which cannot be mapped.
   if (!*path && mp_append(link, sizeof link, "/proc/self/fd/%d", folder) &&
       !MP_SYSTEM(faccessat, AT_FDCWD, link, F_OK))
     path = link;
@@ -108,7 +109,8 @@ static unsigned version_in_name(const char *path) {
                   : highest_number_after("ld-2.", path, mp_text_length(path));
 }
 
-// A loader defines only some of its release's symbol versions, so they give a lower bound.
+// Whether the file is the loader of a glibc of at least version `needed`. A loader defines only
+// some of its release's symbol versions, so those give just a lower bound.
 static bool is_glibc_loader(struct file file, const char *path, unsigned needed) {
   const unsigned least = newest_symbol_version(file);
   return least &&
@@ -138,10 +140,10 @@ static bool elf_can_load(struct file file, const char *path, unsigned needed) {
     unmap_file(loader);
     return can_load;
   }
-  return is_glibc_loader(file, path, needed); // Unless it is static, it is a loader run by name.
+  return is_glibc_loader(file, path, needed); // A static program, or a loader that is run by name.
 }
 
-// A file of no known format is given to the shell.
+// Finds the interpreter of a file that is not ELF. A file without #! is run by the shell.
 static void read_interpreter(struct file file, char name[SCRIPT_LINE_SIZE]) {
   static const char shell[] = "/bin/sh";
   const size_t end = mp_min(file.size, SCRIPT_LINE_SIZE);
@@ -157,8 +159,9 @@ static void read_interpreter(struct file file, char name[SCRIPT_LINE_SIZE]) {
   *name = '\0';
 }
 
-// A program that may be run and not read could be of any kind. Where there is no such program, or
-// the process has no descriptor to spare, the environment is left alone.
+// A program that is executable but unreadable could be of any kind, so the answer is no. If the
+// program does not exist, or no descriptor is free, the answer is yes and the environment stays as
+// it is.
 static bool program_can_load(int folder, const char *path, unsigned needed) {
   char interpreter[SCRIPT_LINE_SIZE];
   for (int depth = 0; depth <= SCRIPT_DEPTH; depth++, folder = AT_FDCWD, path = interpreter) {
@@ -176,7 +179,7 @@ static bool program_can_load(int folder, const char *path, unsigned needed) {
   return true;
 }
 
-// Judges the file that execvp() would run.
+// Checks the file that execvp() would run.
 static bool searched_program_can_load(int base, const char *name, unsigned needed) {
   char *const *variable = mp_environment_find(environ, "PATH");
   const size_t name_size = mp_text_length(name) + 1;
@@ -199,7 +202,7 @@ static bool searched_program_can_load(int base, const char *name, unsigned neede
   }
 }
 
-// faccessat() checks with the rights that are left after an exec. `library` is not terminated.
+// faccessat() checks with the rights that remain after an exec. `library` is not zero-terminated.
 static bool can_load(struct mp_exec_target target, const char *library, size_t length) {
   char path[length + 1];
   mp_move(path, library, length);

@@ -1,7 +1,9 @@
-// Tells before an exec whether the new program can load the preload runtime, and takes the runtime
-// out of LD_PRELOAD if it cannot. Otherwise its loader would print an error, or refuse to start it.
+// Checks before an exec whether the new program can load the preload runtime, and removes the
+// runtime from LD_PRELOAD if not. Otherwise the program's loader would print an error or refuse to
+// start it.
 //
-// A static program counts as one that cannot: nothing would make this check for what it starts.
+// The runtime is removed for a static program too, since nothing in that program would make this
+// check for the programs that it starts.
 //
 // Context: safe after vfork() and in a signal handler. The files that it reads are untrusted.
 #pragma once
@@ -14,18 +16,20 @@
 struct mp_exec_target {
   int folder;
   const char *path;
-  bool is_searched; // A name without a slash is looked for in this process's PATH.
+  bool is_searched; // Search this process's PATH for a name without a slash.
 };
 
-// The entry for `name` in an environment, which may be NULL, or NULL. The last one counts.
+// Returns the last entry for `name` in an environment, or NULL. `variables` may be NULL.
 char *const *mp_environment_find(char *const *variables, const char *name);
 
+// Whether the environment's LD_PRELOAD names the runtime.
 bool mp_environment_has_preload(char *const *variables);
 
-// Returns 0 if `variables` suit the program, or else the room that mp_preload_remove() needs.
+// Returns 0 if the environment needs no change, or else the bytes that mp_preload_remove() needs.
 size_t mp_preload_removal_size(struct mp_exec_target target, char *const *variables);
 
-// Returns a copy of the list, in `room`, whose LD_PRELOAD lacks the runtime or is gone.
+// Copies the environment into `room` without the runtime in LD_PRELOAD, and returns the copy. If
+// nothing else is preloaded, the variable is left out.
 char **mp_preload_remove(char *const *variables, void *room);
 
 // The environment to give the program. It lasts until the calling function returns.

@@ -7,10 +7,11 @@
 
 #include <gnu/libc-version.h>
 
-// A search takes microseconds. One that seems to go on was in a thread that a fork has left behind.
-enum { PATIENCE_MILLISECONDS = 1000 };
+// A search takes microseconds. One that lasts this long was in a thread that did not survive a
+// fork.
+enum { TIMEOUT_MILLISECONDS = 1000 };
 
-// As glibc's struct dl_find_object begins, with room for the rest.
+// The start of glibc's struct dl_find_object, with room for the rest.
 struct answer {
   uint64_t flags;
   uintptr_t start, end;
@@ -39,12 +40,12 @@ void mp_loaded_objects_await_searches(void) {
   __atomic_thread_fence(__ATOMIC_SEQ_CST);
   for (uint64_t began = 0; MP_ACQUIRE(searches) > MP_LOAD(abandoned); MP_SYSTEM(sched_yield)) {
     began = began ?: mp_clock_read() + 1;
-    if (mp_clock_read() > began + PATIENCE_MILLISECONDS)
+    if (mp_clock_read() > began + TIMEOUT_MILLISECONDS)
       MP_STORE(abandoned, MP_LOAD(searches));
   }
 }
 
-static int answer_by_search(const void *address, struct answer *answer) {
+static int find_by_search(const void *address, struct answer *answer) {
   const struct mp_loaded_object found = mp_loaded_object_search(address);
   answer->start = found.extent.start;
   answer->end = mp_range_end(found.extent);
@@ -53,11 +54,11 @@ static int answer_by_search(const void *address, struct answer *answer) {
 }
 
 struct mp_loaded_object mp_loaded_object_at(const void *address) {
-  static int (*ask)(const void *, struct answer *); // Set at start-up.
+  static int (*find_object)(const void *, struct answer *); // Set at start-up.
   struct answer answer;
-  if (!ask)
-    ask = mp_first_symbol("_dl_find_object") ?: (void *)answer_by_search;
-  return ask(address, &answer)
+  if (!find_object)
+    find_object = mp_first_symbol("_dl_find_object") ?: (void *)find_by_search;
+  return find_object(address, &answer)
              ? (struct mp_loaded_object){NULL, {0, 0}}
              : (struct mp_loaded_object){answer.map, {answer.start, answer.end - answer.start}};
 }
@@ -67,4 +68,14 @@ struct mp_loaded_object mp_loaded_libc(void) { return mp_loaded_object_at(gnu_ge
 void *mp_libc_symbol(const char *name) {
   const struct link_map *libc = mp_loaded_libc().map;
   return libc ? mp_symbol_in(libc, name) : NULL;
+}
+
+// Before 2.32, glibc has no such function, but exports the table itself.
+const char *mp_error_text(int error) {
+  const char *(*const look_up)(int) = mp_libc_symbol("strerrordesc_np");
+  const char *const *table = mp_libc_symbol("sys_errlist");
+  const char *text = look_up                                    ? look_up(error)
+                     : table && error > 0 && error <= EHWPOISON ? table[error]
+                                                                : NULL;
+  return text ? text : "unknown error";
 }

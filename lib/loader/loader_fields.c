@@ -6,12 +6,14 @@
 
 #include <sys/auxv.h>
 
-// The private part has been longer than this in every glibc, and has had these fields in here.
+// In every glibc, the link_map is longer than this and has the wanted fields within this many
+// words.
 enum { SEARCHED_WORDS = 128 };
 
 typedef bool field_test(const struct link_map *module, uintptr_t word);
 
-// `*index` is 0 until it is found. Racing threads store the same value.
+// Returns a private field of `module`, or 0. The first call finds the field's `*index` as that of
+// the word in `known` which passes `is_it`. Racing threads store the same index.
 static uintptr_t read_field(const struct link_map *module, size_t *index,
                             const struct link_map *known, field_test *is_it) {
   for (size_t at = sizeof *known / sizeof(uintptr_t); !MP_LOAD(*index) && at < SEARCHED_WORDS; at++)
@@ -24,7 +26,8 @@ static bool is_headers(const struct link_map *program, uintptr_t word) {
   return (void)program, word == getauxval(AT_PHDR);
 }
 
-// 0 unless the field leads to headers that place the dynamic section where the loader has it.
+// Returns the loader's pointer to the program headers, or 0 unless those headers agree with the
+// loader on where the dynamic section is.
 static uintptr_t moved_headers(const struct link_map *module, size_t count) {
   static size_t index;
   const Elf64_Phdr *first =
@@ -41,7 +44,7 @@ static uintptr_t moved_headers(const struct link_map *module, size_t count) {
 struct mp_loaded_headers mp_loaded_headers(const struct link_map *module) {
   if (module == _r_debug.r_map)
     return (struct mp_loaded_headers){(const Elf64_Phdr *)getauxval(AT_PHDR), getauxval(AT_PHNUM)};
-  // The kernel may have left holes in the loader, and glibc then takes each part for an object.
+  // The loader's own mapping may have holes, and glibc then reports each part as an object.
   const Elf64_Ehdr *file =
       (const Elf64_Ehdr *)(module->l_addr == _r_debug.r_ldbase
                                ? module->l_addr
@@ -54,7 +57,7 @@ struct mp_loaded_headers mp_loaded_headers(const struct link_map *module) {
   return (struct mp_loaded_headers){(const Elf64_Phdr *)first, first ? file->e_phnum : 0};
 }
 
-// An absolute name is the folder and then the file.
+// Whether `word` points to the folder part of the module's absolute name.
 static bool is_folder(const struct link_map *module, uintptr_t word) {
   const char *name = module->l_name, *folder = (const char *)word;
   size_t length = (size_t)(mp_path_base_name(name) - name);
@@ -73,7 +76,7 @@ const char *mp_loaded_folder(const struct link_map *module) {
              : NULL;
 }
 
-// A library begins at its bias, and the next field is its end.
+// The bounds are two adjacent fields, recognised in a library whose start equals its load bias.
 struct mp_range mp_loaded_extent(const struct link_map *module) {
   static size_t index; // Found at start-up.
   for (const struct link_map *known = _r_debug.r_map->l_next; known && !index;

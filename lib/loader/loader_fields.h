@@ -1,8 +1,8 @@
-// Things that the loader knows of each module and tells only under its lock.
+// Reads facts about a module that the loader's interface gives only under the loader's lock.
 //
-// They lie in the private part of a link_map, whose layout is no interface. So each field is found
-// by its value, in a module for which that is known, and each result is checked against the
-// public part. The results are empty if either fails.
+// The facts lie in the private part of a link_map, whose layout may change. So we find each field
+// by searching for its value in a module where that value is known, and check each result against
+// the public part. If the search or the check fails, the result is empty.
 #pragma once
 
 #include "base/compiler.h"
@@ -14,11 +14,11 @@ struct mp_loaded_headers {
   size_t count;
 };
 
-// Wherever they are: a tool that rewrites a file may have moved them to its end.
+// The module's program headers, even if a tool that rewrites files has moved them to the end.
 struct mp_loaded_headers mp_loaded_headers(const struct link_map *module);
 
-// The absolute folder that the module was loaded from, as it was named at that time.
+// The absolute folder that the module was loaded from, as named at load time, or NULL.
 const char *mp_loaded_folder(const struct link_map *module);
 
-// From its lowest address to its highest. It reads nothing of the module itself.
+// The module's address range. This reads only the link_map, so the module may be unmapped.
 struct mp_range mp_loaded_extent(const struct link_map *module);

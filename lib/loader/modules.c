@@ -7,7 +7,7 @@
 #include "loader/loaded_objects.h"
 #include "loader/loader_fields.h"
 #include "os/clock.h"
-#include "os/files.h"
+#include "os/process.h"
 #include "os/system_call.h"
 
 #include <fcntl.h>
@@ -17,12 +17,12 @@
 
 struct mp_range mp_loader_code;
 static struct mp_module *first, *recently_last;
-static struct mp_word_map by_link_map, by_image; // A link_map's value is 0 once it is unloaded.
+static struct mp_word_map by_link_map, by_identity; // A link_map's value is 0 once it is unloaded.
 
-// Two images can share an address only if one was unloaded in between. So a new image gets a new
-// tag if any was.
+// Two modules can share an address only if one was unloaded in between. So a new module takes a new
+// tag only if there has been an unload since the last new tag.
 static uint64_t tags_used;
-static bool tag_is_spent;
+static bool needs_new_tag;
 
 const struct mp_module *mp_modules_first(void) { return MP_ACQUIRE(first); }
 
@@ -45,8 +45,8 @@ static void read_build_id(struct mp_module *module, const Elf64_Phdr *header) {
   }
 }
 
-// Only start-up asks the kernel about the file. Later the path may lead to another one, and the
-// program may have a seccomp filter that we have not seen.
+// The file is examined only at start-up. Later, the path may lead to another file, and the program
+// may have a seccomp filter that we have not seen.
 static struct memprof_stamp stamp_of(const struct mp_module *module, const struct link_map *map,
                                      bool is_starting) {
   struct memprof_stamp stamp = {
@@ -86,7 +86,7 @@ static void describe(struct mp_module *module, const struct mp_loaded_object *ob
 static const char *program_path(struct mp_arena *arena) {
   const char *name = (const char *)getauxval(AT_EXECFN);
   char *path = mp_arena_take(arena, PATH_MAX, 1);
-  // With no interpreter, the loader itself was run and /proc names that.
+  // AT_BASE is 0 if the loader was run as a program. /proc/self/exe then names the loader.
   if (!path || (getauxval(AT_BASE) &&
                 MP_SYSTEM(readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1) > 0))
     return path;
@@ -96,7 +96,7 @@ static const char *program_path(struct mp_arena *arena) {
 }
 
 // The path must stay meaningful after the program changes its directory or ends.
-static const char *lasting_path(const struct link_map *map, struct mp_arena *arena) {
+static const char *absolute_path(const struct link_map *map, struct mp_arena *arena) {
   const char *name = map->l_name;
   if (!name[0])
     return program_path(arena);
@@ -114,16 +114,16 @@ static const char *lasting_path(const struct link_map *map, struct mp_arena *are
 
 static uint64_t take_tag(void) {
   uint64_t used =
-      MP_EXCHANGE(tag_is_spent, false) ? MP_FETCH_ADD(tags_used, 1) + 1 : MP_LOAD(tags_used);
+      MP_EXCHANGE(needs_new_tag, false) ? MP_FETCH_ADD(tags_used, 1) + 1 : MP_LOAD(tags_used);
   return used ? (1 + (used - 1) % (MEMPROF_MODULE_TAG_MAX - 1)) << MEMPROF_MODULE_TAG_SHIFT : 0;
 }
 
-static struct mp_module *lasting_copy(const struct mp_module *found, const struct link_map *map,
-                                      struct mp_arena *arena) {
+static struct mp_module *permanent_copy(const struct mp_module *found, const struct link_map *map,
+                                        struct mp_arena *arena) {
   size_t headers_size = found->header_count * sizeof *found->headers;
   struct mp_module *module =
       mp_arena_take(arena, sizeof *module + headers_size, _Alignof(struct mp_module));
-  const char *path = lasting_path(map, arena);
+  const char *path = absolute_path(map, arena);
   if (!module || !path)
     return NULL;
   *module = *found;
@@ -133,7 +133,8 @@ static struct mp_module *lasting_copy(const struct mp_module *found, const struc
   return module;
 }
 
-// Any thread may finish what another began. So the module is listed once this returns.
+// Appends the module to the list exactly once, even if several threads try. A thread completes any
+// append that another has begun.
 static void append_once(struct mp_module *module) {
   for (struct mp_module *last = MP_ACQUIRE(recently_last); !MP_ACQUIRE(module->is_listed);) {
     struct mp_module **link = last ? &last->next : &first;
@@ -147,19 +148,19 @@ static void append_once(struct mp_module *module) {
   }
 }
 
-// The same file at the same address is the same image, however often it is loaded.
-static struct mp_module *image_of(const struct mp_loaded_object *object, struct mp_arena *arena,
-                                  bool is_starting) {
+// Returns the entry for a loaded object. Reloading a file at the same address gives the same entry.
+static struct mp_module *entry_for(const struct mp_loaded_object *object, struct mp_arena *arena,
+                                   bool is_starting) {
   struct mp_module found;
   describe(&found, object, is_starting);
   const char *name = object->map->l_name;
   uint64_t key = mp_hash_word(mp_hash_word(found.stamp.fingerprint, found.bias), found.extent.size);
   key = mp_hash_bytes(mp_hash_bytes(key, found.build_id, found.build_id_size), name,
                       mp_text_length(name));
-  const uint64_t *known = mp_word_map_find(&by_image, key);
-  struct mp_module *added = known ? NULL : lasting_copy(&found, object->map, arena);
+  const uint64_t *known = mp_word_map_find(&by_identity, key);
+  struct mp_module *added = known ? NULL : permanent_copy(&found, object->map, arena);
   if (added)
-    known = mp_word_map_add(&by_image, key, (uintptr_t)added, arena);
+    known = mp_word_map_add(&by_identity, key, (uintptr_t)added, arena);
   if (known)
     append_once((struct mp_module *)*known);
   return known ? (struct mp_module *)*known : NULL;
@@ -176,7 +177,7 @@ static const struct mp_module *module_at(uintptr_t address, struct mp_arena *are
   const struct mp_module *module = (const struct mp_module *)MP_ACQUIRE(*loaded);
   if (module && mp_range_holds(module->extent, address))
     return module;
-  module = image_of(&object, arena, is_starting);
+  module = entry_for(&object, arena, is_starting);
   MP_RELEASE(*loaded, (uintptr_t)module);
   return module;
 }
@@ -209,7 +210,7 @@ bool mp_modules_note_loader_free(const void *block) {
   uint64_t *loaded = mp_word_map_find(&by_link_map, (uintptr_t)block);
   if (!loaded || !MP_EXCHANGE(*loaded, 0))
     return false;
-  MP_STORE(tag_is_spent, true);
+  MP_STORE(needs_new_tag, true);
   return true;
 }
 

@@ -56,7 +56,8 @@ static uint32_t search_gnu_hash(const struct symbol_tables *tables, const char *
   return STN_UNDEF;
 }
 
-// Modules with only the classic table are rare, so it serves just to count the symbols.
+// Modules with only a DT_HASH table are rare, so this searches linearly and uses the table only for
+// the number of symbols.
 static uint32_t search_all(const struct symbol_tables *tables, const char *name) {
   for (uint32_t index = 1; tables->classic_hash && index < tables->classic_hash[1]; index++)
     if (defines(tables, index, name))
@@ -132,4 +133,9 @@ void *mp_next_symbol_required(const char *name) {
     MP_SYSTEM(exit_group, 1);
   }
   return address;
+}
+
+void mp_bytes_use_libc(void) {
+  mp_move = mp_next_symbol_required("memmove");
+  mp_fill = mp_next_symbol_required("memset");
 }

@@ -1,8 +1,8 @@
-// Finds the functions that ours stand in for, by reading the loader's tables directly.
-// dlsym() would take the loader's lock, may allocate, and changes what dlerror() returns.
+// Looks up symbols, such as the functions that we interpose, by reading the loader's tables
+// directly. dlsym() would take the loader's lock, may allocate, and changes what dlerror() returns.
 //
-// Invariant: the search goes through modules in load order and stops at the first definition. For
-//            anything in libc it therefore sees only modules that can never be unloaded.
+// Invariant: a search visits modules in load order and stops at the first definition. So a search
+//            for a libc function visits only modules that can never be unloaded.
 #pragma once
 
 #include "base/compiler.h"
@@ -11,12 +11,14 @@
 
 struct link_map;
 
-// An entry of the module's dynamic section, or 0.
+// The value of an entry in the module's dynamic section, or 0.
 uintptr_t mp_dynamic_value(const struct link_map *module, Elf64_Sxword tag);
+// The table that an entry of the dynamic section points to, or NULL.
 const void *mp_dynamic_table(const struct link_map *module, Elf64_Sxword tag);
 
 // The default version of function `name` in one module, or NULL.
 void *mp_symbol_in(const struct link_map *module, const char *name);
+// The symbol table entry that defines `name` in one module, or NULL.
 const Elf64_Sym *mp_symbol_entry_in(const struct link_map *module, const char *name);
 
 // The number of entries in the module's symbol table, up to the last that it defines.
@@ -31,9 +33,12 @@ bool mp_program_defines(const char *name);
 // The first definition in a module after the one that holds the runtime, or NULL.
 void *mp_next_symbol(const char *name);
 
-// As above, or else an earlier one, for a runtime that was loaded after libc. Ends the process with
-// a message if there is none.
+// As mp_next_symbol(), but falls back on an earlier module, in case the runtime was loaded after
+// libc. Ends the process with a message if there is no definition.
 void *mp_next_symbol_required(const char *name);
+
+// Switches mp_move() and mp_fill() to libc's functions. Call before there is a second thread.
+void mp_bytes_use_libc(void);
 
 // The next definition of `name`, looked up on first use. Racing threads store the same value.
 #define MP_NEXT_AS(type, name)                                                                     \

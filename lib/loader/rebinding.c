@@ -8,7 +8,7 @@
 
 #include <sys/mman.h>
 
-// As the loader has left the page of `address`, or -1 if that is unknown.
+// The protection that the loader gave the page of `address`, or -1 if it is unknown.
 static int protection_at(const struct link_map *module, uintptr_t address) {
   const struct mp_loaded_headers loaded = mp_loaded_headers(module);
   int protection = -1;
@@ -36,18 +36,18 @@ static bool overwrite(const struct link_map *module, const void *place, const vo
   return true;
 }
 
-// The relocations of a module that store the address of a symbol.
+// An iterator over those relocations of a module that store the address of a symbol.
 struct references {
   const Elf64_Rela *next[2], *end[2];
   const Elf64_Sym *symbols;
   const char *names;
-  // The current one.
+  // The current reference.
   const char *name;
   bool is_import;
   uintptr_t offset;
 };
 
-// Relative relocations come first, and are most of them.
+// Skips the relative relocations, which come first and are the majority.
 static struct references references_of(const struct link_map *module) {
   const Elf64_Rela *data = mp_dynamic_table(module, DT_RELA),
                    *calls = mp_dynamic_table(module, DT_JMPREL);
@@ -82,7 +82,7 @@ bool mp_imports_any(const struct link_map *module, bool (*is_wanted)(const char 
   return false;
 }
 
-// A call that stays as it is gets bound now, or lazy binding would find the changed symbol.
+// A reference that must keep the original is bound now, or lazy binding would find the replacement.
 static bool rebind_module(const struct link_map *module, const struct mp_rebinding *first,
                           bool is_exempt) {
   bool is_complete = true;
@@ -105,8 +105,9 @@ static bool rebind_module(const struct link_map *module, const struct mp_rebindi
   return is_complete;
 }
 
-// Undefined symbols come before those in the hash table. They are far fewer than the relocations.
-// An empty table does not say how many there are.
+// A quick test before reading the relocations, which far outnumber the undefined symbols. Those
+// symbols precede the hashed ones. An empty hash table does not give their number, so the answer is
+// then yes.
 static bool refers_weakly(const struct link_map *module, const struct mp_rebinding *rebindings,
                           size_t count) {
   const Elf64_Sym *symbols = mp_dynamic_table(module, DT_SYMTAB);
@@ -129,7 +130,8 @@ void mp_bind_missing(const struct link_map *module, struct mp_rebinding *rebindi
 }
 
 bool mp_rebind(struct mp_rebinding *rebindings, size_t count, const struct link_map *exempt) {
-  struct mp_rebinding *bound = NULL; // Those that the modules' references lead to.
+  // The rebindings whose original the modules' references resolve to.
+  struct mp_rebinding *bound = NULL;
   for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++) {
     const Elf64_Sym *symbol = each->library ? mp_symbol_entry_in(each->library, each->name) : NULL;
     if (!symbol || (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC &&
@@ -152,7 +154,7 @@ bool mp_rebind(struct mp_rebinding *rebindings, size_t count, const struct link_
   return is_complete;
 }
 
-// The table is opened once for all.
+// The symbol table is made writable once for all names, to save system calls.
 void mp_redirect_lookups(const struct link_map *library, const struct link_map *other,
                          const char *const *names, size_t count) {
   uintptr_t start = UINTPTR_MAX, end = 0;

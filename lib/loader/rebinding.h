@@ -1,7 +1,7 @@
-// Sends calls to a library's functions elsewhere, without defining their names.
+// Redirects calls to a library's functions, without the runtime exporting those names.
 //
-// What the loader has bound already is rewritten, and so is the library's symbol table, for all
-// that it binds later. The library's calls to itself stay as they are.
+// We rewrite the references that the loader has already bound (GOT entries), and also the library's
+// symbol table, which covers all later lookups. The library's calls to itself are left alone.
 //
 // Context: start-up, on one thread.
 #pragma once
@@ -11,28 +11,28 @@
 struct mp_rebinding {
   const char *name;
   void *replacement;
-  const struct link_map *library; // Whose definition is meant. If NULL, the row is passed over.
-  // The calls stay as they are. `replacement` is an IFUNC resolver, which the loader calls for each
-  // later lookup, and which must return `original`.
+  const struct link_map *library; // The library that defines it. If NULL, the entry is skipped.
+  // If set, calls are not redirected. `replacement` is then an IFUNC resolver, which the loader
+  // calls at each later lookup, and which must return `original`.
   bool only_observes;
-  // The rest is filled in.
+  // mp_rebind() fills in the remaining fields.
   void *original; // NULL if the library has no such function.
   struct mp_rebinding *next_bound;
 };
 
-// The calls of `exempt`, which may be NULL, stay as they are too. Returns false if any other module
-// still refers to an original.
+// Applies the rebindings to every module but `exempt`, which may be NULL. Returns false if any
+// other module still refers to an original.
 bool mp_rebind(struct mp_rebinding *rebindings, size_t count, const struct link_map *exempt);
 
-// Whether `is_wanted` holds for a symbol that the module refers to and does not define. This one is
-// safe at any time, for a module that stays loaded.
+// Whether the module imports a symbol for which `is_wanted` is true. This is safe after start-up
+// too, for a module that stays loaded.
 bool mp_imports_any(const struct link_map *module, bool (*is_wanted)(const char *name));
 
-// Binds the module's weak references to these names. Lookups still find nothing.
+// Binds the module's weak references to the replacements. dlsym() still does not find the names.
 void mp_bind_missing(const struct link_map *module, struct mp_rebinding *rebindings, size_t count);
 
-// From now on, a lookup of these functions in `library` finds those of `other`. Does nothing if a
-// library in between has one of them, since that may look up the next and would come back to
-// itself.
+// Makes later lookups of these functions in `library` find those of `other`. Does nothing if a
+// library between the runtime and `library` defines one of them: if that library forwarded to the
+// next definition, the call would loop.
 void mp_redirect_lookups(const struct link_map *library, const struct link_map *other,
                          const char *const *names, size_t count);

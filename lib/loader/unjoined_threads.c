@@ -6,6 +6,7 @@
 
 #include <limits.h>
 
+// Linux has no more thread ids, so a longer list must be a cycle.
 enum { THREAD_LIMIT = 1 << 22 };
 
 struct field {

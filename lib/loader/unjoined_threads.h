@@ -1,4 +1,4 @@
-// Finds the threads that have ended and that nobody has joined, whose stacks glibc cannot reuse.
+// Finds threads that have ended but were never joined. glibc cannot reuse their stacks.
 //
 // It reads glibc's lists of threads as a debugger does, by the offsets published for libthread_db.
 //
@@ -7,6 +7,7 @@
 
 #include "base/compiler.h"
 
-// Both return false if the list cannot be read. `thread` is its thread pointer.
+// Calls `visit` with each such thread's thread pointer. Returns false if the list is unreadable.
 bool mp_for_each_unjoined_thread(void (*visit)(void *context, uintptr_t thread), void *context);
+// Returns false if the list is unreadable.
 bool mp_count_unjoined_threads(uint64_t *count);

@@ -9,10 +9,10 @@
 
 enum {
   NANOSECONDS_PER_MILLISECOND = 1000 * 1000,
-  // The stride doubles while it passes within this time.
+  // The stride doubles whenever two refreshes are at most this far apart.
   BURST_NANOSECONDS = 50 * 1000,
-  LONGEST_STRIDE = 256,
-  VDSO_DATA_PAGES = 8,
+  LONGEST_STRIDE = 256, // Bounds the calls between two readings during a burst.
+  VDSO_DATA_PAGES = 8,  // How many pages below the vDSO are searched for the coarse clock.
   LONGEST_TICK_NANOSECONDS = 100 * NANOSECONDS_PER_MILLISECOND, // With a wide margin.
 };
 
@@ -24,8 +24,8 @@ static long getcpu_by_system_call(unsigned *cpu, unsigned *node, void *unused) {
   return MP_SYSTEM(getcpu, cpu, node, unused);
 }
 
-static const struct timespec no_pulse;
-const volatile struct timespec *mp_coarse_time = &no_pulse;
+static const struct timespec no_coarse_time;
+const volatile struct timespec *mp_coarse_time = &no_coarse_time;
 static int (*get_time)(clockid_t, struct timespec *) = gettime_by_system_call;
 static int (*fine_get_time)(clockid_t, struct timespec *) = gettime_by_system_call;
 ptrdiff_t mp_cpu_number_offset;
@@ -38,7 +38,7 @@ static uint64_t read_nanoseconds(clockid_t which) {
   return (uint64_t)time.tv_sec * 1000 * NANOSECONDS_PER_MILLISECOND + (uint64_t)time.tv_nsec;
 }
 
-// Going to the vDSO directly also keeps libraries that fake the time out of malloc.
+// Calling the vDSO directly also bypasses libraries that fake the time, which may allocate.
 static void *vdso_symbol(const char *name, void *otherwise) {
   uintptr_t vdso = getauxval(AT_SYSINFO_EHDR);
   for (const struct link_map *module = _r_debug.r_map; vdso && module; module = module->l_next) {
@@ -49,9 +49,10 @@ static void *vdso_symbol(const char *name, void *otherwise) {
   return otherwise;
 }
 
-// Even a call to the coarse clock is a tenth of a malloc. The vDSO copies it from a page that lies
-// just below itself, in a layout that is no interface; so the place is found by its value. It is
-// only ever a sign to read the real clock. A tick during the search makes that fail, so it repeats.
+// Even calling the coarse clock costs a tenth of a malloc, so we read its value in place. The value
+// lies in a data page just below the vDSO, whose layout is private, so we search for the current
+// value. A tick during the search spoils it, so each page is tried twice. The word that is found
+// only triggers reads of the real clock.
 __attribute__((no_sanitize("address"))) static void find_coarse_time(void) {
   uintptr_t vdso = getauxval(AT_SYSINFO_EHDR);
   for (size_t step = 0; vdso && step < (size_t)2 * VDSO_DATA_PAGES; step++) {
@@ -69,17 +70,17 @@ __attribute__((no_sanitize("address"))) static void find_coarse_time(void) {
   }
 }
 
-// In another time namespace, other pages lie there.
+// A change of time namespace replaces the vDSO's data pages, so the address may be out of date.
 static void check_coarse_time(void) {
   struct timespec coarse;
-  if (mp_coarse_time != &no_pulse && !get_time(CLOCK_MONOTONIC_COARSE, &coarse) &&
+  if (mp_coarse_time != &no_coarse_time && !get_time(CLOCK_MONOTONIC_COARSE, &coarse) &&
       mp_coarse_time->tv_sec == coarse.tv_sec && mp_coarse_time->tv_nsec == coarse.tv_nsec)
     return;
-  mp_coarse_time = &no_pulse;
+  mp_coarse_time = &no_coarse_time;
   find_coarse_time();
 }
 
-// Never negative, even if the clock was changed behind our back.
+// Never negative, even after a change of time namespace that we did not see.
 static uint64_t milliseconds_at(uint64_t nanoseconds) {
   int64_t elapsed = (int64_t)(nanoseconds - start_nanoseconds);
   return elapsed > 0 ? (uint64_t)elapsed / NANOSECONDS_PER_MILLISECOND : 0;
@@ -119,14 +120,14 @@ uint64_t mp_clock_read(void) { return milliseconds_at(read_nanoseconds(CLOCK_MON
 uint64_t mp_clock_nanoseconds(void) { return read_nanoseconds(CLOCK_MONOTONIC); }
 
 void mp_clock_refresh(struct mp_clock *clock) {
-  const uint64_t last_pulse = clock->pulse;
-  clock->pulse = mp_clock_pulse();
+  const uint64_t last_stamp = clock->tick_stamp;
+  clock->tick_stamp = mp_clock_tick_stamp();
   uint64_t nanoseconds = read_nanoseconds(CLOCK_MONOTONIC);
-  // A word that has stood still for so long only happened to equal the coarse clock.
-  if (nanoseconds - clock->read_at > LONGEST_TICK_NANOSECONDS && last_pulse &&
-      last_pulse == mp_clock_pulse())
-    MP_STORE(mp_coarse_time, &no_pulse);
-  if (nanoseconds - clock->read_at > BURST_NANOSECONDS || mp_coarse_time == &no_pulse)
+  // If the word has not changed for this long, it is not the coarse clock: it matched by chance.
+  if (nanoseconds - clock->read_at > LONGEST_TICK_NANOSECONDS && last_stamp &&
+      last_stamp == mp_clock_tick_stamp())
+    MP_STORE(mp_coarse_time, &no_coarse_time);
+  if (nanoseconds - clock->read_at > BURST_NANOSECONDS || mp_coarse_time == &no_coarse_time)
     clock->stride = 0;
   else if (clock->stride < LONGEST_STRIDE)
     clock->stride += clock->stride + 1;

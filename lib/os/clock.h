@@ -1,12 +1,12 @@
-// Time in monotonic milliseconds since start-up, and the current CPU.
+// A cheap monotonic clock, in milliseconds since start-up, and the number of the current CPU.
 //
-// The precise clock costs as much as the rest of a malloc. So each thread keeps its last reading,
-// and takes a new one when the kernel's timer has ticked or a number of calls have passed. That
-// number is 1 while calls are far apart, and grows while they come within microseconds.
+// Reading the precise clock costs as much as the rest of a malloc. So each thread caches its last
+// reading, and refreshes it when the kernel's timer has ticked or after a number of calls. That
+// number is 1 while calls are far apart, and grows while they are microseconds apart.
 //
-// Invariant: a kept reading is never ahead, and is behind by at most one timer tick (1 to 10 ms).
-//            It is that far behind only right after a burst of calls.
-//            Where the tick cannot be watched, every call takes a reading.
+// Invariant: a cached reading is never ahead. It lags by at most one timer tick (1 to 10 ms), and
+//            only right after a burst of calls. Where ticks cannot be observed, every call reads
+//            the clock.
 // Ownership: an mp_clock belongs to one thread. All zeros is ready.
 #pragma once
 
@@ -15,48 +15,58 @@
 #include <time.h>
 
 struct mp_clock {
+  // The cached reading, in milliseconds.
   uint64_t now;
-  uint64_t pulse;
+  // mp_clock_tick_stamp() at the last refresh.
+  uint64_t tick_stamp;
+  // Calls until the next refresh.
   int32_t calls_left;
+  // Grows during a burst of calls, and determines `calls_left`.
   int32_t stride;
-  uint64_t read_at; // Nanoseconds.
+  uint64_t read_at; // The time of the last refresh, in nanoseconds.
 };
 
 // Finds the kernel's fast clock and makes this moment time zero.
 void mp_clock_start(void);
 
-// Around a change of time namespace, which only a process with one thread can make.
+// Keep the time continuous across a change of time namespace. Call mp_clock_before_jump() first,
+// and pass its result to mp_clock_after_jump(). Only a single-threaded process can make that
+// change.
 uint64_t mp_clock_before_jump(void);
 void mp_clock_after_jump(uint64_t before);
 
 // The monotonic clock when the runtime started, in nanoseconds.
 uint64_t mp_clock_origin(void);
 
-// For a process in which reading the time stamp counter may be a fault. It may come first.
+// Switches to the coarse clock, for a process in which reading the time stamp counter may fault.
+// May be called before mp_clock_start().
 void mp_clock_avoid_counter(void);
 
 // Nanoseconds since 1970.
 uint64_t mp_clock_date(void);
 
+// Milliseconds since start-up, not cached.
 uint64_t mp_clock_read(void);
-uint64_t mp_clock_nanoseconds(void); // From any origin.
+uint64_t mp_clock_nanoseconds(void); // The monotonic clock itself.
+// Takes a new reading, and decides how many calls may use it.
 void mp_clock_refresh(struct mp_clock *clock);
 
-// The coarse clock, where the kernel keeps it up to date for the vDSO.
+// Points to the coarse clock in the vDSO's data page, or to zeros if that was not found.
 MP_SHARED const volatile struct timespec *mp_coarse_time;
 
-// A word that changes with every timer tick.
-MP_INLINE uint64_t mp_clock_pulse(void) {
+// Returns a value that changes with every timer tick.
+MP_INLINE uint64_t mp_clock_tick_stamp(void) {
   return (uint64_t)(mp_coarse_time->tv_sec + mp_coarse_time->tv_nsec);
 }
 
-// Counts one call.
+// Counts one call, and returns whether mp_clock_refresh() is due.
 MP_INLINE bool mp_clock_is_stale(struct mp_clock *clock) {
-  return --clock->calls_left < 0 || clock->pulse != mp_clock_pulse();
+  return --clock->calls_left < 0 || clock->tick_stamp != mp_clock_tick_stamp();
 }
 
-// The kernel keeps the CPU number in the restartable-sequence area that glibc gives each thread
-// from 2.35 on. This is from the thread pointer, or 0.
+// From 2.35 on, glibc gives each thread a restartable-sequence (rseq) area, where the kernel keeps
+// the CPU number. This is the number's offset from the thread pointer, or 0 if there is no such
+// area.
 MP_SHARED ptrdiff_t mp_cpu_number_offset;
 uint32_t mp_current_cpu_slow(void);
 

@@ -1,6 +1,5 @@
 #include "os/files.h"
 
-#include "base/print.h"
 #include "os/signal_mask.h"
 #include "os/system_call.h"
 
@@ -71,17 +70,4 @@ int mp_file_make_parents(char *path) {
     *end = next;
   }
   return 0;
-}
-
-int mp_file_absolute_path(const char *path, char *absolute, size_t capacity) {
-  absolute[0] = '\0';
-  if (path[0] != '/') {
-    long result = MP_SYSTEM(getcwd, absolute, capacity);
-    if (result < 0)
-      return (int)-result;
-    while (path[0] == '.' && path[1] == '/')
-      path += 2;
-  }
-  const char *separator = absolute[0] && absolute[1] ? "/" : "";
-  return mp_append(absolute, capacity, "%s%s", separator, path) ? 0 : ENAMETOOLONG;
 }

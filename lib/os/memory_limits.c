@@ -3,12 +3,12 @@
 #include "base/lock.h"
 #include "os/signal_mask.h"
 
-// Our memory grows with the heap. When the program sets a hard limit, the kernel gets twice that,
-// plus what we have mapped, plus this.
+// Our memory grows with the heap. So when the program sets a hard limit, the kernel gets twice that
+// limit, plus what we have mapped, plus this margin.
 #define LEAST_HARD_ROOM (64 * MP_MIB)
 
-// The thread that has the lock may have been stopped, so a thread that maps memory gives up after
-// this many tries.
+// The thread that holds the lock may be stopped, so a thread that maps memory gives up after this
+// many tries.
 enum { LOCK_TRIES = 10000 };
 
 const void *mp_thread_with_fixed_limits;
@@ -16,7 +16,7 @@ const void *mp_thread_with_fixed_limits;
 static struct limit {
   int resource;
   struct rlimit programs; // What the program has set or inherited.
-  struct rlimit kernels;  // What the kernel had when we last looked.
+  struct rlimit kernels;  // What the kernel had when we last read or set the limit.
 } limits[] = {{.resource = RLIMIT_AS}, {.resource = RLIMIT_DATA}};
 
 static struct mp_lock lock;
@@ -28,7 +28,9 @@ static rlim_t add_up_to_infinity(rlim_t limit, size_t more) {
   return limit + mp_min(more, RLIM_INFINITY - limit);
 }
 
-// A program that sets a limit above our reservations has measured itself, and so counted them.
+// The bytes to add to the program's limit, including `coming` bytes about to be mapped. A program
+// that sets RLIMIT_AS above our huge reservations must have measured its own size, so its limit
+// includes them already.
 static size_t our_share(const struct limit *limit, rlim_t programs, size_t coming) {
   const bool is_reservation = coming >= MP_LEAST_RESERVATION;
   const size_t reservations = MP_LOAD(reserved) + (is_reservation ? coming : 0);
@@ -42,7 +44,7 @@ static void note_which_are_finite(void) {
            (limits[0].programs.rlim_cur & limits[1].programs.rlim_cur) != RLIM_INFINITY);
 }
 
-// A value that we did not set comes from a raw system call or another process, and is the
+// A value that we did not set came from a raw system call or another process, and counts as the
 // program's.
 static long read_from_kernel(struct limit *limit) {
   struct rlimit now = {RLIM_INFINITY, RLIM_INFINITY};
@@ -83,7 +85,7 @@ void mp_limits_after_fork(void) {
   owner = owner ? MP_SYSTEM(getpid) : 0;
 }
 
-// Not in a process that only shares our memory, since that has limits of its own.
+// False in a process that only shares our memory, as after vfork(), since it has its own limits.
 static bool is_owner(void) { return owner > 0 && owner == MP_SYSTEM(getpid); }
 
 static bool try_to_lock(void) {
@@ -122,7 +124,8 @@ bool mp_limits_cover(int process, int resource) {
          is_owner() && mp_sandbox_allows(SYS_prlimit64, (long[6]){0, resource});
 }
 
-// Raising a hard limit takes privilege. The kernel judges that, as we raise its limit too.
+// Raising a hard limit needs privilege. If the program raises its own, we raise the kernel's too,
+// so that the kernel makes that check.
 static rlim_t kernels_hard_limit(const struct limit *limit, rlim_t wanted) {
   const rlim_t room = our_share(limit, wanted, 0) + LEAST_HARD_ROOM,
                padded = add_up_to_infinity(add_up_to_infinity(wanted, wanted), room);
@@ -158,7 +161,7 @@ long mp_limits_change(int resource, const struct rlimit *wanted, struct rlimit *
   return error;
 }
 
-// Any value other than ours was set by a child of vfork() for itself, and stays.
+// A value that differs from the one we set was set by a vfork() child for itself, and is kept.
 void mp_limits_before_exec(void) {
   for (const struct limit *limit = limits;
        MP_LOAD(is_any_finite) && limit < limits + MP_COUNT(limits); limit++) {

@@ -1,11 +1,13 @@
 // Keeps the runtime's own mappings from counting against RLIMIT_AS and RLIMIT_DATA.
 //
-// The kernel is given the program's soft limit plus what we have mapped, as far as the hard limit
-// allows, and the program is told its own values. A hard limit that the program lowers keeps room
-// for us. One that the process started with is never raised on our account.
+// The kernel's soft limit is set to the program's plus what we have mapped, as far as the hard
+// limit allows. The program still sees its own values. When the program lowers a hard limit, the
+// kernel gets a higher one that leaves room for us. We never raise an inherited hard limit for our
+// own sake.
 //
 // Invariant: until a limit is finite, nothing here makes a system call after start-up.
-// Ordering:  one lock guards the limits, and is held with signals blocked. The sums order nothing.
+// Ordering:  one lock guards the limits, and is held with signals blocked. The counts of mapped
+//            bytes are atomic and order nothing.
 // Context:   safe inside malloc and signal handlers.
 #pragma once
 
@@ -16,27 +18,30 @@
 // A mapping of this size or more is a reservation, which RLIMIT_DATA does not count; see mp_map().
 #define MP_LEAST_RESERVATION (1024 * MP_MIB)
 
-// Without this call, as in the tool or when attached, the limits are left alone.
+// Until this is called, the limits are left alone. The tool and the attached runtime never call it.
 void mp_limits_start(void);
 void mp_limits_after_fork(void);
 
-// Call the first before mapping `size` bytes, and the second if that succeeded.
+// Raises the kernel's limits for a mapping of `size` bytes. Call before mapping.
 void mp_limits_make_room(size_t size);
+// Call after a mapping has succeeded.
 void mp_limits_note_mapped(size_t size);
 void mp_limits_note_unmapped(size_t size);
 
-// The thread pointer of a thread whose mappings get no room, or NULL. The search for lost blocks
-// can need as much memory as the heap, so it must fit in the limit that the user chose.
+// The thread pointer of a thread whose mappings do not raise the limits, or NULL. The leak scan
+// sets it: a scan can need as much memory as the heap, so it must fit in the limit that the user
+// chose.
 MP_SHARED const void *mp_thread_with_fixed_limits;
 
-// Whether mp_limits_change() is the way to reach this limit of this process (0 for the caller's).
+// Whether calls for this limit must go through mp_limits_change(). `process` 0 means the caller.
 bool mp_limits_cover(int process, int resource);
 
 // prlimit() as the program should see it. Returns 0 or a negated errno value.
 long mp_limits_change(int resource, const struct rlimit *wanted, struct rlimit *old);
 
-// The next program gets the limits that this one set. Both are safe after vfork().
+// Gives the kernel the program's own limits, for the next program to inherit. Safe after vfork().
 void mp_limits_before_exec(void);
+// Undoes mp_limits_before_exec(). Safe after vfork().
 void mp_limits_after_failed_exec(void);
 
 bool mp_address_space_is_limited(void);

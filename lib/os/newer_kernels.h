@@ -1,5 +1,5 @@
-// Numbers that the headers of older systems lack. They are the same on every processor, and each
-// use copes with a kernel that refuses it.
+// Kernel constants that the headers of older systems lack. They are the same on every processor,
+// and each use copes with a kernel that rejects the value.
 #pragma once
 
 #include <sched.h>

@@ -1,6 +1,7 @@
 #include "os/process.h"
 
 #include "base/bytes.h"
+#include "base/print.h"
 #include "loader/next_symbol.h"
 #include "os/clock.h"
 #include "os/files.h"
@@ -16,7 +17,7 @@ extern void *__libc_stack_end;
 // Found at start-up, before the program can have changed the lists.
 static char **arguments, **first_environment;
 
-// If the loader itself was run, only its own variable tells where the program's arguments begin.
+// If the loader was run as a program, only its _dl_argv shows where the program's arguments begin.
 char **mp_process_arguments(void) {
   if (!arguments) {
     char ***const loaders = mp_first_symbol("_dl_argv");
@@ -58,7 +59,7 @@ int mp_process_id(void) {
   return id > 0 ? (int)id : MP_LOAD(last_known);
 }
 
-// glibc has the first from 2.32 on, and the second from 2.34.
+// __libc_single_threaded exists from glibc 2.32 on, and __nptl_nthreads from 2.34 on.
 static const char *has_never_had_threads;
 static const unsigned *thread_count;
 
@@ -79,7 +80,7 @@ bool mp_process_has_one_thread(void) {
                              tasks.st_nlink == 3);
 }
 
-// Each piece is read to the end of what is kept so far, and shortened where it lies.
+// Each read appends to the text kept so far, and the new part is then shortened in place.
 int mp_status_read(int folder, const char *path, char text[MP_STATUS_CAPACITY]) {
   enum { LINE_LIMIT = 128 };
   const long file = MP_SYSTEM(openat, folder, path, O_RDONLY | O_CLOEXEC);
@@ -118,7 +119,7 @@ uint64_t mp_status_number(const char *text, const char *field) {
   return 0;
 }
 
-// The nanosecond, the process id, where the kernel put the stack, and the identity before a fork.
+// Hashes the time, the process id, the stack's random address and the parent's identity.
 uint64_t mp_process_make_identity(void) {
   static uint64_t identity;
   identity = mp_hash_word(mp_hash_word(identity, mp_clock_date()), (uintptr_t)__libc_stack_end);
@@ -135,5 +136,18 @@ uint64_t mp_process_resident_size(void) {
   return mp_text_read_decimal(&field) * MP_PAGE_SIZE;
 }
 
-// Not from getrusage(), which carries on the figure of the image before an exec.
+// getrusage() would not do: its figure includes the program image before an exec.
 uint64_t mp_process_peak_resident_size(void) { return mp_process_status("VmHWM") * MP_KIB; }
+
+int mp_file_absolute_path(const char *path, char *absolute, size_t capacity) {
+  absolute[0] = '\0';
+  if (path[0] != '/') {
+    long result = MP_SYSTEM(getcwd, absolute, capacity);
+    if (result < 0)
+      return (int)-result;
+    while (path[0] == '.' && path[1] == '/')
+      path += 2;
+  }
+  const char *separator = absolute[0] && absolute[1] ? "/" : "";
+  return mp_append(absolute, capacity, "%s%s", separator, path) ? 0 : ENAMETOOLONG;
+}

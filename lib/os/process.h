@@ -3,11 +3,12 @@
 
 #include "base/compiler.h"
 
-// Both lists end in NULL.
+// The program's arguments, ending in NULL.
 char **mp_process_arguments(void);
+// The program's environment, ending in NULL.
 char **mp_process_environment(void);
 
-// Returns NULL if it is unset.
+// The value of an environment variable, or NULL if it is unset.
 const char *mp_process_variable(const char *name);
 
 // The last component of the first argument.
@@ -15,26 +16,32 @@ const char *mp_process_name(void);
 
 int mp_process_id(void);
 
-// How wide the kernel has made addresses.
+// The number of bits in user-space addresses, which depends on the kernel's configuration.
 unsigned mp_process_address_bits(void);
 
-// Once, before the other two, which are false where they cannot tell.
+// Looks up glibc's thread counters. Call once, before the two questions about threads.
 void mp_process_start(void);
+// False if unknown.
 bool mp_process_has_never_had_threads(void);
+// False if unknown.
 bool mp_process_has_one_thread(void);
 
-// Reads a status file in /proc, and keeps only the start of each line: that of the groups alone may
-// have 700 KiB. Returns 0, or an errno value and an empty text.
+// Reads a status file in /proc. Long lines are truncated, since the line of groups alone may have
+// 700 KiB. Returns 0, or returns an errno value and leaves `text` empty.
 enum { MP_STATUS_CAPACITY = 8 * 1024 };
 int mp_status_read(int folder, const char *path, char text[MP_STATUS_CAPACITY]);
 
-// A number from /proc/PID/status, or 0. The first is for this process, and one thread at a time.
+// Returns a number from the calling thread's status file, or 0. Not thread-safe.
 uint64_t mp_process_status(const char *field);
+// Returns a number from the text of a status file, or 0.
 uint64_t mp_status_number(const char *text, const char *field);
 
-// A number, not zero, that no other process or image has.
+// Returns a non-zero number that is unique to this process and program image.
 uint64_t mp_process_make_identity(void);
 
 // In bytes; 0 if unknown.
 uint64_t mp_process_resident_size(void);
 uint64_t mp_process_peak_resident_size(void);
+
+// Makes `path` absolute, using the working directory. Returns 0 or an errno value.
+int mp_file_absolute_path(const char *path, char *absolute, size_t capacity);
