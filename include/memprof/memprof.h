@@ -1,4 +1,4 @@
-// What a program may call in memprof-rt. These are declared as in clang's
+// The functions of memprof-rt that a program may call. They are declared as in clang's
 // <sanitizer/memprof_interface.h>, for programs that are built without that header.
 #ifndef MEMPROF_MEMPROF_H
 #define MEMPROF_MEMPROF_H
@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-// Writes a snapshot of everything since start-up over the previous one. Returns 0 on success.
+// Writes a profile of everything since start-up, replacing the previous one. Returns 0 on success.
 // Safe in a signal handler.
 int __memprof_profile_dump(void);
 
@@ -19,7 +19,7 @@ void __memprof_profile_reset(void);
 // Prints allocation totals on stderr.
 void __memprof_print_accumulated_stats(void);
 
-// Count accesses that the compiler cannot see. Only in the linked runtime.
+// Report memory accesses that the compiler cannot instrument. Only the linked runtime has these.
 void __memprof_record_access(const volatile void *address);
 void __memprof_record_access_range(const volatile void *address, size_t size);
 

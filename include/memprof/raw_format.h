@@ -38,8 +38,8 @@ struct memprof_raw_header {
   uint64_t stacks_offset;
 };
 
-// One executable PT_LOAD. Before version 3 there is no `build_id_size`, the id is unused, the
-// range is rounded to pages and `offset` is the file offset.
+// One executable PT_LOAD segment. Before version 3, `build_id_size` is absent, `build_id` is
+// unused, the range is rounded to pages, and `offset` is the file offset.
 struct memprof_raw_segment {
   uint64_t start; // Load bias plus p_vaddr, not rounded.
   uint64_t end;

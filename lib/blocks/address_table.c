@@ -41,7 +41,7 @@ static uintptr_t owner_of_large(uint64_t slot, uintptr_t near) {
   return slot ? mp_round_down(near, MP_LARGE_CELL_SIZE) + (slot >> 32) - 1 : 0;
 }
 
-uintptr_t mp_table_make_way(uintptr_t address, size_t size) {
+uintptr_t mp_table_prepare_insert(uintptr_t address, size_t size) {
   const bool is_minor = !mp_ends_cell(address, size);
   if (!map_leaves(address, is_minor))
     return 1;
@@ -63,7 +63,7 @@ MP_INLINE bool is_group_used(const uint32_t *first) {
   return any;
 }
 
-// A large block is the last to start in its cell.
+// Visits by rising address. A large block is always the last to start in its cell.
 MP_INLINE void visit_leaves(const struct mp_table_leaves *leaves, uintptr_t start,
                             slot_visitor *visit, void *context) {
   const struct mp_table_leaf *leaf = MP_ACQUIRE(leaves->main);
@@ -103,13 +103,13 @@ static bool read_slot(uintptr_t address, uint32_t slot, struct mp_live_block *bl
     *block = *wide;
   else if (number <= MP_NUMBER_FOR_WIDE || !mp_shared_record_read(number, block))
     return false;
-  block->cpu |= slot & MP_SLOT_EXCUSED ? MP_EXCUSED : 0;
+  block->cpu |= slot & MP_SLOT_LEAK_IGNORED ? MP_LEAK_IGNORED : 0;
   return true;
 }
 
 struct visiting {
   mp_placed_visitor *placed;
-  mp_block_visitor *unplaced; // If so, it has the wide table's blocks from there.
+  mp_block_visitor *unplaced; // If set, wide blocks are skipped, and visited separately.
   void *context;
 };
 
@@ -149,24 +149,24 @@ static bool holds(uintptr_t start, uint32_t slot, uintptr_t address) {
   return read_slot(start, slot, &block) && address - start < block.size;
 }
 
-static bool excuse_by_slot(uint32_t *place, uintptr_t cell, uintptr_t address) {
+static bool ignore_leak_by_slot(uint32_t *place, uintptr_t cell, uintptr_t address) {
   uint32_t slot = place ? MP_ACQUIRE(*place) : 0;
   return holds(owner_of(slot, cell), slot, address) &&
-         MP_COMPARE_EXCHANGE(*place, slot, slot | MP_SLOT_EXCUSED);
+         MP_COMPARE_EXCHANGE(*place, slot, slot | MP_SLOT_LEAK_IGNORED);
 }
 
-// It goes back to the nearest start of each kind.
-static void excuse(uintptr_t address) {
+// Finds the block around `address` by searching backwards: wide blocks, then small, then large.
+static void ignore_leak(uintptr_t address) {
   struct mp_live_block *wide = mp_wide_table_around(address);
   if (wide) {
-    wide->cpu |= MP_EXCUSED;
+    wide->cpu |= MP_LEAK_IGNORED;
     return;
   }
   for (size_t back = 0; back <= MP_LARGE_CELL_SIZE; back += MP_PLACE_SIZE) {
     const struct mp_table_slots slots = mp_table_slots_at(address - back);
     if (slots.usual &&
-        (excuse_by_slot(slots.usual, address - back, address) ||
-         excuse_by_slot(mp_minor_slot(slots, address - back), address - back, address)))
+        (ignore_leak_by_slot(slots.usual, address - back, address) ||
+         ignore_leak_by_slot(mp_minor_slot(slots, address - back), address - back, address)))
       return;
   }
   for (size_t back = 0; back <= MP_RECORD_SIZE_MAX + MP_LARGE_CELL_SIZE;
@@ -175,7 +175,7 @@ static void excuse(uintptr_t address) {
              slot = place ? MP_ACQUIRE(*place) : 0;
     const uintptr_t start = owner_of_large(slot, address - back);
     if (holds(start, (uint32_t)slot, address))
-      MP_COMPARE_EXCHANGE(*place, slot, slot | MP_SLOT_EXCUSED);
+      MP_COMPARE_EXCHANGE(*place, slot, slot | MP_SLOT_LEAK_IGNORED);
     if (start && start <= address)
       return;
   }
@@ -186,4 +186,4 @@ const struct mp_store mp_address_table = {.cache_size = sizeof(struct mp_table_c
                                           .after_fork = mp_wide_table_after_fork,
                                           .for_each_in_order = for_each_in_order,
                                           .most_live = most_live,
-                                          .excuse = excuse};
+                                          .ignore_leak = ignore_leak};

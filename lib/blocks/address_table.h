@@ -1,15 +1,22 @@
-// The preload runtime's block store: records for blocks that another allocator made.
+// The preload runtime's block store: maps the address of each live block to its record.
 //
-// An index runs parallel to the address space, as a tree of three levels, so it takes address space
-// only where the heap does. It has a slot for each cell of 32 bytes, which belongs to the block
-// that starts in the cell and reaches its end; there can be only one. A block of 1 KiB or more has
-// the slot of a cell of that size instead, and leaves the others' pages untouched. The few that end
-// inside their cell have leaves of their own.
+// The index is a three-level radix tree (root, branch, leaf), so it takes address space only where
+// the heap does. A leaf divides its addresses into cells, and a block uses one of three kinds of
+// slot:
+// - Usual: one slot per 32-byte cell, for the block that starts in the cell and reaches its last 8
+//   bytes. There can be only one such block.
+// - Large: one slot per 1 KiB cell, for a block of 1 KiB or more. The pages of usual slots then
+//   stay untouched.
+// - Minor: for the rare block that ends earlier in its 32-byte cell. These slots are mapped on
+//   demand.
 //
-// Invariant: only the holder of a block writes its slot, and clears it before the allocator gets
-//            the block back. Tree nodes are never unmapped.
+// A slot holds the number of a record in shared_records.h, or refers to wide_table.h.
+//
+// Invariant: only the thread that allocates or frees a block fills or clears its slot. The slot is
+//            cleared before the allocator gets the block back. Tree nodes are never unmapped.
 // Ordering:  a node is linked with a releasing exchange, and followed with acquire loads. A slot is
-//            stored with release, for a scan; a neighbour only compares it.
+//            stored with release, for the live-block scan. Operations on neighbouring blocks only
+//            compare it.
 #pragma once
 
 #include "blocks/shared_records.h"
@@ -18,26 +25,29 @@
 enum {
   MP_CELL_SIZE = 32,
   MP_LARGE_CELL_SIZE = 1024,
-  MP_PLACE_SIZE = 8, // Blocks start at multiples of this.
+  MP_PLACE_SIZE = 8, // Blocks start at multiples of this. Such an offset in a cell is a place.
   MP_PLACES = MP_CELL_SIZE / MP_PLACE_SIZE,
-  MP_LEAF_BITS = 22,   // Of the address, covered by one leaf.
-  MP_BRANCH_BITS = 34, // The same for one branch.
+  MP_LEAF_BITS = 22,   // A leaf covers 2^22 bytes of address space.
+  MP_BRANCH_BITS = 34, // A branch covers 2^34 bytes.
   MP_LEAF_CELLS = (1 << MP_LEAF_BITS) / MP_CELL_SIZE,
 };
 
-// A slot is 0, or a record's number above these bits and the block's place in its cell.
-enum { MP_SLOT_EXCUSED = MP_PLACES, MP_SLOT_NUMBER_SHIFT = 3, MP_NUMBER_FOR_WIDE = 1 };
+// An empty slot is 0. Otherwise it holds, from the lowest bit: the block's place (2 bits),
+// MP_SLOT_LEAK_IGNORED, and the record's number. Number MP_NUMBER_FOR_WIDE means the wide table.
+enum { MP_SLOT_LEAK_IGNORED = MP_PLACES, MP_SLOT_NUMBER_SHIFT = 3, MP_NUMBER_FOR_WIDE = 1 };
 
 struct mp_table_leaf {
-  uint64_t large[(1 << MP_LEAF_BITS) / MP_LARGE_CELL_SIZE]; // A slot, below the offset in the cell.
+  // The low half is a slot. The high half is the block's offset in its large cell, plus 1.
+  uint64_t large[(1 << MP_LEAF_BITS) / MP_LARGE_CELL_SIZE];
   uint32_t slots[MP_LEAF_CELLS];
 };
 
 struct mp_table_leaves {
   struct mp_table_leaf *main;
-  uint32_t (*minor)[MP_LEAF_CELLS]; // By place; the last has none.
+  uint32_t (*minor)[MP_LEAF_CELLS]; // By place. A block in the last place is never minor.
 };
 
+// The table's state for one thread.
 struct mp_table_cache {
   struct mp_record_cache records;
   struct mp_arena arena;
@@ -46,11 +56,11 @@ struct mp_table_cache {
 MP_SHARED const struct mp_store mp_address_table;
 MP_SHARED struct mp_table_leaves *mp_table_branches[1 << (MP_ADDRESS_BITS - MP_BRANCH_BITS)];
 
-// No two blocks start closer together. It is set at start-up. 0 is always true, and may be stored
-// at any time.
+// The least distance between the starts of two blocks, which lets small blocks avoid minor slots.
+// It is set at start-up. 0 is always correct, and may be stored at any time.
 MP_SHARED size_t mp_least_spacing;
 
-// Where a block at some address can be. All are NULL if none was ever recorded near it.
+// The slots that a block at some address could use. All are NULL if the leaf is not mapped.
 struct mp_table_slots {
   uint32_t *usual;
   uint64_t *large;
@@ -77,6 +87,7 @@ MP_INLINE struct mp_table_slots mp_table_slots_at(uintptr_t address) {
 
 MP_INLINE uint32_t mp_place_of(uintptr_t address) { return address / MP_PLACE_SIZE % MP_PLACES; }
 
+// Whether the slot is filled for a block that starts at `address`.
 MP_INLINE bool mp_slot_is_of(uint32_t slot, uintptr_t address) {
   return slot && slot % MP_PLACES == mp_place_of(address);
 }
@@ -85,7 +96,7 @@ MP_INLINE bool mp_large_slot_is_of(uint64_t slot, uintptr_t address) {
   return slot >> 32 == address % MP_LARGE_CELL_SIZE + 1;
 }
 
-// NULL if there is none.
+// Returns NULL if the minor slots are not mapped, or the address has none.
 MP_INLINE uint32_t *mp_minor_slot(struct mp_table_slots slots, uintptr_t address) {
   uint32_t (*minor)[MP_LEAF_CELLS] = MP_ACQUIRE(slots.leaves->minor);
   return minor && mp_place_of(address) < MP_PLACES - 1
@@ -93,22 +104,26 @@ MP_INLINE uint32_t *mp_minor_slot(struct mp_table_slots slots, uintptr_t address
              : NULL;
 }
 
+// Whether no other block can start later in this block's cell, so that it may use the usual slot.
 MP_INLINE bool mp_ends_cell(uintptr_t address, size_t size) {
   return address % MP_CELL_SIZE + mp_max(size, MP_LOAD(mp_least_spacing)) >
          MP_CELL_SIZE - MP_PLACE_SIZE;
 }
 
-enum mp_insertion { MP_INSERTED, MP_IN_THE_WAY, MP_NO_MEMORY };
+enum mp_insertion { MP_INSERTED, MP_SLOT_UNAVAILABLE, MP_NO_MEMORY };
 
-// For a block that could not be inserted. Returns the address of one that is in its way, and so has
-// been freed unseen. Otherwise it maps what was missing, and returns 0, or 1 when out of memory.
-uintptr_t mp_table_make_way(uintptr_t address, size_t size);
+// Call after mp_table_insert() gave MP_SLOT_UNAVAILABLE. Maps any missing nodes, and returns:
+// - the address of a stale block that occupies the slot, because we missed its free;
+// - 0 if the slot is now available;
+// - 1 when out of memory.
+uintptr_t mp_table_prepare_insert(uintptr_t address, size_t size);
 
+// Stores the record of a new block.
 MP_INLINE enum mp_insertion mp_table_insert(struct mp_table_cache *cache, uintptr_t address,
                                             const struct mp_live_block *block) {
   const struct mp_table_slots slots = mp_table_slots_at(address);
   if (MP_UNLIKELY(!slots.usual))
-    return MP_IN_THE_WAY;
+    return MP_SLOT_UNAVAILABLE;
   const uint32_t usual = MP_LOAD(*slots.usual);
   const uint64_t large = MP_LOAD(*slots.large);
   const bool is_large = block->size >= MP_LARGE_CELL_SIZE;
@@ -116,7 +131,7 @@ MP_INLINE enum mp_insertion mp_table_insert(struct mp_table_cache *cache, uintpt
       MP_LIKELY(mp_ends_cell(address, block->size)) ? slots.usual : mp_minor_slot(slots, address);
   if (MP_UNLIKELY(mp_slot_is_of(usual, address) || mp_large_slot_is_of(large, address) ||
                   (is_large ? large != 0 : !slot || MP_LOAD(*slot))))
-    return MP_IN_THE_WAY;
+    return MP_SLOT_UNAVAILABLE;
   uint32_t number;
   if (MP_UNLIKELY(block->size >= MP_RECORD_SIZE_MAX)) {
     struct mp_live_block wide = *block; // A copy, so that the caller's can stay in registers.
@@ -134,7 +149,7 @@ MP_INLINE enum mp_insertion mp_table_insert(struct mp_table_cache *cache, uintpt
   return MP_INSERTED;
 }
 
-// Returns what the slot of the block at `address` had, or 0.
+// Clears the slot of the block at `address`. Returns the slot's old value, or 0 if there is none.
 MP_INLINE uint32_t mp_table_clear_slot(uintptr_t address) {
   const struct mp_table_slots slots = mp_table_slots_at(address);
   if (MP_UNLIKELY(!slots.usual))
@@ -166,6 +181,6 @@ MP_INLINE bool mp_table_take(struct mp_table_cache *cache, uintptr_t address,
   } else {
     mp_shared_record_take(&cache->records, number, block);
   }
-  block->cpu |= slot & MP_SLOT_EXCUSED ? MP_EXCUSED : 0;
+  block->cpu |= slot & MP_SLOT_LEAK_IGNORED ? MP_LEAK_IGNORED : 0;
   return true;
 }

@@ -11,7 +11,7 @@ bool mp_shadow_may_miscount;
 
 // From this many bytes of counters on, asking which pages were touched is cheaper than reading all.
 #define SPARSE_SIZE (64 * MP_KIB)
-enum { PAGES_PER_QUESTION = 512, ACCESSES_PER_GRANULE = MP_GRANULE / MP_ACCESS_BYTES };
+enum { PAGES_PER_MINCORE = 512, ACCESSES_PER_GRANULE = MP_GRANULE / MP_ACCESS_BYTES };
 
 typedef uint64_t counter_pair __attribute__((vector_size(16), aligned(8)));
 
@@ -45,7 +45,7 @@ void mp_shadow_count_range(uintptr_t start, size_t size) {
     *counter++ += mp_min(count, ACCESSES_PER_GRANULE);
 }
 
-// Both totals write only where there is a count, so that untouched pages stay without memory.
+// Clearing writes only non-zero counters, here and below, so that untouched pages take no memory.
 
 static uint64_t total_of_buckets(uint8_t *buckets, size_t count, bool clear) {
   uint64_t total = 0;
@@ -95,10 +95,10 @@ MP_NOINLINE uint64_t mp_shadow_add_up(uintptr_t start, uintptr_t end,
                                       void *context) {
   if (end - start < SPARSE_SIZE)
     return add(start, end, context);
-  const size_t step = PAGES_PER_QUESTION * MP_PAGE_SIZE;
+  const size_t step = PAGES_PER_MINCORE * MP_PAGE_SIZE;
   uint64_t total = 0;
   for (uintptr_t from = mp_round_down(start, MP_PAGE_SIZE); from < end; from += step) {
-    uint8_t resident[PAGES_PER_QUESTION];
+    uint8_t resident[PAGES_PER_MINCORE];
     size_t size = mp_min(step, end - from);
     bool known = !MP_SYSTEM(mincore, from, size, resident) && nothing_is_swapped();
     for (uintptr_t page = from; page < from + size; page += MP_PAGE_SIZE)

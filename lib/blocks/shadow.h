@@ -1,4 +1,4 @@
-// The shadow: the access counters that instrumented code increments, for every address.
+// Shadow memory: the access counters that instrumented code increments, for every address.
 //
 //   default mode     a 64-bit counter for each 64 bytes, at base + (address & ~63) / 8
 //   histogram mode   an 8-bit counter, which sticks at 255, for each 8 bytes, at base + address / 8
@@ -15,18 +15,20 @@ enum { MP_SHADOW_SCALE = 3, MP_GRANULE = 64, MP_ACCESS_BYTES = 8 };
 struct mp_shadow {
   uintptr_t base;
   bool histograms;
-  bool is_elaborate; // It has histograms, or there is a split shadow too. No quick path serves.
+  bool needs_slow_path; // With histograms or a split shadow, which the inline paths do not handle.
 };
 MP_SHARED struct mp_shadow mp_shadow;
 
-// Maps the shadow wherever the kernel likes, in place of any earlier one.
+// Maps the shadow at an address of the kernel's choice, replacing any earlier shadow.
 bool mp_shadow_map(void);
 
+// The counter for an address in default mode.
 MP_INLINE uint64_t *mp_shadow_counter(uintptr_t address) {
   return (uint64_t *)(mp_shadow.base +
                       (mp_round_down(mp_untagged(address), MP_GRANULE) >> MP_SHADOW_SCALE));
 }
 
+// The counter for an address in histogram mode.
 MP_INLINE uint8_t *mp_shadow_bucket(uintptr_t address) {
   return (uint8_t *)(mp_shadow.base + (mp_untagged(address) >> MP_SHADOW_SCALE));
 }
@@ -40,10 +42,10 @@ MP_INLINE void mp_shadow_count_in_bucket(uintptr_t address) {
 void mp_shadow_count_range(uintptr_t start, size_t size);
 
 MP_INLINE bool mp_shadow_is_short_range(size_t size) {
-  return size <= MP_GRANULE && !mp_shadow.is_elaborate;
+  return size <= MP_GRANULE && !mp_shadow.needs_slow_path;
 }
 
-// The same, quickly. It touches one granule or two.
+// The fast form of mp_shadow_count_range(), if mp_shadow_is_short_range(). Touches 1 or 2 counters.
 MP_INLINE void mp_shadow_count_short_range(uintptr_t start, size_t size) {
   uint64_t *counter = mp_shadow_counter(start);
   size_t count = (size + MP_ACCESS_BYTES - 1) / MP_ACCESS_BYTES;
@@ -55,7 +57,8 @@ MP_INLINE void mp_shadow_count_short_range(uintptr_t start, size_t size) {
   counter[0] += count;
 }
 
-// The sum of what `add` returns for the parts of some counters that may have been touched.
+// Calls `add` on the parts of a range of counters that may have been touched, and returns the sum
+// of its results. In a large range, it skips pages that are not resident.
 uint64_t mp_shadow_add_up(uintptr_t start, uintptr_t end,
                           uint64_t (*add)(uintptr_t start, uintptr_t end, void *context),
                           void *context);
@@ -63,7 +66,7 @@ uint64_t mp_shadow_add_up(uintptr_t start, uintptr_t end,
 // The accesses to a block so far. With `clear`, its counters go back to zero.
 uint64_t mp_shadow_total(uintptr_t block, size_t size, bool clear);
 
-// The same with `clear`, quick for small blocks. Not for histogram mode.
+// As mp_shadow_total() with `clear`, and faster for small blocks. Not for histogram mode.
 MP_INLINE uint64_t mp_shadow_take(uintptr_t block, size_t size) {
   if (MP_UNLIKELY(size > 8 * (size_t)MP_GRANULE))
     return mp_shadow_total(block, size, true);
@@ -77,7 +80,8 @@ MP_INLINE uint64_t mp_shadow_take(uintptr_t block, size_t size) {
   return total;
 }
 
-// The compiler may be treating the buckets as 64-bit counters, whose bytes add up to too little.
+// Set if the compiler may increment the 8-bit buckets as 64-bit counters, as clang 19 does. Their
+// sum is then too low.
 MP_SHARED bool mp_shadow_may_miscount;
 
 // Whether the histogram of a block may have lost accesses. `total` is the sum of its buckets.

@@ -10,8 +10,8 @@ struct mp_record *mp_record_chunks[1 << (MP_RECORD_NUMBER_BITS - MP_RECORD_CHUNK
 static size_t last_chunk; // Raised atomically.
 static struct mp_lock_free_stack batches;
 
-// On the shelf, a batch is linked through the second word of its first record, and the second word
-// of its next record holds the number of the first.
+// Threads exchange batches of free records through a lock-free stack. A batch's link is the second
+// word of its first record. The second word of its second record holds the number of the first.
 
 static struct mp_record *second_of(const struct mp_record *first) {
   return mp_record_numbered((uint32_t)first->key_and_size);
@@ -27,7 +27,7 @@ static void set_batch_aside(struct mp_record_cache *cache) {
   cache->free_count = 0;
 }
 
-static uint32_t take_shelved_batch(void) {
+static uint32_t pop_shared_batch(void) {
   const char *link = (const char *)mp_lock_free_pop(&batches);
   if (!link)
     return 0;
@@ -57,7 +57,7 @@ static uint32_t make_batch(struct mp_record_cache *cache) {
 }
 
 static bool refill(struct mp_record_cache *cache) {
-  cache->free = cache->spare_batch ? cache->spare_batch : take_shelved_batch();
+  cache->free = cache->spare_batch ? cache->spare_batch : pop_shared_batch();
   cache->spare_batch = 0;
   if (!cache->free)
     cache->free = make_batch(cache);
@@ -65,7 +65,7 @@ static bool refill(struct mp_record_cache *cache) {
   return cache->free;
 }
 
-void mp_record_leave(struct mp_record_cache *cache, uint32_t number, uint64_t users) {
+void mp_record_drop_users(struct mp_record_cache *cache, uint32_t number, uint64_t users) {
   struct mp_record *record = mp_record_numbered(number);
   if (MP_ACQUIRE(record->time_and_cpu) >> MP_USERS_SHIFT != users &&
       MP_FETCH_ADD(record->time_and_cpu, -users * MP_ONE_USER) >> MP_USERS_SHIFT != users)
@@ -87,11 +87,11 @@ static uint32_t take_free(struct mp_record_cache *cache) {
   return number;
 }
 
-// One that nobody uses is written over.
+// An open record that has no users is reused.
 uint32_t mp_record_open(struct mp_record_cache *cache, struct mp_open_record *place,
                         uint64_t key_and_size, uint64_t time_and_cpu) {
   if (place->users)
-    mp_record_leave(cache, place->number, MP_USERS_LIMIT - place->users);
+    mp_record_drop_users(cache, place->number, MP_USERS_LIMIT - place->users);
   const uint32_t number = place->number && !place->users ? place->number : take_free(cache);
   if (MP_UNLIKELY(!number)) {
     *place = (struct mp_open_record){0, 0, 0, 0};

@@ -1,13 +1,15 @@
-// The address table's records, by number. Blocks that are alike in all that a record says share
-// one: a program that holds many blocks has made them in bursts, from few stacks and in few sizes.
+// The address table's records, which are numbered and reference-counted. Blocks with the same
+// stack, size, time and CPU share a record. That saves much memory, because a program with many
+// blocks has made them in bursts, from few stacks and in few sizes.
 //
-// A thread keeps its latest records open, and counts their users by itself. An open record's own
-// count starts at the limit, so that releases elsewhere cannot bring it to zero, and closing takes
-// the surplus off. Whoever takes the last user away has the record.
+// To avoid atomic operations, a thread keeps its latest records open, and counts their users
+// privately. An open record's shared count starts at MP_USERS_LIMIT, so frees by other threads
+// cannot bring it to zero. Closing the record subtracts the surplus. The thread that removes the
+// last user recycles the record.
 //
 // Invariant: records are never unmapped, and do not change while a block uses them.
-// Ordering:  a count falls by an exchange that releases and acquires; the last user acquires it.
-//            A chunk is stored with release, and whoever has a number has it from its maker.
+// Ordering:  a count falls by an acquire-release addition, and the last user reads it with acquire.
+//            A chunk of records is published with release, before any of its numbers is handed out.
 #pragma once
 
 #include "blocks/record.h"
@@ -15,9 +17,10 @@
 enum {
   MP_RECORD_NUMBER_BITS = 29,
   MP_RECORD_CHUNK_BITS = 14, // Numbers below the first chunk are never handed out.
-  MP_RECORD_BATCH = 512,
+  MP_RECORD_BATCH = 512,     // Threads exchange free records this many at a time.
   MP_OPEN_RECORD_BITS = 7,
-  MP_USERS_SHIFT = 54, // In `time_and_cpu`, which leaves the time eight years.
+  // The count is in the top of `time_and_cpu`. The time still has room for 8 years.
+  MP_USERS_SHIFT = 54,
   MP_USERS_LIMIT = (1 << (64 - MP_USERS_SHIFT)) - 1,
 };
 #define MP_ONE_USER ((uint64_t)1 << MP_USERS_SHIFT)
@@ -25,10 +28,11 @@ enum {
 struct mp_open_record {
   uint64_t key_and_size, time_and_cpu;
   uint32_t number;
-  uint32_t users; // Those that other threads have released are still in here.
+  uint32_t users; // Includes the blocks that other threads have since freed.
 };
 
-// A free record's first word is the number of the next free one. All zeros is ready.
+// One thread's free and open records. The first word of a free record is the number of the next
+// free one. All zeros is ready.
 struct mp_record_cache {
   uint32_t free;
   uint32_t free_count;
@@ -43,7 +47,7 @@ MP_INLINE struct mp_record *mp_record_numbered(uint32_t number) {
   return mp_record_chunks[number >> MP_RECORD_CHUNK_BITS] + number % (1 << MP_RECORD_CHUNK_BITS);
 }
 
-// Returns false if it is free.
+// Returns false if the record is free.
 MP_INLINE bool mp_shared_record_read(uint32_t number, struct mp_live_block *block) {
   const bool is_live = mp_record_read(mp_record_numbered(number), block);
   block->time %= MP_ONE_USER >> MP_CPU_BITS;
@@ -55,11 +59,15 @@ MP_INLINE struct mp_open_record *mp_open_record_for(struct mp_record_cache *cach
   return &cache->open[key_and_size * MP_HASH_MULTIPLIER >> (64 - MP_OPEN_RECORD_BITS)];
 }
 
+// Closes the record in `place`, and opens one with a single user. Returns its number, or 0 when out
+// of memory.
 uint32_t mp_record_open(struct mp_record_cache *cache, struct mp_open_record *place,
                         uint64_t key_and_size, uint64_t time_and_cpu);
-void mp_record_leave(struct mp_record_cache *cache, uint32_t number, uint64_t users);
+// Subtracts `users` from the shared count, and recycles the record if none remain.
+void mp_record_drop_users(struct mp_record_cache *cache, uint32_t number, uint64_t users);
 
-// `block` is smaller than MP_RECORD_SIZE_MAX. Returns 0 when out of memory.
+// Returns the number of a record for a new block, or 0 when out of memory. The block is smaller
+// than MP_RECORD_SIZE_MAX.
 MP_INLINE uint32_t mp_shared_record_use(struct mp_record_cache *cache,
                                         const struct mp_live_block *block) {
   const uint64_t key_and_size = block->key << MP_RECORD_SIZE_BITS | block->size,
@@ -72,7 +80,7 @@ MP_INLINE uint32_t mp_shared_record_use(struct mp_record_cache *cache,
   return open->number;
 }
 
-// Reads it, for a block that uses it no more.
+// Reads the record of a block that is being freed, and drops the block's reference to it.
 MP_INLINE void mp_shared_record_take(struct mp_record_cache *cache, uint32_t number,
                                      struct mp_live_block *block) {
   mp_shared_record_read(number, block);
@@ -81,5 +89,5 @@ MP_INLINE void mp_shared_record_take(struct mp_record_cache *cache, uint32_t num
   if (open->number == number)
     open->users--;
   else
-    mp_record_leave(cache, number, 1);
+    mp_record_drop_users(cache, number, 1);
 }

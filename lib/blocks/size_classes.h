@@ -1,7 +1,8 @@
-// Block sizes in slabs: every multiple of the step up to 1 KiB, then eight sizes for each doubling.
+// The slab heap's size classes: every multiple of a step up to 1 KiB, then eight sizes per
+// doubling. The step is 64 bytes, or 16 with histograms.
 //
-// Invariant: every size is a multiple of the step, so no two blocks share an access counter. A
-//            request that is a multiple of a power of two gets a size that is one too.
+// Invariant: every class size is a multiple of the step, so no two blocks share an access counter.
+//            If a request is a multiple of a power of two, so is its class size.
 #pragma once
 
 #include "base/compiler.h"
@@ -27,6 +28,7 @@ MP_INLINE size_t mp_size_class_of(size_t size, unsigned step_bits) {
   return MP_STEPPED_CLASSES + (doublings << MP_DOUBLING_BITS) + eighths;
 }
 
+// The block size of a class, in bytes.
 static inline size_t mp_size_of_class(size_t size_class, unsigned step_bits) {
   if (size_class < MP_STEPPED_CLASSES)
     return (size_class + 1) << step_bits;

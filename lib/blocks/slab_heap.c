@@ -6,6 +6,7 @@
 _Static_assert(MP_SLAB_BLOCK_MAX < MP_RECORD_SIZE_MAX, "a record holds the size of a slab block");
 
 #define CARVE_SIZE (8 * MP_KIB)
+// A slab of large blocks gets several units, so that little of it is left over.
 enum { LEAST_BLOCKS_PER_SLAB = 4 };
 
 // An outbox is sent when it holds 64 small blocks, or fewer large ones.
@@ -52,14 +53,13 @@ static void carve(struct mp_span *slab) {
   slab->carved += (uint32_t)count;
 }
 
-// A slab has got its first free block back, or its last.
 void mp_heap_refile(struct mp_heap_cache *cache, struct mp_span *slab) {
   struct mp_heap_bin *bin = &cache->bins[slab->size_class];
   if (slab->is_full) {
     slab->is_full = false;
     mp_span_list_append(&bin->partial, slab);
   }
-  // The only spare slab stays, or a heap that hovers at a slab's edge would keep taking the lock.
+  // Keep the only spare slab, or a heap that hovers at a slab's edge would keep taking the lock.
   if (!slab->used && slab->next != slab) {
     mp_span_list_remove(&bin->partial, slab);
     release_slab(slab);
@@ -72,7 +72,7 @@ static void collect_inbox(struct mp_heap_cache *cache) {
   const unsigned unit_bits = mp_log2(mp_heap_layout.records_per_unit * sizeof(struct mp_record));
   for (struct mp_record *record = MP_EXCHANGE(cache->inbox, NULL), *next; record; record = next) {
     next = record->next_free;
-    // All of a slab's records lie in the room of its first unit.
+    // All of a slab's records lie in the table space of its first unit.
     size_t unit = (size_t)((char *)record - mp_heap_layout.records) >> unit_bits;
     mp_heap_release_own(cache, &mp_heap_layout.spans[unit], record);
   }
@@ -150,7 +150,7 @@ void mp_heap_trim(struct mp_heap_cache *cache) {
       release_slab(bin->current);
       bin->current = NULL;
     }
-    // A slab stays on this list empty only if it was alone there, so it is the first.
+    // An empty slab stays on this list only if it was alone there, so only the first can be empty.
     struct mp_span *spare = bin->partial;
     if (spare && !spare->used) {
       mp_span_list_remove(&bin->partial, spare);
@@ -210,10 +210,10 @@ void mp_heap_tidy(void *store) {
   collect_inbox(cache);
 }
 
-void mp_heap_park(void *store, bool for_long) {
+void mp_heap_park(void *store, bool thread_has_ended) {
   struct mp_heap_cache *cache = store;
   mp_heap_tidy(cache);
-  if (for_long)
+  if (thread_has_ended)
     mp_heap_trim(cache);
   MP_RELEASE(cache->parked, true);
 }

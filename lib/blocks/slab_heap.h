@@ -1,10 +1,14 @@
-// The linked runtime's allocator and block store.
+// The slab heap: the linked runtime's allocator, which is also its block store.
 //
-// A slab is a span of equal blocks that one thread cache owns. Records lie beside it and carry the
-// free list, so nothing is ever stored in a block. A block too large for a slab is a span itself.
+// A slab is a span (see spans.h) of equal blocks, owned by one thread's cache. The blocks' records
+// lie in a separate table and also form the free list, so nothing is ever stored inside a block. A
+// block that is too large for a slab gets a span of its own.
 //
-// Invariant: only the owner touches a slab's free list. Other threads gather the blocks that they
-//            free and hand them over in batches; until the owner collects, these count as used.
+// A thread that frees another cache's block puts it in an outbox, and later sends the whole batch
+// to the owner's inbox. A cache that no thread is using is parked.
+//
+// Invariant: only the owner touches a slab's free list. Blocks freed by other threads count as used
+//            until the owner collects its inbox.
 // Ordering:  the exchange that adds a batch to an inbox releases to the one that empties it.
 //            `parked` passes a cache between threads: release to park, acquire to claim.
 #pragma once
@@ -14,13 +18,14 @@
 
 struct mp_heap_bin {
   struct mp_span *current;
-  struct mp_span *partial; // Other slabs with free blocks, in the order that they got one.
+  struct mp_span *partial; // Other slabs with free blocks, oldest first.
   uint64_t allocations;
 };
 
 struct mp_heap_outbox {
   struct mp_heap_cache *owner;
   struct mp_record *first, *last;
+  // Grows with the blocks' number and size, and decides when to send.
   size_t weight;
 };
 
@@ -30,7 +35,7 @@ struct mp_heap_cache {
   struct mp_heap_bin bins[MP_SIZE_CLASSES];
   struct mp_heap_outbox outboxes[MP_HEAP_OUTBOXES];
   uint64_t large_allocations;
-  uint64_t resizing_debt; // For mp_reallocate().
+  uint64_t resize_counting_cost; // Limits the adding up of counters in mp_reallocate().
   struct mp_record *inbox __attribute__((aligned(MP_CACHE_LINE)));
   bool parked;
 };
@@ -42,6 +47,8 @@ struct mp_heap_block {
   struct mp_span *span;
 };
 
+// A block's index is found by multiplying by a fixed-point reciprocal, which is faster than
+// dividing.
 enum { MP_RECIPROCAL_BITS = 40 };
 
 MP_INLINE bool mp_heap_holds(const volatile void *address) {
@@ -67,13 +74,14 @@ MP_INLINE struct mp_heap_block mp_heap_allocate_small(struct mp_heap_cache *cach
                                 record, slab};
 }
 
-// Any size from 1 and any power of two. `cache` may be NULL, at the price of a span for the block.
+// `size` is at least 1, and `alignment` a power of two. If `cache` is NULL, the block gets a whole
+// span.
 struct mp_heap_block mp_heap_allocate(struct mp_heap_cache *cache, size_t size, size_t alignment);
 
-// Lets a live block hold `size` bytes where it is, if that is possible and not wasteful.
+// Resizes a live block in place. Returns false if that is impossible or would waste memory.
 bool mp_heap_resize(struct mp_heap_block block, size_t size);
 
-// The block that starts at `address`, which the heap holds. It may be live or free.
+// The block, live or free, that starts at `address`. Requires mp_heap_holds(address).
 MP_INLINE struct mp_heap_block mp_heap_block_at(uintptr_t address) {
   address = mp_untagged(address);
   struct mp_span *span = mp_unit_of(address);
@@ -95,10 +103,13 @@ MP_INLINE bool mp_heap_read(struct mp_heap_block block, struct mp_live_block *li
 // The live block whose requested bytes include `address`, which may be anything.
 struct mp_heap_block mp_heap_block_around(uintptr_t address, struct mp_live_block *live);
 
+// Frees a large block, or a block in another cache's slab.
 void mp_heap_release_elsewhere(struct mp_heap_cache *cache, struct mp_span *span,
                                struct mp_record *record);
+// Moves a slab between lists after it has stopped being full, or has become empty.
 void mp_heap_refile(struct mp_heap_cache *cache, struct mp_span *slab);
 
+// Puts a block back on the free list of a slab that `cache` owns.
 MP_INLINE void mp_heap_release_own(struct mp_heap_cache *cache, struct mp_span *slab,
                                    struct mp_record *record) {
   MP_STORE(record->next_free, slab->free_records);
@@ -108,6 +119,7 @@ MP_INLINE void mp_heap_release_own(struct mp_heap_cache *cache, struct mp_span *
     mp_heap_refile(cache, slab);
 }
 
+// Marks the block's record as free, which hides the block from the live-block scan.
 MP_INLINE void mp_heap_unpublish(struct mp_heap_block block) {
   MP_STORE(block.record->key_and_size, 0);
 }
@@ -120,10 +132,10 @@ MP_INLINE void mp_heap_release(struct mp_heap_cache *cache, struct mp_heap_block
     mp_heap_release_elsewhere(cache, block.span, block.record);
 }
 
-// Gives up every empty slab of the cache.
+// Releases every empty slab of the cache.
 void mp_heap_trim(struct mp_heap_cache *cache);
 
-// See mp_cache_sharing.
+// These implement mp_cache_sharing in store.h.
 bool mp_heap_resume(void *cache);
-void mp_heap_park(void *cache, bool for_long);
+void mp_heap_park(void *cache, bool thread_has_ended);
 void mp_heap_tidy(void *cache);

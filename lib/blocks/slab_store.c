@@ -19,7 +19,7 @@ bool mp_slab_store_prepare(void) { return mp_shadow_map() || explain_failure("sh
 
 bool mp_slab_store_start(const struct mp_slab_settings *settings) {
   mp_shadow.histograms = settings->histograms;
-  mp_shadow.is_elaborate = settings->histograms || settings->splits_accesses;
+  mp_shadow.needs_slow_path = settings->histograms || settings->splits_accesses;
   if (settings->shadow_in_core_dumps)
     MP_SYSTEM(madvise, mp_shadow.base, MP_SHADOW_SIZE, MADV_DODUMP);
   if (settings->shadow_huge_pages)
@@ -34,7 +34,7 @@ static size_t capacity_of(const struct mp_span *span) {
   return mp_min(MP_ACQUIRE(span->capacity), mp_heap_layout.records_per_unit);
 }
 
-// A thread may be changing a span, so nothing read from it is trusted to agree with the rest.
+// Another thread may be changing a span, so its fields may be inconsistent with each other.
 static void for_each_in_order(mp_placed_visitor *visit, void *context) {
   for (struct mp_span *span = mp_heap_layout.spans; span < mp_heap_layout.spans + mp_spans_end();
        span++) {
@@ -76,11 +76,11 @@ static size_t most_live(void) {
   return count;
 }
 
-static void excuse(uintptr_t address) {
+static void ignore_leak(uintptr_t address) {
   struct mp_live_block live;
   const struct mp_heap_block block = mp_heap_block_around(address, &live);
   if (block.address)
-    mp_record_excuse(block.record);
+    mp_record_ignore_leak(block.record);
 }
 
 static const struct mp_cache_sharing sharing = {mp_heap_resume, mp_heap_park, mp_heap_tidy};
@@ -90,7 +90,7 @@ const struct mp_store mp_slab_store = {.cache_size = sizeof(struct mp_heap_cache
                                        .sharing = &sharing,
                                        .for_each_in_order = for_each_in_order,
                                        .most_live = most_live,
-                                       .excuse = excuse};
+                                       .ignore_leak = ignore_leak};
 
 void mp_slab_store_measure(struct mp_heap_usage *usage) {
   struct mp_span_usage spans = mp_spans_usage();

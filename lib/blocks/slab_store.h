@@ -12,17 +12,20 @@ struct mp_slab_settings {
   bool shadow_huge_pages;
 };
 
-// Lets instrumented code run. Calling it again replaces what the first call mapped.
-// These two return false, having said why, if the program cannot go on.
+// Maps the shadow, so that instrumented code can run. A second call replaces the first one's
+// shadow. On failure, prints the reason and returns false.
 bool mp_slab_store_prepare(void);
+// Reserves the heap. On failure, prints the reason and returns false.
 bool mp_slab_store_start(const struct mp_slab_settings *settings);
 
 struct mp_heap_usage {
-  size_t held, given_back; // Bytes.
+  size_t held, given_back; // Bytes taken from the kernel, and bytes returned to it.
   size_t maps, unmaps;
   uint64_t allocations[MP_SIZE_CLASSES];
   uint64_t large_allocations;
 };
 
+// Fills in the heap's totals, with no allocations counted yet.
 void mp_slab_store_measure(struct mp_heap_usage *usage);
+// Adds the allocation counts of one thread's cache.
 void mp_slab_store_add_usage(const void *cache, struct mp_heap_usage *usage);

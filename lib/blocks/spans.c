@@ -12,17 +12,21 @@
 
 #define UNITS(bytes) ((bytes) >> MP_UNIT_BITS)
 #define UNIT_COUNT UNITS(MP_HEAP_CAPACITY)
+// The heap is made accessible in steps of this size, to save system calls.
 #define COMMIT_STEP UNITS(16 * MP_MIB)
 
 // Free memory is kept up to an allowance, because faulting it in again is slow. The allowance
-// starts small, rises by what had to be faulted in soon after being given back, and then decays.
+// starts small. It grows by the memory that is refaulted, which means needed again soon after being
+// returned to the kernel, and then decays.
 #define LEAST_ALLOWANCE UNITS(8 * MP_MIB)
 #define LARGEST_ALLOWANCE UNITS(256 * MP_MIB)
+// Free memory may raise the peak by this much before it is discarded.
 #define HIGH_WATER_SLACK UNITS(MP_MIB)
-enum { REGRET_MILLISECONDS = 2000 };
+// Memory counts as refaulted if it is needed within this time. The extra allowance halves as often.
+enum { REFAULT_MILLISECONDS = 2000 };
 
-// The kernel is asked whether it would grant a block this large, so that we refuse as glibc does.
-#define DOUBTFUL_UNITS UNITS(256 * MP_MIB)
+// For a block this large, ask whether the kernel would grant it, so that we fail where glibc would.
+#define OVERCOMMIT_CHECK_UNITS UNITS(256 * MP_MIB)
 #define UNCHARGED_SLABS (2 * MP_MIB)
 
 enum { BIN_COUNT = 128, BINS_PER_DOUBLING_BITS = 2 };
@@ -41,12 +45,12 @@ static MP_THREAD_LOCAL bool holding_lock;
 static struct mp_lock lock;
 static struct {
   struct free_spans dirty, clean;
-  uint32_t era;
+  uint32_t generation;
   size_t extra_allowance;
   size_t recently_discarded;
   size_t discards;
   size_t most_used;
-  uint64_t discarded_at, regretted_at;
+  uint64_t discarded_at, refaulted_at;
 } guarded;
 
 static bool enter(void) {
@@ -83,7 +87,7 @@ static struct free_spans *spans_in(enum mp_span_state state) {
 }
 
 static bool is_free(const struct mp_span *unit, enum mp_span_state state) {
-  return MP_LOAD(unit->state) == state && unit->era == guarded.era;
+  return MP_LOAD(unit->state) == state && unit->generation == guarded.generation;
 }
 
 static void remove_free(struct mp_span *span) {
@@ -107,7 +111,7 @@ static void add_free(struct mp_span *span, size_t units, enum mp_span_state stat
   }
   struct mp_span *last = span + units - 1, **bin = &spans_in(state)->bins[bin_of(units)];
   span->units = last->units = (uint32_t)units;
-  span->era = last->era = guarded.era;
+  span->generation = last->generation = guarded.generation;
   span->state = last->state = state;
   spans_in(state)->units += units;
   mp_span_list_append(bin, span);
@@ -144,7 +148,7 @@ static bool commit_up_to(size_t end) {
   return true;
 }
 
-// Takes address space that was never used, provided that it begins at `wanted` or that is NULL.
+// Takes address space that was never used. Unless `wanted` is NULL, the span must begin there.
 static struct mp_span *take_fresh(size_t units, const struct mp_span *wanted) {
   size_t first = MP_LOAD(end_of_used);
   do {
@@ -180,7 +184,7 @@ static void discard_all_dirty(void) {
   discard_dirty(guarded.dirty.units);
 }
 
-// Free memory that did not fit a request must not raise the process's peak.
+// Discards free memory that would raise the process's peak RSS because it did not fit a request.
 static void stay_below_high_water(void) {
   size_t held = mp_spans_end() - guarded.clean.units;
   guarded.most_used = mp_max(guarded.most_used, held - guarded.dirty.units);
@@ -192,21 +196,21 @@ static void note_clean_use(size_t units) {
   if (!guarded.recently_discarded)
     return;
   uint64_t now = mp_clock_read();
-  if (now - guarded.discarded_at > REGRET_MILLISECONDS)
+  if (now - guarded.discarded_at > REFAULT_MILLISECONDS)
     guarded.recently_discarded = 0;
-  size_t regretted = mp_min(units, guarded.recently_discarded);
-  guarded.recently_discarded -= regretted;
-  guarded.extra_allowance = mp_min(guarded.extra_allowance + regretted, LARGEST_ALLOWANCE);
-  guarded.regretted_at = now;
+  size_t refaulted = mp_min(units, guarded.recently_discarded);
+  guarded.recently_discarded -= refaulted;
+  guarded.extra_allowance = mp_min(guarded.extra_allowance + refaulted, LARGEST_ALLOWANCE);
+  guarded.refaulted_at = now;
 }
 
 static bool over_allowance(void) {
   if (guarded.dirty.units <= LEAST_ALLOWANCE)
     return false;
-  uint64_t now = mp_clock_read(), halvings = (now - guarded.regretted_at) / REGRET_MILLISECONDS;
+  uint64_t now = mp_clock_read(), halvings = (now - guarded.refaulted_at) / REFAULT_MILLISECONDS;
   if (halvings) {
     guarded.extra_allowance >>= mp_min(halvings, 63);
-    guarded.regretted_at = now;
+    guarded.refaulted_at = now;
   }
   return guarded.dirty.units > LEAST_ALLOWANCE + guarded.extra_allowance;
 }
@@ -222,8 +226,8 @@ static bool lock_units(const struct mp_span *first, size_t units, int flags) {
                     flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0);
 }
 
-// Our heap is larger than the program's own would be. So a span that cannot be locked is refused
-// only if no allocator could have locked it.
+// Our heap is larger than the program's own would be. So failing to lock a span fails the
+// allocation only if the span alone exceeds the limit.
 static bool lock_if_wanted(const struct mp_span *span, size_t units) {
   const int flags = MP_LOAD(lock_flags);
   return MP_LIKELY(!(flags & MCL_FUTURE)) || lock_units(span, units, flags) ||
@@ -239,8 +243,9 @@ void mp_spans_lock(int flags) {
   }
 }
 
-// The heap's addresses were reserved at start-up, so the kernel does not charge RLIMIT_AS for them.
-// Small blocks take up to twice what glibc's would, and each size starts a slab, so those get more.
+// The heap was reserved at start-up, so the kernel does not check RLIMIT_AS as it grows, and we
+// must. Small blocks take up to twice the space of glibc's and each size starts a slab, so they are
+// charged less.
 static bool fits_address_limit(size_t new_units) {
   const size_t size = mp_spans_usage().used + new_units * MP_UNIT_SIZE;
   const size_t charged = new_units > 1 ? size : mp_excess(size / 2, UNCHARGED_SLABS);
@@ -249,7 +254,7 @@ static bool fits_address_limit(size_t new_units) {
 
 static bool is_grantable(size_t units, size_t new_units) {
   return units < UNIT_COUNT &&
-         (units < DOUBTFUL_UNITS || mp_map_would_succeed(units * MP_UNIT_SIZE)) &&
+         (units < OVERCOMMIT_CHECK_UNITS || mp_map_would_succeed(units * MP_UNIT_SIZE)) &&
          (!mp_address_space_is_limited() || fits_address_limit(new_units));
 }
 
@@ -359,8 +364,8 @@ void mp_spans_after_fork(void) {
   lock_flags = 0;
   if (holding_lock || !mp_lock_is_held(&lock))
     return;
-  uint32_t era = guarded.era + 1;
+  uint32_t generation = guarded.generation + 1;
   mp_fill(&guarded, 0, sizeof guarded);
-  guarded.era = era;
+  guarded.generation = generation;
   lock = (struct mp_lock){0};
 }

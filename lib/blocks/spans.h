@@ -1,15 +1,17 @@
-// The heap's address space, handed out in spans of 64 KiB units.
+// The slab heap's page allocator. It hands out spans: ranges of consecutive 64 KiB units.
 //
-// One reserved range holds all blocks. Two tables run parallel to it, so that an address leads to
-// its bookkeeping by arithmetic: a descriptor for each unit, and room for the unit's records.
+// One reserved address range holds all blocks. Two tables run parallel to it, so that arithmetic
+// leads from an address to its bookkeeping: a descriptor (mp_span) for each unit, and space for the
+// unit's records.
 //
-// Invariant: only the first unit of a span in use has a state above MP_SPAN_CLEAN. The first and
-//            last unit of a free span have its state and length. Free spans next to each other
-//            differ in state. Records and counters under a free span are zero.
-// Ordering:  one lock guards the free spans. A signal handler that interrupts its holder does
-//            without them: it takes fresh address space, and leaks what it releases. A forked
-//            child forgets them if the lock was held, so fork() itself takes no lock. A span's
-//            `capacity` is stored last, with release, and a scan loads it with acquire.
+// Invariant: in a span that is in use, only the first unit's descriptor has a state. In a free
+//            span, the first and last have the state and the length. Adjacent free spans differ in
+//            state. The records and access counters of a free span are zero.
+// Ordering:  one lock guards the free spans. A signal handler that interrupts the lock's holder
+//            takes fresh address space instead, and leaks the spans that it releases. A forked
+//            child abandons the free spans if the lock was held, so fork() takes no lock. A span's
+//            `capacity` is stored last, with release, and the live-block scan loads it with
+//            acquire.
 #pragma once
 
 #include "blocks/store.h"
@@ -30,26 +32,27 @@ enum mp_span_state {
 struct mp_heap_cache;
 
 struct mp_span {
-  // Any thread that frees a block reads this cache line, which changes only with the span's use.
+  // Every thread that frees a block reads this cache line. It changes only when the span is reused.
   uintptr_t start;
   struct mp_record *records;
   struct mp_heap_cache *owner; // NULL unless it is a slab.
-  uint64_t reciprocal;         // Of `block_size`; 0 in a large span.
+  uint64_t reciprocal;         // 2^MP_RECIPROCAL_BITS / `block_size`; 0 in a large span.
   uint64_t large_size;
   uint32_t block_size;
   uint32_t capacity; // In blocks; 0 wherever no span in use starts.
   uint32_t units;
-  uint32_t lead; // In the later units of a slab: how many come before.
-  uint32_t era;  // Of a free span; it is forgotten if this is not the current one.
+  uint32_t lead;       // In a slab's later units: the distance to its first unit.
+  uint32_t generation; // Of a free span. An older generation was abandoned at a fork.
   uint8_t state;
   uint8_t size_class;
 
-  // Only the owner touches this one, or the holder of the lock while the span is free.
+  // Only the owner touches this cache line, or the lock's holder while the span is free.
   struct mp_record *free_records __attribute__((aligned(MP_CACHE_LINE)));
   struct mp_span *next, *previous;
   uint32_t used;
   uint32_t carved; // Blocks that have ever been on the free list.
   bool is_full;    // On no list, until one of its blocks is freed.
+  // The span was all zeros when it was taken.
   bool was_clean;
 };
 
@@ -62,6 +65,7 @@ struct mp_heap_layout {
 };
 MP_SHARED struct mp_heap_layout mp_heap_layout;
 
+// Reserves the heap and its tables. Returns false if there is not enough address space.
 bool mp_spans_start(unsigned step_bits);
 void mp_spans_after_fork(void);
 
@@ -69,13 +73,13 @@ void mp_spans_after_fork(void);
 struct mp_span *mp_span_take(size_t units, size_t alignment);
 void mp_span_release(struct mp_span *span);
 
-// Grows a span where it lies, if what follows is free.
+// Grows a span in place. Returns false unless the units after it are free.
 bool mp_span_extend(struct mp_span *span, size_t units);
 
 // Gives all free memory back to the kernel. Returns whether there was any.
 bool mp_spans_trim(void);
 
-// Does for the heap what mlockall() with these flags does for a mapping; 0 follows munlockall().
+// Applies mlockall() with these flags to the spans in use. Pass 0 for munlockall().
 void mp_spans_lock(int flags);
 
 // Descriptors from this index on have never been used.
@@ -87,6 +91,7 @@ struct mp_span_usage {
 };
 struct mp_span_usage mp_spans_usage(void);
 
+// The descriptor of the unit that contains `address`.
 MP_INLINE struct mp_span *mp_unit_of(uintptr_t address) {
   return &mp_heap_layout
               .spans[(mp_untagged(address) - mp_heap_layout.blocks.start) >> MP_UNIT_BITS];

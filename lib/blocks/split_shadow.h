@@ -1,19 +1,22 @@
-// A second shadow, for the heap alone, that tells reads from writes and where a block was touched.
-// Only a program built with `memprof flags --reads-and-writes` has it.
+// A second shadow, covering only the heap, that counts reads and writes separately and marks which
+// parts of a block were touched. Only a program built with `memprof flags --reads-and-writes` has
+// it.
 //
-// Invariant: as for the shadow, whose granules it shares. What is counted here is counted there
-// too. Ordering:  none. Threads that race lose counts, but never the last.
+// Invariant: counters outside live blocks are zero. Every access counted here is also counted in
+//            the main shadow (shadow.h), which has the same 64-byte granules.
+// Ordering:  none. Threads that race may lose counts, but a counter never falls back to zero.
 #pragma once
 
 #include "blocks/record.h"
 #include "blocks/shadow.h"
 
-// The compiler does not tell the width of an access, so one marks this much as touched.
+// The compiler does not report the width of an access, so each marks this many bytes as touched.
 enum { MP_TOUCH_BYTES = 32, MP_TOUCH_BITS = MP_GRANULE / MP_TOUCH_BYTES };
 
 enum mp_direction { MP_READ, MP_WRITE };
 
-// A count for each direction, above a bit for each part of the granule.
+// One word for each direction. Its low bits mark the touched parts of the granule, and the rest is
+// the count.
 typedef uint64_t mp_split_counters[2];
 
 struct mp_split_shadow {
@@ -39,5 +42,5 @@ MP_INLINE void mp_split_count(uintptr_t address, enum mp_direction direction) {
 // As mp_shadow_count_range().
 void mp_split_count_range(uintptr_t start, size_t size, enum mp_direction direction);
 
-// With `clear`, the block's counters go back to zero.
+// The totals of a block. With `clear`, its counters go back to zero.
 struct mp_split mp_split_total(uintptr_t block, size_t size, bool clear);

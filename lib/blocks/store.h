@@ -1,5 +1,6 @@
-// What the recorder needs from a block store: the slab heap, or the address table. Allocation and
-// release are not here; each store's own header has them inline.
+// The interface of a block store, which keeps a record for each live block. There are two stores:
+// the slab heap and the address table. Allocation and release are inline in each store's own
+// header.
 #pragma once
 
 #include "blocks/record.h"
@@ -8,21 +9,23 @@ typedef void mp_block_visitor(void *context, const struct mp_live_block *block);
 
 typedef void mp_placed_visitor(void *context, uintptr_t address, const struct mp_live_block *block);
 
-// For a store in which other threads touch a thread's cache.
+// For a store in which other threads touch a thread's cache. A cache that no thread uses is parked.
 struct mp_cache_sharing {
   bool (*resume)(void *cache); // Claims a parked cache. Fails while another thread is tidying it.
-  void (*park)(void *cache, bool for_long); // `for_long` says that its thread has ended.
-  void (*tidy)(void *cache);                // About once a millisecond while the thread is active.
+  void (*park)(void *cache, bool thread_has_ended); // Gives the cache up.
+  void (*tidy)(void *cache); // Called about once a millisecond while the thread is active.
 };
 
 struct mp_store {
-  size_t cache_size; // Of its state for each thread, which starts as zeros and passes between them.
+  size_t cache_size; // Bytes of per-thread state. It starts as zeros, and later threads reuse it.
   void (*for_each_live)(mp_block_visitor *visit, void *context);
-  // In the child, where other threads may have vanished in the middle of anything.
+  // Called in the child, where other threads may have vanished in the middle of an operation.
   void (*after_fork)(void);
   const struct mp_cache_sharing *sharing; // May be NULL.
-  // By rising address. It leaves out the access counts, and sampled blocks.
+  // Visits by rising address. It omits access counts, and finds no blocks when sampling.
   void (*for_each_in_order)(mp_placed_visitor *visit, void *context);
-  size_t (*most_live)(void);         // That visits no more than this, unless threads go on.
-  void (*excuse)(uintptr_t address); // Marks the block around it, if there is one, as MP_EXCUSED.
+  // An upper bound on the blocks that for_each_in_order() visits, if no thread is allocating.
+  size_t (*most_live)(void);
+  // Sets MP_LEAK_IGNORED on the block that contains `address`, if there is one.
+  void (*ignore_leak)(uintptr_t address);
 };

@@ -22,7 +22,7 @@ static uint64_t chunk_size(uint64_t payload) {
 
 static uint64_t table_size(size_t row_size, uint64_t rows) { return WORD + row_size * rows; }
 
-// Rows leave out the places that no moment uses.
+// The size of a timeline row, without the trailing elements of `largest` that no point uses.
 static size_t moment_size(const struct mp_profile_source *source) {
   size_t used = 0;
   for (size_t index = 0; index < source->moment_count; index++)

@@ -1,4 +1,4 @@
-// The part of the raw writer that streams the extension.
+// Writes the extension of a raw profile; see <memprof/extension_format.h>. For raw_writer.c.
 //
 // Invariant: mp_extension_write() writes exactly mp_extension_size() bytes. `stack_count` is the
 //            number of stacks that the source does not leave out.

@@ -31,7 +31,7 @@ void mp_mib_merge(struct mp_mib *mib, const struct mp_mib *other) {
   const struct mp_mib *earlier = other_is_later ? mib : other;
   const struct mp_mib *later = other_is_later ? other : mib;
 
-  // Where the two sequences meet, the last block of each stands for its side.
+  // The counters that compare consecutive blocks also compare the last blocks of the two sides.
   bool overlaps = later->alloc_timestamp < earlier->dealloc_timestamp;
   bool same_alloc_cpu = later->alloc_cpu_id == earlier->alloc_cpu_id;
   bool same_dealloc_cpu = later->dealloc_cpu_id == earlier->dealloc_cpu_id;

@@ -1,9 +1,10 @@
 // Streams one raw profile, versions 2 to 5, with its extension.
 //
-// The writer keeps nothing: it asks the source for each stack once to measure the file, and again
+// The writer stores nothing. It asks a source about each stack once to measure the file, and again
 // for each section. It never seeks, so the sink may be a pipe.
 //
-// Invariant: `outline` gives the same answer every time during one write. Figures may drift.
+// Invariant: the source's `outline` gives the same answer throughout one write. The figures may
+//            change, since the process may be running.
 // Context:   freestanding, with little stack; runs in signal handlers and in the tool.
 #pragma once
 
@@ -13,8 +14,10 @@
 #include <memprof/extension_format.h>
 #include <stdbool.h>
 
+// The module tag of frames outside any module, such as a JIT's code; see loader/modules.h.
 #define MP_GENERATED_TAG ((uint64_t)MEMPROF_MODULE_TAG_MAX << MEMPROF_MODULE_TAG_SHIFT)
 
+// A frame without its module tag.
 static inline uint64_t mp_frame_address(uint64_t frame) {
   return frame & (((uint64_t)1 << MEMPROF_MODULE_TAG_SHIFT) - 1);
 }
@@ -26,24 +29,26 @@ struct mp_segment {
   const char *path;
 };
 
+// Whether a segment from an untrusted source has plausible values.
 static inline bool mp_segment_is_possible(struct memprof_raw_segment raw) {
   const uint64_t limit = UINT64_C(1) << 40; // No file has code at a higher address.
   return raw.end >= raw.start && raw.start - raw.offset <= limit && raw.end - raw.start <= limit &&
          raw.build_id_size <= MEMPROF_BUILD_ID_CAPACITY;
 }
 
-// What decides the room that a stack takes in the file.
+// The facts that determine a stack's size in the file.
 struct mp_stack_outline {
   uint64_t id;
   size_t depth;
   size_t bucket_count;
 };
 
+// The contents of a profile, as arrays and callbacks.
 struct mp_profile_source {
   const struct mp_segment *segments;
   size_t segment_count;
 
-  void *stacks; // Passed to the functions, with an index below `stack_count`.
+  void *stacks; // Passed to each callback. Stack indices are below `stack_count`.
   size_t stack_count;
   // Returns false if this stack is left out.
   bool (*outline)(void *stacks, size_t index, struct mp_stack_outline *outline);
@@ -67,8 +72,8 @@ struct mp_profile_source {
   const struct memprof_owed *missing;
   size_t missing_count;
 
-  const struct memprof_picture
-      *rss_samples; // NULL if the profile is to have nothing of this group.
+  // NULL leaves out all chunks about resident memory.
+  const struct memprof_picture *rss_samples;
   size_t rss_sample_count;
   const struct memprof_named *named;
   size_t named_count;
@@ -79,11 +84,13 @@ struct mp_profile_source {
   size_t retainer_count;
   struct memprof_holder (*retainer)(void *stacks, size_t index); // Asked in order.
 
+  // A pool is written as a whole profile inside the extension.
   const struct mp_profile_source *first_pool;
-  const struct mp_profile_source *next_pool; // These two are for the source of a pool.
+  const struct mp_profile_source *next_pool; // This and `pool_name` are only for a pool's source.
   const char *pool_name;
 };
 
+// The sample's resident bytes, without the profiler's own.
 static inline uint64_t mp_rss_sample_total(const struct memprof_picture *rss_sample) {
   uint64_t total = 0;
   for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
@@ -92,6 +99,7 @@ static inline uint64_t mp_rss_sample_total(const struct memprof_picture *rss_sam
   return total;
 }
 
+// The number of bytes that mp_raw_write() would write.
 uint64_t mp_raw_size(const struct mp_profile_source *source, unsigned version);
 
 // Writes the profile, flushes the sink and returns its error.

@@ -1,4 +1,4 @@
-// A fixed buffer in front of a destination for bytes.
+// Buffered output of bytes to any destination, through a buffer that the caller provides.
 //
 // Invariant: after the first failure nothing more is delivered and `error` keeps its cause, so
 //            writers check once, at the end.

@@ -1,7 +1,7 @@
-// The heaps that can fill the cold range. A process uses one.
+// The interface of a heap for cold blocks, which takes its memory from the cold range (range.h).
+// There are two such heaps, and a process uses one of them.
 //
-// Invariant: each is safe in any thread and across fork, and never hands out a block outside the
-//            range.
+// Invariant: a heap is thread-safe and fork-safe, and never returns a block outside the range.
 #pragma once
 
 #include "hints/range.h"
@@ -9,10 +9,10 @@
 #pragma GCC visibility push(hidden)
 
 struct cold_heap {
-  // Once the range is placed. Returns false if this heap cannot serve.
+  // Called once the range is placed. Returns false if this heap is unavailable.
   bool (*start)(void);
-  // `size` is from 1 to its capacity, and `alignment` a power of two up to COLD_SPAN_SIZE.
-  // Returns NULL on failure.
+  // `size` is from 1 to the range's capacity, and `alignment` is a power of two up to
+  // COLD_SPAN_SIZE. Returns NULL on failure.
   void *(*allocate)(size_t size, size_t alignment);
   void (*release)(void *block);
 };

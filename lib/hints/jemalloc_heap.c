@@ -1,12 +1,13 @@
-// An arena of the program's jemalloc, which gets its memory from the cold range. Its blocks bypass
-// the threads' caches, where they would be mixed with the others.
+// A cold heap in an arena of the program's jemalloc. Its blocks bypass jemalloc's thread caches,
+// where they would mix with other blocks.
 
 #include "hints/heaps.h"
 
 #include <dlfcn.h>
 #include <sys/mman.h>
 
-// jemalloc's extent_hooks_t. Each returns false on success; one that is NULL is opted out of.
+// jemalloc's extent_hooks_t. A hook returns false on success, and a NULL hook opts out of its
+// operation.
 struct extent_hooks {
   void *(*allocate)(struct extent_hooks *, void *wanted, size_t size, size_t alignment,
                     bool *is_zeroed, bool *is_committed, unsigned arena);

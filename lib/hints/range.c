@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
-// Of the distance from 0 to the kernel's mappings: the step between the places that are tried, and
-// the most that the range grows to.
+// Fractions of the address at which the kernel places mappings: the step between the starts that
+// are tried, and the range's capacity.
 enum { PLACE_DIVISOR = 16, CAPACITY_DIVISOR = 32 };
 enum { ADVICE_COLD = 20 }; // MADV_COLD, which older headers lack.
 enum { LEAST_ADVISED = 1 << 20, ADVISED_DIVISOR = 16 };
@@ -49,7 +49,7 @@ bool __memprof_cold_place(void) {
   return false;
 }
 
-// Only one of several racing threads gets the addresses at the end, and that one moves the end.
+// If threads race, only one succeeds in mapping the addresses at the end, and it updates the size.
 void *__memprof_cold_take(size_t size, size_t alignment) {
   const uintptr_t start = __memprof_cold_range.start;
   const size_t capacity = __memprof_cold_range.capacity;
@@ -70,7 +70,8 @@ void __memprof_cold_give_back(size_t size) {
   munmap((void *)(__memprof_cold_range.start + end), size);
 }
 
-// The advice holds for the pages that are there, so it is repeated, at a cost linear in all.
+// The advice applies only to pages that exist, so it must be repeated. The interval grows with the
+// range, which keeps the total cost linear.
 void __memprof_cold_advise(size_t allocated) {
   const size_t size = cold_range_size(), due = size / ADVISED_DIVISOR + LEAST_ADVISED;
   if (__atomic_add_fetch(&unadvised, allocated, __ATOMIC_RELAXED) >= due &&

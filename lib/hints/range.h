@@ -1,11 +1,13 @@
-// The one range of addresses that holds every cold block, so that a comparison tells them apart.
+// The cold range: the one address range that holds every cold block, so that operator delete can
+// recognise such a block with one comparison.
 //
-// Nothing is reserved, since that would count against limits that the program may set later. The
-// range starts far from other mappings, and grows at its end until it meets one.
+// No address space is reserved, since that would count against limits that the program may set
+// later. The range starts far from other mappings, and grows upwards until it meets one.
 //
-// Invariant: it is placed once, before the first cold block, and never moves. All of it is mapped
-//            by us: its size rises after mapping, and falls before unmapping.
-// Ordering:  whoever holds a cold block has it from a thread that saw a size that includes it.
+// Invariant: the range is placed once, before the first cold block, and never moves. All of it is
+//            mapped by us, because `size` rises after mapping and falls before unmapping.
+// Ordering:  `size` needs none. A thread that frees a cold block got the block from a thread that
+//            saw a size which includes it.
 #pragma once
 
 #include <stdbool.h>
@@ -19,7 +21,7 @@ enum { COLD_SPAN_BITS = 16, COLD_SPAN_SIZE = 1 << COLD_SPAN_BITS };
 extern struct cold_range {
   uintptr_t start; // A multiple of COLD_SPAN_SIZE, as is the capacity.
   size_t size;
-  size_t capacity; // The most that it may grow to. A heap may keep a table from there on.
+  size_t capacity; // The largest possible size. A heap may keep a table beyond it.
 } __memprof_cold_range;
 
 static inline size_t cold_range_size(void) {
@@ -30,19 +32,21 @@ static inline bool is_cold_block(const void *block) {
   return (uintptr_t)block - __memprof_cold_range.start < cold_range_size();
 }
 
+// Chooses the range's start and capacity. Returns false if there is no free place.
 bool __memprof_cold_place(void);
 
-// Maps zeros exactly there, unless something is in the way.
+// Maps zeros at exactly this address. Returns false if another mapping is there.
 bool __memprof_cold_map(uintptr_t address, size_t size);
 
-// Fresh zeros, right after the last that were taken if `alignment` allows. NULL if there is no
-// room. `size` is a multiple of the page size. It takes no lock.
+// Grows the range, and returns `size` new bytes of zeros, or NULL if there is no room. `size` is a
+// multiple of the page size. Lock-free.
 void *__memprof_cold_take(size_t size, size_t alignment);
 
-// Unmaps the last `size` bytes. No other thread may be taking any.
+// Unmaps the last `size` bytes of the range. No other thread may be in __memprof_cold_take().
 void __memprof_cold_give_back(size_t size);
 
-// After each allocation, if the kernel is to reclaim cold pages first.
+// With MEMPROF_HINTS=reclaim, call after each allocation. Now and then it advises the kernel to
+// reclaim the range's pages first.
 void __memprof_cold_advise(size_t allocated);
 
 #pragma GCC visibility pop

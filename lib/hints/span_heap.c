@@ -1,10 +1,11 @@
-// A heap for where the allocator has no arenas to lend, as glibc's has not.
+// A cold heap for programs whose allocator has no separate arenas to offer, such as glibc's.
 //
-// The range is cut into spans. A slab is one span of equal small blocks, and a large block is a run
-// of spans. A run that becomes free joins its free neighbours, and its memory goes to the kernel.
+// The cold range is divided into 64 KiB spans. A slab is one span of equal small blocks, and a
+// large block is a page range of consecutive spans. A page range that is freed merges with its free
+// neighbours, and its memory returns to the kernel.
 //
-// Invariant: `free_length` is set in the first and the last span of a free run, and in no other.
-// Ordering:  a class's lock guards its slabs, and is taken before the lock of the runs.
+// Invariant: `free_length` is set only in the first and the last span of a free page range.
+// Ordering:  a size class's lock guards its slabs, and is taken before `ranges_lock`.
 
 #include "hints/heaps.h"
 
@@ -14,20 +15,20 @@
 // Classes are 16 bytes apart up to 256, and then eight to each doubling.
 enum { STEP = 16, LARGEST_SMALL = 16 << 10, CLASS_COUNT = 64, BIN_COUNT = 32, FIT_TRIES = 16 };
 
-// A free run of this many spans at the end of the range gives back its addresses too.
+// A free page range of this many spans at the end of the cold range is unmapped too.
 enum { LEAST_UNMAPPED = 16 };
 
 struct span {
-  struct span *next, **link; // In its class's slabs with room, or in a bin of free runs.
-  void *freed;               // Blocks, each of which holds the address of the next.
+  struct span *next, **link; // In its class's list of slabs with room, or in a bin.
+  void *freed;               // The free list: each block holds the address of the next.
   uint32_t length, free_length;
   uint16_t block_size, used, begun; // `block_size` is 0 in a large block.
 };
 
 static struct span *spans;           // With an unused one at each end.
-static size_t table_size;            // The bytes that are mapped for those.
-static struct span *bins[BIN_COUNT]; // By the logarithm of the length.
-static pthread_mutex_t runs_lock;
+static size_t table_size;            // The bytes mapped for `spans`.
+static struct span *bins[BIN_COUNT]; // Free page ranges, by the logarithm of their length.
+static pthread_mutex_t ranges_lock;
 static struct size_class {
   _Alignas(64) pthread_mutex_t lock;
   struct span *slabs;
@@ -60,24 +61,24 @@ static void delist(struct span *span) {
     span->next->link = span->link;
 }
 
-static void add_free_run(struct span *run, uint32_t length) {
-  run->free_length = run[length - 1].free_length = length;
-  enlist(&bins[logarithm(length)], run);
+static void add_free_range(struct span *range, uint32_t length) {
+  range->free_length = range[length - 1].free_length = length;
+  enlist(&bins[logarithm(length)], range);
 }
 
-static uint32_t remove_free_run(struct span *run) {
-  const uint32_t length = run->free_length;
-  run->free_length = run[length - 1].free_length = 0;
-  delist(run);
+static uint32_t remove_free_range(struct span *range) {
+  const uint32_t length = range->free_length;
+  range->free_length = range[length - 1].free_length = 0;
+  delist(range);
   return length;
 }
 
-static struct span *find_free_run(uint32_t length) {
+static struct span *find_free_range(uint32_t length) {
   for (unsigned bin = logarithm(length); bin < BIN_COUNT; bin++) {
-    struct span *run = bins[bin];
-    for (int tries = 0; run && tries < FIT_TRIES; run = run->next, tries++)
-      if (run->free_length >= length)
-        return run;
+    struct span *range = bins[bin];
+    for (int tries = 0; range && tries < FIT_TRIES; range = range->next, tries++)
+      if (range->free_length >= length)
+        return range;
   }
   return NULL;
 }
@@ -92,7 +93,7 @@ static bool grow_table(size_t span_count) {
   return true;
 }
 
-static struct span *take_fresh_run(uint32_t length) {
+static struct span *take_fresh_range(uint32_t length) {
   const size_t size = (size_t)length << COLD_SPAN_BITS;
   const void *fresh = __memprof_cold_take(size, COLD_SPAN_SIZE);
   if (!fresh)
@@ -103,35 +104,35 @@ static struct span *take_fresh_run(uint32_t length) {
   return NULL;
 }
 
-static struct span *take_run(uint32_t length, uint16_t block_size) {
-  pthread_mutex_lock(&runs_lock);
-  struct span *run = find_free_run(length);
-  if (run) {
-    const uint32_t rest = remove_free_run(run) - length;
+static struct span *take_range(uint32_t length, uint16_t block_size) {
+  pthread_mutex_lock(&ranges_lock);
+  struct span *range = find_free_range(length);
+  if (range) {
+    const uint32_t rest = remove_free_range(range) - length;
     if (rest)
-      add_free_run(run + length, rest);
+      add_free_range(range + length, rest);
   } else {
-    run = take_fresh_run(length);
+    range = take_fresh_range(length);
   }
-  if (run)
-    *run = (struct span){.length = length, .block_size = block_size};
-  pthread_mutex_unlock(&runs_lock);
-  return run;
+  if (range)
+    *range = (struct span){.length = length, .block_size = block_size};
+  pthread_mutex_unlock(&ranges_lock);
+  return range;
 }
 
-static void give_run(struct span *run) {
-  uint32_t length = run->length;
-  madvise(start_of(run), (size_t)length << COLD_SPAN_BITS, MADV_DONTNEED);
-  pthread_mutex_lock(&runs_lock);
-  if (run[length].free_length)
-    length += remove_free_run(run + length);
-  if (run[-1].free_length)
-    length += remove_free_run(run -= run[-1].free_length);
-  if (length >= LEAST_UNMAPPED && run + length == spans + (cold_range_size() >> COLD_SPAN_BITS))
+static void release_range(struct span *range) {
+  uint32_t length = range->length;
+  madvise(start_of(range), (size_t)length << COLD_SPAN_BITS, MADV_DONTNEED);
+  pthread_mutex_lock(&ranges_lock);
+  if (range[length].free_length)
+    length += remove_free_range(range + length);
+  if (range[-1].free_length)
+    length += remove_free_range(range -= range[-1].free_length);
+  if (length >= LEAST_UNMAPPED && range + length == spans + (cold_range_size() >> COLD_SPAN_BITS))
     __memprof_cold_give_back((size_t)length << COLD_SPAN_BITS);
   else
-    add_free_run(run, length);
-  pthread_mutex_unlock(&runs_lock);
+    add_free_range(range, length);
+  pthread_mutex_unlock(&ranges_lock);
 }
 
 static bool is_full(const struct span *slab) {
@@ -142,14 +143,14 @@ static void *allocate(size_t size, size_t alignment) {
   // Rounding this up to its class keeps it a multiple of the alignment.
   size = ((size - 1) | (alignment - 1)) + 1;
   if (size > LARGEST_SMALL) {
-    const struct span *run = take_run((uint32_t)((size - 1) >> COLD_SPAN_BITS) + 1, 0);
-    return run ? start_of(run) : NULL;
+    const struct span *range = take_range((uint32_t)((size - 1) >> COLD_SPAN_BITS) + 1, 0);
+    return range ? start_of(range) : NULL;
   }
   size = ((size - 1) | (((size_t)1 << step_bits(size)) - 1)) + 1;
   struct size_class *class = class_of(size);
   pthread_mutex_lock(&class->lock);
   struct span *slab = class->slabs;
-  if (!slab && (slab = take_run(1, (uint16_t)size)))
+  if (!slab && (slab = take_range(1, (uint16_t)size)))
     enlist(&class->slabs, slab);
   void *block = NULL;
   if (slab) {
@@ -165,11 +166,11 @@ static void *allocate(size_t size, size_t alignment) {
   return block;
 }
 
-// A class keeps its last slab, so that one block that comes and goes calls no kernel.
+// A class keeps its last slab, so that allocating and freeing a single block makes no system call.
 static void release(void *block) {
   struct span *slab = span_of(block);
   if (!slab->block_size) {
-    give_run(slab);
+    release_range(slab);
     return;
   }
   struct size_class *class = class_of(slab->block_size);
@@ -180,7 +181,7 @@ static void release(void *block) {
   slab->freed = block;
   if (!--slab->used && class->slabs->next) {
     delist(slab);
-    give_run(slab);
+    release_range(slab);
   }
   pthread_mutex_unlock(&class->lock);
 }
@@ -188,7 +189,7 @@ static void release(void *block) {
 static void for_each_lock(int (*act)(pthread_mutex_t *lock)) {
   for (struct size_class *class = classes; class < classes + CLASS_COUNT; class++)
     act(&class->lock);
-  act(&runs_lock);
+  act(&ranges_lock);
 }
 
 static void before_fork(void) { for_each_lock(pthread_mutex_lock); }

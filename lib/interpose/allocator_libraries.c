@@ -34,7 +34,7 @@ static struct mp_loaded_object find_front(void) {
   return mp_loaded_object_at(module ? module->l_ld : NULL);
 }
 
-// One that there is no room for is noticed when it maps memory.
+// A library that does not fit in the list is noticed later, when it maps memory.
 static void add(struct mp_loaded_object library) {
   struct mp_allocator_libraries *found = &mp_allocator_libraries;
   if (library.map && library.map != mp_loaded_libc().map && found->count < MP_COUNT(found->all) &&

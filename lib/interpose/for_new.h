@@ -1,7 +1,8 @@
-// What operator new and operator delete need from either runtime.
+// The functions that operator new and operator delete call. The linked and the preload runtime each
+// define them.
 //
-// The C++ archive is linked apart from the rest, so these names are reserved ones and stay global,
-// though hidden.
+// The C++ archive is linked separately from the runtime, so these names are reserved ones and stay
+// global, though hidden.
 #pragma once
 
 #include "base/compiler.h"

@@ -1,6 +1,6 @@
-// operator new and operator delete for the shared runtimes, which C programs load too and which
-// therefore cannot need the C++ library. What only C++ can do, throwing and catching, is left to
-// that library's own operators, found wherever and however it was loaded.
+// operator new and operator delete for the shared runtimes. C programs load those too, so they
+// cannot depend on the C++ library. Throwing and catching are left to that library's own operators,
+// which are looked up when needed.
 //
 // As in operator_new.cc, derived forms call the base forms by name.
 
@@ -18,7 +18,8 @@
 typedef void *any_new(size_t size, size_t second, size_t third);
 typedef void any_delete(void *block, size_t second, size_t third);
 
-// The C++ library's operators and an allocator's come down to malloc, so ours can take their place.
+// Whether a library replaces the operator with one that we must keep. The C++ library's operators
+// and an allocator's are equivalent to malloc, so ours can take their place.
 static bool is_replaced_by_library(const char *symbol) {
   const struct link_map *library = mp_loaded_object_at(mp_next_symbol(symbol)).map;
   return library && !mp_symbol_entry_in(library, "malloc") &&
@@ -26,14 +27,14 @@ static bool is_replaced_by_library(const char *symbol) {
 }
 
 // Set at start-up, from the libraries that the program was linked with.
-static enum { UNDECIDED, STANDING_IN, PASSING_ON } role;
+static enum { UNDECIDED, REPLACING, FORWARDING } role;
 
 __attribute__((constructor)) MP_COLD static void decide_role(void) {
   if (role == UNDECIDED)
     role = mp_program_defines("malloc") || is_replaced_by_library("_Znwm") ||
                    is_replaced_by_library("_Znam") || is_replaced_by_library("_Znwm" ALIGNED)
-               ? PASSING_ON
-               : STANDING_IN;
+               ? FORWARDING
+               : REPLACING;
 }
 
 // Not cached: this is the failure path, and the library may be unloaded.
@@ -54,10 +55,10 @@ MP_UNRECORDED MP_NOINLINE static void *leave_to_library(const char *symbol, size
   MP_UNRECORDED MP_NOINLINE static result pass_on_##function(parameter first, size_t second,       \
                                                              size_t third) {                       \
     decide_role();                                                                                 \
-    return (role == PASSING_ON ? MP_NEXT_AS(kind *, symbol) : function)(first, second, third);     \
+    return (role == FORWARDING ? MP_NEXT_AS(kind *, symbol) : function)(first, second, third);     \
   }                                                                                                \
   result function(parameter first, size_t second, size_t third) {                                  \
-    return MP_LIKELY(role == STANDING_IN) ? (action) : pass_on_##function(first, second, third);   \
+    return MP_LIKELY(role == REPLACING) ? (action) : pass_on_##function(first, second, third);     \
   }
 #define NEW(function, symbol, action)                                                              \
   DEFINE_OPERATOR(any_new, void *, size_t, size, function, symbol, action)

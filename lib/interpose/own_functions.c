@@ -28,7 +28,7 @@ static const struct link_map *library_for(enum mp_allocator_function function, c
     const void *next = mp_allocator_libraries.count ? mp_next_symbol(name) : NULL;
     return mp_is_in_allocator_library((uintptr_t)next) ? mp_loaded_object_at(next).map : NULL;
   }
-  // A malloc in front of ours may pass its calls on by any of the standard names.
+  // If the program's malloc precedes ours, it may forward its calls through any standard name.
   if (mp_malloc_is_foreign)
     return NULL;
   // The preload runtime calls malloc_usable_size for itself, and sends lookups of glibc's usual
@@ -41,7 +41,7 @@ static const struct link_map *library_for(enum mp_allocator_function function, c
   return front;
 }
 
-// Rows that are not wanted stay untouched, and so take no memory.
+// Unused elements of `rebindings` stay untouched, and so take no memory.
 MP_COLD static void prepare(enum mp_allocator_function function, const char *name,
                             void *replacement) {
   const struct link_map *library = library_for(function, name);

@@ -47,8 +47,8 @@ static bool is_harmless_in_libc(const char *name) {
   return !is_among(name, allocating, MP_COUNT(allocating)) && mp_libc_symbol(name);
 }
 
-// A second allocator's malloc can be reached only by a lookup that passes ours by, unless the first
-// is a wrapper that passes its calls on.
+// A second allocator's malloc can be reached only by a lookup that bypasses ours, unless the first
+// allocator is a wrapper that forwards its calls.
 static bool is_second_malloc(const struct link_map *library, const char *name) {
   static const char *const names[] = {"malloc",   "calloc",        "realloc",
                                       "memalign", "aligned_alloc", "posix_memalign"};
@@ -113,8 +113,8 @@ static void observe_unknown_functions(void) {
   EACH(__libc_calloc)                                                                              \
   EACH(__libc_realloc) EACH(__libc_memalign) EACH(__libc_valloc) EACH(__libc_pvalloc)
 
-// A malloc behind ours may pass its calls on to libc's, and by a tail call we seem to be the
-// caller. A call that is not sampled has no frame of ours.
+// The next malloc may forward to libc's, and after a tail call our code appears as the caller. When
+// sampling, not even our frame remains, so the caller cannot be judged.
 static void check_caller_of_libc(const void *caller) {
   if (mp_is_unrecorded_code((uintptr_t)caller) || mp_is_in_allocator_library((uintptr_t)caller) ||
       mp_options.sample_interval)
@@ -161,8 +161,8 @@ static bool is_suspected(uintptr_t address) {
   return false;
 }
 
-// An operator new that gets its blocks from elsewhere is seen there. libc and the runtime seem to
-// be the caller where a function that they call ends in mmap().
+// An operator new that calls a known allocator function is recorded in that function. libc and the
+// runtime appear as the caller when a function that they call ends in a tail call to mmap().
 static bool exports_allocator(const struct link_map *library) {
   return (mp_has_allocator_signature(library) || mp_symbol_entry_in(library, "malloc") ||
           (mp_symbol_entry_in(library, "_Znwm") &&
@@ -184,7 +184,7 @@ void mp_unseen_allocators_start(const struct mp_detour_plan *from_tool) {
     mp_note_missed_calls();
   if (mp_allocator_libraries.count)
     observe_unknown_functions();
-  // A malloc in front of ours is either followed as a whole or already known to be missed.
+  // A malloc that precedes ours is either recorded by detours or already known to be missed.
   if (mp_allocator_libraries.front.map != mp_loaded_libc().map && !mp_malloc_is_foreign)
     observe_libc(mp_loaded_libc().map);
 }

@@ -1,19 +1,19 @@
-// Notices the ways in which a program can get blocks that the runtime does not see, and marks the
-// profile so that no gate passes on it:
+// Detects that a program may get blocks which the runtime does not see, and marks the profile so
+// that no check passes on it. The cases are:
 //
-// - It refers to, or looks up, a function of an allocator library that we know nothing of.
-// - It gets at the malloc of glibc or of a second allocator, while another allocator serves ours.
+// - The program refers to, or looks up, an allocator library's function that we do not know.
+// - It reaches the malloc of glibc or of a second allocator, while another allocator serves ours.
 // - It loads a library by dlmopen(), which brings its own copy of libc.
-// - An allocator that we do not follow, such as one from dlopen(), takes memory from the kernel.
+// - An allocator that we do not record, such as one from dlopen(), maps memory.
 //
 // Invariant: none of this changes what a call does.
 #pragma once
 
 #include "protocol/detour_plan.h"
 
-// At start-up, after mp_own_functions_start(). Does nothing after the first time. The plan must
-// stay.
+// Call after mp_own_functions_start(). Later calls do nothing. The plan must stay valid.
 void mp_unseen_allocators_start(const struct mp_detour_plan *from_tool);
 
-// The code at `caller`, which is of no allocator that we follow, has mapped anonymous memory.
+// Call when the code at `caller`, outside any allocator that we record, has mapped anonymous
+// memory.
 void mp_unseen_allocators_check_mapper(uintptr_t caller);

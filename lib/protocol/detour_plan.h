@@ -1,12 +1,13 @@
-// How the calls to an allocator that cannot be interposed are diverted: the tool makes this plan
-// from the program's files, and the runtime follows it.
+// A detour plan says how to intercept an allocator that cannot be interposed, because it is built
+// into the program or because the tool attaches to a running process. The tool makes the plan from
+// the program's files, and the runtime carries it out.
 //
-// A function's first instructions become a jump to its slot. The slot passes the call to a hook,
-// with the address of a trampoline as the sixth argument. That has the instructions which the jump
-// took the place of, and leads back into the function.
+// A function's first instructions are overwritten with a jump to its slot. The slot's stub calls
+// our hook, passing the address of a trampoline as the sixth argument. The trampoline runs the
+// overwritten instructions and jumps back into the function, so the hook can call the original.
 //
-// Invariant: slots are never unmapped, since a thread may be in one long after the jump has gone.
-//            The same files at the same addresses give the same slots.
+// Invariant: slots are never unmapped, since a thread may still be in one long after the jump has
+//            been removed. The same files at the same addresses always give the same slots.
 #pragma once
 
 #include "base/compiler.h"
@@ -25,19 +26,22 @@ enum {
 
 struct mp_slot {
   uint8_t stub[24], trampoline[64];
-  uint64_t hook, target; // The runtime fills these in. The stub jumps to the second.
-  uint64_t entry;        // Of the jump: the function's, or just after what must stay there.
+  uint64_t hook, target; // Filled in by the runtime. The stub jumps to `target`.
+  // Where the jump goes: at the function's start, or just after code that must stay.
+  uint64_t entry;
+  // An mp_allocator_function.
   uint16_t function;
-  // Callers that were compiled with the function may count on registers that it does not touch.
+  // Set if callers that were compiled with the function may rely on registers that it does not
+  // touch.
   bool keeps_registers;
   uint8_t jump[MP_JUMP_SIZE];
 } __attribute__((aligned(MP_CACHE_LINE)));
 
-// The slots of one module, within a jump of it.
+// A mapping for the slots of one module, within a jump's reach of that module.
 struct mp_area {
   uint64_t start;
   uint32_t count;
-  bool is_mapped; // By an earlier attachment.
+  bool is_mapped; // An earlier attachment has mapped it already.
 };
 
 struct mp_detour_plan {
@@ -45,12 +49,13 @@ struct mp_detour_plan {
   uint64_t sample_interval, depth_limit; // Only for attaching.
   bool is_built_in;
   bool is_incomplete;
-  // Functions of the allocator, or 0. The last is given only if jemalloc's own hooks are needed.
+  // Addresses of the allocator's functions, or 0: nallocx() or its like, mi_heap_visit_blocks() and
+  // mallctl(). `control` is set only if jemalloc's own hooks are needed.
   uint64_t class_size, visit_blocks, control;
   uint32_t area_count, code_count, suspect_count;
-  // Modules that seem to have an allocator which is not diverted. It is in use if they map memory.
+  // Modules that seem to contain an allocator without detours. If one maps memory, it is in use.
   struct mp_range suspects[MP_SUSPECT_CAPACITY];
   struct mp_area areas[MP_AREA_CAPACITY];
-  struct mp_range code[MP_CODE_CAPACITY]; // Of an allocator that is built in.
+  struct mp_range code[MP_CODE_CAPACITY]; // The code of a built-in allocator.
   struct mp_slot slots[MP_SLOT_CAPACITY]; // In the order of the areas, and then one of zeros.
 };

@@ -9,8 +9,8 @@
 enum { WORD = sizeof(uint64_t) };
 
 static struct mp_own_extent *newest; // Linked with a releasing exchange, and read with acquire.
-static struct mp_word_map mappers;   // By the key of a row, or by a hash of frames and name.
-static struct mp_heap_size bequest;
+static struct mp_word_map mappers;   // By a stack entry's key, or by a hash of frames and name.
+static struct mp_heap_size heap_at_fork;
 
 struct mp_own_extent *mp_extents_newest(void) { return MP_ACQUIRE(newest); }
 
@@ -37,7 +37,8 @@ static size_t mapper_size(size_t depth) {
   return sizeof(struct mp_own_mapper) + (depth + 1) * WORD;
 }
 
-// The stack gets a row as if it had called malloc. With no block, that stays out of the profile.
+// The stack gets an entry as if it had called malloc. An entry without blocks is left out of the
+// profile.
 struct mp_own_mapper *mp_mapper_for(struct mp_thread *self, struct mp_caller caller) {
   const uint64_t key =
       mp_recorder_describe(self, caller, 0, MP_UNWEIGHTED, MEMPROF_MAKER_UNKNOWN).key;
@@ -63,35 +64,33 @@ struct mp_own_mapper *mp_mapper_named(struct mp_thread *self, const struct mp_ow
   uint64_t key = mapper->flags;
   for (size_t index = 0; index < mapper->depth; index++)
     key = mp_hash_word(key, mapper->frames[index]);
-  for (size_t index = 0; index < MP_THREAD_NAME_SIZE; index++)
-    key = mp_hash_word(key, (uint8_t)mapper->thread_name[index]);
-  for (const char *at = name; *at; at++)
-    key = mp_hash_word(key, (uint8_t)*at);
-  key |= ~(UINT64_MAX >> 1); // No row has such a key.
+  key = mp_hash_bytes(key, mapper->thread_name, MP_THREAD_NAME_SIZE);
+  key = mp_hash_bytes(key, name, mp_text_length(name));
+  key |= ~(UINT64_MAX >> 1); // No stack entry has such a key.
   struct mp_own_mapper *named = find_mapper(key);
   if (named || !(named = mp_arena_take(&self->arena, mapper_size(mapper->depth), WORD)))
     return named;
   mp_move(named, mapper, mapper_size(mapper->depth));
-  named->entry = (struct mp_entry){0, 0};
+  named->position = (struct mp_ledger_position){0, 0};
   mp_text_pad(named->name, sizeof named->name, name);
   return keep_mapper(self, key, named);
 }
 
-static mp_ref place_in(const struct mp_ledger *ledger, struct mp_entry entry) {
-  return entry.first_key == ledger->first_key ? entry.ref : 0;
+static mp_ref ref_in(const struct mp_ledger *ledger, struct mp_ledger_position position) {
+  return position.first_key == ledger->first_key ? position.ref : 0;
 }
 
 static mp_ref publish_mapper(struct mp_entry_maker *maker, struct mp_own_mapper *own) {
   struct mp_ledger *ledger = maker->ledger;
-  mp_ref ref = place_in(ledger, own->entry);
+  mp_ref ref = ref_in(ledger, own->position);
   if (ref)
     return ref;
   struct mp_entry_maker named = *maker;
   named.thread_name = mp_ledger_name_thread(ledger, own->thread_name);
   const struct mp_trace trace = mp_trace_of(own->frames, own->depth, own->flags);
   const mp_ref entry = mp_stack_entry_for(&named, &trace, mp_recorder_settings.stack_limit);
-  maker->stock = named.stock;
-  if (!entry || !(ref = mp_ledger_take(ledger, &maker->stock, sizeof(struct mp_mapper), WORD)))
+  maker->buffer = named.buffer;
+  if (!entry || !(ref = mp_ledger_take(ledger, &maker->buffer, sizeof(struct mp_mapper), WORD)))
     return 0;
   struct mp_mapper *mapper = mp_ledger_at(&ledger->view, ref);
   mapper->entry = entry;
@@ -99,22 +98,22 @@ static mp_ref publish_mapper(struct mp_entry_maker *maker, struct mp_own_mapper 
   mp_move(mapper->name, own->name, sizeof mapper->name);
   MP_FETCH_ADD(ledger->workspace, MP_RESIDENT_STACK_WORKSPACE);
   mp_ledger_push(&ledger->view.header->resident.newest_mapper, &mapper->older, ref);
-  own->entry = (struct mp_entry){ledger->first_key, ref};
+  own->position = (struct mp_ledger_position){ledger->first_key, ref};
   return ref;
 }
 
 void mp_extent_publish(struct mp_entry_maker *maker, struct mp_own_extent *own) {
   struct mp_ledger *ledger = maker->ledger;
   struct mp_resident *resident = &ledger->view.header->resident;
-  const mp_ref known = place_in(ledger, own->entry);
+  const mp_ref known = ref_in(ledger, own->position);
   const mp_ref ref = known || !own->range.size
                          ? known
-                         : mp_ledger_take(ledger, &maker->stock, sizeof(struct mp_extent), WORD);
+                         : mp_ledger_take(ledger, &maker->buffer, sizeof(struct mp_extent), WORD);
   if (!ref)
     return;
   struct mp_extent *extent = mp_ledger_at(&ledger->view, ref);
   if (!known) {
-    own->entry = (struct mp_entry){ledger->first_key, ref};
+    own->position = (struct mp_ledger_position){ledger->first_key, ref};
     MP_FETCH_ADD(resident->extent_count, 1);
     mp_ledger_push(&resident->newest_extent, &extent->older, ref);
   }
@@ -125,14 +124,14 @@ void mp_extent_publish(struct mp_entry_maker *maker, struct mp_own_extent *own) 
   MP_RELEASE(extent->range.size, own->range.size);
 }
 
-void mp_extents_bequeath(const struct mp_ledger *ledger) {
-  bequest = mp_heap_size_with_inherited(&ledger->view, &(size_t){SIZE_MAX});
+void mp_extents_before_fork(const struct mp_ledger *ledger) {
+  heap_at_fork = mp_heap_size_with_inherited(&ledger->view, &(size_t){SIZE_MAX});
 }
 
 void mp_extents_inherit(struct mp_ledger *ledger) {
   struct mp_entry_maker maker = {.ledger = ledger};
-  ledger->view.header->resident.inherited_bytes = bequest.bytes;
-  ledger->view.header->resident.inherited_rounding = bequest.rounding;
+  ledger->view.header->resident.inherited_bytes = heap_at_fork.bytes;
+  ledger->view.header->resident.inherited_rounding = heap_at_fork.rounding;
   for (struct mp_own_extent *extent = mp_extents_newest(); extent; extent = extent->older)
     if (extent->range.size)
       mp_extent_publish(&maker, extent);

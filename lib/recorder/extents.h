@@ -1,49 +1,56 @@
-// Tells the ledger which addresses are whose, for its pictures.
+// Writes extents to the ledger. An extent is an address range with a known use, such as a mapping
+// or a large block, so that an RSS sample can attribute its resident pages. A mapper is a stack
+// that has mapped memory.
 //
-// A forked child has its parent's memory, and not its ledger. So each extent and each stack that
-// has mapped memory is also kept here, and the child enters them again.
+// A forked child inherits its parent's memory but not its ledger. So this module keeps a private
+// copy of each extent and mapper (the mp_own_ types), from which the child fills its own ledger.
 //
-// Invariant: nothing here is ever given back.
-// Ownership: an extent belongs to whoever holds its addresses.
-// Ordering:  an extent's size is cleared first and stored last, with release, for a picture.
-// Context:   inside the recorder (see thread.h), with no lock.
+// Invariant: the private copies are never freed.
+// Ownership: an extent belongs to the thread that is allocating or releasing its addresses.
+// Ordering:  in the ledger, an extent's size is cleared first and stored last, with release, for
+//            RSS samples.
+// Context:   between mp_thread_enter() and mp_thread_leave(), with no lock.
 #pragma once
 
 #include "recorder/thread.h"
 
-// Where something is in one ledger.
-struct mp_entry {
+// Where a private copy has been published. It is valid only in the ledger with this `first_key`.
+struct mp_ledger_position {
   uint64_t first_key;
   mp_ref ref;
 };
 
 struct mp_own_mapper {
-  struct mp_entry entry;
+  struct mp_ledger_position position;
   char thread_name[MP_THREAD_NAME_SIZE], name[sizeof((struct mp_mapper *)0)->name];
   uint32_t depth, flags;
-  uint64_t frames[]; // With a spare place.
+  uint64_t frames[]; // With a spare element, for mp_trace_of().
 };
 
 struct mp_own_extent {
   struct mp_range range; // Empty if it is unused.
   enum memprof_resident_part part;
   struct mp_own_mapper *mapper; // May be NULL.
-  struct mp_entry entry;
+  struct mp_ledger_position position;
   struct mp_own_extent *older;
 };
 
-// `size` is that of a structure that begins with one. All three return NULL when out of memory.
+// Makes an extent at the start of a structure of `size` bytes. Returns NULL when out of memory.
 struct mp_own_extent *mp_extent_make(struct mp_thread *self, size_t size);
+// The mapper for the caller's stack. Returns NULL when out of memory.
 struct mp_own_mapper *mp_mapper_for(struct mp_thread *self, struct mp_caller caller);
+// The mapper with the same stack, for mappings that the program gave this name. Returns NULL when
+// out of memory.
 struct mp_own_mapper *mp_mapper_named(struct mp_thread *self, const struct mp_own_mapper *mapper,
                                       const char *name);
 
-// Call after any change.
+// Copies the extent to the ledger. Call after any change.
 void mp_extent_publish(struct mp_entry_maker *maker, struct mp_own_extent *extent);
 
-// The others follow through `older`.
+// The head of the list of all extents, which is linked through `older`.
 struct mp_own_extent *mp_extents_newest(void);
 
-// Before a fork, and in the child.
-void mp_extents_bequeath(const struct mp_ledger *ledger);
+// Notes the heap's size, which the child will inherit.
+void mp_extents_before_fork(const struct mp_ledger *ledger);
+// In a forked child, publishes all extents in its new ledger.
 void mp_extents_inherit(struct mp_ledger *ledger);

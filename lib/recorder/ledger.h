@@ -1,47 +1,52 @@
-// This process's ledger, as its writer has it: memory, and the lists that anyone may add to.
+// The writer's side of this process's ledger: allocating memory in it, and adding to its shared
+// lists. The ledger holds all recorded figures; ledger/layout.h describes it.
 //
 // A forked child does not inherit the ledger's memory, and opens one of its own.
 //
-// Invariant: what it hands out is zeroed, and is never moved or given back.
-// Ordering:  a granule is stored in the view, with release, before anything in it is handed out.
-// Context:   runs inside malloc, with no lock. Growing takes only memory calls.
+// Invariant: allocated ledger memory is zeroed, and is never moved or freed.
+// Ordering:  the ledger is mapped in granules. A granule's address is stored in the view, with
+//            release, before anything in it is allocated.
+// Context:   runs inside malloc, with no lock. Growing makes only memory-mapping system calls.
 #pragma once
 
 #include "ledger/layout.h"
 
 enum {
+  // Stack entries, chunks and frames are found in hash tries, with 2^bits roots each.
   MP_ENTRY_ROOT_BITS = 17,
   MP_CHUNK_ROOT_BITS = 16,
   MP_FRAME_ROOT_BITS = 14,
-  MP_NOMINEES = 256
+  MP_TIMELINE_CANDIDATES = 256
 };
 
-// What one thread has taken and not yet used. All zeros is empty.
-struct mp_ledger_stock {
+// A thread's allocation buffer: ledger bytes that it has reserved but not used. All zeros is empty.
+struct mp_ledger_buffer {
   size_t next, end;
 };
 
-// What the writer of a book's timeline keeps. All zeros is ready.
+// The writer's state for one heap's timeline; see timeline.h. All zeros is ready.
 struct mp_timeline {
   uint32_t is_busy, extras_taken;
   uint64_t due, last_size;
-  mp_ref next_entry, largest[MEMPROF_MOMENT_STACKS], nominees[MP_NOMINEES];
+  mp_ref next_entry, largest[MEMPROF_MOMENT_STACKS], candidates[MP_TIMELINE_CANDIDATES];
 };
 
 struct mp_ledger {
-  // A block's record names its row by a key: this plus the row's reference. Keys from before a
-  // fork are lower, and their blocks are not counted.
+  // A block's record names its stack entry by a key, which is this value plus the entry's mp_ref.
+  // Blocks from before a fork have lower keys, and are not counted.
   uint64_t first_key;
   bool is_shared, has_recorded, has_last_live_scan;
+  // Bytes.
   size_t used;
-  size_t workspace; // What a snapshot needs, besides that for rows.
+  size_t workspace; // The bytes that a snapshot needs, besides those for stack entries.
   const struct mp_module *last_listed;
-  mp_ref last_resort;                // The row for blocks whose own there is no room for.
-  struct mp_ledger_stock last_stock; // Set aside for that.
-  bool is_last_stock_taken;
-  bool is_name_whole[MP_THREAD_NAME_CAPACITY]; // Set with release, and read with acquire.
-  uint64_t idle_allocated_at;                  // The latest allocation by a state that is now idle.
-  struct mp_ledger_stock live_scan_stock;
+  mp_ref last_resort; // The stack entry for blocks whose own entry does not fit.
+  struct mp_ledger_buffer last_resort_buffer; // Set aside for `last_resort`.
+  bool is_last_resort_claimed;
+  bool is_name_complete[MP_THREAD_NAME_CAPACITY]; // Set with release, and read with acquire.
+  // The time of the latest allocation by a thread state that is now idle.
+  uint64_t idle_allocated_at;
+  struct mp_ledger_buffer live_scan_buffer;
   uint32_t thread_totals_count;
   struct mp_timeline timeline;
   struct mp_ledger_view view;
@@ -50,35 +55,39 @@ struct mp_ledger {
   mp_ref entry_roots[1 << MP_ENTRY_ROOT_BITS];
 };
 
-// `shared` is the first granule of a file of MP_LEDGER_CAPACITY, or NULL for private memory.
-// `parent` may be NULL. Returns NULL when out of memory.
+// `shared` is the first granule of a file of MP_LEDGER_CAPACITY bytes, or NULL to use private
+// memory. `parent` is the ledger from before a fork, or NULL. Returns NULL when out of memory.
 struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
                                  enum mp_counting counting);
 
-// In a forked child, gives an operation that the fork interrupted zeros in place of the parent's.
-void mp_ledger_give_stand_in(struct mp_ledger *ledger);
+// In a forked child, maps zeros where the parent's ledger was. An operation that the fork
+// interrupted can then finish harmlessly.
+void mp_ledger_map_placeholder(struct mp_ledger *ledger);
 
-// Whether a child can tell that it is one. If not, it must inherit the ledger.
+// Whether a child can detect that it was forked, by MADV_WIPEONFORK. If not, it must inherit the
+// ledger's mappings.
 MP_SHARED bool mp_forks_are_noticed;
 
-// `size` is under a granule, and `alignment` from a word to a cache line. 0 when out of memory.
-mp_ref mp_ledger_take(struct mp_ledger *ledger, struct mp_ledger_stock *stock, size_t size,
+// Allocates `size` bytes, which is less than a granule. `alignment` is from a word to a cache line.
+// Returns 0 when out of memory.
+mp_ref mp_ledger_take(struct mp_ledger *ledger, struct mp_ledger_buffer *buffer, size_t size,
                       size_t alignment);
 
-// The row's annex, made if need be. NULL when out of memory.
-struct mp_extras *mp_extras_of(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
+// Returns the entry's extras, making them if need be, or NULL when out of memory.
+struct mp_extras *mp_extras_of(struct mp_ledger *ledger, struct mp_ledger_buffer *buffer,
                                struct mp_stack_entry *entry);
 
 // Lists the segments of the modules that have been registered since the last call.
-void mp_ledger_list_modules(struct mp_ledger *ledger, struct mp_ledger_stock *stock);
+void mp_ledger_list_modules(struct mp_ledger *ledger, struct mp_ledger_buffer *buffer);
 
-// The number for a name of up to MP_THREAD_NAME_SIZE bytes, padded with zeros.
+// Returns the number of a thread name, adding it if it is new. `name` is MP_THREAD_NAME_SIZE bytes,
+// padded with zeros.
 uint16_t mp_ledger_name_thread(struct mp_ledger *ledger, const char *name);
 
-// For what could not be recorded for lack of memory.
+// Counts `weight` blocks of `size` bytes that could not be recorded for lack of memory.
 void mp_ledger_note_loss(struct mp_ledger *ledger, uint64_t size, uint64_t weight);
 
-// Puts `ref` in front of the list, with `older` as its link.
+// Pushes `ref` on the lock-free list whose head is `newest`. `older` is the new item's link.
 static inline void mp_ledger_push(mp_ref *newest, mp_ref *older, mp_ref ref) {
   mp_ref expected = MP_ACQUIRE(*newest);
   do

@@ -12,9 +12,11 @@ struct live_scan {
   bool is_last, is_whole;
 };
 
-// Goes on from `*link`, and leaves that at the piece.
-static struct mp_histogram_piece *piece_for(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
-                                            mp_ref **link, uint32_t first) {
+// Finds or inserts the piece that begins at bucket `first`. The search starts at `*link`, and
+// advances it.
+static struct mp_histogram_piece *piece_for(struct mp_ledger *ledger,
+                                            struct mp_ledger_buffer *buffer, mp_ref **link,
+                                            uint32_t first) {
   for (mp_ref made = 0;;) {
     mp_ref ref = MP_ACQUIRE(**link);
     struct mp_histogram_piece *piece = mp_ledger_at(&ledger->view, ref);
@@ -24,7 +26,7 @@ static struct mp_histogram_piece *piece_for(struct mp_ledger *ledger, struct mp_
       *link = &piece->next;
       continue;
     }
-    if (!(made = made ?: mp_ledger_take(ledger, stock, sizeof *piece, sizeof(uint64_t))))
+    if (!(made = made ?: mp_ledger_take(ledger, buffer, sizeof *piece, sizeof(uint64_t))))
       return NULL;
     piece = mp_ledger_at(&ledger->view, made);
     piece->first = first;
@@ -34,7 +36,7 @@ static struct mp_histogram_piece *piece_for(struct mp_ledger *ledger, struct mp_
   }
 }
 
-static void add_buckets(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
+static void add_buckets(struct mp_ledger *ledger, struct mp_ledger_buffer *buffer,
                         struct mp_histogram *histogram, const struct mp_live_block *block) {
   const uint32_t size =
       (uint32_t)mp_min((block->size - 1) / MEMPROF_BUCKET_BYTES + 1, MP_BUCKET_LIMIT);
@@ -47,7 +49,7 @@ static void add_buckets(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
     if (!block->buckets[bucket])
       continue;
     const uint32_t first = bucket - bucket % MP_PIECE_BUCKETS;
-    if ((!piece || piece->first != first) && !(piece = piece_for(ledger, stock, &link, first)))
+    if ((!piece || piece->first != first) && !(piece = piece_for(ledger, buffer, &link, first)))
       return;
     if (mp_threads_recording() > 1)
       MP_FETCH_ADD(piece->counts[bucket - first], block->buckets[bucket]);
@@ -61,21 +63,21 @@ static struct mp_stack_entry *entry_of(const struct mp_ledger *ledger,
   return mp_ledger_at(&ledger->view, (mp_ref)(block->key - ledger->first_key));
 }
 
-void mp_histogram_add(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
+void mp_histogram_add(struct mp_ledger *ledger, struct mp_ledger_buffer *buffer,
                       const struct mp_live_block *block) {
-  struct mp_extras *extras = mp_extras_of(ledger, stock, entry_of(ledger, block));
+  struct mp_extras *extras = mp_extras_of(ledger, buffer, entry_of(ledger, block));
   if (extras)
-    add_buckets(ledger, stock, &extras->histogram, block);
+    add_buckets(ledger, buffer, &extras->histogram, block);
 }
 
-// The row's annex, with nothing in it from an earlier survey.
+// Returns the entry's extras, with the results of any earlier scan cleared.
 static struct mp_extras *prepare(struct mp_ledger *ledger, struct mp_stack_entry *entry) {
   const struct mp_ledger_view *view = &ledger->view;
-  struct mp_extras *extras = mp_extras_of(ledger, &ledger->live_scan_stock, entry);
+  struct mp_extras *extras = mp_extras_of(ledger, &ledger->live_scan_buffer, entry);
   if (!extras || extras->live_scan_number == view->header->live_scan_number)
     return extras;
   extras->live_scan = extras->live_scan
-                          ?: mp_ledger_take(ledger, &ledger->live_scan_stock,
+                          ?: mp_ledger_take(ledger, &ledger->live_scan_buffer,
                                             MP_WITH_TALLY(struct mp_shard, view), sizeof(uint64_t));
   if (!extras->live_scan)
     return NULL;
@@ -114,9 +116,9 @@ static void add_block(void *context, const struct mp_live_block *block) {
   if (block->buckets)
     tally->saturated_blocks += block->is_saturated;
   if (block->buckets && extras)
-    add_buckets(ledger, &ledger->live_scan_stock, &extras->live_scan_histogram, block);
+    add_buckets(ledger, &ledger->live_scan_buffer, &extras->live_scan_histogram, block);
   else if (block->buckets)
-    mp_histogram_add(ledger, &ledger->live_scan_stock, block);
+    mp_histogram_add(ledger, &ledger->live_scan_buffer, block);
 }
 
 void mp_live_scan_run(struct mp_ledger *ledger, const struct mp_store *store, bool is_last) {
@@ -126,7 +128,7 @@ void mp_live_scan_run(struct mp_ledger *ledger, const struct mp_store *store, bo
   struct live_scan live_scan = {ledger, mp_clock_read(), mp_current_cpu(), is_last, true};
   MP_STORE(header->has_live_scan, false);
   header->live_scan_number++;
-  if (MP_LOAD(ledger->has_recorded)) // A forked child often has not, but has its parent's blocks.
+  if (MP_LOAD(ledger->has_recorded)) // A forked child often has only its parent's blocks.
     store->for_each_live(add_block, &live_scan);
   mp_pools_for_each_live(add_block, &live_scan);
   ledger->has_last_live_scan = is_last;

@@ -1,19 +1,21 @@
-// Adds to the ledger what only the blocks themselves know: histograms, and the lives of live
-// blocks.
+// The live-block scan, and access histograms. A block's lifetime and accesses normally reach the
+// ledger when it is freed. Before a dump, this scan adds those of the blocks that are still live.
 //
-// Ordering: any thread adds to a row's histogram, atomically. A piece is linked with a releasing
-//           exchange, and never taken out.
+// Ordering:  any thread may add to a stack entry's histogram, atomically. A piece of a histogram is
+//            linked with a releasing exchange, and never removed.
 // Context:  safe in a signal handler.
 #pragma once
 
 #include "blocks/store.h"
 #include "recorder/ledger.h"
 
-// For a block that has buckets and is being freed.
-void mp_histogram_add(struct mp_ledger *ledger, struct mp_ledger_stock *stock,
+// Adds the buckets of a block that is being freed to its stack's histogram.
+void mp_histogram_add(struct mp_ledger *ledger, struct mp_ledger_buffer *buffer,
                       const struct mp_live_block *block);
 
-// Counts the live blocks as freed just now. Other threads are paused (see thread.h). The last
-// survey adds to the tallies and needs no memory; any other is kept apart until it is withdrawn.
+// Counts the lifetimes and accesses of live blocks as if they were freed now. Other threads must be
+// paused (see thread.h). The last scan of a process adds to the tallies directly, and needs no
+// memory. An earlier scan stores its results separately, because the blocks will be counted again.
 void mp_live_scan_run(struct mp_ledger *ledger, const struct mp_store *store, bool is_last);
+// Marks the results of the latest scan as outdated, unless that was the last scan.
 void mp_live_scan_withdraw(struct mp_ledger *ledger);

@@ -3,8 +3,8 @@
 #include "base/lock.h"
 #include "os/mapping.h"
 
-// They form a treap: a search tree by start, in which a hash of the node's own address is never
-// above its parent's.
+// The nodes form a treap: a binary search tree by start address, and a heap by a hash of the node's
+// own address.
 struct node {
   struct mp_own_extent extent;
   struct node *children[2];
@@ -13,7 +13,7 @@ struct node {
 };
 
 static struct mp_lock lock;
-static struct node *root, *spares; // Those are linked through their first child.
+static struct node *root, *spares; // Spare nodes are linked through their first child.
 static bool has_kept_any;
 static MP_THREAD_LOCAL bool is_inside;
 
@@ -51,7 +51,7 @@ static void unlink_node(struct node *node) {
   *link = sides[0] ?: sides[1];
 }
 
-// The first that overlaps the range, or NULL.
+// The lowest node that overlaps the range, or NULL.
 static struct node *first_in(struct mp_range range) {
   struct node *found = NULL;
   for (struct node *node = root; node;) {
@@ -84,7 +84,8 @@ static void split(struct mp_thread *self, struct node *node, uintptr_t address) 
   add_like(self, node, (struct mp_range){address, end - address});
 }
 
-// Returns the first in the range, cut so that it lies wholly inside, and moves the range past it.
+// Returns the lowest node in the range, split so that it lies wholly inside, and advances the range
+// past it.
 static struct node *take_next(struct mp_thread *self, struct mp_range *range) {
   const uintptr_t end = mp_range_end(*range);
   struct node *node = first_in(*range);

@@ -1,15 +1,17 @@
-// The extents of mappings, by address. Ranges are rounded up to whole pages.
+// Tracks the program's memory mappings as extents (see extents.h), in a search tree by address.
+// Ranges are rounded up to whole pages.
 //
-// Invariant: they never overlap. A mapping is added after the kernel has made it, and removed
-//            before the kernel takes it away, so no two threads hold the same address.
-// Ordering:  one lock guards them. A signal handler that interrupts its holder records nothing, and
-//            a forked child builds the tree again if it was held.
-// Context:   outside the recorder. Each takes logarithmic time for each extent that it changes.
+// Invariant: the extents never overlap. A mapping is added after the kernel has made it, and
+//            removed before the kernel unmaps it, so no two threads work on the same address.
+// Ordering:  one lock guards the tree. A signal handler that interrupts the lock's holder records
+//            nothing. A forked child rebuilds the tree if the lock was held.
+// Context:   each function calls mp_thread_enter() itself, and takes logarithmic time for each
+//            extent that it changes.
 #pragma once
 
 #include "recorder/extents.h"
 
-// It replaces whatever was there. `caller` is NULL unless the part is that of mappings.
+// Replaces any extents in the range. `caller` is NULL unless `part` is MEMPROF_IN_MAPPINGS.
 void mp_mapping_add(struct mp_range range, enum memprof_resident_part part,
                     const struct mp_caller *caller);
 
@@ -19,18 +21,19 @@ struct mp_mapping {
   struct mp_own_mapper *mapper;
 };
 
-// All of the one at `address`, as far as its pieces follow each other.
+// The mapping from `address` to its end, including adjacent extents that were split from it.
 struct mp_mapping mp_mapping_at(uintptr_t address);
 
-// The same as adding, with the owner of an earlier one.
+// As mp_mapping_add(), with the part and mapper from mp_mapping_at().
 void mp_mapping_restore(struct mp_mapping mapping);
 
 void mp_mappings_remove(struct mp_range range);
 
-// `name` is the program's, and may be NULL or unreadable.
+// `name` is a pointer from the program, and may be NULL or unreadable.
 void mp_mappings_name(struct mp_range range, const char *name);
 
+// Notes that forked children do not inherit the range, or that they do again.
 void mp_mappings_keep_from_children(struct mp_range range, bool is_kept);
 
-// Before mp_extents_inherit().
+// Call in a forked child, before mp_extents_inherit().
 void mp_mappings_after_fork(void);

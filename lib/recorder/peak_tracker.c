@@ -6,7 +6,7 @@
 #define MARGIN_FOR_EACH_THREAD (32 * MP_KIB)
 enum { MARGIN_DIVISOR = 32 };
 
-// By how much a new peak must beat the old. Without that, threads would keep counting.
+// By how much a new peak must exceed the old. Without a margin, threads would recount constantly.
 static int64_t margin_above(int64_t size, size_t threads) {
   return threads > 1 && size > 0
              ? (int64_t)mp_min((size_t)size / MARGIN_DIVISOR, threads * MARGIN_FOR_EACH_THREAD)
@@ -18,7 +18,8 @@ static void set_reserved(struct mp_thread *self, int64_t reserved) {
                reserved - MP_EXCHANGE(self->totals->reserved, reserved));
 }
 
-// All threads together get half of the room below the threshold, or of the margin.
+// The extra bytes to reserve. All threads together get half of the room below the threshold, or
+// half of the margin if that is more.
 static int64_t grant(const struct mp_peak_tracker *peak_tracker) {
   const size_t threads = mp_threads_recording();
   const int64_t reserved = MP_LOAD(peak_tracker->reserved),
@@ -72,7 +73,7 @@ void mp_peak_recount(struct mp_thread *self) {
   const struct mp_ledger_view *view = &self->maker.ledger->view;
   const size_t threads = mp_threads_recording();
   size_t steps = SIZE_MAX;
-  if (threads == 1) { // The other sheets are idle, and have nothing unused.
+  if (threads == 1) { // The other thread states are idle, and have no unused reservation.
     const struct mp_thread_totals *totals = self->totals;
     const int64_t size = MP_LOAD(peak_tracker->reserved) - MP_LOAD(totals->reserved) + totals->net;
     if (size > MP_LOAD(peak_tracker->peak))
@@ -87,7 +88,7 @@ void mp_peak_recount(struct mp_thread *self) {
   take_back_unused(self);
   struct mp_heap_size heap = mp_heap_size_now(view, &view->header->malloc, &steps);
   if (heap.bytes > MP_LOAD(peak_tracker->peak)) {
-    // A sum that was interrupted is of no moment at all. Two in a row are not.
+    // If we were preempted while adding, the sum mixes different moments. So take the lower of two.
     const struct mp_heap_size again = mp_heap_size_now(view, &view->header->malloc, &steps);
     raise_peak(peak_tracker, again.bytes < heap.bytes ? again : heap, threads);
   } else if (MP_LOAD(peak_tracker->threshold) == MP_LOAD(peak_tracker->peak)) {

@@ -1,31 +1,34 @@
-// The size of the heap and its peak.
+// Tracks the heap's size and its peak, without writing a shared word in each malloc or free.
 //
-// Each thread keeps its net bytes, and reserves somewhat more from a shared sum. So that sum is
-// never below the heap's size. A peak ends at a release, so that is where a thread compares the
-// sum with the peak. If it is above, the thread adds up everyone's net bytes and takes back what
-// they have reserved and not used.
+// Each thread counts its own net bytes, and reserves somewhat more than that in a shared sum. So
+// the sum is an upper bound on the heap's size. A peak can only end at a free, so each free
+// compares the sum with the peak. If the sum is higher, the thread recounts: it adds up all
+// threads' net bytes, and cancels their unused reservations.
 //
-// Invariant: with one thread the peak is exact. With more, the moment chosen is within 1/32 of the
-//            true peak, and within 32 KiB for each thread. `peak` only rises, so it also names the
-//            moment.
-// Ordering:  none between these words; a tally that sees a new peak late errs by one operation.
-//            A sheet's `reserved` is changed by exchange, and the sum by the same amount.
+// Invariant: with one thread the peak is exact. With more, the recorded peak is within 1/32 of the
+//            true peak, and within 32 KiB for each thread. `peak` only rises, so its value also
+//            identifies the moment.
+// Ordering:  none between these words. A tally that sees a new peak late is off by one operation. A
+//            thread's `reserved` is changed by an exchange, and the shared sum by the same amount.
 #pragma once
 
 #include "recorder/thread.h"
 
+// The most that a thread reserves beyond its net bytes.
 #define MP_LARGEST_GRANT ((int64_t)(64 * MP_KIB))
 
-// `key` is that of a block that has just been allocated, or 0.
+// Renews this thread's reservation. `key` is that of the block just allocated, or 0 after a free.
 void mp_peak_reserve(struct mp_thread *self, uint64_t key);
+// Computes the heap's size, and raises the peak if the size is higher.
 void mp_peak_recount(struct mp_thread *self);
 
-// When a state goes idle.
+// Cancels the unused reservation of a thread state that becomes idle.
 void mp_peak_unreserve(struct mp_thread *self);
 
-// It takes time in proportion to the number of threads.
+// Takes time in proportion to the number of threads.
 uint64_t mp_current_heap_size(const struct mp_ledger *ledger);
 
+// Adds a new block's bytes. `key` names its stack entry.
 MP_INLINE void mp_peak_note_allocation(struct mp_thread *self, uint64_t bytes, uint64_t key) {
   struct mp_thread_totals *totals = self->totals;
   const int64_t net = totals->net + (int64_t)bytes;

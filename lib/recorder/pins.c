@@ -4,10 +4,14 @@
 #include "base/word_map.h"
 #include "recorder/large_blocks.h"
 
+// Slack is the allocator's resident free memory. Less is not worth a search.
 #define LEAST_SLACK (4 * MP_MIB)
 // Outside the data segment, a wider gap is more likely someone else's memory.
 #define WIDEST_GAP MP_MIB
-#define SLAB_SIZE (8 * MP_KIB) // A usual one.
+#define SLAB_SIZE (8 * MP_KIB) // A typical size, for allocators other than glibc's.
+// A gap counts if it is LEAST_GAP_FACTOR times the block with its header. A search needs slack of a
+// tenth of the highest RSS, and a quarter more than last time. Its result is kept if the gaps
+// explain a quarter of the slack.
 enum { LEAST_GAP_FACTOR = 3, BLOCK_OVERHEAD = 16, SLACK_DIVISOR = 4, TOTAL_DIVISOR = 10 };
 
 extern void *__curbrk;

@@ -1,6 +1,6 @@
 #include "recorder/recorder.h"
 
-MP_THREAD_VARIABLE uint32_t mp_thread_excuse_storage;
+MP_THREAD_VARIABLE uint32_t mp_thread_leak_flag_storage;
 MP_THREAD_VARIABLE struct mp_range mp_thread_transit_storage;
 
 MP_COLD void mp_recorder_note_loss(uint64_t size, uint64_t weight) {
@@ -38,14 +38,15 @@ uint64_t mp_recorder_walk_to_entry(struct mp_thread *self, struct mp_caller call
     trace = mp_trace_with_flags(trace, (uint32_t)maker << MEMPROF_MAKER_SHIFT);
   if (MP_UNLIKELY(mp_recorder_settings.is_left_out))
     trace = without_inner_frames(trace);
-  const size_t stocked = self->maker.stock.end;
+  const size_t buffer_end = self->maker.buffer.end;
   const struct mp_module *listed = MP_LOAD(self->maker.ledger->last_listed);
   const mp_ref entry = mp_stack_entry_for(&self->maker, &trace, mp_recorder_settings.stack_limit);
   if (MP_UNLIKELY(listed != MP_LOAD(self->maker.ledger->last_listed)) &&
       mp_recorder_settings.on_new_module)
     for (size_t index = 0; index < trace.depth; index++)
       mp_recorder_settings.on_new_module(mp_frame_address(trace.frames[index]));
-  if (MP_UNLIKELY(!MP_LOAD(self->maker.ledger->has_recorded) || self->maker.stock.end != stocked)) {
+  if (MP_UNLIKELY(!MP_LOAD(self->maker.ledger->has_recorded) ||
+                  self->maker.buffer.end != buffer_end)) {
     MP_STORE(self->maker.ledger->has_recorded, true);
     self->due |= MP_DUE_TO_NEW_STACKS;
   }

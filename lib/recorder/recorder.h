@@ -1,25 +1,30 @@
-// The recorder's two operations, for a thread that has entered (see thread.h):
+// The recorder adds each allocation and free to the ledger. Between mp_thread_enter() and
+// mp_thread_leave() (see thread.h), a runtime does this:
 //
-//   allocation   mp_recorder_describe(), publish the record, mp_recorder_add()
-//   release      take the record out of the store, mp_recorder_remove()
+// - To allocate: call mp_recorder_describe(), put the record in the block store, and call
+//   mp_recorder_add().
+// - To free: take the record out of the block store, and call mp_recorder_remove().
 //
-// Invariant: in the common case neither writes a shared word, takes a lock or calls the kernel.
+// Invariant: in the common case, neither writes a shared word, takes a lock or calls the kernel.
 #pragma once
 
 #include "recorder/live_block_scan.h"
 #include "recorder/peak_tracker.h"
 
-// MP_EXCUSED while the program wants this thread's new blocks to be no leaks, and otherwise 0.
-MP_SHARED MP_THREAD_VARIABLE uint32_t mp_thread_excuse_storage;
-#define mp_thread_excuse MP_THIS_THREAD(mp_thread_excuse_storage)
+// MP_LEAK_IGNORED between the thread's calls to __lsan_disable() and __lsan_enable(), and otherwise
+// 0.
+MP_SHARED MP_THREAD_VARIABLE uint32_t mp_thread_leak_flag_storage;
+#define mp_thread_leak_flag MP_THIS_THREAD(mp_thread_leak_flag_storage)
 
-// While realloc has taken a block out of the store: where its contents are, or else this.
+// A block is in transit while realloc has taken it out of the store. The leak scan must still
+// follow its pointers, so this variable has the range of its contents, or MP_UNKNOWN_TRANSIT.
 MP_SHARED MP_THREAD_VARIABLE struct mp_range mp_thread_transit_storage;
 #define mp_thread_transit MP_THIS_THREAD(mp_thread_transit_storage)
 #define MP_UNKNOWN_TRANSIT ((struct mp_range){1, 0})
 #define MP_NO_TRANSIT ((struct mp_range){0, 0})
 
-// It is read when the thread is stopped at any instruction, so it is unknown in between.
+// The leak scan may stop the thread at any instruction, so the range reads as unknown while it
+// changes.
 MP_INLINE void mp_note_transit(struct mp_range contents) {
   MP_SIGNAL_FENCE();
   MP_STORE(mp_thread_transit.start, MP_UNKNOWN_TRANSIT.start);
@@ -28,26 +33,29 @@ MP_INLINE void mp_note_transit(struct mp_range contents) {
   MP_SIGNAL_FENCE();
 }
 
-// For a block that there was no memory to record.
+// Counts a block that could not be recorded for lack of memory.
 void mp_recorder_note_loss(uint64_t size, uint64_t weight);
 
+// The slow path of mp_recorder_describe(): walks the stack, and returns the key of its entry.
 uint64_t mp_recorder_walk_to_entry(struct mp_thread *self, struct mp_caller caller,
                                    const struct mp_dead_end *dead_end, enum memprof_maker maker);
 
+// Makes the record for a new block, which includes finding its stack entry.
 MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, struct mp_caller caller,
                                                     size_t size, struct mp_weights weights,
                                                     enum memprof_maker maker) {
   struct mp_dead_end dead_end;
-  uint64_t key = self->first_key; // No row has it, and it tells the block from inherited ones.
+  uint64_t key = self->first_key; // Names no entry, but differs from the keys of inherited blocks.
   if (weights.totals && MP_UNLIKELY(!(key = (uintptr_t)mp_remembered_search(
                                           &self->remembered, &self->walker, caller, &dead_end))))
     key = mp_recorder_walk_to_entry(self, caller, &dead_end, maker);
   return (struct mp_live_block){
-      key,       size, self->clock.now, mp_current_cpu() | mp_thread_excuse, weights, 0, NULL,
+      key,       size, self->clock.now, mp_current_cpu() | mp_thread_leak_flag, weights, 0, NULL,
       {0, 0, 0}, false};
 }
 
-// Another thread may free a block and get its address again.
+// Identifies a block, for recognising temporary ones. The address alone would not do, since another
+// thread may free the block and get the address again.
 MP_INLINE uintptr_t mp_block_mark(uintptr_t address, const struct mp_live_block *block) {
   return address ^ block->key << 40;
 }
@@ -76,6 +84,7 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
   mp_peak_note_allocation(self, block->size * block->weights.heap_size, block->key);
 }
 
+// The block's life if it is freed at time `now` on this CPU.
 MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, uint64_t now,
                                              uint32_t cpu) {
   // The allocating thread's clock may have been read more recently than this one's.
@@ -83,13 +92,14 @@ MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, 
                                 block->accesses,
                                 block->time,
                                 mp_max(now, block->time),
-                                (uint16_t)(block->cpu % MP_EXCUSED),
+                                (uint16_t)(block->cpu % MP_LEAK_IGNORED),
                                 (uint16_t)cpu};
 }
 
-// Returns false if the block is from before a fork.
+// Handles a freed block that has no tally. Returns false if the block is from before a fork.
 bool mp_recorder_miss_tally(struct mp_thread *self, uint64_t key, uint64_t bytes);
 
+// Records a free: takes the block off the live figures, and adds its lifetime and accesses.
 MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
                                   const struct mp_live_block *block, enum mp_counting counting) {
   const uint64_t weight = block->weights.totals;
@@ -110,6 +120,6 @@ MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
     mp_tally_add_split(tally, block->split.reads, block->split.writes, block->split.touched_bytes);
   if (MP_UNLIKELY(block->buckets)) {
     tally->saturated_blocks += block->is_saturated;
-    mp_histogram_add(self->maker.ledger, &self->maker.stock, block);
+    mp_histogram_add(self->maker.ledger, &self->maker.buffer, block);
   }
 }

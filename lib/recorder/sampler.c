@@ -1,8 +1,7 @@
 #include "recorder/sampler.h"
 
-// The preload runtime needs libc alone, so the two functions of libm that this takes are here.
-
-#define LEVEL_DENSITY 3.0
+// How many times as dense the points for the heap's size are as those for the totals.
+#define HEAP_SIZE_DENSITY 3.0
 #define LOG_OF_TWO 0.6931471805599453
 
 // Uniform in (0, 1], from a 64-bit counter scrambled by multiplication and shifts.
@@ -13,7 +12,7 @@ static double next_fraction(struct mp_sampler *sampler) {
   return (double)((bits >> 11) + 1) / (double)((uint64_t)1 << 53);
 }
 
-// -ln(fraction), by the series of the inverse hyperbolic tangent.
+// -ln(fraction), by the series of the inverse hyperbolic tangent. The runtime cannot link libm.
 static double negative_logarithm(double fraction) {
   double halvings = 0, sum = 0;
   while (fraction < 0.7) {
@@ -50,7 +49,7 @@ static uint64_t draw_distance(struct mp_sampler *sampler, double interval) {
 void mp_sampler_seed(struct mp_sampler *sampler, uint64_t seed, uint64_t interval) {
   *sampler = (struct mp_sampler){.random = seed * MP_HASH_MULTIPLIER * 2 + 1};
   sampler->to_totals_point = draw_distance(sampler, (double)interval);
-  sampler->to_level_point = draw_distance(sampler, (double)interval / LEVEL_DENSITY);
+  sampler->to_heap_size_point = draw_distance(sampler, (double)interval / HEAP_SIZE_DENSITY);
 }
 
 static uint64_t weigh_by(struct mp_sampler *sampler, uint64_t *to_point, size_t size,
@@ -69,9 +68,9 @@ struct mp_weights mp_sampler_weigh(struct mp_sampler *sampler, size_t size, uint
                                    uint64_t stride) {
   const struct mp_weights weights = {
       weigh_by(sampler, &sampler->to_totals_point, size, (double)interval),
-      weigh_by(sampler, &sampler->to_level_point, size, (double)interval / LEVEL_DENSITY)};
+      weigh_by(sampler, &sampler->to_heap_size_point, size, (double)interval / HEAP_SIZE_DENSITY)};
   sampler->has_sampled = weights.totals;
   sampler->distance = sampler->allowed =
-      mp_min(mp_min(sampler->to_totals_point, sampler->to_level_point), stride);
+      mp_min(mp_min(sampler->to_totals_point, sampler->to_heap_size_point), stride);
   return weights;
 }

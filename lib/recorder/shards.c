@@ -2,16 +2,18 @@
 
 #include "base/bytes.h"
 
-enum { LEAST_SEATS = 64, SEATS_FOR_ALL = 16384 };
+// Each time the number of thread states doubles, new ones get half as many slots, down to
+// LEAST_SLOTS.
+enum { LEAST_SLOTS = 64, SLOTS_FOR_ALL = 16384 };
 
 void mp_shards_reset(struct mp_shards *shards, size_t rank) {
   if (shards->set_mask) // Fresh memory stays untouched.
     mp_fill(shards, 0,
-            offsetof(struct mp_shards, seats) +
-                sizeof *shards->seats * MP_SHARD_ASSOCIATIVITY * (shards->set_mask + 1));
-  size_t seats = (size_t)SEATS_FOR_ALL / 2 >> mp_log2(rank + 1);
+            offsetof(struct mp_shards, slots) +
+                sizeof *shards->slots * MP_SHARD_ASSOCIATIVITY * (shards->set_mask + 1));
+  size_t slots = (size_t)SLOTS_FOR_ALL / 2 >> mp_log2(rank + 1);
   shards->set_mask =
-      (uint32_t)(mp_min(mp_max(seats, LEAST_SEATS), MP_SHARD_CAPACITY) / MP_SHARD_ASSOCIATIVITY -
+      (uint32_t)(mp_min(mp_max(slots, LEAST_SLOTS), MP_SHARD_CAPACITY) / MP_SHARD_ASSOCIATIVITY -
                  1);
 }
 
@@ -20,21 +22,21 @@ static struct mp_shard *shard_at(const struct mp_entry_maker *maker, mp_ref ref)
 }
 
 static mp_ref make_shard(struct mp_entry_maker *maker) {
-  return mp_ledger_take(maker->ledger, &maker->stock,
+  return mp_ledger_take(maker->ledger, &maker->buffer,
                         MP_WITH_TALLY(struct mp_shard, &maker->ledger->view), sizeof(uint64_t));
 }
 
-// Others may add to the front meanwhile, but nobody else takes one out.
+// Other threads may push on the list meanwhile, but only the holder of `is_locked` removes shards.
 static void unlink_shard(const struct mp_entry_maker *maker, struct mp_extras *extras,
-                         struct mp_seat seat) {
-  struct mp_shard *shard = shard_at(maker, seat.shard);
-  mp_ref front = seat.shard, previous = 0;
+                         struct mp_shard_slot slot) {
+  struct mp_shard *shard = shard_at(maker, slot.shard);
+  mp_ref front = slot.shard, previous = 0;
   MP_STORE(shard->entry, 0);
   if (!MP_COMPARE_EXCHANGE(extras->shards, front, shard->next)) {
     previous = MP_LOAD(shard->previous);
-    if (!previous || MP_ACQUIRE(shard_at(maker, previous)->entry) != seat.entry ||
-        MP_LOAD(shard_at(maker, previous)->next) != seat.shard)
-      for (previous = front; previous && MP_ACQUIRE(shard_at(maker, previous)->next) != seat.shard;)
+    if (!previous || MP_ACQUIRE(shard_at(maker, previous)->entry) != slot.entry ||
+        MP_LOAD(shard_at(maker, previous)->next) != slot.shard)
+      for (previous = front; previous && MP_ACQUIRE(shard_at(maker, previous)->next) != slot.shard;)
         previous = MP_ACQUIRE(shard_at(maker, previous)->next);
     if (previous)
       MP_RELEASE(shard_at(maker, previous)->next, shard->next);
@@ -43,30 +45,31 @@ static void unlink_shard(const struct mp_entry_maker *maker, struct mp_extras *e
     MP_STORE(shard_at(maker, shard->next)->previous, previous);
 }
 
-// A reader that has seen any later store then sees this one, through its own fence.
+// A reader that sees any later store also sees the new version, through its own acquire fence.
 static void raise_version(struct mp_extras *extras) {
   MP_RELEASE(extras->version, extras->version + 1);
   MP_RELEASE_FENCE();
 }
 
-// Returns false if another thread is doing the same for that row, and when out of memory.
-static bool depart(struct mp_shards *shards, struct mp_entry_maker *maker, struct mp_seat seat) {
+// Returns false if another thread is evicting a shard of the same entry, and when out of memory.
+static bool evict(struct mp_shards *shards, struct mp_entry_maker *maker,
+                  struct mp_shard_slot slot) {
   const struct mp_ledger_view *view = &maker->ledger->view;
   struct mp_extras *extras =
-      mp_extras_of(maker->ledger, &maker->stock, mp_ledger_at(view, seat.entry));
+      mp_extras_of(maker->ledger, &maker->buffer, mp_ledger_at(view, slot.entry));
   if (!extras || !(shards->spare = shards->spare ?: make_shard(maker)) ||
       MP_EXCHANGE(extras->is_locked, true))
     return false;
   const mp_ref old = extras->departed;
   struct mp_shard *sum = shard_at(maker, shards->spare);
-  mp_move(&sum->tally, &shard_at(maker, old ?: seat.shard)->tally, mp_tally_size(view->counting));
+  mp_move(&sum->tally, &shard_at(maker, old ?: slot.shard)->tally, mp_tally_size(view->counting));
   if (old)
-    mp_tally_merge(&sum->tally, &shard_at(maker, seat.shard)->tally,
+    mp_tally_merge(&sum->tally, &shard_at(maker, slot.shard)->tally,
                    MP_LOAD(view->header->malloc.peak_tracker.peak), view->counting);
-  sum->absorbed = seat.shard;
+  sum->absorbed = slot.shard;
   MP_RELEASE(extras->departed, shards->spare);
   raise_version(extras);
-  unlink_shard(maker, extras, seat);
+  unlink_shard(maker, extras, slot);
   MP_RELEASE(sum->absorbed, 0);
   raise_version(extras);
   MP_RELEASE(extras->is_locked, false);
@@ -74,43 +77,44 @@ static bool depart(struct mp_shards *shards, struct mp_entry_maker *maker, struc
   return true;
 }
 
-// Where none can depart, one stays on its list for good.
-static struct mp_seat *free_seat(struct mp_shards *shards, struct mp_entry_maker *maker,
-                                 struct mp_seat *set) {
-  struct mp_seat *seat = NULL;
+// Returns an empty slot of the set. If no shard can be evicted, one is abandoned on its entry's
+// list.
+static struct mp_shard_slot *free_slot(struct mp_shards *shards, struct mp_entry_maker *maker,
+                                       struct mp_shard_slot *set) {
+  struct mp_shard_slot *slot = NULL;
   for (size_t way = 0; way < MP_SHARD_ASSOCIATIVITY; way++)
     if (!set[way].entry)
       return &set[way];
-  bool has_departed = false;
-  for (size_t tries = 0; tries < MP_SHARD_ASSOCIATIVITY && !has_departed; tries++) {
-    seat = &set[shards->departures++ % MP_SHARD_ASSOCIATIVITY];
-    has_departed = depart(shards, maker, *seat);
+  bool has_evicted = false;
+  for (size_t tries = 0; tries < MP_SHARD_ASSOCIATIVITY && !has_evicted; tries++) {
+    slot = &set[shards->evictions++ % MP_SHARD_ASSOCIATIVITY];
+    has_evicted = evict(shards, maker, *slot);
   }
-  mp_shortcut_for(shards, maker->ledger->first_key + seat->entry)->key = 0;
-  *seat = (struct mp_seat){0, has_departed ? seat->shard : 0};
-  return seat;
+  mp_shortcut_for(shards, maker->ledger->first_key + slot->entry)->key = 0;
+  *slot = (struct mp_shard_slot){0, has_evicted ? slot->shard : 0};
+  return slot;
 }
 
 MP_NOINLINE static struct mp_tally *tally_as_shard(struct mp_shards *shards,
                                                    struct mp_entry_maker *maker, mp_ref entry) {
-  struct mp_seat *set =
+  struct mp_shard_slot *set =
       &shards
-           ->seats[(entry * MP_HASH_MULTIPLIER >> 40 & shards->set_mask) * MP_SHARD_ASSOCIATIVITY];
+           ->slots[(entry * MP_HASH_MULTIPLIER >> 40 & shards->set_mask) * MP_SHARD_ASSOCIATIVITY];
   for (size_t way = 0; way < MP_SHARD_ASSOCIATIVITY; way++)
     if (set[way].entry == entry)
       return &shard_at(maker, set[way].shard)->tally;
   struct mp_extras *extras =
-      mp_extras_of(maker->ledger, &maker->stock, mp_ledger_at(&maker->ledger->view, entry));
-  struct mp_seat *seat = extras ? free_seat(shards, maker, set) : NULL;
-  if (!seat || !(seat->shard = seat->shard ?: make_shard(maker)))
+      mp_extras_of(maker->ledger, &maker->buffer, mp_ledger_at(&maker->ledger->view, entry));
+  struct mp_shard_slot *slot = extras ? free_slot(shards, maker, set) : NULL;
+  if (!slot || !(slot->shard = slot->shard ?: make_shard(maker)))
     return NULL;
-  struct mp_shard *shard = shard_at(maker, seat->shard);
+  struct mp_shard *shard = shard_at(maker, slot->shard);
   mp_tally_clear(&shard->tally, maker->ledger->view.counting);
-  mp_ledger_push(&extras->shards, &shard->next, seat->shard);
-  MP_RELEASE(shard->entry, seat->entry = entry);
+  mp_ledger_push(&extras->shards, &shard->next, slot->shard);
+  MP_RELEASE(shard->entry, slot->entry = entry);
   const mp_ref next = MP_LOAD(shard->next);
   if (next)
-    MP_STORE(shard_at(maker, next)->previous, seat->shard);
+    MP_STORE(shard_at(maker, next)->previous, slot->shard);
   return &shard->tally;
 }
 

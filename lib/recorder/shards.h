@@ -1,11 +1,13 @@
-// Finds the tally that this thread may write for a row.
+// Finds the tally (the totals for one stack) that this thread may write without synchronising.
 //
-// The thread state that made a row writes the row's own tally. Any other is a guest, with a tally
-// of its own from a bounded set. When that is needed for another row, it departs: it is added to
-// the row's sum of departed guests. So memory grows with stacks plus threads.
+// The thread state that made a stack entry writes the entry's own tally. Every other state writes a
+// shard: a private tally on the entry's list. A state has a bounded, set-associative cache of
+// shards. When it needs a shard for another entry, it evicts one, by adding it to the entry's
+// `departed` sum. So memory grows as stacks plus threads, and not as their product.
 //
-// Invariant: at every store of a departure, a reader finds the guest's figures exactly once.
-// Ordering:  the store of `departed` releases the new sum, and the raise of `version` what follows.
+// Invariant: after every store of an eviction, a reader finds the shard's figures exactly once.
+// Ordering:  the store of `departed` releases the new sum. Raising `version` makes readers retry,
+//            as in a seqlock.
 // Ownership: one thread at a time. It never waits for another.
 #pragma once
 
@@ -19,27 +21,29 @@ struct mp_shortcut {
 };
 
 struct mp_shards {
-  // These spare a guest from reading the row, which its owner keeps writing.
+  // A direct-mapped cache by key. It avoids reading the stack entry, which its owner keeps writing.
   struct mp_shortcut shortcuts[1 << MP_SHORTCUT_BITS];
   uint32_t set_mask;
-  uint32_t departures;
+  uint32_t evictions;
+  // An unused shard, for the sum at the next eviction.
   mp_ref spare;
-  struct mp_seat {
+  struct mp_shard_slot {
     mp_ref entry, shard;
-  } seats[MP_SHARD_CAPACITY];
+  } slots[MP_SHARD_CAPACITY];
 };
 
-// `rank` counts the thread states before this one; the first few get more seats.
+// `rank` is the number of thread states made before this one. The first few get a larger cache.
 void mp_shards_reset(struct mp_shards *shards, size_t rank);
 
 MP_INLINE struct mp_shortcut *mp_shortcut_for(struct mp_shards *shards, uint64_t key) {
   return &shards->shortcuts[key * MP_HASH_MULTIPLIER >> (64 - MP_SHORTCUT_BITS)];
 }
 
+// The slow path of mp_tally_for().
 struct mp_tally *mp_tally_for_slow(struct mp_shards *shards, struct mp_entry_maker *maker,
                                    uint64_t key);
 
-// NULL if the block is from before a fork or has no row, and when out of memory.
+// Returns NULL if the block is from before a fork or has no stack entry, and when out of memory.
 MP_INLINE struct mp_tally *mp_tally_for(struct mp_shards *shards, struct mp_entry_maker *maker,
                                         uint64_t key) {
   const struct mp_shortcut *shortcut = mp_shortcut_for(shards, key);

@@ -4,13 +4,13 @@
 
 enum {
   WORD = sizeof(uint64_t),
-  SHORT_DEPTH = 4,
-  SHORT_STACKS_DIVISOR = 4, // Of the limit: how many more there may be.
-  // Rows for a stack's further names are this many, and one more for each stack.
+  SHORT_DEPTH = 4,          // The frames that a stack keeps beyond the limit.
+  SHORT_STACKS_DIVISOR = 4, // Shortened stacks may add a quarter to the limit.
+  // Entries for a stack's further thread names are limited to this many, plus one for each stack.
   FURTHER_ENTRY_ALLOWANCE = 1 << 15,
 };
 
-// A place in a tree, and the turns from there.
+// A position in a hash trie. `turns` has the hash bits that choose the rest of the path.
 struct search {
   mp_ref *link;
   uint64_t turns;
@@ -21,12 +21,12 @@ MP_INLINE struct search search_from(mp_ref *roots, unsigned root_bits, uint64_t 
   return (struct search){&roots[hash >> (64 - root_bits)], hash << root_bits, 0};
 }
 
-// Goes on to an entry with these `size` bytes after its branching, or to an empty place.
+// Descends to the node whose `size` bytes after its links equal `key`, or else to an empty link.
 MP_INLINE bool find(const struct mp_ledger *ledger, struct search *search, const void *key,
                     size_t size, bool is_entry) {
   for (; (search->found = MP_ACQUIRE(*search->link)); search->turns <<= 1) {
     struct mp_branching *entry = mp_ledger_at(&ledger->view, search->found);
-    if (is_entry) // An allocation is about to want this much of it.
+    if (is_entry) // The allocation is about to write these.
       __builtin_prefetch(&((struct mp_stack_entry *)entry)->tally.live_blocks),
           __builtin_prefetch(&((struct mp_stack_entry *)entry)->tally.max_size);
     uint64_t difference = 0;
@@ -39,7 +39,7 @@ MP_INLINE bool find(const struct mp_ledger *ledger, struct search *search, const
   return false;
 }
 
-// Returns `added`, or the equal entry of a thread that was quicker.
+// Returns `added`, or the equal node that another thread linked first.
 MP_INLINE mp_ref link_in(const struct mp_ledger *ledger, struct search *search, const void *key,
                          size_t size, mp_ref added) {
   while (added && !MP_COMPARE_EXCHANGE(*search->link, search->found, added))
@@ -53,7 +53,7 @@ MP_INLINE mp_ref intern(struct mp_entry_maker *maker, struct search search, cons
   if (find(maker->ledger, &search, key, size, false))
     return search.found;
   mp_ref added =
-      mp_ledger_take(maker->ledger, &maker->stock, sizeof(struct mp_branching) + size, WORD);
+      mp_ledger_take(maker->ledger, &maker->buffer, sizeof(struct mp_branching) + size, WORD);
   if (added)
     __builtin_memcpy((struct mp_branching *)mp_ledger_at(&maker->ledger->view, added) + 1, key,
                      size);
@@ -73,33 +73,34 @@ static bool intern_frames(struct mp_entry_maker *maker, const uint64_t *frames, 
   return true;
 }
 
-// The innermost frame of the run that has this many outside it.
-static const uint64_t *frames_of_run(const struct mp_trace *trace, size_t number) {
+// The frames of chunk `number`, counted from the outermost chunk.
+static const uint64_t *frames_of_chunk(const struct mp_trace *trace, size_t number) {
   return trace->frames + trace->depth - (number + 1) * MP_CHUNK_FRAMES;
 }
 
-MP_INLINE bool is_known(const struct mp_known_chunk *run, const uint64_t *frames) {
+MP_INLINE bool is_known(const struct mp_known_chunk *chunk, const uint64_t *frames) {
   uint64_t difference = 0;
   for (size_t index = 0; index < MP_CHUNK_FRAMES; index++)
-    difference |= run->frames[index] ^ frames[index];
+    difference |= chunk->frames[index] ^ frames[index];
   return !difference;
 }
 
-// Each search would wait for memory twice. So all hashes are made first, and what they lead to is
-// fetched at once.
-static bool intern_runs(struct mp_entry_maker *maker, const struct mp_trace *trace, mp_ref *outer) {
+// Each search would stall on two cache misses. So compute all hashes first, and prefetch their
+// nodes.
+static bool intern_chunks(struct mp_entry_maker *maker, const struct mp_trace *trace,
+                          mp_ref *outer) {
   struct mp_ledger *ledger = maker->ledger;
   struct mp_last_chunks *last = maker->last;
   const size_t count = (trace->depth - mp_inner_depth(trace->depth)) / MP_CHUNK_FRAMES;
   uint64_t hashes[MP_DEPTH_LIMIT / MP_CHUNK_FRAMES], hash = 0;
   size_t shared = 0;
   while (last && shared < mp_min(count, last->count) &&
-         is_known(&last->runs[shared], frames_of_run(trace, shared))) {
-    hash = last->runs[shared].hash;
-    *outer = last->runs[shared++].ref;
+         is_known(&last->chunks[shared], frames_of_chunk(trace, shared))) {
+    hash = last->chunks[shared].hash;
+    *outer = last->chunks[shared++].ref;
   }
   for (size_t number = shared; number < count; number++) {
-    for (const uint64_t *first = frames_of_run(trace, number), *frame = first;
+    for (const uint64_t *first = frames_of_chunk(trace, number), *frame = first;
          frame < first + MP_CHUNK_FRAMES; frame++) {
       hash = mp_hash_word(hash, *frame);
       __builtin_prefetch(
@@ -117,16 +118,16 @@ static bool intern_runs(struct mp_entry_maker *maker, const struct mp_trace *tra
       mp_ref refs[1 + MP_CHUNK_FRAMES];
       uint64_t words[(1 + MP_CHUNK_FRAMES) / 2];
     } key = {{*outer}};
-    if (!intern_frames(maker, frames_of_run(trace, number), MP_CHUNK_FRAMES, key.refs + 1) ||
+    if (!intern_frames(maker, frames_of_chunk(trace, number), MP_CHUNK_FRAMES, key.refs + 1) ||
         !(*outer =
               intern(maker, search_from(ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number]),
                      &key, sizeof key)))
       return false;
     if (last) {
-      __builtin_memcpy(last->runs[number].frames, frames_of_run(trace, number),
-                       sizeof last->runs->frames);
-      last->runs[number].hash = hashes[number];
-      last->runs[number].ref = *outer;
+      __builtin_memcpy(last->chunks[number].frames, frames_of_chunk(trace, number),
+                       sizeof last->chunks->frames);
+      last->chunks[number].hash = hashes[number];
+      last->chunks[number].ref = *outer;
       last->count = number + 1;
     }
   }
@@ -147,16 +148,16 @@ static size_t stack_count(const struct mp_entry_maker *maker) {
   return mp_excess(entry_count(maker->ledger, MP_ACQUIRE(heap_of(maker)->newest_entry)), further);
 }
 
-// `first` is the stack's row for another name, or NULL.
+// `first` is the same stack's entry for its first thread name, or NULL if this is that entry.
 static mp_ref make_entry(struct mp_entry_maker *maker, const struct mp_trace *trace, uint64_t hash,
                          uint16_t thread_name, const struct mp_stack_entry *first) {
   struct mp_ledger *ledger = maker->ledger;
   const size_t inner_depth = mp_inner_depth(trace->depth), words = (inner_depth + 1) / 2;
   mp_ref inner[2 * MP_CHUNK_FRAMES], outer = 0, ref;
-  mp_ledger_list_modules(ledger, &maker->stock);
-  if (!intern_runs(maker, trace, &outer) ||
+  mp_ledger_list_modules(ledger, &maker->buffer);
+  if (!intern_chunks(maker, trace, &outer) ||
       !intern_frames(maker, trace->frames, inner_depth, inner) ||
-      !(ref = mp_ledger_take(ledger, &maker->stock,
+      !(ref = mp_ledger_take(ledger, &maker->buffer,
                              words * WORD + MP_WITH_TALLY(struct mp_stack_entry, &ledger->view),
                              WORD)))
     return 0;
@@ -180,7 +181,8 @@ static mp_ref make_entry(struct mp_entry_maker *maker, const struct mp_trace *tr
   return ref;
 }
 
-// Name 0 stands for the first, whatever that is. Returns 0 if there is none and it may not be made.
+// Name 0 finds the stack's first entry, whichever thread name it has. Returns 0 if there is no
+// entry and the limit forbids making one.
 MP_INLINE mp_ref entry_named(struct mp_entry_maker *maker, const struct mp_trace *trace,
                              uint16_t name, const struct mp_stack_entry *first, size_t made,
                              size_t limit) {
@@ -225,9 +227,9 @@ static const uint64_t no_frame = MP_GENERATED_TAG;
 
 MP_COLD static mp_ref last_resort(const struct mp_entry_maker *maker) {
   struct mp_ledger *ledger = maker->ledger;
-  if (!MP_EXCHANGE(ledger->is_last_stock_taken, true)) {
-    struct mp_entry_maker last = {ledger, ledger->last_stock, maker->totals, MP_OTHER_THREADS, 0,
-                                  NULL};
+  if (!MP_EXCHANGE(ledger->is_last_resort_claimed, true)) {
+    struct mp_entry_maker last = {
+        ledger, ledger->last_resort_buffer, maker->totals, MP_OTHER_THREADS, 0, NULL};
     MP_RELEASE(ledger->last_resort, shortened_entry(&last, &no_frame, 1, SIZE_MAX));
   }
   return MP_ACQUIRE(ledger->last_resort);

@@ -1,37 +1,41 @@
-// Finds the row for a stack and a thread name, and makes it if there is none.
+// Finds or makes the ledger's stack entry for a call stack and a thread name.
 //
-// A stack's hash stands for its frames: 81 bits of it, and more as the trees deepen. Two of two
-// million stacks are taken for one in about 10^12 runs.
+// Entries are found in a hash trie, and compared by hash alone: 81 bits of it, and more as the trie
+// deepens. With two million stacks, a collision happens in about one of 10^12 runs. The outer
+// frames are stored in stack chunks, which stacks share.
 //
-// Past the limit of stacks, a new one keeps only its innermost frames, and then none.
+// Once there are `stack_limit` stacks, a new stack keeps only its innermost frames. After a quarter
+// as many more, it keeps none.
 //
-// Ordering: an entry is filled, then linked with a releasing exchange that readers acquire. A lost
-//           race leaves one that nobody uses.
+// Ordering:  an entry is filled, then linked with a releasing exchange that readers acquire. A
+//            thread that loses the race leaves an unused entry behind.
 // Context:  runs inside malloc, with no lock.
 #pragma once
 
 #include "recorder/ledger.h"
 #include "unwind/walk.h"
 
-// The stack of the last row that a thread made, whose outer part the next often shares.
+// The chunks of the last entry that a thread made. The next stack often shares them.
 struct mp_last_chunks {
   size_t count;
   struct mp_known_chunk {
     uint64_t frames[MP_CHUNK_FRAMES], hash;
     mp_ref ref;
-  } runs[MP_DEPTH_LIMIT / MP_CHUNK_FRAMES]; // The outermost comes first.
+  } chunks[MP_DEPTH_LIMIT / MP_CHUNK_FRAMES]; // The outermost comes first.
 };
 
+// What a thread, or the writer of a pool, needs to add to the ledger.
 struct mp_entry_maker {
   struct mp_ledger *ledger;
-  struct mp_ledger_stock stock;
+  struct mp_ledger_buffer buffer;
+  // The thread totals, which also identify the owner of new entries.
   mp_ref totals;
   uint16_t thread_name;
-  mp_ref pool;                 // Its book, or 0 for malloc's.
+  mp_ref pool;                 // The pool's heap totals, or 0 for malloc's.
   struct mp_last_chunks *last; // May be NULL.
 };
 
-// Without memory, all of malloc's stacks share one row. Returns 0 while another thread is making
-// that, and for a pool.
+// When out of memory, returns the one entry that all further stacks of malloc share. Returns 0
+// instead for a pool, and while another thread is making that entry.
 mp_ref mp_stack_entry_for(struct mp_entry_maker *maker, const struct mp_trace *trace,
                           size_t stack_limit);

@@ -10,11 +10,13 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-// glibc frees blocks after a thread's last key destructor. A state taken then comes back only by a
-// sweep, so a thread that has only freed keeps one only after this many calls.
+// glibc frees blocks after a thread's last key destructor has run, and only a sweep can reclaim a
+// state taken that late. So a thread that has only freed takes a state of its own only after this
+// many calls.
 enum { RELEASES_BEFORE_KEEPING = 32 };
 
-// A sweep makes a system call for each kept state, and costs at most this many for each new thread.
+// A sweep makes a system call for each owned state. Sweeps are spaced to cost at most this many
+// calls for each new thread.
 enum { STATES_SWEPT_PER_THREAD = 4 };
 
 struct mp_recorder_settings mp_recorder_settings;
@@ -36,7 +38,7 @@ static struct mp_thread *newest; // Linked with a releasing exchange, and read w
 static struct mp_lock_free_stack idle;
 static struct mp_lock pause_lock, ended_lock;
 static uint64_t forks, serials_used, code_changes;
-static size_t states_in_use, keepers_since_sweep;
+static size_t states_in_use, owners_since_sweep;
 static pthread_key_t end_key;
 static bool has_end_key;
 
@@ -55,25 +57,25 @@ struct mp_ledger *mp_current_ledger(void) {
   return ledger;
 }
 
-static void call_attention(void) {
+static void advance_epoch(void) {
   mp_current_ledger();
   MP_FETCH_ADD(mp_wiped.epoch, 1);
 }
 
 void mp_threads_note_code_change(void) {
   MP_FETCH_ADD(code_changes, 1);
-  call_attention();
+  advance_epoch();
 }
 
 void mp_threads_note_name(pthread_t thread) {
   mp_thread_name_expire(thread);
-  call_attention();
+  advance_epoch();
 }
 
 void mp_threads_pause(void) {
   mp_current_ledger();
   mp_lock_acquire(&pause_lock);
-  call_attention();
+  advance_epoch();
 }
 
 void mp_threads_resume(void) { mp_lock_release(&pause_lock); }
@@ -112,13 +114,13 @@ static bool is_of_this_process(const struct mp_thread *self) {
   return ledger && MP_LOAD(self->first_key) == ledger->first_key;
 }
 
-static void make_idle(struct mp_thread *self, bool for_long) {
+static void make_idle(struct mp_thread *self, bool thread_has_ended) {
   const struct mp_store *store = mp_recorder_settings.store;
   if (is_of_this_process(self))
     mp_peak_unreserve(self);
   self->last_block = 0;
   if (store->sharing)
-    store->sharing->park(self->store, for_long);
+    store->sharing->park(self->store, thread_has_ended);
   mp_lock_free_push(&idle, &self->idle_link);
   MP_FETCH_ADD(states_in_use, -1);
 }
@@ -136,7 +138,8 @@ static void retire(struct mp_thread *self) {
   make_idle(self, true);
 }
 
-// The key's value may be left from an earlier thread on this stack, which set it too late.
+// The argument is not used: it may be left from an earlier thread on this stack that set it too
+// late.
 static void end_thread(void *unused) {
   (void)unused;
   struct mp_thread *self = this_thread.kept;
@@ -150,31 +153,31 @@ static void end_thread(void *unused) {
   this_thread.slow_depth++;
   MP_SIGNAL_FENCE();
   mp_recorder_settings.on_thread_end(self);
-  MP_STORE(self->keeper_serial, 0);
+  MP_STORE(self->owner_serial, 0);
   if (usable)
     retire(self);
   this_thread.slow_depth--;
 }
 
-// Once a thread has ended, its storage is unmapped or has another thread's serial, sooner or later.
-// A futex wait whose deadline has passed compares the word, and cannot fault.
-static bool has_keeper_ended(const struct mp_thread *state, uint64_t serial) {
+// After a thread ends, its thread-local storage is eventually unmapped or gets another thread's
+// serial. A futex wait with an expired deadline compares the word without any risk of a fault.
+static bool has_owner_ended(const struct mp_thread *state, uint64_t serial) {
   const long result =
-      MP_SYSTEM(futex, MP_LOAD(state->keeper_storage), FUTEX_WAIT_BITSET_PRIVATE, (uint32_t)serial,
+      MP_SYSTEM(futex, MP_LOAD(state->owner_storage), FUTEX_WAIT_BITSET_PRIVATE, (uint32_t)serial,
                 &(struct timespec){0}, NULL, FUTEX_BITSET_MATCH_ANY);
   return result == -EFAULT || result == -EAGAIN;
 }
 
 // Retires the states of threads that ended with no key destructor left to run.
 static bool sweep_if_due(void) {
-  size_t keepers = MP_LOAD(keepers_since_sweep);
-  if (!keepers || keepers * STATES_SWEPT_PER_THREAD < MP_LOAD(states_in_use) ||
-      !MP_COMPARE_EXCHANGE(keepers_since_sweep, keepers, 0))
+  size_t owners = MP_LOAD(owners_since_sweep);
+  if (!owners || owners * STATES_SWEPT_PER_THREAD < MP_LOAD(states_in_use) ||
+      !MP_COMPARE_EXCHANGE(owners_since_sweep, owners, 0))
     return false;
   for (struct mp_thread *state = mp_threads_newest(); state; state = state->older) {
-    uint64_t serial = MP_ACQUIRE(state->keeper_serial); // Pairs with the release in keep().
-    if (serial && is_of_this_process(state) && has_keeper_ended(state, serial) &&
-        MP_COMPARE_EXCHANGE(state->keeper_serial, serial, 0))
+    uint64_t serial = MP_ACQUIRE(state->owner_serial); // Pairs with the release in keep().
+    if (serial && is_of_this_process(state) && has_owner_ended(state, serial) &&
+        MP_COMPARE_EXCHANGE(state->owner_serial, serial, 0))
       retire(state);
   }
   return true;
@@ -182,15 +185,15 @@ static bool sweep_if_due(void) {
 
 static void keep(struct mp_thread *self) {
   this_thread.kept = self;
-  MP_STORE(self->keeper_storage, &this_thread.serial);
-  MP_RELEASE(self->keeper_serial, this_thread.serial);
+  MP_STORE(self->owner_storage, &this_thread.serial);
+  MP_RELEASE(self->owner_serial, this_thread.serial);
   if (!has_end_key)
     return;
   pthread_setspecific(end_key, self); // Ours is among the first keys, which need no memory.
   mp_recorder_settings.on_thread_start(self);
 }
 
-// What the state knows of another thread's stack is of no use, and that stack may be unmapped.
+// Drops what the state has cached about another thread's stack, which may be unmapped by now.
 static void adapt_to_this_stack(struct mp_thread *self) {
   if (!this_thread.serial)
     this_thread.serial = MP_FETCH_ADD(serials_used, 1) + 1;
@@ -208,7 +211,7 @@ static struct mp_thread *find_state(enum mp_thread_purpose purpose) {
   MP_SIGNAL_FENCE();
   struct mp_thread *self = take_idle();
   if (keeps)
-    MP_FETCH_ADD(keepers_since_sweep, 1);
+    MP_FETCH_ADD(owners_since_sweep, 1);
   if (!self && sweep_if_due())
     self = take_idle();
   if (!self && !(self = create())) {
@@ -227,7 +230,7 @@ static struct mp_thread *find_state(enum mp_thread_purpose purpose) {
 static bool join_ledger(struct mp_thread *self) {
   struct mp_entry_maker maker = {.ledger = ledger, .last = &self->last_chunks};
   self->last_chunks.count = 0;
-  maker.totals = ledger ? mp_ledger_take(ledger, &maker.stock, sizeof(struct mp_thread_totals),
+  maker.totals = ledger ? mp_ledger_take(ledger, &maker.buffer, sizeof(struct mp_thread_totals),
                                          _Alignof(struct mp_thread_totals))
                         : 0;
   if (!maker.totals)
@@ -303,7 +306,7 @@ static uint64_t rough_heap_size(const struct mp_thread *self) {
   return size > 0 ? (uint64_t)size : 0;
 }
 
-// A dump from here finds this thread outside the recorder, with its operation complete.
+// If `on_due` starts a dump, this thread is outside the recorder and its operation is complete.
 void mp_thread_leave_slow(struct mp_thread *self) {
   const unsigned due = self->due;
   const uint64_t now = self->clock.now;
@@ -337,14 +340,15 @@ void mp_threads_start(void) {
   mp_forks_are_noticed = !MP_SYSTEM(madvise, &mp_wiped, sizeof mp_wiped, MADV_WIPEONFORK);
 }
 
-// No state can have seen this epoch, not even in an ancestor.
+// The count of forks gives an epoch that no state has seen, even in an ancestor process.
 void mp_threads_use(struct mp_ledger *opened) {
   ledger = opened;
   MP_STORE(mp_wiped.is_claimed, true);
   MP_RELEASE(mp_wiped.epoch, ++forks << 40);
 }
 
-// The states of threads that did not come along may be half updated, and are never used again.
+// The states of threads that did not survive the fork may be half updated, and are never used
+// again.
 struct mp_ledger *mp_threads_after_fork(bool *is_in_use) {
   const bool has_state = this_thread.has_state && !this_thread.has_ended;
   *is_in_use = this_thread.slow_depth || (has_state && !mp_thread_ready);

@@ -1,13 +1,15 @@
-// Thread state: everything that one thread needs to record without touching shared words.
+// The thread state: everything that one thread needs in order to record without writing shared
+// words. Code between mp_thread_enter() and mp_thread_leave() is said to be inside the recorder.
 //
-// A thread gets its state at its first allocation and gives it up when it ends, for a later thread
-// to carry on with. A call that finds none, because the thread has ended or because a signal
-// handler interrupted the recorder, borrows an idle one for that call.
+// A thread gets a state at its first allocation. When the thread ends, the state becomes idle and a
+// later thread reuses it. A call that finds no state, because its thread has ended or because a
+// signal handler interrupted the recorder, borrows an idle state for that call.
 //
 // Invariant: a state is used by one call at a time: `mp_thread_ready` is NULL while it is in use.
 //            States are never unmapped.
-// Ordering:  whoever needs every thread's attention changes the facts and then increments the
-//            epoch; a thread that sees it differ acquires it in mp_thread_enter_slow().
+// Ordering:  to make all threads notice a dump, fork, new thread name or unloaded module, change
+//            the data and then increment the epoch. A thread that sees a new epoch acquires it in
+//            mp_thread_enter_slow().
 #pragma once
 
 #include "base/lock_free_stack.h"
@@ -17,7 +19,7 @@
 #include "recorder/shards.h"
 #include "unwind/remembered.h"
 
-// Why there is work to do on leaving the recorder.
+// Bits of mp_thread.due: the reasons to call `on_due` when leaving the recorder.
 enum {
   MP_DUE_TO_TIME = 1,
   MP_DUE_TO_GROWTH = 2,
@@ -31,6 +33,7 @@ struct mp_thread {
   uint64_t epoch;
   struct mp_thread_totals *totals;
   struct mp_peak_tracker *peak_tracker;
+  // mp_block_mark() of the latest allocation.
   uintptr_t last_block;
   uint64_t tick; // Counts the allocations of this state, whichever thread had it; see tally.h.
   uint8_t due;
@@ -38,14 +41,15 @@ struct mp_thread {
   struct mp_clock clock;
   struct mp_remembered remembered;
   struct mp_entry_maker maker;
-  uint64_t first_key; // Of the ledger that all this belongs to.
+  uint64_t first_key; // Identifies the ledger that this state writes to.
+  // The net bytes when growth or shrinking was last reported in `due`.
   int64_t net_at_notice;
   uint64_t code_changes_seen;
-  uint64_t stack_serial; // Of the thread that last walked with it.
-  // The serial of the thread that has it, or 0 if it is idle or borrowed, and where that thread
-  // keeps the same number. Whoever exchanges it for 0 may retire the state.
-  uint64_t keeper_serial;
-  const uint64_t *keeper_storage;
+  uint64_t stack_serial; // The serial number of the thread that last walked its stack here.
+  // The serial number of the owning thread, or 0 if the state is idle or borrowed, and the address
+  // of that thread's own copy. Whoever exchanges the serial for 0 may retire the state.
+  uint64_t owner_serial;
+  const uint64_t *owner_storage;
   struct mp_arena arena;
   struct mp_thread *older;
   void *signal_stack; // For the runtime's signal handling.
@@ -58,22 +62,27 @@ struct mp_thread {
 struct mp_recorder_settings {
   const struct mp_store *store;
   size_t depth_limit, stack_limit;
-  // These two are called inside the recorder, between operations. Without them, the end of a thread
-  // is noticed only when a later thread finds no idle state.
+  // `on_thread_start` and `on_thread_end` are called inside the recorder, between operations. If
+  // they are NULL, the end of a thread is noticed only when a later thread finds no idle state.
   void (*on_thread_start)(struct mp_thread *self);
   void (*on_thread_end)(struct mp_thread *self);
-  void (*on_new_module)(uintptr_t address); // May be NULL. For each frame of a stack that has one.
-  bool (*is_left_out)(uintptr_t address);   // May be NULL. For the innermost frames.
-  // These two outside it. The second is for a child that no fork handler has run in.
+  // May be NULL. Called for each frame of a stack during whose recording a new module was listed.
+  void (*on_new_module)(uintptr_t address);
+  // May be NULL. Innermost frames for which it returns true are dropped from a stack.
+  bool (*is_left_out)(uintptr_t address);
+  // Called outside the recorder, with MP_DUE_TO_ bits.
   void (*on_due)(unsigned reasons, uint64_t now, uint64_t heap_size);
+  // Called outside the recorder, in a child in which no fork handler has run.
   void (*on_fork)(void);
-  // May be NULL. Inside the recorder, before the first operation after a pause.
+  // May be NULL. Called inside the recorder, before a thread's first operation after an idle
+  // period.
   void (*on_waking)(uint64_t now, uint64_t heap_size);
 };
 
-// The kernel makes this page zeros in every child that gets a copy of the memory.
+// The kernel zeroes this page in every forked child (MADV_WIPEONFORK), so epoch 0 reveals a fork.
 struct mp_wiped_page {
   uint64_t epoch;
+  // A thread has begun to handle the fork.
   uint32_t is_claimed;
   uint64_t session; // See protocol/remote_call.h.
   bool has_session_memory;
@@ -81,21 +90,24 @@ struct mp_wiped_page {
 
 MP_SHARED struct mp_recorder_settings mp_recorder_settings;
 MP_SHARED struct mp_wiped_page mp_wiped;
+// The calling thread's state, or NULL if it has none or is inside the recorder.
 MP_SHARED MP_THREAD_VARIABLE struct mp_thread *mp_thread_ready_storage;
 #define mp_thread_ready MP_THIS_THREAD(mp_thread_ready_storage)
 
 void mp_threads_start(void);
 
-// At start-up and in a forked child. `ledger` may be NULL, and nothing is recorded then.
+// Makes all threads record in `ledger`, or nowhere if it is NULL. For start-up and forked children.
 void mp_threads_use(struct mp_ledger *ledger);
 
-// This process's. It notices a fork first, and so must be called before any use of one.
+// Returns this process's ledger, or NULL. It first handles any unnoticed fork, so always get the
+// ledger through this function.
 struct mp_ledger *mp_current_ledger(void);
 
-// In a forked child: the parent's, and whether the fork came in the middle of an operation on it.
+// In a forked child, returns the parent's ledger, and whether the fork interrupted an operation on
+// it.
 struct mp_ledger *mp_threads_after_fork(bool *is_in_use);
 
-// The newest state; the others follow through `older`.
+// The head of the list of all states, which is linked through `older`.
 struct mp_thread *mp_threads_newest(void);
 
 // How many states are in use.
@@ -107,11 +119,12 @@ void mp_threads_note_code_change(void);
 // Call after a thread's name has changed.
 void mp_threads_note_name(pthread_t thread);
 
-// Between these two, other threads wait when they enter the recorder. The caller's signals are
-// blocked meanwhile, so it never waits for itself.
+// Until mp_threads_resume(), other threads wait when they enter the recorder. The caller must keep
+// its signals blocked meanwhile, or a handler could wait for its own thread.
 void mp_threads_pause(void);
 void mp_threads_resume(void);
 
+// Refreshes the thread's clock, and does the work that is due once a millisecond.
 void mp_thread_tick(struct mp_thread *self);
 void mp_thread_leave_slow(struct mp_thread *self);
 
@@ -120,7 +133,7 @@ MP_INLINE struct mp_thread *mp_thread_enter_quickly(void) {
   struct mp_thread *self = mp_thread_ready;
   if (MP_UNLIKELY(!self))
     return NULL;
-  mp_thread_ready = NULL; // First, so that a handler that forks knows what it has interrupted.
+  mp_thread_ready = NULL; // First, so that a handler that forks can see what it has interrupted.
   MP_SIGNAL_FENCE();
   if (MP_UNLIKELY(self->epoch != MP_LOAD(mp_wiped.epoch))) {
     mp_thread_ready = self;
@@ -136,6 +149,8 @@ enum mp_thread_purpose { MP_TO_ALLOCATE, MP_TO_RELEASE };
 // Returns NULL when out of memory.
 struct mp_thread *mp_thread_enter_slow(enum mp_thread_purpose purpose);
 
+// Enters the recorder. Returns the state to use until mp_thread_leave(), or NULL when out of
+// memory.
 MP_INLINE struct mp_thread *mp_thread_enter(enum mp_thread_purpose purpose) {
   struct mp_thread *self = mp_thread_enter_quickly();
   return MP_LIKELY(self) ? self : mp_thread_enter_slow(purpose);

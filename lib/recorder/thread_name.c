@@ -34,14 +34,14 @@ uint16_t mp_thread_name_in(struct mp_ledger *ledger) {
 }
 
 // A pthread_t is an address, and static thread-local storage lies at a fixed distance from it.
-// `owner` confirms that before the store. A thread that has not set it has no name to expire.
+// `owner` confirms that before we write. A thread that has not set `owner` has no cached name.
 void mp_thread_name_expire(pthread_t thread) {
   struct known_name *theirs = (struct known_name *)((uintptr_t)&known - pthread_self() + thread);
   if (mp_is_readable((uintptr_t)theirs) && pthread_equal(MP_LOAD(theirs->owner), thread))
     MP_STORE(theirs->is_current, false);
 }
 
-// The id of a thread's clock holds the thread's own, which spares a system call.
+// The id of a thread's CPU clock encodes the thread's id, which saves a system call.
 uint64_t mp_thread_id(void) {
   clockid_t clock = 0;
   pthread_getcpuclockid(pthread_self(), &clock);

@@ -2,7 +2,7 @@
 
 #include "os/mapping.h"
 
-#define ALLOWANCE (12 * MP_MIB)
+#define BUDGET (12 * MP_MIB)
 
 static size_t used;
 
@@ -10,7 +10,7 @@ static size_t charge_for(size_t size) { return size > MP_SMALL_CACHE_SIZE ? size
 
 void *mp_cache_map(size_t size, const char *name) {
   size_t charge = charge_for(size);
-  if (charge && MP_LOAD(used) + charge > ALLOWANCE)
+  if (charge && MP_LOAD(used) + charge > BUDGET)
     return NULL;
   void *cache = mp_map(size, name, 0);
   if (cache)

@@ -1,6 +1,6 @@
-// Reads the call instruction that comes before a return address.
+// Decodes the call instruction before a return address. Each folder of lib/arch implements this.
 //
-// Invariant: it reads only what the kernel has just said is readable.
+// Invariant: it reads only memory that mp_is_readable() has just confirmed.
 #pragma once
 
 #include "base/compiler.h"

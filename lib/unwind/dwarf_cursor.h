@@ -1,4 +1,4 @@
-// Reads the number encodings of .eh_frame within bounds.
+// A bounds-checked reader for the number encodings of .eh_frame.
 //
 // Invariant: a read past the end gives zero, sets `failed` and leaves nothing more to read.
 #pragma once
@@ -25,6 +25,7 @@ static inline struct mp_cursor mp_cursor_take(struct mp_cursor *cursor, uint64_t
   return (struct mp_cursor){cursor->at - size, cursor->at, cursor->failed};
 }
 
+// Reads a little-endian number of `size` bytes.
 static inline uint64_t mp_cursor_fixed(struct mp_cursor *cursor, size_t size) {
   struct mp_cursor bytes = mp_cursor_take(cursor, size);
   uint64_t value = 0;
@@ -76,6 +77,7 @@ enum {
   MP_POINTER_BASE = 0x70,
 };
 
+// Reads a pointer in one of the encodings above.
 static inline uint64_t mp_cursor_pointer(struct mp_cursor *cursor, uint8_t encoding) {
   uint64_t base = 0;
   if ((encoding & MP_POINTER_BASE) == MP_POINTER_FROM_HERE)

@@ -21,7 +21,8 @@ static struct mp_cursor entry_at(const struct mp_unwind_tables *tables, uintptr_
   return mp_cursor_take(&cursor, size == UINT32_MAX ? mp_cursor_fixed(&cursor, 8) : size);
 }
 
-// The index is sorted pairs of 32-bit offsets from itself: a function's start, and its entry.
+// The index is a sorted array of pairs: a function's start, and its entry. Both are 32-bit offsets
+// from the start of the index.
 enum index_column { FUNCTION_START, FUNCTION_ENTRY, INDEX_COLUMNS };
 
 static uintptr_t index_cell(uintptr_t index, uintptr_t rows, size_t row, enum index_column column) {
@@ -67,7 +68,7 @@ static bool read_augmentation(struct mp_cursor letters, struct mp_cursor data,
       mp_cursor_pointer(&data, mp_cursor_byte(&data) & MP_POINTER_FORM);
     else if (letter == 'L')
       mp_cursor_byte(&data);
-    else if (letter != 'B' && letter != 'G') // The key of signatures, and a tagged stack.
+    else if (letter != 'B' && letter != 'G') // B is the pointer signing key, and G a tagged stack.
       return false;
   }
   return !data.failed;
@@ -95,7 +96,7 @@ static bool read_common_entry(struct mp_cursor entry, struct mp_frame_program *p
          return_column == MP_REGISTER_RETURN;
 }
 
-// `entry` is of a function, and `*size` receives that function's.
+// Reads a function's frame description entry. `*size` receives the size of the function.
 static bool read_function_entry(const struct mp_unwind_tables *tables, struct mp_cursor entry,
                                 struct mp_frame_program *program, uint64_t *size) {
   uintptr_t common_entry = entry.at;
@@ -112,8 +113,8 @@ static bool read_function_entry(const struct mp_unwind_tables *tables, struct mp
   return !entry.failed;
 }
 
-// Of functions that begin at one address lld lists only the first, which is then an empty one. The
-// entries of the others follow its own.
+// If several functions begin at one address, lld indexes only the first, which is then empty. The
+// entries of the others follow its entry.
 enum mp_row_search mp_eh_frame_row(const struct mp_unwind_tables *tables, uintptr_t address,
                                    struct mp_frame_row *row) {
   enum { ENTRIES_AFTER_EMPTY = 64 };
@@ -136,7 +137,7 @@ enum mp_row_search mp_eh_frame_row(const struct mp_unwind_tables *tables, uintpt
   return mp_frame_program_run(&program, address, row) ? MP_ROW_FOUND : MP_ROW_MALFORMED;
 }
 
-// The kernel's own code for that may have no table, or one that leaves most registers out.
+// Builds the row for the signal return trampoline, whose own table may be missing or incomplete.
 static bool describe_signal_return(const struct mp_unwind_tables *tables, uintptr_t address,
                                    struct mp_frame_row *row) {
   static const char wanted[] = MP_SIGNAL_RETURN_CODE;

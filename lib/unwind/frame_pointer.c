@@ -3,11 +3,14 @@
 #include "loader/modules.h"
 #include "unwind/calls.h"
 
+// Only this much of a frame is searched for return addresses, which bounds the cost of a step.
 #define SEARCHED_SIZE (4 * MP_KIB)
-// Compiled code aligns the stack before a call. If that pushes, half of the words are to look at.
+// Compiled code aligns the stack to two words before a call. So where calls push the return
+// address, only every second word can be one.
 enum { WORD = sizeof(uintptr_t), SLOT_STEP = MP_CALLS_PUSH ? 2 * WORD : WORD };
 
-// What comes before a return address.
+// The kind of instruction before a return address: for a direct call, whether its target has an
+// unwind table.
 enum call { NOT_EXAMINED, NO_CALL, CALL_WITH_TABLE, CALL_WITHOUT_TABLE, CALL_OF_ANYTHING };
 
 static bool has_code_at(const struct mp_module *module, uintptr_t address) {

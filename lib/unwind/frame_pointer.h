@@ -1,10 +1,10 @@
-// Judges whether code without an unwind table, such as a JIT's, has kept a frame pointer.
+// Decides whether code without an unwind table, such as a JIT's, keeps a frame pointer (bp).
 //
-// If it has not, bp is junk or belongs to a frame further out, and following it would invent
-// callers or drop some. So the return address beside it must follow a call that could have led
-// here, and no return address may lie below it.
+// If it does not, bp is junk or belongs to an outer frame, and following it would invent or skip
+// callers. So we require that the return address beside the saved bp follows a call that could have
+// led here, and that no other return address lies between sp and bp.
 //
-// Invariant: it reads code and the stack only where the kernel or the probe allows.
+// Invariant: it reads code and stack memory only after checking that they are readable.
 #pragma once
 
 #include "unwind/rule_cache.h"
@@ -14,5 +14,6 @@
 bool mp_is_frame_pointer(uintptr_t bp, uintptr_t sp, uintptr_t return_address,
                          struct mp_rule_cache *rules, struct mp_stack_probe *probe);
 
+// Whether the stack word at `slot` is plausible as a return address.
 bool mp_holds_return_address(uintptr_t slot, struct mp_rule_cache *rules,
                              struct mp_stack_probe *probe);

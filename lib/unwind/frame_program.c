@@ -26,11 +26,11 @@ enum instruction {
   CFA_VAL_OFFSET = 0x14,
   CFA_VAL_OFFSET_SF = 0x15,
   CFA_VAL_EXPRESSION = 0x16,
-  // These say whether the return address is signed. A signature is always taken off.
+  // These toggle whether the return address is signed. We always strip signatures, so ignore them.
   CFA_NEGATE_RA_STATE_WITH_PC = 0x2c,
   CFA_NEGATE_RA_STATE = 0x2d,
   CFA_GNU_ARGS_SIZE = 0x2e,
-  // These three carry an operand in their low six bits.
+  // The remaining instructions carry an operand in their low six bits.
   CFA_ADVANCE_LOC = 0x40,
   CFA_OFFSET = 0x80,
   CFA_RESTORE = 0xc0,
@@ -102,7 +102,7 @@ static void step_cfa(struct machine *machine, struct mp_cursor *code, uint8_t in
     offset = mp_cursor_signed(code) * machine->program->data_step;
   else if (instruction != CFA_DEF_CFA_REGISTER)
     offset = mp_cursor_unsigned(code);
-  // Changing half of an expression means nothing.
+  // Setting only the register or only the offset is invalid if the CFA is an expression.
   bool is_whole = cfa->kind == MP_PLACE_IN_REGISTER || instruction == CFA_DEF_CFA ||
                   instruction == CFA_DEF_CFA_SF;
   *cfa = place_of(code, is_whole ? MP_PLACE_IN_REGISTER : MP_PLACE_UNDEFINED, base, offset);

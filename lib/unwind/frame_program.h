@@ -1,17 +1,20 @@
-// Runs DWARF call frame instructions, to learn where a frame keeps its caller's registers.
+// Interprets DWARF call frame instructions, to learn where a frame saves its caller's registers.
 //
-// Invariant: it reads only through the program's cursors, and an expression in a row lies in them.
+// Invariant: it reads only through the program's cursors, and every expression that a row refers to
+//            lies within them.
 #pragma once
 
 #include "unwind/dwarf_cursor.h"
 
+// Where a value of the caller is found. CFA is the canonical frame address.
 enum mp_place_kind {
   MP_PLACE_UNCHANGED,
   MP_PLACE_UNDEFINED,
   MP_PLACE_AT_CFA,        // Stored at the CFA plus `value`.
   MP_PLACE_IS_CFA,        // Equal to the CFA plus `value`.
   MP_PLACE_IN_REGISTER,   // Equal to register `base` plus `value`.
-  MP_PLACE_AT_EXPRESSION, // For these two, see mp_place_expression().
+  MP_PLACE_AT_EXPRESSION, // Stored at the result of mp_place_expression().
+  // Equal to the result of mp_place_expression().
   MP_PLACE_IS_EXPRESSION,
 };
 
@@ -29,10 +32,11 @@ struct mp_frame_places {
 struct mp_frame_row {
   struct mp_frame_places places;
   uintptr_t expressions;
-  bool is_signal_frame; // Its caller was interrupted, and has a PC of its own.
-  bool is_kernels;      // It is as mp_saved_by_signal() says.
+  bool is_signal_frame; // The caller was interrupted by a signal, and made no call.
+  bool is_kernels;      // The kernel's signal frame; see mp_saved_by_signal().
 };
 
+// The bytes of the DWARF expression that a place refers to.
 static inline struct mp_cursor mp_place_expression(const struct mp_frame_row *row,
                                                    struct mp_place place) {
   struct mp_cursor rest = {row->expressions + (uintptr_t)place.value, UINTPTR_MAX, false};

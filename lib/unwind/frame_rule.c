@@ -19,7 +19,7 @@ static bool is_in_words(int64_t offset, int16_t *words) {
   return *words * (int64_t)WORD == offset && *words != MP_BP_LOST && *words != MP_BP_UNCHANGED;
 }
 
-// Returns false if no offset can say it.
+// Sets `bp_words`. Returns false if an offset cannot express where bp is saved.
 static bool find_bp(const struct mp_frame_row *row, struct mp_frame_rule *rule) {
   struct mp_place bp = row->places.registers[MP_REGISTER_BP];
   int64_t offset = bp.value;

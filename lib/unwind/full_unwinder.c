@@ -38,7 +38,8 @@ static bool read_register(const struct mp_registers *registers, unsigned number,
   return true;
 }
 
-// Returns false if the operation is not one that pushes, or cannot.
+// Reads the value that an operation pushes. Returns false for any other operation, or an unknown
+// register.
 static bool read_operand(struct mp_cursor *code, uint8_t operation,
                          const struct mp_registers *registers, uintptr_t *value) {
   if (operation >= LIT0 && operation <= LIT31) {
@@ -96,7 +97,7 @@ bool mp_evaluate(struct mp_cursor expression, const struct mp_registers *registe
   return count && !expression.failed && expression.at == expression.end;
 }
 
-// `cfa` is NULL while that itself is being found.
+// `cfa` is NULL when the value to find is the CFA itself.
 static bool find_value(const struct mp_frame_row *row, struct mp_place place,
                        const struct mp_registers *registers, const uintptr_t *cfa,
                        struct mp_stack_probe *probe, uintptr_t *value) {
@@ -114,7 +115,7 @@ static bool find_value(const struct mp_frame_row *row, struct mp_place place,
          load(probe, *value, value);
 }
 
-// The walk has already found this frame pointer good.
+// Builds the row for a frame without a table. The walk has already validated its frame pointer.
 static void describe_linked_frame(struct mp_frame_row *row) {
   row->is_signal_frame = false;
   for (size_t number = 0; number < MP_REGISTER_COUNT; number++)
@@ -151,7 +152,7 @@ static bool step(struct mp_registers *registers, struct mp_stack_probe *probe,
                               ? MP_REGISTER_PC
                               : MP_REGISTER_RETURN;
   const uint64_t has_pc = caller.known >> source & 1;
-  // After a signal that is the instruction itself, and not the one after a call.
+  // After a signal, the PC is the interrupted instruction. Add 1, since lookups subtract 1.
   caller.values[MP_REGISTER_PC] = mp_unsigned(caller.values[source]) + row.is_signal_frame;
   caller.known = (caller.known & ~BIT(source)) | has_pc << MP_REGISTER_PC;
   *registers = caller;

@@ -1,7 +1,10 @@
-// Frames that stand for the hint of an operator new. The hinted form calls the plain one through
-// one of them, so a walk meets the hint on the stack, and no state has to outlive an exception.
+// Passes the hot or cold hint of an operator new to the recorder, through the call stack.
 //
-// The C++ archive is linked apart from the rest, so the name is a reserved one.
+// The hinted operator calls the plain one through a small trampoline, called a mark. There is one
+// mark for each class of hint, and the unwinder recognises its address. So no thread-local state
+// needs resetting when the operator throws.
+//
+// The C++ archive is linked separately from the runtime, so the marks have a reserved global name.
 #pragma once
 
 #include "base/compiler.h"
@@ -13,6 +16,7 @@ MP_SHARED const char __memprof_hint_marks[];
 
 typedef void *mp_any_new(size_t size, size_t second, size_t third);
 
+// Calls `plain` through the mark for this hint.
 MP_INLINE void *mp_call_with_hint(uint8_t hint, mp_any_new *plain, size_t size, size_t second,
                                   size_t third) {
   const size_t maker = hint < 128    ? MEMPROF_HINTED_COLD
@@ -23,7 +27,7 @@ MP_INLINE void *mp_call_with_hint(uint8_t hint, mp_any_new *plain, size_t size, 
   return ((void *(*)(size_t, size_t, size_t, mp_any_new *))mark)(size, second, third, plain);
 }
 
-// The stack flags for a frame that returns to this address; 0 unless it is a mark.
+// Returns the hint's stack flags if `address` is a return address in a mark, and otherwise 0.
 MP_INLINE uint32_t mp_hint_flags_at(uintptr_t address) {
   const size_t index = (address - (uintptr_t)__memprof_hint_marks) / MP_HINT_MARK_SIZE;
   return index < MP_HINT_MARKS ? (uint32_t)(MEMPROF_HINTED_COLD + index) << MEMPROF_MAKER_SHIFT : 0;

@@ -10,9 +10,9 @@
 // Credit is counted in reads that a walk would have made.
 enum {
   FIRST_CREDIT = 1 << 12,
-  // A tree that has used up its credit is passed over this many times, and then tried again.
-  REST = 1 << 12,
-  CREDIT_AFTER_REST = 1 << 9,
+  // A tree that has used up its credit is skipped this many times, and then tried again.
+  BACKOFF_SEARCHES = 1 << 12,
+  CREDIT_AFTER_BACKOFF = 1 << 9,
 };
 
 void mp_remembered_init(struct mp_remembered *remembered) {
@@ -39,7 +39,7 @@ void mp_remembered_hand_over(struct mp_remembered *remembered) {
   mp_remembered_clear(remembered);
 }
 
-// Starts again, with more room if that is allowed.
+// Empties the cache, and enlarges it if that is allowed.
 static void start_over(struct mp_remembered *remembered) {
   size_t size = mp_max(4 * remembered->room_size, MP_SMALL_CACHE_SIZE);
   const size_t limit = remembered->earned > 0 ? LARGEST_ROOM_SIZE : UNEARNED_ROOM_SIZE;
@@ -56,7 +56,9 @@ static void adjust_credit(struct mp_remembered *remembered, struct mp_branch *ro
                           int32_t change) {
   remembered->earned += change;
   int32_t credit = root->credit + change;
-  root->credit = credit <= 0 ? -REST : credit < MP_CREDIT_LIMIT ? credit : MP_CREDIT_LIMIT;
+  root->credit = credit <= 0                ? -BACKOFF_SEARCHES
+                 : credit < MP_CREDIT_LIMIT ? credit
+                                            : MP_CREDIT_LIMIT;
 }
 
 static uint32_t reads_before(const struct mp_branch *branch, const struct mp_stack_read *read) {
@@ -67,7 +69,7 @@ __attribute__((no_sanitize("address"))) void *
 mp_remembered_search_on(struct mp_remembered *remembered, struct mp_dead_end *dead_end) {
   struct mp_branch *root = dead_end->root;
   if (root->credit <= 0) {
-    root->credit = root->credit ? root->credit + 1 : CREDIT_AFTER_REST;
+    root->credit = root->credit ? root->credit + 1 : CREDIT_AFTER_BACKOFF;
     dead_end->worth_adding = false;
     return NULL;
   }
@@ -94,7 +96,7 @@ void mp_remembered_add(struct mp_remembered *remembered, const struct mp_dead_en
   uint32_t shared = 0;
   if (dead_end->branch)
     shared = reads_before(dead_end->branch, (const struct mp_stack_read *)dead_end->place) + 1;
-  // The walk passed through the dead end, unless another thread has written to this stack.
+  // The walk must have passed through the dead end, unless another thread wrote to this stack.
   if (!walker->repeatable || shared > walker->read_count ||
       (shared && walker->reads[shared - 1].value != dead_end->value))
     return;

@@ -1,26 +1,33 @@
-// Remembered stacks: recognises a stack that this thread has walked before, without walking it.
+// A cache that recognises a stack which this thread has walked before, without unwinding it again.
 //
-// A walk is a sequence of reads (see walk.h), so past walks form a decision tree. Its root is
-// chosen by the caller's stack pointer and return address, which often settle the matter alone.
-// A branch lists the remaining reads of the first walk that took it. Repeating those needs no
-// rules, and no read waits for another. Where a value differs, that place and value choose the
-// next branch.
+// A walk is a sequence of stack reads (see walk.h), so past walks form decision trees. The caller's
+// stack pointer and return address select a tree's root. Each branch lists the remaining reads,
+// with their values, of the first walk that took it. A search repeats those reads, which needs no
+// unwind rules, and no read depends on another. If a value differs, that read and the new value
+// select the next branch. If none differs, the branch has the answer: the key of the stack's entry
+// in the ledger.
 //
-// Invariant: reads are repeated in order and stop at the first difference, so this reads only
-//            what a walk would. That makes longjmp and freed fibers safe, and the answer exact.
-//            It is only a cache, and must be cleared with the rule cache.
+// A tree with many branches can be slower than walking. So each root has a credit, which rises with
+// the reads saved and falls with the branches taken. A tree without credit is skipped for a while.
+//
+// Invariant: reads are repeated in order and stop at the first difference, so a search reads only
+//            what a walk would. That makes the answer exact, and safe after longjmp or a freed
+//            fiber. The cache must be cleared whenever the rule cache is.
 // Ownership: one thread at a time.
 #pragma once
 
 #include "unwind/walk.h"
 
 struct mp_branch {
-  uintptr_t place; // The read that differed, or the stack pointer in a root.
+  uintptr_t place; // The address of the mp_stack_read that differed. In a root, the stack pointer.
+  // The value that was read instead. In a root, the return address.
   uintptr_t value;
-  struct mp_branch *next; // In the same bucket.
+  struct mp_branch *next; // The next branch in the same hash bucket.
+  // The number of reads on the path to this branch.
   uint32_t reads_before;
   int32_t credit; // In a root: positive while its tree has been quicker than walking.
-  // The last read always differs: it is of `always_zero`, and its value is the answer.
+  // The last read is a sentinel that always differs: it reads `always_zero`, and expects the
+  // answer.
   struct mp_stack_read reads[];
 };
 
@@ -28,10 +35,11 @@ struct mp_remembered {
   struct mp_branch **buckets;
   unsigned bucket_shift;
   uintptr_t always_zero;
-  char *room; // The buckets, then the branches.
+  char *room; // One mapping for the hash buckets, followed by the branches.
   size_t room_size;
   size_t room_used;
-  int64_t earned; // The credit of all trees since it was cleared.
+  int64_t earned; // The net credit of all trees since the cache was cleared.
+  // Empty buckets, used until `room` is mapped.
   struct mp_branch *no_buckets[2];
 };
 
@@ -41,6 +49,7 @@ struct mp_dead_end {
   const struct mp_branch *branch; // NULL if there is no root.
   uintptr_t place;
   uintptr_t value;
+  // False while the tree is being skipped.
   bool worth_adding;
 };
 
@@ -54,10 +63,10 @@ enum {
 void mp_remembered_init(struct mp_remembered *remembered);
 void mp_remembered_clear(struct mp_remembered *remembered);
 
-// Before another thread uses it, since the stack that it read may be gone.
+// Empties and shrinks the cache for another thread, since the old thread's stack may be unmapped.
 void mp_remembered_hand_over(struct mp_remembered *remembered);
 
-// Adds the walk just noted by `walker`, which the search could not finish. `answer` is not NULL.
+// After a search has failed, adds the reads that `walker` has just noted. `answer` is not NULL.
 void mp_remembered_add(struct mp_remembered *remembered, const struct mp_dead_end *dead_end,
                        const struct mp_walker *walker, void *answer);
 
@@ -86,9 +95,10 @@ MP_INLINE const struct mp_stack_read *mp_first_difference(const struct mp_stack_
   }
 }
 
+// The slow path of mp_remembered_search(): continues past the root's branch.
 void *mp_remembered_search_on(struct mp_remembered *remembered, struct mp_dead_end *dead_end);
 
-// Returns the answer that was added for the caller's stack, or NULL and where the search ended.
+// Returns the answer stored for the caller's stack. Otherwise returns NULL and fills in `dead_end`.
 MP_INLINE void *mp_remembered_search(struct mp_remembered *remembered, struct mp_walker *walker,
                                      struct mp_caller caller, struct mp_dead_end *dead_end) {
   uintptr_t place = caller.sp, value = mp_caller_return_address(caller);

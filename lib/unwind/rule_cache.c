@@ -7,11 +7,12 @@
 
 #include <ucontext.h>
 
-enum { PLACES_PER_RULE = 4 };
+enum { SLOTS_PER_RULE = 4 };
 
 uintptr_t mp_fiber_exit;
 static bool has_seen_generated_code;
-static struct mp_word_map decoded; // By frame, whose tag keeps it good after an unload.
+// By frame. The frame's tag keeps an entry valid after an unload.
+static struct mp_word_map decoded;
 
 union packed_rule {
   struct mp_frame_rule rule;
@@ -21,10 +22,10 @@ _Static_assert(sizeof(union packed_rule) == sizeof(uint64_t), "a rule is a word"
 
 bool mp_generated_code_was_seen(void) { return MP_LOAD(has_seen_generated_code); }
 
-// A fiber's first function returns to the very start of a function in libc, so the rule for the
-// address before it belongs to something else. Making a context shows where that is.
+// A fiber's first function returns to the first instruction of a libc function, so the rule for the
+// preceding address belongs to other code. We make a dummy context to learn that return address.
 void mp_rule_caches_start(void) {
-  static uintptr_t stack[32]; // On the thread's stack, the address would pass for a fiber.
+  static uintptr_t stack[32]; // Static, or the address left on our stack would look like a fiber's.
   static ucontext_t context;
   context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
   makecontext(&context, mp_rule_caches_start, 0);
@@ -72,8 +73,8 @@ static struct mp_cached_rule look_up(uintptr_t address, struct mp_arena *arena) 
   return (struct mp_cached_rule){frame, packed.rule};
 }
 
-// The place that holds `address`, or the empty one where it belongs.
-static struct mp_cached_rule *place_of(const struct mp_rule_cache *cache, uintptr_t address) {
+// The slot that holds `address`, or the empty one where it belongs.
+static struct mp_cached_rule *slot_of(const struct mp_rule_cache *cache, uintptr_t address) {
   size_t index = mp_rule_cache_home(cache, address);
   while (cache->rules[index].frame && mp_frame_address(cache->rules[index].frame) != address)
     index = (index + 1) & cache->mask;
@@ -92,7 +93,7 @@ static void make_room(struct mp_rule_cache *cache) {
   cache->mask = 4 * cache->mask + 3;
   for (size_t index = 0; index < old_size / sizeof *old; index++)
     if (old[index].frame)
-      *place_of(cache, mp_frame_address(old[index].frame)) = old[index];
+      *slot_of(cache, mp_frame_address(old[index].frame)) = old[index];
   if (old != cache->first_rules)
     mp_cache_unmap(old, old_size);
 }
@@ -103,14 +104,14 @@ struct mp_cached_rule *mp_rule_cache_find_slow(struct mp_rule_cache *cache, uint
                                               {.kind = MP_FRAME_MALFORMED}};
     return &cache->uncached;
   }
-  struct mp_cached_rule *place = place_of(cache, address);
-  if (place->frame)
-    return place;
-  if (cache->count * PLACES_PER_RULE > cache->mask) {
+  struct mp_cached_rule *slot = slot_of(cache, address);
+  if (slot->frame)
+    return slot;
+  if (cache->count * SLOTS_PER_RULE > cache->mask) {
     make_room(cache);
-    place = place_of(cache, address);
+    slot = slot_of(cache, address);
   }
   cache->count++;
-  *place = look_up(address, cache->arena);
-  return place;
+  *slot = look_up(address, cache->arena);
+  return slot;
 }

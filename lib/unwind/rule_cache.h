@@ -1,7 +1,9 @@
-// One thread's unwind rules by return address. Behind it, each rule is decoded once for all.
+// A per-thread hash table of frame rules by code address. Misses go to a map that all threads
+// share, so each rule is decoded from .eh_frame only once.
 //
-// Invariant: the table is at most a quarter full. It must be cleared when a module is unloaded, and
-//            when one is loaded after generated code was seen, which may have been where it is.
+// Invariant: the table is at most a quarter full. Clear it when a module is unloaded. If generated
+//            code has been seen, also clear it when a module is loaded, since the module may have
+//            taken that code's addresses.
 // Ownership: one thread at a time.
 #pragma once
 
@@ -11,7 +13,7 @@
 #include <memprof/extension_format.h>
 
 struct mp_cached_rule {
-  uint64_t frame; // The return address minus 1, with its module's tag. 0 in an empty place.
+  uint64_t frame; // The return address minus 1, plus its module's tag. 0 in an empty slot.
   struct mp_frame_rule rule;
 };
 
@@ -26,16 +28,17 @@ struct mp_rule_cache {
   struct mp_cached_rule first_rules[MP_FIRST_RULES];
 };
 
-// What a fiber's first function returns to.
+// The return address that makecontext() gives a fiber's first function.
 MP_SHARED uintptr_t mp_fiber_exit;
 
-// Once, before any other call.
+// Call once, before any other function here.
 void mp_rule_caches_start(void);
 
 // `cache` starts as zeros. New modules are registered in `arena`.
 void mp_rule_cache_init(struct mp_rule_cache *cache, struct mp_arena *arena);
 void mp_rule_cache_clear(struct mp_rule_cache *cache);
 
+// Whether any walk has met code outside all modules, such as a JIT's.
 bool mp_generated_code_was_seen(void);
 
 struct mp_cached_rule *mp_rule_cache_find_slow(struct mp_rule_cache *cache, uintptr_t address);
@@ -44,7 +47,7 @@ MP_INLINE size_t mp_rule_cache_home(const struct mp_rule_cache *cache, uintptr_t
   return address * MP_HASH_MULTIPLIER >> 40 & cache->mask;
 }
 
-// `address` is not zero. The result is good until the next call.
+// `address` is not zero. The result is valid until the next call.
 MP_INLINE struct mp_cached_rule *mp_rule_cache_find(struct mp_rule_cache *cache,
                                                     uintptr_t address) {
   struct mp_cached_rule *cached = &cache->rules[mp_rule_cache_home(cache, address)];

@@ -3,10 +3,11 @@
 #include "os/mapping.h"
 #include "os/process.h"
 
-// A page further below the known part is taken to be on another stack, which costs only time.
+// A page further than this below the known stack is treated as another stack, which only costs
+// time.
 #define LARGEST_GAP (64 * MP_MIB)
 
-// Any other thread has its thread pointer right above its stack.
+// The main thread's stack ends at the arguments, and any other's at its thread pointer.
 static MP_THREAD_VARIABLE bool is_main_thread_storage;
 #define is_main_thread MP_THIS_THREAD(is_main_thread_storage)
 

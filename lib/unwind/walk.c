@@ -4,19 +4,20 @@
 #include "unwind/hint_marks.h"
 
 #define WORD sizeof(uintptr_t)
+// Without an unwind table, a frame pointer that implies a larger frame is taken for junk.
 #define LARGEST_GUESSED_FRAME MP_MIB
 
 struct position {
   struct mp_walker *walker;
   struct mp_stack_read *next_read; // NULL if reads are not noted.
   struct mp_range readable;        // The thread's own stack, or one page of another.
-  uintptr_t last_probed;           // On another stack.
+  uintptr_t last_probed;           // The last address probed on another stack, or 0.
   uintptr_t return_address, return_slot;
   uintptr_t sp;
   uintptr_t bp_slot; // Where this frame's bp is stored, or 0 if it is lost.
 };
 
-// A sanitizer has no say in which stack words a walk may read.
+// A walk reads stack words that a sanitizer would consider out of bounds.
 #define UNCHECKED __attribute__((no_sanitize("address", "alignment")))
 
 UNCHECKED static inline uintptr_t load_word(uintptr_t address) {
@@ -62,8 +63,9 @@ MP_INLINE bool return_to(struct position *at, uintptr_t cfa, int return_words) {
   return true;
 }
 
-// A register may lead to the stack that started this fiber, which can be gone by the next time.
-MP_INLINE void note_leap(struct position *at, uintptr_t from, uintptr_t to) {
+// A register may lead to the stack that started this fiber. That stack may be unmapped later, so a
+// walk that jumps there must not be remembered.
+MP_INLINE void note_stack_jump(struct position *at, uintptr_t from, uintptr_t to) {
   if (at->next_read && MP_UNLIKELY(to - from >= MP_SMALLEST_PAGE_SIZE) && !is_on_own_stack(at, to))
     at->walker->repeatable = false;
 }
@@ -80,14 +82,15 @@ MP_INLINE bool leave_signal_handler(struct position *at) {
   if (!read_word(at, context + mp_saved_by_signal(MP_REGISTER_SP), &at->sp) ||
       !read_word(at, context + mp_saved_by_signal(MP_REGISTER_PC), &at->return_address))
     return false;
-  note_leap(at, context, at->sp);
-  at->return_address++; // This is the instruction itself, and not the one after a call.
+  note_stack_jump(at, context, at->sp);
+  at->return_address++; // The PC is the interrupted instruction, and lookups subtract 1.
   return true;
 }
 
-// A frame pointer does not tell where its frame ends, unless calls push. A caller whose table needs
-// that shows it by its own frame pointer, or else it is taken to be right above the two words.
-MP_INLINE bool settle_stack_pointer(struct position *at) {
+// Where calls do not push, a frame pointer does not show where its frame ends. If the caller's rule
+// needs sp, derive it from the caller's own frame pointer. Failing that, assume that the frame ends
+// right above the saved bp and return address.
+MP_INLINE bool infer_stack_pointer(struct position *at) {
   struct mp_walker *walker = at->walker;
   const struct mp_frame_rule rule =
       mp_rule_cache_find(&walker->rules, at->return_address - 1)->rule;
@@ -107,11 +110,11 @@ MP_INLINE bool follow_frame_pointer(struct position *at) {
   uintptr_t sp = at->sp, bp;
   if (!read_bp(at, &bp) || bp - sp > LARGEST_GUESSED_FRAME)
     return false;
-  note_leap(at, sp, bp);
+  note_stack_jump(at, sp, bp);
   at->bp_slot = bp;
   return return_to(at, bp + 2 * WORD, -1) &&
          mp_is_frame_pointer(bp, sp, at->return_address, &at->walker->rules, &at->walker->probe) &&
-         (MP_CALLS_PUSH || settle_stack_pointer(at));
+         (MP_CALLS_PUSH || infer_stack_pointer(at));
 }
 
 MP_INLINE bool follow_whole_row(struct position *at) {
@@ -134,7 +137,7 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
     // No address here depends on the rule, so the processor need not wait for its lookup.
     if (!read_bp(at, &bp))
       return false;
-    note_leap(at, at->sp, bp);
+    note_stack_jump(at, at->sp, bp);
     at->bp_slot = bp;
     return return_to(at, bp + 2 * WORD, -1);
   }
@@ -151,7 +154,7 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
     return follow_whole_row(at);
   if (rule.kind == MP_FRAME_MALFORMED || rule.kind == MP_FRAME_OUTERMOST || !read_bp(at, &bp))
     return false;
-  note_leap(at, at->sp, bp);
+  note_stack_jump(at, at->sp, bp);
   cfa = bp + (uintptr_t)rule.cfa_offset;
   if (rule.kind == MP_FRAME_REALIGNED && !read_word(at, cfa, &cfa))
     return false;
@@ -181,7 +184,7 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
     const struct mp_frame_rule rule = cached->rule;
     if (MP_LIKELY(!rule.unrecorded) || ++unrecorded > MP_STEP_LIMIT - MP_DEPTH_LIMIT)
       *frame++ = cached->frame;
-    else if (frame == walker->frames && !hint) // A new_handler's blocks have none.
+    else if (frame == walker->frames && !hint) // Blocks from a new_handler get no hint.
       hint = mp_hint_flags_at(at.return_address);
     if (MP_UNLIKELY(frame == end || !step(&at, rule))) {
       if (rule.kind != MP_FRAME_OUTERMOST)

@@ -1,9 +1,10 @@
-// Walks the calling thread's stack by unwind rules.
+// The unwinder: walks the calling thread's stack, using cached rules from .eh_frame.
 //
-// Invariant: a walk is a sequence of reads in which each address follows from the caller's stack
-//            pointer and the values read before. A saved bp is read only when a rule needs it.
-//            So a stack on which the same reads give the same values is the same stack.
-// Ownership: one thread at a time. A trace is good until the next walk.
+// Invariant: a walk is a sequence of reads, each at an address determined by the caller's stack
+//            pointer and the values read earlier. A saved frame pointer (bp) is read only when a
+//            rule needs it. So if the same reads give the same values, the stack is the same.
+//            remembered.h relies on this.
+// Ownership: one thread at a time. A trace is valid until the next walk.
 // Context:   runs inside malloc and in signal handlers, and takes no lock.
 #pragma once
 
@@ -20,8 +21,9 @@ struct mp_trace {
   uint64_t hash[2];
 };
 
-// Two frames at a time, by one wide multiplication. The place after the last frame must be spare.
-// The flags have the last round to themselves: beside a frame, they could cancel its difference.
+// Makes a trace and hashes it, two frames per 128-bit multiplication. `frames[depth]` is
+// overwritten. The flags get a round of their own, since beside a frame they could cancel a
+// difference in it.
 MP_INLINE struct mp_trace mp_trace_of(uint64_t *frames, size_t depth, uint32_t flags) {
   uint64_t low = MP_HASH_MULTIPLIER, high = ~MP_HASH_MULTIPLIER * 3;
   frames[depth] = 0;
@@ -35,7 +37,7 @@ MP_INLINE struct mp_trace mp_trace_of(uint64_t *frames, size_t depth, uint32_t f
   return trace;
 }
 
-// Quicker than hashing again. Its hash is not that of mp_trace_of() with the same flags.
+// Adds flags without hashing again. The hash differs from mp_trace_of()'s with the same flags.
 MP_INLINE struct mp_trace mp_trace_with_flags(struct mp_trace trace, uint32_t flags) {
   trace.flags |= flags;
   trace.hash[0] += flags;
@@ -49,11 +51,11 @@ struct mp_stack_read {
 
 enum {
   MP_STEP_LIMIT = MP_DEPTH_LIMIT + 64, // Unrecorded frames take steps too.
-  MP_READS_PER_STEP = 3,
+  MP_READS_PER_STEP = 3,               // At most: bp, a stored CFA and the return address.
 };
 
 struct mp_walker {
-  uintptr_t caller_bp; // In memory, so that using it is a read like any other.
+  uintptr_t caller_bp; // Kept in memory, so that a use of the register can be noted as a read.
   size_t read_count;
   bool repeatable; // False if the last walk read registers, or memory that may not stay readable.
   struct mp_rule_cache rules;
@@ -66,6 +68,6 @@ struct mp_walker {
 // `depth_limit` is from 1 to MP_DEPTH_LIMIT.
 struct mp_trace mp_walk(struct mp_walker *walker, struct mp_caller caller, size_t depth_limit);
 
-// The same, and lists in `reads` all that it read after the caller's return address.
+// As mp_walk(), and also lists in `reads` every read after that of the caller's return address.
 struct mp_trace mp_walk_noting_reads(struct mp_walker *walker, struct mp_caller caller,
                                      size_t depth_limit);

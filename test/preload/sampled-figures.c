@@ -1,5 +1,5 @@
-// A sampled peak is not the luckiest of many estimates, a sampled block is temporary only if no
-// other came between, and forked children sample apart.
+// A sampled peak is not biased upwards, a sampled block is temporary only if no other allocation
+// happened in between, and forked children sample independently.
 //
 // RUN: clang-%{llvm} -O1 -g %s -o program && memprof run -q -o out --sample 64K -- ./program
 // RUN: memprof report out --json | %json 'totals["temporary"], rankings["peak"][0]["regrown_blocks"]' | grep -F "(0, None)"

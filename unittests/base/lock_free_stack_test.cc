@@ -5,25 +5,25 @@ extern "C" {
 #include "base/lock_free_stack.h"
 }
 
-TEST(Shelf, ALinkHasOneHolderAtATime) {
+TEST(LockFreeStack, OneThreadOwnsALinkAtATime) {
   struct Item {
     mp_lock_free_link link;
     long uses;
   } items[2] = {};
-  mp_lock_free_stack shelf = {};
+  mp_lock_free_stack stack = {};
   mp_lock lock = {};
   long total = 0;
   for (Item &item : items)
-    mp_lock_free_push(&shelf, &item.link);
+    mp_lock_free_push(&stack, &item.link);
   std::vector<std::thread> threads(4);
   for (std::thread &thread : threads)
     thread = std::thread([&] {
       for (int round = 0; round < 50000; round++) {
-        auto *item = reinterpret_cast<Item *>(mp_lock_free_pop(&shelf));
+        auto *item = reinterpret_cast<Item *>(mp_lock_free_pop(&stack));
         if (!item)
           continue;
         item->uses++;
-        mp_lock_free_push(&shelf, &item->link);
+        mp_lock_free_push(&stack, &item->link);
         mp_lock_acquire(&lock);
         total++;
         mp_lock_release(&lock);
@@ -32,5 +32,5 @@ TEST(Shelf, ALinkHasOneHolderAtATime) {
   for (std::thread &thread : threads)
     thread.join();
   EXPECT_EQ(items[0].uses + items[1].uses, total);
-  EXPECT_TRUE(mp_lock_free_pop(&shelf) && mp_lock_free_pop(&shelf) && !mp_lock_free_pop(&shelf));
+  EXPECT_TRUE(mp_lock_free_pop(&stack) && mp_lock_free_pop(&stack) && !mp_lock_free_pop(&stack));
 }

@@ -50,7 +50,7 @@ TEST_F(OptionParser, SignalsHandlersAndUnknownNames) {
   EXPECT_EQ(unknown, "other");
 }
 
-TEST_F(OptionParser, AnIncludeActsWhereItStands) {
+TEST_F(OptionParser, AnIncludeTakesEffectAtItsPosition) {
   files = {{"f", "\xef\xbb\xbfVerbosity=2\r\nexitcode=2\r\n"}, {"wide", std::string("a\0=\0", 4)}};
   EXPECT_EQ(parse("verbosity=1:include=f:exitcode=3:include_if_exists=g"), "");
   EXPECT_EQ(values.verbosity, 2);

@@ -11,7 +11,7 @@ struct AddressTable : testing::Test {
 
   void insert(size_t cache, uintptr_t address, uint64_t size) {
     const mp_live_block block = {MP_KEY_MAX, size, size / 2 % 100000};
-    ASSERT_EQ(mp_table_make_way(address, size), 0u);
+    ASSERT_EQ(mp_table_prepare_insert(address, size), 0u);
     ASSERT_EQ(mp_table_insert(&caches[cache], address, &block), MP_INSERTED);
     model[address] = size;
   }
@@ -61,29 +61,30 @@ TEST_F(AddressTable, AgreesWithAMapWhileRecordsPassBetweenCaches) {
   }
   EXPECT_THAT(scan(), testing::ElementsAreArray(model));
   EXPECT_EQ(mp_record_chunks[3], nullptr) << "records are reused";
-  EXPECT_EQ(mp_table_make_way(uintptr_t(1) << MP_ADDRESS_BITS, 8), 1u);
+  EXPECT_EQ(mp_table_prepare_insert(uintptr_t(1) << MP_ADDRESS_BITS, 8), 1u);
 }
 
-TEST_F(AddressTable, BlocksThatAreAlikeShareRecordsAndAreExcusedAlone) {
+TEST_F(AddressTable, AlikeBlocksShareARecordButNotTheLeakFlag) {
   const uintptr_t first = uintptr_t(1) << 40, large = first - 9000;
   for (uintptr_t number = 0; number < 200000; number++)
     insert(0, first + 16 * number, 16);
   EXPECT_LE(caches[0].records.next_unused % (1 << MP_RECORD_CHUNK_BITS), MP_RECORD_BATCH);
   insert(0, large, 5000);
   for (uintptr_t address : {first + 16 + 3, first + 64, large + 4999, large + 5000})
-    mp_address_table.excuse(address);
-  EXPECT_THAT(scan(MP_EXCUSED), testing::ElementsAre(testing::Key(large), testing::Key(first + 16),
-                                                     testing::Key(first + 64)));
+    mp_address_table.ignore_leak(address);
+  EXPECT_THAT(scan(MP_LEAK_IGNORED),
+              testing::ElementsAre(testing::Key(large), testing::Key(first + 16),
+                                   testing::Key(first + 64)));
 }
 
-TEST_F(AddressTable, ABlockThatWasFreedUnseenIsInTheWay) {
+TEST_F(AddressTable, AStaleBlockOccupiesItsSlot) {
   const uintptr_t start = uintptr_t(1) << 41;
   for (auto [old_size, offset, size] : std::vector<std::array<uint64_t, 3>>{
            {8, 0, 8}, {40, 0, 8}, {40, 16, 40}, {40, 0, 2000}, {2000, 0, 40}, {2000, 512, 2000}}) {
     const mp_live_block block = {MP_KEY_MAX, size};
     insert(0, start, old_size);
-    EXPECT_EQ(mp_table_insert(&caches[0], start + offset, &block), MP_IN_THE_WAY);
-    EXPECT_EQ(mp_table_make_way(start + offset, size), start);
+    EXPECT_EQ(mp_table_insert(&caches[0], start + offset, &block), MP_SLOT_UNAVAILABLE);
+    EXPECT_EQ(mp_table_prepare_insert(start + offset, size), start);
     take(0, start);
   }
 }

@@ -26,7 +26,7 @@ template <typename Work> void on_all_threads(Work work) {
     thread.join();
 }
 
-// Each place orders only the threads that exchange through it.
+// Each slot orders only the threads that exchange through it.
 std::atomic<uintptr_t> places[4096];
 
 uintptr_t hand_over(uint64_t step, uintptr_t value) {
@@ -34,21 +34,21 @@ uintptr_t hand_over(uint64_t step, uintptr_t value) {
 }
 } // namespace
 
-TEST(Protocols, TheLockAndTheShelf) {
+TEST(Protocols, TheLockAndTheLockFreeStack) {
   struct Item {
     mp_lock_free_link link;
     uint64_t uses;
   } items[THREADS] = {};
-  mp_lock_free_stack shelf = {};
+  mp_lock_free_stack stack = {};
   mp_lock lock = {};
   uint64_t total = 0;
   for (Item &item : items)
-    mp_lock_free_push(&shelf, &item.link);
+    mp_lock_free_push(&stack, &item.link);
   on_all_threads([&](uint64_t) {
     for (int step = 0; step < 20000; step++) {
-      auto *item = reinterpret_cast<Item *>(mp_lock_free_pop(&shelf));
+      auto *item = reinterpret_cast<Item *>(mp_lock_free_pop(&stack));
       item->uses++;
-      mp_lock_free_push(&shelf, &item->link);
+      mp_lock_free_push(&stack, &item->link);
     }
     for (int step = 0; step < 20000; step++)
       mp_lock_acquire(&lock), total++, mp_lock_release(&lock);
@@ -95,7 +95,7 @@ TEST(Protocols, TheSlabHeap) {
   EXPECT_EQ(live, size_t(3) * 3000 + std::size(places));
 }
 
-// Threads come and go, race to make the same rows, and are guests of more than they have seats for.
+// Threads start and end, race to make the same stack entries, and need more shards than they cache.
 TEST(Protocols, TheRecorderAndTheAddressTable) {
   const auto ignore = [](auto...) {};
   mp_recorder_settings = {&mp_address_table, 64, 100000, ignore, ignore, ignore, nullptr, ignore};
@@ -114,7 +114,7 @@ TEST(Protocols, TheRecorderAndTheAddressTable) {
                                0,
                                0,
                                {1, 1}};
-        ASSERT_TRUE(!mp_table_make_way(address, block.size) &&
+        ASSERT_TRUE(!mp_table_prepare_insert(address, block.size) &&
                     mp_table_insert(cache, address, &block) == MP_INSERTED);
         mp_recorder_add(self, address, &block, 0);
         if ((address = hand_over(step, address))) {

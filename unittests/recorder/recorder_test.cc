@@ -120,9 +120,9 @@ TEST_F(Recorder, StacksThatShareFramesComeBackWhole) {
   EXPECT_TRUE(found == expected);
 }
 
-// Each thread is a guest of far more rows than it has seats. The blocks that it frees were
-// allocated by another, and one block of each stack stays throughout.
-TEST_F(Recorder, GuestsAreCountedOnceWhileTheyComeAndGo) {
+// Each thread needs far more shards than it can cache. The blocks that it frees were allocated by
+// another thread, and one block of each stack stays live throughout.
+TEST_F(Recorder, ShardsAreCountedOnceDuringEvictions) {
   const uint64_t entries = 6000, rounds = 20, size = 8;
   for (uint64_t entry = 1; entry <= entries; entry++)
     allocate({entry}, size);
@@ -212,7 +212,7 @@ TEST_F(Recorder, TheTimelineStaysSmallAndKeepsItsHighPoint) {
   EXPECT_EQ(heap->moments[heap->moment_count - 1].heap_size, 100u);
 }
 
-TEST_F(Recorder, AMomentReadsFewRowsAndFindsALargeOneInTime) {
+TEST_F(Recorder, ATimelinePointReadsFewEntriesAndSoonFindsALargeOne) {
   const uint64_t entries = 50000;
   for (uint64_t entry = 1; entry <= entries; entry++)
     allocate({entry}, entry == entries / 2 ? 1000 : 1);

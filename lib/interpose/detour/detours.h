@@ -1,16 +1,18 @@
-// Carries out the tool's plan; see protocol/detour_plan.h.
+// Installs detours: jumps from the start of an allocator's functions to our hooks. The tool plans
+// them; see protocol/detour_plan.h.
 //
-// Invariant: the plan is written once, before any of it is in force.
+// Invariant: the plan is written once, before any detour is active.
 #pragma once
 
 #include "protocol/detour_plan.h"
 
 MP_SHARED struct mp_detour_plan mp_detour_plan;
 
-// Returns 0 or an errno value. After this, a jump to a slot is recorded.
+// Maps the plan's slots, so that jumps to them can be written. Returns 0 or an errno value.
 int mp_detours_map_slots(void);
 
-// While there is one thread. Returns false if the program's code cannot be changed.
+// Requires that the process has one thread. Returns false if its code cannot be made writable.
 bool mp_detours_write_jumps(void);
 
+// Whether the address is in the code of an allocator that is built into the program.
 bool mp_is_built_in_code(uintptr_t address);

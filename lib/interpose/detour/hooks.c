@@ -10,7 +10,7 @@
 
 _Unwind_Reason_Code mp_note_exception(int version, _Unwind_Action actions);
 
-// The personality routine of the frame below: operator new has thrown.
+// The personality routine of call_inside(), which runs when operator new throws through it.
 __attribute__((used)) _Unwind_Reason_Code mp_note_exception(int version, _Unwind_Action actions) {
   (void)version;
   if (actions & _UA_CLEANUP_PHASE) {
@@ -42,7 +42,7 @@ MP_UNRECORDED MP_NOINLINE static size_t serve_allocation(size_t result, size_t s
   return result;
 }
 
-// The registers are kept for an allocator that we do not know, which may have other functions.
+// Registers are preserved only for an unknown allocator, which may have functions that we missed.
 MP_NOINLINE static void serve_release(void *block, const void *return_address, size_t fifth) {
   if (!block || !mp_hook_enter())
     return;
@@ -57,7 +57,7 @@ MP_NOINLINE static void serve_release(void *block, const void *return_address, s
   mp_hook_leave();
 }
 
-// A release is passed on last, by a jump.
+// A free is forwarded last, as a tail call.
 MP_INLINE size_t serve(enum mp_allocator_function function, struct mp_own_call call,
                        const void *return_address, struct mp_caller caller) {
   const size_t *words = call.arguments;

@@ -1,18 +1,20 @@
-// Where diverted calls arrive.
+// The hooks that detoured allocator functions jump to. Each calls the original and records the
+// call.
 //
-// Invariant: an allocator calls itself, so only the outermost call makes a record. Every release
-//            takes one away, since an address that has none is passed over.
+// Invariant: an allocator calls its own functions, so only the outermost call records an
+//            allocation. Every free, nested or not, removes the block's record if there is one.
 #pragma once
 
 #include "interpose/own_functions.h"
 #include "protocol/detour_plan.h"
 
-// Its sixth argument is the trampoline.
+// Returns the function's hook, whose sixth argument is the trampoline to the original.
 mp_own_function *mp_hook_for(enum mp_allocator_function function);
 
-// Calls the hook of a slot, which has saved the sixth argument on the stack, and restores every
-// register but that of the result.
+// Assembly that calls a slot's hook and preserves every register except the result's. The slot's
+// stub has saved the sixth argument on the stack.
 void mp_call_keeping_registers(void);
 
-// The same for a function with no result. The hook gets the return address as its fifth argument.
+// As mp_call_keeping_registers(), for a function without a result. The hook gets the return address
+// as its fifth argument.
 void mp_release_keeping_registers(void);

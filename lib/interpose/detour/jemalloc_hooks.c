@@ -6,16 +6,17 @@
 #include "interpose/preload/tracking.h"
 #include "runtime/opening.h"
 
-// The kinds of call. After 5.3.0, pvalloc comes in before mallocx.
+// jemalloc's numbers for the kinds of call. After 5.3.0, pvalloc is inserted before mallocx.
 enum { POSIX_MEMALIGN = 1, ALIGNED_ALLOC, CALLOC, MEMALIGN, REALLOC_OR_MALLOCX = 7 };
 enum { XALLOCX = 2 };
+// A first argument this large is realloc's pointer, and not mallocx's size.
 #define IMPOSSIBLE_SIZE ((size_t)1 << 40)
 
 typedef int control_function(const char *name, void *result, size_t *result_size, void *value,
                              size_t size);
 static void *handle;
 
-// The old block is still the program's.
+// jemalloc has not freed the old block yet.
 static void record_resizing(void *block, void *moved, size_t size, struct mp_caller caller) {
   struct mp_live_block old;
   const bool was_tracked = mp_take_for_resizing(block, size, &old);

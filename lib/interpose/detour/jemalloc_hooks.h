@@ -1,9 +1,10 @@
-// For a jemalloc that the linker has inlined into its callers, where no jump can catch a call.
+// Records the calls to a jemalloc that was inlined into its callers, where a detour cannot catch
+// them.
 //
-// jemalloc 5 calls hooks of its own from its slow paths, and takes those while it has any. A call
-// that has been diverted on its way there is not recorded again.
+// jemalloc 5 has hooks of its own, and takes its slow paths, which call them, while any are
+// installed. A call that has already passed through a detour is not recorded again.
 //
-// Context: both call the allocator, which libc must be ready for.
+// Context:   installing and removing call the allocator, so libc must be initialised.
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,6 @@
-// Brackets all that a hook does. A runtime that is preloaded stays, and needs nothing here. One
-// that is attached follows protocol/remote_call.h.
+// mp_hook_enter() and mp_hook_leave() bracket all the work of a hook. The attached runtime uses
+// them to count calls in progress, so that the tool knows when it can detach; see
+// protocol/remote_call.h. In the preload runtime they do nothing.
 #pragma once
 
 #include "recorder/thread.h"
@@ -9,6 +10,8 @@
 #include "interpose/attached/thread_table.h"
 #include "recorder/thread_name.h"
 
+// Sets the calling thread up for the current attachment. Returns false if nothing is to be
+// recorded.
 bool mp_session_join(void);
 
 MP_INLINE void mp_hook_leave(void) {
@@ -16,8 +19,8 @@ MP_INLINE void mp_hook_leave(void) {
   MP_RELEASE(thread->calls, thread->calls - 1); // The tool waits for 0.
 }
 
-// Returns false, having left, if nothing is to be recorded. A new thread may have the thread
-// pointer of one that has ended.
+// Returns false if nothing is to be recorded; do not call mp_hook_leave() then. The id is compared
+// because a new thread may reuse the thread pointer of one that has ended.
 MP_INLINE bool mp_hook_enter(void) {
   struct mp_attached_thread *thread = mp_attached_thread();
   thread->calls++;

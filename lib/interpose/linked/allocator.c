@@ -44,9 +44,9 @@ MP_COLD static void *fail(size_t size, struct mp_caller caller) {
 
 // Without a thread state, the program still gets its block.
 static void record_new(struct mp_thread *self, struct mp_heap_block block, size_t size,
-                       size_t old_size, unsigned manner, struct mp_caller caller) {
+                       size_t old_size, unsigned flags, struct mp_caller caller) {
   if (MP_LIKELY(self)) {
-    mp_record_new_block(self, block, size, old_size, manner, caller);
+    mp_record_new_block(self, block, size, old_size, flags, caller);
     if (size >= MP_LARGE_BLOCK)
       mp_large_block_add(self, (struct mp_range){block.address, size});
     return;
@@ -81,7 +81,7 @@ static void record_end(struct mp_thread *self, struct mp_heap_block block,
     mp_shadow_total(block.address, live->size, true);
 }
 
-MP_UNRECORDED void *mp_allocate_in_general(size_t size, size_t alignment, unsigned manner,
+MP_UNRECORDED void *mp_allocate_in_general(size_t size, size_t alignment, unsigned flags,
                                            struct mp_caller caller) {
   if (MP_UNLIKELY(!mp_runtime_started))
     mp_linked_start();
@@ -91,12 +91,12 @@ MP_UNRECORDED void *mp_allocate_in_general(size_t size, size_t alignment, unsign
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   struct mp_heap_block block = mp_heap_allocate(cache_of(self), size, alignment);
   if (block.address)
-    record_new(self, block, size, 0, manner, caller);
+    record_new(self, block, size, 0, flags, caller);
   mp_thread_leave(self);
   if (!block.address)
     return fail(size, caller);
 
-  if ((manner & MP_ZEROED || size <= mp_largest_cleared) &&
+  if ((flags & MP_ZEROED || size <= mp_largest_cleared) &&
       !(block.span->state == MP_SPAN_LARGE && block.span->was_clean))
     mp_fill((void *)block.address, 0, size);
   if (MP_LOAD(mp_hooks_active))
@@ -111,7 +111,8 @@ MP_COLD __attribute__((noreturn)) static void die_of_bad_block(const void *point
   if (mp_heap_block_around(address, &live).address)
     mp_die_of_misuse(caller, "bad-free", pointer,
                      "invalid pointer, inside a block but not at its start");
-  // Once a slab or a large block has been given up, only the alignment hints at what it was.
+  // After a slab or large block has been released, only the alignment suggests that this was a
+  // block.
   bool was_a_block = mp_heap_block_at(address).address ||
                      (address % ((size_t)1 << mp_heap_layout.step_bits) == 0 &&
                       mp_unit_of(address) < mp_heap_layout.spans + mp_spans_end());
@@ -172,20 +173,21 @@ MP_UNRECORDED static void *reallocate_with_hooks(void *pointer, size_t old_size,
   return moved;
 }
 
-// Adding up a large block's counters at each of many small steps would take quadratic time. Once a
-// thread has done more of that than its steps have earned, the counts stay for a later step.
+// Adding up a large block's counters at each of many small reallocs would take quadratic time. So
+// each realloc earns a budget in proportion to its change in size. Once a thread has overspent, the
+// counts are left for a later realloc or free.
 static bool may_count_later(struct mp_heap_cache *cache, size_t size, size_t old_size) {
   const uint64_t allowance = 256 * MP_MIB, change = mp_max(size, old_size) - mp_min(size, old_size);
   if (!cache || old_size <= MP_SLAB_BLOCK_MAX)
     return false;
-  cache->resizing_debt -= mp_min(cache->resizing_debt, 16 * MP_KIB + 16 * change);
-  if (cache->resizing_debt > allowance)
+  cache->resize_counting_cost -= mp_min(cache->resize_counting_cost, 16 * MP_KIB + 16 * change);
+  if (cache->resize_counting_cost > allowance)
     return true;
-  cache->resizing_debt += old_size;
+  cache->resize_counting_cost += old_size;
   return false;
 }
 
-// Counters past the new end cannot stay.
+// Leaves the counters in place, except those beyond the new size, which must be cleared.
 static void record_end_uncounted(struct mp_thread *self, struct mp_heap_block block,
                                  struct mp_live_block *live, size_t size) {
   const size_t kept = mp_round_up(size, mp_shadow.histograms ? MP_ACCESS_BYTES : MP_GRANULE);
@@ -197,7 +199,7 @@ static void record_end_uncounted(struct mp_thread *self, struct mp_heap_block bl
   mp_recorder_remove(self, block.address, live, counting());
 }
 
-// It is recorded as a release and then an allocation, so the peak never holds both.
+// A realloc is recorded as a free and then an allocation, so the peak never includes both blocks.
 MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller caller) {
   if (MP_UNLIKELY(!mp_heap_holds(pointer))) {
     mp_require_foreign_block(pointer, caller);

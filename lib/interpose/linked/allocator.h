@@ -1,8 +1,9 @@
-// Allocation and release on the slab heap, with recording: what the malloc family and operator new
-// have in common.
+// The linked runtime's allocation and release, with recording. The malloc family and operator new
+// share them.
 //
-// Each has a quick form for the ordinary case, and a general one that does everything.
-// A failed allocation sets errno and returns NULL, or ends the process if the options say so.
+// mp_allocate() and mp_release() are the inline fast paths, and the _in_general functions handle
+// every case. A failed allocation sets errno and returns NULL, or ends the process if the options
+// say so.
 #pragma once
 
 #include "base/bytes.h"
@@ -14,10 +15,11 @@
 #include "runtime/marking.h"
 #include "runtime/watch.h"
 
+// Bits of `flags`: the block must be zeroed, and the caller is operator new.
 enum { MP_ZEROED = 1, MP_BY_NEW = 2 };
 
 // `alignment` is a power of two.
-void *mp_allocate_in_general(size_t size, size_t alignment, unsigned manner,
+void *mp_allocate_in_general(size_t size, size_t alignment, unsigned flags,
                              struct mp_caller caller);
 void mp_release_in_general(void *pointer);
 
@@ -29,28 +31,28 @@ MP_INLINE struct mp_heap_cache *mp_heap_cache_of(struct mp_thread *self) {
 }
 
 MP_INLINE void mp_record_new_block(struct mp_thread *self, struct mp_heap_block block, size_t size,
-                                   size_t old_size, unsigned manner, struct mp_caller caller) {
+                                   size_t old_size, unsigned flags, struct mp_caller caller) {
   struct mp_live_block live =
       mp_recorder_describe(self, caller, size, MP_UNWEIGHTED,
-                           manner & MP_BY_NEW ? MEMPROF_MADE_BY_NEW : MEMPROF_MADE_BY_MALLOC);
+                           flags & MP_BY_NEW ? MEMPROF_MADE_BY_NEW : MEMPROF_MADE_BY_MALLOC);
   mp_record_publish(block.record, &live);
   mp_recorder_add(self, block.address, &live, old_size);
 }
 
-MP_INLINE void *mp_allocate(size_t size, unsigned manner, struct mp_caller caller) {
+MP_INLINE void *mp_allocate(size_t size, unsigned flags, struct mp_caller caller) {
   struct mp_thread *self;
   if (MP_LIKELY(size - 1 < mp_min(MP_SLAB_BLOCK_MAX, MP_LARGE_BLOCK - 1) &&
                 MP_LOAD(mp_allocation_limit) && !MP_LOAD(mp_hooks_active) &&
                 (self = mp_thread_enter_quickly()))) {
     struct mp_heap_block block = mp_heap_allocate_small(mp_heap_cache_of(self), size);
     if (MP_LIKELY(block.address))
-      mp_record_new_block(self, block, size, 0, manner, caller);
+      mp_record_new_block(self, block, size, 0, flags, caller);
     mp_thread_leave_quickly(self);
     if (MP_LIKELY(block.address))
       return MP_UNLIKELY(size <= mp_largest_cleared) ? mp_fill((void *)block.address, 0, size)
                                                      : (void *)block.address;
   }
-  return mp_allocate_in_general(size, 1, manner, caller);
+  return mp_allocate_in_general(size, 1, flags, caller);
 }
 
 // Blocks that were made together tend to be freed together, in either order.
@@ -65,7 +67,7 @@ MP_INLINE void mp_release(void *pointer) {
   struct mp_live_block live;
   struct mp_thread *self;
   if (MP_LIKELY(mp_heap_holds(pointer) && (block = mp_heap_block_at((uintptr_t)pointer)).address &&
-                !(MP_LOAD(mp_hooks_active) | mp_shadow.is_elaborate) &&
+                !(MP_LOAD(mp_hooks_active) | mp_shadow.needs_slow_path) &&
                 mp_heap_read(block, &live) && live.size < MP_LARGE_BLOCK &&
                 (self = mp_thread_enter_quickly()))) {
     mp_prefetch_neighbours(block.record);

@@ -1,7 +1,7 @@
 // Counts accesses that the compiler does not count inline.
 //
-// Only counters under the heap are ever read, so a range anywhere else is passed over. Before
-// start-up the heap is empty, and nothing is counted.
+// Only the heap's counters are ever read, so a range anywhere else is ignored. Before start-up the
+// heap is empty, and nothing is counted.
 #pragma once
 
 #include "blocks/slab_heap.h"

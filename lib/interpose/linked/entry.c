@@ -1,4 +1,5 @@
-// What the compiler's module constructors call, and what the compiler leaves for us to read.
+// The functions that instrumented modules' constructors call, and the symbols that the compiler
+// defines for the runtime.
 
 #include "interpose/linked/entry.h"
 
@@ -32,8 +33,8 @@ static bool has_histograms(void) { return &__memprof_histogram && __memprof_hist
 
 static bool splits_accesses(void) { return __memprof_splits_accesses && !has_histograms(); }
 
-// clang 19 announces histograms but goes on with the other counters, unless it uses callbacks. It
-// differs from 22 in having no string of default options.
+// clang 19 announces histograms but still increments 64-bit counters, unless it uses callbacks. We
+// recognise it by its lack of a string of default options, which clang 22 defines.
 static bool start_store(void) {
   mp_shadow_may_miscount = has_histograms() && !__memprof_default_options_str;
   return mp_slab_store_start(
@@ -64,8 +65,8 @@ MP_COLD void mp_linked_start(void) {
       .splits_accesses = splits_accesses(),
       .histograms = has_histograms()};
   mp_hooks_start();
-  static struct mp_detour_plan
-      plan; // Nothing is diverted: it only tells of allocators that are not seen.
+  // This runtime makes no detours. It uses the plan only to learn of allocators that it cannot see.
+  static struct mp_detour_plan plan;
   mp_collector_want_plan(&plan);
   mp_runtime_start(&program);
   mp_largest_cleared = mp_options_want_marking() ? MP_KIB : 0;

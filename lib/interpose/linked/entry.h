@@ -1,4 +1,4 @@
-// The linked runtime's way in.
+// Start-up of the linked runtime, the one that `clang -fmemory-profile` links into a program.
 #pragma once
 
 #include "runtime/start.h"

@@ -14,7 +14,8 @@ void mp_die_of_wild_pointer(const void *pointer, struct mp_caller caller) {
   mp_die_of_misuse(caller, "bad-free", pointer, "invalid pointer, which malloc did not return");
 }
 
-// Only glibc can be asked, so any other allocator may have.
+// Only glibc can be asked whether it has allocated anything. Any other allocator is assumed to
+// have.
 static bool next_allocator_may_have_blocks(void) {
   static bool may_have;
   if (MP_LOAD(may_have))

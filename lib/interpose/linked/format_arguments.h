@@ -1,7 +1,7 @@
 // Counts the accesses of printf and scanf to their format and to what their arguments point at.
 //
-// Both stop at a conversion that they do not know, or that numbers its argument, since the types
-// of the remaining arguments are then unknown. Neither consumes `arguments`.
+// Counting stops at an unknown conversion, or one with a numbered argument, since the types of the
+// remaining arguments are then unknown. Neither function consumes `arguments`.
 #pragma once
 
 #include <stdarg.h>

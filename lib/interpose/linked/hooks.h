@@ -1,11 +1,12 @@
-// The program's malloc and free hooks.
+// Calls the malloc and free hooks that a program installs through the sanitizer interface.
 //
-// Ordering: a pair is stored before the count that covers it, with release; callers acquire that.
+// Ordering:  a pair of hooks is stored before the count is raised with release. Callers acquire the
+//            count.
 #pragma once
 
 #include "base/compiler.h"
 
-// Whether there are any.
+// Whether the program has any hooks.
 MP_SHARED bool mp_hooks_active;
 
 void mp_hooks_start(void);

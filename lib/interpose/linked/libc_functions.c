@@ -1,4 +1,4 @@
-// Stands in for the functions in libc_functions.def, and counts what each reads and writes.
+// Interposes the functions in libc_functions.def, and counts what each reads and writes.
 
 #include "interpose/linked/libc_functions.h"
 
@@ -158,7 +158,8 @@ void mp_count_hashed_bytes(void) {
 #define AFTER(type, name, parameters, arguments, ...)                                              \
   AROUND(type, name, parameters, arguments, , __VA_ARGS__)
 
-// Before glibc had these, programs took them from an archive, which the linker now leaves out.
+// For functions that older glibc lacks. Programs took them from an archive, which the linker leaves
+// out once we define them, so we must implement them.
 #define DONE_HERE(type, name, parameters, own_result, ...)                                         \
   DEFINE(type, #name, counted_##name, parameters) {                                                \
     type result = own_result;                                                                      \
@@ -166,7 +167,7 @@ void mp_count_hashed_bytes(void) {
     return result;                                                                                 \
   }
 
-// The target is called through a local name, since a program may define its own on top of this one.
+// The target is called through a local alias, since a program may override its public name.
 #define VARIADIC(name, target, parameters, last, arguments)                                        \
   static __typeof__(counted_##target) local_##target __attribute__((alias(#target)));              \
   DEFINE(int, #name, counted_##name, parameters) {                                                 \

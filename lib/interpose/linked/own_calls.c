@@ -1,5 +1,6 @@
-// An allocator's own functions on the slab heap. The program mixes them with malloc() and free(),
-// so they must take our blocks, and they give ours where that makes no difference.
+// Serves an allocator's own functions, such as mallocx(), from the slab heap. The program mixes
+// them with malloc() and free(), so they must accept our blocks. They also return our blocks,
+// unless the call needs a feature of that allocator.
 
 #include "base/bytes.h"
 #include "interpose/linked/allocator.h"
@@ -67,7 +68,7 @@ MP_UNRECORDED static size_t serve_our_block(const struct mp_own_call *call,
   return (size_t)moved;
 }
 
-// oneTBB sets itself up at its first allocation, which we have taken over.
+// oneTBB initialises itself at its first allocation, which it never sees because we serve it.
 static void initialise_tbb(void) {
   mp_own_function *make = mp_own_function_original(MP_FUNCTION_scalable_malloc),
                   *release = mp_own_function_original(MP_FUNCTION_scalable_free);
@@ -75,8 +76,8 @@ static void initialise_tbb(void) {
     release(make(1, 0, 0, 0, 0, 0), 0, 0, 0, 0, 0);
 }
 
-// Where ours gives no block, the function itself either fails in its own way or makes one that is
-// not counted.
+// If we do not allocate the block, the original function is called. It either fails in its own way,
+// or returns a block that is not recorded.
 MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller) {
   if (mp_heap_holds(call->block))
     return serve_our_block(call, caller);

@@ -17,14 +17,14 @@ typedef int starting(size_t, size_t, size_t, size_t, size_t, size_t, size_t);
 static starting start_main;
 static struct mp_rebinding start = {.name = "__libc_start_main", .replacement = start_main};
 
-// jemalloc reads its options from the environment, which libc has by now.
+// jemalloc reads its options from the environment, which libc has set up by now.
 MP_UNRECORDED static int start_main(size_t a, size_t b, size_t c, size_t d, size_t e, size_t f,
                                     size_t g) {
   mp_jemalloc_hooks_install();
   return ((starting *)start.original)(a, b, c, d, e, f, g);
 }
 
-// What the program asks of the size of its blocks may have been inlined, so it is taken to ask.
+// A program's calls for the usable size of a block may be inlined, so we assume that it makes them.
 void mp_built_in_start(void) {
   if (!mp_detour_plan.is_built_in || !mp_current_ledger())
     return;

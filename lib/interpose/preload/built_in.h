@@ -1,5 +1,6 @@
-// Follows an allocator that is built into the program, by the plan that came with the ledger.
+// Records an allocator that is built into the program, by installing the detours that the collector
+// has planned.
 #pragma once
 
-// At start-up, once the runtime has started.
+// Call once, after mp_runtime_start().
 void mp_built_in_start(void);

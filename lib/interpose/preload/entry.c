@@ -26,7 +26,7 @@
 extern void __memprof_init(void) __attribute__((weak));
 extern const char *__memprof_default_options(void) __attribute__((weak));
 
-// Edits LD_PRELOAD where it lies, since setenv() would allocate.
+// Removes this library from LD_PRELOAD. The edit is in place, since setenv() would allocate.
 static void leave_preload_list(void) {
   const struct link_map *self = mp_loaded_object_at(&mp_preload_mode).map;
   char *list = (char *)mp_process_variable("LD_PRELOAD"), *kept = list;
@@ -49,7 +49,7 @@ static void leave_preload_list(void) {
   *kept = '\0';
 }
 
-// Or parent and child would sample the same blocks.
+// Otherwise parent and child would sample the same blocks.
 static void reseed_in_child(void) { mp_thread_sampler = (struct mp_sampler){0}; }
 
 // A library loaded with RTLD_DEEPBIND finds libc's functions before ours. Its blocks would be
@@ -77,7 +77,7 @@ MP_COLD void mp_preload_start(void) {
   mp_allocator_libraries_find();
   const struct mp_loaded_object allocator = mp_allocator_libraries.front;
   const bool is_found = allocator.map, is_glibc = is_found && allocator.map == mp_loaded_libc().map;
-  // With a second allocator, a block does not tell which of the two can measure it.
+  // With two allocators, we cannot tell which of them to ask about a block.
   const bool is_alone = mp_allocator_libraries.count == (size_t)!is_glibc;
   mp_collector_want_plan(&mp_detour_plan);
   mp_runtime_start(&(struct mp_program){
@@ -93,7 +93,8 @@ MP_COLD void mp_preload_start(void) {
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);
-  // glibc has touched the pages of such a block, for its headers. Other allocators may not have.
+  // Clearing a block this small touches no new page, since glibc has written headers around it.
+  // Other allocators may not have.
   if (is_glibc && is_alone && mp_options_want_marking() && !mp_process_variable("MALLOC_PERTURB_"))
     mp_largest_cleared = MP_SMALLEST_PAGE_SIZE;
   if (is_glibc)

@@ -1,4 +1,4 @@
-// The preload runtime's way in, and the allocator behind it.
+// Start-up of the preload runtime, and the next allocator: the one to which it forwards malloc.
 //
 // Invariant: the shared variables are set once, at start-up, before there is a second thread.
 #pragma once
@@ -35,7 +35,7 @@ struct mp_next_allocator {
 MP_SHARED struct mp_next_allocator mp_next_allocator;
 MP_SHARED enum mp_preload_mode mp_preload_mode;
 
-// Passes over nothing until the runtime has started, and nothing ever if every block is recorded.
+// Skips no block before the runtime has started, or if every block is recorded.
 MP_SHARED MP_THREAD_VARIABLE struct mp_sampler mp_thread_sampler_storage;
 #define mp_thread_sampler MP_THIS_THREAD(mp_thread_sampler_storage)
 

@@ -1,4 +1,5 @@
-// malloc and its relatives in front of the program's own allocator, which decides all behaviour.
+// malloc and its relatives for the preload runtime. They forward to the program's allocator, which
+// decides all behaviour.
 
 #include "interpose/for_new.h"
 #include "interpose/loader_calls.h"
@@ -96,8 +97,8 @@ MP_INTERPOSER size_t malloc_usable_size(void *block) {
   return MP_NEXT(malloc_usable_size)(block);
 }
 
-// The operators take blocks from malloc, as libstdc++'s do. Passing the call on would not do:
-// the next operator may come back through malloc or, in jemalloc and tcmalloc, may not.
+// The operators take blocks from malloc, as libstdc++'s do. Forwarding to the next operator would
+// not work: it may call our malloc again or, in jemalloc and tcmalloc, may not.
 
 MP_UNRECORDED void *__memprof_new(size_t size, struct mp_caller caller) {
   (void)caller;

@@ -5,16 +5,16 @@
 #include "loader/loaded_objects.h"
 #include "runtime/opening.h"
 
-static bool expects_every_block, expects_every_diverted_block, may_record_twice;
+static bool expects_every_block, expects_every_detoured_block, may_record_twice;
 
 // An allocator that is built in may get its blocks from our malloc, which does not record them.
 void mp_mismatches_start(bool is_plain_glibc) {
   expects_every_block = mp_preload_mode == MP_PRELOAD_EVERY_BLOCK && !mp_sees_every_release;
-  expects_every_diverted_block = mp_preload_mode == MP_PRELOAD_EVERY_BLOCK;
+  expects_every_detoured_block = mp_preload_mode == MP_PRELOAD_EVERY_BLOCK;
   may_record_twice = !is_plain_glibc && !mp_sees_every_release;
 }
 
-// Then a mismatch is no news, and the profile already says so.
+// If records were lost, mismatches are expected, and the profile already reports the loss.
 static bool has_lost_records(void) {
   const struct mp_ledger *ledger = mp_current_ledger();
   return !ledger || MP_LOAD(ledger->view.header->malloc.unrecorded_blocks);
@@ -26,12 +26,12 @@ MP_COLD void mp_note_unknown_block(void) {
     mp_note_missed_calls();
 }
 
-void mp_note_unrecorded_exception(void) { MP_STORE(expects_every_diverted_block, false); }
+void mp_note_unrecorded_exception(void) { MP_STORE(expects_every_detoured_block, false); }
 
-// What the allocator or libc makes during a call to the allocator has no record either, but the
-// program does not release that.
+// Blocks that the allocator or libc allocates inside the allocator have no record either, but the
+// program's own code does not free them.
 MP_COLD void mp_note_unknown_detoured_block(uintptr_t caller) {
-  if (MP_LOAD(expects_every_diverted_block) && !mp_is_built_in_code(caller) &&
+  if (MP_LOAD(expects_every_detoured_block) && !mp_is_built_in_code(caller) &&
       mp_loaded_object_at((const void *)caller).map == _r_debug.r_map && !has_lost_records())
     mp_note_missed_calls();
 }

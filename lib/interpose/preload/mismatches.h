@@ -1,27 +1,29 @@
-// Calls that contradict the records show that a function of the allocator was missed, whatever its
-// name is and however it was reached. The profile is then marked so that no gate passes on it.
+// Detects calls that contradict our records, such as a free of an unknown block. They show that we
+// missed one of the allocator's functions. The profile is then marked, so that no check passes on
+// it.
 //
-// Invariant: what is expected is set at start-up, and can only become less.
-// Ordering:  none; an exception is released by the thread that threw it, or after a handover.
+// Invariant: the kinds of mismatch to report are chosen at start-up, and are only ever reduced.
+// Ordering:  none. An exception is freed by the thread that threw it, or by one that has
+//            synchronised with that thread.
 // Context:   inside malloc and free.
 #pragma once
 
 #include "base/compiler.h"
 
-// For a runtime that was there from the start of the process. `is_plain_glibc` says that the
-// allocator never passes a call on to our malloc.
+// Only for a runtime that was loaded when the process started. `is_plain_glibc` says that the
+// allocator never calls our malloc.
 void mp_mismatches_start(bool is_plain_glibc);
 
-// The program releases or resizes a block that has no record.
+// The program has freed or resized a block that has no record.
 void mp_note_unknown_block(void);
 
-// The same, for a call to an allocator that is built in, from the code at `caller`.
+// The code at `caller` has freed a block without a record, through a built-in allocator.
 void mp_note_unknown_detoured_block(uintptr_t caller);
 
-// A diverted operator new has thrown. The exception is a block that was made inside the allocator,
-// so it has no record, and the program will release it.
+// A detoured operator new has thrown. The exception was allocated inside the allocator, so it has
+// no record, and the program will free it.
 void mp_note_unrecorded_exception(void);
 
-// The allocator has handed out the address of a block that still has a record. `last_block` is as
-// in mp_thread.
+// The allocator has returned the address of a block that still has a record. `last_block` is the
+// field of mp_thread.
 void mp_note_reused_address(uintptr_t address, uintptr_t last_block);

@@ -8,8 +8,8 @@
 #include "runtime/marking.h"
 #include "runtime/opening.h"
 
-// mimalloc gives the start of what it set aside. An aligned block begins further in: at a multiple
-// of a power of two, or, with an offset, at any place.
+// mimalloc reports the start of the space that it set aside. An aligned block begins further in: at
+// a multiple of a power of two or, if it was aligned with an offset, anywhere.
 static bool forget_visited(const void *heap, const void *area, char *start, size_t size,
                            void *unused) {
   enum { LARGEST_ALIGNMENT_WITH_OFFSET = 4096 };
@@ -39,7 +39,7 @@ static void forget_heap(size_t heap) {
     mp_note_missed_calls();
 }
 
-// The allocator's version may call our malloc after all, which must not make a second record.
+// The allocator's strdup may call our malloc, which must not make a second record.
 MP_UNRECORDED static size_t copy_text(const struct mp_own_call *call, struct mp_caller caller) {
   const bool was_inside = mp_is_in_allocator;
   mp_is_in_allocator = true;
@@ -53,7 +53,7 @@ MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_cal
   bool was_tracked = mp_take_for_resizing(call->block, call->size, &old);
   size_t result = mp_own_call_pass_on(call), size = call->size;
   void *moved = (void *)result;
-  if (call->action == MP_OWN_STRETCH) { // It may also take some extra bytes.
+  if (call->action == MP_OWN_EXPAND) { // It may also take some extra bytes.
     moved = result >= size ? call->block : NULL;
     size += moved ? mp_min(result - size, call->arguments[2]) : 0;
   }
@@ -64,9 +64,9 @@ MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_cal
 }
 
 MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller) {
-  if (call->action == MP_OWN_MEASURE || call->action == MP_OWN_STRETCH)
+  if (call->action == MP_OWN_MEASURE || call->action == MP_OWN_EXPAND)
     mp_note_use_of_slack();
-  if (call->action == MP_OWN_RESIZE || call->action == MP_OWN_STRETCH)
+  if (call->action == MP_OWN_RESIZE || call->action == MP_OWN_EXPAND)
     return resize(call, caller);
   if (call->action == MP_OWN_COPY_TEXT)
     return copy_text(call, caller);

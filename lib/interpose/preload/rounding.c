@@ -6,12 +6,13 @@
 #include "recorder/thread.h"
 #include "runtime/start.h"
 
+// Only the first blocks are checked, because the check keeps malloc off its fast path.
 enum { CHECKED_BLOCKS = 256, GLIBC_ALIGNMENT = 16 };
 
 uint16_t mp_class_sizes[MP_CLASSES_KEPT];
 int32_t mp_rounding_checks_left;
 
-// glibc's malloc_usable_size(), or NULL. Other allocators tell their size classes themselves, and
+// glibc's malloc_usable_size(), or NULL. Other allocators report their size classes themselves, and
 // tcmalloc's function must not be called before its constructor has run.
 static size_t (*usable_size)(void *block);
 
@@ -80,8 +81,8 @@ MP_COLD void mp_rounding_check(void *block, size_t size) {
     withdraw_rounding();
 }
 
-// A block that was freed unseen may have anything before it, and glibc would follow that as the
-// distance to the next chunk. The word decides only whether to ask.
+// If we missed the block's free, its header may be junk, which glibc would follow as the distance
+// to the next chunk. So check that the header is plausible.
 static bool is_safe_to_ask_glibc(uintptr_t start, size_t size) {
   enum { FLAGS = 7, IS_MAPPED = 2 };
   const size_t word = ((const volatile size_t *)start)[-1];
@@ -91,7 +92,7 @@ static bool is_safe_to_ask_glibc(uintptr_t start, size_t size) {
           mp_is_readable(next));
 }
 
-// Other allocators may lock, or fail on a block that is not theirs, so their size class answers.
+// Other allocators may lock, or crash on a block that is not theirs, so we use the size class.
 size_t mp_usable_size_of(uintptr_t start, size_t size) {
   size_t usable = size + mp_rounding_of(size);
   if (!can_ask())

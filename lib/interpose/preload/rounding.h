@@ -1,6 +1,6 @@
-// What the program's allocator adds to a request, to reach its size class.
+// Rounding: the bytes that the program's allocator adds to a request, to reach its size class.
 //
-// Invariant: a size always gets the same answer, so what is added for a block is taken off again.
+// Invariant: a size always gets the same answer, so a free subtracts what the allocation added.
 // Ordering:  none; threads that race to learn a class store the same value.
 #pragma once
 
@@ -8,28 +8,31 @@
 
 enum { MP_CLASS_STEP = 8, MP_CLASSES_KEPT = 512, MP_SMALLEST_GLIBC_CHUNK = 32 };
 
-// By size in steps, rounded up. 0 until it is learnt.
+// A cache of class sizes, indexed by the request in steps, rounded up. 0 if not yet known.
 MP_SHARED uint16_t mp_class_sizes[MP_CLASSES_KEPT];
 
-// Returns false if the allocator does not tell.
 struct link_map;
+// Finds the library's function for size classes. Returns false if it has none.
 bool mp_rounding_start(const struct link_map *library, bool is_glibc);
 
-// The same, for an allocator that is built in.
+// As mp_rounding_start(), given that function of a built-in allocator, or 0.
 bool mp_rounding_use(uintptr_t function);
 
+// Asks the allocator for the class size of a request, and caches the answer.
 size_t mp_learn_class_size(size_t size);
 
-// The allocator's own answer for a live block of the next malloc(), or SIZE_MAX if it gives none.
+// malloc_usable_size() of a live block from the next allocator, or SIZE_MAX if we cannot ask.
 size_t mp_ask_usable_size(void *block);
 
-// While this is positive, pass each new block of the next malloc() to mp_rounding_check(). That
-// compares our size classes with the allocator's answer, and withdraws the figure if they differ.
+// While this is positive, pass each new block from the next allocator to mp_rounding_check(). It
+// compares our size classes with the allocator's answer, and marks the rounding as unknown if they
+// differ too often.
 MP_SHARED int32_t mp_rounding_checks_left;
 void mp_rounding_check(void *block, size_t size);
 
-// For a scan, so it takes no lock and the block may have been freed unseen. The word before the
-// block must be readable. Never write on the strength of this answer.
+// The usable size of a block, for the leak scan. It takes no lock, and tolerates a block whose free
+// we missed, so the answer may be wrong: use it only for reading. The word before the block must be
+// readable.
 size_t mp_usable_size_of(uintptr_t start, size_t size);
 
 // Call only after the allocator has served a block. `size` is at least 1.

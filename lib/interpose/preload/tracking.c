@@ -9,8 +9,9 @@
 #include "runtime/options.h"
 #include "runtime/rss_polls.h"
 
-// Time passes unnoticed outside the recorder. So for timed dumps it is entered at each allocation
-// while those are far apart, and at least once for this many bytes.
+// The runtime notices time only inside the recorder, which sampling mostly skips. So for timed
+// dumps, the fast path is left at each allocation while allocations are far apart, and otherwise at
+// least once in this many bytes.
 #define LONGEST_STRIDE (4 * MP_KIB)
 
 struct mp_next_allocator mp_next_allocator;
@@ -20,16 +21,18 @@ MP_THREAD_VARIABLE bool mp_is_in_allocator_storage;
 bool mp_sees_every_release;
 
 static MP_THREAD_VARIABLE struct {
-  uint64_t stride, pulse;
+  uint64_t stride, tick_stamp;
 } timing;
 
 static uint64_t stride_for_timed_dumps(void) {
-  uint64_t *stride = &MP_THIS_THREAD(timing).stride, *pulse = &MP_THIS_THREAD(timing).pulse;
-  const bool has_ticked = *pulse != mp_clock_pulse() || !*pulse;
-  *pulse = mp_clock_pulse();
+  uint64_t *stride = &MP_THIS_THREAD(timing).stride,
+           *tick_stamp = &MP_THIS_THREAD(timing).tick_stamp;
+  const bool has_ticked = *tick_stamp != mp_clock_tick_stamp() || !*tick_stamp;
+  *tick_stamp = mp_clock_tick_stamp();
   if (has_ticked)
     mp_thread_leave(mp_thread_enter(MP_TO_ALLOCATE));
-  return *stride = has_ticked && *pulse ? 1 : mp_min(*stride + *stride / 8 + 1, LONGEST_STRIDE);
+  return *stride =
+             has_ticked && *tick_stamp ? 1 : mp_min(*stride + *stride / 8 + 1, LONGEST_STRIDE);
 }
 
 MP_NOINLINE static struct mp_weights weigh_by_sampler(size_t size) {
@@ -46,8 +49,8 @@ MP_NOINLINE static struct mp_weights weigh_by_sampler(size_t size) {
   struct mp_weights weights =
       mp_sampler_weigh(sampler, size, interval,
                        mp_options.dump_interval ? stride_for_timed_dumps() : MP_LARGE_BLOCK);
-  weights.heap_size =
-      size < MP_LARGE_BLOCK ? weights.heap_size : 1; // A picture must know every one.
+  // An RSS sample needs every large block, so those are always recorded.
+  weights.heap_size = size < MP_LARGE_BLOCK ? weights.heap_size : 1;
   return weights;
 }
 
@@ -70,7 +73,7 @@ MP_INLINE void remove_block(struct mp_thread *self, uintptr_t address,
   mp_recorder_remove(self, address, live, MP_COUNTS_NOTHING);
 }
 
-// Sampled blocks are too few to be worth an index, which costs a page for each lone block.
+// Sampled blocks are too few for the address table, which would cost a page for each.
 
 MP_INLINE bool take(struct mp_thread *self, uintptr_t address, struct mp_live_block *live,
                     bool sampling) {
@@ -78,7 +81,7 @@ MP_INLINE bool take(struct mp_thread *self, uintptr_t address, struct mp_live_bl
                   : mp_table_take(cache_of(self), address, live);
 }
 
-// The allocator may give a large block's memory back at once.
+// The allocator may unmap a large block at once, so the RSS is polled first.
 MP_INLINE bool forget(struct mp_thread *self, uintptr_t address, bool sampling) {
   struct mp_live_block live;
   if (MP_UNLIKELY(!take(self, address, &live, sampling)))
@@ -91,18 +94,19 @@ MP_INLINE bool forget(struct mp_thread *self, uintptr_t address, bool sampling) 
   return true;
 }
 
-// The address is new again, so the program freed it through a function that we do not see.
+// The allocator has reused the address, so the program freed it through a function that we do not
+// see.
 MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
   const uintptr_t last_block = self->last_block;
   if (forget(self, address, mp_preload_mode == MP_PRELOAD_SAMPLING))
     mp_note_reused_address(address, last_block);
 }
 
-MP_COLD static bool insert_after_making_way(struct mp_thread *self, uintptr_t address,
-                                            struct mp_live_block live) {
-  enum mp_insertion outcome = MP_IN_THE_WAY;
+MP_COLD static bool insert_slowly(struct mp_thread *self, uintptr_t address,
+                                  struct mp_live_block live) {
+  enum mp_insertion outcome = MP_SLOT_UNAVAILABLE;
   for (uintptr_t stale;
-       outcome == MP_IN_THE_WAY && (stale = mp_table_make_way(address, live.size)) != 1;
+       outcome == MP_SLOT_UNAVAILABLE && (stale = mp_table_prepare_insert(address, live.size)) != 1;
        outcome = mp_table_insert(cache_of(self), address, &live))
     if (stale)
       forget_stale(self, stale);
@@ -117,8 +121,8 @@ MP_INLINE bool enter_in_store(struct mp_thread *self, uintptr_t address,
     return mp_wide_table_insert(&cache->arena, address, live);
   }
   const enum mp_insertion outcome = mp_table_insert(cache, address, live);
-  return MP_UNLIKELY(outcome == MP_IN_THE_WAY) ? insert_after_making_way(self, address, *live)
-                                               : outcome == MP_INSERTED;
+  return MP_UNLIKELY(outcome == MP_SLOT_UNAVAILABLE) ? insert_slowly(self, address, *live)
+                                                     : outcome == MP_INSERTED;
 }
 
 MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp_live_block *live,
@@ -284,7 +288,7 @@ MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
   struct mp_live_block old;
   mp_require_start();
   bool was_tracked = mp_take_for_resizing(block, size, &old);
-  // The program may have used all that the allocator allows, and realloc() keeps that.
+  // The program may have written to the whole usable size, which realloc() preserves.
   const size_t kept = was_tracked && mp_largest_cleared && size > old.size
                           ? mp_max(mp_ask_usable_size(block), old.size)
                           : size;

@@ -1,7 +1,8 @@
-// Records the blocks of the next allocator: what the malloc family and operator new have in common.
+// Records the blocks of the program's own allocator, in the preload and attached runtimes. The
+// malloc family, operator new and the detour hooks share these functions.
 //
 // Invariant: a block is recorded after the allocator returns it, and its record is removed before
-//            the allocator gets it back. So no two threads ever hold the same address.
+//            the allocator gets it back. So no two threads ever work on the same address.
 #pragma once
 
 #include "blocks/address_table.h"
@@ -13,33 +14,39 @@ MP_INLINE void mp_require_start(void) {
     mp_preload_start();
 }
 
-// False if `block` is certainly not recorded, and the runtime has started.
+// False only if the runtime has started and `block` is certainly not recorded.
 MP_INLINE bool mp_may_be_tracked(const void *block) {
   return mp_preload_mode < MP_PRELOAD_SAMPLING || mp_wide_table_may_hold(mp_address_of(block));
 }
 
-// Set during a call to a function that is diverted. What that allocates for itself is not recorded.
+// Set during a call to a detoured function, whose own allocations are not recorded.
 MP_SHARED MP_THREAD_VARIABLE bool mp_is_in_allocator_storage;
 #define mp_is_in_allocator MP_THIS_THREAD(mp_is_in_allocator_storage)
 
-// The allocator's functions are diverted, so its calls to itself are seen too.
+// Set if the allocator's functions have detours, so that we see its calls to itself too.
 MP_SHARED bool mp_sees_every_release;
 
-// Records a new block if it is sampled, and returns it. It may be NULL.
+// Records a new block, unless sampling skips it. Returns `block`, which may be NULL.
 void *mp_track(void *block, size_t size, struct mp_caller caller);
+// Records a free. A block without a record counts as a mismatch; see mismatches.h.
 void mp_forget(void *block);
-bool mp_forget_if_recorded(void *block); // For an address that need not be a block's.
+// Records a free if the address has a record, and returns whether it had one.
+bool mp_forget_if_recorded(void *block);
 
-// The same, with more code for less time.
+// A faster mp_track(), for when every block is recorded.
 void *mp_track_unsampled(void *block, size_t size, struct mp_caller caller);
-bool mp_forget_quickly(void *block); // As mp_forget_if_recorded().
+// A faster mp_forget_if_recorded().
+bool mp_forget_quickly(void *block);
 
-// Before and after a call that may replace `block`. `old` is NULL if the first returned false.
+// Call before a realloc or its like. Moves the block's record to `old`, and returns false if it has
+// none.
 bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old);
+// Call after that realloc. `old` is NULL if there was no record. `is_gone` says that the old block
+// no longer exists, and `moved` is the new block or NULL.
 void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
                        size_t size, struct mp_caller caller);
 
-// These three call the next allocator too.
+// Each of these calls the next allocator and records the call.
 void *mp_tracked_malloc(size_t size);
 void mp_tracked_free(void *block);
 void *mp_tracked_realloc(void *block, size_t size);

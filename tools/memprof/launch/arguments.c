@@ -6,10 +6,11 @@
 #include <glib.h>
 #include <string.h>
 
-// More than is kept, so that a secret which begins in that part is seen whole.
+// We read more than we keep, so that a secret which begins in the kept part is seen whole.
 #define READING_LIMIT (4 * MP_COMMAND_CAPACITY)
 
-// From arg_start and arg_end in its stat file, or 0. Fields are counted from the end of its name.
+// The size of the argument area, from arg_start and arg_end in the stat file, or 0. Fields are
+// counted from the end of the process's name, which may contain spaces.
 static size_t size_of_area(int folder) {
   enum { ARG_START = 48, FIELDS_TO_NAME = 2 };
   char text[4 * MP_KIB], *end;
@@ -31,7 +32,7 @@ static size_t find_program(const struct mp_ledger_header *header, const char *te
   return 0;
 }
 
-// The kernel goes past the arguments only for a title, and then gives that one text alone.
+// The kernel reads past the argument area only for a process title, and then gives a single string.
 void arguments_store(struct mp_ledger_header *header, int folder, bool with_arguments) {
   g_autofree char *text = g_malloc(READING_LIMIT);
   const size_t size = read_proc_file(folder, "cmdline", text, READING_LIMIT);

@@ -1,10 +1,11 @@
-// The arguments of another process, and our own copy of the command's.
+// Reads a profiled process's command line from /proc, and hides the tool's own copy of it.
 #pragma once
 
 #include "ledger/layout.h"
 
-// Stores in a ledger those of the process whose folder in /proc is `folder`, unless the process has
-// said that it ends: what is read may then be the next image's. See protocol/command.h.
+// Stores in the ledger the arguments of the process whose /proc folder is `folder`. Does nothing
+// once the process has reported its end, since they may then be the next program image's. See
+// protocol/command.h.
 void arguments_store(struct mp_ledger_header *header, int folder, bool with_arguments);
 
 // Overwrites the last `count` of our arguments, so that ps does not show on our line a password

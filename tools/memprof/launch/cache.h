@@ -1,13 +1,13 @@
-// The folder in which `memprof flags` keeps what a compiler needs.
+// The cache folder, in which `memprof flags` keeps the files that a compiler needs.
 //
-// Invariant: a place's name is a hash of all that decides its contents, and every step of making
-//            it is atomic and can be repeated. So any number of builds may make it at once, and
-//            one that was partly deleted heals.
+// Invariant: a subfolder's name is a hash of everything that determines its contents, and every
+//            step of making it is atomic and repeatable. So builds may make it concurrently, and a
+//            partly deleted one is repaired.
 #pragma once
 
 #include "support/failure.h"
 
-// The path of a folder, which is made. A shell will not split or expand it.
+// Makes the subfolder for `inputs`, and returns a path that a shell will not split or expand.
 char *cache_place(const char *inputs, GError **error);
 
 bool cache_make_folder(const char *path, GError **error);

@@ -20,18 +20,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// A signal for our whole process group reaches the command by itself, and one for us alone must be
-// passed on. Nothing in the signal says which it is. So a witness sits in the group with signals
-// blocked, and is asked whether it got this one too.
+// A signal sent to our process group reaches the command directly, but one sent only to us must be
+// relayed. The signal does not say which it is. So a helper process, the probe, stays in the group
+// with all signals blocked, and we ask it whether it got the signal too.
 //
-// We stop when the command has stopped, and only then, since it may handle or ignore Ctrl-Z. The
-// witness watches it meanwhile, and continues us if it is continued or killed by its own id.
+// We stop only when the command has stopped, since it may handle or ignore Ctrl-Z. While we are
+// stopped the probe watches the command, and continues us if the command alone is continued or
+// killed.
 
-#define WITNESS_PATIENCE ((struct timespec){0, 50 * 1000 * 1000})
+// How long the probe waits for its copy of a signal, which may be sent just after ours.
+#define PROBE_TIMEOUT ((struct timespec){0, 50 * 1000 * 1000})
 enum { WATCH_MILLISECONDS = 50 };
 
-struct witness_request {
-  int number;    // A signal to answer for, or 0.
+struct probe_request {
+  int number;    // The signal to ask about, or 0.
   pid_t stopped; // The process to watch until the next request, or 0.
 };
 
@@ -42,13 +44,13 @@ static sigset_t only(int number) {
   return set;
 }
 
-// It continues us again and again, since we may not have stopped yet at the first time.
-static void be_witness(int socket, pid_t tool) {
+// The probe's main loop. It sends SIGCONT repeatedly, since the tool may not have stopped yet.
+static void run_probe(int socket, pid_t tool) {
   prctl(PR_SET_NAME, "signal witness");
   dup2(socket, STDIN_FILENO);
   closefrom(STDIN_FILENO + 1);
   struct pollfd requests = {.fd = STDIN_FILENO, .events = POLLIN};
-  for (struct witness_request request = {0, 0};;) {
+  for (struct probe_request request = {0, 0};;) {
     if (request.stopped && poll(&requests, 1, WATCH_MILLISECONDS) <= 0) {
       if (!job_is_stopped(request.stopped))
         kill(tool, SIGCONT);
@@ -60,24 +62,24 @@ static void be_witness(int socket, pid_t tool) {
       continue;
     const sigset_t asked = only(request.number);
     siginfo_t origin;
-    const bool got_it =
-        sigtimedwait(&asked, &origin, &WITNESS_PATIENCE) > 0 && origin.si_pid != tool;
+    const bool got_it = sigtimedwait(&asked, &origin, &PROBE_TIMEOUT) > 0 && origin.si_pid != tool;
     if (write(STDIN_FILENO, &got_it, 1) != 1)
       _exit(0);
   }
 }
 
-static bool tell_witness(const struct child *child, struct witness_request request) {
-  return send(child->witness_socket, &request, sizeof request, MSG_NOSIGNAL) == sizeof request;
+static bool send_to_probe(const struct child *child, struct probe_request request) {
+  return send(child->probe_socket, &request, sizeof request, MSG_NOSIGNAL) == sizeof request;
 }
 
-// SIGSTOP for the group stops the witness too. If it has a SIGCONT already, ours is dropped.
+// Whether the whole group got the signal. A SIGSTOP for the group stops the probe too, so continue
+// it first. If it has a SIGCONT pending already, the kernel drops ours.
 static bool group_got(const struct child *child, int number) {
   bool got_it;
   if (number == SIGCONT)
-    kill(child->witness, SIGCONT);
-  return tell_witness(child, (struct witness_request){number, 0}) &&
-         read(child->witness_socket, &got_it, 1) == 1 && got_it;
+    kill(child->probe, SIGCONT);
+  return send_to_probe(child, (struct probe_request){number, 0}) &&
+         read(child->probe_socket, &got_it, 1) == 1 && got_it;
 }
 
 static sigset_t relayed_signals(void) {
@@ -86,7 +88,7 @@ static sigset_t relayed_signals(void) {
   return set;
 }
 
-// A later stop signal discards the witness's SIGCONT, but the kernel's report to us remains.
+// A later stop signal discards the probe's pending SIGCONT, but waitid() still reports the change.
 static bool has_resumed(const struct child *child) {
   siginfo_t change = {.si_pid = 0};
   return WIFSTOPPED(child->status) &&
@@ -104,15 +106,16 @@ static void relay(const struct child *child, int number) {
     kill(child->id, number);
 }
 
-// A command in a group of its own may only lack the terminal that it would have had without us.
+// A command in its own group may have stopped only because it lacks the terminal, which it would
+// have had without us.
 static void follow_stop(const struct child *child, int number) {
   if ((number == SIGTTIN || number == SIGTTOU) && job_pass_terminal(child->id)) {
     killpg(child->id, SIGCONT);
     return;
   }
-  tell_witness(child, (struct witness_request){0, child->id});
+  send_to_probe(child, (struct probe_request){0, child->id});
   job_stop_like(number);
-  tell_witness(child, (struct witness_request){0, 0});
+  send_to_probe(child, (struct probe_request){0, 0});
 }
 
 // As wait4() without blocking, but it leaves a zombie. True if it has stopped or ended.
@@ -134,19 +137,19 @@ static bool has_changed(struct child *child) {
   return true;
 }
 
-// A command that handles the signal ends in order, so nothing else would show the timeout.
+// A command that handles the signal exits normally, so nothing else would show the timeout.
 static bool is_from_timeout(const siginfo_t *origin) {
   g_autofree char *path = g_strdup_printf("/proc/%d/comm", origin->si_pid), *name = NULL;
   return origin->si_code == SI_USER && g_file_get_contents(path, &name, NULL, NULL) &&
          g_str_equal(name, "timeout\n");
 }
 
-// Signals are passed on before a stop is followed, since one may be the SIGCONT that ends it.
+// Signals are relayed before we follow a stop, since one may be the SIGCONT that ends the stop.
 static void relay_until_end(struct child *child, const sigset_t *relayed) {
   siginfo_t origin;
   for (bool waits = false;;) {
     const int number = sigtimedwait(relayed, &origin, waits ? NULL : &(struct timespec){0, 0});
-    if (number > 0 && number != SIGCHLD && origin.si_pid != child->witness) {
+    if (number > 0 && number != SIGCHLD && origin.si_pid != child->probe) {
       child->has_timed_out |= is_from_timeout(&origin);
       relay(child, number);
     }
@@ -167,11 +170,11 @@ bool child_start(struct child *started, char **command, char **environment, cons
     return FAILURE(error, "cannot start %s: %s", command[0], g_strerror(errno));
   sigprocmask(SIG_BLOCK, &relayed, &original);
   sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
-  const pid_t tool = getpid(), witness = fork();
-  if (!witness)
-    be_witness(sockets[1], tool);
+  const pid_t tool = getpid(), probe = fork();
+  if (!probe)
+    run_probe(sockets[1], tool);
   close(sockets[1]);
-  pid_t child = witness < 0 ? witness : fork();
+  pid_t child = probe < 0 ? probe : fork();
   if (child < 0)
     return FAILURE(error, "cannot start %s: %s", command[0], g_strerror(errno));
   if (!child) {
@@ -185,20 +188,20 @@ bool child_start(struct child *started, char **command, char **environment, cons
     _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
   }
   descriptors_give_up(inherited);
-  *started = (struct child){child, witness, sockets[0], original, 0, 0, false};
+  *started = (struct child){child, probe, sockets[0], original, 0, 0, false};
   return true;
 }
 
 void child_wait(struct child *child) {
   const sigset_t relayed = relayed_signals();
   relay_until_end(child, &relayed);
-  close(child->witness_socket);
-  kill(child->witness, SIGKILL); // It may have been stopped.
-  waitpid(child->witness, NULL, 0);
+  close(child->probe_socket);
+  kill(child->probe, SIGKILL); // It may have been stopped.
+  waitpid(child->probe, NULL, 0);
 }
 
-// An exec gives a process a new name, and resets the handlers that the runtime has set. Few
-// programs have any use for this signal.
+// An exec renames the process and resets the runtime's signal handlers. We check the handler for
+// SIGSTKFLT, which few programs set themselves.
 bool child_has_kept_image(int folder, const struct mp_ledger_header *header) {
   enum { NAME_LENGTH = 15 };
   char status[MP_STATUS_CAPACITY];
@@ -213,7 +216,7 @@ bool child_has_kept_image(int folder, const struct mp_ledger_header *header) {
 void child_forget(const struct child *child) {
   waitpid(child->id, NULL, 0);
   const sigset_t relayed = relayed_signals();
-  // Leftovers were meant for the command, and must not cut the report short.
+  // Pending signals were meant for the command, and must not cut the report short.
   while (sigtimedwait(&relayed, NULL, &(struct timespec){0, 0}) > 0) {
   }
   signal(SIGPIPE, SIG_IGN); // A closed stderr must not replace the command's status.

@@ -1,4 +1,5 @@
-// Runs a command so that its streams, signals and end are as they would be without us between.
+// Runs the profiled command as a child, so that its streams, signals, job control and exit status
+// behave as if the tool were not there.
 #pragma once
 
 #include "ledger/layout.h"
@@ -8,25 +9,28 @@
 #include <stdint.h>
 
 struct child {
-  pid_t id, witness;
-  int witness_socket;
+  // The probe is a helper process; see child.c.
+  pid_t id, probe;
+  int probe_socket;
   sigset_t original_mask;
   int status; // As from waitpid().
   uint64_t peak_resident_size;
   bool has_timed_out; // The program `timeout` has sent us a signal.
 };
 
-// Gives up the `inherited` descriptors to it; see descriptors.h. Signals stay blocked until it is
-// forgotten. A program that cannot load the runtime starts without it.
+// Starts the command, and closes our copies of the `inherited` descriptors; see descriptors.h. Our
+// signals stay blocked until child_forget(). A program that cannot load the runtime starts without
+// it.
 bool child_start(struct child *child, char **command, char **environment, const GArray *inherited,
                  GError **error);
 
-// The command stays a zombie from the first of these to the second.
+// Relays signals until the command ends. It then stays a zombie, so /proc still describes it.
 void child_wait(struct child *child);
+// Reaps the command, and unblocks our signals.
 void child_forget(const struct child *child);
 
-// Whether the process with that folder in /proc is our command, and has ended in the program that
-// the ledger is of. Only a zombie shows that, and only our own is sure to be there still.
+// Whether the process with this /proc folder is our command, and ended in the program image that
+// wrote the ledger. Only a zombie shows that, and only our own child is sure to remain one.
 bool child_has_kept_image(int folder, const struct mp_ledger_header *header);
 
 // Returns the exit status, or dies of the signal that the command died of.

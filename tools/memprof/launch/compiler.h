@@ -7,7 +7,7 @@ struct compiler {
   char **command;
   int version;
   char *resource_folder;
-  const char *processor; // That it builds for.
+  const char *processor; // The target processor.
   bool has_tagged_pointers;
   bool adds_build_id;
 };
@@ -18,7 +18,7 @@ bool compiler_inspect(char **command, struct compiler *compiler, GError **error)
 // The path of one of LLVM's programs in the compiler's own version, or NULL.
 char *compiler_companion(const struct compiler *compiler, const char *name);
 
-// What goes before a linker's flag in a configuration file, so that only linking sees it.
+// The prefix that restricts a flag in a configuration file to linking. clang has one from 20 on.
 static inline const char *compiler_link_only(const struct compiler *compiler) {
   return compiler->version >= 20 ? "$" : "";
 }

@@ -1,12 +1,13 @@
-// The descriptors that we have inherited are meant for the command. We must not hold them while it
-// runs, or the other end of a pipe would not see it close when the command closes it.
+// Hands the descriptors that the tool inherited to the command. We must not keep them open while it
+// runs, or the other end of a pipe would not see the command close it.
 #pragma once
 
 #include <glib.h>
 
-// Call before opening anything. Returns the numbers of those above standard error. A standard
-// stream that is closed gets a stand-in, which the command does not inherit.
+// Call before opening anything. Returns the inherited descriptors above standard error. A closed
+// standard stream is opened on /dev/null, which the command does not inherit.
 GArray *descriptors_list_inherited(void);
 
-// Once the command has them. Standard input and output go too; standard error is for our report.
+// Closes them once the command has started, and our standard input and output too. Standard error
+// stays open for the report.
 void descriptors_give_up(const GArray *inherited);

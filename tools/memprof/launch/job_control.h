@@ -1,17 +1,19 @@
-// What a shell's job control needs of us, since it sees us and not the command.
+// Helpers for job control. The shell sees the tool as the job, so the tool must mirror the
+// command's stops and pass the terminal on.
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-// Whether no thread of the process is running or waiting, and some is stopped. True if unknown.
+// Whether the process is stopped, judged by its first live thread. True if /proc does not have it.
 bool job_is_stopped(pid_t id);
 
-// Whether the command has made a process group of its own, as an interactive shell does, where
-// without us it would have been leading the job's group already.
+// Whether the command has made its own process group, as an interactive shell does, while we lead
+// the job's group. Without us, it would have been that group's leader already.
 bool job_has_left_group(pid_t command);
 
-// If so, and if our group has the terminal, gives that to the command's and returns true.
+// If the command has left the group and our group has the terminal, gives the terminal to the
+// command's group and returns true.
 bool job_pass_terminal(pid_t command);
 
 // Stops this process with that signal, and returns once it is continued. Signals must be blocked.

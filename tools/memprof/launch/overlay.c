@@ -9,7 +9,7 @@
 // Every clang from 14 looks here, at least when its own layout has no such file.
 #define RUNTIME_PLACE "lib/linux"
 
-// Links all but LLVM's memprof runtime. `lib` and the folders in it are made anew instead.
+// Links everything except LLVM's memprof runtime. `lib` and its subfolders become real folders.
 static bool mirror(const char *from, const char *to, int depth, GError **error) {
   g_autoptr(GDir) folder = g_dir_open(from, 0, error);
   if (!folder || !cache_make_folder(to, error))
@@ -26,7 +26,7 @@ static bool mirror(const char *from, const char *to, int depth, GError **error) 
   return true;
 }
 
-// Through a linker script, a program comes to need the installed library and not the cache.
+// With a linker script, the program depends on the installed library and not on the cache.
 static bool add_shared_runtime(const char *library, const char *path, GError **error) {
   if (strchr(library, '"')) // A script cannot say that.
     return cache_make_link(library, path, error);

@@ -1,5 +1,5 @@
-// A copy of clang's resource folder, made of links, in which our runtime replaces LLVM's; and a
-// configuration file that points clang at it.
+// Makes clang link our runtime. The overlay is a copy of clang's resource folder, made of symbolic
+// links, in which our runtime replaces LLVM's. A configuration file points clang at it.
 #pragma once
 
 #include "launch/compiler.h"

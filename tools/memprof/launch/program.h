@@ -1,11 +1,12 @@
-// Tells in advance of a command that cannot start, or that its user can change so that the runtime
-// gets in. One for another C library or processor just runs unprofiled; see loader/loadable.h.
+// Checks in advance that a command can be started and profiled, so that the user gets advice if
+// not. A program for another C library or processor passes, and runs unprofiled; see
+// loader/loadable.h.
 #pragma once
 
 #include "support/failure.h"
 
-// As a shell reports them.
+// The exit statuses that a shell uses.
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-// Returns 0, or else one of the statuses above with the reason.
+// Returns 0, or returns one of the statuses above and sets `error`.
 int program_check(const char *name, GError **error);

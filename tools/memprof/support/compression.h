@@ -1,4 +1,4 @@
-// Output through gzip.
+// Writes output through gzip.
 #pragma once
 
 #include "support/output_file.h"
@@ -8,10 +8,10 @@ struct compressed {
   const void *context;
 };
 
-// A file_producer, for the above.
+// A file_producer that compresses another's output. Its context is a `struct compressed`.
 bool write_compressed(FILE *stream, const void *compressed, GError **error);
 
 static inline bool names_compressed_file(const char *path) { return g_str_has_suffix(path, ".gz"); }
 
-// As write_output_file(), but compressed if the name says so.
+// As write_output_file(), but compresses if the name ends in .gz.
 bool write_as_named(const char *path, file_producer *produce, const void *context, GError **error);

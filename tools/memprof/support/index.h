@@ -1,5 +1,5 @@
-// Finds entries of an array by their contents, in 8 bytes an entry. GLib's table would need each
-// entry to have an address of its own.
+// An open-addressing hash index over an array that the caller keeps. It finds entries by their
+// contents, with 8 bytes a slot. GLib's table would need a stable address for each entry.
 #pragma once
 
 #include <stdbool.h>
@@ -18,11 +18,12 @@ struct index {
 
 typedef bool index_matcher(const void *wanted, uint32_t number);
 
-// Returns the number of the entry that matches. If none does, it enters and returns the next
-// number, `count`, and the caller appends that entry.
+// Returns the number of the matching entry. If there is none, it adds and returns the next number,
+// and the caller must append that entry to its array.
 uint32_t index_find_or_add(struct index *index, uint64_t hash, index_matcher *matches,
                            const void *wanted);
 
+// Makes room for `count` entries in all, so that adding them does not rehash.
 void index_reserve(struct index *index, size_t count);
 void index_clear(struct index *index);
 

@@ -1,4 +1,5 @@
-// Memory that is about to be filled. Faulting its pages in one by one would take as long as that.
+// Asks for huge pages for memory that is about to be filled. Faulting in small pages one by one
+// would take as long as the filling.
 #pragma once
 
 #include "base/compiler.h"

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define ACCESS_LIST "system.posix_acl_access"
+// The kernel follows no more symbolic links.
 enum { LINK_LIMIT = 40 };
 
 static bool fail_at(const char *path, GError **error) {
@@ -41,14 +42,15 @@ static int descriptor_named(const char *path, int links_left) {
   return next ? descriptor_named(next, links_left - 1) : -1;
 }
 
-// In a folder such as /tmp, another user may have put it there to be handed the new contents.
+// In a folder such as /tmp, another user may have created the file in order to own its replacement.
 static bool may_be_planted(const struct stat *file, const char *folder) {
   struct stat status;
   return file->st_uid != geteuid() && !stat(folder, &status) && status.st_mode & S_ISVTX &&
          status.st_mode & S_IWOTH && file->st_uid != status.st_uid;
 }
 
-// `file` is open to its owner alone so far, and stays so if a step fails.
+// Copies the old file's permissions. `file` is accessible only to its owner so far, and stays so if
+// a step fails.
 static void copy_access(int file, const char *old_path, const struct stat *old) {
   const bool has_group = !fchown(file, old->st_uid, old->st_gid) || !fchown(file, -1u, old->st_gid);
   g_autofree char *list = g_malloc(XATTR_SIZE_MAX);
@@ -58,8 +60,9 @@ static void copy_access(int file, const char *old_path, const struct stat *old) 
       fsetxattr(file, ACCESS_LIST, list, (size_t)list_size, 0);
     return;
   }
-  fremovexattr(file, ACCESS_LIST); // The folder may have passed one on.
-  // With another group, anyone may have moved between the group and the others.
+  fremovexattr(file, ACCESS_LIST); // It may have inherited one from the folder.
+  // If the group differs, a user may have moved between group and others, so both get only the
+  // rights that both had.
   const mode_t common = old->st_mode & old->st_mode >> 3 & S_IRWXO;
   fchmod(file,
          has_group ? old->st_mode & ACCESSPERMS : (old->st_mode & S_IRWXU) | common << 3 | common);

@@ -1,7 +1,7 @@
 // Writes a file so that it is either replaced whole or left as it was.
 //
-// Invariant: a file that is replaced keeps its mode, access control list, owner and group, where we
-//            may set them. At no time can anyone else read it who could not read the old one.
+// Invariant: a replaced file keeps its mode, access control list, owner and group, as far as we may
+//            set them. Nobody who could not read the old file can ever read the new one.
 #pragma once
 
 #include "support/failure.h"

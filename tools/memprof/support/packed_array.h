@@ -1,4 +1,5 @@
-// An array of numbers, each in as few bytes as the largest needs. One of zeros takes no memory.
+// An array of numbers, all stored in as few bytes as the largest needs. An array of zeros takes no
+// memory.
 //
 // Invariant: a whole word can be read at the place of any number below the capacity.
 #pragma once
@@ -7,11 +8,11 @@
 #include <stdint.h>
 #include <string.h>
 
-// It starts as zeros. Its owner keeps the count and the capacity.
+// Zero-initialise it. The caller keeps the count and the capacity.
 struct packed_array {
   uint8_t *bytes;
   size_t width;
-  uint64_t largest; // That fits.
+  uint64_t largest; // The largest number that fits in `width` bytes.
 };
 
 // Makes room for `value` and `capacity` numbers. Those past the first `count` are zeros.
@@ -25,6 +26,7 @@ static inline uint64_t packed_array_get(const struct packed_array *array, size_t
   return word & array->largest;
 }
 
+// Widens the array first if `value` does not fit.
 static inline void packed_array_set(struct packed_array *array, size_t index, uint64_t value,
                                     size_t count, size_t capacity) {
   uint64_t word = 0;

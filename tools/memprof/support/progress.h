@@ -1,4 +1,4 @@
-// Says on stderr what the tool is doing, once that has taken more than a second.
+// Shows progress on stderr, once the work has taken more than a second.
 #pragma once
 
 #include <stdbool.h>
@@ -10,5 +10,5 @@ void progress_show(const char *activity, size_t done, size_t total);
 // Call before printing anything else.
 void progress_clear(void);
 
-// It is off while a process is being recorded, and the tool has several threads.
+// Turn progress off while a process is being recorded, since the tool then has several threads.
 void progress_allow(bool is_allowed);

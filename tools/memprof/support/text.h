@@ -7,7 +7,7 @@
 // Valid UTF-8 on one line, with control characters written as \xNN. Free it with g_free().
 char *printable(const char *text);
 
-// The same, kept until exit and shared between equal texts, so pointers can be compared.
+// As printable(), but interned: the result lasts until exit, and equal texts have equal pointers.
 const char *printable_interned(const char *text);
 
 // Prints printable text, with the characters in `special` written as \xNN too.

@@ -65,7 +65,7 @@ bool parse_amount(const char *text, bool is_bytes, uint64_t *amount) {
   bool in_bytes = !g_ascii_strcasecmp(unit, "b") || (!prefix && !g_ascii_strcasecmp(unit, "bytes"));
   if (*unit && !(is_bytes && (in_bytes || (prefix && !g_ascii_strcasecmp(unit, "ib")))))
     return false;
-  if (!prefix && memchr(text, '.', length)) // 1.000 is a thousand to half the world.
+  if (!prefix && memchr(text, '.', length)) // In many locales, 1.000 means a thousand.
     return false;
   for (const char *step = prefixes; prefix && step <= prefix; step++)
     value *= is_bytes && !in_bytes ? 1024 : 1000;

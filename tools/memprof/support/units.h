@@ -1,4 +1,4 @@
-// Numbers as people write and read them.
+// Formats and parses sizes, counts and times for people.
 #pragma once
 
 #include <stdbool.h>

@@ -9,6 +9,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+// The kernel follows no more symbolic links.
 enum { LINK_LIMIT = 40 };
 
 // Without O_NONBLOCK, the file's owner could keep the open waiting with a lease.

@@ -5,10 +5,10 @@
 // Invariant: no symbolic link and no ".." leads out of the given root.
 #pragma once
 
-// `root` is a descriptor of the folder that the path's author sees as "/", or AT_FDCWD for our own.
-// Returns a descriptor for reading, or -1. If it succeeds and `real_path` is not NULL, that gets
-// the path within the root without links; free it with g_free().
+// `root` is a descriptor of the folder that is "/" to the path's author, or AT_FDCWD for our own
+// root. Returns a descriptor for reading, or -1. On success, `real_path`, unless NULL, receives the
+// path within the root with links resolved. Free it with g_free().
 int open_untrusted_path(int root, const char *path, char **real_path);
 
-// The same checks, for a file that is already found, as by O_PATH. `found` stays open.
+// Opens a file that is already located, as by O_PATH, if it is regular. `found` stays open.
 int reopen_if_regular(int found);
