@@ -11,15 +11,15 @@
 
 static MP_THREAD_LOCAL unsigned disablings;
 
-static void disable(void) { disablings++, mp_thread_excuse = MP_EXCUSED; }
+static void disable(void) { disablings++, mp_thread_leak_flag = MP_LEAK_IGNORED; }
 
 static void enable(void) {
   disablings -= disablings > 0;
-  mp_thread_excuse = disablings ? MP_EXCUSED : 0;
+  mp_thread_leak_flag = disablings ? MP_LEAK_IGNORED : 0;
 }
 
 static void ignore_object(const void *pointer) {
-  mp_recorder_settings.store->excuse(mp_address_of(pointer));
+  mp_recorder_settings.store->ignore_leak(mp_address_of(pointer));
 }
 
 static void change_root_region(const void *start, size_t size, int change) {

@@ -3,7 +3,7 @@
 #include "interpose/allocator_libraries.h"
 #include "loader/next_symbol.h"
 #include "loader/rebinding.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
 #include "runtime/start.h"
 
 static struct mp_rebinding rebindings[MP_FUNCTION_COUNT];

@@ -5,7 +5,7 @@
 #include "interpose/own_functions.h"
 #include "loader/next_symbol.h"
 #include "loader/rebinding.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
 #include "runtime/options.h"
 
 #include <dlfcn.h>

@@ -24,7 +24,7 @@ static void add_node(void *context, uintptr_t address, const struct mp_live_bloc
   struct mp_graph *graph = context;
   const size_t size = mp_min(block->size, LARGEST_SIZE);
   const uint32_t stack = number_of_entry(graph, block->key);
-  const bool is_excused = block->cpu & MP_EXCUSED;
+  const bool is_excused = block->cpu & MP_LEAK_IGNORED;
   MP_LIST_APPEND(&graph->nodes, struct mp_node, address, size >> 32,
                  is_excused ? MP_NODE_EXCUSED : 0, (uint32_t)size, stack);
   graph->own_count += stack != 0;

@@ -70,7 +70,7 @@ void mp_root_names_describe(struct mp_root_names *names, uint32_t number,
   struct mp_ledger *ledger = names->ledger;
   retainer->kind = name->kind;
   if (name->module) {
-    mp_ledger_list_modules(ledger, &ledger->live_scan_stock);
+    mp_ledger_list_modules(ledger, &ledger->live_scan_buffer);
     retainer->subject = frame_in(name->module);
     retainer->detail = name->range.start - name->module->bias;
     retainer->bytes = name->range.size;

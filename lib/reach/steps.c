@@ -38,7 +38,7 @@ uint32_t mp_steps_find(struct mp_steps *steps, uint32_t parent, uint32_t label) 
 // Follows `link` to its piece, which is made if need be. NULL when out of memory.
 static struct mp_retainer_piece *piece_at(struct mp_ledger *ledger, mp_ref *link) {
   *link = *link
-              ?: mp_ledger_take(ledger, &ledger->live_scan_stock, sizeof(struct mp_retainer_piece),
+              ?: mp_ledger_take(ledger, &ledger->live_scan_buffer, sizeof(struct mp_retainer_piece),
                                 sizeof(uint64_t));
   return *link ? mp_ledger_at(&ledger->view, *link) : NULL;
 }

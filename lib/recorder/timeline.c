@@ -17,7 +17,7 @@ enum {
 void mp_timeline_nominate(const struct mp_ledger *ledger, struct mp_timeline *timeline,
                           uint64_t key) {
   if (key > ledger->first_key)
-    MP_STORE(timeline->nominees[(key * MP_HASH_MULTIPLIER >> 48) % MP_NOMINEES],
+    MP_STORE(timeline->candidates[(key * MP_HASH_MULTIPLIER >> 48) % MP_TIMELINE_CANDIDATES],
              (mp_ref)(key - ledger->first_key));
 }
 
@@ -45,9 +45,9 @@ static size_t measure(const struct mp_ledger *ledger, const struct mp_heap_total
   size_t steps = STEPS_PER_MOMENT;
   for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++)
     weigh(ledger, timeline->largest[place], moment, &steps);
-  for (size_t place = 0; place < MP_NOMINEES; place++)
-    if (MP_LOAD(timeline->nominees[place]))
-      weigh(ledger, MP_EXCHANGE(timeline->nominees[place], 0), moment, &steps);
+  for (size_t place = 0; place < MP_TIMELINE_CANDIDATES; place++)
+    if (MP_LOAD(timeline->candidates[place]))
+      weigh(ledger, MP_EXCHANGE(timeline->candidates[place], 0), moment, &steps);
 
   const bool is_from_newest = !timeline->next_entry;
   uint64_t sum = 0, shown = 0;

@@ -3,7 +3,7 @@
 // Invariant: they hold their defaults from the first instruction, and change only during start-up.
 #pragma once
 
-#include "base/option_parser.h"
+#include "protocol/option_parser.h"
 
 struct mp_options {
 #define MP_GROUP(title)

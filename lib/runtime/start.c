@@ -91,7 +91,7 @@ static void renew(void *unused) {
   bool is_in_use;
   struct mp_ledger *parent = mp_threads_after_fork(&is_in_use);
   if (parent && is_in_use)
-    mp_ledger_give_stand_in(parent);
+    mp_ledger_map_placeholder(parent);
   owner_process = mp_process_id();
   is_child = true;
   mp_program.store->after_fork();
@@ -114,7 +114,7 @@ static void renew_in_child(void) { mp_call_on_side_stack(renew, NULL); }
 
 void mp_runtime_before_fork(void) {
   if (mp_runtime_started && mp_current_ledger())
-    mp_extents_bequeath(mp_current_ledger());
+    mp_extents_before_fork(mp_current_ledger());
   mp_missing_prepare();
 }
 

@@ -4,7 +4,7 @@
 #include "interpose/loader_calls.h"
 #include "interpose/preload/mismatches.h"
 #include "interpose/preload/tracking.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
 
 #include <unwind.h>
 

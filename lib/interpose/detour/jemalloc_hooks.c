@@ -4,7 +4,7 @@
 #include "interpose/detour/presence.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/tracking.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
 
 // jemalloc's numbers for the kinds of call. After 5.3.0, pvalloc is inserted before mallocx.
 enum { POSIX_MEMALIGN = 1, ALIGNED_ALLOC, CALLOC, MEMALIGN, REALLOC_OR_MALLOCX = 7 };

@@ -23,7 +23,7 @@ static enum mp_counting counting(void) {
 
 static bool is_allowed(size_t size, size_t alignment) {
   if (MP_UNLIKELY(!MP_LOAD(mp_allocation_limit)))
-    mp_watch_resident_size();
+    mp_check_rss_limits();
   return size <= MP_LOAD(mp_allocation_limit) && alignment <= mp_heap_layout.blocks.size;
 }
 
@@ -31,10 +31,10 @@ MP_COLD static void *fail(size_t size, struct mp_caller caller) {
   errno = ENOMEM;
   if (mp_options.allocator_may_return_null)
     return NULL;
-  if (size > mp_watch_largest_allocation())
+  if (size > mp_largest_allocation())
     mp_die_of_failure(caller, "allocation-size-too-big",
                       "requested allocation size 0x%zx exceeds maximum supported size of 0x%zx",
-                      size, mp_watch_largest_allocation());
+                      size, mp_largest_allocation());
   if (!MP_LOAD(mp_allocation_limit))
     mp_die_of_failure(caller, "rss-limit-exceeded",
                       "the resident size is over soft_rss_limit_mb=%ld",

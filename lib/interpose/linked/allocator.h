@@ -13,7 +13,7 @@
 #include "recorder/large_blocks.h"
 #include "recorder/recorder.h"
 #include "runtime/marking.h"
-#include "runtime/watch.h"
+#include "runtime/size_limits.h"
 
 // Bits of `flags`: the block must be zeroed, and the caller is operator new.
 enum { MP_ZEROED = 1, MP_BY_NEW = 2 };

@@ -69,7 +69,7 @@ MP_COLD void mp_linked_start(void) {
   static struct mp_detour_plan plan;
   mp_collector_want_plan(&plan);
   mp_runtime_start(&program);
-  mp_largest_cleared = mp_options_want_marking() ? MP_KIB : 0;
+  mp_largest_cleared = mp_options_want_leak_scan() ? MP_KIB : 0;
   mp_own_functions_start();
   mp_unseen_allocators_start(&plan);
   if (splits_accesses())

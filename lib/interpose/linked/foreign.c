@@ -6,7 +6,7 @@
 #include "loader/next_symbol.h"
 #include "os/mapping.h"
 #include "runtime/errors.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
 
 #include <malloc.h>
 

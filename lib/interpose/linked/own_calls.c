@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "interpose/linked/allocator.h"
 #include "interpose/own_functions.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
 
 #include <malloc.h>
 

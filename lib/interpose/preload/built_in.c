@@ -10,7 +10,8 @@
 #include "loader/rebinding.h"
 #include "recorder/pins.h"
 #include "runtime/marking.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
+#include "runtime/process_info.h"
 #include "runtime/start.h"
 
 typedef int starting(size_t, size_t, size_t, size_t, size_t, size_t, size_t);

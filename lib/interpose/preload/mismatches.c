@@ -3,7 +3,7 @@
 #include "interpose/detour/detours.h"
 #include "interpose/preload/tracking.h"
 #include "loader/loaded_objects.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
 
 static bool expects_every_block, expects_every_detoured_block, may_record_twice;
 

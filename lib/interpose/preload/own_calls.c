@@ -6,7 +6,7 @@
 #include "interpose/preload/tracking.h"
 #include "loader/next_symbol.h"
 #include "runtime/marking.h"
-#include "runtime/opening.h"
+#include "runtime/missed_calls.h"
 
 // mimalloc reports the start of the space that it set aside. An aligned block begins further in: at
 // a multiple of a power of two or, if it was aligned with an offset, anywhere.

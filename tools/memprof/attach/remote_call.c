@@ -152,7 +152,7 @@ bool make_remote_call(struct target *target, struct errand *errand, GError **err
   self.frame.visit.outcome = MP_OUTCOME_NONE;
   g_snprintf(self.frame.path, sizeof self.frame.path, STUB_PATH_PREFIX "libmemprof-%.16s.so",
              errand->runtime->build_id);
-  if (errand->visit.errand == MP_REMOTE_START)
+  if (errand->visit.operation == MP_REMOTE_START)
     self.frame.dlopen = target->dlopen;
   else
     self.frame.entry = errand->visit.entry;

@@ -26,7 +26,7 @@ static void send_handover(void *context, int socket) {
 static bool visit_for(struct session *self, enum mp_remote_operation kind, GError **error) {
   struct errand errand = {self->visit, self->runtime,
                           kind == MP_REMOTE_START ? send_handover : NULL, self};
-  errand.visit.errand = kind;
+  errand.visit.operation = kind;
   const bool is_done = make_remote_call(self->target, &errand, error);
   self->visit = errand.visit;
   return is_done;

@@ -1,6 +1,6 @@
 #include "collect/file_names.h"
 
-#include "base/option_parser.h"
+#include "protocol/option_parser.h"
 #include "os/files.h"
 
 #include <glib.h>

@@ -1,7 +1,8 @@
-#include "base/option_parser.h"
+#include "protocol/option_parser.h"
 
 #include "base/bytes.h"
 #include "base/print.h"
+#include "loader/loaded_objects.h"
 #include "os/mapping.h"
 #include "os/process.h"
 

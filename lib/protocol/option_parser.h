@@ -1,7 +1,7 @@
 // Parses option text in the syntax of LLVM's sanitizers into a struct described by a table.
 //
-// Beyond LLVM's syntax it takes what people write in files: a byte order mark, CRLF, comments
-// from `#`, any letter case in names and keywords, and spaces around `=`.
+// It also accepts what people write in files: a byte order mark, CRLF, comments that begin with
+// `#`, any letter case in names and keywords, and spaces around `=`.
 //
 // Ownership: text values are copied into the arena.
 // Context:   start-up, before libc is ready.
@@ -39,6 +39,7 @@ struct mp_option_parser {
   size_t option_count;
   void *values;
   struct mp_arena *arena;
+  // Called for each option name that is not in the table.
   void (*unknown)(const char *name, const char *origin);
   // Returns 0 or an errno value, as mp_file_read() does.
   int (*read_file)(const char *path, char *text, size_t capacity, size_t *size);
@@ -47,5 +48,6 @@ struct mp_option_parser {
   char error[512];
 };
 
-// Returns false and fills in `error`, which names `origin`, at the first mistake.
+// `origin` names the source of the text, for messages. At the first mistake, fills in the parser's
+// `error` and returns false.
 bool mp_options_parse(struct mp_option_parser *parser, const char *text, const char *origin);
