@@ -100,12 +100,12 @@ static void change(const uint8_t *bytes) {
 static void check_readable(int file) {
   const size_t size = (size_t)lseek(file, 0, SEEK_CUR);
   void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
-  g_autoptr(GHashTable) census = census_new();
+  struct raw_parts parts;
   g_autoptr(GError) error = NULL;
   struct profile *profile = profile_new();
-  if (!profile_prescan(census, (struct byte_range){bytes, size}, 0, &error) ||
-      !profile_read(profile, census, (struct byte_range){bytes, size}, 0, &error))
-    g_error("%s", error->message);
+  if (!raw_parts_find((struct byte_range){bytes, size}, 0, &parts, &error) || parts.size != size ||
+      !profile_read_one(profile, &parts, &error))
+    g_error("%s", error ? error->message : "data follows the profile");
   profile_free(profile);
   munmap(bytes, size);
 }

@@ -2,13 +2,22 @@
 
 #include "profile/reader.h"
 #include "analysis/series/joint_timeline.h"
+#include "profile/latest.h"
 #include "profile/writer.h"
 
 #include <stdlib.h>
 
 static bool read_all(struct profile *profile, struct byte_range bytes, GError **error) {
-  g_autoptr(GHashTable) census = census_new();
-  return profile_prescan(census, bytes, 0, error) && profile_read(profile, census, bytes, 0, error);
+  g_autoptr(GHashTable) latest = latest_profiles_new();
+  g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct raw_parts));
+  bool is_read = raw_parts_find_all(bytes, list, error);
+  const struct raw_parts *parts = (const struct raw_parts *)list->data;
+  for (size_t index = 0; index < list->len; index++)
+    latest_profiles_add(latest, &parts[index], 0);
+  for (size_t index = 0; is_read && index < list->len; index++)
+    is_read = !latest_profiles_take(latest, &parts[index], 0) ||
+              profile_read_one(profile, &parts[index], error);
+  return is_read;
 }
 
 static void check_round_trip(const struct profile *profile) {
@@ -38,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   }
   const bool is_read = read_all(profile, (struct byte_range){data, size}, &error);
   if (is_read && joint_timeline_of(profile, &joint))
-    g_array_unref(joint.levels);
+    g_array_unref(joint.points);
   if (is_read)
     check_round_trip(profile);
   else if (!error)

@@ -11,32 +11,48 @@
 #include "analysis/sites/origins.h"
 #include "analysis/sites/uncounted_code.h"
 
+// Who reads the result. It decides some defaults, and which notes apply.
 enum audience { FOR_PROGRAMS, FOR_PEOPLE, FOR_HTML, FOR_A_GATE };
 
+// What stacks are grouped by. Whichever it is, a group is a `struct site`.
+enum grouping { BY_SITE, BY_STACK, BY_THREAD, BY_PROCESS, GROUPING_COUNT };
+
+extern const struct grouping_info {
+  const char *name; // As --group takes it.
+  const char *noun; // For one group, in a sentence.
+  bool has_labels;  // A group is shown by site_label(), and not as a place in the code.
+} groupings[GROUPING_COUNT];
+
+// What the user asked for. It does not change once an analysis has begun, and must outlive it.
 struct view_options {
-  enum audience audience; // It gets only the notes on what it is shown.
-  bool judges_resident;
+  enum audience audience;
+  bool judges_resident; // `memprof check` has a budget for resident memory.
   struct search_places places;
-  // Lists of patterns, each ending in NULL or itself NULL. A stack must match all four kinds.
+  // Filters: lists of patterns, each ending in NULL or itself NULL. A stack must match all four.
   char **functions, **files, **modules, **threads;
-  char **processes; // See load_options.
-  char **skipped;
-  // The interned names of the wrappers that have been found, to which each analysis adds. NULL if
-  // they are not to be passed over.
-  GHashTable *wrappers;
-  bool drops_live_at_exec;
-  // Stacks are kept apart by thread name, and by process if there are few, with the same figures.
-  bool is_broken_down, keeps_all_processes_apart;
-  char *pool; // NULL for malloc's heap.
-  enum grouping {
-    BY_SITE,
-    BY_STACK,
-    BY_THREAD,
-    BY_PROCESS
-  } grouping; // What takes the place of a site.
+  char **processes;        // As `wanted_processes` in sum_options.
+  char **skipped;          // Patterns for functions that never name a site.
+  bool skips_wrappers;     // Nor do those that sites/wrappers.h detects.
+  bool drops_live_at_exec; // As in sum_options.
+  // Keeps stacks apart by thread name, and by process if there are few, so that the HTML report can
+  // filter by them. The figures of the sites stay the same.
+  bool is_broken_down;
+  bool keeps_all_processes_apart;
+  char *pool;        // The pool to analyse, or NULL for malloc's heap.
+  size_t pool_limit; // How many pools get an analysis of their own as well.
+  enum { GROWTH_UNWANTED, GROWTH_IF_KNOWN, GROWTH_REQUIRED } growth;
+  enum grouping grouping;
   struct cold_rule cold_rule;
   GArray *suppressions; // May be NULL.
 };
+
+static inline bool has_labels(const struct view_options *options) {
+  return groupings[options->grouping].has_labels;
+}
+
+static inline bool asks_for_threads(const struct view_options *options) {
+  return options->threads || options->grouping == BY_THREAD;
+}
 
 static inline bool has_filters(const struct view_options *options) {
   return options->functions || options->files || options->modules || options->threads;
@@ -64,8 +80,8 @@ struct site {
 struct losses {
 #define LOSS_FIELD(name) uint64_t name;
   LOSS_FIGURES(LOSS_FIELD)
-  uint64_t most_with_one; // For a stack: the most bytes that went with one stack's dropped blocks.
-  uint32_t that_one;
+  uint64_t most_lost_with; // For a stack: the most bytes that went with one stack's dropped blocks.
+  uint32_t lost_with_stack;
 };
 
 struct stack_role {
@@ -98,33 +114,47 @@ struct analysis {
   struct profile *profile;
   const struct view_options *options;
   struct symbols symbols;
-  struct call_role *call_roles;
-  struct stack_role *stack_roles;
-  struct losses *losses; // By stack. These two are NULL if there are no holders.
-  uint64_t *retained;
+  struct call_role *call_roles;   // By call.
+  struct stack_role *stack_roles; // By stack.
+  struct losses *losses;          // By stack; NULL if nothing is lost.
+  uint64_t *retained;             // Bytes, by stack; NULL if the profile lacks the metric.
+  bool *suppression_matched;      // By suppression; NULL without a leak scan.
   GArray *sites;
-  GPtrArray *wrappers; // The names of those that were passed over, by their allocations.
+  GHashTable *known_wrappers; // Their interned names; NULL unless the options skip wrappers.
+  GPtrArray *wrappers;        // The names of those that were skipped, most allocations first.
   struct totals totals;
-  GHashTable *large_totals; // By site: what site_totals() has found for those of many stacks.
+  GHashTable *large_totals;             // A cache of site_totals(), for sites with many stacks.
   struct uncounted_code uncounted_code; // Sought only where reads and writes are known.
-  bool is_finished;
-  unsigned summed_metrics;      // A bit for each that the profile has, and that adds up.
-  uint64_t unnamed_allocations; // With threads apart: those that may be any thread's.
+  unsigned summed_metrics;      // A bit for each metric that the profile has and that adds up.
+  uint64_t unnamed_allocations; // Those of unknown threads, if the options ask for threads.
   uint64_t duration;            // Milliseconds; for LLVM's profiles, the longest lifetime.
-  GPtrArray *notes;             // Sentences that qualify the figures.
+  GPtrArray *pools;             // An analysis for each of up to `pool_limit` pools.
+  struct growth *growth;        // NULL unless the options ask for it and there is a series.
+  struct inputs *inputs;        // Kept until `growth` has been found.
+  GPtrArray *unused_binaries;   // From find_unused_binaries(), if the caller sets it.
 };
 typedef struct analysis owned_analysis;
 
+// Reads and analyses the profiles at `paths`. The wrappers of `earlier`, which may be NULL, count
+// as wrappers here too, so that sites keep their names from one profile to the next.
 struct analysis *analysis_load(char *const *paths, const struct view_options *options,
-                               GError **error);
-// The same in two steps. The first finds the wrappers, and the second the sites.
+                               const struct analysis *earlier, GError **error);
+
+// The first half of analysis_load(), which stops before there are sites.
 struct analysis *analysis_open(char *const *paths, const struct view_options *options,
-                               GError **error);
-void analysis_finish(struct analysis *analysis);
+                               const struct analysis *earlier, GError **error);
+
+// The second half. A baseline passes the analysis that it is compared with as `later`, so that both
+// skip the same wrappers. Fails only if growth is required and cannot be found.
+bool analysis_finish(struct analysis *analysis, const struct analysis *later, GError **error);
+
 void analysis_free(struct analysis *analysis);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_analysis, analysis_free)
 
 uint64_t stack_value(const struct analysis *analysis, uint32_t stack, enum metric metric);
+
+// Adds a stack's figures to its site and to the totals.
+void count_stack(struct analysis *analysis, struct site *site, uint32_t stack);
 
 // Appends the stack's call numbers, innermost first, leaving out the allocator itself.
 void stack_calls(const struct analysis *analysis, uint32_t stack, GArray *calls);

@@ -16,7 +16,7 @@
   METRIC(WRITES, writes, false, NEEDS_SPLIT, "Writes")                                             \
   METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule")                         \
   METRIC(MAPPED, mapped, true, NEEDS_RSS_SAMPLE, "Resident in mappings")                           \
-  METRIC(LOST, lost, true, NEEDS_MARKING, "Lost")                                                  \
+  METRIC(LOST, lost, true, NEEDS_LEAK_SCAN, "Lost")                                                \
   METRIC(RETAINED, retained, true, NEEDS_RETENTION, "Retained")
 
 #define METRIC_CONSTANT(constant, ...) METRIC_##constant,
@@ -30,7 +30,7 @@ struct metric_info {
     NEEDS_NOTHING,
     NEEDS_EXTENSION,
     NEEDS_RSS_SAMPLE,
-    NEEDS_MARKING,
+    NEEDS_LEAK_SCAN,
     NEEDS_RETENTION,
     NEEDS_ACCESSES,
     NEEDS_SPLIT,
@@ -42,25 +42,37 @@ extern const struct metric_info metrics[METRIC_COUNT];
 // The name may be in any letter case.
 bool metric_named(const char *name, enum metric *metric, GError **error);
 
-// If not, and `error` is given, it says why and what to do.
-bool metric_is_in(const struct profile *profile, enum metric metric, GError **error);
+// Why a profile lacks a metric. views/metric_words.c has the explanation of each.
+enum absence {
+  NOT_ABSENT,
+  ABSENT_FROM_LLVM,
+  ABSENT_RSS_OF_POOL,
+  ABSENT_RSS_AFTER_ATTACHING,
+  ABSENT_RSS_UNRECORDED,
+  ABSENT_RSS_UNREADABLE,
+  ABSENT_SCAN_OF_POOL,
+  ABSENT_SCAN_AFTER_ATTACHING,
+  ABSENT_SCAN_NOT_DONE,
+  ABSENT_ACCESSES_OF_POOL,
+  ABSENT_READS_AND_WRITES,
+  ABSENT_INSTRUMENTATION,
+  ABSENT_LIVE_ACCESSES,
+  ABSENT_DENSITIES
+};
+
+enum absence absence_of(const struct profile *profile, enum metric metric);
+
+static inline bool metric_is_in(const struct profile *profile, enum metric metric) {
+  return !absence_of(profile, metric);
+}
+
+// How the scan for METRIC_LOST or METRIC_RETAINED ended, as a MEMPROF_MARKING_* value.
+static inline uint64_t scan_outcome(const struct memprof_run *run, enum metric metric) {
+  return metric == METRIC_RETAINED ? run->retention : run->marking;
+}
 
 // Whether its stacks' values add up to their site's and to the total, as an export's must.
 static inline bool metric_adds_up(enum metric metric) { return metric != METRIC_RETAINED; }
 
-// Why the profile does not tell its resident memory, or NULL.
-const char *why_no_rss_sample(const struct profile *profile);
-
 // The peak if the profile has it, and otherwise bytes.
 enum metric usual_metric(const struct profile *profile);
-
-// In a snapshot of a running process, what is live has not leaked yet.
-const char *metric_title(const struct profile *profile, enum metric metric);
-
-// "~" if it is scaled up from samples.
-static inline const char *estimate_mark(const struct profile *profile, enum metric metric) {
-  return profile->run.sample_interval && metric != METRIC_MAPPED ? "~" : "";
-}
-
-struct words amount_in_words(enum metric metric, uint64_t amount);
-struct words change_in_words(enum metric metric, uint64_t before, uint64_t after);

@@ -1,22 +1,26 @@
 #include "cli/view_flags.h"
-#include "views/diff.h"
+#include "views/notes.h"
 #include "views/verdict.h"
 
 #include <stdlib.h>
 
-static GArray *budgets;
-static gboolean allows_incomplete;
+struct check_request {
+  struct view_request view; // First, since its flags' callbacks get the same pointer.
+  GArray *budgets;
+  gboolean allows_incomplete;
+};
 
-// The flag is "--" and what is limited.
-static gboolean take_budget(const char *flag, const char *value, void *unused, GError **error) {
-  (void)unused;
-  bool added = budgets_add_flag(budgets, flag + 2, value, error);
+// `flag` is "--" and the name of the figure to limit.
+static gboolean take_budget(const char *flag, const char *value, struct check_request *request,
+                            GError **error) {
+  bool added = budgets_add_flag(request->budgets, flag + 2, value, error);
   g_prefix_error(error, "%s: ", flag);
   return added;
 }
 
-static gboolean take_file(const char *flag, const char *path, void *unused, GError **error) {
-  return (void)flag, (void)unused, budgets_add_file(budgets, path, error);
+static gboolean take_file(const char *flag, const char *path, struct check_request *request,
+                          GError **error) {
+  return (void)flag, budgets_add_file(request->budgets, path, error);
 }
 
 // A budget that could not fail must not pass.
@@ -24,11 +28,11 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
                       const char *path, GError **error) {
   if (!analysis)
     return FAILURE(error, "a limit that begins with + needs --baseline");
-  const char *lack = budget->is_resident ? why_no_rss_sample(analysis->profile) : NULL;
+  const char *lack = budget->is_resident ? why_absent(analysis->profile, METRIC_MAPPED) : NULL;
   if (budget->is_resident && analysis->options->threads)
     lack = "it is a process's, and not a thread's; leave out --thread";
   bool can = lack ? FAILURE(error, "the profile has no 'resident' figure: %s", lack)
-                  : metric_is_in(analysis->profile, budget->metric, error);
+                  : require_metric(analysis->profile, budget->metric, error);
   if (can && analysis->options->threads && !analysis->sites->len)
     can = FAILURE(error,
                   "no thread of that name allocated; `memprof report --group thread` lists them");
@@ -39,8 +43,9 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
   return can;
 }
 
-static int judge(const struct analysis *const analyses[SIDES], const char *baseline,
-                 const char *path, GError **error) {
+static int judge(const struct check_request *request, const struct analysis *const analyses[SIDES],
+                 const char *baseline, const char *path, GError **error) {
+  const GArray *budgets = request->budgets;
   const struct budget *list = (const struct budget *)budgets->data;
   for (const struct budget *budget = list; budget < list + budgets->len; budget++) {
     if (!can_judge(analyses[AFTER], budget, path, error) ||
@@ -56,13 +61,13 @@ static int judge(const struct analysis *const analyses[SIDES], const char *basel
   const struct terminal terminal = terminal_on(stdout);
   enum verdict worst = VERDICT_WITHIN;
   for (size_t index = 0; index < budgets->len; index++) {
-    enum verdict verdict = print_verdict(&terminal, analyses, &list[index], allows_incomplete);
+    enum verdict verdict =
+        print_verdict(&terminal, analyses, &list[index], request->allows_incomplete);
     worst = MAX(worst, verdict);
   }
-  g_autoptr(GPtrArray) notes =
-      baseline ? notes_of_both(analyses) : g_ptr_array_ref(analyses[AFTER]->notes);
+  g_autoptr(GPtrArray) notes = notes_of_both(analyses);
   print_notes(&terminal, notes);
-  if (worst == VERDICT_IN_DOUBT && !allows_incomplete)
+  if (worst == VERDICT_IN_DOUBT && !request->allows_incomplete)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "%s: too incomplete to pass; --allow-incomplete judges it as it is", path);
   return worst == VERDICT_OVER ? EXIT_OVER_BUDGET : EXIT_SUCCESS;
@@ -70,6 +75,8 @@ static int judge(const struct analysis *const analyses[SIDES], const char *basel
 
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *baseline = NULL;
+  g_autoptr(GArray) budgets = budgets_new();
+  struct check_request request = {DEFAULT_VIEW_REQUEST, budgets, FALSE};
   const char *const form = "[FUNCTION=]LIMIT";
   const GOptionEntry own[] = {
       {"peak", 0, 0, G_OPTION_ARG_CALLBACK, take_budget,
@@ -84,24 +91,20 @@ static int run(const struct command *self, char **arguments, GError **error) {
        "Read budgets from a file", "FILE"},
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline, "What limits with a + are relative to",
        "PROFILE"},
-      {"allow-incomplete", 0, 0, G_OPTION_ARG_NONE, &allows_incomplete,
+      {"allow-incomplete", 0, 0, G_OPTION_ARG_NONE, &request.allows_incomplete,
        "Let estimates, snapshots, and runs with crashed or unseen parts pass", NULL},
       G_OPTION_ENTRY_NULL};
-  budgets = budgets_new();
-  char **paths =
-      parse_options(self, arguments,
-                    (const GOptionEntry *[]){own, process_flags, block_flags, suppression_flags,
-                                             symbol_flags, cold_flags, NULL},
-                    error);
+  const GOptionEntry *tables[] = {own, VIEW_FLAGS(&request.view, ANALYSIS_FLAGS), NULL};
+  char **paths = parse_options_into(&request, self, arguments, tables, error);
   if (paths && !budgets->len)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "no budget was given; see `memprof check --help`");
-  view_as(FOR_A_GATE);
+  struct view_options options = view_options_for(&request.view, FOR_A_GATE);
   for (size_t index = 0; index < budgets->len; index++)
-    view_options.judges_resident |= g_array_index(budgets, struct budget, index).is_resident;
+    options.judges_resident |= g_array_index(budgets, struct budget, index).is_resident;
   const struct analysis *analyses[SIDES];
-  if (!paths || !load_analyses(baseline, paths, analyses, error))
+  if (!paths || !load_analyses(baseline, paths, &options, METRIC_COUNT, analyses, error))
     return EXIT_BAD_INPUT;
-  int status = judge(analyses, baseline, paths[0], error);
+  int status = judge(&request, analyses, baseline, paths[0], error);
   free_analyses(analyses);
   return status;
 }

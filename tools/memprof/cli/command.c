@@ -23,8 +23,8 @@ static void print_help(const struct command *command, const GOptionEntry *const 
     printf("\n%s\n", command->details);
 }
 
-char **parse_options(const struct command *command, char **arguments,
-                     const GOptionEntry *const *tables, GError **error) {
+char **parse_options_into(void *request, const struct command *command, char **arguments,
+                          const GOptionEntry *const *tables, GError **error) {
   static char **operands;
   gboolean help = FALSE;
   const GOptionEntry common[] = {
@@ -34,6 +34,7 @@ char **parse_options(const struct command *command, char **arguments,
   g_autoptr(GOptionContext) context = g_option_context_new(NULL);
   g_option_context_set_help_enabled(context, FALSE);
   g_option_context_set_strict_posix(context, command->takes_command);
+  g_option_context_set_main_group(context, g_option_group_new(NULL, NULL, NULL, request, NULL));
   g_option_context_add_main_entries(context, common, NULL);
   for (const GOptionEntry *const *table = tables; *table; table++)
     g_option_context_add_main_entries(context, *table, NULL);

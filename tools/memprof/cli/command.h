@@ -26,11 +26,17 @@ struct command {
 #define DECLARE_COMMAND(name) extern const struct command name##_command;
 COMMANDS(DECLARE_COMMAND)
 
-// Takes the options out of `arguments`, using a NULL-terminated list of tables, and returns the
-// operands, which last until the next call. With --help it prints that and exits. Returns NULL on a
-// mistake.
-char **parse_options(const struct command *command, char **arguments,
-                     const GOptionEntry *const *tables, GError **error);
+// Parses the options in `arguments` by `tables`, a list that ends in NULL, and passes `request` to
+// their callbacks. Returns the operands, which last until the next call, or NULL on a mistake. With
+// --help it prints the help and exits.
+char **parse_options_into(void *request, const struct command *command, char **arguments,
+                          const GOptionEntry *const *tables, GError **error);
+
+// parse_options_into() for tables without callbacks.
+static inline char **parse_options(const struct command *command, char **arguments,
+                                   const GOptionEntry *const *tables, GError **error) {
+  return parse_options_into(NULL, command, arguments, tables, error);
+}
 
 // Prints a line on stderr behind the tool's name.
 G_GNUC_PRINTF(1, 2) void tell(const char *format, ...);

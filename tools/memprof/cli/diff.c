@@ -5,22 +5,24 @@
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {metric_flags,  ranking_flags, filter_flags,
-                                  process_flags, block_flags,   suppression_flags,
-                                  symbol_flags,  cold_flags,    NULL};
-  char **paths = parse_options(self, arguments, tables, error);
+  struct view_request view = DEFAULT_VIEW_REQUEST;
+  const GOptionEntry *tables[] = {VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_JSON,
+                                             FLAGS_FILTERS, ANALYSIS_FLAGS),
+                                  NULL};
+  char **paths = parse_options_into(&view, self, arguments, tables, error);
   if (paths && g_strv_length(paths) != 2)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "name two profiles or folders: the old, then the new");
-  view_as(wants_json ? FOR_PROGRAMS : FOR_PEOPLE);
+  const struct view_options options =
+      view_options_for(&view, view.wants_json ? FOR_PROGRAMS : FOR_PEOPLE);
   const struct analysis *analyses[SIDES];
-  if (!paths || !load_analyses(paths[0], paths + 1, analyses, error))
+  if (!paths || !load_analyses(paths[0], paths + 1, &options, view.metric, analyses, error))
     return EXIT_BAD_INPUT;
   const struct terminal terminal = terminal_on(stdout);
-  if (wants_json)
-    print_diff_json(stdout, analyses, requested_ranking());
+  if (view.wants_json)
+    print_diff_json(stdout, analyses, requested_ranking(&view));
   else
-    print_diff(&terminal, analyses, requested_ranking());
+    print_diff(&terminal, analyses, requested_ranking(&view));
   free_analyses(analyses);
   return EXIT_SUCCESS;
 }

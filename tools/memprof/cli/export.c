@@ -2,6 +2,7 @@
 #include "export/formats.h"
 #include "profile/inputs.h"
 #include "support/compression.h"
+#include "views/notes.h"
 
 #include <stdlib.h>
 
@@ -20,6 +21,16 @@ static const struct format *format_named(const char *name, GError **error) {
   return FAILURE_WITH(NULL, error, "choose a --format from" EXPORT_FORMATS(LIST));
 }
 
+static void print_export_notes(const struct format *format, const struct export_job *job) {
+  const struct analysis *analysis = job->analyses[AFTER];
+  g_autoptr(GPtrArray) notes = notes_of(analysis);
+  const enum metric metric = job_metric(job, usual_metric(analysis->profile));
+  if (format->write == write_folded && !analysis->totals.values[metric])
+    ADD_TEXT(notes, "The file is empty, since the total of %s is 0.", metrics[metric].name);
+  for (size_t index = 0; index < notes->len; index++)
+    tell("note: %s", (const char *)notes->pdata[index]);
+}
+
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *output = NULL, *name = NULL, *baseline = NULL;
   const GOptionEntry own[] = {
@@ -29,10 +40,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
       {"baseline", 0, 0, G_OPTION_ARG_FILENAME, &baseline,
        "With html, show the changes from this profile", "PROFILE"},
       G_OPTION_ENTRY_NULL};
-  const GOptionEntry *tables[] = {own,           metric_flags, rooting_flags,     filter_flags,
-                                  process_flags, block_flags,  suppression_flags, symbol_flags,
-                                  cold_flags,    NULL};
-  char **paths = parse_options(self, arguments, tables, error);
+  struct view_request view = DEFAULT_VIEW_REQUEST;
+  const GOptionEntry *tables[] = {
+      own, VIEW_FLAGS(&view, FLAGS_BY, FLAGS_EXPORT_GROUP, FLAGS_FILTERS, ANALYSIS_FLAGS), NULL};
+  char **paths = parse_options_into(&view, self, arguments, tables, error);
   const struct format *format = paths ? format_named(name, error) : NULL;
   if (!format)
     return EXIT_BAD_INPUT;
@@ -45,25 +56,27 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (baseline && format->write != write_html)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "only --format html takes --baseline");
 
-  struct export_job job = {
-      .metric = requested_ranking().metric, .paths = paths, .baseline = baseline};
+  struct export_job job = {.metric = view.metric, .name = *paths, .baseline = baseline};
   if (!metric_adds_up(job.metric) && format->write != write_html)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "what stacks retain overlaps, and a viewer would add it up; use `memprof "
                         "report --by retained --json`");
-  if (view_options.grouping != BY_SITE && view_options.grouping != BY_PROCESS)
+  if (view.options.grouping != BY_SITE && view.options.grouping != BY_PROCESS)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "an export has whole stacks, so it takes only --group process");
-  if (view_options.grouping == BY_PROCESS && format->write == write_massif)
+  if (view.options.grouping == BY_PROCESS && format->write == write_massif)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "massif shows one heap, so it takes no --group; choose with --process");
-  view_as(format->write == write_html ? FOR_HTML : FOR_PROGRAMS);
-  if (!load_analyses(baseline, paths, job.analyses, error))
+  struct view_options options =
+      view_options_for(&view, format->write == write_html ? FOR_HTML : FOR_PROGRAMS);
+  if (format->write == write_html && !baseline)
+    options.pool_limit = HTML_POOL_LIMIT, options.growth = GROWTH_IF_KNOWN;
+  if (!load_analyses(baseline, paths, &options, view.metric, job.analyses, error))
     return EXIT_BAD_INPUT;
   bool written = (format->write == write_pprof ? write_output_file : write_as_named)(
       output, format->write, &job, error);
-  for (size_t index = 0; written && index < job.analyses[AFTER]->notes->len; index++)
-    tell("note: %s", (const char *)job.analyses[AFTER]->notes->pdata[index]);
+  if (written)
+    print_export_notes(format, &job);
   free_analyses(job.analyses);
   return written ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 }

@@ -1,22 +1,15 @@
-#include "cli/hinted_build.h"
 #include "cli/view_flags.h"
+#include "hints/configuration.h"
 #include "launch/overlay.h"
 #include "profile/contents.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-static gboolean uses, instruments, splits;
-static const GOptionEntry own[] = {
-    {"reads-and-writes", 0, 0, G_OPTION_ARG_NONE, &splits,
-     "Count reads and writes apart, which is slower", NULL},
-    {"use", 0, 0, G_OPTION_ARG_NONE, &uses, "Build with the hints of the profiles that follow",
-     NULL},
-    {"instrument", 0, 0, G_OPTION_ARG_NONE, &instruments, "With --use: build for profiling too",
-     NULL},
-    {"binary", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &view_options.places.binaries,
-     "With --use: the program or library as it was profiled", "FILE"},
-    G_OPTION_ENTRY_NULL};
+struct flags_request {
+  struct view_request view;
+  gboolean uses, instruments, splits;
+};
 
 // The first is one, whatever it is. So is a word that can be no compiler.
 static bool is_profile_operand(const char *word, bool is_first) {
@@ -26,13 +19,23 @@ static bool is_profile_operand(const char *word, bool is_first) {
 }
 
 // Options and profiles may alternate. Returns the compiler's words.
-static char **parse(const struct command *self, char **arguments, GPtrArray *profiles,
-                    GError **error) {
-  const GOptionEntry *tables[] = {own, cold_flags, process_flags, NULL};
-  char **words = parse_options(self, arguments, tables, error);
-  while (words && uses && *words && is_profile_operand(*words, !profiles->len)) {
+static char **parse(const struct command *self, char **arguments, struct flags_request *request,
+                    GPtrArray *profiles, GError **error) {
+  const GOptionEntry own[] = {{"reads-and-writes", 0, 0, G_OPTION_ARG_NONE, &request->splits,
+                               "Count reads and writes apart, which is slower", NULL},
+                              {"use", 0, 0, G_OPTION_ARG_NONE, &request->uses,
+                               "Build with the hints of the profiles that follow", NULL},
+                              {"instrument", 0, 0, G_OPTION_ARG_NONE, &request->instruments,
+                               "With --use: build for profiling too", NULL},
+                              {"binary", 0, 0, G_OPTION_ARG_FILENAME_ARRAY,
+                               &request->view.options.places.binaries,
+                               "With --use: the program or library as it was profiled", "FILE"},
+                              G_OPTION_ENTRY_NULL};
+  const GOptionEntry *tables[] = {own, VIEW_FLAGS(&request->view, FLAGS_COLD, FLAGS_PROCESS), NULL};
+  char **words = parse_options_into(&request->view, self, arguments, tables, error);
+  while (words && request->uses && *words && is_profile_operand(*words, !profiles->len)) {
     g_ptr_array_add(profiles, g_strdup(*words));
-    words = parse_options(self, words, tables, error);
+    words = parse_options_into(&request->view, self, words, tables, error);
   }
   g_ptr_array_add(profiles, NULL);
   return words;
@@ -40,20 +43,22 @@ static char **parse(const struct command *self, char **arguments, GPtrArray *pro
 
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autoptr(GPtrArray) profiles = g_ptr_array_new_with_free_func(g_free);
-  const struct cold_rule usual_rule = view_options.cold_rule;
-  char **words = parse(self, arguments, profiles, error), *usual[] = {"clang", NULL};
+  struct flags_request request = {.view = DEFAULT_VIEW_REQUEST};
+  const struct view_options *options = &request.view.options;
+  const struct cold_rule usual_rule = options->cold_rule;
+  char **words = parse(self, arguments, &request, profiles, error), *usual[] = {"clang", NULL};
   if (!words)
     return EXIT_BAD_INPUT;
-  if (!uses && (view_options.places.binaries || view_options.processes ||
-                view_options.cold_rule.density != usual_rule.density ||
-                view_options.cold_rule.lifetime != usual_rule.lifetime))
+  if (!request.uses && (options->places.binaries || options->processes ||
+                        options->cold_rule.density != usual_rule.density ||
+                        options->cold_rule.lifetime != usual_rule.lifetime))
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "--binary, --process and the thresholds need --use PROFILE");
   for (char **word = words; *word; word++)
     if (g_regex_match_simple("^--(use|cold-\\w+|instrument|binary|reads-and-writes)(=|$)", *word, 0,
                              0))
       return FAILURE_WITH(EXIT_BAD_INPUT, error, "%s must come before the compiler", *word);
-  instruments |= splits || !uses;
+  const bool instruments = request.instruments || request.splits || !request.uses;
   struct compiler compiler;
   if (!compiler_inspect(words[0] ? words : usual, &compiler, error))
     return EXIT_BAD_INPUT;
@@ -62,15 +67,20 @@ static int run(const struct command *self, char **arguments, GError **error) {
                                             instruments ? archive : "libmemprof-hints.a", error);
   if (!runtime)
     return g_free(compiler.resource_folder), EXIT_BAD_INPUT;
+  g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
   g_autofree char *library =
                       instruments ? NULL : g_build_filename(runtime, "libmemprof-hints.a", NULL),
-                  *hinting = uses ? prepare_hinted_build((char **)profiles->pdata, &compiler,
-                                                         library, error)
-                                  : NULL,
+                  *hinting = request.uses
+                                 ? prepare_hinted_build(&(struct hinted_build){&compiler, options,
+                                                                               library, warnings},
+                                                        (char **)profiles->pdata, error)
+                                 : NULL,
                   *profiling = instruments && !*error
-                                   ? overlay_prepare(&compiler, runtime, splits, error)
+                                   ? overlay_prepare(&compiler, runtime, request.splits, error)
                                    : NULL;
   g_free(compiler.resource_folder);
+  for (size_t index = 0; index < warnings->len; index++)
+    tell("%s", (const char *)warnings->pdata[index]);
   if (*error)
     return EXIT_BAD_INPUT;
   printf("--config %s%s%s\n", profiling ?: hinting, profiling && hinting ? " --config " : "",

@@ -22,8 +22,9 @@ static int run(const struct command *self, char **arguments, GError **error) {
   const GOptionEntry own[] = {{"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
                                "The file to write; compressed if it ends in .gz", "FILE"},
                               G_OPTION_ENTRY_NULL};
-  char **paths = parse_options(
-      self, arguments, (const GOptionEntry *[]){own, process_flags, place_flags, NULL}, error);
+  struct view_request view = DEFAULT_VIEW_REQUEST;
+  const GOptionEntry *tables[] = {own, VIEW_FLAGS(&view, FLAGS_PROCESS, FLAGS_PLACES), NULL};
+  char **paths = parse_options_into(&view, self, arguments, tables, error);
   if (!paths)
     return EXIT_BAD_INPUT;
   if (!output)
@@ -33,18 +34,16 @@ static int run(const struct command *self, char **arguments, GError **error) {
                         "%s: already in an input folder, so it would be counted "
                         "again; remove it or write elsewhere",
                         output);
-  struct profile *profile = profile_load(
-      paths, (struct load_options){true, .wanted_processes = view_options.processes}, error);
-  struct locator *locator = profile ? locator_new(&view_options.places, profile, error) : NULL;
-  if (!locator) {
-    profile_free(profile);
+  g_autoptr(owned_profile) profile = profile_load(
+      paths, (struct sum_options){true, .wanted_processes = view.options.processes}, error);
+  struct locator *locator = profile ? locator_new(&view.options.places, profile, error) : NULL;
+  if (!locator)
     return EXIT_BAD_INPUT;
-  }
   locator_free(locator);
   profile->run.process_id = 0; // That marks a merge, even of one process.
   for (size_t index = 0; index < profile->pools->len; index++)
     ((struct profile *)profile->pools->pdata[index])->run.process_id = 0;
-  const struct named_profile named = {namer_new(&view_options.places, profile, NULL, NULL),
+  const struct named_profile named = {namer_new(&view.options.places, profile, NULL, NULL),
                                       profile_write, profile, -1};
   bool written = write_as_named(output, write_with_names, &named, error);
   if (written && !profile->has_extension)
@@ -56,7 +55,6 @@ static int run(const struct command *self, char **arguments, GError **error) {
     tell("an input lacks the lifetimes and accesses of its live blocks, so %s is no guide for the "
          "compiler",
          output);
-  profile_free(profile);
   return written ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 }
 

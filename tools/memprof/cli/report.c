@@ -3,26 +3,24 @@
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {metric_flags,  ranking_flags, filter_flags,
-                                  process_flags, block_flags,   suppression_flags,
-                                  symbol_flags,  cold_flags,    NULL};
-  allow_ranking_by_growth();
-  char **paths = parse_options(self, arguments, tables, error);
-  view_as(wants_json ? FOR_PROGRAMS : FOR_PEOPLE);
+  struct view_request view = DEFAULT_VIEW_REQUEST;
+  view.allows_growth = true;
+  const GOptionEntry *tables[] = {VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_JSON,
+                                             FLAGS_FILTERS, ANALYSIS_FLAGS),
+                                  NULL};
+  char **paths = parse_options_into(&view, self, arguments, tables, error);
+  const struct view_options options =
+      view_options_for(&view, view.wants_json ? FOR_PROGRAMS : FOR_PEOPLE);
   const struct analysis *analyses[SIDES];
-  if (!paths || !load_analyses(NULL, paths, analyses, error))
+  if (!paths || !load_analyses(NULL, paths, &options, view.metric, analyses, error))
     return EXIT_BAD_INPUT;
   const struct terminal terminal = terminal_on(stdout);
-  struct report_request request = requested_ranking();
-  g_autoptr(owned_growth) found =
-      request.is_by_growth ? growth_load(paths, analyses[AFTER], error) : NULL;
-  request.growth = found;
-  if (!*error && wants_json)
-    print_report_json(stdout, analyses[AFTER], request);
-  else if (!*error)
-    print_report(&terminal, analyses[AFTER], request);
+  if (view.wants_json)
+    print_report_json(stdout, analyses[AFTER], requested_ranking(&view));
+  else
+    print_report(&terminal, analyses[AFTER], requested_ranking(&view));
   free_analyses(analyses);
-  return *error ? EXIT_BAD_INPUT : EXIT_SUCCESS;
+  return EXIT_SUCCESS;
 }
 
 const struct command report_command = {

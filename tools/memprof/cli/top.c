@@ -14,8 +14,9 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
   return remove(path);
 }
 
-static bool show(struct attachment *attachment, GError **error) {
-  const struct source source = {attachment_refresh, attachment, &view_options};
+static bool show(struct attachment *attachment, const struct view_request *view, GError **error) {
+  const struct source source =
+      live_source(attachment_refresh, attachment, view_options_for(view, FOR_PEOPLE));
   struct watch watch = {0};
   struct screen screen = {.column = COLUMN_LIVE};
   bool goes_on = should_stay(attachment, FIRST_WAIT);
@@ -23,7 +24,7 @@ static bool show(struct attachment *attachment, GError **error) {
   for (gint64 due = 0; goes_on && should_stay(attachment, 0);) {
     const gint64 began = g_get_monotonic_time();
     if (began >= due) {
-      struct analysis *analysis = current_analysis(&source, error);
+      struct analysis *analysis = current_analysis(&source, watch.analysis, error);
       if (!analysis)
         break;
       watch_update(&watch, analysis);
@@ -42,8 +43,11 @@ static bool show(struct attachment *attachment, GError **error) {
 }
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  const GOptionEntry *tables[] = {detail_flags, grouping_flags, filter_flags, symbol_flags, NULL};
-  char **operands = parse_options(self, arguments, tables, error);
+  struct view_request view = DEFAULT_VIEW_REQUEST;
+  const GOptionEntry *tables[] = {
+      detail_flags, VIEW_FLAGS(&view, FLAGS_GROUP, FLAGS_FILTERS, FLAGS_PLACES, FLAGS_WRAPPERS),
+      NULL};
+  char **operands = parse_options_into(&view, self, arguments, tables, error);
   pid_t id;
   g_autofree char *folder =
       operands && parse_process_id(operands, &id, error) && screen_check(error)
@@ -51,10 +55,9 @@ static int run(const struct command *self, char **arguments, GError **error) {
           : NULL;
   if (!folder)
     return EXIT_BAD_INPUT;
-  view_as(FOR_PEOPLE);
   struct attachment *attachment =
       recorder_open(&recorder, folder, error) ? attach_to(id, &recorder.recording, error) : NULL;
-  bool is_done = attachment && show(attachment, error);
+  bool is_done = attachment && show(attachment, &view, error);
   if (attachment) {
     is_done &= leave(attachment);
     attachment_free(attachment);

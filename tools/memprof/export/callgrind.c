@@ -9,7 +9,7 @@
 struct function {
   const char *name, *file, *module;
   int first_line;
-  uint32_t point;
+  uint32_t level;
   uint32_t depth_on_stack; // While a stack is read; kept in the entry for level 1.
   bool is_named;           // In the output.
 };
@@ -32,15 +32,15 @@ static bool is_function(const void *context, uint32_t number) {
   const struct function *known = &g_array_index(graph->functions, struct function, number),
                         *wanted = graph->wanted;
   return known->name == wanted->name && known->file == wanted->file &&
-         known->point == wanted->point;
+         known->level == wanted->level;
 }
 
-static uint32_t function_of(struct graph *graph, const struct call *call, uint32_t point) {
+static uint32_t function_of(struct graph *graph, const struct call *call, uint32_t level) {
   struct function function = {
-      call->name, call->file ?: call->module, call->module, call->function_line, point, 0, false};
+      call->name, call->file ?: call->module, call->module, call->function_line, level, 0, false};
   graph->wanted = &function;
   uint64_t hash =
-      hash_add(hash_add(hash_add(0, (uintptr_t)function.name), (uintptr_t)function.file), point);
+      hash_add(hash_add(hash_add(0, (uintptr_t)function.name), (uintptr_t)function.file), level);
   uint32_t number = index_find_or_add(&graph->function_index, hash, is_function, graph);
   if (number == graph->functions->len)
     g_array_append_val(graph->functions, function);
@@ -103,7 +103,7 @@ static void print_function(FILE *stream, struct graph *graph, uint32_t number, c
   for (size_t index = 0; index < G_N_ELEMENTS(keys); index++)
     fprintf(stream, "%s%s%s=(%u)%s%s", index ? "\n" : "", prefix, keys[index], number + 1,
             is_new ? " " : "", is_new ? names[index] : "");
-  fprintf(stream, is_new && function->point > 1 ? "'%u\n" : "\n", function->point);
+  fprintf(stream, is_new && function->level > 1 ? "'%u\n" : "\n", function->level);
 }
 
 static int by_function(const void *left, const void *right) {
@@ -121,7 +121,7 @@ static GArray *print_header(FILE *stream, const struct analysis *analysis, enum 
   GArray *events = g_array_new(FALSE, FALSE, sizeof(enum metric));
   g_array_append_val(events, first);
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-    if (metric != first && metric_adds_up(metric) && metric_is_in(analysis->profile, metric, NULL))
+    if (metric != first && metric_adds_up(metric) && metric_is_in(analysis->profile, metric))
       g_array_append_val(events, metric);
   fprintf(stream, "# callgrind format\nversion: 1\ncreator: memprof-rt\ncmd: %s\npositions: line\n",
           printable_interned(g_array_index(analysis->profile->processes, struct process, 0).command

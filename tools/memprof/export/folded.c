@@ -7,10 +7,6 @@ bool write_folded(FILE *stream, const void *context, GError **error) {
   (void)error;
   const struct analysis *analysis = ((const struct export_job *)context)->analyses[AFTER];
   enum metric metric = job_metric(context, usual_metric(analysis->profile));
-  if (!analysis->totals.values[metric])
-    g_ptr_array_add(
-        analysis->notes,
-        g_strdup_printf("The file is empty, since the total of %s is 0.", metrics[metric].name));
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   FOR_EACH_STACK(stack, analysis) {
     uint64_t value = stack_value(analysis, stack, metric);

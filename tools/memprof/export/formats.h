@@ -8,9 +8,10 @@
 struct export_job {
   const struct analysis *analyses[SIDES]; // BEFORE is NULL unless two are compared.
   enum metric metric;                     // METRIC_COUNT if the user chose none.
-  char *const *paths;                     // Those of AFTER.
-  const char *baseline;
+  const char *name, *baseline;            // The paths that the user gave for AFTER and BEFORE.
 };
+
+enum { HTML_POOL_LIMIT = 8 }; // Each pool adds a whole set of data to the HTML report.
 
 #define EXPORT_FORMATS(FORMAT)                                                                     \
   FORMAT(html) FORMAT(pprof) FORMAT(callgrind) FORMAT(massif) FORMAT(folded)

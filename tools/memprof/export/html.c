@@ -10,9 +10,9 @@
   extern const char name[] __attribute__((visibility("hidden")))
 #define SOURCE(file) ".incbin \"" HTML_FOLDER "/" file "\"\n"
 
-EMBED(page_markup, SOURCE("page.html"));
-EMBED(page_style, SOURCE("page.css"));
-EMBED(page_script,
+EMBED(report_markup, SOURCE("report.html"));
+EMBED(report_style, SOURCE("report.css"));
+EMBED(report_script,
       SOURCE("data.js") SOURCE("format.js") SOURCE("heap.js") SOURCE("address.js") SOURCE("tree.js")
           SOURCE("scope.js") SOURCE("chart.js") SOURCE("timelines.js") SOURCE("overview.js")
               SOURCE("breakdown.js") SOURCE("flame.js") SOURCE("details.js") SOURCE("table.js")
@@ -27,10 +27,10 @@ bool write_html(FILE *stream, const void *context, GError **error) {
   g_auto(GStrv) pieces = g_strsplit(json, "<", 0);
   g_autofree char *safe = g_strjoinv("\\u003c", pieces);
 
-  g_autoptr(GString) page = g_string_new(page_markup);
-  g_string_replace(page, "/* style */", page_style, 1);
-  g_string_replace(page, "/* script */", page_script, 1);
-  g_string_replace(page, "/* data */", safe, 1);
-  fwrite(page->str, 1, page->len, stream);
+  g_autoptr(GString) report = g_string_new(report_markup);
+  g_string_replace(report, "/* style */", report_style, 1);
+  g_string_replace(report, "/* script */", report_script, 1);
+  g_string_replace(report, "/* data */", safe, 1);
+  fwrite(report->str, 1, report->len, stream);
   return true;
 }

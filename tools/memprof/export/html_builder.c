@@ -32,7 +32,7 @@ static uint32_t add_call(struct builder *builder, const char *name, const char *
   return number;
 }
 
-uint32_t stand_in_number(struct builder *builder, const char *name) {
+uint32_t placeholder_number(struct builder *builder, const char *name) {
   return add_call(builder, g_intern_string(name), g_intern_string(""), 0, ORIGIN_USER,
                   g_intern_string(""));
 }

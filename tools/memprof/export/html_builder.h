@@ -29,7 +29,7 @@ struct builder {
 
 uint32_t text_number(struct text_list *list, const char *text);
 uint32_t call_number(struct builder *builder, enum side side, uint32_t call);
-uint32_t stand_in_number(struct builder *builder, const char *name); // For what is no call.
+uint32_t placeholder_number(struct builder *builder, const char *name); // For what is no call.
 uint32_t process_number(struct builder *builder, const struct process *process);
 
 // Its largest share of any metric.

@@ -1,10 +1,10 @@
 // What the page draws over time.
 
-#include "analysis/resident.h"
 #include "analysis/series/joint_timeline.h"
-#include "analysis/summary.h"
 #include "export/html_builder.h"
 #include "ledger/reading.h"
+#include "profile/processes.h"
+#include "views/resident.h"
 
 enum { MOMENT_LIMIT = 1024, PROCESS_BANDS = 7 };
 

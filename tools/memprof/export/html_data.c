@@ -1,37 +1,39 @@
 #include "export/html_data.h"
 
-#include "analysis/findings.h"
-#include "analysis/summary.h"
 #include "export/html_builder.h"
+#include "profile/processes.h"
 #include "support/text.h"
-#include "views/diff.h"
+#include "views/findings.h"
+#include "views/growth.h"
+#include "views/notes.h"
+#include "views/summary.h"
 
-enum { FINDINGS_OF_A_KIND = 5, GROWING_SITES = 10, POOL_LIMIT = 8, PROCESS_LIMIT = 200 };
+enum { FINDINGS_OF_A_KIND = 5, GROWING_SITES = 10, PROCESS_LIMIT = 200 };
 
 static json_t *json_findings(const struct builder *builder) {
   const struct analysis *analysis = builder->analyses[AFTER];
-  g_autoptr(GArray) findings = find_findings(analysis, FINDINGS_OF_A_KIND);
+  g_autoptr(GArray) findings = find_findings(analysis, USUAL_FINDINGS, FINDINGS_OF_A_KIND);
   json_t *array = json_array();
   for (size_t index = 0; index < findings->len; index++) {
     const struct finding *finding = &g_array_index(findings, struct finding, index);
+    g_autofree char *text = describe_finding(analysis, finding);
     json_array_append_new(
         array, json_pack("{si ss}", "site",
                          builder->site_numbers[AFTER][finding->site - analysis_site(analysis, 0)],
-                         "text", finding->text));
+                         "text", text));
   }
   return array;
 }
 
 static json_t *json_notes(const struct builder *builder) {
-  g_autoptr(GPtrArray) notes = builder->first_side == BEFORE
-                                   ? notes_of_both(builder->analyses)
-                                   : g_ptr_array_ref(builder->analyses[AFTER]->notes);
+  g_autoptr(GPtrArray) notes = notes_of_both(builder->analyses);
   json_t *array = json_texts(notes);
   if (builder->pruned_stacks)
     json_array_append_new(
         array,
         json_sprintf(
-            "To keep this page small, the %s lightest stacks are summed under \"(pruned stacks)\". "
+            "To keep this HTML report small, the %s lightest stacks are summed under \"(pruned "
+            "stacks)\". "
             "Totals and sites are exact; the graph's figures are marked where they may be too low.",
             count_in_words(builder->pruned_stacks).text));
   if (builder->pruned_sites)
@@ -48,8 +50,8 @@ static json_t *choose_metrics(struct builder *builder) {
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
     if ((!metric_adds_up(metric) &&
          (builder->first_side == BEFORE || has_filters(analysis->options))) ||
-        !metric_is_in(profile, metric, NULL) ||
-        !metric_is_in(builder->analyses[builder->first_side]->profile, metric, NULL))
+        !metric_is_in(profile, metric) ||
+        !metric_is_in(builder->analyses[builder->first_side]->profile, metric))
       continue;
     g_array_append_val(builder->metrics, metric);
     json_array_append_new(
@@ -93,16 +95,13 @@ static struct text_list new_text_list(void) {
   return (struct text_list){json_array(), g_hash_table_new(NULL, NULL)};
 }
 
-static json_t *json_heap(const struct analysis *const analyses[SIDES], char *const *paths) {
+static json_t *json_heap(const struct analysis *const analyses[SIDES]) {
   const struct analysis *analysis = analyses[AFTER];
   const struct profile *profile = analysis->profile;
   g_autoptr(GArray) chosen = g_array_new(FALSE, FALSE, sizeof(enum metric));
   g_autoptr(GHashTable) call_numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   g_autofree uint32_t *row_numbers = g_new0(uint32_t, profile->stacks->len + 1);
-  g_autoptr(owned_growth) found =
-      !analyses[BEFORE] && profile->has_earlier_snapshots && !profile->is_from_pipe
-          ? growth_load(paths, analysis, NULL)
-          : NULL;
+  const struct growth *found = analysis->growth;
   struct builder builder = {analyses,        analyses[BEFORE] ? BEFORE : AFTER,
                             chosen,          new_text_list(),
                             new_text_list(), new_text_list(),
@@ -138,24 +137,12 @@ static json_t *json_heap(const struct analysis *const analyses[SIDES], char *con
   return heap;
 }
 
-// A pipe cannot be read again, and its pools are then left out.
-static void add_pools(json_t *heaps, const struct export_job *job) {
-  const GPtrArray *pools = job->analyses[AFTER]->profile->pools;
-  struct view_options options = *job->analyses[AFTER]->options;
-  for (size_t index = 0; !job->baseline && index < MIN(pools->len, POOL_LIMIT); index++) {
-    options.pool = ((const struct profile *)pools->pdata[index])->pool_name;
-    g_autoptr(owned_analysis) pool = job->analyses[AFTER]->profile->is_from_pipe
-                                         ? NULL
-                                         : analysis_load(job->paths, &options, NULL);
-    if (pool)
-      json_array_append_new(heaps, json_heap((const struct analysis *[]){NULL, pool}, job->paths));
-  }
-}
-
 json_t *html_data(const struct export_job *job) {
-  json_t *heaps = json_pack("[o]", json_heap(job->analyses, job->paths));
-  add_pools(heaps, job);
-  return json_pack("{ss ss? ss so}", "name", printable_interned(*job->paths), "baseline",
+  json_t *heaps = json_pack("[o]", json_heap(job->analyses));
+  const GPtrArray *pools = job->analyses[AFTER]->pools;
+  for (size_t index = 0; index < pools->len; index++)
+    json_array_append_new(heaps, json_heap((const struct analysis *[]){NULL, pools->pdata[index]}));
+  return json_pack("{ss ss? ss so}", "name", printable_interned(job->name), "baseline",
                    job->baseline ? printable_interned(job->baseline) : NULL, "firstMetric",
                    metrics[job_metric(job, usual_metric(job->analyses[AFTER]->profile))].name,
                    "heaps", heaps);

@@ -42,7 +42,7 @@ static json_t *json_blocks(const struct analysis *analysis, const struct site *s
   if (!mib.alloc_count)
     return json_null();
   const double count = (double)mib.alloc_count;
-  bool has_density = metric_is_in(profile, METRIC_COLD, NULL);
+  bool has_density = metric_is_in(profile, METRIC_COLD);
   return json_pack(
       "{so so? so? so? so so}", "size",
       json_spread(profile, mib.min_size, (double)mib.total_size / count, mib.max_size), "lifetime",
@@ -138,6 +138,6 @@ void add_sites(struct builder *builder) {
   }
   builder->pruned_sites = order->len - MIN(order->len, SITE_LIMIT);
   if (builder->pruned_sites)
-    append_site(builder, stand_in_number(builder, "(pruned sites)"), rest[BEFORE], rest[AFTER],
+    append_site(builder, placeholder_number(builder, "(pruned sites)"), rest[BEFORE], rest[AFTER],
                 json_null(), json_array());
 }

@@ -3,6 +3,7 @@
 #include "export/html_builder.h"
 #include "profile/processes.h"
 #include "support/text.h"
+#include "views/terminal.h"
 
 enum {
   CALLS_LIMIT = 12 * 1000 * 1000,
@@ -22,7 +23,7 @@ struct row {
 struct rows {
   struct builder *builder;
   GArray *list, *calls;
-  GHashTable *stand_ins; // Numbers plus 1, by their first four fields.
+  GHashTable *pruned_rows; // Numbers plus 1, by their first four fields.
 };
 
 static void put_number(GByteArray *bytes, uint64_t number) {
@@ -46,10 +47,10 @@ static uint32_t add_row(struct rows *rows, struct row row) {
   return row.number;
 }
 
-static uint32_t add_to_stand_in(struct rows *rows, struct row row) {
+static uint32_t add_to_pruned_row(struct rows *rows, struct row row) {
   row.flags = (row.flags & ROW_IS_OLD) | ROW_IS_PRUNED;
   g_autoptr(GBytes) key = g_bytes_new(&row, offsetof(struct row, first_call));
-  const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(rows->stand_ins, key));
+  const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(rows->pruned_rows, key));
   rows->builder->pruned_stacks++;
   if (known) {
     uint64_t *sums = g_array_index(rows->list, struct row, known - 1).values;
@@ -57,10 +58,10 @@ static uint32_t add_to_stand_in(struct rows *rows, struct row row) {
       sums[metric] = saturating_add(sums[metric], row.values[metric]);
     return known - 1;
   }
-  add_call_to(rows, stand_in_number(rows->builder, "(pruned stacks)"));
+  add_call_to(rows, placeholder_number(rows->builder, "(pruned stacks)"));
   add_call_to(rows, (uint32_t)json_integer_value(
                         json_object_get(json_array_get(rows->builder->sites, row.site), "call")));
-  g_hash_table_insert(rows->stand_ins, g_steal_pointer(&key),
+  g_hash_table_insert(rows->pruned_rows, g_steal_pointer(&key),
                       GUINT_TO_POINTER(rows->list->len + 1));
   return add_row(rows, row);
 }
@@ -85,7 +86,7 @@ static uint32_t add_stack(struct rows *rows, enum side side, uint32_t number, GA
       .first_call = rows->calls->len};
   read_values(analysis, number, row.values);
   if (rows->list->len >= STACK_LIMIT || rows->calls->len >= CALLS_LIMIT)
-    return add_to_stand_in(rows, row);
+    return add_to_pruned_row(rows, row);
   stack_calls(analysis, number, g_array_set_size(calls, 0));
   for (size_t index = calls->len - (process && calls->len > 1); index--;)
     add_call_to(rows, call_number(builder, side, g_array_index(calls, uint32_t, index)));
@@ -131,7 +132,7 @@ static void add_retention_paths(struct rows *rows) {
                       .first_call = rows->calls->len,
                       .values[METRIC_RETAINED] = step->bytes};
     if (rows->calls->len >= 2 * CALLS_LIMIT) {
-      add_to_stand_in(rows, row);
+      add_to_pruned_row(rows, row);
       continue;
     }
     const struct retention_step *above = step;
@@ -139,7 +140,7 @@ static void add_retention_paths(struct rows *rows) {
       if (above->call != NONE)
         add_call_to(rows, call_number(builder, AFTER, above->call));
     g_autofree char *root = describe_root(analysis, above);
-    add_call_to(rows, stand_in_number(builder, root));
+    add_call_to(rows, placeholder_number(builder, root));
     for (uint32_t *low = &g_array_index(rows->calls, uint32_t, row.first_call),
                   *high = low + (rows->calls->len - row.first_call) - 1;
          low < high; low++, high--) {
@@ -191,9 +192,9 @@ static json_t *encode_rows(const struct rows *rows) {
 json_t *json_stacks(struct builder *builder) {
   g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct row)),
                     calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-  g_autoptr(GHashTable) stand_ins =
+  g_autoptr(GHashTable) pruned_rows =
       g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
-  struct rows rows = {builder, list, calls, stand_ins};
+  struct rows rows = {builder, list, calls, pruned_rows};
   add_stacks(&rows);
   if (g_array_index(builder->metrics, enum metric, builder->metrics->len - 1) == METRIC_RETAINED)
     add_retention_paths(&rows);

@@ -1,9 +1,10 @@
 // Massif's format: the timeline as snapshots, each with a tree of its largest stacks, and the peak
 // with a tree of all.
 
-#include "analysis/resident.h"
 #include "export/formats.h"
 #include "support/text.h"
+#include "views/metric_words.h"
+#include "views/resident.h"
 
 // Branches below this share of a snapshot are summed, as massif itself does at 1%.
 enum { THRESHOLD_DIVISOR = 10000 };
@@ -157,7 +158,7 @@ static void print_mappings(FILE *stream, const struct analysis *analysis) {
 bool write_massif(FILE *stream, const void *context, GError **error) {
   const struct analysis *analysis = ((const struct export_job *)context)->analyses[AFTER];
   const struct profile *profile = analysis->profile;
-  if (!metric_is_in(profile, METRIC_PEAK, error))
+  if (!require_metric(profile, METRIC_PEAK, error))
     return false;
   const enum metric metric = job_metric(context, METRIC_PEAK);
   if (metric != METRIC_PEAK && metric != METRIC_MAPPED)

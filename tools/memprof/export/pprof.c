@@ -6,6 +6,7 @@
 #include "pprof.pb-c.h"
 #include "support/compression.h"
 #include "support/text.h"
+#include "views/notes.h"
 
 // Each module gets this much of a made-up address space.
 enum { MODULE_SHIFT = 40 };
@@ -158,7 +159,7 @@ static void add_sample(struct builder *builder, uint32_t stack, const struct rem
   size_t count = 0;
   bool is_empty = builder->served;
   for (const struct column *column = columns; column <= builder->last_column; column++)
-    if (metric_is_in(analysis->profile, column->stands_for, NULL)) {
+    if (metric_is_in(analysis->profile, column->stands_for)) {
       values[count] = value_in(analysis, stack, column) - (earlier ? earlier->values[count] : 0);
       is_empty &= !values[count++];
     }
@@ -190,7 +191,7 @@ static void build(struct builder *builder, enum metric shown_first) {
   string_number(builder, "");
   RESERVE(message->sample_type, G_N_ELEMENTS(columns));
   for (const struct column *column = columns; column <= builder->last_column; column++) {
-    if (metric_is_in(profile, column->stands_for, NULL))
+    if (metric_is_in(profile, column->stands_for))
       message->sample_type[message->n_sample_type++] =
           value_type(builder, column->name, column->is_bytes);
     if (column->stands_for == shown_first)
@@ -199,9 +200,10 @@ static void build(struct builder *builder, enum metric shown_first) {
   message->period_type = value_type(builder, "space", true);
   message->period = (int64_t)MAX(profile->run.sample_interval, 1);
   message->duration_nanos = (int64_t)(profile->run.duration * 1000 * 1000);
-  RESERVE(message->comment, analysis->notes->len);
-  for (size_t index = 0; index < analysis->notes->len; index++)
-    message->comment[message->n_comment++] = string_number(builder, analysis->notes->pdata[index]);
+  g_autoptr(GPtrArray) notes = notes_of(analysis);
+  RESERVE(message->comment, notes->len);
+  for (size_t index = 0; index < notes->len; index++)
+    message->comment[message->n_comment++] = string_number(builder, notes->pdata[index]);
 
   RESERVE(message->mapping, profile->modules->len);
   for (size_t number = 0; number < profile->modules->len; number++)

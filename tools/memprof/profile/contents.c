@@ -1,7 +1,6 @@
 #include "profile/contents.h"
 
 #include "base/compiler.h"
-#include "profile/raw_parts.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -67,37 +66,38 @@ static GBytes *unpack(int descriptor, GError **error) {
   return code || failure ? NULL : g_string_free_to_bytes(g_steal_pointer(&bytes));
 }
 
-// The file that this thread has mapped last, while it is.
-static __thread struct {
-  const uint8_t *start, *end;
-} latest;
+// The bytes of this thread's current pass, if they are a mapped file.
+static __thread struct byte_range mapped;
 
-static void unmap(void *file) {
-  if ((const uint8_t *)g_mapped_file_get_contents(file) == latest.start)
-    latest.start = latest.end = NULL;
-  g_mapped_file_unref(file);
+struct byte_range contents_begin_pass(struct contents contents) {
+  struct byte_range bytes;
+  bytes.start = g_bytes_get_data(contents.bytes, &bytes.size);
+  mapped = contents.is_mapped ? bytes : (struct byte_range){NULL, 0};
+  return bytes;
 }
 
-void contents_let_go(const uint8_t *start, const uint8_t *end) {
+void contents_end_pass(void) {
+  if (mapped.size)
+    madvise((void *)mapped.start, mapped.size, MADV_DONTNEED);
+  mapped.size = 0;
+}
+
+void contents_evict(const uint8_t *start, const uint8_t *end) {
   const uintptr_t low = mp_round_down((uintptr_t)start, MP_PAGE_SIZE),
                   high = mp_round_down((uintptr_t)end, MP_PAGE_SIZE);
-  if (latest.start && start >= latest.start && end <= latest.end && low < high)
+  if (mapped.size && start >= mapped.start && end <= mapped.start + mapped.size && low < high)
     madvise((void *)low, high - low, MADV_DONTNEED);
 }
 
 // Mapping is safe against the runtime, which replaces a profile and never shortens it.
-GBytes *read_contents(int descriptor, GError **error) {
+struct contents read_contents(int descriptor, GError **error) {
   struct stat status;
   char start[2];
   if (fstat(descriptor, &status) || !S_ISREG(status.st_mode) || !status.st_size ||
       pread(descriptor, start, sizeof start, 0) != sizeof start ||
       !memcmp(start, "\x1f\x8b", sizeof start))
-    return unpack(descriptor, error);
-  GMappedFile *mapped = g_mapped_file_new_from_fd(descriptor, FALSE, error);
+    return (struct contents){unpack(descriptor, error), false};
+  g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(descriptor, FALSE, error);
   close(descriptor);
-  if (!mapped)
-    return NULL;
-  latest.start = (const uint8_t *)g_mapped_file_get_contents(mapped);
-  latest.end = latest.start + g_mapped_file_get_length(mapped);
-  return g_bytes_new_with_free_func(latest.start, g_mapped_file_get_length(mapped), unmap, mapped);
+  return (struct contents){file ? g_mapped_file_get_bytes(file) : NULL, true};
 }

@@ -1,27 +1,38 @@
 // The bytes of a file of profiles, which may be compressed by gzip, or a pipe.
 #pragma once
 
-#include "support/failure.h"
-
-#include <stdint.h>
+#include "profile/raw_parts.h"
 
 // Of all that is not mapped.
 #define UNPACKED_LIMIT ((uint64_t)2 << 30)
 
 bool begins_like_profile(const char *path);
 
-// It closes `descriptor`. What does not begin like a profile is refused at once, even if it has no
-// end.
-GBytes *read_contents(int descriptor, GError **error);
+struct contents {
+  GBytes *bytes;  // NULL after a failure.
+  bool is_mapped; // Otherwise the bytes were copied into memory.
+};
 
-// Takes part of the contents out of our resident memory, if it can be had again from its file.
-void contents_let_go(const uint8_t *start, const uint8_t *end);
+// Closes `descriptor`. A stream that does not begin like a profile is refused at once, even if it
+// never ends.
+struct contents read_contents(int descriptor, GError **error);
 
-// For a pass over the contents that has come to `at`. `kept` starts where the pass does.
-static inline void contents_leave_behind(const uint8_t **kept, const uint8_t *at) {
+// Starts a pass of this thread over the contents, and returns their bytes.
+struct byte_range contents_begin_pass(struct contents contents);
+
+// Ends the pass, and takes a mapped file's pages out of our resident memory.
+void contents_end_pass(void);
+
+// Takes part of the current pass's contents out of our resident memory, if they are a mapped file.
+// They stay readable, since the kernel pages them in again.
+void contents_evict(const uint8_t *start, const uint8_t *end);
+
+// Evicts what a pass has read, each time that it has advanced far enough to be worth a system call.
+// `at` is the pass's position, and `*kept` the first byte that has not been evicted.
+static inline void contents_evict_behind(const uint8_t **kept, const uint8_t *at) {
   enum { STRIDE = 2 << 20 };
   if (at - *kept > STRIDE) {
-    contents_let_go(*kept, at);
+    contents_evict(*kept, at);
     *kept = at;
   }
 }

@@ -1,6 +1,7 @@
 #include "profile/inputs.h"
 
 #include "os/placement.h"
+#include "profile/latest.h"
 #include "profile/reader.h"
 #include "support/progress.h"
 
@@ -9,7 +10,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { FEW_PROCESSES = 32 };
+enum {
+  FEW_PROCESSES = 32,       // Keeping more apart would multiply the stacks of the HTML report.
+  KEPT_MAPPINGS = 16384,    // A quarter of what the kernel allows a process by default.
+  KEPT_UNPACKED = 16 << 20, // Bytes; a folder of compressed files may not fit in memory.
+};
+
+// One file or pipe.
+struct input {
+  char *path;
+  struct contents contents; // No bytes if it is over the limits above; it is then read again.
+  GArray *profiles;         // Of raw_parts. Without the bytes, only their `run` is valid.
+};
 
 bool is_snapshot_name(const char *path) {
   return strstr(strrchr(path, '/') ?: path, MP_SNAPSHOT_MARK);
@@ -18,8 +30,8 @@ bool is_snapshot_name(const char *path) {
 // One that is named as the runtime names them must not be passed over if it is damaged.
 static bool is_profile(const char *path, const char *name) {
   return name[0] != '.' && g_file_test(path, G_FILE_TEST_IS_REGULAR) &&
-         (begins_like_profile(path) ||
-          g_regex_match_simple("\\.profraw((\\..*)?[.-][0-9]+)?(\\.gz)?$", name, 0, 0));
+         (g_regex_match_simple("\\.profraw((\\..*)?[.-][0-9]+)?(\\.gz)?$", name, 0, 0) ||
+          begins_like_profile(path));
 }
 
 static int compare_paths(const void *left, const void *right) {
@@ -43,87 +55,13 @@ GPtrArray *list_profiles(const char *folder, const char *prefix, GError **error)
 // Profiles that cannot be read are not another run's, so that their error is seen.
 bool is_of_another_run(const char *path, uint64_t run_id) {
   const int file = open(path, O_RDONLY | O_CLOEXEC);
-  g_autoptr(GBytes) contents = file < 0 ? NULL : read_contents(file, NULL);
-  struct byte_range bytes = {NULL, 0};
+  const struct contents contents = file < 0 ? (struct contents){0} : read_contents(file, NULL);
   struct raw_parts parts;
-  if (contents)
-    bytes.start = g_bytes_get_data(contents, &bytes.size);
-  return contents && raw_parts_find(bytes, 0, &parts, NULL) && parts.has_extension &&
-         parts.run.run_id != run_id;
-}
-
-struct loading {
-  struct profile *profile;
-  GHashTable *census, *seen;
-  GBytes **streams;        // By input; those that are not to be read twice.
-  bool may_be_thinned;     // The files are from a folder, whose series may still be growing.
-  snapshot_visitor *visit; // If so, it gets each profile, and none is summed.
-  void *context;
-};
-
-static GBytes *contents_of(struct loading *loading, const char *path, size_t number, bool is_alone,
-                           bool *is_repeated, GError **error) {
-  if (loading->streams[number])
-    return g_bytes_ref(loading->streams[number]);
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  struct stat status = {.st_mode = 0};
-  if (file < 0 && !(errno == ENOENT && loading->may_be_thinned && is_snapshot_name(path)))
-    return FAILURE_WITH(NULL, error, "%s", g_strerror(errno));
-  *is_repeated =
-      file < 0 ||
-      (!fstat(file, &status) && S_ISREG(status.st_mode) &&
-       !g_hash_table_add(loading->seen, g_strdup_printf("%lx %lx", status.st_dev, status.st_ino)));
-  if (*is_repeated) {
-    close(file);
-    return g_bytes_new(NULL, 0);
-  }
-  loading->profile->is_from_pipe |= !S_ISREG(status.st_mode);
-  GBytes *contents = read_contents(file, error);
-  if (contents && (is_alone || !S_ISREG(status.st_mode)))
-    loading->streams[number] = g_bytes_ref(contents);
-  return contents;
-}
-
-static bool visit_each(const struct loading *loading, struct byte_range bytes, GError **error) {
-  struct raw_parts parts;
-  for (size_t at = 0; at < bytes.size; at += parts.size) {
-    if (!raw_parts_find((struct byte_range){bytes.start + at, bytes.size - at}, at, &parts, error))
-      return false;
-    struct profile *profile = profile_new();
-    profile->options = loading->profile->options;
-    const bool is_read = profile_read_one(profile, &parts, error);
-    profile_finish(profile);
-    if (is_read && profile->processes->len)
-      loading->visit(loading->context, profile);
-    else
-      profile_free(profile);
-    if (!is_read)
-      return false;
-  }
-  return true;
-}
-
-static bool read_files(struct loading *loading, const GPtrArray *files, bool is_prescan,
-                       GError **error) {
-  g_hash_table_remove_all(loading->seen);
-  for (size_t number = 0; number < files->len; number++) {
-    progress_show("reading profiles", number, files->len);
-    bool is_repeated = false;
-    g_autoptr(GBytes) contents =
-        contents_of(loading, files->pdata[number], number, files->len == 1, &is_repeated, error);
-    struct byte_range bytes = {NULL, 0};
-    if (contents)
-      bytes.start = g_bytes_get_data(contents, &bytes.size);
-    if (contents &&
-        (is_repeated ||
-         (loading->visit ? visit_each(loading, bytes, error)
-          : is_prescan   ? profile_prescan(loading->census, bytes, number, error)
-                         : profile_read(loading->profile, loading->census, bytes, number, error))))
-      continue;
-    g_prefix_error(error, "%s: ", (const char *)files->pdata[number]);
-    return false;
-  }
-  return true;
+  const bool is_read =
+      contents.bytes && raw_parts_find(contents_begin_pass(contents), 0, &parts, NULL);
+  contents_end_pass();
+  g_bytes_unref(contents.bytes);
+  return is_read && parts.has_extension && parts.run.run_id != run_id;
 }
 
 static bool add_files(GPtrArray *files, GPtrArray *folders, const char *path, GError **error) {
@@ -141,6 +79,100 @@ static bool add_files(GPtrArray *files, GPtrArray *folders, const char *path, GE
   bool any = found->len;
   g_ptr_array_extend_and_steal(files, found);
   return any || FAILURE(error, "%s: no profile in this folder", path);
+}
+
+// Opens, unpacks and checks one input. It is left without profiles if `seen`, which may be NULL,
+// has the same file already, or if it is a snapshot that a running recording has thinned out.
+static bool read_input(const struct inputs *inputs, struct input *input, GHashTable *seen,
+                       struct stat *status, GError **error) {
+  g_array_set_size(input->profiles, 0);
+  const int file = open(input->path, O_RDONLY | O_CLOEXEC);
+  if (file < 0)
+    return (errno == ENOENT && inputs->has_folder && is_snapshot_name(input->path)) ||
+           FAILURE(error, "%s", g_strerror(errno));
+  if (seen && !fstat(file, status) && S_ISREG(status->st_mode) &&
+      !g_hash_table_add(seen, g_strdup_printf("%lx %lx", status->st_dev, status->st_ino)))
+    return close(file), true;
+  input->contents = read_contents(file, error);
+  const bool is_read =
+      input->contents.bytes &&
+      raw_parts_find_all(contents_begin_pass(input->contents), input->profiles, error);
+  contents_end_pass();
+  return is_read;
+}
+
+static void clear_input(void *pointer) {
+  struct input *input = pointer;
+  g_free(input->path);
+  g_bytes_unref(input->contents.bytes);
+  g_array_unref(input->profiles);
+}
+
+void inputs_free(struct inputs *self) {
+  g_array_unref(self->list);
+  g_ptr_array_unref(self->folders);
+  g_free(self);
+}
+
+static bool read_inputs(struct inputs *self, char *const *paths, GError **error) {
+  g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
+  for (; *paths; paths++) {
+    self->has_folder |= g_file_test(*paths, G_FILE_TEST_IS_DIR);
+    if (!add_files(files, self->folders, *paths, error))
+      return false;
+  }
+  g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+  for (size_t number = 0, unpacked = 0; number < files->len; number++) {
+    progress_show("reading profiles", number, files->len);
+    struct input *input =
+        &g_array_index(g_array_set_size(self->list, (guint)number + 1), struct input, number);
+    input->path = g_steal_pointer(&files->pdata[number]);
+    input->profiles = g_array_new(FALSE, FALSE, sizeof(struct raw_parts));
+    struct stat status = {.st_mode = 0};
+    if (!read_input(self, input, seen, &status, error))
+      return g_prefix_error(error, "%s: ", input->path), false;
+    if (input->contents.bytes && files->len > 1 && S_ISREG(status.st_mode) &&
+        (input->contents.is_mapped
+             ? number >= KEPT_MAPPINGS
+             : (unpacked += g_bytes_get_size(input->contents.bytes)) > KEPT_UNPACKED))
+      g_clear_pointer(&input->contents.bytes, g_bytes_unref);
+  }
+  return true;
+}
+
+struct inputs *inputs_open(char *const *paths, GError **error) {
+  if (!*paths)
+    return FAILURE_WITH(NULL, error,
+                        "name a profile, such as memprof.profraw.1234, or a folder of them");
+  g_autoptr(owned_inputs) self = g_new(struct inputs, 1);
+  *self = (struct inputs){*paths, g_array_new(FALSE, TRUE, sizeof(struct input)),
+                          g_ptr_array_new_with_free_func(g_free), false};
+  g_array_set_clear_func(self->list, clear_input);
+  const bool is_read = read_inputs(self, paths, error);
+  progress_clear();
+  return is_read ? g_steal_pointer(&self) : NULL;
+}
+
+bool inputs_visit(const struct inputs *self, raw_visitor *visit, void *context, GError **error) {
+  bool is_read = true;
+  for (size_t number = 0; is_read && number < self->list->len; number++) {
+    progress_show("reading profiles", number, self->list->len);
+    struct input *input = &g_array_index(self->list, struct input, number);
+    const bool is_kept = input->contents.bytes || !input->profiles->len;
+    is_read = is_kept || read_input(self, input, NULL, NULL, error);
+    if (input->contents.bytes)
+      contents_begin_pass(input->contents);
+    for (size_t index = 0; is_read && index < input->profiles->len; index++)
+      is_read =
+          visit(context, &g_array_index(input->profiles, struct raw_parts, index), number, error);
+    contents_end_pass();
+    if (!is_kept)
+      g_clear_pointer(&input->contents.bytes, g_bytes_unref);
+    if (!is_read)
+      g_prefix_error(error, "%s: ", input->path);
+  }
+  progress_clear();
+  return is_read;
 }
 
 static bool has_marked_run(const struct profile *profile) {
@@ -163,61 +195,50 @@ static bool has_marked_run(const struct profile *profile) {
   return false;
 }
 
-static bool load_into(struct profile *profile, char *const *paths, snapshot_visitor *visit,
-                      void *context, GError **error) {
-  g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
-  if (!*paths)
-    return FAILURE(error, "name a profile, such as memprof.profraw.1234, or a folder of them");
-  const char *first_path = *paths;
-  bool has_folder = false;
-  for (; *paths; paths++) {
-    has_folder |= g_file_test(*paths, G_FILE_TEST_IS_DIR);
-    if (!add_files(files, profile->folders, *paths, error))
-      return false;
-  }
-  g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-  g_autoptr(GHashTable) census = census_new();
-  g_autofree GBytes **streams = g_new0(GBytes *, files->len);
-  struct loading loading = {profile, census, seen, streams, has_folder, visit, context};
-  bool read = visit || read_files(&loading, files, true, error);
-  const size_t count = g_hash_table_size(census);
-  struct load_options *options = &profile->options;
-  if (options->processes == PROCESSES_APART_IF_FEW)
-    options->processes = count > 1 && count <= FEW_PROCESSES ? PROCESSES_APART : PROCESSES_JOINED;
-  options->drops_live_at_exec &= count > 1;
-  read = read && read_files(&loading, files, false, error);
-  if (read && !visit && !profile->processes->len)
-    read =
-        options->wanted_processes
-            ? FAILURE(
-                  error,
-                  "%s: no process has that id or name; `memprof report --group process` lists them",
-                  first_path)
-            : FAILURE(error, "%s: it is gone", (char *)files->pdata[0]);
-  for (size_t number = 0; number < files->len; number++)
-    g_bytes_unref(streams[number]);
+struct summing {
+  struct profile *profile;
+  GHashTable *latest_profiles;
+};
+
+static bool add_if_latest(void *context, const struct raw_parts *parts, size_t file,
+                          GError **error) {
+  const struct summing *summing = context;
+  const bool is_latest = latest_profiles_take(summing->latest_profiles, parts, file);
+  summing->profile->has_earlier_snapshots |= !is_latest;
+  return !is_latest || profile_read_one(summing->profile, parts, error);
+}
+
+struct profile *inputs_sum(const struct inputs *self, struct sum_options options, GError **error) {
+  g_autoptr(GHashTable) latest_profiles = latest_profiles_new();
+  const struct input *list = (const struct input *)self->list->data;
+  for (size_t number = 0; number < self->list->len; number++)
+    for (size_t index = 0; index < list[number].profiles->len; index++)
+      latest_profiles_add(latest_profiles,
+                          &g_array_index(list[number].profiles, struct raw_parts, index), number);
+  const size_t count = g_hash_table_size(latest_profiles);
+  if (options.processes == PROCESSES_APART_IF_FEW)
+    options.processes = count > 1 && count <= FEW_PROCESSES ? PROCESSES_APART : PROCESSES_JOINED;
+  options.drops_live_at_exec &= count > 1;
+
+  g_autoptr(owned_profile) profile = profile_new();
+  profile->options = options;
+  g_ptr_array_unref(profile->folders);
+  profile->folders = g_ptr_array_ref(self->folders);
+  if (!inputs_visit(self, add_if_latest, &(struct summing){profile, latest_profiles}, error))
+    return NULL;
+  if (!profile->processes->len)
+    return options.wanted_processes ? FAILURE_WITH(NULL, error,
+                                                   "%s: no process has that id or name; `memprof "
+                                                   "report --group process` lists them",
+                                                   self->name)
+                                    : FAILURE_WITH(NULL, error, "%s: it is gone", list->path);
   if (has_marked_run(profile))
     g_array_append_vals(profile->missing, &(struct memprof_owed){0, 0}, 1);
-  return read;
-}
-
-struct profile *profile_load(char *const *paths, struct load_options options, GError **error) {
-  struct profile *profile = profile_new();
-  profile->options = options;
-  bool loaded = load_into(profile, paths, NULL, NULL, error);
   profile_finish(profile);
-  progress_clear();
-  if (!loaded)
-    profile_free(profile);
-  return loaded ? profile : NULL;
+  return g_steal_pointer(&profile);
 }
 
-bool profile_load_each(char *const *paths, struct load_options options, snapshot_visitor *visit,
-                       void *context, GError **error) {
-  struct profile *unused = profile_new();
-  unused->options = options;
-  const bool loaded = load_into(unused, paths, visit, context, error);
-  progress_clear();
-  profile_free(unused);
-  return loaded;
+struct profile *profile_load(char *const *paths, struct sum_options options, GError **error) {
+  g_autoptr(owned_inputs) inputs = inputs_open(paths, error);
+  return inputs ? inputs_sum(inputs, options, error) : NULL;
 }

@@ -1,4 +1,9 @@
-// Profiles from files and folders.
+// The files, folders and pipes that the user names, opened and checked once and then kept, so that
+// the model and the series of snapshots are built from memory.
+//
+// Invariant: memory does not grow with the size of a folder. A plain file is kept as a mapping with
+//            no resident pages. Files past a limit on mappings or unpacked bytes are not kept, and
+//            are read again when needed. A pipe or a single file is always kept.
 #pragma once
 
 #include "profile/contents.h"
@@ -14,10 +19,26 @@ bool is_of_another_run(const char *path, uint64_t run_id);
 // that start with `prefix` are looked at.
 GPtrArray *list_profiles(const char *folder, const char *prefix, GError **error);
 
-// Reads the files, and the profiles in the folders, one at a time. `paths` ends in NULL.
-struct profile *profile_load(char *const *paths, struct load_options options, GError **error);
+struct inputs {
+  const char *name;   // The first path that the user gave, for messages. Not copied.
+  GArray *list;       // An entry for each file or pipe.
+  GPtrArray *folders; // Where the files are.
+  bool has_folder;    // Whether the user named a folder.
+};
+typedef struct inputs owned_inputs;
 
-// The same, but each snapshot of each process is a profile of its own, which the visitor frees.
-typedef void snapshot_visitor(void *context, struct profile *profile);
-bool profile_load_each(char *const *paths, struct load_options options, snapshot_visitor *visit,
-                       void *context, GError **error);
+// Opens and checks the files, and the profiles in the folders. `paths` ends in NULL.
+struct inputs *inputs_open(char *const *paths, GError **error);
+void inputs_free(struct inputs *self);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_inputs, inputs_free)
+
+// Builds the model from the latest profile of each process.
+struct profile *inputs_sum(const struct inputs *self, struct sum_options options, GError **error);
+
+// Calls `visit` for every raw profile, earlier snapshots included, until it fails. `file` is the
+// number of the input.
+typedef bool raw_visitor(void *context, const struct raw_parts *parts, size_t file, GError **error);
+bool inputs_visit(const struct inputs *self, raw_visitor *visit, void *context, GError **error);
+
+// inputs_open() and inputs_sum() in one, for a caller that needs no earlier snapshots.
+struct profile *profile_load(char *const *paths, struct sum_options options, GError **error);

@@ -35,27 +35,28 @@ static void say_which_there_are(const struct profile *profile, const char *name,
 }
 
 // A process that is missing or was cut short may have used the pool, even if it has no part in it.
+void pool_inherit(struct profile *pool, const struct profile *profile) {
+  g_ptr_array_unref(pool->folders);
+  pool->folders = g_ptr_array_ref(profile->folders);
+  g_hash_table_unref(pool->symbol_table);
+  pool->symbol_table = g_hash_table_ref(profile->symbol_table);
+  g_array_append_vals(pool->missing, profile->missing->data, profile->missing->len);
+  pool->run.flags |= profile->run.flags & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
+  pool->run.fatal_signal = profile->run.fatal_signal == SIGKILL ? SIGKILL : pool->run.fatal_signal;
+  pool->run.completion = profile->run.completion;
+  pool->run.run_count = profile->run.run_count;
+  pool->run.repeated_runs = profile->run.repeated_runs;
+  pool->run.end = profile->run.end == MEMPROF_END_UNKNOWN ? MEMPROF_END_UNKNOWN : pool->run.end;
+}
+
 struct profile *profile_turn_to_pool(struct profile *profile, const char *name, GError **error) {
   g_autofree char *cut = g_strndup(name, LONGEST_NAME);
   guint index;
   struct profile *pool = NULL;
-  if (g_ptr_array_find_with_equal_func(profile->pools, cut, has_name, &index)) {
-    pool = g_ptr_array_steal_index(profile->pools, index);
-    g_ptr_array_unref(pool->folders);
-    pool->folders = g_ptr_array_ref(profile->folders);
-    g_hash_table_unref(pool->symbol_table);
-    pool->symbol_table = g_hash_table_ref(profile->symbol_table);
-    g_array_append_vals(pool->missing, profile->missing->data, profile->missing->len);
-    pool->run.flags |= profile->run.flags & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
-    pool->run.fatal_signal =
-        profile->run.fatal_signal == SIGKILL ? SIGKILL : pool->run.fatal_signal;
-    pool->run.completion = profile->run.completion;
-    pool->run.run_count = profile->run.run_count;
-    pool->run.repeated_runs = profile->run.repeated_runs;
-    pool->run.end = profile->run.end == MEMPROF_END_UNKNOWN ? MEMPROF_END_UNKNOWN : pool->run.end;
-  } else {
+  if (g_ptr_array_find_with_equal_func(profile->pools, cut, has_name, &index))
+    pool_inherit(pool = g_ptr_array_steal_index(profile->pools, index), profile);
+  else
     say_which_there_are(profile, name, error);
-  }
   profile_free(profile);
   return pool;
 }

@@ -6,7 +6,11 @@
 // Returns the one of that name, adding it if there is none.
 struct profile *profile_add_pool(struct profile *profile, const char *name, GError **error);
 
-// Frees the profile, and returns that pool with what the profile says of the run as a whole.
+// Gives the pool the profile's names and what it says of the run as a whole, so that the pool can
+// be analysed like any profile. Call it once.
+void pool_inherit(struct profile *pool, const struct profile *profile);
+
+// Frees the profile and returns its pool of that name, after pool_inherit().
 struct profile *profile_turn_to_pool(struct profile *profile, const char *name, GError **error);
 
 struct pool_totals {

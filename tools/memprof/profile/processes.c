@@ -102,3 +102,17 @@ const char *process_label(const struct process *process) {
                                                    : g_strdup(process->name);
   return printable_interned(label);
 }
+
+static int higher_peak_first(const void *left, const void *right) {
+  const struct process *first = *(const struct process *const *)left,
+                       *second = *(const struct process *const *)right;
+  return (first->peak_bytes < second->peak_bytes) - (first->peak_bytes > second->peak_bytes);
+}
+
+GPtrArray *rank_processes(const struct profile *profile) {
+  GPtrArray *ranking = g_ptr_array_sized_new(profile->processes->len);
+  for (size_t number = 0; number < profile->processes->len; number++)
+    g_ptr_array_add(ranking, (void *)profile_process(profile, number));
+  g_ptr_array_sort(ranking, higher_peak_first);
+  return ranking;
+}

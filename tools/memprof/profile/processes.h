@@ -22,3 +22,6 @@ const char *process_label(const struct process *process);
 // as that finds it from soon after the one before. Returns that time, or 0 if there is no such
 // pause.
 uint64_t start_of_pause(uint64_t before, uint64_t next, uint64_t duration);
+
+// The processes, the highest peak first; equal ones stay in their order.
+GPtrArray *rank_processes(const struct profile *profile);

@@ -91,8 +91,9 @@ static char *identity_of(const struct module *module, struct code_range code) {
   return g_strdup_printf("code %d %lx %lx", module->has_file_offsets, code.address, code.size);
 }
 
-bool profile_has_module(const struct profile *profile, const struct module *module) {
-  return g_hash_table_contains(profile->modules_by_identity, module->identity);
+const struct module *profile_find_module(const struct profile *profile,
+                                         const struct module *module) {
+  return g_hash_table_lookup(profile->modules_by_identity, module->identity);
 }
 
 const struct process *process_of_frame(const struct profile *profile, uint32_t frame) {
@@ -227,7 +228,7 @@ static int busier_first(const void *left, const void *right) {
 }
 
 // A debt without an identity is paid by the last image of a process with its id.
-static void settle_debts(struct profile *profile) {
+static void drop_found_processes(struct profile *profile) {
   g_autoptr(GHashTable) identities = g_hash_table_new(NULL, NULL),
                         ids = g_hash_table_new(NULL, NULL);
   for (size_t index = 0; index < profile->processes->len; index++) {
@@ -256,7 +257,7 @@ void profile_finish(struct profile *profile) {
   enum { THREADS_KEPT = 8 };
   g_array_sort(profile->threads, busier_first);
   g_array_set_size(profile->threads, MIN(profile->threads->len, THREADS_KEPT));
-  settle_debts(profile);
+  drop_found_processes(profile);
   judge_runs(profile->images, &profile->run);
   resident_finish(&profile->resident);
   g_ptr_array_sort(profile->pools, higher_peak_first);

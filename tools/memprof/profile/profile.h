@@ -73,7 +73,7 @@ struct timeline_point {
 };
 
 // How profiles are summed.
-struct load_options {
+struct sum_options {
   bool keeps_threads_apart; // A stack is then one for each thread name, which its figures give.
   // A stack is then one for each process, and ends in a frame that stands for that.
   enum { PROCESSES_JOINED, PROCESSES_APART_IF_FEW, PROCESSES_APART } processes;
@@ -102,8 +102,8 @@ struct profile {
   GArray *images;     // Of image; see runs.h.
   GPtrArray *folders; // Of the files that went in.
 
-  struct load_options options; // As they came to apply.
-  bool has_earlier_snapshots, is_from_pipe;
+  struct sum_options options; // As they came to apply.
+  bool has_earlier_snapshots;
   uint64_t live_at_exec; // What was dropped so.
   GHashTable *symbol_table;
   GPtrArray *thread_names; // Name 1 is the first.
@@ -131,11 +131,15 @@ struct profile {
 
 struct profile *profile_new(void);
 void profile_free(struct profile *profile);
+typedef struct profile owned_profile;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_profile, profile_free)
 
 // Returns the module that is the same as `wanted`, adding a copy if there is none.
 struct module *profile_add_module(struct profile *profile, const struct module *wanted,
                                   struct code_range code);
-bool profile_has_module(const struct profile *profile, const struct module *module);
+// The module of `profile` that is the same as `module` of another profile, or NULL.
+const struct module *profile_find_module(const struct profile *profile,
+                                         const struct module *module);
 uint32_t profile_add_frame(struct profile *profile, struct frame frame);
 void profile_expect_stacks(struct profile *profile, size_t count, size_t frame_count);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,

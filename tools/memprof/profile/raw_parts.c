@@ -85,7 +85,7 @@ static bool find_blocks(struct cursor cursor, struct raw_parts *parts) {
   }
   const uint8_t *kept = cursor.at;
   for (size_t index = 0; index < parts->block_count && !cursor.overrun; index++) {
-    contents_leave_behind(&kept, cursor.at);
+    contents_evict_behind(&kept, cursor.at);
     skip(&cursor, 1, size - sizeof(uint32_t) - WORD);
     uint64_t buckets = read_number(&cursor, sizeof(uint32_t));
     skip(&cursor, 1, WORD);
@@ -99,7 +99,7 @@ static bool find_stacks(struct cursor *cursor, struct raw_parts *parts) {
   parts->stacks = cursor->at;
   const uint8_t *kept = cursor->at;
   for (size_t index = 0; index < parts->stack_count && !cursor->overrun; index++) {
-    contents_leave_behind(&kept, cursor->at);
+    contents_evict_behind(&kept, cursor->at);
     skip(cursor, 1, WORD);
     uint64_t depth = read_number(cursor, WORD);
     cursor->overrun |= depth > RAW_DEPTH_LIMIT;
@@ -225,4 +225,14 @@ bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *
   if (broken)
     return FAILURE(error, "corrupt: a count in the %s table is too large for it", broken);
   return find_extension(stacks, parts, error);
+}
+
+bool raw_parts_find_all(struct byte_range bytes, GArray *list, GError **error) {
+  struct raw_parts parts;
+  for (size_t at = 0; !at || at < bytes.size; at += parts.size) {
+    if (!raw_parts_find((struct byte_range){bytes.start + at, bytes.size - at}, at, &parts, error))
+      return false;
+    g_array_append_val(list, parts);
+  }
+  return true;
 }

@@ -43,6 +43,9 @@ bool raw_header_check(struct byte_range bytes, size_t position, GError **error);
 bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *parts,
                     GError **error);
 
+// Appends a raw_parts to `list` for each of the profiles that lie back to back in `bytes`.
+bool raw_parts_find_all(struct byte_range bytes, GArray *list, GError **error);
+
 size_t raw_bucket_size(unsigned version);
 
 // Reads a little-endian number of `size` bytes, and moves past it.

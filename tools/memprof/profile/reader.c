@@ -66,14 +66,14 @@ static void list_entries(struct reading *reading) {
     is_sorted &= !index || reading->entries[index - 1].id < reading->entries[index].id;
     reading->entries[index].stack = at;
     size_t depth = raw_take(&at, WORD);
-    contents_leave_behind(&kept, at += depth * WORD);
+    contents_evict_behind(&kept, at += depth * WORD);
   }
   if (!is_sorted)
     qsort(reading->entries, parts->stack_count, sizeof(struct entry), compare_ids);
   kept = parts->contexts.rows;
   for (size_t row = 0; row < parts->contexts.count; row++) {
     uint64_t id;
-    contents_leave_behind(&kept, parts->contexts.rows + row * parts->contexts.row_size);
+    contents_evict_behind(&kept, parts->contexts.rows + row * parts->contexts.row_size);
     raw_table_row(&parts->contexts, row, &id, sizeof id);
     struct entry *entry = entry_of(reading, id);
     if (entry)
@@ -297,7 +297,7 @@ static void add_timeline(const struct reading *reading) {
   }
 }
 
-static void add_threads_and_debts(const struct reading *reading) {
+static void add_threads_and_missing(const struct reading *reading) {
   for (size_t row = 0; row < reading->parts->threads.count; row++) {
     struct memprof_thread thread;
     raw_table_row(&reading->parts->threads, row, &thread, sizeof thread);
@@ -366,7 +366,7 @@ static bool add_retainers(struct reading *reading, GError **error) {
     struct memprof_holder row;
     raw_table_row(table, index, &row, sizeof row);
     if (row.parent > index)
-      return FAILURE(error, "corrupt: holder %zu comes before its parent", index + 1);
+      return FAILURE(error, "corrupt: retainer %zu comes before its parent", index + 1);
     struct retainer retainer = retainer_in_model(reading, row);
     retainer.parent = numbers[row.parent];
     if (is_lost(&retainer) && !retainer.parent)
@@ -374,7 +374,7 @@ static bool add_retainers(struct reading *reading, GError **error) {
     if (!is_root(&retainer) && !retainer.subject)
       numbers[index + 1] = retainer.parent;
     else if (!(numbers[index + 1] = profile_add_retainer(reading->profile, retainer)))
-      return FAILURE(error, "corrupt: holder %zu has the wrong kind of parent", index + 1);
+      return FAILURE(error, "corrupt: retainer %zu has the wrong kind of parent", index + 1);
   }
   return true;
 }
@@ -434,13 +434,13 @@ static void add_run(const struct reading *reading) {
 }
 
 // What is read next is mapped again. In our own profiles that is never what has gone.
-static void let_go_of_pages(const struct reading *reading, const uint8_t *block, size_t index) {
+static void evict_read_pages(const struct reading *reading, const uint8_t *block, size_t index) {
   const struct raw_parts *parts = reading->parts;
   if (!parts->has_extension || index >= parts->stack_count)
     return;
-  contents_let_go(parts->blocks, block);
-  contents_let_go(parts->stacks, reading->entries[index].stack);
-  contents_let_go(parts->contexts.rows, parts->contexts.rows + index * parts->contexts.row_size);
+  contents_evict(parts->blocks, block);
+  contents_evict(parts->stacks, reading->entries[index].stack);
+  contents_evict(parts->contexts.rows, parts->contexts.rows + index * parts->contexts.row_size);
 }
 
 static bool add_profile(struct profile *profile, const struct raw_parts *parts, GError **error) {
@@ -467,7 +467,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
   for (size_t index = 0; read && index < parts->block_count; index++) {
     if (index % PROGRESS_STEP == PROGRESS_STEP - 1) {
       progress_show("reading stacks", index, parts->block_count);
-      let_go_of_pages(&reading, at, index);
+      evict_read_pages(&reading, at, index);
     }
     read = add_block(&reading, &at, error);
   }
@@ -475,7 +475,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
     add_run(&reading);
     resident_add(&profile->resident, parts, profile->run.process_count == 1);
     add_timeline(&reading);
-    add_threads_and_debts(&reading);
+    add_threads_and_missing(&reading);
   }
   g_array_append_val(profile->processes, reading.process);
   g_free(reading.entries);
@@ -496,34 +496,6 @@ static bool add_pools(struct profile *profile, struct byte_range bytes, GError *
     }
   }
   return true;
-}
-
-// `profile` is NULL for a survey.
-static bool go_through(struct profile *profile, GHashTable *census, struct byte_range bytes,
-                       size_t file, GError **error) {
-  size_t at = 0;
-  do {
-    struct raw_parts parts;
-    if (!raw_parts_find((struct byte_range){bytes.start + at, bytes.size - at}, at, &parts, error))
-      return false;
-    if (!profile)
-      census_add(census, &parts, file);
-    else if (!census_takes(census, &parts, file))
-      profile->has_earlier_snapshots = true;
-    else if (!profile_read_one(profile, &parts, error))
-      return false;
-    at += parts.size;
-  } while (at < bytes.size);
-  return true;
-}
-
-bool profile_prescan(GHashTable *census, struct byte_range bytes, size_t file, GError **error) {
-  return go_through(NULL, census, bytes, file, error);
-}
-
-bool profile_read(struct profile *profile, GHashTable *census, struct byte_range bytes, size_t file,
-                  GError **error) {
-  return go_through(profile, census, bytes, file, error);
 }
 
 bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GError **error) {

@@ -1,6 +1,7 @@
 #include "profile/resident.h"
 
 #include "base/bytes.h"
+#include "format/raw_writer.h"
 #include "support/units.h"
 
 enum { NAMES_KEPT = 32 }; // Of each part.
@@ -89,4 +90,10 @@ void measures_merge_resident(struct measures *sum, struct memprof_resident_figur
 void measures_add_resident(struct measures *sum, const struct memprof_resident_stack *added) {
   g_autofree char *name = g_strndup(added->name, sizeof added->name - 1);
   measures_merge_resident(sum, added->figures, *name ? g_intern_string(name) : NULL);
+}
+
+uint64_t briefly_resident(const struct memprof_picture *rss_sample) {
+  const uint64_t total = mp_rss_sample_total(rss_sample);
+  return rss_sample->ceiling > saturating_add(total, NOTABLE_RESIDENT) ? rss_sample->ceiling
+                                                                       : total;
 }

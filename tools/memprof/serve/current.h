@@ -7,7 +7,17 @@
 struct source {
   profile_source *refresh;
   void *context;
-  const struct view_options *options;
+  struct view_options options;
 };
 
-struct analysis *current_analysis(const struct source *source, GError **error);
+// Searching for better names than a fresh profile carries would slow every refresh, so it is off.
+static inline struct source live_source(profile_source *refresh, void *context,
+                                        struct view_options options) {
+  options.places.trusts_carried_names = true;
+  return (struct source){refresh, context, options};
+}
+
+// Has the processes' profiles written now, and analyses them. `earlier` is as for analysis_load().
+// `source` must outlive the result.
+struct analysis *current_analysis(const struct source *source, const struct analysis *earlier,
+                                  GError **error);

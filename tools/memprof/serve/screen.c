@@ -1,6 +1,7 @@
 #include "serve/screen.h"
 
 #include "support/text.h"
+#include "views/metric_words.h"
 
 #include <curses.h>
 #include <math.h>
@@ -34,7 +35,7 @@ void screen_open(void) {
 void screen_close(void) { endwin(); }
 
 // What does not fit is cut off.
-G_GNUC_PRINTF(3, 4) static void put_line(int line, attr_t look, const char *format, ...) {
+G_GNUC_PRINTF(3, 4) static void put_line(int line, attr_t style, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   g_autofree char *text = g_strdup_vprintf(format, arguments);
@@ -43,7 +44,7 @@ G_GNUC_PRINTF(3, 4) static void put_line(int line, attr_t look, const char *form
   for (int width = 0; *end && (width += 1 + g_unichar_iswide(g_utf8_get_char(end))) <= COLS;)
     end = g_utf8_next_char(end);
   mvaddnstr(line, 0, text, (int)(end - text));
-  mvchgat(line, 0, -1, look, 0, NULL);
+  mvchgat(line, 0, -1, style, 0, NULL);
 }
 
 static struct words figure_in_words(enum column column, double figure) {
@@ -64,7 +65,7 @@ static char *describe_call(const struct call *call) {
                            : g_strdup(call->name);
 }
 
-static void put_figures(const struct screen *self, int line, attr_t look, const double *figures,
+static void put_figures(const struct screen *self, int line, attr_t style, const double *figures,
                         const char *name) {
   g_autoptr(GString) text = g_string_new(NULL);
   for (enum column column = 0; column < COLUMN_COUNT; column++) {
@@ -74,13 +75,13 @@ static void put_figures(const struct screen *self, int line, attr_t look, const 
       g_string_append_printf(text, "%*s", FIGURE_WIDTH,
                              figures ? figure_in_words(column, figures[column]).text : title);
   }
-  put_line(line, look, "%s  %s", text->str, name);
+  put_line(line, style, "%s  %s", text->str, name);
 }
 
-static void put_site(const struct screen *self, int line, attr_t look,
+static void put_site(const struct screen *self, int line, attr_t style,
                      const struct analysis *analysis, const struct watched_site *watched) {
   g_autofree char *name = describe_call(analysis_call(analysis, watched->site->call));
-  put_figures(self, line, look, watched->figures, site_label(analysis, watched->site) ?: name);
+  put_figures(self, line, style, watched->figures, site_label(analysis, watched->site) ?: name);
 }
 
 static const struct watched_site *site_in_row(const struct watch *watch, int row) {

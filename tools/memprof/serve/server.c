@@ -58,7 +58,7 @@ static bool refresh(struct server *self, struct evhttp_request *request) {
   if (self->analysis && began < self->fresh_until)
     return true;
   g_clear_pointer(&self->analysis, analysis_free);
-  self->analysis = current_analysis(&self->source, &error);
+  self->analysis = current_analysis(&self->source, NULL, &error);
   self->taken = began;
   if (error)
     refuse(request, HTTP_SERVUNAVAIL, error->message);

@@ -22,7 +22,7 @@ static uint64_t key_of(const struct analysis *analysis, const struct site *site,
                        const uint64_t *stack_keys) {
   const struct call *call = analysis_call(analysis, site->call);
   return analysis->options->grouping == BY_STACK ? stack_keys[site->first_stack]
-         : analysis->options->grouping >= BY_THREAD
+         : has_labels(analysis->options)
              ? (uintptr_t)site_label(analysis, site)
              : hash_add(hash_add(hash_add(0, (uintptr_t)call->name),
                                  (uintptr_t)(call->file ?: call->module)),
@@ -43,7 +43,7 @@ void watch_update(struct watch *self, struct analysis *analysis) {
   *now = (struct moment){analysis->duration,
                          g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL)};
   const size_t wrappers =
-      analysis->options->wrappers ? g_hash_table_size(analysis->options->wrappers) : 0;
+      analysis->known_wrappers ? g_hash_table_size(analysis->known_wrappers) : 0;
   if (wrappers != self->wrappers) // The sites are others now.
     g_queue_clear_full(&self->past, free_moment);
   while (self->past.length > 1 &&

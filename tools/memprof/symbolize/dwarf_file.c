@@ -6,7 +6,7 @@
 #include <elfutils/libdwelf.h>
 
 // It has no entries and no strings, so each reference into it fails.
-static Dwarf *open_stand_in(GPtrArray *buffers) {
+static Dwarf *open_empty_dwarf(GPtrArray *buffers) {
   static char nothing[1];
   const struct named_contents section = {".debug_line", {.d_buf = nothing, .d_size = 1}};
   return dwarf_begin_elf(elf_of_sections(&section, 1, buffers), DWARF_C_READ, NULL);
@@ -14,7 +14,7 @@ static Dwarf *open_stand_in(GPtrArray *buffers) {
 
 struct dwarf_file dwarf_file_open(const struct elf_file *file) {
   struct dwarf_file self = {.buffers = g_ptr_array_new_with_free_func(g_free)};
-  if (!(self.stand_in = open_stand_in(self.buffers)) ||
+  if (!(self.empty = open_empty_dwarf(self.buffers)) ||
       !(self.dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL)))
     return self;
   const char *path = NULL;
@@ -29,19 +29,19 @@ struct dwarf_file dwarf_file_open(const struct elf_file *file) {
     self.shared = dwarf_begin_elf(self.shared_file->elf, DWARF_C_READ, NULL);
   }
   if (self.shared)
-    dwarf_setalt(self.shared, self.stand_in);
+    dwarf_setalt(self.shared, self.empty);
   else if (id_size > 0)
     self.missing_path = path;
-  dwarf_setalt(self.dwarf, self.shared ?: self.stand_in);
+  dwarf_setalt(self.dwarf, self.shared ?: self.empty);
   return self;
 }
 
 void dwarf_file_clear(struct dwarf_file *self) {
-  Elf *stand_in = dwarf_getelf(self->stand_in);
+  Elf *empty = dwarf_getelf(self->empty);
   dwarf_end(self->dwarf);
   dwarf_end(self->shared);
-  dwarf_end(self->stand_in);
-  elf_end(stand_in);
+  dwarf_end(self->empty);
+  elf_end(empty);
   elf_file_close(self->shared_file);
   g_ptr_array_unref(self->buffers);
 }

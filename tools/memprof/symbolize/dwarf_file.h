@@ -13,7 +13,7 @@
 struct dwarf_file {
   Dwarf *dwarf;             // NULL if there is none that can be read.
   const char *missing_path; // Of a shared file that was not found, or NULL.
-  Dwarf *shared, *stand_in;
+  Dwarf *shared, *empty;
   struct elf_file *shared_file;
   GPtrArray *buffers;
 };

@@ -105,7 +105,7 @@ void elf_file_close(struct elf_file *file) {
   g_free(file);
 }
 
-void elf_file_let_go(struct elf_file *file) {
+void elf_file_close_descriptors(struct elf_file *file) {
   elf_cntl(file->elf, ELF_C_FDREAD);
   close_descriptors(file);
 }

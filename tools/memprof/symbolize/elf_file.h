@@ -36,7 +36,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(elf_file, elf_file_close)
 char *format_build_id(const void *bytes, ssize_t size);
 
 // Closes its descriptors. The contents stay.
-void elf_file_let_go(struct elf_file *file);
+void elf_file_close_descriptors(struct elf_file *file);
 
 // Call before reading its DWARF.
 void elf_file_unpack(struct elf_file *file);

@@ -164,7 +164,7 @@ bool split_dwarf_find(struct split_dwarf *split, Dwarf_Die *skeleton, Dwarf_Die 
       continue;
     elf_file_unpack(file);
     g_ptr_array_add(split->files, file);
-    elf_file_let_go(file); // There may be thousands.
+    elf_file_close_descriptors(file); // There may be thousands.
     if (find_in(split, file, skeleton, contents))
       return true;
   }

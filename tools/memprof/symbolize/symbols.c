@@ -10,14 +10,17 @@
 
 #include <string.h>
 
+// The state for one profile: malloc's heap or a pool.
 struct resolving {
   struct symbols *symbols;
   const struct profile *profile;
-  struct locator *locator;
+  GPtrArray *keys;     // See keys_by_module().
   GHashTable *names;   // From a symbol to the first call that had it, plus 1.
   const char **labels; // By module.
   GString *without_lines;
-  bool lacks_libraries, trusts_carried_names;
+  bool lacks_libraries;
+  const struct module *module;      // The one being named; NULL if this profile has no frame in it.
+  enum memprof_name_source carried; // The worst source of the names that the inputs have for it.
 };
 
 const char *base_name(const char *path) {
@@ -104,59 +107,76 @@ static bool is_minor_system_library(const struct resolving *resolving, const str
          (g_str_has_prefix(label, "/usr/lib") || g_str_has_prefix(label, "/lib"));
 }
 
-// One module at a time, so that only one module's DWARF is in memory.
-static void resolve_module(struct resolving *resolving, const struct module *module,
-                           const GArray *keys) {
-  GHashTable *table = resolving->profile->symbol_table;
+// `*info` is opened if this profile is the first to need it.
+static void name_module(struct resolving *resolving, const struct located *located,
+                        struct debug_info **info) {
+  const struct module *module = resolving->module;
+  const GArray *keys = resolving->keys->pdata[module->number];
+  const enum memprof_name_source carried = resolving->carried;
   GPtrArray *notes = resolving->symbols->notes;
-  const enum memprof_name_source carried = worst_source(table, module, keys);
-  const bool is_enough =
-      carried == MEMPROF_NAMED_BY_DWARF || (carried && resolving->trusts_carried_names);
-  struct located located =
-      is_enough ? (struct located){0} : locator_find(resolving->locator, module);
-  const char *label = resolving->labels[module->number] = label_of(module, &located);
-  if (source_of(&located) > carried) {
-    struct debug_info *info = debug_info_open(&located);
-    look_up_names(table, module, keys, &located, info);
-    if (debug_info_gap(info))
-      g_ptr_array_add(notes, printable(debug_info_gap(info)));
-    debug_info_close(info);
+  const char *label = resolving->labels[module->number] = label_of(module, located);
+  if (source_of(located) > carried) {
+    *info = *info ?: debug_info_open(located);
+    look_up_names(resolving->profile->symbol_table, module, keys, located, *info);
+    if (debug_info_gap(*info))
+      g_ptr_array_add(notes, printable(debug_info_gap(*info)));
   }
-  const enum memprof_name_source source = MAX(carried, source_of(&located));
-  if (located.problem && (!carried || source > carried))
-    g_ptr_array_add(notes, printable(located.problem));
-  if (located.problem && !source && !resolving->symbols->missing_file)
-    resolving->symbols->missing_file = printable_interned(located.problem);
-  resolving->lacks_libraries |= !module->path && !source && !located.problem;
+  const enum memprof_name_source source = MAX(carried, source_of(located));
+  if (located->problem && (!carried || source > carried))
+    g_ptr_array_add(notes, printable(located->problem));
+  if (located->problem && !source && !resolving->symbols->missing_file)
+    resolving->symbols->missing_file = printable_interned(located->problem);
+  resolving->lacks_libraries |= !module->path && !source && !located->problem;
   if (source && source < MEMPROF_NAMED_BY_SOME_DWARF &&
       !is_minor_system_library(resolving, module, label, keys->len))
     g_string_append_printf(resolving->without_lines, "%s%s",
                            resolving->without_lines->len ? ", " : "", base_name(label));
+}
+
+// Names a module's frames in all the profiles, so that its files are found and read once, and only
+// one module's DWARF is in memory at a time.
+static void resolve_module(struct resolving *all, size_t count, const struct module *module,
+                           struct locator *locator, bool trusts_carried_names) {
+  for (struct resolving *each = all; each < all + count; each++) {
+    const struct module *own = profile_find_module(each->profile, module);
+    const GArray *keys = own ? each->keys->pdata[own->number] : NULL;
+    each->module = keys && keys->len && !each->labels[own->number] ? own : NULL;
+    each->carried = each->module ? worst_source(each->profile->symbol_table, own, keys) : 0;
+  }
+  struct located located = {0};
+  struct debug_info *info = NULL;
+  bool has_searched = false;
+  for (struct resolving *each = all; each < all + count; each++) {
+    if (!each->module)
+      continue;
+    const bool is_enough =
+        each->carried == MEMPROF_NAMED_BY_DWARF || (each->carried && trusts_carried_names);
+    if (!is_enough && !has_searched)
+      located = locator_find(locator, each->module), has_searched = true;
+    name_module(each, is_enough ? &(struct located){0} : &located, &info);
+  }
+  g_clear_pointer(&info, debug_info_close);
   located_clear(&located);
 }
 
-bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
-                     const struct search_places *places, GError **error) {
-  *symbols = (struct symbols){g_array_new(FALSE, FALSE, sizeof(struct call)),
-                              g_new(struct call_range, profile->frames->len + 1),
-                              g_new0(const char *, profile->retainers->len + 1),
-                              g_ptr_array_new_with_free_func(g_free), NULL};
-  g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
-  g_autofree const char **labels = g_new0(const char *, profile->modules->len + 1);
-  g_autoptr(GString) without_lines = g_string_new(NULL);
-  struct resolving resolving = {symbols,
-                                profile,
-                                locator_new(places, profile, error),
-                                names,
-                                labels,
-                                without_lines,
-                                .trusts_carried_names = places->trusts_carried_names};
-  if (!resolving.locator)
-    return false;
-  g_autoptr(GPtrArray) keys = keys_by_module(profile);
-  for (size_t number = 0; number < profile->modules->len; number++)
-    if (((GArray *)keys->pdata[number])->len)
-      resolve_module(&resolving, profile->modules->pdata[number], keys->pdata[number]);
+static struct resolving begin_resolving(struct symbols *symbols) {
+  const struct profile *profile = symbols->profile;
+  symbols->calls = g_array_new(FALSE, FALSE, sizeof(struct call));
+  symbols->calls_of_frame = g_new(struct call_range, profile->frames->len + 1);
+  symbols->global_names = g_new0(const char *, profile->retainers->len + 1);
+  symbols->notes = g_ptr_array_new_with_free_func(g_free);
+  return (struct resolving){symbols,
+                            profile,
+                            keys_by_module(profile),
+                            g_hash_table_new(NULL, NULL),
+                            g_new0(const char *, profile->modules->len + 1),
+                            .without_lines = g_string_new(NULL)};
+}
+
+static void finish_resolving(struct resolving resolving) {
+  struct symbols *symbols = resolving.symbols;
+  const struct profile *profile = resolving.profile;
+  g_autoptr(GString) without_lines = resolving.without_lines;
   for (uint32_t frame = 0; frame < profile->frames->len; frame++)
     add_calls(&resolving, frame);
   for (uint32_t number = 0; number < profile->retainers->len; number++)
@@ -174,8 +194,28 @@ bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
                     g_strdup("The profile does not name its libraries. For names in them, give "
                              "their folders with --search, such as /usr/lib/" MP_PROCESSOR
                              "-linux-gnu."));
+  g_ptr_array_unref(resolving.keys);
+  g_hash_table_unref(resolving.names);
+  g_free(resolving.labels);
+}
+
+bool symbols_resolve(struct symbols *const *list, size_t count, const struct search_places *places,
+                     GError **error) {
+  struct locator *locator = locator_new(places, list[0]->profile, error);
+  if (!locator)
+    return false;
+  g_autofree struct resolving *all = g_new(struct resolving, count);
+  for (size_t index = 0; index < count; index++)
+    all[index] = begin_resolving(list[index]);
+  for (size_t index = 0; index < count; index++) {
+    const GPtrArray *modules = list[index]->profile->modules;
+    for (size_t number = 0; number < modules->len; number++)
+      resolve_module(all + index, count - index, modules->pdata[number], locator,
+                     places->trusts_carried_names);
+    finish_resolving(all[index]);
+  }
   progress_clear();
-  locator_free(resolving.locator);
+  locator_free(locator);
   return true;
 }
 
@@ -227,16 +267,13 @@ static bool could_describe(const struct elf_file *file, const struct profile *pr
   return false;
 }
 
-void note_unused_binaries(GPtrArray *notes, const struct search_places *places,
-                          const struct profile *const *profiles, size_t count) {
+GPtrArray *find_unused_binaries(const struct search_places *places, const struct profile *profile,
+                                const struct profile *baseline) {
+  GPtrArray *unused = g_ptr_array_new_with_free_func((GDestroyNotify)elf_file_close);
   for (char **path = places->binaries; path && *path; path++) {
     g_autoptr(elf_file) file = elf_file_open(*path);
-    bool used = !file;
-    for (size_t index = 0; index < count && !used; index++)
-      used = could_describe(file, profiles[index]);
-    if (!used)
-      g_ptr_array_add(notes,
-                      g_strdup_printf("%s is not used: its build id %.12s is not in the profile.",
-                                      printable_interned(*path), file->build_id));
+    if (file && !could_describe(file, profile) && !(baseline && could_describe(file, baseline)))
+      g_ptr_array_add(unused, g_steal_pointer(&file));
   }
+  return unused;
 }

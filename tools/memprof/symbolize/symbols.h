@@ -21,6 +21,7 @@ struct call {
 #define PROCESS_MODULE "[process]"
 
 struct symbols {
+  const struct profile *profile;
   GArray *calls;
   struct call_range {
     uint32_t first, count;
@@ -30,9 +31,11 @@ struct symbols {
   const char *missing_file;  // The first note on a file that was not found, or NULL.
 };
 
-// It adds to the profile's name book. Fails only if one of `places` is unusable.
-bool symbols_resolve(struct symbols *symbols, const struct profile *profile,
-                     const struct search_places *places, GError **error);
+// Fills in each of `list`, in which only `profile` is set. The profiles after the first are its
+// pools. Adds the names that it finds to their symbol table. Fails only if one of `places` is
+// unusable.
+bool symbols_resolve(struct symbols *const *list, size_t count, const struct search_places *places,
+                     GError **error);
 void symbols_clear(struct symbols *symbols);
 
 static inline const struct call *symbols_call(const struct symbols *symbols, size_t number) {
@@ -47,8 +50,9 @@ typedef bool path_test(const char *path);
 bool modules_have_function(const struct profile *profile, const struct search_places *places,
                            path_test *is_left_out, call_test *is_wanted, const char *pattern);
 
-// Says which of the binaries that the user gave are in none of the profiles.
-void note_unused_binaries(GPtrArray *notes, const struct search_places *places,
-                          const struct profile *const *profiles, size_t count);
+// An elf_file for each binary that the user gave and that belongs to neither profile. `baseline`
+// may be NULL.
+GPtrArray *find_unused_binaries(const struct search_places *places, const struct profile *profile,
+                                const struct profile *baseline);
 
 const char *base_name(const char *path);

@@ -1,42 +1,14 @@
 #include "views/diff.h"
 
-#include "analysis/resident.h"
 #include "views/json_parts.h"
+#include "views/notes.h"
+#include "views/resident.h"
 
 #include <stdlib.h>
 
-bool metric_is_in_both(const struct analysis *const analyses[SIDES], enum metric metric) {
-  return metric_is_in(analyses[BEFORE]->profile, metric, NULL) &&
-         metric_is_in(analyses[AFTER]->profile, metric, NULL);
-}
-
-GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]) {
-  GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
-  for (enum side side = 0; side < SIDES; side++) {
-    for (size_t index = 0; index < analyses[side]->notes->len; index++) {
-      const char *note = analyses[side]->notes->pdata[index];
-      if (!g_ptr_array_find_with_equal_func(analyses[!side]->notes, note, g_str_equal, NULL))
-        g_ptr_array_add(notes, g_strconcat(side == BEFORE ? "(old) " : "(new) ", note, NULL));
-      else if (side == AFTER)
-        g_ptr_array_add(notes, g_strdup(note));
-    }
-  }
-  uint64_t before = analyses[BEFORE]->profile->run.process_count;
-  uint64_t after = analyses[AFTER]->profile->run.process_count;
-  if (before != after)
-    g_ptr_array_add(notes, g_strdup_printf("The sides sum different numbers of processes: %lu old "
-                                           "and %lu new. Is an earlier run in one of the folders?",
-                                           before, after));
-  g_autoptr(GArray) pairs = pair_sites(analyses);
-  size_t in_doubt = 0;
-  for (size_t index = 0; index < pairs->len; index++)
-    in_doubt += g_array_index(pairs, struct site_pair, index).is_in_doubt;
-  if (in_doubt)
-    g_ptr_array_add(notes,
-                    g_strdup_printf("%s cannot be paired and %s not ranked: the builds differ, "
-                                    "and one has no names. The totals include them.",
-                                    count_of(in_doubt, "site").text, in_doubt == 1 ? "is" : "are"));
-  return notes;
+static bool metric_is_in_both(const struct analysis *const analyses[SIDES], enum metric metric) {
+  return metric_is_in(analyses[BEFORE]->profile, metric) &&
+         metric_is_in(analyses[AFTER]->profile, metric);
 }
 
 static char *callers_of(struct terminal terminal, const struct analysis *analysis, uint32_t stack,

@@ -8,8 +8,3 @@ void print_diff(const struct terminal *terminal, const struct analysis *const an
                 struct report_request request);
 void print_diff_json(FILE *stream, const struct analysis *const analyses[SIDES],
                      struct report_request request);
-
-// The notes of both. Those that hold for one side only say which.
-GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]);
-
-bool metric_is_in_both(const struct analysis *const analyses[SIDES], enum metric metric);

@@ -4,6 +4,8 @@
 
 enum { CHART_WIDTH = 24, ENOUGH_SNAPSHOTS = 10 };
 
+const char *const trend_names[] = {"none", "slowing", "uneven", "in steps", "steady"};
+
 static uint64_t time_at(const struct series *series, size_t index) {
   return g_array_index(series->times, uint64_t, index);
 }

@@ -10,3 +10,6 @@
 void print_growth(const struct terminal *terminal, const struct analysis *analysis,
                   const struct growth *found, size_t top, bool brief);
 json_t *json_growth(const struct analysis *analysis, const struct growth *found, size_t top);
+
+// By the kind of a trend.
+extern const char *const trend_names[];

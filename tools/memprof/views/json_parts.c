@@ -1,7 +1,7 @@
 #include "views/json_parts.h"
 
-#include "analysis/resident.h"
 #include "support/text.h"
+#include "views/resident.h"
 
 json_t *json_amount(uint64_t amount) { return json_integer((json_int_t)MIN(amount, INT64_MAX)); }
 
@@ -16,8 +16,7 @@ json_t *json_metrics(const struct profile *profile, const uint64_t *values) {
   json_t *object = json_object();
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
     json_object_set_new(object, metrics[metric].name,
-                        metric_is_in(profile, metric, NULL) ? json_amount(values[metric])
-                                                            : json_null());
+                        metric_is_in(profile, metric) ? json_amount(values[metric]) : json_null());
   return object;
 }
 

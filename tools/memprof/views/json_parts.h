@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/graph/retention_paths.h"
+#include "views/metric_words.h"
 
 #include <jansson.h>
 #include <stdio.h>

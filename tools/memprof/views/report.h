@@ -4,10 +4,9 @@
 #include "views/growth.h"
 
 struct report_request {
-  enum metric metric;          // METRIC_COUNT for an overview of all that the profile has.
-  size_t top;                  // 0 for every site.
-  const struct growth *growth; // May be NULL.
-  bool is_by_growth;           // In place of the overview.
+  enum metric metric; // METRIC_COUNT for an overview of all that the profile has.
+  size_t top;         // 0 for every site.
+  bool is_by_growth;  // In place of the overview.
 };
 
 void print_report(const struct terminal *terminal, const struct analysis *analysis,

@@ -1,9 +1,9 @@
-#include "analysis/findings.h"
 #include "analysis/series/joint_timeline.h"
-#include "analysis/sites/hints.h"
 #include "profile/pools.h"
 #include "support/text.h"
+#include "views/findings.h"
 #include "views/json_parts.h"
+#include "views/notes.h"
 #include "views/report.h"
 
 static json_t *amount_if(bool known, uint64_t amount) {
@@ -15,7 +15,7 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
   json_t *object = json_metrics(profile, totals->values);
   const bool is_whole = !profile->run.sample_interval, has_extremes = is_whole && mib->alloc_count;
   const bool has_lives = !(profile->run.flags & MEMPROF_RUN_LIVES_MISSING);
-  const bool is_marked = metric_is_in(profile, METRIC_LOST, NULL);
+  const bool is_marked = metric_is_in(profile, METRIC_LOST);
 #define LOSS_ROW(name) {#name, is_marked, totals->losses.name},
   const struct {
     const char *name;
@@ -35,8 +35,7 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
       {"min_lifetime_ms", has_extremes && has_lives, mib->min_lifetime},
       {"max_lifetime_ms", has_extremes && has_lives, mib->max_lifetime},
       {"total_lifetime_ms", has_lives, mib->total_lifetime},
-      {"touched_bytes", metric_is_in(profile, METRIC_READS, NULL),
-       totals->sum.figures.touched_bytes},
+      {"touched_bytes", metric_is_in(profile, METRIC_READS), totals->sum.figures.touched_bytes},
       {"reachable", is_marked, totals->reachable},
       {"reachable_blocks", is_marked, totals->reachable_blocks},
       LOSS_FIGURES(LOSS_ROW)};
@@ -68,14 +67,18 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
   return array;
 }
 
-static void append_findings(json_t *array, const struct analysis *analysis, GArray *findings) {
+static json_t *json_findings(const struct analysis *analysis, struct report_request request) {
+  g_autoptr(GArray) findings = find_findings(
+      analysis, request.metric == METRIC_COLD ? ALL_FINDINGS : USUAL_FINDINGS, request.top);
+  json_t *array = json_array();
   for (size_t index = 0; index < findings->len; index++) {
     const struct finding *finding = &g_array_index(findings, struct finding, index);
+    g_autofree char *text = describe_finding(analysis, finding);
     json_array_append_new(array,
-                          json_pack("{ss ss so}", "kind", finding->kind, "text", finding->text,
-                                    "site", json_call(analysis, finding->site->call)));
+                          json_pack("{ss ss so}", "kind", finding_names[finding->kind], "text",
+                                    text, "site", json_call(analysis, finding->site->call)));
   }
-  g_array_unref(findings);
+  return array;
 }
 
 static json_t *json_threads(const struct profile *profile) {
@@ -179,7 +182,7 @@ static json_t *json_one_outlook(const struct outlook *outlook) {
 }
 
 static json_t *json_outlook(const struct analysis *analysis) {
-  if (!metric_is_in(analysis->profile, METRIC_COLD, NULL))
+  if (!metric_is_in(analysis->profile, METRIC_COLD))
     return json_null();
   struct outlook now = outlook_of(analysis->profile, analysis->stack_roles, NULL,
                                   analysis->options->cold_rule),
@@ -195,23 +198,19 @@ static json_t *json_outlook(const struct analysis *analysis) {
 void print_report_json(FILE *stream, const struct analysis *analysis,
                        struct report_request request) {
   const struct profile *profile = analysis->profile;
-  json_t *rankings = json_object(), *findings = json_array();
-  if (request.growth)
-    json_object_set_new(rankings, "growth", json_growth(analysis, request.growth, request.top));
+  json_t *rankings = json_object();
+  if (analysis->growth)
+    json_object_set_new(rankings, "growth", json_growth(analysis, analysis->growth, request.top));
   for (enum metric metric = 0; metric < METRIC_COUNT && !request.is_by_growth; metric++)
     if ((request.metric == metric || request.metric == METRIC_COUNT) &&
-        metric_is_in(profile, metric, NULL))
+        metric_is_in(profile, metric))
       json_object_set_new(rankings, metrics[metric].name,
                           json_ranking(analysis, metric, request.top));
-  append_findings(findings, analysis, find_findings(analysis, request.top));
-  if (request.metric == METRIC_COLD) {
-    append_findings(findings, analysis, find_near_misses(analysis, request.top));
-    append_findings(findings, analysis, find_unhintable(analysis, request.top));
-  }
+  g_autoptr(GPtrArray) notes = notes_of(analysis);
   json_print(stream,
              json_pack("{si so so so so so so so so}", "version", JSON_FORM_VERSION, "wrappers",
                        json_texts(analysis->wrappers), "run", json_run(profile), "totals",
                        json_totals(profile, &analysis->totals), "rankings", rankings, "hints",
                        json_hints(analysis), "outlook", json_outlook(analysis), "findings",
-                       findings, "notes", json_texts(analysis->notes)));
+                       json_findings(analysis, request), "notes", json_texts(notes)));
 }

@@ -1,8 +1,8 @@
-#include "analysis/findings.h"
-#include "analysis/sites/hints.h"
-#include "analysis/summary.h"
 #include "support/text.h"
+#include "views/findings.h"
+#include "views/notes.h"
 #include "views/report.h"
+#include "views/summary.h"
 
 static uint64_t cold_blocks(const struct analysis *analysis, const struct site *site) {
   uint64_t blocks = 0;
@@ -78,16 +78,17 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
 }
 
 static void print_findings(const struct terminal *terminal, const struct analysis *analysis,
-                           const char *heading, GArray *findings) {
+                           const char *heading, unsigned kinds, size_t top) {
+  g_autoptr(GArray) findings = find_findings(analysis, kinds, top);
   if (findings->len)
     print_heading(terminal, heading);
   for (size_t index = 0; index < findings->len; index++) {
     const struct finding *finding = &g_array_index(findings, struct finding, index);
+    g_autofree char *text = describe_finding(analysis, finding);
     fputs("  ", terminal->stream);
     print_call(terminal, analysis_call(analysis, finding->site->call));
-    fprintf(terminal->stream, "\n    %s\n", finding->text);
+    fprintf(terminal->stream, "\n    %s\n", text);
   }
-  g_array_unref(findings);
 }
 
 static void explain_cold_rule(const struct terminal *terminal, const struct analysis *analysis) {
@@ -121,8 +122,8 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
     fprintf(terminal->stream, "%s%-13s%s %s\n", terminal->bold, (const char *)summary->pdata[index],
             terminal->plain, (const char *)summary->pdata[index + 1]);
 
-  if (request.growth)
-    print_growth(terminal, analysis, request.growth, request.top, !request.is_by_growth);
+  if (analysis->growth)
+    print_growth(terminal, analysis, analysis->growth, request.top, !request.is_by_growth);
   if (request.metric == METRIC_COUNT && !request.is_by_growth) {
     const enum metric questions[] = {
         METRIC_LOST,      METRIC_RETAINED, usual_metric(analysis->profile),
@@ -131,16 +132,18 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
     for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
       if (adds_to_summary(analysis, questions[index]))
         print_ranking(terminal, analysis, questions[index], request.top, true);
-    print_findings(terminal, analysis, "Findings", find_findings(analysis, request.top));
+    print_findings(terminal, analysis, "Findings", USUAL_FINDINGS, request.top);
   } else if (request.is_by_growth) {
-    print_findings(terminal, analysis, "Findings", find_hidden_pools(analysis));
+    print_findings(terminal, analysis, "Findings", 1 << FINDING_INTERPRETER_POOLS, 1);
   } else {
     print_ranking(terminal, analysis, request.metric, request.top, false);
   }
   if (request.metric == METRIC_COLD) {
-    print_findings(terminal, analysis, "Cannot be hinted", find_unhintable(analysis, request.top));
-    print_findings(terminal, analysis, "Near misses", find_near_misses(analysis, request.top));
+    print_findings(terminal, analysis, "Cannot be hinted", 1 << FINDING_CANNOT_BE_HINTED,
+                   request.top);
+    print_findings(terminal, analysis, "Near misses", 1 << FINDING_NEARLY_COLD, request.top);
     explain_cold_rule(terminal, analysis);
   }
-  print_notes(terminal, analysis->notes);
+  g_autoptr(GPtrArray) notes = notes_of(analysis);
+  print_notes(terminal, notes);
 }

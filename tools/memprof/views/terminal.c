@@ -109,7 +109,7 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
   while (!cut && end > at + 1 && roles[calls[end - 1]].origin == ORIGIN_RUNTIME) // Before main.
     end--;
 
-  if (analysis->options->grouping >= BY_THREAD)
+  if (has_labels(analysis->options))
     print_stack_line(terminal, "most in", analysis_call(analysis, calls[at]), 1), shown++;
   if (at && !brief)
     print_stack_line(terminal, "through", analysis_call(analysis, calls[at - 1]), 1);
@@ -131,13 +131,32 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
                                                 : "(cut: no unwind table or frame pointer here)");
 }
 
+char *describe_root(const struct analysis *analysis, const struct retention_step *root) {
+  switch (root->kind) {
+  case MEMPROF_HOLDER_GLOBAL:
+    return g_strdup(root->root);
+  case MEMPROF_HOLDER_THREAD:
+    return g_strdup_printf("the stack of thread %s", root->root);
+  case MEMPROF_HOLDER_THREAD_LOCAL:
+    return g_strdup_printf("the thread-local storage of %s", root->root);
+  case MEMPROF_HOLDER_MAPPING:
+    return root->call == NONE
+               ? g_strdup("a mapping")
+               : g_strdup_printf("a mapping by %s", analysis_call(analysis, root->call)->name);
+  case MEMPROF_HOLDER_EXCUSED:
+    return g_strdup("a call to a __lsan function");
+  default:
+    return g_strdup("the loader, the allocator or memory of unknown use");
+  }
+}
+
 void print_retention_path(const struct terminal *terminal, const struct analysis *analysis,
                           struct retention_paths *all, const struct site *site) {
   g_autoptr(GPtrArray) path = retention_path_to(all, analysis, site);
   g_autofree char *root = path->len ? describe_root(analysis, path->pdata[0]) : NULL;
   const struct retention_step *last = path->len ? path->pdata[path->len - 1] : NULL;
   if (last && last == all->last_shown) {
-    print_remark(terminal, "(on the way above, from %s)", root);
+    print_remark(terminal, "(on the path above, from %s)", root);
     return;
   }
   all->last_shown = last;
@@ -149,14 +168,14 @@ void print_retention_path(const struct terminal *terminal, const struct analysis
                                   : g_strdup("blocks");
     fprintf(terminal->stream, "%*s    %s %s%s %s from ", FIGURE_WIDTH, "",
             index > 1 ? "which" : root, index == 1 || retainer->blocks == 1 ? "holds" : "hold",
-            step->shared_blocks > step->blocks / 2 ? ", by one of several ways," : "", amount);
+            step->shared_blocks > step->blocks / 2 ? ", by one of several paths," : "", amount);
     print_call(terminal, analysis_call(analysis, step->call));
     fputc('\n', terminal->stream);
   }
   const uint64_t whole = site->values[METRIC_RETAINED],
                  shown = retained_on_path(all, analysis, site);
   if (shown < whole - whole / 10)
-    print_remark(terminal, "(that way leads to %s of it, and others to the rest)",
+    print_remark(terminal, "(that path leads to %s of it, and others to the rest)",
                  bytes_in_words(shown).text);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/graph/retention_paths.h"
+#include "views/metric_words.h"
 
 #include <stdio.h>
 
@@ -25,6 +26,9 @@ void print_site_line(const struct terminal *terminal, const char *figure,
 // The callers of the stack's site. With `brief`, only the first few of the user's own.
 void print_callers(const struct terminal *terminal, const struct analysis *analysis, uint32_t stack,
                    bool brief);
+
+// Names a root, as the subject of "holds". Free the result with g_free().
+char *describe_root(const struct analysis *analysis, const struct retention_step *root);
 
 // The way from a root through the site. It is not repeated if it ends where `all` last did.
 void print_retention_path(const struct terminal *terminal, const struct analysis *analysis,

@@ -1,130 +1,12 @@
 #include "views/verdict.h"
 
-#include "analysis/graph/retention.h"
-#include "analysis/resident.h"
-#include "analysis/sites/function_frames.h"
-#include "analysis/sites/own_peak.h"
-#include "analysis/sites/patterns.h"
 #include "base/compiler.h"
 #include "support/text.h"
+#include "views/resident.h"
 
 #include <signal.h>
 
 enum { SITES_NAMED = 5 };
-
-// The part of `whole` that is in stacks through the budget's function.
-struct scoped {
-  const struct analysis *whole;
-  struct site *sites; // Copies, in which only the budget's metric is narrowed.
-  bool *counted;      // By stack.
-  struct bounds total;
-  uint64_t with_uncertain;           // The upper bound with the stacks that may be the function's.
-  const char *uncertainty;           // Why the largest of those may be.
-  const struct call *uncertain_call; // Its innermost call that may be the function, or NULL.
-  bool has_stacks, is_saturated;
-};
-
-static bool is_own_peak(const struct analysis *whole, const struct budget *budget) {
-  return budget->metric == METRIC_PEAK && (budget->function || has_filters(whole->options));
-}
-
-static uint64_t value_of(const struct analysis *whole, const struct budget *budget,
-                         uint32_t stack) {
-  return is_own_peak(whole, budget) ? MEASURE(whole->profile, stack, figures.own_peak_lower)
-                                    : stack_value(whole, stack, budget->metric);
-}
-
-// Code that was built with the usual flags counts accesses without their direction.
-static uint64_t accesses_of_either_kind(const struct profile *profile, uint32_t stack) {
-  return mp_excess(MEASURE(profile, stack, mib.total_access_count),
-                   saturating_add(MEASURE(profile, stack, figures.reads),
-                                  MEASURE(profile, stack, figures.writes)));
-}
-
-static struct bounds total_of(const struct analysis *whole, const struct budget *budget,
-                              const bool *counted) {
-  if (is_own_peak(whole, budget))
-    return own_peak_of(whole->profile, counted);
-  uint64_t total = 0, unknown = 0;
-  FOR_EACH_STACK(stack, whole) {
-    if (counted[stack])
-      add_to(&total, stack_value(whole, stack, budget->metric));
-    if (counted[stack] && metrics[budget->metric].needs == NEEDS_SPLIT)
-      add_to(&unknown, accesses_of_either_kind(whole->profile, stack));
-  }
-  if (budget->metric == METRIC_MAPPED) // No stack is known for these bytes.
-    unknown = whole->profile->resident.mappings_beyond_highest;
-  if (budget->metric == METRIC_RETAINED)
-    total = retained_by(whole, counted);
-  return (struct bounds){total, saturating_add(total, unknown)};
-}
-
-static enum membership membership_of(const struct profile *profile, const uint8_t *members,
-                                     const struct stack *stack) {
-  enum membership best = members ? OUTSIDE : INSIDE;
-  for (size_t depth = 0; depth < stack->depth && best != INSIDE; depth++)
-    best = MAX(best, members[profile_frames_of(profile, stack)[depth]]);
-  return best;
-}
-
-static const struct call *innermost_call_with(const struct analysis *whole, const uint8_t *members,
-                                              uint32_t number, enum membership member) {
-  const struct stack *stack = profile_stack(whole->profile, number);
-  for (size_t depth = 0; members && member != OUTSIDE && depth < stack->depth; depth++) {
-    const uint32_t frame = profile_frames_of(whole->profile, stack)[depth];
-    if (members[frame] == member)
-      return analysis_call(whole, whole->symbols.calls_of_frame[frame].first);
-  }
-  return NULL;
-}
-
-static struct scoped narrow(const struct analysis *whole, const struct budget *budget) {
-  static const char *const uncertainties[] = {
-      [OUTSIDE] = "cut stacks that may be the function's would exceed it",
-      [MAYBE_BY_BARE_NAME] = "inlined functions whose class or namespace is unknown would exceed "
-                             "it; build with -g",
-      [MAYBE_INLINED] = "code without full debug information, where the function may be inlined or "
-                        "unnamed, would exceed it; build with -g, or give the debug files"};
-  const struct profile *profile = whole->profile;
-  struct scoped scoped = {.whole = whole,
-                          .sites = g_new(struct site, whole->sites->len),
-                          .counted = g_new0(bool, profile->stacks->len + 1)};
-  g_autofree uint8_t *members =
-      budget->function ? frames_in_function(whole, budget->function) : NULL;
-  g_autofree bool *possible = g_new0(bool, profile->stacks->len + 1);
-  uint64_t largest_uncertain = 0;
-  for (size_t number = 0; number < whole->sites->len; number++) {
-    struct site *site = &scoped.sites[number];
-    *site = *analysis_site(whole, number);
-    uint64_t *sum = &site->values[budget->metric];
-    *sum = 0;
-    FOR_EACH_STACK_OF(stack, whole, site) {
-      const enum membership member = membership_of(profile, members, profile_stack(profile, stack));
-      const uint64_t value = value_of(whole, budget, stack);
-      scoped.has_stacks |= scoped.counted[stack] = member == INSIDE;
-      possible[stack] = member || profile_stack(profile, stack)->flags & MEMPROF_STACK_CUT;
-      scoped.is_saturated |= possible[stack] && budget->metric == METRIC_ACCESSES &&
-                             MEASURE(profile, stack, figures.saturated_blocks);
-      if (member == INSIDE) {
-        add_to(sum, value);
-      } else if (possible[stack] && value >= largest_uncertain) {
-        largest_uncertain = value;
-        scoped.uncertainty = uncertainties[member];
-        scoped.uncertain_call = innermost_call_with(whole, members, stack, member);
-      }
-    }
-    if (!is_own_peak(whole, budget))
-      *sum = MIN(*sum, analysis_site(whole, number)->values[budget->metric]);
-  }
-  scoped.total = total_of(whole, budget, scoped.counted);
-  scoped.with_uncertain =
-      scoped.uncertainty ? total_of(whole, budget, possible).upper : scoped.total.upper;
-  for (size_t number = 0; is_own_peak(whole, budget) && number < whole->sites->len; number++) {
-    uint64_t *sum = &scoped.sites[number].values[METRIC_PEAK];
-    *sum = MIN(*sum, scoped.total.lower);
-  }
-  return scoped;
-}
 
 static const struct site *narrowed(const struct scoped *scoped, const struct site *site) {
   return site ? &scoped->sites[scoped->whole->stack_roles[site->first_stack].site] : NULL;
@@ -153,13 +35,12 @@ static void name_sites(const struct terminal *terminal, const struct scoped scop
   }
 }
 
-bool function_exists(const struct analysis *analysis, const char *pattern) {
-  for (uint32_t number = 0; number < analysis->symbols.calls->len; number++)
-    if (function_matches(pattern, analysis_call(analysis, number)))
-      return true;
-  return modules_have_function(analysis->profile, &analysis->options->places, NULL,
-                               function_matches, pattern);
-}
+static const char *const uncertainties[] = {
+    [OUTSIDE] = "cut stacks that may be the function's would exceed it",
+    [MAYBE_BY_BARE_NAME] = "inlined functions whose class or namespace is unknown would exceed "
+                           "it; build with -g",
+    [MAYBE_INLINED] = "code without full debug information, where the function may be inlined or "
+                      "unnamed, would exceed it; build with -g, or give the debug files"};
 
 // Why a figure within its limit may be too low, or NULL.
 static const char *doubt_about(const struct scoped *scoped, enum metric metric, uint64_t limit) {
@@ -184,7 +65,7 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
     return "some blocks may be any thread's";
   if (metric == METRIC_MAPPED &&
       scoped->whole->profile->resident.highest.flags & MEMPROF_PICTURE_TOO_LOW)
-    return "the resident size was or may have been higher than in any picture";
+    return "the resident size was or may have been higher than in any RSS sample";
   if (metric != METRIC_MAPPED && run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
     return "a program has its own malloc, or another allocator, whose blocks were not all seen";
   if (run->misuses && scoped->whole->profile->pool_name)
@@ -202,7 +83,8 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
     return metric == METRIC_PEAK ? "its own peak is known only within those bounds; set a limit "
                                    "that covers the upper one"
                                  : "accesses of unknown direction would exceed it";
-  return scoped->with_uncertain > limit ? scoped->uncertainty : NULL;
+  return scoped->with_uncertain > limit && scoped->is_uncertain ? uncertainties[scoped->uncertainty]
+                                                                : NULL;
 }
 
 // Why a baseline may be too high, and its limit too generous, or NULL.
@@ -254,9 +136,9 @@ enum verdict print_verdict(const struct terminal *terminal,
   // An absolute budget is a comparison with a profile of nothing.
   g_autoptr(GArray) no_sites = g_array_new(FALSE, FALSE, sizeof(struct site));
   const struct analysis nothing = {.sites = no_sites};
-  struct scoped scopes[SIDES] = {is_relative ? narrow(analyses[BEFORE], budget)
+  struct scoped scopes[SIDES] = {is_relative ? narrow_to_budget(analyses[BEFORE], budget)
                                              : (struct scoped){.whole = &nothing},
-                                 narrow(analyses[AFTER], budget)};
+                                 narrow_to_budget(analyses[AFTER], budget)};
   const struct memprof_picture *rss_samples[SIDES] = {
       is_relative ? profile_rss_sample(analyses[BEFORE]->profile) : NULL,
       profile_rss_sample(analyses[AFTER]->profile)};
@@ -300,11 +182,11 @@ enum verdict print_verdict(const struct terminal *terminal,
     fprintf(terminal->stream, ", over by %s",
             amount_in_words(metric, total.lower - highest_limit).text);
   fprintf(terminal->stream, "%s%s\n", doubt ? ", but " : "", doubt ?: "");
-  if (doubt && doubt == scopes[AFTER].uncertainty && scopes[AFTER].uncertain_call)
+  if (doubt && doubt == uncertainties[scopes[AFTER].uncertainty] && scopes[AFTER].uncertain_call)
     fprintf(terminal->stream, "      Such code is %s in %s.\n",
             printable_interned(scopes[AFTER].uncertain_call->name),
             printable_interned(scopes[AFTER].uncertain_call->module));
-  if (budget->function && !scopes[AFTER].has_stacks && !scopes[AFTER].uncertainty && !total.upper)
+  if (budget->function && !scopes[AFTER].has_stacks && !scopes[AFTER].is_uncertain && !total.upper)
     fputs("      No stack has that function: it never allocates, or only by a tail call.\n",
           terminal->stream);
   if (!within && budget->is_resident)

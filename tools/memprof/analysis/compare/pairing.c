@@ -94,7 +94,7 @@ static bool is_nameless(const struct analysis *const analyses[SIDES], enum side 
                         const struct call *call) {
   const struct module *module = module_of(analyses[side], call);
   return !call->full_name && module && analyses[!side]->profile &&
-         !profile_has_module(analyses[!side]->profile, module);
+         !profile_find_module(analyses[!side]->profile, module);
 }
 
 static GHashTable *modules_with_nameless_calls(const struct analysis *const analyses[SIDES],

@@ -56,24 +56,9 @@ uint64_t retained_by(const struct analysis *analysis, const bool *is_chosen) {
   return *sums;
 }
 
-static void note_cut_retainers(struct analysis *analysis) {
-  uint32_t depth = 0;
-  for (size_t number = 0; number < analysis->profile->retainers->len; number++) {
-    const struct retainer *retainer = profile_retainer(analysis->profile, number);
-    if (retainer->whole)
-      depth = MAX(depth, profile_stack(analysis->profile, retainer->subject - 1)->depth);
-  }
-  if (depth)
-    g_ptr_array_add(
-        analysis->notes,
-        g_strdup_printf("For what is retained, stacks are told apart by their innermost "
-                        "%s: with more, too many sequences of them lead to the blocks.",
-                        count_of(depth, "frame").text));
-}
-
 void find_retention(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
-  if (!metric_is_in(profile, METRIC_RETAINED, NULL))
+  if (!metric_is_in(profile, METRIC_RETAINED))
     return;
   g_autofree uint32_t *groups = g_new(uint32_t, profile->stacks->len + 1);
   g_autofree bool *is_counted = g_new(bool, profile->stacks->len + 1);
@@ -86,5 +71,4 @@ void find_retention(struct analysis *analysis) {
   for (size_t number = 0; number < analysis->sites->len; number++)
     g_array_index(analysis->sites, struct site, number).values[METRIC_RETAINED] = of_sites[number];
   analysis->totals.values[METRIC_RETAINED] = retained_by(analysis, is_counted);
-  note_cut_retainers(analysis);
 }

@@ -175,22 +175,3 @@ GPtrArray *retention_path_to(const struct retention_paths *self, const struct an
     g_ptr_array_add(path, (void *)(step = step_at(self, step->heaviest_child)));
   return path;
 }
-
-char *describe_root(const struct analysis *analysis, const struct retention_step *root) {
-  switch (root->kind) {
-  case MEMPROF_HOLDER_GLOBAL:
-    return g_strdup(root->root);
-  case MEMPROF_HOLDER_THREAD:
-    return g_strdup_printf("the stack of thread %s", root->root);
-  case MEMPROF_HOLDER_THREAD_LOCAL:
-    return g_strdup_printf("the thread-local storage of %s", root->root);
-  case MEMPROF_HOLDER_MAPPING:
-    return root->call == NONE
-               ? g_strdup("a mapping")
-               : g_strdup_printf("a mapping by %s", analysis_call(analysis, root->call)->name);
-  case MEMPROF_HOLDER_EXCUSED:
-    return g_strdup("a call to a __lsan function");
-  default:
-    return g_strdup("the loader, the allocator or memory of unknown use");
-  }
-}

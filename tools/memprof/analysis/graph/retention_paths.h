@@ -36,6 +36,3 @@ static inline uint64_t retained_on_path(const struct retention_paths *self,
                                         const struct analysis *analysis, const struct site *site) {
   return self->retained_there[analysis->stack_roles[site->first_stack].site];
 }
-
-// As the subject of "holds".
-char *describe_root(const struct analysis *analysis, const struct retention_step *root);

@@ -1,8 +1,8 @@
 #include "analysis/series/growth.h"
 
 #include "base/compiler.h"
-#include "profile/inputs.h"
 #include "profile/pools.h"
+#include "profile/reader.h"
 
 struct gathering {
   const struct analysis *analysis;
@@ -10,8 +10,16 @@ struct gathering {
   GArray *snapshots;
 };
 
-static void gather(void *context, struct profile *profile) {
+// Reads one raw profile as the analysis's was read, and keeps what each stack has live.
+static bool gather(void *context, const struct raw_parts *parts, size_t file, GError **error) {
   struct gathering *self = context;
+  (void)file;
+  g_autoptr(owned_profile) profile = profile_new();
+  profile->options = self->analysis->profile->options;
+  profile->options.drops_live_at_exec = false;
+  const bool is_read = profile_read_one(profile, parts, error);
+  if (!is_read || !profile->processes->len)
+    return is_read;
   const struct memprof_run run = profile->run;
   const struct memprof_run *own = &g_array_index(profile->processes, struct process, 0).run;
   struct snapshot snapshot = {own->identity ?: own->process_id, own->process_id, run.duration, 0,
@@ -22,7 +30,7 @@ static void gather(void *context, struct profile *profile) {
             .resident_size;
   if (self->analysis->options->pool &&
       !(profile = profile_turn_to_pool(profile, self->analysis->options->pool, NULL)))
-    return;
+    return true;
   g_autofree uint64_t *keys = profile_stack_keys(profile);
   if (run.flags & MEMPROF_RUN_UNFINISHED && run.process_count == 1) {
     snapshot.stacks = g_array_new(FALSE, FALSE, sizeof(struct live_stack));
@@ -34,7 +42,7 @@ static void gather(void *context, struct profile *profile) {
     if (number && live.bytes)
       g_array_append_val(snapshot.stacks, live);
   }
-  profile_free(profile);
+  return true;
 }
 
 static int by_process_and_time(const void *left, const void *right) {
@@ -112,26 +120,16 @@ static int longer_first(const void *left, const void *right) {
   return (first < second) - (first > second);
 }
 
-static void note_turnover(const struct growth *self, const struct analysis *analysis) {
+static void measure_rise(struct growth *self) {
   const struct series *series = self->series->pdata[0];
   const size_t last = series->times->len - 1;
-  const uint64_t resident =
+  self->resident_rise =
       mp_excess(series->snapshots[last].resident_size, series->snapshots->resident_size);
-  uint64_t rise = 0;
   for (size_t index = 0; index < self->sites->len; index++) {
     const struct growing_site *growing = &g_array_index(self->sites, struct growing_site, index);
-    rise = saturating_add(
-        rise, growing->series == series ? mp_excess(growing->sizes[last], growing->sizes[0]) : 0);
+    if (growing->series == series)
+      add_to(&self->rise, mp_excess(growing->sizes[last], growing->sizes[0]));
   }
-  if (rise)
-    g_ptr_array_insert(analysis->notes, 0,
-                       g_strdup_printf("The growing sites rose by %s, and the RSS, with the "
-                                       "profiler's, by %s%s. New blocks that "
-                                       "replace those from before attaching, as in a full cache, "
-                                       "look like growth until all are replaced.",
-                                       bytes_in_words(rise).text,
-                                       resident < rise / 2 ? "only " : "",
-                                       bytes_in_words(resident).text));
 }
 
 // A copy of a snapshot has the same time.
@@ -142,7 +140,8 @@ static void drop_copies(GArray *snapshots) {
       g_array_remove_index(snapshots, index);
 }
 
-struct growth *growth_load(char *const *paths, const struct analysis *analysis, GError **error) {
+struct growth *find_growth(const struct inputs *inputs, const struct analysis *analysis,
+                           GError **error) {
   g_autofree uint64_t *keys = profile_stack_keys(analysis->profile);
   g_autoptr(GHashTable) numbers = g_hash_table_new(g_int64_hash, g_int64_equal);
   g_autoptr(GArray) snapshots = g_array_new(FALSE, FALSE, sizeof(struct snapshot));
@@ -150,14 +149,13 @@ struct growth *growth_load(char *const *paths, const struct analysis *analysis, 
   FOR_EACH_STACK(stack, analysis) {
     g_hash_table_insert(numbers, &keys[stack], GUINT_TO_POINTER(stack + 1));
   }
-  if (!profile_load_each(paths, analysis->profile->options, gather,
-                         &(struct gathering){analysis, numbers, snapshots}, error))
+  if (!inputs_visit(inputs, gather, &(struct gathering){analysis, numbers, snapshots}, error))
     return NULL;
   g_array_sort(snapshots, by_process_and_time);
   drop_copies(snapshots);
   g_autoptr(owned_growth) self = g_new(struct growth, 1);
   *self = (struct growth){g_array_ref(snapshots), g_ptr_array_new_with_free_func(free_series),
-                          g_array_new(FALSE, FALSE, sizeof(struct growing_site))};
+                          .sites = g_array_new(FALSE, FALSE, sizeof(struct growing_site))};
   g_array_set_clear_func(self->sites, clear_site);
   const struct snapshot *list = (const struct snapshot *)snapshots->data;
   for (size_t first = 0, end = 0; first < snapshots->len; first = end) {
@@ -168,15 +166,15 @@ struct growth *growth_load(char *const *paths, const struct analysis *analysis, 
   }
   g_array_sort(self->sites, most_worrying_first);
   g_ptr_array_sort(self->series, longer_first);
-  if (self->series->len && analysis->profile->run.flags & MEMPROF_RUN_ATTACHED)
-    note_turnover(self, analysis);
+  if (self->series->len)
+    measure_rise(self);
   return self->series->len
              ? g_steal_pointer(&self)
              : FAILURE_WITH(
                    NULL, error,
                    "%s: growth takes at least %d snapshots of one process; record them with "
                    "--every, or the option keep_dumps=1, and give their folder",
-                   paths[0], TREND_LEAST_POINTS);
+                   inputs->name, TREND_LEAST_POINTS);
 }
 
 void growth_free(struct growth *self) {

@@ -3,6 +3,7 @@
 
 #include "analysis/analysis.h"
 #include "analysis/series/trend.h"
+#include "profile/inputs.h"
 
 struct live_stack {
   uint32_t number; // In the analysis.
@@ -43,11 +44,13 @@ struct growth {
   GArray *snapshots;
   GPtrArray *series; // The longest first.
   GArray *sites;     // Of growing_site: the steady ones first, and then the fastest.
+  // Over the longest series: the bytes by which its growing sites rose, and by which the RSS did.
+  uint64_t rise, resident_rise;
 };
 typedef struct growth owned_growth;
 
-// `analysis` is of the same paths, and may get a note. Fails unless a process has enough snapshots
-// there.
-struct growth *growth_load(char *const *paths, const struct analysis *analysis, GError **error);
+// `analysis` was made from `inputs`. Fails unless one process has enough snapshots among them.
+struct growth *find_growth(const struct inputs *inputs, const struct analysis *analysis,
+                           GError **error);
 void growth_free(struct growth *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_growth, growth_free)

@@ -5,8 +5,6 @@
 
 enum { STRETCHES = 12, MILLISECONDS_AN_HOUR = 3600 * 1000 };
 
-const char *const trend_names[] = {"none", "slowing", "uneven", "in steps", "steady"};
-
 struct floors {
   size_t count;
   double times[STRETCHES], sizes[STRETCHES];

@@ -18,5 +18,3 @@ struct trend {
 // `times` are rising milliseconds. `sample_interval` is 0 unless the sizes are estimates.
 struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count,
                       uint64_t sample_interval);
-
-extern const char *const trend_names[];

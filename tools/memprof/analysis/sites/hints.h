@@ -1,7 +1,7 @@
 // What the compiler's hints could do for a program, and what they did.
 #pragma once
 
-#include "analysis/analysis.h"
+#include "analysis/sites/findings.h"
 
 static inline enum memprof_maker maker_of(const struct stack *stack) {
   return stack->flags >> MEMPROF_MAKER_SHIFT & (MEMPROF_MAKER_COUNT - 1);
@@ -33,8 +33,10 @@ bool propose_rule(const struct profile *profile, const struct stack_role *roles,
 
 bool is_worth_hinting(const struct outlook *outlook);
 
-// Sentences for `--by cold`.
-GPtrArray *describe_outlook(const struct analysis *analysis);
+// The cold bytes that can take a hint, and those that perhaps can.
+static inline uint64_t at_most_movable(const struct outlook *outlook) {
+  return saturating_add(outlook->movable, outlook->unknown);
+}
 
 // By maker from MEMPROF_HINTED_COLD on; all the rest are at MEMPROF_MAKER_UNKNOWN.
 struct hint_totals {
@@ -42,9 +44,5 @@ struct hint_totals {
   uint64_t peak[MEMPROF_MAKER_COUNT], bytes[MEMPROF_MAKER_COUNT];
 };
 struct hint_totals total_hints(const struct analysis *analysis);
-extern const char *const hint_names[MEMPROF_MAKER_COUNT]; // NULL where there is no total.
 
-// Examiners, as in findings.c.
-char *examine_unhintable(const struct analysis *analysis, const struct site *site);
-char *examine_wrongly_cold(const struct analysis *analysis, const struct site *site);
-char *examine_missed_cold(const struct analysis *analysis, const struct site *site);
+examiner examine_unhintable, examine_wrongly_cold, examine_missed_cold;

@@ -63,7 +63,7 @@ static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*",   "/li
 // the lists below match a name's end. Without it, only exported functions have names.
 
 // These keep a block for each stream or variable, so many blocks mean that the program is at fault.
-static const char *const keepers_of_a_few[] = {
+static const char *const keeps_a_few[] = {
     "*_IO_file_doallocate", "*_IO_wfile_doallocate",  "*setenv", "*putenv",
     "*add_to_environ",      "*_IO_default_pbackfail", NULL};
 
@@ -72,7 +72,7 @@ static const char *const thread_makers[] = {"*pthread_create*", "*_dl_allocate_t
 // What these allocate themselves is the caller's, and what they load for it is kept.
 static const char *const openers[] = {"*gconv_open", NULL};
 
-static const char *const keepers[] = {
+static const char *const keeps_any[] = {
     // The loader and threads.
     "*_dl_*", "*dlopen*", "*dlerror*", "*pthread_setspecific", "backtrace", "*__backtrace",
     // Exit and fork handlers.
@@ -161,7 +161,7 @@ enum keeping keeping_of(const struct call *call) {
     return KEEPS_FOR_THREADS;
   if (IS_LISTED(openers, name))
     return KEEPS_WHAT_IT_LOADS;
-  if (g_str_has_prefix(base_name(call->module), "ld-") || IS_LISTED(keepers, name))
+  if (g_str_has_prefix(base_name(call->module), "ld-") || IS_LISTED(keeps_any, name))
     return KEEPS_ANY;
-  return IS_LISTED(keepers_of_a_few, name) ? KEEPS_A_FEW : KEEPS_NONE;
+  return IS_LISTED(keeps_a_few, name) ? KEEPS_A_FEW : KEEPS_NONE;
 }

@@ -15,18 +15,17 @@ struct head {
   uint32_t calls[CHAIN_LIMIT + 1];
 };
 
-struct asker {
+struct sizes {
   uint64_t least, most;
   double bytes, blocks;
 };
 
 static bool is_known_wrapper(const struct analysis *analysis, uint32_t call) {
-  return g_hash_table_contains(analysis->options->wrappers, analysis_call(analysis, call)->name);
+  return g_hash_table_contains(analysis->known_wrappers, analysis_call(analysis, call)->name);
 }
 
-void mark_wrappers(struct analysis *analysis) {
-  for (uint32_t call = 0; analysis->options->wrappers && call < analysis->symbols.calls->len;
-       call++)
+static void mark_wrappers(struct analysis *analysis) {
+  for (uint32_t call = 0; call < analysis->symbols.calls->len; call++)
     if (analysis->call_roles[call].origin > ORIGIN_WRAPPER && is_known_wrapper(analysis, call))
       analysis->call_roles[call].origin = ORIGIN_WRAPPER;
 }
@@ -46,7 +45,7 @@ static struct head head_of(const struct analysis *analysis, uint32_t number) {
   return head;
 }
 
-static bool has_telling_name(const struct call *call) {
+static bool has_allocator_name(const struct call *call) {
   static const char *const words[] = {"alloc", "strdup", "strndup", "memdup", "memalign", "mmap"};
   g_autofree char *name = g_ascii_strdown(call->name, -1);
   const char *last = strrchr(name, ':') ?: name;
@@ -61,43 +60,43 @@ static bool has_telling_name(const struct call *call) {
        (head) < (const struct head *)(heads)->data + (heads)->len; (head)++)
 
 // Of the calls at one level of the heads: different functions, or else different lines.
-static size_t count_different(const struct analysis *analysis, const GArray *heads, size_t point,
+static size_t count_different(const struct analysis *analysis, const GArray *heads, size_t level,
                               bool by_function) {
   g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
   FOR_EACH_HEAD(head, heads) {
-    if (head->count > point)
+    if (head->count > level)
       g_hash_table_add(
-          seen, by_function ? (void *)analysis_call(analysis, head->calls[point])->name
-                            : GUINT_TO_POINTER(analysis->call_roles[head->calls[point]].place));
+          seen, by_function ? (void *)analysis_call(analysis, head->calls[level])->name
+                            : GUINT_TO_POINTER(analysis->call_roles[head->calls[level]].place));
   }
   return g_hash_table_size(seen);
 }
 
 // How many different ranges of sizes the lines at that level ask for, or 1 if their means are
 // alike.
-static size_t count_sizes(const struct analysis *analysis, const GArray *heads, size_t point) {
-  g_autoptr(GHashTable) askers = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+static size_t count_sizes(const struct analysis *analysis, const GArray *heads, size_t level) {
+  g_autoptr(GHashTable) requests = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                         ranges = g_hash_table_new(NULL, NULL);
   FOR_EACH_HEAD(head, heads) {
-    if (head->count <= point)
+    if (head->count <= level)
       continue;
-    void *place = GUINT_TO_POINTER(analysis->call_roles[head->calls[point]].place);
-    struct asker *asker = g_hash_table_lookup(askers, place);
-    if (!asker)
-      g_hash_table_insert(askers, place,
-                          asker = g_memdup2(&(struct asker){.least = UINT64_MAX}, sizeof *asker));
-    asker->least = MIN(asker->least, MEASURE(analysis->profile, head->stack, mib.min_size));
-    asker->most = MAX(asker->most, MEASURE(analysis->profile, head->stack, mib.max_size));
-    asker->bytes += (double)MEASURE(analysis->profile, head->stack, mib.total_size);
-    asker->blocks += (double)MEASURE(analysis->profile, head->stack, mib.alloc_count);
+    void *place = GUINT_TO_POINTER(analysis->call_roles[head->calls[level]].place);
+    struct sizes *sizes = g_hash_table_lookup(requests, place);
+    if (!sizes)
+      g_hash_table_insert(requests, place,
+                          sizes = g_memdup2(&(struct sizes){.least = UINT64_MAX}, sizeof *sizes));
+    sizes->least = MIN(sizes->least, MEASURE(analysis->profile, head->stack, mib.min_size));
+    sizes->most = MAX(sizes->most, MEASURE(analysis->profile, head->stack, mib.max_size));
+    sizes->bytes += (double)MEASURE(analysis->profile, head->stack, mib.total_size);
+    sizes->blocks += (double)MEASURE(analysis->profile, head->stack, mib.alloc_count);
   }
   double lowest = G_MAXDOUBLE, highest = 0;
   GHashTableIter each;
-  g_hash_table_iter_init(&each, askers);
-  for (struct asker *asker; g_hash_table_iter_next(&each, NULL, (void **)&asker);) {
-    g_hash_table_add(ranges, GSIZE_TO_POINTER(hash_add(hash_add(1, asker->least), asker->most)));
-    lowest = MIN(lowest, asker->bytes / asker->blocks),
-    highest = MAX(highest, asker->bytes / asker->blocks);
+  g_hash_table_iter_init(&each, requests);
+  for (struct sizes *sizes; g_hash_table_iter_next(&each, NULL, (void **)&sizes);) {
+    g_hash_table_add(ranges, GSIZE_TO_POINTER(hash_add(hash_add(1, sizes->least), sizes->most)));
+    lowest = MIN(lowest, sizes->bytes / sizes->blocks),
+    highest = MAX(highest, sizes->bytes / sizes->blocks);
   }
   return highest >= 1.5 * lowest ? g_hash_table_size(ranges) : 1;
 }
@@ -106,21 +105,21 @@ static size_t count_sizes(const struct analysis *analysis, const GArray *heads, 
 static bool is_wrapper(const struct analysis *analysis, const GArray *heads,
                        GHashTable *stack_counts) {
   const struct head *first = (const struct head *)heads->data;
-  for (size_t point = 0; point < CHAIN_LIMIT && point < first->count; point++) {
-    const struct call *call = analysis_call(analysis, first->calls[point]);
-    const bool is_telling = has_telling_name(call);
-    const struct evidence least = needed[is_telling];
-    const size_t callers = count_different(analysis, heads, point + 1, true);
+  for (size_t level = 0; level < CHAIN_LIMIT && level < first->count; level++) {
+    const struct call *call = analysis_call(analysis, first->calls[level]);
+    const bool is_named_so = has_allocator_name(call);
+    const struct evidence least = needed[is_named_so];
+    const size_t callers = count_different(analysis, heads, level + 1, true);
     const size_t stacks = GPOINTER_TO_SIZE(g_hash_table_lookup(stack_counts, call->name));
-    if ((!is_telling && heads->len < stacks - stacks / 10) ||
-        (!is_telling && point && !call->full_name) || g_str_equal(call->name, "main") ||
-        count_different(analysis, heads, point, false) > least.most_places)
+    if ((!is_named_so && heads->len < stacks - stacks / 10) ||
+        (!is_named_so && level && !call->full_name) || g_str_equal(call->name, "main") ||
+        count_different(analysis, heads, level, false) > least.most_places)
       return false;
-    if ((is_telling ? count_different(analysis, heads, point + 1, false) : callers) >=
+    if ((is_named_so ? count_different(analysis, heads, level + 1, false) : callers) >=
             least.least_callers &&
-        count_sizes(analysis, heads, point + 1) >= least.least_sizes)
+        count_sizes(analysis, heads, level + 1) >= least.least_sizes)
       return true;
-    if (callers > 1 && !is_telling)
+    if (callers > 1 && !is_named_so)
       return false;
   }
   return false;
@@ -137,18 +136,18 @@ static bool find_more(struct analysis *analysis, GArray *pending, GHashTable *st
     if (name)
       g_array_append_val(g_hash_table_lookup(by_function, name), head);
   }
-  const size_t known = g_hash_table_size(analysis->options->wrappers);
+  const size_t known = g_hash_table_size(analysis->known_wrappers);
   GHashTableIter each;
   g_hash_table_iter_init(&each, by_function);
   for (void *name, *heads; g_hash_table_iter_next(&each, &name, &heads);)
     if (is_wrapper(analysis, heads, stack_counts))
-      g_hash_table_add(analysis->options->wrappers, name);
-  return g_hash_table_size(analysis->options->wrappers) > known;
+      g_hash_table_add(analysis->known_wrappers, name);
+  return g_hash_table_size(analysis->known_wrappers) > known;
 }
 
 static bool has_wrapper(const struct analysis *analysis, const struct head *head) {
-  for (size_t point = 0; point < head->count; point++)
-    if (analysis->call_roles[head->calls[point]].origin == ORIGIN_WRAPPER)
+  for (size_t level = 0; level < head->count; level++)
+    if (analysis->call_roles[head->calls[level]].origin == ORIGIN_WRAPPER)
       return true;
   return false;
 }
@@ -172,12 +171,23 @@ static GHashTable *count_stacks(const struct analysis *analysis) {
   return counts;
 }
 
-void find_wrappers(struct analysis *analysis) {
-  if (!analysis->options->wrappers)
+void adopt_wrappers(struct analysis *analysis, const struct analysis *other) {
+  if (!other || !other->known_wrappers)
     return;
+  GHashTableIter each;
+  g_hash_table_iter_init(&each, other->known_wrappers);
+  for (void *name; g_hash_table_iter_next(&each, &name, NULL);)
+    g_hash_table_add(analysis->known_wrappers, name);
+  mark_wrappers(analysis);
+}
+
+void find_wrappers(struct analysis *analysis, const struct analysis *earlier) {
+  if (!analysis->options->skips_wrappers)
+    return;
+  analysis->known_wrappers = g_hash_table_new(NULL, NULL);
+  adopt_wrappers(analysis, earlier);
   g_autoptr(GArray) heads = g_array_new(FALSE, FALSE, sizeof(struct head));
   g_autoptr(GHashTable) stack_counts = count_stacks(analysis);
-  mark_wrappers(analysis);
   for (uint32_t number = 0; number < analysis->profile->stacks->len; number++)
     if (MEASURE(analysis->profile, number, mib.alloc_count))
       g_array_append_vals(heads, (struct head[]){head_of(analysis, number)}, 1);
@@ -212,7 +222,7 @@ static void count_wrappers_of(struct analysis *analysis, uint32_t number, GHashT
 }
 
 void list_wrappers(struct analysis *analysis) {
-  if (!analysis->options->wrappers || !g_hash_table_size(analysis->options->wrappers))
+  if (!analysis->known_wrappers || !g_hash_table_size(analysis->known_wrappers))
     return;
   g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
   FOR_EACH_STACK(stack, analysis) { count_wrappers_of(analysis, stack, counts); }

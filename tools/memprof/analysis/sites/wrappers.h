@@ -8,8 +8,13 @@
 
 #include "analysis/analysis.h"
 
-// These do nothing unless the options have a set of wrappers. The first adds to it, the second
-// gives them their origin, and the third, once there are sites, lists those that were passed over.
-void find_wrappers(struct analysis *analysis);
-void mark_wrappers(struct analysis *analysis);
+// Fills in `known_wrappers` and gives their calls ORIGIN_WRAPPER, if the options skip wrappers. It
+// starts from the wrappers of `earlier`, which may be NULL.
+void find_wrappers(struct analysis *analysis, const struct analysis *earlier);
+
+// Treats the wrappers of `other`, which may be NULL, as wrappers here too. Both analyses must have
+// the same options.
+void adopt_wrappers(struct analysis *analysis, const struct analysis *other);
+
+// Fills in `wrappers` with those that were skipped in naming a site. Call it after group_stacks().
 void list_wrappers(struct analysis *analysis);

@@ -77,7 +77,7 @@ function stackEntry({heap, column, siteColumns, index, figure, isComparison}, si
 function stackList(chosen, site) {
   const index = [chosen.index, ...chosen.columns.keys()].find((each) => chosen.siteColumns[each].values[site] + chosen.siteColumns[each].old[site]) || 0;
   const scope = {...chosen, index, column: chosen.columns[index]};
-  const stacks = stacksOf(scope, site), {metric} = scope.column, noun = metric.addsUp ? 'stack' : 'way';
+  const stacks = stacksOf(scope, site), {metric} = scope.column, noun = metric.addsUp ? 'stack' : 'path';
   const count = stacks.length > STACKS_SHOWN ? `the heaviest ${STACKS_SHOWN} of ${stacks.length} ${noun}s` : `${stacks.length} ${noun}${stacks.length === 1 ? '' : 's'}`;
   return [make('h3', {}, `${metric.title}: ${count}`), ...stacks.slice(0, STACKS_SHOWN).map((stack, place) => stackEntry(scope, site, stack, !place))];
 }

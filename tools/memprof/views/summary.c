@@ -1,17 +1,17 @@
-#include "analysis/summary.h"
+#include "views/summary.h"
 
-#include "analysis/resident.h"
 #include "analysis/series/joint_timeline.h"
-#include "analysis/sites/hints.h"
 #include "base/compiler.h"
 #include "profile/pools.h"
+#include "profile/processes.h"
 #include "support/text.h"
+#include "views/findings.h"
+#include "views/metric_words.h"
+#include "views/resident.h"
 
 #include <signal.h>
 
 enum { PROCESSES_SHOWN = 3, THREADS_SHOWN = 3, POOLS_SHOWN = 8, COMMAND_WIDTH = 120 };
-
-#define ADD(list, ...) g_ptr_array_add(list, g_strdup_printf(__VA_ARGS__))
 
 static char *short_command(const struct process *process, bool is_one_of_several) {
   g_autofree char *command = printable(process->has_title && is_one_of_several ? process->name : process->command ?: "(command unknown)");
@@ -19,20 +19,6 @@ static char *short_command(const struct process *process, bool is_one_of_several
     return g_steal_pointer(&command);
   *g_utf8_offset_to_pointer(command, COMMAND_WIDTH) = '\0';
   return g_strconcat(command, " ...", NULL);
-}
-
-static int higher_peak_first(const void *left, const void *right) {
-  const struct process *first = *(const struct process *const *)left,
-                       *second = *(const struct process *const *)right;
-  return (first->peak_bytes < second->peak_bytes) - (first->peak_bytes > second->peak_bytes);
-}
-
-GPtrArray *rank_processes(const struct profile *profile) {
-  GPtrArray *ranking = g_ptr_array_sized_new(profile->processes->len);
-  for (size_t number = 0; number < profile->processes->len; number++)
-    g_ptr_array_add(ranking, (void *)profile_process(profile, number));
-  g_ptr_array_sort(ranking, higher_peak_first);
-  return ranking;
 }
 
 char *describe_end(const struct process *process) {
@@ -48,7 +34,7 @@ char *describe_end(const struct process *process) {
                                                     : NULL);
 }
 
-#define ROW(label, ...) (ADD(rows, "%s", label), ADD(rows, __VA_ARGS__))
+#define ROW(label, ...) (ADD_TEXT(rows, "%s", label), ADD_TEXT(rows, __VA_ARGS__))
 
 static void summarize_processes(GPtrArray *rows, const struct profile *profile) {
   g_autoptr(GPtrArray) processes = rank_processes(profile);
@@ -121,14 +107,14 @@ static void summarize_accesses(GPtrArray *rows, const struct analysis *analysis)
   const uint64_t *values = analysis->totals.values, all = values[METRIC_ACCESSES],
                  unsplit =
                      mp_excess(all, saturating_add(values[METRIC_READS], values[METRIC_WRITES]));
-  if (metric_is_in(analysis->profile, METRIC_READS, NULL)) {
+  if (metric_is_in(analysis->profile, METRIC_READS)) {
     ROW("Accesses", "%s: %s and %s", count_in_words(all).text,
         count_of(values[METRIC_READS], "read").text, count_of(values[METRIC_WRITES], "write").text);
     if (unsplit)
       ROW("",
           "and %s of either kind, by code built without --reads-and-writes or threads that raced",
           count_in_words(unsplit).text);
-  } else if (metric_is_in(analysis->profile, METRIC_ACCESSES, NULL)) {
+  } else if (metric_is_in(analysis->profile, METRIC_ACCESSES)) {
     ROW("Accesses", "%s", count_in_words(all).text);
   }
 }
@@ -154,7 +140,6 @@ GPtrArray *summarize(const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct totals *totals = &analysis->totals;
   const uint64_t *values = totals->values;
-  static const char *const groups[] = {"site", "stack", "thread name", "process"};
   const char *about = profile->run.sample_interval ? "~" : "";
   GPtrArray *rows = g_ptr_array_new_with_free_func(g_free);
   summarize_processes(rows, profile);
@@ -166,7 +151,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
         bytes_in_words(profile->run.resident_before).text);
   if (profile->pool_name)
     ROW("Pool", "%s", printable_interned(profile->pool_name));
-  if (metric_is_in(profile, METRIC_LOST, NULL))
+  if (metric_is_in(profile, METRIC_LOST))
     summarize_losses(rows, totals);
   if (profile->has_extension) {
     g_autofree char *when =
@@ -194,7 +179,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
   }
   ROW("Allocated", "%s%s in %s, from %s", about, bytes_in_words(values[METRIC_BYTES]).text,
       count_of(values[METRIC_ALLOCATIONS], "allocation").text,
-      count_of(allocating_sites(analysis), groups[analysis->options->grouping]).text);
+      count_of(allocating_sites(analysis), groupings[analysis->options->grouping].noun).text);
   summarize_threads(rows, analysis, about);
   if (profile->has_extension) {
     ROW("Temporary", "%s%s (%s) freed before the next was made", about,

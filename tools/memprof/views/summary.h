@@ -9,6 +9,3 @@ GPtrArray *summarize(const struct analysis *analysis);
 // How it ended, as words that follow "Ended". NULL if the profile does not say. Free it with
 // g_free().
 char *describe_end(const struct process *process);
-
-// The processes, the highest peak first; equal ones stay in their order.
-GPtrArray *rank_processes(const struct profile *profile);

@@ -1,4 +1,4 @@
-#include "profile/census.h"
+#include "profile/latest.h"
 
 #include "support/index.h"
 
@@ -8,7 +8,7 @@ struct entry {
   bool is_taken;
 };
 
-GHashTable *census_new(void) {
+GHashTable *latest_profiles_new(void) {
   return g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
 }
 
@@ -21,17 +21,17 @@ static uint64_t order_of(const struct memprof_run *run) {
   return run->identity ? run->sequence : run->duration * 2 + !(run->flags & MEMPROF_RUN_UNFINISHED);
 }
 
-void census_add(GHashTable *census, const struct raw_parts *parts, size_t file) {
+void latest_profiles_add(GHashTable *latest_profiles, const struct raw_parts *parts, size_t file) {
   const struct entry added = {key_of(&parts->run, file), order_of(&parts->run), false};
-  const struct entry *known = g_hash_table_lookup(census, &added.key);
+  const struct entry *known = g_hash_table_lookup(latest_profiles, &added.key);
   if (added.key && (!known || known->latest < added.latest))
-    g_hash_table_add(census, g_memdup2(&added, sizeof added));
+    g_hash_table_add(latest_profiles, g_memdup2(&added, sizeof added));
 }
 
-bool census_takes(GHashTable *census, const struct raw_parts *parts, size_t file) {
+bool latest_profiles_take(GHashTable *latest_profiles, const struct raw_parts *parts, size_t file) {
   const struct memprof_run *run = &parts->run;
   const uint64_t key = key_of(run, file);
-  struct entry *entry = g_hash_table_lookup(census, &key);
+  struct entry *entry = g_hash_table_lookup(latest_profiles, &key);
   if (!entry)
     return true;
   // Each image that a process id has had ends in a finished profile.

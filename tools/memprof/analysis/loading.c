@@ -1,0 +1,127 @@
+// Builds an analysis: sums the inputs, names their frames, and runs each step in order.
+
+#include "analysis/graph/losses.h"
+#include "analysis/graph/retention.h"
+#include "analysis/series/growth.h"
+#include "analysis/sites/grouping.h"
+#include "analysis/sites/wrappers.h"
+#include "profile/pools.h"
+
+static struct analysis *analysis_new(struct profile *profile, const struct view_options *options) {
+  struct analysis *self = g_new(struct analysis, 1);
+  *self = (struct analysis){.profile = profile,
+                            .options = options,
+                            .symbols.profile = profile,
+                            .sites = g_array_new(FALSE, FALSE, sizeof(struct site)),
+                            .wrappers = g_ptr_array_new(),
+                            .pools = g_ptr_array_new(),
+                            .large_totals = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                            .duration = profile->run.duration};
+  for (size_t number = 0; number < profile->stacks->len; number++)
+    self->duration = MAX(self->duration, MEASURE(profile, number, mib.max_lifetime));
+  return self;
+}
+
+// Keeping threads or processes apart multiplies the stacks, so it is done only where it is shown.
+static struct sum_options sum_options_for(const struct view_options *options) {
+  return (struct sum_options){asks_for_threads(options) || options->is_broken_down,
+                              options->grouping == BY_PROCESS || options->keeps_all_processes_apart
+                                  ? PROCESSES_APART
+                              : options->is_broken_down ? PROCESSES_APART_IF_FEW
+                                                        : PROCESSES_JOINED,
+                              options->processes, options->drops_live_at_exec};
+}
+
+static bool lacks_threads(const struct profile *profile, const struct view_options *options) {
+  return asks_for_threads(options) && !profile->thread_names->len;
+}
+
+// Begins the analyses of the pools that are wanted, and names the frames of all the heaps at once.
+static bool name_heaps(struct analysis *self, GError **error) {
+  const GPtrArray *pools = self->profile->pools;
+  g_autoptr(GPtrArray) symbols = g_ptr_array_new();
+  g_ptr_array_add(symbols, &self->symbols);
+  for (size_t index = 0; index < MIN(pools->len, self->options->pool_limit); index++) {
+    if (lacks_threads(pools->pdata[index], self->options))
+      continue;
+    pool_inherit(pools->pdata[index], self->profile);
+    struct analysis *pool = analysis_new(pools->pdata[index], self->options);
+    g_ptr_array_add(self->pools, pool);
+    g_ptr_array_add(symbols, &pool->symbols);
+  }
+  return symbols_resolve((struct symbols **)symbols->pdata, symbols->len, &self->options->places,
+                         error);
+}
+
+struct analysis *analysis_open(char *const *paths, const struct view_options *options,
+                               const struct analysis *earlier, GError **error) {
+  g_autoptr(owned_inputs) inputs = inputs_open(paths, error);
+  struct profile *profile = inputs ? inputs_sum(inputs, sum_options_for(options), error) : NULL;
+  if (profile && options->pool && !(profile = profile_turn_to_pool(profile, options->pool, error)))
+    g_prefix_error(error, "%s: ", paths[0]);
+  if (!profile)
+    return NULL;
+  g_autoptr(owned_analysis) self = analysis_new(profile, options);
+  if (options->growth == GROWTH_REQUIRED || (options->growth && profile->has_earlier_snapshots))
+    self->inputs = g_steal_pointer(&inputs);
+  g_clear_pointer(&inputs, inputs_free); // Before debug information takes memory too.
+  if (lacks_threads(profile, options))
+    return FAILURE_WITH(NULL, error, "%s: the profile does not name its threads; record it again",
+                        paths[0]);
+  if (!name_heaps(self, error))
+    return NULL;
+  give_calls_roles(self);
+  find_wrappers(self, earlier);
+  return g_steal_pointer(&self);
+}
+
+bool analysis_finish(struct analysis *self, const struct analysis *later, GError **error) {
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    self->summed_metrics |=
+        (unsigned)(metric_adds_up(metric) && metric_is_in(self->profile, metric)) << metric;
+  adopt_wrappers(self, later);
+  find_losses(self);
+  group_stacks(self);
+  list_wrappers(self);
+  find_retention(self);
+  if (self->options->audience != FOR_A_GATE && metric_is_in(self->profile, METRIC_READS))
+    self->uncounted_code = find_uncounted_code(self->profile, &self->options->places);
+  for (size_t index = 0; index < self->pools->len; index++) {
+    give_calls_roles(self->pools->pdata[index]);
+    find_wrappers(self->pools->pdata[index], index ? self->pools->pdata[index - 1] : self);
+    analysis_finish(self->pools->pdata[index], NULL, NULL);
+  }
+  const bool is_required = self->options->growth == GROWTH_REQUIRED;
+  g_autoptr(owned_inputs) inputs = g_steal_pointer(&self->inputs);
+  self->growth = inputs ? find_growth(inputs, self, is_required ? error : NULL) : NULL;
+  return self->growth || !is_required;
+}
+
+struct analysis *analysis_load(char *const *paths, const struct view_options *options,
+                               const struct analysis *earlier, GError **error) {
+  g_autoptr(owned_analysis) self = analysis_open(paths, options, earlier, error);
+  return self && analysis_finish(self, NULL, error) ? g_steal_pointer(&self) : NULL;
+}
+
+void analysis_free(struct analysis *self) {
+  for (size_t index = 0; index < self->pools->len; index++) {
+    ((struct analysis *)self->pools->pdata[index])->profile = NULL; // Our profile owns its pools.
+    analysis_free(self->pools->pdata[index]);
+  }
+  g_ptr_array_unref(self->pools);
+  profile_free(self->profile);
+  symbols_clear(&self->symbols);
+  g_clear_pointer(&self->inputs, inputs_free);
+  g_clear_pointer(&self->growth, growth_free);
+  g_clear_pointer(&self->known_wrappers, g_hash_table_unref);
+  g_clear_pointer(&self->unused_binaries, g_ptr_array_unref);
+  g_free(self->suppression_matched);
+  g_free(self->call_roles);
+  g_free(self->stack_roles);
+  g_free(self->losses);
+  g_free(self->retained);
+  g_array_unref(self->sites);
+  g_ptr_array_unref(self->wrappers);
+  g_hash_table_unref(self->large_totals);
+  g_free(self);
+}

@@ -1,0 +1,10 @@
+// Applies the user's filters to the stacks, and groups those that pass into sites.
+#pragma once
+
+#include "analysis/analysis.h"
+
+// Fills in `call_roles`. The calls must have their names.
+void give_calls_roles(struct analysis *analysis);
+
+// Fills in `stack_roles`, `sites` and `totals`. Wrappers and losses must be known.
+void group_stacks(struct analysis *analysis);

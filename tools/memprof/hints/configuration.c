@@ -1,0 +1,183 @@
+#include "hints/configuration.h"
+
+#include "analysis/sites/hints.h"
+#include "hints/profdata.h"
+#include "hints/sources.h"
+#include "launch/cache.h"
+#include "profile/inputs.h"
+#include "views/metric_words.h"
+
+#include <math.h>
+
+// The compiler takes whole seconds, which it turns into 32 bits of milliseconds. So that a
+// threshold can be a fraction, it and the profile's lifetimes are stretched, where there is room.
+enum { OLDEST_CLANG = 19, STRETCH = 1000, LONGEST_LIFETIME = 4000000 };
+
+static const struct module *choose_module(const struct profile *profile, char **given,
+                                          GError **error) {
+  g_autoptr(elf_file) file = given ? elf_file_open(*given) : NULL;
+  if (given && (!file || given[1]))
+    return FAILURE_WITH(NULL, error, "%s: --binary takes one program or library that can be read",
+                        *given);
+  const struct module *chosen = NULL;
+  for (size_t index = 0; index < profile->modules->len; index++) {
+    const struct module *module = profile->modules->pdata[index];
+    if (file ? !*file->build_id || !g_str_equal(file->build_id, module->build_id)
+             : !module->is_program || !module->path)
+      continue;
+    if (chosen)
+      return FAILURE_WITH(NULL, error,
+                          "the profiles are of several programs or builds, such as %s and %s; "
+                          "choose one with --binary",
+                          chosen->path, module->path);
+    chosen = module;
+  }
+  return chosen  ? chosen
+         : given ? FAILURE_WITH(
+                       NULL, error,
+                       "%s: not the build that was profiled; give that one, or profile this one",
+                       *given)
+                 : FAILURE_WITH(NULL, error,
+                                "the profile does not name its program; give it with --binary");
+}
+
+static bool make_index(const struct profile *profile, const struct module *module,
+                       const struct hinted_build *build, GBytes *raw, const char *index,
+                       const char *list, GError **error) {
+  const struct compiler *compiler = build->compiler;
+  const struct search_places *places = &build->options->places;
+  g_autofree char *indexer = compiler_companion(compiler, "llvm-profdata");
+  if (!indexer)
+    return FAILURE(error,
+                   "%s has no llvm-profdata beside it; install it, as with `apt install llvm-%d`",
+                   *compiler->command, compiler->version);
+  struct locator *locator = locator_new(places, profile, error);
+  if (!locator)
+    return false;
+  struct located found = locator_find(locator, module);
+  g_autofree char *binary = found.binary ? g_canonicalize_filename(found.binary->path, NULL) : NULL;
+  located_clear(&found);
+  locator_free(locator);
+  if (!binary)
+    return FAILURE(
+        error, "%s: %s; give the build that was profiled with --binary, or profile again",
+        module->path,
+        g_file_test(module->path, G_FILE_TEST_EXISTS) ? "rebuilt since, so the profile is stale"
+                                                      : "missing");
+  return list_sources(profile, module, places, binary, list, error) &&
+         run_indexer(indexer, binary, raw, index, error);
+}
+
+static void warn_of_little_gain(const struct hinted_build *build, const struct profile *profile,
+                                const struct module *module) {
+  struct outlook outlook = outlook_of(profile, NULL, module, build->options->cold_rule), proposed;
+  if (is_worth_hinting(&outlook))
+    return;
+  if (propose_rule(profile, NULL, module, &outlook, &proposed))
+    ADD_TEXT(build->warnings,
+             "little is cold by these thresholds; for a run of this length, try --cold-lifetime %g "
+             "--cold-density %g",
+             proposed.rule.lifetime, proposed.rule.density);
+  else
+    ADD_TEXT(
+        build->warnings,
+        "expect no gain: little of this heap can be hinted cold; `memprof report --by cold` says "
+        "why");
+}
+
+// Where ThinLTO clones a function, the `new` in it already has the hint for "ambiguous".
+static char *flags_for(const struct hinted_build *build, const char *index, unsigned stretch) {
+  const struct compiler *compiler = build->compiler;
+  const struct cold_rule rule = build->options->cold_rule;
+  g_autofree char *linker = compiler_companion(compiler, "ld.lld");
+  char density[G_ASCII_DTOSTR_BUF_SIZE];
+  GString *flags = g_string_new(NULL);
+  g_string_printf(flags,
+                  "-gmlt\n-fdebug-info-for-profiling\n"
+                  "-Xclang -fmemory-profile-use=%s\n"
+                  "-mllvm -optimize-hot-cold-new\n"
+                  "-mllvm -memprof-ave-lifetime-cold-threshold=%.0f\n"
+                  "-mllvm -memprof-lifetime-access-density-cold-threshold=%s\n",
+                  index, round(rule.lifetime * stretch),
+                  g_ascii_dtostr(density, sizeof density, rule.density));
+  const char *linking = compiler_link_only(compiler);
+  if (build->library)
+    g_string_append_printf(
+        flags,
+        "%s-Wl,-u,__memprof_hints_anchor,<CFGDIR>/libmemprof-hints.a,-ldl,-lpthread\n"
+        "%s-Wl,--export-dynamic-symbol=_Zd?Pv*,--export-dynamic-symbol=*__hot_cold_t\n",
+        linking, linking);
+  if (linker)
+    g_string_append_printf(flags,
+                           "-fuse-ld=lld\n%s-Wl,-mllvm,-enable-memprof-context-disambiguation,-"
+                           "mllvm,-supports-hot-cold-new,"
+                           "-mllvm,-optimize-hot-cold-new,-mllvm,-optimize-existing-hot-cold-new\n",
+                           linking);
+  else
+    ADD_TEXT(
+        build->warnings,
+        "ThinLTO will not clone by context without lld; install it, as with `apt install lld-%d`",
+        compiler->version);
+  return g_string_free(flags, FALSE);
+}
+
+static char *configure(const struct hinted_build *build, struct profile *profile, GError **error) {
+  const struct compiler *compiler = build->compiler;
+  const struct view_options *options = build->options;
+  const char *library = build->library;
+  if (compiler->version < OLDEST_CLANG)
+    return FAILURE_WITH(NULL, error, "%s: too old; --use needs clang %d or later",
+                        *compiler->command, OLDEST_CLANG);
+  const struct module *module = choose_module(profile, options->places.binaries, error);
+  if (!module)
+    return NULL;
+  warn_of_little_gain(build, profile, module);
+  const unsigned stretch = options->cold_rule.lifetime * STRETCH <= LONGEST_LIFETIME ? STRETCH : 1;
+  g_autoptr(GBytes) raw = stretched_profile(profile, stretch, error);
+  if (!raw)
+    return NULL;
+  g_autofree char *checksum = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, raw),
+                  *inputs =
+                      g_strjoin("\n", checksum, module->build_id, compiler->resource_folder, NULL),
+                  *indexed = cache_place(inputs, error);
+  if (!indexed)
+    return NULL;
+  g_autofree char *index = g_build_filename(indexed, "memprof.profdata", NULL),
+                  *list = g_build_filename(indexed, "sources", NULL);
+  if (!g_file_test(index, G_FILE_TEST_EXISTS) &&
+      !make_index(profile, module, build, raw, index, list, error))
+    return NULL;
+  size_t count;
+  g_autofree char *changed = first_changed_source(list, &count);
+  if (changed)
+    ADD_TEXT(build->warnings,
+             "the profile is stale: %s%s changed since the profiled build. A line that has moved "
+             "within its function loses its hint; profile again",
+             changed, count > 1 ? " and other sources have" : " has");
+  g_autofree char *flags = flags_for(build, index, stretch),
+                  *key = g_strconcat(flags, library, NULL), *place = cache_place(key, error);
+  if (!place)
+    return NULL;
+  g_autofree char *link = g_build_filename(place, "libmemprof-hints.a", NULL),
+                  *configuration = g_build_filename(place, "memprof.cfg", NULL);
+  return (!library || cache_make_link(library, link, error)) &&
+                 cache_make_file(configuration, flags, error)
+             ? g_steal_pointer(&configuration)
+             : NULL;
+}
+
+char *prepare_hinted_build(const struct hinted_build *build, char **paths, GError **error) {
+  const struct cold_rule rule = build->options->cold_rule;
+  if (!(rule.lifetime >= 0 && rule.lifetime <= LONGEST_LIFETIME && rule.density >= 0 &&
+        isfinite(rule.density)))
+    return FAILURE_WITH(NULL, error,
+                        "--cold-lifetime is from 0 to %d, and --cold-density 0 or more",
+                        LONGEST_LIFETIME);
+  g_autoptr(owned_profile) profile = profile_load(
+      paths, (struct sum_options){.wanted_processes = build->options->processes}, error);
+  if (profile && require_metric(profile, METRIC_COLD, error))
+    return configure(build, profile, error);
+  if (profile)
+    g_prefix_error(error, "%s%s: ", paths[0], paths[1] ? " or another input" : "");
+  return NULL;
+}

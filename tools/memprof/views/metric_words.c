@@ -1,0 +1,73 @@
+#include "views/metric_words.h"
+
+static const char *why_not_scanned(const struct profile *profile, enum metric metric) {
+  static const char *const reasons[] = {
+      [MEMPROF_MARKING_NO_OCCASION] =
+          ("a process died of a signal, made a raw exit or was still running; pointers are "
+           "followed only at an exit through libc, an exec, or a dump that is asked for, as with "
+           "dump_signal=USR2"),
+      [MEMPROF_MARKING_SAMPLED] = "it takes every block, and this run was sampled",
+      [MEMPROF_MARKING_NO_MEMORY] = "a process had no memory left to follow its pointers",
+      [MEMPROF_MARKING_NO_ACCESS] = "a process could not read its files in /proc, or has a sandbox",
+      [MEMPROF_MARKING_UNSTOPPED] = ("a process could not stop its threads with ptrace, as under a "
+                                     "debugger, in a sandbox, after a change of user, or while one "
+                                     "is in a system call that a stop would cut short"),
+      [MEMPROF_MARKING_IN_REALLOC] = "the dump came in the middle of a realloc; ask for another",
+      [MEMPROF_MARKING_UNKNOWN_LAYOUT] =
+          "this C library or kernel lays out its data in an unknown way",
+      [MEMPROF_MARKING_TOO_VARIED] = "millions of different sequences of sites lead to the blocks"};
+  const uint64_t outcome = scan_outcome(&profile->run, metric);
+  if (outcome == MEMPROF_MARKING_OFF)
+    return metric == METRIC_RETAINED
+               ? "record it with `memprof run --retainers`, or the option retainers=1"
+               : "record it with `memprof run`, or the option detect_leaks=1";
+  return outcome < G_N_ELEMENTS(reasons) ? reasons[outcome] : "a process could not find it";
+}
+
+const char *why_absent(const struct profile *profile, enum metric metric) {
+  static const char *const reasons[] = {
+      [ABSENT_FROM_LLVM] =
+          "LLVM's runtime does not record it; build with `memprof flags` or use `memprof run`",
+      [ABSENT_RSS_OF_POOL] = "resident memory is a process's, and not a pool's; leave out --pool",
+      [ABSENT_RSS_AFTER_ATTACHING] =
+          "it takes all that a process has allocated; start it with `memprof run`",
+      [ABSENT_RSS_UNRECORDED] =
+          "an input is from LLVM's runtime or an older one of ours; record it again",
+      [ABSENT_RSS_UNREADABLE] =
+          "the process was killed at once, or its files in /proc could not be read",
+      [ABSENT_SCAN_OF_POOL] =
+          "pointers are followed among malloc's blocks, and not a pool's; leave out --pool",
+      [ABSENT_SCAN_AFTER_ATTACHING] =
+          "the blocks from before attaching may point to any; start it with `memprof run`",
+      [ABSENT_ACCESSES_OF_POOL] = "accesses are not counted for a pool",
+      [ABSENT_READS_AND_WRITES] = "build the program with `memprof flags --reads-and-writes`",
+      [ABSENT_INSTRUMENTATION] =
+          "accesses are counted only in a program built with `memprof flags`",
+      [ABSENT_LIVE_ACCESSES] =
+          "a process was killed or is running, and only it can count its live blocks' accesses",
+      [ABSENT_DENSITIES] = "raw version 1 has no access densities"};
+  const enum absence absence = absence_of(profile, metric);
+  return absence == ABSENT_SCAN_NOT_DONE ? why_not_scanned(profile, metric) : reasons[absence];
+}
+
+bool require_metric(const struct profile *profile, enum metric metric, GError **error) {
+  return metric_is_in(profile, metric) ||
+         FAILURE(error, "the profile has no '%s' figure: %s", metrics[metric].name,
+                 why_absent(profile, metric));
+}
+
+const char *metric_title(const struct profile *profile, enum metric metric) {
+  bool is_snapshot = profile->run.flags & MEMPROF_RUN_UNFINISHED;
+  return metric == METRIC_LEAKED && is_snapshot ? "Live at the snapshot" : metrics[metric].title;
+}
+
+struct words amount_in_words(enum metric metric, uint64_t amount) {
+  return metrics[metric].is_bytes ? bytes_in_words(amount) : count_in_words(amount);
+}
+
+struct words change_in_words(enum metric metric, uint64_t before, uint64_t after) {
+  struct words words;
+  g_snprintf(words.text, sizeof words.text, "%c%s", after < before ? '-' : '+',
+             amount_in_words(metric, MAX(before, after) - MIN(before, after)).text);
+  return words;
+}

@@ -1,0 +1,24 @@
+// The words for metrics: their titles, their amounts, and why a profile lacks one.
+#pragma once
+
+#include "analysis/metrics.h"
+
+// Appends a formatted text to a GPtrArray that owns its elements.
+#define ADD_TEXT(list, ...) g_ptr_array_add(list, g_strdup_printf(__VA_ARGS__))
+
+// Why the profile lacks the metric and what the user can do, as a clause. NULL if it has it.
+const char *why_absent(const struct profile *profile, enum metric metric);
+
+// Fails with that explanation unless the profile has the metric.
+bool require_metric(const struct profile *profile, enum metric metric, GError **error);
+
+// In a snapshot of a running process, what is live has not leaked yet.
+const char *metric_title(const struct profile *profile, enum metric metric);
+
+// "~" if it is scaled up from samples.
+static inline const char *estimate_mark(const struct profile *profile, enum metric metric) {
+  return profile->run.sample_interval && metric != METRIC_MAPPED ? "~" : "";
+}
+
+struct words amount_in_words(enum metric metric, uint64_t amount);
+struct words change_in_words(enum metric metric, uint64_t before, uint64_t after);
