@@ -1,4 +1,5 @@
-// A little of all that the page shows: threads, a pool, a mapping, a leak, a cache and growth.
+// A little of all that the HTML report shows: threads, a pool, a mapping, a leak, a cache and
+// growth.
 
 #define _GNU_SOURCE
 #include <stdlib.h>

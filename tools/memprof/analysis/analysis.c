@@ -82,7 +82,7 @@ void stack_calls(const struct analysis *analysis, uint32_t number, GArray *calls
     if (!inside_allocator)
       g_array_append_val(calls, call);
   }
-  if (inside_allocator) // No stack is empty.
+  if (inside_allocator) // The result must have at least one call.
     g_array_append_val(calls, site_call);
 }
 
@@ -138,7 +138,7 @@ struct ranking {
   enum metric metric;
 };
 
-// Of equals, the user's own code comes first.
+// Where values are equal, the user's own code comes first.
 static int higher_first(const void *left, const void *right, void *context) {
   const struct ranking *ranking = context;
   const struct site *first = *(const struct site *const *)left,

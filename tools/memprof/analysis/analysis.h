@@ -1,9 +1,12 @@
-// A profile with names, filtered and grouped into sites: what every view and export shows.
+// The analysis of a profile: its stacks named, filtered and grouped into sites. Every report and
+// export is a view of one. It holds facts only; views/ puts them into words.
 //
-// A site is a line of the user's own code that allocates, directly or through libraries.
+// A site is a line of the user's own code that allocates, directly or through libraries. A frame is
+// a code address on a stack, and a call is one function at that address: a frame has several calls
+// where functions were inlined. Stacks, calls and sites are referred to by their index.
 //
 // Invariant: each stack that passes the filters is in exactly one site, so the sites add up to the
-//            total. Only what they retain overlaps, and its total is what all retain together.
+//            total. The exception is retained bytes: two sites can retain the same block.
 #pragma once
 
 #include "analysis/metrics.h"
@@ -62,13 +65,15 @@ enum { NONE = UINT32_MAX };
 
 struct site {
   uint64_t values[METRIC_COUNT];
-  uint32_t call;        // For a thread, that of one of its stacks.
-  uint32_t first_stack; // The others follow through `next`.
+  uint32_t call;        // The call that names it; with labels, any stack's.
+  uint32_t first_stack; // A list, linked by stack_role.next.
   uint32_t stack_count;
   uint64_t dropped_with_all; // The bytes of its dropped blocks, and of those lost with them.
 };
 
-// FIGURE(name), as in JSON; all add up. Only the last two count what is suppressed.
+// What the leak scan found, as FIGURE(name in JSON). Lost blocks are unreachable. A dropped block
+// is the top of a lost structure, and the blocks below it are lost with it. Suppressed blocks count
+// only in the `suppressed` figures.
 #define LOSS_FIGURES(FIGURE)                                                                       \
   FIGURE(lost)                                                                                     \
   FIGURE(lost_blocks)                                                                              \
@@ -80,32 +85,36 @@ struct site {
 struct losses {
 #define LOSS_FIELD(name) uint64_t name;
   LOSS_FIGURES(LOSS_FIELD)
-  uint64_t most_lost_with; // For a stack: the most bytes that went with one stack's dropped blocks.
+  // Of one stack's lost bytes, the most that went with the dropped blocks of a single stack, which
+  // is `lost_with_stack`.
+  uint64_t most_lost_with;
   uint32_t lost_with_stack;
 };
 
+// What the analysis has decided about one stack.
 struct stack_role {
   uint32_t site; // NONE if filtered out.
   uint32_t next;
-  uint32_t call; // That which names its line of the user's code.
+  uint32_t call; // The call that names its site.
   bool is_cold;
-  bool is_kept; // What it has live is kept on purpose by a system library, and is no leak.
+  bool is_kept; // A system library keeps its live blocks on purpose: no leak.
 };
 
+// What the analysis has decided about one call.
 struct call_role {
   uint32_t place; // Equal for calls with the same function, file and line.
   uint8_t origin;
   uint8_t filters_met;
   uint8_t keeping;
-  bool is_in_runtime; // Whatever the user skips.
+  bool is_in_runtime; // In the allocator or a runtime library, regardless of --skip.
 };
 
-// All the figures of some stacks.
+// The sum of the figures of a site's stacks, or of all stacks.
 struct totals {
   uint64_t values[METRIC_COUNT];
   struct measures sum;
   struct losses losses;
-  uint64_t reachable, reachable_blocks; // Of what is not kept on purpose.
+  uint64_t reachable, reachable_blocks; // Without the blocks that are kept on purpose.
   uint64_t leaked_blocks, kept_bytes, kept_blocks;
   uint64_t too_deep_allocations, broken_allocations, too_many_allocations;
 };
@@ -160,20 +169,22 @@ void count_stack(struct analysis *analysis, struct site *site, uint32_t stack);
 void stack_calls(const struct analysis *analysis, uint32_t stack, GArray *calls);
 
 struct totals site_totals(const struct analysis *analysis, const struct site *site);
+// The site's stack with the highest value of the metric.
 uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
                         enum metric metric);
 
-// The thread name or the process that it stands for. Printable and interned, or else NULL.
+// The thread name or process that the site stands for, printable and interned. NULL if the grouping
+// has no labels.
 const char *site_label(const struct analysis *analysis, const struct site *site);
 
 // NULL unless the grouping is by process.
 const struct process *site_process(const struct analysis *analysis, const struct site *site);
 
-// The sum of the site's histograms, as uint64_t. Empty without any.
+// The sum of the access histograms of the site's stacks, as uint64_t. Empty if they have none.
 GArray *site_histogram(const struct analysis *analysis, const struct site *site);
 
-// The sites with the highest values above zero, at most `limit` unless that is 0. Of what is lost,
-// those that dropped a block come first, by all that was lost with it.
+// The sites with a value above zero, highest first; at most `limit`, unless that is 0. For
+// METRIC_LOST, sites that dropped blocks come first, ranked by `dropped_with_all`.
 GPtrArray *rank_sites(const struct analysis *analysis, enum metric metric, size_t limit);
 
 static inline const struct call *analysis_call(const struct analysis *analysis, uint32_t number) {
@@ -184,6 +195,7 @@ static inline const struct site *analysis_site(const struct analysis *analysis, 
   return &g_array_index(analysis->sites, struct site, number);
 }
 
+// Loops over the calls of a `struct stack`, innermost first. `break` leaves only the current frame.
 #define FOR_EACH_CALL(call, analysis, stack)                                                       \
   for (const uint32_t *frame = profile_frames_of((analysis)->profile, stack),                      \
                       *end = frame + (stack)->depth;                                               \
@@ -196,6 +208,7 @@ static inline const struct site *analysis_site(const struct analysis *analysis, 
   for (uint32_t stack = (site)->first_stack; (stack) != NONE;                                      \
        (stack) = (analysis)->stack_roles[stack].next)
 
+// Loops over the stacks that pass the filters.
 #define FOR_EACH_STACK(stack, analysis)                                                            \
   for (uint32_t stack = 0; (stack) < (analysis)->profile->stacks->len; (stack)++)                  \
     if ((analysis)->stack_roles[stack].site != NONE)

@@ -1,4 +1,5 @@
-// The figures that sites are ranked by.
+// The metrics: the figures by which sites are ranked, such as peak bytes or allocations. Each needs
+// something that not every profile has, so ask metric_is_in() before showing one.
 #pragma once
 
 #include "profile/profile.h"
@@ -71,7 +72,8 @@ static inline uint64_t scan_outcome(const struct memprof_run *run, enum metric m
   return metric == METRIC_RETAINED ? run->retention : run->marking;
 }
 
-// Whether its stacks' values add up to their site's and to the total, as an export's must.
+// Whether the metric's values for stacks add up to the values of their sites and to the total.
+// Exports for other viewers require that.
 static inline bool metric_adds_up(enum metric metric) { return metric != METRIC_RETAINED; }
 
 // The peak if the profile has it, and otherwise bytes.

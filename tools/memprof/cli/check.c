@@ -23,7 +23,8 @@ static gboolean take_file(const char *flag, const char *path, struct check_reque
   return (void)flag, budgets_add_file(request->budgets, path, error);
 }
 
-// A budget that could not fail must not pass.
+// Refuses a budget whose figure the profile cannot give, since it would pass without having been
+// tested.
 static bool can_judge(const struct analysis *analysis, const struct budget *budget,
                       const char *path, GError **error) {
   if (!analysis)

@@ -12,7 +12,7 @@ struct command {
   const char *example;
   const char *operands;
   const char *details; // Printed after the options; may be NULL.
-  bool takes_command;  // Its operands are another command, so the first one ends the options.
+  bool takes_command;  // Its operands are a command line, so the first of them ends our options.
   // Sets `*error` and returns EXIT_BAD_INPUT on failure. `arguments` starts with the name.
   int (*run)(const struct command *self, char **arguments, GError **error);
 };
@@ -38,8 +38,8 @@ static inline char **parse_options(const struct command *command, char **argumen
   return parse_options_into(NULL, command, arguments, tables, error);
 }
 
-// Prints a line on stderr behind the tool's name.
+// Prints "memprof: " and the message on stderr.
 G_GNUC_PRINTF(1, 2) void tell(const char *format, ...);
 
-// The folder of the runtimes that belong to this copy of the tool, checked to hold `file`.
+// The folder of the runtimes that belong to this copy of the tool. Fails unless `file` is in it.
 char *runtime_folder(const char *processor, const char *file, GError **error);

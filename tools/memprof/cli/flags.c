@@ -11,7 +11,7 @@ struct flags_request {
   gboolean uses, instruments, splits;
 };
 
-// The first is one, whatever it is. So is a word that can be no compiler.
+// Whether a word after --use is a profile and not the compiler. The first word always is.
 static bool is_profile_operand(const char *word, bool is_first) {
   g_autofree char *program = g_find_program_in_path(word);
   return is_first || begins_like_profile(word) ||

@@ -7,7 +7,7 @@
 
 enum { STACK_SIZE = 8 << 20, GUARD_SIZE = 1 << 20 };
 
-// makecontext() passes no pointers.
+// makecontext() cannot pass pointers, so the arguments and the result go through here.
 static struct {
   int (*function)(int, char **);
   int count, result;

@@ -4,7 +4,8 @@
 #include <ftw.h>
 #include <stdlib.h>
 
-// Milliseconds. The rest keeps a large program from taking much of a CPU to name its frames.
+// The waits are in milliseconds. After an update, the tool rests REST_PER_UPDATE times as long as
+// it took, so that a large program does not keep a CPU busy.
 enum { FIRST_WAIT = 200, PERIOD = 1000, KEY_WAIT = 50, REST_PER_UPDATE = 3 };
 
 static struct recorder recorder;

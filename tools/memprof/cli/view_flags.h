@@ -1,4 +1,5 @@
-// The options that the commands which show profiles have in common.
+// The flags that several commands share for choosing, filtering and ranking what is shown, and the
+// loading of profiles as those flags ask. Each command parses into a view_request of its own.
 #pragma once
 
 #include "analysis/compare/pairing.h"

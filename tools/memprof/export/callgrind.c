@@ -10,8 +10,8 @@ struct function {
   const char *name, *file, *module;
   int first_line;
   uint32_t level;
-  uint32_t depth_on_stack; // While a stack is read; kept in the entry for level 1.
-  bool is_named;           // In the output.
+  uint32_t depth_on_stack; // While a stack is added; kept in the function's level 1.
+  bool is_named;           // Its name has been printed.
 };
 
 // A line of a function: its own cost if `callee` is NONE, and otherwise a call.
@@ -91,7 +91,8 @@ static void add_stack(struct graph *graph, const struct analysis *analysis, uint
     *depth_on_stack(graph, analysis_call(analysis, g_array_index(calls, uint32_t, index))) = 0;
 }
 
-// Every name is given once behind a number, so none can be mistaken for such a number itself.
+// Uses the format's name compression: "(number) name" the first time, and "(number)" afterwards. A
+// name that begins with a parenthesis then cannot be misread.
 static void print_function(FILE *stream, struct graph *graph, uint32_t number, const char *prefix) {
   struct function *function = &g_array_index(graph->functions, struct function, number);
   bool is_new = !function->is_named;

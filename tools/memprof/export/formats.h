@@ -1,4 +1,5 @@
-// The export formats. Each is one file of code, and a file_producer that takes an export_job.
+// The formats of `memprof export`. Each has a source file that defines write_NAME(), a
+// file_producer whose context is an export_job.
 #pragma once
 
 #include "analysis/compare/pairing.h"
@@ -19,6 +20,7 @@ enum { HTML_POOL_LIMIT = 8 }; // Each pool adds a whole set of data to the HTML 
 #define DECLARE_FORMAT(name) bool write_##name(FILE *stream, const void *job, GError **error);
 EXPORT_FORMATS(DECLARE_FORMAT)
 
+// The metric that the user chose with --by, or `otherwise`.
 static inline enum metric job_metric(const struct export_job *job, enum metric otherwise) {
   return job->metric == METRIC_COUNT ? otherwise : job->metric;
 }

@@ -1,4 +1,5 @@
-// The HTML report: the page's sources, embedded at build time, around the data as JSON.
+// Writes the HTML report as one file: its markup, style and scripts, which are embedded at build
+// time, and the data as JSON.
 
 #include "export/formats.h"
 #include "export/html_data.h"
@@ -23,7 +24,8 @@ bool write_html(FILE *stream, const void *context, GError **error) {
   json_t *data = html_data(context);
   g_autofree char *json = json_dumps(data, JSON_COMPACT | JSON_REAL_PRECISION(4));
   json_decref(data);
-  // A < can only be inside a string, where this means the same and cannot end the element.
+  // In JSON a < can only be inside a string. Escaped, it means the same and cannot end the script
+  // element.
   g_auto(GStrv) pieces = g_strsplit(json, "<", 0);
   g_autofree char *safe = g_strjoinv("\\u003c", pieces);
 

@@ -37,7 +37,8 @@ uint32_t placeholder_number(struct builder *builder, const char *name) {
                   g_intern_string(""));
 }
 
-// Two builds of a program may have any names.
+// In a comparison, the two programs may have different file names, so both are called "the
+// program".
 uint32_t call_number(struct builder *builder, enum side side, uint32_t number) {
   const struct analysis *analysis = builder->analyses[side];
   const struct call *call = analysis_call(analysis, number);

@@ -1,4 +1,6 @@
-// What the parts of one heap's page data have in common. page/data.js gives its shape.
+// The state that is shared while the HTML report's data is built for one heap, malloc's or a
+// pool's. html/data.js gives the shape of that data. Texts, calls and sites are stored once each,
+// in JSON arrays, and referred to by index.
 #pragma once
 
 #include "analysis/series/growth.h"
@@ -13,26 +15,31 @@ struct text_list {
 
 struct builder {
   const struct analysis *const *analyses;
+  // BEFORE in a comparison, and otherwise AFTER.
   enum side first_side;
   GArray *metrics;
   struct text_list texts, threads, processes;
   json_t *calls, *sites;
-  GHashTable *call_numbers;      // By name, place and module. Plus 1.
-  uint32_t *known_calls[SIDES];  // The same by the analysis's call.
-  uint32_t *site_numbers[SIDES]; // On the page. The last on the page may stand for many.
-  uint32_t *row_numbers;         // By stack of AFTER.
+  GHashTable *call_numbers;     // From name, place and module to the index in `calls`, plus 1.
+  uint32_t *known_calls[SIDES]; // A cache of call_numbers, by the analysis's call.
+  // By the analysis's site: its index in `sites`. Pruned sites share the last.
+  uint32_t *site_numbers[SIDES];
+  uint32_t *row_numbers; // By stack of AFTER: its row in the table of stacks.
   size_t row_count, pruned_sites, pruned_stacks;
 };
 
 #define FOR_EACH_SIDE(side, builder)                                                               \
   for (enum side side = (builder)->first_side; (side) < SIDES; (side)++)
 
+// Each of these four returns an index in one of the builder's arrays, adding the entry if it is
+// new.
 uint32_t text_number(struct text_list *list, const char *text);
 uint32_t call_number(struct builder *builder, enum side side, uint32_t call);
-uint32_t placeholder_number(struct builder *builder, const char *name); // For what is no call.
+// For a label that is shown in place of a call.
+uint32_t placeholder_number(struct builder *builder, const char *name);
 uint32_t process_number(struct builder *builder, const struct process *process);
 
-// Its largest share of any metric.
+// The largest share that `values` have of the total of any metric. The lightest are pruned first.
 double weight_of(const struct analysis *analysis, const uint64_t *values);
 
 struct weighted {
@@ -42,7 +49,7 @@ struct weighted {
 };
 int heavier_first(const void *left, const void *right);
 
-// In this order.
+// Call these three in this order, since each uses the numbers that the one before assigns.
 void add_sites(struct builder *builder);
 json_t *json_stacks(struct builder *builder);
 json_t *json_series(const struct builder *builder, const struct growth *found);

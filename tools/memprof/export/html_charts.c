@@ -1,4 +1,4 @@
-// What the page draws over time.
+// The data for the HTML report's charts over time.
 
 #include "analysis/series/joint_timeline.h"
 #include "export/html_builder.h"
@@ -13,7 +13,8 @@ static json_t *json_moment(uint64_t time, uint64_t heap, uint64_t resident, json
                    json_amount(resident), "shares", shares);
 }
 
-// With `at_peak`, each of its stacks gives what it held then.
+// Appends the moment's largest stacks. With `at_peak`, the set of stacks added so far, each stack
+// is added once, with its bytes at the peak.
 static void add_shares(json_t *shares, const struct builder *builder,
                        const struct memprof_moment *moment, GHashTable *at_peak) {
   const struct analysis *analysis = builder->analyses[AFTER];
@@ -29,8 +30,8 @@ static void add_shares(json_t *shares, const struct builder *builder,
                                   : share->bytes)));
 }
 
-// A moment names only its largest stacks. So that the bands do not jump, the peak names those of
-// the moments beside it, and the largest of its own.
+// A moment of the timeline lists only its largest stacks. So that the chart's bands do not jump,
+// the peak lists those of both neighbouring moments as well as its own.
 static json_t *json_peak(const struct builder *builder, const struct memprof_moment *before,
                          const struct memprof_moment *after) {
   const struct analysis *analysis = builder->analyses[AFTER];
@@ -69,7 +70,7 @@ static json_t *json_own_moments(const struct builder *builder) {
   return moments;
 }
 
-// The highest at that time.
+// The heap's size at `time`, interpolated. Of several points at that time, the highest counts.
 static uint64_t heap_at(const GArray *points, uint64_t time) {
   const struct timeline_point *list = (const struct timeline_point *)points->data;
   uint64_t size = 0;

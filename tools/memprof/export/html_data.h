@@ -1,7 +1,7 @@
-// What the HTML page shows; page/data.js gives its shape.
+// Builds the JSON that the HTML report shows; html/data.js gives its shape.
 //
-// Invariant: its size is bounded. The lightest sites and stacks are summed into stand-ins, so every
-//            total stays exact, and a note says how much that was.
+// Invariant: its size is bounded. Past a limit, the smallest sites and stacks are summed into
+//            "(pruned)" entries, so every total stays exact, and a note says how many there were.
 #pragma once
 
 #include "export/formats.h"

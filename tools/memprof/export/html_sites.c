@@ -28,7 +28,7 @@ static json_t *json_histogram(const struct analysis *analysis, const struct site
                    cells);
 }
 
-// A sample has a mean, and no extremes.
+// A sampled profile gives a mean, but no minimum or maximum.
 static json_t *json_spread(const struct profile *profile, uint64_t least, double mean,
                            uint64_t most) {
   return profile->run.sample_interval
@@ -57,7 +57,7 @@ static json_t *json_blocks(const struct analysis *analysis, const struct site *s
       json_amount(site->stack_count), "histogram", json_histogram(analysis, site));
 }
 
-// The lines that a report has under the site, on what is lost and on the way from a root.
+// The lines that the text report prints under the site: what it has lost, and its retention path.
 static json_t *json_remarks(const struct analysis *analysis, struct retention_paths *all,
                             const struct site *site) {
   g_autofree char *text = NULL;

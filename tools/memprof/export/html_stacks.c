@@ -1,4 +1,5 @@
-// The page's rows of stacks, and what each had live in a series: numbers of seven bits a byte.
+// The HTML report's table of stacks, and the live bytes of each row over a series of snapshots.
+// Both are encoded as LEB128 numbers, in base64.
 
 #include "export/html_builder.h"
 #include "profile/processes.h"
@@ -16,14 +17,14 @@ enum { ROW_IS_OLD = 1, ROW_IS_CUT = 2, ROW_IS_PRUNED = 4, ROW_IS_PATH = 8 };
 struct row {
   uint32_t flags, site, thread, process;
   uint32_t first_call, depth; // Outermost first.
-  uint32_t number;            // As it was made.
+  uint32_t number;            // Its index before the rows are sorted.
   uint64_t values[METRIC_COUNT];
 };
 
 struct rows {
   struct builder *builder;
   GArray *list, *calls;
-  GHashTable *pruned_rows; // Numbers plus 1, by their first four fields.
+  GHashTable *pruned_rows; // From a row's first four fields to the pruned row for it, plus 1.
 };
 
 static void put_number(GByteArray *bytes, uint64_t number) {
@@ -39,7 +40,7 @@ static json_t *json_bytes(const GByteArray *bytes) {
 
 static void add_call_to(struct rows *rows, uint32_t call) { g_array_append_val(rows->calls, call); }
 
-// Its calls have just been added.
+// Adds a row whose calls have just been appended, and returns its number.
 static uint32_t add_row(struct rows *rows, struct row row) {
   row.depth = rows->calls->len - row.first_call;
   row.number = rows->list->len;
@@ -114,7 +115,8 @@ static void add_stacks(struct rows *rows) {
   }
 }
 
-// What is retained adds up along the ways from the roots, which take the place of stacks.
+// Retained bytes add up along retention paths and not along stacks, so the paths get rows of their
+// own.
 static void add_retention_paths(struct rows *rows) {
   struct builder *builder = rows->builder;
   const struct analysis *analysis = builder->analyses[AFTER];
@@ -209,8 +211,8 @@ json_t *json_stacks(struct builder *builder) {
   return encode_rows(&rows);
 }
 
-// For each snapshot, the rows that differ from the one before: the distance from the last such row
-// and the bytes, and then 0.
+// For each snapshot, encodes the rows that changed since the one before, each as its distance from
+// the previous such row and its live bytes. A 0 ends the snapshot.
 static json_t *encode_series(const struct builder *builder, const struct series *series,
                              size_t count) {
   const struct analysis *analysis = builder->analyses[AFTER];

@@ -1,5 +1,5 @@
-// Massif's format: the timeline as snapshots, each with a tree of its largest stacks, and the peak
-// with a tree of all.
+// Writes the format of Valgrind's massif. Each point of the timeline is a snapshot with a tree of
+// its largest stacks, and the peak has a tree of all stacks.
 
 #include "export/formats.h"
 #include "support/text.h"
@@ -131,7 +131,7 @@ static void print_whole(FILE *stream, const struct analysis *analysis, size_t nu
                  profile->stacks->len);
 }
 
-// Only the highest picture tells the stacks of its mappings.
+// Only the highest RSS sample records which stacks made the mappings.
 static void print_mappings(FILE *stream, const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct memprof_picture *rss_samples = (const void *)profile->resident.rss_samples->data;

@@ -130,7 +130,8 @@ static void add_mapping(struct builder *builder, const struct module *module) {
   builder->message.mapping[builder->message.n_mapping++] = mapping;
 }
 
-// A location is a frame from `first_call` outwards, and has that call's number plus 1.
+// Adds a pprof location: the calls of a frame from `first_call` outwards. Its id is `first_call`
+// plus 1.
 static void add_location(struct builder *builder, uint32_t first_call) {
   const struct analysis *analysis = builder->analysis;
   uint32_t number = analysis_call(analysis, first_call)->frame;

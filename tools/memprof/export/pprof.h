@@ -1,19 +1,21 @@
-// pprof's format as a Go program serves it: four sample types, and perhaps a difference.
+// Writes pprof's format as a Go program serves it over HTTP: four sample types (objects and bytes,
+// allocated and in use), either in total or as the change since an earlier time.
 #pragma once
 
 #include "analysis/analysis.h"
 
 #include <stdio.h>
 
-// The four figures of each stack at some time. Release it with g_hash_table_unref().
+// Saves the four figures of each stack, for use as `earlier`. Release the table with
+// g_hash_table_unref().
 GHashTable *pprof_remember(const struct analysis *analysis);
 
 struct served_pprof {
   const struct analysis *analysis;
   enum metric shown_first;
-  GHashTable *earlier; // May be NULL.
+  GHashTable *earlier; // From pprof_remember(), to be subtracted; or NULL.
   uint64_t milliseconds_since;
 };
 
-// A file_producer.
+// A file_producer, for a `struct served_pprof`.
 bool write_served_pprof(FILE *stream, const void *served, GError **error);

@@ -9,8 +9,9 @@
 
 #include <math.h>
 
-// The compiler takes whole seconds, which it turns into 32 bits of milliseconds. So that a
-// threshold can be a fraction, it and the profile's lifetimes are stretched, where there is room.
+// The compiler takes the lifetime threshold in whole seconds, and converts it to 32 bits of
+// milliseconds. To allow fractions, the threshold and the profile's lifetimes are both multiplied
+// by STRETCH, unless the result would pass LONGEST_LIFETIME seconds.
 enum { OLDEST_CLANG = 19, STRETCH = 1000, LONGEST_LIFETIME = 4000000 };
 
 static const struct module *choose_module(const struct profile *profile, char **given,
@@ -85,7 +86,8 @@ static void warn_of_little_gain(const struct hinted_build *build, const struct p
         "why");
 }
 
-// Where ThinLTO clones a function, the `new` in it already has the hint for "ambiguous".
+// -optimize-existing-hot-cold-new is needed because, where ThinLTO clones a function, its `new`
+// already has the hint "ambiguous".
 static char *flags_for(const struct hinted_build *build, const char *index, unsigned stretch) {
   const struct compiler *compiler = build->compiler;
   const struct cold_rule rule = build->options->cold_rule;

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-// llvm-profdata takes only a binary for x86, though it reads no more than its headers and its debug
-// information. Any other goes in as a copy that claims to be one.
+// llvm-profdata accepts only x86 binaries, although it reads only their headers and debug
+// information. For any other binary, this writes a copy whose header claims x86.
 static bool disguise_if_needed(const char *binary, const char *copy, bool *is_disguised,
                                GError **error) {
   const Elf64_Half wanted = MP_MACHINE_FOR_LLVM;

@@ -1,4 +1,5 @@
-// Turns the addresses of one process into the model's frames, by its segment table.
+// Translates the run-time addresses in one raw profile into frames of the model, each a module and
+// an address in its file, by the profile's table of loaded segments.
 #pragma once
 
 #include "profile/profile.h"
@@ -9,9 +10,10 @@ struct address_map {
   struct mapped_segment *segments; // Sorted by address.
   const struct module **modules;   // By entry of the segment table.
   size_t count;
+  // A direct-mapped cache, since the same addresses recur in many stacks.
   struct recent_frame {
     uint64_t address;
-    uint32_t number; // Plus 1.
+    uint32_t number; // The frame's, plus 1; 0 in an empty slot.
   } *recent;
   size_t recent_mask;
 };
@@ -21,8 +23,10 @@ bool address_map_build(struct address_map *map, struct profile *profile,
                        const struct raw_parts *parts, GError **error);
 void address_map_clear(struct address_map *map);
 
+// Returns the number of the frame at `address`, which is added to the profile if it is new.
 uint32_t address_map_find(struct address_map *map, uint64_t address);
 
+// address_map_find() through the cache.
 static inline uint32_t address_map_frame(struct address_map *map, uint64_t address) {
   struct recent_frame *recent = &map->recent[hash_add(0, address) & map->recent_mask];
   if (G_UNLIKELY(!recent->number || recent->address != address))

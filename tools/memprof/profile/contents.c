@@ -18,7 +18,7 @@ bool begins_like_profile(const char *path) {
   return magic == MEMPROF_RAW_MAGIC;
 }
 
-// Returns whether there were that many.
+// Appends up to `wanted` bytes. Returns whether the file had that many.
 static bool read_more(gzFile file, GString *bytes, uint64_t wanted) {
   const size_t piece = 1 << 20;
   for (size_t got = 1; wanted && got; wanted -= got) {

@@ -1,9 +1,10 @@
-// The bytes of a file of profiles, which may be compressed by gzip, or a pipe.
+// Gets the bytes of one input. A plain file is mapped, and its pages are evicted as they are read,
+// so that a large profile takes little memory. A gzip file or a pipe is copied into memory.
 #pragma once
 
 #include "profile/raw_parts.h"
 
-// Of all that is not mapped.
+// The most bytes that one compressed file or pipe may have.
 #define UNPACKED_LIMIT ((uint64_t)2 << 30)
 
 bool begins_like_profile(const char *path);

@@ -27,7 +27,7 @@ bool is_snapshot_name(const char *path) {
   return strstr(strrchr(path, '/') ?: path, MP_SNAPSHOT_MARK);
 }
 
-// One that is named as the runtime names them must not be passed over if it is damaged.
+// A file with a profile's name counts even if it is damaged, so that the damage is reported.
 static bool is_profile(const char *path, const char *name) {
   return name[0] != '.' && g_file_test(path, G_FILE_TEST_IS_REGULAR) &&
          (g_regex_match_simple("\\.profraw((\\..*)?[.-][0-9]+)?(\\.gz)?$", name, 0, 0) ||
@@ -52,7 +52,7 @@ GPtrArray *list_profiles(const char *folder, const char *prefix, GError **error)
   return paths;
 }
 
-// Profiles that cannot be read are not another run's, so that their error is seen.
+// Returns false for an unreadable profile, so that the caller goes on to report its error.
 bool is_of_another_run(const char *path, uint64_t run_id) {
   const int file = open(path, O_RDONLY | O_CLOEXEC);
   const struct contents contents = file < 0 ? (struct contents){0} : read_contents(file, NULL);

@@ -9,10 +9,11 @@
 #include "profile/contents.h"
 #include "profile/profile.h"
 
-// With a run's id, the name of an empty file beside its profiles. It says that they may not be all.
+// This prefix and a run's id name an empty file beside the run's profiles. While it exists, some of
+// the profiles may be missing.
 #define RUN_MARKER ".memprof-run."
 
-bool is_snapshot_name(const char *path); // One of a series.
+bool is_snapshot_name(const char *path); // Whether it is named like a snapshot of a series.
 bool is_of_another_run(const char *path, uint64_t run_id);
 
 // The files in `folder` that begin like a raw profile or are named like one, sorted. Only names

@@ -12,7 +12,7 @@ GHashTable *latest_profiles_new(void) {
   return g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
 }
 
-// Older profiles have no identity. Their process id stands in, within one file.
+// Older profiles have no identity, so their process id is used instead, within one file only.
 static uint64_t key_of(const struct memprof_run *run, size_t file) {
   return run->identity ?: run->process_id ? hash_add(hash_add(1, file), run->process_id) : 0;
 }
@@ -34,7 +34,7 @@ bool latest_profiles_take(GHashTable *latest_profiles, const struct raw_parts *p
   struct entry *entry = g_hash_table_lookup(latest_profiles, &key);
   if (!entry)
     return true;
-  // Each image that a process id has had ends in a finished profile.
+  // Without identities, each finished profile is a different program image, and all of them count.
   bool takes = (!run->identity && !(run->flags & MEMPROF_RUN_UNFINISHED)) ||
                (!entry->is_taken && order_of(run) >= entry->latest);
   entry->is_taken |= takes;

@@ -61,7 +61,7 @@ void measure_table_set(struct measure_table *table, size_t row, const struct mea
   }
 }
 
-// The two peaks may have come at once, or one after the other.
+// The two peaks may or may not have been simultaneous, so only bounds are known for the sum.
 static void add_own_peak(struct memprof_context *sum, const struct memprof_context *added) {
 #define COPY(name, rule) sum->name = added->name;
   if (!sum->own_peak_upper) {

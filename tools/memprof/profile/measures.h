@@ -1,7 +1,9 @@
-// All that is measured of a stack, and the table that keeps it for every stack of a profile.
+// The figures that a profile records for one stack, and the table that stores them for all stacks.
 //
-// Most figures are small or zero, so the table has a column for each, and takes a tenth of the
-// room. Invariant: the MemInfoBlock of a stack without allocations is stored as zeros.
+// Most figures are small or zero, so the table stores each as a column of packed integers, in a
+// tenth of the memory that an array of structs would take.
+//
+// Invariant: for a stack without allocations, `mib` (LLVM's MemInfoBlock) is stored as zeros.
 #pragma once
 
 #include "format/mem_info_block.h"
@@ -11,12 +13,12 @@
 
 struct measures {
   struct mp_mib mib;
-  struct memprof_context figures; // The fields that `mib` also has are not kept up.
+  struct memprof_context figures; // Where `mib` has the same field, only that one is valid.
   struct memprof_resident_figures resident;
   const char *mapping_name; // Interned, or NULL.
 };
 
-// All zeros is empty.
+// A table that is all zeros is valid and empty.
 struct measure_table {
   struct packed_array columns[sizeof(struct measures) / sizeof(uint64_t)];
   size_t count, capacity;
@@ -33,6 +35,6 @@ void measure_table_set(struct measure_table *table, size_t row, const struct mea
 #define MEASURE_TABLE_CELL(table, row, field)                                                      \
   packed_array_get(&(table)->columns[offsetof(struct measures, field) / sizeof(uint64_t)], row)
 
-// Adds those of more blocks. `sum` may be all zeros.
+// Adds the figures of more blocks to `sum`, which may be all zeros.
 void measures_add(struct measures *sum, const struct mp_mib *mib,
                   const struct memprof_context *figures);

@@ -1,9 +1,10 @@
-// A profile's pools, each of which is a whole profile.
+// Pools: custom allocators that a program reports through <memprof/pool.h>. Each pool is a whole
+// `struct profile` of its own, owned by the profile of malloc's heap.
 #pragma once
 
 #include "profile/profile.h"
 
-// Returns the one of that name, adding it if there is none.
+// Returns the pool of that name, adding it if there is none.
 struct profile *profile_add_pool(struct profile *profile, const char *name, GError **error);
 
 // Gives the pool the profile's names and what it says of the run as a whole, so that the pool can

@@ -17,7 +17,8 @@ static const char *first_argument(const struct raw_parts *parts) {
   return parts->command.size ? (const char *)parts->command.start : "";
 }
 
-// NULL unless it has set one. A process that was attached to may have done so before.
+// The title that the process gave itself, or NULL. If it was attached to, its command may already
+// be that title.
 static char *title_of(const struct raw_parts *parts) {
   g_autofree char *title = g_strchomp(g_strndup(parts->run.title, sizeof parts->run.title - 1));
   const bool is_whole_command = strchr(title, ' ') && parts->run.flags & MEMPROF_RUN_ATTACHED;
@@ -87,7 +88,7 @@ bool is_wanted_process(char *const *patterns, const struct raw_parts *parts) {
   return false;
 }
 
-// Its address is none that code can have, and the same in each snapshot of the process.
+// The frame's address cannot be that of code, and is the same in each snapshot of the process.
 uint32_t add_process_frame(struct profile *profile, const struct raw_parts *parts) {
   const uint64_t address = (parts->run.identity ?: profile->processes->len) | UINT64_C(1) << 63;
   const uint32_t frame = profile_add_frame(profile, (struct frame){NULL, address});

@@ -1,26 +1,28 @@
-// What the model keeps of each process, and which of them are wanted.
+// Describes the process of a raw profile (its command, name and timeline), and matches it against
+// the patterns of --process.
 #pragma once
 
 #include "profile/profile.h"
 #include "profile/raw_parts.h"
 
-// Without the figures of its stacks.
+// The process of a raw profile. The caller adds up its totals from the stacks.
 struct process process_of(const struct raw_parts *parts);
 
-// The last component of its first argument. Free it with g_free().
+// The file name of the process's program, from its first argument. Free it with g_free().
 char *program_of(const struct raw_parts *parts);
 
 bool is_wanted_process(char *const *patterns, const struct raw_parts *parts);
 
-// Adds the frame that stands for the process which is being read.
+// Adds an artificial frame for the process that is being read. Where processes are kept apart, that
+// frame ends each of its stacks.
 uint32_t add_process_frame(struct profile *profile, const struct raw_parts *parts);
 
-// Its name and id. Printable and interned.
+// The process's name and id, printable and interned.
 const char *process_label(const struct process *process);
 
-// A moment is taken when the heap is used. So where the next is long in coming, the heap has been
-// as that finds it from soon after the one before. Returns that time, or 0 if there is no such
-// pause.
+// The runtime adds a point to the timeline only when the heap is used. If the point at time `next`
+// comes long after the one at `before`, the heap has had its new size since shortly after `before`.
+// Returns that earlier time, or 0 if there was no such pause. All are in milliseconds.
 uint64_t start_of_pause(uint64_t before, uint64_t next, uint64_t duration);
 
 // The processes, the highest peak first; equal ones stay in their order.

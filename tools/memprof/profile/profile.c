@@ -82,7 +82,8 @@ void profile_free(struct profile *profile) {
   g_free(profile);
 }
 
-// The build id if there is one, then the path, and failing both the shape of its code.
+// A module is identified by its build id, or else by its path, or else by the address and size of
+// its code.
 static char *identity_of(const struct module *module, struct code_range code) {
   if (*module->build_id)
     return g_strconcat("id ", module->build_id, NULL);
@@ -110,7 +111,7 @@ const struct process *process_of_stack(const struct profile *profile, const stru
              : NULL;
 }
 
-// No real module has more, and each new range is compared with the others.
+// No real module has more code ranges. The limit bounds a quadratic search in a corrupt profile.
 enum { CODE_RANGE_LIMIT = 64 };
 
 struct module *profile_add_module(struct profile *profile, const struct module *wanted,
@@ -158,7 +159,7 @@ uint32_t profile_add_frame(struct profile *profile, struct frame frame) {
   return number;
 }
 
-// Of an empty array.
+// Reserves memory in an empty array.
 static void make_room(GArray *array, size_t count) {
   const size_t size = g_array_get_element_size(array);
   with_huge_pages(g_array_set_size(array, (guint)count)->data, count * size);
@@ -170,7 +171,8 @@ void profile_expect_stacks(struct profile *profile, size_t count, size_t frame_c
     return;
   make_room(profile->stacks, count);
   make_room(profile->stack_frames, frame_count);
-  measure_table_reserve(&profile->measures, count + count / 16); // Some only map memory, or hold.
+  // The extra rows are for stacks that only map memory, and for cut stacks.
+  measure_table_reserve(&profile->measures, count + count / 16);
   index_reserve(&profile->stack_index, count);
 }
 
@@ -227,7 +229,8 @@ static int busier_first(const void *left, const void *right) {
   return (first->bytes < second->bytes) - (first->bytes > second->bytes);
 }
 
-// A debt without an identity is paid by the last image of a process with its id.
+// Removes the missing processes whose profile is among the inputs. An entry without an identity is
+// matched by process id, with a program image that did not end in exec.
 static void drop_found_processes(struct profile *profile) {
   g_autoptr(GHashTable) identities = g_hash_table_new(NULL, NULL),
                         ids = g_hash_table_new(NULL, NULL);

@@ -1,6 +1,7 @@
-// The model: any number of raw profiles, summed by call stack.
+// The model: the tool's in-memory form of any number of raw profiles (the files that a runtime
+// writes), summed by call stack.
 //
-// Invariant: each module, frame and stack is here once. A frame is a module and an address in its
+// Invariant: each module, frame and stack is stored once. A frame is a module and an address in its
 //            file, so the same code is the same frame wherever it was loaded.
 // Ownership: the profile owns all that it points to. Its arrays move as they grow.
 #pragma once
@@ -17,7 +18,7 @@ struct module {
   const char *identity;       // Interned. The same in any profile.
   char *path;                 // NULL in LLVM's profiles.
   char *build_id;             // In hexadecimal; may be empty.
-  struct memprof_stamp stamp; // With the earliest date.
+  struct memprof_stamp stamp; // Has the earliest load date of all the inputs.
   bool is_program;
   // LLVM's versions 1 and 2 give offsets in the file where the others give addresses.
   bool has_file_offsets;
@@ -31,64 +32,70 @@ struct frame {
   uint64_t address;            // Within the call instruction.
 };
 
-// One that only mapped memory, or that stands for several holders, has no allocation.
+// A call stack. It has no allocations if it only mapped memory, or was made by
+// profile_add_cut_stack().
 struct stack {
-  uint64_t flags; // As in memprof_context, like the next.
+  uint64_t flags; // As in memprof_context.
   uint32_t thread_name;
   uint32_t first_frame; // In `stack_frames`.
   uint16_t depth;
-  bool has_shared_buckets; // They are of other threads too.
+  bool has_shared_buckets; // Its histogram includes other threads' accesses.
   uint32_t bucket_count;
-  uint32_t last_process; // The number of the last one that added to it, plus 1.
+  uint32_t last_process; // The last process that added to it, plus 1.
   uint64_t *buckets;
 };
 
-// As memprof_holder, in the model's numbers. Equal ones of several processes are one.
+// A memprof_holder with the model's numbers; see retainers.h. Equal retainers of several processes
+// are merged.
 struct retainer {
   enum memprof_holder_kind kind;
-  uint32_t parent;        // An earlier one, plus 1, or 0.
+  uint32_t parent;        // An earlier retainer, plus 1; or 0.
   uint32_t subject;       // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
-  uint32_t whole;         // If the stack stands for all that begin so: one of those, plus 1.
+  uint32_t whole;         // If `subject` is a cut stack: a stack that it was cut from, plus 1.
   uint64_t address, span; // Of a global.
   uint64_t bytes, blocks;
 };
 
-// libc keeps no more than this for a stack in one process, where it keeps one for each of
-// something.
+// Where libc keeps a block for each stream or variable, more live blocks than this from one stack
+// in one process are taken for the program's leak.
 enum { FEW_BLOCKS = 64 };
 
-// One raw profile that went in.
+// The process of one raw profile that was summed.
 struct process {
   char *command; // Quoted for a shell; NULL if unknown.
   struct memprof_run run;
   uint64_t peak_bytes, allocations, bytes, live_bytes;
   char *name; // Its title if it has set one, and otherwise its program's.
   bool has_title;
-  GArray *points; // Of level, oldest first.
+  GArray *points; // Of timeline_point, oldest first.
 };
 
-// A moment of one process, without its stacks.
+// A point on the timeline of one process.
 struct timeline_point {
   uint64_t time, heap_size, resident_size;
 };
 
 // How profiles are summed.
 struct sum_options {
-  bool keeps_threads_apart; // A stack is then one for each thread name, which its figures give.
-  // A stack is then one for each process, and ends in a frame that stands for that.
+  bool keeps_threads_apart; // Each thread name gets its own copy of a stack.
+  // If processes are apart, each gets its own copy of a stack, which ends in an artificial frame
+  // for that process.
   enum { PROCESSES_JOINED, PROCESSES_APART_IF_FEW, PROCESSES_APART } processes;
   char **wanted_processes; // Ids or patterns, ending in NULL. NULL for all.
-  bool drops_live_at_exec; // What an image held at exec is neither live nor lost, if there are
-                           // others.
+  // If there are several processes, what a program had live at an exec counts as neither live nor
+  // lost.
+  bool drops_live_at_exec;
 };
 
 struct resident {
-  bool is_recorded;               // By all of the inputs.
-  bool has_rss_sample;            // Of any. Where one has none, the sum is marked as too low.
+  bool is_recorded; // Every input is from a runtime that takes RSS samples.
+  // Some input has one. If another has none, the sum is marked too low.
+  bool has_rss_sample;
   struct memprof_picture highest; // The sum of each process's own.
   GArray *rss_samples;            // Of memprof_picture. Only for a single process.
   GArray *named;                  // Of memprof_named, largest first.
-  // How much more each process's mappings were seen to hold at another time than in its highest.
+  // The bytes by which each process's mappings, at their largest, exceeded those in its highest RSS
+  // sample; summed over the processes.
   uint64_t mappings_beyond_highest;
 };
 
@@ -99,18 +106,19 @@ struct profile {
   struct measure_table measures; // By stack.
   GArray *stack_frames;          // Frame numbers, innermost first.
   GArray *processes;
-  GArray *images;     // Of image; see runs.h.
-  GPtrArray *folders; // Of the files that went in.
+  GArray *images;     // One for each program image; see runs.h.
+  GPtrArray *folders; // Where the input files are.
 
-  struct sum_options options; // As they came to apply.
+  struct sum_options options; // PROCESSES_APART_IF_FEW has been decided.
   bool has_earlier_snapshots;
-  uint64_t live_at_exec; // What was dropped so.
+  uint64_t live_at_exec; // The bytes that `drops_live_at_exec` left out.
   GHashTable *symbol_table;
   GPtrArray *thread_names; // Name 1 is the first.
   GArray *threads;         // Of memprof_thread.
-  GArray *missing;         // Of memprof_owed.
+  GArray *missing;         // Of memprof_owed: processes that left no profile.
 
-  // What all of the inputs have.
+  // Each is true only if it holds for every input. The extension is all that we add to LLVM's
+  // format.
   bool has_extension, has_accesses, has_densities;
   struct memprof_run run;
   GBytes *command; // Of the process with the highest peak.
@@ -122,9 +130,9 @@ struct profile {
   GArray *retainers; // Of retainer.
 
   GPtrArray *pools; // Of profile, the highest peak first.
-  char *pool_name;  // NULL unless it is one of those.
+  char *pool_name;  // NULL unless this profile is a pool.
 
-  GHashTable *processes_by_frame; // Numbers, plus 1.
+  GHashTable *processes_by_frame; // From an artificial frame to its process, plus 1.
   GHashTable *modules_by_identity, *thread_name_numbers;
   struct index frame_index, stack_index, retainer_index;
 };
@@ -166,12 +174,12 @@ static inline const struct memprof_picture *profile_rss_sample(const struct prof
              : NULL;
 }
 
-// By stack: a number that the same stack has in any profile of the same build. Free it with
+// A hash for each stack, which is the same in any profile of the same build. Free the array with
 // g_free().
 uint64_t *profile_stack_keys(const struct profile *profile);
 
-// Once all is read: keeps the busiest threads and the debts that no input has paid, and judges the
-// runs.
+// Call once all inputs are read. Keeps only the busiest threads, removes from `missing` the
+// processes whose profiles were found, and decides whether the runs completed.
 void profile_finish(struct profile *profile);
 
 struct measures stack_measures(const struct profile *profile, size_t number);
@@ -180,7 +188,7 @@ static inline struct mp_mib stack_mib(const struct profile *profile, size_t numb
   return measure_table_mib(&profile->measures, number);
 }
 
-// One field of `struct measures`, which is quicker.
+// Reads one field of a stack's `struct measures`, faster than stack_measures().
 #define MEASURE(profile, number, field) MEASURE_TABLE_CELL(&(profile)->measures, number, field)
 
 static inline struct stack *profile_stack(const struct profile *profile, size_t number) {

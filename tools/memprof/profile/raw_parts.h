@@ -1,7 +1,9 @@
-// Finds the parts of one raw profile in memory, and checks that they fit together.
+// Locates the sections and chunks of one raw profile in memory, and checks that they fit together.
+// It copies none of the tables.
 //
-// Invariant: once raw_parts_find() has succeeded, every count in it is backed by bytes of the file,
-//            so whoever walks the sections need not check bounds and may size arrays by them.
+// Invariant: once raw_parts_find() has succeeded, every count in its result is backed by bytes of
+//            the file. Code that walks the sections need not check bounds, and may size arrays by
+//            them.
 #pragma once
 
 #include "support/failure.h"
@@ -37,7 +39,7 @@ struct raw_parts {
   struct raw_table rss_samples, named, resident_stacks, resident_frames, retainers, names;
 };
 
-// Checks what can be told from a header alone. `position` is where it lies in its file.
+// Checks the header at the start of `bytes`. `position` is its offset in the file, for messages.
 bool raw_header_check(struct byte_range bytes, size_t position, GError **error);
 
 bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *parts,

@@ -23,9 +23,9 @@ enum { WORD = sizeof(uint64_t), PROGRESS_STEP = 4096 };
 struct entry {
   uint64_t id;
   const uint8_t *stack; // Its depth, and then its frames.
-  size_t context;       // The row, plus 1.
+  size_t context;       // Its row in the table of contexts, plus 1.
   uint32_t number;      // In the model, plus 1.
-  uint32_t first_part;  // The row, plus 1.
+  uint32_t first_part;  // Its first row in the table of per-thread parts, plus 1.
 };
 
 struct reading {
@@ -33,7 +33,7 @@ struct reading {
   const struct raw_parts *parts;
   struct address_map addresses;
   struct entry *entries;    // Sorted by id.
-  uint32_t *next_parts;     // By row: the stack's next, plus 1.
+  uint32_t *next_parts;     // By row of a part: the same stack's next part, plus 1.
   GHashTable *part_numbers; // From the id of a part to its stack in the model, plus 1.
   GArray *thread_names;     // Their numbers in the model.
   GHashTable *clocks;       // From a clock in the file to its number in the model.
@@ -107,8 +107,8 @@ static uint64_t name_in_model(const struct reading *reading, uint64_t number) {
              : 0;
 }
 
-// An older profile has only what follows from its other figures. The highest point of a sampled
-// curve reads high, so it is no lower bound.
+// Completes the bounds on the stack's own peak. An older profile has none, so they are derived from
+// its other figures. The maximum of a sampled curve is biased upwards, so it is no lower bound.
 static void complete_own_peak(struct reading *reading, const struct mp_mib *mib,
                               struct memprof_context *figures) {
   const struct raw_parts *parts = reading->parts;
@@ -133,7 +133,7 @@ static void complete_own_peak(struct reading *reading, const struct mp_mib *mib,
   figures->clock = GPOINTER_TO_SIZE(g_hash_table_lookup(reading->clocks, key));
 }
 
-// Returns its number in the model, plus 1.
+// Returns the stack's number in the model, plus 1.
 static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, size_t depth,
                              const struct mp_mib *mib, struct memprof_context figures) {
   struct profile *profile = reading->profile;
@@ -219,7 +219,8 @@ static void complete_figures(struct memprof_context *figures, const struct mempr
   if (figures->most_live_blocks || !figures->live_blocks)
     return;
   figures->most_live_blocks = figures->live_blocks;
-  // Where they were not counted, the cache of stacks does not explain many blocks.
+  // If the runtime did not count unjoined threads, assume them where there are more blocks than
+  // glibc's cache of thread stacks explains.
   figures->most_unjoined_threads =
       run->flags & MEMPROF_RUN_COUNTED_THREADS
           ? run->unjoined_threads
@@ -264,7 +265,7 @@ static bool add_block(struct reading *reading, const uint8_t **at, GError **erro
   return true;
 }
 
-// Of a stack or a part. Plus 1, or 0 if there is none.
+// The model's stack for the id of a stack or a part, plus 1; or 0 if there is none.
 static uint32_t number_in_model(const struct reading *reading, uint64_t id) {
   const struct entry *entry = entry_of(reading, id);
   return GPOINTER_TO_UINT(g_hash_table_lookup(reading->part_numbers, GSIZE_TO_POINTER(id)))
@@ -358,7 +359,8 @@ static struct retainer retainer_in_model(struct reading *reading, struct memprof
   return retainer;
 }
 
-// A thread may have been stopped before its stack's first block was counted. That is passed over.
+// A retainer whose stack is unknown is skipped: its thread was stopped before the stack's first
+// block was counted.
 static bool add_retainers(struct reading *reading, GError **error) {
   const struct raw_table *table = &reading->parts->retainers;
   g_autofree uint32_t *numbers = g_new0(uint32_t, table->count + 1); // In the model, plus 1.
@@ -433,7 +435,8 @@ static void add_run(const struct reading *reading) {
   }
 }
 
-// What is read next is mapped again. In our own profiles that is never what has gone.
+// Evicts the three tables up to the block that is being read. Our runtimes write them in the same
+// order, so no evicted page is needed again.
 static void evict_read_pages(const struct reading *reading, const uint8_t *block, size_t index) {
   const struct raw_parts *parts = reading->parts;
   if (!parts->has_extension || index >= parts->stack_count)

@@ -1,6 +1,7 @@
-// Adds raw profiles of any version, from either runtime, to the model.
+// Adds raw profiles to the model. It reads every version of the format, from our runtimes or
+// LLVM's.
 //
-// Invariant: memory and time grow with the bytes given, whatever they say.
+// Invariant: memory and time grow only with the size of the input, even if that is corrupt.
 #pragma once
 
 #include "profile/profile.h"
@@ -10,6 +11,6 @@
 // model is partly filled.
 bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GError **error);
 
-// Adds only what has names: modules, frames and globals, those of its pools included. Returns the
-// module of each segment, or NULL if those are corrupt. Free the list with g_free().
+// Adds only what needs names: modules, frames and globals, including those of the pools. Returns
+// the module of each segment, or NULL if the segments are corrupt. Free the array with g_free().
 const struct module **profile_read_frames(struct profile *profile, const struct raw_parts *parts);

@@ -1,15 +1,19 @@
-// Sums what the inputs say of their resident memory.
+// Sums the inputs' RSS samples, which break resident memory down into heap, mappings, files and
+// other parts.
 #pragma once
 
 #include "profile/profile.h"
 #include "profile/raw_parts.h"
 
+// Adds one raw profile. The samples over time are kept only if it `is_alone`, the only process so
+// far.
 void resident_add(struct resident *resident, const struct raw_parts *parts, bool is_alone);
 
-// Sums the names, and keeps the largest.
+// Merges the files and mappings that have the same name, and keeps only the largest.
 void resident_finish(struct resident *resident);
 
-// `name` is interned or NULL. Of two, the sum keeps their common start.
+// Adds a stack's resident figures to `sum`. `name` is its mapping's, interned, or NULL. If `sum`
+// has another name, it keeps their common prefix.
 void measures_merge_resident(struct measures *sum, struct memprof_resident_figures figures,
                              const char *name);
 void measures_add_resident(struct measures *sum, const struct memprof_resident_stack *added);

@@ -1,7 +1,9 @@
-// The model's holders: which blocks are lost, and what holds the others.
+// The result of the leak scan: which blocks are lost, and what keeps the others reachable. A
+// retainer is either a root, such as a global or a thread's stack, or the blocks of one stack that
+// its parent points to.
 //
-// Invariant: they form a forest in which a parent comes first. Lost blocks have dropped ones or
-//            nothing above them, and reachable ones have a root at the top. Blocks have a stack.
+// Invariant: retainers form a forest in which a parent comes before its children. A tree of lost
+//            blocks has dropped blocks at the top, and a tree of reachable blocks has a root.
 #pragma once
 
 #include "profile/profile.h"
@@ -18,9 +20,9 @@ static inline bool is_root(const struct retainer *retainer) {
   return retainer->kind >= MEMPROF_HOLDER_GLOBAL;
 }
 
-// Adds its bytes and blocks to the one that is otherwise equal. Returns that one's number plus 1,
-// or 0 if it cannot have such a parent.
+// Adds the retainer, or adds its bytes and blocks to an equal one. Returns its number plus 1, or 0
+// if its kind cannot have that parent.
 uint32_t profile_add_retainer(struct profile *profile, struct retainer retainer);
 
-// The stack with only the `depth` innermost frames of another.
+// Adds a stack made of the `depth` innermost frames of `stack`, and returns its number.
 uint32_t profile_add_cut_stack(struct profile *profile, uint32_t stack, size_t depth);

@@ -41,7 +41,7 @@ static int compare_process(const struct memprof_run *run, uint64_t run_id, uint6
 
 static bool is_replaced(const struct memprof_run *run) { return run->flags & MEMPROF_RUN_REPLACED; }
 
-// The images of a process come together, oldest first.
+// Sorts the program images of each process together, oldest first.
 static int compare_images(const void *left, const void *right) {
   const struct memprof_run *first = left, *second = right;
   return compare_process(first, second->run_id, second->process_id)
@@ -53,7 +53,7 @@ static uint64_t end_time(const struct memprof_run *run) {
   return saturating_add(run->clock_at_start, run->duration);
 }
 
-// The image that its parent was running when it ended, or NULL.
+// The program image that the child's parent was running when the child ended, or NULL.
 static const struct image *parent_of(const GArray *images, const struct memprof_run *child) {
   size_t low = 0;
   for (size_t high = images->len; low < high;) {
@@ -81,7 +81,8 @@ static const struct image *last_image(const GArray *images, const struct image *
   return image;
 }
 
-// The signal that ended it, or that it reports by its status. Otherwise 0.
+// The signal that ended the process, or that it reports in its exit status as a shell does.
+// Otherwise 0.
 static uint64_t signal_of(const struct memprof_run *run) {
   if (run->fatal_signal || run->end != MEMPROF_END_EXIT)
     return run->fatal_signal;
@@ -98,7 +99,8 @@ static bool asks_to_stop(uint64_t number) {
          number == SIGUSR1 || number == SIGUSR2;
 }
 
-// A parent that died too is judged in its own turn.
+// Whether the child's death was expected. If its parent died of a signal too, the parent's own
+// death decides.
 static bool was_meant_to_die(const GArray *images, const struct image *child) {
   if (child->run.circumstances & MEMPROF_PROCESS_ORPHANED)
     return false;
@@ -107,7 +109,7 @@ static bool was_meant_to_die(const GArray *images, const struct image *child) {
   if ((!parent && !is_fork) ||
       ((is_fork ? child : parent)->is_launcher && !asks_to_stop(signal_of(&child->run))))
     return false;
-  if (!parent) // It allocated nothing, and would have left a profile had it been cut short.
+  if (!parent) // The parent allocated nothing. Had it crashed, it would have left a profile.
     return true;
   const struct memprof_run *last = &last_image(images, parent)->run;
   return last != &child->run &&
@@ -167,7 +169,8 @@ static void count_runs(const GArray *images, struct memprof_run *sum) {
         !g_hash_table_add(run_commands, GSIZE_TO_POINTER(((const struct image *)first)->command));
   for (size_t index = 0; index < images->len; index++) {
     const struct image *merge = image_at(images, index);
-    if (merge->run.process_id || !merge->run.process_count) // The second is LLVM's.
+    // LLVM's profiles have no process count.
+    if (merge->run.process_id || !merge->run.process_count)
       continue;
     add_to(&count, merge->run.run_count);
     add_to(&repeated, merge->run.repeated_runs);

@@ -1,16 +1,17 @@
-// Relates the processes of the inputs to each other: how many runs they make up, and whether those
-// ran to their end.
+// Works out how many runs (executions of a command) the inputs make up, and whether those
+// completed. `memprof check` does not pass a run that crashed or timed out.
 //
-// A process that dies of a signal was meant to if its parent outlives it and exits with status 0,
-// as in a death test. Shells and build tools go on after a crash without having expected it, so
-// they excuse only the signals by which a process is asked to stop.
+// A process that dies of a signal is taken to have done so on purpose, as in a death test, if its
+// parent outlives it and exits with status 0. Shells and build tools carry on after any crash, so
+// under them only a signal that asks a process to stop counts as intended.
 //
 // Invariant: every input takes part, even one that --process leaves out.
 #pragma once
 
 #include "profile/raw_parts.h"
 
-// An image is one program that a process ran: a raw profile, without its figures.
+// An empty list of program images. A program image is what a process runs between two execs; each
+// has one raw profile.
 GArray *images_new(void);
 void images_add(GArray *images, const struct raw_parts *parts);
 

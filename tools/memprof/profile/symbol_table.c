@@ -13,7 +13,7 @@ static gboolean keys_are_equal(const void *left, const void *right) {
   return !memcmp(left, right, sizeof(struct name_key));
 }
 
-// By the identity of a module, which is interned.
+// The table maps a module's interned identity to a set of `struct naming`.
 GHashTable *symbol_table_new(void) {
   return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
 }
@@ -44,7 +44,7 @@ void symbol_table_add(GHashTable *table, const struct module *module, struct nam
   g_hash_table_add(g_hash_table_lookup(table, module->identity), naming);
 }
 
-// Only those that are used are interned.
+// Interns a text on its first use, since interned texts are never freed.
 static const char *text_of(const GPtrArray *texts, const char **interned, uint64_t number) {
   if (number && !interned[number])
     interned[number] = g_intern_string(texts->pdata[number - 1]);

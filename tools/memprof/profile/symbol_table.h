@@ -1,7 +1,8 @@
-// The names of frames and globals, as profiles carry them and as debug files give them.
+// The symbol table: the names of a profile's frames and globals, by module and address. They come
+// from the profile itself, or from binaries and debug files.
 //
-// Invariant: a name is replaced only by one from a better source. Texts are interned, and may hold
-//            any bytes.
+// Invariant: a name is replaced only by one from a better source, such as DWARF over ELF symbols.
+//            Texts are interned, and may hold any bytes.
 #pragma once
 
 #include "profile/raw_parts.h"
@@ -13,7 +14,7 @@ struct named_call {
   int line, function_line;
 };
 
-// As in memprof_name.
+// An address in a module. `span` is 0 for a frame, and otherwise marks a global; see memprof_name.
 struct name_key {
   uint64_t address, span;
 };
@@ -28,16 +29,17 @@ struct naming {
 // Release it with g_hash_table_unref().
 GHashTable *symbol_table_new(void);
 
-// NULL if it has none.
+// Returns NULL if the table has no name for the key.
 const struct naming *symbol_table_find(GHashTable *table, const struct module *module,
                                        struct name_key key);
 void symbol_table_add(GHashTable *table, const struct module *module, struct name_key key,
                       enum memprof_name_source source, const GArray *calls);
 
-// `modules` has the module of each of the profile's segments.
+// Adds the names that a raw profile carries. `modules` has the module of each of its segments.
 bool symbol_table_read(GHashTable *table, const struct raw_parts *parts,
                        const struct module *const *modules, GError **error);
 
-// The two chunks, for the keys that each segment has in `keys`: a GArray, or NULL.
+// Encodes names as the chunks MEMPROF_CHUNK_NAME_TEXTS and MEMPROF_CHUNK_NAMES. For each segment,
+// `keys` has a GArray of the name_key to write, or NULL.
 GByteArray *symbol_table_write(GHashTable *table, const struct module *const *modules,
                                const GArray *const *keys, size_t segment_count);

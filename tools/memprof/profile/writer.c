@@ -10,7 +10,8 @@
 #define FIRST_BIAS (UINT64_C(1) << 44)
 #define MODULE_ALIGNMENT (UINT64_C(1) << 24)
 
-// The model's stacks that differ only in their thread name are the parts of one in the file.
+// Stacks of the model that differ only in their thread name are written as one stack with several
+// parts. This links them.
 struct link {
   uint32_t first, next; // Stack numbers; `next` is plus 1.
 };
@@ -19,7 +20,7 @@ struct writing {
   const struct profile *profile;
   uint64_t *biases; // By module number.
   struct link *links;
-  GArray *parts;                       // Their stack numbers.
+  GArray *parts;                       // The stack number of each part.
   GArray *resident, *resident_numbers; // Of memprof_resident_stack, and their stack numbers.
   GArray *segments, *moments, *rss_samples;
   GString *names;
@@ -264,7 +265,7 @@ static struct mp_profile_source source_of(struct writing *writing) {
       .pool_name = profile->pool_name};
 }
 
-// The source lasts as long as `all`.
+// Returns the profile in the form that mp_raw_write() takes. `all` owns the result.
 static struct mp_profile_source *prepare(const struct profile *profile, GPtrArray *all) {
   struct writing *writing = g_new(struct writing, 1);
   g_ptr_array_add(all, writing);

@@ -5,5 +5,5 @@
 
 #include <stdio.h>
 
-// `profile` is a struct profile. Errors of the stream are left in the stream.
+// A file_producer, for a `struct profile`. The caller checks the stream for write errors.
 bool profile_write(FILE *stream, const void *profile, GError **error);

@@ -1,4 +1,4 @@
-// What the processes that are being profiled hold now.
+// Analyses processes while they are still being profiled, for `memprof top` and --listen.
 #pragma once
 
 #include "analysis/analysis.h"

@@ -34,7 +34,7 @@ void screen_open(void) {
 
 void screen_close(void) { endwin(); }
 
-// What does not fit is cut off.
+// Prints one line, cut to the width of the screen.
 G_GNUC_PRINTF(3, 4) static void put_line(int line, attr_t style, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);

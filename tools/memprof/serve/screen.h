@@ -1,4 +1,4 @@
-// The screen of `memprof top`.
+// The curses screen of `memprof top`: a table of sites, or the stack of the selected site.
 #pragma once
 
 #include "serve/watch.h"
@@ -6,15 +6,16 @@
 struct screen {
   enum column column;
   bool shows_stack, follows_site;
-  uint64_t site; // The key of the one that the user has moved to.
+  uint64_t site; // The key of the selected site, which the cursor follows.
   int row, first_row, first_call;
 };
 
+// Fails unless standard input and output are a terminal that curses knows.
 bool screen_check(GError **error);
 void screen_open(void);
 void screen_close(void);
 
 void screen_draw(struct screen *screen, struct watch *watch);
 
-// Waits this long for a key. Returns false if it is the one to quit.
+// Waits up to `milliseconds` for a key, and acts on it. Returns false for the key that quits.
 bool screen_take_key(struct screen *screen, struct watch *watch, int milliseconds);

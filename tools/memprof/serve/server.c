@@ -27,13 +27,13 @@ struct server {
   char *url;
   GThread *thread;
   struct source source;
-  // Those who asked while it was being made get the same.
+  // Reused until `fresh_until`, so that requests that queued up behind it cost no more work.
   struct analysis *analysis;
   gint64 taken, fresh_until;
   GQueue waiting;
 };
 
-// A request for a difference, between its two snapshots.
+// A request with seconds=, which waits between its two snapshots.
 struct waiting {
   struct server *server;
   struct evhttp_request *request;
@@ -42,7 +42,7 @@ struct waiting {
   gint64 began;
 };
 
-// Go marks its errors so, and pprof then shows their text.
+// With the header X-Go-Pprof, which Go sets too, pprof shows the error's text to the user.
 static void refuse(struct evhttp_request *request, int status, const char *text) {
   struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
   evhttp_add_header(headers, "Content-Type", "text/plain; charset=utf-8");
@@ -123,7 +123,8 @@ static void begin_waiting(struct server *self, struct evhttp_request *request, u
   g_queue_push_tail(&self->waiting, waiting);
 }
 
-// So that clients which have gone cannot keep others out for an hour.
+// Refuses the oldest waiting request if there are too many, so that HTTP clients that have gone
+// cannot lock others out for an hour.
 static void make_room(struct server *self) {
   if (self->waiting.length < WAITING_LIMIT)
     return;
@@ -158,7 +159,8 @@ static void answer_other(struct evhttp_request *request, void *unused) {
   refuse(request, HTTP_NOTFOUND, "only " HEAP_PATH " and " ALLOCATIONS_PATH " are served");
 }
 
-// Descriptors have run out, and idle clients will be dropped.
+// accept() fails when descriptors have run out. Pause, and do not spin, until idle connections time
+// out.
 static void rest_after_error(struct evconnlistener *listener, void *unused) {
   (void)listener, (void)unused;
   g_usleep(10L * 1000);

@@ -1,6 +1,7 @@
-// Serves the current profile over HTTP, at the two paths where a Go program serves its heap.
+// The server of --listen. It serves the current profile in pprof's format over HTTP, at
+// /debug/pprof/heap and /debug/pprof/allocs as a Go program does.
 //
-// Invariant: it waits for no client, and the processes wait for nothing here.
+// Invariant: a slow HTTP client blocks neither the server nor the profiled processes.
 #pragma once
 
 #include "serve/current.h"
@@ -10,12 +11,12 @@ struct server;
 // `address` is PORT for loopback, or HOST:PORT, or [HOST]:PORT. Port 0 is any that is free.
 struct server *server_bind(const char *address, GError **error);
 
-// Of the heap.
+// The URL of the heap profile.
 const char *server_url(const struct server *server);
 
-// On a thread of its own, which has the caller's signal mask. That must block SIGPIPE.
+// Starts serving on a new thread. That inherits the caller's signal mask, which must block SIGPIPE.
 // Returns false if no thread can be started.
 bool server_start(struct server *server, struct source source);
 
-// May be given NULL, or one that has not started.
+// Stops and frees the server, which may be NULL or not started.
 void server_free(struct server *server);

@@ -17,7 +17,7 @@ static void free_moment(void *moment) {
   g_free(moment);
 }
 
-// Names are interned, so their addresses last.
+// Names are interned, so their addresses are the same in the next analysis.
 static uint64_t key_of(const struct analysis *analysis, const struct site *site,
                        const uint64_t *stack_keys) {
   const struct call *call = analysis_call(analysis, site->call);
@@ -29,7 +29,7 @@ static uint64_t key_of(const struct analysis *analysis, const struct site *site,
                         (uint64_t)call->line);
 }
 
-// With no earlier moment, it is since attaching.
+// The change per second since `earlier`, or since attaching if that is NULL.
 static double rate_since(const struct moment *earlier, uint64_t now, const struct reading *reading,
                          enum column column) {
   const struct reading *before = earlier ? g_hash_table_lookup(earlier->readings, reading) : NULL;
@@ -44,7 +44,7 @@ void watch_update(struct watch *self, struct analysis *analysis) {
                          g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL)};
   const size_t wrappers =
       analysis->known_wrappers ? g_hash_table_size(analysis->known_wrappers) : 0;
-  if (wrappers != self->wrappers) // The sites are others now.
+  if (wrappers != self->wrappers) // A new wrapper has renamed sites, so start over.
     g_queue_clear_full(&self->past, free_moment);
   while (self->past.length > 1 &&
          ((struct moment *)self->past.head->data)->time + GROWTH_MILLISECONDS < now->time)

@@ -1,4 +1,5 @@
-// What the sites hold, and how fast they grow and allocate, from one snapshot to the next.
+// The figures of `memprof top`: each site's live bytes, and its rates of growth and allocation,
+// from successive snapshots of a process.
 #pragma once
 
 #include "analysis/analysis.h"
@@ -7,22 +8,22 @@ enum column { COLUMN_LIVE, COLUMN_GROWTH, COLUMN_ALLOCATIONS, COLUMN_BYTES, COLU
 
 struct watched_site {
   const struct site *site;
-  uint64_t key; // The same from one snapshot to the next.
-  // All but the first are for a second: the growth over the last minute, and the others since the
-  // snapshot before.
+  uint64_t key; // Identifies the site from one snapshot to the next.
+  // COLUMN_LIVE is in bytes, and the others are per second: growth over the last minute, and
+  // allocations and bytes since the previous snapshot.
   double figures[COLUMN_COUNT];
 };
 
-// All zeros has seen nothing.
+// A watch starts as all zeros.
 struct watch {
   struct analysis *analysis;
   GArray *sites; // Of watched_site.
   double totals[COLUMN_COUNT];
   GQueue past;
-  size_t wrappers; // How many were known.
+  size_t wrappers; // How many wrappers the last analysis knew.
 };
 
-// It takes over the analysis.
+// Adds the next snapshot. The watch owns `analysis` from then on.
 void watch_update(struct watch *watch, struct analysis *analysis);
 void watch_sort(struct watch *watch, enum column column);
 void watch_clear(struct watch *watch);

@@ -23,7 +23,7 @@ struct enclosure {
 };
 
 struct unit {
-  Dwarf_Die entry, contents; // They differ where the contents are in a split file.
+  Dwarf_Die entry, contents; // With split DWARF, `contents` is in the .dwo file.
   Dwarf_Addr missing_base;
   GArray *scopes, *scope_ranges; // Made on first use.
 };
@@ -37,7 +37,7 @@ struct debug_info {
   GPtrArray *symbols;
   GArray *symbol_ranges;
   GArray *enclosures;
-  GHashTable *enclosure_of; // From the entry of a function without a linkage name.
+  GHashTable *enclosure_of; // From the DIE of a function without a linkage name.
 };
 
 // Returns false if the linker has dropped the code, which it marks by an address of 0 or 1.
@@ -317,7 +317,7 @@ void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls)
     dwarf_decl_line(&inner->entry, &call.function_line);
     if (scope == NO_RANGE)
       break;
-    if (has_unknown_scope(unit, &inner->entry)) // Marked as clang's line tables mark it.
+    if (has_unknown_scope(unit, &inner->entry)) // clang's line tables show this in the same way.
       call.function_line = 0;
     g_array_append_val(calls, call);
     call.file =

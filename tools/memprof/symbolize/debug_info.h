@@ -1,9 +1,10 @@
-// The functions and source lines at an address in one module, from DWARF and the symbol tables.
+// Looks up the functions and source lines at an address in one module, in its DWARF and its ELF
+// symbol tables.
 #pragma once
 
 #include "symbolize/locator.h"
 
-// Its strings may be NULL, and last as long as the debug_info.
+// One function at an address. The strings may be NULL, and last as long as the debug_info.
 struct source_call {
   const char *symbol;
   const char *folder; // Of the compilation; `file` may be relative to it.
@@ -18,7 +19,8 @@ struct debug_info;
 struct debug_info *debug_info_open(const struct located *located);
 void debug_info_close(struct debug_info *info);
 
-// A sentence on debug data that the lookups so far have needed and not found, or NULL.
+// A sentence for the user about debug data that the lookups so far needed and did not find, or
+// NULL.
 const char *debug_info_gap(const struct debug_info *info);
 
 // Fills `calls` with source_call, innermost first. There is always at least one.
@@ -27,5 +29,5 @@ void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls)
 // `file` is where the function is defined, or NULL if that is not known.
 typedef bool symbol_test(const char *symbol, const char *file, const void *context);
 
-// Whether any function of the module is wanted, be it only inlined.
+// Whether `is_wanted` accepts any function of the module, including those that are only inlined.
 bool debug_info_has_function(struct debug_info *info, symbol_test *is_wanted, const void *context);

@@ -5,7 +5,7 @@
 
 #include <elfutils/libdwelf.h>
 
-// It has no entries and no strings, so each reference into it fails.
+// DWARF without entries or strings, so that every reference into it fails.
 static Dwarf *open_empty_dwarf(GPtrArray *buffers) {
   static char nothing[1];
   const struct named_contents section = {".debug_line", {.d_buf = nothing, .d_size = 1}};

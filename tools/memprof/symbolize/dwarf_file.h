@@ -1,9 +1,9 @@
-// A file's DWARF, with the part that dwz has moved to a shared file.
+// Opens a file's DWARF with libdw, together with any part that dwz has moved to a shared file.
 //
-// Invariant: libdw opens no file by itself, since it would follow any path and wait on a pipe. It
-//            seeks a shared file only if it has been given none, so it is always given one. It
-//            seeks a .dwo file only when dwarf_get_units() or dwarf_cu_info() is asked for a
-//            sub-DIE, so callers pass NULL for that.
+// Invariant: libdw never opens a file by itself, since it would follow any path and block on a
+//            pipe. It searches for a shared file only if it has none, so it is always given one, if
+//            need be an empty one. It searches for a .dwo file only when dwarf_get_units() or
+//            dwarf_cu_info() is asked for a sub-DIE, so callers pass NULL for that.
 #pragma once
 
 #include "symbolize/elf_file.h"

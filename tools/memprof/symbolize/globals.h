@@ -1,11 +1,11 @@
-// The names of the globals that hold blocks.
+// Names the global variables that keep blocks reachable, from a module's ELF symbols.
 #pragma once
 
 #include "profile/retainers.h"
 #include "profile/symbol_table.h"
 #include "symbolize/locator.h"
 
-// NULL unless it is a global of a known module.
+// The module of a retainer that is a global. NULL for any other retainer, or an unknown module.
 const struct module *module_of_global(const struct profile *profile,
                                       const struct retainer *retainer);
 
@@ -18,5 +18,5 @@ struct globals *globals_of(const struct located *located);
 void globals_free(struct globals *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(globals, globals_free)
 
-// Interned, and ready to be shown. NULL if it has none.
+// The global's demangled name, printable and interned. NULL if no symbol covers it.
 const char *name_of_global(const struct globals *self, struct name_key key);

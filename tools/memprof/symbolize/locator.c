@@ -40,7 +40,7 @@ static void add_folder(struct locator *locator, const char *folder, int depth) {
   }
 }
 
-// The user's folders in depth, and then the working folder and those of the profiles.
+// Searches the --search folders recursively, and then the working folder and the profiles' folders.
 static void search_folders(struct locator *locator) {
   if (locator->has_searched)
     return;
@@ -120,7 +120,7 @@ static bool has_code_of(const struct elf_file *file, const struct module *module
   return module->has_file_offsets;
 }
 
-// The time of the last change is the kernel's own, and renaming sets it too.
+// Goes by ctime, which a program cannot set and which a rename changes too.
 static bool has_changed_since_loading(const struct elf_file *file, const struct module *module) {
   struct stat status;
   return fstat(file->descriptor, &status) ||
@@ -128,7 +128,8 @@ static bool has_changed_since_loading(const struct elf_file *file, const struct 
              module->stamp.load_date;
 }
 
-// The runtime ties the fingerprint to the file only for the modules that it finds as it starts.
+// Accepts either form of fingerprint: the runtime mixes in the file's status only for modules that
+// were loaded at its start.
 static bool has_fingerprint_of(const struct elf_file *file, const struct module *module) {
   size_t size = 0, count = 0;
   const char *bytes = elf_rawfile(file->elf, &size);
@@ -148,7 +149,8 @@ static bool has_fingerprint_of(const struct elf_file *file, const struct module 
          module->stamp.fingerprint == mp_fingerprint_with_file(fingerprint, &status);
 }
 
-// For a module without a build id. A profile without stamps gives nothing to go by.
+// Whether the file differs from the one that ran, for a module without a build id. If the profile
+// has no stamps, that cannot be known.
 static bool is_replacement(const struct elf_file *file, const struct module *module) {
   return module->stamp.load_date &&
          (has_changed_since_loading(file, module) || !has_fingerprint_of(file, module));

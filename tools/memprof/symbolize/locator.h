@@ -1,8 +1,8 @@
-// Finds the files that describe a profile's modules.
+// Finds the binary and the debug file of each module in a profile.
 //
-// Invariant: a file is used only if its build id is the module's. One without is used if it has
-//            the module's fingerprint and has not changed since it ran, or with a note if the user
-//            gives it.
+// Invariant: a file is used only if it has the module's build id. If the module has none, the file
+//            must have the module's fingerprint and be unchanged since the run; a file that the
+//            user names is used unchecked, with a note.
 #pragma once
 
 #include "profile/profile.h"
@@ -11,8 +11,8 @@
 struct search_places {
   char **binaries; // Both lists end in NULL, or are NULL.
   char **folders;
-  bool is_hurried;           // It searches no folder, and asks no server.
-  bool trusts_carried_names; // No file is sought for a module whose frames all have names.
+  bool is_hurried;           // Search no folder, and ask no debuginfod server.
+  bool trusts_carried_names; // Seek no file if the profile names all of a module's frames.
 };
 
 struct located {
@@ -30,11 +30,13 @@ void locator_free(struct locator *locator);
 
 struct located locator_find(struct locator *locator, const struct module *module);
 
-// By the recorded path, in the root of a process. It explains no absence.
+// Finds the module by its recorded path, within the root folder of a process. `problem` is never
+// set.
 struct located locate_in_root(int root, const struct module *module);
 
-// In the file that a process of our root was started from, which its path may no longer lead to.
-// `program` is a descriptor as from O_PATH, or -1; it stays open.
+// Finds the module in the file that a process was started from, even if that has been moved or
+// deleted. `program` is a descriptor for it, as from O_PATH, or -1; it stays open. The process must
+// have our root folder.
 struct located locate_in_program(int program, const struct module *module);
 
 void located_clear(struct located *located);

@@ -25,12 +25,12 @@ struct namer {
   module_finder *find;
   void *context;
   GHashTable *table;
-  bool is_for_one; // It then improves the names that it has, and keeps no file.
-  GQueue open;     // The one used last comes first.
+  bool is_for_one; // For a single profile: improve its names, and keep no file open.
+  GQueue open;     // Of open_module, the most recently used first.
 };
 
-// A build may cut a file short while it is mapped here. Reading on in zeros, to throw the result
-// away, is better than dying and taking the command along.
+// Handles SIGBUS. A build may truncate a file while it is mapped here. Reading zeros, and
+// discarding the names afterwards, is better than dying along with the profiled command.
 static void map_zeros(int number, siginfo_t *fault, void *unused) {
   const size_t page = (size_t)getpagesize();
   (void)unused;
@@ -67,7 +67,7 @@ static int has_other_identity(const void *open, const void *identity) {
   return ((const struct open_module *)open)->identity != identity;
 }
 
-// It is off the queue meanwhile.
+// Takes the module off the queue, or opens it. The caller puts it back.
 static struct open_module *take_module(struct namer *self, const struct module *module,
                                        int program) {
   GList *link = g_queue_find_custom(&self->open, module->identity, has_other_identity);
@@ -136,7 +136,8 @@ static GByteArray *names_for(struct namer *self, const struct raw_parts *parts, 
   return chunks;
 }
 
-// The chunks come last in a profile, and only its header has its size.
+// Names can simply be appended, since chunks come last in a profile and only the header has the
+// total size.
 static void copy_with_names(FILE *stream, const struct named_profile *job,
                             struct byte_range bytes) {
   struct memprof_raw_header header;
@@ -157,7 +158,8 @@ struct gathered {
   size_t size, capacity;
 };
 
-// The first piece has the header, so the memory is taken once.
+// Collects the profile in memory. The first piece has the header with the total size, so one
+// allocation is enough.
 static ssize_t gather(void *context, const char *piece, size_t size) {
   struct gathered *all = context;
   struct memprof_raw_header header;

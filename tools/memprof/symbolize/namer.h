@@ -1,9 +1,10 @@
-// Adds the names of its frames to each profile that the tool writes.
+// Adds function names and source lines to each profile that the tool writes, so that the profile
+// can be read without its binaries.
 //
-// It keeps names, and the files of the modules that it has used last, so that the many processes of
-// a build cost little more than one.
+// A namer caches the names, and keeps the most recently used modules open, so that the many
+// processes of a build cost little more than one.
 //
-// Ownership: any thread; they take turns.
+// Ownership: any thread may use a namer; a mutex serialises them.
 #pragma once
 
 #include "support/output_file.h"
@@ -11,20 +12,20 @@
 
 struct namer;
 
-// A module's files, where the profile's path may not lead to them. They may be none.
+// Finds a module's files where its recorded path may not lead to them. The result may be empty.
 typedef struct located module_finder(void *context, const struct module *module);
 
-// For writing `profile`, or for any number of profiles if that is NULL. `find` may be NULL too, and
-// otherwise takes the place of any other search. `places` has been checked.
+// Makes a namer for writing `profile`, or any number of profiles if that is NULL. `find` may be
+// NULL; if given, it replaces every other search. `places` must be usable, as locator_new() checks.
 struct namer *namer_new(const struct search_places *places, const struct profile *profile,
                         module_finder *find, void *context);
 
 struct named_profile {
   struct namer *namer;
-  file_producer *produce; // Of one raw profile.
+  file_producer *produce; // Writes one raw profile, without names.
   const void *context;
   int program; // As for locate_in_program().
 };
 
-// A file_producer, for the above.
+// A file_producer, for a `struct named_profile`.
 bool write_with_names(FILE *stream, const void *named_profile, GError **error);

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-// A symbol may refer to its own parts, and so double its name with every few letters.
+// Bytes. With back-references, a mangled name can double its demangled length every few letters.
 enum { NAME_LIMIT = 16384 };
 
 struct demangling {
@@ -49,8 +49,8 @@ static char *demangle(const char *symbol, int options) {
 char *full_name(const char *symbol) { return demangle(symbol, DMGL_PARAMS); }
 
 // libiberty refuses long names, and the constrained template arguments of clang 18 and later. A
-// short name needs no arguments, so this takes the longest start that it reads before a list of
-// them.
+// short name needs no arguments, so this demangles the longest prefix that ends before a list of
+// template arguments.
 static char *demangle_up_to_arguments(const char *symbol) {
   enum { LONGEST_READ = 1024 };
   const char *function = symbol + 1 + strspn(symbol + 1, "Z"); // Around a lambda or a local class.

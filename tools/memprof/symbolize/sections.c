@@ -39,7 +39,7 @@ static bool unpack(uint32_t method, const char *packed, size_t packed_size, void
   return is_done;
 }
 
-// They tell where variables are, and what macros there were.
+// Sections on the locations of variables and on macros are not needed for names.
 static bool is_needless(Elf *elf, const GElf_Shdr *header) {
   size_t names;
   const char *name =
@@ -83,8 +83,8 @@ Elf *open_mini_debug_info(Elf *elf, GPtrArray *owned) {
   return elf_memory((char *)g_steal_pointer(&plain), size);
 }
 
-// libelf makes no file in memory, but it reads one whose sections are empty, and lets them be
-// filled.
+// libelf cannot create a file in memory. It can read one whose sections are empty, and those can
+// then be filled.
 Elf *elf_of_sections(const struct named_contents *sections, size_t count, GPtrArray *owned) {
   enum { FIRST = 2 }; // After the null section and the names.
   const size_t names_offset = sizeof(Elf64_Ehdr) + (FIRST + count) * sizeof(Elf64_Shdr);

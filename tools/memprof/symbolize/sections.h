@@ -1,4 +1,5 @@
-// The contents of an ELF file's sections, uncompressed, and files made of given contents.
+// Reads an ELF file's sections, decompressing them, and builds ELF files in memory from given
+// sections.
 #pragma once
 
 #include <gelf.h>
@@ -7,13 +8,16 @@
 // The first section of that name after `after`, which may be NULL.
 Elf_Scn *section_named(Elf *elf, Elf_Scn *after, const char *name);
 
-// Empty if `section` is NULL or unreadable. The bytes may be written to, and stay the file's.
+// The section's bytes, or none if `section` is NULL or unreadable. The file owns them, and they may
+// be written to.
 Elf_Data section_contents(Elf_Scn *section);
 
-// libdw would take three times as long, and in Debian 12 lacks zstd. Adds the buffers to `owned`.
+// Decompresses all sections, and adds the buffers to `owned`. libdw could, but takes three times as
+// long, and in Debian 12 lacks zstd.
 void unpack_sections(Elf *elf, GPtrArray *owned);
 
-// The symbols that Fedora and Red Hat leave in a stripped file, or NULL. Adds its bytes to `owned`.
+// Opens MiniDebugInfo, the compressed symbols that Fedora and Red Hat leave in a stripped file.
+// Returns NULL if there is none. Adds its bytes to `owned`.
 Elf *open_mini_debug_info(Elf *elf, GPtrArray *owned);
 
 struct named_contents {
@@ -21,4 +25,5 @@ struct named_contents {
   Elf_Data contents; // Not copied.
 };
 
+// Builds an ELF file in memory with these sections, and adds its headers to `owned`.
 Elf *elf_of_sections(const struct named_contents *sections, size_t count, GPtrArray *owned);

@@ -5,7 +5,8 @@
 #include <dwarf.h>
 #include <string.h>
 
-// The same in GNU's packages and DWARF 5's, except for the last, which GNU's use for macros.
+// Columns of a .dwp index. GNU's format and DWARF 5 agree, except that GNU's uses COLUMN_RANGES for
+// macros.
 enum { COLUMN_INFO = 1, COLUMN_ABBREVIATIONS = 3, COLUMN_STRING_OFFSETS = 6, COLUMN_RANGES = 8 };
 
 struct split_dwarf {
@@ -85,7 +86,8 @@ static Elf_Data contents_of(Elf *elf, const char *name) {
   return section_contents(section_named(elf, NULL, name));
 }
 
-// The unit's part of a section of the program, which one of two attributes says where to find.
+// The unit's part of a section that stayed in the binary. The attribute `base`, or else
+// `other_base`, gives its offset.
 static Elf_Data skeleton_part(Dwarf_Die *skeleton, const char *name, unsigned base,
                               unsigned other_base) {
   Dwarf_Attribute attribute;

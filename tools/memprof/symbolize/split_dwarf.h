@@ -1,8 +1,8 @@
-// The part of a compilation unit that -gsplit-dwarf left in a .dwo file, or that is packed in a
-// .dwp.
+// Reads split DWARF: the part of a compilation unit that -gsplit-dwarf leaves in a .dwo file, or
+// that is packed into a .dwp file. The binary keeps only a skeleton of the unit.
 //
-// Debian 12's libdw reads no package. So the unit's pieces are gathered, with those that stayed in
-// the program, into a file in memory that it takes for an ordinary one.
+// Debian 12's libdw cannot read a .dwp. So the unit's sections, with those that stayed in the
+// binary, are gathered into an ELF file in memory that libdw reads as an ordinary one.
 #pragma once
 
 #include "symbolize/locator.h"
@@ -15,7 +15,8 @@ struct split_dwarf;
 struct split_dwarf *split_dwarf_new(const struct located *located);
 void split_dwarf_free(struct split_dwarf *split);
 
-// Returns false if no file has it. Ranges in it may lack the skeleton's base address.
+// Sets `contents` to the skeleton's full unit, or returns false if no file has it. The unit's
+// address ranges may lack the skeleton's base address.
 bool split_dwarf_find(struct split_dwarf *split, Dwarf_Die *skeleton, Dwarf_Die *contents);
 
 // The .dwo file that a unit names, or NULL if it is no skeleton.

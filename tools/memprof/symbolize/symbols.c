@@ -99,7 +99,8 @@ static const char *global_name(const struct resolving *resolving, const struct r
                                              retainer->address));
 }
 
-// One that has most of many frames is where the program's work is.
+// Whether a library's missing debug information is not worth a note. A system library with most of
+// the frames is worth one, since the program's work is there.
 static bool is_minor_system_library(const struct resolving *resolving, const struct module *module,
                                     const char *label, size_t frames) {
   enum { MANY_FRAMES = 64 };

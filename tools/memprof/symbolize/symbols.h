@@ -1,7 +1,8 @@
-// Names for all the frames of a profile.
+// Gives every frame of a profile its function, file and line, ready to be shown. A frame is a code
+// address, and has one call for its function and one more for each function inlined there.
 //
 // Invariant: every string is printable and interned (see support/text.h), so equal texts are equal
-//            pointers. A frame has at least one call: more where functions were inlined.
+//            pointers. Every frame has at least one call.
 #pragma once
 
 #include "symbolize/locator.h"
@@ -17,7 +18,7 @@ struct call {
   bool is_inlined;
 };
 
-// That of the call which stands for a process.
+// The module of the artificial call that stands for a process.
 #define PROCESS_MODULE "[process]"
 
 struct symbols {
@@ -26,7 +27,7 @@ struct symbols {
   struct call_range {
     uint32_t first, count;
   } *calls_of_frame;
-  const char **global_names; // By holder number; NULL for other kinds.
+  const char **global_names; // By retainer; NULL unless that is a global.
   GPtrArray *notes;          // Sentences on what is missing and how to get it.
   const char *missing_file;  // The first note on a file that was not found, or NULL.
 };
@@ -45,8 +46,8 @@ static inline const struct call *symbols_call(const struct symbols *symbols, siz
 typedef bool call_test(const char *pattern, const struct call *call);
 typedef bool path_test(const char *path);
 
-// Whether a function in the modules' files is wanted, though it may be on no stack. It reads them
-// all, but for those that `is_left_out`, which may be NULL.
+// Whether `is_wanted` accepts any function in the modules' files, even one that is on no stack. It
+// reads every module except those that `is_left_out`, which may be NULL, accepts.
 bool modules_have_function(const struct profile *profile, const struct search_places *places,
                            path_test *is_left_out, call_test *is_wanted, const char *pattern);
 

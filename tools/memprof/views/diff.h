@@ -1,4 +1,5 @@
-// What grew and shrank between two profiles, as text and as JSON.
+// The output of `memprof diff`, as text and as JSON: the sites that grew and shrank between two
+// profiles.
 #pragma once
 
 #include "analysis/compare/pairing.h"

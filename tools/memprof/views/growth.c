@@ -14,7 +14,8 @@ static uint64_t rate_of(const struct growing_site *growing) {
   return (uint64_t)MIN(growing->trend.rate, (double)(INT64_MAX / 2));
 }
 
-// Evenly in time, from the lowest size to the highest.
+// A sparkline of the site's sizes: evenly spaced in time, and scaled from the lowest to the
+// highest.
 static char *chart_of(const struct growing_site *growing) {
   static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const struct series *series = growing->series;

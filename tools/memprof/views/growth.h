@@ -1,4 +1,5 @@
-// The ranking by growth, as text and as JSON.
+// The ranking of `--by growth`, as text and as JSON: the sites whose live bytes keep rising over a
+// series of snapshots.
 #pragma once
 
 #include "analysis/series/growth.h"

@@ -1,5 +1,5 @@
-// The objects that the JSON forms share. docs/reference/commands.md describes them; fields are only
-// added.
+// The JSON objects that `report`, `diff` and the HTML report share. docs/reference/commands.md
+// describes them. Scripts depend on them, so fields may be added but not changed.
 #pragma once
 
 #include "analysis/graph/retention_paths.h"
@@ -16,12 +16,12 @@ json_t *json_texts(const GPtrArray *texts);
 // Each metric by name, or null where the profile lacks it.
 json_t *json_metrics(const struct profile *profile, const uint64_t *values);
 
-// null if it is unknown.
+// The breakdown of the highest RSS, or null if it is unknown.
 json_t *json_resident(const struct profile *profile);
 
 json_t *json_call(const struct analysis *analysis, uint32_t call);
 
-// Its call; for a thread, its name and the call of `stack`.
+// The site's call. If the site is a thread or a process: its name, and the call that names `stack`.
 json_t *json_site(const struct analysis *analysis, const struct site *site, uint32_t stack);
 json_t *json_stack(const struct analysis *analysis, uint32_t stack);
 

@@ -12,10 +12,10 @@ const char *why_absent(const struct profile *profile, enum metric metric);
 // Fails with that explanation unless the profile has the metric.
 bool require_metric(const struct profile *profile, enum metric metric, GError **error);
 
-// In a snapshot of a running process, what is live has not leaked yet.
+// The metric's heading. In a snapshot of a running process, live blocks are not called leaked.
 const char *metric_title(const struct profile *profile, enum metric metric);
 
-// "~" if it is scaled up from samples.
+// "~" if the metric is an estimate from sampled allocations, and otherwise "".
 static inline const char *estimate_mark(const struct profile *profile, enum metric metric) {
   return profile->run.sample_interval && metric != METRIC_MAPPED ? "~" : "";
 }

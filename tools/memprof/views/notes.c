@@ -85,7 +85,7 @@ static bool has_several_runs(const struct profile *profile) {
   return false;
 }
 
-// Names the process with the most memory that the heap does not explain.
+// Warns if the heap is a small part of the RSS, and names the largest such process.
 static void note_small_heap(GPtrArray *notes, const struct analysis *analysis) {
   const uint64_t least_rest = 16 << 20, largest_share = 3; // As a divisor.
   const GArray *processes = analysis->profile->processes;
@@ -258,7 +258,7 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
   if (run->flags & MEMPROF_RUN_UNFINISHED && !(run->flags & MEMPROF_RUN_ATTACHED))
     ADD_TEXT(notes,
              "This is a snapshot of a process that was still running, or was killed afterwards.");
-  if (options->audience != FOR_A_GATE) { // A verdict says when cut stacks bear on it.
+  if (options->audience != FOR_A_GATE) { // A verdict itself mentions cut stacks where they matter.
     note_cut_stacks(notes, analysis);
     note_skipped_wrappers(notes, analysis);
     note_wrapper(notes, analysis);

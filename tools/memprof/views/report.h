@@ -1,4 +1,5 @@
-// The report, as text and as JSON.
+// The output of `memprof report`, as text and as JSON: a summary, rankings of sites, findings and
+// notes.
 #pragma once
 
 #include "views/growth.h"
@@ -6,7 +7,7 @@
 struct report_request {
   enum metric metric; // METRIC_COUNT for an overview of all that the profile has.
   size_t top;         // 0 for every site.
-  bool is_by_growth;  // In place of the overview.
+  bool is_by_growth;  // Show the growing sites in place of the overview.
 };
 
 void print_report(const struct terminal *terminal, const struct analysis *analysis,

@@ -105,7 +105,8 @@ static void explain_cold_rule(const struct terminal *terminal, const struct anal
           rule.lifetime, rule.density, time_in_words((double)analysis->duration).text);
 }
 
-// Of what was never freed, the lost has its own ranking.
+// Whether the overview should rank by this metric. Lost bytes have their own ranking, so they do
+// not count towards that of the bytes never freed.
 static bool adds_to_summary(const struct analysis *analysis, enum metric metric) {
   const uint64_t *totals = analysis->totals.values;
   const uint64_t rest =

@@ -1,4 +1,4 @@
-// What is said of a profile's resident memory: in the summary, in notes and in findings.
+// The words for a profile's resident memory (RSS) and its parts, such as heap, mappings and files.
 #pragma once
 
 #include "format/raw_writer.h"
@@ -6,8 +6,9 @@
 
 extern const char *const resident_part_names[MEMPROF_IN_PROFILER];
 
-// The parts that are not empty, largest first. `about` goes before those that samples decide.
+// Lists the parts that are not empty, largest first. `about` is put before each figure that is an
+// estimate in a sampled profile. Free the result with g_free().
 char *describe_parts(const struct memprof_picture *rss_sample, const char *about);
 
-// Lines for the summary; none if it is unknown.
+// The summary's lines on resident memory; none if that is unknown.
 GPtrArray *describe_resident(const struct profile *profile);

@@ -57,7 +57,7 @@ static void summarize_processes(GPtrArray *rows, const struct profile *profile) 
   }
 }
 
-// They are of the whole profile, so a filter leaves them out.
+// The threads' totals are of the whole profile, so they are left out when there is a filter.
 static void summarize_threads(GPtrArray *rows, const struct analysis *analysis, const char *about) {
   const struct profile *profile = analysis->profile;
   if (profile->threads->len < 2 || has_filters(analysis->options))

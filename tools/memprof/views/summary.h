@@ -1,11 +1,11 @@
-// The few lines at the top of a report.
+// The summary at the top of a report: the command, the peak, the totals and the like.
 #pragma once
 
 #include "analysis/analysis.h"
 
-// Labels and their texts, alternating.
+// The summary's rows, as an array in which each label is followed by its text.
 GPtrArray *summarize(const struct analysis *analysis);
 
-// How it ended, as words that follow "Ended". NULL if the profile does not say. Free it with
-// g_free().
+// How the process ended, in words that follow "Ended". NULL if the profile does not say. Free the
+// result with g_free().
 char *describe_end(const struct process *process);

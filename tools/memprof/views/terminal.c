@@ -34,7 +34,7 @@ static const char *from_working_folder(const char *path) {
                                                                        : path;
 }
 
-// The most folders that fit, but at least one.
+// Shortens a long path to the trailing folders that fit, keeping at least one.
 static const char *end_of_path(const char *path) {
   enum { LONGEST_PATH = 56, LONGEST_END = 36 };
   const char *end = path;

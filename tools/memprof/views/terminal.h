@@ -1,4 +1,5 @@
-// Text for a person to read, in colour only on a terminal and without NO_COLOR.
+// The pieces that the text reports share: headings, sites, stacks and notes. They use colour only
+// on a terminal, and not if NO_COLOR is set.
 #pragma once
 
 #include "analysis/graph/retention_paths.h"
@@ -23,23 +24,25 @@ void print_call(const struct terminal *terminal, const struct call *call);
 void print_site_line(const struct terminal *terminal, const char *figure,
                      const struct analysis *analysis, const struct site *site, const char *remark);
 
-// The callers of the stack's site. With `brief`, only the first few of the user's own.
+// Prints the callers of the stack's site. With `brief`, only the first few in the user's own code.
 void print_callers(const struct terminal *terminal, const struct analysis *analysis, uint32_t stack,
                    bool brief);
 
 // Names a root, as the subject of "holds". Free the result with g_free().
 char *describe_root(const struct analysis *analysis, const struct retention_step *root);
 
-// The way from a root through the site. It is not repeated if it ends where `all` last did.
+// Prints the retention path from a root through the site. If it is the path that was printed last
+// from `all`, it only refers to that.
 void print_retention_path(const struct terminal *terminal, const struct analysis *analysis,
                           struct retention_paths *all, const struct site *site);
 
-// In brackets. Free it with g_free().
+// How many of the lost blocks were dropped, in parentheses. Free the result with g_free().
 char *describe_losses(const struct losses *losses);
 
-// The dropped blocks that the site's were lost with, if it has dropped none itself.
+// If the site dropped no blocks itself, prints the site of the dropped blocks that its own were
+// lost with.
 void print_cause_of_loss(const struct terminal *terminal, const struct analysis *analysis,
                          const struct site *site);
 
-// A line below those.
+// Prints a dimmed line, indented under a site.
 G_GNUC_PRINTF(2, 3) void print_remark(const struct terminal *terminal, const char *format, ...);

@@ -118,7 +118,7 @@ static char *bounds_in_words(enum metric metric, struct bounds bounds) {
                                              : g_strconcat(lower.text, " to ", upper.text, NULL);
 }
 
-// The parts that are largest, or that grew most.
+// Prints the parts of the RSS, by size or, with a baseline, by growth.
 static void name_parts(const struct terminal *terminal, const struct memprof_picture *before,
                        const struct memprof_picture *after) {
   struct memprof_picture growth = *after;
@@ -142,7 +142,9 @@ enum verdict print_verdict(const struct terminal *terminal,
   const struct memprof_picture *rss_samples[SIDES] = {
       is_relative ? profile_rss_sample(analyses[BEFORE]->profile) : NULL,
       profile_rss_sample(analyses[AFTER]->profile)};
-  if (budget->is_resident) { // A baseline that missed its peak would fail a run that did not.
+  // Use the kernel's peak for the baseline: if its RSS samples missed the peak, a run whose samples
+  // caught it would fail.
+  if (budget->is_resident) {
     const uint64_t sizes[SIDES] = {rss_samples[BEFORE] ? briefly_resident(rss_samples[BEFORE]) : 0,
                                    rss_samples[AFTER] ? mp_rss_sample_total(rss_samples[AFTER])
                                                       : 0};
@@ -150,8 +152,8 @@ enum verdict print_verdict(const struct terminal *terminal,
       scopes[side].total = (struct bounds){sizes[side], sizes[side]};
     scopes[AFTER].with_uncertain = sizes[AFTER];
   }
-  // To pass, the most that the figure can be is within the least that the limit can be. To fail, it
-  // is the other way round.
+  // To pass, the figure's upper bound must be within the limit's lower bound. To fail, its lower
+  // bound must exceed the limit's upper bound.
   const struct bounds total = scopes[AFTER].total, baseline = scopes[BEFORE].total,
                       limits = {budget_limit(budget, baseline.lower),
                                 budget_limit(budget, baseline.upper)};

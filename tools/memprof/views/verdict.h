@@ -1,11 +1,12 @@
-// Holds a profile against one budget.
+// Checks a profile against one budget of `memprof check`, and prints the verdict.
 #pragma once
 
 #include "analysis/compare/budget_scope.h"
 #include "analysis/compare/pairing.h"
 #include "views/terminal.h"
 
-// From the best to the worst. In doubt is within, by a profile that may lack part of the figure.
+// From the best to the worst. VERDICT_IN_DOUBT is within the budget, by a profile that may be
+// missing part of the figure.
 enum verdict { VERDICT_WITHIN, VERDICT_IN_DOUBT, VERDICT_OVER };
 
 // Prints the outcome, and the sites responsible if it is over. The analysis BEFORE is NULL without

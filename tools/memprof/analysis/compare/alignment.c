@@ -2,7 +2,8 @@
 
 #include <stdbool.h>
 
-// A larger group is aligned in pieces of this many a side.
+// Alignment takes quadratic time, so a group is aligned in pieces of this many places from each
+// side.
 enum { PIECE = 256 };
 
 #define COMPARE(field) ((first->field > second->field) - (first->field < second->field))
@@ -21,7 +22,8 @@ static bool are_near(uint64_t left, uint64_t right) {
   return MAX(left, right) - MIN(left, right) <= MAX(left, right) / 16;
 }
 
-// 0 if they cannot be the same. One likeness of sizes outweighs two pairs that have none.
+// The score for matching two places, or 0 if they cannot match. One pair with similar block sizes
+// scores more than two pairs without.
 static unsigned likeness(const struct place *before, const struct place *after) {
   if (before->partner || after->partner || (before->build && before->build == after->build))
     return 0;
@@ -32,7 +34,7 @@ static unsigned likeness(const struct place *before, const struct place *after) 
 
 static void join_in_order(struct place *before, size_t old_count, struct place *after,
                           size_t count) {
-  static uint16_t best[PIECE + 1][PIECE + 1]; // For the places from these two on.
+  static uint16_t best[PIECE + 1][PIECE + 1]; // The best score from these two places on.
   for (size_t old = old_count + 1; old--;)
     for (size_t new = count + 1; new--;)
       best[old][new] =
@@ -49,7 +51,7 @@ static void join_in_order(struct place *before, size_t old_count, struct place *
     else
       new++;
   }
-  for (size_t old = 0; old < old_count; old++) // Those that changed places.
+  for (size_t old = 0; old < old_count; old++) // Match the places that were reordered.
     for (size_t new = 0; new < count; new++)
       if (likeness(before + old, after + new) && before[old].bytes == after[new].bytes &&
           before[old].allocations == after[new].allocations)

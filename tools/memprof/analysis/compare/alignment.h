@@ -1,18 +1,20 @@
-// Decides which of two lists of allocating places are the same place, before and after an edit.
+// Matches the allocating places (sites or stacks) of two profiles, whose source may have been
+// edited in between. Within one build, places match exactly. Across builds they are matched in
+// order by sequence alignment, as diff matches lines, scored by how alike their allocations are.
 #pragma once
 
 #include <glib.h>
 #include <stdint.h>
 
 struct place {
-  uint64_t group;    // Only places of one group can be the same.
-  uint64_t build;    // 0 if unknown.
-  uint64_t identity; // Within its build.
+  uint64_t group;    // Only places with the same group can match.
+  uint64_t build;    // A hash of the build ids; 0 if unknown.
+  uint64_t identity; // Tells places apart within one build.
   uint64_t position; // Orders the places of a group.
-  uint64_t distance; // From the start of its function.
+  uint64_t distance; // Lines from the start of its function.
   uint64_t bytes, allocations;
-  uint32_t number; // The caller's.
-  uint8_t side;    // 0 or 1.
+  uint32_t number; // The caller's own number for the place.
+  uint8_t side;    // Which of the two profiles it is from: 0 or 1.
   const struct place *partner;
 };
 

@@ -48,7 +48,8 @@ static bool add_budget(GArray *budgets, const char *name, const char *function, 
   return true;
 }
 
-// Ends `text` at its last = or <=, since a name may have those too. Returns the rest, or NULL.
+// Cuts `text` at its last = or <=, since a function's name may contain those too. Returns the limit
+// that follows, or NULL.
 static char *split_off_limit(char *text) {
   char *sign = strrchr(text, '=');
   if (!sign)
@@ -66,7 +67,8 @@ bool budgets_add_flag(GArray *budgets, const char *name, const char *text, GErro
 
 static bool add_line(void *budgets, char *line, GError **error) {
   char *comment = strchr(line, '#');
-  while (comment && comment > line && !g_ascii_isspace(comment[-1])) // A lambda's name has one.
+  // A # within a word is part of a lambda's name.
+  while (comment && comment > line && !g_ascii_isspace(comment[-1]))
     comment = strchr(comment + 1, '#');
   if (comment)
     *comment = '\0';

@@ -14,7 +14,7 @@ static uint64_t value_of(const struct analysis *whole, const struct budget *budg
                                     : stack_value(whole, stack, budget->metric);
 }
 
-// Code that was built with the usual flags counts accesses without their direction.
+// Code that was built without --reads-and-writes counts accesses, but not as reads or writes.
 static uint64_t accesses_of_either_kind(const struct profile *profile, uint32_t stack) {
   return mp_excess(MEASURE(profile, stack, mib.total_access_count),
                    saturating_add(MEASURE(profile, stack, figures.reads),

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-// clang writes $_1, and gcc {lambda()#2}.
+// clang numbers a lambda as $_1, and gcc as {lambda()#2}.
 const char *name_across_builds(const char *name) {
   if (!strpbrk(name, "$#"))
     return name;
@@ -31,7 +31,7 @@ static uint64_t hash_text(uint64_t hash, const char *text) {
   return hash;
 }
 
-// Adds one call, outside those that the place has already.
+// Adds the next call outwards to the description of the place.
 static void extend(struct place *place, const struct analysis *analysis, uint32_t number,
                    bool is_whole_stack) {
   const struct call *call = analysis_call(analysis, number);
@@ -83,13 +83,13 @@ static void add_place(GArray *places, struct place place, enum side side, uint32
   g_array_append_val(places, place);
 }
 
-// What a module is called in every build.
+// A name for the call's module that is the same in every build. The program's is "".
 static const char *role_of(const struct analysis *analysis, const struct call *call) {
   const struct module *module = module_of(analysis, call);
   return g_intern_string(module && module->is_program ? "" : base_name(call->module));
 }
 
-// A name made of an offset means something only in a profile with the same build.
+// Whether the call is named only by its offset, which means nothing in the other side's build.
 static bool is_nameless(const struct analysis *const analyses[SIDES], enum side side,
                         const struct call *call) {
   const struct module *module = module_of(analyses[side], call);
@@ -181,7 +181,7 @@ struct stack_changes most_changed_stacks(const struct analysis *const analyses[S
     change.values[larger] = stack_value(analyses[larger], place->number, metric);
     if (place->partner)
       change.values[!larger] = stack_value(analyses[!larger], place->partner->number, metric);
-    if (place->partner && larger == BEFORE) // Today's lines are the more useful.
+    if (place->partner && larger == BEFORE) // Show the new build's lines.
       change.side = AFTER, change.stack = place->partner->number;
     if (change.values[larger] > change.values[!larger])
       rank_stack(&most, change);

@@ -1,8 +1,9 @@
-// Matches the sites of two profiles, also when the program was edited and rebuilt in between.
+// Matches the sites of two profiles, even if the program was edited and rebuilt in between.
 //
-// Sites are grouped by function and file name, and whole stacks by all of their functions. Within
-// one build they match by line. Across builds they match in order, so that as many as possible
-// make blocks of the same size, and then lie as far from their function's first line.
+// Two sites can match only if their function and file name are equal, and two whole stacks only if
+// all their functions are. Within one build they then match by line. Across builds they match in
+// source order, preferring pairs with the same block size, and then pairs that are equally far from
+// their function's first line.
 #pragma once
 
 #include "analysis/analysis.h"
@@ -11,14 +12,14 @@ enum side { BEFORE, AFTER, SIDES };
 
 struct site_pair {
   const struct site *sites[SIDES]; // One may be NULL.
-  bool is_in_doubt;                // Its partner may be there, in code that has no names.
+  bool is_in_doubt;                // Unreliable, because one build lacks names for this code.
 };
 
 // The name without the numbers of its lambdas, which change when another is added. The result is
 // `name` itself or an interned string.
 const char *name_across_builds(const char *name);
 
-// Every site of both is in exactly one pair.
+// An array of site_pair, in which every site of either analysis appears exactly once.
 GArray *pair_sites(const struct analysis *const analyses[SIDES]);
 
 static inline uint64_t pair_value(const struct site_pair *pair, enum side side,
@@ -26,7 +27,7 @@ static inline uint64_t pair_value(const struct site_pair *pair, enum side side,
   return pair->sites[side] ? pair->sites[side]->values[metric] : 0;
 }
 
-// The side that names the pair.
+// The side whose site gives the pair its name.
 static inline enum side pair_side(const struct site_pair *pair) {
   return pair->sites[AFTER] ? AFTER : BEFORE;
 }
@@ -47,8 +48,8 @@ struct stack_changes {
   struct stack_change list[CHANGED_STACKS]; // The first is always filled.
 };
 
-// The pair's stacks that changed most, in the way that the pair did. `counted` says by stack number
-// which to look at; it or either of its lists may be NULL for all.
+// The pair's stacks that changed most in the same direction as the pair. `counted` says, by side
+// and stack, which stacks to consider; NULL, or NULL for a side, means all.
 struct stack_changes most_changed_stacks(const struct analysis *const analyses[SIDES],
                                          const struct site_pair *pair, enum metric metric,
                                          const bool *const counted[SIDES]);

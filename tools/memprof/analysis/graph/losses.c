@@ -23,7 +23,7 @@ static bool text_matches(const struct matching *matching, const char *text) {
   return verdict == MATCHED;
 }
 
-// It tries every call, so that each pattern that matches is known to.
+// Tries every call, even after a match, so that no pattern is wrongly reported as unused.
 static bool stack_matches(const struct matching *matching, uint32_t number) {
   const struct analysis *analysis = matching->analysis;
   bool matches = false;
@@ -39,7 +39,8 @@ static bool stack_matches(const struct matching *matching, uint32_t number) {
   return matches;
 }
 
-// It drops a word as it starts. Only where it is built in does that look like the program's.
+// tcmalloc leaks one word as it starts. Where it is linked statically, that looks like the
+// program's leak.
 static bool is_tcmallocs_own(const struct analysis *analysis, uint32_t number) {
   FOR_EACH_CALL(call, analysis, profile_stack(analysis->profile, number)) {
     return g_str_equal(analysis_call(analysis, call)->name, "MallocExtension::Register");

@@ -1,17 +1,19 @@
-// What each stack has lost, less what the user suppresses.
+// Sums, for each stack, the blocks that the leak scan found unreachable, and applies the user's
+// suppressions.
 //
-// Blocks are suppressed if a pattern matches their stack, or that of the dropped block that they
-// were lost with.
+// A block is suppressed if a pattern matches its own stack, or the stack of the dropped block that
+// it was lost with.
 #pragma once
 
 #include "analysis/analysis.h"
 
-// Fills in `losses`, and adds notes on what is missing and on patterns that matched nothing.
+// Fills in the analysis's `losses` and `suppression_matched`.
 void find_losses(struct analysis *analysis);
 
 static inline struct losses losses_of(const struct analysis *analysis, uint32_t stack) {
   return analysis->losses ? analysis->losses[stack] : (struct losses){0};
 }
 
-// The stack whose dropped blocks most of the site's other lost bytes went with, or NONE.
+// For a site whose blocks were lost with dropped blocks: the stack of those dropped blocks that
+// accounts for the most bytes. Otherwise NONE.
 uint32_t lost_mostly_with(const struct analysis *analysis, const struct site *site);

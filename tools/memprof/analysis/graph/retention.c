@@ -3,7 +3,7 @@
 void walk_retainers(const struct profile *profile, retainer_visitor *visit, void *context) {
   const uint32_t count = profile->retainers->len;
   g_autofree uint32_t *children = g_new0(uint32_t, count + 1), *next = g_new0(uint32_t, count + 1);
-  for (uint32_t place = count; place; place--) { // A place is a number plus 1.
+  for (uint32_t place = count; place; place--) { // A place is a retainer's number plus 1.
     const struct retainer *retainer = profile_retainer(profile, place - 1);
     if (is_lost(retainer))
       continue;
@@ -22,12 +22,13 @@ void walk_retainers(const struct profile *profile, retainer_visitor *visit, void
 struct summing {
   const struct analysis *analysis;
   const uint32_t *groups; // By stack; NONE for none.
-  uint64_t *sums;         // By group, like the next.
+  uint64_t *sums;         // By group.
+  // By group: how many of its retainers are on the current path.
   uint32_t *on_path;
-  uint64_t seen; // The bytes of all that have been entered.
+  uint64_t seen; // The bytes of all retainers entered so far.
 };
 
-// A group gets all that is passed while one of its stacks is on the path.
+// A group retains every byte that the walk passes while one of the group's stacks is on the path.
 static void add_up(void *context, uint32_t number, bool is_entering) {
   struct summing *summing = context;
   const struct retainer *retainer = profile_retainer(summing->analysis->profile, number);

@@ -14,11 +14,11 @@ struct folding {
   uint32_t *step_of_retainer;
   struct {
     uint32_t count, step;
-  } *places;               // Of those on the path.
-  uint32_t *sites_on_path; // Counts.
-  uint64_t seen;           // The bytes of all that have been entered.
-  uint64_t *seen_before;   // By holder.
-  GHashTable *weights;     // What a site retains at a step, by both numbers.
+  } *places;               // By place: its retainers on the current path, and its step.
+  uint32_t *sites_on_path; // By site: its retainers on the current path.
+  uint64_t seen;           // The bytes of all retainers entered so far.
+  uint64_t *seen_before;   // By retainer: `seen` when it was entered.
+  GHashTable *weights;     // Retained bytes, by step and site.
 };
 
 static struct retention_step *step_at(const struct retention_paths *self, uint32_t number) {
@@ -110,7 +110,7 @@ static void fold(void *context, uint32_t number, bool is_entering) {
                                              : find_step(folding, root_step(analysis, number));
 }
 
-// A step comes after its parent.
+// Adds each step's retained bytes to its parent's. A parent has the lower number.
 static void add_up(const struct retention_paths *self) {
   for (uint32_t number = self->steps->len; number--;) {
     const struct retention_step *step = step_at(self, number);

@@ -1,26 +1,27 @@
-// The ways from the roots to the reachable blocks, by site.
+// Retention paths: the chains of sites by which a root, such as a global or a thread's stack, keeps
+// blocks reachable. They form a tree of steps, made by merging the retainers of each site.
 //
-// Invariant: a site is on a way once. Blocks of a site that is already on it, as in a list or a
-//            tree, count in that earlier step.
+// Invariant: a site appears on a path once. Where a site's blocks point to more of its blocks, as
+//            in a list or a tree, those count in the earlier step.
 #pragma once
 
 #include "analysis/analysis.h"
 
 struct retention_step {
   uint32_t parent;  // NONE for a root.
-  uint32_t call;    // That names the site. For a root: that made its mapping, or NONE.
-  const char *root; // Its name, or the thread's. Interned, and NULL unless it is a root.
+  uint32_t call;    // Names the site. For a root: the call that mapped it, or NONE.
+  const char *root; // For a root, the interned name of the global or thread. Else NULL.
   enum memprof_holder_kind kind;
   uint32_t heaviest_child;
-  uint64_t bytes, blocks, shared_blocks; // Its own.
+  uint64_t bytes, blocks, shared_blocks; // Of this step alone.
   uint64_t retained;
 };
 
 struct retention_paths {
   GArray *steps;
-  uint32_t *step_of_site;                  // Where most of what it retains is, or NONE.
-  uint64_t *retained_there;                // By site.
-  const struct retention_step *last_shown; // For a view.
+  uint32_t *step_of_site;                  // By site: the step where it retains most, or NONE.
+  uint64_t *retained_there;                // By site: the bytes that it retains at that step.
+  const struct retention_step *last_shown; // The end of the path that a view printed last.
 };
 typedef struct retention_paths retention_paths;
 
@@ -28,7 +29,8 @@ struct retention_paths *retention_paths_new(const struct analysis *analysis);
 void retention_paths_free(struct retention_paths *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(retention_paths, retention_paths_free)
 
-// Of retention_step pointers: from the root to the site, and on while most of the bytes go one way.
+// The path from the root to the site, as pointers to retention_step. It continues a few steps past
+// the site, for as long as one step has a quarter of what the site retains there.
 GPtrArray *retention_path_to(const struct retention_paths *self, const struct analysis *analysis,
                              const struct site *site);
 

@@ -51,8 +51,8 @@ bool suppressions_add_file(GArray *suppressions, const char *path, GError **erro
   return added;
 }
 
-// The first piece must be at the start, and the last at the end. Each other is taken where it comes
-// first.
+// The stars cut the glob into pieces. The first piece must begin the text and the last must end it.
+// Each piece between them takes its leftmost match.
 bool suppression_matches(const struct suppression *suppression, const char *text) {
   for (const char *piece = suppression->glob; text; piece++) {
     const size_t length = strcspn(piece, "*");

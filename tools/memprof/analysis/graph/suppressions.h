@@ -1,19 +1,20 @@
-// LeakSanitizer's suppressions: lines of leak:PATTERN, and comments that begin with #.
+// Parses and matches LeakSanitizer's suppression files: lines of leak:PATTERN, and comments that
+// begin with #.
 //
-// A pattern matches any part of a function's signature, a source file's path or a module's. A * in
-// it is any text, a ^ at its start ties it to the start, and a $ at its end to the end.
+// A pattern matches any part of a function's signature, a source file's path or a module's path. In
+// a pattern, * matches any text, a leading ^ anchors it to the start, and a trailing $ to the end.
 #pragma once
 
 #include "support/failure.h"
 
 struct suppression {
   char *text;
-  char *glob; // In which * is the only special character.
+  char *glob; // The pattern as a match for a whole text; only * is special.
 };
 
 enum { SUPPRESSION_LIMIT = 10000 };
 
-// Of suppression.
+// An empty array of suppression.
 GArray *suppressions_new(void);
 
 // An error names the line, and the file if there is one.

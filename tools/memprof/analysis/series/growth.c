@@ -53,7 +53,7 @@ static int by_process_and_time(const void *left, const void *right) {
 
 static void clear_snapshot(void *snapshot) { g_array_unref(((struct snapshot *)snapshot)->stacks); }
 
-// From the end of the first third on.
+// Gives each new growing site the stack that rose most after the first third of the series.
 static void choose_stacks(GArray *sites, size_t first_new, const struct analysis *analysis,
                           const struct snapshot *snapshots, size_t count) {
   g_autofree double *rises = g_new0(double, analysis->profile->stacks->len + 1);
@@ -132,7 +132,7 @@ static void measure_rise(struct growth *self) {
   }
 }
 
-// A copy of a snapshot has the same time.
+// Removes duplicates, which have the same process and time. `snapshots` is sorted.
 static void drop_copies(GArray *snapshots) {
   for (guint index = snapshots->len; index-- > 1;)
     if (!by_process_and_time(&g_array_index(snapshots, struct snapshot, index - 1),

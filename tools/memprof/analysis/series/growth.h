@@ -1,4 +1,5 @@
-// The sites whose live bytes grow over the snapshots of a process.
+// Finds the sites whose live bytes keep growing over a series of snapshots of one process, for
+// `--by growth`.
 #pragma once
 
 #include "analysis/analysis.h"
@@ -6,7 +7,7 @@
 #include "profile/inputs.h"
 
 struct live_stack {
-  uint32_t number; // In the analysis.
+  uint32_t number; // The stack's number in the analysis.
   uint64_t bytes;
 };
 
@@ -20,8 +21,8 @@ struct snapshot {
        (live) < (const struct live_stack *)(snapshot)->stacks->data + (snapshot)->stacks->len;     \
        (live)++)
 
-// One process's, in order. Its last profile is left out if it had ended, since it may have tidied
-// up.
+// The snapshots of one process, oldest first. The profile at its exit is left out, since the
+// process may have freed everything by then.
 struct series {
   uint64_t process_id;
   GArray *times; // Of uint64_t.
@@ -35,8 +36,8 @@ static inline uint64_t series_length(const struct series *series) {
 struct growing_site {
   const struct site *site;
   const struct series *series;
-  uint32_t stack;  // The one that grew most.
-  uint64_t *sizes; // By snapshot.
+  uint32_t stack;  // The site's stack that grew most.
+  uint64_t *sizes; // Live bytes, by snapshot.
   struct trend trend;
 };
 

@@ -55,7 +55,8 @@ struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count
     rises += floors.sizes[index + 1] > floors.sizes[index];
     largest_step = MAX(largest_step, floors.sizes[index + 1] - floors.sizes[index]);
   }
-  // An estimate's variance is about its value times the interval.
+  // A sampled size has a variance of about its value times the interval. A rise must exceed three
+  // standard deviations, and twice the largest fall, to count.
   const double fall = largest_fall(&floors, first),
                variance = (double)sample_interval * floors.sizes[last];
   const bool is_above_noise = rises >= 2 && (fall == 0 || rise > 2 * largest_fall(&floors, 0)) &&

@@ -1,7 +1,7 @@
-// Whether a series of sizes grows, and how steadily.
+// Decides whether a series of sizes grows, and how steadily.
 //
-// Time is cut into a dozen stretches, and only the lowest size of each counts, since what a service
-// frees again is noise above that. The first third is taken for warming up.
+// The time is cut into twelve intervals, and only the lowest size in each counts, since memory that
+// a service frees again is noise above that floor. The first third is ignored as warm-up.
 #pragma once
 
 #include <stddef.h>
@@ -15,6 +15,7 @@ struct trend {
   double rate; // Bytes an hour, after the first third.
 };
 
-// `times` are rising milliseconds. `sample_interval` is 0 unless the sizes are estimates.
+// `times` are in milliseconds, ascending. `sample_interval` is 0 unless the sizes are estimates
+// from sampling.
 struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count,
                       uint64_t sample_interval);

@@ -1,5 +1,6 @@
 #include "analysis/sites/cold.h"
 
+// A near miss is within an order of magnitude of the threshold.
 enum { NEAR_FACTOR = 10 };
 
 double mean_lifetime_seconds(const struct mp_mib *mib) {

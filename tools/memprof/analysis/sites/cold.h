@@ -1,4 +1,5 @@
-// The rule by which clang gives an allocation the cold hint.
+// The rule by which clang decides that an allocation is cold, meaning long-lived and seldom
+// accessed. The tool applies the same rule to predict which hints a rebuild would get.
 #pragma once
 
 #include "format/mem_info_block.h"
@@ -6,8 +7,8 @@
 #include <stdbool.h>
 
 struct cold_rule {
-  double density;  // Accesses per byte and second must be below this,
-  double lifetime; // and the mean lifetime in seconds at least this.
+  double density;  // Accesses per byte and second must be below this.
+  double lifetime; // The mean lifetime, in seconds, must be at least this.
 };
 
 #define COMPILER_COLD_DENSITY 0.05

@@ -8,7 +8,7 @@
 
 enum {
   LEAST_UNTOUCHED_BYTES = 1024,
-  LEAST_PARTLY_TOUCHED = 256, // The mean size, far above what one access marks.
+  LEAST_PARTLY_TOUCHED = 256, // Mean block size; far above what one access marks as touched.
   TOUCHED_DIVISOR = 4,
   LEAST_REGROWTHS = 8,
   LEAST_REGROWN_BYTES = 4096,
@@ -16,11 +16,13 @@ enum {
   HOT_PERCENT = 90,
 };
 
+// Under half a percent of the total is not worth a finding.
 static bool matters(const struct analysis *analysis, enum metric metric, uint64_t amount) {
   return amount >= analysis->totals.values[metric] / 200;
 }
 
-// libc uses its own blocks in ways that nothing counts.
+// Whether instrumented code is what uses the stack's blocks. libc's accesses to its own blocks are
+// not counted.
 static bool has_counted_accesses(const struct analysis *analysis, const struct site *site,
                                  uint32_t stack) {
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
@@ -45,7 +47,7 @@ static bool examine_untouched(const struct analysis *analysis, const struct site
   return bytes >= least;
 }
 
-// Whether code that counts nothing could have gone over most of what the stack's blocks hold.
+// Whether uninstrumented code could have accessed most of the bytes of the stack's blocks.
 static bool has_uncounted_accesses(const struct analysis *analysis, uint32_t number) {
   const uint64_t mean_size = MEASURE(analysis->profile, number, mib.total_size) /
                              MAX(MEASURE(analysis->profile, number, mib.alloc_count), 1);
@@ -53,7 +55,7 @@ static bool has_uncounted_accesses(const struct analysis *analysis, uint32_t num
          (analysis->uncounted_code.reach == REACHES_SMALL_OBJECTS && mean_size <= PATH_MAX);
 }
 
-// The stacks whose accesses are all known by their direction.
+// Whether every access to the stack's blocks was counted, and is known to be a read or a write.
 static bool is_split(const struct analysis *analysis, const struct site *site, uint32_t number) {
   const struct profile *profile = analysis->profile;
   return MEASURE(profile, number, mib.total_access_count) &&
@@ -88,7 +90,7 @@ static bool examine_unread(const struct analysis *analysis, const struct site *s
   return take_if_large(analysis, &sum, finding);
 }
 
-// What realloc carries into a block does not count as touched.
+// Regrown blocks are left out, since the bytes that realloc copies do not count as touched.
 static bool examine_barely_touched(const struct analysis *analysis, const struct site *site,
                                    struct finding *finding) {
   const struct profile *profile = analysis->profile;
@@ -126,7 +128,8 @@ static int larger_first(const void *left, const void *right) {
          (*(const uint64_t *)left > *(const uint64_t *)right);
 }
 
-// The least count of the fewest buckets that together have most of the accesses.
+// Takes the busiest buckets until they have HOT_PERCENT of the accesses, and returns the count of
+// the last one taken.
 static uint64_t hot_threshold(GArray *histogram, double total) {
   g_autoptr(GArray) sorted = g_array_copy(histogram);
   g_array_sort(sorted, larger_first);
@@ -167,7 +170,8 @@ static bool examine_near_miss(const struct analysis *analysis, const struct site
   const struct cold_rule rule = analysis->options->cold_rule;
   struct mp_mib nearest = {0};
   struct cold_verdict verdict = {0};
-  FOR_EACH_STACK_OF(stack, analysis, site) { // The largest of those that fail fewest thresholds.
+  // Of the stacks that fail the fewest thresholds, choose the largest.
+  FOR_EACH_STACK_OF(stack, analysis, site) {
     const struct mp_mib mib = stack_mib(analysis->profile, stack);
     struct cold_verdict other = judge_coldness(rule, &mib, analysis->duration);
     int fewer = (verdict.too_short + verdict.too_busy) - (other.too_short + other.too_busy);

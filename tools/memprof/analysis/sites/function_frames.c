@@ -37,7 +37,8 @@ static bool could_match(const char *pattern, const struct call *call, enum origi
   return star && (!separator || star > separator) && function_matches(star, call);
 }
 
-// The function may also have a copy that is not inlined, which says nothing about its other copies.
+// Whether functions may have been inlined at this frame without our knowing. Seeing a function
+// elsewhere with a frame of its own does not rule that out.
 static bool lacks_inlined_calls(const struct analysis *analysis, uint32_t number) {
   const struct frame *frame = profile_frame(analysis->profile, number);
   if (!frame->module)
@@ -49,7 +50,8 @@ static bool lacks_inlined_calls(const struct analysis *analysis, uint32_t number
          !analysis_call(analysis, analysis->symbols.calls_of_frame[number].first)->full_name;
 }
 
-// The shell, make or ctest that starts the user's program then has nothing to do with it.
+// Whether the user's own binaries have the function. If so, it is not sought in the shell, make or
+// ctest that started them.
 static bool is_in_users_code(const struct analysis *analysis, const char *pattern) {
   for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
     const struct call *call = analysis_call(analysis, number);
@@ -78,7 +80,8 @@ uint8_t *frames_in_function(const struct analysis *analysis, const char *pattern
   uint8_t *members = g_new0(uint8_t, profile->frames->len + 1);
   g_autoptr(GHashTable) its_modules = g_hash_table_new(NULL, NULL);
   const bool is_one_name = !strpbrk(pattern, "*?");
-  bool is_confined = false; // It is one function, whose body no other compilation unit can see.
+  // Whether the pattern names one function that no other compilation unit can inline.
+  bool is_confined = false;
   for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
     const struct call *call = analysis_call(analysis, number);
     if (function_matches(pattern, call)) {
@@ -91,7 +94,7 @@ uint8_t *frames_in_function(const struct analysis *analysis, const char *pattern
       members[call->frame] = MAYBE_BY_BARE_NAME;
     }
   }
-  if (is_one_name && !g_hash_table_size(its_modules)) // No stack tells where it is defined.
+  if (is_one_name && !g_hash_table_size(its_modules)) // No stack shows where it is defined.
     is_confined = modules_have_function(profile, &analysis->options->places, is_system_path,
                                         is_defined_in_compilation_unit, pattern);
   const bool may_be_in_any_program =

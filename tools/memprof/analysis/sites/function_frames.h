@@ -1,9 +1,10 @@
-// Which frames are in a function, where the names may be incomplete.
+// Decides which frames lie in a given function, for budgets such as `allocations in parse`. An
+// inlined function has no frame of its own, so without full debug information the answer can be
+// "maybe".
 //
-// A function that was inlined has no frame of its own, so only debug information tells where it is.
-// Invariant: a frame that could be in the function is never reported as outside it, unless it is in
-//            the C or C++ library, or in a library of the distribution that shows no such function.
-//            The same holds for a program of the distribution if the user's code has the function.
+// Invariant: a frame that could be in the function is never OUTSIDE. The exceptions are frames in
+//            the C or C++ library, in a system library where the function is not seen, and in a
+//            system program (such as the shell) when the user's own code has the function.
 #pragma once
 
 #include "analysis/analysis.h"
@@ -12,7 +13,7 @@
 enum membership {
   OUTSIDE,
   MAYBE_BY_BARE_NAME, // An inlined function is named without its class or namespace.
-  MAYBE_INLINED,      // Nothing tells which functions were inlined there.
+  MAYBE_INLINED,      // No debug information says what was inlined there.
   INSIDE,
 };
 

@@ -68,7 +68,8 @@ void give_calls_roles(struct analysis *analysis) {
   index_clear(&places);
 }
 
-// Only the calls inside the runtime libraries have a say.
+// Whether a runtime library keeps the stack's live blocks on purpose. Only the innermost calls
+// count, up to the first that is outside those libraries.
 static bool is_kept_on_purpose(const struct analysis *analysis, uint32_t number) {
   const struct profile *profile = analysis->profile;
   bool is_kept = false, is_innermost = true;
@@ -87,7 +88,8 @@ static bool is_kept_on_purpose(const struct analysis *analysis, uint32_t number)
   return is_kept;
 }
 
-// Returns the innermost of the most suitable calls, or NONE if the stack has none.
+// Returns the call that names the stack's site: the innermost of those with the best origin, or
+// NONE for an empty stack. Sets `*passes` to whether the stack passes the filters.
 static uint32_t choose_call(const struct analysis *analysis, const struct stack *stack,
                             bool *passes) {
   const struct view_options *options = analysis->options;
@@ -128,7 +130,7 @@ const char *site_label(const struct analysis *analysis, const struct site *site)
                                         : NULL;
 }
 
-// The kernel cuts a long name short.
+// The kernel cuts a thread's name to 15 bytes, so a longer pattern matches by its start.
 static bool names_thread(const char *pattern, const char *name) {
   enum { LONGEST_NAME = 15 };
   return g_pattern_match_simple(pattern, name) ||
@@ -145,7 +147,7 @@ static bool is_of_wanted_thread(struct analysis *analysis, uint32_t stack) {
   return !pattern || *pattern;
 }
 
-// The same for stacks that differ only in their thread and process.
+// A hash that is equal for stacks that differ only in their thread and process.
 static void *key_of_whole(const struct profile *profile, uint32_t number) {
   const struct stack *stack = profile_stack(profile, number);
   uint64_t key = stack->flags;
@@ -154,7 +156,8 @@ static void *key_of_whole(const struct profile *profile, uint32_t number) {
   return GSIZE_TO_POINTER(key);
 }
 
-// Where stacks are apart only to be shown so, they are judged together.
+// Stacks that were split by thread or process only for the HTML report are judged together, as the
+// compiler would judge them.
 static void find_cold_stacks(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   if (!metric_is_in(profile, METRIC_COLD))
@@ -182,7 +185,8 @@ static void find_cold_stacks(struct analysis *analysis) {
 
 void group_stacks(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
-  g_autofree uint32_t *site_of_place = g_new0(uint32_t, analysis->symbols.calls->len); // Plus 1.
+  // Sites plus 1.
+  g_autofree uint32_t *site_of_place = g_new0(uint32_t, analysis->symbols.calls->len);
   g_autofree uint32_t *site_of_label =
       g_new0(uint32_t, MAX(profile->thread_names->len, profile->processes->len) + 1);
   const enum grouping grouping = analysis->options->grouping;

@@ -11,7 +11,8 @@ static const struct module *module_of(const struct profile *profile, const struc
   return stack->depth ? profile_frame(profile, *profile_frames_of(profile, stack))->module : NULL;
 }
 
-// A library that has hints has been rebuilt.
+// The figure of the outlook in which the stack's cold bytes count. A library whose `new` already
+// has hints is evidently rebuilt with the program.
 static uint64_t *fate_of(struct outlook *outlook, const struct profile *profile,
                          const struct stack *stack, const struct module *rebuilt) {
   const struct module *module = module_of(profile, stack);
@@ -60,8 +61,8 @@ static double with_one_digit(double value) {
   return g_ascii_strtod(g_ascii_formatd(text, sizeof text, "%.0e", value), NULL);
 }
 
-// A block is cold if it lives for a third of the run, and is gone over at most four times in such a
-// time. One pass is an access for each 8 bytes.
+// Under the proposed rule, a block is cold if it lives for a third of the run and is read through
+// at most four times in that period. Reading it through once takes an access for each 8 bytes.
 bool propose_rule(const struct profile *profile, const struct stack_role *roles,
                   const struct module *rebuilt, const struct outlook *present,
                   struct outlook *proposed) {
@@ -91,7 +92,7 @@ struct hint_totals total_hints(const struct analysis *analysis) {
   return totals;
 }
 
-// The site's stacks that are cold, by their fate. Those that are hinted so are left out.
+// The outlook for the site's cold stacks that have no cold hint yet.
 static struct outlook unhinted_of(const struct analysis *analysis, const struct site *site) {
   struct outlook outlook = {.heap = 0};
   FOR_EACH_STACK_OF(number, analysis, site) {
@@ -131,8 +132,9 @@ bool examine_missed_cold(const struct analysis *analysis, const struct site *sit
   return true;
 }
 
-// It is well over the threshold, so that a run that is a little shorter does not seem to differ.
-// One pass over a block, however short its life, warms no page for long.
+// The density must be far over the threshold, so that a slightly shorter run does not cause this
+// finding. Blocks that are only read through a few times are left out, since that keeps no page hot
+// for long.
 bool examine_wrongly_cold(const struct analysis *analysis, const struct site *site,
                           struct finding *finding) {
   uint64_t bytes = 0, accesses = 0;

@@ -29,7 +29,7 @@ static const char *const allocators[] = {"malloc",
                                          "_rjem_*",
                                          NULL};
 
-// Where one is built in, parts of it may have been inlined into the program.
+// The sources of allocators that are linked statically, and may be inlined into the program.
 static const char *const allocator_files[] = {"*/jemalloc/src/*", "*/include/jemalloc/*",
                                               "*jemallocator*/src/lib.rs", NULL};
 
@@ -37,7 +37,7 @@ static const char *const runtime_functions[] = {
     "std::*", "__gnu_cxx::*", "__cxxabiv1::*",      "__cxa_*", "__libc_*", "_start",
     "strdup", "strndup",      "MallocExtension::*", NULL};
 
-// In C++ these are anyone's.
+// These names count only in Rust code, since a C++ program may have such namespaces.
 static const char *const rust_allocators[] = {"alloc::alloc::*", "<alloc::alloc::*",
                                               "std::sys::alloc::*", "__rustc::*", NULL};
 static const char *const rust_functions[] = {
@@ -59,8 +59,8 @@ static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*",   "/li
                                            "/usr/bin/*",     "/usr/sbin/*", "/bin/*",    "/sbin/*",
                                            "[build id*",     "[module*",    "[unknown]", NULL};
 
-// With its debug file, libc's functions have names such as __dlerror and __GI___libc_setlocale. So
-// the lists below match a name's end. Without it, only exported functions have names.
+// With its debug file, libc's functions have internal names such as __GI___libc_setlocale, so the
+// patterns below match the end of a name. Without it, only exported functions have names.
 
 // These keep a block for each stream or variable, so many blocks mean that the program is at fault.
 static const char *const keeps_a_few[] = {
@@ -69,7 +69,7 @@ static const char *const keeps_a_few[] = {
 
 static const char *const thread_makers[] = {"*pthread_create*", "*_dl_allocate_tls*", NULL};
 
-// What these allocate themselves is the caller's, and what they load for it is kept.
+// The caller must free what these functions allocate directly. What their callees load is kept.
 static const char *const openers[] = {"*gconv_open", NULL};
 
 static const char *const keeps_any[] = {
@@ -103,7 +103,7 @@ static bool any_matches(const char *const *patterns, const char *text) {
   return false;
 }
 
-// Many calls share a name or a path, and those are interned.
+// any_matches() with a cache. Many calls share a name or path, and those are interned.
 static bool is_listed(const char *const *patterns, GHashTable **answers, const char *text) {
   *answers = *answers ?: g_hash_table_new(NULL, NULL);
   void *answer;

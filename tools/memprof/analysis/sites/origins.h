@@ -1,4 +1,5 @@
-// Whose code a call is in, which decides the call that names a site.
+// Classifies a call by whose code it is in: the allocator, a runtime library, the system or the
+// user. A stack's site is named by its innermost call of the highest class.
 #pragma once
 
 #include "symbolize/symbols.h"
@@ -17,11 +18,11 @@ enum origin origin_of(const struct call *call, const struct symbols *symbols);
 // Whether the distribution ships that file. A path that is not known, or NULL, counts as such.
 bool is_system_path(const char *path);
 
-// Whether the path is that of the C or C++ library, the loader, or a runtime of ours. It must
-// be interned.
+// Whether `path`, which must be interned, is the C or C++ library, the loader, or one of our
+// runtimes.
 bool is_runtime_module(const char *path);
 
-// Which live blocks a call inside the runtime libraries may be keeping on purpose.
+// Which live blocks a function of a runtime library keeps on purpose, so that they are no leak.
 enum keeping {
   KEEPS_NONE,
   KEEPS_A_FEW, // Up to FEW_BLOCKS.

@@ -3,9 +3,9 @@
 #include "base/compiler.h"
 #include "support/units.h"
 
-// Each stack with a clock gives two step functions of time: the most and the least that it can have
-// held. A sweep over their steps finds the highest point of each sum. Ticks of different clocks
-// cannot be compared, so those highest points may or may not have come at once.
+// A sweep-line algorithm. A stack that has a logical clock gives two step functions of time: the
+// most and the least that it can have had live. The sweep finds the maximum of each sum. Ticks of
+// different clocks cannot be compared, so their maxima may or may not have been simultaneous.
 
 enum curve { MOST, LEAST, LEAST_OF_OTHERS, CURVES };
 
@@ -66,7 +66,7 @@ static void sweep(GArray *steps, uint64_t heap_peak, struct bounds *bounds) {
   }
 }
 
-// The heap's peak is then exact, and every stack's times can be compared with every other's.
+// With a single clock, the heap's peak is exact and the ticks of any two stacks can be compared.
 static bool has_one_clock(const struct profile *profile) {
   for (size_t stack = 0; stack < profile->stacks->len; stack++)
     if (MEASURE(profile, stack, mib.alloc_count) && MEASURE(profile, stack, figures.clock) != 1)

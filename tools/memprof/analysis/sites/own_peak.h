@@ -1,7 +1,8 @@
-// The most bytes that some stacks had live at once: their own peak, whenever the heap's was.
+// The own peak of a set of stacks: the most bytes that they had live at once, which need not be
+// when the whole heap peaked. A profile records too little to give it exactly.
 //
 // Invariant: the true figure lies between the two bounds. For several processes it is the sum of
-//            each one's, as the heap's peak is.
+//            each process's own peak, as the heap's peak is.
 #pragma once
 
 #include "profile/profile.h"
@@ -10,5 +11,5 @@ struct bounds {
   uint64_t lower, upper;
 };
 
-// `counted` is by stack.
+// `counted` says, by stack number, which stacks are in the set.
 struct bounds own_peak_of(const struct profile *profile, const bool *counted);

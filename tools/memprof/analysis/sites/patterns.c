@@ -10,7 +10,7 @@ bool pattern_matches(const char *pattern, const char *text) {
   return false;
 }
 
-// A name with an operator's < or > stays whole.
+// A name whose angle brackets do not balance, such as operator<, is returned whole.
 static char *without_template_arguments(const char *name) {
   char *result = g_strdup(name), *end = result;
   int depth = 0;

@@ -7,5 +7,6 @@
 // a ::. The text may be NULL.
 bool pattern_matches(const char *pattern, const char *text);
 
-// The same for a call's name, where template arguments do not matter, or its exact signature.
+// pattern_matches() for a call's function, ignoring template arguments. The exact signature matches
+// too.
 bool function_matches(const char *pattern, const struct call *call);

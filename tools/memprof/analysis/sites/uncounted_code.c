@@ -36,10 +36,10 @@ static const char *const users_of_small_objects[] = {
     "gettimeofday", "nanosleep", "setlocale", "newlocale", "pthread_create", "pthread_join",
     "pthread_mutex*", "pthread_cond*", "pthread_rwlock*", "pthread_once", "sem_*",
     "_ZNSt9basic_ios*", "_ZNSt6thread*", "_ZNSt18condition_variable*",
-    // They leave all but single characters to memcpy, memcmp or fwrite.
+    // These call memcpy, memcmp or fwrite, which are counted, for all but single characters.
     "_ZNSt7__cxx1112basic_string*", "_ZNKSt7__cxx1112basic_string*7compare*",
     "_ZSt16__ostream_insert*", "_ZNSo5write*",
-    // They follow the links of a container's nodes.
+    // These access only the links in a container's nodes.
     "_ZSt*_Rb_tree_*", "_ZNSt8__detail15_List_node_base*", NULL};
 
 // Like libc, these see a block only through a function that the program imports.
@@ -55,14 +55,15 @@ static const char *const support_units[] = {
 // The compiler adds this function to each unit that it instruments.
 #define UNIT_MARKER "memprof.module_ctor"
 
-// See mp_count_hashed_bytes(). A runtime that records no clocks did not count it yet.
+// See mp_count_hashed_bytes(). Runtimes from before profiles had clocks did not count this
+// function.
 #define HASH_FUNCTION "_ZSt11_Hash_bytesPKvmm"
 
 struct search {
   struct uncounted_code found;
-  GHashTable *counted; // The functions that instrumented modules and the runtime export.
-  GPtrArray *imports;  // Both hold interned names.
-  const char *unit;    // The one whose symbols are being read, until it proves to be instrumented.
+  GHashTable *counted; // Interned names that instrumented modules and the runtime export.
+  GPtrArray *imports;  // Interned names of the functions that the modules import.
+  const char *unit;    // The compilation unit being read; NULL once it proves to be instrumented.
   bool has_marker;
 };
 

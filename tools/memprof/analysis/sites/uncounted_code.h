@@ -1,9 +1,10 @@
-// Finds code that could access a rebuilt program's blocks without being counted: a library or an
+// Finds code that could access an instrumented program's blocks without being counted: a library or
 // object file that was built without our flags, or a function of libc or libstdc++ that the runtime
-// does not stand in for. No figure shows such accesses, so the binaries are inspected.
+// does not intercept. The profile cannot show such accesses, so this reads the binaries' symbols.
+// The result keeps a block from being wrongly reported as never read.
 //
-// Invariant: code counts as a possible reader unless it is known to be none. So does a module whose
-//            file or symbol table is missing.
+// Invariant: code is assumed to access blocks unless it is known not to. That includes a module
+//            whose file or symbol table is missing.
 #pragma once
 
 #include "symbolize/locator.h"

@@ -4,12 +4,14 @@
 
 enum { ROUND_LIMIT = 12, CHAIN_LIMIT = 3 };
 
-// What it takes, without and with a telling name.
+// The evidence for a wrapper: first for an ordinary name, then for a name that suggests an
+// allocator.
 static const struct evidence {
   size_t most_places, least_callers, least_sizes;
 } needed[] = {{2, 4, 4}, {4, 2, 2}};
 
-// A stack's innermost calls that could name its site, from the one that would now.
+// The innermost calls of a stack that could name its site, starting with the call that names it
+// now.
 struct head {
   uint32_t stack, count;
   uint32_t calls[CHAIN_LIMIT + 1];
@@ -59,7 +61,8 @@ static bool has_allocator_name(const struct call *call) {
   for (const struct head *head = (const struct head *)(heads)->data;                               \
        (head) < (const struct head *)(heads)->data + (heads)->len; (head)++)
 
-// Of the calls at one level of the heads: different functions, or else different lines.
+// Counts the different functions, or without `by_function` the different lines, at one level of the
+// heads.
 static size_t count_different(const struct analysis *analysis, const GArray *heads, size_t level,
                               bool by_function) {
   g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
@@ -72,8 +75,8 @@ static size_t count_different(const struct analysis *analysis, const GArray *hea
   return g_hash_table_size(seen);
 }
 
-// How many different ranges of sizes the lines at that level ask for, or 1 if their means are
-// alike.
+// Counts the different ranges of sizes that the lines at `level` ask for. Returns 1 if their mean
+// sizes are alike.
 static size_t count_sizes(const struct analysis *analysis, const GArray *heads, size_t level) {
   g_autoptr(GHashTable) requests = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                         ranges = g_hash_table_new(NULL, NULL);
@@ -101,7 +104,7 @@ static size_t count_sizes(const struct analysis *analysis, const GArray *heads, 
   return highest >= 1.5 * lowest ? g_hash_table_size(ranges) : 1;
 }
 
-// `heads` all begin in one function.
+// Whether the function in which all of `heads` begin is a wrapper.
 static bool is_wrapper(const struct analysis *analysis, const GArray *heads,
                        GHashTable *stack_counts) {
   const struct head *first = (const struct head *)heads->data;
@@ -152,7 +155,7 @@ static bool has_wrapper(const struct analysis *analysis, const struct head *head
   return false;
 }
 
-// By name: how often it is on the stacks that allocate.
+// Counts how often each function name appears on the stacks that allocate.
 static GHashTable *count_stacks(const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   g_autofree size_t *by_frame = g_new0(size_t, profile->frames->len + 1);

@@ -1,9 +1,10 @@
-// Functions that only pass a request for memory on, so that their callers are the sites to show.
+// Detects allocation wrappers such as xmalloc: functions that only pass a request for memory on, so
+// that their callers are the sites worth showing.
 //
-// A wrapper allocates in few places, and its callers ask for different sizes: several callers, or
-// two if its name speaks of allocating. Without such a name, it must call nothing else that
-// allocates. What is inside a wrapper, with no other caller, is one too. Passing over one may bare
-// the next.
+// A function is a wrapper if it allocates in few places and several callers ask it for different
+// sizes. Two callers are enough if its name suggests an allocator; without such a name, it must
+// call nothing else that allocates. A function that only a wrapper calls is a wrapper too. The
+// search repeats, since skipping one wrapper can expose the next.
 #pragma once
 
 #include "analysis/analysis.h"

@@ -1,4 +1,4 @@
-// All that the user has chosen, kept in the page's address.
+// Keeps all that the user has chosen in the HTML report's URL, so that links and the Back button work.
 /* exported Address */
 
 const FIRST_STATE = {
@@ -15,7 +15,7 @@ class Address {
     this.show = show;
     this.state = FIRST_STATE;
     this.lastSmallStep = '';
-    // A browser fills in the controls as they were, whatever the address says.
+    // A browser restores the controls to their old values, so they are set from the URL again.
     for (const event of ['popstate', 'pageshow']) addEventListener(event, () => this.read());
   }
 
@@ -29,7 +29,7 @@ class Address {
   }
 
   /**
-   * Small steps in a row, such as the letters of a search, are one step back.
+   * Consecutive small steps, such as the letters of a search, make one entry in the browser's history.
    * @param {Partial<State>} changes @param {boolean} isSmallStep
    */
   change(changes, isSmallStep) {

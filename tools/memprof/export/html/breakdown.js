@@ -1,4 +1,4 @@
-// The tables of thread names and of processes. A click narrows the page to one.
+// The tables of thread names and of processes. A click filters the HTML report by that row.
 /* exported Breakdown */
 /* global RowFlag, amountText, byId, bytesText, make, remembered */
 

@@ -1,4 +1,4 @@
-// Bands stacked over time, which tell their figure when pointed at and can be clicked.
+// A stacked area chart over time. A band shows its figure on hover, and can be clicked.
 /* exported Chart, bandColour */
 /* global byId, bytesText, make, swatch, timeText, total */
 
@@ -13,7 +13,7 @@ const MARGINS = {left: 62, right: 8, top: 14, bottom: 18};
  * @property {Band[]} bands From the bottom.
  * @property {number[]} [resident] A dashed line.
  * @property {{time: number, size: number, text: string}[]} marks
- * @property {(index: number) => void} [pick] A click picks a time, and no band.
+ * @property {(index: number) => void} [pick] If given, a click selects a time and not a band.
  */
 
 /** @param {number} index */

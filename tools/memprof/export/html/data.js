@@ -1,4 +1,5 @@
-// The shape of what page_data.c writes. The scripts of this folder are joined into one, this first.
+// The shape of the JSON that export/html_data.c writes. The scripts of this folder are joined into
+// one, with this file first.
 'use strict';
 /* exported Origin, RowFlag */
 
@@ -10,10 +11,10 @@
  *            stacks: number, histogram: ?Histogram}} Blocks
  * @typedef {{call: number, old: number[], values: number[], blocks: ?Blocks, remarks: string[]}} Site
  * @typedef {{time: number, heap: number, rss: number, shares: [siteOrProcess: number, bytes: number][]}} Moment
- * @typedef {{time: number, parts: number[]}} Picture
+ * @typedef {{time: number, parts: number[]}} RssSample
  * @typedef {{number: number, command: string, peak: number, allocations: number, end: string}} Process
  *
- * @typedef {object} HeapData That of malloc, or of a pool.
+ * @typedef {object} HeapData The data of malloc's heap, or of one pool.
  * @property {?string} pool
  * @property {Metric[]} metrics Every list of values is in this order.
  * @property {string[]} summary Labels and their texts, alternating.
@@ -21,16 +22,16 @@
  * @property {{site: number, text: string}[]} findings
  * @property {{site: number, rate: number, trend: string}[]} growing
  * @property {{moments: Moment[], peakTime: number, peak: number, isJoint: boolean, isEstimate: boolean}} timeline
- * @property {{names: string[], pictures: Picture[], highest: ?Picture, mayBeHigher: boolean}} resident
+ * @property {{names: string[], pictures: RssSample[], highest: ?RssSample, mayBeHigher: boolean}} resident
  * @property {string[]} texts
  * @property {string[]} threads
  * @property {string[]} processNames
  * @property {Process[]} processes The highest peak first.
- * @property {boolean} hasProcessesApart Whether a row tells its process.
+ * @property {boolean} hasProcessesApart Whether each row belongs to one process.
  * @property {[name: number, path: number, line: number, origin: number, module: number][]} calls
  * @property {Site[]} sites
- * @property {{count: number, callCount: number, bytes: string}} stacks See page_stacks.c, also for the next.
- * @property {?{pid: number, times: number[], bytes: string}} series
+ * @property {{count: number, callCount: number, bytes: string}} stacks Encoded by export/html_stacks.c.
+ * @property {?{pid: number, times: number[], bytes: string}} series Encoded by export/html_stacks.c.
  *
  * @typedef {{name: string, baseline: ?string, firstMetric: string, heaps: HeapData[]}} Data
  */

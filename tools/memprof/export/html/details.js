@@ -1,4 +1,4 @@
-// All that is known of one site.
+// The details panel: one site's figures, stacks, threads and processes.
 /* exported showDetails */
 /* global Origin, RowFlag, amountText, briefName, byId, bytesText, make, shareText, siteLabel, timeText */
 
@@ -35,7 +35,7 @@ function blockFacts(blocks) {
 /** @typedef {{row: number, value: number, old: number}} SiteStack */
 
 /**
- * The rows of one stack are neighbours: one for each side, thread name and process.
+ * Merges a site's rows into stacks. A stack has adjacent rows, one for each side, thread name and process.
  * @param {Scope} scope @param {number} site
  */
 function stacksOf({heap, zoomed, column}, site) {
@@ -71,7 +71,7 @@ function stackEntry({heap, column, siteColumns, index, figure, isComparison}, si
 }
 
 /**
- * By the chosen metric, or else by the first that the site has.
+ * Shows the site's stacks by the chosen metric, or else by the first metric that the site has.
  * @param {Scope} chosen @param {number} site
  */
 function stackList(chosen, site) {

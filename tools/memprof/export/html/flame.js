@@ -1,4 +1,4 @@
-// The flame graph, drawn from the top down. A key changes only the looks of its frames.
+// The flame graph, drawn from the top down. Moving by keyboard restyles the frames and does not redraw them.
 /* exported FlameGraph */
 /* global Origin, amountText, briefName, byId, make, remembered, shareText */
 
@@ -19,7 +19,7 @@ class FlameGraph {
     /** @type {?HTMLElement} */
     this.sheet = null;
     this.chosen = -1;
-    /** The matches that have been gone to, and how many of the heaviest rows that took. */
+    /** The search matches visited so far, and how many of the heaviest rows were scanned to find them. */
     this.tour = {nodes: /** @type {CallNode[]} */ ([]), place: -1, rowsSeen: 0};
     this.layOut = remembered(this.layOut.bind(this));
     this.find = remembered(this.find.bind(this));
@@ -39,7 +39,7 @@ class FlameGraph {
     })).observe(this.area);
   }
 
-  /** @param {Scope} scope @param {number} site The one whose details are shown, or -1. */
+  /** @param {Scope} scope @param {number} site The site whose details are shown, or -1. */
   show(scope, site) {
     const {heap, state, column, zoomed, tree} = this.scope = scope, isNewSite = site !== this.chosen;
     const sheet = this.layOut(zoomed, column, this.width), isNewView = sheet !== this.sheet;
@@ -51,9 +51,9 @@ class FlameGraph {
     /** @type {?CallNode} */
     let widestOfSite = null;
     for (const [node, frame] of this.drawn) {
-      const look = `frame${node.depth < zoomed.depth ? ' outer' : ''}${matches.calls[node.call] ? ' match' : ''}${
+      const classes = `frame${node.depth < zoomed.depth ? ' outer' : ''}${matches.calls[node.call] ? ' match' : ''}${
         node.call === chosen && node.parent ? ' chosen' : ''}${node === this.current ? ' current' : ''}`;
-      if (frame.className !== look) frame.className = look;
+      if (frame.className !== classes) frame.className = classes;
       if (node.call === chosen && node.parent && (!widestOfSite || node.weight > widestOfSite.weight)) widestOfSite = node;
     }
     if (isNewView) this.area.scrollTop = Math.max(0, zoomed.depth - 3) * ROW_HEIGHT;
@@ -115,7 +115,7 @@ class FlameGraph {
   }
 
   /**
-   * Those that are drawn come first, and then the others by their heaviest stack.
+   * Steps through the search matches: first those that are drawn, then the others by their heaviest stack.
    * @param {number} step @param {boolean} keepsZoom
    */
   goToMatch(step, keepsZoom = false) {

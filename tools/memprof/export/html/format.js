@@ -1,4 +1,4 @@
-// Numbers in words, and elements whose text is never taken for markup.
+// Formats numbers, and builds DOM elements whose text is never parsed as markup.
 /* exported amountText, briefName, changeText, changeClass, shareText, timeText, byId, make, remembered, siteLabel, swatch, total */
 
 /**
@@ -73,7 +73,7 @@ function make(tag, properties, ...children) {
   return element;
 }
 
-/** @param {Heap} heap @param {number} number A call's. */
+/** @param {Heap} heap @param {number} number A call's index. */
 function siteLabel(heap, number) {
   const call = heap.call(number);
   const place = call.name.startsWith(`${call.place}+0x`) ? '' : call.place;
@@ -95,7 +95,7 @@ function total(numbers) {
 }
 
 /**
- * The function, but not run again for the same arguments as last time.
+ * Memoises a function: it is not run again while its arguments are those of the last call.
  * @template {unknown[]} Inputs @template Result
  * @param {(...inputs: Inputs) => Result} compute @returns {(...inputs: Inputs) => Result}
  */

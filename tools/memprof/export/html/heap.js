@@ -1,7 +1,7 @@
-// One heap's rows of stacks, unpacked into columns.
+// Decodes the table of stacks of one heap (malloc's or a pool's) into typed arrays, indexed by row.
 /* exported Heap */
 
-/** @param {string} text @returns {() => number} What reads the next number. */
+/** @param {string} text @returns {() => number} A function that reads the next LEB128 number. */
 function numbersIn(text) {
   const bytes = atob(text);
   let at = 0;
@@ -27,7 +27,7 @@ class Heap {
     /** How many outer calls a row has in common with the one before. */
     this.shared = column();
     this.starts = new Int32Array(count + 1);
-    /** Of all rows, outermost first. */
+    /** The calls of all rows, each row outermost first. */
     this.calls = new Int32Array(data.stacks.callCount);
     this.values = data.metrics.map(() => new Float64Array(count));
     for (let row = 0, end = 0; row < count; this.starts[++row] = end) {
@@ -61,13 +61,13 @@ class Heap {
   }
 
   /**
-   * Outermost first.
+   * A row's calls, outermost first.
    * @param {number} row
    */
   callsOf(row) { return this.calls.subarray(this.starts[row], this.starts[row + 1]); }
 
   /**
-   * Goes through the series up to a snapshot, with what each row had live.
+   * Replays the series up to snapshot `last`, and passes each snapshot's live bytes by row to `visit`.
    * @param {number} last @param {(live: Float64Array) => void} [visit]
    */
   replay(last, visit) {

@@ -1,8 +1,8 @@
-// Puts the page together. Every control changes the address, and the address decides what is shown.
+// Assembles the HTML report. Every control changes the URL, and the URL decides what is shown.
 /* global Address, Breakdown, FlameGraph, Heap, Overview, SiteTable, Timelines */
 /* global byId, changeClass, make, remembered, scopeOf, showDetails, timeText, total */
 
-/** @param {string} id @param {string[]} names @param {number} chosen @param {string} [all] What -1 is called. */
+/** @param {string} id @param {string[]} names @param {number} chosen @param {string} [all] The label of the choice -1, which means all. */
 function showChoices(id, names, chosen, all) {
   /** @type {HTMLSelectElement} */
   const list = byId(id);

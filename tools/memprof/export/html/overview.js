@@ -2,7 +2,7 @@
 /* exported Overview */
 /* global bandColour, byId, bytesText, changeClass, make, remembered, shareText, siteLabel, swatch, total */
 
-/** @typedef {{site: number, figure: string, share: number, look?: string}} Entry */
+/** @typedef {{site: number, figure: string, share: number, classes?: string}} Entry */
 
 /**
  * The metric, how many sites it gets, and what its total is called.
@@ -37,9 +37,9 @@ class Overview {
 
   /** @param {Heap} heap @param {string} heading @param {Partial<State>} view @param {Entry[]} entries */
   list(heap, heading, view, entries) {
-    return !entries.length ? [] : [make('h3', {}, heading), ...entries.map(({site, figure, share, look}) => {
+    return !entries.length ? [] : [make('h3', {}, heading), ...entries.map(({site, figure, share, classes}) => {
       const line = make('button', {className: 'entry', onclick: () => this.go({...view, site})},
-        make('b', {className: look || ''}, figure), make('span', {}, ...siteLabel(heap, heap.data.sites[site].call)));
+        make('b', {className: classes || ''}, figure), make('span', {}, ...siteLabel(heap, heap.data.sites[site].call)));
       line.style.background = `linear-gradient(to right, var(--bar) ${100 * share}%, transparent ${100 * share}%)`;
       return line;
     })];
@@ -61,7 +61,7 @@ class Overview {
   }
 
   /**
-   * By site, over the whole graph.
+   * Ranks the sites by their figure over the whole flame graph.
    * @param {Heap} heap @param {Column} column
    */
   ranking(heap, {metric, values, old}) {
@@ -92,7 +92,7 @@ class Overview {
     const ranking = this.ranking(heap, column), largest = ranking.length ? Math.abs(ranking[0].value - ranking[0].old) : 1;
     const lists = [1, -1].flatMap((sign) => this.list(heap, `${column.metric.title}: ${sign > 0 ? 'grew' : 'shrank'}`, {},
       ranking.filter(({value, old}) => Math.sign(value - old) === sign).slice(0, 5).map(({site, value, old}) =>
-        ({site, figure: figure(column.metric, value, old), share: Math.abs(value - old) / largest, look: changeClass(sign)}))));
+        ({site, figure: figure(column.metric, value, old), share: Math.abs(value - old) / largest, classes: changeClass(sign)}))));
     return lists.length ? lists : [make('p', {}, 'No site has changed.')];
   }
 
@@ -100,7 +100,7 @@ class Overview {
   growing(heap) {
     const shown = heap.data.growing.slice(0, 3);
     return this.list(heap, 'Growing', {from: 0, to: heap.data.series ? heap.data.series.times.length - 1 : -1}, shown.map(({site, rate, trend}) =>
-      ({site, figure: `+${bytesText(rate)}/h, ${trend}`, share: rate / Math.max(...shown.map((each) => each.rate)), look: 'grew'})));
+      ({site, figure: `+${bytesText(rate)}/h, ${trend}`, share: rate / Math.max(...shown.map((each) => each.rate)), classes: 'grew'})));
   }
 
   pools() {

@@ -1,4 +1,4 @@
-// What a state picks out of a heap. Each part is made again only if what it rests on has changed.
+// The scope: the part of a heap that the user's choices select. Each value in it is memoised.
 /* exported scopeOf */
 /* global CallTree, RowFlag, amountText, changeText, remembered */
 
@@ -26,7 +26,7 @@ const treeOf = remembered(
   /** @param {Heap} heap @param {boolean} callersFirst @param {boolean} hasLibraries */
   (heap, callersFirst, hasLibraries) => new CallTree(heap, callersFirst, hasLibraries));
 
-/** By metric, and then by site. What a site retains is no sum of rows. */
+/** By metric, and then by site. A site's retained bytes are not the sum of its rows. */
 const siteColumnsOf = remembered(
   /** @param {Heap} heap @param {Column[]} columns @param {Column} chosen @param {CallNode} node @returns {Column[]} */
   (heap, columns, chosen, node) => columns.map(({metric, values, old}, index) => {
@@ -36,7 +36,8 @@ const siteColumnsOf = remembered(
       sums.old[heap.sites[row]] += old[row];
     }
     if (metric.addsUp && chosen.metric.addsUp) return sums;
-    // Stacks and ways are rows apart. A site that is under the node by one has all its figure of the other.
+    // Stacks and retention paths are separate rows. A site that is under the node by one kind of row
+    // shows its whole figure for the other kind.
     const isUnder = new Set([...node.rows].filter((row) => chosen.values[row]).map((row) => heap.sites[row]));
     return {...sums, values: sums.values.map((_, site) => isUnder.has(site) || !node.parent ? heap.data.sites[site].values[index] : 0)};
   }));
@@ -61,10 +62,10 @@ function scopeOf(data, heap, state) {
     heap, state, thread, process, hasMoments, isComparison, columns, index, column, tree,
     zoomed: zoomed.weigh(column),
     siteColumns: siteColumnsOf(heap, columns, column, zoomed),
-    /** What goes before a figure that pruned stacks may be part of. */
+    /** The mark before a figure that may be too low, because stacks were pruned. */
     doubt: !hasPrunedRows(heap, column) ? '' : isComparison ? '\u2248' : '\u2265',
     /**
-     * In a comparison this is the change.
+     * A figure as text; in a comparison, its change.
      * @param {Metric} metric @param {number} value @param {number} old
      */
     figure: (metric, value, old) => (metric.isEstimate && (value || old) ? '~' : '') +

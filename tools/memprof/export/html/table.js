@@ -1,4 +1,4 @@
-// The table of the sites under the zoomed frame. Only the rows in view exist.
+// The table of the sites under the zoomed frame. Only the visible rows are in the DOM.
 /* exported SiteTable */
 /* global briefName, byId, changeClass, make, remembered, siteLabel */
 
@@ -49,7 +49,7 @@ class SiteTable {
   }
 
   /**
-   * In a comparison, by the size of the change either way.
+   * Sorts the sites. A comparison sorts by the absolute size of the change.
    * @param {Column[]} columns @param {number} index @param {string} order @param {string} wanted
    */
   rank(columns, index, order, wanted) {
@@ -62,10 +62,10 @@ class SiteTable {
 
   /** @param {Column[]} columns @param {number} chosen @param {string} order */
   showHeaders(columns, chosen, order) {
-    /** @param {string} name @param {string} look @param {boolean} isSorted @param {Partial<State>} first */
-    const header = (name, look, isSorted, first) => {
+    /** @param {string} name @param {string} classes @param {boolean} isSorted @param {Partial<State>} first */
+    const header = (name, classes, isSorted, first) => {
       const isReversed = order.endsWith('reversed'), changes = isSorted && !isReversed ? {order: `${first.order}reversed`} : first;
-      const cell = make('th', {scope: 'col', className: look},
+      const cell = make('th', {scope: 'col', className: classes},
         make('button', {className: 'link', onclick: () => this.change({...changes, site: -1})}, name[0].toUpperCase() + name.slice(1)));
       cell.setAttribute('aria-sort', !isSorted ? 'none' : isReversed === (name === 'site') ? 'descending' : 'ascending');
       return cell;

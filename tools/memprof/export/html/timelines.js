@@ -5,7 +5,7 @@
 const BAND_LIMIT = 7;
 
 /**
- * The largest get bands of their own, and all the rest a last one.
+ * The largest sites or processes get a band each, and the rest share the last band.
  * @param {Map<number, number[]>} sizes By site or process. @param {number[]} totals
  * @param {(number: number) => {name: string, choose?: () => void}} describe @returns {Band[]}
  */
@@ -61,20 +61,20 @@ class Timelines {
 
   /** @param {Heap} heap */
   showHeap(heap) {
-    const {timeline: {moments, peak, peakTime, isJoint, isEstimate}, resident: {names, pictures}, processNames, hasProcessesApart} = heap.data;
-    const end = Math.max(1, ...[...moments, ...pictures].map(({time}) => time)), sizes = new Map();
+    const {timeline: {moments, peak, peakTime, isJoint, isEstimate}, resident: {names, pictures: rssSamples}, processNames, hasProcessesApart} = heap.data;
+    const end = Math.max(1, ...[...moments, ...rssSamples].map(({time}) => time)), sizes = new Map();
     moments.forEach(({shares}, at) => shares.forEach(([number, bytes]) => { listFor(sizes, number, moments.length)[at] += bytes; }));
     byId('timeline-title').textContent = isJoint ? 'Heap of all processes' : 'Heap over time';
-    // A moment's RSS is from an allocation, so pictures know better. Nor may it flatten the heap.
+    // The RSS line is left out if there are RSS samples, which are more exact, or if it would dwarf the heap.
     this.heapChart.show({
-      end, times: moments.map(({time}) => time), resident: pictures.length || moments.some(({rss}) => rss > 4 * peak) ? undefined : moments.map(({rss}) => rss),
+      end, times: moments.map(({time}) => time), resident: rssSamples.length || moments.some(({rss}) => rss > 4 * peak) ? undefined : moments.map(({rss}) => rss),
       marks: [{time: peakTime, size: peak, text: `${isJoint ? 'joint ' : ''}peak ${isEstimate ? '~' : ''}${bytesText(peak)}`}],
       bands: bandsOf(sizes, moments.map((moment) => moment.heap), (number) => !isJoint ? this.siteBand(heap, number) :
         {name: processNames[number].replace(/(.*) \(pid (\d+)\)$/, '$2 $1'), choose: hasProcessesApart ? () => this.change({process: number, site: -1}) : undefined}),
     });
-    // A picture is taken once the size has changed, so each holds until shortly before the next.
-    const steps = pictures.flatMap(({time, parts}, at) =>
-      [{time, parts}, {time: at + 1 < pictures.length ? Math.max(time, pictures[at + 1].time - end / 50) : end, parts}]);
+    // An RSS sample is taken after the size has changed, so each is drawn level until shortly before the next.
+    const steps = rssSamples.flatMap(({time, parts}, at) =>
+      [{time, parts}, {time: at + 1 < rssSamples.length ? Math.max(time, rssSamples[at + 1].time - end / 50) : end, parts}]);
     const metrics = /** @type {Record<string, string>} */ ({heap: 'peak', mappings: 'mapped'});
     this.residentChart.show({
       end, times: steps.map(({time}) => time), marks: [],

@@ -54,7 +54,7 @@ class CallNode {
   }
 
   /**
-   * Widest first.
+   * The node's children, widest first.
    * @param {Weights} weights @returns {CallNode[]}
    */
   children(weights) {
@@ -62,13 +62,13 @@ class CallNode {
   }
 
   /**
-   * As the address has it.
+   * The node's path, as the URL stores it.
    * @returns {string}
    */
   get path() { return !this.parent ? '' : this.parent.parent ? `${this.parent.path}.${this.call}` : String(this.call); }
 
   /**
-   * The different calls that it stands for.
+   * The distinct calls that were merged into this node.
    * @param {Weights} weights
    */
   places({values, old}) {
@@ -98,7 +98,7 @@ class CallTree {
   }
 
   /**
-   * As far as the path leads.
+   * The node at a path, or its deepest ancestor that exists.
    * @param {string} path
    */
   nodeAt(path) {
@@ -112,7 +112,7 @@ class CallTree {
   }
 
   /**
-   * The first on a row's way whose call is wanted.
+   * The first node on a row's path whose call is wanted.
    * @param {number} row @param {boolean[]} isWanted
    */
   firstOn(row, isWanted) {
