@@ -38,7 +38,7 @@ static void extend(struct place *place, const struct analysis *analysis, uint32_
   const struct module *module = module_of(analysis, call);
   if (!module) // Generated code is somewhere else in each run.
     return;
-  place->group = hash_add(place->group, (uintptr_t)name_across_builds(call->name));
+  place->group = hash_text(place->group, name_across_builds(call->name));
   place->group = hash_text(place->group, base_name(call->file ?: ""));
   place->build = *module->build_id && place->build ? hash_text(place->build, module->build_id) : 0;
   place->position += (uint64_t)call->line;
@@ -71,7 +71,7 @@ static struct place place_of_site(const struct analysis *analysis, const struct 
   if (site_process(analysis, site))
     place.group = hash_text(0, site_process(analysis, site)->name);
   else if (site_label(analysis, site))
-    place.group = (uintptr_t)site_label(analysis, site);
+    place.group = hash_text(0, site_label(analysis, site));
   else
     extend(&place, analysis, site->call, false);
   return place;
