@@ -64,7 +64,7 @@ static void add_cost(struct graph *graph, struct line line, const uint64_t *cost
     g_array_append_val(graph->lines, line);
   uint64_t *sums = g_array_index(graph->lines, struct line, number).costs;
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-    sums[metric] = saturating_add(sums[metric], costs[metric]);
+    add_to(&sums[metric], costs[metric]);
 }
 
 static uint32_t *depth_on_stack(struct graph *graph, const struct call *call) {
@@ -125,8 +125,7 @@ static GArray *print_header(FILE *stream, const struct analysis *analysis, enum 
     if (metric != first && metric_adds_up(metric) && metric_is_in(analysis->profile, metric))
       g_array_append_val(events, metric);
   fprintf(stream, "# callgrind format\nversion: 1\ncreator: memprof-rt\ncmd: %s\npositions: line\n",
-          printable_interned(g_array_index(analysis->profile->processes, struct process, 0).command
-                                 ?: "?"));
+          printable_interned(profile_process(analysis->profile, 0)->command ?: "?"));
   g_autoptr(GString) names = g_string_new("events:");
   for (size_t index = 0; index < events->len; index++) {
     const struct metric_info *info = &metrics[g_array_index(events, enum metric, index)];

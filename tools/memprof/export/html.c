@@ -4,8 +4,6 @@
 #include "export/formats.h"
 #include "export/html_data.h"
 
-#include <stdlib.h>
-
 #define EMBED(name, files)                                                                         \
   __asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection");                      \
   extern const char name[] __attribute__((visibility("hidden")))

@@ -14,8 +14,7 @@ static json_t *json_findings(const struct builder *builder) {
   const struct analysis *analysis = builder->analyses[AFTER];
   g_autoptr(GArray) findings = find_findings(analysis, USUAL_FINDINGS, FINDINGS_OF_A_KIND);
   json_t *array = json_array();
-  for (size_t index = 0; index < findings->len; index++) {
-    const struct finding *finding = &g_array_index(findings, struct finding, index);
+  FOR_EACH_IN(findings, finding, finding) {
     g_autofree char *text = describe_finding(analysis, finding);
     json_array_append_new(
         array, json_pack("{si ss}", "site",

@@ -21,7 +21,7 @@ static json_t *json_histogram(const struct analysis *analysis, const struct site
   for (size_t bucket = 0; bucket < buckets->len;) {
     uint64_t sum = 0;
     for (size_t end = MIN(bucket + per_cell, buckets->len); bucket < end; bucket++)
-      sum = saturating_add(sum, g_array_index(buckets, uint64_t, bucket));
+      add_to(&sum, g_array_index(buckets, uint64_t, bucket));
     json_array_append_new(cells, json_amount(sum));
   }
   return json_pack("{so so}", "cellBytes", json_amount(per_cell * MEMPROF_BUCKET_BYTES), "cells",
@@ -125,7 +125,7 @@ void add_sites(struct builder *builder) {
         builder->site_numbers[side][sites[side] - analysis_site(builder->analyses[side], 0)] =
             MIN(rank, SITE_LIMIT);
       for (enum metric metric = 0; rank >= SITE_LIMIT && metric < METRIC_COUNT; metric++)
-        rest[side][metric] = saturating_add(rest[side][metric], pair_value(pair, side, metric));
+        add_to(&rest[side][metric], pair_value(pair, side, metric));
     }
     enum side named = pair_side(pair);
     g_assert(sites[named]);

@@ -2,7 +2,6 @@
 // Both are encoded as LEB128 numbers, in base64.
 
 #include "export/html_builder.h"
-#include "profile/processes.h"
 #include "support/text.h"
 #include "views/terminal.h"
 
@@ -56,7 +55,7 @@ static uint32_t add_to_pruned_row(struct rows *rows, struct row row) {
   if (known) {
     uint64_t *sums = g_array_index(rows->list, struct row, known - 1).values;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-      sums[metric] = saturating_add(sums[metric], row.values[metric]);
+      add_to(&sums[metric], row.values[metric]);
     return known - 1;
   }
   add_call_to(rows, placeholder_number(rows->builder, "(pruned stacks)"));
@@ -223,7 +222,7 @@ static json_t *encode_series(const struct builder *builder, const struct series 
     const struct snapshot *snapshot =
         &series->snapshots[index * (series->times->len - 1) / (count - 1)];
     g_autofree uint64_t *now = g_new0(uint64_t, builder->row_count + 1);
-    FOR_EACH_LIVE(live, snapshot) {
+    FOR_EACH_IN(snapshot->stacks, live_stack, live) {
       now[builder->row_numbers[live->number]] +=
           analysis->stack_roles[live->number].is_kept ? 0 : live->bytes;
     }

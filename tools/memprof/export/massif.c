@@ -65,7 +65,7 @@ static void print_node(const struct tree *tree, struct branch node, size_t depth
     uint32_t place = place_at(tree->analysis, branch.paths, depth);
     for (; at < node.count && place_at(tree->analysis, node.paths + at, depth) == place;
          at++, branch.count++)
-      branch.bytes = saturating_add(branch.bytes, node.paths[at].bytes);
+      add_to(&branch.bytes, node.paths[at].bytes);
     if (place != NONE && branch.bytes > tree->threshold)
       g_array_append_val(branches, branch), rest -= MIN(rest, branch.bytes);
     else
@@ -125,7 +125,7 @@ static void print_whole(FILE *stream, const struct analysis *analysis, size_t nu
         (struct memprof_share){stack, is_peak ? MEASURE(profile, stack, figures.peak_bytes)
                                               : MEASURE(profile, stack, figures.live_bytes)};
     if (analysis->stack_roles[stack].site != NONE)
-      moment.heap_size = saturating_add(moment.heap_size, shares[stack].bytes);
+      add_to(&moment.heap_size, shares[stack].bytes);
   }
   print_snapshot(stream, analysis, number, is_peak ? "peak" : "detailed", &moment, shares,
                  profile->stacks->len);
@@ -174,10 +174,7 @@ bool write_massif(FILE *stream, const void *context, GError **error) {
       profile_rss_sample(profile) ? describe_parts(profile_rss_sample(profile), "") : NULL;
   fprintf(stream, "desc: memprof-rt%s%s\ncmd: ", parts ? "; resident at the highest: " : "",
           parts ?: "");
-  print_without(
-      stream,
-      printable_interned(g_array_index(profile->processes, struct process, 0).command ?: "?"),
-      COMMENT);
+  print_without(stream, printable_interned(profile_process(profile, 0)->command ?: "?"), COMMENT);
   fputs("\ntime_unit: ms\n", stream);
   if (metric == METRIC_MAPPED) {
     print_mappings(stream, analysis);

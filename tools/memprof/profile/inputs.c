@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 enum {
-  FEW_PROCESSES = 32,       // Keeping more apart would multiply the stacks of the HTML report.
-  KEPT_MAPPINGS = 16384,    // A quarter of what the kernel allows a process by default.
-  KEPT_UNPACKED = 16 << 20, // Bytes; a folder of compressed files may not fit in memory.
+  FEW_PROCESSES = 32,      // Keeping more apart would multiply the stacks of the HTML report.
+  KEPT_MAPPINGS = 16384,   // A quarter of what the kernel allows a process by default.
+  KEPT_UNPACKED = 4 << 20, // Bytes; a folder of compressed files may not fit in memory.
 };
 
 // One file or pipe.
@@ -188,9 +188,7 @@ static bool has_marked_run(const struct profile *profile) {
                          GSIZE_TO_POINTER(g_ascii_strtoull(name + strlen(RUN_MARKER), NULL, 10)));
   }
   for (size_t index = 0; index < profile->processes->len; index++)
-    if (g_hash_table_contains(
-            runs,
-            GSIZE_TO_POINTER(g_array_index(profile->processes, struct process, index).run.run_id)))
+    if (g_hash_table_contains(runs, GSIZE_TO_POINTER(profile_process(profile, index)->run.run_id)))
       return true;
   return false;
 }

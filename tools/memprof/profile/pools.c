@@ -64,9 +64,9 @@ struct profile *profile_turn_to_pool(struct profile *profile, const char *name, 
 struct pool_totals pool_totals(const struct profile *pool) {
   struct pool_totals totals = {0, 0, 0};
   for (size_t number = 0; number < pool->stacks->len; number++) {
-    totals.peak = saturating_add(totals.peak, MEASURE(pool, number, figures.peak_bytes));
-    totals.allocations = saturating_add(totals.allocations, MEASURE(pool, number, mib.alloc_count));
-    totals.live = saturating_add(totals.live, MEASURE(pool, number, figures.live_bytes));
+    add_to(&totals.peak, MEASURE(pool, number, figures.peak_bytes));
+    add_to(&totals.allocations, MEASURE(pool, number, mib.alloc_count));
+    add_to(&totals.live, MEASURE(pool, number, figures.live_bytes));
   }
   return totals;
 }

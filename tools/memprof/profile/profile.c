@@ -235,7 +235,7 @@ static void drop_found_processes(struct profile *profile) {
   g_autoptr(GHashTable) identities = g_hash_table_new(NULL, NULL),
                         ids = g_hash_table_new(NULL, NULL);
   for (size_t index = 0; index < profile->processes->len; index++) {
-    const struct memprof_run *run = &g_array_index(profile->processes, struct process, index).run;
+    const struct memprof_run *run = &profile_process(profile, index)->run;
     g_hash_table_add(identities, GSIZE_TO_POINTER(run->identity));
     if (run->process_id && !(run->flags & MEMPROF_RUN_REPLACED))
       g_hash_table_add(ids, GSIZE_TO_POINTER(run->process_id));
@@ -273,23 +273,16 @@ struct measures stack_measures(const struct profile *profile, size_t number) {
   return measures;
 }
 
-static uint64_t hash_of_text(const char *text) {
-  uint64_t hash = 1;
-  for (; text && *text; text++)
-    hash = hash_add(hash, (uint8_t)*text);
-  return hash;
-}
-
 uint64_t *profile_stack_keys(const struct profile *profile) {
   g_autofree uint64_t *of_modules = g_new(uint64_t, profile->modules->len + 1);
   uint64_t *keys = g_new(uint64_t, profile->stacks->len + 1);
   for (size_t number = 0; number < profile->modules->len; number++) {
     const struct module *module = profile->modules->pdata[number];
-    of_modules[number] = hash_of_text(module->identity);
+    of_modules[number] = hash_text(0, module->identity);
   }
   for (size_t number = 0; number < profile->stacks->len; number++) {
     const struct stack *stack = profile_stack(profile, number);
-    uint64_t key = hash_add(hash_of_text(profile_thread_name(profile, stack->thread_name)),
+    uint64_t key = hash_add(hash_text(1, profile_thread_name(profile, stack->thread_name)),
                             stack->flags & MEMPROF_STACK_CUT);
     for (size_t depth = 0; depth < stack->depth; depth++) {
       const struct frame *frame = profile_frame(profile, profile_frames_of(profile, stack)[depth]);

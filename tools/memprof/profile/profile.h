@@ -10,6 +10,18 @@
 #include "support/failure.h"
 #include "support/index.h"
 
+// Loops over a GArray of `struct type`, which must not grow meanwhile.
+#define FOR_EACH_IN(array, type, element)                                                          \
+  for (const struct type *element = (const struct type *)(array)->data;                            \
+       (element) && (element) < (const struct type *)(array)->data + (array)->len; (element)++)
+
+// Mixes a text, which may be NULL, into a hash.
+static inline uint64_t hash_text(uint64_t hash, const char *text) {
+  while (text && *text)
+    hash = hash_add(hash + 1, (uint8_t)*text++);
+  return hash;
+}
+
 struct code_range {
   uint64_t address, size;
 };

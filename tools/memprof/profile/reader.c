@@ -203,7 +203,7 @@ static uint64_t add_buckets(struct stack *stack, const uint8_t **at, unsigned ve
     uint64_t value = version < MEMPROF_RAW_VERSION_SHORT_BUCKETS
                          ? raw_take(at, WORD)
                          : mp_bucket_decode((uint16_t)raw_take(at, sizeof(uint16_t)));
-    stack->buckets[bucket] = saturating_add(stack->buckets[bucket], value);
+    add_to(&stack->buckets[bucket], value);
     highest = MAX(highest, value);
   }
   return highest;
@@ -250,10 +250,10 @@ static bool add_block(struct reading *reading, const uint8_t **at, GError **erro
   if (!mib.alloc_count)
     return FAILURE(error, "corrupt: the MemInfoBlock of stack id %lu counts no allocation", id);
   struct process *process = &reading->process;
-  process->peak_bytes = saturating_add(process->peak_bytes, figures.peak_bytes);
-  process->live_bytes = saturating_add(process->live_bytes, figures.live_bytes);
-  process->allocations = saturating_add(process->allocations, mib.alloc_count);
-  process->bytes = saturating_add(process->bytes, mib.total_size);
+  add_to(&process->peak_bytes, figures.peak_bytes);
+  add_to(&process->live_bytes, figures.live_bytes);
+  add_to(&process->allocations, mib.alloc_count);
+  add_to(&process->bytes, mib.total_size);
   add_figures(reading, entry, &mib, &figures);
   const uint64_t highest =
       parts->version >= MEMPROF_RAW_VERSION_HISTOGRAMS
@@ -404,28 +404,28 @@ static void add_run(const struct reading *reading) {
   run->marking = outcome_of_both(run->marking, added->marking, !profile->processes->len);
   run->retention = outcome_of_both(run->retention, added->retention, !profile->processes->len);
   run->sequence = 1;
-  run->misuses = saturating_add(run->misuses, added->misuses);
-  run->unjoined_threads = saturating_add(run->unjoined_threads, added->unjoined_threads);
-  run->process_count = saturating_add(run->process_count, MAX(added->process_count, 1));
+  add_to(&run->misuses, added->misuses);
+  add_to(&run->unjoined_threads, added->unjoined_threads);
+  add_to(&run->process_count, MAX(added->process_count, 1));
   run->process_id = run->process_count == 1 ? added->process_id : 0;
   run->peak_time = run->process_count == 1 ? added->peak_time : 0;
   run->duration = MAX(run->duration, added->duration);
-  run->peak_resident_size = saturating_add(run->peak_resident_size, added->peak_resident_size);
+  add_to(&run->peak_resident_size, added->peak_resident_size);
   run->sample_interval = MAX(run->sample_interval, added->sample_interval);
   run->depth_limit = MAX(run->depth_limit, added->depth_limit);
-  run->unrecorded_blocks = saturating_add(run->unrecorded_blocks, added->unrecorded_blocks);
-  run->unrecorded_bytes = saturating_add(run->unrecorded_bytes, added->unrecorded_bytes);
+  add_to(&run->unrecorded_blocks, added->unrecorded_blocks);
+  add_to(&run->unrecorded_bytes, added->unrecorded_bytes);
   run->fatal_signal =
       run->fatal_signal && added->fatal_signal != SIGKILL ? run->fatal_signal : added->fatal_signal;
   if (run->end != MEMPROF_END_UNKNOWN)
     run->end = run->process_count == 1 || added->end == MEMPROF_END_UNKNOWN ? added->end
                                                                             : MEMPROF_END_NONE;
   run->exit_status = run->process_count == 1 ? added->exit_status : 0;
-  run->resident_before = saturating_add(run->resident_before, added->resident_before);
+  add_to(&run->resident_before, added->resident_before);
 
   const struct process process = reading->process;
   if (reading->drops_live_blocks)
-    profile->live_at_exec = saturating_add(profile->live_at_exec, process.live_bytes);
+    add_to(&profile->live_at_exec, process.live_bytes);
   if (process.peak_bytes >= profile->highest_peak) {
     profile->highest_peak = process.peak_bytes;
     memcpy(run->title, added->title, sizeof run->title);

@@ -10,12 +10,12 @@ static void add_rss_sample(struct memprof_picture *sum, const struct memprof_pic
   sum->time = added->time;
   sum->flags |= added->flags;
   for (size_t part = 0; part < G_N_ELEMENTS(sum->parts); part++)
-    sum->parts[part] = saturating_add(sum->parts[part], added->parts[part]);
-  sum->live = saturating_add(sum->live, added->live);
-  sum->rounding = saturating_add(sum->rounding, added->rounding);
-  sum->ceiling = saturating_add(sum->ceiling, added->ceiling);
-  sum->shared = saturating_add(sum->shared, added->shared);
-  sum->proportional = saturating_add(sum->proportional, added->proportional);
+    add_to(&sum->parts[part], added->parts[part]);
+  add_to(&sum->live, added->live);
+  add_to(&sum->rounding, added->rounding);
+  add_to(&sum->ceiling, added->ceiling);
+  add_to(&sum->shared, added->shared);
+  add_to(&sum->proportional, added->proportional);
 }
 
 void resident_add(struct resident *resident, const struct raw_parts *parts, bool is_alone) {

@@ -35,8 +35,8 @@ uint32_t profile_add_retainer(struct profile *profile, struct retainer retainer)
     g_array_append_val(profile->retainers, retainer);
   } else {
     struct retainer *known = profile_retainer(profile, number);
-    known->bytes = saturating_add(known->bytes, retainer.bytes);
-    known->blocks = saturating_add(known->blocks, retainer.blocks);
+    add_to(&known->bytes, retainer.bytes);
+    add_to(&known->blocks, retainer.blocks);
   }
   return number + 1;
 }

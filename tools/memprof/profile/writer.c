@@ -122,7 +122,7 @@ static uint64_t bucket_at(void *context, size_t index, size_t bucket) {
   const struct writing *writing = context;
   uint64_t count = 0;
   FOR_EACH_PART(part, writing, index) {
-    count = saturating_add(count, bucket < part->bucket_count ? part->buckets[bucket] : 0);
+    add_to(&count, bucket < part->bucket_count ? part->buckets[bucket] : 0);
   }
   return count;
 }

@@ -129,7 +129,7 @@ static void draw_stack(struct screen *self, const struct watch *watch) {
 
 void screen_draw(struct screen *self, struct watch *watch) {
   const struct profile *profile = watch->analysis->profile;
-  const struct process *process = &g_array_index(profile->processes, struct process, 0);
+  const struct process *process = profile_process(profile, 0);
   const GArray *timeline = profile->timeline;
   const uint64_t resident =
       timeline->len

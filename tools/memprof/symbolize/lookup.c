@@ -79,8 +79,7 @@ enum memprof_name_source source_of(const struct located *located) {
 static void look_up_frame(struct debug_info *info, uint64_t address, GArray *sources,
                           GArray *calls) {
   debug_info_lookup(info, address, sources);
-  for (size_t index = 0; index < sources->len; index++) {
-    const struct source_call *source = &g_array_index(sources, struct source_call, index);
+  FOR_EACH_IN(sources, source_call, source) {
     const struct named_call call = {
         source->symbol && *source->symbol ? g_intern_string(source->symbol) : NULL, file_of(source),
         MAX(source->line, 0), MAX(source->function_line, 0)};

@@ -5,7 +5,6 @@
 #include "symbolize/lookup.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>

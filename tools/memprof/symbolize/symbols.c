@@ -19,8 +19,8 @@ struct resolving {
   const char **labels; // By module.
   GString *without_lines;
   bool lacks_libraries;
-  const struct module *module;      // The one being named; NULL if this profile has no frame in it.
-  enum memprof_name_source carried; // The worst source of the names that the inputs have for it.
+  const struct module *module; // The one being named; NULL if this profile has no frame in it.
+  unsigned carried;            // worst_source() of the names that the inputs have for it.
 };
 
 const char *base_name(const char *path) {

@@ -22,9 +22,7 @@ json_t *json_metrics(const struct profile *profile, const uint64_t *values) {
 
 static json_t *json_named(const struct profile *profile, enum memprof_resident_part part) {
   json_t *array = json_array();
-  for (size_t index = 0; index < profile->resident.named->len; index++) {
-    const struct memprof_named *named =
-        &g_array_index(profile->resident.named, struct memprof_named, index);
+  FOR_EACH_IN(profile->resident.named, memprof_named, named) {
     if (named->part == part)
       json_array_append_new(array, json_pack("{ss so}", "name", printable_interned(named->name),
                                              "bytes", json_amount(named->bytes)));

@@ -70,28 +70,12 @@ static void note_skipped_wrappers(GPtrArray *notes, const struct analysis *analy
         count == 1 ? "a wrapper" : "wrappers", names->str);
 }
 
-static bool has_merged_input(const struct profile *profile) {
-  for (size_t index = 0; profile->has_extension && index < profile->processes->len; index++)
-    if (!g_array_index(profile->processes, struct process, index).run.process_id)
-      return true;
-  return false;
-}
-
-static bool has_several_runs(const struct profile *profile) {
-  const struct process *processes = (const struct process *)profile->processes->data;
-  for (size_t index = 1; index < profile->processes->len; index++)
-    if (processes[index].run.run_id != processes->run.run_id)
-      return true;
-  return false;
-}
-
 // Warns if the heap is a small part of the RSS, and names the largest such process.
 static void note_small_heap(GPtrArray *notes, const struct analysis *analysis) {
   const uint64_t least_rest = 16 << 20, largest_share = 3; // As a divisor.
   const GArray *processes = analysis->profile->processes;
   const struct process *worst = NULL;
-  for (size_t index = 0; index < processes->len; index++) {
-    const struct process *process = &g_array_index(processes, struct process, index);
+  FOR_EACH_IN(processes, process, process) {
     uint64_t resident = process->run.peak_resident_size;
     if (!(process->run.flags & MEMPROF_RUN_ATTACHED) &&
         process->peak_bytes < resident / largest_share &&
@@ -120,8 +104,8 @@ static void note_ends(GPtrArray *notes, const struct analysis *analysis) {
   const struct process *first = NULL;
   size_t count = 0;
   for (size_t index = profile->processes->len; index--;)
-    if (g_array_index(profile->processes, struct process, index).run.fatal_signal) {
-      const struct process *process = &g_array_index(profile->processes, struct process, index);
+    if (profile_process(profile, index)->run.fatal_signal) {
+      const struct process *process = profile_process(profile, index);
       first = !first || process->run.fatal_signal == profile->run.fatal_signal ? process : first;
       count++;
     }
@@ -209,9 +193,14 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
     ADD_TEXT(
         notes,
         "The peak is the sum of each process's own: what they would need if all peaked at once.");
-  if (profile->processes->len > 1 && has_merged_input(profile))
+  bool has_merge = false, has_several_runs = false;
+  FOR_EACH_IN(profile->processes, process, process) {
+    has_merge |= profile->has_extension && !process->run.process_id;
+    has_several_runs |= process->run.run_id != profile_process(profile, 0)->run.run_id;
+  }
+  if (profile->processes->len > 1 && has_merge)
     ADD_TEXT(notes, "An input is itself a merge. If its sources are inputs too, they count twice.");
-  else if (has_several_runs(profile))
+  else if (has_several_runs)
     ADD_TEXT(notes, "The inputs are from several runs, which are added up.");
   if (run->unrecorded_blocks)
     ADD_TEXT(notes, "The runtime could get no memory: %s of %s in all went unrecorded.",
@@ -331,7 +320,7 @@ static void note_failed_scan(GPtrArray *notes, const struct analysis *analysis) 
   uint64_t lost = 0;
   for (size_t number = 0; number < profile->retainers->len; number++)
     if (is_lost(profile_retainer(profile, number)))
-      lost = saturating_add(lost, profile_retainer(profile, number)->bytes);
+      add_to(&lost, profile_retainer(profile, number)->bytes);
   g_autofree char *whose =
       first && count < profile->processes->len
           ? g_strdup_printf(" That is so for %s of %u, such as pid %lu. The others have lost %s; "

@@ -71,8 +71,7 @@ static json_t *json_findings(const struct analysis *analysis, struct report_requ
   g_autoptr(GArray) findings = find_findings(
       analysis, request.metric == METRIC_COLD ? ALL_FINDINGS : USUAL_FINDINGS, request.top);
   json_t *array = json_array();
-  for (size_t index = 0; index < findings->len; index++) {
-    const struct finding *finding = &g_array_index(findings, struct finding, index);
+  FOR_EACH_IN(findings, finding, finding) {
     g_autofree char *text = describe_finding(analysis, finding);
     json_array_append_new(array,
                           json_pack("{ss ss so}", "kind", finding_names[finding->kind], "text",
@@ -83,9 +82,7 @@ static json_t *json_findings(const struct analysis *analysis, struct report_requ
 
 static json_t *json_threads(const struct profile *profile) {
   json_t *array = json_array();
-  for (size_t index = 0; index < profile->threads->len; index++) {
-    const struct memprof_thread *thread =
-        &g_array_index(profile->threads, struct memprof_thread, index);
+  FOR_EACH_IN(profile->threads, memprof_thread, thread) {
     const char *name = profile_thread_name(profile, thread->name);
     json_array_append_new(array, json_pack("{so ss? so so}", "tid", json_amount(thread->id), "name",
                                            name ? printable_interned(name) : NULL, "allocations",
@@ -114,8 +111,7 @@ static json_t *json_joint(const struct profile *profile) {
     return json_null();
   g_autoptr(GArray) all = joint.points, points = thin_points(all);
   json_t *timeline = json_array();
-  for (size_t index = 0; index < points->len; index++) {
-    const struct timeline_point *point = &g_array_index(points, struct timeline_point, index);
+  FOR_EACH_IN(points, timeline_point, point) {
     json_array_append_new(timeline, json_pack("{so so so}", "time_ms", json_amount(point->time),
                                               "heap", json_amount(point->heap_size), "rss",
                                               json_amount(point->resident_size)));
@@ -130,8 +126,7 @@ static json_t *json_run(const struct profile *profile) {
   bool known = profile->has_extension;
   static const char *const ends[] = {NULL, "exit", "signal", "exec", "unknown"};
   json_t *inputs = json_array();
-  for (size_t index = 0; index < profile->processes->len; index++) {
-    const struct process *process = &g_array_index(profile->processes, struct process, index);
+  FOR_EACH_IN(profile->processes, process, process) {
     g_autofree char *command = process->command ? printable(process->command) : NULL;
     const struct memprof_run *own = &process->run;
     json_array_append_new(

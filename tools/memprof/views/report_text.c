@@ -8,7 +8,7 @@ static uint64_t cold_blocks(const struct analysis *analysis, const struct site *
   uint64_t blocks = 0;
   FOR_EACH_STACK_OF(stack, analysis, site) {
     if (stack_value(analysis, stack, METRIC_COLD))
-      blocks = saturating_add(blocks, MEASURE(analysis->profile, stack, mib.alloc_count));
+      add_to(&blocks, MEASURE(analysis->profile, stack, mib.alloc_count));
   }
   return blocks;
 }
@@ -82,8 +82,7 @@ static void print_findings(const struct terminal *terminal, const struct analysi
   g_autoptr(GArray) findings = find_findings(analysis, kinds, top);
   if (findings->len)
     print_heading(terminal, heading);
-  for (size_t index = 0; index < findings->len; index++) {
-    const struct finding *finding = &g_array_index(findings, struct finding, index);
+  FOR_EACH_IN(findings, finding, finding) {
     g_autofree char *text = describe_finding(analysis, finding);
     fputs("  ", terminal->stream);
     print_call(terminal, analysis_call(analysis, finding->site->call));

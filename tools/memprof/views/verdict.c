@@ -9,7 +9,7 @@
 enum { SITES_NAMED = 5 };
 
 static const struct site *narrowed(const struct scoped *scoped, const struct site *site) {
-  return site ? &scoped->sites[scoped->whole->stack_roles[site->first_stack].site] : NULL;
+  return site ? &scoped->sites[site - analysis_site(scoped->whole, 0)] : NULL;
 }
 
 // Sites are paired by all that they allocate, and then ranked by the function's part.

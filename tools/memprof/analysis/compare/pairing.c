@@ -25,12 +25,6 @@ static const struct module *module_of(const struct analysis *analysis, const str
   return profile_frame(analysis->profile, call->frame)->module;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text) {
-  while (*text)
-    hash = hash_add(hash + 1, (uint8_t)*text++);
-  return hash;
-}
-
 // Adds the next call outwards to the description of the place.
 static void extend(struct place *place, const struct analysis *analysis, uint32_t number,
                    bool is_whole_stack) {
@@ -52,10 +46,9 @@ static struct place place_of_stack(const struct analysis *analysis, uint32_t sta
   const struct mp_mib mib = stack_mib(analysis->profile, stack);
   struct place place = {.build = 1, .bytes = mib.total_size, .allocations = mib.alloc_count};
   g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  const struct profile *profile = analysis->profile;
   place.group =
-      hash_text(0, profile_thread_name(analysis->profile,
-                                       profile_stack(analysis->profile, stack)->thread_name)
-                       ?: "");
+      hash_text(0, profile_thread_name(profile, profile_stack(profile, stack)->thread_name));
   stack_calls(analysis, stack, calls);
   for (size_t index = 0; index < calls->len; index++)
     extend(&place, analysis, g_array_index(calls, uint32_t, index), true);
@@ -131,8 +124,7 @@ GArray *pair_sites(const struct analysis *const analyses[SIDES]) {
   g_autoptr(GHashTable) before = modules_with_nameless_calls(analyses, BEFORE);
   g_autoptr(GHashTable) after = modules_with_nameless_calls(analyses, AFTER);
   GArray *pairs = g_array_new(FALSE, FALSE, sizeof(struct site_pair));
-  for (size_t index = 0; index < places->len; index++) {
-    const struct place *place = &g_array_index(places, struct place, index);
+  FOR_EACH_IN(places, place, place) {
     struct site_pair pair = {{NULL, NULL}, false};
     if (place->partner && place->side == BEFORE)
       continue;
@@ -173,8 +165,7 @@ struct stack_changes most_changed_stacks(const struct analysis *const analyses[S
   const enum side larger = pair_value(pair, AFTER, metric) > pair_value(pair, BEFORE, metric);
   g_assert(pair->sites[larger]);
   struct stack_changes most = {1, {{larger, pair->sites[larger]->first_stack, {0, 0}}}};
-  for (size_t index = 0; index < places->len; index++) {
-    const struct place *place = &g_array_index(places, struct place, index);
+  FOR_EACH_IN(places, place, place) {
     if (place->side != larger)
       continue;
     struct stack_change change = {larger, place->number, {0, 0}};

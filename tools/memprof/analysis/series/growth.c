@@ -21,7 +21,7 @@ static bool gather(void *context, const struct raw_parts *parts, size_t file, GE
   if (!is_read || !profile->processes->len)
     return is_read;
   const struct memprof_run run = profile->run;
-  const struct memprof_run *own = &g_array_index(profile->processes, struct process, 0).run;
+  const struct memprof_run *own = &profile_process(profile, 0)->run;
   struct snapshot snapshot = {own->identity ?: own->process_id, own->process_id, run.duration, 0,
                               NULL};
   if (profile->timeline->len)
@@ -60,8 +60,8 @@ static void choose_stacks(GArray *sites, size_t first_new, const struct analysis
   const struct snapshot *early = snapshots, *last = &snapshots[count - 1];
   while (early[1].time < snapshots->time + (last->time - snapshots->time) / 3)
     early++;
-  FOR_EACH_LIVE(live, early) { rises[live->number] -= (double)live->bytes; }
-  FOR_EACH_LIVE(live, last) { rises[live->number] += (double)live->bytes; }
+  FOR_EACH_IN(early->stacks, live_stack, live) { rises[live->number] -= (double)live->bytes; }
+  FOR_EACH_IN(last->stacks, live_stack, live) { rises[live->number] += (double)live->bytes; }
   for (size_t index = first_new; index < sites->len; index++) {
     struct growing_site *growing = &g_array_index(sites, struct growing_site, index);
     FOR_EACH_STACK_OF(stack, analysis, growing->site) {
@@ -79,10 +79,10 @@ static void add_series(struct growth *self, const struct analysis *analysis,
   g_autofree uint64_t **sizes = g_new0(uint64_t *, analysis->sites->len + 1); // By site.
   for (size_t index = 0; index < count; index++) {
     g_array_append_val(series->times, snapshots[index].time);
-    FOR_EACH_LIVE(live, &snapshots[index]) {
+    FOR_EACH_IN(snapshots[index].stacks, live_stack, live) {
       const uint32_t site = analysis->stack_roles[live->number].site;
       sizes[site] = sizes[site] ?: g_new0(uint64_t, count);
-      sizes[site][index] = saturating_add(sizes[site][index], live->bytes);
+      add_to(&sizes[site][index], live->bytes);
     }
   }
   const size_t first_new = self->sites->len;
@@ -125,8 +125,7 @@ static void measure_rise(struct growth *self) {
   const size_t last = series->times->len - 1;
   self->resident_rise =
       mp_excess(series->snapshots[last].resident_size, series->snapshots->resident_size);
-  for (size_t index = 0; index < self->sites->len; index++) {
-    const struct growing_site *growing = &g_array_index(self->sites, struct growing_site, index);
+  FOR_EACH_IN(self->sites, growing_site, growing) {
     if (growing->series == series)
       add_to(&self->rise, mp_excess(growing->sizes[last], growing->sizes[0]));
   }

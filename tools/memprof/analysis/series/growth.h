@@ -16,11 +16,6 @@ struct snapshot {
   GArray *stacks; // Of live_stack.
 };
 
-#define FOR_EACH_LIVE(live, snapshot)                                                              \
-  for (const struct live_stack *live = (const struct live_stack *)(snapshot)->stacks->data;        \
-       (live) < (const struct live_stack *)(snapshot)->stacks->data + (snapshot)->stacks->len;     \
-       (live)++)
-
 // The snapshots of one process, oldest first. The profile at its exit is left out, since the
 // process may have freed everything by then.
 struct series {

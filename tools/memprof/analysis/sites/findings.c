@@ -41,7 +41,7 @@ static bool examine_untouched(const struct analysis *analysis, const struct site
     return false;
   FOR_EACH_STACK_OF(stack, analysis, site) {
     if (has_counted_accesses(analysis, site, stack))
-      bytes = saturating_add(bytes, stack_value(analysis, stack, held));
+      add_to(&bytes, stack_value(analysis, stack, held));
   }
   finding->bytes = bytes;
   return bytes >= least;
@@ -191,7 +191,7 @@ static bool examine_near_miss(const struct analysis *analysis, const struct site
 static uint64_t pinned_by(const struct analysis *analysis, const struct site *site) {
   uint64_t sum = 0;
   FOR_EACH_STACK_OF(stack, analysis, site) {
-    sum = saturating_add(sum, MEASURE(analysis->profile, stack, resident.pinned));
+    add_to(&sum, MEASURE(analysis->profile, stack, resident.pinned));
   }
   return sum;
 }
@@ -239,7 +239,7 @@ static bool examine_interpreter(const struct analysis *analysis, const struct si
     return false;
   FOR_EACH_STACK(stack, analysis) {
     if (interpreter_of(analysis, stack) == index)
-      bytes = saturating_add(bytes, stack_value(analysis, stack, METRIC_MAPPED));
+      add_to(&bytes, stack_value(analysis, stack, METRIC_MAPPED));
   }
   finding->bytes = bytes;
   finding->interpreter = &interpreters[index];

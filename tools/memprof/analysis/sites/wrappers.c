@@ -57,16 +57,12 @@ static bool has_allocator_name(const struct call *call) {
   return false;
 }
 
-#define FOR_EACH_HEAD(head, heads)                                                                 \
-  for (const struct head *head = (const struct head *)(heads)->data;                               \
-       (head) < (const struct head *)(heads)->data + (heads)->len; (head)++)
-
 // Counts the different functions, or without `by_function` the different lines, at one level of the
 // heads.
 static size_t count_different(const struct analysis *analysis, const GArray *heads, size_t level,
                               bool by_function) {
   g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-  FOR_EACH_HEAD(head, heads) {
+  FOR_EACH_IN(heads, head, head) {
     if (head->count > level)
       g_hash_table_add(
           seen, by_function ? (void *)analysis_call(analysis, head->calls[level])->name
@@ -80,7 +76,7 @@ static size_t count_different(const struct analysis *analysis, const GArray *hea
 static size_t count_sizes(const struct analysis *analysis, const GArray *heads, size_t level) {
   g_autoptr(GHashTable) requests = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                         ranges = g_hash_table_new(NULL, NULL);
-  FOR_EACH_HEAD(head, heads) {
+  FOR_EACH_IN(heads, head, head) {
     if (head->count <= level)
       continue;
     void *place = GUINT_TO_POINTER(analysis->call_roles[head->calls[level]].place);
