@@ -5,6 +5,7 @@
 #include "support/text.h"
 #include "views/terminal.h"
 
+// These keep the HTML report small enough for a browser to open quickly.
 enum {
   CALLS_LIMIT = 12 * 1000 * 1000,
   STACK_LIMIT = 250 * 1000,

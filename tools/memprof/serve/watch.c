@@ -1,5 +1,6 @@
 #include "serve/watch.h"
 
+// Growth is averaged over this long, since live bytes jump from one snapshot to the next.
 enum { GROWTH_MILLISECONDS = 60 * 1000 };
 
 struct reading {

@@ -6,6 +6,7 @@
 
 #include <limits.h>
 
+// The thresholds keep findings to what is large and regular enough to be worth a change of code.
 enum {
   LEAST_UNTOUCHED_BYTES = 1024,
   LEAST_PARTLY_TOUCHED = 256, // Mean block size; far above what one access marks as touched.

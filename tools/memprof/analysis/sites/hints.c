@@ -1,5 +1,7 @@
 #include "analysis/sites/hints.h"
 
+// A rebuild is worth it from 1 MiB and a twentieth of the heap. A finding needs a hundredth, and a
+// block is hot at ten times the cold threshold's density.
 enum { LEAST_GAIN = 1 << 20, LEAST_GAIN_DIVISOR = 20, NOTABLE_DIVISOR = 100, HOT_FACTOR = 10 };
 
 static uint64_t held_by(const struct profile *profile, uint32_t number) {

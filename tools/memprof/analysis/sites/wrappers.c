@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+// Both bound the search: how many layers of wrappers it finds, and how many levels of a stack it
+// examines for the evidence.
 enum { ROUND_LIMIT = 12, CHAIN_LIMIT = 3 };
 
 // The evidence for a wrapper: first for an ordinary name, then for a name that suggests an
