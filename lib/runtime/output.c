@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/print.h"
+#include "loader/loaded_objects.h"
 #include "os/clock.h"
 #include "os/files.h"
 #include "os/process.h"

@@ -95,7 +95,8 @@ MP_COLD void mp_preload_start(void) {
     pthread_atfork(NULL, NULL, reseed_in_child);
   // Clearing a block this small touches no new page, since glibc has written headers around it.
   // Other allocators may not have.
-  if (is_glibc && is_alone && mp_options_want_leak_scan() && !mp_process_variable("MALLOC_PERTURB_"))
+  if (is_glibc && is_alone && mp_options_want_leak_scan() &&
+      !mp_process_variable("MALLOC_PERTURB_"))
     mp_largest_cleared = MP_SMALLEST_PAGE_SIZE;
   if (is_glibc)
     take_over_lookups_in(allocator.map);

@@ -78,17 +78,22 @@ bool recorder_open(struct recorder *self, const char *folder, GError **error) {
                    request.folder, g_strerror(errno));
   static const struct search_places places = {.is_hurried = true};
   recording->namer = namer_new(&places, NULL, NULL, NULL);
-  view_options.places.trusts_carried_names = true;
   progress_allow(false);
   self->seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
   g_ptr_array_unref(unseen_profiles(self->seen));
   return true;
 }
 
+static struct view_options options_for(const struct recorder *self, enum audience audience) {
+  struct view_options options = view_options_for(&DEFAULT_VIEW_REQUEST, audience);
+  options.suppressions = self->suppressions;
+  return options;
+}
+
 void recorder_serve(struct recorder *self, profile_source *refresh, void *context) {
   if (!self->server)
     return;
-  if (server_start(self->server, (struct source){refresh, context, &view_options})) {
+  if (server_start(self->server, live_source(refresh, context, options_for(self, FOR_PROGRAMS)))) {
     tell("serving %s", server_url(self->server));
     return;
   }
@@ -98,7 +103,7 @@ void recorder_serve(struct recorder *self, profile_source *refresh, void *contex
 
 void recorder_stop_serving(struct recorder *self) { server_free(g_steal_pointer(&self->server)); }
 
-static void report(GPtrArray *paths, bool has_others) {
+static void report(const struct recorder *self, GPtrArray *paths, bool has_others) {
   const char *last = NULL;
   size_t count = 0;
   for (size_t index = 0; index < paths->len; index++)
@@ -107,16 +112,13 @@ static void report(GPtrArray *paths, bool has_others) {
   const size_t snapshots = paths->len - count;
   g_ptr_array_add(paths, NULL);
   g_autoptr(GError) error = NULL;
-  view_as(FOR_PEOPLE);
-  g_autoptr(owned_analysis) loaded = analysis_load((char **)paths->pdata, &view_options, &error);
-  g_autoptr(owned_growth) found =
-      loaded && snapshots ? growth_load((char **)paths->pdata, loaded, NULL) : NULL;
+  struct view_options options = options_for(self, FOR_PEOPLE);
+  options.growth = snapshots ? GROWTH_IF_KNOWN : GROWTH_UNWANTED;
+  g_autoptr(owned_analysis) loaded = analysis_load((char **)paths->pdata, &options, NULL, &error);
   const struct terminal terminal = terminal_on(stderr);
-  struct report_request ranking = requested_ranking();
-  ranking.growth = found;
   fputc('\n', stderr);
   if (loaded)
-    print_report(&terminal, loaded, ranking);
+    print_report(&terminal, loaded, requested_ranking(&DEFAULT_VIEW_REQUEST));
   else
     tell("%s", error->message);
   fputc('\n', stderr);
@@ -124,13 +126,13 @@ static void report(GPtrArray *paths, bool has_others) {
   g_autofree char *place = g_shell_quote(is_one_file ? last : request.folder),
                   *series = g_strconcat(" and ", count_of(snapshots, "snapshot").text, NULL);
   tell("wrote %zu profile%s%s; for more, run: memprof report %s --by %s", count,
-       count == 1 ? "" : "s", snapshots ? series : "", place, found ? "growth" : "peak");
+       count == 1 ? "" : "s", snapshots ? series : "", place,
+       loaded && loaded->growth ? "growth" : "peak");
   if (!is_one_file && has_others)
     tell("that folder has the profiles of other runs too; give each run its own with -o");
 }
 
 bool recorder_report(struct recorder *self) {
-  view_options.places.trusts_carried_names = false;
   progress_allow(true);
   const size_t older = g_hash_table_size(self->seen);
   g_autoptr(GPtrArray) written = unseen_profiles(self->seen);
@@ -140,6 +142,6 @@ bool recorder_report(struct recorder *self) {
       g_ptr_array_remove_index(written, index);
   const bool has_any = written->len;
   if (has_any && !request.is_quiet)
-    report(written, older || written->len < new_count);
+    report(self, written, older || written->len < new_count);
   return has_any;
 }

@@ -14,6 +14,7 @@ struct recorder {
   struct recording recording;
   struct server *server; // NULL without --listen.
   GHashTable *seen;      // The profiles that were in the folder before.
+  GArray *suppressions;  // For the report and the server; may be NULL. Set after recorder_open().
 };
 
 // Checks the parsed flags, binds the server and makes the output folder. Without --output, that is

@@ -105,9 +105,10 @@ static bool run_with_collector(char **command, char **environment, const GArray 
 
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autoptr(GArray) inherited = descriptors_list_inherited();
-  char **command = parse_options(
-      self, arguments,
-      (const GOptionEntry *[]){output_flags, detail_flags, flags, suppression_flags, NULL}, error);
+  struct view_request view = DEFAULT_VIEW_REQUEST;
+  const GOptionEntry *tables[] = {output_flags, detail_flags, flags,
+                                  VIEW_FLAGS(&view, FLAGS_SUPPRESSIONS), NULL};
+  char **command = parse_options_into(&view, self, arguments, tables, error);
   if (!command)
     return EXIT_BAD_INPUT;
   if (!*command)
@@ -118,6 +119,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return status;
   g_auto(GStrv) environment =
       recorder_open(&recorder, NULL, error) ? make_environment(error) : NULL;
+  recorder.suppressions = view.options.suppressions;
   if (!environment || !run_with_collector(command, environment, inherited, &status, error))
     return EXIT_BAD_INPUT;
   const struct mp_exec_target target = {AT_FDCWD, command[0], true};

@@ -1,7 +1,7 @@
 #include "collect/file_names.h"
 
-#include "protocol/option_parser.h"
 #include "os/files.h"
+#include "protocol/option_parser.h"
 
 #include <glib.h>
 

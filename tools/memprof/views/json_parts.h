@@ -1,4 +1,4 @@
-// The JSON objects that `report`, `diff` and the HTML report share. docs/reference/commands.md
+// The JSON objects that `report`, `diff` and the HTML report share. docs/reference/json.md
 // describes them. Scripts depend on them, so fields may be added but not changed.
 #pragma once
 
