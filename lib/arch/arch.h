@@ -1,9 +1,9 @@
-// All that differs between processors. Nothing outside this folder asks which one it is built for.
+// The interface to everything that differs between processors. Include this header, and never test
+// for a processor outside lib/arch and tools/memprof/arch.
 //
-// Each has a folder. Its processor.h defines the constants and the inline functions, and that of
-// x86_64 explains them. Its other files define what is declared here and in unwind/calls.h,
-// unwind/hint_marks.h and interpose/detour/hooks.h; those under tool/, what the tool's
-// attach/stub.h, detour/instruction.h and detour/prologue.h declare.
+// Each processor has a folder. Its processor.h defines the constants and inline functions, and
+// x86_64/processor.h documents them. The folder's other files implement this header,
+// unwind/calls.h, unwind/hint_marks.h and interpose/detour/hooks.h.
 //
 // Invariant: every processor is 64 bits wide and little-endian, and its stacks grow downwards.
 #pragma once
@@ -17,7 +17,7 @@
 // EACH(its name in a target triple, whether loads and stores ignore a pointer's top byte)
 #define MP_PROCESSORS(EACH) EACH("x86_64", false) EACH("aarch64", true)
 
-// The only one whose programs llvm-profdata takes.
+// The only processor whose programs llvm-profdata accepts.
 #define MP_MACHINE_FOR_LLVM EM_X86_64
 
 #if defined(__x86_64__)
@@ -26,39 +26,52 @@
 #include "arch/aarch64/processor.h"
 #endif
 
-// Whether glibc has a thread's data around `address`. Those who ask know that the cache line at
-// `address` plus the offset is readable.
+// The offset from a thread pointer to the words by which mp_is_thread_pointer() recognises it.
 ptrdiff_t mp_thread_mark_offset(void);
+
+// Whether `address` is the thread pointer of a glibc thread. The caller must know that the cache
+// line at `address` plus mp_thread_mark_offset() is readable.
 bool mp_is_thread_pointer(uintptr_t address);
 
-// Calls `function` on the stack that ends at `top`, a multiple of 16. The registers that calls
-// preserve are first copied to the caller's stack, where a scan for pointers finds them.
+// Calls `function` on the stack that ends at `top`, a multiple of 16. The callee-saved registers
+// are first copied to the caller's stack, so that a leak scan finds the pointers in them.
 void mp_call_on_stack(void *argument, void (*function)(void *), void *top);
 
-// A thread that ptrace has stopped.
+// The registers of a thread that ptrace has stopped, and the system call that the thread is in.
 struct mp_stopped_state {
   struct user_regs_struct registers;
   uintptr_t thread_pointer;
   struct mp_system_call {
-    long number; // -1 if it is in none.
+    long number; // -1 if the thread is in no system call.
     uint64_t arguments[6];
-    long result;       // -ENOSYS at its beginning.
-    bool will_restart; // It has done nothing yet, and the thread makes it again as it goes on.
+    long result;       // -ENOSYS at the entry of the call.
+    bool will_restart; // The call has done nothing yet, and is made again when the thread resumes.
   } call;
 };
 
-// What a stop would make the kernel forget. Take it between seizing a thread and interrupting it.
-struct mp_foresight {
-  uint64_t words[9], switches;
+// A thread's system call as /proc showed it just before a stop. Only AArch64 needs it, because the
+// stop overwrites the call's first argument there.
+struct mp_call_snapshot {
+  uint64_t words[9]; // The number or -1, six arguments, the stack pointer and the PC.
+  uint64_t switches; // Voluntary context switches until then.
 };
-void mp_foresee_stop(int thread, struct mp_foresight *foresight);
 
-// `foresight` is NULL unless the stop is our doing, and not for a signal or a system call.
-bool mp_stopped_read(int thread, const struct mp_foresight *foresight,
+// Call between PTRACE_SEIZE and PTRACE_INTERRUPT.
+void mp_call_snapshot_take(int thread, struct mp_call_snapshot *snapshot);
+
+// Reads a stopped thread's state. `snapshot` is given if PTRACE_INTERRUPT caused the stop, and is
+// NULL for a stop at a signal or a system call.
+bool mp_stopped_read(int thread, const struct mp_call_snapshot *snapshot,
                      struct mp_stopped_state *state);
+
+// Sets a stopped thread's general registers.
 bool mp_stopped_write(int thread, const struct mp_stopped_state *state);
+
+// Reads a stopped thread's vector registers, in which a compiler may keep pointers.
 bool mp_stopped_read_vectors(int thread, uintptr_t words[MP_VECTOR_WORDS]);
 
-// Each changes `state` alone. The last has the thread leave its system call, and go on elsewhere.
+// Changes `state` so that the thread will make its system call again.
 void mp_stopped_restart_call(struct mp_stopped_state *state);
+
+// Changes `state` so that the thread will abandon its system call and run `code` on `stack`.
 void mp_stopped_send(struct mp_stopped_state *state, uintptr_t code, uintptr_t stack);

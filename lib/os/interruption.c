@@ -1,5 +1,6 @@
 #include "os/interruption.h"
 
+#include "os/call_table.h"
 #include "os/system_call.h"
 
 #include <sys/socket.h>
@@ -9,52 +10,30 @@ static bool has_failed_needlessly(const struct mp_system_call *call) {
   return call->number >= 0 && call->number != SYS_close && call->result == -EINTR;
 }
 
-// Random bytes and zeros come a page at a time, and can simply be asked for again.
-static bool may_have_been_given_too_little(const struct mp_system_call *call) {
-  const long number = call->number;
-  const uint64_t done = (uint64_t)call->result;
-  return call->result > 0 &&
-         (number == SYS_getrandom ? done < call->arguments[1]
-          : number == SYS_read || number == SYS_pread64
-              ? done < call->arguments[2]
-              : number == SYS_readv || number == SYS_preadv || number == SYS_preadv2);
+// Whether a call with that property has transferred some bytes, and perhaps not all. The size of a
+// vectored call is in the process's memory, so such a call always counts as short.
+static bool may_be_short(const struct mp_system_call *call, enum mp_call_property property) {
+  const struct mp_call_traits traits = mp_call_traits(call->number);
+  return traits.properties & property && call->result > 0 &&
+         (!traits.size || (uint64_t)call->result < call->arguments[traits.size]);
 }
 
-static bool waits_for_all(uint64_t flags) {
-  return (flags & (MSG_WAITALL | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) == MSG_WAITALL;
-}
-
-// A short one that the stop did not cause gets no further, or more, and either is a true result.
+// Whether the finishing code can continue the call. If the call was short for another reason than
+// the stop, continuing transfers nothing or more, and either is a result that it could have had.
 static bool is_partly_done(const struct mp_system_call *call) {
-  const uint64_t *arguments = call->arguments, done = (uint64_t)call->result;
-  if (call->result <= 0)
+  const struct mp_call_traits traits = mp_call_traits(call->number);
+  const uint64_t *arguments = call->arguments, flags = mp_call_argument(arguments, traits.flags);
+  if (!may_be_short(call, MP_FINISH))
     return false;
-  switch (call->number) {
-  case SYS_write:
-    return done < arguments[2];
-  case SYS_sendto:
-    return done < arguments[2] && !(arguments[3] & MP_UNREPEATABLE_SEND);
-  case SYS_recvfrom:
-    return done < arguments[2] && waits_for_all(arguments[3]);
-  case SYS_sendfile:
-    return done < arguments[3];
-  case SYS_copy_file_range:
-    return done < arguments[4];
-  case SYS_writev:
-    return true;
-  case SYS_pwritev2: // With no offset and no flags, it is writev().
+  if (call->number == SYS_pwritev2) // With no offset and no flags, it is writev().
     return arguments[3] == UINT64_MAX && !(uint32_t)arguments[5];
-  case SYS_sendmsg:
-    return !(arguments[2] & MP_UNREPEATABLE_SEND);
-  case SYS_recvmsg:
-    return waits_for_all(arguments[2]);
-  default:
-    return false;
-  }
+  return traits.properties & MP_INPUT
+             ? (flags & (MSG_WAITALL | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE)) == MSG_WAITALL
+             : !(flags & MP_UNREPEATABLE_SEND);
 }
 
-// These return less than was asked for with no stop too: one datagram, or what fits in the pipe.
-// Going on would join two datagrams, or wait for a reader that may be this very thread.
+// Some calls return less than was asked for even with no stop: one datagram, or what fits in a
+// pipe. Continuing would join two datagrams, or wait for a reader that may be this very thread.
 static bool is_short_by_design(const struct mp_system_call *call,
                                const struct mp_thread_folder *folder) {
   const int descriptor = (int)call->arguments[0];
@@ -64,15 +43,14 @@ static bool is_short_by_design(const struct mp_system_call *call,
 }
 
 bool mp_interruption_has_harmed(const struct mp_system_call *call) {
-  return has_failed_needlessly(call) || is_partly_done(call) ||
-         may_have_been_given_too_little(call);
+  return has_failed_needlessly(call) || is_partly_done(call) || may_be_short(call, MP_REREAD);
 }
 
 bool mp_interruption_repair(struct mp_stopped_state *state, const struct mp_thread_folder *folder,
                             uintptr_t code, struct mp_finishing_frame *frame) {
   const struct mp_system_call *call = &state->call;
   if (has_failed_needlessly(call) ||
-      (may_have_been_given_too_little(call) &&
+      (may_be_short(call, MP_REREAD) &&
        (call->number == SYS_getrandom || mp_is_memory_device(folder, (int)call->arguments[0])))) {
     mp_stopped_restart_call(state);
     return true;

@@ -1,6 +1,7 @@
 #include "os/sandbox.h"
 
 #include "base/bytes.h"
+#include "os/call_table.h"
 #include "os/mapping.h"
 
 #include <linux/audit.h>
@@ -10,9 +11,10 @@
 
 struct mp_filter {
   struct mp_filter *older;
-  const struct sock_filter *code;
-  size_t length; // 0 once it is withdrawn.
-  void *spared;  // The pointer of a thread that it does not bind.
+  const struct sock_filter *code; // NULL for a filter that we know only by `allowed`.
+  size_t length;                  // In instructions, or 1 without code. 0 once it is withdrawn.
+  enum mp_call_property allowed;  // Without code, the filter allows the calls with this property.
+  void *spared;                   // The thread pointer of a thread that it does not bind.
 };
 
 struct mp_filter *mp_filters;
@@ -28,37 +30,23 @@ void mp_sandbox_confirm(struct mp_filter *filter, bool is_for_all_threads) {
 }
 
 static struct mp_filter *add(struct mp_filter *filter, const struct sock_filter *code,
-                             size_t length) {
-  *filter = (struct mp_filter){MP_ACQUIRE(mp_filters), code, length, NULL};
+                             size_t length, enum mp_call_property allowed) {
+  *filter = (struct mp_filter){MP_ACQUIRE(mp_filters), code, length, allowed, NULL};
   while (!MP_COMPARE_EXCHANGE(mp_filters, filter->older, filter)) {
   }
   return filter;
 }
 
-#define LOAD_NUMBER BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))
-#define ALLOW(name)                                                                                \
-  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1),                                           \
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
-#define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL)
-
 void mp_sandbox_add_unknown(void) {
-  static const struct sock_filter code[] = {
-      LOAD_NUMBER,           ALLOW(openat),        ALLOW(read),
-      ALLOW(write),          ALLOW(close),         ALLOW(newfstatat),
-      ALLOW(mmap),           ALLOW(munmap),        ALLOW(mprotect),
-      ALLOW(madvise),        ALLOW(futex),         ALLOW(getpid),
-      ALLOW(rt_sigprocmask), ALLOW(clock_gettime), ALLOW(rt_sigaction),
-      ALLOW(gettid),         ALLOW(tgkill),        REFUSE};
   static struct mp_filter filter;
-  if (!filter.code)
-    add(&filter, code, MP_COUNT(code));
+  if (!filter.allowed)
+    add(&filter, NULL, 1, MP_BASIC);
 }
 
 struct mp_filter *mp_sandbox_add_strict(void) {
-  static const struct sock_filter code[] = {LOAD_NUMBER, ALLOW(read), ALLOW(write), REFUSE};
   static struct mp_filter filter;
-  MP_STORE(filter.length, MP_COUNT(code));
-  return filter.code ? &filter : add(&filter, code, MP_COUNT(code));
+  MP_STORE(filter.length, 1);
+  return filter.allowed ? &filter : add(&filter, NULL, 1, MP_STRICT);
 }
 
 struct mp_filter *mp_sandbox_add(const struct sock_fprog *program) {
@@ -73,7 +61,7 @@ struct mp_filter *mp_sandbox_add(const struct sock_fprog *program) {
   struct mp_filter *filter = mp_map(sizeof *filter + size, "memprof seccomp filter", 0);
   if (!filter)
     mp_sandbox_add_unknown();
-  return filter ? add(filter, mp_move(filter + 1, program->filter, size), program->len) : NULL;
+  return filter ? add(filter, mp_move(filter + 1, program->filter, size), program->len, 0) : NULL;
 }
 
 void mp_sandbox_withdraw(struct mp_filter *filter) {
@@ -108,11 +96,11 @@ static uint32_t calculate(unsigned operation, uint32_t left, uint32_t right) {
 
 static uint32_t jump_of(struct sock_filter step, uint32_t left, uint32_t right) {
   const unsigned test = BPF_OP(step.code);
-  const bool holds = test == BPF_JEQ   ? left == right
-                     : test == BPF_JGT ? left > right
-                     : test == BPF_JGE ? left >= right
-                                       : (left & right) != 0;
-  return test == BPF_JA ? step.k : holds ? step.jt : step.jf;
+  const bool is_true = test == BPF_JEQ   ? left == right
+                       : test == BPF_JGT ? left > right
+                       : test == BPF_JGE ? left >= right
+                                         : (left & right) != 0;
+  return test == BPF_JA ? step.k : is_true ? step.jt : step.jf;
 }
 
 static uint32_t load(struct sock_filter step, const struct seccomp_data *call,
@@ -129,9 +117,9 @@ static uint32_t load(struct sock_filter step, const struct seccomp_data *call,
   }
 }
 
-// Classic BPF, which only jumps forwards.
-static uint32_t run(const struct sock_filter *code, size_t length,
-                    const struct seccomp_data *call) {
+// Interprets classic BPF. It only jumps forwards, so every program ends.
+static uint32_t interpret(const struct sock_filter *code, size_t length,
+                          const struct seccomp_data *call) {
   uint32_t accumulator = 0, index = 0, memory[BPF_MEMWORDS] = {0};
   for (size_t at = 0; at < length; at++) {
     const struct sock_filter step = code[at];
@@ -174,14 +162,15 @@ bool mp_filter_allows(const struct sock_filter *code, size_t length, long number
                               .instruction_pointer = (uintptr_t)mp_sandbox_allows};
   for (size_t index = 0; arguments && index < MP_COUNT(call.args); index++)
     call.args[index] = (uint64_t)arguments[index];
-  const uint32_t action = run(code, length, &call) & SECCOMP_RET_ACTION_FULL;
+  const uint32_t action = interpret(code, length, &call) & SECCOMP_RET_ACTION_FULL;
   return action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG;
 }
 
 bool mp_sandbox_allows(long number, const long arguments[6]) {
   for (const struct mp_filter *filter = MP_ACQUIRE(mp_filters); filter; filter = filter->older)
-    if (MP_LOAD(filter->spared) != mp_thread_pointer() &&
-        !mp_filter_allows(filter->code, MP_LOAD(filter->length), number, arguments))
-      return number == SYS_exit_group; // There is no going on without that.
+    if (MP_LOAD(filter->spared) != mp_thread_pointer() && MP_LOAD(filter->length) &&
+        !(filter->code ? mp_filter_allows(filter->code, MP_LOAD(filter->length), number, arguments)
+                       : mp_call_traits(number).properties & filter->allowed))
+      return number == SYS_exit_group; // An exit cannot be skipped.
   return true;
 }

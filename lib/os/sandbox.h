@@ -1,10 +1,12 @@
-// Keeps the runtime from making a system call that the program's seccomp filters would punish.
+// Keeps the runtime from making a system call that the program's seccomp filters forbid, since a
+// filter may kill the process for it.
 //
-// It has a copy of each filter that the program has installed through libc, and runs them before
-// each call of ours. A filter of one thread is taken for all but the main thread.
+// This module keeps a copy of each filter that the program installs through libc, and interprets
+// the copies before each of our calls. A filter that one thread installs is assumed to bind every
+// thread, except that another thread's filter does not bind the main thread.
 //
-// Ordering: a copy is filled, then linked with a releasing exchange that readers acquire.
-// Context:  safe inside malloc and signal handlers.
+// Ordering:  a copy is filled, then linked with a releasing exchange that readers acquire.
+// Context:   safe inside malloc and signal handlers.
 #pragma once
 
 #include "base/compiler.h"
@@ -13,26 +15,34 @@ struct sock_filter;
 struct sock_fprog;
 struct mp_filter;
 
-MP_SHARED struct mp_filter *mp_filters; // NULL if there are none.
+MP_SHARED struct mp_filter *mp_filters; // The newest filter, or NULL if there is none.
 
-// On the main thread.
+// Call once, on the main thread.
 void mp_sandbox_start(void);
 
-// Call before the kernel is given it, and then confirm or withdraw it. NULL if it is malformed.
+// Copies a filter that the program is about to install. Confirm or withdraw the copy once the
+// kernel has answered. Returns NULL if the filter is malformed or memory runs out.
 struct mp_filter *mp_sandbox_add(const struct sock_fprog *program);
+
+// The kernel has accepted the filter. `is_for_all_threads` is SECCOMP_FILTER_FLAG_TSYNC.
 void mp_sandbox_confirm(struct mp_filter *filter, bool is_for_all_threads);
+
+// The kernel has refused the filter. `filter` may be NULL.
 void mp_sandbox_withdraw(struct mp_filter *filter);
 
-// For a filter that cannot be read. It is taken to allow what the loader needs, and little more.
+// Notes a filter that cannot be read. It is assumed to allow only the MP_BASIC calls of
+// os/call_table.def, which are little more than the loader needs.
 void mp_sandbox_add_unknown(void);
+
+// Like mp_sandbox_add(), for seccomp's strict mode.
 struct mp_filter *mp_sandbox_add_strict(void);
 
-// How many of the filters that are in force it has a copy of.
+// The number of known filters that are in force.
 size_t mp_sandbox_filter_count(void);
 
-// `arguments` may be NULL for zeros.
+// Whether all filters let this thread make the call. `arguments` may be NULL for zeros.
 bool mp_sandbox_allows(long number, const long arguments[6]);
 
-// The same for one filter of any process.
+// Whether one BPF program, from any process, allows the call.
 bool mp_filter_allows(const struct sock_filter *code, size_t length, long number,
                       const long arguments[6]);

@@ -2,8 +2,8 @@
 
 #include "base/bytes.h"
 #include "base/print.h"
+#include "os/call_table.h"
 #include "os/files.h"
-#include "os/process.h"
 #include "os/system_call.h"
 
 #include <fcntl.h>
@@ -14,8 +14,9 @@
 #include <sys/sysmacros.h>
 #include <termios.h>
 
-// Microseconds for which a running thread is not trusted: after we first see it, and after we have
-// seen it in a call that a stop would cut.
+// Microseconds for which a running thread counts as unsafe to stop. After we first see it, we need
+// a few observations to catch it in a risky call. After we have caught it, it will probably make
+// the same call again.
 enum { FIRST_WATCH = 2 * 1000, WATCH_AFTER_RISK = 100 * 1000 };
 
 // Major numbers, from the kernel's list of devices.
@@ -29,7 +30,8 @@ static bool read_text(const struct mp_thread_folder *folder, const char *name, c
          !mp_file_read(path, text, capacity, &size);
 }
 
-// "running", or the number, the six arguments if it is in a call, the stack pointer and the PC.
+// The file has "running", or else the call's number, its six arguments, the stack pointer and the
+// PC. Outside a call, the number is -1 and there are no arguments.
 bool mp_thread_call_read(const struct mp_thread_folder *folder, struct mp_thread_call *call) {
   char text[256];
   uint64_t words[8] = {0};
@@ -58,14 +60,22 @@ bool mp_thread_call_read(const struct mp_thread_folder *folder, struct mp_thread
 struct thread_statistics {
   char state;
   struct mp_cpu_ticks ticks;
+  bool has_no_memory;
 };
 
-// The fields follow the thread's name, which is in brackets and may have some too.
+static const char *skip_fields(const char *fields, int count) {
+  for (; count && *fields; fields++)
+    count -= *fields == ' ';
+  return fields;
+}
+
+// Parses the `stat` file. The fields follow the thread's name, which is in parentheses and may
+// contain some too.
 static struct thread_statistics read_statistics(const struct mp_thread_folder *folder) {
-  enum { FROM_STATE_TO_TIMES = 11 };
+  enum { FROM_STATE_TO_TIMES = 11, FROM_STATE_TO_SIZE = 20 };
   char text[1024];
   const char *fields = NULL;
-  struct thread_statistics statistics = {0, {0, 0}};
+  struct thread_statistics statistics = {0, {0, 0}, false};
   if (!read_text(folder, "stat", text, sizeof text))
     return statistics;
   for (const char *at = text; *(at = mp_text_find(at, ')')) && at[1]; at++)
@@ -73,8 +83,8 @@ static struct thread_statistics read_statistics(const struct mp_thread_folder *f
   if (!fields)
     return statistics;
   statistics.state = *fields;
-  for (int passed = 0; passed < FROM_STATE_TO_TIMES && *fields; fields++)
-    passed += *fields == ' ';
+  statistics.has_no_memory = *skip_fields(fields, FROM_STATE_TO_SIZE) == '0';
+  fields = skip_fields(fields, FROM_STATE_TO_TIMES);
   statistics.ticks.user = mp_text_read_decimal(&fields);
   fields += *fields == ' ';
   statistics.ticks.kernel = mp_text_read_decimal(&fields);
@@ -85,6 +95,18 @@ char mp_thread_state(const struct mp_thread_folder *folder) {
   return read_statistics(folder).state;
 }
 
+bool mp_thread_is_exiting(const struct mp_thread_folder *folder) {
+  const struct thread_statistics now = read_statistics(folder);
+  return now.state == 'Z' || now.state == 'X' || now.has_no_memory;
+}
+
+uint64_t mp_thread_count_sleeps(const struct mp_thread_folder *folder) {
+  char path[sizeof folder->path + 16] = "", status[MP_STATUS_CAPACITY];
+  mp_append(path, sizeof path, "%sstatus", folder->path);
+  mp_status_read(AT_FDCWD, path, status);
+  return mp_status_number(status, "voluntary_ctxt_switches");
+}
+
 static bool describe_file(const struct mp_thread_folder *folder, int descriptor,
                           struct stat *status) {
   char path[sizeof folder->path + 16] = "";
@@ -93,7 +115,7 @@ static bool describe_file(const struct mp_thread_folder *folder, int descriptor,
 }
 
 bool mp_is_memory_device(const struct mp_thread_folder *folder, int descriptor) {
-  enum { ZERO = 5, FULL = 7, URANDOM = 9 }; // /dev/random lies between the last two.
+  enum { ZERO = 5, FULL = 7, URANDOM = 9 }; // Minor numbers. /dev/random is 8.
   struct stat status;
   if (!describe_file(folder, descriptor, &status) || !S_ISCHR(status.st_mode))
     return false;
@@ -108,7 +130,7 @@ bool mp_is_pipe(const struct mp_thread_folder *folder, int descriptor) {
 }
 
 bool mp_is_stream_socket(const struct mp_thread_folder *folder, int descriptor) {
-  const int copy = folder->copy_descriptor(folder->context, descriptor);
+  const int copy = folder->copy_descriptor(folder->context, folder->id, descriptor);
   if (copy < 0)
     return false;
   int type = 0;
@@ -124,7 +146,7 @@ static enum mp_stop_effect with_timeout(struct mp_stop_forecast *forecast, bool 
   return has_timeout ? MP_STOP_RESTARTS_TIMEOUT : MP_STOP_IS_UNNOTICED;
 }
 
-// A read returns the part that it has if it waits for a least amount.
+// With SO_RCVLOWAT above 1, a stop makes a read return fewer bytes than that minimum.
 static enum mp_stop_effect effect_on_socket(struct mp_stop_forecast *forecast, int socket,
                                             int timeout_option) {
   struct timeval timeout = {0, 0};
@@ -137,7 +159,7 @@ static enum mp_stop_effect effect_on_socket(struct mp_stop_forecast *forecast, i
                       (uint64_t)(timeout.tv_sec * 1000 + timeout.tv_usec / 1000));
 }
 
-// The kernel's settings begin like libc's.
+// TCGETS fills in the kernel's struct termios, which begins like libc's.
 static enum mp_stop_effect effect_on_terminal(struct mp_stop_forecast *forecast, int terminal) {
   struct termios settings;
   if (MP_SYSTEM(ioctl, terminal, TCGETS, &settings))
@@ -155,7 +177,7 @@ static bool is_terminal(const struct stat *status) {
          (number == CONSOLES || number == TERMINAL_ALIASES || number == PSEUDO_TERMINALS);
 }
 
-// For a call that returns as soon as there is anything to be had from its descriptor.
+// The effect on a call that returns as soon as its descriptor is ready.
 static enum mp_stop_effect effect_on_input(struct mp_stop_forecast *forecast,
                                            const struct mp_thread_folder *folder,
                                            int timeout_option) {
@@ -163,9 +185,9 @@ static enum mp_stop_effect effect_on_input(struct mp_stop_forecast *forecast,
   struct stat status;
   if (!describe_file(folder, descriptor, &status))
     return MP_STOP_MAY_CUT_CALL;
-  if (!S_ISSOCK(status.st_mode) && !is_terminal(&status)) // An eventfd and its like have no type.
+  if (!S_ISSOCK(status.st_mode) && !is_terminal(&status)) // An eventfd has no file type.
     return S_ISCHR(status.st_mode) ? MP_STOP_MAY_CUT_CALL : MP_STOP_IS_UNNOTICED;
-  const int copy = folder->copy_descriptor(folder->context, descriptor);
+  const int copy = folder->copy_descriptor(folder->context, folder->id, descriptor);
   if (copy < 0)
     return MP_STOP_MAY_CUT_CALL;
   const enum mp_stop_effect effect = S_ISSOCK(status.st_mode)
@@ -175,76 +197,36 @@ static enum mp_stop_effect effect_on_input(struct mp_stop_forecast *forecast,
   return effect;
 }
 
-// A small write to a pipe is done whole or not at all.
-static enum mp_stop_effect effect_on_write(const struct mp_thread_call *call,
-                                           const struct mp_thread_folder *folder) {
-  return call->arguments[2] <= PIPE_BUF && mp_is_pipe(folder, (int)call->arguments[0])
-             ? MP_STOP_IS_UNNOTICED
-             : MP_STOP_SPLITS_WRITE;
-}
-
-// The kernel resumes these by itself, with what is left of their time.
-static bool resumes_exactly(long number) {
-  static const short calls[] = {
-      SYS_futex,         SYS_futex_waitv, SYS_nanosleep, SYS_clock_nanosleep, MP_SYS_POLL,
-      SYS_ppoll,         MP_SYS_SELECT,   SYS_pselect6,  MP_SYS_PAUSE,        SYS_wait4,
-      SYS_rt_sigsuspend, SYS_waitid,      SYS_flock,     SYS_fcntl,           SYS_mq_timedreceive,
-      SYS_mq_timedsend,  SYS_msgrcv,      SYS_msgsnd,    SYS_restart_syscall, SYS_openat};
-  for (size_t index = 0; index < MP_COUNT(calls); index++)
-    if (number == calls[index])
-      return true;
-  return false;
-}
-
-// For a thread in a sleep that signals interrupt.
+// The effect on a thread in an interruptible sleep, in a call that the kernel does not resume.
 static enum mp_stop_effect effect_on_wait(struct mp_stop_forecast *forecast,
                                           const struct mp_thread_folder *folder) {
-  enum { RING_HAS_TIMEOUT = 1 << 3 };
+  enum { RING_HAS_TIMEOUT = 1 << 3 }; // IORING_ENTER_EXT_ARG
   const long number = forecast->call.number;
-  const uint64_t *arguments = forecast->call.arguments;
-  const uint64_t flags = arguments[number == SYS_recvmsg || number == SYS_sendmsg ? 2 : 3];
-  switch (number == MP_SYS_EPOLL_WAIT ? SYS_epoll_pwait : number) {
-  case SYS_epoll_pwait:
-    return with_timeout(forecast, (int)arguments[3] >= 0, (uint32_t)arguments[3]);
-  case SYS_epoll_pwait2:
-  case SYS_semtimedop:
-    return with_timeout(forecast, arguments[3], 0);
-  case SYS_semop:
-    return MP_STOP_IS_UNNOTICED;
-  case SYS_rt_sigtimedwait:
-    return with_timeout(forecast, arguments[2], 0);
-  case SYS_io_getevents: // It returns the events that it has.
-    return arguments[1] > 1 ? MP_STOP_MAY_CUT_CALL : with_timeout(forecast, arguments[4], 0);
-  case SYS_io_uring_enter: // So does this, or how many requests it has submitted.
-    return (uint32_t)arguments[1] || (uint32_t)arguments[2] > 1
-               ? MP_STOP_MAY_CUT_CALL
-               : with_timeout(forecast, arguments[3] & RING_HAS_TIMEOUT, 0);
-  case SYS_recvfrom:
-  case SYS_recvmsg:
-    return flags & MSG_WAITALL ? MP_STOP_MAY_CUT_CALL
-                               : effect_on_input(forecast, folder, SO_RCVTIMEO);
-  case SYS_read:
-  case SYS_readv:
-  case SYS_accept:
-  case SYS_accept4:
-    return effect_on_input(forecast, folder, SO_RCVTIMEO);
-  case SYS_connect:
-    return effect_on_input(forecast, folder, SO_SNDTIMEO);
-  case SYS_write:
-    return effect_on_write(&forecast->call, folder);
-  case SYS_writev:
-  case SYS_sendfile:
-    return MP_STOP_SPLITS_WRITE;
-  case SYS_sendto:
-  case SYS_sendmsg:
-    return flags & MP_UNREPEATABLE_SEND ? MP_STOP_MAY_CUT_CALL : MP_STOP_SPLITS_WRITE;
-  default:
+  const struct mp_call_traits traits = mp_call_traits(number);
+  const uint64_t *arguments = forecast->call.arguments,
+                 flags = mp_call_argument(arguments, traits.flags),
+                 timeout = mp_call_argument(arguments, traits.timeout);
+  // A stop makes these calls return the events that they have, or what they have submitted.
+  if ((number == SYS_io_getevents && arguments[1] > 1) ||
+      (number == SYS_io_uring_enter && ((uint32_t)arguments[1] || (uint32_t)arguments[2] > 1)))
     return MP_STOP_MAY_CUT_CALL;
-  }
+  if (traits.properties & MP_MILLISECONDS)
+    return with_timeout(forecast, (int)timeout >= 0, (uint32_t)timeout);
+  if (traits.properties & MP_RESTARTS)
+    return with_timeout(forecast, number == SYS_io_uring_enter ? flags & RING_HAS_TIMEOUT : timeout,
+                        0);
+  if (traits.properties & MP_INPUT && !(flags & MSG_WAITALL))
+    return effect_on_input(forecast, folder, number == SYS_connect ? SO_SNDTIMEO : SO_RCVTIMEO);
+  // A small write to a pipe is atomic.
+  if (number == SYS_write && arguments[2] <= PIPE_BUF && mp_is_pipe(folder, (int)arguments[0]))
+    return MP_STOP_IS_UNNOTICED;
+  return traits.properties & MP_OUTPUT && !(flags & MP_UNREPEATABLE_SEND) ? MP_STOP_SPLITS_WRITE
+                                                                          : MP_STOP_MAY_CUT_CALL;
 }
 
-// One that spends nearly all of its time in the kernel, and moves much data with each call, is
-// probably in the middle of a transfer whenever it runs.
+// A thread that spends nearly all its time in the kernel, and moves much data with each call, is
+// probably in the middle of a transfer whenever it runs. A few ticks are needed to judge, and about
+// the last second counts.
 static bool makes_long_transfers(struct mp_stop_forecast *forecast,
                                  const struct mp_thread_folder *folder,
                                  struct thread_statistics now) {
@@ -267,7 +249,7 @@ void mp_stop_forecast_update(struct mp_stop_forecast *forecast,
   forecast->distrusted_until = forecast->distrusted_until ?: now + FIRST_WATCH;
   forecast->effect = MP_STOP_IS_UNNOTICED;
   const bool is_known = mp_thread_call_read(folder, &forecast->call);
-  if ((forecast->is_asleep = resumes_exactly(forecast->call.number)))
+  if ((forecast->is_asleep = mp_call_traits(forecast->call.number).properties & MP_RESUMES))
     return;
   const struct thread_statistics statistics = read_statistics(folder);
   forecast->is_asleep = forecast->call.number >= 0 && statistics.state == 'S';
@@ -281,7 +263,7 @@ void mp_stop_forecast_update(struct mp_stop_forecast *forecast,
       forecast->distrusted_until = now + WATCH_AFTER_RISK;
   } else {
     const bool is_transferring = makes_long_transfers(forecast, folder, statistics);
-    // If it has woken between the two readings, it may still be in the call of the first.
+    // A thread that woke between reading `syscall` and `stat` may still be in that call.
     const bool has_just_woken = forecast->call.number >= 0 && statistics.state == 'R';
     forecast->effect = has_just_woken || now < forecast->distrusted_until || is_transferring
                            ? MP_STOP_MAY_CUT_CALL

@@ -1,6 +1,8 @@
-// System calls without libc, which would set errno, act on thread cancellation and pass through
-// the functions that we interpose. A result from -4095 to -1 is a negated errno value.
-// One that the program's sandbox forbids is not made, and gives ENOSYS.
+// Makes system calls without libc, which would set errno, act on thread cancellation and pass
+// through the functions that we interpose. A result from -4095 to -1 is a negated errno value.
+//
+// A call that the program's seccomp filters forbid is not made, and returns -ENOSYS. List every
+// call that a runtime makes in docs/reference/sandboxes.md. A test checks that.
 #pragma once
 
 #include "os/newer_kernels.h"

@@ -24,11 +24,11 @@ static void add_node(void *context, uintptr_t address, const struct mp_live_bloc
   struct mp_graph *graph = context;
   const size_t size = mp_min(block->size, LARGEST_SIZE);
   const uint32_t stack = number_of_entry(graph, block->key);
-  const bool is_excused = block->cpu & MP_LEAK_IGNORED;
+  const bool is_ignored = block->cpu & MP_LEAK_IGNORED;
   MP_LIST_APPEND(&graph->nodes, struct mp_node, address, size >> 32,
-                 is_excused ? MP_NODE_EXCUSED : 0, (uint32_t)size, stack);
+                 is_ignored ? MP_NODE_IGNORED : 0, (uint32_t)size, stack);
   graph->own_count += stack != 0;
-  graph->excused_count += is_excused;
+  graph->ignored_count += is_ignored;
 }
 
 bool mp_graph_list_blocks(struct mp_graph *graph, const struct mp_store *store) {
@@ -38,13 +38,13 @@ bool mp_graph_list_blocks(struct mp_graph *graph, const struct mp_store *store) 
   return !graph->nodes.has_failed && !graph->entries.has_failed && graph->nodes.count < NODE_LIMIT;
 }
 
-void mp_graph_add_page_range(void *context, struct mp_range run) {
-  struct mp_list *runs = &((struct mp_graph *)context)->runs;
-  struct mp_range *last = runs->count ? (struct mp_range *)runs->items + runs->count - 1 : NULL;
-  if (last && mp_range_end(*last) == run.start)
-    last->size += run.size;
+void mp_graph_add_page_range(void *context, struct mp_range pages) {
+  struct mp_list *list = &((struct mp_graph *)context)->page_ranges;
+  struct mp_range *last = list->count ? (struct mp_range *)list->items + list->count - 1 : NULL;
+  if (last && mp_range_end(*last) == pages.start)
+    last->size += pages.size;
   else
-    MP_LIST_APPEND(runs, struct mp_range, run.start, run.size);
+    MP_LIST_APPEND(list, struct mp_range, pages.start, pages.size);
 }
 
 static struct mp_zone *make_zone(struct mp_graph *graph, uintptr_t start) {
@@ -91,16 +91,17 @@ static bool index_nodes(struct mp_graph *graph) {
 
 // `new T[0]` points past its block, which holds only the number 0.
 static void flag_nodes(struct mp_graph *graph) {
-  const struct mp_range *run = graph->runs.items, *const runs_end = run + graph->runs.count;
+  const struct mp_range *pages = graph->page_ranges.items;
+  const struct mp_range *const pages_end = pages + graph->page_ranges.count;
   struct mp_node *const end = mp_graph_nodes(graph) + graph->nodes.count;
   for (struct mp_node *node = mp_graph_nodes(graph); node < end; node++) {
-    while (run < runs_end && mp_range_end(*run) <= node->start)
-      run++;
+    while (pages < pages_end && mp_range_end(*pages) <= node->start)
+      pages++;
     const struct mp_range range = mp_node_range(node);
-    const bool is_readable =
-        run < runs_end && run->start <= range.start && mp_range_end(*run) >= mp_range_end(range);
+    const bool is_readable = pages < pages_end && pages->start <= range.start &&
+                             mp_range_end(*pages) >= mp_range_end(range);
     if (graph->usable_size || !is_readable)
-      node->flags |= MP_NODE_PATCHY;
+      node->flags |= MP_NODE_PARTIAL;
     graph->has_neighbours |=
         node + 1 < end && node[1].start == mp_range_end(range) && node[1].stack != node->stack;
     if (range.size == sizeof(size_t) && is_readable && !*(const size_t *)range.start)
@@ -110,13 +111,13 @@ static void flag_nodes(struct mp_graph *graph) {
 
 bool mp_graph_finish(struct mp_graph *graph) {
   flag_nodes(graph);
-  return !graph->runs.has_failed && index_nodes(graph);
+  return !graph->page_ranges.has_failed && index_nodes(graph);
 }
 
 void mp_graph_drop(struct mp_graph *graph) {
   mp_list_drop(&graph->nodes);
   mp_list_drop(&graph->entries);
-  mp_list_drop(&graph->runs);
+  mp_list_drop(&graph->page_ranges);
   mp_list_drop(&graph->buckets);
   mp_list_drop(&graph->links);
   mp_arena_drop(&graph->arena);
@@ -143,15 +144,16 @@ const struct mp_node *mp_graph_first_after(const struct mp_graph *graph, uintptr
 }
 
 struct mp_range mp_graph_take_readable(const struct mp_graph *graph, struct mp_range *rest) {
-  const struct mp_range *run = graph->runs.items, *const runs_end = run + graph->runs.count;
-  for (size_t count = graph->runs.count, half; count; count = half) {
+  const struct mp_range *pages = graph->page_ranges.items;
+  const struct mp_range *const pages_end = pages + graph->page_ranges.count;
+  for (size_t count = graph->page_ranges.count, half; count; count = half) {
     half = count / 2;
-    if (mp_range_end(run[half]) <= rest->start)
-      run += count - half;
+    if (mp_range_end(pages[half]) <= rest->start)
+      pages += count - half;
   }
   const uintptr_t end = mp_range_end(*rest);
-  const uintptr_t start = run < runs_end ? mp_min(mp_max(run->start, rest->start), end) : end;
-  const uintptr_t stop = run < runs_end ? mp_min(mp_range_end(*run), end) : end;
+  const uintptr_t start = pages < pages_end ? mp_min(mp_max(pages->start, rest->start), end) : end;
+  const uintptr_t stop = pages < pages_end ? mp_min(mp_range_end(*pages), end) : end;
   *rest = (struct mp_range){stop, end - stop};
   return (struct mp_range){start, stop - start};
 }

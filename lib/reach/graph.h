@@ -1,7 +1,9 @@
-// The live blocks as the nodes of a graph. An edge is an aligned word in one block that points to
-// or into another. It is read from there, unless the graph has links.
+// The heap as a graph, for the leak scan. Each live block is a node. An edge is an aligned word in
+// one block that points to or into another. Edges are read from the blocks' memory, unless
+// mp_graph_link() has cached them.
 //
-// Invariant: only pages in `runs` are read, so nothing faults and no page gets memory.
+// Invariant: only pages in `page_ranges` are read, so nothing faults and the kernel allocates no
+//            page.
 // Context:   every other thread is stopped. Raw system calls alone.
 #pragma once
 
@@ -11,8 +13,8 @@
 #include "recorder/ledger.h"
 
 enum {
-  MP_NODE_PATCHY = 1 << 0, // Some of it cannot be read, or need not be.
-  MP_NODE_EXCUSED = 1 << 1,
+  MP_NODE_PARTIAL = 1 << 0,   // Part of the block cannot be read, or need not be.
+  MP_NODE_IGNORED = 1 << 1,   // The program has declared that it is no leak.
   MP_NODE_STRETCHED = 1 << 2, // Its range has one byte more than the block.
   MP_NODE_FIRST_FREE_FLAG = 1 << 3,
   MP_ZONE_BITS = 20,
@@ -24,7 +26,7 @@ struct mp_node {
   uint64_t high_size : 8;
   uint64_t flags : 8;
   uint32_t low_size;
-  uint32_t stack; // The number of its row, or 0 for a block from before a fork.
+  uint32_t stack; // The number of its stack entry, or 0 for a block from before a fork.
 };
 
 // A zone is cut into about a quarter as many buckets as it has blocks. For each, and for the
@@ -49,11 +51,11 @@ struct mp_graph {
   mp_usable_size *usable_size; // NULL unless the program may use more than it asked for.
   struct mp_list nodes;        // By address.
   struct mp_list entries;      // Of mp_ref, by number; 0 if it has no block.
-  struct mp_list runs;         // Of mp_range, by address, and none touches the next.
+  struct mp_list page_ranges;  // Of mp_range, by address, and none touches the next.
   struct mp_list buckets;
   struct mp_list links; // By node, or empty.
   struct mp_range span;
-  size_t own_count, excused_count;
+  size_t own_count, ignored_count;
   bool has_neighbours; // Some block begins where one of another stack ends.
   struct mp_arena arena;
   struct mp_zone *zones[1 << (MP_ADDRESS_BITS - MP_ZONE_TABLE_BITS)];
@@ -61,7 +63,7 @@ struct mp_graph {
 
 // In this order. `graph` starts as zeros, but for its first two fields. False is for no memory.
 bool mp_graph_list_blocks(struct mp_graph *graph, const struct mp_store *store);
-void mp_graph_add_page_range(void *graph, struct mp_range run);
+void mp_graph_add_page_range(void *graph, struct mp_range pages);
 bool mp_graph_finish(struct mp_graph *graph);
 
 // For a graph that is gone through several times. Along a list that is scattered in memory, each
@@ -185,13 +187,13 @@ MP_INLINE size_t mp_graph_scan_node(const struct mp_graph *graph, const struct m
     visit(context, NULL, mp_graph_nodes(graph) + links->targets[index] - 1);
   if (links)
     return sizeof *links;
-  const bool is_patchy = node->flags & MP_NODE_PATCHY;
-  struct mp_range rest = is_patchy ? mp_graph_contents(graph, node) : mp_node_range(node);
+  const bool is_partial = node->flags & MP_NODE_PARTIAL;
+  struct mp_range rest = is_partial ? mp_graph_contents(graph, node) : mp_node_range(node);
   size_t bytes = 0;
   do {
-    const struct mp_range readable = is_patchy ? mp_graph_take_readable(graph, &rest) : rest;
+    const struct mp_range readable = is_partial ? mp_graph_take_readable(graph, &rest) : rest;
     mp_graph_scan(graph, readable, visit, context);
     bytes += readable.size;
-  } while (is_patchy && rest.size);
+  } while (is_partial && rest.size);
   return bytes;
 }

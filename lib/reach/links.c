@@ -44,7 +44,7 @@ static void resolve(const struct mp_graph *graph, struct batch *batch) {
 static bool add_candidates(const struct mp_graph *graph, struct batch *batch, size_t number) {
   const struct mp_node *node = mp_graph_nodes(graph) + number;
   struct mp_range rest =
-      node->flags & MP_NODE_PATCHY ? mp_graph_contents(graph, node) : (struct mp_range){0, 0};
+      node->flags & MP_NODE_PARTIAL ? mp_graph_contents(graph, node) : (struct mp_range){0, 0};
   const struct mp_range range =
       rest.size ? mp_graph_take_readable(graph, &rest) : mp_node_range(node);
   size_t count = batch->count;

@@ -51,7 +51,7 @@ static struct mp_label *label_at(const struct attempt *attempt, uint32_t number)
   for (const struct mp_step *step = mp_step_at(&(attempt)->steps, number); (step)->parent;         \
        (step) = mp_step_at(&(attempt)->steps, (step)->parent), (attempt)->work += sizeof(void *))
 
-// A block from before a fork has the label 0, and holds nothing by itself. Returns 0 on failure.
+// A block from before a fork has the label 0, and is no retainer. Returns 0 on failure.
 static uint32_t step_below(struct attempt *attempt, uint32_t parent, uint32_t label) {
   const uint32_t number = parent ? mp_steps_find(&attempt->steps, parent, label) : 0;
   attempt->has_failed |= !number;

@@ -1,16 +1,17 @@
-// Finds for each reachable block the stacks that hold it: those whose blocks lie on every way from
-// a root to it. It would be unreachable if all blocks of any one of them went.
+// Finds the retainers of each reachable block: the call stacks that have a block on every path from
+// a root to that block. The block would be unreachable if all blocks of any one retainer were
+// freed.
 //
-// A block's holders are its own stack and those that all blocks pointing to it have in common. They
-// begin as the stacks on the shortest way, and only lose members as other ways are found. Equal
-// lists share their steps, so a block takes one number.
+// A block's retainers are its own stack, and the retainers that all blocks pointing to it have in
+// common. They begin as the stacks on the shortest retention path, and only lose members as other
+// paths are found. Equal lists share their steps (steps.h), so each block stores one number.
 //
-// Invariant: time and memory are bounded by multiples of the graph's. Where whole stacks would pass
-//            those, stacks are told apart by fewer frames.
+// Invariant: time and memory are bounded by multiples of the graph's. If whole stacks would exceed
+//            those bounds, stacks are compared by fewer frames.
 // Context:   as in graph.h.
 #pragma once
 
 #include "reach/roots.h"
 
-// Adds them to the ledger's holders. It needs the graph's links.
+// Adds the result to the ledger's retainers. Call mp_graph_link() first.
 enum memprof_marking mp_retention_find(struct mp_graph *graph, const struct mp_roots *roots);

@@ -68,8 +68,9 @@ static void add_around_blocks(struct finding *finding, struct mp_root root) {
 
 static bool has_word(const struct mp_graph *graph, struct mp_range rest, uintptr_t wanted) {
   while (rest.size) {
-    const struct mp_range run = mp_graph_take_readable(graph, &rest);
-    for (uintptr_t at = mp_round_up(run.start, WORD); at + WORD <= mp_range_end(run); at += WORD)
+    const struct mp_range pages = mp_graph_take_readable(graph, &rest);
+    for (uintptr_t at = mp_round_up(pages.start, WORD); at + WORD <= mp_range_end(pages);
+         at += WORD)
       if (mp_unsigned(*(const uintptr_t *)at) == wanted)
         return true;
   }
@@ -96,9 +97,9 @@ static void add_stack(struct finding *finding, const struct mp_stopped_thread *t
 static uintptr_t first_thread_pointer(const struct mp_graph *graph, struct mp_range rest) {
   const uintptr_t offset = (uintptr_t)mp_thread_mark_offset();
   while (rest.size) {
-    const struct mp_range run = mp_graph_take_readable(graph, &rest);
-    for (uintptr_t at = mp_round_up(run.start - offset, MP_THREAD_POINTER_ALIGNMENT);
-         at + offset < mp_range_end(run); at += MP_THREAD_POINTER_ALIGNMENT)
+    const struct mp_range pages = mp_graph_take_readable(graph, &rest);
+    for (uintptr_t at = mp_round_up(pages.start - offset, MP_THREAD_POINTER_ALIGNMENT);
+         at + offset < mp_range_end(pages); at += MP_THREAD_POINTER_ALIGNMENT)
       if (mp_is_thread_pointer(at) && at != first_thread)
         return at;
   }
@@ -163,12 +164,12 @@ static void add_piece(struct finding *finding, struct mp_piece piece, uint32_t p
 }
 
 // A protection key can forbid what the region allows.
-static void add_run(void *context, struct mp_range run) {
+static void add_pages(void *context, struct mp_range pages) {
   struct finding *finding = context;
-  finding->is_forbidden |= !finding->has_asked && !mp_is_readable(run.start);
+  finding->is_forbidden |= !finding->has_asked && !mp_is_readable(pages.start);
   finding->has_asked = true;
   if (!finding->is_forbidden)
-    mp_graph_add_page_range(finding->graph, run);
+    mp_graph_add_page_range(finding->graph, pages);
 }
 
 static bool holds_a_block(const struct mp_graph *graph, struct mp_range range) {
@@ -205,7 +206,7 @@ static void add_region(struct finding *finding, uint32_t usual) {
   }
   finding->has_asked = finding->is_forbidden = false;
   if (is_wanted)
-    mp_regions_for_each_used(&finding->regions, region, add_run, finding);
+    mp_regions_for_each_used(&finding->regions, region, add_pages, finding);
   MP_FOR_EACH_PIECE(piece, &finding->extents, region->range) {
     add_piece(finding, piece,
               piece.mapping ? piece.mapping->part
@@ -218,8 +219,6 @@ static void add_threads(struct finding *finding) {
   const struct mp_threads *threads = finding->roots->threads;
   MP_FOR_EACH_STOPPED(thread, threads) {
     const uint32_t id = (uint32_t)thread->id;
-    if (!thread->is_stopped)
-      continue;
     add_readable(finding, (struct mp_root){
                               {thread->pointer - finding->below, finding->below + finding->above},
                               MEMPROF_HOLDER_THREAD_LOCAL,
@@ -246,10 +245,7 @@ static bool learn_about_threads(struct finding *finding) {
       MP_DESCRIPTOR_IS_ABOVE ? mp_excess(size, finding->above) : finding->descriptor_size;
   finding->knows_unjoined = mp_count_unjoined_threads(&unjoined);
   MP_FOR_EACH_STOPPED(thread, finding->roots->threads) {
-    uint64_t *place = thread->is_stopped ? mp_word_map_add(&finding->by_pointer, thread->pointer,
-                                                           (uintptr_t)thread, &finding->arena)
-                                         : &(uint64_t){0};
-    if (!place)
+    if (!mp_word_map_add(&finding->by_pointer, thread->pointer, (uintptr_t)thread, &finding->arena))
       return false;
   }
   return true;
@@ -264,7 +260,7 @@ static bool is_thread_layout_confirmed(const struct finding *finding) {
 }
 
 // The caller's descriptor is in use, so the kernel's lists of regions and pages must have it.
-static bool are_runs_confirmed(const struct finding *finding) {
+static bool are_pages_confirmed(const struct finding *finding) {
   struct mp_range descriptor = {(uintptr_t)mp_thread_pointer(), WORD};
   return mp_graph_take_readable(finding->graph, &descriptor).size;
 }
@@ -279,7 +275,7 @@ static enum memprof_marking find_all(struct finding *finding) {
     add_region(finding, mp_region_part(&finding->regions, &finding->region, &finding->previous));
   if (!mp_regions_close(&finding->regions) || !mp_is_readable((uintptr_t)finding))
     return MEMPROF_MARKING_NO_ACCESS;
-  if (!finding->graph->runs.has_failed && !are_runs_confirmed(finding))
+  if (!finding->graph->page_ranges.has_failed && !are_pages_confirmed(finding))
     return MEMPROF_MARKING_UNKNOWN_LAYOUT;
   add_threads(finding);
   for (const struct registered *region = MP_ACQUIRE(newest_registered); region;
@@ -360,8 +356,8 @@ void mp_roots_scan(const struct mp_roots *roots, const struct mp_graph *graph,
         mp_graph_scan(graph, scanning.root->range, visit_unless_stale, &scanning);
   if (roots->allocator.size)
     visit_allocators_own(&scanning);
-  for (size_t index = 0; graph->excused_count && index < graph->nodes.count; index++)
-    if (mp_graph_nodes(graph)[index].flags & MP_NODE_EXCUSED)
+  for (size_t index = 0; graph->ignored_count && index < graph->nodes.count; index++)
+    if (mp_graph_nodes(graph)[index].flags & MP_NODE_IGNORED)
       visit(context, &(struct mp_root){.kind = MEMPROF_HOLDER_EXCUSED}, NULL,
             &mp_graph_nodes(graph)[index]);
 }

@@ -1,8 +1,8 @@
-// Where the pointers lie that keep blocks reachable: in all memory but the allocator's, ours, the
-// blocks' own, and what stacks no longer use. Memory of unknown purpose counts, so an error here
-// hides a leak and does not invent one.
+// Finds the roots of the leak scan: the memory whose pointers keep blocks reachable. That is all
+// memory except the allocator's, the profiler's, the blocks themselves, and the unused parts of
+// stacks. Memory of unknown purpose is a root, so an error here hides a leak and never invents one.
 //
-// Context: as in graph.h.
+// Context:   as in graph.h.
 #pragma once
 
 #include "reach/graph.h"
@@ -26,7 +26,7 @@ struct mp_roots {
 // Once, on the main thread.
 void mp_roots_start(void);
 
-// Finds the graph's runs too, and finishes it.
+// Also adds the readable page ranges to the graph, and calls mp_graph_finish().
 enum memprof_marking mp_roots_find(struct mp_roots *roots, struct mp_graph *graph);
 
 // Globals come first, and then what lasts less long. `source` is NULL for a block that is a root.

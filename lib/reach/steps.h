@@ -1,8 +1,8 @@
-// A forest whose steps each stand for a path of labels, and sum the blocks at its end. It is what
-// becomes the profile's holders.
+// A trie of retention paths. Each node, called a step, stands for one path of labels (labels.h),
+// and sums the blocks at the end of that path. The steps become the profile's retainers.
 //
-// Invariant: a parent has one step for each label, and a lower number than they. Number 0 is the
-//            parent of every tree.
+// Invariant: a parent has one child for each label, and a lower number than its children. Step 0 is
+//            the parent of every tree.
 // Context:   as in graph.h.
 #pragma once
 
@@ -31,8 +31,8 @@ uint32_t mp_steps_find(struct mp_steps *steps, uint32_t parent, uint32_t label);
 typedef void mp_step_describer(void *context, const struct mp_step *step,
                                struct memprof_holder *retainer);
 
-// Adds those that have blocks, and their ancestors, to the ledger's holders: all, or for lack of
-// memory none.
+// Adds the steps that have blocks, and their ancestors, to the ledger's retainers. When out of
+// memory, adds none and returns false.
 bool mp_steps_publish(struct mp_steps *steps, struct mp_ledger *ledger, mp_step_describer *describe,
                       void *context);
 

@@ -9,7 +9,10 @@
 #include <limits.h>
 #include <sys/ioctl.h>
 
-enum { PAGE_LIMIT = 1 << 28, FIELDS_BEFORE_NAME = 4, REQUIRED_FIELDS = 2 };
+// PAGE_LIMIT bounds the time for huge reservations. Rss and Anonymous are the required fields.
+enum { PAGE_LIMIT = 1 << 28, REQUIRED_FIELDS = 2 };
+
+// Bits of a pagemap entry.
 enum { PRESENT_BIT = 63, SWAPPED_BIT = 62, EXCLUSIVE_BIT = 56 };
 
 #define NOT_OPENED LONG_MIN
@@ -23,7 +26,7 @@ static long open_file(const struct mp_regions *regions, const char *name) {
 void mp_regions_open(struct mp_regions *regions, int folder, const char *prefix) {
   regions->folder = folder;
   regions->prefix = prefix;
-  regions->list = open_file(regions, "smaps");
+  regions->list = open_file(regions, regions->is_brief ? "maps" : "smaps");
   regions->has_failed = regions->list < 0;
   regions->page_map = NOT_OPENED;
   regions->pages_left = PAGE_LIMIT;
@@ -37,7 +40,8 @@ bool mp_regions_close(struct mp_regions *regions) {
   return !regions->has_failed;
 }
 
-// Ends the next line in the buffer and returns it, or NULL. One that does not fit loses its middle.
+// Returns the next line, terminated in place, or NULL at the end. A line longer than the buffer
+// loses its middle.
 static const char *take_line(struct mp_regions *regions) {
   char *text = regions->text;
   for (size_t end = regions->next; !regions->has_failed;) {
@@ -75,8 +79,10 @@ static const char *after_spaces(const char *text) {
   return text;
 }
 
-// START-END PERMISSIONS OFFSET DEVICE INODE NAME
-static void read_heading(const char *line, struct mp_region *region) {
+static const char *next_field(const char *text) { return after_spaces(mp_text_find(text, ' ')); }
+
+// Parses START-END PERMISSIONS OFFSET DEVICE INODE NAME, and returns the name.
+static const char *read_heading(const char *line, struct mp_region *region) {
   const uintptr_t start = read_address(&line), end = read_address(&line);
   const bool is_whole = mp_text_find(line, ' ') - line == 4;
   mp_fill(region, 0, offsetof(struct mp_region, name));
@@ -85,9 +91,29 @@ static void read_heading(const char *line, struct mp_region *region) {
   region->is_readable = *line == 'r';
   region->is_writable = is_whole && line[1] == 'w';
   region->is_private = is_whole && line[3] == 'p';
-  for (int field = 0; field < FIELDS_BEFORE_NAME; field++)
-    line = after_spaces(mp_text_find(line, ' '));
-  mp_text_pad(region->name, sizeof region->name, line);
+  region->is_executable = is_whole && line[2] == 'x';
+  const char *offset = next_field(line), *inode = next_field(next_field(offset)),
+             *name = next_field(inode);
+  region->offset = read_address(&offset);
+  region->inode = mp_text_read_decimal(&inode);
+  mp_text_pad(region->name, sizeof region->name, name);
+  return name;
+}
+
+// If the process changes its mappings while we read, the kernel may list an address twice.
+static bool advance_past(struct mp_regions *regions, const struct mp_region *region) {
+  const bool is_new = region->range.start >= regions->end;
+  regions->end = is_new ? mp_range_end(region->range) : regions->end;
+  return is_new;
+}
+
+const char *mp_regions_next_brief(struct mp_regions *regions, struct mp_region *region) {
+  for (const char *line; (line = take_line(regions));) {
+    const char *name = read_heading(line, region);
+    if (advance_past(regions, region))
+      return name;
+  }
+  return NULL;
 }
 
 static bool add_field(const char *line, const char *name, uint64_t *sum) {
@@ -99,7 +125,7 @@ static bool add_field(const char *line, const char *name, uint64_t *sum) {
   return true;
 }
 
-// Returns whether it is one of the REQUIRED_FIELDS.
+// Parses one line of smaps. Returns whether the line is one of the REQUIRED_FIELDS.
 static bool read_field(const char *line, struct mp_region *region) {
   uint64_t huge = 0;
   if (add_field(line, "Rss:", &region->resident) ||
@@ -136,14 +162,12 @@ bool mp_regions_next(struct mp_regions *regions, struct mp_region *region) {
     unsigned required = 0;
     while ((line = take_line(regions)) && !(flags = mp_text_after(line, "VmFlags:")))
       required += read_field(line, region);
-    // A list that we do not understand would leave out memory without a sign.
+    // Fail on an unknown format, or memory would be left out unnoticed.
     if ((regions->has_failed |= !flags || !region->range.size || required != REQUIRED_FIELDS))
       return false;
     read_flags(flags, region);
-    if (region->range.start >= regions->end) {
-      regions->end = mp_range_end(region->range);
+    if (advance_past(regions, region))
       return true;
-    }
   }
   return false;
 }
@@ -160,7 +184,7 @@ static void fill_buffer(struct mp_regions *regions) {
   }
 }
 
-// The name of a field begins with a capital, and an address does not.
+// A field begins with a capital letter, and a region's first line with a lower-case hex digit.
 bool mp_regions_peek(struct mp_regions *regions, size_t *place, struct mp_region *region) {
   if (!*place)
     fill_buffer(regions);
@@ -192,34 +216,37 @@ static bool read_pages(struct mp_regions *regions, size_t first, size_t count) {
 
 // The kernel's struct pm_scan_arg.
 struct scan {
-  uint64_t size, flags, start, end, walk_end, runs, run_capacity, page_limit;
+  uint64_t size, flags, start, end, walk_end, ranges, range_capacity, page_limit;
   uint64_t inverted, required, any_of, returned;
 };
 #define PAGE_MAP_SCAN _IOWR('f', 16, struct scan)
 enum { IS_PRESENT = 1 << 3, IS_SWAPPED = 1 << 4, IS_PAGE_OF_ZEROS = 1 << 5 };
-enum { RUN_WORDS = 3, LEAST_SCANNED_PAGES = 64 };
 
-// Visits the pages of those kinds, and passes over holes. Returns false if the kernel cannot.
+// The kernel's struct page_region has three words. Below 64 pages, plain reads are as quick.
+enum { RANGE_WORDS = 3, LEAST_SCANNED_PAGES = 64 };
+
+// Visits the pages of those kinds with the PAGEMAP_SCAN ioctl, which skips holes quickly. Returns
+// false if the kernel lacks it (before Linux 6.7).
 static bool scan_pages(struct mp_regions *regions, struct mp_range range, uint64_t kinds,
                        mp_page_range_visitor *visit, void *context) {
   struct scan scan = {.size = sizeof scan,
                       .walk_end = range.start,
                       .end = mp_range_end(range),
-                      .runs = (uintptr_t)regions->pages,
-                      .run_capacity = MP_COUNT(regions->pages) / RUN_WORDS,
+                      .ranges = (uintptr_t)regions->pages,
+                      .range_capacity = MP_COUNT(regions->pages) / RANGE_WORDS,
                       .inverted = IS_PAGE_OF_ZEROS,
                       .required = IS_PAGE_OF_ZEROS,
                       .any_of = kinds};
   regions->page_count = 0;
   while ((scan.start = scan.walk_end) < scan.end) {
-    const long runs = MP_SYSTEM(ioctl, regions->page_map, PAGE_MAP_SCAN, &scan);
-    if (runs < 0 || scan.walk_end <= scan.start) {
+    const long ranges = MP_SYSTEM(ioctl, regions->page_map, PAGE_MAP_SCAN, &scan);
+    if (ranges < 0 || scan.walk_end <= scan.start) {
       regions->has_failed |= scan.start != range.start;
       return regions->has_failed;
     }
-    for (const uint64_t *run = regions->pages; run < regions->pages + RUN_WORDS * runs;
-         run += RUN_WORDS)
-      visit(context, (struct mp_range){run[0], run[1] - run[0]});
+    for (const uint64_t *pages = regions->pages; pages < regions->pages + RANGE_WORDS * ranges;
+         pages += RANGE_WORDS)
+      visit(context, (struct mp_range){pages[0], pages[1] - pages[0]});
   }
   return true;
 }
@@ -230,7 +257,7 @@ static bool open_page_map(struct mp_regions *regions) {
   return regions->page_map >= 0;
 }
 
-// 0 on failure.
+// The pagemap entry of a page, or 0 on failure.
 static uint64_t page_entry(struct mp_regions *regions, const struct mp_region *region,
                            size_t page) {
   const size_t last = mp_range_end(region->range) / MP_PAGE_SIZE;
@@ -240,9 +267,10 @@ static uint64_t page_entry(struct mp_regions *regions, const struct mp_region *r
              : 0;
 }
 
-static void add_size(void *sum, struct mp_range run) { *(uint64_t *)sum += run.size; }
+static void add_size(void *sum, struct mp_range pages) { *(uint64_t *)sum += pages.size; }
 
-// A page that was only read is the kernel's page of zeros: present, not exclusive and not resident.
+// A page that was only read maps the kernel's shared zero page. It shows as present but not
+// exclusive, and is not part of the RSS.
 uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *region,
                           struct mp_range range) {
   const uint64_t wanted = (uint64_t)1 << PRESENT_BIT | (uint64_t)!region->shared << EXCLUSIVE_BIT;
@@ -262,15 +290,15 @@ struct probing {
   void *context;
 };
 
-// A guard page can look like one that is swapped out, or like one in memory.
-static void visit_if_readable(void *context, struct mp_range run) {
+// Probes each page, since a guard page can look swapped out or resident.
+static void visit_if_readable(void *context, struct mp_range pages) {
   const struct probing *probing = context;
-  for (uintptr_t page = run.start; page < mp_range_end(run); page += MP_PAGE_SIZE)
+  for (uintptr_t page = pages.start; page < mp_range_end(pages); page += MP_PAGE_SIZE)
     if (mp_is_readable(page))
       probing->visit(probing->context, (struct mp_range){page, MP_PAGE_SIZE});
 }
 
-// A process that has changed its user may not open its own page map.
+// Uses mincore(), for a process that may not open its own pagemap because it has changed its user.
 static void ask_which_are_in_memory(struct mp_regions *regions, const struct mp_region *region,
                                     struct probing *probing) {
   uint8_t *answers = (uint8_t *)regions->pages;

@@ -1,8 +1,10 @@
-// A process's address space as the kernel tells it: its regions from `smaps`, and which of their
-// pages are resident from `pagemap`.
+// The one parser of a process's memory map. It reads the regions (mappings) from /proc/PID/smaps or
+// /proc/PID/maps, and finds their resident pages in /proc/PID/pagemap.
 //
-// Invariant: regions come in rising order and do not overlap, even if the process changes them.
-// Context:   raw system calls alone; safe in a signal handler. It is too large for a stack.
+// Invariant: regions are returned in order of address and do not overlap, even if the process
+//            changes its mappings meanwhile.
+// Context:   raw system calls alone; safe in a signal handler. mp_regions has nearly 40 KiB, so the
+//            runtime must not put it on a stack.
 #pragma once
 
 #include "base/compiler.h"
@@ -11,14 +13,20 @@
 
 struct mp_region {
   struct mp_range range;
+  uint64_t offset, inode;                                      // Of the mapped file, or 0.
   uint64_t resident, anonymous, shared, proportional, swapped; // Bytes. Huge pages count.
-  bool is_accessible, is_readable, is_writable, is_private, is_device;
+  bool is_accessible, is_readable, is_writable, is_executable, is_private, is_device;
+  // From VmFlags: MADV_DONTDUMP, MAP_NORESERVE, guard pages, MADV_NOHUGEPAGE.
   bool is_undumped, is_unreserved, has_guard, shuns_huge_pages;
-  bool is_in_arena;                                   // For the reader to fill in.
-  char name[sizeof((struct memprof_named *)0)->name]; // The end of a long one.
+  bool is_in_arena; // Not parsed: resident/region_kinds.h fills it in.
+  char name[sizeof((struct memprof_named *)0)->name]; // A long name loses its beginning.
 };
 
+// The state of one pass over a memory map.
 struct mp_regions {
+  // Read `maps` and not `smaps`. That is much cheaper for the kernel, but gives only each region's
+  // range, protection, file and name.
+  bool is_brief;
   int folder;
   const char *prefix;
   long list, page_map;
@@ -30,26 +38,33 @@ struct mp_regions {
   uint64_t pages[512];
 };
 
-// The files are in `folder`, behind `prefix`. `regions` starts as zeros.
+// Begins a pass. Each file's path is `prefix` and its name, relative to the descriptor `folder`.
+// `regions` starts as zeros, but for `is_brief`.
 void mp_regions_open(struct mp_regions *regions, int folder, const char *prefix);
 
 // Returns false if anything could not be read.
 bool mp_regions_close(struct mp_regions *regions);
 
-// Returns false after the last.
+// Reads the next region. Returns false after the last one, or on an error.
 bool mp_regions_next(struct mp_regions *regions, struct mp_region *region);
 
-// The range, protection and name of those that will come next, for the first few dozen. `*place`
-// starts as 0.
+// mp_regions_next() for a brief pass. Returns the region's full name, which is valid until the next
+// call, or NULL after the last region.
+const char *mp_regions_next_brief(struct mp_regions *regions, struct mp_region *region);
+
+// Looks ahead without consuming: each call gives the range, protection and name of one more region
+// that follows. `*place` starts as 0. Returns false at the end of the buffer, which has a few dozen
+// regions.
 bool mp_regions_peek(struct mp_regions *regions, size_t *place, struct mp_region *region);
 
-// The resident bytes in whole pages of the region. Before Linux 6.7 that takes time for each
-// page, resident or not, and it gives up and fails after 1 TiB of them.
+// Counts the resident bytes in `range`, which is whole pages of `region`. Before Linux 6.7 this
+// takes time for every page, resident or not, so the pass fails after 2^28 pages (1 TiB of 4 KiB
+// pages).
 uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *region,
                           struct mp_range range);
 
-// Goes through the runs of whole pages of the region that may hold something and can be read
-// without giving them memory. Only for the caller's own process.
-typedef void mp_page_range_visitor(void *context, struct mp_range run);
+// Visits the page ranges of `region` that may contain data, and that can be read without making the
+// kernel allocate pages. Only for the caller's own process.
+typedef void mp_page_range_visitor(void *context, struct mp_range pages);
 void mp_regions_for_each_used(struct mp_regions *regions, const struct mp_region *region,
                               mp_page_range_visitor *visit, void *context);

@@ -1,6 +1,7 @@
 #include "runtime/dump.h"
 
 #include "base/print.h"
+#include "loader/loaded_objects.h"
 #include "protocol/run_record.h"
 #include "recorder/recorder.h"
 #include "runtime/collector_client.h"

@@ -26,17 +26,16 @@ bool mp_program_uses_slack;
 size_t mp_largest_cleared;
 
 struct job {
-  struct mp_ledger *ledger;
   struct mp_stopped_thread caller;
   struct mp_range caller_stack; // Its part of our signal stack, which is otherwise no root.
   bool has_other_threads;
-  enum memprof_marking marking, retention;
+  enum memprof_marking scan, retention;
   struct mp_threads threads;
   struct mp_roots roots;
   struct mp_graph graph;
 };
 
-enum { MARKING_DEPTH = 256 }; // Within what a dump uses before it moves to a side stack.
+enum { OWN_FRAMES_SIZE = 256 }; // Within what a dump uses before it moves to a side stack.
 
 static struct mp_range libc_extent, exit_function;
 
@@ -61,9 +60,11 @@ static size_t unused_by_exit(const struct mp_entry_state *entry) {
   return 0;
 }
 
-// They have the address of every block, and would be read where a fiber's stack lies in a thread's.
+// The stack range of our own frames, which must not be a root: they have the address of every
+// block. The scan would read them if the caller runs on a fiber whose stack lies in a thread's
+// stack.
 static struct mp_range own_frames(const struct mp_entry_state *entry, bool is_exiting) {
-  const uintptr_t start = (uintptr_t)entry - MARKING_DEPTH;
+  const uintptr_t start = (uintptr_t)entry - OWN_FRAMES_SIZE;
   return (struct mp_range){start, (uintptr_t)(entry + 1) - start +
                                       (is_exiting ? unused_by_exit(entry) : 0)};
 }
@@ -79,8 +80,8 @@ static enum memprof_marking add_caller(struct job *job) {
 
 enum { SET_TAG_CONTROL = 55, GET_TAG_CONTROL = 56, TAG_CHECKS = 6 };
 
-// Tagged memory is read through plain pointers, by us and by the kernel. Returns the setting to put
-// back, or 0.
+// Turns off memory tag checks, since we and the kernel read tagged memory through untagged
+// pointers. Returns the setting to restore, or 0.
 static long suspend_tag_checks(void) {
   const long setting =
       mp_untagged(UINTPTR_MAX) == UINTPTR_MAX ? 0 : MP_SYSTEM(prctl, GET_TAG_CONTROL);
@@ -90,7 +91,7 @@ static long suspend_tag_checks(void) {
              : 0;
 }
 
-static void mark(void *context) {
+static void scan_heap(void *context) {
   struct job *job = context;
   const long checks = suspend_tag_checks();
   enum memprof_marking outcome =
@@ -105,7 +106,7 @@ static void mark(void *context) {
     mp_graph_link(&job->graph);
   if (outcome == MEMPROF_MARKING_DONE && has_blocks && !mp_losses_find(&job->graph, &job->roots))
     outcome = MEMPROF_MARKING_NO_MEMORY;
-  job->marking = outcome;
+  job->scan = outcome;
   job->retention = outcome == MEMPROF_MARKING_DONE && has_blocks && mp_options.retainers
                        ? mp_retention_find(&job->graph, &job->roots)
                        : outcome;
@@ -123,7 +124,6 @@ static void describe_caller(struct job *job, const struct mp_entry_state *entry,
   const bool is_on_alternate = (uintptr_t)entry - (uintptr_t)alternate.ss_sp < alternate.ss_size;
   job->caller = (struct mp_stopped_thread){
       .id = job->threads.caller,
-      .is_stopped = true,
       .pointer = (uintptr_t)mp_thread_pointer(),
       .stack_in_use = is_on_alternate ? mp_excess(interrupted, MP_RED_ZONE) : (uintptr_t)entry,
       .transit = mp_thread_transit};
@@ -136,20 +136,20 @@ static void describe_caller(struct job *job, const struct mp_entry_state *entry,
 // The helper has descriptors to spare, so it also gets the job if the status cannot be read.
 static void run_job(struct job *job) {
   job->has_other_threads = mp_process_status("Threads") != 1;
-  job->marking = job->retention = job->has_other_threads && !mp_process_has_one_thread()
-                                      ? MEMPROF_MARKING_UNSTOPPED
-                                      : MEMPROF_MARKING_NO_ACCESS;
+  job->scan = job->retention = job->has_other_threads && !mp_process_has_one_thread()
+                                   ? MEMPROF_MARKING_UNSTOPPED
+                                   : MEMPROF_MARKING_NO_ACCESS;
   if (!job->has_other_threads) {
-    mark(job);
-    mp_threads_let_go(&job->threads);
+    scan_heap(job);
+    mp_threads_release(&job->threads);
   } else if (MP_SYSTEM(newfstatat, AT_FDCWD, "/proc/thread-self", &(struct stat){.st_ino = 0}, 0)) {
-    job->marking = job->retention = MEMPROF_MARKING_NO_ACCESS;
+    job->scan = job->retention = MEMPROF_MARKING_NO_ACCESS;
   } else {
-    mp_tracing_helper_run(&job->threads, mark, job);
+    mp_tracing_helper_run(&job->threads, scan_heap, job);
   }
 }
 
-// MEMPROF_MARKING_OFF if nothing is in the way.
+// Returns the outcome if it is known without a scan, and otherwise MEMPROF_MARKING_OFF.
 static enum memprof_marking obstacle(const struct mp_ledger *ledger) {
   const struct mp_ledger_header *header = ledger->view.header;
   if (header->run.sample_interval)
@@ -164,9 +164,9 @@ static enum memprof_marking obstacle(const struct mp_ledger *ledger) {
                                                          : MEMPROF_MARKING_OFF;
 }
 
-static void publish(struct memprof_run *run, enum memprof_marking marking,
+static void publish(struct memprof_run *run, enum memprof_marking scan,
                     enum memprof_marking retention) {
-  MP_RELEASE(run->marking, marking);
+  MP_RELEASE(run->marking, scan);
   MP_RELEASE(run->retention, mp_options.retainers ? retention : MEMPROF_MARKING_OFF);
 }
 
@@ -183,12 +183,9 @@ void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry
             outcome ?: MEMPROF_MARKING_NO_MEMORY);
     return;
   }
-  job->ledger = job->graph.ledger = ledger;
+  job->graph.ledger = ledger;
   job->graph.usable_size = MP_LOAD(mp_program_uses_slack) ? mp_program.usable_size : NULL;
-  job->threads = (struct mp_threads){.process = mp_process_id(),
-                                     .caller = (int)MP_SYSTEM(gettid),
-                                     .libc = libc_extent,
-                                     .is_process_ending = is_exiting};
+  mp_threads_prepare(&job->threads, libc_extent, is_exiting);
   job->roots = (struct mp_roots){.libc = libc_extent,
                                  .allocator = mp_program.allocator,
                                  .unused = own_frames(entry, is_exiting),
@@ -199,6 +196,6 @@ void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry
   run_job(job);
   MP_STORE(mp_thread_with_fixed_limits, NULL);
   header->resident.most_profiler += mp_excess(mp_process_peak_resident_size(), peak_before);
-  publish(&header->run, job->marking, job->retention);
+  publish(&header->run, job->scan, job->retention);
   mp_unmap(job, sizeof *job);
 }

@@ -1,14 +1,15 @@
-// Follows the pointers among the live blocks at a dump, and puts the outcome in the ledger.
+// Runs the leak scan at a dump: follows pointers from the roots through the live blocks
+// (lib/reach), and stores the lost blocks and the retainers in the ledger.
 //
-// Invariant: whatever fails, the figures are either whole or marked as absent, and the rest of the
-//            ledger is untouched. What is lost is published before retention is begun.
+// Invariant: whatever fails, the scan's figures are either complete or marked as absent, and the
+//            rest of the ledger is untouched. Lost blocks are stored before retention is computed.
 // Context:   under the dump's lock, with the recorder paused and signals blocked.
 #pragma once
 
 #include "recorder/ledger.h"
 
-// What the calling thread held as it entered the runtime, on its stack. Below lies nothing of the
-// program's.
+// The calling thread's registers, as mp_dump() saved them on its stack. Nothing of the program's
+// lies below them.
 struct mp_entry_state {
   uintptr_t saved_registers[MP_SAVED_AT_ENTRY];
   uintptr_t return_address;
@@ -21,7 +22,8 @@ void mp_marking_start(void);
 void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry,
                     uintptr_t interrupted, bool is_exiting);
 
-// The program has asked how large a block really is, and may use all of that.
+// Set once the program has asked for a block's usable size, and so may store pointers beyond the
+// size that it requested.
 MP_SHARED bool mp_program_uses_slack;
 
 static inline void mp_note_use_of_slack(void) {
@@ -29,5 +31,5 @@ static inline void mp_note_use_of_slack(void) {
     MP_STORE(mp_program_uses_slack, true);
 }
 
-// New memory up to this size is cleared, since a pointer left from its last use would hide a leak.
+// New blocks up to this size are zeroed, since a stale pointer in reused memory would hide a leak.
 MP_SHARED size_t mp_largest_cleared;

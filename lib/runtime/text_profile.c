@@ -5,31 +5,26 @@
 #include "os/files.h"
 #include "os/mapping.h"
 #include "os/process.h"
+#include "resident/memory_map.h"
 #include "runtime/options.h"
 #include "runtime/stack_printer.h"
 
-#define MEMORY_MAP_LIMIT (32 * MP_MIB)
-
-// A line of /proc/self/maps is START-END, four more fields, and perhaps a name.
-static void print_mapping(struct mp_sink *sink, const char *line, const char *end) {
-  const char *dash = mp_text_find(line, '-'), *name = mp_text_find(dash, ' ');
-  mp_print(sink, "\t0x%.*s-0x%.*s\t", (int)(dash - line), line, (int)(name - dash - 1), dash + 1);
-  for (int field = 0; field < 4 && name < end; field++)
-    name = mp_text_find(name + 1, ' ');
-  while (name < end && *name == ' ')
-    name++;
-  mp_print(sink, "%.*s\n", name < end ? (int)(end - name) : 0, name);
-}
+#include <fcntl.h>
 
 static void print_memory_map(struct mp_sink *sink) {
-  char *map = mp_map(MEMORY_MAP_LIMIT, "memprof memory map", 0);
-  size_t size = 0;
+  struct mp_regions *regions = mp_map(sizeof *regions, "memprof memory map", 0);
+  struct mp_region region;
   mp_print(sink, "==%d==Process memory map follows:\n", mp_process_id());
-  if (map && !mp_file_read("/proc/self/maps", map, MEMORY_MAP_LIMIT, &size))
-    for (const char *line = map, *end; *(end = mp_text_find(line, '\n')); line = end + 1)
-      print_mapping(sink, line, end);
+  if (regions) {
+    regions->is_brief = true;
+    mp_regions_open(regions, AT_FDCWD, "/proc/self/");
+    for (const char *name; (name = mp_regions_next_brief(regions, &region));)
+      mp_print(sink, "\t0x%08lx-0x%08lx\t%s\n", region.range.start, mp_range_end(region.range),
+               name);
+    mp_regions_close(regions);
+  }
   mp_print(sink, "==%d==End of process memory map.\n", mp_process_id());
-  mp_unmap(map, MEMORY_MAP_LIMIT);
+  mp_unmap(regions, sizeof *regions);
 }
 
 // The average, cut to two decimals, and the extremes.

@@ -1,5 +1,6 @@
 #include "runtime/tracing_helper.h"
 
+#include "base/bytes.h"
 #include "os/mapping.h"
 #include "os/system_call.h"
 #include "runtime/helper_process.h"
@@ -10,22 +11,25 @@
 #include <sys/wait.h>
 #include <time.h>
 
-// Milliseconds for which the threads stay stopped: while the profile is written, and afterwards.
-enum { PATIENCE_FOR_PROFILE = 20 * 1000, PATIENCE_FOR_LOCKS = 100, HELPER_CHECK_PERIOD = 20 };
+// Milliseconds. The threads stay stopped for up to PROFILE_TIMEOUT, which is ample for writing a
+// large profile. Taking a free lock is instant, so LOCK_TIMEOUT without progress suggests that a
+// stopped thread holds one. The caller checks every HELPER_CHECK_PERIOD whether the helper has
+// died.
+enum { PROFILE_TIMEOUT = 20 * 1000, LOCK_TIMEOUT = 100, HELPER_CHECK_PERIOD = 20 };
 
 enum order { WAIT, RUN_JOB, EXPECT_LOCKS, PARK, RELEASE };
 
 struct tracer {
-  struct mp_threads *lent, kept;
+  struct mp_threads *callers, own; // The helper copies them, since the caller frees its own.
   void (*job)(void *context);
   void *context;
   uint32_t order;   // A futex. The caller's store releases, and the helper's load acquires.
-  uint32_t is_done; // The same, the other way round.
+  uint32_t is_done; // A futex. The helper's store releases, and the caller's load acquires.
   struct mp_helper helper;
 };
 
 long mp_program_tracer;
-static struct tracer *lingering; // Only the thread whose id follows uses it.
+static struct tracer *lingering; // A helper that outlives its job. Only `exiting_thread` uses it.
 static int exiting_thread;
 
 static void announce(uint32_t *word, uint32_t value) {
@@ -33,7 +37,7 @@ static void announce(uint32_t *word, uint32_t value) {
   MP_SYSTEM(futex, word, FUTEX_WAKE_PRIVATE, 1);
 }
 
-// Returns false if it is still `value` after that time.
+// Waits on a futex. Returns false if `*word` is still `value` after that time.
 static bool await_change(uint32_t *word, uint32_t value, long milliseconds) {
   const struct timespec time = {milliseconds / 1000, milliseconds % 1000 * 1000 * 1000};
   for (long result = 0; MP_ACQUIRE(*word) == value;
@@ -43,7 +47,8 @@ static bool await_change(uint32_t *word, uint32_t value, long milliseconds) {
   return true;
 }
 
-// The descriptors that it would close may be needed to tell what the threads wait for.
+// Closes the helper's inherited descriptors only if it cannot open a few more. The stopper needs
+// them to find out what the threads wait for.
 static void make_room_for_descriptors(void) {
   long spare[4];
   for (size_t index = 0; index < MP_COUNT(spare); index++)
@@ -58,26 +63,29 @@ static int run_in_helper(void *context) {
   struct tracer *self = context;
   MP_SYSTEM(prctl, PR_SET_PDEATHSIG, SIGKILL);
   make_room_for_descriptors();
-  if (MP_SYSTEM(getppid) != self->lent->process) // It has died, or we are in a new namespace.
+  if (MP_SYSTEM(getppid) !=
+      // The process has died, or the helper is in a new pid namespace.
+      self->callers->stopper.process)
     return 0;
-  while (!await_change(&self->order, WAIT, PATIENCE_FOR_PROFILE)) {
+  while (!await_change(&self->order, WAIT, PROFILE_TIMEOUT)) {
   }
   self->job(self->context);
-  self->kept = *self->lent;
-  if (self->kept.is_process_ending) {
+  mp_move(&self->own, self->callers, sizeof self->own);
+  if (self->own.is_process_ending) {
     announce(&self->is_done, true);
-    if (await_change(&self->order, RUN_JOB, PATIENCE_FOR_PROFILE))
-      await_change(&self->order, EXPECT_LOCKS, PATIENCE_FOR_LOCKS);
+    if (await_change(&self->order, RUN_JOB, PROFILE_TIMEOUT))
+      await_change(&self->order, EXPECT_LOCKS, LOCK_TIMEOUT);
     if (MP_ACQUIRE(self->order) == PARK)
-      mp_threads_park(&self->kept);
+      mp_threads_park(&self->own);
   }
-  mp_threads_let_go(&self->kept);
+  mp_threads_release(&self->own);
   return 0;
 }
 
-// Returns false if the helper has ended instead, and has been waited for.
+// Waits for the job. Returns true if the helper lives on, and false if it has exited and been
+// reaped.
 static bool await_job(struct tracer *self) {
-  if (!self->lent->is_process_ending)
+  if (!self->callers->is_process_ending)
     return mp_helper_finish(&self->helper), false;
   while (!await_change(&self->is_done, false, HELPER_CHECK_PERIOD))
     if (MP_SYSTEM(wait4, self->helper.process, NULL, __WALL | WNOHANG, NULL))
@@ -85,15 +93,16 @@ static bool await_job(struct tracer *self) {
   return true;
 }
 
-// Yama lets only an ancestor trace, unless the process names another.
+// The Yama security module lets only an ancestor trace a process, unless the process names its
+// tracer.
 void mp_tracing_helper_run(struct mp_threads *threads, void (*job)(void *), void *context) {
   mp_stopped_threads_release();
-  struct tracer *self = mp_sandbox_allows(SYS_futex, NULL)
+  struct tracer *self = mp_sandbox_allows(SYS_futex, NULL) && mp_sandbox_allows(SYS_waitid, NULL)
                             ? mp_map(sizeof *self, "memprof helper", MP_MAP_SPARSE)
                             : NULL;
   if (!self)
     return;
-  self->lent = threads, self->job = job, self->context = context;
+  self->callers = threads, self->job = job, self->context = context;
   bool lingers = false;
   if (mp_helper_start(&self->helper, run_in_helper, self)) {
     const bool has_named = MP_LOAD(mp_program_tracer) != (long)PR_SET_PTRACER_ANY &&

@@ -1,31 +1,36 @@
-// Runs a job in a helper process that may stop this process's other threads, and decides when they
-// go on.
+// Runs the leak scan in a helper process, which can stop this process's other threads with ptrace,
+// and decides when those threads continue.
 //
-// In a process that is ending, the helper keeps them stopped after the job. A thread that went on
-// would otherwise run long after the program's destructors, which it does not without us.
+// In a process that is exiting, the helper keeps the threads stopped after the scan. Otherwise the
+// time that we take would let them run long after the program's destructors, which they do not do
+// without the profiler.
 //
-// Invariant: the helper lets them go by itself if the exiting thread takes too long, since that
-//            thread may be waiting for a lock that one of them holds.
+// Invariant: the helper releases the threads by itself if the exiting thread takes too long, since
+//            that thread may be waiting for a lock that a stopped thread holds.
 // Context:   raw system calls alone.
 #pragma once
 
 #include "reach/threads.h"
 
-// Under the dump's lock, with signals blocked. Returns once the job is done, or at once if there
-// can be no helper. Takes over the threads that the job has stopped.
+// Call under the dump's lock, with signals blocked. Returns when `job` is done, or without running
+// it if no helper can be started. The helper releases the threads that `job` has stopped.
 void mp_tracing_helper_run(struct mp_threads *threads, void (*job)(void *context), void *context);
 
-// The rest is for the thread that is ending the process. It does nothing in any other.
+// The functions below are for the thread that is ending the process. In any other thread they do
+// nothing.
 
-// Whether the others are being kept stopped.
+// Whether the helper is keeping the other threads stopped.
 bool mp_stopped_threads_exist(void);
 
-// The caller is about to take locks of libc's, so the helper's patience is short from now on.
+// The caller is about to take libc's locks. From now on the helper waits only briefly before it
+// releases the threads.
 void mp_stopped_threads_expect_locks(void);
 
-// Either ends the helper. After the first, no other thread runs again unless the helper had
-// already let them go, so the caller must take no more locks.
+// Ends the helper, and makes the other threads wait forever, unless the helper has already released
+// them. The caller must take no more locks.
 void mp_stopped_threads_park(void);
+
+// Ends the helper, and lets the other threads continue.
 void mp_stopped_threads_release(void);
 
 // What the program has last given to PR_SET_PTRACER.

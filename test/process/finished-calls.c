@@ -1,5 +1,5 @@
-// Threads that are let go during a slow flush at exit finish the transfers that the stop has cut.
-// One whose transfer cannot be finished does not return from it.
+// Threads that are released during a slow flush at exit finish the transfers that the stop has cut.
+// A thread whose transfer cannot be finished never returns from that call.
 //
 // RUN: %cc -O2 -g -w %s -o program
 // RUN: timeout 60 memprof run -q -o out -- ./program | grep -x finished

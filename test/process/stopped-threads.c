@@ -1,4 +1,4 @@
-// Following pointers cuts no other thread's system call short. At an exit, no thread runs after it.
+// A leak scan cuts no other thread's system call short. At exit, no thread runs after the scan.
 //
 // RUN: %cc -O2 -g -w %s -o program
 // RUN: lost() { memprof report $1 --json | %json 'totals["lost"]' notes; }
@@ -6,13 +6,13 @@
 // RUN:   lost $end | grep -x 77 || exit 1; done
 // RUN: MEMPROF_OPTIONS=log_path=alone/p:detect_leaks=1 %run ./program return > said && grep -x flushed said
 //
-// A thread that sees the helper has been let go after it.
+// A thread that sees the helper was released after the scan.
 // RUN: for end in return _exit quick_exit; do memprof run -q -o watched -- ./program $end watched > said || exit 1; done
 //
-// The flush at exit waits for a lock that a stopped thread holds, and for one to read the output.
+// The flush at exit waits for a lock that a stopped thread holds, and for a reader of its output.
 // RUN: timeout 60 memprof run -q -o locked -- ./program return locked > said && grep -x flushed said
 //
-// A process that goes on gets no figure rather than a call cut short.
+// A process that keeps running gets no leak figures, rather than a call cut short.
 // RUN: for call in 0 1 2 3 4 5 6 7; do MEMPROF_OPTIONS=dump_signal=USR2:dump_at_exit=0:detect_leaks=1:log_path=dump$call/p \
 // RUN:   %run ./program dump $call > said && lost dump$call | grep "no 'lost' figure: .*system call" || exit 1; done
 
@@ -31,7 +31,7 @@ static void start(void *(*function)(void *), void *argument) {
   EXPECT(!pthread_create(&thread, NULL, function, argument));
 }
 
-// It never sleeps, so only a stop counts as a voluntary switch.
+// This thread never sleeps, so only a stop counts as a voluntary switch.
 static void *notice_stop(void *unused) {
   struct rusage before, now;
   while (!has_begun_exit)

@@ -38,4 +38,29 @@ TEST(Regions, RefusesAListInAnUnknownFormat) {
   EXPECT_EQ(CountRegions("- rw-p\n" + rss + anonymous + flags), -1);
 }
 
+TEST(Regions, ReadsTheBriefListWithFullNames) {
+  const std::string prefix = std::to_string(getpid()) + "-", name = "/a b/" + std::string(500, 'c');
+  const std::string path = testing::TempDir() + "/" + prefix + "maps";
+  std::ofstream(path) << "1000-3000 r-xp 0001f000 08:01 4711       " << name << "\n"
+                      << "2000-3000 r--p 00000000 00:00 0 [listed twice]\n"
+                      << "a000-b000 rw-p 00000000 00:00 0 \n";
+  const int folder = open(testing::TempDir().c_str(), O_PATH);
+  const auto regions = std::make_unique<mp_regions>();
+  mp_region region;
+  regions->is_brief = true;
+  mp_regions_open(regions.get(), folder, prefix.c_str());
+  EXPECT_STREQ(mp_regions_next_brief(regions.get(), &region), name.c_str());
+  EXPECT_EQ(region.range.size, 0x2000u);
+  EXPECT_EQ(region.offset, 0x1f000u);
+  EXPECT_EQ(region.inode, 4711u);
+  EXPECT_TRUE(region.is_executable);
+  EXPECT_STREQ(mp_regions_next_brief(regions.get(), &region), "");
+  EXPECT_EQ(region.range.start, 0xa000u);
+  EXPECT_FALSE(region.is_executable);
+  EXPECT_EQ(mp_regions_next_brief(regions.get(), &region), nullptr);
+  EXPECT_TRUE(mp_regions_close(regions.get()));
+  close(folder);
+  unlink(path.c_str());
+}
+
 } // namespace

@@ -7,7 +7,7 @@ enum { WORD = sizeof(uintptr_t), LONGEST_STUB = 16 };
 
 #define UNCHECKED __attribute__((no_sanitize("address", "alignment")))
 
-// An entry of a procedure linkage table begins by loading x17 from a page that it has put in x16.
+// Follows a call through the PLT. A PLT entry begins with `adrp x16` and a load from that page.
 UNCHECKED static struct mp_call call_of(const uint32_t *target) {
   const uint32_t *code = target + a64_is_bti(*target);
   if (!a64_is_adrp(code[0]) || a64_destination(code[0]) != 16 || !a64_is_word_load(code[1]) ||

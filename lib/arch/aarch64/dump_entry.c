@@ -1,4 +1,5 @@
-// mp_dump(), which makes an mp_entry_state of the registers that calls preserve.
+// mp_dump(). It saves the callee-saved registers on the stack as an mp_entry_state, where a leak
+// scan finds the pointers in them, and calls mp_dump_from().
 
 // A compiler may keep a pointer in the vector registers that calls preserve.
 __asm__(".text; .balign 4; .globl mp_dump; .hidden mp_dump; .type mp_dump, @function\n"

@@ -1,4 +1,5 @@
-// The few A64 instructions that we read or write. Each is one word, told by a mask.
+// Recognises and decodes the few A64 instructions that the unwinder and the detours need. Each
+// instruction is one 32-bit word, and is recognised by a mask.
 #pragma once
 
 #include "base/compiler.h"
@@ -23,7 +24,7 @@ static inline bool a64_is_adrp(uint32_t word) { return (word & 0x9f000000) == 0x
 static inline bool a64_is_adr_or_adrp(uint32_t word) { return (word & 0x1f000000) == 0x10000000; }
 static inline bool a64_is_literal_load(uint32_t word) { return (word & 0x3b000000) == 0x18000000; }
 
-// With or without authentication.
+// Indirect branches and calls, with or without pointer authentication.
 static inline bool a64_is_br(uint32_t word) { return (word & 0xfefff000) == 0xd61f0000; }
 static inline bool a64_is_blr(uint32_t word) { return (word & 0xfefff000) == 0xd63f0000; }
 
@@ -31,7 +32,8 @@ static inline bool a64_is_blr(uint32_t word) { return (word & 0xfefff000) == 0xd
 static inline bool a64_is_word_load(uint32_t word) { return (word & 0xffc00000) == 0xf9400000; }
 static inline uint64_t a64_unsigned_offset(uint32_t word) { return word >> 10 & 0xfff; }
 
-// Of the distance at bit 5 in b.cond, cbz, tbz and their opposites. 0 for any other.
+// The width in bits of the offset, at bit 5, of b.cond, cbz, cbnz, tbz or tbnz. 0 for any other
+// instruction.
 static inline unsigned a64_conditional_width(uint32_t word) {
   return (word & 0xff000000) == 0x54000000 || (word & 0x7e000000) == 0x34000000 ? 19
          : (word & 0x7e000000) == 0x36000000                                    ? 14

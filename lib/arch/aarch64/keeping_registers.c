@@ -1,5 +1,6 @@
-// The trampoline is in x5, and the slot has pushed the caller's x5 in 16 bytes. No caller counts on
-// x16 and x17, which a linker may use on the way.
+// Wrappers that call a detour's hook and preserve every register that the caller may rely on. On
+// entry x5 points to the trampoline, and the slot has pushed the caller's x5 in 16 bytes. No caller
+// relies on x16 and x17, which a linker's veneer may overwrite.
 
 #include "interpose/detour/hooks.h"
 
@@ -12,7 +13,8 @@ _Static_assert(offsetof(struct mp_slot, hook) - offsetof(struct mp_slot, trampol
   "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,"          \
   "31\n" instruction " q\\n, [sp, 176+16*\\n]; .endr\n"
 
-// What is put back into x0 is the caller's value, or else the result.
+// Both wrappers restore the result register. The allocating one first overwrites the saved value
+// with the hook's result.
 #define KEEPING_REGISTERS(name, before_call, after_call)                                           \
   ".balign 4; .globl " #name "; .hidden " #name "\n" #name ": .cfi_startproc\n"                    \
   ".cfi_def_cfa_offset 16; hint 34\n"                                                              \

@@ -1,6 +1,8 @@
-// AArch64. Include arch/arch.h; x86_64/processor.h explains the names.
+// The constants and inline functions for AArch64. x86_64/processor.h documents the names. Include
+// arch/arch.h, not this file.
 //
-// Instructions of extensions are given as hints or numbers, which any assembler takes.
+// Instructions of optional extensions are written as `hint` or by number, so that any assembler
+// accepts them.
 #pragma once
 
 #include <sys/auxv.h>
@@ -20,10 +22,6 @@
 enum { MP_FEWEST_ADDRESS_BITS = 36, MP_ADDRESS_BITS = 48 };
 
 #define MP_SYS_FORK (-1)
-#define MP_SYS_EPOLL_WAIT SYS_epoll_pwait
-#define MP_SYS_PAUSE SYS_ppoll
-#define MP_SYS_POLL SYS_ppoll
-#define MP_SYS_SELECT SYS_pselect6
 
 MP_INLINE long mp_enter_kernel(long number, const long arguments[6]) {
   register long x8 __asm__("x8") = number;
@@ -56,7 +54,7 @@ MP_INLINE uintptr_t mp_unsigned(uintptr_t return_address) {
   return x30;
 }
 
-// By the register TCO, which only a processor with memory tagging has.
+// Sets the register TCO (tag check override), which exists only with memory tagging.
 MP_INLINE bool mp_check_tags(bool is_checked) {
   enum { HAS_MEMORY_TAGS = 1 << 18, OVERRIDE = 1 << 25 };
   uint64_t before = 0;
@@ -106,7 +104,8 @@ MP_INLINE struct mp_caller mp_caller_of_frame(const void *top, const void *recor
   return caller;
 }
 
-// A frame's record may be anywhere in it. For the top, clang's __builtin_dwarf_cfa() is wrong.
+// The frame record may lie anywhere in its frame, so the top of the frame is needed too. clang's
+// __builtin_dwarf_cfa() does not give the top.
 #ifdef __clang__
 #define MP_FRAME_TOP() __builtin_sponentry()
 #else
@@ -122,7 +121,7 @@ MP_INLINE uintptr_t mp_caller_return_address(struct mp_caller caller) {
 // mov x8, SYS_rt_sigreturn; svc 0.
 #define MP_SIGNAL_RETURN_CODE "\x68\x11\x80\xd2\x01\0\0\xd4"
 
-// After a siginfo_t. The stack pointer and the PC follow the others.
+// The frame begins with a siginfo_t of 128 bytes. The stack pointer and the PC follow x0 to x30.
 MP_INLINE size_t mp_saved_by_signal(unsigned number) {
   return 128 + offsetof(ucontext_t, uc_mcontext.regs) + number * sizeof(uintptr_t);
 }
@@ -149,8 +148,9 @@ enum {
 #define MP_STOPPED_SP(state) ((state)->registers.sp)
 #define MP_STOPPED_FLAGS(state) ((state)->registers.pstate)
 #define MP_STOPPED_RESULT(state) ((state)->registers.regs[0])
-enum { MP_VECTOR_WORDS = (16 + 32 * 256) / 8 }; // SVE's heading and its longest vectors.
+enum { MP_VECTOR_WORDS = (16 + 32 * 256) / 8 }; // SVE's header and its longest vectors.
 
-#define MP_SHOWS_SHADOW_STACK(status) false // No call is moved, and the stub looks for itself.
+// Detours move no call here, and stub_can_borrow() checks for a guarded control stack itself.
+#define MP_SHOWS_SHADOW_STACK(status) false
 enum { MP_JUMP_SIZE = 4, MP_JUMP_REACH_BITS = 27, MP_INSTRUCTION_ALIGNMENT = 4 };
 enum { MP_STUB_SAVED_WORDS = 418 };

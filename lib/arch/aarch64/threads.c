@@ -1,21 +1,20 @@
-// Other threads: where glibc keeps them, and their registers once they are stopped.
+// Recognises glibc's thread descriptors, and reads and changes the registers of a stopped thread.
 
 #include "arch/aarch64/encoding.h"
 #include "base/bytes.h"
 #include "base/print.h"
 #include "os/interruption.h"
 #include "os/mapping.h"
-#include "os/process.h"
 #include "os/system_call.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
 enum { WORD = sizeof(uintptr_t), FIRST_KEYS_SIZE = 512, SVE_REGISTERS = 0x405 };
 
-// A descriptor has the values of the first keys, and then a pointer to them.
+// glibc's thread descriptor has the values of the first pthread keys, followed by a pointer to
+// those values.
 static bool follows_first_keys(uintptr_t place) {
   return mp_untagged(*(const uintptr_t *)place) == place - FIRST_KEYS_SIZE;
 }
@@ -30,7 +29,8 @@ ptrdiff_t mp_thread_mark_offset(void) {
   return MP_LOAD(known);
 }
 
-// From the thread pointer to the variables of the first module, by the thread's table.
+// The distance from the thread pointer to the first module's thread-local variables, according to
+// the thread's DTV.
 static uintptr_t distance_to_variables(uintptr_t pointer) {
   const uintptr_t *table = (const uintptr_t *)mp_untagged(*(const uintptr_t *)pointer);
   return mp_is_readable((uintptr_t)&table[2]) ? table[2] - pointer : 0;
@@ -52,49 +52,47 @@ static bool is_system_call_at(int thread, uintptr_t address) {
          (uint32_t)(word >> address % WORD * 8) == A64_SVC;
 }
 
-static uint64_t count_sleeps(int thread) {
-  char path[48] = "", text[MP_STATUS_CAPACITY];
-  mp_append(path, sizeof path, "/proc/%d/status", thread);
-  mp_status_read(AT_FDCWD, path, text);
-  return mp_status_number(text, "voluntary_ctxt_switches");
-}
-
-// The number of its call, the arguments, the stack pointer and the PC. The number is -1 unless it
-// waits in a call.
-static void read_call(int thread, struct mp_foresight *foresight) {
+static struct mp_thread_folder folder_of(int thread) {
   struct mp_thread_folder folder = {.path = ""};
-  struct mp_thread_call call;
   mp_append(folder.path, sizeof folder.path, "/proc/%d/", thread);
-  mp_thread_call_read(&folder, &call);
-  *foresight = (struct mp_foresight){{(uint64_t)call.number, [7] = call.sp, call.pc}, 0};
-  mp_move(foresight->words + 1, call.arguments, sizeof call.arguments);
+  return folder;
 }
 
-// A call's result takes the place of its first argument, which a repair needs.
-void mp_foresee_stop(int thread, struct mp_foresight *foresight) {
-  read_call(thread, foresight);
+static void read_call(const struct mp_thread_folder *folder, struct mp_call_snapshot *snapshot) {
+  struct mp_thread_call call;
+  mp_thread_call_read(folder, &call);
+  *snapshot = (struct mp_call_snapshot){{(uint64_t)call.number, [7] = call.sp, call.pc}, 0};
+  mp_move(snapshot->words + 1, call.arguments, sizeof call.arguments);
+}
+
+// A call's result overwrites its first argument in x0, and a repair needs that argument.
+void mp_call_snapshot_take(int thread, struct mp_call_snapshot *snapshot) {
+  const struct mp_thread_folder folder = folder_of(thread);
+  read_call(&folder, snapshot);
   if (!mp_interruption_has_harmed(
-          &(struct mp_system_call){.number = (long)foresight->words[0], .result = -EINTR}))
+          &(struct mp_system_call){.number = (long)snapshot->words[0], .result = -EINTR}))
     return;
-  const uint64_t sleeps = count_sleeps(thread);
-  read_call(thread, foresight);
-  foresight->switches = sleeps;
+  const uint64_t sleeps = mp_thread_count_sleeps(&folder);
+  read_call(&folder, snapshot);
+  snapshot->switches = sleeps;
 }
 
-// It is the same call if nothing else differs, and the stop is the only sleep since.
-static bool recover_first_argument(int thread, const struct mp_foresight *foresight,
+// Restores the first argument from the snapshot. Returns whether the snapshot is of this very call:
+// all else must match, and our stop must be the thread's only sleep since.
+static bool recover_first_argument(int thread, const struct mp_call_snapshot *snapshot,
                                    struct mp_stopped_state *state) {
-  const uint64_t *seen = foresight->words;
+  const struct mp_thread_folder folder = folder_of(thread);
+  const uint64_t *seen = snapshot->words;
   state->call.arguments[0] = seen[1];
   return (long)seen[0] == state->call.number &&
          mp_bytes_equal(seen + 1, state->call.arguments, sizeof state->call.arguments) &&
          seen[7] == state->registers.sp && seen[8] == state->registers.pc &&
-         count_sleeps(thread) == foresight->switches + 1;
+         mp_thread_count_sleeps(&folder) == snapshot->switches + 1;
 }
 
-// Before any stop but one for a system call, the kernel forgets the call. If it is to be made
-// again, the thread is back at its instruction.
-bool mp_stopped_read(int thread, const struct mp_foresight *foresight,
+// Except at a system call stop, the kernel has already forgotten the thread's call. So the call is
+// inferred from the code: the PC is at the `svc` if the call will restart, and after it otherwise.
+bool mp_stopped_read(int thread, const struct mp_call_snapshot *snapshot,
                      struct mp_stopped_state *state) {
   const struct user_regs_struct *registers = &state->registers;
   struct mp_system_call *call = &state->call;
@@ -113,7 +111,7 @@ bool mp_stopped_read(int thread, const struct mp_foresight *foresight,
     call->will_restart = true, call->result = -ENOSYS;
   else if (!is_system_call_at(thread, registers->pc - sizeof(uint32_t)) ||
            (mp_interruption_has_harmed(call) &&
-            !(foresight && recover_first_argument(thread, foresight, state))))
+            !(snapshot && recover_first_argument(thread, snapshot, state))))
     call->number = -1;
   return true;
 }
@@ -143,10 +141,10 @@ void mp_stopped_send(struct mp_stopped_state *state, uintptr_t code, uintptr_t s
   state->call = (struct mp_system_call){.number = -1};
 }
 
-// It goes through a list of pieces, at x9 and counted by x10, and passes over x11 bytes. One buffer
-// is made into such a list. No return leaves every register alone, so x17 is lost, which is the
-// last that a compiler would use around a system call. A recvmsg() with room for control messages
-// is left short.
+// mp_finishing_code (os/interruption.h). It walks an array of iovec at x9, with the count in x10,
+// and skips the x11 bytes that are already done. A single buffer is treated as an array of one. A
+// recvmsg() with room for control messages is left short. A return needs a register for its
+// address, so x17 is lost. A compiler is least likely to use that register around a system call.
 // clang-format off
 __asm__(".text; .balign 4; .globl mp_finishing_code, mp_finishing_code_end\n"
         ".hidden mp_finishing_code, mp_finishing_code_end\n"

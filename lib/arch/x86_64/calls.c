@@ -6,7 +6,7 @@ enum { WORD = sizeof(uintptr_t), LONGEST_CALL = 7, LONGEST_STUB = 16 };
 
 #define UNCHECKED __attribute__((no_sanitize("address", "alignment")))
 
-// Where the distance in the last four bytes of an instruction leads.
+// The target of the 32-bit displacement in the last four bytes of an instruction.
 UNCHECKED static uintptr_t relative_to(const uint8_t *end) {
   return (uintptr_t)end + (uintptr_t)((const int32_t *)end)[-1];
 }
@@ -15,7 +15,8 @@ UNCHECKED static struct mp_call call_through(uintptr_t pointer) {
   return (struct mp_call){true, false, mp_is_readable(pointer) ? *(const uintptr_t *)pointer : 0};
 }
 
-// Opcode 0xff with 2 in the middle of its next byte, which also tells the length.
+// Whether these `size` bytes are an indirect call: opcode 0xff with 2 in the reg field of the ModRM
+// byte. That byte also determines the length.
 UNCHECKED static bool is_indirect_call(const uint8_t *code, unsigned size) {
   unsigned mode = code[1] >> 6, base = code[1] & 7;
   bool has_index = mode != 3 && base == 4;
@@ -25,8 +26,8 @@ UNCHECKED static bool is_indirect_call(const uint8_t *code, unsigned size) {
   return size == 2u + has_index + (mode == 1 ? 1 : mode == 2 || is_absolute ? 4 : 0);
 }
 
-// An entry of a procedure linkage table jumps through a pointer, perhaps after endbr64, and after
-// a prefix or mold's move.
+// Follows a call through the PLT. A PLT entry jumps through a pointer. Before the jump there may be
+// endbr64, and then a bnd prefix or the `mov` that the mold linker adds.
 UNCHECKED static struct mp_call call_of(const uint8_t *target) {
   const uint8_t *code = target + (target[0] == 0xf3 && target[1] == 0x0f ? 4 : 0);
   code += code[0] == 0xf2 ? 1 : code[0] == 0x41 && code[1] == 0xbb ? 6 : 0;

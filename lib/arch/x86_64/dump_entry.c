@@ -1,4 +1,5 @@
-// mp_dump(), which makes an mp_entry_state of the registers that calls preserve.
+// mp_dump(). It saves the callee-saved registers on the stack as an mp_entry_state, where a leak
+// scan finds the pointers in them, and calls mp_dump_from().
 
 #define PUSH(name) "push %" #name "; .cfi_adjust_cfa_offset 8\n"
 // clang-format off

@@ -1,11 +1,13 @@
-// The trampoline is in r9, and the slot has pushed the caller's r9.
+// Wrappers that call a detour's hook and preserve every register that the caller may rely on. On
+// entry r9 points to the trampoline, and the slot has pushed the caller's r9.
 
 #include "interpose/detour/hooks.h"
 
 _Static_assert(offsetof(struct mp_slot, hook) - offsetof(struct mp_slot, trampoline) == 64,
                "the code below has this distance");
 
-// What is put back into rax is the caller's value, or else the result.
+// Both wrappers restore the result register. The allocating one first overwrites the saved value
+// with the hook's result.
 #define KEEPING_REGISTERS(name, before_call, after_call)                                           \
   ".globl " #name "; .hidden " #name "\n" #name ": .cfi_startproc; .cfi_def_cfa_offset 16\n"       \
   "push %rbp; .cfi_def_cfa_offset 24; .cfi_offset %rbp, -24\n"                                     \

@@ -1,4 +1,5 @@
-// x86-64. Include arch/arch.h.
+// The constants and inline functions for x86-64. Every processor defines the same names, and this
+// file documents them. Include arch/arch.h, not this file.
 #pragma once
 
 #include <sys/ucontext.h>
@@ -7,22 +8,21 @@
 #define MP_PROCESSOR "x86_64"
 #define MP_ELF_MACHINE EM_X86_64
 #define MP_AUDIT_ARCH AUDIT_ARCH_X86_64
+
+// Whether a relocation of this type stores a symbol's address.
 #define MP_BINDS_SYMBOL(type)                                                                      \
   ((type) == R_X86_64_JUMP_SLOT || (type) == R_X86_64_GLOB_DAT || (type) == R_X86_64_64)
 #define MP_VDSO_PREFIX "__vdso_"
 
 #define MP_PAGE_SIZE ((size_t)4096)
 #define MP_LARGEST_PAGE_SIZE ((size_t)4096)
-// What kernels give a process that does not ask for more.
+// The least and the most address bits that a kernel gives a process by default.
 enum { MP_FEWEST_ADDRESS_BITS = 47, MP_ADDRESS_BITS = 47 };
 
-// System calls that newer processors lack. Each of those names its successor, or -1.
+// -1 on a processor that has no fork system call.
 #define MP_SYS_FORK SYS_fork
-#define MP_SYS_EPOLL_WAIT SYS_epoll_wait
-#define MP_SYS_PAUSE SYS_pause
-#define MP_SYS_POLL SYS_poll
-#define MP_SYS_SELECT SYS_select
 
+// Makes a system call, with no seccomp check. Use MP_SYSTEM instead where possible.
 MP_INLINE long mp_enter_kernel(long number, const long arguments[6]) {
   register long r10 __asm__("r10") = arguments[3];
   register long r8 __asm__("r8") = arguments[4];
@@ -35,27 +35,29 @@ MP_INLINE long mp_enter_kernel(long number, const long arguments[6]) {
   return number;
 }
 
-// gcc has no builtin for it before 11.
+// The base of thread-local storage. gcc has no builtin for it before version 11.
 MP_INLINE void *mp_thread_pointer(void) {
   void *pointer;
   __asm__("mov %%fs:0, %0" : "=r"(pointer));
   return pointer;
 }
 
-// For each turn of a loop that waits for another thread.
+// Call in each iteration of a spin loop.
 MP_INLINE void mp_spin(void) { __builtin_ia32_pause(); }
 
-// After code has been written.
+// Call after writing machine code, to make it visible to instruction fetch.
 MP_INLINE void mp_publish_code(void *start, size_t size) { (void)start, (void)size; }
 
-// A pointer without the bits that the processor ignores, and a return address without a signature.
+// Clears the tag bits of a pointer, which the processor ignores in an access.
 MP_INLINE uintptr_t mp_untagged(uintptr_t pointer) { return pointer; }
+
+// Removes the pointer authentication signature from a return address.
 MP_INLINE uintptr_t mp_unsigned(uintptr_t return_address) { return return_address; }
 
-// Whether this thread faults if a pointer's tag is not its memory's. Returns what it was before.
+// Turns memory tag checks on or off for this thread. Returns the previous setting.
 MP_INLINE bool mp_check_tags(bool is_checked) { return is_checked; }
 
-// DWARF's numbers. BP is the frame pointer. RETURN is the column for the return address.
+// DWARF register numbers. BP is the frame pointer, and RETURN is the column for the return address.
 enum {
   MP_REGISTER_BP = 6,
   MP_REGISTER_SP = 7,
@@ -63,9 +65,11 @@ enum {
   MP_REGISTER_PC = 16,
   MP_REGISTER_COUNT
 };
+
+// The callee-saved registers, with a bit for each DWARF number.
 #define MP_KEPT_ACROSS_CALLS UINT64_C(0xf0c8) // rbx, rbp, rsp, and r12 to r15.
 
-// Stores those and the PC by their numbers.
+// Stores the callee-saved registers and the PC in `values`, indexed by DWARF number.
 MP_INLINE void mp_store_registers(uintptr_t *values) {
   __asm__ volatile("mov %%rbx, 8*3(%0); mov %%rbp, 8*6(%0); mov %%rsp, 8*7(%0);"
                    "mov %%r12, 8*12(%0); mov %%r13, 8*13(%0); mov %%r14, 8*14(%0);"
@@ -76,13 +80,13 @@ MP_INLINE void mp_store_registers(uintptr_t *values) {
 }
 
 enum {
-  MP_CALLS_PUSH = true, // So a return address is always the top word of its frame.
-  MP_CALLS_KEEP_VECTORS = false,
-  MP_RED_ZONE = 128,    // Below the stack pointer, and in use.
-  MP_SAVED_AT_ENTRY = 6 // The registers in an mp_entry_state.
+  MP_CALLS_PUSH = true,          // A call pushes its return address, the top word of the new frame.
+  MP_CALLS_KEEP_VECTORS = false, // Whether any vector register is callee-saved.
+  MP_RED_ZONE = 128,             // Bytes below the stack pointer that a function may use.
+  MP_SAVED_AT_ENTRY = 6          // The number of registers in an mp_entry_state.
 };
 
-// The function that has called into the runtime, as it will be when the call returns.
+// The registers that the function which called the runtime will have when the call returns.
 struct mp_caller {
   uintptr_t sp;
   uintptr_t bp;
@@ -94,8 +98,8 @@ MP_INLINE struct mp_caller mp_caller_of_frame(const void *frame) {
   return caller;
 }
 
-// Use in a function that only unrecorded frames separate from the program's. The result stays good
-// across a tail call.
+// Describes the caller of the current function. Only MP_UNRECORDED frames may lie between this
+// function and the program's code. The result stays valid across a tail call.
 #define MP_CALLER() mp_caller_of_frame(__builtin_frame_address(0))
 
 __attribute__((no_sanitize("address"))) static inline uintptr_t
@@ -103,10 +107,10 @@ mp_caller_return_address(struct mp_caller caller) {
   return ((const uintptr_t *)caller.sp)[-1];
 }
 
-// What a signal handler returns to: mov $SYS_rt_sigreturn, %rax; syscall.
+// The trampoline that a signal handler returns to: mov $SYS_rt_sigreturn, %rax; syscall.
 #define MP_SIGNAL_RETURN_CODE "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"
 
-// Where the kernel has saved a register, from the stack pointer with which that code runs.
+// The offset of a saved register in a signal frame, from the trampoline's stack pointer.
 MP_INLINE size_t mp_saved_by_signal(unsigned number) {
   static const uint8_t places[MP_REGISTER_COUNT] = {
       REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
@@ -118,13 +122,14 @@ MP_INLINE uintptr_t mp_context_sp(const ucontext_t *context) {
   return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
 }
 
-// What the function of a context that makecontext() has just made will return to.
+// The address that a fiber's function will return to, for a context fresh from makecontext().
 MP_INLINE uintptr_t mp_context_exit(const ucontext_t *context) {
   return *(const uintptr_t *)mp_context_sp(context);
 }
 
-// glibc's descriptor of a thread is on one side of the thread pointer, and its variables on the
-// other. The table of its modules' variables is named by a word at an offset from the pointer.
+// glibc keeps its thread descriptor (struct pthread) on one side of the thread pointer, and the
+// thread-local variables on the other. The word at MP_THREAD_TABLE_OFFSET from the thread pointer
+// points to the dynamic thread vector (DTV).
 enum {
   MP_DESCRIPTOR_IS_ABOVE = true,
   MP_USUAL_DESCRIPTOR_SIZE = 2304,
@@ -132,14 +137,18 @@ enum {
   MP_THREAD_TABLE_OFFSET = 8,
 };
 
-// In an mp_stopped_state.
+// The registers of an mp_stopped_state, as lvalues.
 #define MP_STOPPED_PC(state) ((state)->registers.rip)
 #define MP_STOPPED_SP(state) ((state)->registers.rsp)
 #define MP_STOPPED_FLAGS(state) ((state)->registers.eflags)
 #define MP_STOPPED_RESULT(state) ((state)->registers.rax)
-enum { MP_VECTOR_WORDS = 2688 / 8 }; // The kernel's area, up to the end of AVX-512's.
+enum { MP_VECTOR_WORDS = 2688 / 8 }; // The XSAVE area, up to the end of AVX-512 state.
 
-// For diverting and attaching. The first is given /proc/PID/status.
+// Whether the text of /proc/PID/status shows a shadow stack, which rules out detours.
 #define MP_SHOWS_SHADOW_STACK(status) (strstr(status, "\nx86_Thread_features:\tshstk") != NULL)
+
+// A detour's jump has MP_JUMP_SIZE bytes, and reaches 2^MP_JUMP_REACH_BITS bytes each way.
 enum { MP_JUMP_SIZE = 5, MP_JUMP_REACH_BITS = 31, MP_INSTRUCTION_ALIGNMENT = 1 };
+
+// The words in which the attach stub saves a thread's registers.
 enum { MP_STUB_SAVED_WORDS = 17 };

@@ -1,4 +1,4 @@
-// Other threads: where glibc keeps them, and their registers once they are stopped.
+// Recognises glibc's thread descriptors, and reads and changes the registers of a stopped thread.
 
 #include "os/interruption.h"
 #include "os/system_call.h"
@@ -7,7 +7,8 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
-// The kernel's own results, which never reach a program.
+// ERESTARTSYS and its relatives: results that make the kernel restart a call, and that never reach
+// a program.
 enum {
   RESTART_FIRST = 512,
   RESTART_ALWAYS = 513,
@@ -17,18 +18,21 @@ enum {
 
 ptrdiff_t mp_thread_mark_offset(void) { return 0; }
 
-// A descriptor points to itself twice, and has the process's two secret numbers.
+// glibc's thread descriptor points to itself twice, and has the process's stack canary and pointer
+// guard.
 bool mp_is_thread_pointer(uintptr_t address) {
   const uintptr_t *words = (const uintptr_t *)address, *own = mp_thread_pointer();
   return words[0] == address && words[2] == address && words[5] == own[5] && words[6] == own[6];
 }
 
-void mp_foresee_stop(int thread, struct mp_foresight *foresight) { (void)thread, (void)foresight; }
+void mp_call_snapshot_take(int thread, struct mp_call_snapshot *snapshot) {
+  (void)thread, (void)snapshot;
+}
 
-bool mp_stopped_read(int thread, const struct mp_foresight *foresight,
+bool mp_stopped_read(int thread, const struct mp_call_snapshot *snapshot,
                      struct mp_stopped_state *state) {
   const struct user_regs_struct *registers = &state->registers;
-  (void)foresight;
+  (void)snapshot;
   *state = (struct mp_stopped_state){.thread_pointer = 0};
   if (MP_SYSTEM(ptrace, PTRACE_GETREGS, thread, 0, registers))
     return false;
@@ -53,7 +57,7 @@ bool mp_stopped_read_vectors(int thread, uintptr_t words[MP_VECTOR_WORDS]) {
          !MP_SYSTEM(ptrace, PTRACE_GETFPREGS, thread, 0, words);
 }
 
-// If a handler runs first, a call that had failed with EINTR still does.
+// If a signal handler runs first, a call that had failed with EINTR still fails, as it should.
 void mp_stopped_restart_call(struct mp_stopped_state *state) {
   state->registers.rax =
       -(uint64_t)(state->call.result == -EINTR ? RESTART_UNLESS_HANDLED : RESTART_ALWAYS);
@@ -70,8 +74,9 @@ void mp_stopped_send(struct mp_stopped_state *state, uintptr_t code, uintptr_t s
 #define PUSH(name) "push %" #name "; .cfi_adjust_cfa_offset 8\n"
 #define POP(name) "pop %" #name "; .cfi_adjust_cfa_offset -8\n"
 
-// It goes through a list of pieces, at rbx and counted by rbp, and passes over r12 bytes. One
-// buffer is made into such a list. A recvmsg() with room for control messages is left short.
+// mp_finishing_code (os/interruption.h). It walks an array of iovec at rbx, with the count in rbp,
+// and skips the r12 bytes that are already done. A single buffer is treated as an array of one. A
+// recvmsg() with room for control messages is left short.
 // clang-format off
 __asm__(".text; .globl mp_finishing_code, mp_finishing_code_end\n"
         ".hidden mp_finishing_code, mp_finishing_code_end\n"

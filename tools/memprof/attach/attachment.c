@@ -40,7 +40,7 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
   if (!liveness_page_open(&self->liveness_page) || !shared_ledger_make(&self->client.ledger) ||
       !monitor_open(&self->client.monitor, id))
     return FAILURE(error, "cannot make a ledger for it: %s", liveness_page_failure());
-  module_files_open(&self->files, &self->target.process.space);
+  module_files_open(&self->files, &self->target.live);
   static const struct search_places places = {.is_hurried = true};
   self->recording.namer = namer_new(&places, NULL, find_module_files, &self->files);
   monitor_poll_rss(&self->target.monitor, 0, status);
@@ -74,7 +74,7 @@ struct attachment *attachment_begin(pid_t id, const char *runtime,
     return self;
   char status[MP_STATUS_CAPACITY];
   // If the process has ended, the step that failed will have given a misleading reason.
-  if (self->target.process.space.mappings && !monitor_poll_rss(&self->target.monitor, 0, status)) {
+  if (self->target.live.image.read && !monitor_poll_rss(&self->target.monitor, 0, status)) {
     g_clear_error(error);
     SET_ERROR(error, "it has ended");
   }

@@ -1,6 +1,6 @@
 #include "attach/filters.h"
 
-#include "os/process.h"
+#include "os/newer_kernels.h"
 #include "os/sandbox.h"
 
 #include <errno.h>
@@ -9,101 +9,69 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <signal.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #define REMEDY "; start it with `memprof run`, which needs no such call"
-#define CALL(name, ...)                                                                            \
-  {                                                                                                \
-    #name, SYS_##name, { __VA_ARGS__ }                                                             \
-  }
 
-// What the stub, the loader and the runtime do, with the arguments that filters look at.
+// The forms of each system call that attaching makes the process execute.
 static const struct needed_call {
   const char *name;
-  long number, arguments[6];
+  long number;
+  const long (*forms)[6]; // Argument lists. The first is a placeholder, since a row may have none.
+  size_t count;
 } needed[] = {
-    CALL(memfd_create, 1, MFD_CLOEXEC),
-    CALL(mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS),
-    CALL(mmap, 0, 1, PROT_READ | PROT_WRITE, MAP_SHARED),
-    CALL(mmap, 1, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED),
-    CALL(mprotect, 1, 1, PROT_READ),
-    CALL(munmap, 1, 1),
-    CALL(munlock, 1, 1),
-    CALL(mremap, 1, 0, 1, MREMAP_MAYMOVE),
-    CALL(madvise, 1, 1, MADV_DONTFORK),
-    CALL(madvise, 1, 1, MADV_WIPEONFORK),
-    CALL(madvise, 1, 1, MADV_DONTDUMP),
-    CALL(openat, AT_FDCWD, 1, O_RDONLY | O_CLOEXEC),
-    CALL(read, 3),
-    CALL(pread64, 3),
-    CALL(write, 3),
-    CALL(close, 3),
-    CALL(newfstatat, 3),
-    CALL(fstat, 3),
-    CALL(readlinkat, AT_FDCWD),
-    CALL(socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC),
-    CALL(recvmsg, 3, 1, MSG_CMSG_CLOEXEC | MSG_DONTWAIT),
-    CALL(rt_sigprocmask, SIG_SETMASK),
-    CALL(rt_sigreturn, 0),
-    CALL(futex, 1, FUTEX_WAKE_PRIVATE),
-    CALL(prctl, PR_GET_NAME),
-    CALL(prctl, PR_GET_TSC),
-    CALL(prctl, PR_SET_VMA),
-    CALL(brk, 0),
-    CALL(getrandom, 1),
-    CALL(clock_gettime, 0),
-    CALL(sched_yield, 0),
-    CALL(getpid, 0),
-    CALL(gettid, 0),
+#define FORMS(...)                                                                                 \
+  (const long[][6]) { {0}, __VA_ARGS__ }
+#define MP_CALL(name, properties, size, flags, timeout, ...)                                       \
+  {#name, SYS_##name, FORMS(__VA_ARGS__), sizeof(FORMS(__VA_ARGS__)) / sizeof(long[6])},
+#include "os/call_table.def"
 };
 
 struct inspection {
-  const struct traced_process *process;
-  const struct process_monitor *monitor;
+  struct mp_stopper *threads;
   GError **error;
 };
 
-// Returns an errno value if they cannot be read.
+// Runs each filter of a stopped thread, and sets `*name` to the first forbidden call. Returns 0, or
+// an errno value if the filters cannot be read.
 static int find_forbidden_call(pid_t id, const char **name) {
   g_autofree struct sock_filter *code = g_new(struct sock_filter, BPF_MAXINSNS);
   for (long number = 0, length; !*name; number++) {
     if ((length = ptrace(PTRACE_SECCOMP_GET_FILTER, id, number, code)) < 0)
       return errno == ENOENT ? 0 : errno;
-    for (size_t index = 0; !*name && index < G_N_ELEMENTS(needed); index++)
-      if (!mp_filter_allows(code, (size_t)length, needed[index].number, needed[index].arguments))
-        *name = needed[index].name;
+    for (const struct needed_call *call = needed; call < needed + MP_COUNT(needed); call++)
+      for (size_t form = 1; !*name && form < call->count; form++)
+        if (!mp_filter_allows(code, (size_t)length, call->number, call->forms[form]))
+          *name = call->name;
   }
   return 0;
 }
 
-// Filters that we have as many of are taken for those of the container that we are both in.
-// Reading others takes a stop, so `*is_done` stays false until the thread is ready for one.
-static bool inspect_thread(const struct inspection *self, pid_t id, gint64 waited, bool *is_done) {
+// A thread with as many filters as we have is assumed to have only those of the container that we
+// share. Reading other filters takes a stop, so `*is_done` stays false until the thread can be
+// stopped safely.
+static bool inspect_thread(const struct inspection *self, pid_t id, int64_t waited, bool *is_done) {
   char status[MP_STATUS_CAPACITY];
-  monitor_thread_status(self->monitor, id, status);
+  mp_stopper_read_status(self->threads, id, status);
   if (mp_status_number(status, "Seccomp") == SECCOMP_MODE_STRICT)
     return FAILURE(self->error, "it is in seccomp's strict sandbox" REMEDY);
   const uint64_t count = mp_status_number(status, "Seccomp_filters");
   if ((*is_done = !mp_status_number(status, "Seccomp") ||
                   (count && count == mp_process_status("Seccomp_filters"))))
     return true;
-  struct watched_thread *thread = watch_thread(&self->process->watch, id);
+  struct mp_tracee *thread = observe_thread(self->threads, id);
   if ((*is_done = count && count == thread->allowed_filters))
     return true;
   if (!(*is_done = may_be_stopped(thread, waited))) {
     g_autofree char *risk = describe_risk(thread);
-    return waited < TRACING_PATIENCE ||
+    return waited < ATTACH_TIMEOUT ||
            FAILURE(self->error, "its seccomp sandbox cannot be read: for 10 s %s" REMEDY, risk);
   }
-  struct tracee tracee;
   const char *forbidden = NULL;
-  const int failure =
-      tracee_stop(&tracee, self->process, id) ? find_forbidden_call(id, &forbidden) : errno;
-  tracee_release(&tracee);
+  const int failure = mp_stopper_stop_one(self->threads, thread, mp_stopper_now() + ATTACH_TIMEOUT)
+                          ?: find_forbidden_call(id, &forbidden);
+  mp_tracee_release(thread);
   if (forbidden)
     return FAILURE(self->error, "its seccomp sandbox forbids %s, which attaching needs" REMEDY,
                    forbidden);
@@ -115,11 +83,11 @@ static bool inspect_thread(const struct inspection *self, pid_t id, gint64 waite
 
 static bool inspect_threads(void *context) {
   const struct inspection *self = context;
-  g_autoptr(GArray) ids = list_threads(self->monitor->folder);
-  for (const gint64 began = g_get_monotonic_time(); ids->len; g_usleep(ids->len ? 500 : 0))
+  g_autoptr(GArray) ids = list_thread_ids(self->threads);
+  for (const int64_t began = mp_stopper_now(); ids->len; g_usleep(ids->len ? 500 : 0))
     for (size_t index = ids->len; index--;) {
       bool is_done = false;
-      if (!inspect_thread(self, g_array_index(ids, pid_t, index), g_get_monotonic_time() - began,
+      if (!inspect_thread(self, g_array_index(ids, pid_t, index), mp_stopper_now() - began,
                           &is_done))
         return false;
       if (is_done)
@@ -128,7 +96,6 @@ static bool inspect_threads(void *context) {
   return true;
 }
 
-bool check_filters(const struct traced_process *process, const struct process_monitor *monitor,
-                   GError **error) {
-  return with_tracer(inspect_threads, &(struct inspection){process, monitor, error});
+bool check_filters(struct mp_stopper *threads, GError **error) {
+  return with_tracer(inspect_threads, &(struct inspection){threads, error});
 }

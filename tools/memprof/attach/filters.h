@@ -1,9 +1,9 @@
-// Tells in advance whether a process's seccomp filters would let the runtime in.
+// Checks, before attaching, that the process's seccomp filters allow every system call that
+// attaching makes the process execute (os/call_table.def). A filter may kill the process for a
+// forbidden call.
 #pragma once
 
-#include "attach/tracing.h"
-#include "collect/process_monitor.h"
-#include "support/failure.h"
+#include "attach/stopping.h"
 
-bool check_filters(const struct traced_process *process, const struct process_monitor *monitor,
-                   GError **error);
+// An error names a forbidden call, or says why the filters cannot be read.
+bool check_filters(struct mp_stopper *threads, GError **error);

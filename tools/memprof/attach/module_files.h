@@ -1,16 +1,17 @@
-// The files of a process's modules. Its profile's paths may not lead to them, since it may have
-// another root, or they may be replaced. So they are held open.
+// Keeps the files of an attached process's modules open, to look up symbol names later. The paths
+// in the profile may not lead to these files: the process may have another root folder, and a file
+// may be replaced while we record.
 #pragma once
 
-#include "image/address_space.h"
+#include "image/module_file.h"
 #include "symbolize/namer.h"
 
 struct module_files {
-  int root;
-  GArray *held;
+  int root; // A descriptor of the process's root folder.
+  GArray *opened;
 };
 
-void module_files_open(struct module_files *files, const struct address_space *space);
+void module_files_open(struct module_files *files, const struct live_image *live);
 
-// A module_finder.
+// A module_finder (symbolize/namer.h). `files` is a struct module_files.
 struct located find_module_files(void *files, const struct module *module);

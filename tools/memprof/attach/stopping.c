@@ -1,169 +1,163 @@
 #include "attach/stopping.h"
 
-#include "collect/process_monitor.h"
-
-#include <errno.h>
-#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
 #include <unistd.h>
 
-// Microseconds. The wait for a slow thread keeps the others stopped.
-enum { STRAGGLER_PATIENCE = 40 * 1000, REST = 100 * 1000, POLLING_PERIOD = 300 };
+// Microseconds.
+enum {
+  // A thread that has waited this long is unlikely to wake in the next moment. A timeout that is
+  // restarted sooner is barely longer than it should be.
+  LONG_WAIT = 10 * 1000,
+  // How long to hope for a better moment before we split a write, or restart an older timeout.
+  DELAY_BEFORE_SPLIT = G_USEC_PER_SEC,
+  DELAY_BEFORE_RESTART = 5 * G_USEC_PER_SEC,
+  // For the slowest thread to stop. It is short because the others are stopped meanwhile.
+  STOP_TIMEOUT = 40 * 1000,
+  RETRY_DELAY = 100 * 1000, // Lets the process run for most of the time while attempts fail.
+  POLLING_PERIOD = 300,     // Well below LONG_WAIT, so that a new wait is seen as new.
+};
 
-enum treatment { WAIT_FOR_IT, STOP_IT, LEAVE_IT_WAITING };
+struct tracer_job {
+  bool (*run)(void *context);
+  void *context;
+  pid_t thread;
+};
 
-static enum treatment treatment_of(const struct watched_thread *thread) {
+// Without real-time priority, each thread that the tracer releases could preempt it and delay the
+// release of the next. Only root can set that priority.
+static void *run_tracer(void *context) {
+  struct tracer_job *job = context;
+  job->thread = gettid();
+  sched_setscheduler(0, SCHED_RR, &(struct sched_param){1});
+  return GINT_TO_POINTER(job->run(job->context));
+}
+
+// A thread can be joined a moment before the kernel has released its tracees.
+bool with_tracer(bool (*run)(void *context), void *context) {
+  struct tracer_job job = {run, context, 0};
+  const bool result = g_thread_join(g_thread_new("tracer", run_tracer, &job));
+  while (!tgkill(getpid(), job.thread, 0))
+    g_usleep(20);
+  return result;
+}
+
+GArray *list_thread_ids(struct mp_stopper *threads) {
+  mp_stopper_list(threads, 0);
+  return g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(int)), threads->ids.items,
+                             (guint)threads->ids.count);
+}
+
+struct mp_tracee *observe_thread(struct mp_stopper *threads, int id) {
+  struct mp_tracee *thread = mp_stopper_observe(threads, id);
+  if (!thread)
+    g_error("out of memory");
+  return thread;
+}
+
+static bool is_in_long_wait(const struct mp_tracee *thread) {
+  return thread->seen_at - thread->began_before >= LONG_WAIT;
+}
+
+static bool is_in_new_wait(const struct mp_tracee *thread) {
+  return thread->began_after && thread->seen_at - thread->began_after < LONG_WAIT;
+}
+
+bool may_be_stopped(const struct mp_tracee *thread, int64_t waited) {
+  switch (thread->forecast.effect) {
+  case MP_STOP_IS_UNNOTICED:
+    return true;
+  case MP_STOP_MEETS_BUSY_THREAD: // A thread in a long wait for a disk would not stop.
+    return !is_in_long_wait(thread);
+  case MP_STOP_RESTARTS_TIMEOUT: // A long timeout will not expire soon, so do not wait for that.
+    return is_in_new_wait(thread) ||
+           waited > (thread->forecast.timeout > 2 * DELAY_BEFORE_RESTART / 1000
+                         ? 10 * LONG_WAIT
+                         : DELAY_BEFORE_RESTART);
+  case MP_STOP_SPLITS_WRITE:
+    return waited > DELAY_BEFORE_SPLIT;
+  default:
+    return false;
+  }
+}
+
+char *describe_risk(const struct mp_tracee *thread) {
+  return thread->forecast.call.number >= 0
+             ? g_strdup_printf("thread %d was in system call %ld, which a stop may cut short",
+                               thread->id, thread->forecast.call.number)
+             : g_strdup_printf("thread %d was busy with system calls that a stop may cut short",
+                               thread->id);
+}
+
+static enum mp_stop_choice choose(struct mp_stopper *threads, struct mp_tracee *thread) {
+  (void)threads;
   if (is_in_long_wait(thread))
-    return LEAVE_IT_WAITING;
+    return MP_CHOOSE_LEAVE_WAITING;
   return may_be_stopped(thread, 0) ||
                  (thread->forecast.effect == MP_STOP_SPLITS_WRITE && is_in_new_wait(thread))
-             ? STOP_IT
-             : WAIT_FOR_IT;
+             ? MP_CHOOSE_STOP
+             : MP_CHOOSE_ASK_AGAIN;
 }
 
-// One that is ending cannot be traced, and needs not be.
-static bool is_ending(const struct traced_process *process, pid_t id) {
-  g_autofree char *link = g_strdup_printf("task/%d/exe", id);
-  char target;
-  return readlinkat(process->watch.folder, link, &target, 1) < 0 &&
-         (errno == ENOENT || errno == ESRCH);
-}
-
-// Threads that come and go are never all ready at once, so those that began later are left out.
-bool await_stoppable_threads(const struct traced_process *process, gint64 deadline,
-                             GError **error) {
-  g_autoptr(GArray) ids = list_threads(process->watch.folder);
+// Short-lived threads are never all ready at once, so threads that start meanwhile are ignored.
+bool await_stoppable_threads(struct mp_stopper *threads, int64_t deadline, GError **error) {
+  g_autoptr(GArray) ids = list_thread_ids(threads);
   for (;; g_usleep(POLLING_PERIOD)) {
-    const struct watched_thread *unready = NULL;
-    for (size_t index = ids->len; index--;) {
-      const pid_t id = g_array_index(ids, pid_t, index);
-      const struct watched_thread *thread = watch_thread(&process->watch, id);
-      if (treatment_of(thread) != WAIT_FOR_IT || is_ending(process, id))
-        g_array_remove_index_fast(ids, (guint)index);
+    const struct mp_tracee *unready = NULL;
+    for (guint index = ids->len; index--;) {
+      struct mp_tracee *thread = observe_thread(threads, g_array_index(ids, int, index));
+      if (choose(threads, thread) != MP_CHOOSE_ASK_AGAIN ||
+          mp_stopper_has_ended(threads, thread->id))
+        g_array_remove_index_fast(ids, index);
       else
         unready = thread;
     }
     if (!unready)
       return true;
-    if (g_get_monotonic_time() > deadline) {
+    if (mp_stopper_now() > deadline) {
       g_autofree char *risk = describe_risk(unready);
       return FAILURE(error, GAVE_UP, risk);
     }
   }
 }
 
-// Returns false if it cannot be traced. It stays out of `handled` if it is not ready.
-static bool handle_thread(struct stopped_threads *self, GHashTable *handled, pid_t id) {
-  const struct watched_thread *watched = watch_thread(&self->process->watch, id);
-  const enum treatment treatment = treatment_of(watched);
-  struct tracee thread = {.id = id, .state = TRACEE_LEFT_WAITING, .sleeps = watched->sleeps};
-  if (treatment == LEAVE_IT_WAITING) {
-    MP_STOPPED_SP(&thread.stopped) = watched->forecast.call.sp;
-  } else if (treatment == WAIT_FOR_IT || !tracee_interrupt(&thread, id)) {
-    if (!is_ending(self->process, id))
-      return treatment == WAIT_FOR_IT;
-    thread.state = TRACEE_GONE;
-  }
-  g_hash_table_add(handled, GINT_TO_POINTER(id));
-  g_array_append_val(self->list, thread);
-  return true;
+bool stop_threads(struct mp_stopper *threads, int spared) {
+  return mp_stopper_stop_all(threads, spared, choose, STOP_TIMEOUT);
 }
 
-static size_t count_running(struct stopped_threads *self) {
-  size_t running = 0;
-  FOR_EACH_TRACEE(thread, self) {
-    running += thread->state == TRACEE_RUNNING && !tracee_has_halted(thread, self->process);
-  }
-  return running;
-}
-
-// A thread may start another until it has stopped, so the list is read again after that.
-bool threads_stop(struct stopped_threads *self, const struct traced_process *process,
-                  pid_t spared) {
-  g_autoptr(GHashTable) handled = g_hash_table_new(NULL, NULL);
-  *self = (struct stopped_threads){process, g_array_new(FALSE, FALSE, sizeof(struct tracee)),
-                                   g_get_monotonic_time()};
-  g_hash_table_add(handled, GINT_TO_POINTER(spared));
-  for (gint64 deadline = 0;;) {
-    const size_t running = count_running(self);
-    g_autoptr(GArray) ids = list_threads(process->watch.folder);
-    size_t unhandled = 0;
-    for (size_t index = 0; index < ids->len; index++) {
-      const pid_t id = g_array_index(ids, pid_t, index);
-      if (g_hash_table_contains(handled, GINT_TO_POINTER(id)))
-        continue;
-      unhandled++;
-      if (!handle_thread(self, handled, id))
-        return false;
-    }
-    if (!running && !unhandled)
-      return true;
-    deadline = deadline ?: g_get_monotonic_time() + STRAGGLER_PATIENCE + 100 * (gint64)ids->len;
-    if (g_get_monotonic_time() > deadline)
-      return false;
-    if (count_running(self) || g_hash_table_size(handled) < ids->len + !spared)
-      await_tracee_news();
-  }
-}
-
-void threads_release_some(struct stopped_threads *self, bool (*is_chosen)(const struct tracee *)) {
-  for (size_t index = 0; self->list && index < self->list->len; index++) {
-    struct tracee *thread = &g_array_index(self->list, struct tracee, index);
-    if (thread->state == TRACEE_STOPPED && (!is_chosen || is_chosen(thread)))
-      tracee_release(thread);
-  }
-}
-
-// One that has been interrupted may yet fail its call, and so is waited for and repaired.
-void threads_release(struct stopped_threads *self) {
-  if (!self->list)
-    return;
-  for (const gint64 deadline = g_get_monotonic_time() + TRACING_PATIENCE;; await_tracee_news()) {
-    const size_t running = count_running(self);
-    threads_release_some(self, NULL);
-    if (!running || g_get_monotonic_time() > deadline)
-      break;
-  }
-  g_clear_pointer(&self->list, g_array_unref);
-}
-
-bool threads_have_kept_waiting(const struct stopped_threads *self) {
-  FOR_EACH_TRACEE(thread, self) {
-    if (thread->state == TRACEE_LEFT_WAITING &&
-        watch_thread(&self->process->watch, thread->id)->sleeps != thread->sleeps)
-      return false;
-  }
-  return true;
+// The wait for threads that never stopped is no part of the stop.
+void release_threads(struct mp_stopper *threads, int64_t began, int64_t *longest_stop) {
+  mp_stopper_release_some(threads, NULL);
+  const int64_t now = mp_stopper_now();
+  *longest_stop = MAX(*longest_stop, now - began);
+  mp_stopper_release_all(threads, now + ATTACH_TIMEOUT);
 }
 
 struct attempt {
-  const struct traced_process *process;
-  stopped_job *job;
+  struct mp_stopper *threads;
+  bool (*job)(void *context);
   void *context;
-  gint64 *microseconds;
+  int64_t *longest_stop;
 };
 
 static bool try_with_all_stopped(void *context) {
   const struct attempt *attempt = context;
-  struct stopped_threads threads;
-  const bool is_done =
-      threads_stop(&threads, attempt->process, 0) && attempt->job(attempt->context, &threads);
-  threads_release_some(&threads, NULL);
-  *attempt->microseconds = MAX(*attempt->microseconds, g_get_monotonic_time() - threads.began);
-  threads_release(&threads);
+  const int64_t began = mp_stopper_now();
+  const bool is_done = stop_threads(attempt->threads, 0) && attempt->job(attempt->context);
+  release_threads(attempt->threads, began, attempt->longest_stop);
   return is_done;
 }
 
-bool with_all_stopped(const struct traced_process *process, stopped_job *job, void *context,
-                      gint64 *microseconds, GError **error) {
-  struct attempt attempt = {process, job, context, microseconds};
-  for (const gint64 deadline = g_get_monotonic_time() + TRACING_PATIENCE;
-       await_stoppable_threads(process, deadline, error); g_usleep(REST)) {
+bool with_all_stopped(struct mp_stopper *threads, bool (*job)(void *context), void *context,
+                      int64_t *longest_stop, GError **error) {
+  struct attempt attempt = {threads, job, context, longest_stop};
+  for (const int64_t deadline = mp_stopper_now() + ATTACH_TIMEOUT;
+       await_stoppable_threads(threads, deadline, error); g_usleep(RETRY_DELAY)) {
     if (with_tracer(try_with_all_stopped, &attempt))
       return true;
-    if (g_get_monotonic_time() > deadline)
+    if (mp_stopper_now() > deadline)
       return FAILURE(error, GAVE_UP,
-                     "its threads could not all be stopped safely, or one has "
-                     "another tracer");
+                     "its threads could not all be stopped safely, or one has another tracer");
   }
   return false;
 }

@@ -1,41 +1,49 @@
-// Keeps every thread of another process from running for a moment.
+// Decides when attaching may stop a thread of the process. This is the tool's policy for
+// os/thread_stopper.h.
 //
-// A thread is stopped only if that does no harm. One that is in a long wait which a stop would
-// disturb is left waiting, since it runs no code either.
+// A thread is stopped only if that does no harm. A thread in a long wait that a stop would disturb
+// is left waiting, since it runs no code either.
+//
+// Context: stop threads only inside with_tracer(). SIGCHLD is blocked in all of our threads. Times
+//          are in microseconds, on the clock of mp_stopper_now().
 #pragma once
 
-#include "attach/tracing.h"
+#include "os/thread_stopper.h"
 #include "support/failure.h"
 
-struct stopped_threads {
-  const struct traced_process *process;
-  GArray *list; // Of tracee.
-  gint64 began;
-};
+// How long each step of attaching keeps trying. The messages quote this time.
+enum { ATTACH_TIMEOUT = 10 * G_USEC_PER_SEC };
 
-// Waits until each thread could be stopped or left waiting. An error names one that could not.
-bool await_stoppable_threads(const struct traced_process *process, gint64 deadline, GError **error);
+// The format of the error after ATTACH_TIMEOUT. Its argument is the reason.
+#define GAVE_UP "for 10 s %s; try again, or start it with `memprof run`"
 
-// Only inside with_tracer(). `spared` is a thread that the caller has stopped, or 0. Fails if any
-// other is not ready soon. Release them in either case; that may be done twice.
-bool threads_stop(struct stopped_threads *threads, const struct traced_process *process,
-                  pid_t spared);
-void threads_release(struct stopped_threads *threads);
+// Runs `job` on a new thread and returns its result. When that thread exits, the kernel releases
+// any tracee that never stopped, which ptrace itself cannot do.
+bool with_tracer(bool (*job)(void *context), void *context);
 
-// Lets go of those for which `is_chosen` holds.
-void threads_release_some(struct stopped_threads *threads,
-                          bool (*is_chosen)(const struct tracee *thread));
+// Returns the ids of the process's current threads.
+GArray *list_thread_ids(struct mp_stopper *threads);
 
-// Whether none of those that were left waiting has run since.
-bool threads_have_kept_waiting(const struct stopped_threads *threads);
+// mp_stopper_observe(), but never NULL.
+struct mp_tracee *observe_thread(struct mp_stopper *threads, int id);
 
-// Runs `job` while no thread runs, and again later if it returns false. `*microseconds` is raised
-// to the time for which they were stopped.
-typedef bool stopped_job(void *context, struct stopped_threads *threads);
-bool with_all_stopped(const struct traced_process *process, stopped_job *job, void *context,
-                      gint64 *microseconds, GError **error);
+// Whether a thread that was just observed may be stopped now. A stop with a small effect, such as
+// a restarted timeout, is accepted once the caller has `waited` long enough for a better moment.
+bool may_be_stopped(const struct mp_tracee *thread, int64_t waited);
 
-#define FOR_EACH_TRACEE(thread, threads)                                                           \
-  for (struct tracee *thread = (struct tracee *)(threads)->list->data;                             \
-       (thread) && (thread) < (struct tracee *)(threads)->list->data + (threads)->list->len;       \
-       (thread)++)
+// Says why the thread may not be stopped, for an error message.
+char *describe_risk(const struct mp_tracee *thread);
+
+// Waits until each thread has been seen ready to be stopped or left waiting. Stops none. An error
+// names a thread that never was ready.
+bool await_stoppable_threads(struct mp_stopper *threads, int64_t deadline, GError **error);
+
+// mp_stopper_stop_all() with this policy. `spared` is a thread that the caller has stopped, or 0.
+bool stop_threads(struct mp_stopper *threads, int spared);
+
+// Releases the threads, and raises `*longest_stop` to the time since `began`.
+void release_threads(struct mp_stopper *threads, int64_t began, int64_t *longest_stop);
+
+// Runs `job` while no thread runs, and tries again later if `job` returns false.
+bool with_all_stopped(struct mp_stopper *threads, bool (*job)(void *context), void *context,
+                      int64_t *longest_stop, GError **error);

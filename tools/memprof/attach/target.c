@@ -52,7 +52,7 @@ static bool check_status(struct target *self, GError **error) {
 }
 
 static bool check_limits(const struct target *self, GError **error) {
-  enum { NEEDED = 4 };
+  enum { NEEDED = 4 }; // Descriptors: a socket pair, and the files that we send through it.
   struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
   size_t spare = 0;
   prlimit(self->monitor.id, RLIMIT_FSIZE, NULL, &limit);
@@ -68,44 +68,46 @@ static bool check_limits(const struct target *self, GError **error) {
          FAILURE(error, "it has no descriptors to spare; raise its limit with `prlimit --nofile`");
 }
 
-static const struct loaded_module *module_named(const struct address_space *space,
-                                                const char *pattern) {
-  const struct loaded_module *found = NULL;
-  FOR_EACH_MODULE(module, space) {
-    found = g_pattern_match_simple(pattern, base_name(module->first->path)) ? module : found;
+static const struct image_module *module_named(const struct process_image *image,
+                                               const char *pattern) {
+  const struct image_module *found = NULL;
+  FOR_EACH_MODULE(module, image) {
+    found = g_pattern_match_simple(pattern, base_name(module->path)) ? module : found;
   }
   return found;
 }
 
-// The first that the loader mapped is the highest. dlmopen() may have added others.
-static const struct loaded_module *libc_of(const struct address_space *space) {
-  return module_named(space, "libc.so.6") ?: module_named(space, "libc-2.*.so");
+// Finds the libc at the highest address, which the loader mapped first. dlmopen() may have added
+// others.
+static const struct image_module *libc_of(const struct process_image *image) {
+  return module_named(image, "libc.so.6") ?: module_named(image, "libc-2.*.so");
 }
 
-static const struct loaded_module *loader_of(const struct address_space *space) {
-  return module_named(space, "ld-linux*") ?: module_named(space, "ld-2.*.so");
+static const struct image_module *loader_of(const struct process_image *image) {
+  return module_named(image, "ld-linux*") ?: module_named(image, "ld-2.*.so");
 }
 
-static bool check_program(const struct address_space *space, GError **error) {
+static bool check_program(const struct live_image *live, GError **error) {
+  const struct process_image *image = &live->image;
   uint64_t bias;
   GElf_Phdr interpreter;
   g_autoptr(elf_file) file = NULL;
-  const int found = openat(space->folder, "exe", O_PATH | O_CLOEXEC);
+  const int found = openat(live->folder, "exe", O_PATH | O_CLOEXEC);
   if (found < 0 || !(file = elf_file_reopen(found, "")))
     return FAILURE(error, "its program cannot be read; run memprof with sudo");
   if (gelf_getclass(file->elf) != ELFCLASS64)
     return FAILURE(error, "not a program for " MP_PROCESSOR);
-  if (module_named(space, "ld-musl-*") || module_named(space, "libc.so"))
+  if (module_named(image, "ld-musl-*") || module_named(image, "libc.so"))
     return FAILURE(error, "it uses musl, and the profiler needs glibc; build it against glibc");
-  if (!elf_file_find_header(file, PT_INTERP, &interpreter) && !loader_of(space))
+  if (!elf_file_find_header(file, PT_INTERP, &interpreter) && !loader_of(image))
     return FAILURE(error,
                    "statically linked, so no profiler can be loaded into it; link it dynamically");
-  bool is_profiled = module_named(space, "libmemprof.so");
-  FOR_EACH_MODULE(module, space) {
-    g_autoptr(elf_file) part = module == module_of_kind(space, AT_ENTRY) ||
-                                       strstr(module->first->path, "libclang_rt.memprof")
-                                   ? open_module(space, module, &bias)
-                                   : NULL;
+  bool is_profiled = module_named(image, "libmemprof.so");
+  FOR_EACH_MODULE(module, image) {
+    g_autoptr(elf_file) part =
+        module == image->program || strstr(module->path, "libclang_rt.memprof")
+            ? open_module(live, module, &bias)
+            : NULL;
     is_profiled |= part && exported_address(part, "__memprof_init");
   }
   return !is_profiled ||
@@ -126,84 +128,84 @@ static uint64_t find_signal_return(const struct elf_file *libc) {
   return 0;
 }
 
-// One that has only just started may not have it yet.
+// A process that has only just started may not have loaded libc yet, so this waits up to 1 s.
 static bool find_libc(struct target *self, GError **error) {
-  struct address_space *space = &self->process.space;
-  for (int tries = 0; tries < 100 && !libc_of(space); tries++) {
+  struct process_image *image = &self->live.image;
+  for (int tries = 0; tries < 100 && !libc_of(image); tries++) {
     g_usleep(10L * 1000);
-    address_space_update(space);
+    live_image_refresh(&self->live);
   }
   uint64_t bias;
-  const struct loaded_module *module = libc_of(space);
-  g_autoptr(elf_file) libc = module ? open_module(space, module, &bias) : NULL;
+  const struct image_module *module = libc_of(image);
+  g_autoptr(elf_file) libc = open_module(&self->live, module, &bias);
   if (module && !libc)
     return FAILURE(error, "its libc has been replaced since it started; run memprof with sudo");
   if (!libc || !exported_address(libc, "fcntl64"))
     return FAILURE(error, "the profiler needs glibc 2.28 or later, which it does not use");
-  // Before 2.34, those two are in a library that it may not have.
-  const uint64_t complaint = exported_address(libc, "dlerror");
+  // Before glibc 2.34, dlopen() and dlerror() are in libdl, which the process may not have loaded.
+  const uint64_t dlerror = exported_address(libc, "dlerror");
   self->errno_location = bias + exported_address(libc, "__errno_location");
-  self->dlopen = bias + exported_address(libc, complaint ? "dlopen" : "__libc_dlopen_mode");
-  self->dlerror = complaint ? bias + complaint : 0;
+  self->dlopen = bias + exported_address(libc, dlerror ? "dlopen" : "__libc_dlopen_mode");
+  self->dlerror = dlerror ? bias + dlerror : 0;
   const struct function state = exported_symbol(libc, "__libc_dlerror_result"),
                         number = exported_symbol(libc, "errno"),
                         fork = exported_symbol(libc, "fork");
-  if (complaint && (state.size != sizeof(uint64_t) || !number.name))
+  if (dlerror && (state.size != sizeof(uint64_t) || !number.name))
     return FAILURE(error,
                    "this glibc gives no way to keep a thread's dlerror() as it is; " USE_RUN);
-  self->dlerror_state = complaint ? (int64_t)(state.address - number.address) : 0;
+  self->dlerror_state = dlerror ? (int64_t)(state.address - number.address) : 0;
   self->fork = (struct mp_range){bias + fork.address, fork.size};
   self->signal_return = bias + find_signal_return(libc);
   return true;
 }
 
+// glibc does not export the locks' offset in _rtld_global, so they are found by their contents.
 static bool find_loader_locks(struct target *self, GError **error) {
-  const struct loaded_module *loader = loader_of(&self->process.space);
+  const struct image_module *loader = loader_of(&self->live.image);
   uint64_t bias, words[1024];
-  g_autoptr(elf_file) file = loader ? open_module(&self->process.space, loader, &bias) : NULL;
+  g_autoptr(elf_file) file = open_module(&self->live, loader, &bias);
   const uint64_t globals = file ? exported_address(file, "_rtld_global") : 0;
-  const ssize_t size =
-      globals ? pread(self->process.space.memory, words, sizeof words, (off_t)(bias + globals)) : 0;
-  for (ssize_t at = 0;
-       !self->loader_locks && at + LOADER_LOCKS * (ssize_t)sizeof(pthread_mutex_t) <= size;
-       at += sizeof *words) {
-    const pthread_mutex_t *locks = (const pthread_mutex_t *)((char *)words + at);
+  const size_t count =
+      globals ? image_read_words(&self->live.image, bias + globals, words, MP_COUNT(words)) : 0;
+  const size_t span = LOADER_LOCKS * sizeof(pthread_mutex_t) / sizeof *words;
+  for (size_t at = 0; !self->loader_locks && at + span <= count; at++) {
+    const pthread_mutex_t *locks = (const pthread_mutex_t *)(words + at);
     bool are_all = true;
     for (size_t index = 0; index < FEWEST_LOADER_LOCKS; index++)
       are_all &= locks[index].__data.__kind == PTHREAD_MUTEX_RECURSIVE &&
                  !locks[index].__data.__list.__next;
-    self->loader_locks = are_all ? bias + globals + (uint64_t)at : 0;
+    self->loader_locks = are_all ? bias + globals + at * sizeof *words : 0;
   }
   return self->loader_locks ||
          FAILURE(error, "this glibc gives no way to tell when its loader is idle; " USE_RUN);
 }
 
 static void find_allocators(struct target *self) {
-  const struct address_space *space = &self->process.space;
-  const struct loaded_module *loader = loader_of(space);
-  FOR_EACH_MODULE(module, space) {
-    struct loaded_allocator loaded = {
-        .extent = {module->first->start, module->end - module->first->start}};
-    const bool is_found = module != loader && find_loaded_allocator(space, module, true, &loaded);
+  const struct process_image *image = &self->live.image;
+  const struct image_module *loader = loader_of(image);
+  FOR_EACH_MODULE(module, image) {
+    struct loaded_allocator loaded = {.extent = module->range};
+    const bool is_found =
+        module != loader && find_loaded_allocator(&self->live, module, true, &loaded);
     if (is_found)
       g_array_append_val(self->allocators, loaded);
     const GArray *code = is_found ? loaded.allocator->code : NULL;
     for (size_t index = 0; code && index < code->len; index++) {
       struct mp_range range = g_array_index(code, struct mp_range, index);
       range.start += loaded.bias;
-      g_array_append_val(self->delicate, range);
+      g_array_append_val(self->locking_code, range);
     }
     if (module == loader || (is_found && loaded.library))
-      g_array_append_val(self->delicate, loaded.extent);
+      g_array_append_val(self->locking_code, loaded.extent);
   }
 }
 
 static bool install_stub(struct target *self, GError **error) {
-  const struct address_space *space = &self->process.space;
-  const struct loaded_module *const lasting[] = {
-      libc_of(space), loader_of(space), module_of_kind(space, AT_ENTRY),
-      module_named(space, "libm.so.6"), module_named(space, "libstdc++.so.*")};
-  self->stub = stub_install(&self->process, lasting, G_N_ELEMENTS(lasting));
+  const struct process_image *image = &self->live.image;
+  const struct image_module *const lasting[] = {libc_of(image), loader_of(image), image->program,
+                                                module_named(image, "libm.so.6"),
+                                                module_named(image, "libstdc++.so.*")};
+  self->stub = stub_install(&self->live, lasting, G_N_ELEMENTS(lasting));
   return self->stub ||
          FAILURE(error,
                  "its code has no spare room, or the kernel forbids writing there; " USE_RUN);
@@ -212,33 +214,32 @@ static bool install_stub(struct target *self, GError **error) {
 bool target_open(struct target *self, pid_t id, GError **error) {
   self->thread_folder = -1;
   self->allocators = g_array_new(FALSE, FALSE, sizeof(struct loaded_allocator));
-  self->delicate = g_array_new(FALSE, FALSE, sizeof(struct mp_range));
+  self->locking_code = g_array_new(FALSE, FALSE, sizeof(struct mp_range));
   monitor_open(&self->monitor, id);
   if (!check_status(self, error))
     return false;
   self->thread_folder =
       openat(self->monitor.folder, *self->monitor.thread ? self->monitor.thread : ".",
              O_DIRECTORY | O_CLOEXEC);
-  if (!address_space_open(&self->process.space, self->thread_folder, O_RDWR))
+  if (!live_image_open(&self->live, self->thread_folder, O_RDWR))
     return refuse_for_permission(error);
-  if (!check_program(&self->process.space, error) || !check_limits(self, error) ||
-      !find_libc(self, error) || !find_loader_locks(self, error))
+  if (!check_program(&self->live, error) || !check_limits(self, error) || !find_libc(self, error) ||
+      !find_loader_locks(self, error))
     return false;
-  thread_watch_open(&self->process.watch, self->monitor.folder, self->monitor.handle);
+  live_image_open_threads(&self->live, id, self->monitor.folder, self->monitor.handle);
   find_allocators(self);
-  return check_filters(&self->process, &self->monitor, error) && install_stub(self, error);
+  return check_filters(self->live.image.threads, error) && install_stub(self, error);
 }
 
 void target_close(struct target *self) {
-  address_space_close(&self->process.space);
-  thread_watch_close(&self->process.watch);
+  live_image_close(&self->live);
   if (self->thread_folder >= 0)
     close(self->thread_folder);
   monitor_close(&self->monitor);
   g_array_unref(self->allocators);
-  g_array_unref(self->delicate);
+  g_array_unref(self->locking_code);
 }
 
 bool target_is_there(const struct target *self) {
-  return memory_read(&self->process.space, self->dlopen, &(char){0}, 1);
+  return image_read(&self->live.image, self->dlopen, &(char){0}, 1);
 }

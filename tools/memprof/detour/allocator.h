@@ -1,24 +1,25 @@
-// The allocator that a file has, by its symbols, and how its calls can be followed.
+// Finds a memory allocator in an ELF file, by its symbols and messages, and works out which of its
+// functions need a detour (protocol/detour_plan.h) for all allocations to be recorded.
 //
-// Addresses are the file's.
+// All addresses are virtual addresses in the file, without a load bias.
 #pragma once
 
 #include "detour/prologue.h"
 
 struct allocator {
-  const char *name;   // NULL for one that we do not know.
-  GArray *prologues;  // Of the functions to divert.
-  GArray *code;       // Of mp_range. Only for one that is built in.
-  bool is_present;    // If not, nothing is diverted or named, and only the next two count.
-  bool is_suspected;  // See `suspects` in mp_detour_plan.
-  bool is_incomplete; // Some of its calls cannot be followed.
+  const char *name;  // NULL for an allocator that we do not recognise.
+  GArray *prologues; // Of struct prologue: one for each function that gets a detour.
+  GArray *code;      // Of mp_range: the allocator's code. NULL unless it is built into the program.
+  bool is_present;   // If false, there are no detours, and only the next two fields count.
+  bool is_suspected; // See `suspects` in mp_detour_plan.
+  bool is_incomplete;                         // Some calls to the allocator cannot be recorded.
   uint64_t class_size, visit_blocks, control; // As in mp_detour_plan.
 };
 
-// NULL if there is none. `debug` may be NULL.
+// Returns NULL if the file has no allocator. `debug` is its separate debug file, or NULL.
 struct allocator *allocator_find(const struct elf_file *file, const struct elf_file *debug,
                                  bool is_program, bool is_attaching);
 void allocator_free(struct allocator *allocator);
 
-// For a library of a process that is starting, where nothing is diverted.
+// A quick test for a library of a starting process, whose libraries get no detours.
 bool library_may_have_allocator(const struct elf_file *file);

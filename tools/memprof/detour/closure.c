@@ -1,9 +1,10 @@
 #include "detour/closure.h"
 
-#include "base/compiler.h"
+#include "image/image.h"
 
 #include <stdlib.h>
 
+// Bounds the decoding where a stripped file shows no next function.
 #define LARGEST_FUNCTION MP_MIB
 
 // The number of starts up to `address`.
@@ -66,18 +67,13 @@ GArray *find_closure(const struct elf_file *file, const GArray *starts, const GA
   return ranges;
 }
 
-static int compare_with_range(const void *key, const void *element) {
-  const uint64_t address = *(const uint64_t *)key;
-  const struct mp_range *range = element;
-  return (address >= mp_range_end(*range)) - (address < range->start);
-}
-
 bool ranges_hold(const GArray *ranges, uint64_t address) {
   return ranges->len &&
          bsearch(&address, ranges->data, ranges->len, sizeof(struct mp_range), compare_with_range);
 }
 
-// It need not decode: other bytes are most unlikely to spell such a call.
+// Tries every offset without decoding. Other bytes are very unlikely to look like a call to one of
+// the callees.
 bool is_called_from_outside(const struct elf_file *file, const GArray *ranges,
                             GHashTable *callees) {
   GElf_Phdr header;

@@ -1,15 +1,19 @@
-// Which code is an allocator's, in a file that also has the program's.
+// Separates an allocator's code from the program's, when both are in one file. The allocator's code
+// is taken to be the transitive closure of the direct calls from its entry points.
+//
+// `starts` is always the result of function_starts().
 #pragma once
 
-#include "base/compiler.h"
 #include "detour/code.h"
 
-// Of the function with that rank among `starts`, from 1: up to the next, or the end of the segment.
+// The code of the function at position `rank` in `starts`, counted from 1. It ends at the next
+// function, or at the end of the segment.
 struct mp_range function_extent(const struct elf_file *file, const GArray *starts, size_t rank);
 
+// `ranges` is a sorted array of mp_range.
 bool ranges_hold(const GArray *ranges, uint64_t address);
 
-// The functions at `entries`, and all that they call directly, as rising mp_range.
+// Returns the functions at `entries` and all that they reach by direct calls, as sorted mp_range.
 GArray *find_closure(const struct elf_file *file, const GArray *starts, const GArray *entries);
 
 // Joins the nearest ranges until there are no more than `limit`.

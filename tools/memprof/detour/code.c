@@ -43,15 +43,6 @@ bool has_local_functions(const struct elf_file *file) {
   return false;
 }
 
-GPtrArray *imported_names(const struct elf_file *file) {
-  GPtrArray *names = g_ptr_array_new();
-  FOR_EACH_ELF_SYMBOL(symbol, file->elf, SHT_DYNSYM) {
-    if (symbol.name && symbol.entry.st_shndx == SHN_UNDEF)
-      g_ptr_array_add(names, (char *)symbol.name);
-  }
-  return names;
-}
-
 const uint8_t *bytes_at(const struct elf_file *file, uint64_t address, size_t *size) {
   size_t file_size = 0;
   const uint8_t *contents = (const uint8_t *)elf_rawfile(file->elf, &file_size);
@@ -71,7 +62,7 @@ static int compare_addresses(const void *left, const void *right) {
   return (first > second) - (first < second);
 }
 
-// Linkers write one form of the table: pairs of 32-bit offsets from its beginning.
+// Linkers write .eh_frame_hdr in one encoding only: pairs of 32-bit offsets from its beginning.
 GArray *function_starts(const struct elf_file *file, const GArray *functions) {
   enum { HEADING = 12, ROW = 8 };
   GArray *starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -109,7 +100,7 @@ static const char *import_stored_at(const struct elf_file *file, uint64_t addres
   return NULL;
 }
 
-// Through the table of addresses, directly or by a stub.
+// The call goes through the GOT, either directly or by a PLT stub.
 const char *import_called_by(const struct elf_file *file, const struct instruction *instruction) {
   enum { LONGEST_STUB = 24 };
   if (!instruction->leaves)

@@ -1,6 +1,5 @@
 #include "detour/inlining.h"
 
-#include "base/compiler.h"
 #include "detour/closure.h"
 #include "symbolize/dwarf_file.h"
 #include "symbolize/sections.h"
@@ -8,10 +7,11 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
-// The process is waiting meanwhile.
+// The process waits while we read, so larger debug information is not used.
 #define LARGEST_DWARF (64 * MP_MIB)
 enum { NESTING_LIMIT = 200 };
 
+// Whether a function in `names` is inlined below `parent`, at an address outside `code`.
 static bool has_copy(Dwarf_Die *parent, GHashTable *names, const GArray *code, int depth) {
   Dwarf_Die entry;
   for (int status = dwarf_child(parent, &entry); !status && depth < NESTING_LIMIT;
@@ -32,10 +32,8 @@ static bool has_copy(Dwarf_Die *parent, GHashTable *names, const GArray *code, i
   return false;
 }
 
-// The allocator itself may have been built without DWARF.
-static bool is_described(const struct elf_file *file, const GArray *entries) {
-  g_auto(dwarf_file) opened = dwarf_file_open(file);
-  Dwarf *dwarf = opened.dwarf;
+// Whether the DWARF covers the allocator, which may have been built without it.
+static bool is_described(Dwarf *dwarf, const GArray *entries) {
   Dwarf_Die root;
   bool is_found = false;
   for (Dwarf_CU *unit = NULL; dwarf && entries->len && !is_found &&
@@ -45,23 +43,20 @@ static bool is_described(const struct elf_file *file, const GArray *entries) {
   return is_found;
 }
 
-static bool dwarf_shows_copy(const struct elf_file *file, const GArray *entries,
-                             const GArray *code) {
+static bool dwarf_shows_copy(Dwarf *dwarf, const GArray *entries, const GArray *code) {
   g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
   for (size_t index = 0; index < entries->len; index++)
     g_hash_table_add(names, (char *)g_array_index(entries, struct function, index).name);
-  g_auto(dwarf_file) opened = dwarf_file_open(file);
-  Dwarf *dwarf = opened.dwarf;
   Dwarf_Die root;
   bool is_found = false;
   for (Dwarf_CU *unit = NULL;
-       dwarf && !is_found && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL);)
+       !is_found && !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL);)
     is_found = has_copy(&root, names, code, 0);
   return is_found;
 }
 
-// Adds the variables that it both reads and writes. Code that only sets them up, or prints them,
-// has none.
+// Adds the global variables that the function both reads and writes. Code that only initialises or
+// prints a variable does not count.
 static void add_updated_variables(const struct elf_file *file, struct mp_range function,
                                   GHashTable *updated) {
   g_autoptr(GHashTable) uses = g_hash_table_new(NULL, NULL);
@@ -81,12 +76,14 @@ static gboolean is_in(void *variable, void *unused, void *set) {
   return (void)unused, g_hash_table_contains(set, variable);
 }
 
+// Without DWARF, the sign of inlining is that code outside the allocator updates the same global
+// variables as the allocator's entry points.
 static bool shares_variables(const struct elf_file *file, const GArray *entries,
                              const GArray *starts, const GArray *code) {
   g_autoptr(GHashTable) own = g_hash_table_new(NULL, NULL), others = g_hash_table_new(NULL, NULL);
-  for (const struct function *entry = (const struct function *)entries->data;
-       entry < (const struct function *)entries->data + entries->len; entry++)
+  FOR_EACH_IN_ARRAY(struct function, entry, entries) {
     add_updated_variables(file, (struct mp_range){entry->address, entry->size}, own);
+  }
   for (size_t rank = 1; g_hash_table_size(own) && rank <= starts->len; rank++) {
     const struct mp_range extent = function_extent(file, starts, rank);
     size_t size;
@@ -100,10 +97,11 @@ static bool shares_variables(const struct elf_file *file, const GArray *entries,
 bool is_inlined_outside(const struct elf_file *file, const struct elf_file *debug,
                         const GArray *entries, const GArray *starts, const GArray *code) {
   GElf_Shdr header;
-  const bool has_dwarf =
-      gelf_getshdr(section_named((debug ?: file)->elf, NULL, ".debug_info"), &header) &&
-      header.sh_size <= LARGEST_DWARF;
-  return has_dwarf && is_described(debug ?: file, entries)
-             ? dwarf_shows_copy(debug ?: file, entries, code)
-             : shares_variables(file, entries, starts, code);
+  if (gelf_getshdr(section_named((debug ?: file)->elf, NULL, ".debug_info"), &header) &&
+      header.sh_size <= LARGEST_DWARF) {
+    g_auto(dwarf_file) opened = dwarf_file_open(debug ?: file);
+    if (is_described(opened.dwarf, entries))
+      return dwarf_shows_copy(opened.dwarf, entries, code);
+  }
+  return shares_variables(file, entries, starts, code);
 }

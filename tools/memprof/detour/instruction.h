@@ -1,4 +1,5 @@
-// One instruction of a module's file. The processor's folder in lib/arch defines the functions.
+// Decodes the machine instructions of an ELF file, as far as detours need. Each processor's
+// decoding.c, in tools/memprof/arch, defines the functions.
 #pragma once
 
 #include "base/compiler.h"
@@ -9,23 +10,28 @@ enum { OPERAND_READ = 1, OPERAND_WRITTEN = 2 };
 struct instruction {
   uint64_t address, end;
   const uint8_t *bytes;
-  bool leaves;      // It is a call, or a jump that is always taken.
+  bool leaves;      // A call, or an unconditional jump.
   uint64_t target;  // Of a direct jump or call, or 0.
-  uint64_t operand; // The variable that it uses, or that it has its target from, or 0.
-  // Where an address takes several instructions: what those before have put in each register.
+  uint64_t operand; // The address of the global that it accesses or jumps through, or 0.
+  // For processors that build an address in several instructions: what earlier instructions have
+  // put in each register, and the address that they loaded it from.
   struct known_register {
     uint64_t value, source;
   } registers[32];
 };
 
-// `instruction` is zeros, or the one that ran before.
+// On entry `instruction` is zeros, or the previous instruction. Returns false if there is no valid
+// instruction at `address`.
 bool decode_at(const struct elf_file *file, uint64_t address, struct instruction *instruction);
 
+// Returns OPERAND_READ, OPERAND_WRITTEN, both or neither.
 unsigned use_of_operand(const struct instruction *instruction);
 
-// These two do not know where instructions begin, and are much quicker than decoding. The first
-// gives the target if the bytes would be a direct call or jump, and otherwise 0.
+// The target if these bytes are a direct call or jump, and otherwise 0. This is much quicker than
+// decoding, but cannot know whether an instruction really begins here.
 uint64_t apparent_target(const uint8_t code[MP_JUMP_SIZE], uint64_t address);
+
+// A quick filter before decoding: false if the code cannot store to any address in `variables`.
 bool may_store_to_any(const uint8_t *code, struct mp_range extent, GHashTable *variables);
 
 #define FOR_EACH_INSTRUCTION(each, file, start, stop)                                              \

@@ -1,28 +1,32 @@
-// Makes the plan of protocol/detour_plan.h for a process.
+// Makes the detour plan (protocol/detour_plan.h) for a process: finds the allocators in its
+// modules, and chooses addresses for the slots that their functions will jump to.
 #pragma once
 
 #include "detour/allocator.h"
-#include "image/address_space.h"
+#include "image/module_file.h"
 
+// An allocator, and where the process has loaded its module.
 struct loaded_allocator {
   const struct allocator *allocator;
   uint64_t bias;
   struct mp_range extent; // Of its module.
-  const char *library;    // Interned. NULL for the program.
+  const char *library;    // The library's file name, interned. NULL for the program itself.
 };
 
-// What is found in a file is kept until exit, for any thread. Returns false if there is none.
-bool find_loaded_allocator(const struct address_space *space, const struct loaded_module *module,
+// Returns false if the module has no allocator. The result for each file is cached until exit, and
+// any thread may call this.
+bool find_loaded_allocator(const struct live_image *live, const struct image_module *module,
                            bool is_attaching, struct loaded_allocator *found);
 
-// `plan` starts as zeros. If `prologues` is given, it gets each slot's.
-void plan_lay_out(struct mp_detour_plan *plan, const struct address_space *space,
+// Fills in `plan`, which starts as zeros. Unless `prologues` is NULL, it receives each slot's
+// prologue.
+void plan_lay_out(struct mp_detour_plan *plan, const struct process_image *image,
                   const struct loaded_allocator *allocators, size_t count,
                   const struct prologue **prologues);
 
-// For a process that is starting, by its folder in /proc. NULL if it has no allocator built in, and
-// no suspect. Free it with g_aligned_free().
+// The plan for a starting process, given its folder in /proc. NULL if the program has no built-in
+// allocator, and no module is suspected of having one. Free it with g_aligned_free().
 struct mp_detour_plan *plan_for_program(int folder);
 
-// Leaves only the word that calls will be missed.
+// Removes the detours from a plan, and marks it as incomplete if an allocator is built in.
 void plan_give_up(struct mp_detour_plan *plan);

@@ -1,5 +1,6 @@
 #include "symbolize/elf_file.h"
 
+#include "support/root_path.h"
 #include "support/untrusted_path.h"
 #include "symbolize/ranges.h"
 #include "symbolize/sections.h"
@@ -64,23 +65,19 @@ struct elf_file *elf_file_copy(const struct elf_file *file) {
               : NULL;
 }
 
-static void remove_folder_prefix(char *path, const char *folder) {
-  const size_t length = strlen(folder);
-  if (g_str_has_prefix(path, folder) && path[length] == '/')
-    memmove(path, path + length, strlen(path + length) + 1);
+static void strip_root(char *path, int root) {
+  const char *rest = path_inside_root(root, path);
+  memmove(path, rest, strlen(rest) + 1);
 }
 
-// After a chroot(), the kernel still shows a process's paths from our root.
 struct elf_file *elf_file_set_root(struct elf_file *file, int root) {
   if (!file)
     return NULL;
   if (file->root >= 0)
     close(file->root);
   file->root = copy_root(root);
-  g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", root);
-  g_autofree char *folder = g_file_read_link(link, NULL);
-  remove_folder_prefix(file->path, folder ?: "");
-  remove_folder_prefix(file->real_path, folder ?: "");
+  strip_root(file->path, root);
+  strip_root(file->real_path, root);
   return file;
 }
 

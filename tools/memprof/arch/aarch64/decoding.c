@@ -1,5 +1,6 @@
-// Instructions are all one word, and the few that matter are told by masks. An address is made by
-// adrp and an addition or an offset, which are followed in the order of the file.
+// Decodes AArch64 code. Every instruction is one word, and the few that matter are recognised by
+// masks. Code builds an address with adrp and then an addition or an offset, so register values are
+// tracked in the order of the file.
 
 #include "arch/aarch64/encoding.h"
 #include "detour/code.h"
@@ -65,7 +66,7 @@ uint64_t apparent_target(const uint8_t code[MP_JUMP_SIZE], uint64_t address) {
   return a64_is_b(word) || a64_is_bl(word) ? a64_target(word, address) : 0;
 }
 
-// Decoding is as quick.
+// No filter is needed, since decoding is just as quick.
 bool may_store_to_any(const uint8_t *code, struct mp_range extent, GHashTable *variables) {
   return (void)code, (void)extent, (void)variables, true;
 }

@@ -1,6 +1,7 @@
-// One instruction gives way to the jump. If indirect calls may land only on the first, as with
-// -mbranch-protection, that stays and the second goes. A return address that the first has signed
-// is made plain for the hook, and signed again in the trampoline.
+// On AArch64 the jump replaces one instruction. With -mbranch-protection, the first instruction is
+// the only place where an indirect call may land, so it stays and the second is replaced. If the
+// first instruction signs the return address, the slot removes the signature for the hook, and the
+// trampoline signs it again.
 
 #include "detour/prologue.h"
 
@@ -31,8 +32,9 @@ static void emit_reference(struct prologue *self, uint64_t address, bool is_bran
   self->size += is_branch ? STEP : sizeof address;
 }
 
-// What it needs besides follows the branch back, two instructions on. A thread may be about to
-// repeat a system call, and a call would return into the slot.
+// Emits the moved instruction, the branch back, and then any literal or far branch that the
+// instruction needs. A system call cannot be moved, since a thread may be about to restart it. A
+// call cannot either, since it would return into the slot.
 static bool emit_moved(struct prologue *self, uint32_t word) {
   const unsigned width = a64_conditional_width(word);
   const uint64_t target = a64_target(word, self->entry);

@@ -1,6 +1,7 @@
-// No instruction restores every register and the PC. So the thread's are saved as the kernel would
-// for a signal, and the stub ends as a handler does. That makes the kernel forget a timed wait that
-// it was to resume, so such a thread is put back by us, or else finishes the wait in the stub.
+// The stub for AArch64. No instruction restores every register and the PC at once. So the thread's
+// registers are saved as a signal frame, and the stub ends with rt_sigreturn. That call makes the
+// kernel forget a timed wait that it was going to resume. For a thread in such a wait, we restore
+// the registers with ptrace. If the tool is killed first, the thread finishes its wait in the stub.
 
 #include "attach/stub.h"
 
@@ -46,8 +47,8 @@ _Static_assert(sizeof(struct signal_frame) == sizeof((struct stub_frame *)0)->sa
 
 #define CALL(name) "mov x8, " MP_TEXT(SYS_##name) "; svc 0\n"
 
-// It maps a stack of 1 MiB, since the thread's may be a small one. It saves the thread's errno in
-// w22, and its dlerror() state in x24.
+// The stub maps a stack of 1 MiB, since the thread's own may be small. x19 points to the
+// stub_frame. w22 keeps the thread's errno, and x24 its dlerror() state.
 // clang-format off
 __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code_end\n"
         ".balign 4; stub_code:\n"
@@ -76,14 +77,15 @@ __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code
         "stub_code_end: .popsection");
 // clang-format on
 
-static bool read_set(const struct tracee *tracee, unsigned set, void *bytes, size_t size) {
+static bool read_set(const struct mp_tracee *tracee, unsigned set, void *bytes, size_t size) {
   return !ptrace(PTRACE_GETREGSET, tracee->id, (uintptr_t)set, &(struct iovec){bytes, size});
 }
 
 const char *stub_obstacle(void) { return NULL; }
 
-// The length of its vectors, or 0 if they hold nothing. A system call gives up what SVE adds.
-static size_t live_length(const struct tracee *tracee, unsigned set) {
+// The length in bytes of the thread's scalable vectors, or 0 if they are not in use. A system call
+// discards the state that SVE adds.
+static size_t live_length(const struct mp_tracee *tracee, unsigned set) {
   struct scalable_heading heading;
   return tracee->stopped.call.number < 0 && read_set(tracee, set, &heading, sizeof heading) &&
                  heading.flags & 1
@@ -95,9 +97,10 @@ static bool resumes_wait(const struct mp_system_call *call) {
   return call->will_restart && call->number == SYS_restart_syscall;
 }
 
-// Once the thread is let go the kernel resumes the wait, and it can then be borrowed. A brief wait
-// might be over by then, and so might the next.
-static bool would_begin_long_wait_anew(const struct tracee *tracee) {
+// Whether restarting the thread's call would begin a long relative timeout anew. After a release
+// the kernel continues the wait with restart_syscall, and the thread can then be borrowed. A brief
+// wait is accepted, because we might never catch the thread in that state.
+static bool would_begin_long_wait_anew(const struct mp_tracee *tracee) {
   enum { BRIEF = 20 * 1000 * 1000 };
   const struct mp_system_call *call = &tracee->stopped.call;
   const uint64_t *arguments = call->arguments;
@@ -111,8 +114,8 @@ static bool would_begin_long_wait_anew(const struct tracee *tracee) {
           ptrace(PTRACE_PEEKDATA, tracee->id, time + sizeof(time_t), NULL) > BRIEF);
 }
 
-// A matrix that is off has no contents.
-bool stub_can_borrow(const struct tracee *tracee) {
+// SME's matrix has no contents in the register set while it is switched off.
+bool stub_can_borrow(const struct mp_tracee *tracee) {
   struct scalable_heading matrix;
   uint64_t guarded_stack[3];
   return !would_begin_long_wait_anew(tracee) &&
@@ -122,8 +125,8 @@ bool stub_can_borrow(const struct tracee *tracee) {
          !(read_set(tracee, GUARDED_STACK, guarded_stack, sizeof guarded_stack) && *guarded_stack);
 }
 
-// The set and the record differ only in their headings.
-static bool save_scalable(const struct tracee *tracee, struct scalable_record *record) {
+// ptrace's register set and the signal frame's record differ only in their headers.
+static bool save_scalable(const struct mp_tracee *tracee, struct scalable_record *record) {
   const size_t length = live_length(tracee, SVE_REGISTERS);
   if (!length)
     return true;
@@ -134,8 +137,8 @@ static bool save_scalable(const struct tracee *tracee, struct scalable_record *r
   return true;
 }
 
-// The kernel passes over an alternate stack whose flags mean nothing.
-bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame) {
+// The invalid ss_flags make rt_sigreturn leave the alternate signal stack as it is.
+bool stub_save_registers(const struct mp_tracee *tracee, struct stub_frame *frame) {
   struct user_fpsimd_struct vectors;
   if (!read_set(tracee, NT_PRFPREG, &vectors, sizeof vectors))
     return false;
@@ -154,8 +157,8 @@ bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame) 
   return true;
 }
 
-// Until the last step, the stub can still go back by itself.
-static void put_back(struct tracee *tracee, const struct mp_stopped_state *own,
+// Restores the general registers last. Until then, the stub can still return by itself.
+static void put_back(struct mp_tracee *tracee, const struct mp_stopped_state *own,
                      const struct stub_frame *frame) {
   struct signal_frame saved;
   memcpy(&saved, frame->saved, sizeof saved);
@@ -164,24 +167,25 @@ static void put_back(struct tracee *tracee, const struct mp_stopped_state *own,
   if (!ptrace(PTRACE_SETREGSET, tracee->id, NT_PRFPREG,
               &(struct iovec){&vectors, sizeof vectors}) &&
       !ptrace(PTRACE_SETSIGMASK, tracee->id, sizeof saved.mask, &saved.mask))
-    tracee_set_state(tracee, own);
+    mp_tracee_set_state(tracee, own);
 }
 
-void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own,
-                  const struct stub_frame *frame, gint64 deadline) {
+void stub_go_back(struct mp_tracee *tracee, const struct mp_stopped_state *own,
+                  const struct stub_frame *frame, int64_t deadline) {
   if (resumes_wait(&own->call)) {
     if (tracee_run_to_stop(tracee, deadline))
       put_back(tracee, own, frame);
-  } else if (tracee_run_to_call(tracee, deadline)) { // To the beginning of the return, and its end.
+  } else if (tracee_run_to_call(tracee, deadline)) { // To the entry of rt_sigreturn, then its exit.
     tracee_run_to_call(tracee, deadline);
   }
 }
 
-uint64_t caller_of_leaf(const struct address_space *space, const struct mp_stopped_state *state) {
-  return (void)space, mp_unsigned(state->registers.regs[MP_REGISTER_RETURN]);
+uint64_t caller_of_leaf(const struct process_image *image, const struct mp_stopped_state *state) {
+  return (void)image, mp_unsigned(state->registers.regs[MP_REGISTER_RETURN]);
 }
 
-// The handler returns into the kernel's own code, so the frame is known by its vectors.
+// A handler returns into the vDSO and not libc, so a signal frame is recognised by the header of
+// its vector registers.
 size_t find_interrupted_pc(const uint64_t *words, size_t count, size_t at, uint64_t signal_return) {
   const size_t distance = (offsetof(struct signal_frame, vectors_heading) -
                            offsetof(struct signal_frame, registers.pc)) /

@@ -64,7 +64,7 @@ uint64_t apparent_target(const uint8_t code[MP_JUMP_SIZE], uint64_t address) {
                                         : 0;
 }
 
-// A store to a variable ends in its distance.
+// A store from a register to a global ends in the RIP-relative displacement of that global.
 bool may_store_to_any(const uint8_t *code, struct mp_range extent, GHashTable *variables) {
   for (size_t end = sizeof(int32_t); end <= extent.size; end++)
     if (g_hash_table_contains(variables,

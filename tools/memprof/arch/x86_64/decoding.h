@@ -1,9 +1,9 @@
-// Zydis's view of an instruction.
+// Gives the x86-64 code access to all that the Zydis decoder knows about an instruction.
 #pragma once
 
 #include "detour/code.h"
 
 #include <Zydis/Zydis.h>
 
-// It has been decoded before, and so this cannot fail.
+// `instruction` comes from decode_at(), so decoding it again cannot fail.
 ZydisDecodedInstruction parts_of(const struct instruction *instruction);

@@ -30,7 +30,8 @@ static void emit_copy(struct prologue *self, const struct instruction *instructi
   emit(self, instruction->bytes, parts_of(instruction).length);
 }
 
-// It becomes a push and a jump, so that it returns into the function, which can be unwound.
+// A moved call becomes a push of the original return address and a jump. The callee then returns
+// into the function, which has unwind information, and not into the trampoline.
 static bool emit_call(struct prologue *self, const struct instruction *call) {
   const bool is_by_register = parts_of(call).raw.modrm.mod == 3;
   if (call->end < self->entry + MP_JUMP_SIZE || !(call->target || call->operand || is_by_register))
@@ -53,8 +54,8 @@ static bool emit_moved(struct prologue *self, const struct instruction *instruct
   const uint8_t opcode = parts_of(instruction).opcode;
   if (parts_of(instruction).mnemonic == ZYDIS_MNEMONIC_CALL)
     return emit_call(self, instruction);
-  if (parts_of(instruction).mnemonic ==
-      ZYDIS_MNEMONIC_SYSCALL) // A thread may be about to repeat it.
+  // A stopped thread may be about to restart a system call at its old address.
+  if (parts_of(instruction).mnemonic == ZYDIS_MNEMONIC_SYSCALL)
     return false;
   if (!instruction->target)
     emit_copy(self, instruction);
@@ -71,8 +72,9 @@ static bool is_padding(const struct instruction *instruction) {
   return parts_of(instruction).mnemonic == ZYDIS_MNEMONIC_NOP || *instruction->bytes == TRAP;
 }
 
-// A jump to the entry itself only comes through the hook again.
-static bool has_way_into_prologue(const struct elf_file *file, struct function function) {
+// Whether the function jumps into the bytes that our jump overwrites, or cannot be decoded. A jump
+// to the entry itself is harmless: it only passes through the hook again.
+static bool may_jump_into_prologue(const struct elf_file *file, struct function function) {
   uint64_t reached = function.address;
   FOR_EACH_INSTRUCTION(each, file, function.address, function.address + function.size) {
     if (each.target > function.address && each.target < function.address + MP_JUMP_SIZE)
@@ -84,7 +86,7 @@ static bool has_way_into_prologue(const struct elf_file *file, struct function f
 
 bool prologue_move(struct prologue *self, const struct elf_file *file, struct function function) {
   uint64_t reached = self->entry = function.address;
-  if (!function.size || has_way_into_prologue(file, function))
+  if (!function.size || may_jump_into_prologue(file, function))
     return false;
   FOR_EACH_INSTRUCTION(each, file, self->entry, self->entry + MP_JUMP_SIZE) {
     const size_t offset = each.address - self->entry;

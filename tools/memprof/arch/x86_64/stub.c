@@ -5,24 +5,21 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+// clang-format off
 #define REGISTERS(EACH)                                                                            \
-  EACH(rax)                                                                                        \
-  EACH(rbx)                                                                                        \
-  EACH(rcx)                                                                                        \
-  EACH(rdx)                                                                                        \
-  EACH(rsi)                                                                                        \
-  EACH(rdi) EACH(rbp) EACH(r8) EACH(r9) EACH(r10) EACH(r11) EACH(r12) EACH(r13) EACH(r14) EACH(r15)
+  EACH(rax) EACH(rbx) EACH(rcx) EACH(rdx) EACH(rsi) EACH(rdi) EACH(rbp) EACH(r8) EACH(r9)          \
+  EACH(r10) EACH(r11) EACH(r12) EACH(r13) EACH(r14) EACH(r15)
 #define POP(name) "pop %" #name "\n"
 #define CALL(name) "mov $" MP_TEXT(SYS_##name) ", %eax; syscall\n"
-// clang-format off
 #define SET_COUNTER_IF_FORBIDDEN(mode)                                                             \
   "cmpl $" MP_TEXT(PR_TSC_SIGSEGV) ", 152(%rbx); jne 7f\n"                                         \
   "mov $" MP_TEXT(PR_SET_TSC) ", %edi; mov $" MP_TEXT(mode) ", %esi\n" CALL(prctl) "7:\n"
 // clang-format on
 
-// It maps a stack of 1 MiB, since the thread's may be a small one. The vector registers go on top.
-// It saves the thread's errno in r14, and its dlerror() state in r15. An allocator may read the
-// clock, so if the thread has forbidden the time stamp counter, the stub allows it for a while.
+// The stub maps a stack of 1 MiB, since the thread's own may be small, and saves the vector
+// registers at its top. rbx points to the stub_frame. r14 keeps the thread's errno, and r15 its
+// dlerror() state. An allocator may read the clock, so if the thread has disabled the time stamp
+// counter, the stub enables it meanwhile.
 // clang-format off
 __asm__(".pushsection .rodata; .globl stub_code, stub_after_last_call, stub_code_end\n"
         "stub_code:\n"
@@ -63,10 +60,11 @@ const char *stub_obstacle(void) {
   return features & bit_OSXSAVE ? NULL : "this processor lacks XSAVE";
 }
 
-bool stub_can_borrow(const struct tracee *tracee) { return (void)tracee, true; }
+bool stub_can_borrow(const struct mp_tracee *tracee) { return (void)tracee, true; }
 
-// They are as the kernel would make them on the way back, with no signal to deliver.
-bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame) {
+// Saves the registers as the kernel would set them on return to the program with no signal pending,
+// so an interrupted system call is set up to restart.
+bool stub_save_registers(const struct mp_tracee *tracee, struct stub_frame *frame) {
   enum { SYSTEM_CALL_SIZE = 2, RESTART_FROM_BLOCK = 516 };
   struct user_regs_struct registers = tracee->stopped.registers;
   if (tracee->stopped.call.will_restart) {
@@ -80,21 +78,22 @@ bool stub_save_registers(const struct tracee *tracee, struct stub_frame *frame) 
   return true;
 }
 
-// The stub would go back by itself. From here, a signal that has come meanwhile still ends the
-// thread's own call as it should.
-void stub_go_back(struct tracee *tracee, const struct mp_stopped_state *own,
-                  const struct stub_frame *frame, gint64 deadline) {
+// The stub could return by itself. Restoring the registers here is better: a signal that has
+// arrived meanwhile then interrupts the thread's own system call, as it should.
+void stub_go_back(struct mp_tracee *tracee, const struct mp_stopped_state *own,
+                  const struct stub_frame *frame, int64_t deadline) {
   (void)frame;
   if (tracee_run_to_stop(tracee, deadline))
-    tracee_set_state(tracee, own);
+    mp_tracee_set_state(tracee, own);
 }
 
-uint64_t caller_of_leaf(const struct address_space *space, const struct mp_stopped_state *state) {
+uint64_t caller_of_leaf(const struct process_image *image, const struct mp_stopped_state *state) {
   uint64_t caller;
-  return memory_read(space, state->registers.rsp, &caller, sizeof caller) ? caller : 0;
+  return image_read(image, state->registers.rsp, &caller, sizeof caller) ? caller : 0;
 }
 
-// The frame has the address, and then flags, a null link, a stack, and registers.
+// A signal frame has the return address, and then a ucontext_t: flags, a null link, a stack_t and
+// the registers.
 size_t find_interrupted_pc(const uint64_t *words, size_t count, size_t at, uint64_t signal_return) {
   enum { PC = 22, SEGMENTS = 24, USER_CODE = 0x33 };
   return at + SEGMENTS < count && words[at] == signal_return && words[at + 1] < 8 &&
