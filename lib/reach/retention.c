@@ -17,6 +17,8 @@ enum { MEMO_BITS = 14, AHEAD = 8, WORK_PER_NODE = 64 };
 struct allowance {
   size_t steps, passes;
 };
+// These bound the scan's time and memory. A heap with more distinct retention paths than `steps` is
+// tried again with stacks told apart by fewer frames.
 static const struct allowance modest = {1 << 18, 6}, generous = {1 << 22, 64};
 #define LEAST_PASS (64 * MP_MIB)
 
