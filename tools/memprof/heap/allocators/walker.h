@@ -1,0 +1,49 @@
+// An allocator walker finds the live blocks of a heap that was not recorded, by reading the
+// allocator's own data structures from a process image. There is one walker for each allocator.
+//
+// Distributions strip the symbols of those structures, so a walker finds them by their shape and
+// checks them against each other.
+//
+// Invariant: all that a walker reads is untrusted. Whatever the image holds, a walk ends, and takes
+//            time and memory in proportion to the image's size.
+// Context:   the image does not change during a walk. A thread may have been stopped in the middle
+//            of the allocator.
+#pragma once
+
+#include "image/image.h"
+
+// The memory of one arena or size class, in bytes.
+struct bin_usage {
+  char name[32];       // As the allocator's users say it, such as "arena 3" or "size class 48".
+  uint64_t used;       // In live blocks, at their rounded sizes.
+  uint64_t free;       // Ready for new blocks, cached blocks included.
+  uint64_t returnable; // Of `free`: whole pages that the allocator could give back to the kernel.
+};
+
+// Where a walker reports what it finds, in any order.
+struct walk_output {
+  // A live block. The program's pointer is `usable.start`. `size` is what the allocator counts for
+  // the block, with any header.
+  void (*add_block)(void *context, struct mp_range usable, uint64_t size);
+  // Memory that belongs to the allocator: pages for blocks, whether live or free, and its own data.
+  // Pointers in it are no roots. Ranges may overlap.
+  void (*add_allocator_memory)(void *context, struct mp_range range);
+  // Memory that could not be walked, being corrupt, missing or in the middle of a change. Its blocks
+  // are not counted, and all pointers in it are roots, so that it causes no false leak.
+  void (*add_unwalked)(void *context, struct mp_range range);
+  void (*add_usage)(void *context, const struct bin_usage *usage);
+  void *context;
+};
+
+enum walk_status {
+  WALK_ABSENT,          // The process does not use this allocator. Nothing was reported.
+  WALK_UNKNOWN_VERSION, // It does, but the layout is not one that we know. Nothing was reported.
+  WALK_BUSY,            // A thread is inside the allocator, so a later image may be more complete.
+  WALK_DONE,
+};
+
+struct allocator_walker {
+  const char *name;
+  // With WALK_BUSY as with WALK_DONE, every reported block is truly live.
+  enum walk_status (*walk)(const struct process_image *image, const struct walk_output *output);
+};
