@@ -5,7 +5,7 @@ set(MEMPROF_TEST_LLVM 22 CACHE STRING "The version of clang and lit that the tes
 
 file(GLOB_RECURSE tests FOLLOW_SYMLINKS CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      *.c *.cc *.test)
-list(FILTER tests EXCLUDE REGEX "(^|/)Inputs/|^conda/")
+list(FILTER tests EXCLUDE REGEX "(^|/)Inputs/|^conda/|^support/")
 if(NOT MEMPROF_PROCESSOR STREQUAL aarch64)
   list(FILTER tests EXCLUDE REGEX ^aarch64/)
 endif()

@@ -43,8 +43,8 @@ set_source_files_properties(export/html.c PROPERTIES OBJECT_DEPENDS "${html_sour
                             COMPILE_DEFINITIONS HTML_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/export/html")
 
 file(GLOB library_sources CONFIGURE_DEPENDS analysis/*.c analysis/*/*.c
-     arch/${MEMPROF_PROCESSOR}/*.c attach/*.c collect/*.c detour/*.c export/*.c hints/*.c image/*.c launch/*.c
-     profile/*.c serve/*.c support/*.c symbolize/*.c views/*.c)
+     arch/${MEMPROF_PROCESSOR}/*.c attach/*.c collect/*.c detour/*.c export/*.c heap/*.c heap/*/*.c
+     hints/*.c image/*.c launch/*.c profile/*.c serve/*.c support/*.c symbolize/*.c views/*.c)
 add_library(memprof_tool STATIC ${library_sources} pprof.pb-c.c $<TARGET_OBJECTS:memprof_format>
             $<TARGET_OBJECTS:memprof_shared_with_tool>)
 target_include_directories(memprof_tool PUBLIC .)
@@ -57,3 +57,9 @@ target_link_libraries(memprof memprof_tool)
 target_compile_definitions(memprof PRIVATE MEMPROF_VERSION="${PROJECT_VERSION}")
 set_target_properties(memprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS memprof DESTINATION bin)
+
+if(BUILD_TESTING)
+  add_executable(walk_heap ${PROJECT_SOURCE_DIR}/test/support/walk_heap.c)
+  target_link_libraries(walk_heap memprof_tool)
+  set_target_properties(walk_heap PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+endif()

@@ -18,6 +18,7 @@ struct image_region {
   uint64_t offset, inode; // Of the mapped file, or 0.
   bool is_executable;
   const char *path; // Without " (deleted)". It may be empty, or a name such as "[stack]".
+  bool is_writable, is_shared;
 };
 
 // A file that is mapped from its beginning and has code.
@@ -66,6 +67,12 @@ void image_add_region(struct process_image *image, struct image_region region);
 // For a source, after the last region: groups the regions into modules. The module that contains
 // `entry_point` is the program.
 void image_find_modules(struct process_image *image, uint64_t entry_point);
+
+#define FOR_EACH_REGION(region, image)                                                             \
+  for (const struct image_region *region = (image)->regions.items;                                 \
+       (region) &&                                                                                 \
+       (region) < (const struct image_region *)(image)->regions.items + (image)->regions.count;    \
+       (region)++)
 
 #define FOR_EACH_MODULE(module, image)                                                             \
   for (const struct image_module *module = (image)->modules.items;                                 \

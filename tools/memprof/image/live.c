@@ -58,7 +58,8 @@ void live_image_refresh(struct live_image *live) {
   mp_regions_open(&reader, live->folder, "");
   for (const char *path; (path = mp_regions_next_brief(&reader, &region));)
     image_add_region(&live->image, (struct image_region){region.range, region.offset, region.inode,
-                                                         region.is_executable, path});
+                                                         region.is_executable, path,
+                                                         region.is_writable, !region.is_private});
   mp_regions_close(&reader);
   image_find_modules(&live->image, read_entry_point(live->folder));
 }

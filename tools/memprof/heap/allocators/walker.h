@@ -28,8 +28,8 @@ struct walk_output {
   // Memory that belongs to the allocator: pages for blocks, whether live or free, and its own data.
   // Pointers in it are no roots. Ranges may overlap.
   void (*add_allocator_memory)(void *context, struct mp_range range);
-  // Memory that could not be walked, being corrupt, missing or in the middle of a change. Its blocks
-  // are not counted, and all pointers in it are roots, so that it causes no false leak.
+  // Memory that could not be walked, being corrupt, missing or in the middle of a change. Its
+  // blocks are not counted, and all pointers in it are roots, so that it causes no false leak.
   void (*add_unwalked)(void *context, struct mp_range range);
   void (*add_usage)(void *context, const struct bin_usage *usage);
   void *context;
@@ -42,8 +42,23 @@ enum walk_status {
   WALK_DONE,
 };
 
+// With WALK_BUSY as with WALK_DONE, every reported block is truly live.
+typedef enum walk_status walk_function(const struct process_image *image,
+                                       const struct walk_output *output);
+
+#define WALKER(function, name) walk_function function;
+#include "heap/allocators/walkers.def"
+#undef WALKER
+
 struct allocator_walker {
   const char *name;
-  // With WALK_BUSY as with WALK_DONE, every reported block is truly live.
-  enum walk_status (*walk)(const struct process_image *image, const struct walk_output *output);
+  walk_function *walk;
 };
+
+// All walkers, and then one without a name. A process may use several allocators at once.
+extern const struct allocator_walker allocator_walkers[];
+
+// For a walker: whether the region may hold a module's global variables. It is a writable part of
+// the module's file, or the anonymous region after that, which begins with the rest of .bss. The
+// kernel may have merged that region with a later mapping of any size.
+bool is_static_data(const struct process_image *image, const struct image_region *region);
