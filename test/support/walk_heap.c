@@ -1,22 +1,27 @@
-// walk_heap [-b] PID: runs every allocator walker on a process that does not change meanwhile, such
-// as one that is stopped or waiting. For each allocator that is present it prints:
+// walk_heap [-b] [-s] PID: runs every allocator walker on a process. With -s it stops the threads
+// meanwhile; otherwise they must be waiting. For each allocator that is present it prints:
 //
 //   block ADDRESS USABLE SIZE                 with -b, for each live block
 //   usage USED FREE RETURNABLE NAME           for each arena or size class
 //   unwalked ADDRESS SIZE
 //   NAME STATUS blocks N bytes N memory N unwalked N
 
+#include "attach/stopping.h"
 #include "heap/allocators/walker.h"
 #include "image/live.h"
 
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct live_image live;
+static bool lists_blocks;
 
 struct totals {
-  bool lists_blocks;
   uint64_t blocks, bytes, memory, unwalked;
 };
 
@@ -24,7 +29,7 @@ static void add_block(void *context, struct mp_range usable, uint64_t size) {
   struct totals *totals = context;
   totals->blocks++;
   totals->bytes += size;
-  if (totals->lists_blocks)
+  if (lists_blocks)
     printf("block %#" PRIxPTR " %zu %" PRIu64 "\n", usable.start, usable.size, size);
 }
 
@@ -43,20 +48,13 @@ static void add_usage(void *context, const struct bin_usage *usage) {
          usage->returnable, usage->name);
 }
 
-int main(int count, char **arguments) {
+static bool run_walkers(void *context) {
   static const char *const statuses[] = {
       [WALK_UNKNOWN_VERSION] = "unknown-version", [WALK_BUSY] = "busy", [WALK_DONE] = "done"};
-  static struct live_image live;
-  const bool lists_blocks = count == 3 && !strcmp(arguments[1], "-b");
-  if (count != 2 + lists_blocks)
-    errx(2, "usage: walk_heap [-b] PID");
-  char path[64];
-  snprintf(path, sizeof path, "/proc/%s", arguments[count - 1]);
-  const int folder = open(path, O_DIRECTORY | O_CLOEXEC);
-  if (folder < 0 || !live_image_open(&live, folder, O_RDONLY))
-    err(1, "%s", path);
+  (void)context;
+  live_image_refresh(&live);
   for (const struct allocator_walker *walker = allocator_walkers; walker->name; walker++) {
-    struct totals totals = {.lists_blocks = lists_blocks};
+    struct totals totals = {0};
     const enum walk_status status =
         walker->walk(&live.image, &(struct walk_output){add_block, add_allocator_memory,
                                                         add_unwalked, add_usage, &totals});
@@ -65,6 +63,35 @@ int main(int count, char **arguments) {
              walker->name, statuses[status], totals.blocks, totals.bytes, totals.memory,
              totals.unwalked);
   }
+  return true;
+}
+
+static bool run_walkers_stopped(void *context) {
+  int64_t longest_stop = 0;
+  return with_all_stopped(live.image.threads, run_walkers, context, &longest_stop, NULL);
+}
+
+int main(int count, char **arguments) {
+  bool stops = false;
+  int option;
+  while ((option = getopt(count, arguments, "bs")) == 'b' || option == 's')
+    *(option == 'b' ? &lists_blocks : &stops) = true;
+  if (option != -1 || optind != count - 1)
+    errx(2, "usage: walk_heap [-b] [-s] PID");
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%s", arguments[optind]);
+  const int folder = open(path, O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0 || !live_image_open(&live, folder, O_RDONLY))
+    err(1, "%s", path);
+  if (stops) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    live_image_open_threads(&live, (int)strtol(arguments[optind], NULL, 10), folder, -1);
+  }
+  if (!(stops ? with_tracer(run_walkers_stopped, NULL) : run_walkers(NULL)))
+    errx(1, "cannot stop the threads");
   live_image_close(&live);
   return 0;
 }

@@ -1,6 +1,8 @@
 #include "heap/allocators/walker.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
 
 const struct allocator_walker allocator_walkers[] = {
 #define WALKER(function, name) {name, function},
@@ -8,16 +10,66 @@ const struct allocator_walker allocator_walkers[] = {
 #undef WALKER
     {NULL, NULL}};
 
-bool is_static_data(const struct process_image *image, const struct image_region *region) {
-  if (!region->is_writable || region->is_shared)
-    return false;
+// Returns the module whose global variables the region may hold, or NULL.
+static const struct image_module *owner_of(const struct process_image *image,
+                                           const struct image_region *region) {
   const struct image_region *file = region;
   if (!region->inode) {
     if (region == image->regions.items || mp_range_end(region[-1].range) != region->range.start)
-      return false;
+      return NULL;
     file = region - 1;
   }
-  return file->is_writable && image->modules.count &&
-         bsearch(&file->range.start, image->modules.items, image->modules.count,
-                 sizeof(struct image_module), compare_with_range);
+  return file->is_writable && image->modules.count
+             ? bsearch(&file->range.start, image->modules.items, image->modules.count,
+                       sizeof(struct image_module), compare_with_range)
+             : NULL;
+}
+
+bool is_static_data(const struct process_image *image, const struct image_region *region) {
+  return region->is_writable && !region->is_shared && owner_of(image, region);
+}
+
+uint64_t walk_step_limit(const struct process_image *image) {
+  uint64_t words = 0;
+  FOR_EACH_REGION(region, image) {
+    words += region->is_writable ? region->range.size / sizeof(uint64_t) : 0;
+  }
+  return words;
+}
+
+uint64_t guess_page_size(const struct process_image *image) {
+  uint64_t bits = 64 * MP_KIB;
+  FOR_EACH_REGION(region, image) { bits |= region->range.start; }
+  return mp_max(bits & -bits, MP_SMALLEST_PAGE_SIZE);
+}
+
+bool may_be_in_allocator(const struct process_image *image) {
+  static const long calls[] = {-1,         SYS_brk,      SYS_mmap,   SYS_munmap,
+                               SYS_mremap, SYS_mprotect, SYS_madvise};
+  if (!image->threads || !image->threads->first)
+    return true;
+  MP_FOR_EACH_TRACEE(thread, image->threads) {
+    for (size_t index = 0; thread->state == MP_TRACEE_STOPPED && index < MP_COUNT(calls); index++)
+      if (thread->found.call.number == calls[index])
+        return true;
+  }
+  return false;
+}
+
+bool is_in_use_by_thread(const struct process_image *image, const struct image_region *region,
+                         struct mp_range variable) {
+  const struct image_module *module = owner_of(image, region);
+  if (!image->threads || !module)
+    return false;
+  MP_FOR_EACH_TRACEE(thread, image->threads) {
+    if (thread->state != MP_TRACEE_STOPPED || thread->found.call.number >= 0 ||
+        !mp_range_holds(module->range, MP_STOPPED_PC(&thread->found)))
+      continue;
+    uint64_t words[sizeof thread->found.registers / sizeof(uint64_t)];
+    memcpy(words, &thread->found.registers, sizeof words);
+    for (size_t index = 0; index < MP_COUNT(words); index++)
+      if (mp_range_holds(variable, words[index]))
+        return true;
+  }
+  return false;
 }

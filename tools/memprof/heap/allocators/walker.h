@@ -62,3 +62,25 @@ extern const struct allocator_walker allocator_walkers[];
 // the module's file, or the anonymous region after that, which begins with the rest of .bss. The
 // kernel may have merged that region with a later mapping of any size.
 bool is_static_data(const struct process_image *image, const struct image_region *region);
+
+// For add_unwalked(): memory that the allocator counts and that the walker could not locate. The
+// range has the right size, at an address where nothing can be mapped.
+static inline struct mp_range unlocated_memory(uint64_t size) {
+  return (struct mp_range){UINT64_C(1) << 62, mp_min(size, UINT64_C(1) << 61)};
+}
+
+// How many links and headers a walker may follow: one for each word of writable memory. No sound
+// heap needs more, and the limit ends a walk through lists that share their tails.
+uint64_t walk_step_limit(const struct process_image *image);
+
+// The greatest page size, up to 64 KiB, to which all regions are aligned.
+uint64_t guess_page_size(const struct process_image *image);
+
+// False if every thread is known to be in a system call that no allocator makes in the middle of a
+// change. A heap that is inconsistent is then corrupt, and a later image would be no better.
+bool may_be_in_allocator(const struct process_image *image);
+
+// Whether a thread was stopped in the code of the module whose static data is in `region`, with a
+// register that points into `variable`. This finds a thread that changes it without a lock.
+bool is_in_use_by_thread(const struct process_image *image, const struct image_region *region,
+                         struct mp_range variable);

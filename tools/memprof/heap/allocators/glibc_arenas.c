@@ -1,0 +1,185 @@
+// Finds glibc's arenas and malloc's parameters by their shape.
+
+#include "heap/allocators/glibc.h"
+
+#include <stddef.h>
+
+enum {
+  // Where arena_fields begin in struct malloc_state. glibc 2.43 has no fast bins.
+  FIELDS_WITH_FAST_BINS = 96,
+  FIELDS_WITHOUT_FAST_BINS = 8,
+  FAST_BINS_OFFSET = 16,
+  NONCONTIGUOUS = 2,
+  MOST_MAIN_ARENAS = 17,  // One for each of the loader's 16 namespaces, and a static program's.
+  MOST_ARENAS = 1 << 16,  // By default malloc makes 8 for each processor.
+  MOST_THREADS = 1 << 22, // The kernel's limit.
+};
+
+// The end of struct malloc_par. Before it stand four ints, or from glibc 2.35 on five and padding.
+struct parameters {
+  uint64_t arena_test_or_huge_page_size;
+  int32_t ints[6];
+  uint64_t mmapped_mem, max_mmapped_mem, sbrk_base;
+  uint64_t tcache_bins, tcache_max_bytes, tcache_count, tcache_unsorted_limit;
+};
+
+// `arena_test` is a small number that is never 0, and no huge page is smaller than 64 KiB.
+static bool knows_huge_pages(const struct parameters *found) {
+  const uint64_t word = found->arena_test_or_huge_page_size;
+  return !word || word >= 64 * MP_KIB;
+}
+
+// Returns n_mmaps, which n_mmaps_max, max_n_mmaps and no_dyn_threshold follow.
+static const int32_t *mmap_counts(const struct parameters *found) {
+  return found->ints + (knows_huge_pages(found) ? 1 : 2);
+}
+
+// The most telling fact is that malloc computes `tcache_bins` from `tcache_max_bytes`.
+static bool are_parameters(const struct parameters *found, const struct glibc_arena *arena) {
+  const uint64_t largest = (found->tcache_bins + 1) * CHUNK_ALIGNMENT;
+  const int32_t *counts = mmap_counts(found);
+  return found->tcache_bins && found->tcache_bins <= 64 &&
+         found->tcache_max_bytes + SMALLEST_CHUNK >= largest &&
+         found->tcache_max_bytes <= (found->tcache_bins == 64 ? 8 * MP_MIB : largest + 1) &&
+         found->tcache_count <= UINT16_MAX && counts[0] >= 0 && counts[2] >= counts[0] - 1 &&
+         (uint32_t)counts[3] <= 1 && found->max_mmapped_mem >> 56 == 0 &&
+         (arena->system_mem ? found->sbrk_base >= MP_SMALLEST_PAGE_SIZE : !found->sbrk_base);
+}
+
+// One source file defines both variables, so the linker puts them close together.
+static bool find_parameters(struct glibc_walk *walk, const struct glibc_arena *arena,
+                            struct parameters *found) {
+  for (uint64_t distance = 0; distance < 16 * MP_KIB; distance += sizeof(uint64_t)) {
+    const uint64_t places[] = {arena->fields - distance, arena->fields + distance};
+    for (size_t side = 0; side < MP_COUNT(places); side++)
+      if (cached_read(walk->cache, places[side], found, sizeof *found) &&
+          are_parameters(found, arena))
+        return true;
+  }
+  return false;
+}
+
+// An empty bin links to itself as if it were a chunk, and malloc never uses the last bin.
+static bool read_fields(struct glibc_walk *walk, uint64_t address, struct arena_fields *fields) {
+  const uint64_t last_bin = address + offsetof(struct arena_fields, bins[BIN_COUNT - 1]);
+  if (cached_word(walk->cache, last_bin) != last_bin - CHUNK_HEADER ||
+      !cached_read(walk->cache, address, fields, sizeof *fields) ||
+      fields->bins[BIN_COUNT - 1].back != last_bin - CHUNK_HEADER || !fields->top ||
+      !fields->next || fields->attached_threads > MOST_THREADS)
+    return false;
+  for (size_t bin = 0; bin < BIN_COUNT; bin++)
+    if (fields->bins[bin].forward < MP_SMALLEST_PAGE_SIZE)
+      return false;
+  return true;
+}
+
+// An arena other than the main one follows the header of its first heap, which points to it.
+static bool is_other_arena(struct glibc_walk *walk, uint64_t address, uint64_t fields_offset,
+                           struct arena_fields *fields) {
+  const uint64_t heap = mp_round_down(address, MP_SMALLEST_PAGE_SIZE);
+  return (address - heap == 32 || address - heap == 48) &&
+         cached_word(walk->cache, heap) == address &&
+         read_fields(walk, address + fields_offset, fields);
+}
+
+// Adds the arena at `address`. `model` has what it shares with its main arena.
+static struct glibc_arena *add_arena(struct glibc_walk *walk, struct glibc_arena model,
+                                     uint64_t address, uint64_t fields_offset,
+                                     const struct arena_fields *fields) {
+  const uint64_t lock_and_flags = cached_word(walk->cache, address);
+  struct glibc_arena *arena = g_new(struct glibc_arena, 1);
+  *arena = model;
+  arena->address = address;
+  arena->fields = address + fields_offset;
+  arena->fast_bins = fields_offset == FIELDS_WITH_FAST_BINS ? address + FAST_BINS_OFFSET : 0;
+  arena->top = fields->top;
+  arena->system_mem = fields->system_mem;
+  arena->is_locked = (uint32_t)lock_and_flags;
+  arena->is_contiguous = !(lock_and_flags >> 32 & NONCONTIGUOUS);
+  g_ptr_array_add(walk->arenas, arena);
+  return arena;
+}
+
+// Follows the ring of arenas. If that is broken, looks for the rest at the start of each region.
+static void add_other_arenas(struct glibc_walk *walk, const struct glibc_arena *main,
+                             uint64_t next) {
+  const struct glibc_arena model = {.huge_page_size = main->huge_page_size};
+  const uint64_t offset = main->fields - main->address;
+  g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+  struct arena_fields fields;
+  for (; walk->arenas->len < MOST_ARENAS && is_other_arena(walk, next, offset, &fields) &&
+         g_hash_table_add(seen, GSIZE_TO_POINTER(next));
+       next = fields.next)
+    add_arena(walk, model, next, offset, &fields);
+  if (next == main->address)
+    return;
+  walk->is_inconsistent = true;
+  walk->unlocated += MP_SMALLEST_PAGE_SIZE; // The least that an arena has.
+  FOR_EACH_REGION(region, walk->image) {
+    const uint64_t address =
+        is_anonymous_data(region) ? cached_word(walk->cache, region->range.start) : 0;
+    if (walk->arenas->len < MOST_ARENAS && is_other_arena(walk, address, offset, &fields) &&
+        g_hash_table_add(seen, GSIZE_TO_POINTER(address)))
+      add_arena(walk, model, address, offset, &fields);
+  }
+}
+
+// Returns how far into a main arena its fields begin, or 0. `next` points to the start of an arena.
+// If that arena is missing, an even `tcache_max_bytes` still shows a version before 2.42.
+static uint64_t find_fields_offset(struct glibc_walk *walk, uint64_t address, uint64_t next,
+                                   const struct parameters *parameters) {
+  static const uint64_t offsets[] = {FIELDS_WITH_FAST_BINS, FIELDS_WITHOUT_FAST_BINS};
+  struct arena_fields fields;
+  for (size_t index = 0; index < MP_COUNT(offsets); index++)
+    if (next == address - offsets[index] || is_other_arena(walk, next, offsets[index], &fields))
+      return offsets[index];
+  const bool is_missing = !cached_bytes(walk->cache, next);
+  return is_missing && parameters->tcache_max_bytes % 2 == 0 ? FIELDS_WITH_FAST_BINS : 0;
+}
+
+// Adds a main arena and its ring. Returns false if the layout is not one that we know.
+static bool add_main_arena(struct glibc_walk *walk, const struct image_region *region,
+                           uint64_t address, const struct arena_fields *fields) {
+  struct glibc_arena model = {.is_main = true, .fields = address, .system_mem = fields->system_mem};
+  struct parameters parameters;
+  if (!find_parameters(walk, &model, &parameters))
+    return false;
+  const uint64_t offset = find_fields_offset(walk, address, fields->next, &parameters);
+  if (!offset)
+    return false;
+  model.sbrk_base = parameters.sbrk_base;
+  if (knows_huge_pages(&parameters)) {
+    model.huge_page_size = parameters.arena_test_or_huge_page_size;
+    walk->links = LINKS_SAFE;
+  }
+  walk->mmapped_count += (uint64_t)mmap_counts(&parameters)[0];
+  walk->mmapped_bytes += parameters.mmapped_mem;
+  walk->tcache_count = mp_max(walk->tcache_count, parameters.tcache_count);
+  struct glibc_arena *main = add_arena(walk, model, address - offset, offset, fields);
+  main->is_entered = is_in_use_by_thread(walk->image, region,
+                                         (struct mp_range){main->address, offset + sizeof *fields});
+  add_other_arenas(walk, main, fields->next);
+  return true;
+}
+
+// main_arena has an initializer, so it lies in the part of a module that the file backs. Its bins
+// are all zeros until the first call of malloc.
+enum walk_status find_glibc_arenas(struct glibc_walk *walk) {
+  const size_t last_bin = offsetof(struct arena_fields, bins[BIN_COUNT - 1]);
+  size_t known = 0, unknown = 0;
+  FOR_EACH_REGION(region, walk->image) {
+    if (!region->inode || !is_static_data(walk->image, region))
+      continue;
+    for (uint64_t at = region->range.start;
+         at < mp_range_end(region->range) && known + unknown < MOST_MAIN_ARENAS;
+         at += sizeof(uint64_t)) {
+      const uint64_t *word = cached_bytes(walk->cache, at);
+      struct arena_fields fields;
+      if (!word)
+        break;
+      if (*word == at - CHUNK_HEADER && read_fields(walk, at - last_bin, &fields))
+        ++*(add_main_arena(walk, region, at - last_bin, &fields) ? &known : &unknown);
+    }
+  }
+  return known ? WALK_DONE : unknown ? WALK_UNKNOWN_VERSION : WALK_ABSENT;
+}
