@@ -59,7 +59,9 @@ set_target_properties(memprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINA
 install(TARGETS memprof DESTINATION bin)
 
 if(BUILD_TESTING)
-  add_executable(walk_heap ${PROJECT_SOURCE_DIR}/test/support/walk_heap.c)
-  target_link_libraries(walk_heap memprof_tool)
-  set_target_properties(walk_heap PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  foreach(driver read_image walk_heap)
+    add_executable(${driver} ${PROJECT_SOURCE_DIR}/test/support/${driver}.c)
+    target_link_libraries(${driver} memprof_tool)
+    set_target_properties(${driver} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+  endforeach()
 endif()

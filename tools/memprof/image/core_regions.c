@@ -1,0 +1,266 @@
+#include "image/core_regions.h"
+
+#include <string.h>
+
+enum { PAGE = MP_SMALLEST_PAGE_SIZE };
+
+struct builder {
+  struct core_image *core;
+  const GArray *segments;
+  uint64_t page_size;          // The process's.
+  uint64_t stack, vdso;        // An address in each, or UINT64_MAX.
+  struct stored_image dumped;  // Only what the file has, for reading headers meanwhile.
+  GHashTable *inodes;          // A number for each path.
+  struct module_header header; // Of the module whose regions are being added,
+  const char *module_path;     // or NULL if there is none.
+  bool has_own_memory;         // The core was to have some private memory that has no file.
+};
+
+static struct mp_range between(uint64_t start, uint64_t end) {
+  return (struct mp_range){start, mp_excess(end, start)};
+}
+
+// The pages that the loader maps from the file for one of the current module's segments.
+static struct mp_range file_pages(const struct builder *builder, const Elf64_Phdr *load) {
+  const uint64_t start = builder->header.bias + load->p_vaddr;
+  return between(mp_round_down(start, builder->page_size),
+                 mp_round_up(start + load->p_filesz, builder->page_size));
+}
+
+// Without the list of mapped files, finds the modules by their ELF headers. gcore's list is lost
+// when the core is truncated, and the kernel writes none if it would be too long. The vDSO has one
+// segment, and every other module has more.
+static void infer_mappings(struct builder *builder) {
+  for (size_t index = 0; index < builder->segments->len; index++) {
+    const uint64_t start = g_array_index(builder->segments, struct core_segment, index).range.start;
+    if (!module_header_read(&builder->header, &builder->dumped.image, start) ||
+        builder->header.load_count < 2)
+      continue;
+    g_autofree char *name = g_strdup_printf("[module at %#lx]", start);
+    for (size_t number = 0; number < builder->header.load_count; number++) {
+      const Elf64_Phdr *load = &builder->header.loads[number];
+      core_notes_add_mapping(&builder->core->notes,
+                             (struct core_mapping){file_pages(builder, load),
+                                                   mp_round_down(load->p_offset, builder->page_size),
+                                                   name});
+    }
+  }
+}
+
+// The segment of the current module that `mapping` maps at `address`, or NULL.
+static const Elf64_Phdr *load_at(const struct builder *builder, const struct core_mapping *mapping,
+                                 uint64_t address) {
+  if (!mapping || mapping->path != builder->module_path)
+    return NULL;
+  for (size_t index = builder->header.load_count; index--;)
+    if (mp_range_holds(file_pages(builder, &builder->header.loads[index]), address))
+      return &builder->header.loads[index];
+  return NULL;
+}
+
+// Whether `range` is exactly the part of the current module's .bss that has no file. Many libraries
+// never touch theirs. MADV_DONTDUMP on a variable would have split the mapping.
+static bool is_whole_bss(const struct builder *builder, struct mp_range range) {
+  if (!builder->module_path)
+    return false;
+  const Elf64_Phdr *last = &builder->header.loads[builder->header.load_count - 1];
+  return range.start == mp_range_end(file_pages(builder, last)) &&
+         mp_range_end(range) ==
+             mp_round_up(builder->header.bias + last->p_vaddr + last->p_memsz, builder->page_size);
+}
+
+// The kernel gives these names to shared memory that has no file.
+static bool is_shared_memory(const char *path) {
+  return g_str_has_prefix(path, "/dev/zero (") || g_str_has_prefix(path, "/SYSV");
+}
+
+// Adds the region for a segment, a mapping of a file, or both.
+static void add_region(struct builder *builder, struct mp_range range, uint32_t flags,
+                       const struct core_mapping *mapping) {
+  struct image_region region = {.range = range,
+                                .is_executable = flags & PF_X,
+                                .is_writable = flags & PF_W,
+                                .path = mp_range_holds(range, builder->stack)  ? "[stack]"
+                                        : mp_range_holds(range, builder->vdso) ? "[vdso]"
+                                                                               : ""};
+  if (mapping) {
+    if (!g_hash_table_contains(builder->inodes, mapping->path))
+      g_hash_table_insert(builder->inodes, (void *)mapping->path,
+                          GUINT_TO_POINTER(g_hash_table_size(builder->inodes) + 1));
+    region.inode = GPOINTER_TO_UINT(g_hash_table_lookup(builder->inodes, mapping->path));
+    region.offset = mapping->offset + (range.start - mapping->range.start);
+    region.path = mapping->path;
+    region.is_shared = is_shared_memory(mapping->path);
+  }
+  image_add_region(&builder->core->stored.image, region);
+}
+
+// Makes the module that begins at `address` the current one, if there is one. Several segments of a
+// small module may begin in the first page of its file.
+static void enter_module(struct builder *builder, const struct core_mapping *mapping,
+                         uint64_t address) {
+  if (mapping && !mapping->offset && mapping->range.start == address &&
+      !load_at(builder, mapping, address))
+    builder->module_path = module_header_read(&builder->header, &builder->dumped.image, address)
+                               ? mapping->path
+                               : NULL;
+}
+
+// Adds a segment's region and its memory. `mapping` is the file that it maps, or NULL.
+static void add_segment(struct builder *builder, const struct core_segment *segment,
+                        const struct core_mapping *mapping) {
+  struct stored_image *stored = &builder->core->stored;
+  const uint64_t start = segment->range.start, dumped = mp_round_down(segment->dumped, PAGE);
+  const struct mp_range left_out = between(start + dumped, mp_range_end(segment->range));
+  const bool is_writable = segment->flags & PF_W;
+  enter_module(builder, mapping, start);
+  add_region(builder, segment->range, segment->flags, mapping);
+  builder->has_own_memory |= !mapping && is_writable && dumped;
+  stored_image_add_data(stored, (struct mp_range){start, segment->stored}, segment->offset);
+  stored_image_add_missing(stored, between(start + segment->stored, start + dumped),
+                           MISSING_TRUNCATED);
+  if (!mapping && (!is_writable || is_whole_bss(builder, left_out)))
+    stored_image_add_untouched(stored, left_out);
+  else if (is_writable && !load_at(builder, mapping, start))
+    stored_image_add_missing(stored, left_out, MISSING_NOT_DUMPED);
+}
+
+// Adds a part of a mapped file for which gcore wrote no segment. Only a module's headers tell its
+// permissions. Another file is taken as read-only, unless it is memory, as a deleted file often is.
+static void add_unlisted(struct builder *builder, struct mp_range range,
+                         const struct core_mapping *mapping) {
+  enter_module(builder, mapping, range.start);
+  const Elf64_Phdr *load = load_at(builder, mapping, range.start);
+  const bool is_memory =
+      mapping->path != builder->module_path &&
+      (g_str_has_prefix(mapping->path, "/dev/shm/") || g_str_has_suffix(mapping->path, " (deleted)"));
+  add_segment(builder,
+              &(struct core_segment){.range = range,
+                                     .flags = load        ? load->p_flags
+                                              : is_memory ? PF_R | PF_W
+                                                          : PF_R},
+              mapping);
+}
+
+// Merges the segments and the mapped files, which are both in order of address.
+static void add_regions(struct builder *builder) {
+  const GArray *segments = builder->segments, *mappings = builder->core->notes.mappings;
+  for (uint64_t at = 0, next_segment = 0, next_mapping = 0;;) {
+    while (next_mapping < mappings->len &&
+           mp_range_end(g_array_index(mappings, struct core_mapping, next_mapping).range) <= at)
+      next_mapping++;
+    const struct core_segment *segment =
+        next_segment < segments->len ? &g_array_index(segments, struct core_segment, next_segment)
+                                     : NULL;
+    const struct core_mapping *mapping =
+        next_mapping < mappings->len ? &g_array_index(mappings, struct core_mapping, next_mapping)
+                                     : NULL;
+    const uint64_t segment_start = segment ? segment->range.start : UINT64_MAX;
+    if (mapping && MAX(at, mapping->range.start) < segment_start) {
+      const uint64_t end = MIN(mp_range_end(mapping->range), segment_start);
+      add_unlisted(builder, between(MAX(at, mapping->range.start), end), mapping);
+      at = end;
+    } else if (segment) {
+      add_segment(builder, segment,
+                  mapping && mp_range_holds(mapping->range, segment_start) ? mapping : NULL);
+      at = mp_range_end(segment->range);
+      next_segment++;
+    } else {
+      return;
+    }
+  }
+}
+
+struct gap_search {
+  struct stored_image *stored;
+  GHashTable *gaps; // The size of each gap between regions, by its address.
+};
+
+// Lists as missing each gap that a word of `pages` points to the beginning of.
+static void find_pointers_to_gaps(void *context, struct mp_range pages) {
+  const struct gap_search *search = context;
+  uint64_t words[PAGE / sizeof(uint64_t)];
+  for (uint64_t at = pages.start; at < mp_range_end(pages); at += PAGE)
+    for (size_t count = image_read_words(&search->stored->image, at, words, G_N_ELEMENTS(words));
+         count--;) {
+      const uint64_t word = words[count];
+      void *size;
+      if (word && !(word % PAGE) &&
+          g_hash_table_steal_extended(search->gaps, (void *)word, NULL, &size))
+        stored_image_add_missing(search->stored, (struct mp_range){word, (uintptr_t)size},
+                                 MISSING_NOT_DUMPED);
+    }
+}
+
+// Looks for mappings that gcore has left out without a trace. The kernel places a mapping right
+// beside another, so one that is left out shows as a gap, and the program has its address.
+static void find_hidden_mappings(struct core_image *core) {
+  // The kernel's own gaps, such as that above the brk heap, have terabytes.
+  const uint64_t largest_gap = (uint64_t)1 << 38;
+  const struct process_image *image = &core->stored.image;
+  g_autoptr(GHashTable) gaps = g_hash_table_new(NULL, NULL);
+  const struct image_region *previous = NULL;
+  FOR_EACH_REGION(region, image) {
+    const struct mp_range gap =
+        between(previous ? mp_range_end(previous->range) : UINT64_MAX, region->range.start);
+    // The stack is placed at random, and the gap before the vDSO is the kernel's data for it.
+    if (gap.size && gap.size < largest_gap && *region->path != '[')
+      g_hash_table_insert(gaps, (void *)gap.start, (void *)gap.size);
+    previous = region;
+  }
+  // The loader is left out, since it keeps a pointer to its cache file after unmapping that.
+  const uint64_t loader = core_auxiliary_value(&core->notes, AT_BASE);
+  FOR_EACH_MODULE(module, image) {
+    const struct image_region *bss = image_region_at(image, mp_range_end(module->range));
+    const uint64_t end = mp_range_end(bss && !bss->inode ? bss->range : module->range);
+    for (const struct image_region *region = module->first;
+         module->range.start != loader && region <= previous && region->range.start < end; region++)
+      if (region->is_writable)
+        stored_image_for_each_used(&core->stored, region->range, find_pointers_to_gaps,
+                                   &(struct gap_search){&core->stored, gaps});
+  }
+}
+
+// Lists as missing the stack of each thread whose stack pointer is in no region. After a stack
+// overflow it is just below one.
+static void find_hidden_stacks(struct core_image *core) {
+  const GArray *threads = core->notes.threads;
+  for (size_t index = 0; index < threads->len; index++) {
+    const uint64_t page = mp_round_down(g_array_index(threads, struct core_thread, index).sp, PAGE);
+    if (!image_region_at(&core->stored.image, page) &&
+        !image_region_at(&core->stored.image, page + PAGE))
+      stored_image_add_missing(&core->stored, (struct mp_range){page, PAGE}, MISSING_NOT_DUMPED);
+  }
+}
+
+// AT_RANDOM points into the main thread's stack.
+bool build_core_regions(struct core_image *core, const GArray *segments, GError **error) {
+  const uint64_t page_size = core_auxiliary_value(&core->notes, AT_PAGESZ);
+  g_autoptr(GHashTable) inodes = g_hash_table_new(NULL, NULL);
+  struct builder builder = {
+      .core = core,
+      .segments = segments,
+      .page_size = mp_is_power_of_two(page_size) ? MAX(page_size, PAGE) : PAGE,
+      .stack = core_auxiliary_value(&core->notes, AT_RANDOM) ?: UINT64_MAX,
+      .vdso = core_auxiliary_value(&core->notes, AT_SYSINFO_EHDR) ?: UINT64_MAX,
+      .inodes = inodes};
+  stored_image_open(&core->stored, core->descriptor);
+  stored_image_open(&builder.dumped, core->descriptor);
+  for (size_t index = 0; index < segments->len; index++) {
+    const struct core_segment *segment = &g_array_index(segments, struct core_segment, index);
+    stored_image_add_data(&builder.dumped, (struct mp_range){segment->range.start, segment->stored},
+                          segment->offset);
+  }
+  if (!core->notes.mappings->len)
+    infer_mappings(&builder);
+  add_regions(&builder);
+  stored_image_close(&builder.dumped);
+  image_find_modules(&core->stored.image, core_auxiliary_value(&core->notes, AT_ENTRY));
+  if (core->is_from_debugger && !core->lacks_notes) {
+    find_hidden_mappings(core);
+    find_hidden_stacks(core);
+  }
+  return builder.has_own_memory ||
+         FAILURE(error, "was written without the heap and the stacks; set bit 0 of "
+                        "/proc/PID/coredump_filter, and take another core");
+}
