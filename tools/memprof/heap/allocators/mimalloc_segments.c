@@ -1,0 +1,198 @@
+// Finds the pages of mimalloc 2.0, which lie in segments that are aligned to their size.
+#include "heap/allocators/mimalloc.h"
+
+enum {
+  SEGMENT_SIZE = 32 << 20,
+  SEGMENT_SLICES = SEGMENT_SIZE / MIMALLOC_SLICE_SIZE,
+  // In mi_heap_t: the offsets of the page queues, the list of delayed frees and the cookie.
+  HEAP_QUEUES = 1040,
+  HEAP_DELAYED = 2840,
+  HEAP_COOKIE = 2864,
+  HEAP_SIZE = 3064,
+  // Blocks up to this size start at an offset in their page.
+  LARGEST_OFFSET_BLOCK = 1024,
+  START_OFFSET = 384,
+  // The low bits of `thread_free`, and their value while a thread adds to the delayed frees.
+  DELAY_MASK = 3,
+  IS_DELAYING = 1,
+};
+
+// The start of mi_segment_t. An array of slices follows.
+struct segment {
+  uint64_t memory_id, flags, alignment, alignment_offset, allows_decommit, decommit_time;
+  uint64_t decommit_mask[SEGMENT_SLICES / 64]; // Free slices that are yet to be given back.
+  uint64_t commit_mask[SEGMENT_SLICES / 64];
+  uint64_t abandoned_next, next, abandoned, abandoned_visits, used_pages;
+  uint64_t cookie; // The segment's address XOR the main heap's cookie.
+  uint64_t slice_count, header_slices;
+  uint32_t is_huge, padding;
+  uint64_t slice_entries, thread;
+};
+
+// mi_page_t. The first slice of a page or of a free span describes all of it.
+struct slice {
+  uint32_t count, offset;
+  uint16_t state, capacity, reserved, flags;
+  uint64_t free;
+  uint32_t used, block_size; // The size is 0 in a free span, and saturates at 2 GiB.
+  uint64_t local_free, thread_free, heap, next, previous, padding;
+};
+
+struct walk {
+  struct mimalloc *heap;
+  uint64_t cookie;
+  bool reports; // False in the first pass, which checks the layout and finds the heaps.
+  size_t sound, unsound;
+  GHashTable *heaps;
+};
+
+// Reads the header of a segment. Returns false if there is none at `address`.
+static bool read_segment(const struct walk *walk, uint64_t address, struct segment *segment) {
+  return cached_read(walk->heap->cache, address, segment, sizeof *segment) &&
+         segment->cookie == (address ^ walk->cookie);
+}
+
+// Decodes the slice, which covers `range`. Returns false if it is no sound page.
+static bool decode_page(const struct walk *walk, const struct segment *segment,
+                        const struct slice *slice, struct mimalloc_page *page) {
+  const uint64_t offset = slice->block_size <= LARGEST_OFFSET_BLOCK ? START_OFFSET : 0;
+  page->start = page->slices.start + offset;
+  page->block_size = slice->block_size >> 31 ? page->slices.size : slice->block_size;
+  page->reserved = slice->reserved;
+  page->capacity = slice->capacity;
+  page->used = slice->used;
+  page->free = slice->free;
+  page->local_free = slice->local_free;
+  page->thread_free = slice->thread_free & ~(uint64_t)DELAY_MASK;
+  if (segment->is_huge && segment->alignment_offset)
+    page->alignment_gap = mp_round_up(page->start, SEGMENT_SIZE) - page->start;
+  return page->reserved == (page->slices.size - offset) / page->block_size &&
+         mimalloc_page_is_sound(walk->heap, page);
+}
+
+// Handles one page of a segment, of which `page` has the two ranges so far.
+static void visit_page(struct walk *walk, const struct segment *segment, const struct slice *slice,
+                       struct mimalloc_page *page) {
+  struct mimalloc *heap = walk->heap;
+  const bool is_sound = decode_page(walk, segment, slice, page);
+  if (!walk->reports) {
+    ++*(is_sound ? &walk->sound : &walk->unsound);
+    if (is_sound && slice->heap)
+      g_hash_table_add(walk->heaps, GSIZE_TO_POINTER(slice->heap));
+    return;
+  }
+  heap->is_busy |=
+      is_sound ? (slice->thread_free & DELAY_MASK) == IS_DELAYING : heap->may_be_changing;
+  if (is_sound)
+    mimalloc_report_page(heap, page);
+  else
+    heap->output->add_unwalked(heap->output->context, page->slices);
+}
+
+// Handles the pages of a segment, and returns how many of its slices they account for.
+static uint64_t visit_pages(struct walk *walk, uint64_t address, const struct segment *segment) {
+  uint64_t index = segment->header_slices;
+  while (index < mp_min(segment->slice_count, SEGMENT_SLICES)) {
+    struct slice slice;
+    const uint64_t descriptor = address + sizeof *segment + index * sizeof slice;
+    if (!cached_read(walk->heap->cache, descriptor, &slice, sizeof slice) || !slice.count ||
+        slice.offset || slice.count > segment->slice_count - index)
+      break;
+    struct mimalloc_page page = {.descriptor = {descriptor, sizeof slice},
+                                 .slices = {address + index * MIMALLOC_SLICE_SIZE,
+                                            (uint64_t)slice.count * MIMALLOC_SLICE_SIZE}};
+    if (slice.block_size)
+      visit_page(walk, segment, &slice, &page);
+    index += slice.count;
+  }
+  return index;
+}
+
+// Handles a segment and returns its size. One without pages is in mimalloc's cache of segments.
+static uint64_t visit_segment(struct walk *walk, uint64_t address, const struct segment *segment) {
+  struct mimalloc *heap = walk->heap;
+  const struct walk_output *output = heap->output;
+  const uint64_t size = segment->slice_count * MIMALLOC_SLICE_SIZE;
+  if (segment->slice_count > UINT32_MAX || segment->header_slices >= segment->slice_count ||
+      (!segment->is_huge && size != SEGMENT_SIZE) ||
+      !image_region_at(heap->cache->image, address + size - 1)) {
+    if (walk->reports)
+      output->add_unwalked(output->context, (struct mp_range){address, SEGMENT_SIZE});
+    return SEGMENT_SIZE;
+  }
+  const uint64_t walked =
+      segment->used_pages ? visit_pages(walk, address, segment) * MIMALLOC_SLICE_SIZE : size;
+  if (!walk->reports)
+    return size;
+  output->add_allocator_memory(output->context, (struct mp_range){address, walked});
+  if (walked < size) {
+    heap->is_busy |= heap->may_be_changing;
+    output->add_unwalked(output->context, (struct mp_range){address + walked, size - walked});
+  }
+  for (size_t index = 0; index < MP_COUNT(segment->decommit_mask); index++)
+    heap->unused.returnable +=
+        (uint64_t)__builtin_popcountll(segment->decommit_mask[index]) * MIMALLOC_SLICE_SIZE;
+  return size;
+}
+
+// Tries each aligned address in writable memory.
+static void visit_segments(struct walk *walk) {
+  uint64_t address = 0;
+  FOR_EACH_REGION(region, walk->heap->cache->image) {
+    if (!region->is_writable)
+      continue;
+    address = mp_max(address, mp_round_up(region->range.start, SEGMENT_SIZE));
+    while (mp_range_holds(region->range, address)) {
+      struct segment segment;
+      if (read_segment(walk, address, &segment)) {
+        address += mp_round_up(visit_segment(walk, address, &segment), SEGMENT_SIZE);
+        continue;
+      }
+      // A header that is missing from the image may be that of a segment.
+      if (walk->reports && !region->inode && !cached_bytes(walk->heap->cache, address))
+        walk->heap->output->add_unwalked(
+            walk->heap->output->context,
+            (struct mp_range){address,
+                              mp_min(SEGMENT_SIZE, mp_range_end(region->range) - address)});
+      address += SEGMENT_SIZE;
+    }
+  }
+}
+
+// When another thread frees a block of a full page, the block goes on a list of the page's heap.
+static void read_heaps(const struct walk *walk) {
+  struct mimalloc *heap = walk->heap;
+  g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+  GHashTableIter iterator;
+  g_hash_table_iter_init(&iterator, walk->heaps);
+  for (void *key; g_hash_table_iter_next(&iterator, &key, NULL);) {
+    const uint64_t address = GPOINTER_TO_SIZE(key);
+    for (uint64_t block = cached_word(heap->cache, address + HEAP_DELAYED);
+         block && g_hash_table_add(seen, GSIZE_TO_POINTER(block));
+         block = cached_word(heap->cache, block))
+      g_array_append_val(heap->delayed, block);
+    // A thread's first heap has a mapping of its own. Further heaps are ordinary blocks.
+    struct segment segment;
+    if (address % MP_SMALLEST_PAGE_SIZE == 0 && is_writable_address(heap->cache->image, address) &&
+        !read_segment(walk, mp_round_down(address, SEGMENT_SIZE), &segment))
+      heap->output->add_allocator_memory(heap->output->context,
+                                         (struct mp_range){address, HEAP_SIZE});
+  }
+  g_array_sort(heap->delayed, compare_first_words);
+}
+
+bool mimalloc_walk_segments(struct mimalloc *heap, uint64_t queues) {
+  g_autoptr(GHashTable) heaps = g_hash_table_new(NULL, NULL);
+  struct walk walk = {.heap = heap,
+                      .cookie = cached_word(heap->cache, queues - HEAP_QUEUES + HEAP_COOKIE),
+                      .heaps = heaps};
+  if (!walk.cookie)
+    return false;
+  visit_segments(&walk);
+  if (walk.sound <= 3 * walk.unsound)
+    return false;
+  read_heaps(&walk);
+  walk.reports = true;
+  visit_segments(&walk);
+  return true;
+}
