@@ -124,6 +124,7 @@ enum walk_status walk_glibc(const struct process_image *image, const struct walk
   if (status == WALK_DONE)
     status = walk_arenas(&walk, output);
   mp_list_drop(&walk.marks);
+  mp_list_drop(&walk.saved_links);
   image_cache_free(walk.cache);
   return status;
 }

@@ -29,6 +29,7 @@ enum {
   CHUNK_FLAGS = 7,
   BIN_COUNT = 127,
   FAST_BIN_COUNT = 10,
+  SMALL_TCACHE_BINS = 64,
 };
 
 // struct malloc_state from `top` on. The fields before it differ between versions.
@@ -43,8 +44,9 @@ struct arena_fields {
 
 struct glibc_arena {
   uint64_t address;
-  uint64_t fields;    // The address of its arena_fields.
-  uint64_t fast_bins; // The address of their heads, or 0 from glibc 2.43 on.
+  uint64_t fields;         // The address of its arena_fields.
+  uint64_t fast_bins;      // The address of their heads, or 0 from glibc 2.43 on.
+  unsigned used_fast_bins; // A bit for each that is not empty.
   uint64_t top, system_mem;
   uint64_t sbrk_base;      // Of a main arena: where its first memory begins.
   uint64_t huge_page_size; // Not 0 with glibc.malloc.hugetlb=2.
@@ -67,9 +69,18 @@ struct segment {
 };
 
 // Bitmaps with a bit for each 16 bytes of a segment: whether a chunk starts there, and the two bits
-// of its chunk_state. They take 2.3% of the heap's size, and spare a second reading of the heap.
+// of its chunk_state. They take 3% of the heap's size, and spare a second reading of the heap.
 struct chunk_marks {
   uint64_t starts, low, high;
+  uint32_t first_link, link_count; // The saved_links of the chunks that start here.
+};
+
+// A fast bin may list millions of chunks in random order, and following it through the image would
+// take a system call for each. So the pass over the headers saves what may be links of fast bins.
+struct saved_link {
+  uint64_t word : 48; // The first word of the block.
+  uint64_t place : 8; // The number of the chunk's bit in its chunk_marks.
+  uint64_t size : 8;
 };
 
 struct mmapped_chunk {
@@ -82,11 +93,12 @@ struct glibc_walk {
   struct image_cache *cache;
   uint64_t steps_left; // See walk_step_limit().
 
-  GPtrArray *arenas;    // Of glibc_arena. After dlmopen() there are several main arenas.
-  GArray *segments;     // Of segment.
-  GArray *mmapped;      // Of mmapped_chunk.
-  struct mp_list marks; // Of chunk_marks.
-  GArray *tcache_sized; // Of uint64_t: the chunks in use that have the size of a tcache.
+  GPtrArray *arenas;          // Of glibc_arena. After dlmopen() there are several main arenas.
+  GArray *segments;           // Of segment.
+  GArray *mmapped;            // Of mmapped_chunk.
+  struct mp_list marks;       // Of chunk_marks.
+  struct mp_list saved_links; // Of saved_link.
+  GArray *tcache_sized;       // Of uint64_t: the chunks in use that have the size of a tcache.
 
   // From malloc's parameters.
   uint64_t mmapped_count, mmapped_bytes, tcache_count;
@@ -106,10 +118,20 @@ static inline uint64_t chunk_size_at(struct glibc_walk *walk, uint64_t chunk) {
   return cached_word(walk->cache, chunk + sizeof(uint64_t)) & ~(uint64_t)CHUNK_FLAGS;
 }
 
+// The tcache bin for a chunk size. A fast bin has the same index. A large bin takes the sizes
+// up to a power of two.
+static inline size_t bin_for(uint64_t size) {
+  return size <= LARGEST_SMALL_TCACHE_CHUNK ? (size - SMALLEST_CHUNK) / CHUNK_ALIGNMENT
+                                            : SMALL_TCACHE_BINS + mp_log2(size) - 10;
+}
+
+// Safe-linking XORs a link with the page number of the place where it is stored.
+static inline uint64_t safe_linking_mask(uint64_t chunk) { return (chunk + CHUNK_HEADER) >> 12; }
+
 // Fills in `arenas` and the parameters. Returns WALK_DONE if there is something to walk.
 enum walk_status find_glibc_arenas(struct glibc_walk *walk);
 
-// Makes room in `marks` for all arenas. Without room, their memory is left unwalked.
+// Makes room in `marks` and `saved_links`. Without marks, memory is left unwalked.
 void reserve_chunk_marks(struct glibc_walk *walk);
 
 // Adds the segments that the arena's own fields lead to.
@@ -126,6 +148,9 @@ const struct segment *segment_at(const struct glibc_walk *walk, uint64_t address
 
 // Changes the state of the chunk at `chunk`, if there is one and its state is CHUNK_LIVE.
 void demote_chunk(struct glibc_walk *walk, uint64_t chunk, enum chunk_state state);
+
+// Returns NULL unless the first word of the chunk's block was saved.
+const struct saved_link *find_saved_link(struct glibc_walk *walk, uint64_t chunk);
 
 // Calls `visit` for each chunk of the segment, in order. Together they cover the segment.
 typedef void chunk_visitor(void *context, struct mp_range chunk, enum chunk_state state);

@@ -92,6 +92,8 @@ static struct glibc_arena *add_arena(struct glibc_walk *walk, struct glibc_arena
   arena->address = address;
   arena->fields = address + fields_offset;
   arena->fast_bins = fields_offset == FIELDS_WITH_FAST_BINS ? address + FAST_BINS_OFFSET : 0;
+  for (size_t bin = 0; arena->fast_bins && bin < FAST_BIN_COUNT; bin++)
+    arena->used_fast_bins |= cached_word(walk->cache, arena->fast_bins + 8 * bin) ? 1U << bin : 0;
   arena->top = fields->top;
   arena->system_mem = fields->system_mem;
   arena->is_locked = (uint32_t)lock_and_flags;

@@ -6,7 +6,7 @@
 
 #include "heap/allocators/glibc.h"
 
-enum { SMALL_TCACHE_BINS = 64, MOST_TCACHE_BINS = 76 };
+enum { MOST_TCACHE_BINS = 76 };
 
 // struct tcache_perthread_struct: a count for each bin, and then the head of each bin.
 static const struct tcache_layout {
@@ -31,13 +31,6 @@ static const struct tcache_layout *layout_for(uint64_t size) {
 
 bool is_tcache_size(uint64_t size) { return layout_for(size); }
 
-// The tcache bin for a chunk size. Small fast bins have the same index. A large bin takes the sizes
-// up to a power of two.
-static size_t bin_for(uint64_t size) {
-  return size <= LARGEST_SMALL_TCACHE_CHUNK ? (size - SMALLEST_CHUNK) / CHUNK_ALIGNMENT
-                                            : SMALL_TCACHE_BINS + mp_log2(size) - 10;
-}
-
 // The bit for a bin in the `doubted` masks. The large bins share that of the last small one.
 static uint64_t doubt_bit(size_t bin) { return UINT64_C(1) << mp_min(bin, SMALL_TCACHE_BINS - 1); }
 
@@ -56,14 +49,17 @@ static struct mmapped_chunk *mmapped_at(const struct glibc_walk *walk, uint64_t 
 
 // Whether a chunk at this address would belong in the bin.
 static bool fits_bin(struct glibc_walk *walk, uint64_t chunk, size_t bin) {
+  const struct saved_link *saved = find_saved_link(walk, chunk);
+  if (saved)
+    return bin_for(saved->size) == bin;
   return !(chunk % CHUNK_ALIGNMENT) && (segment_at(walk, chunk) || mmapped_at(walk, chunk)) &&
          bin_for(chunk_size_at(walk, chunk)) == bin;
 }
 
-// Safe-linking XORs a link with the page number of the place where it is stored.
 static uint64_t link_of(struct glibc_walk *walk, uint64_t chunk, bool is_safe) {
-  const uint64_t place = chunk + CHUNK_HEADER;
-  return cached_word(walk->cache, place) ^ (is_safe ? place >> 12 : 0);
+  const struct saved_link *saved = find_saved_link(walk, chunk);
+  const uint64_t word = saved ? saved->word : cached_word(walk->cache, chunk + CHUNK_HEADER);
+  return word ^ (is_safe ? safe_linking_mask(chunk) : 0);
 }
 
 // Counts the list's chunks, and demotes them if `frees`. Returns whether it ends properly. Cycles

@@ -38,7 +38,7 @@ static guint segment_index(const struct glibc_walk *walk, uint64_t address) {
 }
 
 // The marks never move, so those within a large chunk stay untouched and take no memory. Each
-// segment rounds its marks up.
+// segment rounds its marks up. Saved links get at most an eighth of the heap's size.
 void reserve_chunk_marks(struct glibc_walk *walk) {
   uint64_t bytes = 0;
   for (guint index = 0; index < walk->arenas->len; index++)
@@ -46,6 +46,7 @@ void reserve_chunk_marks(struct glibc_walk *walk) {
   bytes = mp_min(bytes, mp_min(walk_step_limit(walk->image) * sizeof(uint64_t), MOST_BYTES));
   mp_list_reserve(&walk->marks, bytes / BYTES_PER_MARKS + MOST_SEGMENTS,
                   sizeof(struct chunk_marks));
+  mp_list_reserve(&walk->saved_links, mp_min(bytes / 64, INT32_MAX), sizeof(struct saved_link));
 }
 
 // How far a new segment at `start` can reach. It is at most `start` if there can be none.
@@ -89,6 +90,40 @@ static inline void mark(struct glibc_walk *walk, const struct segment *segment, 
   struct chunk_marks *marks = segment ? marks_of(walk, segment, chunk, &bit) : NULL;
   if (marks)
     set_state(marks, bit, state);
+}
+
+// Whether a link could lead to a chunk, or end a list.
+static bool is_plausible_link(const struct glibc_walk *walk, uint64_t link) {
+  return !link || (!(link % CHUNK_ALIGNMENT) && image_region_at(walk->image, link));
+}
+
+// Saves the first word of a small block if it may be a link of a fast bin, and there is room.
+static void save_link(struct glibc_walk *walk, const struct segment *segment, uint64_t chunk,
+                      uint64_t size) {
+  const uint64_t word = cached_word(walk->cache, chunk + CHUNK_HEADER);
+  const size_t index = walk->saved_links.count;
+  if (word >> 48 || (index + 1) * sizeof(struct saved_link) > walk->saved_links.room ||
+      !(is_plausible_link(walk, word ^ safe_linking_mask(chunk)) ||
+        (walk->links != LINKS_SAFE && word && is_plausible_link(walk, word))))
+    return;
+  uint64_t bit;
+  struct chunk_marks *marks = marks_of(walk, segment, chunk, &bit);
+  if (!marks)
+    return;
+  if (!marks->link_count++)
+    marks->first_link = (uint32_t)index;
+  MP_LIST_APPEND(&walk->saved_links, struct saved_link, word, mp_log2(bit), size);
+}
+
+const struct saved_link *find_saved_link(struct glibc_walk *walk, uint64_t chunk) {
+  const struct segment *segment = chunk % CHUNK_ALIGNMENT ? NULL : segment_at(walk, chunk);
+  uint64_t bit;
+  const struct chunk_marks *marks = segment ? marks_of(walk, segment, chunk, &bit) : NULL;
+  const struct saved_link *links = walk->saved_links.items;
+  for (size_t index = 0; marks && index < marks->link_count; index++)
+    if (links[marks->first_link + index].place == mp_log2(bit))
+      return &links[marks->first_link + index];
+  return NULL;
 }
 
 void demote_chunk(struct glibc_walk *walk, uint64_t chunk, enum chunk_state state) {
@@ -222,6 +257,8 @@ static uint64_t follow_chunks(struct glibc_walk *walk, struct glibc_arena *arena
       add_links(walk, arena, chunk);
     else if (segment && is_tcache_size(size))
       g_array_append_val(walk->tcache_sized, chunk);
+    else if (segment && size <= LARGEST_FAST_CHUNK && arena->used_fast_bins >> bin_for(size) & 1)
+      save_link(walk, segment, chunk, size);
     chunk = next;
     header = next_header;
   }
