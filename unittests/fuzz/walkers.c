@@ -1,9 +1,9 @@
 // Whatever a process image holds, every allocator walker ends and stays in bounds, and the blocks
 // that it reports lie in the image's address range and do not overlap.
 //
-// Random bytes would never pass for a heap. So the image is a small sound heap of glibc or of
-// tcmalloc that this file builds, and the input is a list of changes to the words that were set. To
-// cover another allocator, add a function to `builders`.
+// Random bytes would never pass for a heap. So the image is a small sound heap of one allocator
+// that this file builds, and the input is a list of changes to the words that were set. To cover
+// another allocator, add a function to `builders`.
 
 #include "heap/allocators/glibc.h"
 #include "heap/allocators/tcmalloc.h"
@@ -143,7 +143,94 @@ static size_t build_tcmalloc(void) {
   return 6;
 }
 
-static size_t (*const builders[])(void) = {build_glibc, build_tcmalloc};
+static void set_words(uint64_t address, const uint64_t *words, size_t count) {
+  for (size_t index = 0; index < count; index++)
+    set(address + 8 * index, words[index]);
+}
+
+#define SET_WORDS(address, ...)                                                                    \
+  set_words(address, (const uint64_t[]){__VA_ARGS__}, MP_COUNT(((const uint64_t[]){__VA_ARGS__})))
+
+// jemalloc with pages of 64 KiB, which keep the radix tree small. It has a slab, a large block and
+// a free extent. The slab has the tcache's stacks, a cached block, a live one and a free one.
+// `state_bits` is the position after the state in a record. Returns the number of live blocks.
+static size_t build_jemalloc(unsigned state_bits, unsigned state_shift, uint64_t tcache) {
+  enum { PAGE = 1 << 16, BASE = ANONYMOUS, RECORDS = BASE + 0x2000, LEAF = BASE + PAGE };
+  enum { USED = 9 * PAGE, SIZE = HEAP - BASE, CLASS_OF_16_KIB = 36, CLASS_OF_256_KIB = 52 };
+  SET_WORDS(BASE, SIZE, 0, 0, BASE + USED, SIZE - USED);
+  set(DATA, BASE + 0x500);
+  set(BSS, LEAF);
+  set(BASE + 0x1400, tcache);
+  const uint64_t extents[][3] = {
+      {1 << 12 | (uint64_t)(CLASS_OF_16_KIB | 1 << 8) << state_bits, HEAP, PAGE},
+      {(uint64_t)CLASS_OF_256_KIB << state_bits, HEAP + PAGE + 64, UINT64_C(5) * PAGE},
+      {1U << state_shift, HEAP + 6 * PAGE, PAGE}};
+  for (uint64_t index = 0; index < MP_COUNT(extents); index++) {
+    set_words(RECORDS + 1152 * index, extents[index], 3);
+    set(LEAF + extents[index][1] / PAGE * 8, RECORDS + 1152 * index);
+  }
+  set(RECORDS + 64, 8);
+  return 2;
+}
+
+static size_t build_jemalloc_5_3(void) {
+  enum { SLOW = HEAP + 0x100000, FAST = SLOW + 0x200, EMPTY = HEAP + 40 };
+  SET_WORDS(SLOW, SLOW, 0, 0, 0, 0, ANONYMOUS + 0x1000, HEAP, FAST);
+  SET_WORDS(FAST, SLOW, EMPTY - 8, 0, UINT64_C(40) << 32 | 8 << 16);
+  SET_WORDS(HEAP, 0x7a7a7a7a7a7a7a7a, 0, 0, 0, HEAP + 0x4000, 0xa7a7a7a7a7a7a7a7);
+  return build_jemalloc(20, 17, SLOW);
+}
+
+static size_t build_jemalloc_5_2(void) {
+  enum { TCACHE = HEAP + 0x100000, BINS = 52, LINK = TCACHE + 16 + 24 * BINS, EMPTY = HEAP + 1600 };
+  for (uint64_t bin = 0; bin < BINS; bin++)
+    set(TCACHE + 32 + 24 * bin, EMPTY + 16 * bin);
+  set(TCACHE + 16, UINT64_C(1) << 32);
+  set(EMPTY - 8, HEAP + 0x4000);
+  SET_WORDS(LINK, TCACHE, TCACHE, ANONYMOUS + 0x1000);
+  return build_jemalloc(18, 16, TCACHE);
+}
+
+// The page queues of mimalloc's main heap, and three lists of one block in the page at `start`.
+static void build_mimalloc_lists(uint64_t queues, uint64_t start) {
+  static const uint64_t sizes[] = {8, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160};
+  for (uint64_t index = 0; index < MP_COUNT(sizes); index++)
+    set(queues + 24 * index + 16, sizes[index]);
+  for (uint64_t index = 0; index < 3; index++)
+    set(start + 4096 * index, 0);
+}
+
+// A short segment with a page of six blocks, one of them a delayed free. Two are live.
+static size_t build_mimalloc_2(void) {
+  enum { SLICE = 1 << 16, START = HEAP + SLICE, SLICES = HEAP + 264, COOKIE = 12345 };
+  build_mimalloc_lists(DATA + 1040, START);
+  SET_WORDS(DATA + 2840, START + 3 * 4096, 0, 0, COOKIE);
+  set(START + 3 * 4096, 0);
+  SET_WORDS(HEAP + 208, 1, HEAP ^ COOKIE, 4, 1, 1);
+  SET_WORDS(SLICES + 80, 1, UINT64_C(16) << 32 | 6 << 16, START, UINT64_C(4096) << 32 | 4,
+            START + 4096, START + 2 * 4096, DATA);
+  SET_WORDS(SLICES + 160, 2, 0, 0, 0);
+  return 2;
+}
+
+// An arena with a page of six blocks. Three are live.
+static size_t build_mimalloc_3(void) {
+  enum { SLICE = 1 << 16, PAGE = HEAP + SLICE, START = PAGE + 128, MAP = ANONYMOUS };
+  enum { SUBMAP = MAP + 0x2000, ARENAS = DATA + 0x2000 };
+  build_mimalloc_lists(DATA, START);
+  set(BSS, MAP);
+  set(MAP, SUBMAP);
+  set(SUBMAP + PAGE / SLICE * 8, PAGE);
+  set(ARENAS, HEAP);
+  SET_WORDS(HEAP, HEAP, END - HEAP, 4, ARENAS - 8, 0, 0, HEAP + 512, 0, 0, HEAP + 1024);
+  SET_WORDS(PAGE, 0, START, UINT64_C(15) << 32 | 6 << 16 | 4, START + 4096, START + 2 * 4096, 4096,
+            START);
+  SET_WORDS(PAGE + 96, HEAP, UINT64_C(1) << 32 | 1, 7);
+  return 3;
+}
+
+static size_t (*const builders[])(void) = {build_glibc,        build_tcmalloc,   build_jemalloc_5_3,
+                                           build_jemalloc_5_2, build_mimalloc_2, build_mimalloc_3};
 
 static void add_block(void *blocks, struct mp_range usable, uint64_t size) {
   g_assert_true(usable.size <= size && usable.start >= CODE && mp_range_end(usable) <= END + 8);
