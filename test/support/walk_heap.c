@@ -1,5 +1,5 @@
-// walk_heap [-b] [-s] PID: runs every allocator walker on a process. With -s it stops the threads
-// meanwhile; otherwise they must be waiting. For each allocator that is present it prints:
+// walk_heap [-b] [-s] PID|CORE: runs every allocator walker on a process. With -s it stops the
+// threads meanwhile; otherwise they must be waiting. For each allocator that is present it prints:
 //
 //   block ADDRESS USABLE SIZE                 with -b, for each live block
 //   usage USED FREE RETURNABLE NAME           for each arena or size class
@@ -8,6 +8,7 @@
 
 #include "attach/stopping.h"
 #include "heap/allocators/walker.h"
+#include "image/core.h"
 #include "image/live.h"
 
 #include <err.h>
@@ -48,16 +49,16 @@ static void add_usage(void *context, const struct bin_usage *usage) {
          usage->returnable, usage->name);
 }
 
-static bool run_walkers(void *context) {
+static bool run_walkers(void *image) {
   static const char *const statuses[] = {
       [WALK_UNKNOWN_VERSION] = "unknown-version", [WALK_BUSY] = "busy", [WALK_DONE] = "done"};
-  (void)context;
-  live_image_refresh(&live);
+  if (image == &live.image)
+    live_image_refresh(&live);
   for (const struct allocator_walker *walker = allocator_walkers; walker->name; walker++) {
     struct totals totals = {0};
     const enum walk_status status =
-        walker->walk(&live.image, &(struct walk_output){add_block, add_allocator_memory,
-                                                        add_unwalked, add_usage, &totals});
+        walker->walk(image, &(struct walk_output){add_block, add_allocator_memory, add_unwalked,
+                                                  add_usage, &totals});
     if (status != WALK_ABSENT)
       printf("%s %s blocks %" PRIu64 " bytes %" PRIu64 " memory %" PRIu64 " unwalked %" PRIu64 "\n",
              walker->name, statuses[status], totals.blocks, totals.bytes, totals.memory,
@@ -71,13 +72,25 @@ static bool run_walkers_stopped(void *context) {
   return with_all_stopped(live.image.threads, run_walkers, context, &longest_stop, NULL);
 }
 
+static int walk_core(const char *path) {
+  struct core_image core;
+  g_autoptr(GError) error = NULL;
+  if (!core_image_open(&core, path, &(struct search_places){0}, &error))
+    errx(1, "%s", error->message);
+  run_walkers(&core.stored.image);
+  core_image_close(&core);
+  return 0;
+}
+
 int main(int count, char **arguments) {
   bool stops = false;
   int option;
   while ((option = getopt(count, arguments, "bs")) == 'b' || option == 's')
     *(option == 'b' ? &lists_blocks : &stops) = true;
   if (option != -1 || optind != count - 1)
-    errx(2, "usage: walk_heap [-b] [-s] PID");
+    errx(2, "usage: walk_heap [-b] [-s] PID|CORE");
+  if (!g_ascii_isdigit(*arguments[optind]))
+    return walk_core(arguments[optind]);
   char path[64];
   snprintf(path, sizeof path, "/proc/%s", arguments[optind]);
   const int folder = open(path, O_DIRECTORY | O_CLOEXEC);
@@ -90,7 +103,7 @@ int main(int count, char **arguments) {
     sigprocmask(SIG_BLOCK, &signals, NULL);
     live_image_open_threads(&live, (int)strtol(arguments[optind], NULL, 10), folder, -1);
   }
-  if (!(stops ? with_tracer(run_walkers_stopped, NULL) : run_walkers(NULL)))
+  if (!(stops ? with_tracer(run_walkers_stopped, &live.image) : run_walkers(&live.image)))
     errx(1, "cannot stop the threads");
   live_image_close(&live);
   return 0;

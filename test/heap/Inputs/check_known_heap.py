@@ -1,8 +1,8 @@
 """check_known_heap.py WALK_HEAP ALLOCATOR MODE COMMAND...
 
-Starts known_heap.c and compares a walk with what it says of itself. MODE is `exact`, `damaged` or
-`changing`. In every mode, each of its blocks must be reported or lie in unwalked memory, and no
-freed block may be reported.
+Starts known_heap.c and compares a walk with what it says of itself. MODE is `exact`, `damaged`,
+`changing` or `truncated`, which walks most of a core. In every mode, each of its blocks must be
+reported or lie in unwalked memory, and no freed block may be reported.
 """
 
 import array
@@ -33,7 +33,13 @@ def read_burst(pid: int, address: int, size: int) -> set[int]:
 
 def walk(pid: int) -> tuple[list[str], list[list[str]]]:
     """Returns the allocator's summary, and the lines before it."""
-    output = subprocess.run([walk_heap, "-b", "-s", str(pid)], check=True, text=True, stdout=subprocess.PIPE)
+    source = str(pid)
+    if mode == "truncated":
+        subprocess.run(["gcore", source], check=True, stdout=subprocess.DEVNULL)
+        source = f"core.{pid}"
+        os.truncate(source, os.path.getsize(source) * 9 // 10)
+    output = subprocess.run([walk_heap, "-b", "-s", source], check=True, text=True, stdout=subprocess.PIPE)
+    Path(f"core.{pid}").unlink(missing_ok=True)
     lines: list[list[str]] = []
     for line in map(str.split, output.stdout.splitlines()):
         if line[0] == allocator:
@@ -68,6 +74,8 @@ def check(pid: int, live: dict[int, int], burst: set[int], total: int) -> None:
         assert 0 <= total - int(summary[5]) <= (total // 200 if allocator == "glibc" else 0)
     elif mode == "damaged":
         assert summary[1] == "done" and len(missing) < len(live) // 10, len(missing)
+    elif mode == "truncated":
+        assert unwalked and len(missing) < len(live) // 2, len(missing)
     elif missing or burst - blocks.keys():
         assert summary[1] == "busy"
 

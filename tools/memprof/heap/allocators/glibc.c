@@ -48,7 +48,7 @@ static void report_arenas(struct glibc_walk *walk, const struct walk_output *out
   for (guint index = 0; index < walk->arenas->len; index++) {
     struct glibc_arena *arena = walk->arenas->pdata[index];
     const uint64_t end = arena->fields + sizeof(struct arena_fields);
-    if (arena->is_main)
+    if (arena->is_main && arena->fields)
       output->add_allocator_memory(output->context,
                                    (struct mp_range){arena->address, end - arena->address});
     // They are numbered in the order of their ring, as by malloc_info() and malloc_stats().

@@ -44,8 +44,8 @@ struct arena_fields {
 
 struct glibc_arena {
   uint64_t address;
-  uint64_t fields;         // The address of its arena_fields.
-  uint64_t fast_bins;      // The address of their heads, or 0 from glibc 2.43 on.
+  uint64_t fields;    // The address of its arena_fields. 0, like `address`, if they are missing.
+  uint64_t fast_bins; // The address of their heads, or 0 from glibc 2.43 on.
   unsigned used_fast_bins; // A bit for each that is not empty.
   uint64_t top, system_mem;
   uint64_t sbrk_base;      // Of a main arena: where its first memory begins.
@@ -102,6 +102,7 @@ struct glibc_walk {
 
   // From malloc's parameters.
   uint64_t mmapped_count, mmapped_bytes, tcache_count;
+  bool lacks_globals; // A truncated core has neither those nor main_arena.
 
   enum { LINKS_UNKNOWN, LINKS_PLAIN, LINKS_SAFE } links; // Safe-linking came with glibc 2.32.
   // A bit for each chunk size / 16 - 2 of which some cached chunks may not have been found.

@@ -3,6 +3,7 @@
 #include "heap/allocators/glibc.h"
 
 #include <stddef.h>
+#include <string.h>
 
 enum {
   // Where arena_fields begin in struct malloc_state. glibc 2.43 has no fast bins.
@@ -102,7 +103,21 @@ static struct glibc_arena *add_arena(struct glibc_walk *walk, struct glibc_arena
   return arena;
 }
 
-// Follows the ring of arenas. If that is broken, looks for the rest at the start of each region.
+// Adds the arenas that have not been `seen` and whose first heap begins a region.
+static void search_other_arenas(struct glibc_walk *walk, struct glibc_arena model, uint64_t offset,
+                                GHashTable *seen) {
+  walk->is_inconsistent = true;
+  FOR_EACH_REGION(region, walk->image) {
+    struct arena_fields fields;
+    const uint64_t address =
+        is_anonymous_data(region) ? cached_word(walk->cache, region->range.start) : 0;
+    if (walk->arenas->len < MOST_ARENAS && is_other_arena(walk, address, offset, &fields) &&
+        g_hash_table_add(seen, GSIZE_TO_POINTER(address)))
+      add_arena(walk, model, address, offset, &fields);
+  }
+}
+
+// Follows the ring of arenas. If that is broken, searches for the rest.
 static void add_other_arenas(struct glibc_walk *walk, const struct glibc_arena *main,
                              uint64_t next) {
   const struct glibc_arena model = {.huge_page_size = main->huge_page_size};
@@ -115,15 +130,8 @@ static void add_other_arenas(struct glibc_walk *walk, const struct glibc_arena *
     add_arena(walk, model, next, offset, &fields);
   if (next == main->address)
     return;
-  walk->is_inconsistent = true;
   walk->unlocated += MP_SMALLEST_PAGE_SIZE; // The least that an arena has.
-  FOR_EACH_REGION(region, walk->image) {
-    const uint64_t address =
-        is_anonymous_data(region) ? cached_word(walk->cache, region->range.start) : 0;
-    if (walk->arenas->len < MOST_ARENAS && is_other_arena(walk, address, offset, &fields) &&
-        g_hash_table_add(seen, GSIZE_TO_POINTER(address)))
-      add_arena(walk, model, address, offset, &fields);
-  }
+  search_other_arenas(walk, model, offset, seen);
 }
 
 // Returns how far into a main arena its fields begin, or 0. `next` points to the start of an arena.
@@ -164,11 +172,65 @@ static bool add_main_arena(struct glibc_walk *walk, const struct image_region *r
   return true;
 }
 
+// Adds a main arena without fields if the region looks like the memory that it got from sbrk: chunk
+// follows chunk up to the region's end, or up to where the core ends.
+static bool add_arena_from_brk(struct glibc_walk *walk, struct mp_range range) {
+  uint64_t chunk = range.start, size;
+  if (cached_word(walk->cache, chunk) ||
+      (cached_word(walk->cache, chunk + 8) & CHUNK_FLAGS) != PREV_INUSE)
+    return false;
+  while ((size = chunk_size_at(walk, chunk)) >= SMALLEST_CHUNK && !(size % CHUNK_ALIGNMENT) &&
+         size < mp_range_end(range) - chunk)
+    chunk += size;
+  const bool is_top = size == mp_range_end(range) - chunk;
+  if (!is_top && cached_bytes(walk->cache, chunk + 8))
+    return false;
+  struct glibc_arena *arena = g_new(struct glibc_arena, 1);
+  *arena = (struct glibc_arena){.top = is_top ? chunk : 0,
+                                .system_mem = range.size,
+                                .sbrk_base = range.start,
+                                .is_main = true,
+                                .is_contiguous = true};
+  g_ptr_array_add(walk->arenas, arena);
+  return true;
+}
+
+// A core is in order of address, so one that is truncated loses libc's variables before the heaps.
+// Without them the main arena's fast bins are unknown, and so are the tcaches in what is missing.
+static void find_arenas_without_globals(struct glibc_walk *walk) {
+  walk->lacks_globals = true;
+  walk->tcache_count = UINT16_MAX;
+  walk->doubted_in_fast_bins = walk->doubted_in_tcache = UINT64_MAX;
+  walk->unlocated += MP_SMALLEST_PAGE_SIZE;
+  const struct image_module *program = walk->image->program;
+  size_t tries_left = 2; // The program's .bss may come first.
+  FOR_EACH_REGION(region, walk->image) {
+    if (program && region->range.start >= mp_range_end(program->range) && tries_left)
+      tries_left =
+          is_anonymous_data(region) && add_arena_from_brk(walk, region->range) ? 0 : tries_left - 1;
+  }
+  g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+  search_other_arenas(walk, (struct glibc_arena){0}, FIELDS_WITH_FAST_BINS, seen);
+  search_other_arenas(walk, (struct glibc_arena){0}, FIELDS_WITHOUT_FAST_BINS, seen);
+}
+
+// Whether the last writable region, which is usually the main stack, cannot be read.
+static bool is_truncated(struct glibc_walk *walk) {
+  const struct image_region *last = NULL;
+  FOR_EACH_REGION(region, walk->image) { last = region->is_writable ? region : last; }
+  return last && !cached_bytes(walk->cache, mp_range_end(last->range) - 1);
+}
+
+static bool is_of_glibc(const struct image_region *region) {
+  return g_str_has_suffix(region->path, "/libc.so.6") || strstr(region->path, "/libc-2.");
+}
+
 // main_arena has an initializer, so it lies in the part of a module that the file backs. Its bins
 // are all zeros until the first call of malloc.
 enum walk_status find_glibc_arenas(struct glibc_walk *walk) {
   const size_t last_bin = offsetof(struct arena_fields, bins[BIN_COUNT - 1]);
   size_t known = 0, unknown = 0;
+  bool is_libc_missing = false;
   FOR_EACH_REGION(region, walk->image) {
     if (!region->inode || !is_static_data(walk->image, region))
       continue;
@@ -177,11 +239,23 @@ enum walk_status find_glibc_arenas(struct glibc_walk *walk) {
          at += sizeof(uint64_t)) {
       const uint64_t *word = cached_bytes(walk->cache, at);
       struct arena_fields fields;
+      is_libc_missing |= !word && is_of_glibc(region);
       if (!word)
         break;
       if (*word == at - CHUNK_HEADER && read_fields(walk, at - last_bin, &fields))
         ++*(add_main_arena(walk, region, at - last_bin, &fields) ? &known : &unknown);
     }
+  }
+  if (!known && is_libc_missing) {
+    find_arenas_without_globals(walk);
+    return WALK_DONE;
+  }
+  // Without its notes a core names no files. An arena then shows that the process uses glibc.
+  if (!known && !unknown && is_truncated(walk)) {
+    find_arenas_without_globals(walk);
+    if (walk->arenas->len &&
+        !((struct glibc_arena *)walk->arenas->pdata[walk->arenas->len - 1])->is_main)
+      return WALK_DONE;
   }
   return known ? WALK_DONE : unknown ? WALK_UNKNOWN_VERSION : WALK_ABSENT;
 }

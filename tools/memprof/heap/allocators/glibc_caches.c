@@ -108,6 +108,10 @@ struct tcache {
   uint64_t counts[MOST_TCACHE_BINS], heads[MOST_TCACHE_BINS];
 };
 
+static uint64_t count_in(const struct tcache_layout *layout, const uint8_t *bytes, size_t bin) {
+  return layout->count_size == 1 ? bytes[bin] : bytes[2 * bin] | (uint64_t)bytes[2 * bin + 1] << 8;
+}
+
 // Reads a chunk as a tcache. Returns false if a count is impossible.
 static bool read_tcache(struct glibc_walk *walk, uint64_t chunk, struct tcache *tcache) {
   const struct tcache_layout *layout = tcache->layout = layout_for(chunk_size_at(walk, chunk));
@@ -115,12 +119,17 @@ static bool read_tcache(struct glibc_walk *walk, uint64_t chunk, struct tcache *
   if (!layout ||
       !cached_read(walk->cache, chunk + CHUNK_HEADER, bytes, layout->bins * layout->count_size))
     return false;
+  // The last large bin is empty unless a tunable says otherwise, so its room is the limit.
+  const uint64_t limit = walk->lacks_globals && layout->counts_down
+                             ? count_in(layout, bytes, layout->bins - 1)
+                             : walk->tcache_count;
+  if (layout->counts_down && walk->lacks_globals && !limit)
+    return false;
   for (size_t bin = 0; bin < layout->bins; bin++) {
-    const uint64_t count =
-        layout->count_size == 1 ? bytes[bin] : bytes[2 * bin] | (uint64_t)bytes[2 * bin + 1] << 8;
-    if (count > walk->tcache_count)
+    const uint64_t count = count_in(layout, bytes, bin);
+    if (count > limit)
       return false;
-    tcache->counts[bin] = layout->counts_down ? walk->tcache_count - count : count;
+    tcache->counts[bin] = layout->counts_down ? limit - count : count;
   }
   return cached_read(walk->cache, chunk + CHUNK_HEADER + layout->bins * layout->count_size,
                      tcache->heads, layout->bins * sizeof *tcache->heads);
@@ -232,6 +241,19 @@ void find_cached_chunks(struct glibc_walk *walk) {
       g_hash_table_add(candidates, GSIZE_TO_POINTER(chunk));
   }
   confirm_tcaches(walk, candidates);
+  // A core without libc's variables may lack the threads' too, so the other candidates stay open.
+  for (guint index = 0; walk->lacks_globals && index < walk->tcache_sized->len; index++) {
+    const uint64_t chunk = g_array_index(walk->tcache_sized, uint64_t, index);
+    if (g_hash_table_contains(candidates, GSIZE_TO_POINTER(chunk)))
+      demote_chunk(walk, chunk, CHUNK_UNWALKED);
+  }
+}
+
+// Whether the address may be that of a chunk in a part of the heap that we do not have.
+static bool may_be_missing_chunk(struct glibc_walk *walk, uint64_t chunk) {
+  const struct image_region *region = image_region_at(walk->image, chunk);
+  return !(chunk % CHUNK_ALIGNMENT) && region && is_anonymous_data(region) &&
+         (!cached_bytes(walk->cache, chunk) || (walk->unlocated && !segment_at(walk, chunk)));
 }
 
 // Whether the chunk's first word could be a link of a list with this bias.
@@ -239,7 +261,7 @@ static bool has_link(struct glibc_walk *walk, uint64_t chunk, size_t bin, uint64
   for (int is_safe = walk->links == LINKS_SAFE; is_safe <= (walk->links != LINKS_PLAIN);
        is_safe++) {
     const uint64_t link = link_of(walk, chunk, is_safe);
-    if (!link || fits_bin(walk, link - bias, bin))
+    if (!link || fits_bin(walk, link - bias, bin) || may_be_missing_chunk(walk, link - bias))
       return true;
   }
   return false;

@@ -168,6 +168,12 @@ static void doubt_excess(const struct search *search) {
 
 void search_glibc_mappings(struct glibc_walk *walk) {
   struct search search = {.walk = walk};
+  if (walk->lacks_globals) { // There are no counters to go by.
+    search.largest_region = UINT64_MAX;
+    search.finds_moved_blocks = true;
+    search_regions(&search);
+    return;
+  }
   // The second size covers thread stacks, and leaves large reservations untouched.
   static const uint64_t largest_regions[] = {0, 64 * MP_MIB, UINT64_MAX};
   for (size_t index = 0; index < MP_COUNT(largest_regions) && !has_found_enough(walk); index++) {
