@@ -12,6 +12,7 @@
 
 #include "format/raw_writer.h"
 #include "ledger/tally.h"
+#include "os/mapping.h"
 #include "os/placement.h"
 
 typedef uint32_t mp_ref; // An offset into the ledger, in 8-byte words. 0 means none.
@@ -34,6 +35,7 @@ enum {
   MP_RSS_SAMPLE_CAPACITY = 64,
   MP_NAMED_CAPACITY = 16, // The largest files listed, and also the largest named mappings.
   MP_PIN_CAPACITY = 32,
+  MP_OWN_PAGE_SLOTS = 256,
   MP_PIECE_RETAINERS = 85,
   MP_CHUNK_FRAMES = 5,
   MP_PIECE_BUCKETS = 32,
@@ -159,6 +161,20 @@ struct mp_extent {
   uint32_t part;         // A memprof_resident_part.
   mp_ref mapper;
   mp_ref older;
+  // Not 0 for a *probe*: a small block whose pages are counted to estimate how much of all small
+  // blocks is resident. It stands for this many times MP_PROBE_SPACING bytes of them.
+  uint32_t probe_weight;
+};
+
+// A small block is a probe if it holds a multiple of this address (systematic sampling). The prime
+// factor keeps the sample from following an allocator's alignment.
+#define MP_PROBE_SPACING (17 * MP_SMALLEST_PAGE_SIZE)
+
+// A copy of the list of the profiler's own mappings; see os/mapping.h.
+struct mp_own_mappings {
+  uint32_t version; // Incremented after each change.
+  // Each is an array of MP_OWN_PAGE_SLOTS mp_range. A range's size is 0 while it is being changed.
+  mp_ref pages[MP_MAP_SLOT_LIMIT / MP_OWN_PAGE_SLOTS];
 };
 
 // A call stack that has mapped memory under one mapping name.
@@ -180,7 +196,8 @@ struct mp_pin {
 // All that is recorded about resident memory.
 struct mp_resident {
   mp_ref newest_extent, newest_mapper;
-  uint32_t extent_count, has_mapped;
+  uint32_t extent_count; // It includes the slots for the profiler's own mappings.
+  uint32_t has_mapped;
   uint64_t flags;                              // MEMPROF_PICTURE_* flags for every RSS sample.
   int64_t inherited_bytes, inherited_rounding; // Of the parent's heap at the fork.
 
@@ -253,6 +270,7 @@ struct mp_ledger_header {
   char thread_names[MP_THREAD_NAME_CAPACITY][MP_THREAD_NAME_SIZE];
   struct mp_resident resident;
   struct mp_heap_totals malloc;
+  struct mp_own_mappings own_mappings;
 };
 
 // Where the ledger is mapped in this process.

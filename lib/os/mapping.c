@@ -11,45 +11,15 @@
 
 static bool use_named_files, has_started, is_future_locked;
 
-enum { LISTED_CAPACITY = 1 << 20 };
-static struct mp_range *listed;
-static size_t listed_count;
-
-bool mp_map_keep_list(void) {
-  const size_t size = LISTED_CAPACITY * sizeof *listed;
-  return (listed = mp_map(size, "memprof mappings", MP_MAP_SPARSE)) && mp_map_adopt(listed, size);
-}
-
-void *mp_map_adopt(void *start, size_t size) {
-  const size_t place = listed ? MP_FETCH_ADD(listed_count, 1) : 0;
-  if (place >= LISTED_CAPACITY) {
-    MP_SYSTEM(munmap, start, size);
-    return NULL;
-  }
-  mp_limits_note_mapped(size);
-  if (listed) {
-    listed[place].size = size;
-    MP_STORE(listed[place].start, (uintptr_t)start);
-    MP_SYSTEM(madvise, start, size, MADV_DONTFORK);
-  }
-  return start;
-}
-
-// Each system call stops the thread for the tool, so adjacent mappings are unmapped together. The
-// first entry is the list's own mapping, and an entry that starts at 0 is unmapped already.
-void mp_map_drop_all(void) {
-  const size_t count = mp_min(listed_count, LISTED_CAPACITY);
-  struct mp_range joined = {0, 0};
-  mp_sort_by_address(listed + 1, count - 1, sizeof *listed);
-  for (const struct mp_range *each = listed + count - 1; each > listed && each->start; each--) {
-    if (joined.size && mp_round_up(mp_range_end(*each), MP_PAGE_SIZE) != joined.start)
-      MP_SYSTEM(munmap, joined.start, joined.size), joined.size = 0;
-    joined = (struct mp_range){each->start, mp_round_up(each->size, MP_PAGE_SIZE) + joined.size};
-  }
-  if (joined.size)
-    MP_SYSTEM(munmap, joined.start, joined.size);
-  MP_SYSTEM(munmap, listed, listed->size);
-}
+// The list of mappings is an array of slots, mapped in chunks. A chunk's first slot describes the
+// chunk. A thread owns a slot from its exchange of `start` until it stores 0 there, with release.
+// It stores `size` last and clears it first, for the acquiring load in mp_map_listed().
+enum { CHUNK_SLOTS = 4096, NOT_INHERITED = 1 }; // The flag is in the low bit of `size`.
+#define CHUNK_SIZE (CHUNK_SLOTS * sizeof(struct mp_range))
+static struct mp_range *chunks[MP_MAP_SLOT_LIMIT / CHUNK_SLOTS];
+static size_t slot_count, first_free_hint;
+static bool is_all_kept_from_children;
+static void (*observer)(size_t slot);
 
 void mp_map_end_start_up(void) { has_started = true; }
 
@@ -103,7 +73,8 @@ static long map_anywhere(size_t size, int protection, int kind, long file) {
                                    : MP_SYSTEM(mmap, NULL, size, protection, kind, file, 0);
 }
 
-void *mp_map(size_t size, const char *name, unsigned flags) {
+// Maps memory without listing it. Returns its address, or a negated errno value.
+static long map_unlisted(size_t size, const char *name, unsigned flags) {
   mp_limits_make_room(size);
   long file = open_named_file(name, size);
   int protection = flags & MP_MAP_INACCESSIBLE ? PROT_NONE : PROT_READ | PROT_WRITE;
@@ -118,13 +89,143 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
   if (file >= 0)
     MP_SYSTEM(close, file);
   if (mp_system_failed(start))
-    return NULL;
+    return start;
 
   if (!has_started)
     MP_SYSTEM(prctl, PR_SET_VMA, PR_SET_VMA_ANON_NAME, start, size, name);
   MP_SYSTEM(madvise, start, size, MADV_DONTDUMP);
   if (flags & MP_MAP_SPARSE)
     MP_SYSTEM(madvise, start, size, MADV_NOHUGEPAGE);
+  return start;
+}
+
+// `slot` is below `slot_count`, or its chunk is otherwise known to exist.
+static struct mp_range *slot_at(size_t slot) {
+  return MP_ACQUIRE(chunks[slot / CHUNK_SLOTS]) + slot % CHUNK_SLOTS;
+}
+
+// Maps the chunk that has `slot`, unless it exists. Returns false when out of memory.
+static bool provide_slot(size_t slot) {
+  if (slot >= MP_MAP_SLOT_LIMIT)
+    return false;
+  struct mp_range *known = MP_ACQUIRE(chunks[slot / CHUNK_SLOTS]);
+  if (known)
+    return true;
+  const long start = map_unlisted(CHUNK_SIZE, "memprof mappings", MP_MAP_SPARSE);
+  if (mp_system_failed(start))
+    return false;
+  *(struct mp_range *)start = (struct mp_range){(uintptr_t)start, CHUNK_SIZE};
+  if (is_all_kept_from_children)
+    MP_SYSTEM(madvise, start, CHUNK_SIZE, MADV_DONTFORK);
+  if (MP_COMPARE_EXCHANGE(chunks[slot / CHUNK_SLOTS], known, (struct mp_range *)start))
+    mp_limits_note_mapped(CHUNK_SIZE);
+  else
+    MP_SYSTEM(munmap, start, CHUNK_SIZE);
+  return true;
+}
+
+// Stores the size of a slot that the caller owns, and tells the observer.
+static void set_size(size_t slot, size_t size) {
+  MP_RELEASE(slot_at(slot)->size, size);
+  void (*const notify)(size_t) = MP_LOAD(observer);
+  if (notify)
+    notify(slot);
+}
+
+// Puts a mapping in a free slot. Returns false if there is none.
+static bool list(uintptr_t start, size_t size) {
+  for (size_t slot = MP_LOAD(first_free_hint); provide_slot(slot); slot++) {
+    uintptr_t unused = 0;
+    if (MP_LOAD(slot_at(slot)->start) || !MP_COMPARE_EXCHANGE(slot_at(slot)->start, unused, start))
+      continue;
+    MP_STORE(first_free_hint, slot + 1);
+    for (size_t count = MP_LOAD(slot_count);
+         count <= slot && !MP_COMPARE_EXCHANGE(slot_count, count, slot + 1);) {
+    }
+    set_size(slot, mp_round_up(size, MP_PAGE_SIZE));
+    return true;
+  }
+  return false;
+}
+
+// Frees a slot that the caller owns.
+static void unlist(size_t slot) {
+  set_size(slot, 0);
+  MP_RELEASE(slot_at(slot)->start, 0);
+  MP_STORE(first_free_hint, mp_min(MP_LOAD(first_free_hint), slot));
+}
+
+// Returns the slot of the mapping at `start`, or SIZE_MAX. Temporary mappings are near the end.
+static size_t find_slot(const void *start) {
+  size_t slot = mp_map_slot_count();
+  while (slot-- && MP_LOAD(slot_at(slot)->start) != (uintptr_t)start) {
+  }
+  return slot;
+}
+
+size_t mp_map_slot_count(void) { return MP_ACQUIRE(slot_count); }
+
+struct mp_range mp_map_listed(size_t slot) {
+  const size_t size = MP_ACQUIRE(slot_at(slot)->size) & ~(size_t)NOT_INHERITED;
+  return (struct mp_range){size ? MP_LOAD(slot_at(slot)->start) : 0, size};
+}
+
+void mp_map_observe(void (*on_change)(size_t slot)) { MP_STORE(observer, on_change); }
+
+void *mp_map_adopt(void *start, size_t size) {
+  if (!list((uintptr_t)start, size)) {
+    MP_SYSTEM(munmap, start, size);
+    return NULL;
+  }
+  mp_limits_note_mapped(size);
+  if (is_all_kept_from_children)
+    MP_SYSTEM(madvise, start, size, MADV_DONTFORK);
+  return start;
+}
+
+void mp_map_keep_from_children(void *start, size_t size) {
+  const size_t slot = find_slot(start);
+  if (!MP_SYSTEM(madvise, start, size, MADV_DONTFORK) && slot != SIZE_MAX)
+    MP_STORE(slot_at(slot)->size, MP_LOAD(slot_at(slot)->size) | NOT_INHERITED);
+}
+
+void mp_map_keep_all_from_children(void) { is_all_kept_from_children = true; }
+
+void mp_map_after_fork(void) {
+  mp_map_set_future_locked(false); // A child inherits no memory locks.
+  for (size_t slot = mp_map_slot_count(); slot--;)
+    if (MP_LOAD(slot_at(slot)->size) & NOT_INHERITED)
+      unlist(slot);
+}
+
+// Unmaps the mappings of these slots. Each system call stops the thread for the tool, so adjacent
+// mappings are unmapped together.
+static void drop_slots(struct mp_range *slots, size_t count) {
+  struct mp_range joined = {0, 0};
+  mp_sort_by_address(slots, count, sizeof *slots);
+  while (count-- && slots[count].start) {
+    const struct mp_range each = {slots[count].start, slots[count].size & ~(size_t)NOT_INHERITED};
+    if (joined.size && mp_range_end(each) != joined.start)
+      MP_SYSTEM(munmap, joined.start, joined.size), joined.size = 0;
+    joined = (struct mp_range){each.start, each.size + joined.size};
+  }
+  if (joined.size)
+    MP_SYSTEM(munmap, joined.start, joined.size);
+}
+
+void mp_map_drop_all(void) {
+  for (size_t index = 0; index < MP_COUNT(chunks) && chunks[index]; index++) {
+    drop_slots(chunks[index] + 1,
+               mp_excess(mp_min(mp_excess(slot_count, index * CHUNK_SLOTS), CHUNK_SLOTS), 1));
+    MP_SYSTEM(munmap, chunks[index], CHUNK_SIZE);
+  }
+}
+
+// The mapping is listed before any page of it is resident.
+void *mp_map(size_t size, const char *name, unsigned flags) {
+  const long start = map_unlisted(size, name, flags);
+  if (mp_system_failed(start) || !mp_map_adopt((void *)start, size))
+    return NULL;
   if (flags & MP_MAP_GROWING && size > 2 * MP_HUGE_PAGE_SIZE &&
       MP_PAGE_SIZE == MP_SMALLEST_PAGE_SIZE) // With larger pages, huge ones are too large.
     MP_SYSTEM(madvise, start + (long)MP_HUGE_PAGE_SIZE, size - MP_HUGE_PAGE_SIZE, MADV_HUGEPAGE);
@@ -132,15 +233,13 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
     MP_SYSTEM(madvise, start, size, MADV_HUGEPAGE);
     MP_SYSTEM(madvise, start, size, MADV_POPULATE_WRITE);
   }
-  return mp_map_adopt((void *)start, size);
+  return (void *)start;
 }
 
 void mp_unmap(void *start, size_t size) {
-  for (size_t place = mp_min(MP_LOAD(listed_count), LISTED_CAPACITY); start && place--;)
-    if (MP_LOAD(listed[place].start) == (uintptr_t)start) {
-      MP_STORE(listed[place].start, 0);
-      break;
-    }
+  const size_t slot = start ? find_slot(start) : SIZE_MAX;
+  if (slot != SIZE_MAX)
+    unlist(slot);
   if (start && !MP_SYSTEM(munmap, start, size))
     mp_limits_note_unmapped(size);
 }

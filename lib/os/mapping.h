@@ -1,10 +1,12 @@
 // Maps memory from the kernel. This is the only source of the runtime's own memory.
 //
 // Every mapping is private and starts as zeros. Mappings made at start-up have a name in
-// /proc/PID/maps. All are excluded from core dumps, which is how an RSS sample recognises them as
-// the profiler's.
+// /proc/PID/maps. All are excluded from core dumps. A list of them lets an RSS sample and the leak
+// scan tell the profiler's memory from the program's.
 //
-// Context: safe inside malloc and signal handlers.
+// Invariant: a mapping is listed after it is made, and leaves the list before it is unmapped. So
+//            the list never has memory of the program's.
+// Context:   safe inside malloc and signal handlers. It takes no lock.
 #pragma once
 
 #include "base/compiler.h"
@@ -21,13 +23,28 @@ enum mp_mapping_flags {
 void *mp_map(size_t size, const char *name, unsigned flags);
 void mp_unmap(void *start, size_t size);
 
-// For the attached runtime, which must unmap its memory when it detaches. From now on, mappings are
-// listed for mp_map_drop_all(), and forked children do not inherit them.
-bool mp_map_keep_list(void);
-// Accounts for a mapping that mp_map() did not make, and returns `start`. If the list is full,
-// unmaps it and returns NULL.
+// Lists a mapping that mp_map() did not make, and returns `start`. If the list is full, unmaps it
+// and returns NULL.
 void *mp_map_adopt(void *start, size_t size);
-// Unmaps every listed mapping.
+
+// Each listed mapping has a numbered slot. This is 16 times the kernel's usual limit on regions.
+enum { MP_MAP_SLOT_LIMIT = 1 << 20 };
+// The slots that have ever been used are those below this count.
+size_t mp_map_slot_count(void);
+// The mapping in such a slot, which is all zeros if the slot is free.
+struct mp_range mp_map_listed(size_t slot);
+// From now on, calls `on_change` after each change to a slot. It may call mp_map().
+void mp_map_observe(void (*on_change)(size_t slot));
+
+// Keeps a forked child from inheriting a listed mapping.
+void mp_map_keep_from_children(void *start, size_t size);
+// Call first in a forked child. It removes those mappings from the child's list.
+void mp_map_after_fork(void);
+
+// For the attached runtime, which must leave no memory behind. Forked children inherit no mapping
+// that is made after this call.
+void mp_map_keep_all_from_children(void);
+// Unmaps every listed mapping, and the list. Nothing here may be used afterwards.
 void mp_map_drop_all(void);
 
 // Makes part of an inaccessible mapping readable and writable, and includes it in core dumps.

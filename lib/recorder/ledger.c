@@ -6,6 +6,7 @@
 #include "os/mapping.h"
 #include "os/memory_limits.h"
 #include "os/system_call.h"
+#include "recorder/own_mappings.h"
 
 #include <sys/mman.h>
 
@@ -34,7 +35,7 @@ static char *map_following(char *last_page, size_t size) {
 
 static void keep_from_children(void *piece, size_t size) {
   if (mp_forks_are_noticed)
-    MP_SYSTEM(madvise, piece, size, MADV_DONTFORK);
+    mp_map_keep_from_children(piece, size);
 }
 
 // Requires the previous piece to be mapped. Racing threads agree by an exchange on its first
@@ -110,6 +111,7 @@ struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
   ledger->view.granules[0] = first;
   mp_ledger_name_thread(ledger, other_threads);
   refill_buffer(ledger, &ledger->last_resort_buffer, BUFFER_SIZE);
+  mp_own_mappings_mirror(ledger);
   mp_ledger_list_modules(ledger, &ledger->live_scan_buffer);
   return ledger;
 }

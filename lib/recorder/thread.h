@@ -86,6 +86,7 @@ struct mp_wiped_page {
   uint32_t is_claimed;
   uint64_t session; // See protocol/remote_call.h.
   bool has_session_memory;
+  struct mp_ledger *mirroring_ledger; // See own_mappings.h.
 } __attribute__((aligned(MP_LARGEST_PAGE_SIZE)));
 
 MP_SHARED struct mp_recorder_settings mp_recorder_settings;

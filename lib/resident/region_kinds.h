@@ -14,6 +14,14 @@
 uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
                         const struct mp_region *previous);
 
+// Reads one word of the process. Returns false if it is unreadable.
+typedef bool mp_word_reader(void *context, uintptr_t address, uintptr_t *word);
+
+// Confirms from glibc's own headers that a region with `is_in_arena` is part of an arena. Its shape
+// only suggests that.
+bool mp_region_has_arena_header(const struct mp_region *region, mp_word_reader *read,
+                                void *context);
+
 // Whether the region maps an ordinary file, as opposed to anonymous or shared memory.
 bool mp_region_is_file(const struct mp_region *region);
 

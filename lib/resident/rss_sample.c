@@ -15,6 +15,7 @@ struct sampling {
   struct mp_extent_lists lists;
   struct mp_region region, previous;
   struct mp_regions regions;
+  double untouched; // The estimated bytes of small blocks that are not resident.
   uint32_t name_count;
   struct memprof_named names[NAMES];
   struct mp_listed_extent extents[];
@@ -107,13 +108,42 @@ static void add_region(struct sampling *sampling, uint32_t usual) {
   add_bytes(sampling, leader, rest);
 }
 
-// Only large blocks have had their pages counted. Small blocks are assumed to be resident, up to
-// the size of the allocator's resident memory.
-static void add_small_blocks(struct memprof_picture *rss_sample, uint64_t large_bytes) {
+// The bytes from `start` to `end`, in the current region, that are not resident.
+static uint64_t absent_bytes(struct sampling *sampling, uintptr_t start, uintptr_t end) {
+  uint64_t bytes = 0;
+  for (uintptr_t page = mp_round_down(start, MP_PAGE_SIZE); page < end; page += MP_PAGE_SIZE)
+    if (!mp_regions_count(&sampling->regions, &sampling->region,
+                          (struct mp_range){page, MP_PAGE_SIZE}))
+      bytes += mp_min(page + MP_PAGE_SIZE, end) - mp_max(page, start);
+  return bytes;
+}
+
+// Adds what the probes that begin in the region say about untouched small blocks. A region that is
+// over 99% resident cannot change the result much, and is not worth reading the page map for.
+static void add_probes(struct sampling *sampling) {
+  const struct mp_region *region = &sampling->region;
+  const uintptr_t end = mp_range_end(region->range);
+  const bool has_holes = mp_excess(region->range.size, region->resident) > region->resident / 128;
+  for (struct mp_extent_cursor *probes = &sampling->lists.probes;
+       probes->next < probes->end && probes->next->start < end; probes->next++) {
+    const struct mp_listed_extent *probe = probes->next;
+    if (has_holes && probe->start >= region->range.start && probe->end > probe->start)
+      sampling->untouched += (double)absent_bytes(sampling, probe->start, mp_min(probe->end, end)) /
+                             (double)(probe->end - probe->start) * probe->probe_weight *
+                             MP_PROBE_SPACING;
+  }
+}
+
+// Only large blocks have had all their pages counted. Small blocks are taken to be resident, less
+// the estimate of what is untouched, and up to the size of the allocator's resident memory.
+static void add_small_blocks(struct memprof_picture *rss_sample, uint64_t large_bytes,
+                             double untouched) {
+  const uint64_t small = mp_excess(rss_sample->live, large_bytes);
   uint64_t *heap = &rss_sample->parts[MEMPROF_IN_HEAP],
            *rest = &rss_sample->parts[MEMPROF_IN_ALLOCATOR];
   const uint64_t both = *heap + *rest;
-  *heap = mp_min(both, mp_min(*heap, large_bytes) + mp_excess(rss_sample->live, large_bytes));
+  *heap = mp_min(both, mp_min(*heap, large_bytes) +
+                           (untouched < (double)small ? small - (uint64_t)untouched : 0));
   *rest = both - *heap;
 }
 
@@ -196,13 +226,16 @@ void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
   for (; mp_regions_next(&sampling->regions, &sampling->region);
        sampling->previous = sampling->region) {
     has_stack |= mp_text_equal(sampling->region.name, "[stack]");
-    const uint32_t usual =
-        mp_region_part(&sampling->regions, &sampling->region, &sampling->previous);
+    uint32_t usual = mp_region_part(&sampling->regions, &sampling->region, &sampling->previous);
+    if (usual != MEMPROF_IN_ALLOCATOR &&
+        mp_extents_may_lack_own(&sampling->lists, job->view, &sampling->region))
+      usual = MEMPROF_IN_PROFILER;
     if (sampling->region.resident)
       add_region(sampling, usual);
+    add_probes(sampling);
   }
   if (mp_regions_close(&sampling->regions) && has_stack) {
-    add_small_blocks(rss_sample, sampling->lists.block_bytes);
+    add_small_blocks(rss_sample, sampling->lists.block_bytes, sampling->untouched);
     if (mp_rss_sample_is_highest(resident, mp_rss_sample_total(rss_sample), job->trigger))
       keep_as_highest(sampling, job);
     keep_in_series(resident, rss_sample);

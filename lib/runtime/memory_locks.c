@@ -20,12 +20,11 @@ struct listing {
   struct mp_listed_extent room[];
 };
 
-// The profiler's mappings are known by MADV_DONTDUMP. The program may use that flag too, but such a
-// mapping has an extent, or is private and lacks MAP_NORESERVE.
-static bool is_ours(const struct mp_region *region, uint32_t usual, struct mp_piece piece) {
-  if (piece.mapping || piece.is_block)
-    return piece.mapping && piece.mapping->part == MEMPROF_IN_PROFILER;
-  return usual == MEMPROF_IN_PROFILER && (region->is_unreserved || !region->is_private);
+// Whether the piece is the profiler's. `usual` is the part of its region.
+static bool is_ours(uint32_t usual, struct mp_piece piece) {
+  return (piece.mapping    ? piece.mapping->part
+          : piece.is_block ? MEMPROF_IN_HEAP
+                           : usual) == MEMPROF_IN_PROFILER;
 }
 
 // Of the linked runtime's heap, only the spans in use are the program's.
@@ -46,9 +45,11 @@ static bool list_ranges(struct mp_list *ranges) {
   struct mp_region *region = &listing->region;
   mp_regions_open(&listing->regions, AT_FDCWD, "/proc/thread-self/");
   for (; mp_regions_next(&listing->regions, region); listing->previous = *region) {
-    const uint32_t usual = mp_region_part(&listing->regions, region, &listing->previous);
+    uint32_t usual = mp_region_part(&listing->regions, region, &listing->previous);
+    if (mp_extents_may_lack_own(&extents, view, region))
+      usual = MEMPROF_IN_PROFILER;
     MP_FOR_EACH_PIECE(piece, &extents, region->range) {
-      if (!is_ours(region, usual, piece) && !is_in_our_heap(piece))
+      if (!is_ours(usual, piece) && !is_in_our_heap(piece))
         MP_LIST_APPEND(ranges, struct mp_range, piece.range.start, piece.range.size);
     }
   }

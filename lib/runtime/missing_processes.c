@@ -73,9 +73,11 @@ void mp_missing_share(void) {
                          ? -1
                          : MP_SYSTEM(mmap, NULL, sizeof *table, PROT_READ | PROT_WRITE,
                                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (!mp_system_failed(start))
-    mp_map_keep_unlocked((void *)start, sizeof *table);
-  if (!mp_system_failed(start) && !MP_COMPARE_EXCHANGE(table, none, (struct table *)start))
+  if (mp_system_failed(start))
+    return;
+  mp_map_keep_unlocked((void *)start, sizeof *table);
+  if (mp_map_adopt((void *)start, sizeof *table) &&
+      !MP_COMPARE_EXCHANGE(table, none, (struct table *)start))
     mp_unmap((void *)start, sizeof *table);
 }
 

@@ -86,7 +86,7 @@ static struct mp_ledger *open_ledger(const struct mp_ledger *parent) {
 
 static void renew(void *unused) {
   (void)unused;
-  mp_map_set_future_locked(false); // A child inherits no memory locks.
+  mp_map_after_fork();
   mp_limits_after_fork();
   bool is_in_use;
   struct mp_ledger *parent = mp_threads_after_fork(&is_in_use);

@@ -136,8 +136,9 @@ static enum mp_outcome start(void) {
   is_used = true;
   avoid_locked_memory();
   mp_collector_want_plan(&mp_detour_plan);
-  void *granule =
-      (mp_wiped.has_session_memory = mp_map_keep_list()) ? mp_collector_receive_ledger() : NULL;
+  mp_map_keep_all_from_children();
+  mp_wiped.has_session_memory = true;
+  void *granule = mp_collector_receive_ledger();
   const int error = granule ? mp_detours_map_slots() : ENOMEM;
   if (error)
     return error == EEXIST ? MP_OUTCOME_NO_PLACE : MP_OUTCOME_FAILED;

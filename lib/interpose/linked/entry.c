@@ -76,10 +76,6 @@ MP_COLD void mp_linked_start(void) {
     mp_count_hashed_bytes();
   mp_leak_annotations_start();
   mp_mapping_add(mp_heap_layout.blocks, MEMPROF_IN_ALLOCATOR, NULL);
-  mp_mapping_add((struct mp_range){mp_shadow.base, MP_SHADOW_SIZE}, MEMPROF_IN_PROFILER, NULL);
-  if (splits_accesses())
-    mp_mapping_add((struct mp_range){(uintptr_t)mp_split_shadow.counters, mp_split_shadow_size()},
-                   MEMPROF_IN_PROFILER, NULL);
 }
 
 MP_PUBLIC void __memprof_init(void) {
