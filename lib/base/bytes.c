@@ -49,13 +49,9 @@ bool mp_text_equal(const char *left, const char *right) {
   return rest && !*rest;
 }
 
-static char lower(char letter) {
-  return (char)(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
-}
-
 const char *mp_text_after_word(const char *text, const char *prefix) {
   for (; *prefix; text++, prefix++)
-    if (lower(*text) != lower(*prefix))
+    if (mp_lower(*text) != mp_lower(*prefix))
       return NULL;
   return text;
 }

@@ -10,6 +10,11 @@ MP_SHARED void *(*mp_move)(void *to, const void *from, size_t size);
 MP_SHARED void *(*mp_fill)(void *to, int byte, size_t size);
 
 bool mp_bytes_equal(const void *left, const void *right, size_t size);
+// tolower() for ASCII, whatever the locale.
+static inline char mp_lower(char letter) {
+  return (char)(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
+}
+
 size_t mp_text_length(const char *text);
 bool mp_text_equal(const char *left, const char *right);
 
@@ -23,6 +28,9 @@ bool mp_text_is_word(const char *text, const char *word);
 
 // Returns the first `wanted` in `text`, or else its terminator.
 const char *mp_text_find(const char *text, char wanted);
+
+// Whether `letter` is in `set`. The terminator is not.
+static inline bool mp_is_one_of(char letter, const char *set) { return *mp_text_find(set, letter); }
 
 // Reads the decimal number at `*text` and moves `*text` past it. Overflow gives UINT64_MAX.
 uint64_t mp_text_read_decimal(const char **text);

@@ -18,11 +18,10 @@ static bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 static bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
 static bool is_letter(char letter) { return is_upper(letter) || is_lower(letter); }
 static bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-static bool is_one_of(char letter, const char *set) { return *mp_text_find(set, letter); }
-static bool is_space(char letter) { return is_one_of(letter, " \t\r\n"); }
+static bool is_space(char letter) { return mp_is_one_of(letter, " \t\r\n"); }
 
 static bool is_in_name(char letter) {
-  return is_letter(letter) || is_digit(letter) || is_one_of(letter, "_.-");
+  return is_letter(letter) || is_digit(letter) || mp_is_one_of(letter, "_.-");
 }
 
 // `words` is a list of lower-case words, each followed by a space. Returns the length of the first
@@ -75,7 +74,7 @@ static void put(struct copy *copy, const char *bytes, size_t size) {
 static void follow_quotes(struct copy *copy, char letter) {
   if (letter == copy->quote)
     copy->quote = 0;
-  else if (!copy->quote && is_one_of(letter, "'\""))
+  else if (!copy->quote && mp_is_one_of(letter, "'\""))
     copy->quote = letter;
 }
 
@@ -103,7 +102,7 @@ static void mask_word(struct copy *copy) {
 }
 
 static const char *skip(const char *at, const char *end, const char *set) {
-  while (at < end && is_one_of(*at, set))
+  while (at < end && mp_is_one_of(*at, set))
     at++;
   return at;
 }
@@ -151,7 +150,7 @@ static bool precedes_token_in_url(const char *name, const char *after, const cha
       !ending_among(name, (size_t)(after - name), "http https "))
     return false;
   const char *at = after + sizeof "://" - 1;
-  while (at < at_sign && !is_one_of(*at, ":/"))
+  while (at < at_sign && !mp_is_one_of(*at, ":/"))
     at++;
   return at == at_sign;
 }

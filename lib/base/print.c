@@ -6,15 +6,9 @@
 #include <errno.h>
 #include <unistd.h>
 
-static int deliver_to_descriptor(void *destination, const char *bytes, size_t size) {
-  return mp_file_write((int)(intptr_t)destination, bytes, size);
-}
-
-struct mp_sink mp_sink_for_descriptor(int descriptor, char *buffer, size_t capacity) {
-  return (struct mp_sink){.deliver = deliver_to_descriptor,
-                          .destination = (void *)(intptr_t)descriptor,
-                          .buffer = buffer,
-                          .capacity = capacity};
+int mp_deliver_to_stderr(void *unused, const char *bytes, size_t size) {
+  (void)unused;
+  return mp_file_write(STDERR_FILENO, bytes, size);
 }
 
 static void print_number(struct mp_sink *sink, uint64_t value, unsigned base, size_t width) {
@@ -95,8 +89,7 @@ bool mp_append(char *text, size_t capacity, const char *format, ...) {
 }
 
 static void print_message(const char *kind, const char *format, va_list arguments) {
-  char buffer[256];
-  struct mp_sink sink = mp_sink_for_descriptor(STDERR_FILENO, buffer, sizeof buffer);
+  MP_STDERR_SINK(sink);
   mp_print(&sink, "MemProfiler: %s", kind);
   mp_print_list(&sink, format, arguments);
   mp_print(&sink, "\n");

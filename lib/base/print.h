@@ -12,7 +12,12 @@
 
 #define MP_FORMAT(position) __attribute__((format(printf, position, (position) + 1)))
 
-struct mp_sink mp_sink_for_descriptor(int descriptor, char *buffer, size_t capacity);
+// Declares `name`, a sink for stderr with its buffer on the stack.
+#define MP_STDERR_SINK(name)                                                                       \
+  char name##_buffer[256];                                                                         \
+  struct mp_sink name = {mp_deliver_to_stderr, .buffer = name##_buffer,                            \
+                         .capacity = sizeof name##_buffer}
+int mp_deliver_to_stderr(void *unused, const char *bytes, size_t size);
 
 MP_FORMAT(2) void mp_print(struct mp_sink *sink, const char *format, ...);
 void mp_print_list(struct mp_sink *sink, const char *format, va_list arguments);

@@ -1,8 +1,5 @@
 #include "blocks/slab_heap.h"
 
-#include "blocks/shadow.h"
-#include "os/mapping.h"
-
 _Static_assert(MP_SLAB_BLOCK_MAX < MP_RECORD_SIZE_MAX, "a record holds the size of a slab block");
 
 #define CARVE_SIZE (8 * MP_KIB)

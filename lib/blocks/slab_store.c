@@ -91,18 +91,3 @@ const struct mp_store mp_slab_store = {.cache_size = sizeof(struct mp_heap_cache
                                        .for_each_in_order = for_each_in_order,
                                        .most_live = most_live,
                                        .ignore_leak = ignore_leak};
-
-void mp_slab_store_measure(struct mp_heap_usage *usage) {
-  struct mp_span_usage spans = mp_spans_usage();
-  *usage = (struct mp_heap_usage){.held = spans.used + spans.dirty,
-                                  .given_back = spans.clean,
-                                  .maps = spans.commits,
-                                  .unmaps = spans.discards};
-}
-
-void mp_slab_store_add_usage(const void *store, struct mp_heap_usage *usage) {
-  const struct mp_heap_cache *cache = store;
-  for (size_t size_class = 0; size_class < MP_SIZE_CLASSES; size_class++)
-    usage->allocations[size_class] += MP_LOAD(cache->bins[size_class].allocations);
-  usage->large_allocations += MP_LOAD(cache->large_allocations);
-}

@@ -1,4 +1,4 @@
-// The slab heap as a whole: its start-up, the scan of its live blocks, and its statistics.
+// The slab heap as a whole: its start-up, the scan of its live blocks, and the type of its totals.
 #pragma once
 
 #include "blocks/size_classes.h"
@@ -24,8 +24,3 @@ struct mp_heap_usage {
   uint64_t allocations[MP_SIZE_CLASSES];
   uint64_t large_allocations;
 };
-
-// Fills in the heap's totals, with no allocations counted yet.
-void mp_slab_store_measure(struct mp_heap_usage *usage);
-// Adds the allocation counts of one thread's cache.
-void mp_slab_store_add_usage(const void *cache, struct mp_heap_usage *usage);

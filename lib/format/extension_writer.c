@@ -16,12 +16,6 @@ static uint64_t paths_size(const struct mp_profile_source *source) {
   return size;
 }
 
-static uint64_t chunk_size(uint64_t payload) {
-  return sizeof(struct memprof_chunk_header) + mp_raw_padded(payload);
-}
-
-static uint64_t table_size(size_t row_size, uint64_t rows) { return WORD + row_size * rows; }
-
 // The size of a timeline row, without the trailing elements of `largest` that no point uses.
 static size_t moment_size(const struct mp_profile_source *source) {
   size_t used = 0;
@@ -38,13 +32,6 @@ static uint64_t resident_frame_count(const struct mp_profile_source *source) {
   return count;
 }
 
-static uint64_t resident_size(const struct mp_profile_source *source) {
-  return chunk_size(table_size(sizeof *source->rss_samples, source->rss_sample_count)) +
-         chunk_size(table_size(sizeof *source->named, source->named_count)) +
-         chunk_size(table_size(sizeof *source->resident_stacks, source->resident_stack_count)) +
-         chunk_size(table_size(WORD, resident_frame_count(source)));
-}
-
 static uint64_t pools_size(const struct mp_profile_source *source) {
   uint64_t size = 0;
   for (const struct mp_profile_source *pool = source->first_pool; pool; pool = pool->next_pool)
@@ -52,37 +39,25 @@ static uint64_t pools_size(const struct mp_profile_source *source) {
   return size;
 }
 
-uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count,
-                           unsigned version) {
-  uint64_t segments =
-      chunk_size(table_size(sizeof(struct memprof_raw_segment), source->segment_count));
-  return (version < MEMPROF_RAW_VERSION_BUILD_IDS ? segments : 0) + 2 * sizeof(uint64_t) +
-         chunk_size(table_size(sizeof(struct memprof_run), 1)) + chunk_size(source->command_size) +
-         chunk_size(source->thread_names_size) +
-         chunk_size(table_size(sizeof(struct mp_part_row), source->part_count)) +
-         chunk_size(table_size(sizeof(struct memprof_thread), source->thread_count)) +
-         chunk_size(table_size(sizeof(struct memprof_owed), source->missing_count)) +
-         chunk_size(paths_size(source)) +
-         chunk_size(table_size(sizeof(struct memprof_stamp), source->segment_count)) +
-         chunk_size(table_size(sizeof(struct memprof_context), stack_count)) +
-         chunk_size(table_size(moment_size(source), source->moment_count)) +
-         (source->rss_samples ? resident_size(source) : 0) +
-         (source->retainer_count
-              ? chunk_size(table_size(sizeof(struct memprof_holder), source->retainer_count))
-              : 0) +
-         (source->first_pool ? chunk_size(pools_size(source)) : 0) +
-         (source->pool_name ? chunk_size(size_with_terminator(source->pool_name)) : 0);
-}
-
-static void begin_chunk(struct mp_sink *sink, enum memprof_chunk_tag tag, uint64_t size) {
+// Returns whether the caller must now write the chunk's `size` bytes. A sink with no buffer only
+// measures: it counts the whole chunk as delivered, and the result is false.
+static bool begin_chunk(struct mp_sink *sink, enum memprof_chunk_tag tag, uint64_t size) {
+  if (!sink->buffer) {
+    sink->delivered += sizeof(struct memprof_chunk_header) + mp_raw_padded(size);
+    return false;
+  }
   mp_sink_word(sink, tag);
   mp_sink_word(sink, size);
+  return true;
 }
 
-static void begin_table(struct mp_sink *sink, enum memprof_chunk_tag tag, size_t row_size,
+// As begin_chunk(), for a table. Returns whether the caller must now write the rows.
+static bool begin_table(struct mp_sink *sink, enum memprof_chunk_tag tag, size_t row_size,
                         uint64_t rows) {
-  begin_chunk(sink, tag, table_size(row_size, rows));
+  if (!begin_chunk(sink, tag, WORD + row_size * rows))
+    return false;
   mp_sink_word(sink, row_size / WORD);
+  return true;
 }
 
 static void write_rows(struct mp_sink *sink, const void *rows, size_t size) {
@@ -110,7 +85,8 @@ static void write_contexts(struct mp_sink *sink, const struct mp_profile_source 
 }
 
 static void write_parts(struct mp_sink *sink, const struct mp_profile_source *source) {
-  begin_table(sink, MEMPROF_CHUNK_PARTS, sizeof(struct mp_part_row), source->part_count);
+  if (!begin_table(sink, MEMPROF_CHUNK_PARTS, sizeof(struct mp_part_row), source->part_count))
+    return;
   for (size_t number = 0; number < source->part_count; number++) {
     struct mp_part_row row;
     struct memprof_context context = {0};
@@ -123,13 +99,14 @@ static void write_parts(struct mp_sink *sink, const struct mp_profile_source *so
 
 static void write_table(struct mp_sink *sink, enum memprof_chunk_tag tag, const void *rows,
                         size_t row_size, size_t count) {
-  begin_table(sink, tag, row_size, count);
-  write_rows(sink, rows, row_size * count);
+  if (begin_table(sink, tag, row_size, count))
+    write_rows(sink, rows, row_size * count);
 }
 
 static void write_texts(struct mp_sink *sink, enum memprof_chunk_tag tag, const char *texts,
                         size_t size) {
-  begin_chunk(sink, tag, size);
+  if (!begin_chunk(sink, tag, size))
+    return;
   mp_sink_bytes(sink, texts, size);
   mp_raw_pad(sink, size);
 }
@@ -140,7 +117,8 @@ static void write_resident(struct mp_sink *sink, const struct mp_profile_source 
   write_table(sink, MEMPROF_CHUNK_NAMED, source->named, sizeof *source->named, source->named_count);
   write_table(sink, MEMPROF_CHUNK_RESIDENT_STACKS, source->resident_stacks,
               sizeof *source->resident_stacks, source->resident_stack_count);
-  begin_table(sink, MEMPROF_CHUNK_RESIDENT_FRAMES, WORD, resident_frame_count(source));
+  if (!begin_table(sink, MEMPROF_CHUNK_RESIDENT_FRAMES, WORD, resident_frame_count(source)))
+    return;
   for (size_t index = 0; index < source->resident_stack_count; index++) {
     const size_t depth = source->resident_stacks[index].depth;
     write_rows(sink, source->resident_frames(source->stacks, index, depth), depth * WORD);
@@ -148,7 +126,9 @@ static void write_resident(struct mp_sink *sink, const struct mp_profile_source 
 }
 
 static void write_retainers(struct mp_sink *sink, const struct mp_profile_source *source) {
-  begin_table(sink, MEMPROF_CHUNK_HOLDERS, sizeof(struct memprof_holder), source->retainer_count);
+  if (!begin_table(sink, MEMPROF_CHUNK_HOLDERS, sizeof(struct memprof_holder),
+                   source->retainer_count))
+    return;
   for (size_t index = 0; index < source->retainer_count; index++) {
     const struct memprof_holder retainer = source->retainer(source->stacks, index);
     write_rows(sink, &retainer, sizeof retainer);
@@ -159,17 +139,14 @@ static void write_pools(struct mp_sink *sink, const struct mp_profile_source *so
   if (source->pool_name)
     write_texts(sink, MEMPROF_CHUNK_POOL_NAME, source->pool_name,
                 size_with_terminator(source->pool_name));
-  if (source->first_pool)
-    begin_chunk(sink, MEMPROF_CHUNK_POOLS, pools_size(source));
-  for (const struct mp_profile_source *pool = source->first_pool; pool; pool = pool->next_pool)
-    mp_raw_write(sink, pool, POOL_VERSION);
+  if (source->first_pool && begin_chunk(sink, MEMPROF_CHUNK_POOLS, pools_size(source)))
+    for (const struct mp_profile_source *pool = source->first_pool; pool; pool = pool->next_pool)
+      mp_raw_write(sink, pool, POOL_VERSION);
 }
 
-void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *source,
-                        uint64_t stack_count, unsigned version) {
-  mp_sink_word(sink, MEMPROF_EXTENSION_MAGIC);
-  mp_sink_word(sink, MEMPROF_EXTENSION_VERSION);
-
+// The one list of chunks, which serves both measuring and writing.
+static void write_chunks(struct mp_sink *sink, const struct mp_profile_source *source,
+                         uint64_t stack_count, unsigned version) {
   write_table(sink, MEMPROF_CHUNK_RUN, source->run, sizeof *source->run, 1);
   write_texts(sink, MEMPROF_CHUNK_COMMAND, source->command, source->command_size);
   write_texts(sink, MEMPROF_CHUNK_THREAD_NAMES, source->thread_names, source->thread_names_size);
@@ -185,28 +162,44 @@ void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *so
   write_pools(sink, source);
 
   const uint64_t size = paths_size(source);
-  begin_chunk(sink, MEMPROF_CHUNK_PATHS, size);
-  for (size_t index = 0; index < source->segment_count; index++) {
-    const char *path = source->segments[index].path;
-    mp_sink_bytes(sink, path, size_with_terminator(path));
+  if (begin_chunk(sink, MEMPROF_CHUNK_PATHS, size)) {
+    for (size_t index = 0; index < source->segment_count; index++) {
+      const char *path = source->segments[index].path;
+      mp_sink_bytes(sink, path, size_with_terminator(path));
+    }
+    mp_raw_pad(sink, size);
   }
-  mp_raw_pad(sink, size);
 
-  begin_table(sink, MEMPROF_CHUNK_STAMPS, sizeof(struct memprof_stamp), source->segment_count);
-  for (size_t index = 0; index < source->segment_count; index++)
-    write_rows(sink, &source->segments[index].stamp, sizeof(struct memprof_stamp));
+  if (begin_table(sink, MEMPROF_CHUNK_STAMPS, sizeof(struct memprof_stamp), source->segment_count))
+    for (size_t index = 0; index < source->segment_count; index++)
+      write_rows(sink, &source->segments[index].stamp, sizeof(struct memprof_stamp));
 
-  begin_table(sink, MEMPROF_CHUNK_CONTEXTS, sizeof(struct memprof_context), stack_count);
-  write_contexts(sink, source);
+  if (begin_table(sink, MEMPROF_CHUNK_CONTEXTS, sizeof(struct memprof_context), stack_count))
+    write_contexts(sink, source);
 
   const size_t row_size = moment_size(source);
-  begin_table(sink, MEMPROF_CHUNK_TIMELINE, row_size, source->moment_count);
-  for (size_t index = 0; index < source->moment_count; index++)
-    write_rows(sink, &source->moments[index], row_size);
+  if (begin_table(sink, MEMPROF_CHUNK_TIMELINE, row_size, source->moment_count))
+    for (size_t index = 0; index < source->moment_count; index++)
+      write_rows(sink, &source->moments[index], row_size);
 
   if (version >= MEMPROF_RAW_VERSION_BUILD_IDS)
     return;
-  begin_table(sink, MEMPROF_CHUNK_SEGMENTS, sizeof source->segments->raw, source->segment_count);
-  for (size_t index = 0; index < source->segment_count; index++)
-    write_rows(sink, &source->segments[index].raw, sizeof source->segments->raw);
+  if (begin_table(sink, MEMPROF_CHUNK_SEGMENTS, sizeof source->segments->raw,
+                  source->segment_count))
+    for (size_t index = 0; index < source->segment_count; index++)
+      write_rows(sink, &source->segments[index].raw, sizeof source->segments->raw);
+}
+
+uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stack_count,
+                           unsigned version) {
+  struct mp_sink counter = {.delivered = 2 * sizeof(uint64_t)}; // The magic number and the version.
+  write_chunks(&counter, source, stack_count, version);
+  return counter.delivered;
+}
+
+void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *source,
+                        uint64_t stack_count, unsigned version) {
+  mp_sink_word(sink, MEMPROF_EXTENSION_MAGIC);
+  mp_sink_word(sink, MEMPROF_EXTENSION_VERSION);
+  write_chunks(sink, source, stack_count, version);
 }

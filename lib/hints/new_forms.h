@@ -15,3 +15,18 @@
 
 // The mangled name of the hinted form, as a string.
 #define MP_HINTED_SYMBOL(symbol) #symbol "12__hot_cold_t"
+
+// Defines the two hinted forms that also return the block's size. They call the hinted forms of
+// MP_NEW_FORMS, which the file must have defined under the C names hinted##symbol.
+#define MP_DEFINE_SIZE_RETURNING_FORMS(attributes)                                                 \
+  struct sized_block {                                                                             \
+    void *block;                                                                                   \
+    size_t size;                                                                                   \
+  };                                                                                               \
+  attributes struct sized_block __size_returning_new_hot_cold(size_t size, uint8_t hint) {         \
+    return (struct sized_block){hinted_Znwm(size, hint, 0, 0), size};                              \
+  }                                                                                                \
+  attributes struct sized_block __size_returning_new_aligned_hot_cold(                             \
+      size_t size, size_t alignment, uint8_t hint) {                                               \
+    return (struct sized_block){hinted_ZnwmSt11align_val_t(size, alignment, hint, 0), size};       \
+  }

@@ -76,20 +76,7 @@ static void *cold_block(size_t size, size_t alignment) {
     return plain##symbol(size, second, third, fourth);                                             \
   }
 MP_NEW_FORMS(DEFINE_NEW)
-
-struct sized_block {
-  void *block;
-  size_t size;
-};
-
-PUBLIC struct sized_block __size_returning_new_hot_cold(size_t size, uint8_t hint) {
-  return (struct sized_block){hinted_Znwm(size, hint, 0, 0), size};
-}
-
-PUBLIC struct sized_block __size_returning_new_aligned_hot_cold(size_t size, size_t alignment,
-                                                                uint8_t hint) {
-  return (struct sized_block){hinted_ZnwmSt11align_val_t(size, alignment, hint, 0), size};
-}
+MP_DEFINE_SIZE_RETURNING_FORMS(PUBLIC)
 
 #define DEFINE_DELETE(name, symbol, base, alignment)                                               \
   static any_delete first_##name, *next_##name = first_##name;                                     \

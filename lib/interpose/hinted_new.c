@@ -13,17 +13,4 @@
     return mp_call_with_hint((uint8_t)(hint), plain##symbol, size, second, third);                 \
   }
 MP_NEW_FORMS(DEFINE)
-
-struct sized_block {
-  void *block;
-  size_t size;
-};
-
-MP_INTERPOSER struct sized_block __size_returning_new_hot_cold(size_t size, uint8_t hint) {
-  return (struct sized_block){hinted_Znwm(size, hint, 0, 0), size};
-}
-
-MP_INTERPOSER struct sized_block
-__size_returning_new_aligned_hot_cold(size_t size, size_t alignment, uint8_t hint) {
-  return (struct sized_block){hinted_ZnwmSt11align_val_t(size, alignment, hint, 0), size};
-}
+MP_DEFINE_SIZE_RETURNING_FORMS(MP_INTERPOSER)

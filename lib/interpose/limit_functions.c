@@ -7,8 +7,6 @@
 #include "runtime/memory_locks.h"
 #include "runtime/start.h"
 
-#include <sys/mman.h>
-
 static bool finish(long error, long *result) {
   if (error)
     errno = (int)-error;

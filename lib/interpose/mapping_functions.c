@@ -3,7 +3,6 @@
 #include "interpose/allocator_libraries.h"
 #include "interpose/unseen_allocators.h"
 #include "loader/next_symbol.h"
-#include "os/newer_kernels.h"
 #include "os/system_call.h"
 #include "recorder/mappings.h"
 #include "runtime/rss_polls.h"

@@ -14,7 +14,6 @@
 #include "runtime/start.h"
 #include "runtime/writer.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>

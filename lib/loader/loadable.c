@@ -1,6 +1,5 @@
 #include "loader/loadable.h"
 
-#include "arch/arch.h"
 #include "base/bytes.h"
 #include "base/print.h"
 #include "os/mapping.h"
@@ -240,18 +239,19 @@ static const char *next_item(const char *item) {
   return item + (*item != '\0');
 }
 
-static bool is_runtime(const char *item) {
-  const size_t length = item_length(item), name_length = sizeof MP_PRELOAD_LIBRARY - 1;
+// Whether the item is a path whose last component is `name`.
+static bool is_named(const char *item, const char *name) {
+  const size_t length = item_length(item), name_length = mp_text_length(name);
   return length >= name_length && length < PATH_MAX &&
          (length == name_length || item[length - name_length - 1] == '/') &&
-         mp_bytes_equal(item + length - name_length, MP_PRELOAD_LIBRARY, name_length);
+         mp_bytes_equal(item + length - name_length, name, name_length);
 }
 
 static const char *find_runtime(char *const *variables) {
   char *const *entry = mp_environment_find(variables, PRELOAD_VARIABLE);
   for (const char *item = entry ? *entry + sizeof PRELOAD_VARIABLE : ""; *item;
        item = next_item(item))
-    if (is_runtime(item))
+    if (is_named(item, MP_PRELOAD_LIBRARY))
       return item;
   return NULL;
 }
@@ -279,18 +279,24 @@ size_t mp_preload_removal_size(struct mp_exec_target target, char *const *variab
          1;
 }
 
+void mp_preload_list_without(char *to, const char *list, const char *name) {
+  char *end = to;
+  for (const char *item = list; *item; item = next_item(item)) {
+    const size_t length = item_length(item);
+    if (!length || is_named(item, name))
+      continue;
+    if (end > to)
+      *end++ = ':';
+    end = (char *)mp_move(end, item, length) + length;
+  }
+  *end = '\0';
+}
+
 char **mp_preload_remove(char *const *variables, void *room) {
   const char *old = *mp_environment_find(variables, PRELOAD_VARIABLE);
   char *new = mp_move((char *)room + list_size(variables), old, sizeof PRELOAD_VARIABLE);
-  char *const first = new + sizeof PRELOAD_VARIABLE, *end = first;
-  for (const char *item = old + sizeof PRELOAD_VARIABLE; *item; item = next_item(item)) {
-    if (is_runtime(item) || !item_length(item))
-      continue;
-    if (end > first)
-      *end++ = ':';
-    end = (char *)mp_move(end, item, item_length(item)) + item_length(item);
-  }
-  *end = '\0';
+  char *const first = new + sizeof PRELOAD_VARIABLE;
+  mp_preload_list_without(first, old + sizeof PRELOAD_VARIABLE, MP_PRELOAD_LIBRARY);
   char **copy = room;
   for (; *variables; variables++)
     if (!value_in(*variables, PRELOAD_VARIABLE))

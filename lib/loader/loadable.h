@@ -28,6 +28,10 @@ bool mp_environment_has_preload(char *const *variables);
 // Returns 0 if the environment needs no change, or else the bytes that mp_preload_remove() needs.
 size_t mp_preload_removal_size(struct mp_exec_target target, char *const *variables);
 
+// Copies a value of LD_PRELOAD, without the libraries whose file name is `name`. The copy is never
+// longer, and `to` may be `list` itself.
+void mp_preload_list_without(char *to, const char *list, const char *name);
+
 // Copies the environment into `room` without the runtime in LD_PRELOAD, and returns the copy. If
 // nothing else is preloaded, the variable is left out.
 char **mp_preload_remove(char *const *variables, void *room);

@@ -3,7 +3,6 @@
 #include "os/signal_mask.h"
 #include "os/system_call.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>

@@ -5,7 +5,6 @@
 #include "os/clock.h"
 #include "os/system_call.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <sys/stat.h>

@@ -1,6 +1,7 @@
 #include "recorder/sampler.h"
 
-// How many times as dense the points for the heap's size are as those for the totals.
+// How many times as dense the points for the heap's size are as those for the totals. They need no
+// stack walk, so more of them cost little.
 #define HEAP_SIZE_DENSITY 3.0
 #define LOG_OF_TWO 0.6931471805599453
 

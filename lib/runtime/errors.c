@@ -8,19 +8,14 @@
 #include "runtime/stack_printer.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 void (*mp_death_callback)(void);
-
-#define STDERR_SINK(name)                                                                          \
-  char name##_buffer[256];                                                                         \
-  struct mp_sink name = mp_sink_for_descriptor(STDERR_FILENO, name##_buffer, sizeof name##_buffer)
 
 void mp_print_stack_of(struct mp_caller caller) {
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   if (!self)
     return;
-  STDERR_SINK(sink);
+  MP_STDERR_SINK(sink);
   struct mp_trace trace = mp_walk(&self->walker, caller, MP_DEPTH_LIMIT);
   struct mp_symbolizer *symbolizer = mp_symbolizer_start();
   mp_print_frames(&sink, symbolizer, trace.frames, trace.depth);
@@ -48,7 +43,7 @@ __attribute__((noreturn)) static void die(struct mp_sink *sink, const char *tag,
 }
 
 void mp_die_of_failure(struct mp_caller caller, const char *tag, const char *format, ...) {
-  STDERR_SINK(sink);
+  MP_STDERR_SINK(sink);
   mp_print(&sink, REPORT_PREFIX, mp_process_id());
   va_list arguments;
   va_start(arguments, format);
@@ -63,7 +58,7 @@ void mp_die_of_failure(struct mp_caller caller, const char *tag, const char *for
 
 void mp_die_of_misuse(struct mp_caller caller, const char *tag, const void *pointer,
                       const char *explanation) {
-  STDERR_SINK(sink);
+  MP_STDERR_SINK(sink);
   mp_print(&sink, REPORT_PREFIX "%s: 0x%lx\n", mp_process_id(), explanation, (uintptr_t)pointer);
   mp_sink_flush(&sink);
   mp_print_stack_of(caller);
@@ -71,7 +66,7 @@ void mp_die_of_misuse(struct mp_caller caller, const char *tag, const void *poin
 }
 
 void mp_die_of_limit(const char *what, int64_t limit_mb, uint64_t size) {
-  STDERR_SINK(sink);
+  MP_STDERR_SINK(sink);
   mp_print(&sink, REPORT_PREFIX "%s: %lu MiB against a limit of %ld MiB\n", mp_process_id(), what,
            size / MP_MIB, limit_mb);
   die(&sink, "memory-limit-exceeded", mp_options.abort_on_error);

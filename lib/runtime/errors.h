@@ -2,7 +2,6 @@
 // sanitizers, has the profile written, and ends the process.
 #pragma once
 
-#include "base/compiler.h"
 #include "base/print.h"
 
 // The program's callback, if any. It is called after the report and before the dump.

@@ -3,7 +3,6 @@
 #include "os/system_call.h"
 #include "runtime/missing_processes.h"
 
-#include <errno.h>
 #include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,7 +1,6 @@
 #include "runtime/missing_processes.h"
 
 #include "base/bytes.h"
-#include "loader/fingerprint.h"
 #include "loader/loadable.h"
 #include "os/mapping.h"
 #include "os/process.h"

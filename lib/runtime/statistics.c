@@ -5,24 +5,20 @@
 #include "recorder/thread.h"
 #include "runtime/start.h"
 
-#include <unistd.h>
-
-struct amount {
-  uint64_t bytes, calls;
-};
-
-static void print_totals(struct mp_sink *sink, struct amount allocated, struct amount regrown,
-                         struct amount freed) {
+static void print_totals(struct mp_sink *sink, const struct mp_tally *sum) {
+  const uint64_t freed_mb = (sum->total_size - (uint64_t)sum->live_bytes) / MP_MIB,
+                 frees = sum->alloc_count - (uint64_t)sum->live_blocks;
   struct mp_heap_usage usage = {0};
   if (mp_program.measure_heap)
     mp_program.measure_heap(&usage);
-  mp_print(
-      sink, "Stats: %luM malloced (%luM for overhead) by %lu calls\n", allocated.bytes / MP_MIB,
-      (usage.held - mp_min(usage.held, allocated.bytes - freed.bytes)) / MP_MIB, allocated.calls);
-  mp_print(sink, "Stats: %luM realloced by %lu calls\n", regrown.bytes / MP_MIB, regrown.calls);
-  mp_print(sink, "Stats: %luM freed by %lu calls\n", freed.bytes / MP_MIB, freed.calls);
+  mp_print(sink, "Stats: %luM malloced (%luM for overhead) by %lu calls\n",
+           sum->total_size / MP_MIB, mp_excess(usage.held, (size_t)sum->live_bytes) / MP_MIB,
+           sum->alloc_count);
+  mp_print(sink, "Stats: %luM realloced by %lu calls\n", (uint64_t)sum->regrown_bytes / MP_MIB,
+           (uint64_t)sum->regrown_blocks);
+  mp_print(sink, "Stats: %luM freed by %lu calls\n", freed_mb, frees);
   // There is no quarantine, so whatever is freed is really freed.
-  mp_print(sink, "Stats: %luM really freed by %lu calls\n", freed.bytes / MP_MIB, freed.calls);
+  mp_print(sink, "Stats: %luM really freed by %lu calls\n", freed_mb, frees);
   mp_print(sink, "Stats: %zuM (%zuM-%zuM) mmaped; %zu maps, %zu unmaps\n", usage.held / MP_MIB,
            (usage.held + usage.given_back) / MP_MIB, usage.given_back / MP_MIB, usage.maps,
            usage.unmaps);
@@ -45,19 +41,14 @@ void mp_statistics_print(struct mp_sink *sink, bool at_exit) {
     stacks += !entry->first_number;
     ref = entry->older;
   }
-  const struct amount allocated = {sum.total_size, sum.alloc_count},
-                      regrown = {(uint64_t)sum.regrown_bytes, (uint64_t)sum.regrown_blocks},
-                      freed = {sum.total_size - (uint64_t)sum.live_bytes,
-                               sum.alloc_count - (uint64_t)sum.live_blocks};
   if (at_exit)
     mp_print(sink, "MemProfiler exit stats:\n");
-  print_totals(sink, allocated, regrown, freed);
+  print_totals(sink, &sum);
   mp_print(sink, "Stats: StackDepot: %u ids\n", stacks);
 }
 
 void mp_statistics_print_on_stderr(bool at_exit) {
-  char buffer[256];
-  struct mp_sink sink = mp_sink_for_descriptor(STDERR_FILENO, buffer, sizeof buffer);
+  MP_STDERR_SINK(sink);
   mp_statistics_print(&sink, at_exit);
   mp_sink_flush(&sink);
 }

@@ -1,8 +1,6 @@
 #include "runtime/text_profile.h"
 
-#include "base/bytes.h"
 #include "base/print.h"
-#include "os/files.h"
 #include "os/mapping.h"
 #include "os/process.h"
 #include "resident/memory_map.h"

@@ -1,6 +1,5 @@
 #include "interpose/linked/allocator.h"
 
-#include "base/bytes.h"
 #include "interpose/for_new.h"
 #include "interpose/linked/counting.h"
 #include "interpose/linked/entry.h"

@@ -4,7 +4,7 @@
 #include "interpose/linked/entry.h"
 
 #include "base/print.h"
-#include "blocks/spans.h"
+#include "blocks/slab_heap.h"
 #include "blocks/split_shadow.h"
 #include "interpose/leak_annotations.h"
 #include "interpose/linked/hooks.h"
@@ -44,10 +44,19 @@ static bool start_store(void) {
                                  .shadow_huge_pages = !mp_options.no_huge_pages_for_shadow});
 }
 
+// Adds up the page allocator's totals, and the allocation counts of every thread's cache.
 static void measure_heap(struct mp_heap_usage *usage) {
-  mp_slab_store_measure(usage);
-  for (const struct mp_thread *thread = mp_threads_newest(); thread; thread = thread->older)
-    mp_slab_store_add_usage(thread->store, usage);
+  const struct mp_span_usage spans = mp_spans_usage();
+  *usage = (struct mp_heap_usage){.held = spans.used + spans.dirty,
+                                  .given_back = spans.clean,
+                                  .maps = spans.commits,
+                                  .unmaps = spans.discards};
+  for (const struct mp_thread *thread = mp_threads_newest(); thread; thread = thread->older) {
+    const struct mp_heap_cache *cache = (const struct mp_heap_cache *)thread->store;
+    for (size_t size_class = 0; size_class < MP_SIZE_CLASSES; size_class++)
+      usage->allocations[size_class] += MP_LOAD(cache->bins[size_class].allocations);
+    usage->large_allocations += MP_LOAD(cache->large_allocations);
+  }
 }
 
 MP_COLD void mp_linked_start(void) {

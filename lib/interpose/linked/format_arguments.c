@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-static bool is_one_of(char letter, const char *set) { return letter && *mp_text_find(set, letter); }
-
 static void count_string(const char *text, size_t limit, enum mp_direction direction) {
   MP_COUNT_RANGE(text, mp_min(MP_NEXT(strnlen)(text, limit) + 1, limit), direction);
 }
@@ -22,7 +20,7 @@ static bool find_conversion(const char **format) {
 // Returns the last letter of the length, or 0.
 static char read_length(const char **format) {
   char length = 0;
-  for (; is_one_of(**format, "hlLqjzZt"); ++*format)
+  for (; mp_is_one_of(**format, "hlLqjzZt"); ++*format)
     length = (char)(length == 'l' && **format == 'l' ? 'L' : **format);
   return length;
 }
@@ -37,18 +35,18 @@ static size_t read_amount(const char **format, va_list *arguments) {
 }
 
 static bool count_printed_conversion(const char **format, va_list *arguments) {
-  while (is_one_of(**format, "#0- +'I"))
+  while (mp_is_one_of(**format, "#0- +'I"))
     ++*format;
   read_amount(format, arguments);
   size_t precision = **format == '.' ? (++*format, read_amount(format, arguments)) : SIZE_MAX;
   char length = read_length(format), conversion = **format;
   if (conversion == 's' && !length)
     count_string(va_arg(*arguments, const char *), precision, MP_READ);
-  else if (is_one_of(conversion, "eEfFgGaA") && (length == 'L' || length == 'q'))
+  else if (mp_is_one_of(conversion, "eEfFgGaA") && (length == 'L' || length == 'q'))
     (void)va_arg(*arguments, long double); // NOLINT(bugprone-branch-clone): the types differ.
-  else if (is_one_of(conversion, "eEfFgGaA"))
+  else if (mp_is_one_of(conversion, "eEfFgGaA"))
     (void)va_arg(*arguments, double);
-  else if (is_one_of(conversion, "diouxXbBcCsSpn"))
+  else if (mp_is_one_of(conversion, "diouxXbBcCsSpn"))
     (void)va_arg(*arguments, long); // Integers and pointers all take one word.
   else
     return conversion == 'm';
@@ -74,7 +72,7 @@ static int count_scanned_conversion(const char **format, va_list *arguments) {
   bool allocates = **format == 'm';
   *format += allocates;
   char length = read_length(format), conversion = **format;
-  if (!is_one_of(conversion, "diouxXbeEfFgGaApncs["))
+  if (!mp_is_one_of(conversion, "diouxXbeEfFgGaApncs["))
     return -1;
   if (conversion == '[') {
     *format += (*format)[1] == '^' ? 2 : 1;
@@ -85,7 +83,7 @@ static int count_scanned_conversion(const char **format, va_list *arguments) {
   const char *target = va_arg(*arguments, const char *);
   if (allocates)
     target = *(const char *const *)target;
-  if (is_one_of(conversion, "s[") && !length)
+  if (mp_is_one_of(conversion, "s[") && !length)
     count_string(target, SIZE_MAX, MP_WRITE);
   else
     MP_COUNT_WRITE(target, conversion == 'c' ? mp_max(width, 1) : 1);

@@ -3,7 +3,6 @@
 #include "blocks/slab_heap.h"
 #include "loader/next_symbol.h"
 #include "recorder/peak_tracker.h"
-#include "runtime/errors.h"
 #include "runtime/start.h"
 #include "runtime/statistics.h"
 

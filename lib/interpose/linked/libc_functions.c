@@ -79,10 +79,6 @@ MP_INLINE void count_memory_comparison(const char *left, const char *right, size
   READ(left, size), READ(right, size);
 }
 
-static char folded(char letter) {
-  return (char)(letter >= 'A' && letter <= 'Z' ? letter | 32 : letter);
-}
-
 MP_INLINE void count_string_comparison(const char *left, const char *right, size_t limit,
                                        bool ignores_case, int result) {
   if (!(mp_heap_holds(left) || mp_heap_holds(right)) || !mp_options.intercept_strcmp)
@@ -93,7 +89,7 @@ MP_INLINE void count_string_comparison(const char *left, const char *right, size
   }
   size_t same = 0;
   while (same < limit && left[same] &&
-         (ignores_case ? folded(left[same]) == folded(right[same]) : left[same] == right[same]))
+         (ignores_case ? mp_lower(left[same]) == mp_lower(right[same]) : left[same] == right[same]))
     same++;
   READ(left, mp_min(same + 1, limit)), READ(right, mp_min(same + 1, limit));
 }

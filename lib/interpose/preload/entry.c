@@ -10,6 +10,7 @@
 #include "interpose/preload/mismatches.h"
 #include "interpose/preload/rounding.h"
 #include "interpose/unseen_allocators.h"
+#include "loader/loadable.h"
 #include "loader/loaded_objects.h"
 #include "loader/next_symbol.h"
 #include "loader/rebinding.h"
@@ -29,24 +30,9 @@ extern const char *__memprof_default_options(void) __attribute__((weak));
 // Removes this library from LD_PRELOAD. The edit is in place, since setenv() would allocate.
 static void leave_preload_list(void) {
   const struct link_map *self = mp_loaded_object_at(&mp_preload_mode).map;
-  char *list = (char *)mp_process_variable("LD_PRELOAD"), *kept = list;
-  if (!list || !self)
-    return;
-  const char *our_name = mp_path_base_name(self->l_name);
-  for (char *entry = list, *end; *entry; entry = end + (*end != '\0')) {
-    end = entry + mp_min((size_t)(mp_text_find(entry, ':') - entry),
-                         (size_t)(mp_text_find(entry, ' ') - entry));
-    char separator = *end;
-    *end = '\0';
-    bool is_ours = mp_text_equal(mp_path_base_name(entry), our_name);
-    *end = separator;
-    if (is_ours)
-      continue;
-    if (kept > list)
-      *kept++ = ':';
-    kept = (char *)mp_move(kept, entry, (size_t)(end - entry)) + (end - entry);
-  }
-  *kept = '\0';
+  char *list = (char *)mp_process_variable("LD_PRELOAD");
+  if (list && self)
+    mp_preload_list_without(list, list, mp_path_base_name(self->l_name));
 }
 
 // Otherwise parent and child would sample the same blocks.
