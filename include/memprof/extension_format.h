@@ -131,7 +131,7 @@ struct memprof_run {
   uint64_t peak_resident_size;
   uint64_t sample_interval; // Zero if every allocation was recorded.
   uint64_t depth_limit;
-  uint64_t unrecorded_blocks;
+  uint64_t unrecorded_blocks; // Those that the runtime had no memory to record.
   uint64_t unrecorded_bytes;
   uint64_t fatal_signal;
   uint64_t run_id;   // The value of the `run_id` option. Zero after a merge.
@@ -150,10 +150,10 @@ struct memprof_run {
   // The monotonic clock at time 0, and the date at which that clock read 0. Zeros if unknown.
   uint64_t clock_at_start, clock_date;
   char title[MEMPROF_TITLE_SIZE]; // The first argument as last seen, padded with zeros.
-  uint64_t parent_id; // At the start of the program image. Zero if unknown, and after a merge.
-  uint64_t circumstances;
+  uint64_t parent_id;     // At the start of the program image. Zero if unknown, and after a merge.
+  uint64_t circumstances; // MEMPROF_PROCESS_* bits.
   // Only a merge has the remaining fields.
-  uint64_t completion;
+  uint64_t completion;    // A memprof_completion.
   uint64_t run_count;     // Zero if it is unknown.
   uint64_t repeated_runs; // Runs that have the same command as another run.
 };
@@ -169,10 +169,10 @@ enum memprof_name_source {
 // A stored symbol: one function call at a frame's address, or one global variable. A frame with
 // inlined calls has consecutive rows, innermost first.
 struct memprof_name {
-  uint64_t segment; // The index of a segment entry of the module.
-  uint64_t address; // In the module's file.
-  uint64_t span;    // For a global, the bytes that it spans, plus 1. For a call, 0.
-  uint64_t source;
+  uint64_t segment;      // The index of a segment entry of the module.
+  uint64_t address;      // In the module's file.
+  uint64_t span;         // For a global, the bytes that it spans, plus 1. For a call, 0.
+  uint64_t source;       // A memprof_name_source.
   uint64_t symbol, file; // Numbers in MEMPROF_CHUNK_NAME_TEXTS, or 0.
   uint64_t line, function_line;
 };
@@ -257,6 +257,7 @@ struct memprof_part {
   uint64_t thread_name;
 };
 
+// One thread's allocation totals. `name` is a number in MEMPROF_CHUNK_THREAD_NAMES.
 struct memprof_thread {
   uint64_t id;
   uint64_t name;
@@ -328,7 +329,7 @@ struct memprof_picture {
 // The resident bytes of a file or a named mapping, in the highest RSS sample. Here and below, names
 // are padded with zeros.
 struct memprof_named {
-  uint64_t part;
+  uint64_t part; // A memprof_resident_part.
   uint64_t bytes;
   char name[256];
 };
@@ -377,7 +378,7 @@ enum memprof_holder_kind {
 // A retainer ("holder"): a root, or the live blocks of one stack that are lost or retained in the
 // same manner. The rows form a forest.
 struct memprof_holder {
-  uint64_t kind;
+  uint64_t kind;   // A memprof_holder_kind.
   uint64_t parent; // The number of an earlier row, counted from 1, or 0 for none.
   // For blocks, the id of a stack or part. For a thread, its name. For a mapping, the frame that
   // made it. For a global, any frame in its module.

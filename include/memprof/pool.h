@@ -14,14 +14,14 @@
 extern "C" {
 #endif
 
-/* Pools of one name are reported as one, and each is cleared alone. A pool may be moved. */
+/* Pools of one name are reported together, but cleared separately. The struct may be moved. */
 struct memprof_pool {
   const char *name;       /* Read at the first call. Up to 63 bytes count. */
-  unsigned long identity; /* The runtime's. It starts as 0. */
+  unsigned long identity; /* Set by the runtime. It must start as 0. */
 };
 #define MEMPROF_POOL(name) {name, 0}
 
-/* The runtime's side. */
+/* Internal: the runtime's entry point. Call the memprof_pool_ functions below instead. */
 typedef void memprof_pool_hook(struct memprof_pool *pool, int clears, const void *old_block,
                                const void *block, size_t size);
 extern memprof_pool_hook __memprof_pool_report __attribute__((weak, visibility("default")));
@@ -51,18 +51,18 @@ MEMPROF_POOL_CALL memprof_pool_allocated(struct memprof_pool *pool, const void *
   memprof_pool_report(pool, 0, 0, block, size);
 }
 
-/* Call it before another thread can get the address. */
+/* Reports a free. Call it before another thread can get the address. */
 MEMPROF_POOL_CALL memprof_pool_freed(struct memprof_pool *pool, const void *block) {
   memprof_pool_report(pool, 0, block, 0, 0);
 }
 
-/* As after a realloc that succeeded. The two addresses may be the same. */
+/* Reports a successful resize, like realloc. The two addresses may be the same. */
 MEMPROF_POOL_CALL memprof_pool_resized(struct memprof_pool *pool, const void *old_block,
                                        const void *block, size_t size) {
   memprof_pool_report(pool, 0, old_block, block, size);
 }
 
-/* All of its blocks are freed. */
+/* Reports that all of the pool's blocks have been freed. */
 MEMPROF_POOL_CALL memprof_pool_cleared(struct memprof_pool *pool) {
   memprof_pool_report(pool, 1, 0, 0, 0);
 }

@@ -5,6 +5,7 @@
 // x86_64/processor.h documents them. The folder's other files implement this header,
 // unwind/calls.h, unwind/hint_marks.h and interpose/detour/hooks.h.
 //
+// Terms:     detour: a jump patched over the start of a function (protocol/detour_plan.h).
 // Invariant: every processor is 64 bits wide and little-endian, and its stacks grow downwards.
 #pragma once
 

@@ -2,7 +2,7 @@
 // and embeds a node in it.
 //
 // Invariant: adding never fails. If there is no memory to grow the table, its chains get longer.
-// Ownership: one thread at a time. A table of all zeros is empty.
+// Threads:   for use by one thread at a time. A zero-initialised table is empty.
 // Context:   safe inside malloc.
 #pragma once
 

@@ -1,13 +1,13 @@
 // A bump allocator for the runtime's bookkeeping. Its memory is freed all at once, or never.
 //
 // Invariant: allocated memory is zeroed, and is never moved or reused.
-// Ownership: one thread at a time. An arena of all zeros is empty and ready.
+// Threads:   for use by one thread at a time. A zero-initialised arena is empty and ready.
 #pragma once
 
 #include "base/compiler.h"
 
 struct mp_arena {
-  uintptr_t next;
+  uintptr_t next; // The unused part of the newest chunk is from `next` to `end`.
   uintptr_t end;
   size_t chunk_size;
   struct mp_arena_chunk *chunks;

@@ -1,4 +1,6 @@
 // Compiler attributes, atomic operations and small arithmetic helpers that the whole runtime uses.
+//
+// Terms:     attached runtime: the one that `memprof attach` loads into a running process.
 #pragma once
 
 #include "arch/arch.h"
@@ -11,7 +13,8 @@
 // Initial-exec, because the other models may call malloc on a thread's first access.
 #define MP_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
-// For data shared between files, so that position-independent code reaches it without the GOT.
+// Declares a variable that several source files use. It is hidden, so that position-independent
+// code reaches it without the GOT.
 #define MP_SHARED extern __attribute__((visibility("hidden")))
 
 // Declares a per-thread variable that the attached runtime needs too. That runtime has no

@@ -1,4 +1,4 @@
-// Sorts structures by address, with heapsort: it needs no memory and no recursion, unlike qsort().
+// Sorts structures by address, with heapsort: unlike qsort(), it neither allocates nor recurses.
 //
 // The functions are inline so that the compiler knows the size of the items that it swaps.
 //

@@ -1,7 +1,7 @@
 // A growable array in its own mapping, for temporary data.
 //
 // Invariant: new items are zeros. Growing beyond the reserved room moves the items.
-// Ownership: one thread. All zeros is empty.
+// Threads:   for use by one thread only. A zero-initialised struct is empty.
 // Context:   safe inside malloc and signal handlers.
 #pragma once
 
@@ -11,7 +11,7 @@ struct mp_list {
   void *items;
   size_t count;
   size_t room;     // The capacity in bytes.
-  bool has_failed; // Memory ran out. The list then never grows again.
+  bool has_failed; // True once memory has run out. The list then never grows again.
 };
 
 // Reserves room for a total of `count` items of `size` bytes. Untouched pages take no memory.

@@ -1,4 +1,4 @@
-// A mutex on one futex word, for slow paths. All zeros is unlocked. Not recursive.
+// A mutex on one futex word, for slow paths. A zero-initialised lock is unlocked. Not recursive.
 //
 // Ordering:  unlocking has release order, and locking has acquire order.
 #pragma once

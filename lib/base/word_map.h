@@ -3,8 +3,8 @@
 // It is a hash trie: the top bits of a key's hash choose a binary tree, and the following bits
 // choose the path in that tree. So it never needs resizing.
 //
-// Invariant: an entry is never moved or removed. A map of all zeros is empty.
-// Ordering:  an entry is filled, then linked with a releasing exchange that readers acquire.
+// Invariant: an entry is never moved or removed. A zero-initialised map is empty.
+// Ordering:  an entry is filled, then published with a release exchange that readers acquire.
 #pragma once
 
 #include "base/arena.h"

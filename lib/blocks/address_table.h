@@ -12,11 +12,14 @@
 //
 // A slot holds the number of a record in shared_records.h, or refers to wide_table.h.
 //
+// Terms:     preload runtime: the one that LD_PRELOAD loads.
+//            block store: finds a live block's record by its address (blocks/store.h).
+//            live-block scan: the pass over unfreed blocks at a dump (recorder/live_block_scan.h).
 // Invariant: only the thread that allocates or frees a block fills or clears its slot. The slot is
 //            cleared before the allocator gets the block back. Tree nodes are never unmapped.
-// Ordering:  a node is linked with a releasing exchange, and followed with acquire loads. A slot is
-//            stored with release, for the live-block scan. Operations on neighbouring blocks only
-//            compare it.
+// Ordering:  a node is published with a release exchange, and followed with acquire loads. A slot
+//            is stored with release, for the live-block scan. Operations on neighbouring blocks
+//            only compare the slot's value, so they need no ordering.
 #pragma once
 
 #include "blocks/shared_records.h"

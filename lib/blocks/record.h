@@ -1,5 +1,8 @@
 // The record that a block store keeps for each live block, in an unpacked and a packed form.
 //
+// Terms:     block store: finds a live block's record by its address (blocks/store.h).
+//            live-block scan: the pass over unfreed blocks at a dump (recorder/live_block_scan.h).
+//            stack entry: the ledger's record for one call stack (recorder/stack_entries.h).
 // Ordering:  a packed record's first word is stored last, with release, and the live-block scan
 //            loads it with acquire. Record memory is never unmapped, so that scan needs no lock.
 #pragma once
@@ -19,16 +22,16 @@ struct mp_split {
 };
 
 struct mp_live_block {
-  uint64_t key; // Names its stack entry; see mp_ledger.first_key. From MP_NO_STACK_ENTRY up.
+  uint64_t key; // Names its stack entry; see mp_ledger.first_key. At least MP_NO_STACK_ENTRY.
   uint64_t size;
-  // Of the allocation, in milliseconds since start-up.
+  // The time of the allocation, in milliseconds since start-up.
   uint64_t time;
   uint32_t cpu; // The allocating CPU, plus the flag MP_LEAK_IGNORED.
   struct mp_weights weights;
   uint64_t accesses;
   const uint8_t *buckets; // One counter for each 8 bytes, or NULL without histograms.
-  struct mp_split split;  // Set only where accesses are split.
-  bool is_saturated;      // A bucket lost accesses. Set only with `buckets`.
+  struct mp_split split;  // Set only if reads and writes are counted separately.
+  bool is_saturated;      // Whether a bucket overflowed. Set only with `buckets`.
 };
 
 // The packed form. A size of MP_RECORD_SIZE_MAX means that the store keeps the true size elsewhere.

@@ -15,7 +15,7 @@ enum { MP_SHADOW_SCALE = 3, MP_GRANULE = 64, MP_ACCESS_BYTES = 8 };
 struct mp_shadow {
   uintptr_t base;
   bool histograms;
-  bool needs_slow_path; // With histograms or a split shadow, which the inline paths do not handle.
+  bool needs_slow_path; // True if histograms or split_shadow.h rule out the inline paths.
 };
 MP_SHARED struct mp_shadow mp_shadow;
 

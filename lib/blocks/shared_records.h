@@ -32,7 +32,7 @@ struct mp_open_record {
 };
 
 // One thread's free and open records. The first word of a free record is the number of the next
-// free one. All zeros is ready.
+// free one. A zero-initialised struct is ready for use.
 struct mp_record_cache {
   uint32_t free;
   uint32_t free_count;

@@ -7,6 +7,7 @@
 // A thread that frees another cache's block puts it in an outbox, and later sends the whole batch
 // to the owner's inbox. A cache that no thread is using is parked.
 //
+// Terms:     live-block scan: the pass over unfreed blocks at a dump (recorder/live_block_scan.h).
 // Invariant: only the owner touches a slab's free list. Blocks freed by other threads count as used
 //            until the owner collects its inbox.
 // Ordering:  the exchange that adds a batch to an inbox releases to the one that empties it.
@@ -16,12 +17,14 @@
 #include "blocks/size_classes.h"
 #include "blocks/spans.h"
 
+// One cache's slabs of one size class.
 struct mp_heap_bin {
-  struct mp_span *current;
+  struct mp_span *current; // The slab from which this size class allocates.
   struct mp_span *partial; // Other slabs with free blocks, oldest first.
   uint64_t allocations;
 };
 
+// Freed blocks that are waiting to be sent to the cache that owns them.
 struct mp_heap_outbox {
   struct mp_heap_cache *owner;
   struct mp_record *first, *last;

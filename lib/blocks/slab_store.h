@@ -7,13 +7,14 @@
 MP_SHARED const struct mp_store mp_slab_store;
 
 struct mp_slab_settings {
+  // Whether to count accesses for each 8 bytes, and whether to count reads and writes separately.
   bool histograms, splits_accesses;
   bool shadow_in_core_dumps;
   bool shadow_huge_pages;
 };
 
-// Maps the shadow, so that instrumented code can run. A second call replaces the first one's
-// shadow. On failure, prints the reason and returns false.
+// Maps the shadow (the access counters of shadow.h), so that instrumented code can run. A second
+// call replaces the first one's shadow. On failure, prints the reason and returns false.
 bool mp_slab_store_prepare(void);
 // Reserves the heap. On failure, prints the reason and returns false.
 bool mp_slab_store_start(const struct mp_slab_settings *settings);

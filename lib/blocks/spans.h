@@ -4,6 +4,7 @@
 // leads from an address to its bookkeeping: a descriptor (mp_span) for each unit, and space for the
 // unit's records.
 //
+// Terms:     live-block scan: the pass over unfreed blocks at a dump (recorder/live_block_scan.h).
 // Invariant: in a span that is in use, only the first unit's descriptor has a state. In a free
 //            span, the first and last have the state and the length. Adjacent free spans differ in
 //            state. The records and access counters of a free span are zero.
@@ -37,7 +38,7 @@ struct mp_span {
   struct mp_record *records;
   struct mp_heap_cache *owner; // NULL unless it is a slab.
   uint64_t reciprocal;         // 2^MP_RECIPROCAL_BITS / `block_size`; 0 in a large span.
-  uint64_t large_size;
+  uint64_t large_size;         // In a large span: the block's size in bytes.
   uint32_t block_size;
   uint32_t capacity; // In blocks; 0 wherever no span in use starts.
   uint32_t units;
@@ -49,10 +50,10 @@ struct mp_span {
   // Only the owner touches this cache line, or the lock's holder while the span is free.
   struct mp_record *free_records __attribute__((aligned(MP_CACHE_LINE)));
   struct mp_span *next, *previous;
-  uint32_t used;
+  uint32_t used;   // Blocks that are allocated.
   uint32_t carved; // Blocks that have ever been on the free list.
-  bool is_full;    // On no list, until one of its blocks is freed.
-  // The span was all zeros when it was taken.
+  bool is_full;    // If true, it is on no list until one of its blocks is freed.
+  // Whether the span was all zeros when it was taken.
   bool was_clean;
 };
 

@@ -9,7 +9,8 @@ typedef void mp_block_visitor(void *context, const struct mp_live_block *block);
 
 typedef void mp_placed_visitor(void *context, uintptr_t address, const struct mp_live_block *block);
 
-// For a store in which other threads touch a thread's cache. A cache that no thread uses is parked.
+// For a store in which other threads touch a thread's cache. A cache is called *parked* while no
+// thread uses it.
 struct mp_cache_sharing {
   bool (*resume)(void *cache); // Claims a parked cache. Fails while another thread is tidying it.
   void (*park)(void *cache, bool thread_has_ended); // Gives the cache up.

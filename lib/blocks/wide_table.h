@@ -5,6 +5,7 @@
 // hash function, lets free() learn that from a single bit. The addresses that share a bit form a
 // bucket.
 //
+// Terms:     live-block scan: the pass over unfreed blocks at a dump (recorder/live_block_scan.h).
 // Invariant: a filter bit is zero only if its bucket is empty. Records are never unmapped.
 // Ordering:  the table is split into stripes, each with a lock. Stripes share the filter's words,
 //            so its bits change atomically. The filter is read without a lock, which is sound
@@ -32,7 +33,8 @@ MP_INLINE bool mp_wide_table_may_hold(uintptr_t address) {
 // Returns false when out of memory, or in a signal handler that interrupted a change to the table.
 bool mp_wide_table_insert(struct mp_arena *arena, uintptr_t address,
                           const struct mp_live_block *block);
-// Removes a block. Returns false if it is absent, or in such a signal handler.
+// Removes a block. Returns false if it is absent, or if the caller is a signal handler that
+// interrupted a change to the table.
 bool mp_wide_table_take(uintptr_t address, struct mp_live_block *block);
 
 // The block that contains `address`, or NULL. This is a linear search of all records, with no lock.

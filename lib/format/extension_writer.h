@@ -6,7 +6,7 @@
 
 #include "format/raw_writer.h"
 
-// A row of the table of parts.
+// A row of the table of parts. A part is one thread name's share of a stack's figures.
 struct mp_part_row {
   struct memprof_part part;
   struct mp_mib mib;
@@ -24,7 +24,7 @@ static inline uint64_t mp_raw_padded(uint64_t size) {
   return (size + MEMPROF_RAW_ALIGNMENT - 1) / MEMPROF_RAW_ALIGNMENT * MEMPROF_RAW_ALIGNMENT;
 }
 
-// Writes the zeros that follow a part of `size` bytes.
+// Writes the zeros that follow a section or chunk of `size` bytes.
 static inline void mp_raw_pad(struct mp_sink *sink, uint64_t size) {
   mp_sink_number(sink, 0, mp_raw_padded(size) - size);
 }

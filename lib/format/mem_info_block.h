@@ -1,7 +1,7 @@
 // Arithmetic on a MemInfoBlock (MIB), LLVM's record of the totals of all blocks from one stack.
 //
 // Invariant: every field is 64 bits wide here and is narrowed, saturating, only when written.
-// Context:   freestanding; runs in signal handlers and in the tool.
+// Context:   calls no libc function; runs in signal handlers and in the tool.
 #pragma once
 
 #include <memprof/raw_format.h>

@@ -1,11 +1,13 @@
-// Streams one raw profile, versions 2 to 5, with its extension.
+// Streams one raw profile, versions 2 to 5, with its extension: the data that we add to LLVM's
+// format (<memprof/extension_format.h>).
 //
 // The writer stores nothing. It asks a source about each stack once to measure the file, and again
 // for each section. It never seeks, so the sink may be a pipe.
 //
 // Invariant: the source's `outline` gives the same answer throughout one write. The figures may
 //            change, since the process may be running.
-// Context:   freestanding, with little stack; runs in signal handlers and in the tool.
+// Context:   calls no libc function, and needs little stack; runs in signal handlers and in the
+//            tool.
 #pragma once
 
 #include "format/mem_info_block.h"
@@ -56,14 +58,14 @@ struct mp_profile_source {
   // Fills in `mib`, and those fields of `context` that neither `mib` nor the outline has.
   void (*figures)(void *stacks, size_t index, struct mp_mib *mib, struct memprof_context *context);
   uint64_t (*bucket)(void *stacks, size_t index, size_t bucket); // Asked in order.
-  size_t part_count;
+  size_t part_count; // A part is one thread name's share of a stack's figures.
   void (*part)(void *stacks, size_t number, struct memprof_part *part, struct mp_mib *mib,
                struct memprof_context *context); // Asked in order.
 
   const struct memprof_run *run; // NULL for a profile without the extension.
   const char *command;
   size_t command_size;
-  const struct memprof_moment *moments;
+  const struct memprof_moment *moments; // The points of the timeline.
   size_t moment_count;
   const char *thread_names;
   size_t thread_names_size;
@@ -75,7 +77,7 @@ struct mp_profile_source {
   // NULL leaves out all chunks about resident memory.
   const struct memprof_picture *rss_samples;
   size_t rss_sample_count;
-  const struct memprof_named *named;
+  const struct memprof_named *named; // Resident sizes of files and named mappings.
   size_t named_count;
   const struct memprof_resident_stack *resident_stacks;
   size_t resident_stack_count;

@@ -2,7 +2,7 @@
 //
 // Invariant: after the first failure nothing more is delivered and `error` keeps its cause, so
 //            writers check once, at the end.
-// Context:   freestanding.
+// Context:   calls no libc function.
 #pragma once
 
 #include <stddef.h>
@@ -15,7 +15,7 @@ struct mp_sink {
   char *buffer;
   size_t capacity; // At least 8.
   size_t used;
-  uint64_t delivered;
+  uint64_t delivered; // Bytes that have left the buffer.
   int error;
 };
 

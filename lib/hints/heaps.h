@@ -1,5 +1,6 @@
-// The interface of a heap for cold blocks, which takes its memory from the cold range (range.h).
-// There are two such heaps, and a process uses one of them.
+// The interface of a heap for cold blocks: those that the compiler has hinted to be long-lived and
+// seldom accessed. Such a heap takes its memory from the cold range (range.h). There are two such
+// heaps, and a process uses one of them.
 //
 // Invariant: a heap is thread-safe and fork-safe, and never returns a block outside the range.
 #pragma once

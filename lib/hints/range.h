@@ -1,5 +1,5 @@
-// The cold range: the one address range that holds every cold block, so that operator delete can
-// recognise such a block with one comparison.
+// The cold range: the one address range that holds every cold (seldom accessed) block, so that
+// operator delete can recognise such a block with one comparison.
 //
 // No address space is reserved, since that would count against limits that the program may set
 // later. The range starts far from other mappings, and grows upwards until it meets one.

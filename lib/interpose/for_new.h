@@ -3,6 +3,8 @@
 //
 // The C++ archive is linked separately from the runtime, so these names are reserved ones and stay
 // global, though hidden.
+//
+// Terms:     preload runtime: the one that LD_PRELOAD loads.
 #pragma once
 
 #include "base/compiler.h"

@@ -2,6 +2,8 @@
 // program or its allocator maps, and to poll the RSS before memory is released.
 //
 // The internal calls of libc and the loader do not pass through here.
+//
+// Terms:     extent: an address range whose use is recorded (recorder/extents.h).
 #pragma once
 
 #include "base/compiler.h"

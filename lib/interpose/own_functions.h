@@ -20,7 +20,7 @@ struct mp_own_call {
   enum mp_own_action action;
   void *block;
   size_t size, alignment;
-  unsigned traits;
+  unsigned traits; // Bits of enum mp_own_trait.
 };
 
 // For allocator_functions.def. Overflow gives SIZE_MAX, a size that no allocation can have.

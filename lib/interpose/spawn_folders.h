@@ -3,8 +3,7 @@
 // are interposed.
 //
 // Ordering:  an entry is claimed by a compare-and-swap on its word in `owners`, which pairs with
-//            the releasing store that freed it. Only the thread that owns the actions uses the
-//            entry.
+//            the release store that freed it. Only the thread that owns the actions uses the entry.
 #pragma once
 
 #include <spawn.h>

@@ -1,5 +1,5 @@
 // Detects that a program may get blocks which the runtime does not see, and marks the profile so
-// that no check passes on it. The cases are:
+// that `memprof check` does not pass it. The cases are:
 //
 // - The program refers to, or looks up, an allocator library's function that we do not know.
 // - It reaches the malloc of glibc or of a second allocator, while another allocator serves ours.
@@ -11,7 +11,8 @@
 
 #include "protocol/detour_plan.h"
 
-// Call after mp_own_functions_start(). Later calls do nothing. The plan must stay valid.
+// Call after mp_own_functions_start(). Later calls do nothing. `from_tool` is the detour plan
+// (protocol/detour_plan.h), which must stay valid.
 void mp_unseen_allocators_start(const struct mp_detour_plan *from_tool);
 
 // Call when the code at `caller`, outside any allocator that we record, has mapped anonymous

@@ -3,13 +3,17 @@
 // Call mp_snapshot_prepare(), mp_snapshot_take() and mp_snapshot_conclude(), and then pass
 // `snapshot.source` to a writer such as mp_raw_write().
 //
-// Taking a snapshot changes no recorded figure and waits for no thread. A *frozen* snapshot copies
-// the figures. An unfrozen one needs less memory, but reads the ledger while the profile is
-// written, and so is right only if nothing is recorded meanwhile.
+// Taking a snapshot changes no recorded figure and waits for no thread. The *workspace* is scratch
+// memory that the caller provides. A *frozen* snapshot copies the figures. An unfrozen one needs
+// less memory, but reads the ledger while the profile is written, and so is right only if nothing
+// is recorded meanwhile.
 //
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            stack entry: the ledger's record for one call stack (recorder/stack_entries.h).
 // Invariant: the ledger is untrusted. Whatever it contains, this code stays inside the ledger and
 //            the workspace, and its time and output are in proportion to the ledger's size.
-// Context:   freestanding; safe in a signal handler.
+// Context:   calls no libc function; safe in a signal handler.
 #pragma once
 
 #include "format/depth_limit.h"
@@ -18,6 +22,7 @@
 // Bounds the work on a damaged ledger. Real processes have far fewer segments.
 enum { MP_SEGMENT_LIMIT = 1 << 20 };
 
+// The stack entries of one heap, malloc's or a pool's, that a snapshot will include.
 struct mp_heap_plan {
   const struct mp_heap_totals *heap;
   mp_ref newest_entry;
@@ -26,7 +31,7 @@ struct mp_heap_plan {
 
 // What a snapshot will include. It fixes the size of the workspace while the ledger keeps growing.
 struct mp_snapshot_plan {
-  size_t ledger_size; // An upper bound that the caller trusts.
+  size_t ledger_size; // In bytes: an upper bound that the caller trusts.
   // Empty histogram buckets take room in the profile but none in the ledger, so they need their own
   // limit. The caller may lower it. A histogram that exceeds it is left out.
   size_t zero_bucket_limit;
@@ -78,6 +83,6 @@ size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
 void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
                       const struct mp_snapshot_plan *plan, void *workspace, uint64_t now);
 
-// Call this once `snapshot->run.end` is final. It derives the flags from that, and assigns the
-// sequence number. Returns false if the profile has too little in it to be written.
+// Call this once `snapshot->run.end` is final. It derives the run's flags from that field, and
+// assigns the sequence number. Returns false if the profile has too little in it to be written.
 bool mp_snapshot_conclude(struct mp_snapshot *snapshot);

@@ -1,5 +1,7 @@
 // The part of a snapshot that describes resident memory: the RSS samples, and the stacks that
 // mapped or pinned pages. Only snapshot.c uses it, and the invariants in snapshot.h apply.
+//
+// Terms:     RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
 #pragma once
 
 #include "ledger/snapshot.h"

@@ -4,12 +4,14 @@
 // A block is added to a tally of the allocating thread, and subtracted from a tally of the freeing
 // thread. So one tally's live figures may be negative, but the sum for a stack never is.
 //
+// Terms:     live-block scan: the pass over unfreed blocks at a dump (recorder/live_block_scan.h).
+//            ledger: the memory in which a process records its figures (ledger/layout.h).
 // Invariant: sizes and counts include live blocks. A block's *life* (its lifetime, CPUs and
 //            accesses) is added only when it is freed, or by a live-block scan.
-// Ordering:  the releasing store of `peak_seen` publishes the peak's figures to mp_tally_merge(),
-//            and precedes the change of the live figures. Apart from that, a reader may see an
+// Ordering:  the release store of `peak_seen` publishes the peak's figures to mp_tally_merge(), and
+//            precedes the change of the live figures. Apart from that, a reader may see an
 //            operation half done.
-// Context:   freestanding; runs inside malloc and in the tool.
+// Context:   calls no libc function; runs inside malloc and in the tool.
 #pragma once
 
 #include "base/compiler.h"
@@ -74,11 +76,12 @@ static inline enum mp_counting mp_counting_in(uint64_t run_flags) {
 // updated only when a block is freed, so the tally's `live_bytes` may be above `bytes`.
 struct mp_own_peak {
   int64_t bytes; // In a sum of several tallies, an upper bound.
+  // A tick is a logical time: the number of allocations that the writing thread has made.
   uint64_t last_tick, first_tick, peak_first_tick, peak_last_tick;
   int64_t lower_bound; // Set only in a sum of several tallies.
   uint32_t clock;      // 0 in a sum, and before the first allocation.
-  // Another tally's blocks were freed here, so no single tally's peak is a lower bound for the
-  // stack.
+  // True if another tally's blocks were freed here. Then no single tally's peak is a lower bound
+  // for the stack.
   uint32_t went_negative;
 };
 
@@ -110,12 +113,13 @@ static inline size_t mp_tally_size(enum mp_counting counting) {
 
 void mp_tally_clear(struct mp_tally *tally, enum mp_counting counting);
 
-// Adds `other` to `tally`. `peak` is the heap's current peak. The fields that describe the last
-// freed block come from the tally that freed one later.
+// Adds `other` to `tally`. `peak` is the heap's peak so far, in bytes; see `peak_seen`. The fields
+// that describe the last freed block come from the tally that freed one later.
 void mp_tally_merge(struct mp_tally *tally, const struct mp_tally *other, int64_t peak,
                     enum mp_counting counting);
 
-// Converts a full-sized tally into `mib` and the figures of `context`.
+// Converts a whole tally, not one shortened by mp_tally_size(), into `mib` and the figures of
+// `context`.
 void mp_tally_report(const struct mp_tally *tally, enum mp_counting counting, struct mp_mib *mib,
                      struct memprof_context *context);
 

@@ -16,7 +16,7 @@
 
 struct mp_loaded_object {
   const struct link_map *map; // NULL if there is none.
-  struct mp_range extent;
+  struct mp_range extent;     // The addresses that the object occupies.
 };
 
 struct mp_loaded_object mp_loaded_object_at(const void *address);

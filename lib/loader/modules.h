@@ -6,7 +6,7 @@
 // Invariant: an entry outlives its module, so frames in unloaded code keep their meaning. Entries
 //            with overlapping addresses have different tags, unless 32,766 tags were used in
 //            between. The executable's tag is 0, and no module has MP_GENERATED_TAG.
-// Ordering:  an entry is filled, then appended with a releasing exchange on its predecessor's
+// Ordering:  an entry is filled, then published with a release exchange on its predecessor's
 //            `next`, which readers load with acquire. `is_listed` is set before a successor is
 //            appended.
 // Context:   runs inside malloc, with no lock of ours or the loader's.
@@ -19,14 +19,14 @@
 
 struct mp_module {
   struct mp_module *next;
-  bool is_listed;
-  struct mp_range extent;
+  bool is_listed;         // Whether the entry has been appended to the registry.
+  struct mp_range extent; // The addresses that the module occupies.
   uintptr_t bias;
   uint64_t tag; // Already shifted: a frame is an address plus this value.
   const char *path;
   const Elf64_Phdr *headers; // Our own copy.
   size_t header_count;
-  struct memprof_stamp stamp;
+  struct memprof_stamp stamp; // Identifies the file if it has no build id.
   size_t build_id_size;
   uint8_t build_id[MEMPROF_BUILD_ID_CAPACITY];
 };

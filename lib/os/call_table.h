@@ -28,7 +28,7 @@ struct mp_call_traits {
   uint8_t size, flags, timeout; // The position of each argument, or 0 if there is none.
 };
 
-// All zeros for a call that is not in the table, and for -1.
+// Returns a zeroed struct for a call that is not in the table, and for -1.
 struct mp_call_traits mp_call_traits(long number);
 
 // The argument at a position from mp_call_traits, or 0 if the call has no such argument.

@@ -7,7 +7,7 @@
 // Invariant: a cached reading is never ahead. It lags by at most one timer tick (1 to 10 ms), and
 //            only right after a burst of calls. Where ticks cannot be observed, every call reads
 //            the clock.
-// Ownership: an mp_clock belongs to one thread. All zeros is ready.
+// Threads:   an mp_clock belongs to one thread. A zero-initialised struct is ready for use.
 #pragma once
 
 #include "base/compiler.h"
@@ -38,8 +38,8 @@ void mp_clock_after_jump(uint64_t before);
 // The monotonic clock when the runtime started, in nanoseconds.
 uint64_t mp_clock_origin(void);
 
-// Switches to the coarse clock, for a process in which reading the time stamp counter may fault.
-// May be called before mp_clock_start().
+// Switches to the kernel's coarse clock (CLOCK_MONOTONIC_COARSE), for a process in which reading
+// the time stamp counter may fault. May be called before mp_clock_start().
 void mp_clock_avoid_counter(void);
 
 // Nanoseconds since 1970.

@@ -2,9 +2,9 @@
 // would have had without the stop. The kernel restarts most calls by itself. This module handles
 // calls that fail with EINTR, and transfers that return after only part of their data.
 //
-// Invariant: a repair is only the second defence. os/thread_stopper.h first asks os/stop_effect.h
-//            whether a stop is safe.
-// Context:   raw system calls alone.
+// Invariant: a repair is only a fallback: os/thread_stopper.h first asks os/stop_effect.h whether a
+//            stop is safe.
+// Context:   uses only raw system calls, and no libc.
 #pragma once
 
 #include "os/stop_effect.h"

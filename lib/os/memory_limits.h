@@ -5,6 +5,7 @@
 // kernel gets a higher one that leaves room for us. We never raise an inherited hard limit for our
 // own sake.
 //
+// Terms:     attached runtime: the one that `memprof attach` loads into a running process.
 // Invariant: until a limit is finite, nothing here makes a system call after start-up.
 // Ordering:  one lock guards the limits, and is held with signals blocked. The counts of mapped
 //            bytes are atomic and order nothing.

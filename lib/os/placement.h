@@ -5,6 +5,8 @@
 // PREFIX.PID.1, .2 and so on. It may be from before an exec, or from another process with the same
 // id, even one that is writing at the same moment.
 //
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            program image: a process between two execs.
 // Invariant: a file with such a name is complete, because it is written under a temporary name and
 //            then renamed. It is written in place only in a sandbox that forbids renaming. No
 //            symbolic link is followed. A new profile keeps the mode and group of the one it
@@ -16,7 +18,7 @@
 
 #include <limits.h>
 
-// Distinguishes a file from others that have had the same name. All zeros means no file.
+// Distinguishes a file from others that have had the same name. A zeroed stamp means no file.
 struct mp_file_stamp {
   uint64_t inode, size, modified;
 };
@@ -25,7 +27,7 @@ struct mp_placement {
   int folder; // The directory descriptor that a relative prefix starts from.
   const char *prefix, *suffix;
   int process_id;
-  struct mp_file_stamp last_file; // The process's last profile, which the next replaces.
+  struct mp_file_stamp last_file; // The process's latest profile, which the next replaces.
   char path[PATH_MAX], other_path[PATH_MAX], aside_path[PATH_MAX];
 };
 
@@ -39,8 +41,8 @@ bool mp_placement_name(struct mp_placement *placement);
 // an errno value.
 int mp_placement_write(struct mp_placement *placement, mp_producer *produce, void *context);
 
-// Renames the last profile to PREFIX.PID.N, so that the next program image can use the plain name.
-// `aside_path` gets the new name, or becomes empty if nothing was renamed.
+// Renames the latest profile to PREFIX.PID.N, so that the next program image can use the plain
+// name. `aside_path` gets the new name, or becomes empty if nothing was renamed.
 void mp_placement_set_aside(struct mp_placement *placement);
 
 // Undoes mp_placement_set_aside(), after a failed exec.
@@ -51,7 +53,7 @@ void mp_placement_take_back(struct mp_placement *placement);
 #define MP_SNAPSHOT_MARK ".snapshot-"
 enum { MP_IMAGE_LIMIT = 1 << 24 }; // Bounds the search for a free N in PREFIX.PID.N.
 
-// The state of a series of numbered snapshots. All zeros is an empty series.
+// The state of a series of numbered snapshots. A zero-initialised series is empty.
 struct mp_series {
   uint32_t image, count; // `image` is the N of PREFIX.PID.N, or 0 for none.
 };

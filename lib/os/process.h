@@ -1,4 +1,6 @@
 // Facts about this process that are available before libc has started.
+//
+// Terms:     program image: a process between two execs.
 #pragma once
 
 #include "base/compiler.h"
@@ -21,9 +23,9 @@ unsigned mp_process_address_bits(void);
 
 // Looks up glibc's thread counters. Call once, before the two questions about threads.
 void mp_process_start(void);
-// False if unknown.
+// Whether no second thread was ever started. False if that is unknown.
 bool mp_process_has_never_had_threads(void);
-// False if unknown.
+// Whether exactly one thread exists now. False if that is unknown.
 bool mp_process_has_one_thread(void);
 
 // Reads a status file in /proc. Long lines are truncated, since the line of groups alone may have

@@ -2,10 +2,11 @@
 // filter may kill the process for it.
 //
 // This module keeps a copy of each filter that the program installs through libc, and interprets
-// the copies before each of our calls. A filter that one thread installs is assumed to bind every
-// thread, except that another thread's filter does not bind the main thread.
+// the copies before each of our calls. Threads inherit filters from their creators, which we do not
+// track. So every thread but the main one obeys all filters. The main thread obeys only those that
+// it installed itself, and those installed for all threads.
 //
-// Ordering:  a copy is filled, then linked with a releasing exchange that readers acquire.
+// Ordering:  a copy is filled, then published with a release exchange that readers acquire.
 // Context:   safe inside malloc and signal handlers.
 #pragma once
 
@@ -30,7 +31,7 @@ void mp_sandbox_confirm(struct mp_filter *filter, bool is_for_all_threads);
 // The kernel has refused the filter. `filter` may be NULL.
 void mp_sandbox_withdraw(struct mp_filter *filter);
 
-// Notes a filter that cannot be read. It is assumed to allow only the MP_BASIC calls of
+// Records a filter that cannot be read. It is assumed to allow only the MP_BASIC calls of
 // os/call_table.def, which are little more than the loader needs.
 void mp_sandbox_add_unknown(void);
 

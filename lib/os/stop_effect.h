@@ -7,7 +7,8 @@
 //
 // Invariant: a stop counts as harmful unless the call, and the kind of file that the call waits
 //            for, are known to make it harmless. os/call_table.def lists the known calls.
-// Context:   raw system calls alone. The runtime and the tool both use this module.
+// Context:   uses only raw system calls, and no libc. The runtime and the tool both use this
+//            module.
 #pragma once
 
 #include "os/process.h"
@@ -25,7 +26,7 @@ enum mp_stop_effect {
   MP_STOP_MEETS_BUSY_THREAD,
   MP_STOP_RESTARTS_TIMEOUT, // The wait continues, but its timeout begins anew.
   MP_STOP_SPLITS_WRITE,     // The write returns early. The thread can be made to finish it.
-  MP_STOP_MAY_CUT_CALL,
+  MP_STOP_MAY_CUT_CALL,     // The call may fail or return early.
 };
 
 // The contents of a thread's `syscall` file.
@@ -49,6 +50,7 @@ struct mp_thread_folder {
 // Returns false if the file cannot be read or parsed.
 bool mp_thread_call_read(const struct mp_thread_folder *folder, struct mp_thread_call *call);
 
+// A thread's CPU time, in the kernel's clock ticks.
 struct mp_cpu_ticks {
   uint64_t user, kernel;
 };
@@ -57,7 +59,7 @@ struct mp_cpu_ticks {
 struct mp_stop_forecast {
   enum mp_stop_effect effect;
   struct mp_thread_call call;
-  bool is_asleep;   // The thread is in an interruptible sleep in `call`.
+  bool is_asleep;   // Whether the thread is in an interruptible sleep in `call`.
   uint64_t timeout; // With MP_STOP_RESTARTS_TIMEOUT: in milliseconds, or 0 if it is unknown.
 
   // The kernel does not show whether a running thread is in a call, so its recent past decides.

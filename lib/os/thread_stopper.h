@@ -8,9 +8,11 @@
 //
 // Invariant: a signal that a stopped thread was about to get stays with the kernel, so the thread
 //            gets it even if the tracer is killed.
-// Ownership: one thread at a time, outside the traced process. Only the thread that has stopped a
-//            tracee can release it, and the kernel releases all its tracees when it exits.
-// Context:   raw system calls alone. SIGCHLD must be blocked in every thread of the tracer.
+// Threads:   for use by one thread at a time, outside the traced process. Only the thread that has
+//            stopped a tracee can release it, and the kernel releases all its tracees when it
+//            exits.
+// Context:   uses only raw system calls, and no libc. SIGCHLD must be blocked in every thread of
+//            the tracer.
 #pragma once
 
 #include "base/list.h"
@@ -26,7 +28,7 @@ struct mp_tracee {
 
   // What mp_stopper_observe() has learned from /proc, without disturbing the thread.
   struct mp_stop_forecast forecast;
-  int64_t seen_at;
+  int64_t seen_at;      // The time of the latest observation.
   uint64_t sleeps;      // How often it has begun to wait. 0 unless a stop would disturb its wait.
   int64_t began_after;  // Its current wait began after this time, which is 0 if unknown,
   int64_t began_before; // and before this time.
@@ -42,7 +44,7 @@ struct mp_tracee {
   int signal;                      // The signal that it is about to get, or 0.
   struct mp_stopped_state stopped; // The registers with which it will continue.
   struct mp_stopped_state found;   // The registers as the stop found them, before any repair.
-  bool is_repaired;
+  bool is_repaired;                // Whether `stopped` has been changed to repair its system call.
 
   // Private to the stopper.
   struct mp_call_snapshot snapshot;
@@ -78,7 +80,7 @@ void mp_stopper_drop(struct mp_stopper *stopper);
 
 // Replaces `ids` with the process's current threads, of which an ended process has none. Returns
 // false if the list could not be read in full, or if it lacks the thread `expected` (unless that is
-// 0). The ids are then of no use: /proc may belong to another pid namespace.
+// 0). After a failure, do not use the ids: /proc may belong to another pid namespace.
 bool mp_stopper_list(struct mp_stopper *stopper, int expected);
 
 // Updates the thread's record from /proc, and returns it. NULL when out of memory.

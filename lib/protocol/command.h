@@ -1,6 +1,8 @@
 // Copies a process's command line into its ledger, as it is in the process's memory now. Programs
 // overwrite their arguments to hide a password, or to set the *title* that ps shows.
 //
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            collector: the part of the tool that writes the profiles (protocol/collector.h).
 // Invariant: anything that looks like a secret is masked first, and no environment variable is
 //            copied. The program's name stays as it was first stored. Once a title has replaced
 //            that name, no arguments are stored.

@@ -2,9 +2,10 @@
 // into the program or because the tool attaches to a running process. The tool makes the plan from
 // the program's files, and the runtime carries it out.
 //
-// A function's first instructions are overwritten with a jump to its slot. The slot's stub calls
-// our hook, passing the address of a trampoline as the sixth argument. The trampoline runs the
-// overwritten instructions and jumps back into the function, so the hook can call the original.
+// A function's first instructions are overwritten with a jump (the *detour*) to its *slot*, a small
+// piece of generated code. The slot's stub calls our hook, passing the address of a trampoline as
+// the sixth argument. The trampoline runs the overwritten instructions and jumps back into the
+// function, so the hook can call the original.
 //
 // Invariant: slots are never unmapped, since a thread may still be in one long after the jump has
 //            been removed. The same files at the same addresses always give the same slots.
@@ -41,14 +42,14 @@ struct mp_slot {
 struct mp_area {
   uint64_t start;
   uint32_t count;
-  bool is_mapped; // An earlier attachment has mapped it already.
+  bool is_mapped; // Whether an earlier attachment has mapped it already.
 };
 
 struct mp_detour_plan {
   char allocator[MEMPROF_ALLOCATOR_NAME_SIZE];
   uint64_t sample_interval, depth_limit; // Only for attaching.
-  bool is_built_in;
-  bool is_incomplete;
+  bool is_built_in;                      // Whether the allocator is linked into the executable.
+  bool is_incomplete; // Whether some calls to the allocator cannot be intercepted.
   // Addresses of the allocator's functions, or 0: nallocx() or its like, mi_heap_visit_blocks() and
   // mallctl(). `control` is set only if jemalloc's own hooks are needed.
   uint64_t class_size, visit_blocks, control;
@@ -57,5 +58,5 @@ struct mp_detour_plan {
   struct mp_range suspects[MP_SUSPECT_CAPACITY];
   struct mp_area areas[MP_AREA_CAPACITY];
   struct mp_range code[MP_CODE_CAPACITY]; // The code of a built-in allocator.
-  struct mp_slot slots[MP_SLOT_CAPACITY]; // In the order of the areas, and then one of zeros.
+  struct mp_slot slots[MP_SLOT_CAPACITY]; // In the order of the areas, and then a zeroed slot.
 };

@@ -15,6 +15,7 @@ enum mp_remote_operation {
   MP_REMOTE_CLEAR, // Frees all memory, and resets the runtime to its state after loading.
 };
 
+// The result of a remote call.
 enum mp_outcome {
   MP_OUTCOME_NONE,
   MP_OUTCOME_DONE,
@@ -26,7 +27,8 @@ enum mp_outcome {
 
 struct mp_remote_call {
   uint16_t operation, outcome;
-  // Clearing will call the allocator, so it needs a thread that is outside it.
+  // True if MP_REMOTE_CLEAR will call the allocator, and so needs a thread that is outside the
+  // allocator.
   uint32_t has_allocator_hooks;
   uint64_t entry;        // The address of the runtime's entry point, for the next call.
   uint64_t session;      // The address of the session's number.
@@ -37,11 +39,11 @@ enum { MP_ATTACHED_THREAD_CAPACITY = 16384, MP_THREAD_CHAIN_BITS = 10 };
 
 // The state of the thread with one thread pointer. Only that thread writes it.
 struct mp_attached_thread {
-  uint64_t calls;
+  uint64_t calls;         // The number of allocation hooks that the thread is inside.
   uint64_t known_session; // The number of the session that `variables` belong to, plus 1.
-  uintptr_t pointer;
-  uint32_t id;   // The thread's id in the process's own PID namespace.
-  uint32_t next; // The next entry in the hash chain, numbered from 1.
+  uintptr_t pointer;      // The thread pointer.
+  uint32_t id;            // The thread's id in the process's own PID namespace.
+  uint32_t next;          // The next entry in the hash chain, numbered from 1.
   _Alignas(16) char variables[224];
 } __attribute__((aligned(MP_CACHE_LINE)));
 

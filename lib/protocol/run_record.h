@@ -3,16 +3,20 @@
 // Who writes which field of the record in the ledger:
 // - The process describes itself, at start-up and at each dump (runtime/process_info.h).
 // - `memprof attach` sets `run_id` and `resident_before`, before recording begins.
-// - The end and the leak scan's status are the process's while it lives, and the collector's once
-//   the process image has ended. The functions below serve both.
+// - The process writes the kind of end and the leak scan's status while it lives. The collector
+//   writes them once the program image has ended. The functions below serve both.
 // - Whoever takes a snapshot increments `sequence`, in mp_snapshot_conclude().
 // The collector makes all its other corrections in the snapshot's private copy of the record.
+//
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            program image: a process between two execs.
 #pragma once
 
 #include "ledger/layout.h"
 
-// Records a MEMPROF_END_* value. `code` is the signal number or the exit status. The releasing
-// store of `end` pairs with the collector's acquiring loads.
+// Records a MEMPROF_END_* value. `code` is the signal number or the exit status. The release store
+// of `end` pairs with the collector's acquire loads.
 static inline void mp_run_set_end(struct memprof_run *run, uint64_t end, int code) {
   run->fatal_signal = end == MEMPROF_END_SIGNAL ? (uint64_t)code : 0;
   run->exit_status = end == MEMPROF_END_SIGNAL ? 0 : (uint8_t)code;

@@ -1,12 +1,14 @@
 // Keeps a process's profiles over time as numbered files: PREFIX.PID.snapshot-000001 and so on. If
 // another process has left such a series, the names begin with PREFIX.PID.1, .2 and so on instead.
 //
-// Context: safe in a signal handler. The process and the collector both use it.
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
+// Context:   safe in a signal handler. The process and the collector both use it.
 #pragma once
 
 #include "os/placement.h"
 
 // Adds the profile that mp_placement_write() has just written to the series, and deletes some older
-// snapshots. The first and the last 32 stay; of those between, 16 for each doubling of their age.
+// snapshots. The first snapshot and the latest 32 stay. Of those between, 16 stay for each doubling
+// of their age.
 void mp_series_add(struct mp_placement *placement, struct mp_series *series, mp_producer *produce,
                    void *context);

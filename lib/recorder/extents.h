@@ -5,6 +5,8 @@
 // A forked child inherits its parent's memory but not its ledger. So this module keeps a private
 // copy of each extent and mapper (the mp_own_ types), from which the child fills its own ledger.
 //
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
 // Invariant: the private copies are never freed.
 // Ownership: an extent belongs to the thread that is allocating or releasing its addresses.
 // Ordering:  in the ledger, an extent's size is cleared first and stored last, with release, for
@@ -50,7 +52,7 @@ void mp_extent_publish(struct mp_entry_maker *maker, struct mp_own_extent *exten
 // The head of the list of all extents, which is linked through `older`.
 struct mp_own_extent *mp_extents_newest(void);
 
-// Notes the heap's size, which the child will inherit.
+// Saves the heap's size, which the child will inherit.
 void mp_extents_before_fork(const struct mp_ledger *ledger);
 // In a forked child, publishes all extents in its new ledger.
 void mp_extents_inherit(struct mp_ledger *ledger);

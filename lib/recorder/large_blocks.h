@@ -1,6 +1,7 @@
 // Gives each large block an extent (see extents.h), so that an RSS sample can count its resident
 // pages.
 //
+// Terms:     RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
 // Invariant: two live large blocks never begin in the same aligned range of MP_LARGE_BLOCK bytes.
 //            So each such range has one permanent extent, which only the thread that allocates or
 //            frees the block writes.

@@ -3,9 +3,11 @@
 //
 // A forked child does not inherit the ledger's memory, and opens one of its own.
 //
+// Terms:     stack entry: the ledger's record for one call stack (recorder/stack_entries.h).
+//            thread state: one thread's private data for recording (recorder/thread.h).
 // Invariant: allocated ledger memory is zeroed, and is never moved or freed.
-// Ordering:  the ledger is mapped in granules. A granule's address is stored in the view, with
-//            release, before anything in it is allocated.
+// Ordering:  the ledger is mapped in pieces of equal size, called granules. A granule's address is
+//            stored in the view, with release, before anything in it is allocated.
 // Context:   runs inside malloc, with no lock. Growing makes only memory-mapping system calls.
 #pragma once
 
@@ -19,12 +21,14 @@ enum {
   MP_TIMELINE_CANDIDATES = 256
 };
 
-// A thread's allocation buffer: ledger bytes that it has reserved but not used. All zeros is empty.
+// A thread's allocation buffer: ledger bytes that it has reserved but not used. A zero-initialised
+// struct is empty.
 struct mp_ledger_buffer {
   size_t next, end;
 };
 
-// The writer's state for one heap's timeline; see timeline.h. All zeros is ready.
+// The writer's state for one heap's timeline; see timeline.h. A zero-initialised struct is ready
+// for use.
 struct mp_timeline {
   uint32_t is_busy, extras_taken;
   uint64_t due, last_size;
@@ -36,7 +40,7 @@ struct mp_ledger {
   // Blocks from before a fork have lower keys, and are not counted.
   uint64_t first_key;
   bool is_shared, has_recorded, has_last_live_scan;
-  // Bytes.
+  // Bytes allocated in the ledger so far.
   size_t used;
   size_t workspace; // The bytes that a snapshot needs, besides those for stack entries.
   const struct mp_module *last_listed;

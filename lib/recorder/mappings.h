@@ -11,7 +11,8 @@
 
 #include "recorder/extents.h"
 
-// Replaces any extents in the range. `caller` is NULL unless `part` is MEMPROF_IN_MAPPINGS.
+// Replaces any extents in the range. `part` is the category of resident memory that the range
+// counts in. `caller` is NULL unless `part` is MEMPROF_IN_MAPPINGS.
 void mp_mapping_add(struct mp_range range, enum memprof_resident_part part,
                     const struct mp_caller *caller);
 
@@ -32,7 +33,7 @@ void mp_mappings_remove(struct mp_range range);
 // `name` is a pointer from the program, and may be NULL or unreadable.
 void mp_mappings_name(struct mp_range range, const char *name);
 
-// Notes that forked children do not inherit the range, or that they do again.
+// Records that forked children do not inherit the range, or that they do again.
 void mp_mappings_keep_from_children(struct mp_range range, bool is_kept);
 
 // Call in a forked child, before mp_extents_inherit().

@@ -5,9 +5,12 @@
 // compares the sum with the peak. If the sum is higher, the thread recounts: it adds up all
 // threads' net bytes, and cancels their unused reservations.
 //
-// Invariant: with one thread the peak is exact. With more, the recorded peak is within 1/32 of the
-//            true peak, and within 32 KiB for each thread. `peak` only rises, so its value also
-//            identifies the moment.
+// Terms:     tally: one thread's counters for one call stack (ledger/tally.h).
+//            thread state: one thread's private data for recording (recorder/thread.h).
+//            stack entry: the ledger's record for one call stack (recorder/stack_entries.h).
+// Invariant: with one thread the peak is exact. With more, the recorded peak may be too low, by at
+//            most 1/32 of the true peak and by at most 32 KiB times the number of threads. `peak`
+//            only rises, so its value also identifies the moment of the peak.
 // Ordering:  none between these words. A tally that sees a new peak late is off by one operation. A
 //            thread's `reserved` is changed by an exchange, and the shared sum by the same amount.
 #pragma once

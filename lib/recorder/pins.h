@@ -6,8 +6,9 @@
 // resident free memory. glibc returns only the top of its heap, so a whole gap counts. Other
 // allocators return any free slab, so there a block pins at most one slab.
 //
-// Ownership: the thread that is polling the RSS; see runtime/rss_polls.h. Other threads may
-//            allocate meanwhile.
+// Terms:     RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
+// Threads:   call only from the thread that is polling the RSS; see runtime/rss_polls.h. Other
+//            threads may allocate meanwhile.
 // Context:   safe in a signal handler. It takes time in proportion to the heap's address range.
 #pragma once
 

@@ -1,7 +1,9 @@
 // The live blocks of all pools that have one name. A hash table finds a block by pool and address.
 // Each pool also has a circular list of its blocks, so clearing it takes time only for those.
 //
-// Ownership: one thread at a time, except for the live-block scan. All zeros is empty.
+// Terms:     live-block scan: the pass over unfreed blocks at a dump (recorder/live_block_scan.h).
+// Threads:   for use by one thread at a time, except for the live-block scan. A zero-initialised
+//            struct is empty.
 // Ordering:  a record's `key` is stored last, with release, for that scan. Records are never
 //            unmapped.
 #pragma once

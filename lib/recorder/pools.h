@@ -4,7 +4,7 @@
 // Invariant: nothing that the program reports is trusted, and no reported address is read.
 // Ordering:  a lock for each name guards its totals and blocks, so its figures are exact. A signal
 //            handler that interrupts any pool call records nothing. A name is published by the
-//            releasing store of the count of names.
+//            release store of the count of names.
 // Context:   the functions that record call mp_thread_enter() themselves.
 #pragma once
 
@@ -21,5 +21,5 @@ void mp_pool_clear(struct memprof_pool *pool);
 
 void mp_pools_for_each_live(mp_block_visitor *visit, void *context);
 
-// A child's pools start empty.
+// Call in a forked child, whose pools start empty.
 void mp_pools_after_fork(void);

@@ -5,14 +5,19 @@
 //   mp_recorder_add().
 // - To free: take the record out of the block store, and call mp_recorder_remove().
 //
-// Invariant: in the common case, neither writes a shared word, takes a lock or calls the kernel.
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            block store: finds a live block's record by its address (blocks/store.h).
+//            stack entry: the ledger's record for one call stack (recorder/stack_entries.h).
+//            tally: one thread's counters for one call stack (ledger/tally.h).
+// Invariant: in the common case, neither operation writes a shared word, takes a lock or calls the
+//            kernel.
 #pragma once
 
 #include "recorder/live_block_scan.h"
 #include "recorder/peak_tracker.h"
 
-// MP_LEAK_IGNORED between the thread's calls to __lsan_disable() and __lsan_enable(), and otherwise
-// 0.
+// Holds MP_LEAK_IGNORED between the thread's calls to __lsan_disable() and __lsan_enable(), and
+// otherwise 0.
 MP_SHARED MP_THREAD_VARIABLE uint32_t mp_thread_leak_flag_storage;
 #define mp_thread_leak_flag MP_THIS_THREAD(mp_thread_leak_flag_storage)
 
@@ -84,7 +89,7 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
   mp_peak_note_allocation(self, block->size * block->weights.heap_size, block->key);
 }
 
-// The block's life if it is freed at time `now` on this CPU.
+// The block's lifetime, CPUs and accesses if it is freed at time `now` on this CPU.
 MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, uint64_t now,
                                              uint32_t cpu) {
   // The allocating thread's clock may have been read more recently than this one's.

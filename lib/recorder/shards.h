@@ -5,10 +5,12 @@
 // shards. When it needs a shard for another entry, it evicts one, by adding it to the entry's
 // `departed` sum. So memory grows as stacks plus threads, and not as their product.
 //
+// Terms:     thread state: one thread's private data for recording (recorder/thread.h).
+//            stack entry: the ledger's record for one call stack (recorder/stack_entries.h).
 // Invariant: after every store of an eviction, a reader finds the shard's figures exactly once.
 // Ordering:  the store of `departed` releases the new sum. Raising `version` makes readers retry,
 //            as in a seqlock.
-// Ownership: one thread at a time. It never waits for another.
+// Threads:   for use by one thread at a time. It never waits for another.
 #pragma once
 
 #include "recorder/stack_entries.h"

@@ -4,12 +4,13 @@
 // deepens. With two million stacks, a collision happens in about one of 10^12 runs. The outer
 // frames are stored in stack chunks, which stacks share.
 //
-// Once there are `stack_limit` stacks, a new stack keeps only its innermost frames. After a quarter
-// as many more, it keeps none.
+// Once there are `stack_limit` stacks, a new stack keeps only its innermost frames. Once the count
+// is 25% over that limit, a new stack keeps no frames.
 //
-// Ordering:  an entry is filled, then linked with a releasing exchange that readers acquire. A
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+// Ordering:  an entry is filled, then published with a release exchange that readers acquire. A
 //            thread that loses the race leaves an unused entry behind.
-// Context:  runs inside malloc, with no lock.
+// Context:   runs inside malloc, with no lock.
 #pragma once
 
 #include "recorder/ledger.h"

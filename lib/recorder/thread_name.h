@@ -1,6 +1,7 @@
 // The calling thread's name and id. The name is cached, and read from the kernel again only after
 // it has been set.
 //
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
 // Ordering:  the thread that sets a name calls mp_thread_name_expire() and then increments the
 //            epoch; see thread.h.
 #pragma once

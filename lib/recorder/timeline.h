@@ -9,6 +9,8 @@
 // because they have grown, and the next batch of all the others. In a program with many stacks, a
 // large one that does not grow may therefore be found late.
 //
+// Terms:     recorder: the code that records each allocation and free (recorder/thread.h).
+//            stack entry: the ledger's record for one call stack (recorder/stack_entries.h).
 // Invariant: there are at most MP_TIMELINE_CAPACITY moments. A full timeline is thinned to the
 //            moment with the largest heap in each interval.
 // Ordering:  a try-lock keeps writers apart. A snapshot reads without the lock.

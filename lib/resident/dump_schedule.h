@@ -1,5 +1,8 @@
 // When to write a profile that nobody has asked for. A *timed dump* is due after a period, and a
-// *checkpoint* after the heap has grown. The process and the collector both follow this schedule.
+// *checkpoint* after the heap has grown, in case the process is killed later. The process and the
+// collector both follow this schedule.
+//
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
 #pragma once
 
 #include "base/compiler.h"

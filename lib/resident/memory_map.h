@@ -3,8 +3,9 @@
 //
 // Invariant: regions are returned in order of address and do not overlap, even if the process
 //            changes its mappings meanwhile.
-// Context:   raw system calls alone; safe in a signal handler. mp_regions has nearly 40 KiB, so the
-//            runtime must not put it on a stack.
+// Context:   uses only raw system calls, and no libc; safe in a signal handler. mp_regions has
+//            nearly 40 KiB, which could overflow a small thread stack, so the runtime must not put
+//            it on one.
 #pragma once
 
 #include "base/compiler.h"
@@ -24,8 +25,8 @@ struct mp_region {
 
 // The state of one pass over a memory map.
 struct mp_regions {
-  // Read `maps` and not `smaps`. That is much cheaper for the kernel, but gives only each region's
-  // range, protection, file and name.
+  // Whether to read `maps` instead of `smaps`. That is much cheaper for the kernel, but gives only
+  // each region's range, protection, file and name.
   bool is_brief;
   int folder;
   const char *prefix;

@@ -8,7 +8,10 @@
 // The process therefore polls before releases, within a time budget, and at each dump. The
 // collector also polls on a timer, which costs the process nothing.
 //
-// Context: freestanding; safe in a signal handler. The ledger is untrusted input.
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            ledger: the memory in which a process records its figures (ledger/layout.h).
+//            client: a process, between two execs, that the collector serves (collect/client.h).
+// Context:   calls no libc function; safe in a signal handler. The ledger is untrusted input.
 #pragma once
 
 #include "ledger/layout.h"
@@ -24,15 +27,16 @@ enum mp_rss_trigger {
 // A smaller release, in bytes, never causes a poll.
 #define MP_LEAST_POLLED_RELEASE (256 * MP_KIB)
 
-// Limits the time that a process spends on polls before releases, like a token bucket. All zeros is
-// a full budget. The fields are times in nanoseconds, and are read without a lock or ordering.
+// Limits the time that a process spends on polls before releases, like a token bucket. A
+// zero-initialised budget is full. The fields are times in nanoseconds, and are read without a lock
+// or ordering.
 struct mp_poll_budget {
-  uint64_t paid_until; // When the polls so far will have been earned.
+  uint64_t paid_until; // When the budget will have recovered from the polls so far.
   uint64_t rest_until; // No MP_RSS_LARGE_RELEASE poll is made before this time.
 };
 
-// Decides whether to poll before a release of `size` bytes, which makes `released` bytes since the
-// last poll. Returns the trigger, or MP_RSS_TIMER for no poll.
+// Decides whether to poll before a release of `size` bytes, where `released` is the bytes released
+// since the last poll, including these. Returns the trigger, or MP_RSS_TIMER for no poll.
 enum mp_rss_trigger mp_poll_budget_trigger(const struct mp_poll_budget *budget,
                                            const struct mp_resident *resident, uint64_t released,
                                            size_t size);

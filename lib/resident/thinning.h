@@ -1,8 +1,10 @@
 // Thins a time series that has too many items, keeping its peaks. The heap timeline, the RSS
 // samples, the collector's RSS polls and the joint timeline of several processes all use this.
 //
+// Terms:     RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
+//            collector: the part of the tool that writes the profiles (protocol/collector.h).
 // Invariant: it stays inside the array, even if another process changes the items meanwhile.
-// Context:   freestanding; safe inside malloc and in a signal handler.
+// Context:   calls no libc function; safe inside malloc and in a signal handler.
 #pragma once
 
 #include "base/compiler.h"

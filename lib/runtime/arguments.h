@@ -1,10 +1,12 @@
 // Copies the process's own command line into its ledger. See protocol/command.h for what is stored.
+//
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
 #pragma once
 
 #include "base/arena.h"
 #include "ledger/layout.h"
 
-// Notes where the arguments lie. Call it once at start-up, before the program can change them.
+// Records where the arguments lie. Call it once at start-up, before the program can change them.
 void mp_arguments_find(struct mp_arena *arena);
 
 // Stores the program's name and title as they are now, and optionally the arguments.

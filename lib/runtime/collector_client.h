@@ -1,6 +1,9 @@
 // The process's side of protocol/collector.h: finds the collector, and gets a shared ledger from
 // it. The requests for dumps and RSS polls are made through runtime/writer.h.
 //
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            detour: a jump patched over the start of a function (protocol/detour_plan.h).
+//            attached runtime: the one that `memprof attach` loads into a running process.
 // Invariant: once the process has its ledger, the only system call that this code makes is futex.
 //            It waits only for a collector that is running, and at most once for one that is
 //            stopped.
@@ -17,16 +20,16 @@ void mp_collector_find(void);
 // Whether a profile with this prefix is one that the collector writes.
 bool mp_collector_writes_to(const char *prefix);
 
-// Connects to the collector, at start-up or in a forked child. Returns the first granule of a
-// shared ledger, or NULL. `prefix` is where the process would write, and `*infix` becomes the part
-// of it after the collector's prefix.
+// Connects to the collector, at start-up or in a forked child. Returns the first granule (mapped
+// piece) of a shared ledger, or NULL. `prefix` is where the process would write, and `*infix`
+// becomes the part of it after the collector's prefix.
 void *mp_collector_fetch_ledger(const char *prefix, const char **infix);
 
 // Returns the first granule of the ledger that `memprof attach` hands over, or NULL.
 void *mp_collector_receive_ledger(void);
 
-// Has the next ledger come with a detour plan, which is stored in `*plan`. If the collector has no
-// plan, `*plan` stays empty.
+// Asks the collector to send a detour plan with the next ledger. The plan is stored in `*plan`. If
+// the collector has no plan, `*plan` stays empty.
 void mp_collector_want_plan(struct mp_detour_plan *plan);
 
 // Whether the process has a ledger from a collector that still exists. This is for the attached

@@ -1,4 +1,4 @@
-// Makes the last dump at exit() and quick_exit(), after all of the program's handlers and
+// Writes the final profile at exit() and quick_exit(), after all of the program's handlers and
 // destructors.
 //
 // Invariant: if the leak scan has stopped other threads, our handler flushes stdio and ends the
@@ -13,6 +13,6 @@
 // which runs the destructors.
 void mp_exit_handlers_start(bool is_before_main);
 
-// Makes the last dump for _exit(). Threads that the leak scan has stopped stay stopped. Returns the
-// result of mp_dump().
+// Writes the final profile for _exit(). Threads that the leak scan has stopped stay stopped.
+// Returns the result of mp_dump().
 int mp_dump_before_exiting_now(int status);

@@ -5,6 +5,7 @@
 // nor become resident, so the program's regions are measured and locked one by one. MCL_FUTURE is
 // left to the kernel, and mp_map() keeps the profiler's later mappings unlocked.
 //
+// Terms:     recorder: the code that records each allocation and free (recorder/thread.h).
 // Context:   any thread, outside the recorder.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Lets a process notice its children that began and left no last profile: they were killed, could
+// Lets a process notice its children that began and left no final profile: they were killed, could
 // not write, are still running, or run a program that the runtime cannot enter.
 // protocol/pending_children.h describes the whole scheme.
 //
@@ -9,8 +9,11 @@
 //
 // Without a collector, a parent notes the children that it finds killed. In addition, a forked
 // child adds itself to the *fork table* when it first allocates, and removes itself after writing
-// its last profile. All processes of one fork tree share that table.
+// its final profile. All processes of one fork tree share that table.
 //
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            ledger: the memory in which a process records its figures (ledger/layout.h).
+//            program image: a process between two execs.
 // Ordering:  a slot of the fork table is claimed by a compare-and-swap on its identity. The parent
 //            is stored last, with release, and mp_missing_list() acquires it.
 #pragma once
@@ -28,7 +31,7 @@ void mp_missing_prepare(void);
 void mp_missing_await_forks(void);
 
 // Call in a new process once it has asked for its ledger, with its parent's identity (0 at
-// start-up) and its own.
+// start-up) and its own. An identity is the random number that marks one program image's profiles.
 void mp_missing_after_fork(uint64_t parent, uint64_t own);
 
 // Adds this process to the fork table, at most once, and only if it was forked.
@@ -37,11 +40,11 @@ void mp_missing_add_self(void);
 // Removes this process from the fork table, if it is there.
 void mp_missing_remove_self(void);
 
-// Notes that `child` is starting a program. Returns its slot among the pending children, for the
+// Records that `child` is starting a program. Returns its slot among the pending children, for the
 // caller to clear if the exec fails, or NULL if it was not noted. Safe after vfork().
 uint32_t *mp_missing_note_start(int child);
 
-// Notes that `child` has been reaped. `was_killed` means by SIGKILL. Safe after vfork().
+// Records that `child` has been reaped. `was_killed` means by SIGKILL. Safe after vfork().
 void mp_missing_note_reaped(int child, bool was_killed);
 
 // For a child whose id cannot be noted. Records an unknown missing process, unless the child's
@@ -57,7 +60,7 @@ void mp_missing_after_reaping(void);
 // notes those that are left behind.
 void mp_missing_check_children(bool is_exit);
 
-// Notes that the calling process is ending without having called exec, so its parent need not
+// Records that the calling process is ending without having called exec, so its parent need not
 // expect a profile of another program. Safe after vfork(), and needs little stack.
 void mp_missing_note_end_without_exec(void);
 

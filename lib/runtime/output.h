@@ -2,9 +2,9 @@
 // stream such as stderr.
 //
 // Invariant: the path is made absolute when it is chosen, so a later chdir() does not move it.
-//            While a terminating signal is pending, a write is abandoned after one second. The last
-//            profile is abandoned only after a second without progress.
-// Ownership: after start-up, hold mp_dump_lock for all but mp_output_prefix() and
+//            While a terminating signal is pending, a write is abandoned after one second. The
+//            final profile (`is_last`) is abandoned only after a second without progress.
+// Threads:   after start-up, hold mp_dump_lock around every call but mp_output_prefix() and
 //            mp_output_hurry().
 #pragma once
 
@@ -32,8 +32,8 @@ void mp_output_hurry(void);
 // Resets the state in a forked child.
 void mp_output_after_fork(void);
 
-// Call after each successful write. With `is_wanted`, which is before an exec, it renames the file
-// so that the next program can use the name.
+// Call after each successful write. Pass true before an exec: the file is then renamed, so that the
+// next program can use the name.
 void mp_output_set_aside(bool is_wanted);
 
 // Undoes that renaming, if there was one.

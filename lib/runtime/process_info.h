@@ -1,7 +1,10 @@
 // Fills in what the ledger says about the process itself: its ids, its options, and how it began
 // and ended. protocol/run_record.h lists the other writers of these fields.
 //
-// Context: safe in a signal handler, and in the child of a fork.
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            program image: a process between two execs.
+//            collector: the part of the tool that writes the profiles (protocol/collector.h).
+// Context:   safe in a signal handler, and in the child of a fork.
 #pragma once
 
 #include "recorder/ledger.h"

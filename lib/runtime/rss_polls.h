@@ -1,6 +1,10 @@
 // Polls the RSS just before the process releases memory, so that its peak is not missed.
 // resident/rss_schedule.h decides which releases get a poll.
 //
+// Terms:     recorder: the code that records each allocation and free (recorder/thread.h).
+//            collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            extent: an address range whose use is recorded (recorder/extents.h).
+//            RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
 // Ordering:  a lock lets one thread poll, and makes others that also want a poll wait before they
 //            release their memory. The byte counts that lead to a poll are approximate and relaxed.
 // Context:   safe in a signal handler, inside the recorder or outside. If the collector is the

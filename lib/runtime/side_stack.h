@@ -1,8 +1,9 @@
 // Stacks of our own for work that needs more than a small thread stack or signal stack has left:
-// start-up, renewal after a fork, dumps and RSS polls.
+// start-up, setting up a forked child, dumps and RSS polls.
 //
-// Invariant: signals are blocked on a side stack. The kernel would take a thread that has left its
-//            alternate signal stack for one that is not using it, and overwrite the frames there.
+// Invariant: signals are blocked on a side stack. If a handler switches from the alternate signal
+//            stack to a side stack, the kernel considers the signal stack free, and a second signal
+//            would overwrite the handler's frames.
 // Ownership: a stack serves one call at a time, and is never unmapped. The first is mapped at
 //            start-up, so a dump has one even when memory has run out.
 // Context:   safe inside malloc, in signal handlers and in a forked child.

@@ -1,6 +1,7 @@
 // Gives each thread an alternate signal stack, so that the profile can be written after a stack
 // overflow.
 //
+// Terms:     recorder: the code that records each allocation and free (recorder/thread.h).
 // Invariant: our stack is installed only while the program has none of its own on that thread, and
 //            the program is told that there is none. The memory belongs to the `struct mp_thread`,
 //            and is reused with it.

@@ -1,5 +1,7 @@
 // Enforces the options of LLVM's runtime that limit sizes: max_allocation_size_mb, mmap_limit_mb,
 // soft_rss_limit_mb and hard_rss_limit_mb. They apply only to the linked runtime.
+//
+// Terms:     linked runtime: the one built into a program, with its own allocator.
 #pragma once
 
 #include "base/compiler.h"

@@ -1,5 +1,7 @@
 // Starts the runtime, and sets it up again in a forked child.
 //
+// Terms:     attached runtime: the one that `memprof attach` loads into a running process.
+//            collector: the part of the tool that writes the profiles (protocol/collector.h).
 // Invariant: unless it is attached later, the runtime starts before any of the program's code runs,
 //            and so on one thread: from .preinit_array, from the first of all constructors, or from
 //            an earlier malloc.
@@ -10,10 +12,10 @@
 // What differs between the linked, preloaded and attached runtimes, and the settings that the
 // compiler has put into the program.
 struct mp_program {
-  // The program was built for profiling, and uses our allocator. So accesses are counted, size
-  // limits apply, and a profile is always expected.
+  // True if the program was built for profiling, and uses our allocator. Then accesses are counted,
+  // size limits apply, and a profile is always expected.
   bool is_linked;
-  bool is_attached;
+  bool is_attached; // Whether `memprof attach` loaded the runtime.
   const char *allocator_name;
   const struct mp_store *store;
   // The next four functions may be NULL. If the program cannot run, prepare_store() and
@@ -25,8 +27,10 @@ struct mp_program {
 
   const char *(*default_options)(void); // The program's own code, which may allocate.
   const char *profile_prefix;           // May be NULL.
-  size_t (*usable_size)(uintptr_t start, size_t size); // May be NULL; see graph.h.
+  size_t (*usable_size)(uintptr_t start, size_t size); // May be NULL; see reach/graph.h.
   struct mp_range allocator; // The allocator's own data, which is no root for the leak scan.
+  // Whether accesses are counted for each 8 bytes; whether reads and writes are counted separately;
+  // whether the allocator's size classes are known; and whether the allocator is glibc's.
   bool histograms, splits_accesses, knows_rounding, is_over_glibc;
 };
 

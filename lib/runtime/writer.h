@@ -4,7 +4,10 @@
 // The collector writes if it has given the process a ledger and is still there. It can go away at
 // any moment, so call mp_writer() for each use. The process then writes until it forks or execs.
 //
-// Context: safe in a signal handler.
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            ledger: the memory in which a process records its figures (ledger/layout.h).
+//            RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
+// Context:   safe in a signal handler.
 #pragma once
 
 #include "recorder/ledger.h"
@@ -12,10 +15,11 @@
 #include "runtime/dump.h"
 
 struct mp_writer {
-  // It can write the profile after the process has died. The process then needs no signal handlers
-  // or checkpoints for that, and leaves timed dumps to the writer too.
+  // Whether the writer can write the profile after the process has died. The process then needs no
+  // signal handlers or checkpoints for that, and leaves timed dumps to the writer too.
   bool outlives_process;
-  // It learns of each child that loads the runtime; see protocol/pending_children.h.
+  // Whether the writer learns of each child that loads the runtime; see
+  // protocol/pending_children.h.
   bool sees_children;
 
   // Returns the RSS in bytes for the timeline. It is NULL if the writer fills that in later.
@@ -39,5 +43,5 @@ void mp_keep_snapshot_reserve(void);
 // Forgets the parent's reserve, which another thread may have been changing.
 void mp_process_writer_after_fork(void);
 
-// Returns the size in bytes of the last profile that the process has written.
+// Returns the size in bytes of the latest profile that the process has written.
 uint64_t mp_last_profile_size(void);

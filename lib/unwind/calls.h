@@ -6,8 +6,8 @@
 #include "base/compiler.h"
 
 struct mp_call {
-  bool is_call;
-  bool is_direct;   // Not through a register, a pointer or a procedure linkage table.
+  bool is_call;     // Whether a call instruction precedes the address.
+  bool is_direct;   // False for a call through a register, a pointer or the PLT.
   uintptr_t target; // 0 if it depends on a register.
 };
 

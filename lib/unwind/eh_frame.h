@@ -2,14 +2,14 @@
 // how to get from a frame to its caller's.
 //
 // Invariant: it reads nothing outside the ranges that it is given, whatever they contain.
-// Context:   pure; no memory, locks or system calls.
+// Context:   does not allocate, lock or make system calls.
 #pragma once
 
 #include "unwind/frame_program.h"
 
 struct mp_unwind_tables {
-  uintptr_t index; // The address of .eh_frame_hdr.
-  const struct mp_range *readable;
+  uintptr_t index;                 // The address of .eh_frame_hdr.
+  const struct mp_range *readable; // The address ranges in which the tables may lie.
   size_t readable_count;
 };
 

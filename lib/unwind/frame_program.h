@@ -31,9 +31,9 @@ struct mp_frame_places {
 
 struct mp_frame_row {
   struct mp_frame_places places;
-  uintptr_t expressions;
-  bool is_signal_frame; // The caller was interrupted by a signal, and made no call.
-  bool is_kernels;      // The kernel's signal frame; see mp_saved_by_signal().
+  uintptr_t expressions; // The base address for the offsets of DWARF expressions.
+  bool is_signal_frame;  // True if a signal interrupted the caller, which made no call.
+  bool is_kernels;       // True for the kernel's signal frame; see mp_saved_by_signal().
 };
 
 // The bytes of the DWARF expression that a place refers to.

@@ -5,7 +5,7 @@
 // The ordinary walk (walk.h) does not track those registers. So this unwinder starts from its own
 // registers, and decodes every frame up to the wanted one. It is about twenty times slower.
 //
-// Invariant: it reads the stack only where the probe allows.
+// Invariant: it reads the stack only where the probe (stack_probe.h) allows.
 #pragma once
 
 #include "base/arena.h"

@@ -10,10 +10,11 @@
 // A tree with many branches can be slower than walking. So each root has a credit, which rises with
 // the reads saved and falls with the branches taken. A tree without credit is skipped for a while.
 //
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
 // Invariant: reads are repeated in order and stop at the first difference, so a search reads only
 //            what a walk would. That makes the answer exact, and safe after longjmp or a freed
-//            fiber. The cache must be cleared whenever the rule cache is.
-// Ownership: one thread at a time.
+//            fiber. The cache must be cleared whenever the rule cache (rule_cache.h) is.
+// Threads:   for use by one thread at a time.
 #pragma once
 
 #include "unwind/walk.h"

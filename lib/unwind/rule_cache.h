@@ -1,10 +1,10 @@
-// A per-thread hash table of frame rules by code address. Misses go to a map that all threads
-// share, so each rule is decoded from .eh_frame only once.
+// A per-thread hash table of frame rules (frame_rule.h) by code address. Misses go to a map that
+// all threads share, so each rule is decoded from .eh_frame only once.
 //
 // Invariant: the table is at most a quarter full. Clear it when a module is unloaded. If generated
 //            code has been seen, also clear it when a module is loaded, since the module may have
 //            taken that code's addresses.
-// Ownership: one thread at a time.
+// Threads:   for use by one thread at a time.
 #pragma once
 
 #include "base/arena.h"

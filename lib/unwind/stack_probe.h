@@ -4,7 +4,8 @@
 // its pages. Any other stack, such as a fiber's, may be unmapped at any time, and is checked in
 // each walk.
 //
-// Ownership: one thread. All zeros is ready. Zero it again before another thread takes it over.
+// Threads:   for use by one thread only. A zero-initialised struct is ready for use. Zero it again
+//            before another thread takes it over.
 #pragma once
 
 #include "base/compiler.h"

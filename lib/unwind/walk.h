@@ -4,7 +4,7 @@
 //            pointer and the values read earlier. A saved frame pointer (bp) is read only when a
 //            rule needs it. So if the same reads give the same values, the stack is the same.
 //            remembered.h relies on this.
-// Ownership: one thread at a time. A trace is valid until the next walk.
+// Threads:   for use by one thread at a time. A trace is valid until the next walk.
 // Context:   runs inside malloc and in signal handlers, and takes no lock.
 #pragma once
 
@@ -13,7 +13,8 @@
 #include "unwind/full_unwinder.h"
 #include "unwind/rule_cache.h"
 
-// A call stack, innermost first. Each frame is a return address minus 1, with its module's tag.
+// A call stack, innermost first. Each frame is a return address minus 1, with its module's tag
+// (loader/modules.h) in the high bits.
 struct mp_trace {
   const uint64_t *frames;
   uint32_t depth;

@@ -1,5 +1,7 @@
 // Recognises and decodes the few A64 instructions that the unwinder and the detours need. Each
 // instruction is one 32-bit word, and is recognised by a mask.
+//
+// Terms:     detour: a jump patched over the start of a function (protocol/detour_plan.h).
 #pragma once
 
 #include "base/compiler.h"

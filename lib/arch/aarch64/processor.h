@@ -3,6 +3,8 @@
 //
 // Instructions of optional extensions are written as `hint` or by number, so that any assembler
 // accepts them.
+//
+// Terms:     detour: a jump patched over the start of a function (protocol/detour_plan.h).
 #pragma once
 
 #include <sys/auxv.h>

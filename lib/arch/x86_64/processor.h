@@ -1,5 +1,7 @@
 // The constants and inline functions for x86-64. Every processor defines the same names, and this
 // file documents them. Include arch/arch.h, not this file.
+//
+// Terms:     detour: a jump patched over the start of a function (protocol/detour_plan.h).
 #pragma once
 
 #include <sys/ucontext.h>

@@ -4,6 +4,7 @@
 // that the program may need. So the attached runtime uses none; see MP_THREAD_VARIABLE in
 // base/compiler.h.
 //
+// Terms:     attached runtime: the one that `memprof attach` loads into a running process.
 // Invariant: an entry is never freed or moved, and a forked child starts with an empty table.
 // Context:   safe inside malloc and signal handlers.
 #pragma once

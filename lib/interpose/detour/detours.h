@@ -8,7 +8,8 @@
 
 MP_SHARED struct mp_detour_plan mp_detour_plan;
 
-// Maps the plan's slots, so that jumps to them can be written. Returns 0 or an errno value.
+// Maps the plan's slots (the code that each detour jumps to), so that jumps to them can be written.
+// Returns 0 or an errno value.
 int mp_detours_map_slots(void);
 
 // Requires that the process has one thread. Returns false if its code cannot be made writable.

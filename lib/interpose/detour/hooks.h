@@ -1,6 +1,7 @@
 // The hooks that detoured allocator functions jump to. Each calls the original and records the
 // call.
 //
+// Terms:     detour: a jump patched over the start of a function (protocol/detour_plan.h).
 // Invariant: an allocator calls its own functions, so only the outermost call records an
 //            allocation. Every free, nested or not, removes the block's record if there is one.
 #pragma once

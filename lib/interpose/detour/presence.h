@@ -1,6 +1,9 @@
 // mp_hook_enter() and mp_hook_leave() bracket all the work of a hook. The attached runtime uses
 // them to count calls in progress, so that the tool knows when it can detach; see
 // protocol/remote_call.h. In the preload runtime they do nothing.
+//
+// Terms:     attached runtime: the one that `memprof attach` loads into a running process.
+//            preload runtime: the one that LD_PRELOAD loads.
 #pragma once
 
 #include "recorder/thread.h"

@@ -4,6 +4,8 @@
 // mp_allocate() and mp_release() are the inline fast paths, and the _in_general functions handle
 // every case. A failed allocation sets errno and returns NULL, or ends the process if the options
 // say so.
+//
+// Terms:     linked runtime: the one built into a program, with its own allocator.
 #pragma once
 
 #include "base/bytes.h"
@@ -30,6 +32,7 @@ MP_INLINE struct mp_heap_cache *mp_heap_cache_of(struct mp_thread *self) {
   return (struct mp_heap_cache *)self->store;
 }
 
+// `old_size` is the size of the block that realloc replaced, or 0.
 MP_INLINE void mp_record_new_block(struct mp_thread *self, struct mp_heap_block block, size_t size,
                                    size_t old_size, unsigned flags, struct mp_caller caller) {
   struct mp_live_block live =
@@ -55,7 +58,8 @@ MP_INLINE void *mp_allocate(size_t size, unsigned flags, struct mp_caller caller
   return mp_allocate_in_general(size, 1, flags, caller);
 }
 
-// Blocks that were made together tend to be freed together, in either order.
+// Prefetches the records on both sides, since blocks that were made together tend to be freed
+// together, in either order.
 MP_INLINE void mp_prefetch_neighbours(const struct mp_record *record) {
   __builtin_prefetch((const void *)((uintptr_t)record + 2ul * MP_CACHE_LINE), 1);
   __builtin_prefetch((const void *)((uintptr_t)record - 2ul * MP_CACHE_LINE), 1);

@@ -1,5 +1,7 @@
 // Start-up of the preload runtime, and the next allocator: the one to which it forwards malloc.
 //
+// Terms:     preload runtime: the one that LD_PRELOAD loads.
+//            linked runtime: the one built into a program, with its own allocator.
 // Invariant: the shared variables are set once, at start-up, before there is a second thread.
 #pragma once
 
@@ -35,7 +37,8 @@ struct mp_next_allocator {
 MP_SHARED struct mp_next_allocator mp_next_allocator;
 MP_SHARED enum mp_preload_mode mp_preload_mode;
 
-// Skips no block before the runtime has started, or if every block is recorded.
+// The calling thread's sampler. It skips no block before the runtime has started, or if every block
+// is recorded.
 MP_SHARED MP_THREAD_VARIABLE struct mp_sampler mp_thread_sampler_storage;
 #define mp_thread_sampler MP_THIS_THREAD(mp_thread_sampler_storage)
 

@@ -1,7 +1,8 @@
 // Detects calls that contradict our records, such as a free of an unknown block. They show that we
-// missed one of the allocator's functions. The profile is then marked, so that no check passes on
-// it.
+// missed one of the allocator's functions. The profile is then marked, so that `memprof check` does
+// not pass it.
 //
+// Terms:     detour: a jump patched over the start of a function (protocol/detour_plan.h).
 // Invariant: the kinds of mismatch to report are chosen at start-up, and are only ever reduced.
 // Ordering:  none. An exception is freed by the thread that threw it, or by one that has
 //            synchronised with that thread.
@@ -14,16 +15,16 @@
 // allocator never calls our malloc.
 void mp_mismatches_start(bool is_plain_glibc);
 
-// The program has freed or resized a block that has no record.
+// Call when the program has freed or resized a block that has no record.
 void mp_note_unknown_block(void);
 
-// The code at `caller` has freed a block without a record, through a built-in allocator.
+// Call when the code at `caller` has freed a block without a record, through a built-in allocator.
 void mp_note_unknown_detoured_block(uintptr_t caller);
 
-// A detoured operator new has thrown. The exception was allocated inside the allocator, so it has
-// no record, and the program will free it.
+// Call when a detoured operator new has thrown. The exception was allocated inside the allocator,
+// so it has no record, and the program will free it.
 void mp_note_unrecorded_exception(void);
 
-// The allocator has returned the address of a block that still has a record. `last_block` is the
-// field of mp_thread.
+// Call when the allocator has returned the address of a block that still has a record. `last_block`
+// is the field of mp_thread.
 void mp_note_reused_address(uintptr_t address, uintptr_t last_block);

@@ -1,6 +1,8 @@
 // Records the blocks of the program's own allocator, in the preload and attached runtimes. The
 // malloc family, operator new and the detour hooks share these functions.
 //
+// Terms:     attached runtime: the one that `memprof attach` loads into a running process.
+//            detour: a jump patched over the start of a function (protocol/detour_plan.h).
 // Invariant: a block is recorded after the allocator returns it, and its record is removed before
 //            the allocator gets it back. So no two threads ever work on the same address.
 #pragma once
@@ -19,11 +21,11 @@ MP_INLINE bool mp_may_be_tracked(const void *block) {
   return mp_preload_mode < MP_PRELOAD_SAMPLING || mp_wide_table_may_hold(mp_address_of(block));
 }
 
-// Set during a call to a detoured function, whose own allocations are not recorded.
+// True during a call to a detoured function, whose own allocations are not recorded.
 MP_SHARED MP_THREAD_VARIABLE bool mp_is_in_allocator_storage;
 #define mp_is_in_allocator MP_THIS_THREAD(mp_is_in_allocator_storage)
 
-// Set if the allocator's functions have detours, so that we see its calls to itself too.
+// True if the allocator's functions have detours, so that we see its calls to itself too.
 MP_SHARED bool mp_sees_every_release;
 
 // Records a new block, unless sampling skips it. Returns `block`, which may be NULL.

@@ -1,5 +1,10 @@
 // The metrics: the figures by which sites are ranked, such as peak bytes or allocations. Each needs
 // something that not every profile has, so ask metric_is_in() before showing one.
+//
+// "Leaked" bytes were never freed. "Lost" bytes are the part of those that no pointer reaches, as
+// found by the leak scan, which the file format's names call "marking".
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "profile/profile.h"
@@ -29,13 +34,13 @@ struct metric_info {
   bool is_bytes;
   enum {
     NEEDS_NOTHING,
-    NEEDS_EXTENSION,
-    NEEDS_RSS_SAMPLE,
-    NEEDS_LEAK_SCAN,
-    NEEDS_RETENTION,
-    NEEDS_ACCESSES,
-    NEEDS_SPLIT,
-    NEEDS_DENSITIES
+    NEEDS_EXTENSION,  // The data that our runtimes add to LLVM's format.
+    NEEDS_RSS_SAMPLE, // A breakdown of resident memory.
+    NEEDS_LEAK_SCAN,  // A completed search for lost blocks.
+    NEEDS_RETENTION,  // A completed search for what keeps the other blocks reachable.
+    NEEDS_ACCESSES,   // Access counts, from a build with `memprof flags`.
+    NEEDS_SPLIT,      // Reads and writes counted separately.
+    NEEDS_DENSITIES   // Accesses per byte and second, which raw version 1 lacks.
   } needs;
 };
 extern const struct metric_info metrics[METRIC_COUNT];
@@ -46,19 +51,19 @@ bool metric_named(const char *name, enum metric *metric, GError **error);
 // Why a profile lacks a metric. views/metric_words.c has the explanation of each.
 enum absence {
   NOT_ABSENT,
-  ABSENT_FROM_LLVM,
-  ABSENT_RSS_OF_POOL,
-  ABSENT_RSS_AFTER_ATTACHING,
-  ABSENT_RSS_UNRECORDED,
-  ABSENT_RSS_UNREADABLE,
-  ABSENT_SCAN_OF_POOL,
-  ABSENT_SCAN_AFTER_ATTACHING,
-  ABSENT_SCAN_NOT_DONE,
-  ABSENT_ACCESSES_OF_POOL,
-  ABSENT_READS_AND_WRITES,
-  ABSENT_INSTRUMENTATION,
-  ABSENT_LIVE_ACCESSES,
-  ABSENT_DENSITIES
+  ABSENT_FROM_LLVM,            // LLVM's runtime wrote the profile.
+  ABSENT_RSS_OF_POOL,          // Resident memory is not measured for a program's own pools.
+  ABSENT_RSS_AFTER_ATTACHING,  // `memprof attach` does not break resident memory down.
+  ABSENT_RSS_UNRECORDED,       // An input is from a runtime that takes no RSS samples.
+  ABSENT_RSS_UNREADABLE,       // The runtime tried, but got no RSS sample.
+  ABSENT_SCAN_OF_POOL,         // The leak scan does not cover pools.
+  ABSENT_SCAN_AFTER_ATTACHING, // `memprof attach` makes no leak scan.
+  ABSENT_SCAN_NOT_DONE,        // The leak scan was off or failed; see scan_outcome().
+  ABSENT_ACCESSES_OF_POOL,     // Accesses are not counted for pools.
+  ABSENT_READS_AND_WRITES,     // The program was built without --reads-and-writes.
+  ABSENT_INSTRUMENTATION,      // The program was not built to count accesses.
+  ABSENT_LIVE_ACCESSES,        // The accesses to unfreed blocks were not collected.
+  ABSENT_DENSITIES             // An input has raw version 1.
 };
 
 enum absence absence_of(const struct profile *profile, enum metric metric);

@@ -1,6 +1,7 @@
 // Profiles a process that is already running, from attaching to it until detaching. It combines a
 // session (session.h), which loads the runtime, with a collector thread that writes the profiles.
 //
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
 // Context:   call from one thread, with SIGCHLD blocked in all threads. Any thread may call
 //            attachment_refresh().
 #pragma once
@@ -27,6 +28,6 @@ GPtrArray *attachment_refresh(void *attachment);
 // milliseconds.
 double attachment_longest_stop(const struct attachment *attachment);
 
-// Detaches, and writes the last profile. Adds a message to `errors` for each failure.
+// Detaches, and writes the final profile. Adds a message to `errors` for each failure.
 void attachment_end(struct attachment *attachment, GPtrArray *errors);
 void attachment_free(struct attachment *attachment);

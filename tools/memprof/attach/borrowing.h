@@ -5,8 +5,8 @@
 #include "attach/target.h"
 
 // Sets `*borrowed` to a stopped thread. Unless `calls_libc`, any thread that can be stopped safely
-// will do. `began` is the time of the first attempt, because worse stops are accepted as time
-// passes. Call only inside with_tracer().
+// will do. `began` is the time of the first attempt, because a stop with a small side effect, such
+// as a restarted timeout, is accepted after a while. Call only inside with_tracer().
 bool borrow_thread(const struct target *target, bool calls_libc, int64_t began,
                    struct mp_tracee **borrowed, GError **error);
 

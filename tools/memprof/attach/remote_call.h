@@ -2,6 +2,9 @@
 // the attached runtime to do one operation of protocol/remote_call.h. We trace the thread's system
 // calls meanwhile, to supply the runtime's file and the ledger when it asks for them.
 //
+// Terms:     borrowed thread: one that we stop to run our code (attach/borrowing.h).
+//            attached runtime: the one that `memprof attach` loads into a running process.
+//            ledger: the memory in which a process records its figures (ledger/layout.h).
 // Invariant: the runtime and the ledger are passed by descriptor, so the process may have any root
 //            folder, user and network namespace. We write only to a memfd or a Unix socket that the
 //            process has created.

@@ -1,6 +1,7 @@
 // The stub is the machine code that a borrowed thread runs. It saves the thread's registers, loads
 // the runtime, calls the runtime's entry point, and restores the registers.
 //
+// Terms:     borrowed thread: one that we stop to run our code (attach/borrowing.h).
 // Invariant: the stub returns to the program without our help, so the tool may be killed at any
 //            moment. The code is the same for every remote call. All that varies is in a stub_frame
 //            on the thread's stack.
@@ -27,9 +28,9 @@ struct stub_frame {
   uint64_t saved[MP_STUB_SAVED_WORDS]; // The thread's registers.
 };
 
-// Writes the stub and the finishing code into the padding after the code of the first of `modules`
-// that has room. The modules must stay loaded, and may be NULL. Sets `live->finishing_code`.
-// Returns the stub's address, or 0.
+// Writes the stub and the finishing code (os/interruption.h) into the padding after the code of the
+// first of `modules` that has room. The modules must stay loaded, and may be NULL. Sets
+// `live->finishing_code`. Returns the stub's address, or 0.
 uint64_t stub_install(struct live_image *live, const struct image_module *const *modules,
                       size_t count);
 

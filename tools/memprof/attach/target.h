@@ -1,5 +1,6 @@
 // The process that we attach to. Opening a target checks that attaching is possible, finds the
-// addresses that attaching needs in libc, the loader and the allocators, and installs the stub.
+// addresses that attaching needs in libc, the loader and the allocators, and installs the stub
+// (stub.h), the code that loads and calls the runtime.
 //
 // Invariant: opening a target changes nothing that the program can notice.
 #pragma once

@@ -12,7 +12,7 @@ struct command {
   const char *example;
   const char *operands;
   const char *details; // Printed after the options; may be NULL.
-  bool takes_command;  // Its operands are a command line, so the first of them ends our options.
+  bool takes_command;  // If true, the operands are a command line, and the first ends our options.
   // Sets `*error` and returns EXIT_BAD_INPUT on failure. `arguments` starts with the name.
   int (*run)(const struct command *self, char **arguments, GError **error);
 };
@@ -27,8 +27,8 @@ struct command {
 COMMANDS(DECLARE_COMMAND)
 
 // Parses the options in `arguments` by `tables`, a list that ends in NULL, and passes `request` to
-// their callbacks. Returns the operands, which last until the next call, or NULL on a mistake. With
-// --help it prints the help and exits.
+// their callbacks. Returns the operands, or NULL on a mistake. The caller must not free them; the
+// next call does. With --help it prints the help and exits.
 char **parse_options_into(void *request, const struct command *command, char **arguments,
                           const GOptionEntry *const *tables, GError **error);
 
@@ -41,5 +41,6 @@ static inline char **parse_options(const struct command *command, char **argumen
 // Prints "memprof: " and the message on stderr.
 G_GNUC_PRINTF(1, 2) void tell(const char *format, ...);
 
-// The folder of the runtimes that belong to this copy of the tool. Fails unless `file` is in it.
+// Returns the folder of this installation's runtime libraries for `processor`, an architecture such
+// as "x86_64". Fails unless `file` is in that folder. Free the result with g_free().
 char *runtime_folder(const char *processor, const char *file, GError **error);

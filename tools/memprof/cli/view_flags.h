@@ -11,6 +11,7 @@ struct view_request {
   struct view_options options; // Without the defaults that view_options_for() adds.
   enum metric metric;          // METRIC_COUNT without --by.
   size_t top;                  // SIZE_MAX without --top.
+  // Whether the command takes --by growth, and whether that was given.
   bool allows_growth, is_by_growth;
   gboolean skips_wrappers; // -1 unless a flag says.
   gboolean wants_json;

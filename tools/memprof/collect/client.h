@@ -1,12 +1,16 @@
 // A *client* is one program image (a process between two execs) that shares its ledger with the
-// collector. This module answers its requests, polls its RSS, and writes its timed and last
+// collector. This module answers its requests, polls its RSS, and writes its timed and final
 // profiles.
 //
 // The work is divided into steps that never wait for the process, so that a few threads can serve
 // many clients.
 //
-// Ownership: one thread at a time. Another thread may set `is_replaced`, `is_released` or
-//            `is_file_wanted`, and must then wake the liveness page.
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            liveness page: shows that the collector is running (collect/liveness_page.h).
+//            RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
+// Threads:   for use by one thread at a time. Another thread may set `is_replaced`, `is_released`
+//            or `is_file_wanted`, and must then wake the liveness page.
 // Invariant: files are written only into the recording's folder, under names that the collector has
 //            chosen, and replace only this client's own earlier profile.
 #pragma once
@@ -16,7 +20,7 @@
 #include "collect/process_registry.h"
 #include "collect/recording.h"
 
-// Which slow step a client needs next.
+// Which slow step a client needs next: none, or writing a snapshot, or writing its final profile.
 enum client_need { CLIENT_NO_FILE, CLIENT_SNAPSHOT, CLIENT_LAST_FILE };
 
 struct client {
@@ -27,9 +31,9 @@ struct client {
   const struct recording *recording;
   pid_t own_id; // The id in the process's own PID namespace, for file names.
   uid_t user;
-  bool is_attached;    // Memory from before attaching cannot be classified, so no RSS samples.
-  bool is_replaced;    // The process has called exec.
-  bool is_released;    // The recording is over, although the process may run on.
+  bool is_attached;    // If true, there are no RSS samples: older memory cannot be classified.
+  bool is_replaced;    // True once the process has called exec.
+  bool is_released;    // True once recording is over, although the process may run on.
   bool is_file_wanted; // See client_ask_for_file().
 
   // The results of a step.

@@ -1,4 +1,7 @@
 // What the files that implement client.h share. Nothing else includes this header.
+//
+// Terms:     RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
+//            ledger: the memory in which a process records its figures (ledger/layout.h).
 #pragma once
 
 #include "collect/client.h"

@@ -5,6 +5,8 @@
 // It has a fixed number of threads, since they count against the program's RLIMIT_NPROC and
 // pids.max: one for the socket (listener.h), and a few that serve the clients (workers.h).
 //
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            client: a process, between two execs, that the collector serves (collect/client.h).
 // Invariant: a ledger's descriptor goes to one process only. The key that admits a process is in
 //            the command's environment, which other users cannot read.
 #pragma once

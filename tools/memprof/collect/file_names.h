@@ -1,5 +1,7 @@
 // The parts of a profile's file name other than the process id, when the collector writes it.
 //
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            ledger: the memory in which a process records its figures (ledger/layout.h).
 // Invariant: the tool's user chooses them, and not the profiled process, which may have fewer
 //            rights. A name includes text from a process only if the user has set log_exe_name.
 #pragma once
@@ -9,7 +11,7 @@
 
 #define PROFILE_PREFIX "memprof.profraw"
 
-// All zeros gives the plain names.
+// A zero-initialised struct gives the default names.
 struct file_names {
   const char *suffix;
   bool has_program_name;

@@ -12,5 +12,6 @@
 typedef int folder_descriptor;
 G_DEFINE_AUTO_CLEANUP_FREE_FUNC(folder_descriptor, close, -1)
 
-// `path` is absolute. Returns an O_PATH descriptor, or -1 with errno set.
+// `path` is absolute. With `makes_missing`, folders that do not exist are created. Returns an
+// O_PATH descriptor, or -1 with errno set.
 folder_descriptor folder_open(const char *path, bool makes_missing);

@@ -1,6 +1,9 @@
-// The collector's socket and its one thread. The thread accepts connections, checks greetings,
-// notices that a process has ended, and updates the heartbeat in the liveness page.
+// The collector's socket and its one thread. The thread accepts connections, checks each peer's
+// greeting (its first message, which has the run's secret key), notices that a process has ended,
+// and updates the heartbeat in the liveness page.
 //
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            liveness page: shows that the collector is running (collect/liveness_page.h).
 // Invariant: the thread never waits for a single peer or for a disk, so the heartbeat stops only if
 //            the collector is stopped. Anyone can connect, but only a peer with the key is
 //            admitted.

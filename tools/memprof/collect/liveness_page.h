@@ -1,6 +1,9 @@
 // The collector's side of the liveness page: a read-only shared page by which clients see whether
 // the collector is running, and wake it. See protocol/collector.h. This module also sends a client
 // the page together with its ledger.
+//
+// Terms:     client: a process, between two execs, that the collector serves (collect/client.h).
+//            ledger: the memory in which a process records its figures (ledger/layout.h).
 #pragma once
 
 #include "collect/shared_ledger.h"

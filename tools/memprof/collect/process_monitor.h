@@ -1,7 +1,7 @@
 // Observes a process from outside, through /proc and a pidfd: its RSS over time, and how it ended.
 //
 // Invariant: a monitor keeps referring to the same process, even if its id is reused.
-// Ownership: one thread.
+// Threads:   for use by one thread only.
 #pragma once
 
 #include "os/process.h"
@@ -55,7 +55,8 @@ bool monitor_poll_rss(struct process_monitor *monitor, uint64_t now,
 void monitor_thread_status(const struct process_monitor *monitor, pid_t id,
                            char status[MP_STATUS_CAPACITY]);
 
-// Sets each moment's resident size to that of the RSS poll nearest in time.
+// Sets the resident size of each moment (point of the timeline) to that of the RSS poll nearest in
+// time.
 void monitor_fill_in(const struct process_monitor *monitor, struct memprof_moment *moments,
                      size_t count);
 

@@ -1,4 +1,6 @@
 // The settings of one `memprof run` or `memprof attach`, as the collector needs them.
+//
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
 #pragma once
 
 #include "collect/file_names.h"
@@ -10,11 +12,11 @@
 struct recording {
   char *folder; // Absolute.
   struct file_names names;
-  struct namer *namer;
+  struct namer *namer; // Adds function names to profiles; see symbolize/namer.h.
   uint64_t run_id;
   uint64_t sample_interval, depth_limit; // 0 for the runtime's default.
   uint64_t period;                       // Milliseconds between the snapshots of a series, or 0.
-  bool has_timed_out; // Stored once the command has ended, before its profile is written.
+  bool has_timed_out; // Whether `timeout` signalled us. Set before the command's final profile.
 };
 
 // Has the profile of each process that is running written now, and returns their paths.

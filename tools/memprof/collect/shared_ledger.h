@@ -1,5 +1,9 @@
 // The collector's side of a ledger: a memfd that it shares with one client, and snapshots of it.
 //
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            client: a process, between two execs, that the collector serves (collect/client.h).
+//            RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
+//            file_producer: a callback that writes a file's contents (support/output_file.h).
 // Invariant: the file's size is sealed, so reading it cannot fault. Its contents are untrusted, and
 //            a profile's size is in proportion to the pages that the client has really filled.
 #pragma once
@@ -28,14 +32,14 @@ struct taken_snapshot {
   size_t mapped_size;
 };
 
-// Takes a snapshot. `is_frozen` must be true unless the process has ended. Returns NULL when out of
-// memory.
+// Takes a snapshot. With `is_frozen` the figures are copied, which is required unless the process
+// has ended, since they could change while the profile is written. Returns NULL when out of memory.
 struct taken_snapshot *shared_ledger_take(const struct shared_ledger *ledger, bool is_frozen,
                                           uint64_t now);
 void taken_snapshot_free(struct taken_snapshot *taken);
 
-// Takes a snapshot of a ledger that is already in memory. `size` is a multiple of the granule, and
-// at most `used` bytes hold data. `taken` must start as zeros.
+// Takes a snapshot of a ledger that is already in memory. `size` is a multiple of
+// MP_LEDGER_GRANULE, and at most `used` bytes hold data. `taken` must start as zeros.
 bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size, size_t used,
                         bool is_frozen, uint64_t now);
 

@@ -1,9 +1,12 @@
 // The collector's list of clients, and the thread pool that runs the steps of client.h for them.
 //
+// Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
+//            client: a process, between two execs, that the collector serves (collect/client.h).
+//            ledger: the memory in which a process records its figures (ledger/layout.h).
 // Invariant: writing profiles, which can take seconds, never occupies all WORKER_COUNT threads. The
 //            program images of one process id are written in order. The command's last image is
 //            written after all others, so that its profile can list the missing processes.
-// Ownership: any thread. The lock is never held during a step.
+// Threads:   thread-safe. The lock is never held during a step.
 #pragma once
 
 #include "collect/client.h"
@@ -24,7 +27,7 @@ size_t workers_client_count(struct workers *self);
 bool workers_add(struct workers *self, const struct client *client, const struct caller *caller);
 
 // Call for a caller that has not got its ledger or plan. If it gave up because the collector was
-// stopped, any number of processes may have run unseen, and the run passes no gate.
+// stopped, any number of processes may have run unseen, so `memprof check` will not pass the run.
 void workers_note_unserved(struct workers *self, int connection);
 
 // Has the client with this id checked soon, because its process has ended.

@@ -12,7 +12,7 @@ struct allocator {
   GArray *code;      // Of mp_range: the allocator's code. NULL unless it is built into the program.
   bool is_present;   // If false, there are no detours, and only the next two fields count.
   bool is_suspected; // See `suspects` in mp_detour_plan.
-  bool is_incomplete;                         // Some calls to the allocator cannot be recorded.
+  bool is_incomplete;                         // Whether some of its calls cannot be recorded.
   uint64_t class_size, visit_blocks, control; // As in mp_detour_plan.
 };
 

@@ -1,13 +1,14 @@
 // Separates an allocator's code from the program's, when both are in one file. The allocator's code
 // is taken to be the transitive closure of the direct calls from its entry points.
 //
-// `starts` is always the result of function_starts().
+// `starts` is always the sorted start addresses of the file's functions, from function_starts().
 #pragma once
 
 #include "detour/code.h"
 
-// The code of the function at position `rank` in `starts`, counted from 1. It ends at the next
-// function, or at the end of the segment.
+// The code of the function at position `rank` in `starts`, counted from 1. A rank is thus the
+// number of functions that start at or below an address, with 0 left to mean none. The code ends at
+// the next function, or at the end of the segment.
 struct mp_range function_extent(const struct elf_file *file, const GArray *starts, size_t rank);
 
 // `ranges` is a sorted array of mp_range.

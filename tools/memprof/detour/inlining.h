@@ -1,5 +1,7 @@
 // Detects whether the compiler has inlined an allocator's functions into the program's own code. A
 // detour cannot catch such calls, so the profile would be incomplete.
+//
+// Terms:     detour: a jump patched over the start of a function (protocol/detour_plan.h).
 #pragma once
 
 #include "detour/code.h"

@@ -1,5 +1,7 @@
 // Decodes the machine instructions of an ELF file, as far as detours need. Each processor's
 // decoding.c, in tools/memprof/arch, defines the functions.
+//
+// Terms:     detour: a jump patched over the start of a function (protocol/detour_plan.h).
 #pragma once
 
 #include "base/compiler.h"
@@ -10,7 +12,7 @@ enum { OPERAND_READ = 1, OPERAND_WRITTEN = 2 };
 struct instruction {
   uint64_t address, end;
   const uint8_t *bytes;
-  bool leaves;      // A call, or an unconditional jump.
+  bool leaves;      // True for a call or an unconditional jump.
   uint64_t target;  // Of a direct jump or call, or 0.
   uint64_t operand; // The address of the global that it accesses or jumps through, or 0.
   // For processors that build an address in several instructions: what earlier instructions have

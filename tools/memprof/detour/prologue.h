@@ -1,6 +1,8 @@
 // Relocates the first instructions of a function into a trampoline, to make room for a detour's
 // jump. The trampoline runs those instructions and jumps back into the function. Each processor's
 // prologue.c, in tools/memprof/arch, defines the functions.
+//
+// Terms:     detour: a jump patched over the start of a function (protocol/detour_plan.h).
 #pragma once
 
 #include "detour/code.h"

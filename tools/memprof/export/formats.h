@@ -1,5 +1,7 @@
 // The formats of `memprof export`. Each has a source file that defines write_NAME(), a
 // file_producer whose context is an export_job.
+//
+// Terms:     file_producer: a callback that writes a file's contents (support/output_file.h).
 #pragma once
 
 #include "analysis/compare/pairing.h"

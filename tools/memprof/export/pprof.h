@@ -1,5 +1,7 @@
 // Writes pprof's format as a Go program serves it over HTTP: four sample types (objects and bytes,
 // allocated and in use), either in total or as the change since an earlier time.
+//
+// Terms:     file_producer: a callback that writes a file's contents (support/output_file.h).
 #pragma once
 
 #include "analysis/analysis.h"

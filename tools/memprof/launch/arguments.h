@@ -1,4 +1,7 @@
 // Reads a profiled process's command line from /proc, and hides the tool's own copy of it.
+//
+// Terms:     ledger: the memory in which a process records its figures (ledger/layout.h).
+//            program image: a process between two execs.
 #pragma once
 
 #include "ledger/layout.h"

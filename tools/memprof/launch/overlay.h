@@ -4,7 +4,8 @@
 
 #include "launch/compiler.h"
 
-// Returns the path of the configuration file, which a shell will not split or expand.
+// `splits_accesses` is --reads-and-writes. Returns the path of the configuration file, which a
+// shell will not split or expand.
 char *overlay_prepare(const struct compiler *compiler, const char *runtime_folder,
                       bool splits_accesses, GError **error);
 

@@ -1,5 +1,7 @@
 // Translates the run-time addresses in one raw profile into frames of the model, each a module and
 // an address in its file, by the profile's table of loaded segments.
+//
+// Terms:     model: the profiles in memory, summed by call stack (profile/profile.h).
 #pragma once
 
 #include "profile/profile.h"

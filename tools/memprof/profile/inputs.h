@@ -1,6 +1,7 @@
 // The files, folders and pipes that the user names, opened and checked once and then kept, so that
 // the model and the series of snapshots are built from memory.
 //
+// Terms:     model: the profiles in memory, summed by call stack (profile/profile.h).
 // Invariant: memory does not grow with the size of a folder. A plain file is kept as a mapping with
 //            no resident pages. Files past a limit on mappings or unpacked bytes are not kept, and
 //            are read again when needed. A pipe or a single file is always kept.

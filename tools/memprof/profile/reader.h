@@ -1,6 +1,7 @@
 // Adds raw profiles to the model. It reads every version of the format, from our runtimes or
 // LLVM's.
 //
+// Terms:     model: the profiles in memory, summed by call stack (profile/profile.h).
 // Invariant: memory and time grow only with the size of the input, even if that is corrupt.
 #pragma once
 

@@ -18,8 +18,8 @@ void measures_merge_resident(struct measures *sum, struct memprof_resident_figur
                              const char *name);
 void measures_add_resident(struct measures *sum, const struct memprof_resident_stack *added);
 
-// An amount of resident memory is notable from this many bytes, and from this fraction of the
-// whole. Less is within the error of the kernel's counters, or too little to act on.
+// An amount of resident memory is notable if it is at least 1 MiB and at least 1/20 of the whole.
+// Less is within the error of the kernel's counters, or too little to act on.
 enum { NOTABLE_RESIDENT = 1 << 20, NOTABLE_SHARE_DIVISOR = 20 };
 
 // The sample's total, or the kernel's own peak if that shows a rise that no RSS sample caught.

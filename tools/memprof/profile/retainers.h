@@ -3,7 +3,8 @@
 // its parent points to.
 //
 // Invariant: retainers form a forest in which a parent comes before its children. A tree of lost
-//            blocks has dropped blocks at the top, and a tree of reachable blocks has a root.
+//            blocks has dropped blocks (those that no other lost block points to) at the top, and a
+//            tree of reachable blocks has a root.
 #pragma once
 
 #include "profile/profile.h"

@@ -10,7 +10,8 @@ struct source {
   struct view_options options;
 };
 
-// Searching for better names than a fresh profile carries would slow every refresh, so it is off.
+// Searching for better names than a fresh profile carries would slow every refresh, so the returned
+// source does not search.
 static inline struct source live_source(profile_source *refresh, void *context,
                                         struct view_options options) {
   options.places.trusts_carried_names = true;

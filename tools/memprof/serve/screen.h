@@ -1,4 +1,6 @@
 // The curses screen of `memprof top`: a table of sites, or the stack of the selected site.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "serve/watch.h"

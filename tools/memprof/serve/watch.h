@@ -1,5 +1,7 @@
 // The figures of `memprof top`: each site's live bytes, and its rates of growth and allocation,
 // from successive snapshots of a process.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/analysis.h"

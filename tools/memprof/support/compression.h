@@ -1,4 +1,6 @@
 // Writes output through gzip.
+//
+// Terms:     file_producer: a callback that writes a file's contents (support/output_file.h).
 #pragma once
 
 #include "support/output_file.h"

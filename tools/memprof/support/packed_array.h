@@ -1,5 +1,5 @@
-// An array of numbers, all stored in as few bytes as the largest needs. An array of zeros takes no
-// memory.
+// An array of numbers, all stored in as few bytes as the largest needs. While all numbers are 0,
+// nothing is allocated.
 //
 // Invariant: a whole word can be read at the place of any number below the capacity.
 #pragma once

@@ -1,4 +1,6 @@
 // Names the global variables that keep blocks reachable, from a module's ELF symbols.
+//
+// Terms:     retainer: a root, or one stack's blocks, that points to blocks (profile/retainers.h).
 #pragma once
 
 #include "profile/retainers.h"

@@ -4,7 +4,8 @@
 // A namer caches the names, and keeps the most recently used modules open, so that the many
 // processes of a build cost little more than one.
 //
-// Ownership: any thread may use a namer; a mutex serialises them.
+// Terms:     file_producer: a callback that writes a file's contents (support/output_file.h).
+// Threads:   thread-safe; a mutex serialises the calls.
 #pragma once
 
 #include "support/output_file.h"

@@ -1,6 +1,7 @@
 // Gives every frame of a profile its function, file and line, ready to be shown. A frame is a code
 // address, and has one call for its function and one more for each function inlined there.
 //
+// Terms:     retainer: a root, or one stack's blocks, that points to blocks (profile/retainers.h).
 // Invariant: every string is printable and interned (see support/text.h), so equal texts are equal
 //            pointers. Every frame has at least one call.
 #pragma once

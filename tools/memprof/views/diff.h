@@ -1,5 +1,7 @@
 // The output of `memprof diff`, as text and as JSON: the sites that grew and shrank between two
 // profiles.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/compare/pairing.h"

@@ -1,5 +1,7 @@
 // The ranking of `--by growth`, as text and as JSON: the sites whose live bytes keep rising over a
 // series of snapshots.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/series/growth.h"

@@ -1,5 +1,7 @@
 // The JSON objects that `report`, `diff` and the HTML report share. docs/reference/json.md
 // describes them. Scripts depend on them, so fields may be added but not changed.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/graph/retention_paths.h"

@@ -1,5 +1,7 @@
 // The output of `memprof report`, as text and as JSON: a summary, rankings of sites, findings and
 // notes.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "views/growth.h"

@@ -1,5 +1,7 @@
 // The pieces that the text reports share: headings, sites, stacks and notes. They use colour only
 // on a terminal, and not if NO_COLOR is set.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/graph/retention_paths.h"

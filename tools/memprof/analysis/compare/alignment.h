@@ -1,6 +1,8 @@
 // Matches the allocating places (sites or stacks) of two profiles, whose source may have been
 // edited in between. Within one build, places match exactly. Across builds they are matched in
 // order by sequence alignment, as diff matches lines, scored by how alike their allocations are.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include <glib.h>

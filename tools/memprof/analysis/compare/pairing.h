@@ -4,6 +4,8 @@
 // all their functions are. Within one build they then match by line. Across builds they match in
 // source order, preferring pairs with the same block size, and then pairs that are equally far from
 // their function's first line.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/analysis.h"
@@ -12,7 +14,7 @@ enum side { BEFORE, AFTER, SIDES };
 
 struct site_pair {
   const struct site *sites[SIDES]; // One may be NULL.
-  bool is_in_doubt;                // Unreliable, because one build lacks names for this code.
+  bool is_in_doubt;                // True if one build lacks names for this code.
 };
 
 // The name without the numbers of its lambdas, which change when another is added. The result is

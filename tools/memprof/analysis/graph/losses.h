@@ -2,7 +2,10 @@
 // suppressions.
 //
 // A block is suppressed if a pattern matches its own stack, or the stack of the dropped block that
-// it was lost with.
+// it was lost with. A *dropped* block is a lost block that no other lost block points to, and the
+// blocks behind it are *lost with* it.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/analysis.h"

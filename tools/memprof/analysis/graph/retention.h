@@ -1,5 +1,7 @@
 // Computes retained bytes: those of a stack's or site's reachable blocks, plus those of the blocks
 // that are reached through them. The input is the forest of retainers in profile/retainers.h.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/analysis.h"

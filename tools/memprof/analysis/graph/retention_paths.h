@@ -1,6 +1,8 @@
 // Retention paths: the chains of sites by which a root, such as a global or a thread's stack, keeps
 // blocks reachable. They form a tree of steps, made by merging the retainers of each site.
 //
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
+//            retainer: a root, or one stack's blocks, that points to blocks (profile/retainers.h).
 // Invariant: a site appears on a path once. Where a site's blocks point to more of its blocks, as
 //            in a list or a tree, those count in the earlier step.
 #pragma once

@@ -1,5 +1,8 @@
 // Finds the sites whose live bytes keep growing over a series of snapshots of one process, for
 // `--by growth`.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
+//            program image: a process between two execs.
 #pragma once
 
 #include "analysis/analysis.h"
@@ -12,6 +15,8 @@ struct live_stack {
 };
 
 struct snapshot {
+  // As in memprof_run: `identity` marks the program image. `time` is in milliseconds, and
+  // `resident_size` in bytes.
   uint64_t identity, process_id, time, resident_size;
   GArray *stacks; // Of live_stack.
 };
@@ -24,6 +29,7 @@ struct series {
   const struct snapshot *snapshots;
 };
 
+// Milliseconds from the first snapshot to the last.
 static inline uint64_t series_length(const struct series *series) {
   return series->snapshots[series->times->len - 1].time - series->snapshots->time;
 }

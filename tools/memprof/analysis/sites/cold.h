@@ -18,8 +18,8 @@ double mean_lifetime_seconds(const struct mp_mib *mib);
 double mean_lifetime_density(const struct mp_mib *mib);
 
 struct cold_verdict {
-  bool too_short, too_busy;
-  bool is_near_miss;
+  bool too_short, too_busy; // Whether the blocks die too soon, or are accessed too often.
+  bool is_near_miss; // Whether it is not cold, but close to it or probably cold in a longer run.
 };
 
 struct cold_verdict judge_coldness(struct cold_rule rule, const struct mp_mib *mib,

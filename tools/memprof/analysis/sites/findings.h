@@ -1,5 +1,6 @@
-// Findings: patterns at a site that the user can act on, such as memory that is never read or is
-// grown by repeated realloc. This module decides them; views/findings.h puts them into words.
+// Findings: patterns at a site (an allocating line of the user's code) that the user can act on,
+// such as memory that is never read or is grown by repeated realloc. This module decides them;
+// views/findings.h puts them into words.
 #pragma once
 
 #include "analysis/analysis.h"
@@ -9,10 +10,13 @@
   KIND(INTERPRETER_POOLS, interpreter_pools)                                                       \
   KIND(FRAGMENTATION, fragmentation)                                                               \
   KIND(REGROWN, regrown)                                                                           \
-  KIND(UNTOUCHED, untouched) KIND(NEVER_READ, never_read) KIND(BARELY_TOUCHED, barely_touched)     \
-      KIND(HINTED_COLD_BUT_HOT, hinted_cold_but_hot) KIND(COLD_WITHOUT_HINT, cold_without_hint)    \
-          KIND(HOT_RANGES, hot_ranges) KIND(NEARLY_COLD, nearly_cold)                              \
-              KIND(CANNOT_BE_HINTED, cannot_be_hinted)
+  KIND(UNTOUCHED, untouched)                                                                       \
+  KIND(NEVER_READ, never_read)                                                                     \
+  KIND(BARELY_TOUCHED, barely_touched)                                                             \
+  KIND(HINTED_COLD_BUT_HOT, hinted_cold_but_hot)                                                   \
+  KIND(COLD_WITHOUT_HINT, cold_without_hint)                                                       \
+  KIND(HOT_RANGES, hot_ranges)                                                                     \
+  KIND(NEARLY_COLD, nearly_cold) KIND(CANNOT_BE_HINTED, cannot_be_hinted)
 
 #define FINDING_CONSTANT(constant, name) FINDING_##constant,
 enum finding_kind { FINDINGS(FINDING_CONSTANT) FINDING_KINDS };

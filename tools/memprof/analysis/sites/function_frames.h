@@ -9,7 +9,7 @@
 
 #include "analysis/analysis.h"
 
-// From the least to the most certain.
+// Whether a frame is in the function, from the least to the most certain.
 enum membership {
   OUTSIDE,
   MAYBE_BY_BARE_NAME, // An inlined function is named without its class or namespace.

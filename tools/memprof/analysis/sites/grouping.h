@@ -1,4 +1,6 @@
 // Applies the user's filters to the stacks, and groups those that pass into sites.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/analysis.h"

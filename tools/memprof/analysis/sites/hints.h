@@ -10,9 +10,9 @@ static inline enum memprof_maker maker_of(const struct stack *stack) {
   return stack->flags >> MEMPROF_MAKER_SHIFT & (MEMPROF_MAKER_COUNT - 1);
 }
 
-// The figures of an outlook, as FIGURE(name in JSON). `heap` is all bytes, and the others divide
-// the cold bytes by whether a hint can move them. They are bytes at the peak, or bytes allocated if
-// the profile has no peak.
+// An *outlook* predicts what hints could gain. These are its figures, as FIGURE(name in JSON).
+// `heap` is all bytes, and the others divide the cold bytes by whether a hint can move them. They
+// are bytes at the peak, or bytes allocated if the profile has no peak.
 #define OUTLOOK_FIGURES(FIGURE)                                                                    \
   FIGURE(heap)                                                                                     \
   FIGURE(movable)                                                                                  \

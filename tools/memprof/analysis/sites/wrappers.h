@@ -5,6 +5,8 @@
 // sizes. Two callers are enough if its name suggests an allocator; without such a name, it must
 // call nothing else that allocates. A function that only a wrapper calls is a wrapper too. The
 // search repeats, since skipping one wrapper can expose the next.
+//
+// Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
 #include "analysis/analysis.h"
