@@ -73,8 +73,9 @@ void count_stack(struct analysis *analysis, struct site *site, uint32_t number) 
   add_to_totals(&analysis->totals, analysis, number);
 }
 
-void stack_calls(const struct analysis *analysis, uint32_t number, GArray *calls) {
+GArray *stack_calls(const struct analysis *analysis, uint32_t number) {
   const struct stack *stack = profile_stack(analysis->profile, number);
+  GArray *calls = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), stack->depth);
   uint32_t site_call = analysis->stack_roles[number].call;
   bool inside_allocator = analysis->call_roles[site_call].origin != ORIGIN_ALLOCATOR;
   FOR_EACH_CALL(call, analysis, stack) {
@@ -84,6 +85,7 @@ void stack_calls(const struct analysis *analysis, uint32_t number, GArray *calls
   }
   if (inside_allocator) // The result must have at least one call.
     g_array_append_val(calls, site_call);
+  return calls;
 }
 
 struct totals site_totals(const struct analysis *analysis, const struct site *site) {
@@ -143,11 +145,10 @@ static int higher_first(const void *left, const void *right, void *context) {
   const struct ranking *ranking = context;
   const struct site *first = *(const struct site *const *)left,
                     *second = *(const struct site *const *)right;
-  const uint64_t values[] = {first->values[ranking->metric], second->values[ranking->metric]};
   const struct call_role *roles = ranking->analysis->call_roles;
   if (ranking->metric == METRIC_LOST && first->dropped_with_all != second->dropped_with_all)
-    return first->dropped_with_all < second->dropped_with_all ? 1 : -1;
-  return (values[0] < values[1]) - (values[0] > values[1])
+    return COMPARE(second->dropped_with_all, first->dropped_with_all);
+  return COMPARE(second->values[ranking->metric], first->values[ranking->metric])
              ?: roles[second->call].origin - roles[first->call].origin;
 }
 

@@ -165,8 +165,8 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t stack, enum metri
 // Adds a stack's figures to its site and to the totals.
 void count_stack(struct analysis *analysis, struct site *site, uint32_t stack);
 
-// Appends the stack's call numbers, innermost first, leaving out the allocator itself.
-void stack_calls(const struct analysis *analysis, uint32_t stack, GArray *calls);
+// A new array of the stack's call numbers, innermost first, leaving out the allocator itself.
+GArray *stack_calls(const struct analysis *analysis, uint32_t stack);
 
 struct totals site_totals(const struct analysis *analysis, const struct site *site);
 // The site's stack with the highest value of the metric.

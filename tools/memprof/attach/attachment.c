@@ -7,8 +7,6 @@
 #include "os/process.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 struct attachment {
   struct session session;

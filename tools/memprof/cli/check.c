@@ -47,8 +47,7 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
 static int judge(const struct check_request *request, const struct analysis *const analyses[SIDES],
                  const char *baseline, const char *path, GError **error) {
   const GArray *budgets = request->budgets;
-  const struct budget *list = (const struct budget *)budgets->data;
-  for (const struct budget *budget = list; budget < list + budgets->len; budget++) {
+  FOR_EACH_IN(budgets, budget, budget) {
     if (!can_judge(analyses[AFTER], budget, path, error) ||
         (budget->kind != BUDGET_ABSOLUTE && !can_judge(analyses[BEFORE], budget, baseline, error)))
       return EXIT_BAD_INPUT;
@@ -61,9 +60,8 @@ static int judge(const struct check_request *request, const struct analysis *con
   }
   const struct terminal terminal = terminal_on(stdout);
   enum verdict worst = VERDICT_WITHIN;
-  for (size_t index = 0; index < budgets->len; index++) {
-    enum verdict verdict =
-        print_verdict(&terminal, analyses, &list[index], request->allows_incomplete);
+  FOR_EACH_IN(budgets, budget, budget) {
+    enum verdict verdict = print_verdict(&terminal, analyses, budget, request->allows_incomplete);
     worst = MAX(worst, verdict);
   }
   g_autoptr(GPtrArray) notes = notes_of_both(analyses);

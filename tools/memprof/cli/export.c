@@ -1,6 +1,6 @@
 #include "cli/view_flags.h"
 #include "export/formats.h"
-#include "profile/inputs.h"
+#include "profile/contents.h"
 #include "support/compression.h"
 #include "views/notes.h"
 

@@ -36,10 +36,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
                         output);
   g_autoptr(owned_profile) profile = profile_load(
       paths, (struct sum_options){true, .wanted_processes = view.options.processes}, error);
-  struct locator *locator = profile ? locator_new(&view.options.places, profile, error) : NULL;
+  g_autoptr(owned_locator) locator =
+      profile ? locator_new(&view.options.places, profile, error) : NULL;
   if (!locator)
     return EXIT_BAD_INPUT;
-  locator_free(locator);
   profile->run.process_id = 0; // That marks a merge, even of one process.
   for (size_t index = 0; index < profile->pools->len; index++)
     ((struct profile *)profile->pools->pdata[index])->run.process_id = 0;

@@ -1,21 +1,33 @@
+// `memprof report` and `memprof diff`, which take the same options.
+
 #include "cli/view_flags.h"
+#include "views/diff.h"
 
 #include <stdlib.h>
 
 static int run(const struct command *self, char **arguments, GError **error) {
+  const bool is_diff = self == &diff_command;
   struct view_request view = DEFAULT_VIEW_REQUEST;
-  view.allows_growth = true;
+  view.allows_growth = !is_diff;
   const GOptionEntry *tables[] = {VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_JSON,
                                              FLAGS_FILTERS, ANALYSIS_FLAGS),
                                   NULL};
   char **paths = parse_options_into(&view, self, arguments, tables, error);
+  if (is_diff && paths && g_strv_length(paths) != 2)
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                        "name two profiles or folders: the old, then the new");
   const struct view_options options =
       view_options_for(&view, view.wants_json ? FOR_PROGRAMS : FOR_PEOPLE);
   const struct analysis *analyses[SIDES];
-  if (!paths || !load_analyses(NULL, paths, &options, view.metric, analyses, error))
+  if (!paths || !load_analyses(is_diff ? paths[0] : NULL, paths + is_diff, &options, view.metric,
+                               analyses, error))
     return EXIT_BAD_INPUT;
   const struct terminal terminal = terminal_on(stdout);
-  if (view.wants_json)
+  if (is_diff && view.wants_json)
+    print_diff_json(stdout, analyses, requested_ranking(&view));
+  else if (is_diff)
+    print_diff(&terminal, analyses, requested_ranking(&view));
+  else if (view.wants_json)
     print_report_json(stdout, analyses[AFTER], requested_ranking(&view));
   else
     print_report(&terminal, analyses[AFTER], requested_ranking(&view));
@@ -29,4 +41,12 @@ const struct command report_command = {
     .example = "memprof report memprof.profraw.1234 --by lost",
     .operands = "PROFILE...",
     .details = "A PROFILE is a file or a folder of them; several are summed.\n" PATTERN_HELP,
+    .run = run};
+
+const struct command diff_command = {
+    .name = "diff",
+    .summary = "Rank the sites that grew and shrank between two profiles",
+    .example = "memprof diff before.profraw after.profraw --binary app.before",
+    .operands = "OLD NEW",
+    .details = "They may be of different builds, or two snapshots of one process.\n" PATTERN_HELP,
     .run = run};

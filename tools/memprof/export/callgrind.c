@@ -6,10 +6,12 @@
 #include "export/formats.h"
 #include "support/text.h"
 
+// The fields before `first_line` identify it.
 struct function {
-  const char *name, *file, *module;
-  int first_line;
+  const char *name, *file;
   uint32_t level;
+  int first_line;
+  const char *module;
   uint32_t depth_on_stack; // While a stack is added; kept in the function's level 1.
   bool is_named;           // Its name has been printed.
 };
@@ -24,44 +26,18 @@ struct line {
 struct graph {
   GArray *functions, *lines;
   struct index function_index, line_index;
-  const void *wanted;
 };
 
-static bool is_function(const void *context, uint32_t number) {
-  const struct graph *graph = context;
-  const struct function *known = &g_array_index(graph->functions, struct function, number),
-                        *wanted = graph->wanted;
-  return known->name == wanted->name && known->file == wanted->file &&
-         known->level == wanted->level;
-}
-
 static uint32_t function_of(struct graph *graph, const struct call *call, uint32_t level) {
-  struct function function = {
-      call->name, call->file ?: call->module, call->module, call->function_line, level, 0, false};
-  graph->wanted = &function;
-  uint64_t hash =
-      hash_add(hash_add(hash_add(0, (uintptr_t)function.name), (uintptr_t)function.file), level);
-  uint32_t number = index_find_or_add(&graph->function_index, hash, is_function, graph);
-  if (number == graph->functions->len)
-    g_array_append_val(graph->functions, function);
-  return number;
-}
-
-static bool is_line(const void *context, uint32_t number) {
-  const struct graph *graph = context;
-  const struct line *known = &g_array_index(graph->lines, struct line, number),
-                    *wanted = graph->wanted;
-  return known->function == wanted->function && known->callee == wanted->callee &&
-         known->number == wanted->number;
+  const struct function function = {
+      call->name, call->file ?: call->module, level, call->function_line, call->module, 0, false};
+  return index_intern(&graph->function_index, graph->functions, &function,
+                      offsetof(struct function, first_line));
 }
 
 static void add_cost(struct graph *graph, struct line line, const uint64_t *costs) {
-  graph->wanted = &line;
-  uint64_t hash =
-      hash_add(hash_add(hash_add(1, line.function), line.callee), (uint64_t)line.number);
-  uint32_t number = index_find_or_add(&graph->line_index, hash, is_line, graph);
-  if (number == graph->lines->len)
-    g_array_append_val(graph->lines, line);
+  const size_t key_size = offsetof(struct line, number) + sizeof line.number;
+  const uint32_t number = index_intern(&graph->line_index, graph->lines, &line, key_size);
   uint64_t *sums = g_array_index(graph->lines, struct line, number).costs;
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
     add_to(&sums[metric], costs[metric]);
@@ -73,8 +49,7 @@ static uint32_t *depth_on_stack(struct graph *graph, const struct call *call) {
 }
 
 static void add_stack(struct graph *graph, const struct analysis *analysis, uint32_t stack) {
-  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-  stack_calls(analysis, stack, calls);
+  g_autoptr(GArray) calls = stack_calls(analysis, stack);
   uint64_t costs[METRIC_COUNT];
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
     costs[metric] = stack_value(analysis, stack, metric);
@@ -149,9 +124,8 @@ bool write_callgrind(FILE *stream, const void *context, GError **error) {
   g_array_sort(lines, by_function);
 
   g_autoptr(GArray) events = print_header(stream, analysis, job_metric(context, METRIC_BYTES));
-  for (size_t index = 0; index < lines->len; index++) {
-    const struct line *line = &g_array_index(lines, struct line, index);
-    if (!index || line->function != line[-1].function) {
+  FOR_EACH_IN(lines, line, line) {
+    if (line == (const struct line *)lines->data || line->function != line[-1].function) {
       fputc('\n', stream);
       print_function(stream, &graph, line->function, "");
     }

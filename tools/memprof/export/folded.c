@@ -7,13 +7,11 @@ bool write_folded(FILE *stream, const void *context, GError **error) {
   (void)error;
   const struct analysis *analysis = ((const struct export_job *)context)->analyses[AFTER];
   enum metric metric = job_metric(context, usual_metric(analysis->profile));
-  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   FOR_EACH_STACK(stack, analysis) {
     uint64_t value = stack_value(analysis, stack, metric);
     if (!value)
       continue;
-    g_array_set_size(calls, 0);
-    stack_calls(analysis, stack, calls);
+    g_autoptr(GArray) calls = stack_calls(analysis, stack);
     // Stacks that differ only in their lines give equal text, which the viewers add up.
     for (size_t index = calls->len; index--;) {
       print_without(stream, analysis_call(analysis, g_array_index(calls, uint32_t, index))->name,

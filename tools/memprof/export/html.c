@@ -1,8 +1,7 @@
 // Writes the HTML report as one file: its markup, style and scripts, which are embedded at build
 // time, and the data as JSON.
 
-#include "export/formats.h"
-#include "export/html_data.h"
+#include "export/html_builder.h"
 
 #define EMBED(name, files)                                                                         \
   __asm__(".pushsection .rodata\n" #name ":\n" files ".byte 0\n.popsection");                      \

@@ -20,16 +20,14 @@ static uint32_t add_call(struct builder *builder, const char *name, const char *
                          enum origin origin, const char *module) {
   const uint32_t texts[] = {text_number(&builder->texts, name), text_number(&builder->texts, place),
                             text_number(&builder->texts, module)};
-  char *key = g_strdup_printf("%x %x %x %x", texts[0], texts[1], texts[2], line);
+  g_autofree char *key = g_strdup_printf("%x %x %x %x", texts[0], texts[1], texts[2], line);
   if (!g_hash_table_contains(builder->call_numbers, key)) {
     json_array_append_new(builder->calls,
                           json_pack("[iiiii]", texts[0], texts[1], line, origin, texts[2]));
     g_hash_table_insert(builder->call_numbers, g_strdup(key),
                         GSIZE_TO_POINTER(json_array_size(builder->calls)));
   }
-  const uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(builder->call_numbers, key)) - 1;
-  g_free(key);
-  return number;
+  return GPOINTER_TO_UINT(g_hash_table_lookup(builder->call_numbers, key)) - 1;
 }
 
 uint32_t placeholder_number(struct builder *builder, const char *name) {

@@ -56,3 +56,6 @@ json_t *json_series(const struct builder *builder, const struct growth *found);
 
 json_t *json_timeline(struct builder *builder);
 json_t *json_rss_samples(const struct profile *profile);
+
+// The data of all heaps.
+json_t *html_data(const struct export_job *job);

@@ -92,10 +92,9 @@ static json_t *json_joint_moments(struct builder *builder, const struct joint_ti
   g_autoptr(GArray) points = thin_points(joint->points);
   g_autoptr(GPtrArray) order = rank_processes(profile);
   json_t *moments = json_array();
-  for (size_t index = 0; index < points->len; index++) {
-    const struct timeline_point point = g_array_index(points, struct timeline_point, index);
+  FOR_EACH_IN(points, timeline_point, point) {
     json_array_append_new(
-        moments, json_moment(point.time, point.heap_size, point.resident_size, json_array()));
+        moments, json_moment(point->time, point->heap_size, point->resident_size, json_array()));
   }
   for (size_t rank = 0; rank < MIN(order->len, PROCESS_BANDS); rank++) {
     const struct process *process = order->pdata[rank];

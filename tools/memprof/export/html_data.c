@@ -1,4 +1,7 @@
-#include "export/html_data.h"
+// Builds the JSON that the HTML report shows; html/data.js gives its shape.
+//
+// Invariant: its size is bounded. Past a limit, the smallest sites and stacks are summed into
+//            "(pruned)" entries, so every total stays exact, and a note says how many there were.
 
 #include "export/html_builder.h"
 #include "profile/processes.h"

@@ -72,7 +72,7 @@ static void read_values(const struct analysis *analysis, uint32_t stack, uint64_
     values[metric] = metric_adds_up(metric) ? stack_value(analysis, stack, metric) : 0;
 }
 
-static uint32_t add_stack(struct rows *rows, enum side side, uint32_t number, GArray *calls) {
+static uint32_t add_stack(struct rows *rows, enum side side, uint32_t number) {
   struct builder *builder = rows->builder;
   const struct analysis *analysis = builder->analyses[side];
   const struct stack *stack = profile_stack(analysis->profile, number);
@@ -88,7 +88,7 @@ static uint32_t add_stack(struct rows *rows, enum side side, uint32_t number, GA
   read_values(analysis, number, row.values);
   if (rows->list->len >= STACK_LIMIT || rows->calls->len >= CALLS_LIMIT)
     return add_to_pruned_row(rows, row);
-  stack_calls(analysis, number, g_array_set_size(calls, 0));
+  g_autoptr(GArray) calls = stack_calls(analysis, number);
   for (size_t index = calls->len - (process && calls->len > 1); index--;)
     add_call_to(rows, call_number(builder, side, g_array_index(calls, uint32_t, index)));
   return add_row(rows, row);
@@ -96,8 +96,7 @@ static uint32_t add_stack(struct rows *rows, enum side side, uint32_t number, GA
 
 static void add_stacks(struct rows *rows) {
   struct builder *builder = rows->builder;
-  g_autoptr(GArray) order = g_array_new(FALSE, FALSE, sizeof(struct weighted)),
-                    calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  g_autoptr(GArray) order = g_array_new(FALSE, FALSE, sizeof(struct weighted));
   FOR_EACH_SIDE(side, builder) {
     FOR_EACH_STACK(stack, builder->analyses[side]) {
       uint64_t values[METRIC_COUNT];
@@ -107,11 +106,10 @@ static void add_stacks(struct rows *rows) {
     }
   }
   g_array_sort(order, heavier_first);
-  for (size_t rank = 0; rank < order->len; rank++) {
-    const struct weighted stack = g_array_index(order, struct weighted, rank);
-    const uint32_t number = add_stack(rows, stack.side, stack.number, calls);
-    if (stack.side == AFTER)
-      builder->row_numbers[stack.number] = number;
+  FOR_EACH_IN(order, weighted, stack) {
+    const uint32_t number = add_stack(rows, stack->side, stack->number);
+    if (stack->side == AFTER)
+      builder->row_numbers[stack->number] = number;
   }
 }
 
@@ -126,7 +124,7 @@ static void add_retention_paths(struct rows *rows) {
     site_of_place[analysis->call_roles[analysis_site(analysis, site)->call].place] =
         builder->site_numbers[AFTER][site];
   const struct retention_step *steps = (const struct retention_step *)all->steps->data;
-  for (const struct retention_step *step = steps; step < steps + all->steps->len; step++) {
+  FOR_EACH_IN(all->steps, retention_step, step) {
     if (step->parent == NONE || step->call == NONE || !step->bytes)
       continue;
     struct row row = {.flags = ROW_IS_PATH,

@@ -13,10 +13,11 @@ enum { THRESHOLD_DIVISOR = 10000 };
 #define COMMENT "#"
 
 struct path {
-  const uint32_t *calls;
-  size_t first, depth;
+  GArray *calls;
   uint64_t bytes;
 };
+
+static void clear_path(void *path) { g_array_unref(((struct path *)path)->calls); }
 
 struct tree {
   FILE *stream;
@@ -31,7 +32,8 @@ struct branch {
 };
 
 static uint32_t place_at(const struct analysis *analysis, const struct path *path, size_t depth) {
-  return depth < path->depth ? analysis->call_roles[path->calls[depth]].place : NONE;
+  const uint32_t *calls = (const uint32_t *)path->calls->data;
+  return depth < path->calls->len ? analysis->call_roles[calls[depth]].place : NONE;
 }
 
 static int compare_paths(const void *left, const void *right, void *analysis) {
@@ -47,7 +49,8 @@ static int heavier_first(const void *left, const void *right) {
   return (first->bytes < second->bytes) - (first->bytes > second->bytes);
 }
 
-static void print_label(const struct tree *tree, const struct call *call) {
+static void print_label(const struct tree *tree, uint32_t number) {
+  const struct call *call = analysis_call(tree->analysis, number);
   fprintf(tree->stream, "0x%lX: ", profile_frame(tree->analysis->profile, call->frame)->address);
   print_without(tree->stream, call->name, COMMENT);
   fputs(call->file ? " (" : " (in ", tree->stream);
@@ -76,7 +79,7 @@ static void print_node(const struct tree *tree, struct branch node, size_t depth
 
   fprintf(tree->stream, "%*sn%u: %lu ", (int)depth, "", branches->len + has_rest, node.bytes);
   if (depth)
-    print_label(tree, analysis_call(tree->analysis, node.paths->calls[depth - 1]));
+    print_label(tree, g_array_index(node.paths->calls, uint32_t, depth - 1));
   else
     fputs("(heap allocation functions) malloc/new/new[], --alloc-fns, etc.\n", tree->stream);
   for (size_t index = 0; index < branches->len; index++)
@@ -89,20 +92,15 @@ static void print_node(const struct tree *tree, struct branch node, size_t depth
 static void print_snapshot(FILE *stream, const struct analysis *analysis, size_t number,
                            const char *kind, const struct memprof_moment *moment,
                            const struct memprof_share *shares, size_t count) {
-  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   g_autoptr(GArray) paths = g_array_new(FALSE, FALSE, sizeof(struct path));
+  g_array_set_clear_func(paths, clear_path);
   for (size_t index = 0; index < count; index++) {
     const struct memprof_share *share = &shares[index];
     if (!share->bytes || analysis->stack_roles[share->stack_id].site == NONE)
       continue;
-    struct path path = {.first = calls->len, .bytes = share->bytes};
-    stack_calls(analysis, (uint32_t)share->stack_id, calls);
-    path.depth = calls->len - path.first;
+    const struct path path = {stack_calls(analysis, (uint32_t)share->stack_id), share->bytes};
     g_array_append_val(paths, path);
   }
-  struct path *list = (struct path *)paths->data;
-  for (size_t index = 0; index < paths->len; index++)
-    list[index].calls = &g_array_index(calls, uint32_t, list[index].first);
   g_array_sort_with_data(paths, compare_paths, (void *)analysis);
 
   fprintf(stream,
@@ -111,7 +109,7 @@ static void print_snapshot(FILE *stream, const struct analysis *analysis, size_t
           number, moment->time, moment->heap_size, moment->heap_size ? kind : "empty");
   if (moment->heap_size && shares)
     print_node(&(struct tree){stream, analysis, moment->heap_size / THRESHOLD_DIVISOR},
-               (struct branch){list, paths->len, moment->heap_size}, 0);
+               (struct branch){(const struct path *)paths->data, paths->len, moment->heap_size}, 0);
 }
 
 // A snapshot of all stacks that match the filters: at the peak, or at the end.

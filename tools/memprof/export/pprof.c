@@ -39,10 +39,11 @@ struct builder {
   const struct analysis *analysis;
   Pprof__Profile message;
   GPtrArray *owned;
-  GPtrArray *strings;
-  GHashTable *string_numbers, *function_numbers;
+  GArray *strings; // Interned.
+  GHashTable *function_numbers;
   const struct served_pprof *served; // NULL for an export.
   const struct column *last_column;
+  struct index string_index;
 };
 
 struct remembered {
@@ -81,13 +82,7 @@ static void *own(struct builder *builder, size_t count, size_t size) {
 
 static int64_t string_number(struct builder *builder, const char *text) {
   text = g_intern_string(text ?: "");
-  void *number;
-  if (g_hash_table_lookup_extended(builder->string_numbers, text, NULL, &number))
-    return GPOINTER_TO_INT(number);
-  g_hash_table_insert(builder->string_numbers, (char *)text,
-                      GINT_TO_POINTER(builder->strings->len));
-  g_ptr_array_add(builder->strings, (char *)text);
-  return builder->strings->len - 1;
+  return index_intern(&builder->string_index, builder->strings, &text, sizeof text);
 }
 
 static Pprof__ValueType *value_type(struct builder *builder, const char *name, bool is_bytes) {
@@ -166,8 +161,7 @@ static void add_sample(struct builder *builder, uint32_t stack, const struct rem
     }
   if (is_empty)
     return;
-  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-  stack_calls(analysis, stack, calls);
+  g_autoptr(GArray) calls = stack_calls(analysis, stack);
   Pprof__Sample *sample = own(builder, 0, sizeof *sample);
   pprof__sample__init(sample);
   RESERVE(sample->location_id, figures->depth);
@@ -223,7 +217,7 @@ static void build(struct builder *builder, enum metric shown_first) {
     message->time_nanos = g_get_real_time() * 1000;
     message->duration_nanos = (int64_t)builder->served->milliseconds_since * 1000 * 1000;
   }
-  message->string_table = (char **)builder->strings->pdata;
+  message->string_table = (char **)builder->strings->data;
   message->n_string_table = builder->strings->len;
 }
 
@@ -236,16 +230,14 @@ static bool write_packed(FILE *stream, const void *message, GError **error) {
 
 static bool write_message(FILE *stream, const struct analysis *analysis, enum metric shown_first,
                           const struct served_pprof *served, GError **error) {
-  g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free), strings = g_ptr_array_new();
-  g_autoptr(GHashTable) string_numbers = g_hash_table_new(NULL, NULL),
-                        function_numbers = g_hash_table_new(NULL, NULL);
+  g_autoptr(GPtrArray) owned = g_ptr_array_new_with_free_func(g_free);
+  g_autoptr(GArray) strings = g_array_new(FALSE, FALSE, sizeof(char *));
+  g_autoptr(GHashTable) function_numbers = g_hash_table_new(NULL, NULL);
+  const struct column *last = columns + (served ? GO_COLUMNS : G_N_ELEMENTS(columns)) - 1;
   struct builder builder = {
-      analysis,       PPROF__PROFILE__INIT,
-      owned,          strings,
-      string_numbers, function_numbers,
-      served,         columns + (served ? GO_COLUMNS : G_N_ELEMENTS(columns)) - 1};
+      analysis, PPROF__PROFILE__INIT, owned, strings, function_numbers, served, last, {0}};
   build(&builder, shown_first);
-
+  index_clear(&builder.string_index);
   return write_compressed(stream, &(struct compressed){write_packed, &builder.message}, error);
 }
 

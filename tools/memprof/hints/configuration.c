@@ -52,13 +52,12 @@ static bool make_index(const struct profile *profile, const struct module *modul
     return FAILURE(error,
                    "%s has no llvm-profdata beside it; install it, as with `apt install llvm-%d`",
                    *compiler->command, compiler->version);
-  struct locator *locator = locator_new(places, profile, error);
+  g_autoptr(owned_locator) locator = locator_new(places, profile, error);
   if (!locator)
     return false;
   struct located found = locator_find(locator, module);
   g_autofree char *binary = found.binary ? g_canonicalize_filename(found.binary->path, NULL) : NULL;
   located_clear(&found);
-  locator_free(locator);
   if (!binary)
     return FAILURE(
         error, "%s: %s; give the build that was profiled with --binary, or profile again",

@@ -30,8 +30,7 @@ bool list_sources(const struct profile *profile, const struct module *module,
   g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
   g_autoptr(GString) lines = g_string_new(NULL);
   GStatBuf built, source;
-  for (size_t number = 0; number < symbols.calls->len; number++) {
-    const struct call *call = symbols_call(&symbols, number);
+  FOR_EACH_IN(symbols.calls, call, call) {
     if (!call->file || profile_frame(profile, call->frame)->module != module ||
         origin_of(call, &symbols) != ORIGIN_USER || !g_hash_table_add(seen, (char *)call->file))
       continue;

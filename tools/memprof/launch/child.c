@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -145,10 +144,11 @@ static bool is_from_timeout(const siginfo_t *origin) {
 }
 
 // Signals are relayed before we follow a stop, since one may be the SIGCONT that ends the stop.
-static void relay_until_end(struct child *child, const sigset_t *relayed) {
+static void relay_until_end(struct child *child) {
+  const sigset_t relayed = relayed_signals();
   siginfo_t origin;
   for (bool waits = false;;) {
-    const int number = sigtimedwait(relayed, &origin, waits ? NULL : &(struct timespec){0, 0});
+    const int number = sigtimedwait(&relayed, &origin, waits ? NULL : &(struct timespec){0, 0});
     if (number > 0 && number != SIGCHLD && origin.si_pid != child->probe) {
       child->has_timed_out |= is_from_timeout(&origin);
       relay(child, number);
@@ -193,8 +193,7 @@ bool child_start(struct child *started, char **command, char **environment, cons
 }
 
 void child_wait(struct child *child) {
-  const sigset_t relayed = relayed_signals();
-  relay_until_end(child, &relayed);
+  relay_until_end(child);
   close(child->probe_socket);
   kill(child->probe, SIGKILL); // It may have been stopped.
   waitpid(child->probe, NULL, 0);

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <signal.h>
-#include <string.h>
 #include <unistd.h>
 
 // The main thread may have ended before the others.

@@ -40,8 +40,7 @@ bool address_map_build(struct address_map *map, struct profile *profile,
   map->segments = g_new(struct mapped_segment, table->count + 1);
   map->modules = g_new(const struct module *, table->count + 1);
   for (; map->count < table->count; map->count++) {
-    struct memprof_raw_segment raw;
-    raw_table_row(table, map->count, &raw, sizeof raw);
+    struct memprof_raw_segment raw = RAW_ROW(table, struct memprof_raw_segment, map->count);
     uint64_t bias = is_old ? raw.start - raw.offset : raw.offset;
     if (!mp_segment_is_possible((struct memprof_raw_segment){
             raw.start, raw.end, bias, is_old ? 0 : raw.build_id_size, {0}}))

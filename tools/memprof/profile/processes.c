@@ -42,8 +42,7 @@ uint64_t start_of_pause(uint64_t before, uint64_t next, uint64_t duration) {
 static GArray *points_of(const struct raw_parts *parts) {
   GArray *points = g_array_new(FALSE, FALSE, sizeof(struct timeline_point));
   for (uint64_t row = 0, time = 0; row < parts->timeline.count; row++) {
-    struct timeline_point point;
-    raw_table_row(&parts->timeline, row, &point, sizeof point);
+    struct timeline_point point = RAW_ROW(&parts->timeline, struct timeline_point, row);
     point.time = MAX(time, point.time);
     const uint64_t pause = row ? start_of_pause(time, point.time, parts->run.duration) : 0;
     if (pause)

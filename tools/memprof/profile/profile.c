@@ -139,24 +139,8 @@ struct module *profile_add_module(struct profile *profile, const struct module *
   return module;
 }
 
-struct frame_query {
-  const struct profile *profile;
-  struct frame frame;
-};
-
-static bool is_frame(const void *wanted, uint32_t number) {
-  const struct frame_query *query = wanted;
-  const struct frame *frame = profile_frame(query->profile, number);
-  return frame->module == query->frame.module && frame->address == query->frame.address;
-}
-
 uint32_t profile_add_frame(struct profile *profile, struct frame frame) {
-  uint64_t hash = hash_add(hash_add(0, (uintptr_t)frame.module), frame.address);
-  uint32_t number = index_find_or_add(&profile->frame_index, hash, is_frame,
-                                      &(struct frame_query){profile, frame});
-  if (number == profile->frames->len)
-    g_array_append_val(profile->frames, frame);
-  return number;
+  return index_intern(&profile->frame_index, profile->frames, &frame, sizeof frame);
 }
 
 // Reserves memory in an empty array.

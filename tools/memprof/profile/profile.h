@@ -58,13 +58,13 @@ struct stack {
 };
 
 // A memprof_holder with the model's numbers; see retainers.h. Equal retainers of several processes
-// are merged.
+// are merged: those that agree in the fields before `whole`.
 struct retainer {
-  enum memprof_holder_kind kind;
-  uint32_t parent;        // An earlier retainer, plus 1; or 0.
-  uint32_t subject;       // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
-  uint32_t whole;         // If `subject` is a cut stack: a stack that it was cut from, plus 1.
   uint64_t address, span; // Of a global.
+  enum memprof_holder_kind kind;
+  uint32_t parent;  // An earlier retainer, plus 1; or 0.
+  uint32_t subject; // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
+  uint32_t whole;   // If `subject` is a cut stack: a stack that it was cut from, plus 1.
   uint64_t bytes, blocks;
 };
 

@@ -22,7 +22,7 @@ static uint64_t read_number(struct cursor *cursor, size_t size) {
   return cursor->overrun ? 0 : raw_take(&start, size);
 }
 
-size_t raw_bucket_size(unsigned version) {
+static size_t raw_bucket_size(unsigned version) {
   return version < MEMPROF_RAW_VERSION_SHORT_BUCKETS ? sizeof(uint64_t) : sizeof(uint16_t);
 }
 
@@ -124,62 +124,51 @@ static bool find_texts(struct byte_range chunk, struct byte_range *texts) {
 }
 
 static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *parts) {
-  struct raw_table run;
-  switch (tag) {
-  case MEMPROF_CHUNK_RUN:
+  // The chunks that hold either texts, or a table whose rows have at least `least_row` bytes.
+  const struct {
+    struct byte_range *texts;
+    struct raw_table *table;
+    size_t least_row;
+  } kinds[] = {
+      [MEMPROF_CHUNK_COMMAND] = {.texts = &parts->command},
+      [MEMPROF_CHUNK_PATHS] = {.texts = &parts->paths},
+      [MEMPROF_CHUNK_THREAD_NAMES] = {.texts = &parts->thread_names},
+      [MEMPROF_CHUNK_NAME_TEXTS] = {.texts = &parts->name_texts},
+      [MEMPROF_CHUNK_POOL_NAME] = {.texts = &parts->pool_name},
+      [MEMPROF_CHUNK_THREADS] = {.table = &parts->threads},
+      [MEMPROF_CHUNK_OWED] = {.table = &parts->missing},
+      [MEMPROF_CHUNK_CONTEXTS] = {.table = &parts->contexts},
+      [MEMPROF_CHUNK_STAMPS] = {.table = &parts->stamps},
+      [MEMPROF_CHUNK_RESIDENT_FRAMES] = {.table = &parts->resident_frames},
+      [MEMPROF_CHUNK_NAMED] = {.table = &parts->named, sizeof(struct memprof_named)},
+      [MEMPROF_CHUNK_HOLDERS] = {.table = &parts->retainers, sizeof(struct memprof_holder)},
+      [MEMPROF_CHUNK_NAMES] = {.table = &parts->names, sizeof(struct memprof_name)},
+      [MEMPROF_CHUNK_TIMELINE] = {.table = &parts->timeline,
+                                  offsetof(struct memprof_moment, largest)},
+      [MEMPROF_CHUNK_PICTURES] = {.table = &parts->rss_samples,
+                                  offsetof(struct memprof_picture, live)},
+      [MEMPROF_CHUNK_PARTS] = {.table = &parts->parts,
+                               sizeof(struct memprof_part) + sizeof(struct mp_mib) + WORD},
+      [MEMPROF_CHUNK_RESIDENT_STACKS] = {.table = &parts->resident_stacks,
+                                         offsetof(struct memprof_resident_stack, figures) + WORD}};
+  if (tag < G_N_ELEMENTS(kinds) && kinds[tag].texts)
+    return find_texts(chunk, kinds[tag].texts);
+  if (tag < G_N_ELEMENTS(kinds) && kinds[tag].table)
+    return find_table(chunk, kinds[tag].table) &&
+           kinds[tag].table->row_size >= kinds[tag].least_row;
+  if (tag == MEMPROF_CHUNK_RUN) {
+    struct raw_table run;
     parts->has_extension = find_table(chunk, &run) && run.count == 1;
     if (parts->has_extension)
       raw_table_row(&run, 0, &parts->run, sizeof parts->run);
     return parts->has_extension;
-  case MEMPROF_CHUNK_COMMAND:
-    return find_texts(chunk, &parts->command);
-  case MEMPROF_CHUNK_PATHS:
-    return find_texts(chunk, &parts->paths);
-  case MEMPROF_CHUNK_THREAD_NAMES:
-    return find_texts(chunk, &parts->thread_names);
-  case MEMPROF_CHUNK_PARTS:
-    return find_table(chunk, &parts->parts) &&
-           parts->parts.row_size > sizeof(struct memprof_part) + sizeof(struct mp_mib);
-  case MEMPROF_CHUNK_THREADS:
-    return find_table(chunk, &parts->threads);
-  case MEMPROF_CHUNK_OWED:
-    return find_table(chunk, &parts->missing);
-  case MEMPROF_CHUNK_CONTEXTS:
-    return find_table(chunk, &parts->contexts);
-  case MEMPROF_CHUNK_TIMELINE:
-    return find_table(chunk, &parts->timeline) &&
-           parts->timeline.row_size >= offsetof(struct memprof_moment, largest);
-  case MEMPROF_CHUNK_SEGMENTS:
+  }
+  if (tag == MEMPROF_CHUNK_SEGMENTS)
     return find_table(chunk, &parts->full_segments) &&
            parts->full_segments.count == parts->segments.count;
-  case MEMPROF_CHUNK_STAMPS:
-    return find_table(chunk, &parts->stamps);
-  case MEMPROF_CHUNK_PICTURES:
-    return find_table(chunk, &parts->rss_samples) &&
-           parts->rss_samples.row_size >= offsetof(struct memprof_picture, live);
-  case MEMPROF_CHUNK_NAMED:
-    return find_table(chunk, &parts->named) &&
-           parts->named.row_size >= sizeof(struct memprof_named);
-  case MEMPROF_CHUNK_RESIDENT_STACKS:
-    return find_table(chunk, &parts->resident_stacks) &&
-           parts->resident_stacks.row_size > offsetof(struct memprof_resident_stack, figures);
-  case MEMPROF_CHUNK_RESIDENT_FRAMES:
-    return find_table(chunk, &parts->resident_frames);
-  case MEMPROF_CHUNK_HOLDERS:
-    return find_table(chunk, &parts->retainers) &&
-           parts->retainers.row_size >= sizeof(struct memprof_holder);
-  case MEMPROF_CHUNK_NAME_TEXTS:
-    return find_texts(chunk, &parts->name_texts);
-  case MEMPROF_CHUNK_NAMES:
-    return find_table(chunk, &parts->names) && parts->names.row_size >= sizeof(struct memprof_name);
-  case MEMPROF_CHUNK_POOLS:
+  if (tag == MEMPROF_CHUNK_POOLS)
     parts->pools = chunk;
-    return true;
-  case MEMPROF_CHUNK_POOL_NAME:
-    return find_texts(chunk, &parts->pool_name);
-  default:
-    return true;
-  }
+  return true;
 }
 
 static bool find_extension(struct cursor cursor, struct raw_parts *parts, GError **error) {

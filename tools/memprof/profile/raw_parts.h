@@ -48,8 +48,6 @@ bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *
 // Appends a raw_parts to `list` for each of the profiles that lie back to back in `bytes`.
 bool raw_parts_find_all(struct byte_range bytes, GArray *list, GError **error);
 
-size_t raw_bucket_size(unsigned version);
-
 // Reads a little-endian number of `size` bytes, and moves past it.
 static inline uint64_t raw_take(const uint8_t **at, size_t size) {
   uint64_t value = 0;
@@ -59,8 +57,11 @@ static inline uint64_t raw_take(const uint8_t **at, size_t size) {
 }
 
 // Fills `row` from the table; fields that the table lacks are zero.
-static inline void raw_table_row(const struct raw_table *table, size_t index, void *row,
-                                 size_t size) {
+static inline void *raw_table_row(const struct raw_table *table, size_t index, void *row,
+                                  size_t size) {
   memset(row, 0, size);
-  memcpy(row, table->rows + index * table->row_size, MIN(size, table->row_size));
+  return memcpy(row, table->rows + index * table->row_size, MIN(size, table->row_size));
 }
+
+// A row by value, in the manner of g_array_index().
+#define RAW_ROW(table, type, index) (*(type *)raw_table_row(table, index, &(type){0}, sizeof(type)))

@@ -43,8 +43,7 @@ struct reading {
 };
 
 static int compare_ids(const void *left, const void *right) {
-  uint64_t first = ((const struct entry *)left)->id, second = ((const struct entry *)right)->id;
-  return (first > second) - (first < second);
+  return COMPARE(((const struct entry *)left)->id, ((const struct entry *)right)->id);
 }
 
 static struct entry *entry_of(const struct reading *reading, uint64_t id) {
@@ -91,8 +90,7 @@ static void list_parts(struct reading *reading) {
   }
   reading->next_parts = g_new(uint32_t, parts->parts.count + 1);
   for (size_t row = MIN(parts->parts.count, UINT32_MAX); row--;) {
-    struct memprof_part part;
-    raw_table_row(&parts->parts, row, &part, sizeof part);
+    struct memprof_part part = RAW_ROW(&parts->parts, struct memprof_part, row);
     struct entry *entry = entry_of(reading, part.stack_id);
     if (entry) {
       reading->next_parts[row] = entry->first_part;
@@ -279,8 +277,7 @@ static void add_timeline(const struct reading *reading) {
   g_array_set_size(timeline, 0);
   for (size_t row = 0;
        reading->profile->run.process_count == 1 && row < reading->parts->timeline.count; row++) {
-    struct memprof_moment moment;
-    raw_table_row(&reading->parts->timeline, row, &moment, sizeof moment);
+    struct memprof_moment moment = RAW_ROW(&reading->parts->timeline, struct memprof_moment, row);
     moment.time = MAX(time, moment.time);
     const uint64_t pause =
         row ? start_of_pause(time, moment.time, reading->parts->run.duration) : 0;
@@ -300,14 +297,12 @@ static void add_timeline(const struct reading *reading) {
 
 static void add_threads_and_missing(const struct reading *reading) {
   for (size_t row = 0; row < reading->parts->threads.count; row++) {
-    struct memprof_thread thread;
-    raw_table_row(&reading->parts->threads, row, &thread, sizeof thread);
+    struct memprof_thread thread = RAW_ROW(&reading->parts->threads, struct memprof_thread, row);
     thread.name = name_in_model(reading, thread.name);
     g_array_append_val(reading->profile->threads, thread);
   }
   for (size_t row = 0; row < reading->parts->missing.count; row++) {
-    struct memprof_owed missing;
-    raw_table_row(&reading->parts->missing, row, &missing, sizeof missing);
+    struct memprof_owed missing = RAW_ROW(&reading->parts->missing, struct memprof_owed, row);
     g_array_append_val(reading->profile->missing, missing);
   }
 }
@@ -322,8 +317,7 @@ static bool add_resident_stacks(struct reading *reading, GError **error) {
     if (added.depth > MIN(RAW_DEPTH_LIMIT, parts->resident_frames.count - next))
       return FAILURE(error, "corrupt: a stack that mapped memory lacks its frames");
     for (size_t index = 0; index < added.depth; index++) {
-      uint64_t address;
-      raw_table_row(&parts->resident_frames, next++, &address, sizeof address);
+      uint64_t address = RAW_ROW(&parts->resident_frames, uint64_t, next++);
       frames[index] = address_map_frame(&reading->addresses, address);
     }
     if (profile->options.processes)
@@ -365,8 +359,7 @@ static bool add_retainers(struct reading *reading, GError **error) {
   const struct raw_table *table = &reading->parts->retainers;
   g_autofree uint32_t *numbers = g_new0(uint32_t, table->count + 1); // In the model, plus 1.
   for (size_t index = 0; index < table->count && !reading->drops_live_blocks; index++) {
-    struct memprof_holder row;
-    raw_table_row(table, index, &row, sizeof row);
+    struct memprof_holder row = RAW_ROW(table, struct memprof_holder, index);
     if (row.parent > index)
       return FAILURE(error, "corrupt: retainer %zu comes before its parent", index + 1);
     struct retainer retainer = retainer_in_model(reading, row);
@@ -516,13 +509,11 @@ static void add_frames_of(struct address_map *addresses, const struct raw_parts 
       address_map_frame(addresses, raw_take(&at, WORD));
   }
   for (size_t row = 0; row < parts->resident_frames.count; row++) {
-    uint64_t address;
-    raw_table_row(&parts->resident_frames, row, &address, sizeof address);
+    uint64_t address = RAW_ROW(&parts->resident_frames, uint64_t, row);
     address_map_frame(addresses, address);
   }
   for (size_t index = 0; index < parts->retainers.count; index++) {
-    struct memprof_holder row;
-    raw_table_row(&parts->retainers, index, &row, sizeof row);
+    struct memprof_holder row = RAW_ROW(&parts->retainers, struct memprof_holder, index);
     if (row.subject && (row.kind == MEMPROF_HOLDER_GLOBAL || row.kind == MEMPROF_HOLDER_MAPPING))
       profile_add_retainer(
           addresses->profile,

@@ -25,8 +25,7 @@ void resident_add(struct resident *resident, const struct raw_parts *parts, bool
   g_array_set_size(resident->rss_samples, 0);
   uint64_t mappings_in_highest = 0, most_mappings = 0;
   for (uint64_t row = 0, time = 0; row < parts->rss_samples.count; row++) {
-    struct memprof_picture rss_sample;
-    raw_table_row(&parts->rss_samples, row, &rss_sample, sizeof rss_sample);
+    struct memprof_picture rss_sample = RAW_ROW(&parts->rss_samples, struct memprof_picture, row);
     most_mappings = MAX(most_mappings, rss_sample.parts[MEMPROF_IN_MAPPINGS]);
     if (!row) {
       mappings_in_highest = rss_sample.parts[MEMPROF_IN_MAPPINGS];
@@ -38,8 +37,7 @@ void resident_add(struct resident *resident, const struct raw_parts *parts, bool
   }
   add_to(&resident->mappings_beyond_highest, most_mappings - mappings_in_highest);
   for (size_t row = 0; row < parts->named.count; row++) {
-    struct memprof_named named;
-    raw_table_row(&parts->named, row, &named, sizeof named);
+    struct memprof_named named = RAW_ROW(&parts->named, struct memprof_named, row);
     named.name[sizeof named.name - 1] = '\0';
     if (named.part == MEMPROF_IN_FILES || named.part == MEMPROF_IN_MAPPINGS)
       g_array_append_val(resident->named, named);
@@ -48,8 +46,7 @@ void resident_add(struct resident *resident, const struct raw_parts *parts, bool
 
 static int compare_names(const void *left, const void *right) {
   const struct memprof_named *first = left, *second = right;
-  return (first->part > second->part) - (first->part < second->part)
-             ?: strcmp(first->name, second->name);
+  return COMPARE(first->part, second->part) ?: strcmp(first->name, second->name);
 }
 
 static int larger_first(const void *left, const void *right) {

@@ -3,19 +3,6 @@
 #include "profile/raw_parts.h"
 #include "support/units.h"
 
-struct query {
-  const struct profile *profile;
-  const struct retainer *retainer;
-};
-
-static bool is_retainer(const void *wanted, uint32_t number) {
-  const struct query *query = wanted;
-  const struct retainer *known = profile_retainer(query->profile, number), *other = query->retainer;
-  return known->kind == other->kind && known->parent == other->parent &&
-         known->subject == other->subject && known->address == other->address &&
-         known->span == other->span;
-}
-
 static bool fits_its_parent(const struct profile *profile, const struct retainer *retainer) {
   const struct retainer *parent =
       retainer->parent ? profile_retainer(profile, retainer->parent - 1) : NULL;
@@ -27,13 +14,10 @@ static bool fits_its_parent(const struct profile *profile, const struct retainer
 uint32_t profile_add_retainer(struct profile *profile, struct retainer retainer) {
   if (!fits_its_parent(profile, &retainer))
     return 0;
-  const uint64_t hash = hash_add(
-      hash_add(hash_add(retainer.kind + 1, retainer.parent), retainer.subject), retainer.address);
-  const uint32_t number = index_find_or_add(&profile->retainer_index, hash_add(hash, retainer.span),
-                                            is_retainer, &(struct query){profile, &retainer});
-  if (number == profile->retainers->len) {
-    g_array_append_val(profile->retainers, retainer);
-  } else {
+  const uint32_t count = profile->retainers->len;
+  const uint32_t number = index_intern(&profile->retainer_index, profile->retainers, &retainer,
+                                       offsetof(struct retainer, whole));
+  if (number < count) {
     struct retainer *known = profile_retainer(profile, number);
     add_to(&known->bytes, retainer.bytes);
     add_to(&known->blocks, retainer.blocks);

@@ -33,8 +33,6 @@ static const struct image *image_at(const GArray *images, size_t index) {
   return &g_array_index(images, struct image, index);
 }
 
-#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
-
 static int compare_process(const struct memprof_run *run, uint64_t run_id, uint64_t process_id) {
   return COMPARE(run->run_id, run_id) ?: COMPARE(run->process_id, process_id);
 }
@@ -152,8 +150,7 @@ static void count_runs(const GArray *images, struct memprof_run *sum) {
                         run_commands = g_hash_table_new(NULL, NULL);
   uint64_t count = count_trees(images), repeated = 0;
   bool is_known = true;
-  for (size_t index = 0; index < images->len; index++) {
-    const struct image *image = image_at(images, index);
+  FOR_EACH_IN(images, image, image) {
     void *const run_id = GSIZE_TO_POINTER(image->run.run_id);
     const struct image *first = g_hash_table_lookup(firsts, run_id);
     if (image->run.process_id)
@@ -167,8 +164,7 @@ static void count_runs(const GArray *images, struct memprof_run *sum) {
   for (void *first; g_hash_table_iter_next(&each, NULL, &first); count++)
     repeated +=
         !g_hash_table_add(run_commands, GSIZE_TO_POINTER(((const struct image *)first)->command));
-  for (size_t index = 0; index < images->len; index++) {
-    const struct image *merge = image_at(images, index);
+  FOR_EACH_IN(images, image, merge) {
     // LLVM's profiles have no process count.
     if (merge->run.process_id || !merge->run.process_count)
       continue;

@@ -70,21 +70,13 @@ static void link_parts(struct writing *writing) {
       g_array_append_val(writing->parts, number);
 }
 
-#define FOR_EACH_PART(part, writing, index)                                                        \
-  for (const struct stack *part = profile_stack((writing)->profile, index); part;                  \
-       part = next_part(writing, part))
-
-static const struct stack *next_part(const struct writing *writing, const struct stack *part) {
-  const uint32_t next = writing->links[part - profile_stack(writing->profile, 0)].next;
-  return next ? profile_stack(writing->profile, next - 1) : NULL;
-}
-
 static bool outline_at(void *context, size_t index, struct mp_stack_outline *outline) {
   const struct writing *writing = context;
   if (writing->links[index].first != index || !MEASURE(writing->profile, index, mib.alloc_count))
     return false;
   *outline = (struct mp_stack_outline){index + 1, profile_stack(writing->profile, index)->depth, 0};
-  FOR_EACH_PART(part, writing, index) {
+  for (size_t next = index + 1; next; next = writing->links[next - 1].next) {
+    const struct stack *part = profile_stack(writing->profile, next - 1);
     outline->bucket_count = MAX(outline->bucket_count, part->bucket_count);
   }
   return true;
@@ -121,7 +113,8 @@ static void figures_at(void *context, size_t index, struct mp_mib *mib,
 static uint64_t bucket_at(void *context, size_t index, size_t bucket) {
   const struct writing *writing = context;
   uint64_t count = 0;
-  FOR_EACH_PART(part, writing, index) {
+  for (size_t next = index + 1; next; next = writing->links[next - 1].next) {
+    const struct stack *part = profile_stack(writing->profile, next - 1);
     add_to(&count, bucket < part->bucket_count ? part->buckets[bucket] : 0);
   }
   return count;

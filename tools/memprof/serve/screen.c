@@ -110,8 +110,7 @@ static void draw_stack(struct screen *self, const struct watch *watch) {
   const enum metric metric =
       site->values[weights[self->column]] ? weights[self->column] : METRIC_BYTES;
   const uint32_t stack = heaviest_stack(analysis, site, metric);
-  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-  stack_calls(analysis, stack, calls);
+  g_autoptr(GArray) calls = stack_calls(analysis, stack);
   put_site(self, HEADING_LINES, A_BOLD, analysis, site_in_row(watch, self->row));
   put_line(HEADING_LINES + 1, A_NORMAL,
            "The heaviest of %s, with %s of its %s:", count_of(site->stack_count, "stack").text,

@@ -54,8 +54,7 @@ void watch_update(struct watch *self, struct analysis *analysis) {
   g_clear_pointer(&self->sites, g_array_unref);
   *self = (struct watch){
       analysis, g_array_new(FALSE, FALSE, sizeof(struct watched_site)), {0}, self->past, wrappers};
-  for (size_t number = 0; number < analysis->sites->len; number++) {
-    const struct site *site = analysis_site(analysis, number);
+  FOR_EACH_IN(analysis->sites, site, site) {
     const uint64_t live = site->values[METRIC_LEAKED];
     const struct reading reading = {
         key_of(analysis, site, stack_keys),
@@ -75,10 +74,8 @@ void watch_update(struct watch *self, struct analysis *analysis) {
 
 static int higher_first(const void *left, const void *right, void *column) {
   const struct watched_site *first = left, *second = right;
-  const double difference =
-      second->figures[GPOINTER_TO_INT(column)] - first->figures[GPOINTER_TO_INT(column)];
-  return (difference > 0) - (difference < 0)
-             ?: (first->key > second->key) - (first->key < second->key);
+  const int by = GPOINTER_TO_INT(column);
+  return COMPARE(second->figures[by], first->figures[by]) ?: COMPARE(first->key, second->key);
 }
 
 void watch_sort(struct watch *self, enum column column) {

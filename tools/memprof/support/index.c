@@ -2,7 +2,7 @@
 
 #include "support/large_memory.h"
 
-#include <glib.h>
+#include <string.h>
 
 void index_reserve(struct index *index, size_t count) {
   const size_t old_size = index->places ? index->mask + 1 : 0,
@@ -36,6 +36,31 @@ uint32_t index_find_or_add(struct index *index, uint64_t hash, index_matcher *ma
       continue;
     return place->number - 1;
   }
+}
+
+struct key_query {
+  GArray *array;
+  const void *key;
+  size_t size;
+};
+
+static bool has_key(const void *wanted, uint32_t number) {
+  const struct key_query *query = wanted;
+  const size_t offset = (size_t)number * g_array_get_element_size(query->array);
+  return !memcmp(query->array->data + offset, query->key, query->size);
+}
+
+uint32_t index_intern(struct index *index, GArray *array, const void *entry, size_t key_size) {
+  uint64_t hash = 1;
+  for (uint32_t at = 0, word; at < key_size; at += sizeof word) {
+    memcpy(&word, (const char *)entry + at, sizeof word);
+    hash = hash_add(hash, word);
+  }
+  const uint32_t number =
+      index_find_or_add(index, hash, has_key, &(struct key_query){array, entry, key_size});
+  if (number == array->len)
+    g_array_append_vals(array, entry, 1);
+  return number;
 }
 
 void index_clear(struct index *index) {

@@ -2,6 +2,7 @@
 // contents, with 8 bytes a slot. GLib's table would need a stable address for each entry.
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,6 +23,11 @@ typedef bool index_matcher(const void *wanted, uint32_t number);
 // and the caller must append that entry to its array.
 uint32_t index_find_or_add(struct index *index, uint64_t hash, index_matcher *matches,
                            const void *wanted);
+
+// Returns the number of the entry of `array` that has the same key as `entry`, appending a copy of
+// `entry` if there is none. The key is an entry's first `key_size` bytes: a multiple of 4, with no
+// padding among them.
+uint32_t index_intern(struct index *index, GArray *array, const void *entry, size_t key_size);
 
 // Makes room for `count` entries in all, so that adding them does not rehash.
 void index_reserve(struct index *index, size_t count);

@@ -1,7 +1,6 @@
 #include "support/progress.h"
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-G_GNUC_PRINTF(1, 2) static struct words words_of(const char *format, ...) {
+struct words words_of(const char *format, ...) {
   struct words words;
   va_list arguments;
   va_start(arguments, format);
@@ -34,9 +34,8 @@ struct words count_in_words(uint64_t count) {
 }
 
 struct words count_of(uint64_t count, const char *noun) {
-  if (count != 1 && g_str_has_suffix(noun, "s"))
-    return words_of("%s %ses", count_in_words(count).text, noun);
-  return words_of("%s %s%s", count_in_words(count).text, noun, count == 1 ? "" : "s");
+  const char *plural = g_str_has_suffix(noun, "s") ? "es" : "s";
+  return words_of("%s %s%s", count_in_words(count).text, noun, count == 1 ? "" : plural);
 }
 
 struct words time_in_words(double milliseconds) {

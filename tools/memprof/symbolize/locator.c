@@ -66,15 +66,12 @@ static bool check_places(struct locator *locator, GError **error) {
 
 struct locator *locator_new(const struct search_places *places, const struct profile *profile,
                             GError **error) {
-  struct locator *locator = g_new(struct locator, 1);
+  g_autoptr(owned_locator) locator = g_new(struct locator, 1);
   *locator = (struct locator){
       places, profile,
       g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref),
       false};
-  if (check_places(locator, error))
-    return locator;
-  locator_free(locator);
-  return NULL;
+  return check_places(locator, error) ? g_steal_pointer(&locator) : NULL;
 }
 
 void locator_free(struct locator *locator) {

@@ -27,6 +27,8 @@ struct locator;
 struct locator *locator_new(const struct search_places *places, const struct profile *profile,
                             GError **error);
 void locator_free(struct locator *locator);
+typedef struct locator owned_locator;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_locator, locator_free)
 
 struct located locator_find(struct locator *locator, const struct module *module);
 

@@ -41,14 +41,12 @@ GPtrArray *keys_by_module(const struct profile *profile) {
   GPtrArray *lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
   for (size_t number = 0; number < profile->modules->len; number++)
     g_ptr_array_add(lists, g_array_new(FALSE, FALSE, sizeof(struct name_key)));
-  for (size_t number = 0; number < profile->frames->len; number++) {
-    const struct frame *frame = profile_frame(profile, number);
+  FOR_EACH_IN(profile->frames, frame, frame) {
     if (frame->module)
       g_array_append_vals(lists->pdata[frame->module->number],
                           (&(struct name_key){frame->address, 0}), 1);
   }
-  for (size_t number = 0; number < profile->retainers->len; number++) {
-    const struct retainer *retainer = profile_retainer(profile, number);
+  FOR_EACH_IN(profile->retainers, retainer, retainer) {
     const struct module *module = module_of_global(profile, retainer);
     if (module)
       g_array_append_vals(lists->pdata[module->number],

@@ -109,7 +109,7 @@ static void name_module(struct namer *self, const struct module *module, const G
 }
 
 static GByteArray *names_for(struct namer *self, const struct raw_parts *parts, int program) {
-  struct profile *frames = profile_new();
+  g_autoptr(owned_profile) frames = profile_new();
   g_autofree const struct module **modules = profile_read_frames(frames, parts);
   const size_t count = modules ? parts->segments.count : 0;
   g_autoptr(GPtrArray) lists = keys_by_module(frames);
@@ -130,9 +130,7 @@ static GByteArray *names_for(struct namer *self, const struct raw_parts *parts, 
     name_module(self, module, keys[segment], program);
   }
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
-  GByteArray *chunks = symbol_table_write(self->table, modules, keys, count);
-  profile_free(frames);
-  return chunks;
+  return symbol_table_write(self->table, modules, keys, count);
 }
 
 // Names can simply be appended, since chunks come last in a profile and only the header has the

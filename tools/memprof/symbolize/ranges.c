@@ -1,5 +1,7 @@
 #include "symbolize/ranges.h"
 
+#include "support/units.h"
+
 struct range {
   uint64_t start, end;
   uint32_t value;
@@ -16,11 +18,7 @@ void ranges_add(GArray *ranges, uint64_t start, uint64_t end, uint32_t value) {
 
 static int outer_first(const void *left, const void *right) {
   const struct range *first = left, *second = right;
-  if (first->start != second->start)
-    return first->start < second->start ? -1 : 1;
-  if (first->end != second->end)
-    return first->end > second->end ? -1 : 1;
-  return (first->value > second->value) - (first->value < second->value);
+  return COMPARE(first->start, second->start) ?: COMPARE(second->end, first->end) ?: COMPARE(first->value, second->value);
 }
 
 static uint32_t climb(const GArray *ranges, uint32_t index, uint64_t address) {

@@ -202,7 +202,7 @@ static void finish_resolving(struct resolving resolving) {
 
 bool symbols_resolve(struct symbols *const *list, size_t count, const struct search_places *places,
                      GError **error) {
-  struct locator *locator = locator_new(places, list[0]->profile, error);
+  g_autoptr(owned_locator) locator = locator_new(places, list[0]->profile, error);
   if (!locator)
     return false;
   g_autofree struct resolving *all = g_new(struct resolving, count);
@@ -216,7 +216,6 @@ bool symbols_resolve(struct symbols *const *list, size_t count, const struct sea
     finish_resolving(all[index]);
   }
   progress_clear();
-  locator_free(locator);
   return true;
 }
 
@@ -241,7 +240,7 @@ static bool is_wanted_symbol(const char *symbol, const char *file, const void *c
 
 bool modules_have_function(const struct profile *profile, const struct search_places *places,
                            path_test *is_left_out, call_test *is_wanted, const char *pattern) {
-  struct locator *locator = locator_new(places, profile, NULL);
+  g_autoptr(owned_locator) locator = locator_new(places, profile, NULL);
   bool found = false;
   for (size_t number = 0; locator && !found && number < profile->modules->len; number++) {
     const struct module *module = profile->modules->pdata[number];
@@ -255,7 +254,6 @@ bool modules_have_function(const struct profile *profile, const struct search_pl
     }
     located_clear(&located);
   }
-  g_clear_pointer(&locator, locator_free);
   return found;
 }
 

@@ -96,10 +96,7 @@ char *describe_finding(const struct analysis *analysis, const struct finding *fi
 }
 
 static struct words share_of_heap(const struct outlook *outlook, uint64_t bytes) {
-  struct words words;
-  g_snprintf(words.text, sizeof words.text, "%s (%s)", bytes_in_words(bytes).text,
-             share_in_words(bytes, outlook->heap).text);
-  return words;
+  return words_of("%s (%s)", bytes_in_words(bytes).text, share_in_words(bytes, outlook->heap).text);
 }
 
 GPtrArray *describe_outlook(const struct analysis *analysis) {

@@ -79,8 +79,7 @@ json_t *json_site(const struct analysis *analysis, const struct site *site, uint
 }
 
 json_t *json_stack(const struct analysis *analysis, uint32_t stack) {
-  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-  stack_calls(analysis, stack, calls);
+  g_autoptr(GArray) calls = stack_calls(analysis, stack);
   json_t *frames = json_array();
   for (size_t index = 0; index + (analysis->profile->options.processes != 0) < calls->len; index++)
     json_array_append_new(frames, json_call(analysis, g_array_index(calls, uint32_t, index)));

@@ -66,8 +66,6 @@ struct words amount_in_words(enum metric metric, uint64_t amount) {
 }
 
 struct words change_in_words(enum metric metric, uint64_t before, uint64_t after) {
-  struct words words;
-  g_snprintf(words.text, sizeof words.text, "%c%s", after < before ? '-' : '+',
-             amount_in_words(metric, MAX(before, after) - MIN(before, after)).text);
-  return words;
+  return words_of("%c%s", after < before ? '-' : '+',
+                  amount_in_words(metric, MAX(before, after) - MIN(before, after)).text);
 }

@@ -19,12 +19,10 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
   const struct mp_mib *mib = &totals.sum.mib;
   if (metric == METRIC_LOST)
     return describe_losses(&totals.losses);
-  if (metric == METRIC_RETAINED)
+  if (metric == METRIC_MAPPED && totals.sum.mapping_name)
+    return g_strdup_printf("(named %s)", printable_interned(totals.sum.mapping_name));
+  if (metric == METRIC_MAPPED || metric == METRIC_RETAINED)
     return g_strdup("");
-  if (metric == METRIC_MAPPED)
-    return totals.sum.mapping_name
-               ? g_strdup_printf("(named %s)", printable_interned(totals.sum.mapping_name))
-               : g_strdup("");
   uint64_t blocks = metric == METRIC_PEAK     ? totals.sum.figures.peak_blocks
                     : metric == METRIC_LEAKED ? totals.leaked_blocks
                     : metric == METRIC_COLD   ? cold_blocks(analysis, site)
@@ -105,7 +103,8 @@ static void explain_cold_rule(const struct terminal *terminal, const struct anal
 }
 
 // Whether the overview should rank by this metric. Lost bytes have their own ranking, so they do
-// not count towards that of the bytes never freed.
+// not count towards that of the bytes never freed. Nearly every program leaves a few blocks and has
+// a few temporary ones, so those two rankings need over 1%.
 static bool adds_to_summary(const struct analysis *analysis, enum metric metric) {
   const uint64_t *totals = analysis->totals.values;
   const uint64_t rest =

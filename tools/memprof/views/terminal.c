@@ -36,6 +36,7 @@ static const char *from_working_folder(const char *path) {
 
 // Shortens a long path to the trailing folders that fit, keeping at least one.
 static const char *end_of_path(const char *path) {
+  // In bytes. The figure and the function's name share the line with the path.
   enum { LONGEST_PATH = 56, LONGEST_END = 36 };
   const char *end = path;
   for (const char *slash; strlen(path) > LONGEST_PATH && strlen(end) > LONGEST_END &&
@@ -96,8 +97,7 @@ void print_remark(const struct terminal *terminal, const char *format, ...) {
 
 void print_callers(const struct terminal *terminal, const struct analysis *analysis, uint32_t stack,
                    bool brief) {
-  g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-  stack_calls(analysis, stack, list);
+  g_autoptr(GArray) list = stack_calls(analysis, stack);
   const uint32_t *calls = (const uint32_t *)list->data;
   const struct call_role *roles = analysis->call_roles,
                          own = roles[analysis->stack_roles[stack].call];

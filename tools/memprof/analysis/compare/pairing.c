@@ -45,11 +45,10 @@ static void extend(struct place *place, const struct analysis *analysis, uint32_
 static struct place place_of_stack(const struct analysis *analysis, uint32_t stack) {
   const struct mp_mib mib = stack_mib(analysis->profile, stack);
   struct place place = {.build = 1, .bytes = mib.total_size, .allocations = mib.alloc_count};
-  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   const struct profile *profile = analysis->profile;
   place.group =
       hash_text(0, profile_thread_name(profile, profile_stack(profile, stack)->thread_name));
-  stack_calls(analysis, stack, calls);
+  g_autoptr(GArray) calls = stack_calls(analysis, stack);
   for (size_t index = 0; index < calls->len; index++)
     extend(&place, analysis, g_array_index(calls, uint32_t, index), true);
   return place;
@@ -94,8 +93,8 @@ static GHashTable *modules_with_nameless_calls(const struct analysis *const anal
                                                enum side side) {
   GHashTable *roles = g_hash_table_new(NULL, NULL);
   const struct analysis *analysis = analyses[side];
-  for (size_t number = 0; number < analysis->sites->len; number++) {
-    const struct call *call = analysis_call(analysis, analysis_site(analysis, number)->call);
+  FOR_EACH_IN(analysis->sites, site, site) {
+    const struct call *call = analysis_call(analysis, site->call);
     if (is_nameless(analyses, side, call))
       g_hash_table_add(roles, (char *)role_of(analysis, call));
   }
@@ -196,11 +195,10 @@ static int larger_change_first(const void *left, const void *right, void *metric
 
 GPtrArray *rank_changes(const GArray *pairs, enum metric metric, bool growth, size_t limit) {
   GPtrArray *ranking = g_ptr_array_new();
-  for (size_t index = 0; index < pairs->len; index++) {
-    struct site_pair *pair = &g_array_index(pairs, struct site_pair, index);
+  FOR_EACH_IN(pairs, site_pair, pair) {
     if (!pair->is_in_doubt && pair_value(pair, growth ? AFTER : BEFORE, metric) >
                                   pair_value(pair, growth ? BEFORE : AFTER, metric))
-      g_ptr_array_add(ranking, pair);
+      g_ptr_array_add(ranking, (void *)pair);
   }
   g_ptr_array_sort_with_data(ranking, larger_change_first, &metric);
   if (limit && ranking->len > limit)

@@ -47,8 +47,7 @@ static bool gather(void *context, const struct raw_parts *parts, size_t file, GE
 
 static int by_process_and_time(const void *left, const void *right) {
   const struct snapshot *first = left, *second = right;
-  return (first->identity > second->identity) - (first->identity < second->identity)
-             ?: (first->time > second->time) - (first->time < second->time);
+  return COMPARE(first->identity, second->identity) ?: COMPARE(first->time, second->time);
 }
 
 static void clear_snapshot(void *snapshot) { g_array_unref(((struct snapshot *)snapshot)->stacks); }
@@ -103,8 +102,7 @@ static void add_series(struct growth *self, const struct analysis *analysis,
 static int most_worrying_first(const void *left, const void *right) {
   const struct trend first = ((const struct growing_site *)left)->trend,
                      second = ((const struct growing_site *)right)->trend;
-  return (int)second.kind - (int)first.kind
-             ?: (first.rate < second.rate) - (first.rate > second.rate);
+  return COMPARE(second.kind, first.kind) ?: COMPARE(second.rate, first.rate);
 }
 
 static void free_series(void *series) {

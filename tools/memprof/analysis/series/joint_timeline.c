@@ -1,7 +1,7 @@
 #include "analysis/series/joint_timeline.h"
 
-#include "base/compiler.h"
 #include "resident/thinning.h"
+#include "support/units.h"
 
 // Milliseconds by which two processes of one machine may disagree on the date of its clock's zero.
 // They read the clock and the date a moment apart, and the date may be adjusted.
@@ -67,9 +67,7 @@ static void add_changes(GArray *changes, const GArray *points) {
 }
 
 static int earlier_first(const void *left, const void *right) {
-  const double first = ((const struct change *)left)->time,
-               second = ((const struct change *)right)->time;
-  return (first > second) - (first < second);
+  return COMPARE(((const struct change *)left)->time, ((const struct change *)right)->time);
 }
 
 static uint64_t amount_of(long double value) {
@@ -80,8 +78,7 @@ static GArray *add_up(GArray *changes) {
   GArray *points = g_array_new(FALSE, FALSE, sizeof(struct timeline_point));
   struct change sum = {.time = 0};
   g_array_sort(changes, earlier_first);
-  for (size_t index = 0; index < changes->len; index++) {
-    const struct change *change = &g_array_index(changes, struct change, index);
+  FOR_EACH_IN(changes, change, change) {
     for (size_t kind = 0; kind < 2; kind++)
       sum.base[kind] += change->base[kind], sum.slope[kind] += change->slope[kind];
     const struct timeline_point point = {(uint64_t)change->time,
@@ -118,8 +115,7 @@ bool joint_timeline_of(const struct profile *profile, struct joint_timeline *joi
   }
   g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
                     lives = g_array_new(FALSE, FALSE, sizeof(struct change));
-  for (size_t index = 0; index < count; index++) {
-    const struct process *process = profile_process(profile, index);
+  FOR_EACH_IN(profile->processes, process, process) {
     g_autoptr(GArray) points = joint_points_of(process, joint->origin);
     const double start = (double)start_of(process, joint->origin);
     const struct change life[] = {

@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
+// Twelve stretches give four to each third of the series: enough to tell one step from a slope.
 enum { STRETCHES = 12, MILLISECONDS_AN_HOUR = 3600 * 1000 };
 
 struct floors {
@@ -61,10 +62,13 @@ struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count
                variance = (double)sample_interval * floors.sizes[last];
   const bool is_above_noise = rises >= 2 && (fall == 0 || rise > 2 * largest_fall(&floors, 0)) &&
                               rise * rise > 9 * variance;
+  // A fall of under a sixteenth of the rise is ordinary jitter.
   const bool is_even = rise > 16 * fall;
   const double early = rate_between(&floors, first, middle),
                late = rate_between(&floors, middle, last);
+  // A cache that is filling slows down by more than this; noise on a steady leak rarely does.
   const double least_late_share = 0.4;
+  // Most of the rise is in one stretch. With few stretches, even a steady rise has a large share.
   const bool has_one_step = largest_step > rise * MAX(0.5, 1.5 / (double)(last - first));
   return (struct trend){!is_above_noise || late <= 0      ? TREND_NONE
                         : late < early * least_late_share ? TREND_SLOWING

@@ -26,8 +26,7 @@ static bool matters(const struct analysis *analysis, enum metric metric, uint64_
 // not counted.
 static bool has_counted_accesses(const struct analysis *analysis, const struct site *site,
                                  uint32_t stack) {
-  g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-  stack_calls(analysis, stack, calls);
+  g_autoptr(GArray) calls = stack_calls(analysis, stack);
   const struct call *allocating = analysis_call(analysis, g_array_index(calls, uint32_t, 0));
   return g_str_has_prefix(allocating->name, "std::") ||
          (allocating->module == analysis_call(analysis, site->call)->module &&
@@ -125,8 +124,7 @@ static bool examine_regrown(const struct analysis *analysis, const struct site *
 }
 
 static int larger_first(const void *left, const void *right) {
-  return (*(const uint64_t *)left < *(const uint64_t *)right) -
-         (*(const uint64_t *)left > *(const uint64_t *)right);
+  return COMPARE(*(const uint64_t *)right, *(const uint64_t *)left);
 }
 
 // Takes the busiest buckets until they have HOT_PERCENT of the accesses, and returns the count of

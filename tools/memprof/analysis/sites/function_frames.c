@@ -53,8 +53,7 @@ static bool lacks_inlined_calls(const struct analysis *analysis, uint32_t number
 // Whether the user's own binaries have the function. If so, it is not sought in the shell, make or
 // ctest that started them.
 static bool is_in_users_code(const struct analysis *analysis, const char *pattern) {
-  for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
-    const struct call *call = analysis_call(analysis, number);
+  FOR_EACH_IN(analysis->symbols.calls, call, call) {
     if (!is_system_path(call->module) && function_matches(pattern, call))
       return true;
   }
@@ -82,8 +81,7 @@ uint8_t *frames_in_function(const struct analysis *analysis, const char *pattern
   const bool is_one_name = !strpbrk(pattern, "*?");
   // Whether the pattern names one function that no other compilation unit can inline.
   bool is_confined = false;
-  for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
-    const struct call *call = analysis_call(analysis, number);
+  FOR_EACH_IN(analysis->symbols.calls, call, call) {
     if (function_matches(pattern, call)) {
       members[call->frame] = INSIDE;
       g_hash_table_add(its_modules, (char *)call->module);

@@ -26,38 +26,22 @@ static bool any_function(char **patterns, const struct call *call) {
   return false;
 }
 
-struct place_query {
-  const struct analysis *analysis;
-  const GArray *first_calls;
-  const struct call *call;
+struct place_key {
+  const char *function, *home; // The home is the file, or else the module.
+  int64_t line;
 };
-
-static const char *home_of(const struct call *call) { return call->file ?: call->module; }
-
-static bool is_place(const void *wanted, uint32_t place) {
-  const struct place_query *query = wanted;
-  const struct call *known =
-      analysis_call(query->analysis, g_array_index(query->first_calls, uint32_t, place));
-  return known->name == query->call->name && home_of(known) == home_of(query->call) &&
-         known->line == query->call->line;
-}
 
 void give_calls_roles(struct analysis *analysis) {
   const struct view_options *options = analysis->options;
   struct index places = {0};
-  g_autoptr(GArray) first_calls = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+  g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(struct place_key));
   analysis->call_roles = g_new(struct call_role, analysis->symbols.calls->len);
   for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
     const struct call *call = analysis_call(analysis, number);
-    uint64_t hash = hash_add(hash_add(hash_add(0, (uintptr_t)call->name), (uintptr_t)home_of(call)),
-                             (uint64_t)call->line);
-    uint32_t place = index_find_or_add(&places, hash, is_place,
-                                       &(struct place_query){analysis, first_calls, call});
-    if (place == first_calls->len)
-      g_array_append_val(first_calls, number);
+    const struct place_key key = {call->name, call->file ?: call->module, call->line};
     enum origin origin = origin_of(call, &analysis->symbols);
     analysis->call_roles[number] = (struct call_role){
-        .place = place,
+        .place = index_intern(&places, keys, &key, sizeof key),
         .origin = any_function(options->skipped, call) ? ORIGIN_ALLOCATOR : origin,
         .filters_met = any_function(options->functions, call) * FILTER_FUNCTION |
                        any_pattern(options->files, call->file) * FILTER_FILE |

@@ -96,7 +96,7 @@ static const char *const keeps_any[] = {
     // Rust's standard library.
     "std::rt::init", "std::io::stdio::std*", NULL};
 
-static bool any_matches(const char *const *patterns, const char *text) {
+bool any_matches(const char *const *patterns, const char *text) {
   for (; text && *patterns; patterns++)
     if (g_pattern_match_simple(*patterns, text))
       return true;

@@ -32,3 +32,6 @@ enum keeping {
 };
 
 enum keeping keeping_of(const struct call *call);
+
+// Whether `text`, which may be NULL, matches one of a list of globs that ends in NULL.
+bool any_matches(const char *const *patterns, const char *text);

@@ -42,8 +42,7 @@ static void add_steps(GArray *steps, const struct profile *profile, size_t stack
 
 static int earlier_first(const void *left, const void *right) {
   const struct step *first = left, *second = right;
-  return (first->clock > second->clock) - (first->clock < second->clock)
-             ?: (first->tick > second->tick) - (first->tick < second->tick);
+  return COMPARE(first->clock, second->clock) ?: COMPARE(first->tick, second->tick);
 }
 
 // At no time did the counted stacks hold more than the heap's peak, less what the others held.

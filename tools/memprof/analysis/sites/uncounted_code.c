@@ -67,12 +67,6 @@ struct search {
   bool has_marker;
 };
 
-static bool is_listed(const char *const *patterns, const char *name) {
-  while (*patterns && !g_pattern_match_simple(*patterns, name))
-    patterns++;
-  return *patterns;
-}
-
 static void note(struct search *search, struct uncounted_code code) {
   if (code.reach > search->found.reach)
     search->found = (struct uncounted_code){code.reach, printable_interned(code.example)};
@@ -85,7 +79,7 @@ static void visit_symbols(Elf *elf, GElf_Word type, symbol_visitor *visit, struc
 }
 
 static void end_unit(struct search *search) {
-  if (search->unit && !is_listed(support_units, search->unit))
+  if (search->unit && !any_matches(support_units, search->unit))
     note(search, (struct uncounted_code){REACHES_ANY_BLOCK, search->unit});
   search->unit = NULL;
 }
@@ -117,7 +111,7 @@ static void take_import(struct search *search, const GElf_Sym *symbol, const cha
 static void inspect(struct search *search, struct locator *locator, const struct module *module) {
   const char *path = printable_interned(module->path ?: "a module");
   const bool is_ours = g_str_has_prefix(base_name(path), "libclang_rt.memprof");
-  if (!is_ours && (is_runtime_module(path) || is_listed(further_system_modules, base_name(path))))
+  if (!is_ours && (is_runtime_module(path) || any_matches(further_system_modules, base_name(path))))
     return;
   struct located located = locator_find(locator, module);
   search->has_marker = is_ours;
@@ -138,23 +132,22 @@ struct uncounted_code find_uncounted_code(const struct profile *profile,
   g_autoptr(GHashTable) counted = g_hash_table_new(NULL, NULL);
   g_autoptr(GPtrArray) imports = g_ptr_array_new();
   struct search search = {.counted = counted, .imports = imports};
-  struct locator *locator = locator_new(places, profile, NULL);
+  g_autoptr(owned_locator) locator = locator_new(places, profile, NULL);
   if (!locator)
     return (struct uncounted_code){REACHES_ANY_BLOCK, "the program"};
   for (size_t number = 0; number < profile->modules->len && search.found.reach != REACHES_ANY_BLOCK;
        number++)
     inspect(&search, locator, profile->modules->pdata[number]);
-  locator_free(locator);
   if (profile->clock_count)
     g_hash_table_add(counted, (char *)g_intern_string(HASH_FUNCTION));
   for (size_t index = 0; index < imports->len; index++) {
     const char *symbol = imports->pdata[index];
-    if (g_hash_table_contains(counted, symbol) || is_listed(harmless_functions, symbol))
+    if (g_hash_table_contains(counted, symbol) || any_matches(harmless_functions, symbol))
       continue;
     g_autofree char *name = short_name(symbol);
     note(&search,
-         (struct uncounted_code){is_listed(users_of_small_objects, symbol) ? REACHES_SMALL_OBJECTS
-                                                                           : REACHES_ANY_BLOCK,
+         (struct uncounted_code){any_matches(users_of_small_objects, symbol) ? REACHES_SMALL_OBJECTS
+                                                                             : REACHES_ANY_BLOCK,
                                  name});
   }
   return search.found;

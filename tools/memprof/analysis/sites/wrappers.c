@@ -7,7 +7,8 @@
 enum { ROUND_LIMIT = 12, CHAIN_LIMIT = 3 };
 
 // The evidence for a wrapper: first for an ordinary name, then for a name that suggests an
-// allocator.
+// allocator. A wrapper allocates on few lines, for many callers that ask for different sizes. A
+// constructor also has many callers, but they all get one size.
 static const struct evidence {
   size_t most_places, least_callers, least_sizes;
 } needed[] = {{2, 4, 4}, {4, 2, 2}};
@@ -129,13 +130,12 @@ static bool is_wrapper(const struct analysis *analysis, const GArray *heads,
 static bool find_more(struct analysis *analysis, GArray *pending, GHashTable *stack_counts) {
   g_autoptr(GHashTable) by_function =
       g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-  for (size_t index = 0; index < pending->len; index++) {
-    const struct head head = g_array_index(pending, struct head, index);
-    const char *name = head.count ? analysis_call(analysis, *head.calls)->name : NULL;
+  FOR_EACH_IN(pending, head, head) {
+    const char *name = head->count ? analysis_call(analysis, *head->calls)->name : NULL;
     if (name && !g_hash_table_contains(by_function, name))
-      g_hash_table_insert(by_function, (char *)name, g_array_new(FALSE, FALSE, sizeof head));
+      g_hash_table_insert(by_function, (char *)name, g_array_new(FALSE, FALSE, sizeof *head));
     if (name)
-      g_array_append_val(g_hash_table_lookup(by_function, name), head);
+      g_array_append_vals(g_hash_table_lookup(by_function, name), head, 1);
   }
   const size_t known = g_hash_table_size(analysis->known_wrappers);
   GHashTableIter each;
@@ -163,8 +163,7 @@ static GHashTable *count_stacks(const struct analysis *analysis) {
     for (size_t depth = MEASURE(profile, number, mib.alloc_count) ? stack->depth : 0; depth--;)
       by_frame[profile_frames_of(profile, stack)[depth]]++;
   }
-  for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
-    const struct call *call = analysis_call(analysis, number);
+  FOR_EACH_IN(analysis->symbols.calls, call, call) {
     g_hash_table_insert(counts, (char *)call->name,
                         GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(counts, call->name)) +
                                          by_frame[call->frame]));
