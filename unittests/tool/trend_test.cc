@@ -25,6 +25,16 @@ TEST(Trend, ALineIsSteadyAtItsRate) {
   }
 }
 
+TEST(Trend, AProfileJustAfterTheLastSnapshotIsNoStep) {
+  for (size_t count : {4, 5, 6}) {
+    std::vector<uint64_t> times, sizes;
+    for (uint64_t second = 1; second < count; second++)
+      times.push_back(second * 1000), sizes.push_back(second * second + second * 1000);
+    times.push_back(times.back() + 7), sizes.push_back(sizes.back());
+    EXPECT_EQ(trend_of(times.data(), sizes.data(), count, 0).kind, trend::TREND_STEADY) << count;
+  }
+}
+
 TEST(Trend, WarmingUpIsNotSteady) {
   for (double end : {5, 30, 50})
     EXPECT_EQ(trend_for(100, [&](double minute) { return 1e6 * std::min(minute, end); }).kind,

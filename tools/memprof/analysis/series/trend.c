@@ -43,9 +43,17 @@ static double largest_fall(const struct floors *floors, size_t from) {
   return fall;
 }
 
+// Detaching writes a last profile, which may come just after a periodic snapshot. Nothing has time
+// to grow in between, and the flat interval would make a steady rise look like steps. Regular
+// snapshots are seldom as close as a quarter of the interval before.
+static bool ends_in_repeat(const uint64_t *times, size_t count) {
+  return count > TREND_LEAST_POINTS &&
+         times[count - 1] - times[count - 2] < (times[count - 2] - times[count - 3]) / 4;
+}
+
 struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count,
                       uint64_t sample_interval) {
-  const struct floors floors = floors_of(times, sizes, count);
+  const struct floors floors = floors_of(times, sizes, count - ends_in_repeat(times, count));
   if (floors.count < TREND_LEAST_POINTS)
     return (struct trend){TREND_NONE, 0};
   const size_t last = floors.count - 1, first = last / 3, middle = (first + last) / 2;
