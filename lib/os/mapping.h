@@ -21,8 +21,8 @@ enum mp_mapping_flags {
 void *mp_map(size_t size, const char *name, unsigned flags);
 void mp_unmap(void *start, size_t size);
 
-// For the attached runtime, which must unmap its memory when it detaches. From now on, mappings are
-// listed for mp_map_drop_all(), and forked children do not inherit them.
+// For the runtime that `memprof attach` loads, which must unmap its memory when it detaches. From
+// now on, mappings are listed for mp_map_drop_all(), and forked children do not inherit them.
 bool mp_map_keep_list(void);
 // Accounts for a mapping that mp_map() did not make, and returns `start`. If the list is full,
 // unmaps it and returns NULL.

@@ -1,16 +1,17 @@
-// A sorted copy of a ledger's extents, which are address ranges with a known use. An RSS sample
-// uses it to cut each memory region into pieces that have a single owner.
+// A sorted copy of the extents (address ranges with a known use) that a process has recorded in its
+// ledger (ledger/layout.h). An RSS sample (rss_sample.h) uses the copy to cut each memory region
+// into pieces that have a single owner.
 //
 // Invariant: even if the ledger is corrupt, each list has whole pages, in rising order and without
 //            overlap.
-// Context:   freestanding; runs in signal handlers and in the tool.
+// Context:   calls no libc function; runs in signal handlers and in the tool.
 #pragma once
 
 #include "ledger/layout.h"
 
 struct mp_listed_extent {
   uintptr_t start, end; // `start` comes first, for mp_sort_by_address().
-  uint32_t part;
+  uint32_t part;        // A memprof_resident_part: the category that its pages count in.
   mp_ref mapper;
   uint64_t bytes; // The RSS sample fills in this field and `name`.
   uint32_t name;
@@ -33,7 +34,7 @@ struct mp_extent_lists mp_extents_copy(const struct mp_ledger_view *view,
 struct mp_piece {
   struct mp_range range;
   struct mp_listed_extent *mapping; // May be NULL.
-  bool is_block;
+  bool is_block;                    // Whether the piece lies in a large heap block.
 };
 
 // Returns the longest piece at the start of `range` that crosses no extent's edge. Successive calls

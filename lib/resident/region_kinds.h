@@ -2,15 +2,15 @@
 // says about the region and its neighbours. This covers memory that libc and the loader map for
 // themselves, which the runtime does not see being mapped.
 //
-// Context:   freestanding; runs in signal handlers and in the tool.
+// Context:   calls no libc function; runs in signal handlers and in the tool.
 #pragma once
 
 #include "resident/memory_map.h"
 
 #define MP_ARENA_ALIGNMENT (64 * MP_MIB) // Of glibc's arenas for threads.
 
-// Returns the memprof_resident_part for the region's pages that lie in no recorded extent. Call it
-// for each region in address order.
+// Returns the memprof_resident_part for the region's pages that lie in no recorded extent
+// (recorder/extents.h). Call it for each region in address order.
 uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
                         const struct mp_region *previous);
 

@@ -23,22 +23,22 @@ enum grouping { BY_SITE, BY_STACK, BY_THREAD, BY_PROCESS, GROUPING_COUNT };
 extern const struct grouping_info {
   const char *name; // As --group takes it.
   const char *noun; // For one group, in a sentence.
-  bool has_labels;  // A group is shown by site_label(), and not as a place in the code.
+  bool has_labels;  // Whether a group is shown by site_label(), and not as a place in the code.
 } groupings[GROUPING_COUNT];
 
 // What the user asked for. It does not change once an analysis has begun, and must outlive it.
 struct view_options {
   enum audience audience;
-  bool judges_resident; // `memprof check` has a budget for resident memory.
+  bool judges_resident; // Whether `memprof check` has a budget for resident memory.
   struct search_places places;
   // Filters: lists of patterns, each ending in NULL or itself NULL. A stack must match all four.
   char **functions, **files, **modules, **threads;
   char **processes;        // As `wanted_processes` in sum_options.
   char **skipped;          // Patterns for functions that never name a site.
-  bool skips_wrappers;     // Nor do those that sites/wrappers.h detects.
+  bool skips_wrappers;     // Whether to skip those that sites/wrappers.h detects too.
   bool drops_live_at_exec; // As in sum_options.
-  // Keeps stacks apart by thread name, and by process if there are few, so that the HTML report can
-  // filter by them. The figures of the sites stay the same.
+  // Whether to keep stacks apart by thread name, and by process if there are few, so that the HTML
+  // report can filter by them. The figures of the sites stay the same.
   bool is_broken_down;
   bool keeps_all_processes_apart;
   char *pool;        // The pool to analyse, or NULL for malloc's heap.
@@ -97,15 +97,15 @@ struct stack_role {
   uint32_t next;
   uint32_t call; // The call that names its site.
   bool is_cold;
-  bool is_kept; // A system library keeps its live blocks on purpose: no leak.
+  bool is_kept; // Whether a system library keeps its live blocks on purpose, so they are no leak.
 };
 
 // What the analysis has decided about one call.
 struct call_role {
   uint32_t place; // Equal for calls with the same function, file and line.
-  uint8_t origin;
+  uint8_t origin; // An enum origin (sites/origins.h).
   uint8_t filters_met;
-  uint8_t keeping;
+  uint8_t keeping;    // An enum keeping (sites/origins.h).
   bool is_in_runtime; // In the allocator or a runtime library, regardless of --skip.
 };
 

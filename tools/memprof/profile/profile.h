@@ -51,7 +51,7 @@ struct stack {
   uint32_t thread_name;
   uint32_t first_frame; // In `stack_frames`.
   uint16_t depth;
-  bool has_shared_buckets; // Its histogram includes other threads' accesses.
+  bool has_shared_buckets; // Whether its histogram includes other threads' accesses.
   uint32_t bucket_count;
   uint32_t last_process; // The last process that added to it, plus 1.
   uint64_t *buckets;
@@ -84,7 +84,7 @@ struct process {
 
 // A point on the timeline of one process.
 struct timeline_point {
-  uint64_t time, heap_size, resident_size;
+  uint64_t time, heap_size, resident_size; // Milliseconds, bytes and bytes.
 };
 
 // How profiles are summed.
@@ -100,8 +100,9 @@ struct sum_options {
 };
 
 struct resident {
-  bool is_recorded; // Every input is from a runtime that takes RSS samples.
-  // Some input has one. If another has none, the sum is marked too low.
+  bool is_recorded; // Whether every input is from a runtime that takes RSS samples.
+  // Whether some input has an RSS sample (a breakdown of resident memory). If another has none, the
+  // sum is marked too low.
   bool has_rss_sample;
   struct memprof_picture highest; // The sum of each process's own.
   GArray *rss_samples;            // Of memprof_picture. Only for a single process.

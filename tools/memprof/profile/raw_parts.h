@@ -3,7 +3,7 @@
 //
 // Invariant: once raw_parts_find() has succeeded, every count in its result is backed by bytes of
 //            the file. Code that walks the sections need not check bounds, and may size arrays by
-//            them.
+//            those counts.
 #pragma once
 
 #include "support/failure.h"
@@ -12,7 +12,7 @@
 #include <memprof/raw_format.h>
 #include <string.h>
 
-// Far above what either runtime records.
+// The most frames in a stack that we read. It is far above what either runtime records.
 enum { RAW_DEPTH_LIMIT = 4096 };
 
 struct byte_range {
@@ -25,6 +25,7 @@ struct raw_table {
   size_t row_size, count;
 };
 
+// The pieces of one raw profile. docs/reference/file-format.md describes each.
 struct raw_parts {
   size_t size;
   unsigned version;

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// All zeros is empty.
+// A zero-initialised index is empty.
 struct index {
   struct index_place {
     uint32_t hash;

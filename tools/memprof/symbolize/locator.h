@@ -1,8 +1,8 @@
 // Finds the binary and the debug file of each module in a profile.
 //
 // Invariant: a file is used only if it has the module's build id. If the module has none, the file
-//            must have the module's fingerprint and be unchanged since the run; a file that the
-//            user names is used unchecked, with a note.
+//            must have the module's fingerprint (loader/fingerprint.h) and be unchanged since the
+//            run; a file that the user names is used unchecked, with a note.
 #pragma once
 
 #include "profile/profile.h"
@@ -11,10 +11,11 @@
 struct search_places {
   char **binaries; // Both lists end in NULL, or are NULL.
   char **folders;
-  bool is_hurried;           // Search no folder, and ask no debuginfod server.
-  bool trusts_carried_names; // Seek no file if the profile names all of a module's frames.
+  bool is_hurried;           // If true, search no folder and ask no debuginfod server.
+  bool trusts_carried_names; // If true, seek no file for a module whose frames all have names.
 };
 
+// The files that were found for one module.
 struct located {
   struct elf_file *binary;
   struct elf_file *debug; // A separate debug file, if the binary has no DWARF.

@@ -1,5 +1,6 @@
 // Classifies a call by whose code it is in: the allocator, a runtime library, the system or the
-// user. A stack's site is named by its innermost call of the highest class.
+// user. A stack's site, the line to which reports attribute its blocks, is named by its innermost
+// call of the highest class.
 #pragma once
 
 #include "symbolize/symbols.h"
@@ -25,7 +26,7 @@ bool is_runtime_module(const char *path);
 // Which live blocks a function of a runtime library keeps on purpose, so that they are no leak.
 enum keeping {
   KEEPS_NONE,
-  KEEPS_A_FEW, // Up to FEW_BLOCKS.
+  KEEPS_A_FEW, // Up to FEW_BLOCKS (profile/profile.h).
   KEEPS_ANY,
   KEEPS_WHAT_IT_LOADS, // Those that its callees allocate.
   KEEPS_FOR_THREADS,   // Any, unless a thread was never joined.
