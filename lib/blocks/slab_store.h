@@ -1,4 +1,4 @@
-// The slab heap as a whole: its start-up, the scan of its live blocks, and its statistics.
+// The slab heap as a whole: its start-up, the scan of its live blocks, and the type of its totals.
 #pragma once
 
 #include "blocks/size_classes.h"
@@ -7,13 +7,14 @@
 MP_SHARED const struct mp_store mp_slab_store;
 
 struct mp_slab_settings {
+  // Whether to count accesses for each 8 bytes, and whether to count reads and writes separately.
   bool histograms, splits_accesses;
   bool shadow_in_core_dumps;
   bool shadow_huge_pages;
 };
 
-// Maps the shadow, so that instrumented code can run. A second call replaces the first one's
-// shadow. On failure, prints the reason and returns false.
+// Maps the shadow (the access counters of shadow.h), so that instrumented code can run. A second
+// call replaces the first one's shadow. On failure, prints the reason and returns false.
 bool mp_slab_store_prepare(void);
 // Reserves the heap. On failure, prints the reason and returns false.
 bool mp_slab_store_start(const struct mp_slab_settings *settings);
@@ -24,8 +25,3 @@ struct mp_heap_usage {
   uint64_t allocations[MP_SIZE_CLASSES];
   uint64_t large_allocations;
 };
-
-// Fills in the heap's totals, with no allocations counted yet.
-void mp_slab_store_measure(struct mp_heap_usage *usage);
-// Adds the allocation counts of one thread's cache.
-void mp_slab_store_add_usage(const void *cache, struct mp_heap_usage *usage);

@@ -51,20 +51,20 @@ struct stack {
   uint32_t thread_name;
   uint32_t first_frame; // In `stack_frames`.
   uint16_t depth;
-  bool has_shared_buckets; // Its histogram includes other threads' accesses.
+  bool has_shared_buckets; // Whether its histogram includes other threads' accesses.
   uint32_t bucket_count;
   uint32_t last_process; // The last process that added to it, plus 1.
   uint64_t *buckets;
 };
 
 // A memprof_holder with the model's numbers; see retainers.h. Equal retainers of several processes
-// are merged.
+// are merged: those that agree in the fields before `whole`.
 struct retainer {
-  enum memprof_holder_kind kind;
-  uint32_t parent;        // An earlier retainer, plus 1; or 0.
-  uint32_t subject;       // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
-  uint32_t whole;         // If `subject` is a cut stack: a stack that it was cut from, plus 1.
   uint64_t address, span; // Of a global.
+  enum memprof_holder_kind kind;
+  uint32_t parent;  // An earlier retainer, plus 1; or 0.
+  uint32_t subject; // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
+  uint32_t whole;   // If `subject` is a cut stack: a stack that it was cut from, plus 1.
   uint64_t bytes, blocks;
 };
 
@@ -84,7 +84,7 @@ struct process {
 
 // A point on the timeline of one process.
 struct timeline_point {
-  uint64_t time, heap_size, resident_size;
+  uint64_t time, heap_size, resident_size; // Milliseconds, bytes and bytes.
 };
 
 // How profiles are summed.
@@ -100,8 +100,9 @@ struct sum_options {
 };
 
 struct resident {
-  bool is_recorded; // Every input is from a runtime that takes RSS samples.
-  // Some input has one. If another has none, the sum is marked too low.
+  bool is_recorded; // Whether every input is from a runtime that takes RSS samples.
+  // Whether some input has an RSS sample (a breakdown of resident memory). If another has none, the
+  // sum is marked too low.
   bool has_rss_sample;
   struct memprof_picture highest; // The sum of each process's own.
   GArray *rss_samples;            // Of memprof_picture. Only for a single process.

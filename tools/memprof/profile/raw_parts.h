@@ -3,7 +3,7 @@
 //
 // Invariant: once raw_parts_find() has succeeded, every count in its result is backed by bytes of
 //            the file. Code that walks the sections need not check bounds, and may size arrays by
-//            them.
+//            those counts.
 #pragma once
 
 #include "support/failure.h"
@@ -12,7 +12,7 @@
 #include <memprof/raw_format.h>
 #include <string.h>
 
-// Far above what either runtime records.
+// The most frames in a stack that we read. It is far above what either runtime records.
 enum { RAW_DEPTH_LIMIT = 4096 };
 
 struct byte_range {
@@ -25,6 +25,7 @@ struct raw_table {
   size_t row_size, count;
 };
 
+// The pieces of one raw profile. docs/reference/file-format.md describes each.
 struct raw_parts {
   size_t size;
   unsigned version;
@@ -48,8 +49,6 @@ bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *
 // Appends a raw_parts to `list` for each of the profiles that lie back to back in `bytes`.
 bool raw_parts_find_all(struct byte_range bytes, GArray *list, GError **error);
 
-size_t raw_bucket_size(unsigned version);
-
 // Reads a little-endian number of `size` bytes, and moves past it.
 static inline uint64_t raw_take(const uint8_t **at, size_t size) {
   uint64_t value = 0;
@@ -59,8 +58,11 @@ static inline uint64_t raw_take(const uint8_t **at, size_t size) {
 }
 
 // Fills `row` from the table; fields that the table lacks are zero.
-static inline void raw_table_row(const struct raw_table *table, size_t index, void *row,
-                                 size_t size) {
+static inline void *raw_table_row(const struct raw_table *table, size_t index, void *row,
+                                  size_t size) {
   memset(row, 0, size);
-  memcpy(row, table->rows + index * table->row_size, MIN(size, table->row_size));
+  return memcpy(row, table->rows + index * table->row_size, MIN(size, table->row_size));
 }
+
+// A row by value, in the manner of g_array_index().
+#define RAW_ROW(table, type, index) (*(type *)raw_table_row(table, index, &(type){0}, sizeof(type)))
