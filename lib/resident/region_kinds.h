@@ -2,17 +2,25 @@
 // says about the region and its neighbours. This covers memory that libc and the loader map for
 // themselves, which the runtime does not see being mapped.
 //
-// Context:   freestanding; runs in signal handlers and in the tool.
+// Context:   calls no libc function; runs in signal handlers and in the tool.
 #pragma once
 
 #include "resident/memory_map.h"
 
 #define MP_ARENA_ALIGNMENT (64 * MP_MIB) // Of glibc's arenas for threads.
 
-// Returns the memprof_resident_part for the region's pages that lie in no recorded extent. Call it
-// for each region in address order.
+// Returns the memprof_resident_part for the region's pages that lie in no recorded extent
+// (recorder/extents.h). Call it for each region in address order.
 uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
                         const struct mp_region *previous);
+
+// Reads one word of the process. Returns false if it is unreadable.
+typedef bool mp_word_reader(void *context, uintptr_t address, uintptr_t *word);
+
+// Confirms from glibc's own headers that a region with `is_in_arena` is part of an arena. Its shape
+// only suggests that.
+bool mp_region_has_arena_header(const struct mp_region *region, mp_word_reader *read,
+                                void *context);
 
 // Whether the region maps an ordinary file, as opposed to anonymous or shared memory.
 bool mp_region_is_file(const struct mp_region *region);

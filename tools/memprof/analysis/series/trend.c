@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
+// Twelve stretches give four to each third of the series: enough to tell one step from a slope.
 enum { STRETCHES = 12, MILLISECONDS_AN_HOUR = 3600 * 1000 };
 
 struct floors {
@@ -42,9 +43,17 @@ static double largest_fall(const struct floors *floors, size_t from) {
   return fall;
 }
 
+// Detaching writes a last profile, which may come just after a periodic snapshot. Nothing has time
+// to grow in between, and the flat interval would make a steady rise look like steps. Regular
+// snapshots are seldom as close as a quarter of the interval before.
+static bool ends_in_repeat(const uint64_t *times, size_t count) {
+  return count > TREND_LEAST_POINTS &&
+         times[count - 1] - times[count - 2] < (times[count - 2] - times[count - 3]) / 4;
+}
+
 struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count,
                       uint64_t sample_interval) {
-  const struct floors floors = floors_of(times, sizes, count);
+  const struct floors floors = floors_of(times, sizes, count - ends_in_repeat(times, count));
   if (floors.count < TREND_LEAST_POINTS)
     return (struct trend){TREND_NONE, 0};
   const size_t last = floors.count - 1, first = last / 3, middle = (first + last) / 2;
@@ -61,10 +70,13 @@ struct trend trend_of(const uint64_t *times, const uint64_t *sizes, size_t count
                variance = (double)sample_interval * floors.sizes[last];
   const bool is_above_noise = rises >= 2 && (fall == 0 || rise > 2 * largest_fall(&floors, 0)) &&
                               rise * rise > 9 * variance;
+  // A fall of under a sixteenth of the rise is ordinary jitter.
   const bool is_even = rise > 16 * fall;
   const double early = rate_between(&floors, first, middle),
                late = rate_between(&floors, middle, last);
+  // A cache that is filling slows down by more than this; noise on a steady leak rarely does.
   const double least_late_share = 0.4;
+  // Most of the rise is in one stretch. With few stretches, even a steady rise has a large share.
   const bool has_one_step = largest_step > rise * MAX(0.5, 1.5 / (double)(last - first));
   return (struct trend){!is_above_noise || late <= 0      ? TREND_NONE
                         : late < early * least_late_share ? TREND_SLOWING
