@@ -78,7 +78,8 @@ def await_sleep(pid: int) -> None:
 with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
     try:
         assert program.stdout
-        said = [line.split() for line in iter(program.stdout.readline, "ready\n") if line or sys.exit("it ended")]
+        printed = iter(program.stdout.readline, "ready\n")
+        said = [line.split() for line in printed if line or sys.exit("it ended")]
         live = {int(line[1], 16) + int(line[2]): int(line[2]) for line in said[:-1]}
         if mode != "changing":
             await_sleep(program.pid)

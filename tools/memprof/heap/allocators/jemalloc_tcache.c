@@ -97,6 +97,7 @@ static uint64_t read_tcache(struct search *search, uint64_t slow) {
     const uint64_t stacks = cached_word(cache, field), fast = cached_word(cache, field + 8);
     // The two parts are in one thread's data, or in one block.
     if (fast - slow + (64 << 10) > 128 << 10 || cached_word(cache, fast) != slow ||
+        !is_writable_address(cache->image, stacks) ||
         (cached_bytes(cache, stacks) && cached_word(cache, stacks) != leading_mark))
       continue;
     g_hash_table_add(search->found, GSIZE_TO_POINTER(slow));

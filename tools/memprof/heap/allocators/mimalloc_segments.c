@@ -1,4 +1,4 @@
-// Finds the pages of mimalloc 2.0, which lie in segments that are aligned to their size.
+// Finds the pages of mimalloc 2.0.9 to 2.1.2, which lie in segments that are aligned to their size.
 #include "heap/allocators/mimalloc.h"
 
 enum {
@@ -9,15 +9,14 @@ enum {
   HEAP_DELAYED = 2840,
   HEAP_COOKIE = 2864,
   HEAP_SIZE = 3064,
-  // Blocks up to this size start at an offset in their page.
-  LARGEST_OFFSET_BLOCK = 1024,
-  START_OFFSET = 384,
   // The low bits of `thread_free`, and their value while a thread adds to the delayed frees.
   DELAY_MASK = 3,
   IS_DELAYING = 1,
 };
 
-// The start of mi_segment_t. An array of slices follows.
+enum version { VERSION_2_1, VERSION_2_0, VERSION_COUNT };
+
+// The start of mi_segment_t. An array of slices follows. In 2.1 the first five words differ.
 struct segment {
   uint64_t memory_id, flags, alignment, alignment_offset, allows_decommit, decommit_time;
   uint64_t decommit_mask[SEGMENT_SLICES / 64]; // Free slices that are yet to be given back.
@@ -42,7 +41,8 @@ struct walk {
   struct mimalloc *heap;
   uint64_t cookie;
   bool reports; // False in the first pass, which checks the layout and finds the heaps.
-  size_t sound, unsound;
+  size_t pages, sound[VERSION_COUNT];
+  enum version version;
   GHashTable *heaps;
 };
 
@@ -52,10 +52,20 @@ static bool read_segment(const struct walk *walk, uint64_t address, struct segme
          segment->cookie == (address ^ walk->cookie);
 }
 
-// Decodes the slice, which covers `range`. Returns false if it is no sound page.
-static bool decode_page(const struct walk *walk, const struct segment *segment,
-                        const struct slice *slice, struct mimalloc_page *page) {
-  const uint64_t offset = slice->block_size <= LARGEST_OFFSET_BLOCK ? START_OFFSET : 0;
+// Small blocks start at an offset in their page, to spread them over the processor's cache.
+static uint64_t start_offset(enum version version, uint64_t block_size) {
+  if (version == VERSION_2_0)
+    return block_size <= 1024 ? 384 : 0;
+  if (block_size <= 64)
+    return 3 * block_size;
+  return block_size <= 512 ? block_size : 0;
+}
+
+// Fills in the rest of `page` from the slice. Returns false if that is no sound page.
+static bool decode_page(const struct walk *walk, enum version version,
+                        const struct segment *segment, const struct slice *slice,
+                        struct mimalloc_page *page) {
+  const uint64_t offset = start_offset(version, slice->block_size);
   page->start = page->slices.start + offset;
   page->block_size = slice->block_size >> 31 ? page->slices.size : slice->block_size;
   page->reserved = slice->reserved;
@@ -64,7 +74,7 @@ static bool decode_page(const struct walk *walk, const struct segment *segment,
   page->free = slice->free;
   page->local_free = slice->local_free;
   page->thread_free = slice->thread_free & ~(uint64_t)DELAY_MASK;
-  if (segment->is_huge && segment->alignment_offset)
+  if (version == VERSION_2_0 && segment->is_huge && segment->alignment_offset)
     page->alignment_gap = mp_round_up(page->start, SEGMENT_SIZE) - page->start;
   return page->reserved == (page->slices.size - offset) / page->block_size &&
          mimalloc_page_is_sound(walk->heap, page);
@@ -74,13 +84,15 @@ static bool decode_page(const struct walk *walk, const struct segment *segment,
 static void visit_page(struct walk *walk, const struct segment *segment, const struct slice *slice,
                        struct mimalloc_page *page) {
   struct mimalloc *heap = walk->heap;
-  const bool is_sound = decode_page(walk, segment, slice, page);
   if (!walk->reports) {
-    ++*(is_sound ? &walk->sound : &walk->unsound);
-    if (is_sound && slice->heap)
+    walk->pages++;
+    for (enum version version = 0; version < VERSION_COUNT; version++)
+      walk->sound[version] += decode_page(walk, version, segment, slice, page);
+    if (slice->heap)
       g_hash_table_add(walk->heaps, GSIZE_TO_POINTER(slice->heap));
     return;
   }
+  const bool is_sound = decode_page(walk, walk->version, segment, slice, page);
   heap->is_busy |=
       is_sound ? (slice->thread_free & DELAY_MASK) == IS_DELAYING : heap->may_be_changing;
   if (is_sound)
@@ -108,11 +120,12 @@ static uint64_t visit_pages(struct walk *walk, uint64_t address, const struct se
   return index;
 }
 
-// Handles a segment and returns its size. One without pages is in mimalloc's cache of segments.
+// Handles a segment and returns its size. One without pages is free, and if that one is huge, newer
+// segments may lie in all but its first 32 MiB.
 static uint64_t visit_segment(struct walk *walk, uint64_t address, const struct segment *segment) {
   struct mimalloc *heap = walk->heap;
   const struct walk_output *output = heap->output;
-  const uint64_t size = segment->slice_count * MIMALLOC_SLICE_SIZE;
+  uint64_t size = segment->slice_count * MIMALLOC_SLICE_SIZE;
   if (segment->slice_count > UINT32_MAX || segment->header_slices >= segment->slice_count ||
       (!segment->is_huge && size != SEGMENT_SIZE) ||
       !image_region_at(heap->cache->image, address + size - 1)) {
@@ -120,6 +133,8 @@ static uint64_t visit_segment(struct walk *walk, uint64_t address, const struct 
       output->add_unwalked(output->context, (struct mp_range){address, SEGMENT_SIZE});
     return SEGMENT_SIZE;
   }
+  if (!segment->used_pages)
+    size = mp_min(size, SEGMENT_SIZE);
   const uint64_t walked =
       segment->used_pages ? visit_pages(walk, address, segment) * MIMALLOC_SLICE_SIZE : size;
   if (!walk->reports)
@@ -171,10 +186,10 @@ static void read_heaps(const struct walk *walk) {
          block && g_hash_table_add(seen, GSIZE_TO_POINTER(block));
          block = cached_word(heap->cache, block))
       g_array_append_val(heap->delayed, block);
-    // A thread's first heap has a mapping of its own. Further heaps are ordinary blocks.
-    struct segment segment;
-    if (address % MP_SMALLEST_PAGE_SIZE == 0 && is_writable_address(heap->cache->image, address) &&
-        !read_segment(walk, mp_round_down(address, SEGMENT_SIZE), &segment))
+    // A thread's first heap has a mapping of its own, and begins with a pointer to the thread's
+    // data behind it. Further heaps are ordinary blocks.
+    if (address % MP_SMALLEST_PAGE_SIZE == 0 &&
+        cached_word(heap->cache, address) == address + HEAP_SIZE)
       heap->output->add_allocator_memory(heap->output->context,
                                          (struct mp_range){address, HEAP_SIZE});
   }
@@ -189,7 +204,8 @@ bool mimalloc_walk_segments(struct mimalloc *heap, uint64_t queues) {
   if (!walk.cookie)
     return false;
   visit_segments(&walk);
-  if (walk.sound <= 3 * walk.unsound)
+  walk.version = walk.sound[VERSION_2_0] > walk.sound[VERSION_2_1] ? VERSION_2_0 : VERSION_2_1;
+  if (4 * walk.sound[walk.version] <= 3 * walk.pages)
     return false;
   read_heaps(&walk);
   walk.reports = true;
