@@ -33,6 +33,7 @@ add_compile_options(-Wall -Wextra -Wshadow)
 include_directories(include lib)
 
 add_subdirectory(lib)
+add_subdirectory(tools/memprof/heap/helper)
 install(DIRECTORY include/memprof DESTINATION include)
 if(MEMPROF_TOOL)
   add_subdirectory(tools/memprof)

@@ -16,7 +16,6 @@ memprof_sources(MEMPROF_UNWIND unwind/*.c ${arch}/calls.c ${arch}/hint_marks.c)
 memprof_sources(MEMPROF_SLAB_HEAP blocks/*shadow.c blocks/slab_*.c blocks/spans.c)
 memprof_sources(MEMPROF_ADDRESS_TABLE blocks/*_table.c blocks/shared_records.c)
 memprof_sources(MEMPROF_RECORDER recorder/*.c)
-memprof_sources(MEMPROF_REACH reach/*.c)
 memprof_sources(MEMPROF_RUNTIME runtime/*.c ${arch}/dump_entry.c ${arch}/stack_switch.c)
 memprof_sources(MEMPROF_INTERPOSE interpose/*.c)
 list(FILTER MEMPROF_INTERPOSE EXCLUDE REGEX "/(hinted_new|operator_new_in_c)\\.c$")
@@ -44,8 +43,12 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${MEMPROF_RUNTIME_BUILD_DIR})
 
 add_library(memprof_shared_with_tool OBJECT ${MEMPROF_SHARED_WITH_TOOL})
-add_library(memprof_core OBJECT ${MEMPROF_UNWIND} ${MEMPROF_RECORDER} ${MEMPROF_REACH}
-            ${MEMPROF_RUNTIME})
+add_library(memprof_core OBJECT ${MEMPROF_UNWIND} ${MEMPROF_RECORDER} ${MEMPROF_RUNTIME})
+# The assembler embeds the scan program.
+set(scan_program ${PROJECT_BINARY_DIR}/scan/memprof-scan)
+set_source_files_properties(runtime/scan_program.c PROPERTIES OBJECT_DEPENDS ${scan_program}
+                            COMPILE_DEFINITIONS MP_SCAN_PROGRAM="${scan_program}")
+add_dependencies(memprof_core memprof_scan)
 add_library(memprof_interposers OBJECT ${MEMPROF_INTERPOSE})
 add_library(memprof_tracking OBJECT ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_TRACKING})
 add_library(memprof_linked OBJECT ${MEMPROF_SLAB_HEAP} ${MEMPROF_LINKED})
@@ -104,8 +107,9 @@ set(attached_runtime ${MEMPROF_RUNTIME})
 list(FILTER attached_runtime EXCLUDE REGEX "/exit_handlers\\.c$")
 add_library(memprof_attached MODULE $<TARGET_OBJECTS:memprof_format>
             $<TARGET_OBJECTS:memprof_shared_with_tool> ${MEMPROF_UNWIND} ${MEMPROF_RECORDER}
-            ${MEMPROF_REACH} ${attached_runtime} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_TRACKING}
+            ${attached_runtime} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_TRACKING}
             ${MEMPROF_DETOUR} interpose/attached/entry.c interpose/attached/thread_table.c)
+add_dependencies(memprof_attached memprof_scan)
 target_compile_options(memprof_attached PRIVATE -ffunction-sections -fdata-sections)
 set_target_properties(memprof_attached PROPERTIES OUTPUT_NAME memprof-attached)
 target_compile_definitions(memprof_attached PRIVATE MP_IS_ATTACHED)

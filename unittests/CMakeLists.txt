@@ -44,6 +44,11 @@ memprof_unit_tests(heap_tests "tested_heap;tested_common" blocks/s*.cc)
 memprof_tested_library(tested_table OBJECT ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
 memprof_unit_tests(table_tests "tested_table;tested_common" blocks/*_table_test.cc recorder/*.cc)
 
+memprof_tested_library(tested_scan STATIC ${MEMPROF_SCANNER}
+                       ${PROJECT_SOURCE_DIR}/tools/memprof/image/image.c)
+target_link_libraries(tested_scan tested_common)
+memprof_unit_tests(scan_tests tested_scan heap/*.cc)
+
 if(NOT MEMPROF_TOOL)
   return()
 endif()
@@ -58,11 +63,13 @@ memprof_unit_tests(tool_tests tested_tool tool/*.cc)
 # Each runs briefly as a test. tools/dev/fuzz runs them for longer.
 if(MEMPROF_SANITIZE)
   set(runs_of_ledger -runs=10000)
+  set(runs_of_scan -runs=3000)
   set(runs_of_rss_sample -runs=10000)
   set(seeds_of_reader ${PROJECT_SOURCE_DIR}/test/tool/Inputs)
-  foreach(parser budget eh_frame ledger options package_index reader rss_sample sandbox suppressions)
+  foreach(parser budget eh_frame ledger options package_index reader rss_sample sandbox scan
+          suppressions)
     add_executable(fuzz_${parser} fuzz/${parser}.c)
-    target_link_libraries(fuzz_${parser} tested_tool -fsanitize=fuzzer)
+    target_link_libraries(fuzz_${parser} tested_tool tested_scan -fsanitize=fuzzer)
     file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus/${parser})
     add_test(NAME fuzz/${parser}
              COMMAND fuzz_${parser} -seed=1 -verbosity=0 -runs=100000 -timeout=10 -malloc_limit_mb=64

@@ -27,12 +27,25 @@
 #include "arch/aarch64/processor.h"
 #endif
 
-// The offset from a thread pointer to the words by which mp_is_thread_pointer() recognises it.
-ptrdiff_t mp_thread_mark_offset(void);
+// The memory of this or another process. `read` returns false if the word is unreadable.
+struct mp_word_source {
+  bool (*read)(void *context, uintptr_t address, uintptr_t *word);
+  void *context;
+};
 
-// Whether `address` is the thread pointer of a glibc thread. The caller must know that the cache
-// line at `address` plus mp_thread_mark_offset() is readable.
-bool mp_is_thread_pointer(uintptr_t address);
+// Returns 0 if the word is unreadable.
+static inline uintptr_t mp_word_at(struct mp_word_source memory, uintptr_t address) {
+  uintptr_t word;
+  return memory.read(memory.context, address, &word) ? word : 0;
+}
+
+// The offset from a thread pointer to the word that mp_is_thread_pointer() reads first. `known` is
+// the pointer of any thread of the process.
+ptrdiff_t mp_thread_mark_offset(struct mp_word_source memory, uintptr_t known);
+
+// Whether `address` is the thread pointer of a glibc thread, living or ended.
+bool mp_is_thread_pointer(struct mp_word_source memory, uintptr_t address, uintptr_t known,
+                          ptrdiff_t mark_offset);
 
 // Calls `function` on the stack that ends at `top`, a multiple of 16. The callee-saved registers
 // are first copied to the caller's stack, so that a leak scan finds the pointers in them.

@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/lock.h"
+#include "blocks/place.h"
 #include "blocks/shadow.h"
 #include "os/clock.h"
 #include "os/mapping.h"
@@ -335,6 +336,11 @@ bool mp_spans_trim(void) {
   discard_all_dirty();
   leave();
   return any;
+}
+
+struct mp_store_place mp_store_place(void) {
+  return (struct mp_store_place){MP_SLAB_HEAP,
+                                 .slabs = {(uintptr_t)&mp_heap_layout, (uintptr_t)&end_of_used}};
 }
 
 size_t mp_spans_end(void) { return MP_LOAD(end_of_used); }

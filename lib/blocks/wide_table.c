@@ -1,18 +1,9 @@
 #include "blocks/wide_table.h"
 
-#include "base/address_hash.h"
 #include "base/bytes.h"
 #include "base/lock.h"
-#include "base/lock_free_stack.h"
 
 enum { STRIPES = 64 };
-
-struct wide_record {
-  struct mp_lock_free_link spare_link;
-  struct mp_address_node node;
-  struct wide_record *older; // In the list of all records ever made.
-  struct mp_live_block block;
-};
 
 uint64_t mp_wide_filter[(1 << MP_WIDE_BUCKET_BITS) / 64];
 
@@ -23,7 +14,7 @@ static struct stripe {
 } stripes[STRIPES];
 // A count that reaches UINT8_MAX stays there.
 static uint8_t bucket_sizes[1 << MP_WIDE_BUCKET_BITS];
-static struct wide_record *newest;
+struct mp_wide_record *mp_newest_wide_record;
 static struct mp_lock_free_stack spares;
 static MP_THREAD_VARIABLE bool holding_stripe_storage;
 #define holding_stripe MP_THIS_THREAD(holding_stripe_storage)
@@ -50,19 +41,19 @@ static void count_in_bucket(uintptr_t address, int change) {
     MP_FETCH_XOR(mp_wide_filter[bucket / 64], (uint64_t)1 << bucket % 64);
 }
 
-static struct wide_record *new_record(struct mp_arena *arena) {
-  struct wide_record *record = (struct wide_record *)mp_lock_free_pop(&spares);
-  if (record || !(record = mp_arena_take(arena, sizeof *record, _Alignof(struct wide_record))))
+static struct mp_wide_record *new_record(struct mp_arena *arena) {
+  struct mp_wide_record *record = (struct mp_wide_record *)mp_lock_free_pop(&spares);
+  if (record || !(record = mp_arena_take(arena, sizeof *record, _Alignof(struct mp_wide_record))))
     return record;
-  record->older = MP_LOAD(newest);
-  while (!MP_COMPARE_EXCHANGE(newest, record->older, record)) {
+  record->older = MP_LOAD(mp_newest_wide_record);
+  while (!MP_COMPARE_EXCHANGE(mp_newest_wide_record, record->older, record)) {
   }
   return record;
 }
 
 bool mp_wide_table_insert(struct mp_arena *arena, uintptr_t address,
                           const struct mp_live_block *block) {
-  struct wide_record *record = holding_stripe ? NULL : new_record(arena);
+  struct mp_wide_record *record = holding_stripe ? NULL : new_record(arena);
   if (!record)
     return false;
   struct mp_live_block unpublished = *block;
@@ -88,7 +79,8 @@ bool mp_wide_table_take(uintptr_t address, struct mp_live_block *block) {
   unlock_stripe(stripe);
   if (!node)
     return false;
-  struct wide_record *found = (struct wide_record *)(node - offsetof(struct wide_record, node));
+  struct mp_wide_record *found =
+      (struct mp_wide_record *)(node - offsetof(struct mp_wide_record, node));
   *block = found->block;
   MP_STORE(found->block.key, 0);
   mp_lock_free_push(&spares, &found->spare_link);
@@ -96,7 +88,7 @@ bool mp_wide_table_take(uintptr_t address, struct mp_live_block *block) {
 }
 
 struct mp_live_block *mp_wide_table_around(uintptr_t address) {
-  struct wide_record *record = MP_ACQUIRE(newest);
+  struct mp_wide_record *record = MP_ACQUIRE(mp_newest_wide_record);
   while (record &&
          !(MP_ACQUIRE(record->block.key) && address - record->node.address < record->block.size))
     record = record->older;
@@ -104,7 +96,8 @@ struct mp_live_block *mp_wide_table_around(uintptr_t address) {
 }
 
 void mp_wide_table_for_each(mp_block_visitor *visit, void *context) {
-  for (const struct wide_record *record = MP_ACQUIRE(newest); record; record = record->older) {
+  for (const struct mp_wide_record *record = MP_ACQUIRE(mp_newest_wide_record); record;
+       record = record->older) {
     const uint64_t key = MP_ACQUIRE(record->block.key);
     struct mp_live_block block = record->block;
     block.key = key;
@@ -115,12 +108,12 @@ void mp_wide_table_for_each(mp_block_visitor *visit, void *context) {
 
 void mp_wide_table_after_fork(void) {
   bool was_changing = false;
-  for (size_t number = 0; newest && number < STRIPES; number++)
+  for (size_t number = 0; mp_newest_wide_record && number < STRIPES; number++)
     was_changing |= mp_lock_is_held(&stripes[number].lock);
   if (!was_changing || holding_stripe)
     return;
   // The filter keeps its bits, which only causes false positives.
   mp_fill(stripes, 0, sizeof stripes);
-  newest = NULL;
+  mp_newest_wide_record = NULL;
   spares = (struct mp_lock_free_stack){0};
 }

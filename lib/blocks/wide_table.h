@@ -13,8 +13,18 @@
 //            stored last, with release, for the live-block scan.
 #pragma once
 
+#include "base/address_hash.h"
 #include "base/arena.h"
+#include "base/lock_free_stack.h"
 #include "blocks/store.h"
+
+struct mp_wide_record {
+  struct mp_lock_free_link spare_link;
+  struct mp_address_node node;
+  struct mp_wide_record *older; // In the list of all records ever made.
+  struct mp_live_block block;
+};
+MP_SHARED struct mp_wide_record *mp_newest_wide_record;
 
 enum { MP_WIDE_BUCKET_BITS = 18 };
 MP_SHARED uint64_t mp_wide_filter[(1 << MP_WIDE_BUCKET_BITS) / 64];

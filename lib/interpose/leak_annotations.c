@@ -3,9 +3,9 @@
 #include "loader/loaded_objects.h"
 #include "loader/next_symbol.h"
 #include "loader/rebinding.h"
-#include "reach/roots.h"
 #include "recorder/recorder.h"
 #include "runtime/options.h"
+#include "runtime/scan_facts.h"
 
 #include <link.h>
 
@@ -25,7 +25,7 @@ static void ignore_object(const void *pointer) {
 static void change_root_region(const void *start, size_t size, int change) {
   struct mp_thread *self = mp_thread_enter(MP_TO_RELEASE);
   if (self)
-    mp_roots_register(&self->arena, (struct mp_range){mp_address_of(start), size}, change);
+    mp_root_region_change(&self->arena, (struct mp_range){mp_address_of(start), size}, change);
   mp_thread_leave(self);
 }
 

@@ -239,6 +239,12 @@ struct mp_requests {
   uint32_t polls_asked, polls_taken, trigger;
   uint32_t is_busy; // The collector is writing a profile, and answers no RSS polls meanwhile.
   uint32_t filters; // 1 plus the most seccomp filters of any thread at a dump's RSS poll, or 0.
+
+  // The leak scan; see protocol/scan.h.
+  uint32_t scans_asked, scans_done;
+  uint32_t scan_outcome, retention_outcome; // Each an enum memprof_marking, for `scans_done`.
+  uint32_t scan_in_use; // The scan whose rows the profile needs, or 0 if they are in the ledger.
+  uint64_t scan_call;
 };
 
 // The start of the ledger, from which everything else is reached.

@@ -11,8 +11,6 @@
 // many tries.
 enum { LOCK_TRIES = 10000 };
 
-const void *mp_thread_with_fixed_limits;
-
 static struct limit {
   int resource;
   struct rlimit programs; // What the program has set or inherited.
@@ -96,8 +94,7 @@ static bool try_to_lock(void) {
 }
 
 void mp_limits_make_room(size_t size) {
-  if (MP_LIKELY(!MP_LOAD(is_any_finite)) ||
-      MP_LOAD(mp_thread_with_fixed_limits) == mp_thread_pointer() || !is_owner())
+  if (MP_LIKELY(!MP_LOAD(is_any_finite)) || !is_owner())
     return;
   const mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
   if (try_to_lock()) {

@@ -29,11 +29,6 @@ void mp_limits_make_room(size_t size);
 void mp_limits_note_mapped(size_t size);
 void mp_limits_note_unmapped(size_t size);
 
-// The thread pointer of a thread whose mappings do not raise the limits, or NULL. The leak scan
-// sets it: a scan can need as much memory as the heap, so it must fit in the limit that the user
-// chose.
-MP_SHARED const void *mp_thread_with_fixed_limits;
-
 // Whether calls for this limit must go through mp_limits_change(). `process` 0 means the caller.
 bool mp_limits_cover(int process, int resource);
 

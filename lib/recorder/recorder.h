@@ -13,6 +13,7 @@
 //            kernel.
 #pragma once
 
+#include "protocol/scan_stop.h"
 #include "recorder/live_block_scan.h"
 #include "recorder/peak_tracker.h"
 
@@ -25,7 +26,7 @@ MP_SHARED MP_THREAD_VARIABLE uint32_t mp_thread_leak_flag_storage;
 // follow its pointers, so this variable has the range of its contents, or MP_UNKNOWN_TRANSIT.
 MP_SHARED MP_THREAD_VARIABLE struct mp_range mp_thread_transit_storage;
 #define mp_thread_transit MP_THIS_THREAD(mp_thread_transit_storage)
-#define MP_UNKNOWN_TRANSIT ((struct mp_range){1, 0})
+#define MP_UNKNOWN_TRANSIT ((struct mp_range){MP_UNKNOWN_TRANSIT_START, 0})
 #define MP_NO_TRANSIT ((struct mp_range){0, 0})
 
 // The leak scan may stop the thread at any instruction, so the range reads as unknown while it

@@ -2,7 +2,6 @@
 
 #include "base/bytes.h"
 #include "base/print.h"
-#include "os/mapping.h"
 #include "os/system_call.h"
 
 #include <fcntl.h>
@@ -29,6 +28,12 @@ void mp_regions_open(struct mp_regions *regions, int folder, const char *prefix)
   regions->list = open_file(regions, regions->is_brief ? "maps" : "smaps");
   regions->has_failed = regions->list < 0;
   regions->page_map = NOT_OPENED;
+  regions->pages_left = PAGE_LIMIT;
+}
+
+void mp_regions_adopt(struct mp_regions *regions, int list, int page_map) {
+  regions->list = list;
+  regions->page_map = page_map;
   regions->pages_left = PAGE_LIMIT;
 }
 
@@ -285,55 +290,23 @@ uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *re
   return bytes;
 }
 
-struct probing {
-  mp_page_range_visitor *visit;
-  void *context;
-};
-
-// Probes each page, since a guard page can look swapped out or resident.
-static void visit_if_readable(void *context, struct mp_range pages) {
-  const struct probing *probing = context;
-  for (uintptr_t page = pages.start; page < mp_range_end(pages); page += MP_PAGE_SIZE)
-    if (mp_is_readable(page))
-      probing->visit(probing->context, (struct mp_range){page, MP_PAGE_SIZE});
-}
-
-// Uses mincore(), for a process that may not open its own pagemap because it has changed its user.
-static void ask_which_are_in_memory(struct mp_regions *regions, const struct mp_region *region,
-                                    struct probing *probing) {
-  uint8_t *answers = (uint8_t *)regions->pages;
-  const uintptr_t end = mp_range_end(region->range);
-  for (uintptr_t start = region->range.start, size; start < end; start += size) {
-    size = mp_min(end - start, sizeof regions->pages * MP_PAGE_SIZE);
-    if ((regions->has_failed |= MP_SYSTEM(mincore, start, size, answers) != 0))
-      return;
-    for (size_t page = 0; page < size / MP_PAGE_SIZE; page++)
-      if (answers[page] & 1 || region->swapped)
-        visit_if_readable(probing, (struct mp_range){start + page * MP_PAGE_SIZE, MP_PAGE_SIZE});
-  }
-}
-
-void mp_regions_for_each_used(struct mp_regions *regions, const struct mp_region *region,
+bool mp_regions_for_each_used(struct mp_regions *regions, const struct mp_region *region,
                               mp_page_range_visitor *visit, void *context) {
-  struct probing probing = {visit, context};
-  if (!region->is_readable || region->is_device || !(region->resident | region->swapped))
-    return;
+  if (region->is_device || !(region->resident | region->swapped))
+    return true;
   if (region->resident == region->range.size) {
     visit(context, region->range);
-    return;
+    return true;
   }
-  if (!open_page_map(regions)) {
-    ask_which_are_in_memory(regions, region, &probing);
-    return;
-  }
-  if (region->swapped)
-    visit = visit_if_readable, context = &probing;
+  if (!open_page_map(regions))
+    return false;
   if (scan_pages(regions, region->range, IS_PRESENT | (region->swapped ? IS_SWAPPED : 0), visit,
                  context))
-    return;
+    return !regions->has_failed;
   const uint64_t wanted = (uint64_t)1 << PRESENT_BIT | (uint64_t)!!region->swapped << SWAPPED_BIT;
   for (uintptr_t page = region->range.start;
        page < mp_range_end(region->range) && !regions->has_failed; page += MP_PAGE_SIZE)
     if (page_entry(regions, region, page / MP_PAGE_SIZE) & wanted)
       visit(context, (struct mp_range){page, MP_PAGE_SIZE});
+  return !regions->has_failed;
 }

@@ -43,6 +43,9 @@ struct mp_regions {
 // `regions` starts as zeros, but for `is_brief`.
 void mp_regions_open(struct mp_regions *regions, int folder, const char *prefix);
 
+// Begins a pass over files that are open already: `smaps`, and `pagemap` or a negative number.
+void mp_regions_adopt(struct mp_regions *regions, int list, int page_map);
+
 // Returns false if anything could not be read.
 bool mp_regions_close(struct mp_regions *regions);
 
@@ -65,7 +68,7 @@ uint64_t mp_regions_count(struct mp_regions *regions, const struct mp_region *re
                           struct mp_range range);
 
 // Visits the page ranges of `region` that may contain data, and that can be read without making the
-// kernel allocate pages. Only for the caller's own process.
+// kernel allocate pages. Their protection does not matter. Returns false if they cannot be listed.
 typedef void mp_page_range_visitor(void *context, struct mp_range pages);
-void mp_regions_for_each_used(struct mp_regions *regions, const struct mp_region *region,
+bool mp_regions_for_each_used(struct mp_regions *regions, const struct mp_region *region,
                               mp_page_range_visitor *visit, void *context);

@@ -24,6 +24,7 @@ enum {
   POLL_TIMEOUT = 1000,
   DUMP_TIMEOUT = 5000,
   FILE_TIMEOUT = 120 * 1000,
+  SCAN_TIMEOUT = 3600 * 1000, // A billion blocks take minutes, and more on a slow disk.
   // With no heartbeat for this long, the collector counts as stopped.
   LONGEST_SILENCE = 5 * MP_HEARTBEAT_MILLISECONDS,
   TIME_TO_RESUME = 40, // Grace for a collector that was stopped together with this process.
@@ -278,6 +279,13 @@ static void ask_for_poll(struct mp_ledger *ledger, enum mp_rss_trigger trigger) 
     await(&requests->polls_taken, asked, timeout_at_dump(requests));
   else if (!is_late && !__atomic_load_n(&requests->is_busy, __ATOMIC_SEQ_CST))
     await(&requests->polls_taken, asked, POLL_TIMEOUT);
+}
+
+bool mp_collector_scan(struct mp_requests *requests, const struct mp_scan_call *call) {
+  if (!mp_collector_is_running())
+    return false;
+  MP_STORE(requests->scan_call, (uintptr_t)call);
+  return await(&requests->scans_done, MP_FETCH_ADD(requests->scans_asked, 1) + 1, SCAN_TIMEOUT);
 }
 
 bool mp_collector_suspects_filter(const struct mp_requests *requests) {

@@ -12,6 +12,7 @@
 
 #include "protocol/collector.h"
 #include "protocol/detour_plan.h"
+#include "protocol/scan.h"
 
 // Reads the collector's address from the environment. Call it first at start-up: if the process has
 // more seccomp filters than the collector, any system call may be fatal, and it does not connect.
@@ -38,6 +39,9 @@ bool mp_collector_is_running(void);
 
 // Makes the process write its own profile from now on.
 void mp_collector_leave(void);
+
+// Has the collector do a leak scan, and waits for it. Returns false if it has gone or is stopped.
+bool mp_collector_scan(struct mp_requests *requests, const struct mp_scan_call *call);
 
 // Whether the collector, at a dump's RSS poll, has seen a seccomp filter that the runtime has no
 // copy of. Any unusual system call may then be fatal.

@@ -7,11 +7,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+// A debugger would take a traced helper for a thread of the program.
+enum { CLONE_FLAGS = CLONE_VM | CLONE_UNTRACED };
+
 bool mp_helper_start(struct mp_helper *helper, int (*function)(void *), void *argument) {
-  if (!mp_sandbox_allows(SYS_clone, (long[6]){CLONE_VM}) || !mp_sandbox_allows(SYS_wait4, NULL))
+  if (!mp_sandbox_allows(SYS_clone, (long[6]){CLONE_FLAGS}) || !mp_sandbox_allows(SYS_wait4, NULL))
     return false;
   int saved_errno = errno;
-  helper->process = clone(function, helper->stack + sizeof helper->stack, CLONE_VM, argument);
+  helper->process = clone(function, helper->stack + sizeof helper->stack, CLONE_FLAGS, argument);
   errno = saved_errno;
   return helper->process >= 0;
 }

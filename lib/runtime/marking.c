@@ -1,49 +1,48 @@
 #include "runtime/marking.h"
 
 #include "base/bytes.h"
-#include "ledger/reading.h"
+#include "base/print.h"
 #include "loader/loaded_objects.h"
+#include "loader/modules.h"
 #include "loader/next_symbol.h"
 #include "os/mapping.h"
-#include "os/memory_limits.h"
 #include "os/process.h"
-#include "reach/losses.h"
-#include "reach/retention.h"
+#include "protocol/run_record.h"
 #include "recorder/recorder.h"
 #include "runtime/collector_client.h"
 #include "runtime/options.h"
-#include "runtime/start.h"
+#include "runtime/scan_program.h"
 #include "runtime/tracing_helper.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
+#include <link.h>
 #include <sys/stat.h>
 
 // __run_exit_handlers() has a smaller frame than this.
 enum { EXIT_FRAME_WORDS = 64 };
 
-bool mp_program_uses_slack;
 size_t mp_largest_cleared;
 
-struct job {
-  struct mp_stopped_thread caller;
-  struct mp_range caller_stack; // Its part of our signal stack, which is otherwise no root.
-  bool has_other_threads;
-  enum memprof_marking scan, retention;
-  struct mp_threads threads;
-  struct mp_roots roots;
-  struct mp_graph graph;
-};
+// The latest scan. The dump's lock guards it.
+static struct job {
+  struct mp_ledger *ledger;
+  const struct mp_entry_state *entry;
+  uintptr_t interrupted;
+  bool is_exiting, may_ask_collector;
+  bool holds_threads; // The tracing helper has stopped some, so nobody else can.
+  struct mp_scan_call call;
+  struct mp_scan_outcome outcome;
+  struct mp_threads *threads;
+} job;
 
 enum { OWN_FRAMES_SIZE = 256 }; // Within what a dump uses before it moves to a side stack.
 
-static struct mp_range libc_extent, exit_function;
+static struct mp_range exit_function;
 
 void mp_marking_start(void) {
   const struct mp_loaded_object libc = mp_loaded_libc();
   const Elf64_Sym *symbol = libc.map ? mp_symbol_entry_in(libc.map, "exit") : NULL;
-  mp_roots_start();
-  libc_extent = libc.extent;
+  mp_scan_facts_start();
   if (symbol)
     exit_function = (struct mp_range){(uintptr_t)mp_libc_symbol("exit"), symbol->st_size + 1};
 }
@@ -69,93 +68,115 @@ static struct mp_range own_frames(const struct mp_entry_state *entry, bool is_ex
                                       (is_exiting ? unused_by_exit(entry) : 0)};
 }
 
-static enum memprof_marking add_caller(struct job *job) {
-  struct mp_stopped_thread *thread = mp_list_add(&job->threads.threads, 1, sizeof *thread);
-  if (thread)
-    *thread = job->caller;
-  MP_LIST_APPEND(&job->roots.list, struct mp_root, job->caller_stack, MEMPROF_HOLDER_THREAD,
-                 (uint32_t)job->caller.id);
-  return thread ? MEMPROF_MARKING_DONE : MEMPROF_MARKING_NO_MEMORY;
+static struct mp_scan_outcome failure(enum memprof_marking reason) {
+  return (struct mp_scan_outcome){reason, reason};
 }
 
-enum { SET_TAG_CONTROL = 55, GET_TAG_CONTROL = 56, TAG_CHECKS = 6 };
-
-// Turns off memory tag checks, since we and the kernel read tagged memory through untagged
-// pointers. Returns the setting to restore, or 0.
-static long suspend_tag_checks(void) {
-  const long setting =
-      mp_untagged(UINTPTR_MAX) == UINTPTR_MAX ? 0 : MP_SYSTEM(prctl, GET_TAG_CONTROL);
-  return setting > 0 && setting & TAG_CHECKS &&
-                 !MP_SYSTEM(prctl, SET_TAG_CONTROL, setting & ~TAG_CHECKS)
-             ? setting
-             : 0;
+// A profile can name a global only in a module that the ledger lists, and modules are listed only
+// when a stack passes through them. No other thread runs, so the loader's list does not change.
+static void list_all_modules(void) {
+  static struct mp_arena arena;
+  if (_r_debug.r_state != RT_CONSISTENT)
+    return;
+  for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
+    mp_module_at((uintptr_t)module->l_ld, &arena);
+  mp_ledger_list_modules(job.ledger, &job.ledger->live_scan_buffer);
 }
 
-static void scan_heap(void *context) {
-  struct job *job = context;
-  const long checks = suspend_tag_checks();
-  enum memprof_marking outcome =
-      job->has_other_threads ? mp_threads_stop(&job->threads) : MEMPROF_MARKING_DONE;
-  if (outcome == MEMPROF_MARKING_DONE)
-    outcome = mp_graph_list_blocks(&job->graph, mp_program.store) ? add_caller(job)
-                                                                  : MEMPROF_MARKING_NO_MEMORY;
-  const bool has_blocks = job->graph.own_count;
-  if (outcome == MEMPROF_MARKING_DONE && has_blocks)
-    outcome = mp_roots_find(&job->roots, &job->graph);
-  if (outcome == MEMPROF_MARKING_DONE && has_blocks && mp_options.retainers)
-    mp_graph_link(&job->graph);
-  if (outcome == MEMPROF_MARKING_DONE && has_blocks && !mp_losses_find(&job->graph, &job->roots))
-    outcome = MEMPROF_MARKING_NO_MEMORY;
-  job->scan = outcome;
-  job->retention = outcome == MEMPROF_MARKING_DONE && has_blocks && mp_options.retainers
-                       ? mp_retention_find(&job->graph, &job->roots)
-                       : outcome;
-  if (checks)
-    MP_SYSTEM(prctl, SET_TAG_CONTROL, checks);
-  mp_list_drop(&job->roots.list);
-  mp_graph_drop(&job->graph);
+// Has the collector scan the process. Returns false if it is not there or has no access.
+static bool ask_collector(void) {
+  struct mp_requests *requests = &job.ledger->view.header->requests;
+  if (!job.may_ask_collector || !mp_collector_scan(requests, &job.call) ||
+      requests->scan_outcome == MEMPROF_MARKING_NO_ACCESS)
+    return false;
+  job.outcome = (struct mp_scan_outcome){requests->scan_outcome, requests->retention_outcome};
+  if (job.outcome.scan == MEMPROF_MARKING_DONE)
+    MP_STORE(requests->scan_in_use, requests->scans_asked);
+  return true;
+}
+
+// Has the process scanned, now that no other thread runs.
+static void scan_stopped(void) {
+  const struct mp_threads *all = job.threads;
+  job.call.are_others_stopped = true;
+  job.call.threads = (uintptr_t)all->threads.items;
+  job.call.thread_count = all->threads.count;
+  job.call.registers = (uintptr_t)all->registers.items;
+  job.call.register_count = all->registers.count;
+  if (job.call.wants_retention)
+    list_all_modules();
+  if (!ask_collector())
+    job.outcome = mp_scan_program_run(job.ledger, all->stopper.folder, &job.call);
+}
+
+// Runs in the tracing helper.
+static void stop_and_scan(void *unused) {
+  (void)unused;
+  job.outcome = failure(mp_threads_stop(job.threads));
+  job.holds_threads = job.threads->threads.count;
+  if (job.outcome.scan == MEMPROF_MARKING_DONE)
+    scan_stopped();
 }
 
 // On an alternate stack, only our own handler knows how much of the real one is in use.
-static void describe_caller(struct job *job, const struct mp_entry_state *entry,
-                            uintptr_t interrupted) {
+static void describe_caller(void) {
+  const uintptr_t entry = (uintptr_t)job.entry;
   stack_t alternate = {.ss_flags = 0};
   MP_SYSTEM(sigaltstack, NULL, &alternate);
-  const bool is_on_alternate = (uintptr_t)entry - (uintptr_t)alternate.ss_sp < alternate.ss_size;
-  job->caller = (struct mp_stopped_thread){
-      .id = job->threads.caller,
-      .pointer = (uintptr_t)mp_thread_pointer(),
-      .stack_in_use = is_on_alternate ? mp_excess(interrupted, MP_RED_ZONE) : (uintptr_t)entry,
-      .transit = mp_thread_transit};
-  job->caller_stack =
-      (struct mp_range){(uintptr_t)entry, is_on_alternate ? (uintptr_t)alternate.ss_sp +
-                                                                alternate.ss_size - (uintptr_t)entry
-                                                          : sizeof *entry};
+  const uintptr_t start = mp_address_of(alternate.ss_sp);
+  const bool is_on_alternate = entry - start < alternate.ss_size;
+  job.call = (struct mp_scan_call){
+      .facts = (uintptr_t)&mp_scan_facts,
+      .caller = {.id = job.threads->caller,
+                 .pointer = (uintptr_t)mp_thread_pointer(),
+                 .stack_in_use = is_on_alternate ? mp_excess(job.interrupted, MP_RED_ZONE) : entry,
+                 .transit = mp_thread_transit,
+                 .other_stack = {entry, is_on_alternate ? start + alternate.ss_size - entry
+                                                        : sizeof *job.entry}},
+      .unused = own_frames(job.entry, job.is_exiting),
+      .wants_retention = mp_options.retainers};
+  if (job.call.wants_retention)
+    mp_threads_read_name(job.threads, &job.call.caller);
 }
 
+// The tracing helper's descriptors began as copies of the process's.
+static int copy_descriptor(const void *stopper, int thread, int number) {
+  return (void)stopper, (void)thread, (int)MP_SYSTEM(dup, number);
+}
+
+// If the process cannot stop its threads, as after setuid or chroot, the collector may be able to.
 // The helper has descriptors to spare, so it also gets the job if the status cannot be read.
-static void run_job(struct job *job) {
-  job->has_other_threads = mp_process_status("Threads") != 1;
-  job->scan = job->retention = job->has_other_threads && !mp_process_has_one_thread()
-                                   ? MEMPROF_MARKING_UNSTOPPED
-                                   : MEMPROF_MARKING_NO_ACCESS;
-  if (!job->has_other_threads) {
-    scan_heap(job);
-    mp_threads_release(&job->threads);
-  } else if (MP_SYSTEM(newfstatat, AT_FDCWD, "/proc/thread-self", &(struct stat){.st_ino = 0}, 0)) {
-    job->scan = job->retention = MEMPROF_MARKING_NO_ACCESS;
-  } else {
-    mp_tracing_helper_run(&job->threads, scan_heap, job);
-  }
+static void run_job(void) {
+  struct mp_threads threads = {.stopper = {mp_process_id(), .copy_descriptor = copy_descriptor},
+                               .memory = mp_own_words(),
+                               .layout = mp_scan_facts.layout,
+                               .libc = mp_scan_facts.libc,
+                               .finishing_code = mp_scan_facts.finishing_code,
+                               .caller = (int)MP_SYSTEM(gettid),
+                               .is_process_ending = job.is_exiting};
+  mp_append(threads.stopper.folder, sizeof threads.stopper.folder, "/proc/%d/",
+            threads.stopper.process);
+  job.threads = &threads;
+  describe_caller();
+  job.outcome =
+      failure(mp_process_has_one_thread() ? MEMPROF_MARKING_NO_ACCESS : MEMPROF_MARKING_UNSTOPPED);
+  if (mp_process_status("Threads") == 1)
+    scan_stopped();
+  else if (MP_SYSTEM(newfstatat, AT_FDCWD, "/proc/thread-self", &(struct stat){.st_ino = 0}, 0))
+    job.outcome = failure(MEMPROF_MARKING_NO_ACCESS);
+  else
+    mp_tracing_helper_run(&threads, stop_and_scan, NULL);
+  if (!job.call.are_others_stopped && job.outcome.scan != MEMPROF_MARKING_IN_REALLOC &&
+      !job.holds_threads)
+    ask_collector();
+  job.threads = NULL;
 }
 
 // Returns the outcome if it is known without a scan, and otherwise MEMPROF_MARKING_OFF.
 static enum memprof_marking obstacle(const struct mp_ledger *ledger) {
   const struct mp_ledger_header *header = ledger->view.header;
-  if (header->run.sample_interval)
-    return MEMPROF_MARKING_SAMPLED;
-  if (MP_LOAD(header->malloc.unrecorded_blocks))
-    return MEMPROF_MARKING_NO_MEMORY;
+  if (mp_scan_obstacle(header))
+    return mp_scan_obstacle(header);
   if (!MP_LOAD(ledger->has_recorded))
     return MEMPROF_MARKING_DONE;
   if (mp_thread_transit.start == MP_UNKNOWN_TRANSIT.start)
@@ -164,38 +185,35 @@ static enum memprof_marking obstacle(const struct mp_ledger *ledger) {
                                                          : MEMPROF_MARKING_OFF;
 }
 
-static void publish(struct memprof_run *run, enum memprof_marking scan,
-                    enum memprof_marking retention) {
-  MP_RELEASE(run->marking, scan);
-  MP_RELEASE(run->retention, mp_options.retainers ? retention : MEMPROF_MARKING_OFF);
+// Does the job, and records its outcome in the ledger.
+static void scan_and_publish(void) {
+  struct mp_ledger_header *header = job.ledger->view.header;
+  MP_STORE(header->requests.scan_in_use, 0);
+  header->retainer_count = 0;
+  job.outcome = failure(obstacle(job.ledger));
+  if (!job.outcome.scan)
+    run_job();
+  MP_RELEASE(header->run.marking, job.outcome.scan);
+  MP_RELEASE(header->run.retention,
+             mp_options.retainers ? job.outcome.retention : MEMPROF_MARKING_OFF);
 }
 
 void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry,
                     uintptr_t interrupted, bool is_exiting) {
+  if (!ledger->view.header->run.marking)
+    return;
+  job = (struct job){ledger, entry, interrupted, is_exiting, .may_ask_collector = true};
+  scan_and_publish();
+}
+
+// After a dump that was certain to be the last, a further one has no scan of its own to repeat.
+void mp_marking_take_over(struct mp_ledger *ledger, const struct mp_entry_state *entry) {
   struct mp_ledger_header *header = ledger->view.header;
-  if (!header->run.marking)
+  if (!header->requests.scan_in_use || header->run.marking != MEMPROF_MARKING_DONE)
     return;
-  header->retainer_count = 0;
-  const enum memprof_marking outcome = obstacle(ledger);
-  struct job *job = outcome ? NULL : mp_map(sizeof *job, "memprof marking", MP_MAP_SPARSE);
-  if (!job) {
-    publish(&header->run, outcome ?: MEMPROF_MARKING_NO_MEMORY,
-            outcome ?: MEMPROF_MARKING_NO_MEMORY);
-    return;
-  }
-  job->graph.ledger = ledger;
-  job->graph.usable_size = MP_LOAD(mp_program_uses_slack) ? mp_program.usable_size : NULL;
-  mp_threads_prepare(&job->threads, libc_extent, is_exiting);
-  job->roots = (struct mp_roots){.libc = libc_extent,
-                                 .allocator = mp_program.allocator,
-                                 .unused = own_frames(entry, is_exiting),
-                                 .threads = &job->threads};
-  describe_caller(job, entry, interrupted);
-  const uint64_t peak_before = mp_process_peak_resident_size();
-  MP_STORE(mp_thread_with_fixed_limits, mp_thread_pointer());
-  run_job(job);
-  MP_STORE(mp_thread_with_fixed_limits, NULL);
-  header->resident.most_profiler += mp_excess(mp_process_peak_resident_size(), peak_before);
-  publish(&header->run, job->scan, job->retention);
-  mp_unmap(job, sizeof *job);
+  job.may_ask_collector = false;
+  if (job.entry == entry)
+    scan_and_publish();
+  else
+    mp_run_withdraw_leak_scan(&header->run);
 }

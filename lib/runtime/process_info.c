@@ -8,6 +8,7 @@
 #include "runtime/arguments.h"
 #include "runtime/missed_calls.h"
 #include "runtime/options.h"
+#include "runtime/scan_facts.h"
 #include "runtime/start.h"
 
 uint64_t mp_process_identity;
@@ -49,6 +50,7 @@ void mp_describe_process(struct mp_ledger *ledger) {
   run->marking = mp_options_want_leak_scan();
   run->retention = mp_options.retainers;
   mp_run_withdraw_leak_scan(run);
+  mp_scan_facts_use(ledger);
   header->raw_version = mp_options.raw_version  ? (uint32_t)mp_options.raw_version
                         : mp_program.histograms ? MEMPROF_RAW_VERSION_HISTOGRAMS
                                                 : MEMPROF_RAW_VERSION_BUILD_IDS;

@@ -14,6 +14,9 @@ enum { ADVICE_INSTALL_GUARD = 102 };
 
 static bool has_installed; // The main thread has got its stack at start-up.
 static MP_THREAD_LOCAL void *ours;
+// The program may keep no pointer to its own signal stack, since the kernel has one. This variable
+// is a root of the leak scan while the thread lives.
+static MP_THREAD_LOCAL void *volatile programs;
 static const stack_t no_stack = {.ss_flags = SS_DISABLE};
 
 static stack_t installed(void) {
@@ -49,6 +52,8 @@ void mp_signal_stack_remove(struct mp_thread *self) {
 int mp_signal_stack_change(const stack_t *wanted, stack_t *old) {
   if (MP_NEXT(sigaltstack)(wanted, old))
     return -1;
+  if (wanted)
+    programs = installed().ss_sp;
   if (old && ours && old->ss_sp == ours)
     *old = no_stack;
   if (wanted)

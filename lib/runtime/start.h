@@ -27,7 +27,6 @@ struct mp_program {
 
   const char *(*default_options)(void); // The program's own code, which may allocate.
   const char *profile_prefix;           // May be NULL.
-  size_t (*usable_size)(uintptr_t start, size_t size); // May be NULL; see reach/graph.h.
   struct mp_range allocator; // The allocator's own data, which is no root for the leak scan.
   // Whether accesses are counted for each 8 bytes; whether reads and writes are counted separately;
   // whether the allocator's size classes are known; and whether the allocator is glibc's.

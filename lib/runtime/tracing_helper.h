@@ -1,5 +1,6 @@
-// Runs the leak scan in a helper process, which can stop this process's other threads with ptrace,
-// and decides when those threads continue.
+// Stops this process's other threads for the leak scan, and decides when they continue. A thread
+// cannot trace its own process, so a helper process does it. The collector could too, but the
+// threads would then stay stopped whenever someone stops the tool.
 //
 // In a process that is exiting, the helper keeps the threads stopped after the scan. Otherwise the
 // time that we take would let them run long after the program's destructors, which they do not do
@@ -10,7 +11,7 @@
 // Context:   raw system calls alone.
 #pragma once
 
-#include "reach/threads.h"
+#include "protocol/scan_stop.h"
 
 // Call under the dump's lock, with signals blocked. Returns when `job` is done, or without running
 // it if no helper can be started. The helper releases the threads that `job` has stopped.

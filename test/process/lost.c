@@ -9,7 +9,7 @@
 // RUN: MEMPROF_OPTIONS=log_path=alone/p:detect_leaks=1 %run ./losses && figures alone | grep -F "[8697, 31,"
 //
 // RUN: for case in unreadable untouched waiting resizing signal fiber alternate no-main forked exec \
-// RUN:   user descriptors annotated slack result lookalike vector transfer; do \
+// RUN:   user descriptors annotated slack result lookalike transfer full jailed; do \
 // RUN:   MEMPROF_OPTIONS=dump_signal=USR2 %root memprof run -q -o $case -- ./program $case && \
 // RUN:   figures $case | grep -Fx "[77, 1, 77, 1]" || exit 1; done
 //
@@ -22,8 +22,7 @@
 // RUN:   %status 2 memprof check $1 --lost 1G --allow-incomplete; }
 // RUN: %status 137 memprof run -q -o killed -- ./program killed && absent killed "died of a signal"
 // RUN: %status 137 memprof run -q -o later -- ./program killed-after-dump && absent later "died of a signal"
-// RUN: memprof run -q -o full -- ./program full && absent full "no memory left"
-// RUN: %root memprof run -q -o jailed -- ./program jailed && absent jailed /proc
+// RUN: MEMPROF_OPTIONS=detect_leaks=1:log_path=no-room/p %run ./program full && absent no-room "no memory left"
 // RUN: memprof run -q -o filtered -- ./program raw-filter && absent filtered sandbox
 // RUN: memprof run -q -o traced -- ./program traced && absent traced "could not stop"
 // RUN: MEMPROF_OPTIONS=detect_leaks=0 memprof run -q -o off -- ./program && %status 2 memprof check off --lost 1G 2>&1 | grep detect_leaks=1
@@ -258,13 +257,6 @@ static void *hold_below_lookalike(void *unused) {
   return scrub(), idle(unused);
 }
 
-// Without headers, the second block begins where the first ends.
-NOINLINE static void vector(void) {
-  static char *volatile words[3];
-  words[0] = calloc(1, 80);
-  words[1] = words[2] = words[0] + 80;
-}
-
 static int ends[2];
 static void *write_much(void *unused) {
   static char bytes[1 << 20];
@@ -339,8 +331,6 @@ int main(int count, char **arguments) {
     start(hold_below_lookalike, NULL), usleep(50000);
   if (IS("plugin"))
     dlopen("./excusing.so", RTLD_NOW), scrub();
-  if (IS("vector"))
-    vector();
   if (IS("transfer"))
     transfer();
   if (IS("traced"))

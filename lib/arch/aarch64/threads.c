@@ -15,31 +15,27 @@ enum { WORD = sizeof(uintptr_t), FIRST_KEYS_SIZE = 512, SVE_REGISTERS = 0x405 };
 
 // glibc's thread descriptor has the values of the first pthread keys, followed by a pointer to
 // those values.
-static bool follows_first_keys(uintptr_t place) {
-  return mp_untagged(*(const uintptr_t *)place) == place - FIRST_KEYS_SIZE;
+static bool follows_first_keys(struct mp_word_source memory, uintptr_t place) {
+  return mp_untagged(mp_word_at(memory, place)) == place - FIRST_KEYS_SIZE;
 }
 
-ptrdiff_t mp_thread_mark_offset(void) {
-  static ptrdiff_t known; // Racing threads store the same value.
-  const uintptr_t own = (uintptr_t)mp_thread_pointer();
-  for (ptrdiff_t offset = -WORD; !MP_LOAD(known) && offset > -MP_USUAL_DESCRIPTOR_SIZE;
-       offset -= WORD)
-    if (follows_first_keys(own + (uintptr_t)offset))
-      MP_STORE(known, offset);
-  return MP_LOAD(known);
+ptrdiff_t mp_thread_mark_offset(struct mp_word_source memory, uintptr_t known) {
+  for (ptrdiff_t offset = -WORD; offset > -MP_USUAL_DESCRIPTOR_SIZE; offset -= WORD)
+    if (follows_first_keys(memory, known + (uintptr_t)offset))
+      return offset;
+  return 0;
 }
 
 // The distance from the thread pointer to the first module's thread-local variables, according to
 // the thread's DTV.
-static uintptr_t distance_to_variables(uintptr_t pointer) {
-  const uintptr_t *table = (const uintptr_t *)mp_untagged(*(const uintptr_t *)pointer);
-  return mp_is_readable((uintptr_t)&table[2]) ? table[2] - pointer : 0;
+static uintptr_t distance_to_variables(struct mp_word_source memory, uintptr_t pointer) {
+  return mp_word_at(memory, mp_untagged(mp_word_at(memory, pointer)) + (size_t)2 * WORD) - pointer;
 }
 
-bool mp_is_thread_pointer(uintptr_t address) {
-  return follows_first_keys(address + (uintptr_t)mp_thread_mark_offset()) &&
-         mp_is_readable(address) &&
-         distance_to_variables(address) == distance_to_variables((uintptr_t)mp_thread_pointer());
+bool mp_is_thread_pointer(struct mp_word_source memory, uintptr_t address, uintptr_t known,
+                          ptrdiff_t mark_offset) {
+  return follows_first_keys(memory, address + (uintptr_t)mark_offset) &&
+         distance_to_variables(memory, address) == distance_to_variables(memory, known);
 }
 
 static bool transfer(int request, int thread, unsigned set, const void *bytes, size_t size) {

@@ -16,13 +16,19 @@ enum {
   RESTART_LAST = 516
 };
 
-ptrdiff_t mp_thread_mark_offset(void) { return 0; }
+ptrdiff_t mp_thread_mark_offset(struct mp_word_source memory, uintptr_t known) {
+  return (void)memory, (void)known, 0;
+}
 
 // glibc's thread descriptor points to itself twice, and has the process's stack canary and pointer
 // guard.
-bool mp_is_thread_pointer(uintptr_t address) {
-  const uintptr_t *words = (const uintptr_t *)address, *own = mp_thread_pointer();
-  return words[0] == address && words[2] == address && words[5] == own[5] && words[6] == own[6];
+bool mp_is_thread_pointer(struct mp_word_source memory, uintptr_t address, uintptr_t known,
+                          ptrdiff_t mark_offset) {
+  enum { SELF = 16, CANARY = 40, POINTER_GUARD = 48 };
+  (void)mark_offset;
+  return mp_word_at(memory, address) == address && mp_word_at(memory, address + SELF) == address &&
+         mp_word_at(memory, address + CANARY) == mp_word_at(memory, known + CANARY) &&
+         mp_word_at(memory, address + POINTER_GUARD) == mp_word_at(memory, known + POINTER_GUARD);
 }
 
 void mp_call_snapshot_take(int thread, struct mp_call_snapshot *snapshot) {

@@ -16,6 +16,7 @@
 #include "runtime/collector_client.h"
 #include "runtime/marking.h"
 #include "runtime/options.h"
+#include "runtime/side_stack.h"
 
 // Defined by instrumented objects, depending on the version of clang.
 extern const char __memprof_profile_filename[] __attribute__((weak));
@@ -32,6 +33,13 @@ MP_PUBLIC __attribute__((weak)) const char *__memprof_default_options(void) {
 static bool has_histograms(void) { return &__memprof_histogram && __memprof_histogram; }
 
 static bool splits_accesses(void) { return __memprof_splits_accesses && !has_histograms(); }
+
+// The heap's address is also that of its first block. Left on the program's stack, it would hide a
+// leak of that block, so this runs on a side stack.
+static void add_extent_of_heap(void *unused) {
+  (void)unused;
+  mp_mapping_add(mp_heap_layout.blocks, MEMPROF_IN_ALLOCATOR, NULL);
+}
 
 // clang 19 announces histograms but still increments 64-bit counters, unless it uses callbacks. We
 // recognise it by its lack of a string of default options, which clang 22 defines.
@@ -84,7 +92,7 @@ MP_COLD void mp_linked_start(void) {
   if (splits_accesses())
     mp_count_hashed_bytes();
   mp_leak_annotations_start();
-  mp_mapping_add(mp_heap_layout.blocks, MEMPROF_IN_ALLOCATOR, NULL);
+  mp_call_on_side_stack(add_extent_of_heap, NULL);
 }
 
 MP_PUBLIC void __memprof_init(void) {

@@ -73,7 +73,6 @@ MP_COLD void mp_preload_start(void) {
       .store = &mp_address_table,
       .default_options = __memprof_default_options,
       .knows_rounding = is_found && is_alone && mp_rounding_start(allocator.map, is_glibc),
-      .usable_size = mp_usable_size_of,
       .allocator = is_glibc ? (struct mp_range){0, 0} : mp_allocator_libraries.back.extent,
       .is_over_glibc = is_glibc});
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;

@@ -2,13 +2,16 @@
 
 #include "blocks/address_table.h"
 #include "loader/next_symbol.h"
-#include "os/mapping.h"
 #include "recorder/thread.h"
+#include "runtime/scan_facts.h"
 #include "runtime/start.h"
 
 // Only the first blocks are checked, because the check keeps malloc off its fast path.
 enum { CHECKED_BLOCKS = 256, GLIBC_ALIGNMENT = 16 };
 
+_Static_assert((int)MP_CLASS_STEP == MP_SCAN_CLASS_STEP &&
+                   (int)MP_CLASSES_KEPT == MP_SCAN_CLASS_COUNT,
+               "the leak scan reads this table");
 uint16_t mp_class_sizes[MP_CLASSES_KEPT];
 int32_t mp_rounding_checks_left;
 
@@ -36,12 +39,16 @@ bool mp_rounding_start(const struct link_map *library, bool is_glibc) {
   usable_size = is_glibc ? mp_symbol_in(library, "malloc_usable_size") : NULL;
   free_hook = is_glibc ? mp_first_symbol("__free_hook") : NULL;
   mp_rounding_checks_left = is_glibc ? CHECKED_BLOCKS : 0;
+  mp_scan_facts.has_chunk_headers = is_glibc;
+  mp_scan_facts.class_sizes = (uintptr_t)mp_class_sizes;
   return class_size;
 }
 
 bool mp_rounding_use(uintptr_t function) {
   class_size = (__typeof__(class_size))function;
   usable_size = NULL;
+  mp_scan_facts.has_chunk_headers = false;
+  mp_scan_facts.class_sizes = (uintptr_t)mp_class_sizes;
   mp_rounding_checks_left = 0;
   return class_size;
 }
@@ -79,27 +86,4 @@ MP_COLD void mp_rounding_check(void *block, size_t size) {
   if (usable != size + mp_rounding_of(size) &&
       MP_FETCH_ADD(mismatches, 1) >= ALWAYS_TOLERATED + checked / TOLERATED_DIVISOR)
     withdraw_rounding();
-}
-
-// If we missed the block's free, its header may be junk, which glibc would follow as the distance
-// to the next chunk. So check that the header is plausible.
-static bool is_safe_to_ask_glibc(uintptr_t start, size_t size) {
-  enum { FLAGS = 7, IS_MAPPED = 2 };
-  const size_t word = ((const volatile size_t *)start)[-1];
-  const uintptr_t next = start - sizeof word + (word & ~(size_t)FLAGS);
-  return word - size <= size / 4 + 2 * MP_PAGE_SIZE &&
-         (word & IS_MAPPED || (next ^ (start - sizeof word)) < MP_SMALLEST_PAGE_SIZE ||
-          mp_is_readable(next));
-}
-
-// Other allocators may lock, or crash on a block that is not theirs, so we use the size class.
-size_t mp_usable_size_of(uintptr_t start, size_t size) {
-  size_t usable = size + mp_rounding_of(size);
-  if (!can_ask())
-    return usable;
-  const bool were_tags_checked = mp_check_tags(false);
-  if (is_safe_to_ask_glibc(start, size))
-    usable = usable_size((void *)start);
-  mp_check_tags(were_tags_checked);
-  return usable;
 }

@@ -30,11 +30,6 @@ size_t mp_ask_usable_size(void *block);
 MP_SHARED int32_t mp_rounding_checks_left;
 void mp_rounding_check(void *block, size_t size);
 
-// The usable size of a block, for the leak scan. It takes no lock, and tolerates a block whose free
-// we missed, so the answer may be wrong: use it only for reading. The word before the block must be
-// readable.
-size_t mp_usable_size_of(uintptr_t start, size_t size);
-
 // Call only after the allocator has served a block. `size` is at least 1.
 MP_INLINE size_t mp_rounding_of(size_t size) {
   const size_t step = (size + MP_CLASS_STEP - 1) / MP_CLASS_STEP;

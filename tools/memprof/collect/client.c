@@ -51,11 +51,23 @@ static void answer_poll(struct client *self) {
   announce(&requests->polls_taken, self->polls_answered = asked);
 }
 
+// Answers a request for a leak scan. The load pairs with the increment in mp_collector_scan().
+static void answer_scan(struct client *self) {
+  struct mp_requests *requests = &self->ledger.header->requests;
+  const uint32_t asked = MP_ACQUIRE(requests->scans_asked);
+  if (asked == self->scans_answered)
+    return;
+  client_scan(self);
+  announce(&requests->scans_done, self->scans_answered = asked);
+}
+
 // Takes a frozen snapshot. Returns NULL when out of memory.
 static struct taken_snapshot *gather(struct client *self, bool is_requested) {
   answer_poll(self);
   client_store_command(self, true);
   struct taken_snapshot *taken = shared_ledger_take(&self->ledger, true, client_time(self));
+  if (taken)
+    client_add_scan(self, taken);
   if (taken && !is_requested && !taken->snapshot.run.end) // A new leak scan may be half done.
     mp_run_withdraw_leak_scan(&taken->snapshot.run);
   return taken;
@@ -129,6 +141,7 @@ bool client_is_asked(const struct client *self) {
   const struct mp_requests *requests = &self->ledger.header->requests;
   return self->need != CLIENT_LAST_FILE &&
          (MP_LOAD(requests->asked) != self->answered ||
+          MP_LOAD(requests->scans_asked) != self->scans_answered ||
           MP_LOAD(requests->polls_asked) != self->polls_answered || MP_LOAD(self->is_replaced) ||
           MP_LOAD(self->is_released) ||
           (MP_LOAD(self->is_file_wanted) && self->need == CLIENT_NO_FILE));
@@ -148,8 +161,10 @@ void client_attend(struct client *self, size_t client_count) {
   const uint32_t asked = MP_ACQUIRE(header->requests.asked);
   const bool is_released = MP_ACQUIRE(self->is_released);
   self->has_ended = MP_ACQUIRE(self->is_replaced) || monitor_await_end(&self->monitor, 0);
-  if (!self->has_ended)
+  if (!self->has_ended) {
     answer_poll(self);
+    answer_scan(self);
+  }
   if (!self->has_ended && asked != self->answered)
     answer(self, asked);
   if (self->has_ended || is_released) {

@@ -56,6 +56,9 @@ struct client {
   bool is_peak_current;
   struct mp_file_stamp last_file;
   struct mp_series series;
+  uint32_t scans_answered;
+  struct memprof_holder *scan_rows; // The result of that leak scan, or NULL.
+  size_t scan_row_count;
   bool is_over;
   const char *wanted_name; // The interned name of the file. Clearing `is_file_wanted` releases it.
 };

@@ -65,6 +65,7 @@ static int write_at_end(struct client *self, bool is_last) {
   struct taken_snapshot *taken = shared_ledger_take(&self->ledger, false, run->duration);
   if (!taken)
     return ENOMEM;
+  client_add_scan(self, taken);
   if (is_last)
     registry_list_missing(self->registry, &taken->snapshot);
   const int error = client_write_file(self, taken, false);
@@ -74,7 +75,8 @@ static int write_at_end(struct client *self, bool is_last) {
   return error;
 }
 
-int client_finish(struct client *self, bool is_last_of_run) {
+// Writes the last profile, unless the process has done so.
+static int write_last(struct client *self, bool is_last_of_run) {
   struct mp_ledger_header *header = self->ledger.header;
   registry_update_pending(self->registry, header, true);
   if (!MP_ACQUIRE(header->run.identity)) {
@@ -87,5 +89,11 @@ int client_finish(struct client *self, bool is_last_of_run) {
   const int error = self->has_ended ? write_at_end(self, is_last_of_run) : write_at_release(self);
   if (error)
     note_missing(self);
+  return error;
+}
+
+int client_finish(struct client *self, bool is_last_of_run) {
+  const int error = write_last(self, is_last_of_run);
+  client_drop_scan(self);
   return error;
 }

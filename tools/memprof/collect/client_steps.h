@@ -28,5 +28,14 @@ void client_store_command(struct client *self, bool is_for_file);
 // first. `is_kept` adds the file to the numbered series. Returns 0 or an errno value.
 int client_write_now(struct client *self, struct taken_snapshot *taken, bool is_kept);
 
+// Does the leak scan that the process waits for, and keeps its rows.
+void client_scan(struct client *self);
+
+// Frees those rows.
+void client_drop_scan(struct client *self);
+
+// Adds those rows to a snapshot that was just taken, if its figures are from that scan.
+void client_add_scan(const struct client *self, struct taken_snapshot *taken);
+
 // Writes `taken` into the client's file. Returns 0 or an errno value.
 int client_write_file(struct client *self, struct taken_snapshot *taken, bool is_kept);

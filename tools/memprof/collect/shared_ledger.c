@@ -79,17 +79,30 @@ static size_t filled_size(const struct shared_ledger *ledger, const char *bytes,
   return filled;
 }
 
-void shared_ledger_take_rss_sample(const struct shared_ledger *ledger, int folder,
-                                   const char *prefix, uint64_t now, enum mp_rss_trigger trigger) {
+struct mapped_ledger *shared_ledger_map(const struct shared_ledger *ledger) {
   const size_t size =
       MIN(size_to_read(ledger, allocated_size(ledger)) + MP_HUGE_PAGE_SIZE, MP_LEDGER_CAPACITY);
   char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, ledger->descriptor, 0);
   if (bytes == MAP_FAILED)
+    return NULL;
+  struct mapped_ledger *mapped = g_new0(struct mapped_ledger, 1);
+  set_view(&mapped->view, bytes, mapped->size = size);
+  return mapped;
+}
+
+void mapped_ledger_free(struct mapped_ledger *mapped) {
+  munmap(mapped->view.header, mapped->size);
+  g_free(mapped);
+}
+
+void shared_ledger_take_rss_sample(const struct shared_ledger *ledger, int folder,
+                                   const char *prefix, uint64_t now, enum mp_rss_trigger trigger) {
+  struct mapped_ledger *mapped = shared_ledger_map(ledger);
+  if (!mapped)
     return;
-  g_autofree struct mp_ledger_view *view = g_new0(struct mp_ledger_view, 1);
-  set_view(view, bytes, size);
-  mp_rss_sample_take(&(struct mp_rss_sample_job){view, size, folder, prefix, now, trigger});
-  munmap(bytes, size);
+  mp_rss_sample_take(
+      &(struct mp_rss_sample_job){&mapped->view, mapped->size, folder, prefix, now, trigger});
+  mapped_ledger_free(mapped);
 }
 
 static struct taken_snapshot *take_once(const struct shared_ledger *ledger, size_t allocated,
@@ -121,9 +134,25 @@ struct taken_snapshot *shared_ledger_take(const struct shared_ledger *ledger, bo
   }
 }
 
+// The source's context is the snapshot, with which a taken_snapshot begins.
+static struct memprof_holder own_retainer_at(void *taken, size_t index) {
+  return ((const struct taken_snapshot *)taken)->retainers[index];
+}
+
+bool taken_snapshot_set_retainers(struct taken_snapshot *taken, const struct memprof_holder *rows,
+                                  size_t count) {
+  if (!(taken->retainers = g_try_new(struct memprof_holder, count + 1)))
+    return false;
+  memcpy(taken->retainers, rows, count * sizeof *rows);
+  taken->snapshot.source.retainer = own_retainer_at;
+  taken->snapshot.source.retainer_count = count;
+  return true;
+}
+
 void taken_snapshot_free(struct taken_snapshot *taken) {
   munmap(taken->view.header, taken->mapped_size);
   g_free(taken->workspace);
+  g_free(taken->retainers);
   g_free(taken);
 }
 

@@ -24,12 +24,23 @@ void shared_ledger_close(struct shared_ledger *ledger);
 void shared_ledger_take_rss_sample(const struct shared_ledger *ledger, int folder,
                                    const char *prefix, uint64_t now, enum mp_rss_trigger trigger);
 
+// The whole ledger, mapped for reading.
+struct mapped_ledger {
+  struct mp_ledger_view view;
+  size_t size;
+};
+
+// Returns NULL when out of memory.
+struct mapped_ledger *shared_ledger_map(const struct shared_ledger *ledger);
+void mapped_ledger_free(struct mapped_ledger *mapped);
+
 // A snapshot together with the memory that it needs.
 struct taken_snapshot {
   struct mp_snapshot snapshot;
   struct mp_ledger_view view;
   void *workspace;
   size_t mapped_size;
+  struct memprof_holder *retainers; // If not NULL, they replace the ledger's.
 };
 
 // Takes a snapshot. With `is_frozen` the figures are copied, which is required unless the process
@@ -37,6 +48,10 @@ struct taken_snapshot {
 struct taken_snapshot *shared_ledger_take(const struct shared_ledger *ledger, bool is_frozen,
                                           uint64_t now);
 void taken_snapshot_free(struct taken_snapshot *taken);
+
+// Gives the snapshot a copy of a leak scan's rows. Returns false when out of memory.
+bool taken_snapshot_set_retainers(struct taken_snapshot *taken, const struct memprof_holder *rows,
+                                  size_t count);
 
 // Takes a snapshot of a ledger that is already in memory. `size` is a multiple of
 // MP_LEDGER_GRANULE, and at most `used` bytes hold data. `taken` must start as zeros.

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "os/thread_stopper.h"
+#include "resident/memory_map.h"
 
 // One mapping of the process.
 struct image_region {
@@ -27,11 +28,28 @@ struct image_module {
   const struct image_region *first;
 };
 
+// A region with all that the leak scan needs to know about it.
+struct image_region_details {
+  struct mp_region region;
+  uint32_t part; // From mp_region_part().
+};
+
+typedef void image_pointer_visitor(void *context, uintptr_t pointer);
+
 // The source sets all fields. Memory is accessed through the two functions, which return the number
-// of bytes copied, or -1, like pread() and pwrite().
+// of bytes copied, or -1, like pread() and pwrite(). A result of 0 means that the process has gone.
 struct process_image {
   ssize_t (*read)(const struct process_image *image, uint64_t at, void *to, size_t size);
   ssize_t (*write)(const struct process_image *image, uint64_t at, const void *from, size_t size);
+  // For the leak scan, while the threads are stopped. Appends image_region_details to `list`, by
+  // address. Returns false on failure, as does the next function.
+  bool (*list_regions)(const struct process_image *image, struct mp_list *list);
+  // Visits, by address, the pages of one of those regions that may contain data.
+  bool (*for_each_used)(const struct process_image *image, const struct mp_region *region,
+                        mp_page_range_visitor *visit, void *context);
+  // Visits values that the kernel keeps for the program, and will hand back. May be NULL.
+  void (*for_each_kernel_pointer)(const struct process_image *image, image_pointer_visitor *visit,
+                                  void *context);
   struct mp_list regions;             // Of image_region.
   struct mp_list modules;             // Of image_module.
   const struct image_module *program; // NULL if it is not known.

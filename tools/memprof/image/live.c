@@ -1,7 +1,8 @@
 #include "image/live.h"
 
+#include "image/proc_files.h"
 #include "os/files.h"
-#include "resident/memory_map.h"
+#include "os/mapping.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -22,10 +23,40 @@ static ssize_t write_memory(const struct process_image *image, uint64_t at, cons
   return pwrite(memory_of(image), from, size, (off_t)at);
 }
 
+static void end_pass(struct live_image *live) {
+  if (live->pass)
+    mp_regions_close(live->pass);
+  mp_unmap(live->pass, sizeof *live->pass);
+  live->pass = NULL;
+}
+
+static bool list_regions(const struct process_image *image, struct mp_list *list) {
+  struct live_image *live = (struct live_image *)image;
+  end_pass(live);
+  if (!(live->pass = mp_map(sizeof *live->pass, "memprof regions", 0)))
+    return false;
+  mp_regions_open(live->pass, live->folder, "");
+  return proc_list_regions(live->pass, list);
+}
+
+static bool for_each_used(const struct process_image *image, const struct mp_region *region,
+                          mp_page_range_visitor *visit, void *context) {
+  return mp_regions_for_each_used(((const struct live_image *)image)->pass, region, visit, context);
+}
+
+static void for_each_kernel_pointer(const struct process_image *image, image_pointer_visitor *visit,
+                                    void *context) {
+  proc_for_each_kernel_pointer(((const struct live_image *)image)->folder, visit, context);
+}
+
 bool live_image_open(struct live_image *live, int folder, int mode) {
   if ((live->memory = openat(folder, "mem", mode | O_CLOEXEC)) < 0)
     return false;
-  live->image = (struct process_image){.read = read_memory, .write = write_memory};
+  live->image = (struct process_image){.read = read_memory,
+                                       .write = write_memory,
+                                       .list_regions = list_regions,
+                                       .for_each_used = for_each_used,
+                                       .for_each_kernel_pointer = for_each_kernel_pointer};
   live->folder = folder;
   live_image_refresh(live);
   return true;
@@ -35,6 +66,7 @@ void live_image_close(struct live_image *live) {
   if (!live->image.read)
     return;
   close(live->memory);
+  end_pass(live);
   image_clear(&live->image);
   mp_stopper_drop(&live->stopper);
 }

@@ -11,6 +11,7 @@ struct live_image {
   struct process_image image; // First, so that the image's functions can find the rest.
   int folder;                 // In /proc: of the process, or of a thread of it. Borrowed.
   int memory;                 // The file `mem` in that folder.
+  struct mp_regions *pass;    // Over the memory map, from the last `list_regions`. Or NULL.
 
   // Only after live_image_open_threads().
   int pidfd; // Borrowed.

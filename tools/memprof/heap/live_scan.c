@@ -1,0 +1,105 @@
+#include "heap/live_scan.h"
+
+#include "os/mapping.h"
+#include "os/signal_mask.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define STACK_SIZE MP_MIB // For `while_stopped`. The scan itself takes under 100 KiB.
+
+struct tracer {
+  struct mp_threads threads; // First, so that the stopper's callbacks can find the rest.
+  struct live_scan *scan;
+  enum memprof_marking outcome;
+};
+
+static int copy_descriptor(const void *stopper, int thread, int number) {
+  const struct mp_stopper *images = &((const struct tracer *)stopper)->scan->live->stopper;
+  return images->copy_descriptor(images, thread, number);
+}
+
+static bool read_word(void *image, uintptr_t address, uintptr_t *word) {
+  return image_read(image, address, word, sizeof *word);
+}
+
+// Reads the runtime's facts, which change a little while the process runs.
+static bool read_facts(struct live_scan *scan) {
+  return image_read(scan->recorded.image, scan->facts, &scan->recorded.facts,
+                    sizeof scan->recorded.facts);
+}
+
+// Reads the process, whose threads are stopped.
+static enum memprof_marking read_stopped(struct live_scan *scan) {
+  struct recorded_scan *recorded = &scan->recorded;
+  enum memprof_marking outcome =
+      read_facts(scan) ? MEMPROF_MARKING_DONE : MEMPROF_MARKING_NO_ACCESS;
+  if (outcome == MEMPROF_MARKING_DONE && scan->call)
+    outcome = recorded_add_call(recorded, scan->call);
+  if (outcome == MEMPROF_MARKING_DONE && !recorded->ledger)
+    outcome = recorded_copy_ledger(recorded);
+  if (outcome != MEMPROF_MARKING_DONE)
+    return outcome;
+  if (scan->while_stopped)
+    scan->while_stopped(scan);
+  recorded_read(recorded);
+  return MEMPROF_MARKING_DONE;
+}
+
+// Runs in the child process.
+static int trace(void *context) {
+  struct tracer *self = context;
+  struct recorded_scan *recorded = &self->scan->recorded;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  enum memprof_marking outcome = mp_threads_stop(&self->threads);
+  if (outcome == MEMPROF_MARKING_DONE) {
+    recorded->threads = self->threads.threads;
+    recorded->registers = self->threads.registers;
+    self->threads.threads = self->threads.registers = (struct mp_list){NULL, 0, 0, false};
+    outcome = read_stopped(self->scan);
+  }
+  mp_threads_release(&self->threads);
+  self->outcome = outcome;
+  return 0;
+}
+
+// Stops the threads, reads the process and releases it, all in a child process.
+static enum memprof_marking stop_and_read(struct live_scan *scan) {
+  const struct mp_scan_facts *facts = &scan->recorded.facts;
+  if (!read_facts(scan))
+    return MEMPROF_MARKING_NO_ACCESS;
+  struct tracer tracer = {
+      {.stopper = {scan->live->stopper.process, .copy_descriptor = copy_descriptor},
+       .memory = {read_word, &scan->live->image},
+       .layout = facts->layout,
+       .libc = facts->libc,
+       .finishing_code = facts->finishing_code},
+      scan,
+      MEMPROF_MARKING_UNSTOPPED};
+  memcpy(tracer.threads.stopper.folder, scan->live->stopper.folder,
+         sizeof scan->live->stopper.folder);
+  char *stack = mp_map(STACK_SIZE, "memprof tracer", 0);
+  if (!stack)
+    return MEMPROF_MARKING_NO_MEMORY;
+  const mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+  const int child = clone(trace, stack + STACK_SIZE, CLONE_VM | CLONE_FILES | CLONE_VFORK, &tracer);
+  while (child > 0 && waitpid(child, NULL, __WALL) < 0 && errno == EINTR) {
+  }
+  mp_signals_restore(mask);
+  mp_unmap(stack, STACK_SIZE);
+  return tracer.outcome;
+}
+
+void live_scan_run(struct live_scan *scan) {
+  scan->recorded.image = &scan->live->image;
+  const enum memprof_marking outcome =
+      scan->call && scan->call->are_others_stopped ? read_stopped(scan) : stop_and_read(scan);
+  if (outcome == MEMPROF_MARKING_DONE)
+    recorded_analyse(&scan->recorded);
+  else
+    recorded_fail(&scan->recorded, outcome);
+}

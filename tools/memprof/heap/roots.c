@@ -1,0 +1,295 @@
+#include "heap/roots.h"
+
+#include "base/bytes.h"
+#include "base/heapsort.h"
+#include "loader/unjoined_threads.h"
+#include "resident/region_kinds.h"
+
+enum { WORD = sizeof(uintptr_t) };
+
+// The size of the runtime's signal stacks, which are its largest.
+#define LARGEST_OWN_STACK MP_MIB
+
+// An entry of the list of threads that is sorted by thread pointer.
+struct thread_place {
+  uintptr_t pointer;
+  const struct mp_stopped_thread *thread;
+};
+
+struct finding {
+  struct heap_graph *graph;
+  struct heap_memory *memory;
+  const struct root_facts *facts;
+  struct mp_thread_layout layout; // That of the facts, with the gaps filled in.
+  uintptr_t known_thread;         // The pointer of any thread, to compare others with.
+  bool knows_unjoined;
+  struct mp_extent_lists extents;
+  struct spill_array by_pointer; // Of thread_place.
+};
+
+static struct mp_range between(uintptr_t start, uintptr_t end) {
+  return (struct mp_range){start, mp_excess(end, start)};
+}
+
+// Adds a root, unless it is too short for a pointer.
+static void append(struct finding *finding, struct mp_range range, struct heap_root root) {
+  if (range.size >= WORD)
+    SPILL_APPEND(&finding->graph->roots, struct heap_root, range, root.copy, root.kind,
+                 root.subject);
+}
+
+// Adds the parts of a root that lie outside the allocator's module.
+static void add_root(struct finding *finding, struct mp_range range, enum memprof_holder_kind kind,
+                     uint32_t subject) {
+  const struct mp_range hole = finding->facts->allocator;
+  const struct heap_root root = {.kind = kind, .subject = subject};
+  append(finding, between(range.start, mp_min(mp_range_end(range), hole.start)), root);
+  append(finding, between(mp_max(range.start, mp_range_end(hole)), mp_range_end(range)), root);
+}
+
+// Adds the parts of a root that lie outside all blocks. glibc maps a large block by itself, and the
+// kernel joins that with its neighbours.
+static void add_around_blocks(struct finding *finding, struct mp_range range,
+                              enum memprof_holder_kind kind, uint32_t subject) {
+  const struct heap_graph *graph = finding->graph;
+  const uintptr_t end = mp_range_end(range);
+  uintptr_t start = range.start;
+  for (size_t index = graph_first_after(graph, start);
+       index < graph->nodes.count && graph_nodes(graph)[index].start < end; index++) {
+    const struct mp_range block = node_range(&graph_nodes(graph)[index]);
+    add_root(finding, between(start, block.start), kind, subject);
+    start = mp_range_end(block);
+  }
+  add_root(finding, between(start, end), kind, subject);
+}
+
+// Whether the range has this return address.
+static bool has_return_address(struct heap_memory *memory, struct mp_range range,
+                               uintptr_t wanted) {
+  struct mp_range rest = between(mp_round_up(range.start, WORD), mp_range_end(range));
+  while (wanted && rest.size) {
+    const struct memory_view view = memory_take_view(memory, &rest, 0);
+    for (size_t offset = 0; offset + WORD <= view.range.size; offset += WORD) {
+      uintptr_t word;
+      __builtin_memcpy(&word, view.bytes + offset, WORD);
+      if (mp_unsigned(word) == wanted)
+        return true;
+    }
+  }
+  return false;
+}
+
+// Adds the used part of a thread's stack. A fiber's stack may be an array on the thread's, whose
+// own calls then wait below it.
+static void add_stack(struct finding *finding, const struct mp_stopped_thread *thread,
+                      struct mp_range stack) {
+  const uintptr_t end = mp_range_end(stack);
+  const struct mp_range used = between(thread->stack_in_use, end), unused = finding->facts->unused;
+  if (mp_range_holds(stack, used.start) &&
+      !has_return_address(finding->memory, used, finding->layout.fiber_exit))
+    stack = used;
+  if (mp_range_holds(stack, mp_range_end(unused))) {
+    add_around_blocks(finding, between(stack.start, unused.start), MEMPROF_HOLDER_THREAD,
+                      (uint32_t)thread->id);
+    stack = between(mp_range_end(unused), end);
+  }
+  add_around_blocks(finding, stack, MEMPROF_HOLDER_THREAD, (uint32_t)thread->id);
+}
+
+// Returns the living thread with this thread pointer, or NULL.
+static const struct mp_stopped_thread *thread_at(const struct finding *finding, uintptr_t pointer) {
+  const struct thread_place *place = finding->by_pointer.items;
+  for (size_t count = finding->by_pointer.count, half; count > 1; count -= half) {
+    half = count / 2;
+    place += place[half].pointer <= pointer ? half : 0;
+  }
+  return place && place->pointer == pointer ? place->thread : NULL;
+}
+
+// Returns the lowest thread pointer in the range, of a living or ended thread, or 0 if there is
+// none.
+static uintptr_t first_thread_pointer(const struct finding *finding, struct mp_range rest) {
+  const uintptr_t offset = (uintptr_t)finding->layout.mark_offset;
+  const struct mp_word_source words = memory_words(finding->memory);
+  while (rest.size) {
+    const struct mp_range pages = memory_take_used(finding->memory, &rest);
+    for (uintptr_t at = mp_round_up(pages.start - offset, MP_THREAD_POINTER_ALIGNMENT);
+         mp_range_holds(pages, at + offset); at += MP_THREAD_POINTER_ALIGNMENT)
+      if (at != finding->layout.first_thread &&
+          mp_is_thread_pointer(words, at, finding->known_thread, finding->layout.mark_offset))
+        return at;
+  }
+  return 0;
+}
+
+// Adds the descriptor of an ended thread, which has the result for whoever joins the thread.
+static void add_unjoined_thread(void *context, uintptr_t descriptor) {
+  struct finding *finding = context;
+  add_root(finding, (struct mp_range){descriptor, finding->layout.descriptor_size},
+           MEMPROF_HOLDER_OTHER, 0);
+}
+
+// glibc keeps an ended thread's stack for another thread, with its table of modules.
+static void add_ended_thread(struct finding *finding, uintptr_t pointer) {
+  add_root(finding, (struct mp_range){pointer + MP_THREAD_TABLE_OFFSET, WORD}, MEMPROF_HOLDER_OTHER,
+           0);
+  if (!finding->knows_unjoined)
+    add_unjoined_thread(finding, pointer - (MP_DESCRIPTOR_IS_ABOVE ? 0 : finding->layout.below));
+}
+
+// Adds a range of thread stacks. Each ends in its thread's descriptor and variables.
+static void add_thread_stacks(struct finding *finding, struct mp_range rest) {
+  const uintptr_t end = mp_range_end(rest);
+  for (uintptr_t pointer; (pointer = first_thread_pointer(finding, rest));
+       rest = between(mp_max(pointer + finding->layout.above, rest.start + WORD), end)) {
+    const struct mp_stopped_thread *thread = thread_at(finding, pointer);
+    if (thread)
+      add_stack(finding, thread, between(rest.start, pointer - finding->layout.below));
+    else
+      add_ended_thread(finding, pointer);
+  }
+  add_around_blocks(finding, rest, MEMPROF_HOLDER_OTHER, 0);
+}
+
+// Adds the main thread's stack. Without that thread, the arguments and the environment are still
+// there.
+static void add_first_stack(struct finding *finding, struct mp_range stack) {
+  const struct mp_stopped_thread *thread = thread_at(finding, finding->layout.first_thread);
+  if (thread)
+    add_stack(finding, thread, stack);
+  else
+    add_around_blocks(finding, stack, MEMPROF_HOLDER_OTHER, 0);
+}
+
+// Adds a piece of a region, according to its memprof_resident_part.
+static void add_piece(struct finding *finding, const struct mp_region *region,
+                      struct mp_piece piece, uint32_t part) {
+  if (part == MEMPROF_IN_STACKS && mp_text_equal(region->name, "[stack]"))
+    add_first_stack(finding, piece.range);
+  else if (part == MEMPROF_IN_STACKS)
+    add_thread_stacks(finding, piece.range);
+  else if (part != MEMPROF_IN_ALLOCATOR && part != MEMPROF_IN_PROFILER)
+    add_around_blocks(finding, piece.range,
+                      part == MEMPROF_IN_STATIC     ? MEMPROF_HOLDER_GLOBAL
+                      : part == MEMPROF_IN_MAPPINGS ? MEMPROF_HOLDER_MAPPING
+                                                    : MEMPROF_HOLDER_OTHER,
+                      piece.mapping ? piece.mapping->mapper : 0);
+}
+
+// Adds the roots in a region. A file that has not been written to holds no pointer. Beside another
+// allocator, glibc's heap has only blocks that we do not see.
+static void add_region(struct finding *finding, const struct mp_region *region, uint32_t usual) {
+  if (!(region->resident | region->swapped) ||
+      (!region->anonymous && !region->swapped && mp_region_is_file(region) &&
+       (region->is_private || !region->is_writable)))
+    return;
+  const struct mp_word_source words = memory_words(finding->memory);
+  if (region->is_in_arena && !mp_region_has_arena_header(region, words.read, words.context))
+    usual = MEMPROF_IN_OTHER;
+  if (usual == MEMPROF_IN_ALLOCATOR && finding->facts->allocator.size)
+    usual = MEMPROF_IN_OTHER;
+  MP_FOR_EACH_PIECE(piece, &finding->extents, region->range) {
+    add_piece(finding, region, piece, piece.mapping ? piece.mapping->part : usual);
+  }
+}
+
+// Whether the address is in one of the profiler's own mappings.
+static bool is_profilers(const struct finding *finding, const struct image_region_details *region,
+                         uintptr_t address) {
+  struct mp_extent_lists extents = finding->facts->extents;
+  const struct mp_piece piece = mp_extents_piece(&extents, (struct mp_range){address, 1});
+  return (piece.mapping ? piece.mapping->part : region->part) == MEMPROF_IN_PROFILER;
+}
+
+// A thread may have been stopped in the program's signal handler, on a signal stack of the
+// runtime's. The profiler's memory is otherwise no root.
+static void add_borrowed_stack(struct finding *finding, const struct mp_stopped_thread *thread) {
+  const uintptr_t start = thread->stack_in_use;
+  const struct image_region_details *region = memory_region_at(finding->memory, start);
+  if (region && region->part != MEMPROF_IN_STACKS && is_profilers(finding, region, start))
+    add_root(finding,
+             between(start, mp_min(start + LARGEST_OWN_STACK, mp_range_end(region->region.range))),
+             MEMPROF_HOLDER_THREAD, (uint32_t)thread->id);
+}
+
+// Adds what a thread has besides its stack.
+static void add_thread(struct finding *finding, const struct mp_stopped_thread *thread) {
+  const struct mp_thread_layout *layout = &finding->layout;
+  const struct mp_list *registers = finding->facts->registers;
+  const uint32_t id = (uint32_t)thread->id;
+  add_root(finding, between(thread->pointer - layout->below, thread->pointer + layout->above),
+           MEMPROF_HOLDER_THREAD_LOCAL, id);
+  add_root(finding, thread->transit, MEMPROF_HOLDER_THREAD, id);
+  add_root(finding, thread->other_stack, MEMPROF_HOLDER_THREAD, id);
+  add_borrowed_stack(finding, thread);
+  if (thread->first_register < registers->count)
+    append(finding,
+           (struct mp_range){
+               0, WORD * mp_min(thread->register_count, registers->count - thread->first_register)},
+           (struct heap_root){.copy = (const uintptr_t *)registers->items + thread->first_register,
+                              .kind = MEMPROF_HOLDER_THREAD,
+                              .subject = id});
+}
+
+// Without the runtime, the size of the thread-local variables is unknown. They are then part of the
+// stack or of the memory around the descriptor, and so are roots all the same.
+static void guess_layout(struct finding *finding) {
+  struct mp_thread_layout *layout = &finding->layout;
+  const struct mp_stopped_thread *threads = finding->facts->threads->items;
+  for (size_t index = 0; index < finding->facts->threads->count; index++) {
+    const struct image_region_details *stack =
+        memory_region_at(finding->memory, threads[index].stack_in_use);
+    if (stack && mp_text_equal(stack->region.name, "[stack]"))
+      layout->first_thread = threads[index].pointer;
+  }
+  finding->known_thread = layout->first_thread ?: threads->pointer;
+  layout->mark_offset = mp_thread_mark_offset(memory_words(finding->memory), finding->known_thread);
+  layout->descriptor_size = MP_USUAL_DESCRIPTOR_SIZE;
+  layout->above = MP_DESCRIPTOR_IS_ABOVE ? layout->descriptor_size : (size_t)2 * WORD;
+  layout->below = MP_DESCRIPTOR_IS_ABOVE ? 0 : layout->descriptor_size;
+}
+
+static void add_kernel_pointer(void *copies, uintptr_t pointer) {
+  SPILL_APPEND(copies, uintptr_t, pointer);
+}
+
+// A thread's descriptor is in use, so the kernel's lists of regions and pages must have it.
+static bool are_pages_confirmed(const struct finding *finding) {
+  struct mp_range descriptor = {finding->known_thread, WORD};
+  return !descriptor.start || memory_take_used(finding->memory, &descriptor).size;
+}
+
+enum memprof_marking roots_find(struct heap_graph *graph, struct heap_memory *memory,
+                                const struct root_facts *facts, struct spill_array *copies) {
+  const struct mp_stopped_thread *threads = facts->threads->items;
+  const struct image_region_details *regions = memory->regions.items;
+  struct finding finding = {graph,
+                            memory,
+                            facts,
+                            facts->layout,
+                            facts->layout.first_thread,
+                            .extents = facts->extents,
+                            .by_pointer.space = graph->space};
+  if (!facts->threads->count)
+    return MEMPROF_MARKING_UNSTOPPED;
+  if (!facts->layout.first_thread)
+    guess_layout(&finding);
+  if (!are_pages_confirmed(&finding))
+    return MEMPROF_MARKING_UNKNOWN_LAYOUT;
+  for (size_t index = 0; index < facts->threads->count; index++)
+    SPILL_APPEND(&finding.by_pointer, struct thread_place, threads[index].pointer, &threads[index]);
+  mp_sort_by_address(finding.by_pointer.items, finding.by_pointer.count,
+                     sizeof(struct thread_place));
+  finding.knows_unjoined = mp_for_each_unjoined_thread(memory_words(memory), &facts->layout.list,
+                                                       add_unjoined_thread, &finding);
+  for (size_t index = 0; index < memory->regions.count; index++)
+    add_region(&finding, &regions[index].region, regions[index].part);
+  for (size_t index = 0; index < facts->threads->count; index++)
+    add_thread(&finding, &threads[index]);
+  if (memory->image->for_each_kernel_pointer)
+    memory->image->for_each_kernel_pointer(memory->image, add_kernel_pointer, copies);
+  append(&finding, (struct mp_range){0, copies->count * WORD},
+         (struct heap_root){.copy = copies->items, .kind = MEMPROF_HOLDER_OTHER});
+  spill_drop(&finding.by_pointer);
+  return MEMPROF_MARKING_DONE;
+}

@@ -1,0 +1,124 @@
+#include "heap/spill.h"
+
+#include "base/bytes.h"
+#include "heap/headroom.h"
+#include "os/system_call.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/statfs.h>
+
+#define LEAST_ROOM (64 * MP_KIB)
+// A scan has about eight arrays that grow with the heap, so they keep at most 4 MiB in memory.
+#define LARGEST_IN_MEMORY (512 * MP_KIB)
+// Up to here, asking for the headroom would cost a short process more than its whole scan.
+#define UNCHECKED_SIZE MP_MIB
+// With less than this to spare, the kernel cannot keep enough of the files' pages to make progress.
+#define LEAST_HEADROOM (8 * MP_MIB)
+
+// Returns how many bytes the space's arrays may keep in memory.
+static size_t allowance_of(struct spill_space *space) {
+  if (!space->allowance) {
+    const size_t headroom = memory_headroom("");
+    space->allowance = 1 + (headroom < LEAST_HEADROOM ? 0 : headroom / 4 * 3);
+  }
+  return space->allowance - 1;
+}
+
+// Allocates the file's blocks. Exceeding RLIMIT_FSIZE would raise a signal, so that is checked.
+static bool extend_file(long file, size_t size) {
+  struct rlimit limit = {0, 0};
+  return !MP_SYSTEM(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) && size <= limit.rlim_cur &&
+         !MP_SYSTEM(fallocate, file, 0, 0, size);
+}
+
+// Returns an unlinked file of this size on a disk, or -1. A file in tmpfs cannot be reclaimed.
+static long make_file(const struct spill_space *space, size_t size) {
+  for (const char *const *folder = space->folders; folder && *folder; folder++) {
+    struct statfs system = {.f_type = TMPFS_MAGIC};
+    const long file =
+        MP_SYSTEM(openat, AT_FDCWD, *folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
+    if (file < 0)
+      continue;
+    if (!MP_SYSTEM(fstatfs, file, &system) && system.f_type != TMPFS_MAGIC &&
+        system.f_type != RAMFS_MAGIC && extend_file(file, size))
+      return file;
+    MP_SYSTEM(close, file);
+  }
+  return -1;
+}
+
+// Takes over the result of mmap() or mremap().
+static bool adopt(struct spill_array *array, long start, size_t room) {
+  if (mp_system_failed(start))
+    return false;
+  array->items = (void *)start;
+  array->room = room;
+  return true;
+}
+
+// Enlarges the array's mapping, or makes the first one in memory.
+static bool remap(struct spill_array *array, size_t room) {
+  return adopt(array,
+               array->items ? MP_SYSTEM(mremap, array->items, array->room, room, MREMAP_MAYMOVE)
+                            : MP_SYSTEM(mmap, NULL, room, PROT_READ | PROT_WRITE,
+                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+               room);
+}
+
+// Moves an array from memory to a new file.
+static bool move_to_file(struct spill_array *array, size_t room) {
+  const struct spill_array old = *array;
+  const long file = allowance_of(array->space) ? make_file(array->space, room) : -1;
+  if (file < 0)
+    return false;
+  if (!adopt(array, MP_SYSTEM(mmap, NULL, room, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0),
+             room)) {
+    MP_SYSTEM(close, file);
+    return false;
+  }
+  // Where the file system has large folios, this saves most of the page faults.
+  MP_SYSTEM(madvise, array->items, room, MADV_HUGEPAGE);
+  array->file = (int)file + 1;
+  if (old.items) {
+    mp_move(array->items, old.items, old.room);
+    MP_SYSTEM(munmap, old.items, old.room);
+  }
+  array->space->in_memory -= old.room;
+  return true;
+}
+
+// Enlarges an array in memory, if the allowance has room for that.
+static bool grow_in_memory(struct spill_array *array, size_t room) {
+  struct spill_space *space = array->space;
+  const size_t total = space->in_memory - array->room + room;
+  if ((total > UNCHECKED_SIZE && total > allowance_of(space)) || !remap(array, room))
+    return false;
+  space->in_memory = total;
+  return true;
+}
+
+// Growing by half keeps the number of system calls logarithmic, and wastes little of the allowance.
+bool spill_reserve(struct spill_array *array, size_t size) {
+  if (size <= array->room)
+    return true;
+  const size_t room = mp_round_up(mp_max(size, array->room + array->room / 2), LEAST_ROOM);
+  const bool has_grown = !array->space->has_failed &&
+                         (array->file ? extend_file(array->file - 1, room) && remap(array, room)
+                                      : (room > LARGEST_IN_MEMORY && move_to_file(array, room)) ||
+                                            grow_in_memory(array, room));
+  array->space->has_failed |= !has_grown;
+  return has_grown;
+}
+
+void spill_drop(struct spill_array *array) {
+  if (array->items)
+    MP_SYSTEM(munmap, array->items, array->room);
+  if (array->file)
+    MP_SYSTEM(close, array->file - 1);
+  else if (array->items)
+    array->space->in_memory -= array->room;
+  *array = (struct spill_array){.space = array->space};
+}
