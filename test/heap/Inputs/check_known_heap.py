@@ -15,7 +15,7 @@ from pathlib import Path
 
 walk_heap, allocator, mode, *command = sys.argv[1:]
 # Blocks that the program does not know of: a TLS vector for each thread, and those of start-up.
-MOST_OTHERS = {"glibc": 3, "tcmalloc": 12}[allocator] + (7 if any("static" in word for word in command) else 0)
+MOST_OTHERS = {"glibc": 3, "tcmalloc": 12}[allocator] + (7 if "static" in " ".join(command) else 0)
 # The changing thread has a TLS vector too, and may be handing over a block or two.
 MOST_OTHERS += 4 if mode == "changing" else 0
 
@@ -83,7 +83,8 @@ def check(pid: int, live: dict[int, int], burst: set[int], total: int) -> None:
 with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
     try:
         assert program.stdout
-        said = [line.split() for line in iter(program.stdout.readline, "ready\n") if line or sys.exit("it ended")]
+        said = [line.split() for line in iter(program.stdout.readline, "ready\n")
+                if line or sys.exit("it ended")]
         *planted, burst_line, total_line = [[int(word, 0) for word in line[1:]] for line in said]
         for _ in range(int(os.environ.get("STOPS", 6)) if mode == "changing" else 1):
             if mode == "changing":
@@ -91,7 +92,7 @@ with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, te
                 time.sleep(0.003)
                 program.send_signal(signal.SIGSTOP)
             await_state(program.pid, "T" if mode == "changing" else "S")
-            check(program.pid, {address: size for address, size in planted}, read_burst(program.pid, *burst_line),
-                  total_line[0])
+            check(program.pid, {address: size for address, size in planted},
+                  read_burst(program.pid, *burst_line), total_line[0])
     finally:
         program.kill()

@@ -193,6 +193,14 @@ static void mark_thread_cache(struct tcmalloc_walk *walk, uint64_t address) {
   uint64_t bytes = 0;
   for (size_t index = 1; index < tables->class_count; index++)
     bytes += mark_list(walk, thread.lists[index].head, index) * tables->object_sizes[index];
+  // A batch that it has just fetched is in neither, but a register then points to the list.
+  const struct process_image *image = walk->cache->image;
+  const bool is_entered = is_in_use_by_thread(image, tables->region, place);
+  for (size_t index = 1; is_entered && index < tables->class_count; index++) {
+    const struct mp_range list = {address + index * sizeof *thread.lists, sizeof *thread.lists};
+    if (is_in_use_by_thread(image, tables->region, list))
+      walk->is_busy = walk->classes[index].is_doubted = true;
+  }
   if (is_read && bytes == thread.bytes)
     return;
   walk->is_inconsistent = true;
