@@ -97,7 +97,7 @@ static struct mp_range transit_of(const struct mp_threads *all, const struct mp_
 }
 
 // While a thread is in a system call in libc, the program has nothing below the stack pointer.
-static bool add_thread(struct mp_threads *all, const struct mp_tracee *tracee) {
+bool mp_threads_add(struct mp_threads *all, const struct mp_tracee *tracee) {
   const struct mp_stopped_state *state = &tracee->found;
   const bool is_waiting =
       state->call.number >= 0 && mp_range_holds(all->libc, MP_STOPPED_PC(state));
@@ -113,6 +113,10 @@ static bool add_thread(struct mp_threads *all, const struct mp_tracee *tracee) {
                                            MP_STOPPED_SP(state) - (is_waiting ? 0 : MP_RED_ZONE),
                                        .first_register = all->registers.count,
                                        .register_count = count,
+                                       .general_count = sizeof state->registers / sizeof(uintptr_t),
+                                       .sp = MP_STOPPED_SP(state),
+                                       .pc = MP_STOPPED_PC(state),
+                                       .call = state->call.number,
                                        .transit = transit_of(all, tracee)};
   mp_threads_read_name(all, thread);
   uintptr_t *words = mp_list_add(&all->registers, count, sizeof *words);
@@ -166,7 +170,7 @@ static enum memprof_marking stop_all(struct mp_threads *all) {
   MP_FOR_EACH_TRACEE(tracee, &all->stopper) {
     if (tracee->state != MP_TRACEE_STOPPED)
       continue;
-    succeeded &= add_thread(all, tracee);
+    succeeded &= mp_threads_add(all, tracee);
     has_realloc |= is_in_realloc(all, tracee);
     if (all->is_process_ending && has_cut_call(tracee))
       park(tracee->id, tracee->found);

@@ -32,10 +32,13 @@ enum { MP_UNKNOWN_TRANSIT_START = 1 };
 struct mp_stopped_thread {
   int id;
   char name[16];
-  uintptr_t pointer;           // The thread pointer.
-  uintptr_t stack_in_use;      // The lowest stack address in use, or 0 if all of the stack may be.
-  size_t first_register;       // An index into mp_threads.registers.
-  size_t register_count;       // In words.
+  uintptr_t pointer;      // The thread pointer.
+  uintptr_t stack_in_use; // The lowest stack address in use, or 0 if all of the stack may be.
+  size_t first_register;  // An index into mp_threads.registers.
+  size_t register_count;  // In words.
+  size_t general_count;   // How many of those words, from the first, are the general registers.
+  uintptr_t sp, pc;
+  long call;                   // The system call that it is in, or -1.
   struct mp_range transit;     // The block that it is reallocating.
   struct mp_range other_stack; // For the caller of a dump: its registers, and its signal stack.
 };
@@ -59,6 +62,10 @@ struct mp_threads {
 // Stops and lists all threads but the caller, none of them in the middle of a realloc. Release them
 // even if this fails.
 enum memprof_marking mp_threads_stop(struct mp_threads *threads);
+
+// For a caller that stops threads by a policy of its own: lists one that is stopped. Returns false
+// if its registers cannot be read.
+bool mp_threads_add(struct mp_threads *threads, const struct mp_tracee *tracee);
 
 // Lets the threads continue, and frees the lists.
 void mp_threads_release(struct mp_threads *threads);

@@ -81,6 +81,28 @@ struct mp_extent_lists mp_extents_copy(const struct mp_ledger_view *view,
   return lists;
 }
 
+// Lists ranges as extents of one part, in `room`.
+static struct mp_extent_cursor list_ranges(const struct mp_range *ranges, size_t count,
+                                           uint32_t part, struct mp_listed_extent *room) {
+  size_t used = 0;
+  for (size_t index = 0; index < count; index++) {
+    room[used] = (struct mp_listed_extent){.part = part};
+    used += read_range(ranges + index, MP_PAGE_SIZE, room + used);
+  }
+  return put_in_order(room, used);
+}
+
+struct mp_extent_lists mp_extents_from_ranges(const struct mp_range *allocator,
+                                              size_t allocator_count, const struct mp_range *blocks,
+                                              size_t block_count, struct mp_listed_extent *room) {
+  struct mp_extent_lists lists = {
+      .mappings = list_ranges(allocator, allocator_count, MEMPROF_IN_ALLOCATOR, room),
+      .blocks = list_ranges(blocks, block_count, MEMPROF_IN_HEAP, room + allocator_count)};
+  for (const struct mp_listed_extent *block = lists.blocks.next; block < lists.blocks.end; block++)
+    lists.block_bytes += block->bytes;
+  return lists;
+}
+
 // The profiler maps its private memory with MADV_DONTDUMP and MAP_NORESERVE.
 bool mp_extents_may_lack_own(const struct mp_extent_lists *lists, const struct mp_ledger_view *view,
                              const struct mp_region *region) {

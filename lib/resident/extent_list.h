@@ -35,6 +35,11 @@ struct mp_extent_lists {
 struct mp_extent_lists mp_extents_copy(const struct mp_ledger_view *view,
                                        struct mp_listed_extent *room, size_t capacity);
 
+// Makes the lists for a process without a ledger. `room` has an element for each range.
+struct mp_extent_lists mp_extents_from_ranges(const struct mp_range *allocator,
+                                              size_t allocator_count, const struct mp_range *blocks,
+                                              size_t block_count, struct mp_listed_extent *room);
+
 struct mp_piece {
   struct mp_range range;
   // May be NULL. In the profiler's own mappings, its part is MEMPROF_IN_PROFILER.

@@ -110,7 +110,7 @@ bool mp_region_has_arena_header(const struct mp_region *region, mp_word_reader *
   return false;
 }
 
-static uint32_t usual_part(const struct mp_region *region, const struct mp_region *previous) {
+uint32_t mp_region_usual_part(const struct mp_region *region, const struct mp_region *previous) {
   const bool follows = mp_range_end(previous->range) == region->range.start;
   if (mp_text_after(region->name, "/memfd:memprof "))
     return MEMPROF_IN_PROFILER;
@@ -137,7 +137,7 @@ static uint32_t usual_part(const struct mp_region *region, const struct mp_regio
 uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
                         const struct mp_region *previous) {
   region->is_in_arena = is_in_arena(regions, region, previous);
-  const uint32_t part = usual_part(region, previous);
+  const uint32_t part = mp_region_usual_part(region, previous);
   region->is_in_arena &= part == MEMPROF_IN_ALLOCATOR;
   return part;
 }

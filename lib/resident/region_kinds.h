@@ -25,6 +25,9 @@ bool mp_region_has_arena_header(const struct mp_region *region, mp_word_reader *
 // Whether the region maps an ordinary file, as opposed to anonymous or shared memory.
 bool mp_region_is_file(const struct mp_region *region);
 
+// mp_region_part() for a map that cannot be read ahead, as in a core. It finds no arena.
+uint32_t mp_region_usual_part(const struct mp_region *region, const struct mp_region *previous);
+
 // Returns the name that the program gave to shared memory, or NULL. It removes " (deleted)" from
 // `region->name`.
 const char *mp_region_given_name(struct mp_region *region);

@@ -170,17 +170,22 @@ static void credit_mapper(struct sampling *sampling, const struct mp_ledger_view
   }
 }
 
+// Lists the largest files, and then the largest named mappings.
+static void rank_names(const struct sampling *sampling,
+                       struct memprof_named ranked[2 * MP_NAMED_CAPACITY]) {
+  mp_fill(ranked, 0, 2 * sizeof *ranked * MP_NAMED_CAPACITY);
+  for (const struct memprof_named *named = sampling->names;
+       named < sampling->names + sampling->name_count; named++)
+    mp_rank_named(ranked + (named->part == MEMPROF_IN_FILES ? 0 : MP_NAMED_CAPACITY), named);
+}
+
 static void keep_as_highest(struct sampling *sampling, const struct mp_rss_sample_job *job) {
   struct mp_resident *resident = &job->view->header->resident;
   const uint32_t number = MP_LOAD(resident->rss_sample_number) + 1;
   for (const struct mp_listed_extent *extent = sampling->extents;
        extent < sampling->lists.mappings.end; extent++)
     credit_mapper(sampling, job->view, extent, number);
-  mp_fill(resident->named, 0, sizeof resident->named);
-  for (const struct memprof_named *named = sampling->names;
-       named < sampling->names + sampling->name_count; named++)
-    mp_rank_named(resident->named + (named->part == MEMPROF_IN_FILES ? 0 : MP_NAMED_CAPACITY),
-                  named);
+  rank_names(sampling, resident->named);
   resident->highest = sampling->rss_sample;
   resident->is_timed = job->trigger == MP_RSS_TIMER;
   MP_RELEASE(resident->rss_sample_number, number);
@@ -203,6 +208,30 @@ static void keep_in_series(struct mp_resident *resident, const struct memprof_pi
   MP_RELEASE(resident->rss_sample_count, count + 1);
 }
 
+// Fills in the sample from the memory map. `view` is NULL without a ledger. Returns false if the
+// map could not be read in full.
+static bool measure(struct sampling *sampling, int folder, const char *prefix,
+                    const struct mp_ledger_view *view) {
+  mp_regions_open(&sampling->regions, folder, prefix);
+  // [stack] comes last, so a map that was cut short by the process's end lacks it.
+  bool has_stack = false;
+  for (; mp_regions_next(&sampling->regions, &sampling->region);
+       sampling->previous = sampling->region) {
+    has_stack |= mp_text_equal(sampling->region.name, "[stack]");
+    uint32_t usual = mp_region_part(&sampling->regions, &sampling->region, &sampling->previous);
+    if (view && usual != MEMPROF_IN_ALLOCATOR &&
+        mp_extents_may_lack_own(&sampling->lists, view, &sampling->region))
+      usual = MEMPROF_IN_PROFILER;
+    if (sampling->region.resident)
+      add_region(sampling, usual);
+    add_probes(sampling);
+  }
+  add_small_blocks(&sampling->rss_sample, sampling->lists.block_bytes, sampling->untouched);
+  if (sampling->rss_sample.flags & MEMPROF_PICTURE_UNKNOWN_HEAP)
+    mp_rss_sample_forget_heap(&sampling->rss_sample);
+  return mp_regions_close(&sampling->regions) && has_stack;
+}
+
 void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
   struct mp_resident *resident = &job->view->header->resident;
   const size_t capacity =
@@ -220,25 +249,32 @@ void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
                                          .live = (uint64_t)heap.bytes,
                                          .rounding = (uint64_t)heap.rounding};
   sampling->lists = mp_extents_copy(job->view, sampling->extents, capacity);
-  mp_regions_open(&sampling->regions, job->folder, job->prefix);
-  // [stack] comes last, so a map that was cut short by the process's end lacks it.
-  bool has_stack = false;
-  for (; mp_regions_next(&sampling->regions, &sampling->region);
-       sampling->previous = sampling->region) {
-    has_stack |= mp_text_equal(sampling->region.name, "[stack]");
-    uint32_t usual = mp_region_part(&sampling->regions, &sampling->region, &sampling->previous);
-    if (usual != MEMPROF_IN_ALLOCATOR &&
-        mp_extents_may_lack_own(&sampling->lists, job->view, &sampling->region))
-      usual = MEMPROF_IN_PROFILER;
-    if (sampling->region.resident)
-      add_region(sampling, usual);
-    add_probes(sampling);
-  }
-  if (mp_regions_close(&sampling->regions) && has_stack) {
-    add_small_blocks(rss_sample, sampling->lists.block_bytes, sampling->untouched);
+  if (measure(sampling, job->folder, job->prefix, job->view)) {
     if (mp_rss_sample_is_highest(resident, mp_rss_sample_total(rss_sample), job->trigger))
       keep_as_highest(sampling, job);
     keep_in_series(resident, rss_sample);
   }
   mp_unmap(sampling, size);
+}
+
+bool mp_rss_sample_unrecorded(int folder, const struct mp_walked_heap *heap,
+                              struct memprof_picture *rss_sample,
+                              struct memprof_named named[2 * MP_NAMED_CAPACITY]) {
+  const size_t count = heap ? heap->allocator_count + heap->large_block_count : 0,
+               size = sizeof(struct sampling) + count * sizeof(struct mp_listed_extent);
+  struct sampling *sampling = mp_map(size, "memprof RSS sample", 0);
+  if (!sampling)
+    return false;
+  sampling->rss_sample.flags = heap ? MEMPROF_PICTURE_NO_ROUNDING : MEMPROF_PICTURE_UNKNOWN_HEAP;
+  if (heap) {
+    sampling->rss_sample.live = heap->live;
+    sampling->lists =
+        mp_extents_from_ranges(heap->allocator, heap->allocator_count, heap->large_blocks,
+                               heap->large_block_count, sampling->extents);
+  }
+  const bool is_read = measure(sampling, folder, "", NULL);
+  *rss_sample = sampling->rss_sample;
+  rank_names(sampling, named);
+  mp_unmap(sampling, size);
+  return is_read;
 }

@@ -26,3 +26,31 @@ struct mp_rss_sample_job {
 
 // Does nothing if the files cannot be read, or memory runs out.
 void mp_rss_sample_take(const struct mp_rss_sample_job *job);
+
+// What an allocator walker has found in a process that is not recorded. Ranges may be in any order,
+// and may overlap.
+struct mp_walked_heap {
+  const struct mp_range *allocator; // All of the allocator's memory.
+  size_t allocator_count;
+  // Blocks of many pages, whose resident pages are counted. The others are taken to be resident.
+  const struct mp_range *large_blocks;
+  size_t large_block_count;
+  uint64_t live; // The size of all live blocks.
+};
+
+// Takes a sample of any process, without a ledger. `folder` is its folder in /proc, or that of a
+// thread. `heap` is NULL if it is unknown. `named` receives the largest files and then the largest
+// named mappings, with zeros for unused places. Returns false if the process cannot be read.
+bool mp_rss_sample_unrecorded(int folder, const struct mp_walked_heap *heap,
+                              struct memprof_picture *rss_sample,
+                              struct memprof_named named[2 * MP_NAMED_CAPACITY]);
+
+// Marks the heap as unknown. Memory of the allocator that we cannot recognise is "other" already,
+// so the rest joins it there.
+static inline void mp_rss_sample_forget_heap(struct memprof_picture *rss_sample) {
+  uint64_t *parts = rss_sample->parts;
+  parts[MEMPROF_IN_OTHER] += parts[MEMPROF_IN_HEAP] + parts[MEMPROF_IN_ALLOCATOR];
+  parts[MEMPROF_IN_HEAP] = parts[MEMPROF_IN_ALLOCATOR] = rss_sample->live = rss_sample->rounding =
+      0;
+  rss_sample->flags |= MEMPROF_PICTURE_UNKNOWN_HEAP | MEMPROF_PICTURE_NO_ROUNDING;
+}

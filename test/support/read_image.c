@@ -1,19 +1,29 @@
-// read_image [-b BINARY] CORE [ADDRESS...]: opens a process image and prints it.
+// read_image [-b BINARY] CORE|PID [ADDRESS...]: opens a process image and prints it. A process is
+// copied, and copied again for each line on stdin.
 //
 //   process PROCESSOR PID signal N COMMAND
 //   truncated, lacks-notes                    if so
 //   region START-END PERMISSIONS PATH
 //   module BUILD_ID found|absent PATH         and "problem TEXT" if there is one
 //   thread ID sp ADDRESS pointer ADDRESS registers N...
+//   copy threads N unknown N stopped MICROSECONDS own-rss KIB
+//   rss PART BYTES...                         without a heap, and with "[heap]" a quarter live
 //   missing START-END
 //   used BYTES
 //   at ADDRESS TEXT|zeros|unreadable          for each ADDRESS, the string that is there
+//   word N                                    for each word:ADDRESS
 
+#include "image/copy.h"
 #include "image/core.h"
+#include "resident/rss_sample.h"
 
 #include <err.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static void add_size(void *sum, struct mp_range pages) { *(uint64_t *)sum += pages.size; }
 
@@ -32,6 +42,13 @@ static void print_memory(const struct stored_image *stored, char **addresses) {
   printf("used %lu\n", used);
   for (; *addresses; addresses++) {
     char text[32] = "";
+    uint64_t word = 0;
+    if (g_str_has_prefix(*addresses, "word:")) {
+      image_read(&stored->image, strtoull(*addresses + strlen("word:"), NULL, 0), &word,
+                 sizeof word);
+      printf("word %lu\n", word);
+      continue;
+    }
     const bool is_read =
         image_read(&stored->image, strtoull(*addresses, NULL, 0), text, sizeof text - 1);
     printf("at %s %s\n", *addresses, !is_read ? "unreadable" : *text ? text : "zeros");
@@ -40,15 +57,15 @@ static void print_memory(const struct stored_image *stored, char **addresses) {
 
 static void print_core(const struct core_image *core) {
   const struct core_notes *notes = &core->notes;
-  printf("process %s %d signal %d %s\n%s%s", notes->processor, notes->pid, notes->signal,
+  printf("process %s %d signal %d %s\n%s%s", notes->layout->name, notes->pid, notes->signal,
          core->command, core->is_truncated ? "truncated\n" : "",
          core->lacks_notes ? "lacks-notes\n" : "");
   const struct core_module *details = (const struct core_module *)core->modules->data;
   FOR_EACH_MODULE(module, &core->stored.image) {
     uint64_t bias;
     printf("%s %s %s %s\n", module == core->stored.image.program ? "program" : "module",
-           details->build_id, stored_image_binary(&core->stored, module, &bias) ? "found" : "absent",
-           module->path);
+           details->build_id,
+           stored_image_binary(&core->stored, module, &bias) ? "found" : "absent", module->path);
     if (details->problem)
       printf("problem %s\n", details->problem);
     details++;
@@ -63,6 +80,48 @@ static void print_core(const struct core_image *core) {
   }
 }
 
+static void print_rss(int folder, const struct mp_walked_heap *heap) {
+  struct memprof_picture sample;
+  struct memprof_named named[2 * MP_NAMED_CAPACITY];
+  if (!mp_rss_sample_unrecorded(folder, heap, &sample, named))
+    errx(1, "cannot read the memory map");
+  printf("rss");
+#define PRINT(constant, name) printf(" " #name " %lu", sample.parts[MEMPROF_IN_##constant]);
+  MEMPROF_RESIDENT_PARTS(PRINT)
+  printf(" flags %lu\n", sample.flags);
+}
+
+static int print_process(int id, char **addresses) {
+  static struct live_image live;
+  g_autofree char *path = g_strdup_printf("/proc/%d", id);
+  const int folder = open(path, O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0 || !live_image_open(&live, folder, O_RDONLY))
+    err(1, "%s", path);
+  live_image_open_threads(&live, id, folder, (int)syscall(SYS_pidfd_open, id, 0));
+  print_rss(folder, NULL);
+  FOR_EACH_REGION(region, &live.image) {
+    if (!strcmp(region->path, "[heap]"))
+      print_rss(folder,
+                &(struct mp_walked_heap){&region->range, 1, .live = region->range.size / 4});
+  }
+  struct process_copy copy = {.pause.live = &live};
+  char line[16];
+  do {
+    g_autoptr(GError) error = NULL;
+    if (!process_copy_take(&copy, &error))
+      errx(1, "%s", error->message);
+    print_memory(&copy.stored, addresses);
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("copy threads %zu unknown %zu stopped %ld own-rss %ld\n", copy.stored.threads.count,
+           copy.stored.unknown_threads, copy.pause.total, usage.ru_maxrss);
+    fflush(stdout);
+  } while (fgets(line, sizeof line, stdin));
+  process_copy_close(&copy);
+  live_image_close(&live);
+  return 0;
+}
+
 int main(int count, char **arguments) {
   char *binaries[2] = {NULL};
   if (count > 3 && !strcmp(arguments[1], "-b")) {
@@ -70,7 +129,9 @@ int main(int count, char **arguments) {
     arguments += 2;
   }
   if (count < 2)
-    errx(2, "usage: read_image [-b BINARY] CORE [ADDRESS...]");
+    errx(2, "usage: read_image [-b BINARY] CORE|PID [ADDRESS...]");
+  if (g_ascii_isdigit(*arguments[1]))
+    return print_process((int)strtol(arguments[1], NULL, 10), arguments + 2);
   g_autoptr(GError) error = NULL;
   struct core_image core;
   if (!core_image_open(&core, arguments[1], &(struct search_places){.binaries = binaries}, &error))

@@ -1,20 +1,18 @@
-// walk_heap [-b] [-s] PID|CORE: runs every allocator walker on a process. With -s it stops the
-// threads meanwhile; otherwise they must be waiting. For each allocator that is present it prints:
+// walk_heap [-b] [-s] PID|CORE: runs every allocator walker on a process. With -s it walks a
+// copy; otherwise the threads must be waiting. For each allocator that is present it prints:
 //
 //   block ADDRESS USABLE SIZE                 with -b, for each live block
 //   usage USED FREE RETURNABLE NAME           for each arena or size class
 //   unwalked ADDRESS SIZE
 //   NAME STATUS blocks N bytes N memory N unwalked N
 
-#include "attach/stopping.h"
 #include "heap/allocators/walker.h"
+#include "image/copy.h"
 #include "image/core.h"
-#include "image/live.h"
 
 #include <err.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -49,11 +47,9 @@ static void add_usage(void *context, const struct bin_usage *usage) {
          usage->returnable, usage->name);
 }
 
-static bool run_walkers(void *image) {
+static void run_walkers(const struct process_image *image) {
   static const char *const statuses[] = {
       [WALK_UNKNOWN_VERSION] = "unknown-version", [WALK_BUSY] = "busy", [WALK_DONE] = "done"};
-  if (image == &live.image)
-    live_image_refresh(&live);
   for (const struct allocator_walker *walker = allocator_walkers; walker->name; walker++) {
     struct totals totals = {0};
     const enum walk_status status =
@@ -64,12 +60,15 @@ static bool run_walkers(void *image) {
              walker->name, statuses[status], totals.blocks, totals.bytes, totals.memory,
              totals.unwalked);
   }
-  return true;
 }
 
-static bool run_walkers_stopped(void *context) {
-  int64_t longest_stop = 0;
-  return with_all_stopped(live.image.threads, run_walkers, context, &longest_stop, NULL);
+static void walk_copy(void) {
+  struct process_copy copy = {.pause.live = &live};
+  g_autoptr(GError) error = NULL;
+  if (!process_copy_take(&copy, &error))
+    errx(1, "%s", error->message);
+  run_walkers(&copy.stored.image);
+  process_copy_close(&copy);
 }
 
 static int walk_core(const char *path) {
@@ -96,15 +95,11 @@ int main(int count, char **arguments) {
   const int folder = open(path, O_DIRECTORY | O_CLOEXEC);
   if (folder < 0 || !live_image_open(&live, folder, O_RDONLY))
     err(1, "%s", path);
-  if (stops) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    live_image_open_threads(&live, (int)strtol(arguments[optind], NULL, 10), folder, -1);
-  }
-  if (!(stops ? with_tracer(run_walkers_stopped, &live.image) : run_walkers(&live.image)))
-    errx(1, "cannot stop the threads");
+  live_image_open_threads(&live, (int)strtol(arguments[optind], NULL, 10), folder, -1);
+  if (stops)
+    walk_copy();
+  else
+    run_walkers(&live.image);
   live_image_close(&live);
   return 0;
 }

@@ -1,4 +1,5 @@
-// Whatever a core holds, opening it ends, its regions are in order, and its used memory is readable.
+// Whatever a core holds, opening it ends, its regions are in order, and its used memory is
+// readable.
 
 #include "image/core.h"
 

@@ -20,9 +20,8 @@ enum absence absence_of(const struct profile *profile, enum metric metric) {
   case NEEDS_EXTENSION:
     return profile->has_extension ? NOT_ABSENT : ABSENT_FROM_LLVM;
   case NEEDS_RSS_SAMPLE:
-    return profile->pool_name ? ABSENT_RSS_OF_POOL
-           : flags & MEMPROF_RUN_ATTACHED && !profile->resident.has_rss_sample
-               ? ABSENT_RSS_AFTER_ATTACHING
+    return profile->pool_name                  ? ABSENT_RSS_OF_POOL
+           : flags & MEMPROF_RUN_ATTACHED      ? ABSENT_RSS_AFTER_ATTACHING
            : !profile->resident.is_recorded    ? ABSENT_RSS_UNRECORDED
            : !profile->resident.has_rss_sample ? ABSENT_RSS_UNREADABLE
                                                : NOT_ABSENT;

@@ -53,7 +53,7 @@ enum absence {
   NOT_ABSENT,
   ABSENT_FROM_LLVM,            // LLVM's runtime wrote the profile.
   ABSENT_RSS_OF_POOL,          // Resident memory is not measured for a program's own pools.
-  ABSENT_RSS_AFTER_ATTACHING,  // `memprof attach` does not break resident memory down.
+  ABSENT_RSS_AFTER_ATTACHING,  // `memprof attach` does not see who maps memory.
   ABSENT_RSS_UNRECORDED,       // An input is from a runtime that takes no RSS samples.
   ABSENT_RSS_UNREADABLE,       // The runtime tried, but got no RSS sample.
   ABSENT_SCAN_OF_POOL,         // The leak scan does not cover pools.

@@ -26,6 +26,7 @@ static void describe(struct attachment *self, uint64_t resident_before) {
   arguments_store(header, self->target.thread_folder, true);
   header->run.run_id = self->client.recording->run_id;
   header->run.resident_before = resident_before;
+  header->resident.flags = MEMPROF_PICTURE_UNKNOWN_HEAP; // The older blocks are unseen.
 }
 
 static bool begin(struct attachment *self, pid_t id, const char *runtime, GError **error) {

@@ -29,11 +29,14 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
                       const char *path, GError **error) {
   if (!analysis)
     return FAILURE(error, "a limit that begins with + needs --baseline");
-  const char *lack = budget->is_resident ? why_absent(analysis->profile, METRIC_MAPPED) : NULL;
+  // After attaching, the RSS is known although `mapped` is not.
+  const bool has_rss = !analysis->profile->pool_name && profile_rss_sample(analysis->profile);
+  const char *lack =
+      budget->is_resident && !has_rss ? why_absent(analysis->profile, METRIC_MAPPED) : NULL;
   if (budget->is_resident && analysis->options->threads)
     lack = "it is a process's, and not a thread's; leave out --thread";
   bool can = lack ? FAILURE(error, "the profile has no 'resident' figure: %s", lack)
-                  : require_metric(analysis->profile, budget->metric, error);
+                  : budget->is_resident || require_metric(analysis->profile, budget->metric, error);
   if (can && analysis->options->threads && !analysis->sites->len)
     can = FAILURE(error,
                   "no thread of that name allocated; `memprof report --group thread` lists them");

@@ -31,7 +31,7 @@ struct client {
   const struct recording *recording;
   pid_t own_id; // The id in the process's own PID namespace, for file names.
   uid_t user;
-  bool is_attached;    // If true, there are no RSS samples: older memory cannot be classified.
+  bool is_attached;    // The process ran before the recording began.
   bool is_replaced;    // True once the process has called exec.
   bool is_released;    // True once recording is over, although the process may run on.
   bool is_file_wanted; // See client_ask_for_file().

@@ -36,8 +36,7 @@ void client_measure(struct client *self, enum mp_rss_trigger trigger) {
   const uint64_t rss = client_poll_rss(self);
   if (trigger != MP_RSS_RELEASE)
     client_store_command(self, false);
-  if (self->is_attached || !self->is_peak_current || MP_ACQUIRE(header->run.end) ||
-      !MP_ACQUIRE(header->run.identity) ||
+  if (!self->is_peak_current || MP_ACQUIRE(header->run.end) || !MP_ACQUIRE(header->run.identity) ||
       (trigger == MP_RSS_TIMER
            ? !mp_timed_rss_sample_is_due(&header->resident, rss, self->sample_cost,
                                          (uint64_t)(g_get_monotonic_time() - self->began))

@@ -1,16 +1,8 @@
 #include "heap/live_scan.h"
 
-#include "os/mapping.h"
-#include "os/signal_mask.h"
+#include "image/tracer.h"
 
-#include <errno.h>
-#include <sched.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-
-#define STACK_SIZE MP_MIB // For `while_stopped`. The scan itself takes under 100 KiB.
 
 struct tracer {
   struct mp_threads threads; // First, so that the stopper's callbacks can find the rest.
@@ -54,7 +46,6 @@ static enum memprof_marking read_stopped(struct live_scan *scan) {
 static int trace(void *context) {
   struct tracer *self = context;
   struct recorded_scan *recorded = &self->scan->recorded;
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
   enum memprof_marking outcome = mp_threads_stop(&self->threads);
   if (outcome == MEMPROF_MARKING_DONE) {
     recorded->threads = self->threads.threads;
@@ -82,15 +73,7 @@ static enum memprof_marking stop_and_read(struct live_scan *scan) {
       MEMPROF_MARKING_UNSTOPPED};
   memcpy(tracer.threads.stopper.folder, scan->live->stopper.folder,
          sizeof scan->live->stopper.folder);
-  char *stack = mp_map(STACK_SIZE, "memprof tracer", 0);
-  if (!stack)
-    return MEMPROF_MARKING_NO_MEMORY;
-  const mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
-  const int child = clone(trace, stack + STACK_SIZE, CLONE_VM | CLONE_FILES | CLONE_VFORK, &tracer);
-  while (child > 0 && waitpid(child, NULL, __WALL) < 0 && errno == EINTR) {
-  }
-  mp_signals_restore(mask);
-  mp_unmap(stack, STACK_SIZE);
+  run_in_tracer(trace, &tracer);
   return tracer.outcome;
 }
 

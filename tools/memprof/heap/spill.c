@@ -1,8 +1,8 @@
 #include "heap/spill.h"
 
 #include "base/bytes.h"
-#include "heap/headroom.h"
 #include "os/system_call.h"
+#include "support/headroom.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>

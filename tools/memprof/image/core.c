@@ -151,6 +151,33 @@ static bool read_segments(struct core_image *core, GArray *segments, GError **er
   return check_segments(segments, file_size, error);
 }
 
+// Lists the threads as protocol/scan_stop.h would. A thread in a system call in libc has nothing
+// below its stack pointer, and nothing in the registers that a call may overwrite.
+static void add_threads(struct core_image *core) {
+  const struct core_notes *notes = &core->notes;
+  const struct core_layout *layout = notes->layout;
+  struct stored_image *stored = &core->stored;
+  const struct mp_range libc = stored_image_libc(stored);
+  for (size_t index = 0; index < notes->threads->len; index++) {
+    const struct core_thread *thread = &g_array_index(notes->threads, struct core_thread, index);
+    const bool is_waiting = thread->call >= 0 && mp_range_holds(libc, thread->pc);
+    const size_t count =
+        is_waiting && !layout->calls_keep_vectors ? layout->register_count : thread->register_count;
+    MP_LIST_APPEND(&stored->threads, struct mp_stopped_thread, .id = thread->id,
+                   .pointer = thread->thread_pointer,
+                   .stack_in_use = thread->sp - (is_waiting ? 0 : layout->red_zone),
+                   .first_register = stored->registers.count, .register_count = count,
+                   .general_count = layout->register_count, .sp = thread->sp, .pc = thread->pc,
+                   .call = thread->call);
+    uint64_t *words = mp_list_add(&stored->registers, count, sizeof *words);
+    if (!words || stored->threads.has_failed)
+      g_error("out of memory");
+    memcpy(words, &g_array_index(notes->registers, uint64_t, thread->first_register),
+           count * sizeof *words);
+  }
+  stored->unknown_threads = core->lacks_notes;
+}
+
 // Returns the address of argv in the main thread's stack, or 0. The kernel puts argc, argv, envp
 // and the auxiliary vector there in this order, just below the bytes at AT_RANDOM.
 static uint64_t find_arguments(const struct core_image *core) {
@@ -200,12 +227,15 @@ bool core_image_open(struct core_image *core, const char *path, const struct sea
   if (!open_file(core, path, error) || !read_segments(core, segments, error) ||
       !build_core_regions(core, segments, error))
     g_prefix_error(error, "%s: ", path);
-  else if ((core->modules = find_core_binaries(&core->stored, places, core->date, error)))
-    core->command = read_command(core);
-  const bool is_open = core->modules;
-  if (!is_open)
+  else
+    core->modules = find_core_binaries(&core->stored, places, core->date, error);
+  if (!core->modules) {
     core_image_close(core);
-  return is_open;
+    return false;
+  }
+  add_threads(core);
+  core->command = read_command(core);
+  return true;
 }
 
 void core_image_close(struct core_image *core) {

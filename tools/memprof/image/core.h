@@ -3,7 +3,7 @@
 //
 // A core says less than /proc. It has no RSS, and does not name the region "[heap]". A region's
 // `inode` only tells files apart, and `is_shared` is set only for shared memory that has no file.
-// gcore marks every region as readable.
+// A core has no names of threads, and not the pointers that the kernel held, such as epoll's.
 //
 // Invariant: the core is untrusted. A truncated core opens, and image/stored.h lists what it lacks.
 // Limits:    2,097,152 segments, 256 MiB of notes, and 1 TiB after unpacking.
@@ -16,12 +16,11 @@
 struct core_image {
   struct stored_image stored; // The image is `stored.image`.
   struct core_notes notes;    // The processor, pid, signal, threads and auxiliary vector.
-  char *command; // The arguments, joined by spaces. It may be empty.
+  char *command;              // The arguments, joined by spaces. It may be empty.
   GArray *modules;            // Of core_module, in the order of the image's modules.
   struct timespec date;       // When the file was written.
   bool is_truncated;
-  // Some threads or their registers may be missing, so no block can be called lost. gcore writes
-  // them last, so its cores lose them first.
+  // Some notes are cut off or malformed. gcore writes them last, so its cores lose them first.
   bool lacks_notes;
   // gcore leaves no trace of a mapping with MADV_DONTDUMP. Such a mapping is listed as missing only
   // if a stack pointer or a global variable points to it.

@@ -16,8 +16,9 @@ struct module_header {
     char bytes[MP_SMALLEST_PAGE_SIZE];
   };
   size_t load_count;
-  Elf64_Phdr loads[16]; // Its PT_LOAD segments, at their addresses in the file. Linkers make 2 to 6.
-  uint64_t bias;        // What the process adds to those addresses.
+  Elf64_Phdr
+      loads[16]; // Its PT_LOAD segments, at their addresses in the file. Linkers make 2 to 6.
+  uint64_t bias; // What the process adds to those addresses.
 };
 
 // Returns false unless the image has the headers of a program or library at `address`.

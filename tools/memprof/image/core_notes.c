@@ -13,33 +13,19 @@ enum { INFO_PID = 24, INFO_NAME = 40, INFO_COMMAND = 56, INFO_SIZE = 136 };
 // NT_ARM_SSVE, which older C libraries do not define.
 enum { NOTE_ARM_SSVE = 0x40b };
 
-// The columns of arch/core_layouts.def.
-struct core_layout {
-  uint16_t machine;
-  const char *name;
-  size_t register_count, sp, pc, thread_pointer;
-  uint32_t thread_pointer_note, vector_notes[3];
-};
-
 static const struct core_layout layouts[] = {
-#define CORE_LAYOUT(machine, name, count, sp, pc, pointer, pointer_note, ...)                      \
-  {machine, name, count, sp, pc, pointer, pointer_note, {__VA_ARGS__}},
 #include "arch/core_layouts.def"
-#undef CORE_LAYOUT
 };
 
 bool core_notes_init(struct core_notes *notes, uint16_t machine) {
-  *notes = (struct core_notes){.machine = machine,
-                               .threads = g_array_new(FALSE, FALSE, sizeof(struct core_thread)),
+  *notes = (struct core_notes){.threads = g_array_new(FALSE, FALSE, sizeof(struct core_thread)),
                                .registers = g_array_new(FALSE, FALSE, WORD),
                                .auxiliary = g_array_new(FALSE, FALSE, sizeof(Elf64_auxv_t)),
                                .mappings = g_array_new(FALSE, FALSE, sizeof(struct core_mapping)),
                                .paths = g_string_chunk_new(PATH_MAX)};
   for (size_t index = 0; index < G_N_ELEMENTS(layouts); index++)
-    if (layouts[index].machine == machine) {
+    if (layouts[index].machine == machine)
       notes->layout = &layouts[index];
-      notes->processor = layouts[index].name;
-    }
   return notes->layout;
 }
 
@@ -77,6 +63,7 @@ static bool add_thread(struct core_notes *notes, const char *bytes, size_t size)
       .pc = word_at(registers, layout->pc),
       .thread_pointer =
           layout->thread_pointer_note ? 0 : word_at(registers, layout->thread_pointer),
+      .call = layout->call_note ? -1 : (long)word_at(registers, layout->call),
       .first_register = notes->registers->len,
       .register_count = layout->register_count};
   const int signal = (int)number_at(bytes + STATUS_SIGNAL, sizeof(short));
@@ -89,11 +76,13 @@ static bool add_thread(struct core_notes *notes, const char *bytes, size_t size)
 
 // A note with more registers belongs to the thread of the last NT_PRSTATUS.
 static void add_registers(struct core_notes *notes, uint32_t type, const char *bytes, size_t size) {
-  if (!notes->threads->len || !type || size < WORD)
+  if (!notes->threads->len || !type || size < sizeof(int))
     return;
   struct core_thread *thread =
       &g_array_index(notes->threads, struct core_thread, notes->threads->len - 1);
-  if (type == notes->layout->thread_pointer_note)
+  if (type == notes->layout->call_note)
+    thread->call = (int)number_at(bytes, sizeof(int));
+  if (type == notes->layout->thread_pointer_note && size >= WORD)
     thread->thread_pointer = word_at(bytes, 0);
   for (size_t index = 0; index < G_N_ELEMENTS(notes->layout->vector_notes); index++)
     if (type == notes->layout->vector_notes[index]) {
@@ -136,9 +125,9 @@ static bool add_mappings(struct core_notes *notes, const char *bytes, size_t siz
     if (!end)
       return false;
     const uint64_t start = word_at(entry, 0);
-    core_notes_add_mapping(notes, (struct core_mapping){{start, word_at(entry, 1) - start},
-                                                        word_at(entry, 2) * unit,
-                                                        path});
+    core_notes_add_mapping(
+        notes,
+        (struct core_mapping){{start, word_at(entry, 1) - start}, word_at(entry, 2) * unit, path});
     path = end + 1;
   }
   return true;

@@ -9,9 +9,22 @@
 #include <gelf.h>
 #include <glib.h>
 
+// What differs between the cores of processors.
+struct core_layout {
+  uint16_t machine;                        // As in an ELF header.
+  const char *name;                        // As in MP_PROCESSORS.
+  size_t register_count;                   // The general registers in NT_PRSTATUS.
+  size_t sp, pc, thread_pointer, call;     // Indices among those,
+  uint32_t thread_pointer_note, call_note; // unless a note of its own has the value.
+  uint32_t vector_notes[3];
+  size_t red_zone;         // As MP_RED_ZONE,
+  bool calls_keep_vectors; // and as MP_CALLS_KEEP_VECTORS.
+};
+
 struct core_thread {
   int id;
   uint64_t sp, pc, thread_pointer;
+  long call; // The system call that it is in, or -1 if it is in none or the core does not say.
   size_t first_register, register_count; // In `registers`: the general ones, then the vectors.
 };
 
@@ -23,19 +36,17 @@ struct core_mapping {
 };
 
 struct core_notes {
-  uint16_t machine;      // As in an ELF header.
-  const char *processor; // Its name, as in MP_PROCESSORS.
-  int pid;               // 0 if it is not known.
-  int signal;            // The signal that ended the process, or 0, as after gcore.
-  char name[17];         // As `ps` shows it.
-  char command[81];      // The arguments, joined by spaces. A core has only the first 80 bytes.
-  GArray *threads;       // Of core_thread. After a signal, the first is the one that got it.
-  GArray *registers;     // Of uint64_t.
-  GArray *auxiliary;     // Of Elf64_auxv_t.
-  GArray *mappings;      // Of core_mapping, in order of address and without overlaps.
+  const struct core_layout *layout; // The processor.
+  int pid;                          // 0 if it is not known.
+  int signal;                       // The signal that ended the process, or 0, as after gcore.
+  char name[17];                    // As `ps` shows it.
+  char command[81];  // The arguments, joined by spaces. A core has only the first 80 bytes.
+  GArray *threads;   // Of core_thread. After a signal, the first is the one that got it.
+  GArray *registers; // Of uint64_t.
+  GArray *auxiliary; // Of Elf64_auxv_t.
+  GArray *mappings;  // Of core_mapping, in order of address and without overlaps.
 
   // Private.
-  const struct core_layout *layout;
   GStringChunk *paths;
 };
 

@@ -1,6 +1,11 @@
 #include "image/core_regions.h"
 
+#include "base/bytes.h"
+#include "resident/region_kinds.h"
+
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { PAGE = MP_SMALLEST_PAGE_SIZE };
 
@@ -13,6 +18,7 @@ struct builder {
   GHashTable *inodes;          // A number for each path.
   struct module_header header; // Of the module whose regions are being added,
   const char *module_path;     // or NULL if there is none.
+  struct mp_range hole, data;  // In the file: the last hole that was found, and the data after it.
   bool has_own_memory;         // The core was to have some private memory that has no file.
 };
 
@@ -36,13 +42,13 @@ static void infer_mappings(struct builder *builder) {
     if (!module_header_read(&builder->header, &builder->dumped.image, start) ||
         builder->header.load_count < 2)
       continue;
-    g_autofree char *name = g_strdup_printf("[module at %#lx]", start);
+    g_autofree char *name = g_strdup_printf("(module at %#lx)", start);
     for (size_t number = 0; number < builder->header.load_count; number++) {
       const Elf64_Phdr *load = &builder->header.loads[number];
-      core_notes_add_mapping(&builder->core->notes,
-                             (struct core_mapping){file_pages(builder, load),
-                                                   mp_round_down(load->p_offset, builder->page_size),
-                                                   name});
+      core_notes_add_mapping(
+          &builder->core->notes,
+          (struct core_mapping){file_pages(builder, load),
+                                mp_round_down(load->p_offset, builder->page_size), name});
     }
   }
 }
@@ -106,6 +112,67 @@ static void enter_module(struct builder *builder, const struct core_mapping *map
                                : NULL;
 }
 
+// Finds the file's next data from `offset` on, and the hole before that, which may be empty.
+static void find_data(struct builder *builder, uint64_t offset) {
+  const off_t data = lseek(builder->core->descriptor, (off_t)offset, SEEK_DATA);
+  const uint64_t start = data >= 0 ? (uint64_t)data : errno == ENXIO ? UINT64_MAX : offset;
+  const off_t hole = data < 0 ? -1 : lseek(builder->core->descriptor, data, SEEK_HOLE);
+  builder->hole = between(offset, start);
+  builder->data = between(start, hole > data ? (uint64_t)hole : UINT64_MAX);
+}
+
+// Adds the memory that the file has for a segment. The kernel leaves a hole in the file for each
+// untouched page. gcore does not align pages in the file, so a page counts if any of it is data.
+// Returns the bytes that are no holes.
+static uint64_t add_contents(struct builder *builder, const struct core_segment *segment) {
+  uint64_t used = 0;
+  for (uint64_t done = 0; done < segment->stored;) {
+    const uint64_t offset = segment->offset + done, rest = segment->stored - done;
+    if (!mp_range_holds(builder->hole, offset) && !mp_range_holds(builder->data, offset))
+      find_data(builder, offset);
+    const uint64_t blank = mp_round_down(MIN(rest, mp_excess(builder->data.start, offset)), PAGE),
+                   end = mp_round_up(MIN(rest, mp_range_end(builder->data) - offset), PAGE);
+    const uint64_t address = segment->range.start + done;
+    stored_image_add_untouched(&builder->core->stored, (struct mp_range){address, blank});
+    stored_image_add_data(&builder->core->stored, between(address + blank, address + end),
+                          offset + blank);
+    used += end - blank;
+    done += end;
+  }
+  return used;
+}
+
+// Describes the last region for the leak scan, as /proc would have. The core has a file's pages
+// only if they may have been changed, so all that it has counts as anonymous. gcore shows a guard
+// page as read-only.
+static void add_details(struct builder *builder, uint64_t used) {
+  struct stored_image *stored = &builder->core->stored;
+  const struct image_region *added =
+      (const struct image_region *)stored->image.regions.items + stored->image.regions.count - 1;
+  const bool is_accessible = added->inode || added->is_writable || added->is_executable;
+  const bool is_constant =
+      added->inode && (added->is_executable || !added->offset) && !added->is_writable;
+  struct image_region_details *details = mp_list_add(&stored->details, 1, sizeof *details);
+  if (!details)
+    g_error("out of memory");
+  details->region = (struct mp_region){.range = added->range,
+                                       .offset = added->offset,
+                                       .inode = added->inode,
+                                       .resident = used,
+                                       .anonymous = is_constant ? 0 : used,
+                                       .is_accessible = is_accessible,
+                                       .is_readable = is_accessible,
+                                       .is_writable = added->is_writable,
+                                       .is_executable = added->is_executable,
+                                       .is_private = !added->is_shared};
+  mp_text_pad(details->region.name, sizeof details->region.name, added->path);
+  details->part = mp_region_usual_part(
+      &details->region, stored->details.count > 1 ? &details[-1].region : &(struct mp_region){0});
+  // The scan knows the thread descriptors of its own processor only. It takes other memory whole.
+  if (details->part == MEMPROF_IN_STACKS && builder->core->notes.layout->machine != MP_ELF_MACHINE)
+    details->part = MEMPROF_IN_OTHER;
+}
+
 // Adds a segment's region and its memory. `mapping` is the file that it maps, or NULL.
 static void add_segment(struct builder *builder, const struct core_segment *segment,
                         const struct core_mapping *mapping) {
@@ -116,7 +183,7 @@ static void add_segment(struct builder *builder, const struct core_segment *segm
   enter_module(builder, mapping, start);
   add_region(builder, segment->range, segment->flags, mapping);
   builder->has_own_memory |= !mapping && is_writable && dumped;
-  stored_image_add_data(stored, (struct mp_range){start, segment->stored}, segment->offset);
+  add_details(builder, add_contents(builder, segment));
   stored_image_add_missing(stored, between(start + segment->stored, start + dumped),
                            MISSING_TRUNCATED);
   if (!mapping && (!is_writable || is_whole_bss(builder, left_out)))
@@ -132,8 +199,8 @@ static void add_unlisted(struct builder *builder, struct mp_range range,
   enter_module(builder, mapping, range.start);
   const Elf64_Phdr *load = load_at(builder, mapping, range.start);
   const bool is_memory =
-      mapping->path != builder->module_path &&
-      (g_str_has_prefix(mapping->path, "/dev/shm/") || g_str_has_suffix(mapping->path, " (deleted)"));
+      mapping->path != builder->module_path && (g_str_has_prefix(mapping->path, "/dev/shm/") ||
+                                                g_str_has_suffix(mapping->path, " (deleted)"));
   add_segment(builder,
               &(struct core_segment){.range = range,
                                      .flags = load        ? load->p_flags

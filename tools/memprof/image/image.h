@@ -10,7 +10,7 @@
 // Context:   image.c and live.c use neither GLib nor elfutils. image/module_file.h does.
 #pragma once
 
-#include "os/thread_stopper.h"
+#include "protocol/scan_stop.h"
 #include "resident/memory_map.h"
 
 // One mapping of the process.
@@ -55,6 +55,9 @@ struct process_image {
   struct mp_list modules;             // Of image_module.
   const struct image_module *program; // NULL if it is not known.
   struct mp_arena paths;
+  // For an image that does not change: its threads, of mp_stopped_thread (protocol/scan_stop.h),
+  // and the words of their registers. NULL if the threads run.
+  const struct mp_list *stopped, *registers;
   struct mp_stopper *threads; // Lists threads, and has their registers while they are stopped.
 };
 
@@ -91,6 +94,12 @@ void image_find_modules(struct process_image *image, uint64_t entry_point);
        (region) &&                                                                                 \
        (region) < (const struct image_region *)(image)->regions.items + (image)->regions.count;    \
        (region)++)
+
+#define FOR_EACH_THREAD(thread, image)                                                             \
+  for (const struct mp_stopped_thread *thread = (image)->stopped ? (image)->stopped->items : NULL; \
+       (thread) && (thread) < (const struct mp_stopped_thread *)(image)->stopped->items +          \
+                                  (image)->stopped->count;                                         \
+       (thread)++)
 
 #define FOR_EACH_MODULE(module, image)                                                             \
   for (const struct image_module *module = (image)->modules.items;                                 \

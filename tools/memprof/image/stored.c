@@ -1,6 +1,5 @@
 #include "image/stored.h"
 
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -86,27 +85,6 @@ static ssize_t refuse_write(const struct process_image *image, uint64_t at, cons
   return -1;
 }
 
-// Visits the memory of `piece` but for the file's holes. The kernel leaves a hole in a core for each
-// untouched page. gcore does not align pages in the file, so each range is widened to whole pages.
-static void visit_data(int descriptor, struct piece piece,
-                       void (*visit)(void *context, struct mp_range pages), void *context) {
-  for (uint64_t done = 0; done < piece.range.size;) {
-    const off_t data = lseek(descriptor, (off_t)(piece.offset + done), SEEK_DATA);
-    if (data < 0 && errno == ENXIO)
-      return;
-    const off_t hole = data < 0 ? -1 : lseek(descriptor, data, SEEK_HOLE);
-    uint64_t end = piece.range.size;
-    if (hole > data) {
-      done = MAX(done, mp_round_down((uint64_t)data - piece.offset, MP_SMALLEST_PAGE_SIZE));
-      end = MIN(end, mp_round_up((uint64_t)hole - piece.offset, MP_SMALLEST_PAGE_SIZE));
-    }
-    if (done >= end)
-      return;
-    visit(context, (struct mp_range){piece.range.start + done, end - done});
-    done = end;
-  }
-}
-
 void stored_image_for_each_used(const struct stored_image *stored, struct mp_range range,
                                 void (*visit)(void *context, struct mp_range pages),
                                 void *context) {
@@ -118,10 +96,37 @@ void stored_image_for_each_used(const struct stored_image *stored, struct mp_ran
     if (start >= end)
       return;
     if (piece.offset < MISSING)
-      visit_data(stored->descriptor,
-                 (struct piece){{start, end - start}, piece.offset + (start - piece.range.start)},
-                 visit, context);
+      visit(context, (struct mp_range){start, end - start});
   }
+}
+
+static bool for_each_used(const struct process_image *image, const struct mp_region *region,
+                          mp_page_range_visitor *visit, void *context) {
+  stored_image_for_each_used((const struct stored_image *)image, region->range, visit, context);
+  return true;
+}
+
+static bool list_regions(const struct process_image *image, struct mp_list *list) {
+  const struct mp_list *details = &((const struct stored_image *)image)->details;
+  const size_t size = sizeof(struct image_region_details);
+  void *added = mp_list_add(list, details->count, size);
+  return added && memcpy(added, details->items, details->count * size);
+}
+
+static void for_each_kernel_pointer(const struct process_image *image, image_pointer_visitor *visit,
+                                    void *context) {
+  const GArray *pointers = ((const struct stored_image *)image)->kernel_pointers;
+  for (size_t index = 0; index < pointers->len; index++)
+    visit(context, g_array_index(pointers, uintptr_t, index));
+}
+
+struct mp_range stored_image_libc(const struct stored_image *stored) {
+  struct mp_range found = {0, 0};
+  FOR_EACH_MODULE(module, &stored->image) {
+    if (strstr(module->path, "/libc.so.6") || strstr(module->path, "/libc-2."))
+      found = module->range;
+  }
+  return found;
 }
 
 const struct elf_file *stored_image_binary(const struct stored_image *stored,
@@ -136,7 +141,14 @@ const struct elf_file *stored_image_binary(const struct stored_image *stored,
 
 void stored_image_open(struct stored_image *stored, int descriptor) {
   *stored = (struct stored_image){
-      .image = {.read = read_memory, .write = refuse_write},
+      .image = {.read = read_memory,
+                .write = refuse_write,
+                .list_regions = list_regions,
+                .for_each_used = for_each_used,
+                .for_each_kernel_pointer = for_each_kernel_pointer,
+                .stopped = &stored->threads,
+                .registers = &stored->registers},
+      .kernel_pointers = g_array_new(FALSE, FALSE, sizeof(uintptr_t)),
       .missing = g_array_new(FALSE, FALSE, sizeof(struct mp_range)),
       .descriptor = descriptor,
       .pieces = g_array_new(FALSE, FALSE, sizeof(struct piece)),
@@ -182,6 +194,10 @@ void stored_image_close(struct stored_image *stored) {
   if (!stored->pieces)
     return;
   image_clear(&stored->image);
+  mp_list_drop(&stored->threads);
+  mp_list_drop(&stored->registers);
+  mp_list_drop(&stored->details);
+  g_array_unref(stored->kernel_pointers);
   g_array_unref(stored->missing);
   g_array_unref(stored->pieces);
   g_hash_table_unref(stored->binaries);

@@ -29,14 +29,32 @@ enum missing_cause {
 
 struct stored_image {
   struct process_image image; // First, so that the image's functions can find the rest.
-  GArray *missing;            // Of mp_range. While there is any, no block can be called lost.
+  struct mp_list threads;     // Of mp_stopped_thread. With `registers`, they are for root_facts.
+  struct mp_list registers;   // Of uintptr_t.
+  // The number of threads whose registers are unknown: those that a pause has left waiting, which
+  // are listed without them, or 1 for a core whose notes are cut off.
+  size_t unknown_threads;
+  GArray *missing; // Of mp_range.
   uint64_t missing_bytes[MISSING_CAUSES];
 
+  // The source fills these in for the image's functions.
+  int descriptor;          // Of the file. Borrowed.
+  struct mp_list details;  // Of image_region_details.
+  GArray *kernel_pointers; // Of uintptr_t.
+
   // Private.
-  int descriptor;
   GArray *pieces;
   GHashTable *binaries; // Of elf_file, by the address of the module.
 };
+
+// Whether the image has all that may hold a pointer. If not, no block can be called lost, and
+// nothing can be said to retain one.
+static inline bool stored_image_has_all_roots(const struct stored_image *stored) {
+  return !stored->missing->len && !stored->unknown_threads;
+}
+
+// Where glibc's libc is loaded. Empty if it is not.
+struct mp_range stored_image_libc(const struct stored_image *stored);
 
 // The module's binary, or NULL if it was not found. The image owns it. `*bias` is the difference
 // between an address in the process and the same address in the file.

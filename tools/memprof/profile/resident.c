@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "format/raw_writer.h"
+#include "resident/rss_sample.h"
 #include "support/units.h"
 
 enum { NAMES_KEPT = 32 }; // Of each part.
@@ -16,6 +17,8 @@ static void add_rss_sample(struct memprof_picture *sum, const struct memprof_pic
   add_to(&sum->ceiling, added->ceiling);
   add_to(&sum->shared, added->shared);
   add_to(&sum->proportional, added->proportional);
+  if (sum->flags & MEMPROF_PICTURE_UNKNOWN_HEAP)
+    mp_rss_sample_forget_heap(sum);
 }
 
 void resident_add(struct resident *resident, const struct raw_parts *parts, bool is_alone) {
@@ -93,4 +96,12 @@ uint64_t briefly_resident(const struct memprof_picture *rss_sample) {
   const uint64_t total = mp_rss_sample_total(rss_sample);
   return rss_sample->ceiling > saturating_add(total, NOTABLE_RESIDENT) ? rss_sample->ceiling
                                                                        : total;
+}
+
+struct memprof_picture comparable_rss_sample(const struct memprof_picture *rss_sample,
+                                             const struct memprof_picture *other) {
+  struct memprof_picture result = *rss_sample;
+  if (other && other->flags & MEMPROF_PICTURE_UNKNOWN_HEAP)
+    mp_rss_sample_forget_heap(&result);
+  return result;
 }

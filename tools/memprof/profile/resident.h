@@ -24,3 +24,11 @@ enum { NOTABLE_RESIDENT = 1 << 20, NOTABLE_SHARE_DIVISOR = 20 };
 
 // The sample's total, or the kernel's own peak if that shows a rise that no RSS sample caught.
 uint64_t briefly_resident(const struct memprof_picture *rss_sample);
+
+// A copy of the sample whose parts mean the same as those of `other`, which may be NULL.
+struct memprof_picture comparable_rss_sample(const struct memprof_picture *rss_sample,
+                                             const struct memprof_picture *other);
+
+static inline bool is_part_known(const struct memprof_picture *rss_sample, size_t part) {
+  return part > MEMPROF_IN_ALLOCATOR || !(rss_sample->flags & MEMPROF_PICTURE_UNKNOWN_HEAP);
+}

@@ -1,6 +1,7 @@
 #include "support/scratch_file.h"
 
 #include "base/compiler.h"
+#include "support/headroom.h"
 #include "support/units.h"
 
 #include <errno.h>
@@ -37,7 +38,7 @@ static uint64_t measure_room(struct scratch_file *file) {
   const uint64_t room = system.f_blocks ? system.f_bavail * (uint64_t)system.f_bsize : UINT64_MAX;
   if (!file->is_in_memory)
     return mp_excess(room, DISK_RESERVE);
-  return 0;
+  return MIN(room, mp_excess(memory_headroom(""), file->written) / 2);
 }
 
 // Writing past RLIMIT_FSIZE would end the tool with SIGXFSZ.

@@ -102,9 +102,12 @@ static void print_resident(const struct terminal *terminal,
     return;
   print_row(terminal, "Resident at the highest", METRIC_MAPPED, mp_rss_sample_total(before),
             mp_rss_sample_total(after));
+  const struct memprof_picture from = comparable_rss_sample(before, after),
+                               to = comparable_rss_sample(after, before);
   for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++) {
     g_autofree char *title = g_strconcat("  ", resident_part_names[part], NULL);
-    print_row(terminal, title, METRIC_MAPPED, before->parts[part], after->parts[part]);
+    if (is_part_known(&to, part))
+      print_row(terminal, title, METRIC_MAPPED, from.parts[part], to.parts[part]);
   }
 }
 

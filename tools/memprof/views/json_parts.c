@@ -36,7 +36,9 @@ json_t *json_resident(const struct profile *profile) {
     return json_null();
   json_t *object = json_object();
   for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
-    json_object_set_new(object, resident_part_names[part], json_amount(rss_sample->parts[part]));
+    json_object_set_new(object, resident_part_names[part],
+                        is_part_known(rss_sample, part) ? json_amount(rss_sample->parts[part])
+                                                        : json_null());
   json_object_update_new(
       object,
       json_pack("{so so so sb sb so so? so so so so}", "total",
@@ -45,7 +47,9 @@ json_t *json_resident(const struct profile *profile) {
                 profile->run.process_count == 1 ? json_amount(rss_sample->time) : json_null(),
                 "allocator_is_ours", (rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR) != 0,
                 "may_be_higher", (rss_sample->flags & MEMPROF_PICTURE_TOO_LOW) != 0, "live",
-                json_amount(rss_sample->live), "rounding",
+                is_part_known(rss_sample, MEMPROF_IN_HEAP) ? json_amount(rss_sample->live)
+                                                           : json_null(),
+                "rounding",
                 rss_sample->flags & MEMPROF_PICTURE_NO_ROUNDING ? NULL
                                                                 : json_amount(rss_sample->rounding),
                 "shared", json_amount(rss_sample->shared), "proportional",

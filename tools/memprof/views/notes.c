@@ -295,7 +295,8 @@ static void note_resident(GPtrArray *notes, const struct analysis *analysis) {
              "that, "
              "profile a plain build with `memprof run`.",
              bytes_in_words(rss_sample->parts[MEMPROF_IN_ALLOCATOR]).text);
-  if (other >= NOTABLE_RESIDENT && other > total / NOTABLE_SHARE_DIVISOR)
+  if (is_part_known(rss_sample, MEMPROF_IN_HEAP) && other >= NOTABLE_RESIDENT &&
+      other > total / NOTABLE_SHARE_DIVISOR)
     ADD_TEXT(
         notes,
         "%s is resident in memory that was mapped by no call that we see, as Go's runtime does.",

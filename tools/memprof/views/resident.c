@@ -58,7 +58,9 @@ GPtrArray *describe_resident(const struct profile *profile) {
   if (briefly_resident(rss_sample) > mp_rss_sample_total(rss_sample))
     ADD_TEXT(lines, "by the kernel's count it was briefly %s, in parts that are unknown",
              bytes_in_words(briefly_resident(rss_sample)).text);
-  if (rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)
+  if (rss_sample->flags & MEMPROF_PICTURE_UNKNOWN_HEAP)
+    ADD_TEXT(lines, "other includes the heap and the allocator, since not all blocks are known");
+  else if (rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)
     ADD_TEXT(lines, "the allocator is the linked runtime's, so its slack is not the program's");
   else if (rss_sample->flags & MEMPROF_PICTURE_NO_ROUNDING && rss_sample->live >= NOTABLE_RESIDENT)
     ADD_TEXT(lines, "the allocator's size classes are unknown, so rounding counts as its slack");

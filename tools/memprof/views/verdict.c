@@ -121,9 +121,9 @@ static char *bounds_in_words(enum metric metric, struct bounds bounds) {
 // Prints the parts of the RSS, by size or, with a baseline, by growth.
 static void name_parts(const struct terminal *terminal, const struct memprof_picture *before,
                        const struct memprof_picture *after) {
-  struct memprof_picture growth = *after;
+  struct memprof_picture growth = comparable_rss_sample(after, before);
   for (size_t part = 0; before && part < MEMPROF_IN_PROFILER; part++)
-    growth.parts[part] -= MIN(growth.parts[part], before->parts[part]);
+    growth.parts[part] -= MIN(growth.parts[part], comparable_rss_sample(before, after).parts[part]);
   g_autofree char *parts = describe_parts(&growth, "");
   fprintf(terminal->stream, "      %s%s\n", before ? "grew: " : "", parts);
 }

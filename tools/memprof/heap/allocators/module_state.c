@@ -90,27 +90,23 @@ int compare_first_words(const void *left, const void *right) {
 // An allocator calls the C library but not the program, so a thread in the program's code is not
 // inside an allocator that is a shared library.
 static bool may_be_inside(const struct process_image *image, const struct image_module *module,
-                          const struct mp_stopped_state *state) {
+                          const struct mp_stopped_thread *thread) {
   return !image->program || image->program == module ||
-         !mp_range_holds(image->program->range, MP_STOPPED_PC(state));
+         !mp_range_holds(image->program->range, thread->pc);
 }
 
 GArray *words_in_use(struct image_cache *cache, const struct image_module *module,
                      size_t stack_size, bool includes_waiting) {
   const struct process_image *image = cache->image;
   GArray *words = g_array_new(false, false, sizeof(uint64_t));
-  if (!image->threads)
-    return words;
-  MP_FOR_EACH_TRACEE(thread, image->threads) {
-    const struct mp_stopped_state *state =
-        thread->state == MP_TRACEE_STOPPED ? &thread->found : &thread->stopped;
-    const bool is_waiting = thread->state == MP_TRACEE_LEFT_WAITING || state->call.number >= 0;
-    if (thread->state == MP_TRACEE_UNTRACED || (is_waiting && !includes_waiting) ||
-        !may_be_inside(image, module, state))
+  FOR_EACH_THREAD(thread, image) {
+    if ((thread->call >= 0 && !includes_waiting) || !may_be_inside(image, module, thread))
       continue;
-    g_array_append_vals(words, &state->registers, sizeof state->registers / sizeof(uint64_t));
+    if (thread->general_count)
+      g_array_append_vals(words, (const uint64_t *)image->registers->items + thread->first_register,
+                          (guint)thread->general_count);
     for (size_t offset = 0; offset < stack_size; offset += sizeof(uint64_t)) {
-      const uint64_t word = cached_word(cache, MP_STOPPED_SP(state) + offset);
+      const uint64_t word = cached_word(cache, thread->sp + offset);
       g_array_append_val(words, word);
     }
   }

@@ -1,7 +1,6 @@
 #include "heap/allocators/walker.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 
 const struct allocator_walker allocator_walkers[] = {
@@ -46,11 +45,11 @@ uint64_t guess_page_size(const struct process_image *image) {
 bool may_be_in_allocator(const struct process_image *image) {
   static const long calls[] = {-1,         SYS_brk,      SYS_mmap,   SYS_munmap,
                                SYS_mremap, SYS_mprotect, SYS_madvise};
-  if (!image->threads || !image->threads->first)
+  if (!image->stopped || !image->stopped->count)
     return true;
-  MP_FOR_EACH_TRACEE(thread, image->threads) {
-    for (size_t index = 0; thread->state == MP_TRACEE_STOPPED && index < MP_COUNT(calls); index++)
-      if (thread->found.call.number == calls[index])
+  FOR_EACH_THREAD(thread, image) {
+    for (size_t index = 0; index < MP_COUNT(calls); index++)
+      if (thread->call == calls[index])
         return true;
   }
   return false;
@@ -59,15 +58,12 @@ bool may_be_in_allocator(const struct process_image *image) {
 bool is_in_use_by_thread(const struct process_image *image, const struct image_region *region,
                          struct mp_range variable) {
   const struct image_module *module = owner_of(image, region);
-  if (!image->threads || !module)
-    return false;
-  MP_FOR_EACH_TRACEE(thread, image->threads) {
-    if (thread->state != MP_TRACEE_STOPPED || thread->found.call.number >= 0 ||
-        !mp_range_holds(module->range, MP_STOPPED_PC(&thread->found)))
+  FOR_EACH_THREAD(thread, image) {
+    if (!module || thread->call >= 0 || !mp_range_holds(module->range, thread->pc))
       continue;
-    uint64_t words[sizeof thread->found.registers / sizeof(uint64_t)];
-    memcpy(words, &thread->found.registers, sizeof words);
-    for (size_t index = 0; index < MP_COUNT(words); index++)
+    const uint64_t *words = image->registers->items;
+    for (size_t index = thread->first_register;
+         index < thread->first_register + thread->general_count; index++)
       if (mp_range_holds(variable, words[index]))
         return true;
   }

@@ -3,9 +3,10 @@
 
 set(lib ${PROJECT_SOURCE_DIR}/lib)
 set(tool ${PROJECT_SOURCE_DIR}/tools/memprof)
-set(scanner edges graph headroom losses memory recorded retention root_names roots scan spill steps
+set(scanner edges graph losses memory recorded retention root_names roots scan spill steps
     store_reader)
 list(TRANSFORM scanner REPLACE .+ ${tool}/heap/\\0.c)
+list(APPEND scanner ${tool}/support/headroom.c)
 set(MEMPROF_SCANNER ${scanner} CACHE INTERNAL "")
 set(shared ${MEMPROF_SHARED_WITH_TOOL})
 list(FILTER shared EXCLUDE REGEX "/os/(mapping|system_call)\\.c$|/protocol/")

@@ -1,6 +1,6 @@
 // Finds how much more memory this process can take before the kernel kills something for it.
 //
-// Context: raw system calls alone, as everywhere in this folder. See scan.h.
+// Context: raw system calls alone, since the scan program (heap/helper) uses it too.
 #pragma once
 
 #include "base/compiler.h"

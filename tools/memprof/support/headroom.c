@@ -1,4 +1,4 @@
-#include "heap/headroom.h"
+#include "support/headroom.h"
 
 #include "base/bytes.h"
 #include "base/print.h"
