@@ -21,7 +21,12 @@
 #include <stdint.h>
 
 #define MEMPROF_EXTENSION_MAGIC UINT64_C(0x74782d666f72706d) // "mprof-xt"
-enum { MEMPROF_EXTENSION_VERSION = 1 };
+enum {
+  MEMPROF_EXTENSION_VERSION = 1,
+  // The same layout, for a profile with an inspection. A reader that skipped the inspection's
+  // chunks would take the heap for empty, so it must refuse the profile.
+  MEMPROF_EXTENSION_VERSION_INSPECTED = 2,
+};
 
 // Begins a chunk. `size` bytes follow, and then zeros up to a multiple of 8.
 struct memprof_chunk_header {
@@ -53,6 +58,10 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_HOLDERS = 18,         // Table of memprof_holder: the retainers.
   MEMPROF_CHUNK_NAME_TEXTS = 19,      // Zero-terminated texts, numbered from 1.
   MEMPROF_CHUNK_NAMES = 20,           // Table of memprof_name.
+  MEMPROF_CHUNK_INSPECTION = 24,      // Table of one memprof_inspection.
+  MEMPROF_CHUNK_TYPE_NAMES = 25,      // Zero-terminated mangled names, numbered from 1.
+  MEMPROF_CHUNK_LABELS = 26,          // Table of memprof_label.
+  MEMPROF_CHUNK_BINS = 27,            // Table of memprof_bin.
 };
 
 // Bits of memprof_run.flags.
@@ -390,6 +399,45 @@ struct memprof_holder {
   uint64_t detail;
   uint64_t bytes; // For a global, the distance from its first pointer to the end of its last.
   uint64_t blocks;
+};
+
+// Bits of memprof_inspection.flags. A merge has those of all its inputs.
+enum {
+  MEMPROF_INSPECTED_PROCESS = 1 << 0,
+  MEMPROF_INSPECTED_CORE = 1 << 1,
+  MEMPROF_INSPECTED_TRUNCATED = 1 << 2,    // The core file ends early.
+  MEMPROF_INSPECTED_UNRECORDED = 1 << 3,   // No recording goes with the inspection.
+  MEMPROF_INSPECTED_UNKNOWN_HEAP = 1 << 4, // No allocator could be walked.
+  MEMPROF_INSPECTED_BUSY = 1 << 5,         // A thread was stopped inside the allocator.
+};
+
+// An inspection: the live blocks of one moment, found by walking the allocator's data structures.
+struct memprof_inspection {
+  uint64_t flags;
+  uint64_t process_count; // The processes that were inspected. More than 1 only in a merge.
+  uint64_t stopped_time;  // Microseconds. A merge has the longest.
+  uint64_t unwalked;      // Bytes of the heap that were corrupt, missing or being changed.
+  uint64_t unreadable;    // Bytes that may hold pointers and could not be read.
+  uint64_t threads_without_registers;
+  // An allocator that is in use, in a version that could not be walked. Empty if there is none.
+  char unknown_version[MEMPROF_ALLOCATOR_NAME_SIZE];
+};
+
+// Live blocks that have no stack, and share a type and a size. If `id` is that of a stack or part,
+// the row instead says that `blocks` of that stack's live blocks have this type.
+struct memprof_label {
+  uint64_t id;                 // Names the row as the subject of a retainer.
+  uint64_t type;               // A number in MEMPROF_CHUNK_TYPE_NAMES, or 0 if it is unknown.
+  uint64_t min_size, max_size; // As the allocator rounds them.
+  uint64_t bytes, blocks;
+};
+
+// The bytes of one arena or size class of an allocator.
+struct memprof_bin {
+  char allocator[MEMPROF_ALLOCATOR_NAME_SIZE];
+  char name[32];
+  uint64_t used, free;
+  uint64_t returnable; // Of `free`: whole pages that could be given back to the kernel.
 };
 
 // A module tag, in the high bits of a frame and of a segment entry, distinguishes modules that were

@@ -160,6 +160,10 @@ static void write_chunks(struct mp_sink *sink, const struct mp_profile_source *s
   if (source->retainer_count)
     write_retainers(sink, source);
   write_pools(sink, source);
+  if (!sink->buffer)
+    sink->delivered += source->more_chunks_size;
+  else if (source->more_chunks_size)
+    mp_sink_bytes(sink, source->more_chunks, source->more_chunks_size);
 
   const uint64_t size = paths_size(source);
   if (begin_chunk(sink, MEMPROF_CHUNK_PATHS, size)) {
@@ -200,6 +204,7 @@ uint64_t mp_extension_size(const struct mp_profile_source *source, uint64_t stac
 void mp_extension_write(struct mp_sink *sink, const struct mp_profile_source *source,
                         uint64_t stack_count, unsigned version) {
   mp_sink_word(sink, MEMPROF_EXTENSION_MAGIC);
-  mp_sink_word(sink, MEMPROF_EXTENSION_VERSION);
+  mp_sink_word(sink, source->is_inspected ? MEMPROF_EXTENSION_VERSION_INSPECTED
+                                          : MEMPROF_EXTENSION_VERSION);
   write_chunks(sink, source, stack_count, version);
 }

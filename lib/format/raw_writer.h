@@ -86,6 +86,11 @@ struct mp_profile_source {
   size_t retainer_count;
   struct memprof_holder (*retainer)(void *stacks, size_t index); // Asked in order.
 
+  // Chunks that the tool has encoded already, and whether they include an inspection.
+  const char *more_chunks;
+  size_t more_chunks_size;
+  bool is_inspected;
+
   // A pool is written as a whole profile inside the extension.
   const struct mp_profile_source *first_pool;
   const struct mp_profile_source *next_pool; // This and `pool_name` are only for a pool's source.

@@ -135,6 +135,10 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
       [MEMPROF_CHUNK_THREAD_NAMES] = {.texts = &parts->thread_names},
       [MEMPROF_CHUNK_NAME_TEXTS] = {.texts = &parts->name_texts},
       [MEMPROF_CHUNK_POOL_NAME] = {.texts = &parts->pool_name},
+      [MEMPROF_CHUNK_TYPE_NAMES] = {.texts = &parts->type_names},
+      [MEMPROF_CHUNK_INSPECTION] = {.table = &parts->inspection},
+      [MEMPROF_CHUNK_LABELS] = {.table = &parts->labels, sizeof(struct memprof_label)},
+      [MEMPROF_CHUNK_BINS] = {.table = &parts->bins, sizeof(struct memprof_bin)},
       [MEMPROF_CHUNK_THREADS] = {.table = &parts->threads},
       [MEMPROF_CHUNK_OWED] = {.table = &parts->missing},
       [MEMPROF_CHUNK_CONTEXTS] = {.table = &parts->contexts},
@@ -177,7 +181,7 @@ static bool find_extension(struct cursor cursor, struct raw_parts *parts, GError
   if (read_number(&cursor, WORD) != MEMPROF_EXTENSION_MAGIC)
     return FAILURE(error, "corrupt: unknown data follows the stack table");
   uint64_t version = read_number(&cursor, WORD);
-  if (version > MEMPROF_EXTENSION_VERSION)
+  if (version > MEMPROF_EXTENSION_VERSION_INSPECTED)
     return FAILURE(error, "written by a newer memprof-rt (extension version %lu); use that",
                    version);
   while (cursor.at < cursor.end) {
@@ -187,6 +191,8 @@ static bool find_extension(struct cursor cursor, struct raw_parts *parts, GError
     if (cursor.overrun || !take_chunk(tag, chunk, parts))
       return FAILURE(error, "corrupt: chunk %lu of the extension is malformed", tag);
   }
+  if (parts->inspection.count != (version == MEMPROF_EXTENSION_VERSION_INSPECTED))
+    return FAILURE(error, "corrupt: the extension's version does not match its inspection");
   return (parts->has_extension && parts->contexts.count == parts->block_count) ||
          FAILURE(error, "corrupt: the extension does not match the MemInfoBlock table");
 }
