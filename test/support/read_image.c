@@ -1,5 +1,5 @@
 // read_image [-b BINARY] CORE|PID [ADDRESS...]: opens a process image and prints it. A process is
-// copied, and copied again for each line on stdin.
+// copied, and copied again for each line on stdin. $RESTART_TIMEOUTS sets that option.
 //
 //   process PROCESSOR PID signal N COMMAND
 //   truncated, lacks-notes                    if so
@@ -91,6 +91,31 @@ static void print_rss(int folder, const struct mp_walked_heap *heap) {
   printf(" flags %lu\n", sample.flags);
 }
 
+// A test cannot count on swap, so these two make the page at $SWAPPED look swapped out.
+static struct process_image real;
+static struct mp_range swapped;
+
+static bool list_with_swap(const struct process_image *image, struct mp_list *list) {
+  const bool is_listed = real.list_regions(image, list);
+  for (size_t index = 0; index < list->count; index++) {
+    struct mp_region *region = &((struct image_region_details *)list->items)[index].region;
+    region->swapped += mp_range_holds(region->range, swapped.start) ? swapped.size : 0;
+  }
+  return is_listed;
+}
+
+static bool visit_with_swap(const struct process_image *image, const struct mp_region *region,
+                            mp_page_range_visitor *visit, void *context) {
+  if (region->swapped || !mp_range_holds(region->range, swapped.start))
+    return real.for_each_used(image, region, visit, context);
+  struct mp_region below = *region, above = *region;
+  below.range.size = swapped.start - region->range.start;
+  above.range =
+      (struct mp_range){mp_range_end(swapped), mp_range_end(region->range) - mp_range_end(swapped)};
+  return real.for_each_used(image, &below, visit, context) &&
+         real.for_each_used(image, &above, visit, context);
+}
+
 static int print_process(int id, char **addresses) {
   static struct live_image live;
   g_autofree char *path = g_strdup_printf("/proc/%d", id);
@@ -98,13 +123,20 @@ static int print_process(int id, char **addresses) {
   if (folder < 0 || !live_image_open(&live, folder, O_RDONLY))
     err(1, "%s", path);
   live_image_open_threads(&live, id, folder, (int)syscall(SYS_pidfd_open, id, 0));
+  const char *page = getenv("SWAPPED");
+  if (page) {
+    swapped = (struct mp_range){mp_round_down(strtoull(page, NULL, 0), MP_PAGE_SIZE), MP_PAGE_SIZE};
+    real = live.image;
+    live.image.list_regions = list_with_swap;
+    live.image.for_each_used = visit_with_swap;
+  }
   print_rss(folder, NULL);
   FOR_EACH_REGION(region, &live.image) {
     if (!strcmp(region->path, "[heap]"))
       print_rss(folder,
                 &(struct mp_walked_heap){&region->range, 1, .live = region->range.size / 4});
   }
-  struct process_copy copy = {.pause.live = &live};
+  struct process_copy copy = {.pause = {&live, .may_restart_timeouts = getenv("RESTART_TIMEOUTS")}};
   char line[16];
   do {
     g_autoptr(GError) error = NULL;

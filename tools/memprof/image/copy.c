@@ -5,6 +5,7 @@
 #include "support/progress.h"
 
 #include <string.h>
+#include <sys/uio.h>
 
 #define GONE "it has ended, or called exec"
 
@@ -64,12 +65,25 @@ static void skip_unreadable_page(struct pass *pass) {
   pass->end += page.size;
 }
 
+// Implements page_reader. process_vm_readv() is about twice as fast as /proc/PID/mem, but it pins
+// the pages, for which the kernel gives the process its own copy of each that it shares
+// copy-on-write. So it is used only where nothing is shared, and while the process cannot fork.
+static ssize_t read_pages(void *context, uint64_t at, void *to, size_t size) {
+  const struct pass *pass = context;
+  const ssize_t got =
+      pass->is_paused && !pass->region->shared
+          ? process_vm_readv(pass->copy->pause.live->stopper.process, &(struct iovec){to, size}, 1,
+                             &(struct iovec){(void *)at, size}, 1, 0)
+          : -1;
+  return got > 0 ? got : pass->process->read(pass->process, at, to, size);
+}
+
 // Copies the pages from the pass's position up to `end`. Nothing is printed during a pause, since
 // the terminal may make us wait.
 static void copy_up_to(struct pass *pass, uint64_t end) {
   while (pass->end < end && !pass->has_failed && !pass->is_spoiled) {
     const ssize_t size =
-        page_copy_add(&pass->copy->pages, pass->process,
+        page_copy_add(&pass->copy->pages, read_pages, pass,
                       (struct mp_range){pass->end, end - pass->end}, pass->stored, pass->error);
     if (size <= 0) {
       pass->has_failed = size < 0;

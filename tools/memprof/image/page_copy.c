@@ -105,10 +105,10 @@ static void add_run(GArray *runs, struct run run) {
     g_array_append_val(runs, run);
 }
 
-ssize_t page_copy_add(struct page_copy *copy, const struct process_image *from,
+ssize_t page_copy_add(struct page_copy *copy, page_reader *read, void *context,
                       struct mp_range pages, struct stored_image *to, GError **error) {
   struct run run = find_place(copy, (struct mp_range){pages.start, MIN(pages.size, BUFFER_SIZE)});
-  const ssize_t got = from->read(from, run.range.start, copy->buffer, run.range.size);
+  const ssize_t got = read(context, run.range.start, copy->buffer, run.range.size);
   run.range.size = mp_round_down((size_t)MAX(got, 0), PAGE);
   // Each turn writes the changed pages up to the next unchanged one.
   for (size_t start = 0, end; start < run.range.size; start = end + PAGE) {

@@ -29,8 +29,11 @@ void page_copy_close(struct page_copy *copy);
 // Begins a pass. Images of earlier passes must no longer be read.
 void page_copy_begin(struct page_copy *copy);
 
+// Reads the process's memory, like pread().
+typedef ssize_t page_reader(void *context, uint64_t at, void *to, size_t size);
+
 // Copies `pages` of the process, which lie above all others of this pass, and adds them to `to`. It
 // stops early at a page that cannot be read, or after a few hundred KiB. Returns the number of
 // bytes copied, or -1 if the file cannot be written.
-ssize_t page_copy_add(struct page_copy *copy, const struct process_image *from,
+ssize_t page_copy_add(struct page_copy *copy, page_reader *read, void *context,
                       struct mp_range pages, struct stored_image *to, GError **error);

@@ -41,8 +41,9 @@ static enum mp_stop_choice choose_for_timeout(const struct mp_tracee *thread,
                 age = MIN(timeout ?: INT64_MAX, thread->seen_at - thread->began_after);
   if (age <= LONG_WAIT + (thread->seen_at - current->began) / 4)
     return MP_CHOOSE_STOP;
-  return !is_in_long_wait || (timeout && timeout <= SHORT_TIMEOUT) ? MP_CHOOSE_ASK_AGAIN
-                                                                   : MP_CHOOSE_LEAVE_WAITING;
+  if (!is_in_long_wait || (timeout && timeout <= SHORT_TIMEOUT))
+    return MP_CHOOSE_ASK_AGAIN;
+  return current->pause->may_restart_timeouts ? MP_CHOOSE_STOP : MP_CHOOSE_LEAVE_WAITING;
 }
 
 // Implements mp_stop_policy. A thread that a signal has stopped has had its call cut already.

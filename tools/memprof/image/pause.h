@@ -12,10 +12,12 @@
 #include "image/live.h"
 #include "support/failure.h"
 
-// It starts as zeros, but for `live`. Times are in microseconds.
+// It starts as zeros, but for the first two fields. Times are in microseconds.
 struct pause {
   struct live_image *live; // After live_image_open_threads().
-  int64_t total, longest;  // How long the process was held, over all calls and at one time.
+  // Stop threads in long timeouts too. They then wait longer, but their registers are known.
+  bool may_restart_timeouts;
+  int64_t total, longest; // How long the process was held, over all calls and at one time.
 };
 
 // Calls `job` in a tracer while no thread runs, and calls it again in a later pause if a waiting
