@@ -281,7 +281,8 @@ static void find_hidden_mappings(struct core_image *core) {
     const struct image_region *bss = image_region_at(image, mp_range_end(module->range));
     const uint64_t end = mp_range_end(bss && !bss->inode ? bss->range : module->range);
     for (const struct image_region *region = module->first;
-         module->range.start != loader && region <= previous && region->range.start < end; region++)
+         region && module->range.start != loader && region->range.start < end;
+         region = region == previous ? NULL : region + 1)
       if (region->is_writable)
         stored_image_for_each_used(&core->stored, region->range, find_pointers_to_gaps,
                                    &(struct gap_search){&core->stored, gaps});
