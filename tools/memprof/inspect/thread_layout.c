@@ -1,0 +1,110 @@
+#include "inspect/thread_layout.h"
+
+#include "detour/code.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { WORD = sizeof(uint64_t) };
+// glibc's descriptor has about 2 KiB. Larger figures come from a damaged image.
+#define LARGEST_DESCRIPTOR (64 * MP_KIB)
+#define LARGEST_VARIABLES (1024 * MP_MIB)
+
+static bool read_word(void *image, uintptr_t address, uintptr_t *word) {
+  return image_read(image, address, word, sizeof *word);
+}
+
+// Reads a variable that libc exports. Before glibc 2.34 it has none of those that we ask for.
+static bool read_libc_variable(const struct stored_image *stored, const char *name, void *to,
+                               size_t size) {
+  const struct mp_range libc = stored_image_libc(stored);
+  FOR_EACH_MODULE(module, &stored->image) {
+    uint64_t bias;
+    const struct elf_file *binary = mp_range_holds(libc, module->range.start)
+                                        ? stored_image_binary(stored, module, &bias)
+                                        : NULL;
+    const uint64_t address = binary ? exported_address(binary, name) : 0;
+    if (address)
+      return image_read(&stored->image, bias + address, to, size);
+  }
+  return false;
+}
+
+// Reads the offsets that glibc publishes for libthread_db, as mp_thread_list_find() does.
+static struct mp_thread_list find_thread_list(const struct stored_image *stored) {
+  struct {
+    uint32_t bits, count, offset;
+  } made, link, id;
+  uint64_t loader;
+  const bool is_found =
+      read_libc_variable(stored, "__nptl_rtld_global", &loader, sizeof loader) &&
+      read_libc_variable(stored, "_thread_db_rtld_global__dl_stack_used", &made, sizeof made) &&
+      read_libc_variable(stored, "_thread_db_pthread_list", &link, sizeof link) &&
+      read_libc_variable(stored, "_thread_db_pthread_tid", &id, sizeof id);
+  return is_found && loader && link.bits == 2 * WORD * CHAR_BIT && id.bits == 32
+             ? (struct mp_thread_list){loader + made.offset, link.offset, id.offset}
+             : (struct mp_thread_list){0, 0, 0};
+}
+
+// The size of all modules' thread-local variables. Any that lie further from the thread pointer are
+// roots as part of the stack, or of the memory around the main thread's descriptor.
+static uint64_t size_of_variables(const struct stored_image *stored) {
+  uint64_t size = 0, bias;
+  FOR_EACH_MODULE(module, &stored->image) {
+    const struct elf_file *binary = stored_image_binary(stored, module, &bias);
+    GElf_Phdr header;
+    if (binary && elf_file_find_header(binary, PT_TLS, &header))
+      size += MIN(header.p_memsz, LARGEST_VARIABLES) + MIN(header.p_align, LARGEST_DESCRIPTOR);
+  }
+  return mp_round_up(MIN(size, LARGEST_VARIABLES), WORD);
+}
+
+struct mp_thread_layout find_thread_layout(const struct stored_image *stored) {
+  struct mp_thread_layout layout = {0};
+  FOR_EACH_THREAD(thread, &stored->image) {
+    const struct image_region *stack = image_region_at(&stored->image, thread->sp);
+    if (stack && !strcmp(stack->path, "[stack]"))
+      layout.first_thread = thread->pointer;
+  }
+  if (!layout.first_thread)
+    return layout;
+  uint32_t size;
+  layout.descriptor_size =
+      read_libc_variable(stored, "_thread_db_sizeof_pthread", &size, sizeof size) && size &&
+              size <= LARGEST_DESCRIPTOR
+          ? size
+          : MP_USUAL_DESCRIPTOR_SIZE;
+  const uint64_t variables = size_of_variables(stored);
+  layout.above = MP_DESCRIPTOR_IS_ABOVE ? layout.descriptor_size : variables + (uint64_t)2 * WORD;
+  layout.below = MP_DESCRIPTOR_IS_ABOVE ? variables : layout.descriptor_size;
+  layout.mark_offset = mp_thread_mark_offset(
+      (struct mp_word_source){read_word, (void *)&stored->image}, layout.first_thread);
+  layout.list = find_thread_list(stored);
+  return layout;
+}
+
+// Whether one of the file's symbol tables names makecontext(), or it has no symbols at all.
+static bool may_call_makecontext(const struct elf_file *binary, GElf_Word table) {
+  bool has_symbols = false;
+  FOR_EACH_ELF_SYMBOL(symbol, binary->elf, table) {
+    if (symbol.name && g_str_has_prefix(symbol.name, "makecontext"))
+      return true;
+    has_symbols = true;
+  }
+  return !has_symbols;
+}
+
+// A static program has no imports, and has the function only if it uses it. The attached runtime
+// calls it only to learn its return address.
+bool may_have_fibers(const struct stored_image *stored) {
+  const struct mp_range libc = stored_image_libc(stored);
+  uint64_t bias;
+  FOR_EACH_MODULE(module, &stored->image) {
+    const struct elf_file *binary = stored_image_binary(stored, module, &bias);
+    if (mp_range_holds(libc, module->range.start) || strstr(module->path, "memprof-attached"))
+      continue;
+    if (!binary || may_call_makecontext(binary, libc.size ? SHT_DYNSYM : SHT_SYMTAB))
+      return true;
+  }
+  return false;
+}

@@ -1,0 +1,207 @@
+#include "inspect/types.h"
+
+#include "image/cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { WORD = sizeof(uint64_t), TYPE_LIMIT = UINT16_MAX };
+// Longer mangled names, and classes with more virtual functions, are very rare.
+enum { NAME_LIMIT = 4096, SLOT_LIMIT = 256 };
+// Pointers to string literals are remembered too. This keeps their table under 32 MiB.
+enum { CACHE_LIMIT = 1 << 20 };
+
+#define MANGLING_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_$."
+
+// A region of a module that is not writable.
+struct constant_region {
+  struct mp_range range;
+  const struct image_module *module;
+  bool is_executable;
+};
+
+struct type_finder {
+  const struct stored_image *stored;
+  struct image_cache *cache;
+  GArray *regions;          // Of constant_region, by address.
+  GHashTable *by_word;      // The results so far, 0 included.
+  GHashTable *by_name;      // From an interned name to its number.
+  GPtrArray *names;         // By number, less 1.
+  GHashTable *read_modules; // Those whose symbols are in the next two.
+  GHashTable *vtables;      // From the address of a vtable symbol to its name, or to NULL.
+  GHashTable *pure_virtual; // The addresses of __cxa_pure_virtual.
+};
+
+struct type_finder *type_finder_new(const struct stored_image *stored) {
+  const struct process_image *image = &stored->image;
+  struct type_finder *self = g_new(struct type_finder, 1);
+  *self = (struct type_finder){stored,
+                               image_cache_new(image),
+                               g_array_new(FALSE, FALSE, sizeof(struct constant_region)),
+                               g_hash_table_new(NULL, NULL),
+                               g_hash_table_new(NULL, NULL),
+                               g_ptr_array_new(),
+                               g_hash_table_new(NULL, NULL),
+                               g_hash_table_new(NULL, NULL),
+                               g_hash_table_new(NULL, NULL)};
+  FOR_EACH_REGION(region, image) {
+    const struct image_module *module =
+        region->inode && !region->is_writable && !region->is_shared && image->modules.count
+            ? bsearch(&region->range.start, image->modules.items, image->modules.count,
+                      sizeof *module, compare_with_range)
+            : NULL;
+    const struct constant_region constant = {region->range, module, region->is_executable};
+    if (module && module->first->inode == region->inode)
+      g_array_append_val(self->regions, constant);
+  }
+  return self;
+}
+
+void type_finder_free(struct type_finder *self) {
+  image_cache_free(self->cache);
+  g_array_unref(self->regions);
+  g_hash_table_unref(self->by_word);
+  g_hash_table_unref(self->by_name);
+  g_ptr_array_unref(self->names);
+  g_hash_table_unref(self->read_modules);
+  g_hash_table_unref(self->vtables);
+  g_hash_table_unref(self->pure_virtual);
+  g_free(self);
+}
+
+// A binary search without branches, since it runs for every block. NULL if no region has `address`.
+static const struct constant_region *constant_at(const struct type_finder *self, uint64_t address) {
+  const struct constant_region *region = (const struct constant_region *)self->regions->data;
+  for (size_t count = self->regions->len, half; count > 1; count -= half) {
+    half = count / 2;
+    region += region[half].range.start <= address ? half : 0;
+  }
+  return self->regions->len && mp_range_holds(region->range, address) ? region : NULL;
+}
+
+// Returns false unless the word is in a module's read-only memory.
+static bool read_constant(struct type_finder *self, uint64_t address, uint64_t *word) {
+  return !(address % WORD) && constant_at(self, address) &&
+         cached_read(self->cache, address, word, sizeof *word);
+}
+
+// Reads the mangled name of a type_info. GCC puts a * before the name of a local class.
+static bool read_name(struct type_finder *self, uint64_t type_info, char name[NAME_LIMIT]) {
+  uint64_t at;
+  if (!read_constant(self, type_info + WORD, &at))
+    return false;
+  for (size_t length = 0, read = 0; length < NAME_LIMIT; read++) {
+    const char *letter = constant_at(self, at + read) ? cached_bytes(self->cache, at + read) : NULL;
+    if (letter && !read && *letter == '*')
+      continue;
+    if (!letter || (*letter && (uint8_t)*letter < 0x80 && !strchr(MANGLING_LETTERS, *letter)))
+      return false;
+    if (!(name[length++] = *letter))
+      return length > 1;
+  }
+  return false;
+}
+
+// A type_info is a polymorphic object too, and that of a class has one of three classes.
+static bool is_class_type_info(struct type_finder *self, uint64_t type_info) {
+  static const char *const classes[] = {"N10__cxxabiv117__class_type_infoE",
+                                        "N10__cxxabiv120__si_class_type_infoE",
+                                        "N10__cxxabiv121__vmi_class_type_infoE", NULL};
+  uint64_t vtable, its_type_info;
+  char name[NAME_LIMIT];
+  return read_constant(self, type_info, &vtable) &&
+         read_constant(self, vtable - WORD, &its_type_info) &&
+         read_name(self, its_type_info, name) && g_strv_contains(classes, name);
+}
+
+// Notes a vtable's symbol. A linker may fold equal vtables, whose address then names no class.
+static void add_vtable(struct type_finder *self, uint64_t address, const char *symbol) {
+  const char *known = NULL;
+  const bool is_known =
+      g_hash_table_lookup_extended(self->vtables, (void *)address, NULL, (void **)&known);
+  g_hash_table_insert(self->vtables, (void *)address,
+                      !is_known || !g_strcmp0(known, symbol) ? (void *)symbol : NULL);
+}
+
+// Notes the module's vtables and __cxa_pure_virtual, unless that has been done. A program that is
+// not position-independent has an undefined symbol for the function's PLT entry.
+static void read_symbols(struct type_finder *self, const struct image_module *module) {
+  static const GElf_Word tables[] = {SHT_DYNSYM, SHT_SYMTAB};
+  uint64_t bias;
+  const struct elf_file *binary = g_hash_table_add(self->read_modules, (void *)module)
+                                      ? stored_image_binary(self->stored, module, &bias)
+                                      : NULL;
+  for (size_t table = 0; binary && table < G_N_ELEMENTS(tables); table++)
+    FOR_EACH_ELF_SYMBOL(symbol, binary->elf, tables[table]) {
+      if (!symbol.name || !symbol.entry.st_value)
+        continue;
+      if (!strncmp(symbol.name, "_ZTV", strlen("_ZTV")))
+        add_vtable(self, bias + symbol.entry.st_value, symbol.name);
+      else if (g_str_has_prefix(symbol.name, "__cxa_pure_virtual"))
+        g_hash_table_add(self->pure_virtual, (void *)(bias + symbol.entry.st_value));
+    }
+}
+
+// No object has an abstract class, so such a vtable pointer is one that a destructor has left. GCC
+// writes zeros for the two destructors of an abstract class.
+static bool is_abstract(struct type_finder *self, uint64_t vtable) {
+  uint64_t slot, next;
+  for (uint64_t at = vtable; at < vtable + (uint64_t)SLOT_LIMIT * WORD; at += WORD) {
+    if (!read_constant(self, at, &slot))
+      return false;
+    if (!slot && at == vtable && read_constant(self, at + WORD, &next) && !next)
+      return true;
+    const struct constant_region *code = constant_at(self, slot);
+    if (!code || !code->is_executable)
+      return false;
+    read_symbols(self, code->module);
+    if (g_hash_table_contains(self->pure_virtual, (void *)slot))
+      return true;
+  }
+  return false;
+}
+
+// Returns the mangled name of the class whose primary vtable this is, or NULL. Free the result.
+static char *mangled_name_of(struct type_finder *self, uint64_t vtable) {
+  const uint64_t start = vtable - (uint64_t)2 * WORD;
+  uint64_t offset_to_top, type_info;
+  char name[NAME_LIMIT];
+  if (!read_constant(self, start, &offset_to_top) || offset_to_top ||
+      !read_constant(self, start + WORD, &type_info))
+    return NULL;
+  if (type_info)
+    return is_class_type_info(self, type_info) && read_name(self, type_info, name) ? g_strdup(name)
+                                                                                   : NULL;
+  read_symbols(self, constant_at(self, start)->module);
+  const char *symbol = g_hash_table_lookup(self->vtables, (void *)start);
+  return symbol ? g_strndup(symbol + strlen("_ZTV"), NAME_LIMIT) : NULL;
+}
+
+// The slow path of type_finder_find().
+static uint32_t identify(struct type_finder *self, uint64_t vtable) {
+  g_autofree char *mangled = mangled_name_of(self, vtable);
+  if (!mangled || is_abstract(self, vtable))
+    return 0;
+  const char *name = g_intern_string(mangled);
+  if (!g_hash_table_contains(self->by_name, name) && self->names->len < TYPE_LIMIT) {
+    g_ptr_array_add(self->names, (void *)name);
+    g_hash_table_insert(self->by_name, (void *)name, GUINT_TO_POINTER(self->names->len));
+  }
+  return GPOINTER_TO_UINT(g_hash_table_lookup(self->by_name, name));
+}
+
+uint32_t type_finder_find(struct type_finder *self, uint64_t word) {
+  void *known;
+  if (!word || word % WORD || !constant_at(self, word))
+    return 0;
+  if (g_hash_table_lookup_extended(self->by_word, (void *)word, NULL, &known))
+    return GPOINTER_TO_UINT(known);
+  const uint32_t type = identify(self, word);
+  if (type || g_hash_table_size(self->by_word) < CACHE_LIMIT)
+    g_hash_table_insert(self->by_word, (void *)word, GUINT_TO_POINTER(type));
+  return type;
+}
+
+const char *type_finder_name(const struct type_finder *self, uint32_t type) {
+  return self->names->pdata[type - 1];
+}

@@ -1,0 +1,201 @@
+#include "inspect/walked_scan.h"
+
+#include "detour/code.h"
+#include "heap/store_reader.h"
+#include "inspect/thread_layout.h"
+#include "support/progress.h"
+
+enum { WORD = sizeof(uint64_t), PROGRESS_PERIOD = 1 << 16 };
+// Smaller blocks are taken to be resident. glibc maps a block of this size by itself.
+#define LARGE_BLOCK (128 * MP_KIB)
+
+// Marks a node, until it enters the graph, whose `label` is the mp_ref of its stack entry.
+enum { NODE_RECORDED = 1 << 7 };
+
+// Inside glibc's malloc, a thread knows a block by its chunk, which begins two words earlier. The
+// allocator's own frames take less of the stack than this many words.
+enum { CHUNK_OFFSET = 2 * WORD, ALLOCATOR_FRAME_WORDS = 64 };
+
+void walked_scan_walk(struct walked_scan *self, const struct stored_image *stored,
+                      const char *const *folders) {
+  walked_scan_close(self);
+  self->stored = stored;
+  heap_scan_open(&self->scan, &stored->image, folders, true);
+  self->slack.space = &self->scan.space;
+  walked_heap_find(&self->heap, &stored->image, &self->scan.space);
+}
+
+// Merges the runtime's records with the walked blocks. Both come by rising address.
+struct matching {
+  struct walked_scan *self;
+  const struct recorded_scan *records;
+  size_t next;
+};
+
+// Gives a walked block the stack and the requested size of its record.
+static void match_record(void *context, uintptr_t address, const struct mp_live_block *record) {
+  struct matching *matching = context;
+  const struct spill_array *blocks = &matching->self->heap.blocks;
+  struct graph_node *nodes = blocks->items;
+  while (matching->next < blocks->count && nodes[matching->next].start < address)
+    matching->next++;
+  const mp_ref entry = (mp_ref)mp_excess(record->key, matching->records->facts.first_key);
+  if (matching->next == blocks->count || nodes[matching->next].start != address || !entry ||
+      !mp_ledger_check(matching->records->ledger, entry, offsetof(struct mp_stack_entry, tally)))
+    return;
+  struct graph_node *node = &nodes[matching->next];
+  const uint64_t slack = MIN(mp_excess(node_range(node).size, record->size), UINT32_MAX),
+                 size = node_range(node).size - slack;
+  ((uint32_t *)matching->self->slack.items)[matching->next++] = (uint32_t)slack;
+  *node = (struct graph_node){address, size >> 32, NODE_RECORDED, (uint32_t)size, entry};
+}
+
+// Marks the blocks that were allocated since attaching. Returns false if they cannot be told.
+static bool match_records(struct walked_scan *self, const struct recorded_scan *records) {
+  return spill_add(&self->slack, self->heap.blocks.count + 1, sizeof(uint32_t)) &&
+         store_for_each_block(&self->scan.memory, &self->scan.space, &records->facts.store,
+                              match_record, &(struct matching){self, records, 0}) &&
+         self->scan.memory.outcome == MEMPROF_MARKING_DONE;
+}
+
+// Implements `usable_size` of edge_rules, where recorded blocks have their requested sizes.
+static size_t size_with_slack(void *context, struct mp_range block) {
+  const struct walked_scan *self = context;
+  const size_t index = graph_first_after(&self->scan.graph, block.start) - !block.size;
+  return block.size + ((const uint32_t *)self->slack.items)[index];
+}
+
+// Labels the blocks, and makes them the graph's nodes. The graph takes over their array, and each
+// is added again in its own place, so that the heap is never listed twice.
+static void build_graph(struct walked_scan *self) {
+  struct heap_graph *graph = &self->scan.graph;
+  struct labeller *labeller = labeller_new(self->stored);
+  struct graph_node *nodes = self->heap.blocks.items;
+  const size_t count = self->heap.blocks.count;
+  for (size_t index = 0; index < count; index++) {
+    struct graph_node *node = &nodes[index];
+    const struct mp_range block = node_range(node);
+    const bool is_recorded = node->flags & NODE_RECORDED;
+    const uint64_t size = block.size + (is_recorded ? 0 : node->label);
+    node->label = is_recorded ? labeller_add_recorded(labeller, block.start, size, node->label)
+                              : labeller_add(labeller, block.start, size);
+    self->live_bytes += size;
+    if (size >= LARGE_BLOCK)
+      g_array_append_val(self->large_blocks, block);
+    if (!(index % PROGRESS_PERIOD))
+      progress_show("finding the types of blocks", index, count);
+  }
+  const uint32_t *labels = labeller_finish(labeller, self->labels);
+  graph->nodes = self->heap.blocks;
+  graph->nodes.count = 0;
+  self->heap.blocks = (struct spill_array){.space = graph->space};
+  for (size_t index = 0; index < count; index++)
+    graph_add_block(graph, node_range(&nodes[index]), labels[nodes[index].label], 0);
+  labeller_free(labeller);
+}
+
+// Makes a root of each block whose chunk one of the words points to.
+static void keep_chunks(struct heap_graph *graph, const uint64_t *words, size_t count) {
+  struct graph_node *nodes = graph->nodes.items;
+  for (const uint64_t *word = words; word < words + count; word++) {
+    const size_t index = graph_first_after(graph, *word + CHUNK_OFFSET);
+    if (index < graph->nodes.count && nodes[index].start == *word + CHUNK_OFFSET) {
+      nodes[index].flags |= NODE_OF_ALLOCATOR;
+      graph->all_flags |= NODE_OF_ALLOCATOR;
+    }
+  }
+}
+
+// A block that a thread is allocating or freeing may have no pointer to it at this moment.
+static void keep_blocks_in_transit(struct walked_scan *self) {
+  const struct process_image *image = &self->stored->image;
+  if (!may_be_in_allocator(image) && image->stopped->count == 1)
+    return;
+  FOR_EACH_THREAD(thread, image) {
+    uint64_t stack[ALLOCATOR_FRAME_WORDS];
+    keep_chunks(&self->scan.graph,
+                (const uint64_t *)image->registers->items + thread->first_register,
+                thread->general_count);
+    keep_chunks(&self->scan.graph, stack,
+                image_read_words(image, thread->sp, stack, G_N_ELEMENTS(stack)));
+  }
+}
+
+// The scan takes a region for the allocator's or the profiler's by its looks. Here the walkers
+// decide that, since the program or an unknown allocator may have used sbrk() too.
+static void distrust_region_kinds(struct heap_memory *memory) {
+  struct image_region_details *regions = memory->regions.items;
+  for (struct image_region_details *each = regions; each < regions + memory->regions.count; each++)
+    if (each->part == MEMPROF_IN_ALLOCATOR ||
+        (each->part == MEMPROF_IN_PROFILER && !each->region.inode))
+      each->part = MEMPROF_IN_OTHER;
+}
+
+// Finds the roots, and reads all pointers.
+static void read_pointers(struct walked_scan *self, const struct recorded_scan *records) {
+  const struct stored_image *stored = self->stored;
+  const bool takes_whole_stacks = may_have_fibers(stored);
+  FOR_EACH_THREAD(thread, &stored->image) {
+    struct mp_stopped_thread *copy = mp_list_add(&self->threads, 1, sizeof *copy);
+    self->scan.space.has_failed |= !copy;
+    if (copy) {
+      *copy = *thread;
+      copy->stack_in_use = takes_whole_stacks ? 0 : thread->stack_in_use;
+    }
+  }
+  struct root_facts facts = {&self->threads, &stored->registers, find_thread_layout(stored),
+                             .unused = {0, 0}};
+  const size_t own_count = records ? MIN(MP_LOAD(records->ledger->header->resident.extent_count),
+                                         records->ledger_size / sizeof(struct mp_range))
+                                   : 0;
+  g_autofree struct mp_listed_extent *own = g_new(struct mp_listed_extent, own_count + 1);
+  if (records)
+    facts.extents.own = mp_extents_copy(records->ledger, own, own_count).own;
+
+  const GArray *claimed = self->heap.allocator_memory;
+  g_autofree struct mp_listed_extent *extents = g_new(struct mp_listed_extent, claimed->len + 1);
+  facts.extents.mappings = (struct mp_extent_cursor){extents, extents};
+  FOR_EACH_IN_ARRAY(struct mp_range, range, claimed) {
+    *facts.extents.mappings.end++ = (struct mp_listed_extent){
+        .start = range->start, .end = mp_range_end(*range), .part = MEMPROF_IN_ALLOCATOR};
+  }
+  FOR_EACH_IN_ARRAY(struct mp_range, range, self->heap.unwalked) {
+    SPILL_APPEND(&self->scan.graph.roots, struct heap_root, *range, .kind = MEMPROF_HOLDER_OTHER);
+  }
+  distrust_region_kinds(&self->scan.memory);
+  keep_blocks_in_transit(self);
+  heap_scan_read(
+      &self->scan, &facts,
+      &(struct edge_rules){.usable_size = records ? size_with_slack : NULL, .context = self});
+}
+
+bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *records) {
+  struct heap_scan *scan = &self->scan;
+  self->labels = g_array_new(FALSE, FALSE, sizeof(struct block_label));
+  self->large_blocks = g_array_new(FALSE, FALSE, sizeof(struct mp_range));
+  if (scan->space.has_failed || (records && !match_records(self, records)))
+    return false;
+  build_graph(self);
+  if (!self->heap.allocators->len)
+    scan->outcome = MEMPROF_MARKING_UNKNOWN_LAYOUT;
+  else if (!stored_image_has_all_roots(self->stored))
+    scan->outcome =
+        self->stored->unknown_threads ? MEMPROF_MARKING_UNSTOPPED : MEMPROF_MARKING_NO_ACCESS;
+  progress_show("reading pointers, step", 1, 2);
+  if (scan->outcome == MEMPROF_MARKING_DONE)
+    read_pointers(self, records);
+  spill_drop(&self->slack);
+  progress_show("following pointers, step", 2, 2);
+  heap_scan_analyse(scan, NULL, NULL);
+  return true;
+}
+
+void walked_scan_close(struct walked_scan *self) {
+  walked_heap_clear(&self->heap);
+  spill_drop(&self->slack);
+  heap_scan_close(&self->scan);
+  mp_list_drop(&self->threads);
+  g_clear_pointer(&self->labels, g_array_unref);
+  g_clear_pointer(&self->large_blocks, g_array_unref);
+  *self = (struct walked_scan){0};
+}

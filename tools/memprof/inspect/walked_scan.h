@@ -1,0 +1,35 @@
+// Analyses an image whose heap was not recorded: walks the allocators, labels the blocks, and runs
+// the leak scan (heap/scan.h) over them.
+//
+// Invariant: no block is called lost unless the image has all that may point to it. Only memory
+//            that a walker has claimed for its allocator is left out of the roots.
+#pragma once
+
+#include "heap/recorded.h"
+#include "inspect/labels.h"
+#include "inspect/walked_heap.h"
+
+// It starts as zeros, and must not be moved.
+struct walked_scan {
+  struct walked_heap heap; // Its blocks move into the scan's graph.
+  GArray *labels;          // Of block_label. The scan's rows number them from 1.
+  GArray *large_blocks;    // Of mp_range: the blocks whose resident pages are worth counting.
+  uint64_t live_bytes;
+  struct heap_scan scan;
+
+  // Private.
+  const struct stored_image *stored;
+  struct mp_list threads;
+  struct spill_array slack;
+};
+
+// Walks the heap. It may be called again, for a later image. `folders` is as in spill_space.
+void walked_scan_walk(struct walked_scan *self, const struct stored_image *stored,
+                      const char *const *folders);
+
+// Fills in the rest. `records` is NULL unless we are attached to the process, and then only its
+// facts and its ledger are used. Returns false if the blocks could not be listed, as for lack of
+// room. Any other failure shows in the scan's outcome.
+bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *records);
+
+void walked_scan_close(struct walked_scan *self);
