@@ -59,7 +59,7 @@ set_target_properties(memprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINA
 install(TARGETS memprof DESTINATION bin)
 
 if(BUILD_TESTING)
-  foreach(driver read_image walk_heap)
+  foreach(driver read_image walk_heap write_inspection)
     add_executable(${driver} ${PROJECT_SOURCE_DIR}/test/support/${driver}.c)
     target_link_libraries(${driver} memprof_tool)
     set_target_properties(${driver} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)

@@ -242,8 +242,30 @@ def hostile():
     assert find("#details h2").text.startswith('a;b\\x0a"c"')
 
 
+def inspected():
+    """An inspection shows its labels as text, and no figure that takes a recording."""
+    assert texts("#metrics span") == ["Live", "Lost", "Retained"]
+    assert texts("#overview h3")[:2] == ["Resident: 1.05 MiB", "Live heap: 64.4 KiB"]
+    assert not texts("img") and "</script><img src=x>" in find("#sites").text
+    assert not re.search(r"Peak|Allocations|Never freed", find("body").text)
+    assert "glibc arena 0: 46.9 KiB used, 8.00 KiB free" in find("#summary").text
+    click("#sites td", "shop::Order")
+    assert "1,010 live blocks" in find("#details").text and "shop+0x4010 holds" in find("#details").text
+
+
+def grown():
+    assert [text.strip() for text in texts("#overview .entry")] == ["+93.8 KiBshop::Order"]
+
+
+def unwalkable():
+    """With an unknown heap, the parts of the RSS remain."""
+    assert texts("#overview h3") == ["Resident: 1.05 MiB"] and "could not be walked" in find("#notes").text
+    assert find("#summary").is_displayed() and not find("#flame").is_displayed()
+
+
 try:
-    for check in (planted, shared, compared, many, most, family, shop, rounding, hostile):
+    for check in (planted, shared, compared, many, most, family, shop, rounding, hostile, inspected, grown,
+                  unwalkable):
         address = Path("planted.html" if check is shared else f"{check.__name__}.html").resolve().as_uri()
         browser.get("about:blank")
         browser.get_log("performance")

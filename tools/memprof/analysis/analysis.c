@@ -121,6 +121,18 @@ uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site
   return heaviest;
 }
 
+struct label common_label(const struct analysis *analysis, const struct site *site) {
+  struct label common = analysis->labels[site->first_stack];
+  bool has_size = true;
+  FOR_EACH_STACK_OF(stack, analysis, site) {
+    const struct label own = analysis->labels[stack];
+    has_size &= label_has_size(own);
+    common = (struct label){common.type == own.type ? own.type : NULL,
+                            MIN(common.min_size, own.min_size), MAX(common.max_size, own.max_size)};
+  }
+  return has_size ? common : label_part(common, true);
+}
+
 GArray *site_histogram(const struct analysis *analysis, const struct site *site) {
   GArray *sum = g_array_new(FALSE, TRUE, sizeof(uint64_t));
   FOR_EACH_STACK_OF(number, analysis, site) {

@@ -18,7 +18,7 @@
 enum audience { FOR_PROGRAMS, FOR_PEOPLE, FOR_HTML, FOR_A_GATE };
 
 // What stacks are grouped by. Whichever it is, a group is a `struct site`.
-enum grouping { BY_SITE, BY_STACK, BY_THREAD, BY_PROCESS, GROUPING_COUNT };
+enum grouping { BY_SITE, BY_STACK, BY_THREAD, BY_PROCESS, BY_TYPE, BY_SIZE, GROUPING_COUNT };
 
 extern const struct grouping_info {
   const char *name; // As --group takes it.
@@ -45,6 +45,8 @@ struct view_options {
   size_t pool_limit; // How many pools get an analysis of their own as well.
   enum { GROWTH_UNWANTED, GROWTH_IF_KNOWN, GROWTH_REQUIRED } growth;
   enum grouping grouping;
+  // For an export: BY_TYPE or BY_SIZE adds a frame for that to each stack. Otherwise BY_SITE.
+  enum grouping label_frames;
   struct cold_rule cold_rule;
   GArray *suppressions; // May be NULL.
 };
@@ -127,7 +129,8 @@ struct analysis {
   struct stack_role *stack_roles; // By stack.
   struct losses *losses;          // By stack; NULL if nothing is lost.
   uint64_t *retained;             // Bytes, by stack; NULL if the profile lacks the metric.
-  bool *suppression_matched;      // By suppression; NULL without a leak scan.
+  struct label *labels;      // By stack; NULL without an inspection or a grouping by type or size.
+  bool *suppression_matched; // By suppression; NULL without a leak scan.
   GArray *sites;
   GHashTable *known_wrappers; // Their interned names; NULL unless the options skip wrappers.
   GPtrArray *wrappers;        // The names of those that were skipped, most allocations first.
@@ -173,8 +176,11 @@ struct totals site_totals(const struct analysis *analysis, const struct site *si
 uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
                         enum metric metric);
 
-// The thread name or process that the site stands for, printable and interned. NULL if the grouping
-// has no labels.
+// The type and the range of sizes that all the site's blocks have. The analysis must have `labels`.
+struct label common_label(const struct analysis *analysis, const struct site *site);
+
+// The thread name, process, type or size that the site stands for, printable and interned. NULL if
+// the grouping has no labels.
 const char *site_label(const struct analysis *analysis, const struct site *site);
 
 // NULL unless the grouping is by process.

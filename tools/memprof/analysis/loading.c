@@ -46,6 +46,7 @@ static bool name_heaps(struct analysis *self, GError **error) {
       continue;
     pool_inherit(pools->pdata[index], self->profile);
     struct analysis *pool = analysis_new(pools->pdata[index], self->options);
+    pool->labels = self->labels ? labels_of_stacks(pool->profile) : NULL;
     g_ptr_array_add(self->pools, pool);
     g_ptr_array_add(symbols, &pool->symbols);
   }
@@ -62,9 +63,22 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
   if (!profile)
     return NULL;
   g_autoptr(owned_analysis) self = analysis_new(profile, options);
-  if (options->growth == GROWTH_REQUIRED || (options->growth && profile->has_earlier_snapshots))
+  if (is_inspected(profile) || options->label_frames || options->grouping == BY_TYPE ||
+      options->grouping == BY_SIZE)
+    self->labels = labels_of_stacks(profile);
+  if (options->label_frames)
+    profile_add_label_frames(profile, options->label_frames == BY_TYPE);
+  if (options->growth == GROWTH_REQUIRED && is_unrecorded(profile))
+    return FAILURE_WITH(NULL, error,
+                        "%s: growth takes a recording; `memprof diff` compares two inspections",
+                        paths[0]);
+  if (options->growth == GROWTH_REQUIRED || (options->growth && profile->has_earlier_snapshots &&
+                                             !is_unrecorded(profile) && !options->label_frames))
     self->inputs = g_steal_pointer(&inputs);
   g_clear_pointer(&inputs, inputs_free); // Before debug information takes memory too.
+  if (asks_for_threads(options) && is_unrecorded(profile))
+    return FAILURE_WITH(NULL, error, "%s: an inspection cannot tell which thread allocated a block",
+                        paths[0]);
   if (lacks_threads(profile, options))
     return FAILURE_WITH(NULL, error, "%s: the profile does not name its threads; record it again",
                         paths[0]);
@@ -119,6 +133,7 @@ void analysis_free(struct analysis *self) {
   g_free(self->call_roles);
   g_free(self->stack_roles);
   g_free(self->losses);
+  g_free(self->labels);
   g_free(self->retained);
   g_array_unref(self->sites);
   g_ptr_array_unref(self->wrappers);

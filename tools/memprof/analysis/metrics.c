@@ -11,9 +11,27 @@ bool metric_named(const char *name, enum metric *metric, GError **error) {
   return FAILURE(error, "'%s' is not a metric; choose from" METRICS(LIST), name);
 }
 
+// absence_of() for a metric of the live blocks, in a profile with an inspection.
+static enum absence absence_in_inspection(const struct profile *profile, enum metric metric) {
+  const struct memprof_inspection *facts = &profile->inspection.facts;
+  if (facts->flags & MEMPROF_INSPECTED_UNKNOWN_HEAP &&
+      (is_unrecorded(profile) || metric != METRIC_LEAKED))
+    return ABSENT_UNKNOWN_HEAP;
+  if (metric == METRIC_LEAKED || scan_outcome(&profile->run, metric) == MEMPROF_MARKING_DONE)
+    return NOT_ABSENT;
+  return facts->unreadable || facts->threads_without_registers || *facts->unknown_version ||
+                 facts->flags & MEMPROF_INSPECTED_TRUNCATED
+             ? ABSENT_ROOTS_UNREADABLE
+             : ABSENT_SCAN_NOT_DONE;
+}
+
 enum absence absence_of(const struct profile *profile, enum metric metric) {
   const uint64_t flags = profile->run.flags;
   const int needs = metrics[metric].needs;
+  if (is_inspected(profile) && profile->has_extension && is_of_live_blocks(metric))
+    return absence_in_inspection(profile, metric);
+  if (is_unrecorded(profile) || (is_inspected(profile) && metric == METRIC_MAPPED))
+    return ABSENT_UNRECORDED;
   switch (needs) {
   case NEEDS_NOTHING:
     return NOT_ABSENT;
@@ -42,5 +60,7 @@ enum absence absence_of(const struct profile *profile, enum metric metric) {
 }
 
 enum metric usual_metric(const struct profile *profile) {
-  return profile->has_extension ? METRIC_PEAK : METRIC_BYTES;
+  return is_inspected(profile)    ? METRIC_LEAKED
+         : profile->has_extension ? METRIC_PEAK
+                                  : METRIC_BYTES;
 }

@@ -7,7 +7,7 @@
 // Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/labels.h"
 #include "support/units.h"
 
 // METRIC(constant, name, in bytes, what the profile must have, title)
@@ -52,6 +52,9 @@ bool metric_named(const char *name, enum metric *metric, GError **error);
 enum absence {
   NOT_ABSENT,
   ABSENT_FROM_LLVM,            // LLVM's runtime wrote the profile.
+  ABSENT_UNRECORDED,           // An inspection cannot tell it.
+  ABSENT_UNKNOWN_HEAP,         // An inspection could walk no allocator.
+  ABSENT_ROOTS_UNREADABLE,     // An inspection could not read all that may point to blocks.
   ABSENT_RSS_OF_POOL,          // Resident memory is not measured for a program's own pools.
   ABSENT_RSS_AFTER_ATTACHING,  // `memprof attach` does not see who maps memory.
   ABSENT_RSS_UNRECORDED,       // An input is from a runtime that takes no RSS samples.
@@ -81,5 +84,10 @@ static inline uint64_t scan_outcome(const struct memprof_run *run, enum metric m
 // Exports for other viewers require that.
 static inline bool metric_adds_up(enum metric metric) { return metric != METRIC_RETAINED; }
 
-// The peak if the profile has it, and otherwise bytes.
+// Whether the metric describes the blocks that are live at the end. An inspection has no others.
+static inline bool is_of_live_blocks(enum metric metric) {
+  return metric == METRIC_LEAKED || metric == METRIC_LOST || metric == METRIC_RETAINED;
+}
+
+// Live bytes for an inspection, the peak if the profile has it, and otherwise bytes.
 enum metric usual_metric(const struct profile *profile);

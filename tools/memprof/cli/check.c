@@ -1,4 +1,5 @@
 #include "cli/view_flags.h"
+#include "views/inspection.h"
 #include "views/notes.h"
 #include "views/verdict.h"
 
@@ -29,6 +30,9 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
                       const char *path, GError **error) {
   if (!analysis)
     return FAILURE(error, "a limit that begins with + needs --baseline");
+  const char *refusal = why_unjudgeable(analysis, budget->function, budget->is_resident);
+  if (refusal)
+    return FAILURE(error, "%s: %s", path, refusal);
   // After attaching, the RSS is known although `mapped` is not.
   const bool has_rss = !analysis->profile->pool_name && profile_rss_sample(analysis->profile);
   const char *lack =
@@ -85,7 +89,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
        "The most bytes held at once; repeatable, like the next three", form},
       {"lost", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Bytes that nothing reachable points to",
        form},
-      {"leaked", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Bytes never freed", form},
+      {"leaked", 0, 0, G_OPTION_ARG_CALLBACK, take_budget,
+       "Bytes never freed, or live at an inspection", form},
       {"allocations", 0, 0, G_OPTION_ARG_CALLBACK, take_budget, "Number of allocations", form},
       {"resident", 0, 0, G_OPTION_ARG_CALLBACK, take_budget,
        "Resident memory at its highest, without the profiler's", "LIMIT"},

@@ -61,9 +61,12 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "what stacks retain overlaps, and a viewer would add it up; use `memprof "
                         "report --by retained --json`");
+  if (view.options.grouping == BY_TYPE || view.options.grouping == BY_SIZE)
+    view.options.label_frames = view.options.grouping, view.options.grouping = BY_SITE;
   if (view.options.grouping != BY_SITE && view.options.grouping != BY_PROCESS)
-    return FAILURE_WITH(EXIT_BAD_INPUT, error,
-                        "an export has whole stacks, so it takes only --group process");
+    return FAILURE_WITH(
+        EXIT_BAD_INPUT, error,
+        "an export has whole stacks, so it takes only --group process, type or size");
   if (view.options.grouping == BY_PROCESS && format->write == write_massif)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "massif shows one heap, so it takes no --group; choose with --process");
@@ -73,8 +76,12 @@ static int run(const struct command *self, char **arguments, GError **error) {
     options.pool_limit = HTML_POOL_LIMIT, options.growth = GROWTH_IF_KNOWN;
   if (!load_analyses(baseline, paths, &options, view.metric, job.analyses, error))
     return EXIT_BAD_INPUT;
-  bool written = (format->write == write_pprof ? write_output_file : write_as_named)(
-      output, format->write, &job, error);
+  // The HTML report can show the RSS of an unknown heap. The other formats would be empty.
+  const struct profile *profile = job.analyses[AFTER]->profile;
+  bool written = (format->write == write_html ||
+                  require_metric(profile, job_metric(&job, usual_metric(profile)), error)) &&
+                 (format->write == write_pprof ? write_output_file : write_as_named)(
+                     output, format->write, &job, error);
   if (written)
     print_export_notes(format, &job);
   free_analyses(job.analyses);

@@ -48,9 +48,11 @@ static int run(const struct command *self, char **arguments, GError **error) {
   bool written = write_as_named(output, write_with_names, &named, error);
   if (written && !profile->has_extension)
     tell("an input is from LLVM's runtime, so %s has no peak, leaks or module paths", output);
-  else if (written && profile->run.process_count > 1)
+  else if (written && profile->run.process_count > 1 && !is_unrecorded(profile))
     tell("merged %lu processes; the peak in %s is the sum of their own peaks",
          profile->run.process_count, output);
+  if (written && is_unrecorded(profile))
+    tell("an input is an inspection, so %s has only live, lost and retained bytes", output);
   if (written && profile->has_accesses && profile->run.flags & MEMPROF_RUN_LIVES_MISSING)
     tell("an input lacks the lifetimes and accesses of its live blocks, so %s is no guide for the "
          "compiler",

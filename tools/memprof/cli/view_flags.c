@@ -26,7 +26,8 @@ static gboolean take_grouping(const char *flag, const char *value, struct view_r
   for (enum grouping grouping = 0; grouping < GROUPING_COUNT; grouping++)
     if (!g_ascii_strcasecmp(value, groupings[grouping].name))
       return request->options.grouping = grouping, TRUE;
-  return FAILURE(error, "%s takes site, stack, thread or process, not '%s'", flag, value);
+  return FAILURE(error, "%s takes site, stack, thread, process, type or size, not '%s'", flag,
+                 value);
 }
 
 static gboolean take_suppressions(const char *flag, const char *path, struct view_request *request,
@@ -56,9 +57,10 @@ const GOptionEntry *view_flags(GOptionEntry table[VIEW_FLAG_LIMIT], struct view_
       FLAG(TOP, "top", 0, call, take_top, "Show this many sites; 0 shows all (3, or 10 with --by)",
            "N"),
       FLAG(GROUP, "group", 0, call, take_grouping,
-           "Rank each site (the default), whole stack, thread name or process", "GROUP"),
-      FLAG(EXPORT_GROUP, "group", 0, call, take_grouping, "Keep processes apart; not for massif",
-           "process"),
+           "Rank each site (the default), whole stack, thread name, process, type or size",
+           "GROUP"),
+      FLAG(EXPORT_GROUP, "group", 0, call, take_grouping,
+           "Keep apart each process (not for massif), type or size", "GROUP"),
       FLAG(JSON, "json", 0, none, &request->wants_json, "Print JSON", NULL),
       FLAG(FILTERS, "function", 0, list, &options->functions,
            "Count only stacks through this function; repeatable", "PATTERN"),
@@ -116,7 +118,7 @@ struct report_request requested_ranking(const struct view_request *request) {
       request->metric == METRIC_COUNT && !request->wants_json && !request->is_by_growth;
   const size_t usual = is_overview ? OVERVIEW_SITES : RANKED_SITES;
   return (struct report_request){request->metric, request->top == SIZE_MAX ? usual : request->top,
-                                 request->is_by_growth};
+                                 request->is_by_growth, request->top == SIZE_MAX};
 }
 
 static struct analysis *open_one(char **paths, const struct view_options *options,

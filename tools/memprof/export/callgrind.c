@@ -5,6 +5,7 @@
 
 #include "export/formats.h"
 #include "support/text.h"
+#include "views/metric_words.h"
 
 // The fields before `first_line` identify it.
 struct function {
@@ -103,9 +104,10 @@ static GArray *print_header(FILE *stream, const struct analysis *analysis, enum 
           printable_interned(profile_process(analysis->profile, 0)->command ?: "?"));
   g_autoptr(GString) names = g_string_new("events:");
   for (size_t index = 0; index < events->len; index++) {
-    const struct metric_info *info = &metrics[g_array_index(events, enum metric, index)];
-    fprintf(stream, "event: %s : %s\n", info->name, info->title);
-    g_string_append_printf(names, " %s", info->name);
+    const enum metric metric = g_array_index(events, enum metric, index);
+    fprintf(stream, "event: %s : %s\n", metrics[metric].name,
+            metric_title(analysis->profile, metric));
+    g_string_append_printf(names, " %s", metrics[metric].name);
   }
   fprintf(stream, "%s\nsummary:", names->str);
   print_costs(stream, events, analysis->totals.values);
@@ -123,7 +125,8 @@ bool write_callgrind(FILE *stream, const void *context, GError **error) {
   index_clear(&graph.line_index);
   g_array_sort(lines, by_function);
 
-  g_autoptr(GArray) events = print_header(stream, analysis, job_metric(context, METRIC_BYTES));
+  const enum metric usual = is_inspected(analysis->profile) ? METRIC_LEAKED : METRIC_BYTES;
+  g_autoptr(GArray) events = print_header(stream, analysis, job_metric(context, usual));
   FOR_EACH_IN(lines, line, line) {
     if (line == (const struct line *)lines->data || line->function != line[-1].function) {
       fputc('\n', stream);

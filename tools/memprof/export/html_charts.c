@@ -112,7 +112,7 @@ static json_t *json_joint_moments(struct builder *builder, const struct joint_ti
 json_t *json_timeline(struct builder *builder) {
   const struct profile *profile = builder->analyses[AFTER]->profile;
   struct joint_timeline joint;
-  const bool is_joint = joint_timeline_of(profile, &joint);
+  const bool is_joint = !is_unrecorded(profile) && joint_timeline_of(profile, &joint);
   g_autoptr(GArray) points = is_joint ? joint.points : NULL;
   return json_pack("{so so so sb sb}", "moments",
                    points ? json_joint_moments(builder, &joint) : json_own_moments(builder),

@@ -85,10 +85,12 @@ static json_t *json_processes(struct builder *builder) {
   for (size_t rank = 0; profile->has_extension && rank < MIN(order->len, PROCESS_LIMIT); rank++) {
     const struct process *process = order->pdata[rank];
     g_autofree char *end = describe_end(process), *command = printable(process->command ?: "");
-    json_array_append_new(array, json_pack("{si ss so so ss}", "number",
-                                           process_number(builder, process), "command", command,
-                                           "peak", json_amount(process->peak_bytes), "allocations",
-                                           json_amount(process->allocations), "end", end ?: ""));
+    json_array_append_new(
+        array,
+        json_pack("{si ss so? so? ss}", "number", process_number(builder, process), "command",
+                  command, "peak", is_unrecorded(profile) ? NULL : json_amount(process->peak_bytes),
+                  "allocations", is_unrecorded(profile) ? NULL : json_amount(process->allocations),
+                  "end", end ?: ""));
   }
   return array;
 }
@@ -121,6 +123,7 @@ static json_t *json_heap(const struct analysis *const analyses[SIDES]) {
       "calls", builder.calls, "sites", builder.sites, "threads", builder.threads.array,
       "processNames", builder.processes.array, "hasProcessesApart",
       profile->options.processes && analyses[builder.first_side]->profile->options.processes);
+  json_object_set_new(heap, "isInspected", json_boolean(is_inspected(profile)));
   json_object_set_new(heap, "processes", json_processes(&builder));
   add_sites(&builder);
   json_object_set_new(heap, "stacks", json_stacks(&builder));

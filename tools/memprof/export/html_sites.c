@@ -39,7 +39,7 @@ static json_t *json_spread(const struct profile *profile, uint64_t least, double
 static json_t *json_blocks(const struct analysis *analysis, const struct site *site) {
   const struct profile *profile = analysis->profile;
   const struct mp_mib mib = site_totals(analysis, site).sum.mib;
-  if (!mib.alloc_count)
+  if (!mib.alloc_count || is_unrecorded(profile))
     return json_null();
   const double count = (double)mib.alloc_count;
   bool has_density = metric_is_in(profile, METRIC_COLD);
@@ -63,6 +63,9 @@ static json_t *json_remarks(const struct analysis *analysis, struct retention_pa
   g_autofree char *text = NULL;
   size_t size;
   const struct terminal plain = {open_memstream(&text, &size), "", "", "", ""};
+  if (analysis_call(analysis, site->call)->is_label)
+    print_remark(&plain, "%s, found by an inspection, so without a stack",
+                 count_of(site_totals(analysis, site).leaked_blocks, "live block").text);
   if (site->values[METRIC_LOST]) {
     const struct totals totals = site_totals(analysis, site);
     g_autofree char *losses = describe_losses(&totals.losses);

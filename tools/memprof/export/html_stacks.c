@@ -196,7 +196,8 @@ json_t *json_stacks(struct builder *builder) {
       g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
   struct rows rows = {builder, list, calls, pruned_rows};
   add_stacks(&rows);
-  if (g_array_index(builder->metrics, enum metric, builder->metrics->len - 1) == METRIC_RETAINED)
+  if (builder->metrics->len &&
+      g_array_index(builder->metrics, enum metric, builder->metrics->len - 1) == METRIC_RETAINED)
     add_retention_paths(&rows);
   g_array_sort_with_data(list, compare_calls, calls->data);
   g_autofree uint32_t *places = g_new(uint32_t, list->len + 1);

@@ -51,7 +51,8 @@ static int heavier_first(const void *left, const void *right) {
 
 static void print_label(const struct tree *tree, uint32_t number) {
   const struct call *call = analysis_call(tree->analysis, number);
-  fprintf(tree->stream, "0x%lX: ", profile_frame(tree->analysis->profile, call->frame)->address);
+  fprintf(tree->stream, "0x%lX: ",
+          call->is_label ? 0 : profile_frame(tree->analysis->profile, call->frame)->address);
   print_without(tree->stream, call->name, COMMENT);
   fputs(call->file ? " (" : " (in ", tree->stream);
   print_without(tree->stream, call->file ? base_name(call->file) : call->module, COMMENT);
@@ -156,10 +157,13 @@ static void print_mappings(FILE *stream, const struct analysis *analysis) {
 bool write_massif(FILE *stream, const void *context, GError **error) {
   const struct analysis *analysis = ((const struct export_job *)context)->analyses[AFTER];
   const struct profile *profile = analysis->profile;
-  if (!require_metric(profile, METRIC_PEAK, error))
+  const enum metric usual = is_inspected(profile) ? METRIC_LEAKED : METRIC_PEAK;
+  const enum metric metric = job_metric(context, usual);
+  if (!require_metric(profile, usual, error))
     return false;
-  const enum metric metric = job_metric(context, METRIC_PEAK);
-  if (metric != METRIC_PEAK && metric != METRIC_MAPPED)
+  if (metric != usual && is_unrecorded(profile))
+    return FAILURE(error, "massif's format shows the live heap, so --by can only be leaked");
+  if (metric != usual && metric != METRIC_PEAK && metric != METRIC_MAPPED)
     return FAILURE(
         error, "massif's format holds only memory over time, so --by can only be peak or mapped");
   if (profile->run.process_count > 1)
@@ -170,10 +174,17 @@ bool write_massif(FILE *stream, const void *context, GError **error) {
 
   g_autofree char *parts =
       profile_rss_sample(profile) ? describe_parts(profile_rss_sample(profile), "") : NULL;
-  fprintf(stream, "desc: memprof-rt%s%s\ncmd: ", parts ? "; resident at the highest: " : "",
+  fprintf(stream, "desc: memprof-rt%s%s\ncmd: ",
+          !parts                  ? ""
+          : is_inspected(profile) ? "; resident: "
+                                  : "; resident at the highest: ",
           parts ?: "");
   print_without(stream, printable_interned(profile_process(profile, 0)->command ?: "?"), COMMENT);
   fputs("\ntime_unit: ms\n", stream);
+  if (metric == METRIC_LEAKED) { // An inspection is one snapshot.
+    print_whole(stream, analysis, 0, false);
+    return true;
+  }
   if (metric == METRIC_MAPPED) {
     print_mappings(stream, analysis);
     return true;

@@ -136,7 +136,9 @@ static void add_location(struct builder *builder, uint32_t first_call) {
   pprof__location__init(location);
   location->id = first_call + 1;
   location->mapping_id = frame->module ? frame->module->number + 1 : 0;
-  location->address = (location->mapping_id << MODULE_SHIFT) + frame->address;
+  location->address = analysis_call(analysis, first_call)->is_label
+                          ? 0
+                          : (location->mapping_id << MODULE_SHIFT) + frame->address;
   RESERVE(location->line, calls.count);
   for (uint32_t call = first_call; call < calls.first + calls.count; call++) {
     Pprof__Line *line = location->line[location->n_line++] = own(builder, 0, sizeof *line);

@@ -70,6 +70,7 @@ void profile_free(struct profile *profile) {
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   measure_table_clear(&profile->measures);
+  inspection_clear(&profile->inspection);
   g_ptr_array_unref(profile->pools);
   g_free(profile->pool_name);
   g_bytes_unref(profile->command);

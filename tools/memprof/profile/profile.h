@@ -6,6 +6,7 @@
 // Ownership: the profile owns all that it points to. Its arrays move as they grow.
 #pragma once
 
+#include "profile/inspection.h"
 #include "profile/measures.h"
 #include "support/failure.h"
 #include "support/index.h"
@@ -141,6 +142,8 @@ struct profile {
 
   struct resident resident;
   GArray *retainers; // Of retainer.
+
+  struct inspection inspection;
 
   GPtrArray *pools; // Of profile, the highest peak first.
   char *pool_name;  // NULL unless this profile is a pool.

@@ -197,6 +197,14 @@ static bool find_extension(struct cursor cursor, struct raw_parts *parts, GError
          FAILURE(error, "corrupt: the extension does not match the MemInfoBlock table");
 }
 
+// Hides the stack of no blocks that an inspection has only for llvm-profdata's sake.
+static void drop_placeholder(struct raw_parts *parts) {
+  const uint8_t *alloc_count = parts->blocks + WORD;
+  if (parts->inspection.count && parts->block_count == 1 &&
+      !raw_take(&alloc_count, sizeof(uint32_t)))
+    parts->block_count = parts->stack_count = parts->frame_count = parts->contexts.count = 0;
+}
+
 bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *parts,
                     GError **error) {
   struct memprof_raw_header header;
@@ -219,7 +227,10 @@ bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *
     broken = "stack";
   if (broken)
     return FAILURE(error, "corrupt: a count in the %s table is too large for it", broken);
-  return find_extension(stacks, parts, error);
+  if (!find_extension(stacks, parts, error))
+    return false;
+  drop_placeholder(parts);
+  return true;
 }
 
 bool raw_parts_find_all(struct byte_range bytes, GArray *list, GError **error) {

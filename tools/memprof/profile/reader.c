@@ -4,6 +4,7 @@
 #include "format/extension_writer.h"
 #include "profile/address_map.h"
 #include "profile/contents.h"
+#include "profile/labels.h"
 #include "profile/pools.h"
 #include "profile/processes.h"
 #include "profile/resident.h"
@@ -271,6 +272,37 @@ static uint32_t number_in_model(const struct reading *reading, uint64_t id) {
                       : 0;
 }
 
+// Adds the labels of an inspection, and the types of recorded stacks.
+static bool add_labels(struct reading *reading, GError **error) {
+  const struct raw_parts *parts = reading->parts;
+  struct profile *profile = reading->profile;
+  g_autoptr(GPtrArray) types = g_ptr_array_new();
+  g_ptr_array_add(types, NULL);
+  for (const char *name = (const char *)parts->type_names.start;
+       name && name < (const char *)parts->type_names.start + parts->type_names.size;
+       name += strlen(name) + 1)
+    g_ptr_array_add(types, (char *)g_intern_string(name));
+  inspection_read(&profile->inspection, parts);
+  for (size_t index = 0; index < parts->labels.count; index++) {
+    const struct memprof_label row = RAW_ROW(&parts->labels, struct memprof_label, index);
+    uint32_t number = number_in_model(reading, row.id);
+    if (row.type >= types->len ||
+        (number ? !MEASURE(profile, number - 1, mib.alloc_count) : !parts->inspection.count))
+      return FAILURE(error, "corrupt: label %zu refers to nothing, or repeats an id", index + 1);
+    const struct label label = {types->pdata[row.type], row.min_size, row.max_size};
+    if (number) {
+      profile_add_stack_type(profile, (struct stack_type){number - 1, label.type, row.blocks});
+      continue;
+    }
+    number = profile_add_labelled(profile, label, row.bytes, row.blocks,
+                                  profile->options.processes ? &reading->process_frame : NULL);
+    g_hash_table_insert(reading->part_numbers, GSIZE_TO_POINTER(row.id),
+                        GSIZE_TO_POINTER(number + 1));
+    add_to(&reading->process.live_bytes, row.bytes);
+  }
+  return true;
+}
+
 static void add_timeline(const struct reading *reading) {
   GArray *timeline = reading->profile->timeline;
   uint64_t time = 0;
@@ -467,6 +499,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
     }
     read = add_block(&reading, &at, error);
   }
+  read = read && add_labels(&reading, error);
   if ((read = read && add_resident_stacks(&reading, error) && add_retainers(&reading, error))) {
     add_run(&reading);
     resident_add(&profile->resident, parts, profile->run.process_count == 1);

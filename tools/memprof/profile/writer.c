@@ -1,6 +1,8 @@
 #include "profile/writer.h"
 
 #include "format/raw_writer.h"
+#include "profile/inspection_chunks.h"
+#include "profile/labels.h"
 #include "profile/raw_parts.h"
 #include "profile/retainers.h"
 #include "support/units.h"
@@ -23,7 +25,7 @@ struct writing {
   GArray *parts;                       // The stack number of each part.
   GArray *resident, *resident_numbers; // Of memprof_resident_stack, and their stack numbers.
   GArray *segments, *moments, *rss_samples;
-  GString *names;
+  GString *names, *more_chunks;
   struct mp_profile_source source;
   uint64_t frames[RAW_DEPTH_LIMIT];
 };
@@ -208,6 +210,46 @@ static void list_resident(struct writing *writing) {
   g_array_prepend_val(writing->rss_samples, profile->resident.highest);
 }
 
+// llvm-profdata refuses a profile unless some frame has debug information. So an inspection without
+// allocation stacks gets a placeholder: a stack of no blocks, whose frames are spread evenly over
+// the program's code. This many find the one function with debug information in a small program.
+enum { PLACEHOLDER_DEPTH = 128 };
+
+static bool placeholder_outline(void *context, size_t index, struct mp_stack_outline *outline) {
+  const struct writing *writing = context;
+  *outline =
+      (struct mp_stack_outline){writing->profile->stacks->len + index + 1, PLACEHOLDER_DEPTH, 0};
+  return true;
+}
+
+static const uint64_t *placeholder_frames(void *context, size_t index, size_t depth) {
+  struct writing *writing = context;
+  const struct memprof_raw_segment code = writing->source.segments[index].raw;
+  for (size_t place = 0; place < depth; place++)
+    writing->frames[place] = code.start + (code.end - code.start) * place / depth;
+  return writing->frames;
+}
+
+static void placeholder_figures(void *context, size_t index, struct mp_mib *mib,
+                                struct memprof_context *figures) {
+  (void)context, (void)index;
+  *mib = (struct mp_mib){0};
+  *figures = (struct memprof_context){0};
+}
+
+// Adds the placeholder, if the profile needs it.
+static void add_placeholder(struct mp_profile_source *source, const struct profile *profile) {
+  if (!is_inspected(profile) || !source->segment_count)
+    return;
+  for (size_t number = 0; number < profile->stacks->len; number++)
+    if (MEASURE(profile, number, mib.alloc_count))
+      return;
+  source->stack_count = 1;
+  source->outline = placeholder_outline;
+  source->frames = placeholder_frames;
+  source->figures = placeholder_figures;
+}
+
 static void free_writing(void *pointer) {
   struct writing *writing = pointer;
   GArray *arrays[] = {writing->parts,    writing->resident, writing->resident_numbers,
@@ -215,6 +257,7 @@ static void free_writing(void *pointer) {
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   g_string_free(writing->names, TRUE);
+  g_string_free(writing->more_chunks, TRUE);
   g_free(writing->biases);
   g_free(writing->links);
   g_free(writing);
@@ -255,6 +298,9 @@ static struct mp_profile_source source_of(struct writing *writing) {
       .resident_frames = resident_frames_at,
       .retainer_count = profile->run.marking == MEMPROF_MARKING_DONE ? profile->retainers->len : 0,
       .retainer = retainer_at,
+      .more_chunks = writing->more_chunks->str,
+      .more_chunks_size = writing->more_chunks->len,
+      .is_inspected = is_inspected(profile),
       .pool_name = profile->pool_name};
 }
 
@@ -271,6 +317,7 @@ static struct mp_profile_source *prepare(const struct profile *profile, GPtrArra
                        .resident_numbers = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
                        .moments = g_array_copy(profile->timeline),
                        .rss_samples = g_array_copy(profile->resident.rss_samples),
+                       .more_chunks = inspection_chunks(profile),
                        .names = g_string_new(NULL)};
   for (size_t index = 0; index < writing->moments->len; index++)
     for (size_t place = 0; place < MEMPROF_MOMENT_STACKS; place++)
@@ -281,6 +328,7 @@ static struct mp_profile_source *prepare(const struct profile *profile, GPtrArra
   link_parts(writing);
   list_resident(writing);
   writing->source = source_of(writing);
+  add_placeholder(&writing->source, profile);
   return &writing->source;
 }
 

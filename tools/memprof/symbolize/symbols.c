@@ -5,6 +5,7 @@
 #include "support/progress.h"
 #include "support/text.h"
 #include "symbolize/globals.h"
+#include "symbolize/label_names.h"
 #include "symbolize/lookup.h"
 #include "symbolize/names.h"
 
@@ -84,6 +85,17 @@ static void add_calls(struct resolving *resolving, uint32_t number) {
                   : take_interned(g_strdup_printf("%s+0x%lx", base_name(label), frame->address));
     g_array_append_val(symbols->calls, call);
   }
+}
+
+// Adds the one call of a frame that stands for a label.
+static void add_label_call(struct symbols *symbols, uint32_t frame, struct label label) {
+  const struct call call = {.name = label_name(label),
+                            .full_name = type_name(label),
+                            .module = g_intern_static_string(LABEL_MODULE),
+                            .frame = frame,
+                            .is_label = true};
+  symbols->calls_of_frame[frame] = (struct call_range){symbols->calls->len, 1};
+  g_array_append_val(symbols->calls, call);
 }
 
 static const char *global_name(const struct resolving *resolving, const struct retainer *retainer) {
@@ -179,7 +191,10 @@ static void finish_resolving(struct resolving resolving) {
   const struct profile *profile = resolving.profile;
   g_autoptr(GString) without_lines = resolving.without_lines;
   for (uint32_t frame = 0; frame < profile->frames->len; frame++)
-    add_calls(&resolving, frame);
+    if (label_of_frame(profile, frame))
+      add_label_call(symbols, frame, *label_of_frame(profile, frame));
+    else
+      add_calls(&resolving, frame);
   for (uint32_t number = 0; number < profile->retainers->len; number++)
     if (profile_retainer(profile, number)->kind == MEMPROF_HOLDER_GLOBAL &&
         profile_retainer(profile, number)->subject)

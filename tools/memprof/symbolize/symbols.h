@@ -17,6 +17,7 @@ struct call {
   int function_line; // Where the function begins; 0 if unknown.
   uint32_t frame;
   bool is_inlined;
+  bool is_label; // It stands for blocks without a stack (profile/labels.h).
 };
 
 // The module of the artificial call that stands for a process.

@@ -1,5 +1,7 @@
 #include "views/diff.h"
 
+#include "views/inspection.h"
+#include "views/inspection_json.h"
 #include "views/json_parts.h"
 #include "views/notes.h"
 #include "views/resident.h"
@@ -27,6 +29,7 @@ static void print_changed_stacks(const struct terminal *terminal,
                                  const struct site_pair *pair, enum metric metric, bool brief) {
   const struct stack_changes most = most_changed_stacks(analyses, pair, metric, NULL);
   const uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
+  const bool is_label = label_of_stack(analyses[most.list->side]->profile, most.list->stack);
   g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(free);
   g_autoptr(GPtrArray) shown = g_ptr_array_new();
   for (const struct stack_change *change = most.list;
@@ -42,7 +45,8 @@ static void print_changed_stacks(const struct terminal *terminal,
   for (size_t index = 0; index < texts->len; index++) {
     const uint64_t *values = shown->pdata[index];
     fputs(texts->pdata[index], terminal->stream);
-    if (most.count > 1 || (!brief && (values[BEFORE] != before || values[AFTER] != after)))
+    if (!is_label &&
+        (most.count > 1 || (!brief && (values[BEFORE] != before || values[AFTER] != after))))
       print_remark(terminal, "(that stack %s by %s%s)", after > before ? "grew" : "shrank",
                    change_in_words(metric, values[BEFORE], values[AFTER]).text + 1,
                    index + 1 == texts->len ? "; --group stack lists each" : "");
@@ -100,8 +104,9 @@ static void print_resident(const struct terminal *terminal,
                                *after = profile_rss_sample(analyses[AFTER]->profile);
   if (!before || !after || has_filters(analyses[AFTER]->options))
     return;
-  print_row(terminal, "Resident at the highest", METRIC_MAPPED, mp_rss_sample_total(before),
-            mp_rss_sample_total(after));
+  print_row(terminal,
+            is_inspected(analyses[AFTER]->profile) ? "Resident" : "Resident at the highest",
+            METRIC_MAPPED, mp_rss_sample_total(before), mp_rss_sample_total(after));
   const struct memprof_picture from = comparable_rss_sample(before, after),
                                to = comparable_rss_sample(after, before);
   for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++) {
@@ -127,6 +132,8 @@ void print_diff(const struct terminal *terminal, const struct analysis *const an
     if (is_requested(analyses, request, metric) &&
         (metric <= METRIC_BYTES || metric >= METRIC_MAPPED || metric == request.metric))
       print_changes(terminal, analyses, pairs, metric, request);
+  if (request.metric == METRIC_COUNT)
+    print_bin_changes(terminal, analyses, request.top);
   g_autoptr(GPtrArray) notes = notes_of_both(analyses);
   print_notes(terminal, notes);
 }
@@ -163,11 +170,13 @@ void print_diff_json(FILE *stream, const struct analysis *const analyses[SIDES],
       json_object_set_new(changes[growth], metrics[metric].name,
                           json_changes(analyses, pairs, metric, growth, request.top));
   json_print(stream,
-             json_pack("{si so so so so s{so so} so}", "version", JSON_FORM_VERSION, "old",
+             json_pack("{si so so so so s{so so} s{so so} so}", "version", JSON_FORM_VERSION, "old",
                        json_metrics(analyses[BEFORE]->profile, analyses[BEFORE]->totals.values),
                        "new",
                        json_metrics(analyses[AFTER]->profile, analyses[AFTER]->totals.values),
                        "grew", changes[1], "shrank", changes[0], "resident", "old",
                        json_resident(analyses[BEFORE]->profile), "new",
-                       json_resident(analyses[AFTER]->profile), "notes", json_texts(notes)));
+                       json_resident(analyses[AFTER]->profile), "inspection", "old",
+                       json_inspection(analyses[BEFORE]->profile), "new",
+                       json_inspection(analyses[AFTER]->profile), "notes", json_texts(notes)));
 }

@@ -1,6 +1,7 @@
 #include "views/json_parts.h"
 
 #include "support/text.h"
+#include "views/inspection_json.h"
 #include "views/resident.h"
 
 json_t *json_amount(uint64_t amount) { return json_integer((json_int_t)MIN(amount, INT64_MAX)); }
@@ -56,35 +57,45 @@ json_t *json_resident(const struct profile *profile) {
                 json_amount(rss_sample->proportional), "largest_files",
                 json_named(profile, MEMPROF_IN_FILES), "named_mappings",
                 json_named(profile, MEMPROF_IN_MAPPINGS)));
+  if (is_inspected(profile)) // It does not know what sizes the blocks asked for.
+    json_object_update_new(object, json_pack("{sn sn sn}", "live", "rounding", "time_ms"));
   return object;
 }
 
 json_t *json_call(const struct analysis *analysis, uint32_t number) {
   const struct call *call = analysis_call(analysis, number);
   const struct frame *frame = profile_frame(analysis->profile, call->frame);
-  return json_pack("{ss ss? ss? so? ss ss? so sb}", "function", call->name, "signature",
-                   call->full_name, "file", call->file, "line",
-                   call->line ? json_integer(call->line) : NULL, "module", call->module, "build_id",
-                   frame->module && *frame->module->build_id ? frame->module->build_id : NULL,
-                   "offset", json_amount(frame->address), "inlined", call->is_inlined);
+  json_t *object = json_pack(
+      "{ss ss? ss? so? ss ss? so? sb}", "function", call->name, "signature", call->full_name,
+      "file", call->file, "line", call->line ? json_integer(call->line) : NULL, "module",
+      call->module, "build_id",
+      frame->module && *frame->module->build_id ? frame->module->build_id : NULL, "offset",
+      call->is_label ? NULL : json_amount(frame->address), "inlined", call->is_inlined);
+  if (call->is_label)
+    json_add_label(object, *label_of_frame(analysis->profile, call->frame));
+  return object;
 }
 
 json_t *json_site(const struct analysis *analysis, const struct site *site, uint32_t stack) {
-  const char *thread = site_label(analysis, site);
-  json_t *object = json_call(analysis, thread ? analysis->stack_roles[stack].call : site->call);
+  const char *group = site_label(analysis, site);
+  json_t *object = json_call(analysis, group ? analysis->stack_roles[stack].call : site->call);
   const struct process *process = site_process(analysis, site);
   if (process)
     json_object_update_new(object,
                            json_pack("{ss so}", "process", printable_interned(process->name), "pid",
                                      json_amount(process->run.process_id)));
-  else if (thread)
-    json_object_set_new(object, "thread", json_string(thread));
+  else if (analysis->options->grouping == BY_THREAD)
+    json_object_set_new(object, "thread", json_string(group));
+  if (analysis->labels)
+    json_add_label(object, common_label(analysis, site));
   return object;
 }
 
 json_t *json_stack(const struct analysis *analysis, uint32_t stack) {
   g_autoptr(GArray) calls = stack_calls(analysis, stack);
   json_t *frames = json_array();
+  if (label_of_stack(analysis->profile, stack))
+    return frames;
   for (size_t index = 0; index + (analysis->profile->options.processes != 0) < calls->len; index++)
     json_array_append_new(frames, json_call(analysis, g_array_index(calls, uint32_t, index)));
   return frames;

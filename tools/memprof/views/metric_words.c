@@ -17,6 +17,8 @@ static const char *why_not_scanned(const struct profile *profile, enum metric me
           "this C library or kernel lays out its data in an unknown way",
       [MEMPROF_MARKING_TOO_VARIED] = "millions of different sequences of sites lead to the blocks"};
   const uint64_t outcome = scan_outcome(&profile->run, metric);
+  if (outcome == MEMPROF_MARKING_OFF && is_unrecorded(profile))
+    return "the inspection, or another input, did not look for it";
   if (outcome == MEMPROF_MARKING_OFF)
     return metric == METRIC_RETAINED
                ? "record it with `memprof run --retainers`, or the option retainers=1"
@@ -28,6 +30,10 @@ const char *why_absent(const struct profile *profile, enum metric metric) {
   static const char *const reasons[] = {
       [ABSENT_FROM_LLVM] =
           "LLVM's runtime does not record it; build with `memprof flags` or use `memprof run`",
+      [ABSENT_UNRECORDED] =
+          "an inspection sees only the live blocks; record with `memprof run` or `memprof attach`",
+      [ABSENT_UNKNOWN_HEAP] = "the inspection found no allocator that it could walk",
+      [ABSENT_ROOTS_UNREADABLE] = "the inspection could not read all that may point to blocks",
       [ABSENT_RSS_OF_POOL] = "resident memory is a process's, and not a pool's; leave out --pool",
       [ABSENT_RSS_AFTER_ATTACHING] =
           "it takes all that a process has allocated; start it with `memprof run`",
@@ -57,6 +63,8 @@ bool require_metric(const struct profile *profile, enum metric metric, GError **
 }
 
 const char *metric_title(const struct profile *profile, enum metric metric) {
+  if (metric == METRIC_LEAKED && is_inspected(profile))
+    return "Live";
   bool is_snapshot = profile->run.flags & MEMPROF_RUN_UNFINISHED;
   return metric == METRIC_LEAKED && is_snapshot ? "Live at the snapshot" : metrics[metric].title;
 }

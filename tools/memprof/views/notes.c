@@ -4,6 +4,7 @@
 #include "analysis/series/growth.h"
 #include "profile/retainers.h"
 #include "support/text.h"
+#include "views/inspection.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
 #include "views/summary.h"
@@ -119,7 +120,7 @@ static void note_ends(GPtrArray *notes, const struct analysis *analysis) {
   const enum audience audience = analysis->options->audience;
   if (profile->run.flags & MEMPROF_RUN_LIVES_MISSING &&
       (profile->has_accesses || audience == FOR_PROGRAMS || audience == FOR_HTML) &&
-      !(profile->run.flags & MEMPROF_RUN_ATTACHED))
+      !is_unrecorded(profile) && !(profile->run.flags & MEMPROF_RUN_ATTACHED))
     ADD_TEXT(
         notes,
         "Lifetimes%s are missing: a process adds those of its live blocks only at a dump that it "
@@ -164,7 +165,7 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
   if (run->flags & MEMPROF_RUN_BIASED_SAMPLES)
     ADD_TEXT(notes,
              "An older runtime took these samples. Its peak and temporary allocations read high.");
-  if (run->flags & MEMPROF_RUN_ATTACHED)
+  if (run->flags & MEMPROF_RUN_ATTACHED && !is_from_inspections(profile, METRIC_LEAKED))
     ADD_TEXT(
         notes,
         "Blocks from before attaching are unseen, and %s was resident then. For those, for what is "
@@ -189,7 +190,7 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
              "A profile from LLVM's runtime lacks the peak, leaks, temporary allocations%s and the "
              "timeline, and does not say which stacks were cut.",
              profile->has_densities ? "" : ", access densities");
-  else if (run->process_count > 1)
+  else if (run->process_count > 1 && !is_unrecorded(profile))
     ADD_TEXT(
         notes,
         "The peak is the sum of each process's own: what they would need if all peaked at once.");
@@ -244,7 +245,8 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
     ADD_TEXT(notes,
              "A program called exec. It counts as a process of its own, and what it held then as "
              "never freed. To leave it out, omit the files named like PREFIX.PID.1 or .2.");
-  if (run->flags & MEMPROF_RUN_UNFINISHED && !(run->flags & MEMPROF_RUN_ATTACHED))
+  if (run->flags & MEMPROF_RUN_UNFINISHED && !(run->flags & MEMPROF_RUN_ATTACHED) &&
+      !is_unrecorded(profile))
     ADD_TEXT(notes,
              "This is a snapshot of a process that was still running, or was killed afterwards.");
   if (options->audience != FOR_A_GATE) { // A verdict itself mentions cut stacks where they matter.
@@ -258,7 +260,7 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
              count_of(analysis->unnamed_allocations, "allocation").text, MEMPROF_OTHER_THREADS);
   if (has_filters(options))
     ADD_TEXT(notes,
-             analysis->sites->len && options->audience == FOR_A_GATE
+             analysis->sites->len && (options->audience == FOR_A_GATE || is_unrecorded(profile))
                  ? "Figures are only for stacks that match the filters."
              : analysis->sites->len
                  ? "Figures are only for stacks that match the filters. Their peak is what they "
@@ -270,7 +272,8 @@ static void note_resident(GPtrArray *notes, const struct analysis *analysis) {
   enum { NOTABLE_SLACK = 16 << 20 }; // Bytes. Any allocator has a few MiB of slack.
   const struct profile *profile = analysis->profile;
   const struct memprof_picture *rss_sample = profile_rss_sample(profile);
-  if (analysis->options->audience == FOR_A_GATE && !analysis->options->judges_resident)
+  if ((analysis->options->audience == FOR_A_GATE && !analysis->options->judges_resident) ||
+      is_inspected(profile))
     return;
   if (!rss_sample) {
     if (profile->resident.is_recorded && !(profile->run.flags & MEMPROF_RUN_ATTACHED))
@@ -374,6 +377,7 @@ static void note_turnover(GPtrArray *notes, const struct analysis *analysis) {
 
 GPtrArray *notes_of(const struct analysis *analysis) {
   GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
+  note_inspection(notes, analysis);
   note_turnover(notes, analysis);
   for (size_t index = 0; index < analysis->symbols.notes->len; index++)
     g_ptr_array_add(notes, g_strdup(analysis->symbols.notes->pdata[index]));
@@ -412,6 +416,9 @@ GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]) {
     g_ptr_array_add(notes, g_strdup_printf("The sides sum different numbers of processes: %lu old "
                                            "and %lu new. Is an earlier run in one of the folders?",
                                            before, after));
+  if (is_inspected(analyses[BEFORE]->profile) != is_inspected(analyses[AFTER]->profile))
+    ADD_TEXT(notes, "Only one side is an inspection. It counts rounded sizes where a recording "
+                    "counts requested ones, and its blocks have no sites to compare.");
   g_autoptr(GArray) pairs = pair_sites(analyses);
   size_t in_doubt = 0;
   for (size_t index = 0; index < pairs->len; index++)

@@ -7,9 +7,10 @@
 #include "views/growth.h"
 
 struct report_request {
-  enum metric metric; // METRIC_COUNT for an overview of all that the profile has.
-  size_t top;         // 0 for every site.
-  bool is_by_growth;  // Show the growing sites in place of the overview.
+  enum metric metric;  // METRIC_COUNT for an overview of all that the profile has.
+  size_t top;          // 0 for every site.
+  bool is_by_growth;   // Show the growing sites in place of the overview.
+  bool is_top_default; // The user gave no --top.
 };
 
 void print_report(const struct terminal *terminal, const struct analysis *analysis,

@@ -2,6 +2,7 @@
 #include "profile/pools.h"
 #include "support/text.h"
 #include "views/findings.h"
+#include "views/inspection_json.h"
 #include "views/json_parts.h"
 #include "views/notes.h"
 #include "views/report.h"
@@ -42,6 +43,8 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
   for (size_t index = 0; index < G_N_ELEMENTS(fields); index++)
     json_object_set_new(object, fields[index].name,
                         amount_if(fields[index].known, fields[index].amount));
+  if (is_unrecorded(profile))
+    json_clear_recorded(object, profile);
   return object;
 }
 
@@ -54,6 +57,8 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
     struct totals totals = site_totals(analysis, site);
     json_t *object = json_site(analysis, site, heaviest_stack(analysis, site, metric));
     json_object_update_new(object, json_totals(analysis->profile, &totals));
+    if (!totals.sum.mib.alloc_count && analysis_call(analysis, site->call)->is_label)
+      json_clear_recorded(object, analysis->profile);
     if (totals.sum.mapping_name)
       json_object_set_new(object, "mapping_name",
                           json_string(printable_interned(totals.sum.mapping_name)));
@@ -202,9 +207,11 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
       json_object_set_new(rankings, metrics[metric].name,
                           json_ranking(analysis, metric, request.top));
   g_autoptr(GPtrArray) notes = notes_of(analysis);
+  json_t *run = json_run(profile);
+  json_complete_run(run, profile);
   json_print(stream,
              json_pack("{si so so so so so so so so}", "version", JSON_FORM_VERSION, "wrappers",
-                       json_texts(analysis->wrappers), "run", json_run(profile), "totals",
+                       json_texts(analysis->wrappers), "run", run, "totals",
                        json_totals(profile, &analysis->totals), "rankings", rankings, "hints",
                        json_hints(analysis), "outlook", json_outlook(analysis), "findings",
                        json_findings(analysis, request), "notes", json_texts(notes)));

@@ -1,8 +1,12 @@
 #include "support/text.h"
 #include "views/findings.h"
+#include "views/inspection.h"
 #include "views/notes.h"
 #include "views/report.h"
 #include "views/summary.h"
+
+// An inspection has few rankings, and its labels take one line each, so its overview lists more.
+enum { LABELS_SHOWN = 10, BINS_SHOWN = 5 };
 
 static uint64_t cold_blocks(const struct analysis *analysis, const struct site *site) {
   uint64_t blocks = 0;
@@ -27,6 +31,11 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
                     : metric == METRIC_LEAKED ? totals.leaked_blocks
                     : metric == METRIC_COLD   ? cold_blocks(analysis, site)
                                               : mib->alloc_count;
+  const struct label label = analysis->labels ? common_label(analysis, site) : UNKNOWN_LABEL;
+  if (metric == METRIC_LEAKED && label.type && label.min_size == label.max_size &&
+      analysis->options->grouping != BY_SIZE)
+    return g_strdup_printf("(%s of %s)", count_of(blocks, "block").text,
+                           bytes_in_words(label.min_size).text);
   if (metric != METRIC_ALLOCATIONS && metric != METRIC_TEMPORARY)
     return g_strdup_printf("(%s)", count_of(blocks, "block").text);
   if (analysis->profile->run.sample_interval)
@@ -56,7 +65,7 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
     uint32_t stack = heaviest_stack(analysis, site, metric);
     if (!all || !brief)
       print_callers(terminal, analysis, stack, brief);
-    if (!brief && site->stack_count > 1)
+    if (!brief && site->stack_count > 1 && !label_of_stack(analysis->profile, stack))
       print_remark(terminal, "(the heaviest of %s stacks, with %s; --group stack lists each)",
                    count_in_words(site->stack_count).text,
                    amount_in_words(metric, stack_value(analysis, stack, metric)).text);
@@ -114,6 +123,22 @@ static bool adds_to_summary(const struct analysis *analysis, enum metric metric)
                                               : 0);
 }
 
+// The overview of a profile with an inspection. Only `attach --inspect` has the last two metrics.
+static void print_inspection(const struct terminal *terminal, const struct analysis *analysis,
+                             struct report_request request) {
+  const enum metric questions[] = {METRIC_LOST, METRIC_RETAINED, METRIC_ALLOCATIONS,
+                                   METRIC_TEMPORARY};
+  if (analysis->totals.values[METRIC_LEAKED])
+    print_ranking(terminal, analysis, METRIC_LEAKED,
+                  request.is_top_default ? LABELS_SHOWN : request.top, true);
+  for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
+    if (adds_to_summary(analysis, questions[index]))
+      print_ranking(terminal, analysis, questions[index], request.top, true);
+  if (!has_filters(analysis->options))
+    print_bins(terminal, analysis->profile, request.is_top_default ? BINS_SHOWN : request.top);
+  print_findings(terminal, analysis, "Findings", USUAL_FINDINGS, request.top);
+}
+
 void print_report(const struct terminal *terminal, const struct analysis *analysis,
                   struct report_request request) {
   g_autoptr(GPtrArray) summary = summarize(analysis);
@@ -123,7 +148,9 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
 
   if (analysis->growth)
     print_growth(terminal, analysis, analysis->growth, request.top, !request.is_by_growth);
-  if (request.metric == METRIC_COUNT && !request.is_by_growth) {
+  if (request.metric == METRIC_COUNT && !request.is_by_growth && is_inspected(analysis->profile)) {
+    print_inspection(terminal, analysis, request);
+  } else if (request.metric == METRIC_COUNT && !request.is_by_growth) {
     const enum metric questions[] = {
         METRIC_LOST,      METRIC_RETAINED, usual_metric(analysis->profile),
         METRIC_MAPPED,    METRIC_LEAKED,   METRIC_ALLOCATIONS,

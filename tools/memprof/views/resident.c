@@ -50,21 +50,28 @@ GPtrArray *describe_resident(const struct profile *profile) {
       profile->run.process_count > 1
           ? g_strdup("summed over the processes")
           : g_strdup_printf("at its highest, at %s", time_in_words((double)rss_sample->time).text);
-  ADD_TEXT(lines, "%s%s %s, besides the profiler's %s",
-           rss_sample->flags & MEMPROF_PICTURE_TOO_LOW ? "at least " : "",
-           bytes_in_words(mp_rss_sample_total(rss_sample)).text, when,
-           bytes_in_words(rss_sample->parts[MEMPROF_IN_PROFILER]).text);
+  if (is_inspected(profile))
+    ADD_TEXT(lines, "%s%s %s", rss_sample->flags & MEMPROF_PICTURE_TOO_LOW ? "at least " : "",
+             bytes_in_words(mp_rss_sample_total(rss_sample)).text,
+             profile->run.process_count > 1 ? when : "when it was inspected");
+  else
+    ADD_TEXT(lines, "%s%s %s, besides the profiler's %s",
+             rss_sample->flags & MEMPROF_PICTURE_TOO_LOW ? "at least " : "",
+             bytes_in_words(mp_rss_sample_total(rss_sample)).text, when,
+             bytes_in_words(rss_sample->parts[MEMPROF_IN_PROFILER]).text);
   g_ptr_array_add(lines, describe_parts(rss_sample, about));
   if (briefly_resident(rss_sample) > mp_rss_sample_total(rss_sample))
     ADD_TEXT(lines, "by the kernel's count it was briefly %s, in parts that are unknown",
              bytes_in_words(briefly_resident(rss_sample)).text);
+  // An inspection does not know what sizes the blocks asked for.
+  const bool has_large_heap = !is_inspected(profile) && rss_sample->live >= NOTABLE_RESIDENT;
   if (rss_sample->flags & MEMPROF_PICTURE_UNKNOWN_HEAP)
     ADD_TEXT(lines, "other includes the heap and the allocator, since not all blocks are known");
   else if (rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)
     ADD_TEXT(lines, "the allocator is the linked runtime's, so its slack is not the program's");
-  else if (rss_sample->flags & MEMPROF_PICTURE_NO_ROUNDING && rss_sample->live >= NOTABLE_RESIDENT)
+  else if (rss_sample->flags & MEMPROF_PICTURE_NO_ROUNDING && has_large_heap)
     ADD_TEXT(lines, "the allocator's size classes are unknown, so rounding counts as its slack");
-  else if (rss_sample->live >= NOTABLE_RESIDENT)
+  else if (has_large_heap)
     ADD_TEXT(lines, "live blocks asked for %s%s, and rounding to size classes makes that %s%s",
              about, bytes_in_words(rss_sample->live).text, about,
              bytes_in_words(saturating_add(rss_sample->live, rss_sample->rounding)).text);

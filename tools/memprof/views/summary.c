@@ -6,6 +6,7 @@
 #include "profile/processes.h"
 #include "support/text.h"
 #include "views/findings.h"
+#include "views/inspection.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
 
@@ -49,7 +50,9 @@ static void summarize_processes(GPtrArray *rows, const struct profile *profile) 
       ROW("Command", "%s", command);
     if (processes->len == 1 && process->has_title && !(process->run.flags & MEMPROF_RUN_ATTACHED))
       ROW("Title", "%s", printable_interned(process->name));
-    if (processes->len > 1)
+    if (processes->len > 1 && is_unrecorded(profile))
+      ROW("", "pid %lu: %s", process->run.process_id, command);
+    else if (processes->len > 1)
       ROW("", "peak %s in pid %lu%s%s: %s", bytes_in_words(process->peak_bytes).text,
           process->run.process_id, end ? ", ended " : "", end ?: "", command);
     if (profile->run.process_count == 1 && end)
@@ -143,7 +146,9 @@ GPtrArray *summarize(const struct analysis *analysis) {
   const char *about = profile->run.sample_interval ? "~" : "";
   GPtrArray *rows = g_ptr_array_new_with_free_func(g_free);
   summarize_processes(rows, profile);
-  if (*profile->run.allocator && !g_str_equal(profile->run.allocator, "glibc"))
+  if (is_inspected(profile))
+    summarize_inspection(rows, analysis);
+  else if (*profile->run.allocator && !g_str_equal(profile->run.allocator, "glibc"))
     ROW("Allocator", "%s", printable_interned(profile->run.allocator));
   if (profile->run.flags & MEMPROF_RUN_ATTACHED)
     ROW("Attached", "for %s, with %s resident before",
@@ -153,6 +158,8 @@ GPtrArray *summarize(const struct analysis *analysis) {
     ROW("Pool", "%s", printable_interned(profile->pool_name));
   if (metric_is_in(profile, METRIC_LOST))
     summarize_losses(rows, totals);
+  if (is_unrecorded(profile))
+    return rows;
   if (profile->has_extension) {
     g_autofree char *when =
         profile->run.process_count > 1

@@ -51,7 +51,7 @@ static void print_place(const struct terminal *terminal, const struct call *call
   if (path)
     fprintf(terminal->stream, call->line ? " at %s%s:%d" : " at %s%s", end == path ? "" : "...",
             end, call->line);
-  else if (call->full_name)
+  else if (call->full_name && !call->is_label)
     fprintf(terminal->stream, " in %s", base_name(call->module));
 }
 
@@ -97,6 +97,14 @@ void print_remark(const struct terminal *terminal, const char *format, ...) {
 
 void print_callers(const struct terminal *terminal, const struct analysis *analysis, uint32_t stack,
                    bool brief) {
+  const struct stack_role *role = &analysis->stack_roles[stack];
+  const struct call *named = analysis_call(analysis, role->call);
+  if (named->is_label) { // It has no callers, but may say more than the name of its group.
+    const char *group = site_label(analysis, analysis_site(analysis, role->site));
+    if (group && group != named->name)
+      print_stack_line(terminal, "most in", named, 1);
+    return;
+  }
   g_autoptr(GArray) list = stack_calls(analysis, stack);
   const uint32_t *calls = (const uint32_t *)list->data;
   const struct call_role *roles = analysis->call_roles,
@@ -166,10 +174,12 @@ void print_retention_path(const struct terminal *terminal, const struct analysis
                                   ? g_strdup_printf("%s in %s", bytes_in_words(step->bytes).text,
                                                     count_of(step->blocks, "block").text)
                                   : g_strdup("blocks");
-    fprintf(terminal->stream, "%*s    %s %s%s %s from ", FIGURE_WIDTH, "",
-            index > 1 ? "which" : root, index == 1 || retainer->blocks == 1 ? "holds" : "hold",
-            step->shared_blocks > step->blocks / 2 ? ", by one of several paths," : "", amount);
-    print_call(terminal, analysis_call(analysis, step->call));
+    const struct call *call = analysis_call(analysis, step->call);
+    fprintf(terminal->stream, "%*s    %s %s%s %s%s ", FIGURE_WIDTH, "", index > 1 ? "which" : root,
+            index == 1 || retainer->blocks == 1 ? "holds" : "hold",
+            step->shared_blocks > step->blocks / 2 ? ", by one of several paths," : "", amount,
+            call->is_label ? ":" : " from");
+    print_call(terminal, call);
     fputc('\n', terminal->stream);
   }
   const uint64_t whole = site->values[METRIC_RETAINED],

@@ -2,6 +2,7 @@
 
 #include "base/compiler.h"
 #include "support/text.h"
+#include "views/inspection.h"
 #include "views/resident.h"
 
 #include <signal.h>
@@ -45,6 +46,11 @@ static const char *const uncertainties[] = {
 // Why a figure within its limit may be too low, or NULL.
 static const char *doubt_about(const struct scoped *scoped, enum metric metric, uint64_t limit) {
   const struct memprof_run *run = &scoped->whole->profile->run;
+  const char *of_inspection = doubt_about_inspection(scoped->whole->profile, metric);
+  if (of_inspection || (is_from_inspections(scoped->whole->profile, metric) &&
+                        !(run->flags & (MEMPROF_RUN_DAMAGED | MEMPROF_RUN_FOREIGN_ALLOCATOR)) &&
+                        !run->sample_interval))
+    return of_inspection;
   if (run->flags & MEMPROF_RUN_ATTACHED)
     return "what was allocated before attaching is unseen";
   if (run->flags & MEMPROF_RUN_UNFINISHED)
@@ -91,8 +97,7 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
 static const char *doubt_about_baseline(const struct profile *baseline,
                                         const struct profile *profile, enum metric metric) {
   const struct memprof_run *before = &baseline->run, *after = &profile->run;
-  const bool is_of_live_blocks =
-      metric == METRIC_LEAKED || metric == METRIC_LOST || metric == METRIC_RETAINED;
+  const bool is_live = is_of_live_blocks(metric);
   if (before->repeated_runs)
     return "the baseline counts a command twice: it has two runs, or a merge beside its sources";
   if (before->run_count && after->run_count ? before->run_count > after->run_count
@@ -102,9 +107,9 @@ static const char *doubt_about_baseline(const struct profile *baseline,
     return "the baseline is an estimate from samples";
   if (before->flags & MEMPROF_RUN_DAMAGED)
     return "a process of the baseline has overwritten what was recorded";
-  if ((is_of_live_blocks || metric == METRIC_PEAK) && before->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
+  if ((is_live || metric == METRIC_PEAK) && before->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
     return "blocks that were freed unseen may count as live in the baseline";
-  if (is_of_live_blocks &&
+  if (is_live && !(is_from_inspections(baseline, metric) && is_from_inspections(profile, metric)) &&
       (before->flags & MEMPROF_RUN_UNFINISHED || before->completion != MEMPROF_COMPLETED ||
        before->end == MEMPROF_END_UNKNOWN))
     return "the baseline did not run to its end, so it has blocks that were yet to be freed";

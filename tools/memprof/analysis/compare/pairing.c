@@ -30,6 +30,11 @@ static void extend(struct place *place, const struct analysis *analysis, uint32_
                    bool is_whole_stack) {
   const struct call *call = analysis_call(analysis, number);
   const struct module *module = module_of(analysis, call);
+  if (call->is_label) {
+    const struct label *label = label_of_frame(analysis->profile, call->frame);
+    place->group =
+        hash_add(hash_text(place->group, call->name), is_whole_stack ? label->min_size : 0);
+  }
   if (!module) // Generated code is somewhere else in each run.
     return;
   place->group = hash_text(place->group, name_across_builds(call->name));

@@ -144,7 +144,8 @@ struct growth *find_growth(const struct inputs *inputs, const struct analysis *a
   g_autoptr(GArray) snapshots = g_array_new(FALSE, FALSE, sizeof(struct snapshot));
   g_array_set_clear_func(snapshots, clear_snapshot);
   FOR_EACH_STACK(stack, analysis) {
-    g_hash_table_insert(numbers, &keys[stack], GUINT_TO_POINTER(stack + 1));
+    if (!label_of_stack(analysis->profile, stack)) // Only the last snapshot has the older blocks.
+      g_hash_table_insert(numbers, &keys[stack], GUINT_TO_POINTER(stack + 1));
   }
   if (!inputs_visit(inputs, gather, &(struct gathering){analysis, numbers, snapshots}, error))
     return NULL;

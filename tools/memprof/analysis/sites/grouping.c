@@ -3,12 +3,15 @@
 #include "analysis/sites/patterns.h"
 #include "profile/processes.h"
 #include "support/text.h"
+#include "symbolize/label_names.h"
 
 const struct grouping_info groupings[GROUPING_COUNT] = {
     [BY_SITE] = {"site", "site", false},
     [BY_STACK] = {"stack", "stack", false},
     [BY_THREAD] = {"thread", "thread name", true},
-    [BY_PROCESS] = {"process", "process", true}};
+    [BY_PROCESS] = {"process", "process", true},
+    [BY_TYPE] = {"type", "type", true},
+    [BY_SIZE] = {"size", "size", true}};
 
 enum { FILTER_FUNCTION = 1, FILTER_FILE = 2, FILTER_MODULE = 4 };
 
@@ -39,7 +42,7 @@ void give_calls_roles(struct analysis *analysis) {
   for (uint32_t number = 0; number < analysis->symbols.calls->len; number++) {
     const struct call *call = analysis_call(analysis, number);
     const struct place_key key = {call->name, call->file ?: call->module, call->line};
-    enum origin origin = origin_of(call, &analysis->symbols);
+    const enum origin origin = !call->is_label ? origin_of(call, &analysis->symbols) : ORIGIN_USER;
     analysis->call_roles[number] = (struct call_role){
         .place = index_intern(&places, keys, &key, sizeof key),
         .origin = any_function(options->skipped, call) ? ORIGIN_ALLOCATOR : origin,
@@ -83,6 +86,8 @@ static uint32_t choose_call(const struct analysis *analysis, const struct stack 
   int best = -1;
   FOR_EACH_CALL(call, analysis, stack) {
     struct call_role role = analysis->call_roles[call];
+    if (chosen != NONE && analysis_call(analysis, call)->is_label)
+      continue; // An export has put it outside a recorded stack.
     unmet &= ~(unsigned)role.filters_met;
     if (role.origin > best) {
       best = role.origin;
@@ -107,11 +112,19 @@ const struct process *site_process(const struct analysis *analysis, const struct
              : NULL;
 }
 
+// The name of the stack's type or size, if the grouping is by one of those. Otherwise NULL.
+static const char *type_or_size_of(const struct analysis *analysis, uint32_t stack) {
+  const enum grouping grouping = analysis->options->grouping;
+  return grouping == BY_TYPE || grouping == BY_SIZE
+             ? label_name(label_part(analysis->labels[stack], grouping == BY_TYPE))
+             : NULL;
+}
+
 const char *site_label(const struct analysis *analysis, const struct site *site) {
   return analysis->options->grouping == BY_THREAD
              ? printable_interned(thread_of(analysis->profile, site->first_stack))
          : site_process(analysis, site) ? process_label(site_process(analysis, site))
-                                        : NULL;
+                                        : type_or_size_of(analysis, site->first_stack);
 }
 
 // The kernel cuts a thread's name to 15 bytes, so a longer pattern matches by its start.
@@ -167,12 +180,20 @@ static void find_cold_stacks(struct analysis *analysis) {
   }
 }
 
+// The number that `table` keeps for an interned name, which is 0 at first.
+static uint32_t *number_for(GHashTable *table, const char *name) {
+  if (!g_hash_table_contains(table, name))
+    g_hash_table_insert(table, (char *)name, g_new0(uint32_t, 1));
+  return g_hash_table_lookup(table, name);
+}
+
 void group_stacks(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   // Sites plus 1.
   g_autofree uint32_t *site_of_place = g_new0(uint32_t, analysis->symbols.calls->len);
   g_autofree uint32_t *site_of_label =
       g_new0(uint32_t, MAX(profile->thread_names->len, profile->processes->len) + 1);
+  g_autoptr(GHashTable) site_of_name = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   const enum grouping grouping = analysis->options->grouping;
   analysis->stack_roles = g_new0(struct stack_role, profile->stacks->len);
   find_cold_stacks(analysis);
@@ -185,8 +206,10 @@ void group_stacks(struct analysis *analysis) {
     if (!passes || !is_of_wanted_thread(analysis, number))
       continue;
     const struct stack *stack = profile_stack(profile, number);
+    const char *name = type_or_size_of(analysis, number);
     uint32_t *known =
-        grouping == BY_THREAD ? &site_of_label[stack->thread_name]
+        name                    ? number_for(site_of_name, name)
+        : grouping == BY_THREAD ? &site_of_label[stack->thread_name]
         : grouping == BY_PROCESS
             ? &site_of_label[process_of_stack(profile, stack) - profile_process(profile, 0)]
             : &site_of_place[analysis->call_roles[call].place];

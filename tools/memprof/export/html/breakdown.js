@@ -41,7 +41,8 @@ class Breakdown {
     byId('processes-status').textContent = hasProcessesApart ? '' : 'To choose one, export with --process or --group process.';
     byId('processes').replaceChildren(...breakdownTable(['Process', 'Peak', 'Allocations', 'Ended'],
       processes.map(({number, command, peak, allocations, end}) => ({
-        cells: [processNames[number], bytesText(peak), amountText({isBytes: false}, allocations), end.replace(/,.*/, '')], title: command,
+        cells: [processNames[number], peak === null ? '' : bytesText(peak),
+          allocations === null ? '' : amountText({isBytes: false}, allocations), end.replace(/,.*/, '')], title: command,
         isChosen: number === process,
         choose: hasProcessesApart ? () => this.change({process: number === process ? -1 : number, site: -1}) : undefined}))));
   }

@@ -12,11 +12,12 @@
  * @typedef {{call: number, old: number[], values: number[], blocks: ?Blocks, remarks: string[]}} Site
  * @typedef {{time: number, heap: number, rss: number, shares: [siteOrProcess: number, bytes: number][]}} Moment
  * @typedef {{time: number, parts: number[]}} RssSample
- * @typedef {{number: number, command: string, peak: number, allocations: number, end: string}} Process
+ * @typedef {{number: number, command: string, peak: ?number, allocations: ?number, end: string}} Process
  *
  * @typedef {object} HeapData The data of malloc's heap, or of one pool.
  * @property {?string} pool
- * @property {Metric[]} metrics Every list of values is in this order.
+ * @property {boolean} isInspected Whether some blocks are known by their type or size, and not by a stack.
+ * @property {Metric[]} metrics Every list of values is in this order. Empty for an unknown heap.
  * @property {string[]} summary Labels and their texts, alternating.
  * @property {string[]} notes
  * @property {{site: number, text: string}[]} findings

@@ -101,17 +101,18 @@ function showDetails(scope, number) {
   const {heap, siteColumns, isComparison} = scope, site = heap.data.sites[number], call = heap.call(site.call);
   const figures = siteColumns.filter(({values, old}) => values[number] || old[number]).map(({metric, values, old}) =>
     [metric.title, (metric.isEstimate ? '~' : '') + (isComparison ? `${amountText(metric, old[number])} to ` : '') + amountText(metric, values[number])]);
+  const isLabel = call.path === '[heap]';
   const isNarrowed = scope.zoomed.parent || scope.thread >= 0 || scope.process >= 0 || scope.hasMoments;
   /** @param {string[][]} facts */
   const list = (facts) => make('dl', {}, ...facts.flatMap(([label, text]) => [make('dt', {}, label), make('dd', {}, text)]));
   byId('details').replaceChildren(
     make('h2', {}, call.name),
-    list([['Place', call.path], ...figures, ...sharesOf(scope, number, 'Threads', heap.threads, heap.data.threads),
+    list([...isLabel ? [] : [['Place', call.path]], ...figures, ...sharesOf(scope, number, 'Threads', heap.threads, heap.data.threads),
       ...sharesOf(scope, number, 'Processes', heap.processes, heap.data.processNames)]),
     isNarrowed && site.blocks ? make('h3', {}, 'Of all its blocks') : '',
     list(site.blocks ? blockFacts(site.blocks) : []),
     make('ul', {}, ...[...heap.data.findings.filter((finding) => finding.site === number).map(({text}) => text), ...site.remarks]
       .map((text) => make('li', {}, text))),
     ...site.blocks && site.blocks.histogram ? heatStrip(site.blocks.histogram) : [],
-    ...stackList(scope, number));
+    ...isLabel && scope.column.metric.addsUp ? [] : stackList(scope, number));
 }

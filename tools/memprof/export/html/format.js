@@ -76,7 +76,7 @@ function make(tag, properties, ...children) {
 /** @param {Heap} heap @param {number} number A call's index. */
 function siteLabel(heap, number) {
   const call = heap.call(number);
-  const place = call.name.startsWith(`${call.place}+0x`) ? '' : call.place;
+  const place = call.name.startsWith(`${call.place}+0x`) || call.place === '[heap]' ? '' : call.place;
   return [call.name, ' ', make('span', {className: 'place', title: call.path}, place)];
 }
 

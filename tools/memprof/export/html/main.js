@@ -53,6 +53,10 @@ addEventListener('DOMContentLoaded', () => {
   const change = (changes, isSmallStep = false) => address.change(changes, isSmallStep);
   /** @type {?{flame: FlameGraph, table: SiteTable, scope: ?Scope, site: number}} */
   let shown = null;
+  if (!data.heaps[0].metrics.length) {
+    byId('subject').textContent = data.name;
+    return new Overview(data, () => {}).showAlone(heapOf(0));
+  }
   const parts = [new Overview(data, change), new Timelines(change), new Breakdown(change)];
   const address = new Address((state) => {
     const scope = scopeOf(data, heapOf(state.heap), state);

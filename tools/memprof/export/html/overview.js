@@ -9,6 +9,8 @@
  * @type {[string, number, string][]}
  */
 const QUESTIONS = [['peak', 4, 'Heap at its peak'], ['mapped', 4, 'Mappings'], ['lost', 3, 'Lost'], ['retained', 3, 'Retained']];
+/** @type {typeof QUESTIONS} */
+const INSPECTION_QUESTIONS = [['leaked', 8, 'Live heap'], ['lost', 3, 'Lost'], ['retained', 3, 'Retained']];
 
 class Overview {
   /** @param {Data} data @param {Change} change */
@@ -46,11 +48,11 @@ class Overview {
   }
 
   /** @param {Heap} heap */
-  resident({data: {resident: {names, highest, mayBeHigher}, processes}}) {
+  resident({data: {resident: {names, highest, mayBeHigher}, processes, isInspected}}) {
     if (!highest) return [];
     const sum = total(highest.parts), parts = highest.parts.map((bytes, part) => ({bytes, part})).filter(({bytes}) => bytes)
       .sort((left, right) => right.bytes - left.bytes);
-    return [make('h3', {}, `Resident at its highest: ${mayBeHigher ? 'at least ' : ''}${bytesText(sum)}`,
+    return [make('h3', {}, `Resident${isInspected ? '' : ' at its highest'}: ${mayBeHigher ? 'at least ' : ''}${bytesText(sum)}`,
       processes.length > 1 ? ', summed over the processes' : ''),
     make('div', {className: 'parts'}, ...parts.map(({bytes, part}) => {
       const patch = make('div', {title: `${names[part]} ${shareText(bytes, sum)}`});
@@ -77,7 +79,8 @@ class Overview {
   /** @param {Scope} scope */
   holders({heap, columns, figure}) {
     const hasPeak = columns.some(({metric}) => metric.name === 'peak'), resident = heap.data.resident.highest;
-    return (hasPeak ? QUESTIONS : /** @type {typeof QUESTIONS} */ ([['bytes', 8, 'Allocated']])).flatMap(([name, count, title]) => {
+    const questions = heap.data.isInspected ? INSPECTION_QUESTIONS : hasPeak ? QUESTIONS : null;
+    return (questions || /** @type {typeof QUESTIONS} */ ([['bytes', 8, 'Allocated']])).flatMap(([name, count, title]) => {
       const column = columns.find(({metric}) => metric.name === name), sum = column ? total(column.values) : 0;
       if (!column || (name === 'mapped' && resident && sum < total(resident.parts) / 50)) return [];
       const heading = `${heap.data.pool === null || name !== 'peak' ? title : 'Pool at its peak'}: ${figure(column.metric, sum, 0)}${
@@ -108,6 +111,19 @@ class Overview {
     return !pools.length ? [] : [make('h3', {}, 'Pools, which lie in the above'), ...pools.map(({heap, number}) =>
       make('button', {className: 'entry', onclick: () => this.change({heap: number, zoom: '', site: -1, thread: -1, process: -1})},
         make('b', {}, bytesText(total(heap.sites.map(({values}) => values[0])))), make('span', {}, String(heap.pool))))];
+  }
+
+  /**
+   * Shows all that there is if no metric is known: the parts of the RSS, the summary and the notes.
+   * @param {Heap} heap
+   */
+  showAlone(heap) {
+    this.showSummary(heap);
+    byId('overview-title').textContent = 'Where the memory is';
+    byId('overview').replaceChildren(...this.resident(heap));
+    for (const part of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll('section, header select'))) {
+      part.hidden = !part.querySelector('#overview, #summary');
+    }
   }
 
   /** @param {Scope} scope */

@@ -1,0 +1,65 @@
+#include "profile/inspection_chunks.h"
+
+#include "profile/labels.h"
+
+// Appends a chunk. It is a table, unless `row_size` is 0.
+static void append_chunk(GString *chunks, enum memprof_chunk_tag tag, size_t row_size,
+                         const void *contents, size_t size) {
+  const uint64_t words = row_size / sizeof words,
+                 head[] = {tag, size + (words ? sizeof words : 0), words};
+  g_string_append_len(chunks, (const char *)head, (gssize)((words ? 3 : 2) * sizeof words));
+  g_string_append_len(chunks, contents, (gssize)size);
+  while (chunks->len % MEMPROF_RAW_ALIGNMENT)
+    g_string_append_c(chunks, '\0');
+}
+
+// The number of an interned type name, which is appended to `texts` if it is new. 0 for NULL.
+static uint64_t type_number(GHashTable *numbers, GString *texts, const char *type) {
+  if (type && !g_hash_table_contains(numbers, type)) {
+    g_hash_table_insert(numbers, (char *)type, GSIZE_TO_POINTER(g_hash_table_size(numbers) + 1));
+    g_string_append_c(g_string_append(texts, type), '\0');
+  }
+  return GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, type));
+}
+
+// Appends the labels, the types of recorded stacks, and the names that both use.
+static void append_labels(GString *chunks, const struct profile *profile) {
+  g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
+  g_autoptr(GString) texts = g_string_new(NULL), rows = g_string_new(NULL);
+  for (uint32_t stack = 0; profile->inspection.labels && stack < profile->stacks->len; stack++) {
+    const struct label *label = label_of_stack(profile, stack);
+    if (!label)
+      continue;
+    const struct memprof_label row = {stack + 1,
+                                      type_number(numbers, texts, label->type),
+                                      label->min_size,
+                                      label->max_size,
+                                      MEASURE(profile, stack, figures.live_bytes),
+                                      MEASURE(profile, stack, figures.live_blocks)};
+    g_string_append_len(rows, (const char *)&row, sizeof row);
+  }
+  const GArray *types = profile->inspection.stack_types;
+  for (size_t index = 0; types && index < types->len; index++) {
+    const struct stack_type *seen = &g_array_index(types, struct stack_type, index);
+    const struct memprof_label row = {seen->stack + 1, type_number(numbers, texts, seen->type),
+                                      .blocks = seen->blocks};
+    g_string_append_len(rows, (const char *)&row, sizeof row);
+  }
+  if (!rows->len)
+    return;
+  append_chunk(chunks, MEMPROF_CHUNK_TYPE_NAMES, 0, texts->str, texts->len);
+  append_chunk(chunks, MEMPROF_CHUNK_LABELS, sizeof(struct memprof_label), rows->str, rows->len);
+}
+
+GString *inspection_chunks(const struct profile *profile) {
+  const struct inspection *inspection = &profile->inspection;
+  GString *chunks = g_string_new(NULL);
+  if (is_inspected(profile))
+    append_chunk(chunks, MEMPROF_CHUNK_INSPECTION, sizeof inspection->facts, &inspection->facts,
+                 sizeof inspection->facts);
+  if (inspection->bins)
+    append_chunk(chunks, MEMPROF_CHUNK_BINS, sizeof(struct memprof_bin), inspection->bins->data,
+                 inspection->bins->len * sizeof(struct memprof_bin));
+  append_labels(chunks, profile);
+  return chunks;
+}

@@ -1,0 +1,119 @@
+#include "profile/labels.h"
+
+#include "support/units.h"
+
+// A label's frame has this bit and the label's number. No code has such an address, and the frame
+// of a process has the bit above it.
+#define LABEL_BIT (UINT64_C(1) << 62)
+
+const struct label *label_of_frame(const struct profile *profile, uint32_t number) {
+  const struct frame *frame = profile_frame(profile, number);
+  const GArray *labels = profile->inspection.labels;
+  return labels && !frame->module && frame->address - LABEL_BIT < labels->len
+             ? &g_array_index(labels, struct label, frame->address - LABEL_BIT)
+             : NULL;
+}
+
+const struct label *label_of_stack(const struct profile *profile, uint32_t number) {
+  const struct stack *stack = profile_stack(profile, number);
+  return stack->depth ? label_of_frame(profile, *profile_frames_of(profile, stack)) : NULL;
+}
+
+// Returns the label's frame, which is added if it is new.
+static uint32_t add_label_frame(struct profile *profile, struct label label) {
+  struct inspection *inspection = &profile->inspection;
+  inspection->labels = inspection->labels ?: g_array_new(FALSE, FALSE, sizeof label);
+  const uint32_t number =
+      index_intern(&inspection->label_index, inspection->labels, &label, sizeof label);
+  return profile_add_frame(profile, (struct frame){NULL, LABEL_BIT + number});
+}
+
+uint32_t profile_add_labelled(struct profile *profile, struct label label, uint64_t bytes,
+                              uint64_t blocks, const uint32_t *process_frame) {
+  const uint32_t frames[] = {add_label_frame(profile, label), process_frame ? *process_frame : 0};
+  const uint32_t number = profile_add_stack(profile, frames, process_frame ? 2 : 1, 0, 0);
+  struct measures measures = measure_table_get(&profile->measures, number);
+  add_to(&measures.figures.live_bytes, bytes);
+  add_to(&measures.figures.live_blocks, blocks);
+  measure_table_set(&profile->measures, number, &measures);
+  return number;
+}
+
+void profile_add_stack_type(struct profile *profile, struct stack_type type) {
+  GArray **types = &profile->inspection.stack_types;
+  *types = *types ?: g_array_new(FALSE, FALSE, sizeof type);
+  g_array_append_val(*types, type);
+}
+
+void *key_of_frames(const struct profile *profile, uint32_t number) {
+  const struct stack *stack = profile_stack(profile, number);
+  uint64_t key = 0;
+  for (size_t depth = 0; depth + (profile->options.processes != 0) < stack->depth; depth++)
+    key = key_with_frame(key, profile_frames_of(profile, stack)[depth]);
+  return GSIZE_TO_POINTER(key);
+}
+
+// The types that were seen in all stacks with the same frames.
+struct agreement {
+  const char *type; // NULL if they differ.
+  uint64_t typed_blocks, live_blocks;
+};
+
+// Sets the type of each recorded stack whose live blocks, in all inputs, have the same one.
+static void add_agreed_types(const struct profile *profile, struct label *labels) {
+  g_autoptr(GHashTable) agreements = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+  FOR_EACH_IN(profile->inspection.stack_types, stack_type, seen) {
+    void *key = key_of_frames(profile, seen->stack);
+    struct agreement *agreement = g_hash_table_lookup(agreements, key);
+    if (!agreement) {
+      g_hash_table_insert(agreements, key, agreement = g_new0(struct agreement, 1));
+      agreement->type = seen->type;
+    }
+    agreement->type = agreement->type == seen->type ? seen->type : NULL;
+    add_to(&agreement->typed_blocks, seen->blocks);
+  }
+  for (uint32_t stack = 0; stack < profile->stacks->len; stack++) {
+    struct agreement *agreement = g_hash_table_lookup(agreements, key_of_frames(profile, stack));
+    if (agreement)
+      add_to(&agreement->live_blocks, MEASURE(profile, stack, figures.live_blocks));
+  }
+  for (uint32_t stack = 0; stack < profile->stacks->len; stack++) {
+    const struct agreement *agreement =
+        g_hash_table_lookup(agreements, key_of_frames(profile, stack));
+    if (agreement && agreement->typed_blocks >= agreement->live_blocks)
+      labels[stack].type = agreement->type;
+  }
+}
+
+struct label *labels_of_stacks(const struct profile *profile) {
+  struct label *labels = g_new(struct label, profile->stacks->len + 1);
+  for (uint32_t stack = 0; stack < profile->stacks->len; stack++) {
+    const struct label *own = label_of_stack(profile, stack);
+    labels[stack] = own ? *own : UNKNOWN_LABEL;
+    // Samples miss the extremes of size.
+    if (MEASURE(profile, stack, mib.alloc_count) && !profile->run.sample_interval)
+      labels[stack] = (struct label){NULL, MEASURE(profile, stack, mib.min_size),
+                                     MEASURE(profile, stack, mib.max_size)};
+  }
+  if (profile->inspection.stack_types)
+    add_agreed_types(profile, labels);
+  return labels;
+}
+
+void profile_add_label_frames(struct profile *profile, bool is_type) {
+  g_autofree struct label *labels = labels_of_stacks(profile);
+  GArray *frames = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), 1);
+  for (uint32_t number = 0; number < profile->stacks->len; number++) {
+    struct stack *stack = profile_stack(profile, number);
+    const uint32_t *old = profile_frames_of(profile, stack), first = frames->len,
+                   outer = profile->options.processes && stack->depth, // The process stays last.
+        label = add_label_frame(profile, label_part(labels[number], is_type));
+    g_array_append_vals(frames, old, label_of_stack(profile, number) ? 0 : stack->depth - outer);
+    g_array_append_val(frames, label);
+    g_array_append_vals(frames, old + stack->depth - outer, outer);
+    stack->first_frame = first;
+    stack->depth = (uint16_t)(frames->len - first);
+  }
+  g_array_unref(profile->stack_frames);
+  profile->stack_frames = frames;
+}
