@@ -222,6 +222,8 @@ static bool measure(struct sampling *sampling, int folder, const char *prefix,
     if (view && usual != MEMPROF_IN_ALLOCATOR &&
         mp_extents_may_lack_own(&sampling->lists, view, &sampling->region))
       usual = MEMPROF_IN_PROFILER;
+    if (mp_text_after(sampling->region.name, "/memfd:libmemprof-")) // The attached runtime.
+      usual = MEMPROF_IN_PROFILER;
     if (sampling->region.resident)
       add_region(sampling, usual);
     add_probes(sampling);

@@ -112,6 +112,9 @@ static void await_end_or_exec(struct attachment *self) {
 void attachment_end(struct attachment *self, GPtrArray *errors) {
   g_autoptr(GError) error = NULL;
   const pid_t id = self->target.monitor.id;
+  // The kernel's peak RSS includes our memory, so that is measured before it is given back.
+  if (attachment_is_there(self))
+    client_await_rss_sample(&self->client);
   if (!session_end(&self->session, &error))
     g_ptr_array_add(errors, g_strdup_printf("pid %d: %s", id, error->message));
   if (!attachment_is_there(self))

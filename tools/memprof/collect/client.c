@@ -21,6 +21,16 @@ void client_ask_for_file(struct client *self) {
   liveness_page_wake(self->liveness_page);
 }
 
+// The acquire pairs with the release in client_attend().
+void client_await_rss_sample(struct client *self) {
+  MP_STORE(self->is_sample_wanted, true);
+  liveness_page_wake(self->liveness_page);
+  for (const gint64 deadline = g_get_monotonic_time() + CLIENT_TIMEOUT;
+       MP_ACQUIRE(self->is_sample_wanted) && !MP_LOAD(self->is_over) &&
+       g_get_monotonic_time() < deadline;)
+    g_usleep(1000);
+}
+
 bool client_has_answered(const struct client *self) {
   return MP_LOAD(self->is_over) || !MP_ACQUIRE(self->is_file_wanted);
 }
@@ -143,7 +153,7 @@ bool client_is_asked(const struct client *self) {
          (MP_LOAD(requests->asked) != self->answered ||
           MP_LOAD(requests->scans_asked) != self->scans_answered ||
           MP_LOAD(requests->polls_asked) != self->polls_answered || MP_LOAD(self->is_replaced) ||
-          MP_LOAD(self->is_released) ||
+          MP_LOAD(self->is_released) || MP_LOAD(self->is_sample_wanted) ||
           (MP_LOAD(self->is_file_wanted) && self->need == CLIENT_NO_FILE));
 }
 
@@ -172,6 +182,10 @@ void client_attend(struct client *self, size_t client_count) {
     return;
   }
 
+  if (MP_LOAD(self->is_sample_wanted)) {
+    client_measure(self, MP_RSS_DUMP);
+    MP_RELEASE(self->is_sample_wanted, false);
+  }
   const uint64_t now = client_time(self), end = MP_ACQUIRE(header->run.end);
   if (now >= self->next_poll) {
     if (!end)

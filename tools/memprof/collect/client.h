@@ -31,10 +31,11 @@ struct client {
   const struct recording *recording;
   pid_t own_id; // The id in the process's own PID namespace, for file names.
   uid_t user;
-  bool is_attached;    // The process ran before the recording began.
-  bool is_replaced;    // True once the process has called exec.
-  bool is_released;    // True once recording is over, although the process may run on.
-  bool is_file_wanted; // See client_ask_for_file().
+  bool is_attached;      // The process ran before the recording began.
+  bool is_replaced;      // True once the process has called exec.
+  bool is_released;      // True once recording is over, although the process may run on.
+  bool is_file_wanted;   // See client_ask_for_file().
+  bool is_sample_wanted; // See client_await_rss_sample().
 
   // The results of a step.
   enum client_need need;
@@ -62,6 +63,9 @@ struct client {
   bool is_over;
   const char *wanted_name; // The interned name of the file. Clearing `is_file_wanted` releases it.
 };
+
+// From another thread: asks for an RSS sample, and waits until it has been taken.
+void client_await_rss_sample(struct client *self);
 
 // Whether the client needs client_attend() now, before its `due` time.
 bool client_is_asked(const struct client *self);
