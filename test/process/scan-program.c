@@ -13,6 +13,10 @@
 // RUN: alone refused ./program no-exec && lost refused | grep "no 'lost' figure: .*sandbox"
 // RUN: memprof run -q -o collected -- ./program no-exec && lost collected | grep -x 77
 //
+// It works under a tracer, and in place of a tool that has been killed.
+// RUN: alone traced strace -o /dev/null ./program && lost traced/p.$(cat pid)* | grep -x 77
+// RUN: { memprof run -q -o killed -- ./program kill-tool || true; } | cat && lost killed/*.$(cat pid) | grep -x 77
+//
 // Once a process has changed its user, only a tool that is root can stop its threads.
 // RUN: %root memprof run -q -o user -- ./program user && lost user | grep -x 77
 
@@ -20,6 +24,7 @@
 #include "../Inputs/expect.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -65,7 +70,14 @@ NOINLINE static void scrub(void) {
 
 int main(int count, char **arguments) {
   pthread_t thread;
+  const pid_t tool = getppid();
+  if (IS("kill-tool") && fork()) // The command itself dies with the tool.
+    return wait(NULL), 0;
+  dprintf(creat("pid", 0666), "%d", getpid());
   allocate(), scrub();
+  if (IS("kill-tool"))
+    for (kill(tool, SIGKILL); !kill(tool, 0);)
+      usleep(1000);
   if (IS("unnoticed")) {
     signal(SIGCHLD, fail_on_signal);
     EXPECT(!__memprof_profile_dump() && waitpid(-1, NULL, WNOHANG | __WALL) < 0 && errno == ECHILD);

@@ -41,7 +41,7 @@ struct Process : process_image {
   std::map<uintptr_t, Region> memory;
   std::vector<Block> blocks;
   std::vector<uintptr_t> registers{0};
-  uintptr_t unreadablePage = 0;
+  uintptr_t unreadablePage = 0, closedRegion = 0;
   mutable size_t readsLeft = SIZE_MAX; // The process ends after these.
 
   explicit Process(size_t heapSize = 16 * page) : process_image{} {
@@ -69,6 +69,7 @@ struct Process : process_image {
             static_cast<image_region_details *>(mp_list_add(list, 1, sizeof(image_region_details)));
         added->region.range = {start, region.bytes.size()};
         added->region.resident = added->region.anonymous = region.bytes.size();
+        added->region.is_readable = start != static_cast<const Process *>(image)->closedRegion;
         added->part = region.part;
         strcpy(added->region.name, start == stack ? "[stack]" : "");
       }
@@ -180,6 +181,15 @@ TEST(Scan, ReadsOnAfterAnUnreadablePage) {
   process.store(heap + 2 * page, process.add(8));
   process.unreadablePage = heap + page;
   EXPECT_EQ(process.lostLabels(), Labels{});
+}
+
+TEST(Scan, ReportsNoLeakThatAClosedPageMayDisprove) {
+  Process process;
+  process.store(data + page, process.add(24));
+  process.closedRegion = process.unreadablePage = data;
+  EXPECT_EQ(process.lostLabels(), Labels{});
+  process.store(data, process.add(24));
+  EXPECT_EQ(process.scan().outcome, MEMPROF_MARKING_NO_ACCESS);
 }
 
 TEST(Scan, HasNoResultIfTheProcessEndsAtAnyPoint) {

@@ -163,6 +163,14 @@ static size_t read_some(struct heap_memory *memory, uintptr_t address, void *to,
   return got < 0 ? 0 : (size_t)got;
 }
 
+// Whether an unreadable page may have data: it is protected, or is memfd_secret() memory. Others
+// are guard pages, or lie beyond the end of a file.
+static bool is_closed(const struct heap_memory *memory, uintptr_t address) {
+  const struct image_region_details *details = memory_region_at(memory, address);
+  return details &&
+         (!details->region.is_readable || mp_text_after(details->region.name, "/secretmem"));
+}
+
 // Reads the window from the start of `used`, or skips a page that cannot be read. Returns how many
 // bytes of the window may be handed out.
 static size_t fill_window(struct heap_memory *memory, struct mp_range used, uintptr_t read_limit) {
@@ -171,6 +179,7 @@ static size_t fill_window(struct heap_memory *memory, struct mp_range used, uint
   const size_t size =
       read_some(memory, used.start, memory->buffers.items, mp_min(end - used.start, WINDOW_SIZE));
   memory->window = (struct mp_range){used.start, size};
+  memory->has_closed_pages |= !size && is_closed(memory, used.start);
   return size == WINDOW_SIZE && used.size > size ? size - WORD : size;
 }
 

@@ -15,6 +15,7 @@ struct heap_memory {
   // MEMPROF_MARKING_DONE, until the process has gone, its pages cannot be listed or the limit is
   // reached. From then on no memory counts as used.
   enum memprof_marking outcome;
+  bool has_closed_pages; // Some memory that the program can still open could not be read.
 
   // The rest is private.
   struct spill_array slices, pages; // For each region its part of `pages`, which has mp_ranges.

@@ -7,8 +7,7 @@
 
 enum { WORD = sizeof(uintptr_t) };
 
-// The size of the runtime's signal stacks, which are its largest.
-#define LARGEST_OWN_STACK MP_MIB
+#define SIGNAL_STACK_SIZE MP_MIB // As in runtime/signal_stack.c.
 
 // An entry of the list of threads that is sorted by thread pointer.
 struct thread_place {
@@ -193,23 +192,19 @@ static void add_region(struct finding *finding, const struct mp_region *region, 
   }
 }
 
-// Whether the address is in one of the profiler's own mappings.
-static bool is_profilers(const struct finding *finding, const struct image_region_details *region,
-                         uintptr_t address) {
-  struct mp_extent_lists extents = finding->facts->extents;
-  const struct mp_piece piece = mp_extents_piece(&extents, (struct mp_range){address, 1});
-  return (piece.mapping ? piece.mapping->part : region->part) == MEMPROF_IN_PROFILER;
-}
-
 // A thread may have been stopped in the program's signal handler, on a signal stack of the
-// runtime's. The profiler's memory is otherwise no root.
+// runtime's. The profiler's memory is otherwise no root, and that includes its smaller side stacks.
 static void add_borrowed_stack(struct finding *finding, const struct mp_stopped_thread *thread) {
-  const uintptr_t start = thread->stack_in_use;
-  const struct image_region_details *region = memory_region_at(finding->memory, start);
-  if (region && region->part != MEMPROF_IN_STACKS && is_profilers(finding, region, start))
-    add_root(finding,
-             between(start, mp_min(start + LARGEST_OWN_STACK, mp_range_end(region->region.range))),
-             MEMPROF_HOLDER_THREAD, (uint32_t)thread->id);
+  const struct mp_extent_cursor own = finding->facts->extents.own;
+  const struct mp_listed_extent *mapping = own.next;
+  for (size_t count = (size_t)(own.end - own.next), half; count > 1; count -= half) {
+    half = count / 2;
+    mapping += mapping[half].start <= thread->stack_in_use ? half : 0;
+  }
+  if (mapping != own.end && mapping->start <= thread->stack_in_use &&
+      mapping->end - mapping->start == SIGNAL_STACK_SIZE)
+    add_root(finding, between(thread->stack_in_use, mapping->end), MEMPROF_HOLDER_THREAD,
+             (uint32_t)thread->id);
 }
 
 // Adds what a thread has besides its stack.

@@ -62,6 +62,10 @@ void heap_scan_analyse(struct heap_scan *scan,
   graph_drop_index(&scan->graph);
   if (can_continue(scan) && !losses_find(&scan->graph, &scan->rows))
     scan->outcome = MEMPROF_MARKING_NO_MEMORY;
+  if (scan->rows.count && scan->memory.has_closed_pages) { // They may point to the lost blocks.
+    scan->outcome = MEMPROF_MARKING_NO_ACCESS;
+    spill_drop(&scan->rows);
+  }
   const struct retention_input input = {&scan->graph, &scan->modules, scan->threads, hash_label,
                                         context};
   scan->retention = !scan->wants_retention ? MEMPROF_MARKING_OFF
