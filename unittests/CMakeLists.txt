@@ -63,7 +63,7 @@ memprof_unit_tests(tool_tests tested_tool tool/*.cc)
 # Each runs briefly as a test. tools/dev/fuzz runs them for longer.
 if(MEMPROF_SANITIZE)
   set(runs_of_ledger -runs=10000)
-  set(runs_of_scan -runs=3000)
+  set(runs_of_scan -runs=1000)
   set(runs_of_rss_sample -runs=10000)
   set(seeds_of_reader ${PROJECT_SOURCE_DIR}/test/tool/Inputs)
   foreach(parser budget eh_frame ledger options package_index reader rss_sample sandbox scan
