@@ -10,6 +10,7 @@
 #include "loader/next_symbol.h"
 #include "os/mapping.h"
 #include "os/system_call.h"
+#include "runtime/dead_stack.h"
 #include "runtime/missing_processes.h"
 #include "runtime/start.h"
 
@@ -77,7 +78,9 @@ static void prepare_shell(void) {
 MP_INTERPOSER int system(const char *command) {
   prepare_shell();
   mp_missing_before_reaping();
-  const int status = MP_NEXT(system)(command);
+  __typeof__(system) *const next = MP_NEXT(system);
+  mp_dead_stack_clear_top(); // libc saves signal actions in static variables; see sigaction().
+  const int status = next(command);
   mp_missing_after_reaping();
   return status;
 }

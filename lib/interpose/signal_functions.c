@@ -1,14 +1,19 @@
 // Interposes the functions through which a program would see or replace the runtime's signal
 // handlers and alternate signal stack.
 
+#include "base/bytes.h"
 #include "loader/next_symbol.h"
 #include "runtime/signal_stack.h"
 #include "runtime/signals.h"
 
+// The kernel fills only the first word of the old action's mask. glibc copies the rest from its
+// uninitialised stack, and stale pointers there would hide leaks.
 MP_INTERPOSER int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
   int result = MP_NEXT(sigaction)(number, action, old);
-  if (!result && old)
+  if (!result && old) {
+    mp_fill((char *)&old->sa_mask + sizeof(uint64_t), 0, sizeof old->sa_mask - sizeof(uint64_t));
     mp_signals_disguise(number, old);
+  }
   if (!result && action)
     mp_signals_adopt(number);
   return result;

@@ -120,6 +120,7 @@ void mp_extent_publish(struct mp_entry_maker *maker, struct mp_own_extent *own) 
   MP_STORE(extent->range.size, 0);
   MP_RELEASE(extent->range.start, own->range.start);
   MP_STORE(extent->part, own->part);
+  MP_STORE(extent->probe_weight, own->probe_weight);
   MP_RELEASE(extent->mapper, own->mapper ? publish_mapper(maker, own->mapper) : 0);
   MP_RELEASE(extent->range.size, own->range.size);
 }

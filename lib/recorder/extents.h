@@ -32,6 +32,7 @@ struct mp_own_mapper {
 struct mp_own_extent {
   struct mp_range range; // Empty if it is unused.
   enum memprof_resident_part part;
+  uint32_t probe_weight;
   struct mp_own_mapper *mapper; // May be NULL.
   struct mp_ledger_position position;
   struct mp_own_extent *older;

@@ -15,6 +15,7 @@
 #include "recorder/recorder.h"
 #include "runtime/arguments.h"
 #include "runtime/collector_client.h"
+#include "runtime/dead_stack.h"
 #include "runtime/dump.h"
 #include "runtime/exit_handlers.h"
 #include "runtime/marking.h"
@@ -133,11 +134,17 @@ static void apply_limits(void) {
   mp_recorder_settings.stack_limit = (size_t)mp_options.stack_limit;
 }
 
+// Runs on a thread that has allocated, as it ends.
+static void end_thread(struct mp_thread *self) {
+  mp_signal_stack_remove(self);
+  mp_dead_stack_clear_all();
+}
+
 static void start_recording(void) {
   require(!mp_program.start_store || mp_program.start_store());
   mp_recorder_settings = (struct mp_recorder_settings){.store = mp_program.store,
                                                        .on_thread_start = mp_signal_stack_install,
-                                                       .on_thread_end = mp_signal_stack_remove,
+                                                       .on_thread_end = end_thread,
                                                        .on_due = mp_periodic_work,
                                                        .on_waking = mp_periodic_timeline,
                                                        .on_fork = renew_in_child};

@@ -30,14 +30,14 @@ MP_UNRECORDED MP_NOINLINE static size_t call_inside(size_t a, size_t b, size_t c
   return result;
 }
 
-MP_UNRECORDED MP_NOINLINE static size_t serve_allocation(size_t result, size_t size,
+MP_UNRECORDED MP_NOINLINE static size_t serve_allocation(size_t result, size_t size, size_t filled,
                                                          struct mp_caller caller) {
   if (MP_UNLIKELY(MP_LOAD(mp_malloc_is_foreign)))
     mp_note_malloc_reached();
   if (mp_preload_mode == MP_PRELOAD_EVERY_BLOCK)
-    mp_track_unsampled((void *)result, size, caller);
+    mp_track_unsampled((void *)result, size, filled, caller);
   else if (!mp_sampler_passes_over(&mp_thread_sampler, size))
-    mp_track((void *)result, size, caller);
+    mp_track((void *)result, size, filled, caller);
   mp_hook_leave();
   return result;
 }
@@ -70,7 +70,7 @@ MP_INLINE size_t serve(enum mp_allocator_function function, struct mp_own_call c
     mp_note_loader_calloc(words[0], words[1]);
   if (call.action == MP_OWN_ALLOCATE)
     return serve_allocation(call_inside(words[0], words[1], words[2], words[3], words[4], words[5]),
-                            call.size, caller);
+                            call.size, call.traits & MP_OWN_ZEROED ? SIZE_MAX : 0, caller);
   const struct mp_own_call copy = call;
   const size_t result = mp_own_call_serve(&copy, caller);
   mp_hook_leave();

@@ -20,7 +20,7 @@ static void *handle;
 static void record_resizing(void *block, void *moved, size_t size, struct mp_caller caller) {
   struct mp_live_block old;
   const bool was_tracked = mp_take_for_resizing(block, size, &old);
-  mp_track_resizing(block, was_tracked ? &old : NULL, true, moved, size, caller);
+  mp_track_resizing(block, was_tracked ? &old : NULL, true, moved, size, SIZE_MAX, caller);
 }
 
 MP_UNRECORDED static void on_allocation(void *unused, int kind, void *block, uintptr_t result,
@@ -36,7 +36,7 @@ MP_UNRECORDED static void on_allocation(void *unused, int kind, void *block, uin
              : kind == ALIGNED_ALLOC || kind == MEMALIGN ? words[1]
              : kind == CALLOC                            ? product(words[0], words[1])
                                                          : words[0],
-             MP_CALLER());
+             kind == CALLOC ? SIZE_MAX : 0, MP_CALLER());
   mp_hook_leave();
 }
 

@@ -46,8 +46,6 @@ static void record_new(struct mp_thread *self, struct mp_heap_block block, size_
                        size_t old_size, unsigned flags, struct mp_caller caller) {
   if (MP_LIKELY(self)) {
     mp_record_new_block(self, block, size, old_size, flags, caller);
-    if (size >= MP_LARGE_BLOCK)
-      mp_large_block_add(self, (struct mp_range){block.address, size});
     return;
   }
   mp_record_publish(block.record, &(struct mp_live_block){.key = MP_NO_STACK_ENTRY, .size = size});
@@ -56,8 +54,8 @@ static void record_new(struct mp_thread *self, struct mp_heap_block block, size_
 
 static void unpublish(struct mp_thread *self, struct mp_heap_block block, size_t size) {
   mp_heap_unpublish(block);
-  if (self && size >= MP_LARGE_BLOCK)
-    mp_large_block_remove(self, block.address);
+  if (self && mp_block_has_extent((struct mp_range){block.address, size}))
+    mp_block_extent_remove(self, (struct mp_range){block.address, size});
 }
 
 static void record_end(struct mp_thread *self, struct mp_heap_block block,

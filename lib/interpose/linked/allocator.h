@@ -14,6 +14,7 @@
 #include "interpose/linked/hooks.h"
 #include "recorder/large_blocks.h"
 #include "recorder/recorder.h"
+#include "recorder/stale_pointers.h"
 #include "runtime/marking.h"
 #include "runtime/size_limits.h"
 
@@ -40,6 +41,12 @@ MP_INLINE void mp_record_new_block(struct mp_thread *self, struct mp_heap_block 
                            flags & MP_BY_NEW ? MEMPROF_MADE_BY_NEW : MEMPROF_MADE_BY_MALLOC);
   mp_record_publish(block.record, &live);
   mp_recorder_add(self, block.address, &live, old_size);
+  if (mp_block_has_extent((struct mp_range){block.address, size}))
+    mp_block_extent_add(self, (struct mp_range){block.address, size}, 1);
+  // The callers zero a new block that is small. realloc has copied `old_size` bytes.
+  if (MP_UNLIKELY(old_size || size > mp_largest_cleared) && mp_clears_stale && size > old_size &&
+      !(flags & MP_ZEROED))
+    mp_clear_stale(self, live.key, (char *)block.address + old_size, size - old_size);
 }
 
 MP_INLINE void *mp_allocate(size_t size, unsigned flags, struct mp_caller caller) {
@@ -76,6 +83,8 @@ MP_INLINE void mp_release(void *pointer) {
                 (self = mp_thread_enter_quickly()))) {
     mp_prefetch_neighbours(block.record);
     mp_heap_unpublish(block);
+    if (mp_block_has_extent((struct mp_range){block.address, live.size}))
+      mp_block_extent_remove(self, (struct mp_range){block.address, live.size});
     live.accesses = mp_shadow_take(block.address, live.size);
     mp_heap_release(mp_heap_cache_of(self), block);
     mp_recorder_remove(self, block.address, &live, MP_COUNTS_ACCESSES);

@@ -12,6 +12,7 @@
 #include "interpose/own_functions.h"
 #include "interpose/unseen_allocators.h"
 #include "recorder/mappings.h"
+#include "recorder/stale_pointers.h"
 #include "recorder/thread.h"
 #include "runtime/collector_client.h"
 #include "runtime/marking.h"
@@ -86,7 +87,10 @@ MP_COLD void mp_linked_start(void) {
   static struct mp_detour_plan plan;
   mp_collector_want_plan(&plan);
   mp_runtime_start(&program);
-  mp_largest_cleared = mp_options_want_leak_scan() ? MP_KIB : 0;
+  if (mp_options_want_leak_scan()) {
+    mp_largest_cleared = MP_KIB;
+    mp_stale_pointers_start();
+  }
   mp_own_functions_start();
   mp_unseen_allocators_start(&plan);
   if (splits_accesses())

@@ -15,6 +15,7 @@
 #include "loader/next_symbol.h"
 #include "loader/rebinding.h"
 #include "os/process.h"
+#include "recorder/stale_pointers.h"
 #include "runtime/collector_client.h"
 #include "runtime/marking.h"
 #include "runtime/missed_calls.h"
@@ -78,10 +79,11 @@ MP_COLD void mp_preload_start(void) {
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
   if (mp_options.sample_interval)
     pthread_atfork(NULL, NULL, reseed_in_child);
+  if (mp_options_want_leak_scan() && !mp_options.sample_interval)
+    mp_stale_pointers_start();
   // Clearing a block this small touches no new page, since glibc has written headers around it.
   // Other allocators may not have.
-  if (is_glibc && is_alone && mp_options_want_leak_scan() &&
-      !mp_process_variable("MALLOC_PERTURB_"))
+  if (is_glibc && is_alone && mp_clears_stale && !mp_process_variable("MALLOC_PERTURB_"))
     mp_largest_cleared = MP_SMALLEST_PAGE_SIZE;
   if (is_glibc)
     take_over_lookups_in(allocator.map);

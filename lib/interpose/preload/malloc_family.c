@@ -60,7 +60,7 @@ MP_INTERPOSER void *reallocarray(void *block, size_t count, size_t size) {
 
 MP_UNRECORDED MP_NOINLINE static void *tracked_calloc(size_t count, size_t size) {
   mp_require_start();
-  return mp_track(mp_next_allocator.calloc(count, size), count * size, MP_CALLER());
+  return mp_track(mp_next_allocator.calloc(count, size), count * size, SIZE_MAX, MP_CALLER());
 }
 
 // A size that overflows is never recorded, because the call then fails.
@@ -77,7 +77,7 @@ MP_INTERPOSER void *calloc(size_t count, size_t size) {
     if (mp_sampler_passes_over(&mp_thread_sampler, bytes))                                         \
       return mp_next_allocator.name arguments;                                                     \
     mp_require_start();                                                                            \
-    return mp_track(mp_next_allocator.name arguments, bytes, MP_CALLER());                         \
+    return mp_track(mp_next_allocator.name arguments, bytes, 0, MP_CALLER());                      \
   }
 DEFINE_ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
 DEFINE_ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
@@ -88,7 +88,7 @@ MP_INTERPOSER int posix_memalign(void **result, size_t alignment, size_t size) {
   mp_require_start();
   int error = mp_next_allocator.posix_memalign(result, alignment, size);
   if (!error)
-    mp_track(*result, size, MP_CALLER());
+    mp_track(*result, size, 0, MP_CALLER());
   return error;
 }
 
@@ -107,7 +107,7 @@ MP_UNRECORDED void *__memprof_new(size_t size, struct mp_caller caller) {
 
 MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct mp_caller caller) {
   mp_require_start();
-  return mp_track(mp_next_allocator.memalign(alignment, mp_max(size, 1)), size, caller);
+  return mp_track(mp_next_allocator.memalign(alignment, mp_max(size, 1)), size, 0, caller);
 }
 
 MP_UNRECORDED void __memprof_delete(void *block) { release(block); }

@@ -45,12 +45,13 @@ MP_UNRECORDED static size_t copy_text(const struct mp_own_call *call, struct mp_
   mp_is_in_allocator = true;
   char *copy = (char *)mp_own_call_pass_on(call);
   mp_is_in_allocator = was_inside;
-  return (size_t)mp_track(copy, copy ? mp_text_length(copy) + 1 : 0, caller);
+  return (size_t)mp_track(copy, copy ? mp_text_length(copy) + 1 : 0, SIZE_MAX, caller);
 }
 
 MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_caller caller) {
   struct mp_live_block old;
   bool was_tracked = mp_take_for_resizing(call->block, call->size, &old);
+  const size_t kept = mp_kept_by_resizing(call->block, was_tracked ? &old : NULL, call->size);
   size_t result = mp_own_call_pass_on(call), size = call->size;
   void *moved = (void *)result;
   if (call->action == MP_OWN_EXPAND) { // It may also take some extra bytes.
@@ -59,12 +60,14 @@ MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_cal
   }
   bool is_gone =
       moved || call->traits & MP_OWN_FAILURE_FREES || (call->traits & MP_OWN_EMPTY_FREES && !size);
-  mp_track_resizing(call->block, was_tracked ? &old : NULL, is_gone, moved, size, caller);
+  mp_track_resizing(call->block, was_tracked ? &old : NULL, is_gone, moved, size, kept, caller);
   return result;
 }
 
 MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller) {
-  if (call->action == MP_OWN_MEASURE || call->action == MP_OWN_EXPAND)
+  // For an aligned block, nallocx() promises the program more than our size class.
+  if (call->action == MP_OWN_MEASURE || call->action == MP_OWN_EXPAND ||
+      call->alignment > sizeof(void *))
     mp_note_use_of_slack();
   if (call->action == MP_OWN_RESIZE || call->action == MP_OWN_EXPAND)
     return resize(call, caller);
@@ -76,8 +79,8 @@ MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp
     forget_heap(call->arguments[0]);
   size_t result = mp_own_call_pass_on(call);
   if (call->action == MP_OWN_ALLOCATE)
-    mp_track((void *)result, call->size, caller);
+    mp_track((void *)result, call->size, call->traits & MP_OWN_ZEROED ? SIZE_MAX : 0, caller);
   if (call->action == MP_OWN_ALLOCATE_INTO && !(int)result)
-    mp_track(*(void **)call->arguments[0], call->size, caller);
+    mp_track(*(void **)call->arguments[0], call->size, 0, caller);
   return result;
 }

@@ -19,6 +19,9 @@ int32_t mp_rounding_checks_left;
 // tcmalloc's function must not be called before its constructor has run.
 static size_t (*usable_size)(void *block);
 
+// The same function of another allocator, or NULL.
+static size_t (*other_usable_size)(void *block);
+
 // Before glibc 2.34, a debugging hook can put a header of its own before each block.
 static void *const *free_hook;
 
@@ -37,6 +40,7 @@ bool mp_rounding_start(const struct link_map *library, bool is_glibc) {
   if (is_glibc)
     class_size = class_size_in_glibc;
   usable_size = is_glibc ? mp_symbol_in(library, "malloc_usable_size") : NULL;
+  other_usable_size = is_glibc ? NULL : mp_symbol_in(library, "malloc_usable_size");
   free_hook = is_glibc ? mp_first_symbol("__free_hook") : NULL;
   mp_rounding_checks_left = is_glibc ? CHECKED_BLOCKS : 0;
   mp_scan_facts.has_chunk_headers = is_glibc;
@@ -46,7 +50,7 @@ bool mp_rounding_start(const struct link_map *library, bool is_glibc) {
 
 bool mp_rounding_use(uintptr_t function) {
   class_size = (__typeof__(class_size))function;
-  usable_size = NULL;
+  usable_size = other_usable_size = NULL;
   mp_scan_facts.has_chunk_headers = false;
   mp_scan_facts.class_sizes = (uintptr_t)mp_class_sizes;
   mp_rounding_checks_left = 0;
@@ -63,7 +67,17 @@ size_t mp_learn_class_size(size_t size) {
 
 static bool can_ask(void) { return usable_size && !(free_hook && MP_LOAD(*free_hook)); }
 
-size_t mp_ask_usable_size(void *block) { return can_ask() ? usable_size(block) : SIZE_MAX; }
+// Another allocator is asked only once the program has asked it. Until then the program can know
+// only the size class.
+size_t mp_writable_size_of(void *block, size_t size) {
+  if (usable_size)
+    return can_ask() ? mp_max(usable_size(block), size) : SIZE_MAX;
+  if (!mp_program.knows_rounding)
+    return SIZE_MAX;
+  if (MP_LOAD(mp_scan_facts.uses_slack))
+    return other_usable_size ? mp_max(other_usable_size(block), size) : SIZE_MAX;
+  return size + mp_rounding_of(size);
+}
 
 static void withdraw_rounding(void) {
   MP_STORE(mp_program.knows_rounding, false);

@@ -21,8 +21,9 @@ bool mp_rounding_use(uintptr_t function);
 // Asks the allocator for the class size of a request, and caches the answer.
 size_t mp_learn_class_size(size_t size);
 
-// malloc_usable_size() of a live block from the next allocator, or SIZE_MAX if we cannot ask.
-size_t mp_ask_usable_size(void *block);
+// How many bytes of a live block the program may have written, which realloc() preserves. That can
+// exceed `size`, which it asked for. Returns SIZE_MAX if unknown.
+size_t mp_writable_size_of(void *block, size_t size);
 
 // While this is positive, pass each new block from the next allocator to mp_rounding_check(). It
 // compares our size classes with the allocator's answer, and marks the rounding as unknown if they

@@ -4,6 +4,7 @@
 #include "interpose/preload/mismatches.h"
 #include "interpose/preload/rounding.h"
 #include "recorder/large_blocks.h"
+#include "recorder/stale_pointers.h"
 #include "runtime/marking.h"
 #include "runtime/missed_calls.h"
 #include "runtime/options.h"
@@ -86,9 +87,10 @@ MP_INLINE bool forget(struct mp_thread *self, uintptr_t address, bool sampling) 
   struct mp_live_block live;
   if (MP_UNLIKELY(!take(self, address, &live, sampling)))
     return false;
-  if (MP_UNLIKELY(live.size >= MP_LARGE_BLOCK)) {
-    mp_poll_rss_before_release(live.size);
-    mp_large_block_remove(self, address);
+  if (mp_block_has_extent((struct mp_range){address, live.size})) {
+    if (live.size >= MP_LARGE_BLOCK)
+      mp_poll_rss_before_release(live.size);
+    mp_block_extent_remove(self, (struct mp_range){address, live.size});
   }
   remove_block(self, address, &live, sampling);
   return true;
@@ -128,13 +130,19 @@ MP_INLINE bool enter_in_store(struct mp_thread *self, uintptr_t address,
 MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp_live_block *live,
                       bool sampling) {
   const bool is_in = enter_in_store(self, address, live, sampling);
-  if (MP_UNLIKELY(live->size >= MP_LARGE_BLOCK) && is_in)
-    mp_large_block_add(self, (struct mp_range){address, live->size});
+  if (mp_block_has_extent((struct mp_range){address, live->size}) && is_in)
+    mp_block_extent_add(self, (struct mp_range){address, live->size}, live->weights.heap_size);
   return is_in;
 }
 
-MP_INLINE void record(struct mp_thread *self, uintptr_t address, size_t size, size_t old_size,
-                      struct mp_weights weights, struct mp_caller caller, bool sampling) {
+// Records a block, and clears what follows its first `filled` bytes.
+MP_INLINE void record(struct mp_thread *self, char *block, size_t size, size_t old_size,
+                      size_t filled, struct mp_weights weights, struct mp_caller caller,
+                      bool sampling) {
+  const uintptr_t address = mp_address_of(block);
+  const bool is_done = filled >= size || size - filled <= mp_largest_cleared;
+  if (is_done && size > filled)
+    mp_fill(block + filled, 0, size - filled);
   struct mp_live_block live =
       mp_recorder_describe(self, caller, mp_max(size, 1), weights, MEMPROF_MAKER_UNKNOWN);
   if (MP_UNLIKELY(!insert(self, address, &live, sampling))) {
@@ -143,50 +151,43 @@ MP_INLINE void record(struct mp_thread *self, uintptr_t address, size_t size, si
   }
   self->totals->rounding += (int64_t)(mp_rounding_of(live.size) * weights.heap_size);
   mp_recorder_add(self, address, &live, old_size);
+  if (MP_UNLIKELY(!is_done) && mp_clears_stale)
+    mp_clear_stale(self, live.key, block + filled, size - filled);
 }
 
-void *mp_track(void *block, size_t size, struct mp_caller caller) {
+void *mp_track(void *block, size_t size, size_t filled, struct mp_caller caller) {
   struct mp_weights weights;
   if (!block || mp_is_in_allocator || !weigh(size, &weights))
     return block;
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   if (self)
-    record(self, mp_address_of(block), size, 0, weights, caller,
-           mp_preload_mode == MP_PRELOAD_SAMPLING);
+    record(self, block, size, 0, filled, weights, caller, mp_preload_mode == MP_PRELOAD_SAMPLING);
   else
     mp_recorder_note_loss(size, weights.totals);
   mp_thread_leave(self);
   return block;
 }
 
-MP_INLINE void *track_quickly(void *block, size_t size, struct mp_caller caller) {
+MP_INLINE void *track_quickly(void *block, size_t size, size_t filled, struct mp_caller caller) {
   struct mp_thread *self =
       MP_LIKELY(block && !mp_is_in_allocator) ? mp_thread_enter_quickly() : NULL;
   if (MP_UNLIKELY(!self))
-    return mp_track(block, size, caller);
-  record(self, mp_address_of(block), size, 0, MP_UNWEIGHTED, caller, false);
+    return mp_track(block, size, filled, caller);
+  record(self, block, size, 0, filled, MP_UNWEIGHTED, caller, false);
   mp_thread_leave_quickly(self);
   return block;
 }
 
-void *mp_track_unsampled(void *block, size_t size, struct mp_caller caller) {
-  return track_quickly(block, size, caller);
-}
-
-MP_INLINE void *malloc_cleared(size_t size) {
-  void *block = mp_next_allocator.malloc(size);
-  if (size <= mp_largest_cleared && MP_LIKELY(block))
-    mp_fill(block, 0, size);
-  return block;
+void *mp_track_unsampled(void *block, size_t size, size_t filled, struct mp_caller caller) {
+  return track_quickly(block, size, filled, caller);
 }
 
 MP_UNRECORDED MP_NOINLINE static void *malloc_in_general(size_t size, struct mp_caller caller) {
   mp_require_start();
-  void *block = mp_preload_mode == MP_PRELOAD_EVERY_BLOCK ? malloc_cleared(size)
-                                                          : mp_next_allocator.malloc(size);
+  void *block = mp_next_allocator.malloc(size);
   if (block && MP_LOAD(mp_rounding_checks_left) > 0)
     mp_rounding_check(block, size);
-  return mp_track(block, size, caller);
+  return mp_track(block, size, 0, caller);
 }
 
 MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
@@ -196,7 +197,7 @@ MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
   if (MP_UNLIKELY(mp_preload_mode != MP_PRELOAD_EVERY_BLOCK ||
                   MP_LOAD(mp_rounding_checks_left) > 0))
     return malloc_in_general(size, caller);
-  return track_quickly(malloc_cleared(size), size, caller);
+  return track_quickly(mp_next_allocator.malloc(size), size, 0, caller);
 }
 
 MP_NOINLINE bool mp_forget_if_recorded(void *block) {
@@ -248,25 +249,32 @@ bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
   mp_note_transit(taken ? (struct mp_range){mp_address_of(block), old->size} : MP_NO_TRANSIT);
   if (!taken && !is_nested)
     mp_note_unknown_block();
-  if (taken && old->size >= MP_LARGE_BLOCK) {
+  if (taken && old->size >= MP_LARGE_BLOCK)
     mp_poll_rss_before_release(mp_excess(old->size, size));
-    mp_large_block_remove(self, mp_address_of(block));
-  }
+  if (taken && mp_block_has_extent((struct mp_range){mp_address_of(block), old->size}))
+    mp_block_extent_remove(self, (struct mp_range){mp_address_of(block), old->size});
   mp_thread_leave(self);
   if (taken)
     mp_note_transit(MP_UNKNOWN_TRANSIT);
   return taken;
 }
 
+size_t mp_kept_by_resizing(void *block, const struct mp_live_block *old, size_t size) {
+  if (!block)
+    return 0;
+  return old && mp_clears_stale && size > old->size ? mp_writable_size_of(block, old->size)
+                                                    : SIZE_MAX;
+}
+
 void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
-                       size_t size, struct mp_caller caller) {
+                       size_t size, size_t filled, struct mp_caller caller) {
   if (old)
     mp_note_transit(
         is_gone ? (struct mp_range){mp_address_of(moved), moved ? mp_min(size, old->size) : 0}
                 : (struct mp_range){mp_address_of(block), old->size});
   struct mp_thread *self = old ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
   if (!self) {
-    mp_track(moved, size, caller);
+    mp_track(moved, size, filled, caller);
     if (!mp_is_in_allocator)
       mp_note_transit(MP_NO_TRANSIT);
     return;
@@ -278,7 +286,7 @@ void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gon
     insert(self, mp_address_of(block), old, sampling);
   struct mp_weights weights;
   if (moved && weigh(size, &weights))
-    record(self, mp_address_of(moved), size, sampling ? 0 : old->size, weights, caller, sampling);
+    record(self, moved, size, sampling ? 0 : old->size, filled, weights, caller, sampling);
   mp_note_transit(MP_NO_TRANSIT);
   mp_thread_leave(self);
 }
@@ -288,13 +296,8 @@ MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
   struct mp_live_block old;
   mp_require_start();
   bool was_tracked = mp_take_for_resizing(block, size, &old);
-  // The program may have written to the whole usable size, which realloc() preserves.
-  const size_t kept = was_tracked && mp_largest_cleared && size > old.size
-                          ? mp_max(mp_ask_usable_size(block), old.size)
-                          : size;
-  char *moved = mp_next_allocator.realloc(block, size);
-  if (moved && kept < size && size - kept <= mp_largest_cleared)
-    mp_fill(moved + kept, 0, size - kept);
-  mp_track_resizing(block, was_tracked ? &old : NULL, moved || !size, moved, size, caller);
+  const size_t kept = mp_kept_by_resizing(block, was_tracked ? &old : NULL, size);
+  void *moved = mp_next_allocator.realloc(block, size);
+  mp_track_resizing(block, was_tracked ? &old : NULL, moved || !size, moved, size, kept, caller);
   return moved;
 }

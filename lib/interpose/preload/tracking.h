@@ -28,15 +28,16 @@ MP_SHARED MP_THREAD_VARIABLE bool mp_is_in_allocator_storage;
 // True if the allocator's functions have detours, so that we see its calls to itself too.
 MP_SHARED bool mp_sees_every_release;
 
-// Records a new block, unless sampling skips it. Returns `block`, which may be NULL.
-void *mp_track(void *block, size_t size, struct mp_caller caller);
+// Records a new block, unless sampling skips it. Returns `block`, which may be NULL. The block's
+// first `filled` bytes have their contents, and the rest may be cleared; see stale_pointers.h.
+void *mp_track(void *block, size_t size, size_t filled, struct mp_caller caller);
 // Records a free. A block without a record counts as a mismatch; see mismatches.h.
 void mp_forget(void *block);
 // Records a free if the address has a record, and returns whether it had one.
 bool mp_forget_if_recorded(void *block);
 
 // A faster mp_track(), for when every block is recorded.
-void *mp_track_unsampled(void *block, size_t size, struct mp_caller caller);
+void *mp_track_unsampled(void *block, size_t size, size_t filled, struct mp_caller caller);
 // A faster mp_forget_if_recorded().
 bool mp_forget_quickly(void *block);
 
@@ -44,9 +45,11 @@ bool mp_forget_quickly(void *block);
 // none.
 bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old);
 // Call after that realloc. `old` is NULL if there was no record. `is_gone` says that the old block
-// no longer exists, and `moved` is the new block or NULL.
+// no longer exists, and `moved` is the new block or NULL. `filled` is as for mp_track().
 void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
-                       size_t size, struct mp_caller caller);
+                       size_t size, size_t filled, struct mp_caller caller);
+// Call between those two, before the realloc, to get `filled`.
+size_t mp_kept_by_resizing(void *block, const struct mp_live_block *old, size_t size);
 
 // Each of these calls the next allocator and records the call.
 void *mp_tracked_malloc(size_t size);

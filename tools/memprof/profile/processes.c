@@ -1,5 +1,6 @@
 #include "profile/processes.h"
 
+#include "format/raw_writer.h"
 #include "support/text.h"
 
 static char *quote_command(struct byte_range command) {
@@ -54,10 +55,19 @@ static GArray *points_of(const struct raw_parts *parts) {
   return points;
 }
 
+// The peak RSS without the profiler's memory. Only an RSS sample tells the two apart.
+static uint64_t own_peak_rss_of(const struct raw_parts *parts) {
+  struct memprof_picture highest = {0};
+  if (parts->rss_samples.count)
+    raw_table_row(&parts->rss_samples, 0, &highest, sizeof highest);
+  return MAX(highest.ceiling, mp_rss_sample_total(&highest));
+}
+
 struct process process_of(const struct raw_parts *parts) {
   char *title = title_of(parts);
   struct process process = {.command = quote_command(parts->command),
                             .run = parts->run,
+                            .own_peak_rss = own_peak_rss_of(parts),
                             .name = title ?: program_of(parts),
                             .has_title = title,
                             .points = points_of(parts)};

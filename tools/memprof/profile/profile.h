@@ -77,7 +77,8 @@ struct process {
   char *command; // Quoted for a shell; NULL if unknown.
   struct memprof_run run;
   uint64_t peak_bytes, allocations, bytes, live_bytes;
-  char *name; // Its title if it has set one, and otherwise its program's.
+  uint64_t own_peak_rss; // Its peak RSS without the profiler's memory, or 0 if that is unknown.
+  char *name;            // Its title if it has set one, and otherwise its program's.
   bool has_title;
   GArray *points; // Of timeline_point, oldest first.
 };

@@ -76,11 +76,9 @@ static void note_small_heap(GPtrArray *notes, const struct analysis *analysis) {
   const GArray *processes = analysis->profile->processes;
   const struct process *worst = NULL;
   FOR_EACH_IN(processes, process, process) {
-    uint64_t resident = process->run.peak_resident_size;
-    if (!(process->run.flags & MEMPROF_RUN_ATTACHED) &&
-        process->peak_bytes < resident / largest_share &&
-        resident - process->peak_bytes >= least_rest &&
-        (!worst || resident > worst->run.peak_resident_size))
+    const uint64_t resident = process->own_peak_rss;
+    if (process->peak_bytes < resident / largest_share &&
+        resident - process->peak_bytes >= least_rest && (!worst || resident > worst->own_peak_rss))
       worst = process;
   }
   if (!worst || analysis->profile->pool_name || analysis->options->judges_resident)
@@ -88,15 +86,12 @@ static void note_small_heap(GPtrArray *notes, const struct analysis *analysis) {
   g_autofree char *whose = processes->len > 1 && worst->run.process_id
                                ? g_strdup_printf(" in pid %lu", worst->run.process_id)
                                : NULL;
-  ADD_TEXT(notes, "The heap's peak of %s is only %s of the peak RSS of %s%s. %s",
+  ADD_TEXT(notes,
+           "The heap's peak of %s is only %s of the peak RSS of %s%s, without the profiler. Of the "
+           "budgets, only `resident` covers the rest.",
            bytes_in_words(worst->peak_bytes).text,
-           share_in_words(worst->peak_bytes, worst->run.peak_resident_size).text,
-           bytes_in_words(worst->run.peak_resident_size).text, whose ?: "",
-           profile_rss_sample(analysis->profile)
-               ? "Of the budgets, only `resident` covers the rest."
-               : "No figure or budget covers the rest: mappings, code, "
-                 "stacks, the allocator's slack and "
-                 "the profiler.");
+           share_in_words(worst->peak_bytes, worst->own_peak_rss).text,
+           bytes_in_words(worst->own_peak_rss).text, whose ?: "");
 }
 
 static void note_ends(GPtrArray *notes, const struct analysis *analysis) {
