@@ -124,8 +124,6 @@ static uint32_t usual_part(const struct mp_region *region, const struct mp_regio
     return MEMPROF_IN_ALLOCATOR;
   if (mp_text_equal(region->name, "[stack]"))
     return MEMPROF_IN_STACKS;
-  if (region->is_undumped && region->is_unreserved) // Mapped by the scan while it reads the map.
-    return MEMPROF_IN_PROFILER;
   if (region->has_guard || (region->shuns_huge_pages && region->range.start >= MAPPING_AREA) ||
       (follows && !previous->is_accessible && previous->range.size <= LARGEST_GUARD))
     return MEMPROF_IN_STACKS;

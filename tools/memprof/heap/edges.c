@@ -184,6 +184,8 @@ static void read_blocks(struct reading *reading) {
   const uintptr_t read_limit = mp_range_end(graph->span);
   for (size_t index = 0; index < graph->nodes.count && !graph->space->has_failed; index++) {
     struct mp_range block = node_range(&nodes[index]);
+    if (nodes[index].flags & NODE_ABANDONED)
+      continue;
     if (rules->usable_size) {
       const size_t room =
           index + 1 < graph->nodes.count ? nodes[index + 1].start - block.start : SIZE_MAX;

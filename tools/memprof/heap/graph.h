@@ -18,6 +18,8 @@ enum {
   NODE_EXCUSED = 1 << 0,      // The program has declared that it is no leak.
   NODE_OF_ALLOCATOR = 1 << 1, // The allocator has taken it for itself.
 };
+// A flag for a block whose contents no code can use any more. It has no edges.
+enum { NODE_ABANDONED = 1 << 2 };
 
 struct graph_node {
   uint64_t start : 48;

@@ -62,6 +62,69 @@ static void add_around_blocks(struct finding *finding, struct mp_range range,
   add_root(finding, between(start, end), kind, subject);
 }
 
+// A chunk of glibc's begins with two words. The second is its size, with flags in the low bits.
+enum { CHUNK_HEADER = 2 * WORD, CHUNK_FLAGS = 7, CHUNK_IS_MAPPED = 2 };
+// The searches below stop after this many chunks or pages, and leave the rest as roots.
+enum { MOST_CHUNKS = 4096, MOST_PAGES = 256 };
+
+// Follows the chunks from `chunk`. Returns `end` if they lead exactly there. Otherwise returns the
+// first page boundary between two of them, where their mapping may end, or else `chunk`.
+static uintptr_t follow_chunks(struct finding *finding, uintptr_t chunk, uintptr_t end) {
+  uintptr_t boundary = 0, at = chunk;
+  for (size_t count = 0; at < end && count < MOST_CHUNKS; count++) {
+    boundary = boundary ?: at % MP_SMALLEST_PAGE_SIZE ? 0 : at;
+    const size_t word = memory_word(finding->memory, at + WORD), size = word & ~(size_t)CHUNK_FLAGS;
+    if (!size || size % CHUNK_HEADER || size > end - at || word & CHUNK_IS_MAPPED)
+      break;
+    at += size;
+  }
+  return at == end ? end : boundary ?: chunk;
+}
+
+// Returns the end of the block's chunk, or 0 unless it has the header of a chunk in a heap.
+static uintptr_t end_of_chunk(struct finding *finding, struct mp_range block) {
+  const size_t word = memory_word(finding->memory, block.start - WORD),
+               size = word & ~(size_t)CHUNK_FLAGS;
+  return word & CHUNK_IS_MAPPED || size % CHUNK_HEADER ||
+                 size - WORD - block.size >= (size_t)4 * CHUNK_HEADER
+             ? 0
+             : block.start - CHUNK_HEADER + size;
+}
+
+// Returns the start of the mapping whose chunks lead to `chunk`, if it is at least `start`, or else
+// `chunk`. The first word of such a mapping is 0.
+static uintptr_t first_chunk_before(struct finding *finding, uintptr_t start, uintptr_t chunk) {
+  uintptr_t page = mp_round_down(chunk, MP_SMALLEST_PAGE_SIZE);
+  for (size_t count = 0; page >= start && page < chunk && count < MOST_PAGES;
+       count++, page -= MP_SMALLEST_PAGE_SIZE)
+    if (!memory_word(finding->memory, page) && follow_chunks(finding, page, chunk) == chunk)
+      return page;
+  return chunk;
+}
+
+// Adds memory of unknown origin, without its blocks and the free chunks between them. glibc maps
+// the main thread's heap when it cannot use brk(), and with glibc.malloc.hugetlb=2.
+static void add_around_chunks(struct finding *finding, struct mp_range range) {
+  const struct heap_graph *graph = finding->graph;
+  const uintptr_t end = mp_range_end(range);
+  uintptr_t start = range.start;
+  bool is_at_chunk = false;
+  for (size_t index = graph_first_after(graph, start);
+       index < graph->nodes.count && graph_nodes(graph)[index].start < end; index++) {
+    const struct mp_range block = node_range(&graph_nodes(graph)[index]);
+    const uintptr_t chunk = block.start - CHUNK_HEADER, next = end_of_chunk(finding, block);
+    if (is_at_chunk)
+      start = follow_chunks(finding, start, chunk);
+    add_root(finding,
+             between(start, next ? first_chunk_before(finding, start, chunk) : block.start),
+             MEMPROF_HOLDER_OTHER, 0);
+    start = next ?: mp_range_end(block);
+    is_at_chunk = next;
+  }
+  add_root(finding, between(is_at_chunk ? follow_chunks(finding, start, end) : start, end),
+           MEMPROF_HOLDER_OTHER, 0);
+}
+
 // Whether the range has this return address.
 static bool has_return_address(struct heap_memory *memory, struct mp_range range,
                                uintptr_t wanted) {
@@ -93,6 +156,28 @@ static void add_stack(struct finding *finding, const struct mp_stopped_thread *t
     stack = between(mp_range_end(unused), end);
   }
   add_around_blocks(finding, stack, MEMPROF_HOLDER_THREAD, (uint32_t)thread->id);
+}
+
+// Whether the thread's descriptor has its id. A thread of io_uring or of a raw clone() merely
+// shares its maker's thread pointer.
+static bool owns_descriptor(const struct finding *finding, const struct mp_stopped_thread *thread) {
+  int32_t fields[MP_USUAL_DESCRIPTOR_SIZE / 2 / sizeof(int32_t)]; // The id is in the first half.
+  const uintptr_t descriptor =
+      thread->pointer - (MP_DESCRIPTOR_IS_ABOVE ? 0 : finding->layout.below);
+  const bool is_read = memory_read(finding->memory, descriptor, fields, sizeof fields);
+  for (size_t index = 0; is_read && index < MP_COUNT(fields); index++)
+    if (fields[index] == thread->id)
+      return true;
+  return false;
+}
+
+// Where threads share a thread pointer, makes the last of their entries name its owner.
+static void prefer_owners(struct finding *finding) {
+  struct thread_place *places = finding->by_pointer.items;
+  for (size_t index = 1; index < finding->by_pointer.count; index++)
+    if (places[index].pointer == places[index - 1].pointer &&
+        owns_descriptor(finding, places[index - 1].thread))
+      places[index].thread = places[index - 1].thread;
 }
 
 // Returns the living thread with this thread pointer, or NULL.
@@ -128,10 +213,38 @@ static void add_unjoined_thread(void *context, uintptr_t descriptor) {
            MEMPROF_HOLDER_OTHER, 0);
 }
 
+// Returns the node of the block that starts at `address`, or NULL.
+static struct graph_node *node_at(struct heap_graph *graph, uintptr_t address) {
+  const size_t index = graph_first_after(graph, address);
+  return index < graph->nodes.count && graph_nodes(graph)[index].start == address
+             ? (struct graph_node *)graph->nodes.items + index
+             : NULL;
+}
+
+// Sets or clears NODE_ABANDONED in the blocks that have a thread's variables of modules from
+// dlopen(). The thread's DTV is a block of two-word entries: its length, a generation, and then for
+// each module the variables' address and their block.
+static void mark_module_variables(struct finding *finding, uintptr_t pointer, bool is_abandoned) {
+  enum { ENTRY = 2 * WORD, MOST_MODULES = 1 << 16 };
+  const uintptr_t table =
+      mp_untagged(memory_word(finding->memory, pointer + MP_THREAD_TABLE_OFFSET));
+  const struct graph_node *whole = node_at(finding->graph, table - ENTRY);
+  const size_t length = whole ? memory_word(finding->memory, table - ENTRY) : 0;
+  if (!length || length > MOST_MODULES || node_range(whole).size != (length + 2) * ENTRY)
+    return;
+  for (size_t module = 1; module <= length; module++) {
+    struct graph_node *node = node_at(
+        finding->graph, mp_untagged(memory_word(finding->memory, table + module * ENTRY + WORD)));
+    if (node)
+      node->flags = (node->flags & ~(unsigned)NODE_ABANDONED) | (is_abandoned ? NODE_ABANDONED : 0);
+  }
+}
+
 // glibc keeps an ended thread's stack for another thread, with its table of modules.
 static void add_ended_thread(struct finding *finding, uintptr_t pointer) {
   add_root(finding, (struct mp_range){pointer + MP_THREAD_TABLE_OFFSET, WORD}, MEMPROF_HOLDER_OTHER,
            0);
+  mark_module_variables(finding, pointer, true);
   if (!finding->knows_unjoined)
     add_unjoined_thread(finding, pointer - (MP_DESCRIPTOR_IS_ABOVE ? 0 : finding->layout.below));
 }
@@ -167,6 +280,8 @@ static void add_piece(struct finding *finding, const struct mp_region *region,
     add_first_stack(finding, piece.range);
   else if (part == MEMPROF_IN_STACKS)
     add_thread_stacks(finding, piece.range);
+  else if (part == MEMPROF_IN_OTHER && !piece.mapping && !finding->facts->allocator.size)
+    add_around_chunks(finding, piece.range);
   else if (part != MEMPROF_IN_ALLOCATOR && part != MEMPROF_IN_PROFILER)
     add_around_blocks(finding, piece.range,
                       part == MEMPROF_IN_STATIC     ? MEMPROF_HOLDER_GLOBAL
@@ -212,6 +327,13 @@ static void add_thread(struct finding *finding, const struct mp_stopped_thread *
   const struct mp_thread_layout *layout = &finding->layout;
   const struct mp_list *registers = finding->facts->registers;
   const uint32_t id = (uint32_t)thread->id;
+  // A thread of io_uring runs only in the kernel. Its registers are an old copy of its maker's.
+  if (thread_at(finding, thread->pointer) != thread &&
+      thread->stack_in_use + MP_RED_ZONE <= MP_RED_ZONE &&
+      owns_descriptor(finding, thread_at(finding, thread->pointer) ?: thread))
+    return;
+  // An old descriptor may point to a DTV that has since become this thread's.
+  mark_module_variables(finding, thread->pointer, false);
   add_root(finding, between(thread->pointer - layout->below, thread->pointer + layout->above),
            MEMPROF_HOLDER_THREAD_LOCAL, id);
   add_root(finding, thread->transit, MEMPROF_HOLDER_THREAD, id);
@@ -275,6 +397,7 @@ enum memprof_marking roots_find(struct heap_graph *graph, struct heap_memory *me
     SPILL_APPEND(&finding.by_pointer, struct thread_place, threads[index].pointer, &threads[index]);
   mp_sort_by_address(finding.by_pointer.items, finding.by_pointer.count,
                      sizeof(struct thread_place));
+  prefer_owners(&finding);
   finding.knows_unjoined = mp_for_each_unjoined_thread(memory_words(memory), &facts->layout.list,
                                                        add_unjoined_thread, &finding);
   for (size_t index = 0; index < memory->regions.count; index++)
