@@ -1,5 +1,6 @@
 #include "blocks/address_table.h"
 
+#include "base/bytes.h"
 #include "os/mapping.h"
 
 enum {
@@ -9,6 +10,32 @@ enum {
 
 struct mp_table_leaves *mp_table_branches[1 << (MP_ADDRESS_BITS - MP_BRANCH_BITS)];
 size_t mp_least_spacing;
+
+// Bitmaps of the branches, and of the leaves in each, that are `own`. A branch's lies after its
+// leaves. A bit is set before `own`, so that a fork between the two leaves no `own` uncleared.
+static uint64_t own_branches[MP_COUNT(mp_table_branches) / 64];
+#define BRANCH_SIZE (BRANCH_LEAVES * sizeof(struct mp_table_leaves) + BRANCH_LEAVES / 8)
+
+static uint64_t *own_leaves_of(struct mp_table_leaves *branch) {
+  return (uint64_t *)(branch + BRANCH_LEAVES);
+}
+
+static void set_bit(uint64_t *bits, size_t index) {
+  __atomic_fetch_or(&bits[index / 64], (uint64_t)1 << index % 64, __ATOMIC_ACQ_REL);
+}
+
+// Returns the first set bit from `index` on, or `count` if there is none.
+static size_t next_bit(const uint64_t *bits, size_t index, size_t count) {
+  for (; index < count; index = mp_round_down(index, 64) + 64) {
+    const uint64_t rest = MP_ACQUIRE(bits[index / 64]) >> index % 64; // Pairs with set_bit().
+    if (rest)
+      return index + (size_t)__builtin_ctzl(rest);
+  }
+  return count;
+}
+
+#define FOR_EACH_BIT(index, bits, count)                                                           \
+  for (size_t index = 0; ((index) = next_bit(bits, index, count)) < (count); (index)++)
 
 static void *node_at(void *place, size_t size) {
   void **link = place, *node = MP_ACQUIRE(*link);
@@ -22,15 +49,29 @@ static void *node_at(void *place, size_t size) {
 }
 
 static bool map_leaves(uintptr_t address, bool needs_minor) {
-  struct mp_table_leaves *leaves =
-      address >> MP_ADDRESS_BITS
-          ? NULL
-          : node_at(&mp_table_branches[address >> MP_BRANCH_BITS], BRANCH_LEAVES * sizeof *leaves);
-  if (!leaves)
+  const size_t high = address >> MP_BRANCH_BITS, low = (address >> MP_LEAF_BITS) % BRANCH_LEAVES;
+  struct mp_table_leaves *branch =
+      address >> MP_ADDRESS_BITS ? NULL : node_at(&mp_table_branches[high], BRANCH_SIZE);
+  if (!branch)
     return false;
-  leaves += (address >> MP_LEAF_BITS) % BRANCH_LEAVES;
-  return node_at(&leaves->main, sizeof *leaves->main) &&
-         (!needs_minor || node_at(&leaves->minor, (MP_PLACES - 1) * sizeof *leaves->minor));
+  struct mp_table_leaves *leaves = &branch[low];
+  struct mp_table_leaf *leaf = node_at(&leaves->main, sizeof *leaf);
+  if (leaf && !MP_LOAD(leaves->own)) {
+    set_bit(own_branches, high);
+    set_bit(own_leaves_of(branch), low);
+    MP_RELEASE(leaves->own, leaf);
+  }
+  return leaf && (!needs_minor || node_at(&leaves->minor, (MP_PLACES - 1) * sizeof *leaves->minor));
+}
+
+static void after_fork(void) {
+  FOR_EACH_BIT(high, own_branches, MP_COUNT(mp_table_branches)) {
+    struct mp_table_leaves *branch = mp_table_branches[high];
+    FOR_EACH_BIT(low, own_leaves_of(branch), BRANCH_LEAVES) { branch[low].own = NULL; }
+    mp_fill(own_leaves_of(branch), 0, BRANCH_LEAVES / 8);
+  }
+  mp_fill(own_branches, 0, sizeof own_branches);
+  mp_wide_table_after_fork();
 }
 
 static uintptr_t owner_of(uint32_t slot, uintptr_t near) {
@@ -130,7 +171,13 @@ static void for_each_in_order(mp_placed_visitor *visit, void *context) {
 }
 
 static void for_each_live(mp_block_visitor *visit, void *context) {
-  for_each_slot(visit_block, &(struct visiting){NULL, visit, context});
+  FOR_EACH_BIT(high, own_branches, MP_COUNT(mp_table_branches)) {
+    struct mp_table_leaves *branch = MP_ACQUIRE(mp_table_branches[high]);
+    FOR_EACH_BIT(low, own_leaves_of(branch), BRANCH_LEAVES) {
+      visit_leaves(&branch[low], high << MP_BRANCH_BITS | low << MP_LEAF_BITS, visit_block,
+                   &(struct visiting){NULL, visit, context});
+    }
+  }
   mp_wide_table_for_each(visit, context);
 }
 
@@ -183,7 +230,7 @@ static void ignore_leak(uintptr_t address) {
 
 const struct mp_store mp_address_table = {.cache_size = sizeof(struct mp_table_cache),
                                           .for_each_live = for_each_live,
-                                          .after_fork = mp_wide_table_after_fork,
+                                          .after_fork = after_fork,
                                           .for_each_in_order = for_each_in_order,
                                           .most_live = most_live,
                                           .ignore_leak = ignore_leak};

@@ -48,7 +48,10 @@ struct mp_table_leaf {
 struct mp_table_leaves {
   struct mp_table_leaf *main;
   uint32_t (*minor)[MP_LEAF_CELLS]; // By place. A block in the last place is never minor.
-};
+  // Equals `main` once this process has inserted a block here. A forked child starts with NULL, so
+  // the slow path tells it which leaves may have blocks of its own, at no cost to the fast path.
+  struct mp_table_leaf *own;
+} __attribute__((aligned(32)));
 
 // The table's state for one thread.
 struct mp_table_cache {
@@ -70,7 +73,8 @@ struct mp_table_slots {
   const struct mp_table_leaves *leaves;
 };
 
-MP_INLINE struct mp_table_slots mp_table_slots_at(uintptr_t address) {
+// With `is_for_insert`, a leaf counts as mapped only if it is `own`.
+MP_INLINE struct mp_table_slots mp_table_find_slots(uintptr_t address, bool is_for_insert) {
   const struct mp_table_leaves *leaves =
       MP_LIKELY(!(address >> MP_ADDRESS_BITS))
           ? MP_ACQUIRE(mp_table_branches[address >> MP_BRANCH_BITS])
@@ -78,14 +82,19 @@ MP_INLINE struct mp_table_slots mp_table_slots_at(uintptr_t address) {
   const size_t offset = address % (1 << MP_LEAF_BITS);
   struct mp_table_leaf *leaf;
   struct mp_table_slots slots = {NULL, NULL, NULL};
-  if (MP_LIKELY(leaves) &&
-      MP_LIKELY(
-          leaf = MP_ACQUIRE((leaves += address % (1ul << MP_BRANCH_BITS) >> MP_LEAF_BITS)->main))) {
+  if (MP_UNLIKELY(!leaves))
+    return slots;
+  leaves += address % (1ul << MP_BRANCH_BITS) >> MP_LEAF_BITS;
+  if (MP_LIKELY(leaf = is_for_insert ? MP_ACQUIRE(leaves->own) : MP_ACQUIRE(leaves->main))) {
     slots.usual = &leaf->slots[offset / MP_CELL_SIZE];
     slots.large = &leaf->large[offset / MP_LARGE_CELL_SIZE];
     slots.leaves = leaves;
   }
   return slots;
+}
+
+MP_INLINE struct mp_table_slots mp_table_slots_at(uintptr_t address) {
+  return mp_table_find_slots(address, false);
 }
 
 MP_INLINE uint32_t mp_place_of(uintptr_t address) { return address / MP_PLACE_SIZE % MP_PLACES; }
@@ -124,7 +133,7 @@ uintptr_t mp_table_prepare_insert(uintptr_t address, size_t size);
 // Stores the record of a new block.
 MP_INLINE enum mp_insertion mp_table_insert(struct mp_table_cache *cache, uintptr_t address,
                                             const struct mp_live_block *block) {
-  const struct mp_table_slots slots = mp_table_slots_at(address);
+  const struct mp_table_slots slots = mp_table_find_slots(address, true);
   if (MP_UNLIKELY(!slots.usual))
     return MP_SLOT_UNAVAILABLE;
   const uint32_t usual = MP_LOAD(*slots.usual);

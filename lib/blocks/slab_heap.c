@@ -75,10 +75,23 @@ static void collect_inbox(struct mp_heap_cache *cache) {
   }
 }
 
+// Notes that the span may have blocks from after the last fork.
+static void note_use(struct mp_span *span) {
+  if (span && MP_LOAD(span->fork_depth) != mp_heap_layout.fork_depth)
+    MP_STORE(span->fork_depth, mp_heap_layout.fork_depth);
+}
+
+bool mp_heap_is_inherited(const struct mp_span *span) {
+  const struct mp_heap_cache *owner = MP_LOAD(span->owner);
+  return MP_LOAD(span->fork_depth) != mp_heap_layout.fork_depth &&
+         !(owner && MP_LOAD(owner->bins[span->size_class].current) == span);
+}
+
 struct mp_span *mp_heap_refill(struct mp_heap_cache *cache, size_t size_class) {
   struct mp_heap_bin *bin = &cache->bins[size_class];
   collect_inbox(cache);
   struct mp_span *slab = bin->current;
+  note_use(slab);
   if (slab && !slab->free_records && slab->carved == slab->capacity) {
     slab->is_full = true;
     slab = NULL;
@@ -101,6 +114,7 @@ struct mp_heap_block mp_heap_allocate(struct mp_heap_cache *cache, size_t size, 
   struct mp_span *span = mp_span_take(units_for(size), alignment);
   if (!span)
     return (struct mp_heap_block){0, NULL, NULL};
+  note_use(span);
   span->owner = NULL;
   span->reciprocal = span->block_size = 0;
   span->large_size = size;
@@ -113,6 +127,7 @@ struct mp_heap_block mp_heap_allocate(struct mp_heap_cache *cache, size_t size, 
 
 bool mp_heap_resize(struct mp_heap_block block, size_t size) {
   struct mp_span *span = block.span;
+  note_use(span);
   if (span->state == MP_SPAN_SLAB)
     return size <= span->block_size && (size > span->block_size / 2 || !span->size_class);
   size_t units = units_for(size);

@@ -135,6 +135,9 @@ MP_INLINE void mp_heap_release(struct mp_heap_cache *cache, struct mp_heap_block
     mp_heap_release_elsewhere(cache, block.span, block.record);
 }
 
+// Whether all the blocks of a span that is in use are from before a fork.
+bool mp_heap_is_inherited(const struct mp_span *span);
+
 // Releases every empty slab of the cache.
 void mp_heap_trim(struct mp_heap_cache *cache);
 

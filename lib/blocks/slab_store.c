@@ -35,10 +35,13 @@ static size_t capacity_of(const struct mp_span *span) {
 }
 
 // Another thread may be changing a span, so its fields may be inconsistent with each other.
-static void for_each_in_order(mp_placed_visitor *visit, void *context) {
+static void visit_spans(bool skips_inherited, mp_placed_visitor *visit, void *context) {
   for (struct mp_span *span = mp_heap_layout.spans; span < mp_heap_layout.spans + mp_spans_end();
        span++) {
-    for (size_t index = 0, count = capacity_of(span); index < count; index++) {
+    const size_t count = capacity_of(span);
+    if (count && skips_inherited && mp_heap_is_inherited(span))
+      continue;
+    for (size_t index = 0; index < count; index++) {
       struct mp_heap_block block = {span->start + index * span->block_size, span->records + index,
                                     span};
       struct mp_live_block live;
@@ -46,6 +49,10 @@ static void for_each_in_order(mp_placed_visitor *visit, void *context) {
         visit(context, block.address, &live);
     }
   }
+}
+
+static void for_each_in_order(mp_placed_visitor *visit, void *context) {
+  visit_spans(false, visit, context);
 }
 
 struct counting {
@@ -66,7 +73,7 @@ static void visit_with_counts(void *context, uintptr_t address, const struct mp_
 }
 
 static void for_each_live(mp_block_visitor *visit, void *context) {
-  for_each_in_order(visit_with_counts, &(struct counting){visit, context});
+  visit_spans(true, visit_with_counts, &(struct counting){visit, context});
 }
 
 static size_t most_live(void) {

@@ -367,6 +367,7 @@ bool mp_spans_start(unsigned step_bits) {
 }
 
 void mp_spans_after_fork(void) {
+  mp_heap_layout.fork_depth++;
   lock_flags = 0;
   if (holding_lock || !mp_lock_is_held(&lock))
     return;

@@ -55,6 +55,9 @@ struct mp_span {
   bool is_full;    // If true, it is on no list until one of its blocks is freed.
   // Whether the span was all zeros when it was taken.
   bool was_clean;
+  // mp_heap_layout.fork_depth when blocks were last allocated here. It may lag while the span is
+  // its owner's current slab.
+  uint32_t fork_depth;
 };
 
 struct mp_heap_layout {
@@ -62,7 +65,8 @@ struct mp_heap_layout {
   struct mp_span *spans;
   char *records;
   size_t records_per_unit;
-  unsigned step_bits; // Small size classes are multiples of this power of two.
+  unsigned step_bits;  // Small size classes are multiples of this power of two.
+  uint32_t fork_depth; // The forks that have led to this process.
 };
 MP_SHARED struct mp_heap_layout mp_heap_layout;
 

@@ -19,6 +19,7 @@ struct mp_cache_sharing {
 
 struct mp_store {
   size_t cache_size; // Bytes of per-thread state. It starts as zeros, and later threads reuse it.
+  // In a forked child, it may skip the blocks from before the fork.
   void (*for_each_live)(mp_block_visitor *visit, void *context);
   // Called in the child, where other threads may have vanished in the middle of an operation.
   void (*after_fork)(void);

@@ -85,6 +85,10 @@ void mp_pins_find(struct mp_ledger *ledger, const struct mp_store *store) {
   if (slack < LEAST_SLACK || slack < mp_rss_sample_total(&resident->highest) / TOTAL_DIVISOR ||
       slack <= resident->pinned_slack + resident->pinned_slack / SLACK_DIVISOR)
     return;
+  // The search visits inherited blocks too. In a forked child that has added little to them, it
+  // would be slow, and the slack is the parent's.
+  if (resident->inherited_bytes / TOTAL_DIVISOR > ledger->view.header->malloc.peak_tracker.peak)
+    return;
   mp_fill(&search, 0, sizeof search);
   search.ledger = ledger;
   search.data_segment = (struct mp_range){
