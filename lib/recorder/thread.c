@@ -30,6 +30,7 @@ static MP_THREAD_VARIABLE struct {
   uint8_t slow_depth; // Calls in progress that `mp_thread_ready` does not show.
   uint64_t serial;
   struct mp_thread *kept;
+  void (*at_boundary)(void);
 } this_thread_storage;
 #define this_thread MP_THIS_THREAD(this_thread_storage)
 
@@ -282,7 +283,26 @@ static void put_away(struct mp_thread *self) {
     mp_thread_ready = self;
 }
 
+// A thread that keeps no state takes the slow paths anyway.
+void mp_thread_call_at_boundary(void (*function)(void)) {
+  this_thread.at_boundary = function;
+  if (this_thread.kept) {
+    this_thread.kept->epoch = UINT64_MAX;
+    this_thread.kept->due |= MP_DUE_TO_TIME;
+  }
+}
+
+// Calls the function that mp_thread_call_at_boundary() has left, if any.
+static void cross_boundary(void) {
+  void (*const function)(void) = this_thread.at_boundary;
+  if (MP_UNLIKELY(function)) {
+    this_thread.at_boundary = NULL;
+    function();
+  }
+}
+
 struct mp_thread *mp_thread_enter_slow(enum mp_thread_purpose purpose) {
+  cross_boundary();
   mp_current_ledger();
   struct mp_thread *self = mp_thread_ready;
   mp_thread_ready = NULL;
@@ -316,6 +336,7 @@ void mp_thread_leave_slow(struct mp_thread *self) {
   this_thread.slow_depth += !was_borrowed;
   MP_SIGNAL_FENCE();
   put_away(self);
+  cross_boundary();
   if (due)
     mp_recorder_settings.on_due(due, now, size);
   this_thread.slow_depth--;

@@ -125,6 +125,10 @@ void mp_threads_note_name(pthread_t thread);
 void mp_threads_pause(void);
 void mp_threads_resume(void);
 
+// For a signal handler. Has `function` called once, when this thread next enters or leaves the
+// recorder.
+void mp_thread_call_at_boundary(void (*function)(void));
+
 // Refreshes the thread's clock, and does the work that is due once a millisecond.
 void mp_thread_tick(struct mp_thread *self);
 void mp_thread_leave_slow(struct mp_thread *self);

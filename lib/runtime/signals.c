@@ -1,11 +1,16 @@
 #include "runtime/signals.h"
 
+#include "loader/loaded_objects.h"
 #include "loader/next_symbol.h"
 #include "os/files.h"
 #include "os/process.h"
 #include "os/system_call.h"
+#include "recorder/thread.h"
 #include "runtime/dump.h"
+#include "runtime/halt.h"
 #include "runtime/options.h"
+#include "runtime/output.h"
+#include "runtime/side_stack.h"
 #include "runtime/start.h"
 #include "runtime/writer.h"
 
@@ -53,10 +58,17 @@ MP_UNRECORDED static void default_handler(int number, siginfo_t *information, vo
     mp_dump_on_signal(MP_DUMP_ON_REQUEST, 0, context);
     return;
   }
+  mp_signals_block(MP_ALL_SIGNALS); // glibc's own too. Returning from the handler undoes this.
+  // The first process of a container survives the signal that we raise below. Only a fault recurs.
+  if (mp_process_id() != 1 || is_crash(number))
+    mp_halt_other_threads();
   if (mp_program.is_linked && is_crash(number))
     mp_file_write(STDERR_FILENO, notice, sizeof notice - 1);
   mp_dump_on_signal(MP_DUMP_BEFORE_SIGNAL, number, context);
-  // The same signal arrives again as we return, so a core dump shows the program's own state.
+  mp_halt_await_death(number);
+  // The same signal arrives again as we return, so a core dump shows the program's own state. It
+  // may have been unblocked only for the time of a call such as ppoll().
+  sigdelset(&((ucontext_t *)context)->uc_sigmask, number);
   if (!kernel_resets &&
       (!mp_sandbox_allows(SYS_rt_sigaction, NULL) || set_action(number, &default_action, NULL)))
     MP_SYSTEM(exit_group, 128 + number);
@@ -77,6 +89,43 @@ static void install_default_handler(int number) {
   set_action(number, &action, NULL);
 }
 
+static struct mp_range abort_function;
+
+struct abort_search {
+  struct mp_caller handler;
+  bool is_found;
+};
+
+// Between a handler and abort() lie at most the signal's trampoline, raise() and two functions that
+// raise() calls.
+static void search_for_abort(void *context) {
+  enum { DEPTH = 5 };
+  struct abort_search *search = context;
+  struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
+  const struct mp_trace trace =
+      self ? mp_walk(&self->walker, search->handler, DEPTH) : (struct mp_trace){.depth = 0};
+  for (size_t index = 0; index < trace.depth; index++)
+    search->is_found |= mp_range_holds(
+        abort_function, trace.frames[index] % ((uint64_t)1 << MEMPROF_MODULE_TAG_SHIFT));
+  mp_thread_leave(self);
+}
+
+// The program's handler for SIGABRT has returned. If the signal came from abort(), that now ends
+// the process by calls that we cannot intercept. After raise() or kill(), the process continues.
+MP_UNRECORDED static void after_abort_handler(struct mp_caller handler, const void *context) {
+  const mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS);
+  struct abort_search search = {handler, false};
+  mp_call_on_side_stack(search_for_abort, &search);
+  if (search.is_found) {
+    mp_halt_other_threads();
+    mp_output_hurry();
+  }
+  mp_dump_on_signal(MP_DUMP_BEFORE_ABORT, SIGABRT, context);
+  if (search.is_found)
+    mp_halt_await_death(SIGABRT);
+  mp_signals_restore(mask);
+}
+
 // Wraps a handler of the program. It emulates SA_RESETHAND, because a real reset would let a second
 // signal kill the process before our handler is back.
 MP_UNRECORDED static void relay(int number, siginfo_t *information, void *context) {
@@ -93,8 +142,8 @@ MP_UNRECORDED static void relay(int number, siginfo_t *information, void *contex
     action.sa_sigaction(number, information, context);
   else if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN)
     action.sa_handler(number);
-  if (number == SIGABRT) // If this came from abort(), that now ends the process.
-    mp_dump(MP_DUMP_BEFORE_ABORT, number);
+  if (number == SIGABRT)
+    after_abort_handler(MP_CALLER(), context);
 }
 
 static bool is_ours(const struct sigaction *action) {
@@ -151,6 +200,10 @@ void mp_signals_disguise(int number, struct sigaction *action) {
 }
 
 void mp_signals_start(void) {
+  const struct mp_loaded_object libc = mp_loaded_libc();
+  const Elf64_Sym *symbol = libc.map ? mp_symbol_entry_in(libc.map, "abort") : NULL;
+  if (symbol)
+    abort_function = (struct mp_range){(uintptr_t)mp_libc_symbol("abort"), symbol->st_size};
   for (int number = 1; number < NSIG; number++)
     adopt(number, number == mp_options.dump_signal);
 }
