@@ -55,7 +55,11 @@ enum { MP_IMAGE_LIMIT = 1 << 24 }; // Bounds the search for a free N in PREFIX.P
 
 // The state of a series of numbered snapshots. A zero-initialised series is empty.
 struct mp_series {
-  uint32_t image, count; // `image` is the N of PREFIX.PID.N, or 0 for none.
+  uint32_t image, count;      // `image` is the N of PREFIX.PID.N, or 0 for none.
+  uint32_t is_last_requested; // The process's current file is from a requested dump.
+  // The requested dump that was last kept, and the N in its name.
+  uint32_t requested_image;
+  struct mp_file_stamp requested;
 };
 
 // Puts PREFIX.PID[.image]MARK and the suffix into `name`. Returns false if PATH_MAX is too small.

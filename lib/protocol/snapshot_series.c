@@ -38,6 +38,32 @@ static void thin(struct mp_placement *self, struct mp_series series) {
   }
 }
 
+// Puts the name for the kept dump into `aside_path`.
+static bool name_requested(struct mp_placement *self, const struct mp_series *series) {
+  return mp_placement_format(self, self->aside_path, series->requested_image,
+                             MP_SNAPSHOT_MARK "requested");
+}
+
+void mp_series_keep_requested(struct mp_placement *self, struct mp_series *series) {
+  const struct mp_file_stamp current = self->last_file;
+  if (!series->is_last_requested || !mp_placement_name(self) ||
+      !mp_placement_is_last_file(self, self->path))
+    return;
+  self->last_file = series->requested;
+  if (name_requested(self, series) && mp_placement_is_last_file(self, self->aside_path))
+    MP_SYSTEM(unlinkat, self->folder, self->aside_path, 0);
+  long error;
+  do
+    error = name_requested(self, series)
+                ? MP_SYSTEM(linkat, self->folder, self->path, self->folder, self->aside_path, 0)
+                : -ENAMETOOLONG;
+  while (error == -EEXIST && ++series->requested_image < MP_IMAGE_LIMIT);
+  // Without links, the file counts as another process's, which the next write leaves intact.
+  self->last_file = series->requested = error ? (struct mp_file_stamp){0, 0, 0} : current;
+  series->is_last_requested = false;
+  self->aside_path[0] = '\0';
+}
+
 void mp_series_add(struct mp_placement *self, struct mp_series *series, mp_producer *produce,
                    void *context) {
   int error;

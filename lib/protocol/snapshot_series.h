@@ -7,6 +7,11 @@
 
 #include "os/placement.h"
 
+// Call before a profile that nobody has requested replaces the process's current file. If that file
+// is from a requested dump, it is kept as PREFIX.PID.snapshot-requested, in place of the one
+// before.
+void mp_series_keep_requested(struct mp_placement *placement, struct mp_series *series);
+
 // Adds the profile that mp_placement_write() has just written to the series, and deletes some older
 // snapshots. The first snapshot and the latest 32 stay. Of those between, 16 stay for each doubling
 // of their age.

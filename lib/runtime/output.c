@@ -193,6 +193,14 @@ void mp_output_keep(struct mp_series *series) {
     mp_series_add(&placement, series, write_to, NULL);
 }
 
+void mp_output_keep_requested(struct mp_file_stamp *last_file, struct mp_series *series) {
+  if (stream != NO_STREAM || !name_file())
+    return;
+  placement.last_file = *last_file;
+  mp_series_keep_requested(&placement, series);
+  *last_file = placement.last_file;
+}
+
 void mp_output_set_aside(bool is_wanted) {
   is_set_aside = is_wanted && mp_output_prefix();
   if (is_set_aside)

@@ -41,3 +41,6 @@ void mp_output_take_back(void);
 
 // Adds the profile that has just been written to a series of numbered snapshots.
 void mp_output_keep(struct mp_series *series);
+
+// Call before a timed dump. See mp_series_keep_requested().
+void mp_output_keep_requested(struct mp_file_stamp *last_file, struct mp_series *series);

@@ -70,10 +70,13 @@ static int write_snapshot(const struct mp_dump *dump) {
   if (!mp_snapshot_conclude(&snapshot))
     return 0;
   is_at_exit = dump->reason == MP_DUMP_AT_EXIT;
+  if (dump->reason == MP_DUMP_SCHEDULED)
+    mp_output_keep_requested(&header->last_file, &header->series);
   const int error =
       mp_output_write(produce, &header->last_file, dump->kind.end != MEMPROF_END_NONE);
   if (error)
     return error;
+  header->series.is_last_requested = dump->reason == MP_DUMP_ON_REQUEST;
   if (mp_options.keep_dumps && dump->kind.end == MEMPROF_END_NONE)
     mp_output_keep(&header->series);
   if (snapshot.run.unrecorded_blocks)

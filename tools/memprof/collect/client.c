@@ -76,8 +76,9 @@ static struct taken_snapshot *gather(struct client *self, bool is_requested) {
 int client_write_now(struct client *self, struct taken_snapshot *taken, bool is_kept) {
   struct mp_requests *requests = &self->ledger.header->requests;
   __atomic_store_n(&requests->is_busy, true, __ATOMIC_SEQ_CST);
+  const bool is_requested = taken;
   taken = taken ?: gather(self, false);
-  const int error = taken ? client_write_file(self, taken, is_kept) : ENOMEM;
+  const int error = taken ? client_write_file(self, taken, is_kept, is_requested) : ENOMEM;
   g_clear_pointer(&taken, taken_snapshot_free);
   MP_STORE(requests->is_busy, false);
   return error;

@@ -68,7 +68,7 @@ static int write_at_end(struct client *self, bool is_last) {
   client_add_scan(self, taken);
   if (is_last)
     registry_list_missing(self->registry, &taken->snapshot);
-  const int error = client_write_file(self, taken, false);
+  const int error = client_write_file(self, taken, false, false);
   if (is_last && !error)
     registry_forget_missing(self->registry);
   taken_snapshot_free(taken);

@@ -63,7 +63,8 @@ static void adopt_own_dump(const struct client *self, struct mp_placement *place
     placement->last_file = claimed;
 }
 
-int client_write_file(struct client *self, struct taken_snapshot *taken, bool is_kept) {
+int client_write_file(struct client *self, struct taken_snapshot *taken, bool is_kept,
+                      bool is_requested) {
   struct mp_ledger_header *header = self->ledger.header;
   struct mp_snapshot *snapshot = &taken->snapshot;
   snapshot->run.peak_resident_size = self->monitor.peak_resident_size;
@@ -89,6 +90,11 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
                                      .process_id = self->own_id,
                                      .last_file = self->last_file};
   adopt_own_dump(self, placement);
+  if (placement->last_file.modified != self->last_file.modified)
+    self->series.is_last_requested = MP_LOAD(header->series.is_last_requested);
+  // The profile after a sudden end has no leak scan, and so is no substitute either.
+  if (!is_requested && (!snapshot->run.end || snapshot->run.marking == MEMPROF_MARKING_NO_OCCASION))
+    mp_series_keep_requested(placement, &self->series);
   struct contents contents = {
       {self->recording->namer, write_taken_snapshot, taken, self->monitor.program},
       names_compressed_file(suffix)};
@@ -97,8 +103,10 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
   self->has_file |= !error;
   if (!error && MP_LOAD(self->is_file_wanted))
     MP_RELEASE(self->wanted_name, g_intern_string(placement->path));
-  if (!error && is_kept) {
+  if (!error && is_kept)
     mp_series_add(placement, &self->series, produce, &contents);
+  if (!error) {
+    self->series.is_last_requested = is_requested;
     header->series = self->series;
   }
   if (!error && snapshot->run.end == MEMPROF_END_EXEC)

@@ -37,5 +37,7 @@ void client_drop_scan(struct client *self);
 // Adds those rows to a snapshot that was just taken, if its figures are from that scan.
 void client_add_scan(const struct client *self, struct taken_snapshot *taken);
 
-// Writes `taken` into the client's file. Returns 0 or an errno value.
-int client_write_file(struct client *self, struct taken_snapshot *taken, bool is_kept);
+// Writes `taken` into the client's file. `is_requested` means that the process has asked for it.
+// Returns 0 or an errno value.
+int client_write_file(struct client *self, struct taken_snapshot *taken, bool is_kept,
+                      bool is_requested);
