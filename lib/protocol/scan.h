@@ -14,6 +14,8 @@
 #include "ledger/layout.h"
 #include "protocol/scan_stop.h"
 
+#include <elf.h>
+
 // Where the block store's tables are. The headers in blocks/ give their layout.
 struct mp_store_place {
   enum { MP_ADDRESS_TABLE = 1, MP_SLAB_HEAP } kind;
@@ -52,6 +54,16 @@ struct mp_scan_facts {
   uint8_t uses_slack;
   uint8_t has_chunk_headers; // The blocks are glibc's.
   uintptr_t class_sizes;     // 0 if the program cannot use more than it requested.
+};
+
+// The ELF note by which `memprof inspect` finds mp_scan_facts, even in a stripped program.
+#define MP_SCAN_NOTE_NAME "memprof"
+enum { MP_SCAN_NOTE_TYPE = 1 };
+struct mp_scan_note {
+  Elf64_Nhdr header;
+  char name[sizeof MP_SCAN_NOTE_NAME];
+  uint32_t version; // MP_GREETING_VERSION, which tells builds apart.
+  int32_t distance; // From this field to the facts.
 };
 
 // The state of the threads at a dump.

@@ -26,8 +26,8 @@ static const struct mp_dump_kind kinds[] = {
     //                          end                 final  certain voluntary scans_leaks
     [MP_DUMP_ON_REQUEST]     = {MEMPROF_END_NONE,   false, false,  false,    true},
     [MP_DUMP_SCHEDULED]      = {MEMPROF_END_NONE,   false, false,  false,    false},
-    [MP_DUMP_BEFORE_ABORT]   = {MEMPROF_END_SIGNAL, false, false,  false,    false},
-    [MP_DUMP_BEFORE_SIGNAL]  = {MEMPROF_END_SIGNAL, true,  true,   false,    false},
+    [MP_DUMP_BEFORE_ABORT]   = {MEMPROF_END_SIGNAL, false, false,  false,    true},
+    [MP_DUMP_BEFORE_SIGNAL]  = {MEMPROF_END_SIGNAL, true,  true,   false,    true},
     [MP_DUMP_BEFORE_FAILURE] = {MEMPROF_END_EXIT,   true,  true,   false,    false},
     [MP_DUMP_BEFORE_EXEC]    = {MEMPROF_END_EXEC,   true,  false,  true,     true},
     [MP_DUMP_BEFORE_DAEMON]  = {MEMPROF_END_EXIT,   true,  false,  true,     true},
@@ -76,12 +76,6 @@ static bool is_wanted(enum mp_dump_reason reason) {
          (!has_exited && (!kinds[reason].is_voluntary || mp_options.dump_at_exit));
 }
 
-// A user who asks for a service's retainers may have no way to end it but SIGINT or SIGTERM.
-static bool wants_leak_scan(const struct mp_dump *dump) {
-  return dump->kind.scans_leaks || (dump->reason == MP_DUMP_BEFORE_SIGNAL && mp_options.retainers &&
-                                    (dump->code == SIGINT || dump->code == SIGTERM));
-}
-
 // Removes from the ledger what was true only at the time of the dump, since the process continues.
 static void withdraw_dump(struct mp_ledger *ledger) {
   struct mp_ledger_header *header = ledger->view.header;
@@ -115,7 +109,7 @@ static void run_dump(void *context) {
   mp_threads_pause();
   dump->may_have_profile |= ledger->has_recorded; // Another thread may have allocated meanwhile.
   mp_live_scan_run(ledger, mp_program.store, dump->kind.is_certain);
-  if (!has_ended && wants_leak_scan(dump))
+  if (!has_ended && dump->kind.scans_leaks)
     mp_marking_run(ledger, dump->entry, interrupted_stack, dump->reason == MP_DUMP_AT_EXIT);
   if (!has_ended) {
     mp_missing_list(header);

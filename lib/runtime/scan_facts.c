@@ -4,6 +4,7 @@
 #include "loader/loaded_objects.h"
 #include "loader/next_symbol.h"
 #include "os/interruption.h"
+#include "protocol/collector.h"
 #include "recorder/recorder.h"
 #include "runtime/start.h"
 #include "unwind/rule_cache.h"
@@ -36,6 +37,16 @@ static struct mp_thread_layout find_thread_layout(void) {
 }
 
 void mp_scan_facts_start(void) {
+  // Emits the mp_scan_note. It is inside a function because only there can it have operands.
+  __asm__(".pushsection .note.memprof, \"a\", %%note\n"
+          ".balign 4\n"
+          ".long %c0, 8, %c1\n"
+          ".asciz \"" MP_SCAN_NOTE_NAME "\"\n"
+          ".long %c2\n"
+          ".long mp_scan_facts - .\n"
+          ".popsection"
+          :
+          : "i"(sizeof MP_SCAN_NOTE_NAME), "i"(MP_SCAN_NOTE_TYPE), "i"(MP_GREETING_VERSION));
   mp_scan_facts.store = mp_store_place();
   mp_scan_facts.layout = find_thread_layout();
   mp_scan_facts.libc = mp_loaded_libc().extent;

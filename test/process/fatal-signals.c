@@ -1,17 +1,21 @@
 // A fatal signal halts the other threads before the dump, and the core dump does not show that.
 //
-// RUN: %cc -O1 -g -w %s -o program && ulimit -c 0
+// RUN: %cc -O1 -g -w %s -o program
 //
 // The profile goes into a pipe that only another thread reads. That thread blocks all signals.
-// RUN: halts() { MEMPROF_OPTIONS=log_path=stdout %status $2 %run ./program $1 watched; }
+// RUN: halts() { MEMPROF_OPTIONS=log_path=stdout %status $2 timeout -s KILL 60 %run ./program $1 watched; }
 // RUN: halts abort 134 & first=$! && { halts handled 134 & } && second=$! && halts term 143 && \
 // RUN:   wait $first && wait $second
 //
 // A process that handles a raised SIGABRT continues, and so do its threads.
 // RUN: MEMPROF_OPTIONS=log_path=raised/p %run ./program raised
 //
-// RUN: mkdir dumped && cd dumped && ulimit -c unlimited && %status 139 memprof run -q -o out -- ../program fault
-// RUN: if grep -x 'core[^/]*' /proc/sys/kernel/core_pattern; then \
+// Each such end has a leak scan, in which the threads' blocks are reachable.
+// RUN: for end in abort handled term fault overflow corrupt; do not --crash timeout -s KILL 60 memprof run -q -o $end -- ./program $end && \
+// RUN:   memprof report $end --json | %json 'totals["lost"]' | grep -x 77 || exit 1; done
+//
+// RUN: mkdir dumped && cd dumped && ulimit -S -c hard && %status 139 memprof run -q -o out -- ../program fault
+// RUN: if test $(ulimit -c) != 0 && grep -x 'core[^/]*' /proc/sys/kernel/core_pattern; then \
 // RUN:   gdb -batch -ex 'thread apply all bt' ../program core* > stacks && grep 'in hold' stacks && \
 // RUN:   not grep 'signal handler called' stacks; fi && rm -f core*
 
@@ -50,11 +54,21 @@ NOINLINE static void branch(int depth) {
   BLIP(1);
 }
 
+NOINLINE static void lose(void) { KEEP(malloc(77)), BLIP(1); }
+
+NOINLINE static void wipe_stack(void) { explicit_bzero(KEEP(__builtin_alloca(100000)), 100000); }
+
+NOINLINE static int descend(int depth) {
+  volatile char room[1000] = {0};
+  return depth ? descend(depth - 1) + room[0] : 0;
+}
+
 static void ignore(int number) {}
 
 int main(int count, char **arguments) {
   pthread_t watcher, holder;
   EXPECT(!pipe(ends) && !pthread_barrier_init(&started, NULL, 3));
+  lose(), wipe_stack();
   if (count > 2)
     dup2(ends[1], STDOUT_FILENO), branch(10);
   pthread_create(&watcher, NULL, watch, NULL);
@@ -68,6 +82,13 @@ int main(int count, char **arguments) {
     raise(SIGTERM);
   if (IS("fault"))
     *KEEP((volatile int *)8) = 1;
+  if (IS("overflow"))
+    descend(-1);
+  if (IS("corrupt")) {
+    long *volatile block = malloc(2000), *volatile other = malloc(2000);
+    block[-1] = -1;
+    free(other), free(block), abort();
+  }
   raise(SIGABRT);
   EXPECT(write(ends[1], "x", 1) == 1 && !pthread_join(watcher, NULL));
   EXPECT(!setuid(getuid())); // glibc's own use of the halting signal still works.

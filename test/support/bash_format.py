@@ -23,7 +23,7 @@ class BashFormat(lit.formats.FileBasedTest):
         folder.mkdir(parents=True)
         steps = [re.sub(r"^%dbg\((.*?)\)", r": '\1';", line) for line in lines]
         joined = " &&\n".join(f"{{ {each}\n}}" for each in steps)
-        script.write_text(f"set -x -o pipefail; ulimit -c 0\n{joined}")
+        script.write_text(f"set -x -o pipefail; ulimit -S -c 0\n{joined}")
         with log.open("wb") as output:
             status = subprocess.run(["bash", script], cwd=folder, env=test.config.environment, check=False,
                                     stdin=subprocess.DEVNULL, stdout=output, stderr=output).returncode

@@ -20,6 +20,7 @@ struct command {
 #define COMMANDS(COMMAND)                                                                          \
   COMMAND(run)                                                                                     \
   COMMAND(attach)                                                                                  \
+  COMMAND(inspect)                                                                                 \
   COMMAND(top)                                                                                     \
   COMMAND(flags) COMMAND(report) COMMAND(diff) COMMAND(check) COMMAND(merge) COMMAND(export)
 

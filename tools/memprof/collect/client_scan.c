@@ -9,30 +9,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-// Returns the number of a thread name in the ledger, adding it if it is new. The process does the
-// same in mp_ledger_name_thread(), and readers treat two equal names as one.
-static uint64_t name_thread(struct mp_ledger_header *header, const char *name) {
-  uint32_t count = MP_ACQUIRE(header->thread_name_count);
-  for (uint32_t index = 0; index < MIN(count, MP_THREAD_NAME_CAPACITY); index++)
-    if (!memcmp(header->thread_names[index], name, MP_THREAD_NAME_SIZE))
-      return index + 1;
-  if (!*name || count >= MP_THREAD_NAME_CAPACITY ||
-      !MP_COMPARE_EXCHANGE(header->thread_name_count, count, count + 1))
-    return MP_OTHER_THREADS;
-  memcpy(header->thread_names[count], name, MP_THREAD_NAME_SIZE);
-  return count + 1;
-}
-
 // Keeps the scan's rows. Returns false when out of memory.
 static bool keep_rows(struct client *self, const struct spill_array *rows) {
-  const struct mp_scan_row *list = rows->items;
-  self->scan_rows = g_try_new(struct memprof_holder, rows->count + 1);
+  self->scan_rows = name_threads_in_rows(self->ledger.header, rows->items, rows->count);
   self->scan_row_count = self->scan_rows ? rows->count : 0;
-  for (size_t index = 0; index < self->scan_row_count; index++) {
-    self->scan_rows[index] = list[index].holder;
-    if (mp_is_held_by_thread(&list[index].holder))
-      self->scan_rows[index].subject = name_thread(self->ledger.header, list[index].thread_name);
-  }
   return self->scan_rows;
 }
 

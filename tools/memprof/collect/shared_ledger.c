@@ -149,6 +149,31 @@ bool taken_snapshot_set_retainers(struct taken_snapshot *taken, const struct mem
   return true;
 }
 
+// Returns the number of a thread name in the ledger, adding it if it is new. The process does the
+// same in mp_ledger_name_thread(), and readers treat two equal names as one.
+static uint64_t name_thread(struct mp_ledger_header *header, const char *name) {
+  uint32_t count = MP_ACQUIRE(header->thread_name_count);
+  for (uint32_t index = 0; index < MIN(count, MP_THREAD_NAME_CAPACITY); index++)
+    if (!memcmp(header->thread_names[index], name, MP_THREAD_NAME_SIZE))
+      return index + 1;
+  if (!*name || count >= MP_THREAD_NAME_CAPACITY ||
+      !MP_COMPARE_EXCHANGE(header->thread_name_count, count, count + 1))
+    return MP_OTHER_THREADS;
+  memcpy(header->thread_names[count], name, MP_THREAD_NAME_SIZE);
+  return count + 1;
+}
+
+struct memprof_holder *name_threads_in_rows(struct mp_ledger_header *header,
+                                            const struct mp_scan_row *rows, size_t count) {
+  struct memprof_holder *named = g_try_new(struct memprof_holder, count + 1);
+  for (size_t index = 0; named && index < count; index++) {
+    named[index] = rows[index].holder;
+    if (mp_is_held_by_thread(&rows[index].holder))
+      named[index].subject = name_thread(header, rows[index].thread_name);
+  }
+  return named;
+}
+
 void taken_snapshot_free(struct taken_snapshot *taken) {
   munmap(taken->view.header, taken->mapped_size);
   g_free(taken->workspace);

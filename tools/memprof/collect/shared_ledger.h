@@ -9,6 +9,7 @@
 #pragma once
 
 #include "ledger/snapshot.h"
+#include "protocol/scan.h"
 #include "resident/rss_sample.h"
 #include "support/output_file.h"
 
@@ -60,3 +61,8 @@ bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size,
 
 // Writes the snapshot as a raw profile. This is a file_producer; check the stream for errors.
 bool write_taken_snapshot(FILE *stream, const void *taken, GError **error);
+
+// Returns a leak scan's rows as a profile has them, and adds their thread names to the ledger.
+// Returns NULL when out of memory. Free the result with g_free().
+struct memprof_holder *name_threads_in_rows(struct mp_ledger_header *header,
+                                            const struct mp_scan_row *rows, size_t count);

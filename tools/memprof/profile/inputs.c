@@ -24,7 +24,8 @@ struct input {
 };
 
 bool is_snapshot_name(const char *path) {
-  return strstr(strrchr(path, '/') ?: path, MP_SNAPSHOT_MARK);
+  const char *name = strrchr(path, '/') ?: path;
+  return strstr(name, MP_SNAPSHOT_MARK) || strstr(name, INSPECTION_MARK);
 }
 
 // A file with a profile's name counts even if it is damaged, so that the damage is reported.

@@ -14,7 +14,10 @@
 // the profiles may be missing.
 #define RUN_MARKER ".memprof-run."
 
-bool is_snapshot_name(const char *path); // Whether it is named like a snapshot of a series.
+#define INSPECTION_MARK ".inspection-" // In the name of a profile from `memprof inspect`.
+
+// Whether it is named like a snapshot of a series, or like an inspection.
+bool is_snapshot_name(const char *path);
 bool is_of_another_run(const char *path, uint64_t run_id);
 
 // The files in `folder` that begin like a raw profile or are named like one, sorted. Only names
