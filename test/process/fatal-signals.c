@@ -54,7 +54,8 @@ NOINLINE static void branch(int depth) {
   BLIP(1);
 }
 
-NOINLINE static void lose(void) { KEEP(malloc(77)), BLIP(1); }
+// It runs far down the stack, where wipe_stack() erases every copy of the pointer.
+NOINLINE static void lose(void) { KEEP(__builtin_alloca(5000)), KEEP(malloc(77)), BLIP(1); }
 
 NOINLINE static void wipe_stack(void) { explicit_bzero(KEEP(__builtin_alloca(100000)), 100000); }
 

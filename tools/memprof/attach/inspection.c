@@ -49,7 +49,7 @@ static uintptr_t find_note(const struct process_image *image, const struct image
 
 // Sets `facts`. A process may also have a dormant runtime, or one that was attached. Neither has
 // seen all of its blocks.
-static bool find_runtime(struct inspection *self, GError **error) {
+static bool find_runtime(struct inspected_process *self, GError **error) {
   const struct process_image *image = &self->live.image;
   bool has_other_build = false;
   FOR_EACH_MODULE(module, image) {
@@ -69,7 +69,7 @@ static bool find_runtime(struct inspection *self, GError **error) {
          FAILURE(error, "its runtime is from another build of memprof; use that build's tool");
 }
 
-bool inspection_open(struct inspection *self, pid_t id, GError **error) {
+bool inspection_open(struct inspected_process *self, pid_t id, GError **error) {
   char status[MP_STATUS_CAPACITY];
   self->thread_folder = -1;
   monitor_open(&self->monitor, id);
@@ -92,18 +92,18 @@ bool inspection_open(struct inspection *self, pid_t id, GError **error) {
   return find_runtime(self, error);
 }
 
-void inspection_close(struct inspection *self) {
+void inspection_close(struct inspected_process *self) {
   live_image_close(&self->live);
   if (self->thread_folder >= 0)
     close(self->thread_folder);
   monitor_close(&self->monitor);
 }
 
-char *inspection_path(const struct inspection *self, const char *folder) {
+char *inspection_path(pid_t id, const char *folder) {
   struct stat status;
   for (unsigned number = 1;; number++) {
-    char *path = g_strdup_printf("%s/" PROFILE_PREFIX ".%d" INSPECTION_MARK "%06u", folder,
-                                 self->monitor.id, number);
+    char *path =
+        g_strdup_printf("%s/" PROFILE_PREFIX ".%d" INSPECTION_MARK "%06u", folder, id, number);
     if (lstat(path, &status))
       return path;
     g_free(path);
@@ -112,7 +112,7 @@ char *inspection_path(const struct inspection *self, const char *folder) {
 
 // Returns the milliseconds since the recording began. In another time namespace the process has
 // another monotonic clock, so the date has to do.
-static uint64_t time_in(const struct inspection *self, const struct memprof_run *run) {
+static uint64_t time_in(const struct inspected_process *self, const struct memprof_run *run) {
   struct stat theirs, ours;
   const bool is_same_clock = fstatat(self->thread_folder, "ns/time", &theirs, 0) ||
                              stat("/proc/self/ns/time", &ours) || theirs.st_ino == ours.st_ino;
@@ -124,7 +124,7 @@ static uint64_t time_in(const struct inspection *self, const struct memprof_run 
 
 // Completes our copy of the ledger as a dump would, but for the leak scan.
 static void describe_moment(struct live_scan *scan) {
-  struct inspection *self = scan->context;
+  struct inspected_process *self = scan->context;
   const struct recorded_scan *recorded = &scan->recorded;
   struct mp_ledger_header *header = recorded->ledger->header;
   mp_run_withdraw_dump(&header->run, MEMPROF_END_NONE);
@@ -148,7 +148,7 @@ static bool scan_process(struct live_scan *scan) {
 }
 
 // Takes the snapshot of the copied ledger, with the scan's result. Returns false without memory.
-static bool take_snapshot(struct inspection *self, const struct recorded_scan *recorded,
+static bool take_snapshot(struct inspected_process *self, const struct recorded_scan *recorded,
                           struct taken_snapshot *taken) {
   struct mp_ledger_header *header = recorded->ledger->header;
   const struct spill_array *rows = &recorded->scan.rows;
@@ -174,7 +174,7 @@ static bool take_snapshot(struct inspection *self, const struct recorded_scan *r
   return true;
 }
 
-bool inspection_write_recorded(struct inspection *self, const char *folder, const char *path,
+bool inspection_write_recorded(struct inspected_process *self, const char *folder, const char *path,
                                GError **error) {
   static const struct search_places places = {.is_hurried = true};
   const char *const folders[] = {g_get_tmp_dir(), "/var/tmp", folder, NULL};

@@ -10,7 +10,7 @@
 #include "support/failure.h"
 
 // It must not be moved while it is open.
-struct inspection {
+struct inspected_process {
   struct process_monitor monitor;
   int thread_folder; // In /proc, of a thread that has not ended.
   struct live_image live;
@@ -18,12 +18,12 @@ struct inspection {
 };
 
 // Opens any process, recorded or not. `inspection` starts as zeros. Close it in any case.
-bool inspection_open(struct inspection *inspection, pid_t id, GError **error);
-void inspection_close(struct inspection *inspection);
+bool inspection_open(struct inspected_process *inspection, pid_t id, GError **error);
+void inspection_close(struct inspected_process *inspection);
 
 // Returns the path of the process's next inspection in `folder`. Free it with g_free().
-char *inspection_path(const struct inspection *inspection, const char *folder);
+char *inspection_path(pid_t id, const char *folder);
 
 // Writes the profile of a recorded process. The scan may keep temporary data in `folder`.
-bool inspection_write_recorded(struct inspection *inspection, const char *folder, const char *path,
-                               GError **error);
+bool inspection_write_recorded(struct inspected_process *inspection, const char *folder,
+                               const char *path, GError **error);

@@ -8,7 +8,7 @@
 
 // Writes the profile of a process, and returns its path.
 static char *inspect_process(pid_t id, const char *folder, GError **error) {
-  g_autofree struct inspection *inspection = g_new0(struct inspection, 1);
+  g_autofree struct inspected_process *inspection = g_new0(struct inspected_process, 1);
   g_autofree char *path = NULL;
   bool is_done = inspection_open(inspection, id, error);
   if (is_done && !inspection->facts)
@@ -17,7 +17,7 @@ static char *inspect_process(pid_t id, const char *folder, GError **error) {
     is_done = FAILURE(error, "%s: cannot write profiles there: %s; choose a folder with -o", folder,
                       g_strerror(errno));
   is_done = is_done && inspection_write_recorded(inspection, folder,
-                                                 path = inspection_path(inspection, folder), error);
+                                                 path = inspection_path(id, folder), error);
   inspection_close(inspection);
   g_prefix_error(error, "pid %d: ", id);
   return is_done ? g_steal_pointer(&path) : NULL;

@@ -1,6 +1,7 @@
 #include "heap/recorded.h"
 
 #include "base/bytes.h"
+#include "heap/losses.h"
 #include "heap/store_reader.h"
 #include "ledger/reading.h"
 
@@ -176,7 +177,14 @@ static bool is_plausible(const struct mp_thread_layout *layout) {
          layout->mark_offset <= 0 && layout->mark_offset > -(ptrdiff_t)MP_LARGEST_PAGE_SIZE;
 }
 
-void recorded_read(struct recorded_scan *self) {
+// Adds a block to the graph, unless it is from before a fork.
+static void add_own_block(void *context, uintptr_t address, const struct mp_live_block *block) {
+  if (block->key > ((const struct recorded_scan *)context)->facts.first_key)
+    add_block(context, address, block);
+}
+
+// Reads the blocks, the roots and their pointers.
+static void read_graph(struct recorded_scan *self, bool skips_inherited) {
   struct heap_scan *scan = &self->scan;
   const struct mp_ledger_header *header = self->ledger->header;
   if (!heap_scan_open(scan, self->image, self->folders, self->wants_retention))
@@ -185,7 +193,8 @@ void recorded_read(struct recorded_scan *self) {
   scan->outcome = mp_scan_obstacle(header) ?: MEMPROF_MARKING_DONE;
   if (scan->outcome == MEMPROF_MARKING_DONE &&
       (!is_plausible(&self->facts.layout) ||
-       !store_for_each_block(&scan->memory, &scan->space, &self->facts.store, add_block, self)))
+       !store_for_each_block(&scan->memory, &scan->space, &self->facts.store, skips_inherited,
+                             skips_inherited ? add_own_block : add_block, self)))
     scan->outcome = MEMPROF_MARKING_UNKNOWN_LAYOUT;
   add_registered_roots(self);
 
@@ -197,10 +206,37 @@ void recorded_read(struct recorded_scan *self) {
                              .allocator = self->facts.allocator, .unused = self->unused};
   if (room)
     facts.extents = mp_extents_copy(self->ledger, room, capacity);
-  facts.extents.blocks.end = facts.extents.blocks.next; // The graph has them all.
+  if (!skips_inherited)
+    facts.extents.blocks.end = facts.extents.blocks.next; // The graph has them all.
   const struct edge_rules rules = rules_of(self);
   heap_scan_read(scan, &facts, &rules);
   spill_drop(&extents);
+}
+
+// A forked child has usually lost nothing, and reaches its own blocks through no inherited one.
+// This proves that without reading the parent's heap. Returns false if the whole graph is needed.
+// Another allocator's memory is known only by the blocks in it, and would otherwise count as roots.
+static bool reaches_own_blocks(struct recorded_scan *self) {
+  struct heap_scan *scan = &self->scan;
+  if (!MP_LOAD(self->ledger->header->is_child) || self->wants_retention ||
+      self->facts.allocator.size)
+    return false;
+  read_graph(self, true);
+  const bool has_proof = scan->outcome == MEMPROF_MARKING_DONE &&
+                         (!scan->graph.counted || losses_find(&scan->graph, &scan->rows)) &&
+                         !scan->rows.count && !scan->space.has_failed;
+  scan->graph.counted = 0; // No block is left to analyse.
+  if (!has_proof) {
+    spill_drop(&self->entries);
+    heap_scan_close(scan);
+    self->last_key = 0;
+  }
+  return has_proof;
+}
+
+void recorded_read(struct recorded_scan *self) {
+  if (!reaches_own_blocks(self))
+    read_graph(self, false);
 }
 
 // Implements `hash_label` of retention_input.

@@ -40,7 +40,7 @@ struct reading {
   void *context;
   struct spill_array chunks, records, wide, buffer;
   uintptr_t branch, branch_start; // The current branch, and the first address that it covers.
-  bool is_damaged;
+  bool is_damaged, skips_inherited;
 };
 
 typedef void pointer_visitor(struct reading *reading, uintptr_t pointer, size_t index);
@@ -152,8 +152,10 @@ static void visit_piece(struct reading *reading, struct piece *piece, uintptr_t 
 // Visits a leaf, if word number `index` of the current branch is the pointer to its main part.
 static void visit_leaf(struct reading *reading, uintptr_t main, size_t index) {
   const size_t words = sizeof(struct mp_table_leaves) / WORD;
-  if (index % words)
+  if (index % words * WORD != (reading->skips_inherited ? offsetof(struct mp_table_leaves, own)
+                                                        : offsetof(struct mp_table_leaves, main)))
     return;
+  index -= index % words;
   struct heap_memory *memory = reading->memory;
   struct piece *piece = reading->buffer.items;
   const uintptr_t start = reading->branch_start + (index / words << MP_LEAF_BITS),
@@ -224,15 +226,18 @@ static void read_slab_heap(struct reading *reading, const struct mp_store_place 
         !memory_read(reading->memory, (uintptr_t)layout.spans + first * sizeof *spans, spans,
                      count * sizeof *spans);
     for (size_t index = 0; index < count && !reading->is_damaged; index++)
-      visit_span(reading, &spans[index]);
+      if (!reading->skips_inherited || spans[index].fork_depth == layout.fork_depth ||
+          (spans[index].block_size && !spans[index].is_full)) // It may be a current slab.
+        visit_span(reading, &spans[index]);
   }
 }
 
 bool store_for_each_block(struct heap_memory *memory, struct spill_space *space,
-                          const struct mp_store_place *place, mp_placed_visitor *visit,
-                          void *context) {
+                          const struct mp_store_place *place, bool skips_inherited,
+                          mp_placed_visitor *visit, void *context) {
   const struct spill_array empty = {.space = space};
-  struct reading reading = {memory, visit, context, empty, empty, empty, empty, 0, 0, false};
+  struct reading reading = {memory, visit, context, empty, empty,          empty,
+                            empty,  0,     0,       false, skips_inherited};
   if (place->kind == MP_ADDRESS_TABLE)
     read_address_table(&reading, place);
   else if (place->kind == MP_SLAB_HEAP)

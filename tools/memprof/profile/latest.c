@@ -4,7 +4,7 @@
 
 struct entry {
   uint64_t key;
-  uint64_t latest;
+  unsigned __int128 latest;
   bool is_taken;
 };
 
@@ -17,8 +17,11 @@ static uint64_t key_of(const struct memprof_run *run, size_t file) {
   return run->identity ?: run->process_id ? hash_add(hash_add(1, file), run->process_id) : 0;
 }
 
-static uint64_t order_of(const struct memprof_run *run) {
-  return run->identity ? run->sequence : run->duration * 2 + !(run->flags & MEMPROF_RUN_UNFINISHED);
+// An inspection leaves the process's sequence number as it is, so the time decides among equal
+// ones.
+static unsigned __int128 order_of(const struct memprof_run *run) {
+  return run->identity ? (unsigned __int128)run->sequence << 64 | run->duration
+                       : run->duration * 2 + !(run->flags & MEMPROF_RUN_UNFINISHED);
 }
 
 void latest_profiles_add(GHashTable *latest_profiles, const struct raw_parts *parts, size_t file) {
