@@ -275,7 +275,7 @@ void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gon
   struct mp_thread *self = old ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
   if (!self) {
     mp_track(moved, size, filled, caller);
-    if (!mp_is_in_allocator)
+    if (!mp_is_in_allocator && mp_thread_transit.start)
       mp_note_transit(MP_NO_TRANSIT);
     return;
   }

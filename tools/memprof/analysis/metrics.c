@@ -11,6 +11,14 @@ bool metric_named(const char *name, enum metric *metric, GError **error) {
   return FAILURE(error, "'%s' is not a metric; choose from" METRICS(LIST), name);
 }
 
+bool is_lower_bound(const struct profile *profile, enum metric metric) {
+  const bool has_some = metric == METRIC_LOST       ? profile->has_lost_blocks
+                        : metric == METRIC_RETAINED ? profile->has_reachable_blocks
+                                                    : false;
+  return has_some && profile->has_extension && !(profile->run.flags & MEMPROF_RUN_ATTACHED) &&
+         scan_outcome(&profile->run, metric) != MEMPROF_MARKING_DONE;
+}
+
 enum absence absence_of(const struct profile *profile, enum metric metric) {
   const uint64_t flags = profile->run.flags;
   const int needs = metrics[metric].needs;
@@ -30,8 +38,10 @@ enum absence absence_of(const struct profile *profile, enum metric metric) {
   case NEEDS_RETENTION:
     return profile->pool_name             ? ABSENT_SCAN_OF_POOL
            : flags & MEMPROF_RUN_ATTACHED ? ABSENT_SCAN_AFTER_ATTACHING
-           : scan_outcome(&profile->run, metric) != MEMPROF_MARKING_DONE ? ABSENT_SCAN_NOT_DONE
-                                                                         : NOT_ABSENT;
+           : scan_outcome(&profile->run, metric) == MEMPROF_MARKING_DONE ||
+                   is_lower_bound(profile, metric)
+               ? NOT_ABSENT
+               : ABSENT_SCAN_NOT_DONE;
   default:
     return profile->pool_name                                              ? ABSENT_ACCESSES_OF_POOL
            : needs == NEEDS_SPLIT && !(flags & MEMPROF_RUN_SPLIT_ACCESSES) ? ABSENT_READS_AND_WRITES

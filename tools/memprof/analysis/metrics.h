@@ -77,6 +77,10 @@ static inline uint64_t scan_outcome(const struct memprof_run *run, enum metric m
   return metric == METRIC_RETAINED ? run->retention : run->marking;
 }
 
+// Whether the metric is from only those processes that could be scanned, so that the true figure
+// may be higher. If they have nothing to show, the metric is absent instead.
+bool is_lower_bound(const struct profile *profile, enum metric metric);
+
 // Whether the metric's values for stacks add up to the values of their sites and to the total.
 // Exports for other viewers require that.
 static inline bool metric_adds_up(enum metric metric) { return metric != METRIC_RETAINED; }

@@ -51,6 +51,11 @@ static int judge(const struct check_request *request, const struct analysis *con
     if (!can_judge(analyses[AFTER], budget, path, error) ||
         (budget->kind != BUDGET_ABSOLUTE && !can_judge(analyses[BEFORE], budget, baseline, error)))
       return EXIT_BAD_INPUT;
+    if (budget->kind != BUDGET_ABSOLUTE &&
+        is_lower_bound(analyses[BEFORE]->profile, budget->metric))
+      return FAILURE_WITH(
+          EXIT_BAD_INPUT, error, "%s: '%s' is only a lower bound, and so no baseline: %s", baseline,
+          metrics[budget->metric].name, why_not_scanned(analyses[BEFORE]->profile, budget->metric));
     if (budget->function && !function_exists(analyses[AFTER], budget->function))
       return FAILURE_WITH(
           EXIT_BAD_INPUT, error,
@@ -66,6 +71,13 @@ static int judge(const struct check_request *request, const struct analysis *con
   }
   g_autoptr(GPtrArray) notes = notes_of_both(analyses);
   print_notes(&terminal, notes);
+  // Even --allow-incomplete passes no figure that is missing for a whole process.
+  for (size_t index = 0; worst != VERDICT_OVER && index < budgets->len; index++)
+    if (is_lower_bound(analyses[AFTER]->profile,
+                       g_array_index(budgets, struct budget, index).metric))
+      return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                          "%s: '%s' is only a lower bound; --process chooses the scanned processes",
+                          path, metrics[g_array_index(budgets, struct budget, index).metric].name);
   if (worst == VERDICT_IN_DOUBT && !request->allows_incomplete)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "%s: too incomplete to pass; --allow-incomplete judges it as it is", path);

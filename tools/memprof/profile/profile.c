@@ -1,6 +1,7 @@
 #include "profile/profile.h"
 
 #include "profile/resident.h"
+#include "profile/retainers.h"
 #include "profile/runs.h"
 #include "profile/symbol_table.h"
 #include "support/large_memory.h"
@@ -246,6 +247,7 @@ void profile_finish(struct profile *profile) {
   g_array_set_size(profile->threads, MIN(profile->threads->len, THREADS_KEPT));
   drop_found_processes(profile);
   judge_runs(profile->images, &profile->run);
+  retainers_finish(profile);
   resident_finish(&profile->resident);
   g_ptr_array_sort(profile->pools, higher_peak_first);
 }

@@ -66,6 +66,8 @@ struct retainer {
   uint32_t subject; // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
   uint32_t whole;   // If `subject` is a cut stack: a stack that it was cut from, plus 1.
   uint64_t bytes, blocks;
+  // The part of those that processes had lost when they crashed. See retainers_finish().
+  uint64_t crash_bytes, crash_blocks;
 };
 
 // Where libc keeps a block for each stream or variable, more live blocks than this from one stack
@@ -142,6 +144,9 @@ struct profile {
 
   struct resident resident;
   GArray *retainers; // Of retainer.
+  // Whether any input has lost blocks, and whether any has the retainers of reachable blocks.
+  bool has_lost_blocks, has_reachable_blocks;
+  uint64_t lost_in_death_tests; // The bytes that retainers_finish() has left out.
 
   GPtrArray *pools; // Of profile, the highest peak first.
   char *pool_name;  // NULL unless this profile is a pool.

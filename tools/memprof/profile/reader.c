@@ -332,6 +332,14 @@ static bool add_resident_stacks(struct reading *reading, GError **error) {
   return true;
 }
 
+// Whether the profile is of one process, which has died of a crash signal or in its handler.
+static bool has_crashed(const struct memprof_run *run) {
+  const uint64_t number = run->fatal_signal;
+  return run->process_id && (number == SIGABRT || number == SIGSEGV || number == SIGBUS ||
+                             number == SIGILL || number == SIGFPE || number == SIGTRAP ||
+                             run->circumstances & MEMPROF_PROCESS_IN_CRASH_HANDLER);
+}
+
 static struct retainer retainer_in_model(struct reading *reading, struct memprof_holder row) {
   struct retainer retainer = {.kind = MIN(row.kind, MEMPROF_HOLDER_OTHER)};
   if (!is_root(&retainer)) {
@@ -363,6 +371,11 @@ static bool add_retainers(struct reading *reading, GError **error) {
     if (row.parent > index)
       return FAILURE(error, "corrupt: retainer %zu comes before its parent", index + 1);
     struct retainer retainer = retainer_in_model(reading, row);
+    const struct memprof_run *run = &reading->parts->run;
+    if (!is_lost(&retainer) && run->process_id && run->retention != MEMPROF_MARKING_DONE)
+      continue; // The search for retainers failed halfway.
+    if (is_lost(&retainer) && has_crashed(run))
+      retainer.crash_bytes = retainer.bytes, retainer.crash_blocks = retainer.blocks;
     retainer.parent = numbers[row.parent];
     if (is_lost(&retainer) && !retainer.parent)
       retainer.kind = MEMPROF_HOLDER_DROPPED;

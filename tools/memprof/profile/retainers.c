@@ -21,6 +21,8 @@ uint32_t profile_add_retainer(struct profile *profile, struct retainer retainer)
     struct retainer *known = profile_retainer(profile, number);
     add_to(&known->bytes, retainer.bytes);
     add_to(&known->blocks, retainer.blocks);
+    add_to(&known->crash_bytes, retainer.crash_bytes);
+    add_to(&known->crash_blocks, retainer.crash_blocks);
   }
   return number + 1;
 }
@@ -33,4 +35,19 @@ uint32_t profile_add_cut_stack(struct profile *profile, uint32_t number, size_t 
   if (profile->options.processes && depth < stack->depth)
     frames[depth++] = profile_frames_of(profile, stack)[stack->depth - 1];
   return profile_add_stack(profile, frames, depth, MEMPROF_STACK_TOO_MANY, stack->thread_name);
+}
+
+void retainers_finish(struct profile *profile) {
+  const bool were_crashes_intended =
+      profile->run.completion == MEMPROF_COMPLETED && !profile->options.wanted_processes;
+  for (size_t number = 0; number < profile->retainers->len; number++) {
+    struct retainer *retainer = profile_retainer(profile, number);
+    if (were_crashes_intended) {
+      add_to(&profile->lost_in_death_tests, retainer->crash_bytes);
+      retainer->bytes -= retainer->crash_bytes;
+      retainer->blocks -= retainer->crash_blocks;
+    }
+    if (retainer->blocks)
+      *(is_lost(retainer) ? &profile->has_lost_blocks : &profile->has_reachable_blocks) = true;
+  }
 }

@@ -27,3 +27,8 @@ uint32_t profile_add_retainer(struct profile *profile, struct retainer retainer)
 
 // Adds a stack made of the `depth` innermost frames of `stack`, and returns its number.
 uint32_t profile_add_cut_stack(struct profile *profile, uint32_t stack, size_t depth);
+
+// Call once the completion of the runs is known. Takes out what children had lost when they crashed
+// on purpose, unless --process has chosen the processes. A compiler discards the pointers that a
+// function no longer needs on its way to abort(), so those blocks may only have been in use.
+void retainers_finish(struct profile *profile);

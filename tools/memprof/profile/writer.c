@@ -253,7 +253,7 @@ static struct mp_profile_source source_of(struct writing *writing) {
       .resident_stacks = (const struct memprof_resident_stack *)writing->resident->data,
       .resident_stack_count = writing->resident->len,
       .resident_frames = resident_frames_at,
-      .retainer_count = profile->run.marking == MEMPROF_MARKING_DONE ? profile->retainers->len : 0,
+      .retainer_count = profile->retainers->len,
       .retainer = retainer_at,
       .pool_name = profile->pool_name};
 }

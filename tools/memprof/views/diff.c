@@ -81,10 +81,38 @@ static void print_changes(const struct terminal *terminal,
   }
 }
 
+// The difference from a lower bound, or to one, is unknown.
+static bool has_lower_bound(const struct analysis *const analyses[SIDES], enum metric metric) {
+  return is_lower_bound(analyses[BEFORE]->profile, metric) ||
+         is_lower_bound(analyses[AFTER]->profile, metric);
+}
+
 static bool is_requested(const struct analysis *const analyses[SIDES],
                          struct report_request request, enum metric metric) {
   return (request.metric == metric || request.metric == METRIC_COUNT) &&
-         metric_is_in_both(analyses, metric);
+         metric_is_in_both(analyses, metric) && !has_lower_bound(analyses, metric);
+}
+
+// Prints both totals, with a mark on each that is a lower bound, and no change.
+static void print_bounds(const struct terminal *terminal,
+                         const struct analysis *const analyses[SIDES], enum metric metric) {
+  fprintf(terminal->stream, "%-28s", metrics[metric].title);
+  for (enum side side = 0; side < SIDES; side++) {
+    g_autofree char *text =
+        g_strconcat(is_lower_bound(analyses[side]->profile, metric) ? ">= " : "",
+                    amount_in_words(metric, analyses[side]->totals.values[metric]).text, NULL);
+    fprintf(terminal->stream, " %14s", text);
+  }
+  fprintf(terminal->stream, " %14s\n", "unknown");
+}
+
+// One side's totals. A lower bound is null, so that no script subtracts it.
+static json_t *json_side(const struct analysis *analysis) {
+  json_t *object = json_metrics(analysis->profile, analysis->totals.values);
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    if (is_lower_bound(analysis->profile, metric))
+      json_object_set_new(object, metrics[metric].name, json_null());
+  return object;
 }
 
 static void print_row(const struct terminal *terminal, const char *title, enum metric metric,
@@ -115,7 +143,9 @@ void print_diff(const struct terminal *terminal, const struct analysis *const an
   for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
     uint64_t before = analyses[BEFORE]->totals.values[metric],
              after = analyses[AFTER]->totals.values[metric];
-    if (metric_is_in_both(analyses, metric) && (metric != METRIC_MAPPED || before || after))
+    if (metric_is_in_both(analyses, metric) && has_lower_bound(analyses, metric))
+      print_bounds(terminal, analyses, metric);
+    else if (metric_is_in_both(analyses, metric) && (metric != METRIC_MAPPED || before || after))
       print_row(terminal, metric_title(analyses[AFTER]->profile, metric), metric, before, after);
   }
   print_resident(terminal, analyses);
@@ -161,10 +191,8 @@ void print_diff_json(FILE *stream, const struct analysis *const analyses[SIDES],
                           json_changes(analyses, pairs, metric, growth, request.top));
   json_print(stream,
              json_pack("{si so so so so s{so so} so}", "version", JSON_FORM_VERSION, "old",
-                       json_metrics(analyses[BEFORE]->profile, analyses[BEFORE]->totals.values),
-                       "new",
-                       json_metrics(analyses[AFTER]->profile, analyses[AFTER]->totals.values),
-                       "grew", changes[1], "shrank", changes[0], "resident", "old",
+                       json_side(analyses[BEFORE]), "new", json_side(analyses[AFTER]), "grew",
+                       changes[1], "shrank", changes[0], "resident", "old",
                        json_resident(analyses[BEFORE]->profile), "new",
                        json_resident(analyses[AFTER]->profile), "notes", json_texts(notes)));
 }

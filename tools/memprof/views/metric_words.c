@@ -1,11 +1,10 @@
 #include "views/metric_words.h"
 
-static const char *why_not_scanned(const struct profile *profile, enum metric metric) {
+const char *why_not_scanned(const struct profile *profile, enum metric metric) {
   static const char *const reasons[] = {
       [MEMPROF_MARKING_NO_OCCASION] =
-          ("a process died of a signal, made a raw exit or was still running; pointers are "
-           "followed only at an exit through libc, an exec, or a dump that is asked for, as with "
-           "dump_signal=USR2"),
+          ("a process was killed with no chance to react, made a raw exit or was still running; "
+           "`memprof inspect PID` scans a running process"),
       [MEMPROF_MARKING_SAMPLED] = "it takes every block, and this run was sampled",
       [MEMPROF_MARKING_NO_MEMORY] = "a process had no memory left to follow its pointers",
       [MEMPROF_MARKING_NO_ACCESS] = "a process could not read its files in /proc, or has a sandbox",
@@ -58,6 +57,8 @@ bool require_metric(const struct profile *profile, enum metric metric, GError **
 
 const char *metric_title(const struct profile *profile, enum metric metric) {
   bool is_snapshot = profile->run.flags & MEMPROF_RUN_UNFINISHED;
+  if (is_lower_bound(profile, metric))
+    return metric == METRIC_LOST ? "Lost, at least" : "Retained, at least";
   return metric == METRIC_LEAKED && is_snapshot ? "Live at the snapshot" : metrics[metric].title;
 }
 

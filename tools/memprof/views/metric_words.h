@@ -9,6 +9,9 @@
 // Why the profile lacks the metric and what the user can do, as a clause. NULL if it has it.
 const char *why_absent(const struct profile *profile, enum metric metric);
 
+// The same for METRIC_LOST or METRIC_RETAINED, if at least one process lacks it.
+const char *why_not_scanned(const struct profile *profile, enum metric metric);
+
 // Fails with that explanation unless the profile has the metric.
 bool require_metric(const struct profile *profile, enum metric metric, GError **error);
 

@@ -8,6 +8,7 @@
 #include "views/resident.h"
 #include "views/summary.h"
 
+#include <signal.h>
 #include <string.h>
 
 static void note_cut_stacks(GPtrArray *notes, const struct analysis *analysis) {
@@ -297,10 +298,11 @@ static void note_resident(GPtrArray *notes, const struct analysis *analysis) {
         bytes_in_words(other).text);
 }
 
-// Explains why a leak scan that was asked for gave no figure.
-static void note_failed_scan(GPtrArray *notes, const struct analysis *analysis) {
+// Explains why a leak scan that was asked for gave no figure, or only a lower bound. Returns
+// whether that is so.
+static bool note_failed_scan(GPtrArray *notes, const struct analysis *analysis,
+                             enum metric metric) {
   const struct profile *profile = analysis->profile;
-  const enum metric metric = metric_is_in(profile, METRIC_LOST) ? METRIC_RETAINED : METRIC_LOST;
   const struct process *first = NULL;
   size_t count = 0;
   bool was_asked_for = false;
@@ -310,21 +312,40 @@ static void note_failed_scan(GPtrArray *notes, const struct analysis *analysis) 
     if (outcome != MEMPROF_MARKING_DONE)
       first = profile_process(profile, index), count++;
   }
-  if (!was_asked_for || metric_is_in(profile, metric) || analysis->options->audience == FOR_A_GATE)
-    return;
-  uint64_t lost = 0;
-  for (size_t number = 0; number < profile->retainers->len; number++)
-    if (is_lost(profile_retainer(profile, number)))
-      add_to(&lost, profile_retainer(profile, number)->bytes);
+  const bool is_partial = is_lower_bound(profile, metric);
+  if (!is_partial && (!was_asked_for || metric_is_in(profile, metric) ||
+                      analysis->options->audience == FOR_A_GATE))
+    return false;
   g_autofree char *whose =
-      first && count < profile->processes->len
-          ? g_strdup_printf(" That is so for %s of %u, such as pid %lu. The others have lost %s; "
-                            "name only their files to see more.",
+      first && first->run.process_id && count < profile->processes->len
+          ? g_strdup_printf(" That is so for %s of %u, such as pid %lu.%s",
                             count_of(count, "input").text, profile->processes->len,
-                            first->run.process_id, bytes_in_words(lost).text)
+                            first->run.process_id,
+                            is_partial || metric != METRIC_LOST ? "" : " The others lost nothing.")
           : NULL;
-  ADD_TEXT(notes, "The profile has no '%s' figure: %s.%s", metrics[metric].name,
-           why_absent(profile, metric), whose ?: "");
+  if (is_partial)
+    ADD_TEXT(notes, "'%s' is a lower bound, since not every process has the figure: %s.%s",
+             metrics[metric].name, why_not_scanned(profile, metric), whose ?: "");
+  else
+    ADD_TEXT(notes, "The profile has no '%s' figure: %s.%s", metrics[metric].name,
+             why_absent(profile, metric), whose ?: "");
+  return true;
+}
+
+// The notes on the leak scan. Where `lost` is incomplete, `retained` is too, for the same reason.
+static void note_leak_scan(GPtrArray *notes, const struct analysis *analysis) {
+  const struct profile *profile = analysis->profile;
+  if (!note_failed_scan(notes, analysis, METRIC_LOST) || is_lower_bound(profile, METRIC_RETAINED))
+    note_failed_scan(notes, analysis, METRIC_RETAINED);
+  if (profile->lost_in_death_tests)
+    ADD_TEXT(notes,
+             "Children that crashed on purpose, as in a death test, had %s that nothing pointed "
+             "to. That may have been in use, and is not counted as lost; --process PID shows it.",
+             bytes_in_words(profile->lost_in_death_tests).text);
+  else if (profile->run.fatal_signal == SIGABRT && profile->has_lost_blocks)
+    ADD_TEXT(notes, "%s",
+             "A process called abort(). Blocks that its interrupted functions were still using may "
+             "count as lost, since a compiler discards pointers that are no longer needed.");
 }
 
 static void note_unused_suppressions(GPtrArray *notes, const struct analysis *analysis) {
@@ -371,7 +392,7 @@ GPtrArray *notes_of(const struct analysis *analysis) {
   note_turnover(notes, analysis);
   for (size_t index = 0; index < analysis->symbols.notes->len; index++)
     g_ptr_array_add(notes, g_strdup(analysis->symbols.notes->pdata[index]));
-  note_failed_scan(notes, analysis);
+  note_leak_scan(notes, analysis);
   note_unused_suppressions(notes, analysis);
   note_cut_retainers(notes, analysis);
   note_figures(notes, analysis);

@@ -15,7 +15,8 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
   json_t *object = json_metrics(profile, totals->values);
   const bool is_whole = !profile->run.sample_interval, has_extremes = is_whole && mib->alloc_count;
   const bool has_lives = !(profile->run.flags & MEMPROF_RUN_LIVES_MISSING);
-  const bool is_marked = metric_is_in(profile, METRIC_LOST);
+  const bool is_marked = metric_is_in(profile, METRIC_LOST),
+             is_all_marked = is_marked && !is_lower_bound(profile, METRIC_LOST);
 #define LOSS_ROW(name) {#name, is_marked, totals->losses.name},
   const struct {
     const char *name;
@@ -36,8 +37,8 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
       {"max_lifetime_ms", has_extremes && has_lives, mib->max_lifetime},
       {"total_lifetime_ms", has_lives, mib->total_lifetime},
       {"touched_bytes", metric_is_in(profile, METRIC_READS), totals->sum.figures.touched_bytes},
-      {"reachable", is_marked, totals->reachable},
-      {"reachable_blocks", is_marked, totals->reachable_blocks},
+      {"reachable", is_all_marked, totals->reachable},
+      {"reachable_blocks", is_all_marked, totals->reachable_blocks},
       LOSS_FIGURES(LOSS_ROW)};
   for (size_t index = 0; index < G_N_ELEMENTS(fields); index++)
     json_object_set_new(object, fields[index].name,
@@ -131,7 +132,7 @@ static json_t *json_run(const struct profile *profile) {
     const struct memprof_run *own = &process->run;
     json_array_append_new(
         inputs,
-        json_pack("{ss? ss? ss? so so so ss? so so}", "command", command, "title",
+        json_pack("{ss? ss? ss? so so so ss? so so sb}", "command", command, "title",
                   process->has_title ? printable_interned(process->name) : NULL, "allocator",
                   *own->allocator ? printable_interned(own->allocator) : NULL, "resident_before",
                   amount_if(own->flags & MEMPROF_RUN_ATTACHED, own->resident_before), "pid",
@@ -139,7 +140,8 @@ static json_t *json_run(const struct profile *profile) {
                   amount_if(known, process->peak_bytes), "end",
                   own->end < G_N_ELEMENTS(ends) ? ends[own->end] : NULL, "exit_status",
                   amount_if(own->end == MEMPROF_END_EXIT, own->exit_status), "signal",
-                  amount_if(own->fatal_signal, own->fatal_signal)));
+                  amount_if(own->fatal_signal, own->fatal_signal), "scanned",
+                  own->marking == MEMPROF_MARKING_DONE));
   }
   return json_pack(
       "{so so so so so so so sb so so so so so so so}", "inputs", inputs, "joint",
@@ -190,6 +192,15 @@ static json_t *json_outlook(const struct analysis *analysis) {
   return object;
 }
 
+// The names of the metrics that leave out some processes.
+static json_t *json_lower_bounds(const struct profile *profile) {
+  json_t *array = json_array();
+  for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    if (is_lower_bound(profile, metric))
+      json_array_append_new(array, json_string(metrics[metric].name));
+  return array;
+}
+
 void print_report_json(FILE *stream, const struct analysis *analysis,
                        struct report_request request) {
   const struct profile *profile = analysis->profile;
@@ -203,7 +214,8 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
                           json_ranking(analysis, metric, request.top));
   g_autoptr(GPtrArray) notes = notes_of(analysis);
   json_print(stream,
-             json_pack("{si so so so so so so so so}", "version", JSON_FORM_VERSION, "wrappers",
+             json_pack("{si so so so so so so so so so}", "version", JSON_FORM_VERSION,
+                       "lower_bounds", json_lower_bounds(profile), "wrappers",
                        json_texts(analysis->wrappers), "run", json_run(profile), "totals",
                        json_totals(profile, &analysis->totals), "rankings", rankings, "hints",
                        json_hints(analysis), "outlook", json_outlook(analysis), "findings",

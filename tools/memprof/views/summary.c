@@ -84,23 +84,25 @@ static void summarize_pools(GPtrArray *rows, const struct profile *profile) {
         profile->pools->len > POOLS_SHOWN ? "and more, which --json lists; " : "");
 }
 
-static void summarize_losses(GPtrArray *rows, const struct totals *totals) {
+static void summarize_losses(GPtrArray *rows, const struct totals *totals, bool is_partial) {
+  const char *least = is_partial ? "at least " : "";
   const struct losses *losses = &totals->losses;
   if (!losses->lost_blocks)
-    ROW("Lost", "nothing");
+    ROW("Lost", "nothing%s", is_partial ? " in the processes that could be scanned" : "");
   else if (losses->dropped_blocks == losses->lost_blocks)
-    ROW("Lost", "%s in %s that nothing points to", bytes_in_words(losses->lost).text,
+    ROW("Lost", "%s%s in %s that nothing points to", least, bytes_in_words(losses->lost).text,
         count_of(losses->lost_blocks, "block").text);
   else
-    ROW("Lost", "%s in %s: %s dropped, and %s lost with a dropped one",
+    ROW("Lost", "%s%s in %s: %s dropped, and %s lost with a dropped one", least,
         bytes_in_words(losses->lost).text, count_of(losses->lost_blocks, "block").text,
         count_in_words(losses->dropped_blocks).text,
         count_in_words(losses->lost_blocks - losses->dropped_blocks).text);
   if (losses->suppressed_blocks)
     ROW("", "besides %s in %s suppressed", bytes_in_words(losses->suppressed).text,
         count_of(losses->suppressed_blocks, "block").text);
-  ROW("Reachable", "%s in %s that pointers still lead to", bytes_in_words(totals->reachable).text,
-      count_of(totals->reachable_blocks, "block").text);
+  if (!is_partial)
+    ROW("Reachable", "%s in %s that pointers still lead to", bytes_in_words(totals->reachable).text,
+        count_of(totals->reachable_blocks, "block").text);
 }
 
 static void summarize_accesses(GPtrArray *rows, const struct analysis *analysis) {
@@ -152,7 +154,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
   if (profile->pool_name)
     ROW("Pool", "%s", printable_interned(profile->pool_name));
   if (metric_is_in(profile, METRIC_LOST))
-    summarize_losses(rows, totals);
+    summarize_losses(rows, totals, is_lower_bound(profile, METRIC_LOST));
   if (profile->has_extension) {
     g_autofree char *when =
         profile->run.process_count > 1

@@ -162,6 +162,9 @@ enum verdict print_verdict(const struct terminal *terminal,
   const char *doubt = within && is_relative ? doubt_about_baseline(analyses[BEFORE]->profile,
                                                                    analyses[AFTER]->profile, metric)
                                             : NULL;
+  const bool is_partial = is_lower_bound(analyses[AFTER]->profile, metric);
+  if (within && is_partial)
+    doubt = "a process could not be scanned";
   if (within && !doubt)
     doubt = doubt_about(&scopes[AFTER], metric, limit);
   if (within && !doubt && budget->is_resident && rss_samples[AFTER] &&
@@ -177,7 +180,8 @@ enum verdict print_verdict(const struct terminal *terminal,
           within ? terminal->bold : terminal->alarm, words[verdict], terminal->plain,
           budget->is_resident ? "resident" : metrics[metric].name, budget->function ? " in " : "",
           printable_interned(budget->function ?: ""),
-          estimate_mark(analyses[AFTER]->profile, metric), total_text, limit_text);
+          is_partial ? "at least " : estimate_mark(analyses[AFTER]->profile, metric), total_text,
+          limit_text);
   if (is_relative)
     fprintf(terminal->stream, ", baseline %s", baseline_text);
   if (!within)
