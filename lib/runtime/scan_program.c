@@ -124,8 +124,9 @@ static long make_program_file(void) {
   long file = MP_SYSTEM(memfd_create, "memprof-scan", MFD_CLOEXEC | EXECUTABLE_FILE);
   if (file == -EINVAL)
     file = MP_SYSTEM(memfd_create, "memprof-scan", MFD_CLOEXEC);
-  return file < 0 || mp_file_write((int)file, mp_scan_program_start,
-                                   (size_t)(mp_scan_program_end - mp_scan_program_start))
+  return file < 0 ||
+                 mp_file_write((int)file, mp_scan_program_start,
+                               (uintptr_t)mp_scan_program_end - (uintptr_t)mp_scan_program_start)
              ? -1
              : file;
 }
