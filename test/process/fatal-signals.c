@@ -54,10 +54,8 @@ NOINLINE static void branch(int depth) {
   BLIP(1);
 }
 
-// It runs far down the stack, where wipe_stack() erases every copy of the pointer.
-NOINLINE static void lose(void) { KEEP(__builtin_alloca(5000)), KEEP(malloc(77)), BLIP(1); }
-
-NOINLINE static void wipe_stack(void) { explicit_bzero(KEEP(__builtin_alloca(100000)), 100000); }
+// It runs on a thread that then ends, so that no stack or register keeps a copy of the pointer.
+static void *lose(void *unused) { return KEEP(malloc(77)), unused; }
 
 NOINLINE static int descend(int depth) {
   volatile char room[1000] = {0};
@@ -67,14 +65,14 @@ NOINLINE static int descend(int depth) {
 static void ignore(int number) {}
 
 int main(int count, char **arguments) {
-  pthread_t watcher, holder;
+  pthread_t watcher, holder, loser;
   EXPECT(!pipe(ends) && !pthread_barrier_init(&started, NULL, 3));
-  lose(), wipe_stack();
   if (count > 2)
     dup2(ends[1], STDOUT_FILENO), branch(10);
   pthread_create(&watcher, NULL, watch, NULL);
   pthread_create(&holder, NULL, hold, NULL);
   pthread_barrier_wait(&started);
+  EXPECT(!pthread_create(&loser, NULL, lose, NULL) && !pthread_join(loser, NULL));
   if (IS("handled") || IS("raised"))
     signal(SIGABRT, ignore);
   if (IS("abort") || IS("handled"))
