@@ -20,8 +20,8 @@
 // RUN: absent() { memprof report $1 --json | %json 'totals["lost"], totals["reachable"], totals["leaked"] >= 77' notes > text && \
 // RUN:   grep -Fx "(None, None, True)" text && grep "no 'lost' figure: .*$2" text && \
 // RUN:   %status 2 memprof check $1 --lost 1G --allow-incomplete; }
-// RUN: %status 137 memprof run -q -o killed -- ./program killed && absent killed "died of a signal"
-// RUN: %status 137 memprof run -q -o later -- ./program killed-after-dump && absent later "died of a signal"
+// RUN: %status 137 memprof run -q -o killed -- ./program killed && absent killed "was killed"
+// RUN: %status 137 memprof run -q -o later -- ./program killed-after-dump && absent later "was killed"
 // RUN: MEMPROF_OPTIONS=detect_leaks=1:log_path=no-room/p %run ./program full && absent no-room "no memory left"
 // RUN: memprof run -q -o filtered -- ./program raw-filter && absent filtered sandbox
 // RUN: memprof run -q -o traced -- ./program traced && absent traced "could not stop"
