@@ -53,7 +53,7 @@ static void match_record(void *context, uintptr_t address, const struct mp_live_
 // Marks the blocks that were allocated since attaching. Returns false if they cannot be told.
 static bool match_records(struct walked_scan *self, const struct recorded_scan *records) {
   return spill_add(&self->slack, self->heap.blocks.count + 1, sizeof(uint32_t)) &&
-         store_for_each_block(&self->scan.memory, &self->scan.space, &records->facts.store,
+         store_for_each_block(&self->scan.memory, &self->scan.space, &records->facts.store, false,
                               match_record, &(struct matching){self, records, 0}) &&
          self->scan.memory.outcome == MEMPROF_MARKING_DONE;
 }

@@ -67,6 +67,8 @@ struct retainer {
   uint32_t subject; // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
   uint32_t whole;   // If `subject` is a cut stack: a stack that it was cut from, plus 1.
   uint64_t bytes, blocks;
+  // The part of those that processes had lost when they crashed. See retainers_finish().
+  uint64_t crash_bytes, crash_blocks;
 };
 
 // Where libc keeps a block for each stream or variable, more live blocks than this from one stack
@@ -78,7 +80,8 @@ struct process {
   char *command; // Quoted for a shell; NULL if unknown.
   struct memprof_run run;
   uint64_t peak_bytes, allocations, bytes, live_bytes;
-  char *name; // Its title if it has set one, and otherwise its program's.
+  uint64_t own_peak_rss; // Its peak RSS without the profiler's memory, or 0 if that is unknown.
+  char *name;            // Its title if it has set one, and otherwise its program's.
   bool has_title;
   GArray *points; // Of timeline_point, oldest first.
 };
@@ -142,6 +145,9 @@ struct profile {
 
   struct resident resident;
   GArray *retainers; // Of retainer.
+  // Whether any input has lost blocks, and whether any has the retainers of reachable blocks.
+  bool has_lost_blocks, has_reachable_blocks;
+  uint64_t lost_in_death_tests; // The bytes that retainers_finish() has left out.
 
   struct inspection inspection;
 

@@ -296,7 +296,7 @@ static struct mp_profile_source source_of(struct writing *writing) {
       .resident_stacks = (const struct memprof_resident_stack *)writing->resident->data,
       .resident_stack_count = writing->resident->len,
       .resident_frames = resident_frames_at,
-      .retainer_count = profile->run.marking == MEMPROF_MARKING_DONE ? profile->retainers->len : 0,
+      .retainer_count = profile->retainers->len,
       .retainer = retainer_at,
       .more_chunks = writing->more_chunks->str,
       .more_chunks_size = writing->more_chunks->len,
