@@ -1,7 +1,7 @@
 // write_inspection OUTPUT ORDERS [VARIANT [RECORDING]]: writes a made-up inspection, so that tests
 // of the views know every figure. A global of this program holds a Book, which holds ORDERS Orders.
-// The variants are: core, unknown, version, unwalked, truncated, hostile and attached. The last adds
-// to RECORDING, and gives the type Fresh to the stack that has 7 live blocks.
+// The variants are: core, unknown, version, unwalked, truncated, hostile and attached. The last
+// adds to RECORDING, and gives the type Fresh to the stack that has 7 live blocks.
 
 #include "profile/inputs.h"
 #include "profile/inspected.h"
@@ -75,19 +75,19 @@ int main(int count, char **arguments) {
   const uint64_t orders = strtoull(arguments[2], NULL, 10);
   const char *variant = count > 3 ? arguments[3] : "";
   struct inspected_blocks groups[FRESH + 1] = {
-      [BOOK] = {"N4shop4BookE", 32, 32, 32, 1},
-      [ORDERS] = {"N4shop5OrderE", 48, 48, 48 * orders, orders},
-      [LARGE_ORDERS] = {"N4shop5OrderE", 64, 64, 640, 10},
-      [TEXTS] = {NULL, 48, 48, 4800, 100},
-      [BUFFER] = {NULL, 4096, 8192, 12288, 2},
+      [BOOK] = {"N4shop4BookE", 32, 32, 32, .blocks = 1},
+      [ORDERS] = {"N4shop5OrderE", 48, 48, 48 * orders, .blocks = orders},
+      [LARGE_ORDERS] = {"N4shop5OrderE", 64, 64, 640, .blocks = 10},
+      [TEXTS] = {NULL, 48, 48, 4800, .blocks = 100},
+      [BUFFER] = {NULL, 4096, 8192, 12288, .blocks = 2},
       [VECTORS] = {g_str_equal(variant, "hostile") ? "</script><img src=x>;\n\033[2J\xff"
                                                    : "3BoxISt6vectorIiSaIiEEE",
-                   80, 80, 160, 2}};
+                   80, 80, 160, .blocks = 2}};
   const struct inspected_retainer retainers[] = {
-      {.row = {MEMPROF_HOLDER_GLOBAL, 0, BIAS + CODE, 0x4010, 8}},
+      {.row = {MEMPROF_HOLDER_GLOBAL, 0, BIAS + CODE, 0x4010, 8, 0}},
       {.row = {MEMPROF_HOLDER_BLOCKS, 1, BOOK, 0, 32, 1}},
       {.row = {MEMPROF_HOLDER_BLOCKS, 2, ORDERS, 0, 48 * orders, orders}},
-      {.row = {MEMPROF_HOLDER_THREAD}, .thread = "worker"},
+      {.row = {.kind = MEMPROF_HOLDER_THREAD}, .thread = "worker"},
       {.row = {MEMPROF_HOLDER_BLOCKS, 4, BUFFER, 0, 12288, 2}},
       {.row = {MEMPROF_HOLDER_BLOCKS, 4, VECTORS, 0, 160, 2}},
       {.row = {MEMPROF_HOLDER_DROPPED, 0, LARGE_ORDERS, 0, 640, 10}},

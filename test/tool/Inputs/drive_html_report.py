@@ -247,7 +247,7 @@ def inspected():
     assert texts("#metrics span") == ["Live", "Lost", "Retained"]
     assert texts("#overview h3")[:2] == ["Resident: 1.05 MiB", "Live heap: 64.4 KiB"]
     assert not texts("img") and "</script><img src=x>" in find("#sites").text
-    assert not re.search(r"Peak|Allocations|Never freed", find("body").text)
+    assert not re.search(r"Peak|Allocations|Never freed|Leaked", find("body").text)
     assert "glibc arena 0: 46.9 KiB used, 8.00 KiB free" in find("#summary").text
     click("#sites td", "shop::Order")
     assert "1,010 live blocks" in find("#details").text and "shop+0x4010 holds" in find("#details").text

@@ -72,7 +72,8 @@ class SiteTable {
     };
     const hadFocus = [...this.table.querySelectorAll('th button')].findIndex((button) => button === document.activeElement);
     this.table.createTHead().replaceChildren(make('tr', {}, header('site', '', order.startsWith('name'), {order: 'name'}), ...columns.map(({metric}, index) =>
-      header(metric.name, index === chosen ? '' : 'minor', index === chosen && !order.startsWith('name'), {metric: metric.name, order: ''}))));
+      header(metric.name === 'leaked' && this.scope.heap.data.isInspected ? 'live' : metric.name,
+        index === chosen ? '' : 'minor', index === chosen && !order.startsWith('name'), {metric: metric.name, order: ''}))));
     if (hadFocus >= 0) this.table.querySelectorAll('button')[hadFocus].focus({preventScroll: true});
   }
 
@@ -89,8 +90,10 @@ class SiteTable {
     this.lines = new Map(sites.slice(first, first + count).map((site) => [site, make('tr', {onclick: () => this.change({site})},
       make('td', {}, ...siteLabel(heap, heap.data.sites[site].call)), ...siteColumns.map((column, index) => {
         const change = column.values[site] - column.old[site], share = 100 * Math.abs(change) / largest;
+        // Blocks that an inspection found have only the figures of live blocks.
+        const isKnown = heap.call(heap.data.sites[site].call).path !== '[heap]' || ['leaked', 'lost', 'retained', 'live'].includes(column.metric.name);
         const cell = make('td', {className: `${index === chosen ? '' : 'minor'} ${isComparison || !change ? changeClass(change) : ''}`},
-          figure(column.metric, column.values[site], column.old[site]));
+          isKnown ? figure(column.metric, column.values[site], column.old[site]) : '');
         if (index === chosen) cell.style.background = `linear-gradient(to left, var(--bar) ${share}%, transparent ${share}%)`;
         return cell;
       }))]));
