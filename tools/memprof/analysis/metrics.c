@@ -17,7 +17,8 @@ static enum absence absence_in_inspection(const struct profile *profile, enum me
   if (facts->flags & MEMPROF_INSPECTED_UNKNOWN_HEAP &&
       (is_unrecorded(profile) || metric != METRIC_LEAKED))
     return ABSENT_UNKNOWN_HEAP;
-  if (metric == METRIC_LEAKED || scan_outcome(&profile->run, metric) == MEMPROF_MARKING_DONE)
+  if (metric == METRIC_LEAKED || scan_outcome(&profile->run, metric) == MEMPROF_MARKING_DONE ||
+      is_lower_bound(profile, metric))
     return NOT_ABSENT;
   return facts->unreadable || facts->threads_without_registers || *facts->unknown_version ||
                  facts->flags & MEMPROF_INSPECTED_TRUNCATED
@@ -30,6 +31,7 @@ bool is_lower_bound(const struct profile *profile, enum metric metric) {
                         : metric == METRIC_RETAINED ? profile->has_reachable_blocks
                                                     : false;
   return has_some && profile->has_extension && !(profile->run.flags & MEMPROF_RUN_ATTACHED) &&
+         !(profile->inspection.facts.flags & MEMPROF_INSPECTED_UNKNOWN_HEAP) &&
          scan_outcome(&profile->run, metric) != MEMPROF_MARKING_DONE;
 }
 

@@ -339,6 +339,9 @@ bool profile_write(FILE *stream, const void *model, GError **error) {
       return FAILURE(error,
                      "an input is in raw version 1 or 2 from LLVM's runtime, and has no build "
                      "ids to match frames by");
+  if (is_inspected(profile) && !profile->has_extension)
+    return FAILURE(error,
+                   "an inspection has no figure in common with a profile from LLVM's runtime");
   unsigned version = MEMPROF_RAW_VERSION_BUILD_IDS;
   for (size_t number = 0; number < profile->stacks->len; number++)
     if (profile_stack(profile, number)->bucket_count)

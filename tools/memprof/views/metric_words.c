@@ -43,7 +43,7 @@ const char *why_absent(const struct profile *profile, enum metric metric) {
       [ABSENT_SCAN_OF_POOL] =
           "pointers are followed among malloc's blocks, and not a pool's; leave out --pool",
       [ABSENT_SCAN_AFTER_ATTACHING] =
-          "the blocks from before attaching may point to any; start it with `memprof run`",
+          "the blocks from before attaching may point to any; use `memprof attach --inspect`",
       [ABSENT_ACCESSES_OF_POOL] = "accesses are not counted for a pool",
       [ABSENT_READS_AND_WRITES] = "build the program with `memprof flags --reads-and-writes`",
       [ABSENT_INSTRUMENTATION] =

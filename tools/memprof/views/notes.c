@@ -83,7 +83,8 @@ static void note_small_heap(GPtrArray *notes, const struct analysis *analysis) {
         resident - process->peak_bytes >= least_rest && (!worst || resident > worst->own_peak_rss))
       worst = process;
   }
-  if (!worst || analysis->profile->pool_name || analysis->options->judges_resident)
+  if (!worst || is_inspected(analysis->profile) || analysis->profile->pool_name ||
+      analysis->options->judges_resident)
     return;
   g_autofree char *whose = processes->len > 1 && worst->run.process_id
                                ? g_strdup_printf(" in pid %lu", worst->run.process_id)
@@ -162,11 +163,11 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
     ADD_TEXT(notes,
              "An older runtime took these samples. Its peak and temporary allocations read high.");
   if (run->flags & MEMPROF_RUN_ATTACHED && !is_from_inspections(profile, METRIC_LEAKED))
-    ADD_TEXT(
-        notes,
-        "Blocks from before attaching are unseen, and %s was resident then. For those, for what is "
-        "lost, and for the parts of the RSS, start the program with `memprof run`.",
-        bytes_in_words(run->resident_before).text);
+    ADD_TEXT(notes,
+             "Blocks from before attaching are unseen, and %s was resident then. For those, and "
+             "for what "
+             "is lost, use `memprof inspect` or `memprof attach --inspect`.",
+             bytes_in_words(run->resident_before).text);
   if (run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
     ADD_TEXT(
         notes,
@@ -320,13 +321,14 @@ static bool note_failed_scan(GPtrArray *notes, const struct analysis *analysis,
   if (!is_partial && (!was_asked_for || metric_is_in(profile, metric) ||
                       analysis->options->audience == FOR_A_GATE))
     return false;
-  g_autofree char *whose =
-      first && first->run.process_id && count < profile->processes->len
-          ? g_strdup_printf(" That is so for %s of %u, such as pid %lu.%s",
-                            count_of(count, "input").text, profile->processes->len,
-                            first->run.process_id,
-                            is_partial || metric != METRIC_LOST ? "" : " The others lost nothing.")
-          : NULL;
+  g_autofree char *whose = first && first->run.process_id && count < profile->processes->len
+                               ? g_strdup_printf(" That is so for %s of %u, such as pid %lu.%s",
+                                                 count_of(count, "input").text,
+                                                 profile->processes->len, first->run.process_id,
+                                                 profile->has_lost_blocks || metric != METRIC_LOST
+                                                     ? ""
+                                                     : " The others lost nothing.")
+                               : NULL;
   if (is_partial)
     ADD_TEXT(notes, "'%s' is a lower bound, since not every process has the figure: %s.%s",
              metrics[metric].name, why_not_scanned(profile, metric), whose ?: "");
