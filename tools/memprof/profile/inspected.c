@@ -166,6 +166,7 @@ struct profile *profile_of_inspection(struct profile *recording,
   const struct building building = {profile, inspected, modules, stacks};
   add_modules(&building);
   add_groups(&building);
-  add_retainers(&building);
+  if (inspected->marking == MEMPROF_MARKING_DONE) // An unfinished scan would show false leaks.
+    add_retainers(&building);
   return profile;
 }
