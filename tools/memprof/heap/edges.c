@@ -7,6 +7,9 @@ enum { BATCH = 64, WORD = sizeof(uintptr_t), TAG_SHIFT = 48 };
 // random data would hit a large lost block now and then.
 enum { TAGGED_REACH = 4096 };
 
+// The links are only written while the blocks are read. This many nodes have 8 MiB of them.
+enum { RELEASE_PERIOD = 1 << 20 };
+
 enum form { PLAIN, TAGGED, PACKED };
 
 // A value that lies near a block.
@@ -184,6 +187,8 @@ static void read_blocks(struct reading *reading) {
   const uintptr_t read_limit = mp_range_end(graph->span);
   for (size_t index = 0; index < graph->nodes.count && !graph->space->has_failed; index++) {
     struct mp_range block = node_range(&nodes[index]);
+    if (index % RELEASE_PERIOD == RELEASE_PERIOD - 1)
+      spill_release(&graph->links);
     if (nodes[index].flags & NODE_ABANDONED)
       continue;
     if (rules->usable_size) {

@@ -38,8 +38,9 @@ struct attempt {
   size_t depth;
   struct allowance allowance;
 
-  uint32_t *states; // By node.
-  uint32_t *queue;  // A ring of nodes.
+  uint32_t *states;      // By node.
+  uint32_t *node_labels; // By node: the label that it counts under.
+  uint32_t *queue;       // A ring of nodes.
   struct memo *memos;
   size_t queue_start, queue_count;
   uint32_t mark;
@@ -104,18 +105,13 @@ static uint32_t narrow_from_memory(struct attempt *attempt, uint32_t number, uin
   return memo->result;
 }
 
-// Returns the label that a node counts under.
-MP_INLINE uint32_t label_of(const struct attempt *attempt, uint32_t index) {
-  return label_at(attempt, graph_nodes(attempt->graph)[index].label)->label;
-}
-
 // Tells a node of a path that leads to it, and queues the node if that changes its retainers.
 MP_INLINE void offer(struct attempt *attempt, uint32_t passed_on, uint32_t index) {
   const uint32_t state = attempt->states[index], before = state & STEP_MASK;
   if (attempt->has_failed)
     return;
   const uint32_t after = before ? narrow_from_memory(attempt, before, passed_on)
-                                : step_below(attempt, passed_on, label_of(attempt, index));
+                                : step_below(attempt, passed_on, attempt->node_labels[index]);
   if (after == before)
     return;
   attempt->states[index] = after | QUEUED | (before ? SHARED : 0);
@@ -137,7 +133,7 @@ MP_INLINE void fetch_ahead(const struct attempt *attempt, const uint32_t *next) 
   const uint32_t *edges = graph_edges(graph, next[AHEAD], room);
   for (size_t index = 0; index < AHEAD && edges[index]; index++) {
     __builtin_prefetch(attempt->states + edges[index] - 1);
-    __builtin_prefetch(graph_nodes(graph) + edges[index] - 1);
+    __builtin_prefetch(attempt->node_labels + edges[index] - 1);
   }
 }
 
@@ -177,7 +173,7 @@ static void offer_from_roots(struct attempt *attempt) {
       propagate(attempt);
     const uint32_t name =
         root_names_find(&attempt->names, root, pointer->source,
-                        &label_at(attempt, label_of(attempt, pointer->target))->globals);
+                        &label_at(attempt, attempt->node_labels[pointer->target])->globals);
     const uint32_t step = name ? steps_find(&attempt->steps, 0, name) : 0;
     attempt->has_failed |= !step;
     offer(attempt, step, pointer->target);
@@ -235,17 +231,29 @@ static size_t merge_labels(const struct retention_input *input, size_t depth,
   return graph->space->has_failed ? 0 : count;
 }
 
+// Fills in `node_labels`. Propagation then needs only a quarter of the nodes' memory.
+static void copy_labels(struct attempt *attempt) {
+  const struct heap_graph *graph = attempt->graph;
+  for (size_t index = 0; index < graph->nodes.count; index++)
+    attempt->node_labels[index] = label_at(attempt, graph_nodes(graph)[index].label)->label;
+  spill_release(&graph->nodes);
+}
+
 // Computes retention with the attempt's labels and allowance.
 static enum memprof_marking run_attempt(struct attempt *attempt, struct spill_array *rows) {
   const struct heap_graph *graph = attempt->graph;
-  struct spill_array by_node = {.space = graph->space}, memos = by_node;
-  attempt->states = spill_add(&by_node, 2 * graph->nodes.count, sizeof(uint32_t));
+  struct spill_array by_node = {.space = graph->space}, memos = by_node, passing = by_node;
+  attempt->states = spill_add(&by_node, graph->nodes.count, sizeof(uint32_t));
+  attempt->node_labels = spill_add(&passing, 2 * graph->nodes.count, sizeof(uint32_t));
   attempt->memos = spill_add(&memos, 1 << MEMO_BITS, sizeof(struct memo));
-  if (attempt->states && attempt->memos) {
-    attempt->queue = attempt->states + graph->nodes.count;
+  if (attempt->states && attempt->node_labels && attempt->memos) {
+    attempt->queue = attempt->node_labels + graph->nodes.count;
+    copy_labels(attempt);
     offer_from_roots(attempt);
     propagate(attempt);
   }
+  spill_drop(&passing);
+  spill_release(&graph->links);
   if (!attempt->has_failed && !graph->space->has_failed) {
     count_blocks(attempt);
     steps_publish(&attempt->steps, rows, describe, attempt);
@@ -266,6 +274,7 @@ enum memprof_marking retention_find(const struct retention_input *input, struct 
   struct spill_space *space = input->graph->space;
   const struct spill_array empty = {.space = space};
   struct spill_array coarsest = empty;
+  spill_release(&input->graph->links);
   const size_t fewest = merge_labels(input, input->hash_label ? 1 : 0, &coarsest);
   spill_drop(&coarsest);
   enum memprof_marking outcome = MEMPROF_MARKING_TOO_VARIED;

@@ -113,6 +113,11 @@ bool spill_reserve(struct spill_array *array, size_t size) {
   return has_grown;
 }
 
+void spill_release(const struct spill_array *array) {
+  if (array->file)
+    MP_SYSTEM(madvise, array->items, array->room, MADV_DONTNEED);
+}
+
 void spill_drop(struct spill_array *array) {
   if (array->items)
     MP_SYSTEM(munmap, array->items, array->room);

@@ -44,5 +44,9 @@ static inline void *spill_add(struct spill_array *array, size_t count, size_t si
       *place_ = (type){__VA_ARGS__};                                                               \
   } while (0)
 
+// For an array that will not be used for a while: takes the pages of its file out of our RSS. The
+// items stay as they are.
+void spill_release(const struct spill_array *array);
+
 // Frees the array's memory, and leaves the array empty.
 void spill_drop(struct spill_array *array);
