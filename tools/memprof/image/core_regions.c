@@ -240,10 +240,12 @@ static void add_regions(struct builder *builder) {
 
 struct gap_search {
   struct stored_image *stored;
-  GHashTable *gaps; // The size of each gap between regions, by its address.
+  GHashTable *gaps;  // The size of each gap between regions, by its address.
+  bool may_be_glibc; // The module that is being searched.
 };
 
-// Lists as missing each gap that a word of `pages` points to the beginning of.
+// Lists as missing each gap that a word of `pages` points to the beginning of. glibc remembers
+// the unmapped address after an arena's heap, as the place for the next one.
 static void find_pointers_to_gaps(void *context, struct mp_range pages) {
   const struct gap_search *search = context;
   uint64_t words[PAGE / sizeof(uint64_t)];
@@ -252,7 +254,7 @@ static void find_pointers_to_gaps(void *context, struct mp_range pages) {
          count--;) {
       const uint64_t word = words[count];
       void *size;
-      if (word && !(word % PAGE) &&
+      if (word && !(word % PAGE) && (!search->may_be_glibc || word % MP_ARENA_ALIGNMENT) &&
           g_hash_table_steal_extended(search->gaps, (void *)word, NULL, &size))
         stored_image_add_missing(search->stored, (struct mp_range){word, (uintptr_t)size},
                                  MISSING_NOT_DUMPED);
@@ -276,6 +278,7 @@ static void find_hidden_mappings(struct core_image *core) {
     previous = region;
   }
   // The loader is left out, since it keeps a pointer to its cache file after unmapping that.
+  const struct mp_range libc = stored_image_libc(&core->stored);
   const uint64_t loader = core_auxiliary_value(&core->notes, AT_BASE);
   FOR_EACH_MODULE(module, image) {
     const struct image_region *bss = image_region_at(image, mp_range_end(module->range));
@@ -284,8 +287,10 @@ static void find_hidden_mappings(struct core_image *core) {
          region && module->range.start != loader && region->range.start < end;
          region = region == previous ? NULL : region + 1)
       if (region->is_writable)
-        stored_image_for_each_used(&core->stored, region->range, find_pointers_to_gaps,
-                                   &(struct gap_search){&core->stored, gaps});
+        stored_image_for_each_used(
+            &core->stored, region->range, find_pointers_to_gaps,
+            &(struct gap_search){&core->stored, gaps,
+                                 !libc.size || mp_range_holds(libc, module->range.start)});
   }
 }
 
