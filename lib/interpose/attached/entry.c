@@ -5,6 +5,7 @@
 // loading. Each thread clears its own per-thread variables when it first sees a new session.
 
 #include "base/bytes.h"
+#include "blocks/place.h"
 #include "interpose/detour/detours.h"
 #include "interpose/detour/jemalloc_hooks.h"
 #include "interpose/detour/presence.h"
@@ -18,6 +19,7 @@
 #include "runtime/collector_client.h"
 #include "runtime/missed_calls.h"
 #include "runtime/options.h"
+#include "runtime/scan_facts.h"
 #include "runtime/start.h"
 
 #include <link.h>
@@ -149,6 +151,7 @@ static enum mp_outcome start(void) {
   if (!mp_runtime_started)
     return MP_OUTCOME_FAILED;
   mp_preload_mode = mp_detour_plan.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
+  mp_scan_facts.store = mp_store_place(); // For `attach --inspect`.
   mp_map_end_start_up();
   mp_sees_every_release = true;
   mp_least_spacing = mp_text_equal(mp_detour_plan.allocator, "glibc") ? MP_SMALLEST_GLIBC_CHUNK : 0;

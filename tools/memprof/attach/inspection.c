@@ -47,8 +47,8 @@ static uintptr_t find_note(const struct process_image *image, const struct image
   return note;
 }
 
-// Sets `facts`. A process may also have a dormant runtime, or one that was attached. Neither has
-// seen all of its blocks.
+// Sets `facts` or `attached_facts`. A dormant runtime has no ledger, and an attached one does not
+// describe libc. Neither has seen all of the process's blocks.
 static bool find_runtime(struct inspected_process *self, GError **error) {
   const struct process_image *image = &self->live.image;
   bool has_other_build = false;
@@ -63,7 +63,7 @@ static bool find_runtime(struct inspected_process *self, GError **error) {
     has_other_build |= note.version != MP_GREETING_VERSION;
     if (note.version == MP_GREETING_VERSION && image_read(image, address, &facts, sizeof facts) &&
         facts.ledger_view && facts.store.kind)
-      self->facts = address;
+      *(facts.libc.size ? &self->facts : &self->attached_facts) = address;
   }
   return self->facts || !has_other_build ||
          FAILURE(error, "its runtime is from another build of memprof; use that build's tool");

@@ -15,6 +15,7 @@ struct inspected_process {
   int thread_folder; // In /proc, of a thread that has not ended.
   struct live_image live;
   uintptr_t facts; // The address of the runtime's mp_scan_facts, or 0 if it is not being recorded.
+  uintptr_t attached_facts; // The same for a runtime that `memprof attach` has started.
 };
 
 // Opens any process, recorded or not. `inspection` starts as zeros. Close it in any case.

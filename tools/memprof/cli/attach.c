@@ -1,4 +1,8 @@
+#include "attach/inspection.h"
 #include "cli/attaching.h"
+#include "inspect/unrecorded.h"
+#include "profile/inputs.h"
+#include "support/progress.h"
 
 #include <stdlib.h>
 
@@ -13,11 +17,63 @@ static void stay(struct attachment *attachment, uint64_t duration) {
       break;
 }
 
+// The inspection that ends a recording.
+struct last_inspection {
+  struct inspected_process process;
+  struct heap_inspection heap;
+  pid_t own_id; // In the process's own PID namespace, as in the name of its profile.
+};
+
+// Copies the process while we are still attached, so that the records of its blocks are current.
+static bool begin_inspection(struct last_inspection *last, pid_t id, GError **error) {
+  last->heap.folder = recorder.recording.folder;
+  if (!inspection_open(&last->process, id, error))
+    return false;
+  last->own_id = monitor_own_id(&last->process.monitor);
+  return (last->process.attached_facts || FAILURE(error, "it has called exec")) &&
+         heap_inspection_copy(&last->heap, &last->process.live, last->process.attached_facts,
+                              error);
+}
+
+// Adds the inspection to the recording's final profile.
+static bool finish_inspection(struct last_inspection *last, GError **error) {
+  const struct recording *recording = &recorder.recording;
+  g_autofree char *path =
+      g_strdup_printf("%s/" PROFILE_PREFIX ".%d", recording->folder, last->own_id);
+  progress_allow(true);
+  return (!is_of_another_run(path, recording->run_id) ||
+          FAILURE(error, "%s is the profile of another run", path)) &&
+         heap_inspection_write(&last->heap, path, error);
+}
+
+// Detaches, with an inspection. If anything fails, it prints why and returns false. A process that
+// has ended is no failure. `pause` says whether timeouts may restart, and receives the times.
+static bool inspect_and_leave(struct attachment *attachment, pid_t id, struct pause *pause) {
+  g_autofree struct last_inspection *last = g_new0(struct last_inspection, 1);
+  g_autoptr(GError) error = NULL;
+  last->heap.may_restart_timeouts = pause->may_restart_timeouts;
+  const bool is_copied = begin_inspection(last, id, &error),
+             is_there = attachment_is_there(attachment), has_left = leave(attachment),
+             is_written = is_copied && finish_inspection(last, &error);
+  pause->longest = last->heap.copy.pause.longest;
+  heap_inspection_close(&last->heap);
+  inspection_close(&last->process);
+  if (!is_written)
+    tell("pid %d was not inspected: %s", id, error->message);
+  return has_left && (is_written || !is_there);
+}
+
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *seconds = NULL;
-  const GOptionEntry own[] = {{"for", 0, 0, G_OPTION_ARG_STRING, &seconds,
-                               "Leave after this time, if not before", "SECONDS"},
-                              G_OPTION_ENTRY_NULL};
+  gboolean inspects = FALSE, restarts_timeouts = FALSE;
+  const GOptionEntry own[] = {
+      {"for", 0, 0, G_OPTION_ARG_STRING, &seconds, "Leave after this time, if not before",
+       "SECONDS"},
+      {"inspect", 0, 0, G_OPTION_ARG_NONE, &inspects,
+       "End with an inspection, for earlier blocks and for what is lost and retained", NULL},
+      {"restart-timeouts", 0, 0, G_OPTION_ARG_NONE, &restarts_timeouts,
+       "With --inspect: as for `memprof inspect`", NULL},
+      G_OPTION_ENTRY_NULL};
   char **operands = parse_options(
       self, arguments, (const GOptionEntry *[]){own, output_flags, detail_flags, NULL}, error);
   pid_t id;
@@ -25,6 +81,9 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (!operands || !parse_process_id(operands, &id, error) ||
       !parse_seconds("--for", seconds, &duration, error) || !recorder_open(&recorder, NULL, error))
     return EXIT_BAD_INPUT;
+  if (inspects && recorder.recording.sample_interval)
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                        "--inspect needs every new block; leave out --sample");
   struct attachment *attachment = attach_to(id, &recorder.recording, error);
   if (!attachment)
     return EXIT_BAD_INPUT;
@@ -32,9 +91,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
   recorder_serve(&recorder, attachment_refresh, attachment);
   stay(attachment, duration);
   recorder_stop_serving(&recorder);
-  const bool has_left = leave(attachment);
+  struct pause pause = {.may_restart_timeouts = restarts_timeouts};
+  const bool has_left = inspects ? inspect_and_leave(attachment, id, &pause) : leave(attachment);
   tell("left pid %d, which was stopped for at most %.1f ms", id,
-       attachment_longest_stop(attachment));
+       MAX(attachment_longest_stop(attachment), (double)pause.longest / 1000));
   attachment_free(attachment);
   recorder_report(&recorder);
   return has_left ? EXIT_SUCCESS : EXIT_BAD_INPUT;
@@ -47,5 +107,6 @@ const struct command attach_command = {
     .operands = "PID",
     .details =
         "It records from now until Ctrl-C, the time given or the process's end. Earlier blocks "
-        "are unseen,\nand so are the process's children. It takes the right to trace the process.",
+        "are unseen\nwithout --inspect, and the process's children always. It takes the right to "
+        "trace the process.",
     .run = run};

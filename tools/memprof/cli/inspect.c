@@ -1,26 +1,61 @@
 #include "attach/inspection.h"
 #include "cli/attaching.h"
 #include "cli/view_flags.h"
+#include "inspect/unrecorded.h"
+#include "support/text.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-// Writes the profile of a process, and returns its path.
-static char *inspect_process(pid_t id, const char *folder, GError **error) {
-  g_autofree struct inspected_process *inspection = g_new0(struct inspected_process, 1);
+// Makes the output folder.
+static bool make_folder(const char *folder, GError **error) {
+  return (!g_mkdir_with_parents(folder, 0777) && !access(folder, W_OK)) ||
+         FAILURE(error, "%s: cannot write profiles there: %s; choose a folder with -o", folder,
+                 g_strerror(errno));
+}
+
+// Writes the profile of a process, recorded or not, and returns its path.
+static char *inspect_process(pid_t id, struct heap_inspection *heap, GError **error) {
+  g_autofree struct inspected_process *process = g_new0(struct inspected_process, 1);
   g_autofree char *path = NULL;
-  bool is_done = inspection_open(inspection, id, error);
-  if (is_done && !inspection->facts)
-    is_done = FAILURE(error, "it is not being recorded; start it with `memprof run`");
-  if (is_done && (g_mkdir_with_parents(folder, 0777) || access(folder, W_OK)))
-    is_done = FAILURE(error, "%s: cannot write profiles there: %s; choose a folder with -o", folder,
-                      g_strerror(errno));
-  is_done = is_done && inspection_write_recorded(inspection, folder,
-                                                 path = inspection_path(id, folder), error);
-  inspection_close(inspection);
+  const bool is_done =
+      inspection_open(process, id, error) && make_folder(heap->folder, error) &&
+      (process->facts
+           ? inspection_write_recorded(process, heap->folder,
+                                       path = inspection_path(id, heap->folder), error)
+           : heap_inspection_copy(heap, &process->live, 0, error) &&
+                 heap_inspection_write(heap, path = inspection_path(id, heap->folder), error));
+  heap_inspection_close(heap);
+  inspection_close(process);
   g_prefix_error(error, "pid %d: ", id);
   return is_done ? g_steal_pointer(&path) : NULL;
+}
+
+// Writes the profile of a core, and returns its path.
+static char *inspect_core(const char *core, struct heap_inspection *heap, GError **error) {
+  g_autofree char *path = NULL;
+  const bool is_done =
+      heap_inspection_open_core(heap, core, error) && make_folder(heap->folder, error) &&
+      heap_inspection_write(heap, path = inspection_path(heap->id, heap->folder), error);
+  for (size_t index = 0; is_done && index < heap->core.modules->len; index++) {
+    const char *problem = g_array_index(heap->core.modules, struct core_module, index).problem;
+    if (problem)
+      tell("%s", printable_interned(problem));
+  }
+  heap_inspection_close(heap);
+  return is_done ? g_steal_pointer(&path) : NULL;
+}
+
+// An operand of digits alone is a process id, and any other names a core.
+static char *inspect(char **operands, struct heap_inspection *heap, GError **error) {
+  pid_t id;
+  if (!operands[0] || operands[1])
+    return FAILURE_WITH(NULL, error, "give one process id or core file; `pgrep -a NAME` lists ids");
+  if (operands[0][strspn(operands[0], "0123456789")])
+    return inspect_core(operands[0], heap, error);
+  return parse_process_id(operands, &id, error) ? inspect_process(id, heap, error) : NULL;
 }
 
 // Prints the report on the new profile.
@@ -45,29 +80,35 @@ static bool report(char *path, const struct view_request *view, GError **error) 
 
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *folder = NULL;
-  gboolean is_quiet = FALSE;
+  gboolean is_quiet = FALSE, restarts_timeouts = FALSE;
   const GOptionEntry own[] = {
       {"output", 'o', 0, G_OPTION_ARG_FILENAME, &folder, "Write the profile into this folder (.)",
        "FOLDER"},
       {"quiet", 'q', 0, G_OPTION_ARG_NONE, &is_quiet, "Print no report", NULL},
+      {"restart-timeouts", 0, 0, G_OPTION_ARG_NONE, &restarts_timeouts,
+       "Stop even the threads whose timeouts then begin again, so that leaks can be found", NULL},
       G_OPTION_ENTRY_NULL};
   struct view_request view = DEFAULT_VIEW_REQUEST;
-  const GOptionEntry *tables[] = {
-      own, VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_JSON, FLAGS_SUPPRESSIONS),
-      NULL};
+  const GOptionEntry *tables[] = {own,
+                                  VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_JSON,
+                                             FLAGS_SUPPRESSIONS, FLAGS_PLACES),
+                                  NULL};
   char **operands = parse_options_into(&view, self, arguments, tables, error);
-  pid_t id;
-  g_autofree char *path = operands && parse_process_id(operands, &id, error)
-                              ? inspect_process(id, folder ?: ".", error)
-                              : NULL;
+  g_autofree struct heap_inspection *heap = g_new0(struct heap_inspection, 1);
+  heap->folder = folder ?: ".";
+  heap->places = &view.options.places;
+  heap->may_restart_timeouts = restarts_timeouts;
+  g_autofree char *path = operands ? inspect(operands, heap, error) : NULL;
   return path && (is_quiet || report(path, &view, error)) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 }
 
 const struct command inspect_command = {
     .name = "inspect",
-    .summary = "Find what a running, recorded process has lost, and what holds the rest",
+    .summary = "Find what fills the heap of a running process or a core, and what is lost",
     .example = "memprof inspect 1234 -o profiles",
-    .operands = "PID",
-    .details = "It stops the process while it reads its memory, and then lets it run on. It takes "
-               "the right to\ntrace the process. Each inspection gets a file of its own.",
+    .operands = "PID|CORE",
+    .details =
+        "The process needs no preparation. It is only read, is stopped briefly, and then runs "
+        "on. It takes\nthe right to trace the process. Blocks that were not recorded are "
+        "ranked by C++ class or by\nsize. Each inspection gets a file of its own.",
     .run = run};

@@ -16,13 +16,13 @@ struct heap_inspection {
   bool may_restart_timeouts;          // As in struct pause.
 
   pid_t id; // Of the process. 0 if a core does not say.
-
-  // Private.
-  const char *folders[4];
-  const struct stored_image *stored; // That of `copy` or of `core`.
   struct process_copy copy;
-  struct module_files files;
   struct core_image core;
+
+  // For this folder only.
+  const struct stored_image *stored; // That of `copy` or of `core`.
+  const char *folders[4];
+  struct module_files files;
   struct recorded_scan records; // Has a ledger only if we are attached.
   struct walked_scan walked;
 };

@@ -65,6 +65,15 @@ static size_t size_with_slack(void *context, struct mp_range block) {
   return block.size + ((const uint32_t *)self->slack.items)[index];
 }
 
+// Returns the label of what an allocator drops itself, or 0. That is no leak of the program's.
+// tcmalloc makes a default MallocExtension as it starts, and then replaces it.
+static uint32_t label_of_allocator(const GArray *labels) {
+  for (uint32_t index = 0; index < labels->len; index++)
+    if (!g_strcmp0(g_array_index(labels, struct block_label, index).type, "15MallocExtension"))
+      return index + 1;
+  return 0;
+}
+
 // Labels the blocks, and makes them the graph's nodes. The graph takes over their array, and each
 // is added again in its own place, so that the heap is never listed twice.
 static void build_graph(struct walked_scan *self) {
@@ -86,11 +95,13 @@ static void build_graph(struct walked_scan *self) {
       progress_show("finding the types of blocks", index, count);
   }
   const uint32_t *labels = labeller_finish(labeller, self->labels);
+  const uint32_t own = label_of_allocator(self->labels);
   graph->nodes = self->heap.blocks;
   graph->nodes.count = 0;
   self->heap.blocks = (struct spill_array){.space = graph->space};
   for (size_t index = 0; index < count; index++)
-    graph_add_block(graph, node_range(&nodes[index]), labels[nodes[index].label], 0);
+    graph_add_block(graph, node_range(&nodes[index]), labels[nodes[index].label],
+                    labels[nodes[index].label] == own ? NODE_OF_ALLOCATOR : 0);
   labeller_free(labeller);
 }
 
@@ -121,16 +132,6 @@ static void keep_blocks_in_transit(struct walked_scan *self) {
   }
 }
 
-// The scan takes a region for the allocator's or the profiler's by its looks. Here the walkers
-// decide that, since the program or an unknown allocator may have used sbrk() too.
-static void distrust_region_kinds(struct heap_memory *memory) {
-  struct image_region_details *regions = memory->regions.items;
-  for (struct image_region_details *each = regions; each < regions + memory->regions.count; each++)
-    if (each->part == MEMPROF_IN_ALLOCATOR ||
-        (each->part == MEMPROF_IN_PROFILER && !each->region.inode))
-      each->part = MEMPROF_IN_OTHER;
-}
-
 // Finds the roots, and reads all pointers.
 static void read_pointers(struct walked_scan *self, const struct recorded_scan *records) {
   const struct stored_image *stored = self->stored;
@@ -143,8 +144,10 @@ static void read_pointers(struct walked_scan *self, const struct recorded_scan *
       copy->stack_in_use = takes_whole_stacks ? 0 : thread->stack_in_use;
     }
   }
+  // With a module for the allocator, even one where nothing is mapped, the scan takes no memory for
+  // glibc's by its looks. The program or an unknown allocator may have used sbrk() too.
   struct root_facts facts = {&self->threads, &stored->registers, find_thread_layout(stored),
-                             .unused = {0, 0}};
+                             .allocator = unlocated_memory(1)};
   const size_t own_count = records ? MIN(MP_LOAD(records->ledger->header->resident.extent_count),
                                          records->ledger_size / sizeof(struct mp_range))
                                    : 0;
@@ -162,7 +165,6 @@ static void read_pointers(struct walked_scan *self, const struct recorded_scan *
   FOR_EACH_IN_ARRAY(struct mp_range, range, self->heap.unwalked) {
     SPILL_APPEND(&self->scan.graph.roots, struct heap_root, *range, .kind = MEMPROF_HOLDER_OTHER);
   }
-  distrust_region_kinds(&self->scan.memory);
   keep_blocks_in_transit(self);
   heap_scan_read(
       &self->scan, &facts,
