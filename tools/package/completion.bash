@@ -18,7 +18,7 @@ _memprof() {
       [[ ${COMP_WORDS[1]} != report ]] || choices+=" growth"
       ;;
     --format) choices="html pprof callgrind massif folded" ;;
-    --group) [[ ${COMP_WORDS[1]} == export ]] && choices=process || choices="site stack thread process" ;;
+    --group) [[ ${COMP_WORDS[1]} == export ]] && choices="process type size" || choices="site stack thread process type size" ;;
     *)
       if ((COMP_CWORD == 1)); then
         choices="--help --version $("$tool" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"
