@@ -25,8 +25,9 @@ def inspect_once(setting: Setting, subject: str) -> dict[str, float]:
     scratch.mkdir(parents=True)
     began, anonymous = time.monotonic(), 0.0
     with open(scratch / "report", "w") as report:
-        run = subprocess.Popen([setting.bench.measure, "cost", "1", setting.tool(), "inspect", "--json", subject],
-                               cwd=scratch, stdout=report)
+        run = subprocess.Popen(
+            [setting.bench.measure, "cost", "1", setting.tool(), "inspect", "--json", subject],
+            cwd=scratch, stdout=report)
     while run.poll() is None:
         try:
             for child in Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split():
@@ -58,6 +59,7 @@ def inspect(setting: Setting) -> Results:
         least[name] = {figure: min(each[figure] for each in rounds) for figure in rounds[0]}
     if least:
         print_table("Inspecting a running process", ["blocks", *next(iter(least.values()))],
-                    [[name, *(format(value, ".0f" if "MiB" in figure else ".2f") for figure, value in row.items())]
+                    [[name, *(format(value, ".0f" if "MiB" in figure else ".2f")
+                              for figure, value in row.items())]
                      for name, row in least.items()])
     return {name: {"ours": Cost(row["CPU seconds"], row["peak RSS MiB"])} for name, row in least.items()}

@@ -1,4 +1,4 @@
-// A threaded service with a known heap. It prints its process id, and answers each order with a line.
+// A threaded service with a known heap. It prints its process id, and answers each order.
 
 #include <cstdio>
 #include <cstdlib>
@@ -97,7 +97,11 @@ void *work(void *) {
   return on_stack;
 }
 
-void *end_at_once(void *) { return sem_post(&ready), calloc(1, 1300); }
+void *end_at_once(void *) {
+  void *result = calloc(1, 1300);
+  sem_post(&ready);
+  return result;
+}
 
 void *churn(void *) {
   for (void *volatile blocks[64] = {};;)
@@ -118,9 +122,9 @@ void serve() {
     order == "grow"    ? grow()
     : order == "leak"  ? leak()
     : order == "churn" ? (void)pthread_create(&thread, nullptr, churn, nullptr)
-    : order == "hole"  ? (void)madvise(memset(mmap(nullptr, 4096, 3, 0x22, -1, 0), 1, 1), 4096,
-                                       MADV_DONTDUMP)
-                       : (void)0;
+    : order == "hole"
+        ? (void)madvise(memset(mmap(nullptr, 4096, 3, 0x22, -1, 0), 1, 1), 4096, MADV_DONTDUMP)
+        : (void)0;
     wipe_stack();
     puts("done");
   }

@@ -83,6 +83,34 @@ struct mp_thread_layout find_thread_layout(const struct stored_image *stored) {
   return layout;
 }
 
+// If the two words at `address` are zeros, lists their region as missing and returns true.
+static bool check_for_zeros(struct stored_image *stored, uint64_t address) {
+  const struct image_region *region = image_region_at(&stored->image, address);
+  uint64_t words[2];
+  if (!region || !image_read(&stored->image, address, words, sizeof words) || words[0] || words[1])
+    return false;
+  stored_image_add_missing(stored, region->range, MISSING_UNREADABLE);
+  return true;
+}
+
+// A thread pointer leads to the thread's DTV. glibc's list of stacks in use is followed by that of
+// the program's own stacks, and then by that of the cached ones.
+void find_blank_stacks(struct stored_image *stored) {
+  enum { LIST_HEAD = 2 * WORD, LISTS = 3, MOST_STACKS = 1 << 16 };
+  if (!stored_image_libc(stored).size)
+    return;
+  bool is_found = false;
+  FOR_EACH_THREAD(thread, &stored->image) { is_found |= check_for_zeros(stored, thread->pointer); }
+  const uint64_t first = is_found ? 0 : find_thread_list(stored).head;
+  for (uint64_t head = first; first && head < first + (uint64_t)LISTS * LIST_HEAD;
+       head += LIST_HEAD) {
+    uintptr_t entry = head;
+    for (size_t count = 0; count < MOST_STACKS && read_word(&stored->image, entry, &entry) &&
+                           entry != head && !check_for_zeros(stored, entry);)
+      count++;
+  }
+}
+
 // Whether one of the file's symbol tables names makecontext(), or it has no symbols at all.
 static bool may_call_makecontext(const struct elf_file *binary, GElf_Word table) {
   bool has_symbols = false;

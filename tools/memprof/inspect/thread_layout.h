@@ -9,6 +9,10 @@
 // All zeros if the main thread cannot be told, which makes heap/roots.h guess.
 struct mp_thread_layout find_thread_layout(const struct stored_image *stored);
 
+// Lists as missing each thread's stack, living or ended, for which a core has only zeros. gcore
+// writes those for a mapping with a guard page inside it, which glibc's stacks have from 2.42 on.
+void find_blank_stacks(struct stored_image *stored);
+
 // False if no module calls makecontext(). A fiber's stack may be an array on a thread's stack, and
 // the calls of the thread itself then wait below the stack pointer.
 bool may_have_fibers(const struct stored_image *stored);

@@ -1,6 +1,7 @@
 #include "inspect/unrecorded.h"
 
 #include "inspect/model.h"
+#include "inspect/thread_layout.h"
 #include "profile/inputs.h"
 #include "profile/writer.h"
 #include "support/progress.h"
@@ -65,6 +66,7 @@ bool heap_inspection_open_core(struct heap_inspection *self, const char *path, G
     return false;
   self->id = MAX(self->core.notes.pid, 0);
   self->stored = &self->core.stored;
+  find_blank_stacks(&self->core.stored);
   walked_scan_walk(&self->walked, self->stored, self->folders);
   return true;
 }

@@ -211,8 +211,12 @@ static void note_gaps(GPtrArray *notes, const struct profile *profile) {
     ADD_TEXT(notes, "%s of memory that may hold pointers could not be read.",
              bytes_in_words(facts->unreadable).text);
   if (facts->threads_without_registers)
-    ADD_TEXT(notes, "The registers of %s are unknown.",
-             count_of(facts->threads_without_registers, "thread").text);
+    ADD_TEXT(notes, "The registers of %s are unknown.%s",
+             count_of(facts->threads_without_registers, "thread").text,
+             facts->flags & MEMPROF_INSPECTED_PROCESS
+                 ? " A thread is not stopped if that would restart its timeout; allow it with "
+                   "--restart-timeouts."
+                 : "");
 }
 
 void note_inspection(GPtrArray *notes, const struct analysis *analysis) {
