@@ -1,6 +1,7 @@
 #include "symbolize/label_names.h"
 
 #include "support/text.h"
+#include "support/units.h"
 #include "symbolize/names.h"
 
 // Replaces the standard libraries' spellings with those that people write.
@@ -31,6 +32,12 @@ const char *type_name(struct label label) {
   return printable_interned(name->str);
 }
 
+// An exact size, since a rounded one would not tell labels apart. Sizes such as 4096 are familiar
+// without a comma.
+static struct words size_in_words(uint64_t size) {
+  return size < 10000 ? words_of("%lu", size) : count_in_words(size);
+}
+
 const char *label_name(struct label label) {
   if (label.type)
     return type_name(label);
@@ -38,7 +45,8 @@ const char *label_name(struct label label) {
     return g_intern_static_string("(unknown)");
   g_autofree char *name =
       label.min_size == label.max_size
-          ? g_strdup_printf("%lu-byte blocks", label.min_size)
-          : g_strdup_printf("blocks of %lu to %lu bytes", label.min_size, label.max_size);
+          ? g_strdup_printf("%s-byte blocks", size_in_words(label.min_size).text)
+          : g_strdup_printf("blocks of %s to %s bytes", size_in_words(label.min_size).text,
+                            size_in_words(label.max_size).text);
   return g_intern_string(name);
 }
