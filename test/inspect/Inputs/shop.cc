@@ -134,10 +134,10 @@ void serve() {
 // Serves on a fiber whose stack lies above this function's frame.
 APART void serve_below(char *stack, size_t size) {
   static ucontext_t fiber;
-  void *volatile below[64] = {calloc(1, 1400)};
   getcontext(&fiber);
   fiber.uc_stack = {stack, 0, size};
   makecontext(&fiber, serve, 0);
+  void *volatile below[64] = {calloc(1, 1400)};
   setcontext(&fiber);
   free(below[0]);
 }

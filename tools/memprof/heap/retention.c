@@ -254,7 +254,7 @@ static enum memprof_marking run_attempt(struct attempt *attempt, struct spill_ar
   }
   spill_drop(&passing);
   spill_release(&graph->links);
-  if (!attempt->has_failed && !graph->space->has_failed) {
+  if (attempt->states && !attempt->has_failed && !graph->space->has_failed) {
     count_blocks(attempt);
     steps_publish(&attempt->steps, rows, describe, attempt);
   }
