@@ -43,7 +43,7 @@ def inspect_once(setting: Setting, subject: str) -> dict[str, float]:
     if found["totals"]["lost"] != 0 or not found["rankings"]["retained"]:
         raise SystemExit(f"memprof inspect {subject} gave a wrong result: {found['totals']}")
     return {"heap MiB": found["totals"]["leaked"] / MIB, "seconds": elapsed, "CPU seconds": float(seconds),
-            "stopped seconds": (found["inspection"]["stopped_ms"] or 0) / 1000,
+            "stopped seconds": (found["run"]["inspection"]["stopped_ms"] or 0) / 1000,
             "peak RSS MiB": int(kilobytes) / 1024, "anonymous MiB": anonymous}
 
 
