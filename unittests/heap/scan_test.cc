@@ -1,8 +1,8 @@
 // The leak scan on synthetic images, with no runtime and no ledger.
 
 extern "C" {
-#include "heap/headroom.h"
 #include "heap/scan.h"
+#include "support/headroom.h"
 }
 
 #include <gtest/gtest.h>
