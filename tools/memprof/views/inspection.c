@@ -210,6 +210,9 @@ static void note_gaps(GPtrArray *notes, const struct profile *profile) {
   if (facts->unreadable)
     ADD_TEXT(notes, "%s of memory that may hold pointers could not be read.",
              bytes_in_words(facts->unreadable).text);
+  if (facts->flags & MEMPROF_INSPECTED_CORE && profile->has_lost_blocks)
+    ADD_TEXT(notes, "A core lacks the pointers that the kernel held, so a block that only an epoll "
+                    "set points to counts as lost.");
   if (facts->threads_without_registers)
     ADD_TEXT(notes, "The registers of %s are unknown.%s",
              count_of(facts->threads_without_registers, "thread").text,
