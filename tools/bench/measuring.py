@@ -2,8 +2,10 @@
 
 import math
 import os
+import re
 import shutil
 import subprocess
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Iterable, Sequence
@@ -54,6 +56,22 @@ class Bench:
             raise SystemExit(f"{' '.join(map(str, command.words))} failed:\n{done.stderr}")
         seconds, kilobytes = (self.scratch / "cost").read_text().split()
         return Cost(float(seconds), int(kilobytes) / 1024), done.stdout
+
+    def peak_unreclaimable(self, command: Command) -> int:
+        """Runs once, and returns the most bytes that the first process had and the kernel could not reclaim.
+
+        That is its anonymous memory, shared memory and page tables, polled every millisecond.
+        """
+        peak = 0
+        with subprocess.Popen(command.words, cwd=self.scratch, env={**os.environ, **command.variables},
+                              stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None:
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak = max(peak, sum(map(int, re.findall(r"^(?:RssAnon|RssShmem|VmPTE):\s*(\d+)", status, re.M))))
+                time.sleep(0.001)
+        if process.returncode:
+            raise SystemExit(f"{' '.join(map(str, command.words))} failed")
+        return peak * 1024
 
     def compare(self, variants: dict[str, Command], same_output: bool = True) -> dict[str, Cost]:
         least: dict[str, Cost] = {}

@@ -140,27 +140,26 @@ def mappings(setting: Setting) -> Results:
 
 
 def reach(setting: Setting) -> Results:
-    """What the leak scan adds to a run that records every block anyway."""
+    """What the leak scan adds to `memprof run`, which records every block anyway."""
     builder = setting.builder
     graph, peer = builder.plain("heap_graph"), builder.with_leak_sanitizer("heap_graph")
-    library = setting.library()
-    counts = {(shape, count): f"{shape} {count // 1_000_000}M"
-              for shape in ("list", "shuffled", "tree", "table", "random") if setting.wants(shape)
-              for count in (1_000_000, 10_000_000)}
-    results = {name: setting.bench.compare({
-        **{variant: Command([peer, shape, str(count)], {"LSAN_OPTIONS": f"detect_leaks={is_on}"})
-           for is_on, variant in enumerate(("LSan, off", "LSan"))},
-        **{variant: Command([graph, shape, str(count)], {"MEMPROF_OPTIONS": option}, library)
-           for variant, option in (("off", ""), ("lost", "detect_leaks=1"), ("retained", "retainers=1"))}})
-        for (shape, count), name in counts.items()}
-    if results:
-        print_table("Leak scan (CPU seconds added; peak RSS added, in bytes per block)",
-                    ["heap", "LeakSanitizer", "lost", "lost and retained", "bytes, lost", "bytes, both"],
-                    [[name, *(f"{results[name][over].seconds - results[name][under].seconds:.2f}"
-                              for over, under in (("LSan", "LSan, off"), ("lost", "off"),
-                                                  ("retained", "off"))),
-                      *(format((results[name][over].megabytes - results[name]["off"].megabytes)
-                               * 2**20 / count, ".0f")
-                        for over in ("lost", "retained"))]
-                     for (_, count), name in counts.items()])
+    run: list[str | Path] = [setting.builds["ours"] / "bin/memprof", "run", "-q"]
+    results: Results = {}
+    rows = []
+    for shape in filter(setting.wants, ("list", "shuffled", "tree", "table", "random")):
+        for count in (1_000_000, 10_000_000):
+            name, program = f"{shape} {count // 1_000_000}M", [shape, str(count)]
+            ours = {"off": Command([*run, "--", graph, *program], {"MEMPROF_OPTIONS": "detect_leaks=0"}),
+                    "lost": Command([*run, "--", graph, *program]),
+                    "retained": Command([*run, "--retainers", "--", graph, *program])}
+            costs = results[name] = setting.bench.compare({
+                "LSan, off": Command([peer, *program], {"LSAN_OPTIONS": "detect_leaks=0"}),
+                "LSan": Command([peer, *program], {"LSAN_OPTIONS": "detect_leaks=1"}), **ours})
+            memory = {variant: setting.bench.peak_unreclaimable(command) for variant, command in ours.items()}
+            rows.append([name, *(f"{costs[over].seconds - costs[under].seconds:.2f}" for over, under in
+                                 (("LSan", "LSan, off"), ("lost", "off"), ("retained", "off"))),
+                         *(f"{(memory[over] - memory['off']) / count:.1f}" for over in ("lost", "retained"))])
+    if rows:
+        print_table("Leak scan (CPU seconds added; unreclaimable memory added, in bytes per block)",
+                    ["heap", "LeakSanitizer", "lost", "lost and retained", "bytes, lost", "bytes, both"], rows)
     return results
