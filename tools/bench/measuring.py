@@ -67,7 +67,8 @@ class Bench:
                               stdout=subprocess.DEVNULL) as process:
             while process.poll() is None:
                 status = Path(f"/proc/{process.pid}/status").read_text()
-                peak = max(peak, sum(map(int, re.findall(r"^(?:RssAnon|RssShmem|VmPTE):\s*(\d+)", status, re.M))))
+                kilobytes = re.findall(r"^(?:RssAnon|RssShmem|VmPTE):\s*(\d+)", status, re.MULTILINE)
+                peak = max(peak, sum(map(int, kilobytes)))
                 time.sleep(0.001)
         if process.returncode:
             raise SystemExit(f"{' '.join(map(str, command.words))} failed")

@@ -143,7 +143,7 @@ def reach(setting: Setting) -> Results:
     """What the leak scan adds to `memprof run`, which records every block anyway."""
     builder = setting.builder
     graph, peer = builder.plain("heap_graph"), builder.with_leak_sanitizer("heap_graph")
-    run: list[str | Path] = [setting.builds["ours"] / "bin/memprof", "run", "-q"]
+    run: list[str | Path] = [setting.tool(), "run", "-q"]
     results: Results = {}
     rows = []
     for shape in filter(setting.wants, ("list", "shuffled", "tree", "table", "random")):
@@ -161,5 +161,6 @@ def reach(setting: Setting) -> Results:
                          *(f"{(memory[over] - memory['off']) / count:.1f}" for over in ("lost", "retained"))])
     if rows:
         print_table("Leak scan (CPU seconds added; unreclaimable memory added, in bytes per block)",
-                    ["heap", "LeakSanitizer", "lost", "lost and retained", "bytes, lost", "bytes, both"], rows)
+                    ["heap", "LeakSanitizer", "lost", "lost and retained", "bytes, lost", "bytes, both"],
+                    rows)
     return results
