@@ -123,6 +123,12 @@ static int print_process(int id, char **addresses) {
   if (folder < 0 || !live_image_open(&live, folder, O_RDONLY))
     err(1, "%s", path);
   live_image_open_threads(&live, id, folder, (int)syscall(SYS_pidfd_open, id, 0));
+  if (getenv("STOP_AT_ONCE")) { // As if the main thread had begun its call just as it was stopped.
+    struct mp_tracee *thread = mp_stopper_observe(&live.stopper, id);
+    if (mp_stopper_stop_one(&live.stopper, thread, INT64_MAX))
+      errx(1, "cannot stop it");
+    mp_tracee_release(thread);
+  }
   const char *page = getenv("SWAPPED");
   if (page) {
     swapped = (struct mp_range){mp_round_down(strtoull(page, NULL, 0), MP_PAGE_SIZE), MP_PAGE_SIZE};

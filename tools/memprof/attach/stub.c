@@ -1,5 +1,6 @@
 #include "attach/stub.h"
 
+#include "image/padding.h"
 #include "os/interruption.h"
 
 #include <errno.h>
@@ -10,28 +11,12 @@ _Static_assert(offsetof(struct stub_frame, call) == 56 && offsetof(struct stub_f
                    offsetof(struct stub_frame, saved) == 160 && sizeof STUB_PATH_PREFIX == 11,
                "the stub has these numbers");
 
-// Finds `size` unused bytes at the end of the last page of a code segment. Returns 0 if there are
-// none.
-static uint64_t room_after_code(const struct live_image *live, const struct image_module *module,
-                                size_t size) {
-  uint64_t bias;
-  GElf_Phdr header;
-  g_autoptr(elf_file) file = open_module(live, module, &bias);
-  for (int index = 0; file && gelf_getphdr(file->elf, index, &header); index++) {
-    const uint64_t end = bias + header.p_vaddr + header.p_memsz;
-    if (header.p_type == PT_LOAD && header.p_flags == (PF_R | PF_X) &&
-        mp_round_up(end, MP_PAGE_SIZE) - end >= size)
-      return mp_round_up(end, MP_PAGE_SIZE) - size;
-  }
-  return 0;
-}
-
 uint64_t stub_install(struct live_image *live, const struct image_module *const *modules,
                       size_t count) {
   const size_t size = (uintptr_t)stub_code_end - (uintptr_t)stub_code,
                finishing_size = (uintptr_t)mp_finishing_code_end - (uintptr_t)mp_finishing_code;
   for (size_t index = 0; index < count; index++) {
-    const uint64_t room = room_after_code(live, modules[index], size + finishing_size);
+    const uint64_t room = padding_find(live, modules[index], size + finishing_size);
     if (room && image_write(&live->image, room, stub_code, size) &&
         image_write(&live->image, room + size, mp_finishing_code, finishing_size)) {
       live->finishing_code = room + size;

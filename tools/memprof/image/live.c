@@ -1,5 +1,6 @@
 #include "image/live.h"
 
+#include "image/padding.h"
 #include "image/proc_files.h"
 #include "os/files.h"
 #include "os/mapping.h"
@@ -119,7 +120,8 @@ static int copy_for_stopper(const void *stopper, int thread, int number) {
 
 // A signal that is about to be delivered would have cut the call short without us.
 static uint64_t finishing_code(const struct mp_stopper *stopper, const struct mp_tracee *tracee) {
-  return tracee->signal ? 0 : owner_of(stopper)->finishing_code;
+  const struct live_image *live = owner_of(stopper);
+  return tracee->signal ? 0 : live->finishing_code ?: padding_supply_finishing_code(live, tracee);
 }
 
 // Returns the line of a process's `cgroup` file that names its network class, or "".

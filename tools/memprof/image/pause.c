@@ -1,8 +1,13 @@
 #include "image/pause.h"
 
 #include "image/tracer.h"
+#include "os/signal_mask.h"
 
+#include <fcntl.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 // Microseconds.
 enum {
@@ -88,11 +93,22 @@ static const struct mp_tracee *await_safe_moment(struct mp_stopper *threads, int
   }
 }
 
-// The tracer blocks all signals. Those from the terminal reach it too, and stay pending.
+// Runs in the tracer. Whether the tool has died, or has got SIGINT. Both processes block all
+// signals during a pause, so a signal stays pending.
+static bool is_tool_ending(void) {
+  static const char field[] = "\nShdPnd:";
+  char path[32], status[MP_STATUS_CAPACITY];
+  g_snprintf(path, sizeof path, "/proc/%d/status", getppid());
+  mp_status_read(AT_FDCWD, path, status);
+  const char *of_tool = strstr(status, field);
+  sigset_t own;
+  sigpending(&own);
+  return sigismember(&own, SIGINT) ||
+         (of_tool && g_ascii_strtoull(of_tool + strlen(field), NULL, 16) & mp_signal_bit(SIGINT));
+}
+
 bool pause_is_spoiled(struct pause *pause) {
-  sigset_t pending;
-  sigpending(&pending);
-  return sigismember(&pending, SIGINT) || !mp_stopper_none_has_woken(&pause->live->stopper);
+  return is_tool_ending() || !mp_stopper_none_has_woken(&pause->live->stopper);
 }
 
 // Runs in the tracer. The wait for threads that never stopped is no part of the pause.
@@ -100,6 +116,10 @@ static int hold_and_run(void *context) {
   struct attempt *attempt = context;
   struct pause *pause = attempt->pause;
   struct mp_stopper *threads = &pause->live->stopper;
+  // If the tool or its process group is killed, calls that we have cut must still be repaired. So
+  // the tool's death only spoils the pause.
+  prctl(PR_SET_PDEATHSIG, SIGINT);
+  setpgid(0, 0);
   const int64_t began = mp_stopper_now();
   if (mp_stopper_stop_all(threads, 0, choose, STOP_TIMEOUT))
     attempt->outcome = !attempt->job(attempt->context) ? JOB_FAILED

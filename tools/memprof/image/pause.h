@@ -1,10 +1,10 @@
 // Holds all threads of a process still while its memory is copied. This is the copy's policy for
 // os/thread_stopper.h.
 //
-// The process has none of our code, so a call that a stop cuts short could not be finished for it.
-// A thread is therefore stopped only where that does no harm, and is otherwise left waiting, since
-// it runs no code either. A stop restarts the timeout of calls such as epoll_wait(), so a thread in
-// one is stopped only soon after its wait has begun.
+// A thread is stopped only where that does no harm, and is otherwise left waiting, since it runs no
+// code either. A stop restarts the timeout of calls such as epoll_wait(), so a thread in one is
+// stopped only soon after its wait has begun. A running thread may begin a transfer just as it is
+// stopped. Only then is the process given code, which finishes that transfer (image/padding.h).
 //
 // Invariant: the process continues whenever and however the tool ends. See image/tracer.h.
 #pragma once

@@ -3,6 +3,7 @@
 //
 // Invariant: the threads never stay stopped. The child runs on if the tool is stopped, and blocks
 //            all signals. It dies if the tool is killed, and the kernel then releases its tracees.
+//            A job may choose to release them itself first, with PR_SET_PDEATHSIG.
 //            The tool's own wait calls see nothing of the child or its tracees.
 #pragma once
 
