@@ -2,6 +2,7 @@
 
 #include "image/core_regions.h"
 #include "image/core_unpacking.h"
+#include "support/low_memory.h"
 #include "support/untrusted_path.h"
 
 #include <errno.h>
@@ -224,8 +225,8 @@ bool core_image_open(struct core_image *core, const char *path, const struct sea
                      GError **error) {
   g_autoptr(GArray) segments = g_array_new(FALSE, FALSE, sizeof(struct core_segment));
   *core = (struct core_image){.descriptor = -1};
-  if (!open_file(core, path, error) || !read_segments(core, segments, error) ||
-      !build_core_regions(core, segments, error))
+  if (!prepare_for_low_memory(error) || !open_file(core, path, error) ||
+      !read_segments(core, segments, error) || !build_core_regions(core, segments, error))
     g_prefix_error(error, "%s: ", path);
   else
     core->modules = find_core_binaries(&core->stored, places, core->date, error);

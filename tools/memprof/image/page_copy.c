@@ -1,5 +1,7 @@
 #include "image/page_copy.h"
 
+#include "support/low_memory.h"
+
 #include <unistd.h>
 
 enum { PAGE = MP_SMALLEST_PAGE_SIZE, PAGE_WORDS = PAGE / sizeof(uint64_t) };
@@ -25,6 +27,8 @@ static page_hash hash_page(const uint64_t *key, const void *page) {
 }
 
 bool page_copy_open(struct page_copy *copy, uint64_t size, GError **error) {
+  if (!prepare_for_low_memory(error))
+    return false;
   *copy = (struct page_copy){.runs = g_array_new(FALSE, FALSE, sizeof(struct run)),
                              .old_runs = g_array_new(FALSE, FALSE, sizeof(struct run)),
                              .hashes = g_array_new(FALSE, FALSE, sizeof(page_hash)),
