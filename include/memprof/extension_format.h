@@ -409,6 +409,7 @@ enum {
   MEMPROF_INSPECTED_UNRECORDED = 1 << 3,   // No recording goes with the inspection.
   MEMPROF_INSPECTED_UNKNOWN_HEAP = 1 << 4, // No allocator could be walked.
   MEMPROF_INSPECTED_BUSY = 1 << 5,         // A thread was stopped inside the allocator.
+  MEMPROF_INSPECTED_UNCOPIED = 1 << 6, // The process could not be copied. Only its RSS is known.
 };
 
 // An inspection: the live blocks of one moment, found by walking the allocator's data structures.
@@ -421,6 +422,9 @@ struct memprof_inspection {
   uint64_t threads_without_registers;
   // An allocator that is in use, in a version that could not be walked. Empty if there is none.
   char unknown_version[MEMPROF_ALLOCATOR_NAME_SIZE];
+  // Blocks that are lost unless the unknown registers lead to them.
+  uint64_t unreached_bytes, unreached_blocks;
+  uint64_t cached; // Free bytes in thread caches that the allocator's statistics count as in use.
 };
 
 // Live blocks that have no stack, and share a type and a size. If `id` is that of a stack or part,

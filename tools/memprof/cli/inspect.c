@@ -16,17 +16,26 @@ static bool make_folder(const char *folder, GError **error) {
                  g_strerror(errno));
 }
 
-// Writes the profile of a process, recorded or not, and returns its path.
+// Writes the profile of a process that is not recorded. If the process cannot be copied, it sets
+// the error, and still succeeds if it can write a profile with the parts of the RSS.
+static bool inspect_unrecorded(struct inspected_process *process, struct heap_inspection *heap,
+                               char **path, GError **error) {
+  const bool is_copied = heap_inspection_copy(heap, &process->live, 0, error);
+  return (is_copied || heap_inspection_skip_heap(heap, &process->live)) &&
+         heap_inspection_write(heap, *path = inspection_path(heap->id, heap->folder),
+                               is_copied ? error : NULL);
+}
+
+// Writes the profile of a process, recorded or not, and returns its path. There may be both a path
+// and an error, as for inspect_unrecorded().
 static char *inspect_process(pid_t id, struct heap_inspection *heap, GError **error) {
   g_autofree struct inspected_process *process = g_new0(struct inspected_process, 1);
   g_autofree char *path = NULL;
   const bool is_done =
       inspection_open(process, id, error) && make_folder(heap->folder, error) &&
-      (process->facts
-           ? inspection_write_recorded(process, heap->folder,
-                                       path = inspection_path(id, heap->folder), error)
-           : heap_inspection_copy(heap, &process->live, 0, error) &&
-                 heap_inspection_write(heap, path = inspection_path(id, heap->folder), error));
+      (process->facts ? inspection_write_recorded(process, heap->folder,
+                                                  path = inspection_path(id, heap->folder), error)
+                      : inspect_unrecorded(process, heap, &path, error));
   heap_inspection_close(heap);
   inspection_close(process);
   g_prefix_error(error, "pid %d: ", id);
@@ -70,10 +79,11 @@ static bool report(char *path, const struct view_request *view, GError **error) 
     print_report_json(stdout, analyses[AFTER], requested_ranking(view));
   else
     print_report(&terminal, analyses[AFTER], requested_ranking(view));
+  const bool has_retainers = metric_is_in(analyses[AFTER]->profile, METRIC_RETAINED);
   free_analyses(analyses);
   fflush(stdout);
   g_autofree char *quoted = g_shell_quote(path);
-  if (!view->wants_json)
+  if (!view->wants_json && has_retainers)
     tell("for more, run: memprof report %s --by retained", quoted);
   return true;
 }
@@ -86,7 +96,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
        "FOLDER"},
       {"quiet", 'q', 0, G_OPTION_ARG_NONE, &is_quiet, "Print no report", NULL},
       {"restart-timeouts", 0, 0, G_OPTION_ARG_NONE, &restarts_timeouts,
-       "Stop even the threads whose timeouts then begin again, so that leaks can be found", NULL},
+       "Also stop threads in long waits, whose timeouts then begin again, to confirm leaks", NULL},
       G_OPTION_ENTRY_NULL};
   struct view_request view = DEFAULT_VIEW_REQUEST;
   const GOptionEntry *tables[] = {own,
@@ -99,7 +109,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
   heap->places = &view.options.places;
   heap->may_restart_timeouts = restarts_timeouts;
   g_autofree char *path = operands ? inspect(operands, heap, error) : NULL;
-  return path && (is_quiet || report(path, &view, error)) ? EXIT_SUCCESS : EXIT_BAD_INPUT;
+  const bool is_partial = *error;
+  return path && (is_quiet || report(path, &view, is_partial ? NULL : error)) && !is_partial
+             ? EXIT_SUCCESS
+             : EXIT_BAD_INPUT;
 }
 
 const struct command inspect_command = {

@@ -34,7 +34,8 @@ struct stored_image {
   // The number of threads whose registers are unknown: those that a pause has left waiting, which
   // are listed without them, or 1 for a core whose notes are cut off.
   size_t unknown_threads;
-  GArray *missing; // Of mp_range.
+  bool lacks_only_registers; // The stacks and thread pointers of all those threads are known.
+  GArray *missing;           // Of mp_range.
   uint64_t missing_bytes[MISSING_CAUSES];
 
   // The source fills these in for the image's functions.
@@ -47,8 +48,7 @@ struct stored_image {
   GHashTable *binaries; // Of elf_file, by the address of the module.
 };
 
-// Whether the image has all that may hold a pointer. If not, no block can be called lost, and
-// nothing can be said to retain one.
+// Whether the image has all that may hold a pointer. If not, no block can be called lost.
 static inline bool stored_image_has_all_roots(const struct stored_image *stored) {
   return !stored->missing->len && !stored->unknown_threads;
 }

@@ -107,10 +107,16 @@ static struct memprof_inspection facts_of(const struct heap_inspection *self) {
       .flags = (core_of(self) ? MEMPROF_INSPECTED_CORE : MEMPROF_INSPECTED_PROCESS) |
                (self->core.is_truncated ? MEMPROF_INSPECTED_TRUNCATED : 0) |
                (heap->allocators->len ? 0 : MEMPROF_INSPECTED_UNKNOWN_HEAP) |
+               (self->is_uncopied ? MEMPROF_INSPECTED_UNCOPIED : 0) |
                (heap->is_busy ? MEMPROF_INSPECTED_BUSY : 0),
       .stopped_time = (uint64_t)self->copy.pause.total,
       .unwalked = heap->unwalked_bytes,
-      .threads_without_registers = self->stored->unknown_threads};
+      .threads_without_registers = self->stored->unknown_threads,
+      .unreached_bytes = self->walked.unreached_bytes,
+      .unreached_blocks = self->walked.unreached_blocks};
+  FOR_EACH_IN_ARRAY(struct allocator_bin, bin, heap->bins) {
+    facts.cached += MIN(bin->usage.cached, bin->usage.free);
+  }
   for (size_t cause = 0; cause < MISSING_CAUSES; cause++)
     facts.unreadable += self->stored->missing_bytes[cause];
   if (heap->unknown_versions->len)

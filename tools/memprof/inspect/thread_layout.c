@@ -6,6 +6,9 @@
 #include <string.h>
 
 enum { WORD = sizeof(uint64_t) };
+// glibc's list of stacks in use is followed by that of the program's own stacks, and then by that
+// of the cached ones. The limit ends a list that is damaged.
+enum { LIST_HEAD = 2 * WORD, LISTS_IN_USE = 2, LISTS = 3, MOST_STACKS = 1 << 16 };
 // glibc's descriptor has about 2 KiB. Larger figures come from a damaged image.
 #define LARGEST_DESCRIPTOR (64 * MP_KIB)
 #define LARGEST_VARIABLES (1024 * MP_MIB)
@@ -59,6 +62,60 @@ static uint64_t size_of_variables(const struct stored_image *stored) {
   return mp_round_up(MIN(size, LARGEST_VARIABLES), WORD);
 }
 
+// The size of glibc's thread descriptor.
+static size_t size_of_descriptor(const struct stored_image *stored) {
+  uint32_t size;
+  return read_libc_variable(stored, "_thread_db_sizeof_pthread", &size, sizeof size) && size &&
+                 size <= LARGEST_DESCRIPTOR
+             ? size
+             : MP_USUAL_DESCRIPTOR_SIZE;
+}
+
+// Returns the thread pointer that goes with a stack pointer, or 0. A thread's descriptor lies just
+// above its stack. That of the main thread is the last in the list of the program's own stacks.
+// Thread ids would not do, since the process may be in another PID namespace.
+static uint64_t pointer_of_stack(const struct stored_image *stored, const GArray *pointers,
+                                 uint64_t main_pointer, uint64_t sp) {
+  const struct image_region *stack = image_region_at(&stored->image, sp);
+  if (!stack)
+    return 0;
+  if (!strcmp(stack->path, "[stack]"))
+    return main_pointer;
+  uint64_t nearest = 0;
+  FOR_EACH_IN_ARRAY(uint64_t, pointer, pointers) {
+    if (*pointer > sp && mp_range_holds(stack->range, *pointer) && (!nearest || *pointer < nearest))
+      nearest = *pointer;
+  }
+  return nearest;
+}
+
+void locate_waiting_threads(struct stored_image *stored) {
+  if (!stored->unknown_threads)
+    return;
+  const struct mp_thread_list list = find_thread_list(stored);
+  const uint64_t to_pointer =
+      (MP_DESCRIPTOR_IS_ABOVE ? 0 : size_of_descriptor(stored)) - list.link_offset;
+  g_autoptr(GArray) pointers = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+  uint64_t last = 0;
+  for (size_t index = 0; list.head && index < LISTS_IN_USE; index++) {
+    const uint64_t head = list.head + index * LIST_HEAD;
+    last = 0;
+    for (uintptr_t entry = head; pointers->len < MOST_STACKS &&
+                                 read_word(&stored->image, entry, &entry) && entry != head;) {
+      last = entry + to_pointer;
+      g_array_append_val(pointers, last);
+    }
+  }
+  struct mp_stopped_thread *threads = stored->threads.items;
+  size_t located = 0;
+  for (size_t index = 0; index < stored->threads.count; index++)
+    if (!threads[index].pointer) {
+      threads[index].pointer = pointer_of_stack(stored, pointers, last, threads[index].sp);
+      located += threads[index].pointer != 0;
+    }
+  stored->lacks_only_registers = located == stored->unknown_threads;
+}
+
 struct mp_thread_layout find_thread_layout(const struct stored_image *stored) {
   struct mp_thread_layout layout = {0};
   FOR_EACH_THREAD(thread, &stored->image) {
@@ -68,12 +125,7 @@ struct mp_thread_layout find_thread_layout(const struct stored_image *stored) {
   }
   if (!layout.first_thread)
     return layout;
-  uint32_t size;
-  layout.descriptor_size =
-      read_libc_variable(stored, "_thread_db_sizeof_pthread", &size, sizeof size) && size &&
-              size <= LARGEST_DESCRIPTOR
-          ? size
-          : MP_USUAL_DESCRIPTOR_SIZE;
+  layout.descriptor_size = size_of_descriptor(stored);
   const uint64_t variables = size_of_variables(stored);
   layout.above = MP_DESCRIPTOR_IS_ABOVE ? layout.descriptor_size : variables + (uint64_t)2 * WORD;
   layout.below = MP_DESCRIPTOR_IS_ABOVE ? variables : layout.descriptor_size;
@@ -93,10 +145,8 @@ static bool check_for_zeros(struct stored_image *stored, uint64_t address) {
   return true;
 }
 
-// A thread pointer leads to the thread's DTV. glibc's list of stacks in use is followed by that of
-// the program's own stacks, and then by that of the cached ones.
+// A thread pointer leads to the thread's DTV.
 void find_blank_stacks(struct stored_image *stored) {
-  enum { LIST_HEAD = 2 * WORD, LISTS = 3, MOST_STACKS = 1 << 16 };
   if (!stored_image_libc(stored).size)
     return;
   bool is_found = false;

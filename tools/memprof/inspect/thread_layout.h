@@ -16,3 +16,7 @@ void find_blank_stacks(struct stored_image *stored);
 // False if no module calls makecontext(). A fiber's stack may be an array on a thread's stack, and
 // the calls of the thread itself then wait below the stack pointer.
 bool may_have_fibers(const struct stored_image *stored);
+
+// Finds the thread pointers of the threads that a pause has left waiting, and sets
+// `lacks_only_registers` if it finds them all. It takes glibc 2.34 or later.
+void locate_waiting_threads(struct stored_image *stored);

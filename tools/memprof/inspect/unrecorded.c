@@ -56,8 +56,26 @@ bool heap_inspection_copy(struct heap_inspection *self, struct live_image *live,
       module_files_open(&self->files, live);
     walked_scan_walk(&self->walked, self->stored, self->folders);
   } while (should_copy_again(self, ++copies));
+  locate_waiting_threads(&self->copy.stored);
   return !attached_facts || copy_records(self, live, attached_facts) ||
          FAILURE(error, "what it has recorded cannot be read; it may have ended or called exec");
+}
+
+// The image gets the regions, which tell this program image from others, and no memory.
+bool heap_inspection_skip_heap(struct heap_inspection *self, struct live_image *live) {
+  struct stored_image *stored = &self->copy.stored;
+  live_image_refresh(live);
+  if (!live->image.program ||
+      !image_read(&live->image, live->image.program->range.start, &(char){0}, 1))
+    return false;
+  walked_scan_close(&self->walked);
+  process_copy_close(&self->copy);
+  stored_image_open(stored, -1);
+  walked_scan_walk(&self->walked, stored, self->folders); // While empty, so it finds no allocator.
+  FOR_EACH_REGION(region, &live->image) { image_add_region(&stored->image, *region); }
+  image_find_modules(&stored->image, live->image.program->range.start);
+  self->is_uncopied = true;
+  return true;
 }
 
 bool heap_inspection_open_core(struct heap_inspection *self, const char *path, GError **error) {

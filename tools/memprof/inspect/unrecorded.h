@@ -21,6 +21,7 @@ struct heap_inspection {
 
   // For this folder only.
   const struct stored_image *stored; // That of `copy` or of `core`.
+  bool is_uncopied;
   const char *folders[4];
   struct module_files files;
   struct recorded_scan records; // Has a ledger only if we are attached.
@@ -32,6 +33,10 @@ struct heap_inspection {
 // we have attached, or 0. We may detach once this has returned. An error does not name the process.
 bool heap_inspection_copy(struct heap_inspection *self, struct live_image *live,
                           uint64_t attached_facts, GError **error);
+
+// After heap_inspection_copy() has failed: prepares a profile with the parts of the RSS alone.
+// Returns false if the process has ended or called exec.
+bool heap_inspection_skip_heap(struct heap_inspection *self, struct live_image *live);
 
 // Opens a core, and walks its heap. An error names the file.
 bool heap_inspection_open_core(struct heap_inspection *self, const char *path, GError **error);

@@ -171,6 +171,20 @@ static void read_pointers(struct walked_scan *self, const struct recorded_scan *
       &(struct edge_rules){.usable_size = records ? size_with_slack : NULL, .context = self});
 }
 
+// For a scan without some threads' registers. Further roots could only make fewer blocks lost, so
+// a result of none is exact. Any other is an upper bound. The retention paths exist in either case.
+static void doubt_losses(struct walked_scan *self) {
+  const struct mp_scan_row *rows = self->scan.rows.items;
+  for (size_t index = 0; index < self->scan.rows.count; index++) {
+    const struct memprof_holder *row = &rows[index].holder;
+    if (row->kind == MEMPROF_HOLDER_DROPPED || row->kind == MEMPROF_HOLDER_LOST_WITH) {
+      self->unreached_bytes += row->bytes;
+      self->unreached_blocks += row->blocks;
+      self->scan.outcome = MEMPROF_MARKING_UNSTOPPED;
+    }
+  }
+}
+
 bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *records) {
   struct heap_scan *scan = &self->scan;
   self->labels = g_array_new(FALSE, FALSE, sizeof(struct block_label));
@@ -180,7 +194,8 @@ bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *r
   build_graph(self);
   if (!self->heap.allocators->len)
     scan->outcome = MEMPROF_MARKING_UNKNOWN_LAYOUT;
-  else if (!stored_image_has_all_roots(self->stored))
+  else if (self->stored->lacks_only_registers ? self->stored->missing->len != 0
+                                              : !stored_image_has_all_roots(self->stored))
     scan->outcome =
         self->stored->unknown_threads ? MEMPROF_MARKING_UNSTOPPED : MEMPROF_MARKING_NO_ACCESS;
   progress_show("reading pointers, step", 1, 2);
@@ -189,6 +204,8 @@ bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *r
   spill_drop(&self->slack);
   progress_show("following pointers, step", 2, 2);
   heap_scan_analyse(scan, NULL, NULL);
+  if (self->stored->unknown_threads && scan->outcome == MEMPROF_MARKING_DONE)
+    doubt_losses(self);
   return true;
 }
 

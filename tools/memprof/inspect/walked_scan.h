@@ -15,6 +15,7 @@ struct walked_scan {
   GArray *labels;          // Of block_label. The scan's rows number them from 1.
   GArray *large_blocks;    // Of mp_range: the blocks whose resident pages are worth counting.
   uint64_t live_bytes;
+  uint64_t unreached_bytes, unreached_blocks; // As in memprof_inspection.
   struct heap_scan scan;
 
   // Private.

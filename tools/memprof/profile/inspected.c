@@ -100,6 +100,8 @@ static void add_retainers(const struct building *building) {
   g_autofree uint32_t *numbers = g_new0(uint32_t, inspected->retainer_count + 1);
   for (size_t index = 0; index < inspected->retainer_count; index++) {
     struct retainer retainer = retainer_in_model(building, &inspected->retainers[index]);
+    if (is_lost(&retainer) && inspected->marking != MEMPROF_MARKING_DONE)
+      continue; // It may be a false leak.
     retainer.parent = numbers[MIN(inspected->retainers[index].row.parent, index)];
     if (is_lost(&retainer) && !retainer.parent)
       retainer.kind = MEMPROF_HOLDER_DROPPED;
@@ -166,7 +168,7 @@ struct profile *profile_of_inspection(struct profile *recording,
   const struct building building = {profile, inspected, modules, stacks};
   add_modules(&building);
   add_groups(&building);
-  if (inspected->marking == MEMPROF_MARKING_DONE) // An unfinished scan would show false leaks.
+  if (inspected->marking == MEMPROF_MARKING_DONE || inspected->retention == MEMPROF_MARKING_DONE)
     add_retainers(&building);
   return profile;
 }

@@ -10,6 +10,9 @@ void inspection_add_facts(struct inspection *inspection, struct memprof_inspecti
   add_to(&sum->unwalked, added.unwalked);
   add_to(&sum->unreadable, added.unreadable);
   add_to(&sum->threads_without_registers, added.threads_without_registers);
+  add_to(&sum->unreached_bytes, added.unreached_bytes);
+  add_to(&sum->unreached_blocks, added.unreached_blocks);
+  add_to(&sum->cached, added.cached);
   if (!*sum->unknown_version)
     memcpy(sum->unknown_version, added.unknown_version, sizeof sum->unknown_version - 1);
 }

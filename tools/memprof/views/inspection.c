@@ -90,7 +90,9 @@ static void summarize_allocator(GPtrArray *rows, const struct analysis *analysis
 void summarize_inspection(GPtrArray *rows, const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct memprof_inspection *facts = &profile->inspection.facts;
-  if (facts->flags & MEMPROF_INSPECTED_PROCESS)
+  if (facts->flags & MEMPROF_INSPECTED_UNCOPIED && facts->process_count == 1)
+    ROW("Inspected", "a running process, which could not be copied");
+  else if (facts->flags & MEMPROF_INSPECTED_PROCESS)
     ROW("Inspected", "%s, stopped for %s%s",
         facts->process_count > 1 ? "running processes" : "a running process",
         facts->process_count > 1 ? "at most " : "",
@@ -111,6 +113,9 @@ void summarize_inspection(GPtrArray *rows, const struct analysis *analysis) {
         count_of(analysis->totals.leaked_blocks, "block").text);
   else
     ROW("Live heap", "unknown");
+  if (facts->cached && !has_filters(analysis->options))
+    ROW("", "and %s free in thread caches, which the allocator's own statistics count as in use",
+        bytes_in_words(facts->cached).text);
 }
 
 // One figure of a table of bins: an amount, or its change.
@@ -194,7 +199,10 @@ static void note_gaps(GPtrArray *notes, const struct profile *profile) {
   if (*facts->unknown_version)
     ADD_TEXT(notes, "This version of %s is unknown to memprof, so its blocks are not counted.",
              printable_interned(facts->unknown_version));
-  if (facts->flags & MEMPROF_INSPECTED_UNKNOWN_HEAP)
+  if (facts->flags & MEMPROF_INSPECTED_UNCOPIED)
+    ADD_TEXT(notes, "The process could not be stopped or copied, so only the parts of its RSS are "
+                    "known. `memprof inspect` printed the reason.");
+  else if (facts->flags & MEMPROF_INSPECTED_UNKNOWN_HEAP)
     ADD_TEXT(notes, "The heap could not be walked, so what is live, lost or retained is unknown.");
   if (facts->flags & MEMPROF_INSPECTED_TRUNCATED)
     ADD_TEXT(notes,
@@ -213,7 +221,15 @@ static void note_gaps(GPtrArray *notes, const struct profile *profile) {
   if (facts->flags & MEMPROF_INSPECTED_CORE && profile->has_lost_blocks)
     ADD_TEXT(notes, "A core lacks the pointers that the kernel held, so a block that only an epoll "
                     "set points to counts as lost.");
-  if (facts->threads_without_registers)
+  if (facts->unreached_blocks)
+    ADD_TEXT(notes,
+             "No pointer was found to %s in %s. That memory is lost unless a register of a waiting "
+             "thread leads to it. %s not stopped, since a stop may restart a timeout; to allow "
+             "that and list the leaks, add --restart-timeouts.",
+             bytes_in_words(facts->unreached_bytes).text,
+             count_of(facts->unreached_blocks, "block").text,
+             facts->threads_without_registers > 1 ? "Such threads were" : "One thread was");
+  else if (facts->threads_without_registers && profile->run.marking != MEMPROF_MARKING_DONE)
     ADD_TEXT(notes, "The registers of %s are unknown.%s",
              count_of(facts->threads_without_registers, "thread").text,
              facts->flags & MEMPROF_INSPECTED_PROCESS
@@ -256,6 +272,8 @@ const char *doubt_about_inspection(const struct profile *profile, enum metric me
     return NULL;
   if (*facts->unknown_version)
     return "an allocator is of an unknown version, so its blocks are unseen";
+  if (metric == METRIC_RETAINED && facts->unreached_blocks)
+    return "the registers of a waiting thread may retain more";
   if (facts->unwalked)
     return "part of the heap could not be walked";
   return facts->flags & MEMPROF_INSPECTED_TRUNCATED ? "the core file is truncated" : NULL;

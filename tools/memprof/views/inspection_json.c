@@ -44,6 +44,11 @@ json_t *json_inspection(const struct profile *profile) {
   json_object_update_new(object, profile->inspection.bins
                                      ? json_bin(&total)
                                      : json_pack("{sn sn sn}", "used", "free", "returnable"));
+  json_object_update_new(object,
+                         json_pack("{so? so so}", "cached",
+                                   profile->inspection.bins ? json_amount(facts->cached) : NULL,
+                                   "unreached", json_amount(facts->unreached_bytes),
+                                   "unreached_blocks", json_amount(facts->unreached_blocks)));
   return object;
 }
 

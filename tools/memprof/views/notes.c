@@ -163,11 +163,12 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
     ADD_TEXT(notes,
              "An older runtime took these samples. Its peak and temporary allocations read high.");
   if (run->flags & MEMPROF_RUN_ATTACHED && !is_from_inspections(profile, METRIC_LEAKED))
-    ADD_TEXT(notes,
-             "Blocks from before attaching are unseen, and %s was resident then. For those, and "
-             "for what "
-             "is lost, use `memprof inspect` or `memprof attach --inspect`.",
-             bytes_in_words(run->resident_before).text);
+    ADD_TEXT(
+        notes,
+        "Blocks from before attaching are unseen, and %s was resident then. `memprof inspect PID` "
+        "counts them. `memprof attach --inspect` adds them to the recording, and finds what "
+        "is lost and retained.",
+        bytes_in_words(run->resident_before).text);
   if (run->flags & MEMPROF_RUN_FOREIGN_ALLOCATOR)
     ADD_TEXT(
         notes,

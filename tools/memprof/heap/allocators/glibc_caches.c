@@ -62,6 +62,14 @@ static uint64_t link_of(struct glibc_walk *walk, uint64_t chunk, bool is_safe) {
   return word ^ (is_safe ? safe_linking_mask(chunk) : 0);
 }
 
+// mallinfo2() counts a chunk in a tcache as in use, and one in a fast bin as free.
+static void count_cached(struct glibc_walk *walk, uint64_t chunk) {
+  const struct segment *segment = segment_at(walk, chunk);
+  const struct saved_link *saved = find_saved_link(walk, chunk);
+  if (segment)
+    segment->arena->usage.cached += saved ? saved->size : chunk_size_at(walk, chunk);
+}
+
 // Counts the list's chunks, and demotes them if `frees`. Returns whether it ends properly. Cycles
 // are found with Brent's algorithm.
 static bool follow_list(struct glibc_walk *walk, struct list list, bool is_safe, bool frees,
@@ -76,6 +84,8 @@ static bool follow_list(struct glibc_walk *walk, struct list list, bool is_safe,
       mmapped->state = CHUNK_FREE;
     else if (frees)
       demote_chunk(walk, chunk, CHUNK_FREE);
+    if (frees && list.bias && !mmapped)
+      count_cached(walk, chunk);
     if (mp_is_power_of_two(++*length))
       remembered = link;
     link = link_of(walk, chunk, is_safe);

@@ -172,6 +172,7 @@ static void report_block(struct walk *walk, struct mp_range block, struct bin_us
     break;
   case JEMALLOC_CACHED:
     usage->free += block.size;
+    usage->cached += block.size;
     break;
   case JEMALLOC_UNCERTAIN:
     output->add_unwalked(output->context, block);

@@ -237,7 +237,8 @@ static void report(struct tcmalloc_walk *walk) {
   large->is_locked = tables->is_page_heap_locked || walk->free_bytes != tables->free_bytes ||
                      walk->returned_bytes != tables->returned_bytes;
   walk->is_inconsistent |= large->is_locked || walk->found_bytes != tables->system_bytes;
-  large->usage = (struct bin_usage){"page heap", 0, walk->free_bytes, walk->free_bytes};
+  large->usage =
+      (struct bin_usage){"page heap", .free = walk->free_bytes, .returnable = walk->free_bytes};
   for (guint index = 0; index < walk->spans->len; index++) {
     const struct used_span *span = &g_array_index(walk->spans, struct used_span, index);
     if (!span->is_sound || walk->classes[span->size_class].is_locked) {

@@ -18,6 +18,7 @@ struct bin_usage {
   uint64_t used;       // In live blocks, at their rounded sizes.
   uint64_t free;       // Ready for new blocks, cached blocks included.
   uint64_t returnable; // Of `free`: whole pages that the allocator could give back to the kernel.
+  uint64_t cached;     // Of `free`: what the allocator's own statistics count as in use.
 };
 
 // Where a walker reports what it finds, in any order.
