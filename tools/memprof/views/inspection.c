@@ -230,7 +230,8 @@ static void note_gaps(GPtrArray *notes, const struct profile *profile) {
              count_of(facts->unreached_blocks, "block").text,
              facts->threads_without_registers > 1 ? "Such threads were" : "One thread was");
   else if (facts->threads_without_registers && profile->run.marking != MEMPROF_MARKING_DONE)
-    ADD_TEXT(notes, "The registers of %s are unknown.%s",
+    ADD_TEXT(notes, "The registers of %s%s are unknown.%s",
+             facts->flags & MEMPROF_INSPECTED_CORE ? "at least " : "",
              count_of(facts->threads_without_registers, "thread").text,
              facts->flags & MEMPROF_INSPECTED_PROCESS
                  ? " A thread is not stopped if that would restart its timeout; allow it with "

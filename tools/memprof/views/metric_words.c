@@ -31,7 +31,7 @@ const char *why_absent(const struct profile *profile, enum metric metric) {
           "LLVM's runtime does not record it; build with `memprof flags` or use `memprof run`",
       [ABSENT_UNRECORDED] =
           "an inspection sees only the live blocks; record with `memprof run` or `memprof attach`",
-      [ABSENT_UNKNOWN_HEAP] = "the inspection found no allocator that it could walk",
+      [ABSENT_UNKNOWN_HEAP] = "the inspection could not walk the heap",
       [ABSENT_ROOTS_UNREADABLE] = "the inspection could not read all that may point to blocks",
       [ABSENT_RSS_OF_POOL] = "resident memory is a process's, and not a pool's; leave out --pool",
       [ABSENT_RSS_AFTER_ATTACHING] =
