@@ -98,10 +98,22 @@ static bool lets_realloc_finish(mp_signal_set *mask) {
   return true;
 }
 
+// A child that was forked during a halt has inherited our handler. Its signals come from glibc's
+// setuid(), which waits until glibc's handler has run in every thread.
+static void pass_to_libc(int number, siginfo_t *information, void *context) {
+  const uintptr_t handler = halt.earlier_action.handler;
+  if (halt.earlier_action.flags & SA_SIGINFO && handler > (uintptr_t)SIG_IGN)
+    ((void (*)(int, siginfo_t *, void *))handler)(number, information, context);
+}
+
 static void on_halt_signal(int number, siginfo_t *information, void *context) {
   mp_signal_set *mask = (mp_signal_set *)&((ucontext_t *)context)->uc_sigmask;
-  (void)information;
-  if (MP_LOAD(halt.has_survived) || halt.process != mp_process_id())
+  if (halt.process != mp_process_id()) {
+    if (halt.earlier_action.handler != (uintptr_t)on_halt_signal) // As in a dying child's child.
+      pass_to_libc(number, information, context);
+    return;
+  }
+  if (MP_LOAD(halt.has_survived))
     return;
   send_signal(); // One stays pending, for a thread that is starting or has all signals blocked.
   if (MP_SYSTEM(gettid) == MP_LOAD(halt.dying_thread))
