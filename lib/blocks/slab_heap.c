@@ -5,6 +5,10 @@ _Static_assert(MP_SLAB_BLOCK_MAX < MP_RECORD_SIZE_MAX, "a record holds the size 
 #define CARVE_SIZE (8 * MP_KIB)
 // A slab of large blocks gets several units, so that little of it is left over.
 enum { LEAST_BLOCKS_PER_SLAB = 4 };
+// A stale pointer to a large block or a span has the address of the first block of any slab that is
+// made there later, and would hide that block from the leak scan. So a slab leaves its first block
+// unused if it has at least this many, which costs at most 1/32 of it.
+enum { LEAST_BLOCKS_TO_SKIP_FIRST = 32 };
 
 // An outbox is sent when it holds 64 small blocks, or fewer large ones.
 #define OUTBOX_WEIGHT (128 * MP_KIB)
@@ -28,10 +32,12 @@ static struct mp_span *make_slab(struct mp_heap_cache *cache, size_t size_class)
   slab->reciprocal = (((uint64_t)1 << MP_RECIPROCAL_BITS) - 1) / block_size + 1;
   slab->size_class = (uint8_t)size_class;
   slab->free_records = NULL;
-  slab->used = slab->carved = 0;
+  const uint32_t capacity = (uint32_t)(slab->units * MP_UNIT_SIZE / block_size);
+  slab->used = 0;
+  slab->carved = capacity >= LEAST_BLOCKS_TO_SKIP_FIRST;
   slab->is_full = false;
   MP_STORE(slab->state, MP_SPAN_SLAB);
-  MP_RELEASE(slab->capacity, (uint32_t)(slab->units * MP_UNIT_SIZE / block_size));
+  MP_RELEASE(slab->capacity, capacity);
   return slab;
 }
 

@@ -39,7 +39,7 @@ struct free_spans {
 
 struct mp_heap_layout mp_heap_layout;
 
-static size_t end_of_used, end_of_committed; // Advanced atomically, in units.
+static size_t end_of_used = MP_FIRST_UNIT, end_of_committed; // Advanced atomically, in units.
 static size_t commits;
 static int lock_flags; // Those of the last mlockall().
 static MP_THREAD_LOCAL bool holding_lock;
@@ -101,7 +101,7 @@ static void remove_free(struct mp_span *span) {
 static void add_free(struct mp_span *span, size_t units, enum mp_span_state state) {
   if (!units)
     return;
-  if (index_of(span) && is_free(span - 1, state)) {
+  if (is_free(span - 1, state)) {
     span -= span[-1].units;
     units += span->units;
     remove_free(span);
@@ -187,7 +187,7 @@ static void discard_all_dirty(void) {
 
 // Discards free memory that would raise the process's peak RSS because it did not fit a request.
 static void stay_below_high_water(void) {
-  size_t held = mp_spans_end() - guarded.clean.units;
+  size_t held = mp_spans_end() - MP_FIRST_UNIT - guarded.clean.units;
   guarded.most_used = mp_max(guarded.most_used, held - guarded.dirty.units);
   if (held > guarded.most_used + HIGH_WATER_SLACK)
     discard_dirty(held - guarded.most_used);
@@ -347,7 +347,7 @@ size_t mp_spans_end(void) { return MP_LOAD(end_of_used); }
 
 struct mp_span_usage mp_spans_usage(void) {
   size_t dirty = MP_LOAD(guarded.dirty.units), clean = MP_LOAD(guarded.clean.units);
-  size_t used = mp_spans_end() - mp_min(dirty + clean, mp_spans_end());
+  size_t used = mp_excess(mp_spans_end(), MP_FIRST_UNIT + dirty + clean);
   return (struct mp_span_usage){used * MP_UNIT_SIZE, dirty * MP_UNIT_SIZE, clean * MP_UNIT_SIZE,
                                 MP_LOAD(commits), MP_LOAD(guarded.discards)};
 }

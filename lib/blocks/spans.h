@@ -22,6 +22,10 @@ enum { MP_UNIT_BITS = 16 };
 #define MP_UNIT_SIZE ((size_t)1 << MP_UNIT_BITS)
 #define MP_HEAP_CAPACITY ((size_t)1 << mp_min(42, mp_process_address_bits() - 3))
 
+// Unit 0 is never used. malloc and free leave the heap's start address in registers and on stacks,
+// where the leak scan would take it for a pointer to a block there.
+enum { MP_FIRST_UNIT = 1 };
+
 enum mp_span_state {
   MP_SPAN_NONE,
   MP_SPAN_DIRTY, // Free, and may still be backed by memory.
@@ -51,7 +55,7 @@ struct mp_span {
   struct mp_record *free_records __attribute__((aligned(MP_CACHE_LINE)));
   struct mp_span *next, *previous;
   uint32_t used;   // Blocks that are allocated.
-  uint32_t carved; // Blocks that have ever been on the free list.
+  uint32_t carved; // Blocks from this index on have never been on the free list.
   bool is_full;    // If true, it is on no list until one of its blocks is freed.
   // Whether the span was all zeros when it was taken.
   bool was_clean;

@@ -74,7 +74,8 @@ TEST_P(SlabHeap, BlocksNeverOverlapAndAllMemoryComesBack) {
     mp_heap_park(&cache, true);
   mp_spans_trim();
   EXPECT_EQ(mp_spans_usage().used + mp_spans_usage().dirty, 0u);
-  EXPECT_EQ(mp_heap_layout.spans[0].units, mp_spans_end()) << "the free spans have joined into one";
+  EXPECT_EQ(mp_heap_layout.spans[MP_FIRST_UNIT].units, mp_spans_end() - MP_FIRST_UNIT)
+      << "the free spans have joined into one";
 }
 
 INSTANTIATE_TEST_SUITE_P(WithAndWithoutHistograms, SlabHeap, testing::Bool());
