@@ -311,6 +311,8 @@ enum {
   MEMPROF_PICTURE_TOO_LOW = 1 << 0,       // The true peak was, or may have been, much higher.
   MEMPROF_PICTURE_OUR_ALLOCATOR = 1 << 1, // The allocator is the linked runtime's.
   MEMPROF_PICTURE_NO_ROUNDING = 1 << 2,   // `rounding` is unknown for this allocator.
+  // Taken by `memprof inspect`. It stands in place of the highest sample.
+  MEMPROF_PICTURE_AT_INSPECTION = 1 << 4,
 };
 
 // An RSS sample ("picture"): the breakdown of resident memory at one time, in bytes.

@@ -122,6 +122,22 @@ static uint64_t time_in(const struct inspected_process *self, const struct mempr
   return mp_excess(clock, run->clock_at_start);
 }
 
+// Takes an RSS sample, which replaces the highest one in our copy of the ledger. So the parts, the
+// named files and `mapped` are all of this moment. If the sample fails, the highest one stays.
+static void sample_rss(const struct inspected_process *self, const struct recorded_scan *recorded) {
+  struct mp_ledger_header *header = recorded->ledger->header;
+  struct mp_resident *resident = &header->resident;
+  const struct memprof_picture highest = resident->highest;
+  resident->highest = (struct memprof_picture){0};
+  mp_rss_sample_take(&(struct mp_rss_sample_job){recorded->ledger, recorded->ledger_size,
+                                                 self->thread_folder, "", header->run.duration,
+                                                 MP_RSS_DUMP});
+  if (mp_rss_sample_total(&resident->highest))
+    resident->highest.flags |= MEMPROF_PICTURE_AT_INSPECTION;
+  else
+    resident->highest = highest;
+}
+
 // Completes our copy of the ledger as a dump would, but for the leak scan.
 static void describe_moment(struct live_scan *scan) {
   struct inspected_process *self = scan->context;
@@ -130,9 +146,7 @@ static void describe_moment(struct live_scan *scan) {
   mp_run_withdraw_dump(&header->run, MEMPROF_END_NONE);
   header->has_live_scan = header->retainer_count = header->missing_count = 0;
   header->run.duration = time_in(self, &header->run);
-  mp_rss_sample_take(&(struct mp_rss_sample_job){recorded->ledger, recorded->ledger_size,
-                                                 self->thread_folder, "", header->run.duration,
-                                                 MP_RSS_DUMP});
+  sample_rss(self, recorded);
 }
 
 // Scans the process. If its threads cannot be stopped, the ledger is copied while they run. Returns
@@ -171,6 +185,9 @@ static bool take_snapshot(struct inspected_process *self, const struct recorded_
   snapshot->moments[snapshot->source.moment_count - 1].resident_size =
       mp_status_number(status, "VmRSS") << 10;
   mp_snapshot_conclude(snapshot);
+  // A sample of this moment does not claim to be the peak, which its `ceiling` gives.
+  if (snapshot->rss_samples->flags & MEMPROF_PICTURE_AT_INSPECTION)
+    snapshot->rss_samples->flags &= ~(uint64_t)MEMPROF_PICTURE_TOO_LOW;
   return true;
 }
 

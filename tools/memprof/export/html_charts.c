@@ -138,7 +138,8 @@ json_t *json_rss_samples(const struct profile *profile) {
   for (size_t index = 0; index < list->len; index += list->len / MOMENT_LIMIT + 1)
     json_array_append_new(rss_samples,
                           json_rss_sample(&g_array_index(list, struct memprof_picture, index)));
-  return json_pack("{so so so? sb}", "names", names, "pictures", rss_samples, "highest",
+  return json_pack("{so so so? sb sb}", "names", names, "pictures", rss_samples, "highest",
                    highest ? json_rss_sample(highest) : NULL, "mayBeHigher",
-                   highest && highest->flags & MEMPROF_PICTURE_TOO_LOW);
+                   highest && highest->flags & MEMPROF_PICTURE_TOO_LOW, "atInspection",
+                   highest && highest->flags & MEMPROF_PICTURE_AT_INSPECTION);
 }

@@ -34,7 +34,8 @@ json_t *json_resident(const struct profile *profile) {
   const struct memprof_picture *rss_sample = profile_rss_sample(profile);
   if (!rss_sample)
     return json_null();
-  json_t *object = json_object();
+  json_t *object =
+      json_pack("{sb}", "at_inspection", (rss_sample->flags & MEMPROF_PICTURE_AT_INSPECTION) != 0);
   for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
     json_object_set_new(object, resident_part_names[part], json_amount(rss_sample->parts[part]));
   json_object_update_new(

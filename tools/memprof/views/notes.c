@@ -281,8 +281,9 @@ static void note_resident(GPtrArray *notes, const struct analysis *analysis) {
   if (profile->run.process_count > 1)
     ADD_TEXT(
         notes,
-        "Resident memory is the sum of each process's highest, so shared pages count once for each "
+        "Resident memory is the sum of each process's %s, so shared pages count once for each "
         "process. %s of it was shared; with each page divided among its sharers, the sum is %s.",
+        rss_sample->flags & MEMPROF_PICTURE_AT_INSPECTION ? "own" : "highest",
         bytes_in_words(rss_sample->shared).text, bytes_in_words(rss_sample->proportional).text);
   if (rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR &&
       rss_sample->parts[MEMPROF_IN_ALLOCATOR] >= NOTABLE_SLACK)

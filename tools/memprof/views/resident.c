@@ -46,9 +46,11 @@ GPtrArray *describe_resident(const struct profile *profile) {
   if (!rss_sample)
     return lines;
   const char *about = profile->run.sample_interval ? "~" : "";
+  const bool is_at_inspection = rss_sample->flags & MEMPROF_PICTURE_AT_INSPECTION;
   g_autofree char *when =
-      profile->run.process_count > 1
-          ? g_strdup("summed over the processes")
+      profile->run.process_count > 1 ? g_strdup("summed over the processes")
+      : is_at_inspection
+          ? g_strdup("when it was inspected")
           : g_strdup_printf("at its highest, at %s", time_in_words((double)rss_sample->time).text);
   ADD_TEXT(lines, "%s%s %s, besides the profiler's %s",
            rss_sample->flags & MEMPROF_PICTURE_TOO_LOW ? "at least " : "",
@@ -56,7 +58,10 @@ GPtrArray *describe_resident(const struct profile *profile) {
            bytes_in_words(rss_sample->parts[MEMPROF_IN_PROFILER]).text);
   g_ptr_array_add(lines, describe_parts(rss_sample, about));
   if (briefly_resident(rss_sample) > mp_rss_sample_total(rss_sample))
-    ADD_TEXT(lines, "by the kernel's count it was briefly %s, in parts that are unknown",
+    ADD_TEXT(lines,
+             is_at_inspection
+                 ? "at its highest it was %s, by the kernel's count"
+                 : "by the kernel's count it was briefly %s, in parts that are unknown",
              bytes_in_words(briefly_resident(rss_sample)).text);
   if (rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)
     ADD_TEXT(lines, "the allocator is the linked runtime's, so its slack is not the program's");

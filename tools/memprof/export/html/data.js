@@ -22,7 +22,8 @@
  * @property {{site: number, text: string}[]} findings
  * @property {{site: number, rate: number, trend: string}[]} growing
  * @property {{moments: Moment[], peakTime: number, peak: number, isJoint: boolean, isEstimate: boolean}} timeline
- * @property {{names: string[], pictures: RssSample[], highest: ?RssSample, mayBeHigher: boolean}} resident
+ * @property {{names: string[], pictures: RssSample[], highest: ?RssSample, mayBeHigher: boolean,
+ *   atInspection: boolean}} resident
  * @property {string[]} texts
  * @property {string[]} threads
  * @property {string[]} processNames

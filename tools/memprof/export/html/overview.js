@@ -46,11 +46,12 @@ class Overview {
   }
 
   /** @param {Heap} heap */
-  resident({data: {resident: {names, highest, mayBeHigher}, processes}}) {
+  resident({data: {resident: {names, highest, mayBeHigher, atInspection}, processes}}) {
     if (!highest) return [];
     const sum = total(highest.parts), parts = highest.parts.map((bytes, part) => ({bytes, part})).filter(({bytes}) => bytes)
       .sort((left, right) => right.bytes - left.bytes);
-    return [make('h3', {}, `Resident at its highest: ${mayBeHigher ? 'at least ' : ''}${bytesText(sum)}`,
+    const when = atInspection ? 'when it was inspected' : 'at its highest';
+    return [make('h3', {}, `Resident ${when}: ${mayBeHigher ? 'at least ' : ''}${bytesText(sum)}`,
       processes.length > 1 ? ', summed over the processes' : ''),
     make('div', {className: 'parts'}, ...parts.map(({bytes, part}) => {
       const patch = make('div', {title: `${names[part]} ${shareText(bytes, sum)}`});
