@@ -322,6 +322,8 @@ enum {
   MEMPROF_PICTURE_NO_ROUNDING = 1 << 2,   // `rounding` is unknown for this allocator.
   // Not all live blocks are known. The heap and the allocator count as "other", and `live` is 0.
   MEMPROF_PICTURE_UNKNOWN_HEAP = 1 << 3,
+  // Taken by `memprof inspect`. It stands in place of the highest sample.
+  MEMPROF_PICTURE_AT_INSPECTION = 1 << 4,
 };
 
 // An RSS sample ("picture"): the breakdown of resident memory at one time, in bytes.

@@ -23,5 +23,6 @@ int main(int count, char **arguments) {
   for (int index = 0; index < ROWS; index++)
     if (index % 100 != 99)
       free(rows[index]);
-  memset(mmap(NULL, 8 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 8 << 20);
+  memset(mmap(NULL, 8 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1,
+         8 << 20);
 }

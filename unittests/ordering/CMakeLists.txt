@@ -1,4 +1,6 @@
 add_compile_options(-g -O1 -fsanitize=thread)
+# Each block store defines mp_store_place(), and these tests link both stores.
+list(FILTER MEMPROF_ADDRESS_TABLE EXCLUDE REGEX "/place_of_table\\.c$")
 memprof_tested_library(tested_protocols OBJECT ${format_sources} ${MEMPROF_SHARED_WITH_TOOL}
                        ${MEMPROF_UNWIND} ${MEMPROF_SLAB_HEAP} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_RECORDER})
 add_executable(ordering_tests protocols_test.cc)

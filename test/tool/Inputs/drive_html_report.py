@@ -245,7 +245,7 @@ def hostile():
 def inspected():
     """An inspection shows its labels as text, and no figure that takes a recording."""
     assert texts("#metrics span") == ["Live", "Lost", "Retained"]
-    assert texts("#overview h3")[:2] == ["Resident: 1.05 MiB", "Live heap: 64.4 KiB"]
+    assert texts("#overview h3")[:2] == ["Resident when it was inspected: 1.05 MiB", "Live heap: 64.4 KiB"]
     assert not texts("img") and "</script><img src=x>" in find("#sites").text
     assert not re.search(r"Peak|Allocations|Never freed|Leaked", find("body").text)
     assert "glibc arena 0: 46.9 KiB used, 8.00 KiB free" in find("#summary").text
@@ -259,7 +259,8 @@ def grown():
 
 def unwalkable():
     """With an unknown heap, the parts of the RSS remain."""
-    assert texts("#overview h3") == ["Resident: 1.05 MiB"] and "could not be walked" in find("#notes").text
+    assert texts("#overview h3") == ["Resident when it was inspected: 1.05 MiB"]
+    assert "could not be walked" in find("#notes").text
     assert find("#summary").is_displayed() and not find("#flame").is_displayed()
 
 

@@ -121,7 +121,7 @@ const struct command inspect_command = {
     .example = "memprof inspect 1234 -o profiles",
     .operands = "PID|CORE",
     .details =
-        "The process needs no preparation. It is only read, is stopped briefly, and then runs "
-        "on. It takes\nthe right to trace the process. Blocks that were not recorded are "
+        "The process needs no preparation. It is stopped briefly, and then runs on. Inspecting "
+        "takes\nthe right to trace the process. Blocks that were not recorded are "
         "ranked by C++ class or by\nsize. Each inspection gets a file of its own.",
     .run = run};

@@ -134,6 +134,7 @@ static void set_resident(struct profile *profile, const struct inspected *inspec
   struct resident *resident = &profile->resident;
   resident->is_recorded = resident->has_rss_sample = true;
   resident->highest = *inspected->rss_sample;
+  resident->highest.flags |= MEMPROF_PICTURE_AT_INSPECTION;
   resident->highest.time = profile->run.duration;
   g_array_append_vals(g_array_set_size(resident->named, 0), inspected->named,
                       (guint)inspected->named_count);
