@@ -68,7 +68,7 @@ MP_UNRECORDED static void default_handler(int number, siginfo_t *information, vo
   mp_halt_await_death(number);
   // The same signal arrives again as we return, so a core dump shows the program's own state. It
   // may have been unblocked only for the time of a call such as ppoll().
-  sigdelset(&((ucontext_t *)context)->uc_sigmask, number);
+  *(mp_signal_set *)&((ucontext_t *)context)->uc_sigmask &= ~mp_signal_bit(number);
   if (!kernel_resets &&
       (!mp_sandbox_allows(SYS_rt_sigaction, NULL) || set_action(number, &default_action, NULL)))
     MP_SYSTEM(exit_group, 128 + number);
