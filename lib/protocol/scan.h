@@ -80,7 +80,7 @@ struct mp_scan_call {
 
 // One row of a scan's result. For a thread, whoever stores the row turns the name into the subject.
 struct mp_scan_row {
-  struct memprof_holder holder;
+  struct memprof_holder retainer;
   char thread_name[MP_THREAD_NAME_SIZE];
 };
 

@@ -5,7 +5,7 @@
 #include "protocol/run_record.h"
 #include "recorder/recorder.h"
 #include "runtime/collector_client.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 #include "runtime/missing_processes.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
@@ -110,7 +110,7 @@ static void run_dump(void *context) {
   dump->may_have_profile |= ledger->has_recorded; // Another thread may have allocated meanwhile.
   mp_live_scan_run(ledger, mp_program.store, dump->kind.is_certain);
   if (!has_ended && dump->kind.scans_leaks)
-    mp_marking_run(ledger, dump->entry, interrupted_stack, dump->reason == MP_DUMP_AT_EXIT);
+    mp_leak_scan_run(ledger, dump->entry, interrupted_stack, dump->reason == MP_DUMP_AT_EXIT);
   if (!has_ended) {
     mp_missing_list(header);
     mp_describe_end(header, dump);

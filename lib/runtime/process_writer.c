@@ -6,7 +6,7 @@
 #include "os/process.h"
 #include "recorder/recorder.h"
 #include "resident/rss_sample.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 #include "runtime/missing_processes.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
@@ -92,7 +92,7 @@ static int write_snapshot(const struct mp_dump *dump) {
 // for one, they stay paused until the end.
 static bool write_profile(struct mp_dump *dump) {
   const struct mp_ledger_view *view = &dump->ledger->view;
-  mp_marking_take_over(dump->ledger, dump->entry);
+  mp_leak_scan_take_over(dump->ledger, dump->entry);
   view->header->run.peak_resident_size = mp_process_peak_resident_size();
   struct mp_snapshot_plan plan =
       mp_snapshot_prepare(view, MP_LOAD(view->header->mapped_size),

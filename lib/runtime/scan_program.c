@@ -85,10 +85,10 @@ static enum memprof_marking receive_rows(struct session *self, size_t count) {
     struct mp_retainer_piece *piece = mp_ledger_at(&ledger->view, *link);
     for (size_t index = 0; index < batch; index++) {
       struct mp_scan_row *row = &self->rows[index];
-      if (mp_is_held_by_thread(&row->holder))
-        row->holder.subject =
+      if (mp_is_held_by_thread(&row->retainer))
+        row->retainer.subject =
             *row->thread_name ? mp_ledger_name_thread(ledger, row->thread_name) : MP_OTHER_THREADS;
-      piece->retainers[index] = row->holder;
+      piece->retainers[index] = row->retainer;
     }
     link = &piece->next;
   }

@@ -18,7 +18,7 @@
 #include "runtime/dead_stack.h"
 #include "runtime/dump.h"
 #include "runtime/exit_handlers.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 #include "runtime/missed_calls.h"
 #include "runtime/missing_processes.h"
 #include "runtime/options.h"
@@ -227,7 +227,7 @@ static void finish_start(void *unused) {
   mp_signals_start();
   mp_thread_leave(mp_thread_enter_slow(MP_TO_ALLOCATE)); // For the main thread's signal stack.
   add_extents_of_modules();
-  mp_marking_start();
+  mp_leak_scan_start();
   mp_pins_start(mp_program.is_over_glibc);
   mp_map_end_start_up();
 }

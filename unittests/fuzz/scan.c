@@ -128,7 +128,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   }
   const struct mp_scan_row *first = scan.scan.rows.items;
   if (size < 2 && (scan.scan.retention != MEMPROF_MARKING_DONE || !first ||
-                   first[0].holder.blocks + first[1].holder.blocks != BLOCKS / 2))
+                   first[0].retainer.blocks + first[1].retainer.blocks != BLOCKS / 2))
     abort(); // The unchanged process has lost half of its blocks.
   recorded_close(&scan);
   return 0;

@@ -112,14 +112,14 @@ struct Process : process_image {
     Result result{state.outcome, state.retention};
     const auto *rows = static_cast<const mp_scan_row *>(state.rows.items);
     for (size_t index = 0; index < state.rows.count; index++) {
-      const memprof_holder &row = rows[index].holder;
+      const memprof_holder &row = rows[index].retainer;
       result.dropped += row.kind == MEMPROF_HOLDER_DROPPED ? row.blocks : 0;
       if (row.kind <= MEMPROF_HOLDER_LOST_WITH)
         result.lost[row.subject] += row.bytes;
       std::set<uint64_t> path;
       for (const memprof_holder *each = &row;
            each->kind == MEMPROF_HOLDER_BLOCKS || each->kind == MEMPROF_HOLDER_SHARED;
-           each = &rows[each->parent - 1].holder)
+           each = &rows[each->parent - 1].retainer)
         if (row.bytes && path.insert(each->subject).second)
           result.retained[each->subject] += row.bytes;
     }

@@ -15,7 +15,7 @@
 #include "recorder/large_blocks.h"
 #include "recorder/recorder.h"
 #include "recorder/stale_pointers.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 #include "runtime/size_limits.h"
 
 // Bits of `flags`: the block must be zeroed, and the caller is operator new.

@@ -15,7 +15,7 @@
 #include "recorder/stale_pointers.h"
 #include "recorder/thread.h"
 #include "runtime/collector_client.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 #include "runtime/options.h"
 #include "runtime/side_stack.h"
 

@@ -9,7 +9,7 @@
 #include "loader/next_symbol.h"
 #include "loader/rebinding.h"
 #include "recorder/pins.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 #include "runtime/missed_calls.h"
 #include "runtime/process_info.h"
 #include "runtime/start.h"

@@ -17,7 +17,7 @@
 #include "os/process.h"
 #include "recorder/stale_pointers.h"
 #include "runtime/collector_client.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 #include "runtime/missed_calls.h"
 #include "runtime/options.h"
 #include "runtime/start.h"

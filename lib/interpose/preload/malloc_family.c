@@ -5,7 +5,7 @@
 #include "interpose/loader_calls.h"
 #include "interpose/preload/tracking.h"
 #include "loader/next_symbol.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 
 #include <errno.h>
 

@@ -5,7 +5,7 @@
 #include "interpose/own_functions.h"
 #include "interpose/preload/tracking.h"
 #include "loader/next_symbol.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 #include "runtime/missed_calls.h"
 
 // mimalloc reports the start of the space that it set aside. An aligned block begins further in: at

@@ -5,7 +5,7 @@
 #include "interpose/preload/rounding.h"
 #include "recorder/large_blocks.h"
 #include "recorder/stale_pointers.h"
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 #include "runtime/missed_calls.h"
 #include "runtime/options.h"
 #include "runtime/rss_polls.h"

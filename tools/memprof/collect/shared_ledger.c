@@ -167,8 +167,8 @@ struct memprof_holder *name_threads_in_rows(struct mp_ledger_header *header,
                                             const struct mp_scan_row *rows, size_t count) {
   struct memprof_holder *named = g_try_new(struct memprof_holder, count + 1);
   for (size_t index = 0; named && index < count; index++) {
-    named[index] = rows[index].holder;
-    if (mp_is_held_by_thread(&rows[index].holder))
+    named[index] = rows[index].retainer;
+    if (mp_is_held_by_thread(&rows[index].retainer))
       named[index].subject = name_thread(header, rows[index].thread_name);
   }
   return named;

@@ -82,8 +82,8 @@ static void count_losses(struct flood *flood, size_t words) {
 
 static void describe(void *unused, const struct step *step, struct mp_scan_row *row) {
   (void)unused;
-  row->holder.kind = step->parent ? MEMPROF_HOLDER_LOST_WITH : MEMPROF_HOLDER_DROPPED;
-  row->holder.subject = step->label;
+  row->retainer.kind = step->parent ? MEMPROF_HOLDER_LOST_WITH : MEMPROF_HOLDER_DROPPED;
+  row->retainer.subject = step->label;
 }
 
 bool losses_find(const struct heap_graph *graph, struct spill_array *rows) {

@@ -270,7 +270,7 @@ static void name_by_frames(struct recorded_scan *self) {
   uint64_t code = 0, frame = 0;
   size_t steps = 64 * MP_MIB; // Enough for 8,000 modules that each have a global.
   for (size_t index = 0; index < self->scan.rows.count; index++) {
-    struct memprof_holder *row = &rows[index].holder;
+    struct memprof_holder *row = &rows[index].retainer;
     if (row->kind == MEMPROF_HOLDER_GLOBAL) {
       frame = row->subject == code ? frame : frame_of_code(self, code = row->subject, &steps);
       row->subject = frame;

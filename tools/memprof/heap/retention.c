@@ -199,10 +199,10 @@ static void describe(void *context, const struct step *step, struct mp_scan_row 
     root_names_describe(&attempt->names, step->label, row);
     return;
   }
-  row->holder.kind =
+  row->retainer.kind =
       step->own[SHARED_BLOCKS] > step->blocks / 2 ? MEMPROF_HOLDER_SHARED : MEMPROF_HOLDER_BLOCKS;
-  row->holder.subject = step->label;
-  row->holder.detail = label_at(attempt, step->label)->is_merged ? attempt->depth : 0;
+  row->retainer.subject = step->label;
+  row->retainer.detail = label_at(attempt, step->label)->is_merged ? attempt->depth : 0;
 }
 
 // Fills `list` with the labels that blocks have, and merges those whose `depth` innermost frames

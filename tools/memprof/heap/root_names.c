@@ -119,14 +119,14 @@ uint32_t root_names_find(struct root_names *names, const struct heap_root *root,
 void root_names_describe(const struct root_names *names, uint32_t number, struct mp_scan_row *row) {
   const struct name *name = name_at(names, number);
   const struct mp_stopped_thread *threads = names->threads->items;
-  row->holder.kind = name->kind;
+  row->retainer.kind = name->kind;
   if (name->module) {
-    row->holder.subject = name->module->code;
-    row->holder.detail = name->range.start - name->module->bias;
-    row->holder.bytes = name->range.size;
+    row->retainer.subject = name->module->code;
+    row->retainer.detail = name->range.start - name->module->bias;
+    row->retainer.bytes = name->range.size;
   } else if (name->kind == MEMPROF_HOLDER_MAPPING) {
-    row->holder.subject = name->subject;
-  } else if (mp_is_held_by_thread(&row->holder)) {
+    row->retainer.subject = name->subject;
+  } else if (mp_is_held_by_thread(&row->retainer)) {
     for (size_t index = 0; index < names->threads->count; index++)
       if ((uint32_t)threads[index].id == name->subject)
         mp_move(row->thread_name, threads[index].name, sizeof row->thread_name - 1);

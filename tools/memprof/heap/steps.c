@@ -55,9 +55,9 @@ bool steps_publish(struct steps *steps, struct spill_array *rows, step_describer
     struct mp_scan_row *row = step->own[0] ? spill_add(rows, 1, sizeof *row) : NULL;
     if (!row)
       continue;
-    row->holder = (struct memprof_holder){.parent = step->parent ? list[step->parent].own[0] : 0,
-                                          .bytes = step->bytes,
-                                          .blocks = step->blocks};
+    row->retainer = (struct memprof_holder){.parent = step->parent ? list[step->parent].own[0] : 0,
+                                            .bytes = step->bytes,
+                                            .blocks = step->blocks};
     describe(context, step, row);
     step->own[0] = (uint32_t)rows->count;
   }

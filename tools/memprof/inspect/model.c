@@ -66,8 +66,8 @@ static GArray *list_retainers(const struct heap_scan *scan) {
   const struct mp_scan_row *rows = scan->rows.items;
   GArray *list = g_array_new(FALSE, FALSE, sizeof(struct inspected_retainer));
   for (const struct mp_scan_row *row = rows; rows && row < rows + scan->rows.count; row++) {
-    struct inspected_retainer added = {row->holder, *row->thread_name ? row->thread_name : NULL};
-    added.row.subject -= row->holder.kind < MEMPROF_HOLDER_GLOBAL;
+    struct inspected_retainer added = {row->retainer, *row->thread_name ? row->thread_name : NULL};
+    added.row.subject -= row->retainer.kind < MEMPROF_HOLDER_GLOBAL;
     g_array_append_val(list, added);
   }
   return list;

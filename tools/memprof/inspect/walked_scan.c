@@ -176,7 +176,7 @@ static void read_pointers(struct walked_scan *self, const struct recorded_scan *
 static void doubt_losses(struct walked_scan *self) {
   const struct mp_scan_row *rows = self->scan.rows.items;
   for (size_t index = 0; index < self->scan.rows.count; index++) {
-    const struct memprof_holder *row = &rows[index].holder;
+    const struct memprof_holder *row = &rows[index].retainer;
     if (row->kind == MEMPROF_HOLDER_DROPPED || row->kind == MEMPROF_HOLDER_LOST_WITH) {
       self->unreached_bytes += row->bytes;
       self->unreached_blocks += row->blocks;

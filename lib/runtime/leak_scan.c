@@ -1,4 +1,4 @@
-#include "runtime/marking.h"
+#include "runtime/leak_scan.h"
 
 #include "base/bytes.h"
 #include "base/print.h"
@@ -39,7 +39,7 @@ enum { OWN_FRAMES_SIZE = 256 }; // Within what a dump uses before it moves to a 
 
 static struct mp_range exit_function;
 
-void mp_marking_start(void) {
+void mp_leak_scan_start(void) {
   const struct mp_loaded_object libc = mp_loaded_libc();
   const Elf64_Sym *symbol = libc.map ? mp_symbol_entry_in(libc.map, "exit") : NULL;
   mp_scan_facts_start();
@@ -198,8 +198,8 @@ static void scan_and_publish(void) {
              mp_options.retainers ? job.outcome.retention : MEMPROF_MARKING_OFF);
 }
 
-void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry,
-                    uintptr_t interrupted, bool is_exiting) {
+void mp_leak_scan_run(struct mp_ledger *ledger, const struct mp_entry_state *entry,
+                      uintptr_t interrupted, bool is_exiting) {
   if (!ledger->view.header->run.marking)
     return;
   job = (struct job){ledger, entry, interrupted, is_exiting, .may_ask_collector = true};
@@ -207,7 +207,7 @@ void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry
 }
 
 // After a dump that was certain to be the last, a further one has no scan of its own to repeat.
-void mp_marking_take_over(struct mp_ledger *ledger, const struct mp_entry_state *entry) {
+void mp_leak_scan_take_over(struct mp_ledger *ledger, const struct mp_entry_state *entry) {
   struct mp_ledger_header *header = ledger->view.header;
   if (!header->requests.scan_in_use || header->run.marking != MEMPROF_MARKING_DONE)
     return;

@@ -16,16 +16,16 @@ struct mp_entry_state {
 };
 
 // Call once, on the main thread.
-void mp_marking_start(void);
+void mp_leak_scan_start(void);
 
 // `interrupted` is the stack pointer that our own signal handler found, or 0. With `is_exiting`,
 // other threads may still be stopped afterwards; see runtime/tracing_helper.h.
-void mp_marking_run(struct mp_ledger *ledger, const struct mp_entry_state *entry,
-                    uintptr_t interrupted, bool is_exiting);
+void mp_leak_scan_run(struct mp_ledger *ledger, const struct mp_entry_state *entry,
+                      uintptr_t interrupted, bool is_exiting);
 
 // Call before the process writes a dump's profile itself. If the collector has the result of the
 // dump's scan, this scans again without it.
-void mp_marking_take_over(struct mp_ledger *ledger, const struct mp_entry_state *entry);
+void mp_leak_scan_take_over(struct mp_ledger *ledger, const struct mp_entry_state *entry);
 
 // New blocks up to this size are zeroed, since a stale pointer in reused memory would hide a leak.
 MP_SHARED size_t mp_largest_cleared;
