@@ -22,13 +22,14 @@ void mp_stale_pointers_start(void) {
   mp_clears_stale = true;
 }
 
-// A word with the lowest byte of `value` in each of its bytes.
-static uint64_t repeated(uint64_t value) { return (uint8_t)value * (UINT64_MAX / UINT8_MAX); }
+// Whether the word repeats a pattern of up to 4 bytes. That is hardly ever a pointer, and a program
+// may look for it later, as when it has painted a stack to measure how much of that gets used.
+static bool is_fill_pattern(uint64_t word) { return (uint32_t)word == word >> 32; }
 
 // Whether all bytes of a range are equal. `size` is at least a word.
 static bool is_uniform(const char *start, size_t size) {
   typedef uint64_t word __attribute__((aligned(1), may_alias));
-  const uint64_t pattern = repeated((uint8_t)*start);
+  const uint64_t pattern = (uint8_t)*start * (UINT64_MAX / UINT8_MAX);
   for (size_t offset = 0; offset + sizeof pattern < size; offset += sizeof pattern)
     if (*(const word *)(start + offset) != pattern)
       return false;
@@ -40,17 +41,17 @@ static bool is_writable(uint64_t *word) {
   return !MP_SYSTEM(rt_sigprocmask, SIG_SETMASK, NULL, mp_untagged((uintptr_t)word), sizeof *word);
 }
 
-// Zeroes the words of one resident page whose bytes differ. The page may be protected, as when a
-// program has freed a coroutine's stack together with its guard page.
+// Zeroes the words of one resident page that are no fill pattern. The page may be protected, as
+// when a program has freed a coroutine's stack together with its guard page.
 static void clear_in_page(uint64_t *word, const uint64_t *end) {
   if (word >= end || !mp_is_readable((uintptr_t)word))
     return;
-  while (word < end && *word == repeated(*word))
+  while (word < end && is_fill_pattern(*word))
     word++;
   if (word == end || !is_writable(word))
     return;
   for (*word = 0; word < end; word++)
-    *word = *word == repeated(*word) ? *word : 0;
+    *word = is_fill_pattern(*word) ? *word : 0;
 }
 
 MP_NOINLINE void mp_clear_resident(char *start, size_t size) {

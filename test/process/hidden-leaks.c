@@ -8,6 +8,8 @@
 // RUN: for stack in usual unguarded mapped allocated; do loses 10000 stack $stack || exit 1; done
 // The program may use its memory again, although the thread's descriptor is still in it.
 // RUN: loses 10000 stack reused
+// A program that has painted the stack, to measure its use, still finds the paint.
+// RUN: loses 10000 stack painted
 //
 // A plugin's thread-local variables are roots only while their thread lives.
 // RUN: loses 3885 plugin
@@ -63,9 +65,13 @@ static void end_thread_on(const char *kind) {
   else if (strcmp(kind, "usual"))
     stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK,
                  -1, 0);
+  void *const paint = !strcmp(kind, "painted") ? (void *)0xdeadbeefdeadbeef : NULL;
+  for (size_t index = 0; paint && index < STACK_SIZE / sizeof paint; index++)
+    stack[index] = paint;
   if (stack)
     EXPECT(!pthread_attr_setstack(&attributes, (void *)stack, STACK_SIZE));
   EXPECT(!pthread_create(&thread, &attributes, drop_deep, NULL) && !pthread_join(thread, NULL));
+  EXPECT(!paint || stack[1000] == paint);
   for (int index = 0; !strcmp(kind, "reused") && index < 100; index++)
     stack[index * 1000] = malloc(7);
 }

@@ -30,13 +30,13 @@ MP_UNRECORDED static void on_allocation(void *unused, int kind, void *block, uin
     return;
   if (kind > REALLOC_OR_MALLOCX || (kind == REALLOC_OR_MALLOCX && words[0] - 1 >= IMPOSSIBLE_SIZE))
     record_resizing((void *)words[0], block, words[1], MP_CALLER());
-  else
+  else // A block that may have come from realloc() must not be cleared.
     mp_track(block,
              kind == POSIX_MEMALIGN                      ? words[2]
              : kind == ALIGNED_ALLOC || kind == MEMALIGN ? words[1]
              : kind == CALLOC                            ? product(words[0], words[1])
                                                          : words[0],
-             kind == CALLOC ? SIZE_MAX : 0, MP_CALLER());
+             kind == CALLOC || kind == REALLOC_OR_MALLOCX ? SIZE_MAX : 0, MP_CALLER());
   mp_hook_leave();
 }
 
