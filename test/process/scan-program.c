@@ -8,6 +8,7 @@
 // RUN:   alone $case ./program $case && lost $case | grep -x 77 || exit 1; done
 // RUN: MEMPROF_OPTIONS=detect_leaks=1:log_path=stdout %run ./program undumpable > undumpable && lost undumpable | grep -x 77
 // RUN: memprof report unnoticed | grep "kept holds 1.00 MiB"
+// RUN: MEMPROF_OPTIONS=detect_leaks=1:log_path=forked/p %run ./program fork && lost forked/p.$(cat pid) | grep -x 77
 //
 // A filter that would kill for starting the program costs the figure, and nothing else.
 // RUN: alone refused ./program no-exec && lost refused | grep "no 'lost' figure: .*sandbox"
@@ -71,7 +72,7 @@ NOINLINE static void scrub(void) {
 int main(int count, char **arguments) {
   pthread_t thread;
   const pid_t tool = getppid();
-  if (IS("kill-tool") && fork()) // The command itself dies with the tool.
+  if ((IS("fork") || IS("kill-tool")) && fork()) // The command itself dies with the tool.
     return wait(NULL), 0;
   dprintf(creat("pid", 0666), "%d", getpid());
   allocate(), scrub();

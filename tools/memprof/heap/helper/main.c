@@ -1,6 +1,7 @@
 // The scan program. The runtime embeds it, and runs it for a leak scan that no collector can do.
 // protocol/scan.h describes its job and its messages.
 
+#include "base/bytes.h"
 #include "heap/helper/freestanding.h"
 #include "heap/recorded.h"
 #include "image/proc_files.h"
@@ -36,9 +37,18 @@ static ssize_t read_memory(const struct process_image *image, uint64_t at, void 
   return got < 0 ? -1 : got;
 }
 
+// The open `smaps` can be read only once, but a forked child may be scanned twice. The process is
+// stopped, so its regions are still the same.
 static bool list_regions(const struct process_image *image, struct mp_list *list) {
+  static struct mp_list known;
+  const size_t size = sizeof(struct image_region_details);
   (void)image;
-  return proc_list_regions(&regions, list);
+  if (!proc_list_regions(&regions, &known))
+    return false;
+  void *items = mp_list_add(list, known.count, size);
+  if (items)
+    mp_move(items, known.items, known.count * size);
+  return items;
 }
 
 // Without the page map, the process asks mincore(). That does not tell which pages are in swap.
