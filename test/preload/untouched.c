@@ -11,13 +11,13 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
-enum { BUFFERS = 1000, SIZE = 48 << 10, ROWS = 40000 };
+enum { BUFFERS = 1000, BUFFER_SIZE = 48 << 10, ROWS = 40000 };
 char *buffers[BUFFERS], *rows[ROWS];
 
 int main(int count, char **arguments) {
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   for (int index = 0; index < BUFFERS; index++)
-    buffers[index] = memset(malloc(SIZE), 1, IS("touched") ? SIZE : 1);
+    buffers[index] = memset(malloc(BUFFER_SIZE), 1, IS("touched") ? BUFFER_SIZE : 1);
   for (int index = 0; index < ROWS; index++)
     rows[index] = memset(malloc(1000), 1, 1000);
   for (int index = 0; index < ROWS; index++)

@@ -13,14 +13,14 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-enum { SIZE = 64 << 20 };
+enum { AREA_SIZE = 64 << 20 };
 static char *heap, text[32] = "before";
 
 // The first counter is written first, so at any moment it equals the last or is one ahead.
 static void *count(void *unused) {
   for (unsigned long number = 1;; number++) {
     __atomic_store_n((unsigned long *)heap, number, __ATOMIC_RELEASE);
-    __atomic_store_n((unsigned long *)(heap + SIZE - 64), number, __ATOMIC_RELEASE);
+    __atomic_store_n((unsigned long *)(heap + AREA_SIZE - 64), number, __ATOMIC_RELEASE);
   }
   return unused;
 }
@@ -56,7 +56,7 @@ static void start(void *(*run)(void *)) { pthread_create(&(pthread_t){0}, NULL, 
 int main(int argument_count, char **arguments) {
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   signal(SIGUSR1, change);
-  heap = memset(malloc(SIZE), 1, SIZE);
+  heap = memset(malloc(AREA_SIZE), 1, AREA_SIZE);
   if (argument_count > 1 && !strcmp(arguments[1], "counting")) {
     if (!fork())
       _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) || pause());
@@ -67,7 +67,7 @@ int main(int argument_count, char **arguments) {
   }
   start(poll_briefly);
   FILE *facts = fopen("facts.new", "w");
-  fprintf(facts, "pid=%d first=%p last=%p text=%p\n", getpid(), heap, heap + SIZE - 64, text);
+  fprintf(facts, "pid=%d first=%p last=%p text=%p\n", getpid(), heap, heap + AREA_SIZE - 64, text);
   fclose(facts);
   rename("facts.new", "facts");
   for (;;)
