@@ -51,7 +51,15 @@ static void change(int signal) {
   (void)signal;
 }
 
-static void start(void *(*run)(void *)) { pthread_create(&(pthread_t){0}, NULL, run, NULL); }
+// Only the main thread may get SIGUSR1, since the handler would interrupt another thread's call.
+static void start(void *(*run)(void *)) {
+  sigset_t blocked, before;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, SIGUSR1);
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  pthread_create(&(pthread_t){0}, NULL, run, NULL);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
 
 int main(int argument_count, char **arguments) {
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
