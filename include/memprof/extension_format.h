@@ -424,7 +424,7 @@ struct memprof_inspection {
   uint64_t threads_without_registers;
   // An allocator that is in use, in a version that could not be walked. Empty if there is none.
   char unknown_version[MEMPROF_ALLOCATOR_NAME_SIZE];
-  // Blocks that are lost unless the unknown registers lead to them.
+  // Blocks that are lost unless unknown registers, or a core's epoll sets, lead to them.
   uint64_t unreached_bytes, unreached_blocks;
   uint64_t cached; // Free bytes in thread caches that the allocator's statistics count as in use.
 };

@@ -20,8 +20,8 @@ static enum absence absence_in_inspection(const struct profile *profile, enum me
   if (metric == METRIC_LEAKED || scan_outcome(&profile->run, metric) == MEMPROF_MARKING_DONE ||
       is_lower_bound(profile, metric))
     return NOT_ABSENT;
-  return facts->unreadable || facts->threads_without_registers || *facts->unknown_version ||
-                 facts->flags & MEMPROF_INSPECTED_TRUNCATED
+  return facts->unreadable || facts->threads_without_registers || facts->unreached_blocks ||
+                 *facts->unknown_version || facts->flags & MEMPROF_INSPECTED_TRUNCATED
              ? ABSENT_ROOTS_UNREADABLE
              : ABSENT_SCAN_NOT_DONE;
 }

@@ -17,6 +17,7 @@ struct core_layout {
   size_t sp, pc, thread_pointer, call;     // Indices among those,
   uint32_t thread_pointer_note, call_note; // unless a note of its own has the value.
   uint32_t vector_notes[3];
+  long epoll_waits[3];     // The system calls that wait for an epoll set.
   size_t red_zone;         // As MP_RED_ZONE,
   bool calls_keep_vectors; // and as MP_CALLS_KEEP_VECTORS.
 };

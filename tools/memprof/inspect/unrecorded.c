@@ -1,5 +1,6 @@
 #include "inspect/unrecorded.h"
 
+#include "detour/code.h"
 #include "inspect/model.h"
 #include "inspect/thread_layout.h"
 #include "profile/inputs.h"
@@ -78,6 +79,17 @@ bool heap_inspection_skip_heap(struct heap_inspection *self, struct live_image *
   return true;
 }
 
+// A core lists no descriptors, so only a thread that waits for an epoll set shows that there is
+// one.
+static bool waits_for_epoll(const struct core_notes *notes) {
+  FOR_EACH_IN_ARRAY(struct core_thread, thread, notes->threads) {
+    for (size_t index = 0; index < G_N_ELEMENTS(notes->layout->epoll_waits); index++)
+      if (thread->call == notes->layout->epoll_waits[index])
+        return true;
+  }
+  return false;
+}
+
 bool heap_inspection_open_core(struct heap_inspection *self, const char *path, GError **error) {
   choose_folders(self);
   if (!core_image_open(&self->core, path, self->places, error))
@@ -86,6 +98,7 @@ bool heap_inspection_open_core(struct heap_inspection *self, const char *path, G
   self->stored = &self->core.stored;
   find_blank_stacks(&self->core.stored);
   walked_scan_walk(&self->walked, self->stored, self->folders);
+  self->walked.lacks_epoll_data = waits_for_epoll(&self->core.notes);
   return true;
 }
 

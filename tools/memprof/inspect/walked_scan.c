@@ -171,8 +171,9 @@ static void read_pointers(struct walked_scan *self, const struct recorded_scan *
       &(struct edge_rules){.usable_size = records ? size_with_slack : NULL, .context = self});
 }
 
-// For a scan without some threads' registers. Further roots could only make fewer blocks lost, so
-// a result of none is exact. Any other is an upper bound. The retention paths exist in either case.
+// For a scan without some threads' registers, or without the pointers in an epoll set. Further
+// roots could only make fewer blocks lost, so a result of none is exact. Any other is an upper
+// bound. The retention paths exist in either case.
 static void doubt_losses(struct walked_scan *self) {
   const struct mp_scan_row *rows = self->scan.rows.items;
   for (size_t index = 0; index < self->scan.rows.count; index++) {
@@ -204,7 +205,8 @@ bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *r
   spill_drop(&self->slack);
   progress_show("following pointers, step", 2, 2);
   heap_scan_analyse(scan, NULL, NULL);
-  if (self->stored->unknown_threads && scan->outcome == MEMPROF_MARKING_DONE)
+  if ((self->stored->unknown_threads || self->lacks_epoll_data) &&
+      scan->outcome == MEMPROF_MARKING_DONE)
     doubt_losses(self);
   return true;
 }

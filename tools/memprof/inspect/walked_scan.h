@@ -17,6 +17,7 @@ struct walked_scan {
   uint64_t live_bytes;
   uint64_t unreached_bytes, unreached_blocks; // As in memprof_inspection.
   struct heap_scan scan;
+  bool lacks_epoll_data; // The caller sets it for a core of a process that uses epoll.
 
   // Private.
   const struct stored_image *stored;

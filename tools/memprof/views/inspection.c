@@ -218,10 +218,16 @@ static void note_gaps(GPtrArray *notes, const struct profile *profile) {
   if (facts->unreadable)
     ADD_TEXT(notes, "%s of memory that may hold pointers could not be read.",
              bytes_in_words(facts->unreadable).text);
-  if (facts->flags & MEMPROF_INSPECTED_CORE && profile->has_lost_blocks)
+  if (facts->flags & MEMPROF_INSPECTED_CORE && profile->has_lost_blocks && !facts->unreached_blocks)
     ADD_TEXT(notes, "A core lacks the pointers that the kernel held, so a block that only an epoll "
                     "set points to counts as lost.");
-  if (facts->unreached_blocks)
+  if (facts->unreached_blocks && facts->flags & MEMPROF_INSPECTED_CORE)
+    ADD_TEXT(notes,
+             "No pointer was found to %s in %s. That memory is lost unless an epoll set leads to "
+             "it, and a core lacks those. To list the leaks, inspect the running process.",
+             bytes_in_words(facts->unreached_bytes).text,
+             count_of(facts->unreached_blocks, "block").text);
+  else if (facts->unreached_blocks)
     ADD_TEXT(notes,
              "No pointer was found to %s in %s. That memory is lost unless a register of a waiting "
              "thread leads to it. %s not stopped, since a stop may restart a timeout; to allow "
