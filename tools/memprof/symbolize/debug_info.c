@@ -190,10 +190,10 @@ static void move_dropped_lines(Dwarf *dwarf, Dwarf_Word offset) {
     at[sizeof set_zero - 1] = 0x40;
 }
 
-static void read_unit(struct debug_info *info, struct unit *unit) {
-  if (unit->scopes)
+// Sets the unit's `contents`, unless that has been done.
+static void find_contents(struct debug_info *info, struct unit *unit) {
+  if (unit->contents.addr)
     return;
-  move_dropped_lines(info->file.dwarf, number_of(&unit->entry, DW_AT_stmt_list));
   const char *split_file = split_file_name(&unit->entry);
   if (split_file && split_dwarf_find(info->split, &unit->entry, &unit->contents)) {
     dwarf_lowpc(&unit->entry, &unit->missing_base);
@@ -204,6 +204,13 @@ static void read_unit(struct debug_info *info, struct unit *unit) {
                                   "the binary. Inlined calls are not shown.",
                                   split_file);
   }
+}
+
+static void read_unit(struct debug_info *info, struct unit *unit) {
+  if (unit->scopes)
+    return;
+  move_dropped_lines(info->file.dwarf, number_of(&unit->entry, DW_AT_stmt_list));
+  find_contents(info, unit);
   unit->scopes = g_array_new(FALSE, FALSE, sizeof(struct scope));
   unit->scope_ranges = ranges_new();
   add_scopes(info, unit, &unit->contents, (struct position){NO_RANGE, NO_RANGE, 0, false});
@@ -326,3 +333,27 @@ void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls)
   }
   g_array_append_val(calls, call);
 }
+
+void debug_info_scopes(struct debug_info *info, uint64_t address, GArray *scopes) {
+  const uint32_t found = ranges_find(info->unit_ranges, address);
+  g_array_set_size(scopes, 0);
+  if (found == NO_RANGE)
+    return;
+  struct unit *unit = &g_array_index(info->units, struct unit, found);
+  read_unit(info, unit);
+  for (uint32_t scope = ranges_find(unit->scope_ranges, address); scope != NO_RANGE;
+       scope = g_array_index(unit->scopes, struct scope, scope).caller)
+    g_array_append_val(scopes, g_array_index(unit->scopes, struct scope, scope).entry);
+}
+
+bool debug_info_unit(void *context, size_t index, Dwarf_Die *root) {
+  struct debug_info *info = context;
+  if (index >= info->units->len)
+    return false;
+  struct unit *unit = &g_array_index(info->units, struct unit, index);
+  find_contents(info, unit);
+  *root = unit->contents;
+  return true;
+}
+
+Dwarf *debug_info_dwarf(const struct debug_info *info) { return info->file.dwarf; }

@@ -4,6 +4,8 @@
 
 #include "symbolize/locator.h"
 
+#include <elfutils/libdw.h>
+
 // One function at an address. The strings may be NULL, and last as long as the debug_info.
 struct source_call {
   const char *symbol;
@@ -25,6 +27,16 @@ const char *debug_info_gap(const struct debug_info *info);
 
 // Fills `calls` with source_call, innermost first. There is always at least one.
 void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls);
+
+// Fills `scopes` with the Dwarf_Die of each inlined call at the address, innermost first, and then
+// that of the function. It is empty if the address has no DWARF.
+void debug_info_scopes(struct debug_info *info, uint64_t address, GArray *scopes);
+
+// A unit_reader (types/type_db.h) for a `struct debug_info`. It follows split DWARF.
+bool debug_info_unit(void *info, size_t index, Dwarf_Die *root);
+
+// The module's DWARF, or NULL if it has none.
+Dwarf *debug_info_dwarf(const struct debug_info *info);
 
 // `file` is where the function is defined, or NULL if that is not known.
 typedef bool symbol_test(const char *symbol, const char *file, const void *context);
