@@ -1,9 +1,9 @@
-// Decodes the call instruction before a return address. Each folder of lib/arch implements this.
+// Decodes the instructions around a return address. Each folder of lib/arch implements this.
 //
 // Invariant: it reads only memory that mp_is_readable() has just confirmed.
 #pragma once
 
-#include "base/compiler.h"
+#include "unwind/frame_rule.h"
 
 struct mp_call {
   bool is_call;     // Whether a call instruction precedes the address.
@@ -12,3 +12,8 @@ struct mp_call {
 };
 
 struct mp_call mp_call_before(uintptr_t return_address);
+
+// The rule for a frame of generated code, which has no unwind table. If the code at the return
+// address only releases the frame and returns, as Python's trampolines do, those instructions give
+// the rule. Otherwise its kind is MP_FRAME_NO_TABLE.
+struct mp_frame_rule mp_rule_from_epilogue(uintptr_t return_address);

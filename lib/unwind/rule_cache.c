@@ -4,6 +4,7 @@
 #include "base/word_map.h"
 #include "loader/modules.h"
 #include "unwind/cache_budget.h"
+#include "unwind/calls.h"
 
 #include <ucontext.h>
 
@@ -62,7 +63,7 @@ static struct mp_cached_rule look_up(uintptr_t address, struct mp_arena *arena) 
   const struct mp_module *module = mp_module_at(address, arena);
   if (!module) {
     MP_STORE(has_seen_generated_code, true);
-    return (struct mp_cached_rule){address + MP_GENERATED_TAG, {.kind = MP_FRAME_NO_TABLE}};
+    return (struct mp_cached_rule){address + MP_GENERATED_TAG, mp_rule_from_epilogue(address + 1)};
   }
   const uint64_t frame = address + module->tag, *known = mp_word_map_find(&decoded, frame);
   union packed_rule packed = {.word = known ? *known : 0};

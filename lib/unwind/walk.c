@@ -4,8 +4,6 @@
 #include "unwind/hint_marks.h"
 
 #define WORD sizeof(uintptr_t)
-// Without an unwind table, a frame pointer that implies a larger frame is taken for junk.
-#define LARGEST_GUESSED_FRAME MP_MIB
 
 struct position {
   struct mp_walker *walker;
@@ -99,7 +97,7 @@ MP_INLINE bool infer_stack_pointer(struct position *at) {
     return true;
   if (rule.return_words == rule.bp_words + 1 && read_bp(at, &bp)) {
     const uintptr_t sp = words_from(bp, -rule.bp_words) - (uintptr_t)rule.cfa_offset;
-    if (sp - at->sp <= LARGEST_GUESSED_FRAME)
+    if (sp - at->sp <= MP_LARGEST_GUESSED_FRAME)
       at->sp = sp;
   }
   return mp_holds_return_address(words_from(at->sp + (uintptr_t)rule.cfa_offset, rule.return_words),
@@ -108,7 +106,7 @@ MP_INLINE bool infer_stack_pointer(struct position *at) {
 
 MP_INLINE bool follow_frame_pointer(struct position *at) {
   uintptr_t sp = at->sp, bp;
-  if (!read_bp(at, &bp) || bp - sp > LARGEST_GUESSED_FRAME)
+  if (!read_bp(at, &bp) || bp - sp > MP_LARGEST_GUESSED_FRAME)
     return false;
   note_stack_jump(at, sp, bp);
   at->bp_slot = bp;

@@ -28,3 +28,13 @@ UNCHECKED struct mp_call mp_call_before(uintptr_t return_address) {
     return call_of((const uint32_t *)target);
   return (struct mp_call){.is_call = a64_is_blr(*call)};
 }
+
+// The epilogue is `ldp x29, x30, [sp], #16`, and then `ret`.
+UNCHECKED struct mp_frame_rule mp_rule_from_epilogue(uintptr_t return_address) {
+  const uint32_t *code = (const uint32_t *)return_address;
+  if (return_address % sizeof *code || !mp_is_readable(return_address) || code[0] != 0xa8c17bfd ||
+      code[1] != 0xd65f03c0)
+    return (struct mp_frame_rule){.kind = MP_FRAME_NO_TABLE};
+  return (struct mp_frame_rule){
+      .kind = MP_FRAME_FROM_SP, .cfa_offset = 2 * WORD, .bp_words = -2, .return_words = -1};
+}

@@ -49,3 +49,20 @@ UNCHECKED struct mp_call mp_call_before(uintptr_t return_address) {
       return (struct mp_call){.is_call = true};
   return (struct mp_call){.is_call = false};
 }
+
+// The epilogue is `pop %rbp`, or `add $size, %rsp` with a size of one byte, and then `ret`.
+UNCHECKED struct mp_frame_rule mp_rule_from_epilogue(uintptr_t return_address) {
+  const uint8_t *code = (const uint8_t *)return_address;
+  if (!mp_is_readable(return_address))
+    return (struct mp_frame_rule){.kind = MP_FRAME_NO_TABLE};
+  if (code[0] == 0x5d && code[1] == 0xc3)
+    return (struct mp_frame_rule){
+        .kind = MP_FRAME_FROM_SP, .cfa_offset = 2 * WORD, .bp_words = -2, .return_words = -1};
+  if (code[0] == 0x48 && code[1] == 0x83 && code[2] == 0xc4 && code[3] <= INT8_MAX &&
+      code[3] % WORD == 0 && code[4] == 0xc3)
+    return (struct mp_frame_rule){.kind = MP_FRAME_FROM_SP,
+                                  .cfa_offset = code[3] + WORD,
+                                  .bp_words = MP_BP_UNCHANGED,
+                                  .return_words = -1};
+  return (struct mp_frame_rule){.kind = MP_FRAME_NO_TABLE};
+}
