@@ -50,18 +50,21 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_OWED = 11,        // Table of memprof_owed: the missing processes.
   // Table of memprof_picture: the highest RSS sample, and then other samples, oldest first.
   MEMPROF_CHUNK_PICTURES = 12,
-  MEMPROF_CHUNK_NAMED = 13,           // Table of memprof_named.
-  MEMPROF_CHUNK_RESIDENT_STACKS = 14, // Table of memprof_resident_stack.
-  MEMPROF_CHUNK_RESIDENT_FRAMES = 15, // Table of the frames of those stacks, stack by stack.
-  MEMPROF_CHUNK_POOLS = 16,           // A whole profile for each pool, back to back.
-  MEMPROF_CHUNK_POOL_NAME = 17,       // Only in a pool's profile: its zero-terminated name.
-  MEMPROF_CHUNK_HOLDERS = 18,         // Table of memprof_holder: the retainers.
-  MEMPROF_CHUNK_NAME_TEXTS = 19,      // Zero-terminated texts, numbered from 1.
-  MEMPROF_CHUNK_NAMES = 20,           // Table of memprof_name.
-  MEMPROF_CHUNK_INSPECTION = 24,      // Table of one memprof_inspection.
-  MEMPROF_CHUNK_TYPE_NAMES = 25,      // Zero-terminated mangled names, numbered from 1.
-  MEMPROF_CHUNK_LABELS = 26,          // Table of memprof_label.
-  MEMPROF_CHUNK_BINS = 27,            // Table of memprof_bin.
+  MEMPROF_CHUNK_NAMED = 13,            // Table of memprof_named.
+  MEMPROF_CHUNK_RESIDENT_STACKS = 14,  // Table of memprof_resident_stack.
+  MEMPROF_CHUNK_RESIDENT_FRAMES = 15,  // Table of the frames of those stacks, stack by stack.
+  MEMPROF_CHUNK_POOLS = 16,            // A whole profile for each pool, back to back.
+  MEMPROF_CHUNK_POOL_NAME = 17,        // Only in a pool's profile: its zero-terminated name.
+  MEMPROF_CHUNK_HOLDERS = 18,          // Table of memprof_holder: the retainers.
+  MEMPROF_CHUNK_NAME_TEXTS = 19,       // Zero-terminated texts, numbered from 1.
+  MEMPROF_CHUNK_NAMES = 20,            // Table of memprof_name.
+  MEMPROF_CHUNK_INSPECTION = 24,       // Table of one memprof_inspection.
+  MEMPROF_CHUNK_TYPE_NAMES = 25,       // Zero-terminated mangled names, numbered from 1.
+  MEMPROF_CHUNK_LABELS = 26,           // Table of memprof_label.
+  MEMPROF_CHUNK_BINS = 27,             // Table of memprof_bin.
+  MEMPROF_CHUNK_GENERATED_NAMES = 31,  // Zero-terminated names from a perf map.
+  MEMPROF_CHUNK_GENERATED_FRAMES = 32, // Table of memprof_generated_frame, by rising address.
+  MEMPROF_CHUNK_SIZES = 33,            // Table of memprof_size_count.
 };
 
 // Bits of memprof_run.flags.
@@ -184,6 +187,24 @@ struct memprof_name {
   uint64_t source;       // A memprof_name_source.
   uint64_t symbol, file; // Numbers in MEMPROF_CHUNK_NAME_TEXTS, or 0.
   uint64_t line, function_line;
+};
+
+// The name of a frame in generated code, which is in no module. It holds for the pools too.
+struct memprof_generated_frame {
+  uint64_t address; // Without a module tag.
+  uint64_t name;    // An offset in MEMPROF_CHUNK_GENERATED_NAMES.
+};
+
+// The bins of a size histogram. Bin 0 has blocks of up to 8 bytes. Each further bin ends at twice
+// the size of the one before, except that the last has no end.
+enum { MEMPROF_SIZE_BINS = 24 };
+
+// How many of a stack's or part's allocations were in one bin. One whose sizes all lie in the same
+// bin has no rows.
+struct memprof_size_count {
+  uint64_t id;
+  uint64_t bin;
+  uint64_t count;
 };
 
 // Identifies a module's file that has no build id. Both fields are zero if it has one.

@@ -55,6 +55,7 @@ struct client {
   struct taken_snapshot *requested; // The snapshot for request `answered`, until it is written.
   struct mp_timed_sample_cost sample_cost;
   bool is_peak_current;
+  uint64_t next_perf_map_search; // Milliseconds since `began`.
   struct mp_file_stamp last_file;
   struct mp_series series;
   uint32_t scans_answered;

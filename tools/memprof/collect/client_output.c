@@ -95,9 +95,9 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
   // The profile after a sudden end has no leak scan, and so is no substitute either.
   if (!is_requested && (!snapshot->run.end || snapshot->run.marking == MEMPROF_MARKING_NO_OCCASION))
     mp_series_keep_requested(placement, &self->series);
-  struct contents contents = {
-      {self->recording->namer, write_taken_snapshot, taken, self->monitor.program},
-      names_compressed_file(suffix)};
+  struct contents contents = {{self->recording->namer, write_taken_snapshot, taken,
+                               self->monitor.program, &self->monitor.perf_map},
+                              names_compressed_file(suffix)};
   const int error = mp_placement_write(placement, produce, &contents);
   header->last_file = self->last_file = placement->last_file;
   self->has_file |= !error;

@@ -29,11 +29,21 @@ void client_store_command(struct client *self, bool is_for_file) {
                     is_for_file || self->is_attached || client_time(self) >= 1000);
 }
 
+// The map must be open before the process is killed, since its root can no longer be found then.
+static void search_for_perf_map(struct client *self, enum mp_rss_trigger trigger) {
+  enum { SEARCH_PERIOD = 500 }; // Milliseconds.
+  if (trigger != MP_RSS_DUMP && client_time(self) < self->next_perf_map_search)
+    return;
+  self->next_perf_map_search = client_time(self) + SEARCH_PERIOD;
+  perf_map_open(&self->monitor.perf_map, self->monitor.folder, self->own_id);
+}
+
 // No sample is taken once the process has announced its end, since the memory may then be the next
 // program's.
 void client_measure(struct client *self, enum mp_rss_trigger trigger) {
   const struct mp_ledger_header *header = self->ledger.header;
   const uint64_t rss = client_poll_rss(self);
+  search_for_perf_map(self, trigger);
   if (trigger != MP_RSS_RELEASE)
     client_store_command(self, false);
   if (!self->is_peak_current || MP_ACQUIRE(header->run.end) || !MP_ACQUIRE(header->run.identity) ||

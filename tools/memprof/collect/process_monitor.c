@@ -51,6 +51,7 @@ void monitor_close(struct process_monitor *monitor) {
   close(monitor->handle);
   close(monitor->folder);
   close(monitor->program);
+  perf_map_close(&monitor->perf_map);
   g_clear_pointer(&monitor->readings, g_array_unref);
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "os/process.h"
+#include "symbolize/perf_map.h"
 
 #include <glib.h>
 #include <memprof/extension_format.h>
@@ -18,6 +19,7 @@ struct process_monitor {
   uint64_t peak_resident_size;
   GArray *readings; // The RSS polls so far.
   int program;      // An O_PATH descriptor of the executable, or -1. The path might be reused.
+  struct perf_map perf_map; // Opened by the owner, and closed with the monitor.
 };
 
 bool monitor_open(struct process_monitor *monitor, pid_t id);

@@ -1,6 +1,7 @@
 #include "profile/address_map.h"
 
 #include "format/raw_writer.h"
+#include "profile/generated_code.h"
 
 #include <stdlib.h>
 
@@ -35,6 +36,7 @@ bool address_map_build(struct address_map *map, struct profile *profile,
   bool is_old = parts->version < MEMPROF_RAW_VERSION_BUILD_IDS && !parts->full_segments.rows;
   struct byte_range paths = parts->paths;
   map->profile = profile;
+  map->parts = parts;
   map->recent_mask = ((size_t)1 << g_bit_storage(CLAMP(parts->stack_count, 255, 32767))) - 1;
   map->recent = g_new0(struct recent_frame, map->recent_mask + 1);
   map->segments = g_new(struct mapped_segment, table->count + 1);
@@ -77,6 +79,9 @@ uint32_t address_map_find(struct address_map *map, uint64_t address) {
   const struct mapped_segment *segment =
       bsearch(&address, map->segments, map->count, sizeof *segment, compare_with_range);
   return profile_add_frame(
-      map->profile, (struct frame){segment ? segment->module : NULL,
-                                   segment ? address - segment->bias : mp_frame_address(address)});
+      map->profile,
+      (struct frame){segment ? segment->module : NULL,
+                     segment ? address - segment->bias
+                             : generated_frame_read(map->profile->symbol_table, map->parts,
+                                                    mp_frame_address(address))});
 }

@@ -9,6 +9,7 @@
 
 struct address_map {
   struct profile *profile;
+  const struct raw_parts *parts;
   struct mapped_segment *segments; // Sorted by address.
   const struct module **modules;   // By entry of the segment table.
   size_t count;

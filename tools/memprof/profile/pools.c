@@ -20,6 +20,8 @@ struct profile *profile_add_pool(struct profile *profile, const char *name, GErr
   struct profile *pool = profile_new();
   pool->pool_name = g_strdup(name);
   pool->options = profile->options;
+  g_hash_table_unref(pool->symbol_table);
+  pool->symbol_table = g_hash_table_ref(profile->symbol_table);
   g_ptr_array_add(profile->pools, pool);
   return pool;
 }
@@ -38,8 +40,6 @@ static void say_which_there_are(const struct profile *profile, const char *name,
 void pool_inherit(struct profile *pool, const struct profile *profile) {
   g_ptr_array_unref(pool->folders);
   pool->folders = g_ptr_array_ref(profile->folders);
-  g_hash_table_unref(pool->symbol_table);
-  pool->symbol_table = g_hash_table_ref(profile->symbol_table);
   g_array_append_vals(pool->missing, profile->missing->data, profile->missing->len);
   pool->run.flags |= profile->run.flags & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
   pool->run.fatal_signal = profile->run.fatal_signal == SIGKILL ? SIGKILL : pool->run.fatal_signal;

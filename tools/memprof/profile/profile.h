@@ -41,7 +41,7 @@ struct module {
 };
 
 struct frame {
-  const struct module *module; // NULL for generated code; `address` is then as it ran.
+  const struct module *module; // NULL for generated code; see generated_code.h.
   uint64_t address;            // Within the call instruction.
 };
 

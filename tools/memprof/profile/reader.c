@@ -526,12 +526,15 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
   return read;
 }
 
-static bool add_pools(struct profile *profile, struct byte_range bytes, GError **error) {
+static bool add_pools(struct profile *profile, const struct raw_parts *outer, GError **error) {
+  struct byte_range bytes = outer->pools;
   for (struct raw_parts parts; bytes.size; bytes.start += parts.size, bytes.size -= parts.size) {
     struct profile *pool = NULL;
     if (raw_parts_find(bytes, 0, &parts, error))
       pool = profile_add_pool(
           profile, parts.pool_name.size ? (const char *)parts.pool_name.start : "", error);
+    parts.generated_names = outer->generated_names;
+    parts.generated_frames = outer->generated_frames;
     if (!pool || !add_profile(pool, &parts, error)) {
       g_prefix_error(error, "in a pool: ");
       return false;
@@ -544,7 +547,7 @@ bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GE
   images_add(profile->images, parts);
   if (!is_wanted_process(profile->options.wanted_processes, parts))
     return true;
-  return add_profile(profile, parts, error) && add_pools(profile, parts->pools, error);
+  return add_profile(profile, parts, error) && add_pools(profile, parts, error);
 }
 
 static void add_frames_of(struct address_map *addresses, const struct raw_parts *parts) {

@@ -94,8 +94,7 @@ static uint64_t number_of(GHashTable *numbers, GByteArray *texts, const char *te
   return GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, text));
 }
 
-static void append_chunk(GByteArray *chunks, enum memprof_chunk_tag tag,
-                         const GByteArray *contents) {
+void append_chunk(GByteArray *chunks, enum memprof_chunk_tag tag, const GByteArray *contents) {
   const struct memprof_chunk_header header = {tag, contents->len};
   g_byte_array_append(chunks, (const uint8_t *)&header, sizeof header);
   g_byte_array_append(chunks, contents->data, contents->len);

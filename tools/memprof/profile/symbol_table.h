@@ -43,3 +43,6 @@ bool symbol_table_read(GHashTable *table, const struct raw_parts *parts,
 // `keys` has a GArray of the name_key to write, or NULL.
 GByteArray *symbol_table_write(GHashTable *table, const struct module *const *modules,
                                const GArray *const *keys, size_t segment_count);
+
+// Appends a chunk's header, its contents and its padding.
+void append_chunk(GByteArray *chunks, enum memprof_chunk_tag tag, const GByteArray *contents);

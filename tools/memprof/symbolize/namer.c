@@ -1,5 +1,6 @@
 #include "symbolize/namer.h"
 
+#include "profile/generated_code.h"
 #include "profile/reader.h"
 #include "support/large_memory.h"
 #include "symbolize/lookup.h"
@@ -108,7 +109,32 @@ static void name_module(struct namer *self, const struct module *module, const G
     close_module(g_queue_pop_tail(&self->open));
 }
 
-static GByteArray *names_for(struct namer *self, const struct raw_parts *parts, int program) {
+static int compare_addresses(const void *left, const void *right) {
+  const struct generated_frame *first = left, *second = right;
+  return (first->address > second->address) - (first->address < second->address);
+}
+
+// Appends the names of the frames that are in no module: those of the process's perf map, or else
+// those that the profile was read with.
+static void add_generated_names(GByteArray *chunks, const struct named_profile *job,
+                                const struct profile *frames, bool has_ended) {
+  g_autoptr(GArray) list = g_array_new(FALSE, FALSE, sizeof(struct generated_frame));
+  FOR_EACH_IN(frames->frames, frame, frame) {
+    if (!frame->module)
+      g_array_append_vals(
+          list,
+          (&(struct generated_frame){frame->address,
+                                     generated_frame_name(job->namer->table, frame->address)}),
+          1);
+  }
+  g_array_sort(list, compare_addresses);
+  if (job->perf_map)
+    perf_map_name_frames(job->perf_map, has_ended, list);
+  generated_frames_write(chunks, list);
+}
+
+static GByteArray *names_for(const struct named_profile *job, const struct raw_parts *parts) {
+  struct namer *self = job->namer;
   g_autoptr(owned_profile) frames = profile_new();
   g_autofree const struct module **modules = profile_read_frames(frames, parts);
   const size_t count = modules ? parts->segments.count : 0;
@@ -127,10 +153,12 @@ static GByteArray *names_for(struct namer *self, const struct raw_parts *parts, 
       continue;
     is_done[module->number] = true;
     keys[segment] = lists->pdata[module->number];
-    name_module(self, module, keys[segment], program);
+    name_module(self, module, keys[segment], job->program);
   }
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
-  return symbol_table_write(self->table, modules, keys, count);
+  GByteArray *chunks = symbol_table_write(self->table, modules, keys, count);
+  add_generated_names(chunks, job, frames, parts->run.end);
+  return chunks;
 }
 
 // Names can simply be appended, since chunks come last in a profile and only the header has the
@@ -140,7 +168,7 @@ static void copy_with_names(FILE *stream, const struct named_profile *job,
   struct memprof_raw_header header;
   struct raw_parts parts;
   g_autoptr(GByteArray) names = raw_parts_find(bytes, 0, &parts, NULL) && parts.has_extension
-                                    ? names_for(job->namer, &parts, job->program)
+                                    ? names_for(job, &parts)
                                     : g_byte_array_new();
   memcpy(&header, bytes.start, sizeof header);
   header.total_size += names->len;

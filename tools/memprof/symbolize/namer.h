@@ -10,6 +10,7 @@
 
 #include "support/output_file.h"
 #include "symbolize/locator.h"
+#include "symbolize/perf_map.h"
 
 struct namer;
 
@@ -25,7 +26,8 @@ struct named_profile {
   struct namer *namer;
   file_producer *produce; // Writes one raw profile, without names.
   const void *context;
-  int program; // As for locate_in_program().
+  int program;                     // As for locate_in_program().
+  const struct perf_map *perf_map; // The process's, or NULL.
 };
 
 // A file_producer, for a `struct named_profile`.

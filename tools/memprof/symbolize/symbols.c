@@ -1,9 +1,11 @@
 #include "symbolize/symbols.h"
 
 #include "arch/arch.h"
+#include "profile/generated_code.h"
 #include "profile/processes.h"
 #include "support/progress.h"
 #include "support/text.h"
+#include "symbolize/generated_names.h"
 #include "symbolize/globals.h"
 #include "symbolize/label_names.h"
 #include "symbolize/lookup.h"
@@ -66,7 +68,7 @@ static void add_calls(struct resolving *resolving, uint32_t number) {
                     : NULL;
   const char *label = frame->module
                           ? resolving->labels[frame->module->number]
-                          : g_intern_static_string(process ? PROCESS_MODULE : "[unknown]");
+                          : g_intern_static_string(process ? PROCESS_MODULE : UNKNOWN_MODULE);
   const uint32_t count = naming ? naming->count : 1;
   symbols->calls_of_frame[number] = (struct call_range){symbols->calls->len, count};
   for (size_t index = 0; index < count; index++) {
@@ -98,6 +100,20 @@ static void add_label_call(struct symbols *symbols, uint32_t frame, struct label
   g_array_append_val(symbols->calls, call);
 }
 
+// Adds the one call of a frame in generated code, if it has a name. Returns whether it has.
+static bool add_generated_call(struct symbols *symbols, uint32_t number) {
+  const struct frame *frame = profile_frame(symbols->profile, number);
+  const char *name =
+      frame->module ? NULL : generated_frame_name(symbols->profile->symbol_table, frame->address);
+  if (!name)
+    return false;
+  struct call call = {.module = g_intern_static_string(GENERATED_MODULE), .frame = number};
+  describe_generated_call(&call, name);
+  symbols->calls_of_frame[number] = (struct call_range){symbols->calls->len, 1};
+  g_array_append_val(symbols->calls, call);
+  return symbols->has_generated_names = true;
+}
+
 static const char *global_name(const struct resolving *resolving, const struct retainer *retainer) {
   const struct module *module = module_of_global(resolving->profile, retainer);
   const struct naming *naming =
@@ -107,7 +123,7 @@ static const char *global_name(const struct resolving *resolving, const struct r
              ? printable_interned(naming->calls->symbol)
              : take_interned(g_strdup_printf("the global at %s+0x%lx",
                                              module ? base_name(resolving->labels[module->number])
-                                                    : "[unknown]",
+                                                    : UNKNOWN_MODULE,
                                              retainer->address));
 }
 
@@ -193,7 +209,7 @@ static void finish_resolving(struct resolving resolving) {
   for (uint32_t frame = 0; frame < profile->frames->len; frame++)
     if (label_of_frame(profile, frame))
       add_label_call(symbols, frame, *label_of_frame(profile, frame));
-    else
+    else if (!add_generated_call(symbols, frame))
       add_calls(&resolving, frame);
   for (uint32_t number = 0; number < profile->retainers->len; number++)
     if (profile_retainer(profile, number)->kind == MEMPROF_HOLDER_GLOBAL &&

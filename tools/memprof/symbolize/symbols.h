@@ -17,11 +17,16 @@ struct call {
   int function_line; // Where the function begins; 0 if unknown.
   uint32_t frame;
   bool is_inlined;
-  bool is_label; // It stands for blocks without a stack (profile/labels.h).
+  bool is_label;     // It stands for blocks without a stack (profile/labels.h).
+  bool is_generated; // It is in generated code, and a perf map has named it.
+  bool is_builtin;   // It is generated code of a language's runtime, such as an interpreter.
 };
 
 // The module of the artificial call that stands for a process.
 #define PROCESS_MODULE "[process]"
+// The modules of generated code, with and without a name.
+#define GENERATED_MODULE "[generated]"
+#define UNKNOWN_MODULE "[unknown]"
 
 struct symbols {
   const struct profile *profile;
@@ -32,6 +37,7 @@ struct symbols {
   const char **global_names; // By retainer; NULL unless that is a global.
   GPtrArray *notes;          // Sentences on what is missing and how to get it.
   const char *missing_file;  // The first note on a file that was not found, or NULL.
+  bool has_generated_names;
 };
 
 // Fills in each of `list`, in which only `profile` is set. The profiles after the first are its

@@ -4,6 +4,7 @@
 #include "analysis/series/growth.h"
 #include "profile/retainers.h"
 #include "support/text.h"
+#include "views/generated_code.h"
 #include "views/inspection.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
@@ -401,6 +402,7 @@ GPtrArray *notes_of(const struct analysis *analysis) {
   note_turnover(notes, analysis);
   for (size_t index = 0; index < analysis->symbols.notes->len; index++)
     g_ptr_array_add(notes, g_strdup(analysis->symbols.notes->pdata[index]));
+  note_generated_code(notes, analysis);
   note_leak_scan(notes, analysis);
   note_unused_suppressions(notes, analysis);
   note_cut_retainers(notes, analysis);

@@ -55,9 +55,22 @@ static const char *const runtime_modules[] = {
     "librt-2*",       "libm-2*",        "libstdc++.so*", "libc++.so*",   "libc++abi.so*",
     "libgcc_s.so*",   "libmemprof*.so", "libclang_rt.*", PROCESS_MODULE, NULL};
 
-static const char *const system_paths[] = {"/usr/include/*", "/usr/lib*",   "/lib/*",    "/lib64/*",
-                                           "/usr/bin/*",     "/usr/sbin/*", "/bin/*",    "/sbin/*",
-                                           "[build id*",     "[module*",    "[unknown]", NULL};
+static const char *const system_paths[] = {
+    "/usr/include/*", "/usr/lib*", "/lib/*",     "/lib64/*", "/usr/bin/*",   "/usr/sbin/*",
+    "/bin/*",         "/sbin/*",   "[build id*", "[module*", UNKNOWN_MODULE, NULL};
+
+// What a script's author did not write: the runtimes of languages, and installed packages.
+static const char *const language_modules[] = {
+    "python*", "libpython*", "node", "nodejs", "libnode*", "libv8*", "libjvm.so", "java", NULL};
+static const char *const package_paths[] = {"*/site-packages/*",
+                                            "*/dist-packages/*",
+                                            "*/lib/python3*",
+                                            "<frozen *",
+                                            "*/node_modules/*",
+                                            "node:*",
+                                            NULL};
+static const char *const java_packages[] = {"java.*", "javax.*",   "jdk.*",
+                                            "sun.*",  "com.sun.*", NULL};
 
 // With its debug file, libc's functions have internal names such as __GI___libc_setlocale, so the
 // patterns below match the end of a name. Without it, only exported functions have names.
@@ -140,7 +153,19 @@ bool is_runtime_module(const char *path) { return IS_LISTED(runtime_modules, bas
 
 bool is_system_path(const char *path) { return !path || IS_LISTED(system_paths, path); }
 
+// Where generated code has names, the user's code is the script or Java program, and native code
+// only if it has source lines and belongs to neither the language's runtime nor a package.
+static bool serves_generated_code(const struct call *call) {
+  if (call->is_generated)
+    return call->is_builtin || IS_LISTED(package_paths, call->file) ||
+           IS_LISTED(java_packages, call->name);
+  return !call->file || IS_LISTED(package_paths, call->module) ||
+         IS_LISTED(language_modules, base_name(call->module));
+}
+
 enum origin origin_of(const struct call *call, const struct symbols *symbols) {
+  if (call->is_generated)
+    return serves_generated_code(call) ? ORIGIN_SYSTEM : ORIGIN_USER;
   if (call->full_name &&
       (IS_LISTED(allocators, call->name) || IS_LISTED(allocator_files, call->file) ||
        (IS_LISTED(rust_allocators, call->name) && is_rust(call))))
@@ -150,7 +175,8 @@ enum origin origin_of(const struct call *call, const struct symbols *symbols) {
       (call->full_name && IS_LISTED(rust_functions, call->name) && is_rust(call)) ||
       IS_LISTED(runtime_files, call->file) || is_rust_start(call, symbols))
     return ORIGIN_RUNTIME;
-  return IS_LISTED(system_paths, call->module) || IS_LISTED(system_paths, call->file)
+  return IS_LISTED(system_paths, call->module) || IS_LISTED(system_paths, call->file) ||
+                 (symbols->has_generated_names && serves_generated_code(call))
              ? ORIGIN_SYSTEM
              : ORIGIN_USER;
 }
