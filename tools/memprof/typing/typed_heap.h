@@ -13,27 +13,17 @@
 #pragma once
 
 #include "heap/scan.h"
+#include "types/type.h"
 
-struct type;
 struct typed_heap;
 
-enum block_shape {
-  BLOCK_UNKNOWN,
-  BLOCK_OBJECT, // One object. Trailing data or a flexible array member may follow it.
-  BLOCK_ARRAY,  // An array, or the storage of a vector, a string or a deque.
-  BLOCK_NODE,   // A container's links or a shared_ptr's counts, and then one object.
-  BLOCK_OTHER,  // Its name is known and its contents are not, as for a hash table's buckets.
+struct typed_block {
+  const struct block_type *type; // NULL if it is unknown.
+  const struct type *element;    // Of the objects in it. NULL if there is no DWARF for them.
+  uint64_t offset, count;        // Where the first object lies, and how many are known to be in use.
 };
 
-struct block_type {
-  enum block_shape shape;
-  const char *name;           // Interned, as "Point[]". NULL if the shape is unknown.
-  const struct type *element; // Of the objects in it. NULL if there is no DWARF for them.
-  uint64_t offset, count;     // Where the first object lies, and how many are known to be in use.
-  bool has_pointers;          // Whether its type has room for any, or may have.
-};
-
-struct block_type typed_heap_block(const struct typed_heap *heap, size_t block);
+struct typed_block typed_heap_block(const struct typed_heap *heap, size_t block);
 
 #define NO_BLOCK UINT32_MAX
 
