@@ -65,6 +65,9 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_GENERATED_NAMES = 31,  // Zero-terminated names from a perf map.
   MEMPROF_CHUNK_GENERATED_FRAMES = 32, // Table of memprof_generated_frame, by rising address.
   MEMPROF_CHUNK_SIZES = 33,            // Table of memprof_size_count.
+  MEMPROF_CHUNK_KEPT_INSPECTION = 40,  // Table of one memprof_kept_inspection.
+  MEMPROF_CHUNK_WASTE_TEXTS = 41,      // Zero-terminated texts, numbered from 1.
+  MEMPROF_CHUNK_WASTE = 42,            // Table of memprof_waste.
 };
 
 // Bits of memprof_run.flags.
@@ -465,6 +468,47 @@ struct memprof_bin {
   char name[32];
   uint64_t used, free;
   uint64_t returnable; // Of `free`: whole pages that could be given back to the kernel.
+};
+
+enum memprof_inspection_cause { MEMPROF_INSPECTED_NEAR_PEAK, MEMPROF_INSPECTED_AT_RSS };
+
+// The inspection of a recorded process that the collector has kept. The retainers of reachable
+// blocks, the types and the waste are of its moment, while lost blocks are those at the end.
+struct memprof_kept_inspection {
+  uint64_t process_count; // Those that have one. The fields from `cause` to `heap_blocks` need it.
+  uint64_t outcome;       // A memprof_marking. A merge has that of an input without an inspection.
+  uint64_t cause;         // A memprof_inspection_cause.
+  uint64_t time;
+  uint64_t heap_bytes, heap_blocks;
+  uint64_t attempts, time_taken; // Of all inspections, kept or not.
+};
+
+enum memprof_waste_kind {
+  MEMPROF_WASTE_DUPLICATES,
+  MEMPROF_WASTE_UNUSED_CAPACITY,
+  MEMPROF_WASTE_PADDING,
+  MEMPROF_WASTE_CONSTANT_FIELD,
+  MEMPROF_WASTE_SMALL_BLOCKS,
+};
+
+// Bits of memprof_waste.flags.
+enum {
+  MEMPROF_WASTE_IS_EMPTY = 1 << 0,  // The constant field is zero or an empty container.
+  MEMPROF_WASTE_UNROUNDED = 1 << 1, // The allocator's size classes were unknown.
+};
+
+// What one change would save in the blocks of one stack or label, at an inspection.
+struct memprof_waste {
+  uint64_t kind; // A memprof_waste_kind.
+  uint64_t id;   // Of a stack, a part or a label.
+  // Numbers in MEMPROF_CHUNK_WASTE_TEXTS, or 0: the blocks' type, the field that owns them, and
+  // either the constant field or the order of fields that avoids the padding.
+  uint64_t type, owner, detail;
+  uint64_t flags;
+  uint64_t bytes;   // Of the allocator's memory, with its headers and rounding.
+  uint64_t overlap; // The most of `bytes` that the changes of other rows may save as well.
+  uint64_t count;   // The blocks, or for a field or padding the objects, that would be changed.
+  uint64_t total;   // How many were examined.
 };
 
 // A module tag, in the high bits of a frame and of a segment entry, distinguishes modules that were

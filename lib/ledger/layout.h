@@ -247,6 +247,29 @@ struct mp_requests {
   uint64_t scan_call;
 };
 
+// A block that is being freed. It may have left the block store, but its contents are intact.
+struct mp_freed_block {
+  uint64_t address, size, key;
+};
+
+// What an inspection costs besides reading the heap, as the bytes that could be read in that time.
+#define MP_INSPECTION_BASE_COST MP_MIB
+
+// The state of `memprof run --inspect`; see runtime/peak_inspection.h. The process increments
+// `asked`, and waits on `done` as a futex. Costs are in bytes of memory read.
+struct mp_inspection_requests {
+  uint32_t asked, done;
+  uint64_t facts; // The address of the process's mp_scan_facts.
+  struct mp_freed_block freed;
+  uint64_t last_size; // The heap's size at the last inspection. Both sides write it.
+  uint64_t last_peak; // The peak when the process last considered one.
+  uint64_t spent_on_turns, spent_on_falls;
+  // The collector writes the rest.
+  uint64_t extra_cost;    // For the memory outside the heap, if that is unusually large.
+  uint32_t is_affordable; // The last inspection is so long ago that the next needs no budget.
+  uint32_t is_refused;    // Inspections keep failing.
+};
+
 // The start of the ledger, from which everything else is reached.
 struct mp_ledger_header {
   uint64_t mapped_size;
@@ -262,6 +285,7 @@ struct mp_ledger_header {
   uint32_t has_histograms, is_child;
   struct memprof_run run; // See protocol/run_record.h for who writes which field.
   struct mp_requests requests __attribute__((aligned(MP_CACHE_LINE)));
+  struct mp_inspection_requests inspections;
   struct mp_file_stamp last_file;
   struct mp_series series;
   char file_infix[NAME_MAX + 1]; // What log_exe_name adds to the prefix.

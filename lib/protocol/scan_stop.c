@@ -47,6 +47,13 @@ void mp_threads_read_name(const struct mp_threads *all, struct mp_stopped_thread
   mp_move(thread->name, text, mp_min(mp_excess(length, 1), sizeof thread->name - 1));
 }
 
+// Whether a stop would disturb the thread's wait by more than the pause itself does.
+static bool is_better_left(const struct mp_stop_forecast *forecast) {
+  enum { SHORT_TIMEOUT = 20 }; // Milliseconds.
+  return forecast->is_asleep && forecast->effect >= MP_STOP_RESTARTS_TIMEOUT &&
+         (forecast->effect > MP_STOP_RESTARTS_TIMEOUT || forecast->timeout - 1 >= SHORT_TIMEOUT);
+}
+
 // Waits until a stop would do no harm. The later threads keep running meanwhile, since this thread
 // may be waiting for one of them. In a process that is ending, a cut call can be hidden by parking.
 static enum mp_stop_choice await_safe_moment(struct mp_stopper *stopper, struct mp_tracee *tracee) {
@@ -125,11 +132,47 @@ bool mp_threads_add(struct mp_threads *all, const struct mp_tracee *tracee) {
   return words && (!has_vectors || mp_stopped_read_vectors(tracee->id, words + general));
 }
 
+// Lists a thread that was left waiting. Of its registers, /proc shows only the stack pointer and
+// the arguments of its call. libc's system calls keep nothing in the red zone.
+void mp_threads_add_waiting(struct mp_threads *all, const struct mp_tracee *tracee) {
+  const struct mp_thread_call *call = &tracee->forecast.call;
+  struct mp_stopped_thread *thread = mp_list_add(&all->threads, 1, sizeof *thread);
+  if (!thread)
+    return;
+  *thread = (struct mp_stopped_thread){.id = tracee->id,
+                                       .first_register = all->registers.count,
+                                       .sp = call->sp,
+                                       .pc = call->pc,
+                                       .call = call->is_waiting ? call->number : -1};
+  mp_threads_read_name(all, thread);
+  if (thread->call < 0)
+    return;
+  thread->stack_in_use = call->sp - (mp_range_holds(all->libc, call->pc) ? 0 : MP_RED_ZONE);
+  uintptr_t *words = mp_list_add(&all->registers, MP_COUNT(call->arguments), sizeof *words);
+  if (words) {
+    mp_move(words, call->arguments, sizeof call->arguments);
+    thread->register_count = MP_COUNT(call->arguments);
+  }
+}
+
+// The policy with `leaves_waiting`. A thread that is not ready is asked again after the others.
+static enum mp_stop_choice stop_or_leave(struct mp_stopper *stopper, struct mp_tracee *tracee) {
+  if (is_better_left(&tracee->forecast))
+    return MP_CHOOSE_LEAVE_WAITING;
+  return tracee->forecast.effect != MP_STOP_MAY_CUT_CALL ||
+                 mp_stopper_has_ended(stopper, tracee->id)
+             ? MP_CHOOSE_STOP
+             : MP_CHOOSE_ASK_AGAIN;
+}
+
 // Stops the threads that are not yet stopped. Returns false if some could not be.
 static bool stop_the_rest(struct mp_threads *all) {
   struct mp_stopper *stopper = &all->stopper;
-  const bool succeeded = mp_stopper_stop_all(stopper, all->caller, await_safe_moment,
-                                             all->deadline - mp_stopper_now());
+  const bool succeeded =
+      all->leaves_waiting
+          ? mp_stopper_stop_all(stopper, all->caller, stop_or_leave, RISKY_CALL_TIMEOUT)
+          : mp_stopper_stop_all(stopper, all->caller, await_safe_moment,
+                                all->deadline - mp_stopper_now());
   while (mp_stopper_poll(stopper) && mp_stopper_now() < all->deadline)
     mp_tracee_await_event();
   return succeeded;
@@ -168,6 +211,8 @@ static enum memprof_marking stop_all(struct mp_threads *all) {
   if (step_out_of_realloc(all, &succeeded) && succeeded)
     succeeded = stop_the_rest(all); // A thread that has run may have started another.
   MP_FOR_EACH_TRACEE(tracee, &all->stopper) {
+    if (tracee->state == MP_TRACEE_LEFT_WAITING)
+      mp_threads_add_waiting(all, tracee);
     if (tracee->state != MP_TRACEE_STOPPED)
       continue;
     succeeded &= mp_threads_add(all, tracee);

@@ -53,6 +53,9 @@ struct mp_threads {
   uintptr_t finishing_code; // Where the process has mp_finishing_code, or 0.
   int caller;               // A thread that waits for us and is not stopped, or 0.
   bool is_process_ending;   // Only for a helper process, which has this code at the same address.
+  // Do not stop a thread whose wait a stop would disturb. Its thread pointer and most of its
+  // registers are then unknown, so the scan's lost blocks must not be used.
+  bool leaves_waiting;
 
   int64_t deadline;
   struct mp_list threads;   // Of mp_stopped_thread.
@@ -66,6 +69,9 @@ enum memprof_marking mp_threads_stop(struct mp_threads *threads);
 // For a caller that stops threads by a policy of its own: lists one that is stopped. Returns false
 // if its registers cannot be read.
 bool mp_threads_add(struct mp_threads *threads, const struct mp_tracee *tracee);
+
+// The same for a thread that is left waiting. Its `pointer` is 0.
+void mp_threads_add_waiting(struct mp_threads *threads, const struct mp_tracee *tracee);
 
 // Lets the threads continue, and frees the lists.
 void mp_threads_release(struct mp_threads *threads);

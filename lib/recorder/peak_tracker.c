@@ -1,6 +1,7 @@
 #include "recorder/peak_tracker.h"
 
 #include "ledger/reading.h"
+#include "recorder/recorder.h"
 #include "recorder/timeline.h"
 
 #define MARGIN_FOR_EACH_THREAD (32 * MP_KIB)
@@ -68,7 +69,7 @@ static void raise_peak(struct mp_peak_tracker *peak_tracker, struct mp_heap_size
   MP_STORE(peak_tracker->peak_time, heap.allocated_at);
 }
 
-void mp_peak_recount(struct mp_thread *self) {
+static void recount(struct mp_thread *self) {
   struct mp_peak_tracker *peak_tracker = self->peak_tracker;
   const struct mp_ledger_view *view = &self->maker.ledger->view;
   const size_t threads = mp_threads_recording();
@@ -94,6 +95,42 @@ void mp_peak_recount(struct mp_thread *self) {
   } else if (MP_LOAD(peak_tracker->threshold) == MP_LOAD(peak_tracker->peak)) {
     MP_STORE(peak_tracker->threshold,
              MP_LOAD(peak_tracker->peak) + margin_above(MP_LOAD(peak_tracker->peak), threads));
+  }
+}
+
+// Has mp_peak_note_free() take its slow path once the thread's net bytes, less `pending`, have
+// fallen by `distance`. Enlarging the reservation does that with no further test on the fast path.
+static void watch_fall(struct mp_thread *self, int64_t pending, uint64_t distance) {
+  if (distance && distance < MP_LARGEST_GRANT && pending < MP_LARGEST_GRANT)
+    set_reserved(self, self->totals->net - pending + 2 * MP_LARGEST_GRANT - (int64_t)distance);
+}
+
+void mp_peak_recount(struct mp_thread *self, uintptr_t address, uint64_t bytes, uint64_t key) {
+  const int64_t before = MP_LOAD(self->peak_tracker->peak);
+  recount(self);
+  if (mp_recorder_settings.on_fall && MP_LOAD(self->peak_tracker->peak) > before)
+    watch_fall(
+        self, (int64_t)bytes,
+        mp_recorder_settings.on_fall(self, (struct mp_freed_block){address, bytes, key}, true));
+}
+
+void mp_peak_note_fall(struct mp_thread *self, uintptr_t address, uint64_t bytes, uint64_t key) {
+  const uint64_t distance =
+      mp_recorder_settings.on_fall
+          ? mp_recorder_settings.on_fall(self, (struct mp_freed_block){address, bytes, key}, false)
+          : 0;
+  MP_STORE(self->totals->net, self->totals->net - (int64_t)bytes);
+  mp_peak_reserve(self, 0);
+  watch_fall(self, 0, distance);
+}
+
+void mp_peak_before_shrinking(struct mp_thread *self, struct mp_freed_block block) {
+  if (mp_recorder_settings.on_fall) {
+    const struct mp_range transit = mp_thread_transit;
+    mp_note_transit(MP_NO_TRANSIT); // The block is still in its place.
+    recount(self);
+    mp_recorder_settings.on_fall(self, block, false);
+    mp_note_transit(transit);
   }
 }
 

@@ -22,8 +22,13 @@
 
 // Renews this thread's reservation. `key` is that of the block just allocated, or 0 after a free.
 void mp_peak_reserve(struct mp_thread *self, uint64_t key);
-// Computes the heap's size, and raises the peak if the size is higher.
-void mp_peak_recount(struct mp_thread *self);
+// The slow paths of mp_peak_note_free(). The first computes the heap's size, and raises the peak if
+// the size is higher. The second counts the free, and renews the reservation.
+void mp_peak_recount(struct mp_thread *self, uintptr_t address, uint64_t bytes, uint64_t key);
+void mp_peak_note_fall(struct mp_thread *self, uintptr_t address, uint64_t bytes, uint64_t key);
+
+// Call inside the recorder before realloc shrinks a large block, which may end a peak.
+void mp_peak_before_shrinking(struct mp_thread *self, struct mp_freed_block block);
 
 // Cancels the unused reservation of a thread state that becomes idle.
 void mp_peak_unreserve(struct mp_thread *self);
@@ -41,13 +46,15 @@ MP_INLINE void mp_peak_note_allocation(struct mp_thread *self, uint64_t bytes, u
 }
 
 // Call before a tally's live figures fall.
-MP_INLINE void mp_peak_note_free(struct mp_thread *self, uint64_t bytes) {
+MP_INLINE void mp_peak_note_free(struct mp_thread *self, uintptr_t address, uint64_t bytes,
+                                 uint64_t key) {
   struct mp_thread_totals *totals = self->totals;
   const int64_t unused = MP_LOAD(totals->reserved) - totals->net;
   if (MP_UNLIKELY(MP_LOAD(self->peak_tracker->reserved) - unused >
                   MP_LOAD(self->peak_tracker->threshold)))
-    mp_peak_recount(self);
-  MP_STORE(totals->net, totals->net - (int64_t)bytes);
+    mp_peak_recount(self, address, bytes, key);
   if (MP_UNLIKELY(unused + (int64_t)bytes > 2 * MP_LARGEST_GRANT))
-    mp_peak_reserve(self, 0);
+    mp_peak_note_fall(self, address, bytes, key);
+  else
+    MP_STORE(totals->net, totals->net - (int64_t)bytes);
 }

@@ -113,7 +113,7 @@ MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
   if (MP_UNLIKELY(!tally) && block->key != self->first_key &&
       !mp_recorder_miss_tally(self, block->key, block->size * block->weights.heap_size))
     return;
-  mp_peak_note_free(self, block->size * block->weights.heap_size);
+  mp_peak_note_free(self, address, block->size * block->weights.heap_size, block->key);
   if (MP_UNLIKELY(!tally))
     return;
   mp_tally_settle(tally, MP_LOAD(self->peak_tracker->peak));

@@ -77,6 +77,10 @@ struct mp_recorder_settings {
   // May be NULL. Called inside the recorder, before a thread's first operation after an idle
   // period.
   void (*on_waking)(uint64_t now, uint64_t heap_size);
+  // May be NULL. Called inside the recorder before a free is counted, if it ends a new peak or the
+  // heap has fallen by some way. Returns after how many more bytes to call it again, or 0 for the
+  // usual 64 KiB.
+  uint64_t (*on_fall)(struct mp_thread *self, struct mp_freed_block block, bool is_at_peak);
 };
 
 // The kernel zeroes this page in every forked child (MADV_WIPEONFORK), so epoch 0 reveals a fork.

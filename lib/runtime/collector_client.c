@@ -288,6 +288,11 @@ bool mp_collector_scan(struct mp_requests *requests, const struct mp_scan_call *
   return await(&requests->scans_done, MP_FETCH_ADD(requests->scans_asked, 1) + 1, SCAN_TIMEOUT);
 }
 
+// The increment pairs with the load in answer_inspection() in the tool's collect/client.c.
+void mp_collector_inspect(struct mp_inspection_requests *requests) {
+  await(&requests->done, __atomic_add_fetch(&requests->asked, 1, __ATOMIC_RELEASE), SCAN_TIMEOUT);
+}
+
 bool mp_collector_suspects_filter(const struct mp_requests *requests) {
   return mp_collector_is_running() &&
          MP_LOAD(requests->filters) - 1 > collector.filters + mp_sandbox_filter_count();

@@ -43,6 +43,9 @@ void mp_collector_leave(void);
 // Has the collector do a leak scan, and waits for it. Returns false if it has gone or is stopped.
 bool mp_collector_scan(struct mp_requests *requests, const struct mp_scan_call *call);
 
+// Has the collector inspect the heap, and waits for it unless it has gone or is stopped.
+void mp_collector_inspect(struct mp_inspection_requests *requests);
+
 // Whether the collector, at a dump's RSS poll, has seen a seccomp filter that the runtime has no
 // copy of. Any unusual system call may then be fatal.
 bool mp_collector_suspects_filter(const struct mp_requests *requests);

@@ -72,15 +72,13 @@ static struct mp_scan_outcome failure(enum memprof_marking reason) {
   return (struct mp_scan_outcome){reason, reason};
 }
 
-// A profile can name a global only in a module that the ledger lists, and modules are listed only
-// when a stack passes through them. No other thread runs, so the loader's list does not change.
-static void list_all_modules(void) {
+void mp_list_all_modules(struct mp_ledger *ledger) {
   static struct mp_arena arena;
   if (_r_debug.r_state != RT_CONSISTENT)
     return;
   for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
     mp_module_at((uintptr_t)module->l_ld, &arena);
-  mp_ledger_list_modules(job.ledger, &job.ledger->live_scan_buffer);
+  mp_ledger_list_modules(ledger, &ledger->live_scan_buffer);
 }
 
 // Has the collector scan the process. Returns false if it is not there or has no access.
@@ -104,7 +102,7 @@ static void scan_stopped(void) {
   job.call.registers = (uintptr_t)all->registers.items;
   job.call.register_count = all->registers.count;
   if (job.call.wants_retention)
-    list_all_modules();
+    mp_list_all_modules(job.ledger);
   if (!ask_collector())
     job.outcome = mp_scan_program_run(job.ledger, all->stopper.folder, &job.call);
 }

@@ -29,3 +29,8 @@ void mp_leak_scan_take_over(struct mp_ledger *ledger, const struct mp_entry_stat
 
 // New blocks up to this size are zeroed, since a stale pointer in reused memory would hide a leak.
 MP_SHARED size_t mp_largest_cleared;
+
+// A profile can name a global only in a module that the ledger lists, and modules are listed only
+// when a stack passes through them. This lists the rest. Call it with the dump lock, and only while
+// no other thread runs, so that the loader's list does not change.
+void mp_list_all_modules(struct mp_ledger *ledger);

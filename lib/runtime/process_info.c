@@ -51,6 +51,7 @@ void mp_describe_process(struct mp_ledger *ledger) {
   run->retention = mp_options.retainers;
   mp_run_withdraw_leak_scan(run);
   mp_scan_facts_use(ledger);
+  header->inspections.facts = (uintptr_t)&mp_scan_facts;
   header->raw_version = mp_options.raw_version  ? (uint32_t)mp_options.raw_version
                         : mp_program.histograms ? MEMPROF_RAW_VERSION_HISTOGRAMS
                                                 : MEMPROF_RAW_VERSION_BUILD_IDS;

@@ -23,6 +23,7 @@
 #include "runtime/missing_processes.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
+#include "runtime/peak_inspection.h"
 #include "runtime/periodic.h"
 #include "runtime/process_info.h"
 #include "runtime/rss_polls.h"
@@ -148,6 +149,8 @@ static void start_recording(void) {
                                                        .on_due = mp_periodic_work,
                                                        .on_waking = mp_periodic_timeline,
                                                        .on_fork = renew_in_child};
+  if (mp_options.inspect_peak && !mp_options.sample_interval && !mp_program.is_attached)
+    mp_recorder_settings.on_fall = mp_inspect_at_fall;
   apply_limits();
   mp_modules_start(&arena);
   mp_rule_caches_start();

@@ -213,6 +213,8 @@ MP_UNRECORDED void *mp_reallocate(void *pointer, size_t size, struct mp_caller c
     mp_poll_rss_before_release(live.size - size);
 
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
+  if (self && live.size >= MP_LARGE_BLOCK && size < live.size)
+    mp_peak_before_shrinking(self, (struct mp_freed_block){old.address, live.size, live.key});
   mp_note_transit(MP_UNKNOWN_TRANSIT);
   bool moves = !mp_heap_resize(old, size);
   if (moves)

@@ -249,6 +249,9 @@ bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
   mp_note_transit(taken ? (struct mp_range){mp_address_of(block), old->size} : MP_NO_TRANSIT);
   if (!taken && !is_nested)
     mp_note_unknown_block();
+  if (taken && old->size >= MP_LARGE_BLOCK && size < old->size && !is_nested)
+    mp_peak_before_shrinking(self,
+                             (struct mp_freed_block){mp_address_of(block), old->size, old->key});
   if (taken && old->size >= MP_LARGE_BLOCK)
     mp_poll_rss_before_release(mp_excess(old->size, size));
   if (taken && mp_block_has_extent((struct mp_range){mp_address_of(block), old->size}))

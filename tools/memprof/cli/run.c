@@ -11,16 +11,18 @@
 #include <fcntl.h>
 
 static struct {
-  gboolean alone, retainers;
+  gboolean alone, inspects, retainers;
 } request;
 static struct recorder recorder;
 
-static const GOptionEntry flags[] = {{"retainers", 0, 0, G_OPTION_ARG_NONE, &request.retainers,
-                                      "Find what holds the reachable blocks, for --by retained",
-                                      NULL},
-                                     {"no-children", 0, 0, G_OPTION_ARG_NONE, &request.alone,
-                                      "Do not profile the processes that it starts", NULL},
-                                     G_OPTION_ENTRY_NULL};
+static const GOptionEntry flags[] = {
+    {"retainers", 0, 0, G_OPTION_ARG_NONE, &request.retainers,
+     "Find what holds the reachable blocks, for --by retained", NULL},
+    {"inspect", 0, 0, G_OPTION_ARG_NONE, &request.inspects,
+     "Examine the heap near its peak, for types, waste and what retains it", NULL},
+    {"no-children", 0, 0, G_OPTION_ARG_NONE, &request.alone,
+     "Do not profile the processes that it starts", NULL},
+    G_OPTION_ENTRY_NULL};
 
 // Returns the value of MEMPROF_OPTIONS. Later options win, so the user's can override `checkpoints`
 // and `detect_leaks` but not the rest. Checkpoints matter only for a process that outlives the
@@ -34,8 +36,9 @@ static char *runtime_options(GError **error) {
     return FAILURE_WITH(NULL, error,
                         "%s: a path with both kinds of quote cannot be given to the runtime",
                         recording->folder);
-  if (recording->sample_interval && request.retainers)
-    return FAILURE_WITH(NULL, error, "--retainers takes every block; leave out --sample");
+  if (recording->sample_interval && (request.retainers || request.inspects))
+    return FAILURE_WITH(NULL, error, "%s takes every block; leave out --sample",
+                        request.inspects ? "--inspect" : "--retainers");
 
   const char *own = g_getenv("MEMPROF_OPTIONS");
   GString *options = g_string_new(NULL);
@@ -46,7 +49,9 @@ static char *runtime_options(GError **error) {
     g_string_append_printf(options, ":sample_interval=%lu", recording->sample_interval);
   if (recording->depth_limit)
     g_string_append_printf(options, ":malloc_context_size=%lu", recording->depth_limit);
-  if (request.retainers)
+  if (request.inspects)
+    g_string_append(options, ":inspect_peak=1");
+  if (request.retainers || request.inspects)
     g_string_append(options, ":retainers=1");
   if (request.alone)
     g_string_append(options, ":follow_children=0");
@@ -76,9 +81,12 @@ static bool run_with_collector(char **command, char **environment, const GArray 
                                int *status, GError **error) {
   g_autoptr(GError) obstacle = NULL;
   recorder.recording.names = file_names_from_options(g_getenv("MEMPROF_OPTIONS"));
+  recorder.recording.inspects = request.inspects;
   struct collector *collector = collector_new(&recorder.recording, &obstacle);
   if (!collector && (recorder.server || recorder.recording.period))
     return FAILURE(error, "--every and --listen cannot work: %s", obstacle->message);
+  if (!collector && request.inspects)
+    return FAILURE(error, "--inspect cannot work: %s", obstacle->message);
   g_autofree char *address = collector ? collector_address(collector) : NULL;
   g_auto(GStrv) variables = g_environ_unsetenv(g_strdupv(environment), MP_COLLECTOR_VARIABLE);
   if (collector)

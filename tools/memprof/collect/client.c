@@ -55,6 +55,7 @@ static void answer_poll(struct client *self) {
     return;
   const enum mp_rss_trigger trigger =
       CLAMP(MP_LOAD(requests->trigger), MP_RSS_RELEASE, MP_RSS_DUMP);
+  self->is_in_dump |= trigger == MP_RSS_DUMP;
   if (trigger == MP_RSS_DUMP)
     MP_STORE(requests->filters, (uint32_t)monitor_most_filters(&self->monitor) + 1);
   client_measure(self, trigger);
@@ -69,6 +70,16 @@ static void answer_scan(struct client *self) {
     return;
   client_scan(self);
   announce(&requests->scans_done, self->scans_answered = asked);
+}
+
+// Answers a request for an inspection. The load pairs with mp_collector_inspect().
+static void answer_inspection(struct client *self) {
+  struct mp_inspection_requests *requests = &self->ledger.header->inspections;
+  const uint32_t asked = MP_ACQUIRE(requests->asked);
+  if (asked == self->kept.answered)
+    return;
+  client_inspect_as_asked(self);
+  announce(&requests->done, self->kept.answered = asked);
 }
 
 // Takes a frozen snapshot. Returns NULL when out of memory.
@@ -106,6 +117,7 @@ static void answer(struct client *self, uint32_t request) {
   struct mp_requests *requests = &self->ledger.header->requests;
   const bool wants_file = MP_LOAD(requests->wants_file) && !client_is_abandoned(self);
   self->answered = request;
+  self->is_in_dump = false;
   g_clear_pointer(&self->requested, taken_snapshot_free);
   client_poll_rss(self);
   if (wants_file && !(self->requested = gather(self, true)))
@@ -153,6 +165,7 @@ bool client_is_asked(const struct client *self) {
   return self->need != CLIENT_LAST_FILE &&
          (MP_LOAD(requests->asked) != self->answered ||
           MP_LOAD(requests->scans_asked) != self->scans_answered ||
+          MP_LOAD(self->ledger.header->inspections.asked) != self->kept.answered ||
           MP_LOAD(requests->polls_asked) != self->polls_answered || MP_LOAD(self->is_replaced) ||
           MP_LOAD(self->is_released) || MP_LOAD(self->is_sample_wanted) ||
           (MP_LOAD(self->is_file_wanted) && self->need == CLIENT_NO_FILE));
@@ -175,6 +188,7 @@ void client_attend(struct client *self, size_t client_count) {
   if (!self->has_ended) {
     answer_poll(self);
     answer_scan(self);
+    answer_inspection(self);
   }
   if (!self->has_ended && asked != self->answered)
     answer(self, asked);
@@ -192,6 +206,7 @@ void client_attend(struct client *self, size_t client_count) {
     if (!end)
       client_measure(self, MP_RSS_TIMER);
     registry_update_pending(self->registry, header, false);
+    client_inspect_if_due(self, now);
     self->next_poll = now + mp_rss_poll_spacing(now, client_count);
   }
   const uint64_t snapshot = next_timed_snapshot(self);

@@ -23,6 +23,16 @@
 // Which slow step a client needs next: none, or writing a snapshot, or writing its final profile.
 enum client_need { CLIENT_NO_FILE, CLIENT_SNAPSHOT, CLIENT_LAST_FILE };
 
+// The best inspection so far, and when to make the next. Times are milliseconds since `began`.
+struct kept_inspection {
+  struct memprof_kept_inspection facts;
+  GArray *rows; // Of memprof_holder: the retainers of the reachable blocks. NULL if none is kept.
+  enum memprof_marking retention;
+  GString *chunks; // The types and the waste.
+  uint32_t answered, failures;
+  uint64_t began, next_check, next_affordable, checked_size;
+};
+
 struct client {
   struct shared_ledger ledger;
   struct process_monitor monitor;
@@ -61,6 +71,8 @@ struct client {
   uint32_t scans_answered;
   struct memprof_holder *scan_rows; // The result of that leak scan, or NULL.
   size_t scan_row_count;
+  struct kept_inspection kept;
+  bool is_in_dump; // Between the RSS poll that begins a dump and the request that ends it.
   bool is_over;
   const char *wanted_name; // The interned name of the file. Clearing `is_file_wanted` releases it.
 };

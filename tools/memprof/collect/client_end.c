@@ -95,5 +95,6 @@ static int write_last(struct client *self, bool is_last_of_run) {
 int client_finish(struct client *self, bool is_last_of_run) {
   const int error = write_last(self, is_last_of_run);
   client_drop_scan(self);
+  client_drop_inspection(self);
   return error;
 }

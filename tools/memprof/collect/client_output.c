@@ -77,6 +77,7 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
   set_identity(self, &snapshot->run);
   if (!mp_snapshot_conclude(snapshot))
     return 0;
+  g_autoptr(GString) chunks = client_add_inspection(self, taken);
   g_auto(folder_descriptor) folder = folder_open(self->recording->folder, true);
   if (folder < 0)
     return errno;

@@ -3,7 +3,6 @@
 #include "collect/client_steps.h"
 
 #include "collect/folder.h"
-#include "heap/live_scan.h"
 #include "protocol/run_record.h"
 
 #include <fcntl.h>
@@ -16,45 +15,65 @@ static bool keep_rows(struct client *self, const struct spill_array *rows) {
   return self->scan_rows;
 }
 
-// Scans the open process, and stores the outcome in its requests.
-static void scan_image(struct client *self, struct live_image *live) {
-  struct mp_requests *requests = &self->ledger.header->requests;
+// Runs the scan in the open process. For a dump, it first reads the call at `scan_call`.
+static void scan_image(struct client *self, struct live_scan *scan, struct mp_scan_call *call) {
+  if (!call) {
+    live_scan_run(scan);
+  } else if (image_read(&scan->live->image, MP_LOAD(self->ledger.header->requests.scan_call), call,
+                        sizeof *call)) {
+    scan->call = call;
+    scan->facts = call->facts;
+    // An inspection of a larger heap has the retainers already.
+    scan->recorded.wants_retention =
+        scan->recorded.is_inspection || (call->wants_retention && !self->kept.rows);
+    live_scan_run(scan);
+    if (!keep_rows(self, &scan->recorded.scan.rows))
+      recorded_fail(&scan->recorded, MEMPROF_MARKING_NO_MEMORY);
+  }
+}
+
+// Implements client_run_scan(). `call` is room for the call of a dump, or NULL outside one.
+static void run_scan(struct client *self, struct live_scan *scan, struct mp_scan_call *call,
+                     enum memprof_inspection_cause cause) {
+  const struct process_monitor *monitor = &self->monitor;
   const char *const folders[] = {g_get_tmp_dir(), "/var/tmp", self->recording->folder, NULL};
-  struct mp_scan_call call;
-  if (!image_read(&live->image, MP_LOAD(requests->scan_call), &call, sizeof call))
-    return;
+  g_auto(folder_descriptor) folder =
+      openat(monitor->folder, *monitor->thread ? monitor->thread : ".", O_DIRECTORY | O_CLOEXEC);
+  struct live_image live = {.folder = -1};
+  struct recorded_scan *recorded = &scan->recorded;
   struct mapped_ledger *ledger = shared_ledger_map(&self->ledger);
-  if (!ledger)
-    return;
-  struct live_scan scan = {{.folders = folders,
-                            .wants_retention = call.wants_retention,
-                            .ledger = &ledger->view,
-                            .ledger_size = ledger->size},
-                           live,
-                           call.facts,
-                           .call = &call};
-  live_scan_run(&scan);
-  if (!keep_rows(self, &scan.recorded.scan.rows))
-    recorded_fail(&scan.recorded, MEMPROF_MARKING_NO_MEMORY);
-  requests->scan_outcome = scan.recorded.scan.outcome;
-  requests->retention_outcome = scan.recorded.scan.retention;
-  recorded_close(&scan.recorded);
-  mapped_ledger_free(ledger);
+  recorded->scan.outcome = recorded->scan.retention = MEMPROF_MARKING_NO_ACCESS;
+  self->kept.began = client_time(self);
+  if (ledger && folder >= 0 && live_image_open(&live, folder, O_RDONLY)) {
+    live_image_open_threads(&live, monitor->id, monitor->folder, monitor->handle);
+    scan->live = &live;
+    recorded->folders = folders;
+    recorded->ledger = &ledger->view;
+    recorded->ledger_size = ledger->size;
+    scan_image(self, scan, call);
+  }
+  if (recorded->is_inspection)
+    client_keep_inspection(self, recorded, cause);
+  recorded_close(recorded);
+  if (scan->live)
+    live_image_close(g_steal_pointer(&scan->live));
+  recorded->folders = NULL;
+  g_clear_pointer(&ledger, mapped_ledger_free);
+}
+
+void client_run_scan(struct client *self, struct live_scan *scan,
+                     enum memprof_inspection_cause cause) {
+  run_scan(self, scan, NULL, cause);
 }
 
 void client_scan(struct client *self) {
   struct mp_requests *requests = &self->ledger.header->requests;
-  const struct process_monitor *monitor = &self->monitor;
-  g_auto(folder_descriptor) folder =
-      openat(monitor->folder, *monitor->thread ? monitor->thread : ".", O_DIRECTORY | O_CLOEXEC);
-  struct live_image live = {.folder = -1};
+  struct live_scan scan = {.recorded.is_inspection = client_wants_inspection(self)};
+  struct mp_scan_call call;
   client_drop_scan(self);
-  requests->scan_outcome = requests->retention_outcome = MEMPROF_MARKING_NO_ACCESS;
-  if (folder < 0 || !live_image_open(&live, folder, O_RDONLY))
-    return;
-  live_image_open_threads(&live, monitor->id, monitor->folder, monitor->handle);
-  scan_image(self, &live);
-  live_image_close(&live);
+  run_scan(self, &scan, &call, MEMPROF_INSPECTED_NEAR_PEAK);
+  requests->scan_outcome = scan.recorded.scan.outcome;
+  requests->retention_outcome = scan.recorded.scan.retention;
 }
 
 void client_drop_scan(struct client *self) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "collect/client.h"
+#include "heap/live_scan.h"
 
 // Returns the milliseconds since the client connected.
 static inline uint64_t client_time(const struct client *self) {
@@ -31,11 +32,35 @@ int client_write_now(struct client *self, struct taken_snapshot *taken, bool is_
 // Does the leak scan that the process waits for, and keeps its rows.
 void client_scan(struct client *self);
 
+// Runs a scan of the process, and frees all of it but its outcomes and counts. It supplies the
+// image, the ledger and the folders. If `scan` is an inspection, it has that cause and may be kept.
+void client_run_scan(struct client *self, struct live_scan *scan,
+                     enum memprof_inspection_cause cause);
+
 // Frees those rows.
 void client_drop_scan(struct client *self);
 
 // Adds those rows to a snapshot that was just taken, if its figures are from that scan.
 void client_add_scan(const struct client *self, struct taken_snapshot *taken);
+
+// Inspects the heap now, and keeps the result for the client's profiles. Returns false if that
+// fails or the process is in a dump, so try again later. It does not work on an attached process.
+bool client_inspect(struct client *self, enum memprof_inspection_cause cause);
+
+// The same for `memprof run --inspect`: on the process's request, and after each timed RSS poll.
+void client_inspect_as_asked(struct client *self);
+void client_inspect_if_due(struct client *self, uint64_t now);
+
+// Whether the leak scan of a dump should be an inspection too, since the heap is at its largest.
+bool client_wants_inspection(const struct client *self);
+
+// Keeps the result of a finished inspection, unless it has failed or is further from the peak.
+void client_keep_inspection(struct client *self, struct recorded_scan *scan,
+                            enum memprof_inspection_cause cause);
+
+// Adds the kept inspection to a concluded snapshot. Free the result once that has been written.
+GString *client_add_inspection(const struct client *self, struct taken_snapshot *taken);
+void client_drop_inspection(struct client *self);
 
 // Writes `taken` into the client's file. `is_requested` means that the process has asked for it.
 // Returns 0 or an errno value.

@@ -17,6 +17,7 @@ struct recording {
   uint64_t sample_interval, depth_limit; // 0 for the runtime's default.
   uint64_t period;                       // Milliseconds between the snapshots of a series, or 0.
   bool has_timed_out; // Whether `timeout` signalled us. Set before the command's final profile.
+  bool inspects;      // Whether to inspect each heap near its peak.
 };
 
 // Has the profile of each process that is running written now, and returns their paths.

@@ -20,6 +20,8 @@ enum {
 };
 // A flag for a block whose contents no code can use any more. It has no edges.
 enum { NODE_ABANDONED = 1 << 2 };
+// A flag for a block that the program is just freeing. Its contents may have been copied or moved.
+enum { NODE_BEING_FREED = 1 << 3 };
 
 struct graph_node {
   uint64_t start : 48;

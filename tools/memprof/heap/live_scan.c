@@ -1,6 +1,7 @@
 #include "heap/live_scan.h"
 
 #include "image/tracer.h"
+#include "ledger/reading.h"
 
 #include <string.h>
 
@@ -42,6 +43,15 @@ static enum memprof_marking read_stopped(struct live_scan *scan) {
   return MEMPROF_MARKING_DONE;
 }
 
+// Returns a number that changes with the heap of a process whose ledger we share, or else 0.
+static uint64_t heap_stamp(const struct recorded_scan *recorded) {
+  size_t steps = recorded->ledger_size / sizeof(struct mp_thread_totals);
+  return recorded->ledger ? (uint64_t)mp_heap_size_now(recorded->ledger,
+                                                       &recorded->ledger->header->malloc, &steps)
+                                .bytes
+                          : 0;
+}
+
 // Runs in the child process.
 static int trace(void *context) {
   struct tracer *self = context;
@@ -51,7 +61,10 @@ static int trace(void *context) {
     recorded->threads = self->threads.threads;
     recorded->registers = self->threads.registers;
     self->threads.threads = self->threads.registers = (struct mp_list){NULL, 0, 0, false};
+    const uint64_t stamp = heap_stamp(recorded);
     outcome = read_stopped(self->scan);
+    if (self->threads.leaves_waiting && heap_stamp(recorded) != stamp) // A waiting thread woke.
+      outcome = MEMPROF_MARKING_UNSTOPPED;
   }
   mp_threads_release(&self->threads);
   self->outcome = outcome;
@@ -68,7 +81,8 @@ static enum memprof_marking stop_and_read(struct live_scan *scan) {
        .memory = {read_word, &scan->live->image},
        .layout = facts->layout,
        .libc = facts->libc,
-       .finishing_code = facts->finishing_code},
+       .finishing_code = facts->finishing_code,
+       .leaves_waiting = scan->leaves_waiting},
       scan,
       MEMPROF_MARKING_UNSTOPPED};
   memcpy(tracer.threads.stopper.folder, scan->live->stopper.folder,

@@ -16,6 +16,7 @@ struct live_scan {
   struct live_image *live;         // After live_image_open_threads().
   uintptr_t facts;                 // The address of the runtime's mp_scan_facts.
   const struct mp_scan_call *call; // If a thread waits in a dump, or else NULL.
+  bool leaves_waiting;             // As in struct mp_threads.
   // Called, unless NULL, while the threads are stopped and `recorded.ledger` is set. It runs in the
   // child process, while the calling thread waits.
   void (*while_stopped)(struct live_scan *scan);

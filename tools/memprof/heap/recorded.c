@@ -116,9 +116,20 @@ static uint32_t label_of_key(struct recorded_scan *self, uint64_t key, unsigned 
   return label;
 }
 
+// Adds the block that is being freed, once. If the store has it too, the graph ignores that one.
+static void add_freed_block(struct recorded_scan *self) {
+  unsigned flags;
+  const uint32_t label = label_of_key(self, self->freed.key, &flags);
+  graph_add_block(&self->scan.graph, (struct mp_range){self->freed.address, self->freed.size},
+                  label, flags | NODE_BEING_FREED);
+  self->freed.address = 0;
+}
+
 // Adds a block to the graph. Neighbours often have the same key.
 static void add_block(void *context, uintptr_t address, const struct mp_live_block *block) {
   struct recorded_scan *self = context;
+  if (self->freed.address && self->freed.address <= address)
+    add_freed_block(self);
   if (block->key != self->last_key)
     self->last_label = label_of_key(self, self->last_key = block->key, &self->last_flags);
   graph_add_block(&self->scan.graph, (struct mp_range){address, block->size}, self->last_label,
@@ -196,6 +207,13 @@ static void read_graph(struct recorded_scan *self, bool skips_inherited) {
        !store_for_each_block(&scan->memory, &scan->space, &self->facts.store, skips_inherited,
                              skips_inherited ? add_own_block : add_block, self)))
     scan->outcome = MEMPROF_MARKING_UNKNOWN_LAYOUT;
+  if (self->freed.address)
+    add_freed_block(self);
+  self->counted_bytes = 0;
+  self->counted_blocks = scan->graph.counted;
+  for (size_t index = 0; self->is_inspection && index < scan->graph.nodes.count; index++)
+    if (graph_nodes(&scan->graph)[index].label)
+      self->counted_bytes += node_range(&graph_nodes(&scan->graph)[index]).size;
   add_registered_roots(self);
 
   struct spill_array extents = {.space = &scan->space};

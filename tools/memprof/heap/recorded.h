@@ -12,6 +12,8 @@ struct recorded_scan {
   const struct process_image *image;
   const char *const *folders; // As in spill_space.
   bool wants_retention;
+  bool is_inspection;          // The types and the waste are wanted too.
+  struct mp_freed_block freed; // It counts as live, unless its address is 0.
   struct mp_scan_facts facts;
   struct mp_range unused; // As in mp_scan_call, or empty.
   // The ledger as it is while the threads are stopped, and how many of its bytes may hold data.
@@ -20,7 +22,8 @@ struct recorded_scan {
   // The stopped threads. They are freed with the scan.
   struct mp_list threads, registers;
 
-  struct heap_scan scan; // Has the result.
+  struct heap_scan scan;                  // Has the result.
+  uint64_t counted_bytes, counted_blocks; // Of all blocks with a label.
 
   // The rest is private.
   struct spill_array entries; // Of mp_ref, by label.

@@ -249,6 +249,22 @@ static void add_ended_thread(struct finding *finding, uintptr_t pointer) {
     add_unjoined_thread(finding, pointer - (MP_DESCRIPTOR_IS_ABOVE ? 0 : finding->layout.below));
 }
 
+// Adds the stack and the variables of a thread that was left waiting, if one has its stack pointer
+// in `stack`. Returns false if none has. The list of threads lacks its thread pointer.
+static bool add_waiting_thread(struct finding *finding, struct mp_range stack, uintptr_t pointer) {
+  const struct thread_place *places = finding->by_pointer.items;
+  for (size_t index = 0; index < finding->by_pointer.count && !places[index].pointer; index++) {
+    const struct mp_stopped_thread *thread = places[index].thread;
+    if (!mp_range_holds(stack, thread->sp))
+      continue;
+    add_stack(finding, thread, stack);
+    add_root(finding, between(pointer - finding->layout.below, pointer + finding->layout.above),
+             MEMPROF_HOLDER_THREAD_LOCAL, (uint32_t)thread->id);
+    return true;
+  }
+  return false;
+}
+
 // Adds a range of thread stacks. Each ends in its thread's descriptor and variables.
 static void add_thread_stacks(struct finding *finding, struct mp_range rest) {
   const uintptr_t end = mp_range_end(rest);
@@ -257,7 +273,8 @@ static void add_thread_stacks(struct finding *finding, struct mp_range rest) {
     const struct mp_stopped_thread *thread = thread_at(finding, pointer);
     if (thread)
       add_stack(finding, thread, between(rest.start, pointer - finding->layout.below));
-    else
+    else if (!add_waiting_thread(finding, between(rest.start, pointer - finding->layout.below),
+                                 pointer))
       add_ended_thread(finding, pointer);
   }
   add_around_blocks(finding, rest, MEMPROF_HOLDER_OTHER, 0);
@@ -269,7 +286,7 @@ static void add_first_stack(struct finding *finding, struct mp_range stack) {
   const struct mp_stopped_thread *thread = thread_at(finding, finding->layout.first_thread);
   if (thread)
     add_stack(finding, thread, stack);
-  else
+  else if (!add_waiting_thread(finding, stack, finding->layout.first_thread))
     add_around_blocks(finding, stack, MEMPROF_HOLDER_OTHER, 0);
 }
 

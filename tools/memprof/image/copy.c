@@ -172,29 +172,6 @@ static void add_kernel_pointer(void *pointers, uintptr_t pointer) {
   g_array_append_val(pointers, pointer);
 }
 
-// Lists a thread that was left waiting. Of its registers, /proc shows only the stack pointer and
-// the arguments of its call. libc's system calls keep nothing in the red zone.
-static void add_waiting_thread(struct mp_threads *all, const struct mp_tracee *tracee) {
-  const struct mp_thread_call *call = &tracee->forecast.call;
-  struct mp_stopped_thread *thread = mp_list_add(&all->threads, 1, sizeof *thread);
-  if (!thread)
-    return;
-  *thread = (struct mp_stopped_thread){.id = tracee->id,
-                                       .first_register = all->registers.count,
-                                       .sp = call->sp,
-                                       .pc = call->pc,
-                                       .call = call->is_waiting ? call->number : -1};
-  mp_threads_read_name(all, thread);
-  if (thread->call < 0)
-    return;
-  thread->stack_in_use = call->sp - (mp_range_holds(all->libc, call->pc) ? 0 : MP_RED_ZONE);
-  uintptr_t *words = mp_list_add(&all->registers, MP_COUNT(call->arguments), sizeof *words);
-  if (words) {
-    memcpy(words, call->arguments, sizeof call->arguments);
-    thread->register_count = MP_COUNT(call->arguments);
-  }
-}
-
 // Copies the regions' paths, the threads, and the pointers that the kernel holds.
 static bool copy_the_rest(struct pass *pass) {
   struct live_image *live = pass->copy->pause.live;
@@ -212,7 +189,7 @@ static bool copy_the_rest(struct pass *pass) {
       is_complete &= mp_threads_add(&all, tracee);
     if (tracee->state != MP_TRACEE_LEFT_WAITING)
       continue;
-    add_waiting_thread(&all, tracee);
+    mp_threads_add_waiting(&all, tracee);
     stored->unknown_threads++;
   }
   stored->threads = all.threads;

@@ -34,7 +34,22 @@ void inspection_add_bin(struct inspection *inspection, const struct memprof_bin 
   add_bytes(&g_array_index(inspection->bins, struct memprof_bin, number), added);
 }
 
+// Adds the facts of an inspection that the collector has kept.
+static void add_kept(struct memprof_kept_inspection *sum, struct memprof_kept_inspection added) {
+  add_to(&sum->process_count, added.process_count);
+  sum->outcome = sum->outcome > MEMPROF_MARKING_DONE ? sum->outcome : added.outcome;
+  sum->cause = MAX(sum->cause, added.cause);
+  sum->time = MAX(sum->time, added.time);
+  add_to(&sum->heap_bytes, added.heap_bytes);
+  add_to(&sum->heap_blocks, added.heap_blocks);
+  add_to(&sum->attempts, added.attempts);
+  add_to(&sum->time_taken, added.time_taken);
+}
+
 void inspection_read(struct inspection *inspection, const struct raw_parts *parts) {
+  if (parts->kept_inspection.count)
+    add_kept(&inspection->kept,
+             RAW_ROW(&parts->kept_inspection, struct memprof_kept_inspection, 0));
   if (!parts->inspection.count)
     return;
   inspection_add_facts(inspection, RAW_ROW(&parts->inspection, struct memprof_inspection, 0));
@@ -46,6 +61,8 @@ void inspection_clear(struct inspection *inspection) {
   g_clear_pointer(&inspection->bins, g_array_unref);
   g_clear_pointer(&inspection->labels, g_array_unref);
   g_clear_pointer(&inspection->stack_types, g_array_unref);
+  g_clear_pointer(&inspection->waste, g_array_unref);
+  index_clear(&inspection->waste_index);
   index_clear(&inspection->bin_index);
   index_clear(&inspection->label_index);
 }

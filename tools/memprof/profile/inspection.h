@@ -9,7 +9,10 @@
 #include "support/index.h"
 
 struct inspection {
-  struct memprof_inspection facts; // Summed over the inputs.
+  struct memprof_inspection facts;     // Summed over the inputs.
+  struct memprof_kept_inspection kept; // The same for inspections of recorded processes.
+  GArray *waste;                       // Of struct waste (profile/waste.h), or NULL.
+  struct index waste_index;
   // Each array is NULL while it is empty. profile/labels.h describes the last two.
   GArray *bins; // Of memprof_bin. Those with the same names are added up.
   GArray *labels, *stack_types;

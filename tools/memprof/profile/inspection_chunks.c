@@ -2,9 +2,8 @@
 
 #include "profile/labels.h"
 
-// Appends a chunk. It is a table, unless `row_size` is 0.
-static void append_chunk(GString *chunks, enum memprof_chunk_tag tag, size_t row_size,
-                         const void *contents, size_t size) {
+void add_chunk(GString *chunks, enum memprof_chunk_tag tag, size_t row_size, const void *contents,
+               size_t size) {
   const uint64_t words = row_size / sizeof words,
                  head[] = {tag, size + (words ? sizeof words : 0), words};
   g_string_append_len(chunks, (const char *)head, (gssize)((words ? 3 : 2) * sizeof words));
@@ -47,19 +46,22 @@ static void append_labels(GString *chunks, const struct profile *profile) {
   }
   if (!rows->len)
     return;
-  append_chunk(chunks, MEMPROF_CHUNK_TYPE_NAMES, 0, texts->str, texts->len);
-  append_chunk(chunks, MEMPROF_CHUNK_LABELS, sizeof(struct memprof_label), rows->str, rows->len);
+  add_chunk(chunks, MEMPROF_CHUNK_TYPE_NAMES, 0, texts->str, texts->len);
+  add_chunk(chunks, MEMPROF_CHUNK_LABELS, sizeof(struct memprof_label), rows->str, rows->len);
 }
 
 GString *inspection_chunks(const struct profile *profile) {
   const struct inspection *inspection = &profile->inspection;
   GString *chunks = g_string_new(NULL);
   if (is_inspected(profile))
-    append_chunk(chunks, MEMPROF_CHUNK_INSPECTION, sizeof inspection->facts, &inspection->facts,
-                 sizeof inspection->facts);
+    add_chunk(chunks, MEMPROF_CHUNK_INSPECTION, sizeof inspection->facts, &inspection->facts,
+              sizeof inspection->facts);
+  if (inspection->kept.outcome)
+    add_chunk(chunks, MEMPROF_CHUNK_KEPT_INSPECTION, sizeof inspection->kept, &inspection->kept,
+              sizeof inspection->kept);
   if (inspection->bins)
-    append_chunk(chunks, MEMPROF_CHUNK_BINS, sizeof(struct memprof_bin), inspection->bins->data,
-                 inspection->bins->len * sizeof(struct memprof_bin));
+    add_chunk(chunks, MEMPROF_CHUNK_BINS, sizeof(struct memprof_bin), inspection->bins->data,
+              inspection->bins->len * sizeof(struct memprof_bin));
   append_labels(chunks, profile);
   return chunks;
 }

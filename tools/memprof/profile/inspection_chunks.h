@@ -8,3 +8,7 @@
 // The chunks, which are empty for a model that has neither. The id of a label is its stack's number
 // plus 1, as for any stack.
 GString *inspection_chunks(const struct profile *profile);
+
+// Appends a chunk. It is a table, unless `row_size` is 0.
+void add_chunk(GString *chunks, enum memprof_chunk_tag tag, size_t row_size, const void *contents,
+               size_t size);

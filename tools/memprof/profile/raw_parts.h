@@ -42,6 +42,8 @@ struct raw_parts {
   struct raw_table generated_frames, sizes;
   struct byte_range type_names;
   struct raw_table inspection, labels, bins;
+  struct raw_table kept_inspection, waste;
+  struct byte_range waste_texts;
 };
 
 // Checks the header at the start of `bytes`. `position` is its offset in the file, for messages.

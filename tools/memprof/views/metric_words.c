@@ -1,6 +1,6 @@
 #include "views/metric_words.h"
 
-const char *why_not_scanned(const struct profile *profile, enum metric metric) {
+const char *why_scan_failed(uint64_t outcome) {
   static const char *const reasons[] = {
       [MEMPROF_MARKING_NO_OCCASION] =
           ("a process was killed with no chance to react, made a raw exit or was still running; "
@@ -15,6 +15,11 @@ const char *why_not_scanned(const struct profile *profile, enum metric metric) {
       [MEMPROF_MARKING_UNKNOWN_LAYOUT] =
           "this C library or kernel lays out its data in an unknown way",
       [MEMPROF_MARKING_TOO_VARIED] = "millions of different sequences of sites lead to the blocks"};
+  return outcome < G_N_ELEMENTS(reasons) && reasons[outcome] ? reasons[outcome]
+                                                             : "a process could not find it";
+}
+
+const char *why_not_scanned(const struct profile *profile, enum metric metric) {
   const uint64_t outcome = scan_outcome(&profile->run, metric);
   if (outcome == MEMPROF_MARKING_OFF && is_unrecorded(profile))
     return "the inspection, or another input, did not look for it";
@@ -22,7 +27,7 @@ const char *why_not_scanned(const struct profile *profile, enum metric metric) {
     return metric == METRIC_RETAINED
                ? "record it with `memprof run --retainers`, or the option retainers=1"
                : "record it with `memprof run`, or the option detect_leaks=1";
-  return outcome < G_N_ELEMENTS(reasons) ? reasons[outcome] : "a process could not find it";
+  return why_scan_failed(outcome);
 }
 
 const char *why_absent(const struct profile *profile, enum metric metric) {
@@ -64,6 +69,9 @@ bool require_metric(const struct profile *profile, enum metric metric, GError **
 const char *metric_title(const struct profile *profile, enum metric metric) {
   if (metric == METRIC_LEAKED && is_inspected(profile))
     return "Live";
+  if (metric == METRIC_RETAINED && profile->inspection.kept.process_count)
+    return is_lower_bound(profile, metric) ? "Retained at the inspection, at least"
+                                           : "Retained at the inspection";
   bool is_snapshot = profile->run.flags & MEMPROF_RUN_UNFINISHED;
   if (is_lower_bound(profile, metric))
     return metric == METRIC_LOST ? "Lost, at least" : "Retained, at least";

@@ -25,3 +25,6 @@ static inline const char *estimate_mark(const struct profile *profile, enum metr
 
 struct words amount_in_words(enum metric metric, uint64_t amount);
 struct words change_in_words(enum metric metric, uint64_t before, uint64_t after);
+
+// The reason for a MEMPROF_MARKING_* value that is a failure.
+const char *why_scan_failed(uint64_t outcome);

@@ -6,6 +6,7 @@
 #include "support/text.h"
 #include "views/generated_code.h"
 #include "views/inspection.h"
+#include "views/kept_inspection.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
 #include "views/summary.h"
@@ -399,6 +400,7 @@ static void note_turnover(GPtrArray *notes, const struct analysis *analysis) {
 GPtrArray *notes_of(const struct analysis *analysis) {
   GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
   note_inspection(notes, analysis);
+  note_kept_inspection(notes, analysis->profile);
   note_turnover(notes, analysis);
   for (size_t index = 0; index < analysis->symbols.notes->len; index++)
     g_ptr_array_add(notes, g_strdup(analysis->symbols.notes->pdata[index]));

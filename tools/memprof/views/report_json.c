@@ -4,6 +4,7 @@
 #include "views/findings.h"
 #include "views/inspection_json.h"
 #include "views/json_parts.h"
+#include "views/kept_inspection.h"
 #include "views/notes.h"
 #include "views/report.h"
 
@@ -220,6 +221,7 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
   g_autoptr(GPtrArray) notes = notes_of(analysis);
   json_t *run = json_run(profile);
   json_complete_run(run, profile);
+  json_object_set_new(run, "inspected", json_kept_inspection(profile));
   json_print(stream,
              json_pack("{si so so so so so so so so so}", "version", JSON_FORM_VERSION,
                        "lower_bounds", json_lower_bounds(profile), "wrappers",

@@ -7,6 +7,7 @@
 #include "support/text.h"
 #include "views/findings.h"
 #include "views/inspection.h"
+#include "views/kept_inspection.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
 
@@ -186,6 +187,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
             .text);
     g_array_unref(joint.points);
   }
+  summarize_kept_inspection(rows, analysis);
   ROW("Allocated", "%s%s in %s, from %s", about, bytes_in_words(values[METRIC_BYTES]).text,
       count_of(values[METRIC_ALLOCATIONS], "allocation").text,
       count_of(allocating_sites(analysis), groupings[analysis->options->grouping].noun).text);
