@@ -69,7 +69,7 @@ if(MEMPROF_SANITIZE)
   set(seeds_of_reader ${PROJECT_SOURCE_DIR}/test/tool/Inputs)
   set(runs_of_core -runs=10000)
   set(seeds_of_core ${PROJECT_SOURCE_DIR}/test/image/Inputs/cores)
-  foreach(parser budget core eh_frame ledger options package_index reader rss_sample sandbox scan
+  foreach(parser budget core eh_frame ledger options package_index perf_map reader rss_sample sandbox scan
           suppressions walkers)
     add_executable(fuzz_${parser} fuzz/${parser}.c)
     target_link_libraries(fuzz_${parser} tested_tool tested_scan -fsanitize=fuzzer)

@@ -41,9 +41,12 @@ static inline long bare_call(long number, long first, long second, long third, l
 // Code that passes its first argument to its second. The last two have junk for a frame pointer:
 // that argument, and an address below the frame.
 #define FRAMELESS_CODE "\x50\xff\xd6\x59\xc3"
-#define LINKED_CODE "\x55\x48\x89\xe5\xff\xd6\x5d\xc3"
-#define WILD_CODE "\x55\x48\x89\xfd\xff\xd6\x5d\xc3"
-#define LOW_CODE "\x55\x48\x8d\x6c\x24\xf8\xff\xd6\x5d\xc3"
+#define LINKED_CODE "\x55\x48\x89\xe5\xff\xd6\x90\x5d\xc3"
+#define WILD_CODE "\x55\x48\x89\xfd\xff\xd6\x90\x5d\xc3"
+#define LOW_CODE "\x55\x48\x8d\x6c\x24\xf8\xff\xd6\x90\x5d\xc3"
+// The same without a frame pointer, but with nothing except an epilogue after the call.
+#define TRAMPOLINE_CODE "\x48\x83\xec\x08\xff\xd6\x48\x83\xc4\x08\xc3"
+#define SAVING_TRAMPOLINE_CODE "\x55\x31\xed\xff\xd6\x5d\xc3"
 enum { FRAMELESS_RETURN = 3 };
 
 static inline char *after_first_call(char *code) { return (char *)memchr(code, 0xe8, 64) + 5; }
@@ -85,8 +88,12 @@ static inline long bare_call(long number, long first, long second, long third, l
   __asm__ volatile("mov sp, %0; mov x0, %2; blr %1" ::"r"(top), "r"(function), "r"(argument)       \
                    : "x0", "x30", "memory")
 
-#define ENTER "\xfd\x7b\xbf\xa9"                                 // stp x29, x30, [sp, -16]!
-#define LEAVE "\x20\x00\x3f\xd6\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6" // blr x1; ldp; ret
+#define ENTER "\xfd\x7b\xbf\xa9"                      // stp x29, x30, [sp, -16]!
+#define CALL_SECOND "\x20\x00\x3f\xd6"                // blr x1
+#define EPILOGUE "\xfd\x7b\xc1\xa8\xc0\x03\x5f\xd6"   // ldp; ret
+#define LEAVE CALL_SECOND "\x1f\x20\x03\xd5" EPILOGUE // With a nop between them.
+#define TRAMPOLINE_CODE ENTER CALL_SECOND EPILOGUE
+#define SAVING_TRAMPOLINE_CODE ENTER "\xfd\x03\x00\xaa" CALL_SECOND EPILOGUE
 #define FRAMELESS_CODE ENTER LEAVE
 #define LINKED_CODE ENTER "\xfd\x03\x00\x91" LEAVE
 #define WILD_CODE ENTER "\xfd\x03\x00\xaa" LEAVE

@@ -50,6 +50,8 @@ NOINLINE static void leaf(size_t size) { BLIP(size); }
 // CHECK: <1116> count=3 cut=0 stack=leaf<work<right<main<_start;
 // CHECK: <1117> count=6 cut=2 stack=leaf;
 // CHECK: <1118> count=6 cut=2 stack=leaf;
+// CHECK: <1119> count=3 cut=0 stack=leaf<work<left<main<_start;
+// CHECK: <1120> count=3 cut=0 stack=leaf<work<left<main<_start;
 
 NOINLINE static int compare(const void *, const void *) { return leaf(1103), 0; }
 NOINLINE static void handler(int) { leaf(1104); }
@@ -97,6 +99,8 @@ NOINLINE static void work(size_t room) {
   GENERATED(LINKED_CODE)(1116, leaf);
   GENERATED(WILD_CODE)(1117, leaf);
   GENERATED(LOW_CODE)(1118, leaf);
+  GENERATED(TRAMPOLINE_CODE)(1119, leaf);
+  GENERATED(SAVING_TRAMPOLINE_CODE)(1120, leaf);
   from_register(leaf, 1114);
   from_expression(leaf, 1115);
   wrong_table(leaf, 1111);
