@@ -61,6 +61,7 @@ static GPtrArray *unseen_profiles(GHashTable *seen) {
 bool recorder_open(struct recorder *self, const char *folder, GError **error) {
   struct recording *recording = &self->recording;
   *self = (struct recorder){.recording.run_id = (uint64_t)g_random_int() << 30 ^ g_random_int()};
+  self->is_quiet = request.is_quiet;
   request.folder = request.folder ?: g_strdup(folder ?: ".");
   if (request.sample && !(parse_amount(request.sample, true, &recording->sample_interval) &&
                           recording->sample_interval))
@@ -132,16 +133,28 @@ static void report(const struct recorder *self, GPtrArray *paths, bool has_other
     tell("that folder has the profiles of other runs too; give each run its own with -o");
 }
 
-bool recorder_report(struct recorder *self) {
+// The profiles of this run. Sets `*has_others` to whether the folder has those of other runs too.
+static GPtrArray *own_profiles(struct recorder *self, bool *has_others) {
   progress_allow(true);
-  const size_t older = g_hash_table_size(self->seen);
-  g_autoptr(GPtrArray) written = unseen_profiles(self->seen);
-  const size_t new_count = written->len;
+  GPtrArray *written = unseen_profiles(self->seen);
   for (guint index = written->len; index--;)
     if (is_of_another_run(written->pdata[index], self->recording.run_id))
       g_ptr_array_remove_index(written, index);
+  *has_others = written->len < g_hash_table_size(self->seen);
+  return written;
+}
+
+char **recorder_profiles(struct recorder *self) {
+  GPtrArray *written = own_profiles(self, &(bool){false});
+  g_ptr_array_add(written, NULL);
+  return (char **)g_ptr_array_free(written, FALSE);
+}
+
+bool recorder_report(struct recorder *self) {
+  bool has_others;
+  g_autoptr(GPtrArray) written = own_profiles(self, &has_others);
   const bool has_any = written->len;
-  if (has_any && !request.is_quiet)
-    report(self, written, older || written->len < new_count);
+  if (has_any && !self->is_quiet)
+    report(self, written, has_others);
   return has_any;
 }

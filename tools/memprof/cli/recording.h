@@ -12,6 +12,7 @@ extern const GOptionEntry detail_flags[], output_flags[];
 
 struct recorder {
   struct recording recording;
+  bool is_quiet;
   struct server *server; // NULL without --listen.
   GHashTable *seen;      // The profiles that were in the folder before.
   GArray *suppressions;  // For the report and the server; may be NULL. Set after recorder_open().
@@ -24,6 +25,9 @@ bool recorder_open(struct recorder *recorder, const char *folder, GError **error
 // Starts the server, if there is one.
 void recorder_serve(struct recorder *recorder, profile_source *refresh, void *context);
 void recorder_stop_serving(struct recorder *recorder);
+
+// The paths of this run's profiles, ending in NULL. Call either this or recorder_report(), once.
+char **recorder_profiles(struct recorder *recorder);
 
 // Prints the report on this run's profiles, unless --quiet. Returns false if there are none.
 bool recorder_report(struct recorder *recorder);

@@ -1,3 +1,4 @@
+#include "cli/gate.h"
 #include "cli/recording.h"
 #include "collect/collector.h"
 #include "launch/arguments.h"
@@ -9,6 +10,7 @@
 #include "protocol/collector.h"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 
 static struct {
   gboolean alone, inspects, retainers;
@@ -111,35 +113,83 @@ static bool run_with_collector(char **command, char **environment, const GArray 
   return true;
 }
 
+// Makes the recording yield the figures that the budgets need, or refuses a budget that could not
+// pass whatever the command does.
+static bool prepare_gate(struct gate *gate, GError **error) {
+  gate->folder = recorder.recording.folder;
+  gate->is_quiet = recorder.is_quiet;
+  FOR_EACH_IN(gate->budgets, budget, budget) {
+    const bool needs_scan = budget->metric == METRIC_LOST || budget->metric == METRIC_RETAINED;
+    request.retainers |= budget->metric == METRIC_RETAINED;
+    if (recorder.recording.sample_interval && budget->metric != METRIC_MAPPED &&
+        (needs_scan || !gate->allows_incomplete))
+      return FAILURE(error, "a budget for '%s' takes every block; leave out --sample",
+                     budget_figure_name(budget));
+  }
+  return gate_is_usable(gate, error);
+}
+
+// Says why the command has left no profile.
+static void explain_absence(const char *program, char **environment) {
+  if (mp_preload_removal_size((struct mp_exec_target){AT_FDCWD, program, true}, environment))
+    tell("%s ran unprofiled: the runtime needs a readable 64-bit program for " MP_PROCESSOR
+         ", on a glibc no older than the one that it was built for",
+         program);
+  else
+    tell("%s wrote no profile: it could not start, allocated nothing%s, or has ASan built in",
+         program, recorder.recording.sample_interval ? " that was sampled" : "");
+}
+
+// Judges the run, and returns the exit status. `status` is the command's, as from waitpid(). The
+// budgets are judged even if the command has failed, so that one CI run shows both.
+static int end_with_gate(const struct gate *gate, const char *program, char **environment,
+                         int status) {
+  g_auto(GStrv) paths = recorder_profiles(&recorder);
+  if (!*paths)
+    explain_absence(program, environment);
+  g_autofree char *failure =
+      WIFSIGNALED(status) ? g_strdup_printf("%s died of signal %d", program, WTERMSIG(status))
+      : status ? g_strdup_printf("%s exited with status %d", program, WEXITSTATUS(status))
+               : NULL;
+  g_autoptr(GError) problem = NULL;
+  const int verdict = gate_run(gate, paths, failure, &problem);
+  if (problem)
+    tell("%s", problem->message);
+  if (failure)
+    tell("%s", failure);
+  return failure ? end_like(status) : verdict;
+}
+
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autoptr(GArray) inherited = descriptors_list_inherited();
-  struct view_request view = DEFAULT_VIEW_REQUEST;
-  const GOptionEntry *tables[] = {output_flags, detail_flags, flags,
-                                  VIEW_FLAGS(&view, FLAGS_SUPPRESSIONS), NULL};
-  char **command = parse_options_into(&view, self, arguments, tables, error);
+  g_auto(gate_request) gate = gate_new();
+  const GOptionEntry *tables[] = {output_flags,
+                                  detail_flags,
+                                  flags,
+                                  gate_flags,
+                                  VIEW_FLAGS(&gate.view, FLAGS_PROCESS, FLAGS_SUPPRESSIONS),
+                                  NULL};
+  char **command = parse_options_into(&gate, self, arguments, tables, error);
   if (!command)
     return EXIT_BAD_INPUT;
   if (!*command)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "name a command, as in `memprof run -- ./app`");
+  if (gate.view.options.processes && !gate.budgets->len)
+    return FAILURE_WITH(EXIT_BAD_INPUT, error, "--process chooses what budgets judge; give one");
   arguments_hide_own(arguments, g_strv_length(command) - 1);
   int status = program_check(command[0], error);
   if (status)
     return status;
-  g_auto(GStrv) environment =
-      recorder_open(&recorder, NULL, error) ? make_environment(error) : NULL;
-  recorder.suppressions = view.options.suppressions;
+  g_auto(GStrv) environment = recorder_open(&recorder, NULL, error) && prepare_gate(&gate, error)
+                                  ? make_environment(error)
+                                  : NULL;
+  recorder.suppressions = gate.view.options.suppressions;
   if (!environment || !run_with_collector(command, environment, inherited, &status, error))
     return EXIT_BAD_INPUT;
-  const struct mp_exec_target target = {AT_FDCWD, command[0], true};
-  if (recorder_report(&recorder))
-    return end_like(status);
-  if (mp_preload_removal_size(target, environment))
-    tell("%s ran unprofiled: the runtime needs a readable 64-bit program for " MP_PROCESSOR
-         ", on a glibc no older than the one that it was built for",
-         command[0]);
-  else
-    tell("%s wrote no profile: it could not start, allocated nothing%s, or has ASan built in",
-         command[0], recorder.recording.sample_interval ? " that was sampled" : "");
+  if (gate.budgets->len)
+    return end_with_gate(&gate, command[0], environment, status);
+  if (!recorder_report(&recorder))
+    explain_absence(command[0], environment);
   return end_like(status);
 }
 
@@ -148,8 +198,10 @@ const struct command run_command = {
     .summary = "Profile a dynamically linked program, without rebuilding it",
     .example = "memprof run -o profiles -- python3 script.py",
     .operands = "-- COMMAND...",
-    .details = "Each process gets a memprof.profraw.PID, however it ends. The exit status is the "
-               "command's.\n"
-               "MEMPROF_OPTIONS sets all but log_path; MEMPROF_OPTIONS=help=1 lists that.",
+    .details =
+        "Each process gets a memprof.profraw.PID, however it ends. The exit status is the "
+        "command's.\n"
+        "With budgets, a command that succeeds gets the status of `memprof check`.\n" GATE_HELP
+        "MEMPROF_OPTIONS sets all but log_path; MEMPROF_OPTIONS=help=1 lists that.",
     .takes_command = true,
     .run = run};

@@ -139,6 +139,17 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
                                                 : "(cut: no unwind table or frame pointer here)");
 }
 
+void print_stack_of_site(const struct terminal *terminal, const char *figure,
+                         const struct analysis *analysis, uint32_t stack, const char *remark) {
+  struct view_options by_site = *analysis->options;
+  struct analysis as_sites = *analysis;
+  by_site.grouping = BY_SITE;
+  as_sites.options = &by_site;
+  const struct site site = {.call = analysis->stack_roles[stack].call, .first_stack = stack};
+  print_site_line(terminal, figure, &as_sites, &site, remark);
+  print_callers(terminal, &as_sites, stack, true);
+}
+
 char *describe_root(const struct analysis *analysis, const struct retention_step *root) {
   switch (root->kind) {
   case MEMPROF_HOLDER_GLOBAL:

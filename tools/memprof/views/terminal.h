@@ -30,6 +30,11 @@ void print_site_line(const struct terminal *terminal, const char *figure,
 void print_callers(const struct terminal *terminal, const struct analysis *analysis, uint32_t stack,
                    bool brief);
 
+// One line with `figure`, the call that names the stack's site and `remark`, and then the first few
+// callers. It shows a place in the code, whatever the analysis is grouped by.
+void print_stack_of_site(const struct terminal *terminal, const char *figure,
+                         const struct analysis *analysis, uint32_t stack, const char *remark);
+
 // Names a root, as the subject of "holds". Free the result with g_free().
 char *describe_root(const struct analysis *analysis, const struct retention_step *root);
 

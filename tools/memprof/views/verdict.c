@@ -7,15 +7,26 @@
 
 #include <signal.h>
 
-enum { SITES_NAMED = 5 };
+static void clear_outcome(void *pointer) {
+  struct outcome *outcome = pointer;
+  g_free(outcome->title);
+  g_free(outcome->summary);
+  g_free(outcome->remark);
+}
+
+GArray *outcomes_new(void) {
+  GArray *outcomes = g_array_new(FALSE, FALSE, sizeof(struct outcome));
+  g_array_set_clear_func(outcomes, clear_outcome);
+  return outcomes;
+}
 
 static const struct site *narrowed(const struct scoped *scoped, const struct site *site) {
   return site ? &scoped->sites[site - analysis_site(scoped->whole, 0)] : NULL;
 }
 
 // Sites are paired by all that they allocate, and then ranked by the function's part.
-static void name_sites(const struct terminal *terminal, const struct scoped scopes[SIDES],
-                       enum metric metric) {
+static void find_culprits(struct outcome *outcome, const struct scoped scopes[SIDES]) {
+  const enum metric metric = outcome->budget->metric;
   const struct analysis *const wholes[SIDES] = {scopes[BEFORE].whole, scopes[AFTER].whole};
   g_autoptr(GArray) pairs = pair_sites(wholes);
   for (size_t index = 0; index < pairs->len; index++) {
@@ -23,16 +34,16 @@ static void name_sites(const struct terminal *terminal, const struct scoped scop
     for (enum side side = 0; side < SIDES; side++)
       pair->sites[side] = narrowed(&scopes[side], pair->sites[side]);
   }
-  g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, true, SITES_NAMED);
+  g_autoptr(GPtrArray) ranking = rank_changes(pairs, metric, true, CULPRIT_LIMIT);
   for (size_t index = 0; index < ranking->len; index++) {
     const struct site_pair *pair = ranking->pdata[index];
-    uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
-    struct words figure = wholes[BEFORE]->profile ? change_in_words(metric, before, after)
-                                                  : amount_in_words(metric, after);
-    print_site_line(terminal, figure.text, wholes[AFTER], pair->sites[AFTER], "");
     const bool *const counted[SIDES] = {scopes[BEFORE].counted, scopes[AFTER].counted};
-    print_callers(terminal, wholes[AFTER],
-                  most_changed_stacks(wholes, pair, metric, counted).list[0].stack, true);
+    const uint32_t stack = most_changed_stacks(wholes, pair, metric, counted).list[0].stack;
+    outcome->culprits[outcome->culprit_count++] =
+        (struct culprit){wholes[AFTER],
+                         stack,
+                         {pair_value(pair, BEFORE, metric), pair_value(pair, AFTER, metric)},
+                         NULL};
   }
 }
 
@@ -123,20 +134,92 @@ static char *bounds_in_words(enum metric metric, struct bounds bounds) {
                                              : g_strconcat(lower.text, " to ", upper.text, NULL);
 }
 
-// Prints the parts of the RSS, by size or, with a baseline, by growth.
-static void name_parts(const struct terminal *terminal, const struct memprof_picture *before,
-                       const struct memprof_picture *after) {
+// Lists the parts of the RSS, by size or, with a baseline, by growth.
+static char *name_parts(const struct memprof_picture *before, const struct memprof_picture *after) {
   struct memprof_picture growth = comparable_rss_sample(after, before);
   for (size_t part = 0; before && part < MEMPROF_IN_PROFILER; part++)
     growth.parts[part] -= MIN(growth.parts[part], comparable_rss_sample(before, after).parts[part]);
   g_autofree char *parts = describe_parts(&growth, "");
-  fprintf(terminal->stream, "      %s%s\n", before ? "grew: " : "", parts);
+  return g_strconcat(before ? "grew: " : "", parts, NULL);
 }
 
-enum verdict print_verdict(const struct terminal *terminal,
-                           const struct analysis *const analyses[SIDES],
-                           const struct budget *budget, bool allows_incomplete) {
-  enum metric metric = budget->metric;
+// Why a figure that is within `limit` does not prove that the budget is met, or NULL.
+static const char *doubt_about_pass(const struct scoped figures[SIDES], const struct budget *budget,
+                                    uint64_t limit) {
+  const struct profile *profile = figures[AFTER].whole->profile;
+  if (is_lower_bound(profile, budget->metric))
+    return "a process could not be scanned";
+  const char *doubt =
+      budget->kind == BUDGET_ABSOLUTE
+          ? NULL
+          : doubt_about_baseline(figures[BEFORE].whole->profile, profile, budget->metric);
+  doubt = doubt ?: doubt_about(&figures[AFTER], budget->metric, limit);
+  if (!doubt && budget->is_resident && profile_rss_sample(profile) &&
+      mp_excess(profile_rss_sample(profile)->ceiling, MP_MIB) > limit)
+    return "by the kernel's count it was briefly over";
+  return doubt;
+}
+
+// Puts the outcome's figures into words. `highest_limit` is what an excess is counted from.
+static char *summary_of(const struct outcome *outcome, const struct profile *profile,
+                        uint64_t highest_limit) {
+  const enum metric metric = outcome->budget->metric;
+  g_autofree char *total = bounds_in_words(metric, outcome->total),
+                  *limit = bounds_in_words(metric, outcome->limit),
+                  *baseline = bounds_in_words(metric, outcome->baseline);
+  GString *text =
+      g_string_new(is_lower_bound(profile, metric) ? "at least " : estimate_mark(profile, metric));
+  g_string_append_printf(text, "%s, limit %s", total, limit);
+  if (outcome->budget->kind != BUDGET_ABSOLUTE)
+    g_string_append_printf(text, ", baseline %s", baseline);
+  if (outcome->verdict == VERDICT_OVER)
+    g_string_append_printf(text, ", over by %s",
+                           amount_in_words(metric, outcome->total.lower - highest_limit).text);
+  if (outcome->doubt)
+    g_string_append_printf(text, ", but %s", outcome->doubt);
+  return g_string_free(text, FALSE);
+}
+
+// To pass, the figure's upper bound must be within the limit's lower bound. To fail, its lower
+// bound must exceed the limit's upper bound.
+struct outcome judge_figures(const struct scoped figures[SIDES], const struct budget *budget,
+                             const char *scope, const char *doubt, bool allows_incomplete) {
+  const struct bounds baseline = figures[BEFORE].total;
+  struct outcome outcome = {
+      budget,
+      scope,
+      VERDICT_OVER,
+      figures[AFTER].total,
+      {budget_limit(budget, baseline.lower), budget_limit(budget, baseline.upper)},
+      .baseline = baseline};
+  const uint64_t highest_limit = allows_incomplete ? outcome.limit.lower : outcome.limit.upper;
+  if (outcome.total.lower <= highest_limit) {
+    outcome.doubt = doubt_about_pass(figures, budget, outcome.limit.lower) ?: doubt;
+    outcome.verdict = outcome.doubt ? VERDICT_IN_DOUBT : VERDICT_WITHIN;
+  }
+  outcome.title = g_strconcat(budget_figure_name(budget),
+                              scope              ? " in scope "
+                              : budget->function ? " in "
+                                                 : "",
+                              scope ?: printable_interned(budget->function ?: ""), NULL);
+  outcome.summary = summary_of(&outcome, figures[AFTER].whole->profile, highest_limit);
+  return outcome;
+}
+
+// What a user should know about a budget for a function, or NULL.
+static char *remark_on_function(const struct outcome *outcome, const struct scoped *scoped) {
+  if (outcome->doubt == uncertainties[scoped->uncertainty] && scoped->uncertain_call)
+    return g_strdup_printf("Such code is %s in %s.",
+                           printable_interned(scoped->uncertain_call->name),
+                           printable_interned(scoped->uncertain_call->module));
+  if (outcome->budget->function && !scoped->has_stacks && !scoped->is_uncertain &&
+      !outcome->total.upper)
+    return g_strdup("No stack has that function: it never allocates, or only by a tail call.");
+  return NULL;
+}
+
+void judge_budget(GArray *outcomes, const struct analysis *const analyses[SIDES],
+                  const struct budget *budget, bool allows_incomplete) {
   bool is_relative = budget->kind != BUDGET_ABSOLUTE;
   // An absolute budget is a comparison with a profile of nothing.
   g_autoptr(GArray) no_sites = g_array_new(FALSE, FALSE, sizeof(struct site));
@@ -157,54 +240,13 @@ enum verdict print_verdict(const struct terminal *terminal,
       scopes[side].total = (struct bounds){sizes[side], sizes[side]};
     scopes[AFTER].with_uncertain = sizes[AFTER];
   }
-  // To pass, the figure's upper bound must be within the limit's lower bound. To fail, its lower
-  // bound must exceed the limit's upper bound.
-  const struct bounds total = scopes[AFTER].total, baseline = scopes[BEFORE].total,
-                      limits = {budget_limit(budget, baseline.lower),
-                                budget_limit(budget, baseline.upper)};
-  const uint64_t limit = limits.lower, highest_limit = allows_incomplete ? limit : limits.upper;
-  const bool within = total.lower <= highest_limit;
-  const char *doubt = within && is_relative ? doubt_about_baseline(analyses[BEFORE]->profile,
-                                                                   analyses[AFTER]->profile, metric)
-                                            : NULL;
-  const bool is_partial = is_lower_bound(analyses[AFTER]->profile, metric);
-  if (within && is_partial)
-    doubt = "a process could not be scanned";
-  if (within && !doubt)
-    doubt = doubt_about(&scopes[AFTER], metric, limit);
-  if (within && !doubt && budget->is_resident && rss_samples[AFTER] &&
-      mp_excess(rss_samples[AFTER]->ceiling, MP_MIB) > limit)
-    doubt = "by the kernel's count it was briefly over";
-  enum verdict verdict = !within ? VERDICT_OVER : doubt ? VERDICT_IN_DOUBT : VERDICT_WITHIN;
-  static const char *const words[] = {"ok", "ok?", "OVER"};
-
-  g_autofree char *total_text = bounds_in_words(metric, total),
-                  *limit_text = bounds_in_words(metric, limits),
-                  *baseline_text = bounds_in_words(metric, baseline);
-  fprintf(terminal->stream, "%s%-4s%s  %s%s%s: %s%s, limit %s",
-          within ? terminal->bold : terminal->alarm, words[verdict], terminal->plain,
-          budget->is_resident ? "resident" : metrics[metric].name, budget->function ? " in " : "",
-          printable_interned(budget->function ?: ""),
-          is_partial ? "at least " : estimate_mark(analyses[AFTER]->profile, metric), total_text,
-          limit_text);
-  if (is_relative)
-    fprintf(terminal->stream, ", baseline %s", baseline_text);
-  if (!within)
-    fprintf(terminal->stream, ", over by %s",
-            amount_in_words(metric, total.lower - highest_limit).text);
-  fprintf(terminal->stream, "%s%s\n", doubt ? ", but " : "", doubt ?: "");
-  if (doubt && doubt == uncertainties[scopes[AFTER].uncertainty] && scopes[AFTER].uncertain_call)
-    fprintf(terminal->stream, "      Such code is %s in %s.\n",
-            printable_interned(scopes[AFTER].uncertain_call->name),
-            printable_interned(scopes[AFTER].uncertain_call->module));
-  if (budget->function && !scopes[AFTER].has_stacks && !scopes[AFTER].is_uncertain && !total.upper)
-    fputs("      No stack has that function: it never allocates, or only by a tail call.\n",
-          terminal->stream);
-  if (!within && budget->is_resident)
-    name_parts(terminal, rss_samples[BEFORE], rss_samples[AFTER]);
-  if (!within)
-    name_sites(terminal, scopes, metric);
+  struct outcome outcome = judge_figures(scopes, budget, NULL, NULL, allows_incomplete);
+  outcome.remark = outcome.verdict == VERDICT_OVER && budget->is_resident
+                       ? name_parts(rss_samples[BEFORE], rss_samples[AFTER])
+                       : remark_on_function(&outcome, &scopes[AFTER]);
+  if (outcome.verdict == VERDICT_OVER)
+    find_culprits(&outcome, scopes);
+  g_array_append_val(outcomes, outcome);
   for (enum side side = 0; side < SIDES; side++)
     g_free(scopes[side].sites), g_free(scopes[side].counted);
-  return verdict;
 }

@@ -14,6 +14,11 @@ struct budget {
   double percent;
 };
 
+// The name of the figure that the budget limits.
+static inline const char *budget_figure_name(const struct budget *budget) {
+  return budget->is_resident ? "resident" : metrics[budget->metric].name;
+}
+
 enum { BUDGET_COUNT_LIMIT = 1000 };
 
 GArray *budgets_new(void);
