@@ -24,7 +24,8 @@ set_source_files_properties(interpose/unseen_allocators.c PROPERTIES COMPILE_OPT
 memprof_sources(MEMPROF_LINKED interpose/linked/*.c)
 list(FILTER MEMPROF_LINKED EXCLUDE REGEX "/preinit\\.c$")
 memprof_sources(MEMPROF_TRACKING interpose/preload/mismatches.c interpose/preload/own_calls.c
-                interpose/preload/rounding.c interpose/preload/tracking.c)
+                interpose/preload/rounding.c interpose/preload/sampling_switch.c
+                interpose/preload/tracking.c)
 memprof_sources(MEMPROF_PRELOAD interpose/preload/built_in.c interpose/preload/entry.c
                 interpose/preload/malloc_family.c)
 memprof_sources(MEMPROF_DETOUR interpose/detour/*.c ${arch}/keeping_registers.c)

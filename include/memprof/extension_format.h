@@ -133,6 +133,13 @@ enum memprof_completion {
   MEMPROF_TIMED_OUT,
 };
 
+// Bits of memprof_run.memory_flags.
+enum {
+  MEMPROF_MEMORY_THROTTLE = 1 << 0,   // `memory_limit` is memory.high, which slows and never kills.
+  MEMPROF_MEMORY_SWITCHED = 1 << 1,   // The runtime switched to sampling to stay under the limit.
+  MEMPROF_MEMORY_OOM_KILLED = 1 << 2, // The kernel killed the process for lack of memory.
+};
+
 enum { MEMPROF_ALLOCATOR_NAME_SIZE = 48, MEMPROF_TITLE_SIZE = 128 };
 
 // Facts about the profiled process, or about all processes of a merge. Times are milliseconds since
@@ -167,10 +174,16 @@ struct memprof_run {
   char title[MEMPROF_TITLE_SIZE]; // The first argument as last seen, padded with zeros.
   uint64_t parent_id;     // At the start of the program image. Zero if unknown, and after a merge.
   uint64_t circumstances; // MEMPROF_PROCESS_* bits.
-  // Only a merge has the remaining fields.
+  // Only a merge has the next three fields.
   uint64_t completion;    // A memprof_completion.
   uint64_t run_count;     // Zero if it is unknown.
   uint64_t repeated_runs; // Runs that have the same command as another run.
+  // The memory limit of the process's control groups, or 0 if none is known. The next three are
+  // from the time when the most was seen in use under it. A merge has the input with least room.
+  uint64_t memory_limit, memory_used;
+  uint64_t runtime_memory; // Zero if it is unknown.
+  uint64_t tool_memory;    // Zero unless the tool is under the same limit.
+  uint64_t memory_flags;   // MEMPROF_MEMORY_* bits.
 };
 
 // Where a symbol's name came from. A higher value is more informative.

@@ -181,6 +181,32 @@ static void for_each_live(mp_block_visitor *visit, void *context) {
   mp_wide_table_for_each(visit, context);
 }
 
+static void visit_narrow_block(void *context, uintptr_t address, uint32_t slot) {
+  if (slot >> MP_SLOT_NUMBER_SHIFT != MP_NUMBER_FOR_WIDE)
+    visit_block(context, address, slot);
+}
+
+// Each leaf is given back before the next is read, since the visitor takes memory. The nodes stay
+// mapped, for a search for pins that another thread may have begun.
+void mp_table_drain(mp_placed_visitor *visit, void *context) {
+  mp_fill(own_branches, 0, sizeof own_branches);
+  for (uintptr_t high = 0; high < MP_COUNT(mp_table_branches); high++) {
+    struct mp_table_leaves *branch = mp_table_branches[high];
+    for (uintptr_t low = 0; branch && low < BRANCH_LEAVES; low++) {
+      struct mp_table_leaves *leaves = &branch[low];
+      if (!leaves->main)
+        continue;
+      visit_leaves(leaves, high << MP_BRANCH_BITS | low << MP_LEAF_BITS, visit_narrow_block,
+                   &(struct visiting){visit, NULL, context});
+      mp_map_discard(leaves->main, sizeof *leaves->main);
+      if (leaves->minor)
+        mp_map_discard(leaves->minor, (MP_PLACES - 1) * sizeof *leaves->minor);
+    }
+    if (branch)
+      MP_STORE(mp_table_branches[high], NULL);
+  }
+}
+
 static void count_slot(void *count, uintptr_t address, uint32_t slot) {
   (void)address, (void)slot, ++*(size_t *)count;
 }

@@ -130,6 +130,11 @@ enum mp_insertion { MP_INSERTED, MP_SLOT_UNAVAILABLE, MP_NO_MEMORY };
 // - 1 when out of memory.
 uintptr_t mp_table_prepare_insert(uintptr_t address, size_t size);
 
+// Empties the table, and returns its pages to the kernel. It first visits each block that is not in
+// the wide table. No other thread may use the table meanwhile. Every later mp_table_insert() begins
+// with MP_SLOT_UNAVAILABLE.
+void mp_table_drain(mp_placed_visitor *visit, void *context);
+
 // Stores the record of a new block.
 MP_INLINE enum mp_insertion mp_table_insert(struct mp_table_cache *cache, uintptr_t address,
                                             const struct mp_live_block *block) {

@@ -103,3 +103,10 @@ uint32_t mp_record_open(struct mp_record_cache *cache, struct mp_open_record *pl
   MP_RELEASE(record->key_and_size, key_and_size);
   return number;
 }
+
+void mp_shared_records_discard(void) {
+  batches = (struct mp_lock_free_stack){0};
+  for (size_t number = 1; number <= mp_min(last_chunk, MP_COUNT(mp_record_chunks) - 1); number++)
+    if (mp_record_chunks[number])
+      mp_map_discard(mp_record_chunks[number], CHUNK_RECORDS * sizeof(struct mp_record));
+}

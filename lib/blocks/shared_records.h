@@ -66,6 +66,9 @@ uint32_t mp_record_open(struct mp_record_cache *cache, struct mp_open_record *pl
 // Subtracts `users` from the shared count, and recycles the record if none remain.
 void mp_record_drop_users(struct mp_record_cache *cache, uint32_t number, uint64_t users);
 
+// Returns the memory of all records to the kernel. No block and no thread's cache may have one.
+void mp_shared_records_discard(void);
+
 // Returns the number of a record for a new block, or 0 when out of memory. The block is smaller
 // than MP_RECORD_SIZE_MAX.
 MP_INLINE uint32_t mp_shared_record_use(struct mp_record_cache *cache,

@@ -229,6 +229,9 @@ struct mp_listed_segment {
   struct memprof_stamp stamp;
 };
 
+// Whether the collector is writing a profile. A checkpoint is brief enough for a dump to wait for.
+enum { MP_NOT_BUSY, MP_BUSY, MP_BUSY_BRIEFLY };
+
 // The requests of a process to its collector; see protocol/collector.h. The process waits on
 // `gathered`, `served` and `polls_taken` as futexes.
 struct mp_requests {
@@ -237,7 +240,7 @@ struct mp_requests {
   uint32_t wants_file;
   int32_t error;
   uint32_t polls_asked, polls_taken, trigger;
-  uint32_t is_busy; // The collector is writing a profile, and answers no RSS polls meanwhile.
+  uint32_t is_busy; // An MP_*BUSY* value. A busy collector answers no RSS polls.
   uint32_t filters; // 1 plus the most seccomp filters of any thread at a dump's RSS poll, or 0.
 
   // The leak scan; see protocol/scan.h.
@@ -270,6 +273,15 @@ struct mp_inspection_requests {
   uint32_t is_refused;    // Inspections keep failing.
 };
 
+// The result of the latest limit check; see resident/limit_schedule.h. The process increments
+// `checks_asked`, and waits on `checks_done` as a futex.
+struct mp_limit_notice {
+  uint32_t checks_asked, checks_done;
+  uint64_t coming; // For that check: the size of the block that the process has just allocated.
+  uint64_t step;   // The growth after which the next check is due, or 0 if there is no limit.
+  uint64_t pressing_limit; // The limit, if the runtime must give memory up, and otherwise 0.
+};
+
 // The start of the ledger, from which everything else is reached.
 struct mp_ledger_header {
   uint64_t mapped_size;
@@ -281,11 +293,12 @@ struct mp_ledger_header {
   mp_ref first_retainers;
   uint32_t retainer_count; // Valid only if `run` says that the leak scan is done.
   uint32_t raw_version;
-  uint32_t dump_interval, keeps_dumps;
+  uint32_t dump_interval, keeps_dumps, allows_checkpoints;
   uint32_t has_histograms, is_child;
   struct memprof_run run; // See protocol/run_record.h for who writes which field.
   struct mp_requests requests __attribute__((aligned(MP_CACHE_LINE)));
   struct mp_inspection_requests inspections;
+  struct mp_limit_notice limit_notice;
   struct mp_file_stamp last_file;
   struct mp_series series;
   char file_infix[NAME_MAX + 1]; // What log_exe_name adds to the prefix.

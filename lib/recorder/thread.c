@@ -81,9 +81,11 @@ void mp_threads_pause(void) {
 
 void mp_threads_resume(void) { mp_lock_release(&pause_lock); }
 
-static void wait_out_pause(void) {
+static void wait_out_pause(struct mp_thread *self) {
   mp_signal_set mask = mp_signals_block(MP_ALL_SIGNALS); // A handler might dump while we hold it.
+  MP_RELEASE(self->is_parked, true);                     // Pairs with the load in is_outside().
   mp_lock_acquire(&pause_lock);
+  MP_STORE(self->is_parked, false);
   mp_lock_release(&pause_lock);
   mp_signals_restore(mask);
 }
@@ -122,6 +124,7 @@ static void make_idle(struct mp_thread *self, bool thread_has_ended) {
   self->last_block = 0;
   if (store->sharing)
     store->sharing->park(self->store, thread_has_ended);
+  MP_RELEASE(self->is_parked, true); // Pairs with the load in is_outside().
   mp_lock_free_push(&idle, &self->idle_link);
   MP_FETCH_ADD(states_in_use, -1);
 }
@@ -167,6 +170,39 @@ static bool has_owner_ended(const struct mp_thread *state, uint64_t serial) {
       MP_SYSTEM(futex, MP_LOAD(state->owner_storage), FUTEX_WAIT_BITSET_PRIVATE, (uint32_t)serial,
                 &(struct timespec){0}, NULL, FUTEX_BITSET_MATCH_ANY);
   return result == -EFAULT || result == -EAGAIN;
+}
+
+// Sleeps by a futex, which every sandbox allows.
+static void sleep_a_millisecond(void) {
+  MP_SYSTEM(futex, &(uint32_t){0}, FUTEX_WAIT_PRIVATE, 0, (&(struct timespec){0, 1000L * 1000}));
+}
+
+// Whether no operation is using the state. The owner's `mp_thread_ready` lies as far from its
+// serial as ours does, and is read with a futex for the same reason as that.
+static bool is_outside(const struct mp_thread *state) {
+  const uint64_t serial = MP_ACQUIRE(state->owner_serial);
+  const uintptr_t ready = (uintptr_t)MP_LOAD(state->owner_storage) +
+                          ((uintptr_t)&mp_thread_ready - (uintptr_t)&this_thread.serial);
+  return !is_of_this_process(state) || MP_ACQUIRE(state->is_parked) ||
+         (serial && (MP_SYSTEM(futex, ready, FUTEX_WAIT_BITSET_PRIVATE, (uint32_t)(uintptr_t)state,
+                               &(struct timespec){0}, NULL, FUTEX_BITSET_MATCH_ANY) == -ETIMEDOUT ||
+                     has_owner_ended(state, serial)));
+}
+
+// The fast path clears `mp_thread_ready` and reads the epoch with no fence between. So a thread
+// that has missed the new epoch may seem outside until its store is visible, which the first sleep
+// allows for. A thread that is outside after that stays outside, or parks.
+bool mp_threads_await_outside(const struct mp_thread *self) {
+  enum { MOST_SLEEPS = 500 };             // Enough for a preempted thread to get a turn.
+  if (self->borrowed && this_thread.kept) // A signal handler has interrupted our own operation.
+    return false;
+  sleep_a_millisecond();
+  int sleeps = 0;
+  for (const struct mp_thread *state = mp_threads_newest(); state; state = state->older)
+    for (; state != self && !is_outside(state); sleep_a_millisecond())
+      if (++sleeps == MOST_SLEEPS)
+        return false;
+  return true;
 }
 
 // Retires the states of threads that ended with no key destructor left to run.
@@ -219,6 +255,7 @@ static struct mp_thread *find_state(enum mp_thread_purpose purpose) {
     this_thread.has_state &= !keeps;
     return NULL;
   }
+  MP_STORE(self->is_parked, false);
   MP_FETCH_ADD(states_in_use, 1);
   self->borrowed = !keeps;
   if (keeps || purpose == MP_TO_ALLOCATE)
@@ -262,7 +299,7 @@ static void learn_name(struct mp_thread *self) {
 static bool catch_up(struct mp_thread *self, enum mp_thread_purpose purpose) {
   const uint64_t epoch = MP_ACQUIRE(mp_wiped.epoch);
   if (mp_lock_is_held(&pause_lock))
-    wait_out_pause();
+    wait_out_pause(self);
   if (!is_of_this_process(self) && !join_ledger(self))
     return false;
   if (!self->borrowed || purpose == MP_TO_ALLOCATE)

@@ -38,6 +38,7 @@ struct mp_thread {
   uint64_t tick; // Counts the allocations of this state, whichever thread had it; see tally.h.
   uint8_t due;
   bool borrowed;
+  bool is_parked; // The state is idle, or its thread is waiting for the end of a pause.
   struct mp_clock clock;
   struct mp_remembered remembered;
   struct mp_entry_maker maker;
@@ -128,6 +129,10 @@ void mp_threads_note_name(pthread_t thread);
 // its signals blocked meanwhile, or a handler could wait for its own thread.
 void mp_threads_pause(void);
 void mp_threads_resume(void);
+
+// Call during a pause, from inside the recorder. Waits until the operations that other threads had
+// begun before it are over. Returns false if one does not end soon, as in a stopped thread.
+bool mp_threads_await_outside(const struct mp_thread *self);
 
 // For a signal handler. Has `function` called once, when this thread next enters or leaves the
 // recorder.

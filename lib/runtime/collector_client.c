@@ -262,7 +262,7 @@ static bool await(const uint32_t *answer, uint32_t asked, uint64_t timeout) {
 
 // A collector that is writing this process's profile may not answer for long, so the wait is short.
 static uint64_t timeout_at_dump(const struct mp_requests *requests) {
-  return MP_LOAD(requests->is_busy) ? POLL_TIMEOUT : DUMP_TIMEOUT;
+  return MP_LOAD(requests->is_busy) == MP_BUSY ? POLL_TIMEOUT : DUMP_TIMEOUT;
 }
 
 // Returns once the collector has polled, or at once if it is busy or behind with an earlier poll.
@@ -291,6 +291,21 @@ bool mp_collector_scan(struct mp_requests *requests, const struct mp_scan_call *
 // The increment pairs with the load in answer_inspection() in the tool's collect/client.c.
 void mp_collector_inspect(struct mp_inspection_requests *requests) {
   await(&requests->done, __atomic_add_fetch(&requests->asked, 1, __ATOMIC_RELEASE), SCAN_TIMEOUT);
+}
+
+// The increment pairs with the load in client_check_limit(). A collector that is behind with an
+// earlier check is not waited for again.
+static bool ask_for_limit_check(struct mp_ledger *ledger, uint64_t coming, bool is_urgent) {
+  struct mp_ledger_header *header = ledger->view.header;
+  struct mp_limit_notice *notice = &header->limit_notice;
+  if (MP_LOAD(header->requests.is_busy) && !is_urgent)
+    return false;
+  const bool is_late = MP_ACQUIRE(notice->checks_done) != notice->checks_asked;
+  MP_STORE(notice->coming, coming);
+  const uint32_t asked = MP_FETCH_ADD(notice->checks_asked, 1) + 1;
+  if (!is_late)
+    await(&notice->checks_done, asked, DUMP_TIMEOUT);
+  return true;
 }
 
 bool mp_collector_suspects_filter(const struct mp_requests *requests) {
@@ -328,6 +343,7 @@ static bool ask_to_write(struct mp_dump *dump) {
 static const struct mp_writer collector_writer = {.outlives_process = true,
                                                   .sees_children = true,
                                                   .poll_rss = ask_for_poll,
+                                                  .check_limit = ask_for_limit_check,
                                                   .write = ask_to_write};
 
 const struct mp_writer *mp_writer(void) {

@@ -3,6 +3,7 @@
 #include "recorder/peak_tracker.h"
 #include "recorder/timeline.h"
 #include "resident/dump_schedule.h"
+#include "runtime/limit_checks.h"
 #include "runtime/missing_processes.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
@@ -23,6 +24,7 @@ void mp_periodic_reset(void) {
   next_timed_dump = dump_period();
   next_checkpoint = MP_FIRST_CHECKPOINT;
   next_rss_check = 0;
+  mp_limit_checks_reset();
 }
 
 // Returns true to one thread once `value` has reached `*deadline`, which then becomes `next`.
@@ -68,6 +70,7 @@ void mp_periodic_work(unsigned reasons, uint64_t now, uint64_t heap_size) {
   if (!ledger)
     return;
   mp_periodic_timeline(now, heap_size);
+  mp_limit_checks_work(now, heap_size);
   if (reasons & (MP_DUE_TO_GROWTH | MP_DUE_TO_SHRINKING))
     mp_poll_rss_as_heap_changes(heap_size);
   if (reasons & MP_DUE_TO_INHERITED)

@@ -6,6 +6,7 @@
 #include "protocol/run_record.h"
 #include "recorder/recorder.h"
 #include "runtime/arguments.h"
+#include "runtime/limit_checks.h"
 #include "runtime/missed_calls.h"
 #include "runtime/options.h"
 #include "runtime/scan_facts.h"
@@ -45,6 +46,8 @@ void mp_describe_process(struct mp_ledger *ledger) {
   run->process_id = (uint64_t)mp_process_id();
   describe_origin(run);
   run->sample_interval = mp_program.is_linked ? 0 : (uint64_t)mp_options.sample_interval;
+  if (mp_has_switched_to_sampling)
+    __atomic_fetch_or(&run->memory_flags, MEMPROF_MEMORY_SWITCHED, __ATOMIC_RELAXED);
   run->depth_limit = mp_recorder_settings.depth_limit;
   run->run_id = (uint64_t)mp_options.run_id;
   run->marking = mp_options_want_leak_scan();
@@ -57,6 +60,8 @@ void mp_describe_process(struct mp_ledger *ledger) {
                                                 : MEMPROF_RAW_VERSION_BUILD_IDS;
   header->dump_interval = (uint32_t)mp_options.dump_interval;
   header->keeps_dumps = mp_options.keep_dumps;
+  header->allows_checkpoints =
+      mp_program.is_attached || (mp_options.checkpoints && mp_options.dump_at_exit);
   header->has_histograms = mp_program.histograms;
   header->is_child = mp_runtime_is_child();
   header->resident.flags = (mp_program.is_linked ? MEMPROF_PICTURE_OUR_ALLOCATOR : 0) |

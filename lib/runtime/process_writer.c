@@ -5,11 +5,13 @@
 #include "os/mapping.h"
 #include "os/process.h"
 #include "recorder/recorder.h"
+#include "resident/limit_schedule.h"
 #include "resident/rss_sample.h"
 #include "runtime/leak_scan.h"
 #include "runtime/missing_processes.h"
 #include "runtime/options.h"
 #include "runtime/output.h"
+#include "runtime/rss_polls.h"
 #include "runtime/start.h"
 #include "runtime/statistics.h"
 #include "runtime/text_profile.h"
@@ -134,5 +136,20 @@ static void poll_rss(struct mp_ledger *ledger, enum mp_rss_trigger trigger) {
                                                    OWN_FILES, mp_clock_read(), trigger});
 }
 
-const struct mp_writer mp_process_writer = {
-    .timeline_rss = mp_process_resident_size, .poll_rss = poll_rss, .write = write_profile};
+static bool check_limit(struct mp_ledger *ledger, uint64_t coming, bool is_urgent) {
+  struct mp_ledger_header *header = ledger->view.header;
+  const struct mp_memory_limit limit = mp_own_memory_limit("");
+  (void)is_urgent;
+  if (mp_is_memory_short(header, &limit, coming) &&
+      mp_is_share_stale(
+          header, &limit,
+          mp_excess(mp_process_resident_size(), header->resident.last.parts[MEMPROF_IN_PROFILER])))
+    mp_poll_rss_at_dump();
+  mp_limit_check_conclude(header, &limit, coming, 0);
+  return true;
+}
+
+const struct mp_writer mp_process_writer = {.timeline_rss = mp_process_resident_size,
+                                            .check_limit = check_limit,
+                                            .poll_rss = poll_rss,
+                                            .write = write_profile};

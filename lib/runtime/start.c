@@ -19,6 +19,7 @@
 #include "runtime/dump.h"
 #include "runtime/exit_handlers.h"
 #include "runtime/leak_scan.h"
+#include "runtime/limit_checks.h"
 #include "runtime/missed_calls.h"
 #include "runtime/missing_processes.h"
 #include "runtime/options.h"
@@ -257,11 +258,13 @@ void mp_runtime_start(const struct mp_program *program) {
 static void (*collector_gone_callback)(void);
 
 static void periodic_when_attached(unsigned reasons, uint64_t now, uint64_t heap_size) {
-  if (mp_collector_is_running())
-    mp_periodic_timeline(now, heap_size);
-  else
-    collector_gone_callback();
   (void)reasons;
+  if (!mp_collector_is_running()) {
+    collector_gone_callback();
+    return;
+  }
+  mp_periodic_timeline(now, heap_size);
+  mp_limit_checks_work(now, heap_size);
 }
 
 bool mp_runtime_attach(const struct mp_program *program, void *shared_granule,

@@ -9,6 +9,8 @@
 
 #include "blocks/slab_store.h"
 
+struct mp_thread;
+
 // What differs between the linked, preloaded and attached runtimes, and the settings that the
 // compiler has put into the program.
 struct mp_program {
@@ -18,12 +20,13 @@ struct mp_program {
   bool is_attached; // Whether `memprof attach` loaded the runtime.
   const char *allocator_name;
   const struct mp_store *store;
-  // The next four functions may be NULL. If the program cannot run, prepare_store() and
+  // The next five functions may be NULL. If the program cannot run, prepare_store() and
   // start_store() print an error and return false.
   bool (*prepare_store)(void); // Called before the program's code, and again if options change it.
   bool (*start_store)(void);
   void (*measure_heap)(struct mp_heap_usage *usage);
-  void (*lock_heap)(int flags); // After mlockall(), or with 0 after munlockall().
+  void (*lock_heap)(int flags);                   // After mlockall(), or with 0 after munlockall().
+  void (*start_sampling)(struct mp_thread *self); // See interpose/preload/sampling_switch.h.
 
   const char *(*default_options)(void); // The program's own code, which may allocate.
   const char *profile_prefix;           // May be NULL.

@@ -26,6 +26,9 @@ struct mp_writer {
   uint64_t (*timeline_rss)(void);
   // Polls the RSS, and takes an RSS sample if one is due.
   void (*poll_rss)(struct mp_ledger *ledger, enum mp_rss_trigger trigger);
+  // Does a limit check (resident/limit_schedule.h). Returns false if the writer is busy, and the
+  // check is not urgent enough to wait for that.
+  bool (*check_limit)(struct mp_ledger *ledger, uint64_t coming, bool is_urgent);
   // The last step of a dump. It is called with the other threads paused, resumes them, and sets
   // `dump->error`. It returns false, with the threads still paused, if the process must write.
   bool (*write)(struct mp_dump *dump);

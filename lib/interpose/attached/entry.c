@@ -10,6 +10,7 @@
 #include "interpose/detour/jemalloc_hooks.h"
 #include "interpose/detour/presence.h"
 #include "interpose/preload/rounding.h"
+#include "interpose/preload/sampling_switch.h"
 #include "interpose/preload/tracking.h"
 #include "loader/next_symbol.h"
 #include "os/mapping.h"
@@ -114,7 +115,8 @@ static int start_recorder(struct dl_phdr_info *module, size_t size, void *granul
   mp_rounding_use(mp_detour_plan.class_size);
   mp_runtime_attach(&(struct mp_program){.is_attached = true,
                                          .allocator_name = mp_detour_plan.allocator,
-                                         .store = &mp_address_table},
+                                         .store = &mp_address_table,
+                                         .start_sampling = mp_sampling_switch},
                     granule, end_session);
   return true;
 }

@@ -9,6 +9,7 @@
 #include "interpose/preload/built_in.h"
 #include "interpose/preload/mismatches.h"
 #include "interpose/preload/rounding.h"
+#include "interpose/preload/sampling_switch.h"
 #include "interpose/unseen_allocators.h"
 #include "loader/loadable.h"
 #include "loader/loaded_objects.h"
@@ -35,9 +36,6 @@ static void leave_preload_list(void) {
   if (list && self)
     mp_preload_list_without(list, list, mp_path_base_name(self->l_name));
 }
-
-// Otherwise parent and child would sample the same blocks.
-static void reseed_in_child(void) { mp_thread_sampler = (struct mp_sampler){0}; }
 
 // A library loaded with RTLD_DEEPBIND finds libc's functions before ours. Its blocks would be
 // unseen, and those that it frees would seem lost.
@@ -72,13 +70,13 @@ MP_COLD void mp_preload_start(void) {
                         : is_found ? mp_path_base_name(allocator.map->l_name)
                                    : "",
       .store = &mp_address_table,
+      .start_sampling = mp_sampling_switch,
       .default_options = __memprof_default_options,
       .knows_rounding = is_found && is_alone && mp_rounding_start(allocator.map, is_glibc),
       .allocator = is_glibc ? (struct mp_range){0, 0} : mp_allocator_libraries.back.extent,
       .is_over_glibc = is_glibc});
   mp_preload_mode = mp_options.sample_interval ? MP_PRELOAD_SAMPLING : MP_PRELOAD_EVERY_BLOCK;
-  if (mp_options.sample_interval)
-    pthread_atfork(NULL, NULL, reseed_in_child);
+  pthread_atfork(NULL, NULL, mp_sampling_after_fork);
   if (mp_options_want_leak_scan() && !mp_options.sample_interval)
     mp_stale_pointers_start();
   // Clearing a block this small touches no new page, since glibc has written headers around it.

@@ -2,7 +2,8 @@
 //
 // Terms:     preload runtime: the one that LD_PRELOAD loads.
 //            linked runtime: the one built into a program, with its own allocator.
-// Invariant: the shared variables are set once, at start-up, before there is a second thread.
+// Invariant: the shared variables are set at start-up, before there is a second thread. The only
+//            later change is that of the mode, from every block to sampling (sampling_switch.h).
 #pragma once
 
 #include "recorder/sampler.h"

@@ -14,6 +14,11 @@ void mp_mismatches_start(bool is_plain_glibc) {
   may_record_twice = !is_plain_glibc && !mp_sees_every_release;
 }
 
+void mp_mismatches_expect_unknown_blocks(void) {
+  MP_STORE(expects_every_block, false);
+  MP_STORE(expects_every_detoured_block, false);
+}
+
 // If records were lost, mismatches are expected, and the profile already reports the loss.
 static bool has_lost_records(void) {
   const struct mp_ledger *ledger = mp_current_ledger();
@@ -22,7 +27,8 @@ static bool has_lost_records(void) {
 
 // A realloc may release the old block through our free, after we have taken its record.
 MP_COLD void mp_note_unknown_block(void) {
-  if (expects_every_block && !mp_is_in_allocator && !mp_thread_transit.start && !has_lost_records())
+  if (MP_LOAD(expects_every_block) && !mp_is_in_allocator && !mp_thread_transit.start &&
+      !has_lost_records())
     mp_note_missed_calls();
 }
 

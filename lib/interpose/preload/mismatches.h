@@ -15,6 +15,9 @@
 // allocator never calls our malloc.
 void mp_mismatches_start(bool is_plain_glibc);
 
+// Call when the runtime switches to sampling, after which most blocks have no record.
+void mp_mismatches_expect_unknown_blocks(void);
+
 // Call when the program has freed or resized a block that has no record.
 void mp_note_unknown_block(void);
 

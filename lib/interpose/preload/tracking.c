@@ -106,6 +106,9 @@ MP_COLD static void forget_stale(struct mp_thread *self, uintptr_t address) {
 
 MP_COLD static bool insert_slowly(struct mp_thread *self, uintptr_t address,
                                   struct mp_live_block live) {
+  // The runtime may have switched to sampling since the caller looked, inside the allocator.
+  if (mp_preload_mode == MP_PRELOAD_SAMPLING)
+    return mp_wide_table_insert(&cache_of(self)->arena, address, &live);
   enum mp_insertion outcome = MP_SLOT_UNAVAILABLE;
   for (uintptr_t stale;
        outcome == MP_SLOT_UNAVAILABLE && (stale = mp_table_prepare_insert(address, live.size)) != 1;

@@ -205,8 +205,11 @@ bool inspection_write_recorded(struct inspected_process *self, const char *folde
   g_autofree struct taken_snapshot *taken = g_new0(struct taken_snapshot, 1);
   perf_map_open(&self->monitor.perf_map, self->monitor.folder, monitor_own_id(&self->monitor));
   const struct named_profile named = {namer_new(&places, NULL, find_module_files, &files),
-                                      write_taken_snapshot, taken, self->monitor.program,
-                                      &self->monitor.perf_map};
+                                      write_taken_snapshot,
+                                      taken,
+                                      self->monitor.program,
+                                      &self->monitor.perf_map,
+                                      false};
   const bool is_written =
       (scan_process(&scan) ||
        FAILURE(error, "what it has recorded cannot be read; it may have ended or called exec")) &&

@@ -44,7 +44,11 @@ static int run(const struct command *self, char **arguments, GError **error) {
   for (size_t index = 0; index < profile->pools->len; index++)
     ((struct profile *)profile->pools->pdata[index])->run.process_id = 0;
   const struct named_profile named = {namer_new(&view.options.places, profile, NULL, NULL),
-                                      profile_write, profile, -1, NULL};
+                                      profile_write,
+                                      profile,
+                                      -1,
+                                      NULL,
+                                      false};
   bool written = write_as_named(output, write_with_names, &named, error);
   if (written && !profile->has_extension)
     tell("an input is from LLVM's runtime, so %s has no peak, leaks or module paths", output);

@@ -86,6 +86,8 @@ static void answer_inspection(struct client *self) {
 static struct taken_snapshot *gather(struct client *self, bool is_requested) {
   answer_poll(self);
   client_store_command(self, true);
+  if (!client_has_room_for(self, LEDGERS_FOR_COPY))
+    return NULL;
   struct taken_snapshot *taken = shared_ledger_take(&self->ledger, true, client_time(self));
   if (taken)
     client_add_scan(self, taken);
@@ -96,12 +98,14 @@ static struct taken_snapshot *gather(struct client *self, bool is_requested) {
 
 int client_write_now(struct client *self, struct taken_snapshot *taken, bool is_kept) {
   struct mp_requests *requests = &self->ledger.header->requests;
-  __atomic_store_n(&requests->is_busy, true, __ATOMIC_SEQ_CST);
+  __atomic_store_n(&requests->is_busy, self->is_checkpointing ? MP_BUSY_BRIEFLY : MP_BUSY,
+                   __ATOMIC_SEQ_CST);
   const bool is_requested = taken;
   taken = taken ?: gather(self, false);
   const int error = taken ? client_write_file(self, taken, is_kept, is_requested) : ENOMEM;
   g_clear_pointer(&taken, taken_snapshot_free);
-  MP_STORE(requests->is_busy, false);
+  MP_STORE(requests->is_busy, MP_NOT_BUSY);
+  client_note_profile(self);
   return error;
 }
 
@@ -156,6 +160,8 @@ void client_write_snapshot(struct client *self) {
       client_write_now(self, NULL, false);
     MP_RELEASE(self->is_file_wanted, false);
   }
+  if (can_write_snapshot(self) && client_is_checkpoint_due(self))
+    client_write_checkpoint(self);
   self->need = CLIENT_NO_FILE;
   self->due = 0;
 }
@@ -165,6 +171,7 @@ bool client_is_asked(const struct client *self) {
   return self->need != CLIENT_LAST_FILE &&
          (MP_LOAD(requests->asked) != self->answered ||
           MP_LOAD(requests->scans_asked) != self->scans_answered ||
+          MP_LOAD(self->ledger.header->limit_notice.checks_asked) != self->limit.checks_answered ||
           MP_LOAD(self->ledger.header->inspections.asked) != self->kept.answered ||
           MP_LOAD(requests->polls_asked) != self->polls_answered || MP_LOAD(self->is_replaced) ||
           MP_LOAD(self->is_released) || MP_LOAD(self->is_sample_wanted) ||
@@ -175,6 +182,7 @@ static void conclude(struct client *self) {
   g_clear_pointer(&self->requested, taken_snapshot_free);
   self->status = self->has_ended ? monitor_wait_status(&self->monitor) : -1;
   self->ended = client_time(self);
+  client_check_oom_kill(self);
   self->need = CLIENT_LAST_FILE;
   self->due = G_MAXINT64;
   MP_STORE(self->is_over, true);
@@ -201,6 +209,10 @@ void client_attend(struct client *self, size_t client_count) {
     client_measure(self, MP_RSS_DUMP);
     MP_RELEASE(self->is_sample_wanted, false);
   }
+  if (client_check_limit(self)) {
+    client_poll_rss(self);
+    announce(&header->limit_notice.checks_done, self->limit.checks_answered);
+  }
   const uint64_t now = client_time(self), end = MP_ACQUIRE(header->run.end);
   if (now >= self->next_poll) {
     if (!end)
@@ -210,8 +222,11 @@ void client_attend(struct client *self, size_t client_count) {
     self->next_poll = now + mp_rss_poll_spacing(now, client_count);
   }
   const uint64_t snapshot = next_timed_snapshot(self);
-  const bool needs_file = self->requested || now >= snapshot || MP_ACQUIRE(self->is_file_wanted);
+  const bool needs_file = self->requested || now >= snapshot || MP_ACQUIRE(self->is_file_wanted) ||
+                          (can_write_snapshot(self) && client_is_checkpoint_due(self));
   uint64_t due = needs_file ? self->next_poll : MIN(self->next_poll, snapshot);
+  if (self->limit.reading.limit)
+    due = MIN(due, self->limit.next_check);
   // Without a pidfd, nothing wakes us when the process has ended.
   if (self->monitor.handle < 0 && (end == MEMPROF_END_EXIT || end == MEMPROF_END_SIGNAL))
     due = MIN(due, now + END_CHECK_MILLISECONDS);

@@ -19,6 +19,7 @@
 #include "collect/process_monitor.h"
 #include "collect/process_registry.h"
 #include "collect/recording.h"
+#include "os/cgroup.h"
 
 // Which slow step a client needs next: none, or writing a snapshot, or writing its final profile.
 enum client_need { CLIENT_NO_FILE, CLIENT_SNAPSHOT, CLIENT_LAST_FILE };
@@ -31,6 +32,20 @@ struct kept_inspection {
   GString *chunks; // The types and the waste.
   uint32_t answered, failures;
   uint64_t began, next_check, next_affordable, checked_size;
+};
+
+// What client_limit.c knows of the process's memory limit.
+struct client_limit {
+  char *membership; // See cgroups_membership(). NULL before the first reading.
+  struct mp_memory_limit reading;
+  uint64_t next_check, next_release; // Milliseconds since `began`.
+  uint32_t checks_answered;
+  bool has_oom_kill; // When the process ended, the kernel had counted a kill for lack of memory.
+};
+
+// The process as it was when its latest profile was written; see client_checkpoint.c.
+struct client_checkpoint {
+  uint64_t time, rss, heap_size;
 };
 
 struct client {
@@ -65,6 +80,10 @@ struct client {
   struct taken_snapshot *requested; // The snapshot for request `answered`, until it is written.
   struct mp_timed_sample_cost sample_cost;
   bool is_peak_current;
+  uint64_t rss; // At the latest poll, without the profiler's memory.
+  struct client_limit limit;
+  struct client_checkpoint checkpoint;
+  bool is_checkpointing;
   uint64_t next_perf_map_search; // Milliseconds since `began`.
   struct mp_file_stamp last_file;
   struct mp_series series;
@@ -76,6 +95,10 @@ struct client {
   bool is_over;
   const char *wanted_name; // The interned name of the file. Clearing `is_file_wanted` releases it.
 };
+
+// Reads the process's memory limit. Call it before the process gets its ledger, so that it cannot
+// grow unchecked, and free `limit.membership` if the client is then turned away.
+void client_check_limit_first(struct client *self);
 
 // From another thread: asks for an RSS sample, and waits until it has been taken.
 void client_await_rss_sample(struct client *self);

@@ -39,6 +39,8 @@ static void settle_end(struct client *self, struct memprof_run *run) {
     mp_run_set_end(run, MEMPROF_END_SIGNAL, WTERMSIG(status));
   else if (status >= 0)
     mp_run_set_end(run, MEMPROF_END_EXIT, WEXITSTATUS(status));
+  if (run->fatal_signal == SIGKILL && self->limit.has_oom_kill)
+    run->memory_flags |= MEMPROF_MEMORY_OOM_KILLED;
 }
 
 static void note_missing(struct client *self) {

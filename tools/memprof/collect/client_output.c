@@ -32,8 +32,18 @@ static void set_identity(struct client *self, struct memprof_run *run) {
 struct contents {
   struct named_profile named;
   bool is_compressed;
+  bool has_room_for_names, is_limited;
 };
 
+// A file_producer. Without names the profile is streamed, and so needs no memory of its own.
+static bool write_contents(FILE *stream, const void *context, GError **error) {
+  const struct contents *contents = context;
+  return contents->has_room_for_names
+             ? write_with_names(stream, &contents->named, error)
+             : contents->named.produce(stream, contents->named.context, error);
+}
+
+// Dirty pages count against a memory limit until they are on the disk, so writing starts at once.
 static int produce(int descriptor, void *context) {
   const struct contents *contents = context;
   const int copy = dup(descriptor);
@@ -43,11 +53,12 @@ static int produce(int descriptor, void *context) {
   errno = 0;
   const bool is_written =
       (contents->is_compressed
-           ? write_compressed(stream, &(struct compressed){write_with_names, &contents->named},
-                              NULL)
-           : write_with_names(stream, &contents->named, NULL)) &&
+           ? write_compressed(stream, &(struct compressed){write_contents, contents}, NULL)
+           : write_contents(stream, contents, NULL)) &&
       !fflush(stream) && !ferror(stream);
   const int error = is_written ? 0 : errno ?: EIO;
+  if (contents->is_limited)
+    sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
   return fclose(stream) ? error ?: errno : error;
 }
 
@@ -97,8 +108,11 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
   if (!is_requested && (!snapshot->run.end || snapshot->run.marking == MEMPROF_MARKING_NO_OCCASION))
     mp_series_keep_requested(placement, &self->series);
   struct contents contents = {{self->recording->namer, write_taken_snapshot, taken,
-                               self->monitor.program, &self->monitor.perf_map},
-                              names_compressed_file(suffix)};
+                               self->monitor.program, &self->monitor.perf_map,
+                               self->is_checkpointing},
+                              names_compressed_file(suffix),
+                              client_has_room_for(self, LEDGERS_FOR_NAMES),
+                              self->limit.reading.limit && !self->has_ended};
   const int error = mp_placement_write(placement, produce, &contents);
   header->last_file = self->last_file = placement->last_file;
   self->has_file |= !error;

@@ -4,12 +4,6 @@
 
 #include "launch/arguments.h"
 
-static gint64 own_cpu_time(void) {
-  struct timespec time = {0, 0};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
-}
-
 // If the process has announced its end and not waited for us, it may have called exec already, and
 // the poll would measure the next program.
 uint64_t client_poll_rss(struct client *self) {
@@ -18,7 +12,7 @@ uint64_t client_poll_rss(struct client *self) {
   self->is_peak_current =
       !(client_is_abandoned(self) && MP_ACQUIRE(self->ledger.header->run.end)) &&
       monitor_poll_rss(&self->monitor, client_time(self), status);
-  return mp_rss_from_status(&self->ledger.header->resident, status);
+  return self->rss = mp_rss_from_status(&self->ledger.header->resident, status);
 }
 
 // If the process is killed, the last copy is the one that its profile gets. In the first second the

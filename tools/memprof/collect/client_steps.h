@@ -12,6 +12,13 @@ static inline uint64_t client_time(const struct client *self) {
   return (uint64_t)(g_get_monotonic_time() - self->began) / 1000;
 }
 
+// Returns the calling thread's CPU time in microseconds.
+static inline gint64 own_cpu_time(void) {
+  struct timespec time = {0, 0};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
+}
+
 // Whether the process has stopped waiting for the answer to its last request.
 bool client_is_abandoned(const struct client *self);
 
@@ -66,3 +73,29 @@ void client_drop_inspection(struct client *self);
 // Returns 0 or an errno value.
 int client_write_file(struct client *self, struct taken_snapshot *taken, bool is_kept,
                       bool is_requested);
+
+// Does a limit check if one is due. Returns true if the process has asked for it, and waits.
+bool client_check_limit(struct client *self);
+
+// Sets `limit.has_oom_kill`, and ends the limit checks. Call it as soon as the client is over.
+void client_check_oom_kill(struct client *self);
+
+// Returns the memory that the ledger takes.
+uint64_t client_ledger_size(const struct client *self);
+
+// The most memory that a step takes, as a multiple of the ledger's: copying its figures, holding
+// its profile, and naming that profile's frames.
+enum { LEDGERS_FOR_COPY = 1, LEDGERS_FOR_FILE = 3, LEDGERS_FOR_NAMES = 5 };
+
+// Whether the tool may take so much memory under its own limit.
+bool client_has_room_for(const struct client *self, unsigned ledgers);
+
+// Gives the tool's caches and free memory back to the kernel.
+void client_release_memory(struct client *self);
+
+// Whether the profile on disk is too old, and the budget allows a new one.
+bool client_is_checkpoint_due(struct client *self);
+void client_write_checkpoint(struct client *self);
+
+// Call after writing any profile, which then serves as the latest checkpoint.
+void client_note_profile(struct client *self);

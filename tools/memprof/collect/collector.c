@@ -80,11 +80,13 @@ static void admit(void *context, const struct caller *caller) {
   if (workers_client_count(collector->workers) < collector->limit && identify(&client, caller) &&
       shared_ledger_make(&client.ledger)) {
     listener_watch_end(collector->listener, &client.monitor);
+    client_check_limit_first(&client);
     if (workers_add(collector->workers, &client, caller))
       return;
   }
   workers_note_unserved(collector->workers, caller->connection);
   close(caller->connection);
+  g_free(client.limit.membership);
   shared_ledger_close(&client.ledger);
   monitor_close(&client.monitor);
 }

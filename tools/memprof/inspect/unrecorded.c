@@ -122,7 +122,11 @@ bool heap_inspection_write(struct heap_inspection *self, const char *path, GErro
   const struct named_profile named = {
       is_core ? namer_new(self->places, profile, NULL, NULL)
               : namer_new(&hurried, profile, find_module_files, &self->files),
-      profile_write, profile, -1, NULL};
+      profile_write,
+      profile,
+      -1,
+      NULL,
+      false};
   return write_output_file(path, write_with_names, &named, error);
 }
 

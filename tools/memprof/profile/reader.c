@@ -423,6 +423,23 @@ static uint64_t outcome_of_both(uint64_t so_far, uint64_t added, bool is_first) 
   return is_first || so_far == MEMPROF_MARKING_DONE ? added : so_far;
 }
 
+// Keeps the limit of the input that was killed for memory, or else of the one with the least room.
+static void add_memory_limit(struct memprof_run *run, const struct memprof_run *added) {
+  const int by_kill = COMPARE(added->memory_flags & MEMPROF_MEMORY_OOM_KILLED,
+                              run->memory_flags & MEMPROF_MEMORY_OOM_KILLED);
+  const bool is_tighter = mp_excess(added->memory_limit, added->memory_used) <
+                          mp_excess(run->memory_limit, run->memory_used);
+  run->memory_flags |= added->memory_flags & ~(uint64_t)MEMPROF_MEMORY_THROTTLE;
+  if (by_kill < 0 || (!by_kill && (!added->memory_limit || (run->memory_limit && !is_tighter))))
+    return;
+  run->memory_limit = added->memory_limit;
+  run->memory_used = added->memory_used;
+  run->runtime_memory = added->runtime_memory;
+  run->tool_memory = added->tool_memory;
+  run->memory_flags &= added->memory_flags | ~(uint64_t)MEMPROF_MEMORY_THROTTLE;
+  run->memory_flags |= added->memory_flags;
+}
+
 static void add_run(const struct reading *reading) {
   struct profile *profile = reading->profile;
   const struct raw_parts *parts = reading->parts;
@@ -460,6 +477,7 @@ static void add_run(const struct reading *reading) {
                                                                             : MEMPROF_END_NONE;
   run->exit_status = run->process_count == 1 ? added->exit_status : 0;
   add_to(&run->resident_before, added->resident_before);
+  add_memory_limit(run, added);
 
   const struct process process = reading->process;
   if (reading->drops_live_blocks)

@@ -1,6 +1,7 @@
 #include "symbolize/debug_info.h"
 
 #include "symbolize/dwarf_file.h"
+#include "symbolize/memory_need.h"
 #include "symbolize/ranges.h"
 #include "symbolize/sections.h"
 #include "symbolize/split_dwarf.h"
@@ -33,6 +34,7 @@ struct debug_info {
   Elf *mini;
   struct split_dwarf *split;
   char *gap;
+  bool skips_dwarf;
   GArray *units, *unit_ranges;
   GPtrArray *symbols;
   GArray *symbol_ranges;
@@ -72,7 +74,8 @@ static void check_layout(struct debug_info *info, const struct elf_file *file) {
                                 file->path, info->file.missing_path);
 }
 
-struct debug_info *debug_info_open(const struct located *located) {
+// Reads the symbol tables, and leaves the DWARF empty.
+static struct debug_info *open_symbols(const struct located *located) {
   struct debug_info *info = g_new0(struct debug_info, 1);
   struct elf_file *richest = located->debug ?: located->binary;
   info->symbols = g_ptr_array_new();
@@ -89,9 +92,30 @@ struct debug_info *debug_info_open(const struct located *located) {
   info->unit_ranges = ranges_new();
   info->enclosures = g_array_new(FALSE, FALSE, sizeof(struct enclosure));
   info->enclosure_of = g_hash_table_new(NULL, NULL);
+  info->split = split_dwarf_new(located);
+  return info;
+}
+
+struct debug_info *debug_info_open_symbols(const struct located *located) {
+  struct debug_info *info = open_symbols(located);
+  info->file.buffers = g_ptr_array_new();
+  info->skips_dwarf = elf_file_has_dwarf(located->debug ?: located->binary);
+  return info;
+}
+
+struct debug_info *debug_info_open(const struct located *located) {
+  struct elf_file *richest = located->debug ?: located->binary;
+  const bool has_room = has_room_for_dwarf(richest);
+  struct debug_info *info = (has_room ? open_symbols : debug_info_open_symbols)(located);
+  if (!has_room) {
+    info->gap =
+        g_strdup_printf("Too little is left under the memory limit to read the DWARF in %s, "
+                        "so its frames have no lines. Run the report elsewhere.",
+                        richest->path);
+    return info;
+  }
   elf_file_unpack(richest);
   info->file = dwarf_file_open(richest);
-  info->split = split_dwarf_new(located);
   check_layout(info, richest);
   struct unit unit = {0};
   for (Dwarf_CU *at = NULL; info->file.dwarf && !dwarf_get_units(info->file.dwarf, at, &at, NULL,
@@ -104,6 +128,8 @@ struct debug_info *debug_info_open(const struct located *located) {
 }
 
 const char *debug_info_gap(const struct debug_info *info) { return info->gap; }
+
+bool debug_info_skips_dwarf(const struct debug_info *info) { return info->skips_dwarf; }
 
 void debug_info_close(struct debug_info *info) {
   split_dwarf_free(info->split);

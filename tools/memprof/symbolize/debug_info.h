@@ -19,11 +19,16 @@ struct debug_info;
 
 // `located` has a binary, and outlives the result.
 struct debug_info *debug_info_open(const struct located *located);
+// The same with the symbol tables alone, which is quick and takes little memory.
+struct debug_info *debug_info_open_symbols(const struct located *located);
 void debug_info_close(struct debug_info *info);
 
 // A sentence for the user about debug data that the lookups so far needed and did not find, or
 // NULL.
 const char *debug_info_gap(const struct debug_info *info);
+
+// Whether the module has DWARF that was left unread, by choice or because of the memory limit.
+bool debug_info_skips_dwarf(const struct debug_info *info);
 
 // Fills `calls` with source_call, innermost first. There is always at least one.
 void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls);

@@ -90,7 +90,8 @@ void look_up_names(GHashTable *table, const struct module *module, const GArray 
   g_autoptr(GArray) sources = g_array_new(FALSE, TRUE, sizeof(struct source_call)),
                     calls = g_array_new(FALSE, FALSE, sizeof(struct named_call));
   g_autoptr(globals) variables = NULL;
-  const enum memprof_name_source best = source_of(located);
+  const enum memprof_name_source best =
+      debug_info_skips_dwarf(info) ? MEMPROF_NAMED_BY_SYMBOLS : source_of(located);
   for (size_t index = 0; index < keys->len; index++) {
     const struct name_key key = g_array_index(keys, struct name_key, index);
     const struct naming *known = symbol_table_find(table, module, key);

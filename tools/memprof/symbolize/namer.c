@@ -4,6 +4,7 @@
 #include "profile/reader.h"
 #include "support/large_memory.h"
 #include "symbolize/lookup.h"
+#include "symbolize/memory_need.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -25,8 +26,9 @@ struct namer {
   module_finder *find;
   void *context;
   GHashTable *table;
-  bool is_for_one; // For a single profile: improve its names, and keep no file open.
-  GQueue open;     // Of open_module, the most recently used first.
+  GHashTable *improvable; // The identities of modules whose DWARF was left unread.
+  bool is_for_one;        // For a single profile: improve its names, and keep no file open.
+  GQueue open;            // Of open_module, the most recently used first.
 };
 
 // Handles SIGBUS. A build may truncate a file while it is mapped here. Reading zeros, and
@@ -47,6 +49,7 @@ struct namer *namer_new(const struct search_places *places, const struct profile
   self->find = find;
   self->context = context;
   self->is_for_one = profile;
+  self->improvable = g_hash_table_new(NULL, NULL);
   self->table = profile ? profile->symbol_table : symbol_table_new();
   return self;
 }
@@ -61,6 +64,15 @@ static void close_module(struct open_module *open) {
   g_clear_pointer(&open->info, debug_info_close);
   located_clear(&open->located);
   g_free(open);
+}
+
+// A thread that is naming frames may take long, and is not waited for.
+void namer_close_modules(struct namer *self) {
+  if (!g_mutex_trylock(&self->lock))
+    return;
+  while (self->open.length)
+    close_module(g_queue_pop_tail(&self->open));
+  g_mutex_unlock(&self->lock);
 }
 
 static int has_other_identity(const void *open, const void *identity) {
@@ -91,16 +103,26 @@ static struct open_module *take_module(struct namer *self, const struct module *
 }
 
 static void name_module(struct namer *self, const struct module *module, const GArray *keys,
-                        int program) {
+                        const struct named_profile *job) {
   const enum memprof_name_source known = worst_source(self->table, module, keys);
-  struct open_module *open = known == MEMPROF_NAMED_BY_DWARF || (known && !self->is_for_one)
+  const bool may_improve =
+      self->is_for_one ||
+      (!job->skips_dwarf && g_hash_table_contains(self->improvable, module->identity));
+  struct open_module *open = known == MEMPROF_NAMED_BY_DWARF || (known && !may_improve)
                                  ? NULL
-                                 : take_module(self, module, program);
+                                 : take_module(self, module, job->program);
   if (!open)
     return;
-  if (source_of(&open->located) > known) {
-    open->info = open->info ?: debug_info_open(&open->located);
+  if (source_of(&open->located) > known &&
+      (open->info || has_room_for_symbols(open->located.debug ?: open->located.binary))) {
+    open->info =
+        open->info
+            ?: (job->skips_dwarf ? debug_info_open_symbols : debug_info_open)(&open->located);
     look_up_names(self->table, module, keys, &open->located, open->info);
+  }
+  if (open->info && debug_info_skips_dwarf(open->info)) {
+    g_hash_table_add(self->improvable, (void *)module->identity);
+    g_clear_pointer(&open->info, debug_info_close);
   }
   if (has_changed(open))
     g_hash_table_remove(self->table, module->identity);
@@ -153,7 +175,7 @@ static GByteArray *names_for(const struct named_profile *job, const struct raw_p
       continue;
     is_done[module->number] = true;
     keys[segment] = lists->pdata[module->number];
-    name_module(self, module, keys[segment], job->program);
+    name_module(self, module, keys[segment], job);
   }
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
   GByteArray *chunks = symbol_table_write(self->table, modules, keys, count);

@@ -22,12 +22,16 @@ typedef struct located module_finder(void *context, const struct module *module)
 struct namer *namer_new(const struct search_places *places, const struct profile *profile,
                         module_finder *find, void *context);
 
+// Frees the memory of the modules that are open. The names stay cached.
+void namer_close_modules(struct namer *namer);
+
 struct named_profile {
   struct namer *namer;
   file_producer *produce; // Writes one raw profile, without names.
   const void *context;
   int program;                     // As for locate_in_program().
   const struct perf_map *perf_map; // The process's, or NULL.
+  bool skips_dwarf; // Take names that are not cached from the symbol tables, to be quick.
 };
 
 // A file_producer, for a `struct named_profile`.

@@ -7,6 +7,7 @@
 #include "views/generated_code.h"
 #include "views/inspection.h"
 #include "views/kept_inspection.h"
+#include "views/memory_limit.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
 #include "views/summary.h"
@@ -401,6 +402,7 @@ GPtrArray *notes_of(const struct analysis *analysis) {
   GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
   note_inspection(notes, analysis);
   note_kept_inspection(notes, analysis->profile);
+  note_memory_limit(notes, analysis->profile);
   note_turnover(notes, analysis);
   for (size_t index = 0; index < analysis->symbols.notes->len; index++)
     g_ptr_array_add(notes, g_strdup(analysis->symbols.notes->pdata[index]));

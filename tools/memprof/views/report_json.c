@@ -5,6 +5,7 @@
 #include "views/inspection_json.h"
 #include "views/json_parts.h"
 #include "views/kept_inspection.h"
+#include "views/memory_limit.h"
 #include "views/notes.h"
 #include "views/report.h"
 
@@ -138,7 +139,7 @@ static json_t *json_run(const struct profile *profile) {
     const struct memprof_run *own = &process->run;
     json_array_append_new(
         inputs,
-        json_pack("{ss? ss? ss? so so so ss? so so sb}", "command", command, "title",
+        json_pack("{ss? ss? ss? so so so ss? so so sb sb sb so}", "command", command, "title",
                   process->has_title ? printable_interned(process->name) : NULL, "allocator",
                   *own->allocator ? printable_interned(own->allocator) : NULL, "resident_before",
                   amount_if(own->flags & MEMPROF_RUN_ATTACHED, own->resident_before), "pid",
@@ -147,7 +148,10 @@ static json_t *json_run(const struct profile *profile) {
                   own->end < G_N_ELEMENTS(ends) ? ends[own->end] : NULL, "exit_status",
                   amount_if(own->end == MEMPROF_END_EXIT, own->exit_status), "signal",
                   amount_if(own->fatal_signal, own->fatal_signal), "scanned",
-                  own->marking == MEMPROF_MARKING_DONE));
+                  own->marking == MEMPROF_MARKING_DONE, "oom_killed",
+                  (own->memory_flags & MEMPROF_MEMORY_OOM_KILLED) != 0, "switched_to_sampling",
+                  (own->memory_flags & MEMPROF_MEMORY_SWITCHED) != 0, "memory_limit",
+                  json_memory_limit(own)));
   }
   return json_pack(
       "{so so so so so so so sb so so so so so so so}", "inputs", inputs, "joint",

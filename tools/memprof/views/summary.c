@@ -8,6 +8,7 @@
 #include "views/findings.h"
 #include "views/inspection.h"
 #include "views/kept_inspection.h"
+#include "views/memory_limit.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
 
@@ -26,9 +27,11 @@ static char *short_command(const struct process *process, bool is_one_of_several
 char *describe_end(const struct process *process) {
   const struct memprof_run *run = &process->run;
   if (run->fatal_signal)
-    return g_strdup_printf("on signal %lu (%s)%s", run->fatal_signal,
-                           g_strsignal((int)MIN(run->fatal_signal, 128)),
-                           run->fatal_signal == SIGKILL ? ", as when memory runs out" : "");
+    return g_strdup_printf(
+        "on signal %lu (%s)%s", run->fatal_signal, g_strsignal((int)MIN(run->fatal_signal, 128)),
+        run->memory_flags & MEMPROF_MEMORY_OOM_KILLED ? ", from the kernel for lack of memory"
+        : run->fatal_signal == SIGKILL                ? ", as when memory runs out"
+                                                      : "");
   if (run->end == MEMPROF_END_EXIT)
     return g_strdup_printf("with exit status %lu", run->exit_status);
   return g_strdup(run->end == MEMPROF_END_EXEC      ? "in exec"
@@ -216,6 +219,9 @@ GPtrArray *summarize(const struct analysis *analysis) {
   g_autoptr(GPtrArray) resident = describe_resident(profile);
   for (size_t index = 0; index < resident->len; index++)
     ROW(index ? "" : "Resident", "%s", (const char *)resident->pdata[index]);
+  g_autofree char *limit = describe_memory_limit(&profile->run);
+  if (limit)
+    ROW("Memory limit", "%s", limit);
   summarize_pools(rows, profile);
   return rows;
 }
