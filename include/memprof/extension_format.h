@@ -59,12 +59,14 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_NAME_TEXTS = 19,       // Zero-terminated texts, numbered from 1.
   MEMPROF_CHUNK_NAMES = 20,            // Table of memprof_name.
   MEMPROF_CHUNK_INSPECTION = 24,       // Table of one memprof_inspection.
-  MEMPROF_CHUNK_TYPE_NAMES = 25,       // Zero-terminated mangled names, numbered from 1.
+  MEMPROF_CHUNK_TYPE_TABLE = 25,       // The types of the labels; see type_format.h.
   MEMPROF_CHUNK_LABELS = 26,           // Table of memprof_label.
   MEMPROF_CHUNK_BINS = 27,             // Table of memprof_bin.
   MEMPROF_CHUNK_GENERATED_NAMES = 31,  // Zero-terminated names from a perf map.
   MEMPROF_CHUNK_GENERATED_FRAMES = 32, // Table of memprof_generated_frame, by rising address.
   MEMPROF_CHUNK_SIZES = 33,            // Table of memprof_size_count.
+  MEMPROF_CHUNK_FRAME_TYPE_TABLE = 34, // The types of the next chunk; see type_format.h.
+  MEMPROF_CHUNK_FRAME_TYPES = 35,      // Table of memprof_frame_type.
   MEMPROF_CHUNK_KEPT_INSPECTION = 40,  // Table of one memprof_kept_inspection.
   MEMPROF_CHUNK_WASTE_TEXTS = 41,      // Zero-terminated texts, numbered from 1.
   MEMPROF_CHUNK_WASTE = 42,            // Table of memprof_waste.
@@ -470,7 +472,7 @@ struct memprof_inspection {
 // the row instead says that `blocks` of that stack's live blocks have this type.
 struct memprof_label {
   uint64_t id;                 // Names the row as the subject of a retainer.
-  uint64_t type;               // A number in MEMPROF_CHUNK_TYPE_NAMES, or 0 if it is unknown.
+  uint64_t type;               // A number in MEMPROF_CHUNK_TYPE_TABLE, or 0 if it is unknown.
   uint64_t min_size, max_size; // As the allocator rounds them.
   uint64_t bytes, blocks;
 };

@@ -69,6 +69,8 @@ enum {
   // The code treats the block as one object, so a larger block is no array of the type.
   MEMPROF_FRAME_SINGLE = 1 << 3,
   MEMPROF_FRAME_CONFLICT = 1 << 4, // The code gives the block two different types.
+  // The function returns a pointer into the block, as one does that puts a header before it.
+  MEMPROF_FRAME_OFFSET = 1 << 5,
 };
 
 // What the code at a frame says of the block that its call returns.

@@ -7,6 +7,7 @@
 #include "profile/inspected.h"
 #include "profile/writer.h"
 #include "support/output_file.h"
+#include "symbolize/label_names.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -34,8 +35,8 @@ static void describe_recording(const struct profile *recording, struct inspected
     const struct stack *stack = profile_stack(recording, number);
     if (MEASURE(recording, number, figures.live_blocks) != 7)
       continue;
-    *fresh = (struct inspected_blocks){"5Fresh", .blocks = 7, .frames = frames,
-                                       .depth = MIN(stack->depth, DEPTH_LIMIT)};
+    *fresh = (struct inspected_blocks){block_type_of_mangled("5Fresh"), .blocks = 7,
+                                       .frames = frames, .depth = MIN(stack->depth, DEPTH_LIMIT)};
     for (size_t depth = 0; depth < fresh->depth; depth++) {
       const struct frame *frame =
           profile_frame(recording, profile_frames_of(recording, stack)[depth]);
@@ -75,13 +76,14 @@ int main(int count, char **arguments) {
   const uint64_t orders = strtoull(arguments[2], NULL, 10);
   const char *variant = count > 3 ? arguments[3] : "";
   struct inspected_blocks groups[FRESH + 1] = {
-      [BOOK] = {"N4shop4BookE", 32, 32, 32, .blocks = 1},
-      [ORDERS] = {"N4shop5OrderE", 48, 48, 48 * orders, .blocks = orders},
-      [LARGE_ORDERS] = {"N4shop5OrderE", 64, 64, 640, .blocks = 10},
+      [BOOK] = {block_type_of_mangled("N4shop4BookE"), 32, 32, 32, .blocks = 1},
+      [ORDERS] = {block_type_of_mangled("N4shop5OrderE"), 48, 48, 48 * orders, .blocks = orders},
+      [LARGE_ORDERS] = {block_type_of_mangled("N4shop5OrderE"), 64, 64, 640, .blocks = 10},
       [TEXTS] = {NULL, 48, 48, 4800, .blocks = 100},
       [BUFFER] = {NULL, 4096, 8192, 12288, .blocks = 2},
-      [VECTORS] = {g_str_equal(variant, "hostile") ? "</script><img src=x>;\n\033[2J\xff"
-                                                   : "3BoxISt6vectorIiSaIiEEE",
+      [VECTORS] = {block_type_of_mangled(g_str_equal(variant, "hostile")
+                                             ? "</script><img src=x>;\n\033[2J\xff"
+                                             : "3BoxISt6vectorIiSaIiEEE"),
                    80, 80, 160, .blocks = 2}};
   const struct inspected_retainer retainers[] = {
       {.row = {MEMPROF_HOLDER_GLOBAL, 0, BIAS + CODE, 0x4010, 8, 0}},

@@ -127,7 +127,7 @@ struct label common_label(const struct analysis *analysis, const struct site *si
   FOR_EACH_STACK_OF(stack, analysis, site) {
     const struct label own = analysis->labels[stack];
     has_size &= label_has_size(own);
-    common = (struct label){common.type == own.type ? own.type : NULL,
+    common = (struct label){block_types_agree(common.type, own.type),
                             MIN(common.min_size, own.min_size), MAX(common.max_size, own.max_size)};
   }
   return has_size ? common : label_part(common, true);

@@ -33,6 +33,7 @@ struct view_options {
   struct search_places places;
   // Filters: lists of patterns, each ending in NULL or itself NULL. A stack must match all four.
   char **functions, **files, **modules, **threads;
+  char **types;            // Patterns for block_type_matches(). A filter too.
   char **processes;        // As `wanted_processes` in sum_options.
   char **skipped;          // Patterns for functions that never name a site.
   bool skips_wrappers;     // Whether to skip those that sites/wrappers.h detects too.
@@ -60,7 +61,8 @@ static inline bool asks_for_threads(const struct view_options *options) {
 }
 
 static inline bool has_filters(const struct view_options *options) {
-  return options->functions || options->files || options->modules || options->threads;
+  return options->types || options->functions || options->files || options->modules ||
+         options->threads;
 }
 
 enum { NONE = UINT32_MAX };

@@ -6,6 +6,7 @@
 #include "ledger/reading.h"
 #include "profile/inspected.h"
 #include "resident/rss_sample.h"
+#include "symbolize/label_names.h"
 
 #include <string.h>
 
@@ -46,8 +47,12 @@ static GArray *list_modules(const struct heap_inspection *self) {
 static GArray *list_groups(const struct heap_inspection *self, GPtrArray *stacks) {
   GArray *list = g_array_new(FALSE, FALSE, sizeof(struct inspected_blocks));
   FOR_EACH_IN_ARRAY(struct block_label, label, self->walked.labels) {
-    struct inspected_blocks group = {label->type,  label->min_size, label->max_size,
-                                     label->bytes, label->blocks,   .depth = 0};
+    struct inspected_blocks group = {block_type_of_mangled(label->type),
+                                     label->min_size,
+                                     label->max_size,
+                                     label->bytes,
+                                     label->blocks,
+                                     .depth = 0};
     if (label->entry) {
       const struct mp_stack_entry *entry = mp_ledger_check(self->records.ledger, label->entry,
                                                            offsetof(struct mp_stack_entry, tally));

@@ -59,7 +59,7 @@ static void add_groups(const struct building *building) {
       g_hash_table_insert(recorded, key_of_frames(profile, number), GUINT_TO_POINTER(number + 1));
   for (size_t index = 0; index < building->inspected->group_count; index++) {
     const struct inspected_blocks *group = &building->inspected->groups[index];
-    const struct label label = {g_intern_string(group->type), group->min_size, group->max_size};
+    const struct label label = {group->type, group->min_size, group->max_size};
     uint64_t key = 0;
     for (size_t depth = 0; depth < group->depth; depth++)
       key = key_with_frame(key, frame_at(building, group->frames[depth]));

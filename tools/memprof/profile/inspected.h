@@ -6,6 +6,7 @@
 // Ownership: all is copied. Texts may hold any bytes.
 #pragma once
 
+#include "profile/block_types.h"
 #include "profile/profile.h"
 
 struct inspected_module {
@@ -19,7 +20,7 @@ struct inspected_module {
 
 // A group of live blocks. Groups that agree in type and sizes are added up.
 struct inspected_blocks {
-  const char *type; // Mangled, as std::type_info::name() gives it; NULL if it is unknown.
+  const struct block_type *type; // NULL if it is unknown.
   uint64_t min_size, max_size;
   uint64_t bytes, blocks;
   // If the blocks were recorded, their stack, as addresses in the process. The recording has their

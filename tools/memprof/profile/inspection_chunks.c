@@ -1,6 +1,7 @@
 #include "profile/inspection_chunks.h"
 
 #include "profile/labels.h"
+#include "profile/type_table.h"
 
 void add_chunk(GString *chunks, enum memprof_chunk_tag tag, size_t row_size, const void *contents,
                size_t size) {
@@ -12,25 +13,16 @@ void add_chunk(GString *chunks, enum memprof_chunk_tag tag, size_t row_size, con
     g_string_append_c(chunks, '\0');
 }
 
-// The number of an interned type name, which is appended to `texts` if it is new. 0 for NULL.
-static uint64_t type_number(GHashTable *numbers, GString *texts, const char *type) {
-  if (type && !g_hash_table_contains(numbers, type)) {
-    g_hash_table_insert(numbers, (char *)type, GSIZE_TO_POINTER(g_hash_table_size(numbers) + 1));
-    g_string_append_c(g_string_append(texts, type), '\0');
-  }
-  return GPOINTER_TO_SIZE(g_hash_table_lookup(numbers, type));
-}
-
-// Appends the labels, the types of recorded stacks, and the names that both use.
+// Appends the labels, the types of recorded stacks, and the type table that both use.
 static void append_labels(GString *chunks, const struct profile *profile) {
-  g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
-  g_autoptr(GString) texts = g_string_new(NULL), rows = g_string_new(NULL);
+  g_autoptr(type_table) table = type_table_new();
+  g_autoptr(GString) rows = g_string_new(NULL);
   for (uint32_t stack = 0; profile->inspection.labels && stack < profile->stacks->len; stack++) {
     const struct label *label = label_of_stack(profile, stack);
     if (!label)
       continue;
     const struct memprof_label row = {stack + 1,
-                                      type_number(numbers, texts, label->type),
+                                      type_table_number(table, label->type),
                                       label->min_size,
                                       label->max_size,
                                       MEASURE(profile, stack, figures.live_bytes),
@@ -40,13 +32,14 @@ static void append_labels(GString *chunks, const struct profile *profile) {
   const GArray *types = profile->inspection.stack_types;
   for (size_t index = 0; types && index < types->len; index++) {
     const struct stack_type *seen = &g_array_index(types, struct stack_type, index);
-    const struct memprof_label row = {seen->stack + 1, type_number(numbers, texts, seen->type),
+    const struct memprof_label row = {seen->stack + 1, type_table_number(table, seen->type),
                                       .blocks = seen->blocks};
     g_string_append_len(rows, (const char *)&row, sizeof row);
   }
   if (!rows->len)
     return;
-  add_chunk(chunks, MEMPROF_CHUNK_TYPE_NAMES, 0, texts->str, texts->len);
+  g_autoptr(GByteArray) encoded = type_table_encode(table);
+  add_chunk(chunks, MEMPROF_CHUNK_TYPE_TABLE, 0, encoded->data, encoded->len);
   add_chunk(chunks, MEMPROF_CHUNK_LABELS, sizeof(struct memprof_label), rows->str, rows->len);
 }
 

@@ -55,7 +55,7 @@ void *key_of_frames(const struct profile *profile, uint32_t number) {
 
 // The types that were seen in all stacks with the same frames.
 struct agreement {
-  const char *type; // NULL if they differ.
+  const struct block_type *type; // NULL if they differ.
   uint64_t typed_blocks, live_blocks;
 };
 
@@ -69,7 +69,7 @@ static void add_agreed_types(const struct profile *profile, struct label *labels
       g_hash_table_insert(agreements, key, agreement = g_new0(struct agreement, 1));
       agreement->type = seen->type;
     }
-    agreement->type = agreement->type == seen->type ? seen->type : NULL;
+    agreement->type = block_types_agree(agreement->type, seen->type);
     add_to(&agreement->typed_blocks, seen->blocks);
   }
   for (uint32_t stack = 0; stack < profile->stacks->len; stack++) {

@@ -1,5 +1,5 @@
-// Labels. A block that an inspection found has no call stack, so it is known by its label: its C++
-// class, if a vtable names one, and its size. In the model a label is an artificial frame, and its
+// Labels. A block that an inspection found has no call stack, so it is known by its label: its
+// type, if that is known, and its size. In the model a label is an artificial frame, and its
 // blocks are a stack of that one frame, so all code that sums or ranks stacks works on them too.
 //
 // Terms:     inspection: the live blocks of one moment, found by walking the allocator.
@@ -7,11 +7,12 @@
 // Invariant: a label's stack has live bytes and blocks, and no allocations.
 #pragma once
 
+#include "profile/block_types.h"
 #include "profile/profile.h"
 
 struct label {
-  const char *type;            // Mangled and interned, and may hold any bytes; NULL if unknown.
-  uint64_t min_size, max_size; // See label_has_size().
+  const struct block_type *type; // NULL if it is unknown.
+  uint64_t min_size, max_size;   // See label_has_size().
 };
 
 // A label that says nothing. Its range of sizes is empty.
@@ -19,10 +20,11 @@ struct label {
 
 static inline bool label_has_size(struct label label) { return label.min_size <= label.max_size; }
 
-// The scan saw this type in `blocks` of a recorded stack's live blocks.
+// The scan saw this type in `blocks` of a recorded stack's live blocks. NULL says that they
+// have several types.
 struct stack_type {
   uint32_t stack;
-  const char *type;
+  const struct block_type *type;
   uint64_t blocks;
 };
 

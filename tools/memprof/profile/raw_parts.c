@@ -3,6 +3,8 @@
 #include "format/mem_info_block.h"
 #include "profile/contents.h"
 
+#include <memprof/type_format.h>
+
 enum { WORD = sizeof(uint64_t) };
 
 struct cursor {
@@ -135,7 +137,8 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
       [MEMPROF_CHUNK_THREAD_NAMES] = {.texts = &parts->thread_names},
       [MEMPROF_CHUNK_NAME_TEXTS] = {.texts = &parts->name_texts},
       [MEMPROF_CHUNK_POOL_NAME] = {.texts = &parts->pool_name},
-      [MEMPROF_CHUNK_TYPE_NAMES] = {.texts = &parts->type_names},
+      [MEMPROF_CHUNK_FRAME_TYPES] = {.table = &parts->frame_types,
+                                     sizeof(struct memprof_frame_type)},
       [MEMPROF_CHUNK_INSPECTION] = {.table = &parts->inspection},
       [MEMPROF_CHUNK_KEPT_INSPECTION] = {.table = &parts->kept_inspection},
       [MEMPROF_CHUNK_WASTE_TEXTS] = {.texts = &parts->waste_texts},
@@ -179,6 +182,10 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
            parts->full_segments.count == parts->segments.count;
   if (tag == MEMPROF_CHUNK_POOLS)
     parts->pools = chunk;
+  if (tag == MEMPROF_CHUNK_TYPE_TABLE)
+    parts->type_table = chunk;
+  if (tag == MEMPROF_CHUNK_FRAME_TYPE_TABLE)
+    parts->frame_type_table = chunk;
   return true;
 }
 

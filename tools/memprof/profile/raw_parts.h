@@ -40,7 +40,8 @@ struct raw_parts {
   struct raw_table rss_samples, named, resident_stacks, resident_frames, retainers, names;
   struct byte_range generated_names;
   struct raw_table generated_frames, sizes;
-  struct byte_range type_names;
+  struct byte_range type_table, frame_type_table;
+  struct raw_table frame_types;
   struct raw_table inspection, labels, bins;
   struct raw_table kept_inspection, waste;
   struct byte_range waste_texts;

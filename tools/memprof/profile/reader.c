@@ -11,6 +11,7 @@
 #include "profile/retainers.h"
 #include "profile/runs.h"
 #include "profile/symbol_table.h"
+#include "profile/type_table.h"
 #include "support/large_memory.h"
 #include "support/progress.h"
 #include "support/units.h"
@@ -276,12 +277,9 @@ static uint32_t number_in_model(const struct reading *reading, uint64_t id) {
 static bool add_labels(struct reading *reading, GError **error) {
   const struct raw_parts *parts = reading->parts;
   struct profile *profile = reading->profile;
-  g_autoptr(GPtrArray) types = g_ptr_array_new();
-  g_ptr_array_add(types, NULL);
-  for (const char *name = (const char *)parts->type_names.start;
-       name && name < (const char *)parts->type_names.start + parts->type_names.size;
-       name += strlen(name) + 1)
-    g_ptr_array_add(types, (char *)g_intern_string(name));
+  g_autoptr(GPtrArray) types = type_table_decode(parts->type_table, error);
+  if (!types)
+    return false;
   inspection_read(&profile->inspection, parts);
   for (size_t index = 0; index < parts->labels.count; index++) {
     const struct memprof_label row = RAW_ROW(&parts->labels, struct memprof_label, index);
@@ -568,12 +566,18 @@ bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GE
   return add_profile(profile, parts, error) && add_pools(profile, parts, error);
 }
 
-static void add_frames_of(struct address_map *addresses, const struct raw_parts *parts) {
+// With `adds_tops`, also adds the innermost frames of each allocation stack as a stack.
+static void add_frames_of(struct address_map *addresses, const struct raw_parts *parts,
+                          bool adds_tops) {
   const uint8_t *at = parts->stacks;
   for (size_t index = 0; index < parts->stack_count; index++) {
+    uint32_t top[TYPING_DEPTH + 1];
     at += WORD;
-    for (size_t depth = raw_take(&at, WORD); depth--;)
-      address_map_frame(addresses, raw_take(&at, WORD));
+    const size_t depth = raw_take(&at, WORD);
+    for (size_t place = 0; place < depth; place++)
+      top[MIN(place, TYPING_DEPTH)] = address_map_frame(addresses, raw_take(&at, WORD));
+    if (adds_tops)
+      profile_add_stack(addresses->profile, top, MIN(depth, TYPING_DEPTH), 0, 0);
   }
   for (size_t row = 0; row < parts->resident_frames.count; row++) {
     uint64_t address = RAW_ROW(&parts->resident_frames, uint64_t, row);
@@ -596,7 +600,7 @@ const struct module **profile_read_frames(struct profile *profile, const struct 
   const bool is_read = address_map_build(addresses, profile, parts, NULL);
   struct raw_parts pool;
   if (is_read)
-    add_frames_of(addresses, parts);
+    add_frames_of(addresses, parts, !parts->pool_name.size);
   for (struct byte_range bytes = parts->pools; bytes.size && raw_parts_find(bytes, 0, &pool, NULL);
        bytes.start += pool.size, bytes.size -= pool.size) {
     pool.pools.size = 0;

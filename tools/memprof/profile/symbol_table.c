@@ -1,6 +1,7 @@
 #include "profile/symbol_table.h"
 
 #include "profile/profile.h"
+#include "profile/type_table.h"
 
 enum { INLINING_LIMIT = 1024 };
 
@@ -39,9 +40,36 @@ void symbol_table_add(GHashTable *table, const struct module *module, struct nam
                         g_hash_table_new_full(hash_key, keys_are_equal, g_free, NULL));
   const size_t size = calls->len * sizeof(struct named_call);
   struct naming *naming = g_malloc(sizeof *naming + size);
-  *naming = (struct naming){key, source, calls->len};
+  *naming = (struct naming){key, source, calls->len, .typing = {0}};
   memcpy(naming->calls, calls->data, size);
   g_hash_table_add(g_hash_table_lookup(table, module->identity), naming);
+}
+
+void symbol_table_set_type(GHashTable *table, const struct module *module, uint64_t address,
+                           struct frame_type typing) {
+  struct naming *naming =
+      (struct naming *)symbol_table_find(table, module, (struct name_key){address, 0});
+  if (naming)
+    naming->typing = typing;
+}
+
+// Adds the frame types of a raw profile, whose names have been added. Of several inputs, the first
+// that has a type for a frame counts.
+static bool read_frame_types(GHashTable *table, const struct raw_parts *parts,
+                             const struct module *const *modules, GError **error) {
+  g_autoptr(GPtrArray) types = type_table_decode(parts->frame_type_table, error);
+  for (size_t index = 0; types && index < parts->frame_types.count; index++) {
+    const struct memprof_frame_type row =
+        RAW_ROW(&parts->frame_types, struct memprof_frame_type, index);
+    if (row.segment >= parts->segments.count || row.type >= types->len)
+      return FAILURE(error, "corrupt: the type of frame %zu refers to nothing", index + 1);
+    const struct naming *known =
+        symbol_table_find(table, modules[row.segment], (struct name_key){row.address, 0});
+    if (known && !known->typing.type && !(known->typing.flags & MEMPROF_FRAME_CONFLICT))
+      symbol_table_set_type(table, modules[row.segment], row.address,
+                            (struct frame_type){types->pdata[row.type], (uint32_t)row.flags, true});
+  }
+  return types;
 }
 
 // Interns a text on its first use, since interned texts are never freed.
@@ -83,7 +111,7 @@ bool symbol_table_read(GHashTable *table, const struct raw_parts *parts,
       symbol_table_add(table, modules[row.segment], key, source, calls);
     g_array_set_size(calls, 0);
   }
-  return true;
+  return read_frame_types(table, parts, modules, error);
 }
 
 static uint64_t number_of(GHashTable *numbers, GByteArray *texts, const char *text) {
@@ -100,6 +128,32 @@ void append_chunk(GByteArray *chunks, enum memprof_chunk_tag tag, const GByteArr
   g_byte_array_append(chunks, contents->data, contents->len);
   g_byte_array_append(chunks, (uint8_t[MEMPROF_RAW_ALIGNMENT]){0},
                       -contents->len % MEMPROF_RAW_ALIGNMENT);
+}
+
+// Appends the chunks of frame types, if any frame has been examined.
+static void append_frame_types(GByteArray *chunks, GHashTable *table,
+                               const struct module *const *modules, const GArray *const *keys,
+                               size_t segment_count) {
+  g_autoptr(type_table) types = type_table_new();
+  g_autoptr(GByteArray) rows = g_byte_array_new();
+  const uint64_t words = sizeof(struct memprof_frame_type) / sizeof words;
+  g_byte_array_append(rows, (const uint8_t *)&words, sizeof words);
+  for (size_t segment = 0; segment < segment_count; segment++)
+    for (size_t index = 0; keys[segment] && index < keys[segment]->len; index++) {
+      const struct naming *naming = symbol_table_find(
+          table, modules[segment], g_array_index(keys[segment], struct name_key, index));
+      if (!naming || !naming->typing.is_examined)
+        continue;
+      const struct memprof_frame_type row = {segment, naming->key.address,
+                                             type_table_number(types, naming->typing.type),
+                                             naming->typing.flags};
+      g_byte_array_append(rows, (const uint8_t *)&row, sizeof row);
+    }
+  if (rows->len == sizeof words)
+    return;
+  g_autoptr(GByteArray) encoded = type_table_encode(types);
+  append_chunk(chunks, MEMPROF_CHUNK_FRAME_TYPE_TABLE, encoded);
+  append_chunk(chunks, MEMPROF_CHUNK_FRAME_TYPES, rows);
 }
 
 GByteArray *symbol_table_write(GHashTable *table, const struct module *const *modules,
@@ -129,5 +183,6 @@ GByteArray *symbol_table_write(GHashTable *table, const struct module *const *mo
   GByteArray *chunks = g_byte_array_new();
   append_chunk(chunks, MEMPROF_CHUNK_NAME_TEXTS, texts);
   append_chunk(chunks, MEMPROF_CHUNK_NAMES, rows);
+  append_frame_types(chunks, table, modules, keys, segment_count);
   return chunks;
 }

@@ -5,6 +5,7 @@
 //            Texts are interned, and may hold any bytes.
 #pragma once
 
+#include "profile/frame_types.h"
 #include "profile/raw_parts.h"
 
 struct module;
@@ -23,6 +24,7 @@ struct naming {
   struct name_key key;
   enum memprof_name_source source;
   uint32_t count;
+  struct frame_type typing;  // A better name resets it.
   struct named_call calls[]; // Innermost first. A global has one.
 };
 
@@ -35,12 +37,17 @@ const struct naming *symbol_table_find(GHashTable *table, const struct module *m
 void symbol_table_add(GHashTable *table, const struct module *module, struct name_key key,
                       enum memprof_name_source source, const GArray *calls);
 
-// Adds the names that a raw profile carries. `modules` has the module of each of its segments.
+// Notes what a frame's code says of types. Does nothing if the frame has no name.
+void symbol_table_set_type(GHashTable *table, const struct module *module, uint64_t address,
+                           struct frame_type typing);
+
+// Adds the names and frame types that a raw profile carries. `modules` has the module of each of
+// its segments.
 bool symbol_table_read(GHashTable *table, const struct raw_parts *parts,
                        const struct module *const *modules, GError **error);
 
-// Encodes names as the chunks MEMPROF_CHUNK_NAME_TEXTS and MEMPROF_CHUNK_NAMES. For each segment,
-// `keys` has a GArray of the name_key to write, or NULL.
+// Encodes names and frame types as chunks. For each segment, `keys` has a GArray of the name_key to
+// write, or NULL.
 GByteArray *symbol_table_write(GHashTable *table, const struct module *const *modules,
                                const GArray *const *keys, size_t segment_count);
 

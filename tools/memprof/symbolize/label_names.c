@@ -1,36 +1,23 @@
 #include "symbolize/label_names.h"
 
-#include "support/text.h"
 #include "support/units.h"
 #include "symbolize/names.h"
+#include "types/spelling.h"
+#include "types/type.h"
 
-// Replaces the standard libraries' spellings with those that people write.
-static void simplify(GString *name) {
-  static const char *const spellings[][2] = {
-      {"std::__cxx11::", "std::"},
-      {"std::__1::", "std::"},
-      {"[abi:cxx11]", ""},
-      {"std::basic_string<char, std::char_traits<char>, std::allocator<char> >", "std::string"},
-      {"std::string >", "std::string>"},
-      {"> >", ">>"},
-      {"> >", ">>"}}; // Twice, since the matches in "> > >" overlap.
-  for (size_t index = 0; index < G_N_ELEMENTS(spellings); index++)
-    g_string_replace(name, spellings[index][0], spellings[index][1], 0);
-}
-
-const char *type_name(struct label label) {
+const struct block_type *block_type_of_mangled(const char *mangled) {
   static const char prefix[] = "typeinfo name for ";
-  if (!label.type)
+  if (!mangled)
     return NULL;
   // GCC puts a * before the name of a type that is local to its source file.
-  const char *mangled = label.type + (*label.type == '*');
-  g_autofree char *symbol = g_strconcat("_ZTS", mangled, NULL), *demangled = full_name(symbol);
-  if (!g_str_has_prefix(demangled, prefix))
-    return printable_interned(label.type);
-  g_autoptr(GString) name = g_string_new(demangled + strlen(prefix));
-  simplify(name);
-  return printable_interned(name->str);
+  g_autofree char *symbol = g_strconcat("_ZTS", mangled + (*mangled == '*'), NULL),
+                  *demangled = full_name(symbol);
+  return g_str_has_prefix(demangled, prefix)
+             ? name_as_block(type_spelling(demangled + strlen(prefix)), false)
+             : block_type_of(MEMPROF_FORM_OBJECT, layout_of_name(mangled), 0);
 }
+
+const char *type_name(struct label label) { return label.type ? label.type->name : NULL; }
 
 // An exact size, since a rounded one would not tell labels apart. Sizes such as 4096 are familiar
 // without a comma.

@@ -9,8 +9,11 @@
 // The module of the artificial call that stands for a label.
 #define LABEL_MODULE "[heap]"
 
-// The type as it is written in C++, such as std::vector<int>, or NULL if it is unknown. A name that
-// cannot be demangled stays as it is.
+// The type of one object of a class, of which only the name is known. `mangled` is as
+// std::type_info::name() gives it. One that cannot be demangled stays as it is. NULL gives NULL.
+const struct block_type *block_type_of_mangled(const char *mangled);
+
+// The name of the label's type, or NULL if that is unknown.
 const char *type_name(struct label label);
 
 // The type if it is known, and otherwise the size, such as "48-byte blocks".

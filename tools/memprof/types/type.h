@@ -98,3 +98,6 @@ const struct type_layout *type_layout(const struct type *type);
 // buckets, or the block of a std::make_shared, gets that form and its element type instead. Without
 // the node's own type at hand, call block_type_of() with the element's layout.
 const struct block_type *type_as_block(const struct type *type, bool is_array);
+
+// type_as_block() for a type of which only the name is known, as type_spelling() gives it.
+const struct block_type *name_as_block(const char *name, bool is_array);

@@ -26,6 +26,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(type_db, type_db_free)
 // Reads nothing yet. The module's DWARF must stay open while the type_db is used.
 struct type_module *type_db_add_module(struct type_db *db, unit_reader *read, void *context);
 
+// Leaves the module out of all searches by name, for a caller that cannot afford to walk its units.
+void type_module_forgo_index(struct type_module *module);
+
 // The type that a DIE of this module describes. NULL for void, or if the DWARF is corrupt.
 const struct type *type_of_die(struct type_module *module, Dwarf_Die *die);
 
