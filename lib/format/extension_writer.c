@@ -155,6 +155,9 @@ static void write_chunks(struct mp_sink *sink, const struct mp_profile_source *s
   write_table(sink, MEMPROF_CHUNK_OWED, source->missing, sizeof *source->missing,
               source->missing_count);
   write_parts(sink, source);
+  if (source->size_row_count)
+    write_table(sink, MEMPROF_CHUNK_SIZES, source->size_rows, sizeof *source->size_rows,
+                source->size_row_count);
   if (source->rss_samples)
     write_resident(sink, source);
   if (source->retainer_count)

@@ -62,6 +62,9 @@ struct mp_profile_source {
   void (*part)(void *stacks, size_t number, struct memprof_part *part, struct mp_mib *mib,
                struct memprof_context *context); // Asked in order.
 
+  const struct memprof_size_count *size_rows; // Of the size histograms.
+  size_t size_row_count;
+
   const struct memprof_run *run; // NULL for a profile without the extension.
   const char *command;
   size_t command_size;

@@ -148,6 +148,9 @@ struct mp_heap_totals {
   mp_ref newest_entry, newest_thread_totals;
   uint32_t further_entries; // Entries for a stack's second or later thread name.
   uint32_t moment_count;
+  // A bound on the rows of its size histograms in a profile. It only sizes a snapshot's workspace,
+  // and needs no ordering.
+  uint32_t most_size_rows;
   uint64_t unrecorded_blocks, unrecorded_bytes, misuses;
   char name[MP_POOL_NAME_SIZE];
   // The timeline. Its shares name stack entries by number.

@@ -1,5 +1,7 @@
 #include "ledger/reading.h"
 
+#include "base/bytes.h"
+
 // If shards keep being removed while an entry is read, the sum of the last try is accepted.
 enum { TRIES = 100 };
 
@@ -64,6 +66,43 @@ void mp_stack_entry_add_up(const struct mp_ledger_view *view, const struct mp_st
   const struct mp_shard *live_scan = shard_at(view, MP_LOAD(extras->live_scan));
   if (live_scan && live_scan_number && MP_LOAD(extras->live_scan_number) == live_scan_number)
     mp_tally_merge(sum, &live_scan->tally, peak, view->counting);
+}
+
+void mp_tally_add_sizes(const struct mp_ledger_view *view, const struct mp_tally *tally,
+                        struct mp_size_counts *sum) {
+  const struct mp_size_counts *own = mp_ledger_check(view, MP_ACQUIRE(tally->sizes), sizeof *own);
+  const uint64_t max_size = MP_LOAD(tally->max_size);
+  if (own)
+    for (size_t bin = 0; bin < MEMPROF_SIZE_BINS; bin++)
+      sum->counts[bin] += MP_LOAD(own->counts[bin]);
+  else if (!mp_sizes_span_bins(MP_LOAD(tally->min_size), max_size))
+    sum->counts[mp_size_bin(max_size)] += MP_LOAD(tally->alloc_count);
+}
+
+struct adding_sizes {
+  const struct mp_ledger_view *view;
+  struct mp_size_counts sum;
+};
+
+static void add_sizes(void *context, const struct mp_tally *tally) {
+  struct adding_sizes *adding = context;
+  mp_tally_add_sizes(adding->view, tally, &adding->sum);
+}
+
+struct mp_size_counts mp_stack_entry_sizes(const struct mp_ledger_view *view,
+                                           const struct mp_stack_entry *entry, size_t *steps) {
+  const struct mp_extras *extras = mp_ledger_check(view, MP_ACQUIRE(entry->extras), sizeof *extras);
+  struct adding_sizes adding = {.view = view};
+  for (int tries = 1; extras; tries++) {
+    const uint32_t version = MP_ACQUIRE(extras->version);
+    for_each_shard(view, extras, steps, add_sizes, &adding);
+    MP_ACQUIRE_FENCE();
+    if (MP_LOAD(extras->version) == version || tries == TRIES || !*steps)
+      break;
+    mp_fill(&adding.sum, 0, sizeof adding.sum);
+  }
+  add_sizes(&adding, &entry->tally);
+  return adding.sum;
 }
 
 static uint64_t frame_at(const struct mp_ledger_view *view, const mp_ref *place) {

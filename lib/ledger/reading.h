@@ -12,6 +12,7 @@
 // Context:   calls no libc function; runs in signal handlers and in the tool.
 #pragma once
 
+#include "format/size_bins.h"
 #include "ledger/layout.h"
 
 // Adds the entry's own tally and all its shards to `sum`, which must be a whole struct mp_tally and
@@ -76,3 +77,11 @@ static inline struct mp_thread_totals *mp_thread_totals_at(const struct mp_ledge
            mp_thread_totals_at(view, MP_ACQUIRE((heap)->newest_thread_totals));                    \
        (totals) && mp_take_step(steps);                                                            \
        (totals) = mp_thread_totals_at(view, MP_LOAD((totals)->older)))
+
+// Adds a tally's allocations to `sum` by their sizes. Adds nothing if those are unknown.
+void mp_tally_add_sizes(const struct mp_ledger_view *view, const struct mp_tally *tally,
+                        struct mp_size_counts *sum);
+
+// The size histogram of all the entry's tallies.
+struct mp_size_counts mp_stack_entry_sizes(const struct mp_ledger_view *view,
+                                           const struct mp_stack_entry *entry, size_t *steps);

@@ -38,6 +38,7 @@ static const struct mp_listed_segment *segment_at(const struct mp_ledger_view *v
 }
 
 static void plan_heaps(const struct mp_ledger_view *view, struct mp_snapshot_plan *plan) {
+  size_t size_rows_left = plan->ledger_size / sizeof(uint64_t);
   size_t entries_left = plan->ledger_size / MP_WITH_TALLY(struct mp_stack_entry, view);
   for (size_t number = 0; number <= MP_POOL_CAPACITY; number++) {
     const mp_ref ref = number ? MP_ACQUIRE(view->header->pools[number - 1]) : 0;
@@ -50,7 +51,10 @@ static void plan_heaps(const struct mp_ledger_view *view, struct mp_snapshot_pla
     const mp_ref newest = MP_ACQUIRE(heap->newest_entry);
     const struct mp_stack_entry *entry = entry_at(view, newest);
     const size_t count = entry ? mp_min(MP_LOAD(entry->number), entries_left) : 0;
-    plan->heaps[plan->heap_count++] = (struct mp_heap_plan){heap, newest, (uint32_t)count};
+    const size_t size_rows = mp_min(MP_LOAD(heap->most_size_rows), size_rows_left);
+    plan->heaps[plan->heap_count++] =
+        (struct mp_heap_plan){heap, newest, (uint32_t)count, size_rows};
+    size_rows_left -= size_rows;
     entries_left -= count;
   }
 }
@@ -79,9 +83,10 @@ size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
                 plan->resident_stack_count * MP_RESIDENT_STACK_WORKSPACE +
                 plan->segment_count * sizeof(struct mp_segment) + plan->paths_size;
   for (size_t index = 0; index < plan->heap_count; index++)
-    size += plan->heaps[index].entry_count *
-            (sizeof(struct mp_snapshot_entry) +
-             (plan->is_frozen ? MP_WITH_TALLY(struct frozen_entry, view) : 0));
+    size += plan->heaps[index].size_row_capacity * sizeof(struct memprof_size_count) +
+            plan->heaps[index].entry_count *
+                (sizeof(struct mp_snapshot_entry) +
+                 (plan->is_frozen ? MP_WITH_TALLY(struct frozen_entry, view) : 0));
   return size;
 }
 
@@ -272,6 +277,32 @@ static void freeze(const struct mp_snapshot *snapshot, size_t index, const struc
   mp_move(frozen_at(snapshot, index), &frozen, MP_WITH_TALLY(struct frozen_entry, snapshot->view));
 }
 
+// Copies the size histogram of an entry that has made `allocations`. A running process may have
+// made a few more since that was read, which are taken off the largest count. With any other
+// difference the histogram is left out.
+static void gather_sizes(struct mp_snapshot *snapshot, const struct mp_stack_entry *entry,
+                         size_t index, uint64_t allocations, size_t capacity) {
+  enum { TOLERANCE_DIVISOR = 32 };
+  struct mp_size_counts sizes = mp_stack_entry_sizes(snapshot->view, entry, &snapshot->steps);
+  uint64_t total = 0, *largest = sizes.counts;
+  size_t used = 0;
+  for (uint64_t *count = sizes.counts; count < sizes.counts + MEMPROF_SIZE_BINS; count++) {
+    total += *count;
+    used += *count != 0;
+    largest = *count > *largest ? count : largest;
+  }
+  if (total - allocations > allocations / TOLERANCE_DIVISOR ||
+      used > capacity - snapshot->source.size_row_count)
+    return;
+  *largest -= total - allocations;
+  for (size_t bin = 0; bin < MEMPROF_SIZE_BINS && used; bin++)
+    if (sizes.counts[bin]) {
+      snapshot->size_rows[snapshot->source.size_row_count++] =
+          (struct memprof_size_count){index + 1, bin, sizes.counts[bin]};
+      used--;
+    }
+}
+
 // Visits the entries from newest to oldest, so a stack's first entry is visited after its other
 // parts. Until then, the first entry's slot collects the list of those parts. The numbers must
 // count down by one, so that a damaged list cannot yield an entry twice.
@@ -293,6 +324,8 @@ static void gather_entries(struct mp_snapshot *snapshot, const struct mp_heap_pl
     if (!sum.alloc_count && !entries[index].next_part)
       continue;
     entries[index].ref = ref;
+    if (mp_sizes_span_bins(sum.min_size, sum.max_size))
+      gather_sizes(snapshot, entry, index, sum.alloc_count, plan->size_row_capacity);
     if (snapshot->frozen)
       freeze(snapshot, index, &sum, &allowance);
     const size_t first = (size_t)MP_LOAD(entry->first_number) - 1;
@@ -401,6 +434,8 @@ static char *take_heap(struct mp_snapshot *snapshot, const struct mp_ledger_view
   snapshot->live_scan_number = has_live_scan ? MP_LOAD(view->header->live_scan_number) : 0;
   // Enough steps to visit every shard twenty times. A pool has no shards.
   snapshot->steps = (index ? plan->entry_count : whole->ledger_size / 8) + MP_MIB;
+  snapshot->size_rows = (struct memprof_size_count *)workspace;
+  workspace += plan->size_row_capacity * sizeof *snapshot->size_rows;
   snapshot->entries = (struct mp_snapshot_entry *)workspace;
   workspace += plan->entry_count * sizeof *snapshot->entries;
   snapshot->frozen = whole->is_frozen ? workspace : NULL;
@@ -413,6 +448,7 @@ static char *take_heap(struct mp_snapshot *snapshot, const struct mp_ledger_view
                                                 .figures = figures_at,
                                                 .bucket = bucket_at,
                                                 .part = part_at,
+                                                .size_rows = snapshot->size_rows,
                                                 .retainer = retainer_at,
                                                 .run = &snapshot->run,
                                                 .command = snapshot->command,

@@ -27,6 +27,7 @@ struct mp_heap_plan {
   const struct mp_heap_totals *heap;
   mp_ref newest_entry;
   uint32_t entry_count;
+  size_t size_row_capacity;
 };
 
 // What a snapshot will include. It fixes the size of the workspace while the ledger keeps growing.
@@ -52,6 +53,7 @@ struct mp_snapshot {
   const struct mp_ledger_view *view;
   struct mp_snapshot_entry *entries;
   char *frozen;
+  struct memprof_size_count *size_rows;
   int64_t peak;
   uint32_t live_scan_number;
   size_t steps, next_part, part_entry;

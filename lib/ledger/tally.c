@@ -12,6 +12,7 @@ void mp_tally_clear(struct mp_tally *tally, enum mp_counting counting) {
 #define CLEAR_FIGURE(name) tally->name = 0;
 #define CLEAR(name, bits, rule) tally->name = (uint##bits##_t)EMPTY_##rule;
   tally->peak_seen = 0;
+  tally->sizes = 0;
   MP_TALLIED_FIGURES(CLEAR_FIGURE)
   MP_SIZE_FIELDS(CLEAR)
   MP_LIFE_FIELDS(CLEAR)

@@ -97,6 +97,8 @@ struct mp_tally {
   MP_TALLIED_FIGURES(MP_FIGURE)
   MP_SIZE_FIELDS(MP_FIELD)
   MP_LIFE_FIELDS(MP_FIELD)
+  // The mp_ref of its mp_size_counts, or 0; see recorder/size_histograms.h. It is not merged.
+  uint32_t sizes;
   struct mp_own_peak own_peak;
   MP_ACCESS_FIELDS(MP_FIELD)
   uint64_t saturated_blocks;

@@ -153,6 +153,7 @@ static void allocate(struct pool_writer *writer, struct mp_thread *self, uint64_
     return;
   }
   struct mp_tally *tally = settled_tally(writer, key);
+  mp_count_size(&writer->maker, tally, block->size, 1);
   mp_tally_add_block(tally, block->size, 1);
   mp_tally_note_tick(tally, 1, ++writer->tick); // The lock orders all threads, so one clock serves.
   if (old_size && old_size < block->size) {

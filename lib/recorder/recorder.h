@@ -16,6 +16,7 @@
 #include "protocol/scan_stop.h"
 #include "recorder/live_block_scan.h"
 #include "recorder/peak_tracker.h"
+#include "recorder/size_histograms.h"
 
 // Holds MP_LEAK_IGNORED between the thread's calls to __lsan_disable() and __lsan_enable(), and
 // otherwise 0.
@@ -73,6 +74,7 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
   struct mp_tally *tally = mp_tally_for(&self->shards, &self->maker, block->key);
   if (MP_LIKELY(tally)) {
     mp_tally_settle(tally, MP_LOAD(self->peak_tracker->peak));
+    mp_count_size(&self->maker, tally, block->size, weight);
     mp_tally_add_block(tally, block->size, weight);
     mp_tally_note_tick(tally, self->maker.totals, ++self->tick);
     if (old_size && old_size < block->size) {

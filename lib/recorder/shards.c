@@ -1,6 +1,7 @@
 #include "recorder/shards.h"
 
 #include "base/bytes.h"
+#include "recorder/size_histograms.h"
 
 // Each time the number of thread states doubles, new ones get half as many slots, down to
 // LEAST_SLOTS.
@@ -22,6 +23,7 @@ static struct mp_shard *shard_at(const struct mp_entry_maker *maker, mp_ref ref)
 }
 
 static mp_ref make_shard(struct mp_entry_maker *maker) {
+  mp_expect_size_rows(maker, 1);
   return mp_ledger_take(maker->ledger, &maker->buffer,
                         MP_WITH_TALLY(struct mp_shard, &maker->ledger->view), sizeof(uint64_t));
 }
@@ -63,9 +65,12 @@ static bool evict(struct mp_shards *shards, struct mp_entry_maker *maker,
   const mp_ref old = extras->departed;
   struct mp_shard *sum = shard_at(maker, shards->spare);
   mp_move(&sum->tally, &shard_at(maker, old ?: slot.shard)->tally, mp_tally_size(view->counting));
-  if (old)
-    mp_tally_merge(&sum->tally, &shard_at(maker, slot.shard)->tally,
-                   MP_LOAD(view->header->malloc.peak_tracker.peak), view->counting);
+  const struct mp_tally *evicted = &shard_at(maker, slot.shard)->tally;
+  if (old) {
+    sum->tally.sizes = mp_sizes_of_both(maker, &sum->tally, evicted);
+    mp_tally_merge(&sum->tally, evicted, MP_LOAD(view->header->malloc.peak_tracker.peak),
+                   view->counting);
+  }
   sum->absorbed = slot.shard;
   MP_RELEASE(extras->departed, shards->spare);
   raise_version(extras);
@@ -74,6 +79,10 @@ static bool evict(struct mp_shards *shards, struct mp_entry_maker *maker,
   raise_version(extras);
   MP_RELEASE(extras->is_locked, false);
   shards->spare = old;
+  if (old) { // Otherwise the sum has taken over the evicted shard's histogram.
+    mp_sizes_recycle(maker, shard_at(maker, old)->tally.sizes);
+    mp_sizes_recycle(maker, evicted->sizes);
+  }
   return true;
 }
 

@@ -228,8 +228,10 @@ static const uint64_t no_frame = MP_GENERATED_TAG;
 MP_COLD static mp_ref last_resort(const struct mp_entry_maker *maker) {
   struct mp_ledger *ledger = maker->ledger;
   if (!MP_EXCHANGE(ledger->is_last_resort_claimed, true)) {
-    struct mp_entry_maker last = {
-        ledger, ledger->last_resort_buffer, maker->totals, MP_OTHER_THREADS, 0, NULL};
+    struct mp_entry_maker last = {.ledger = ledger,
+                                  .buffer = ledger->last_resort_buffer,
+                                  .totals = maker->totals,
+                                  .thread_name = MP_OTHER_THREADS};
     MP_RELEASE(ledger->last_resort, shortened_entry(&last, &no_frame, 1, SIZE_MAX));
   }
   return MP_ACQUIRE(ledger->last_resort);

@@ -32,6 +32,7 @@ struct mp_entry_maker {
   // The thread totals, which also identify the owner of new entries.
   mp_ref totals;
   uint16_t thread_name;
+  mp_ref spare_sizes;          // A list of unused size histograms.
   mp_ref pool;                 // The pool's heap totals, or 0 for malloc's.
   struct mp_last_chunks *last; // May be NULL.
 };

@@ -1,4 +1,5 @@
 #include "export/html_builder.h"
+#include "views/sizes.h"
 #include "views/terminal.h"
 
 enum { SITE_LIMIT = 10000, HISTOGRAM_CELLS = 128 };
@@ -44,7 +45,7 @@ static json_t *json_blocks(const struct analysis *analysis, const struct site *s
   const double count = (double)mib.alloc_count;
   bool has_density = metric_is_in(profile, METRIC_COLD);
   return json_pack(
-      "{so so? so? so? so so}", "size",
+      "{so so so? so? so? so so}", "sizes", json_sizes(analysis, site), "size",
       json_spread(profile, mib.min_size, (double)mib.total_size / count, mib.max_size), "lifetime",
       profile->run.flags & MEMPROF_RUN_LIVES_MISSING
           ? NULL

@@ -71,6 +71,7 @@ void profile_free(struct profile *profile) {
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   measure_table_clear(&profile->measures);
+  size_histograms_clear(&profile->sizes);
   inspection_clear(&profile->inspection);
   g_ptr_array_unref(profile->pools);
   g_free(profile->pool_name);

@@ -8,6 +8,7 @@
 
 #include "profile/inspection.h"
 #include "profile/measures.h"
+#include "profile/size_histograms.h"
 #include "support/failure.h"
 #include "support/index.h"
 
@@ -121,7 +122,8 @@ struct profile {
   GArray *frames;
   GArray *stacks;
   struct measure_table measures; // By stack.
-  GArray *stack_frames;          // Frame numbers, innermost first.
+  struct size_histograms sizes;
+  GArray *stack_frames; // Frame numbers, innermost first.
   GArray *processes;
   GArray *images;     // One for each program image; see runs.h.
   GPtrArray *folders; // Where the input files are.

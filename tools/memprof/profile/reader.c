@@ -167,6 +167,7 @@ static void add_figures(struct reading *reading, struct entry *entry, const stru
     frames[index] = address_map_frame(&reading->addresses, raw_take(&at, WORD));
   if (reading->profile->options.processes)
     frames[depth++] = reading->process_frame;
+  const bool has_parts = entry->first_part;
   entry->number = is_split ? 0 : add_to_stack(reading, frames, depth, mib, *whole);
   for (uint32_t next; (next = entry->first_part);) {
     struct mp_part_row row;
@@ -183,10 +184,13 @@ static void add_figures(struct reading *reading, struct entry *entry, const stru
       entry->number = add_to_stack(reading, frames, depth, &row.mib, figures);
       profile_stack(reading->profile, entry->number - 1)->has_shared_buckets = true;
     }
+    size_histograms_add_if_alike(&reading->profile->sizes, entry->number - 1, &row.mib);
     g_hash_table_insert(reading->part_numbers, GSIZE_TO_POINTER(row.part.id),
                         GSIZE_TO_POINTER(entry->number));
   }
   entry->number = entry->number ?: add_to_stack(reading, frames, depth, mib, *whole);
+  if (!has_parts)
+    size_histograms_add_if_alike(&reading->profile->sizes, entry->number - 1, mib);
 }
 
 // Returns the highest count.
@@ -299,6 +303,16 @@ static bool add_labels(struct reading *reading, GError **error) {
     add_to(&reading->process.live_bytes, row.bytes);
   }
   return true;
+}
+
+static void add_sizes(const struct reading *reading) {
+  for (size_t index = 0; index < reading->parts->sizes.count; index++) {
+    const struct memprof_size_count row =
+        RAW_ROW(&reading->parts->sizes, struct memprof_size_count, index);
+    const uint32_t number = number_in_model(reading, row.id);
+    if (number && row.bin < MEMPROF_SIZE_BINS)
+      size_histograms_add(&reading->profile->sizes, number - 1, row.bin, row.count);
+  }
 }
 
 static void add_timeline(const struct reading *reading) {
@@ -532,6 +546,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
   if ((read = read && add_resident_stacks(&reading, error) && add_retainers(&reading, error))) {
     add_run(&reading);
     resident_add(&profile->resident, parts, profile->run.process_count == 1);
+    add_sizes(&reading);
     add_timeline(&reading);
     add_threads_and_missing(&reading);
   }

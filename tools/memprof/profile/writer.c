@@ -24,7 +24,7 @@ struct writing {
   struct link *links;
   GArray *parts;                       // The stack number of each part.
   GArray *resident, *resident_numbers; // Of memprof_resident_stack, and their stack numbers.
-  GArray *segments, *moments, *rss_samples;
+  GArray *segments, *moments, *rss_samples, *size_rows;
   GString *names, *more_chunks;
   struct mp_profile_source source;
   uint64_t frames[RAW_DEPTH_LIMIT];
@@ -194,6 +194,21 @@ static const uint64_t *resident_frames_at(void *context, size_t index, size_t de
   return frames_at(context, g_array_index(writing->resident_numbers, uint32_t, index), depth);
 }
 
+static GArray *list_sizes(const struct profile *profile) {
+  GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct memprof_size_count));
+  for (uint32_t number = 0; number < profile->stacks->len; number++) {
+    if (!mp_sizes_span_bins(MEASURE(profile, number, mib.min_size),
+                            MEASURE(profile, number, mib.max_size)))
+      continue;
+    struct mp_size_counts sizes = {{0}};
+    size_histograms_sum(&profile->sizes, number, &sizes);
+    for (size_t bin = 0; bin < MEMPROF_SIZE_BINS; bin++)
+      g_array_append_vals(rows, (&(struct memprof_size_count){number + 1, bin, sizes.counts[bin]}),
+                          sizes.counts[bin] != 0);
+  }
+  return rows;
+}
+
 static void list_resident(struct writing *writing) {
   const struct profile *profile = writing->profile;
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
@@ -253,7 +268,8 @@ static void add_placeholder(struct mp_profile_source *source, const struct profi
 static void free_writing(void *pointer) {
   struct writing *writing = pointer;
   GArray *arrays[] = {writing->parts,    writing->resident, writing->resident_numbers,
-                      writing->segments, writing->moments,  writing->rss_samples};
+                      writing->segments, writing->moments,  writing->rss_samples,
+                      writing->size_rows};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
   g_string_free(writing->names, TRUE);
@@ -277,6 +293,8 @@ static struct mp_profile_source source_of(struct writing *writing) {
       .bucket = bucket_at,
       .part_count = writing->parts->len,
       .part = part_at,
+      .size_rows = (const struct memprof_size_count *)writing->size_rows->data,
+      .size_row_count = writing->size_rows->len,
       .thread_names = writing->names->str,
       .thread_names_size = writing->names->len,
       .threads = (const struct memprof_thread *)profile->threads->data,
@@ -317,6 +335,7 @@ static struct mp_profile_source *prepare(const struct profile *profile, GPtrArra
                        .resident_numbers = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
                        .moments = g_array_copy(profile->timeline),
                        .rss_samples = g_array_copy(profile->resident.rss_samples),
+                       .size_rows = list_sizes(profile),
                        .more_chunks = inspection_chunks(profile),
                        .names = g_string_new(NULL)};
   for (size_t index = 0; index < writing->moments->len; index++)

@@ -8,6 +8,7 @@
 #include "views/memory_limit.h"
 #include "views/notes.h"
 #include "views/report.h"
+#include "views/sizes.h"
 
 static json_t *amount_if(bool known, uint64_t amount) {
   return known ? json_amount(amount) : json_null();
@@ -65,6 +66,7 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
     if (totals.sum.mapping_name)
       json_object_set_new(object, "mapping_name",
                           json_string(printable_interned(totals.sum.mapping_name)));
+    json_object_set_new(object, "sizes", json_sizes(analysis, site));
     json_object_set_new(object, "stack_count", json_amount(site->stack_count));
     json_object_set_new(object, "stack",
                         json_stack(analysis, heaviest_stack(analysis, site, metric)));

@@ -3,10 +3,13 @@
 #include "views/inspection.h"
 #include "views/notes.h"
 #include "views/report.h"
+#include "views/sizes.h"
 #include "views/summary.h"
 
 // An inspection has few rankings, and its labels take one line each, so its overview lists more.
 enum { LABELS_SHOWN = 10, BINS_SHOWN = 5 };
+// As many ranges of sizes as fit on a line.
+enum { SIZE_RANGES_SHOWN = 4 };
 
 static uint64_t cold_blocks(const struct analysis *analysis, const struct site *site) {
   uint64_t blocks = 0;
@@ -42,8 +45,10 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
     return g_strdup_printf("(~%s on average)", bytes_in_words(mib->total_size / blocks).text);
   if (mib->min_size == mib->max_size)
     return g_strdup_printf("(%s each)", bytes_in_words(mib->min_size).text);
-  return g_strdup_printf("(%s to %s each)", bytes_in_words(mib->min_size).text,
-                         bytes_in_words(mib->max_size).text);
+  g_autofree char *commonest = describe_sizes(analysis, site, 1);
+  return g_strdup_printf("(%s to %s each%s%s)", bytes_in_words(mib->min_size).text,
+                         bytes_in_words(mib->max_size).text, commonest ? "; " : "",
+                         commonest ?: "");
 }
 
 static void print_ranking(const struct terminal *terminal, const struct analysis *analysis,
@@ -62,6 +67,9 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
                                               amount_in_words(metric, site->values[metric]).text,
                                               share_in_words(site->values[metric], total).text);
     print_site_line(terminal, figure, analysis, site, remark);
+    g_autofree char *sizes = brief ? NULL : describe_sizes(analysis, site, SIZE_RANGES_SHOWN);
+    if (sizes)
+      print_remark(terminal, "(of all its allocations, %s)", sizes);
     uint32_t stack = heaviest_stack(analysis, site, metric);
     if (!all || !brief)
       print_callers(terminal, analysis, stack, brief);

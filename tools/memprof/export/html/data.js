@@ -7,7 +7,8 @@
  * @typedef {{name: string, title: string, isBytes: boolean, isEstimate: boolean, addsUp: boolean}} Metric
  * @typedef {[least: ?number, mean: number, most: ?number]} Spread
  * @typedef {{cellBytes: number, cells: number[]}} Histogram
- * @typedef {{size: Spread, lifetime: ?Spread, density: ?number, lifetimeDensity: ?number,
+ * @typedef {{min_size: number, max_size: number, allocations: number}} SizeRange
+ * @typedef {{size: Spread, sizes: ?SizeRange[], lifetime: ?Spread, density: ?number, lifetimeDensity: ?number,
  *            stacks: number, histogram: ?Histogram}} Blocks
  * @typedef {{call: number, old: number[], values: number[], blocks: ?Blocks, remarks: string[]}} Site
  * @typedef {{time: number, heap: number, rss: number, shares: [siteOrProcess: number, bytes: number][]}} Moment

@@ -22,6 +22,17 @@ function heatStrip({cellBytes, cells}) {
     make('div', {className: 'scale status'}, make('span', {}, '0'), make('span', {}, bytesText(cells.length * cellBytes)))];
 }
 
+/** @param {SizeRange[]} ranges */
+function sizeBars(ranges) {
+  const total = ranges.reduce((sum, {allocations}) => sum + allocations, 0);
+  return [make('h3', {}, 'Allocations by size'), make('dl', {className: 'sizes'}, ...ranges.flatMap(({min_size: least, max_size: most, allocations}) => {
+    const bar = make('span', {className: 'bar'});
+    bar.style.width = `${70 * allocations / total}%`;
+    return [make('dt', {}, least === most ? bytesText(most) : `${bytesText(least)} to ${bytesText(most)}`),
+      make('dd', {title: `${allocations} allocations`}, bar, ` ${shareText(allocations, total)}`)];
+  }))];
+}
+
 /** @param {Blocks} blocks */
 function blockFacts(blocks) {
   const facts = [['Size', spreadText(blocks.size, bytesText)]];
@@ -113,6 +124,7 @@ function showDetails(scope, number) {
     list(site.blocks ? blockFacts(site.blocks) : []),
     make('ul', {}, ...[...heap.data.findings.filter((finding) => finding.site === number).map(({text}) => text), ...site.remarks]
       .map((text) => make('li', {}, text))),
+    ...site.blocks && site.blocks.sizes && site.blocks.sizes.length > 1 ? sizeBars(site.blocks.sizes) : [],
     ...site.blocks && site.blocks.histogram ? heatStrip(site.blocks.histogram) : [],
     ...isLabel && scope.column.metric.addsUp ? [] : stackList(scope, number));
 }
