@@ -4,6 +4,7 @@
 #include "profile/labels.h"
 #include "profile/resident.h"
 #include "profile/retainers.h"
+#include "profile/waste.h"
 
 struct building {
   struct profile *profile;
@@ -111,6 +112,15 @@ static void add_retainers(const struct building *building) {
   }
 }
 
+static void add_waste(const struct building *building) {
+  const struct inspected *inspected = building->inspected;
+  for (size_t index = 0; inspected->waste && index < inspected->waste->len; index++) {
+    struct waste row = g_array_index(inspected->waste, struct waste, index);
+    row.id = row.id - 1u < inspected->group_count ? building->stacks[row.id - 1] : 0;
+    profile_add_waste(building->profile, row);
+  }
+}
+
 // Describes a process that has no recording.
 static void begin_run(struct profile *profile, const struct inspected *inspected) {
   profile->run =
@@ -169,6 +179,7 @@ struct profile *profile_of_inspection(struct profile *recording,
   const struct building building = {profile, inspected, modules, stacks};
   add_modules(&building);
   add_groups(&building);
+  add_waste(&building);
   if (inspected->marking == MEMPROF_MARKING_DONE || inspected->retention == MEMPROF_MARKING_DONE)
     add_retainers(&building);
   return profile;

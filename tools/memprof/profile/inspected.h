@@ -55,6 +55,7 @@ struct inspected {
   const struct memprof_bin *bins;
   const struct memprof_picture *rss_sample; // NULL if it is unknown.
   const struct memprof_named *named;
+  const GArray *waste; // Of struct waste, whose ids are indices in `groups` plus 1. May be NULL.
   size_t module_count, group_count, retainer_count, bin_count, named_count;
 };
 

@@ -2,6 +2,7 @@
 
 #include "profile/labels.h"
 #include "profile/type_table.h"
+#include "profile/waste.h"
 
 void add_chunk(GString *chunks, enum memprof_chunk_tag tag, size_t row_size, const void *contents,
                size_t size) {
@@ -56,5 +57,6 @@ GString *inspection_chunks(const struct profile *profile) {
     add_chunk(chunks, MEMPROF_CHUNK_BINS, sizeof(struct memprof_bin), inspection->bins->data,
               inspection->bins->len * sizeof(struct memprof_bin));
   append_labels(chunks, profile);
+  waste_write(chunks, inspection->waste);
   return chunks;
 }

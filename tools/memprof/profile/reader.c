@@ -12,6 +12,7 @@
 #include "profile/runs.h"
 #include "profile/symbol_table.h"
 #include "profile/type_table.h"
+#include "profile/waste.h"
 #include "support/large_memory.h"
 #include "support/progress.h"
 #include "support/units.h"
@@ -315,6 +316,10 @@ static void add_sizes(const struct reading *reading) {
   }
 }
 
+static uint32_t waste_stack_in_model(const void *reading, uint64_t id) {
+  return number_in_model(reading, id);
+}
+
 static void add_timeline(const struct reading *reading) {
   GArray *timeline = reading->profile->timeline;
   uint64_t time = 0;
@@ -547,6 +552,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
     add_run(&reading);
     resident_add(&profile->resident, parts, profile->run.process_count == 1);
     add_sizes(&reading);
+    waste_read(profile, parts, waste_stack_in_model, &reading);
     add_timeline(&reading);
     add_threads_and_missing(&reading);
   }

@@ -1,6 +1,7 @@
 #include "views/findings.h"
 
 #include "views/metric_words.h"
+#include "views/waste.h"
 
 #define FINDING_NAME(constant, name) #name,
 const char *const finding_names[] = {FINDINGS(FINDING_NAME)};
@@ -47,6 +48,8 @@ char *describe_finding(const struct analysis *analysis, const struct finding *fi
       [OTHER_HINT] = "The build's profile or thresholds differ."};
   const struct words bytes = bytes_in_words(finding->bytes),
                      blocks = count_of(finding->blocks, "block");
+  if (is_waste(finding))
+    return describe_waste(analysis, finding);
   switch (finding->kind) {
   case FINDING_INTERPRETER_POOLS:
     return g_strdup_printf("%s keeps %s in pools of its own, whose blocks are not seen. Run it "

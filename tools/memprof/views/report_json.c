@@ -9,6 +9,7 @@
 #include "views/notes.h"
 #include "views/report.h"
 #include "views/sizes.h"
+#include "views/waste.h"
 
 static json_t *amount_if(bool known, uint64_t amount) {
   return known ? json_amount(amount) : json_null();
@@ -86,6 +87,7 @@ static json_t *json_findings(const struct analysis *analysis, struct report_requ
     json_array_append_new(array,
                           json_pack("{ss ss so}", "kind", finding_names[finding->kind], "text",
                                     text, "site", json_call(analysis, finding->site->call)));
+    json_add_waste(json_array_get(array, json_array_size(array) - 1), finding);
   }
   return array;
 }

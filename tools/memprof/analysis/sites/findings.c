@@ -1,6 +1,7 @@
 #include "analysis/sites/findings.h"
 
 #include "analysis/sites/hints.h"
+#include "analysis/sites/waste.h"
 #include "format/raw_writer.h"
 #include "profile/resident.h"
 
@@ -278,7 +279,10 @@ static const struct {
 GArray *find_findings(const struct analysis *analysis, unsigned wanted, size_t limit) {
   GArray *findings = g_array_new(FALSE, FALSE, sizeof(struct finding));
   for (enum finding_kind kind = 0; kind < FINDING_KINDS && !has_labels(analysis->options); kind++) {
-    if (!(wanted >> kind & 1) || !metric_is_in(analysis->profile, kinds[kind].needs) ||
+    if (kind == FINDING_DUPLICATES && wanted >> kind & 1)
+      find_waste(analysis, limit, findings); // All five kinds, which are ranked together.
+    if (!(wanted >> kind & 1) || !kinds[kind].examine ||
+        !metric_is_in(analysis->profile, kinds[kind].needs) ||
         (kinds[kind].needs_hints && !total_hints(analysis).has_hints))
       continue;
     const enum metric metric =

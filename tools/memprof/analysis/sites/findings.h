@@ -4,11 +4,17 @@
 #pragma once
 
 #include "analysis/analysis.h"
+#include "profile/waste.h"
 
 // KIND(constant, name in JSON), in the order of a report. docs/reference/figures.md explains each.
 #define FINDINGS(KIND)                                                                             \
   KIND(INTERPRETER_POOLS, interpreter_pools)                                                       \
   KIND(FRAGMENTATION, fragmentation)                                                               \
+  KIND(DUPLICATES, duplicates)                                                                     \
+  KIND(UNUSED_CAPACITY, unused_capacity)                                                           \
+  KIND(PADDING, padding)                                                                           \
+  KIND(CONSTANT_FIELD, constant_field)                                                             \
+  KIND(SMALL_BLOCKS, small_blocks)                                                                 \
   KIND(REGROWN, regrown)                                                                           \
   KIND(UNTOUCHED, untouched)                                                                       \
   KIND(NEVER_READ, never_read)                                                                     \
@@ -43,6 +49,9 @@ struct finding {
   uint64_t touched_bytes;                // BARELY_TOUCHED.
   uint64_t accesses;                     // HINTED_COLD_BUT_HOT.
   uint64_t largest_size;                 // REGROWN and HOT_RANGES.
+  // The kinds of waste (sites/waste.h): the sum for all sites, and the bytes of `site` alone.
+  struct waste waste;
+  uint64_t site_bytes;
   // HOT_RANGES: offsets within a block, and their share of the accesses.
   struct hot_range {
     uint64_t first, last;

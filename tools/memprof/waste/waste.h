@@ -1,0 +1,30 @@
+// Finds the waste in a typed heap: what each of five kinds of change would save, by the label of
+// the blocks, their type and the field that owns them. docs/reference/waste.md defines the kinds.
+//
+// Terms:     footprint: the memory that the allocator spends on a block (profile/footprint.h).
+// Invariant: each saving is a difference of footprints, for that change alone. What several changes
+//            to one block would save twice is each row's `overlap`. The memory is read at most
+//            three times. If room runs out or the process ends, there are no rows.
+// Limits:    1,048,576 rows. The blocks of further ones are left out.
+#pragma once
+
+#include "profile/footprint.h"
+#include "profile/waste.h"
+#include "typing/typed_heap.h"
+
+// The caller sets the first fields, and the rest start as zeros.
+struct waste_search {
+  enum size_classes classes;
+  // The graph has requested sizes and not rounded ones, and the runtime has cleared new blocks.
+  bool is_recorded;
+
+  GArray *rows; // The result: of struct waste, whose ids are the blocks' labels. NULL if none.
+
+  GArray *samples; // Private.
+};
+
+// These two are the callbacks of struct scan_typing. Their context is the waste_search.
+void waste_find(void *search, struct typed_heap *heap, struct heap_scan *scan);
+void waste_finish(void *search, struct typed_heap *heap);
+
+void waste_search_clear(struct waste_search *search);
