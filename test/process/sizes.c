@@ -14,9 +14,10 @@
 // TEXT:      (17 B to 38.1 MiB each; 92.0% are 17 B to 32 B)
 // TEXT-NEXT: 92.0% are 17 B to 32 B, 7.0% are 33 B to 64 B, 0.9% are 8.00 KiB to 16.0 KiB, 0.1% are
 //
-// An older profile has no histogram for a site whose sizes vary.
-// RUN: memprof report %S/../tool/Inputs/version-4.profraw --top 0 --by allocations --json | \
-// RUN:   %json '{(s["sizes"] is None, s["max_size"] > 2 * s["min_size"] + 8) for s in rankings["allocations"]} >= {(True, True), (False, False)}' | grep True
+// An older profile lacks the chunk, here hidden under an unknown tag.
+// RUN: %python -c 'import re, sys; sys.stdout.buffer.write(re.sub(rb"(?s)!(\0{7}.{8}\x03\0{7})", rb"~\1", open("merged", "rb").read()))' > older
+// RUN: memprof report older --keep-wrappers --top 0 --by allocations --json | \
+// RUN:   %json 'site("mixed")["sizes"], len(site("alike")["sizes"])' | grep -Fx '(None, 1)'
 
 #include "../Inputs/expect.h"
 
