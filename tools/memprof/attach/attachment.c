@@ -84,6 +84,10 @@ struct attachment *attachment_begin(pid_t id, const char *runtime,
 
 bool attachment_is_there(const struct attachment *self) { return target_is_there(&self->target); }
 
+bool attachment_has_passed_rss(const struct attachment *self) {
+  return MP_LOAD(self->client.has_passed_rss);
+}
+
 GPtrArray *attachment_refresh(void *context) {
   struct client *client = &((struct attachment *)context)->client;
   GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);

@@ -21,6 +21,9 @@ struct attachment *attachment_begin(pid_t id, const char *runtime,
 // False once the process has ended or called exec.
 bool attachment_is_there(const struct attachment *attachment);
 
+// Whether the process's RSS has reached the recording's `when_rss`.
+bool attachment_has_passed_rss(const struct attachment *attachment);
+
 // Has the current profile written, and returns its path in an array. This is a profile_source.
 GPtrArray *attachment_refresh(void *attachment);
 

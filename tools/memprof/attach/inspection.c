@@ -8,6 +8,7 @@
 #include "profile/inputs.h"
 #include "protocol/collector.h"
 #include "protocol/run_record.h"
+#include "support/low_memory.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -196,6 +197,8 @@ bool inspection_write_recorded(struct inspected_process *self, const char *folde
   static const struct search_places places = {.is_hurried = true};
   const char *const folders[] = {g_get_tmp_dir(), "/var/tmp", folder, NULL};
   struct module_files files;
+  if (!prepare_for_low_memory(error))
+    return false;
   module_files_open(&files, &self->live);
   struct live_scan scan = {{.folders = folders, .wants_retention = true},
                            &self->live,

@@ -1,5 +1,6 @@
 #include "attach/inspection.h"
 #include "cli/attaching.h"
+#include "collect/cgroups.h"
 #include "inspect/unrecorded.h"
 #include "profile/inputs.h"
 #include "support/progress.h"
@@ -13,8 +14,21 @@ static struct recorder recorder;
 static void stay(struct attachment *attachment, uint64_t duration) {
   const gint64 end = duration ? g_get_monotonic_time() + (gint64)duration * 1000 : G_MAXINT64;
   for (gint64 left; (left = (end - g_get_monotonic_time()) / 1000) > 0;)
-    if (!should_stay(attachment, (uint64_t)MIN(left, POLLING_MILLISECONDS)))
+    if (!should_stay(attachment, (uint64_t)MIN(left, POLLING_MILLISECONDS)) ||
+        attachment_has_passed_rss(attachment))
       break;
+}
+
+// Fails for a share of a memory limit that the process does not have.
+static bool check_rss_threshold(pid_t id, GError **error) {
+  struct process_monitor monitor;
+  if (!(recorder.recording.when_rss_percent > 0))
+    return true;
+  g_autofree char *membership = monitor_open(&monitor, id) ? cgroups_membership(&monitor) : NULL;
+  monitor_close(&monitor);
+  return !membership || cgroups_limit(membership, id, 0).limit ||
+         FAILURE(error, "pid %d has no memory limit that can be seen here; give --when-rss a size",
+                 id);
 }
 
 // The inspection that ends a recording.
@@ -32,7 +46,12 @@ static bool begin_inspection(struct last_inspection *last, pid_t id, GError **er
   last->own_id = monitor_own_id(&last->process.monitor);
   return (last->process.attached_facts || FAILURE(error, "it has called exec")) &&
          heap_inspection_copy(&last->heap, &last->process.live, last->process.attached_facts,
-                              error);
+                              error) &&
+         (!last->heap.records.ledger->header->run.sample_interval ||
+          FAILURE(
+              error,
+              "its recording switched to sampling near the memory limit; run `memprof inspect %d`",
+              id));
 }
 
 // Adds the inspection to the recording's final profile.
@@ -72,14 +91,15 @@ static int run(const struct command *self, char **arguments, GError **error) {
       {"inspect", 0, 0, G_OPTION_ARG_NONE, &inspects,
        "End with an inspection, for earlier blocks and for what is lost and retained", NULL},
       {"restart-timeouts", 0, 0, G_OPTION_ARG_NONE, &restarts_timeouts,
-       "With --inspect: as for `memprof inspect`", NULL},
+       "With --inspect or --when-rss: as for `memprof inspect`", NULL},
       G_OPTION_ENTRY_NULL};
   char **operands = parse_options(
       self, arguments, (const GOptionEntry *[]){own, output_flags, detail_flags, NULL}, error);
   pid_t id;
   uint64_t duration;
   if (!operands || !parse_process_id(operands, &id, error) ||
-      !parse_seconds("--for", seconds, &duration, error) || !recorder_open(&recorder, NULL, error))
+      !parse_seconds("--for", seconds, &duration, error) ||
+      !recorder_open(&recorder, NULL, error) || !check_rss_threshold(id, error))
     return EXIT_BAD_INPUT;
   if (inspects && recorder.recording.sample_interval)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
@@ -92,7 +112,9 @@ static int run(const struct command *self, char **arguments, GError **error) {
   stay(attachment, duration);
   recorder_stop_serving(&recorder);
   struct pause pause = {.may_restart_timeouts = restarts_timeouts};
-  const bool has_left = inspects ? inspect_and_leave(attachment, id, &pause) : leave(attachment);
+  const bool has_left = inspects || attachment_has_passed_rss(attachment)
+                            ? inspect_and_leave(attachment, id, &pause)
+                            : leave(attachment);
   tell("left pid %d, which was stopped for at most %.1f ms", id,
        MAX(attachment_longest_stop(attachment), (double)pause.longest / 1000));
   attachment_free(attachment);

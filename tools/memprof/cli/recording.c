@@ -1,6 +1,7 @@
 #include "cli/recording.h"
 
 #include "format/depth_limit.h"
+#include "os/cgroup.h"
 #include "profile/inputs.h"
 #include "support/progress.h"
 #include "symbolize/namer.h"
@@ -11,7 +12,7 @@
 #include <unistd.h>
 
 static struct {
-  char *folder, *sample, *depth, *period, *address;
+  char *folder, *sample, *depth, *period, *address, *when_rss;
   gboolean is_quiet;
 } request;
 
@@ -30,6 +31,8 @@ const GOptionEntry output_flags[] = {
     {"listen", 0, 0, G_OPTION_ARG_STRING, &request.address,
      "Serve the current profile at /debug/pprof/heap; a bare port is on loopback",
      "[ADDRESS:]PORT"},
+    {"when-rss", 0, 0, G_OPTION_ARG_STRING, &request.when_rss,
+     "Inspect the heap when the RSS passes this, such as 2G or 80% of the limit", "SIZE|PERCENT"},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &request.is_quiet, "Print no report", NULL},
     G_OPTION_ENTRY_NULL};
 
@@ -41,6 +44,23 @@ bool parse_seconds(const char *flag, const char *text, uint64_t *milliseconds, G
     return FAILURE(error, "%s takes a number of seconds, such as 60 or 0.5, not '%s'", flag, text);
   *milliseconds = (uint64_t)(seconds * 1000 + 0.5);
   return true;
+}
+
+// Reads the value of --when-rss, which may be NULL.
+static bool parse_rss_threshold(const char *text, struct recording *recording, GError **error) {
+  if (!text)
+    return true;
+  char *end;
+  const double percent = g_ascii_strtod(text, &end);
+  if (g_str_equal(end, "%") && percent > 0 && percent < 100)
+    recording->when_rss_percent = percent;
+  else if (!parse_amount(text, true, &recording->when_rss) || recording->when_rss < MP_MIB)
+    return FAILURE(error,
+                   "--when-rss takes a size of 1M or more, or a share of the memory limit such as "
+                   "80%%, not '%s'",
+                   text);
+  return !recording->sample_interval ||
+         FAILURE(error, "--when-rss takes every block; leave out --sample");
 }
 
 // The profiles in the folder that are not in `seen`, which they are then added to.
@@ -70,7 +90,9 @@ bool recorder_open(struct recorder *self, const char *folder, GError **error) {
                                                    &recording->depth_limit, NULL))
     return FAILURE(error, "--depth takes a number from 1 to %d, not '%s'", MP_DEPTH_LIMIT,
                    request.depth);
-  if (!parse_seconds("--every", request.period, &recording->period, error) ||
+  recording->has_any_passed = &self->has_any_passed;
+  if (!parse_rss_threshold(request.when_rss, recording, error) ||
+      !parse_seconds("--every", request.period, &recording->period, error) ||
       (request.address && !(self->server = server_bind(request.address, error))))
     return false;
   if (g_mkdir_with_parents(request.folder, 0777) || access(request.folder, W_OK) ||
@@ -103,6 +125,18 @@ void recorder_serve(struct recorder *self, profile_source *refresh, void *contex
 }
 
 void recorder_stop_serving(struct recorder *self) { server_free(g_steal_pointer(&self->server)); }
+
+// Whether the tool can load these profiles under its memory limit, which it may share with
+// processes that are still running. The model takes less than twice the largest file, since the
+// stacks of a run's processes are mostly the same.
+static bool has_room_for_report(const GPtrArray *paths) {
+  const struct mp_memory_limit limit = mp_own_memory_limit("");
+  uint64_t size = 0;
+  struct stat status;
+  for (size_t index = 0; limit.limit && index < paths->len; index++)
+    size = MAX(size, stat(paths->pdata[index], &status) ? 0 : (uint64_t)status.st_size);
+  return 2 * size + 2 * MP_MIB <= mp_room_under(&limit);
+}
 
 static void report(const struct recorder *self, GPtrArray *paths, bool has_others) {
   const char *last = NULL;
@@ -154,7 +188,14 @@ bool recorder_report(struct recorder *self) {
   bool has_others;
   g_autoptr(GPtrArray) written = own_profiles(self, &has_others);
   const bool has_any = written->len;
-  if (has_any && !self->is_quiet)
+  if (has_any && !self->is_quiet && !has_room_for_report(written))
+    tell("too little is left under the memory limit for a report; run `memprof report` on %s "
+         "elsewhere",
+         request.folder);
+  else if (has_any && !self->is_quiet)
     report(self, written, has_others);
+  if (request.when_rss && !MP_LOAD(self->has_any_passed))
+    tell("--when-rss: no process reached %s%s", request.when_rss,
+         self->recording.when_rss ? "" : " of a memory limit");
   return has_any;
 }

@@ -6,8 +6,8 @@
 #include "collect/recording.h"
 #include "serve/server.h"
 
-// `detail_flags` has --sample and --depth. `output_flags` has --output, --every, --listen and
-// --quiet.
+// `detail_flags` has --sample and --depth. `output_flags` has --output, --every, --listen,
+// --when-rss and --quiet.
 extern const GOptionEntry detail_flags[], output_flags[];
 
 struct recorder {
@@ -15,12 +15,18 @@ struct recorder {
   bool is_quiet;
   struct server *server; // NULL without --listen.
   GHashTable *seen;      // The profiles that were in the folder before.
+  bool has_any_passed;   // See `struct recording`.
   GArray *suppressions;  // For the report and the server; may be NULL. Set after recorder_open().
 };
 
 // Checks the parsed flags, binds the server and makes the output folder. Without --output, that is
 // `folder`, or the working directory if `folder` is NULL.
 bool recorder_open(struct recorder *recorder, const char *folder, GError **error);
+
+// Whether --when-rss was given.
+static inline bool has_rss_threshold(const struct recording *recording) {
+  return recording->when_rss || recording->when_rss_percent > 0;
+}
 
 // Starts the server, if there is one.
 void recorder_serve(struct recorder *recorder, profile_source *refresh, void *context);

@@ -7,6 +7,7 @@
 #include "launch/overlay.h"
 #include "launch/program.h"
 #include "loader/loadable.h"
+#include "os/cgroup.h"
 #include "protocol/collector.h"
 
 #include <fcntl.h>
@@ -27,8 +28,7 @@ static const GOptionEntry flags[] = {
     G_OPTION_ENTRY_NULL};
 
 // Returns the value of MEMPROF_OPTIONS. Later options win, so the user's can override `checkpoints`
-// and `detect_leaks` but not the rest. Checkpoints matter only for a process that outlives the
-// collector.
+// and `detect_leaks` but not the rest. The collector writes the checkpoints while it is there.
 static char *runtime_options(GError **error) {
   const struct recording *recording = &recorder.recording;
   g_autoptr(GString) path = g_string_new(recording->folder);
@@ -87,8 +87,11 @@ static bool run_with_collector(char **command, char **environment, const GArray 
   struct collector *collector = collector_new(&recorder.recording, &obstacle);
   if (!collector && (recorder.server || recorder.recording.period))
     return FAILURE(error, "--every and --listen cannot work: %s", obstacle->message);
-  if (!collector && request.inspects)
-    return FAILURE(error, "--inspect cannot work: %s", obstacle->message);
+  if (!collector && (request.inspects || has_rss_threshold(&recorder.recording)))
+    return FAILURE(error, "%s cannot work: %s", request.inspects ? "--inspect" : "--when-rss",
+                   obstacle->message);
+  if (recorder.recording.when_rss_percent > 0 && !mp_own_memory_limit("").limit)
+    tell("there is no memory limit here, so --when-rss applies only to processes that get one");
   g_autofree char *address = collector ? collector_address(collector) : NULL;
   g_auto(GStrv) variables = g_environ_unsetenv(g_strdupv(environment), MP_COLLECTOR_VARIABLE);
   if (collector)

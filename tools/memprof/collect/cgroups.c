@@ -18,9 +18,11 @@ static GHashTable *readings; // By membership.
 static char own_membership[MP_MEMBERSHIP_CAPACITY];
 static struct reading own;
 
-char *cgroups_membership(int folder) {
+// In version 1, a main thread that has ended shows the root group.
+char *cgroups_membership(const struct process_monitor *process) {
   char text[MP_MEMBERSHIP_CAPACITY];
-  read_proc_file(folder, "cgroup", text, sizeof text);
+  g_autofree char *name = g_strconcat(process->thread, "cgroup", NULL);
+  read_proc_file(process->folder, name, text, sizeof text);
   return *text ? g_strdup(text) : NULL;
 }
 

@@ -4,14 +4,15 @@
 // Threads:   thread-safe.
 #pragma once
 
+#include "collect/process_monitor.h"
 #include "os/cgroup.h"
 
 #include <glib.h>
 #include <sys/types.h>
 
-// Returns what tells the control groups of a process, or NULL if that cannot be read. `folder` is
-// its folder in /proc. Free the result with g_free().
-char *cgroups_membership(int folder);
+// Returns what tells the control groups of a process, or NULL if that cannot be read. Free it with
+// g_free().
+char *cgroups_membership(const struct process_monitor *process);
 
 // Returns the limit of process `id`, as it was at most `age` milliseconds ago.
 struct mp_memory_limit cgroups_limit(const char *membership, pid_t id, uint64_t age);

@@ -86,7 +86,7 @@ static void answer_inspection(struct client *self) {
 static struct taken_snapshot *gather(struct client *self, bool is_requested) {
   answer_poll(self);
   client_store_command(self, true);
-  if (!client_has_room_for(self, LEDGERS_FOR_COPY))
+  if (!client_has_room_for(self, LEDGERS_FOR_COPY, 0))
     return NULL;
   struct taken_snapshot *taken = shared_ledger_take(&self->ledger, true, client_time(self));
   if (taken)
@@ -219,6 +219,7 @@ void client_attend(struct client *self, size_t client_count) {
       client_measure(self, MP_RSS_TIMER);
     registry_update_pending(self->registry, header, false);
     client_inspect_if_due(self, now);
+    client_inspect_at_rss(self, false);
     self->next_poll = now + mp_rss_poll_spacing(now, client_count);
   }
   const uint64_t snapshot = next_timed_snapshot(self);

@@ -46,6 +46,7 @@ struct client_limit {
 // The process as it was when its latest profile was written; see client_checkpoint.c.
 struct client_checkpoint {
   uint64_t time, rss, heap_size;
+  bool is_wanted; // An inspection is to be saved, whatever the budget.
 };
 
 struct client {
@@ -71,6 +72,8 @@ struct client {
   int status; // As from monitor_wait_status().
   uint64_t last_peak_resident_size;
 
+  bool has_passed_rss; // The RSS has reached the recording's `when_rss`. Any thread may read it.
+
   // The rest is private, except that the creator sets `began`.
   gint64 began;
   uint64_t next_poll, next_dump, ended; // Milliseconds since `began`.
@@ -84,6 +87,8 @@ struct client {
   struct client_limit limit;
   struct client_checkpoint checkpoint;
   bool is_checkpointing;
+  uint64_t next_rss_try; // See client_rss_trigger.c.
+  unsigned rss_tries;
   uint64_t next_perf_map_search; // Milliseconds since `began`.
   struct mp_file_stamp last_file;
   struct mp_series series;

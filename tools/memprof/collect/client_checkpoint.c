@@ -72,6 +72,8 @@ bool client_is_checkpoint_due(struct client *self) {
   const struct pace *pace = &paces[is_near_limit(self)];
   const uint64_t age = client_time(self) - last->time;
   last->rss = last->rss ?: self->rss;
+  if (last->is_wanted)
+    return true;
   if (!MP_LOAD(self->ledger.header->allows_checkpoints) || age < pace->least_spacing ||
       !has_changed(self, age) ||
       MP_LOAD(paid_until[pace - paces]) > g_get_monotonic_time() + BUCKET_DEPTH)
@@ -82,7 +84,8 @@ bool client_is_checkpoint_due(struct client *self) {
 }
 
 void client_note_profile(struct client *self) {
-  self->checkpoint = (struct client_checkpoint){client_time(self), self->rss, heap_size(self)};
+  self->checkpoint =
+      (struct client_checkpoint){client_time(self), self->rss, heap_size(self), false};
 }
 
 // A file on tmpfs is memory that the kernel cannot reclaim, and is charged to its writer's group.

@@ -13,6 +13,8 @@ enum {
   STEADY_DIVISOR = 64, // A heap that changes by less than this part of itself is steady.
   MOST_FAILURES = 3,   // In a row. Each may have held the process for a quarter of a second.
 };
+// The arrays and buffers that a scan keeps in memory, however large the heap is.
+#define LEAST_SCAN_MEMORY (5 * MP_MIB)
 #define USUAL_OTHER_MEMORY (16 * MP_MIB) // Code, stacks and globals, which the base cost covers.
 
 static uint64_t heap_size(const struct client *self) {
@@ -89,7 +91,14 @@ static bool inspect(struct client *self, enum memprof_inspection_cause cause,
                            .leaves_waiting = true};
   const gint64 began = g_get_monotonic_time();
   MP_STORE(requests->is_affordable, false);
-  client_run_scan(self, &scan, cause);
+  if (client_has_room_for(self, LEDGERS_FOR_COPY, LEAST_SCAN_MEMORY)) {
+    client_run_scan(self, &scan, cause);
+  } else {
+    scan.recorded.scan.outcome = MEMPROF_MARKING_NO_MEMORY;
+    client_keep_inspection(self, &scan.recorded, cause);
+  }
+  if (self->limit.reading.limit)
+    client_release_memory(self);
   const bool is_done = scan.recorded.scan.outcome == MEMPROF_MARKING_DONE;
   const uint64_t taken = (uint64_t)(g_get_monotonic_time() - began) / 1000;
   kept->facts.time_taken += taken;

@@ -43,7 +43,7 @@ static bool is_unharmed(const struct process_monitor *monitor) {
 // when its group no longer shows what it used.
 static bool read_limit(struct client *self, uint64_t age) {
   struct client_limit *state = &self->limit;
-  g_autofree char *membership = cgroups_membership(self->monitor.folder);
+  g_autofree char *membership = cgroups_membership(&self->monitor);
   if (!membership)
     return false;
   const struct mp_memory_limit reading = cgroups_limit(membership, self->monitor.id, age);
@@ -72,8 +72,9 @@ static void check(struct client *self, uint64_t age, uint64_t coming) {
   const struct mp_memory_limit *limit = &state->reading;
   const uint64_t used_before = limit->used, now = client_time(self);
   state->next_check = now + UNLIMITED_SPACING;
-  if (!read_limit(self, age))
+  if (MP_ACQUIRE(header->run.end) || !read_limit(self, age))
     return;
+  client_inspect_at_rss(self, mp_is_memory_short(header, limit, coming));
   const bool is_shared = limit->limit && limit->group == cgroups_own_limit(LIMITED_SPACING).group,
              is_short = mp_is_memory_short(header, limit, coming);
   if (is_short && is_shared && now >= state->next_release) {
@@ -86,6 +87,9 @@ static void check(struct client *self, uint64_t age, uint64_t coming) {
   const bool is_highest =
       limit->used > header->run.memory_used || limit->limit != header->run.memory_limit;
   mp_limit_check_conclude(header, limit, coming, is_shared && is_highest ? own_memory() : 0);
+  const uint64_t step = client_rss_trigger_step(self);
+  if (step && (!limit->limit || step < MP_LOAD(header->limit_notice.step)))
+    MP_STORE(header->limit_notice.step, step);
   if (limit->limit)
     state->next_check = now + (used_before && mp_excess(limit->used, used_before) >
                                                   mp_room_under(limit) / RISES_AHEAD + MP_MIB / 4
@@ -130,9 +134,9 @@ uint64_t client_ledger_size(const struct client *self) {
 }
 
 // Half of the room is left to the processes, which keep growing meanwhile.
-bool client_has_room_for(const struct client *self, unsigned ledgers) {
+bool client_has_room_for(const struct client *self, unsigned ledgers, uint64_t more) {
   if (!cgroups_own_limit(UNLIMITED_SPACING).limit && !self->limit.reading.limit)
     return true;
   const struct mp_memory_limit own = cgroups_own_limit(0);
-  return ledgers * client_ledger_size(self) <= mp_room_under(&own) / 2;
+  return ledgers * client_ledger_size(self) + more <= mp_room_under(&own) / 2;
 }

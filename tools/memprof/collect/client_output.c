@@ -111,7 +111,7 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
                                self->monitor.program, &self->monitor.perf_map,
                                self->is_checkpointing},
                               names_compressed_file(suffix),
-                              client_has_room_for(self, LEDGERS_FOR_NAMES),
+                              client_has_room_for(self, LEDGERS_FOR_NAMES, 0),
                               self->limit.reading.limit && !self->has_ended};
   const int error = mp_placement_write(placement, produce, &contents);
   header->last_file = self->last_file = placement->last_file;

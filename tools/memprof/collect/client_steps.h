@@ -87,11 +87,18 @@ uint64_t client_ledger_size(const struct client *self);
 // its profile, and naming that profile's frames.
 enum { LEDGERS_FOR_COPY = 1, LEDGERS_FOR_FILE = 3, LEDGERS_FOR_NAMES = 5 };
 
-// Whether the tool may take so much memory under its own limit.
-bool client_has_room_for(const struct client *self, unsigned ledgers);
+// Whether the tool may take so much memory, and `more` bytes, under its own limit.
+bool client_has_room_for(const struct client *self, unsigned ledgers, uint64_t more);
 
 // Gives the tool's caches and free memory back to the kernel.
 void client_release_memory(struct client *self);
+
+// Inspects the process if its RSS has reached the recording's threshold. `is_short` is as from
+// mp_is_memory_short().
+void client_inspect_at_rss(struct client *self, bool is_short);
+
+// Returns by how much the heap may grow before that must be called again, or 0 for any amount.
+uint64_t client_rss_trigger_step(const struct client *self);
 
 // Whether the profile on disk is too old, and the budget allows a new one.
 bool client_is_checkpoint_due(struct client *self);

@@ -18,6 +18,10 @@ struct recording {
   uint64_t period;                       // Milliseconds between the snapshots of a series, or 0.
   bool has_timed_out; // Whether `timeout` signalled us. Set before the command's final profile.
   bool inspects;      // Whether to inspect each heap near its peak.
+  // The RSS at which to inspect a process, in bytes or in percent of its memory limit. 0 for none.
+  uint64_t when_rss;
+  double when_rss_percent;
+  bool *has_any_passed; // The collector sets it once a process has reached that RSS.
 };
 
 // Has the profile of each process that is running written now, and returns their paths.

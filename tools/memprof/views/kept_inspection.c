@@ -25,11 +25,11 @@ void summarize_kept_inspection(GPtrArray *rows, const struct analysis *analysis)
   const struct memprof_kept_inspection *kept = &profile->inspection.kept;
   if (!has_kept_inspection(profile))
     return;
-  const struct words when =
-      profile->run.process_count > 1 ? words_of("summed over the processes")
-      : kept->cause == MEMPROF_INSPECTED_AT_RSS
-          ? words_of("at %s, as the RSS passed the limit", time_in_words((double)kept->time).text)
-          : words_of("at %s", time_in_words((double)kept->time).text);
+  const struct words when = profile->run.process_count > 1 ? words_of("summed over the processes")
+                            : kept->cause == MEMPROF_INSPECTED_AT_RSS
+                                ? words_of("at %s, as the RSS passed the threshold",
+                                           time_in_words((double)kept->time).text)
+                                : words_of("at %s", time_in_words((double)kept->time).text);
   ADD_TEXT(rows, "Inspected");
   ADD_TEXT(rows, "%s in %s%s, %s: %g%% of the peak", bytes_in_words(kept->heap_bytes).text,
            count_of(kept->heap_blocks, "block").text,
@@ -41,12 +41,12 @@ void note_kept_inspection(GPtrArray *notes, const struct profile *profile) {
   const struct memprof_kept_inspection *kept = &profile->inspection.kept;
   const uint64_t others = mp_excess(profile->run.process_count, kept->process_count);
   if (kept->outcome && others)
-    ADD_TEXT(notes,
-             "%s not inspected near the peak: %s. Any retained bytes of %s are those at the end.",
+    ADD_TEXT(notes, "%s not inspected: %s. Any retained bytes of %s are those at the end.",
              profile->run.process_count == 1
                  ? "The heap was"
                  : words_of("%lu of the processes %s", others, others == 1 ? "was" : "were").text,
-             kept->outcome == MEMPROF_MARKING_DONE ? "recorded without --inspect"
+             kept->outcome == MEMPROF_MARKING_DONE
+                 ? "recorded without --inspect, or below --when-rss"
              : kept->outcome == MEMPROF_MARKING_NO_OCCASION
                  ? "a process ended before its heap had fallen or come to rest"
                  : why_scan_failed(kept->outcome),
