@@ -1,26 +1,26 @@
-"""Debian's programs, as they are shipped, under the preload runtime."""
+"""Debian's programs, as they are shipped, under `memprof run` with its default options and its report."""
 
-import json
 import re
+import shutil
 from pathlib import Path
 
 from building import WORKLOADS, output_of
-from measuring import Command, Results, added_cost, print_costs, ratios
-from services import measure_redis
+from measuring import Command, Results, added_cost, print_costs, print_table, ratios
 from setting import Setting
 
 SAMPLE_BITS = 19
-MANY_BLOCKS = 200_000  # With fewer, stacks take most of what a run adds to its memory.
 
 Programs = dict[str, tuple[list[str | Path], dict[str, str]]]
 
 
 def interpreters() -> Programs:
+    """PHP and Python hardly call malloc unless their own pools are off."""
     return {"sqlite": (["sqlite3", ":memory:", f".read {WORKLOADS}/orders.sql"], {}),
             "lua": (["lua5.4", WORKLOADS / "trees.lua"], {}),
-            "perl": (["perl", WORKLOADS / "words.pl"], {}),
-            "php": (["php", "-n", WORKLOADS / "trees.php"], {}),
-            "python3": (["/usr/bin/python3", WORKLOADS / "trees.py"], {})}
+            "perl": (["perl", WORKLOADS / "words.pl"], {"PERL_HASH_SEED": "1"}),
+            "php": (["php", "-n", WORKLOADS / "trees.php"], {"USE_ZEND_ALLOC": "0"}),
+            "python3": (["/usr/bin/python3", WORKLOADS / "trees.py"],
+                        {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "1"})}
 
 
 def compilers(setting: Setting) -> Programs:
@@ -30,78 +30,101 @@ def compilers(setting: Setting) -> Programs:
             "cc1plus": ([output_of("g++", "-print-prog-name=cc1plus"), "-quiet", source, "-o", "out.s"], {})}
 
 
-def without_pools() -> Programs:
-    shipped = interpreters()
-    return {"php, no pools": (shipped["php"][0], {"USE_ZEND_ALLOC": "0"}),
-            "python3, no pools": (shipped["python3"][0], {"PYTHONMALLOC": "malloc"})}
+def wanted(setting: Setting, all_programs: Programs) -> Programs:
+    return {name: program for name, program in all_programs.items() if setting.wants(name)}
 
 
-def blocks_at_peak(setting: Setting) -> int:
-    """The number of blocks at the heap's peak, in the profile of the latest run."""
-    report = json.loads(output_of(setting.tool(), "report", setting.bench.scratch, "--json", "--top", "1"))
-    return int(report["totals"]["peak_blocks"])
+def under_each_build(setting: Setting, words: list[str | Path], variables: dict[str, str],
+                     *options: str) -> dict[str, Command]:
+    return {"plain": Command(words, variables),
+            **{build: Command([setting.tool(build), "run", *options, "--", *words], variables)
+               for build in setting.builds}}
 
 
-def print_preload(title: str, results: Results, blocks: dict[str, int]) -> None:
-    print_costs(title, results, {
-        "time / plain": ratios(results, "ours", "plain"),
-        "RSS / plain": ratios(results, "ours", "plain", "megabytes"),
-        "overhead / heaptrack's": {name: added_cost(costs, "ours", "heaptrack", "plain")
-                                   for name, costs in results.items() if "heaptrack" in costs},
-        "run / ours": ratios(results, "memprof run", "ours"),
-        "bytes / block": {name: (costs["ours"].megabytes - costs["plain"].megabytes) * 2**20 / blocks[name]
-                          for name, costs in results.items() if blocks[name] >= MANY_BLOCKS}})
+def against_plain(results: Results) -> dict[str, dict[str, float]]:
+    return {"time / plain": ratios(results, "ours", "plain"),
+            "memory / plain": ratios(results, "ours", "plain", "group_megabytes")}
 
 
-def preload(setting: Setting) -> Results:
-    everything: Results = {}
-    for title, programs in (("as shipped", compilers(setting) | interpreters()),
-                            ("with their own pools off", without_pools())):
-        results: Results = {}
-        blocks = {}
-        for name in filter(setting.wants, programs):
-            words, variables = programs[name]
-            results[name] = setting.bench.compare({
-                "plain": Command(words, variables),
-                "heaptrack": Command(["heaptrack", *words], variables, cap=30),
-                **{build: Command(words, variables, setting.library(build)) for build in setting.builds},
-                "memprof run": Command([setting.tool(), "run", "--", *words], variables)})
-            setting.bench.run(Command(words, variables, setting.library()))
-            blocks[name] = blocks_at_peak(setting)
-        if "lua" in programs and setting.wants("redis"):
-            results["redis"], _ = measure_redis(setting, {
-                "plain": [],
-                **{variant: ["env", f"LD_PRELOAD={setting.library(variant)}"] for variant in setting.builds},
-                "memprof run": [setting.tool(), "run"]})
-            blocks["redis"] = blocks_at_peak(setting)
-        if results:
-            print_preload(f"Preload runtime, programs {title}", results, blocks)
-        everything |= results
-    return everything
+def programs(setting: Setting) -> Results:
+    results = {name: setting.bench.compare({
+        **under_each_build(setting, words, variables),
+        "runtime alone": Command(words, variables, setting.library()),
+        "heaptrack": Command(["heaptrack", *words], variables, cap=30)}, floor="plain")
+        for name, (words, variables) in wanted(setting, compilers(setting) | interpreters()).items()}
+    if results:
+        overhead = {name: added_cost(costs, "ours", "heaptrack", "plain")
+                    for name, costs in results.items() if "heaptrack" in costs}
+        print_costs("Programs under memprof run", results,
+                    {**against_plain(results), "overhead / heaptrack's": overhead}, in_group=True)
+    return results
 
 
-def count_instructions(setting: Setting, words: list[str | Path], variables: dict[str, str]) -> int:
-    counts = setting.bench.scratch / "counts"
-    setting.bench.run(Command(
-        ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes",
-         f"--cachegrind-out-file={counts}", "env", *(f"{name}={value}" for name, value in variables.items()),
-         *words], {"PYTHONHASHSEED": "1", "PERL_HASH_SEED": "1"}, cap=120))
-    return int(re.findall(r"^summary: (\d+)", counts.read_text(), re.M)[0])
+def processes(setting: Setting) -> Results:
+    """Commands that start many processes. The `configure` script is that of GNU Libtool's libltdl."""
+    project = setting.builder.folder / "libltdl"
+    shutil.rmtree(project, ignore_errors=True)
+    project.mkdir()
+    output_of("env", "-C", project, "libtoolize", "--quiet", "--copy", "--ltdl=ltdl")
+    commands: Programs = {
+        "configure": (["sh", project / "ltdl/configure", "--quiet"], {}),
+        "short": (["sh", "-c", "for each in $(seq 1000); do cat /dev/null; done"], {}),
+        "asleep": (["sh", "-c", "for each in $(seq 1000); do sleep 20 & done; wait"], {})}
+    results = {name: setting.bench.compare(under_each_build(setting, words, variables), floor="plain",
+                                           most_rounds=2 if name == "asleep" else None)
+               for name, (words, variables) in wanted(setting, commands).items()}
+    if results:
+        print_costs("Many processes under memprof run", results, against_plain(results), in_group=True,
+                    with_means=False)
+    return results
 
 
 def sampled(setting: Setting) -> Results:
-    results: Results = {}
-    instructions = {}
-    ours = {"MEMPROF_OPTIONS": f"sample_interval={1 << SAMPLE_BITS}"}
-    programs = interpreters()
-    for name in filter(setting.wants, programs):
-        words = programs[name][0]
-        results[name] = setting.bench.compare({
-            "plain": Command(words),
-            **{variant: Command(words, ours, setting.library(variant)) for variant in setting.builds}})
-        profiled = count_instructions(setting, words, {**ours, "LD_PRELOAD": str(setting.library())})
-        instructions[name] = profiled / count_instructions(setting, words, {})
+    """Sampling on each program's own allocator, and on jemalloc beside jemalloc's own profiler."""
+    option, jemalloc = f"--sample={1 << SAMPLE_BITS}", {"LD_PRELOAD": "libjemalloc.so.2"}
+    own_profiler = {"MALLOC_CONF": f"prof:true,prof_final:true,lg_prof_sample:{SAMPLE_BITS}"}
+    results = {name: setting.bench.compare({
+        **under_each_build(setting, words, variables, option),
+        "jemalloc": Command(words, variables | jemalloc),
+        "ours on jemalloc": Command([setting.tool(), "run", option, "--", "env", *words],
+                                    variables | jemalloc),
+        "jemalloc's profiler": Command(words, variables | jemalloc | own_profiler)}, floor="plain")
+        for name, (words, variables) in wanted(setting, compilers(setting) | interpreters()).items()}
     if results:
-        print_costs("Preload runtime, sampled at 512 KiB", results,
-                    {"time / plain": ratios(results, "ours", "plain"), "instructions / plain": instructions})
+        print_costs("Sampled at 512 KiB", results, {
+            "time / plain": ratios(results, "ours", "plain"),
+            "ours / jemalloc": ratios(results, "ours on jemalloc", "jemalloc"),
+            "its profiler / jemalloc": ratios(results, "jemalloc's profiler", "jemalloc")}, in_group=True)
     return results
+
+
+def count_instructions(setting: Setting, words: list[str | Path], variables: dict[str, str]) -> int:
+    """The instructions that the command and its children execute outside the kernel."""
+    cost, _ = setting.bench.run(Command(
+        ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes",
+         "--cachegrind-out-file=counts.%p", "env", *(f"{name}={value}" for name, value in variables.items()),
+         *words], cap=300))
+    if not cost:
+        raise SystemExit(f"{words[0]} failed under cachegrind")
+    return sum(int(count) for counts in setting.bench.scratch.glob("counts.*")
+               for count in re.findall(r"^summary: (\d+)", counts.read_text(errors="replace"), re.M))
+
+
+def instructions(setting: Setting) -> Results:
+    """Valgrind cannot run a process that another one stops and reads. So this counts the runtime writing
+    the profile itself, without the leak scan, and then `memprof report`."""
+    rows = []
+    folder = setting.builder.folder / "counted"
+    for name, (words, variables) in wanted(setting, compilers(setting) | interpreters()).items():
+        counts = []
+        for options in ("", f":sample_interval={1 << SAMPLE_BITS}"):
+            shutil.rmtree(folder, ignore_errors=True)
+            ours = {"LD_PRELOAD": str(setting.library()), "MEMPROF_OPTIONS": f"log_path={folder}/p{options}"}
+            counts.append(count_instructions(setting, words, variables | ours)
+                          + count_instructions(setting, [setting.tool(), "report", folder], {}))
+        plain = count_instructions(setting, words, variables)
+        rows.append([name, f"{plain / 1e6:,.0f}", *(f"{count / plain:.2f}" for count in counts)])
+    if rows:
+        print_table("Instructions", ["workload", "plain, in millions", "ours / plain", "sampled / plain"],
+                    rows)
+    return {}
