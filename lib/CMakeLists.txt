@@ -109,7 +109,8 @@ list(FILTER attached_runtime EXCLUDE REGEX "/exit_handlers\\.c$")
 add_library(memprof_attached MODULE $<TARGET_OBJECTS:memprof_format>
             $<TARGET_OBJECTS:memprof_shared_with_tool> ${MEMPROF_UNWIND} ${MEMPROF_RECORDER}
             ${attached_runtime} ${MEMPROF_ADDRESS_TABLE} ${MEMPROF_TRACKING}
-            ${MEMPROF_DETOUR} interpose/attached/entry.c interpose/attached/thread_table.c)
+            ${MEMPROF_DETOUR} interpose/attached/entry.c interpose/attached/mapping_hooks.c
+            interpose/attached/thread_table.c)
 add_dependencies(memprof_attached memprof_scan)
 target_compile_options(memprof_attached PRIVATE -ffunction-sections -fdata-sections)
 set_target_properties(memprof_attached PROPERTIES OUTPUT_NAME memprof-attached)

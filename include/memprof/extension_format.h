@@ -62,6 +62,7 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_TYPE_TABLE = 25,       // The types of the labels; see type_format.h.
   MEMPROF_CHUNK_LABELS = 26,           // Table of memprof_label.
   MEMPROF_CHUNK_BINS = 27,             // Table of memprof_bin.
+  MEMPROF_CHUNK_FREE_MEMORY = 29,      // Table of memprof_free_memory.
   MEMPROF_CHUNK_GENERATED_NAMES = 31,  // Zero-terminated names from a perf map.
   MEMPROF_CHUNK_GENERATED_FRAMES = 32, // Table of memprof_generated_frame, by rising address.
   MEMPROF_CHUNK_SIZES = 33,            // Table of memprof_size_count.
@@ -363,6 +364,8 @@ enum {
   MEMPROF_PICTURE_UNKNOWN_HEAP = 1 << 3,
   // Taken by `memprof inspect`. It stands in place of the highest sample.
   MEMPROF_PICTURE_AT_INSPECTION = 1 << 4,
+  // The fields from `swapped` on are unknown, because the sample is from an older profile.
+  MEMPROF_PICTURE_NO_SWAP = 1 << 5,
 };
 
 // An RSS sample ("picture"): the breakdown of resident memory at one time, in bytes.
@@ -376,6 +379,37 @@ struct memprof_picture {
   uint64_t proportional; // The total, with each page divided among those that share it.
   // Only in the highest sample: the total according to the kernel's peak RSS, if that is higher.
   uint64_t ceiling;
+  uint64_t swapped;      // In swap, and so not in the total.
+  uint64_t lazily_freed; // The part of the total that MADV_FREE lets the kernel take back.
+  // With MEMPROF_PICTURE_UNKNOWN_HEAP: the part of "other" that is known to be heap or allocator.
+  uint64_t malloc_memory;
+};
+
+// The allocators whose free memory can be measured, in file order: ALLOCATOR(constant, name).
+#define MEMPROF_ALLOCATORS(ALLOCATOR)                                                              \
+  ALLOCATOR(GLIBC, glibc)                                                                          \
+  ALLOCATOR(TCMALLOC, tcmalloc)                                                                    \
+  ALLOCATOR(JEMALLOC, jemalloc)                                                                    \
+  ALLOCATOR(MIMALLOC, mimalloc)
+
+enum memprof_allocator {
+#define MEMPROF_ALLOCATOR(constant, name) MEMPROF_##constant,
+  MEMPROF_ALLOCATORS(MEMPROF_ALLOCATOR)
+#undef MEMPROF_ALLOCATOR
+      MEMPROF_ALLOCATOR_COUNT
+};
+
+// The resident free memory of one allocator at one time, in bytes. A merge adds the figures up.
+struct memprof_free_memory {
+  uint64_t allocator;     // A memprof_allocator.
+  uint64_t process_count; // The processes that were measured.
+  uint64_t time;
+  uint64_t arenas;     // 0 for an allocator that has none.
+  uint64_t returnable; // What a trim would return: malloc_trim(0), or the allocator's equivalent.
+  uint64_t in_tops;    // At the ends of glibc's arenas for threads, which a trim leaves resident.
+  // What a trim would return from all arenas but the one that has most, and their `in_tops`.
+  uint64_t in_other_arenas;
+  uint64_t unwalked; // Could not be examined, so the figures may be too low by this much.
 };
 
 // The resident bytes of a file or a named mapping, in the highest RSS sample. Here and below, names
@@ -391,7 +425,8 @@ struct memprof_named {
   FIGURE(mapped) /* In the highest RSS sample. */                                                  \
   FIGURE(pinned) /* Free memory of the allocator that lies below its live blocks. */               \
   FIGURE(pinning_blocks)                                                                           \
-  FIGURE(pinning_bytes)
+  FIGURE(pinning_bytes)                                                                            \
+  FIGURE(mapped_at_dump) /* As `mapped`, in the RSS sample of the last dump. */
 
 struct memprof_resident_figures {
 #define MEMPROF_FIGURE(name) uint64_t name;

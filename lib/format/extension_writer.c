@@ -125,6 +125,18 @@ static void write_resident(struct mp_sink *sink, const struct mp_profile_source 
   }
 }
 
+// Writes a row for each allocator that was measured, and no chunk if there is none.
+static void write_free_memory(struct mp_sink *sink, const struct memprof_free_memory *rows) {
+  size_t count = 0;
+  for (size_t index = 0; index < MEMPROF_ALLOCATOR_COUNT; index++)
+    count += rows[index].process_count != 0;
+  if (!count || !begin_table(sink, MEMPROF_CHUNK_FREE_MEMORY, sizeof *rows, count))
+    return;
+  for (size_t index = 0; index < MEMPROF_ALLOCATOR_COUNT; index++)
+    if (rows[index].process_count)
+      write_rows(sink, &rows[index], sizeof *rows);
+}
+
 static void write_retainers(struct mp_sink *sink, const struct mp_profile_source *source) {
   if (!begin_table(sink, MEMPROF_CHUNK_HOLDERS, sizeof(struct memprof_holder),
                    source->retainer_count))
@@ -160,6 +172,8 @@ static void write_chunks(struct mp_sink *sink, const struct mp_profile_source *s
                 source->size_row_count);
   if (source->rss_samples)
     write_resident(sink, source);
+  if (source->free_memory)
+    write_free_memory(sink, source->free_memory);
   if (source->retainer_count)
     write_retainers(sink, source);
   write_pools(sink, source);

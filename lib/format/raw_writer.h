@@ -86,6 +86,9 @@ struct mp_profile_source {
   size_t resident_stack_count;
   const uint64_t *(*resident_frames)(void *stacks, size_t index, size_t depth);
 
+  // By memprof_allocator, or NULL. A row with no processes is left out.
+  const struct memprof_free_memory *free_memory;
+
   size_t retainer_count;
   struct memprof_holder (*retainer)(void *stacks, size_t index); // Asked in order.
 

@@ -13,7 +13,7 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
-enum { HUGE_SIZE_SHIFT = 26, HUGE_SIZE_MASK = 0x3f, GUARD_INSTALL = 102 };
+enum { GUARD_INSTALL = 102 };
 
 bool (*mp_is_allocator_code)(uintptr_t address);
 
@@ -57,15 +57,12 @@ MP_UNRECORDED static long pass_on(struct call call) {
 }
 
 MP_UNRECORDED static long map(struct call call) {
-  const long flags = call.words[3], huge_bits = flags >> HUGE_SIZE_SHIFT & HUGE_SIZE_MASK;
+  const long flags = call.words[3];
   if (flags & MAP_FIXED && mp_mapping_at(call.range.start).range.size)
     mp_poll_rss_before_release(call.range.size);
   const long start = pass_on(call);
-  const size_t step = !(flags & MAP_HUGETLB) ? 1
-                      : huge_bits            ? (size_t)1 << huge_bits
-                                             : MP_HUGE_PAGE_SIZE;
   if (start != -1)
-    add((struct mp_range){(uintptr_t)start, mp_round_up(call.range.size, step)},
+    add((struct mp_range){(uintptr_t)start, mp_mapped_size(call.range.size, flags)},
         flags & MAP_ANONYMOUS, call.caller);
   return start;
 }
@@ -74,19 +71,11 @@ MP_UNRECORDED static long map(struct call call) {
 MP_UNRECORDED static long remap(struct call call) {
   const size_t size = (size_t)call.words[2];
   const long flags = call.words[3];
-  struct mp_mapping mapping = mp_mapping_at(call.range.start);
-  const bool is_known = mapping.range.size, leaves_old = !(flags & MREMAP_DONTUNMAP);
   mp_poll_rss_before_release(flags & MREMAP_FIXED ? size : mp_excess(call.range.size, size));
-  if (leaves_old)
-    mp_mappings_remove(call.range);
+  const struct mp_mapping before = mp_mapping_before_remap(call.range, (int)flags);
   const long start = pass_on(call);
-  mapping.range =
-      start == -1 ? (struct mp_range){call.range.start, mp_min(call.range.size, mapping.range.size)}
-                  : (struct mp_range){(uintptr_t)start, size};
-  if (is_known)
-    mp_mapping_restore(mapping);
-  else if (start != -1)
-    add(mapping.range, false, call.caller);
+  if (!mp_mapping_after_remap(before, call.range.size, start, size) && start != -1)
+    add((struct mp_range){(uintptr_t)start, size}, false, call.caller);
   return start;
 }
 

@@ -35,6 +35,7 @@ enum {
   MP_RSS_SAMPLE_CAPACITY = 64,
   MP_NAMED_CAPACITY = 16, // The largest files listed, and also the largest named mappings.
   MP_PIN_CAPACITY = 32,
+  MP_ARENA_RANGE_CAPACITY = 256, // 16 GiB in the 64 MiB heaps of glibc's arenas.
   MP_OWN_PAGE_SLOTS = 256,
   MP_PIECE_RETAINERS = 85,
   MP_CHUNK_FRAMES = 5,
@@ -187,6 +188,9 @@ struct mp_mapper {
   uint32_t is_named;          // The program has named it. Otherwise an RSS sample gives the name.
   uint32_t rss_sample_number; // `bytes` is valid if this equals the number in mp_resident.
   uint64_t bytes;
+  // `bytes_at_dump` is valid if this equals the number in mp_resident. It is 0 until a dump has
+  // found resident pages.
+  uint64_t dump_number, bytes_at_dump;
   char name[sizeof((struct memprof_resident_stack *)0)->name];
 };
 
@@ -209,12 +213,17 @@ struct mp_resident {
   uint32_t rss_sample_number; // Incremented whenever `highest` is replaced.
   uint32_t is_timed;          // `highest` was taken on a timer, while the process ran.
   uint32_t rss_sample_count;
+  uint32_t dump_number;   // Counts the samples that were taken for a dump.
   uint64_t most_profiler; // The most resident bytes that the profiler itself has had.
   struct memprof_picture highest, last, rss_samples[MP_RSS_SAMPLE_CAPACITY];
   struct memprof_named named[2 * MP_NAMED_CAPACITY];
 
   uint64_t pinned_slack; // The allocator's free memory when the pins were found.
   struct mp_pin pins[MP_PIN_CAPACITY];
+  // The large regions that `last` has found to be glibc's, by address. They may change while they
+  // are read, so they serve only for estimates.
+  uint32_t arena_range_count;
+  struct mp_range arena_ranges[MP_ARENA_RANGE_CAPACITY];
 };
 
 // A node in the list of retainers. Each leak scan reuses the nodes of the one before.

@@ -29,11 +29,16 @@ static size_t list_stacks(const struct mp_ledger_view *view, size_t ledger_size,
   for (mp_ref ref = MP_ACQUIRE(resident->newest_mapper);
        (mapper = mp_ledger_check(view, ref, sizeof *mapper)) && mp_take_step(&steps);
        ref = MP_LOAD(mapper->older)) {
-    const struct memprof_resident_figures figures = {.mapped = MP_LOAD(mapper->bytes)};
-    const bool is_current = figures.mapped && MP_LOAD(mapper->rss_sample_number) ==
-                                                  MP_LOAD(resident->rss_sample_number);
-    count += is_current;
-    if (is_current && snapshot)
+    const uint64_t dump_number = MP_LOAD(mapper->dump_number);
+    struct memprof_resident_figures figures = {0};
+    if (MP_LOAD(mapper->rss_sample_number) == MP_LOAD(resident->rss_sample_number))
+      figures.mapped = MP_LOAD(mapper->bytes);
+    if (dump_number == MP_LOAD(resident->dump_number))
+      figures.mapped_at_dump = MP_LOAD(mapper->bytes_at_dump);
+    // A series takes its stacks from its last profile, so that lists those of earlier dumps too.
+    const bool is_listed = figures.mapped || dump_number;
+    count += is_listed;
+    if (is_listed && snapshot)
       add_stack(snapshot, capacity, MP_LOAD(mapper->entry), figures, mapper);
   }
   for (const struct mp_pin *pin = resident->pins;

@@ -25,12 +25,23 @@ enum {
   MP_SUSPECT_CAPACITY = 16
 };
 
+// libc's functions that get detours after attaching: MAPPING(name). They are numbered after the
+// allocator functions.
+#define MP_MAPPING_FUNCTIONS(MAPPING) MAPPING(mmap) MAPPING(munmap) MAPPING(mremap)
+
+enum {
+  MP_LAST_ALLOCATOR_FUNCTION = MP_FUNCTION_COUNT - 1,
+#define MP_NUMBER_MAPPING(name) MP_MAPPING_##name,
+  MP_MAPPING_FUNCTIONS(MP_NUMBER_MAPPING)
+};
+
 struct mp_slot {
   uint8_t stub[24], trampoline[64];
   uint64_t hook, target; // Filled in by the runtime. The stub jumps to `target`.
   // Where the jump goes: at the function's start, or just after code that must stay.
   uint64_t entry;
-  // An mp_allocator_function.
+  // An mp_allocator_function, or an MP_MAPPING_* number. mmap() has a sixth argument of its own,
+  // which its stub moves to the register for the first floating-point argument.
   uint16_t function;
   // Set if callers that were compiled with the function may rely on registers that it does not
   // touch.
@@ -57,6 +68,6 @@ struct mp_detour_plan {
   // Modules that seem to contain an allocator without detours. If one maps memory, it is in use.
   struct mp_range suspects[MP_SUSPECT_CAPACITY];
   struct mp_area areas[MP_AREA_CAPACITY];
-  struct mp_range code[MP_CODE_CAPACITY]; // The code of a built-in allocator.
+  struct mp_range code[MP_CODE_CAPACITY]; // The code of the allocators, except glibc's.
   struct mp_slot slots[MP_SLOT_CAPACITY]; // In the order of the areas, and then a zeroed slot.
 };

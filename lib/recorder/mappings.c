@@ -2,6 +2,9 @@
 
 #include "base/lock.h"
 #include "os/mapping.h"
+#include "os/system_call.h"
+
+#include <sys/mman.h>
 
 // The nodes form a treap: a binary search tree by start address, and a heap by a hash of the node's
 // own address.
@@ -15,7 +18,8 @@ struct node {
 static struct mp_lock lock;
 static struct node *root, *spares; // Spare nodes are linked through their first child.
 static bool has_kept_any;
-static MP_THREAD_LOCAL bool is_inside;
+static MP_THREAD_VARIABLE bool is_inside_storage;
+#define is_inside MP_THIS_THREAD(is_inside_storage)
 
 static uint64_t rank_of(const struct node *node) {
   return mp_hash_word(mp_hash_word(0, (uintptr_t)node), 0);
@@ -154,6 +158,31 @@ void mp_mapping_add(struct mp_range range, enum memprof_resident_part part,
 }
 
 void mp_mapping_restore(struct mp_mapping mapping) { add(mapping, NULL); }
+
+struct mp_mapping mp_mapping_before_remap(struct mp_range old, int flags) {
+  struct mp_mapping mapping = mp_mapping_at(old.start);
+  if (!(flags & MREMAP_DONTUNMAP))
+    mp_mappings_remove(old);
+  return mapping;
+}
+
+bool mp_mapping_after_remap(struct mp_mapping before, size_t old_size, long start, size_t size) {
+  if (!before.range.size)
+    return false;
+  before.range = start == -1
+                     ? (struct mp_range){before.range.start, mp_min(old_size, before.range.size)}
+                     : (struct mp_range){(uintptr_t)start, size};
+  mp_mapping_restore(before);
+  return true;
+}
+
+size_t mp_mapped_size(size_t size, long flags) {
+  enum { HUGE_SIZE_SHIFT = 26, HUGE_SIZE_MASK = 0x3f };
+  const long huge_bits = flags >> HUGE_SIZE_SHIFT & HUGE_SIZE_MASK;
+  return !(flags & MAP_HUGETLB)
+             ? size
+             : mp_round_up(size, huge_bits ? (size_t)1 << huge_bits : MP_HUGE_PAGE_SIZE);
+}
 
 struct mp_mapping mp_mapping_at(uintptr_t address) {
   struct mp_range page = {address, 1};

@@ -28,6 +28,14 @@ struct mp_mapping mp_mapping_at(uintptr_t address);
 // As mp_mapping_add(), with the part and mapper from mp_mapping_at().
 void mp_mapping_restore(struct mp_mapping mapping);
 
+// Call these two around an mremap() that returns `start`. The memory stays with the stack that
+// first mapped it. The second returns false, and records nothing, if the old range had no extent.
+struct mp_mapping mp_mapping_before_remap(struct mp_range old, int flags);
+bool mp_mapping_after_remap(struct mp_mapping before, size_t old_size, long start, size_t size);
+
+// The size that an mmap() with these flags maps, which for huge pages is more than it asks for.
+size_t mp_mapped_size(size_t size, long flags);
+
 void mp_mappings_remove(struct mp_range range);
 
 // `name` is a pointer from the program, and may be NULL or unreadable.

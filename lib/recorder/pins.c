@@ -6,7 +6,7 @@
 
 // Slack is the allocator's resident free memory. Less is not worth a search.
 #define LEAST_SLACK (4 * MP_MIB)
-// Outside the data segment, a wider gap is more likely someone else's memory.
+// Outside the memory that is known to be glibc's, a wider gap is more likely someone else's memory.
 #define WIDEST_GAP MP_MIB
 #define SLAB_SIZE (8 * MP_KIB) // A typical size, for allocators other than glibc's.
 // A gap counts if it is LEAST_GAP_FACTOR times the block with its header. A search needs slack of a
@@ -26,7 +26,8 @@ struct found {
 struct search {
   struct mp_ledger *ledger;
   struct mp_range data_segment;
-  uintptr_t last_end; // 0 if it is unknown.
+  const struct mp_range *arena_range, *arena_ranges_end; // Those that are not yet passed.
+  uintptr_t last_end;                                    // 0 if it is unknown.
   uint64_t sum;
   struct found *newest;
   struct mp_arena arena;
@@ -55,17 +56,28 @@ static void add_gap(struct search *search, const struct mp_live_block *block, ui
   search->sum += gap;
 }
 
+// Returns where the data segment or arena region that holds `address` begins, or 0 if there is
+// none. Successive calls must ask for rising addresses.
+static uintptr_t start_of_heap(struct search *search, uintptr_t address) {
+  if (mp_range_holds(search->data_segment, address))
+    return search->data_segment.start;
+  for (; search->arena_range < search->arena_ranges_end; search->arena_range++) {
+    const struct mp_range range = *search->arena_range;
+    if (address < mp_range_end(range))
+      return address >= range.start ? range.start : 0;
+  }
+  return 0;
+}
+
 static void visit(void *context, uintptr_t address, const struct mp_live_block *block) {
   struct search *search = context;
-  const bool is_in_data = mp_range_holds(search->data_segment, address);
-  const uint64_t gap = search->last_end ? mp_excess(address, search->last_end) : 0;
+  const uintptr_t heap = start_of_heap(search, address), floor = mp_max(heap, search->last_end);
+  const uint64_t gap = floor ? mp_excess(address, floor) : 0;
   search->last_end = address + block->size;
   if (block->key > search->ledger->first_key &&
       gap >= LEAST_GAP_FACTOR * (block->size + BLOCK_OVERHEAD) &&
-      (is_in_data || (block->size < MP_LARGE_BLOCK && gap <= WIDEST_GAP)))
-    add_gap(
-        search, block,
-        mp_min(mp_min(gap, most_pinned), is_in_data ? address - search->data_segment.start : gap));
+      (heap || (block->size < MP_LARGE_BLOCK && gap <= WIDEST_GAP)))
+    add_gap(search, block, mp_min(gap, most_pinned));
 }
 
 static void rank(struct mp_pin largest[MP_PIN_CAPACITY], struct mp_pin pin) {
@@ -93,6 +105,9 @@ void mp_pins_find(struct mp_ledger *ledger, const struct mp_store *store) {
   search.ledger = ledger;
   search.data_segment = (struct mp_range){
       first_break, first_break ? mp_excess((uintptr_t)MP_LOAD(__curbrk), first_break) : 0};
+  search.arena_range = resident->arena_ranges;
+  search.arena_ranges_end = resident->arena_ranges +
+                            mp_min(MP_LOAD(resident->arena_range_count), MP_ARENA_RANGE_CAPACITY);
   search.last_end = first_break;
   store->for_each_in_order(visit, &search);
   if (search.sum >= slack / SLACK_DIVISOR) {

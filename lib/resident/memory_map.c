@@ -138,6 +138,7 @@ static bool read_field(const char *line, struct mp_region *region) {
     return true;
   add_field(line, "Pss:", &region->proportional);
   add_field(line, "Swap:", &region->swapped);
+  add_field(line, "LazyFree:", &region->lazily_freed);
   add_field(line, "Shared_Clean:", &region->shared);
   add_field(line, "Shared_Dirty:", &region->shared);
   if (add_field(line, "Shared_Hugetlb:", &huge))

@@ -16,6 +16,7 @@ struct mp_region {
   struct mp_range range;
   uint64_t offset, inode;                                      // Of the mapped file, or 0.
   uint64_t resident, anonymous, shared, proportional, swapped; // Bytes. Huge pages count.
+  uint64_t lazily_freed; // Of `resident`: given up with MADV_FREE, and not written since.
   bool is_accessible, is_readable, is_writable, is_executable, is_private, is_device;
   // From VmFlags: MADV_DONTDUMP, MAP_NORESERVE, guard pages, MADV_NOHUGEPAGE.
   bool is_undumped, is_unreserved, has_guard, shuns_huge_pages;

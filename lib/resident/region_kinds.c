@@ -140,6 +140,13 @@ uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
   return part;
 }
 
+// glibc maps 1 MiB or more at a time, and the loader far less. Go's heap lies at lower addresses.
+bool mp_region_may_be_main_heap(const struct mp_region *region, uint32_t part) {
+  return (part == MEMPROF_IN_OTHER || part == MEMPROF_IN_MAPPINGS) && is_plain(region) &&
+         region->is_writable && region->range.size >= MP_MIB / 2 &&
+         region->range.start >= MAPPING_AREA / 64;
+}
+
 const char *mp_region_given_name(struct mp_region *region) {
   static const char deleted[] = " (deleted)";
   const size_t length = mp_text_length(region->name), rest = mp_excess(length, sizeof deleted - 1);

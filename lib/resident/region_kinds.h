@@ -14,6 +14,10 @@
 uint32_t mp_region_part(struct mp_regions *regions, struct mp_region *region,
                         const struct mp_region *previous);
 
+// Whether a region of that `part` may belong to glibc's main arena, in a process whose glibc does
+// not use the data segment. It then maps plain memory, as with glibc.malloc.hugetlb=2.
+bool mp_region_may_be_main_heap(const struct mp_region *region, uint32_t part);
+
 // Reads one word of the process. Returns false if it is unreadable.
 typedef bool mp_word_reader(void *context, uintptr_t address, uintptr_t *word);
 

@@ -16,6 +16,11 @@ struct sampling {
   struct mp_region region, previous;
   struct mp_regions regions;
   double untouched; // The estimated bytes of small blocks that are not resident.
+  // Whether glibc serves malloc, and no region of the data segment has been met so far. That
+  // segment lies below all mappings.
+  bool lacks_data_segment;
+  uint32_t arena_range_count;
+  struct mp_range arena_ranges[MP_ARENA_RANGE_CAPACITY];
   uint32_t name_count;
   struct memprof_named names[NAMES];
   struct mp_listed_extent extents[];
@@ -106,6 +111,17 @@ static void add_region(struct sampling *sampling, uint32_t usual) {
     rest -= bytes;
   }
   add_bytes(sampling, leader, rest);
+  if (leader.part != MEMPROF_IN_PROFILER) {
+    sampling->rss_sample.swapped += region->swapped;
+    sampling->rss_sample.lazily_freed += region->lazily_freed;
+  }
+}
+
+// Lists the current region, which is glibc's, for recorder/pins.h. That search needs no help with
+// gaps of under 1 MiB.
+static void add_arena_range(struct sampling *sampling) {
+  if (sampling->region.resident >= MP_MIB && sampling->arena_range_count < MP_ARENA_RANGE_CAPACITY)
+    sampling->arena_ranges[sampling->arena_range_count++] = sampling->region.range;
 }
 
 // The bytes from `start` to `end`, in the current region, that are not resident.
@@ -191,6 +207,22 @@ static void keep_as_highest(struct sampling *sampling, const struct mp_rss_sampl
   MP_RELEASE(resident->rss_sample_number, number);
 }
 
+// Stores what each stack's mappings have resident now, from which a series tells their growth.
+static void keep_for_dump(const struct sampling *sampling, const struct mp_ledger_view *view) {
+  struct mp_resident *resident = &view->header->resident;
+  const uint32_t number = MP_LOAD(resident->dump_number) + 1;
+  for (const struct mp_listed_extent *extent = sampling->extents;
+       extent < sampling->lists.mappings.end; extent++) {
+    struct mp_mapper *mapper = mp_ledger_check(view, extent->mapper, sizeof *mapper);
+    if (!mapper || !extent->bytes)
+      continue;
+    mapper->bytes_at_dump =
+        extent->bytes + (mapper->dump_number == number ? mapper->bytes_at_dump : 0);
+    mapper->dump_number = number;
+  }
+  MP_STORE(resident->dump_number, number);
+}
+
 static uint64_t total_of(const void *rss_sample) { return mp_rss_sample_total(rss_sample); }
 
 // Appends the sample, thinning the series first if it is full. The times come from the ledger, so
@@ -222,9 +254,14 @@ static bool measure(struct sampling *sampling, int folder, const char *prefix,
     if (view && usual != MEMPROF_IN_ALLOCATOR &&
         mp_extents_may_lack_own(&sampling->lists, view, &sampling->region))
       usual = MEMPROF_IN_PROFILER;
+    sampling->lacks_data_segment &= !mp_text_equal(sampling->region.name, "[heap]");
+    if (sampling->lacks_data_segment && mp_region_may_be_main_heap(&sampling->region, usual))
+      usual = MEMPROF_IN_ALLOCATOR;
+    if (usual == MEMPROF_IN_ALLOCATOR)
+      add_arena_range(sampling);
     if (mp_text_after(sampling->region.name, "/memfd:libmemprof-")) // The attached runtime.
       usual = MEMPROF_IN_PROFILER;
-    if (sampling->region.resident)
+    if (sampling->region.resident || sampling->region.swapped)
       add_region(sampling, usual);
     add_probes(sampling);
   }
@@ -251,7 +288,17 @@ void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
                                          .live = (uint64_t)heap.bytes,
                                          .rounding = (uint64_t)heap.rounding};
   sampling->lists = mp_extents_copy(job->view, sampling->extents, capacity);
+  // After attaching, the program's older mappings would pass for the main heap too.
+  sampling->lacks_data_segment =
+      !(rss_sample->flags & MEMPROF_PICTURE_UNKNOWN_HEAP) &&
+      (heap.bytes || MP_LOAD(job->view->header->malloc.peak_tracker.peak)) &&
+      mp_text_equal(job->view->header->run.allocator, "glibc");
   if (measure(sampling, job->folder, job->prefix, job->view)) {
+    mp_move(resident->arena_ranges, sampling->arena_ranges,
+            sampling->arena_range_count * sizeof *sampling->arena_ranges);
+    MP_STORE(resident->arena_range_count, sampling->arena_range_count);
+    if (job->trigger == MP_RSS_DUMP)
+      keep_for_dump(sampling, job->view);
     if (mp_rss_sample_is_highest(resident, mp_rss_sample_total(rss_sample), job->trigger))
       keep_as_highest(sampling, job);
     keep_in_series(resident, rss_sample);

@@ -49,6 +49,7 @@ bool mp_rss_sample_unrecorded(int folder, const struct mp_walked_heap *heap,
 // so the rest joins it there.
 static inline void mp_rss_sample_forget_heap(struct memprof_picture *rss_sample) {
   uint64_t *parts = rss_sample->parts;
+  rss_sample->malloc_memory += parts[MEMPROF_IN_HEAP] + parts[MEMPROF_IN_ALLOCATOR];
   parts[MEMPROF_IN_OTHER] += parts[MEMPROF_IN_HEAP] + parts[MEMPROF_IN_ALLOCATOR];
   parts[MEMPROF_IN_HEAP] = parts[MEMPROF_IN_ALLOCATOR] = rss_sample->live = rss_sample->rounding =
       0;

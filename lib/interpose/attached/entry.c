@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "blocks/place.h"
+#include "interpose/attached/mapping_hooks.h"
 #include "interpose/detour/detours.h"
 #include "interpose/detour/jemalloc_hooks.h"
 #include "interpose/detour/presence.h"
@@ -112,6 +113,7 @@ static int describe_self(struct dl_phdr_info *module, size_t size, void *unused)
 // Runs as a callback of dl_iterate_phdr(), so that no module is loaded or unloaded meanwhile.
 static int start_recorder(struct dl_phdr_info *module, size_t size, void *granule) {
   (void)module, (void)size;
+  mp_mapping_hooks_start();
   mp_rounding_use(mp_detour_plan.class_size);
   mp_runtime_attach(&(struct mp_program){.is_attached = true,
                                          .allocator_name = mp_detour_plan.allocator,

@@ -1,5 +1,6 @@
 #include "interpose/detour/hooks.h"
 
+#include "interpose/attached/mapping_hooks.h"
 #include "interpose/detour/presence.h"
 #include "interpose/loader_calls.h"
 #include "interpose/preload/mismatches.h"
@@ -89,10 +90,14 @@ MP_INLINE size_t serve(enum mp_allocator_function function, struct mp_own_call c
 #include "protocol/allocator_functions.def"
 
 // A table would have to be relocated in every process.
-mp_own_function *mp_hook_for(enum mp_allocator_function function) {
+mp_own_function *mp_hook_for(unsigned function) {
 #define OWN(name, ...)                                                                             \
   if (function == MP_FUNCTION_##name)                                                              \
     return hook_##name;
 #include "protocol/allocator_functions.def"
+#ifdef MP_IS_ATTACHED
+  return mp_mapping_hook_for(function);
+#else
   return NULL;
+#endif
 }

@@ -10,7 +10,7 @@
 #include "protocol/detour_plan.h"
 
 // Returns the function's hook, whose sixth argument is the trampoline to the original.
-mp_own_function *mp_hook_for(enum mp_allocator_function function);
+mp_own_function *mp_hook_for(unsigned function);
 
 // Assembly that calls a slot's hook and preserves every register except the result's. The slot's
 // stub has saved the sixth argument on the stack.

@@ -145,6 +145,21 @@ static void move_prologues(struct inspection *self, GArray *entries) {
   }
 }
 
+// Appends the detours for mmap() and the like, which libc and tcmalloc define. Following only some
+// of them would credit memory to the wrong site, so it adds all or none.
+static void move_mapping_prologues(struct inspection *self) {
+#define MAPPING_NAME(name) #name,
+  static const char *const names[] = {MP_MAPPING_FUNCTIONS(MAPPING_NAME)};
+  struct prologue moved[G_N_ELEMENTS(names)];
+  for (unsigned index = 0; index < G_N_ELEMENTS(names); index++) {
+    const struct function symbol = exported_symbol(self->file, names[index]);
+    moved[index] = (struct prologue){.function = MP_FUNCTION_COUNT + index};
+    if (!symbol.name || !prologue_move(&moved[index], self->file, symbol))
+      return;
+  }
+  g_array_append_vals(self->found->prologues, moved, G_N_ELEMENTS(moved));
+}
+
 // Whether this is a slow path that an inlined malloc() would call, or a compiler's clone of an
 // allocator function, such as malloc.part.0.
 static bool is_inner_part(const struct inspection *self, const char *name) {
@@ -317,6 +332,8 @@ static void find_and_follow(struct inspection *self, bool is_program) {
   self->allocates[OPERATORS] &= !operators_only_wrap(self);
   move_prologues(self, entries);
   found->name = name_by_symbols(self);
+  if (self->is_attaching && found->name && entries->len && !is_program)
+    move_mapping_prologues(self);
   if (is_program && (entries->len || found->name) && find_code(self, entries)) {
     found->control = jemalloc_address_of(self, "mallctl");
     found->is_incomplete |= !found->control;

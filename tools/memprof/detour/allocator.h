@@ -7,8 +7,9 @@
 #include "detour/prologue.h"
 
 struct allocator {
-  const char *name;  // NULL for an allocator that we do not recognise.
-  GArray *prologues; // Of struct prologue: one for each function that gets a detour.
+  const char *name; // NULL for an allocator that we do not recognise.
+  // Of struct prologue: one for each function that gets a detour. Mapping functions come last.
+  GArray *prologues;
   GArray *code;      // Of mp_range: the allocator's code. NULL unless it is built into the program.
   bool is_present;   // If false, there are no detours, and only the next two fields count.
   bool is_suspected; // See `suspects` in mp_detour_plan.

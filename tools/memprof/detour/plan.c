@@ -108,12 +108,13 @@ static bool has_expected_code(const struct process_image *image, const struct mp
 }
 
 // Adds the slots of one allocator. Fails if there is no room, or if something else, such as a
-// breakpoint, has changed the allocator's code.
+// breakpoint, has changed the allocator's code. The mapping functions are left out in that case,
+// since libraries for MPI patch those too.
 static bool add_area(struct mp_detour_plan *plan, const struct process_image *image,
                      const struct loaded_allocator *loaded, const struct prologue **prologues) {
   const struct prologue *moved = (const struct prologue *)loaded->allocator->prologues->data;
-  const size_t count = loaded->allocator->prologues->len, first = slot_count(plan),
-               size = count * sizeof(struct mp_slot);
+  size_t count = loaded->allocator->prologues->len;
+  const size_t first = slot_count(plan), size = count * sizeof(struct mp_slot);
   if (!count || plan->area_count == MP_AREA_CAPACITY || first + count >= MP_SLOT_CAPACITY)
     return !count;
   const uint64_t earlier = find_earlier_area(image, moved->entry + loaded->bias, size),
@@ -123,8 +124,13 @@ static bool add_area(struct mp_detour_plan *plan, const struct process_image *im
     slot->keeps_registers = !loaded->allocator->name;
     prologue_fill_slot(&moved[index], loaded->bias, start + index * sizeof *slot, slot);
     if (!start || !has_expected_code(image, slot, &moved[index])) {
-      memset(&plan->slots[first], 0, size);
-      return false;
+      count = start && moved[index].function >= MP_FUNCTION_COUNT
+                  ? index - (moved[index].function - MP_FUNCTION_COUNT)
+                  : 0;
+      memset(&plan->slots[first + count], 0, size - count * sizeof *slot);
+      if (!count)
+        return false;
+      break;
     }
     if (prologues)
       prologues[first + index] = &moved[index];
@@ -176,6 +182,10 @@ void plan_lay_out(struct mp_detour_plan *plan, const struct process_image *image
     else if (!plan->is_built_in && (!is_glibc || !*plan->allocator))
       g_strlcpy(plan->allocator, is_glibc ? "glibc" : loaded->library, sizeof plan->allocator);
   }
+  for (const struct loaded_allocator *loaded = allocators; loaded < allocators + count; loaded++)
+    if (loaded->library && loaded->allocator->name &&
+        strcmp(loaded->allocator->name, "glibc") != 0 && plan->code_count < MP_CODE_CAPACITY)
+      plan->code[plan->code_count++] = loaded->extent;
 }
 
 static bool is_suspected(const struct live_image *live, const struct image_module *library) {

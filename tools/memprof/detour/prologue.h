@@ -10,8 +10,8 @@
 
 // All addresses are virtual addresses in the file, without a load bias.
 struct prologue {
-  uint64_t entry; // Where the jump goes.
-  enum mp_allocator_function function;
+  uint64_t entry;              // Where the jump goes.
+  unsigned function;           // As in mp_slot.
   uint8_t bytes[MP_JUMP_SIZE]; // The original bytes that the jump overwrites.
   // The trampoline. Each of `references` is a relocation, applied once the slot's address is known.
   uint8_t code[sizeof((struct mp_slot *)0)->trampoline], size;

@@ -115,6 +115,7 @@ struct resident {
   // The bytes by which each process's mappings, at their largest, exceeded those in its highest RSS
   // sample; summed over the processes.
   uint64_t mappings_beyond_highest;
+  struct memprof_free_memory free_memory[MEMPROF_ALLOCATOR_COUNT]; // By memprof_allocator.
 };
 
 struct profile {

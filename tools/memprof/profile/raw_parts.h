@@ -38,6 +38,7 @@ struct raw_parts {
   struct byte_range command, paths, thread_names, pools, pool_name, name_texts;
   struct raw_table contexts, timeline, full_segments, stamps, parts, threads, missing;
   struct raw_table rss_samples, named, resident_stacks, resident_frames, retainers, names;
+  struct raw_table free_memory;
   struct byte_range generated_names;
   struct raw_table generated_frames, sizes;
   struct byte_range type_table, frame_type_table;

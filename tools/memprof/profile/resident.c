@@ -17,8 +17,29 @@ static void add_rss_sample(struct memprof_picture *sum, const struct memprof_pic
   add_to(&sum->ceiling, added->ceiling);
   add_to(&sum->shared, added->shared);
   add_to(&sum->proportional, added->proportional);
+  add_to(&sum->swapped, added->swapped);
+  add_to(&sum->lazily_freed, added->lazily_freed);
+  add_to(&sum->malloc_memory, added->malloc_memory);
   if (sum->flags & MEMPROF_PICTURE_UNKNOWN_HEAP)
     mp_rss_sample_forget_heap(sum);
+}
+
+// Adds each allocator's free memory. A row for an allocator that we do not know is skipped.
+static void add_free_memory(struct resident *resident, const struct raw_table *table) {
+  for (size_t row = 0; row < table->count; row++) {
+    const struct memprof_free_memory added = RAW_ROW(table, struct memprof_free_memory, row);
+    if (added.allocator >= MEMPROF_ALLOCATOR_COUNT)
+      continue;
+    struct memprof_free_memory *sum = &resident->free_memory[added.allocator];
+    sum->allocator = added.allocator;
+    sum->time = added.time;
+    add_to(&sum->process_count, MAX(added.process_count, 1));
+    add_to(&sum->arenas, added.arenas);
+    add_to(&sum->returnable, added.returnable);
+    add_to(&sum->in_tops, added.in_tops);
+    add_to(&sum->in_other_arenas, added.in_other_arenas);
+    add_to(&sum->unwalked, added.unwalked);
+  }
 }
 
 void resident_add(struct resident *resident, const struct raw_parts *parts, bool is_alone) {
@@ -29,6 +50,8 @@ void resident_add(struct resident *resident, const struct raw_parts *parts, bool
   uint64_t mappings_in_highest = 0, most_mappings = 0;
   for (uint64_t row = 0, time = 0; row < parts->rss_samples.count; row++) {
     struct memprof_picture rss_sample = RAW_ROW(&parts->rss_samples, struct memprof_picture, row);
+    if (parts->rss_samples.row_size <= offsetof(struct memprof_picture, malloc_memory))
+      rss_sample.flags |= MEMPROF_PICTURE_NO_SWAP;
     most_mappings = MAX(most_mappings, rss_sample.parts[MEMPROF_IN_MAPPINGS]);
     if (!row) {
       mappings_in_highest = rss_sample.parts[MEMPROF_IN_MAPPINGS];
@@ -39,6 +62,7 @@ void resident_add(struct resident *resident, const struct raw_parts *parts, bool
     }
   }
   add_to(&resident->mappings_beyond_highest, most_mappings - mappings_in_highest);
+  add_free_memory(resident, &parts->free_memory);
   for (size_t row = 0; row < parts->named.count; row++) {
     struct memprof_named named = RAW_ROW(&parts->named, struct memprof_named, row);
     named.name[sizeof named.name - 1] = '\0';

@@ -314,6 +314,7 @@ static struct mp_profile_source source_of(struct writing *writing) {
       .resident_stacks = (const struct memprof_resident_stack *)writing->resident->data,
       .resident_stack_count = writing->resident->len,
       .resident_frames = resident_frames_at,
+      .free_memory = resident->free_memory,
       .retainer_count = profile->retainers->len,
       .retainer = retainer_at,
       .more_chunks = writing->more_chunks->str,

@@ -74,8 +74,11 @@ bool prologue_move(struct prologue *self, const struct elf_file *file, struct fu
 
 static void fill_stub(struct mp_slot *slot, uint32_t signing) {
   const uint32_t push = 0xf81f0fe0 | SIXTH_ARGUMENT, // str x5, [sp, -16]!
+      save = 0x9e670000 | SIXTH_ARGUMENT << 5,       // fmov d0, x5
       words[] = {signing ? signing | SIGNING_TO_CHECKING : A64_NOP,
-                 slot->keeps_registers ? push : A64_NOP,
+                 slot->function == MP_MAPPING_mmap ? save
+                 : slot->keeps_registers           ? push
+                                                   : A64_NOP,
                  0x10000000 | (offsetof(struct mp_slot, trampoline) / STEP - 2) << 5 |
                      SIXTH_ARGUMENT, // adr
                  literal_load(SCRATCH, offsetof(struct mp_slot, target) - (size_t)3 * STEP),

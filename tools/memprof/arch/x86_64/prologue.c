@@ -106,10 +106,12 @@ static void put_distance(uint8_t *place, uint64_t from, uint64_t to) {
 
 static void fill_stub(struct mp_slot *slot) {
   static const uint8_t push[] = {0x41, 0x51},  // push %r9
+      save[] = {0x66, 0x49, 0x0f, 0x6e, 0xc1}, // movq %r9, %xmm0
       load[] = {0x4c, 0x8d, 0x0d, 0, 0, 0, 0}, // lea trampoline(%rip), %r9
       jump[] = {0xff, 0x25, 0, 0, 0, 0};       // jmp *target(%rip)
   memset(slot->stub, TRAP, sizeof slot->stub);
   uint8_t *end = mempcpy(slot->stub, push, slot->keeps_registers ? sizeof push : 0);
+  end = mempcpy(end, save, slot->function == MP_MAPPING_mmap ? sizeof save : 0);
   end = mempcpy(end, load, sizeof load);
   put_distance(end - sizeof(uint32_t), (uintptr_t)end, (uintptr_t)slot->trampoline);
   end = mempcpy(end, jump, sizeof jump);

@@ -1,0 +1,78 @@
+#include "interpose/attached/mapping_hooks.h"
+
+#include "interpose/detour/detours.h"
+#include "interpose/detour/presence.h"
+#include "interpose/preload/tracking.h"
+#include "loader/loaded_objects.h"
+#include "recorder/mappings.h"
+
+static struct mp_range libc;
+
+void mp_mapping_hooks_start(void) { libc = mp_loaded_libc().extent; }
+
+// mp_hook_enter(), except that it also returns false for a call from libc.
+MP_INLINE bool enter_unless_libc(const void *return_address) {
+  if (!mp_hook_enter())
+    return false;
+  if (!mp_range_holds(libc, (uintptr_t)return_address))
+    return true;
+  mp_hook_leave();
+  return false;
+}
+
+// Records a new mapping as the allocator's, or else as the calling stack's.
+static void add(struct mp_range range, struct mp_caller caller) {
+  if (mp_is_in_allocator || mp_is_built_in_code(mp_caller_return_address(caller)))
+    mp_mapping_add(range, MEMPROF_IN_ALLOCATOR, NULL);
+  else
+    mp_mapping_add(range, MEMPROF_IN_MAPPINGS, &caller);
+}
+
+// The call itself is made outside the hook's count, since with MAP_POPULATE it may take longer than
+// the tool waits to detach. `moved_offset` has the bits of the sixth argument; see mp_slot.
+MP_UNRECORDED static size_t hook_mmap(size_t wanted, size_t size, size_t protection, size_t flags,
+                                      size_t file, size_t trampoline, double moved_offset) {
+  size_t offset;
+  __builtin_memcpy(&offset, &moved_offset, sizeof offset);
+  const size_t start =
+      ((mp_own_function *)trampoline)(wanted, size, protection, flags, file, offset);
+  if (start != SIZE_MAX && enter_unless_libc(__builtin_return_address(0))) {
+    add((struct mp_range){start, mp_mapped_size(size, (int)flags)}, MP_CALLER());
+    mp_hook_leave();
+  }
+  return start;
+}
+
+// A range beyond the address space is ignored, since the kernel will refuse it.
+MP_UNRECORDED static size_t hook_munmap(size_t start, size_t size, size_t c, size_t d, size_t e,
+                                        size_t trampoline) {
+  if (size <= mp_excess((size_t)1 << MP_ADDRESS_BITS, start) &&
+      enter_unless_libc(__builtin_return_address(0))) {
+    mp_mappings_remove((struct mp_range){start, size});
+    mp_hook_leave();
+  }
+  return ((mp_own_function *)trampoline)(start, size, c, d, e, 0);
+}
+
+// A mapping from before attaching has no extent, and goes to the stack that first remaps it.
+MP_UNRECORDED static size_t hook_mremap(size_t old, size_t old_size, size_t size, size_t flags,
+                                        size_t wanted, size_t trampoline) {
+  mp_own_function *const original = (mp_own_function *)trampoline;
+  if (!enter_unless_libc(__builtin_return_address(0)))
+    return original(old, old_size, size, flags, wanted, 0);
+  const struct mp_mapping before =
+      mp_mapping_before_remap((struct mp_range){old, old_size}, (int)flags);
+  const size_t start = original(old, old_size, size, flags, wanted, 0);
+  if (!mp_mapping_after_remap(before, old_size, (long)start, size) && start != SIZE_MAX)
+    add((struct mp_range){start, size}, MP_CALLER());
+  mp_hook_leave();
+  return start;
+}
+
+mp_own_function *mp_mapping_hook_for(unsigned function) {
+#define CHOOSE(name)                                                                               \
+  if (function == MP_MAPPING_##name)                                                               \
+    return (mp_own_function *)(void (*)(void))hook_##name;
+  MP_MAPPING_FUNCTIONS(CHOOSE)
+  return NULL;
+}
