@@ -5,6 +5,7 @@
 #include "loader/next_symbol.h"
 #include "os/system_call.h"
 #include "recorder/mappings.h"
+#include "runtime/limit_checks.h"
 #include "runtime/rss_polls.h"
 #include "runtime/start.h"
 
@@ -38,6 +39,7 @@ static void take_away(struct mp_range range) {
   if (range.size > mp_excess((size_t)1 << MP_ADDRESS_BITS, range.start))
     return;
   mp_poll_rss_before_release(range.size);
+  mp_limit_checks_before_unmapping(range.size);
   mp_mappings_remove(range);
 }
 
@@ -60,6 +62,9 @@ MP_UNRECORDED static long map(struct call call) {
   const long flags = call.words[3];
   if (flags & MAP_FIXED && mp_mapping_at(call.range.start).range.size)
     mp_poll_rss_before_release(call.range.size);
+  if (flags & MAP_ANONYMOUS && call.words[2] & PROT_WRITE &&
+      !is_followed_allocator(mp_caller_return_address(call.caller)))
+    mp_limit_checks_before_mapping(call.range.size);
   const long start = pass_on(call);
   if (start != -1)
     add((struct mp_range){(uintptr_t)start, mp_mapped_size(call.range.size, flags)},

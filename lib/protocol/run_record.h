@@ -5,6 +5,8 @@
 // - `memprof attach` sets `run_id` and `resident_before`, before recording begins.
 // - The process writes the kind of end and the leak scan's status while it lives. The collector
 //   writes them once the program image has ended. The functions below serve both.
+// - Whoever does the limit checks writes the figures of the memory limit. Both sides change
+//   `memory_flags`, atomically.
 // - Whoever takes a snapshot increments `sequence`, in mp_snapshot_conclude().
 // The collector makes all its other corrections in the snapshot's private copy of the record.
 //

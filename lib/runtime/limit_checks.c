@@ -25,11 +25,13 @@ enum {
 bool mp_has_switched_to_sampling;
 static bool has_given_up;
 
-// The *size* of the process is that of its heap and its ledger together.
+// The *size* of the process is that of its heap, its ledger and its own mappings together.
 static struct {
   struct mp_lock lock;
   uint64_t checked_size, checked_at, last_size;
+  uint64_t mapped;   // A rough sum. Threads may lose each other's updates.
   uint64_t next_try; // When to try again to give memory up.
+  unsigned tries;
 } checks;
 
 struct occasion {
@@ -112,7 +114,8 @@ static void check_and_give_up(void *context) {
     limit_new_stacks(ledger, limit);
     MP_STORE(has_given_up, !mp_program.start_sampling || mp_options.sample_interval ||
                                switch_to_sampling(ledger, limit));
-    MP_STORE(checks.next_try, mp_clock_read() + PERIOD);
+    // A try that fails has paused the process, so each waits twice as long as the one before.
+    MP_STORE(checks.next_try, mp_clock_read() + ((uint64_t)PERIOD << mp_min(checks.tries++, 32)));
   }
   mp_lock_release(&checks.lock);
 }
@@ -121,7 +124,7 @@ void mp_limit_checks_work(uint64_t now, uint64_t heap_size) {
   struct mp_ledger *ledger = mp_current_ledger();
   if (!ledger || ledger->has_last_live_scan)
     return;
-  const uint64_t size = heap_size + MP_LOAD(ledger->used);
+  const uint64_t size = heap_size + MP_LOAD(ledger->used) + MP_LOAD(checks.mapped);
   struct occasion occasion = {ledger, now, size, 0};
   if (MP_LOAD(ledger->view.header->limit_notice.step)) {
     occasion.coming = mp_excess(size, MP_EXCHANGE(checks.last_size, size));
@@ -135,4 +138,19 @@ void mp_limit_checks_work(uint64_t now, uint64_t heap_size) {
   }
   if (is_check_due(&occasion) || pressing_limit(&occasion))
     mp_call_on_side_stack(check_and_give_up, &occasion);
+}
+
+void mp_limit_checks_before_mapping(size_t size) {
+  const struct mp_ledger *ledger = size >> MP_ADDRESS_BITS ? NULL : mp_current_ledger();
+  if (!ledger)
+    return;
+  const int64_t heap_size = MP_LOAD(ledger->view.header->malloc.peak_tracker.reserved);
+  MP_STORE(checks.mapped, MP_LOAD(checks.mapped) + size);
+  if (MP_LOAD(ledger->view.header->limit_notice.step))
+    mp_limit_checks_work(mp_clock_read(), heap_size > 0 ? (uint64_t)heap_size : 0);
+}
+
+void mp_limit_checks_before_unmapping(size_t size) {
+  MP_STORE(checks.mapped, mp_excess(MP_LOAD(checks.mapped), size));
+  MP_STORE(checks.last_size, mp_excess(MP_LOAD(checks.last_size), size));
 }

@@ -17,3 +17,7 @@ void mp_limit_checks_reset(void);
 
 // Does what is due. `now` is in milliseconds.
 void mp_limit_checks_work(uint64_t now, uint64_t heap_size);
+
+// Call before the program maps anonymous memory for itself, and before it unmaps any range.
+void mp_limit_checks_before_mapping(size_t size);
+void mp_limit_checks_before_unmapping(size_t size);

@@ -52,6 +52,8 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
   if (!session_prepare(&self->session, error))
     return false;
   describe(self, mp_status_number(status, "VmRSS") << 10);
+  self->client.began = g_get_monotonic_time();
+  client_check_limit_first(&self->client);
   if (!session_begin(&self->session, error)) {
     session_end(&self->session, NULL);
     return false;
@@ -133,6 +135,7 @@ void attachment_end(struct attachment *self, GPtrArray *errors) {
 void attachment_free(struct attachment *self) {
   liveness_page_close(&self->liveness_page);
   shared_ledger_close(&self->client.ledger);
+  g_free(self->client.limit.membership);
   monitor_close(&self->client.monitor);
   target_close(&self->target);
   elf_file_close(self->runtime);
