@@ -46,12 +46,25 @@ static bool name_heaps(struct analysis *self, GError **error) {
       continue;
     pool_inherit(pools->pdata[index], self->profile);
     struct analysis *pool = analysis_new(pools->pdata[index], self->options);
-    pool->labels = self->labels ? labels_of_stacks(pool->profile) : NULL;
     g_ptr_array_add(self->pools, pool);
     g_ptr_array_add(symbols, &pool->symbols);
   }
   return symbols_resolve((struct symbols **)symbols->pdata, symbols->len, &self->options->places,
                          error);
+}
+
+// Gives the stacks their types and sizes. It follows the naming, which finds the types of frames.
+static void label_stacks(struct analysis *self) {
+  const uint32_t frame_count = self->profile->frames->len;
+  self->labels = labels_of_stacks(self->profile);
+  for (size_t index = 0; index < self->pools->len; index++) {
+    struct analysis *pool = self->pools->pdata[index];
+    pool->labels = labels_of_stacks(pool->profile);
+  }
+  if (!self->options->label_frames)
+    return;
+  profile_add_label_frames(self->profile, self->options->label_frames == BY_TYPE);
+  symbols_add_labels(&self->symbols, frame_count);
 }
 
 struct analysis *analysis_open(char *const *paths, const struct view_options *options,
@@ -63,11 +76,6 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
   if (!profile)
     return NULL;
   g_autoptr(owned_analysis) self = analysis_new(profile, options);
-  if (is_inspected(profile) || options->label_frames || options->grouping == BY_TYPE ||
-      options->grouping == BY_SIZE)
-    self->labels = labels_of_stacks(profile);
-  if (options->label_frames)
-    profile_add_label_frames(profile, options->label_frames == BY_TYPE);
   if (options->growth == GROWTH_REQUIRED && is_unrecorded(profile))
     return FAILURE_WITH(NULL, error,
                         "%s: growth takes a recording; `memprof diff` compares two inspections",
@@ -84,6 +92,7 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
                         paths[0]);
   if (!name_heaps(self, error))
     return NULL;
+  label_stacks(self);
   give_calls_roles(self);
   find_wrappers(self, earlier);
   return g_steal_pointer(&self);

@@ -43,20 +43,6 @@ bool has_local_functions(const struct elf_file *file) {
   return false;
 }
 
-const uint8_t *bytes_at(const struct elf_file *file, uint64_t address, size_t *size) {
-  size_t file_size = 0;
-  const uint8_t *contents = (const uint8_t *)elf_rawfile(file->elf, &file_size);
-  GElf_Phdr header;
-  for (int index = 0; gelf_getphdr(file->elf, index, &header); index++)
-    if (header.p_type == PT_LOAD && address - header.p_vaddr < header.p_filesz &&
-        header.p_offset <= file_size && header.p_filesz <= file_size - header.p_offset) {
-      *size = header.p_filesz - (address - header.p_vaddr);
-      return contents + header.p_offset + (address - header.p_vaddr);
-    }
-  *size = 0;
-  return NULL;
-}
-
 static int compare_addresses(const void *left, const void *right) {
   const uint64_t first = *(const uint64_t *)left, second = *(const uint64_t *)right;
   return (first > second) - (first < second);

@@ -25,9 +25,6 @@ uint64_t exported_address(const struct elf_file *file, const char *name);
 // which a stripped file has too.
 GArray *function_starts(const struct elf_file *file, const GArray *functions);
 
-// The contents from `address` to the end of its segment, or NULL.
-const uint8_t *bytes_at(const struct elf_file *file, uint64_t address, size_t *size);
-
 // The name of the imported function that the instruction calls or jumps to, or NULL.
 const char *import_called_by(const struct elf_file *file, const struct instruction *instruction);
 

@@ -143,10 +143,22 @@ static bool matches(const char *pattern, const char *name) {
   return true;
 }
 
+// Matches the whole name, or its end after a :: that is outside template arguments.
+static bool matches_end(const char *pattern, const char *name) {
+  int depth = 0;
+  for (const char *at = name; *at; at++) {
+    depth += (*at == '<' || *at == '(') - (*at == '>' || *at == ')');
+    if (!depth && at[0] == ':' && at[1] == ':' && matches(pattern, at + 2))
+      return true;
+  }
+  return matches(pattern, name);
+}
+
 bool block_type_matches(const struct block_type *type, const char *pattern) {
   if (!type)
     return g_str_equal(pattern, block_type_name(NULL));
-  return matches(pattern, type->name) || (type->element && matches(pattern, type->element->name));
+  return (type->form <= MEMPROF_FORM_ARRAY ? matches_end : matches)(pattern, type->name) ||
+         (type->element && matches_end(pattern, type->element->name));
 }
 
 const char *block_type_name(const struct block_type *type) {

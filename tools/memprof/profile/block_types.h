@@ -50,8 +50,8 @@ const struct block_type *block_type_of(enum memprof_type_form form,
 const struct block_type *block_types_agree(const struct block_type *first,
                                            const struct block_type *second);
 
-// Whether a pattern, in which * and ? are wildcards, matches the type's name or its element's. A *
-// after a space or after another such * is a pointer's, as in "Point *". NULL matches "(unknown)".
+// Whether a pattern matches the type's name or its element's, or the end of that after a ::. * and
+// ? are wildcards, but stars after a space are a pointer's, as in "Point *". NULL is "(unknown)".
 bool block_type_matches(const struct block_type *type, const char *pattern);
 
 // The name, or "(unknown)" for NULL.

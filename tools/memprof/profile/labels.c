@@ -1,5 +1,6 @@
 #include "profile/labels.h"
 
+#include "profile/symbol_table.h"
 #include "support/units.h"
 
 // A label's frame has this bit and the label's number. No code has such an address, and the frame
@@ -59,7 +60,8 @@ struct agreement {
   uint64_t typed_blocks, live_blocks;
 };
 
-// Sets the type of each recorded stack whose live blocks, in all inputs, have the same one.
+// Sets the type of each recorded stack whose live blocks, in all inputs, have the same one. A type
+// that its frames gave it must agree with whatever the scan saw.
 static void add_agreed_types(const struct profile *profile, struct label *labels) {
   g_autoptr(GHashTable) agreements = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   FOR_EACH_IN(profile->inspection.stack_types, stack_type, seen) {
@@ -80,20 +82,53 @@ static void add_agreed_types(const struct profile *profile, struct label *labels
   for (uint32_t stack = 0; stack < profile->stacks->len; stack++) {
     const struct agreement *agreement =
         g_hash_table_lookup(agreements, key_of_frames(profile, stack));
-    if (agreement && agreement->typed_blocks >= agreement->live_blocks)
+    if (agreement && labels[stack].type)
+      labels[stack].type = block_types_agree(labels[stack].type, agreement->type);
+    else if (agreement && agreement->typed_blocks >= agreement->live_blocks)
       labels[stack].type = agreement->type;
   }
 }
 
+// The type that a recorded stack's frames give it. `known` caches what each frame says.
+static const struct block_type *type_by_frames(const struct profile *profile, uint32_t number,
+                                               const struct frame_type **known) {
+  static const struct frame_type unexamined;
+  const struct stack *stack = profile_stack(profile, number);
+  struct frame_type frames[TYPING_DEPTH];
+  size_t count = 0;
+  while (count < MIN(stack->depth, TYPING_DEPTH) &&
+         (!count || passes_block_on(frames[count - 1]))) {
+    const uint32_t index = profile_frames_of(profile, stack)[count];
+    const struct frame *frame = profile_frame(profile, index);
+    const struct naming *naming = !known[index] && frame->module
+                                      ? symbol_table_find(profile->symbol_table, frame->module,
+                                                          (struct name_key){frame->address, 0})
+                                      : NULL;
+    known[index] = known[index] ?: naming ? &naming->typing : &unexamined;
+    frames[count++] = *known[index];
+  }
+  // The total of samples is an estimate, which need not be a multiple of anything.
+  return type_of_frames(
+      frames, count,
+      (struct block_sizes){
+          MEASURE(profile, number, mib.min_size), MEASURE(profile, number, mib.max_size),
+          profile->run.sample_interval ? 0 : MEASURE(profile, number, mib.total_size)});
+}
+
 struct label *labels_of_stacks(const struct profile *profile) {
   struct label *labels = g_new(struct label, profile->stacks->len + 1);
+  g_autofree const struct frame_type **known =
+      g_new0(const struct frame_type *, profile->frames->len + 1);
   for (uint32_t stack = 0; stack < profile->stacks->len; stack++) {
     const struct label *own = label_of_stack(profile, stack);
     labels[stack] = own ? *own : UNKNOWN_LABEL;
-    // Samples miss the extremes of size.
-    if (MEASURE(profile, stack, mib.alloc_count) && !profile->run.sample_interval)
+    if (!MEASURE(profile, stack, mib.alloc_count))
+      continue;
+    if (!profile->run.sample_interval) // Samples miss the extremes of size.
       labels[stack] = (struct label){NULL, MEASURE(profile, stack, mib.min_size),
                                      MEASURE(profile, stack, mib.max_size)};
+    if (!profile->pool_name)
+      labels[stack].type = type_by_frames(profile, stack, known);
   }
   if (profile->inspection.stack_types)
     add_agreed_types(profile, labels);

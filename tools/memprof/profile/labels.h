@@ -55,7 +55,8 @@ static inline uint64_t key_with_frame(uint64_t key, uint32_t frame) {
 }
 
 // What is known of the type and the sizes of each stack's blocks, recorded or not. A recorded stack
-// has a type only if all its live blocks have it. Free the array with g_free().
+// has the type that its frames give it, or that all its live blocks have; and none if those differ.
+// Free the array with g_free().
 struct label *labels_of_stacks(const struct profile *profile);
 
 // Keeps only a label's type, or only its sizes.

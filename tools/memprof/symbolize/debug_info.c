@@ -2,6 +2,7 @@
 
 #include "symbolize/dwarf_file.h"
 #include "symbolize/memory_need.h"
+#include "symbolize/names.h"
 #include "symbolize/ranges.h"
 #include "symbolize/sections.h"
 #include "symbolize/split_dwarf.h"
@@ -370,6 +371,27 @@ void debug_info_scopes(struct debug_info *info, uint64_t address, GArray *scopes
   for (uint32_t scope = ranges_find(unit->scope_ranges, address); scope != NO_RANGE;
        scope = g_array_index(unit->scopes, struct scope, scope).caller)
     g_array_append_val(scopes, g_array_index(unit->scopes, struct scope, scope).entry);
+}
+
+const char *debug_info_symbol(const struct debug_info *info, uint64_t address) {
+  const uint32_t found = ranges_find(info->symbol_ranges, address);
+  return found == NO_RANGE ? NULL : info->symbols->pdata[found];
+}
+
+// The variants of a constructor, and a function's local alias, have one demangled name.
+bool debug_info_is_folded(const struct debug_info *info, uint64_t address) {
+  enum { ALIAS_LIMIT = 8 }; // One function has up to three symbols, each in two tables.
+  uint32_t found[ALIAS_LIMIT];
+  const size_t count = ranges_find_equal(info->symbol_ranges, address, found, ALIAS_LIMIT);
+  for (size_t index = 1; index < count; index++) {
+    const char *first = info->symbols->pdata[found[0]], *other = info->symbols->pdata[found[index]];
+    if (!first || !other || g_str_equal(first, other))
+      continue;
+    g_autofree char *first_name = full_name(first), *other_name = full_name(other);
+    if (!g_str_equal(first_name, other_name))
+      return true;
+  }
+  return false;
 }
 
 bool debug_info_unit(void *context, size_t index, Dwarf_Die *root) {

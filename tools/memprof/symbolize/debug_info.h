@@ -37,6 +37,12 @@ void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls)
 // that of the function. It is empty if the address has no DWARF.
 void debug_info_scopes(struct debug_info *info, uint64_t address, GArray *scopes);
 
+// The symbol of the function at the address, or NULL.
+const char *debug_info_symbol(const struct debug_info *info, uint64_t address);
+
+// Whether different functions share the code at the address, as after identical code folding.
+bool debug_info_is_folded(const struct debug_info *info, uint64_t address);
+
 // A unit_reader (types/type_db.h) for a `struct debug_info`. It follows split DWARF.
 bool debug_info_unit(void *info, size_t index, Dwarf_Die *root);
 

@@ -50,6 +50,9 @@ bool elf_file_find_header(const struct elf_file *file, uint32_t type, GElf_Phdr 
 
 uint64_t elf_file_address_of_offset(const struct elf_file *file, uint64_t offset);
 
+// The contents from `address` to the end of its segment, or NULL.
+const uint8_t *bytes_at(const struct elf_file *file, uint64_t address, size_t *size);
+
 // A position in the symbol tables of one type, SHT_SYMTAB or SHT_DYNSYM.
 struct elf_symbol {
   GElf_Sym entry;

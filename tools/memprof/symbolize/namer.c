@@ -3,6 +3,7 @@
 #include "profile/generated_code.h"
 #include "profile/reader.h"
 #include "support/large_memory.h"
+#include "symbolize/frame_typing.h"
 #include "symbolize/lookup.h"
 #include "symbolize/memory_need.h"
 
@@ -17,7 +18,8 @@ struct open_module {
   const char *identity;
   struct located located;
   struct debug_info *info;
-  struct stat stamp; // Of the binary, as it was opened.
+  struct frame_typer *typer; // Made on first use. It needs `info`.
+  struct stat stamp;         // Of the binary, as it was opened.
 };
 
 struct namer {
@@ -60,8 +62,13 @@ static bool has_changed(const struct open_module *open) {
          memcmp(&now.st_mtim, &open->stamp.st_mtim, sizeof now.st_mtim) != 0;
 }
 
-static void close_module(struct open_module *open) {
+static void close_info(struct open_module *open) {
+  g_clear_pointer(&open->typer, frame_typer_free);
   g_clear_pointer(&open->info, debug_info_close);
+}
+
+static void close_module(struct open_module *open) {
+  close_info(open);
   located_clear(&open->located);
   g_free(open);
 }
@@ -103,26 +110,35 @@ static struct open_module *take_module(struct namer *self, const struct module *
 }
 
 static void name_module(struct namer *self, const struct module *module, const GArray *keys,
-                        const struct named_profile *job) {
+                        struct stack_tops *tops, const struct named_profile *job) {
   const enum memprof_name_source known = worst_source(self->table, module, keys);
   const bool may_improve =
       self->is_for_one ||
       (!job->skips_dwarf && g_hash_table_contains(self->improvable, module->identity));
-  struct open_module *open = known == MEMPROF_NAMED_BY_DWARF || (known && !may_improve)
-                                 ? NULL
-                                 : take_module(self, module, job->program);
+  const bool lacks_types = !job->skips_dwarf && stack_tops_need(tops, module);
+  struct open_module *open =
+      !lacks_types && (known == MEMPROF_NAMED_BY_DWARF || (known && !may_improve))
+          ? NULL
+          : take_module(self, module, job->program);
   if (!open)
     return;
-  if (source_of(&open->located) > known &&
+  if ((source_of(&open->located) > known || (lacks_types && source_of(&open->located) == known)) &&
       (open->info || has_room_for_symbols(open->located.debug ?: open->located.binary))) {
     open->info =
         open->info
             ?: (job->skips_dwarf ? debug_info_open_symbols : debug_info_open)(&open->located);
     look_up_names(self->table, module, keys, &open->located, open->info);
+    if (source_of(&open->located) > known &&
+        (known || g_hash_table_contains(self->improvable, module->identity)))
+      stack_tops_renew(tops);
+    if (!debug_info_skips_dwarf(open->info) && stack_tops_need(tops, module)) {
+      open->typer = open->typer ?: frame_typer_new(&open->located, open->info);
+      stack_tops_examine(tops, module, open->typer);
+    }
   }
   if (open->info && debug_info_skips_dwarf(open->info)) {
     g_hash_table_add(self->improvable, (void *)module->identity);
-    g_clear_pointer(&open->info, debug_info_close);
+    close_info(open);
   }
   if (has_changed(open))
     g_hash_table_remove(self->table, module->identity);
@@ -167,6 +183,7 @@ static GByteArray *names_for(const struct named_profile *job, const struct raw_p
   sigemptyset(&faults);
   sigaddset(&faults, SIGBUS);
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  g_autoptr(stack_tops) tops = stack_tops_new(frames, self->table, false);
   sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = map_zeros, .sa_flags = SA_SIGINFO}, NULL);
   pthread_sigmask(SIG_UNBLOCK, &faults, &mask);
   for (size_t segment = 0; segment < count; segment++) {
@@ -175,7 +192,7 @@ static GByteArray *names_for(const struct named_profile *job, const struct raw_p
       continue;
     is_done[module->number] = true;
     keys[segment] = lists->pdata[module->number];
-    name_module(self, module, keys[segment], job);
+    name_module(self, module, keys[segment], tops, job);
   }
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
   GByteArray *chunks = symbol_table_write(self->table, modules, keys, count);

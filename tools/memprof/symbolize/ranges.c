@@ -35,7 +35,8 @@ void ranges_finish(GArray *ranges) {
   }
 }
 
-uint32_t ranges_find(const GArray *ranges, uint64_t address) {
+// The index of the innermost range at the address, or NO_RANGE.
+static uint32_t innermost(const GArray *ranges, uint64_t address) {
   uint32_t low = 0, high = ranges->len;
   while (low < high) {
     uint32_t middle = low + (high - low) / 2;
@@ -44,6 +45,22 @@ uint32_t ranges_find(const GArray *ranges, uint64_t address) {
     else
       high = middle;
   }
-  uint32_t index = climb(ranges, low ? low - 1 : NO_RANGE, address);
+  return climb(ranges, low ? low - 1 : NO_RANGE, address);
+}
+
+uint32_t ranges_find(const GArray *ranges, uint64_t address) {
+  const uint32_t index = innermost(ranges, address);
   return index == NO_RANGE ? NO_RANGE : g_array_index(ranges, struct range, index).value;
+}
+
+size_t ranges_find_equal(const GArray *ranges, uint64_t address, uint32_t *values, size_t limit) {
+  const struct range *all = (const struct range *)ranges->data;
+  const uint32_t first = innermost(ranges, address);
+  size_t count = 0;
+  for (uint32_t index = first;
+       index != NO_RANGE && count < limit && all[index].start == all[first].start &&
+       all[index].end == all[first].end;
+       index = all[index].enclosing)
+    values[count++] = all[index].value;
+  return count;
 }

@@ -17,3 +17,7 @@ void ranges_finish(GArray *ranges);
 
 // Returns the value, or NO_RANGE.
 uint32_t ranges_find(const GArray *ranges, uint64_t address);
+
+// Fills `values` with those of up to `limit` ranges that equal the innermost one at the address.
+// Returns their number.
+size_t ranges_find_equal(const GArray *ranges, uint64_t address, uint32_t *values, size_t limit);

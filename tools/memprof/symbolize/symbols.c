@@ -5,6 +5,7 @@
 #include "profile/processes.h"
 #include "support/progress.h"
 #include "support/text.h"
+#include "symbolize/frame_typing.h"
 #include "symbolize/generated_names.h"
 #include "symbolize/globals.h"
 #include "symbolize/label_names.h"
@@ -24,6 +25,7 @@ struct resolving {
   bool lacks_libraries;
   const struct module *module; // The one being named; NULL if this profile has no frame in it.
   unsigned carried;            // worst_source() of the names that the inputs have for it.
+  struct stack_tops *tops;
 };
 
 const char *base_name(const char *path) {
@@ -162,6 +164,20 @@ static void name_module(struct resolving *resolving, const struct located *locat
                            resolving->without_lines->len ? ", " : "", base_name(label));
 }
 
+// Examines the module's frames for types, unless its files are worse than those that gave the
+// names.
+static void type_module(struct resolving *resolving, const struct located *located,
+                        struct debug_info **info) {
+  if (resolving->carried && source_of(located) > resolving->carried)
+    stack_tops_renew(resolving->tops);
+  if (!located->binary || source_of(located) < resolving->carried ||
+      !stack_tops_need(resolving->tops, resolving->module))
+    return;
+  *info = *info ?: debug_info_open(located);
+  g_autoptr(frame_typer) typer = frame_typer_new(located, *info);
+  stack_tops_examine(resolving->tops, resolving->module, typer);
+}
+
 // Names a module's frames in all the profiles, so that its files are found and read once, and only
 // one module's DWARF is in memory at a time.
 static void resolve_module(struct resolving *all, size_t count, const struct module *module,
@@ -180,9 +196,11 @@ static void resolve_module(struct resolving *all, size_t count, const struct mod
       continue;
     const bool is_enough =
         each->carried == MEMPROF_NAMED_BY_DWARF || (each->carried && trusts_carried_names);
-    if (!is_enough && !has_searched)
+    const bool lacks_types = !trusts_carried_names && stack_tops_need(each->tops, each->module);
+    if ((!is_enough || lacks_types) && !has_searched)
       located = locator_find(locator, each->module), has_searched = true;
     name_module(each, is_enough ? &(struct located){0} : &located, &info);
+    type_module(each, &located, &info);
   }
   g_clear_pointer(&info, debug_info_close);
   located_clear(&located);
@@ -199,7 +217,8 @@ static struct resolving begin_resolving(struct symbols *symbols) {
                             keys_by_module(profile),
                             g_hash_table_new(NULL, NULL),
                             g_new0(const char *, profile->modules->len + 1),
-                            .without_lines = g_string_new(NULL)};
+                            .without_lines = g_string_new(NULL),
+                            .tops = stack_tops_new(profile, profile->symbol_table, true)};
 }
 
 static void finish_resolving(struct resolving resolving) {
@@ -229,6 +248,7 @@ static void finish_resolving(struct resolving resolving) {
   g_ptr_array_unref(resolving.keys);
   g_hash_table_unref(resolving.names);
   g_free(resolving.labels);
+  stack_tops_free(resolving.tops);
 }
 
 bool symbols_resolve(struct symbols *const *list, size_t count, const struct search_places *places,
@@ -248,6 +268,14 @@ bool symbols_resolve(struct symbols *const *list, size_t count, const struct sea
   }
   progress_clear();
   return true;
+}
+
+void symbols_add_labels(struct symbols *symbols, uint32_t first_frame) {
+  const struct profile *profile = symbols->profile;
+  symbols->calls_of_frame =
+      g_renew(struct call_range, symbols->calls_of_frame, profile->frames->len + 1);
+  for (uint32_t frame = first_frame; frame < profile->frames->len; frame++)
+    add_label_call(symbols, frame, *label_of_frame(profile, frame));
 }
 
 void symbols_clear(struct symbols *symbols) {

@@ -45,6 +45,9 @@ struct symbols {
 // unusable.
 bool symbols_resolve(struct symbols *const *list, size_t count, const struct search_places *places,
                      GError **error);
+
+// Names the frames of labels that have been added since, from `first_frame` on.
+void symbols_add_labels(struct symbols *symbols, uint32_t first_frame);
 void symbols_clear(struct symbols *symbols);
 
 static inline const struct call *symbols_call(const struct symbols *symbols, size_t number) {
