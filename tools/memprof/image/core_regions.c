@@ -318,6 +318,7 @@ bool build_core_regions(struct core_image *core, const GArray *segments, GError 
       .vdso = core_auxiliary_value(&core->notes, AT_SYSINFO_EHDR) ?: UINT64_MAX,
       .inodes = inodes};
   stored_image_open(&core->stored, core->descriptor);
+  core->stored.has_absent_pages = true;
   stored_image_open(&builder.dumped, core->descriptor);
   for (size_t index = 0; index < segments->len; index++) {
     const struct core_segment *segment = &g_array_index(segments, struct core_segment, index);

@@ -48,6 +48,8 @@ struct process_image {
   // Visits, by address, the pages of one of those regions that may contain data.
   bool (*for_each_used)(const struct process_image *image, const struct mp_region *region,
                         mp_page_range_visitor *visit, void *context);
+  // Returns how much of `pages` is resident. May be NULL.
+  uint64_t (*resident_bytes)(const struct process_image *image, struct mp_range pages);
   // Visits values that the kernel keeps for the program, and will hand back. May be NULL.
   void (*for_each_kernel_pointer)(const struct process_image *image, image_pointer_visitor *visit,
                                   void *context);

@@ -106,6 +106,32 @@ static bool for_each_used(const struct process_image *image, const struct mp_reg
   return true;
 }
 
+struct page_count {
+  const struct stored_image *stored;
+  uint64_t bytes;
+};
+
+// Counts stored pages. Where zeros may stand for a page that was absent, such a page is left out.
+static void count_pages(void *context, struct mp_range pages) {
+  static const char zeros[MP_SMALLEST_PAGE_SIZE];
+  struct page_count *count = context;
+  if (!count->stored->has_absent_pages) {
+    count->bytes += pages.size;
+    return;
+  }
+  char page[sizeof zeros];
+  for (uint64_t offset = 0; offset + sizeof page <= pages.size; offset += sizeof page)
+    if (image_read(&count->stored->image, pages.start + offset, page, sizeof page) &&
+        memcmp(page, zeros, sizeof page) != 0)
+      count->bytes += sizeof page;
+}
+
+static uint64_t resident_bytes(const struct process_image *image, struct mp_range pages) {
+  struct page_count count = {(const struct stored_image *)image, 0};
+  stored_image_for_each_used(count.stored, pages, count_pages, &count);
+  return count.bytes;
+}
+
 static bool list_regions(const struct process_image *image, struct mp_list *list) {
   const struct mp_list *details = &((const struct stored_image *)image)->details;
   const size_t size = sizeof(struct image_region_details);
@@ -145,6 +171,7 @@ void stored_image_open(struct stored_image *stored, int descriptor) {
                 .write = refuse_write,
                 .list_regions = list_regions,
                 .for_each_used = for_each_used,
+                .resident_bytes = resident_bytes,
                 .for_each_kernel_pointer = for_each_kernel_pointer,
                 .stopped = &stored->threads,
                 .registers = &stored->registers},

@@ -39,7 +39,9 @@ struct stored_image {
   uint64_t missing_bytes[MISSING_CAUSES];
 
   // The source fills these in for the image's functions.
-  int descriptor;          // Of the file. Borrowed.
+  int descriptor; // Of the file. Borrowed.
+  bool
+      has_absent_pages; // The file may have zeros for pages that were not resident, as a core does.
   struct mp_list details;  // Of image_region_details.
   GArray *kernel_pointers; // Of uintptr_t.
 

@@ -116,6 +116,14 @@ void measures_add_resident(struct measures *sum, const struct memprof_resident_s
   measures_merge_resident(sum, added->figures, *name ? g_intern_string(name) : NULL);
 }
 
+uint64_t notable_slack(const struct memprof_picture *rss_sample) {
+  const uint64_t slack = mp_excess(rss_sample->parts[MEMPROF_IN_ALLOCATOR], rss_sample->rounding);
+  return !(rss_sample->flags & MEMPROF_PICTURE_OUR_ALLOCATOR) &&
+                 slack >= MAX(16 * MP_MIB, mp_rss_sample_total(rss_sample) / 10)
+             ? slack
+             : 0;
+}
+
 uint64_t briefly_resident(const struct memprof_picture *rss_sample) {
   const uint64_t total = mp_rss_sample_total(rss_sample);
   return rss_sample->ceiling > saturating_add(total, NOTABLE_RESIDENT) ? rss_sample->ceiling

@@ -22,6 +22,10 @@ void measures_add_resident(struct measures *sum, const struct memprof_resident_s
 // Less is within the error of the kernel's counters, or too little to act on.
 enum { NOTABLE_RESIDENT = 1 << 20, NOTABLE_SHARE_DIVISOR = 20 };
 
+// The allocator's slack in a sample, if there is enough for advice on giving it back: 16 MiB, since
+// any allocator has a few, and a tenth of the RSS. Otherwise 0.
+uint64_t notable_slack(const struct memprof_picture *rss_sample);
+
 // The sample's total, or the kernel's own peak if that shows a rise that no RSS sample caught.
 uint64_t briefly_resident(const struct memprof_picture *rss_sample);
 

@@ -57,11 +57,12 @@ char *describe_finding(const struct analysis *analysis, const struct finding *fi
                            finding->interpreter->name, bytes.text, finding->interpreter->setting);
   case FINDING_FRAGMENTATION:
     return g_strdup_printf(
-        "Fragmentation: %s in %s pinned about %s of free memory, which the allocator could not "
-        "give back.%s Keep them apart from short-lived blocks.",
+        "Fragmentation: %s in %s pinned about %s of free memory, which the allocator did not "
+        "give back by itself.%s Keep them apart from short-lived blocks%s.",
         bytes.text, count_of(finding->blocks, "live block").text,
         bytes_in_words(finding->pinned_bytes).text,
-        finding->is_at_highest_rss ? "" : " That was not while the RSS was highest.");
+        finding->is_at_highest_rss ? "" : " That was not while the RSS was highest.",
+        finding->has_trimmable_gaps ? ", or call malloc_trim(0) after freeing those" : "");
   case FINDING_REGROWN:
     return g_strdup_printf("Grown by repeated realloc: %s times, up to %s, carrying along %s. "
                            "Reserve the size once, or grow in larger steps.",

@@ -1,6 +1,7 @@
 #include "views/json_parts.h"
 
 #include "support/text.h"
+#include "views/free_memory.h"
 #include "views/inspection_json.h"
 #include "views/resident.h"
 
@@ -58,6 +59,12 @@ json_t *json_resident(const struct profile *profile) {
                 json_amount(rss_sample->proportional), "largest_files",
                 json_named(profile, MEMPROF_IN_FILES), "named_mappings",
                 json_named(profile, MEMPROF_IN_MAPPINGS)));
+  const bool has_swap = !(rss_sample->flags & MEMPROF_PICTURE_NO_SWAP);
+  json_object_update_new(object, json_pack("{so? so? so}", "swapped",
+                                           has_swap ? json_amount(rss_sample->swapped) : NULL,
+                                           "lazily_freed",
+                                           has_swap ? json_amount(rss_sample->lazily_freed) : NULL,
+                                           "free_memory", json_free_memory(profile)));
   if (is_inspected(profile)) // It does not know what sizes the blocks asked for.
     json_object_update_new(object, json_pack("{sn sn sn}", "live", "rounding", "time_ms"));
   return object;

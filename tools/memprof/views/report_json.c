@@ -229,6 +229,8 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
   g_autoptr(GPtrArray) notes = notes_of(analysis);
   json_t *run = json_run(profile);
   json_complete_run(run, profile);
+  if (analysis->growth)
+    json_object_set_new(run, "rss_growth", json_rss_growth(analysis->growth));
   json_object_set_new(run, "inspected", json_kept_inspection(profile));
   json_print(stream,
              json_pack("{si so so so so so so so so so}", "version", JSON_FORM_VERSION,

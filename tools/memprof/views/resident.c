@@ -2,6 +2,7 @@
 
 #include "support/text.h"
 #include "symbolize/symbols.h"
+#include "views/free_memory.h"
 #include "views/metric_words.h"
 
 enum { NAMES_SHOWN = 3 };
@@ -61,6 +62,13 @@ GPtrArray *describe_resident(const struct profile *profile) {
              bytes_in_words(mp_rss_sample_total(rss_sample)).text, when,
              bytes_in_words(rss_sample->parts[MEMPROF_IN_PROFILER]).text);
   g_ptr_array_add(lines, describe_parts(rss_sample, about));
+  if (rss_sample->lazily_freed >= NOTABLE_RESIDENT)
+    ADD_TEXT(
+        lines,
+        "%s of that is lazily freed (MADV_FREE), and the kernel takes it back when it needs to",
+        bytes_in_words(rss_sample->lazily_freed).text);
+  if (rss_sample->swapped >= NOTABLE_RESIDENT)
+    ADD_TEXT(lines, "a further %s is swapped out", bytes_in_words(rss_sample->swapped).text);
   if (briefly_resident(rss_sample) > mp_rss_sample_total(rss_sample))
     ADD_TEXT(lines,
              is_at_inspection
@@ -81,5 +89,6 @@ GPtrArray *describe_resident(const struct profile *profile) {
              bytes_in_words(saturating_add(rss_sample->live, rss_sample->rounding)).text);
   describe_named(lines, profile, MEMPROF_IN_FILES, "largest files");
   describe_named(lines, profile, MEMPROF_IN_MAPPINGS, "named mappings");
+  describe_free_memory(lines, profile);
   return lines;
 }

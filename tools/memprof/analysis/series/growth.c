@@ -4,11 +4,25 @@
 #include "profile/pools.h"
 #include "profile/reader.h"
 
+// A site that rose by less than a page over the whole series has cost no memory to speak of.
+enum { LEAST_RISE = 4096 };
+
 struct gathering {
   const struct analysis *analysis;
   GHashTable *numbers; // From a stack's key to its number, plus 1.
   GArray *snapshots;
 };
+
+// Copies the RSS sample that was taken for the snapshot, which is the profile's last. If that is
+// much older than the snapshot, the process could no longer be read.
+static void take_rss_sample(struct snapshot *snapshot, const struct profile *profile) {
+  const GArray *samples = profile->resident.rss_samples;
+  if (!samples->len)
+    return;
+  snapshot->rss_sample = g_array_index(samples, struct memprof_picture, samples->len - 1);
+  snapshot->has_rss_sample =
+      mp_excess(snapshot->time, snapshot->rss_sample.time) <= MAX(snapshot->time / 10, 10000);
+}
 
 // Reads one raw profile as the analysis's was read, and keeps what each stack has live.
 static bool gather(void *context, const struct raw_parts *parts, size_t file, GError **error) {
@@ -22,18 +36,16 @@ static bool gather(void *context, const struct raw_parts *parts, size_t file, GE
     return is_read;
   const struct memprof_run run = profile->run;
   const struct memprof_run *own = &profile_process(profile, 0)->run;
-  struct snapshot snapshot = {own->identity ?: own->process_id, own->process_id, run.duration, 0,
-                              NULL};
-  if (profile->timeline->len)
-    snapshot.resident_size =
-        g_array_index(profile->timeline, struct memprof_moment, profile->timeline->len - 1)
-            .resident_size;
+  struct snapshot snapshot = {own->identity ?: own->process_id, own->process_id, run.duration,
+                              .stacks = NULL};
+  take_rss_sample(&snapshot, profile);
   if (self->analysis->options->pool &&
       !(profile = profile_turn_to_pool(profile, self->analysis->options->pool, NULL)))
     return true;
   g_autofree uint64_t *keys = profile_stack_keys(profile);
   if (run.flags & MEMPROF_RUN_UNFINISHED && run.process_count == 1) {
     snapshot.stacks = g_array_new(FALSE, FALSE, sizeof(struct live_stack));
+    snapshot.mappings = g_array_new(FALSE, FALSE, sizeof(struct live_stack));
     g_array_append_val(self->snapshots, snapshot);
   }
   for (size_t index = 0; snapshot.stacks && index < profile->stacks->len; index++) {
@@ -41,6 +53,9 @@ static bool gather(void *context, const struct raw_parts *parts, size_t file, GE
     const struct live_stack live = {number - 1, MEASURE(profile, index, figures.live_bytes)};
     if (number && live.bytes)
       g_array_append_val(snapshot.stacks, live);
+    const struct live_stack mapped = {number - 1, MEASURE(profile, index, resident.mapped_at_dump)};
+    if (number && mapped.bytes)
+      g_array_append_val(snapshot.mappings, mapped);
   }
   return true;
 }
@@ -50,17 +65,28 @@ static int by_process_and_time(const void *left, const void *right) {
   return COMPARE(first->identity, second->identity) ?: COMPARE(first->time, second->time);
 }
 
-static void clear_snapshot(void *snapshot) { g_array_unref(((struct snapshot *)snapshot)->stacks); }
+static void clear_snapshot(void *snapshot) {
+  g_array_unref(((struct snapshot *)snapshot)->stacks);
+  g_array_unref(((struct snapshot *)snapshot)->mappings);
+}
+
+static const GArray *stacks_of(const struct snapshot *snapshot, bool is_mapped) {
+  return is_mapped ? snapshot->mappings : snapshot->stacks;
+}
 
 // Gives each new growing site the stack that rose most after the first third of the series.
 static void choose_stacks(GArray *sites, size_t first_new, const struct analysis *analysis,
-                          const struct snapshot *snapshots, size_t count) {
+                          const struct snapshot *snapshots, size_t count, bool is_mapped) {
   g_autofree double *rises = g_new0(double, analysis->profile->stacks->len + 1);
   const struct snapshot *early = snapshots, *last = &snapshots[count - 1];
   while (early[1].time < snapshots->time + (last->time - snapshots->time) / 3)
     early++;
-  FOR_EACH_IN(early->stacks, live_stack, live) { rises[live->number] -= (double)live->bytes; }
-  FOR_EACH_IN(last->stacks, live_stack, live) { rises[live->number] += (double)live->bytes; }
+  FOR_EACH_IN(stacks_of(early, is_mapped), live_stack, live) {
+    rises[live->number] -= (double)live->bytes;
+  }
+  FOR_EACH_IN(stacks_of(last, is_mapped), live_stack, live) {
+    rises[live->number] += (double)live->bytes;
+  }
   for (size_t index = first_new; index < sites->len; index++) {
     struct growing_site *growing = &g_array_index(sites, struct growing_site, index);
     FOR_EACH_STACK_OF(stack, analysis, growing->site) {
@@ -69,16 +95,13 @@ static void choose_stacks(GArray *sites, size_t first_new, const struct analysis
   }
 }
 
-static void add_series(struct growth *self, const struct analysis *analysis,
-                       const struct snapshot *snapshots, size_t count) {
-  struct series *series = g_new(struct series, 1);
-  *series = (struct series){snapshots->process_id, g_array_new(FALSE, FALSE, sizeof(uint64_t)),
-                            snapshots};
-  g_ptr_array_add(self->series, series);
+// Adds the sites whose blocks, or whose mappings, grow over the series.
+static void add_sites(struct growth *self, const struct analysis *analysis,
+                      const struct series *series, bool is_mapped) {
+  const size_t count = series->times->len;
   g_autofree uint64_t **sizes = g_new0(uint64_t *, analysis->sites->len + 1); // By site.
   for (size_t index = 0; index < count; index++) {
-    g_array_append_val(series->times, snapshots[index].time);
-    FOR_EACH_IN(snapshots[index].stacks, live_stack, live) {
+    FOR_EACH_IN(stacks_of(&series->snapshots[index], is_mapped), live_stack, live) {
       const uint32_t site = analysis->stack_roles[live->number].site;
       sizes[site] = sizes[site] ?: g_new0(uint64_t, count);
       add_to(&sizes[site][index], live->bytes);
@@ -87,16 +110,39 @@ static void add_series(struct growth *self, const struct analysis *analysis,
   const size_t first_new = self->sites->len;
   for (size_t number = 0; number < analysis->sites->len; number++) {
     const struct site *site = analysis_site(analysis, number);
-    struct growing_site growing = {site, series, site->first_stack, sizes[number], {TREND_NONE, 0}};
+    struct growing_site growing = {site,          series,          site->first_stack,
+                                   sizes[number], {TREND_NONE, 0}, is_mapped};
     if (growing.sizes)
       growing.trend = trend_of((const uint64_t *)series->times->data, growing.sizes, count,
-                               analysis->profile->run.sample_interval);
-    if (growing.trend.kind)
+                               is_mapped ? 0 : analysis->profile->run.sample_interval);
+    if (growing.trend.kind &&
+        growing.trend.rate / (3600 * 1000) * (double)series_length(series) >= LEAST_RISE)
       g_array_append_val(self->sites, growing);
     else
       g_free(growing.sizes);
   }
-  choose_stacks(self->sites, first_new, analysis, snapshots, count);
+  choose_stacks(self->sites, first_new, analysis, series->snapshots, count, is_mapped);
+}
+
+static void add_series(struct growth *self, const struct analysis *analysis,
+                       const struct snapshot *snapshots, size_t count) {
+  struct series *series = g_new(struct series, 1);
+  *series = (struct series){snapshots->process_id, g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+                            snapshots, NULL};
+  g_ptr_array_add(self->series, series);
+  g_autofree const struct memprof_picture **rss_samples =
+      g_new(const struct memprof_picture *, count);
+  bool has_rss = !analysis->options->pool && !has_filters(analysis->options);
+  for (size_t index = 0; index < count; index++) {
+    g_array_append_val(series->times, snapshots[index].time);
+    rss_samples[index] = &snapshots[index].rss_sample;
+    has_rss &= snapshots[index].has_rss_sample;
+  }
+  if (has_rss)
+    series->rss = find_rss_growth((const uint64_t *)series->times->data, rss_samples, count,
+                                  analysis->profile->run.sample_interval);
+  add_sites(self, analysis, series, false);
+  add_sites(self, analysis, series, true);
 }
 
 static int most_worrying_first(const void *left, const void *right) {
@@ -107,6 +153,7 @@ static int most_worrying_first(const void *left, const void *right) {
 
 static void free_series(void *series) {
   g_array_unref(((struct series *)series)->times);
+  rss_growth_free(((struct series *)series)->rss);
   g_free(series);
 }
 
@@ -121,8 +168,7 @@ static int longer_first(const void *left, const void *right) {
 static void measure_rise(struct growth *self) {
   const struct series *series = self->series->pdata[0];
   const size_t last = series->times->len - 1;
-  self->resident_rise =
-      mp_excess(series->snapshots[last].resident_size, series->snapshots->resident_size);
+  self->resident_rise = series->rss ? series->rss->total.rise : 0;
   FOR_EACH_IN(self->sites, growing_site, growing) {
     if (growing->series == series)
       add_to(&self->rise, mp_excess(growing->sizes[last], growing->sizes[0]));

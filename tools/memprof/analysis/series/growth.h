@@ -1,12 +1,12 @@
-// Finds the sites whose live bytes keep growing over a series of snapshots of one process, for
-// `--by growth`.
+// Finds what keeps growing over a series of snapshots of one process, for `--by growth`: the parts
+// of its RSS, and the sites, by their live blocks and by their resident mappings.
 //
 // Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 //            program image: a process between two execs.
 #pragma once
 
 #include "analysis/analysis.h"
-#include "analysis/series/trend.h"
+#include "analysis/series/rss_growth.h"
 #include "profile/inputs.h"
 
 struct live_stack {
@@ -15,10 +15,11 @@ struct live_stack {
 };
 
 struct snapshot {
-  // As in memprof_run: `identity` marks the program image. `time` is in milliseconds, and
-  // `resident_size` in bytes.
-  uint64_t identity, process_id, time, resident_size;
-  GArray *stacks; // Of live_stack.
+  // As in memprof_run: `identity` marks the program image. `time` is in milliseconds.
+  uint64_t identity, process_id, time;
+  GArray *stacks, *mappings; // Of live_stack: the live blocks, and the resident mappings.
+  bool has_rss_sample;
+  struct memprof_picture rss_sample;
 };
 
 // The snapshots of one process, oldest first. The profile at its exit is left out, since the
@@ -27,6 +28,8 @@ struct series {
   uint64_t process_id;
   GArray *times; // Of uint64_t.
   const struct snapshot *snapshots;
+  // NULL if a snapshot has no RSS sample, or if the analysis is of only some stacks or of a pool.
+  struct rss_growth *rss;
 };
 
 // Milliseconds from the first snapshot to the last.
@@ -40,14 +43,15 @@ struct growing_site {
   uint32_t stack;  // The site's stack that grew most.
   uint64_t *sizes; // Live bytes, by snapshot.
   struct trend trend;
+  bool is_mapped; // The sizes are those of its resident mappings, and not of its blocks.
 };
 
 struct growth {
   GArray *snapshots;
   GPtrArray *series; // The longest first.
   GArray *sites;     // Of growing_site: the steady ones first, and then the fastest.
-  // Over the longest series: the bytes by which its growing sites rose, and by which the RSS did.
-  uint64_t rise, resident_rise;
+  uint64_t rise;     // The bytes by which the growing sites of the longest series rose.
+  uint64_t resident_rise;
 };
 typedef struct growth owned_growth;
 

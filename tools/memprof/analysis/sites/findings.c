@@ -231,6 +231,17 @@ static int interpreter_of(const struct analysis *analysis, uint32_t number) {
   return -1;
 }
 
+// The sites at which an interpreter has mapped memory since attaching. They cannot be ranked by
+// `mapped`, which such a profile lacks.
+static GPtrArray *list_interpreter_sites(const struct analysis *analysis) {
+  GPtrArray *sites = g_ptr_array_new();
+  FOR_EACH_STACK(stack, analysis) {
+    if (interpreter_of(analysis, stack) >= 0)
+      g_ptr_array_add(sites, (void *)analysis_site(analysis, analysis->stack_roles[stack].site));
+  }
+  return sites;
+}
+
 static bool examine_interpreter(const struct analysis *analysis, const struct site *site,
                                 struct finding *finding) {
   const int index = interpreter_of(analysis, heaviest_stack(analysis, site, METRIC_MAPPED));
@@ -253,6 +264,9 @@ static bool examine_pinning(const struct analysis *analysis, const struct site *
   finding->bytes = figures.pinning_bytes;
   finding->blocks = figures.pinning_blocks;
   finding->pinned_bytes = figures.pinned;
+  finding->has_trimmable_gaps =
+      !strncmp(analysis->profile->run.allocator, "glibc", sizeof "glibc") &&
+      figures.pinned / MAX(figures.pinning_blocks, 1) >= 4 * MP_PAGE_SIZE;
   finding->is_at_highest_rss = analysis->totals.sum.resident.pinned <=
                                analysis->profile->resident.highest.parts[MEMPROF_IN_ALLOCATOR];
   return true;
@@ -287,8 +301,11 @@ GArray *find_findings(const struct analysis *analysis, unsigned wanted, size_t l
       continue;
     const enum metric metric =
         kinds[kind].ranking == METRIC_PEAK ? usual_metric(analysis->profile) : kinds[kind].ranking;
-    g_autoptr(GPtrArray) ranking = kind == FINDING_FRAGMENTATION ? rank_pinning_sites(analysis)
-                                                                 : rank_sites(analysis, metric, 0);
+    g_autoptr(GPtrArray) ranking =
+        kind == FINDING_FRAGMENTATION ? rank_pinning_sites(analysis)
+        : kind == FINDING_INTERPRETER_POOLS && analysis->profile->run.flags & MEMPROF_RUN_ATTACHED
+            ? list_interpreter_sites(analysis)
+            : rank_sites(analysis, metric, 0);
     // An interpreter's finding sums all of its sites, so one is enough.
     size_t room = kind == FINDING_INTERPRETER_POOLS ? 1 : limit ?: SIZE_MAX;
     for (size_t index = 0; index < ranking->len && room; index++) {

@@ -46,9 +46,10 @@ struct finding {
   const struct interpreter *interpreter; // INTERPRETER_POOLS.
   uint64_t pinned_bytes;                 // FRAGMENTATION: free memory that could not be returned.
   bool is_at_highest_rss;                // FRAGMENTATION.
-  uint64_t touched_bytes;                // BARELY_TOUCHED.
-  uint64_t accesses;                     // HINTED_COLD_BUT_HOT.
-  uint64_t largest_size;                 // REGROWN and HOT_RANGES.
+  bool has_trimmable_gaps; // The allocator is glibc, and the gaps average several pages.
+  uint64_t touched_bytes;  // BARELY_TOUCHED.
+  uint64_t accesses;       // HINTED_COLD_BUT_HOT.
+  uint64_t largest_size;   // REGROWN and HOT_RANGES.
   // The kinds of waste (sites/waste.h): the sum for all sites, and the bytes of `site` alone.
   struct waste waste;
   uint64_t site_bytes;

@@ -9,22 +9,47 @@ struct report {
   const struct walk_output *output;
   uint64_t page_size;
   struct glibc_arena *arena;
+  // The free chunks just before the current one. malloc_trim() empties the fast bins first, and so
+  // merges them into one chunk. It leaves the tcaches alone.
+  struct mp_range merged;
 };
 
-// Reports one chunk of an arena. A block also has the first word of the next chunk. malloc_trim()
-// gives back the whole pages of a free chunk that follow its header and its four links.
+// Counts what malloc_trim(0) gives back of the merged chunk: the whole pages after its header and
+// its four links. It shrinks a top chunk only with sbrk(), and so never in a thread's arena. There
+// free() does that, but keeps M_TOP_PAD.
+static void count_merged(struct report *report) {
+  enum { HEADER_AND_LINKS = 48, TOP_PAD = 128 << 10 };
+  struct glibc_arena *arena = report->arena;
+  const struct mp_range chunk = report->merged;
+  report->merged.size = 0;
+  if (chunk.size < report->page_size)
+    return;
+  const bool is_top = mp_range_holds(chunk, arena->top), is_thread_top = is_top && !arena->is_main;
+  if (is_top && arena->is_main && !arena->is_contiguous)
+    return;
+  const uint64_t kept = is_thread_top ? TOP_PAD : HEADER_AND_LINKS;
+  *(is_thread_top ? &arena->usage.in_top : &arena->usage.returnable) += resident_pages_in(
+      report->walk->image, (struct mp_range){chunk.start + kept, mp_excess(chunk.size, kept)},
+      report->page_size);
+}
+
+// Reports one chunk of an arena. A block also has the first word of the next chunk.
 static void report_chunk(void *context, struct mp_range chunk, enum chunk_state state) {
-  const struct report *report = context;
+  struct report *report = context;
   const struct walk_output *output = report->output;
   struct bin_usage *usage = &report->arena->usage;
+  if (state == CHUNK_FREE &&
+      !g_hash_table_contains(report->walk->in_tcaches, GSIZE_TO_POINTER(chunk.start)))
+    report->merged =
+        (struct mp_range){chunk.start - report->merged.size, report->merged.size + chunk.size};
+  else
+    count_merged(report);
   if (state == CHUNK_LIVE && !may_be_cached(report->walk, chunk)) {
     usage->used += chunk.size;
     output->add_block(output->context,
                       (struct mp_range){chunk.start + CHUNK_HEADER, chunk.size - 8}, chunk.size);
   } else if (state == CHUNK_FREE) {
     usage->free += chunk.size;
-    usage->returnable += mp_excess(mp_round_down(mp_range_end(chunk), report->page_size),
-                                   mp_round_up(chunk.start + 48, report->page_size));
   } else if (state != CHUNK_INTERNAL) {
     const bool has_next = segment_at(report->walk, mp_range_end(chunk));
     output->add_unwalked(output->context,
@@ -35,7 +60,7 @@ static void report_chunk(void *context, struct mp_range chunk, enum chunk_state 
 // Under its lock an arena passes through states that look sound and are not, such as a remainder
 // that realloc marks as in use before it frees it. So no block of a locked arena is reported.
 static void report_arenas(struct glibc_walk *walk, const struct walk_output *output) {
-  struct report report = {walk, output, guess_page_size(walk->image), NULL};
+  struct report report = {walk, output, guess_page_size(walk->image), NULL, {0, 0}};
   for (guint index = 0; index < walk->segments->len; index++) {
     const struct segment *segment = &g_array_index(walk->segments, struct segment, index);
     report.arena = segment->arena;
@@ -44,6 +69,7 @@ static void report_arenas(struct glibc_walk *walk, const struct walk_output *out
       output->add_unwalked(output->context, segment->range);
     else
       for_each_chunk(walk, segment, report_chunk, &report);
+    count_merged(&report);
   }
   for (guint index = 0; index < walk->arenas->len; index++) {
     struct glibc_arena *arena = walk->arenas->pdata[index];
@@ -53,8 +79,9 @@ static void report_arenas(struct glibc_walk *walk, const struct walk_output *out
                                    (struct mp_range){arena->address, end - arena->address});
     // They are numbered in the order of their ring, as by malloc_info() and malloc_stats().
     snprintf(arena->usage.name, sizeof arena->usage.name, "arena %u", index);
-    if (!arena->is_locked)
-      output->add_usage(output->context, &arena->usage);
+    arena->usage.arenas = 1;
+    arena->usage.cached = arena->is_locked ? 0 : arena->usage.cached;
+    output->add_usage(output->context, &arena->usage);
   }
 }
 
@@ -113,13 +140,15 @@ enum walk_status walk_glibc(const struct process_image *image, const struct walk
   g_autoptr(GArray) segments = g_array_new(false, false, sizeof(struct segment));
   g_autoptr(GArray) mmapped = g_array_new(false, false, sizeof(struct mmapped_chunk));
   g_autoptr(GArray) tcache_sized = g_array_new(false, false, sizeof(uint64_t));
+  g_autoptr(GHashTable) in_tcaches = g_hash_table_new(NULL, NULL);
   struct glibc_walk walk = {.image = image,
                             .cache = image_cache_new(image),
                             .steps_left = walk_step_limit(image),
                             .arenas = arenas,
                             .segments = segments,
                             .mmapped = mmapped,
-                            .tcache_sized = tcache_sized};
+                            .tcache_sized = tcache_sized,
+                            .in_tcaches = in_tcaches};
   enum walk_status status = find_glibc_arenas(&walk);
   if (status == WALK_DONE)
     status = walk_arenas(&walk, output);

@@ -99,6 +99,7 @@ struct glibc_walk {
   struct mp_list marks;       // Of chunk_marks.
   struct mp_list saved_links; // Of saved_link.
   GArray *tcache_sized;       // Of uint64_t: the chunks in use that have the size of a tcache.
+  GHashTable *in_tcaches;     // The addresses of the free chunks that are in a tcache.
 
   // From malloc's parameters.
   uint64_t mmapped_count, mmapped_bytes, tcache_count;

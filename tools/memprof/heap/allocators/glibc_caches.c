@@ -66,6 +66,7 @@ static uint64_t link_of(struct glibc_walk *walk, uint64_t chunk, bool is_safe) {
 static void count_cached(struct glibc_walk *walk, uint64_t chunk) {
   const struct segment *segment = segment_at(walk, chunk);
   const struct saved_link *saved = find_saved_link(walk, chunk);
+  g_hash_table_add(walk->in_tcaches, GSIZE_TO_POINTER(chunk));
   if (segment)
     segment->arena->usage.cached += saved ? saved->size : chunk_size_at(walk, chunk);
 }

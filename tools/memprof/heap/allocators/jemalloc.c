@@ -48,6 +48,7 @@ struct walk {
   // the inner pages of a large block have no entries.
   struct mp_range doubt;
   struct bin_usage classes[CLASS_COUNT], large, unused;
+  bool has_arena[1 << SLAB_BIT]; // By the index of an arena: whether it has an extent.
 };
 
 // Size classes are the multiples of the quantum, at most four to each doubling, and 8.
@@ -237,9 +238,13 @@ static bool report_extent(void *context, const struct jemalloc_extent *extent) {
     return true;
   }
   output->add_allocator_memory(output->context, extent->range);
+  bool *has_arena = &walk->has_arena[extent->record.bits % MP_COUNT(walk->has_arena)];
+  walk->unused.arenas += !*has_arena;
+  *has_arena = true;
   if (decoded.state == DIRTY || decoded.state == MUZZY) {
     walk->unused.free += extent->range.size;
-    walk->unused.returnable += extent->range.size;
+    walk->unused.returnable +=
+        resident_pages_in(walk->heap.cache->image, extent->range, MP_SMALLEST_PAGE_SIZE);
   } else if (decoded.state == ACTIVE && decoded.is_slab) {
     struct bin_usage *usage = &walk->classes[decoded.class];
     usage->free += decoded.free_count * decoded.block_size;

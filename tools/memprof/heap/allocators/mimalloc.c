@@ -72,7 +72,6 @@ static enum walk_status walk_module(struct image_cache *cache, const struct imag
                           .unused.name = "unused pages"};
   if (!mimalloc_walk_page_map(&heap) && !mimalloc_walk_segments(&heap, queues.address))
     return has_pages(cache, queues) ? WALK_UNKNOWN_VERSION : WALK_ABSENT;
-  heap.unused.free = heap.unused.returnable;
   g_tree_foreach(classes, report_class, &heap);
   output->add_usage(output->context, &heap.large);
   output->add_usage(output->context, &heap.unused);

@@ -51,3 +51,6 @@ void mimalloc_report_page(struct mimalloc *heap, const struct mimalloc_page *pag
 // address of the page queues in the main thread's heap.
 bool mimalloc_walk_segments(struct mimalloc *heap, uint64_t queues);
 bool mimalloc_walk_page_map(struct mimalloc *heap);
+
+// Counts free slices that are yet to be given back. `slices` has a bit for each, from `start` on.
+void mimalloc_add_unused(struct mimalloc *heap, uint64_t start, uint64_t slices);

@@ -92,5 +92,16 @@ void mimalloc_report_page(struct mimalloc *heap, const struct mimalloc_page *pag
   usage->used += live * page->block_size;
   usage->free += (page->capacity - live) * page->block_size;
   if (!live)
-    usage->returnable += mp_round_down(page->capacity * page->block_size, MP_SMALLEST_PAGE_SIZE);
+    usage->thread_bound = usage->returnable += resident_pages_in(
+        heap->cache->image, (struct mp_range){page->start, page->capacity * page->block_size},
+        MP_SMALLEST_PAGE_SIZE);
+}
+
+void mimalloc_add_unused(struct mimalloc *heap, uint64_t start, uint64_t slices) {
+  for (; slices; slices &= slices - 1) {
+    const struct mp_range slice = {start + (uint64_t)__builtin_ctzll(slices) * MIMALLOC_SLICE_SIZE,
+                                   MIMALLOC_SLICE_SIZE};
+    heap->unused.free += slice.size;
+    heap->unused.returnable += resident_pages_in(heap->cache->image, slice, MP_SMALLEST_PAGE_SIZE);
+  }
 }

@@ -212,20 +212,20 @@ static bool choose_layout(struct walk *walk) {
   return walk->layout;
 }
 
-// Returns the bytes in free slices that the arena has yet to give back. Its first pointer to just
+// Counts the free slices that the arena has yet to give back. Its first pointer to just
 // behind itself is that to the first of its bitmaps, and the fourth bitmap has these slices.
-static uint64_t purgeable_bytes(struct image_cache *cache, uint64_t arena, uint64_t size) {
+static void count_purgeable(struct mimalloc *heap, uint64_t arena, uint64_t size) {
+  struct image_cache *cache = heap->cache;
   enum { FIRST_FIELD = 48, LAST_FIELD = 160, BITS_OFFSET = 128, MOST_SLICES = 1 << 18 };
   for (uint64_t at = arena + FIRST_FIELD; at <= arena + LAST_FIELD; at += 8) {
     if (cached_word(cache, at) - arena - 1 >= MP_SMALLEST_PAGE_SIZE)
       continue;
     const uint64_t bitmap = cached_word(cache, at + 24);
-    uint64_t count = 0;
     for (uint64_t word = 0; word < mp_min(size / SLICE, MOST_SLICES) / 64; word++)
-      count += (uint64_t)__builtin_popcountll(cached_word(cache, bitmap + BITS_OFFSET + 8 * word));
-    return count * SLICE;
+      mimalloc_add_unused(heap, arena + word * 64 * SLICE,
+                          cached_word(cache, bitmap + BITS_OFFSET + 8 * word));
+    return;
   }
-  return 0;
 }
 
 // A global array points to the arenas. Each begins with its origin, which contains the arena, and
@@ -242,7 +242,7 @@ static void report_arenas(struct mimalloc *heap) {
         !image_region_at(heap->cache->image, mp_range_end(range) - 1))
       continue;
     heap->output->add_allocator_memory(heap->output->context, range);
-    heap->unused.returnable += purgeable_bytes(heap->cache, word.value, range.size);
+    count_purgeable(heap, word.value, range.size);
   }
 }
 

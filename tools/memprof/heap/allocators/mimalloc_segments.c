@@ -145,8 +145,8 @@ static uint64_t visit_segment(struct walk *walk, uint64_t address, const struct 
     output->add_unwalked(output->context, (struct mp_range){address + walked, size - walked});
   }
   for (size_t index = 0; index < MP_COUNT(segment->decommit_mask); index++)
-    heap->unused.returnable +=
-        (uint64_t)__builtin_popcountll(segment->decommit_mask[index]) * MIMALLOC_SLICE_SIZE;
+    mimalloc_add_unused(heap, address + index * 64 * MIMALLOC_SLICE_SIZE,
+                        segment->decommit_mask[index]);
   return size;
 }
 

@@ -28,7 +28,7 @@ struct tcmalloc_walk {
   GArray *spans;            // Of used_span, sorted by address.
   struct mp_list free_bits; // Of uint64_t.
   struct size_class classes[TCMALLOC_MOST_CLASSES];
-  uint64_t found_bytes, free_bytes, returned_bytes;
+  uint64_t found_bytes, free_bytes, returned_bytes, resident_free_bytes;
   uint64_t last_metadata_page;
   bool is_inconsistent, is_busy;
 };
@@ -136,6 +136,9 @@ static uint64_t add_span(struct tcmalloc_walk *walk, uint64_t page, uint64_t add
     add_memory(walk, (struct mp_range){metadata_page, MP_SMALLEST_PAGE_SIZE});
   walk->last_metadata_page = metadata_page;
 
+  if ((span.flags & 3) == SPAN_FREE)
+    walk->resident_free_bytes +=
+        resident_pages_in(walk->cache->image, range, MP_SMALLEST_PAGE_SIZE);
   const struct used_span large = {.range = range, .is_sound = true};
   if ((span.flags & 3) != SPAN_IN_USE)
     *((span.flags & 3) == SPAN_FREE ? &walk->free_bytes : &walk->returned_bytes) += range.size;
@@ -237,8 +240,8 @@ static void report(struct tcmalloc_walk *walk) {
   large->is_locked = tables->is_page_heap_locked || walk->free_bytes != tables->free_bytes ||
                      walk->returned_bytes != tables->returned_bytes;
   walk->is_inconsistent |= large->is_locked || walk->found_bytes != tables->system_bytes;
-  large->usage =
-      (struct bin_usage){"page heap", .free = walk->free_bytes, .returnable = walk->free_bytes};
+  large->usage = (struct bin_usage){"page heap", .free = walk->free_bytes,
+                                    .returnable = walk->resident_free_bytes};
   for (guint index = 0; index < walk->spans->len; index++) {
     const struct used_span *span = &g_array_index(walk->spans, struct used_span, index);
     if (!span->is_sound || walk->classes[span->size_class].is_locked) {

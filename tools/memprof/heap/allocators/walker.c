@@ -28,6 +28,16 @@ bool is_static_data(const struct process_image *image, const struct image_region
   return region->is_writable && !region->is_shared && owner_of(image, region);
 }
 
+uint64_t resident_pages_in(const struct process_image *image, struct mp_range range,
+                           uint64_t page_size) {
+  const uint64_t start = mp_round_up(range.start, page_size);
+  const struct mp_range pages = {start,
+                                 mp_excess(mp_round_down(mp_range_end(range), page_size), start)};
+  return start < range.start                   ? 0
+         : pages.size && image->resident_bytes ? image->resident_bytes(image, pages)
+                                               : pages.size;
+}
+
 uint64_t walk_step_limit(const struct process_image *image) {
   uint64_t words = 0;
   FOR_EACH_REGION(region, image) {

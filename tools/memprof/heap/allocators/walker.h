@@ -6,19 +6,23 @@
 //
 // Invariant: all that a walker reads is untrusted. Whatever the image holds, a walk ends, and takes
 //            time and memory in proportion to the image's size.
-// Context:   the image does not change during a walk. A thread may have been stopped in the middle
-//            of the allocator.
+// Context:   a thread may have been stopped in the middle of the allocator. If the image changes
+//            during a walk, as in image/resident_view.h, the walk ends all the same, but what it
+//            reports is only an estimate.
 #pragma once
 
 #include "image/image.h"
 
 // The memory of one arena or size class, in bytes.
 struct bin_usage {
-  char name[32];       // As the allocator's users say it, such as "arena 3" or "size class 48".
-  uint64_t used;       // In live blocks, at their rounded sizes.
-  uint64_t free;       // Ready for new blocks, cached blocks included.
-  uint64_t returnable; // Of `free`: whole pages that the allocator could give back to the kernel.
-  uint64_t cached;     // Of `free`: what the allocator's own statistics count as in use.
+  char name[32];         // As the allocator's users say it, such as "arena 3" or "size class 48".
+  uint64_t used;         // In live blocks, at their rounded sizes.
+  uint64_t free;         // Ready for new blocks, cached blocks included.
+  uint64_t returnable;   // Of `free`: resident pages that a trim would give back to the kernel.
+  uint64_t cached;       // Of `free`: what the allocator's own statistics count as in use.
+  uint64_t in_top;       // Of `free`: resident pages at the end of an arena, which a trim leaves.
+  uint64_t thread_bound; // Of `returnable`: what only the thread that owns it can give back.
+  uint64_t arenas;       // How many arenas this stands for.
 };
 
 // Where a walker reports what it finds, in any order.
@@ -69,6 +73,10 @@ bool is_static_data(const struct process_image *image, const struct image_region
 static inline struct mp_range unlocated_memory(uint64_t size) {
   return (struct mp_range){UINT64_C(1) << 62, mp_min(size, UINT64_C(1) << 61)};
 }
+
+// The bytes of the whole pages in `range` that are resident, or all of them if that is unknown.
+uint64_t resident_pages_in(const struct process_image *image, struct mp_range range,
+                           uint64_t page_size);
 
 // How many links and headers a walker may follow: one for each word of writable memory. No sound
 // heap needs more, and the limit ends a walk through lists that share their tails.
