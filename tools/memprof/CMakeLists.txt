@@ -45,7 +45,7 @@ set_source_files_properties(export/html.c PROPERTIES OBJECT_DEPENDS "${html_sour
 file(GLOB library_sources CONFIGURE_DEPENDS analysis/*.c analysis/*/*.c
      arch/${MEMPROF_PROCESSOR}/*.c attach/*.c collect/*.c detour/*.c export/*.c heap/*.c heap/allocators/*.c
      hints/*.c image/*.c inspect/*.c launch/*.c profile/*.c serve/*.c support/*.c symbolize/*.c types/*.c
-     views/*.c waste/*.c)
+     typing/*.c views/*.c waste/*.c)
 add_library(memprof_tool STATIC ${library_sources} pprof.pb-c.c $<TARGET_OBJECTS:memprof_format>
             $<TARGET_OBJECTS:memprof_shared_with_tool>)
 target_include_directories(memprof_tool PUBLIC .)

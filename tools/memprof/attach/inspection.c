@@ -3,12 +3,12 @@
 #include "attach/module_files.h"
 #include "collect/file_names.h"
 #include "collect/shared_ledger.h"
-#include "heap/live_scan.h"
 #include "launch/arguments.h"
 #include "profile/inputs.h"
 #include "protocol/collector.h"
 #include "protocol/run_record.h"
 #include "support/low_memory.h"
+#include "typing/scan_typing.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -152,8 +152,10 @@ static void describe_moment(struct live_scan *scan) {
 
 // Scans the process. If its threads cannot be stopped, the ledger is copied while they run. Returns
 // false if there is no copy.
-static bool scan_process(struct live_scan *scan) {
-  live_scan_run(scan);
+static bool scan_process(struct live_scan *scan, GString *chunks) {
+  struct typer *typer = typer_new();
+  scan_typing_run(&(struct scan_typing){.typer = typer}, scan, chunks);
+  typer_free(typer);
   if (scan->recorded.ledger)
     return true;
   if (recorded_copy_ledger(&scan->recorded) != MEMPROF_MARKING_DONE)
@@ -164,7 +166,7 @@ static bool scan_process(struct live_scan *scan) {
 
 // Takes the snapshot of the copied ledger, with the scan's result. Returns false without memory.
 static bool take_snapshot(struct inspected_process *self, const struct recorded_scan *recorded,
-                          struct taken_snapshot *taken) {
+                          const GString *chunks, struct taken_snapshot *taken) {
   struct mp_ledger_header *header = recorded->ledger->header;
   const struct spill_array *rows = &recorded->scan.rows;
   g_autofree struct memprof_holder *retainers =
@@ -186,6 +188,8 @@ static bool take_snapshot(struct inspected_process *self, const struct recorded_
   snapshot->moments[snapshot->source.moment_count - 1].resident_size =
       mp_status_number(status, "VmRSS") << 10;
   mp_snapshot_conclude(snapshot);
+  snapshot->source.more_chunks = chunks->str;
+  snapshot->source.more_chunks_size = chunks->len;
   // A sample of this moment does not claim to be the peak, which its `ceiling` gives.
   if (snapshot->rss_samples->flags & MEMPROF_PICTURE_AT_INSPECTION)
     snapshot->rss_samples->flags &= ~(uint64_t)MEMPROF_PICTURE_TOO_LOW;
@@ -205,6 +209,7 @@ bool inspection_write_recorded(struct inspected_process *self, const char *folde
                            self->facts,
                            .while_stopped = describe_moment,
                            .context = self};
+  g_autoptr(GString) chunks = g_string_new(NULL);
   g_autofree struct taken_snapshot *taken = g_new0(struct taken_snapshot, 1);
   perf_map_open(&self->monitor.perf_map, self->monitor.folder, monitor_own_id(&self->monitor));
   const struct named_profile named = {namer_new(&places, NULL, find_module_files, &files),
@@ -214,9 +219,9 @@ bool inspection_write_recorded(struct inspected_process *self, const char *folde
                                       &self->monitor.perf_map,
                                       false};
   const bool is_written =
-      (scan_process(&scan) ||
+      (scan_process(&scan, chunks) ||
        FAILURE(error, "what it has recorded cannot be read; it may have ended or called exec")) &&
-      (take_snapshot(self, &scan.recorded, taken) || FAILURE(error, "out of memory")) &&
+      (take_snapshot(self, &scan.recorded, chunks, taken) || FAILURE(error, "out of memory")) &&
       write_output_file(path, write_with_names, &named, error);
   g_free(taken->workspace);
   g_free(taken->retainers);

@@ -95,6 +95,8 @@ struct client {
   uint32_t scans_answered;
   struct memprof_holder *scan_rows; // The result of that leak scan, or NULL.
   size_t scan_row_count;
+  GString *scan_chunks; // The types that it has found, or NULL.
+  struct typer *typer;  // NULL before the first scan with types.
   struct kept_inspection kept;
   bool is_in_dump; // Between the RSS poll that begins a dump and the request that ends it.
   bool is_over;

@@ -4,6 +4,7 @@
 
 #include "launch/child.h"
 #include "protocol/run_record.h"
+#include "typing/modules.h"
 
 #include <errno.h>
 #include <sys/wait.h>
@@ -98,5 +99,6 @@ int client_finish(struct client *self, bool is_last_of_run) {
   const int error = write_last(self, is_last_of_run);
   client_drop_scan(self);
   client_drop_inspection(self);
+  g_clear_pointer(&self->typer, typer_free);
   return error;
 }

@@ -52,7 +52,7 @@ bool client_wants_inspection(const struct client *self) {
   return self->recording->inspects && heap_size(self) >= self->kept.facts.heap_bytes;
 }
 
-void client_keep_inspection(struct client *self, struct recorded_scan *scan,
+void client_keep_inspection(struct client *self, struct recorded_scan *scan, const GString *chunks,
                             enum memprof_inspection_cause cause) {
   struct kept_inspection *kept = &self->kept;
   kept->facts.attempts++;
@@ -70,7 +70,7 @@ void client_keep_inspection(struct client *self, struct recorded_scan *scan,
   kept->rows = g_array_new(FALSE, FALSE, sizeof *rows);
   append_rows(kept->rows, found->count, row_in_array, rows, false);
   kept->retention = scan->scan.retention;
-  kept->chunks = g_string_new(NULL);
+  kept->chunks = g_string_new_len(chunks->str, (gssize)chunks->len);
   kept->facts = (struct memprof_kept_inspection){.process_count = 1,
                                                  .outcome = MEMPROF_MARKING_DONE,
                                                  .cause = cause,
@@ -95,7 +95,7 @@ static bool inspect(struct client *self, enum memprof_inspection_cause cause,
     client_run_scan(self, &scan, cause);
   } else {
     scan.recorded.scan.outcome = MEMPROF_MARKING_NO_MEMORY;
-    client_keep_inspection(self, &scan.recorded, cause);
+    client_keep_inspection(self, &scan.recorded, NULL, cause);
   }
   if (self->limit.reading.limit)
     client_release_memory(self);
@@ -146,6 +146,11 @@ GString *client_add_inspection(const struct client *self, struct taken_snapshot 
   const struct kept_inspection *kept = &self->kept;
   struct mp_profile_source *source = &taken->snapshot.source;
   GString *chunks = g_string_new_len(source->more_chunks, (gssize)source->more_chunks_size);
+  if (taken->scan_chunks && !kept->rows) {
+    g_string_append_len(chunks, taken->scan_chunks->str, (gssize)taken->scan_chunks->len);
+    source->more_chunks = chunks->str;
+    source->more_chunks_size = chunks->len;
+  }
   if (!kept->facts.attempts && !self->recording->inspects)
     return chunks;
   struct memprof_kept_inspection facts = kept->facts;

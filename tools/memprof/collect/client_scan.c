@@ -4,6 +4,7 @@
 
 #include "collect/folder.h"
 #include "protocol/run_record.h"
+#include "typing/scan_typing.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -15,10 +16,21 @@ static bool keep_rows(struct client *self, const struct spill_array *rows) {
   return self->scan_rows;
 }
 
-// Runs the scan in the open process. For a dump, it first reads the call at `scan_call`.
-static void scan_image(struct client *self, struct live_scan *scan, struct mp_scan_call *call) {
-  if (!call) {
+// Runs the scan. One that finds retainers finds types too, and appends them to `chunks`.
+static void scan_with_types(struct client *self, struct live_scan *scan, GString *chunks) {
+  if (!scan->recorded.wants_retention) {
     live_scan_run(scan);
+    return;
+  }
+  self->typer = self->typer ?: typer_new();
+  scan_typing_run(&(struct scan_typing){.typer = self->typer}, scan, chunks);
+}
+
+// Runs the scan in the open process. For a dump, it first reads the call at `scan_call`.
+static void scan_image(struct client *self, struct live_scan *scan, struct mp_scan_call *call,
+                       GString *chunks) {
+  if (!call) {
+    scan_with_types(self, scan, chunks);
   } else if (image_read(&scan->live->image, MP_LOAD(self->ledger.header->requests.scan_call), call,
                         sizeof *call)) {
     scan->call = call;
@@ -26,7 +38,8 @@ static void scan_image(struct client *self, struct live_scan *scan, struct mp_sc
     // An inspection of a larger heap has the retainers already.
     scan->recorded.wants_retention =
         scan->recorded.is_inspection || (call->wants_retention && !self->kept.rows);
-    live_scan_run(scan);
+    scan_with_types(self, scan, chunks);
+    self->scan_chunks = g_string_new_len(chunks->str, (gssize)chunks->len);
     if (!keep_rows(self, &scan->recorded.scan.rows))
       recorded_fail(&scan->recorded, MEMPROF_MARKING_NO_MEMORY);
   }
@@ -39,6 +52,7 @@ static void run_scan(struct client *self, struct live_scan *scan, struct mp_scan
   const char *const folders[] = {g_get_tmp_dir(), "/var/tmp", self->recording->folder, NULL};
   g_auto(folder_descriptor) folder =
       openat(monitor->folder, *monitor->thread ? monitor->thread : ".", O_DIRECTORY | O_CLOEXEC);
+  g_autoptr(GString) chunks = g_string_new(NULL);
   struct live_image live = {.folder = -1};
   struct recorded_scan *recorded = &scan->recorded;
   struct mapped_ledger *ledger = shared_ledger_map(&self->ledger);
@@ -50,10 +64,10 @@ static void run_scan(struct client *self, struct live_scan *scan, struct mp_scan
     recorded->folders = folders;
     recorded->ledger = &ledger->view;
     recorded->ledger_size = ledger->size;
-    scan_image(self, scan, call);
+    scan_image(self, scan, call, chunks);
   }
   if (recorded->is_inspection)
-    client_keep_inspection(self, recorded, cause);
+    client_keep_inspection(self, recorded, chunks, cause);
   recorded_close(recorded);
   if (scan->live)
     live_image_close(g_steal_pointer(&scan->live));
@@ -79,6 +93,8 @@ void client_scan(struct client *self) {
 void client_drop_scan(struct client *self) {
   g_clear_pointer(&self->scan_rows, g_free);
   self->scan_row_count = 0;
+  if (self->scan_chunks)
+    g_string_free(g_steal_pointer(&self->scan_chunks), TRUE);
 }
 
 // The process says which scan its figures belong to. If that is not our last, they are absent.
@@ -87,4 +103,6 @@ void client_add_scan(const struct client *self, struct taken_snapshot *taken) {
   if (wanted && (wanted != self->scans_answered || !self->scan_rows ||
                  !taken_snapshot_set_retainers(taken, self->scan_rows, self->scan_row_count)))
     mp_run_withdraw_leak_scan(&taken->snapshot.run);
+  else if (wanted)
+    taken->scan_chunks = g_string_new_len(self->scan_chunks->str, (gssize)self->scan_chunks->len);
 }

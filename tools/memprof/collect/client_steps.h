@@ -62,7 +62,7 @@ void client_inspect_if_due(struct client *self, uint64_t now);
 bool client_wants_inspection(const struct client *self);
 
 // Keeps the result of a finished inspection, unless it has failed or is further from the peak.
-void client_keep_inspection(struct client *self, struct recorded_scan *scan,
+void client_keep_inspection(struct client *self, struct recorded_scan *scan, const GString *chunks,
                             enum memprof_inspection_cause cause);
 
 // Adds the kept inspection to a concluded snapshot. Free the result once that has been written.

@@ -178,6 +178,8 @@ void taken_snapshot_free(struct taken_snapshot *taken) {
   munmap(taken->view.header, taken->mapped_size);
   g_free(taken->workspace);
   g_free(taken->retainers);
+  if (taken->scan_chunks)
+    g_string_free(taken->scan_chunks, TRUE);
   g_free(taken);
 }
 

@@ -42,6 +42,7 @@ struct taken_snapshot {
   void *workspace;
   size_t mapped_size;
   struct memprof_holder *retainers; // If not NULL, they replace the ledger's.
+  GString *scan_chunks;             // The types from the scan that found those, or NULL.
 };
 
 // Takes a snapshot. With `is_frozen` the figures are copied, which is required unless the process

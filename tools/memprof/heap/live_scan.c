@@ -40,6 +40,8 @@ static enum memprof_marking read_stopped(struct live_scan *scan) {
   if (scan->while_stopped)
     scan->while_stopped(scan);
   recorded_read(recorded);
+  if (scan->after_read)
+    scan->after_read(scan->reader, recorded);
   return MEMPROF_MARKING_DONE;
 }
 

@@ -21,6 +21,9 @@ struct live_scan {
   // child process, while the calling thread waits.
   void (*while_stopped)(struct live_scan *scan);
   void *context;
+  // Called in the same way, unless NULL, once the graph has been read.
+  void (*after_read)(void *reader, struct recorded_scan *recorded);
+  void *reader;
 };
 
 // The result is in `scan->recorded.scan`.

@@ -239,8 +239,16 @@ static void copy_labels(struct attempt *attempt) {
   spill_release(&graph->nodes);
 }
 
+// After the steps have been published: turns each node's state into the number of its row.
+static void number_rows(struct attempt *attempt) {
+  for (uint32_t *state = attempt->states; state < attempt->states + attempt->graph->nodes.count;
+       state++)
+    *state = *state ? step_at(&attempt->steps, *state & STEP_MASK)->own[0] : 0;
+}
+
 // Computes retention with the attempt's labels and allowance.
-static enum memprof_marking run_attempt(struct attempt *attempt, struct spill_array *rows) {
+static enum memprof_marking run_attempt(struct attempt *attempt, struct spill_array *rows,
+                                        struct spill_array *node_rows) {
   const struct heap_graph *graph = attempt->graph;
   struct spill_array by_node = {.space = graph->space}, memos = by_node, passing = by_node;
   attempt->states = spill_add(&by_node, graph->nodes.count, sizeof(uint32_t));
@@ -256,7 +264,11 @@ static enum memprof_marking run_attempt(struct attempt *attempt, struct spill_ar
   spill_release(&graph->links);
   if (attempt->states && !attempt->has_failed && !graph->space->has_failed) {
     count_blocks(attempt);
-    steps_publish(&attempt->steps, rows, describe, attempt);
+    if (steps_publish(&attempt->steps, rows, describe, attempt) && node_rows) {
+      number_rows(attempt);
+      *node_rows = by_node;
+      by_node = (struct spill_array){.space = graph->space};
+    }
   }
   spill_drop(&by_node);
   spill_drop(&memos);
@@ -292,7 +304,7 @@ enum memprof_marking retention_find(const struct retention_input *input, struct 
     attempt.allowance = count == fewest ? generous : modest;
     attempt.allowance.steps = mp_min(attempt.allowance.steps + 4 * count, STEP_MASK / 2);
     if (count < tried)
-      outcome = run_attempt(&attempt, rows);
+      outcome = run_attempt(&attempt, rows, input->node_rows);
     tried = count;
     spill_drop(&attempt.labels);
   }

@@ -19,6 +19,8 @@ struct retention_input {
   // stacks.
   uint64_t (*hash_label)(void *context, uint32_t label, size_t depth);
   void *context;
+  // Unless NULL, receives a uint32_t for each node: the number of its row, or 0 if it has none.
+  struct spill_array *node_rows;
 };
 
 // Appends the result to `rows`, as mp_scan_rows, unless it fails.

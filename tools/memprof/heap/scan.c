@@ -8,6 +8,7 @@ bool heap_scan_open(struct heap_scan *scan, const struct process_image *image,
   *scan = (struct heap_scan){.space.folders = folders,
                              .wants_retention = wants_retention,
                              .rows = empty,
+                             .node_rows = empty,
                              .modules = empty,
                              .copies = empty};
   graph_init(&scan->graph, &scan->space);
@@ -36,7 +37,7 @@ void heap_scan_read(struct heap_scan *scan, const struct root_facts *facts,
                     const struct edge_rules *rules) {
   scan->threads = facts->threads;
   if (can_continue(scan))
-    scan->outcome = graph_index(&scan->graph)
+    scan->outcome = scan->graph.span.size || graph_index(&scan->graph)
                         ? roots_find(&scan->graph, &scan->memory, facts, &scan->copies)
                         : MEMPROF_MARKING_NO_MEMORY;
   if (can_continue(scan))
@@ -67,8 +68,9 @@ void heap_scan_analyse(struct heap_scan *scan,
     scan->outcome = MEMPROF_MARKING_NO_ACCESS;
     spill_drop(&scan->rows);
   }
-  const struct retention_input input = {&scan->graph, &scan->modules, scan->threads, hash_label,
-                                        context};
+  const struct retention_input input = {
+      &scan->graph, &scan->modules, scan->threads,
+      hash_label,   context,        scan->keeps_node_rows ? &scan->node_rows : NULL};
   scan->retention = !scan->wants_retention ? MEMPROF_MARKING_OFF
                     : can_continue(scan)   ? retention_find(&input, &scan->rows)
                                            : scan->outcome;
@@ -78,4 +80,5 @@ void heap_scan_analyse(struct heap_scan *scan,
 void heap_scan_close(struct heap_scan *scan) {
   drop_graph(scan);
   spill_drop(&scan->rows);
+  spill_drop(&scan->node_rows);
 }

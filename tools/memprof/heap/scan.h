@@ -2,7 +2,7 @@
 // know where the blocks come from. heap/recorded.h is the block source for a recorded process.
 //
 // 1. heap_scan_open() lists the image's regions.
-// 2. The block source adds its blocks to `graph`, with graph_add_block().
+// 2. The block source adds its blocks to `graph`, with graph_add_block(). It may index them too.
 // 3. heap_scan_read() finds the roots and reads all pointers. The process may then continue.
 // 4. heap_scan_analyse() computes `rows`.
 // A step does nothing after an earlier one has failed.
@@ -23,10 +23,12 @@ struct heap_scan {
   struct heap_memory memory;
   struct heap_graph graph;
   bool wants_retention;
+  bool keeps_node_rows; // May be set before heap_scan_analyse().
 
   // The result. A block source that fails sets `outcome` too.
   enum memprof_marking outcome, retention;
-  struct spill_array rows; // Of mp_scan_row. The subject of a row for blocks is their label.
+  struct spill_array rows;      // Of mp_scan_row. The subject of a row for blocks is their label.
+  struct spill_array node_rows; // As in retention_input, with `keeps_node_rows`.
 
   // The rest is private.
   const struct mp_list *threads;

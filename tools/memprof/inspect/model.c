@@ -6,7 +6,6 @@
 #include "ledger/reading.h"
 #include "profile/inspected.h"
 #include "resident/rss_sample.h"
-#include "symbolize/label_names.h"
 
 #include <string.h>
 
@@ -47,17 +46,17 @@ static GArray *list_modules(const struct heap_inspection *self) {
 static GArray *list_groups(const struct heap_inspection *self, GPtrArray *stacks) {
   GArray *list = g_array_new(FALSE, FALSE, sizeof(struct inspected_blocks));
   FOR_EACH_IN_ARRAY(struct block_label, label, self->walked.labels) {
-    struct inspected_blocks group = {block_type_of_mangled(label->type),
+    struct inspected_blocks group = {type_tally_result(&label->types),
                                      label->min_size,
                                      label->max_size,
                                      label->bytes,
-                                     label->blocks,
+                                     label->types.blocks,
                                      .depth = 0};
-    if (label->entry) {
-      const struct mp_stack_entry *entry = mp_ledger_check(self->records.ledger, label->entry,
-                                                           offsetof(struct mp_stack_entry, tally));
+    if (label->key.entry) {
+      const struct mp_stack_entry *entry = mp_ledger_check(
+          self->records.ledger, (mp_ref)label->key.entry, offsetof(struct mp_stack_entry, tally));
       uint64_t *frames = g_new(uint64_t, (group.depth = MP_LOAD(entry->depth)) + 1);
-      mp_stack_entry_frames(self->records.ledger, label->entry, group.depth, frames);
+      mp_stack_entry_frames(self->records.ledger, (mp_ref)label->key.entry, group.depth, frames);
       g_ptr_array_add(stacks, frames);
       group.frames = frames;
     }

@@ -6,6 +6,7 @@
 #include "profile/inputs.h"
 #include "profile/writer.h"
 #include "support/progress.h"
+#include "symbolize/debug_files.h"
 
 // A busy heap is copied again, up to this many times in all. No further copy is begun once the
 // pauses add up to this many microseconds, since each is as long as the first.
@@ -102,15 +103,39 @@ bool heap_inspection_open_core(struct heap_inspection *self, const char *path, G
   return true;
 }
 
+// A module_opener for the inspection. The stored image has checked that its binary is the module's,
+// but has closed its descriptors.
+static struct located open_module_again(void *context, const struct image_module *module) {
+  struct heap_inspection *self = context;
+  struct module wanted = {.is_program = module == self->stored->image.program};
+  const struct elf_file *binary = stored_image_binary(self->stored, module, &wanted.first_bias);
+  if (!binary)
+    return (struct located){NULL, NULL, NULL};
+  wanted.path = binary->path;
+  wanted.build_id = binary->build_id;
+  if (self->stored != &self->core.stored)
+    return find_module_files(&self->files, &wanted);
+  struct search_places places = *self->places;
+  places.is_hurried |= !wanted.is_program; // A search for each library would take long.
+  g_autoptr(owned_locator) locator = *binary->build_id ? locator_new(&places, NULL, NULL) : NULL;
+  if (locator)
+    return locator_find(locator, &wanted);
+  struct elf_file *again = elf_file_open(binary->path);
+  return (struct located){again, again ? debug_file_of(again) : NULL, NULL};
+}
+
 bool heap_inspection_write(struct heap_inspection *self, const char *path, GError **error) {
   static const struct search_places hurried = {.is_hurried = true};
   const bool is_attached = self->records.ledger, is_core = self->stored == &self->core.stored;
-  const bool is_analysed = walked_scan_analyse(&self->walked, is_attached ? &self->records : NULL);
+  self->typer = typer_new();
+  typer_load(self->typer, &self->stored->image, open_module_again, self);
+  const bool is_analysed =
+      walked_scan_analyse(&self->walked, is_attached ? &self->records : NULL, self->typer);
   progress_clear();
   if (!is_analysed)
     return FAILURE(error, self->walked.scan.space.has_failed
                               ? "no room to list its blocks, in memory or on a disk; set TMPDIR to "
-                                "a folder with 40 bytes free for each block"
+                                "a folder with 80 bytes free for each block"
                               : "the records of its new blocks are damaged");
   struct profile *recording =
       is_attached ? profile_load((char *[]){(char *)path, NULL},
@@ -133,6 +158,7 @@ bool heap_inspection_write(struct heap_inspection *self, const char *path, GErro
 void heap_inspection_close(struct heap_inspection *self) {
   progress_clear();
   walked_scan_close(&self->walked);
+  g_clear_pointer(&self->typer, typer_free);
   recorded_close(&self->records);
   process_copy_close(&self->copy);
   if (self->stored == &self->core.stored)

@@ -25,6 +25,7 @@ struct heap_inspection {
   const char *folders[4];
   struct module_files files;
   struct recorded_scan records; // Has a ledger only if we are attached.
+  struct typer *typer;
   struct walked_scan walked;
 };
 

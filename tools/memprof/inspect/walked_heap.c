@@ -2,6 +2,7 @@
 
 #include "support/progress.h"
 #include "support/units.h"
+#include "typing/typed_heap.h"
 
 enum { WORD = sizeof(uint64_t), ADDRESS_BITS = 48, SIZE_BITS = 40 }; // What a node has room for.
 enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, FEW_NODES = 32 };
@@ -62,7 +63,8 @@ static void add_block(void *context, struct mp_range usable, uint64_t size) {
     add_unwalked(context, usable);
     return;
   }
-  SPILL_APPEND(blocks, struct graph_node, usable.start, covered >> 32, 0, (uint32_t)covered,
+  SPILL_APPEND(blocks, struct graph_node, usable.start, covered >> 32,
+               header == WORD ? NODE_COVERS_HEADER : 0, (uint32_t)covered,
                (uint32_t)MIN(mp_excess(size, covered), UINT32_MAX));
   walking->bytes += size;
   if (!(blocks->count % PROGRESS_PERIOD))

@@ -5,11 +5,11 @@
 #include "inspect/thread_layout.h"
 #include "support/progress.h"
 
-enum { WORD = sizeof(uint64_t), PROGRESS_PERIOD = 1 << 16 };
+enum { WORD = sizeof(uint64_t) };
 // Smaller blocks are taken to be resident. glibc maps a block of this size by itself.
 #define LARGE_BLOCK (128 * MP_KIB)
 
-// Marks a node, until it enters the graph, whose `label` is the mp_ref of its stack entry.
+// Marks a recorded block. Until label_blocks(), its `label` is the mp_ref of its stack entry.
 enum { NODE_RECORDED = 1 << 7 };
 
 // Inside glibc's malloc, a thread knows a block by its chunk, which begins two words earlier. The
@@ -65,43 +65,52 @@ static size_t size_with_slack(void *context, struct mp_range block) {
   return block.size + ((const uint32_t *)self->slack.items)[index];
 }
 
-// Returns the label of what an allocator drops itself, or 0. That is no leak of the program's.
-// tcmalloc makes a default MallocExtension as it starts, and then replaces it.
-static uint32_t label_of_allocator(const GArray *labels) {
-  for (uint32_t index = 0; index < labels->len; index++)
-    if (!g_strcmp0(g_array_index(labels, struct block_label, index).type, "15MallocExtension"))
-      return index + 1;
-  return 0;
-}
-
-// Labels the blocks, and makes them the graph's nodes. The graph takes over their array, and each
-// is added again in its own place, so that the heap is never listed twice.
+// Makes the blocks the graph's nodes, with the labels that they have so far. The graph takes over
+// their array, and each is added again in its own place, so that the heap is never listed twice.
 static void build_graph(struct walked_scan *self) {
   struct heap_graph *graph = &self->scan.graph;
-  struct labeller *labeller = labeller_new(self->stored);
-  struct graph_node *nodes = self->heap.blocks.items;
+  const struct graph_node *nodes = self->heap.blocks.items;
   const size_t count = self->heap.blocks.count;
-  for (size_t index = 0; index < count; index++) {
-    struct graph_node *node = &nodes[index];
-    const struct mp_range block = node_range(node);
-    const bool is_recorded = node->flags & NODE_RECORDED;
-    const uint64_t size = block.size + (is_recorded ? 0 : node->label);
-    node->label = is_recorded ? labeller_add_recorded(labeller, block.start, size, node->label)
-                              : labeller_add(labeller, block.start, size);
-    self->live_bytes += size;
-    if (size >= LARGE_BLOCK)
-      g_array_append_val(self->large_blocks, block);
-    if (!(index % PROGRESS_PERIOD))
-      progress_show("finding the types of blocks", index, count);
-  }
-  const uint32_t *labels = labeller_finish(labeller, self->labels);
-  const uint32_t own = label_of_allocator(self->labels);
   graph->nodes = self->heap.blocks;
   graph->nodes.count = 0;
   self->heap.blocks = (struct spill_array){.space = graph->space};
   for (size_t index = 0; index < count; index++)
-    graph_add_block(graph, node_range(&nodes[index]), labels[nodes[index].label],
-                    labels[nodes[index].label] == own ? NODE_OF_ALLOCATOR : 0);
+    graph_add_block(graph, node_range(&nodes[index]), nodes[index].label, nodes[index].flags);
+  graph->space->has_failed |= !graph_index(graph);
+}
+
+// What tells a block's label. A container's storage that holds no pointer retains nothing, so
+// telling it apart by its field changes no other block's retainers.
+static struct label_key key_of_block(const struct walked_scan *self, size_t index) {
+  const struct graph_node *node = &graph_nodes(&self->scan.graph)[index];
+  const struct typed_block typed = typed_heap_block(self->types, index);
+  if (node->flags & NODE_RECORDED)
+    return (struct label_key){typed.type, NULL, node_range(node).size, node->label};
+  const bool is_leaf = typed.element && typed.element->is_pointer_free &&
+                       typed_heap_is_exclusive(self->types, index);
+  return (struct label_key){typed.type, is_leaf ? typed_heap_owner(self->types, index) : NULL,
+                            node_range(node).size + node->label, 0};
+}
+
+// Gives the nodes their final labels. What an allocator drops itself is no leak of the program's:
+// tcmalloc makes a default MallocExtension as it starts, and then replaces it.
+static void label_blocks(struct walked_scan *self) {
+  struct heap_graph *graph = &self->scan.graph;
+  struct labeller *labeller = labeller_new(self->labels);
+  const char *const dropped = g_intern_static_string("MallocExtension");
+  for (size_t index = 0; index < graph->nodes.count; index++) {
+    struct graph_node *node = (struct graph_node *)graph->nodes.items + index;
+    const struct mp_range block = node_range(node);
+    const struct label_key key = key_of_block(self, index);
+    node->label = labeller_add(labeller, key);
+    node->flags |= key.type && key.type->name == dropped ? NODE_OF_ALLOCATOR : 0;
+    graph->all_flags |= node->flags;
+    self->live_bytes += key.size;
+    if (key.size >= LARGE_BLOCK)
+      g_array_append_val(self->large_blocks, block);
+  }
+  graph->counted = graph->nodes.count;
+  graph->last_label = self->labels->len;
   labeller_free(labeller);
 }
 
@@ -186,25 +195,32 @@ static void doubt_losses(struct walked_scan *self) {
   }
 }
 
-bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *records) {
+bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *records,
+                         struct typer *typer) {
   struct heap_scan *scan = &self->scan;
   self->labels = g_array_new(FALSE, FALSE, sizeof(struct block_label));
   self->large_blocks = g_array_new(FALSE, FALSE, sizeof(struct mp_range));
   if (scan->space.has_failed || (records && !match_records(self, records)))
     return false;
   build_graph(self);
+  progress_show("finding types, step", 1, 3);
+  self->types = typed_heap_new(&(struct typing_input){typer, scan, &self->stored->threads,
+                                                      &self->stored->registers, NODE_RECORDED});
+  label_blocks(self);
   if (!self->heap.allocators->len)
     scan->outcome = MEMPROF_MARKING_UNKNOWN_LAYOUT;
   else if (self->stored->lacks_only_registers ? self->stored->missing->len != 0
                                               : !stored_image_has_all_roots(self->stored))
     scan->outcome =
         self->stored->unknown_threads ? MEMPROF_MARKING_UNSTOPPED : MEMPROF_MARKING_NO_ACCESS;
-  progress_show("reading pointers, step", 1, 2);
+  progress_show("reading pointers, step", 2, 3);
   if (scan->outcome == MEMPROF_MARKING_DONE)
     read_pointers(self, records);
   spill_drop(&self->slack);
-  progress_show("following pointers, step", 2, 2);
+  progress_show("following pointers, step", 3, 3);
+  scan->keeps_node_rows = typer_has_dwarf(typer);
   heap_scan_analyse(scan, NULL, NULL);
+  self->fields = typed_heap_credit_fields(self->types, scan);
   if ((self->stored->unknown_threads || self->lacks_epoll_data) &&
       scan->outcome == MEMPROF_MARKING_DONE)
     doubt_losses(self);
@@ -213,6 +229,8 @@ bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *r
 
 void walked_scan_close(struct walked_scan *self) {
   walked_heap_clear(&self->heap);
+  g_clear_pointer(&self->types, typed_heap_free);
+  g_free(self->fields);
   spill_drop(&self->slack);
   heap_scan_close(&self->scan);
   mp_list_drop(&self->threads);

@@ -1,5 +1,5 @@
-// Analyses an image whose heap was not recorded: walks the allocators, labels the blocks, and runs
-// the leak scan (heap/scan.h) over them.
+// Analyses an image whose heap was not recorded: walks the allocators, types and labels the blocks,
+// and runs the leak scan (heap/scan.h) over them.
 //
 // Invariant: no block is called lost unless the image has all that may point to it. Only memory
 //            that a walker has claimed for its allocator is left out of the roots.
@@ -17,6 +17,8 @@ struct walked_scan {
   uint64_t live_bytes;
   uint64_t unreached_bytes, unreached_blocks; // As in memprof_inspection.
   struct heap_scan scan;
+  struct typed_heap *types;
+  const char **fields;   // By row of the scan; see typed_heap_credit_fields().
   bool lacks_epoll_data; // The caller sets it for a core of a process that uses epoll.
 
   // Private.
@@ -31,7 +33,9 @@ void walked_scan_walk(struct walked_scan *self, const struct stored_image *store
 
 // Fills in the rest. `records` is NULL unless we are attached to the process, and then only its
 // facts and its ledger are used. Returns false if the blocks could not be listed, as for lack of
-// room. Any other failure shows in the scan's outcome.
-bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *records);
+// room. Any other failure shows in the scan's outcome. `typer` has loaded the image, and must
+// outlive the scan.
+bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *records,
+                         struct typer *typer);
 
 void walked_scan_close(struct walked_scan *self);

@@ -13,14 +13,30 @@
 #pragma once
 
 #include "heap/scan.h"
-#include "types/type.h"
+#include "typing/modules.h"
 
-struct typed_heap;
+// A flag for a node of glibc's that is one word larger than its block, for the next chunk's header.
+enum { NODE_COVERS_HEADER = 1 << 6 };
+
+struct typing_input {
+  struct typer *typer; // After typer_load().
+  // Its graph has all blocks and its index. Its memory must be readable until the last call of
+  // typed_heap_visit_containers().
+  struct heap_scan *scan;
+  const struct mp_list *threads, *registers; // As in root_facts.
+  // The flag of the nodes that were recorded, or 0 if all were. Such a node has its requested size,
+  // and its label stands for its stack. The others have the size that the allocator has rounded to.
+  unsigned recorded_flag;
+};
+
+// Never fails. If there is no room, or the heap would take too long, no block has a type.
+struct typed_heap *typed_heap_new(const struct typing_input *input);
+void typed_heap_free(struct typed_heap *heap);
 
 struct typed_block {
   const struct block_type *type; // NULL if it is unknown.
   const struct type *element;    // Of the objects in it. NULL if there is no DWARF for them.
-  uint64_t offset, count;        // Where the first object lies, and how many are known to be in use.
+  uint64_t offset, count; // Where the first object lies, and how many are known to be in use.
 };
 
 struct typed_block typed_heap_block(const struct typed_heap *heap, size_t block);
@@ -46,7 +62,16 @@ void typed_heap_visit_containers(struct typed_heap *heap,
                                  void (*visit)(void *context, const struct found_container *found),
                                  void *context);
 
+// Whether the block is the storage or a node of one container, or belongs to a unique_ptr.
+bool typed_heap_is_exclusive(const struct typed_heap *heap, size_t block);
+
+// Call after heap_scan_analyse() of a scan with `keeps_node_rows`. Finds the fields that own the
+// blocks. Returns for each of the scan's rows the field through which its parent row holds its
+// blocks, or NULL if there is no one such field. Free the array with g_free().
+const char **typed_heap_credit_fields(struct typed_heap *heap, const struct heap_scan *scan);
+
 // The field that owns the block: the one through which it is retained. NULL if there is none, as
-// when several fields share the block. Before heap_scan_analyse(), it is known only for a block
-// whose typed pointers all lie in one field. It may be called after the graph has been freed.
+// when several fields share the block. Before typed_heap_credit_fields(), it is known only for an
+// exclusive block, and for one whose typed pointers all lie in one field. It may be called after
+// the graph has been freed.
 const char *typed_heap_owner(const struct typed_heap *heap, size_t block);

@@ -1,6 +1,7 @@
-#include "inspect/types.h"
+#include "typing/vtables.h"
 
 #include "image/cache.h"
+#include "symbolize/label_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,30 +21,27 @@ struct constant_region {
   bool is_executable;
 };
 
-struct type_finder {
-  const struct stored_image *stored;
+struct vtables {
+  const struct typer *typer;
   struct image_cache *cache;
   GArray *regions;          // Of constant_region, by address.
   GHashTable *by_word;      // The results so far, 0 included.
-  GHashTable *by_name;      // From an interned name to its number.
-  GPtrArray *names;         // By number, less 1.
+  GHashTable *by_name;      // From a mangled name to its dynamic_class.
   GHashTable *read_modules; // Those whose symbols are in the next two.
   GHashTable *vtables;      // From the address of a vtable symbol to its name, or to NULL.
   GHashTable *pure_virtual; // The addresses of __cxa_pure_virtual.
 };
 
-struct type_finder *type_finder_new(const struct stored_image *stored) {
-  const struct process_image *image = &stored->image;
-  struct type_finder *self = g_new(struct type_finder, 1);
-  *self = (struct type_finder){stored,
-                               image_cache_new(image),
-                               g_array_new(FALSE, FALSE, sizeof(struct constant_region)),
-                               g_hash_table_new(NULL, NULL),
-                               g_hash_table_new(NULL, NULL),
-                               g_ptr_array_new(),
-                               g_hash_table_new(NULL, NULL),
-                               g_hash_table_new(NULL, NULL),
-                               g_hash_table_new(NULL, NULL)};
+struct vtables *vtables_new(const struct typer *typer, const struct process_image *image) {
+  struct vtables *self = g_new(struct vtables, 1);
+  *self = (struct vtables){typer,
+                           image_cache_new(image),
+                           g_array_new(FALSE, FALSE, sizeof(struct constant_region)),
+                           g_hash_table_new(NULL, NULL),
+                           g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                           g_hash_table_new(NULL, NULL),
+                           g_hash_table_new(NULL, NULL),
+                           g_hash_table_new(NULL, NULL)};
   FOR_EACH_REGION(region, image) {
     const struct image_module *module =
         region->inode && !region->is_writable && !region->is_shared && image->modules.count
@@ -57,12 +55,11 @@ struct type_finder *type_finder_new(const struct stored_image *stored) {
   return self;
 }
 
-void type_finder_free(struct type_finder *self) {
+void vtables_free(struct vtables *self) {
   image_cache_free(self->cache);
   g_array_unref(self->regions);
   g_hash_table_unref(self->by_word);
   g_hash_table_unref(self->by_name);
-  g_ptr_array_unref(self->names);
   g_hash_table_unref(self->read_modules);
   g_hash_table_unref(self->vtables);
   g_hash_table_unref(self->pure_virtual);
@@ -70,7 +67,7 @@ void type_finder_free(struct type_finder *self) {
 }
 
 // A binary search without branches, since it runs for every block. NULL if no region has `address`.
-static const struct constant_region *constant_at(const struct type_finder *self, uint64_t address) {
+static const struct constant_region *constant_at(const struct vtables *self, uint64_t address) {
   const struct constant_region *region = (const struct constant_region *)self->regions->data;
   for (size_t count = self->regions->len, half; count > 1; count -= half) {
     half = count / 2;
@@ -80,13 +77,13 @@ static const struct constant_region *constant_at(const struct type_finder *self,
 }
 
 // Returns false unless the word is in a module's read-only memory.
-static bool read_constant(struct type_finder *self, uint64_t address, uint64_t *word) {
+static bool read_constant(struct vtables *self, uint64_t address, uint64_t *word) {
   return !(address % WORD) && constant_at(self, address) &&
          cached_read(self->cache, address, word, sizeof *word);
 }
 
 // Reads the mangled name of a type_info. GCC puts a * before the name of a local class.
-static bool read_name(struct type_finder *self, uint64_t type_info, char name[NAME_LIMIT]) {
+static bool read_name(struct vtables *self, uint64_t type_info, char name[NAME_LIMIT]) {
   uint64_t at;
   if (!read_constant(self, type_info + WORD, &at))
     return false;
@@ -103,7 +100,7 @@ static bool read_name(struct type_finder *self, uint64_t type_info, char name[NA
 }
 
 // A type_info is a polymorphic object too, and that of a class has one of three classes.
-static bool is_class_type_info(struct type_finder *self, uint64_t type_info) {
+static bool is_class_type_info(struct vtables *self, uint64_t type_info) {
   static const char *const classes[] = {"N10__cxxabiv117__class_type_infoE",
                                         "N10__cxxabiv120__si_class_type_infoE",
                                         "N10__cxxabiv121__vmi_class_type_infoE", NULL};
@@ -115,7 +112,7 @@ static bool is_class_type_info(struct type_finder *self, uint64_t type_info) {
 }
 
 // Notes a vtable's symbol. A linker may fold equal vtables, whose address then names no class.
-static void add_vtable(struct type_finder *self, uint64_t address, const char *symbol) {
+static void add_vtable(struct vtables *self, uint64_t address, const char *symbol) {
   const char *known = NULL;
   const bool is_known =
       g_hash_table_lookup_extended(self->vtables, (void *)address, NULL, (void **)&known);
@@ -125,26 +122,27 @@ static void add_vtable(struct type_finder *self, uint64_t address, const char *s
 
 // Notes the module's vtables and __cxa_pure_virtual, unless that has been done. A program that is
 // not position-independent has an undefined symbol for the function's PLT entry.
-static void read_symbols(struct type_finder *self, const struct image_module *module) {
+static void read_symbols(struct vtables *self, const struct image_module *module) {
   static const GElf_Word tables[] = {SHT_DYNSYM, SHT_SYMTAB};
-  uint64_t bias;
-  const struct elf_file *binary = g_hash_table_add(self->read_modules, (void *)module)
-                                      ? stored_image_binary(self->stored, module, &bias)
-                                      : NULL;
-  for (size_t table = 0; binary && table < G_N_ELEMENTS(tables); table++)
-    FOR_EACH_ELF_SYMBOL(symbol, binary->elf, tables[table]) {
+  const struct typed_module *opened = g_hash_table_add(self->read_modules, (void *)module)
+                                          ? typer_module_at(self->typer, module->range.start)
+                                          : NULL;
+  for (size_t table = 0; opened && table < G_N_ELEMENTS(tables); table++)
+    FOR_EACH_ELF_SYMBOL(
+        symbol, (opened->files.debug && table ? opened->files.debug : opened->files.binary)->elf,
+        tables[table]) {
       if (!symbol.name || !symbol.entry.st_value)
         continue;
       if (!strncmp(symbol.name, "_ZTV", strlen("_ZTV")))
-        add_vtable(self, bias + symbol.entry.st_value, symbol.name);
+        add_vtable(self, opened->bias + symbol.entry.st_value, symbol.name);
       else if (g_str_has_prefix(symbol.name, "__cxa_pure_virtual"))
-        g_hash_table_add(self->pure_virtual, (void *)(bias + symbol.entry.st_value));
+        g_hash_table_add(self->pure_virtual, (void *)(opened->bias + symbol.entry.st_value));
     }
 }
 
 // No object has an abstract class, so such a vtable pointer is one that a destructor has left. GCC
 // writes zeros for the two destructors of an abstract class.
-static bool is_abstract(struct type_finder *self, uint64_t vtable) {
+static bool is_abstract(struct vtables *self, uint64_t vtable) {
   uint64_t slot, next;
   for (uint64_t at = vtable; at < vtable + (uint64_t)SLOT_LIMIT * WORD; at += WORD) {
     if (!read_constant(self, at, &slot))
@@ -162,7 +160,7 @@ static bool is_abstract(struct type_finder *self, uint64_t vtable) {
 }
 
 // Returns the mangled name of the class whose primary vtable this is, or NULL. Free the result.
-static char *mangled_name_of(struct type_finder *self, uint64_t vtable) {
+static char *mangled_name_of(struct vtables *self, uint64_t vtable) {
   const uint64_t start = vtable - (uint64_t)2 * WORD;
   uint64_t offset_to_top, type_info;
   char name[NAME_LIMIT];
@@ -177,31 +175,49 @@ static char *mangled_name_of(struct type_finder *self, uint64_t vtable) {
   return symbol ? g_strndup(symbol + strlen("_ZTV"), NAME_LIMIT) : NULL;
 }
 
-// The slow path of type_finder_find().
-static uint32_t identify(struct type_finder *self, uint64_t vtable) {
+// Describes the class with this mangled name, whose vtable lies at `vtable`.
+static struct dynamic_class describe(struct vtables *self, const char *mangled, uint64_t vtable) {
+  const struct typed_module *module = typer_module_at(self->typer, vtable);
+  struct dynamic_class found = {block_type_of_mangled(mangled), NULL,
+                                strstr(mangled, "__shared_ptr_emplace")};
+  if (found.block->element && module && module->types)
+    found.type = type_db_find(self->typer->db, module->types, found.block->element->name);
+  const bool is_shared = found.block->form == MEMPROF_FORM_SHARED;
+  if (found.type && (!found.type->size || (!is_shared && !found.type->is_polymorphic)))
+    found.type = NULL;
+  if (found.type && !is_shared)
+    found.block = type_as_block(found.type, false);
+  return found;
+}
+
+// The slow path of vtables_find().
+static const struct dynamic_class *identify(struct vtables *self, uint64_t vtable) {
   g_autofree char *mangled = mangled_name_of(self, vtable);
   if (!mangled || is_abstract(self, vtable))
-    return 0;
-  const char *name = g_intern_string(mangled);
-  if (!g_hash_table_contains(self->by_name, name) && self->names->len < TYPE_LIMIT) {
-    g_ptr_array_add(self->names, (void *)name);
-    g_hash_table_insert(self->by_name, (void *)name, GUINT_TO_POINTER(self->names->len));
+    return NULL;
+  // The same name in two anonymous namespaces is two classes.
+  g_autofree char *key =
+      g_strdup_printf("%s %lx", mangled, strstr(mangled, "_GLOBAL__N") ? vtable : 0);
+  struct dynamic_class *known = g_hash_table_lookup(self->by_name, key);
+  if (!known && g_hash_table_size(self->by_name) < TYPE_LIMIT) {
+    *(known = g_new(struct dynamic_class, 1)) = describe(self, mangled, vtable);
+    g_hash_table_insert(self->by_name, g_steal_pointer(&key), known);
   }
-  return GPOINTER_TO_UINT(g_hash_table_lookup(self->by_name, name));
+  return known;
 }
 
-uint32_t type_finder_find(struct type_finder *self, uint64_t word) {
+bool vtables_may_have(const struct vtables *self, uint64_t word) {
+  return word && !(word % WORD) && constant_at(self, word);
+}
+
+const struct dynamic_class *vtables_find(struct vtables *self, uint64_t word) {
   void *known;
-  if (!word || word % WORD || !constant_at(self, word))
-    return 0;
+  if (!vtables_may_have(self, word))
+    return NULL;
   if (g_hash_table_lookup_extended(self->by_word, (void *)word, NULL, &known))
-    return GPOINTER_TO_UINT(known);
-  const uint32_t type = identify(self, word);
-  if (type || g_hash_table_size(self->by_word) < CACHE_LIMIT)
-    g_hash_table_insert(self->by_word, (void *)word, GUINT_TO_POINTER(type));
-  return type;
-}
-
-const char *type_finder_name(const struct type_finder *self, uint32_t type) {
-  return self->names->pdata[type - 1];
+    return known;
+  const struct dynamic_class *found = identify(self, word);
+  if (found || g_hash_table_size(self->by_word) < CACHE_LIMIT)
+    g_hash_table_insert(self->by_word, (void *)word, (void *)found);
+  return found;
 }
