@@ -388,14 +388,17 @@ static void note_cut_retainers(GPtrArray *notes, const struct analysis *analysis
 // After attaching, new blocks that replace unseen old ones cannot be told from growth.
 static void note_turnover(GPtrArray *notes, const struct analysis *analysis) {
   const struct growth *growth = analysis->growth;
-  if (growth && growth->rise && analysis->profile->run.flags & MEMPROF_RUN_ATTACHED)
-    ADD_TEXT(notes,
-             "The growing sites rose by %s, and the RSS, with the profiler's, by %s%s. New blocks "
-             "that replace those from before attaching, as in a full cache, look like growth until "
-             "all are replaced.",
-             bytes_in_words(growth->rise).text,
-             growth->resident_rise < growth->rise / 2 ? "only " : "",
-             bytes_in_words(growth->resident_rise).text);
+  if (!growth || !growth->rise || !(analysis->profile->run.flags & MEMPROF_RUN_ATTACHED))
+    return;
+  const struct rss_growth *rss = ((const struct series *)growth->series->pdata[0])->rss;
+  const struct words resident =
+      rss ? words_of(", and the RSS by %s%s", rss->total.rise < growth->rise / 2 ? "only " : "",
+                     bytes_in_words(rss->total.rise).text)
+          : words_of("%s", "");
+  ADD_TEXT(notes,
+           "The growing sites rose by %s%s. New blocks that replace those from before attaching, "
+           "as in a full cache, look like growth until all are replaced.",
+           bytes_in_words(growth->rise).text, resident.text);
 }
 
 GPtrArray *notes_of(const struct analysis *analysis) {

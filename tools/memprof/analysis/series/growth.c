@@ -168,7 +168,6 @@ static int longer_first(const void *left, const void *right) {
 static void measure_rise(struct growth *self) {
   const struct series *series = self->series->pdata[0];
   const size_t last = series->times->len - 1;
-  self->resident_rise = series->rss ? series->rss->total.rise : 0;
   FOR_EACH_IN(self->sites, growing_site, growing) {
     if (growing->series == series)
       add_to(&self->rise, mp_excess(growing->sizes[last], growing->sizes[0]));

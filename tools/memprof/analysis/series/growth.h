@@ -51,7 +51,6 @@ struct growth {
   GPtrArray *series; // The longest first.
   GArray *sites;     // Of growing_site: the steady ones first, and then the fastest.
   uint64_t rise;     // The bytes by which the growing sites of the longest series rose.
-  uint64_t resident_rise;
 };
 typedef struct growth owned_growth;
 
