@@ -44,7 +44,7 @@ struct mp_attached_thread {
   uintptr_t pointer;      // The thread pointer.
   uint32_t id;            // The thread's id in the process's own PID namespace.
   uint32_t next;          // The next entry in the hash chain, numbered from 1.
-  _Alignas(16) char variables[224];
+  _Alignas(16) char variables[288];
 } __attribute__((aligned(MP_CACHE_LINE)));
 
 // A chained hash table by thread pointer. A thread fills its entry, and then pushes it on a chain
