@@ -62,5 +62,6 @@ void mp_limit_check_conclude(struct mp_ledger_header *header, const struct mp_me
   const bool must_give_up =
       mp_is_memory_short(header, limit, coming) &&
       runtime_share(header) >= mp_max(mp_excess(room, coming) / SHARE_DIVISOR, LEAST_SHARE);
-  MP_STORE(notice->pressing_limit, must_give_up ? limit->limit : 0);
+  if (must_give_up) // It is never withdrawn: a timed check knows nothing of a block that is coming.
+    MP_STORE(notice->pressing_limit, limit->limit);
 }
