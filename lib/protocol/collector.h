@@ -32,12 +32,9 @@ enum { MP_COLLECTOR_BACKLOG = 1024, MP_HEARTBEAT_MILLISECONDS = 100 };
 
 // A page by which every client sees whether the collector exists and is running.
 struct mp_liveness_page {
-  // A robust mutex that the collector keeps locked. The kernel clears the thread id in `owner` if
-  // the collector dies, so a client can check without a system call.
-  union {
-    uint32_t owner;
-    pthread_mutex_t mutex;
-  };
+  // A robust futex with the id of the collector's thread. The kernel clears the id if the collector
+  // dies, so a client can check without a system call.
+  uint32_t owner;
   // The wake-up futex, on which the collector's idle threads wait. A client can wake it but not
   // change it, so a wake-up can be lost, and the client repeats it while waiting.
   uint32_t wake_count;

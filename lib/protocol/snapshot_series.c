@@ -64,8 +64,8 @@ void mp_series_keep_requested(struct mp_placement *self, struct mp_series *serie
   self->aside_path[0] = '\0';
 }
 
-void mp_series_add(struct mp_placement *self, struct mp_series *series, mp_producer *produce,
-                   void *context) {
+int mp_series_add(struct mp_placement *self, struct mp_series *series, mp_producer *produce,
+                  void *context) {
   int error;
   do
     error = name_snapshot(self, series->image, series->count + 1)
@@ -76,4 +76,5 @@ void mp_series_add(struct mp_placement *self, struct mp_series *series, mp_produ
   if (!error)
     thin(self, *series);
   self->aside_path[0] = '\0';
+  return error;
 }

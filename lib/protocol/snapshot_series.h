@@ -14,6 +14,6 @@ void mp_series_keep_requested(struct mp_placement *placement, struct mp_series *
 
 // Adds the profile that mp_placement_write() has just written to the series, and deletes some older
 // snapshots. The first snapshot and the latest 32 stay. Of those between, 16 stay for each doubling
-// of their age.
-void mp_series_add(struct mp_placement *placement, struct mp_series *series, mp_producer *produce,
-                   void *context);
+// of their age. Returns 0 or an errno value.
+int mp_series_add(struct mp_placement *placement, struct mp_series *series, mp_producer *produce,
+                  void *context);

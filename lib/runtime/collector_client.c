@@ -67,7 +67,7 @@ bool mp_collector_writes_to(const char *prefix) {
   return infix && !*mp_text_find(infix, '/');
 }
 
-// The load pairs with the collector's unlocking of the mutex.
+// The load pairs with the store in liveness_page_close().
 static bool is_open(void) {
   return liveness_page && MP_ACQUIRE(liveness_page->owner) & FUTEX_TID_MASK;
 }

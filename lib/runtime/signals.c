@@ -24,7 +24,11 @@ static bool is_spent[NSIG];
 static bool kernel_resets; // We use SA_RESETHAND, because a sandbox forbids sigaction().
 static const struct sigaction default_action = {.sa_handler = SIG_DFL};
 
-// Whether the options ask for a dump on this signal.
+static int init_process;       // The process if it is pid 1 or stands for it, and otherwise 0.
+static mp_signal_set withheld; // The signals that therefore get no handler of ours.
+static bool has_withdrawn;     // Our handlers were removed because of a sandbox.
+
+// Whether the options ask for a dump on this signal, and it may have our handler.
 static bool is_watched(int number) {
 #define IF(option, name) (mp_options.option ? mp_signal_bit(SIG##name) : 0)
 #define END(name) IF(handle_termination, name)
@@ -34,16 +38,11 @@ static bool is_watched(int number) {
       END(INT) | END(QUIT) | END(TERM) | END(PIPE) | END(ALRM) | END(USR1) | END(USR2) | END(XCPU) |
       END(XFSZ) | END(SYS) | END(VTALRM) | END(PROF) | END(IO) | END(PWR) | END(STKFLT);
   return number > 0 && number < NSIG &&
-         (number == mp_options.dump_signal || watched & mp_signal_bit(number));
+         (number == mp_options.dump_signal || watched & ~withheld & mp_signal_bit(number));
 }
 
 static int set_action(int number, const struct sigaction *action, struct sigaction *old) {
   return MP_NEXT(sigaction)(number, action, old);
-}
-
-// The first process of a container ignores signals that other processes send it, unless handled.
-static bool would_be_ignored(const siginfo_t *information) {
-  return mp_process_id() == 1 && information->si_code <= 0;
 }
 
 static bool is_crash(int number) {
@@ -51,13 +50,26 @@ static bool is_crash(int number) {
          number == SIGTRAP || number == SIGABRT;
 }
 
+// Whether the kernel would have discarded this signal for pid 1: all but a fault. A process that
+// only stands for pid 1 must also die of the signals with which it crashes itself, as by abort().
+static bool would_be_ignored(int number, const siginfo_t *information) {
+  if (mp_process_id() != 1 && mp_process_id() != init_process)
+    return false;
+  if (!is_crash(number) && number != SIGSYS)
+    return true;
+  return information->si_code <= 0 &&
+         (mp_process_id() == 1 || information->si_pid != mp_process_id());
+}
+
 // Takes the place of SIG_DFL: makes a dump, and then lets the signal kill the process.
 MP_UNRECORDED static void default_handler(int number, siginfo_t *information, void *context) {
   static const char notice[] = "MemProfiler:DEADLYSIGNAL\n"; // As LLVM's runtime says it.
-  if (number == mp_options.dump_signal || would_be_ignored(information)) {
+  if (number == mp_options.dump_signal) {
     mp_dump_on_signal(MP_DUMP_ON_REQUEST, 0, context);
     return;
   }
+  if (would_be_ignored(number, information))
+    return;
   mp_signals_block(MP_ALL_SIGNALS); // glibc's own too. Returning from the handler undoes this.
   // The first process of a container survives the signal that we raise below. Only a fault recurs.
   if (mp_process_id() != 1 || is_crash(number))
@@ -179,6 +191,7 @@ void mp_signals_prepare_for_sandbox(void) {
   if (can_reset && (can_raise || !withdraws))
     return;
   kernel_resets = !can_reset && !withdraws && mp_process_id() != 1;
+  has_withdrawn |= withdraws;
   for (int number = 1; number < NSIG; number++) {
     struct sigaction action;
     if (!is_watched(number) || number == mp_options.dump_signal ||
@@ -199,7 +212,40 @@ void mp_signals_disguise(int number, struct sigaction *action) {
     action->sa_handler = SIG_DFL;
 }
 
+// Sets `init_process` and `withheld`. Pid 1 keeps handlers only for the signals of faults, which
+// the kernel forces on it. Its abort() ends in such a fault.
+static void find_role(const struct mp_ledger *ledger) {
+#define BIT(name) mp_signal_bit(SIG##name)
+  withheld = mp_process_id() == 1
+                 ? ~(BIT(SEGV) | BIT(BUS) | BIT(FPE) | BIT(ILL) | BIT(TRAP) | BIT(SYS))
+             : ledger ? 0
+                      : 0;
+  init_process = withheld ? mp_process_id() : 0;
+}
+
+// Gives a signal the action that the program believes it to have.
+static void withdraw(int number) {
+  struct sigaction action;
+  if (number == mp_options.dump_signal || set_action(number, NULL, &action) || !is_ours(&action))
+    return;
+  mp_signals_disguise(number, &action);
+  set_action(number, &action, NULL);
+}
+
+void mp_signals_after_fork(const struct mp_ledger *ledger) {
+  const mp_signal_set before = withheld;
+  find_role(ledger);
+  if (before == withheld || has_withdrawn || !mp_sandbox_allows(SYS_rt_sigaction, NULL))
+    return;
+  for (int number = 1; number < NSIG; number++)
+    if (withheld & mp_signal_bit(number))
+      withdraw(number);
+    else if (before & mp_signal_bit(number))
+      adopt(number, false);
+}
+
 void mp_signals_start(void) {
+  find_role(mp_current_ledger());
   const struct mp_loaded_object libc = mp_loaded_libc();
   const Elf64_Sym *symbol = libc.map ? mp_symbol_entry_in(libc.map, "abort") : NULL;
   if (symbol)

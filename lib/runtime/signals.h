@@ -5,6 +5,10 @@
 // after them the default action returns without a call that we can intercept: handlers with
 // SA_RESETHAND, and handlers for SIGABRT.
 //
+// The kernel discards a signal for pid 1 unless it has a handler, and ours would interrupt its
+// sleeps. So pid 1 gets ours only for faults. Where `memprof run` is pid 1, its command stands for
+// pid 1: the tool discards the signals that it can see have no handler, and our handler the rest.
+//
 // Invariant: the kernel's table is authoritative. Only where it has one of our handlers does the
 //            saved action count as the program's.
 #pragma once
@@ -15,6 +19,11 @@
 
 // Installs the handlers at start-up.
 void mp_signals_start(void);
+
+// Adds or removes handlers in a forked child, if it or its parent is pid 1. `ledger` is the child's
+// own, and may be NULL.
+struct mp_ledger;
+void mp_signals_after_fork(const struct mp_ledger *ledger);
 
 // Call after the program has set an action. Replaces or wraps that action if need be.
 void mp_signals_adopt(int number);

@@ -109,6 +109,7 @@ static void renew(void *unused) {
   if (ledger)
     mp_extents_inherit(ledger);
   mp_threads_use(ledger);
+  mp_signals_after_fork(ledger);
   if (parent && !is_in_use)
     mp_unmap(parent, sizeof *parent);
 }

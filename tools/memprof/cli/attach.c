@@ -108,7 +108,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (!attachment)
     return EXIT_BAD_INPUT;
   tell("attached to pid %d; Ctrl-C leaves it running", id);
-  recorder_serve(&recorder, attachment_refresh, attachment);
+  recorder_serve(&recorder, attachment_refresh, NULL, attachment);
   stay(attachment, duration);
   recorder_stop_serving(&recorder);
   struct pause pause = {.may_restart_timeouts = restarts_timeouts};

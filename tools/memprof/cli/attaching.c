@@ -1,5 +1,7 @@
 #include "cli/attaching.h"
 
+#include "launch/child.h"
+
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -12,7 +14,9 @@ bool parse_process_id(char **operands, pid_t *id, GError **error) {
     return FAILURE(error, "give the id of one process; `pgrep -a NAME` lists ids");
   if (!g_ascii_string_to_unsigned(operands[0], 10, 1, INT_MAX, &number, NULL))
     return FAILURE(error, "'%s' is not a process id; `pgrep -a NAME` lists ids", operands[0]);
-  *id = (pid_t)number;
+  *id = command_of_tool((pid_t)number) ?: (pid_t)number;
+  if (*id != (pid_t)number)
+    tell("pid %lu is `memprof run`; using its command, pid %d", number, *id);
   return true;
 }
 

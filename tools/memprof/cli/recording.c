@@ -78,10 +78,13 @@ static GPtrArray *unseen_profiles(GHashTable *seen) {
   return unseen;
 }
 
+static void warn(const char *message) { tell("%s", message); }
+
 bool recorder_open(struct recorder *self, const char *folder, GError **error) {
   struct recording *recording = &self->recording;
   *self = (struct recorder){.recording.run_id = (uint64_t)g_random_int() << 30 ^ g_random_int()};
   self->is_quiet = request.is_quiet;
+  recording->warn = warn;
   request.folder = request.folder ?: g_strdup(folder ?: ".");
   if (request.sample && !(parse_amount(request.sample, true, &recording->sample_interval) &&
                           recording->sample_interval))
@@ -113,13 +116,18 @@ static struct view_options options_for(const struct recorder *self, enum audienc
   return options;
 }
 
-void recorder_serve(struct recorder *self, profile_source *refresh, void *context) {
-  if (!self->server)
-    return;
-  if (server_start(self->server, live_source(refresh, context, options_for(self, FOR_PROGRAMS)))) {
+void recorder_serve(struct recorder *self, profile_source *refresh, ended_source *take_ended,
+                    void *context) {
+  self->source = live_source(refresh, context, options_for(self, FOR_PROGRAMS));
+  self->source.take_ended = take_ended;
+  recorder_resume_serving(self);
+  if (self->server)
     tell("serving %s", server_url(self->server));
+}
+
+void recorder_resume_serving(struct recorder *self) {
+  if (!self->server || server_start(self->server, self->source))
     return;
-  }
   tell("--listen cannot work: no thread can be started; raise `ulimit -u` or pids.max");
   recorder_stop_serving(self);
 }

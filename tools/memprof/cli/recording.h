@@ -14,6 +14,7 @@ struct recorder {
   struct recording recording;
   bool is_quiet;
   struct server *server; // NULL without --listen.
+  struct source source;  // What the server serves.
   GHashTable *seen;      // The profiles that were in the folder before.
   bool has_any_passed;   // See `struct recording`.
   GArray *suppressions;  // For the report and the server; may be NULL. Set after recorder_open().
@@ -28,8 +29,11 @@ static inline bool has_rss_threshold(const struct recording *recording) {
   return recording->when_rss || recording->when_rss_percent > 0;
 }
 
-// Starts the server, if there is one.
-void recorder_serve(struct recorder *recorder, profile_source *refresh, void *context);
+// Starts the server, if there is one. `take_ended` may be NULL.
+void recorder_serve(struct recorder *recorder, profile_source *refresh, ended_source *take_ended,
+                    void *context);
+// Starts it again after server_pause().
+void recorder_resume_serving(struct recorder *recorder);
 void recorder_stop_serving(struct recorder *recorder);
 
 // The paths of this run's profiles, ending in NULL. Call either this or recorder_report(), once.

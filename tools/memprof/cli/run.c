@@ -1,9 +1,11 @@
+#include "cli/background.h"
 #include "cli/gate.h"
 #include "cli/recording.h"
 #include "collect/collector.h"
 #include "launch/arguments.h"
 #include "launch/child.h"
 #include "launch/descriptors.h"
+#include "launch/init_role.h"
 #include "launch/overlay.h"
 #include "launch/program.h"
 #include "loader/loadable.h"
@@ -79,6 +81,27 @@ static char **make_environment(GError **error) {
   return g_environ_setenv(environment, "MEMPROF_OPTIONS", options, TRUE);
 }
 
+// The command ignores SIGTERM because it stands for init. SIGKILL will follow, for the tool too.
+static void save_before_kill(void *collector) {
+  tell("the command has no handler for SIGTERM, so as pid 1 it ignores it; saving its profile");
+  collector_ask_for_files(collector);
+}
+
+// Returns once the command and any successors have ended. If we are init, so have all others.
+static void await_end(struct child *child, struct collector *collector) {
+  enum { DYING_MILLISECONDS = 2000 }; // A process that we have no right to kill never ends.
+  child->on_ignored_stop = collector ? save_before_kill : NULL;
+  child->context = collector;
+  for (child_wait(child); child_has_successor(child); child_wait(child)) {
+    if (collector)
+      collector_end_command(collector, child->status, child->peak_resident_size);
+    child_pass_to_successor(child);
+  }
+  child_stop_relaying(child);
+  if (init_kill_others() && collector)
+    collector_await_idle(collector, DYING_MILLISECONDS);
+}
+
 static bool run_with_collector(char **command, char **environment, const GArray *inherited,
                                int *status, GError **error) {
   g_autoptr(GError) obstacle = NULL;
@@ -103,16 +126,18 @@ static bool run_with_collector(char **command, char **environment, const GArray 
     return false;
   if (collector)
     collector_start(collector, child.id);
-  recorder_serve(&recorder, collector_refresh, collector);
-  child_wait(&child);
+  recorder_serve(&recorder, collector_refresh, collector_take_ended, collector);
+  await_end(&child, collector);
   MP_STORE(recorder.recording.has_timed_out, child.has_timed_out);
+  *status = child.status;
+  if (continue_in_background(&recorder, collector, &child))
+    return true;
   recorder_stop_serving(&recorder);
   const GPtrArray *failures =
       collector ? collector_finish(collector, child.status, child.peak_resident_size) : NULL;
   child_forget(&child);
   for (size_t index = 0; failures && index < failures->len; index++)
     tell("%s", (const char *)failures->pdata[index]);
-  *status = child.status;
   return true;
 }
 

@@ -126,7 +126,16 @@ static void answer(struct client *self, uint32_t request) {
   client_poll_rss(self);
   if (wants_file && !(self->requested = gather(self, true)))
     serve(self, ENOMEM);
-  announce(&requests->gathered, request);
+  const uint64_t end = MP_ACQUIRE(self->ledger.header->run.end);
+  if (!self->recording->may_be_killed || wants_file ||
+      (end != MEMPROF_END_EXIT && end != MEMPROF_END_SIGNAL))
+    announce(&requests->gathered, request);
+}
+
+// Whether the process is ending, and answer() has left it waiting until its profile is written.
+static bool is_kept_waiting(const struct client *self) {
+  return self->recording->may_be_killed &&
+         MP_LOAD(self->ledger.header->requests.gathered) != self->answered;
 }
 
 static bool can_write_snapshot(const struct client *self) {
@@ -144,20 +153,43 @@ static uint64_t next_timed_snapshot(const struct client *self) {
   return period && can_write_snapshot(self) ? self->next_dump ?: period : UINT64_MAX;
 }
 
+// Writes a snapshot for which no process waits, so that only a message can tell of a failure. A
+// full disk fails for every process and period, so the same cause is told once a minute at most.
+static int write_or_warn(struct client *self, bool is_kept) {
+  static GMutex lock; // Guards the next two.
+  static int last_error;
+  static gint64 quiet_until;
+  const int error = client_write_now(self, NULL, is_kept);
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  if (error && (error != last_error || g_get_monotonic_time() >= quiet_until)) {
+    g_autofree char *message =
+        g_strdup_printf("%s: cannot write a snapshot of pid %d: %s; recording goes on",
+                        self->recording->folder, self->monitor.id, g_strerror(error));
+    self->recording->warn(message);
+    last_error = error;
+    quiet_until = g_get_monotonic_time() + 60L * G_USEC_PER_SEC;
+  }
+  return error;
+}
+
 void client_write_snapshot(struct client *self) {
   const bool keeps_dumps = MP_LOAD(self->ledger.header->keeps_dumps);
   if (self->requested)
     serve(self, client_write_now(self, g_steal_pointer(&self->requested), keeps_dumps));
+  if (is_kept_waiting(self)) {
+    write_or_warn(self, false);
+    announce(&self->ledger.header->requests.gathered, self->answered);
+  }
   const uint64_t now = client_time(self);
   if (now >= next_timed_snapshot(self)) {
     client_measure(self, MP_RSS_DUMP);
-    client_write_now(self, NULL, self->recording->period || keeps_dumps);
+    write_or_warn(self, self->recording->period || keeps_dumps);
     const uint64_t period = period_of(self) ?: 1; // Dumps stay on multiples of the period.
     self->next_dump = mp_next_timed_dump(now - now % period + period, now, client_time(self));
   }
   if (MP_ACQUIRE(self->is_file_wanted)) {
-    if (can_write_snapshot(self))
-      client_write_now(self, NULL, false);
+    if (can_write_snapshot(self) && write_or_warn(self, false))
+      MP_RELEASE(self->wanted_name, NULL); // The file is not current.
     MP_RELEASE(self->is_file_wanted, false);
   }
   if (can_write_snapshot(self) && client_is_checkpoint_due(self))
@@ -223,7 +255,8 @@ void client_attend(struct client *self, size_t client_count) {
     self->next_poll = now + mp_rss_poll_spacing(now, client_count);
   }
   const uint64_t snapshot = next_timed_snapshot(self);
-  const bool needs_file = self->requested || now >= snapshot || MP_ACQUIRE(self->is_file_wanted) ||
+  const bool needs_file = self->requested || is_kept_waiting(self) || now >= snapshot ||
+                          MP_ACQUIRE(self->is_file_wanted) ||
                           (can_write_snapshot(self) && client_is_checkpoint_due(self));
   uint64_t due = needs_file ? self->next_poll : MIN(self->next_poll, snapshot);
   if (self->limit.reading.limit)

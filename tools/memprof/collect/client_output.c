@@ -118,8 +118,8 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
   self->has_file |= !error;
   if (!error && MP_LOAD(self->is_file_wanted))
     MP_RELEASE(self->wanted_name, g_intern_string(placement->path));
-  if (!error && is_kept)
-    mp_series_add(placement, &self->series, produce, &contents);
+  const int series_error =
+      !error && is_kept ? mp_series_add(placement, &self->series, produce, &contents) : 0;
   if (!error) {
     self->series.is_last_requested = is_requested;
     header->series = self->series;
@@ -132,5 +132,5 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
                            ? placement->aside_path
                            : placement->path,
                        (struct memprof_owed){self->identity, (uint64_t)self->own_id});
-  return error;
+  return error ?: series_error;
 }

@@ -2,6 +2,7 @@
 
 #include "collect/listener.h"
 #include "collect/workers.h"
+#include "launch/init_role.h"
 #include "os/process.h"
 
 #include <errno.h>
@@ -15,6 +16,9 @@
 // Each client keeps several descriptors open, so the descriptor limit also bounds their number.
 enum { PROCESS_LIMIT = 8192, DESCRIPTORS_EACH = 6, SPARE_DESCRIPTORS = 64 };
 
+// How long a process that was started may take to connect, once all others have ended.
+enum { EXPECTATION_MICROSECONDS = G_USEC_PER_SEC, IDLE_CHECK_MICROSECONDS = 2000 };
+
 struct collector {
   const struct recording *recording;
   struct {
@@ -25,6 +29,8 @@ struct collector {
   struct listener *listener;
   struct workers *workers;
   size_t limit;
+  pid_t command;
+  mp_signal_set init_signals; // For the command's ledgers.
   uint64_t own_resident_size;
   int obstacle; // An errno value if the threads could not be started, or 0.
 };
@@ -95,6 +101,18 @@ static void note_end(void *context, pid_t id) {
   workers_note_end(((struct collector *)context)->workers, id);
 }
 
+// If threads are scarce, one worker and the listener are enough, so they are started first.
+static void start_threads(struct collector *collector) {
+  collector->obstacle =
+      workers_start(collector->workers, 1)
+          ?: listener_start(collector->listener,
+                            (struct listener_calls){admit, note_end, collector}, collector->limit);
+  if (collector->obstacle)
+    listener_close(g_steal_pointer(&collector->listener));
+  else
+    workers_start(collector->workers, WORKER_COUNT - 1);
+}
+
 void collector_start(struct collector *collector, pid_t command) {
   struct rlimit files = {0, 0};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -109,29 +127,60 @@ void collector_start(struct collector *collector, pid_t command) {
   registry_expect(collector->registry, command);
   collector->workers =
       workers_new(collector->recording, &collector->liveness_page, collector->registry, command);
-  // If threads are scarce, one worker and the listener are enough, so they are started first.
-  collector->obstacle =
-      workers_start(collector->workers, 1)
-          ?: listener_start(collector->listener,
-                            (struct listener_calls){admit, note_end, collector}, collector->limit);
-  if (collector->obstacle)
-    listener_close(g_steal_pointer(&collector->listener));
-  else
-    workers_start(collector->workers, WORKER_COUNT - 1);
+  collector->command = command;
+  collector->init_signals = init_unhandled_signals();
+  start_threads(collector);
 }
 
 GPtrArray *collector_refresh(void *collector) {
   return workers_refresh(((struct collector *)collector)->workers);
 }
 
+void collector_take_ended(void *collector, GQueue *ended) {
+  registry_take_files(((struct collector *)collector)->registry, ended);
+}
+
+void collector_ask_for_files(struct collector *collector) {
+  workers_ask_for_files(collector->workers);
+}
+
+bool collector_await_idle(struct collector *collector, int milliseconds) {
+  for (const gint64 began = g_get_monotonic_time();; g_usleep(IDLE_CHECK_MICROSECONDS)) {
+    const enum activity activity =
+        collector->obstacle ? ALL_HAVE_ENDED : workers_activity(collector->workers);
+    const gint64 waited = g_get_monotonic_time() - began;
+    if (activity == SOME_RUN ? waited >= milliseconds * 1000L
+                             : activity == ALL_HAVE_ENDED || waited >= EXPECTATION_MICROSECONDS)
+      return activity != SOME_RUN;
+  }
+}
+
 // The peak RSS from wait4() also covers the command's children, its earlier program images, and the
 // copy of the tool before the exec. So it is used only if it exceeds the tool's own.
+static uint64_t usable_peak(const struct collector *collector, uint64_t peak_resident_size) {
+  return peak_resident_size > collector->own_resident_size ? peak_resident_size : 0;
+}
+
+void collector_end_command(struct collector *collector, int status, uint64_t peak_resident_size) {
+  workers_end_command(collector->workers, status, usable_peak(collector, peak_resident_size));
+}
+
+// The listener stops last, so that the heartbeat goes on while a long write finishes.
+void collector_pause(struct collector *collector) {
+  workers_pause(collector->workers);
+  listener_pause(collector->listener);
+}
+
+void collector_resume(struct collector *collector) {
+  liveness_page_take_over(&collector->liveness_page);
+  start_threads(collector);
+}
+
 GPtrArray *collector_finish(struct collector *collector, int status, uint64_t peak_resident_size) {
   liveness_page_close(&collector->liveness_page);
   g_clear_pointer(&collector->listener, listener_close);
   GPtrArray *failures =
-      workers_finish(collector->workers, status,
-                     peak_resident_size > collector->own_resident_size ? peak_resident_size : 0);
+      workers_finish(collector->workers, status, usable_peak(collector, peak_resident_size));
   if (collector->obstacle) {
     registry_add_missing(collector->registry, MP_UNKNOWN_PROCESSES);
     g_ptr_array_add(

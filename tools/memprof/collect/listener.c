@@ -136,6 +136,14 @@ int listener_start(struct listener *self, struct listener_calls calls, size_t si
   return error;
 }
 
+// The thread notices within one heartbeat. New connections wait in the backlog.
+void listener_pause(struct listener *self) {
+  MP_STORE(self->is_closing, true);
+  if (self->is_started)
+    pthread_join(self->thread, NULL);
+  self->is_started = self->is_closing = false;
+}
+
 // Shutting the socket down refuses new connections and wakes the thread. The backlog stays.
 void listener_close(struct listener *self) {
   MP_STORE(self->is_closing, true);

@@ -38,5 +38,8 @@ int listener_start(struct listener *self, struct listener_calls calls, size_t si
 // open.
 void listener_watch_end(struct listener *self, const struct process_monitor *process);
 
+// Ends the thread, and keeps the socket for another listener_start().
+void listener_pause(struct listener *self);
+
 // Admits the callers whose greeting has arrived, refuses all others, and frees the listener.
 void listener_close(struct listener *self);

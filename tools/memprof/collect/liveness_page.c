@@ -12,8 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-// The mutex has pointers that libc writes through, so no process may change the page. Before Linux
-// 5.1 there is no seal for that, and processes get a read-only descriptor that they cannot reopen.
+// All clients rely on the page, so none may change it. Before Linux 5.1 there is no seal for that,
+// and processes get a read-only descriptor that they cannot reopen.
 static bool protect(struct liveness_page *liveness_page) {
   const int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL, file = liveness_page->file;
   if (!fcntl(file, F_ADD_SEALS, seals | F_SEAL_FUTURE_WRITE))
@@ -28,32 +28,42 @@ static bool protect(struct liveness_page *liveness_page) {
 
 bool liveness_page_open(struct liveness_page *liveness_page) {
   struct rlimit limit;
-  pthread_mutexattr_t kind;
   mp_move = memmove;
   mp_fill = memset;
   errno = EFBIG;
   if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < MP_LEDGER_CAPACITY)
     return false;
-  pthread_mutexattr_init(&kind);
-  pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
-  pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
   const int file = liveness_page->file =
       memfd_create("memprof liveness page", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   struct mp_liveness_page *page =
       file < 0 || ftruncate(file, MP_PAGE_SIZE)
           ? MAP_FAILED
           : mmap(NULL, MP_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  if (page == MAP_FAILED || !protect(liveness_page) || pthread_mutex_init(&page->mutex, &kind) ||
-      pthread_mutex_lock(&page->mutex))
+  if (page == MAP_FAILED || !protect(liveness_page))
     return false;
   liveness_page->page = page;
+  return liveness_page->is_open = liveness_page_take_over(liveness_page);
+}
+
+// A robust futex, set up by hand because a mutex cannot change its owner without being unlocked. It
+// replaces libc's robust list for this thread, which has no robust mutex. The kernel clears `owner`
+// at a thread's exit only if it still has that thread's id.
+bool liveness_page_take_over(struct liveness_page *liveness_page) {
+  static struct robust_list_head head;
+  static struct robust_list entry;
+  entry.next = &head.list;
+  head.list.next = &entry;
+  head.futex_offset = (long)((uintptr_t)&liveness_page->page->owner - (uintptr_t)&entry);
+  if (syscall(SYS_set_robust_list, &head, sizeof head))
+    return false;
+  MP_RELEASE(liveness_page->page->owner, (uint32_t)syscall(SYS_gettid));
   liveness_page_heartbeat(liveness_page);
-  return liveness_page->is_open = true;
+  return true;
 }
 
 void liveness_page_close(struct liveness_page *liveness_page) {
   if (liveness_page->is_open)
-    pthread_mutex_unlock(&liveness_page->page->mutex);
+    MP_RELEASE(liveness_page->page->owner, 0);
   liveness_page->is_open = false;
 }
 

@@ -16,11 +16,14 @@ struct liveness_page {
   bool is_open;
 };
 
-// Makes the page and locks its robust mutex, which the kernel marks dead if the calling thread
+// Makes the page, with the calling thread as its owner. The kernel clears the owner if that thread
 // exits. Returns false with errno set, also if the file size limit is too low for a ledger.
 bool liveness_page_open(struct liveness_page *liveness_page);
 
-// Shows clients that the collector has gone. Call it from the thread that opened the page.
+// Makes the calling thread the owner, as after a fork. Clients see no moment without one.
+bool liveness_page_take_over(struct liveness_page *liveness_page);
+
+// Shows clients that the collector has gone.
 void liveness_page_close(struct liveness_page *liveness_page);
 
 // Describes errno after liveness_page_open() or shared_ledger_make() has failed.

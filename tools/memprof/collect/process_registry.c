@@ -3,7 +3,9 @@
 #include "collect/folder.h"
 #include "profile/inputs.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +16,7 @@ struct process_registry {
   size_t admissions;
   GHashTable *admitted, *pending_children, *identities;
   GArray *missing, *files;
+  guint files_taken; // How many of `files` registry_take_files() has given out.
 };
 
 struct written_file {
@@ -92,6 +95,29 @@ void registry_note_file(struct process_registry *registry, const char *name,
                         struct memprof_owed image) {
   g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
   g_array_append_vals(registry->files, &(struct written_file){g_strdup(name), image}, 1);
+}
+
+void registry_take_files(struct process_registry *registry, GQueue *ended) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  for (; registry->files_taken < registry->files->len; registry->files_taken++) {
+    const struct written_file *file =
+        &g_array_index(registry->files, struct written_file, registry->files_taken);
+    g_autofree char *path = g_build_filename(registry->folder, file->name, NULL);
+    struct ended_profile *profile = g_malloc(sizeof *profile + strlen(path) + 1);
+    profile->identity = file->image.identity;
+    memcpy(profile->path, path, strlen(path) + 1);
+    g_queue_push_tail(ended, profile);
+  }
+}
+
+bool registry_expects_more(struct process_registry *registry, pid_t command) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&registry->lock);
+  GHashTableIter each;
+  g_hash_table_iter_init(&each, registry->pending_children);
+  for (void *id; g_hash_table_iter_next(&each, &id, NULL);)
+    if (GPOINTER_TO_INT(id) != command && (!kill(GPOINTER_TO_INT(id), 0) || errno == EPERM))
+      return true;
+  return false;
 }
 
 void registry_update_pending(struct process_registry *registry, struct mp_ledger_header *header,

@@ -41,6 +41,12 @@ void registry_renew_marker(struct process_registry *registry, int folder);
 void registry_note_file(struct process_registry *registry, const char *name,
                         struct memprof_owed image);
 
+// Passes on the files noted since the last call, as an ended_source does.
+void registry_take_files(struct process_registry *registry, GQueue *ended);
+
+// Whether a process other than `command` has not connected yet, and still exists.
+bool registry_expects_more(struct process_registry *registry, pid_t command);
+
 // Removes from the ledger's pending children (those that its process has started) each child that
 // has connected. With `is_last`, the ledger is about to be closed, so the remaining children are
 // copied into the registry.

@@ -22,7 +22,21 @@ struct recording {
   uint64_t when_rss;
   double when_rss_percent;
   bool *has_any_passed; // The collector sets it once a process has reached that RSS.
+  // Whether the tool may be killed the moment that a process ends, as a service manager does with
+  // what is left of a service. An ending process then waits until its profile has been written.
+  bool may_be_killed;
+  void (*warn)(const char *message); // Shows a message at once. Any thread may call it.
 };
 
 // Has the profile of each process that is running written now, and returns their paths.
 typedef GPtrArray *profile_source(void *context);
+
+// The last profile of a program image.
+struct ended_profile {
+  uint64_t identity;
+  char path[];
+};
+
+// Appends an ended_profile to `ended` for each image that has got its last profile since the call
+// before. Free them with g_free().
+typedef void ended_source(void *context, GQueue *ended);

@@ -29,7 +29,6 @@ struct workers {
   const struct recording *recording;
   struct liveness_page *liveness_page;
   struct process_registry *registry;
-  pid_t command;
   pthread_t threads[WORKER_COUNT];
   size_t thread_count;
   bool has_lost_track; // Stored by any thread. The last worker reads it, after the lock.
@@ -39,7 +38,8 @@ struct workers {
   GHashTable *newest; // The newest entry for each process id.
   size_t admitted, writers;
   gint64 folder_missing_until;
-  bool is_closing;
+  pid_t command; // 0 once workers_end_command() has written its last profile.
+  bool is_closing, is_pausing, has_command_ended;
   int status;
   uint64_t peak_resident_size;
   GPtrArray *failures;
@@ -148,7 +148,7 @@ static bool may_await_folder(const struct workers *self, const struct entry *ent
   for (; entry; entry = entry->later)
     if (entry->need == CLIENT_SNAPSHOT)
       return false;
-  return !self->is_closing && self->entries.length <= POSTPONED_LIMIT;
+  return !self->has_command_ended && self->entries.length <= POSTPONED_LIMIT;
 }
 
 static bool may_write(const struct workers *self, const struct entry *entry, gint64 now) {
@@ -157,7 +157,7 @@ static bool may_write(const struct workers *self, const struct entry *entry, gin
   if (entry->need != CLIENT_LAST_FILE)
     return entry->need == CLIENT_SNAPSHOT;
   if (is_commands_end(self, entry))
-    return self->is_closing && (entry->later || self->entries.length == 1);
+    return self->is_closing ? entry->later || self->entries.length == 1 : self->has_command_ended;
   return now >= self->folder_missing_until || !may_await_folder(self, entry);
 }
 
@@ -227,7 +227,7 @@ static void note_unseen_processes(struct workers *self) {
 static bool write_last_file(struct workers *self, struct entry *entry) {
   struct client *client = &entry->client;
   const bool may_wait = may_await_folder(self, entry),
-             is_last = is_commands_end(self, entry) && !entry->later;
+             is_last = self->is_closing && is_commands_end(self, entry) && !entry->later;
   if (is_commands_end(self, entry)) {
     client->status = self->status;
     client->last_peak_resident_size = self->admitted == 1 ? self->peak_resident_size : 0;
@@ -286,7 +286,7 @@ static void run_job(struct workers *self, struct entry *entry, enum job job) {
 static void *work(void *context) {
   struct workers *self = context;
   g_mutex_lock(&self->lock);
-  while (!self->is_closing || self->entries.length) {
+  while (!self->is_pausing && (!self->is_closing || self->entries.length)) {
     const uint32_t wake_count = liveness_page_wake_count(self->liveness_page);
     const gint64 now = g_get_monotonic_time();
     const struct choice choice = choose(self, now);
@@ -324,11 +324,16 @@ static bool have_all_answered(struct workers *self) {
   return true;
 }
 
+void workers_ask_for_files(struct workers *self) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  FOR_EACH_ENTRY(entry, self) { client_ask_for_file(&entry->client); }
+}
+
 GPtrArray *workers_refresh(struct workers *self) {
   const gint64 deadline = g_get_monotonic_time() + CLIENT_TIMEOUT;
   GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+  workers_ask_for_files(self);
   g_mutex_lock(&self->lock);
-  FOR_EACH_ENTRY(entry, self) { client_ask_for_file(&entry->client); }
   while (!have_all_answered(self) && g_get_monotonic_time() < deadline) {
     g_mutex_unlock(&self->lock);
     g_usleep(1000);
@@ -339,16 +344,56 @@ GPtrArray *workers_refresh(struct workers *self) {
   return paths;
 }
 
+// The children that an ended process has started go into the registry now, so that one that is
+// still on its way to the collector is expected.
+enum activity workers_activity(struct workers *self) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  FOR_EACH_ENTRY(entry, self) {
+    if (!monitor_await_end(&entry->client.monitor, 0))
+      return SOME_RUN;
+    registry_update_pending(self->registry, entry->client.ledger.header, true);
+  }
+  return registry_expects_more(self->registry, self->command) ? SOME_ARE_EXPECTED : ALL_HAVE_ENDED;
+}
+
+void workers_end_command(struct workers *self, int status, uint64_t peak_resident_size) {
+  workers_note_end(self, self->command);
+  g_mutex_lock(&self->lock);
+  self->has_command_ended = true;
+  self->status = status;
+  self->peak_resident_size = peak_resident_size;
+  while (g_hash_table_contains(self->newest, GINT_TO_POINTER(self->command))) {
+    g_mutex_unlock(&self->lock);
+    liveness_page_wake(self->liveness_page);
+    g_usleep(1000);
+    g_mutex_lock(&self->lock);
+  }
+  self->command = 0;
+  g_mutex_unlock(&self->lock);
+}
+
+static void join_threads(struct workers *self) {
+  liveness_page_wake(self->liveness_page);
+  while (self->thread_count)
+    pthread_join(self->threads[--self->thread_count], NULL);
+}
+
+void workers_pause(struct workers *self) {
+  g_mutex_lock(&self->lock);
+  self->is_pausing = true;
+  g_mutex_unlock(&self->lock);
+  join_threads(self);
+  self->is_pausing = false;
+}
+
 GPtrArray *workers_finish(struct workers *self, int status, uint64_t peak_resident_size) {
   g_mutex_lock(&self->lock);
-  self->is_closing = true;
+  self->is_closing = self->has_command_ended = true;
   self->status = status;
   self->peak_resident_size = peak_resident_size;
   FOR_EACH_ENTRY(entry, self) { MP_RELEASE(entry->client.is_released, true); }
   g_mutex_unlock(&self->lock);
-  liveness_page_wake(self->liveness_page);
-  while (self->thread_count)
-    pthread_join(self->threads[--self->thread_count], NULL);
+  join_threads(self);
   note_unseen_processes(self);
   return self->failures;
 }

@@ -5,7 +5,8 @@
 //            ledger: the memory in which a process records its figures (ledger/layout.h).
 // Invariant: writing profiles, which can take seconds, never occupies all WORKER_COUNT threads. The
 //            program images of one process id are written in order. The command's last image is
-//            written after all others, so that its profile can list the missing processes.
+//            written after all others, so that its profile can list the missing processes,
+//            unless the recording goes on without the command.
 // Threads:   thread-safe. The lock is never held during a step.
 #pragma once
 
@@ -32,6 +33,19 @@ void workers_note_unserved(struct workers *self, int connection);
 
 // Has the client with this id checked soon, because its process has ended.
 void workers_note_end(struct workers *self, pid_t id);
+
+// Implements collector_ask_for_files().
+void workers_ask_for_files(struct workers *self);
+
+// Whether any client is running, or else whether a process that was started may still connect.
+enum activity { ALL_HAVE_ENDED, SOME_ARE_EXPECTED, SOME_RUN };
+enum activity workers_activity(struct workers *self);
+
+// Implements collector_end_command().
+void workers_end_command(struct workers *self, int status, uint64_t peak_resident_size);
+
+// Ends the threads after their current steps. The clients stay, for workers_start().
+void workers_pause(struct workers *self);
 
 // Implements collector_refresh().
 GPtrArray *workers_refresh(struct workers *self);

@@ -2,8 +2,10 @@
 
 #include "base/bytes.h"
 #include "launch/descriptors.h"
+#include "launch/init_role.h"
 #include "launch/job_control.h"
 #include "launch/program.h"
+#include "launch/service_manager.h"
 #include "loader/loadable.h"
 #include "os/process.h"
 
@@ -14,6 +16,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -30,6 +33,10 @@
 // How long the probe waits for its copy of a signal, which may be sent just after ours.
 #define PROBE_TIMEOUT ((struct timespec){0, 50 * 1000 * 1000})
 enum { WATCH_MILLISECONDS = 50 };
+// How often to look whether a successor still exists. No SIGCHLD comes while its parent lives.
+enum { SUCCESSOR_CHECK_MILLISECONDS = 1000 };
+
+#define PROBE_NAME "signal witness"
 
 struct probe_request {
   int number;    // The signal to ask about, or 0.
@@ -45,7 +52,7 @@ static sigset_t only(int number) {
 
 // The probe's main loop. It sends SIGCONT repeatedly, since the tool may not have stopped yet.
 static void run_probe(int socket, pid_t tool) {
-  prctl(PR_SET_NAME, "signal witness");
+  prctl(PR_SET_NAME, PROBE_NAME);
   dup2(socket, STDIN_FILENO);
   closefrom(STDIN_FILENO + 1);
   struct pollfd requests = {.fd = STDIN_FILENO, .events = POLLIN};
@@ -75,7 +82,7 @@ static bool send_to_probe(const struct child *child, struct probe_request reques
 // it first. If it has a SIGCONT pending already, the kernel drops ours.
 static bool group_got(const struct child *child, int number) {
   bool got_it;
-  if (number == SIGCONT)
+  if (number == SIGCONT && child->probe)
     kill(child->probe, SIGCONT);
   return send_to_probe(child, (struct probe_request){number, 0}) &&
          read(child->probe_socket, &got_it, 1) == 1 && got_it;
@@ -95,14 +102,27 @@ static bool has_resumed(const struct child *child) {
          change.si_pid;
 }
 
-static void relay(const struct child *child, int number) {
+// The process that the tool stands in for: the command, or its successor.
+static pid_t main_process(const struct child *child) {
+  return notify_relay_main(child->notify) ?: child->id;
+}
+
+// If the probe got a signal from systemd, so did the whole cgroup, whatever its process groups.
+static void relay(const struct child *child, int number, const siginfo_t *origin) {
+  const pid_t target = main_process(child);
   const bool is_for_group = group_got(child, number) || (number == SIGCONT && has_resumed(child));
+  if (is_for_group && origin->si_pid == getppid() && is_started_by_systemd())
+    return;
   if (number == SIGCONT)
-    job_pass_terminal(child->id);
-  if (is_for_group && job_has_left_group(child->id))
-    killpg(child->id, number);
-  else if (!is_for_group || getpgid(child->id) != getpgrp())
-    kill(child->id, number);
+    job_pass_terminal(target);
+  if (is_for_group && job_has_left_group(target))
+    killpg(target, number);
+  else if (is_for_group && getpgid(target) == getpgrp())
+    return;
+  else if (!init_would_ignore(target, number))
+    kill(target, number);
+  else if (number == SIGTERM && child->on_ignored_stop)
+    child->on_ignored_stop(child->context);
 }
 
 // A command in its own group may have stopped only because it lacks the terminal, which it would
@@ -127,8 +147,9 @@ static bool has_changed(struct child *child) {
     if (is_stop)
       return true;
   }
-  if (syscall(SYS_waitid, P_PID, child->id, &change, WEXITED | WNOHANG | WNOWAIT, &usage) ||
-      !change.si_pid)
+  if (syscall(SYS_waitid, P_PID, child->id, &change, WEXITED | WNOHANG | WNOWAIT, &usage))
+    return kill(child->id, 0) && errno == ESRCH; // A successor that its own parent has reaped.
+  if (!change.si_pid)
     return false;
   child->status = change.si_code == CLD_EXITED ? W_EXITCODE(change.si_status, 0)
                                                : W_EXITCODE(0, change.si_status);
@@ -143,23 +164,64 @@ static bool is_from_timeout(const siginfo_t *origin) {
          g_str_equal(name, "timeout\n");
 }
 
+// Reaps the other children that have ended. The kernel hands orphans to init and to a subreaper. If
+// a successor ends before the command, the service is over, so the command is told to end too.
+static void reap_orphans(struct child *child) {
+  for (;;) {
+    siginfo_t ended = {.si_pid = 0};
+    if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) || !ended.si_pid ||
+        ended.si_pid == child->id)
+      return;
+    if (ended.si_pid == main_process(child)) {
+      if (!child->is_told_to_end)
+        kill(child->id, SIGTERM);
+      child->is_told_to_end = true;
+      return;
+    }
+    waitpid(ended.si_pid, NULL, 0);
+    child->probe = ended.si_pid == child->probe ? 0 : child->probe;
+  }
+}
+
+// Waits for a signal or a message to the service manager, and takes neither.
+static void await_event(const struct child *child) {
+  struct pollfd sources[] = {{.fd = child->signals, .events = POLLIN},
+                             {.fd = notify_relay_socket(child->notify), .events = POLLIN}};
+  poll(sources, G_N_ELEMENTS(sources), SUCCESSOR_CHECK_MILLISECONDS);
+}
+
 // Signals are relayed before we follow a stop, since one may be the SIGCONT that ends the stop.
-static void relay_until_end(struct child *child) {
+// Messages are forwarded after the look at the command, so that none from before its end is missed.
+void child_wait(struct child *child) {
   const sigset_t relayed = relayed_signals();
   siginfo_t origin;
   for (bool waits = false;;) {
-    const int number = sigtimedwait(&relayed, &origin, waits ? NULL : &(struct timespec){0, 0});
-    if (number > 0 && number != SIGCHLD && origin.si_pid != child->probe) {
-      child->has_timed_out |= is_from_timeout(&origin);
-      relay(child, number);
-    }
+    if (waits && child->notify)
+      await_event(child);
+    const int number =
+        sigtimedwait(&relayed, &origin, waits && !child->notify ? NULL : &(struct timespec){0, 0});
     const bool changed = number < 0 && has_changed(child);
+    notify_relay_forward(child->notify);
+    if (number > 0 && number != SIGCHLD && (!child->probe || origin.si_pid != child->probe)) {
+      child->has_timed_out |= is_from_timeout(&origin);
+      relay(child, number, &origin);
+    }
     if (changed && !WIFSTOPPED(child->status))
       return;
+    reap_orphans(child);
     if (changed)
       follow_stop(child, WSTOPSIG(child->status));
     waits = number < 0 && !changed;
   }
+}
+
+bool child_has_successor(const struct child *child) { return main_process(child) != child->id; }
+
+void child_pass_to_successor(struct child *child) {
+  waitpid(child->id, NULL, WNOHANG);
+  child->id = main_process(child);
+  child->status = 0;
+  child->is_told_to_end = false;
 }
 
 bool child_start(struct child *started, char **command, char **environment, const GArray *inherited,
@@ -170,6 +232,7 @@ bool child_start(struct child *started, char **command, char **environment, cons
     return FAILURE(error, "cannot start %s: %s", command[0], g_strerror(errno));
   sigprocmask(SIG_BLOCK, &relayed, &original);
   sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+  struct notify_relay *notify = notify_relay_new();
   const pid_t tool = getpid(), probe = fork();
   if (!probe)
     run_probe(sockets[1], tool);
@@ -181,6 +244,8 @@ bool child_start(struct child *started, char **command, char **environment, cons
     prctl(PR_SET_PDEATHSIG, SIGKILL); // The one signal that we cannot pass on.
     signal(SIGCHLD, on_child);
     sigprocmask(SIG_SETMASK, &original, NULL);
+    environment =
+        service_variables_inherit(notify_relay_redirect(notify, g_strdupv(environment)), tool);
     const struct mp_exec_target target = {AT_FDCWD, command[0], true};
     execvpe(command[0], command, MP_ENVIRONMENT_FOR(target, environment));
     int cause = errno;
@@ -188,15 +253,34 @@ bool child_start(struct child *started, char **command, char **environment, cons
     _exit(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
   }
   descriptors_give_up(inherited);
-  *started = (struct child){child, probe, sockets[0], original, 0, 0, false};
+  notify_relay_set_main(notify, child);
+  *started = (struct child){.id = child,
+                            .probe = probe,
+                            .probe_socket = sockets[0],
+                            .notify = notify,
+                            .signals = notify ? signalfd(-1, &relayed, SFD_CLOEXEC) : -1,
+                            .original_mask = original};
   return true;
 }
 
-void child_wait(struct child *child) {
-  relay_until_end(child);
+void child_stop_relaying(struct child *child) {
   close(child->probe_socket);
-  kill(child->probe, SIGKILL); // It may have been stopped.
-  waitpid(child->probe, NULL, 0);
+  if (child->probe) {
+    kill(child->probe, SIGKILL); // It may have been stopped.
+    waitpid(child->probe, NULL, 0);
+  }
+}
+
+// The kernel lists children in the order of their arrival, and the command follows the probe.
+pid_t command_of_tool(pid_t tool) {
+  g_autofree char *path = g_strdup_printf("/proc/%d/task/%d/children", tool, tool), *list = NULL;
+  g_auto(GStrv) ids = g_strsplit(g_file_get_contents(path, &list, NULL, NULL) ? list : "", " ", 0);
+  for (char **id = ids; *id && id[1]; id++) {
+    g_autofree char *name_path = g_strdup_printf("/proc/%s/comm", *id), *name = NULL;
+    if (g_file_get_contents(name_path, &name, NULL, NULL) && g_str_equal(name, PROBE_NAME "\n"))
+      return (pid_t)g_ascii_strtoll(id[1], NULL, 10);
+  }
+  return 0;
 }
 
 // An exec renames the process and resets the runtime's signal handlers. We check the handler for
@@ -213,7 +297,7 @@ bool child_has_kept_image(int folder, const struct mp_ledger_header *header) {
 }
 
 void child_forget(const struct child *child) {
-  waitpid(child->id, NULL, 0);
+  waitpid(child->id, NULL, WNOHANG);
   const sigset_t relayed = relayed_signals();
   // Pending signals were meant for the command, and must not cut the report short.
   while (sigtimedwait(&relayed, NULL, &(struct timespec){0, 0}) > 0) {

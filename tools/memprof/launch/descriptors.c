@@ -1,7 +1,9 @@
 #include "launch/descriptors.h"
 
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 GArray *descriptors_list_inherited(void) {
@@ -18,12 +20,21 @@ GArray *descriptors_list_inherited(void) {
   return inherited;
 }
 
+// Whether standard error is a client's connection, as inetd and systemd's Accept=yes pass one.
+static bool is_stderr_a_connection(void) {
+  struct stat input, errors;
+  return !fstat(STDIN_FILENO, &input) && !fstat(STDERR_FILENO, &errors) &&
+         S_ISSOCK(errors.st_mode) && errors.st_ino == input.st_ino && errors.st_dev == input.st_dev;
+}
+
 void descriptors_give_up(const GArray *inherited) {
   for (size_t index = 0; index < inherited->len; index++)
     close(g_array_index(inherited, int, index));
   const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
   if (nothing < 0)
     return;
+  if (is_stderr_a_connection())
+    dup2(nothing, STDERR_FILENO);
   dup2(nothing, STDIN_FILENO);
   dup2(nothing, STDOUT_FILENO);
   close(nothing);

@@ -9,5 +9,5 @@
 GArray *descriptors_list_inherited(void);
 
 // Closes them once the command has started, and our standard input and output too. Standard error
-// stays open for the report.
+// stays open for the report, unless it is the same socket as standard input.
 void descriptors_give_up(const GArray *inherited);

@@ -8,6 +8,7 @@ struct source {
   profile_source *refresh;
   void *context;
   struct view_options options;
+  ended_source *take_ended; // NULL if there is only one process.
 };
 
 // Searching for better names than a fresh profile carries would slow every refresh, so the returned
@@ -15,7 +16,7 @@ struct source {
 static inline struct source live_source(profile_source *refresh, void *context,
                                         struct view_options options) {
   options.places.trusts_carried_names = true;
-  return (struct source){refresh, context, options};
+  return (struct source){refresh, context, options, NULL};
 }
 
 // Has the processes' profiles written now, and analyses them. `earlier` is as for analysis_load().

@@ -1,6 +1,7 @@
 #include "serve/server.h"
 
 #include "export/pprof.h"
+#include "serve/folding.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -27,8 +28,9 @@ struct server {
   char *url;
   GThread *thread;
   struct source source;
-  // Reused until `fresh_until`, so that requests that queued up behind it cost no more work.
-  struct analysis *analysis;
+  struct counters *counters;
+  struct folding *folding; // For all requests without seconds=.
+  // The counters are reused until `fresh_until`, so that requests that queued up cost no more work.
   gint64 taken, fresh_until;
   GQueue waiting;
 };
@@ -38,7 +40,7 @@ struct waiting {
   struct server *server;
   struct evhttp_request *request;
   struct event *timer;
-  GHashTable *earlier;
+  GArray *earlier; // The counters' values at the first.
   gint64 began;
 };
 
@@ -55,29 +57,44 @@ static void refuse(struct evhttp_request *request, int status, const char *text)
 static bool refresh(struct server *self, struct evhttp_request *request) {
   const gint64 began = g_get_monotonic_time();
   g_autoptr(GError) error = NULL;
-  if (self->analysis && began < self->fresh_until)
+  if (began < self->fresh_until)
     return true;
-  g_clear_pointer(&self->analysis, analysis_free);
-  self->analysis = current_analysis(&self->source, NULL, &error);
   self->taken = began;
-  if (error)
+  if (!counters_update(self->counters, &self->source, &error))
     refuse(request, HTTP_SERVUNAVAIL, error->message);
-  return self->analysis;
+  return !error;
 }
 
 static bool is_for_heap(const struct evhttp_request *request) {
   return !g_strcmp0(evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)), HEAP_PATH);
 }
 
+// Adds the samples for the change since `earlier`. No collector subtracts such profiles, so each is
+// folded by itself.
+static void add_change(const struct server *self, const GArray *earlier,
+                       struct pprof_message *message) {
+  g_autoptr(GArray) change = g_array_copy(self->counters->values);
+  for (size_t number = 0; number < earlier->len; number++)
+    for (enum pprof_column column = 0; column < GO_COLUMNS; column++)
+      g_array_index(change, struct go_values, number).of[column] -=
+          g_array_index(earlier, struct go_values, number).of[column];
+  g_autoptr(owned_folding) folding = folding_new(self->counters);
+  folding_fill(folding, change, message);
+}
+
 static void send_profile(struct server *self, struct evhttp_request *request,
                          const struct waiting *waiting) {
-  const struct served_pprof form = {self->analysis,
-                                    is_for_heap(request) ? METRIC_LEAKED : METRIC_BYTES,
-                                    waiting ? waiting->earlier : NULL,
+  g_autoptr(owned_pprof_message) message = pprof_message_new(&self->counters->frames);
+  pprof_add_go_types(message, is_for_heap(request) ? INUSE_SPACE : ALLOC_SPACE);
+  if (waiting)
+    add_change(self, waiting->earlier, message);
+  else
+    folding_fill(self->folding, self->counters->values, message);
+  const struct pprof_times times = {(uint64_t)g_get_real_time() / 1000,
                                     waiting ? (uint64_t)(self->taken - waiting->began) / 1000 : 0};
   g_autoptr(GError) error = NULL;
   FILE *file = fdopen(memfd_create("memprof reply", MFD_CLOEXEC), "w+");
-  if (!file || !write_served_pprof(file, &form, &error)) {
+  if (!file || !pprof_write(file, message, times, self->counters->sample_interval, &error)) {
     refuse(request, HTTP_INTERNAL, error ? error->message : g_strerror(errno));
   } else {
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
@@ -97,7 +114,7 @@ static void send_profile(struct server *self, struct evhttp_request *request,
 static void free_waiting(void *context) {
   struct waiting *waiting = context;
   event_free(waiting->timer);
-  g_hash_table_unref(waiting->earlier);
+  g_array_unref(waiting->earlier);
   g_free(waiting);
 }
 
@@ -116,7 +133,7 @@ static void finish_waiting(int unused, short kind, void *context) {
 static void begin_waiting(struct server *self, struct evhttp_request *request, uint64_t seconds) {
   struct waiting *waiting = g_new(struct waiting, 1);
   *waiting = (struct waiting){self, request, evtimer_new(self->events, finish_waiting, waiting),
-                              pprof_remember(self->analysis), self->taken};
+                              g_array_copy(self->counters->values), self->taken};
   evhttp_connection_set_timeout(evhttp_request_get_connection(request),
                                 (int)seconds + IDLE_SECONDS);
   evtimer_add(waiting->timer, (&(struct timeval){(time_t)seconds, 0}));
@@ -207,6 +224,8 @@ struct server *server_bind(const char *address, GError **error) {
   if (!found)
     return NULL;
   struct server *self = g_new0(struct server, 1);
+  self->counters = counters_new();
+  self->folding = folding_new(self->counters);
   event_set_log_callback(ignore_log);
   self->events = event_base_new();
   self->http = evhttp_new(self->events);
@@ -245,19 +264,27 @@ bool server_start(struct server *self, struct source source) {
   return self->thread;
 }
 
+void server_pause(struct server *self) {
+  const int ending = event_get_fd(self->ending);
+  if (!self->thread || eventfd_write(ending, 1))
+    return;
+  g_thread_join(g_steal_pointer(&self->thread));
+  eventfd_read(ending, &(eventfd_t){0});
+}
+
 void server_free(struct server *self) {
   if (!self)
     return;
   const int ending = event_get_fd(self->ending);
-  if (self->thread && !eventfd_write(ending, 1))
-    g_thread_join(self->thread);
+  server_pause(self);
   evhttp_del_cb(self->http, HEAP_PATH);
   evhttp_del_cb(self->http, ALLOCATIONS_PATH);
   event_del(self->ending);
   for (struct waiting *waiting; (waiting = g_queue_pop_head(&self->waiting)); free_waiting(waiting))
     refuse(waiting->request, HTTP_SERVUNAVAIL, "the profiling has ended");
   event_base_loop(self->events, EVLOOP_ONCE | EVLOOP_NONBLOCK);
-  g_clear_pointer(&self->analysis, analysis_free);
+  folding_free(self->folding);
+  counters_free(self->counters);
   evhttp_free(self->http);
   event_free(self->ending);
   close(ending);

@@ -18,5 +18,8 @@ const char *server_url(const struct server *server);
 // Returns false if no thread can be started.
 bool server_start(struct server *server, struct source source);
 
+// Ends the thread, as before a fork. Connections stay open, and server_start() resumes the work.
+void server_pause(struct server *server);
+
 // Stops and frees the server, which may be NULL or not started.
 void server_free(struct server *server);
