@@ -71,6 +71,8 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_KEPT_INSPECTION = 40,  // Table of one memprof_kept_inspection.
   MEMPROF_CHUNK_WASTE_TEXTS = 41,      // Zero-terminated texts, numbered from 1.
   MEMPROF_CHUNK_WASTE = 42,            // Table of memprof_waste.
+  MEMPROF_CHUNK_SCOPES = 44,           // For each scope, a memprof_scope_record and its name.
+  MEMPROF_CHUNK_SCOPE_SHARES = 45,     // Table of memprof_scope_share.
 };
 
 // Bits of memprof_run.flags.
@@ -87,6 +89,12 @@ enum {
   MEMPROF_RUN_ATTACHED = 1 << 9,          // Blocks allocated before attaching are not recorded.
   MEMPROF_RUN_SPLIT_ACCESSES = 1 << 10,   // `reads`, `writes` and `touched_bytes` are known.
   MEMPROF_RUN_HISTOGRAMS_LEFT_OUT = 1 << 11, // Some histograms were too large to write.
+  MEMPROF_RUN_PAUSED = 1 << 20, // Blocks were allocated during a pause, and are in no figure.
+  // A scope's begin or end was unbalanced or past a limit, so any scope may lack blocks.
+  MEMPROF_RUN_SCOPES_INEXACT = 1 << 21,
+  MEMPROF_RUN_SCOPE_PEAKS_UNKNOWN = 1 << 22, // A block could not be counted in a scope's peak.
+  MEMPROF_RUN_FLAGS_OF_SCOPES =
+      MEMPROF_RUN_PAUSED | MEMPROF_RUN_SCOPES_INEXACT | MEMPROF_RUN_SCOPE_PEAKS_UNKNOWN,
 };
 
 // Without access counts, every block gets this lifetime access density. The compiler treats the
@@ -299,11 +307,38 @@ struct memprof_context {
 // The name given to a thread whose real name is unknown or did not fit in the table of names.
 #define MEMPROF_OTHER_THREADS "[other threads]"
 
-// When threads of several names allocate from one stack, each name's share is a part.
+// When a stack allocates under several thread names or scopes, each one's share is a part.
 struct memprof_part {
   uint64_t id; // Names the part in the timeline. It differs from every stack id.
   uint64_t stack_id;
   uint64_t thread_name;
+};
+
+// The names given to the scopes that are past the limit, and to one whose name is empty.
+#define MEMPROF_OTHER_SCOPES "[other scopes]"
+#define MEMPROF_UNNAMED_SCOPE "[unnamed]"
+
+// Bits of memprof_scope_record.flags.
+enum {
+  MEMPROF_SCOPE_WAS_OPEN = 1 << 0,      // It had not ended when the profile was written.
+  MEMPROF_SCOPE_WAS_PAUSED = 1 << 1,    // It lacks blocks that were allocated during a pause.
+  MEMPROF_SCOPE_IS_INCOMPLETE = 1 << 2, // It lacks blocks for which there was no room.
+};
+
+// A scope of <memprof/scope.h>. Its name follows. Records of one name are summed, with the largest
+// peak.
+struct memprof_scope_record {
+  uint64_t id;
+  uint64_t count; // How often it was begun.
+  uint64_t flags;
+  uint64_t name_size; // A multiple of 8. The name is padded with at least one zero.
+};
+
+// Says that the blocks of a stack or part were allocated inside a scope, and how much of them was
+// live at the scope's peak. The rows of one `id` are consecutive, outermost scope first.
+struct memprof_scope_share {
+  uint64_t id, scope_id;
+  uint64_t peak_bytes, peak_blocks;
 };
 
 // One thread's allocation totals. `name` is a number in MEMPROF_CHUNK_THREAD_NAMES.

@@ -47,7 +47,8 @@ enum {
   MP_RECORD_SIZE_BITS = 24,
   MP_CPU_BITS = 16,
   // The key of a block whose stack could not be recorded. No lower key would mark a record as used.
-  MP_NO_STACK_ENTRY = 1 << (32 - MP_RECORD_SIZE_BITS)
+  MP_NO_STACK_ENTRY = 1 << (32 - MP_RECORD_SIZE_BITS),
+  MP_PAUSED_KEY // The key of a block that was allocated while recording was paused.
 };
 // A flag in `cpu`: the program has declared, through LeakSanitizer's interface, that the block is
 // no leak.

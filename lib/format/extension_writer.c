@@ -176,6 +176,11 @@ static void write_chunks(struct mp_sink *sink, const struct mp_profile_source *s
     write_free_memory(sink, source->free_memory);
   if (source->retainer_count)
     write_retainers(sink, source);
+  if (source->scopes_size) {
+    write_texts(sink, MEMPROF_CHUNK_SCOPES, source->scopes, source->scopes_size);
+    write_table(sink, MEMPROF_CHUNK_SCOPE_SHARES, source->scope_shares,
+                sizeof *source->scope_shares, source->scope_share_count);
+  }
   write_pools(sink, source);
   if (!sink->buffer)
     sink->delivered += source->more_chunks_size;

@@ -92,6 +92,11 @@ struct mp_profile_source {
   size_t retainer_count;
   struct memprof_holder (*retainer)(void *stacks, size_t index); // Asked in order.
 
+  const char *scopes; // Each memprof_scope_record, followed by its name.
+  size_t scopes_size;
+  const struct memprof_scope_share *scope_shares;
+  size_t scope_share_count;
+
   // Chunks that the tool has encoded already, and whether they include an inspection.
   const char *more_chunks;
   size_t more_chunks_size;

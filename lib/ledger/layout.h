@@ -77,6 +77,7 @@ struct mp_stack_entry {
   uint16_t thread_name;
   uint8_t depth;
   uint8_t flags;
+  mp_ref scoped; // Its mp_scoped_entry (scope_layout.h), or 0 outside any scope.
   struct mp_tally tally;
 };
 
@@ -294,6 +295,13 @@ struct mp_limit_notice {
   uint64_t pressing_limit; // The limit, if the runtime must give memory up, and otherwise 0.
 };
 
+// The scopes of a process; see scope_layout.h. The sizes grow before the objects are linked.
+struct mp_scope_list {
+  mp_ref newest;
+  uint64_t records_size, share_count; // What the profile's two chunks take.
+  uint64_t run_flags;                 // Some of MEMPROF_RUN_FLAGS_OF_SCOPES.
+};
+
 // The start of the ledger, from which everything else is reached.
 struct mp_ledger_header {
   uint64_t mapped_size;
@@ -326,6 +334,7 @@ struct mp_ledger_header {
   struct mp_resident resident;
   struct mp_heap_totals malloc;
   struct mp_own_mappings own_mappings;
+  struct mp_scope_list scopes;
 };
 
 // Where the ledger is mapped in this process.

@@ -3,12 +3,13 @@
 #include "base/bytes.h"
 #include "ledger/reading.h"
 #include "ledger/snapshot_resident.h"
+#include "ledger/snapshot_scopes.h"
 
 // The most empty histogram buckets in one profile, which keeps a sparse ledger from filling a disk.
 #define ZERO_BUCKET_LIMIT ((size_t)1 << 28)
 
-// A stack has one entry for each thread name, called its *parts*. This array links them. It is
-// indexed by the entry's number minus 1.
+// A stack has one entry for each thread name and scope, called its *parts*. This array links them.
+// It is indexed by the entry's number minus 1.
 struct mp_snapshot_entry {
   mp_ref ref;              // 0 if the entry is left out.
   uint32_t next_part : 31; // The number of the stack's next entry, which is higher, or 0.
@@ -64,6 +65,7 @@ struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, s
   struct mp_snapshot_plan plan = {
       .ledger_size = ledger_size, .zero_bucket_limit = ZERO_BUCKET_LIMIT, .is_frozen = is_frozen};
   plan_heaps(view, &plan);
+  mp_plan_scopes(view, &plan);
   plan.resident_stack_count = mp_count_resident_stacks(view, ledger_size);
   plan.newest_segment = MP_ACQUIRE(view->header->newest_segment);
   size_t path_size;
@@ -80,6 +82,7 @@ struct mp_snapshot_plan mp_snapshot_prepare(const struct mp_ledger_view *view, s
 size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
                                   const struct mp_snapshot_plan *plan) {
   size_t size = (plan->heap_count - 1) * sizeof(struct mp_snapshot) +
+                mp_scopes_workspace_size(plan) +
                 plan->resident_stack_count * MP_RESIDENT_STACK_WORKSPACE +
                 plan->segment_count * sizeof(struct mp_segment) + plan->paths_size;
   for (size_t index = 0; index < plan->heap_count; index++)
@@ -209,6 +212,8 @@ static uint64_t bucket_at(void *context, size_t index, size_t bucket) {
     FOR_EACH_PART(part, snapshot, index) {
       if (place == snapshot->buckets.places + MP_COUNT(snapshot->buckets.places))
         break;
+      if (MP_LOAD(entry_at(snapshot->view, snapshot->entries[part].ref)->scoped))
+        continue; // Its unscoped entry has the histogram.
       if (!bucket) {
         const struct mp_extras *extras = extras_of(snapshot, part);
         place[0] = extras ? MP_ACQUIRE(extras->histogram.pieces) : 0;
@@ -303,6 +308,12 @@ static void gather_sizes(struct mp_snapshot *snapshot, const struct mp_stack_ent
     }
 }
 
+static bool has_histogram(const struct mp_snapshot *snapshot, const struct mp_stack_entry *entry) {
+  const struct mp_extras *extras =
+      mp_ledger_check(snapshot->view, MP_ACQUIRE(entry->extras), sizeof *extras);
+  return extras && (MP_LOAD(extras->histogram.size) || MP_LOAD(extras->live_scan_histogram.size));
+}
+
 // Visits the entries from newest to oldest, so a stack's first entry is visited after its other
 // parts. Until then, the first entry's slot collects the list of those parts. The numbers must
 // count down by one, so that a damaged list cannot yield an entry twice.
@@ -321,7 +332,9 @@ static void gather_entries(struct mp_snapshot *snapshot, const struct mp_heap_pl
     mp_tally_clear(&sum, MP_COUNTS_SPLIT);
     mp_stack_entry_add_up(snapshot->view, entry, snapshot->peak, snapshot->live_scan_number, &sum,
                           &snapshot->steps);
-    if (!sum.alloc_count && !entries[index].next_part)
+    // A further entry without blocks may have the histogram of its scoped entries.
+    if (!sum.alloc_count && !entries[index].next_part &&
+        !(MP_LOAD(entry->first_number) && has_histogram(snapshot, entry)))
       continue;
     entries[index].ref = ref;
     if (mp_sizes_span_bins(sum.min_size, sum.max_size))
@@ -478,6 +491,8 @@ void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view 
     *link = &pool->source;
     link = &pool->source.next_pool;
   }
+  mp_gather_scopes(snapshot, plan, rest);
+  rest += mp_scopes_workspace_size(plan);
   mp_gather_resident(snapshot, plan, rest);
   rest += plan->resident_stack_count * MP_RESIDENT_STACK_WORKSPACE;
   gather_segments(snapshot, plan, (struct mp_segment *)rest);
@@ -492,7 +507,8 @@ void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view 
 static void conclude_pool(struct mp_snapshot *pool, const struct mp_snapshot *whole) {
   const uint64_t own_flags = MEMPROF_RUN_LIVES_MISSING | MEMPROF_RUN_DAMAGED,
                  of_malloc = MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_SPLIT_ACCESSES |
-                             MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_LIVES_MISSING;
+                             MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_LIVES_MISSING |
+                             MEMPROF_RUN_FLAGS_OF_SCOPES;
   const struct memprof_run own = pool->run;
   pool->run = whole->run;
   pool->run.flags = (whole->run.flags & ~of_malloc) | (own.flags & own_flags);
@@ -525,7 +541,7 @@ static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
   const struct memprof_run *run = &snapshot->run;
   const struct memprof_picture *highest = snapshot->rss_samples;
   if (!snapshot->is_empty || run->unrecorded_blocks || snapshot->source.missing_count ||
-      snapshot->source.first_pool ||
+      snapshot->source.first_pool || run->flags & MEMPROF_RUN_FLAGS_OF_SCOPES ||
       run->flags & (MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_DAMAGED | MEMPROF_RUN_ATTACHED) ||
       (MP_LOAD(header->resident.has_mapped) && highest->parts[MEMPROF_IN_MAPPINGS] >= MP_MIB / 2))
     return true;

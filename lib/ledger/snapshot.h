@@ -39,6 +39,7 @@ struct mp_snapshot_plan {
   mp_ref newest_segment;
   size_t segment_count, paths_size, resident_stack_count, heap_count;
   struct mp_heap_plan heaps[1 + MP_POOL_CAPACITY]; // The first is malloc's.
+  struct mp_scope_list scopes;
   bool is_frozen;
 };
 

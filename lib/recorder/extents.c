@@ -40,8 +40,7 @@ static size_t mapper_size(size_t depth) {
 // The stack gets an entry as if it had called malloc. An entry without blocks is left out of the
 // profile.
 struct mp_own_mapper *mp_mapper_for(struct mp_thread *self, struct mp_caller caller) {
-  const uint64_t key =
-      mp_recorder_describe(self, caller, 0, MP_UNWEIGHTED, MEMPROF_MAKER_UNKNOWN).key;
+  const uint64_t key = mp_recorder_key_for(self, caller, true, MEMPROF_MAKER_UNKNOWN);
   struct mp_own_mapper *mapper = find_mapper(key);
   if (mapper || key == MP_NO_STACK_ENTRY)
     return mapper;

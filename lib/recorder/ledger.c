@@ -102,7 +102,7 @@ struct mp_ledger *mp_ledger_open(void *shared, const struct mp_ledger *parent,
     return NULL;
   keep_from_children(first, MP_LEDGER_GRANULE);
   ledger->first_key =
-      parent ? parent->first_key + parent->used / sizeof(uint64_t) : MP_NO_STACK_ENTRY + 1;
+      parent ? parent->first_key + parent->used / sizeof(uint64_t) : MP_PAUSED_KEY + 1;
   ledger->is_shared = shared;
   ledger->used = mp_round_up(sizeof(struct mp_ledger_header), BUFFER_SIZE);
   ledger->view.header = (struct mp_ledger_header *)first;

@@ -52,6 +52,7 @@ struct mp_ledger {
   uint64_t idle_allocated_at;
   struct mp_ledger_buffer live_scan_buffer;
   uint32_t thread_totals_count;
+  uint32_t scoped_entries; // How many stack entries are for scopes.
   struct mp_timeline timeline;
   struct mp_ledger_view view;
   mp_ref frame_roots[1 << MP_FRAME_ROOT_BITS];

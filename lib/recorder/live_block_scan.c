@@ -1,6 +1,7 @@
 #include "recorder/live_block_scan.h"
 
 #include "base/bytes.h"
+#include "ledger/scope_layout.h"
 #include "os/clock.h"
 #include "recorder/pools.h"
 #include "recorder/recorder.h"
@@ -63,9 +64,17 @@ static struct mp_stack_entry *entry_of(const struct mp_ledger *ledger,
   return mp_ledger_at(&ledger->view, (mp_ref)(block->key - ledger->first_key));
 }
 
+// The entry that has the block's histogram. A stack's scoped entries share one.
+static struct mp_stack_entry *histogram_entry_of(const struct mp_ledger *ledger,
+                                                 const struct mp_live_block *block) {
+  struct mp_stack_entry *entry = entry_of(ledger, block);
+  const struct mp_scoped_entry *scoped = mp_ledger_at(&ledger->view, entry->scoped);
+  return entry->scoped ? mp_ledger_at(&ledger->view, scoped->unscoped) : entry;
+}
+
 void mp_histogram_add(struct mp_ledger *ledger, struct mp_ledger_buffer *buffer,
                       const struct mp_live_block *block) {
-  struct mp_extras *extras = mp_extras_of(ledger, buffer, entry_of(ledger, block));
+  struct mp_extras *extras = mp_extras_of(ledger, buffer, histogram_entry_of(ledger, block));
   if (extras)
     add_buckets(ledger, buffer, &extras->histogram, block);
 }
@@ -115,7 +124,9 @@ static void add_block(void *context, const struct mp_live_block *block) {
     mp_tally_add_split(tally, block->split.reads, block->split.writes, block->split.touched_bytes);
   if (block->buckets)
     tally->saturated_blocks += block->is_saturated;
-  if (block->buckets && extras)
+  if (block->buckets && extras && !(extras = prepare(ledger, histogram_entry_of(ledger, block))))
+    live_scan->is_whole = false;
+  else if (block->buckets && extras)
     add_buckets(ledger, &ledger->live_scan_buffer, &extras->live_scan_histogram, block);
   else if (block->buckets)
     mp_histogram_add(ledger, &ledger->live_scan_buffer, block);

@@ -215,8 +215,9 @@ void mp_pool_replace(struct memprof_pool *pool, const void *old, const void *blo
   writer->heap->misuses +=
       (old && !old_size && !may_be_inherited) || (block && size > LARGEST_BLOCK);
   if (block && size <= LARGEST_BLOCK) {
-    const struct mp_live_block live = mp_recorder_describe(call.self, caller, mp_max(size, 1),
-                                                           MP_UNWEIGHTED, MEMPROF_MAKER_UNKNOWN);
+    const uint64_t key = mp_recorder_key_for(call.self, caller, true, MEMPROF_MAKER_UNKNOWN);
+    const struct mp_live_block live =
+        mp_recorder_describe_as(call.self, key, mp_max(size, 1), MP_UNWEIGHTED);
     allocate(writer, call.self, call.identity, (uintptr_t)block, &live, old_size);
   }
   leave(call);

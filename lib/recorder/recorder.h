@@ -10,12 +10,13 @@
 //            stack entry: the ledger's record for one call stack (recorder/stack_entries.h).
 //            tally: one thread's counters for one call stack (ledger/tally.h).
 // Invariant: in the common case, neither operation writes a shared word, takes a lock or calls the
-//            kernel.
+//            kernel. A block inside a scope is the exception; see scope_blocks.h.
 #pragma once
 
 #include "protocol/scan_stop.h"
 #include "recorder/live_block_scan.h"
 #include "recorder/peak_tracker.h"
+#include "recorder/scope_blocks.h"
 #include "recorder/size_histograms.h"
 
 // Holds MP_LEAK_IGNORED between the thread's calls to __lsan_disable() and __lsan_enable(), and
@@ -47,18 +48,34 @@ void mp_recorder_note_loss(uint64_t size, uint64_t weight);
 uint64_t mp_recorder_walk_to_entry(struct mp_thread *self, struct mp_caller caller,
                                    const struct mp_dead_end *dead_end, enum memprof_maker maker);
 
-// Makes the record for a new block, which includes finding its stack entry.
-MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, struct mp_caller caller,
-                                                    size_t size, struct mp_weights weights,
-                                                    enum memprof_maker maker) {
+// Returns the key of the caller's stack entry, whatever scopes are open. A block that is not
+// counted in a stack's totals needs none.
+MP_INLINE uint64_t mp_recorder_key_for(struct mp_thread *self, struct mp_caller caller,
+                                       bool is_counted, enum memprof_maker maker) {
   struct mp_dead_end dead_end;
   uint64_t key = self->first_key; // Names no entry, but differs from the keys of inherited blocks.
-  if (weights.totals && MP_UNLIKELY(!(key = (uintptr_t)mp_remembered_search(
-                                          &self->remembered, &self->walker, caller, &dead_end))))
+  if (is_counted && MP_UNLIKELY(!(key = (uintptr_t)mp_remembered_search(
+                                      &self->remembered, &self->walker, caller, &dead_end))))
     key = mp_recorder_walk_to_entry(self, caller, &dead_end, maker);
+  return key;
+}
+
+// Makes the record for a new block with this key.
+MP_INLINE struct mp_live_block mp_recorder_describe_as(const struct mp_thread *self, uint64_t key,
+                                                       size_t size, struct mp_weights weights) {
   return (struct mp_live_block){
       key,       size, self->clock.now, mp_current_cpu() | mp_thread_leak_flag, weights, 0, NULL,
       {0, 0, 0}, false};
+}
+
+// Makes the record for a new block of malloc's heap, which includes finding its stack entry.
+MP_INLINE struct mp_live_block mp_recorder_describe(struct mp_thread *self, struct mp_caller caller,
+                                                    size_t size, struct mp_weights weights,
+                                                    enum memprof_maker maker) {
+  const uint64_t key = MP_UNLIKELY(MP_LOAD(mp_scopes_are_used))
+                           ? mp_scopes_key_for(self, caller, weights.totals, maker)
+                           : mp_recorder_key_for(self, caller, weights.totals, maker);
+  return mp_recorder_describe_as(self, key, size, weights);
 }
 
 // Identifies a block, for recognising temporary ones. The address alone would not do, since another
@@ -81,6 +98,9 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
       tally->regrown_blocks += (int64_t)weight;
       tally->regrown_bytes += (int64_t)(old_size * weight);
     }
+  } else if (block->key == MP_PAUSED_KEY) {
+    self->last_block = 0;
+    return;
   } else if (weight) {
     mp_recorder_note_loss(block->size, weight);
   }
@@ -90,6 +110,8 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
   totals->thread.allocations += weight;
   totals->thread.bytes += block->size * weight;
   mp_peak_note_allocation(self, block->size * block->weights.heap_size, block->key);
+  if (MP_UNLIKELY(MP_LOAD(mp_scopes_are_used)))
+    mp_scopes_add(self, block->key, self->last_block, block->size, block->weights);
 }
 
 // The block's lifetime, CPUs and accesses if it is freed at time `now` on this CPU.
@@ -104,7 +126,7 @@ MP_INLINE struct mp_block_life mp_life_until(const struct mp_live_block *block, 
                                 (uint16_t)cpu};
 }
 
-// Handles a freed block that has no tally. Returns false if the block is from before a fork.
+// Handles a freed block that has no tally. Returns false if it is from before a fork, or a pause.
 bool mp_recorder_miss_tally(struct mp_thread *self, uint64_t key, uint64_t bytes);
 
 // Records a free: takes the block off the live figures, and adds its lifetime and accesses.
@@ -130,4 +152,6 @@ MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
     tally->saturated_blocks += block->is_saturated;
     mp_histogram_add(self->maker.ledger, &self->maker.buffer, block);
   }
+  if (MP_UNLIKELY(MP_LOAD(mp_scopes_are_used)))
+    mp_scopes_remove(self, block->key, mp_block_mark(address, block), block->size, block->weights);
 }

@@ -148,6 +148,18 @@ static size_t stack_count(const struct mp_entry_maker *maker) {
   return mp_excess(entry_count(maker->ledger, MP_ACQUIRE(heap_of(maker)->newest_entry)), further);
 }
 
+// Clears a new entry's tally, numbers the entry, and adds it to the heap's list.
+static void list_entry(const struct mp_entry_maker *maker, struct mp_stack_entry *entry,
+                       mp_ref ref) {
+  mp_tally_clear(&entry->tally, maker->ledger->view.counting);
+  entry->older = MP_ACQUIRE(heap_of(maker)->newest_entry);
+  do
+    entry->number = entry_count(maker->ledger, entry->older) + 1;
+  while (!MP_COMPARE_EXCHANGE(heap_of(maker)->newest_entry, entry->older, ref));
+  if (entry->first_number)
+    MP_FETCH_ADD(heap_of(maker)->further_entries, 1);
+}
+
 // `first` is the same stack's entry for its first thread name, or NULL if this is that entry.
 static mp_ref make_entry(struct mp_entry_maker *maker, const struct mp_trace *trace, uint64_t hash,
                          uint16_t thread_name, const struct mp_stack_entry *first) {
@@ -171,13 +183,7 @@ static mp_ref make_entry(struct mp_entry_maker *maker, const struct mp_trace *tr
   entry->thread_name = thread_name;
   entry->depth = (uint8_t)trace->depth;
   entry->flags = (uint8_t)trace->flags;
-  mp_tally_clear(&entry->tally, ledger->view.counting);
-  entry->older = MP_ACQUIRE(heap_of(maker)->newest_entry);
-  do
-    entry->number = entry_count(ledger, entry->older) + 1;
-  while (!MP_COMPARE_EXCHANGE(heap_of(maker)->newest_entry, entry->older, ref));
-  if (first)
-    MP_FETCH_ADD(heap_of(maker)->further_entries, 1);
+  list_entry(maker, entry, ref);
   return ref;
 }
 
@@ -200,7 +206,8 @@ MP_INLINE mp_ref entry_named(struct mp_entry_maker *maker, const struct mp_trace
 
 MP_NOINLINE static mp_ref further_entry(struct mp_entry_maker *maker, const struct mp_trace *trace,
                                         const struct mp_stack_entry *first) {
-  const size_t made = MP_LOAD(heap_of(maker)->further_entries);
+  const size_t made = mp_excess(MP_LOAD(heap_of(maker)->further_entries),
+                                maker->pool ? 0 : MP_LOAD(maker->ledger->scoped_entries));
   return entry_named(maker, trace, maker->thread_name, first, made,
                      FURTHER_ENTRY_ALLOWANCE + stack_count(maker))
              ?: entry_named(maker, trace, MP_OTHER_THREADS, first, made, SIZE_MAX);
@@ -244,4 +251,49 @@ mp_ref mp_stack_entry_for(struct mp_entry_maker *maker, const struct mp_trace *t
                               stack_limit + stack_limit / SHORT_STACKS_DIVISOR)
              ?: shortened_entry(maker, &no_frame, 1, SIZE_MAX)
              ?: maker->pool ? 0 : last_resort(maker);
+}
+
+// Begins the search for a scoped entry, and sets `*hash` to that entry's.
+MP_INLINE struct search search_in_scopes(struct mp_ledger *ledger, mp_ref unscoped, uint64_t nodes,
+                                         uint64_t *hash) {
+  const struct mp_stack_entry *original = mp_ledger_at(&ledger->view, unscoped);
+  *hash = mp_hash_word(original->hash, nodes);
+  return search_from(ledger->entry_roots, MP_ENTRY_ROOT_BITS,
+                     mp_hash_word(nodes * MP_HASH_MULTIPLIER, unscoped));
+}
+
+mp_ref mp_scoped_entry_find(struct mp_ledger *ledger, mp_ref unscoped, uint64_t nodes) {
+  uint64_t hash;
+  struct search search = search_in_scopes(ledger, unscoped, nodes, &hash);
+  return find(ledger, &search, &hash, WORD, true) ? search.found : 0;
+}
+
+mp_ref mp_scoped_entry_add(struct mp_entry_maker *maker, mp_ref unscoped, uint64_t nodes,
+                           mp_ref scoped) {
+  struct mp_ledger *ledger = maker->ledger;
+  const struct mp_stack_entry *original = mp_ledger_at(&ledger->view, unscoped);
+  const mp_ref words = (mp_ref)(mp_inner_depth(original->depth) + 1) / 2;
+  uint64_t hash;
+  struct search search = search_in_scopes(ledger, unscoped, nodes, &hash);
+  if (find(ledger, &search, &hash, WORD, false))
+    return search.found;
+  mp_ref ref = mp_ledger_take(
+      ledger, &maker->buffer,
+      (size_t)words * WORD + MP_WITH_TALLY(struct mp_stack_entry, &ledger->view), WORD);
+  if (!ref)
+    return 0;
+  mp_move(mp_ledger_at(&ledger->view, ref), mp_ledger_at(&ledger->view, unscoped - words),
+          (size_t)words * WORD);
+  struct mp_stack_entry *entry = mp_ledger_at(&ledger->view, ref += words);
+  entry->hash = hash;
+  entry->owner = maker->totals;
+  entry->outer = original->outer;
+  entry->first_number = original->first_number ?: original->number;
+  entry->thread_name = original->thread_name;
+  entry->depth = original->depth;
+  entry->flags = original->flags;
+  entry->scoped = scoped;
+  MP_FETCH_ADD(ledger->scoped_entries, 1);
+  list_entry(maker, entry, ref);
+  return link_in(ledger, &search, &hash, WORD, ref);
 }

@@ -41,3 +41,11 @@ struct mp_entry_maker {
 // instead for a pool, and while another thread is making that entry.
 mp_ref mp_stack_entry_for(struct mp_entry_maker *maker, const struct mp_trace *trace,
                           size_t stack_limit);
+
+// Returns the entry that the stack and thread name of the entry `unscoped` have inside scopes, or 0
+// if there is none. `nodes` identifies the scopes; see ledger/scope_layout.h.
+mp_ref mp_scoped_entry_find(struct mp_ledger *ledger, mp_ref unscoped, uint64_t nodes);
+
+// Makes that entry, with `scoped` as its mp_scoped_entry. Returns 0 when out of memory.
+mp_ref mp_scoped_entry_add(struct mp_entry_maker *maker, mp_ref unscoped, uint64_t nodes,
+                           mp_ref scoped);

@@ -4,6 +4,7 @@
 #include "ledger/reading.h"
 #include "os/mapping.h"
 #include "recorder/peak_tracker.h"
+#include "recorder/scopes.h"
 #include "recorder/thread_name.h"
 
 #include <linux/futex.h>
@@ -44,6 +45,7 @@ static pthread_key_t end_key;
 static bool has_end_key;
 
 struct mp_thread *mp_threads_newest(void) { return MP_ACQUIRE(newest); }
+bool mp_thread_has_ended(void) { return this_thread.has_ended; }
 size_t mp_threads_recording(void) { return MP_LOAD(states_in_use); }
 
 struct mp_ledger *mp_current_ledger(void) {
@@ -151,7 +153,7 @@ static void end_thread(void *unused) {
   this_thread.has_ended = true;
   if (!self)
     return;
-  mp_current_ledger();
+  mp_scopes_end_thread(mp_current_ledger());
   bool usable = mp_thread_ready == self; // Not if a signal handler left the recorder by longjmp.
   mp_thread_ready = NULL;
   this_thread.slow_depth++;
@@ -400,6 +402,7 @@ void mp_threads_start(void) {
 
 // The count of forks gives an epoch that no state has seen, even in an ancestor process.
 void mp_threads_use(struct mp_ledger *opened) {
+  mp_scopes_after_fork(opened);
   ledger = opened;
   MP_STORE(mp_wiped.is_claimed, true);
   MP_RELEASE(mp_wiped.epoch, ++forks << 40);

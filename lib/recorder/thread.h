@@ -116,6 +116,9 @@ struct mp_ledger *mp_threads_after_fork(bool *is_in_use);
 // The head of the list of all states, which is linked through `older`.
 struct mp_thread *mp_threads_newest(void);
 
+// Whether the calling thread has given up its state, as it does among its key destructors.
+bool mp_thread_has_ended(void);
+
 // How many states are in use.
 size_t mp_threads_recording(void);
 
