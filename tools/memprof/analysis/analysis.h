@@ -131,8 +131,8 @@ struct analysis {
   struct stack_role *stack_roles; // By stack.
   struct losses *losses;          // By stack; NULL if nothing is lost.
   uint64_t *retained;             // Bytes, by stack; NULL if the profile lacks the metric.
-  struct label *labels;      // By stack; NULL without an inspection or a grouping by type or size.
-  bool *suppression_matched; // By suppression; NULL without a leak scan.
+  struct label *labels;           // By stack: its type and its sizes.
+  bool *suppression_matched;      // By suppression; NULL without a leak scan.
   GArray *sites;
   GHashTable *known_wrappers; // Their interned names; NULL unless the options skip wrappers.
   GPtrArray *wrappers;        // The names of those that were skipped, most allocations first.
@@ -178,7 +178,7 @@ struct totals site_totals(const struct analysis *analysis, const struct site *si
 uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site,
                         enum metric metric);
 
-// The type and the range of sizes that all the site's blocks have. The analysis must have `labels`.
+// The type and the range of sizes that all the site's blocks have.
 struct label common_label(const struct analysis *analysis, const struct site *site);
 
 // The thread name, process, type or size that the site stands for, printable and interned. NULL if

@@ -1,5 +1,6 @@
 #include "cli/gate.h"
 
+#include "analysis/sites/site_types.h"
 #include "support/output_file.h"
 #include "support/text.h"
 #include "views/gate_report.h"
@@ -104,7 +105,8 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
                       const char *path, GError **error) {
   if (!analysis)
     return FAILURE(error, "a limit that begins with + needs --baseline");
-  const char *refusal = why_unjudgeable(analysis, budget->function, budget->is_resident);
+  const char *refusal =
+      why_unjudgeable(analysis, budget->function && !budget_type(budget), budget->is_resident);
   if (refusal)
     return FAILURE(error, "%s: %s", path, refusal);
   // After attaching, the RSS is known although `mapped` is not.
@@ -113,6 +115,8 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
       budget->is_resident && !has_rss ? why_absent(analysis->profile, METRIC_MAPPED) : NULL;
   if (budget->is_resident && analysis->options->threads)
     lack = "it is a process's, and not a thread's; leave out --thread";
+  if (budget->is_resident && analysis->options->types)
+    lack = "it is a process's, and not a type's; leave out --type";
   bool can = lack ? FAILURE(error, "the profile has no 'resident' figure: %s", lack)
                   : budget->is_resident || require_metric(analysis->profile, budget->metric, error);
   if (can && analysis->options->threads && !analysis->sites->len)
@@ -137,12 +141,27 @@ static bool can_be_baseline(const struct gate *gate, const struct analysis *base
                   why_not_scanned(baseline->profile, budget->metric)));
 }
 
+// Refuses a budget for a type that no block has, since the type may be misspelt or unknown.
+static bool has_blocks_of(const struct analysis *analysis, char *const *types, const char *path,
+                          GError **error) {
+  g_autofree bool *matching = types && *types ? stacks_of_types(analysis, types) : NULL;
+  return !matching || memchr(matching, true, analysis->profile->stacks->len) ||
+         FAILURE(error,
+                 "%s: no block has a type that matches '%s'; `memprof report --group type` lists "
+                 "the types",
+                 path, *types);
+}
+
 // Refuses a budget that cannot be judged on these analyses.
 static bool can_judge_both(const struct gate *gate, const struct analysis *const analyses[SIDES],
                            const struct budget *budget, const char *path, GError **error) {
   return can_judge(analyses[AFTER], budget, path, error) &&
          can_be_baseline(gate, analyses[BEFORE], budget, error) &&
-         (!budget->function || function_exists(analyses[AFTER], budget->function) ||
+         has_blocks_of(analyses[AFTER], analyses[AFTER]->options->types, path, error) &&
+         has_blocks_of(analyses[AFTER], (char *[]){(char *)budget_type(budget), NULL}, path,
+                       error) &&
+         (!budget->function || budget_type(budget) ||
+          function_exists(analyses[AFTER], budget->function) ||
           FAILURE(error,
                   "%s: no function of the program or its libraries matches '%s'; is it "
                   "misspelt, or stripped? If it never allocates, give the binary with --binary",

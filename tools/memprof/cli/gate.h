@@ -35,7 +35,8 @@ int gate_run(const struct gate *gate, char **paths, const char *command_failure,
 
 #define GATE_HELP                                                                                  \
   "A LIMIT is an amount, or growth over the baseline such as +10% or +1MiB. PART is a\n"           \
-  "function, with all that it calls, or scope:PATTERN for each scope that matches. A file\n"       \
+  "function, with all that it calls, type:PATTERN, or scope:PATTERN for each scope that\n"         \
+  "matches. A file "                                                                               \
   "has one budget a line, for any metric or for resident:\n"                                       \
   "  peak <= 64 MiB\n"                                                                             \
   "  allocations in Parser::* <= +5%   # a comment\n"                                              \

@@ -101,7 +101,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
   struct view_request view = DEFAULT_VIEW_REQUEST;
   const GOptionEntry *tables[] = {own,
                                   VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_JSON,
-                                             FLAGS_SUPPRESSIONS, FLAGS_PLACES),
+                                             FLAGS_TYPE, FLAGS_SUPPRESSIONS, FLAGS_PLACES),
                                   NULL};
   char **operands = parse_options_into(&view, self, arguments, tables, error);
   g_autofree struct heap_inspection *heap = g_new0(struct heap_inspection, 1);
@@ -123,5 +123,5 @@ const struct command inspect_command = {
     .details =
         "The process needs no preparation. It is stopped briefly, and then runs on. Inspecting "
         "takes\nthe right to trace the process. Blocks that were not recorded are "
-        "ranked by C++ class or by\nsize. Each inspection gets a file of its own.",
+        "ranked by type or by\nsize. Each inspection gets a file of its own.",
     .run = run};

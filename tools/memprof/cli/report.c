@@ -2,6 +2,7 @@
 
 #include "cli/view_flags.h"
 #include "views/diff.h"
+#include "views/layout.h"
 
 #include <stdlib.h>
 
@@ -9,9 +10,13 @@ static int run(const struct command *self, char **arguments, GError **error) {
   const bool is_diff = self == &diff_command;
   struct view_request view = DEFAULT_VIEW_REQUEST;
   view.allows_growth = !is_diff;
+  g_autofree char *layout = NULL;
+  const GOptionEntry own[] = {{"layout", 0, 0, G_OPTION_ARG_FILENAME, &layout,
+                               "Show this type's fields, holes, cache lines and accesses", "TYPE"},
+                              G_OPTION_ENTRY_NULL};
   const GOptionEntry *tables[] = {VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_JSON,
                                              FLAGS_FILTERS, ANALYSIS_FLAGS),
-                                  NULL};
+                                  is_diff ? NULL : own, NULL};
   char **paths = parse_options_into(&view, self, arguments, tables, error);
   if (is_diff && paths && g_strv_length(paths) != 2)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
@@ -23,7 +28,11 @@ static int run(const struct command *self, char **arguments, GError **error) {
                                analyses, error))
     return EXIT_BAD_INPUT;
   const struct terminal terminal = terminal_on(stdout);
-  if (is_diff && view.wants_json)
+  bool is_shown = true;
+  if (layout)
+    is_shown = print_layouts(&terminal, analyses[AFTER], layout, requested_ranking(&view).top,
+                             view.wants_json, error);
+  else if (is_diff && view.wants_json)
     print_diff_json(stdout, analyses, requested_ranking(&view));
   else if (is_diff)
     print_diff(&terminal, analyses, requested_ranking(&view));
@@ -32,7 +41,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
   else
     print_report(&terminal, analyses[AFTER], requested_ranking(&view));
   free_analyses(analyses);
-  return EXIT_SUCCESS;
+  return is_shown ? EXIT_SUCCESS : EXIT_BAD_INPUT;
 }
 
 const struct command report_command = {

@@ -46,7 +46,8 @@ static bool show(struct attachment *attachment, const struct view_request *view,
 static int run(const struct command *self, char **arguments, GError **error) {
   struct view_request view = DEFAULT_VIEW_REQUEST;
   const GOptionEntry *tables[] = {
-      detail_flags, VIEW_FLAGS(&view, FLAGS_GROUP, FLAGS_FILTERS, FLAGS_PLACES, FLAGS_WRAPPERS),
+      detail_flags,
+      VIEW_FLAGS(&view, FLAGS_GROUP, FLAGS_FILTERS, FLAGS_TYPE, FLAGS_PLACES, FLAGS_WRAPPERS),
       NULL};
   char **operands = parse_options_into(&view, self, arguments, tables, error);
   pid_t id;

@@ -67,6 +67,8 @@ const GOptionEntry *view_flags(GOptionEntry table[VIEW_FLAG_LIMIT], struct view_
       FLAG(FILTERS, "file", 0, list, &options->files, "The same for a source file", "PATTERN"),
       FLAG(FILTERS, "module", 0, list, &options->modules, "The same for a program or library",
            "PATTERN"),
+      FLAG(TYPE, "type", 0, list, &options->types,
+           "Count only blocks of this type, or arrays or nodes of it; repeatable", "PATTERN"),
       FLAG(PROCESS, "process", 0, list, &options->processes,
            "Count only this process: an id, a program, or a word of its title; repeatable",
            "PID|NAME"),

@@ -32,6 +32,7 @@ enum flag_group {
   FLAGS_EXPORT_GROUP, // --group, with the help for an export.
   FLAGS_JSON,
   FLAGS_FILTERS, // --function, --file and --module.
+  FLAGS_TYPE,
   FLAGS_PROCESS,
   FLAGS_BLOCKS, // --thread and --pool.
   FLAGS_SUPPRESSIONS,
@@ -42,9 +43,10 @@ enum flag_group {
 
 // The groups of every command that analyses profile files.
 #define ANALYSIS_FLAGS                                                                             \
-  FLAGS_PROCESS, FLAGS_BLOCKS, FLAGS_SUPPRESSIONS, FLAGS_PLACES, FLAGS_WRAPPERS, FLAGS_COLD
+  FLAGS_TYPE, FLAGS_PROCESS, FLAGS_BLOCKS, FLAGS_SUPPRESSIONS, FLAGS_PLACES, FLAGS_WRAPPERS,       \
+      FLAGS_COLD
 
-enum { VIEW_FLAG_LIMIT = 24 }; // More than there are.
+enum { VIEW_FLAG_LIMIT = 32 }; // More than there are.
 
 // Fills `table` with the flags of `groups`, bound to `request`, and returns it.
 const GOptionEntry *view_flags(GOptionEntry table[VIEW_FLAG_LIMIT], struct view_request *request,

@@ -54,6 +54,8 @@ void add_sites(struct builder *builder);
 json_t *json_stacks(struct builder *builder);
 json_t *json_series(const struct builder *builder, const struct growth *found);
 
+// The largest types, with their values.
+json_t *json_type_rows(struct builder *builder);
 json_t *json_timeline(struct builder *builder);
 json_t *json_rss_samples(const struct profile *profile);
 

@@ -126,6 +126,7 @@ static json_t *json_heap(const struct analysis *const analyses[SIDES]) {
       "calls", builder.calls, "sites", builder.sites, "threads", builder.threads.array,
       "processNames", builder.processes.array, "hasProcessesApart",
       profile->options.processes && analyses[builder.first_side]->profile->options.processes);
+  json_object_set_new(heap, "types", json_type_rows(&builder));
   json_object_set_new(heap, "isInspected", json_boolean(is_inspected(profile)));
   json_object_set_new(heap, "processes", json_processes(&builder));
   add_sites(&builder);

@@ -1,8 +1,9 @@
 #include "export/html_builder.h"
 #include "views/sizes.h"
 #include "views/terminal.h"
+#include "views/types.h"
 
-enum { SITE_LIMIT = 10000, HISTOGRAM_CELLS = 128 };
+enum { SITE_LIMIT = 10000, TYPE_LIMIT = 100, HISTOGRAM_CELLS = 128 };
 
 static json_t *json_values(const struct builder *builder, const uint64_t *values) {
   json_t *array = json_array();
@@ -85,12 +86,37 @@ static json_t *json_remarks(const struct analysis *analysis, struct retention_pa
   return array;
 }
 
+// The site's types, largest first, as numbers of texts.
+static json_t *json_type_names(struct builder *builder, const struct analysis *analysis,
+                               const struct site *site) {
+  g_autoptr(GArray) sums = sum_by_type(analysis, site, typed_metric(analysis));
+  json_t *array = json_array();
+  for (size_t index = 0; index < MIN(sums->len, TYPE_LIMIT); index++)
+    json_array_append_new(
+        array,
+        json_integer(text_number(&builder->texts, g_array_index(sums, struct type_sum, index).name
+                                                      ?: block_type_name(NULL))));
+  return array;
+}
+
+json_t *json_type_rows(struct builder *builder) {
+  const struct analysis *analysis = builder->analyses[AFTER];
+  g_autoptr(GArray) sums = sum_by_type(analysis, NULL, typed_metric(analysis));
+  json_t *array = json_array();
+  for (size_t index = 0; index < MIN(sums->len, TYPE_LIMIT); index++) {
+    const struct type_sum *sum = &g_array_index(sums, struct type_sum, index);
+    json_array_append_new(array, json_pack("{ss so}", "name", sum->name ?: block_type_name(NULL),
+                                           "values", json_values(builder, sum->values)));
+  }
+  return array;
+}
+
 static void append_site(struct builder *builder, json_int_t call, const uint64_t *before,
-                        const uint64_t *after, json_t *blocks, json_t *remarks) {
-  json_array_append_new(builder->sites, json_pack("{sI so so so so}", "call", call, "old",
+                        const uint64_t *after, json_t *blocks, json_t *remarks, json_t *types) {
+  json_array_append_new(builder->sites, json_pack("{sI so so so so so}", "call", call, "old",
                                                   json_values(builder, before), "values",
                                                   json_values(builder, after), "blocks", blocks,
-                                                  "remarks", remarks));
+                                                  "remarks", remarks, "types", types));
 }
 
 static GArray *all_pairs(const struct builder *builder) {
@@ -134,14 +160,15 @@ void add_sites(struct builder *builder) {
     enum side named = pair_side(pair);
     g_assert(sites[named]);
     if (rank < SITE_LIMIT)
-      append_site(
-          builder, call_number(builder, named, sites[named]->call),
-          sites[BEFORE] ? sites[BEFORE]->values : NULL, sites[AFTER] ? sites[AFTER]->values : NULL,
-          json_blocks(builder->analyses[named], sites[named]),
-          json_remarks(builder->analyses[named], named == AFTER ? all : NULL, sites[named]));
+      append_site(builder, call_number(builder, named, sites[named]->call),
+                  sites[BEFORE] ? sites[BEFORE]->values : NULL,
+                  sites[AFTER] ? sites[AFTER]->values : NULL,
+                  json_blocks(builder->analyses[named], sites[named]),
+                  json_remarks(builder->analyses[named], named == AFTER ? all : NULL, sites[named]),
+                  json_type_names(builder, builder->analyses[named], sites[named]));
   }
   builder->pruned_sites = order->len - MIN(order->len, SITE_LIMIT);
   if (builder->pruned_sites)
     append_site(builder, placeholder_number(builder, "(pruned sites)"), rest[BEFORE], rest[AFTER],
-                json_null(), json_array());
+                json_null(), json_array(), json_array());
 }

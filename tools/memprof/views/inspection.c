@@ -2,6 +2,7 @@
 
 #include "support/text.h"
 #include "views/resident.h"
+#include "views/types.h"
 
 #define ROW(label, ...) (ADD_TEXT(rows, "%s", label), ADD_TEXT(rows, __VA_ARGS__))
 
@@ -173,23 +174,19 @@ void print_bin_changes(const struct terminal *terminal,
 static void note_grouping(GPtrArray *notes, const struct analysis *analysis) {
   const struct view_options *options = analysis->options;
   const enum grouping grouping = options->label_frames ?: options->grouping;
-  bool lacks_type = false, has_range = false;
-  if (grouping != BY_TYPE && grouping != BY_SIZE)
+  bool has_range = false;
+  note_types(notes, analysis);
+  if (grouping != BY_SIZE)
     return;
   FOR_EACH_STACK(stack, analysis) {
     const struct label label = analysis->labels[stack];
-    lacks_type |= !label.type;
     has_range |= label.min_size < label.max_size;
   }
-  if (grouping == BY_TYPE && lacks_type)
-    ADD_TEXT(notes,
-             "A type is known only where an inspection saw a vtable: in the block, or in all "
-             "live blocks of a recorded stack. The other blocks are under (unknown).");
-  if (grouping == BY_SIZE && has_range)
+  if (has_range)
     ADD_TEXT(notes,
              "Where only the least and the greatest size of a stack's blocks are known, they "
              "all count under that range.");
-  if (grouping == BY_SIZE && analysis->profile->run.sample_interval)
+  if (analysis->profile->run.sample_interval)
     ADD_TEXT(notes, "Samples cannot tell the sizes of a stack's blocks, so those are unknown.");
 }
 
@@ -289,9 +286,11 @@ const char *doubt_about_inspection(const struct profile *profile, enum metric me
 const char *why_unjudgeable(const struct analysis *analysis, bool has_function, bool is_resident) {
   if (!is_inspected(analysis->profile))
     return NULL;
-  if (has_function || has_filters(analysis->options))
+  struct view_options others = *analysis->options;
+  others.types = NULL;
+  if (has_function || has_filters(&others))
     return "the blocks that an inspection finds have no stack or thread, so only budgets for the "
-           "whole process apply";
+           "whole process or for a type apply";
   return is_resident && !profile_rss_sample(analysis->profile)
              ? "the profile has no 'resident' figure: the inspection could not tell it"
              : NULL;

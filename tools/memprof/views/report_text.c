@@ -5,6 +5,7 @@
 #include "views/report.h"
 #include "views/sizes.h"
 #include "views/summary.h"
+#include "views/types.h"
 
 // An inspection has few rankings, and its labels take one line each, so its overview lists more.
 enum { LABELS_SHOWN = 10, BINS_SHOWN = 5 };
@@ -34,9 +35,9 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
                     : metric == METRIC_LEAKED ? totals.leaked_blocks
                     : metric == METRIC_COLD   ? cold_blocks(analysis, site)
                                               : mib->alloc_count;
-  const struct label label = analysis->labels ? common_label(analysis, site) : UNKNOWN_LABEL;
-  if (metric == METRIC_LEAKED && label.type && label.min_size == label.max_size &&
-      analysis->options->grouping != BY_SIZE)
+  const struct label label = common_label(analysis, site);
+  if (metric == METRIC_LEAKED && is_inspected(analysis->profile) && label.type &&
+      label.min_size == label.max_size && analysis->options->grouping != BY_SIZE)
     return g_strdup_printf("(%s of %s)", count_of(blocks, "block").text,
                            bytes_in_words(label.min_size).text);
   if (metric != METRIC_ALLOCATIONS && metric != METRIC_TEMPORARY)
@@ -60,13 +61,17 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
     fputs("  None.\n", terminal->stream);
   g_autoptr(retention_paths) all = metric == METRIC_RETAINED ? retention_paths_new(analysis) : NULL;
   size_t shown = top ? MIN(top, ranking->len) : ranking->len;
+  const bool has_types = metric != METRIC_MAPPED && typed_value(analysis, typed_metric(analysis));
   for (size_t index = 0; index < shown; index++) {
     const struct site *site = ranking->pdata[index];
     g_autofree char *remark = remark_on(analysis, site, metric);
     g_autofree char *figure = g_strdup_printf("%s%s %6s", estimate_mark(analysis->profile, metric),
                                               amount_in_words(metric, site->values[metric]).text,
                                               share_in_words(site->values[metric], total).text);
-    print_site_line(terminal, figure, analysis, site, remark);
+    g_autofree char *types = describe_types(analysis, site),
+                    *ending = g_strconcat(remark, *remark ? "  " : "", "type unknown", NULL);
+    print_site_line(terminal, figure, analysis, site,
+                    has_types && !types && !is_named_by_group(analysis, site) ? ending : remark);
     g_autofree char *sizes = brief ? NULL : describe_sizes(analysis, site, SIZE_RANGES_SHOWN);
     if (sizes)
       print_remark(terminal, "(of all its allocations, %s)", sizes);

@@ -11,6 +11,7 @@
 #include "views/memory_limit.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
+#include "views/types.h"
 
 #include <signal.h>
 
@@ -165,7 +166,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
   if (metric_is_in(profile, METRIC_LOST))
     summarize_losses(rows, totals, is_lower_bound(profile, METRIC_LOST));
   if (is_unrecorded(profile))
-    return rows;
+    return summarize_types(rows, analysis), rows;
   if (profile->has_extension) {
     g_autofree char *when =
         profile->run.process_count > 1
@@ -214,6 +215,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
   }
   summarize_accesses(rows, analysis);
   summarize_hints(rows, analysis, about);
+  summarize_types(rows, analysis);
   if (has_filters(analysis->options))
     return rows;
   g_autoptr(GPtrArray) resident = describe_resident(profile);

@@ -2,6 +2,7 @@
 
 #include "analysis/graph/losses.h"
 #include "support/text.h"
+#include "views/types.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -68,8 +69,10 @@ void print_site_line(const struct terminal *terminal, const char *figure,
             terminal->plain);
   else
     print_call(terminal, analysis_call(analysis, site->call));
-  fprintf(terminal->stream, "%s%s%s%s\n", *remark ? "  " : "", terminal->dim, remark,
-          terminal->plain);
+  g_autofree char *types =
+      is_named_by_group(analysis, site) ? NULL : describe_types(analysis, site);
+  fprintf(terminal->stream, "%s%s%s%s%s%s\n", *remark ? "  " : "", terminal->dim, remark,
+          terminal->plain, types ? "  type " : "", types ?: "");
 }
 
 static void begin_line(const struct terminal *terminal) {
@@ -145,7 +148,8 @@ void print_stack_of_site(const struct terminal *terminal, const char *figure,
   struct analysis as_sites = *analysis;
   by_site.grouping = BY_SITE;
   as_sites.options = &by_site;
-  const struct site site = {.call = analysis->stack_roles[stack].call, .first_stack = stack};
+  const struct site site = {
+      .call = analysis->stack_roles[stack].call, .first_stack = stack, .stack_count = 1};
   print_site_line(terminal, figure, &as_sites, &site, remark);
   print_callers(terminal, &as_sites, stack, true);
 }

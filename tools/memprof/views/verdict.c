@@ -52,7 +52,8 @@ static const char *const uncertainties[] = {
     [MAYBE_BY_BARE_NAME] = "inlined functions whose class or namespace is unknown would exceed "
                            "it; build with -g",
     [MAYBE_INLINED] = "code without full debug information, where the function may be inlined or "
-                      "unnamed, would exceed it; build with -g, or give the debug files"};
+                      "unnamed, would exceed it; build with -g, or give the debug files",
+    [MAYBE_OF_TYPE] = "blocks of unknown type, with the size of that one, would exceed it"};
 
 // Why a figure within its limit may be too low, or NULL.
 static const char *doubt_about(const struct scoped *scoped, enum metric metric, uint64_t limit) {

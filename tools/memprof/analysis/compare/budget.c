@@ -95,6 +95,13 @@ bool budgets_add_file(GArray *budgets, const char *path, GError **error) {
   return added;
 }
 
+const char *budget_type(const struct budget *budget) {
+  const char *part = budget->function ?: "", *rest = part + strnlen(part, strlen("type:"));
+  return (g_str_has_prefix(part, "type:") || g_str_has_prefix(part, "type ")) && *rest != ':'
+             ? rest + strspn(rest, " ")
+             : NULL; // type::f is a function.
+}
+
 uint64_t budget_limit(const struct budget *budget, uint64_t baseline) {
   if (budget->kind == BUDGET_PERCENT)
     return saturating_add(baseline,

@@ -14,6 +14,9 @@ struct budget {
   double percent;
 };
 
+// The pattern of a budget with "type:PATTERN" or "type PATTERN" in place of a function, or NULL.
+const char *budget_type(const struct budget *budget);
+
 // The name of the figure that the budget limits.
 static inline const char *budget_figure_name(const struct budget *budget) {
   return budget->is_resident ? "resident" : metrics[budget->metric].name;

@@ -2,6 +2,7 @@
 
 #include "analysis/graph/retention.h"
 #include "analysis/sites/patterns.h"
+#include "analysis/sites/site_types.h"
 #include "base/compiler.h"
 
 static bool is_own_peak(const struct analysis *whole, const struct budget *budget) {
@@ -26,7 +27,7 @@ static struct bounds total_of(const struct analysis *whole, const struct budget 
   if (is_own_peak(whole, budget))
     return own_peak_of(whole->profile, counted);
   uint64_t total = 0, unknown = 0;
-  FOR_EACH_STACK(stack, whole) {
+  for (uint32_t stack = 0; stack < whole->profile->stacks->len; stack++) {
     if (counted[stack])
       add_to(&total, stack_value(whole, stack, budget->metric));
     if (counted[stack] && metrics[budget->metric].needs == NEEDS_SPLIT)
@@ -64,7 +65,10 @@ struct scoped narrow_to_budget(const struct analysis *whole, const struct budget
                           .sites = g_new(struct site, whole->sites->len),
                           .counted = g_new0(bool, profile->stacks->len + 1)};
   g_autofree uint8_t *members =
-      budget->function ? frames_in_function(whole, budget->function) : NULL;
+      budget->function && !budget_type(budget) ? frames_in_function(whole, budget->function) : NULL;
+  g_autofree bool *of_type =
+      budget_type(budget) ? stacks_of_types(whole, (char *[]){(char *)budget_type(budget), NULL})
+                          : NULL;
   g_autofree bool *possible = g_new0(bool, profile->stacks->len + 1);
   uint64_t largest_uncertain = 0;
   for (size_t number = 0; number < whole->sites->len; number++) {
@@ -73,10 +77,14 @@ struct scoped narrow_to_budget(const struct analysis *whole, const struct budget
     uint64_t *sum = &site->values[budget->metric];
     *sum = 0;
     FOR_EACH_STACK_OF(stack, whole, site) {
-      const enum membership member = membership_of(profile, members, profile_stack(profile, stack));
+      const enum membership member =
+          of_type && !of_type[stack]
+              ? OUTSIDE
+              : membership_of(profile, members, profile_stack(profile, stack));
       const uint64_t value = value_of(whole, budget, stack);
       scoped.has_stacks |= scoped.counted[stack] = member == INSIDE;
-      possible[stack] = member || profile_stack(profile, stack)->flags & MEMPROF_STACK_CUT;
+      possible[stack] =
+          member || (!of_type && profile_stack(profile, stack)->flags & MEMPROF_STACK_CUT);
       scoped.is_saturated |= possible[stack] && budget->metric == METRIC_ACCESSES &&
                              MEASURE(profile, stack, figures.saturated_blocks);
       if (member == INSIDE) {
@@ -91,6 +99,9 @@ struct scoped narrow_to_budget(const struct analysis *whole, const struct budget
     if (!is_own_peak(whole, budget))
       *sum = MIN(*sum, analysis_site(whole, number)->values[budget->metric]);
   }
+  if ((of_type || whole->options->types) && mark_lookalikes(whole, scoped.counted, possible) &&
+      !scoped.is_uncertain)
+    scoped.is_uncertain = true, scoped.uncertainty = MAYBE_OF_TYPE;
   scoped.total = total_of(whole, budget, scoped.counted);
   scoped.with_uncertain =
       scoped.is_uncertain ? total_of(whole, budget, possible).upper : scoped.total.upper;

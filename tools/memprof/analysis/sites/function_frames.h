@@ -14,6 +14,7 @@ enum membership {
   OUTSIDE,
   MAYBE_BY_BARE_NAME, // An inlined function is named without its class or namespace.
   MAYBE_INLINED,      // No debug information says what was inlined there.
+  MAYBE_OF_TYPE,      // For a budget by type: its blocks have no type, and the size of that one.
   INSIDE,
 };
 

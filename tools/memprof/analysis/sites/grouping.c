@@ -1,6 +1,7 @@
 #include "analysis/sites/grouping.h"
 
 #include "analysis/sites/patterns.h"
+#include "analysis/sites/site_types.h"
 #include "profile/processes.h"
 #include "support/text.h"
 #include "symbolize/label_names.h"
@@ -196,6 +197,8 @@ void group_stacks(struct analysis *analysis) {
   g_autoptr(GHashTable) site_of_name = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   const enum grouping grouping = analysis->options->grouping;
   analysis->stack_roles = g_new0(struct stack_role, profile->stacks->len);
+  g_autofree bool *is_of_type =
+      analysis->options->types ? stacks_of_types(analysis, analysis->options->types) : NULL;
   find_cold_stacks(analysis);
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
     struct stack_role *role = &analysis->stack_roles[number];
@@ -203,7 +206,7 @@ void group_stacks(struct analysis *analysis) {
     uint32_t call = role->call = choose_call(analysis, profile_stack(profile, number), &passes);
     role->is_kept = is_kept_on_purpose(analysis, number);
     role->site = NONE;
-    if (!passes || !is_of_wanted_thread(analysis, number))
+    if (!passes || (is_of_type && !is_of_type[number]) || !is_of_wanted_thread(analysis, number))
       continue;
     const struct stack *stack = profile_stack(profile, number);
     const char *name = type_or_size_of(analysis, number);

@@ -1,4 +1,4 @@
-// The tables of thread names and of processes. A click filters the HTML report by that row.
+// The tables of thread names, of processes and of types. A click filters the HTML report by that row.
 /* exported Breakdown */
 /* global RowFlag, amountText, byId, bytesText, make, remembered */
 
@@ -18,10 +18,26 @@ class Breakdown {
   constructor(change) {
     this.change = change;
     this.showTables = remembered(this.showTables.bind(this));
+    this.showTypes = remembered(this.showTypes.bind(this));
   }
 
   /** @param {Scope} scope */
-  show({heap, thread, process}) { this.showTables(heap, thread, process); }
+  show({heap, thread, process, state}) {
+    this.showTables(heap, thread, process);
+    this.showTypes(heap, state.filter);
+  }
+
+  /**
+   * The figures are of the whole heap. A click filters the table of sites.
+   * @param {Heap} heap @param {string} filter
+   */
+  showTypes({data: {metrics, types}}, filter) {
+    const shown = [...metrics.keys()].filter((index) => ['peak', 'leaked', 'allocations', 'bytes'].includes(metrics[index].name));
+    byId('types-section').hidden = types.every(({name}) => name === '(unknown)');
+    byId('types').replaceChildren(...breakdownTable(['Type', ...shown.map((index) => metrics[index].title)], types.map(({name, values}) => ({
+      cells: [name, ...shown.map((index) => amountText(metrics[index], values[index]))], title: name, isChosen: filter === `type:${name};`,
+      choose: () => this.change({filter: filter === `type:${name};` ? '' : `type:${name};`, site: -1})}))));
+  }
 
   /** @param {Heap} heap @param {number} thread @param {number} process */
   showTables(heap, thread, process) {

@@ -10,7 +10,7 @@
  * @typedef {{min_size: number, max_size: number, allocations: number}} SizeRange
  * @typedef {{size: Spread, sizes: ?SizeRange[], lifetime: ?Spread, density: ?number, lifetimeDensity: ?number,
  *            stacks: number, histogram: ?Histogram}} Blocks
- * @typedef {{call: number, old: number[], values: number[], blocks: ?Blocks, remarks: string[]}} Site
+ * @typedef {{call: number, old: number[], values: number[], blocks: ?Blocks, remarks: string[], types: number[]}} Site
  * @typedef {{time: number, heap: number, rss: number, shares: [siteOrProcess: number, bytes: number][]}} Moment
  * @typedef {{time: number, parts: number[]}} RssSample
  * @typedef {{number: number, command: string, peak: ?number, allocations: ?number, end: string}} Process
@@ -32,7 +32,8 @@
  * @property {Process[]} processes The highest peak first.
  * @property {boolean} hasProcessesApart Whether each row belongs to one process.
  * @property {[name: number, path: number, line: number, origin: number, module: number][]} calls
- * @property {Site[]} sites
+ * @property {Site[]} sites Their types are numbers in `texts`.
+ * @property {{name: string, values: number[]}[]} types The largest first.
  * @property {{count: number, callCount: number, bytes: string}} stacks Encoded by export/html_stacks.c.
  * @property {?{pid: number, times: number[], bytes: string}} series Encoded by export/html_stacks.c.
  *

@@ -2,7 +2,7 @@
 /* exported showDetails */
 /* global Origin, RowFlag, amountText, briefName, byId, bytesText, make, shareText, siteLabel, timeText */
 
-const STACKS_SHOWN = 20;
+const STACKS_SHOWN = 20, TYPES_SHOWN = 4;
 
 /** @param {Spread} spread @param {(value: number) => string} inWords */
 function spreadText([least, mean, most], inWords) {
@@ -113,12 +113,14 @@ function showDetails(scope, number) {
   const figures = siteColumns.filter(({values, old}) => values[number] || old[number]).map(({metric, values, old}) =>
     [metric.title, (metric.isEstimate ? '~' : '') + (isComparison ? `${amountText(metric, old[number])} to ` : '') + amountText(metric, values[number])]);
   const isLabel = call.path === '[heap]';
+  const types = site.types.slice(0, TYPES_SHOWN).map((type) => heap.data.texts[type]).join(', ') + (site.types.length > TYPES_SHOWN ? ' and more' : '');
   const isNarrowed = scope.zoomed.parent || scope.thread >= 0 || scope.process >= 0 || scope.hasMoments;
   /** @param {string[][]} facts */
   const list = (facts) => make('dl', {}, ...facts.flatMap(([label, text]) => [make('dt', {}, label), make('dd', {}, text)]));
   byId('details').replaceChildren(
     make('h2', {}, call.name),
-    list([...isLabel ? [] : [['Place', call.path]], ...figures, ...sharesOf(scope, number, 'Threads', heap.threads, heap.data.threads),
+    list([...isLabel ? [] : [['Place', call.path], ...types ? [['Type', types]] : []], ...figures,
+      ...sharesOf(scope, number, 'Threads', heap.threads, heap.data.threads),
       ...sharesOf(scope, number, 'Processes', heap.processes, heap.data.processNames)]),
     isNarrowed && site.blocks ? make('h3', {}, 'Of all its blocks') : '',
     list(site.blocks ? blockFacts(site.blocks) : []),

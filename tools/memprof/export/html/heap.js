@@ -50,7 +50,8 @@ class Heap {
       return first === undefined ? (firsts.set(key, call), call) : first;
     });
     this.lowerTexts = data.texts.map((text) => text.toLowerCase());
-    this.siteTexts = data.sites.map(({call}) => this.call(call)).map(({name, path}) => `${name} ${path}`.toLowerCase());
+    this.siteTexts = data.sites.map(({call, types}) => [this.call(call).name, this.call(call).path,
+      ...types.map((type) => `type:${data.texts[type]};`)].join(' ').toLowerCase());
   }
 
   /** @param {number} number */
