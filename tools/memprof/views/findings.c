@@ -1,6 +1,7 @@
 #include "views/findings.h"
 
 #include "views/metric_words.h"
+#include "views/types.h"
 #include "views/waste.h"
 
 #define FINDING_NAME(constant, name) #name,
@@ -93,7 +94,7 @@ char *describe_finding(const struct analysis *analysis, const struct finding *fi
   case FINDING_CANNOT_BE_HINTED:
     return g_strdup_printf("%s is cold, but %s.", bytes.text, obstacles[finding->obstacle]);
   case FINDING_HOT_RANGES:
-    return describe_hot_ranges(finding);
+    return describe_hot_fields(analysis, finding) ?: describe_hot_ranges(finding);
   default:
     return describe_near_miss(finding, analysis->options->cold_rule);
   }

@@ -9,6 +9,7 @@
 #include "views/notes.h"
 #include "views/report.h"
 #include "views/sizes.h"
+#include "views/types.h"
 #include "views/waste.h"
 
 static json_t *amount_if(bool known, uint64_t amount) {
@@ -68,6 +69,7 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
       json_object_set_new(object, "mapping_name",
                           json_string(printable_interned(totals.sum.mapping_name)));
     json_object_set_new(object, "sizes", json_sizes(analysis, site));
+    json_object_set_new(object, "types", json_types(analysis, site, metric));
     json_object_set_new(object, "stack_count", json_amount(site->stack_count));
     json_object_set_new(object, "stack",
                         json_stack(analysis, heaviest_stack(analysis, site, metric)));
@@ -87,6 +89,7 @@ static json_t *json_findings(const struct analysis *analysis, struct report_requ
     json_array_append_new(array,
                           json_pack("{ss ss so}", "kind", finding_names[finding->kind], "text",
                                     text, "site", json_call(analysis, finding->site->call)));
+    json_add_hot_fields(json_array_get(array, json_array_size(array) - 1), analysis, finding);
     json_add_waste(json_array_get(array, json_array_size(array) - 1), finding);
   }
   return array;
@@ -229,6 +232,7 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
   g_autoptr(GPtrArray) notes = notes_of(analysis);
   json_t *run = json_run(profile);
   json_complete_run(run, profile);
+  json_object_set_new(run, "typed", json_typed(analysis));
   if (analysis->growth)
     json_object_set_new(run, "rss_growth", json_rss_growth(analysis->growth));
   json_object_set_new(run, "inspected", json_kept_inspection(profile));

@@ -69,6 +69,33 @@ void note_types(GPtrArray *notes, const struct analysis *analysis) {
                  : ", and `memprof run --inspect` finds more of them");
 }
 
+char *describe_hot_fields(const struct analysis *analysis, const struct finding *finding) {
+  g_autoptr(GPtrArray) names = hot_fields(analysis, finding->site, finding->hot_threshold);
+  if (!names->len)
+    return NULL;
+  const struct type_layout *layout = common_label(analysis, finding->site).type->element;
+  GString *text = g_string_new(names->len > 1 ? "The fields " : "The field ");
+  for (size_t index = 0; index < MIN(names->len, FIELDS_SHOWN); index++)
+    g_string_append(g_string_append(text, index ? ", " : ""), names->pdata[index]);
+  if (names->len > FIELDS_SHOWN)
+    g_string_append_printf(text, " and %u more", names->len - FIELDS_SHOWN);
+  g_string_append_printf(text, " of %s (%s) %s %.0f%% of the accesses. See --layout.", layout->name,
+                         bytes_in_words(layout->size).text,
+                         names->len > 1 ? "are hot: they get" : "is hot: it gets",
+                         finding->hot_percent);
+  return g_string_free(text, FALSE);
+}
+
+void json_add_hot_fields(json_t *object, const struct analysis *analysis,
+                         const struct finding *finding) {
+  if (finding->kind != FINDING_HOT_RANGES)
+    return;
+  g_autoptr(GPtrArray) names = hot_fields(analysis, finding->site, finding->hot_threshold);
+  const struct block_type *type = common_label(analysis, finding->site).type;
+  json_object_update_new(object, json_pack("{ss? so?}", "type", type ? type->name : NULL, "fields",
+                                           names->len ? json_texts(names) : NULL));
+}
+
 json_t *json_typed(const struct analysis *analysis) {
   static const enum metric listed[] = {METRIC_PEAK, METRIC_LEAKED, METRIC_BYTES,
                                        METRIC_ALLOCATIONS};

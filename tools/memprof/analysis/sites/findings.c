@@ -161,6 +161,7 @@ static bool examine_hot_ranges(const struct analysis *analysis, const struct sit
           first * MEMPROF_BUCKET_BYTES, MIN(bucket * MEMPROF_BUCKET_BYTES, size) - 1};
   }
   finding->largest_size = size;
+  finding->hot_threshold = threshold;
   finding->hot_percent = 100 * hot / total;
   return 2 * hot_buckets <= histogram->len;
 }

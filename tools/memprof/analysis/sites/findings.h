@@ -59,6 +59,7 @@ struct finding {
   } ranges[HOT_RANGES_KEPT];
   size_t range_count; // May exceed HOT_RANGES_KEPT.
   double hot_percent;
+  uint64_t hot_threshold; // The fewest accesses of a hot bucket.
   // NEARLY_COLD: the thresholds that fail, the mean lifetime in seconds and the access density.
   struct cold_verdict coldness;
   double lifetime, density;
