@@ -305,6 +305,9 @@ struct mp_scope_list {
 // The start of the ledger, from which everything else is reached.
 struct mp_ledger_header {
   uint64_t mapped_size;
+  // Set by the collector before the hand-over. If not 0, the tool is pid 1 in place of this
+  // process, which must leave these signals without the runtime's handlers; see runtime/signals.h.
+  uint64_t init_signals;
   mp_ref newest_segment;
   uint32_t live_scan_number;
   uint32_t has_live_scan; // The lifetimes and accesses of live blocks have been added.

@@ -218,7 +218,7 @@ static void find_role(const struct mp_ledger *ledger) {
 #define BIT(name) mp_signal_bit(SIG##name)
   withheld = mp_process_id() == 1
                  ? ~(BIT(SEGV) | BIT(BUS) | BIT(FPE) | BIT(ILL) | BIT(TRAP) | BIT(SYS))
-             : ledger ? 0
+             : ledger ? MP_LOAD(ledger->view.header->init_signals)
                       : 0;
   init_process = withheld ? mp_process_id() : 0;
 }

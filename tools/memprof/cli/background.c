@@ -75,9 +75,10 @@ G_GNUC_NORETURN static void run_in_background(struct recorder *recorder,
 // The daemons' current profiles are written first, so that the report has them.
 bool continue_in_background(struct recorder *recorder, struct collector *collector,
                             struct child *child) {
-  const bool has_series_or_server = recorder->recording.period || recorder->server;
+  const bool is_asked_to_follow =
+      recorder->recording.period || recorder->server || has_rss_threshold(&recorder->recording);
   int ready[2];
-  if (!collector || is_init() || !(has_series_or_server || child->notify) ||
+  if (!collector || is_init() || !(is_asked_to_follow || child->notify) ||
       collector_await_idle(collector, STRAGGLER_TIME) || pipe2(ready, O_CLOEXEC))
     return false;
   collector_end_command(collector, child->status, child->peak_resident_size);
@@ -99,7 +100,7 @@ bool continue_in_background(struct recorder *recorder, struct collector *collect
     return false;
   }
   child_forget(child);
-  if (has_series_or_server)
+  if (is_asked_to_follow)
     tell("the command has left processes running; pid %d records them until they end, or until "
          "`kill -INT %d`",
          background, background);

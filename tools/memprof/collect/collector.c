@@ -85,6 +85,8 @@ static void admit(void *context, const struct caller *caller) {
                           .began = g_get_monotonic_time()};
   if (workers_client_count(collector->workers) < collector->limit && identify(&client, caller) &&
       shared_ledger_make(&client.ledger)) {
+    if (client.monitor.id == collector->command)
+      client.ledger.header->init_signals = collector->init_signals;
     listener_watch_end(collector->listener, &client.monitor);
     client_check_limit_first(&client);
     if (workers_add(collector->workers, &client, caller))
