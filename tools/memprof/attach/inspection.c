@@ -3,6 +3,7 @@
 #include "attach/module_files.h"
 #include "collect/file_names.h"
 #include "collect/shared_ledger.h"
+#include "heap/allocators/free_memory.h"
 #include "launch/arguments.h"
 #include "profile/inputs.h"
 #include "protocol/collector.h"
@@ -187,6 +188,11 @@ static bool take_snapshot(struct inspected_process *self, const struct recorded_
   snapshot->run.flags |= is_peak_known ? 0 : MEMPROF_RUN_RESIDENT_IN_DOUBT;
   snapshot->moments[snapshot->source.moment_count - 1].resident_size =
       mp_status_number(status, "VmRSS") << 10;
+  if (!(snapshot->rss_samples->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)) {
+    live_image_refresh(&self->live);
+    if (free_memory_measure(&self->live, FREE_MEMORY_CPU_LIMIT, now, self->free_memory))
+      snapshot->source.free_memory = self->free_memory;
+  }
   mp_snapshot_conclude(snapshot);
   snapshot->source.more_chunks = chunks->str;
   snapshot->source.more_chunks_size = chunks->len;

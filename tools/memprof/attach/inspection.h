@@ -16,6 +16,7 @@ struct inspected_process {
   struct live_image live;
   uintptr_t facts; // The address of the runtime's mp_scan_facts, or 0 if it is not being recorded.
   uintptr_t attached_facts; // The same for a runtime that `memprof attach` has started.
+  struct memprof_free_memory free_memory[MEMPROF_ALLOCATOR_COUNT]; // For its profile.
 };
 
 // Opens any process, recorded or not. `inspection` starts as zeros. Close it in any case.

@@ -82,6 +82,11 @@ struct client {
   uint32_t answered, polls_answered;
   struct taken_snapshot *requested; // The snapshot for request `answered`, until it is written.
   struct mp_timed_sample_cost sample_cost;
+  struct {
+    struct memprof_free_memory rows[MEMPROF_ALLOCATOR_COUNT];
+    uint64_t slack;                 // When the rows were measured.
+    uint64_t dump_cost, timed_cost; // CPU microseconds so far.
+  } free_memory;
   bool is_peak_current;
   uint64_t rss; // At the latest poll, without the profiler's memory.
   struct client_limit limit;

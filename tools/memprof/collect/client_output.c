@@ -85,6 +85,7 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
   if (MP_LOAD(self->recording->has_timed_out))
     snapshot->run.circumstances |= MEMPROF_PROCESS_TIMED_OUT;
   monitor_fill_in(&self->monitor, snapshot->moments, snapshot->source.moment_count);
+  snapshot->source.free_memory = self->free_memory.rows;
   set_identity(self, &snapshot->run);
   if (!mp_snapshot_conclude(snapshot))
     return 0;

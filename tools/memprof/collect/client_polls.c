@@ -51,4 +51,5 @@ void client_measure(struct client *self, enum mp_rss_trigger trigger) {
                                 client_time(self), trigger);
   if (trigger == MP_RSS_TIMER)
     self->sample_cost.total += self->sample_cost.last = (uint64_t)(own_cpu_time() - began);
+  client_measure_free_memory(self, trigger);
 }

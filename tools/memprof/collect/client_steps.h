@@ -6,17 +6,11 @@
 
 #include "collect/client.h"
 #include "heap/live_scan.h"
+#include "support/cpu_time.h"
 
 // Returns the milliseconds since the client connected.
 static inline uint64_t client_time(const struct client *self) {
   return (uint64_t)(g_get_monotonic_time() - self->began) / 1000;
-}
-
-// Returns the calling thread's CPU time in microseconds.
-static inline gint64 own_cpu_time(void) {
-  struct timespec time = {0, 0};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * G_USEC_PER_SEC + time.tv_nsec / 1000;
 }
 
 // Whether the process has stopped waiting for the answer to its last request.
@@ -27,6 +21,9 @@ uint64_t client_poll_rss(struct client *self);
 
 // Polls the RSS, refreshes the command line, and takes an RSS sample if one is due.
 void client_measure(struct client *self, enum mp_rss_trigger trigger);
+
+// After an RSS sample: measures what the allocator could give back, if that is worth its cost.
+void client_measure_free_memory(struct client *self, enum mp_rss_trigger trigger);
 
 // Copies the command line into the ledger. `is_for_file` means that a profile is about to be
 // written.

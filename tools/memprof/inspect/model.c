@@ -2,6 +2,7 @@
 
 #include "base/command_line.h"
 #include "detour/code.h"
+#include "heap/allocators/free_memory.h"
 #include "launch/arguments.h"
 #include "ledger/reading.h"
 #include "profile/inspected.h"
@@ -88,6 +89,15 @@ static GArray *list_bins(const struct walked_heap *heap) {
     g_array_append_val(list, added);
   }
   return list;
+}
+
+// Sums up what each allocator could give back.
+static void sum_free_memory(const struct walked_heap *heap, struct memprof_free_memory *rows) {
+  struct free_memory_sum sum = {.sizes = {0}};
+  FOR_EACH_IN_ARRAY(struct allocator_bin, bin, heap->bins) {
+    free_memory_add(&sum, bin->allocator, &bin->usage);
+  }
+  free_memory_finish(&sum, heap->unwalked_bytes, 0, rows);
 }
 
 // Of several allocators, the one with the most live bytes names the heap. NULL if there is none.
@@ -206,6 +216,8 @@ struct profile *model_of_inspection(const struct heap_inspection *self, struct p
                                      .named_count = (size_t)MAX(named_count, 0)});
   if (!recording)
     memcpy(profile->run.title, header->run.title, sizeof profile->run.title);
+  if (named_count >= 0) // A core does not say which pages were resident.
+    sum_free_memory(&self->walked.heap, profile->resident.free_memory);
   g_aligned_free(header);
   return profile;
 }
