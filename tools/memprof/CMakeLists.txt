@@ -50,11 +50,14 @@ add_library(memprof_tool STATIC ${library_sources} pprof.pb-c.c $<TARGET_OBJECTS
             $<TARGET_OBJECTS:memprof_shared_with_tool>)
 target_include_directories(memprof_tool PUBLIC .)
 target_include_directories(memprof_tool SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(memprof_tool PUBLIC PkgConfig::LIBRARIES ${iberty_LIBRARY} ${${MEMPROF_DECODER}_LIBRARY} m)
+target_link_libraries(memprof_tool PUBLIC PkgConfig::LIBRARIES ${iberty_LIBRARY} ${${MEMPROF_DECODER}_LIBRARY} m
+                      ${CMAKE_DL_LIBS})
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(memprof ${command_sources})
 target_link_libraries(memprof memprof_tool)
+# Only the header of libdebuginfod is used at build time.
+target_link_options(memprof PRIVATE LINKER:--as-needed)
 target_compile_definitions(memprof PRIVATE MEMPROF_VERSION="${PROJECT_VERSION}")
 set_target_properties(memprof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS memprof DESTINATION bin)

@@ -17,7 +17,7 @@ _memprof() {
       choices="peak lost leaked retained allocations bytes temporary accesses reads writes cold mapped"
       [[ ${COMP_WORDS[1]} != report ]] || choices+=" growth"
       ;;
-    --format) choices="html pprof callgrind massif folded" ;;
+    --format) [[ ${COMP_WORDS[1]} == export ]] && choices="html pprof callgrind massif folded" || choices="text json junit markdown github" ;;
     --group) [[ ${COMP_WORDS[1]} == export ]] && choices="process type size" || choices="site stack thread process type size" ;;
     *)
       if ((COMP_CWORD == 1)); then

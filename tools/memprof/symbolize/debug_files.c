@@ -4,6 +4,7 @@
 #include "support/text.h"
 #include "symbolize/sections.h"
 
+#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
@@ -69,8 +70,14 @@ struct elf_file *shared_debug_file_of(const struct elf_file *file, const char *p
                 ?: open_if_id_matches(AT_FDCWD, by_id, build_id);
 }
 
+// libdebuginfod is loaded only when there is a server to ask. It needs some thirty libraries, and
+// loading those would triple the time that the tool takes to start.
+static void *debuginfod;
+#define DEBUGINFOD(function)                                                                       \
+  ((__typeof__(&debuginfod_##function))dlsym(debuginfod, "debuginfod_" #function))
+
 static int show_progress(debuginfod_client *client, long done, long total) {
-  progress_show(debuginfod_get_user_data(client), (size_t)MAX(done, 0), (size_t)MAX(total, 0));
+  progress_show(DEBUGINFOD(get_user_data)(client), (size_t)MAX(done, 0), (size_t)MAX(total, 0));
   return 0;
 }
 
@@ -79,11 +86,13 @@ char *fetch_debug_file(const char *build_id, const char *name) {
   g_autofree char *shown = printable(name),
                   *activity = g_strconcat("fetching the debug file of ", shown, NULL);
   char *path = NULL;
-  if (!*(g_getenv(DEBUGINFOD_URLS_ENV_VAR) ?: "") || !(client = client ?: debuginfod_begin()))
+  if (!*(g_getenv(DEBUGINFOD_URLS_ENV_VAR) ?: "") ||
+      !(debuginfod = debuginfod ?: dlopen("libdebuginfod.so.1", RTLD_LAZY)) ||
+      !(client = client ?: DEBUGINFOD(begin)()))
     return NULL;
-  debuginfod_set_user_data(client, activity);
-  debuginfod_set_progressfn(client, show_progress);
-  const int file = debuginfod_find_debuginfo(client, (const unsigned char *)build_id, 0, &path);
+  DEBUGINFOD(set_user_data)(client, activity);
+  DEBUGINFOD(set_progressfn)(client, show_progress);
+  const int file = DEBUGINFOD(find_debuginfo)(client, (const unsigned char *)build_id, 0, &path);
   if (file >= 0)
     close(file);
   return path;
