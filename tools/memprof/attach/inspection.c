@@ -9,7 +9,7 @@
 #include "protocol/collector.h"
 #include "protocol/run_record.h"
 #include "support/low_memory.h"
-#include "typing/scan_typing.h"
+#include "waste/recorded_waste.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -155,7 +155,7 @@ static void describe_moment(struct live_scan *scan) {
 // false if there is no copy.
 static bool scan_process(struct live_scan *scan, GString *chunks) {
   struct typer *typer = typer_new();
-  scan_typing_run(&(struct scan_typing){.typer = typer}, scan, chunks);
+  scan_with_waste(typer, scan, chunks);
   typer_free(typer);
   if (scan->recorded.ledger)
     return true;

@@ -4,7 +4,7 @@
 
 #include "collect/folder.h"
 #include "protocol/run_record.h"
-#include "typing/scan_typing.h"
+#include "waste/recorded_waste.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -23,7 +23,10 @@ static void scan_with_types(struct client *self, struct live_scan *scan, GString
     return;
   }
   self->typer = self->typer ?: typer_new();
-  scan_typing_run(&(struct scan_typing){.typer = self->typer}, scan, chunks);
+  if (scan->recorded.is_inspection)
+    scan_with_waste(self->typer, scan, chunks);
+  else
+    scan_typing_run(&(struct scan_typing){.typer = self->typer}, scan, chunks);
 }
 
 // Runs the scan in the open process. For a dump, it first reads the call at `scan_call`.

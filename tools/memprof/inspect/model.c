@@ -100,20 +100,6 @@ static void sum_free_memory(const struct walked_heap *heap, struct memprof_free_
   free_memory_finish(&sum, heap->unwalked_bytes, 0, rows);
 }
 
-// Of several allocators, the one with the most live bytes names the heap. NULL if there is none.
-static const char *main_allocator(const struct walked_heap *heap) {
-  const char *best = NULL;
-  for (uint64_t index = 0, most = 0; index < heap->allocators->len; index++) {
-    uint64_t used = 0;
-    FOR_EACH_IN_ARRAY(struct allocator_bin, bin, heap->bins) {
-      used += bin->allocator == heap->allocators->pdata[index] ? bin->usage.used : 0;
-    }
-    if (!best || used > most)
-      best = heap->allocators->pdata[index], most = used;
-  }
-  return best;
-}
-
 // What the notes need to say how complete the figures are.
 static struct memprof_inspection facts_of(const struct heap_inspection *self) {
   const struct walked_heap *heap = &self->walked.heap;
@@ -209,6 +195,7 @@ struct profile *model_of_inspection(const struct heap_inspection *self, struct p
                                      .bins = (const struct memprof_bin *)bins->data,
                                      .rss_sample = named_count < 0 ? NULL : &rss_sample,
                                      .named = named,
+                                     .waste = self->walked.waste.rows,
                                      .module_count = modules->len,
                                      .group_count = groups->len,
                                      .retainer_count = retainers->len,

@@ -178,3 +178,16 @@ void walked_heap_clear(struct walked_heap *heap) {
   g_ptr_array_unref(heap->unknown_versions);
   *heap = (struct walked_heap){0};
 }
+
+const char *main_allocator(const struct walked_heap *heap) {
+  const char *best = NULL;
+  for (uint64_t index = 0, most = 0; index < heap->allocators->len; index++) {
+    uint64_t used = 0;
+    FOR_EACH_IN(heap->bins, allocator_bin, bin) {
+      used += bin->allocator == heap->allocators->pdata[index] ? bin->usage.used : 0;
+    }
+    if (!best || used > most)
+      best = heap->allocators->pdata[index], most = used;
+  }
+  return best;
+}

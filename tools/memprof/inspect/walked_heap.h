@@ -35,3 +35,6 @@ void walked_heap_find(struct walked_heap *heap, const struct process_image *imag
 
 // Does nothing to a heap that is all zeros, and leaves it so.
 void walked_heap_clear(struct walked_heap *heap);
+
+// Of several allocators, the one with the most live bytes names the heap. NULL if there is none.
+const char *main_allocator(const struct walked_heap *heap);

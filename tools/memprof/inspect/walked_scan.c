@@ -217,10 +217,14 @@ bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *r
   if (scan->outcome == MEMPROF_MARKING_DONE)
     read_pointers(self, records);
   spill_drop(&self->slack);
+  self->waste.classes = size_classes_of(main_allocator(&self->heap) ?: "", false);
+  self->waste.exact_flag = NODE_RECORDED;
+  waste_find(&self->waste, self->types, scan);
   progress_show("following pointers, step", 3, 3);
   scan->keeps_node_rows = typer_has_dwarf(typer);
   heap_scan_analyse(scan, NULL, NULL);
   self->fields = typed_heap_credit_fields(self->types, scan);
+  waste_finish(&self->waste, self->types);
   if ((self->stored->unknown_threads || self->lacks_epoll_data) &&
       scan->outcome == MEMPROF_MARKING_DONE)
     doubt_losses(self);
@@ -230,6 +234,7 @@ bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *r
 void walked_scan_close(struct walked_scan *self) {
   walked_heap_clear(&self->heap);
   g_clear_pointer(&self->types, typed_heap_free);
+  waste_search_clear(&self->waste);
   g_free(self->fields);
   spill_drop(&self->slack);
   heap_scan_close(&self->scan);

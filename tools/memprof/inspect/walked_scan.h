@@ -8,6 +8,7 @@
 #include "heap/recorded.h"
 #include "inspect/labels.h"
 #include "inspect/walked_heap.h"
+#include "waste/waste.h"
 
 // It starts as zeros, and must not be moved.
 struct walked_scan {
@@ -18,6 +19,7 @@ struct walked_scan {
   uint64_t unreached_bytes, unreached_blocks; // As in memprof_inspection.
   struct heap_scan scan;
   struct typed_heap *types;
+  struct waste_search waste;
   const char **fields;   // By row of the scan; see typed_heap_credit_fields().
   bool lacks_epoll_data; // The caller sets it for a core of a process that uses epoll.
 

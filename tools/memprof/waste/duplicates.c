@@ -7,7 +7,6 @@ enum {
   // In a reused buffer of char, a text this long is taken to be all that the buffer holds. Binary
   // data seldom begins with so many printable characters.
   CONVINCING_TEXT = 8,
-  UNSPLIT_REST = 16, // glibc adds this to a chunk if the rest of a free one is too small to keep.
 };
 
 // A slot of the open-addressing table. Its hash is 0 while it is empty.
@@ -63,10 +62,8 @@ static size_t length_as_string(struct content_reader *reader, const struct exami
   if (length == SIZE_MAX)
     return 0;
   // Without a type, a short text may as well be a small number before other fields.
-  const bool is_rest_slack =
-      !block->is_size_exact && (is_char || length >= CONVINCING_TEXT) &&
-      footprint(block->classes, length + 1) + (block->classes == CLASSES_OF_GLIBC) * UNSPLIT_REST >=
-          footprint(block->classes, block->size);
+  const bool is_rest_slack = !block->is_size_exact && (is_char || length >= CONVINCING_TEXT) &&
+                             could_be_size(block, length + 1);
   const bool is_rest_stale = is_char && !block->was_cleared && length >= CONVINCING_TEXT;
   return is_rest_slack || is_rest_stale ||
                  ((is_char || length + 1 == block->size) &&

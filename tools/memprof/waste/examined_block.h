@@ -11,7 +11,7 @@ struct examined_block {
   uint64_t size;
   bool is_size_exact;
   bool was_cleared; // Whatever the program has not written is zero.
-  bool has_edges;
+  bool has_edges;   // It points to a block, or its pointers could not be followed.
   struct typed_block typed;
   const struct found_container *container; // If the block is a container's storage, or NULL.
   enum size_classes classes;
@@ -19,6 +19,13 @@ struct examined_block {
 
 static inline bool is_array(const struct examined_block *block) {
   return block->typed.type && block->typed.type->form == MEMPROF_FORM_ARRAY;
+}
+
+// Whether a request for `size` bytes could have got this block. glibc adds 16 bytes to a chunk if
+// the rest of a free one is too small to keep.
+static inline bool could_be_size(const struct examined_block *block, uint64_t size) {
+  return footprint(block->classes, size) + (block->classes == CLASSES_OF_GLIBC ? 16 : 0) >=
+         footprint(block->classes, block->size);
 }
 
 // What the block's footprint falls by if the block shrinks by `bytes`.

@@ -60,7 +60,6 @@ static uint64_t size_by_type(const struct examined_block *block) {
 
 // Describes a block. Returns false for one that is not the program's to change, or not counted.
 static bool examine(const struct finding *self, size_t index, struct examined_block *block) {
-  enum { UNSPLIT_REST = 16 }; // As in duplicates.c.
   const struct graph_node *node = &graph_nodes(self->graph)[index];
   const uint32_t place = ((const uint32_t *)self->container_of.items)[index];
   if (!node->label || node->flags & (NODE_OF_ALLOCATOR | NODE_ABANDONED))
@@ -68,19 +67,17 @@ static bool examine(const struct finding *self, size_t index, struct examined_bl
   const struct waste_search *search = self->search;
   *block = (struct examined_block){
       .address = node->start,
-      .size = node_range(node).size,
-      .is_size_exact = search->is_recorded,
+      .size =
+          mp_excess(node_range(node).size, node->flags & NODE_COVERS_HEADER ? sizeof(uint64_t) : 0),
+      .is_size_exact = search->is_recorded || node->flags & search->exact_flag,
       .was_cleared = search->is_recorded,
-      .has_edges = graph_links_of(self->graph, index)->first,
+      .has_edges = index >= self->graph->links.count || graph_links_of(self->graph, index)->first,
       .typed = typed_heap_block(self->heap, index),
       .container =
           place ? (const struct found_container *)self->containers.items + place - 1 : NULL,
       .classes = search->classes};
   const uint64_t size = block->is_size_exact ? 0 : size_by_type(block);
-  if (size && size <= block->size &&
-      (block->container ||
-       footprint(block->classes, size) + (block->classes == CLASSES_OF_GLIBC) * UNSPLIT_REST >=
-           footprint(block->classes, block->size)))
+  if (size && size <= block->size && (block->container || could_be_size(block, size)))
     block->size = size, block->is_size_exact = true;
   return block->size;
 }
@@ -199,14 +196,13 @@ static void add_block(struct finding *self, uint32_t index, const struct examine
   }
 }
 
-void waste_find(void *context, struct typed_heap *heap, struct heap_scan *scan) {
-  struct waste_search *search = context;
+void waste_find(struct waste_search *search, struct typed_heap *heap,
+                const struct heap_scan *scan) {
   const size_t count = scan->graph.nodes.count;
   struct finding self = {search, heap, &scan->graph, .space.folders = scan->space.folders};
   self.containers.space = self.container_of.space = self.duplicates.places.space = &self.space;
   waste_search_clear(search);
-  if (!count || scan->graph.links.count < count ||
-      !(self.reader = content_reader_new(scan->memory.image, &self.space)))
+  if (!count || !(self.reader = content_reader_new(scan->memory.image, &self.space)))
     return;
   search->rows = g_array_new(FALSE, FALSE, sizeof(struct waste));
   search->samples = g_array_new(FALSE, TRUE, sizeof(struct samples));
@@ -246,9 +242,7 @@ static struct waste *sum_for(struct index *index, GArray *sums, const struct was
   return &g_array_index(sums, struct waste, number);
 }
 
-// Names the owners that only retention can tell, and drops the changes that save next to nothing.
-void waste_finish(void *context, struct typed_heap *heap) {
-  struct waste_search *search = context;
+void waste_finish(struct waste_search *search, const struct typed_heap *heap) {
   if (!search->rows)
     return;
   struct waste *rows = (struct waste *)search->rows->data;

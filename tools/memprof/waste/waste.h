@@ -17,14 +17,18 @@ struct waste_search {
   enum size_classes classes;
   // The graph has requested sizes and not rounded ones, and the runtime has cleared new blocks.
   bool is_recorded;
+  unsigned exact_flag; // Otherwise, the flag of the nodes that do have their requested size.
 
   GArray *rows; // The result: of struct waste, whose ids are the blocks' labels. NULL if none.
 
   GArray *samples; // Private.
 };
 
-// These two are the callbacks of struct scan_typing. Their context is the waste_search.
-void waste_find(void *search, struct typed_heap *heap, struct heap_scan *scan);
-void waste_finish(void *search, struct typed_heap *heap);
+// Call it after heap_scan_read(), while the memory can be read and the graph has its final labels.
+void waste_find(struct waste_search *search, struct typed_heap *heap, const struct heap_scan *scan);
+
+// Call it after typed_heap_credit_fields(). It names the owners that only retention can tell, and
+// drops the changes that save next to nothing.
+void waste_finish(struct waste_search *search, const struct typed_heap *heap);
 
 void waste_search_clear(struct waste_search *search);
