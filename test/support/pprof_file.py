@@ -61,7 +61,8 @@ class Profile:
                                        [name for number in ids for name in names[number - 1]], values))
 
     def total(self, column: int, function: str = "") -> int:
-        return sum(sample.values[column] for sample in self.samples if not function or function in sample.names)
+        return sum(sample.values[column] for sample in self.samples
+                   if not function or function in sample.names)
 
 
 ALLOC_OBJECTS, ALLOC_SPACE, INUSE_OBJECTS, INUSE_SPACE = range(4)
@@ -73,7 +74,8 @@ class Scraper:
     def __init__(self, port: int):
         self.port = port
         self.last: dict[tuple[int, ...], list[int]] = {}
-        self.allocated: Counter[str] = Counter()  # The sum of all differences in bytes, by innermost function.
+        # The sum of all differences in bytes, by innermost function.
+        self.allocated: Counter[str] = Counter()
 
     def fetch(self, query: str = "") -> Profile:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
@@ -81,7 +83,8 @@ class Scraper:
         reply = connection.getresponse()
         assert reply.status == 200, reply.read()
         profile = Profile(reply.read())
-        assert len(profile.samples) <= 16000 and profile.size <= 4 << 20 and profile.date  # Pyroscope's defaults.
+        assert len(profile.samples) <= 16000 and profile.size <= 4 << 20  # Pyroscope's defaults.
+        assert profile.date
         return profile
 
     def scrape(self) -> Profile:
@@ -89,11 +92,12 @@ class Scraper:
         sums: dict[tuple[int, ...], list[int]] = {}
         names: dict[tuple[int, ...], str] = {}
         for sample in profile.samples:
-            sums[sample.addresses] = [a + b for a, b in zip(sums.get(sample.addresses, [0, 0]), sample.values)]
+            so_far = sums.get(sample.addresses, [0, 0])
+            sums[sample.addresses] = [a + b for a, b in zip(so_far, sample.values)]
             names.setdefault(sample.addresses, sample.names[0])
         for key, values in sums.items():
             before = self.last.get(key, [0, 0])
-            assert values[ALLOC_OBJECTS] >= before[ALLOC_OBJECTS] and values[ALLOC_SPACE] >= before[ALLOC_SPACE]
+            assert all(now >= then for now, then in zip(values, before)), "a counter fell"
             self.allocated[names[key]] += values[ALLOC_SPACE] - before[ALLOC_SPACE]
         self.last.update(sums)
         assert sum(self.allocated.values()) == profile.total(ALLOC_SPACE), "the differences miscount"

@@ -97,6 +97,8 @@ static bool transmit(int socket, struct msghdr header, const struct notification
 static bool tell_manager(const struct notify_relay *self, const struct notification *message,
                          const struct ucred *sender) {
   const int sending = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (sending < 0)
+    return false;
   const struct msghdr header = {.msg_name = (void *)&self->manager,
                                 .msg_namelen = self->manager_size};
   const bool is_sent = transmit(sending, header, message, sender);
@@ -139,6 +141,8 @@ struct notify_relay *notify_relay_new(void) {
   self.manager.sun_path[0] = *address == '@' ? '\0' : '/';
   self.manager_size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(address));
   self.socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (self.socket < 0)
+    return NULL;
   if (setsockopt(self.socket, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) ||
       bind(self.socket, &(struct sockaddr){.sa_family = AF_UNIX}, sizeof(sa_family_t))) {
     close(self.socket);

@@ -200,6 +200,10 @@ static void choose_samples(struct folding *self, const GArray *values) {
   }
 }
 
+static bool is_zero(const struct go_values *values) {
+  return memcmp(values, &(struct go_values){{0}}, sizeof *values) == 0;
+}
+
 // Adds a stack's new allocations and its blocks in use to the samples that stand for it. Returns
 // whether it had to be folded.
 static bool place(struct folding *self, uint32_t number, const struct go_values *values) {
@@ -215,7 +219,7 @@ static bool place(struct folding *self, uint32_t number, const struct go_values 
   }
   for (enum pprof_column column = INUSE_OBJECTS; column < GO_COLUMNS; column++)
     in_use[column] = add_clamped(in_use[column], values->of[column]);
-  return kept != number && memcmp(values, &(struct go_values){{0}}, sizeof *values);
+  return kept != number && !is_zero(values);
 }
 
 // Adds as many of the notes as fit.
@@ -236,7 +240,7 @@ void folding_fill(struct folding *self, const GArray *values, struct pprof_messa
   for (uint32_t number = 0; number < values->len; number++) {
     const struct counted_stack *stack = counted_stack(self->counters, number);
     struct stack_state *state = state_of(self, number);
-    if (memcmp(&state->shown, &(struct go_values){{0}}, sizeof state->shown))
+    if (!is_zero(&state->shown))
       pprof_add_sample(message, counted_locations(self->counters, stack), stack->depth,
                        state->shown.of);
     state->shown.of[INUSE_OBJECTS] = state->shown.of[INUSE_SPACE] = 0;
