@@ -1,11 +1,11 @@
 // With glibc.malloc.hugetlb=2, a thread's heaps are smaller, and the main thread's heap is mapped.
-// The pointers in their free chunks hide no leak, and a thread's blocks count as resident heap.
+// The pointers in their free chunks hide no leak, and the blocks of both count as resident heap.
 //
 // RUN: %cc -O1 -w -fno-builtin %s -o program
 // RUN: holds() { memprof report out --json | %json "(lambda r: $1 or (r, totals))(run['resident'])" | tee /dev/stderr | grep -x True; }
 // RUN: export GLIBC_TUNABLES=glibc.malloc.hugetlb=2
 // RUN: for where in thread main; do rm -rf out && memprof run -q -o out -- ./program $where && \
-// RUN:   holds "totals['lost'] == 200000 and ('$where' == 'main' or 18 <= mib(r['heap']) <= 20)" || exit 1; done
+// RUN:   holds "totals['lost'] == 200000 and 18 <= mib(r['heap']) <= 20 and mib(r['other']) == 0" || exit 1; done
 
 #include "../Inputs/expect.h"
 
