@@ -68,6 +68,8 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_SIZES = 33,            // Table of memprof_size_count.
   MEMPROF_CHUNK_FRAME_TYPE_TABLE = 34, // The types of the next chunk; see type_format.h.
   MEMPROF_CHUNK_FRAME_TYPES = 35,      // Table of memprof_frame_type.
+  MEMPROF_CHUNK_FIELD_NAMES = 38,      // Zero-terminated names, numbered from 1.
+  MEMPROF_CHUNK_HOLDER_FIELDS = 39,    // Table of one such number for each retainer not lost.
   MEMPROF_CHUNK_KEPT_INSPECTION = 40,  // Table of one memprof_kept_inspection.
   MEMPROF_CHUNK_WASTE_TEXTS = 41,      // Zero-terminated texts, numbered from 1.
   MEMPROF_CHUNK_WASTE = 42,            // Table of memprof_waste.

@@ -101,6 +101,7 @@ static void add_retainers(const struct building *building) {
   g_autofree uint32_t *numbers = g_new0(uint32_t, inspected->retainer_count + 1);
   for (size_t index = 0; index < inspected->retainer_count; index++) {
     struct retainer retainer = retainer_in_model(building, &inspected->retainers[index]);
+    retainer.field = inspected->fields ? inspected->fields[index] : NULL;
     if (is_lost(&retainer) && inspected->marking != MEMPROF_MARKING_DONE)
       continue; // It may be a false leak.
     retainer.parent = numbers[MIN(inspected->retainers[index].row.parent, index)];

@@ -52,6 +52,7 @@ struct inspected {
   const struct inspected_module *modules;
   const struct inspected_blocks *groups;
   const struct inspected_retainer *retainers;
+  const char *const *fields; // For each retainer, as in struct retainer. May be NULL.
   const struct memprof_bin *bins;
   const struct memprof_picture *rss_sample; // NULL if it is unknown.
   const struct memprof_named *named;

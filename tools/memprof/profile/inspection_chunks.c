@@ -1,6 +1,8 @@
 #include "profile/inspection_chunks.h"
 
 #include "profile/labels.h"
+#include "profile/retainer_fields.h"
+#include "profile/retainers.h"
 #include "profile/type_table.h"
 #include "profile/waste.h"
 
@@ -44,6 +46,16 @@ static void append_labels(GString *chunks, const struct profile *profile) {
   add_chunk(chunks, MEMPROF_CHUNK_LABELS, sizeof(struct memprof_label), rows->str, rows->len);
 }
 
+static void append_fields(GString *chunks, const struct profile *profile) {
+  g_autofree const char **fields = g_new(const char *, profile->retainers->len + 1);
+  size_t count = 0;
+  FOR_EACH_IN(profile->retainers, retainer, retainer) {
+    if (!is_lost(retainer))
+      fields[count++] = retainer->field;
+  }
+  retainer_fields_write(chunks, fields, count);
+}
+
 GString *inspection_chunks(const struct profile *profile) {
   const struct inspection *inspection = &profile->inspection;
   GString *chunks = g_string_new(NULL);
@@ -57,6 +69,7 @@ GString *inspection_chunks(const struct profile *profile) {
     add_chunk(chunks, MEMPROF_CHUNK_BINS, sizeof(struct memprof_bin), inspection->bins->data,
               inspection->bins->len * sizeof(struct memprof_bin));
   append_labels(chunks, profile);
+  append_fields(chunks, profile);
   waste_write(chunks, inspection->waste);
   return chunks;
 }

@@ -63,6 +63,7 @@ struct stack {
 // are merged: those that agree in the fields before `whole`.
 struct retainer {
   uint64_t address, span; // Of a global.
+  const char *field;      // Through which the parent holds the blocks. Interned, or NULL.
   enum memprof_holder_kind kind;
   uint32_t parent;  // An earlier retainer, plus 1; or 0.
   uint32_t subject; // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.

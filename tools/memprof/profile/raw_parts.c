@@ -157,6 +157,8 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
       [MEMPROF_CHUNK_RESIDENT_FRAMES] = {.table = &parts->resident_frames},
       [MEMPROF_CHUNK_NAMED] = {.table = &parts->named, sizeof(struct memprof_named)},
       [MEMPROF_CHUNK_HOLDERS] = {.table = &parts->retainers, sizeof(struct memprof_holder)},
+      [MEMPROF_CHUNK_FIELD_NAMES] = {.texts = &parts->field_names},
+      [MEMPROF_CHUNK_HOLDER_FIELDS] = {.table = &parts->retainer_fields},
       [MEMPROF_CHUNK_NAMES] = {.table = &parts->names, sizeof(struct memprof_name)},
       [MEMPROF_CHUNK_TIMELINE] = {.table = &parts->timeline,
                                   offsetof(struct memprof_moment, largest)},

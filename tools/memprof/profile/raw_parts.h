@@ -43,6 +43,8 @@ struct raw_parts {
   struct raw_table generated_frames, sizes;
   struct byte_range type_table, frame_type_table;
   struct raw_table frame_types;
+  struct byte_range field_names;
+  struct raw_table retainer_fields;
   struct raw_table inspection, labels, bins;
   struct raw_table kept_inspection, waste;
   struct byte_range waste_texts;

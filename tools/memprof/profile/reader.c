@@ -8,6 +8,7 @@
 #include "profile/pools.h"
 #include "profile/processes.h"
 #include "profile/resident.h"
+#include "profile/retainer_fields.h"
 #include "profile/retainers.h"
 #include "profile/runs.h"
 #include "profile/symbol_table.h"
@@ -414,12 +415,18 @@ static struct retainer retainer_in_model(struct reading *reading, struct memprof
 // block was counted.
 static bool add_retainers(struct reading *reading, GError **error) {
   const struct raw_table *table = &reading->parts->retainers;
+  g_autoptr(GPtrArray) fields = retainer_fields_read(reading->parts, error);
+  if (!fields)
+    return false;
+  size_t next_field = 0;
   g_autofree uint32_t *numbers = g_new0(uint32_t, table->count + 1); // In the model, plus 1.
   for (size_t index = 0; index < table->count && !reading->drops_live_blocks; index++) {
     struct memprof_holder row = RAW_ROW(table, struct memprof_holder, index);
     if (row.parent > index)
       return FAILURE(error, "corrupt: retainer %zu comes before its parent", index + 1);
     struct retainer retainer = retainer_in_model(reading, row);
+    if (!is_lost(&retainer) && next_field < fields->len)
+      retainer.field = fields->pdata[next_field++];
     const struct memprof_run *run = &reading->parts->run;
     if (!is_lost(&retainer) && run->process_id && run->retention != MEMPROF_MARKING_DONE)
       continue; // The search for retainers failed halfway.

@@ -2,6 +2,7 @@
 
 #include "image/module_file.h"
 #include "profile/inspection_chunks.h"
+#include "profile/retainer_fields.h"
 #include "profile/type_table.h"
 #include "symbolize/debug_files.h"
 #include "typing/siblings.h"
@@ -66,7 +67,7 @@ static void append_fields(const struct job *job, const struct heap_scan *scan, G
   for (size_t index = 0; index < scan->rows.count; index++)
     if (rows[index].retainer.kind > MEMPROF_HOLDER_LOST_WITH)
       fields[count++] = fields[index];
-  (void)chunks;
+  retainer_fields_write(chunks, fields, count);
 }
 
 void scan_typing_run(const struct scan_typing *typing, struct live_scan *scan, GString *chunks) {

@@ -125,6 +125,8 @@ void json_add_retention_path(json_t *object, const struct analysis *analysis,
                                             "blocks", json_amount(step->blocks), "retained",
                                             json_amount(step->retained), "shared",
                                             step->shared_blocks > step->blocks / 2));
+    json_object_update_new(entry, json_pack("{ss? ss?}", "field", step->field, "type",
+                                            step->type ? step->type->name : NULL));
     json_array_append_new(steps, entry);
   }
   const char *name = root->call != NONE ? analysis_call(analysis, root->call)->name : root->root;

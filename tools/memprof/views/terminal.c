@@ -173,6 +173,25 @@ char *describe_root(const struct analysis *analysis, const struct retention_step
   }
 }
 
+// Prints the path in one line of fields, if it has any. A step has its type there unless the next
+// step's field is a member of it, or is the same container.
+static void print_fields_on_path(const struct terminal *terminal, const GPtrArray *path,
+                                 const char *root) {
+  g_autoptr(GString) line = g_string_new(root);
+  bool has_field = false;
+  for (size_t index = 1; index < path->len; index++) {
+    const struct retention_step *before = path->pdata[index - 1], *step = path->pdata[index],
+                                *next = index + 1 < path->len ? path->pdata[index + 1] : NULL;
+    has_field |= step->field != NULL;
+    if (step->field && step->field != before->field)
+      g_string_append_printf(line, " → %s", step->field);
+    if (!next || !next->field)
+      g_string_append_printf(line, " → %s", block_type_name(step->type));
+  }
+  if (has_field)
+    fprintf(terminal->stream, "%*s    %s\n", FIGURE_WIDTH, "", line->str);
+}
+
 void print_retention_path(const struct terminal *terminal, const struct analysis *analysis,
                           struct retention_paths *all, const struct site *site) {
   g_autoptr(GPtrArray) path = retention_path_to(all, analysis, site);
@@ -183,6 +202,7 @@ void print_retention_path(const struct terminal *terminal, const struct analysis
     return;
   }
   all->last_shown = last;
+  print_fields_on_path(terminal, path, root);
   for (size_t index = 1; index < path->len; index++) {
     const struct retention_step *step = path->pdata[index], *retainer = path->pdata[index - 1];
     g_autofree char *amount = step->blocks

@@ -34,16 +34,16 @@ static bool is_wanted(const void *context, uint32_t number) {
   const struct retention_step *known = step_at(folding->retention_paths, number),
                               *wanted = &folding->wanted;
   return known->parent == wanted->parent && known->root == wanted->root &&
-         known->kind == wanted->kind &&
+         known->kind == wanted->kind && known->field == wanted->field &&
          place_of(folding->analysis, known->call) == place_of(folding->analysis, wanted->call);
 }
 
 static uint32_t find_step(struct folding *folding, struct retention_step step) {
   step.heaviest_child = NONE;
   folding->wanted = step;
-  const uint64_t hash =
-      hash_add(hash_add(hash_add(step.kind + 1, step.parent), (uintptr_t)step.root),
-               place_of(folding->analysis, step.call));
+  const uint64_t hash = hash_add(
+      hash_add(hash_add(step.kind + 1, step.parent), (uintptr_t)step.root + (uintptr_t)step.field),
+      place_of(folding->analysis, step.call));
   const uint32_t number = index_find_or_add(&folding->index, hash, is_wanted, folding);
   if (number == folding->retention_paths->steps->len)
     g_array_append_val(folding->retention_paths->steps, step);
@@ -66,12 +66,16 @@ static void enter(struct folding *folding, uint32_t number, const struct stack_r
   const struct retainer *retainer = profile_retainer(folding->analysis->profile, number);
   __typeof__(folding->places) place = &folding->places[place_of(folding->analysis, role->call)];
   uint32_t at = folding->step_of_retainer[retainer->parent - 1];
+  const struct block_type *type = folding->analysis->labels[retainer->subject - 1].type;
   if (!place->count++)
-    at = place->step = find_step(
-        folding,
-        (struct retention_step){.parent = at, .call = role->call, .kind = MEMPROF_HOLDER_BLOCKS});
+    at = place->step = find_step(folding, (struct retention_step){.parent = at,
+                                                                  .call = role->call,
+                                                                  .field = retainer->field,
+                                                                  .type = type,
+                                                                  .kind = MEMPROF_HOLDER_BLOCKS});
   folding->step_of_retainer[number] = at;
   struct retention_step *own = step_at(folding->retention_paths, place->step);
+  own->type = block_types_agree(own->type, type);
   own->bytes += retainer->bytes;
   own->blocks += retainer->blocks;
   own->shared_blocks += retainer->kind == MEMPROF_HOLDER_SHARED ? retainer->blocks : 0;

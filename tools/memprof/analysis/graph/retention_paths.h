@@ -4,15 +4,18 @@
 // Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 //            retainer: a root, or one stack's blocks, that points to blocks (profile/retainers.h).
 // Invariant: a site appears on a path once. Where a site's blocks point to more of its blocks, as
-//            in a list or a tree, those count in the earlier step.
+//            in a list or a tree, those count in the earlier step. Blocks that different fields
+//            hold are different steps.
 #pragma once
 
 #include "analysis/analysis.h"
 
 struct retention_step {
-  uint32_t parent;  // NONE for a root.
-  uint32_t call;    // Names the site. For a root: the call that mapped it, or NONE.
-  const char *root; // For a root, the interned name of the global or thread. Else NULL.
+  uint32_t parent;   // NONE for a root.
+  uint32_t call;     // Names the site. For a root: the call that mapped it, or NONE.
+  const char *root;  // For a root, the interned name of the global or thread. Else NULL.
+  const char *field; // Through which the parent step holds the blocks. Interned, or NULL.
+  const struct block_type *type; // NULL unless all its stacks have that type.
   enum memprof_holder_kind kind;
   uint32_t heaviest_child;
   uint64_t bytes, blocks, shared_blocks; // Of this step alone.
