@@ -115,7 +115,7 @@ static GArray *list_changes(const struct summing *self) {
 
 void find_waste(const struct analysis *analysis, size_t limit, GArray *findings) {
   const struct profile *profile = analysis->profile;
-  const bool is_asked = is_inspected(profile) || profile->inspection.kept.process_count;
+  const bool is_asked = profile->inspection.waste || profile->inspection.kept.process_count;
   g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(struct waste)),
                     parts = g_array_new(FALSE, FALSE, sizeof(struct waste));
   struct summing self = {analysis, changes, .parts = parts};
