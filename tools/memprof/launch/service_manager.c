@@ -1,7 +1,5 @@
 #include "launch/service_manager.h"
 
-#include "os/system_call.h"
-
 #include <glib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
