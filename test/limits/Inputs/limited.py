@@ -37,7 +37,8 @@ def kill_with_tool(service: Service) -> None:
 
 
 def held(folder: str, function: str) -> int:
-    return sum(site["leaked"] for site in report(folder)["rankings"]["leaked"] if site["function"] == function)
+    sites = report(folder)["rankings"]["leaked"]
+    return sum(site["leaked"] for site in sites if site["function"] == function)
 
 
 def profiles(folder: str) -> list[Path]:

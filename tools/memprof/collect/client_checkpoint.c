@@ -11,6 +11,7 @@
 
 #include <linux/magic.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 // A process is *near* its limit if doubling its size would exceed it.
 static const struct pace {
@@ -80,7 +81,9 @@ bool client_is_checkpoint_due(struct client *self) {
     return false;
   const uint64_t cost = client_ledger_size(self) / LEDGER_BYTES_PER_MICROSECOND +
                         self->last_file.size / FILE_BYTES_PER_MICROSECOND;
-  return age * 1000 >= mp_excess(cost, pace->advance) * pace->rest_factor;
+  // A command that has removed the folder may be about to make it, and would fail if we had.
+  return age * 1000 >= mp_excess(cost, pace->advance) * pace->rest_factor &&
+         !access(self->recording->folder, F_OK);
 }
 
 void client_note_profile(struct client *self) {
