@@ -30,7 +30,7 @@ static void describe_remedy(GPtrArray *lines, const char *action, const struct r
   static const char *const endings[REMEDY_KINDS] = {
       [REMEDY_TRIM] = "",
       [REMEDY_RETURN_AT_ONCE] = ", at some cost in speed",
-      [REMEDY_BACKGROUND_THREAD] = " once that has been free for 10 s"};
+      [REMEDY_BACKGROUND_THREAD] = " within about half a minute"};
   if (remedy->kind == REMEDY_ONE_ARENA)
     ADD_TEXT(
         lines,
