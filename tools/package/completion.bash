@@ -18,7 +18,7 @@ _memprof() {
       [[ ${COMP_WORDS[1]} != report ]] || choices+=" growth"
       ;;
     --format) [[ ${COMP_WORDS[1]} == export ]] && choices="html pprof callgrind massif folded" || choices="text json junit markdown github" ;;
-    --group) [[ ${COMP_WORDS[1]} == export ]] && choices="process type size" || choices="site stack thread process type size" ;;
+    --group) [[ ${COMP_WORDS[1]} == export ]] && choices="process scope type size" || choices="site stack thread process scope type size" ;;
     *)
       if ((COMP_CWORD == 1)); then
         choices="--help --version $("$tool" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p')"

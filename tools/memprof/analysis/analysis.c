@@ -137,7 +137,9 @@ GArray *site_histogram(const struct analysis *analysis, const struct site *site)
   GArray *sum = g_array_new(FALSE, TRUE, sizeof(uint64_t));
   FOR_EACH_STACK_OF(number, analysis, site) {
     const struct stack *stack = profile_stack(analysis->profile, number);
-    if ((stack->has_shared_buckets && asks_for_threads(analysis->options)) ||
+    if ((stack->has_shared_buckets &&
+         (asks_for_threads(analysis->options) || analysis->options->scopes ||
+          analysis->options->grouping == BY_SCOPE)) ||
         !metric_is_in(analysis->profile, METRIC_ACCESSES))
       return g_array_set_size(sum, 0);
     g_array_set_size(sum, MAX(sum->len, stack->bucket_count));

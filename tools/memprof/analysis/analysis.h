@@ -7,6 +7,7 @@
 //
 // Invariant: each stack that passes the filters is in exactly one site, so the sites add up to the
 //            total. The exception is retained bytes: two sites can retain the same block.
+//            Groups of scopes overlap too; see sites/scope_view.h.
 #pragma once
 
 #include "analysis/metrics.h"
@@ -18,7 +19,16 @@
 enum audience { FOR_PROGRAMS, FOR_PEOPLE, FOR_HTML, FOR_A_GATE };
 
 // What stacks are grouped by. Whichever it is, a group is a `struct site`.
-enum grouping { BY_SITE, BY_STACK, BY_THREAD, BY_PROCESS, BY_TYPE, BY_SIZE, GROUPING_COUNT };
+enum grouping {
+  BY_SITE,
+  BY_STACK,
+  BY_THREAD,
+  BY_PROCESS,
+  BY_TYPE,
+  BY_SIZE,
+  BY_SCOPE,
+  GROUPING_COUNT
+};
 
 extern const struct grouping_info {
   const char *name; // As --group takes it.
@@ -34,6 +44,7 @@ struct view_options {
   // Filters: lists of patterns, each ending in NULL or itself NULL. A stack must match all four.
   char **functions, **files, **modules, **threads;
   char **types;            // Patterns for block_type_matches(). A filter too.
+  char **scopes;           // Patterns as above. A stack must be in a scope that matches.
   char **processes;        // As `wanted_processes` in sum_options.
   char **skipped;          // Patterns for functions that never name a site.
   bool skips_wrappers;     // Whether to skip those that sites/wrappers.h detects too.
@@ -42,8 +53,10 @@ struct view_options {
   // report can filter by them. The figures of the sites stay the same.
   bool is_broken_down;
   bool keeps_all_processes_apart;
-  char *pool;        // The pool to analyse, or NULL for malloc's heap.
-  size_t pool_limit; // How many pools get an analysis of their own as well.
+  bool keeps_scopes_apart; // Even if no filter or grouping needs that.
+  bool has_scope_frames;   // For an export: each stack gets outer frames for its scopes.
+  char *pool;              // The pool to analyse, or NULL for malloc's heap.
+  size_t pool_limit;       // How many pools get an analysis of their own as well.
   enum { GROWTH_UNWANTED, GROWTH_IF_KNOWN, GROWTH_REQUIRED } growth;
   enum grouping grouping;
   // For an export: BY_TYPE or BY_SIZE adds a frame for that to each stack. Otherwise BY_SITE.
@@ -60,9 +73,18 @@ static inline bool asks_for_threads(const struct view_options *options) {
   return options->threads || options->grouping == BY_THREAD;
 }
 
-static inline bool has_filters(const struct view_options *options) {
+// Whether there is a filter other than --scope.
+static inline bool has_stack_filters(const struct view_options *options) {
   return options->types || options->functions || options->files || options->modules ||
          options->threads;
+}
+
+static inline bool has_filters(const struct view_options *options) {
+  return has_stack_filters(options) || options->scopes;
+}
+
+static inline bool asks_for_scopes(const struct view_options *options) {
+  return options->scopes || options->grouping == BY_SCOPE || options->has_scope_frames;
 }
 
 enum { NONE = UINT32_MAX };
@@ -134,8 +156,9 @@ struct analysis {
   struct label *labels;           // By stack: its type and its sizes.
   bool *suppression_matched;      // By suppression; NULL without a leak scan.
   GArray *sites;
-  GHashTable *known_wrappers; // Their interned names; NULL unless the options skip wrappers.
-  GPtrArray *wrappers;        // The names of those that were skipped, most allocations first.
+  struct scope_view *scope_view; // NULL unless the options ask for scopes.
+  GHashTable *known_wrappers;    // Their interned names; NULL unless the options skip wrappers.
+  GPtrArray *wrappers;           // The names of those that were skipped, most allocations first.
   struct totals totals;
   GHashTable *large_totals;             // A cache of site_totals(), for sites with many stacks.
   struct uncounted_code uncounted_code; // Sought only where reads and writes are known.
@@ -181,8 +204,8 @@ uint32_t heaviest_stack(const struct analysis *analysis, const struct site *site
 // The type and the range of sizes that all the site's blocks have.
 struct label common_label(const struct analysis *analysis, const struct site *site);
 
-// The thread name, process, type or size that the site stands for, printable and interned. NULL if
-// the grouping has no labels.
+// The thread name, process, scope, type or size that the site stands for, printable and interned.
+// NULL if the grouping has no labels.
 const char *site_label(const struct analysis *analysis, const struct site *site);
 
 // NULL unless the grouping is by process.

@@ -4,6 +4,7 @@
 #include "analysis/graph/retention.h"
 #include "analysis/series/growth.h"
 #include "analysis/sites/grouping.h"
+#include "analysis/sites/scope_view.h"
 #include "analysis/sites/wrappers.h"
 #include "profile/pools.h"
 
@@ -24,12 +25,13 @@ static struct analysis *analysis_new(struct profile *profile, const struct view_
 
 // Keeping threads or processes apart multiplies the stacks, so it is done only where it is shown.
 static struct sum_options sum_options_for(const struct view_options *options) {
-  return (struct sum_options){asks_for_threads(options) || options->is_broken_down,
-                              options->grouping == BY_PROCESS || options->keeps_all_processes_apart
-                                  ? PROCESSES_APART
-                              : options->is_broken_down ? PROCESSES_APART_IF_FEW
-                                                        : PROCESSES_JOINED,
-                              options->processes, options->drops_live_at_exec};
+  return (struct sum_options){
+      asks_for_threads(options) || options->is_broken_down,
+      options->grouping == BY_PROCESS || options->keeps_all_processes_apart ? PROCESSES_APART
+      : options->is_broken_down                                             ? PROCESSES_APART_IF_FEW
+                                                                            : PROCESSES_JOINED,
+      options->processes, options->drops_live_at_exec,
+      .keeps_scopes_apart = asks_for_scopes(options) || options->keeps_scopes_apart};
 }
 
 static bool lacks_threads(const struct profile *profile, const struct view_options *options) {
@@ -42,7 +44,7 @@ static bool name_heaps(struct analysis *self, GError **error) {
   g_autoptr(GPtrArray) symbols = g_ptr_array_new();
   g_ptr_array_add(symbols, &self->symbols);
   for (size_t index = 0; index < MIN(pools->len, self->options->pool_limit); index++) {
-    if (lacks_threads(pools->pdata[index], self->options))
+    if (lacks_threads(pools->pdata[index], self->options) || self->options->scopes)
       continue;
     pool_inherit(pools->pdata[index], self->profile);
     struct analysis *pool = analysis_new(pools->pdata[index], self->options);
@@ -76,6 +78,8 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
   if (!profile)
     return NULL;
   g_autoptr(owned_analysis) self = analysis_new(profile, options);
+  if (!open_scope_view(self, error))
+    return g_prefix_error(error, "%s: ", paths[0]), NULL;
   if (options->growth == GROWTH_REQUIRED && is_unrecorded(profile))
     return FAILURE_WITH(NULL, error,
                         "%s: growth takes a recording; `memprof diff` compares two inspections",
@@ -105,8 +109,10 @@ bool analysis_finish(struct analysis *self, const struct analysis *later, GError
   adopt_wrappers(self, later);
   find_losses(self);
   group_stacks(self);
+  add_outer_scopes(self);
   list_wrappers(self);
   find_retention(self);
+  add_outer_retention(self);
   if (self->options->audience != FOR_A_GATE && metric_is_in(self->profile, METRIC_READS))
     self->uncounted_code = find_uncounted_code(self->profile, &self->options->places);
   for (size_t index = 0; index < self->pools->len; index++) {
@@ -139,6 +145,7 @@ void analysis_free(struct analysis *self) {
   g_clear_pointer(&self->known_wrappers, g_hash_table_unref);
   g_clear_pointer(&self->unused_binaries, g_ptr_array_unref);
   g_free(self->suppression_matched);
+  g_clear_pointer(&self->scope_view, scope_view_free);
   g_free(self->call_roles);
   g_free(self->stack_roles);
   g_free(self->losses);

@@ -42,6 +42,11 @@ enum absence absence_of(const struct profile *profile, enum metric metric) {
     return absence_in_inspection(profile, metric);
   if (is_unrecorded(profile) || (is_inspected(profile) && metric == METRIC_MAPPED))
     return ABSENT_UNRECORDED;
+  if (profile->scopes.has_own_peaks && metric == METRIC_MAPPED)
+    return ABSENT_RSS_OF_SCOPE;
+  if (profile->scopes.has_own_peaks && metric == METRIC_PEAK &&
+      flags & MEMPROF_RUN_SCOPE_PEAKS_UNKNOWN)
+    return ABSENT_SCOPE_PEAK;
   switch (needs) {
   case NEEDS_NOTHING:
     return NOT_ABSENT;
@@ -72,7 +77,8 @@ enum absence absence_of(const struct profile *profile, enum metric metric) {
 }
 
 enum metric usual_metric(const struct profile *profile) {
-  return is_inspected(profile)    ? METRIC_LEAKED
-         : profile->has_extension ? METRIC_PEAK
-                                  : METRIC_BYTES;
+  return is_inspected(profile) ? METRIC_LEAKED
+         : profile->has_extension && absence_of(profile, METRIC_PEAK) != ABSENT_SCOPE_PEAK
+             ? METRIC_PEAK
+             : METRIC_BYTES;
 }

@@ -56,6 +56,8 @@ enum absence {
   ABSENT_UNKNOWN_HEAP,         // An inspection could walk no allocator.
   ABSENT_ROOTS_UNREADABLE,     // An inspection could not read all that may point to blocks.
   ABSENT_RSS_OF_POOL,          // Resident memory is not measured for a program's own pools.
+  ABSENT_RSS_OF_SCOPE,         // Nor is it for a scope.
+  ABSENT_SCOPE_PEAK,           // The runtime could not count a block in its scopes.
   ABSENT_RSS_AFTER_ATTACHING,  // `memprof attach` does not see who maps memory.
   ABSENT_RSS_UNRECORDED,       // An input is from a runtime that takes no RSS samples.
   ABSENT_RSS_UNREADABLE,       // The runtime tried, but got no RSS sample.

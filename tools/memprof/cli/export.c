@@ -63,10 +63,12 @@ static int run(const struct command *self, char **arguments, GError **error) {
                         "report --by retained --json`");
   if (view.options.grouping == BY_TYPE || view.options.grouping == BY_SIZE)
     view.options.label_frames = view.options.grouping, view.options.grouping = BY_SITE;
+  if (view.options.grouping == BY_SCOPE)
+    view.options.has_scope_frames = true, view.options.grouping = BY_SITE;
   if (view.options.grouping != BY_SITE && view.options.grouping != BY_PROCESS)
     return FAILURE_WITH(
         EXIT_BAD_INPUT, error,
-        "an export has whole stacks, so it takes only --group process, type or size");
+        "an export has whole stacks, so it takes only --group process, scope, type or size");
   if (view.options.grouping == BY_PROCESS && format->write == write_massif)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "massif shows one heap, so it takes no --group; choose with --process");

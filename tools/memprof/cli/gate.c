@@ -117,6 +117,8 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
     lack = "it is a process's, and not a thread's; leave out --thread";
   if (budget->is_resident && analysis->options->types)
     lack = "it is a process's, and not a type's; leave out --type";
+  if (budget->is_resident && analysis->options->scopes)
+    lack = "it is a process's, and not a scope's; leave out --scope";
   bool can = lack ? FAILURE(error, "the profile has no 'resident' figure: %s", lack)
                   : budget->is_resident || require_metric(analysis->profile, budget->metric, error);
   if (can && analysis->options->threads && !analysis->sites->len)

@@ -34,8 +34,11 @@ static int run(const struct command *self, char **arguments, GError **error) {
                         "%s: already in an input folder, so it would be counted "
                         "again; remove it or write elsewhere",
                         output);
-  g_autoptr(owned_profile) profile = profile_load(
-      paths, (struct sum_options){true, .wanted_processes = view.options.processes}, error);
+  g_autoptr(owned_profile) profile =
+      profile_load(paths,
+                   (struct sum_options){true, .wanted_processes = view.options.processes,
+                                        .keeps_scopes_apart = true},
+                   error);
   g_autoptr(owned_locator) locator =
       profile ? locator_new(&view.options.places, profile, error) : NULL;
   if (!locator)

@@ -26,8 +26,8 @@ static gboolean take_grouping(const char *flag, const char *value, struct view_r
   for (enum grouping grouping = 0; grouping < GROUPING_COUNT; grouping++)
     if (!g_ascii_strcasecmp(value, groupings[grouping].name))
       return request->options.grouping = grouping, TRUE;
-  return FAILURE(error, "%s takes site, stack, thread, process, type or size, not '%s'", flag,
-                 value);
+  return FAILURE(error, "%s takes site, stack, thread, process, scope, type or size, not '%s'",
+                 flag, value);
 }
 
 static gboolean take_suppressions(const char *flag, const char *path, struct view_request *request,
@@ -57,10 +57,10 @@ const GOptionEntry *view_flags(GOptionEntry table[VIEW_FLAG_LIMIT], struct view_
       FLAG(TOP, "top", 0, call, take_top, "Show this many sites; 0 shows all (3, or 10 with --by)",
            "N"),
       FLAG(GROUP, "group", 0, call, take_grouping,
-           "Rank each site (the default), whole stack, thread name, process, type or size",
+           "Rank each site (the default), whole stack, thread name, process, scope, type or size",
            "GROUP"),
       FLAG(EXPORT_GROUP, "group", 0, call, take_grouping,
-           "Keep apart each process (not for massif), type or size", "GROUP"),
+           "Keep apart each process (not for massif), scope, type or size", "GROUP"),
       FLAG(JSON, "json", 0, none, &request->wants_json, "Print JSON", NULL),
       FLAG(FILTERS, "function", 0, list, &options->functions,
            "Count only stacks through this function; repeatable", "PATTERN"),
@@ -74,6 +74,9 @@ const GOptionEntry *view_flags(GOptionEntry table[VIEW_FLAG_LIMIT], struct view_
            "PID|NAME"),
       FLAG(BLOCKS, "thread", 0, list, &options->threads,
            "Count only blocks that threads of this name allocated; repeatable", "NAME"),
+      FLAG(BLOCKS, "scope", 0, list, &options->scopes,
+           "Count only blocks allocated in this scope or test, with its own peak; repeatable",
+           "NAME"),
       FLAG(BLOCKS, "pool", 0, G_OPTION_ARG_FILENAME, &options->pool,
            "Count the blocks of this pool, in place of malloc's", "NAME"),
       FLAG(SUPPRESSIONS, "suppressions", G_OPTION_FLAG_FILENAME, call, take_suppressions,

@@ -34,7 +34,7 @@ enum flag_group {
   FLAGS_FILTERS, // --function, --file and --module.
   FLAGS_TYPE,
   FLAGS_PROCESS,
-  FLAGS_BLOCKS, // --thread and --pool.
+  FLAGS_BLOCKS, // --thread, --scope and --pool.
   FLAGS_SUPPRESSIONS,
   FLAGS_PLACES,   // --binary and --search.
   FLAGS_WRAPPERS, // --skip, --skip-wrappers and --keep-wrappers.

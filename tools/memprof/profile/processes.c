@@ -107,6 +107,11 @@ uint32_t add_process_frame(struct profile *profile, const struct raw_parts *part
 }
 
 const char *process_label(const struct process *process) {
+  if (process->run.process_id && process->scope) {
+    g_autofree char *label =
+        g_strdup_printf("%s (pid %lu, %s)", process->name, process->run.process_id, process->scope);
+    return printable_interned(label);
+  }
   g_autofree char *label = process->run.process_id ? g_strdup_printf("%s (pid %lu)", process->name,
                                                                      process->run.process_id)
                                                    : g_strdup(process->name);

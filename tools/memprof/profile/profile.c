@@ -47,6 +47,7 @@ struct profile *profile_new(void) {
                         .named = g_array_new(FALSE, FALSE, sizeof(struct memprof_named))};
   profile->retainers = g_array_new(FALSE, FALSE, sizeof(struct retainer));
   profile->pools = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
+  profile->scopes = scopes_new();
   profile->command = g_bytes_new(NULL, 0);
   profile->modules_by_identity = g_hash_table_new(g_str_hash, g_str_equal);
   profile->processes_by_frame = g_hash_table_new(NULL, NULL);
@@ -73,6 +74,7 @@ void profile_free(struct profile *profile) {
   measure_table_clear(&profile->measures);
   size_histograms_clear(&profile->sizes);
   inspection_clear(&profile->inspection);
+  scopes_clear(&profile->scopes);
   g_ptr_array_unref(profile->pools);
   g_free(profile->pool_name);
   g_bytes_unref(profile->command);
@@ -168,29 +170,36 @@ struct stack_query {
   const uint32_t *frames;
   size_t depth;
   uint64_t flags, thread_name;
+  uint32_t scope_path;
 };
 
 static bool is_stack(const void *wanted, uint32_t number) {
   const struct stack_query *query = wanted;
   const struct stack *stack = profile_stack(query->profile, number);
   return stack->depth == query->depth && stack->flags == query->flags &&
-         stack->thread_name == query->thread_name &&
+         stack->thread_name == query->thread_name && stack->scope_path == query->scope_path &&
          !memcmp(profile_frames_of(query->profile, stack), query->frames,
                  query->depth * sizeof *query->frames);
 }
 
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
                            uint64_t flags, uint64_t thread_name) {
-  uint64_t hash = hash_add(flags, thread_name << 8);
+  return profile_add_scoped_stack(profile, frames, depth, flags, thread_name, 0);
+}
+
+uint32_t profile_add_scoped_stack(struct profile *profile, const uint32_t *frames, size_t depth,
+                                  uint64_t flags, uint64_t thread_name, uint32_t scope_path) {
+  uint64_t hash = hash_add(flags, thread_name << 8 ^ (uint64_t)scope_path << 32);
   for (size_t index = 0; index < depth; index += 2)
     hash = hash_add(hash, (index + 1 < depth ? (uint64_t)frames[index + 1] << 32 : 0) +
                               frames[index] + 1);
-  uint32_t number =
-      index_find_or_add(&profile->stack_index, hash, is_stack,
-                        &(struct stack_query){profile, frames, depth, flags, thread_name});
+  uint32_t number = index_find_or_add(
+      &profile->stack_index, hash, is_stack,
+      &(struct stack_query){profile, frames, depth, flags, thread_name, scope_path});
   if (number == profile->stacks->len) {
     const struct stack stack = {.flags = flags,
                                 .thread_name = (uint32_t)thread_name,
+                                .scope_path = scope_path,
                                 .first_frame = profile->stack_frames->len,
                                 .depth = (uint16_t)depth};
     measure_table_add_row(&profile->measures);
@@ -277,7 +286,7 @@ uint64_t *profile_stack_keys(const struct profile *profile) {
       key = hash_add(hash_add(key, frame->module ? of_modules[frame->module->number] : 0),
                      frame->address);
     }
-    keys[number] = key;
+    keys[number] = hash_scope_path(key, &profile->scopes, stack->scope_path);
   }
   return keys;
 }

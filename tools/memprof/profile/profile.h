@@ -8,6 +8,7 @@
 
 #include "profile/inspection.h"
 #include "profile/measures.h"
+#include "profile/scopes.h"
 #include "profile/size_histograms.h"
 #include "support/failure.h"
 #include "support/index.h"
@@ -51,6 +52,7 @@ struct frame {
 struct stack {
   uint64_t flags; // As in memprof_context.
   uint32_t thread_name;
+  uint32_t scope_path;  // See scopes.h. 0 outside all scopes, and if they are not kept apart.
   uint32_t first_frame; // In `stack_frames`.
   uint16_t depth;
   bool has_shared_buckets; // Whether its histogram includes other threads' accesses.
@@ -85,7 +87,8 @@ struct process {
   uint64_t own_peak_rss; // Its peak RSS without the profiler's memory, or 0 if that is unknown.
   char *name;            // Its title if it has set one, and otherwise its program's.
   bool has_title;
-  GArray *points; // Of timeline_point, oldest first.
+  const char *scope; // Its outermost scope if it has just one, as when ctest runs one test.
+  GArray *points;    // Of timeline_point, oldest first.
 };
 
 // A point on the timeline of one process.
@@ -103,6 +106,7 @@ struct sum_options {
   // If there are several processes, what a program had live at an exec counts as neither live nor
   // lost.
   bool drops_live_at_exec;
+  bool keeps_scopes_apart; // Each scope path gets its own copy of a stack.
 };
 
 struct resident {
@@ -154,6 +158,7 @@ struct profile {
   uint64_t lost_in_death_tests; // The bytes that retainers_finish() has left out.
 
   struct inspection inspection;
+  struct scopes scopes;
 
   GPtrArray *pools; // Of profile, the highest peak first.
   char *pool_name;  // NULL unless this profile is a pool.
@@ -178,6 +183,8 @@ uint32_t profile_add_frame(struct profile *profile, struct frame frame);
 void profile_expect_stacks(struct profile *profile, size_t count, size_t frame_count);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *frames, size_t depth,
                            uint64_t flags, uint64_t thread_name);
+uint32_t profile_add_scoped_stack(struct profile *profile, const uint32_t *frames, size_t depth,
+                                  uint64_t flags, uint64_t thread_name, uint32_t scope_path);
 uint64_t profile_add_thread_name(struct profile *profile, const char *name);
 
 // NULL for 0.

@@ -150,6 +150,8 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
                                           sizeof(struct memprof_generated_frame)},
       [MEMPROF_CHUNK_SIZES] = {.table = &parts->sizes, sizeof(struct memprof_size_count)},
       [MEMPROF_CHUNK_FREE_MEMORY] = {.table = &parts->free_memory},
+      [MEMPROF_CHUNK_SCOPES] = {.texts = &parts->scopes},
+      [MEMPROF_CHUNK_SCOPE_SHARES] = {.table = &parts->scope_shares},
       [MEMPROF_CHUNK_THREADS] = {.table = &parts->threads},
       [MEMPROF_CHUNK_OWED] = {.table = &parts->missing},
       [MEMPROF_CHUNK_CONTEXTS] = {.table = &parts->contexts},

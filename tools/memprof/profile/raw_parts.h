@@ -35,6 +35,8 @@ struct raw_parts {
 
   bool has_extension;
   struct memprof_run run;
+  struct byte_range scopes;
+  struct raw_table scope_shares;
   struct byte_range command, paths, thread_names, pools, pool_name, name_texts;
   struct raw_table contexts, timeline, full_segments, stamps, parts, threads, missing;
   struct raw_table rss_samples, named, resident_stacks, resident_frames, retainers, names;

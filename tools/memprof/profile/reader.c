@@ -11,6 +11,7 @@
 #include "profile/retainer_fields.h"
 #include "profile/retainers.h"
 #include "profile/runs.h"
+#include "profile/scope_chunks.h"
 #include "profile/symbol_table.h"
 #include "profile/type_table.h"
 #include "profile/waste.h"
@@ -41,6 +42,7 @@ struct reading {
   GHashTable *part_numbers; // From the id of a part to its stack in the model, plus 1.
   GArray *thread_names;     // Their numbers in the model.
   GHashTable *clocks;       // From a clock in the file to its number in the model.
+  struct scope_reading scopes;
   struct process process;
   uint32_t process_frame;
   bool drops_live_blocks;
@@ -135,9 +137,10 @@ static void complete_own_peak(struct reading *reading, const struct mp_mib *mib,
   figures->clock = GPOINTER_TO_SIZE(g_hash_table_lookup(reading->clocks, key));
 }
 
-// Returns the stack's number in the model, plus 1.
-static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, size_t depth,
-                             const struct mp_mib *mib, struct memprof_context figures) {
+// Adds the stack or part with this id. Returns the stack's number in the model, plus 1.
+static uint32_t add_to_stack(struct reading *reading, uint64_t id, const uint32_t *frames,
+                             size_t depth, const struct mp_mib *mib,
+                             struct memprof_context figures) {
   struct profile *profile = reading->profile;
   figures.thread_name =
       profile->options.keeps_threads_apart ? name_in_model(reading, figures.thread_name) : 0;
@@ -145,8 +148,9 @@ static uint32_t add_to_stack(struct reading *reading, const uint32_t *frames, si
   if (reading->drops_live_blocks)
     figures.live_bytes = figures.live_blocks = figures.most_live_blocks = 0;
   const uint32_t known = profile->stacks->len,
-                 number =
-                     profile_add_stack(profile, frames, depth, figures.flags, figures.thread_name);
+                 number = profile_add_scoped_stack(profile, frames, depth, figures.flags,
+                                                   figures.thread_name,
+                                                   scope_path_of_id(&reading->scopes, id));
   struct measures measures = {.mapping_name = NULL};
   if (number < known)
     measures = measure_table_get(&profile->measures, number);
@@ -164,13 +168,14 @@ static void add_figures(struct reading *reading, struct entry *entry, const stru
   uint32_t frames[RAW_DEPTH_LIMIT + 1];
   const uint8_t *at = entry->stack;
   size_t depth = raw_take(&at, WORD);
-  const bool is_split = reading->profile->options.keeps_threads_apart;
+  const bool is_split =
+      reading->profile->options.keeps_threads_apart || reading->scopes.paths_by_id;
   for (size_t index = 0; index < depth; index++)
     frames[index] = address_map_frame(&reading->addresses, raw_take(&at, WORD));
   if (reading->profile->options.processes)
     frames[depth++] = reading->process_frame;
   const bool has_parts = entry->first_part;
-  entry->number = is_split ? 0 : add_to_stack(reading, frames, depth, mib, *whole);
+  entry->number = is_split ? 0 : add_to_stack(reading, entry->id, frames, depth, mib, *whole);
   for (uint32_t next; (next = entry->first_part);) {
     struct mp_part_row row;
     struct memprof_context figures = *whole;
@@ -183,14 +188,14 @@ static void add_figures(struct reading *reading, struct entry *entry, const stru
     MEMPROF_CONTEXT_FIGURES(TAKE)
     figures.thread_name = row.part.thread_name;
     if (is_split && row.mib.alloc_count) {
-      entry->number = add_to_stack(reading, frames, depth, &row.mib, figures);
+      entry->number = add_to_stack(reading, row.part.id, frames, depth, &row.mib, figures);
       profile_stack(reading->profile, entry->number - 1)->has_shared_buckets = true;
     }
     size_histograms_add_if_alike(&reading->profile->sizes, entry->number - 1, &row.mib);
     g_hash_table_insert(reading->part_numbers, GSIZE_TO_POINTER(row.part.id),
                         GSIZE_TO_POINTER(entry->number));
   }
-  entry->number = entry->number ?: add_to_stack(reading, frames, depth, mib, *whole);
+  entry->number = entry->number ?: add_to_stack(reading, entry->id, frames, depth, mib, *whole);
   if (!has_parts)
     size_histograms_add_if_alike(&reading->profile->sizes, entry->number - 1, mib);
 }
@@ -277,6 +282,11 @@ static uint32_t number_in_model(const struct reading *reading, uint64_t id) {
   return GPOINTER_TO_UINT(g_hash_table_lookup(reading->part_numbers, GSIZE_TO_POINTER(id)))
              ?: entry ? entry->number
                       : 0;
+}
+
+// Implements stack_finder.
+static uint32_t find_stack(const void *reading, uint64_t id) {
+  return number_in_model(reading, id);
 }
 
 // Adds the labels of an inspection, and the types of recorded stacks.
@@ -546,6 +556,8 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
   profile_expect_stacks(profile, parts->block_count, parts->frame_count);
   list_entries(&reading);
   list_parts(&reading);
+  read = read && scope_reading_begin(&reading.scopes, profile, parts, error);
+  reading.process.scope = reading.scopes.only_scope;
   const uint8_t *at = parts->blocks;
   for (size_t index = 0; read && index < parts->block_count; index++) {
     if (index % PROGRESS_STEP == PROGRESS_STEP - 1) {
@@ -557,6 +569,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
   read = read && add_labels(&reading, error);
   if ((read = read && add_resident_stacks(&reading, error) && add_retainers(&reading, error))) {
     add_run(&reading);
+    scope_reading_add_peaks(&reading.scopes, profile, parts, find_stack, &reading);
     resident_add(&profile->resident, parts, profile->run.process_count == 1);
     add_sizes(&reading);
     waste_read(profile, parts, waste_stack_in_model, &reading);
@@ -564,6 +577,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
     add_threads_and_missing(&reading);
   }
   g_array_append_val(profile->processes, reading.process);
+  scope_reading_clear(&reading.scopes);
   g_free(reading.entries);
   g_free(reading.next_parts);
   address_map_clear(&reading.addresses);

@@ -34,7 +34,8 @@ uint32_t profile_add_cut_stack(struct profile *profile, uint32_t number, size_t 
   memcpy(frames, profile_frames_of(profile, stack), depth * sizeof *frames);
   if (profile->options.processes && depth < stack->depth)
     frames[depth++] = profile_frames_of(profile, stack)[stack->depth - 1];
-  return profile_add_stack(profile, frames, depth, MEMPROF_STACK_TOO_MANY, stack->thread_name);
+  return profile_add_scoped_stack(profile, frames, depth, MEMPROF_STACK_TOO_MANY,
+                                  stack->thread_name, stack->scope_path);
 }
 
 void retainers_finish(struct profile *profile) {

@@ -5,6 +5,7 @@
 #include "profile/labels.h"
 #include "profile/raw_parts.h"
 #include "profile/retainers.h"
+#include "profile/scope_chunks.h"
 #include "support/units.h"
 
 // llvm-profdata looks up other modules' addresses in the program unchanged, so all must lie far
@@ -12,8 +13,8 @@
 #define FIRST_BIAS (UINT64_C(1) << 44)
 #define MODULE_ALIGNMENT (UINT64_C(1) << 24)
 
-// Stacks of the model that differ only in their thread name are written as one stack with several
-// parts. This links them.
+// Stacks of the model that differ only in their thread name and scopes are written as one stack
+// with several parts. This links them.
 struct link {
   uint32_t first, next; // Stack numbers; `next` is plus 1.
 };
@@ -345,6 +346,7 @@ static struct mp_profile_source *prepare(const struct profile *profile, GPtrArra
   for (size_t index = 0; index < profile->thread_names->len; index++)
     g_string_append_c(g_string_append(writing->names, profile->thread_names->pdata[index]), '\0');
   writing->segments = place_modules(profile, writing->biases);
+  append_scope_chunks(writing->more_chunks, profile);
   link_parts(writing);
   list_resident(writing);
   writing->source = source_of(writing);

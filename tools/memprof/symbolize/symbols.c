@@ -68,9 +68,10 @@ static void add_calls(struct resolving *resolving, uint32_t number) {
       frame->module ? symbol_table_find(resolving->profile->symbol_table, frame->module,
                                         (struct name_key){frame->address, 0})
                     : NULL;
-  const char *label = frame->module
-                          ? resolving->labels[frame->module->number]
-                          : g_intern_static_string(process ? PROCESS_MODULE : UNKNOWN_MODULE);
+  const char *scope = scope_of_frame(resolving->profile, number);
+  const char *label =
+      frame->module ? resolving->labels[frame->module->number]
+                    : g_intern_static_string(process || scope ? PROCESS_MODULE : UNKNOWN_MODULE);
   const uint32_t count = naming ? naming->count : 1;
   symbols->calls_of_frame[number] = (struct call_range){symbols->calls->len, count};
   for (size_t index = 0; index < count; index++) {
@@ -83,6 +84,8 @@ static void add_calls(struct resolving *resolving, uint32_t number) {
                         .is_inlined = index + 1 < count};
     if (named.symbol && *named.symbol)
       name_call(resolving, &call, named.symbol);
+    else if (scope)
+      call.name = printable_interned(scope);
     else
       call.name =
           process ? process_label(process)

@@ -4,6 +4,7 @@
 #include "views/free_memory.h"
 #include "views/inspection_json.h"
 #include "views/resident.h"
+#include "views/scopes.h"
 
 json_t *json_amount(uint64_t amount) { return json_integer((json_int_t)MIN(amount, INT64_MAX)); }
 
@@ -94,6 +95,7 @@ json_t *json_site(const struct analysis *analysis, const struct site *site, uint
                                      json_amount(process->run.process_id)));
   else if (analysis->options->grouping == BY_THREAD)
     json_object_set_new(object, "thread", json_string(group));
+  json_add_scope(object, analysis, site, stack);
   if (analysis->labels)
     json_add_label(object, common_label(analysis, site));
   return object;

@@ -39,6 +39,8 @@ const char *why_absent(const struct profile *profile, enum metric metric) {
       [ABSENT_UNKNOWN_HEAP] = "the inspection could not walk the heap",
       [ABSENT_ROOTS_UNREADABLE] = "the inspection could not read all that may point to blocks",
       [ABSENT_RSS_OF_POOL] = "resident memory is a process's, and not a pool's; leave out --pool",
+      [ABSENT_RSS_OF_SCOPE] = "resident memory is a process's, and not a scope's",
+      [ABSENT_SCOPE_PEAK] = "a block could not be counted in its scopes",
       [ABSENT_RSS_AFTER_ATTACHING] =
           "it takes all that a process has allocated; start it with `memprof run`",
       [ABSENT_RSS_UNRECORDED] =

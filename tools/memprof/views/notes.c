@@ -10,6 +10,7 @@
 #include "views/memory_limit.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
+#include "views/scopes.h"
 #include "views/summary.h"
 
 #include <signal.h>
@@ -86,7 +87,8 @@ static void note_small_heap(GPtrArray *notes, const struct analysis *analysis) {
         resident - process->peak_bytes >= least_rest && (!worst || resident > worst->own_peak_rss))
       worst = process;
   }
-  if (!worst || is_inspected(analysis->profile) || analysis->profile->pool_name ||
+  if (!worst || analysis->options->scopes || analysis->profile->run.flags & MEMPROF_RUN_PAUSED ||
+      is_inspected(analysis->profile) || analysis->profile->pool_name ||
       analysis->options->judges_resident)
     return;
   g_autofree char *whose = processes->len > 1 && worst->run.process_id
@@ -191,7 +193,7 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
              "A profile from LLVM's runtime lacks the peak, leaks, temporary allocations%s and the "
              "timeline, and does not say which stacks were cut.",
              profile->has_densities ? "" : ", access densities");
-  else if (run->process_count > 1 && !is_unrecorded(profile))
+  else if (run->process_count > 1 && !is_unrecorded(profile) && !options->scopes)
     ADD_TEXT(
         notes,
         "The peak is the sum of each process's own: what they would need if all peaked at once.");
@@ -259,9 +261,10 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
     ADD_TEXT(notes,
              "%s went to %s, which may be any: there were too many names, or an input has none.",
              count_of(analysis->unnamed_allocations, "allocation").text, MEMPROF_OTHER_THREADS);
-  if (has_filters(options))
+  if (has_stack_filters(options))
     ADD_TEXT(notes,
-             analysis->sites->len && (options->audience == FOR_A_GATE || is_unrecorded(profile))
+             analysis->sites->len && (options->audience == FOR_A_GATE || is_unrecorded(profile) ||
+                                      profile->scopes.has_own_peaks)
                  ? "Figures are only for stacks that match the filters."
              : analysis->sites->len
                  ? "Figures are only for stacks that match the filters. Their peak is what they "
@@ -274,7 +277,7 @@ static void note_resident(GPtrArray *notes, const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct memprof_picture *rss_sample = profile_rss_sample(profile);
   if ((analysis->options->audience == FOR_A_GATE && !analysis->options->judges_resident) ||
-      is_inspected(profile))
+      is_inspected(profile) || profile->scopes.has_own_peaks)
     return;
   if (!rss_sample) {
     if (profile->resident.is_recorded && !(profile->run.flags & MEMPROF_RUN_ATTACHED))
@@ -413,6 +416,7 @@ GPtrArray *notes_of(const struct analysis *analysis) {
   note_leak_scan(notes, analysis);
   note_unused_suppressions(notes, analysis);
   note_cut_retainers(notes, analysis);
+  note_scopes(notes, analysis);
   note_figures(notes, analysis);
   note_resident(notes, analysis);
   for (size_t index = 0; analysis->unused_binaries && index < analysis->unused_binaries->len;

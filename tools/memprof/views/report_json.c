@@ -8,6 +8,7 @@
 #include "views/memory_limit.h"
 #include "views/notes.h"
 #include "views/report.h"
+#include "views/scopes.h"
 #include "views/sizes.h"
 #include "views/types.h"
 #include "views/waste.h"
@@ -29,7 +30,9 @@ static json_t *json_totals(const struct profile *profile, const struct totals *t
     bool known;
     uint64_t amount;
   } fields[] = {
-      {"peak_blocks", profile->has_extension, totals->sum.figures.peak_blocks},
+      {"peak_blocks",
+       profile->has_extension && absence_of(profile, METRIC_PEAK) != ABSENT_SCOPE_PEAK,
+       totals->sum.figures.peak_blocks},
       {"leaked_blocks", profile->has_extension, totals->leaked_blocks},
       {"kept", profile->has_extension, totals->kept_bytes},
       {"kept_blocks", profile->has_extension, totals->kept_blocks},
@@ -232,6 +235,7 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
   g_autoptr(GPtrArray) notes = notes_of(analysis);
   json_t *run = json_run(profile);
   json_complete_run(run, profile);
+  json_add_scopes(run, profile);
   json_object_set_new(run, "typed", json_typed(analysis));
   if (analysis->growth)
     json_object_set_new(run, "rss_growth", json_rss_growth(analysis->growth));

@@ -88,7 +88,7 @@ static void print_ranking(const struct terminal *terminal, const struct analysis
       print_cause_of_loss(terminal, analysis, site);
     rest -= MIN(rest, site->values[metric]);
   }
-  if (shown < ranking->len && !brief && all)
+  if (shown < ranking->len && !brief && (all || analysis->options->grouping == BY_SCOPE))
     fprintf(terminal->stream, "%18s  and %s more; see --top\n", "",
             count_in_words(ranking->len - shown).text);
   else if (shown < ranking->len && !brief)

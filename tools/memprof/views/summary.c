@@ -11,6 +11,7 @@
 #include "views/memory_limit.h"
 #include "views/metric_words.h"
 #include "views/resident.h"
+#include "views/scopes.h"
 #include "views/types.h"
 
 #include <signal.h>
@@ -131,7 +132,9 @@ static void summarize_accesses(GPtrArray *rows, const struct analysis *analysis)
 
 static void summarize_hints(GPtrArray *rows, const struct analysis *analysis, const char *about) {
   const struct hint_totals totals = total_hints(analysis);
-  for (size_t turn = 0, shown = 0; totals.has_hints && turn < MEMPROF_MAKER_COUNT; turn++) {
+  for (size_t turn = 0, shown = 0;
+       totals.has_hints && analysis->options->grouping != BY_SCOPE && turn < MEMPROF_MAKER_COUNT;
+       turn++) {
     const size_t hint = (turn + MEMPROF_HINTED_COLD) % MEMPROF_MAKER_COUNT;
     if (totals.bytes[hint] || hint == MEMPROF_HINTED_COLD)
       ROW(shown++ ? "" : "By hint", "%s: %s%s at the peak, %s%s allocated", hint_names[hint], about,
@@ -163,13 +166,15 @@ GPtrArray *summarize(const struct analysis *analysis) {
         bytes_in_words(profile->run.resident_before).text);
   if (profile->pool_name)
     ROW("Pool", "%s", printable_interned(profile->pool_name));
+  summarize_scopes(rows, analysis);
   if (metric_is_in(profile, METRIC_LOST))
     summarize_losses(rows, totals, is_lower_bound(profile, METRIC_LOST));
   if (is_unrecorded(profile))
     return summarize_types(rows, analysis), rows;
-  if (profile->has_extension) {
+  if (metric_is_in(profile, METRIC_PEAK)) {
     g_autofree char *when =
-        profile->run.process_count > 1
+        scope_peak_in_words(analysis) ? g_strdup(scope_peak_in_words(analysis))
+        : profile->run.process_count > 1
             ? g_strdup("summed over the processes")
             : g_strdup_printf("at %s of %s", time_in_words((double)profile->run.peak_time).text,
                               time_in_words((double)profile->run.duration).text);
@@ -179,8 +184,10 @@ GPtrArray *summarize(const struct analysis *analysis) {
                         bytes_in_words(profile->run.peak_resident_size).text);
     ROW("Peak heap", "%s%s in %s, %s%s", about, bytes_in_words(values[METRIC_PEAK]).text,
         count_of(totals->sum.figures.peak_blocks, "block").text, when,
-        profile->run.peak_resident_size && !(profile->run.flags & MEMPROF_RUN_ATTACHED) ? resident
-                                                                                        : "");
+        profile->run.peak_resident_size && !analysis->options->scopes &&
+                !(profile->run.flags & MEMPROF_RUN_ATTACHED)
+            ? resident
+            : "");
   }
   struct joint_timeline joint;
   if (!has_filters(analysis->options) && joint_timeline_of(profile, &joint)) {

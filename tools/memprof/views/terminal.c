@@ -103,7 +103,8 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
   const struct stack_role *role = &analysis->stack_roles[stack];
   const struct call *named = analysis_call(analysis, role->call);
   if (named->is_label) { // It has no callers, but may say more than the name of its group.
-    const char *group = site_label(analysis, analysis_site(analysis, role->site));
+    const char *group =
+        role->site == NONE ? NULL : site_label(analysis, analysis_site(analysis, role->site));
     if (group && group != named->name)
       print_stack_line(terminal, "most in", named, 1);
     return;

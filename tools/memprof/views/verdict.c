@@ -4,6 +4,7 @@
 #include "support/text.h"
 #include "views/inspection.h"
 #include "views/resident.h"
+#include "views/scopes.h"
 
 #include <signal.h>
 
@@ -154,6 +155,8 @@ static const char *doubt_about_pass(const struct scoped figures[SIDES], const st
       budget->kind == BUDGET_ABSOLUTE
           ? NULL
           : doubt_about_baseline(figures[BEFORE].whole->profile, profile, budget->metric);
+  if (!doubt && budget->metric != METRIC_MAPPED)
+    doubt = doubt_about_scopes(figures[AFTER].whole, NULL);
   doubt = doubt ?: doubt_about(&figures[AFTER], budget->metric, limit);
   if (!doubt && budget->is_resident && profile_rss_sample(profile) &&
       mp_excess(profile_rss_sample(profile)->ceiling, MP_MIB) > limit)

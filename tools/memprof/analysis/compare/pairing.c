@@ -53,6 +53,8 @@ static struct place place_of_stack(const struct analysis *analysis, uint32_t sta
   const struct profile *profile = analysis->profile;
   place.group =
       hash_text(0, profile_thread_name(profile, profile_stack(profile, stack)->thread_name));
+  place.group =
+      hash_scope_path(place.group, &profile->scopes, profile_stack(profile, stack)->scope_path);
   g_autoptr(GArray) calls = stack_calls(analysis, stack);
   for (size_t index = 0; index < calls->len; index++)
     extend(&place, analysis, g_array_index(calls, uint32_t, index), true);
@@ -66,7 +68,8 @@ static struct place place_of_site(const struct analysis *analysis, const struct 
                         .bytes = site->values[METRIC_BYTES],
                         .allocations = site->values[METRIC_ALLOCATIONS]};
   if (site_process(analysis, site))
-    place.group = hash_text(0, site_process(analysis, site)->name);
+    place.group = hash_text(hash_text(0, site_process(analysis, site)->name),
+                            site_process(analysis, site)->scope);
   else if (site_label(analysis, site))
     place.group = hash_text(0, site_label(analysis, site));
   else

@@ -161,7 +161,13 @@ void retention_paths_free(struct retention_paths *self) {
 
 GPtrArray *retention_path_to(const struct retention_paths *self, const struct analysis *analysis,
                              const struct site *site) {
-  const uint32_t own = self->step_of_site[analysis->stack_roles[site->first_stack].site];
+  uint32_t own = NONE;
+  FOR_EACH_STACK_OF(stack, analysis, site) { // An outer scope's copies of stacks have no site.
+    if (analysis->stack_roles[stack].site != NONE) {
+      own = self->step_of_site[analysis->stack_roles[stack].site];
+      break;
+    }
+  }
   GPtrArray *path = g_ptr_array_new();
   if (own == NONE)
     return path;

@@ -1,6 +1,7 @@
 #include "analysis/sites/grouping.h"
 
 #include "analysis/sites/patterns.h"
+#include "analysis/sites/scope_view.h"
 #include "analysis/sites/site_types.h"
 #include "profile/processes.h"
 #include "support/text.h"
@@ -12,6 +13,7 @@ const struct grouping_info groupings[GROUPING_COUNT] = {
     [BY_THREAD] = {"thread", "thread name", true},
     [BY_PROCESS] = {"process", "process", true},
     [BY_TYPE] = {"type", "type", true},
+    [BY_SCOPE] = {"scope", "scope", true},
     [BY_SIZE] = {"size", "size", true}};
 
 enum { FILTER_FUNCTION = 1, FILTER_FILE = 2, FILTER_MODULE = 4 };
@@ -122,6 +124,9 @@ static const char *type_or_size_of(const struct analysis *analysis, uint32_t sta
 }
 
 const char *site_label(const struct analysis *analysis, const struct site *site) {
+  if (analysis->options->grouping == BY_SCOPE)
+    return printable_interned(site_scope(analysis, site) ? site_scope(analysis, site)->name
+                                                         : NO_SCOPE);
   return analysis->options->grouping == BY_THREAD
              ? printable_interned(thread_of(analysis->profile, site->first_stack))
          : site_process(analysis, site) ? process_label(site_process(analysis, site))
@@ -160,7 +165,8 @@ static void find_cold_stacks(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   if (!metric_is_in(profile, METRIC_COLD))
     return;
-  const bool is_joint = analysis->options->is_broken_down && !analysis->options->threads;
+  const bool is_joint = analysis->options->is_broken_down && !analysis->options->threads &&
+                        !asks_for_scopes(analysis->options);
   g_autoptr(GHashTable) sums = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   for (uint32_t number = 0; is_joint && number < profile->stacks->len; number++) {
     const struct mp_mib mib = stack_mib(profile, number);
@@ -192,8 +198,9 @@ void group_stacks(struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   // Sites plus 1.
   g_autofree uint32_t *site_of_place = g_new0(uint32_t, analysis->symbols.calls->len);
-  g_autofree uint32_t *site_of_label =
-      g_new0(uint32_t, MAX(profile->thread_names->len, profile->processes->len) + 1);
+  g_autofree uint32_t *site_of_label = g_new0(
+      uint32_t,
+      MAX(MAX(profile->thread_names->len, profile->processes->len), profile->scopes.list->len) + 1);
   g_autoptr(GHashTable) site_of_name = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   const enum grouping grouping = analysis->options->grouping;
   analysis->stack_roles = g_new0(struct stack_role, profile->stacks->len);
@@ -206,12 +213,14 @@ void group_stacks(struct analysis *analysis) {
     uint32_t call = role->call = choose_call(analysis, profile_stack(profile, number), &passes);
     role->is_kept = is_kept_on_purpose(analysis, number);
     role->site = NONE;
-    if (!passes || (is_of_type && !is_of_type[number]) || !is_of_wanted_thread(analysis, number))
+    if (!passes || is_scope_copy(profile, number) || !is_in_wanted_scope(analysis, number) ||
+        (is_of_type && !is_of_type[number]) || !is_of_wanted_thread(analysis, number))
       continue;
     const struct stack *stack = profile_stack(profile, number);
     const char *name = type_or_size_of(analysis, number);
     uint32_t *known =
         name                    ? number_for(site_of_name, name)
+        : grouping == BY_SCOPE  ? &site_of_label[scope_group_of(analysis, number)]
         : grouping == BY_THREAD ? &site_of_label[stack->thread_name]
         : grouping == BY_PROCESS
             ? &site_of_label[process_of_stack(profile, stack) - profile_process(profile, 0)]

@@ -96,7 +96,9 @@ struct bounds own_peak_of(const struct profile *profile, const bool *counted) {
     }
   }
   sweep(steps, heap_peak, &bounds);
-  bounds.lower = MAX(bounds.lower, MAX(at_heap_peak, profile->run.sample_interval ? 0 : at_end));
+  // What many uses of a scope have left behind was never live in one of them.
+  const bool counts_end = !profile->run.sample_interval && !profile->scopes.has_own_peaks;
+  bounds.lower = MAX(bounds.lower, MAX(at_heap_peak, counts_end ? at_end : 0));
   bounds.upper = MAX(bounds.lower, MIN(bounds.upper, heap_peak));
   return bounds;
 }
