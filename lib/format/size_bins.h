@@ -1,16 +1,17 @@
 // The bins of a size histogram, which MEMPROF_SIZE_BINS describes.
 #pragma once
 
-#include "base/compiler.h"
-
 #include <memprof/extension_format.h>
+#include <stdbool.h>
+#include <stddef.h>
 
 struct mp_size_counts {
   uint64_t counts[MEMPROF_SIZE_BINS];
 };
 
-MP_INLINE size_t mp_size_bin(uint64_t size) {
-  return mp_min(mp_log2((size - !!size) | 7) - 2, MEMPROF_SIZE_BINS - 1);
+static inline size_t mp_size_bin(uint64_t size) {
+  const size_t bin = 61 - (size_t)__builtin_clzl((size - !!size) | 7);
+  return bin < MEMPROF_SIZE_BINS ? bin : MEMPROF_SIZE_BINS - 1;
 }
 
 static inline uint64_t mp_size_bin_start(size_t bin) { return bin ? (UINT64_C(4) << bin) + 1 : 0; }
