@@ -1,5 +1,6 @@
 """Runs grower.c in a control group with a memory limit."""
 
+import atexit
 import os
 import re
 import signal
@@ -16,6 +17,8 @@ IN_CGROUP = ("bash", str(Path(services.__file__).with_name("in_cgroup.sh")))
 class Limited(Service):
     def __init__(self, mib: int, *command: str, **options: Any) -> None:
         super().__init__(*IN_CGROUP, str(mib), *command, **options)
+        # Even after a failure, the script must get to remove its group.
+        atexit.register(lambda: (self.process.stdin.close(), self.process.wait(30)))
 
     def set_limit(self, mib: int) -> None:
         variables = dict(each.split("=", 1) for each in self.file("environ").split("\0") if each)
