@@ -1,4 +1,4 @@
-"""The suite for `memprof inspect` on a heap that was not recorded."""
+"""The suite for `memprof inspect` on a heap that was not recorded, with types and without."""
 
 import json
 import re
@@ -26,7 +26,8 @@ def inspect_once(setting: Setting, subject: str) -> dict[str, float]:
     began, anonymous = time.monotonic(), 0.0
     with open(scratch / "report", "w") as report:
         run = subprocess.Popen(
-            [setting.bench.measure, "cost", "1", setting.tool(), "inspect", "--json", subject],
+            [setting.bench.measure, "cost", "1", setting.tool(), "inspect", "--json",
+             "--group", "type", subject],
             cwd=scratch, stdout=report)
     while run.poll() is None:
         try:
@@ -44,7 +45,16 @@ def inspect_once(setting: Setting, subject: str) -> dict[str, float]:
         raise SystemExit(f"memprof inspect {subject} gave a wrong result: {found['totals']}")
     return {"heap MiB": found["totals"]["leaked"] / MIB, "seconds": elapsed, "CPU seconds": float(seconds),
             "stopped seconds": (found["run"]["inspection"]["stopped_ms"] or 0) / 1000,
-            "peak RSS MiB": int(kilobytes) / 1024, "anonymous MiB": anonymous}
+            "peak RSS MiB": int(kilobytes) / 1024, "anonymous MiB": anonymous,
+            "typed %": 100 * sum(site["leaked"] for site in found["rankings"]["leaked"]
+                                 if site["type"]) / found["totals"]["leaked"]}
+
+
+def least_cost(setting: Setting, program: Path, count: int) -> dict[str, float]:
+    with subprocess.Popen([program, str(count)], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as service:
+        assert service.stdout and service.stdout.readline()
+        rounds = [inspect_once(setting, str(service.pid)) for _ in range(setting.bench.rounds)]
+    return {figure: min(each[figure] for each in rounds) for figure in rounds[0]}
 
 
 def inspect(setting: Setting) -> Results:
@@ -52,11 +62,13 @@ def inspect(setting: Setting) -> Results:
     for name, count in (("1M", 1_000_000), ("10M", 10_000_000)):
         if not setting.wants(name):
             continue
-        with subprocess.Popen([setting.builder.plain("idle_heap"), str(count)], stdin=subprocess.PIPE,
-                              stdout=subprocess.PIPE) as service:
-            assert service.stdout and service.stdout.readline()
-            rounds = [inspect_once(setting, str(service.pid)) for _ in range(setting.bench.rounds)]
-        least[name] = {figure: min(each[figure] for each in rounds) for figure in rounds[0]}
+        typed = Path(setting.builder.plain("idle_heap"))
+        untyped = typed.with_name(typed.name + "-without-dwarf")
+        subprocess.run(["objcopy", "--strip-debug", typed, untyped], check=True)
+        least[name] = least_cost(setting, typed, count)
+        least[f"{name}, no types"] = least_cost(setting, untyped, count)
+        if least[name]["typed %"] < 99:
+            raise SystemExit(f"memprof inspect has typed too little: {least[name]}")
     if least:
         print_table("Inspecting a running process", ["blocks", *next(iter(least.values()))],
                     [[name, *(format(value, ".0f" if "MiB" in figure else ".2f")

@@ -133,9 +133,12 @@ APART void fill(Shop &shop) {
 
 // Leaves pointers where no element is in use. Their blocks are of another type.
 APART void mislead(Shop &shop) {
-  shop.popped.push_back((Popped *)(hidden[0] = calloc(1, sizeof(Popped))));
-  shop.reset = (Reset *)(hidden[1] = calloc(1, sizeof(Reset)));
-  shop.jobs.push_front({(Queued *)(hidden[2] = calloc(1, sizeof(Queued))), {}});
+  hidden[0] = calloc(1, sizeof(Popped));
+  hidden[1] = calloc(1, sizeof(Reset));
+  hidden[2] = calloc(1, sizeof(Queued));
+  shop.popped.push_back((Popped *)hidden[0]);
+  shop.reset = (Reset *)hidden[1];
+  shop.jobs.push_front({(Queued *)hidden[2], {}});
   asm volatile("" ::: "memory");
   shop.popped.pop_back();
   shop.reset.reset();

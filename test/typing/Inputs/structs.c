@@ -120,8 +120,9 @@ void *volatile siblings[25];
 
 APART static void add_siblings(void) {
   for (volatile int count = 0; count < 25; count++) {
-    void **block = siblings[count] = allocate(1, sizeof(struct sibling));
-    *block = allocate(1, sizeof(struct cargo));
+    void *cargo = allocate(1, sizeof(struct cargo));
+    siblings[count] = allocate(1, sizeof(struct sibling));
+    memcpy(siblings[count], &cargo, sizeof cargo);
   }
   first_sibling = siblings[0];
 }

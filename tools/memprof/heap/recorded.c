@@ -257,14 +257,21 @@ void recorded_read(struct recorded_scan *self) {
     read_graph(self, false);
 }
 
+size_t recorded_frames(const void *context, uint32_t label, uint64_t frames[UINT8_MAX + 1]) {
+  const struct recorded_scan *self = context;
+  const mp_ref ref = ((const struct labelled_entry *)self->entries.items)[label].ref;
+  const size_t depth = MP_LOAD(entry_at(self, ref)->depth);
+  mp_stack_entry_frames(self->ledger, ref, depth, frames);
+  return depth;
+}
+
 // Implements `hash_label` of retention_input.
 static uint64_t hash_of_stack(void *context, uint32_t label, size_t depth) {
   const struct recorded_scan *self = context;
   const mp_ref ref = ((const struct labelled_entry *)self->entries.items)[label].ref;
   const struct mp_stack_entry *entry = entry_at(self, ref);
-  const size_t whole_depth = MP_LOAD(entry->depth);
   uint64_t frames[UINT8_MAX + 1], hash = MP_LOAD(entry->thread_name);
-  mp_stack_entry_frames(self->ledger, ref, whole_depth, frames);
+  const size_t whole_depth = recorded_frames(self, label, frames);
   for (size_t index = 0; index < mp_min(depth, whole_depth); index++)
     hash = mp_hash_word(hash, frames[index]);
   return hash | 1;

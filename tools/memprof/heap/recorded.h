@@ -49,6 +49,10 @@ void recorded_read(struct recorded_scan *self);
 // Computes the result. The process may be running again, but `ledger` must still be there.
 void recorded_analyse(struct recorded_scan *self);
 
+// Between those two calls: copies the frames of the stack with this label, and returns their
+// number. `self` is the recorded_scan.
+size_t recorded_frames(const void *self, uint32_t label, uint64_t frames[UINT8_MAX + 1]);
+
 // Sets the result to a failure.
 void recorded_fail(struct recorded_scan *self, enum memprof_marking outcome);
 

@@ -192,6 +192,7 @@ struct profile *model_of_inspection(const struct heap_inspection *self, struct p
                                      .modules = (const struct inspected_module *)modules->data,
                                      .groups = (const struct inspected_blocks *)groups->data,
                                      .retainers = (struct inspected_retainer *)retainers->data,
+                                     .fields = self->walked.fields,
                                      .bins = (const struct memprof_bin *)bins->data,
                                      .rss_sample = named_count < 0 ? NULL : &rss_sample,
                                      .named = named,

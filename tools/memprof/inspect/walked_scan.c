@@ -3,6 +3,7 @@
 #include "detour/code.h"
 #include "heap/store_reader.h"
 #include "inspect/thread_layout.h"
+#include "ledger/reading.h"
 #include "support/progress.h"
 
 enum { WORD = sizeof(uint64_t) };
@@ -77,6 +78,16 @@ static void build_graph(struct walked_scan *self) {
   for (size_t index = 0; index < count; index++)
     graph_add_block(graph, node_range(&nodes[index]), nodes[index].label, nodes[index].flags);
   graph->space->has_failed |= !graph_index(graph);
+}
+
+// Implements `frames_of` of typing_input. match_record() has checked the entry.
+static size_t frames_of_entry(const void *records, uint32_t ref, uint64_t frames[UINT8_MAX + 1]) {
+  const struct mp_ledger_view *ledger = ((const struct recorded_scan *)records)->ledger;
+  const struct mp_stack_entry *entry =
+      mp_ledger_check(ledger, ref, offsetof(struct mp_stack_entry, tally));
+  const size_t depth = MP_LOAD(entry->depth);
+  mp_stack_entry_frames(ledger, ref, depth, frames);
+  return depth;
 }
 
 // What tells a block's label. A container's storage that holds no pointer retains nothing, so
@@ -205,7 +216,8 @@ bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *r
   build_graph(self);
   progress_show("finding types, step", 1, 3);
   self->types = typed_heap_new(&(struct typing_input){typer, scan, &self->stored->threads,
-                                                      &self->stored->registers, NODE_RECORDED});
+                                                      &self->stored->registers, NODE_RECORDED,
+                                                      records ? frames_of_entry : NULL, records});
   label_blocks(self);
   if (!self->heap.allocators->len)
     scan->outcome = MEMPROF_MARKING_UNKNOWN_LAYOUT;

@@ -2,6 +2,7 @@
 
 #include "typing/fit.h"
 #include "typing/follow.h"
+#include "typing/stack_types.h"
 
 #include <string.h>
 
@@ -83,7 +84,7 @@ static bool are_same_answer(const struct role *first, const struct role *second)
 // holds. Of an array that a plain pointer led to, later elements may have been followed wrongly.
 static bool refines(const struct role *role, uint32_t extent, const struct role *old,
                     const struct block_state *state) {
-  if (old->kind == ROLE_CLASS && !old->type)
+  if (!old->type)
     return role->block == old->block || block_types_agree(role->block, old->block);
   return role_has_at(role, old->offset, old->type) &&
          (state->extent <= 1 || !state->has_claims ||
@@ -142,6 +143,8 @@ static void settle_pointer(struct typed_heap *heap, struct claim claim, struct l
   if (claim.target != last->claim.target || claim.role != last->claim.role ||
       claim.detail != last->claim.detail) {
     struct answer answer = fit_claim(heap, role, claim.target, claim.detail);
+    if (!is_certain && answer.role.kind && !stack_allows(heap, claim.target, &answer.role))
+      answer = (struct answer){.role.kind = ROLE_NONE};
     answer.role.field = role->field;
     *last = (struct last_fit){claim, answer.role.kind ? role_number(heap, answer.role) : 0,
                               answer.extent, answer.is_contradicted};

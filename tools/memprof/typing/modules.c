@@ -15,6 +15,8 @@ static const struct frame_layout layouts[] = {
 static void clear_module(void *element) {
   struct typed_module *module = element;
   if (module->info) {
+    frame_typer_free(module->frame_typer);
+    g_hash_table_unref(module->frame_types);
     debug_info_close(module->info);
     g_array_unref(module->globals);
   }
@@ -104,6 +106,8 @@ static void read_dwarf(struct typer *self, struct typed_module *module) {
   module->info = debug_info_open(&module->files);
   module->types = type_db_add_module(self->db, debug_info_unit, module->info);
   module->globals = g_array_new(FALSE, FALSE, sizeof(struct global));
+  module->frame_typer = frame_typer_new(&module->files, module->info);
+  module->frame_types = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   Dwarf_Die root;
   for (size_t unit = 0; debug_info_unit(module->info, unit, &root); unit++)
     index_children(self, module, &root, 0);

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "image/image.h"
-#include "symbolize/debug_info.h"
+#include "symbolize/frame_typing.h"
 #include "types/type_db.h"
 
 enum { MOST_REGISTERS = 32 };
@@ -37,10 +37,12 @@ struct typed_module {
   bool is_program;
   struct located files;
   Dwarf_CFI *unwind_table; // May be NULL.
-  // These three are NULL if the DWARF is not read.
+  // The rest are NULL if the DWARF is not read.
   struct debug_info *info;
   struct type_module *types;
   GArray *globals; // Of global.
+  struct frame_typer *frame_typer;
+  GHashTable *frame_types; // Its results, by address in the process.
 };
 
 struct typer {

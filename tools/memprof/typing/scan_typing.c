@@ -31,8 +31,9 @@ static void type_blocks(void *context, struct recorded_scan *recorded) {
   job->label_count = (size_t)graph->last_label + 1;
   if (!(job->tallies = g_try_new0(struct type_tally, job->label_count)))
     return;
-  job->heap = typed_heap_new(&(struct typing_input){job->typing->typer, scan, &recorded->threads,
-                                                    &recorded->registers, 0});
+  job->heap =
+      typed_heap_new(&(struct typing_input){job->typing->typer, scan, &recorded->threads,
+                                            &recorded->registers, 0, recorded_frames, recorded});
   for (size_t block = 0; block < graph->nodes.count; block++)
     type_tally_add(&job->tallies[graph_nodes(graph)[block].label],
                    typed_heap_block(job->heap, block).type);

@@ -2,6 +2,7 @@
 
 #include "typing/fit.h"
 #include "typing/follow.h"
+#include "typing/stack_types.h"
 
 // What the typed blocks of one stack have in common.
 struct consensus {
@@ -18,8 +19,12 @@ static struct consensus *consensus_of(const struct typed_heap *heap, GHashTable 
   if (!label || !is_recorded(heap, block))
     return NULL;
   struct consensus *found = g_hash_table_lookup(by_label, GUINT_TO_POINTER(label));
-  if (!found)
-    g_hash_table_insert(by_label, GUINT_TO_POINTER(label), found = g_new0(struct consensus, 1));
+  if (found)
+    return found;
+  const uint32_t role = role_by_stack(heap, block);
+  *(found = g_new(struct consensus, 1)) =
+      (struct consensus){role_at(heap, role)->block, role, range_of(heap, block).size, false};
+  g_hash_table_insert(by_label, GUINT_TO_POINTER(label), found);
   return found;
 }
 
@@ -31,7 +36,8 @@ static void add_sibling(const struct typed_heap *heap, struct consensus *stack, 
   if (!type)
     return;
   const struct block_type *agreed = stack->role ? block_types_agree(stack->type, type) : type;
-  if (!stack->role || (agreed && agreed->form != stack->type->form))
+  if (!stack->role || (agreed && (agreed->form != stack->type->form ||
+                                  role_at(heap, stack->role)->kind == ROLE_NAME)))
     stack->role = number, stack->size = range_of(heap, block).size;
   stack->type = agreed;
 }
@@ -47,7 +53,9 @@ static struct answer fit_sibling(struct typed_heap *heap, const struct consensus
       {like->type, like->container, like->block, NULL, like->offset, .kind = like->kind},
       .extent = 0};
   bool fits;
-  if (like->kind == ROLE_BUCKETS) {
+  if (like->kind == ROLE_NAME) {
+    fits = true;
+  } else if (like->kind == ROLE_BUCKETS) {
     fits = !(room % sizeof(uint64_t));
   } else if (like->kind == ROLE_ARRAY || like->kind == ROLE_STORAGE || like->kind == ROLE_CHUNK) {
     fits = !(room % like->type->size);

@@ -1,6 +1,7 @@
 // Uses the other blocks of a recorded block's stack, its *siblings*. If all siblings that have a
 // type agree, a block without one gets it too, provided that its size and contents fit. That
-// reaches the blocks behind `void *`, and the lost ones.
+// reaches the blocks behind `void *`, and the lost ones. The stack's own type counts as one
+// sibling.
 #pragma once
 
 #include "typing/typed_heap.h"

@@ -28,6 +28,7 @@ enum role_kind {
   ROLE_OBJECT, // One `type` at `offset`. If there is no `block`, an unknown struct begins so.
   ROLE_ARRAY,  // From `offset` on. Of the extent's elements, the later may be uninitialised.
   ROLE_CLASS,  // A class of which only the name is known. It begins with `type`, unless NULL.
+  ROLE_NAME,   // Only `block` is known, from the allocation stack.
 };
 enum { CHUNK_BITS = 16 };
 
@@ -91,6 +92,7 @@ struct typed_heap {
 
   GPtrArray *roles; // By number.
   GHashTable *role_numbers;
+  GHashTable *stack_roles; // By label; see typing/stack_types.h. May be NULL.
 
   struct spill_space space;
   struct spill_array states;    // Of block_state, by block. Empty if typing has failed.

@@ -3,6 +3,7 @@
 #include "typing/claims.h"
 #include "typing/follow.h"
 #include "typing/siblings.h"
+#include "typing/stack_types.h"
 
 // A pass reads each word of the heap a few times at most. The least limit is for small heaps.
 enum { STEPS_FOR_WORD = 32, LEAST_STEPS = 1 << 26 };
@@ -174,6 +175,7 @@ struct typed_heap *typed_heap_new(const struct typing_input *input) {
     return heap;
   heap->vtables = vtables_new(input->typer, scan->memory.image);
   heap->variables = variables_find(input->typer, &heap->reader, input->threads, input->registers);
+  find_stack_types(heap);
   find_types(heap);
   // An unfinished search has not seen all that contradicts its answers.
   if (heap->steps_left <= 0 || heap->space.has_failed) {
@@ -191,6 +193,7 @@ void typed_heap_free(struct typed_heap *heap) {
   g_clear_pointer(&heap->vtables, vtables_free);
   g_clear_pointer(&heap->variables, g_array_unref);
   g_hash_table_unref(heap->role_numbers);
+  g_clear_pointer(&heap->stack_roles, g_hash_table_unref);
   g_ptr_array_unref(heap->roles);
   spill_drop(&heap->states);
   spill_drop(&heap->edges);

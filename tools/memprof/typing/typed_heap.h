@@ -27,6 +27,9 @@ struct typing_input {
   // The flag of the nodes that were recorded, or 0 if all were. Such a node has its requested size,
   // and its label stands for its stack. The others have the size that the allocator has rounded to.
   unsigned recorded_flag;
+  // Copies the frames of the stack with that label, and returns their number. May be NULL.
+  size_t (*frames_of)(const void *context, uint32_t label, uint64_t frames[UINT8_MAX + 1]);
+  const void *context;
 };
 
 // Never fails. If there is no room, or the heap would take too long, no block has a type.
