@@ -3,6 +3,7 @@
 #include "analysis/graph/losses.h"
 #include "analysis/graph/retention.h"
 #include "analysis/series/growth.h"
+#include "analysis/sites/container_check.h"
 #include "analysis/sites/grouping.h"
 #include "analysis/sites/scope_view.h"
 #include "analysis/sites/wrappers.h"
@@ -59,13 +60,14 @@ static bool name_heaps(struct analysis *self, GError **error) {
 static void label_stacks(struct analysis *self) {
   const uint32_t frame_count = self->profile->frames->len;
   self->labels = labels_of_stacks(self->profile);
+  check_containers(self);
   for (size_t index = 0; index < self->pools->len; index++) {
     struct analysis *pool = self->pools->pdata[index];
     pool->labels = labels_of_stacks(pool->profile);
   }
   if (!self->options->label_frames)
     return;
-  profile_add_label_frames(self->profile, self->options->label_frames == BY_TYPE);
+  profile_add_label_frames(self->profile, self->labels, self->options->label_frames == BY_TYPE);
   symbols_add_labels(&self->symbols, frame_count);
 }
 

@@ -135,8 +135,7 @@ struct label *labels_of_stacks(const struct profile *profile) {
   return labels;
 }
 
-void profile_add_label_frames(struct profile *profile, bool is_type) {
-  g_autofree struct label *labels = labels_of_stacks(profile);
+void profile_add_label_frames(struct profile *profile, const struct label *labels, bool is_type) {
   GArray *frames = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), 1);
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
     struct stack *stack = profile_stack(profile, number);

@@ -67,4 +67,4 @@ static inline struct label label_part(struct label label, bool is_type) {
 
 // For viewers that know only stacks: puts a frame for its type, or its size, outside each recorded
 // stack, and in place of each label. No stack may be added afterwards.
-void profile_add_label_frames(struct profile *profile, bool is_type);
+void profile_add_label_frames(struct profile *profile, const struct label *labels, bool is_type);

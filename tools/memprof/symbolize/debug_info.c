@@ -373,6 +373,12 @@ void debug_info_scopes(struct debug_info *info, uint64_t address, GArray *scopes
     g_array_append_val(scopes, g_array_index(unit->scopes, struct scope, scope).entry);
 }
 
+uint64_t debug_info_missing_base(struct debug_info *info, uint64_t address) {
+  const uint32_t found = ranges_find(info->unit_ranges, address);
+  struct unit *unit = found == NO_RANGE ? NULL : &g_array_index(info->units, struct unit, found);
+  return unit ? find_contents(info, unit), unit->missing_base : 0;
+}
+
 const char *debug_info_symbol(const struct debug_info *info, uint64_t address) {
   const uint32_t found = ranges_find(info->symbol_ranges, address);
   return found == NO_RANGE ? NULL : info->symbols->pdata[found];

@@ -37,6 +37,9 @@ void debug_info_lookup(struct debug_info *info, uint64_t address, GArray *calls)
 // that of the function. It is empty if the address has no DWARF.
 void debug_info_scopes(struct debug_info *info, uint64_t address, GArray *scopes);
 
+// What to add to those ranges of the address's unit that lack a base. 0 unless its DWARF is split.
+uint64_t debug_info_missing_base(struct debug_info *info, uint64_t address);
+
 // The symbol of the function at the address, or NULL.
 const char *debug_info_symbol(const struct debug_info *info, uint64_t address);
 

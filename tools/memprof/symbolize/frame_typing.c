@@ -14,6 +14,7 @@ struct frame_typer {
   struct debug_info *info;
   struct type_db *db;
   struct type_module *types;
+  struct merged_code *merged;
   struct receiver_finder *receivers;
   GArray *calls, *scopes; // At the frame that is being examined.
 };
@@ -24,7 +25,8 @@ struct frame_typer *frame_typer_new(const struct located *located, struct debug_
                                .calls = g_array_new(FALSE, FALSE, sizeof(struct source_call)),
                                .scopes = g_array_new(FALSE, FALSE, sizeof(Dwarf_Die))};
   self->types = type_db_add_module(self->db, debug_info_unit, info);
-  self->receivers = receiver_finder_new(located->binary, info, self->types);
+  self->merged = merged_code_new(located, info, self->types);
+  self->receivers = receiver_finder_new(located->binary, info, self->types, self->merged);
   Elf *elf = (located->debug ?: located->binary)->elf;
   if (section_contents(section_named(elf, NULL, ".debug_info")).d_size > INDEXED_DWARF_LIMIT)
     type_module_forgo_index(self->types);
@@ -33,10 +35,32 @@ struct frame_typer *frame_typer_new(const struct located *located, struct debug_
 
 void frame_typer_free(struct frame_typer *self) {
   receiver_finder_free(self->receivers);
+  merged_code_free(self->merged);
   type_db_free(self->db);
   g_array_unref(self->calls);
   g_array_unref(self->scopes);
   g_free(self);
+}
+
+// Whether the functions that are inlined around an allocator and only pass on its result agree with
+// it. They do not if gcc has folded the allocator with another type's.
+static bool is_confirmed(struct frame_typer *self, size_t depth, const struct type *element) {
+  static const char *const passing[] = {"allocate",         "_M_allocate",     "_M_get_node",
+                                        "_M_allocate_node", "_M_allocate_map", NULL};
+  while (++depth < self->scopes->len) {
+    const char *symbol = g_array_index(self->calls, struct source_call, depth).symbol ?: "";
+    if (!g_str_has_prefix(symbol, "std::") && !g_str_has_prefix(symbol, "_ZNS"))
+      return true;
+    Dwarf_Die *scope = &g_array_index(self->scopes, Dwarf_Die, depth);
+    const struct type *pointer = g_strv_contains(passing, dwarf_diename(scope) ?: "")
+                                     ? type_of_entity(self->types, scope)
+                                     : NULL;
+    if (!pointer || !type_target(pointer))
+      return true;
+    if (!types_are_same(type_target(pointer), element))
+      return false;
+  }
+  return true;
 }
 
 // The type of the blocks of allocator<T>::allocate(), which is the call at `depth`. Without types
@@ -47,7 +71,9 @@ static const struct block_type *allocated_type(struct frame_typer *self, size_t 
           ? type_of_entity(self->types, &g_array_index(self->scopes, Dwarf_Die, depth))
           : NULL;
   if (pointer && type_target(pointer))
-    return type_as_block(type_target(pointer), true);
+    return is_confirmed(self, depth, type_target(pointer))
+               ? type_as_block(type_target(pointer), true)
+               : NULL;
   g_autofree char *signature =
       full_name(g_array_index(self->calls, struct source_call, depth).symbol);
   const char *start = strchr(signature, '<'), *end = g_strrstr(signature, ">::allocate");
@@ -105,8 +131,7 @@ struct frame_type frame_typer_examine(struct frame_typer *self, uint64_t address
   }
   if (self->calls->len == 1 && is_allocation_function(symbol))
     return (struct frame_type){NULL, MEMPROF_FRAME_RETURNS, true};
-  // The DWARF of folded functions describes only one of them.
-  const bool is_folded = debug_info_is_folded(self->info, address);
+  const bool is_folded = is_folded_function(self->merged, address);
   const int allocator = is_folded ? -1 : find_allocator(self);
   if (allocator >= 0)
     return (struct frame_type){allocated_type(self, (size_t)allocator), MEMPROF_FRAME_ALLOCATOR,

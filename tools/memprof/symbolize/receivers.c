@@ -29,6 +29,7 @@ struct receiver_finder {
   const struct elf_file *binary;
   struct debug_info *info;
   struct type_module *types;
+  struct merged_code *merged;
   Dwarf_CFI *frames;   // May be NULL.
   GHashTable *globals; // From a unit to a GArray of its globals.
   struct pointer_flow flow;
@@ -47,6 +48,7 @@ struct search {
   const struct pointer_flow *flow;
   uint64_t call, return_address;
   Dwarf_Die *function;
+  uint64_t missing_base; // See debug_info_missing_base().
   int budget;
   point_set writes;      // Stores into the block, and constructors that are called on it.
   point_set named_calls; // Calls whose target a DIE has named.
@@ -56,11 +58,12 @@ struct search {
 };
 
 struct receiver_finder *receiver_finder_new(const struct elf_file *binary, struct debug_info *info,
-                                            struct type_module *types) {
+                                            struct type_module *types, struct merged_code *merged) {
   struct receiver_finder *self = g_new(struct receiver_finder, 1);
   self->binary = binary;
   self->info = info;
   self->types = types;
+  self->merged = merged;
   self->frames = dwarf_getcfi_elf(binary->elf);
   self->globals = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
   return self;
@@ -114,8 +117,16 @@ static int stored_at(const struct flow_point *point) {
                                                        : -1;
 }
 
+// What to add to a range of the function that begins at `start`. libdw does not tell a range that
+// lacks its base from an absolute one, but the right reading lies nearer to the call.
+static uint64_t shift_of(const struct search *self, uint64_t start) {
+  return start + self->missing_base / 2 < self->call ? self->missing_base : 0;
+}
+
 static point_set points_between(const struct search *self, uint64_t start, uint64_t end) {
   point_set set = 0;
+  end += shift_of(self, start);
+  start += shift_of(self, start);
   for (size_t index = 0; index < self->flow->count; index++)
     if (start <= self->flow->points[index].address && self->flow->points[index].address < end)
       set |= (point_set)1 << index;
@@ -293,7 +304,7 @@ static bool measure_scope(struct search *self, Dwarf_Die *scope, point_set *poin
   *points = 0;
   for (ptrdiff_t at = 0;
        --self->budget > 0 && (at = dwarf_ranges(scope, at, &base, &start, &end)) > 0;) {
-    has_call |= start <= self->call && self->call < end;
+    has_call |= self->call - shift_of(self, start) - start < end - start;
     *points |= points_between(self, start, end);
   }
   return has_call;
@@ -353,7 +364,7 @@ static void add_constructor_calls(struct search *self) {
             ? debug_info_symbol(self->finder->info, point->step.target)
             : NULL;
     if (!symbol || !(strstr(symbol, "C1") || strstr(symbol, "C2")) ||
-        debug_info_is_folded(self->finder->info, point->step.target))
+        is_folded_function(self->finder->merged, point->step.target))
       continue;
     debug_info_scopes(self->finder->info, point->step.target, scopes);
     if (scopes->len)
@@ -451,7 +462,9 @@ static struct frame_type conclude(const struct search *self) {
   struct frame_type result = {NULL, self->flow->flags, true};
   const struct type *type = self->type ?: self->bytes;
   const bool is_record = type && type->field_count;
-  if (self->has_conflict || self->budget <= 0 || (self->type && self->bytes && !is_record))
+  if (self->has_conflict || self->budget <= 0 || (self->type && self->bytes && !is_record) ||
+      (is_record && type != self->constructed &&
+       has_rival_type(self->finder->merged, self->function, type)))
     return result.flags |= MEMPROF_FRAME_CONFLICT, result;
   if (!writes_elements(self, type ? type->size : 0) &&
       (self->writes || (self->type && (!self->is_declared || self->bytes || is_linked(type)))))
@@ -465,9 +478,13 @@ static struct frame_type conclude(const struct search *self) {
 
 struct frame_type find_receivers(struct receiver_finder *finder, uint64_t address,
                                  Dwarf_Die *function) {
-  struct search self = {finder,   &finder->flow,
-                        address,  (address | (calling_convention.instruction_alignment - 1u)) + 1,
-                        function, .budget = WORK_LIMIT};
+  struct search self = {finder,
+                        &finder->flow,
+                        address,
+                        (address | (calling_convention.instruction_alignment - 1u)) + 1,
+                        function,
+                        debug_info_missing_base(finder->info, address),
+                        .budget = WORK_LIMIT};
   follow_pointer(&finder->flow, finder->binary, self.return_address,
                  calling_convention.reserves_frame_pointer ||
                      frame_address(finder, address).base == calling_convention.frame_pointer);

@@ -8,14 +8,13 @@
 #pragma once
 
 #include "profile/frame_types.h"
-#include "symbolize/debug_info.h"
-#include "types/type_db.h"
+#include "symbolize/merged_code.h"
 
 struct receiver_finder;
 
-// All three outlive the result.
+// All four outlive the result.
 struct receiver_finder *receiver_finder_new(const struct elf_file *binary, struct debug_info *info,
-                                            struct type_module *types);
+                                            struct type_module *types, struct merged_code *merged);
 void receiver_finder_free(struct receiver_finder *finder);
 
 // `address` is within the call. `function` is the DIE of the function there, or NULL if it has

@@ -7,7 +7,13 @@
 
 // Columns of a .dwp index. GNU's format and DWARF 5 agree, except that GNU's uses COLUMN_RANGES for
 // macros.
-enum { COLUMN_INFO = 1, COLUMN_ABBREVIATIONS = 3, COLUMN_STRING_OFFSETS = 6, COLUMN_RANGES = 8 };
+enum {
+  COLUMN_INFO = 1,
+  COLUMN_ABBREVIATIONS = 3,
+  COLUMN_LOCATIONS = 5,
+  COLUMN_STRING_OFFSETS = 6,
+  COLUMN_RANGES = 8
+};
 
 struct split_dwarf {
   const struct located *located;
@@ -107,12 +113,13 @@ static uint64_t id_of(Dwarf_CU *unit) {
 static bool find_in_section(struct split_dwarf *split, Elf *file, Elf_Scn *info,
                             Dwarf_Die *skeleton, Dwarf_Die *contents) {
   static const uint32_t columns[] = {COLUMN_INFO, COLUMN_ABBREVIATIONS, COLUMN_STRING_OFFSETS,
-                                     COLUMN_RANGES};
+                                     COLUMN_RANGES, COLUMN_LOCATIONS};
   struct named_contents sections[] = {
       {".debug_info", section_contents(info)},
       {".debug_abbrev", contents_of(file, ".debug_abbrev.dwo")},
       {".debug_str_offsets", contents_of(file, ".debug_str_offsets.dwo")},
       {".debug_rnglists", contents_of(file, ".debug_rnglists.dwo")},
+      {".debug_loclists", contents_of(file, ".debug_loclists.dwo")},
       {".debug_str", contents_of(file, ".debug_str.dwo")},
       {".debug_addr", skeleton_part(skeleton, ".debug_addr", DW_AT_addr_base, DW_AT_GNU_addr_base)},
       {".debug_ranges", skeleton_part(skeleton, ".debug_ranges", DW_AT_GNU_ranges_base, 0)}};

@@ -187,12 +187,12 @@ static void append_type(struct naming *naming, GString *out, Dwarf_Die *type, co
   else if (tag == DW_TAG_array_type || tag == DW_TAG_subroutine_type)
     outer = suffixed(naming, type, inner);
   else
-    outer = g_strconcat(tag == DW_TAG_reference_type                                 ? "&"
-                        : tag == DW_TAG_rvalue_reference_type                        ? "&&"
-                        : tag == DW_TAG_pointer_type                                 ? "*"
-                        : tag == DW_TAG_ptr_to_member_type                           ? "*"
-                        : tag == DW_TAG_const_type && *inner && strchr("*&", *inner) ? " const "
-                                                                                     : "",
+    outer = g_strconcat(tag == DW_TAG_reference_type                       ? "&"
+                        : tag == DW_TAG_rvalue_reference_type              ? "&&"
+                        : tag == DW_TAG_pointer_type                       ? "*"
+                        : tag == DW_TAG_ptr_to_member_type                 ? "*"
+                        : tag == DW_TAG_const_type && strchr("*&", *inner) ? " const "
+                                                                           : "",
                         inner, NULL);
   if (outer)
     append_type_of(naming, out, type, outer);
