@@ -18,7 +18,7 @@ memprof_sources(MEMPROF_ADDRESS_TABLE blocks/*_table.c blocks/shared_records.c)
 memprof_sources(MEMPROF_RECORDER recorder/*.c)
 memprof_sources(MEMPROF_RUNTIME runtime/*.c ${arch}/dump_entry.c ${arch}/stack_switch.c)
 memprof_sources(MEMPROF_INTERPOSE interpose/*.c)
-list(FILTER MEMPROF_INTERPOSE EXCLUDE REGEX "/(hinted_new|operator_new_in_c)\\.c$")
+list(FILTER MEMPROF_INTERPOSE EXCLUDE REGEX "/(hinted_new|new_tokens|operator_new_in_c)\\.c$")
 # Its dlmopen() must end in a tail call.
 set_source_files_properties(interpose/unseen_allocators.c PROPERTIES COMPILE_OPTIONS -O2)
 memprof_sources(MEMPROF_LINKED interpose/linked/*.c)
@@ -85,14 +85,14 @@ function(memprof_archive name)
 endfunction()
 
 memprof_archive(memprof_runtime ${whole} interpose/linked/preinit.c)
-memprof_archive(memprof_runtime_cxx interpose/hinted_new.c interpose/operator_new.cc)
+memprof_archive(memprof_runtime_cxx interpose/hinted_new.c interpose/new_tokens.c interpose/operator_new.cc)
 
 add_library(memprof_preinit STATIC interpose/linked/preinit.c)
 set_target_properties(memprof_preinit PROPERTIES OUTPUT_NAME clang_rt.memprof-preinit-${MEMPROF_PROCESSOR})
 
 # Without a soname, a program records the full path of this library and can never pick up LLVM's.
 add_library(memprof_shared SHARED ${core_objects} $<TARGET_OBJECTS:memprof_linked>
-            $<TARGET_OBJECTS:memprof_operators>)
+            $<TARGET_OBJECTS:memprof_operators> interpose/new_tokens.c)
 set_target_properties(memprof_shared PROPERTIES OUTPUT_NAME clang_rt.memprof-${MEMPROF_PROCESSOR} NO_SONAME ON)
 target_link_options(memprof_shared PRIVATE LINKER:-z,defs,-z,now,-z,nodelete)
 

@@ -75,6 +75,9 @@ enum memprof_chunk_tag {
   MEMPROF_CHUNK_WASTE = 42,            // Table of memprof_waste.
   MEMPROF_CHUNK_SCOPES = 44,           // For each scope, a memprof_scope_record and its name.
   MEMPROF_CHUNK_SCOPE_SHARES = 45,     // Table of memprof_scope_share.
+  // Zero-terminated texts of suppressions, numbered from 0. See `detail` in memprof_holder.
+  MEMPROF_CHUNK_SUPPRESSIONS = 46,
+  MEMPROF_CHUNK_ALLOCATING_CALLS = 47, // Table of memprof_allocating_call.
 };
 
 // Bits of memprof_run.flags.
@@ -91,6 +94,7 @@ enum {
   MEMPROF_RUN_ATTACHED = 1 << 9,          // Blocks allocated before attaching are not recorded.
   MEMPROF_RUN_SPLIT_ACCESSES = 1 << 10,   // `reads`, `writes` and `touched_bytes` are known.
   MEMPROF_RUN_HISTOGRAMS_LEFT_OUT = 1 << 11, // Some histograms were too large to write.
+  MEMPROF_RUN_CHILDREN_LEFT_OUT = 1 << 16,   // It had children, and was told not to follow them.
   MEMPROF_RUN_PAUSED = 1 << 20, // Blocks were allocated during a pause, and are in no figure.
   // A scope's begin or end was unbalanced or past a limit, so any scope may lack blocks.
   MEMPROF_RUN_SCOPES_INEXACT = 1 << 21,
@@ -135,6 +139,7 @@ enum {
   MEMPROF_PROCESS_ORPHANED = 1 << 1,         // The process outlived its parent.
   MEMPROF_PROCESS_IN_CRASH_HANDLER = 1 << 2, // It exited from its handler for a crash signal.
   MEMPROF_PROCESS_TIMED_OUT = 1 << 3,        // The `timeout` command signalled `memprof run`.
+  MEMPROF_PROCESS_IN_DEATH_TEST = 1 << 8,    // googletest was capturing its stderr when it began.
 };
 
 // Whether the processes of a merge ran to their end. A process that was expected to die counts as
@@ -508,10 +513,47 @@ struct memprof_holder {
   // made it. For a global, any frame in its module.
   uint64_t subject;
   // For blocks, 0, or a number N if the row stands for all stacks that share this stack's N
-  // innermost frames. For a global, its address in the module's file.
+  // innermost frames. For a global, its address in the module's file. For lost blocks, the number
+  // of the text in MEMPROF_CHUNK_SUPPRESSIONS that applies to them.
   uint64_t detail;
   uint64_t bytes; // For a global, the distance from its first pointer to the end of its last.
   uint64_t blocks;
+};
+
+// The functions that a stack can have called, in file order: FUNCTION(constant, symbol, name).
+#define MEMPROF_ALLOCATION_FUNCTIONS(FUNCTION)                                                     \
+  FUNCTION(MALLOC, "malloc", "malloc")                                                             \
+  FUNCTION(CALLOC, "calloc", "calloc")                                                             \
+  FUNCTION(REALLOC, "realloc", "realloc")                                                          \
+  FUNCTION(REALLOCARRAY, "reallocarray", "reallocarray")                                           \
+  FUNCTION(MEMALIGN, "memalign", "memalign")                                                       \
+  FUNCTION(ALIGNED_ALLOC, "aligned_alloc", "aligned_alloc")                                        \
+  FUNCTION(POSIX_MEMALIGN, "posix_memalign", "posix_memalign")                                     \
+  FUNCTION(VALLOC, "valloc", "valloc")                                                             \
+  FUNCTION(PVALLOC, "pvalloc", "pvalloc")                                                          \
+  MEMPROF_OPERATORS_NEW(FUNCTION, NEW, "_Znwm", "operator new(unsigned long")                      \
+  MEMPROF_OPERATORS_NEW(FUNCTION, NEW_ARRAY, "_Znam", "operator new[](unsigned long")
+
+#define MEMPROF_OPERATORS_NEW(FUNCTION, constant, symbol, name)                                    \
+  FUNCTION(constant, symbol, name ")")                                                             \
+  FUNCTION(NOTHROW_##constant, symbol "RKSt9nothrow_t", name ", std::nothrow_t const&)")           \
+  FUNCTION(ALIGNED_##constant, symbol "St11align_val_t", name ", std::align_val_t)")               \
+  FUNCTION(ALIGNED_NOTHROW_##constant, symbol "St11align_val_tRKSt9nothrow_t",                     \
+           name ", std::align_val_t, std::nothrow_t const&)")
+
+enum memprof_allocation_function {
+  MEMPROF_CALLS_UNKNOWN,
+#define MEMPROF_FUNCTION(constant, symbol, name) MEMPROF_CALLS_##constant,
+  MEMPROF_ALLOCATION_FUNCTIONS(MEMPROF_FUNCTION)
+#undef MEMPROF_FUNCTION
+  // A reader takes a higher value as unknown.
+  MEMPROF_ALLOCATION_FUNCTION_COUNT
+};
+
+// The innermost frame of some stacks, and the allocation function that it calls.
+struct memprof_allocating_call {
+  uint64_t frame;
+  uint64_t function; // A memprof_allocation_function.
 };
 
 // Bits of memprof_inspection.flags. A merge has those of all its inputs.

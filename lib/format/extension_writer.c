@@ -147,6 +147,19 @@ static void write_retainers(struct mp_sink *sink, const struct mp_profile_source
   }
 }
 
+// Writes what a reader needs to match lost blocks against suppressions.
+static void write_leak_context(struct mp_sink *sink, const struct mp_profile_source *source) {
+  const size_t size = source->suppressions_size;
+  if (size && begin_chunk(sink, MEMPROF_CHUNK_SUPPRESSIONS, size + 1)) {
+    mp_sink_bytes(sink, source->suppressions, size);
+    mp_sink_number(sink, 0, 1);
+    mp_raw_pad(sink, size + 1);
+  }
+  if (source->retainer_count && source->allocating_call_count)
+    write_table(sink, MEMPROF_CHUNK_ALLOCATING_CALLS, source->allocating_calls,
+                sizeof *source->allocating_calls, source->allocating_call_count);
+}
+
 static void write_pools(struct mp_sink *sink, const struct mp_profile_source *source) {
   if (source->pool_name)
     write_texts(sink, MEMPROF_CHUNK_POOL_NAME, source->pool_name,
@@ -181,6 +194,7 @@ static void write_chunks(struct mp_sink *sink, const struct mp_profile_source *s
     write_table(sink, MEMPROF_CHUNK_SCOPE_SHARES, source->scope_shares,
                 sizeof *source->scope_shares, source->scope_share_count);
   }
+  write_leak_context(sink, source);
   write_pools(sink, source);
   if (!sink->buffer)
     sink->delivered += source->more_chunks_size;

@@ -97,6 +97,11 @@ struct mp_profile_source {
   const struct memprof_scope_share *scope_shares;
   size_t scope_share_count;
 
+  const char *suppressions; // Zero-terminated texts. The writer adds the last terminator.
+  size_t suppressions_size;
+  const struct memprof_allocating_call *allocating_calls;
+  size_t allocating_call_count;
+
   // Chunks that the tool has encoded already, and whether they include an inspection.
   const char *more_chunks;
   size_t more_chunks_size;

@@ -38,6 +38,7 @@ enum {
   MP_ARENA_RANGE_CAPACITY = 256, // 16 GiB in the 64 MiB heaps of glibc's arenas.
   MP_OWN_PAGE_SLOTS = 256,
   MP_PIECE_RETAINERS = 85,
+  MP_ALLOCATING_CALL_CAPACITY = 8192,
   MP_CHUNK_FRAMES = 5,
   MP_PIECE_BUCKETS = 32,
   MP_BUCKET_LIMIT = 1 << 24, // Histograms cover the first 128 MiB of a block.
@@ -260,6 +261,7 @@ struct mp_requests {
   uint32_t scans_asked, scans_done;
   uint32_t scan_outcome, retention_outcome; // Each an enum memprof_marking, for `scans_done`.
   uint32_t scan_in_use; // The scan whose rows the profile needs, or 0 if they are in the ledger.
+  uint32_t scan_has_rows;
   uint64_t scan_call;
 };
 
@@ -315,6 +317,9 @@ struct mp_ledger_header {
   uint32_t is_exiting;    // The process is ending by an exit call, and so not by an unseen exec.
   mp_ref first_retainers;
   uint32_t retainer_count; // Valid only if `run` says that the leak scan is done.
+  // A text without a terminator, and an array of memprof_allocating_call. Each size is stored last.
+  mp_ref suppressions, allocating_calls;
+  uint32_t suppressions_size, allocating_call_count;
   uint32_t raw_version;
   uint32_t dump_interval, keeps_dumps, allows_checkpoints;
   uint32_t has_histograms, is_child;

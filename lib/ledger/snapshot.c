@@ -416,6 +416,19 @@ static void gather_header(struct mp_snapshot *snapshot) {
   mp_move(snapshot->missing, header->missing, source->missing_count * sizeof *snapshot->missing);
 }
 
+// Points the source at the suppressions and the allocating calls, which stay in the ledger.
+static void gather_leak_context(struct mp_snapshot *snapshot) {
+  const struct mp_ledger_header *header = snapshot->view->header;
+  struct mp_profile_source *source = &snapshot->source;
+  const size_t size = MP_ACQUIRE(header->suppressions_size),
+               count = MP_ACQUIRE(header->allocating_call_count);
+  source->suppressions = mp_ledger_check(snapshot->view, MP_ACQUIRE(header->suppressions), size);
+  source->suppressions_size = source->suppressions ? size : 0;
+  source->allocating_calls = mp_ledger_check(snapshot->view, MP_LOAD(header->allocating_calls),
+                                             count * sizeof *source->allocating_calls);
+  source->allocating_call_count = source->allocating_calls ? count : 0;
+}
+
 static void gather_peak(struct mp_snapshot *snapshot, const struct mp_heap_totals *heap,
                         uint64_t now) {
   const struct mp_heap_size size = mp_heap_size_now(snapshot->view, heap, &snapshot->steps);
@@ -423,8 +436,9 @@ static void gather_peak(struct mp_snapshot *snapshot, const struct mp_heap_total
   struct memprof_run *run = &snapshot->run;
   snapshot->peak = peak_is_now ? -1 : MP_LOAD(heap->peak_tracker.peak); // No tally has seen -1.
   *run = snapshot->view->header->run;
-  run->flags &= MEMPROF_RUN_COUNTED_ACCESSES | MEMPROF_RUN_SPLIT_ACCESSES |
-                MEMPROF_RUN_FOREIGN_ALLOCATOR | MEMPROF_RUN_COUNTED_THREADS | MEMPROF_RUN_ATTACHED;
+  run->flags &= MEMPROF_RUN_CHILDREN_LEFT_OUT | MEMPROF_RUN_COUNTED_ACCESSES |
+                MEMPROF_RUN_SPLIT_ACCESSES | MEMPROF_RUN_FOREIGN_ALLOCATOR |
+                MEMPROF_RUN_COUNTED_THREADS | MEMPROF_RUN_ATTACHED;
   run->process_count = 1;
   run->peak_time = peak_is_now ? size.allocated_at : MP_LOAD(heap->peak_tracker.peak_time);
   run->duration = mp_max(now, size.allocated_at);
@@ -497,6 +511,7 @@ void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view 
   rest += plan->resident_stack_count * MP_RESIDENT_STACK_WORKSPACE;
   gather_segments(snapshot, plan, (struct mp_segment *)rest);
   gather_header(snapshot);
+  gather_leak_context(snapshot);
   snapshot->source.retainer_count = mp_min(MP_LOAD(view->header->retainer_count),
                                            plan->ledger_size / sizeof(struct memprof_holder));
   gather_threads(snapshot);

@@ -32,6 +32,7 @@ static const struct mp_dump_kind kinds[] = {
     [MP_DUMP_BEFORE_EXEC]    = {MEMPROF_END_EXEC,   true,  false,  true,     true},
     [MP_DUMP_BEFORE_DAEMON]  = {MEMPROF_END_EXIT,   true,  false,  true,     true},
     [MP_DUMP_AT_EXIT]        = {MEMPROF_END_EXIT,   true,  true,   true,     true},
+    [MP_DUMP_LEAK_CHECK]     = {MEMPROF_END_NONE,   false, false,  false,    true},
 };
 // clang-format on
 
@@ -127,6 +128,13 @@ static void run_dump(void *context) {
   last_error = dump->error;
 }
 
+// The steps of a leak check, in the same context as run_dump().
+static void run_leak_check(void *context) {
+  struct mp_dump *dump = context;
+  mp_poll_rss_at_dump(); // The collector then tells whether a seccomp filter may forbid the scan.
+  dump->error = mp_leak_scan_check(dump->ledger, dump->entry);
+}
+
 // Without the profiler, a fatal signal would have ended the process at once. So a thread that wants
 // to exit or exec meanwhile waits for that death. The wait is bounded because a debugger can
 // suppress the signal.
@@ -159,7 +167,7 @@ __attribute__((used)) int mp_dump_from(enum mp_dump_reason reason, int code,
   struct mp_dump dump = {reason, kinds[reason], code, wanted ? ENOMEM : 0, entry, ledger, false};
   if (wanted && ledger) {
     mp_describe_cause_of_end(&ledger->view.header->run, &dump, mask);
-    mp_call_on_side_stack(run_dump, &dump);
+    mp_call_on_side_stack(reason == MP_DUMP_LEAK_CHECK ? run_leak_check : run_dump, &dump);
   }
   if (!wanted && ledger && !has_exited && kinds[reason].is_voluntary)
     MP_STORE(ledger->view.header->is_written, true);

@@ -19,6 +19,7 @@ enum mp_dump_reason {
   MP_DUMP_BEFORE_EXEC,
   MP_DUMP_BEFORE_DAEMON,
   MP_DUMP_AT_EXIT,
+  MP_DUMP_LEAK_CHECK, // Writes no profile. mp_dump() returns a result of runtime/leak_report.h.
 };
 
 // The properties of a reason. dump.c has the table.

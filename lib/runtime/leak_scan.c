@@ -9,7 +9,9 @@
 #include "os/process.h"
 #include "protocol/run_record.h"
 #include "recorder/recorder.h"
+#include "runtime/allocating_calls.h"
 #include "runtime/collector_client.h"
+#include "runtime/leak_report.h"
 #include "runtime/options.h"
 #include "runtime/scan_program.h"
 #include "runtime/tracing_helper.h"
@@ -191,6 +193,8 @@ static void scan_and_publish(void) {
   job.outcome = failure(obstacle(job.ledger));
   if (!job.outcome.scan)
     run_job();
+  if (header->retainer_count || (header->requests.scan_in_use && header->requests.scan_has_rows))
+    mp_allocating_calls_list(job.ledger);
   MP_RELEASE(header->run.marking, job.outcome.scan);
   MP_RELEASE(header->run.retention,
              mp_options.retainers ? job.outcome.retention : MEMPROF_MARKING_OFF);
@@ -202,6 +206,22 @@ void mp_leak_scan_run(struct mp_ledger *ledger, const struct mp_entry_state *ent
     return;
   job = (struct job){ledger, entry, interrupted, is_exiting, .may_ask_collector = true};
   scan_and_publish();
+}
+
+// The collector would keep the rows to itself, so the scan program does the job.
+int mp_leak_scan_check(struct mp_ledger *ledger, const struct mp_entry_state *entry) {
+  if (ledger->has_last_live_scan) // The ledger has the rows of the final profile.
+    return MP_LEAKS_UNKNOWN;
+  mp_threads_pause();
+  job = (struct job){ledger, entry, .outcome = failure(obstacle(ledger))};
+  ledger->view.header->retainer_count = 0;
+  if (!job.outcome.scan)
+    run_job();
+  mp_threads_resume();
+  if (job.outcome.scan == MEMPROF_MARKING_DONE)
+    return mp_leak_report(ledger);
+  mp_warning("the leak check could not scan the process");
+  return MP_LEAKS_UNKNOWN;
 }
 
 // After a dump that was certain to be the last, a further one has no scan of its own to repeat.

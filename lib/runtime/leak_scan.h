@@ -23,6 +23,10 @@ void mp_leak_scan_start(void);
 void mp_leak_scan_run(struct mp_ledger *ledger, const struct mp_entry_state *entry,
                       uintptr_t interrupted, bool is_exiting);
 
+// Scans for the program's own leak check, whatever the options are, and prints the leaks. It pauses
+// the recorder itself, and leaves no result in the ledger. Returns a result of leak_report.h.
+int mp_leak_scan_check(struct mp_ledger *ledger, const struct mp_entry_state *entry);
+
 // Call before the process writes a dump's profile itself. If the collector has the result of the
 // dump's scan, this scans again without it.
 void mp_leak_scan_take_over(struct mp_ledger *ledger, const struct mp_entry_state *entry);

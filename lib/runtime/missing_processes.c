@@ -80,7 +80,20 @@ void mp_missing_share(void) {
     mp_unmap((void *)start, sizeof *table);
 }
 
+// Returns the ledger in which to note a child, or NULL if the options mean that children write no
+// last profile. If children are not followed, it notes only that there has been one.
+static struct mp_ledger *ledger_for_notes(void) {
+  struct mp_ledger *ledger = mp_options.dump_at_exit ? mp_current_ledger() : NULL;
+  if (!ledger || mp_options.follow_children)
+    return ledger;
+  __atomic_fetch_or(&ledger->view.header->run.flags, MEMPROF_RUN_CHILDREN_LEFT_OUT,
+                    __ATOMIC_RELAXED);
+  return NULL;
+}
+
 void mp_missing_prepare(void) {
+  if (!mp_options.follow_children)
+    ledger_for_notes();
   mp_missing_share();
   if (table && mp_writer()->sees_children)
     MP_FETCH_ADD(*unconnected_of(own.missing.identity), 1);
@@ -136,11 +149,6 @@ void mp_missing_remove_self(void) {
     return;
   MP_STORE(record->parent, 0);
   MP_RELEASE(record->missing.identity, 0);
-}
-
-// Returns NULL if the options mean that children write no last profile.
-static struct mp_ledger *ledger_for_notes(void) {
-  return mp_options.follow_children && mp_options.dump_at_exit ? mp_current_ledger() : NULL;
 }
 
 // It goes into the ledger at once, since the process may be killed before any dump.

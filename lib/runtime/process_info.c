@@ -7,13 +7,26 @@
 #include "recorder/recorder.h"
 #include "runtime/arguments.h"
 #include "runtime/limit_checks.h"
+#include "runtime/lsan_settings.h"
 #include "runtime/missed_calls.h"
 #include "runtime/options.h"
 #include "runtime/scan_facts.h"
 #include "runtime/start.h"
 
+#include <fcntl.h>
+
 uint64_t mp_process_identity;
 static uint64_t own_id, parent_id;
+
+// googletest redirects stderr to a temporary file of this name before it starts the child of a
+// death test, in either of its styles. That shows even in a stripped program.
+static bool is_in_death_test(void) {
+  static char path[PATH_MAX];
+  const long size = MP_SYSTEM(readlinkat, AT_FDCWD, "/proc/self/fd/2", path, sizeof path - 1);
+  path[size > 0 ? size : 0] = '\0';
+  const char *name = mp_path_base_name(path);
+  return mp_text_after(mp_text_after(name, "gtest_") ?: name, "captured_stream.");
+}
 
 // Records the parent's id. A forked child remembers it instead of asking the kernel, since the
 // parent may have exited already. At start-up it is read from /proc, since an inherited seccomp
@@ -25,7 +38,8 @@ static void describe_origin(struct memprof_run *run) {
     parent_id = own_id ?: mp_process_status("PPid");
   own_id = run->process_id;
   run->parent_id = parent_id;
-  run->circumstances = mp_runtime_is_child() ? MEMPROF_PROCESS_FORKED : 0;
+  run->circumstances = (mp_runtime_is_child() ? MEMPROF_PROCESS_FORKED : 0) |
+                       (is_in_death_test() ? MEMPROF_PROCESS_IN_DEATH_TEST : 0);
 }
 
 uint64_t mp_counting_flags(void) {
@@ -54,6 +68,7 @@ void mp_describe_process(struct mp_ledger *ledger) {
   run->retention = mp_options.retainers;
   mp_run_withdraw_leak_scan(run);
   mp_scan_facts_use(ledger);
+  mp_lsan_settings_store(ledger);
   header->inspections.facts = (uintptr_t)&mp_scan_facts;
   header->raw_version = mp_options.raw_version  ? (uint32_t)mp_options.raw_version
                         : mp_program.histograms ? MEMPROF_RAW_VERSION_HISTOGRAMS

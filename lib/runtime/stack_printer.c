@@ -30,20 +30,6 @@ static void print_module(struct mp_sink *sink, const struct mp_module *module, u
              index + 1 == module->build_id_size ? ")" : "");
 }
 
-// Returns the end of the line at `*text`, and moves to the next.
-static const char *take_line(const char **text) {
-  const char *end = mp_text_find(*text, '\n');
-  *text = end + (*end == '\n');
-  return end;
-}
-
-// Returns the end of file:line:column without trailing numbers that are 0, which means unknown.
-static const char *end_of_known_place(const char *place, const char *end) {
-  while (end - place > 2 && end[-1] == '0' && end[-2] == ':')
-    end -= 2;
-  return end;
-}
-
 // With `only_function`, calls that were inlined there are left out.
 static void print_frame(struct mp_sink *sink, struct mp_symbolizer *symbolizer, uint64_t frame,
                         bool only_function, size_t *number) {
@@ -51,18 +37,20 @@ static void print_frame(struct mp_sink *sink, struct mp_symbolizer *symbolizer, 
   uint64_t address = mp_frame_address(frame), offset = address - (module ? module->bias : 0);
   const char *answer = module ? mp_symbolizer_ask(symbolizer, module->path, offset) : "";
   do {
-    const char *function = answer, *function_end = take_line(&answer);
-    const char *place = answer, *place_end = take_line(&answer);
+    struct mp_named_call call = {.function = NULL};
+    mp_symbolizer_next_call(&answer, &call);
     if (only_function && *answer)
       continue;
     mp_print(sink, "    #%zu 0x%lx ", (*number)++, address);
-    if (function < function_end && !mp_text_after(function, "??"))
-      mp_print(sink, "in %.*s", (int)(function_end - function), function);
+    if (call.function)
+      mp_print(sink, "in %.*s", (int)call.function_length, call.function);
     mp_print(sink, " ");
-    if (!only_function && place < place_end && !mp_text_after(place, "??"))
-      print_path(sink, place, end_of_known_place(place, place_end));
+    if (!only_function && call.file)
+      print_path(sink, call.file, call.file + call.file_length);
     else
       print_module(sink, module, offset);
+    if (!only_function && call.line)
+      mp_print(sink, call.column ? ":%lu:%lu" : ":%lu", call.line, call.column);
     mp_print(sink, "\n");
   } while (*answer);
 }

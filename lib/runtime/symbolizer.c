@@ -132,16 +132,62 @@ static bool read_answer(struct mp_symbolizer *symbolizer) {
   return true;
 }
 
-const char *mp_symbolizer_ask(struct mp_symbolizer *symbolizer, const char *module,
-                              uint64_t offset) {
+// `kind` is CODE or DATA.
+static const char *ask(struct mp_symbolizer *symbolizer, const char *kind, const char *module,
+                       uint64_t offset) {
   // The protocol has no escapes, so a path with a quote or a newline is skipped.
   if (!symbolizer || symbolizer->broken || *mp_text_find(module, '"') ||
       *mp_text_find(module, '\n'))
     return "";
   char *text = symbolizer->text;
   text[0] = '\0';
-  mp_append(text, sizeof symbolizer->text, "CODE \"%s\" 0x%lx\n", module, offset);
+  mp_append(text, sizeof symbolizer->text, "%s \"%s\" 0x%lx\n", kind, module, offset);
   symbolizer->broken =
       mp_file_write(symbolizer->sockets[0], text, mp_text_length(text)) || !read_answer(symbolizer);
   return symbolizer->broken ? "" : text;
+}
+
+const char *mp_symbolizer_ask(struct mp_symbolizer *symbolizer, const char *module,
+                              uint64_t offset) {
+  return ask(symbolizer, "CODE", module, offset);
+}
+
+// Moves past a line. Returns it, or NULL if it says that something is unknown.
+static const char *take_line(const char **answer, size_t *length) {
+  const char *const line = *answer, *const end = mp_text_find(line, '\n');
+  *answer = end + (*end == '\n');
+  *length = (size_t)(end - line);
+  return *length && !mp_text_after(line, "??") ? line : NULL;
+}
+
+// Cuts a colon and a number from the end of the file's text. Returns the number, or 0.
+static uint64_t take_number(struct mp_named_call *call) {
+  size_t length = call->file ? call->file_length : 0;
+  while (length && mp_is_one_of(call->file[length - 1], "0123456789"))
+    length--;
+  if (!length || call->file[length - 1] != ':')
+    return 0;
+  call->file_length = length - 1;
+  return mp_text_read_decimal(&(const char *){call->file + length});
+}
+
+bool mp_symbolizer_next_call(const char **answer, struct mp_named_call *call) {
+  if (!**answer)
+    return false;
+  call->function = take_line(answer, &call->function_length);
+  call->file = take_line(answer, &call->file_length);
+  call->column = take_number(call);
+  call->line = take_number(call);
+  return true;
+}
+
+// The answer has the name, then the address and size, and then file:line.
+bool mp_symbolizer_name_global(struct mp_symbolizer *symbolizer, const char *module,
+                               uint64_t offset, struct mp_named_call *global) {
+  const char *answer = ask(symbolizer, "DATA", module, offset);
+  global->function = take_line(&answer, &global->function_length);
+  take_line(&answer, &global->file_length);
+  global->file = take_line(&answer, &global->file_length);
+  global->line = take_number(global);
+  return global->function;
 }

@@ -12,10 +12,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (suppressions_add_text(list, (const char *)data, size, &error) == (error != NULL))
     abort();
   const struct suppression *all = (const struct suppression *)list->data;
-  for (size_t index = 0; index < list->len; index++)
-    if (strlen(all[index].glob) < 16 && !strchr(all[index].glob, '?') &&
-        suppression_matches(&all[index], all->text) !=
-            g_pattern_match_simple(all[index].glob, all->text))
+  for (size_t index = 0; index < list->len; index++) {
+    const char *text = all[index].text;
+    const bool at_start = *text == '^', at_end = g_str_has_suffix(text, "$");
+    g_autofree char *glob =
+        g_strdup_printf("%s%.*s%s", at_start ? "" : "*", (int)strlen(text) - at_start - at_end,
+                        text + at_start, at_end ? "" : "*");
+    if (strlen(glob) < 16 && !strchr(glob, '?') &&
+        suppression_matches(&all[index], all->text) != g_pattern_match_simple(glob, all->text))
       abort();
+  }
   return 0;
 }

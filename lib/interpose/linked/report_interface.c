@@ -45,3 +45,23 @@ MP_PUBLIC void __sanitizer_print_stack_trace(void) { mp_print_stack_of(MP_CALLER
 MP_PUBLIC void __sanitizer_set_death_callback(void (*callback)(void)) {
   MP_STORE(mp_death_callback, callback);
 }
+
+// Returns 1 to the first caller only, so that one thread reports a crash.
+MP_PUBLIC int __sanitizer_acquire_crash_state(void) {
+  static bool is_taken;
+  return !MP_EXCHANGE(is_taken, true);
+}
+
+MP_PUBLIC __attribute__((weak)) void __sanitizer_report_error_summary(const char *summary) {
+  MP_STDERR_SINK(sink);
+  mp_print(&sink, "%s\n", summary);
+  mp_sink_flush(&sink);
+}
+
+// The runtime has read what it needs from files at start-up, and sees a seccomp filter as it is
+// installed. The arguments are about coverage, which it does not collect.
+MP_PUBLIC void __sanitizer_sandbox_on_notify(void *arguments) {
+  (void)arguments;
+  if (!mp_runtime_started)
+    mp_linked_start();
+}

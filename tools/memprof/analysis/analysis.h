@@ -63,6 +63,7 @@ struct view_options {
   enum grouping label_frames;
   struct cold_rule cold_rule;
   GArray *suppressions; // May be NULL.
+  gboolean ignores_stored_suppressions;
 };
 
 static inline bool has_labels(const struct view_options *options) {
@@ -145,6 +146,13 @@ struct totals {
   uint64_t too_deep_allocations, broken_allocations, too_many_allocations;
 };
 
+// What the suppressions that are stored in the profile have done. The texts are printable.
+struct stored_effect {
+  uint64_t suppressed; // The bytes that only they suppress.
+  const char *off_by;  // What turned leak checking off in a process that lost blocks, or NULL.
+  const char *mistake; // Suppressions that could not be read, in a process that has leaks; or NULL.
+};
+
 struct analysis {
   struct profile *profile;
   const struct view_options *options;
@@ -155,6 +163,7 @@ struct analysis {
   uint64_t *retained;             // Bytes, by stack; NULL if the profile lacks the metric.
   struct label *labels;           // By stack: its type and its sizes.
   bool *suppression_matched;      // By suppression; NULL without a leak scan.
+  struct stored_effect stored_effect;
   GArray *sites;
   struct scope_view *scope_view; // NULL unless the options ask for scopes.
   GHashTable *known_wrappers;    // Their interned names; NULL unless the options skip wrappers.

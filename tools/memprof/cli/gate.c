@@ -6,6 +6,7 @@
 #include "views/gate_report.h"
 #include "views/inspection.h"
 #include "views/notes.h"
+#include "views/scope_verdicts.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -119,6 +120,8 @@ static bool can_judge(const struct analysis *analysis, const struct budget *budg
     lack = "it is a process's, and not a type's; leave out --type";
   if (budget->is_resident && analysis->options->scopes)
     lack = "it is a process's, and not a scope's; leave out --scope";
+  if (budget->scope && analysis->options->threads)
+    return FAILURE(error, "a budget for scopes is of all their threads; leave out --thread");
   bool can = lack ? FAILURE(error, "the profile has no 'resident' figure: %s", lack)
                   : budget->is_resident || require_metric(analysis->profile, budget->metric, error);
   if (can && analysis->options->threads && !analysis->sites->len)
@@ -170,21 +173,54 @@ static bool can_judge_both(const struct gate *gate, const struct analysis *const
                   path, budget->function));
 }
 
-// The options with which the gate loads its profiles.
-static struct view_options options_of(const struct gate *gate) {
-  struct view_options options = view_options_for(&gate->view, FOR_A_GATE);
-  FOR_EACH_IN(gate->budgets, budget, budget) { options.judges_resident |= budget->is_resident; }
-  return options;
+// Budgets for scopes need the profiles grouped by scope, and the others by site. So the gate loads
+// them once for each kind of budget that it has.
+enum budget_group { OF_WHOLE, OF_SCOPES, BUDGET_GROUPS };
+
+static enum budget_group group_of(const struct budget *budget) {
+  return budget->scope ? OF_SCOPES : OF_WHOLE;
+}
+
+// Whether the group loads the baseline. That need not have scopes if no limit on scopes uses it.
+static bool compares(const struct gate *gate, enum budget_group group) {
+  FOR_EACH_IN(gate->budgets, budget, budget) {
+    if (group_of(budget) == group && (group == OF_WHOLE || budget->kind != BUDGET_ABSOLUTE))
+      return true;
+  }
+  return false;
+}
+
+// Sets the options with which to load the profiles. Returns false if the group has no budget.
+static bool options_for(const struct gate *gate, enum budget_group group,
+                        struct view_options *options) {
+  *options = view_options_for(&gate->view, FOR_A_GATE);
+  options->grouping = group == OF_SCOPES ? BY_SCOPE : BY_SITE;
+  // This lets a verdict name the test. It would widen the bounds on the peak of some stacks.
+  options->keeps_scopes_apart = !options->threads;
+  bool has_budget = false;
+  FOR_EACH_IN(gate->budgets, budget, budget) {
+    if (group_of(budget) != group)
+      continue;
+    has_budget = true;
+    options->judges_resident |= budget->is_resident;
+    options->keeps_scopes_apart &= !(budget->metric == METRIC_PEAK && budget->function);
+  }
+  return has_budget;
 }
 
 // Loads the baseline, and checks that it gives a limit for each budget.
 static bool try_baseline(const struct gate *gate, GError **error) {
-  const struct view_options options = options_of(gate);
-  g_autoptr(owned_analysis) baseline =
-      analysis_load((char *[]){gate->baseline, NULL}, &options, NULL, error);
-  FOR_EACH_IN(gate->budgets, budget, budget) {
-    if (!baseline || !can_be_baseline(gate, baseline, budget, error))
-      return false;
+  struct view_options options;
+  for (enum budget_group group = 0; group < BUDGET_GROUPS; group++) {
+    if (!compares(gate, group) || !options_for(gate, group, &options))
+      continue;
+    g_autoptr(owned_analysis) baseline =
+        analysis_load((char *[]){gate->baseline, NULL}, &options, NULL, error);
+    FOR_EACH_IN(gate->budgets, budget, budget) {
+      if (!baseline ||
+          (group_of(budget) == group && !can_be_baseline(gate, baseline, budget, error)))
+        return false;
+    }
   }
   return true;
 }
@@ -271,18 +307,54 @@ static int status_of(const struct gate *gate, const GArray *outcomes, const stru
   return EXIT_SUCCESS;
 }
 
+// The profiles, as loaded for one group of budgets.
+struct loaded {
+  struct view_options options;
+  const struct analysis *analyses[SIDES];
+};
+
+// Loads the profiles for each group that has a budget.
+static bool load(const struct gate *gate, char **paths, struct loaded loaded[BUDGET_GROUPS],
+                 GError **error) {
+  if (gate->folder && !*paths)
+    return FAILURE(error, "the command left no profile, so no budget can be judged");
+  for (enum budget_group group = 0; group < BUDGET_GROUPS; group++) {
+    if (options_for(gate, group, &loaded[group].options) &&
+        !load_analyses(compares(gate, group) ? gate->baseline : NULL, paths, &loaded[group].options,
+                       METRIC_COUNT, loaded[group].analyses, error))
+      return false;
+  }
+  return true;
+}
+
+// Adds the notes that are not there yet.
+static void add_notes(GPtrArray *notes, const struct analysis *const analyses[SIDES]) {
+  g_autoptr(GPtrArray) added = notes_of_both(analyses);
+  for (size_t index = 0; index < added->len; index++)
+    if (!g_ptr_array_find_with_equal_func(notes, added->pdata[index], g_str_equal, NULL))
+      g_ptr_array_add(notes, g_strdup(added->pdata[index]));
+}
+
 // Fills in the result's outcomes and notes, and returns the exit status.
-static int judge(const struct gate *gate, const struct analysis *const analyses[SIDES],
+static int judge(const struct gate *gate, const struct loaded loaded[BUDGET_GROUPS],
                  const char *path, struct gate_result *result, GError **error) {
   FOR_EACH_IN(gate->budgets, budget, budget) {
-    if (!can_judge_both(gate, analyses, budget, path, error))
+    const struct analysis *const *analyses = loaded[group_of(budget)].analyses;
+    if (!can_judge_both(gate, analyses, budget, path, error) ||
+        (budget->scope && !judge_scopes(result->outcomes, analyses, gate->budgets, budget,
+                                        gate->allows_incomplete, error))) {
+      g_array_set_size(result->outcomes, 0);
       return EXIT_BAD_INPUT;
+    }
+    if (!budget->scope)
+      judge_budget(result->outcomes, analyses, budget, gate->allows_incomplete);
   }
-  FOR_EACH_IN(gate->budgets, budget, budget) {
-    judge_budget(result->outcomes, analyses, budget, gate->allows_incomplete);
-  }
-  g_ptr_array_extend_and_steal(result->notes, notes_of_both(analyses));
-  return status_of(gate, result->outcomes, analyses[AFTER]->profile, path, error);
+  for (enum budget_group group = 0; group < BUDGET_GROUPS; group++)
+    if (loaded[group].analyses[AFTER])
+      add_notes(result->notes, loaded[group].analyses);
+  const struct analysis *any =
+      loaded[OF_WHOLE].analyses[AFTER] ?: loaded[OF_SCOPES].analyses[AFTER];
+  return status_of(gate, result->outcomes, any->profile, path, error);
 }
 
 struct printing {
@@ -335,16 +407,14 @@ int gate_run(const struct gate *gate, char **paths, const char *command_failure,
   struct gate_result result = {
       EXIT_BAD_INPUT, outcomes, notes, .allows_incomplete = gate->allows_incomplete,
       .command_failure = command_failure ? printable_interned(command_failure) : NULL};
-  const struct view_options options = options_of(gate);
-  const struct analysis *analyses[SIDES] = {NULL, NULL};
+  struct loaded loaded[BUDGET_GROUPS] = {{.analyses = {NULL}}, {.analyses = {NULL}}};
   GError *problem = NULL;
-  if (gate->folder && !*paths)
-    SET_ERROR(&problem, "the command left no profile, so no budget can be judged");
-  else if (load_analyses(gate->baseline, paths, &options, METRIC_COUNT, analyses, &problem))
-    result.status = judge(gate, analyses, gate->folder ?: paths[0], &result, &problem);
+  if (load(gate, paths, loaded, &problem))
+    result.status = judge(gate, loaded, gate->folder ?: paths[0], &result, &problem);
   result.problem = problem ? printable_interned(problem->message) : NULL;
   GError *unwritten = write_reports(gate, &result);
-  free_analyses(analyses);
+  for (enum budget_group group = 0; group < BUDGET_GROUPS; group++)
+    free_analyses(loaded[group].analyses);
   if (problem && unwritten)
     tell("%s", unwritten->message), g_clear_error(&unwritten);
   if (!problem && !unwritten)

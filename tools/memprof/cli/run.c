@@ -1,6 +1,7 @@
 #include "cli/background.h"
 #include "cli/gate.h"
 #include "cli/recording.h"
+#include "cli/run_suppressions.h"
 #include "collect/collector.h"
 #include "launch/arguments.h"
 #include "launch/child.h"
@@ -49,6 +50,9 @@ static char *runtime_options(GError **error) {
   g_string_printf(options, "checkpoints=1:detect_leaks=1:%s%slog_path=%c%s/" PROFILE_PREFIX "%c",
                   own ?: "", own ? "\n" : "", quote, path->str, quote);
   g_string_append_printf(options, ":run_id=%lu", recording->run_id);
+  if (recorder.suppressions)
+    g_string_append_printf(options, ":suppressions=%c%s/" RUN_SUPPRESSIONS "%lu%c", quote,
+                           recording->folder, recording->run_id, quote);
   if (recording->sample_interval)
     g_string_append_printf(options, ":sample_interval=%lu", recording->sample_interval);
   if (recording->depth_limit)
@@ -103,7 +107,7 @@ static void await_end(struct child *child, struct collector *collector) {
 }
 
 static bool run_with_collector(char **command, char **environment, const GArray *inherited,
-                               int *status, GError **error) {
+                               bool is_gated, int *status, GError **error) {
   g_autoptr(GError) obstacle = NULL;
   recorder.recording.names = file_names_from_options(g_getenv("MEMPROF_OPTIONS"));
   recorder.recording.inspects = request.inspects;
@@ -124,6 +128,7 @@ static bool run_with_collector(char **command, char **environment, const GArray 
   struct child child;
   if (!child_start(&child, command, variables, inherited, error))
     return false;
+  recorder.recording.gated_process = is_gated ? child.id : 0;
   if (collector)
     collector_start(collector, child.id);
   recorder_serve(&recorder, collector_refresh, collector_take_ended, collector);
@@ -146,7 +151,9 @@ static bool run_with_collector(char **command, char **environment, const GArray 
 static bool prepare_gate(struct gate *gate, GError **error) {
   gate->folder = recorder.recording.folder;
   gate->is_quiet = recorder.is_quiet;
+  bool seeks_only_leaks = gate->budgets->len && !request.inspects;
   FOR_EACH_IN(gate->budgets, budget, budget) {
+    seeks_only_leaks &= budget->metric == METRIC_LOST && !budget->function && !gate->baseline;
     const bool needs_scan = budget->metric == METRIC_LOST || budget->metric == METRIC_RETAINED;
     request.retainers |= budget->metric == METRIC_RETAINED;
     if (recorder.recording.sample_interval && budget->metric != METRIC_MAPPED &&
@@ -154,6 +161,8 @@ static bool prepare_gate(struct gate *gate, GError **error) {
       return FAILURE(error, "a budget for '%s' takes every block; leave out --sample",
                      budget_figure_name(budget));
   }
+  recorder.recording.seeks_only_leaks = seeks_only_leaks;
+  gate->view.options.places.trusts_carried_names = seeks_only_leaks;
   return gate_is_usable(gate, error);
 }
 
@@ -208,11 +217,18 @@ static int run(const struct command *self, char **arguments, GError **error) {
   int status = program_check(command[0], error);
   if (status)
     return status;
-  g_auto(GStrv) environment = recorder_open(&recorder, NULL, error) && prepare_gate(&gate, error)
-                                  ? make_environment(error)
-                                  : NULL;
+  if (!recorder_open(&recorder, NULL, error) || !prepare_gate(&gate, error))
+    return EXIT_BAD_INPUT;
   recorder.suppressions = gate.view.options.suppressions;
-  if (!environment || !run_with_collector(command, environment, inherited, &status, error))
+  g_auto(GStrv) environment = make_environment(error);
+  const bool has_run =
+      environment &&
+      (!recorder.suppressions ||
+       run_suppressions_write(&recorder.recording, recorder.suppressions, error)) &&
+      run_with_collector(command, environment, inherited, gate.budgets->len, &status, error);
+  if (recorder.suppressions)
+    run_suppressions_remove(&recorder.recording);
+  if (!has_run)
     return EXIT_BAD_INPUT;
   if (gate.budgets->len)
     return end_with_gate(&gate, command[0], environment, status);

@@ -81,6 +81,8 @@ const GOptionEntry *view_flags(GOptionEntry table[VIEW_FLAG_LIMIT], struct view_
            "Count the blocks of this pool, in place of malloc's", "NAME"),
       FLAG(SUPPRESSIONS, "suppressions", G_OPTION_FLAG_FILENAME, call, take_suppressions,
            "Do not count as lost what LeakSanitizer's suppressions match; repeatable", "FILE"),
+      FLAG(SUPPRESSIONS, "unsuppressed", 0, none, &options->ignores_stored_suppressions,
+           "Ignore the suppressions that are stored in the profile", NULL),
       FLAG(PLACES, "binary", 0, list, &options->places.binaries,
            "A program, library or debug file that has moved; repeatable", "FILE"),
       FLAG(PLACES, "search", 0, list, &options->places.folders,

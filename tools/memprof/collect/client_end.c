@@ -9,6 +9,13 @@
 #include <errno.h>
 #include <sys/wait.h>
 
+// Whether the process has died of a signal for which the runtime has a handler, as it has where it
+// scans for leaks. A death test may exhaust its stack or remove the handler on purpose.
+static bool has_missed_handler(const struct memprof_run *run, int status) {
+  return run->marking && WTERMSIG(status) != SIGKILL && WTERMSIG(status) <= SIGSYS &&
+         !(run->circumstances & MEMPROF_PROCESS_IN_DEATH_TEST);
+}
+
 // Records how the program image has ended. The kernel's wait status overrides what the process has
 // announced, unless it announced an exec.
 static void settle_end(struct client *self, struct memprof_run *run) {
@@ -24,9 +31,9 @@ static void settle_end(struct client *self, struct memprof_run *run) {
                              (run->end == MEMPROF_END_SIGNAL && !MP_LOAD(self->is_replaced) &&
                               (status < 0 || (uint64_t)WTERMSIG(status) == run->fatal_signal));
   // A raw exec into a program without the runtime looks like a raw exit, so a process may be
-  // missing.
-  if (!was_announced && status >= 0 && WIFEXITED(status) && !self->is_attached &&
-      !MP_LOAD(self->ledger.header->is_exiting) &&
+  // missing. So does a death that the runtime's handlers should have announced.
+  if (!was_announced && status >= 0 && (WIFEXITED(status) || has_missed_handler(run, status)) &&
+      !self->is_attached && !MP_LOAD(self->ledger.header->is_exiting) &&
       !child_has_kept_image(self->monitor.folder, self->ledger.header))
     registry_add_missing(self->registry, MP_UNKNOWN_PROCESSES);
   if (!was_announced) {

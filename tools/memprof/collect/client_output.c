@@ -87,7 +87,8 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
   monitor_fill_in(&self->monitor, snapshot->moments, snapshot->source.moment_count);
   snapshot->source.free_memory = self->free_memory.rows;
   set_identity(self, &snapshot->run);
-  if (!mp_snapshot_conclude(snapshot))
+  if (!mp_snapshot_conclude(snapshot) && !(self->monitor.id == self->recording->gated_process &&
+                                           snapshot->run.end == MEMPROF_END_EXIT))
     return 0;
   g_autoptr(GString) chunks = client_add_inspection(self, taken);
   g_auto(folder_descriptor) folder = folder_open(self->recording->folder, true);
@@ -110,7 +111,8 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
     mp_series_keep_requested(placement, &self->series);
   struct contents contents = {{self->recording->namer, write_taken_snapshot, taken,
                                self->monitor.program, &self->monitor.perf_map,
-                               self->is_checkpointing},
+                               self->is_checkpointing || (self->recording->seeks_only_leaks &&
+                                                          !snapshot->source.retainer_count)},
                               names_compressed_file(suffix),
                               client_has_room_for(self, LEDGERS_FOR_NAMES, 0),
                               self->limit.reading.limit && !self->has_ended};

@@ -89,6 +89,7 @@ void client_scan(struct client *self) {
   struct mp_scan_call call;
   client_drop_scan(self);
   run_scan(self, &scan, &call, MEMPROF_INSPECTED_NEAR_PEAK);
+  requests->scan_has_rows = self->scan_row_count != 0;
   requests->scan_outcome = scan.recorded.scan.outcome;
   requests->retention_outcome = scan.recorded.scan.retention;
 }

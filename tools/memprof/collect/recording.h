@@ -16,6 +16,12 @@ struct recording {
   uint64_t run_id;
   uint64_t sample_interval, depth_limit; // 0 for the runtime's default.
   uint64_t period;                       // Milliseconds between the snapshots of a series, or 0.
+  // If not 0, the process that gets a last profile even if it has allocated nothing. A gate could
+  // otherwise not tell it from a program that was not seen.
+  int gated_process;
+  // Whether only a profile with lost blocks needs source lines. The others then get their names
+  // from symbol tables, since reading DWARF can take longer than a small test does.
+  bool seeks_only_leaks;
   bool has_timed_out; // Whether `timeout` signalled us. Set before the command's final profile.
   bool inspects;      // Whether to inspect each heap near its peak.
   // The RSS at which to inspect a process, in bytes or in percent of its memory limit. 0 for none.

@@ -126,7 +126,7 @@ static GArray *all_pairs(const struct builder *builder) {
   for (size_t number = 0; number < builder->analyses[AFTER]->sites->len; number++)
     g_array_append_vals(
         pairs,
-        (&(struct site_pair){{NULL, analysis_site(builder->analyses[AFTER], number)}, false}), 1);
+        (&(struct site_pair){.sites[AFTER] = analysis_site(builder->analyses[AFTER], number)}), 1);
   return pairs;
 }
 

@@ -41,7 +41,8 @@ void pool_inherit(struct profile *pool, const struct profile *profile) {
   g_ptr_array_unref(pool->folders);
   pool->folders = g_ptr_array_ref(profile->folders);
   g_array_append_vals(pool->missing, profile->missing->data, profile->missing->len);
-  pool->run.flags |= profile->run.flags & (MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
+  pool->run.flags |= profile->run.flags &
+                     (MEMPROF_RUN_CHILDREN_LEFT_OUT | MEMPROF_RUN_UNFINISHED | MEMPROF_RUN_DAMAGED);
   pool->run.fatal_signal = profile->run.fatal_signal == SIGKILL ? SIGKILL : pool->run.fatal_signal;
   pool->run.completion = profile->run.completion;
   pool->run.run_count = profile->run.run_count;

@@ -48,6 +48,9 @@ struct profile *profile_new(void) {
   profile->retainers = g_array_new(FALSE, FALSE, sizeof(struct retainer));
   profile->pools = g_ptr_array_new_with_free_func((GDestroyNotify)profile_free);
   profile->scopes = scopes_new();
+  profile->suppression_texts = g_ptr_array_new_with_free_func(g_free);
+  profile->suppression_numbers = g_hash_table_new(g_str_hash, g_str_equal);
+  profile->allocating_calls = g_hash_table_new(NULL, NULL);
   profile->command = g_bytes_new(NULL, 0);
   profile->modules_by_identity = g_hash_table_new(g_str_hash, g_str_equal);
   profile->processes_by_frame = g_hash_table_new(NULL, NULL);
@@ -76,6 +79,9 @@ void profile_free(struct profile *profile) {
   inspection_clear(&profile->inspection);
   scopes_clear(&profile->scopes);
   g_ptr_array_unref(profile->pools);
+  g_ptr_array_unref(profile->suppression_texts);
+  g_hash_table_unref(profile->suppression_numbers);
+  g_hash_table_unref(profile->allocating_calls);
   g_free(profile->pool_name);
   g_bytes_unref(profile->command);
   g_hash_table_unref(profile->modules_by_identity);

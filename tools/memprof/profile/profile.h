@@ -64,8 +64,12 @@ struct stack {
 // A memprof_holder with the model's numbers; see retainers.h. Equal retainers of several processes
 // are merged: those that agree in the fields before `whole`.
 struct retainer {
-  uint64_t address, span; // Of a global.
-  const char *field;      // Through which the parent holds the blocks. Interned, or NULL.
+  union {
+    uint64_t address;      // Of a global.
+    uint64_t suppressions; // Of lost blocks: the number for stored_suppressions().
+  };
+  uint64_t span;     // Of a global.
+  const char *field; // Through which the parent holds the blocks. Interned, or NULL.
   enum memprof_holder_kind kind;
   uint32_t parent;  // An earlier retainer, plus 1; or 0.
   uint32_t subject; // A stack, a frame or a thread name, plus 1; or 0 if it is unknown.
@@ -155,6 +159,9 @@ struct profile {
   GArray *retainers; // Of retainer.
   // Whether any input has lost blocks, and whether any has the retainers of reachable blocks.
   bool has_lost_blocks, has_reachable_blocks;
+  // See leak_context.h.
+  GPtrArray *suppression_texts;
+  GHashTable *suppression_numbers, *allocating_calls;
   uint64_t lost_in_death_tests; // The bytes that retainers_finish() has left out.
 
   struct inspection inspection;

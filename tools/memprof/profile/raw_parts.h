@@ -47,6 +47,8 @@ struct raw_parts {
   struct raw_table frame_types;
   struct byte_range field_names;
   struct raw_table retainer_fields;
+  struct byte_range suppressions;
+  struct raw_table allocating_calls;
   struct raw_table inspection, labels, bins;
   struct raw_table kept_inspection, waste;
   struct byte_range waste_texts;

@@ -5,6 +5,7 @@
 #include "profile/address_map.h"
 #include "profile/contents.h"
 #include "profile/labels.h"
+#include "profile/leak_context.h"
 #include "profile/pools.h"
 #include "profile/processes.h"
 #include "profile/resident.h"
@@ -400,6 +401,13 @@ static bool has_crashed(const struct memprof_run *run) {
                              run->circumstances & MEMPROF_PROCESS_IN_CRASH_HANDLER);
 }
 
+// Whether the profile is of one process, which googletest expected to end as it did: by a signal,
+// or with an error status.
+static bool has_died_in_death_test(const struct memprof_run *run) {
+  return run->process_id && run->circumstances & MEMPROF_PROCESS_IN_DEATH_TEST &&
+         (run->fatal_signal || run->exit_status);
+}
+
 static struct retainer retainer_in_model(struct reading *reading, struct memprof_holder row) {
   struct retainer retainer = {.kind = MIN(row.kind, MEMPROF_HOLDER_OTHER)};
   if (!is_root(&retainer)) {
@@ -430,6 +438,8 @@ static bool add_retainers(struct reading *reading, GError **error) {
     return false;
   size_t next_field = 0;
   g_autofree uint32_t *numbers = g_new0(uint32_t, table->count + 1); // In the model, plus 1.
+  g_autoptr(GArray) texts =
+      leak_context_read(reading->profile, reading->parts, &reading->addresses);
   for (size_t index = 0; index < table->count && !reading->drops_live_blocks; index++) {
     struct memprof_holder row = RAW_ROW(table, struct memprof_holder, index);
     if (row.parent > index)
@@ -440,7 +450,9 @@ static bool add_retainers(struct reading *reading, GError **error) {
     const struct memprof_run *run = &reading->parts->run;
     if (!is_lost(&retainer) && run->process_id && run->retention != MEMPROF_MARKING_DONE)
       continue; // The search for retainers failed halfway.
-    if (is_lost(&retainer) && has_crashed(run))
+    if (is_lost(&retainer) && row.detail < texts->len)
+      retainer.suppressions = g_array_index(texts, uint32_t, row.detail);
+    if (is_lost(&retainer) && (has_crashed(run) || has_died_in_death_test(run)))
       retainer.crash_bytes = retainer.bytes, retainer.crash_blocks = retainer.blocks;
     retainer.parent = numbers[row.parent];
     if (is_lost(&retainer) && !retainer.parent)
@@ -490,7 +502,11 @@ static void add_run(const struct reading *reading) {
                (profile->has_accesses ? MEMPROF_RUN_COUNTED_ACCESSES : 0);
   if (added->sample_interval && !added->sequence)
     run->flags |= MEMPROF_RUN_BIASED_SAMPLES;
-  run->marking = outcome_of_both(run->marking, added->marking, !profile->processes->len);
+  // What a death test loses is not counted, so it needs no scan and may die in any way.
+  const bool is_excused = has_died_in_death_test(added) && !profile->options.wanted_processes;
+  const uint64_t marking = is_excused && added->marking ? MEMPROF_MARKING_DONE : added->marking,
+                 signal = is_excused && added->fatal_signal == SIGKILL ? 0 : added->fatal_signal;
+  run->marking = outcome_of_both(run->marking, marking, !profile->processes->len);
   run->retention = outcome_of_both(run->retention, added->retention, !profile->processes->len);
   run->sequence = 1;
   add_to(&run->misuses, added->misuses);
@@ -504,8 +520,7 @@ static void add_run(const struct reading *reading) {
   run->depth_limit = MAX(run->depth_limit, added->depth_limit);
   add_to(&run->unrecorded_blocks, added->unrecorded_blocks);
   add_to(&run->unrecorded_bytes, added->unrecorded_bytes);
-  run->fatal_signal =
-      run->fatal_signal && added->fatal_signal != SIGKILL ? run->fatal_signal : added->fatal_signal;
+  run->fatal_signal = run->fatal_signal && signal != SIGKILL ? run->fatal_signal : signal;
   if (run->end != MEMPROF_END_UNKNOWN)
     run->end = run->process_count == 1 || added->end == MEMPROF_END_UNKNOWN ? added->end
                                                                             : MEMPROF_END_NONE;

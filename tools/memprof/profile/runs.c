@@ -97,10 +97,18 @@ static bool asks_to_stop(uint64_t number) {
          number == SIGUSR1 || number == SIGUSR2;
 }
 
+// Whether the signal reports an invalid access or division. A program that means to die calls
+// abort() or traps instead.
+static bool is_fault(uint64_t number) {
+  return number == SIGSEGV || number == SIGBUS || number == SIGFPE;
+}
+
 // Whether the child's death was expected. If its parent died of a signal too, the parent's own
 // death decides.
 static bool was_meant_to_die(const GArray *images, const struct image *child) {
-  if (child->run.circumstances & MEMPROF_PROCESS_ORPHANED)
+  if (child->run.circumstances & MEMPROF_PROCESS_ORPHANED ||
+      (is_fault(signal_of(&child->run)) &&
+       !(child->run.circumstances & MEMPROF_PROCESS_IN_DEATH_TEST)))
     return false;
   const struct image *parent = parent_of(images, &child->run);
   const bool is_fork = child->run.circumstances & MEMPROF_PROCESS_FORKED;

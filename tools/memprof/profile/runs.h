@@ -3,7 +3,8 @@
 //
 // A process that dies of a signal is taken to have done so on purpose, as in a death test, if its
 // parent outlives it and exits with status 0. Shells and build tools carry on after any crash, so
-// under them only a signal that asks a process to stop counts as intended.
+// under them only a signal that asks a process to stop counts as intended. A fault such as
+// SIGSEGV is intended only in a death test of googletest: a server outlives a crashed worker too.
 //
 // Invariant: every input takes part, even one that --process leaves out.
 #pragma once

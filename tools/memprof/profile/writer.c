@@ -3,6 +3,7 @@
 #include "format/raw_writer.h"
 #include "profile/inspection_chunks.h"
 #include "profile/labels.h"
+#include "profile/leak_context.h"
 #include "profile/raw_parts.h"
 #include "profile/retainers.h"
 #include "profile/scope_chunks.h"
@@ -26,6 +27,8 @@ struct writing {
   GArray *parts;                       // The stack number of each part.
   GArray *resident, *resident_numbers; // Of memprof_resident_stack, and their stack numbers.
   GArray *segments, *moments, *rss_samples, *size_rows;
+  GArray *allocating_calls;
+  GString *suppressions;
   GString *names, *more_chunks;
   struct mp_profile_source source;
   uint64_t frames[RAW_DEPTH_LIMIT];
@@ -226,6 +229,22 @@ static void list_resident(struct writing *writing) {
   g_array_prepend_val(writing->rss_samples, profile->resident.highest);
 }
 
+// Lists the stored suppressions, after the empty text number 0, and the allocating calls.
+static void list_leak_context(struct writing *writing) {
+  const struct profile *profile = writing->profile;
+  writing->suppressions = g_string_new(NULL);
+  for (size_t index = 0; index < profile->suppression_texts->len; index++)
+    g_string_append(g_string_append_c(writing->suppressions, '\0'),
+                    profile->suppression_texts->pdata[index]);
+  writing->allocating_calls = g_array_new(FALSE, FALSE, sizeof(struct memprof_allocating_call));
+  for (uint32_t frame = 0; frame < profile->frames->len; frame++) {
+    const struct memprof_allocating_call row = {frame_at(writing, frame),
+                                                function_called_at(profile, frame)};
+    if (row.function)
+      g_array_append_val(writing->allocating_calls, row);
+  }
+}
+
 // llvm-profdata refuses a profile unless some frame has debug information. So an inspection without
 // allocation stacks gets a placeholder: a stack of no blocks, whose frames are spread evenly over
 // the program's code. This many find the one function with debug information in a small program.
@@ -273,6 +292,8 @@ static void free_writing(void *pointer) {
                       writing->size_rows};
   for (size_t index = 0; index < G_N_ELEMENTS(arrays); index++)
     g_array_unref(arrays[index]);
+  g_array_unref(writing->allocating_calls);
+  g_string_free(writing->suppressions, TRUE);
   g_string_free(writing->names, TRUE);
   g_string_free(writing->more_chunks, TRUE);
   g_free(writing->biases);
@@ -318,6 +339,10 @@ static struct mp_profile_source source_of(struct writing *writing) {
       .free_memory = resident->free_memory,
       .retainer_count = profile->retainers->len,
       .retainer = retainer_at,
+      .suppressions = writing->suppressions->str,
+      .suppressions_size = writing->suppressions->len,
+      .allocating_calls = (const struct memprof_allocating_call *)writing->allocating_calls->data,
+      .allocating_call_count = writing->allocating_calls->len,
       .more_chunks = writing->more_chunks->str,
       .more_chunks_size = writing->more_chunks->len,
       .is_inspected = is_inspected(profile),
@@ -349,6 +374,7 @@ static struct mp_profile_source *prepare(const struct profile *profile, GPtrArra
   append_scope_chunks(writing->more_chunks, profile);
   link_parts(writing);
   list_resident(writing);
+  list_leak_context(writing);
   writing->source = source_of(writing);
   add_placeholder(&writing->source, profile);
   return &writing->source;

@@ -7,9 +7,19 @@
 bool read_lines(const char *text, size_t size, line_reader *read_line, void *context,
                 GError **error) {
   static const char byte_order_mark[] = "\xef\xbb\xbf";
+  // Windows PowerShell and Notepad's "Unicode" save UTF-16, with a byte order mark.
+  const bool is_utf16 = size >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2));
+  size_t converted_size;
+  g_autofree char *converted =
+      is_utf16 ? g_convert(text, (gssize)size, "UTF-8", "UTF-16", NULL, &converted_size, NULL)
+               : NULL;
+  if (converted)
+    text = converted, size = converted_size;
   if (size && memchr(text, '\0', size))
     return FAILURE(error, "it has zero bytes; save it as UTF-8");
-  g_autofree char *whole = g_strndup(text, size);
+  g_autoptr(GString) spaced = g_string_new_len(text, (gssize)size);
+  g_string_replace(spaced, "\xc2\xa0", " ", 0); // No-break spaces come with text from web pages.
+  const char *whole = spaced->str;
   const char *at = whole + (g_str_has_prefix(whole, byte_order_mark) ? strlen(byte_order_mark) : 0);
   for (size_t number = 1; *at; number++) {
     size_t length = strcspn(at, "\r\n");

@@ -70,8 +70,10 @@ static void print_changes(const struct terminal *terminal,
       const struct site_pair *pair = ranking->pdata[index];
       uint64_t before = pair_value(pair, BEFORE, metric), after = pair_value(pair, AFTER, metric);
       enum side side = pair_side(pair);
-      g_autofree char *remark = g_strdup_printf("(%s to %s)", amount_in_words(metric, before).text,
-                                                amount_in_words(metric, after).text);
+      g_autofree char *remark = g_strdup_printf(
+          "(%s to %s%s%s)", amount_in_words(metric, before).text,
+          amount_in_words(metric, after).text, pair->has_moved ? ", moved from " : "",
+          pair->has_moved ? analysis_call(analyses[BEFORE], pair->sites[BEFORE]->call)->name : "");
       print_site_line(terminal, change_in_words(metric, before, after).text, analyses[side],
                       pair->sites[side],
                       !pair->sites[BEFORE]  ? "(new)"
@@ -181,6 +183,9 @@ static json_t *json_changes(const struct analysis *const analyses[SIDES], const 
     json_t *object = json_site(named, site, heaviest_stack(named, site, metric));
     json_object_set_new(object, "old", json_amount(pair_value(pair, BEFORE, metric)));
     json_object_set_new(object, "new", json_amount(pair_value(pair, AFTER, metric)));
+    if (pair->has_moved)
+      json_object_set_new(object, "moved_from",
+                          json_call(analyses[BEFORE], pair->sites[BEFORE]->call));
     struct stack_change change = most_changed_stacks(analyses, pair, metric, NULL).list[0];
     json_object_set_new(object, "stack", json_stack(analyses[change.side], change.stack));
     if (all)

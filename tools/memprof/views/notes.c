@@ -133,6 +133,10 @@ static void note_ends(GPtrArray *notes, const struct analysis *analysis) {
 }
 
 static void note_missing_processes(GPtrArray *notes, const struct analysis *analysis) {
+  if (analysis->profile->run.flags & MEMPROF_RUN_CHILDREN_LEFT_OUT)
+    ADD_TEXT(notes, "%s",
+             "The command started other processes, and --no-children or follow_children=0 left "
+             "them out. A gate needs them, unless --process names the one to judge.");
   const GArray *missing = analysis->profile->missing;
   uint64_t example = 0, count = 0;
   for (size_t index = 0; index < missing->len; index++)
@@ -374,6 +378,18 @@ static void note_unused_suppressions(GPtrArray *notes, const struct analysis *an
     ADD_TEXT(notes, "These suppressions matched nothing that is lost: %s", unused->str);
 }
 
+static void note_stored_suppressions(GPtrArray *notes, const struct analysis *analysis) {
+  const struct stored_effect *effect = &analysis->stored_effect;
+  if (effect->suppressed)
+    ADD_TEXT(notes,
+             "The suppressions that are stored in the profile hide %s of lost blocks%s%s; "
+             "--unsuppressed counts them.",
+             bytes_in_words(effect->suppressed).text,
+             effect->off_by ? ", as leak checking was turned off by " : "", effect->off_by ?: "");
+  if (effect->mistake)
+    ADD_TEXT(notes, "Some suppressions could not be read, and do not apply: %s", effect->mistake);
+}
+
 static void note_cut_retainers(GPtrArray *notes, const struct analysis *analysis) {
   uint32_t depth = 0;
   for (size_t number = 0; number < analysis->profile->retainers->len; number++) {
@@ -415,6 +431,7 @@ GPtrArray *notes_of(const struct analysis *analysis) {
   note_generated_code(notes, analysis);
   note_leak_scan(notes, analysis);
   note_unused_suppressions(notes, analysis);
+  note_stored_suppressions(notes, analysis);
   note_cut_retainers(notes, analysis);
   note_scopes(notes, analysis);
   note_figures(notes, analysis);

@@ -40,11 +40,12 @@ static void find_culprits(struct outcome *outcome, const struct scoped scopes[SI
     const struct site_pair *pair = ranking->pdata[index];
     const bool *const counted[SIDES] = {scopes[BEFORE].counted, scopes[AFTER].counted};
     const uint32_t stack = most_changed_stacks(wholes, pair, metric, counted).list[0].stack;
+    const char *scope = stack_scope_name(wholes[AFTER]->profile, stack);
     outcome->culprits[outcome->culprit_count++] =
         (struct culprit){wholes[AFTER],
                          stack,
                          {pair_value(pair, BEFORE, metric), pair_value(pair, AFTER, metric)},
-                         NULL};
+                         scope ? printable_interned(scope) : NULL};
   }
 }
 
@@ -78,6 +79,8 @@ static const char *doubt_about(const struct scoped *scoped, enum metric metric, 
     return "a process crashed, or was ended by a signal, before its work was done";
   if (scoped->whole->profile->missing->len)
     return "a process began and left no profile";
+  if (run->flags & MEMPROF_RUN_CHILDREN_LEFT_OUT && !scoped->whole->options->processes)
+    return "the processes that the command started were not profiled";
   if (run->flags & MEMPROF_RUN_DAMAGED)
     return "a process has overwritten what was recorded";
   if (scoped->whole->unnamed_allocations)

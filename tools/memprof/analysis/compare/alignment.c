@@ -18,16 +18,13 @@ static void join(struct place *before, struct place *after) {
   after->partner = before;
 }
 
-static bool are_near(uint64_t left, uint64_t right) {
-  return MAX(left, right) - MIN(left, right) <= MAX(left, right) / 16;
-}
-
 // The score for matching two places, or 0 if they cannot match. One pair with similar block sizes
 // scores more than two pairs without.
 static unsigned likeness(const struct place *before, const struct place *after) {
   if (before->partner || after->partner || (before->build && before->build == after->build))
     return 0;
-  uint64_t old_size = before->bytes / before->allocations, size = after->bytes / after->allocations;
+  uint64_t old_size = before->bytes / MAX(before->allocations, 1),
+           size = after->bytes / MAX(after->allocations, 1);
   return 2 + (before->distance == after->distance) + are_near(old_size, size) * 5 +
          (old_size == size) * 3 + are_near(before->bytes, after->bytes) * 2;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct place {
@@ -19,6 +20,11 @@ struct place {
   uint8_t side;    // Which of the two profiles it is from: 0 or 1.
   const struct place *partner;
 };
+
+// Whether two amounts differ by at most a sixteenth, as when a struct has gained a field.
+static inline bool are_near(uint64_t left, uint64_t right) {
+  return MAX(left, right) - MIN(left, right) <= MAX(left, right) / 16;
+}
 
 // Sorts an array of `place`, and gives each its partner or NULL.
 void align_places(GArray *places);

@@ -4,7 +4,20 @@
 
 #include <string.h>
 
-static void clear_budget(void *budget) { g_free(((struct budget *)budget)->function); }
+static void clear_budget(void *pointer) {
+  struct budget *budget = pointer;
+  g_free(budget->function);
+  g_free(budget->scope);
+}
+
+// The pattern of a `part` such as "kind:PATTERN" or "kind PATTERN", or NULL. kind::f is a function.
+static const char *pattern_of_kind(const char *part, const char *kind) {
+  const size_t length = strlen(kind);
+  if (!part || g_ascii_strncasecmp(part, kind, length) || !part[length] ||
+      !strchr(": \t", part[length]) || part[length + 1] == ':')
+    return NULL;
+  return part + length + 1 + strspn(part + length + 1, " \t");
+}
 
 GArray *budgets_new(void) {
   GArray *budgets = g_array_new(FALSE, FALSE, sizeof(struct budget));
@@ -35,6 +48,10 @@ static bool add_budget(GArray *budgets, const char *name, const char *function, 
                           .is_resident = !g_ascii_strcasecmp(name, "resident")};
   if (!budget.is_resident && !metric_named(name, &budget.metric, error))
     return false;
+  const char *scope = pattern_of_kind(function, "scope");
+  if (scope && (!*scope || budget.metric == METRIC_MAPPED))
+    return *scope ? FAILURE(error, "%s is of a whole process; for a scope, use peak", name)
+                  : FAILURE(error, "a scope's name is missing; * stands for every scope");
   if (budget.is_resident && function)
     return FAILURE(error, "resident is of a whole process; for a function, use peak or mapped");
   if (budgets->len == BUDGET_COUNT_LIMIT)
@@ -43,7 +60,8 @@ static bool add_budget(GArray *budgets, const char *name, const char *function, 
     return FAILURE(error, "a function's name is missing");
   if (!parse_limit(&budget, limit, error))
     return false;
-  budget.function = g_strdup(function);
+  budget.scope = g_strdup(scope);
+  budget.function = scope ? NULL : g_strdup(function);
   g_array_append_val(budgets, budget);
   return true;
 }
@@ -96,10 +114,7 @@ bool budgets_add_file(GArray *budgets, const char *path, GError **error) {
 }
 
 const char *budget_type(const struct budget *budget) {
-  const char *part = budget->function ?: "", *rest = part + strnlen(part, strlen("type:"));
-  return (g_str_has_prefix(part, "type:") || g_str_has_prefix(part, "type ")) && *rest != ':'
-             ? rest + strspn(rest, " ")
-             : NULL; // type::f is a function.
+  return pattern_of_kind(budget->function, "type");
 }
 
 uint64_t budget_limit(const struct budget *budget, uint64_t baseline) {

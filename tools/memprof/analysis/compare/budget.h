@@ -8,6 +8,7 @@ struct budget {
   enum metric metric;
   bool is_resident; // Limits the whole RSS. `metric` is then METRIC_MAPPED.
   char *function;   // NULL for the whole program.
+  char *scope;      // If not NULL, a pattern: each scope that matches has the limit by itself.
   // BUDGET_ADDED and BUDGET_PERCENT are growth over a baseline.
   enum { BUDGET_ABSOLUTE, BUDGET_ADDED, BUDGET_PERCENT } kind;
   uint64_t amount;

@@ -1,6 +1,7 @@
 #include "analysis/compare/pairing.h"
 
 #include "analysis/compare/alignment.h"
+#include "analysis/compare/moves.h"
 
 #include <string.h>
 
@@ -132,7 +133,7 @@ GArray *pair_sites(const struct analysis *const analyses[SIDES]) {
   g_autoptr(GHashTable) after = modules_with_nameless_calls(analyses, AFTER);
   GArray *pairs = g_array_new(FALSE, FALSE, sizeof(struct site_pair));
   FOR_EACH_IN(places, place, place) {
-    struct site_pair pair = {{NULL, NULL}, false};
+    struct site_pair pair = {.sites = {NULL, NULL}};
     if (place->partner && place->side == BEFORE)
       continue;
     pair.sites[place->side] = analysis_site(analyses[place->side], place->number);
@@ -141,6 +142,7 @@ GArray *pair_sites(const struct analysis *const analyses[SIDES]) {
     pair.is_in_doubt = is_in_doubt(analyses, &pair, (GHashTable *[]){before, after});
     g_array_append_val(pairs, pair);
   }
+  pair_moved_sites(analyses, pairs);
   return pairs;
 }
 

@@ -3,7 +3,7 @@
 // Two sites can match only if their function and file name are equal, and two whole stacks only if
 // all their functions are. Within one build they then match by line. Across builds they match in
 // source order, preferring pairs with the same block size, and then pairs that are equally far from
-// their function's first line.
+// their function's first line. The sites that remain may have moved; see moves.h.
 //
 // Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
@@ -15,6 +15,7 @@ enum side { BEFORE, AFTER, SIDES };
 struct site_pair {
   const struct site *sites[SIDES]; // One may be NULL.
   bool is_in_doubt;                // True if one build lacks names for this code.
+  bool has_moved;                  // True if the sites were matched by their callers.
 };
 
 // The name without the numbers of its lambdas, which change when another is added. The result is

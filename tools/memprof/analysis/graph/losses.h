@@ -1,5 +1,5 @@
-// Sums, for each stack, the blocks that the leak scan found unreachable, and applies the user's
-// suppressions.
+// Sums, for each stack, the blocks that the leak scan found unreachable, and applies the
+// suppressions: those given now, and those that the block's process has stored in the profile.
 //
 // A block is suppressed if a pattern matches its own stack, or the stack of the dropped block that
 // it was lost with. A *dropped* block is a lost block that no other lost block points to, and the

@@ -1,5 +1,6 @@
 #include "analysis/graph/suppressions.h"
 
+#include "protocol/suppression_pattern.h"
 #include "support/text.h"
 #include "support/text_file.h"
 
@@ -8,7 +9,6 @@
 static void clear_suppression(void *pointer) {
   struct suppression *suppression = pointer;
   g_free(suppression->text);
-  g_free(suppression->glob);
 }
 
 GArray *suppressions_new(void) {
@@ -34,10 +34,8 @@ static bool add_line(void *context, char *line, GError **error) {
     return FAILURE(error, "the pattern is empty; leak:* would suppress everything");
   if (suppressions->len == SUPPRESSION_LIMIT)
     return FAILURE(error, "more than %d suppressions", SUPPRESSION_LIMIT);
-  g_autofree char *glob = g_strdup_printf("%s%.*s%s", at_start ? "" : "*", length,
-                                          pattern + at_start, at_end ? "" : "*");
-  g_array_append_vals(suppressions, (&(struct suppression){printable(pattern), printable(glob)}),
-                      1);
+  char *text = printable(pattern);
+  g_array_append_vals(suppressions, (&(struct suppression){text, strlen(text)}), 1);
   return true;
 }
 
@@ -51,17 +49,28 @@ bool suppressions_add_file(GArray *suppressions, const char *path, GError **erro
   return added;
 }
 
-// The stars cut the glob into pieces. The first piece must begin the text and the last must end it.
-// Each piece between them takes its leftmost match.
+// A line_reader for a `struct stored_suppressions`.
+static bool add_stored_line(void *context, char *line, GError **error) {
+  struct stored_suppressions *stored = context;
+  g_autofree char *whole = g_strdup(line), *mistake = NULL;
+  g_autoptr(GError) cause = NULL;
+  if (g_str_has_prefix(line, MP_LEAK_CHECK_OFF))
+    stored->off_by = stored->off_by ?: printable_interned(line + strlen(MP_LEAK_CHECK_OFF));
+  else if (g_str_has_prefix(line, MP_SUPPRESSIONS_UNREAD))
+    mistake = g_strdup(line + strlen(MP_SUPPRESSIONS_UNREAD));
+  else if (!add_line(stored->patterns, line, &cause))
+    mistake = g_strdup_printf("'%.80s': %s", whole, cause->message);
+  if (mistake && !stored->mistake)
+    stored->mistake = printable_interned(mistake);
+  return (void)error, true;
+}
+
+struct stored_suppressions suppressions_from_profile(const char *text) {
+  struct stored_suppressions stored = {suppressions_new(), NULL, NULL};
+  read_lines(text, strlen(text), add_stored_line, &stored, NULL);
+  return stored;
+}
+
 bool suppression_matches(const struct suppression *suppression, const char *text) {
-  for (const char *piece = suppression->glob; text; piece++) {
-    const size_t length = strcspn(piece, "*");
-    if (!piece[length])
-      return piece == suppression->glob ? g_str_equal(text, piece) : g_str_has_suffix(text, piece);
-    text = piece == suppression->glob ? (strncmp(text, piece, length) ? NULL : text)
-                                      : memmem(text, strlen(text), piece, length);
-    text = text ? text + length : NULL;
-    piece += length;
-  }
-  return false;
+  return text && mp_suppression_matches(suppression->text, suppression->length, text, strlen(text));
 }
