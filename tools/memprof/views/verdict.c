@@ -158,7 +158,7 @@ static const char *doubt_about_pass(const struct scoped figures[SIDES], const st
       budget->kind == BUDGET_ABSOLUTE
           ? NULL
           : doubt_about_baseline(figures[BEFORE].whole->profile, profile, budget->metric);
-  if (!doubt && budget->metric != METRIC_MAPPED)
+  if (!doubt && budget->metric != METRIC_MAPPED && !budget->scope) // A scope has its own.
     doubt = doubt_about_scopes(figures[AFTER].whole, NULL);
   doubt = doubt ?: doubt_about(&figures[AFTER], budget->metric, limit);
   if (!doubt && budget->is_resident && profile_rss_sample(profile) &&
