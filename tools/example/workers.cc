@@ -1,4 +1,5 @@
 // A pool of threads that run one large job each, in turn. Each job leaves a few results behind.
+#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <string>
@@ -20,10 +21,12 @@ static void run_job() {
 
 int main() {
   std::vector<std::thread> pool(8);
+  std::atomic<size_t> jobs_left{pool.size()};
   for (std::thread &worker : pool)
-    worker = std::thread([] {
+    worker = std::thread([&] {
       run_job();
-      std::this_thread::sleep_for(std::chrono::milliseconds(500));
+      for (jobs_left--; jobs_left;)
+        std::this_thread::sleep_for(std::chrono::milliseconds(250));
     });
   for (std::thread &worker : pool)
     worker.join();

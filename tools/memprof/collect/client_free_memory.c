@@ -15,7 +15,7 @@ enum {
   // A walk is expected to take this many microseconds, and one more for so many live bytes.
   FIXED_COST = 2000,
   BYTES_PER_MICROSECOND = 2048,
-  TIME_DIVISOR = 20, // The walks of each trigger get this fraction of the process's time.
+  TIME_DIVISOR = 20, // Each of the two budgets is this fraction of the process's time.
   // Long free lists make a walk slower than expected. It is given up after a quarter of the
   // process's time, but not before LEAST_CPU_LIMIT microseconds.
   LIMIT_DIVISOR = 4,
@@ -32,6 +32,14 @@ static bool is_due(const struct client *self, uint64_t slack, enum mp_rss_trigge
   return trigger == MP_RSS_DUMP ? slack >= known - known / 5 : slack > known + known / 4;
 }
 
+// What a walk had to leave out, as when a thread held an arena's lock.
+static uint64_t unwalked_in(const struct memprof_free_memory rows[MEMPROF_ALLOCATOR_COUNT]) {
+  uint64_t most = 0;
+  for (size_t index = 0; index < MEMPROF_ALLOCATOR_COUNT; index++)
+    most = MAX(most, rows[index].unwalked);
+  return most;
+}
+
 void client_measure_free_memory(struct client *self, enum mp_rss_trigger trigger) {
   const struct memprof_picture last = self->ledger.header->resident.last;
   const uint64_t slack = notable_slack(&last);
@@ -40,8 +48,11 @@ void client_measure_free_memory(struct client *self, enum mp_rss_trigger trigger
       !(trigger == MP_RSS_DUMP || (trigger == MP_RSS_TIMER && elapsed >= FIRST_TIMED_WALK)) ||
       !is_due(self, slack, trigger))
     return;
-  uint64_t *spent =
-      trigger == MP_RSS_DUMP ? &self->free_memory.dump_cost : &self->free_memory.timed_cost;
+  // The dumps that the process asks for, its last among them, have a budget of their own. So the
+  // collector's snapshots and checkpoints cannot use that up.
+  const bool is_asked = trigger == MP_RSS_DUMP &&
+                        MP_LOAD(self->ledger.header->requests.polls_asked) != self->polls_answered;
+  uint64_t *spent = is_asked ? &self->free_memory.dump_cost : &self->free_memory.timed_cost;
   const uint64_t expected = FIXED_COST + last.parts[MEMPROF_IN_HEAP] / BYTES_PER_MICROSECOND;
   if (expected > FREE_MEMORY_CPU_LIMIT || *spent + expected > (uint64_t)elapsed / TIME_DIVISOR)
     return;
@@ -58,7 +69,7 @@ void client_measure_free_memory(struct client *self, enum mp_rss_trigger trigger
       free_memory_measure(&live,
                           CLAMP(elapsed / LIMIT_DIVISOR, LEAST_CPU_LIMIT, FREE_MEMORY_CPU_LIMIT),
                           client_time(self), self->free_memory.rows))
-    self->free_memory.slack = slack;
+    self->free_memory.slack = mp_excess(slack, unwalked_in(self->free_memory.rows));
   live_image_close(&live);
   *spent += (uint64_t)(own_cpu_time() - began);
 }
