@@ -7,7 +7,7 @@
 #include <vector>
 
 static std::mutex one_at_a_time;
-static std::vector<std::string> results;
+static auto &results = *new std::vector<std::string>; // Kept until the process ends.
 
 static void run_job() {
   const std::lock_guard<std::mutex> turn(one_at_a_time);

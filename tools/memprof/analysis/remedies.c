@@ -1,5 +1,6 @@
 #include "analysis/remedies.h"
 
+#include "base/compiler.h"
 #include "format/raw_writer.h"
 #include "profile/labels.h"
 #include "profile/resident.h"

@@ -22,14 +22,14 @@ enum {
   LEAST_CPU_LIMIT = 50 * 1000,
   // Timed walks serve a process that is later killed or shrinks. They wait for this many
   // microseconds, since the heap of a starting process changes too fast for advice.
-  FIRST_TIMED_WALK = G_USEC_PER_SEC,
+  FIRST_TIMED_WALK = 250 * 1000,
 };
 
 // Whether the slack calls for a new walk. The profile keeps the walk with the most slack, but
 // prefers that of a dump, which is more recent, if it has at least 4/5 as much.
 static bool is_due(const struct client *self, uint64_t slack, enum mp_rss_trigger trigger) {
   const uint64_t known = self->free_memory.slack;
-  return trigger == MP_RSS_DUMP ? slack >= known - known / 5 : slack > known + known / 4;
+  return trigger == MP_RSS_DUMP ? slack >= known - known / 5 : slack > known + known / 8;
 }
 
 // What a walk had to leave out, as when a thread held an arena's lock.
@@ -56,16 +56,16 @@ void client_measure_free_memory(struct client *self, enum mp_rss_trigger trigger
   const uint64_t expected = FIXED_COST + last.parts[MEMPROF_IN_HEAP] / BYTES_PER_MICROSECOND;
   if (expected > FREE_MEMORY_CPU_LIMIT || *spent + expected > (uint64_t)elapsed / TIME_DIVISOR)
     return;
+  const gint64 began = own_cpu_time();
   // A walk needs a cache of 8 MiB, and up to a sixth of the heap's size. We may share the process's
   // memory limit, and must not be the cause of a kill.
-  if (memory_headroom("") < 16 * MP_MIB + (last.parts[MEMPROF_IN_HEAP] + slack) / 6)
-    return;
-  const gint64 began = own_cpu_time();
+  const bool has_room =
+      memory_headroom("") >= 16 * MP_MIB + (last.parts[MEMPROF_IN_HEAP] + slack) / 6;
   const struct process_monitor *monitor = &self->monitor;
   g_auto(folder_descriptor) folder =
       openat(monitor->folder, *monitor->thread ? monitor->thread : ".", O_DIRECTORY | O_CLOEXEC);
   struct live_image live = {.folder = -1};
-  if (folder >= 0 && live_image_open(&live, folder, O_RDONLY) &&
+  if (has_room && folder >= 0 && live_image_open(&live, folder, O_RDONLY) &&
       free_memory_measure(&live,
                           CLAMP(elapsed / LIMIT_DIVISOR, LEAST_CPU_LIMIT, FREE_MEMORY_CPU_LIMIT),
                           client_time(self), self->free_memory.rows))

@@ -40,16 +40,17 @@ void client_measure(struct client *self, enum mp_rss_trigger trigger) {
   search_for_perf_map(self, trigger);
   if (trigger != MP_RSS_RELEASE)
     client_store_command(self, false);
-  if (!self->is_peak_current || MP_ACQUIRE(header->run.end) || !MP_ACQUIRE(header->run.identity) ||
-      (trigger == MP_RSS_TIMER
-           ? !mp_timed_rss_sample_is_due(&header->resident, rss, self->sample_cost,
-                                         (uint64_t)(g_get_monotonic_time() - self->began))
-           : !mp_rss_sample_is_due(&header->resident, rss, trigger)))
+  if (!self->is_peak_current || MP_ACQUIRE(header->run.end) || !MP_ACQUIRE(header->run.identity))
     return;
-  const gint64 began = own_cpu_time();
-  shared_ledger_take_rss_sample(&self->ledger, self->monitor.folder, self->monitor.thread,
-                                client_time(self), trigger);
-  if (trigger == MP_RSS_TIMER)
-    self->sample_cost.total += self->sample_cost.last = (uint64_t)(own_cpu_time() - began);
+  if (trigger == MP_RSS_TIMER
+          ? mp_timed_rss_sample_is_due(&header->resident, rss, self->sample_cost,
+                                       (uint64_t)(g_get_monotonic_time() - self->began))
+          : mp_rss_sample_is_due(&header->resident, rss, trigger)) {
+    const gint64 began = own_cpu_time();
+    shared_ledger_take_rss_sample(&self->ledger, self->monitor.folder, self->monitor.thread,
+                                  client_time(self), trigger);
+    if (trigger == MP_RSS_TIMER)
+      self->sample_cost.total += self->sample_cost.last = (uint64_t)(own_cpu_time() - began);
+  }
   client_measure_free_memory(self, trigger);
 }

@@ -22,7 +22,7 @@ uint64_t client_poll_rss(struct client *self);
 // Polls the RSS, refreshes the command line, and takes an RSS sample if one is due.
 void client_measure(struct client *self, enum mp_rss_trigger trigger);
 
-// After an RSS sample: measures what the allocator could give back, if that is worth its cost.
+// Measures what the allocator could give back, if the last RSS sample makes that worth its cost.
 void client_measure_free_memory(struct client *self, enum mp_rss_trigger trigger);
 
 // Copies the command line into the ledger. `is_for_file` means that a profile is about to be
