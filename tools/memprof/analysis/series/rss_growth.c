@@ -1,5 +1,6 @@
 #include "analysis/series/rss_growth.h"
 
+#include "base/compiler.h"
 #include "format/raw_writer.h"
 #include "profile/resident.h"
 #include "support/units.h"
