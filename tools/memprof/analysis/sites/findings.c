@@ -2,6 +2,7 @@
 
 #include "analysis/sites/hints.h"
 #include "analysis/sites/waste.h"
+#include "base/compiler.h"
 #include "format/raw_writer.h"
 #include "profile/resident.h"
 

@@ -1,5 +1,6 @@
 #include "analysis/sites/waste.h"
 
+#include "base/compiler.h"
 #include "profile/footprint.h"
 
 // The thresholds keep findings to what is worth a change of code. Without an inspection nobody has
