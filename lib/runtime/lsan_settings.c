@@ -35,6 +35,7 @@ static bool add_line(const char *prefix, const char *line, size_t length, size_t
   const size_t size = mp_text_length(prefix) + length + 1;
   if (text_size + size >= capacity)
     return false;
+  text[text_size] = '\0';
   mp_append(text + text_size, size + 1, "%s%.*s\n", prefix, (int)length, line);
   text_size += size;
   mp_lsan.suppressions = text;
@@ -130,7 +131,10 @@ static void find_hooks(void *hooks[HOOK_COUNT]) {
 // Calls a function of the program that returns a text. Both may be NULL.
 static const char *text_from(void *hook) { return hook ? ((const char *(*)(void))hook)() : NULL; }
 
+// The linked runtime starts twice if the program's function for default options allocates.
 void mp_lsan_settings_load(void) {
+  mp_lsan.suppressions = "";
+  text_size = 0;
   void *hooks[HOOK_COUNT];
   find_hooks(hooks);
   parse_options(text_from(hooks[OPTIONS]));

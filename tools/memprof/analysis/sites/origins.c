@@ -109,9 +109,18 @@ static const char *const keeps_any[] = {
     // Rust's standard library.
     "std::rt::init", "std::io::stdio::std*", NULL};
 
+// Whether the text has the pattern's first run of plain characters. That rules out most patterns,
+// which g_pattern_match_simple() would compile anew for each text.
+static bool may_match(const char *pattern, const char *text) {
+  const char *plain = pattern + strspn(pattern, "*?");
+  const size_t length = strcspn(plain, "*?");
+  return plain == pattern ? !strncmp(text, plain, length)
+                          : memmem(text, strlen(text), plain, length) != NULL;
+}
+
 bool any_matches(const char *const *patterns, const char *text) {
   for (; text && *patterns; patterns++)
-    if (g_pattern_match_simple(*patterns, text))
+    if (may_match(*patterns, text) && g_pattern_match_simple(*patterns, text))
       return true;
   return false;
 }
