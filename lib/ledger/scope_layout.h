@@ -64,6 +64,15 @@ struct mp_scoped_entry {
   struct mp_scope_cell cells[]; // The process's scopes and then the thread's, outermost first.
 };
 
+// Returns how many cells the scoped entry at an untrusted `ref` has, or 0 unless all are mapped.
+static inline size_t mp_scoped_cell_count(const struct mp_ledger_view *view, mp_ref ref) {
+  const struct mp_scoped_entry *scoped = mp_ledger_check(view, ref, sizeof *scoped);
+  size_t count = 0;
+  for (size_t kind = 0; scoped && kind < MP_SCOPE_KINDS; kind++)
+    count += mp_min(MP_LOAD(scoped->depths[kind]), MP_SCOPE_DEPTH_LIMIT);
+  return mp_ledger_check(view, ref, sizeof *scoped + count * sizeof *scoped->cells) ? count : 0;
+}
+
 // What the cell's entry held when the node's scope was at its peak.
 static inline struct mp_scope_amount mp_scope_cell_at_peak(const struct mp_scope_cell *cell,
                                                            const struct mp_scope_node *node) {

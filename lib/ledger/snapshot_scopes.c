@@ -49,12 +49,7 @@ static size_t gather_shares(const struct mp_ledger_view *view, const struct mp_s
                             struct memprof_scope_share *shares, size_t room) {
   const mp_ref ref = MP_LOAD(entry->scoped);
   const struct mp_scoped_entry *scoped = mp_ledger_check(view, ref, sizeof *scoped);
-  const size_t cells = scoped ? mp_min((size_t)MP_LOAD(scoped->depths[MP_SCOPE_OF_PROCESS]) +
-                                           MP_LOAD(scoped->depths[MP_SCOPE_OF_THREAD]),
-                                       room)
-                              : 0;
-  if (!cells || !mp_ledger_check(view, ref, sizeof *scoped + cells * sizeof *scoped->cells))
-    return 0;
+  const size_t cells = mp_min(mp_scoped_cell_count(view, ref), room);
   for (size_t index = 0; index < cells; index++) {
     const mp_ref node_ref = MP_LOAD(scoped->cells[index].node);
     const struct mp_scope_node *node = mp_ledger_check(view, node_ref, sizeof *node);

@@ -54,6 +54,14 @@
 // RUN: blocks() { memprof report "$@" --group stack --by allocations --top 0 --json | %json 'len(rankings["allocations"])'; }
 // RUN: test $(blocks one) = $(blocks many) && %sites count many/* | grep -F "<1> count=300;"
 //
+// In a series, an outer scope grows with its inner ones.
+// RUN: MEMPROF_OPTIONS=keep_dumps=1:log_path=series/p %run ./program grow
+// RUN: memprof report series --group scope --by growth --json | %json 'sorted(e["scope"] for e in rankings["growth"])' | grep -Fx "['service', 'step']"
+//
+// A corrupt record is refused.
+// RUN: %python -c 'import sys; d = open("merged", "rb").read(); at = d.index(b"filling"); open("corrupt", "wb").write(d[:at - 2] + b"\1" + d[at - 1:])'
+// RUN: %status 2 memprof report corrupt 2>&1 | grep "the name of scope .* has no end"
+//
 // The process writes the same without the tool.
 // RUN: MEMPROF_OPTIONS=log_path=alone/p %run ./program phases && figures alone --scope request | grep -F "[900, 6000, 100,"
 //
@@ -272,6 +280,17 @@ APART void pause_inside(void) {
   use_in("without", 5);
 }
 
+static void grow(void) {
+  memprof_scope_begin("service");
+  for (int index = 0; index < 12; index++) {
+    const memprof_scope step = memprof_scope_begin("step");
+    cache[index] = malloc(MIB);
+    memprof_scope_end(step);
+    usleep(20000);
+    __memprof_profile_dump();
+  }
+}
+
 int main(int count, char **arguments) {
   const char *mode = arguments[1];
   const int number = count > 2 ? atoi(arguments[2]) : 1;
@@ -296,6 +315,8 @@ int main(int count, char **arguments) {
   }
   for (int index = 0; !strcmp(mode, "deep") && index < 33; index++)
     begin_numbered(index);
+  if (!strcmp(mode, "grow"))
+    grow();
   if (!strcmp(mode, "odd"))
     odd_names();
   if (!strcmp(mode, "pause"))

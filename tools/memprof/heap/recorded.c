@@ -4,6 +4,7 @@
 #include "heap/losses.h"
 #include "heap/store_reader.h"
 #include "ledger/reading.h"
+#include "ledger/scope_layout.h"
 
 // These bound the memory for a damaged call: 65,536 threads, each with the largest registers.
 enum { THREAD_LIMIT = 1 << 16, WORDS_PER_THREAD = MP_VECTOR_WORDS + 128 };
@@ -265,6 +266,17 @@ size_t recorded_frames(const void *context, uint32_t label, uint64_t frames[UINT
   return depth;
 }
 
+// Mixes an entry's scopes into a hash, so that stacks of different scopes are never joined.
+static uint64_t hash_scopes(const struct recorded_scan *self, const struct mp_stack_entry *entry,
+                            uint64_t hash) {
+  const mp_ref ref = MP_LOAD(entry->scoped);
+  const struct mp_scoped_entry *scoped = mp_ledger_check(self->ledger, ref, sizeof *scoped);
+  const size_t cells = mp_scoped_cell_count(self->ledger, ref);
+  for (size_t index = 0; index < cells; index++)
+    hash = mp_hash_word(hash, MP_LOAD(scoped->cells[index].node));
+  return hash;
+}
+
 // Implements `hash_label` of retention_input.
 static uint64_t hash_of_stack(void *context, uint32_t label, size_t depth) {
   const struct recorded_scan *self = context;
@@ -274,7 +286,7 @@ static uint64_t hash_of_stack(void *context, uint32_t label, size_t depth) {
   const size_t whole_depth = recorded_frames(self, label, frames);
   for (size_t index = 0; index < mp_min(depth, whole_depth); index++)
     hash = mp_hash_word(hash, frames[index]);
-  return hash | 1;
+  return hash_scopes(self, entry, hash) | 1;
 }
 
 // Returns the frame for the code at this address, with the tag of the module that was loaded there

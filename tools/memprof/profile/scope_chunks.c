@@ -2,8 +2,7 @@
 
 #include "support/units.h"
 
-// The most scopes around one stack. The runtime has 32 for the process and 32 for a thread.
-enum { PATH_LIMIT = 64, WORD = sizeof(uint64_t) };
+enum { WORD = sizeof(uint64_t) };
 
 struct record {
   uint32_t scope;
@@ -60,8 +59,9 @@ static bool read_shares(struct scope_reading *reading, struct scopes *scopes,
       continue;
     if (row.id != id)
       id = row.id, depth = path = 0;
-    if (++depth > PATH_LIMIT)
-      return FAILURE(error, "corrupt: stack id %lu is in more than %d scopes", id, PATH_LIMIT);
+    if (++depth > SCOPE_PATH_LIMIT)
+      return FAILURE(error, "corrupt: stack id %lu is in more than %d scopes", id,
+                     SCOPE_PATH_LIMIT);
     add_to(&record->peak, row.peak_bytes);
     const char *name = scope_at(scopes, record->scope)->name;
     if (depth == 1) {

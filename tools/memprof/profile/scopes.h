@@ -14,6 +14,9 @@
 
 struct profile;
 
+// The most scopes on a path. The runtime has 32 for the process and 32 for a thread.
+enum { SCOPE_PATH_LIMIT = 64 };
+
 // What one stack held at a scope's peak.
 struct scope_share {
   uint32_t stack;

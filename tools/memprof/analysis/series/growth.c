@@ -1,5 +1,6 @@
 #include "analysis/series/growth.h"
 
+#include "analysis/sites/scope_view.h"
 #include "base/compiler.h"
 #include "profile/pools.h"
 #include "profile/reader.h"
@@ -102,9 +103,12 @@ static void add_sites(struct growth *self, const struct analysis *analysis,
   g_autofree uint64_t **sizes = g_new0(uint64_t *, analysis->sites->len + 1); // By site.
   for (size_t index = 0; index < count; index++) {
     FOR_EACH_IN(stacks_of(&series->snapshots[index], is_mapped), live_stack, live) {
-      const uint32_t site = analysis->stack_roles[live->number].site;
-      sizes[site] = sizes[site] ?: g_new0(uint64_t, count);
-      add_to(&sizes[site][index], live->bytes);
+      uint32_t sites[SCOPE_PATH_LIMIT];
+      for (size_t left = sites_of_stack(analysis, live->number, sites); left--;) {
+        uint64_t **size = &sizes[sites[left]];
+        *size = *size ?: g_new0(uint64_t, count);
+        add_to(&(*size)[index], live->bytes);
+      }
     }
   }
   const size_t first_new = self->sites->len;

@@ -10,6 +10,7 @@ struct copying {
 struct scope_view {
   bool *is_wanted;  // By scope.
   uint32_t *groups; // By path number: its innermost wanted scope plus 1, or 0.
+  uint32_t *sites;  // By scope plus 1: its site plus 1. NULL in another grouping.
   GArray *copyings;
   GArray *total_peaks; // Of scope_share: what the stacks add to the peak in the totals.
 };
@@ -17,6 +18,7 @@ struct scope_view {
 void scope_view_free(struct scope_view *view) {
   g_free(view->is_wanted);
   g_free(view->groups);
+  g_free(view->sites);
   g_array_unref(view->copyings);
   g_array_unref(view->total_peaks);
   g_free(view);
@@ -63,6 +65,11 @@ static void add_copies(struct analysis *analysis, uint32_t original) {
     struct measures sum = measure_table_get(&profile->measures, copying.copy);
     measures_add(&sum, &added.mib, &added.figures);
     measure_table_set(&profile->measures, copying.copy, &sum);
+    struct mp_size_counts sizes = {{0}};
+    size_histograms_sum(&profile->sizes, original, &sizes);
+    for (size_t bin = 0; bin < MEMPROF_SIZE_BINS; bin++)
+      if (sizes.counts[bin])
+        size_histograms_add(&profile->sizes, copying.copy, bin, sizes.counts[bin]);
     g_array_append_val(analysis->scope_view->copyings, copying);
   }
 }
@@ -174,7 +181,7 @@ bool open_scope_view(struct analysis *analysis, GError **error) {
   struct scope_view *view = analysis->scope_view = g_new(struct scope_view, 1);
   *view =
       (struct scope_view){g_new(bool, scopes->list->len), g_new0(uint32_t, scopes->paths->len + 1),
-                          g_array_new(FALSE, FALSE, sizeof(struct copying)),
+                          NULL, g_array_new(FALSE, FALSE, sizeof(struct copying)),
                           g_array_new(FALSE, FALSE, sizeof(struct scope_share))};
   for (size_t number = 0; number < scopes->list->len; number++)
     view->is_wanted[number] =
@@ -226,7 +233,7 @@ void add_outer_scopes(struct analysis *analysis) {
     return;
   const struct profile *profile = analysis->profile;
   struct totals totals = analysis->totals;
-  g_autofree uint32_t *places = g_new0(uint32_t, profile->scopes.list->len + 1); // Sites plus 1.
+  uint32_t *places = analysis->scope_view->sites = g_new0(uint32_t, profile->scopes.list->len + 1);
   g_autofree bool *is_listed = g_new0(bool, profile->stacks->len + 1);
   for (uint32_t number = 0; number < analysis->sites->len; number++)
     places[scope_group_of(analysis, analysis_site(analysis, number)->first_stack)] = number + 1;
@@ -247,6 +254,20 @@ void add_outer_scopes(struct analysis *analysis) {
   }
   totals.values[METRIC_PEAK] = totals.sum.figures.peak_bytes;
   analysis->totals = totals;
+}
+
+size_t sites_of_stack(const struct analysis *analysis, uint32_t stack,
+                      uint32_t sites[SCOPE_PATH_LIMIT]) {
+  const struct profile *profile = analysis->profile;
+  size_t count = 0;
+  if (analysis->options->grouping == BY_SCOPE)
+    FOR_EACH_STEP_OF(step, &profile->scopes, profile_stack(profile, stack)->scope_path) {
+      if (analysis->scope_view->sites[step->scope + 1])
+        sites[count++] = analysis->scope_view->sites[step->scope + 1] - 1;
+    }
+  if (!count)
+    sites[count++] = analysis->stack_roles[stack].site;
+  return count;
 }
 
 void add_outer_retention(struct analysis *analysis) {

@@ -32,6 +32,11 @@ const struct named_scope *site_scope(const struct analysis *analysis, const stru
 // totals.
 void add_outer_scopes(struct analysis *analysis);
 
+// Lists the sites that count a stack: its own, and in the grouping by scope those of its outer
+// scopes. Returns how many there are. The stack must pass the filters.
+size_t sites_of_stack(const struct analysis *analysis, uint32_t stack,
+                      uint32_t sites[SCOPE_PATH_LIMIT]);
+
 // Call after find_retention(): makes an outer scope's retained bytes include its inner scopes'.
 void add_outer_retention(struct analysis *analysis);
 
