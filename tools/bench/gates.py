@@ -1,7 +1,7 @@
-"""The suite that compares `memprof run --lost 0` with LeakSanitizer, on the googletest suites of real projects.
+"""The suite that compares `memprof run --lost 0` with LeakSanitizer, on real googletest suites.
 
 The tests come from Debian's source packages, unchanged, and are linked with Debian's builds of the libraries.
-Both tools run the same object files. The time of `memprof run` includes the tool's: its scans, names and verdict.
+Both tools run the same object files. The time of `memprof run` includes the tool's own.
 """
 
 import subprocess
@@ -35,7 +35,7 @@ PROJECTS = {
 
 
 def source_of(package: str, folder: Path) -> Path:
-    """Unpacks a source package, from the archive that the system installs from. The system's lists stay as they are."""
+    """Unpacks a source package, from the system's archive. The system's lists stay as they are."""
     if not any(folder.glob(f"{package}-*/debian")):
         (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
         archives = output_of("apt-get", "indextargets", "--format", "deb-src $(REPO_URI) $(RELEASE) main",
@@ -61,8 +61,8 @@ def build_test(package: str, test: str, folder: Path) -> tuple[Path, Path]:
     plain, sanitized = objects[0].with_suffix(""), objects[0].with_suffix(".lsan")
     for result, flags in ((plain, []), (sanitized, ["-fsanitize=leak"])):
         if not result.exists():
-            output_of("clang++-22", "-fuse-ld=lld", *flags, *objects, *archives, "-lgtest_main", "-lgmock", "-lgtest",
-                      "-pthread", "-o", result)
+            output_of("clang++-22", "-fuse-ld=lld", *flags, *objects, *archives,
+                      "-lgtest_main", "-lgmock", "-lgtest", "-pthread", "-o", result)
     return plain, sanitized
 
 
