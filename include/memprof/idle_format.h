@@ -2,8 +2,8 @@
 // byte, and extension_format.h the rules by which the format grows.
 //
 // A *watched* block is a sampled block whose pages are checked for accesses. Time is divided into
-// *periods*, each at least as long as the threshold. Memory is *idle* if nothing has read or written
-// it in the last complete period, or since.
+// *periods*, each at least as long as the threshold. Memory is *idle* if nothing has read or
+// written it in the last complete period, or since.
 #ifndef MEMPROF_IDLE_FORMAT_H
 #define MEMPROF_IDLE_FORMAT_H
 
@@ -22,6 +22,7 @@ enum memprof_idle_status {
   MEMPROF_IDLE_ALLOCATOR, // The allocator cannot safely give a block pages of its own.
   MEMPROF_IDLE_NO_ACCESS, // The referenced bits could not be cleared or read.
   MEMPROF_IDLE_SWAP,      // The process can be swapped out.
+  MEMPROF_IDLE_MIXED,     // Only in a merge: the inputs differ in threshold, or one had no --idle.
 };
 
 struct memprof_idle {
@@ -54,6 +55,7 @@ struct memprof_idle_stack {
   // So it lacks the period in which a block is first filled, and all of a short life.
   uint64_t watched_time;
   uint64_t idle_time; // The part of `watched_time` without an access. A large block counts by page.
+  uint64_t watched_samples; // Those of `samples` that have some watched time.
 };
 
 #endif

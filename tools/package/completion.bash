@@ -14,7 +14,7 @@ _memprof() {
   fi
   case $before in
     --by)
-      choices="peak lost leaked retained allocations bytes temporary accesses reads writes cold mapped"
+      choices="peak lost leaked retained allocations bytes temporary accesses reads writes cold idle mapped"
       [[ ${COMP_WORDS[1]} != report ]] || choices+=" growth"
       ;;
     --format) [[ ${COMP_WORDS[1]} == export ]] && choices="html pprof callgrind massif folded" || choices="text json junit markdown github" ;;

@@ -4,6 +4,11 @@
 #include "base/compiler.h"
 #include "profile/resident.h"
 
+const struct idle_figures *stack_idle(const struct analysis *analysis, uint32_t number) {
+  return idle_of_stack(&analysis->profile->idle,
+                       analysis->stack_roles[number].is_kept ? NONE : number);
+}
+
 uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metric metric) {
   const struct profile *profile = analysis->profile;
   switch (metric) {
@@ -25,6 +30,8 @@ uint64_t stack_value(const struct analysis *analysis, uint32_t number, enum metr
     return MEASURE(profile, number, figures.writes);
   case METRIC_MAPPED:
     return MEASURE(profile, number, resident.mapped);
+  case METRIC_IDLE:
+    return stack_idle(analysis, number)->idle;
   case METRIC_LOST:
     return losses_of(analysis, number).lost;
   case METRIC_RETAINED:

@@ -199,6 +199,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_analysis, analysis_free)
 
 uint64_t stack_value(const struct analysis *analysis, uint32_t stack, enum metric metric);
 
+// What --idle found for the stack. All zeros if a runtime library keeps its blocks on purpose.
+const struct idle_figures *stack_idle(const struct analysis *analysis, uint32_t stack);
+
 // Adds a stack's figures to its site and to the totals.
 void count_stack(struct analysis *analysis, struct site *site, uint32_t stack);
 

@@ -58,6 +58,10 @@ enum absence absence_of(const struct profile *profile, enum metric metric) {
            : !profile->resident.is_recorded    ? ABSENT_RSS_UNRECORDED
            : !profile->resident.has_rss_sample ? ABSENT_RSS_UNREADABLE
                                                : NOT_ABSENT;
+  case NEEDS_IDLE:
+    return profile->pool_name                                ? ABSENT_IDLE_OF_POOL
+           : profile->idle.facts.status != MEMPROF_IDLE_DONE ? ABSENT_IDLE_NOT_DONE
+                                                             : NOT_ABSENT;
   case NEEDS_LEAK_SCAN:
   case NEEDS_RETENTION:
     return profile->pool_name             ? ABSENT_SCAN_OF_POOL

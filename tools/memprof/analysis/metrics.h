@@ -22,6 +22,7 @@
   METRIC(WRITES, writes, false, NEEDS_SPLIT, "Writes")                                             \
   METRIC(COLD, cold, true, NEEDS_DENSITIES, "Cold by the compiler's rule")                         \
   METRIC(MAPPED, mapped, true, NEEDS_RSS_SAMPLE, "Resident in mappings")                           \
+  METRIC(IDLE, idle, true, NEEDS_IDLE, "Idle")                                                     \
   METRIC(LOST, lost, true, NEEDS_LEAK_SCAN, "Lost")                                                \
   METRIC(RETAINED, retained, true, NEEDS_RETENTION, "Retained")
 
@@ -36,6 +37,7 @@ struct metric_info {
     NEEDS_NOTHING,
     NEEDS_EXTENSION,  // The data that our runtimes add to LLVM's format.
     NEEDS_RSS_SAMPLE, // A breakdown of resident memory.
+    NEEDS_IDLE,       // A run with --idle that lasted long enough.
     NEEDS_LEAK_SCAN,  // A completed search for lost blocks.
     NEEDS_RETENTION,  // A completed search for what keeps the other blocks reachable.
     NEEDS_ACCESSES,   // Access counts, from a build with `memprof flags`.
@@ -61,6 +63,8 @@ enum absence {
   ABSENT_RSS_AFTER_ATTACHING,  // `memprof attach` does not see who maps memory.
   ABSENT_RSS_UNRECORDED,       // An input is from a runtime that takes no RSS samples.
   ABSENT_RSS_UNREADABLE,       // The runtime tried, but got no RSS sample.
+  ABSENT_IDLE_OF_POOL,         // The blocks of pools are not watched.
+  ABSENT_IDLE_NOT_DONE,        // The status in `idle.facts` of the profile says why.
   ABSENT_SCAN_OF_POOL,         // The leak scan does not cover pools.
   ABSENT_SCAN_AFTER_ATTACHING, // `memprof attach` makes no leak scan.
   ABSENT_SCAN_NOT_DONE,        // The leak scan was off or failed; see scan_outcome().
@@ -75,6 +79,12 @@ enum absence absence_of(const struct profile *profile, enum metric metric);
 
 static inline bool metric_is_in(const struct profile *profile, enum metric metric) {
   return !absence_of(profile, metric);
+}
+
+// Whether two profiles that have the metric mean the same by it.
+static inline bool metric_is_comparable(const struct profile *one, const struct profile *other,
+                                        enum metric metric) {
+  return metric != METRIC_IDLE || one->idle.facts.threshold == other->idle.facts.threshold;
 }
 
 // How the scan for METRIC_LOST or METRIC_RETAINED ended, as a MEMPROF_MARKING_* value.

@@ -21,8 +21,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (is_diff && paths && g_strv_length(paths) != 2)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "name two profiles or folders: the old, then the new");
-  const struct view_options options =
+  struct view_options options =
       view_options_for(&view, view.wants_json ? FOR_PROGRAMS : FOR_PEOPLE);
+  if (view.metric == METRIC_IDLE && !is_diff)
+    options.growth = GROWTH_IF_KNOWN; // For its course over a series.
   const struct analysis *analyses[SIDES];
   if (!paths || !load_analyses(is_diff ? paths[0] : NULL, paths + is_diff, &options, view.metric,
                                analyses, error))

@@ -53,6 +53,7 @@ static json_t *choose_metrics(struct builder *builder) {
     if ((!metric_adds_up(metric) &&
          (builder->first_side == BEFORE || has_filters(analysis->options))) ||
         !metric_is_in(profile, metric) ||
+        !metric_is_comparable(builder->analyses[builder->first_side]->profile, profile, metric) ||
         (builder->first_side == BEFORE &&
          (is_lower_bound(profile, metric) ||
           is_lower_bound(builder->analyses[BEFORE]->profile, metric))) ||

@@ -1,4 +1,5 @@
 #include "export/html_builder.h"
+#include "views/idle.h"
 #include "views/sizes.h"
 #include "views/terminal.h"
 #include "views/types.h"
@@ -68,6 +69,10 @@ static json_t *json_remarks(const struct analysis *analysis, struct retention_pa
   if (analysis_call(analysis, site->call)->is_label)
     print_remark(&plain, "%s, found by an inspection, so without a stack",
                  count_of(site_totals(analysis, site).leaked_blocks, "live block").text);
+  if (site->values[METRIC_IDLE]) {
+    g_autofree char *share = describe_idle(analysis, site);
+    print_remark(&plain, "Idle: ~%s %s", bytes_in_words(site->values[METRIC_IDLE]).text, share);
+  }
   if (site->values[METRIC_LOST]) {
     const struct totals totals = site_totals(analysis, site);
     g_autofree char *losses = describe_losses(&totals.losses);

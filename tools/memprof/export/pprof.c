@@ -18,6 +18,7 @@ static const struct column {
     {"alloc_space", true, METRIC_BYTES, METRIC_BYTES},
     {"inuse_objects", false, LIVE_BLOCKS, METRIC_LEAKED},
     {"inuse_space", true, LIVE_BYTES, METRIC_LEAKED},
+    {"idle_space", true, METRIC_IDLE, METRIC_IDLE},
     {"peak_space", true, METRIC_PEAK, METRIC_PEAK},
     {"temporary_objects", false, METRIC_TEMPORARY, METRIC_TEMPORARY},
     {"accesses", false, METRIC_ACCESSES, METRIC_ACCESSES},
@@ -37,8 +38,9 @@ static int64_t value_in(const struct analysis *analysis, uint32_t stack,
   return (int64_t)MIN(value, INT64_MAX);
 }
 
-void pprof_add_go_types(struct pprof_message *message, enum pprof_column shown_first) {
-  for (enum pprof_column column = 0; column < GO_COLUMNS; column++)
+void pprof_add_served_types(struct pprof_message *message, enum pprof_column shown_first,
+                            bool has_idle) {
+  for (enum pprof_column column = 0; column < (has_idle ? SERVED_COLUMNS : IDLE_SPACE); column++)
     pprof_add_type(message, columns[column].name, columns[column].is_bytes, column == shown_first);
 }
 

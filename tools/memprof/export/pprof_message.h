@@ -9,8 +9,16 @@
 
 #include <stdio.h>
 
-// The four sample types of a Go program's heap profile, in its order.
-enum pprof_column { ALLOC_OBJECTS, ALLOC_SPACE, INUSE_OBJECTS, INUSE_SPACE, GO_COLUMNS };
+// The four sample types of a Go program's heap profile, in its order, and the one that is added to
+// those when a profile is served.
+enum pprof_column {
+  ALLOC_OBJECTS,
+  ALLOC_SPACE,
+  INUSE_OBJECTS,
+  INUSE_SPACE,
+  IDLE_SPACE,
+  SERVED_COLUMNS
+};
 
 struct pprof_message;
 

@@ -6,8 +6,7 @@
 #include "profile/type_table.h"
 #include "profile/waste.h"
 
-void add_chunk(GString *chunks, enum memprof_chunk_tag tag, size_t row_size, const void *contents,
-               size_t size) {
+void add_chunk(GString *chunks, uint64_t tag, size_t row_size, const void *contents, size_t size) {
   const uint64_t words = row_size / sizeof words,
                  head[] = {tag, size + (words ? sizeof words : 0), words};
   g_string_append_len(chunks, (const char *)head, (gssize)((words ? 3 : 2) * sizeof words));

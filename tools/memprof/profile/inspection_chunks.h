@@ -10,5 +10,4 @@
 GString *inspection_chunks(const struct profile *profile);
 
 // Appends a chunk. It is a table, unless `row_size` is 0.
-void add_chunk(GString *chunks, enum memprof_chunk_tag tag, size_t row_size, const void *contents,
-               size_t size);
+void add_chunk(GString *chunks, uint64_t tag, size_t row_size, const void *contents, size_t size);

@@ -78,6 +78,7 @@ void profile_free(struct profile *profile) {
   size_histograms_clear(&profile->sizes);
   inspection_clear(&profile->inspection);
   scopes_clear(&profile->scopes);
+  idle_clear(&profile->idle);
   g_ptr_array_unref(profile->pools);
   g_ptr_array_unref(profile->suppression_texts);
   g_hash_table_unref(profile->suppression_numbers);
@@ -266,6 +267,7 @@ void profile_finish(struct profile *profile) {
   judge_runs(profile->images, &profile->run);
   retainers_finish(profile);
   resident_finish(&profile->resident);
+  idle_finish(&profile->idle);
   g_ptr_array_sort(profile->pools, higher_peak_first);
 }
 

@@ -6,6 +6,7 @@
 // Ownership: the profile owns all that it points to. Its arrays move as they grow.
 #pragma once
 
+#include "profile/idle.h"
 #include "profile/inspection.h"
 #include "profile/measures.h"
 #include "profile/scopes.h"
@@ -166,6 +167,7 @@ struct profile {
 
   struct inspection inspection;
   struct scopes scopes;
+  struct idle_memory idle;
 
   GPtrArray *pools; // Of profile, the highest peak first.
   char *pool_name;  // NULL unless this profile is a pool.

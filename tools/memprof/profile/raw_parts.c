@@ -3,6 +3,7 @@
 #include "format/mem_info_block.h"
 #include "profile/contents.h"
 
+#include <memprof/idle_format.h>
 #include <memprof/type_format.h>
 
 enum { WORD = sizeof(uint64_t) };
@@ -155,6 +156,9 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
       [MEMPROF_CHUNK_SUPPRESSIONS] = {.texts = &parts->suppressions},
       [MEMPROF_CHUNK_ALLOCATING_CALLS] = {.table = &parts->allocating_calls,
                                           sizeof(struct memprof_allocating_call)},
+      [MEMPROF_CHUNK_IDLE] = {.table = &parts->idle},
+      [MEMPROF_CHUNK_IDLE_STACKS] = {.table = &parts->idle_stacks,
+                                     offsetof(struct memprof_idle_stack, samples)},
       [MEMPROF_CHUNK_THREADS] = {.table = &parts->threads},
       [MEMPROF_CHUNK_OWED] = {.table = &parts->missing},
       [MEMPROF_CHUNK_CONTEXTS] = {.table = &parts->contexts},

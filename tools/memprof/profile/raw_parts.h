@@ -52,6 +52,7 @@ struct raw_parts {
   struct raw_table inspection, labels, bins;
   struct raw_table kept_inspection, waste;
   struct byte_range waste_texts;
+  struct raw_table idle, idle_stacks;
 };
 
 // Checks the header at the start of `bytes`. `position` is its offset in the file, for messages.

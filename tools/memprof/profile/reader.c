@@ -42,6 +42,7 @@ struct reading {
   uint32_t *next_parts;     // By row of a part: the same stack's next part, plus 1.
   GHashTable *part_numbers; // From the id of a part to its stack in the model, plus 1.
   GArray *thread_names;     // Their numbers in the model.
+  GArray *mapping_stacks;   // The number in the model of each row of the resident stacks.
   GHashTable *clocks;       // From a clock in the file to its number in the model.
   struct scope_reading scopes;
   struct process process;
@@ -332,6 +333,14 @@ static uint32_t waste_stack_in_model(const void *reading, uint64_t id) {
   return number_in_model(reading, id);
 }
 
+// Implements idle_stack_finder.
+static uint32_t find_idle_stack(const void *context, uint64_t kind, uint64_t id) {
+  const struct reading *reading = context;
+  if (kind == MEMPROF_IDLE_MAPPINGS && id < reading->mapping_stacks->len)
+    return g_array_index(reading->mapping_stacks, uint32_t, id) + 1;
+  return kind == MEMPROF_IDLE_BLOCKS ? number_in_model(reading, id) : 0;
+}
+
 static void add_timeline(const struct reading *reading) {
   GArray *timeline = reading->profile->timeline;
   uint64_t time = 0;
@@ -386,6 +395,7 @@ static bool add_resident_stacks(struct reading *reading, GError **error) {
     const uint64_t thread =
         profile->options.keeps_threads_apart ? name_in_model(reading, added.thread_name) : 0;
     const uint32_t number = profile_add_stack(profile, frames, added.depth, added.flags, thread);
+    g_array_append_val(reading->mapping_stacks, number);
     struct measures measures = measure_table_get(&profile->measures, number);
     measures_add_resident(&measures, &added);
     measure_table_set(&profile->measures, number, &measures);
@@ -554,11 +564,13 @@ static void evict_read_pages(const struct reading *reading, const uint8_t *block
 static bool add_profile(struct profile *profile, const struct raw_parts *parts, GError **error) {
   g_autoptr(GHashTable) part_numbers = g_hash_table_new(NULL, NULL),
                         clocks = g_hash_table_new(NULL, NULL);
-  g_autoptr(GArray) thread_names = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+  g_autoptr(GArray) thread_names = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+                    mapping_stacks = g_array_new(FALSE, FALSE, sizeof(uint32_t));
   struct reading reading = {.profile = profile,
                             .parts = parts,
                             .part_numbers = part_numbers,
                             .thread_names = thread_names,
+                            .mapping_stacks = mapping_stacks,
                             .clocks = clocks,
                             .process = process_of(parts),
                             .drops_live_blocks = profile->options.drops_live_at_exec &&
@@ -588,6 +600,7 @@ static bool add_profile(struct profile *profile, const struct raw_parts *parts, 
     resident_add(&profile->resident, parts, profile->run.process_count == 1);
     add_sizes(&reading);
     waste_read(profile, parts, waste_stack_in_model, &reading);
+    idle_read(&profile->idle, parts, reading.drops_live_blocks, find_idle_stack, &reading);
     add_timeline(&reading);
     add_threads_and_missing(&reading);
   }

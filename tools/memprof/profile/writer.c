@@ -216,7 +216,10 @@ static GArray *list_sizes(const struct profile *profile) {
 static void list_resident(struct writing *writing) {
   const struct profile *profile = writing->profile;
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
-    if (!MEASURE(profile, number, resident.mapped) && !MEASURE(profile, number, resident.pinned))
+    const bool has_watched_mappings = !MEASURE(profile, number, mib.alloc_count) &&
+                                      idle_of_stack(&profile->idle, number)->observed;
+    if (!MEASURE(profile, number, resident.mapped) && !MEASURE(profile, number, resident.pinned) &&
+        !has_watched_mappings)
       continue;
     const struct stack *stack = profile_stack(profile, number);
     const struct measures measures = stack_measures(profile, number);
@@ -374,6 +377,7 @@ static struct mp_profile_source *prepare(const struct profile *profile, GPtrArra
   append_scope_chunks(writing->more_chunks, profile);
   link_parts(writing);
   list_resident(writing);
+  append_idle_chunks(writing->more_chunks, profile, writing->resident_numbers);
   list_leak_context(writing);
   writing->source = source_of(writing);
   add_placeholder(&writing->source, profile);

@@ -147,7 +147,7 @@ static void count_stacks(struct counters *self, const struct analysis *analysis,
       own->counted[column] += rise;
       values[column] = add_clamped(values[column], rise);
     }
-    for (enum pprof_column column = INUSE_OBJECTS; is_running && column < GO_COLUMNS; column++)
+    for (enum pprof_column column = INUSE_OBJECTS; is_running && column < SERVED_COLUMNS; column++)
       values[column] = add_clamped(values[column], pprof_go_value(analysis, stack, column));
   }
 }
@@ -183,6 +183,8 @@ static bool count_running(struct counters *self, const struct source *source, ch
   count_stacks(self, analysis, process, !run->end && process->last_update != self->update_count);
   process->last_update = self->update_count;
   self->sample_interval = MAX(self->sample_interval, run->sample_interval);
+  self->has_idle |= metric_is_in(analysis->profile, METRIC_IDLE);
+  self->lacks_idle |= analysis->profile->idle.facts.status > MEMPROF_IDLE_TOO_SHORT;
   add_notes(self, analysis);
   return true;
 }
@@ -194,10 +196,11 @@ bool counters_update(struct counters *self, const struct source *source, GError 
     source->take_ended(source->context, &self->ended);
   g_autoptr(GPtrArray) paths = source->refresh(source->context);
   self->update_count++;
+  self->has_idle = self->lacks_idle = false;
   g_ptr_array_set_size(self->notes, 0);
   for (size_t number = 0; number < self->values->len; number++) {
     int64_t *values = g_array_index(self->values, struct go_values, number).of;
-    values[INUSE_OBJECTS] = values[INUSE_SPACE] = 0;
+    values[INUSE_OBJECTS] = values[INUSE_SPACE] = values[IDLE_SPACE] = 0;
   }
   for (size_t index = 0; index < paths->len; index++)
     if (!count_running(self, source, paths->pdata[index], error))

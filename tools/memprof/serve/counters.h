@@ -22,7 +22,7 @@ struct counted_stack {
 };
 
 struct go_values {
-  int64_t of[GO_COLUMNS];
+  int64_t of[SERVED_COLUMNS];
 };
 
 struct counters {
@@ -32,6 +32,8 @@ struct counters {
   GArray *stack_locations; // Locations in `frames`.
   GPtrArray *notes;        // On the running processes; each text once.
   uint64_t sample_interval;
+  // Whether some running process has idle bytes to show, and whether one could not be watched.
+  bool has_idle, lacks_idle;
 
   // The rest is private.
   struct index stack_index;

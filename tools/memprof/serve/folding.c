@@ -26,7 +26,7 @@ enum {
 // since each stands for at least two bytes of the profile.
 enum {
   ID_BYTES = 3,
-  SAMPLE_BYTES = 12 + 10 * GO_COLUMNS,
+  SAMPLE_BYTES = 12 + 10 * SERVED_COLUMNS,
   LOCATION_BYTES = 24,
   LINE_BYTES = 18,
   FUNCTION_BYTES = 32,
@@ -159,16 +159,16 @@ static int more_in_use_first(const void *left, const void *right) {
 // Returns the stacks that have figures and no sample, the heaviest first. In a profile of a change,
 // a fall weighs as much as a rise.
 static GArray *list_candidates(const struct folding *self, const GArray *values) {
-  double totals[GO_COLUMNS] = {0};
+  double totals[SERVED_COLUMNS] = {0};
   FOR_EACH_IN(values, go_values, own) {
-    for (enum pprof_column column = 0; column < GO_COLUMNS; column++)
+    for (enum pprof_column column = 0; column < SERVED_COLUMNS; column++)
       totals[column] += fabs((double)own->of[column]);
   }
   GArray *candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
   for (uint32_t number = 0; number < values->len; number++) {
     const int64_t *own = g_array_index(values, struct go_values, number).of;
-    float parts[GO_COLUMNS];
-    for (enum pprof_column column = 0; column < GO_COLUMNS; column++)
+    float parts[SERVED_COLUMNS];
+    for (enum pprof_column column = 0; column < SERVED_COLUMNS; column++)
       parts[column] = (float)(fabs((double)own[column]) / MAX(totals[column], 1));
     const struct candidate candidate = {number, MAX(parts[ALLOC_OBJECTS], parts[ALLOC_SPACE]),
                                         MAX(parts[INUSE_OBJECTS], parts[INUSE_SPACE])};
@@ -217,7 +217,7 @@ static bool place(struct folding *self, uint32_t number, const struct go_values 
     allocated[column] = add_clamped(allocated[column], values->of[column] - state->placed[column]);
     state->placed[column] = values->of[column];
   }
-  for (enum pprof_column column = INUSE_OBJECTS; column < GO_COLUMNS; column++)
+  for (enum pprof_column column = INUSE_OBJECTS; column < SERVED_COLUMNS; column++)
     in_use[column] = add_clamped(in_use[column], values->of[column]);
   return kept != number && !is_zero(values);
 }
@@ -243,7 +243,7 @@ void folding_fill(struct folding *self, const GArray *values, struct pprof_messa
     if (!is_zero(&state->shown))
       pprof_add_sample(message, counted_locations(self->counters, stack), stack->depth,
                        state->shown.of);
-    state->shown.of[INUSE_OBJECTS] = state->shown.of[INUSE_SPACE] = 0;
+    state->shown.of[INUSE_OBJECTS] = state->shown.of[INUSE_SPACE] = state->shown.of[IDLE_SPACE] = 0;
     state->is_shown_in_use = false;
   }
   if (has_folded)

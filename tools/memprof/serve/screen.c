@@ -12,7 +12,8 @@ enum { HEADING_LINES = 4, FIGURE_WIDTH = 12, ESCAPE = 27, NARROW = 80 };
 static const struct {
   const char *title;
   int key;
-} columns[COLUMN_COUNT] = {{"LIVE", 'l'}, {"GROWTH/s", 'g'}, {"ALLOCS/s", 'a'}, {"BYTES/s", 'b'}};
+} columns[COLUMN_COUNT] = {
+    {"LIVE", 'l'}, {"GROWTH/s", 'g'}, {"ALLOCS/s", 'a'}, {"BYTES/s", 'b'}, {"IDLE", 'i'}};
 
 bool screen_check(GError **error) {
   if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
@@ -56,7 +57,7 @@ static struct words figure_in_words(enum column column, double figure) {
 }
 
 static bool is_shown(const struct screen *self, enum column column) {
-  return COLS >= NARROW || column == self->column;
+  return (COLS >= NARROW || column == self->column) && (column != COLUMN_IDLE || self->idle_status);
 }
 
 static char *describe_call(const struct call *call) {
@@ -71,9 +72,12 @@ static void put_figures(const struct screen *self, int line, attr_t style, const
   for (enum column column = 0; column < COLUMN_COUNT; column++) {
     g_autofree char *title =
         g_strconcat(column == self->column ? "*" : "", columns[column].title, NULL);
+    const bool is_known = column != COLUMN_IDLE || self->idle_status == MEMPROF_IDLE_DONE;
     if (is_shown(self, column))
       g_string_append_printf(text, "%*s", FIGURE_WIDTH,
-                             figures ? figure_in_words(column, figures[column]).text : title);
+                             !figures   ? title
+                             : is_known ? figure_in_words(column, figures[column]).text
+                                        : "-");
   }
   put_line(line, style, "%s  %s", text->str, name);
 }
@@ -99,12 +103,13 @@ static void draw_sites(struct screen *self, const struct watch *watch) {
   if (!watch->sites->len)
     put_line(HEADING_LINES, A_NORMAL, "  Nothing has been allocated since attaching.");
   put_line(LINES - 1, A_BOLD,
-           "q quit  Enter stack  sort by: l live  g growth  a allocations  b bytes");
+           "q quit  Enter stack  sort by: l live  g growth  a allocations  b bytes%s",
+           self->idle_status ? "  i idle" : "");
 }
 
 static void draw_stack(struct screen *self, const struct watch *watch) {
   static const enum metric weights[] = {METRIC_LEAKED, METRIC_LEAKED, METRIC_ALLOCATIONS,
-                                        METRIC_BYTES};
+                                        METRIC_BYTES, METRIC_IDLE};
   const struct analysis *analysis = watch->analysis;
   const struct site *site = site_in_row(watch, self->row)->site;
   const enum metric metric =
@@ -115,7 +120,9 @@ static void draw_stack(struct screen *self, const struct watch *watch) {
   put_line(HEADING_LINES + 1, A_NORMAL,
            "The heaviest of %s, with %s of its %s:", count_of(site->stack_count, "stack").text,
            share_in_words(stack_value(analysis, stack, metric), site->values[metric]).text,
-           metric == METRIC_LEAKED ? "live bytes" : metrics[metric].name);
+           metric == METRIC_LEAKED ? "live bytes"
+           : metric == METRIC_IDLE ? "idle bytes"
+                                   : metrics[metric].name);
   const int room = MAX(rows_on_screen() - 2, 1);
   self->first_call = CLAMP(self->first_call, 0, MAX((int)calls->len - room, 0));
   for (int line = 0; line < room && self->first_call + line < (int)calls->len; line++) {
@@ -134,6 +141,7 @@ void screen_draw(struct screen *self, struct watch *watch) {
       timeline->len
           ? g_array_index(timeline, struct memprof_moment, timeline->len - 1).resident_size
           : 0;
+  self->idle_status = profile->idle.facts.status;
   watch_sort(watch, self->column);
   for (int row = 0; self->follows_site && row < (int)watch->sites->len; row++)
     self->row = site_in_row(watch, row)->key == self->site ? row : self->row;
@@ -165,7 +173,7 @@ bool screen_take_key(struct screen *self, struct watch *watch, int milliseconds)
   timeout(milliseconds);
   const int key = getch();
   for (enum column column = 0; column < COLUMN_COUNT; column++)
-    if (key == columns[column].key)
+    if (key == columns[column].key && (column != COLUMN_IDLE || self->idle_status))
       *self = (struct screen){.column = column};
   if (key == '\n' || key == KEY_ENTER || key == ESCAPE || key == KEY_LEFT || key == KEY_RIGHT) {
     self->shows_stack =

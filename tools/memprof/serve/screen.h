@@ -8,7 +8,8 @@
 struct screen {
   enum column column;
   bool shows_stack, follows_site;
-  uint64_t site; // The key of the selected site, which the cursor follows.
+  uint64_t idle_status; // A memprof_idle_status, as of the last snapshot.
+  uint64_t site;        // The key of the selected site, which the cursor follows.
   int row, first_row, first_call;
 };
 

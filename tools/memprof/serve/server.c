@@ -75,7 +75,7 @@ static void add_change(const struct server *self, const GArray *earlier,
                        struct pprof_message *message) {
   g_autoptr(GArray) change = g_array_copy(self->counters->values);
   for (size_t number = 0; number < earlier->len; number++)
-    for (enum pprof_column column = 0; column < GO_COLUMNS; column++)
+    for (enum pprof_column column = 0; column < SERVED_COLUMNS; column++)
       g_array_index(change, struct go_values, number).of[column] -=
           g_array_index(earlier, struct go_values, number).of[column];
   g_autoptr(owned_folding) folding = folding_new(self->counters);
@@ -85,7 +85,8 @@ static void add_change(const struct server *self, const GArray *earlier,
 static void send_profile(struct server *self, struct evhttp_request *request,
                          const struct waiting *waiting) {
   g_autoptr(owned_pprof_message) message = pprof_message_new(&self->counters->frames);
-  pprof_add_go_types(message, is_for_heap(request) ? INUSE_SPACE : ALLOC_SPACE);
+  pprof_add_served_types(message, is_for_heap(request) ? INUSE_SPACE : ALLOC_SPACE,
+                         self->counters->has_idle && !self->counters->lacks_idle);
   if (waiting)
     add_change(self, waiting->earlier, message);
   else

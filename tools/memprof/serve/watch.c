@@ -59,8 +59,11 @@ void watch_update(struct watch *self, struct analysis *analysis) {
     const struct reading reading = {
         key_of(analysis, site, stack_keys),
         {live, live, site->values[METRIC_ALLOCATIONS], site->values[METRIC_BYTES]}};
-    struct watched_site watched = {site, reading.key, {(double)live}};
-    for (enum column column = COLUMN_GROWTH; column < COLUMN_COUNT; column++)
+    struct watched_site watched = {
+        site,
+        reading.key,
+        {[COLUMN_LIVE] = (double)live, [COLUMN_IDLE] = (double)site->values[METRIC_IDLE]}};
+    for (enum column column = COLUMN_GROWTH; column <= COLUMN_BYTES; column++)
       watched.figures[column] =
           rate_since((column == COLUMN_GROWTH ? g_queue_peek_head : g_queue_peek_tail)(&self->past),
                      now->time, &reading, column);

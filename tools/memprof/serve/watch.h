@@ -6,13 +6,20 @@
 
 #include "analysis/analysis.h"
 
-enum column { COLUMN_LIVE, COLUMN_GROWTH, COLUMN_ALLOCATIONS, COLUMN_BYTES, COLUMN_COUNT };
+enum column {
+  COLUMN_LIVE,
+  COLUMN_GROWTH,
+  COLUMN_ALLOCATIONS,
+  COLUMN_BYTES,
+  COLUMN_IDLE,
+  COLUMN_COUNT
+};
 
 struct watched_site {
   const struct site *site;
   uint64_t key; // Identifies the site from one snapshot to the next.
-  // COLUMN_LIVE is in bytes, and the others are per second: growth over the last minute, and
-  // allocations and bytes since the previous snapshot.
+  // COLUMN_LIVE and COLUMN_IDLE are in bytes, and the others are per second: growth over the last
+  // minute, and allocations and bytes since the previous snapshot.
   double figures[COLUMN_COUNT];
 };
 

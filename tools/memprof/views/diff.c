@@ -10,7 +10,8 @@
 
 static bool metric_is_in_both(const struct analysis *const analyses[SIDES], enum metric metric) {
   return metric_is_in(analyses[BEFORE]->profile, metric) &&
-         metric_is_in(analyses[AFTER]->profile, metric);
+         metric_is_in(analyses[AFTER]->profile, metric) &&
+         metric_is_comparable(analyses[BEFORE]->profile, analyses[AFTER]->profile, metric);
 }
 
 static char *callers_of(struct terminal terminal, const struct analysis *analysis, uint32_t stack,

@@ -30,6 +30,21 @@ const char *why_not_scanned(const struct profile *profile, enum metric metric) {
   return why_scan_failed(outcome);
 }
 
+// Why a profile has no figure for idle memory.
+static const char *why_not_watched(uint64_t status) {
+  static const char *const reasons[] = {
+      [MEMPROF_IDLE_OFF] = "record it with `memprof run --sample BYTES --idle SECONDS`",
+      [MEMPROF_IDLE_TOO_SHORT] = "the run was too short to watch any memory for the time of --idle",
+      [MEMPROF_IDLE_ALLOCATOR] =
+          "the program's allocator cannot safely give a block pages of its own",
+      [MEMPROF_IDLE_NO_ACCESS] =
+          "the kernel's referenced bits of a process could not be cleared or read",
+      [MEMPROF_IDLE_SWAP] = "a process can be swapped out, which hides the use of its pages",
+      [MEMPROF_IDLE_MIXED] = "the inputs were not all recorded with the same --idle"};
+  return status < G_N_ELEMENTS(reasons) && reasons[status] ? reasons[status]
+                                                           : "a process could not be watched";
+}
+
 const char *why_absent(const struct profile *profile, enum metric metric) {
   static const char *const reasons[] = {
       [ABSENT_FROM_LLVM] =
@@ -47,6 +62,7 @@ const char *why_absent(const struct profile *profile, enum metric metric) {
           "an input is from LLVM's runtime or an older one of ours; record it again",
       [ABSENT_RSS_UNREADABLE] =
           "the process was killed at once, or its files in /proc could not be read",
+      [ABSENT_IDLE_OF_POOL] = "the blocks of a pool are not watched; leave out --pool",
       [ABSENT_SCAN_OF_POOL] =
           "pointers are followed among malloc's blocks, and not a pool's; leave out --pool",
       [ABSENT_SCAN_AFTER_ATTACHING] =
@@ -59,6 +75,8 @@ const char *why_absent(const struct profile *profile, enum metric metric) {
           "a process was killed or is running, and only it can count its live blocks' accesses",
       [ABSENT_DENSITIES] = "raw version 1 has no access densities"};
   const enum absence absence = absence_of(profile, metric);
+  if (absence == ABSENT_IDLE_NOT_DONE)
+    return why_not_watched(profile->idle.facts.status);
   return absence == ABSENT_SCAN_NOT_DONE ? why_not_scanned(profile, metric) : reasons[absence];
 }
 
@@ -69,6 +87,9 @@ bool require_metric(const struct profile *profile, enum metric metric, GError **
 }
 
 const char *metric_title(const struct profile *profile, enum metric metric) {
+  if (metric == METRIC_IDLE)
+    return g_intern_string(
+        words_of("Idle for %s", time_in_words((double)profile->idle.facts.threshold).text).text);
   if (metric == METRIC_LEAKED && is_inspected(profile))
     return "Live";
   if (metric == METRIC_RETAINED && profile->inspection.kept.process_count)

@@ -5,6 +5,7 @@
 #include "profile/retainers.h"
 #include "support/text.h"
 #include "views/generated_code.h"
+#include "views/idle.h"
 #include "views/inspection.h"
 #include "views/kept_inspection.h"
 #include "views/memory_limit.h"
@@ -430,6 +431,7 @@ GPtrArray *notes_of(const struct analysis *analysis) {
     g_ptr_array_add(notes, g_strdup(analysis->symbols.notes->pdata[index]));
   note_generated_code(notes, analysis);
   note_leak_scan(notes, analysis);
+  note_idle(notes, analysis);
   note_unused_suppressions(notes, analysis);
   note_stored_suppressions(notes, analysis);
   note_cut_retainers(notes, analysis);
@@ -460,6 +462,11 @@ GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]) {
         g_ptr_array_add(notes, g_strdup(note));
     }
   }
+  if (metric_is_in(analyses[BEFORE]->profile, METRIC_IDLE) &&
+      metric_is_in(analyses[AFTER]->profile, METRIC_IDLE) &&
+      !metric_is_comparable(analyses[BEFORE]->profile, analyses[AFTER]->profile, METRIC_IDLE))
+    ADD_TEXT(notes, "%s",
+             "'idle' cannot be compared, since the two runs had different --idle times.");
   uint64_t before = analyses[BEFORE]->profile->run.process_count;
   uint64_t after = analyses[AFTER]->profile->run.process_count;
   if (before != after)

@@ -2,6 +2,7 @@
 #include "profile/pools.h"
 #include "support/text.h"
 #include "views/findings.h"
+#include "views/idle.h"
 #include "views/inspection_json.h"
 #include "views/json_parts.h"
 #include "views/kept_inspection.h"
@@ -66,6 +67,7 @@ static json_t *json_ranking(const struct analysis *analysis, enum metric metric,
     struct totals totals = site_totals(analysis, site);
     json_t *object = json_site(analysis, site, heaviest_stack(analysis, site, metric));
     json_object_update_new(object, json_totals(analysis->profile, &totals));
+    json_add_idle(object, analysis, site);
     if (!totals.sum.mib.alloc_count && analysis_call(analysis, site->call)->is_label)
       json_clear_recorded(object, analysis->profile);
     if (totals.sum.mapping_name)
@@ -225,7 +227,7 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
                        struct report_request request) {
   const struct profile *profile = analysis->profile;
   json_t *rankings = json_object();
-  if (analysis->growth)
+  if (analysis->growth && request.metric != METRIC_IDLE)
     json_object_set_new(rankings, "growth", json_growth(analysis, analysis->growth, request.top));
   for (enum metric metric = 0; metric < METRIC_COUNT && !request.is_by_growth; metric++)
     if ((request.metric == metric || request.metric == METRIC_COUNT) &&
@@ -240,11 +242,13 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
   if (analysis->growth)
     json_object_set_new(run, "rss_growth", json_rss_growth(analysis->growth));
   json_object_set_new(run, "inspected", json_kept_inspection(profile));
+  json_object_set_new(run, "idle", json_idle_run(analysis));
+  json_t *totals = json_totals(profile, &analysis->totals);
+  json_add_idle(totals, analysis, NULL);
   json_print(stream,
              json_pack("{si so so so so so so so so so}", "version", JSON_FORM_VERSION,
                        "lower_bounds", json_lower_bounds(profile), "wrappers",
-                       json_texts(analysis->wrappers), "run", run, "totals",
-                       json_totals(profile, &analysis->totals), "rankings", rankings, "hints",
-                       json_hints(analysis), "outlook", json_outlook(analysis), "findings",
-                       json_findings(analysis, request), "notes", json_texts(notes)));
+                       json_texts(analysis->wrappers), "run", run, "totals", totals, "rankings",
+                       rankings, "hints", json_hints(analysis), "outlook", json_outlook(analysis),
+                       "findings", json_findings(analysis, request), "notes", json_texts(notes)));
 }

@@ -1,5 +1,6 @@
 #include "support/text.h"
 #include "views/findings.h"
+#include "views/idle.h"
 #include "views/inspection.h"
 #include "views/notes.h"
 #include "views/report.h"
@@ -27,6 +28,8 @@ static char *remark_on(const struct analysis *analysis, const struct site *site,
   const struct mp_mib *mib = &totals.sum.mib;
   if (metric == METRIC_LOST)
     return describe_losses(&totals.losses);
+  if (metric == METRIC_IDLE)
+    return describe_idle(analysis, site);
   if (metric == METRIC_MAPPED && totals.sum.mapping_name)
     return g_strdup_printf("(named %s)", printable_interned(totals.sum.mapping_name));
   if (metric == METRIC_MAPPED || metric == METRIC_RETAINED)
@@ -159,15 +162,15 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
     fprintf(terminal->stream, "%s%-13s%s %s\n", terminal->bold, (const char *)summary->pdata[index],
             terminal->plain, (const char *)summary->pdata[index + 1]);
 
-  if (analysis->growth)
+  if (analysis->growth && request.metric != METRIC_IDLE)
     print_growth(terminal, analysis, analysis->growth, request.top, !request.is_by_growth);
   if (request.metric == METRIC_COUNT && !request.is_by_growth && is_inspected(analysis->profile)) {
     print_inspection(terminal, analysis, request);
   } else if (request.metric == METRIC_COUNT && !request.is_by_growth) {
     const enum metric questions[] = {
-        METRIC_LOST,      METRIC_RETAINED, usual_metric(analysis->profile),
-        METRIC_MAPPED,    METRIC_LEAKED,   METRIC_ALLOCATIONS,
-        METRIC_TEMPORARY, METRIC_COLD};
+        METRIC_LOST,        METRIC_RETAINED,  usual_metric(analysis->profile),
+        METRIC_MAPPED,      METRIC_IDLE,      METRIC_LEAKED,
+        METRIC_ALLOCATIONS, METRIC_TEMPORARY, METRIC_COLD};
     for (size_t index = 0; index < G_N_ELEMENTS(questions); index++)
       if (adds_to_summary(analysis, questions[index]))
         print_ranking(terminal, analysis, questions[index], request.top, true);
@@ -177,6 +180,8 @@ void print_report(const struct terminal *terminal, const struct analysis *analys
   } else {
     print_ranking(terminal, analysis, request.metric, request.top, false);
   }
+  if (request.metric == METRIC_IDLE || request.is_by_growth)
+    print_idle_series(terminal, analysis);
   if (request.metric == METRIC_COLD) {
     print_findings(terminal, analysis, "Cannot be hinted", 1 << FINDING_CANNOT_BE_HINTED,
                    request.top);

@@ -6,6 +6,7 @@
 #include "profile/processes.h"
 #include "support/text.h"
 #include "views/findings.h"
+#include "views/idle.h"
 #include "views/inspection.h"
 #include "views/kept_inspection.h"
 #include "views/memory_limit.h"
@@ -220,6 +221,7 @@ GPtrArray *summarize(const struct analysis *analysis) {
         !(profile->run.flags & MEMPROF_RUN_ATTACHED))
       ROW("", "`memprof run`, or the option detect_leaks=1, tells which of them are lost");
   }
+  summarize_idle(rows, analysis);
   summarize_accesses(rows, analysis);
   summarize_hints(rows, analysis, about);
   summarize_types(rows, analysis);

@@ -119,6 +119,8 @@ static const char *doubt_about_baseline(const struct profile *baseline,
   if (before->run_count && after->run_count ? before->run_count > after->run_count
                                             : before->process_count > after->process_count)
     return "the baseline adds up more runs than the profile does";
+  if (!metric_is_comparable(baseline, profile, metric))
+    return "the baseline was recorded with another --idle time";
   if (*estimate_mark(baseline, metric))
     return "the baseline is an estimate from samples";
   if (before->flags & MEMPROF_RUN_DAMAGED)

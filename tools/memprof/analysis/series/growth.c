@@ -43,11 +43,11 @@ static bool gather(void *context, const struct raw_parts *parts, size_t file, GE
   if (self->analysis->options->pool &&
       !(profile = profile_turn_to_pool(profile, self->analysis->options->pool, NULL)))
     return true;
+  snapshot.has_idle = metric_is_in(profile, METRIC_IDLE);
   g_autofree uint64_t *keys = profile_stack_keys(profile);
   if (run.flags & MEMPROF_RUN_UNFINISHED && run.process_count == 1) {
     snapshot.stacks = g_array_new(FALSE, FALSE, sizeof(struct live_stack));
     snapshot.mappings = g_array_new(FALSE, FALSE, sizeof(struct live_stack));
-    g_array_append_val(self->snapshots, snapshot);
   }
   for (size_t index = 0; snapshot.stacks && index < profile->stacks->len; index++) {
     const uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(self->numbers, &keys[index]));
@@ -57,7 +57,11 @@ static bool gather(void *context, const struct raw_parts *parts, size_t file, GE
     const struct live_stack mapped = {number - 1, MEASURE(profile, index, resident.mapped_at_dump)};
     if (number && mapped.bytes)
       g_array_append_val(snapshot.mappings, mapped);
+    if (number && !self->analysis->stack_roles[number - 1].is_kept)
+      idle_figures_add(&snapshot.idle, idle_of_stack(&profile->idle, (uint32_t)index));
   }
+  if (snapshot.stacks)
+    g_array_append_val(self->snapshots, snapshot);
   return true;
 }
 

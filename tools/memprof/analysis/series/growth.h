@@ -18,7 +18,8 @@ struct snapshot {
   // As in memprof_run: `identity` marks the program image. `time` is in milliseconds.
   uint64_t identity, process_id, time;
   GArray *stacks, *mappings; // Of live_stack: the live blocks, and the resident mappings.
-  bool has_rss_sample;
+  bool has_rss_sample, has_idle;
+  struct idle_figures idle; // Of the stacks that pass the filters.
   struct memprof_picture rss_sample;
 };
 

@@ -8,7 +8,8 @@
  * The metric, how many sites it gets, and what its total is called.
  * @type {[string, number, string][]}
  */
-const QUESTIONS = [['peak', 4, 'Heap at its peak'], ['mapped', 4, 'Mappings'], ['lost', 3, 'Lost'], ['retained', 3, 'Retained']];
+const QUESTIONS = [['peak', 4, 'Heap at its peak'], ['mapped', 4, 'Mappings'], ['idle', 3, 'Idle'], ['lost', 3, 'Lost'],
+  ['retained', 3, 'Retained']];
 /** @type {typeof QUESTIONS} */
 const INSPECTION_QUESTIONS = [['leaked', 8, 'Live heap'], ['lost', 3, 'Lost'], ['retained', 3, 'Retained']];
 
