@@ -13,8 +13,8 @@ int main(int count, char **arguments) {
   if (count != 5)
     return 2;
   const char kind = *arguments[1];
-  const long rounds = atol(arguments[2]), name_count = atol(arguments[3]),
-             allocations = atol(arguments[4]);
+  const long rounds = strtol(arguments[2], NULL, 10), name_count = strtol(arguments[3], NULL, 10),
+             allocations = strtol(arguments[4], NULL, 10);
   char (*names)[NAME_SIZE] = calloc((size_t)name_count, NAME_SIZE);
   for (long index = 0; index < name_count; index++)
     snprintf(names[index], NAME_SIZE, "ParserTest.Handles%ld", index);

@@ -179,10 +179,10 @@ bool open_scope_view(struct analysis *analysis, GError **error) {
   if (!require_scopes(profile, options->scopes, error))
     return false;
   struct scope_view *view = analysis->scope_view = g_new(struct scope_view, 1);
-  *view =
-      (struct scope_view){g_new(bool, scopes->list->len), g_new0(uint32_t, scopes->paths->len + 1),
-                          NULL, g_array_new(FALSE, FALSE, sizeof(struct copying)),
-                          g_array_new(FALSE, FALSE, sizeof(struct scope_share))};
+  *view = (struct scope_view){g_new0(bool, scopes->list->len + 1),
+                              g_new0(uint32_t, scopes->paths->len + 1), NULL,
+                              g_array_new(FALSE, FALSE, sizeof(struct copying)),
+                              g_array_new(FALSE, FALSE, sizeof(struct scope_share))};
   for (size_t number = 0; number < scopes->list->len; number++)
     view->is_wanted[number] =
         !options->scopes || scope_matches(options->scopes, scope_at(scopes, number)->name);
