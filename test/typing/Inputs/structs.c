@@ -120,9 +120,9 @@ void *volatile siblings[25];
 
 APART static void add_siblings(void) {
   for (volatile int count = 0; count < 25; count++) {
-    void *cargo = allocate(1, sizeof(struct cargo));
+    hidden[2] = allocate(1, sizeof(struct cargo));
     siblings[count] = allocate(1, sizeof(struct sibling));
-    memcpy(siblings[count], &cargo, sizeof cargo);
+    memcpy(siblings[count], (void *)&hidden[2], sizeof(void *));
   }
   first_sibling = siblings[0];
 }

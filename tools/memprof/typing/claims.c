@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { DIGIT_BITS = 12, DIGITS = 1 << DIGIT_BITS };
+enum { AHEAD = 8, DIGIT_BITS = 12, DIGITS = 1 << DIGIT_BITS };
 enum { SMALLEST_SORTED = 1024 }; // Fewer claims find their pages in the cache in any order.
 
 // An LSD radix sort by target. It swaps the two arrays in each pass.
@@ -183,8 +183,14 @@ void settle_claims(struct typed_heap *heap) {
     queue->count = 0;
     sort_claims(&wave, &spare, heap->graph->nodes.count);
     heap->steps_left -= (int64_t)wave.count;
-    for (size_t index = 0; index < wave.count; index++)
-      settle(heap, ((const struct claim *)wave.items)[index], &last);
+    const struct claim *claims = wave.items;
+    for (size_t index = 0; index < wave.count; index++) {
+      if (index + AHEAD < wave.count) {
+        __builtin_prefetch(state_of(heap, claims[index + AHEAD].target));
+        __builtin_prefetch(graph_nodes(heap->graph) + claims[index + AHEAD].target);
+      }
+      settle(heap, claims[index], &last);
+    }
   }
   spill_drop(&wave);
   spill_drop(&spare);

@@ -22,7 +22,8 @@ static void clear_module(void *element) {
   }
   if (module->unwind_table)
     dwarf_cfi_end(module->unwind_table);
-  located_clear(&module->files);
+  located_clear(module->files);
+  g_free(module->files);
 }
 
 static GArray *new_module_list(void) {
@@ -103,10 +104,10 @@ static void index_children(struct typer *self, struct typed_module *module, Dwar
 
 // Opens the module's DWARF, and indexes it.
 static void read_dwarf(struct typer *self, struct typed_module *module) {
-  module->info = debug_info_open(&module->files);
+  module->info = debug_info_open(module->files);
   module->types = type_db_add_module(self->db, debug_info_unit, module->info);
   module->globals = g_array_new(FALSE, FALSE, sizeof(struct global));
-  module->frame_typer = frame_typer_new(&module->files, module->info);
+  module->frame_typer = frame_typer_new(module->files, module->info);
   module->frame_types = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   Dwarf_Die root;
   for (size_t unit = 0; debug_info_unit(module->info, unit, &root); unit++)
@@ -115,7 +116,7 @@ static void read_dwarf(struct typer *self, struct typed_module *module) {
 
 // Fills in a module that has its files. Returns false if they are unusable.
 static bool open_module_files(struct typer *self, struct typed_module *module, const char *path) {
-  struct elf_file *binary = module->files.binary, *debug = module->files.debug;
+  struct elf_file *binary = module->files->binary, *debug = module->files->debug;
   GElf_Phdr first;
   GElf_Ehdr header;
   if (!binary || !elf_file_find_header(binary, PT_LOAD, &first) ||
@@ -131,7 +132,7 @@ static bool open_module_files(struct typer *self, struct typed_module *module, c
     return true;
   }
   // A process may have more modules than we may have descriptors.
-  g_clear_pointer(&module->files.debug, elf_file_close);
+  g_clear_pointer(&module->files->debug, elf_file_close);
   elf_file_close_descriptors(binary);
   return true;
 }
@@ -152,11 +153,12 @@ void typer_load(struct typer *self, const struct process_image *image, module_op
     }
     struct typed_module module = {mapped->range, mapped->first->inode,
                                   .is_program = mapped == image->program,
-                                  .files = open(context, mapped)};
+                                  .files = g_new(struct located, 1)};
+    *module.files = open(context, mapped);
     if (open_module_files(self, &module, mapped->path))
       g_array_append_val(self->modules, module);
     else
-      located_clear(&module.files);
+      clear_module(&module);
   }
   for (; next < earlier->len; next++)
     g_array_append_val(self->unloaded, g_array_index(earlier, struct typed_module, next));

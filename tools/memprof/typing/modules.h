@@ -35,7 +35,7 @@ struct typed_module {
   struct mp_range range; // First, for compare_with_range().
   uint64_t inode, bias;
   bool is_program;
-  struct located files;
+  struct located *files;   // Allocated, since `info` refers to it and a module is moved.
   Dwarf_CFI *unwind_table; // May be NULL.
   // The rest are NULL if the DWARF is not read.
   struct debug_info *info;

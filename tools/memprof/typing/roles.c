@@ -22,9 +22,11 @@ uint32_t role_number(struct typed_heap *heap, struct role role) {
     g_ptr_array_add(heap->roles, g_new0(struct role, 1));
     heap->role_numbers = g_hash_table_new(hash_role, are_roles_equal);
   }
-  const uint32_t known = GPOINTER_TO_UINT(g_hash_table_lookup(heap->role_numbers, &role));
-  if (known || !role.kind || heap->roles->len >> ROLE_BITS)
-    return known;
+  uint32_t *recent = &heap->recent_roles[hash_role(&role) >> (32 - RECENT_ROLE_BITS)];
+  if (!are_roles_equal(role_at(heap, *recent), &role))
+    *recent = GPOINTER_TO_UINT(g_hash_table_lookup(heap->role_numbers, &role));
+  if (*recent || !role.kind || heap->roles->len >> ROLE_BITS)
+    return *recent;
   role.map = role.type ? pointer_map_of(&heap->maps, role.type) : NULL;
   role.field_kind = !role.field || g_str_has_suffix(role.field, "()") ? FIELD_IS_LOCAL
                     : strstr(role.field, "::")                        ? FIELD_OF_STRUCT

@@ -49,7 +49,8 @@ static struct role role_of_stack(struct typed_heap *heap, uint32_t label,
   }
   const struct block_type *block = count ? type_of_frames(answers, count, sizes) : NULL;
   // A variable such as `char *` or `void **` often receives what is later used as a struct.
-  if (!block || (block->element && block->element->size && !block->element->field_count && !(answers[count - 1].flags & MEMPROF_FRAME_ALLOCATOR)))
+  if (!block || (block->element && block->element->size && !block->element->field_count &&
+                 !(answers[count - 1].flags & MEMPROF_FRAME_ALLOCATOR)))
     return (struct role){.kind = ROLE_NONE};
   const struct type *type =
       block->element && block->element->field_count

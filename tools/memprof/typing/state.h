@@ -45,7 +45,7 @@ struct role {
   enum { FIELD_OF_STRUCT, FIELD_IS_GLOBAL, FIELD_IS_LOCAL } field_kind;
 };
 
-enum { ROLE_BITS = 24 };
+enum { ROLE_BITS = 24, RECENT_ROLE_BITS = 8 };
 
 struct block_state {
   uint32_t role : ROLE_BITS; // 0 if the block has no type.
@@ -92,7 +92,8 @@ struct typed_heap {
 
   GPtrArray *roles; // By number.
   GHashTable *role_numbers;
-  GHashTable *stack_roles; // By label; see typing/stack_types.h. May be NULL.
+  uint32_t recent_roles[1 << RECENT_ROLE_BITS]; // A direct-mapped cache of that table.
+  GHashTable *stack_roles;                      // By label; see typing/stack_types.h. May be NULL.
 
   struct spill_space space;
   struct spill_array states;    // Of block_state, by block. Empty if typing has failed.

@@ -107,10 +107,10 @@ static struct storage_rule rule_of_relocation(struct listing *self,
 // The program has number 1.
 static struct storage_rule find_storage_rule(struct listing *self,
                                              const struct typed_module *module) {
-  Elf *elf = module->files.binary->elf;
+  Elf *elf = module->files->binary->elf;
   struct storage_rule rule = {0, 0};
   GElf_Phdr segment;
-  if (!elf_file_find_header(module->files.binary, PT_TLS, &segment))
+  if (!elf_file_find_header(module->files->binary, PT_TLS, &segment))
     return rule;
   rule.number = module->is_program;
   for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORD = sizeof(uint64_t), TYPE_LIMIT = UINT16_MAX };
+enum { WORD = sizeof(uint64_t), ADDRESS_BITS = 48, TYPE_LIMIT = UINT16_MAX };
 // Longer mangled names, and classes with more virtual functions, are very rare.
 enum { NAME_LIMIT = 4096, SLOT_LIMIT = 256 };
 // Pointers to string literals are remembered too. This keeps their table under 32 MiB.
@@ -129,7 +129,7 @@ static void read_symbols(struct vtables *self, const struct image_module *module
                                           : NULL;
   for (size_t table = 0; opened && table < G_N_ELEMENTS(tables); table++)
     FOR_EACH_ELF_SYMBOL(
-        symbol, (opened->files.debug && table ? opened->files.debug : opened->files.binary)->elf,
+        symbol, (opened->files->debug && table ? opened->files->debug : opened->files->binary)->elf,
         tables[table]) {
       if (!symbol.name || !symbol.entry.st_value)
         continue;
@@ -207,7 +207,7 @@ static const struct dynamic_class *identify(struct vtables *self, uint64_t vtabl
 }
 
 bool vtables_may_have(const struct vtables *self, uint64_t word) {
-  return word && !(word % WORD) && constant_at(self, word);
+  return word && !(word % WORD) && !(word >> ADDRESS_BITS) && constant_at(self, word);
 }
 
 const struct dynamic_class *vtables_find(struct vtables *self, uint64_t word) {
