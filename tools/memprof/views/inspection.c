@@ -254,11 +254,11 @@ void note_inspection(GPtrArray *notes, const struct analysis *analysis) {
       analysis->options->audience == FOR_A_GATE)
     return;
   if (is_unrecorded(profile))
-    ADD_TEXT(notes, "Blocks were not recorded, so they are named by C++ class or by size, as the "
+    ADD_TEXT(notes, "Blocks were not recorded, so they are named by type or by size, as the "
                     "allocator rounds it. For stacks, the peak and growth, use `memprof attach` or "
                     "`memprof run`.");
   else
-    ADD_TEXT(notes, "Blocks from before attaching are named by C++ class or by size, as the "
+    ADD_TEXT(notes, "Blocks from before attaching are named by type or by size, as the "
                     "allocator rounds it. They count only as live, lost and retained.");
 }
 
