@@ -1,7 +1,9 @@
 #include "hints/configuration.h"
 
 #include "analysis/sites/hints.h"
+#include "hints/idle_rule.h"
 #include "hints/profdata.h"
+#include "hints/sampled_index.h"
 #include "hints/sources.h"
 #include "launch/cache.h"
 #include "profile/inputs.h"
@@ -13,6 +15,14 @@
 // milliseconds. To allow fractions, the threshold and the profile's lifetimes are both multiplied
 // by STRETCH, unless the result would pass LONGEST_LIFETIME seconds.
 enum { OLDEST_CLANG = 19, STRETCH = 1000, LONGEST_LIFETIME = 4000000 };
+
+// Older versions of llvm-profdata cannot read the YAML in which guards are added.
+enum { OLDEST_CLANG_FOR_IDLE = 20 };
+
+// Whether the hints are to come from idle memory, for lack of access counts.
+static bool hints_by_idleness(const struct profile *profile) {
+  return profile->idle.facts.status && !metric_is_in(profile, METRIC_COLD);
+}
 
 static const struct module *choose_module(const struct profile *profile, char **given,
                                           GError **error) {
@@ -42,7 +52,7 @@ static const struct module *choose_module(const struct profile *profile, char **
                                 "the profile does not name its program; give it with --binary");
 }
 
-static bool make_index(const struct profile *profile, const struct module *module,
+static bool make_index(struct profile *profile, const struct module *module,
                        const struct hinted_build *build, GBytes *raw, const char *index,
                        const char *list, GError **error) {
   const struct compiler *compiler = build->compiler;
@@ -57,6 +67,10 @@ static bool make_index(const struct profile *profile, const struct module *modul
     return false;
   struct located found = locator_find(locator, module);
   g_autofree char *binary = found.binary ? g_canonicalize_filename(found.binary->path, NULL) : NULL;
+  const bool is_made = binary && list_sources(profile, module, places, binary, list, error) &&
+                       (hints_by_idleness(profile)
+                            ? make_sampled_index(indexer, profile, module, &found, index, error)
+                            : run_indexer(indexer, binary, raw, index, error));
   located_clear(&found);
   if (!binary)
     return FAILURE(
@@ -64,8 +78,7 @@ static bool make_index(const struct profile *profile, const struct module *modul
         module->path,
         g_file_test(module->path, G_FILE_TEST_EXISTS) ? "rebuilt since, so the profile is stale"
                                                       : "missing");
-  return list_sources(profile, module, places, binary, list, error) &&
-         run_indexer(indexer, binary, raw, index, error);
+  return is_made;
 }
 
 static void warn_of_little_gain(const struct hinted_build *build, const struct profile *profile,
@@ -85,11 +98,31 @@ static void warn_of_little_gain(const struct hinted_build *build, const struct p
         "why");
 }
 
+// Decides which stacks are cold by their idle samples, and warns of what limits the gain.
+static void judge_by_idleness(const struct hinted_build *build, struct profile *profile) {
+  const struct cold_rule rule = build->options->cold_rule;
+  // The time of --idle takes the place of the compiler's default lifetime.
+  const struct idle_verdicts verdicts =
+      derive_coldness(profile, rule.lifetime == COMPILER_COLD_LIFETIME ? 0 : rule.lifetime);
+  if (rule.density != COMPILER_COLD_DENSITY)
+    ADD_TEXT(build->warnings, "%s",
+             "--cold-density does not apply, since the profile has no access counts");
+  if (verdicts.unsure > verdicts.cold / 4)
+    ADD_TEXT(build->warnings,
+             "~%s more looks cold, but has too few samples to be hinted; lower --sample, or give "
+             "more profiles",
+             bytes_in_words(verdicts.unsure).text);
+  else if (!is_worth_hinting(&(struct outlook){.heap = verdicts.heap, .movable = verdicts.cold}))
+    ADD_TEXT(build->warnings, "%s",
+             "expect no gain: little of this heap was idle for nearly all its life; the run should "
+             "last several times as long as --idle");
+}
+
 // -optimize-existing-hot-cold-new is needed because, where ThinLTO clones a function, its `new`
 // already has the hint "ambiguous".
-static char *flags_for(const struct hinted_build *build, const char *index, unsigned stretch) {
+static char *flags_for(const struct hinted_build *build, const char *index, struct cold_rule rule,
+                       unsigned stretch) {
   const struct compiler *compiler = build->compiler;
-  const struct cold_rule rule = build->options->cold_rule;
   g_autofree char *linker = compiler_companion(compiler, "ld.lld");
   char density[G_ASCII_DTOSTR_BUF_SIZE];
   GString *flags = g_string_new(NULL);
@@ -126,14 +159,23 @@ static char *configure(const struct hinted_build *build, struct profile *profile
   const struct compiler *compiler = build->compiler;
   const struct view_options *options = build->options;
   const char *library = build->library;
-  if (compiler->version < OLDEST_CLANG)
-    return FAILURE_WITH(NULL, error, "%s: too old; --use needs clang %d or later",
-                        *compiler->command, OLDEST_CLANG);
+  const bool is_by_idleness = hints_by_idleness(profile);
+  const int oldest = is_by_idleness ? OLDEST_CLANG_FOR_IDLE : OLDEST_CLANG;
+  if (compiler->version < oldest)
+    return FAILURE_WITH(NULL, error, "%s: too old; --use needs clang %d or later%s",
+                        *compiler->command, oldest,
+                        is_by_idleness ? " for a profile of idle memory" : "");
   const struct module *module = choose_module(profile, options->places.binaries, error);
   if (!module)
     return NULL;
-  warn_of_little_gain(build, profile, module);
-  const unsigned stretch = options->cold_rule.lifetime * STRETCH <= LONGEST_LIFETIME ? STRETCH : 1;
+  struct cold_rule rule = options->cold_rule;
+  if (is_by_idleness) {
+    judge_by_idleness(build, profile);
+    rule = (struct cold_rule){COMPILER_COLD_DENSITY, COMPILER_COLD_LIFETIME};
+  } else {
+    warn_of_little_gain(build, profile, module);
+  }
+  const unsigned stretch = rule.lifetime * STRETCH <= LONGEST_LIFETIME ? STRETCH : 1;
   g_autoptr(GBytes) raw = stretched_profile(profile, stretch, error);
   if (!raw)
     return NULL;
@@ -155,7 +197,7 @@ static char *configure(const struct hinted_build *build, struct profile *profile
              "the profile is stale: %s%s changed since the profiled build. A line that has moved "
              "within its function loses its hint; profile again",
              changed, count > 1 ? " and other sources have" : " has");
-  g_autofree char *flags = flags_for(build, index, stretch),
+  g_autofree char *flags = flags_for(build, index, rule, stretch),
                   *key = g_strconcat(flags, library, NULL), *place = cache_place(key, error);
   if (!place)
     return NULL;
@@ -176,8 +218,13 @@ char *prepare_hinted_build(const struct hinted_build *build, char **paths, GErro
                         LONGEST_LIFETIME);
   g_autoptr(owned_profile) profile = profile_load(
       paths, (struct sum_options){.wanted_processes = build->options->processes}, error);
-  if (profile && require_metric(profile, METRIC_COLD, error))
+  if (profile &&
+      require_metric(profile, hints_by_idleness(profile) ? METRIC_IDLE : METRIC_COLD, error))
     return configure(build, profile, error);
+  if (profile && !profile->idle.facts.status &&
+      absence_of(profile, METRIC_COLD) == ABSENT_INSTRUMENTATION)
+    ADD_TEXT(build->warnings, "%s",
+             "to get hints from an ordinary build, record it with --sample BYTES --idle SECONDS");
   if (profile)
     g_prefix_error(error, "%s%s: ", paths[0], paths[1] ? " or another input" : "");
   return NULL;

@@ -30,11 +30,17 @@ bool run_indexer(const char *indexer, const char *binary, GBytes *raw, const cha
   g_autofree char *input = g_strdup_printf("%s.%08x.profraw", index, g_random_int()),
                   *output = g_strconcat(input, ".part", NULL), *complaint = NULL,
                   *copy = g_strconcat(input, ".binary", NULL);
-  bool is_disguised;
-  if (!disguise_if_needed(binary, copy, &is_disguised, error))
+  bool is_disguised = false;
+  if (binary && !disguise_if_needed(binary, copy, &is_disguised, error))
     return false;
-  const char *words[] = {indexer, "merge", input, "--profiled-binary", is_disguised ? copy : binary,
-                         "-o",    output,  NULL};
+  const char *words[] = {indexer,
+                         "merge",
+                         input,
+                         "-o",
+                         output,
+                         binary ? "--profiled-binary" : NULL,
+                         is_disguised ? copy : binary,
+                         NULL};
   int status = 0;
   bool done = g_file_set_contents(input, g_bytes_get_data(raw, NULL), (gssize)g_bytes_get_size(raw),
                                   error) &&
@@ -42,11 +48,22 @@ bool run_indexer(const char *indexer, const char *binary, GBytes *raw, const cha
                            &complaint, &status, error);
   if (done && (status || g_rename(output, index)))
     done = FAILURE(error, "%s failed on %s, which must have its debug information: %s", indexer,
-                   binary, g_strdelimit(g_strstrip(complaint), "\n", ' '));
+                   binary ?: "the binary", g_strdelimit(g_strstrip(complaint), "\n", ' '));
   unlink(input);
   unlink(copy);
   unlink(output);
   return done;
+}
+
+char *show_index(const char *indexer, const char *index, GError **error) {
+  const char *words[] = {indexer, "show", "--memory", index, NULL};
+  g_autofree char *shown = NULL, *complaint = NULL;
+  int status;
+  if (!g_spawn_sync(NULL, (char **)words, NULL, 0, NULL, NULL, &shown, &complaint, &status, error))
+    return NULL;
+  return !status ? g_steal_pointer(&shown)
+                 : FAILURE_WITH(NULL, error, "%s cannot show its own index: %s", indexer,
+                                g_strdelimit(g_strstrip(complaint), "\n", ' '));
 }
 
 GBytes *stretched_profile(struct profile *profile, unsigned stretch, GError **error) {

@@ -65,6 +65,7 @@ static void add_copies(struct analysis *analysis, uint32_t original) {
     struct measures sum = measure_table_get(&profile->measures, copying.copy);
     measures_add(&sum, &added.mib, &added.figures);
     measure_table_set(&profile->measures, copying.copy, &sum);
+    idle_add_to_stack(&profile->idle, copying.copy, idle_of_stack(&profile->idle, original));
     struct mp_size_counts sizes = {{0}};
     size_histograms_sum(&profile->sizes, original, &sizes);
     for (size_t bin = 0; bin < MEMPROF_SIZE_BINS; bin++)
