@@ -622,8 +622,9 @@ enum memprof_waste_kind {
 
 // Bits of memprof_waste.flags.
 enum {
-  MEMPROF_WASTE_IS_EMPTY = 1 << 0,  // The constant field is zero or an empty container.
-  MEMPROF_WASTE_UNROUNDED = 1 << 1, // The allocator's size classes were unknown.
+  MEMPROF_WASTE_IS_EMPTY = 1 << 0,   // The constant field is zero or an empty container.
+  MEMPROF_WASTE_UNROUNDED = 1 << 1,  // The allocator's size classes were unknown.
+  MEMPROF_WASTE_INCOMPLETE = 1 << 2, // The row has no figures, and says that others are missing.
 };
 
 // What one change would save in the blocks of one stack or label, at an inspection.

@@ -155,24 +155,23 @@ void mp_threads_add_waiting(struct mp_threads *all, const struct mp_tracee *trac
   }
 }
 
-// The policy with `leaves_waiting`. A thread that is not ready is asked again after the others.
+// The policy with `leaves_waiting`. A thread that is not ready is asked again after the others,
+// for up to a second.
 static enum mp_stop_choice stop_or_leave(struct mp_stopper *stopper, struct mp_tracee *tracee) {
+  const int64_t began = ((const struct mp_threads *)stopper)->deadline - STOP_TIMEOUT;
   if (is_better_left(&tracee->forecast))
     return MP_CHOOSE_LEAVE_WAITING;
-  return tracee->forecast.effect != MP_STOP_MAY_CUT_CALL ||
-                 mp_stopper_has_ended(stopper, tracee->id)
-             ? MP_CHOOSE_STOP
-             : MP_CHOOSE_ASK_AGAIN;
+  if (tracee->forecast.effect != MP_STOP_MAY_CUT_CALL || mp_stopper_has_ended(stopper, tracee->id))
+    return MP_CHOOSE_STOP;
+  return tracee->seen_at > began + STOP_TIMEOUT / 3 ? MP_CHOOSE_GIVE_UP : MP_CHOOSE_ASK_AGAIN;
 }
 
 // Stops the threads that are not yet stopped. Returns false if some could not be.
 static bool stop_the_rest(struct mp_threads *all) {
   struct mp_stopper *stopper = &all->stopper;
-  const bool succeeded =
-      all->leaves_waiting
-          ? mp_stopper_stop_all(stopper, all->caller, stop_or_leave, RISKY_CALL_TIMEOUT)
-          : mp_stopper_stop_all(stopper, all->caller, await_safe_moment,
-                                all->deadline - mp_stopper_now());
+  const bool succeeded = mp_stopper_stop_all(
+      stopper, all->caller, all->leaves_waiting ? stop_or_leave : await_safe_moment,
+      all->deadline - mp_stopper_now());
   while (mp_stopper_poll(stopper) && mp_stopper_now() < all->deadline)
     mp_tracee_await_event();
   return succeeded;

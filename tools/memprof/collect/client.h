@@ -32,6 +32,7 @@ struct kept_inspection {
   GString *chunks; // The types and the waste.
   uint32_t answered, failures;
   uint64_t began, next_check, next_affordable, checked_size;
+  uint64_t inspected_size; // The largest, by the ledger. A scan misses blocks inside realloc.
 };
 
 // What client_limit.c knows of the process's memory limit.

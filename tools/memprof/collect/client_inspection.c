@@ -11,7 +11,7 @@ enum {
   TIME_SHARE_DIVISOR = 10,
   LEAST_REST = 250,    // Milliseconds after an inspection, and for the heap to count as steady.
   STEADY_DIVISOR = 64, // A heap that changes by less than this part of itself is steady.
-  MOST_FAILURES = 3,   // In a row. Each may have held the process for a quarter of a second.
+  MOST_FAILURES = 3,   // In a row. Each may have held the process for a second.
 };
 // The arrays and buffers that a scan keeps in memory, however large the heap is.
 #define LEAST_SCAN_MEMORY (5 * MP_MIB)
@@ -90,6 +90,7 @@ static bool inspect(struct client *self, enum memprof_inspection_cause cause,
                            .facts = MP_LOAD(requests->facts),
                            .leaves_waiting = true};
   const gint64 began = g_get_monotonic_time();
+  const uint64_t size = heap_size(self);
   MP_STORE(requests->is_affordable, false);
   if (client_has_room_for(self, LEDGERS_FOR_COPY, LEAST_SCAN_MEMORY)) {
     client_run_scan(self, &scan, cause);
@@ -104,11 +105,14 @@ static bool inspect(struct client *self, enum memprof_inspection_cause cause,
   kept->facts.time_taken += taken;
   kept->next_affordable = client_time(self) + MAX(taken * TIME_SHARE_DIVISOR, LEAST_REST);
   kept->failures = is_done ? 0 : kept->failures + 1;
+  if (is_done)
+    kept->inspected_size = MAX(MAX(size, kept->inspected_size), kept->facts.heap_bytes);
   MP_STORE(requests->is_refused, kept->failures >= MOST_FAILURES);
   MP_STORE(requests->extra_cost,
            mp_excess(client_poll_rss(self), 2 * scan.recorded.counted_bytes + USUAL_OTHER_MEMORY));
-  if (is_done)
-    MP_STORE(requests->last_size, kept->facts.heap_bytes);
+  // After a failure, the process may ask again at the same size.
+  MP_STORE(requests->last_size,
+           MAX(is_done ? MP_LOAD(requests->last_size) : 0, kept->facts.heap_bytes));
   return is_done;
 }
 
@@ -130,7 +134,7 @@ void client_inspect_if_due(struct client *self, uint64_t now) {
   struct kept_inspection *kept = &self->kept;
   if (!self->recording->inspects || now < MAX(kept->next_check, LEAST_REST))
     return;
-  const uint64_t size = heap_size(self), last = kept->facts.heap_bytes,
+  const uint64_t size = heap_size(self), last = kept->inspected_size,
                  margin = size / STEADY_DIVISOR;
   const bool is_affordable = now >= kept->next_affordable,
              is_steady = MAX(size, kept->checked_size) - MIN(size, kept->checked_size) <= margin,

@@ -3,8 +3,9 @@
 #include "base/compiler.h"
 #include "views/json_parts.h"
 
-// The budget of runtime/peak_inspection.c keeps an inspection above this percentage of the peak.
-enum { NEAR_PERCENT = 75 };
+// The budget of runtime/peak_inspection.c keeps an inspection above this percentage of the peak,
+// except for differences of a few KiB.
+enum { NEAR_PERCENT = 75, NEAR_BYTES = 4096 };
 
 // The sum of the processes' peaks, whatever the filters. With several threads the recorded peak may
 // be a little low, and the inspection is then the better figure.
@@ -52,7 +53,8 @@ void note_kept_inspection(GPtrArray *notes, const struct profile *profile) {
                  : why_scan_failed(kept->outcome),
              others == 1 ? "that process" : "those");
   else if (has_kept_inspection(profile) && kept->cause != MEMPROF_INSPECTED_AT_RSS &&
-           percent_of_peak(profile) < NEAR_PERCENT)
+           percent_of_peak(profile) < NEAR_PERCENT &&
+           peak_of(profile) - kept->heap_bytes > NEAR_BYTES)
     ADD_TEXT(notes,
              "The inspection saw only %g%% of the peak, so what is retained and wasted may differ "
              "at the peak. The process was killed while it grew, or could not be stopped then.",

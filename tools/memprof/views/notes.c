@@ -13,6 +13,7 @@
 #include "views/resident.h"
 #include "views/scopes.h"
 #include "views/summary.h"
+#include "views/waste.h"
 
 #include <signal.h>
 #include <string.h>
@@ -425,6 +426,7 @@ GPtrArray *notes_of(const struct analysis *analysis) {
   GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
   note_inspection(notes, analysis);
   note_kept_inspection(notes, analysis->profile);
+  note_missing_waste(notes, analysis->profile);
   note_memory_limit(notes, analysis->profile);
   note_turnover(notes, analysis);
   for (size_t index = 0; index < analysis->symbols.notes->len; index++)

@@ -85,3 +85,14 @@ void json_add_waste(json_t *object, const struct finding *finding) {
     json_object_set_new(object, details[waste->kind],
                         waste->detail ? json_string(waste->detail) : json_null());
 }
+
+void note_missing_waste(GPtrArray *notes, const struct profile *profile) {
+  const GArray *rows = profile->inspection.waste;
+  bool is_incomplete = false;
+  for (size_t index = 0; rows && index < rows->len; index++)
+    is_incomplete |= g_array_index(rows, struct waste, index).flags & MEMPROF_WASTE_INCOMPLETE;
+  if (is_incomplete)
+    ADD_TEXT(notes, "%s",
+             "Findings of waste are missing: an inspection ran out of room, in memory or in "
+             "TMPDIR, or could not read the blocks.");
+}

@@ -10,3 +10,6 @@ char *describe_waste(const struct analysis *analysis, const struct finding *find
 
 // Adds the saving, the type, the owner and the counts to a finding's object, if it is of waste.
 void json_add_waste(json_t *object, const struct finding *finding);
+
+// Adds a note if an inspection could not finish its search for waste.
+void note_missing_waste(GPtrArray *notes, const struct profile *profile);

@@ -101,8 +101,10 @@ static uint64_t size_in_use(const struct examined_block *block) {
 // Adds one block's figures to a row of the result.
 static void add_row(struct finding *self, const struct waste *row, uint32_t block) {
   struct waste_search *search = self->search;
-  if (search->rows->len == MOST_ROWS)
+  if (search->rows->len == MOST_ROWS) {
+    search->incomplete_label = row->id;
     return;
+  }
   const struct waste key = {row->type, row->owner, row->detail,
                             row->id,   row->kind,  .flags = row->flags};
   const uint32_t number =
@@ -127,11 +129,13 @@ static struct waste *append(struct block_waste *found, const struct waste *commo
 }
 
 // Appends the row for duplicates. Returns whether the block could be given up for another.
-static bool find_copy(struct finding *self, const struct examined_block *block,
+static bool find_copy(struct finding *self, const struct examined_block *block, bool is_being_freed,
                       const struct waste *common, struct block_waste *found) {
   const char *other = NULL;
   const enum copy_kind copy =
       duplicates_add(&self->duplicates, self->reader, block, common->owner ?: common->type, &other);
+  if (copy == COPY_OF_OTHER_GROUP && is_being_freed) // As the old storage of a vector that grows.
+    return false;
   const bool is_copy = copy >= COPY_IN_GROUP;
   if (copy != NOT_COMPARED)
     append(found, common, MEMPROF_WASTE_DUPLICATES,
@@ -157,8 +161,7 @@ static uint64_t find_smaller_structs(struct finding *self, const struct examined
   return all.joint_bytes;
 }
 
-// The second pass, for one block. A container that is growing has its elements in two blocks for a
-// moment, so the one that is being freed is no duplicate and has no capacity to give up.
+// The second pass, for one block.
 static void add_block(struct finding *self, uint32_t index, const struct examined_block *block) {
   const struct graph_node *node = &graph_nodes(self->graph)[index];
   const struct found_container *container = block->container;
@@ -173,8 +176,7 @@ static void add_block(struct finding *self, uint32_t index, const struct examine
   const uint64_t whole = footprint(block->classes, block->size), used = size_in_use(block);
   struct block_waste found;
   found.count = 0;
-  const bool is_copy = !(node->flags & NODE_BEING_FREED && is_array(block)) &&
-                       find_copy(self, block, &common, &found);
+  const bool is_copy = find_copy(self, block, node->flags & NODE_BEING_FREED, &common, &found);
   if (container && container->kind != FOUND_OTHER)
     append(&found, &common, MEMPROF_WASTE_UNUSED_CAPACITY, whole - footprint(block->classes, used));
   const uint64_t shrunk =
@@ -196,31 +198,46 @@ static void add_block(struct finding *self, uint32_t index, const struct examine
   }
 }
 
+// Makes both passes. The block that is being freed comes last, so that it is never the first copy.
+static void examine_all(struct finding *self) {
+  const uint32_t count = (uint32_t)self->graph->nodes.count;
+  uint32_t freed = count;
+  struct examined_block block;
+  typed_heap_visit_containers(self->heap, note_container, self);
+  for (uint32_t index = 0; index < count && !self->space.has_failed; index++)
+    if (examine(self, index, &block))
+      field_votes_add(self->votes, self->reader, &block);
+  for (uint32_t index = 0; index < count && !self->space.has_failed; index++)
+    if (graph_nodes(self->graph)[index].flags & NODE_BEING_FREED)
+      freed = index;
+    else if (examine(self, index, &block))
+      add_block(self, index, &block);
+  if (freed < count && examine(self, freed, &block))
+    add_block(self, freed, &block);
+}
+
 void waste_find(struct waste_search *search, struct typed_heap *heap,
                 const struct heap_scan *scan) {
   const size_t count = scan->graph.nodes.count;
   struct finding self = {search, heap, &scan->graph, .space.folders = scan->space.folders};
   self.containers.space = self.container_of.space = self.duplicates.places.space = &self.space;
   waste_search_clear(search);
-  if (!count || !(self.reader = content_reader_new(scan->memory.image, &self.space)))
+  if (!scan->graph.counted)
     return;
   search->rows = g_array_new(FALSE, FALSE, sizeof(struct waste));
   search->samples = g_array_new(FALSE, TRUE, sizeof(struct samples));
   self.votes = field_votes_new();
-  if (spill_add(&self.container_of, count, sizeof(uint32_t)))
-    typed_heap_visit_containers(heap, note_container, &self);
-  struct examined_block block;
-  for (size_t index = 0; index < count && !self.space.has_failed; index++)
-    if (examine(&self, index, &block))
-      field_votes_add(self.votes, self.reader, &block);
-  for (uint32_t index = 0; index < count && !self.space.has_failed; index++)
-    if (examine(&self, index, &block))
-      add_block(&self, index, &block);
-  if (self.space.has_failed || self.reader->memory.outcome != MEMPROF_MARKING_DONE)
-    waste_search_clear(search);
+  self.reader = content_reader_new(scan->memory.image, &self.space);
+  if (self.reader && spill_add(&self.container_of, count, sizeof(uint32_t)))
+    examine_all(&self);
+  if (!self.reader || self.space.has_failed ||
+      self.reader->memory.outcome != MEMPROF_MARKING_DONE) {
+    g_array_set_size(search->rows, 0);
+    search->incomplete_label = scan->graph.last_label;
+  }
   index_clear(&self.index);
   field_votes_free(self.votes);
-  content_reader_free(self.reader);
+  g_clear_pointer(&self.reader, content_reader_free);
   spill_drop(&self.duplicates.places);
   spill_drop(&self.containers);
   spill_drop(&self.container_of);
@@ -258,10 +275,13 @@ void waste_finish(struct waste_search *search, const struct typed_heap *heap) {
     if (sum_for(&index, sums, &rows[number])->bytes >= LEAST_BYTES)
       rows[kept++] = rows[number];
   g_array_set_size(search->rows, kept);
+  const struct waste missing = {.id = search->incomplete_label, .flags = MEMPROF_WASTE_INCOMPLETE};
+  g_array_append_vals(search->rows, &missing, missing.id != 0);
   index_clear(&index);
 }
 
 void waste_search_clear(struct waste_search *search) {
+  search->incomplete_label = 0;
   g_clear_pointer(&search->rows, g_array_unref);
   g_clear_pointer(&search->samples, g_array_unref);
 }

@@ -4,8 +4,8 @@
 // Terms:     footprint: the memory that the allocator spends on a block (profile/footprint.h).
 // Invariant: each saving is a difference of footprints, for that change alone. What several changes
 //            to one block would save twice is each row's `overlap`. The memory is read at most
-//            three times. If room runs out or the process ends, there are no rows.
-// Limits:    1,048,576 rows. The blocks of further ones are left out.
+//            three times. If room runs out or the process ends, one row says so, and is all.
+// Limits:    1,048,576 rows. That row is then added for the rest.
 #pragma once
 
 #include "profile/footprint.h"
@@ -21,7 +21,9 @@ struct waste_search {
 
   GArray *rows; // The result: of struct waste, whose ids are the blocks' labels. NULL if none.
 
-  GArray *samples; // Private.
+  // Private.
+  GArray *samples;
+  uint32_t incomplete_label; // Any label, if rows are missing. Otherwise 0.
 };
 
 // Call it after heap_scan_read(), while the memory can be read and the graph has its final labels.
