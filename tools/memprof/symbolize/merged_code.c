@@ -7,7 +7,7 @@
 enum { THUNK_SIZE_LIMIT = 12, NESTING_LIMIT = 256 };
 
 struct merged_code {
-  const struct located *located;
+  struct located located; // A copy, since the caller may move its own.
   struct debug_info *info;
   struct type_module *types;
   GHashTable *thunks; // From a function's symbol to a GArray of the thunks' addresses. Made on use.
@@ -22,7 +22,7 @@ static GHashTable *table_of_arrays(void) {
 struct merged_code *merged_code_new(const struct located *located, struct debug_info *info,
                                     struct type_module *types) {
   struct merged_code *self = g_new(struct merged_code, 1);
-  *self = (struct merged_code){located,          info, types, NULL, g_hash_table_new(NULL, NULL),
+  *self = (struct merged_code){*located,         info, types, NULL, g_hash_table_new(NULL, NULL),
                                table_of_arrays()};
   return self;
 }
@@ -49,11 +49,11 @@ static uint64_t target_of_thunk(const struct elf_file *binary, uint64_t address)
 
 static void list_thunks(struct merged_code *self) {
   self->thunks = table_of_arrays();
-  FOR_EACH_ELF_SYMBOL(symbol, (self->located->debug ?: self->located->binary)->elf, SHT_SYMTAB) {
+  FOR_EACH_ELF_SYMBOL(symbol, (self->located.debug ?: self->located.binary)->elf, SHT_SYMTAB) {
     const GElf_Sym *entry = &symbol.entry;
     const uint64_t target =
         GELF_ST_TYPE(entry->st_info) == STT_FUNC && entry->st_size - 1 < THUNK_SIZE_LIMIT
-            ? target_of_thunk(self->located->binary, entry->st_value)
+            ? target_of_thunk(self->located.binary, entry->st_value)
             : 0;
     char *name = target ? (char *)debug_info_symbol(self->info, target) : NULL;
     if (name && !g_hash_table_contains(self->thunks, name))
