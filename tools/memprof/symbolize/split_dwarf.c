@@ -16,7 +16,7 @@ enum {
 };
 
 struct split_dwarf {
-  const struct located *located;
+  struct located located; // A copy, since the caller may move its own.
   struct elf_file *package;
   GPtrArray *files, *units, *buffers;
 };
@@ -34,7 +34,7 @@ static struct elf_file *open_package(const struct elf_file *beside) {
 
 struct split_dwarf *split_dwarf_new(const struct located *located) {
   struct split_dwarf split = {
-      located, open_package(located->binary) ?: open_package(located->debug),
+      *located, open_package(located->binary) ?: open_package(located->debug),
       g_ptr_array_new_with_free_func((GDestroyNotify)elf_file_close),
       g_ptr_array_new_with_free_func(close_unit), g_ptr_array_new_with_free_func(g_free)};
   if (split.package)
@@ -159,7 +159,7 @@ bool split_dwarf_find(struct split_dwarf *split, Dwarf_Die *skeleton, Dwarf_Die 
   Dwarf_Attribute attribute;
   const char *name = split_file_name(skeleton);
   const char *compiled_in = dwarf_formstring(dwarf_attr(skeleton, DW_AT_comp_dir, &attribute));
-  g_autofree char *relative = g_path_get_dirname(split->located->binary->path);
+  g_autofree char *relative = g_path_get_dirname(split->located.binary->path);
   g_autofree char *beside = g_canonicalize_filename(relative, NULL);
   g_autofree char *from_beside = g_canonicalize_filename(compiled_in ?: ".", beside);
   g_autofree char *from_here = g_canonicalize_filename(compiled_in ?: ".", NULL);
@@ -168,7 +168,7 @@ bool split_dwarf_find(struct split_dwarf *split, Dwarf_Die *skeleton, Dwarf_Die 
       {name, from_beside}, {name, beside}, {base, beside}, {name, from_here}};
   for (size_t index = 0; index < G_N_ELEMENTS(places); index++) {
     g_autofree char *path = g_canonicalize_filename(places[index][0], places[index][1]);
-    struct elf_file *file = elf_file_open_in(split->located->binary->root, path);
+    struct elf_file *file = elf_file_open_in(split->located.binary->root, path);
     if (!file)
       continue;
     elf_file_unpack(file);
