@@ -120,7 +120,7 @@ APART void traps(void) {
   struct circle *circle = (struct circle *)new_shape(sizeof *circle); // is circle
   circle->radius = 1;
   keep(circle);
-  keep(new_shape(sizeof(struct circle))); // untyped
+  keep(new_shape(sizeof(struct circle)));                  // untyped
   Point *after_size = with_size_before(sizeof(Point) + 8); // untyped
   keep(after_size);
   Point *first_in_arena = from_arena(sizeof(Point)); // untyped

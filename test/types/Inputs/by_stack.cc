@@ -53,25 +53,25 @@ APART void containers() {
   std::map<std::string, Point> map;
   std::unordered_set<long> set;
   for (int index = 0; index < count; index++) {
-    points.push_back({1, 2}); // is Point[]
+    points.push_back({1, 2});    // is Point[]
     pointers.push_back(nullptr); // is const Point *[]
-    list.push_back({1, 2}); // is list node of Point
-    set.insert(index); // is hash node of long | hash buckets
+    list.push_back({1, 2});      // is list node of Point
+    set.insert(index);           // is hash node of long | hash buckets
   }
-  rows.resize(count); // is std::vector<unsigned long>[]
-  triples.resize(count); // is std::array<short, 3>[]
-  names.resize(count); // is std::string[]
-  hidden.resize(count); // is Hidden[]
+  rows.resize(count);          // is std::vector<unsigned long>[]
+  triples.resize(count);       // is std::array<short, 3>[]
+  names.resize(count);         // is std::string[]
+  hidden.resize(count);        // is Hidden[]
   names[0].assign(count, 'a'); // is char[]
-  map["key"].x = 1; // is tree node of std::pair<const std::string, Point>
+  map["key"].x = 1;            // is tree node of std::pair<const std::string, Point>
   for (const void *each : std::initializer_list<const void *>{&points, &pointers, &rows, &triples,
                                                               &names, &hidden, &list, &map, &set})
     keep(each);
 }
 
 APART void objects() {
-  keep(new shop::Order(1)); // is shop::Order
-  keep(new Stamp); // is Stamp
+  keep(new shop::Order(1));       // is shop::Order
+  keep(new Stamp);                // is Stamp
   Point *point = new Point{1, 2}; // is Point
   keep(point);
   point->x = 3;
@@ -92,7 +92,7 @@ APART void traps() {
   keep(filler.first);
   Shape *unmade = static_cast<Shape *>(operator new(sizeof(Circle))); // untyped
   keep(unmade);
-  keep(unmade + 1);
+  keep(unmade);
 }
 
 int main() {

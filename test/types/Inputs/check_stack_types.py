@@ -12,7 +12,7 @@ from pathlib import Path
 expected = {}
 for source in map(Path, sys.argv[2:]):
     for number, line in enumerate(source.read_text().splitlines(), 1):
-        if found := re.search(r"; // (is|may be|untyped) ?(.*)", line):
+        if found := re.search(r"; +// (is|may be|untyped) ?(.*)", line):
             names: list[str | None] = [name for name in found[2].split(" | ") if name]
             expected[source.name, number] = names + ([] if found[1] == "is" else [None])
 
@@ -24,5 +24,6 @@ for site in report["rankings"]["allocations"]:
     for place in [place for place in places if place in expected][-1:]:
         seen[place].add(site["type"])
 wrong = [f"{place[0]}:{place[1]}: expected {names}, found {seen[place]}" for place, names in expected.items()
-         if not seen[place] or not seen[place] <= set(names) or (None not in names and seen[place] != set(names))]
+         if not seen[place] or not seen[place] <= set(names)
+         or (None not in names and seen[place] != set(names))]
 sys.exit("\n".join(wrong) or None)

@@ -20,11 +20,11 @@ int main(int count, char **) {
   std::list<Point> list;
   std::unordered_set<long> set;
   for (int index = 0; index < 50 * count; index++) {
-    points.push_back({1, 2}); // may be Point[]
+    points.push_back({1, 2});    // may be Point[]
     pointers.push_back(nullptr); // may be Point *[]
-    wide.push_back({}); // may be Wide[]
-    list.push_back({1, 2}); // may be list node of Point
-    set.insert(index); // may be hash node of long | hash buckets
+    wide.push_back({});          // may be Wide[]
+    list.push_back({1, 2});      // may be list node of Point
+    set.insert(index);           // may be hash node of long | hash buckets
   }
   kept = &points, kept = &pointers, kept = &wide, kept = &list, kept = &set;
 }
