@@ -98,8 +98,10 @@ APART void add_orders(Shop &shop) {
   for (int count = 0; count < 7; count++)
     shop.customers.push_back(new Customer());
   for (int count = 0; count < 1000; count++) {
-    Order *order = new Order{&shop, shop.customers[count % 7], std::string(100, 'n'), {}};
-    order->lines = {new Line{order, 1}, new Line{order, 2}};
+    Order *order = new Order{&shop, shop.customers[count % 7], {}, {}};
+    order->note.assign(100, 'n');
+    Line *first = new Line{order, 1}, *second = new Line{order, 2};
+    order->lines = {first, second};
     shop.orders.push_back(order);
   }
 }

@@ -42,6 +42,8 @@ static void claim_address(struct walk *walk, uint64_t address, uint32_t role) {
   if (!bucket)
     return;
   __builtin_prefetch(bucket);
+  if (walk->source != NO_BLOCK) // The source may be disputed before the batch is resolved.
+    state_of(heap, walk->source)->has_claims = true;
   heap->batch[heap->batch_count++] =
       (struct unresolved_pointer){address, bucket, walk->source, role};
   if (heap->batch_count == POINTER_BATCH)

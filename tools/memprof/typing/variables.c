@@ -87,6 +87,15 @@ struct storage_rule {
   uint64_t offset; // Or else from the thread pointer.
 };
 
+static bool program_has_thread_storage(const struct typer *typer) {
+  GElf_Phdr segment;
+  FOR_EACH_IN(typer->modules, typed_module, module) {
+    if (module->is_program)
+      return elf_file_find_header(module->files->binary, PT_TLS, &segment);
+  }
+  return true;
+}
+
 // Reads the rule from what the loader has written for a relocation that names no symbol, or one
 // that the module defines.
 static struct storage_rule rule_of_relocation(struct listing *self,
@@ -99,12 +108,13 @@ static struct storage_rule rule_of_relocation(struct listing *self,
       (index && (!gelf_getsym(symbols, (int)index, &symbol) || symbol.st_shndx == SHN_UNDEF)))
     return (struct storage_rule){0, 0};
   const uint64_t word = read_word(self->reader, module->bias + relocation->r_offset);
-  if (kind == layout->module_relocation) // 1 means that the program has overridden the symbol.
-    return (struct storage_rule){word > 1 || !index ? word : 0, 0};
+  if (kind == layout->module_relocation) // The program may have overridden the symbol.
+    return (struct storage_rule){word == 1 && program_has_thread_storage(self->typer) ? 0 : word,
+                                 0};
   return (struct storage_rule){0, word - symbol.st_value - (uint64_t)relocation->r_addend};
 }
 
-// The program has number 1.
+// A program with such variables has number 1.
 static struct storage_rule find_storage_rule(struct listing *self,
                                              const struct typed_module *module) {
   Elf *elf = module->files->binary->elf;
