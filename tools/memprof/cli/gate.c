@@ -104,8 +104,6 @@ const GOptionEntry gate_flags[] = {
 // tested.
 static bool can_judge(const struct analysis *analysis, const struct budget *budget,
                       const char *path, GError **error) {
-  if (!analysis)
-    return FAILURE(error, "a limit that begins with + needs --baseline");
   const char *refusal =
       why_unjudgeable(analysis, budget->function && !budget_type(budget), budget->is_resident);
   if (refusal)
@@ -139,6 +137,8 @@ static bool can_be_baseline(const struct gate *gate, const struct analysis *base
                             const struct budget *budget, GError **error) {
   if (budget->kind == BUDGET_ABSOLUTE)
     return true;
+  if (!baseline)
+    return FAILURE(error, "a limit that begins with + needs --baseline");
   return can_judge(baseline, budget, gate->baseline, error) &&
          (!is_lower_bound(baseline->profile, budget->metric) ||
           FAILURE(error, "%s: '%s' is only a lower bound, and so no baseline: %s", gate->baseline,
@@ -349,12 +349,14 @@ static int judge(const struct gate *gate, const struct loaded loaded[BUDGET_GROU
     if (!budget->scope)
       judge_budget(result->outcomes, analyses, budget, gate->allows_incomplete);
   }
-  for (enum budget_group group = 0; group < BUDGET_GROUPS; group++)
-    if (loaded[group].analyses[AFTER])
-      add_notes(result->notes, loaded[group].analyses);
-  const struct analysis *any =
-      loaded[OF_WHOLE].analyses[AFTER] ?: loaded[OF_SCOPES].analyses[AFTER];
-  return status_of(gate, result->outcomes, any->profile, path, error);
+  const struct profile *profile = NULL; // Either load tells which processes were scanned.
+  for (enum budget_group group = 0; group < BUDGET_GROUPS; group++) {
+    if (!loaded[group].analyses[AFTER])
+      continue;
+    add_notes(result->notes, loaded[group].analyses);
+    profile = loaded[group].analyses[AFTER]->profile;
+  }
+  return status_of(gate, result->outcomes, profile, path, error);
 }
 
 struct printing {
