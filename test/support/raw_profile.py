@@ -45,7 +45,7 @@ def read_extension(profile, cursor):
     for segment, path in zip(profile.segments, chunks[3].split(b"\0")):
         segment.path = path.decode(errors="surrogateescape")
     for row in rows(4):
-        vars(profile.blocks[row[0]]).update(zip(CONTEXT, row), cut=row[1] & 7)
+        vars(profile.blocks[row[0]]).update(zip(CONTEXT, row), cut=row[1] & 7, maker=row[1] >> 3 & 7)
     profile.timeline = rows(5)
 
 

@@ -5,11 +5,14 @@ import subprocess
 from pathlib import Path
 
 from building import WORKLOADS, output_of
+from cold_stacks import agreement
 from measuring import Command, Results, print_costs, print_table
 from setting import Setting
 
 CHURN = ["1", "10000000", "1000", "1000"]
 JEMALLOC = "libjemalloc.so.2"
+# How an ordinary build is profiled for idle memory. It serves for ten periods, however fast the machine is.
+IDLE_FLAGS, IDLE_RUN = ["--sample=16K", "--idle=1"], {"SERVE_SECONDS": "10"}
 
 
 def build(setting: Setting, program: str, variant: str, *flags: str | Path) -> Path:
@@ -19,36 +22,59 @@ def build(setting: Setting, program: str, variant: str, *flags: str | Path) -> P
     return result
 
 
-def build_hinted(setting: Setting, program: str) -> dict[str, Path]:
+def flags_from_counts(setting: Setting, program: str) -> list[str]:
     """Profiles the program once, and takes the thresholds that the report proposes."""
     tool = setting.builds["ours"] / "bin/memprof"
     profiled = build(setting, program, "profiled", *output_of(tool, "flags", "clang++-22").split())
     setting.bench.run(Command([profiled]))
     outlook = json.loads(output_of(tool, "report", "--json", setting.bench.scratch))["outlook"]
     rule = outlook["proposed"] or outlook
-    flags = output_of(
+    return output_of(
         tool, "flags", "--use", setting.bench.scratch, f"--cold-lifetime={rule['cold_lifetime']}",
         f"--cold-density={rule['cold_density']}", "clang++-22").split()
-    return {"hinted": build(setting, program, "hinted", *flags),
-            "infallible": build(setting, program, "infallible", *flags, "-fnew-infallible")}
+
+
+def flags_from_idleness(setting: Setting, program: str) -> list[str]:
+    """Profiles an ordinary build once."""
+    tool = setting.builds["ours"] / "bin/memprof"
+    ordinary = build(setting, program, "ordinary", "-gmlt", "-fdebug-info-for-profiling", "-Wl,--build-id")
+    setting.bench.run(Command([tool, "run", "-q", *IDLE_FLAGS, "--", ordinary], IDLE_RUN))
+    return output_of(tool, "flags", "--use", setting.bench.scratch, "clang++-22").split()
+
+
+def build_hinted(setting: Setting, program: str, source: str, flags: list[str]) -> dict[str, Path]:
+    return {f"{source}{variant}": build(setting, program, f"{source}{variant}", *flags, *more)
+            for variant, more in (("hinted", []), ("infallible", ["-fnew-infallible"]))}
 
 
 def working_sets(setting: Setting) -> Results:
-    results, rows = {}, []
+    results, rows, idle_rows = {}, [], []
     for program in filter(setting.wants, ("records", "json_store", "toml_settings")):
-        programs = {"plain": build(setting, program, "plain"), **build_hinted(setting, program)}
+        counted, idle = flags_from_counts(setting, program), flags_from_idleness(setting, program)
+        share, hot, unmatched = agreement(counted, idle)
+        programs = {"plain": build(setting, program, "plain"), **build_hinted(setting, program, "", counted)}
+        by_idleness = build_hinted(setting, program, "idle-", idle)
         for allocator, library in (("glibc", None), ("jemalloc", JEMALLOC)):
             commands = {variant: Command([path], preload=library) for variant, path in programs.items()}
             outputs = [setting.bench.run(command)[1].split() for command in commands.values()]
-            if len({output[0] for output in outputs}) > 1:
+            idle_outputs = [setting.bench.run(Command([path], preload=library))[1].split()
+                            for path in by_idleness.values()]
+            if len({output[0] for output in outputs + idle_outputs}) > 1:
                 raise SystemExit(f"{program} answers otherwise with hints")
             costs = results[f"{program}, {allocator}"] = setting.bench.compare(commands, same_output=False)
             rows.append([f"{program}, {allocator}",
                          " / ".join(f"{int(output[1]) / 1024:.0f}" for output in outputs),
                          " / ".join(f"{cost.seconds * 1000:.0f}" for cost in costs.values()),
                          " / ".join(f"{cost.megabytes:.0f}" for cost in costs.values())])
+            idle_rows.append([f"{program}, {allocator}", f"{share:.1%}", str(hot), str(unmatched),
+                              " / ".join(f"{int(output[1]) / 1024:.0f}" for output in idle_outputs),
+                              " / ".join(f"{int(own[1]) / int(other[1]):.2f}"
+                                         for own, other in zip(idle_outputs, outputs[1:]))])
     print_table("Hints (plain / hinted / hinted with -fnew-infallible)",
                 ["workload", "touched MiB", "CPU ms", "peak RSS MiB"], rows)
+    print_table("Hints from idle memory (hinted / hinted with -fnew-infallible)",
+                ["workload", "cold bytes marked", "hot stacks marked", "unmatched stacks", "touched MiB",
+                 "touched, idle / counted"], idle_rows)
     return results
 
 
