@@ -86,8 +86,8 @@ static uint64_t hash_of_block(struct content_reader *reader, const struct examin
   if (!is_text &&
       (element && element->kind != TYPE_CHARACTER ? !element->is_pointer_free : block->has_edges))
     return 0;
-  const uint64_t size =
-      container ? MIN(container->size * container->element_size, block->size) : length ?: block->size;
+  const uint64_t used = container ? container->size * container->element_size : length,
+                 size = container || length ? MIN(used, block->size) : block->size;
   const struct type *masked =
       is_text || (!container && !is_array(block) && element && size / 2 >= element->size)
           ? NULL // An object with much data after it is compared whole.
