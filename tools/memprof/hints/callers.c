@@ -11,7 +11,8 @@ enum { NESTING_LIMIT = 1024 };
 
 struct references {
   uint64_t calls, jumps;
-  bool has_unknown; // Its address is taken or exported, or could not be followed.
+  bool has_unknown;   // Its address is taken or exported, or could not be followed.
+  uint64_t last_jump; // The address of one of the jumps.
 };
 
 struct function {
@@ -23,6 +24,8 @@ struct callers {
   GHashTable *functions; // By GUID.
   GHashTable *entries;   // From an entry address to its references, which folded functions share.
   bool has_read_code, has_seen_all_addresses, has_seen_all_scopes;
+  const struct elf_file *binary;
+  struct debug_info *info;
 };
 
 static void free_function(void *function) {
@@ -38,11 +41,15 @@ static uint64_t guid_of(const char *name) {
   return digest[0];
 }
 
-// The record of the function that an entry describes, which is added if it is new.
-static struct function *function_of(struct callers *self, Dwarf_Die *entry) {
+static uint64_t guid_of_entry(Dwarf_Die *entry) {
   Dwarf_Attribute attribute;
   const char *name = dwarf_formstring(dwarf_attr_integrate(entry, DW_AT_linkage_name, &attribute));
-  void *const key = GSIZE_TO_POINTER(guid_of(name ?: dwarf_diename(entry) ?: ""));
+  return guid_of(name ?: dwarf_diename(entry) ?: "");
+}
+
+// The record of the function that an entry describes, which is added if it is new.
+static struct function *function_of(struct callers *self, Dwarf_Die *entry) {
+  void *const key = GSIZE_TO_POINTER(guid_of_entry(entry));
   struct function *function = g_hash_table_lookup(self->functions, key);
   if (!function) {
     function = g_new0(struct function, 1);
@@ -104,7 +111,7 @@ static void scan_code(struct callers *self, const uint8_t *bytes, size_t size, u
     if (found && step.kind == STEP_CALL)
       found->calls++;
     else if (found && (step.kind == STEP_JUMP || step.kind == STEP_BRANCH))
-      found->jumps++;
+      found->jumps++, found->last_jump = address + at - 1;
     else if (found)
       found->has_unknown = true;
   }
@@ -148,7 +155,7 @@ struct callers *callers_new(const struct elf_file *binary, struct debug_info *in
   struct callers *self = g_new(struct callers, 1);
   *self = (struct callers){g_hash_table_new_full(NULL, NULL, NULL, free_function),
                            g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                           .has_seen_all_scopes = true};
+                           .has_seen_all_scopes = true, binary, info};
   Dwarf_Die unit;
   for (size_t index = 0; debug_info_unit(info, index, &unit); index++)
     add_scopes(self, &unit, 0);
@@ -171,7 +178,7 @@ void callers_free(struct callers *self) {
 static struct references references_of(const struct callers *self, uint64_t guid) {
   const struct function *function = g_hash_table_lookup(self->functions, GSIZE_TO_POINTER(guid));
   if (!function || !self->has_seen_all_scopes || !self->has_read_code)
-    return (struct references){UINT64_MAX, UINT64_MAX, true};
+    return (struct references){UINT64_MAX, UINT64_MAX, true, 0};
   struct references sum = function->inlined;
   for (size_t index = 0; index < function->entries->len; index++) {
     const struct references *own =
@@ -186,6 +193,44 @@ static struct references references_of(const struct callers *self, uint64_t guid
 bool has_one_caller(const struct callers *self, uint64_t guid) {
   const struct references all = references_of(self, guid);
   return all.calls == 1 && !all.jumps && !all.has_unknown;
+}
+
+// Where the function that is not inlined at the address begins, or 0. Sets `*guid` if it is found.
+static uint64_t start_of_function(const struct callers *self, uint64_t address, uint64_t *guid) {
+  g_autoptr(GArray) scopes = g_array_new(FALSE, FALSE, sizeof(Dwarf_Die));
+  debug_info_scopes(self->info, address, scopes);
+  Dwarf_Addr start;
+  if (!scopes->len || dwarf_lowpc(&g_array_index(scopes, Dwarf_Die, scopes->len - 1), &start))
+    return 0;
+  *guid = guid_of_entry(&g_array_index(scopes, Dwarf_Die, scopes->len - 1));
+  return start;
+}
+
+// What the call of a frame calls, or 0 if it is indirect. A frame is at its call's last byte.
+static uint64_t target_of_call(const struct callers *self, uint64_t frame) {
+  enum { SHORTEST_DIRECT_CALL = 4, LONGEST_DIRECT_CALL = 5 }; // Bytes, on our processors.
+  for (size_t length = SHORTEST_DIRECT_CALL; length <= LONGEST_DIRECT_CALL; length++) {
+    size_t size;
+    const uint8_t *bytes = bytes_at(self->binary, frame + 1 - length, &size);
+    const struct machine_step step = decode_step(bytes, MIN(size, length), frame + 1 - length);
+    if (step.kind == STEP_CALL && step.length == length && step.target)
+      return step.target;
+  }
+  return 0;
+}
+
+// The compiler follows no indirect call, so nothing behind one gets a cold hint from this stack.
+bool may_hide_shared_function(const struct callers *self, uint64_t inner, uint64_t outer) {
+  uint64_t guid = 0;
+  if (!self->has_read_code)
+    return true;
+  const uint64_t called = target_of_call(self, outer),
+                 start = start_of_function(self, inner, &guid);
+  if (!called || called == start)
+    return false;
+  const struct references *found = references_to(self, start);
+  return !found || found->jumps != 1 ||
+         start_of_function(self, found->last_jump, &guid) != called || !has_one_caller(self, guid);
 }
 
 bool is_outermost(const struct callers *self, uint64_t guid) {

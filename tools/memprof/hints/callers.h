@@ -8,13 +8,17 @@
 
 struct callers;
 
-// `info` is of `binary`.
+// `info` is of `binary`. Both outlive the result.
 struct callers *callers_new(const struct elf_file *binary, struct debug_info *info);
 void callers_free(struct callers *callers);
 typedef struct callers owned_callers;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_callers, callers_free)
 
-// In both questions, `guid` is LLVM's name for a function: the first 8 bytes of the MD5 of its
+// Whether tail calls may have taken a function with other callers off the stack, between a frame
+// and the next outer one. Both are addresses in the binary.
+bool may_hide_shared_function(const struct callers *callers, uint64_t inner, uint64_t outer);
+
+// In the next two, `guid` is LLVM's name for a function: the first 8 bytes of the MD5 of its
 // linkage name.
 
 // Whether just one call, direct or inlined, leads to the function.

@@ -19,3 +19,8 @@ struct idle_verdicts derive_coldness(struct profile *profile, double least_lifet
 
 // Replaces the stack's lifetime and density with those that stand for the verdict.
 void set_coldness(struct profile *profile, uint32_t stack, bool is_cold);
+
+// Whether the stack's figures stand for cold.
+static inline bool is_derived_cold(const struct profile *profile, uint32_t stack) {
+  return MEASURE(profile, stack, mib.total_lifetime) != 0;
+}

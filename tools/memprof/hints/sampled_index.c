@@ -56,6 +56,23 @@ static enum description demote_undescribed(struct profile *profile, const struct
   return best;
 }
 
+// ThinLTO restores a frame that a tail call has removed, and hints that function for all its
+// callers, which no guard can prevent. This makes each stack not cold on which that could happen.
+static void demote_tail_calls(struct profile *profile, const struct module *module,
+                              const struct callers *callers) {
+  for (uint32_t number = 0; number < profile->stacks->len; number++) {
+    const struct stack *stack = profile_stack(profile, number);
+    const uint32_t *frames = profile_frames_of(profile, stack);
+    for (size_t depth = 1; depth < stack->depth && is_derived_cold(profile, number); depth++) {
+      const struct frame *inner = profile_frame(profile, frames[depth - 1]),
+                         *outer = profile_frame(profile, frames[depth]);
+      if (inner->module == module && outer->module == module &&
+          may_hide_shared_function(callers, inner->address, outer->address))
+        set_coldness(profile, number, false);
+    }
+  }
+}
+
 // Appends the guard for a cold stack, if it needs one. `frames` has its lines, innermost first.
 static void add_guard(GString *text, const GPtrArray *frames, const struct callers *callers) {
   size_t shared = frames->len;
@@ -137,6 +154,8 @@ static bool make_index(const char *indexer, struct profile *profile, const struc
             ? "was not compiled by clang, and other compilers place calls differently; " REBUILD
             : "its debug information lacks the first lines of functions, by which clang finds "
               "calls; " REBUILD);
+  g_autoptr(owned_callers) callers = callers_new(found->binary, info);
+  demote_tail_calls(profile, module, callers);
   g_autofree char *unguarded = g_strdup_printf("%s.%08x.unguarded", index, g_random_int());
   g_autoptr(GBytes) raw = stretched_profile(profile, 1, error);
   g_autofree char *shown = raw && run_indexer(indexer, binary, raw, unguarded, error)
@@ -145,7 +164,6 @@ static bool make_index(const char *indexer, struct profile *profile, const struc
   unlink(unguarded);
   if (!shown)
     return false;
-  g_autoptr(owned_callers) callers = callers_new(found->binary, info);
   GString *text = with_guards(shown, callers, binary, error);
   g_autoptr(GBytes) guarded = text ? g_string_free_to_bytes(text) : NULL;
   return guarded && run_indexer(indexer, NULL, guarded, index, error);
