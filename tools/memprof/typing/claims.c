@@ -98,7 +98,9 @@ static void combine(struct typed_heap *heap, struct claim claim, uint32_t number
   const bool is_certain = role_at(heap, claim.role)->kind >= ROLE_OWNER;
   if (!state->role) {
     assign(heap, claim, number, extent);
-  } else if (is_certain && !state->is_certain) {
+    return;
+  }
+  if (is_certain && !state->is_certain) {
     state->is_disputed = state->is_tainted |=
         state->has_claims && !refines(role, extent, old, state);
     assign(heap, claim, number, extent);

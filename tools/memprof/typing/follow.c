@@ -242,7 +242,7 @@ void walk_variable(struct walk *walk, const struct variable *variable) {
 
 struct typed_block objects_of(const struct role *role, uint32_t extent) {
   struct typed_block found = {role->block, role->type, role->offset, role->type ? extent : 0};
-  if (role->kind == ROLE_CHUNK) {
+  if (role->type && role->kind == ROLE_CHUNK) {
     found.offset = (extent >> CHUNK_BITS) * role->type->size;
     found.count = extent % (1 << CHUNK_BITS);
   }

@@ -103,7 +103,8 @@ static GHashTable *find_usual_sizes(const struct typed_heap *heap, GHashTable *c
     if (!count)
       g_hash_table_add(counts, count = g_memdup2(&key, sizeof key));
     const struct size_count *best = g_hash_table_lookup(usual, key.class);
-    if (++count->blocks > (best ? best->blocks : 0) ||
+    count->blocks++;
+    if (!best || count->blocks > best->blocks ||
         (count->blocks == best->blocks && count->size < best->size))
       g_hash_table_insert(usual, (void *)key.class, count);
   }
