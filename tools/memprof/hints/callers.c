@@ -59,16 +59,26 @@ static struct function *function_of(struct callers *self, Dwarf_Die *entry) {
   return function;
 }
 
+// Finds where a function's code begins. Fails if it has none, or has several pieces.
+static bool find_start(Dwarf_Die *function, uint64_t missing_base, uint64_t *start) {
+  Dwarf_Addr base = 0, low, high;
+  const ptrdiff_t next = dwarf_ranges(function, 0, &base, &low, &high);
+  if (next <= 0)
+    return false;
+  *start = low + (!base && dwarf_hasattr(function, DW_AT_ranges) ? missing_base : 0);
+  return dwarf_ranges(function, next, &base, &low, &high) <= 0;
+}
+
 // Notes where a function that has code begins. Returns false for a copy that the linker discarded,
-// whose address is 0 or all ones.
-static bool add_entry(struct callers *self, Dwarf_Die *entry) {
-  Dwarf_Addr address;
-  if (dwarf_hasattr(entry, DW_AT_ranges) || dwarf_lowpc(entry, &address)) {
+// whose address is 0, 1 or all ones.
+static bool add_entry(struct callers *self, Dwarf_Die *entry, uint64_t missing_base) {
+  uint64_t address;
+  if (!find_start(entry, missing_base, &address)) {
     if (dwarf_hasattr(entry, DW_AT_ranges) || dwarf_hasattr(entry, DW_AT_low_pc))
       function_of(self, entry)->inlined.has_unknown = true;
     return true;
   }
-  if (!address || address == UINT64_MAX)
+  if (address <= 1 || address == UINT64_MAX)
     return false;
   // The copies of an inline function in several units may all have the address of the one kept.
   struct function *function = function_of(self, entry);
@@ -81,7 +91,8 @@ static bool add_entry(struct callers *self, Dwarf_Die *entry) {
 }
 
 // Adds the functions and the inlined calls below an entry.
-static void add_scopes(struct callers *self, Dwarf_Die *parent, unsigned depth) {
+static void add_scopes(struct callers *self, Dwarf_Die *parent, uint64_t missing_base,
+                       unsigned depth) {
   Dwarf_Die entry;
   self->has_seen_all_scopes &= depth < NESTING_LIMIT;
   if (depth == NESTING_LIMIT || dwarf_child(parent, &entry))
@@ -90,8 +101,8 @@ static void add_scopes(struct callers *self, Dwarf_Die *parent, unsigned depth) 
     const int tag = dwarf_tag(&entry);
     if (tag == DW_TAG_inlined_subroutine)
       function_of(self, &entry)->inlined.calls++;
-    if (tag != DW_TAG_subprogram || add_entry(self, &entry))
-      add_scopes(self, &entry, depth + 1);
+    if (tag != DW_TAG_subprogram || add_entry(self, &entry, missing_base))
+      add_scopes(self, &entry, missing_base, depth + 1);
   } while (!dwarf_siblingof(&entry, &entry));
 }
 
@@ -158,7 +169,7 @@ struct callers *callers_new(const struct elf_file *binary, struct debug_info *in
                            .has_seen_all_scopes = true, binary, info};
   Dwarf_Die unit;
   for (size_t index = 0; debug_info_unit(info, index, &unit); index++)
-    add_scopes(self, &unit, 0);
+    add_scopes(self, &unit, debug_info_unit_base(info, index), 0);
   GElf_Ehdr header;
   if (!gelf_getehdr(binary->elf, &header) || header.e_machine != MP_ELF_MACHINE)
     return self;
@@ -199,8 +210,9 @@ bool has_one_caller(const struct callers *self, uint64_t guid) {
 static uint64_t start_of_function(const struct callers *self, uint64_t address, uint64_t *guid) {
   g_autoptr(GArray) scopes = g_array_new(FALSE, FALSE, sizeof(Dwarf_Die));
   debug_info_scopes(self->info, address, scopes);
-  Dwarf_Addr start;
-  if (!scopes->len || dwarf_lowpc(&g_array_index(scopes, Dwarf_Die, scopes->len - 1), &start))
+  uint64_t start;
+  if (!scopes->len || !find_start(&g_array_index(scopes, Dwarf_Die, scopes->len - 1),
+                                  debug_info_missing_base(self->info, address), &start))
     return 0;
   *guid = guid_of_entry(&g_array_index(scopes, Dwarf_Die, scopes->len - 1));
   return start;

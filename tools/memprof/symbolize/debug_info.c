@@ -410,4 +410,8 @@ bool debug_info_unit(void *context, size_t index, Dwarf_Die *root) {
   return true;
 }
 
+uint64_t debug_info_unit_base(const struct debug_info *info, size_t index) {
+  return g_array_index(info->units, struct unit, index).missing_base;
+}
+
 Dwarf *debug_info_dwarf(const struct debug_info *info) { return info->file.dwarf; }

@@ -49,6 +49,9 @@ bool debug_info_is_folded(const struct debug_info *info, uint64_t address);
 // A unit_reader (types/type_db.h) for a `struct debug_info`. It follows split DWARF.
 bool debug_info_unit(void *info, size_t index, Dwarf_Die *root);
 
+// As debug_info_missing_base(), for a unit that debug_info_unit() has given.
+uint64_t debug_info_unit_base(const struct debug_info *info, size_t index);
+
 // The module's DWARF, or NULL if it has none.
 Dwarf *debug_info_dwarf(const struct debug_info *info);
 
