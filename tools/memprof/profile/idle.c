@@ -69,7 +69,7 @@ void idle_read(struct idle_memory *idle, const struct raw_parts *parts, bool dro
                idle_stack_finder *find, const void *context) {
   const struct memprof_idle facts = parts->idle.count
                                         ? RAW_ROW(&parts->idle, struct memprof_idle, 0)
-                                        : (struct memprof_idle){MEMPROF_IDLE_OFF};
+                                        : (struct memprof_idle){.status = MEMPROF_IDLE_OFF};
   add_facts(idle, parts, facts);
   for (size_t index = 0; index < parts->idle_stacks.count; index++) {
     struct memprof_idle_stack row = RAW_ROW(&parts->idle_stacks, struct memprof_idle_stack, index);

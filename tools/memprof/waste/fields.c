@@ -187,7 +187,7 @@ static void visit_objects(struct content_reader *reader, const struct objects *o
       for (size_t index = 0; index < objects->of->member_count; index++) {
         const struct member *member = &objects->of->members[index];
         values[index] =
-            wanted >> index & member->is_examined
+            (wanted >> index & 1) && member->is_examined
                 ? value_of(reader->key, member->field->type, bytes + at + member->offset,
                            piece.start + at + member->offset)
                 : 0;
