@@ -23,7 +23,8 @@ list(FILTER MEMPROF_INTERPOSE EXCLUDE REGEX "/(hinted_new|new_tokens|operator_ne
 set_source_files_properties(interpose/unseen_allocators.c PROPERTIES COMPILE_OPTIONS -O2)
 memprof_sources(MEMPROF_LINKED interpose/linked/*.c)
 list(FILTER MEMPROF_LINKED EXCLUDE REGEX "/preinit\\.c$")
-memprof_sources(MEMPROF_TRACKING interpose/preload/mismatches.c interpose/preload/own_calls.c
+memprof_sources(MEMPROF_TRACKING interpose/preload/isolation.c
+                interpose/preload/mismatches.c interpose/preload/own_calls.c
                 interpose/preload/rounding.c interpose/preload/sampling_switch.c
                 interpose/preload/tracking.c)
 memprof_sources(MEMPROF_PRELOAD interpose/preload/built_in.c interpose/preload/entry.c

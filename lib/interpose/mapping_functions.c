@@ -66,9 +66,11 @@ MP_UNRECORDED static long map(struct call call) {
       !is_followed_allocator(mp_caller_return_address(call.caller)))
     mp_limit_checks_before_mapping(call.range.size);
   const long start = pass_on(call);
-  if (start != -1)
-    add((struct mp_range){(uintptr_t)start, mp_mapped_size(call.range.size, flags)},
-        flags & MAP_ANONYMOUS, call.caller);
+  if (start == -1)
+    return start;
+  add((struct mp_range){(uintptr_t)start, mp_mapped_size(call.range.size, flags)},
+      flags & MAP_ANONYMOUS, call.caller);
+  mp_mapping_mark((uintptr_t)start, call.range.start, flags);
   return start;
 }
 

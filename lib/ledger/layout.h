@@ -304,6 +304,15 @@ struct mp_scope_list {
   uint64_t run_flags;                 // Some of MEMPROF_RUN_FLAGS_OF_SCOPES.
 };
 
+// The watched blocks of `--idle`; see idle_layout.h.
+struct mp_idle_list {
+  // The most blocks to watch. The collector sets it before the hand-over, and may clear it later.
+  uint32_t capacity;
+  uint32_t is_refused; // The allocator does not allow watching.
+  mp_ref flush_area;   // Not 0 once the process watches blocks.
+  mp_ref newest_watch, newest_stack;
+};
+
 // The start of the ledger, from which everything else is reached.
 struct mp_ledger_header {
   uint64_t mapped_size;
@@ -343,6 +352,7 @@ struct mp_ledger_header {
   struct mp_heap_totals malloc;
   struct mp_own_mappings own_mappings;
   struct mp_scope_list scopes;
+  struct mp_idle_list idle;
 };
 
 // Where the ledger is mapped in this process.

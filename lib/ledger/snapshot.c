@@ -571,6 +571,10 @@ static bool is_worth_a_file(const struct mp_snapshot *snapshot) {
               : mp_excess(mp_rss_sample_total(highest), highest->shared) >= 4 * MP_MIB);
 }
 
+bool mp_snapshot_has_entry(const struct mp_snapshot *snapshot, uint64_t number) {
+  return number - 1 < snapshot->source.stack_count && snapshot->entries[number - 1].ref;
+}
+
 bool mp_snapshot_conclude(struct mp_snapshot *snapshot) {
   struct mp_ledger_header *header = snapshot->view->header;
   struct memprof_run *run = &snapshot->run;

@@ -86,6 +86,9 @@ size_t mp_snapshot_workspace_size(const struct mp_ledger_view *view,
 void mp_snapshot_take(struct mp_snapshot *snapshot, const struct mp_ledger_view *view,
                       const struct mp_snapshot_plan *plan, void *workspace, uint64_t now);
 
+// Whether the snapshot includes the stack entry with this number, which is its id in the profile.
+bool mp_snapshot_has_entry(const struct mp_snapshot *snapshot, uint64_t number);
+
 // Call this once `snapshot->run.end` is final. It derives the run's flags from that field, and
 // assigns the sequence number. Returns false if the profile has too little in it to be written.
 bool mp_snapshot_conclude(struct mp_snapshot *snapshot);

@@ -5,6 +5,7 @@
 #include "ledger/reading.h"
 #include "ledger/snapshot_resident.h"
 #include "recorder/recorder.h"
+#include "recorder/watches.h"
 
 enum { WORD = sizeof(uint64_t) };
 
@@ -130,6 +131,7 @@ void mp_extents_before_fork(const struct mp_ledger *ledger) {
 
 void mp_extents_inherit(struct mp_ledger *ledger) {
   struct mp_entry_maker maker = {.ledger = ledger};
+  mp_watches_announce(ledger);
   ledger->view.header->resident.inherited_bytes = heap_at_fork.bytes;
   ledger->view.header->resident.inherited_rounding = heap_at_fork.rounding;
   for (struct mp_own_extent *extent = mp_extents_newest(); extent; extent = extent->older)

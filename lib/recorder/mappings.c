@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "os/mapping.h"
 #include "os/system_call.h"
+#include "recorder/watches.h"
 
 #include <sys/mman.h>
 
@@ -13,11 +14,13 @@ struct node {
   struct node *children[2];
   uintptr_t made_at; // The start of the mapping that it was cut from.
   bool is_kept_from_children;
+  int mark;
 };
 
 static struct mp_lock lock;
 static struct node *root, *spares; // Spare nodes are linked through their first child.
 static bool has_kept_any;
+static size_t marked_count;
 static MP_THREAD_VARIABLE bool is_inside_storage;
 #define is_inside MP_THIS_THREAD(is_inside_storage)
 
@@ -74,6 +77,8 @@ static void add_like(struct mp_thread *self, const struct node *model, struct mp
   node->extent.part = model->extent.part;
   node->extent.mapper = model->extent.mapper;
   node->made_at = model->made_at;
+  node->mark = model->mark;
+  marked_count += node->mark != 0;
   node->is_kept_from_children = model->is_kept_from_children;
   node->extent.range.start = range.start;
   MP_RELEASE(node->extent.range.size, range.size);
@@ -108,6 +113,7 @@ static struct node *take_next(struct mp_thread *self, struct mp_range *range) {
 static void remove_all(struct mp_thread *self, struct mp_range range) {
   for (struct node *node; (node = take_next(self, &range));) {
     unlink_node(node);
+    marked_count -= node->mark != 0;
     node->extent.range.size = 0;
     node->extent.mapper = NULL;
     mp_extent_publish(&self->maker, &node->extent);
@@ -145,7 +151,8 @@ static void add(struct mp_mapping mapping, const struct mp_caller *caller) {
     const struct node model = {
         .extent = {.part = mapping.part,
                    .mapper = caller ? mp_mapper_for(self, *caller) : mapping.mapper},
-        .made_at = mapping.range.start};
+        .made_at = mapping.range.start,
+        .mark = mapping.mark};
     remove_all(self, mapping.range);
     add_like(self, &model, mapping.range);
   }
@@ -154,7 +161,47 @@ static void add(struct mp_mapping mapping, const struct mp_caller *caller) {
 
 void mp_mapping_add(struct mp_range range, enum memprof_resident_part part,
                     const struct mp_caller *caller) {
-  add((struct mp_mapping){range, part, NULL}, caller);
+  add((struct mp_mapping){range, part, NULL, 0}, caller);
+}
+
+// A program that places a mapping beside another may rely on their merging, for a later mremap().
+// So that mapping gets its neighbour's mark, as does one of the same stack.
+static int choose_mark(const struct node *node, bool is_placed) {
+  const struct node *sides[] = {first_in((struct mp_range){start_of(node) - 1, 1}),
+                                first_in((struct mp_range){mp_range_end(node->extent.range), 1})};
+  int taken = 0;
+  for (size_t side = 0; side < MP_COUNT(sides); side++) {
+    if (sides[side] && (is_placed || sides[side]->extent.mapper == node->extent.mapper))
+      return sides[side]->mark;
+    taken |= sides[side] ? 1 << sides[side]->mark : 0;
+  }
+  return marked_count >= mp_watch_capacity() ? 0
+         : !(taken & 1 << MADV_SEQUENTIAL)   ? MADV_SEQUENTIAL
+         : !(taken & 1 << MADV_RANDOM)       ? MADV_RANDOM
+                                             : 0;
+}
+
+void mp_mapping_mark(uintptr_t start, uintptr_t wanted, long flags) {
+  if (!mp_watches_are_on || (flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN)) !=
+                                (MAP_PRIVATE | MAP_ANONYMOUS))
+    return;
+  struct mp_range page = {start, 1};
+  struct mp_thread *self = enter(&page, MP_TO_RELEASE);
+  struct node *node = self ? first_in(page) : NULL;
+  if (node && node->extent.mapper && !node->mark) {
+    const int mark = choose_mark(node, wanted == start);
+    if (mark && !MP_SYSTEM(madvise, start, node->extent.range.size, mark)) {
+      node->mark = mark;
+      marked_count++;
+    }
+  }
+  leave(self);
+}
+
+void mp_mappings_unmark(void) {
+  for (struct mp_own_extent *extent = mp_extents_newest(); extent; extent = extent->older)
+    if (extent->part == MEMPROF_IN_MAPPINGS && extent->range.size && ((struct node *)extent)->mark)
+      MP_SYSTEM(madvise, extent->range.start, extent->range.size, MADV_NORMAL);
 }
 
 void mp_mapping_restore(struct mp_mapping mapping) { add(mapping, NULL); }
@@ -186,11 +233,12 @@ size_t mp_mapped_size(size_t size, long flags) {
 
 struct mp_mapping mp_mapping_at(uintptr_t address) {
   struct mp_range page = {address, 1};
-  struct mp_mapping found = {{address, 0}, MEMPROF_IN_OTHER, NULL};
+  struct mp_mapping found = {{address, 0}, MEMPROF_IN_OTHER, NULL, 0};
   struct mp_thread *self = enter(&page, MP_TO_RELEASE);
   const struct node *first = self ? first_in(page) : NULL;
   if (first)
-    found = (struct mp_mapping){{address, 0}, first->extent.part, first->extent.mapper};
+    found =
+        (struct mp_mapping){{address, 0}, first->extent.part, first->extent.mapper, first->mark};
   for (const struct node *node = first; node && node->made_at == first->made_at;
        node = first_in(page)) {
     page.start = mp_range_end(node->extent.range);

@@ -16,10 +16,19 @@
 void mp_mapping_add(struct mp_range range, enum memprof_resident_part part,
                     const struct mp_caller *caller);
 
+// For `--idle`: call after adding a new mapping, with the first and fourth argument of its mmap().
+// Gives it an advice that differs from those of other stacks' mappings beside it, so that the
+// kernel keeps them in separate regions; see recorder/watches.h.
+void mp_mapping_mark(uintptr_t start, uintptr_t wanted, long flags);
+
+// Removes those marks, on detaching. No other thread may be in this module.
+void mp_mappings_unmark(void);
+
 struct mp_mapping {
   struct mp_range range; // Empty if there is none.
   enum memprof_resident_part part;
   struct mp_own_mapper *mapper;
+  int mark; // The advice from mp_mapping_mark(), or 0.
 };
 
 // The mapping from `address` to its end, including adjacent extents that were split from it.

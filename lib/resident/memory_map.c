@@ -137,6 +137,7 @@ static bool read_field(const char *line, struct mp_region *region) {
       add_field(line, "Anonymous:", &region->anonymous))
     return true;
   add_field(line, "Pss:", &region->proportional);
+  region->has_referenced |= add_field(line, "Referenced:", &region->referenced);
   add_field(line, "Swap:", &region->swapped);
   add_field(line, "LazyFree:", &region->lazily_freed);
   add_field(line, "Shared_Clean:", &region->shared);
@@ -156,12 +157,13 @@ static void read_flags(const char *flags, struct mp_region *region) {
     region->shuns_huge_pages |= !!mp_text_after(flags, " nh");
     region->is_device |=
         mp_text_after(flags, " io") || mp_text_after(flags, " pf") || mp_text_after(flags, " mm");
+    region->is_marked |= mp_text_after(flags, " rr") || mp_text_after(flags, " sr");
     region->has_guard |= !!mp_text_after(flags, " gu");
   }
 }
 
 // The flags are a region's last line.
-bool mp_regions_next(struct mp_regions *regions, struct mp_region *region) {
+static bool read_region(struct mp_regions *regions, struct mp_region *region) {
   for (const char *line; (line = take_line(regions));) {
     read_heading(line, region);
     const char *flags = NULL;
@@ -178,6 +180,43 @@ bool mp_regions_next(struct mp_regions *regions, struct mp_region *region) {
   return false;
 }
 
+// Whether the kernel would have the two regions as one, if it were not for their marks.
+static bool continues(const struct mp_region *region, const struct mp_region *next) {
+  return (region->is_marked || next->is_marked) && next->is_private && next->is_writable &&
+         !next->inode && mp_range_end(region->range) == next->range.start &&
+         region->is_executable == next->is_executable && region->is_undumped == next->is_undumped &&
+         region->is_unreserved == next->is_unreserved &&
+         region->shuns_huge_pages == next->shuns_huge_pages &&
+         mp_text_equal(region->name, next->name);
+}
+
+// `is_marked` becomes that of the last piece, which decides about the next.
+static void extend(struct mp_region *region, const struct mp_region *next) {
+  region->range.size += next->range.size;
+  region->resident += next->resident;
+  region->anonymous += next->anonymous;
+  region->shared += next->shared;
+  region->proportional += next->proportional;
+  region->swapped += next->swapped;
+  region->lazily_freed += next->lazily_freed;
+  region->referenced += next->referenced;
+  region->has_guard |= next->has_guard;
+  region->is_marked = next->is_marked;
+}
+
+bool mp_regions_next(struct mp_regions *regions, struct mp_region *region) {
+  if (regions->has_ahead)
+    mp_move(region, &regions->ahead, sizeof *region);
+  else if (!read_region(regions, region))
+    return false;
+  regions->has_ahead = false;
+  if (!regions->keeps_marks && region->is_private && region->is_writable && !region->inode)
+    while ((regions->has_ahead = read_region(regions, &regions->ahead)) &&
+           continues(region, &regions->ahead))
+      extend(region, &regions->ahead);
+  return true;
+}
+
 static void fill_buffer(struct mp_regions *regions) {
   regions->used -= regions->next;
   mp_move(regions->text, regions->text + regions->next, regions->used);
@@ -192,8 +231,16 @@ static void fill_buffer(struct mp_regions *regions) {
 
 // A field begins with a capital letter, and a region's first line with a lower-case hex digit.
 bool mp_regions_peek(struct mp_regions *regions, size_t *place, struct mp_region *region) {
-  if (!*place)
+  const size_t after_ahead = SIZE_MAX;
+  if (!*place && regions->has_ahead) {
+    mp_move(region, &regions->ahead, sizeof *region);
+    *place = after_ahead;
+    return true;
+  }
+  if (!*place || *place == after_ahead) {
     fill_buffer(regions);
+    *place = 0;
+  }
   for (size_t end = *place; end < regions->used; end++) {
     if (regions->text[end] != '\n')
       continue;

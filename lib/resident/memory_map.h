@@ -17,6 +17,9 @@ struct mp_region {
   uint64_t offset, inode;                                      // Of the mapped file, or 0.
   uint64_t resident, anonymous, shared, proportional, swapped; // Bytes. Huge pages count.
   uint64_t lazily_freed; // Of `resident`: given up with MADV_FREE, and not written since.
+  uint64_t referenced;   // Of `resident`. Valid if `has_referenced`.
+  bool has_referenced;
+  bool is_marked; // MADV_RANDOM or MADV_SEQUENTIAL; see recorder/watches.h.
   bool is_accessible, is_readable, is_writable, is_executable, is_private, is_device;
   // From VmFlags: MADV_DONTDUMP, MAP_NORESERVE, guard pages, MADV_NOHUGEPAGE.
   bool is_undumped, is_unreserved, has_guard, shuns_huge_pages;
@@ -29,6 +32,10 @@ struct mp_regions {
   // Whether to read `maps` instead of `smaps`. That is much cheaper for the kernel, but gives only
   // each region's range, protection, file and name.
   bool is_brief;
+  // Whether the regions that `--idle` has split stay apart. Otherwise `smaps` gives them as one.
+  bool keeps_marks;
+  bool has_ahead;
+  struct mp_region ahead; // The next region, if it has been read already.
   int folder;
   const char *prefix;
   long list, page_map;
@@ -41,7 +48,7 @@ struct mp_regions {
 };
 
 // Begins a pass. Each file's path is `prefix` and its name, relative to the descriptor `folder`.
-// `regions` starts as zeros, but for `is_brief`.
+// `regions` starts as zeros, but for `is_brief` and `keeps_marks`.
 void mp_regions_open(struct mp_regions *regions, int folder, const char *prefix);
 
 // Begins a pass over files that are open already: `smaps`, and `pagemap` or a negative number.

@@ -10,13 +10,16 @@
 #include "interpose/detour/detours.h"
 #include "interpose/detour/jemalloc_hooks.h"
 #include "interpose/detour/presence.h"
+#include "interpose/preload/isolation.h"
 #include "interpose/preload/rounding.h"
 #include "interpose/preload/sampling_switch.h"
 #include "interpose/preload/tracking.h"
+#include "loader/loaded_objects.h"
 #include "loader/next_symbol.h"
 #include "os/mapping.h"
 #include "os/process.h"
 #include "protocol/remote_call.h"
+#include "recorder/mappings.h"
 #include "recorder/thread_name.h"
 #include "runtime/collector_client.h"
 #include "runtime/missed_calls.h"
@@ -75,6 +78,10 @@ static void end_session(void) { MP_STORE(mp_wiped.session, 0); }
 
 static void clear(void) {
   mp_jemalloc_hooks_remove();
+  if (mp_wiped.has_session_memory && mp_watches_are_on) {
+    mp_watches_end();
+    mp_mappings_unmark();
+  }
   if (mp_wiped.has_session_memory)
     mp_map_drop_all();
   copy_bytes((char *)preserved.data.start, preserved.first_data, preserved.data.size);
@@ -110,6 +117,19 @@ static int describe_self(struct dl_phdr_info *module, size_t size, void *unused)
   return true;
 }
 
+// Every process has glibc's allocator, and the plan may have one other.
+static void start_isolation(void) {
+  const struct link_map *libc = mp_loaded_libc().map, *library = libc;
+  bool is_alone = !mp_detour_plan.is_built_in && !mp_detour_plan.is_incomplete;
+  for (const struct mp_slot *slot = mp_detour_plan.slots; slot->entry && mp_watch_capacity();
+       slot++) {
+    const struct link_map *module = mp_loaded_object_at((void *)slot->entry).map;
+    is_alone &= module == libc || module == library || library == libc;
+    library = module == libc ? library : module;
+  }
+  mp_isolation_start(is_alone ? library : NULL, library == libc);
+}
+
 // Runs as a callback of dl_iterate_phdr(), so that no module is loaded or unloaded meanwhile.
 static int start_recorder(struct dl_phdr_info *module, size_t size, void *granule) {
   (void)module, (void)size;
@@ -120,6 +140,8 @@ static int start_recorder(struct dl_phdr_info *module, size_t size, void *granul
                                          .store = &mp_address_table,
                                          .start_sampling = mp_sampling_switch},
                     granule, end_session);
+  if (mp_runtime_started)
+    start_isolation();
   return true;
 }
 

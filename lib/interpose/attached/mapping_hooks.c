@@ -38,6 +38,7 @@ MP_UNRECORDED static size_t hook_mmap(size_t wanted, size_t size, size_t protect
       ((mp_own_function *)trampoline)(wanted, size, protection, flags, file, offset);
   if (start != SIZE_MAX && enter_unless_libc(__builtin_return_address(0))) {
     add((struct mp_range){start, mp_mapped_size(size, (int)flags)}, MP_CALLER());
+    mp_mapping_mark(start, wanted, (int)flags);
     mp_hook_leave();
   }
   return start;

@@ -3,6 +3,7 @@
 #include "interpose/attached/mapping_hooks.h"
 #include "interpose/detour/presence.h"
 #include "interpose/loader_calls.h"
+#include "interpose/preload/isolation.h"
 #include "interpose/preload/mismatches.h"
 #include "interpose/preload/tracking.h"
 #include "runtime/missed_calls.h"
@@ -31,14 +32,17 @@ MP_UNRECORDED MP_NOINLINE static size_t call_inside(size_t a, size_t b, size_t c
   return result;
 }
 
+// `trampoline` is that of the function, or 0 if the block must not be replaced.
 MP_UNRECORDED MP_NOINLINE static size_t serve_allocation(size_t result, size_t size, size_t filled,
+                                                         size_t trampoline,
                                                          struct mp_caller caller) {
   if (MP_UNLIKELY(MP_LOAD(mp_malloc_is_foreign)))
     mp_note_malloc_reached();
   if (mp_preload_mode == MP_PRELOAD_EVERY_BLOCK)
     mp_track_unsampled((void *)result, size, filled, caller);
   else if (!mp_sampler_passes_over(&mp_thread_sampler, size))
-    mp_track((void *)result, size, filled, caller);
+    result = (size_t)mp_track_movable((void *)result, size, filled,
+                                      trampoline && mp_isolation_covers(trampoline), caller);
   mp_hook_leave();
   return result;
 }
@@ -71,7 +75,8 @@ MP_INLINE size_t serve(enum mp_allocator_function function, struct mp_own_call c
     mp_note_loader_calloc(words[0], words[1]);
   if (call.action == MP_OWN_ALLOCATE)
     return serve_allocation(call_inside(words[0], words[1], words[2], words[3], words[4], words[5]),
-                            call.size, call.traits & MP_OWN_ZEROED ? SIZE_MAX : 0, caller);
+                            call.size, call.traits & MP_OWN_ZEROED ? SIZE_MAX : 0,
+                            call.traits & MP_OWN_SPECIAL ? 0 : words[5], caller);
   const struct mp_own_call copy = call;
   const size_t result = mp_own_call_serve(&copy, caller);
   mp_hook_leave();

@@ -20,7 +20,7 @@ static void *handle;
 static void record_resizing(void *block, void *moved, size_t size, struct mp_caller caller) {
   struct mp_live_block old;
   const bool was_tracked = mp_take_for_resizing(block, size, &old);
-  mp_track_resizing(block, was_tracked ? &old : NULL, true, moved, size, SIZE_MAX, caller);
+  mp_track_resizing(block, was_tracked ? &old : NULL, true, moved, size, SIZE_MAX, false, caller);
 }
 
 MP_UNRECORDED static void on_allocation(void *unused, int kind, void *block, uintptr_t result,

@@ -7,6 +7,7 @@
 #include "interpose/leak_annotations.h"
 #include "interpose/own_functions.h"
 #include "interpose/preload/built_in.h"
+#include "interpose/preload/isolation.h"
 #include "interpose/preload/mismatches.h"
 #include "interpose/preload/rounding.h"
 #include "interpose/preload/sampling_switch.h"
@@ -83,6 +84,9 @@ MP_COLD void mp_preload_start(void) {
   // Other allocators may not have.
   if (is_glibc && is_alone && mp_clears_stale && !mp_process_variable("MALLOC_PERTURB_"))
     mp_largest_cleared = MP_SMALLEST_PAGE_SIZE;
+  mp_isolation_start(
+      is_alone && !mp_detour_plan.is_built_in && !mp_malloc_is_foreign ? allocator.map : NULL,
+      is_glibc);
   if (is_glibc)
     take_over_lookups_in(allocator.map);
   mp_own_functions_start();

@@ -3,6 +3,7 @@
 
 #include "interpose/for_new.h"
 #include "interpose/loader_calls.h"
+#include "interpose/preload/isolation.h"
 #include "interpose/preload/tracking.h"
 #include "loader/next_symbol.h"
 #include "runtime/leak_scan.h"
@@ -60,7 +61,8 @@ MP_INTERPOSER void *reallocarray(void *block, size_t count, size_t size) {
 
 MP_UNRECORDED MP_NOINLINE static void *tracked_calloc(size_t count, size_t size) {
   mp_require_start();
-  return mp_track(mp_next_allocator.calloc(count, size), count * size, SIZE_MAX, MP_CALLER());
+  return mp_track_movable(mp_next_allocator.calloc(count, size), count * size, SIZE_MAX, true,
+                          MP_CALLER());
 }
 
 // A size that overflows is never recorded, because the call then fails.
@@ -77,7 +79,7 @@ MP_INTERPOSER void *calloc(size_t count, size_t size) {
     if (mp_sampler_passes_over(&mp_thread_sampler, bytes))                                         \
       return mp_next_allocator.name arguments;                                                     \
     mp_require_start();                                                                            \
-    return mp_track(mp_next_allocator.name arguments, bytes, 0, MP_CALLER());                      \
+    return mp_track_movable(mp_next_allocator.name arguments, bytes, 0, true, MP_CALLER());        \
   }
 DEFINE_ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
 DEFINE_ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
@@ -88,12 +90,14 @@ MP_INTERPOSER int posix_memalign(void **result, size_t alignment, size_t size) {
   mp_require_start();
   int error = mp_next_allocator.posix_memalign(result, alignment, size);
   if (!error)
-    mp_track(*result, size, 0, MP_CALLER());
+    *result = mp_track_movable(*result, size, 0, true, MP_CALLER());
   return error;
 }
 
 MP_INTERPOSER size_t malloc_usable_size(void *block) {
   mp_note_use_of_slack();
+  if (mp_may_be_isolated(block))
+    return mp_watch_usual_size((uintptr_t)block, MP_NEXT(malloc_usable_size)(block));
   return MP_NEXT(malloc_usable_size)(block);
 }
 
@@ -107,7 +111,8 @@ MP_UNRECORDED void *__memprof_new(size_t size, struct mp_caller caller) {
 
 MP_UNRECORDED void *__memprof_new_aligned(size_t size, size_t alignment, struct mp_caller caller) {
   mp_require_start();
-  return mp_track(mp_next_allocator.memalign(alignment, mp_max(size, 1)), size, 0, caller);
+  return mp_track_movable(mp_next_allocator.memalign(alignment, mp_max(size, 1)), size, 0, true,
+                          caller);
 }
 
 MP_UNRECORDED void __memprof_delete(void *block) { release(block); }

@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "interpose/detour/detours.h"
 #include "interpose/own_functions.h"
+#include "interpose/preload/isolation.h"
 #include "interpose/preload/tracking.h"
 #include "loader/next_symbol.h"
 #include "runtime/leak_scan.h"
@@ -45,7 +46,8 @@ MP_UNRECORDED static size_t copy_text(const struct mp_own_call *call, struct mp_
   mp_is_in_allocator = true;
   char *copy = (char *)mp_own_call_pass_on(call);
   mp_is_in_allocator = was_inside;
-  return (size_t)mp_track(copy, copy ? mp_text_length(copy) + 1 : 0, SIZE_MAX, caller);
+  return (size_t)mp_track_movable(copy, copy ? mp_text_length(copy) + 1 : 0, SIZE_MAX,
+                                  mp_isolation_allows(call), caller);
 }
 
 MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_caller caller) {
@@ -60,8 +62,9 @@ MP_UNRECORDED static size_t resize(const struct mp_own_call *call, struct mp_cal
   }
   bool is_gone =
       moved || call->traits & MP_OWN_FAILURE_FREES || (call->traits & MP_OWN_EMPTY_FREES && !size);
-  mp_track_resizing(call->block, was_tracked ? &old : NULL, is_gone, moved, size, kept, caller);
-  return result;
+  moved = mp_track_resizing(call->block, was_tracked ? &old : NULL, is_gone, moved, size, kept,
+                            mp_isolation_allows(call), caller);
+  return call->action == MP_OWN_EXPAND ? result : (size_t)moved;
 }
 
 MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp_caller caller) {
@@ -77,10 +80,16 @@ MP_UNRECORDED size_t mp_own_call_serve(const struct mp_own_call *call, struct mp
     mp_forget(call->block);
   if (call->action == MP_OWN_DESTROY_HEAP && call->arguments[0])
     forget_heap(call->arguments[0]);
+  if ((call->action == MP_OWN_RELEASE || call->action == MP_OWN_MEASURE) &&
+      mp_may_be_isolated(call->block))
+    return mp_isolation_pass_on(call);
   size_t result = mp_own_call_pass_on(call);
   if (call->action == MP_OWN_ALLOCATE)
-    mp_track((void *)result, call->size, call->traits & MP_OWN_ZEROED ? SIZE_MAX : 0, caller);
+    return (size_t)mp_track_movable((void *)result, call->size,
+                                    call->traits & MP_OWN_ZEROED ? SIZE_MAX : 0,
+                                    mp_isolation_allows(call), caller);
   if (call->action == MP_OWN_ALLOCATE_INTO && !(int)result)
-    mp_track(*(void **)call->arguments[0], call->size, 0, caller);
+    *(void **)call->arguments[0] = mp_track_movable(*(void **)call->arguments[0], call->size, 0,
+                                                    mp_isolation_allows(call), caller);
   return result;
 }

@@ -1,6 +1,7 @@
 #include "interpose/preload/tracking.h"
 
 #include "base/bytes.h"
+#include "interpose/preload/isolation.h"
 #include "interpose/preload/mismatches.h"
 #include "interpose/preload/rounding.h"
 #include "recorder/large_blocks.h"
@@ -87,6 +88,8 @@ MP_INLINE bool forget(struct mp_thread *self, uintptr_t address, bool sampling) 
   struct mp_live_block live;
   if (MP_UNLIKELY(!take(self, address, &live, sampling)))
     return false;
+  if (sampling && mp_watches_are_on && live.weights.totals)
+    mp_watch_remove(self, address);
   if (mp_block_has_extent((struct mp_range){address, live.size})) {
     if (live.size >= MP_LARGE_BLOCK)
       mp_poll_rss_before_release(live.size);
@@ -138,10 +141,10 @@ MP_INLINE bool insert(struct mp_thread *self, uintptr_t address, const struct mp
   return is_in;
 }
 
-// Records a block, and clears what follows its first `filled` bytes.
+// Records a block, and clears what follows its first `filled` bytes. `watch` may be NULL.
 MP_INLINE void record(struct mp_thread *self, char *block, size_t size, size_t old_size,
                       size_t filled, struct mp_weights weights, struct mp_caller caller,
-                      bool sampling) {
+                      bool sampling, const struct mp_watch_request *watch) {
   const uintptr_t address = mp_address_of(block);
   const bool is_done = filled >= size || size - filled <= mp_largest_cleared;
   if (is_done && size > filled)
@@ -154,17 +157,41 @@ MP_INLINE void record(struct mp_thread *self, char *block, size_t size, size_t o
   }
   self->totals->rounding += (int64_t)(mp_rounding_of(live.size) * weights.heap_size);
   mp_recorder_add(self, address, &live, old_size);
+  if (watch && watch->weight)
+    mp_watch_add(self, address, &live, watch);
   if (MP_UNLIKELY(!is_done) && mp_clears_stale)
     mp_clear_stale(self, live.key, block + filled, size - filled);
 }
 
+// Decides whether to watch a sampled block, and returns the block, which it isolates if that is
+// small. A small one that cannot be isolated is not watched.
+MP_UNRECORDED MP_NOINLINE static void *prepare_watch(void *block, size_t size, size_t filled,
+                                                     bool is_movable, uint64_t weight,
+                                                     struct mp_watch_request *watch) {
+  weight =
+      mp_watch_weight(size, weight, (uint64_t)mp_options.sample_interval, mp_thread_sampler.random);
+  if (weight && size < MP_LARGE_BLOCK && is_movable)
+    block = mp_isolate(block, size, filled, watch);
+  watch->weight = size >= MP_LARGE_BLOCK || watch->is_isolated ? weight : 0;
+  return block;
+}
+
 void *mp_track(void *block, size_t size, size_t filled, struct mp_caller caller) {
+  return mp_track_movable(block, size, filled, false, caller);
+}
+
+void *mp_track_movable(void *block, size_t size, size_t filled, bool is_movable,
+                       struct mp_caller caller) {
   struct mp_weights weights;
   if (!block || mp_is_in_allocator || !weigh(size, &weights))
     return block;
+  struct mp_watch_request watch = {0};
+  if (mp_watches_are_on && weights.totals)
+    block = prepare_watch(block, size, filled, is_movable, weights.totals, &watch);
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   if (self)
-    record(self, block, size, 0, filled, weights, caller, mp_preload_mode == MP_PRELOAD_SAMPLING);
+    record(self, block, size, 0, filled, weights, caller, mp_preload_mode == MP_PRELOAD_SAMPLING,
+           &watch);
   else
     mp_recorder_note_loss(size, weights.totals);
   mp_thread_leave(self);
@@ -176,7 +203,7 @@ MP_INLINE void *track_quickly(void *block, size_t size, size_t filled, struct mp
       MP_LIKELY(block && !mp_is_in_allocator) ? mp_thread_enter_quickly() : NULL;
   if (MP_UNLIKELY(!self))
     return mp_track(block, size, filled, caller);
-  record(self, block, size, 0, filled, MP_UNWEIGHTED, caller, false);
+  record(self, block, size, 0, filled, MP_UNWEIGHTED, caller, false, NULL);
   mp_thread_leave_quickly(self);
   return block;
 }
@@ -190,7 +217,7 @@ MP_UNRECORDED MP_NOINLINE static void *malloc_in_general(size_t size, struct mp_
   void *block = mp_next_allocator.malloc(size);
   if (block && MP_LOAD(mp_rounding_checks_left) > 0)
     mp_rounding_check(block, size);
-  return mp_track(block, size, 0, caller);
+  return mp_track_movable(block, size, 0, true, caller);
 }
 
 MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
@@ -250,6 +277,8 @@ bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old) {
   mp_note_transit(MP_UNKNOWN_TRANSIT);
   bool taken = take(self, mp_address_of(block), old, mp_preload_mode == MP_PRELOAD_SAMPLING);
   mp_note_transit(taken ? (struct mp_range){mp_address_of(block), old->size} : MP_NO_TRANSIT);
+  if (taken && mp_watches_are_on && old->weights.totals)
+    mp_watch_remove(self, mp_address_of(block));
   if (!taken && !is_nested)
     mp_note_unknown_block();
   if (taken && old->size >= MP_LARGE_BLOCK && size < old->size && !is_nested)
@@ -272,18 +301,18 @@ size_t mp_kept_by_resizing(void *block, const struct mp_live_block *old, size_t 
                                                     : SIZE_MAX;
 }
 
-void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
-                       size_t size, size_t filled, struct mp_caller caller) {
+void *mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
+                        size_t size, size_t filled, bool is_movable, struct mp_caller caller) {
   if (old)
     mp_note_transit(
         is_gone ? (struct mp_range){mp_address_of(moved), moved ? mp_min(size, old->size) : 0}
                 : (struct mp_range){mp_address_of(block), old->size});
   struct mp_thread *self = old ? mp_thread_enter(MP_TO_ALLOCATE) : NULL;
   if (!self) {
-    mp_track(moved, size, filled, caller);
+    moved = mp_track_movable(moved, size, filled, is_movable, caller);
     if (!mp_is_in_allocator && mp_thread_transit.start)
       mp_note_transit(MP_NO_TRANSIT);
-    return;
+    return moved;
   }
   const bool sampling = mp_preload_mode == MP_PRELOAD_SAMPLING;
   if (is_gone)
@@ -291,10 +320,12 @@ void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gon
   else
     insert(self, mp_address_of(block), old, sampling);
   struct mp_weights weights;
-  if (moved && weigh(size, &weights))
-    record(self, moved, size, sampling ? 0 : old->size, filled, weights, caller, sampling);
+  if (moved && !mp_watches_are_on && weigh(size, &weights))
+    record(self, moved, size, sampling ? 0 : old->size, filled, weights, caller, sampling, NULL);
   mp_note_transit(MP_NO_TRANSIT);
   mp_thread_leave(self);
+  // Isolating calls the allocator, and so must be done outside the recorder.
+  return mp_watches_are_on ? mp_track_movable(moved, size, filled, is_movable, caller) : moved;
 }
 
 MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
@@ -304,6 +335,6 @@ MP_UNRECORDED void *mp_tracked_realloc(void *block, size_t size) {
   bool was_tracked = mp_take_for_resizing(block, size, &old);
   const size_t kept = mp_kept_by_resizing(block, was_tracked ? &old : NULL, size);
   void *moved = mp_next_allocator.realloc(block, size);
-  mp_track_resizing(block, was_tracked ? &old : NULL, moved || !size, moved, size, kept, caller);
-  return moved;
+  return mp_track_resizing(block, was_tracked ? &old : NULL, moved || !size, moved, size, kept,
+                           true, caller);
 }

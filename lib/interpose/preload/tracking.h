@@ -31,6 +31,10 @@ MP_SHARED bool mp_sees_every_release;
 // Records a new block, unless sampling skips it. Returns `block`, which may be NULL. The block's
 // first `filled` bytes have their contents, and the rest may be cleared; see stale_pointers.h.
 void *mp_track(void *block, size_t size, size_t filled, struct mp_caller caller);
+// As mp_track(), but with `is_movable` it may replace the block, for `--idle`; see isolation.h. The
+// caller must then use the result.
+void *mp_track_movable(void *block, size_t size, size_t filled, bool is_movable,
+                       struct mp_caller caller);
 // Records a free. A block without a record counts as a mismatch; see mismatches.h.
 void mp_forget(void *block);
 // Records a free if the address has a record, and returns whether it had one.
@@ -45,9 +49,9 @@ bool mp_forget_quickly(void *block);
 // none.
 bool mp_take_for_resizing(void *block, size_t size, struct mp_live_block *old);
 // Call after that realloc. `old` is NULL if there was no record. `is_gone` says that the old block
-// no longer exists, and `moved` is the new block or NULL. `filled` is as for mp_track().
-void mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
-                       size_t size, size_t filled, struct mp_caller caller);
+// no longer exists, and `moved` is the new block or NULL. The rest is as for mp_track_movable().
+void *mp_track_resizing(void *block, const struct mp_live_block *old, bool is_gone, void *moved,
+                        size_t size, size_t filled, bool is_movable, struct mp_caller caller);
 // Call between those two, before the realloc, to get `filled`.
 size_t mp_kept_by_resizing(void *block, const struct mp_live_block *old, size_t size);
 

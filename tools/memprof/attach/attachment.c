@@ -3,6 +3,8 @@
 #include "attach/module_files.h"
 #include "attach/session.h"
 #include "collect/client.h"
+#include "collect/client_idle.h"
+#include "collect/referenced_bits.h"
 #include "launch/arguments.h"
 #include "os/process.h"
 
@@ -39,6 +41,11 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
   if (!liveness_page_open(&self->liveness_page) || !shared_ledger_make(&self->client.ledger) ||
       !monitor_open(&self->client.monitor, id))
     return FAILURE(error, "cannot make a ledger for it: %s", liveness_page_failure());
+  const char *obstacle =
+      recording->idle_threshold ? referenced_bits_obstacle(self->client.monitor.folder) : NULL;
+  if (obstacle)
+    return FAILURE(error, "--idle cannot work: %s", obstacle);
+  client_ask_for_watches(&self->client);
   module_files_open(&self->files, &self->target.live);
   static const struct search_places places = {.is_hurried = true};
   self->recording.namer = namer_new(&places, NULL, find_module_files, &self->files);
@@ -51,6 +58,10 @@ static bool begin(struct attachment *self, pid_t id, const char *runtime, GError
                                    .depth_limit = recording->depth_limit};
   if (!session_prepare(&self->session, error))
     return false;
+  if ((obstacle = client_idle_refusal(&self->client))) {
+    session_end(&self->session, NULL);
+    return FAILURE(error, "--idle cannot work with %s: %s", self->session.plan.allocator, obstacle);
+  }
   describe(self, mp_status_number(status, "VmRSS") << 10);
   self->client.began = g_get_monotonic_time();
   client_check_limit_first(&self->client);

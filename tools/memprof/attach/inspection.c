@@ -188,7 +188,8 @@ static bool take_snapshot(struct inspected_process *self, const struct recorded_
   snapshot->run.flags |= is_peak_known ? 0 : MEMPROF_RUN_RESIDENT_IN_DOUBT;
   snapshot->moments[snapshot->source.moment_count - 1].resident_size =
       mp_status_number(status, "VmRSS") << 10;
-  if (!(snapshot->rss_samples->flags & MEMPROF_PICTURE_OUR_ALLOCATOR)) {
+  // With `--idle`, walking the heap would make its pages look used.
+  if (!(snapshot->rss_samples->flags & MEMPROF_PICTURE_OUR_ALLOCATOR) && !header->idle.flush_area) {
     live_image_refresh(&self->live);
     if (free_memory_measure(&self->live, FREE_MEMORY_CPU_LIMIT, now, self->free_memory))
       snapshot->source.free_memory = self->free_memory;

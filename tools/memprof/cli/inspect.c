@@ -26,13 +26,31 @@ static bool inspect_unrecorded(struct inspected_process *process, struct heap_in
                                is_copied ? error : NULL);
 }
 
+// Fails for a process that `memprof attach --idle` is watching, since its whole heap would be read.
+// Under `memprof run --idle`, an inspection reads only the recording.
+static bool spares_idle_memory(const struct inspected_process *process, GError **error) {
+  const struct process_image *image = &process->live.image;
+  struct mp_scan_facts facts;
+  uintptr_t header;
+  struct mp_idle_list idle;
+  const bool is_watched =
+      process->attached_facts && image_read(image, process->attached_facts, &facts, sizeof facts) &&
+      image_read(image, facts.ledger_view + offsetof(struct mp_ledger_view, header), &header,
+                 sizeof header) &&
+      image_read(image, header + offsetof(struct mp_ledger_header, idle), &idle, sizeof idle) &&
+      idle.flush_area;
+  return !is_watched || FAILURE(error, "an inspection would make its idle memory look used; end "
+                                       "`memprof attach --idle` first");
+}
+
 // Writes the profile of a process, recorded or not, and returns its path. There may be both a path
 // and an error, as for inspect_unrecorded().
 static char *inspect_process(pid_t id, struct heap_inspection *heap, GError **error) {
   g_autofree struct inspected_process *process = g_new0(struct inspected_process, 1);
   g_autofree char *path = NULL;
   const bool is_done =
-      inspection_open(process, id, error) && make_folder(heap->folder, error) &&
+      inspection_open(process, id, error) && spares_idle_memory(process, error) &&
+      make_folder(heap->folder, error) &&
       (process->facts ? inspection_write_recorded(process, heap->folder,
                                                   path = inspection_path(id, heap->folder), error)
                       : inspect_unrecorded(process, heap, &path, error));

@@ -12,13 +12,15 @@
 #include <unistd.h>
 
 static struct {
-  char *folder, *sample, *depth, *period, *address, *when_rss;
+  char *folder, *sample, *depth, *period, *address, *when_rss, *idle;
   gboolean is_quiet;
 } request;
 
 const GOptionEntry detail_flags[] = {
     {"sample", 0, 0, G_OPTION_ARG_STRING, &request.sample,
      "Record about one allocation for each this many bytes, such as 512K", "BYTES"},
+    {"idle", 0, 0, G_OPTION_ARG_STRING, &request.idle,
+     "With --sample: find the memory that nothing touches for this long", "SECONDS"},
     {"depth", 0, 0, G_OPTION_ARG_STRING, &request.depth,
      "Keep up to this many frames of a stack (64)", "N"},
     G_OPTION_ENTRY_NULL};
@@ -93,6 +95,10 @@ bool recorder_open(struct recorder *self, const char *folder, GError **error) {
                                                    &recording->depth_limit, NULL))
     return FAILURE(error, "--depth takes a number from 1 to %d, not '%s'", MP_DEPTH_LIMIT,
                    request.depth);
+  if (!parse_seconds("--idle", request.idle, &recording->idle_threshold, error))
+    return false;
+  if (request.idle && !request.sample)
+    return FAILURE(error, "--idle watches sampled blocks; add --sample, such as --sample 512K");
   recording->has_any_passed = &self->has_any_passed;
   if (!parse_rss_threshold(request.when_rss, recording, error) ||
       !parse_seconds("--every", request.period, &recording->period, error) ||

@@ -3,6 +3,7 @@
 #include "cli/recording.h"
 #include "cli/run_suppressions.h"
 #include "collect/collector.h"
+#include "collect/referenced_bits.h"
 #include "launch/arguments.h"
 #include "launch/child.h"
 #include "launch/descriptors.h"
@@ -111,9 +112,15 @@ static bool run_with_collector(char **command, char **environment, const GArray 
   g_autoptr(GError) obstacle = NULL;
   recorder.recording.names = file_names_from_options(g_getenv("MEMPROF_OPTIONS"));
   recorder.recording.inspects = request.inspects;
+  const char *idle_obstacle =
+      recorder.recording.idle_threshold ? own_referenced_bits_obstacle() : NULL;
+  if (idle_obstacle)
+    return FAILURE(error, "--idle cannot work: %s", idle_obstacle);
   struct collector *collector = collector_new(&recorder.recording, &obstacle);
   if (!collector && (recorder.server || recorder.recording.period))
     return FAILURE(error, "--every and --listen cannot work: %s", obstacle->message);
+  if (!collector && recorder.recording.idle_threshold)
+    return FAILURE(error, "--idle cannot work: %s", obstacle->message);
   if (!collector && (request.inspects || has_rss_threshold(&recorder.recording)))
     return FAILURE(error, "%s cannot work: %s", request.inspects ? "--inspect" : "--when-rss",
                    obstacle->message);

@@ -1,5 +1,6 @@
 #include "collect/client_steps.h"
 
+#include "collect/client_idle.h"
 #include "protocol/run_record.h"
 #include "resident/dump_schedule.h"
 
@@ -86,6 +87,8 @@ static void answer_inspection(struct client *self) {
 static struct taken_snapshot *gather(struct client *self, bool is_requested) {
   answer_poll(self);
   client_store_command(self, true);
+  if (!is_requested)
+    client_refresh_idle(self);
   if (!client_has_room_for(self, LEDGERS_FOR_COPY, 0))
     return NULL;
   struct taken_snapshot *taken = shared_ledger_take(&self->ledger, true, client_time(self));
@@ -259,6 +262,7 @@ void client_attend(struct client *self, size_t client_count) {
                           MP_ACQUIRE(self->is_file_wanted) ||
                           (can_write_snapshot(self) && client_is_checkpoint_due(self));
   uint64_t due = needs_file ? self->next_poll : MIN(self->next_poll, snapshot);
+  due = mp_min(due, client_attend_to_idle(self));
   if (self->limit.reading.limit)
     due = MIN(due, self->limit.next_check);
   // Without a pidfd, nothing wakes us when the process has ended.

@@ -104,7 +104,8 @@ struct client {
   GString *scan_chunks; // The types that it has found, or NULL.
   struct typer *typer;  // NULL before the first scan with types.
   struct kept_inspection kept;
-  bool is_in_dump; // Between the RSS poll that begins a dump and the request that ends it.
+  struct client_idle *idle; // See client_idle.h. NULL until it is needed.
+  bool is_in_dump;          // Between the RSS poll that begins a dump and the request that ends it.
   bool is_over;
   const char *wanted_name; // The interned name of the file. Clearing `is_file_wanted` releases it.
 };

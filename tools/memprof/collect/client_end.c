@@ -2,6 +2,7 @@
 
 #include "collect/client_steps.h"
 
+#include "collect/client_idle.h"
 #include "launch/child.h"
 #include "protocol/run_record.h"
 #include "typing/modules.h"
@@ -106,6 +107,7 @@ int client_finish(struct client *self, bool is_last_of_run) {
   const int error = write_last(self, is_last_of_run);
   client_drop_scan(self);
   client_drop_inspection(self);
+  client_drop_idle(self);
   g_clear_pointer(&self->typer, typer_free);
   return error;
 }

@@ -2,6 +2,7 @@
 
 #include "collect/client_steps.h"
 
+#include "collect/client_idle.h"
 #include "collect/folder.h"
 #include "protocol/snapshot_series.h"
 #include "support/compression.h"
@@ -91,6 +92,7 @@ int client_write_file(struct client *self, struct taken_snapshot *taken, bool is
                                            snapshot->run.end == MEMPROF_END_EXIT))
     return 0;
   g_autoptr(GString) chunks = client_add_inspection(self, taken);
+  client_add_idle(self, taken, chunks);
   g_auto(folder_descriptor) folder = folder_open(self->recording->folder, true);
   if (folder < 0)
     return errno;

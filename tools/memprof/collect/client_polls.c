@@ -2,6 +2,7 @@
 
 #include "collect/client_steps.h"
 
+#include "collect/client_idle.h"
 #include "launch/arguments.h"
 
 // If the process has announced its end and not waited for us, it may have called exec already, and
@@ -52,5 +53,9 @@ void client_measure(struct client *self, enum mp_rss_trigger trigger) {
     if (trigger == MP_RSS_TIMER)
       self->sample_cost.total += self->sample_cost.last = (uint64_t)(own_cpu_time() - began);
   }
-  client_measure_free_memory(self, trigger);
+  if (trigger == MP_RSS_DUMP)
+    client_refresh_idle(self);
+  // Walking the heap would make its pages look used.
+  if (!self->recording->idle_threshold)
+    client_measure_free_memory(self, trigger);
 }

@@ -1,5 +1,6 @@
 #include "collect/collector.h"
 
+#include "collect/client_idle.h"
 #include "collect/listener.h"
 #include "collect/workers.h"
 #include "launch/init_role.h"
@@ -89,6 +90,7 @@ static void admit(void *context, const struct caller *caller) {
       client.ledger.header->init_signals = collector->init_signals;
     listener_watch_end(collector->listener, &client.monitor);
     client_check_limit_first(&client);
+    client_ask_for_watches(&client);
     if (workers_add(collector->workers, &client, caller))
       return;
   }

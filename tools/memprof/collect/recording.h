@@ -16,6 +16,7 @@ struct recording {
   uint64_t run_id;
   uint64_t sample_interval, depth_limit; // 0 for the runtime's default.
   uint64_t period;                       // Milliseconds between the snapshots of a series, or 0.
+  uint64_t idle_threshold;               // The milliseconds of --idle, or 0.
   // If not 0, the process that gets a last profile even if it has allocated nothing. A gate could
   // otherwise not tell it from a program that was not seen.
   int gated_process;
