@@ -80,11 +80,12 @@ def processes(setting: Setting) -> Results:
 
 
 def sampled(setting: Setting) -> Results:
-    """Sampling on each program's own allocator, and on jemalloc beside jemalloc's own profiler."""
+    """Sampling on each program's own allocator, also with --idle, and on jemalloc beside its own profiler."""
     option, jemalloc = f"--sample={1 << SAMPLE_BITS}", {"LD_PRELOAD": "libjemalloc.so.2"}
     own_profiler = {"MALLOC_CONF": f"prof:true,prof_final:true,lg_prof_sample:{SAMPLE_BITS}"}
     results = {name: setting.bench.compare({
         **under_each_build(setting, words, variables, option),
+        "idle": Command([setting.tool(), "run", option, "--idle=0.2", "--", *words], variables),
         "jemalloc": Command(words, variables | jemalloc),
         "ours on jemalloc": Command([setting.tool(), "run", option, "--", "env", *words],
                                     variables | jemalloc),
@@ -93,6 +94,8 @@ def sampled(setting: Setting) -> Results:
     if results:
         print_costs("Sampled at 512 KiB", results, {
             "time / plain": ratios(results, "ours", "plain"),
+            "idle / plain": ratios(results, "idle", "plain"),
+            "idle memory / plain": ratios(results, "idle", "plain", "group_megabytes"),
             "ours / jemalloc": ratios(results, "ours on jemalloc", "jemalloc"),
             "its profiler / jemalloc": ratios(results, "jemalloc's profiler", "jemalloc")}, in_group=True)
     return results

@@ -114,8 +114,9 @@ def measure_redis(setting: Setting, variants: Variants) -> tuple[dict[str, Cost]
 
 
 def servers(setting: Setting) -> Results:
-    """Servers under `memprof run` with its default options and its report."""
-    variants: Variants = {"plain": [], **{build: [setting.tool(build), "run"] for build in setting.builds}}
+    """Servers under `memprof run` with its report: with the default options, and with --idle."""
+    variants: Variants = {"plain": [], **{build: [setting.tool(build), "run"] for build in setting.builds},
+                          "idle": [setting.tool(), "run", "--sample=512K", "--idle=1"]}
     loads: dict[str, Callable[[Setting, list[str | Path]], Cost]] = {
         "redis": lambda setting, before: load_redis(setting, before)[1],
         "redis-full": fill_redis,
@@ -127,7 +128,9 @@ def servers(setting: Setting) -> Results:
     if results:
         print_costs("Servers under memprof run", results, {
             "time / plain": ratios(results, "ours", "plain"),
-            "memory / plain": ratios(results, "ours", "plain", "group_megabytes")},
+            "memory / plain": ratios(results, "ours", "plain", "group_megabytes"),
+            "idle / plain": ratios(results, "idle", "plain"),
+            "idle memory / plain": ratios(results, "idle", "plain", "group_megabytes")},
             in_group=True, with_means=False)
     return results
 

@@ -6,6 +6,7 @@
 #include "interpose/preload/tracking.h"
 #include "loader/loaded_objects.h"
 #include "loader/next_symbol.h"
+#include "runtime/missed_calls.h"
 #include "runtime/options.h"
 #include "runtime/start.h"
 
@@ -55,6 +56,9 @@ void mp_isolation_start(const struct link_map *library, bool is_glibc) {
 // The program may have asked for any alignment that the old block has, so the new one keeps it.
 MP_UNRECORDED void *mp_isolate(void *block, size_t size, size_t filled,
                                struct mp_watch_request *request) {
+  // A function that we do not follow may be a sized release.
+  if (!allocator.is_glibc && !mp_program.is_attached && MP_LOAD(mp_has_missed_calls))
+    return block;
   const size_t alignment = mp_max((uintptr_t)block & -(uintptr_t)block, MP_PAGE_SIZE);
   const int error = errno;
   mp_is_in_allocator = true;

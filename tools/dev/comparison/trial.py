@@ -1,4 +1,4 @@
-"""One run of one suite, with one allocator, in one mode: plain, run or attach.
+"""One run of one suite, with one allocator, in one mode: plain, run, idle or attach.
 
 As a program it reads a Trial and prints an Outcome, both in JSON. It must have namespaces of its own
 for processes and mounts, so that every process that it sees is its own.
@@ -19,7 +19,10 @@ from pathlib import Path
 
 from .suites import ALLOCATORS, PRELUDE, SUITES, read_results
 
-WAYS = ["plain", "run", "attach"]
+WAYS = ["plain", "run", "idle", "attach"]
+# Dense samples and short periods, so that a suite meets many watched blocks.
+IDLE_FLAGS = ["--sample", "16K", "--idle", "0.05"]
+IDLE_ATTACHES = 0.25  # The share of attaches that have those flags.
 USER = 65534  # nobody
 SECONDS_LIMIT = {"quick": 180, "normal": 300, "long": 1800}
 MEMORY_LIMIT_KIB = 2 << 20
@@ -93,7 +96,8 @@ class Attacher:
             return
         parents = {each.parent for each in processes}
         target, = random.choices(idle, [4 if each.is_running or each.id in parents else 1 for each in idle])
-        command = [*self.command, "--for", random.choice(["0.01", "0.05", "0.2"]), str(target.id)]
+        flags = IDLE_FLAGS if random.random() < IDLE_ATTACHES else []
+        command = [*self.command, *flags, "--for", random.choice(["0.01", "0.05", "0.2"]), str(target.id)]
         self.active[target.id] = target.name, time.monotonic(), subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
 
@@ -168,7 +172,8 @@ def perform(trial: Trial, place: Path) -> Outcome:
         variables["LD_PRELOAD"] = str(libraries[-1])
         # The loader skips a preloaded library that it cannot load, so check that it did not.
         script = f"grep -q lib{trial.allocator} /proc/self/maps || exit\n{script}"
-    prefix = [str(tool), "run", "--quiet", "--output", str(profiles), "--"] if trial.way == "run" else []
+    run = [str(tool), "run", "--quiet", "--output", str(profiles)]
+    prefix = {"run": [*run, "--"], "idle": [*run, *IDLE_FLAGS, "--"]}.get(trial.way, [])
     attacher = Attacher(tool, profiles, outcome) if trial.way == "attach" else None
 
     began = time.monotonic()
@@ -179,6 +184,8 @@ def perform(trial: Trial, place: Path) -> Outcome:
     logs = {path.name: path.read_text(errors="replace") for path in work.glob("*.log")}
     outcome.results = read_results(logs["output.log"], work)
     outcome.results["the whole script"] = f"status {process.returncode}" if process.returncode != 0 else "ok"
+    if trial.way == "idle":
+        outcome.refusals += re.findall(r"--idle cannot work for pid \d+: (.*)", logs["output.log"])
     outcome.logs |= {name: text[-LOG_LIMIT:] for name, text in logs.items()}
     outcome.profiles = sum(path.stat().st_size > 0 for path in profiles.glob("memprof.profraw.*"))
     return outcome

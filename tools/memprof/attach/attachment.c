@@ -34,6 +34,7 @@ static void describe(struct attachment *self, uint64_t resident_before) {
 static bool begin(struct attachment *self, pid_t id, const char *runtime, GError **error) {
   const struct recording *recording = self->client.recording;
   char status[MP_STATUS_CAPACITY];
+  self->target.needs_marks = recording->idle_threshold;
   if (!target_open(&self->target, id, error))
     return false;
   if (!(self->runtime = elf_file_open(runtime)))

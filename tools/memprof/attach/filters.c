@@ -30,12 +30,16 @@ static const struct needed_call {
 
 struct inspection {
   struct mp_stopper *threads;
+  bool needs_marks;
   GError **error;
 };
 
+// The advice with which `--idle` marks pages, and unmarks them.
+static const long marks[] = {MADV_RANDOM, MADV_SEQUENTIAL, MADV_NORMAL};
+
 // Runs each filter of a stopped thread, and sets `*name` to the first forbidden call. Returns 0, or
 // an errno value if the filters cannot be read.
-static int find_forbidden_call(pid_t id, const char **name) {
+static int find_forbidden_call(pid_t id, bool needs_marks, const char **name) {
   g_autofree struct sock_filter *code = g_new(struct sock_filter, BPF_MAXINSNS);
   for (long number = 0, length; !*name; number++) {
     if ((length = ptrace(PTRACE_SECCOMP_GET_FILTER, id, number, code)) < 0)
@@ -44,6 +48,9 @@ static int find_forbidden_call(pid_t id, const char **name) {
       for (size_t form = 1; !*name && form < call->count; form++)
         if (!mp_filter_allows(code, (size_t)length, call->number, call->forms[form]))
           *name = call->name;
+    for (size_t index = 0; needs_marks && !*name && index < MP_COUNT(marks); index++)
+      if (!mp_filter_allows(code, (size_t)length, SYS_madvise, (const long[6]){1, 1, marks[index]}))
+        *name = "the madvise of --idle";
   }
   return 0;
 }
@@ -70,7 +77,7 @@ static bool inspect_thread(const struct inspection *self, pid_t id, int64_t wait
   }
   const char *forbidden = NULL;
   const int failure = mp_stopper_stop_one(self->threads, thread, mp_stopper_now() + ATTACH_TIMEOUT)
-                          ?: find_forbidden_call(id, &forbidden);
+                          ?: find_forbidden_call(id, self->needs_marks, &forbidden);
   mp_tracee_release(thread);
   if (forbidden)
     return FAILURE(self->error, "its seccomp sandbox forbids %s, which attaching needs" REMEDY,
@@ -96,6 +103,6 @@ static bool inspect_threads(void *context) {
   return true;
 }
 
-bool check_filters(struct mp_stopper *threads, GError **error) {
-  return with_tracer(inspect_threads, &(struct inspection){threads, error});
+bool check_filters(struct mp_stopper *threads, bool needs_marks, GError **error) {
+  return with_tracer(inspect_threads, &(struct inspection){threads, needs_marks, error});
 }

@@ -5,5 +5,6 @@
 
 #include "attach/stopping.h"
 
-// An error names a forbidden call, or says why the filters cannot be read.
-bool check_filters(struct mp_stopper *threads, GError **error);
+// An error names a forbidden call, or says why the filters cannot be read. `needs_marks` adds
+// the calls of `--idle`.
+bool check_filters(struct mp_stopper *threads, bool needs_marks, GError **error);

@@ -173,7 +173,7 @@ static bool leave(struct session *self, GError **error) {
     return false;
   if (!await_last_hooks(self))
     return FAILURE(error, "a thread of it does not come back from the allocator");
-  if (!check_filters(target->live.image.threads, NULL))
+  if (!check_filters(target->live.image.threads, target->needs_marks, NULL))
     return FAILURE(error, "it has entered a sandbox");
   return call_runtime(self, MP_REMOTE_CLEAR, error);
 }

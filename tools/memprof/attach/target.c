@@ -228,7 +228,8 @@ bool target_open(struct target *self, pid_t id, GError **error) {
     return false;
   live_image_open_threads(&self->live, id, self->monitor.folder, self->monitor.handle);
   find_allocators(self);
-  return check_filters(self->live.image.threads, error) && install_stub(self, error);
+  return check_filters(self->live.image.threads, self->needs_marks, error) &&
+         install_stub(self, error);
 }
 
 void target_close(struct target *self) {

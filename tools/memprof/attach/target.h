@@ -27,6 +27,7 @@ struct target {
   GArray *locking_code; // Of mp_range: code that may hold a lock which dlopen() needs.
   uint64_t stub;        // The stub's address.
   int64_t longest_stop; // Microseconds.
+  bool needs_marks;     // The runtime will mark pages for `--idle`. Set it before target_open().
 };
 
 // `target` starts as zeros, and must be closed in any case. An error gives the remedy.

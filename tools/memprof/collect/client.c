@@ -87,7 +87,7 @@ static void answer_inspection(struct client *self) {
 static struct taken_snapshot *gather(struct client *self, bool is_requested) {
   answer_poll(self);
   client_store_command(self, true);
-  if (!is_requested)
+  if (!is_requested && !self->is_checkpointing)
     client_refresh_idle(self);
   if (!client_has_room_for(self, LEDGERS_FOR_COPY, 0))
     return NULL;

@@ -51,9 +51,9 @@ bool can_be_swapped(int folder) {
 }
 
 const char *referenced_bits_obstacle(int folder) {
-#ifndef __x86_64__
-  return "it needs an x86-64 processor";
-#endif
+  struct utsname system;
+  if (uname(&system) || !g_str_equal(system.machine, "x86_64")) // See flush_tlb().
+    return "it needs an x86-64 processor";
   if (faccessat(folder, "clear_refs", F_OK, 0))
     return "this kernel has no clear_refs in /proc";
   return can_be_swapped(folder)
