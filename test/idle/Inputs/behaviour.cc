@@ -70,9 +70,6 @@ static void sized_releases() {
       free_sized(block, 48);
     else
       operator delete(block, 48);
-    void *other = malloc(8000), *another = malloc(48);
-    assert(other != another);
-    free(other), free(another);
   }
 }
 

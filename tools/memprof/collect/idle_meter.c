@@ -137,6 +137,7 @@ static void read_block(struct idle_meter *meter, struct reading *reading,
     *use = (struct block_use){.serial = watch->serial};
   if (!(use->is_observed = is_observed))
     return;
+  use->is_in_period &= meter->has_period; // The last clearing may have failed.
   const uint64_t absent =
       sum.resident < sum.range.size ? referenced_bits_absent(&reading->bits, sum.range) : 0;
   const uint64_t pages = sum.resident - sum.referenced + MIN(absent, use->absent);
