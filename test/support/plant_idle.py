@@ -12,9 +12,9 @@ import raw_profile
 
 RUN = {"status": 1, "threshold": 600000, "periods": 10, "time": 6000000, "span": 600000}
 # Unless a field is given, the stack has 50 samples that were idle for all their watched lives.
-STACK = {"kind": 0, "id": 0, "idle": 0, "observed": 0, "idle_error": 0, "observed_error": 0, "live_samples": 50,
-         "idle_samples": 50, "samples": 50, "lifetime": 1000000, "watched_time": 900000, "idle_time": 900000,
-         "watched_samples": 50}
+STACK = {"kind": 0, "id": 0, "idle": 0, "observed": 0, "idle_error": 0, "observed_error": 0,
+         "live_samples": 50, "idle_samples": 50, "samples": 50, "lifetime": 1000000, "watched_time": 900000,
+         "idle_time": 900000, "watched_samples": 50}
 
 
 def changed(row: dict[str, int], settings: list[str]) -> dict[str, int]:

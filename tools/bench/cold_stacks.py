@@ -33,7 +33,8 @@ def verdicts(flags: list[str]) -> dict[Stack, Verdict]:
             verdict = found.setdefault(stack, Verdict())
             verdict.size += figures["TotalSize"]
             verdict.is_hot |= figures["TotalLifetimeAccessDensity"] >= most_density * figures["AllocCount"]
-            verdict.is_cold &= not verdict.is_hot and figures["TotalLifetime"] >= least_lifetime * figures["AllocCount"]
+            verdict.is_cold &= not verdict.is_hot
+            verdict.is_cold &= figures["TotalLifetime"] >= least_lifetime * figures["AllocCount"]
     return found
 
 

@@ -34,31 +34,33 @@ def flags_from_counts(setting: Setting, program: str) -> list[str]:
         f"--cold-density={rule['cold_density']}", "clang++-22").split()
 
 
-def flags_from_idleness(setting: Setting, program: str) -> list[str]:
-    """Profiles an ordinary build once."""
+def flags_from_idleness(setting: Setting, program: str) -> dict[str, list[str]]:
+    """Profiles an ordinary build once. Returns the flags by default, and with --trust-samples."""
     tool = setting.builds["ours"] / "bin/memprof"
     ordinary = build(setting, program, "ordinary", "-gmlt", "-fdebug-info-for-profiling", "-Wl,--build-id")
     setting.bench.run(Command([tool, "run", "-q", *IDLE_FLAGS, "--", ordinary], IDLE_RUN))
-    return output_of(tool, "flags", "--use", setting.bench.scratch, "clang++-22").split()
+    return {mode: output_of(tool, "flags", *more, "--use", setting.bench.scratch, "clang++-22").split()
+            for mode, more in (("default", ()), ("trusting", ("--trust-samples",)))}
 
 
 def build_hinted(setting: Setting, program: str, source: str, flags: list[str]) -> dict[str, Path]:
     return {f"{source}{variant}": build(setting, program, f"{source}{variant}", *flags, *more)
-            for variant, more in (("hinted", []), ("infallible", ["-fnew-infallible"]))}
+            for variant, more in (("hinted", ()), ("infallible", ("-fnew-infallible",)))}
 
 
 def working_sets(setting: Setting) -> Results:
     results, rows, idle_rows = {}, [], []
     for program in filter(setting.wants, ("records", "json_store", "toml_settings")):
         counted, idle = flags_from_counts(setting, program), flags_from_idleness(setting, program)
-        share, hot, unmatched = agreement(counted, idle)
+        share, hot, unmatched = agreement(counted, idle["default"])
         programs = {"plain": build(setting, program, "plain"), **build_hinted(setting, program, "", counted)}
-        by_idleness = build_hinted(setting, program, "idle-", idle)
+        by_idleness = [path for mode, flags in idle.items()
+                       for path in build_hinted(setting, program, f"{mode}-", flags).values()]
         for allocator, library in (("glibc", None), ("jemalloc", JEMALLOC)):
             commands = {variant: Command([path], preload=library) for variant, path in programs.items()}
             outputs = [setting.bench.run(command)[1].split() for command in commands.values()]
             idle_outputs = [setting.bench.run(Command([path], preload=library))[1].split()
-                            for path in by_idleness.values()]
+                            for path in by_idleness]
             if len({output[0] for output in outputs + idle_outputs}) > 1:
                 raise SystemExit(f"{program} answers otherwise with hints")
             costs = results[f"{program}, {allocator}"] = setting.bench.compare(commands, same_output=False)
@@ -66,15 +68,14 @@ def working_sets(setting: Setting) -> Results:
                          " / ".join(f"{int(output[1]) / 1024:.0f}" for output in outputs),
                          " / ".join(f"{cost.seconds * 1000:.0f}" for cost in costs.values()),
                          " / ".join(f"{cost.megabytes:.0f}" for cost in costs.values())])
+            ratios = [f"{int(own[1]) / int(other[1]):.2f}" for own, other in zip(idle_outputs, 2 * outputs[1:])]
             idle_rows.append([f"{program}, {allocator}", f"{share:.1%}", str(hot), str(unmatched),
-                              " / ".join(f"{int(output[1]) / 1024:.0f}" for output in idle_outputs),
-                              " / ".join(f"{int(own[1]) / int(other[1]):.2f}"
-                                         for own, other in zip(idle_outputs, outputs[1:]))])
+                              " / ".join(ratios[:2]), " / ".join(ratios[2:])])
     print_table("Hints (plain / hinted / hinted with -fnew-infallible)",
                 ["workload", "touched MiB", "CPU ms", "peak RSS MiB"], rows)
     print_table("Hints from idle memory (hinted / hinted with -fnew-infallible)",
-                ["workload", "cold bytes marked", "hot stacks marked", "unmatched stacks", "touched MiB",
-                 "touched, idle / counted"], idle_rows)
+                ["workload", "cold bytes marked", "hot stacks marked", "unmatched stacks",
+                 "touched, idle / counted", "with --trust-samples"], idle_rows)
     return results
 
 

@@ -8,7 +8,7 @@
 
 struct flags_request {
   struct view_request view;
-  gboolean uses, instruments, splits;
+  gboolean uses, instruments, splits, trusts_samples;
 };
 
 // Whether a word after --use is a profile and not the compiler. The first word always is.
@@ -21,16 +21,18 @@ static bool is_profile_operand(const char *word, bool is_first) {
 // Options and profiles may alternate. Returns the compiler's words.
 static char **parse(const struct command *self, char **arguments, struct flags_request *request,
                     GPtrArray *profiles, GError **error) {
-  const GOptionEntry own[] = {{"reads-and-writes", 0, 0, G_OPTION_ARG_NONE, &request->splits,
-                               "Count reads and writes apart, which is slower", NULL},
-                              {"use", 0, 0, G_OPTION_ARG_NONE, &request->uses,
-                               "Build with the hints of the profiles that follow", NULL},
-                              {"instrument", 0, 0, G_OPTION_ARG_NONE, &request->instruments,
-                               "With --use: build for profiling too", NULL},
-                              {"binary", 0, 0, G_OPTION_ARG_FILENAME_ARRAY,
-                               &request->view.options.places.binaries,
-                               "With --use: the program or library as it was profiled", "FILE"},
-                              G_OPTION_ENTRY_NULL};
+  const GOptionEntry own[] = {
+      {"reads-and-writes", 0, 0, G_OPTION_ARG_NONE, &request->splits,
+       "Count reads and writes apart, which is slower", NULL},
+      {"use", 0, 0, G_OPTION_ARG_NONE, &request->uses,
+       "Build with the hints of the profiles that follow", NULL},
+      {"instrument", 0, 0, G_OPTION_ARG_NONE, &request->instruments,
+       "With --use: build for profiling too", NULL},
+      {"trust-samples", 0, 0, G_OPTION_ARG_NONE, &request->trusts_samples,
+       "With --use: let stacks that --idle never sampled share cold hints", NULL},
+      {"binary", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &request->view.options.places.binaries,
+       "With --use: the program or library as it was profiled", "FILE"},
+      G_OPTION_ENTRY_NULL};
   const GOptionEntry *tables[] = {own, VIEW_FLAGS(&request->view, FLAGS_COLD, FLAGS_PROCESS), NULL};
   char **words = parse_options_into(&request->view, self, arguments, tables, error);
   while (words && request->uses && *words && is_profile_operand(*words, !profiles->len)) {
@@ -49,14 +51,16 @@ static int run(const struct command *self, char **arguments, GError **error) {
   char **words = parse(self, arguments, &request, profiles, error), *usual[] = {"clang", NULL};
   if (!words)
     return EXIT_BAD_INPUT;
-  if (!request.uses && (options->places.binaries || options->processes ||
+  if (!request.uses && (request.trusts_samples || options->places.binaries || options->processes ||
                         options->cold_rule.density != usual_rule.density ||
                         options->cold_rule.lifetime != usual_rule.lifetime))
-    return FAILURE_WITH(EXIT_BAD_INPUT, error,
-                        "--binary, --process and the thresholds need --use PROFILE");
+    return FAILURE_WITH(
+        EXIT_BAD_INPUT, error,
+        "--trust-samples, --binary, --process and the thresholds need --use PROFILE");
   for (char **word = words; *word; word++)
-    if (g_regex_match_simple("^--(use|cold-\\w+|instrument|binary|reads-and-writes)(=|$)", *word, 0,
-                             0))
+    if (g_regex_match_simple(
+            "^--(use|cold-\\w+|instrument|trust-samples|binary|reads-and-writes)(=|$)", *word, 0,
+            0))
       return FAILURE_WITH(EXIT_BAD_INPUT, error, "%s must come before the compiler", *word);
   const bool instruments = request.instruments || request.splits || !request.uses;
   struct compiler compiler;
@@ -71,9 +75,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *library =
                       instruments ? NULL : g_build_filename(runtime, "libmemprof-hints.a", NULL),
                   *hinting = request.uses
-                                 ? prepare_hinted_build(&(struct hinted_build){&compiler, options,
-                                                                               library, warnings},
-                                                        (char **)profiles->pdata, error)
+                                 ? prepare_hinted_build(
+                                       &(struct hinted_build){&compiler, options, library, warnings,
+                                                              request.trusts_samples},
+                                       (char **)profiles->pdata, error)
                                  : NULL,
                   *profiling = instruments && !*error
                                    ? overlay_prepare(&compiler, runtime, request.splits, error)

@@ -67,10 +67,11 @@ static bool make_index(struct profile *profile, const struct module *module,
     return false;
   struct located found = locator_find(locator, module);
   g_autofree char *binary = found.binary ? g_canonicalize_filename(found.binary->path, NULL) : NULL;
-  const bool is_made = binary && list_sources(profile, module, places, binary, list, error) &&
-                       (hints_by_idleness(profile)
-                            ? make_sampled_index(indexer, profile, module, &found, index, error)
-                            : run_indexer(indexer, binary, raw, index, error));
+  const bool is_made =
+      binary && list_sources(profile, module, places, binary, list, error) &&
+      (hints_by_idleness(profile) ? make_sampled_index(indexer, profile, module, &found,
+                                                       build->trusts_samples, index, error)
+                                  : run_indexer(indexer, binary, raw, index, error));
   located_clear(&found);
   if (!binary)
     return FAILURE(
@@ -102,8 +103,8 @@ static void warn_of_little_gain(const struct hinted_build *build, const struct p
 static void judge_by_idleness(const struct hinted_build *build, struct profile *profile) {
   const struct cold_rule rule = build->options->cold_rule;
   // The time of --idle takes the place of the compiler's default lifetime.
-  const struct idle_verdicts verdicts =
-      derive_coldness(profile, rule.lifetime == COMPILER_COLD_LIFETIME ? 0 : rule.lifetime);
+  const struct idle_verdicts verdicts = derive_coldness(
+      profile, rule.lifetime == COMPILER_COLD_LIFETIME ? 0 : rule.lifetime, build->trusts_samples);
   if (rule.density != COMPILER_COLD_DENSITY)
     ADD_TEXT(build->warnings, "%s",
              "--cold-density does not apply, since the profile has no access counts");
@@ -160,6 +161,9 @@ static char *configure(const struct hinted_build *build, struct profile *profile
   const struct view_options *options = build->options;
   const char *library = build->library;
   const bool is_by_idleness = hints_by_idleness(profile);
+  if (build->trusts_samples && !is_by_idleness)
+    return FAILURE_WITH(NULL, error,
+                        "--trust-samples is for a profile that was recorded with --idle");
   const int oldest = is_by_idleness ? OLDEST_CLANG_FOR_IDLE : OLDEST_CLANG;
   if (compiler->version < oldest)
     return FAILURE_WITH(NULL, error, "%s: too old; --use needs clang %d or later%s",
@@ -180,8 +184,8 @@ static char *configure(const struct hinted_build *build, struct profile *profile
   if (!raw)
     return NULL;
   g_autofree char *checksum = g_compute_checksum_for_bytes(G_CHECKSUM_SHA256, raw),
-                  *inputs =
-                      g_strjoin("\n", checksum, module->build_id, compiler->resource_folder, NULL),
+                  *inputs = g_strjoin("\n", checksum, module->build_id, compiler->resource_folder,
+                                      build->trusts_samples ? "trusted" : NULL, NULL),
                   *indexed = cache_place(inputs, error);
   if (!indexed)
     return NULL;

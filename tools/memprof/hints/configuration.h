@@ -12,6 +12,7 @@ struct hinted_build {
   const char *library;
   GPtrArray
       *warnings; // Gets a text, to be freed with g_free(), for each reason to expect less gain.
+  bool trusts_samples; // As in make_sampled_index().
 };
 
 // Returns the path of the configuration file for the profiles at `paths`. Free it with g_free().

@@ -55,7 +55,8 @@ void set_coldness(struct profile *profile, uint32_t stack, bool is_cold) {
   measure_table_set(&profile->measures, stack, &measures);
 }
 
-struct idle_verdicts derive_coldness(struct profile *profile, double least_lifetime) {
+struct idle_verdicts derive_coldness(struct profile *profile, double least_lifetime,
+                                     bool drops_unsure) {
   struct idle_verdicts verdicts = {0, 0, 0};
   for (uint32_t stack = 0; stack < profile->stacks->len; stack++) {
     const uint64_t allocations = MEASURE(profile, stack, mib.alloc_count),
@@ -70,6 +71,8 @@ struct idle_verdicts derive_coldness(struct profile *profile, double least_lifet
     add_to(&verdicts.heap, held);
     add_to(is_cold ? &verdicts.cold : &verdicts.unsure, is_candidate ? held : 0);
     set_coldness(profile, stack, is_cold);
+    if (drops_unsure && is_candidate && !is_cold)
+      measure_table_set(&profile->measures, stack, &(struct measures){.mapping_name = NULL});
   }
   return verdicts;
 }

@@ -14,8 +14,10 @@ struct idle_verdicts {
 };
 
 // Gives each stack figures that are cold, or else not cold, under the compiler's default rule. The
-// samples of a cold stack must have lived for `least_lifetime` seconds on average.
-struct idle_verdicts derive_coldness(struct profile *profile, double least_lifetime);
+// samples of a cold stack must have lived for `least_lifetime` seconds on average. With
+// `drops_unsure`, a stack whose samples were idle but too few is left out of the profile.
+struct idle_verdicts derive_coldness(struct profile *profile, double least_lifetime,
+                                     bool drops_unsure);
 
 // Replaces the stack's lifetime and density with those that stand for the verdict.
 void set_coldness(struct profile *profile, uint32_t stack, bool is_cold);

@@ -99,7 +99,7 @@ static void add_guard(GString *text, const GPtrArray *frames, const struct calle
 }
 
 // Returns llvm-profdata's YAML form of an index, with a guard after each cold stack that needs one.
-// Changes `shown`.
+// Changes `shown`. If `callers` is NULL, it only checks the index.
 static GString *with_guards(char *shown, const struct callers *callers, const char *binary,
                             GError **error) {
   g_autoptr(GString) text = g_string_new(NULL);
@@ -117,7 +117,7 @@ static GString *with_guards(char *shown, const struct callers *callers, const ch
       has_columns |= !strstr(word, "Column: 0,");
     } else if (g_str_has_prefix(word, "TotalLifetimeAccessDensity:") && frames->len) {
       ended++;
-      if (g_str_has_suffix(word, " 0"))
+      if (callers && g_str_has_suffix(word, " 0"))
         add_guard(text, frames, callers);
     }
   }
@@ -134,8 +134,8 @@ static GString *with_guards(char *shown, const struct callers *callers, const ch
 
 // make_sampled_index(), once the debug information is open.
 static bool make_index(const char *indexer, struct profile *profile, const struct module *module,
-                       const struct located *found, struct debug_info *info, const char *index,
-                       GError **error) {
+                       const struct located *found, bool trusts_samples, struct debug_info *info,
+                       const char *index, GError **error) {
   g_autofree char *binary = g_canonicalize_filename((found->debug ?: found->binary)->path, NULL);
   if (!*module->build_id)
     return FAILURE(error, "%s: has no build id; link it with -Wl,--build-id, and profile again",
@@ -154,8 +154,9 @@ static bool make_index(const char *indexer, struct profile *profile, const struc
             ? "was not compiled by clang, and other compilers place calls differently; " REBUILD
             : "its debug information lacks the first lines of functions, by which clang finds "
               "calls; " REBUILD);
-  g_autoptr(owned_callers) callers = callers_new(found->binary, info);
-  demote_tail_calls(profile, module, callers);
+  g_autoptr(owned_callers) callers = trusts_samples ? NULL : callers_new(found->binary, info);
+  if (callers)
+    demote_tail_calls(profile, module, callers);
   g_autofree char *unguarded = g_strdup_printf("%s.%08x.unguarded", index, g_random_int());
   g_autoptr(GBytes) raw = stretched_profile(profile, 1, error);
   g_autofree char *shown = raw && run_indexer(indexer, binary, raw, unguarded, error)
@@ -170,9 +171,11 @@ static bool make_index(const char *indexer, struct profile *profile, const struc
 }
 
 bool make_sampled_index(const char *indexer, struct profile *profile, const struct module *module,
-                        const struct located *found, const char *index, GError **error) {
+                        const struct located *found, bool trusts_samples, const char *index,
+                        GError **error) {
   struct debug_info *info = debug_info_open(found);
-  const bool is_made = make_index(indexer, profile, module, found, info, index, error);
+  const bool is_made =
+      make_index(indexer, profile, module, found, trusts_samples, info, index, error);
   debug_info_close(info);
   return is_made;
 }

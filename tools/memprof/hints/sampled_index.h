@@ -12,5 +12,7 @@
 
 // As run_indexer(), for a profile after derive_coldness(). `found` has the files of `module`.
 // Fails, with the remedy, if the build lacks the debug information by which clang finds calls.
+// With `trusts_samples` there are no guards, so a stack that was never sampled may get a cold hint.
 bool make_sampled_index(const char *indexer, struct profile *profile, const struct module *module,
-                        const struct located *found, const char *index, GError **error);
+                        const struct located *found, bool trusts_samples, const char *index,
+                        GError **error);
