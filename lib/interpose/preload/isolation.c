@@ -101,7 +101,7 @@ size_t mp_isolation_pass_on(const struct mp_own_call *call) {
   mp_own_function *const unsized = mp_own_function_original(MP_FUNCTION_dallocx);
   if (unsized && call->original == mp_own_function_original(MP_FUNCTION_sdallocx))
     return unsized(call->arguments[0], call->arguments[2], 0, 0, 0, 0);
-  if (call->original != unsized && !(call->traits & MP_OWN_STORES_SIZES)) {
+  if (!(unsized && call->original == unsized) && !(call->traits & MP_OWN_STORES_SIZES)) {
     allocator.free(call->block);
     return 0;
   }

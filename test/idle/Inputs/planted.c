@@ -1,6 +1,6 @@
 // Plants idle and busy memory once it reads a line, and keeps the busy part in use until its input
-// ends. Each kind of block has a size of its own, by which planted.py finds it. Another line makes it
-// check and free its blocks.
+// ends. Each kind of block has a size of its own, by which planted.py finds it. Another line makes
+// it check and free its blocks.
 #define _GNU_SOURCE
 #include <assert.h>
 #include <fcntl.h>

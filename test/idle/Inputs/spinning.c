@@ -1,4 +1,4 @@
-// Uses one small block without a pause, so that its page stays in the TLB, and leaves another alone.
+// Uses one small block without a pause, so that its page stays in the TLB. Another block is idle.
 #include <assert.h>
 #include <fcntl.h>
 #include <stdio.h>
