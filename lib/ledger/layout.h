@@ -340,6 +340,9 @@ struct mp_ledger_header {
   struct mp_series series;
   char file_infix[NAME_MAX + 1]; // What log_exe_name adds to the prefix.
 
+  // The heap's size when the process last stored `run.title` as it grew, or 0 if it never has. It
+  // needs no ordering: a race leaves one of two titles that the process had at about that time.
+  uint64_t heap_at_title;
   uint32_t thread_name_count, missing_count, command_size;
   mp_ref pools[MP_POOL_CAPACITY]; // Each pool's mp_heap_totals, or 0.
   struct memprof_thread ended_threads[MP_BUSIEST_THREADS];

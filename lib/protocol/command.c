@@ -22,12 +22,23 @@ static size_t title_length(struct mp_argument_area area) {
   return length;
 }
 
+void mp_command_store_peak_title(struct mp_ledger_header *header, struct mp_argument_area area,
+                                 const char *first_title, uint64_t heap_size) {
+  char title[sizeof header->run.title];
+  mp_mask_title(title, sizeof title, area.bytes, title_length(area));
+  if (!MP_LOAD(header->heap_at_title) && mp_text_equal(title, first_title))
+    return;
+  MP_STORE(header->heap_at_title, heap_size);
+  mp_move(header->run.title, title, sizeof title);
+}
+
 void mp_command_store(struct mp_ledger_header *header, struct mp_argument_area area,
                       bool with_arguments) {
   const size_t length = title_length(area);
   char title[sizeof header->run.title];
   mp_mask_title(title, sizeof title, area.bytes, length);
-  mp_move(header->run.title, title, sizeof title);
+  if (!MP_LOAD(header->heap_at_title))
+    mp_move(header->run.title, title, sizeof title);
   if (!MP_LOAD(header->command_size))
     mp_mask_arguments(header->command, PATH_MAX, area.bytes, length);
   size_t size = span_before('\0', header->command, PATH_MAX) + 1;

@@ -17,5 +17,11 @@ struct mp_argument_area {
   size_t own_size; // The size that the arguments had at start-up.
 };
 
+// Stores the title as that of the heap's peak, so that mp_command_store() no longer replaces it.
+// A process that still has `first_title`, the one that it began with, keeps getting its latest.
+void mp_command_store_peak_title(struct mp_ledger_header *header, struct mp_argument_area area,
+                                 const char *first_title, uint64_t heap_size);
+
+// Stores the program's name and title, and optionally the arguments.
 void mp_command_store(struct mp_ledger_header *header, struct mp_argument_area area,
                       bool with_arguments);

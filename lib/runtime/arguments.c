@@ -7,7 +7,8 @@
 // Where the kernel put the arguments. The environment follows them.
 static struct {
   const char *start, *end, *environment_end;
-  char *program; // A copy of argv[0], for the ledgers of forked children.
+  char *program;                        // A copy of argv[0], for the ledgers of forked children.
+  char first_title[MEMPROF_TITLE_SIZE]; // As the process began; a child inherits its parent's.
 } arguments;
 
 // Returns the end of the highest string in `list` that lies at or above `at`.
@@ -33,15 +34,27 @@ void mp_arguments_find(struct mp_arena *arena) {
     mp_move(arguments.program, arguments.start, size);
 }
 
+// The arguments as they are now.
+static struct mp_argument_area current_area(void) {
+  return (struct mp_argument_area){arguments.start,
+                                   (size_t)(arguments.environment_end - arguments.start),
+                                   (size_t)(arguments.end - arguments.start)};
+}
+
 void mp_arguments_store(struct mp_ledger_header *header, bool with_arguments) {
   if (!arguments.program)
     return;
   const size_t size = mp_text_length(arguments.program) + 1;
-  if (!header->command_size)
+  const bool is_first = !header->command_size;
+  if (is_first)
     mp_command_store(header, (struct mp_argument_area){arguments.program, size, size}, false);
-  mp_command_store(header,
-                   (struct mp_argument_area){arguments.start,
-                                             (size_t)(arguments.environment_end - arguments.start),
-                                             (size_t)(arguments.end - arguments.start)},
-                   with_arguments);
+  mp_command_store(header, current_area(), with_arguments);
+  if (is_first)
+    mp_move(arguments.first_title, header->run.title, sizeof arguments.first_title - 1);
+}
+
+void mp_arguments_note_growth(struct mp_ledger_header *header, uint64_t heap_size) {
+  if (arguments.program && heap_size > MP_LOAD(header->heap_at_title) &&
+      (int64_t)heap_size >= MP_LOAD(header->malloc.peak_tracker.peak))
+    mp_command_store_peak_title(header, current_area(), arguments.first_title, heap_size);
 }

@@ -3,6 +3,7 @@
 #include "recorder/peak_tracker.h"
 #include "recorder/timeline.h"
 #include "resident/dump_schedule.h"
+#include "runtime/arguments.h"
 #include "runtime/limit_checks.h"
 #include "runtime/missing_processes.h"
 #include "runtime/options.h"
@@ -70,6 +71,8 @@ void mp_periodic_work(unsigned reasons, uint64_t now, uint64_t heap_size) {
   if (!ledger)
     return;
   mp_periodic_timeline(now, heap_size);
+  if (reasons & MP_DUE_TO_GROWTH)
+    mp_arguments_note_growth(ledger->view.header, heap_size);
   mp_limit_checks_work(now, heap_size);
   if (reasons & (MP_DUE_TO_GROWTH | MP_DUE_TO_SHRINKING))
     mp_poll_rss_as_heap_changes(heap_size);

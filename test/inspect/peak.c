@@ -10,8 +10,8 @@
 // RUN:   'run["inspected"]["percent_of_peak"]' 'totals["retained"]' 'totals["lost"]' \
 // RUN:   'rankings["retained"][0]["root"]["name"]' | xargs | FileCheck %s --check-prefix=TIDY
 // TIDY: 2000000 20000 100.0 2000000 77 list
-// RUN: memprof report tidy | FileCheck %s --check-prefix=TEXT
-// RUN: memprof merge tidy -o merged && memprof report merged | FileCheck %s --check-prefix=TEXT
+// RUN: memprof report --full tidy | FileCheck %s --check-prefix=TEXT
+// RUN: memprof merge tidy -o merged && memprof report --full merged | FileCheck %s --check-prefix=TEXT
 // TEXT: Inspected 1.91 MiB in 20,000 blocks, at {{.*}}: 100% of the peak
 // TEXT: Retained at the inspection
 //
@@ -35,7 +35,7 @@
 // RUN:   grep -x '2 3000000'
 //
 // A service that never frees is inspected once it is at rest, and that outlasts SIGKILL.
-// RUN: (for try in $(seq 300); do memprof report killed 2>&1 | grep '^Inspected.*100%%' && break; \
+// RUN: (for try in $(seq 300); do memprof report --full killed 2>&1 | grep '^Inspected.*100%%' && break; \
 // RUN:   sleep 0.1; done; touch enough) & \
 // RUN:   %status 137 memprof run -q --inspect --every 0.1 -o killed -- ./app killed
 // RUN: memprof report killed --json > killed.json

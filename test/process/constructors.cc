@@ -8,7 +8,7 @@
 // Started through its loader, a program has its arguments elsewhere.
 // RUN: rm memprof.profraw.* && %run $(readelf -l program | sed -n 's/.*interpreter: \(.*\)]/\1/p') ./program
 // RUN: %sites count,live_blocks memprof.profraw.* | FileCheck %s
-// RUN: memprof report memprof.profraw.* > report && grep '^Command .*program$' report && grep 'at .*constructors.cc' report
+// RUN: memprof report --full memprof.profraw.* > report && grep '^Command .*program$' report && grep 'at .*constructors.cc' report
 // CHECK: <3006> count=2 live_blocks=0;
 // CHECK: <3007> count=4 live_blocks=0;
 // TIME: <3008> alloc_time={{[0-9]{1,3} }}lifetime={{([2-9][0-9][0-9]|[0-9]{4});}}

@@ -28,7 +28,7 @@
 // RUN: for how in collected alone; do $how fork && set -- $(ls -v out/*) && sites $2 | FileCheck %s --check-prefix=CHILD && \
 // RUN:   sites $1 | grep -Fx "[inherited 8) shared 12) withheld 16)]" || exit 1; done
 // CHILD: [in_child 4) inherited 8) shared 6)]
-// RUN: memprof report out | tr '\n' ' ' | tr -s ' ' | grep "shared pages count once for each process"
+// RUN: memprof report --full out | tr '\n' ' ' | tr -s ' ' | grep "shared pages count once for each process"
 //
 // Threads map at the same addresses, fork, and are interrupted by handlers that map.
 // RUN: collected crowd && sites $(ls -S out/* | head -1) | grep -E "^\[.*kept 32\).*\]"

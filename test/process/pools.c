@@ -11,7 +11,7 @@
 // RUN:   figures $input --pool shared --thread worker | grep -F ", 0, 400000, 3200000," || exit 1; done
 // RUN: figures twice --pool nodes | grep -F "[9002, 2200, 74,"
 //
-// RUN: memprof report out | FileCheck %s
+// RUN: memprof report --full out | FileCheck %s
 // CHECK: Pools nodes: peak 4.40 KiB, 37 allocations, 1.07 KiB still live
 // CHECK: Note: 1 call to pools could not be recorded
 // CHECK: Note: 4 calls to the pool wrong\x1b had an unknown or repeated address

@@ -28,7 +28,7 @@
 // After SIGKILL there is the collector's last RSS sample. A peak that was missed passes no gate.
 // RUN: { collected killed || test $? = 137; } && holds "r['heap'] > 25 << 20" && %status 2 memprof check out --resident 1G
 // RUN: alone unseen && holds "r['may_be_higher']" && %status 2 memprof check out --resident 1G
-// RUN: memprof report out | grep "may have been higher"
+// RUN: memprof report --full out | grep "may have been higher"
 // RUN: memprof check out --peak 1G > verdict && test "$(grep -c "may have been higher" verdict)" = 0
 
 #define _GNU_SOURCE

@@ -7,7 +7,7 @@
 // RUN: for case in unnoticed no-ptrace few-descriptors; do \
 // RUN:   alone $case ./program $case && lost $case | grep -x 77 || exit 1; done
 // RUN: MEMPROF_OPTIONS=detect_leaks=1:log_path=stdout %run ./program undumpable > undumpable && lost undumpable | grep -x 77
-// RUN: memprof report unnoticed | grep "kept holds 1.00 MiB"
+// RUN: memprof report --full unnoticed | grep "kept holds 1.00 MiB"
 // RUN: MEMPROF_OPTIONS=detect_leaks=1:log_path=forked/p %run ./program fork && lost forked/p.$(cat pid) | grep -x 77
 //
 // A filter that would kill for starting the program costs the figure, and nothing else.

@@ -24,7 +24,7 @@
 // PHASE: Peak heap 3.00 MiB in 2 blocks
 // PHASE: 2.00 MiB {{.*}} hold_more at
 // PHASE: 1.00 MiB {{.*}} phases at
-// RUN: memprof report out | FileCheck %s --check-prefix=WHOLE
+// RUN: memprof report --full out | FileCheck %s --check-prefix=WHOLE
 // WHOLE: Scopes phase: peak 3.00 MiB
 // WHOLE: 5 scopes in all
 // WHOLE: Peak heap 51.0 MiB

@@ -2,7 +2,7 @@
 //
 // RUN: %cc -O1 -w %s -o program && clang-%{llvm} -O1 -w -pthread %s -o plain
 // RUN: ends() { rm -rf out; %status $1 $4 ./plain $2 && %status $1 $4 memprof run -q -o out -- ./program $2 && \
-// RUN:   %sites count,live_blocks,peak_blocks out/* | FileCheck %s && memprof report out | grep "nded .*$3"; }
+// RUN:   %sites count,live_blocks,peak_blocks out/* | FileCheck %s && memprof report --full out | grep "nded .*$3"; }
 // CHECK: <2001> count=10 live_blocks=10 peak_blocks=0;
 // CHECK: <9000003> count=3 live_blocks=0 peak_blocks=3;
 //

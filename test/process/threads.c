@@ -13,11 +13,11 @@
 // RUN: %python -c "import raw_profile, sys; assert len(raw_profile.read(sys.argv[1])[0].blocks) > 4096" out/*
 // RUN: %run ./program turnover
 // RUN: MEMPROF_OPTIONS=stack_limit=100 profile product && holds 'totals["allocations"] // 1000 == 409'
-// RUN: memprof report out | grep stack_limit
+// RUN: memprof report --full out | grep stack_limit
 // RUN: %python -c "import raw_profile, sys; assert len(raw_profile.read(sys.argv[1])[0].blocks) < 150" out/*
 //
 // RUN: profile named && memprof merge out -o merged
-// RUN: memprof report out | FileCheck %s
+// RUN: memprof report --full out | FileCheck %s
 // CHECK: By thread 293 KiB in 1 allocation by worker (tid
 // CHECK-NEXT: 195 KiB in 1 allocation by worker (tid
 // RUN: for input in out merged; do memprof report $input --group thread --by leaked --json \

@@ -3,7 +3,7 @@
 // RUN: %clang -O1 %s -o program && ./program
 // RUN: memprof report . --by cold --cold-lifetime 0.02 --function make | grep -F "(2 blocks)"
 // RUN: memprof report . --by cold | grep "7.81 KiB would be cold, but its lifetime .* 200 s.$"
-// RUN: memprof report . | grep "2.93 KiB held at the peak and never touched"
+// RUN: memprof report --full . | grep "2.93 KiB held at the peak and never touched"
 
 #include "../Inputs/expect.h"
 

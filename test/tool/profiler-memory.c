@@ -2,10 +2,10 @@
 // distinct stacks are most of the process's memory, and the heap is most of the program's.
 //
 // RUN: cc -O1 -w -fno-builtin -fno-optimize-sibling-calls %s -o program
-// RUN: memprof run -q -o out -- ./program && memprof report out > report
+// RUN: memprof run -q -o out -- ./program && memprof report --full out > report
 // RUN: memprof report out --json | %json "run['peak_rss'] > 20 << 20 > 2 * run['resident']['total']" | grep -x True
 // RUN: not grep "of the peak RSS" report
-// RUN: memprof run -q -o mapped -- ./program mapped && memprof report mapped > report
+// RUN: memprof run -q -o mapped -- ./program mapped && memprof report --full mapped > report
 // RUN: grep -E "of the peak RSS of 3[2-6]\.[0-9] MiB, without the profiler" report
 
 #include "../Inputs/expect.h"

@@ -71,6 +71,24 @@ static void label_stacks(struct analysis *self) {
   symbols_add_labels(&self->symbols, frame_count);
 }
 
+// Finds the wrappers of all processes, so that --process does not change the names of sites.
+// `options` has no --process. Returns NULL if they cannot be summed, which is no error: the chosen
+// ones may be.
+static struct analysis *analyse_wrappers(const struct inputs *inputs,
+                                         const struct view_options *options,
+                                         const struct analysis *earlier) {
+  struct profile *profile = inputs_sum(inputs, (struct sum_options){0}, NULL);
+  if (!profile ||
+      (options->pool && !(profile = profile_turn_to_pool(profile, options->pool, NULL))))
+    return NULL;
+  g_autoptr(owned_analysis) self = analysis_new(profile, options);
+  if (!name_heaps(self, NULL))
+    return NULL;
+  give_calls_roles(self);
+  find_wrappers(self, earlier, NULL);
+  return g_steal_pointer(&self);
+}
+
 struct analysis *analysis_open(char *const *paths, const struct view_options *options,
                                const struct analysis *earlier, GError **error) {
   g_autoptr(owned_inputs) inputs = inputs_open(paths, error);
@@ -86,6 +104,13 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
     return FAILURE_WITH(NULL, error,
                         "%s: growth takes a recording; `memprof diff` compares two inspections",
                         paths[0]);
+  const struct view_options for_all = {.places = options->places,
+                                       .skipped = options->skipped,
+                                       .skips_wrappers = true,
+                                       .pool = options->pool};
+  g_autoptr(owned_analysis) whole = options->processes && options->skips_wrappers
+                                        ? analyse_wrappers(inputs, &for_all, earlier)
+                                        : NULL;
   if (options->growth == GROWTH_REQUIRED || (options->growth && profile->has_earlier_snapshots &&
                                              !is_unrecorded(profile) && !options->label_frames))
     self->inputs = g_steal_pointer(&inputs);
@@ -100,7 +125,7 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
     return NULL;
   label_stacks(self);
   give_calls_roles(self);
-  find_wrappers(self, earlier);
+  find_wrappers(self, earlier, whole);
   return g_steal_pointer(&self);
 }
 
@@ -119,7 +144,7 @@ bool analysis_finish(struct analysis *self, const struct analysis *later, GError
     self->uncounted_code = find_uncounted_code(self->profile, &self->options->places);
   for (size_t index = 0; index < self->pools->len; index++) {
     give_calls_roles(self->pools->pdata[index]);
-    find_wrappers(self->pools->pdata[index], index ? self->pools->pdata[index - 1] : self);
+    find_wrappers(self->pools->pdata[index], index ? self->pools->pdata[index - 1] : self, NULL);
     analysis_finish(self->pools->pdata[index], NULL, NULL);
   }
   const bool is_required = self->options->growth == GROWTH_REQUIRED;

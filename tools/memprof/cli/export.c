@@ -23,7 +23,7 @@ static const struct format *format_named(const char *name, GError **error) {
 
 static void print_export_notes(const struct format *format, const struct export_job *job) {
   const struct analysis *analysis = job->analyses[AFTER];
-  g_autoptr(GPtrArray) notes = notes_of(analysis);
+  g_autoptr(GPtrArray) notes = notes_on_options(analysis);
   const enum metric metric = job_metric(job, usual_metric(analysis->profile));
   if (format->write == write_folded && !analysis->totals.values[metric])
     ADD_TEXT(notes, "The file is empty, since the total of %s is 0.", metrics[metric].name);

@@ -85,6 +85,14 @@ static char *inspect(char **operands, struct heap_inspection *heap, GError **err
   return parse_process_id(operands, &id, error) ? inspect_process(id, heap, error) : NULL;
 }
 
+// Appends the flag once for each of `values`, which may be NULL.
+static void add_flags(GPtrArray *arguments, const char *flag, char **values) {
+  for (; values && *values; values++) {
+    g_ptr_array_add(arguments, (char *)flag);
+    g_ptr_array_add(arguments, *values);
+  }
+}
+
 // Prints the report on the new profile.
 static bool report(char *path, const struct view_request *view, GError **error) {
   const struct view_options options =
@@ -93,16 +101,22 @@ static bool report(char *path, const struct view_request *view, GError **error) 
   if (!load_analyses(NULL, (char *[]){path, NULL}, &options, view->metric, analyses, error))
     return false;
   const struct terminal terminal = terminal_on(stdout);
+  g_autoptr(GPtrArray) arguments = g_ptr_array_new();
+  g_ptr_array_add(arguments, path);
+  add_flags(arguments, "--type", options.types);
+  add_flags(arguments, "--binary", options.places.binaries);
+  add_flags(arguments, "--search", options.places.folders);
+  g_ptr_array_add(arguments, NULL);
+  struct report_request ranking = requested_ranking(view);
+  ranking.arguments = (char **)arguments->pdata;
   if (view->wants_json)
-    print_report_json(stdout, analyses[AFTER], requested_ranking(view));
+    print_report_json(stdout, analyses[AFTER], ranking);
   else
-    print_report(&terminal, analyses[AFTER], requested_ranking(view));
-  const bool has_retainers = metric_is_in(analyses[AFTER]->profile, METRIC_RETAINED);
+    print_report(&terminal, analyses[AFTER], ranking);
   free_analyses(analyses);
   fflush(stdout);
-  g_autofree char *quoted = g_shell_quote(path);
-  if (!view->wants_json && has_retainers)
-    tell("for more, run: memprof report %s --by retained", quoted);
+  if (!view->wants_json && (ranking.is_full || ranking.metric != METRIC_COUNT))
+    tell("wrote %s", printable_interned(path));
   return true;
 }
 
@@ -118,8 +132,9 @@ static int run(const struct command *self, char **arguments, GError **error) {
       G_OPTION_ENTRY_NULL};
   struct view_request view = DEFAULT_VIEW_REQUEST;
   const GOptionEntry *tables[] = {own,
-                                  VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_JSON,
-                                             FLAGS_TYPE, FLAGS_SUPPRESSIONS, FLAGS_PLACES),
+                                  VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_FULL,
+                                             FLAGS_JSON, FLAGS_TYPE, FLAGS_SUPPRESSIONS,
+                                             FLAGS_PLACES),
                                   NULL};
   char **operands = parse_options_into(&view, self, arguments, tables, error);
   g_autofree struct heap_inspection *heap = g_new0(struct heap_inspection, 1);

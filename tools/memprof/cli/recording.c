@@ -4,6 +4,7 @@
 #include "os/cgroup.h"
 #include "profile/inputs.h"
 #include "support/progress.h"
+#include "support/text.h"
 #include "symbolize/namer.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@
 
 static struct {
   char *folder, *sample, *depth, *period, *address, *when_rss, *idle;
-  gboolean is_quiet;
+  gboolean is_quiet, is_full;
 } request;
 
 const GOptionEntry detail_flags[] = {
@@ -35,6 +36,7 @@ const GOptionEntry output_flags[] = {
      "[ADDRESS:]PORT"},
     {"when-rss", 0, 0, G_OPTION_ARG_STRING, &request.when_rss,
      "Inspect the heap when the RSS passes this, such as 2G or 80% of the limit", "SIZE|PERCENT"},
+    {"full", 0, 0, G_OPTION_ARG_NONE, &request.is_full, FULL_HELP, NULL},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &request.is_quiet, "Print no report", NULL},
     G_OPTION_ENTRY_NULL};
 
@@ -153,6 +155,7 @@ static bool has_room_for_report(const GPtrArray *paths) {
 }
 
 static void report(const struct recorder *self, GPtrArray *paths, bool has_others) {
+  enum { FILES_NAMED = 4 };
   const char *last = NULL;
   size_t count = 0;
   for (size_t index = 0; index < paths->len; index++)
@@ -166,17 +169,21 @@ static void report(const struct recorder *self, GPtrArray *paths, bool has_other
   g_autoptr(owned_analysis) loaded = analysis_load((char **)paths->pdata, &options, NULL, &error);
   const struct terminal terminal = terminal_on(stderr);
   fputc('\n', stderr);
+  const bool is_one_file = count == 1 && !snapshots;
+  char *one_place[] = {is_one_file ? (char *)last : request.folder, NULL};
+  struct report_request ranking = requested_ranking(&DEFAULT_VIEW_REQUEST);
+  ranking.is_full = request.is_full;
+  // The folder would add the profiles of other runs. A few files can be named one by one.
+  ranking.arguments =
+      has_others && count + snapshots <= FILES_NAMED ? (char **)paths->pdata : one_place;
   if (loaded)
-    print_report(&terminal, loaded, requested_ranking(&DEFAULT_VIEW_REQUEST));
+    print_report(&terminal, loaded, ranking);
   else
     tell("%s", error->message);
-  fputc('\n', stderr);
-  const bool is_one_file = count == 1 && !snapshots;
-  g_autofree char *place = g_shell_quote(is_one_file ? last : request.folder),
-                  *series = g_strconcat(" and ", count_of(snapshots, "snapshot").text, NULL);
-  tell("wrote %zu profile%s%s; for more, run: memprof report %s --by %s", count,
-       count == 1 ? "" : "s", snapshots ? series : "", place,
-       loaded && loaded->growth ? "growth" : "peak");
+  g_autofree char *series = g_strconcat(" and ", count_of(snapshots, "snapshot").text, NULL),
+                  *place = g_strconcat(" to ", printable_interned(*one_place), NULL);
+  tell("wrote %zu profile%s%s%s", count, count == 1 ? "" : "s", snapshots ? series : "",
+       loaded && !ranking.is_full ? "" : place);
   if (!is_one_file && has_others)
     tell("that folder has the profiles of other runs too; give each run its own with -o");
 }

@@ -7,7 +7,7 @@
 #include "serve/server.h"
 
 // `detail_flags` has --sample and --depth. `output_flags` has --output, --every, --listen,
-// --when-rss and --quiet.
+// --when-rss, --full and --quiet.
 extern const GOptionEntry detail_flags[], output_flags[];
 
 struct recorder {

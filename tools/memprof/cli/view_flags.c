@@ -61,6 +61,7 @@ const GOptionEntry *view_flags(GOptionEntry table[VIEW_FLAG_LIMIT], struct view_
            "GROUP"),
       FLAG(EXPORT_GROUP, "group", 0, call, take_grouping,
            "Keep apart each process (not for massif), scope, type or size", "GROUP"),
+      FLAG(FULL, "full", 0, none, &request->wants_all, FULL_HELP, NULL),
       FLAG(JSON, "json", 0, none, &request->wants_json, "Print JSON", NULL),
       FLAG(FILTERS, "function", 0, list, &options->functions,
            "Count only stacks through this function; repeatable", "PATTERN"),
@@ -124,8 +125,13 @@ struct report_request requested_ranking(const struct view_request *request) {
   const bool is_overview =
       request->metric == METRIC_COUNT && !request->wants_json && !request->is_by_growth;
   const size_t usual = is_overview ? OVERVIEW_SITES : RANKED_SITES;
-  return (struct report_request){request->metric, request->top == SIZE_MAX ? usual : request->top,
-                                 request->is_by_growth, request->top == SIZE_MAX};
+  const bool is_top_default = request->top == SIZE_MAX;
+  return (struct report_request){.metric = request->metric,
+                                 .top = is_top_default ? usual : request->top,
+                                 .is_by_growth = request->is_by_growth,
+                                 .is_top_default = is_top_default,
+                                 .is_full = request->wants_all || !is_top_default ||
+                                            request->options.grouping != BY_SITE};
 }
 
 static struct analysis *open_one(char **paths, const struct view_options *options,

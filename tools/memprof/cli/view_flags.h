@@ -13,8 +13,8 @@ struct view_request {
   size_t top;                  // SIZE_MAX without --top.
   // Whether the command takes --by growth, and whether that was given.
   bool allows_growth, is_by_growth;
-  gboolean skips_wrappers; // -1 unless a flag says.
-  gboolean wants_json;
+  gboolean skips_wrappers;        // -1 unless a flag says.
+  gboolean wants_json, wants_all; // --json and --full.
 };
 
 #define DEFAULT_VIEW_REQUEST                                                                       \
@@ -31,6 +31,7 @@ enum flag_group {
   FLAGS_GROUP,
   FLAGS_EXPORT_GROUP, // --group, with the help for an export.
   FLAGS_JSON,
+  FLAGS_FULL,
   FLAGS_FILTERS, // --function, --file and --module.
   FLAGS_TYPE,
   FLAGS_PROCESS,
@@ -45,6 +46,8 @@ enum flag_group {
 #define ANALYSIS_FLAGS                                                                             \
   FLAGS_TYPE, FLAGS_PROCESS, FLAGS_BLOCKS, FLAGS_SUPPRESSIONS, FLAGS_PLACES, FLAGS_WRAPPERS,       \
       FLAGS_COLD
+
+#define FULL_HELP "Print every ranking, finding and note, and not only what matters most"
 
 enum { VIEW_FLAG_LIMIT = 32 }; // More than there are.
 

@@ -2,6 +2,8 @@
 
 #include "format/raw_writer.h"
 #include "profile/generated_code.h"
+#include "profile/processes.h"
+#include "support/text.h"
 
 #include <stdlib.h>
 
@@ -27,6 +29,27 @@ static char *take_path(struct byte_range *paths) {
   if (size)
     *paths = (struct byte_range){paths->start + size, paths->size - size};
   return *path ? path : NULL;
+}
+
+// The file name by which the process's program was started, printable and interned, or NULL. A
+// process that ran before we came may have made a title of it, which then begins with that name.
+static const char *started_as(const struct raw_parts *parts) {
+  if (!parts->command.size || !parts->run.process_id) // The programs of a merge share one command.
+    return NULL;
+  g_autofree char *name = program_of(parts);
+  const char *whole = (const char *)parts->command.start;
+  if (strchr(whole, ' ') && *whole != '/' && *whole != '.') {
+    g_free(name);
+    name = g_strndup(whole, strcspn(whole, " :"));
+  }
+  const char *start = name + (*name == '-'); // A login shell has a dash before its name.
+  return g_ascii_isalpha(*start) && !strpbrk(start, "/ ") ? printable_interned(start) : NULL;
+}
+
+// Notes one more name by which the program was started.
+static void add_start(struct module *program, const char *name) {
+  if (name)
+    program->started_as = !program->started_as || program->started_as == name ? name : "";
 }
 
 bool address_map_build(struct address_map *map, struct profile *profile,
@@ -61,7 +84,10 @@ bool address_map_build(struct address_map *map, struct profile *profile,
                                   .has_file_offsets = is_old,
                                   .first_bias = bias};
     const struct code_range code = {raw.start - bias, raw.end - raw.start};
-    map->modules[map->count] = profile_add_module(profile, &module, code);
+    struct module *added = profile_add_module(profile, &module, code);
+    if (module.is_program)
+      add_start(added, started_as(parts));
+    map->modules[map->count] = added;
     map->segments[map->count] =
         (struct mapped_segment){raw.start, raw.end, bias, map->modules[map->count]};
   }

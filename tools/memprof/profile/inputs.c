@@ -231,7 +231,8 @@ struct profile *inputs_sum(const struct inputs *self, struct sum_options options
                                                    "report --group process` lists them",
                                                    self->name)
                                     : FAILURE_WITH(NULL, error, "%s: it is gone", list->path);
-  if (has_marked_run(profile))
+  profile->has_unfinished_run = has_marked_run(profile);
+  if (profile->has_unfinished_run)
     g_array_append_vals(profile->missing, &(struct memprof_owed){0, 0}, 1);
   profile_finish(profile);
   return g_steal_pointer(&profile);

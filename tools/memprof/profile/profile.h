@@ -36,6 +36,9 @@ struct module {
   char *build_id;             // In hexadecimal; may be empty.
   struct memprof_stamp stamp; // Has the earliest load date of all the inputs.
   bool is_program;
+  // For a program: the file name by which all its processes were started, which may be a link's.
+  // Interned. NULL if it is unknown, and empty if they differ.
+  const char *started_as;
   // LLVM's versions 1 and 2 give offsets in the file where the others give addresses.
   bool has_file_offsets;
   uint64_t first_bias;
@@ -146,6 +149,7 @@ struct profile {
   GPtrArray *thread_names; // Name 1 is the first.
   GArray *threads;         // Of memprof_thread.
   GArray *missing;         // Of memprof_owed: processes that left no profile.
+  bool has_unfinished_run; // Whether `missing` has a row for a `memprof run` that has not ended.
 
   // Each is true only if it holds for every input. The extension is all that we add to LLVM's
   // format.

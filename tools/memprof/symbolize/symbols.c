@@ -47,6 +47,11 @@ static const char *label_of(const struct module *module, const struct located *l
                                            : g_strdup_printf("[module %u]", module->number));
 }
 
+const char *module_name(const struct module *module, const char *label) {
+  return module && module->started_as && *module->started_as ? module->started_as
+                                                             : g_intern_string(base_name(label));
+}
+
 static void name_call(struct resolving *resolving, struct call *call, const char *symbol) {
   size_t earlier = GPOINTER_TO_SIZE(g_hash_table_lookup(resolving->names, symbol));
   if (earlier) {
@@ -78,6 +83,7 @@ static void add_calls(struct resolving *resolving, uint32_t number) {
     const struct named_call named = naming ? naming->calls[index] : (struct named_call){0};
     struct call call = {.file = named.file ? printable_interned(named.file) : NULL,
                         .module = label,
+                        .module_name = module_name(frame->module, label),
                         .line = named.line,
                         .function_line = named.function_line,
                         .frame = number,
@@ -89,7 +95,7 @@ static void add_calls(struct resolving *resolving, uint32_t number) {
     else
       call.name =
           process ? process_label(process)
-                  : take_interned(g_strdup_printf("%s+0x%lx", base_name(label), frame->address));
+                  : take_interned(g_strdup_printf("%s+0x%lx", call.module_name, frame->address));
     g_array_append_val(symbols->calls, call);
   }
 }
@@ -99,6 +105,7 @@ static void add_label_call(struct symbols *symbols, uint32_t frame, struct label
   const struct call call = {.name = label_name(label),
                             .full_name = type_name(label),
                             .module = g_intern_static_string(LABEL_MODULE),
+                            .module_name = LABEL_MODULE,
                             .frame = frame,
                             .is_label = true};
   symbols->calls_of_frame[frame] = (struct call_range){symbols->calls->len, 1};
@@ -112,7 +119,9 @@ static bool add_generated_call(struct symbols *symbols, uint32_t number) {
       frame->module ? NULL : generated_frame_name(symbols->profile->symbol_table, frame->address);
   if (!name)
     return false;
-  struct call call = {.module = g_intern_static_string(GENERATED_MODULE), .frame = number};
+  struct call call = {.module = g_intern_static_string(GENERATED_MODULE),
+                      .module_name = GENERATED_MODULE,
+                      .frame = number};
   describe_generated_call(&call, name);
   symbols->calls_of_frame[number] = (struct call_range){symbols->calls->len, 1};
   g_array_append_val(symbols->calls, call);
@@ -126,10 +135,10 @@ static const char *global_name(const struct resolving *resolving, const struct r
              : NULL;
   return naming && naming->calls->symbol
              ? printable_interned(naming->calls->symbol)
-             : take_interned(g_strdup_printf("the global at %s+0x%lx",
-                                             module ? base_name(resolving->labels[module->number])
-                                                    : UNKNOWN_MODULE,
-                                             retainer->address));
+             : take_interned(g_strdup_printf(
+                   "the global at %s+0x%lx",
+                   module ? module_name(module, resolving->labels[module->number]) : UNKNOWN_MODULE,
+                   retainer->address));
 }
 
 // Whether a library's missing debug information is not worth a note. A system library with most of
@@ -164,7 +173,7 @@ static void name_module(struct resolving *resolving, const struct located *locat
   if (source && source < MEMPROF_NAMED_BY_SOME_DWARF &&
       !is_minor_system_library(resolving, module, label, keys->len))
     g_string_append_printf(resolving->without_lines, "%s%s",
-                           resolving->without_lines->len ? ", " : "", base_name(label));
+                           resolving->without_lines->len ? ", " : "", module_name(module, label));
 }
 
 // Examines the module's frames for types, unless its files are worse than those that gave the
@@ -238,11 +247,11 @@ static void finish_resolving(struct resolving resolving) {
         profile_retainer(profile, number)->subject)
       symbols->global_names[number] = global_name(&resolving, profile_retainer(profile, number));
   if (without_lines->len)
-    g_ptr_array_add(
-        symbols->notes,
-        g_strdup_printf("No debug information for %s. For names and lines, build with -g, "
-                        "install the -dbgsym package, or give debug files with --search.",
-                        without_lines->str));
+    g_ptr_array_add(symbols->notes,
+                    (char *)(symbols->without_lines = g_strdup_printf(
+                                 "No debug information for %s. For names and lines, build with -g, "
+                                 "install the -dbgsym package, or give debug files with --search.",
+                                 without_lines->str)));
   if (resolving.lacks_libraries)
     g_ptr_array_add(symbols->notes,
                     g_strdup("The profile does not name its libraries. For names in them, give "

@@ -9,10 +9,11 @@
 #include "symbolize/locator.h"
 
 struct call {
-  const char *name;      // The short function name, or else module+offset.
-  const char *full_name; // NULL if the function is unknown.
-  const char *file;      // May be NULL.
-  const char *module;    // The path, or a description.
+  const char *name;        // The short function name, or else module+offset.
+  const char *full_name;   // NULL if the function is unknown.
+  const char *file;        // May be NULL.
+  const char *module;      // The path, or a description.
+  const char *module_name; // For people: its file name, or that by which a program was started.
   int line;
   int function_line; // Where the function begins; 0 if unknown.
   uint32_t frame;
@@ -37,6 +38,7 @@ struct symbols {
   const char **global_names; // By retainer; NULL unless that is a global.
   GPtrArray *notes;          // Sentences on what is missing and how to get it.
   const char *missing_file;  // The first note on a file that was not found, or NULL.
+  const char *without_lines; // The one of `notes` on missing debug information, or NULL.
   bool has_generated_names;
 };
 
@@ -66,5 +68,8 @@ bool modules_have_function(const struct profile *profile, const struct search_pl
 // may be NULL.
 GPtrArray *find_unused_binaries(const struct search_places *places, const struct profile *profile,
                                 const struct profile *baseline);
+
+// The name of a module for people; `label` is its path or a description. Printable and interned.
+const char *module_name(const struct module *module, const char *label);
 
 const char *base_name(const char *path);

@@ -54,7 +54,7 @@ static void print_outcome(const struct terminal *terminal, const struct outcome 
 char *outcome_as_text(const struct outcome *outcome, const struct culprit *only) {
   char *text;
   size_t size;
-  const struct terminal terminal = {open_memstream(&text, &size), "", "", "", ""};
+  const struct terminal terminal = terminal_on(open_memstream(&text, &size));
   print_outcome(&terminal, outcome, only);
   fclose(terminal.stream);
   return g_strchomp(text);

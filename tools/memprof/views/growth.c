@@ -11,7 +11,7 @@ static uint64_t time_at(const struct series *series, size_t index) {
   return g_array_index(series->times, uint64_t, index);
 }
 
-static uint64_t rate_of(struct trend trend) {
+uint64_t rate_of(struct trend trend) {
   return (uint64_t)CLAMP(trend.rate, 0, (double)(INT64_MAX / 2));
 }
 

@@ -17,5 +17,8 @@ json_t *json_growth(const struct analysis *analysis, const struct growth *found,
 // An object for each process whose RSS is known over its series.
 json_t *json_rss_growth(const struct growth *found);
 
+// The bytes by which a trend rises in an hour.
+uint64_t rate_of(struct trend trend);
+
 // By the kind of a trend.
 extern const char *const trend_names[];

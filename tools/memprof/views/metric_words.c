@@ -19,6 +19,25 @@ const char *why_scan_failed(uint64_t outcome) {
                                                              : "a process could not find it";
 }
 
+// Why the processes had no occasion for a leak scan, if all ended in the same way. Otherwise NULL.
+static const char *why_no_occasion(const struct profile *profile, enum metric metric) {
+  const char *common = NULL;
+  FOR_EACH_IN(profile->processes, process, process) {
+    const struct memprof_run *run = &process->run;
+    if (scan_outcome(run, metric) != MEMPROF_MARKING_NO_OCCASION)
+      continue;
+    const char *own =
+        run->fatal_signal ? "a process was killed with no chance to react"
+        : run->end == MEMPROF_END_NONE && run->process_id
+            ? "a process was still running; `memprof inspect PID` scans a running process"
+            : NULL;
+    if (!own || (common && !g_str_equal(common, own)))
+      return NULL;
+    common = own;
+  }
+  return common;
+}
+
 const char *why_not_scanned(const struct profile *profile, enum metric metric) {
   const uint64_t outcome = scan_outcome(&profile->run, metric);
   if (outcome == MEMPROF_MARKING_OFF && is_unrecorded(profile))
@@ -27,7 +46,8 @@ const char *why_not_scanned(const struct profile *profile, enum metric metric) {
     return metric == METRIC_RETAINED
                ? "record it with `memprof run --retainers`, or the option retainers=1"
                : "record it with `memprof run`, or the option detect_leaks=1";
-  return why_scan_failed(outcome);
+  return (outcome == MEMPROF_MARKING_NO_OCCASION ? why_no_occasion(profile, metric) : NULL)
+             ?: why_scan_failed(outcome);
 }
 
 // Why a profile has no figure for idle memory.

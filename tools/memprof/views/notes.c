@@ -1,7 +1,10 @@
+// A function that takes both `notes` and `details` adds to the second what the short report omits.
+// For all other output the two are one array.
+
 #include "views/notes.h"
 
 #include "analysis/graph/suppressions.h"
-#include "analysis/series/growth.h"
+#include "analysis/highlights.h"
 #include "profile/retainers.h"
 #include "support/text.h"
 #include "views/generated_code.h"
@@ -18,11 +21,12 @@
 #include <signal.h>
 #include <string.h>
 
-static void note_cut_stacks(GPtrArray *notes, const struct analysis *analysis) {
+// Cut stacks have their sites, unless the cut is at once. They may fail a filter, though.
+static void note_cut_stacks(GPtrArray *notes, GPtrArray *details, const struct analysis *analysis) {
   const struct totals *totals = &analysis->totals;
   uint64_t all = totals->values[METRIC_ALLOCATIONS];
   if (totals->too_deep_allocations)
-    ADD_TEXT(notes,
+    ADD_TEXT(has_stack_filters(analysis->options) ? notes : details,
              "The stacks of %s (%s) were cut at %lu frames. Raise malloc_context_size, or "
              "`memprof run --depth`, to see their outer callers.",
              count_of(totals->too_deep_allocations, "allocation").text,
@@ -30,7 +34,7 @@ static void note_cut_stacks(GPtrArray *notes, const struct analysis *analysis) {
              analysis->profile->run.depth_limit);
   if (totals->broken_allocations)
     ADD_TEXT(
-        notes,
+        totals->broken_allocations > all / NOTABLE_SHARE_DIVISOR ? notes : details,
         "The stacks of %s (%s) were cut at code with neither unwind tables nor a frame pointer, "
         "such as some JITs'.",
         count_of(totals->broken_allocations, "allocation").text,
@@ -53,11 +57,10 @@ static void note_wrapper(GPtrArray *notes, const struct analysis *analysis) {
   const char *name = call->name;
   g_autofree char *quoted = g_shell_quote(name);
   if (!call->full_name)
-    ADD_TEXT(
-        notes,
-        "%s has no name without its debug file (a -dbgsym package, or --search). --skip '*+0x*' "
-        "names sites by the nearest caller that has one.",
-        name);
+    ADD_TEXT(notes,
+             "%s has no name without its debug file (a -dbgsym package, or --search), and no "
+             "caller nearby has one. --skip '*+0x*' names sites by a more distant one.",
+             name);
   else if (!analysis->known_wrappers && (strstr(name, "alloc") || strstr(name, "Alloc")))
     ADD_TEXT(notes, "If %s only wraps malloc, --skip %s names sites by its callers.", name, quoted);
 }
@@ -104,7 +107,7 @@ static void note_small_heap(GPtrArray *notes, const struct analysis *analysis) {
            bytes_in_words(worst->own_peak_rss).text, whose ?: "");
 }
 
-static void note_ends(GPtrArray *notes, const struct analysis *analysis) {
+static void note_ends(GPtrArray *notes, GPtrArray *details, const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct process *first = NULL;
   size_t count = 0;
@@ -118,7 +121,7 @@ static void note_ends(GPtrArray *notes, const struct analysis *analysis) {
     g_autofree char *end = describe_end(first),
                     *others = g_strdup_printf(", and %zu more on a signal", count - 1);
     g_autofree char *who = g_strdup_printf(" (pid %lu)", first->run.process_id);
-    ADD_TEXT(notes, "A process%s ended %s%s. What was live then has not necessarily leaked.",
+    ADD_TEXT(details, "A process%s ended %s%s. What was live then has not necessarily leaked.",
              first->run.process_id ? who : "", end, count > 1 ? others : "");
   }
   const enum audience audience = analysis->options->audience;
@@ -150,15 +153,17 @@ static void note_missing_processes(GPtrArray *notes, const struct analysis *anal
         "%s began and left no profile here, such as pid %lu. It was killed, could not write, is "
         "still running, or was not seen: static, with ASan, or started without our variables.",
         count_of(count, "program").text, example);
-  if (count < missing->len)
-    ADD_TEXT(
-        notes,
-        "Processes may be missing. Either `memprof run` was killed or stopped, is still running or "
-        "lost track, or a program started one unseen: by `system` or `popen` without our "
-        "variables, or by raw system calls, as Go does.");
+  if (analysis->profile->has_unfinished_run)
+    ADD_TEXT(notes, "Processes may be missing: the `memprof run` that records them has not "
+                    "finished. It is still running, or was killed.");
+  else if (count < missing->len)
+    ADD_TEXT(notes,
+             "Processes may be missing. Either `memprof run` was killed or stopped, or lost track, "
+             "or a program started one unseen: by `system` or `popen` without our "
+             "variables, or by raw system calls, as Go does.");
 }
 
-static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
+static void note_figures(GPtrArray *notes, GPtrArray *details, const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
   const struct memprof_run *run = &profile->run;
   const struct view_options *options = analysis->options;
@@ -190,10 +195,10 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
         "know, cannot be followed.");
   if (run->unjoined_threads)
     ADD_TEXT(
-        notes,
+        details,
         "%s ended and never joined or detached, so what pthread_create keeps counts as leaked.",
         count_of(run->unjoined_threads, "thread").text);
-  note_small_heap(notes, analysis);
+  note_small_heap(details, analysis);
   if (!profile->has_extension)
     ADD_TEXT(notes,
              "A profile from LLVM's runtime lacks the peak, leaks, temporary allocations%s and the "
@@ -201,7 +206,7 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
              profile->has_densities ? "" : ", access densities");
   else if (run->process_count > 1 && !is_unrecorded(profile) && !options->scopes)
     ADD_TEXT(
-        notes,
+        details,
         "The peak is the sum of each process's own: what they would need if all peaked at once.");
   bool has_merge = false, has_several_runs = false;
   FOR_EACH_IN(profile->processes, process, process) {
@@ -248,10 +253,10 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
                "%s to the pool %s had an unknown or repeated address, or an impossible size.",
                count_of(pool->run.misuses, "call").text, printable_interned(pool->pool_name));
   }
-  note_ends(notes, analysis);
+  note_ends(notes, details, analysis);
   note_missing_processes(notes, analysis);
   if (run->flags & MEMPROF_RUN_REPLACED && !profile->options.drops_live_at_exec)
-    ADD_TEXT(notes,
+    ADD_TEXT(details,
              "A program called exec. It counts as a process of its own, and what it held then as "
              "never freed. To leave it out, omit the files named like PREFIX.PID.1 or .2.");
   if (run->flags & MEMPROF_RUN_UNFINISHED && !(run->flags & MEMPROF_RUN_ATTACHED) &&
@@ -259,26 +264,23 @@ static void note_figures(GPtrArray *notes, const struct analysis *analysis) {
     ADD_TEXT(notes,
              "This is a snapshot of a process that was still running, or was killed afterwards.");
   if (options->audience != FOR_A_GATE) { // A verdict itself mentions cut stacks where they matter.
-    note_cut_stacks(notes, analysis);
-    note_skipped_wrappers(notes, analysis);
-    note_wrapper(notes, analysis);
+    note_cut_stacks(notes, details, analysis);
+    note_skipped_wrappers(details, analysis);
+    note_wrapper(details, analysis);
   }
   if (analysis->unnamed_allocations)
     ADD_TEXT(notes,
              "%s went to %s, which may be any: there were too many names, or an input has none.",
              count_of(analysis->unnamed_allocations, "allocation").text, MEMPROF_OTHER_THREADS);
-  if (has_stack_filters(options))
-    ADD_TEXT(notes,
-             analysis->sites->len && (options->audience == FOR_A_GATE || is_unrecorded(profile) ||
-                                      profile->scopes.has_own_peaks)
-                 ? "Figures are only for stacks that match the filters."
-             : analysis->sites->len
-                 ? "Figures are only for stacks that match the filters. Their peak is what they "
-                   "held when the whole heap peaked."
-                 : "No stack matches the filters. For part of a name, use '*part*'.");
+  if (has_stack_filters(options) && analysis->sites->len)
+    ADD_TEXT(details, "Figures are only for stacks that match the filters.%s",
+             options->audience == FOR_A_GATE || is_unrecorded(profile) ||
+                     profile->scopes.has_own_peaks
+                 ? ""
+                 : " Their peak is what they held when the whole heap peaked.");
 }
 
-static void note_resident(GPtrArray *notes, const struct analysis *analysis) {
+static void note_resident(GPtrArray *notes, GPtrArray *details, const struct analysis *analysis) {
   enum { NOTABLE_SLACK = 16 << 20 }; // Bytes. Any allocator has a few MiB of slack.
   const struct profile *profile = analysis->profile;
   const struct memprof_picture *rss_sample = profile_rss_sample(profile);
@@ -297,7 +299,7 @@ static void note_resident(GPtrArray *notes, const struct analysis *analysis) {
                     "suddenly, gave memory back unseen, or could not be read in /proc.");
   if (profile->run.process_count > 1)
     ADD_TEXT(
-        notes,
+        details,
         "Resident memory is the sum of each process's %s, so shared pages count once for each "
         "process. %s of it was shared; with each page divided among its sharers, the sum is %s.",
         rss_sample->flags & MEMPROF_PICTURE_AT_INSPECTION ? "own" : "highest",
@@ -422,30 +424,66 @@ static void note_turnover(GPtrArray *notes, const struct analysis *analysis) {
            bytes_in_words(growth->rise).text, resident.text);
 }
 
-GPtrArray *notes_of(const struct analysis *analysis) {
-  GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
-  note_inspection(notes, analysis);
-  note_kept_inspection(notes, analysis->profile);
-  note_missing_waste(notes, analysis->profile);
-  note_memory_limit(notes, analysis->profile);
-  note_turnover(notes, analysis);
-  for (size_t index = 0; index < analysis->symbols.notes->len; index++)
-    g_ptr_array_add(notes, g_strdup(analysis->symbols.notes->pdata[index]));
-  note_generated_code(notes, analysis);
-  note_leak_scan(notes, analysis);
-  note_idle(notes, analysis);
+// Says which options had no effect.
+static void note_options(GPtrArray *notes, const struct analysis *analysis) {
+  if (has_stack_filters(analysis->options) && !analysis->sites->len)
+    ADD_TEXT(notes, "No stack matches the filters. For part of a name, use '*part*'.");
   note_unused_suppressions(notes, analysis);
-  note_stored_suppressions(notes, analysis);
-  note_cut_retainers(notes, analysis);
-  note_scopes(notes, analysis);
-  note_figures(notes, analysis);
-  note_resident(notes, analysis);
   for (size_t index = 0; analysis->unused_binaries && index < analysis->unused_binaries->len;
        index++) {
     const struct elf_file *file = analysis->unused_binaries->pdata[index];
     ADD_TEXT(notes, "%s is not used: its build id %.12s is not in the profile.",
              printable_interned(file->path), file->build_id);
   }
+}
+
+// Says what is missing for names. Missing debug information is a detail if the largest site has a
+// name all the same.
+static void note_symbols(GPtrArray *notes, GPtrArray *details, const struct analysis *analysis) {
+  const struct symbols *symbols = &analysis->symbols;
+  const struct site *site =
+      notes == details ? NULL : top_site(analysis, usual_metric(analysis->profile));
+  const bool has_name = site && analysis_call(analysis, site->call)->full_name;
+  for (size_t index = 0; index < symbols->notes->len; index++) {
+    const char *note = symbols->notes->pdata[index];
+    g_ptr_array_add(has_name && note == symbols->without_lines ? details : notes, g_strdup(note));
+  }
+}
+
+static void add_notes(GPtrArray *notes, GPtrArray *details, const struct analysis *analysis) {
+  note_inspection(notes, analysis);
+  note_kept_inspection(notes, analysis->profile);
+  note_missing_waste(notes, analysis->profile);
+  note_memory_limit(notes, analysis->profile);
+  note_turnover(notes, analysis);
+  note_symbols(notes, details, analysis);
+  note_generated_code(notes, analysis);
+  note_leak_scan(notes, analysis);
+  note_idle(notes, analysis);
+  note_stored_suppressions(notes, analysis);
+  note_cut_retainers(details, analysis);
+  note_scopes(notes, analysis);
+  note_figures(notes, details, analysis);
+  note_resident(notes, details, analysis);
+  note_options(notes, analysis);
+}
+
+GPtrArray *notes_of(const struct analysis *analysis) {
+  GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
+  add_notes(notes, notes, analysis);
+  return notes;
+}
+
+GPtrArray *important_notes_of(const struct analysis *analysis) {
+  GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
+  g_autoptr(GPtrArray) details = g_ptr_array_new_with_free_func(g_free);
+  add_notes(notes, details, analysis);
+  return notes;
+}
+
+GPtrArray *notes_on_options(const struct analysis *analysis) {
+  GPtrArray *notes = g_ptr_array_new_with_free_func(g_free);
+  note_options(notes, analysis);
   return notes;
 }
 

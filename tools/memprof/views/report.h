@@ -1,5 +1,5 @@
-// The output of `memprof report`, as text and as JSON: a summary, rankings of sites, findings and
-// notes.
+// The output of `memprof report`, as text and as JSON: a verdict, a summary, rankings of sites,
+// findings and notes.
 //
 // Terms:     site: the line of the user's code that allocates (analysis/analysis.h).
 #pragma once
@@ -11,6 +11,9 @@ struct report_request {
   size_t top;          // 0 for every site.
   bool is_by_growth;   // Show the growing sites in place of the overview.
   bool is_top_default; // The user gave no --top.
+  bool is_full;        // The overview has everything, and is not the short one of overview.h.
+  // For the short overview: the arguments of `memprof report` that give the same analysis.
+  char *const *arguments;
 };
 
 void print_report(const struct terminal *terminal, const struct analysis *analysis,

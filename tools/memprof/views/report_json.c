@@ -9,6 +9,7 @@
 #include "views/memory_limit.h"
 #include "views/notes.h"
 #include "views/report.h"
+#include "views/report_verdict.h"
 #include "views/scopes.h"
 #include "views/sizes.h"
 #include "views/types.h"
@@ -235,6 +236,7 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
       json_object_set_new(rankings, metrics[metric].name,
                           json_ranking(analysis, metric, request.top));
   g_autoptr(GPtrArray) notes = notes_of(analysis);
+  g_autoptr(GPtrArray) verdict = report_verdict(analysis);
   json_t *run = json_run(profile);
   json_complete_run(run, profile);
   json_add_scopes(run, profile);
@@ -246,9 +248,10 @@ void print_report_json(FILE *stream, const struct analysis *analysis,
   json_t *totals = json_totals(profile, &analysis->totals);
   json_add_idle(totals, analysis, NULL);
   json_print(stream,
-             json_pack("{si so so so so so so so so so}", "version", JSON_FORM_VERSION,
-                       "lower_bounds", json_lower_bounds(profile), "wrappers",
-                       json_texts(analysis->wrappers), "run", run, "totals", totals, "rankings",
-                       rankings, "hints", json_hints(analysis), "outlook", json_outlook(analysis),
-                       "findings", json_findings(analysis, request), "notes", json_texts(notes)));
+             json_pack("{si so so so so so so so so so so}", "version", JSON_FORM_VERSION,
+                       "verdict", json_texts(verdict), "lower_bounds", json_lower_bounds(profile),
+                       "wrappers", json_texts(analysis->wrappers), "run", run, "totals", totals,
+                       "rankings", rankings, "hints", json_hints(analysis), "outlook",
+                       json_outlook(analysis), "findings", json_findings(analysis, request),
+                       "notes", json_texts(notes)));
 }

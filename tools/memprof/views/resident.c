@@ -24,6 +24,16 @@ char *describe_parts(const struct memprof_picture *rss_sample, const char *about
   return g_string_free(text, FALSE);
 }
 
+// The name of a mapped file. A program has the name by which it was started.
+static const char *file_name(const struct profile *profile, const char *path) {
+  for (size_t number = 0; number < profile->modules->len; number++) {
+    const struct module *module = profile->modules->pdata[number];
+    if (module->path && g_str_equal(base_name(module->path), base_name(path)))
+      return module_name(module, path);
+  }
+  return base_name(path);
+}
+
 static void describe_named(GPtrArray *lines, const struct profile *profile,
                            enum memprof_resident_part part, const char *label) {
   g_autoptr(GString) text = g_string_new(NULL);
@@ -32,10 +42,11 @@ static void describe_named(GPtrArray *lines, const struct profile *profile,
     const struct memprof_named *named =
         &g_array_index(profile->resident.named, struct memprof_named, index);
     if (named->part == part)
-      g_string_append_printf(
-          text, "%s %s %s", shown++ ? "," : "",
-          printable_interned(part == MEMPROF_IN_FILES ? base_name(named->name) : named->name),
-          bytes_in_words(named->bytes).text);
+      g_string_append_printf(text, "%s %s %s", shown++ ? "," : "",
+                             printable_interned(part == MEMPROF_IN_FILES
+                                                    ? file_name(profile, named->name)
+                                                    : named->name),
+                             bytes_in_words(named->bytes).text);
   }
   if (text->len)
     ADD_TEXT(lines, "%s:%s", label, text->str);

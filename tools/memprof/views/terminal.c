@@ -5,15 +5,30 @@
 #include "views/types.h"
 
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { FIGURE_WIDTH = 18, BRIEF_CALLERS = 2 };
+enum { BRIEF_CALLERS = 2 };
 
 struct terminal terminal_on(FILE *stream) {
   const char *refusal = g_getenv("NO_COLOR");
   if (isatty(fileno(stream)) && !(refusal && *refusal) && g_strcmp0(g_getenv("TERM"), "dumb"))
-    return (struct terminal){stream, "\033[1m", "\033[2m", "\033[1;31m", "\033[0m"};
-  return (struct terminal){stream, "", "", "", ""};
+    return (struct terminal){stream, "\033[1m", "\033[2m", "\033[1;31m", "\033[0m", 0};
+  return (struct terminal){stream, "", "", "", "", 0};
+}
+
+size_t width_of_terminal(FILE *stream) {
+  enum { NARROWEST = 40, WIDEST = 120 }; // Sites need the first, and longer lines are hard to read.
+  struct winsize size = {0};
+  uint64_t columns = 0;
+  if (!g_ascii_string_to_unsigned(g_getenv("COLUMNS") ?: "", 10, 1, UINT32_MAX, &columns, NULL))
+    columns = !ioctl(fileno(stream), TIOCGWINSZ, &size) && size.ws_col ? size.ws_col : WIDEST;
+  return CLAMP(columns, NARROWEST, WIDEST);
+}
+
+void print_summary_row(const struct terminal *terminal, const char *label, const char *text) {
+  fprintf(terminal->stream, "%s%-*s%s %s\n", terminal->bold, LABEL_WIDTH, label, terminal->plain,
+          text);
 }
 
 void print_heading(const struct terminal *terminal, const char *heading) {
@@ -35,10 +50,13 @@ static const char *from_working_folder(const char *path) {
                                                                        : path;
 }
 
-// Shortens a long path to the trailing folders that fit, keeping at least one.
-static const char *end_of_path(const char *path) {
+// Shortens a long path to the trailing folders that fit, keeping at least one. The short report
+// keeps none.
+static const char *end_of_path(const struct terminal *terminal, const char *path) {
   // In bytes. The figure and the function's name share the line with the path.
   enum { LONGEST_PATH = 56, LONGEST_END = 36 };
+  if (is_short(terminal) && strlen(path) > LONGEST_END)
+    return strrchr(path, '/') ?: path;
   const char *end = path;
   for (const char *slash; strlen(path) > LONGEST_PATH && strlen(end) > LONGEST_END &&
                           (slash = strchr(end + 1, '/')) && strchr(slash + 1, '/');)
@@ -48,12 +66,12 @@ static const char *end_of_path(const char *path) {
 
 static void print_place(const struct terminal *terminal, const struct call *call) {
   const char *path = call->file ? from_working_folder(call->file) : NULL,
-             *end = path ? end_of_path(path) : NULL;
+             *end = path ? end_of_path(terminal, path) : NULL;
   if (path)
     fprintf(terminal->stream, call->line ? " at %s%s:%d" : " at %s%s", end == path ? "" : "...",
             end, call->line);
   else if (call->full_name && !call->is_label)
-    fprintf(terminal->stream, " in %s", base_name(call->module));
+    fprintf(terminal->stream, " in %s", call->module_name);
 }
 
 void print_call(const struct terminal *terminal, const struct call *call) {
@@ -71,6 +89,8 @@ void print_site_line(const struct terminal *terminal, const char *figure,
     print_call(terminal, analysis_call(analysis, site->call));
   g_autofree char *types =
       is_named_by_group(analysis, site) ? NULL : describe_types(analysis, site);
+  if (types && is_short(terminal) && g_str_has_prefix(types, "unknown,"))
+    g_clear_pointer(&types, g_free); // The known ones are a minority.
   fprintf(terminal->stream, "%s%s%s%s%s%s\n", *remark ? "  " : "", terminal->dim, remark,
           terminal->plain, types ? "  type " : "", types ?: "");
 }
@@ -123,14 +143,18 @@ void print_callers(const struct terminal *terminal, const struct analysis *analy
 
   if (has_labels(analysis->options))
     print_stack_line(terminal, "most in", analysis_call(analysis, calls[at]), 1), shown++;
-  if (at && !brief)
-    print_stack_line(terminal, "through", analysis_call(analysis, calls[at - 1]), 1);
+  // The short report has no note on the skipped wrappers, so it names each where it matters.
+  if (at && (!brief || (is_short(terminal) && roles[calls[at - 1]].origin == ORIGIN_WRAPPER &&
+                        analysis_call(analysis, calls[at - 1])->full_name)))
+    print_stack_line(terminal, "through", analysis_call(analysis, calls[at - 1]), 1), shown++;
   const char *relation = analysis_call(analysis, calls[at])->is_inlined ? "inlined in" : "from";
   for (at++; at < end && !(brief && shown == BRIEF_CALLERS); at++) {
     size_t times = 1;
     for (; at + 1 < end && roles[calls[at + 1]].place == roles[calls[at]].place; at++)
       times++;
-    if (!brief || roles[calls[at]].origin >= own.origin)
+    const bool adds_nothing =
+        is_short(terminal) && named->full_name && !analysis_call(analysis, calls[at])->full_name;
+    if (!brief || (roles[calls[at]].origin >= own.origin && !adds_nothing))
       print_stack_line(terminal, brief ? "from" : relation, analysis_call(analysis, calls[at]),
                        times),
           shown++;

@@ -9,13 +9,27 @@
 
 #include <stdio.h>
 
+// The columns for the label of a summary's row, and for the figure before a site.
+enum { LABEL_WIDTH = 13, FIGURE_WIDTH = 18 };
+
+// export/html_sites.c lists the fields without `width`.
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
 struct terminal {
   FILE *stream;
   const char *bold, *dim, *alarm, *plain; // Escape sequences, or empty.
+  size_t width; // The columns that the short report may fill. 0 in all other output.
 };
 
 struct terminal terminal_on(FILE *stream);
 
+// The columns of the stream's terminal, or those in $COLUMNS, kept between 40 and 120.
+size_t width_of_terminal(FILE *stream);
+
+// Whether this is the short report, which cuts long paths further and omits nameless callers.
+static inline bool is_short(const struct terminal *terminal) { return terminal->width != 0; }
+
+void print_summary_row(const struct terminal *terminal, const char *label, const char *text);
 void print_heading(const struct terminal *terminal, const char *heading);
 void print_notes(const struct terminal *terminal, const GPtrArray *notes);
 

@@ -1,5 +1,6 @@
 #include "analysis/sites/grouping.h"
 
+#include "analysis/sites/named_frames.h"
 #include "analysis/sites/patterns.h"
 #include "analysis/sites/scope_view.h"
 #include "analysis/sites/site_types.h"
@@ -51,7 +52,9 @@ void give_calls_roles(struct analysis *analysis) {
         .origin = any_function(options->skipped, call) ? ORIGIN_ALLOCATOR : origin,
         .filters_met = any_function(options->functions, call) * FILTER_FUNCTION |
                        any_pattern(options->files, call->file) * FILTER_FILE |
-                       any_pattern(options->modules, call->module) * FILTER_MODULE,
+                       (any_pattern(options->modules, call->module) ||
+                        any_pattern(options->modules, call->module_name)) *
+                           FILTER_MODULE,
         .is_in_runtime = origin <= ORIGIN_RUNTIME,
         .keeping = origin == ORIGIN_RUNTIME ? keeping_of(call) : KEEPS_NONE};
   }
@@ -78,8 +81,8 @@ static bool is_kept_on_purpose(const struct analysis *analysis, uint32_t number)
   return is_kept;
 }
 
-// Returns the call that names the stack's site: the innermost of those with the best origin, or
-// NONE for an empty stack. Sets `*passes` to whether the stack passes the filters.
+// Returns the stack's innermost call of those with the best origin, or NONE for an empty stack.
+// Sets `*passes` to whether the stack passes the filters.
 static uint32_t choose_call(const struct analysis *analysis, const struct stack *stack,
                             bool *passes) {
   const struct view_options *options = analysis->options;
@@ -210,7 +213,10 @@ void group_stacks(struct analysis *analysis) {
   for (uint32_t number = 0; number < profile->stacks->len; number++) {
     struct stack_role *role = &analysis->stack_roles[number];
     bool passes;
-    uint32_t call = role->call = choose_call(analysis, profile_stack(profile, number), &passes);
+    uint32_t call = choose_call(analysis, profile_stack(profile, number), &passes);
+    if (call != NONE)
+      call = nearest_named_call(analysis, profile_stack(profile, number), call);
+    role->call = call;
     role->is_kept = is_kept_on_purpose(analysis, number);
     role->site = NONE;
     if (!passes || is_scope_copy(profile, number) || !is_in_wanted_scope(analysis, number) ||

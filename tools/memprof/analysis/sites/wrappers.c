@@ -1,23 +1,29 @@
 #include "analysis/sites/wrappers.h"
 
+#include "analysis/sites/named_frames.h"
+
 #include <string.h>
 
 // Both bound the search: how many layers of wrappers it finds, and how many levels of a stack it
 // examines for the evidence.
 enum { ROUND_LIMIT = 12, CHAIN_LIMIT = 3 };
 
+// A wrapper with an ordinary name allocates within this many lines of its start.
+enum { FIRST_LINES = 4 };
+
 // The evidence for a wrapper: first for an ordinary name, then for a name that suggests an
 // allocator. A wrapper allocates on few lines, for many callers that ask for different sizes. A
 // constructor also has many callers, but they all get one size.
 static const struct evidence {
   size_t most_places, least_callers, least_sizes;
-} needed[] = {{2, 4, 4}, {4, 2, 2}};
+} needed[] = {{1, 4, 4}, {4, 2, 2}};
 
 // The innermost calls of a stack that could name its site, starting with the call that names it
 // now.
 struct head {
   uint32_t stack, count;
   uint32_t calls[CHAIN_LIMIT + 1];
+  bool is_through_library; // The first call allocates through a container or the like.
 };
 
 struct sizes {
@@ -35,16 +41,32 @@ static void mark_wrappers(struct analysis *analysis) {
       analysis->call_roles[call].origin = ORIGIN_WRAPPER;
 }
 
+// The call that names the stack's site, or NONE if it has none outside the runtime libraries.
+static uint32_t naming_call(const struct analysis *analysis, const struct stack *stack) {
+  uint32_t innermost = NONE;
+  int best = ORIGIN_WRAPPER;
+  FOR_EACH_CALL(call, analysis, stack) {
+    if (analysis->call_roles[call].origin > best)
+      best = analysis->call_roles[call].origin, innermost = call;
+    if (best == ORIGIN_USER)
+      return nearest_named_call(analysis, stack, innermost);
+  }
+  return innermost == NONE ? NONE : nearest_named_call(analysis, stack, innermost);
+}
+
 static struct head head_of(const struct analysis *analysis, uint32_t number) {
+  const struct stack *stack = profile_stack(analysis->profile, number);
+  const uint32_t first = naming_call(analysis, stack);
   struct head head = {.stack = number};
-  int best = ORIGIN_SYSTEM;
-  FOR_EACH_CALL(call, analysis, profile_stack(analysis->profile, number)) {
+  if (first == NONE)
+    return head;
+  FOR_EACH_CALL(call, analysis, stack) {
     const int origin = analysis->call_roles[call].origin;
-    if (origin > best)
-      best = origin, head.count = 0;
-    if (origin == best && head.count <= CHAIN_LIMIT)
+    if (!head.count && call != first)
+      head.is_through_library |= origin == ORIGIN_RUNTIME;
+    else if (origin == analysis->call_roles[first].origin)
       head.calls[head.count++] = call;
-    if (best == ORIGIN_USER && head.count > CHAIN_LIMIT)
+    if (head.count > CHAIN_LIMIT)
       return head;
   }
   return head;
@@ -103,6 +125,28 @@ static size_t count_sizes(const struct analysis *analysis, const GArray *heads, 
   return highest >= 1.5 * lowest ? g_hash_table_size(ranges) : 1;
 }
 
+// Whether the function at `level` of the heads, whose name does not suggest an allocator, may do
+// nothing but pass a request on. One that fills a container, or frees its blocks at once, uses the
+// memory itself.
+static bool may_only_pass_on(const struct analysis *analysis, const GArray *heads, size_t level,
+                             GHashTable *stack_counts) {
+  const struct call *call =
+      analysis_call(analysis, ((const struct head *)heads->data)->calls[level]);
+  uint64_t allocations = 0, temporary = 0;
+  if (heads->len < GPOINTER_TO_SIZE(g_hash_table_lookup(stack_counts, call->name)))
+    return false;
+  if (!call->full_name)
+    return !level;
+  FOR_EACH_IN(heads, head, head) {
+    if (head->is_through_library)
+      return false;
+    add_to(&allocations, MEASURE(analysis->profile, head->stack, mib.alloc_count));
+    add_to(&temporary, MEASURE(analysis->profile, head->stack, figures.temporary_blocks));
+  }
+  return temporary <= allocations / 2 &&
+         (!call->function_line || (int64_t)call->line - call->function_line <= FIRST_LINES);
+}
+
 // Whether the function in which all of `heads` begin is a wrapper.
 static bool is_wrapper(const struct analysis *analysis, const GArray *heads,
                        GHashTable *stack_counts) {
@@ -112,15 +156,15 @@ static bool is_wrapper(const struct analysis *analysis, const GArray *heads,
     const bool is_named_so = has_allocator_name(call);
     const struct evidence least = needed[is_named_so];
     const size_t callers = count_different(analysis, heads, level + 1, true);
-    const size_t stacks = GPOINTER_TO_SIZE(g_hash_table_lookup(stack_counts, call->name));
-    if ((!is_named_so && heads->len < stacks - stacks / 10) ||
-        (!is_named_so && level && !call->full_name) || g_str_equal(call->name, "main") ||
+    if ((!is_named_so && !may_only_pass_on(analysis, heads, level, stack_counts)) ||
+        g_str_equal(call->name, "main") ||
         count_different(analysis, heads, level, false) > least.most_places)
       return false;
     if ((is_named_so ? count_different(analysis, heads, level + 1, false) : callers) >=
             least.least_callers &&
         count_sizes(analysis, heads, level + 1) >= least.least_sizes)
-      return true;
+      // Without its source lines, a function that does real work looks the same.
+      return is_named_so || !call->full_name || call->function_line;
     if (callers > 1 && !is_named_so)
       return false;
   }
@@ -181,11 +225,14 @@ void adopt_wrappers(struct analysis *analysis, const struct analysis *other) {
   mark_wrappers(analysis);
 }
 
-void find_wrappers(struct analysis *analysis, const struct analysis *earlier) {
+void find_wrappers(struct analysis *analysis, const struct analysis *earlier,
+                   const struct analysis *whole) {
   if (!analysis->options->skips_wrappers)
     return;
   analysis->known_wrappers = g_hash_table_new(NULL, NULL);
-  adopt_wrappers(analysis, earlier);
+  adopt_wrappers(analysis, whole ?: earlier);
+  if (whole)
+    return;
   g_autoptr(GArray) heads = g_array_new(FALSE, FALSE, sizeof(struct head));
   g_autoptr(GHashTable) stack_counts = count_stacks(analysis);
   for (uint32_t number = 0; number < analysis->profile->stacks->len; number++)
