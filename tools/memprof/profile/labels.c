@@ -60,6 +60,13 @@ struct agreement {
   uint64_t typed_blocks, live_blocks;
 };
 
+// strdup() gives char[] even where the program keeps its text as unsigned char[]. The scan has seen
+// the declared type, so that is no disagreement.
+static bool is_same_text(const struct block_type *by_frames, const struct block_type *seen) {
+  return seen && g_str_equal(by_frames->name, "char[]") &&
+         (g_str_equal(seen->name, "unsigned char[]") || g_str_equal(seen->name, "signed char[]"));
+}
+
 // Sets the type of each recorded stack whose live blocks, in all inputs, have the same one. A type
 // that its frames gave it must agree with whatever the scan saw.
 static void add_agreed_types(const struct profile *profile, struct label *labels) {
@@ -83,7 +90,9 @@ static void add_agreed_types(const struct profile *profile, struct label *labels
     const struct agreement *agreement =
         g_hash_table_lookup(agreements, key_of_frames(profile, stack));
     if (agreement && labels[stack].type)
-      labels[stack].type = block_types_agree(labels[stack].type, agreement->type);
+      labels[stack].type = is_same_text(labels[stack].type, agreement->type)
+                               ? agreement->type
+                               : block_types_agree(labels[stack].type, agreement->type);
     else if (agreement && agreement->typed_blocks >= agreement->live_blocks)
       labels[stack].type = agreement->type;
   }

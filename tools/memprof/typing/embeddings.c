@@ -14,9 +14,11 @@ struct outer_entry {
 };
 
 struct embedding_index {
-  GHashTable *seen;     // Hashes of the structs so far, which each unit repeats.
-  GHashTable *by_inner; // From hash_of_name() to an array of outer_entry.
-  GHashTable *results;  // From a type to an array of embedding, or to NULL.
+  GHashTable *seen;       // Hashes of the structs so far, which each unit repeats.
+  GHashTable *by_inner;   // From hash_of_name() to an array of outer_entry.
+  GHashTable *results;    // From a type to an array of embedding, or to NULL.
+  GHashTable *by_head;    // From hash_of_head() to an array of outer_entry.
+  GHashTable *extensions; // From a type to an array of embedding.
 };
 
 static void free_array(void *array) {
@@ -28,6 +30,8 @@ struct embedding_index *embedding_index_new(void) {
   struct embedding_index *self = g_new(struct embedding_index, 1);
   *self = (struct embedding_index){g_hash_table_new(NULL, NULL),
                                    g_hash_table_new_full(NULL, NULL, NULL, free_array),
+                                   g_hash_table_new_full(NULL, NULL, NULL, free_array),
+                                   g_hash_table_new_full(NULL, NULL, NULL, free_array),
                                    g_hash_table_new_full(NULL, NULL, NULL, free_array)};
   return self;
 }
@@ -36,6 +40,8 @@ void embedding_index_free(struct embedding_index *self) {
   g_hash_table_unref(self->seen);
   g_hash_table_unref(self->by_inner);
   g_hash_table_unref(self->results);
+  g_hash_table_unref(self->by_head);
+  g_hash_table_unref(self->extensions);
   g_free(self);
 }
 
@@ -45,6 +51,21 @@ static void *hash_of_name(const char *name) {
   for (; *name && *name != '<'; name++)
     hash = hash * 33 + (uint8_t)*name;
   return GSIZE_TO_POINTER(hash);
+}
+
+// A hash of the names of a struct's first member, and of its second unless that is NULL.
+static void *hash_of_head(const char *first, const char *second) {
+  return GSIZE_TO_POINTER((size_t)g_str_hash(first) << 32 | (second ? g_str_hash(second) : 0));
+}
+
+// Appends the struct to the table's list for `key`, unless it is already the last there.
+static void add_entry(GHashTable *table, void *key, struct outer_entry outer) {
+  GArray *list = g_hash_table_lookup(table, key);
+  if (!list)
+    g_hash_table_insert(table, key, list = g_array_new(FALSE, FALSE, sizeof(struct outer_entry)));
+  if (!list->len ||
+      g_array_index(list, struct outer_entry, list->len - 1).entry.addr != outer.entry.addr)
+    g_array_append_val(list, outer);
 }
 
 // Replaces an entry by its type. Returns false if it has none.
@@ -86,20 +107,23 @@ void embedding_index_add(struct embedding_index *self, struct type_module *modul
   if (size <= 0 || !g_hash_table_add(self->seen, GSIZE_TO_POINTER(identity)))
     return;
   g_hash_table_remove_all(self->results);
+  g_hash_table_remove_all(self->extensions);
+  const struct outer_entry outer = {module, *entry};
+  const char *head[2];
+  size_t members = 0;
   for (int status = dwarf_child(&body, &member); !status;
        status = dwarf_siblingof(&member, &member)) {
     const int tag = dwarf_tag(&member);
     const char *inner =
         tag == DW_TAG_member || tag == DW_TAG_inheritance ? struct_name_of(member) : NULL;
-    if (!inner)
-      continue;
-    GArray *list = g_hash_table_lookup(self->by_inner, hash_of_name(inner));
-    if (!list)
-      g_hash_table_insert(self->by_inner, hash_of_name(inner),
-                          list = g_array_new(FALSE, FALSE, sizeof(struct outer_entry)));
-    if (!list->len ||
-        g_array_index(list, struct outer_entry, list->len - 1).entry.addr != entry->addr)
-      g_array_append_vals(list, &(struct outer_entry){module, *entry}, 1);
+    if (inner)
+      add_entry(self->by_inner, hash_of_name(inner), outer);
+    if (tag == DW_TAG_member && members < G_N_ELEMENTS(head))
+      head[members++] = dwarf_diename(&member) ?: "";
+  }
+  if (members == G_N_ELEMENTS(head)) {
+    add_entry(self->by_head, hash_of_head(head[0], NULL), outer);
+    add_entry(self->by_head, hash_of_head(head[0], head[1]), outer);
   }
 }
 
@@ -160,6 +184,39 @@ static GArray *find_embeddings(struct embedding_index *self, const struct type *
       g_array_append_val(kept, g_array_index(all, struct embedding, index));
   g_array_sort(kept, compare_offsets);
   return kept;
+}
+
+// Whether `outer` has the members of `head`, and then more.
+static bool extends(const struct type *outer, const struct type *head) {
+  if (outer->size <= head->size || outer->field_count <= head->field_count)
+    return false;
+  FOR_EACH_FIELD(field, head) {
+    const struct field *other = &outer->fields[field - head->fields];
+    if (g_strcmp0(field->name, other->name) || field->offset != other->offset ||
+        field->type->size != other->type->size || field->type->kind != other->type->kind)
+      return false;
+  }
+  return true;
+}
+
+const GArray *extensions_of(struct embedding_index *self, const struct type *head) {
+  GArray *found = g_hash_table_lookup(self->extensions, head);
+  if (found)
+    return found;
+  found = g_array_new(FALSE, FALSE, sizeof(struct embedding));
+  g_hash_table_insert(self->extensions, (void *)head, found);
+  if (!head->field_count || !head->fields->name || head->is_polymorphic || head->library)
+    return found;
+  const char *second = head->field_count > 1 ? head->fields[1].name ?: "" : NULL;
+  const GArray *entries =
+      g_hash_table_lookup(self->by_head, hash_of_head(head->fields->name, second));
+  for (size_t index = 0; entries && index < MIN(entries->len, EMBEDDING_LIMIT); index++) {
+    struct outer_entry *entry = &g_array_index(entries, struct outer_entry, index);
+    const struct embedding each = {type_of_die(entry->module, &entry->entry), 0};
+    if (each.outer && extends(each.outer, head))
+      g_array_append_val(found, each);
+  }
+  return found;
 }
 
 const GArray *embeddings_of(struct embedding_index *self, const struct type *inner) {

@@ -197,25 +197,95 @@ static struct answer fit_counted_array(struct typed_heap *heap, struct pointer_m
              : no_answer;
 }
 
+// Whether the struct could be in the block only by glibc's rare rounding, and the block shows that
+// it was not. A whole free chunk that glibc hands out still ends in its boundary tag, which is its
+// size, unless calloc() has cleared the slack. memalign() rounds so too, and leaves no tag.
+static bool lacks_boundary_tag(struct typed_heap *heap, uint32_t block, const struct type *type) {
+  const struct mp_range range = range_of(heap, block);
+  if (!is_glibc_chunk(heap, block) || type->has_flexible_array || type->alignment > GLIBC_STEP ||
+      MAX(type->size, GLIBC_SMALLEST) + GLIBC_STEP > range.size)
+    return false;
+  bool is_cleared = true;
+  for (uint64_t at = mp_round_up(type->size, WORD);
+       at < MIN(range.size, type->size + 3 * GLIBC_STEP); at += WORD)
+    is_cleared &= !read_word(&heap->reader, range.start + at);
+  return !is_cleared && read_word(&heap->reader, mp_range_end(range) - WORD) != range.size + WORD;
+}
+
+// What the pointers of an object at `address` hold.
+struct pointer_kinds {
+  bool has_mark, has_block; // A small positive number, and the start of a block.
+};
+
+static struct pointer_kinds pointer_kinds_of(struct typed_heap *heap, const struct pointer_map *map,
+                                             uint64_t address) {
+  struct pointer_kinds kinds = {false, false};
+  for (const struct slot *slot = map->slots; slot && slot < map->slots + map->count; slot++) {
+    const uint64_t word =
+        slot->kind == SLOT_POINTER ? read_pointer(&heap->reader, address + slot->offset) : 0;
+    const uint32_t target = word > LARGEST_MARK ? block_at(heap, word) : NO_BLOCK;
+    kinds.has_mark |= word && word <= LARGEST_MARK;
+    kinds.has_block |= target != NO_BLOCK && range_of(heap, target).start == word;
+  }
+  return kinds;
+}
+
+// Whether the block may be a larger struct that only repeats the members of `head`. Unrelated
+// structs do that too, so it never gives a type.
+static bool may_be_extension(struct typed_heap *heap, const struct type *head, uint32_t block) {
+  const GArray *all = extensions_of(heap->input.typer->embeddings, head);
+  heap->steps_left -= all->len / 16;
+  FOR_EACH_IN(all, embedding, each) {
+    if (fits_struct(heap, block, each->outer) && !lacks_boundary_tag(heap, block, each->outer) &&
+        is_plausible(heap, pointer_map_of(&heap->maps, each->outer), range_of(heap, block).start))
+      return true;
+  }
+  return false;
+}
+
 // Counts the structs that fit the block and have this type at `offset`, and sets `found` to one.
+// A struct whose pointer leads to a block wins if each of the others would have a mark in one.
 static size_t count_outer_structs(struct typed_heap *heap, const struct type *inner, uint32_t block,
                                   uint64_t offset, struct answer *found) {
   const GArray *all = embeddings_of(heap->input.typer->embeddings, inner);
-  size_t count = 0;
-  if (!all)
+  const uint64_t start = range_of(heap, block).start;
+  struct pointer_map *linked = NULL;
+  size_t count = 0, unmarked = 0;
+  if (!all || (!offset && may_be_extension(heap, inner, block)))
     return 2; // Any number of them may fit.
   heap->steps_left -= all->len / 16;
   FOR_EACH_IN(all, embedding, each) {
     if (each->offset > offset)
       break;
     if (each->offset < offset || !fits_struct(heap, block, each->outer) ||
-        (each->outer->is_polymorphic && inner->is_polymorphic))
+        (each->outer->is_polymorphic && inner->is_polymorphic) ||
+        lacks_boundary_tag(heap, block, each->outer))
       continue;
     struct pointer_map *map = pointer_map_of(&heap->maps, each->outer);
-    if (is_plausible(heap, map, range_of(heap, block).start))
-      count++, *found = object_of(map);
+    if (!is_plausible(heap, map, start))
+      continue;
+    count++, *found = object_of(map);
+    const struct pointer_kinds kinds = pointer_kinds_of(heap, map, start);
+    unmarked += !kinds.has_mark;
+    linked = kinds.has_block && !kinds.has_mark ? map : linked;
   }
-  return count;
+  if (unmarked != 1 || !linked)
+    return count;
+  *found = object_of(linked);
+  return 1;
+}
+
+// Whether `outer` explains the block better than an array of `inner`. A type without pointers is
+// plausible as an array nearly anywhere. That reading gives way if the type is only ever the
+// header of a family of structs, and a pointer of `outer` leads to a block.
+static bool outweighs_array(struct typed_heap *heap, const struct type *outer,
+                            const struct type *inner, uint32_t block) {
+  enum { SMALLEST_FAMILY = 3 }; // One or two structs may begin with a point or a date by chance.
+  const GArray *all = embeddings_of(heap->input.typer->embeddings, inner);
+  return inner->is_pointer_free && all->len >= SMALLEST_FAMILY &&
+         !g_array_index(all, struct embedding, all->len - 1).offset &&
+         pointer_kinds_of(heap, pointer_map_of(&heap->maps, outer), range_of(heap, block).start)
+             .has_block;
 }
 
 // For a pointer to a struct or a union. The block may be that, a struct around it, that with
@@ -236,7 +306,7 @@ static struct answer fit_struct(struct typed_heap *heap, struct pointer_map *map
       offset ? no_answer : (struct answer){{type, .kind = ROLE_OBJECT}, .extent = 1};
   map->exact_fits += is_one && (type->has_flexible_array || fits_usually(heap, block, type->size));
   // The rare rounding counts only for a type that has also been seen with the usual one.
-  if (is_one && (outers || map->exact_fits))
+  if (is_one && (outers ? !lacks_boundary_tag(heap, block, type) : map->exact_fits))
     return outers ? ambiguous : object_of(map);
   if (offset && !outers)
     return fit_counted_array(heap, map, block, offset);
@@ -244,8 +314,10 @@ static struct answer fit_struct(struct typed_heap *heap, struct pointer_map *map
       offset % type->size || type->has_flexible_array ? 0 : least_elements(heap, block, type->size);
   const uint64_t plausible = count > 1 ? count_plausible(heap, map, range.start, count) : 0;
   if (outers)
-    return outers > 1 || (count > 1 && plausible == MIN(count, ELEMENTS_CHECKED)) ? ambiguous
-                                                                                  : found;
+    return outers > 1 || (count > 1 && plausible == MIN(count, ELEMENTS_CHECKED) &&
+                          !outweighs_array(heap, found.role.type, type, block))
+               ? ambiguous
+               : found;
   if (!type->is_polymorphic && has_trailing_data(heap, map, block))
     return map->misfits++, object_of(map);
   if (plausible < 2 || map->has_trailing_data)
