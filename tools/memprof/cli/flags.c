@@ -101,5 +101,6 @@ const struct command flags_command = {
     .takes_command = true,
     .details =
         "Give the same flags when compiling and when linking. They belong to one version of\n"
-        "clang; COMPILER is `clang` by default. With --use, cold blocks get pages of their own.",
+        "clang; COMPILER is `clang` by default. With --use, cold blocks get pages of their own.\n"
+        "The flags have -gmlt. For types, fields and `report --layout`, add -g after them.",
     .run = run};

@@ -153,15 +153,20 @@ static json_t *json_layout(const struct analysis *analysis, const struct layout_
       json_count(analysis, METRIC_BYTES, use->allocated), "fields", fields, "holes", holes);
 }
 
+#define NEEDS_DEBUG_INFO                                                                           \
+  "a build with -g. `memprof flags` has only -gmlt, so add -g after its flags"
+
 // Says why no layout matches.
 static bool explain_absence(const struct analysis *analysis, const char *pattern, GError **error) {
   g_autofree bool *matching = stacks_of_types(analysis, (char *[]){(char *)pattern, NULL});
   FOR_EACH_STACK(stack, analysis) {
     if (matching[stack])
-      return FAILURE(error, "only the name of %s is known; its layout takes a build with -g",
+      return FAILURE(error, "only the name of %s is known; its layout takes " NEEDS_DEBUG_INFO,
                      block_type_name(analysis->labels[stack].type));
   }
-  return FAILURE(error, "no block has a type that matches '%s'; --group type lists the types",
+  return FAILURE(error,
+                 "no block has a type that matches '%s'; --group type lists the types. A struct's "
+                 "type takes " NEEDS_DEBUG_INFO,
                  printable_interned(pattern));
 }
 

@@ -60,12 +60,12 @@ void note_types(GPtrArray *notes, const struct analysis *analysis) {
     add_to(&total, value);
     add_to(&untyped, analysis->labels[stack].type ? 0 : value);
   }
-  if (untyped)
+  if (untyped > total / 1000) // Less would read as 0.0%.
     ADD_TEXT(notes, "%s of %s has no known type, and %s. Types need -g%s.",
              share_in_words(untyped, total).text, whole_of(metric),
              analysis->options->types ? "matches only '(unknown)'" : "is under (unknown)",
              is_inspected(analysis->profile) || analysis->profile->inspection.kept.outcome
-                 ? ""
+                 ? ", and a pointer that is not void * or in a union"
                  : ", and `memprof run --inspect` finds more of them");
 }
 
@@ -73,7 +73,7 @@ char *describe_hot_fields(const struct analysis *analysis, const struct finding 
   g_autoptr(GPtrArray) names = hot_fields(analysis, finding->site, finding->hot_threshold);
   if (!names->len)
     return NULL;
-  const struct type_layout *layout = common_label(analysis, finding->site).type->element;
+  const struct type_layout *layout = busiest_type(analysis, finding->site)->element;
   GString *text = g_string_new(names->len > 1 ? "The fields " : "The field ");
   for (size_t index = 0; index < MIN(names->len, FIELDS_SHOWN); index++)
     g_string_append(g_string_append(text, index ? ", " : ""), names->pdata[index]);
@@ -91,7 +91,7 @@ void json_add_hot_fields(json_t *object, const struct analysis *analysis,
   if (finding->kind != FINDING_HOT_RANGES)
     return;
   g_autoptr(GPtrArray) names = hot_fields(analysis, finding->site, finding->hot_threshold);
-  const struct block_type *type = common_label(analysis, finding->site).type;
+  const struct block_type *type = busiest_type(analysis, finding->site);
   json_object_update_new(object, json_pack("{ss? so?}", "type", type ? type->name : NULL, "fields",
                                            names->len ? json_texts(names) : NULL));
 }

@@ -24,9 +24,8 @@ static void append_advice(GString *text, const struct finding *finding) {
                            count.text, total.text, subject);
   else if (finding->kind == FINDING_UNUSED_CAPACITY)
     g_string_append_printf(
-        text,
-        "unused capacity: %s of %s %s have room to spare. Reserve the exact size, or call %s.",
-        count.text, total.text, subject,
+        text, "unused capacity: %s of %s %s %s room to spare. Reserve the exact size, or call %s.",
+        count.text, total.text, subject, waste->count == 1 ? "has" : "have",
         waste->type && g_str_has_prefix(waste->type, "std::unordered_") ? "rehash(0)"
                                                                         : "shrink_to_fit()");
   else if (finding->kind == FINDING_PADDING)

@@ -264,6 +264,13 @@ static bool add_change(struct examined_struct *self, uint64_t members) {
   return true;
 }
 
+// Whether the member looks like the common header of a family of C structs. It is the same in all
+// objects because it tells their kind, so it cannot be removed.
+static bool is_header(const struct member *member) {
+  const struct type *type = member->field->type;
+  return !member->offset && member->winner && type->kind == TYPE_STRUCT && !type->library;
+}
+
 // Ends the vote. Each constant member is a change of its own if that saves anything in a block like
 // `first`. The rest of them are one change together.
 static void decide(struct examined_struct *self, const struct examined_block *first) {
@@ -271,7 +278,7 @@ static void decide(struct examined_struct *self, const struct examined_block *fi
   self->is_decided = true;
   for (size_t index = 0; index < self->member_count && self->objects >= LEAST_OBJECTS; index++) {
     const uint64_t bit = (uint64_t)1 << index;
-    if (!self->members[index].is_examined ||
+    if (!self->members[index].is_examined || is_header(&self->members[index]) ||
         self->members[index].lead * 100 < self->objects * LEAD_PERCENT)
       continue;
     self->constants |= bit;

@@ -1,6 +1,7 @@
 #include "analysis/sites/findings.h"
 
 #include "analysis/sites/hints.h"
+#include "analysis/sites/layouts.h"
 #include "analysis/sites/waste.h"
 #include "base/compiler.h"
 #include "format/raw_writer.h"
@@ -140,9 +141,10 @@ static uint64_t hot_threshold(GArray *histogram, double total) {
   return g_array_index(sorted, uint64_t, taken - 1);
 }
 
-static bool examine_hot_ranges(const struct analysis *analysis, const struct site *site,
-                               struct finding *finding) {
-  g_autoptr(GArray) histogram = site_histogram(analysis, site);
+// Whether most accesses go to at most half of the buckets of busiest_histogram().
+static bool has_hot_ranges(const struct analysis *analysis, const struct site *site,
+                           bool by_element, struct finding *finding) {
+  g_autoptr(GArray) histogram = busiest_histogram(analysis, site, by_element);
   const uint64_t *buckets = (const uint64_t *)histogram->data;
   double total = 0, hot = 0;
   for (size_t bucket = 0; bucket < histogram->len; bucket++)
@@ -150,8 +152,13 @@ static bool examine_hot_ranges(const struct analysis *analysis, const struct sit
   if (total < LEAST_HISTOGRAM_ACCESSES ||
       total < (double)analysis->totals.values[METRIC_ACCESSES] / 10000)
     return false;
-  uint64_t threshold = hot_threshold(histogram, total),
-           size = site_totals(analysis, site).sum.mib.max_size;
+  uint64_t threshold = hot_threshold(histogram, total), size = 0;
+  const struct block_type *type = busiest_type(analysis, site);
+  FOR_EACH_STACK_OF(stack, analysis, site) {
+    if (analysis->labels[stack].type == type)
+      size = MAX(size, MEASURE(analysis->profile, stack, mib.max_size));
+  }
+  finding->range_count = 0;
   size_t hot_buckets = 0;
   for (size_t bucket = 0; bucket < histogram->len; bucket++) {
     size_t first = bucket;
@@ -165,6 +172,19 @@ static bool examine_hot_ranges(const struct analysis *analysis, const struct sit
   finding->hot_threshold = threshold;
   finding->hot_percent = 100 * hot / total;
   return 2 * hot_buckets <= histogram->len;
+}
+
+// Hot fields say more than hot ranges, so they are tried first.
+static bool examine_hot_ranges(const struct analysis *analysis, const struct site *site,
+                               struct finding *finding) {
+  if (has_hot_ranges(analysis, site, true, finding)) {
+    g_autoptr(GPtrArray) names = hot_fields(analysis, site, finding->hot_threshold);
+    if (names->len)
+      return true;
+  }
+  const bool is_found = has_hot_ranges(analysis, site, false, finding);
+  finding->hot_threshold = UINT64_MAX; // It names no field.
+  return is_found;
 }
 
 static bool examine_near_miss(const struct analysis *analysis, const struct site *site,

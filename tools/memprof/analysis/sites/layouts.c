@@ -112,13 +112,41 @@ GArray *find_layouts(const struct analysis *analysis, const char *pattern) {
   return uses;
 }
 
+const struct block_type *busiest_type(const struct analysis *analysis, const struct site *site) {
+  return analysis->labels[heaviest_stack(analysis, site, METRIC_ACCESSES)].type;
+}
+
+GArray *busiest_histogram(const struct analysis *analysis, const struct site *site,
+                          bool by_element) {
+  GArray *sum = site_histogram(analysis, site);
+  if (!sum->len)
+    return sum;
+  const struct block_type *type = busiest_type(analysis, site);
+  const struct type_layout *element =
+      by_element && type && type->form == MEMPROF_FORM_ARRAY ? type->element : NULL;
+  const size_t period =
+      element && element->field_count && element->size && !(element->size % MEMPROF_BUCKET_BYTES)
+          ? element->size / MEMPROF_BUCKET_BYTES
+          : SIZE_MAX;
+  g_array_set_size(sum, 0);
+  FOR_EACH_STACK_OF(number, analysis, site) {
+    const struct stack *stack = profile_stack(analysis->profile, number);
+    if (analysis->labels[number].type != type)
+      continue;
+    g_array_set_size(sum, MAX(sum->len, MIN(stack->bucket_count, period)));
+    for (size_t bucket = 0; bucket < stack->bucket_count; bucket++)
+      add_to(&g_array_index(sum, uint64_t, bucket % period), stack->buckets[bucket]);
+  }
+  return sum;
+}
+
 GPtrArray *hot_fields(const struct analysis *analysis, const struct site *site,
                       uint64_t threshold) {
   GPtrArray *names = g_ptr_array_new();
-  const struct block_type *type = common_label(analysis, site).type;
+  const struct block_type *type = busiest_type(analysis, site);
   if (!type || !type->element)
     return names;
-  g_autoptr(GArray) histogram = site_histogram(analysis, site);
+  g_autoptr(GArray) histogram = busiest_histogram(analysis, site, true);
   g_autofree struct field_use *uses = g_new0(struct field_use, type->element->field_count + 1);
   uint64_t *buckets = (uint64_t *)histogram->data;
   for (size_t bucket = 0; bucket < histogram->len; bucket++)

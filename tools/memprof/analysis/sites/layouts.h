@@ -25,6 +25,15 @@ struct layout_use {
 // A layout_use for each element type that matches the pattern, the most bytes first.
 GArray *find_layouts(const struct analysis *analysis, const char *pattern);
 
-// The names of the fields in the buckets of the site's histogram that have at least `threshold`
-// accesses. It is empty unless the site's blocks have one type, and some of its fields are not hot.
+// The type of the site's stack with the most accesses, which may be NULL. One line often allocates
+// several types, such as an object and the text of its string, and their offsets are unrelated.
+const struct block_type *busiest_type(const struct analysis *analysis, const struct site *site);
+
+// site_histogram() for the stacks of that type alone. With `by_element`, the elements of an array
+// of structs are added up, if they fill whole buckets.
+GArray *busiest_histogram(const struct analysis *analysis, const struct site *site,
+                          bool by_element);
+
+// The names of the fields in the buckets of that histogram, by element, that have at least
+// `threshold` accesses. It is empty if the fields are unknown, or are all hot.
 GPtrArray *hot_fields(const struct analysis *analysis, const struct site *site, uint64_t threshold);
