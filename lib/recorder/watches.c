@@ -172,7 +172,11 @@ size_t mp_watch_usual_size(uintptr_t address, size_t usable_size) {
   return own && own->usual_size && own->usable_size == usable_size ? own->usual_size : usable_size;
 }
 
+// The collector loads `flush_area` after each reading, and drops one that may have missed marks.
 void mp_watches_end(void) {
+  const struct mp_ledger *ledger = mp_current_ledger();
+  if (ledger)
+    __atomic_store_n(&ledger->view.header->idle.flush_area, 0, __ATOMIC_SEQ_CST);
   for (const struct own_watch *own = MP_ACQUIRE(newest); own; own = own->older)
     if (own->pages.size)
       MP_SYSTEM(madvise, own->pages.start, own->pages.size, MADV_NORMAL);

@@ -208,7 +208,9 @@ bool idle_meter_read(struct idle_meter *meter, const struct process_monitor *mon
                             .ends_period = ends_period,
                             .elapsed = (uint64_t)(began - meter->period_began) / 1000};
   g_autoptr(GArray) watches = copy_watches(&mapped->view);
-  bool is_done = referenced_bits_read(&reading.bits, monitor, ledger);
+  // The load pairs with mp_watches_end(), which removes the marks on detaching.
+  bool is_done = referenced_bits_read(&reading.bits, monitor, ledger) &&
+                 __atomic_load_n(&ledger->header->idle.flush_area, __ATOMIC_SEQ_CST);
   if (is_done) {
     for (size_t index = 0; index < watches->len; index++)
       if (is_current(&mapped->view, &g_array_index(watches, struct copied_watch, index)))
