@@ -28,6 +28,9 @@ static void divide_shared_pages(struct highlights *self, const struct profile *p
   self->resident = profile->run.process_count > 1 && rss_sample->proportional
                        ? MIN(rss_sample->proportional, total)
                        : total;
+  // Processes outside the profile take shares too, but no sum is less than its largest term.
+  if (self->largest_process)
+    self->resident = MAX(self->resident, MIN(self->largest_process->own_peak_rss, total));
   uint64_t rest = total - self->resident;
   for (size_t index = 0; index < G_N_ELEMENTS(usual_order); index++)
     rest -= self->repeated[usual_order[index]] = MIN(rest, rss_sample->parts[usual_order[index]]);

@@ -144,15 +144,19 @@ static void note_missing_processes(GPtrArray *notes, const struct analysis *anal
              "them out. A gate needs them, unless --process names the one to judge.");
   const GArray *missing = analysis->profile->missing;
   uint64_t example = 0, count = 0;
-  for (size_t index = 0; index < missing->len; index++)
-    if (g_array_index(missing, struct memprof_owed, index).process_id)
-      example = g_array_index(missing, struct memprof_owed, index).process_id, count++;
+  bool were_all_seen = true; // Only a process that had the runtime has an identity.
+  FOR_EACH_IN(missing, memprof_owed, process) {
+    if (process->process_id)
+      example = process->process_id, count++, were_all_seen &= process->identity != 0;
+  }
   if (count)
     ADD_TEXT(
         notes,
-        "%s began and left no profile here, such as pid %lu. It was killed, could not write, is "
-        "still running, or was not seen: static, with ASan, or started without our variables.",
-        count_of(count, "program").text, example);
+        "%s began and left no profile here, such as pid %lu. It was killed, could not write, %s.",
+        count_of(count, "program").text, example,
+        were_all_seen ? "or is still running"
+                      : "is still running, or was not seen: static, with ASan, or started without "
+                        "our variables");
   if (analysis->profile->has_unfinished_run)
     ADD_TEXT(notes, "Processes may be missing: the `memprof run` that records them has not "
                     "finished. It is still running, or was killed.");
@@ -295,8 +299,10 @@ static void note_resident(GPtrArray *notes, GPtrArray *details, const struct ana
   const uint64_t total = mp_rss_sample_total(rss_sample),
                  other = rss_sample->parts[MEMPROF_IN_OTHER];
   if (rss_sample->flags & MEMPROF_PICTURE_TOO_LOW)
-    ADD_TEXT(notes, "The resident memory may have been higher than shown: a process ended "
-                    "suddenly, gave memory back unseen, or could not be read in /proc.");
+    ADD_TEXT(notes, "The resident memory may have been higher than shown: a process %s.",
+             profile->run.fatal_signal == SIGKILL
+                 ? "was killed, and may have grown since its last sample"
+                 : "ended suddenly, gave memory back unseen, or could not be read in /proc");
   if (profile->run.process_count > 1)
     ADD_TEXT(
         details,

@@ -181,14 +181,13 @@ static void print_important_findings(const struct overview *self, size_t most) {
 
 // Prints the first `most` notes, and the number of the others.
 static void print_first_notes(const struct overview *self, size_t most) {
-  g_autoptr(GPtrArray) shown = g_ptr_array_new();
-  g_autofree char *rest = NULL;
+  enum { NOTE_WIDTH = 480 }; // Only a note with a long list of names has more.
+  g_autoptr(GPtrArray) shown = g_ptr_array_new_with_free_func(g_free);
   for (size_t index = 0; index < MIN(most, self->notes->len); index++)
-    g_ptr_array_add(shown, self->notes->pdata[index]);
-  if (shown->len < self->notes->len)
-    g_ptr_array_add(
-        shown, rest = g_strdup_printf("--full has %s on these figures.",
-                                      count_of(self->notes->len - shown->len, "more note").text));
+    g_ptr_array_add(shown, shortened(self->notes->pdata[index], NOTE_WIDTH));
+  const size_t rest = self->notes->len - shown->len;
+  if (rest)
+    ADD_TEXT(shown, "--full has %s on these figures.", count_of(rest, "more note").text);
   print_notes(&self->terminal, shown);
 }
 

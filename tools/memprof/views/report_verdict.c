@@ -76,6 +76,12 @@ static char *subject_of(const struct wording *self) {
   return g_strdup(process->command ? brief(process->name) : "The program");
 }
 
+// Whether some of the program's blocks are missing from the heap's peak.
+static bool is_partly_recorded(const struct profile *profile) {
+  return profile->run.flags &
+         (MEMPROF_RUN_ATTACHED | MEMPROF_RUN_PAUSED | MEMPROF_RUN_FOREIGN_ALLOCATOR);
+}
+
 // The size of the heap, as a predicate.
 static char *heap_in_words(const struct wording *self) {
   const struct profile *profile = self->profile;
@@ -88,16 +94,15 @@ static char *heap_in_words(const struct wording *self) {
   if (metric == METRIC_LEAKED)
     return g_strdup_printf("held %s%s of live heap",
                            doubt_about_inspection(profile, metric) ? "at least " : "", size.text);
-  const bool is_partial = profile->run.flags & (MEMPROF_RUN_PAUSED | MEMPROF_RUN_FOREIGN_ALLOCATOR);
-  return g_strdup_printf("held %s%s%s at %s", size.text, profile->pool_name ? "" : " of heap",
-                         profile->run.flags & MEMPROF_RUN_ATTACHED ? " allocated since attaching"
-                         : is_partial                              ? " that was recorded"
-                                                                   : "",
-                         has_stack_filters(self->analysis->options) &&
-                                 !self->analysis->options->scopes
-                             ? "the whole heap's peak"
-                         : profile->run.process_count > 1 ? "their peaks"
-                                                          : "the peak");
+  const char *when = has_stack_filters(self->analysis->options) && !self->analysis->options->scopes
+                         ? "the whole heap's peak"
+                     : profile->run.process_count > 1 ? "their peaks"
+                                                      : "the peak";
+  return g_strdup_printf("held %s%s at %s%s", size.text, profile->pool_name ? "" : " of heap", when,
+                         profile->run.flags & MEMPROF_RUN_ATTACHED
+                             ? " (only blocks from after attaching)"
+                         : is_partly_recorded(profile) ? " (only the blocks that were recorded)"
+                                                       : "");
 }
 
 // Says how large the program was.
@@ -109,10 +114,11 @@ static void say_size(struct wording *self) {
     ADD_TEXT(self->lines, "%s %s%s.", subject, heap, is_sum ? ", added up" : "");
     return;
   }
+  const struct process *largest = self->found.largest_process;
   const char *least = rss_sample->flags & MEMPROF_PICTURE_TOO_LOW ? "at least " : "";
   if (is_sum)
     ADD_TEXT(self->lines, "%s total about %s resident (%s), and %s.", subject,
-             bytes_in_words(self->found.resident).text,
+             bytes_in_words(MAX(self->found.resident, largest ? largest->own_peak_rss : 0)).text,
              rss_sample->proportional ? "shared pages apportioned" : "shared pages in each", heap);
   else if (rss_sample->flags & MEMPROF_PICTURE_AT_INSPECTION)
     ADD_TEXT(self->lines, "%s had %s%s resident when it was inspected, and %s.", subject, least,
@@ -213,10 +219,13 @@ static void say_site(struct wording *self, enum metric metric) {
   if (!site || analysis->options->grouping == BY_SCOPE) // Scopes overlap, so they have no shares.
     return;
   const uint64_t value = site->values[metric], total = analysis->totals.values[metric];
-  const char *whole = metric == METRIC_MAPPED   ? "the mapped memory"
-                      : metric == METRIC_PEAK   ? "the peak heap"
-                      : metric == METRIC_LEAKED ? "the live heap"
-                                                : "what was allocated";
+  const char *whole =
+      metric == METRIC_MAPPED ? "the mapped memory"
+      : metric == METRIC_PEAK
+          ? (is_partly_recorded(self->profile) || has_filters(analysis->options) ? "that heap"
+                                                                                 : "the peak heap")
+      : metric == METRIC_LEAKED ? "the live heap"
+                                : "what was allocated";
   const bool is_place = !is_named_by_group(analysis, site);
   const bool repeats_pages = metric == METRIC_MAPPED && self->profile->run.process_count > 1;
   ADD_TEXT(self->lines, "%s of %s is %s %s: %s%s (%s).",
