@@ -14,7 +14,7 @@ static const char *const harmless_functions[] = {
     // What the runtime itself imports.
     "clone", "fcloseall", "getauxval", "gnu_get_libc_version", "makecontext",
     "pthread_getcpuclockid", "pthread_key_create", "pthread_self", "pthread_setspecific",
-    "sigfillset",
+    "sigfillset", "__lsan_*",
     // Numbers and characters.
     "__ctype_*", "tolower", "toupper", "rand", "srand", "random", "srandom", "?rand48", "sqrt",
     "sqrtf", "pow", "powf", "exp", "expf", "exp2", "log", "logf", "log2", "log10", "sin", "cos",
