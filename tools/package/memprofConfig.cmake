@@ -3,7 +3,7 @@
 #   memprof_profile(TARGET... [READS_AND_WRITES])
 #     builds targets for profiling.
 #   memprof_use(TARGET... PROFILES PATH... [COLD_LIFETIME SECONDS] [COLD_DENSITY DENSITY] [BINARY FILE]
-#               [INSTRUMENT])
+#               [INSTRUMENT] [TRUST_SAMPLES])
 #     builds them with the hints of those profiles.
 
 set(memprof_EXECUTABLE ${CMAKE_CURRENT_LIST_DIR}/../../../bin/memprof)
@@ -36,11 +36,14 @@ function(memprof_profile)
 endfunction()
 
 function(memprof_use)
-  cmake_parse_arguments(PARSE_ARGV 0 given INSTRUMENT "COLD_LIFETIME;COLD_DENSITY;BINARY" PROFILES)
+  cmake_parse_arguments(PARSE_ARGV 0 given "INSTRUMENT;TRUST_SAMPLES" "COLD_LIFETIME;COLD_DENSITY;BINARY" PROFILES)
   if(NOT given_PROFILES)
     message(FATAL_ERROR "memprof_use needs PROFILES")
   endif()
   set(options --use)
+  if(given_TRUST_SAMPLES)
+    list(APPEND options --trust-samples)
+  endif()
   if(given_INSTRUMENT)
     list(APPEND options --instrument)
   endif()
