@@ -28,6 +28,9 @@ static const struct size_range *heaviest_range(const GArray *ranges) {
 }
 
 char *describe_sizes(const struct analysis *analysis, const struct site *site, size_t limit) {
+  enum { FEWEST_ALLOCATIONS = 10 }; // Shares of fewer say little.
+  if (has_labels(analysis->options) || site->values[METRIC_ALLOCATIONS] < FEWEST_ALLOCATIONS)
+    return NULL;
   g_autoptr(GArray) ranges = site_sizes(analysis, site);
   if (!ranges || ranges->len < 2)
     return NULL;
