@@ -10,8 +10,10 @@ MP_COLD void mp_recorder_note_loss(uint64_t size, uint64_t weight) {
 }
 
 bool mp_recorder_miss_tally(struct mp_thread *self, uint64_t key, uint64_t bytes) {
-  if (key == MP_PAUSED_KEY)
+  if (key == MP_PAUSED_KEY) {
+    mp_scopes_count_paused(self, -(int64_t)bytes);
     return false;
+  }
   if (key > self->first_key) {
     mp_ledger_note_loss(self->maker.ledger, 0, 1);
     return true;

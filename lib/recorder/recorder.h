@@ -100,6 +100,7 @@ MP_INLINE void mp_recorder_add(struct mp_thread *self, uintptr_t address,
     }
   } else if (block->key == MP_PAUSED_KEY) {
     self->last_block = 0;
+    mp_scopes_count_paused(self, (int64_t)(block->size * block->weights.heap_size));
     return;
   } else if (weight) {
     mp_recorder_note_loss(block->size, weight);

@@ -2,8 +2,10 @@
 
 #include "recorder/nesting.h"
 #include "recorder/recorder.h"
+#include "resident/limit_schedule.h"
 
 bool mp_scopes_are_used;
+static int64_t paused_size; // Relaxed.
 
 static struct mp_scope_node *node_at(const struct mp_ledger *ledger, mp_ref ref) {
   return mp_ledger_at(&ledger->view, ref);
@@ -108,16 +110,31 @@ MP_INLINE void count_in(struct mp_scope_node *node, struct mp_scope_cell *cell, 
   }
 }
 
-// Remembers that the use with this serial number has allocated a block. False when out of memory.
-MP_INLINE bool remember_use(struct mp_scope_membership *membership, uint64_t mark,
-                            uint64_t serial) {
-  struct mp_nesting *nesting = membership->nesting;
+// Adds a row to the nesting's table. A table is needed only for peaks, so it is given up with them
+// when it cannot grow: a new one is filled at once, and could get the process killed at its limit.
+MP_NOINLINE static void add_row(struct mp_thread *self, struct mp_nesting *nesting,
+                                struct mp_serial_row row) {
+  struct mp_ledger *ledger = self->maker.ledger;
+  const struct mp_ledger_header *header = ledger->view.header;
+  const size_t capacity = nesting->serials.capacity;
+  if (MP_LOAD(header->scopes.run_flags) & MEMPROF_RUN_SCOPE_PEAKS_UNKNOWN ||
+      !mp_serial_table_add(&nesting->serials, row,
+                           nesting->depth ? nesting->open[0].serial : UINT64_MAX,
+                           mp_room_at_last_check(header))) {
+    mp_scopes_set_flags(ledger, MEMPROF_RUN_SCOPE_PEAKS_UNKNOWN);
+    mp_serial_table_clear(&nesting->serials);
+  }
+  self->due |= nesting->serials.capacity > capacity ? MP_DUE_TO_GROWTH : 0;
+}
+
+// Remembers that the use with this serial number has allocated a block.
+MP_INLINE void remember_use(struct mp_thread *self, struct mp_scope_membership *membership,
+                            uint64_t mark, uint64_t serial) {
   if (!membership->live_records++)
     membership->serial = serial;
   // A block whose row is dropped counts as one of `membership->serial`, which is older still.
-  return membership->serial == serial ||
-         mp_serial_table_add(&nesting->serials, (struct mp_serial_row){mark, serial},
-                             nesting->depth ? nesting->open[0].serial : UINT64_MAX);
+  if (membership->serial != serial)
+    add_row(self, membership->nesting, (struct mp_serial_row){mark, serial});
 }
 
 // Returns the serial number of the use that allocated a block, and forgets it.
@@ -126,9 +143,16 @@ MP_INLINE uint64_t recall_use(struct mp_scope_membership *membership, uint64_t m
   return mp_serial_table_take(&membership->nesting->serials, mark) ?: membership->serial;
 }
 
-// Counts an allocation if `sign` is 1, and a free if it is -1.
+enum event { ALLOCATED, FREED, REWEIGHED };
+
+// How many more times a block with this weight counts after the event.
+MP_INLINE int64_t change_by(enum event event, uint64_t weight) {
+  return event == FREED ? -(int64_t)weight : (int64_t)weight - (event == REWEIGHED);
+}
+
+// Counts an event of a block in each of its scopes whose use is still open.
 MP_INLINE void count_block(struct mp_thread *self, uint64_t key, uint64_t mark, uint64_t size,
-                           struct mp_weights weights, int64_t sign) {
+                           struct mp_weights weights, enum event event) {
   struct mp_ledger *ledger = self->maker.ledger;
   if (key <= self->first_key)
     return;
@@ -136,8 +160,8 @@ MP_INLINE void count_block(struct mp_thread *self, uint64_t key, uint64_t mark, 
   if (!entry->scoped)
     return;
   struct mp_scoped_entry *scoped = mp_ledger_at(&ledger->view, entry->scoped);
-  const struct mp_scope_amount share = {sign * (int64_t)(size * weights.totals),
-                                        sign * (int64_t)weights.totals};
+  const struct mp_scope_amount share = {change_by(event, weights.totals) * (int64_t)size,
+                                        change_by(event, weights.totals)};
   struct mp_scope_cell *cells = scoped->cells;
   for (size_t kind = 0; kind < MP_SCOPE_KINDS; cells += scoped->depths[kind++]) {
     struct mp_scope_membership *membership = &scoped->memberships[kind];
@@ -149,14 +173,19 @@ MP_INLINE void count_block(struct mp_thread *self, uint64_t key, uint64_t mark, 
       mp_scopes_set_flags(ledger, MEMPROF_RUN_SCOPE_PEAKS_UNKNOWN);
       return;
     }
-    const uint64_t serial =
-        sign > 0 ? node_at(ledger, cells[depth - 1].node)->serial : recall_use(membership, mark);
-    if (sign > 0 && MP_UNLIKELY(!remember_use(membership, mark, serial)))
-      mp_scopes_set_flags(ledger, MEMPROF_RUN_SCOPE_PEAKS_UNKNOWN);
+    uint64_t serial;
+    if (event == ALLOCATED) {
+      serial = node_at(ledger, cells[depth - 1].node)->serial;
+      remember_use(self, membership, mark, serial);
+    } else if (event == FREED) {
+      serial = recall_use(membership, mark);
+    } else {
+      serial = mp_serial_table_find(&nesting->serials, mark) ?: membership->serial;
+    }
     for (size_t level = 0; level < depth; level++) {
       struct mp_scope_node *node = node_at(ledger, cells[level].node);
       if (node->is_open && node->serial <= serial)
-        count_in(node, &cells[level], sign * (int64_t)(size * weights.heap_size), share);
+        count_in(node, &cells[level], change_by(event, weights.heap_size) * (int64_t)size, share);
     }
     mp_nesting_unlock(nesting);
   }
@@ -164,10 +193,38 @@ MP_INLINE void count_block(struct mp_thread *self, uint64_t key, uint64_t mark, 
 
 void mp_scopes_add(struct mp_thread *self, uint64_t key, uint64_t mark, uint64_t size,
                    struct mp_weights weights) {
-  count_block(self, key, mark, size, weights, 1);
+  count_block(self, key, mark, size, weights, ALLOCATED);
 }
 
 void mp_scopes_remove(struct mp_thread *self, uint64_t key, uint64_t mark, uint64_t size,
                       struct mp_weights weights) {
-  count_block(self, key, mark, size, weights, -1);
+  count_block(self, key, mark, size, weights, FREED);
+}
+
+bool mp_scopes_has_key(const struct mp_thread *self, uint64_t key) {
+  if (key <= self->first_key)
+    return false;
+  const struct mp_stack_entry *entry =
+      mp_ledger_at(&self->maker.ledger->view, (mp_ref)(key - self->first_key));
+  return entry->scoped;
+}
+
+void mp_scopes_reweigh(struct mp_thread *self, uint64_t key, uint64_t mark, uint64_t size,
+                       struct mp_weights weights) {
+  count_block(self, key, mark, size, weights, REWEIGHED);
+}
+
+// Threads add to the shared total only now and then, as they do for the heap's size.
+void mp_scopes_count_paused(struct mp_thread *self, int64_t change) {
+  self->paused_change += change;
+  if (self->paused_change > -MP_LARGEST_GRANT && self->paused_change < MP_LARGEST_GRANT)
+    return;
+  MP_FETCH_ADD(paused_size, self->paused_change);
+  self->due |= self->paused_change > 0 ? MP_DUE_TO_GROWTH : 0;
+  self->paused_change = 0;
+}
+
+uint64_t mp_scopes_hidden_size(void) {
+  const int64_t paused = MP_LOAD(paused_size);
+  return (paused > 0 ? (uint64_t)paused : 0) + mp_serial_tables_size();
 }

@@ -27,3 +27,17 @@ void mp_scopes_add(struct mp_thread *self, uint64_t key, uint64_t mark, uint64_t
                    struct mp_weights weights);
 void mp_scopes_remove(struct mp_thread *self, uint64_t key, uint64_t mark, uint64_t size,
                       struct mp_weights weights);
+
+// Whether the key is that of a scoped entry.
+bool mp_scopes_has_key(const struct mp_thread *self, uint64_t key);
+
+// Makes a live block, which has counted once, count by `weights` in the uses that have it.
+void mp_scopes_reweigh(struct mp_thread *self, uint64_t key, uint64_t mark, uint64_t size,
+                       struct mp_weights weights);
+
+// Notes a change in the bytes of the live blocks that were allocated during a pause.
+void mp_scopes_count_paused(struct mp_thread *self, int64_t change);
+
+// About how much memory is in paused blocks and in the tables of serials. Neither the heap's size
+// nor the ledger's shows it, but it counts against a memory limit.
+uint64_t mp_scopes_hidden_size(void);

@@ -17,9 +17,18 @@ struct mp_serial_table {
 };
 
 // Adds a row. To make room, it may drop the rows whose serial is below `oldest_needed`. Returns
-// false when out of memory.
+// false when out of memory, or if growing might not fit in the `room` under a memory limit.
 bool mp_serial_table_add(struct mp_serial_table *table, struct mp_serial_row row,
-                         uint64_t oldest_needed);
+                         uint64_t oldest_needed, uint64_t room);
+
+// Drops all rows, and returns their memory to the kernel.
+void mp_serial_table_clear(struct mp_serial_table *table);
+
+// The bytes of all tables together. Any thread may call it.
+uint64_t mp_serial_tables_size(void);
+
+// Returns the serial of the mark's row, or 0 if it has none.
+uint64_t mp_serial_table_find(const struct mp_serial_table *table, uint64_t mark);
 
 // Removes the mark's row and returns its serial, or returns 0 if it has none.
 uint64_t mp_serial_table_take(struct mp_serial_table *table, uint64_t mark);

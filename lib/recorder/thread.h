@@ -53,7 +53,8 @@ struct mp_thread {
   const uint64_t *owner_storage;
   struct mp_arena arena;
   struct mp_thread *older;
-  void *signal_stack; // For the runtime's signal handling.
+  void *signal_stack;    // For the runtime's signal handling.
+  int64_t paused_change; // In the size of paused blocks, and not yet in mp_scopes_hidden_size().
   struct mp_last_chunks last_chunks;
   struct mp_walker walker;
   struct mp_shards shards;

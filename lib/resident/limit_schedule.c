@@ -36,6 +36,10 @@ bool mp_is_share_stale(const struct mp_ledger_header *header, const struct mp_me
   return mp_max(rss, last) - mp_min(rss, last) >= mp_max(limit->limit / FINEST_DIVISOR, MP_MIB);
 }
 
+uint64_t mp_room_at_last_check(const struct mp_ledger_header *header) {
+  return MP_LOAD(header->limit_notice.step) * STEP_DIVISOR ?: UINT64_MAX;
+}
+
 // Keeps the figures of the check that found the most in use under the present limit.
 static void note_figures(struct mp_ledger_header *header, const struct mp_memory_limit *limit,
                          uint64_t tool_memory) {

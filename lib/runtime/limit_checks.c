@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "protocol/run_record.h"
+#include "recorder/scope_blocks.h"
 #include "recorder/thread.h"
 #include "runtime/options.h"
 #include "runtime/side_stack.h"
@@ -25,7 +26,7 @@ enum {
 bool mp_has_switched_to_sampling;
 static bool has_given_up;
 
-// The *size* of the process is that of its heap, its ledger and its own mappings together.
+// The *size* of the process is that of its heap, its ledger, its own mappings and what scopes hide.
 static struct {
   struct mp_lock lock;
   uint64_t checked_size, checked_at, last_size;
@@ -124,7 +125,8 @@ void mp_limit_checks_work(uint64_t now, uint64_t heap_size) {
   struct mp_ledger *ledger = mp_current_ledger();
   if (!ledger || ledger->has_last_live_scan)
     return;
-  const uint64_t size = heap_size + MP_LOAD(ledger->used) + MP_LOAD(checks.mapped);
+  const uint64_t size =
+      heap_size + MP_LOAD(ledger->used) + MP_LOAD(checks.mapped) + mp_scopes_hidden_size();
   struct occasion occasion = {ledger, now, size, 0};
   if (MP_LOAD(ledger->view.header->limit_notice.step)) {
     occasion.coming = mp_excess(size, MP_EXCHANGE(checks.last_size, size));

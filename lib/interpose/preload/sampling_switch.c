@@ -64,8 +64,18 @@ static void keep(struct switching *job, uintptr_t address, const struct mp_live_
     return;
   }
   count_live(job, block, 1);
+  if (MP_LOAD(mp_scopes_are_used))
+    mp_scopes_reweigh(job->self, block->key, mp_block_mark(address, block), block->size,
+                      block->weights);
   if (mp_block_has_extent(range))
     mp_block_extent_add(job->self, range, (uint32_t)block->weights.heap_size);
+}
+
+// Takes a block that will be no sample out of its scopes.
+static void drop(struct switching *job, uintptr_t address, const struct mp_live_block *block) {
+  if (MP_LOAD(mp_scopes_are_used))
+    mp_scopes_remove(job->self, block->key, mp_block_mark(address, block), block->size,
+                     MP_UNWEIGHTED);
 }
 
 // Keeps the group's chosen block, with a weight that is rounded at random so that its mean is
@@ -86,23 +96,34 @@ static void close_group(struct switching *job, struct group *group) {
 // Weighted reservoir sampling: each block of a group is the chosen one in proportion to its size.
 static void add_to_group(struct switching *job, struct group *group, uintptr_t address,
                          const struct mp_live_block *block) {
+  const bool has_chosen = group->bytes;
   group->bytes += block->size;
-  if (draw(job, group->bytes) < block->size)
+  if (draw(job, group->bytes) < block->size) {
+    if (has_chosen)
+      drop(job, group->address, &(struct mp_live_block){.key = group->key, .size = group->size});
     *group =
         (struct group){block->key, group->bytes, address, block->size, block->time, block->cpu};
+  } else {
+    drop(job, address, block);
+  }
   if (group->bytes >= job->interval / GROUPS_PER_INTERVAL)
     close_group(job, group);
 }
 
 // Samples a block as if it had just been allocated.
 static void sample_alone(struct switching *job, uintptr_t address, struct mp_live_block block) {
-  if (mp_sampler_passes_over(&job->sampler, block.size))
+  block.weights = mp_sampler_passes_over(&job->sampler, block.size)
+                      ? (struct mp_weights){0, 0}
+                      : mp_sampler_weigh(&job->sampler, block.size, job->interval, UINT64_MAX);
+  if (!(block.weights.totals | block.weights.heap_size)) {
+    drop(job, address, &block);
     return;
-  block.weights = mp_sampler_weigh(&job->sampler, block.size, job->interval, UINT64_MAX);
-  if (!block.weights.totals && block.key > job->self->first_key)
-    block.key = job->self->first_key; // As in mp_recorder_describe().
-  if (block.weights.totals | block.weights.heap_size)
-    keep(job, address, &block);
+  }
+  // As in mp_recorder_describe(). Without its key, a block's free would not lower its scopes.
+  if (!block.weights.totals && block.key > job->self->first_key &&
+      !mp_scopes_has_key(job->self, block.key))
+    block.key = job->self->first_key;
+  keep(job, address, &block);
 }
 
 // Takes a block of the address table off the live figures, and gives it its chance to stay.
