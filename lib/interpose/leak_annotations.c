@@ -45,7 +45,8 @@ void mp_lsan_unregister_root_region(const void *start, size_t size) {
 }
 
 int mp_lsan_do_recoverable_leak_check(void) {
-  return mp_lsan.detect_leaks && mp_dump(MP_DUMP_LEAK_CHECK, 0) == MP_LEAKS_FOUND;
+  const int result = mp_lsan.detect_leaks ? mp_dump(MP_DUMP_LEAK_CHECK, 0) : MP_NO_LEAKS;
+  return result == MP_LEAKS_FOUND || result == MP_LEAKS_UNNAMED;
 }
 
 // Ends the process as LeakSanitizer does, without exit handlers. The last profile has the leaks.
@@ -65,7 +66,8 @@ MP_NOINLINE static void waive_check_at_exit(void) {
 }
 
 // The two functions above are out of line to keep this frame small: its gaps could hold stale
-// pointers. If the check has no result, the scan at exit still counts.
+// pointers. If the check has no result, the scan at exit still counts. So it does under `memprof
+// run` for leaks that may be suppressed: the tool has names, and the program need not die.
 void mp_lsan_do_leak_check(void) {
   static bool is_done;
   if (!mp_lsan.detect_leaks || MP_EXCHANGE(is_done, true))
@@ -73,7 +75,8 @@ void mp_lsan_do_leak_check(void) {
   const int result = mp_dump(MP_DUMP_LEAK_CHECK, 0);
   if (result == MP_NO_LEAKS)
     waive_check_at_exit();
-  else if (result == MP_LEAKS_FOUND && mp_lsan.exitcode)
+  else if (mp_lsan.exitcode &&
+           (result == MP_LEAKS_FOUND || (result == MP_LEAKS_UNNAMED && !mp_options.run_id)))
     die_of_leaks();
 }
 

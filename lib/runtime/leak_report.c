@@ -158,17 +158,16 @@ static void print_leaks(const struct report *report) {
   mp_sink_flush(&sink);
 }
 
-// Judges rows that have lost blocks. A leak that may be suppressed must not end the program.
+// Judges rows that have lost blocks. As in LeakSanitizer, a frame without a name matches nothing.
 static int judge(struct report *report) {
   if (is_matched(NULL, NULL) && !suppress(report))
     return MP_NO_LEAKS;
-  if (report->lacks_names) {
-    mp_warning("the leak check found lost blocks, but needs llvm-symbolizer to apply the "
-               "suppressions; `memprof check --lost` does not");
-    return MP_LEAKS_UNKNOWN;
-  }
   print_leaks(report);
-  return MP_LEAKS_FOUND;
+  if (!report->lacks_names)
+    return MP_LEAKS_FOUND;
+  mp_warning("the leak check needs llvm-symbolizer to apply suppressions to functions and files; "
+             "`memprof check --lost` does not");
+  return MP_LEAKS_UNNAMED;
 }
 
 int mp_leak_report(const struct mp_ledger *ledger) {

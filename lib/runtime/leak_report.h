@@ -8,7 +8,12 @@
 #include "recorder/ledger.h"
 
 // The results of a check. They differ from mp_dump()'s errno values.
-enum { MP_NO_LEAKS = 0, MP_LEAKS_FOUND = -1, MP_LEAKS_UNKNOWN = -2 };
+enum {
+  MP_NO_LEAKS = 0,
+  MP_LEAKS_FOUND = -1,
+  MP_LEAKS_UNKNOWN = -2, // There was no scan.
+  MP_LEAKS_UNNAMED = -3, // Blocks are lost, and a suppression might match a frame that has no name.
+};
 
 // Prints the lost blocks that are in the ledger and not suppressed on stderr, in LeakSanitizer's
 // layout. Returns one of the results above.

@@ -17,14 +17,19 @@
 // A check that passes takes the place of the one at exit.
 // RUN: rm -r out && %run ./app early && memprof check out --lost 0 | grep "an earlier __lsan_do"
 //
-// Suppressions apply, also those of `memprof run`. Without names, nothing is taken for a leak.
+// Suppressions apply, also those of `memprof run`.
 // RUN: for pattern in lose_pair leak-checks.c$ ^calloc$ /app$; do echo leak:$pattern > known && \
 // RUN:   LSAN_OPTIONS=suppressions=known %run ./app fatal || exit 1; done
 // RUN: echo leak:other > known && LSAN_OPTIONS=suppressions=known %status 23 %run ./app fatal
 // RUN: echo leak:lose_pair > known && memprof run -o run --suppressions known --lost 0 ./app fatal
 // RUN: %status 23 memprof run -o run --lost 0 ./app fatal
-// RUN: MEMPROF_OPTIONS+=:symbolize=0 LSAN_OPTIONS=suppressions=known %run ./app fatal 2>&1 \
-// RUN:   | grep "needs llvm-symbolizer"
+//
+// Without names a check fails, unless a module matches or `memprof run` will judge the leak.
+// RUN: export MEMPROF_OPTIONS+=:symbolize=0 LSAN_OPTIONS=suppressions=known
+// RUN: %status 23 %run ./app fatal 2> said && grep "needs llvm-symbolizer" said && %run ./app recover
+// RUN: memprof run -o run --lost 0 ./app fatal
+// RUN: echo leak:other > known && %status 1 memprof run -o run --lost 0 ./app fatal
+// RUN: echo 'leak:/app$' > known && %run ./app fatal
 
 #include <pthread.h>
 #include <stdlib.h>
