@@ -12,18 +12,25 @@ struct image {
   struct memprof_run run;
   uint64_t command; // A hash.
   bool is_launcher, is_timeout;
+  bool is_named_as_test, is_test_runner;
 };
 
 static const char *const launchers[] = {"sh",    "ash",   "bash", "busybox", "csh", "dash",
                                         "fish",  "ksh",   "mksh", "tcsh",    "zsh", "make",
                                         "gmake", "ninja", "find", "xargs",   NULL};
 
+static const char *const test_runners[] = {"ctest", "meson", NULL};
+
 GArray *images_new(void) { return g_array_new(FALSE, FALSE, sizeof(struct image)); }
 
 void images_add(GArray *images, const struct raw_parts *parts) {
   g_autofree char *program = program_of(parts);
-  struct image image = {parts->run, 1, g_strv_contains(launchers, program + (*program == '-')),
-                        g_str_equal(program, "timeout")};
+  struct image image = {parts->run,
+                        1,
+                        g_strv_contains(launchers, program + (*program == '-')),
+                        g_str_equal(program, "timeout"),
+                        strcasestr(program, "test") && !strcasestr(program, "latest"),
+                        g_strv_contains(test_runners, program)};
   for (size_t at = 0; at < parts->command.size; at++)
     image.command = hash_add(image.command, parts->command.start[at]);
   g_array_append_val(images, image);
@@ -103,6 +110,22 @@ static bool is_fault(uint64_t number) {
   return number == SIGSEGV || number == SIGBUS || number == SIGFPE;
 }
 
+// Whether the signal is that of abort() or of a trap, as after a failed assertion.
+static bool is_abort(uint64_t number) {
+  return number == SIGABRT || number == SIGILL || number == SIGTRAP;
+}
+
+// Whether the child's parent is a test, by its name or by what started it. `parent` may be NULL.
+static bool is_child_of_test(const GArray *images, const struct image *child,
+                             const struct image *parent) {
+  if (child->run.circumstances & MEMPROF_PROCESS_IN_DEATH_TEST)
+    return true;
+  if (!parent)
+    return child->is_named_as_test; // A fork has its parent's name.
+  const struct image *starter = parent_of(images, &parent->run);
+  return parent->is_named_as_test || parent->is_test_runner || (starter && starter->is_test_runner);
+}
+
 // Whether the child's death was expected. If its parent died of a signal too, the parent's own
 // death decides.
 static bool was_meant_to_die(const GArray *images, const struct image *child) {
@@ -114,6 +137,8 @@ static bool was_meant_to_die(const GArray *images, const struct image *child) {
   const bool is_fork = child->run.circumstances & MEMPROF_PROCESS_FORKED;
   if ((!parent && !is_fork) ||
       ((is_fork ? child : parent)->is_launcher && !asks_to_stop(signal_of(&child->run))))
+    return false;
+  if (is_abort(signal_of(&child->run)) && !is_child_of_test(images, child, parent))
     return false;
   if (!parent) // The parent allocated nothing. Had it crashed, it would have left a profile.
     return true;

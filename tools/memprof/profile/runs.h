@@ -5,6 +5,7 @@
 // parent outlives it and exits with status 0. Shells and build tools carry on after any crash, so
 // under them only a signal that asks a process to stop counts as intended. A fault such as
 // SIGSEGV is intended only in a death test of googletest: a server outlives a crashed worker too.
+// For the same reason, abort() is intended only in the child of a test.
 //
 // Invariant: every input takes part, even one that --process leaves out.
 #pragma once
