@@ -72,14 +72,14 @@ class Attached:
         assert self.tool.wait() == 0, self.said
 
 
-def memprof(*arguments, status=0):
+def memprof(*arguments, status=0, with_messages=True):
     result = subprocess.run(["memprof", *map(str, arguments)], capture_output=True, text=True)
     assert result.returncode == status, result
-    return result.stdout + result.stderr
+    return result.stdout + result.stderr * with_messages
 
 
 def report(path, *flags):
-    return json.loads(memprof("report", path, "--json", "--top=0", *flags))
+    return json.loads(memprof("report", path, "--json", "--top=0", *flags, with_messages=False))
 
 
 def figures(path, *flags):
