@@ -131,6 +131,7 @@ enum memprof_marking {
   MEMPROF_MARKING_IN_REALLOC,     // A thread was in the middle of a realloc.
   MEMPROF_MARKING_TOO_VARIED,     // There are too many different retention paths.
   MEMPROF_MARKING_UNKNOWN_LAYOUT, // A check of libc's or the kernel's data failed.
+  MEMPROF_MARKING_TRACER_DIED,    // The process that held the threads crashed or was killed.
 };
 
 // Bits of memprof_run.circumstances: how the process began and ended.

@@ -57,6 +57,7 @@ static uint64_t heap_stamp(const struct recorded_scan *recorded) {
 // Runs in the child process.
 static int trace(void *context) {
   struct tracer *self = context;
+  self->outcome = MEMPROF_MARKING_TRACER_DIED; // Unless it gets to the end.
   struct recorded_scan *recorded = &self->scan->recorded;
   enum memprof_marking outcome = mp_threads_stop(&self->threads);
   if (outcome == MEMPROF_MARKING_DONE) {

@@ -14,6 +14,7 @@ const char *why_scan_failed(uint64_t outcome) {
       [MEMPROF_MARKING_IN_REALLOC] = "the dump came in the middle of a realloc; ask for another",
       [MEMPROF_MARKING_UNKNOWN_LAYOUT] =
           "this C library or kernel lays out its data in an unknown way",
+      [MEMPROF_MARKING_TRACER_DIED] = "memprof's own scanning process crashed or was killed",
       [MEMPROF_MARKING_TOO_VARIED] = "millions of different sequences of sites lead to the blocks"};
   return outcome < G_N_ELEMENTS(reasons) && reasons[outcome] ? reasons[outcome]
                                                              : "a process could not find it";
