@@ -65,11 +65,13 @@ static void mark(struct mask *mask, const struct type *type, uint64_t offset, bo
 
 // Returns NULL if the type is compared whole.
 static const struct mask *mask_of(struct content_reader *self, const struct type *type) {
-  if (!type || !type->size || type->size > LARGEST_PIECE)
+  if (!type || type->size <= 1 || type->size > LARGEST_PIECE)
     return NULL;
+  if (type == self->last_type)
+    return self->last_mask;
   struct mask *mask = g_hash_table_lookup(self->masks, type);
   if (mask || self->mask_bytes > MASK_LIMIT)
-    return mask;
+    return self->last_type = type, self->last_mask = mask;
   mask = g_malloc0(sizeof *mask + type->size);
   self->mask_bytes += sizeof *mask + type->size + MOST_MEMBERS; // That bounds the time as well.
   mask->members_left = MOST_MEMBERS;
@@ -133,7 +135,14 @@ bool is_all_zeros(const uint8_t *bytes, size_t size) {
 }
 
 size_t text_length(const uint8_t *bytes, size_t size) {
+  const uint64_t ones = UINT64_MAX / UINT8_MAX;
   size_t length = 0;
+  // Skips whole words without a byte below the space, by the borrow that such a byte causes.
+  for (uint64_t word; length + sizeof word <= size; length += sizeof word) {
+    memcpy(&word, bytes + length, sizeof word);
+    if ((word - ones * ' ') & ~word & ones << (CHAR_BIT - 1))
+      break;
+  }
   while (length < size && (bytes[length] >= ' ' || g_ascii_isspace(bytes[length])))
     length++;
   return length < size && !bytes[length] ? length : SIZE_MAX;

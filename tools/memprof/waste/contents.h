@@ -16,7 +16,9 @@ struct content_reader {
   // scan.
   struct heap_memory memory;
   uint64_t key;
-  GHashTable *masks; // From a type to its `struct mask`.
+  GHashTable *masks;            // From a type to its `struct mask`.
+  const struct type *last_type; // Neighbours often have one type, so its mask is kept at hand.
+  const struct mask *last_mask;
   size_t mask_bytes;
   uint8_t buffer[LARGEST_PIECE];
 };

@@ -53,7 +53,6 @@ static const struct place *add(struct duplicates *self, uint64_t hash, const cha
 // Returns the length of the C string that is all of the block's meaning, or 0 if there is none.
 static size_t length_as_string(struct content_reader *reader, const struct examined_block *block) {
   const struct type *element = block->typed.element;
-  const bool is_char = element && g_str_equal(element->name, "char");
   const uint8_t *bytes =
       (element && element->kind != TYPE_CHARACTER) || block->size > LARGEST_PIECE
           ? NULL
@@ -61,6 +60,7 @@ static size_t length_as_string(struct content_reader *reader, const struct exami
   const size_t length = bytes ? text_length(bytes, block->size) : SIZE_MAX;
   if (length == SIZE_MAX)
     return 0;
+  const bool is_char = element && g_str_equal(element->name, "char");
   // Without a type, a short text may as well be a small number before other fields.
   const bool is_rest_slack = !block->is_size_exact && (is_char || length >= CONVINCING_TEXT) &&
                              could_be_size(block, length + 1);

@@ -44,7 +44,8 @@ struct examined_struct {
 };
 
 struct field_votes {
-  GHashTable *structs; // From a type to its examined_struct.
+  GHashTable *structs;          // From a type to its examined_struct.
+  struct examined_struct *last; // Neighbours often have one type. May be NULL.
 };
 
 // Where a block's structs lie. Each is at `offset` within an element.
@@ -56,7 +57,7 @@ struct objects {
 };
 
 struct field_votes *field_votes_new(void) {
-  struct field_votes *self = g_new(struct field_votes, 1);
+  struct field_votes *self = g_new0(struct field_votes, 1);
   self->structs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   return self;
 }
@@ -100,16 +101,18 @@ static bool find_objects(struct field_votes *self, const struct examined_block *
                          struct objects *found) {
   const struct type *element = block->typed.element, *type = element;
   uint64_t offset = 0;
-  if (!element || !element->size || element->size > LARGEST_PIECE)
+  if (!element || element->kind != TYPE_STRUCT || !element->size || element->size > LARGEST_PIECE)
     return false;
-  if (g_str_equal(element->template_name, "std::pair")) {
+  if (element->library && g_str_equal(element->template_name, "std::pair")) {
     const struct field *second = type_find_field(element, "second", &offset);
     type =
         second && second->type->size <= mp_excess(element->size, offset) ? second->type : element;
   }
   if (type->kind != TYPE_STRUCT || type->library || type->is_opaque)
     return false;
-  struct examined_struct *known = g_hash_table_lookup(self->structs, type);
+  struct examined_struct *known = self->last && self->last->type == type
+                                      ? self->last
+                                      : g_hash_table_lookup(self->structs, type);
   if (!known && g_hash_table_size(self->structs) < MOST_STRUCTS) {
     known = g_new0(struct examined_struct, 1);
     known->type = type;
@@ -117,6 +120,7 @@ static bool find_objects(struct field_votes *self, const struct examined_block *
     list_members(known, type, 0);
     g_hash_table_insert(self->structs, (void *)type, known);
   }
+  self->last = known;
   const uint64_t fitting = mp_excess(block->size, block->typed.offset) / element->size,
                  room = is_array(block) ? fitting : MIN(fitting, 1);
   *found = (struct objects){

@@ -61,7 +61,8 @@ static uint64_t size_by_type(const struct examined_block *block) {
 // Describes a block. Returns false for one that is not the program's to change, or not counted.
 static bool examine(const struct finding *self, size_t index, struct examined_block *block) {
   const struct graph_node *node = &graph_nodes(self->graph)[index];
-  const uint32_t place = ((const uint32_t *)self->container_of.items)[index];
+  const uint32_t place =
+      self->containers.count ? ((const uint32_t *)self->container_of.items)[index] : 0;
   if (!node->label || node->flags & (NODE_OF_ALLOCATOR | NODE_ABANDONED))
     return false;
   const struct waste_search *search = self->search;
@@ -204,9 +205,11 @@ static void examine_all(struct finding *self) {
   uint32_t freed = count;
   struct examined_block block;
   typed_heap_visit_containers(self->heap, note_container, self);
-  for (uint32_t index = 0; index < count && !self->space.has_failed; index++)
-    if (examine(self, index, &block))
+  for (uint32_t index = 0; index < count && !self->space.has_failed; index++) {
+    const struct type *element = typed_heap_block(self->heap, index).element;
+    if (element && element->kind == TYPE_STRUCT && examine(self, index, &block))
       field_votes_add(self->votes, self->reader, &block);
+  }
   for (uint32_t index = 0; index < count && !self->space.has_failed; index++)
     if (graph_nodes(self->graph)[index].flags & NODE_BEING_FREED)
       freed = index;
