@@ -58,10 +58,10 @@ APART void containers() {
     list.push_back({1, 2});      // is list node of Point
     set.insert(index);           // is hash node of long | hash buckets
   }
-  rows.resize(count);          // is std::vector<unsigned long>[]
-  triples.resize(count);       // is std::array<short, 3>[]
+  rows.reserve(count);         // is std::vector<unsigned long>[]
+  triples.reserve(count);      // is std::array<short, 3>[]
   names.resize(count);         // is std::string[]
-  hidden.resize(count);        // is Hidden[]
+  hidden.reserve(count);       // is Hidden[]
   names[0].assign(count, 'a'); // is char[]
   map["key"].x = 1;            // is tree node of std::pair<const std::string, Point>
   for (const void *each : std::initializer_list<const void *>{&points, &pointers, &rows, &triples,
