@@ -106,11 +106,19 @@ APART void arrays(struct table *table) {
   keep(strdup((const char *)table)); // is char[]
 }
 
+APART void set_up(size_t capacity, struct header *header) {
+  header->used = many;
+  header->capacity = capacity;
+}
+
 // In each, the pointer's type is not that of the block.
 APART void traps(void) {
   struct header *header = malloc(sizeof *header + 16 * many); // untyped
   header->used = 0;
   keep(header);
+  struct header *later = malloc(sizeof *later + 16 * many); // untyped
+  set_up(many, later);
+  keep(later);
   struct node *chunk = calloc(1, 4096); // untyped
   keep(chunk);
   keep(chunk->next);

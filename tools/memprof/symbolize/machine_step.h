@@ -11,7 +11,7 @@
 enum { REGISTER_COUNT = 32, NO_REGISTER = REGISTER_COUNT };
 
 extern const struct calling_convention {
-  uint8_t result, first_argument, stack_pointer, frame_pointer;
+  uint8_t result, first_argument, second_argument, stack_pointer, frame_pointer;
   uint32_t preserved; // A bit for each register that a call leaves as it was.
   uint8_t instruction_alignment;
   bool reserves_frame_pointer; // Whether no function uses it as an ordinary register.
@@ -20,6 +20,7 @@ extern const struct calling_convention {
 enum step_kind {
   STEP_OTHER,
   STEP_ADD,    // `value` = the address.
+  STEP_NUMBER, // `value` = `offset`. Only x86-64 has this kind.
   STEP_LOAD,   // `value` = the word at the address.
   STEP_STORE,  // Writes `size` bytes at the address: `value` and `second`, if they are registers.
   STEP_TEST,   // Compares `value`, or else the word at the address, with zero.
@@ -45,6 +46,7 @@ struct machine_step {
   bool changes_flags;
   enum { TAKEN_IF_OTHER, TAKEN_IF_ZERO, TAKEN_IF_NOT_ZERO } condition;
   uint64_t target;
+  uint64_t target_slot; // The global that an indirect jump or call reads, on x86-64. Otherwise 0.
 };
 
 // Decodes the instruction in `bytes`, which lies at `address`.

@@ -145,8 +145,8 @@ static void follow_path(const struct following *self, struct flow_point point) {
 }
 
 void follow_pointer(struct pointer_flow *flow, const struct elf_file *binary, uint64_t start,
-                    bool has_frame_pointer) {
-  struct flow_point first = {.address = start, .holders = 1u << calling_convention.result};
+                    uint32_t holders, bool has_frame_pointer) {
+  struct flow_point first = {.address = start, .holders = holders};
   for (size_t index = 0; index < SLOT_LIMIT; index++)
     first.slots[index] = NO_SLOT;
   for (size_t index = 0; index < REGISTER_COUNT; index++)

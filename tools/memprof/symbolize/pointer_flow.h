@@ -37,9 +37,11 @@ struct pointer_flow {
   uint32_t flags; // MEMPROF_FRAME_RETURNS, _KEEPS and _OFFSET.
 };
 
-// `start` is the call's return address. `has_frame_pointer` is whether the function uses one there.
+// `start` is the call's return address, or the entry of a function that gets the pointer. `holders`
+// has a bit for each register with the pointer there. `has_frame_pointer` is whether the function
+// uses one.
 void follow_pointer(struct pointer_flow *flow, const struct elf_file *binary, uint64_t start,
-                    bool has_frame_pointer);
+                    uint32_t holders, bool has_frame_pointer);
 
 // Where in the block a register points: VARYING_OFFSET also if it does not.
 static inline int32_t offset_in_block(const struct flow_point *point, unsigned number) {

@@ -9,6 +9,7 @@
 // Limits for one call: the depth of scopes, and the DIEs and location ranges that are read. Only
 // generated functions come near them.
 enum { NESTING_LIMIT = 256, WORK_LIMIT = 1 << 17 };
+enum { CALLEE_LIMIT = 4 }; // A header is set up before much else is done with its block.
 enum { AT_LLVM_ALLOC_TYPE = 0x3e0e, WORD = 8 };
 
 // A set of the flow's points, with a bit for each.
@@ -32,7 +33,7 @@ struct receiver_finder {
   struct merged_code *merged;
   Dwarf_CFI *frames;   // May be NULL.
   GHashTable *globals; // From a unit to a GArray of its globals.
-  struct pointer_flow flow;
+  struct pointer_flow flow, callee_flow;
 };
 
 // How much a receiver proves.
@@ -54,7 +55,7 @@ struct search {
   point_set named_calls; // Calls whose target a DIE has named.
   const struct type *type, *bytes, *constructed;
   const struct type *unplaced; // Of an inlined constructor that writes to the block.
-  bool is_declared, has_conflict;
+  bool is_declared, has_conflict, has_frame_pointer;
 };
 
 struct receiver_finder *receiver_finder_new(const struct elf_file *binary, struct debug_info *info,
@@ -434,6 +435,38 @@ static bool writes_elements(const struct search *self, uint64_t size) {
   return self->writes;
 }
 
+// The flow's stores at a known place in the block.
+static point_set find_writes(const struct search *self) {
+  point_set writes = 0;
+  FOR_EACH_POINT(point, self, ~(point_set)0)
+  if (point->step.kind == STEP_STORE && !point->step.is_indexed &&
+      offset_in_block(point, point->step.base) != VARYING_OFFSET)
+    writes |= set_of(self, point);
+  return writes;
+}
+
+// Whether one of the first functions that are called with the block fills it in as one object of
+// `size` bytes, as the function does that sets up a header.
+static bool is_filled_by_callee(const struct search *self, uint64_t size) {
+  struct search callee = {.flow = &self->finder->callee_flow};
+  int calls_left = CALLEE_LIMIT;
+  FOR_EACH_POINT(point, self, ~(point_set)0) {
+    if (point->step.kind != STEP_CALL || !point->step.target)
+      continue;
+    uint32_t arguments = 0;
+    for (unsigned number = 0; number < REGISTER_COUNT; number++)
+      arguments |= (uint32_t)!offset_in_block(point, number) << number;
+    arguments &= ~calling_convention.preserved;
+    if (!arguments || calls_left-- <= 0)
+      continue;
+    follow_pointer(&self->finder->callee_flow, self->finder->binary, point->step.target, arguments,
+                   self->has_frame_pointer);
+    if ((callee.writes = find_writes(&callee)))
+      return !writes_elements(&callee, size);
+  }
+  return false;
+}
+
 // Whether the type has a pointer to its own kind, as the header of an arena's chunk has.
 static bool is_linked(const struct type *type) {
   FOR_EACH_FIELD(field, type)
@@ -467,7 +500,8 @@ static struct frame_type conclude(const struct search *self) {
        has_rival_type(self->finder->merged, self->function, type)))
     return result.flags |= MEMPROF_FRAME_CONFLICT, result;
   if (!writes_elements(self, type ? type->size : 0) &&
-      (self->writes || (self->type && (!self->is_declared || self->bytes || is_linked(type)))))
+      (self->writes || (self->type && (!self->is_declared || self->bytes || is_linked(type) ||
+                                       (is_record && is_filled_by_callee(self, type->size))))))
     result.flags |= MEMPROF_FRAME_SINGLE;
   if (type && type->size && (!type->is_polymorphic || type == self->constructed))
     result.type = type_as_block(type, false);
@@ -485,13 +519,11 @@ struct frame_type find_receivers(struct receiver_finder *finder, uint64_t addres
                         function,
                         debug_info_missing_base(finder->info, address),
                         .budget = WORK_LIMIT};
+  self.has_frame_pointer = calling_convention.reserves_frame_pointer ||
+                           frame_address(finder, address).base == calling_convention.frame_pointer;
   follow_pointer(&finder->flow, finder->binary, self.return_address,
-                 calling_convention.reserves_frame_pointer ||
-                     frame_address(finder, address).base == calling_convention.frame_pointer);
-  FOR_EACH_POINT(point, &self, ~(point_set)0)
-  if (point->step.kind == STEP_STORE && !point->step.is_indexed &&
-      offset_in_block(point, point->step.base) != VARYING_OFFSET)
-    self.writes |= set_of(&self, point);
+                 1u << calling_convention.result, self.has_frame_pointer);
+  self.writes = find_writes(&self);
   if (function)
     search_function(&self);
   return conclude(&self);

@@ -158,8 +158,12 @@ static void settle_pointer(struct typed_heap *heap, struct claim claim, struct l
 }
 
 static void settle(struct typed_heap *heap, struct claim claim, struct last_fit *last) {
-  const struct block_state *state = state_of(heap, claim.target);
+  struct block_state *state = state_of(heap, claim.target);
   const struct role *role = role_at(heap, claim.role);
+  if (role->kind == ROLE_UNTYPED) {
+    state->is_doubted |= !claim.detail;
+    return;
+  }
   if (state->is_banned || (state->is_disputed && !state->role && role->kind < ROLE_OWNER))
     return;
   if (role->kind <= ROLE_COUNTS)
@@ -217,4 +221,24 @@ size_t retract_tainted(struct typed_heap *heap) {
     count++;
   }
   return count;
+}
+
+void drop_doubted(struct typed_heap *heap) {
+  const struct typed_edge *edges = heap->edges.items;
+  bool has_doubted = false;
+  for (size_t block = 0; block < heap->states.count; block++)
+    has_doubted |= state_of(heap, block)->is_doubted;
+  if (!has_doubted)
+    return;
+  for (size_t index = 0; index < heap->edges.count; index++)
+    if (edges[index].source != NO_BLOCK && state_of(heap, edges[index].target)->role)
+      state_of(heap, edges[index].source)->is_doubted = false;
+  for (uint32_t block = 0; block < heap->states.count; block++) {
+    struct block_state *state = state_of(heap, block);
+    const struct role *role = role_at(heap, state->role);
+    if (state->is_doubted && !state->is_certain && role->type && role->kind != ROLE_CLASS &&
+        !role->type->is_polymorphic && !(role->block && role->block->form == MEMPROF_FORM_SHARED) &&
+        !role_by_stack(heap, block))
+      state->role = 0;
+  }
 }

@@ -15,3 +15,9 @@ void settle_claims(struct typed_heap *heap);
 // Takes the type from each block that has it only through a block that has since lost its own.
 // Returns how many those are.
 size_t retract_tainted(struct typed_heap *heap);
+
+// Takes the type from each block that plain pointers have typed, if a `void *` points to it too and
+// nothing confirms the type. Those pointers may dangle, while the `void *` has the memory's new
+// block. A vtable pointer confirms a type, as do the stack and a member that leads to a typed
+// block.
+void drop_doubted(struct typed_heap *heap);

@@ -1,5 +1,7 @@
 #include "typing/fit.h"
 
+#include "typing/headers.h"
+
 #include <string.h>
 
 enum { WORD = sizeof(uint64_t) };
@@ -320,8 +322,12 @@ static struct answer fit_struct(struct typed_heap *heap, struct pointer_map *map
                : found;
   if (!type->is_polymorphic && has_trailing_data(heap, map, block))
     return map->misfits++, object_of(map);
-  if (plausible < 2 || map->has_trailing_data)
+  if (plausible < 2 || map->has_trailing_data || begins_with_header(heap, map, block))
     return map->misfits++, no_answer;
+  // Elements that are not initialised cannot be told from other data after a header.
+  if (plausible < MIN(count, ELEMENTS_CHECKED) ||
+      has_only_first(heap, (struct mp_range){range.start, count * type->size}, type->size))
+    return no_answer;
   return map->arrays++, array_of(map, 0, count);
 }
 
@@ -342,12 +348,36 @@ static struct answer fit_shared(struct typed_heap *heap, const struct dynamic_cl
                                                           range_of(heap, block).start)};
 }
 
+// Whether a container or a unique_ptr in the object owns memory that has been freed. The object has
+// then been destroyed.
+static bool owns_freed_memory(struct typed_heap *heap, const struct pointer_map *map,
+                              uint64_t address) {
+  for (const struct slot *slot = map->slots; slot && slot < map->slots + map->count; slot++) {
+    struct container_contents contents;
+    if (slot->kind != SLOT_CONTAINER ||
+        !container_read(slot->container, &heap->reader, address + slot->offset, &contents))
+      continue;
+    const uint32_t storage = contents.storage.size ? block_at(heap, contents.storage.start) : 0;
+    if (contents.storage.size &&
+        (storage == NO_BLOCK || !fits_request(heap, storage, contents.storage.size)))
+      return true;
+    if (slot->container->kind != CONTAINER_UNIQUE_POINTER || !contents.first)
+      continue;
+    const size_t owned = graph_first_after(heap->graph, contents.first);
+    if (owned == heap->graph->nodes.count || range_of(heap, owned).start > contents.first)
+      return true;
+  }
+  return false;
+}
+
 // For a block that begins with the vtable pointer of `class`. `base` is the type of a pointer to
 // `offset`, or NULL if there is no such pointer.
 static struct answer fit_class(struct typed_heap *heap, const struct dynamic_class *class,
                                const struct type *base, uint32_t block, uint64_t offset) {
   if (class->block->form == MEMPROF_FORM_SHARED)
     return fit_shared(heap, class, NULL, block);
+  if (class->size && !fits_request(heap, block, class->size))
+    return no_answer;
   if (!class->type) {
     const bool has_base = base && !offset && base->size <= range_of(heap, block).size;
     return (struct answer){{has_base ? base : NULL, .block = class->block, .kind = ROLE_CLASS},
@@ -356,6 +386,10 @@ static struct answer fit_class(struct typed_heap *heap, const struct dynamic_cla
   if (base && !class->type->has_virtual_base && !type_has_at(class->type, offset, base))
     return no_answer;
   struct pointer_map *map = pointer_map_of(&heap->maps, class->type);
+  // With no pointer to vouch for it, the vtable pointer may be all that is left of a freed object.
+  if (!base && (!fits_struct(heap, block, class->type) ||
+                owns_freed_memory(heap, map, range_of(heap, block).start)))
+    return no_answer;
   map->exact_fits++; // The vtable pointer vouches for a block with the rare rounding.
   return fit_struct(heap, map, block, 0, false);
 }

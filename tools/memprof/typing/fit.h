@@ -16,7 +16,8 @@ struct answer {
   bool is_contradicted; // The claim fits, and so does a different class by the vtable pointer.
 };
 
-// For a claim of one of the first four kinds of role, which points `offset` bytes into the block.
+// For a claim of a role from ROLE_POINTER to ROLE_COUNTS, which points `offset` bytes into the
+// block.
 struct answer fit_claim(struct typed_heap *heap, const struct role *claim, uint32_t block,
                         uint64_t offset);
 

@@ -62,7 +62,9 @@ static struct role role_of_slot(struct typed_heap *heap, const struct slot *slot
   const struct container *container = slot->container;
   if (!container) {
     const struct type *target = type_target(slot->type);
-    return (struct role){target, .kind = is_worth_following(target) ? ROLE_POINTER : ROLE_NONE};
+    return (struct role){target, .kind = !target                      ? ROLE_UNTYPED
+                                         : is_worth_following(target) ? ROLE_POINTER
+                                                                      : ROLE_NONE};
   }
   const struct type *element = container->element;
   if (container->node)

@@ -1,5 +1,6 @@
 #include "typing/modules.h"
 
+#include "types/dies.h"
 #include "typing/embeddings.h"
 
 #include <dwarf.h>
@@ -83,9 +84,10 @@ static bool is_standard_namespace(Dwarf_Die *entry) {
   return g_str_equal(name, "std") || g_str_equal(name, "__gnu_cxx");
 }
 
-// Lists the globals and the structs among an entry's descendants.
-static void index_children(struct typer *self, struct typed_module *module, Dwarf_Die *parent,
-                           int nesting) {
+// Lists the globals and the structs among an entry's descendants. dwz moves the structs that units
+// share into units which they import. `imported` has those that have been read.
+static void index_children(struct typer *self, struct typed_module *module, GHashTable *imported,
+                           Dwarf_Die *parent, int nesting) {
   Dwarf_Die entry;
   for (int status = nesting < NESTING_LIMIT ? dwarf_child(parent, &entry) : 1; !status;
        status = dwarf_siblingof(&entry, &entry)) {
@@ -95,10 +97,14 @@ static void index_children(struct typer *self, struct typed_module *module, Dwar
       add_if_global(module, &entry);
     else if (is_struct || tag == DW_TAG_typedef)
       embedding_index_add(self->embeddings, module->types, &entry);
+    Dwarf_Die unit;
+    if (tag == DW_TAG_imported_unit && die_follow(&entry, DW_AT_import, &unit) &&
+        dwarf_tag(&unit) == DW_TAG_partial_unit && g_hash_table_add(imported, unit.addr))
+      index_children(self, module, imported, &unit, nesting + 1);
     if (is_struct || tag == DW_TAG_lexical_block ||
         (tag == DW_TAG_subprogram && !dwarf_hasattr(&entry, DW_AT_declaration)) ||
         (tag == DW_TAG_namespace && !is_standard_namespace(&entry)))
-      index_children(self, module, &entry, nesting + 1);
+      index_children(self, module, imported, &entry, nesting + 1);
   }
 }
 
@@ -109,9 +115,10 @@ static void read_dwarf(struct typer *self, struct typed_module *module) {
   module->globals = g_array_new(FALSE, FALSE, sizeof(struct global));
   module->frame_typer = frame_typer_new(module->files, module->info);
   module->frame_types = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+  g_autoptr(GHashTable) imported = g_hash_table_new(NULL, NULL);
   Dwarf_Die root;
   for (size_t unit = 0; debug_info_unit(module->info, unit, &root); unit++)
-    index_children(self, module, &root, 0);
+    index_children(self, module, imported, &root, 0);
 }
 
 // Fills in a module that has its files. Returns false if they are unusable.

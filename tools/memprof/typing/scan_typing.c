@@ -11,6 +11,7 @@ struct job {
   const struct scan_typing *typing;
   struct typed_heap *heap;
   struct type_tally *tallies; // By label, which is the id of a stack.
+  uint32_t *refuted;          // By label: the blocks that do not have their stack's type.
   size_t label_count;
 };
 
@@ -29,28 +30,34 @@ static void type_blocks(void *context, struct recorded_scan *recorded) {
   if (scan->outcome != MEMPROF_MARKING_DONE || !graph->counted)
     return;
   job->label_count = (size_t)graph->last_label + 1;
-  if (!(job->tallies = g_try_new0(struct type_tally, job->label_count)))
+  if (!(job->tallies = g_try_new0(struct type_tally, job->label_count)) ||
+      !(job->refuted = g_try_new0(uint32_t, job->label_count)))
     return;
   job->heap =
       typed_heap_new(&(struct typing_input){job->typing->typer, scan, &recorded->threads,
                                             &recorded->registers, 0, recorded_frames, recorded});
-  for (size_t block = 0; block < graph->nodes.count; block++)
-    type_tally_add(&job->tallies[graph_nodes(graph)[block].label],
-                   typed_heap_block(job->heap, block).type);
+  for (size_t block = 0; block < graph->nodes.count; block++) {
+    const uint32_t label = graph_nodes(graph)[block].label;
+    type_tally_add(&job->tallies[label], typed_heap_block(job->heap, block).type);
+    job->refuted[label] += typed_heap_refutes_stack(job->heap, block);
+  }
   scan->keeps_node_rows = true;
   if (job->typing->while_readable)
     job->typing->while_readable(job->typing->context, job->heap, scan);
 }
 
-// Appends a row for each stack whose blocks have one type, or are known to have several.
+// Appends a row for each stack whose blocks have one type, or are known to have several or not
+// the stack's. A few elements of real arrays look like headers by chance, so most blocks must.
 static void append_stack_types(const struct job *job, GString *chunks) {
   g_autoptr(type_table) table = type_table_new();
   g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct memprof_label));
   for (size_t label = 1; label < job->label_count; label++) {
     const struct type_tally *tally = &job->tallies[label];
-    const struct memprof_label row = {label, type_table_number(table, type_tally_result(tally)),
-                                      .blocks = tally->blocks};
-    if (row.type || (tally->typed_blocks && !tally->type))
+    const bool is_refuted = job->refuted[label] > tally->blocks / 2;
+    const struct memprof_label row = {
+        label, type_table_number(table, is_refuted ? NULL : type_tally_result(tally)),
+        .blocks = tally->blocks};
+    if (row.type || is_refuted || (tally->typed_blocks && !tally->type))
       g_array_append_val(rows, row);
   }
   if (!rows->len)
@@ -87,4 +94,5 @@ void scan_typing_run(const struct scan_typing *typing, struct live_scan *scan, G
   }
   g_clear_pointer(&job.heap, typed_heap_free);
   g_free(job.tallies);
+  g_free(job.refuted);
 }

@@ -2,6 +2,7 @@
 
 #include "typing/fit.h"
 #include "typing/follow.h"
+#include "typing/headers.h"
 #include "typing/stack_types.h"
 
 // What the typed blocks of one stack have in common.
@@ -58,7 +59,8 @@ static struct answer fit_sibling(struct typed_heap *heap, const struct consensus
   } else if (like->kind == ROLE_BUCKETS) {
     fits = !(room % sizeof(uint64_t));
   } else if (like->kind == ROLE_ARRAY || like->kind == ROLE_STORAGE || like->kind == ROLE_CHUNK) {
-    fits = !(room % like->type->size);
+    fits = !(room % like->type->size) &&
+           (like->kind != ROLE_ARRAY || like->offset || !is_no_array(heap, like->map, block));
     answer.extent =
         like->kind == ROLE_ARRAY ? (uint32_t)MIN(room / like->type->size, UINT32_MAX) : 0;
   } else if (like->kind == ROLE_CLASS || like->type->is_polymorphic ||

@@ -14,6 +14,7 @@
 
 enum role_kind {
   ROLE_NONE,
+  ROLE_UNTYPED, // A `void *`, which only casts doubt on the claims of other pointers.
   // These claims leave the block's type to be found from its size and contents (typing/fit.h).
   ROLE_POINTER, // A plain pointer to `type`.
   ROLE_VTABLE,  // No pointer: the block begins with a vtable pointer.
@@ -51,6 +52,7 @@ struct block_state {
   uint32_t role : ROLE_BITS; // 0 if the block has no type.
   uint32_t is_certain : 1;
   uint32_t is_exclusive : 1;
+  uint32_t is_doubted : 1; // A `void *` points to its start.
   uint32_t is_mixed : 1;   // Pointers in different fields lead to it.
   uint32_t has_claims : 1; // Its contents have given claims.
   uint32_t is_tainted : 1; // Those claims may be wrong, since it has lost the role that gave them.

@@ -2,6 +2,7 @@
 
 #include "typing/claims.h"
 #include "typing/follow.h"
+#include "typing/headers.h"
 #include "typing/siblings.h"
 #include "typing/stack_types.h"
 
@@ -111,7 +112,7 @@ static GHashTable *find_usual_sizes(const struct typed_heap *heap, GHashTable *c
   return usual;
 }
 
-// Without its DWARF the size of a class is not known. A block that begins with its vtable pointer
+// Without its DWARF the size of a class may be unknown. A block that begins with its vtable pointer
 // may be an array, a struct around it, or unwritten memory. So only the usual size counts.
 static void drop_unusual_sizes(struct typed_heap *heap) {
   g_autoptr(GHashTable) counts =
@@ -151,6 +152,7 @@ static void find_types(struct typed_heap *heap) {
     forget_pass(heap);
   }
   drop_unusual_sizes(heap);
+  drop_doubted(heap);
   const bool has_stacks =
       !heap->input.recorded_flag || heap->graph->all_flags & heap->input.recorded_flag;
   int round = 0;
@@ -207,6 +209,13 @@ struct typed_block typed_heap_block(const struct typed_heap *heap, size_t block)
       role_at(heap, block < heap->states.count ? state_of(heap, block)->role : 0);
   return !role->block || role->kind == ROLE_CLASS ? (struct typed_block){role->block, NULL, 0, 0}
                                                   : objects_of(role, state_of(heap, block)->extent);
+}
+
+bool typed_heap_refutes_stack(struct typed_heap *heap, size_t block) {
+  const struct role *role =
+      role_at(heap, block < heap->states.count ? role_by_stack(heap, (uint32_t)block) : 0);
+  return role->kind == ROLE_ARRAY && !role->offset && !state_of(heap, block)->is_certain &&
+         is_no_array(heap, role->map, (uint32_t)block);
 }
 
 // The containers in a block that is being freed have been destroyed, or copied to another block.

@@ -44,6 +44,9 @@ struct typed_block {
 
 struct typed_block typed_heap_block(const struct typed_heap *heap, size_t block);
 
+// Whether the block's stack takes it for an array, while its contents show a header with data.
+bool typed_heap_refutes_stack(struct typed_heap *heap, size_t block);
+
 #define NO_BLOCK UINT32_MAX
 
 // A standard container that has passed the checks of its invariants.

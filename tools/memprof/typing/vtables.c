@@ -2,6 +2,7 @@
 
 #include "image/cache.h"
 #include "symbolize/label_names.h"
+#include "typing/class_size.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,8 @@
 enum { WORD = sizeof(uint64_t), ADDRESS_BITS = 48, TYPE_LIMIT = UINT16_MAX };
 // Longer mangled names, and classes with more virtual functions, are very rare.
 enum { NAME_LIMIT = 4096, SLOT_LIMIT = 256 };
+// A destructor is usually declared early. Reading each further function would cost time.
+enum { DESTRUCTOR_SLOTS = 8 };
 // Pointers to string literals are remembered too. This keeps their table under 32 MiB.
 enum { CACHE_LIMIT = 1 << 20 };
 
@@ -27,9 +30,10 @@ struct vtables {
   GArray *regions;          // Of constant_region, by address.
   GHashTable *by_word;      // The results so far, 0 included.
   GHashTable *by_name;      // From a mangled name to its dynamic_class.
-  GHashTable *read_modules; // Those whose symbols are in the next two.
+  GHashTable *read_modules; // Those whose symbols are in the next three.
   GHashTable *vtables;      // From the address of a vtable symbol to its name, or to NULL.
   GHashTable *pure_virtual; // The addresses of __cxa_pure_virtual.
+  GHashTable *sized_delete; // Those of operator delete(void *, size_t), also with an alignment.
 };
 
 struct vtables *vtables_new(const struct typer *typer, const struct process_image *image) {
@@ -39,6 +43,7 @@ struct vtables *vtables_new(const struct typer *typer, const struct process_imag
                            g_array_new(FALSE, FALSE, sizeof(struct constant_region)),
                            g_hash_table_new(NULL, NULL),
                            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                           g_hash_table_new(NULL, NULL),
                            g_hash_table_new(NULL, NULL),
                            g_hash_table_new(NULL, NULL),
                            g_hash_table_new(NULL, NULL)};
@@ -63,6 +68,7 @@ void vtables_free(struct vtables *self) {
   g_hash_table_unref(self->read_modules);
   g_hash_table_unref(self->vtables);
   g_hash_table_unref(self->pure_virtual);
+  g_hash_table_unref(self->sized_delete);
   g_free(self);
 }
 
@@ -120,8 +126,8 @@ static void add_vtable(struct vtables *self, uint64_t address, const char *symbo
                       !is_known || !g_strcmp0(known, symbol) ? (void *)symbol : NULL);
 }
 
-// Notes the module's vtables and __cxa_pure_virtual, unless that has been done. A program that is
-// not position-independent has an undefined symbol for the function's PLT entry.
+// Notes the module's vtables, __cxa_pure_virtual and operator delete, unless that has been done. A
+// program that is not position-independent has an undefined symbol for a function's PLT entry.
 static void read_symbols(struct vtables *self, const struct image_module *module) {
   static const GElf_Word tables[] = {SHT_DYNSYM, SHT_SYMTAB};
   const struct typed_module *opened = g_hash_table_add(self->read_modules, (void *)module)
@@ -137,6 +143,8 @@ static void read_symbols(struct vtables *self, const struct image_module *module
         add_vtable(self, opened->bias + symbol.entry.st_value, symbol.name);
       else if (g_str_has_prefix(symbol.name, "__cxa_pure_virtual"))
         g_hash_table_add(self->pure_virtual, (void *)(opened->bias + symbol.entry.st_value));
+      else if (g_str_has_prefix(symbol.name, "_ZdlPvm"))
+        g_hash_table_add(self->sized_delete, (void *)(opened->bias + symbol.entry.st_value));
     }
 }
 
@@ -175,11 +183,47 @@ static char *mangled_name_of(struct vtables *self, uint64_t vtable) {
   return symbol ? g_strndup(symbol + strlen("_ZTV"), NAME_LIMIT) : NULL;
 }
 
+struct code_place {
+  struct vtables *vtables;
+  const struct typed_module *module;
+};
+
+// A sized_delete_test. With lazy binding, a slot leads to the function only after the module has
+// deleted an object. Until then it has left no stale vtable pointer either.
+static bool is_sized_delete(void *context, uint64_t address, bool is_slot) {
+  const struct code_place *place = context;
+  struct vtables *self = place->vtables;
+  address += place->module->bias;
+  if (is_slot)
+    address = mp_range_holds(place->module->range, address) ? cached_word(self->cache, address) : 0;
+  const struct constant_region *code = constant_at(self, address);
+  if (code)
+    read_symbols(self, code->module);
+  return g_hash_table_contains(self->sized_delete, (void *)address);
+}
+
+// Returns the size that the vtable's deleting destructor frees, or 0. Another virtual function may
+// have the inlined destructor of a base class, so the largest size counts.
+static uint64_t size_by_destructor(struct vtables *self, uint64_t vtable) {
+  uint64_t size = 0, function;
+  for (uint64_t slot = 0;
+       slot < DESTRUCTOR_SLOTS && read_constant(self, vtable + slot * WORD, &function); slot++) {
+    const struct constant_region *code = constant_at(self, function);
+    struct code_place place = {self, typer_module_at(self->typer, function)};
+    if (!code || !code->is_executable || !place.module)
+      break;
+    const uint64_t found = size_deleted_by(place.module->files->binary,
+                                           function - place.module->bias, is_sized_delete, &place);
+    size = MAX(size, found);
+  }
+  return size;
+}
+
 // Describes the class with this mangled name, whose vtable lies at `vtable`.
 static struct dynamic_class describe(struct vtables *self, const char *mangled, uint64_t vtable) {
   const struct typed_module *module = typer_module_at(self->typer, vtable);
   struct dynamic_class found = {block_type_of_mangled(mangled), NULL,
-                                strstr(mangled, "__shared_ptr_emplace")};
+                                strstr(mangled, "__shared_ptr_emplace"), 0};
   if (found.block->element && module && module->types)
     found.type = type_db_find(self->typer->db, module->types, found.block->element->name);
   const bool is_shared = found.block->form == MEMPROF_FORM_SHARED;
@@ -187,6 +231,8 @@ static struct dynamic_class describe(struct vtables *self, const char *mangled, 
     found.type = NULL;
   if (found.type && !is_shared)
     found.block = type_as_block(found.type, false);
+  else if (!is_shared)
+    found.size = size_by_destructor(self, vtable);
   return found;
 }
 

@@ -15,6 +15,7 @@ struct dynamic_class {
   // The class, or for a block from std::make_shared the object in it. NULL without its DWARF.
   const struct type *type;
   bool is_libcxx; // For a block from std::make_shared.
+  uint64_t size;  // Of the block, by typing/class_size.h. 0 if that is unknown, or `type` is known.
 };
 
 struct vtables *vtables_new(const struct typer *typer, const struct process_image *image);

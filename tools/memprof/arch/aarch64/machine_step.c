@@ -11,7 +11,7 @@ enum { FRAME_POINTER = 29, SP = 31, WORD = 8 };
 #define X19_TO_X29 0x3ff80000u
 
 const struct calling_convention calling_convention = {
-    0, 0, SP, FRAME_POINTER, X19_TO_X29 | 1u << SP, 4, true};
+    0, 0, 1, SP, FRAME_POINTER, X19_TO_X29 | 1u << SP, 4, true};
 
 // Register 31 is the zero register wherever it is a value.
 static uint8_t value_register(uint32_t number) {

@@ -2,10 +2,10 @@
 
 #include <Zydis/Zydis.h>
 
-enum { RAX = 0, RBX = 3, RDI = 5, RBP = 6, RSP = 7, R12_TO_R15 = 0xf000 };
+enum { RAX = 0, RBX = 3, RSI = 4, RDI = 5, RBP = 6, RSP = 7, R12_TO_R15 = 0xf000 };
 
 const struct calling_convention calling_convention = {
-    RAX, RDI, RSP, RBP, 1 << RBX | 1 << RBP | 1 << RSP | R12_TO_R15, 1, false};
+    RAX, RDI, RSI, RSP, RBP, 1 << RBX | 1 << RBP | 1 << RSP | R12_TO_R15, 1, false};
 
 // The DWARF number of a whole general register, or NO_REGISTER.
 static uint8_t number_of(ZydisRegister name) {
@@ -65,6 +65,11 @@ static enum step_kind data_kind(struct machine_step *step, ZydisMnemonic mnemoni
   if (operands[0].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE &&
       take_address(step, &operands[0], end))
     return step->value = mnemonic == ZYDIS_MNEMONIC_MOV ? second : NO_REGISTER, STEP_STORE;
+  if (mnemonic == ZYDIS_MNEMONIC_MOV && has_constant && operands[0].size >= 32 && step->written) {
+    step->value = (uint8_t)__builtin_ctz(step->written);
+    step->offset = operands[1].imm.value.s;
+    return STEP_NUMBER;
+  }
   if (first == NO_REGISTER)
     return STEP_OTHER;
   if (mnemonic == ZYDIS_MNEMONIC_MOV && second != NO_REGISTER)
@@ -106,6 +111,9 @@ struct machine_step decode_step(const uint8_t *bytes, size_t size, uint64_t addr
                    : parts.mnemonic == ZYDIS_MNEMONIC_JNZ ? TAKEN_IF_NOT_ZERO
                                                           : TAKEN_IF_OTHER;
   step.kind = control_kind(&parts, step.target);
+  if (step.kind != STEP_OTHER && parts.operand_count_visible &&
+      operands->type == ZYDIS_OPERAND_TYPE_MEMORY && operands->mem.base == ZYDIS_REGISTER_RIP)
+    step.target_slot = end + (uint64_t)operands->mem.disp.value;
   if (step.kind == STEP_OTHER && parts.operand_count_visible >= 2)
     step.kind = data_kind(&step, parts.mnemonic, operands, end);
   return step;
