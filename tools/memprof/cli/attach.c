@@ -93,8 +93,10 @@ static int run(const struct command *self, char **arguments, GError **error) {
       {"restart-timeouts", 0, 0, G_OPTION_ARG_NONE, &restarts_timeouts,
        "With --inspect or --when-rss: as for `memprof inspect`", NULL},
       G_OPTION_ENTRY_NULL};
-  char **operands = parse_options(
-      self, arguments, (const GOptionEntry *[]){own, output_flags, detail_flags, NULL}, error);
+  struct view_request view = DEFAULT_VIEW_REQUEST;
+  const GOptionEntry *tables[] = {own, output_flags, detail_flags, VIEW_FLAGS(&view, FLAGS_TYPE),
+                                  NULL};
+  char **operands = parse_options_into(&view, self, arguments, tables, error);
   pid_t id;
   uint64_t duration;
   if (!operands || !parse_process_id(operands, &id, error) ||
@@ -104,6 +106,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (inspects && recorder.recording.sample_interval)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "--inspect needs every new block; leave out --sample");
+  recorder.types = view.options.types;
   struct attachment *attachment = attach_to(id, &recorder.recording, error);
   if (!attachment)
     return EXIT_BAD_INPUT;

@@ -121,6 +121,7 @@ bool recorder_open(struct recorder *self, const char *folder, GError **error) {
 static struct view_options options_for(const struct recorder *self, enum audience audience) {
   struct view_options options = view_options_for(&DEFAULT_VIEW_REQUEST, audience);
   options.suppressions = self->suppressions;
+  options.types = self->types;
   return options;
 }
 

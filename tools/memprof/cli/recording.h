@@ -18,6 +18,7 @@ struct recorder {
   GHashTable *seen;      // The profiles that were in the folder before.
   bool has_any_passed;   // See `struct recording`.
   GArray *suppressions;  // For the report and the server; may be NULL. Set after recorder_open().
+  char **types;          // The same for the patterns of --type.
 };
 
 // Checks the parsed flags, binds the server and makes the output folder. Without --output, that is

@@ -158,7 +158,7 @@ static bool run_with_collector(char **command, char **environment, const GArray 
 static bool prepare_gate(struct gate *gate, GError **error) {
   gate->folder = recorder.recording.folder;
   gate->is_quiet = recorder.is_quiet;
-  bool seeks_only_leaks = gate->budgets->len && !request.inspects;
+  bool seeks_only_leaks = gate->budgets->len && !request.inspects && !gate->view.options.types;
   FOR_EACH_IN(gate->budgets, budget, budget) {
     seeks_only_leaks &= budget->metric == METRIC_LOST && !budget->function && !gate->baseline;
     const bool needs_scan = budget->metric == METRIC_LOST || budget->metric == METRIC_RETAINED;
@@ -207,12 +207,13 @@ static int end_with_gate(const struct gate *gate, const char *program, char **en
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autoptr(GArray) inherited = descriptors_list_inherited();
   g_auto(gate_request) gate = gate_new();
-  const GOptionEntry *tables[] = {output_flags,
-                                  detail_flags,
-                                  flags,
-                                  gate_flags,
-                                  VIEW_FLAGS(&gate.view, FLAGS_PROCESS, FLAGS_SUPPRESSIONS),
-                                  NULL};
+  const GOptionEntry *tables[] = {
+      output_flags,
+      detail_flags,
+      flags,
+      gate_flags,
+      VIEW_FLAGS(&gate.view, FLAGS_TYPE, FLAGS_PROCESS, FLAGS_SUPPRESSIONS),
+      NULL};
   char **command = parse_options_into(&gate, self, arguments, tables, error);
   if (!command)
     return EXIT_BAD_INPUT;
@@ -227,6 +228,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (!recorder_open(&recorder, NULL, error) || !prepare_gate(&gate, error))
     return EXIT_BAD_INPUT;
   recorder.suppressions = gate.view.options.suppressions;
+  recorder.types = gate.view.options.types;
   g_auto(GStrv) environment = make_environment(error);
   const bool has_run =
       environment &&
