@@ -5,6 +5,8 @@
 #include "loader/next_symbol.h"
 #include "os/system_call.h"
 #include "recorder/mappings.h"
+#include "recorder/spanning_remap.h"
+#include "recorder/watches.h"
 #include "runtime/limit_checks.h"
 #include "runtime/rss_polls.h"
 #include "runtime/start.h"
@@ -58,6 +60,12 @@ MP_UNRECORDED static long pass_on(struct call call) {
   return call.next(call.number, words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
+// A program that places a mapping beside another is likely to treat the two as one.
+static bool has_neighbour(struct mp_range range) {
+  return mp_mapping_at(range.start - MP_PAGE_SIZE).range.size ||
+         mp_mapping_at(mp_round_up(mp_range_end(range), MP_PAGE_SIZE)).range.size;
+}
+
 MP_UNRECORDED static long map(struct call call) {
   const long flags = call.words[3];
   if (flags & MAP_FIXED && mp_mapping_at(call.range.start).range.size)
@@ -70,8 +78,24 @@ MP_UNRECORDED static long map(struct call call) {
     return start;
   add((struct mp_range){(uintptr_t)start, mp_mapped_size(call.range.size, flags)},
       flags & MAP_ANONYMOUS, call.caller);
-  mp_mapping_mark((uintptr_t)start, call.range.start, flags);
+  if (mp_mapping_takes_mark(flags))
+    mp_mapping_mark((uintptr_t)start,
+                    (uintptr_t)start != call.range.start || !has_neighbour(call.range));
   return start;
+}
+
+// Follows an mremap() that marks have made fail. The regions stay apart at the new place, so they
+// all get `mark`, which brings the next call here too.
+static long remap_across_marks(struct call call, int mark, int earlier_error) {
+  const size_t size = mp_round_up((size_t)call.words[2], MP_PAGE_SIZE);
+  const long start = mp_spanning_remap(
+      (struct mp_range){call.range.start, mp_round_up(call.range.size, MP_PAGE_SIZE)}, size,
+      call.words[3], (uintptr_t)call.words[4]);
+  const bool has_failed = mp_system_failed(start);
+  MP_SYSTEM(madvise, has_failed ? (long)call.range.start : start,
+            has_failed ? call.range.size : size, mark);
+  errno = has_failed ? (int)-start : earlier_error;
+  return has_failed ? -1 : start;
 }
 
 // Remapped memory is still attributed to the stack that first mapped it.
@@ -79,8 +103,14 @@ MP_UNRECORDED static long remap(struct call call) {
   const size_t size = (size_t)call.words[2];
   const long flags = call.words[3];
   mp_poll_rss_before_release(flags & MREMAP_FIXED ? size : mp_excess(call.range.size, size));
-  const struct mp_mapping before = mp_mapping_before_remap(call.range, (int)flags);
-  const long start = pass_on(call);
+  const int mark = mp_watches_are_on ? mp_mappings_mark_in(call.range) : 0, error = errno;
+  struct mp_mapping before = mp_mapping_before_remap(call.range, (int)flags);
+  long start = pass_on(call);
+  if (mark && start == -1 && errno == EFAULT) {
+    start = remap_across_marks(call, mark, error);
+    before.mark = mark;
+    before.range.size = mp_max(before.range.size, call.range.size);
+  }
   if (!mp_mapping_after_remap(before, call.range.size, start, size) && start != -1)
     add((struct mp_range){(uintptr_t)start, size}, false, call.caller);
   return start;
@@ -91,6 +121,8 @@ MP_UNRECORDED static long advise(struct call call) {
   if (advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE ||
       advice == MADV_PAGEOUT || advice == MADV_DONTNEED_LOCKED || advice == GUARD_INSTALL)
     mp_poll_rss_before_release(call.range.size);
+  if (mp_watches_are_on && !is_followed_allocator(mp_caller_return_address(call.caller)))
+    mp_mappings_before_advice(call.range, advice);
   const long result = pass_on(call);
   if (!(int)result && (advice == MADV_DONTFORK || advice == MADV_DOFORK))
     mp_mappings_keep_from_children(call.range, advice == MADV_DONTFORK);

@@ -28,5 +28,6 @@ struct mp_watch {
   struct mp_range pages;
   uint64_t size; // The bytes of the block that the pages stand for.
   uint64_t weight, allocated_at;
-  uint64_t is_whole; // Any access counts for the whole block, and not only for its page.
+  uint32_t is_whole;    // Any access counts for the whole block, and not only for its page.
+  uint32_t is_given_up; // Its bits no longer tell its use. Any thread may set this at any time.
 };

@@ -193,6 +193,7 @@ struct mp_mapper {
   // `bytes_at_dump` is valid if this equals the number in mp_resident. It is 0 until a dump has
   // found resident pages.
   uint64_t dump_number, bytes_at_dump;
+  uint64_t is_aged; // The program has cleared referenced bits, so `--idle` cannot tell its use.
   char name[sizeof((struct memprof_resident_stack *)0)->name];
 };
 

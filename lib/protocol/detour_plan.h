@@ -27,7 +27,7 @@ enum {
 
 // libc's functions that get detours after attaching: MAPPING(name). They are numbered after the
 // allocator functions.
-#define MP_MAPPING_FUNCTIONS(MAPPING) MAPPING(mmap) MAPPING(munmap) MAPPING(mremap)
+#define MP_MAPPING_FUNCTIONS(MAPPING) MAPPING(mmap) MAPPING(munmap) MAPPING(mremap) MAPPING(madvise)
 
 enum {
   MP_LAST_ALLOCATOR_FUNCTION = MP_FUNCTION_COUNT - 1,

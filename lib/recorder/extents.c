@@ -102,6 +102,12 @@ static mp_ref publish_mapper(struct mp_entry_maker *maker, struct mp_own_mapper 
   return ref;
 }
 
+void mp_mapper_note_aging(struct mp_entry_maker *maker, struct mp_own_mapper *mapper) {
+  const mp_ref ref = publish_mapper(maker, mapper);
+  if (ref)
+    MP_STORE(((struct mp_mapper *)mp_ledger_at(&maker->ledger->view, ref))->is_aged, true);
+}
+
 void mp_extent_publish(struct mp_entry_maker *maker, struct mp_own_extent *own) {
   struct mp_ledger *ledger = maker->ledger;
   struct mp_resident *resident = &ledger->view.header->resident;

@@ -47,6 +47,9 @@ struct mp_own_mapper *mp_mapper_for(struct mp_thread *self, struct mp_caller cal
 struct mp_own_mapper *mp_mapper_named(struct mp_thread *self, const struct mp_own_mapper *mapper,
                                       const char *name);
 
+// Tells the collector that the program has cleared referenced bits in one of the mapper's mappings.
+void mp_mapper_note_aging(struct mp_entry_maker *maker, struct mp_own_mapper *mapper);
+
 // Copies the extent to the ledger. Call after any change.
 void mp_extent_publish(struct mp_entry_maker *maker, struct mp_own_extent *extent);
 

@@ -164,36 +164,87 @@ void mp_mapping_add(struct mp_range range, enum memprof_resident_part part,
   add((struct mp_mapping){range, part, NULL, 0}, caller);
 }
 
-// A program that places a mapping beside another may rely on their merging, for a later mremap().
-// So that mapping gets its neighbour's mark, as does one of the same stack.
-static int choose_mark(const struct node *node, bool is_placed) {
+// Mappings of one stack get the same mark, so that they merge.
+static int choose_mark(const struct node *node, bool may_stand_apart) {
   const struct node *sides[] = {first_in((struct mp_range){start_of(node) - 1, 1}),
                                 first_in((struct mp_range){mp_range_end(node->extent.range), 1})};
   int taken = 0;
   for (size_t side = 0; side < MP_COUNT(sides); side++) {
-    if (sides[side] && (is_placed || sides[side]->extent.mapper == node->extent.mapper))
+    if (sides[side] &&
+        (may_stand_apart ? sides[side]->extent.mapper == node->extent.mapper : sides[side]->mark))
       return sides[side]->mark;
     taken |= sides[side] ? 1 << sides[side]->mark : 0;
   }
-  return marked_count >= mp_watch_capacity() ? 0
-         : !(taken & 1 << MADV_SEQUENTIAL)   ? MADV_SEQUENTIAL
-         : !(taken & 1 << MADV_RANDOM)       ? MADV_RANDOM
-                                             : 0;
+  return !may_stand_apart || marked_count >= mp_watch_capacity() ? 0
+         : !(taken & 1 << MADV_SEQUENTIAL)                       ? MADV_SEQUENTIAL
+         : !(taken & 1 << MADV_RANDOM)                           ? MADV_RANDOM
+                                                                 : 0;
 }
 
-void mp_mapping_mark(uintptr_t start, uintptr_t wanted, long flags) {
-  if (!mp_watches_are_on || (flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN)) !=
-                                (MAP_PRIVATE | MAP_ANONYMOUS))
-    return;
+bool mp_mapping_takes_mark(long flags) {
+  return mp_watches_are_on && (flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN)) ==
+                                  (MAP_PRIVATE | MAP_ANONYMOUS);
+}
+
+// Each gap costs a region, as a mark does.
+uintptr_t mp_mapping_find_lone_place(size_t size) {
+  if (size >> MP_ADDRESS_BITS || MP_LOAD(marked_count) >= mp_watch_capacity())
+    return 0;
+  // The kernel aligns whole huge pages.
+  const size_t gap = size % MP_HUGE_PAGE_SIZE ? MP_PAGE_SIZE : MP_HUGE_PAGE_SIZE;
+  const long room =
+      MP_SYSTEM(mmap, 0, size + 2 * gap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mp_system_failed(room))
+    return 0;
+  MP_SYSTEM(munmap, room, size + 2 * gap);
+  return (uintptr_t)room + gap;
+}
+
+void mp_mapping_mark(uintptr_t start, bool may_stand_apart) {
   struct mp_range page = {start, 1};
   struct mp_thread *self = enter(&page, MP_TO_RELEASE);
   struct node *node = self ? first_in(page) : NULL;
   if (node && node->extent.mapper && !node->mark) {
-    const int mark = choose_mark(node, wanted == start);
+    const int mark = choose_mark(node, may_stand_apart);
     if (mark && !MP_SYSTEM(madvise, start, node->extent.range.size, mark)) {
       node->mark = mark;
       marked_count++;
     }
+  }
+  leave(self);
+}
+
+int mp_mappings_mark_in(struct mp_range range) {
+  struct mp_thread *self = enter(&range, MP_TO_RELEASE);
+  const uintptr_t end = mp_range_end(range);
+  int mark = 0;
+  for (const struct node *node;
+       self && range.start < end && (node = first_in((struct mp_range){range.start, 1}));
+       range.start = mp_range_end(node->extent.range))
+    mark = mark ?: node->mark;
+  leave(self);
+  return range.start < end ? 0 : mark;
+}
+
+// A mapping needs nothing for advice that discards pages, since only its resident pages count, and
+// the collector sees those that are lazily freed.
+void mp_mappings_before_advice(struct mp_range range, int advice) {
+  const bool ages = advice == MADV_COLD || advice == MADV_PAGEOUT;
+  if (!mp_watches_are_on ||
+      !(ages || advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED || advice == MADV_FREE))
+    return;
+  struct mp_thread *self = enter(&range, MP_TO_RELEASE);
+  if (!self)
+    return;
+  const struct node *first = first_in((struct mp_range){range.start, 1});
+  if (ages || !first || !first->extent.mapper)
+    mp_watches_give_up_in(self, range);
+  const uintptr_t end = mp_range_end(range);
+  for (const struct node *node; ages && (node = first_in(range));) {
+    if (node->extent.mapper)
+      mp_mapper_note_aging(&self->maker, node->extent.mapper);
+    range.start = mp_range_end(node->extent.range);
+    range.size = mp_excess(end, range.start);
   }
   leave(self);
 }
@@ -208,6 +259,12 @@ void mp_mapping_restore(struct mp_mapping mapping) { add(mapping, NULL); }
 
 struct mp_mapping mp_mapping_before_remap(struct mp_range old, int flags) {
   struct mp_mapping mapping = mp_mapping_at(old.start);
+  struct mp_range pages = old;
+  struct mp_thread *self =
+      mp_watches_are_on && !mapping.mapper ? enter(&pages, MP_TO_RELEASE) : NULL;
+  if (self) // The pages may be those of a block.
+    mp_watches_give_up_in(self, pages);
+  leave(self);
   if (!(flags & MREMAP_DONTUNMAP))
     mp_mappings_remove(old);
   return mapping;

@@ -16,10 +16,23 @@
 void mp_mapping_add(struct mp_range range, enum memprof_resident_part part,
                     const struct mp_caller *caller);
 
-// For `--idle`: call after adding a new mapping, with the first and fourth argument of its mmap().
-// Gives it an advice that differs from those of other stacks' mappings beside it, so that the
-// kernel keeps them in separate regions; see recorder/watches.h.
-void mp_mapping_mark(uintptr_t start, uintptr_t wanted, long flags);
+// For `--idle`: whether a mapping with these flags of mmap() is of a kind that gets a mark.
+bool mp_mapping_takes_mark(long flags);
+
+// Call after adding such a mapping. With `may_stand_apart`, gives it an advice that differs from
+// those of other stacks' mappings beside it, so that the kernel keeps them in separate regions; see
+// recorder/watches.h. Otherwise it only gets the mark of a neighbour, to merge with it as usual.
+void mp_mapping_mark(uintptr_t start, bool may_stand_apart);
+
+// An address at which a new mapping would now touch no other, or 0.
+uintptr_t mp_mapping_find_lone_place(size_t size);
+
+// A mark of one of the mappings in the range. It is 0 if none has any, or a page is in no mapping.
+int mp_mappings_mark_in(struct mp_range range);
+
+// Call before the program's own madvise(). Some advice makes the kernel forget that pages were
+// referenced, and `--idle` then leaves out the blocks or the mappings that have those pages.
+void mp_mappings_before_advice(struct mp_range range, int advice);
 
 // Removes those marks, on detaching. No other thread may be in this module.
 void mp_mappings_unmark(void);

@@ -21,7 +21,7 @@ static bool is_refused;
 static struct mp_word_map by_address; // The own_watch of each block, or 0.
 static struct mp_word_map stacks;     // The reference to an mp_watched_stack, by its entry's key.
 static struct mp_lock_free_stack spares;
-static struct own_watch *newest; // Linked with a releasing exchange. Only mp_watches_end() reads.
+static struct own_watch *newest; // Linked with a releasing exchange. Walks begin with acquire.
 static uint32_t in_use;          // A count that needs no ordering.
 
 uint32_t mp_watch_capacity(void) {
@@ -144,6 +144,7 @@ void mp_watch_add(struct mp_thread *self, uintptr_t address, const struct mp_liv
   watch->weight = request->weight;
   watch->allocated_at = block->time;
   watch->is_whole = request->is_isolated;
+  watch->is_given_up = false;
   MP_RELEASE(watch->serial, (watch->serial + 1) | 1);
 }
 
@@ -163,6 +164,19 @@ void mp_watch_remove(struct mp_thread *self, uintptr_t address) {
   own->pages.size = 0;
   MP_FETCH_ADD(in_use, -1);
   mp_lock_free_push(&spares, &own->link);
+}
+
+// The caller owns the blocks in the range. Another thread may be changing any other watch, and at
+// worst that one is given up too.
+void mp_watches_give_up_in(struct mp_thread *self, struct mp_range range) {
+  for (const struct own_watch *own = MP_ACQUIRE(newest); own; own = own->older) {
+    const struct mp_range pages = {MP_LOAD(own->pages.start), MP_LOAD(own->pages.size)};
+    if (!pages.size || pages.start >= mp_range_end(range) || range.start >= mp_range_end(pages))
+      continue;
+    struct mp_watch *watch = listed(self, own);
+    if (!watch || !MP_EXCHANGE(watch->is_given_up, true))
+      MP_SYSTEM(madvise, pages.start, pages.size, MADV_NORMAL);
+  }
 }
 
 // The sizes are compared in case the block was freed unseen, and its address has been reused.

@@ -7,8 +7,8 @@
 // Invariant: a block is unmarked before the allocator gets it back. The page after a block's marked
 //            pages holds some of that block, so the regions of two blocks never merge.
 // Ownership: a watch belongs to the thread that is allocating or releasing its block. A forked
-// child
-//            inherits the marks, and removes them as it frees the blocks, but does not list them.
+//            child inherits the marks, and removes them as it frees the blocks, but does not list
+//            them.
 // Context:   inside malloc, with no lock. A function that takes `self` runs between
 //            mp_thread_enter() and mp_thread_leave().
 #pragma once
@@ -46,6 +46,10 @@ void mp_watch_add(struct mp_thread *self, uintptr_t address, const struct mp_liv
 
 // Does nothing if the block is not watched.
 void mp_watch_remove(struct mp_thread *self, uintptr_t address);
+
+// Unmarks the blocks that have a page in the range, and has them count as not observed. It takes
+// time in proportion to all the watches.
+void mp_watches_give_up_in(struct mp_thread *self, struct mp_range range);
 
 // Turns the allocator's usable size of a live block into the one that it would usually have.
 size_t mp_watch_usual_size(uintptr_t address, size_t usable_size);

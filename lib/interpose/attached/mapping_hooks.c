@@ -5,6 +5,9 @@
 #include "interpose/preload/tracking.h"
 #include "loader/loaded_objects.h"
 #include "recorder/mappings.h"
+#include "recorder/watches.h"
+
+#include <sys/mman.h>
 
 static struct mp_range libc;
 
@@ -20,12 +23,29 @@ MP_INLINE bool enter_unless_libc(const void *return_address) {
   return false;
 }
 
+static bool is_allocator(const void *return_address) {
+  return mp_is_in_allocator || mp_is_built_in_code((uintptr_t)return_address);
+}
+
 // Records a new mapping as the allocator's, or else as the calling stack's.
 static void add(struct mp_range range, struct mp_caller caller) {
-  if (mp_is_in_allocator || mp_is_built_in_code(mp_caller_return_address(caller)))
+  if (is_allocator((const void *)mp_caller_return_address(caller)))
     mp_mapping_add(range, MEMPROF_IN_ALLOCATOR, NULL);
   else
     mp_mapping_add(range, MEMPROF_IN_MAPPINGS, &caller);
+}
+
+// Mappings that a mark has kept apart stay apart after detaching, when nothing could help an
+// mremap() across them. So for `--idle`, a mapping goes where it touches no other. Returns that
+// place, or 0.
+static uintptr_t find_lone_place(size_t size, int flags, const void *return_address) {
+  if (!mp_mapping_takes_mark(flags) ||
+      flags & ~(MAP_TYPE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_POPULATE | MAP_LOCKED | MAP_STACK) ||
+      !enter_unless_libc(return_address))
+    return 0;
+  const uintptr_t place = is_allocator(return_address) ? 0 : mp_mapping_find_lone_place(size);
+  mp_hook_leave();
+  return place;
 }
 
 // The call itself is made outside the hook's count, since with MAP_POPULATE it may take longer than
@@ -34,11 +54,13 @@ MP_UNRECORDED static size_t hook_mmap(size_t wanted, size_t size, size_t protect
                                       size_t file, size_t trampoline, double moved_offset) {
   size_t offset;
   __builtin_memcpy(&offset, &moved_offset, sizeof offset);
+  const size_t lone = wanted ? 0 : find_lone_place(size, (int)flags, __builtin_return_address(0));
   const size_t start =
-      ((mp_own_function *)trampoline)(wanted, size, protection, flags, file, offset);
+      ((mp_own_function *)trampoline)(lone ?: wanted, size, protection, flags, file, offset);
   if (start != SIZE_MAX && enter_unless_libc(__builtin_return_address(0))) {
     add((struct mp_range){start, mp_mapped_size(size, (int)flags)}, MP_CALLER());
-    mp_mapping_mark(start, wanted, (int)flags);
+    if (mp_mapping_takes_mark((int)flags))
+      mp_mapping_mark(start, lone && start == lone);
     mp_hook_leave();
   }
   return start;
@@ -68,6 +90,16 @@ MP_UNRECORDED static size_t hook_mremap(size_t old, size_t old_size, size_t size
     add((struct mp_range){start, size}, MP_CALLER());
   mp_hook_leave();
   return start;
+}
+
+MP_UNRECORDED static size_t hook_madvise(size_t start, size_t size, size_t advice, size_t d,
+                                         size_t e, size_t trampoline) {
+  if (mp_watches_are_on && enter_unless_libc(__builtin_return_address(0))) {
+    if (!is_allocator(__builtin_return_address(0)))
+      mp_mappings_before_advice((struct mp_range){start, size}, (int)advice);
+    mp_hook_leave();
+  }
+  return ((mp_own_function *)trampoline)(start, size, advice, d, e, 0);
 }
 
 mp_own_function *mp_mapping_hook_for(unsigned function) {

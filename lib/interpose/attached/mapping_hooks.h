@@ -1,5 +1,6 @@
-// The hooks that mmap(), munmap() and mremap() jump to after attaching. They record the extents of
-// new mappings, as interpose/mapping_functions.h does in a process that is recorded from its start.
+// The hooks that mmap(), munmap(), mremap() and madvise() jump to after attaching. They record the
+// extents of new mappings, as interpose/mapping_functions.h does in a process that is recorded from
+// its start.
 //
 // Terms:     extent: an address range whose use is recorded (recorder/extents.h).
 // Invariant: a detour also catches the calls that libc makes for itself, for malloc and for thread

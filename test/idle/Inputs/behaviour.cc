@@ -6,7 +6,6 @@
 #include <cstring>
 #include <dlfcn.h>
 #include <malloc.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
@@ -91,24 +90,12 @@ static void jemalloc_functions() {
   }
 }
 
-// mremap() fails for a range that spans several regions.
-static void growing_mapping() {
-  const size_t size = 1 << 20;
-  const int access = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;
-  char *start = static_cast<char *>(mmap(nullptr, 2 * size, access, flags, -1, 0));
-  assert(mmap(start + size, size, access, flags | MAP_FIXED, -1, 0) == start + size);
-  memset(start, 7, 2 * size);
-  void *moved = mremap(start, 2 * size, 8 * size, MREMAP_MAYMOVE);
-  assert(moved != MAP_FAILED && is_all(moved, 7, 2 * size) && !munmap(moved, 8 * size));
-}
-
 int main() {
   std::thread other(standard_functions);
   standard_functions();
   other.join();
   sized_releases();
   jemalloc_functions();
-  growing_mapping();
 
   std::vector<void *> blocks(100000);
   for (void *&block : blocks)

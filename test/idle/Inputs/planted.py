@@ -49,7 +49,7 @@ def marks(id: int) -> int:
 
 def record(seconds: float) -> dict[int, list[tuple[int, ...]]]:
     folder = Path(tempfile.mkdtemp(dir="."))
-    flags = ["-q", "-o", str(folder), "--sample", {"spinning": "16", "thinned": "512"}.get(scenario, "16K"),
+    flags = ["-q", "-o", str(folder), "--sample", {"spinning": "16", "advising": "16", "thinned": "512"}.get(scenario, "16K"),
              "--idle", str(seconds), "--every", "0.05"]
     variables = os.environ | {"LD_PRELOAD": name for name in allocator}
     process = subprocess.Popen([*(["memprof", "run", *flags, "--"] if way == "run" else []), program],
@@ -93,6 +93,10 @@ def check(tables: dict[int, list[tuple[int, ...]]]) -> bool:
     if scenario == "spinning":
         assert blocks[1000].idle == blocks[1001].observed - 1 == 1000
         return not blocks[1001].idle and not blocks[1001].idle_time
+    if scenario == "advising":
+        assert blocks[MIB].idle >= MIB - 8192 and mappings[MIB + 4096].idle == MIB + 4096
+        assert all(blocks[MIB + number].samples for number in range(1, 5))
+        return sum(row.idle for row in rows) < 2.5 * MIB
     # Huge pages count as a whole, and a large block's first and last page are left out.
     has_huge_pages = "[always]" in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text()
     slack = 2 * MIB if has_huge_pages else 8192

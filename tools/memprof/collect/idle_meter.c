@@ -88,10 +88,15 @@ struct copied_watch {
   struct mp_watch watch;
 };
 
+static const struct mp_watch *original_of(const struct mp_ledger_view *view,
+                                          const struct copied_watch *copy) {
+  return mp_ledger_at(view, copy->ref);
+}
+
 // Whether the block has not been freed since the watch was copied.
 static bool is_current(const struct mp_ledger_view *view, const struct copied_watch *copy) {
   __atomic_thread_fence(__ATOMIC_ACQUIRE); // Pairs with the stores of `serial`.
-  return MP_LOAD(((struct mp_watch *)mp_ledger_at(view, copy->ref))->serial) == copy->watch.serial;
+  return MP_LOAD(original_of(view, copy)->serial) == copy->watch.serial;
 }
 
 // Returns the valid watches, as copied_watch.
@@ -132,7 +137,8 @@ static void read_block(struct idle_meter *meter, struct reading *reading,
   const struct mp_watch *watch = &copy->watch;
   struct block_use *use = value_in(meter->blocks, copy->ref, sizeof *use);
   struct region_use sum;
-  const bool is_observed = referenced_bits_sum(&reading->bits, watch->pages, &sum);
+  const bool is_observed = !MP_LOAD(original_of(&reading->ledger->view, copy)->is_given_up) &&
+                           referenced_bits_sum(&reading->bits, watch->pages, &sum);
   if (use->serial != watch->serial || !is_observed)
     *use = (struct block_use){.serial = watch->serial};
   if (!(use->is_observed = is_observed))
@@ -156,7 +162,9 @@ static void read_block(struct idle_meter *meter, struct reading *reading,
 static void read_mapping(struct idle_meter *meter, const struct reading *reading,
                          struct mp_range range, mp_ref mapper, GHashTable *mappings) {
   struct region_use sum;
-  if (!mapper || !referenced_bits_sum(&reading->bits, range, &sum) || !sum.resident)
+  const struct mp_mapper *owner = mp_ledger_check(&reading->ledger->view, mapper, sizeof *owner);
+  if (!owner || MP_LOAD(owner->is_aged) || !referenced_bits_sum(&reading->bits, range, &sum) ||
+      !sum.resident)
     return;
   const struct mapping_use *before = g_hash_table_lookup(meter->mappings, (void *)range.start);
   const uint64_t limit = reading->ends_period ? (meter->has_period ? UINT64_MAX : 0)
@@ -250,7 +258,7 @@ static void add_block(const struct idle_meter *meter, const struct copied_watch 
   const bool is_seen = use && use->serial == watch->serial;
   sum->row.samples++;
   sum->row.lifetime += mp_excess(now, watch->allocated_at);
-  if (is_seen && !use->is_observed)
+  if (watch->is_given_up || (is_seen && !use->is_observed))
     return;
   const uint64_t idle = is_seen ? use->idle : 0;
   const double factor = (double)watch->weight * ((double)watch->weight - 1);

@@ -44,10 +44,13 @@ static bool is_swap_forbidden(int folder) {
   return false;
 }
 
-bool can_be_swapped(int folder) {
+static bool has_swap(void) {
   struct sysinfo system;
-  return (sysinfo(&system) || system.totalswap) &&
-         !(reclaim_spares_marked_pages() && is_swap_forbidden(folder));
+  return sysinfo(&system) || system.totalswap;
+}
+
+bool can_be_swapped(int folder) {
+  return has_swap() && !(reclaim_spares_marked_pages() && is_swap_forbidden(folder));
 }
 
 const char *referenced_bits_obstacle(int folder) {
@@ -104,14 +107,17 @@ bool referenced_bits_read(struct referenced_bits *bits, const struct process_mon
     return false;
   g_autofree struct mp_regions *regions = g_new0(struct mp_regions, 1);
   regions->keeps_marks = true;
+  // With swap, reclaim clears the bits of unmarked pages, also in a group that may not swap.
+  const bool needs_mark = has_swap();
   mp_regions_open(regions, monitor->folder, monitor->thread);
   for (struct mp_region region; mp_regions_next(regions, &region);) {
+    // MADV_FREE clears the bits of pages that may just have been used.
+    const uint64_t referenced = region.referenced + region.lazily_freed;
     if (++bits->region_count < REGION_LIMIT && region.is_private && !region.inode &&
-        region.has_referenced)
-      g_array_append_vals(bits->regions,
-                          &(struct region_use){region.range, region.resident,
-                                               MIN(region.referenced, region.resident)},
-                          1);
+        region.has_referenced && (region.is_marked || !needs_mark))
+      g_array_append_vals(
+          bits->regions,
+          &(struct region_use){region.range, region.resident, MIN(referenced, region.resident)}, 1);
     if (region.inode == file.st_ino && g_str_has_prefix(region.name, "/memfd:memprof ledger") &&
         region.offset <= flushed.start &&
         mp_range_end(flushed) - region.offset <= region.range.size)

@@ -146,18 +146,21 @@ static void move_prologues(struct inspection *self, GArray *entries) {
 }
 
 // Appends the detours for mmap() and the like, which libc and tcmalloc define. Following only some
-// of them would credit memory to the wrong site, so it adds all or none.
+// of them would credit memory to the wrong site, so it adds all or none. Only madvise(), the
+// last, may be absent, as it is from tcmalloc.
 static void move_mapping_prologues(struct inspection *self) {
 #define MAPPING_NAME(name) #name,
   static const char *const names[] = {MP_MAPPING_FUNCTIONS(MAPPING_NAME)};
   struct prologue moved[G_N_ELEMENTS(names)];
-  for (unsigned index = 0; index < G_N_ELEMENTS(names); index++) {
-    const struct function symbol = exported_symbol(self->file, names[index]);
-    moved[index] = (struct prologue){.function = MP_FUNCTION_COUNT + index};
-    if (!symbol.name || !prologue_move(&moved[index], self->file, symbol))
-      return;
+  unsigned count = 0;
+  for (; count < G_N_ELEMENTS(names); count++) {
+    const struct function symbol = exported_symbol(self->file, names[count]);
+    moved[count] = (struct prologue){.function = MP_FUNCTION_COUNT + count};
+    if (!symbol.name || !prologue_move(&moved[count], self->file, symbol))
+      break;
   }
-  g_array_append_vals(self->found->prologues, moved, G_N_ELEMENTS(moved));
+  if (MP_FUNCTION_COUNT + count >= MP_MAPPING_madvise)
+    g_array_append_vals(self->found->prologues, moved, count);
 }
 
 // Whether this is a slow path that an inlined malloc() would call, or a compiler's clone of an
