@@ -1,52 +1,13 @@
 """Uses the HTML reports in the working folder as a person would, in headless Chromium."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
-from selenium import webdriver
+from html_browser import browser, click, find, memprof, report, texts
 from selenium.webdriver import ActionChains
-from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select
-
-options = webdriver.ChromeOptions()
-options.binary_location = shutil.which("chromium")
-for argument in ("headless disable-gpu disable-quic no-first-run disable-background-networking "
-                 "disable-component-update disable-sync window-size=1366,768").split():
-    options.add_argument(f"--{argument}")
-if os.geteuid() == 0:
-    options.add_argument("--no-sandbox")
-options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-browser = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-
-
-def find(selector):
-    return browser.find_element(By.CSS_SELECTOR, selector)
-
-
-def texts(selector):
-    return browser.execute_script(
-        "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector)
-
-
-def click(selector, start):
-    index = next(index for index, text in enumerate(texts(selector)) if text.startswith(start))
-    element = browser.find_elements(By.CSS_SELECTOR, selector)[index]
-    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", element)
-    element.click()
-
-
-def memprof(*arguments):
-    return subprocess.check_output(["memprof", *arguments], text=True)
-
-
-def report(*arguments):
-    return json.loads(memprof("report", "--json", "--top=0", "--skip-wrappers", *arguments))
 
 
 def is_in_view(selector, area):
@@ -94,7 +55,7 @@ def planted():
     click("th button", "Site")
     names = texts("#sites td:first-child")
     assert names[0].startswith("also_wrapped") and names[-1].startswith("wrapped")
-    click("th button", "Leaked")
+    click("th button", "Never freed")
     assert texts("#details h3")[-1].startswith("Never freed") and texts(".frame")[1].startswith("leak")
     assert texts("#sites td")[:4] == ["leak planted.cc:34", "0 B", "140 B", "7"]
     find("#sites tbody tr").click()
@@ -135,7 +96,7 @@ def shared():
     assert texts(".frame")[0].startswith("all")
     browser.set_window_size(500, 768)
     assert find("#sites td").size["width"] > 150
-    browser.set_window_size(1366, 768)
+    browser.set_window_size(1280, 800)
 
 
 def compared():
@@ -183,11 +144,11 @@ def family():
 
 def shop():
     headings = " ".join(texts("#overview h3"))
-    assert re.match(r"Resident at its highest: .* Growing Heap at its peak: .* Mappings: 4.00 MiB "
-                    r"Lost: 1.46 KiB "
+    assert re.match(r"Resident at its highest: .* Growing .*Held at the peak: .* Resident in mappings: 4.00 MiB "
+                    r"Lost: 1.46 KiB.* "
                     r"Retained: .* Pools", headings), headings
     assert browser.execute_script(
-        "return document.querySelectorAll('#overview h3')[3].offsetTop < innerHeight")
+        "return document.querySelectorAll('#overview h3')[2].offsetTop < innerHeight")
     for metric in "peak", "lost", "mapped", "retained":
         find(f"#metric-{metric}").click()
         ranked = re.findall(r"^ *([\d.]+ \w+) +[\d.]+%  (\w+) at",
@@ -245,7 +206,7 @@ def hostile():
 def inspected():
     """An inspection shows its labels as text, and no figure that takes a recording."""
     assert texts("#metrics span") == ["Live", "Lost", "Retained"]
-    assert texts("#overview h3")[:2] == ["Resident when it was inspected: 1.05 MiB", "Live heap: 64.4 KiB"]
+    assert texts("#overview h3")[:2] == ["Resident when it was inspected: 1.05 MiB", "Live: 64.4 KiB"]
     assert not texts("img") and "</script><img src=x>" in find("#sites").text
     assert not re.search(r"Peak|Allocations|Never freed|Leaked", find("body").text)
     assert "glibc arena 0: 46.9 KiB used, 8.00 KiB free" in find("#summary").text

@@ -2,6 +2,7 @@
 
 #include "analysis/graph/losses.h"
 #include "analysis/graph/retention.h"
+#include "analysis/parts.h"
 #include "analysis/series/growth.h"
 #include "analysis/sites/container_check.h"
 #include "analysis/sites/grouping.h"
@@ -32,7 +33,8 @@ static struct sum_options sum_options_for(const struct view_options *options) {
       : options->is_broken_down                                             ? PROCESSES_APART_IF_FEW
                                                                             : PROCESSES_JOINED,
       options->processes, options->drops_live_at_exec,
-      .keeps_scopes_apart = asks_for_scopes(options) || options->keeps_scopes_apart};
+      .keeps_scopes_apart =
+          asks_for_scopes(options) || options->keeps_scopes_apart || options->is_broken_down};
 }
 
 static bool lacks_threads(const struct profile *profile, const struct view_options *options) {
@@ -89,6 +91,13 @@ static struct analysis *analyse_wrappers(const struct inputs *inputs,
   return g_steal_pointer(&self);
 }
 
+// Whether the analysis is to look for growth in the earlier snapshots.
+static bool seeks_growth(const struct analysis *self) {
+  return self->options->growth == GROWTH_REQUIRED ||
+         (self->options->growth && self->profile->has_earlier_snapshots &&
+          !is_unrecorded(self->profile) && !self->options->label_frames);
+}
+
 struct analysis *analysis_open(char *const *paths, const struct view_options *options,
                                const struct analysis *earlier, GError **error) {
   g_autoptr(owned_inputs) inputs = inputs_open(paths, error);
@@ -111,8 +120,7 @@ struct analysis *analysis_open(char *const *paths, const struct view_options *op
   g_autoptr(owned_analysis) whole = options->processes && options->skips_wrappers
                                         ? analyse_wrappers(inputs, &for_all, earlier)
                                         : NULL;
-  if (options->growth == GROWTH_REQUIRED || (options->growth && profile->has_earlier_snapshots &&
-                                             !is_unrecorded(profile) && !options->label_frames))
+  if (seeks_growth(self) || options->audience == FOR_HTML)
     self->inputs = g_steal_pointer(&inputs);
   g_clear_pointer(&inputs, inputs_free); // Before debug information takes memory too.
   if (asks_for_threads(options) && is_unrecorded(profile))
@@ -146,10 +154,15 @@ bool analysis_finish(struct analysis *self, const struct analysis *later, GError
     give_calls_roles(self->pools->pdata[index]);
     find_wrappers(self->pools->pdata[index], index ? self->pools->pdata[index - 1] : self, NULL);
     analysis_finish(self->pools->pdata[index], NULL, NULL);
+    if (seeks_growth(self))
+      ((struct analysis *)self->pools->pdata[index])->growth =
+          find_growth(self->inputs, self->pools->pdata[index], NULL);
   }
   const bool is_required = self->options->growth == GROWTH_REQUIRED;
-  g_autoptr(owned_inputs) inputs = g_steal_pointer(&self->inputs);
-  self->growth = inputs ? find_growth(inputs, self, is_required ? error : NULL) : NULL;
+  if (self->inputs && seeks_growth(self))
+    self->growth = find_growth(self->inputs, self, is_required ? error : NULL);
+  if (self->options->audience != FOR_HTML) // That report goes on to analyse parts of the inputs.
+    g_clear_pointer(&self->inputs, inputs_free);
   return self->growth || !is_required;
 }
 
@@ -157,6 +170,27 @@ struct analysis *analysis_load(char *const *paths, const struct view_options *op
                                const struct analysis *earlier, GError **error) {
   g_autoptr(owned_analysis) self = analysis_open(paths, options, earlier, error);
   return self && analysis_finish(self, NULL, error) ? g_steal_pointer(&self) : NULL;
+}
+
+struct analysis *analysis_of_part(struct inputs *inputs, const struct analysis *whole,
+                                  const struct view_options *options) {
+  struct profile *profile = inputs_sum(inputs, sum_options_for(options), NULL);
+  if (!profile ||
+      (options->pool && !(profile = profile_turn_to_pool(profile, options->pool, NULL))))
+    return NULL;
+  g_hash_table_unref(profile->symbol_table);
+  profile->symbol_table = g_hash_table_ref(whole->profile->symbol_table);
+  g_autoptr(owned_analysis) self = analysis_new(profile, options);
+  if (!open_scope_view(self, NULL) || lacks_threads(profile, options) || !name_heaps(self, NULL))
+    return NULL;
+  label_stacks(self);
+  give_calls_roles(self);
+  if (options->skips_wrappers)
+    self->known_wrappers = g_hash_table_new(NULL, NULL);
+  analysis_finish(self, whole, NULL);
+  if (seeks_growth(self))
+    self->growth = find_growth(inputs, self, NULL);
+  return g_steal_pointer(&self);
 }
 
 void analysis_free(struct analysis *self) {

@@ -12,9 +12,9 @@ EMBED(report_markup, SOURCE("report.html"));
 EMBED(report_style, SOURCE("report.css"));
 EMBED(report_script,
       SOURCE("data.js") SOURCE("format.js") SOURCE("heap.js") SOURCE("address.js") SOURCE("tree.js")
-          SOURCE("scope.js") SOURCE("chart.js") SOURCE("timelines.js") SOURCE("overview.js")
-              SOURCE("breakdown.js") SOURCE("flame.js") SOURCE("details.js") SOURCE("table.js")
-                  SOURCE("main.js"));
+          SOURCE("patterns.js") SOURCE("retention.js") SOURCE("view.js") SOURCE("header.js")
+              SOURCE("chart.js") SOURCE("timelines.js") SOURCE("overview.js") SOURCE("breakdown.js")
+                  SOURCE("flame.js") SOURCE("details.js") SOURCE("table.js") SOURCE("main.js"));
 
 bool write_html(FILE *stream, const void *context, GError **error) {
   (void)error;

@@ -1,6 +1,5 @@
 #include "export/html_builder.h"
 
-#include "profile/processes.h"
 #include "support/text.h"
 
 enum { NAME_LIMIT = 300 }; // Characters.
@@ -53,10 +52,15 @@ uint32_t call_number(struct builder *builder, enum side side, uint32_t number) {
   return *known - 1;
 }
 
-uint32_t process_number(struct builder *builder, const struct process *process) {
-  return text_number(&builder->processes, builder->first_side == BEFORE
-                                              ? printable_interned(process->name)
-                                              : process_label(process));
+void put_number(GByteArray *bytes, uint64_t number) {
+  do {
+    g_byte_array_append(bytes, &(uint8_t){(number & 0x7f) | (number > 0x7f) << 7}, 1);
+  } while (number >>= 7);
+}
+
+json_t *json_bytes(const GByteArray *bytes) {
+  g_autofree char *text = g_base64_encode(bytes->data, bytes->len);
+  return json_string(text);
 }
 
 double weight_of(const struct analysis *analysis, const uint64_t *values) {

@@ -13,18 +13,28 @@ struct text_list {
   GHashTable *numbers;
 };
 
+// What all the heaps of a report share: the inputs, and what their selections have cost so far.
+struct selection_budget {
+  struct inputs *inputs;
+  size_t selections, work;
+};
+
 struct builder {
   const struct analysis *const *analyses;
   // BEFORE in a comparison, and otherwise AFTER.
   enum side first_side;
   GArray *metrics;
-  struct text_list texts, threads, processes;
-  json_t *calls, *sites;
+  struct selection_budget *budget;
+  struct text_list texts, threads, processes, scopes, types;
+  json_t *calls, *sites, *scope_paths;
+  GPtrArray *block_types;       // By the numbers of `types`.
+  GHashTable *process_labels;   // By process id.
+  uint32_t *known_paths[SIDES]; // By the profile's scope path: its index in `scope_paths`.
   GHashTable *call_numbers;     // From name, place and module to the index in `calls`, plus 1.
   uint32_t *known_calls[SIDES]; // A cache of call_numbers, by the analysis's call.
   // By the analysis's site: its index in `sites`. Pruned sites share the last.
   uint32_t *site_numbers[SIDES];
-  uint32_t *row_numbers; // By stack of AFTER: its row in the table of stacks.
+  uint32_t *row_numbers[SIDES]; // By stack: its row in the table of stacks.
   size_t row_count, pruned_sites, pruned_stacks;
 };
 
@@ -49,15 +59,47 @@ struct weighted {
 };
 int heavier_first(const void *left, const void *right);
 
-// Call these three in this order, since each uses the numbers that the one before assigns.
+// What a reader can select a stack by, as indexes in the builder's lists.
+struct choices {
+  uint32_t thread, process; // The process is plus 1, or 0 if processes are not kept apart.
+  uint32_t scope_path, type;
+};
+struct choices choices_of(struct builder *builder, enum side side, uint32_t stack);
+
+// Appends a number as LEB128, and turns such bytes into base64.
+void put_number(GByteArray *bytes, uint64_t number);
+json_t *json_bytes(const GByteArray *bytes);
+
+// Call these in this order, since each uses the numbers that those before it assign.
+json_t *json_processes(struct builder *builder);
 void add_sites(struct builder *builder);
 json_t *json_stacks(struct builder *builder);
-json_t *json_series(const struct builder *builder, const struct growth *found);
+json_t *json_type_choices(struct builder *builder);
+json_t *json_scope_peaks(struct builder *builder);
+json_t *json_series(const struct builder *builder);
+// `heap` has the results of the others.
+json_t *json_parts(struct builder *builder, const json_t *heap);
 
-// The largest types, with their values.
-json_t *json_type_rows(struct builder *builder);
-json_t *json_timeline(struct builder *builder);
+// The analysis of the whole heap, or of a selection from it.
+struct part {
+  struct builder *builder;
+  const struct analysis *analysis;
+  const uint32_t *whole_stacks; // By stack: the same stack of the whole. NULL for the whole itself.
+};
+
+// NONE if the whole has no such stack.
+uint32_t stack_in_whole(const struct part *part, uint32_t stack);
+
+// The growing sites of `found`, which may be NULL, as `struct weighted`, the fastest first.
+GArray *fastest_growing(const struct growth *found);
+// A text that identifies a series in any part.
+json_t *json_series_key(const struct series *series);
+
+json_t *json_timeline(const struct part *part);
+json_t *json_rss_parts(const struct memprof_picture *rss_sample);
 json_t *json_rss_samples(const struct profile *profile);
+// The parts of the RSS on both sides of a comparison, or null.
+json_t *json_rss_change(const struct builder *builder);
 
 // The data of all heaps.
 json_t *html_data(const struct export_job *job);

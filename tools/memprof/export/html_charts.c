@@ -8,64 +8,43 @@
 
 enum { MOMENT_LIMIT = 1024, PROCESS_BANDS = 7 };
 
-static json_t *json_moment(uint64_t time, uint64_t heap, uint64_t resident, json_t *shares) {
-  return json_pack("{so so so so}", "time", json_amount(time), "heap", json_amount(heap), "rss",
-                   json_amount(resident), "shares", shares);
+// `is_partial` says that the shares may leave out some stacks.
+static json_t *json_moment(uint64_t time, uint64_t heap, uint64_t resident, json_t *shares,
+                           bool is_partial) {
+  return json_pack("{so so so so sb}", "time", json_amount(time), "heap", json_amount(heap), "rss",
+                   json_amount(resident), "shares", shares, "isPartial", is_partial);
 }
 
-// Appends the moment's largest stacks. With `at_peak`, the set of stacks added so far, each stack
-// is added once, with its bytes at the peak.
-static void add_shares(json_t *shares, const struct builder *builder,
-                       const struct memprof_moment *moment, GHashTable *at_peak) {
-  const struct analysis *analysis = builder->analyses[AFTER];
-  for (const struct memprof_share *share = moment->largest;
-       share < moment->largest + MEMPROF_MOMENT_STACKS; share++)
-    if (share->bytes && analysis->stack_roles[share->stack_id].site != NONE &&
-        (!at_peak || g_hash_table_add(at_peak, GSIZE_TO_POINTER(share->stack_id))))
-      json_array_append_new(
-          shares,
-          json_pack(
-              "[io]", builder->site_numbers[AFTER][analysis->stack_roles[share->stack_id].site],
-              json_amount(at_peak ? stack_value(analysis, (uint32_t)share->stack_id, METRIC_PEAK)
-                                  : share->bytes)));
-}
-
-// A moment of the timeline lists only its largest stacks. So that the chart's bands do not jump,
-// the peak lists those of both neighbouring moments as well as its own.
-static json_t *json_peak(const struct builder *builder, const struct memprof_moment *before,
-                         const struct memprof_moment *after) {
-  const struct analysis *analysis = builder->analyses[AFTER];
-  const struct profile *profile = analysis->profile;
-  g_autoptr(GHashTable) named = g_hash_table_new(NULL, NULL);
-  struct memprof_moment own = {.time = profile->run.peak_time};
-  FOR_EACH_STACK(stack, analysis) {
-    const uint64_t bytes = stack_value(analysis, stack, METRIC_PEAK);
-    if (bytes > own.largest[MEMPROF_MOMENT_STACKS - 1].bytes)
-      mp_rank_share(&own, (struct memprof_share){stack, bytes});
-  }
+// A moment lists only its largest stacks.
+static json_t *json_own_moment(const struct part *part, const struct memprof_moment *moment) {
+  const struct builder *builder = part->builder;
   json_t *shares = json_array();
-  add_shares(shares, builder, before, named);
-  add_shares(shares, builder, after, named);
-  add_shares(shares, builder, &own, named);
-  return json_moment(CLAMP(own.time, before->time, after->time), profile->highest_peak,
-                     after->resident_size, shares);
+  for (const struct memprof_share *share = moment->largest;
+       share < moment->largest + MEMPROF_MOMENT_STACKS; share++) {
+    const uint32_t stack = share->bytes ? stack_in_whole(part, (uint32_t)share->stack_id) : NONE;
+    if (stack != NONE && builder->analyses[AFTER]->stack_roles[stack].site != NONE)
+      json_array_append_new(
+          shares, json_pack("[io]", builder->row_numbers[AFTER][stack], json_amount(share->bytes)));
+  }
+  return json_moment(moment->time, moment->heap_size, moment->resident_size, shares,
+                     moment->largest[MEMPROF_MOMENT_STACKS - 1].bytes != 0);
 }
 
-static json_t *json_own_moments(const struct builder *builder) {
-  const struct profile *profile = builder->analyses[AFTER]->profile;
+// The peak is a moment without shares: the table of stacks has them all.
+static json_t *json_own_moments(const struct part *part) {
+  const struct profile *profile = part->analysis->profile;
   const struct memprof_moment *list = (const struct memprof_moment *)profile->timeline->data;
   const size_t count = profile->timeline->len, step = count / MOMENT_LIMIT + 1;
   json_t *moments = json_array();
-  for (size_t index = 0, has_peak = false; index < count; index += step) {
+  for (size_t index = 0, has_peak = profile->scopes.has_own_peaks; index < count; index += step) {
     if (!has_peak && (list[index].time > profile->run.peak_time || index + step >= count)) {
-      json_array_append_new(moments,
-                            json_peak(builder, &list[index - MIN(index, step)], &list[index]));
+      const uint64_t time =
+          CLAMP(profile->run.peak_time, list[index - MIN(index, step)].time, list[index].time);
+      json_array_append_new(moments, json_moment(time, profile->highest_peak,
+                                                 list[index].resident_size, json_null(), false));
       has_peak = true;
     }
-    json_t *shares = json_array();
-    add_shares(shares, builder, &list[index], NULL);
-    json_array_append_new(moments, json_moment(list[index].time, list[index].heap_size,
-                                               list[index].resident_size, shares));
+    json_array_append_new(moments, json_own_moment(part, &list[index]));
   }
   return moments;
 }
@@ -87,14 +66,14 @@ static uint64_t heap_at(const GArray *points, uint64_t time) {
   return size;
 }
 
-static json_t *json_joint_moments(struct builder *builder, const struct joint_timeline *joint) {
-  const struct profile *profile = builder->analyses[AFTER]->profile;
+static json_t *json_joint_moments(const struct part *part, const struct joint_timeline *joint) {
+  const struct profile *profile = part->analysis->profile;
   g_autoptr(GArray) points = thin_points(joint->points);
   g_autoptr(GPtrArray) order = rank_processes(profile);
   json_t *moments = json_array();
   FOR_EACH_IN(points, timeline_point, point) {
-    json_array_append_new(
-        moments, json_moment(point->time, point->heap_size, point->resident_size, json_array()));
+    json_array_append_new(moments, json_moment(point->time, point->heap_size, point->resident_size,
+                                               json_array(), false));
   }
   for (size_t rank = 0; rank < MIN(order->len, PROCESS_BANDS); rank++) {
     const struct process *process = order->pdata[rank];
@@ -103,30 +82,46 @@ static json_t *json_joint_moments(struct builder *builder, const struct joint_ti
       json_array_append_new(
           json_object_get(json_array_get(moments, index), "shares"),
           json_pack(
-              "[io]", process_number(builder, process),
+              "[io]", process_number(part->builder, process),
               json_amount(heap_at(own, g_array_index(points, struct timeline_point, index).time))));
   }
   return moments;
 }
 
-json_t *json_timeline(struct builder *builder) {
-  const struct profile *profile = builder->analyses[AFTER]->profile;
+json_t *json_timeline(const struct part *part) {
+  const struct profile *profile = part->analysis->profile;
   struct joint_timeline joint;
   const bool is_joint = !is_unrecorded(profile) && joint_timeline_of(profile, &joint);
   g_autoptr(GArray) points = is_joint ? joint.points : NULL;
   return json_pack("{so so so sb sb}", "moments",
-                   points ? json_joint_moments(builder, &joint) : json_own_moments(builder),
-                   "peakTime", json_amount(is_joint ? joint.peak_time : profile->run.peak_time),
-                   "peak", json_amount(is_joint ? joint.peak : profile->highest_peak), "isJoint",
-                   is_joint, "isEstimate",
-                   profile->run.sample_interval || (is_joint && !joint.is_exact));
+                   points ? json_joint_moments(part, &joint) : json_own_moments(part), "peakTime",
+                   json_amount(is_joint ? joint.peak_time : profile->run.peak_time), "peak",
+                   json_amount(is_joint ? joint.peak : profile->highest_peak), "isJoint", is_joint,
+                   "isEstimate", profile->run.sample_interval || (is_joint && !joint.is_exact));
 }
 
-static json_t *json_rss_sample(const struct memprof_picture *rss_sample) {
+json_t *json_rss_parts(const struct memprof_picture *rss_sample) {
   json_t *parts = json_array();
   for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
     json_array_append_new(parts, json_amount(rss_sample->parts[part]));
-  return json_pack("{so so}", "time", json_amount(rss_sample->time), "parts", parts);
+  return parts;
+}
+
+static json_t *json_rss_sample(const struct memprof_picture *rss_sample) {
+  return json_pack("{so so}", "time", json_amount(rss_sample->time), "parts",
+                   json_rss_parts(rss_sample));
+}
+
+json_t *json_rss_change(const struct builder *builder) {
+  const struct memprof_picture *before = profile_rss_sample(
+                                   builder->analyses[builder->first_side]->profile),
+                               *after = profile_rss_sample(builder->analyses[AFTER]->profile);
+  if (builder->first_side != BEFORE || !before || !after ||
+      has_filters(builder->analyses[AFTER]->options))
+    return json_null();
+  const struct memprof_picture from = comparable_rss_sample(before, after),
+                               to = comparable_rss_sample(after, before);
+  return json_pack("[oo]", json_rss_parts(&from), json_rss_parts(&to));
 }
 
 json_t *json_rss_samples(const struct profile *profile) {

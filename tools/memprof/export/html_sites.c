@@ -2,18 +2,8 @@
 #include "views/idle.h"
 #include "views/sizes.h"
 #include "views/terminal.h"
-#include "views/types.h"
 
-enum { SITE_LIMIT = 10000, TYPE_LIMIT = 100, HISTOGRAM_CELLS = 128 };
-
-static json_t *json_values(const struct builder *builder, const uint64_t *values) {
-  json_t *array = json_array();
-  for (size_t index = 0; index < builder->metrics->len; index++)
-    json_array_append_new(
-        array,
-        json_amount(values ? values[g_array_index(builder->metrics, enum metric, index)] : 0));
-  return array;
-}
+enum { SITE_LIMIT = 10000, HISTOGRAM_CELLS = 128 };
 
 static json_t *json_histogram(const struct analysis *analysis, const struct site *site) {
   g_autoptr(GArray) buckets = site_histogram(analysis, site);
@@ -47,7 +37,7 @@ static json_t *json_blocks(const struct analysis *analysis, const struct site *s
   const double count = (double)mib.alloc_count;
   bool has_density = metric_is_in(profile, METRIC_COLD);
   return json_pack(
-      "{so so so? so? so? so so}", "sizes", json_sizes(analysis, site), "size",
+      "{so so so? so? so? so}", "sizes", json_sizes(analysis, site), "size",
       json_spread(profile, mib.min_size, (double)mib.total_size / count, mib.max_size), "lifetime",
       profile->run.flags & MEMPROF_RUN_LIVES_MISSING
           ? NULL
@@ -56,8 +46,8 @@ static json_t *json_blocks(const struct analysis *analysis, const struct site *s
       "density",
       has_density ? json_real((double)mib.total_access_count / (double)MAX(mib.total_size, 1))
                   : NULL,
-      "lifetimeDensity", has_density ? json_real(mean_lifetime_density(&mib)) : NULL, "stacks",
-      json_amount(site->stack_count), "histogram", json_histogram(analysis, site));
+      "lifetimeDensity", has_density ? json_real(mean_lifetime_density(&mib)) : NULL, "histogram",
+      json_histogram(analysis, site));
 }
 
 // The lines that the text report prints under the site: what it has lost, and its retention path.
@@ -91,37 +81,9 @@ static json_t *json_remarks(const struct analysis *analysis, struct retention_pa
   return array;
 }
 
-// The site's types, largest first, as numbers of texts.
-static json_t *json_type_names(struct builder *builder, const struct analysis *analysis,
-                               const struct site *site) {
-  g_autoptr(GArray) sums = sum_by_type(analysis, site, typed_metric(analysis));
-  json_t *array = json_array();
-  for (size_t index = 0; index < MIN(sums->len, TYPE_LIMIT); index++)
-    json_array_append_new(
-        array,
-        json_integer(text_number(&builder->texts, g_array_index(sums, struct type_sum, index).name
-                                                      ?: block_type_name(NULL))));
-  return array;
-}
-
-json_t *json_type_rows(struct builder *builder) {
-  const struct analysis *analysis = builder->analyses[AFTER];
-  g_autoptr(GArray) sums = sum_by_type(analysis, NULL, typed_metric(analysis));
-  json_t *array = json_array();
-  for (size_t index = 0; index < MIN(sums->len, TYPE_LIMIT); index++) {
-    const struct type_sum *sum = &g_array_index(sums, struct type_sum, index);
-    json_array_append_new(array, json_pack("{ss so}", "name", sum->name ?: block_type_name(NULL),
-                                           "values", json_values(builder, sum->values)));
-  }
-  return array;
-}
-
-static void append_site(struct builder *builder, json_int_t call, const uint64_t *before,
-                        const uint64_t *after, json_t *blocks, json_t *remarks, json_t *types) {
-  json_array_append_new(builder->sites, json_pack("{sI so so so so so}", "call", call, "old",
-                                                  json_values(builder, before), "values",
-                                                  json_values(builder, after), "blocks", blocks,
-                                                  "remarks", remarks, "types", types));
+static void append_site(struct builder *builder, json_int_t call, json_t *blocks, json_t *remarks) {
+  json_array_append_new(
+      builder->sites, json_pack("{sI so so}", "call", call, "blocks", blocks, "remarks", remarks));
 }
 
 static GArray *all_pairs(const struct builder *builder) {
@@ -150,7 +112,6 @@ void add_sites(struct builder *builder) {
 
   g_autoptr(retention_paths) all =
       builder->analyses[AFTER]->retained ? retention_paths_new(builder->analyses[AFTER]) : NULL;
-  uint64_t rest[SIDES][METRIC_COUNT] = {{0}};
   for (uint32_t rank = 0; rank < order->len; rank++) {
     const struct site_pair *pair =
         &g_array_index(pairs, struct site_pair, g_array_index(order, struct weighted, rank).number);
@@ -159,21 +120,16 @@ void add_sites(struct builder *builder) {
       if (sites[side])
         builder->site_numbers[side][sites[side] - analysis_site(builder->analyses[side], 0)] =
             MIN(rank, SITE_LIMIT);
-      for (enum metric metric = 0; rank >= SITE_LIMIT && metric < METRIC_COUNT; metric++)
-        add_to(&rest[side][metric], pair_value(pair, side, metric));
     }
     enum side named = pair_side(pair);
     g_assert(sites[named]);
     if (rank < SITE_LIMIT)
-      append_site(builder, call_number(builder, named, sites[named]->call),
-                  sites[BEFORE] ? sites[BEFORE]->values : NULL,
-                  sites[AFTER] ? sites[AFTER]->values : NULL,
-                  json_blocks(builder->analyses[named], sites[named]),
-                  json_remarks(builder->analyses[named], named == AFTER ? all : NULL, sites[named]),
-                  json_type_names(builder, builder->analyses[named], sites[named]));
+      append_site(
+          builder, call_number(builder, named, sites[named]->call),
+          json_blocks(builder->analyses[named], sites[named]),
+          json_remarks(builder->analyses[named], named == AFTER ? all : NULL, sites[named]));
   }
   builder->pruned_sites = order->len - MIN(order->len, SITE_LIMIT);
   if (builder->pruned_sites)
-    append_site(builder, placeholder_number(builder, "(pruned sites)"), rest[BEFORE], rest[AFTER],
-                json_null(), json_array(), json_array());
+    append_site(builder, placeholder_number(builder, "(pruned sites)"), json_null(), json_array());
 }

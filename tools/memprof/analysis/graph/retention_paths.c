@@ -134,13 +134,13 @@ struct retention_paths *retention_paths_new(const struct analysis *analysis) {
   self->steps = g_array_new(FALSE, FALSE, sizeof(struct retention_step));
   self->step_of_site = memset(g_new(uint32_t, sites), 0xff, sites * sizeof(uint32_t));
   g_autoptr(GHashTable) weights = g_hash_table_new(NULL, NULL);
-  g_autofree uint32_t *step_of_retainer = g_new(uint32_t, retainers),
-                      *on_path = g_new0(uint32_t, sites);
+  self->step_of_retainer = g_new(uint32_t, retainers);
+  g_autofree uint32_t *on_path = g_new0(uint32_t, sites);
   g_autofree uint64_t *seen_before = g_new(uint64_t, retainers);
   self->retained_there = g_new0(uint64_t, sites);
   struct folding folding = {.analysis = analysis,
                             .retention_paths = self,
-                            .step_of_retainer = step_of_retainer,
+                            .step_of_retainer = self->step_of_retainer,
                             .sites_on_path = on_path,
                             .seen_before = seen_before,
                             .weights = weights};
@@ -154,6 +154,7 @@ struct retention_paths *retention_paths_new(const struct analysis *analysis) {
 
 void retention_paths_free(struct retention_paths *self) {
   g_array_unref(self->steps);
+  g_free(self->step_of_retainer);
   g_free(self->step_of_site);
   g_free(self->retained_there);
   g_free(self);

@@ -24,6 +24,7 @@ struct retention_step {
 
 struct retention_paths {
   GArray *steps;
+  uint32_t *step_of_retainer;              // By retainer: the step that counts its retained bytes.
   uint32_t *step_of_site;                  // By site: the step where it retains most, or NONE.
   uint64_t *retained_there;                // By site: the bytes that it retains at that step.
   const struct retention_step *last_shown; // The end of the path that a view printed last.

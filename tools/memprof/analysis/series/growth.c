@@ -40,8 +40,8 @@ static bool gather(void *context, const struct raw_parts *parts, size_t file, GE
   struct snapshot snapshot = {own->identity ?: own->process_id, own->process_id, run.duration,
                               .stacks = NULL};
   take_rss_sample(&snapshot, profile);
-  if (self->analysis->options->pool &&
-      !(profile = profile_turn_to_pool(profile, self->analysis->options->pool, NULL)))
+  const char *pool = self->analysis->profile->pool_name;
+  if (pool && !(profile = profile_turn_to_pool(profile, pool, NULL)))
     return true;
   snapshot.has_idle = metric_is_in(profile, METRIC_IDLE);
   g_autofree uint64_t *keys = profile_stack_keys(profile);
@@ -140,7 +140,7 @@ static void add_series(struct growth *self, const struct analysis *analysis,
   g_ptr_array_add(self->series, series);
   g_autofree const struct memprof_picture **rss_samples =
       g_new(const struct memprof_picture *, count);
-  bool has_rss = !analysis->options->pool && !has_filters(analysis->options);
+  bool has_rss = !analysis->profile->pool_name && !has_filters(analysis->options);
   for (size_t index = 0; index < count; index++) {
     g_array_append_val(series->times, snapshots[index].time);
     rss_samples[index] = &snapshots[index].rss_sample;

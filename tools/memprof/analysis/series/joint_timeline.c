@@ -66,6 +66,17 @@ static void add_changes(GArray *changes, const GArray *points) {
   }
 }
 
+// The sum jumps where a process begins or ends. A change of nothing, a millisecond outside its
+// life, gives the sum a point on the other side of the jump, so that a chart draws a step.
+static void add_edges(GArray *changes, const GArray *points, uint64_t end_of_all) {
+  const uint64_t first = g_array_index(points, struct timeline_point, 0).time,
+                 last = g_array_index(points, struct timeline_point, points->len - 1).time;
+  if (first > 1)
+    g_array_append_vals(changes, &(struct change){.time = (double)first - 1}, 1);
+  if (last + 1 < end_of_all)
+    g_array_append_vals(changes, &(struct change){.time = (double)last + 1}, 1);
+}
+
 static int earlier_first(const void *left, const void *right) {
   return COMPARE(((const struct change *)left)->time, ((const struct change *)right)->time);
 }
@@ -115,6 +126,10 @@ bool joint_timeline_of(const struct profile *profile, struct joint_timeline *joi
   }
   g_autoptr(GArray) changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
                     lives = g_array_new(FALSE, FALSE, sizeof(struct change));
+  uint64_t end = 0;
+  FOR_EACH_IN(profile->processes, process, process) {
+    end = MAX(end, start_of(process, joint->origin) + MIN(process->run.duration, LATEST_TIME));
+  }
   FOR_EACH_IN(profile->processes, process, process) {
     g_autoptr(GArray) points = joint_points_of(process, joint->origin);
     const double start = (double)start_of(process, joint->origin);
@@ -123,6 +138,7 @@ bool joint_timeline_of(const struct profile *profile, struct joint_timeline *joi
         {.time = start + (double)MIN(process->run.duration, LATEST_TIME) + 0.5,
          .base = {-(long double)process->peak_bytes}}};
     add_changes(changes, points);
+    add_edges(changes, points, end);
     g_array_append_vals(lives, life, 2);
   }
   g_autoptr(GArray) bounds = add_up(lives);

@@ -1,10 +1,12 @@
 // Keeps all that the user has chosen in the HTML report's URL, so that links and the Back button work.
-/* exported Address */
+/* exported Address, NOTHING_SELECTED */
 
 const FIRST_STATE = {
   heap: 0, metric: '', direction: 'callers', libraries: 0, zoom: '', search: '', filter: '', order: '',
-  site: -1, thread: -1, process: -1, from: -1, to: -1,
+  site: -1, process: -1, thread: -1, scope: -1, type: -1, through: '', series: -1, from: -1, to: -1,
 };
+
+const NOTHING_SELECTED = {process: -1, thread: -1, scope: -1, type: -1, through: ''};
 
 /** @typedef {typeof FIRST_STATE} State */
 /** @typedef {(changes: Partial<State>, isSmallStep?: boolean) => void} Change */

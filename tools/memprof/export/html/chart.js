@@ -1,16 +1,22 @@
 // A stacked area chart over time. A band shows its figure on hover, and can be clicked.
-/* exported Chart, bandColour */
+/* exported Chart, REST, bandColour */
 /* global byId, bytesText, make, swatch, timeText, total */
 
 const BAND_HUES = [212, 28, 150, 340, 268, 48, 185];
+const REST = 'the rest';
+const SNAP_PIXELS = 8;
 const MARGINS = {left: 62, right: 8, top: 14, bottom: 18};
 
 /**
- * @typedef {{name: string, colour: string, sizes: number[], choose?: () => void}} Band
+ * @typedef {{name: string, colour: string, sizes: number[], isBound?: boolean[], choose?: () => void}} Band
  * @typedef {object} Plot
  * @property {number[]} times
  * @property {number} end
  * @property {Band[]} bands From the bottom.
+ * @property {boolean} [listsAll] Whether pointing tells the size of every band, and not of one.
+ * @property {boolean[]} [isBound] By time: whether the bands may add up to too little. A band has its own.
+ * @property {number} [peak] The index of the time that the pointer snaps to.
+ * @property {string} [mark] Put before each figure.
  * @property {number[]} [resident] A dashed line.
  * @property {{time: number, size: number, text: string}[]} marks
  * @property {(index: number) => void} [pick] If given, a click selects a time and not a band.
@@ -29,16 +35,24 @@ class Chart {
     this.plot = {times: [], end: 1, bands: [], marks: []};
     this.cursor = this.shape('line', {});
     this.top = 1;
-    this.current = this.width = this.height = 0;
+    this.current = this.band = this.width = this.height = 0;
     this.area.onpointermove = this.area.onpointerdown = (event) => {
       const distances = this.plot.times.map((time) => Math.abs(this.x(time) - event.offsetX));
-      this.point(distances.indexOf(Math.min(...distances)), event.target instanceof SVGElement ? Number(event.target.dataset.band) : NaN);
+      const peak = this.plot.peak;
+      const nearest = peak !== undefined && distances[peak] < SNAP_PIXELS ? peak : distances.indexOf(Math.min(...distances));
+      this.point(nearest, event.target instanceof SVGElement ? Number(event.target.dataset.band) : NaN);
     };
     this.area.onclick = () => this.plot.pick && this.plot.pick(this.current);
     this.area.onkeydown = (event) => {
-      const next = this.current + (event.key === 'ArrowRight' ? 1 : event.key === 'ArrowLeft' ? -1 : NaN);
-      if (next in this.plot.times) this.point(next, 0);
-      if (event.key === 'Enter' && this.plot.pick) this.plot.pick(this.current);
+      /** @type {Record<string, number[]>} */
+      const moves = {ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1]};
+      const {times, bands, pick} = this.plot, {choose} = bands[this.band] || {};
+      if (event.key === 'Enter' && pick) pick(this.current);
+      else if (event.key === 'Enter' && choose) choose();
+      if (!(event.key in moves) || event.altKey) return;
+      event.preventDefault();
+      const [across, up] = moves[event.key];
+      this.point(Math.min(Math.max(this.current + across, 0), times.length - 1), Math.min(Math.max(this.band + up, 0), bands.length - 1));
     };
     new ResizeObserver(() => this.draw()).observe(this.area);
   }
@@ -46,6 +60,7 @@ class Chart {
   /** @param {Plot} plot */
   show(plot) {
     this.plot = plot;
+    this.current = Math.min(this.current, Math.max(0, plot.times.length - 1));
     this.top = Math.max(1, ...plot.times.map((_, index) => this.sizeUpTo(plot.bands.length, index)), ...plot.resident || []);
     byId(`${this.id}-section`).hidden = plot.times.length < 2;
     byId(`${this.id}-status`).textContent = '';
@@ -109,10 +124,13 @@ class Chart {
 
   /** @param {number} index @param {number} number The band's, or NaN. */
   point(index, number) {
-    const {times, bands, resident} = this.plot, band = bands[number];
+    const {times, bands, resident, listsAll, isBound = [], mark = ''} = this.plot;
     this.current = index;
+    this.band = number || 0;
     for (const name of ['x1', 'x2']) this.cursor.setAttribute(name, String(this.x(times[index])));
-    byId(`${this.id}-status`).textContent = `at ${timeText(times[index])}: ${bytesText(this.sizeUpTo(bands.length, index))}` +
-      (band ? `, of which ${band.name} ${bytesText(band.sizes[index])}` : '') + (resident ? `; RSS ${bytesText(resident[index])}` : '');
+    const told = bands.filter(({sizes}, band) => band === number || (listsAll && sizes[index]))
+      .map((band) => `${band.name} ${band.isBound && band.isBound[index] ? band.name === REST ? '\u2264' : '\u2265' : ''}${mark}${bytesText(band.sizes[index])}`);
+    byId(`${this.id}-status`).textContent = `at ${timeText(times[index])}: ${isBound[index] ? '\u2265' : ''}${mark}${
+      bytesText(this.sizeUpTo(bands.length, index))}${told.length ? `, of which ${told.join(', ')}` : ''}${resident ? `; RSS ${bytesText(resident[index])}` : ''}`;
   }
 }

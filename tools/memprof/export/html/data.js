@@ -9,36 +9,61 @@
  * @typedef {{cellBytes: number, cells: number[]}} Histogram
  * @typedef {{min_size: number, max_size: number, allocations: number}} SizeRange
  * @typedef {{size: Spread, sizes: ?SizeRange[], lifetime: ?Spread, density: ?number, lifetimeDensity: ?number,
- *            stacks: number, histogram: ?Histogram}} Blocks
- * @typedef {{call: number, old: number[], values: number[], blocks: ?Blocks, remarks: string[], types: number[]}} Site
- * @typedef {{time: number, heap: number, rss: number, shares: [siteOrProcess: number, bytes: number][]}} Moment
+ *            histogram: ?Histogram}} Blocks
+ * @typedef {{call: number, blocks: ?Blocks, remarks: string[]}} Site
+ * @typedef {{number: number, name: string, pattern: ?string, isOld: boolean, command: string, peak: ?number,
+ *            allocations: ?number, end: string}} Process
+ * @typedef {{count: number, bytes: string}} Encoded
  * @typedef {{time: number, parts: number[]}} RssSample
- * @typedef {{number: number, command: string, peak: ?number, allocations: ?number, end: string}} Process
+ * @typedef {{names: string[], pictures: RssSample[], highest: ?RssSample, mayBeHigher: boolean, atInspection: boolean}} Resident
+ * @typedef {{part: string, rise: number, trend: string}} RssRise
+ * @typedef {{key: string, pid: number, times: number[], resident: (?number[])[], live: string, mapped: string}} Series
+ * @typedef {{moments: Moment[], peakTime: number, peak: number, isJoint: boolean, isEstimate: boolean}} Timeline
+ *
+ * @typedef {object} Moment
+ * @property {number} time
+ * @property {number} heap
+ * @property {number} rss
+ * @property {?[rowOrProcess: number, bytes: number][]} shares Null at the peak, where the rows have their own figures.
+ * @property {boolean} isPartial Whether the shares may leave out some stacks.
+ *
+ * @typedef {object} Part What the tool's analysis says about a whole heap, or about a selection from it.
+ * @property {string[]} verdict
+ * @property {string[]} summary Labels and their texts, alternating.
+ * @property {string[]} notes
+ * @property {string[]} absent The names of the metrics that it lacks.
+ * @property {{site: ?number, text: string}[]} findings
+ * @property {{site: ?number, rate: number, trend: string, isMapped: boolean, series: string}[]} growing The fastest first.
+ * @property {{pid: number, parts: RssRise[]}[]} rssGrowth
+ * @property {?Timeline} timeline Only for whole processes, as is `resident`.
+ * @property {?Resident} resident
  *
  * @typedef {object} HeapData The data of malloc's heap, or of one pool.
  * @property {?string} pool
+ * @property {number} peak
  * @property {boolean} isInspected Whether some blocks are known by their type or size, and not by a stack.
+ * @property {boolean} isFiltered Whether the export itself had a filter.
  * @property {Metric[]} metrics Every list of values is in this order. Empty for an unknown heap.
- * @property {string[]} summary Labels and their texts, alternating.
- * @property {string[]} notes
- * @property {{site: number, text: string}[]} findings
- * @property {{site: number, rate: number, trend: string}[]} growing
- * @property {{moments: Moment[], peakTime: number, peak: number, isJoint: boolean, isEstimate: boolean}} timeline
- * @property {{names: string[], pictures: RssSample[], highest: ?RssSample, mayBeHigher: boolean,
- *   atInspection: boolean}} resident
+ * @property {Record<string, Part>} parts By "process,thread,scope,type", each -1 for all.
+ * @property {string[]} notes On what the report has left out.
  * @property {string[]} texts
  * @property {string[]} threads
  * @property {string[]} processNames
  * @property {Process[]} processes The highest peak first.
  * @property {boolean} hasProcessesApart Whether each row belongs to one process.
+ * @property {string[]} scopes
+ * @property {number[][]} scopePaths The scopes that were open, for each number that a row may have.
+ * @property {(?number[])[]} scopePeaks By scope: rows and their bytes at its own peak, alternating. Null if unknown.
+ * @property {string[]} typeNames
+ * @property {{name: string, covers: number[]}[]} types The choices, each with the `typeNames` that `--type` matches.
  * @property {[name: number, path: number, line: number, origin: number, module: number][]} calls
- * @property {Site[]} sites Their types are numbers in `texts`.
- * @property {{name: string, values: number[]}[]} types The largest first.
- * @property {{count: number, callCount: number, bytes: string}} stacks Encoded by export/html_stacks.c.
- * @property {?{pid: number, times: number[], bytes: string}} series Encoded by export/html_stacks.c.
+ * @property {Site[]} sites
+ * @property {Encoded & {callCount: number, retainers: Encoded}} stacks Encoded by export/html_stacks.c.
+ * @property {Series[]} series Encoded by export/html_series.c. The one with the fastest growth is first.
+ * @property {?[old: number[], now: number[]]} rssChange The parts of the RSS in the baseline and in this profile.
  *
  * @typedef {{name: string, baseline: ?string, firstMetric: string, heaps: HeapData[]}} Data
  */
 
-const Origin = {RUNTIME: 1, WRAPPER: 2, SYSTEM: 3, USER: 4};
-const RowFlag = {OLD: 1, CUT: 2, PRUNED: 4, WAY: 8};
+const Origin = {ALLOCATOR: 0, RUNTIME: 1, WRAPPER: 2, SYSTEM: 3, USER: 4};
+const RowFlag = {OLD: 1, CUT: 2, PRUNED: 4, PATH: 8};

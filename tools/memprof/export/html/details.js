@@ -1,6 +1,6 @@
 // The details panel: one site's figures, stacks, threads and processes.
 /* exported showDetails */
-/* global Origin, RowFlag, amountText, briefName, byId, bytesText, make, shareText, siteLabel, timeText */
+/* global Origin, RowFlag, amountText, briefName, byId, bytesText, make, retainedOnPaths, shareText, siteLabel, timeText */
 
 const STACKS_SHOWN = 20, TYPES_SHOWN = 4;
 
@@ -47,9 +47,10 @@ function blockFacts(blocks) {
 
 /**
  * Merges a site's rows into stacks. A stack has adjacent rows, one for each side, thread name and process.
- * @param {Scope} scope @param {number} site
+ * @param {View} view @param {number} site
  */
-function stacksOf({heap, zoomed, column}, site) {
+function stacksOf({heap, zoomed, column, selected}, site) {
+  if (!column.metric.addsUp) return retainedOnPaths(heap, selected, zoomed, site);
   /** @type {SiteStack[]} */
   const stacks = [];
   let last = -2;
@@ -67,11 +68,12 @@ function stacksOf({heap, zoomed, column}, site) {
   return stacks.sort((left, right) => weight(right) - weight(left));
 }
 
-/** @param {Scope} scope @param {number} site @param {SiteStack} stack @param {boolean} open */
-function stackEntry({heap, column, siteColumns, index, figure, isComparison}, site, {row, value, old}, open) {
-  const own = heap.call(heap.data.sites[site].call), numbers = [...heap.callsOf(row)].reverse(), calls = numbers.map((call) => heap.call(call));
+/** @param {View} view @param {number} site @param {SiteStack} stack @param {boolean} open */
+function stackEntry({heap, column, siteColumns, index, figure, doubt, isComparison}, site, {row, value, old}, open) {
+  const own = heap.call(heap.data.sites[site].call), allCalls = [...heap.callsOf(row)].reverse();
+  const numbers = allCalls.filter((call, depth) => depth >= heap.belowSite[row] || heap.call(call).origin > Origin.ALLOCATOR), calls = numbers.map((call) => heap.call(call));
   const callers = calls.filter((call) => call.origin > Origin.WRAPPER).slice(0, 5).map((call, depth) => `${depth ? ' \u2190' : ''} ${briefName(call.name)}`);
-  const entry = make('details', {open}, make('summary', {}, make('b', {}, figure(column.metric, value, old)),
+  const entry = make('details', {open}, make('summary', {}, make('b', {}, (heap.flags[row] & RowFlag.PRUNED ? '' : doubt) + figure(column.metric, value, old)),
     isComparison || !column.metric.addsUp ? '' : ` ${shareText(value, siteColumns[index].values[site])}`, ...callers));
   const fill = () => entry.childElementCount > 1 || entry.append(make('ol', {}, ...calls.map((call, depth) =>
     make('li', {className: call.name === own.name && call.path === own.path ? 'own' : call.origin < own.origin ? 'library' : ''},
@@ -83,17 +85,17 @@ function stackEntry({heap, column, siteColumns, index, figure, isComparison}, si
 
 /**
  * Shows the site's stacks by the chosen metric, or else by the first metric that the site has.
- * @param {Scope} chosen @param {number} site
+ * @param {View} chosen @param {number} site
  */
 function stackList(chosen, site) {
   const index = [chosen.index, ...chosen.columns.keys()].find((each) => chosen.siteColumns[each].values[site] + chosen.siteColumns[each].old[site]) || 0;
-  const scope = {...chosen, index, column: chosen.columns[index]};
-  const stacks = stacksOf(scope, site), {metric} = scope.column, noun = metric.addsUp ? 'stack' : 'path';
+  const view = {...chosen, index, column: chosen.columns[index]};
+  const stacks = stacksOf(view, site), {metric} = view.column, noun = metric.addsUp ? 'stack' : 'path';
   const count = stacks.length > STACKS_SHOWN ? `the heaviest ${STACKS_SHOWN} of ${stacks.length} ${noun}s` : `${stacks.length} ${noun}${stacks.length === 1 ? '' : 's'}`;
-  return [make('h3', {}, `${metric.title}: ${count}`), ...stacks.slice(0, STACKS_SHOWN).map((stack, place) => stackEntry(scope, site, stack, !place))];
+  return [make('h3', {}, `${metric.title}: ${count}`), ...stacks.slice(0, STACKS_SHOWN).map((stack, place) => stackEntry(view, site, stack, !place))];
 }
 
-/** @param {Scope} scope @param {number} site @param {string} label @param {Int32Array} numbers By row. @param {string[]} names */
+/** @param {View} view @param {number} site @param {string} label @param {Int32Array} numbers By row. @param {string[]} names */
 function sharesOf({heap, zoomed, column, figure}, site, label, numbers, names) {
   const sums = names.map((name) => ({name, value: 0, old: 0}));
   for (const row of names.length > 1 && column.metric.addsUp ? zoomed.rows : []) {
@@ -106,27 +108,40 @@ function sharesOf({heap, zoomed, column, figure}, site, label, numbers, names) {
     (shown.length > 4 ? ` and ${shown.length - 4} more` : '')]];
 }
 
-/** @param {Scope} scope @param {number} number */
-function showDetails(scope, number) {
+/** @param {View} view @param {number} site */
+function typesOf({heap, selected}, site) {
+  const numbers = new Set(heap.types.filter((_, row) => selected[row] && heap.sites[row] === site));
+  const names = [...numbers].map((type) => heap.data.typeNames[type]);
+  return names.slice(0, TYPES_SHOWN).join(', ') + (names.length > TYPES_SHOWN ? ' and more' : '');
+}
+
+/** @param {View} view @param {number} number */
+function showDetails(view, number) {
+  byId('details').scrollTop = 0;
   if (number < 0) return byId('details').replaceChildren(make('p', {className: 'status'}, 'No site matches.'));
-  const {heap, siteColumns, isComparison} = scope, site = heap.data.sites[number], call = heap.call(site.call);
+  const {heap, siteColumns, isComparison, part} = view, site = heap.data.sites[number], call = heap.call(site.call);
   const figures = siteColumns.filter(({values, old}) => values[number] || old[number]).map(({metric, values, old}) =>
-    [metric.title, (metric.isEstimate ? '~' : '') + (isComparison ? `${amountText(metric, old[number])} to ` : '') + amountText(metric, values[number])]);
+    [metric.title, view.siteDoubt + (metric.isEstimate ? '~' : '') + (isComparison ? `${amountText(metric, old[number])} to ` : '') + amountText(metric, values[number])]);
   const isLabel = call.path === '[heap]';
-  const types = site.types.slice(0, TYPES_SHOWN).map((type) => heap.data.texts[type]).join(', ') + (site.types.length > TYPES_SHOWN ? ' and more' : '');
-  const isNarrowed = scope.zoomed.parent || scope.thread >= 0 || scope.process >= 0 || scope.hasMoments;
+  if (!figures.length) {
+    return byId('details').replaceChildren(make('h2', {}, call.name), make('p', {className: 'status'},
+      `This site, at ${call.path}, has nothing in the current view: ${view.description || 'the whole profile'}.`));
+  }
+  const types = typesOf(view, number), isNarrowed = view.description !== '';
+  const stacks = isLabel && view.column.metric.addsUp ? [] : stackList(view, number);
   /** @param {string[][]} facts */
   const list = (facts) => make('dl', {}, ...facts.flatMap(([label, text]) => [make('dt', {}, label), make('dd', {}, text)]));
   byId('details').replaceChildren(
     make('h2', {}, call.name),
     list([...isLabel ? [] : [['Place', call.path], ...types ? [['Type', types]] : []], ...figures,
-      ...sharesOf(scope, number, 'Threads', heap.threads, heap.data.threads),
-      ...sharesOf(scope, number, 'Processes', heap.processes, heap.data.processNames)]),
-    isNarrowed && site.blocks ? make('h3', {}, 'Of all its blocks') : '',
+      ...sharesOf(view, number, 'Threads', heap.threads, heap.data.threads),
+      ...sharesOf(view, number, 'Processes', heap.processes, heap.data.processNames)]),
+    make('ul', {}, ...(part ? part.findings : []).filter((finding) => finding.site === number).map(({text}) => make('li', {}, text))),
+    ...isNarrowed ? stacks : [],
+    isNarrowed && (site.blocks || site.remarks.length) ? make('h3', {}, 'Of all its blocks, in the whole profile') : '',
     list(site.blocks ? blockFacts(site.blocks) : []),
-    make('ul', {}, ...[...heap.data.findings.filter((finding) => finding.site === number).map(({text}) => text), ...site.remarks]
-      .map((text) => make('li', {}, text))),
+    make('ul', {}, ...site.remarks.map((text) => make('li', {}, text))),
     ...site.blocks && site.blocks.sizes && site.blocks.sizes.length > 1 ? sizeBars(site.blocks.sizes) : [],
     ...site.blocks && site.blocks.histogram ? heatStrip(site.blocks.histogram) : [],
-    ...isLabel && scope.column.metric.addsUp ? [] : stackList(scope, number));
+    ...isNarrowed ? [] : stacks);
 }

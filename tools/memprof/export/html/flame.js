@@ -1,20 +1,20 @@
 // The flame graph, drawn from the top down. Moving by keyboard restyles the frames and does not redraw them.
 /* exported FlameGraph */
-/* global Origin, amountText, briefName, byId, make, remembered, shareText */
+/* global Origin, amountText, briefName, byId, functionMatcher, make, remembered, shareText */
 
 const ROW_HEIGHT = 20, NARROWEST_PIXELS = 3, LABEL_PIXELS = 24;
 
 class FlameGraph {
-  /** @param {Change} change @param {Scope} scope */
-  constructor(change, scope) {
+  /** @param {Change} change @param {View} view */
+  constructor(change, view) {
     this.change = change;
-    this.scope = scope;
+    this.view = view;
     this.area = byId('flame');
     /** @type {HTMLInputElement} */
     this.search = byId('search');
     /** @type {Map<CallNode, HTMLElement>} */
     this.drawn = new Map();
-    this.current = scope.zoomed;
+    this.current = view.zoomed;
     this.width = this.area.offsetWidth;
     /** @type {?HTMLElement} */
     this.sheet = null;
@@ -23,6 +23,7 @@ class FlameGraph {
     this.tour = {nodes: /** @type {CallNode[]} */ ([]), place: -1, rowsSeen: 0};
     this.layOut = remembered(this.layOut.bind(this));
     this.find = remembered(this.find.bind(this));
+    this.marksOf = remembered(this.marksOf.bind(this));
     this.heaviestRows = remembered(this.heaviestRows.bind(this));
 
     this.search.oninput = () => {
@@ -30,21 +31,22 @@ class FlameGraph {
       this.goToMatch(1, true);
     };
     this.search.onkeydown = (event) => { if (event.key === 'Enter') this.goToMatch(event.shiftKey ? -1 : 1); };
+    byId('exact').onclick = () => change({through: this.search.value.trim(), search: '', zoom: '', site: -1});
     byId('reset').onclick = () => change({zoom: ''});
     this.area.onkeydown = (event) => this.press(event);
     this.area.onfocus = () => this.describe(this.current);
     new ResizeObserver(() => requestAnimationFrame(() => {
       this.width = this.area.offsetWidth;
-      this.show(this.scope, this.chosen);
+      this.show(this.view, this.chosen);
     })).observe(this.area);
   }
 
-  /** @param {Scope} scope @param {number} site The site whose details are shown, or -1. */
-  show(scope, site) {
-    const {heap, state, column, zoomed, tree} = this.scope = scope, isNewSite = site !== this.chosen;
+  /** @param {View} view @param {number} site The site whose details are shown, or -1. */
+  show(view, site) {
+    const {heap, state, column, zoomed, tree} = this.view = view, isNewSite = site !== this.chosen;
     const sheet = this.layOut(zoomed, column, this.width), isNewView = sheet !== this.sheet;
-    const matches = this.find(heap, state.search.trim().toLowerCase(), column, tree);
-    const chosen = site < 0 ? -1 : heap.functions[heap.data.sites[site].call];
+    const matches = this.find(heap, state.search.trim(), column, tree);
+    const marks = this.marksOf(sheet, site);
     this.sheet = sheet;
     this.chosen = site;
     if (this.search.value !== state.search) this.search.value = state.search;
@@ -52,12 +54,29 @@ class FlameGraph {
     let widestOfSite = null;
     for (const [node, frame] of this.drawn) {
       const classes = `frame${node.depth < zoomed.depth ? ' outer' : ''}${matches.calls[node.call] ? ' match' : ''}${
-        node.call === chosen && node.parent ? ' chosen' : ''}${node === this.current ? ' current' : ''}`;
+        marks.get(node) || ''}${node === this.current ? ' current' : ''}`;
       if (frame.className !== classes) frame.className = classes;
-      if (node.call === chosen && node.parent && (!widestOfSite || node.weight > widestOfSite.weight)) widestOfSite = node;
+      if (marks.has(node) && (!widestOfSite || node.weight > widestOfSite.weight)) widestOfSite = node;
     }
     if (isNewView) this.area.scrollTop = Math.max(0, zoomed.depth - 3) * ROW_HEIGHT;
     else if (isNewSite && widestOfSite) this.scrollTo(widestOfSite);
+  }
+
+  /**
+   * The classes of the frames that name the site. Where such a frame is too narrow to draw, the one above it is marked.
+   * @param {HTMLElement} _sheet A new one makes the result out of date. @param {number} site
+   */
+  marksOf(_sheet, site) {
+    const {heap, tree, zoomed, column} = this.view;
+    /** @type {Map<CallNode, string>} */
+    const marks = new Map();
+    for (const row of zoomed.rows) {
+      if (heap.sites[row] !== site || !(column.values[row] + column.old[row])) continue;
+      const node = tree.towardsSite(row, (each) => this.drawn.has(each));
+      if (node.depth === tree.siteDepths[row]) marks.set(node, ' chosen');
+      else if (!marks.has(node)) marks.set(node, ' above-chosen');
+    }
+    return marks;
   }
 
   /** @param {CallNode} zoomed @param {Column} column @param {number} pixels */
@@ -70,6 +89,7 @@ class FlameGraph {
       const frame = make('div', {onclick: () => this.zoom(node), onpointerenter: () => this.describe(node)},
         width * pixels > LABEL_PIXELS ? `${briefName(this.nameOf(node))} \u00b7 ${this.figureOf(node)}` : '');
       frame.style.cssText = `top: ${node.depth * ROW_HEIGHT}px; left: ${100 * left}%; width: ${100 * width}%; background: ${this.colourOf(node)}`;
+      frame.title = `${this.nameOf(node)}: ${this.figureOf(node)}`;
       this.drawn.set(node, sheet.appendChild(frame));
       rows = Math.max(rows, node.depth + 1);
     };
@@ -89,14 +109,17 @@ class FlameGraph {
     sheet.style.height = `${rows * ROW_HEIGHT}px`;
     this.area.replaceChildren(sheet);
     /** @type {HTMLButtonElement} */ (byId('reset')).disabled = !zoomed.parent;
-    byId('flame-title').textContent = column.metric.addsUp ? 'Flame graph' : 'Ways from the roots';
+    byId('flame-title').textContent = column.metric.addsUp ? 'Flame graph' : 'Retention paths';
     this.describe(this.current = zoomed);
     return sheet;
   }
 
   /** @param {Heap} heap @param {string} wanted @param {Column} column @param {CallTree} tree */
   find(heap, wanted, column, tree) {
-    const matches = heap.search(wanted), {figure, doubt, isComparison} = this.scope;
+    const lower = wanted.toLowerCase(), {figure, doubt, isComparison} = this.view;
+    const matches = heap.search((name) => wanted !== '' && name.toLowerCase().includes(lower));
+    byId('exact').hidden = !wanted || !heap.search(functionMatcher(wanted)).calls.includes(true);
+    byId('exact').textContent = `Only --function ${wanted}`;
     let value = 0, old = 0;
     for (let row = 0; row < heap.count; row++) {
       value += matches.rows[row] * column.values[row];
@@ -119,8 +142,14 @@ class FlameGraph {
    * @param {number} step @param {boolean} keepsZoom
    */
   goToMatch(step, keepsZoom = false) {
-    const {heap, state, column, tree} = this.scope, matches = this.find(heap, state.search.trim().toLowerCase(), column, tree), tour = this.tour;
+    const {heap, state, column, tree} = this.view, matches = this.find(heap, state.search.trim(), column, tree), tour = this.tour;
     if (!state.search.trim()) return;
+    const isHidden = !state.libraries && !matches.calls.some((isMatch, call) => isMatch && tree.isShown[call]);
+    if (isHidden && !keepsZoom && matches.calls.includes(true)) {
+      this.change({libraries: 1, zoom: ''});
+      this.goToMatch(step);
+      return;
+    }
     if (tour.place < 0) {
       tour.nodes = [...this.drawn.keys()].filter((node) => matches.calls[node.call]).sort((left, right) => right.weight - left.weight);
     }
@@ -139,7 +168,7 @@ class FlameGraph {
   moveTo(node) {
     if (!this.drawn.has(node)) this.change({zoom: node.path}, true);
     this.current = node;
-    this.show(this.scope, this.chosen);
+    this.show(this.view, this.chosen);
     this.describe(node);
     this.scrollTo(node);
   }
@@ -154,14 +183,14 @@ class FlameGraph {
   zoom(node) { this.change({zoom: node.path, site: -1}); }
 
   /** @param {CallNode} node */
-  nameOf(node) { return node.parent ? this.scope.heap.call(node.call).name : 'all'; }
+  nameOf(node) { return node.parent ? this.view.heap.call(node.call).name : 'all'; }
 
   /** @param {CallNode} node */
-  figureOf(node) { return (node.parent ? this.scope.doubt : '') + this.scope.figure(this.scope.column.metric, node.value, node.old); }
+  figureOf(node) { return (node.parent ? this.view.doubt : '') + this.view.figure(this.view.column.metric, node.value, node.old); }
 
   /** @param {CallNode} node */
   placeOf(node) {
-    const calls = node.places(this.scope.column).map((call) => this.scope.heap.call(call));
+    const calls = node.places(this.view.column).map((call) => this.view.heap.call(call));
     const files = new Set(calls.map(({file}) => file)), {path, file, module} = calls[0];
     const place = calls.length === 1 ? path : `${calls.length} lines of ${files.size === 1 ? file : `${files.size} files`}`;
     return module && !file.endsWith(module) ? `${place} in ${module}` : place;
@@ -169,7 +198,7 @@ class FlameGraph {
 
   /** @param {CallNode} node */
   describe(node) {
-    const {column, isComparison, tree} = this.scope;
+    const {column, isComparison, tree} = this.view;
     const detail = isComparison ? `${amountText(column.metric, node.old)} to ${amountText(column.metric, node.value)}`
       : shareText(node.value, tree.root.weigh(column).value);
     const hint = isComparison ? 'Red grew, blue shrank; width is old plus new. ' : '';
@@ -179,19 +208,19 @@ class FlameGraph {
 
   /** @param {CallNode} node */
   colourOf(node) {
-    if (this.scope.isComparison) {
+    if (this.view.isComparison) {
       const change = node.weight ? (node.value - node.old) / node.weight : 0;
       return `hsl(${change > 0 ? 4 : 214} ${Math.round(90 * Math.sqrt(Math.abs(change)))}% var(--lightness))`;
     }
     if (!node.parent) return 'var(--rest)';
-    const [name, , , origin] = this.scope.heap.data.calls[node.call];
+    const [name, , , origin] = this.view.heap.data.calls[node.call];
     const [hue, saturation] = origin === Origin.USER ? [10, 85] : origin === Origin.SYSTEM ? [140, 42] : [205, 14];
     return `hsl(${hue + name * 17 % 44} ${saturation}% var(--lightness))`;
   }
 
   /** @param {KeyboardEvent} event */
   press(event) {
-    const node = this.current, {column, tree} = this.scope, siblings = node.parent ? node.parent.children(column) : [node];
+    const node = this.current, {column, tree} = this.view, siblings = node.parent ? node.parent.children(column) : [node];
     /** @type {Record<string, () => ?CallNode>} */
     const moves = {ArrowUp: () => node.parent, ArrowDown: () => node.children(column)[0],
       ArrowLeft: () => siblings[siblings.indexOf(node) - 1], ArrowRight: () => siblings[siblings.indexOf(node) + 1]};

@@ -1,5 +1,5 @@
 // Formats numbers, and builds DOM elements whose text is never parsed as markup.
-/* exported amountText, briefName, changeText, changeClass, shareText, timeText, byId, make, remembered, siteLabel, swatch, total */
+/* exported amountText, keepingFocus, briefName, changeText, changeClass, shareText, timeText, byId, make, remembered, siteLabel, swatch, total */
 
 /**
  * Rounds a value that lies exactly halfway to the even digit, as printf does in the text report.
@@ -26,7 +26,7 @@ function amountText(metric, amount) {
   return metric.isBytes ? bytesText(amount) : countFormat.format(amount);
 }
 
-/** @param {Metric} metric @param {number} change */
+/** @param {{isBytes: boolean}} metric @param {number} change */
 function changeText(metric, change) {
   return (change > 0 ? '+' : change < 0 ? '\u2212' : '') + amountText(metric, Math.abs(change));
 }
@@ -77,7 +77,22 @@ function make(tag, properties, ...children) {
 function siteLabel(heap, number) {
   const call = heap.call(number);
   const place = call.name.startsWith(`${call.place}+0x`) || call.place === '[heap]' ? '' : call.place;
-  return [call.name, ' ', make('span', {className: 'place', title: call.path}, place)];
+  return [make('span', {className: 'name', title: call.name}, call.name), ' ', make('span', {className: 'place', title: call.path}, place)];
+}
+
+/**
+ * Runs `redraw`, and gives the keyboard's focus back to the control that has replaced the focused one.
+ * @param {() => void} redraw
+ */
+function keepingFocus(redraw) {
+  const focused = document.activeElement, area = focused && focused.parentElement && focused.parentElement.closest('[id]:not(label)');
+  const controls = () => area ? [...area.querySelectorAll('button, input, summary')] : [];
+  const place = focused ? controls().indexOf(focused) : -1;
+  redraw();
+  if (!focused || focused.isConnected || place < 0) return;
+  const next = controls().find((control) => focused.textContent && control.textContent === focused.textContent) ||
+    controls()[Math.min(place, controls().length - 1)];
+  if (next instanceof HTMLElement) next.focus({preventScroll: true});
 }
 
 /** @param {string} colour */

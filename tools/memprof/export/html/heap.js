@@ -1,5 +1,5 @@
 // Decodes the table of stacks of one heap (malloc's or a pool's) into typed arrays, indexed by row.
-/* exported Heap */
+/* exported Heap, numbersIn */
 
 /** @param {string} text @returns {() => number} A function that reads the next LEB128 number. */
 function numbersIn(text) {
@@ -24,6 +24,12 @@ class Heap {
     this.sites = column();
     this.threads = column();
     this.processes = column();
+    this.scopePaths = column();
+    this.types = column();
+    /** How many of a row's calls are inside the one that names its site. */
+    this.belowSite = column();
+    /** The bytes of the blocks that a row dropped, and of those lost with them. */
+    this.dropped = new Float64Array(count);
     /** How many outer calls a row has in common with the one before. */
     this.shared = column();
     this.starts = new Int32Array(count + 1);
@@ -35,6 +41,10 @@ class Heap {
       this.sites[row] = next();
       this.threads[row] = next();
       this.processes[row] = next() - 1;
+      this.scopePaths[row] = next();
+      this.types[row] = next();
+      this.belowSite[row] = next();
+      this.dropped[row] = next();
       const shared = this.shared[row] = next(), before = this.starts[Math.max(row - 1, 0)];
       this.calls.copyWithin(end, before, before + shared);
       end += shared;
@@ -49,9 +59,7 @@ class Heap {
       const key = `${name} ${module}`, first = firsts.get(key);
       return first === undefined ? (firsts.set(key, call), call) : first;
     });
-    this.lowerTexts = data.texts.map((text) => text.toLowerCase());
-    this.siteTexts = data.sites.map(({call, types}) => [this.call(call).name, this.call(call).path,
-      ...types.map((type) => `type:${data.texts[type]};`)].join(' ').toLowerCase());
+    this.siteTexts = data.sites.map(({call}) => `${this.call(call).name} ${this.call(call).path}`.toLowerCase());
   }
 
   /** @param {number} number */
@@ -68,11 +76,11 @@ class Heap {
   callsOf(row) { return this.calls.subarray(this.starts[row], this.starts[row + 1]); }
 
   /**
-   * Replays the series up to snapshot `last`, and passes each snapshot's live bytes by row to `visit`.
-   * @param {number} last @param {(live: Float64Array) => void} [visit]
+   * Replays a series up to snapshot `last`, and passes each snapshot's bytes by row to `visit`.
+   * @param {string} encoded @param {number} last @param {(live: Float64Array) => void} [visit]
    */
-  replay(last, visit) {
-    const live = new Float64Array(this.count), next = numbersIn(this.data.series ? this.data.series.bytes : '');
+  replay(encoded, last, visit) {
+    const live = new Float64Array(this.count), next = numbersIn(encoded);
     for (let snapshot = 0; snapshot <= last; snapshot++) {
       for (let row = -1, distance; (distance = next());) live[row += distance] = next();
       if (visit) visit(live);
@@ -81,13 +89,13 @@ class Heap {
   }
 
   /**
-   * By call, whether its name has the text; and by row, whether one of its calls does.
-   * @param {string} wanted
+   * By call, whether its name passes a test; and by row, whether one of its calls does.
+   * @param {(name: string) => boolean} isWanted
    */
-  search(wanted) {
-    const texts = this.lowerTexts.map((text) => wanted !== '' && text.includes(wanted));
+  search(isWanted) {
+    const texts = this.data.texts.map(isWanted);
     const calls = this.data.calls.map(([name]) => texts[name]), rows = new Uint8Array(this.count);
-    for (let row = 0, depth = 0; wanted && row < this.count; row++) {
+    for (let row = 0, depth = 0, isAny = calls.includes(true); isAny && row < this.count; row++) {
       const start = this.starts[row], length = this.starts[row + 1] - start;
       depth = Math.min(depth, this.shared[row]);
       while (depth < length && !calls[this.calls[start + depth]]) depth++;

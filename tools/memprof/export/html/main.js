@@ -1,48 +1,17 @@
-// Assembles the HTML report. Every control changes the URL, and the URL decides what is shown.
-/* global Address, Breakdown, FlameGraph, Heap, Overview, SiteTable, Timelines */
-/* global byId, changeClass, make, remembered, scopeOf, showDetails, timeText, total */
+// Assembles the HTML report. Every control changes the URL, the URL decides the view, and every panel shows that view.
+/* global Address, Breakdown, FlameGraph, Header, Heap, Overview, SiteTable, Timelines */
+/* global byId, keepingFocus, remembered, showDetails, viewOf */
 
-/** @param {string} id @param {string[]} names @param {number} chosen @param {string} [all] The label of the choice -1, which means all. */
-function showChoices(id, names, chosen, all) {
-  /** @type {HTMLSelectElement} */
-  const list = byId(id);
-  list.hidden = names.length < 2;
-  list.replaceChildren(...all ? [make('option', {value: '-1'}, all)] : [], ...names.map((name, index) => make('option', {value: String(index)}, name)));
-  list.value = String(chosen);
-}
-
-/** @param {Data} data @param {Scope} scope @param {Change} change */
-function showHeader(data, {heap, columns, figure, isComparison, hasMoments, state, thread, process}, change) {
-  const times = heap.data.series ? heap.data.series.times : [];
-  byId('title').textContent = isComparison ? 'Heap comparison' : 'Heap profile';
-  byId('subject').textContent = data.name + (data.baseline !== null ? ` against the baseline ${data.baseline}` :
-    hasMoments ? ` at ${timeText(times[state.to])} against ${timeText(times[state.from])}` : '');
-  document.title = `${byId('title').textContent}: ${data.name}`;
-  showChoices('heap', data.heaps.map(({pool}) => pool === null ? 'malloc' : `pool ${pool}`), data.heaps.indexOf(heap.data));
-  showChoices('thread', heap.data.threads, thread, 'All threads');
-  showChoices('process', heap.data.hasProcessesApart ? heap.data.processNames : [], process, 'All processes');
-  byId('metrics').replaceChildren(...columns.map(({metric, values, old}) => {
-    const sums = [total(values), total(old)];
-    return make('label', {id: `metric-${metric.name}`},
-      make('input', {type: 'radio', name: 'metric', onchange: () => change({metric: metric.name, order: '', site: -1})}),
-      make('span', {}, metric.title), make('b', {className: isComparison ? changeClass(sums[0] - sums[1]) : ''}, figure(metric, sums[0], sums[1])));
-  }));
-}
-
-/** @param {Change} change */
-function connectControls(change) {
-  /** @param {string} id @param {(control: HTMLInputElement) => Partial<State>} read */
-  const connect = (id, read) => { byId(id).onchange = () => change(read(byId(id))); };
-  connect('heap', ({value}) => ({heap: Number(value), zoom: '', site: -1, thread: -1, process: -1, from: -1, to: -1}));
-  connect('thread', ({value}) => ({thread: Number(value), site: -1}));
-  connect('process', ({value}) => ({process: Number(value), site: -1}));
-  connect('direction', ({value}) => ({direction: value, zoom: ''}));
-  connect('libraries', ({checked}) => ({libraries: Number(checked), zoom: ''}));
-  document.onkeydown = (event) => {
-    if (event.key !== '/' || (event.target instanceof HTMLInputElement && event.target.type === 'search')) return;
-    event.preventDefault();
-    byId('search').focus();
-  };
+/**
+ * Runs `redraw`, and scrolls the page so that the panel in use stays where it is, whatever grows or shrinks above it.
+ * @param {() => void} redraw
+ */
+function keepingPlace(redraw) {
+  const panels = [...document.querySelectorAll('main section')], middle = innerHeight / 2;
+  const panel = scrollY ? panels.find((each) => each.getBoundingClientRect().bottom > middle) : null;
+  const top = panel ? panel.getBoundingClientRect().top : 0;
+  redraw();
+  if (panel && panel.clientHeight) scrollBy(0, panel.getBoundingClientRect().top - top);
 }
 
 addEventListener('DOMContentLoaded', () => {
@@ -51,27 +20,36 @@ addEventListener('DOMContentLoaded', () => {
   const heapOf = remembered((/** @type {number} */ number) => new Heap(data.heaps[number] || data.heaps[0]));
   /** @type {Change} */
   const change = (changes, isSmallStep = false) => address.change(changes, isSmallStep);
-  /** @type {?{flame: FlameGraph, table: SiteTable, scope: ?Scope, site: number}} */
-  let shown = null;
+  /**
+   * Opens a site from a panel above the table.
+   * @type {Change}
+   */
+  const open = (changes) => {
+    change({zoom: '', filter: '', ...changes});
+    byId('details').scrollIntoView({block: 'nearest'});
+  };
   if (!data.heaps[0].metrics.length) {
     byId('subject').textContent = data.name;
-    return new Overview(data, () => {}).showAlone(heapOf(0));
+    return new Overview(data, () => {}, () => {}).showAlone(heapOf(0));
   }
-  const parts = [new Overview(data, change), new Timelines(change), new Breakdown(change)];
-  const address = new Address((state) => {
-    const scope = scopeOf(data, heapOf(state.heap), state);
-    shown = shown || {flame: new FlameGraph(change, scope), table: new SiteTable(change, scope), scope: null, site: -1};
-    const last = shown.scope;
-    if (!last || last.columns !== scope.columns) showHeader(data, scope, change);
-    byId('metrics').querySelectorAll('input')[scope.index].checked = true;
-    /** @type {HTMLSelectElement} */ (byId('direction')).value = state.direction === 'callees' ? 'callees' : 'callers';
-    /** @type {HTMLInputElement} */ (byId('libraries')).checked = Boolean(state.libraries);
-    for (const part of parts) part.show(scope);
-    const site = shown.table.show(scope);
-    shown.flame.show(scope, site);
-    if (!last || site !== shown.site || last.column !== scope.column || last.zoomed !== scope.zoomed) showDetails(scope, site);
-    Object.assign(shown, {scope, site});
-  });
-  connectControls(change);
+  const panels = [new Header(data, change), new Overview(data, change, open), new Timelines(change, open), new Breakdown(change)];
+  /** @type {?{flame: FlameGraph, table: SiteTable, view: ?View, site: number}} */
+  let shown = null;
+  /** @param {View} view */
+  const show = (view) => {
+    shown = shown || {flame: new FlameGraph(change, view), table: new SiteTable(change, view), view: null, site: -1};
+    const last = shown.view;
+    for (const panel of panels) panel.show(view);
+    const site = shown.table.show(view);
+    shown.flame.show(view, site);
+    if (!last || site !== shown.site || last.column !== view.column || last.zoomed !== view.zoomed) showDetails(view, site);
+    Object.assign(shown, {view, site});
+  };
+  const address = new Address((state) => keepingPlace(() => keepingFocus(() => show(viewOf(data, heapOf(state.heap), state)))));
+  document.onkeydown = (event) => {
+    if (event.key !== '/' || (event.target instanceof HTMLInputElement && event.target.type === 'search')) return;
+    event.preventDefault();
+    byId('search').focus();
+  };
   address.read();
 });

@@ -1,142 +1,171 @@
-// The first screen: where the memory is, or what has changed.
+// The first screen: the verdict, and where the memory is or what has changed. Also the summary, findings and notes.
 /* exported Overview */
-/* global bandColour, byId, bytesText, changeClass, make, remembered, shareText, siteLabel, swatch, total */
+/* global bandColour, byId, bytesText, changeClass, changeText, make, remembered, shareText, siteLabel, siteOrder, swatch, total */
 
-/** @typedef {{site: number, figure: string, share: number, classes?: string}} Entry */
+/** @typedef {{site: number, figure: string, share: number, classes?: string, changes?: Partial<State>}} Entry */
 
 /**
- * The metric, how many sites it gets, and what its total is called.
- * @type {[string, number, string][]}
+ * The metrics of the overview, and how many sites each gets.
+ * @type {Record<string, Record<string, number>>}
  */
-const QUESTIONS = [['peak', 4, 'Heap at its peak'], ['mapped', 4, 'Mappings'], ['idle', 3, 'Idle'], ['lost', 3, 'Lost'],
-  ['retained', 3, 'Retained']];
-/** @type {typeof QUESTIONS} */
-const INSPECTION_QUESTIONS = [['leaked', 8, 'Live heap'], ['lost', 3, 'Lost'], ['retained', 3, 'Retained']];
+const QUESTIONS = {
+  recording: {peak: 4, mapped: 4, idle: 3, lost: 3, retained: 3},
+  inspection: {leaked: 8, idle: 3, lost: 3, retained: 3},
+  withoutPeak: {bytes: 8, lost: 3, retained: 3},
+};
+const GROWING_SHOWN = 3, CHANGES_SHOWN = 5;
 
 class Overview {
-  /** @param {Data} data @param {Change} change */
-  constructor(data, change) {
+  /** @param {Data} data @param {Change} change @param {Change} open Also brings the details into sight. */
+  constructor(data, change, open) {
     this.data = data;
     this.change = change;
-    this.showSummary = remembered(this.showSummary.bind(this));
-    /** @type {?Scope} */
-    this.last = null;
+    this.open = open;
+    /** @type {View} */
+    this.view;
+    this.showSelection = remembered(this.showSelection.bind(this));
   }
 
-  /** @param {Heap} heap */
-  showSummary(heap) {
-    const {summary, findings, notes, sites} = heap.data;
+  /** @param {View} view */
+  show(view) {
+    this.view = view;
+    this.showSelection(view.allColumns, view.isComparison ? view.column : null);
+  }
+
+  /** @param {Column[]} _columns New ones make the panel out of date. @param {?Column} compared */
+  showSelection(_columns, compared) {
+    const {heap, part, flags, absences, pair, isFiltered, choices, allColumns, allSites} = this.view, {name, baseline} = this.data;
+    const command = `memprof ${baseline === null ? 'report' : `diff ${baseline}`} ${[name, ...flags].join(' ')}`;
+    this.showWords(heap, part, absences, `This report has no verdict, summary, findings or notes for this selection. Run: ${command}`);
+    if (pair) byId('verdict').prepend(make('p', {}, 'Of the whole run, and not of the two snapshots alone:'));
+    byId('summary-title').textContent = baseline !== null ? 'Summary of the new profile' : pair ? 'Summary of the whole run' : 'Summary';
+    byId('overview-title').textContent = (compared ? 'What has changed' : 'Where the memory is') +
+      (choices.process < 0 ? '' : `, in ${heap.data.processNames[choices.process]}`);
+    byId('overview').replaceChildren(...compared ? [...this.rssChange(), ...this.changes(allSites[allColumns.indexOf(compared)])] :
+      [...this.resident(heap, part, choices.process < 0), ...this.growing(), ...this.holders(),
+        ...heap.data.pool === null && !isFiltered && choices.process < 0 ? this.pools() : []]);
+  }
+
+  /**
+   * Shows what the tool has put into words.
+   * @param {Heap} heap @param {?Part} part @param {string[]} moreNotes @param {string} otherwise
+   */
+  showWords(heap, part, moreNotes, otherwise) {
+    const {verdict, summary, findings, notes} = part || {verdict: [otherwise], summary: [], findings: [], notes: []};
+    byId('verdict').hidden = !verdict.length;
+    byId('verdict').replaceChildren(...verdict.map((line) => make('p', {}, line)));
     byId('summary').replaceChildren(...summary.map((text, index) => make(index % 2 ? 'dd' : 'dt', {}, text)));
-    byId('notes').replaceChildren(...notes.map((note) => make('li', {}, note)));
-    byId('findings').replaceChildren(...findings.map(({site, text}) =>
-      make('li', {}, make('button', {className: 'link', onclick: () => this.go({site})}, ...siteLabel(heap, sites[site].call)), ` ${text}`)));
+    byId('notes').replaceChildren(...[...notes, ...moreNotes, ...heap.data.notes].map((note) => make('li', {}, note)));
+    byId('findings').replaceChildren(...findings.map(({site, text}) => make('li', {}, site === null ? '' :
+      make('button', {className: 'link', onclick: () => this.open({site, from: -1, to: -1})}, ...siteLabel(heap, heap.data.sites[site].call)), ` ${text}`)));
   }
 
-  /** @param {Partial<State>} changes */
-  go(changes) {
-    this.change({zoom: '', filter: '', ...changes});
-    byId('details').scrollIntoView({block: 'nearest'});
+  /**
+   * Shows all that there is if no metric is known: the parts of the RSS, and the tool's words.
+   * @param {Heap} heap
+   */
+  showAlone(heap) {
+    const part = heap.data.parts['-1,-1,-1,-1'];
+    for (const panel of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll('section, #choices'))) {
+      panel.hidden = !panel.querySelector('#overview, #summary');
+    }
+    this.showWords(heap, part, [], '');
+    byId('overview-title').textContent = 'Where the memory is';
+    byId('overview').replaceChildren(...this.resident(heap, part, true));
   }
 
-  /** @param {Heap} heap @param {string} heading @param {Partial<State>} view @param {Entry[]} entries */
-  list(heap, heading, view, entries) {
-    return !entries.length ? [] : [make('h3', {}, heading), ...entries.map(({site, figure, share, classes}) => {
-      const line = make('button', {className: 'entry', onclick: () => this.go({...view, site})},
+  /** @param {string} heading @param {Entry[]} entries */
+  list(heading, entries) {
+    const {heap} = this.view;
+    return !entries.length ? [] : [make('h3', {}, heading), ...entries.map(({site, figure, share, classes, changes}) => {
+      const line = make('button', {className: 'entry', onclick: () => this.open({...changes, site})},
         make('b', {className: classes || ''}, figure), make('span', {}, ...siteLabel(heap, heap.data.sites[site].call)));
       line.style.background = `linear-gradient(to right, var(--bar) ${100 * share}%, transparent ${100 * share}%)`;
       return line;
     })];
   }
 
-  /** @param {Heap} heap */
-  resident({data: {resident: {names, highest, mayBeHigher, atInspection}, processes}}) {
-    if (!highest) return [];
-    const sum = total(highest.parts), parts = highest.parts.map((bytes, part) => ({bytes, part})).filter(({bytes}) => bytes)
+  /** @param {Heap} heap @param {?Part} part @param {boolean} isOfAll Whether no process is chosen. */
+  resident(heap, part, isOfAll) {
+    if (!part || !part.resident || !part.resident.highest) return [];
+    const {names, highest, mayBeHigher, atInspection} = part.resident;
+    const sum = total(highest.parts), parts = highest.parts.map((bytes, index) => ({bytes, index})).filter(({bytes}) => bytes)
       .sort((left, right) => right.bytes - left.bytes);
     const when = atInspection ? 'when it was inspected' : 'at its highest';
     return [make('h3', {}, `Resident ${when}: ${mayBeHigher ? 'at least ' : ''}${bytesText(sum)}`,
-      processes.length > 1 ? ', summed over the processes' : ''),
-    make('div', {className: 'parts'}, ...parts.map(({bytes, part}) => {
-      const patch = make('div', {title: `${names[part]} ${shareText(bytes, sum)}`});
-      patch.style.cssText = `flex: ${bytes / sum}; background: ${bandColour(part)}`;
+      isOfAll && heap.data.processes.length > 1 ? ', summed over the processes' : '', heap.data.isFiltered ? ', without the filters' : ''),
+    make('div', {className: 'parts'}, ...parts.map(({bytes, index}) => {
+      const patch = make('div', {title: `${names[index]} ${shareText(bytes, sum)}`});
+      patch.style.cssText = `flex: ${bytes / sum}; background: ${bandColour(index)}`;
       return patch;
     })),
-    make('div', {className: 'legend'}, ...parts.map(({bytes, part}) => make('span', {}, swatch(bandColour(part)), `${names[part]} ${bytesText(bytes)}`)))];
+    make('div', {className: 'legend'}, ...parts.map(({bytes, index}) => make('span', {}, swatch(bandColour(index)), `${names[index]} ${bytesText(bytes)}`)))];
   }
 
-  /**
-   * Ranks the sites by their figure over the whole flame graph.
-   * @param {Heap} heap @param {Column} column
-   */
-  ranking(heap, {metric, values, old}) {
-    const index = heap.data.metrics.indexOf(metric), sums = heap.data.sites.map((site, number) =>
-      ({site: number, value: metric.addsUp ? 0 : site.values[index], old: 0}));
-    for (let row = 0; metric.addsUp && row < heap.count; row++) {
-      sums[heap.sites[row]].value += values[row];
-      sums[heap.sites[row]].old += old[row];
-    }
-    return sums.filter((sum) => sum.value !== sum.old).sort((left, right) => Math.abs(right.value - right.old) - Math.abs(left.value - left.old));
+  /** The change in the RSS and in its parts, between two profiles or two snapshots. */
+  rssChange() {
+    const {heap, series, pair, isFiltered, choices} = this.view, {resident} = heap.data.parts['-1,-1,-1,-1'];
+    const [old, now] = series && pair ? pair.map((index) => series.resident[index]) : (choices.process < 0 && heap.data.rssChange) || [];
+    if (isFiltered || !old || !now || !resident) return [];
+    const change = (/** @type {number} */ bytes) => changeText({isBytes: true}, bytes);
+    return [make('h3', {}, `Resident: ${change(total(now) - total(old))} (${bytesText(total(old))} to ${bytesText(total(now))})`),
+      make('div', {className: 'legend'}, ...resident.names.flatMap((name, index) => now[index] === old[index] ? [] :
+        [make('span', {}, swatch(bandColour(index)), `${name} ${change(now[index] - old[index])}`)]))];
   }
 
-  /** @param {Scope} scope */
-  holders({heap, columns, figure}) {
-    const hasPeak = columns.some(({metric}) => metric.name === 'peak'), resident = heap.data.resident.highest;
-    const questions = heap.data.isInspected ? INSPECTION_QUESTIONS : hasPeak ? QUESTIONS : null;
-    return (questions || /** @type {typeof QUESTIONS} */ ([['bytes', 8, 'Allocated']])).flatMap(([name, count, title]) => {
-      const column = columns.find(({metric}) => metric.name === name), sum = column ? total(column.values) : 0;
-      if (!column || (name === 'mapped' && resident && sum < total(resident.parts) / 50)) return [];
-      const heading = `${heap.data.pool === null || name !== 'peak' ? title : 'Pool at its peak'}: ${figure(column.metric, sum, 0)}${
-        name === 'peak' && heap.data.processes.length > 1 ? ', summed over the processes' : ''}`;
-      return this.list(heap, heading, {metric: name}, this.ranking(heap, column).slice(0, count).filter(({value}) => value >= sum / 100)
-        .map(({site, value}) => ({site, figure: figure(column.metric, value, 0), share: value / sum})));
+  /** @param {Column} column By site. */
+  ranking(column) {
+    return [...column.values.keys()].filter((site) => column.values[site] !== column.old[site]).sort(siteOrder(column));
+  }
+
+  holders() {
+    const {heap, allColumns, allSites, figure, totalDoubt, part, choices} = this.view, highest = part && part.resident && part.resident.highest;
+    const questions = QUESTIONS[heap.data.isInspected ? 'inspection' : allColumns.some(({metric}) => metric.name === 'peak') ? 'recording' : 'withoutPeak'];
+    return Object.entries(questions).flatMap(([name, count]) => {
+      const index = allColumns.findIndex(({metric}) => metric.name === name), sum = index < 0 ? 0 : total(allColumns[index].values);
+      if (!sum || (name === 'mapped' && highest && sum < total(highest.parts) / 50)) return [];
+      const {metric, values} = allSites[index], ranking = this.ranking(allSites[index]);
+      const shown = ranking.slice(0, count).filter((site, place) => !place || name === 'lost' || values[site] >= sum / 100);
+      const isSum = name === 'peak' && heap.data.processes.length > 1 && Math.max(choices.process, choices.scope) < 0;
+      const heading = `${metric.title}: ${totalDoubt}${figure(metric, sum, 0)}${isSum ? ', summed over the processes' : ''}${
+        ranking.length > shown.length ? `, in ${ranking.length} sites` : ''}`;
+      return this.list(heading, shown.map((site) =>
+        ({site, figure: totalDoubt + figure(metric, values[site], 0), share: values[site] / sum, changes: {metric: name}})));
     });
   }
 
-  /** @param {Scope} scope */
-  changes({heap, column, figure}) {
-    const ranking = this.ranking(heap, column), largest = ranking.length ? Math.abs(ranking[0].value - ranking[0].old) : 1;
-    const lists = [1, -1].flatMap((sign) => this.list(heap, `${column.metric.title}: ${sign > 0 ? 'grew' : 'shrank'}`, {},
-      ranking.filter(({value, old}) => Math.sign(value - old) === sign).slice(0, 5).map(({site, value, old}) =>
-        ({site, figure: figure(column.metric, value, old), share: Math.abs(value - old) / largest, classes: changeClass(sign)}))));
+  /** @param {Column} column By site. */
+  changes(column) {
+    const {metric, values, old} = column, {figure, totalDoubt} = this.view, ranking = this.ranking({metric, values, old});
+    const change = (/** @type {number} */ site) => values[site] - old[site];
+    const lists = [1, -1].flatMap((sign) => this.list(`${metric.title}: ${sign > 0 ? 'grew' : 'shrank'}`,
+      ranking.filter((site) => Math.sign(change(site)) === sign).slice(0, CHANGES_SHOWN).map((site) =>
+        ({site, figure: totalDoubt + figure(metric, values[site], old[site]), share: Math.abs(change(site) / change(ranking[0])), classes: changeClass(sign)}))));
     return lists.length ? lists : [make('p', {}, 'No site has changed.')];
   }
 
-  /** @param {Heap} heap */
-  growing(heap) {
-    const shown = heap.data.growing.slice(0, 3);
-    return this.list(heap, 'Growing', {from: 0, to: heap.data.series ? heap.data.series.times.length - 1 : -1}, shown.map(({site, rate, trend}) =>
-      ({site, figure: `+${bytesText(rate)}/h, ${trend}`, share: rate / Math.max(...shown.map((each) => each.rate)), classes: 'grew'})));
+  /** The parts of the RSS that keep rising, and the fastest sites. A click compares the ends of the site's own series. */
+  growing() {
+    const {heap: {data: {series, metrics}}, part} = this.view;
+    if (!part) return [];
+    const rises = part.rssGrowth.flatMap(({pid, parts}) => parts.filter(({trend}) => trend !== 'none').map((each) => ({pid, ...each})))
+      .sort((left, right) => right.rise - left.rise).slice(0, GROWING_SHOWN);
+    const entries = part.growing.slice(0, GROWING_SHOWN).flatMap(({site, rate, trend, isMapped, series: key}) => {
+      const number = series.findIndex((each) => each.key === key), metric = isMapped ? 'mapped' : 'leaked';
+      return site === null ? [] : [{
+        site, share: rate / part.growing[0].rate, classes: 'grew',
+        figure: `${metrics[0].isEstimate && !isMapped ? '~' : ''}+${bytesText(rate)}/h, ${trend}${isMapped ? ', in mappings' : ''}`,
+        changes: number < 0 ? {metric} : {metric, series: number, from: 0, to: series[number].times.length - 1}}];
+    });
+    return [...this.list('Growing', entries), ...!rises.length ? [] : [make('h3', {}, 'Parts of the RSS that grew'),
+      make('div', {className: 'legend'}, ...rises.map(({pid, part: name, rise, trend}) =>
+        make('span', {}, `${name.replace(/_/g, ' ')} +${bytesText(rise)}, ${trend}${part.rssGrowth.length > 1 ? `, in pid ${pid}` : ''}`)))]];
   }
 
   pools() {
     const pools = this.data.heaps.map((heap, number) => ({heap, number})).filter(({heap}) => heap.pool !== null);
     return !pools.length ? [] : [make('h3', {}, 'Pools, which lie in the above'), ...pools.map(({heap, number}) =>
-      make('button', {className: 'entry', onclick: () => this.change({heap: number, zoom: '', site: -1, thread: -1, process: -1})},
-        make('b', {}, bytesText(total(heap.sites.map(({values}) => values[0])))), make('span', {}, String(heap.pool))))];
-  }
-
-  /**
-   * Shows all that there is if no metric is known: the parts of the RSS, the summary and the notes.
-   * @param {Heap} heap
-   */
-  showAlone(heap) {
-    this.showSummary(heap);
-    byId('overview-title').textContent = 'Where the memory is';
-    byId('overview').replaceChildren(...this.resident(heap));
-    for (const part of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll('section, header select'))) {
-      part.hidden = !part.querySelector('#overview, #summary');
-    }
-  }
-
-  /** @param {Scope} scope */
-  show(scope) {
-    const {heap, isComparison, thread, process} = scope, last = this.last, isWhole = thread < 0 && process < 0;
-    this.showSummary(heap);
-    if (last && last.columns === scope.columns && (!isComparison || last.column === scope.column)) return;
-    this.last = scope;
-    byId('overview-title').textContent = (isComparison ? 'What has changed' : 'Where the memory is') +
-      (process < 0 ? '' : `, in ${heap.data.processNames[process]}`) + (thread < 0 ? '' : `, by the threads named ${heap.data.threads[thread]}`);
-    byId('overview').replaceChildren(...isComparison ? this.changes(scope) : !isWhole ? this.holders(scope) :
-      [...this.resident(heap), ...this.growing(heap), ...this.holders(scope), ...heap.data.pool === null ? this.pools() : []]);
+      make('button', {className: 'entry', onclick: () => this.change({heap: number, zoom: '', site: -1, series: -1})},
+        make('b', {}, bytesText(heap.peak)), make('span', {}, String(heap.pool))))];
   }
 }

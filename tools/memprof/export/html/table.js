@@ -1,14 +1,22 @@
 // The table of the sites under the zoomed frame. Only the visible rows are in the DOM.
 /* exported SiteTable */
-/* global briefName, byId, changeClass, make, remembered, siteLabel */
+/* global briefName, byId, changeClass, make, remembered, siteLabel, siteOrder */
 
-const LINE_HEIGHT = 26, SPARE_LINES = 12;
+const LINE_HEIGHT = 32, HEAD_HEIGHT = 48, SPARE_LINES = 12;
+
+/**
+ * The class of a metric's cells. A column of zeros is hidden, unless it is the chosen one.
+ * @param {Column} column @param {boolean} isChosen
+ */
+function columnClass({values, old}, isChosen) {
+  return isChosen ? '' : values.some(Boolean) || old.some(Boolean) ? 'minor' : 'minor empty';
+}
 
 class SiteTable {
-  /** @param {Change} change @param {Scope} scope */
-  constructor(change, scope) {
+  /** @param {Change} change @param {View} view */
+  constructor(change, view) {
     this.change = change;
-    this.scope = scope;
+    this.view = view;
     /** @type {HTMLTableElement} */
     this.table = byId('sites');
     /** @type {HTMLInputElement} */
@@ -29,20 +37,20 @@ class SiteTable {
 
   /**
    * Returns the site whose details are to be shown, or -1.
-   * @param {Scope} scope
+   * @param {View} view
    */
-  show(scope) {
-    const {state, siteColumns, index, zoomed, heap} = this.scope = scope, before = this.sites, last = this.chosen;
+  show(view) {
+    const {state, siteColumns, index, zoomed, heap} = this.view = view, before = this.sites, last = this.chosen;
     if (this.filter.value !== state.filter) this.filter.value = state.filter;
     this.sites = this.rank(siteColumns, index, state.order, state.filter.trim().toLowerCase());
-    this.chosen = this.sites.includes(state.site) ? state.site : this.sites.length ? this.sites[0] : -1;
+    this.chosen = state.site in heap.data.sites ? state.site : this.sites.length ? this.sites[0] : -1;
     this.showHeaders(siteColumns, index, state.order);
     byId('table-status').textContent = `${this.sites.length} of ${heap.data.sites.length}` +
-      (zoomed.parent ? `, under ${briefName(heap.call(zoomed.call).name)}` : '') + (scope.isComparison ? '; new less old' : '');
-    byId('lines').style.height = `${(this.sites.length + 1) * LINE_HEIGHT + 2}px`;
+      (zoomed.parent ? `, under ${briefName(heap.call(zoomed.call).name)}` : '') + (view.isComparison ? '; new less old' : '');
+    byId('lines').style.height = `${this.sites.length * LINE_HEIGHT + HEAD_HEIGHT + 2}px`;
     if (this.sites !== before || this.chosen !== last) {
       const top = Math.max(0, this.sites.indexOf(this.chosen)) * LINE_HEIGHT;
-      this.scroller.scrollTop = Math.min(Math.max(this.scroller.scrollTop, top + 2 * LINE_HEIGHT - this.scroller.clientHeight), top);
+      this.scroller.scrollTop = Math.min(Math.max(this.scroller.scrollTop, top + LINE_HEIGHT + HEAD_HEIGHT - this.scroller.clientHeight), top);
     }
     this.showWindow();
     return this.chosen;
@@ -53,10 +61,9 @@ class SiteTable {
    * @param {Column[]} columns @param {number} index @param {string} order @param {string} wanted
    */
   rank(columns, index, order, wanted) {
-    const texts = this.scope.heap.siteTexts, {values, old} = columns[index];
+    const texts = this.view.heap.siteTexts;
     const sites = [...texts.keys()].filter((site) => texts[site].includes(wanted) && columns.some((column) => column.values[site] || column.old[site]));
-    sites.sort(order.startsWith('name') ? (left, right) => texts[left] < texts[right] ? -1 : 1
-      : (left, right) => Math.abs(values[right] - old[right]) - Math.abs(values[left] - old[left]));
+    sites.sort(order.startsWith('name') ? (left, right) => texts[left] < texts[right] ? -1 : 1 : siteOrder(columns[index]));
     return order.endsWith('reversed') ? sites.reverse() : sites;
   }
 
@@ -66,15 +73,12 @@ class SiteTable {
     const header = (name, classes, isSorted, first) => {
       const isReversed = order.endsWith('reversed'), changes = isSorted && !isReversed ? {order: `${first.order}reversed`} : first;
       const cell = make('th', {scope: 'col', className: classes},
-        make('button', {className: 'link', onclick: () => this.change({...changes, site: -1})}, name[0].toUpperCase() + name.slice(1)));
-      cell.setAttribute('aria-sort', !isSorted ? 'none' : isReversed === (name === 'site') ? 'descending' : 'ascending');
+        make('button', {className: 'link', onclick: () => this.change({...changes, site: -1})}, name));
+      cell.setAttribute('aria-sort', !isSorted ? 'none' : isReversed === (name === 'Site') ? 'descending' : 'ascending');
       return cell;
     };
-    const hadFocus = [...this.table.querySelectorAll('th button')].findIndex((button) => button === document.activeElement);
-    this.table.createTHead().replaceChildren(make('tr', {}, header('site', '', order.startsWith('name'), {order: 'name'}), ...columns.map(({metric}, index) =>
-      header(metric.name === 'leaked' && this.scope.heap.data.isInspected ? 'live' : metric.name,
-        index === chosen ? '' : 'minor', index === chosen && !order.startsWith('name'), {metric: metric.name, order: ''}))));
-    if (hadFocus >= 0) this.table.querySelectorAll('button')[hadFocus].focus({preventScroll: true});
+    this.table.createTHead().replaceChildren(make('tr', {}, header('Site', '', order.startsWith('name'), {order: 'name'}), ...columns.map(({metric}, index) =>
+      header(metric.title, columnClass(columns[index], index === chosen), index === chosen && !order.startsWith('name'), {metric: metric.name, order: ''}))));
   }
 
   showWindow() {
@@ -85,15 +89,16 @@ class SiteTable {
 
   /** @param {number[]} sites @param {number} first @param {number} count */
   showLines(sites, first, count) {
-    const {heap, siteColumns, index: chosen, figure, isComparison} = this.scope, {values, old} = siteColumns[chosen];
+    const {heap, siteColumns, index: chosen, figure, siteDoubt, isComparison} = this.view, {values, old} = siteColumns[chosen];
     const largest = values.reduce((most, value, site) => Math.max(most, Math.abs(value - old[site])), 1);
+    const classes = siteColumns.map((column, index) => columnClass(column, index === chosen));
     this.lines = new Map(sites.slice(first, first + count).map((site) => [site, make('tr', {onclick: () => this.change({site})},
-      make('td', {}, ...siteLabel(heap, heap.data.sites[site].call)), ...siteColumns.map((column, index) => {
+      make('td', {className: 'site'}, make('div', {}, ...siteLabel(heap, heap.data.sites[site].call))), ...siteColumns.map((column, index) => {
         const change = column.values[site] - column.old[site], share = 100 * Math.abs(change) / largest;
         // Blocks that an inspection found have only the figures of live blocks.
-        const isKnown = heap.call(heap.data.sites[site].call).path !== '[heap]' || ['leaked', 'lost', 'retained', 'live'].includes(column.metric.name);
-        const cell = make('td', {className: `${index === chosen ? '' : 'minor'} ${isComparison || !change ? changeClass(change) : ''}`},
-          isKnown ? figure(column.metric, column.values[site], column.old[site]) : '');
+        const isKnown = heap.call(heap.data.sites[site].call).path !== '[heap]' || ['leaked', 'lost', 'retained'].includes(column.metric.name);
+        const cell = make('td', {className: `${classes[index]} ${isComparison || !change ? changeClass(change) : ''}`},
+          isKnown ? siteDoubt + figure(column.metric, column.values[site], column.old[site]) : '');
         if (index === chosen) cell.style.background = `linear-gradient(to left, var(--bar) ${share}%, transparent ${share}%)`;
         return cell;
       }))]));

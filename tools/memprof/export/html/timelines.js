@@ -1,13 +1,15 @@
-// The three charts: the heap, the parts of the resident memory, and a series of snapshots.
+// The three charts of the view: the heap, the parts of the resident memory, and a series of snapshots.
 /* exported Timelines */
-/* global Chart, bandColour, byId, bytesText, make, remembered, timeText, total */
+/* global Chart, REST, RowFlag, bandColour, byId, bytesText, make, remembered, timeText, total */
 
 const BAND_LIMIT = 7;
+/** @type {Plot} */
+const NO_PLOT = {end: 1, times: [], bands: [], marks: []};
 
 /**
  * The largest sites or processes get a band each, and the rest share the last band.
  * @param {Map<number, number[]>} sizes By site or process. @param {number[]} totals
- * @param {(number: number) => {name: string, choose?: () => void}} describe @returns {Band[]}
+ * @param {(number: number) => {name: string, isBound?: boolean[], choose?: () => void}} describe @returns {Band[]}
  */
 function bandsOf(sizes, totals, describe) {
   const least = Math.max(...totals) / 200, left = [...totals];
@@ -18,7 +20,8 @@ function bandsOf(sizes, totals, describe) {
     left[at] -= shown;
     return shown;
   })}));
-  return [...bands, {name: 'the rest', colour: 'var(--rest)', sizes: left}];
+  const isBound = totals.map((_, at) => bands.some((band) => band.isBound && band.isBound[at]));
+  return [...bands, {name: REST, colour: 'var(--rest)', sizes: left, isBound}];
 }
 
 /** @param {Map<number, number[]>} sizes @param {number} number @param {number} count */
@@ -29,86 +32,154 @@ function listFor(sizes, number, count) {
 }
 
 class Timelines {
-  /** @param {Change} change */
-  constructor(change) {
+  /** @param {Change} change @param {Change} open Also brings the details into sight. */
+  constructor(change, open) {
     this.change = change;
+    this.open = open;
+    /** @type {View} */
+    this.view;
     this.heapChart = new Chart('timeline');
     this.residentChart = new Chart('resident');
     this.seriesChart = new Chart('series');
     /** @type {HTMLSelectElement[]} */
-    this.moments = [byId('from'), byId('to')];
-    for (const list of this.moments) list.onchange = () => this.pick(Number(this.moments[0].value), Number(this.moments[1].value));
-    byId('whole').onclick = () => change({from: -1, to: -1});
-    this.showHeap = remembered(this.showHeap.bind(this));
+    const [from, to, series] = this.lists = [byId('from'), byId('to'), byId('series-choice')];
+    // A choice past the other end takes that end along, so that the two lists never swap.
+    from.onchange = () => this.compare(from.selectedIndex, from.selectedIndex < to.selectedIndex ? to.selectedIndex : to.length - 1);
+    to.onchange = () => this.compare(to.selectedIndex > from.selectedIndex ? from.selectedIndex : 0, to.selectedIndex);
+    series.onchange = () => change({series: Number(series.value), from: -1, to: -1, site: -1});
+    byId('compare').onclick = () => {
+      this.compare(0, to.length - 1);
+      byId('whole').focus({preventScroll: true});
+    };
+    byId('whole').onclick = () => {
+      change({from: -1, to: -1});
+      byId('compare').focus({preventScroll: true});
+    };
+    this.showRun = remembered(this.showRun.bind(this));
     this.seriesBands = remembered(this.seriesBands.bind(this));
     this.showSeries = remembered(this.showSeries.bind(this));
   }
 
-  /** @param {Scope} scope */
-  show({heap, hasMoments, state}) {
-    this.showHeap(heap);
-    this.showSeries(heap, hasMoments ? state.from : -1, hasMoments ? state.to : -1);
+  /** @param {View} view */
+  show(view) {
+    const {selected, series, pair} = this.view = view, [from, to] = pair || [-1, -1];
+    this.showRun(selected);
+    this.showSeries(selected, series, from, to);
   }
 
-  /** @param {number} first @param {number} second */
-  pick(first, second) { this.change({from: Math.min(first, second), to: Math.max(first, second), site: -1}); }
+  /** @param {number} from @param {number} to */
+  compare(from, to) { this.change({from, to, site: -1}); }
 
-  /** @param {Heap} heap @param {number} site */
-  siteBand(heap, site) {
-    const {name, place} = heap.call(heap.data.sites[site].call);
-    return {name: `${name} ${name.startsWith(place) ? '' : place}`, choose: () => this.change({site, zoom: '', filter: ''})};
+  /** @param {number} site @param {Partial<State>} changes */
+  siteBand(site, changes) {
+    const {heap} = this.view, {name, place} = heap.call(heap.data.sites[site].call);
+    return {name: `${name} ${name.startsWith(place) ? '' : place}`, choose: () => this.open({site, ...changes})};
   }
 
-  /** @param {Heap} heap */
-  showHeap(heap) {
-    const {timeline: {moments, peak, peakTime, isJoint, isEstimate}, resident: {names, pictures: rssSamples}, processNames, hasProcessesApart} = heap.data;
-    const end = Math.max(1, ...[...moments, ...rssSamples].map(({time}) => time)), sizes = new Map();
-    moments.forEach(({shares}, at) => shares.forEach(([number, bytes]) => { listFor(sizes, number, moments.length)[at] += bytes; }));
-    byId('timeline-title').textContent = isJoint ? 'Heap of all processes' : 'Heap over time';
-    // The RSS line is left out if there are RSS samples, which are more exact, or if it would dwarf the heap.
-    this.heapChart.show({
-      end, times: moments.map(({time}) => time), resident: rssSamples.length || moments.some(({rss}) => rss > 4 * peak) ? undefined : moments.map(({rss}) => rss),
-      marks: [{time: peakTime, size: peak, text: `${isJoint ? 'joint ' : ''}peak ${isEstimate ? '~' : ''}${bytesText(peak)}`}],
-      bands: bandsOf(sizes, moments.map((moment) => moment.heap), (number) => !isJoint ? this.siteBand(heap, number) :
-        {name: processNames[number].replace(/(.*) \(pid (\d+)\)$/, '$2 $1'), choose: hasProcessesApart ? () => this.change({process: number, site: -1}) : undefined}),
+  /** @param {Uint8Array} selected */
+  showRun(selected) {
+    const {processPart, isFiltered} = this.view, timeline = processPart && processPart.timeline, resident = processPart && processPart.resident;
+    const canBeDrawn = timeline && resident && !(isFiltered && timeline.isJoint);
+    byId('no-charts').hidden = Boolean(canBeDrawn);
+    byId('no-charts').textContent = timeline ? 'To see this selection over time, choose a process too.' : 'This report has no timeline of this process.';
+    const end = canBeDrawn ? Math.max(1, ...[...timeline.moments, ...resident.pictures].map(({time}) => time)) : 1;
+    this.heapChart.show(canBeDrawn ? this.heapPlot(selected, timeline, end, resident.pictures.length > 0) : NO_PLOT);
+    this.residentChart.show(canBeDrawn && !isFiltered ? this.residentPlot(resident, end) : NO_PLOT);
+  }
+
+  /**
+   * Each site's bytes at each moment, and whether those may be too few. A moment names only its largest stacks.
+   * @param {Uint8Array} selected @param {Moment[]} moments
+   */
+  sizesOfSites(selected, moments) {
+    const {heap, totalDoubt} = this.view, peaks = heap.values[heap.data.metrics.findIndex(({name}) => name === 'peak')];
+    const rows = [...selected.keys()].filter((row) => selected[row] && !(heap.flags[row] & RowFlag.OLD));
+    const sizes = new Map(), named = new Map(), rowCounts = new Int32Array(heap.data.sites.length);
+    for (const row of rows) rowCounts[heap.sites[row]]++;
+    moments.forEach(({shares}, at) => {
+      for (const [row, bytes] of shares || (peaks ? rows.filter((each) => peaks[each]).map((each) => [each, peaks[each]]) : [])) {
+        if (!selected[row]) continue;
+        listFor(sizes, heap.sites[row], moments.length)[at] += bytes;
+        listFor(named, heap.sites[row], moments.length)[at] += Number(!(heap.flags[row] & RowFlag.PRUNED));
+      }
     });
+    /** @param {number} site */
+    const boundsOf = (site) => moments.map(({isPartial}, at) => totalDoubt !== '' || (isPartial && named.get(site)[at] < rowCounts[site]));
+    return {sizes, boundsOf};
+  }
+
+  /** @param {Uint8Array} selected @param {Timeline} timeline @param {number} end @param {boolean} hasRssSamples @returns {Plot} */
+  heapPlot(selected, {moments, peak, peakTime, isJoint, isEstimate}, end, hasRssSamples) {
+    const {heap: {data}, totalDoubt} = this.view, isFiltered = this.view.isFiltered || data.isFiltered, mark = isEstimate ? '~' : '';
+    const times = moments.map(({time}) => time), wholes = moments.map((moment) => moment.heap);
+    const marks = [{time: peakTime, size: peak, text: `${isJoint ? 'joint ' : ''}peak ${mark}${bytesText(peak)}`}];
+    // The RSS line is left out if there are RSS samples, which are more exact, or if it would dwarf the heap.
+    const resident = hasRssSamples || moments.some(({rss}) => rss > 4 * peak) ? undefined : moments.map(({rss}) => rss);
+    byId('timeline-title').textContent = isJoint ? `Heap of all processes${isFiltered ? ', without the filters' : ''}` :
+      isFiltered ? 'Selected stacks over time' : 'Heap over time';
+    if (isJoint) {
+      const sizes = new Map();
+      moments.forEach(({shares}, at) => (shares || []).forEach(([process, bytes]) => { listFor(sizes, process, times.length)[at] += bytes; }));
+      return {end, times, marks, resident, mark: '~', bands: bandsOf(sizes, wholes, (process) => ({
+        name: data.processNames[process], choose: data.hasProcessesApart ? () => this.change({process, site: -1}) : undefined}))};
+    }
+    const {sizes, boundsOf} = this.sizesOfSites(selected, moments);
+    const totals = isFiltered ? times.map((_, at) => total([...sizes.values()].map((list) => list[at]))) : wholes;
+    const bands = bandsOf(sizes, totals, (site) => ({...this.siteBand(site, {from: -1, to: -1}), isBound: boundsOf(site)}));
+    const plot = {end, times, bands, mark, peak: moments.findIndex(({shares}) => !shares)};
+    return !isFiltered ? {...plot, marks, resident} :
+      {...plot, marks: [], bands: bands.map((band) => band.name === REST ? {...band, name: 'other sites', isBound: moments.map(({isPartial}) => isPartial)} : band),
+        isBound: moments.map(({isPartial}) => isPartial || totalDoubt !== '')};
+  }
+
+  /** @param {Resident} resident @param {number} end @returns {Plot} */
+  residentPlot({names, pictures: rssSamples}, end) {
     // An RSS sample is taken after the size has changed, so each is drawn level until shortly before the next.
     const steps = rssSamples.flatMap(({time, parts}, at) =>
       [{time, parts}, {time: at + 1 < rssSamples.length ? Math.max(time, rssSamples[at + 1].time - end / 50) : end, parts}]);
     const metrics = /** @type {Record<string, string>} */ ({heap: 'peak', mappings: 'mapped'});
-    this.residentChart.show({
-      end, times: steps.map(({time}) => time), marks: [],
+    return {
+      end, times: steps.map(({time}) => time), marks: [], listsAll: true,
       bands: names.map((name, part) => ({name, colour: bandColour(part), sizes: steps.map(({parts}) => parts[part]),
-        choose: name in metrics ? () => this.change({metric: metrics[name], site: -1}) : undefined})).filter((band) => total(band.sizes)),
-    });
+        choose: name in metrics ? () => this.open({metric: metrics[name], site: -1}) : undefined})).filter((band) => total(band.sizes)),
+    };
   }
 
-  /** @param {Heap} heap @param {number[]} times */
-  seriesBands(heap, times) {
-    const sizes = new Map(), totals = /** @type {number[]} */ ([]);
-    heap.replay(times.length - 1, (live) => {
-      live.forEach((bytes, row) => { if (bytes) listFor(sizes, heap.sites[row], times.length)[totals.length] += bytes; });
-      totals.push(total(live));
+  /** @param {Uint8Array} selected @param {Series} series */
+  seriesBands(selected, {times, live: encoded}) {
+    const {heap, allSeries} = this.view, sizes = new Map(), totals = times.map(() => 0), [from, to, choice] = this.lists;
+    let at = 0;
+    heap.replay(encoded, times.length - 1, (live) => {
+      live.forEach((bytes, row) => {
+        if (!bytes || !selected[row]) return;
+        listFor(sizes, heap.sites[row], times.length)[at] += bytes;
+        totals[at] += bytes;
+      });
+      at++;
     });
-    for (const list of this.moments) list.replaceChildren(...times.map((time, index) => make('option', {value: String(index)}, timeText(time))));
-    return {totals, bands: bandsOf(sizes, totals, (site) => this.siteBand(heap, site))};
+    for (const list of [from, to]) list.replaceChildren(...times.map((time, index) => make('option', {value: String(index)}, timeText(time))));
+    choice.hidden = heap.data.processes.length < 2;
+    choice.replaceChildren(...allSeries.map((each) => {
+      const process = heap.data.processes.find(({pattern}) => pattern === String(each.pid));
+      return make('option', {value: String(heap.data.series.indexOf(each))}, process ? process.name : `pid ${each.pid}`);
+    }));
+    return {totals, bands: bandsOf(sizes, totals, (site) => this.siteBand(site, {}))};
   }
 
-  /** @param {Heap} heap @param {number} from @param {number} to */
-  showSeries(heap, from, to) {
-    const series = heap.data.series;
-    if (!series) return this.seriesChart.show({end: 1, times: [], bands: [], marks: []});
-    const times = series.times, last = times.length - 1, {totals, bands} = this.seriesBands(heap, times);
-    byId('series-title').textContent = heap.data.processes.length > 1 ? `Snapshots of pid ${series.pid}` : 'Snapshots';
-    this.moments[0].value = String(Math.max(from, 0));
-    this.moments[1].value = String(to < 0 ? last : to);
-    byId('compare').onclick = () => this.pick(0, last);
+  /** @param {Uint8Array} selected @param {?Series} series @param {number} from @param {number} to */
+  showSeries(selected, series, from, to) {
+    if (!series) return this.seriesChart.show(NO_PLOT);
+    const {times} = series, last = times.length - 1, {totals, bands} = this.seriesBands(selected, series), {data} = this.view.heap;
+    [Math.max(from, 0), to < 0 ? last : to, data.series.indexOf(series)].forEach((value, index) => { this.lists[index].value = String(value); });
     byId('compare').hidden = from >= 0;
     byId('whole').hidden = from < 0;
     this.seriesChart.show({
-      end: Math.max(1, times[last]), times, bands,
+      end: Math.max(1, times[last]), times, bands, mark: this.view.totalDoubt + (data.metrics[0].isEstimate ? '~' : ''),
       marks: from < 0 ? [] : [from, to].map((index, side) => ({time: times[index], size: totals[index], text: side ? 'new' : 'old'})),
-      pick: (index) => this.pick(index, from < 0 ? (index === last ? 0 : last) : Math.abs(index - from) < Math.abs(index - to) ? to : from),
+      pick: (index) => {
+        const other = from < 0 ? (index === last ? 0 : last) : Math.abs(index - from) < Math.abs(index - to) ? to : from;
+        this.compare(Math.min(index, other), Math.max(index, other));
+      },
     });
   }
 }

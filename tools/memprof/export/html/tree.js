@@ -1,7 +1,7 @@
 // The call tree, by function. A node finds its children when first asked, so only what is drawn is
 // ever built, and the same tree serves every metric.
 /* exported CallTree */
-/* global Origin */
+/* global Origin, RowFlag */
 
 /** @typedef {{values: Float64Array, old: Float64Array}} Weights By row. */
 
@@ -80,17 +80,19 @@ class CallNode {
 class CallTree {
   /** @param {Heap} heap @param {boolean} callersFirst @param {boolean} hasLibraries */
   constructor(heap, callersFirst, hasLibraries) {
-    const isShown = heap.data.calls.map((call) => hasLibraries || call[3] > Origin.RUNTIME);
+    const isShown = heap.data.calls.map((call) => call[3] > (hasLibraries ? Origin.ALLOCATOR : Origin.RUNTIME));
     this.heap = heap;
+    this.isShown = isShown;
     this.starts = new Int32Array(heap.count + 1);
     this.calls = new Int32Array(heap.calls.length);
+    /** By row: the depth of the node that names its site. That call is shown even if it is a library's. */
+    this.siteDepths = new Int32Array(heap.count);
     for (let row = 0, end = 0; row < heap.count; this.starts[++row] = end) {
-      const first = heap.starts[row], length = heap.starts[row + 1] - first;
-      for (let showsAll = 0; showsAll < 2 && end === this.starts[row]; showsAll++) {
-        for (let index = 0; index < length; index++) {
-          const call = heap.calls[first + (callersFirst ? index : length - 1 - index)];
-          if (showsAll || isShown[call]) this.calls[end++] = call;
-        }
+      const first = heap.starts[row], length = heap.starts[row + 1] - first, own = length - 1 - heap.belowSite[row];
+      for (let index = 0; index < length; index++) {
+        const at = callersFirst ? index : length - 1 - index, call = heap.calls[first + at];
+        if (at === own || isShown[call] || heap.flags[row] & RowFlag.PATH) this.calls[end++] = call;
+        if (at === own) this.siteDepths[row] = end - this.starts[row];
       }
     }
     this.root = new CallNode(this, null, -1);
@@ -106,6 +108,20 @@ class CallTree {
     for (const step of path ? path.split('.') : []) {
       const child = node.byFunction.get(Number(step));
       if (!child) break;
+      node = child;
+    }
+    return node;
+  }
+
+  /**
+   * The node that names a row's site, or else the last one on the way there that `isDrawn`.
+   * @param {number} row @param {(node: CallNode) => boolean} isDrawn
+   */
+  towardsSite(row, isDrawn) {
+    let node = this.root;
+    while (node.depth < this.siteDepths[row]) {
+      const child = node.byFunction.get(this.heap.functions[this.calls[this.starts[row] + node.depth]]);
+      if (!child || !isDrawn(child)) break;
       node = child;
     }
     return node;
