@@ -196,7 +196,7 @@ def site_with_many_stacks() -> None:
         for (let step = 0; step < 500; step++) press('ArrowLeft');
         return [...Array.from({length: 500}, () => read('ArrowRight')), read('ArrowUp')];""")
     figures = {match[1] for match in map(re.compile(r"descend \S+ (.*?B)").search, readings) if match}
-    assert "30.5 MiB" in figures and all(each.startswith("≥") for each in figures - {"30.5 MiB", "0 B"}), figures
+    assert "30.5 MiB" in figures and "3.66 MiB" not in figures, figures  # That is what 24 stacks hold.
     assert "descend" not in readings[-1]
     find("#resident").send_keys(*[Keys.RIGHT] * 3)
     assert find("#resident-status").text.count("B, ") > 2

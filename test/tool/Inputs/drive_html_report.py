@@ -135,7 +135,7 @@ def most():
 
 def family():
     assert "joint peak ~11.4 MiB" in texts("#timeline text") and find("#metric-leaked b").text == "21.5 KiB"
-    reader, = (text for text in texts("#timeline-legend button") if re.match(r"\d+ family: reader", text))
+    reader, = (text for text in texts("#timeline-legend button") if re.match(r"family: reader", text))
     click("#timeline-legend button", reader)
     assert find("#metric-peak b").text == "7.63 MiB" and "family: reader" in find("#overview-title").text
     click("#processes button", "family: writer")

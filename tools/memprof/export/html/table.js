@@ -2,7 +2,7 @@
 /* exported SiteTable */
 /* global briefName, byId, changeClass, make, remembered, siteLabel, siteOrder */
 
-const LINE_HEIGHT = 32, HEAD_HEIGHT = 48, SPARE_LINES = 12;
+const LINE_HEIGHT = 32, SPARE_LINES = 12;
 
 /**
  * The class of a metric's cells. A column of zeros is hidden, unless it is the chosen one.
@@ -47,10 +47,11 @@ class SiteTable {
     this.showHeaders(siteColumns, index, state.order);
     byId('table-status').textContent = `${this.sites.length} of ${heap.data.sites.length}` +
       (zoomed.parent ? `, under ${briefName(heap.call(zoomed.call).name)}` : '') + (view.isComparison ? '; new less old' : '');
-    byId('lines').style.height = `${this.sites.length * LINE_HEIGHT + HEAD_HEIGHT + 2}px`;
+    const headHeight = this.table.createTHead().offsetHeight;
+    byId('lines').style.height = `${this.sites.length * LINE_HEIGHT + headHeight + 2}px`;
     if (this.sites !== before || this.chosen !== last) {
       const top = Math.max(0, this.sites.indexOf(this.chosen)) * LINE_HEIGHT;
-      this.scroller.scrollTop = Math.min(Math.max(this.scroller.scrollTop, top + LINE_HEIGHT + HEAD_HEIGHT - this.scroller.clientHeight), top);
+      this.scroller.scrollTop = Math.min(Math.max(this.scroller.scrollTop, top + LINE_HEIGHT + headHeight - this.scroller.clientHeight), top);
     }
     this.showWindow();
     return this.chosen;
