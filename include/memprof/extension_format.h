@@ -566,6 +566,7 @@ enum {
   MEMPROF_INSPECTED_UNKNOWN_HEAP = 1 << 4, // No allocator could be walked.
   MEMPROF_INSPECTED_BUSY = 1 << 5,         // A thread was stopped inside the allocator.
   MEMPROF_INSPECTED_UNCOPIED = 1 << 6, // The process could not be copied. Only its RSS is known.
+  MEMPROF_INSPECTED_WITH_GAP = 1 << 7, // A debugger may have left a mapping out of the core.
 };
 
 // An inspection: the live blocks of one moment, found by walking the allocator's data structures.

@@ -23,7 +23,7 @@ struct core_image {
   // Some notes are cut off or malformed. gcore writes them last, so its cores lose them first.
   bool lacks_notes;
   // gcore leaves no trace of a mapping with MADV_DONTDUMP. Such a mapping is listed as missing only
-  // if a stack pointer or a global variable points to it.
+  // if it is a stack or has globals. inspect/hidden_mappings.h looks for the others.
   bool is_from_debugger;
 
   int descriptor; // Private.

@@ -173,6 +173,19 @@ static void add_details(struct builder *builder, uint64_t used) {
     details->part = MEMPROF_IN_OTHER;
 }
 
+// Whether the last region, which is writable and left out, is all that can be written of a load
+// segment. A core leaves that out if it is unchanged. MADV_DONTDUMP would have split the mapping.
+static bool is_whole_data(const struct builder *builder, const Elf64_Phdr *load) {
+  const struct mp_list *regions = &builder->core->stored.image.regions;
+  if (!load || regions->count < 2)
+    return load;
+  const struct image_region *last =
+      (const struct image_region *)regions->items + regions->count - 1;
+  const struct mp_range pages = file_pages(builder, load);
+  return mp_range_end(last->range) >= mp_range_end(pages) &&
+         !(last[-1].is_writable && mp_range_holds(pages, last[-1].range.start));
+}
+
 // Adds a segment's region and its memory. `mapping` is the file that it maps, or NULL.
 static void add_segment(struct builder *builder, const struct core_segment *segment,
                         const struct core_mapping *mapping) {
@@ -188,7 +201,7 @@ static void add_segment(struct builder *builder, const struct core_segment *segm
                            MISSING_TRUNCATED);
   if (!mapping && (!is_writable || is_whole_bss(builder, left_out)))
     stored_image_add_untouched(stored, left_out);
-  else if (is_writable && !load_at(builder, mapping, start))
+  else if (is_writable && !is_whole_data(builder, load_at(builder, mapping, start)))
     stored_image_add_missing(stored, left_out, MISSING_NOT_DUMPED);
 }
 
@@ -238,59 +251,24 @@ static void add_regions(struct builder *builder) {
   }
 }
 
-struct gap_search {
-  struct stored_image *stored;
-  GHashTable *gaps;  // The size of each gap between regions, by its address.
-  bool may_be_glibc; // The module that is being searched.
-};
-
-// Lists as missing each gap that a word of `pages` points to the beginning of. glibc remembers
-// the unmapped address after an arena's heap, as the place for the next one.
-static void find_pointers_to_gaps(void *context, struct mp_range pages) {
-  const struct gap_search *search = context;
-  uint64_t words[PAGE / sizeof(uint64_t)];
-  for (uint64_t at = pages.start; at < mp_range_end(pages); at += PAGE)
-    for (size_t count = image_read_words(&search->stored->image, at, words, G_N_ELEMENTS(words));
-         count--;) {
-      const uint64_t word = words[count];
-      void *size;
-      if (word && !(word % PAGE) && (!search->may_be_glibc || word % MP_ARENA_ALIGNMENT) &&
-          g_hash_table_steal_extended(search->gaps, (void *)word, NULL, &size))
-        stored_image_add_missing(search->stored, (struct mp_range){word, (uintptr_t)size},
-                                 MISSING_NOT_DUMPED);
-    }
-}
-
-// Looks for mappings that gcore has left out without a trace. The kernel places a mapping right
-// beside another, so one that is left out shows as a gap, and the program has its address.
-static void find_hidden_mappings(struct core_image *core) {
-  // The kernel's own gaps, such as that above the brk heap, have terabytes.
-  const uint64_t largest_gap = (uint64_t)1 << 38;
+// Lists as missing each part of a module's .bss that is in no region. Code needs no pointer to it.
+static void find_hidden_globals(struct core_image *core) {
   const struct process_image *image = &core->stored.image;
-  g_autoptr(GHashTable) gaps = g_hash_table_new(NULL, NULL);
-  const struct image_region *previous = NULL;
-  FOR_EACH_REGION(region, image) {
-    const struct mp_range gap =
-        between(previous ? mp_range_end(previous->range) : UINT64_MAX, region->range.start);
-    // The stack is placed at random, and the gap before the vDSO is the kernel's data for it.
-    if (gap.size && gap.size < largest_gap && *region->path != '[')
-      g_hash_table_insert(gaps, (void *)gap.start, (void *)gap.size);
-    previous = region;
-  }
-  // The loader is left out, since it keeps a pointer to its cache file after unmapping that.
-  const struct mp_range libc = stored_image_libc(&core->stored);
-  const uint64_t loader = core_auxiliary_value(&core->notes, AT_BASE);
+  const struct image_region *end =
+      (const struct image_region *)image->regions.items + image->regions.count;
   FOR_EACH_MODULE(module, image) {
-    const struct image_region *bss = image_region_at(image, mp_range_end(module->range));
-    const uint64_t end = mp_range_end(bss && !bss->inode ? bss->range : module->range);
-    for (const struct image_region *region = module->first;
-         region && module->range.start != loader && region->range.start < end;
-         region = region == previous ? NULL : region + 1)
-      if (region->is_writable)
-        stored_image_for_each_used(
-            &core->stored, region->range, find_pointers_to_gaps,
-            &(struct gap_search){&core->stored, gaps,
-                                 !libc.size || mp_range_holds(libc, module->range.start)});
+    struct module_header header;
+    if (!module_header_read(&header, image, module->range.start))
+      continue;
+    const Elf64_Phdr *last = &header.loads[header.load_count - 1];
+    const uint64_t bss_end = mp_round_up(header.bias + last->p_vaddr + last->p_memsz, PAGE);
+    const struct image_region *region = image_region_at(image, mp_range_end(module->range) - 1);
+    for (; region && region < end && mp_range_end(region->range) < bss_end; region++)
+      stored_image_add_missing(
+          &core->stored,
+          between(mp_range_end(region->range),
+                  region + 1 < end ? MIN(region[1].range.start, bss_end) : bss_end),
+          MISSING_NOT_DUMPED);
   }
 }
 
@@ -331,7 +309,7 @@ bool build_core_regions(struct core_image *core, const GArray *segments, GError 
   stored_image_close(&builder.dumped);
   image_find_modules(&core->stored.image, core_auxiliary_value(&core->notes, AT_ENTRY));
   if (core->is_from_debugger && !core->lacks_notes) {
-    find_hidden_mappings(core);
+    find_hidden_globals(core);
     find_hidden_stacks(core);
   }
   return builder.has_own_memory ||

@@ -108,6 +108,7 @@ static struct memprof_inspection facts_of(const struct heap_inspection *self) {
                (self->core.is_truncated ? MEMPROF_INSPECTED_TRUNCATED : 0) |
                (heap->allocators->len ? 0 : MEMPROF_INSPECTED_UNKNOWN_HEAP) |
                (self->is_uncopied ? MEMPROF_INSPECTED_UNCOPIED : 0) |
+               (self->walked.may_lack_mapping ? MEMPROF_INSPECTED_WITH_GAP : 0) |
                (heap->is_busy ? MEMPROF_INSPECTED_BUSY : 0),
       .stopped_time = (uint64_t)self->copy.pause.total,
       .unwalked = heap->unwalked_bytes,

@@ -100,6 +100,8 @@ bool heap_inspection_open_core(struct heap_inspection *self, const char *path, G
   find_blank_stacks(&self->core.stored);
   walked_scan_walk(&self->walked, self->stored, self->folders);
   self->walked.lacks_epoll_data = waits_for_epoll(&self->core.notes);
+  self->walked.is_from_debugger = self->core.is_from_debugger;
+  self->walked.loader = core_auxiliary_value(&self->core.notes, AT_BASE);
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "detour/code.h"
 #include "heap/store_reader.h"
+#include "inspect/hidden_mappings.h"
 #include "inspect/thread_layout.h"
 #include "ledger/reading.h"
 #include "support/progress.h"
@@ -191,7 +192,7 @@ static void read_pointers(struct walked_scan *self, const struct recorded_scan *
       &(struct edge_rules){.usable_size = records ? size_with_slack : NULL, .context = self});
 }
 
-// For a scan without some threads' registers, or without the pointers in an epoll set. Further
+// For a scan without some threads' registers, the pointers in an epoll set, or a mapping. Further
 // roots could only make fewer blocks lost, so a result of none is exact. Any other is an upper
 // bound. The retention paths exist in either case.
 static void doubt_losses(struct walked_scan *self) {
@@ -201,7 +202,8 @@ static void doubt_losses(struct walked_scan *self) {
     if (row->kind == MEMPROF_HOLDER_DROPPED || row->kind == MEMPROF_HOLDER_LOST_WITH) {
       self->unreached_bytes += row->bytes;
       self->unreached_blocks += row->blocks;
-      self->scan.outcome = MEMPROF_MARKING_UNSTOPPED;
+      self->scan.outcome =
+          self->may_lack_mapping ? MEMPROF_MARKING_NO_ACCESS : MEMPROF_MARKING_UNSTOPPED;
     }
   }
 }
@@ -228,6 +230,8 @@ bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *r
   progress_show("reading pointers, step", 2, 3);
   if (scan->outcome == MEMPROF_MARKING_DONE)
     read_pointers(self, records);
+  self->may_lack_mapping = self->is_from_debugger && scan->outcome == MEMPROF_MARKING_DONE &&
+                           points_to_hidden_mapping(scan, self->loader);
   spill_drop(&self->slack);
   self->waste.classes = size_classes_of(main_allocator(&self->heap) ?: "", false);
   self->waste.exact_flag = NODE_RECORDED;
@@ -237,7 +241,7 @@ bool walked_scan_analyse(struct walked_scan *self, const struct recorded_scan *r
   heap_scan_analyse(scan, NULL, NULL);
   self->fields = typed_heap_credit_fields(self->types, scan);
   waste_finish(&self->waste, self->types);
-  if ((self->stored->unknown_threads || self->lacks_epoll_data) &&
+  if ((self->stored->unknown_threads || self->lacks_epoll_data || self->may_lack_mapping) &&
       scan->outcome == MEMPROF_MARKING_DONE)
     doubt_losses(self);
   return true;

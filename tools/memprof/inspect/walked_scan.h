@@ -22,6 +22,10 @@ struct walked_scan {
   struct waste_search waste;
   const char **fields;   // By row of the scan; see typed_heap_credit_fields().
   bool lacks_epoll_data; // The caller sets it for a core of a process that uses epoll.
+  // The caller sets these two for a core from a debugger; see inspect/hidden_mappings.h.
+  bool is_from_debugger;
+  uint64_t loader;
+  bool may_lack_mapping; // The result of that search.
 
   // Private.
   const struct stored_image *stored;

@@ -218,7 +218,14 @@ static void note_gaps(GPtrArray *notes, const struct profile *profile) {
   if (facts->flags & MEMPROF_INSPECTED_CORE && profile->has_lost_blocks && !facts->unreached_blocks)
     ADD_TEXT(notes, "A core lacks the pointers that the kernel held, so a block that only an epoll "
                     "set points to counts as lost.");
-  if (facts->unreached_blocks && facts->flags & MEMPROF_INSPECTED_CORE)
+  if (facts->unreached_blocks && facts->flags & MEMPROF_INSPECTED_WITH_GAP)
+    ADD_TEXT(notes,
+             "No pointer was found to %s in %s. But the process points to memory that is not in "
+             "the core, and gcore leaves out mappings with MADV_DONTDUMP. To list the leaks, "
+             "inspect the running process.",
+             bytes_in_words(facts->unreached_bytes).text,
+             count_of(facts->unreached_blocks, "block").text);
+  else if (facts->unreached_blocks && facts->flags & MEMPROF_INSPECTED_CORE)
     ADD_TEXT(notes,
              "No pointer was found to %s in %s. That memory is lost unless an epoll set leads to "
              "it, and a core lacks those. To list the leaks, inspect the running process.",
