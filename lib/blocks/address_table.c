@@ -6,13 +6,16 @@
 enum {
   BRANCH_LEAVES = 1 << (MP_BRANCH_BITS - MP_LEAF_BITS),
   GROUP_CELLS = MP_LARGE_CELL_SIZE / MP_CELL_SIZE,
+  PART_CELLS = (1 << MP_PART_BITS) / MP_CELL_SIZE,
+  LEAF_PARTS = MP_LEAF_CELLS / PART_CELLS,
 };
+_Static_assert(LEAF_PARTS == 64, "`own_parts` is one word");
 
 struct mp_table_leaves *mp_table_branches[1 << (MP_ADDRESS_BITS - MP_BRANCH_BITS)];
 size_t mp_least_spacing;
 
-// Bitmaps of the branches, and of the leaves in each, that are `own`. A branch's lies after its
-// leaves. A bit is set before `own`, so that a fork between the two leaves no `own` uncleared.
+// Bitmaps of the branches, and of the leaves in each, that have `own_parts`. A branch's lies after
+// its leaves. These bits are set first, so that a fork meanwhile leaves no `own_parts` uncleared.
 static uint64_t own_branches[MP_COUNT(mp_table_branches) / 64];
 #define BRANCH_SIZE (BRANCH_LEAVES * sizeof(struct mp_table_leaves) + BRANCH_LEAVES / 8)
 
@@ -56,10 +59,11 @@ static bool map_leaves(uintptr_t address, bool needs_minor) {
     return false;
   struct mp_table_leaves *leaves = &branch[low];
   struct mp_table_leaf *leaf = node_at(&leaves->main, sizeof *leaf);
-  if (leaf && !MP_LOAD(leaves->own)) {
+  const size_t part = (address >> MP_PART_BITS) % LEAF_PARTS;
+  if (leaf && !(MP_LOAD(leaves->own_parts) >> part & 1)) {
     set_bit(own_branches, high);
     set_bit(own_leaves_of(branch), low);
-    MP_RELEASE(leaves->own, leaf);
+    set_bit(&leaves->own_parts, part);
   }
   return leaf && (!needs_minor || node_at(&leaves->minor, (MP_PLACES - 1) * sizeof *leaves->minor));
 }
@@ -67,7 +71,7 @@ static bool map_leaves(uintptr_t address, bool needs_minor) {
 static void after_fork(void) {
   FOR_EACH_BIT(high, own_branches, MP_COUNT(mp_table_branches)) {
     struct mp_table_leaves *branch = mp_table_branches[high];
-    FOR_EACH_BIT(low, own_leaves_of(branch), BRANCH_LEAVES) { branch[low].own = NULL; }
+    FOR_EACH_BIT(low, own_leaves_of(branch), BRANCH_LEAVES) { branch[low].own_parts = 0; }
     mp_fill(own_leaves_of(branch), 0, BRANCH_LEAVES / 8);
   }
   mp_fill(own_branches, 0, sizeof own_branches);
@@ -104,12 +108,16 @@ MP_INLINE bool is_group_used(const uint32_t *first) {
   return any;
 }
 
-// Visits by rising address. A large block is always the last to start in its cell.
-MP_INLINE void visit_leaves(const struct mp_table_leaves *leaves, uintptr_t start,
+// Visits the `parts` by rising address. A large block is always the last to start in its cell.
+MP_INLINE void visit_leaves(const struct mp_table_leaves *leaves, uint64_t parts, uintptr_t start,
                             slot_visitor *visit, void *context) {
   const struct mp_table_leaf *leaf = MP_ACQUIRE(leaves->main);
   uint32_t (*minor)[MP_LEAF_CELLS] = leaf ? MP_ACQUIRE(leaves->minor) : NULL;
   for (size_t first = 0; leaf && first < MP_LEAF_CELLS; first += GROUP_CELLS) {
+    if (!(parts >> first / PART_CELLS & 1)) {
+      first += PART_CELLS - GROUP_CELLS;
+      continue;
+    }
     size_t places = 0;
     for (size_t place = 0; minor && place < MP_PLACES - 1; place++)
       places = is_group_used(&minor[place][first]) ? place + 1 : places;
@@ -132,7 +140,8 @@ MP_INLINE void for_each_slot(slot_visitor *visit, void *context) {
   for (uintptr_t high = 0; high < MP_COUNT(mp_table_branches); high++) {
     const struct mp_table_leaves *branch = MP_ACQUIRE(mp_table_branches[high]);
     for (uintptr_t low = 0; branch && low < BRANCH_LEAVES; low++)
-      visit_leaves(&branch[low], high << MP_BRANCH_BITS | low << MP_LEAF_BITS, visit, context);
+      visit_leaves(&branch[low], UINT64_MAX, high << MP_BRANCH_BITS | low << MP_LEAF_BITS, visit,
+                   context);
   }
 }
 
@@ -174,7 +183,8 @@ static void for_each_live(mp_block_visitor *visit, void *context) {
   FOR_EACH_BIT(high, own_branches, MP_COUNT(mp_table_branches)) {
     struct mp_table_leaves *branch = MP_ACQUIRE(mp_table_branches[high]);
     FOR_EACH_BIT(low, own_leaves_of(branch), BRANCH_LEAVES) {
-      visit_leaves(&branch[low], high << MP_BRANCH_BITS | low << MP_LEAF_BITS, visit_block,
+      visit_leaves(&branch[low], MP_ACQUIRE(branch[low].own_parts),
+                   high << MP_BRANCH_BITS | low << MP_LEAF_BITS, visit_block,
                    &(struct visiting){NULL, visit, context});
     }
   }
@@ -196,8 +206,8 @@ void mp_table_drain(mp_placed_visitor *visit, void *context) {
       struct mp_table_leaves *leaves = &branch[low];
       if (!leaves->main)
         continue;
-      visit_leaves(leaves, high << MP_BRANCH_BITS | low << MP_LEAF_BITS, visit_narrow_block,
-                   &(struct visiting){visit, NULL, context});
+      visit_leaves(leaves, UINT64_MAX, high << MP_BRANCH_BITS | low << MP_LEAF_BITS,
+                   visit_narrow_block, &(struct visiting){visit, NULL, context});
       mp_map_discard(leaves->main, sizeof *leaves->main);
       if (leaves->minor)
         mp_map_discard(leaves->minor, (MP_PLACES - 1) * sizeof *leaves->minor);

@@ -31,6 +31,7 @@ enum {
   MP_PLACE_SIZE = 8, // Blocks start at multiples of this. Such an offset in a cell is a place.
   MP_PLACES = MP_CELL_SIZE / MP_PLACE_SIZE,
   MP_LEAF_BITS = 22,   // A leaf covers 2^22 bytes of address space.
+  MP_PART_BITS = 16,   // A leaf has 64 parts, each of which covers 2^16 bytes.
   MP_BRANCH_BITS = 34, // A branch covers 2^34 bytes.
   MP_LEAF_CELLS = (1 << MP_LEAF_BITS) / MP_CELL_SIZE,
 };
@@ -48,9 +49,9 @@ struct mp_table_leaf {
 struct mp_table_leaves {
   struct mp_table_leaf *main;
   uint32_t (*minor)[MP_LEAF_CELLS]; // By place. A block in the last place is never minor.
-  // Equals `main` once this process has inserted a block here. A forked child starts with NULL, so
-  // the slow path tells it which leaves may have blocks of its own, at no cost to the fast path.
-  struct mp_table_leaf *own;
+  // A bit for each part in which this process has inserted a block. The slow path sets it, after
+  // `main`. A forked child starts with 0. So a scan reads only where blocks of its own may be.
+  uint64_t own_parts;
 } __attribute__((aligned(32)));
 
 // The table's state for one thread.
@@ -73,19 +74,24 @@ struct mp_table_slots {
   const struct mp_table_leaves *leaves;
 };
 
-// With `is_for_insert`, a leaf counts as mapped only if it is `own`.
+// With `is_for_insert`, only the `own_parts` of a leaf count as mapped.
 MP_INLINE struct mp_table_slots mp_table_find_slots(uintptr_t address, bool is_for_insert) {
   const struct mp_table_leaves *leaves =
       MP_LIKELY(!(address >> MP_ADDRESS_BITS))
           ? MP_ACQUIRE(mp_table_branches[address >> MP_BRANCH_BITS])
           : NULL;
   const size_t offset = address % (1 << MP_LEAF_BITS);
-  struct mp_table_leaf *leaf;
   struct mp_table_slots slots = {NULL, NULL, NULL};
   if (MP_UNLIKELY(!leaves))
     return slots;
   leaves += address % (1ul << MP_BRANCH_BITS) >> MP_LEAF_BITS;
-  if (MP_LIKELY(leaf = is_for_insert ? MP_ACQUIRE(leaves->own) : MP_ACQUIRE(leaves->main))) {
+  if (is_for_insert &&
+      MP_UNLIKELY(!(MP_ACQUIRE(leaves->own_parts) >> (address >> MP_PART_BITS) % 64 & 1)))
+    return slots;
+  struct mp_table_leaf *leaf = MP_ACQUIRE(leaves->main);
+  if (is_for_insert && !leaf)
+    __builtin_unreachable();
+  if (MP_LIKELY(leaf)) {
     slots.usual = &leaf->slots[offset / MP_CELL_SIZE];
     slots.large = &leaf->large[offset / MP_LARGE_CELL_SIZE];
     slots.leaves = leaves;

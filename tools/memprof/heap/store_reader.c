@@ -14,6 +14,7 @@ enum {
   BRANCH_LEAVES = 1 << (MP_BRANCH_BITS - MP_LEAF_BITS),
   GROUP_CELLS = MP_LARGE_CELL_SIZE / MP_CELL_SIZE,
   PIECE_CELLS = 8192, // A leaf is read in pieces, so that its unused pages cost nothing.
+  PIECE_PARTS = PIECE_CELLS * MP_CELL_SIZE >> MP_PART_BITS,
   SPAN_BATCH = 128,
   SLAB_RECORDS = MP_UNIT_SIZE >> MP_SMALLEST_STEP_BITS, // The most that a slab has.
 };
@@ -152,16 +153,19 @@ static void visit_piece(struct reading *reading, struct piece *piece, uintptr_t 
 // Visits a leaf, if word number `index` of the current branch is the pointer to its main part.
 static void visit_leaf(struct reading *reading, uintptr_t main, size_t index) {
   const size_t words = sizeof(struct mp_table_leaves) / WORD;
-  if (index % words * WORD != (reading->skips_inherited ? offsetof(struct mp_table_leaves, own)
-                                                        : offsetof(struct mp_table_leaves, main)))
+  if (index % words * WORD != offsetof(struct mp_table_leaves, main))
     return;
-  index -= index % words;
   struct heap_memory *memory = reading->memory;
   struct piece *piece = reading->buffer.items;
   const uintptr_t start = reading->branch_start + (index / words << MP_LEAF_BITS),
-                  minor = memory_word(memory, reading->branch + index * WORD +
-                                                  offsetof(struct mp_table_leaves, minor));
-  for (size_t cell = 0; cell < MP_LEAF_CELLS; cell += PIECE_CELLS) {
+                  leaves = reading->branch + index * WORD,
+                  minor = memory_word(memory, leaves + offsetof(struct mp_table_leaves, minor));
+  uint64_t parts = reading->skips_inherited
+                       ? memory_word(memory, leaves + offsetof(struct mp_table_leaves, own_parts))
+                       : UINT64_MAX;
+  for (size_t cell = 0; parts; cell += PIECE_CELLS, parts >>= PIECE_PARTS) {
+    if (!(parts % (1 << PIECE_PARTS)))
+      continue;
     unsigned kinds = 0;
     for (size_t kind = minor ? 0 : MP_PLACES - 1; kind < MP_PLACES; kind++) {
       const uintptr_t slots = kind == MP_PLACES - 1
