@@ -1,5 +1,6 @@
 #include "os/mapping.h"
 
+#include "base/bytes.h"
 #include "base/heapsort.h"
 #include "os/memory_limits.h"
 #include "os/system_call.h"
@@ -20,6 +21,12 @@ static struct mp_range *chunks[MP_MAP_SLOT_LIMIT / CHUNK_SLOTS];
 static size_t slot_count, first_free_hint;
 static bool is_all_kept_from_children;
 static void (*observer)(size_t slot);
+
+// The cache of mappings. An entry is 0, or an address plus the mapping's number of smallest pages.
+// Entries change hands by exchanges that both acquire and release.
+static uintptr_t cache[32];
+static size_t next_evicted;
+static bool is_caching;
 
 void mp_map_end_start_up(void) { has_started = true; }
 
@@ -221,8 +228,57 @@ void mp_map_drop_all(void) {
   }
 }
 
+static void unmap(void *start, size_t size) {
+  const size_t slot = start ? find_slot(start) : SIZE_MAX;
+  if (slot != SIZE_MAX)
+    unlist(slot);
+  if (start && !MP_SYSTEM(munmap, start, size))
+    mp_limits_note_unmapped(size);
+}
+
+static bool is_cacheable(size_t size) {
+  return MP_LOAD(is_caching) && size && size <= MP_LARGEST_CACHED_MAPPING;
+}
+
+static size_t pages_of(size_t size) {
+  return mp_round_up(size, MP_SMALLEST_PAGE_SIZE) / MP_SMALLEST_PAGE_SIZE;
+}
+
+static void *take_cached(size_t size) {
+  for (size_t index = 0; index < MP_COUNT(cache); index++) {
+    uintptr_t entry = MP_LOAD(cache[index]);
+    if (entry % MP_SMALLEST_PAGE_SIZE == pages_of(size) &&
+        MP_COMPARE_EXCHANGE(cache[index], entry, 0))
+      return (void *)(entry - pages_of(size));
+  }
+  return NULL;
+}
+
+static void replace_cached(size_t index, uintptr_t entry) {
+  const uintptr_t old = MP_EXCHANGE(cache[index], entry), pages = old % MP_SMALLEST_PAGE_SIZE;
+  unmap((void *)(old - pages), pages * MP_SMALLEST_PAGE_SIZE);
+}
+
+static void add_to_cache(void *start, size_t size) {
+  size_t index = 0;
+  mp_fill(start, 0, size);
+  while (index < MP_COUNT(cache) && MP_LOAD(cache[index]))
+    index++;
+  replace_cached(index < MP_COUNT(cache) ? index : MP_FETCH_ADD(next_evicted, 1) % MP_COUNT(cache),
+                 (uintptr_t)start + pages_of(size));
+}
+
+void mp_map_set_caching(bool is_on) {
+  MP_STORE(is_caching, is_on);
+  for (size_t index = 0; !is_on && index < MP_COUNT(cache); index++)
+    replace_cached(index, 0);
+}
+
 // The mapping is listed before any page of it is resident.
 void *mp_map(size_t size, const char *name, unsigned flags) {
+  void *cached = is_cacheable(size) ? take_cached(size) : NULL;
+  if (cached)
+    return cached;
   const long start = map_unlisted(size, name, flags);
   if (mp_system_failed(start) || !mp_map_adopt((void *)start, size))
     return NULL;
@@ -237,11 +293,10 @@ void *mp_map(size_t size, const char *name, unsigned flags) {
 }
 
 void mp_unmap(void *start, size_t size) {
-  const size_t slot = start ? find_slot(start) : SIZE_MAX;
-  if (slot != SIZE_MAX)
-    unlist(slot);
-  if (start && !MP_SYSTEM(munmap, start, size))
-    mp_limits_note_unmapped(size);
+  if (start && is_cacheable(size))
+    add_to_cache(start, size);
+  else
+    unmap(start, size);
 }
 
 bool mp_map_commit(void *start, size_t size) {

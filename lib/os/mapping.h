@@ -23,6 +23,12 @@ enum mp_mapping_flags {
 void *mp_map(size_t size, const char *name, unsigned flags);
 void mp_unmap(void *start, size_t size);
 
+// For the tool, which needs the same small mappings for every process that it serves. While this is
+// on, mp_unmap() clears a few of them and keeps them for mp_map(), which saves the system calls and
+// page faults. They must all be readable and writable. Turning it off unmaps them.
+void mp_map_set_caching(bool is_on);
+#define MP_LARGEST_CACHED_MAPPING (256 * MP_KIB)
+
 // Lists a mapping that mp_map() did not make, and returns `start`. If the list is full, unmaps it
 // and returns NULL.
 void *mp_map_adopt(void *start, size_t size);

@@ -62,6 +62,7 @@ static bool read_limit(struct client *self, uint64_t age) {
 
 void client_release_memory(struct client *self) {
   namer_close_modules(self->recording->namer);
+  mp_map_set_caching(false);
   malloc_trim(0);
 }
 

@@ -14,6 +14,9 @@ enum { LONGEST_SLEEP = G_USEC_PER_SEC, TIMER_RESOLUTION = 1000, FOLDER_CHECK_SPA
 // collector recreates the folder, so that it can free their ledgers.
 enum { POSTPONED_LIMIT = 256 };
 
+// A run with fewer clients would gain nothing for the memory of a cache of mappings.
+enum { FIRST_CACHING_CLIENT = 8 };
+
 // A client in the queue.
 struct entry {
   struct client client; // Only the thread that has set `is_taken` changes it.
@@ -96,7 +99,8 @@ static bool add_entry(struct workers *self, const struct client *client,
   }
   g_hash_table_insert(self->newest, id, entry);
   g_queue_push_tail_link(&self->entries, &entry->link);
-  self->admitted++;
+  if (++self->admitted == FIRST_CACHING_CLIENT)
+    mp_map_set_caching(true);
   return true;
 }
 

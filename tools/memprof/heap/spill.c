@@ -1,16 +1,18 @@
 #include "heap/spill.h"
 
 #include "base/bytes.h"
+#include "os/mapping.h"
 #include "os/system_call.h"
 #include "support/headroom.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/statfs.h>
 
-#define LEAST_ROOM (64 * MP_KIB)
+#define LEAST_ROOM (16 * MP_KIB)
 // A scan has about eight arrays that grow with the heap, so they keep at most 4 MiB in memory.
 #define LARGEST_IN_MEMORY (512 * MP_KIB)
 // Up to here, asking for the headroom would cost a short process more than its whole scan.
@@ -59,13 +61,31 @@ static bool adopt(struct spill_array *array, long start, size_t room) {
   return true;
 }
 
+// A small array is in memory from mp_map(), which may have it ready, and grows by copying. A larger
+// one has a mapping that mremap() may move.
+static bool is_small(size_t room) { return room <= MP_LARGEST_CACHED_MAPPING; }
+
+static void unmap(const struct spill_array *array) {
+  if (is_small(array->room))
+    mp_unmap(array->items, array->room);
+  else
+    MP_SYSTEM(munmap, array->items, array->room);
+}
+
 // Enlarges the array's mapping, or makes the first one in memory.
 static bool remap(struct spill_array *array, size_t room) {
-  return adopt(array,
-               array->items ? MP_SYSTEM(mremap, array->items, array->room, room, MREMAP_MAYMOVE)
-                            : MP_SYSTEM(mmap, NULL, room, PROT_READ | PROT_WRITE,
-                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-               room);
+  const struct spill_array old = *array;
+  if (!is_small(old.room))
+    return adopt(array, MP_SYSTEM(mremap, old.items, old.room, room, MREMAP_MAYMOVE), room);
+  const long start = is_small(room) ? (long)mp_map(room, "memprof scan", 0) ?: -ENOMEM
+                                    : MP_SYSTEM(mmap, NULL, room, PROT_READ | PROT_WRITE,
+                                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (!adopt(array, start, room))
+    return false;
+  if (old.items)
+    mp_move(array->items, old.items, old.room);
+  unmap(&old);
+  return true;
 }
 
 // Moves an array from memory to a new file.
@@ -82,10 +102,9 @@ static bool move_to_file(struct spill_array *array, size_t room) {
   // Where the file system has large folios, this saves most of the page faults.
   MP_SYSTEM(madvise, array->items, room, MADV_HUGEPAGE);
   array->file = (int)file + 1;
-  if (old.items) {
+  if (old.items)
     mp_move(array->items, old.items, old.room);
-    MP_SYSTEM(munmap, old.items, old.room);
-  }
+  unmap(&old);
   array->space->in_memory -= old.room;
   return true;
 }
@@ -104,7 +123,8 @@ static bool grow_in_memory(struct spill_array *array, size_t room) {
 bool spill_reserve(struct spill_array *array, size_t size) {
   if (size <= array->room)
     return true;
-  const size_t room = mp_round_up(mp_max(size, array->room + array->room / 2), LEAST_ROOM);
+  const size_t growth = is_small(2 * array->room) ? array->room : array->room / 2,
+               room = mp_round_up(mp_max(size, array->room + growth), LEAST_ROOM);
   const bool has_grown = !array->space->has_failed &&
                          (array->file ? extend_file(array->file - 1, room) && remap(array, room)
                                       : (room > LARGEST_IN_MEMORY && move_to_file(array, room)) ||
@@ -119,8 +139,7 @@ void spill_release(const struct spill_array *array) {
 }
 
 void spill_drop(struct spill_array *array) {
-  if (array->items)
-    MP_SYSTEM(munmap, array->items, array->room);
+  unmap(array);
   if (array->file)
     MP_SYSTEM(close, array->file - 1);
   else if (array->items)
