@@ -15,6 +15,8 @@ struct sampling {
   struct mp_extent_lists lists;
   struct mp_region region, previous;
   struct mp_regions regions;
+  mp_region_visitor *visit; // Or NULL.
+  void *context;
   double untouched; // The estimated bytes of small blocks that are not resident.
   // Whether glibc serves malloc, and no region of the data segment has been met so far. That
   // segment lies below all mappings.
@@ -251,6 +253,8 @@ static bool measure(struct sampling *sampling, int folder, const char *prefix,
        sampling->previous = sampling->region) {
     has_stack |= mp_text_equal(sampling->region.name, "[stack]");
     uint32_t usual = mp_region_part(&sampling->regions, &sampling->region, &sampling->previous);
+    if (sampling->visit)
+      sampling->visit(sampling->context, &sampling->region, usual);
     if (view && usual != MEMPROF_IN_ALLOCATOR &&
         mp_extents_may_lack_own(&sampling->lists, view, &sampling->region))
       usual = MEMPROF_IN_PROFILER;
@@ -272,6 +276,11 @@ static bool measure(struct sampling *sampling, int folder, const char *prefix,
 }
 
 void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
+  mp_rss_sample_take_visiting(job, NULL, NULL);
+}
+
+bool mp_rss_sample_take_visiting(const struct mp_rss_sample_job *job, mp_region_visitor *visit,
+                                 void *context) {
   struct mp_resident *resident = &job->view->header->resident;
   const size_t capacity =
       mp_min(MP_ACQUIRE(resident->extent_count), job->ledger_size / sizeof(struct mp_extent)) +
@@ -279,7 +288,9 @@ void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
   const size_t size = sizeof(struct sampling) + capacity * sizeof(struct mp_listed_extent);
   struct sampling *sampling = mp_map(size, "memprof RSS sample", 0);
   if (!sampling)
-    return;
+    return false;
+  sampling->visit = visit;
+  sampling->context = context;
   size_t steps = job->ledger_size / sizeof(struct mp_thread_totals);
   const struct mp_heap_size heap = mp_heap_size_with_inherited(job->view, &steps);
   struct memprof_picture *rss_sample = &sampling->rss_sample;
@@ -293,7 +304,8 @@ void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
       !(rss_sample->flags & MEMPROF_PICTURE_UNKNOWN_HEAP) &&
       (heap.bytes || MP_LOAD(job->view->header->malloc.peak_tracker.peak)) &&
       mp_text_equal(job->view->header->run.allocator, "glibc");
-  if (measure(sampling, job->folder, job->prefix, job->view)) {
+  const bool is_read = measure(sampling, job->folder, job->prefix, job->view);
+  if (is_read) {
     mp_move(resident->arena_ranges, sampling->arena_ranges,
             sampling->arena_range_count * sizeof *sampling->arena_ranges);
     MP_STORE(resident->arena_range_count, sampling->arena_range_count);
@@ -304,6 +316,7 @@ void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
     keep_in_series(resident, rss_sample);
   }
   mp_unmap(sampling, size);
+  return is_read;
 }
 
 bool mp_rss_sample_unrecorded(int folder, const struct mp_walked_heap *heap,

@@ -13,6 +13,7 @@
 // Context:   safe in a signal handler. It takes time in proportion to regions and resident pages.
 #pragma once
 
+#include "resident/memory_map.h"
 #include "resident/rss_schedule.h"
 
 struct mp_rss_sample_job {
@@ -26,6 +27,12 @@ struct mp_rss_sample_job {
 
 // Does nothing if the files cannot be read, or memory runs out.
 void mp_rss_sample_take(const struct mp_rss_sample_job *job);
+
+// The same, for a caller that needs the memory map too. `part` is from mp_region_part(). Returns
+// whether the whole map was visited.
+typedef void mp_region_visitor(void *context, const struct mp_region *region, uint32_t part);
+bool mp_rss_sample_take_visiting(const struct mp_rss_sample_job *job, mp_region_visitor *visit,
+                                 void *context);
 
 // What an allocator walker has found in a process that is not recorded. Ranges may be in any order,
 // and may overlap.

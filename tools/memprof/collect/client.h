@@ -50,6 +50,14 @@ struct client_checkpoint {
   bool is_wanted; // An inspection is to be saved, whatever the budget.
 };
 
+// The memory map from the RSS sample that begins a dump, if the process has only the thread that
+// waits in that dump. It saves the leak scan a second reading of `smaps`.
+struct client_dump_map {
+  struct mp_list regions; // Of image_region_details. Empty if there is none.
+  uint32_t poll;          // The request that it was read for.
+  uint64_t time;          // Milliseconds since `began`.
+};
+
 struct client {
   struct shared_ledger ledger;
   struct process_monitor monitor;
@@ -98,6 +106,7 @@ struct client {
   uint64_t next_perf_map_search; // Milliseconds since `began`.
   struct mp_file_stamp last_file;
   struct mp_series series;
+  struct client_dump_map dump_map;
   uint32_t scans_answered;
   struct memprof_holder *scan_rows; // The result of that leak scan, or NULL.
   size_t scan_row_count;

@@ -106,6 +106,7 @@ static int write_last(struct client *self, bool is_last_of_run) {
 int client_finish(struct client *self, bool is_last_of_run) {
   const int error = write_last(self, is_last_of_run);
   client_drop_scan(self);
+  mp_list_drop(&self->dump_map.regions);
   client_drop_inspection(self);
   client_drop_idle(self);
   g_clear_pointer(&self->typer, typer_free);

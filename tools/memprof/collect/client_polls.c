@@ -33,6 +33,32 @@ static void search_for_perf_map(struct client *self, enum mp_rss_trigger trigger
   perf_map_open(&self->monitor.perf_map, self->monitor.folder, self->own_id);
 }
 
+static void keep_region(void *regions, const struct mp_region *region, uint32_t part) {
+  MP_LIST_APPEND((struct mp_list *)regions, struct image_region_details, *region, part);
+}
+
+static void take_rss_sample(struct client *self, enum mp_rss_trigger trigger) {
+  struct client_dump_map *map = &self->dump_map;
+  struct mapped_ledger *ledger = shared_ledger_map(&self->ledger);
+  if (!ledger)
+    return;
+  const struct mp_rss_sample_job job = {&ledger->view,        ledger->size,
+                                        self->monitor.folder, self->monitor.thread,
+                                        client_time(self),    trigger};
+  const uint32_t poll = MP_LOAD(self->ledger.header->requests.polls_asked);
+  if (trigger == MP_RSS_DUMP)
+    mp_list_drop(&map->regions);
+  if (trigger == MP_RSS_DUMP && self->is_in_dump && poll == self->polls_answered + 1 &&
+      self->monitor.has_one_thread) {
+    *map = (struct client_dump_map){.poll = poll, .time = job.now};
+    if (!mp_rss_sample_take_visiting(&job, keep_region, &map->regions) || map->regions.has_failed)
+      mp_list_drop(&map->regions);
+  } else {
+    mp_rss_sample_take(&job);
+  }
+  mapped_ledger_free(ledger);
+}
+
 // No sample is taken once the process has announced its end, since the memory may then be the next
 // program's.
 void client_measure(struct client *self, enum mp_rss_trigger trigger) {
@@ -48,8 +74,7 @@ void client_measure(struct client *self, enum mp_rss_trigger trigger) {
                                        (uint64_t)(g_get_monotonic_time() - self->began))
           : mp_rss_sample_is_due(&header->resident, rss, trigger)) {
     const gint64 began = own_cpu_time();
-    shared_ledger_take_rss_sample(&self->ledger, self->monitor.folder, self->monitor.thread,
-                                  client_time(self), trigger);
+    take_rss_sample(self, trigger);
     if (trigger == MP_RSS_TIMER)
       self->sample_cost.total += self->sample_cost.last = (uint64_t)(own_cpu_time() - began);
   }

@@ -29,10 +29,28 @@ static void scan_with_types(struct client *self, struct live_scan *scan, GString
     scan_typing_run(&(struct scan_typing){.typer = self->typer}, scan, chunks);
 }
 
+// Returns the memory map from the start of the dump that is under way, or NULL. An old one is not
+// used, since the kernel may have swapped pages out meanwhile.
+static const struct mp_list *regions_of_dump(const struct client *self) {
+  enum { LONGEST_AGE = 100 }; // Milliseconds.
+  const struct client_dump_map *map = &self->dump_map;
+  return map->regions.count && map->poll == MP_LOAD(self->ledger.header->requests.polls_asked) &&
+                 client_time(self) - map->time <= LONGEST_AGE
+             ? &map->regions
+             : NULL;
+}
+
+// Adds the modules and the threads, which are needed only for retainers and to stop the process.
+static void complete_image(const struct client *self, struct live_image *live) {
+  live_image_refresh(live);
+  live_image_open_threads(live, self->monitor.id, self->monitor.folder, self->monitor.handle);
+}
+
 // Runs the scan in the open process. For a dump, it first reads the call at `scan_call`.
 static void scan_image(struct client *self, struct live_scan *scan, struct mp_scan_call *call,
                        GString *chunks) {
   if (!call) {
+    complete_image(self, scan->live);
     scan_with_types(self, scan, chunks);
   } else if (image_read(&scan->live->image, MP_LOAD(self->ledger.header->requests.scan_call), call,
                         sizeof *call)) {
@@ -41,6 +59,9 @@ static void scan_image(struct client *self, struct live_scan *scan, struct mp_sc
     // An inspection of a larger heap has the retainers already.
     scan->recorded.wants_retention =
         scan->recorded.is_inspection || (call->wants_retention && !self->kept.rows);
+    if (scan->recorded.wants_retention || !call->are_others_stopped)
+      complete_image(self, scan->live);
+    scan->live->known_regions = regions_of_dump(self);
     scan_with_types(self, scan, chunks);
     self->scan_chunks = g_string_new_len(chunks->str, (gssize)chunks->len);
     if (!keep_rows(self, &scan->recorded.scan.rows))
@@ -61,8 +82,7 @@ static void run_scan(struct client *self, struct live_scan *scan, struct mp_scan
   struct mapped_ledger *ledger = shared_ledger_map(&self->ledger);
   recorded->scan.outcome = recorded->scan.retention = MEMPROF_MARKING_NO_ACCESS;
   self->kept.began = client_time(self);
-  if (ledger && folder >= 0 && live_image_open(&live, folder, O_RDONLY)) {
-    live_image_open_threads(&live, monitor->id, monitor->folder, monitor->handle);
+  if (ledger && folder >= 0 && live_image_open_memory(&live, folder, O_RDONLY)) {
     scan->live = &live;
     recorded->folders = folders;
     recorded->ledger = &ledger->view;
@@ -89,6 +109,7 @@ void client_scan(struct client *self) {
   struct mp_scan_call call;
   client_drop_scan(self);
   run_scan(self, &scan, &call, MEMPROF_INSPECTED_NEAR_PEAK);
+  mp_list_drop(&self->dump_map.regions);
   requests->scan_has_rows = self->scan_row_count != 0;
   requests->scan_outcome = scan.recorded.scan.outcome;
   requests->retention_outcome = scan.recorded.scan.retention;

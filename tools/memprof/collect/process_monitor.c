@@ -139,6 +139,7 @@ bool monitor_poll_rss(struct process_monitor *monitor, uint64_t now,
     find_living_thread(monitor, status);
   const struct reading reading = {now, mp_status_number(status, "VmRSS") << 10};
   GArray *readings = monitor->readings;
+  monitor->has_one_thread = mp_status_number(status, "Threads") == 1;
   if (!reading.size)
     return false;
   monitor->peak_resident_size =

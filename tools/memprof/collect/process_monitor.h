@@ -17,8 +17,9 @@ struct process_monitor {
   int handle, folder; // A pidfd, and its folder in /proc. One of them may be -1.
   char thread[32];    // "" or "task/ID/": the path from `folder` to a living thread.
   uint64_t peak_resident_size;
-  GArray *readings; // The RSS polls so far.
-  int program;      // An O_PATH descriptor of the executable, or -1. The path might be reused.
+  bool has_one_thread; // At the last poll.
+  GArray *readings;    // The RSS polls so far.
+  int program;         // An O_PATH descriptor of the executable, or -1. The path might be reused.
   struct perf_map perf_map; // Opened by the owner, and closed with the monitor.
 };
 

@@ -36,8 +36,14 @@ static bool list_regions(const struct process_image *image, struct mp_list *list
   end_pass(live);
   if (!(live->pass = mp_map(sizeof *live->pass, "memprof regions", 0)))
     return false;
-  mp_regions_open(live->pass, live->folder, "");
-  return proc_list_regions(live->pass, list);
+  const struct mp_list *known = live->known_regions;
+  if (!known) {
+    mp_regions_open(live->pass, live->folder, "");
+    return proc_list_regions(live->pass, list);
+  }
+  mp_regions_adopt(live->pass, -1, openat(live->folder, "pagemap", O_RDONLY | O_CLOEXEC));
+  void *copy = mp_list_add(list, known->count, sizeof(struct image_region_details));
+  return copy && memcpy(copy, known->items, known->count * sizeof(struct image_region_details));
 }
 
 static bool for_each_used(const struct process_image *image, const struct mp_region *region,
@@ -50,7 +56,7 @@ static void for_each_kernel_pointer(const struct process_image *image, image_poi
   proc_for_each_kernel_pointer(((const struct live_image *)image)->folder, visit, context);
 }
 
-bool live_image_open(struct live_image *live, int folder, int mode) {
+bool live_image_open_memory(struct live_image *live, int folder, int mode) {
   if ((live->memory = openat(folder, "mem", mode | O_CLOEXEC)) < 0)
     return false;
   live->image = (struct process_image){.read = read_memory,
@@ -59,6 +65,12 @@ bool live_image_open(struct live_image *live, int folder, int mode) {
                                        .for_each_used = for_each_used,
                                        .for_each_kernel_pointer = for_each_kernel_pointer};
   live->folder = folder;
+  return true;
+}
+
+bool live_image_open(struct live_image *live, int folder, int mode) {
+  if (!live_image_open_memory(live, folder, mode))
+    return false;
   live_image_refresh(live);
   return true;
 }

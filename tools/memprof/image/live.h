@@ -12,6 +12,9 @@ struct live_image {
   int folder;                 // In /proc: of the process, or of a thread of it. Borrowed.
   int memory;                 // The file `mem` in that folder.
   struct mp_regions *pass;    // Over the memory map, from the last `list_regions`. Or NULL.
+  // NULL, or the image_region_details of a process that cannot have changed its memory since they
+  // were read. `list_regions` then copies them. Borrowed.
+  const struct mp_list *known_regions;
 
   // Only after live_image_open_threads().
   int pidfd; // Borrowed.
@@ -22,6 +25,9 @@ struct live_image {
 
 // `live` starts as zeros. `mode` is O_RDONLY or O_RDWR. Sets errno if it fails.
 bool live_image_open(struct live_image *live, int folder, int mode);
+
+// The same, but the image has no `regions` or `modules` until live_image_refresh().
+bool live_image_open_memory(struct live_image *live, int folder, int mode);
 
 // Adds the threads to the image. `folder` is that of the process itself, and is borrowed.
 void live_image_open_threads(struct live_image *live, int process, int folder, int pidfd);
