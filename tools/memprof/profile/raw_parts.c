@@ -201,6 +201,18 @@ static bool take_chunk(uint64_t tag, struct byte_range chunk, struct raw_parts *
   return true;
 }
 
+bool raw_chunks_find(struct byte_range bytes, struct raw_parts *parts, GError **error) {
+  struct cursor cursor = {bytes.start, bytes.start + bytes.size, false};
+  while (cursor.at < cursor.end) {
+    uint64_t tag = read_number(&cursor, WORD), size = read_number(&cursor, WORD);
+    struct byte_range chunk = {skip(&cursor, size, 1), size};
+    skip(&cursor, -size % MEMPROF_RAW_ALIGNMENT, 1);
+    if (cursor.overrun || !take_chunk(tag, chunk, parts))
+      return FAILURE(error, "corrupt: chunk %lu of the extension is malformed", tag);
+  }
+  return true;
+}
+
 static bool find_extension(struct cursor cursor, struct raw_parts *parts, GError **error) {
   if (cursor.at == cursor.end)
     return true;
@@ -210,13 +222,9 @@ static bool find_extension(struct cursor cursor, struct raw_parts *parts, GError
   if (version > MEMPROF_EXTENSION_VERSION_INSPECTED)
     return FAILURE(error, "written by a newer memprof-rt (extension version %lu); use that",
                    version);
-  while (cursor.at < cursor.end) {
-    uint64_t tag = read_number(&cursor, WORD), size = read_number(&cursor, WORD);
-    struct byte_range chunk = {skip(&cursor, size, 1), size};
-    skip(&cursor, -size % MEMPROF_RAW_ALIGNMENT, 1);
-    if (cursor.overrun || !take_chunk(tag, chunk, parts))
-      return FAILURE(error, "corrupt: chunk %lu of the extension is malformed", tag);
-  }
+  if (!raw_chunks_find((struct byte_range){cursor.at, (size_t)(cursor.end - cursor.at)}, parts,
+                       error))
+    return false;
   if (parts->inspection.count != (version == MEMPROF_EXTENSION_VERSION_INSPECTED))
     return FAILURE(error, "corrupt: the extension's version does not match its inspection");
   return (parts->has_extension && parts->contexts.count == parts->block_count) ||

@@ -61,6 +61,9 @@ bool raw_header_check(struct byte_range bytes, size_t position, GError **error);
 bool raw_parts_find(struct byte_range bytes, size_t position, struct raw_parts *parts,
                     GError **error);
 
+// Adds to `parts` the chunks of an extension, which fill `bytes`.
+bool raw_chunks_find(struct byte_range bytes, struct raw_parts *parts, GError **error);
+
 // Appends a raw_parts to `list` for each of the profiles that lie back to back in `bytes`.
 bool raw_parts_find_all(struct byte_range bytes, GArray *list, GError **error);
 

@@ -45,6 +45,20 @@ void symbol_table_add(GHashTable *table, const struct module *module, struct nam
   g_hash_table_add(g_hash_table_lookup(table, module->identity), naming);
 }
 
+GArray *symbol_table_keys(GHashTable *table, const struct module *module,
+                          enum memprof_name_source source) {
+  GArray *keys = g_array_new(FALSE, FALSE, sizeof(struct name_key));
+  GHashTable *namings = g_hash_table_lookup(table, module->identity);
+  if (!namings)
+    return keys;
+  GHashTableIter place;
+  g_hash_table_iter_init(&place, namings);
+  for (void *naming; g_hash_table_iter_next(&place, &naming, NULL);)
+    if (((const struct naming *)naming)->source == source)
+      g_array_append_val(keys, ((const struct naming *)naming)->key);
+  return keys;
+}
+
 void symbol_table_set_type(GHashTable *table, const struct module *module, uint64_t address,
                            struct frame_type typing) {
   struct naming *naming =

@@ -37,6 +37,10 @@ const struct naming *symbol_table_find(GHashTable *table, const struct module *m
 void symbol_table_add(GHashTable *table, const struct module *module, struct name_key key,
                       enum memprof_name_source source, const GArray *calls);
 
+// The name_key of each of the module's names that is from this source.
+GArray *symbol_table_keys(GHashTable *table, const struct module *module,
+                          enum memprof_name_source source);
+
 // Notes what a frame's code says of types. Does nothing if the frame has no name.
 void symbol_table_set_type(GHashTable *table, const struct module *module, uint64_t address,
                            struct frame_type typing);

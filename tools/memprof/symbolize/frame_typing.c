@@ -194,6 +194,15 @@ void stack_tops_renew(struct stack_tops *self) {
   index_clear(&index);
 }
 
+void stack_tops_refresh(struct stack_tops *self, const struct module *module) {
+  for (uint32_t number = 0; number < self->profile->frames->len; number++)
+    if (self->state[number] == UNEXAMINED &&
+        profile_frame(self->profile, number)->module == module) {
+      self->state[number] = UNSEEN;
+      state_of(self, number);
+    }
+}
+
 struct stack_tops *stack_tops_new(const struct profile *profile, GHashTable *table,
                                   bool has_figures) {
   struct stack_tops *self = g_new(struct stack_tops, 1);

@@ -30,6 +30,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(stack_tops, stack_tops_free)
 // Call after frames have got better names, which resets their types.
 void stack_tops_renew(struct stack_tops *tops);
 
+// Call after the table has got types for frames of the module that had none.
+void stack_tops_refresh(struct stack_tops *tops, const struct module *module);
+
 // Whether a frame of the module still needs to be examined.
 bool stack_tops_need(struct stack_tops *tops, const struct module *module);
 

@@ -6,6 +6,7 @@
 #include "symbolize/frame_typing.h"
 #include "symbolize/lookup.h"
 #include "symbolize/memory_need.h"
+#include "symbolize/name_cache.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -20,6 +21,7 @@ struct open_module {
   struct debug_info *info;
   struct frame_typer *typer; // Made on first use. It needs `info`.
   struct stat stamp;         // Of the binary, as it was opened.
+  char *cache_key;           // NULL unless the names are cached on disk.
 };
 
 struct namer {
@@ -70,6 +72,7 @@ static void close_info(struct open_module *open) {
 static void close_module(struct open_module *open) {
   close_info(open);
   located_clear(&open->located);
+  g_free(open->cache_key);
   g_free(open);
 }
 
@@ -106,7 +109,33 @@ static struct open_module *take_module(struct namer *self, const struct module *
   }
   if (!open->located.binary || fstat(open->located.binary->descriptor, &open->stamp))
     g_clear_pointer(&open, close_module);
+  // Names that the table has already may be from a profile, or from another file with this id.
+  else if (!self->is_for_one && !g_hash_table_contains(self->table, module->identity))
+    open->cache_key = name_cache_key(&open->located);
   return open;
+}
+
+// Looks up the names and types that the table lacks, or that the module's files have better.
+static void look_up(struct namer *self, const struct module *module, const GArray *keys,
+                    struct stack_tops *tops, struct open_module *open, bool skips_dwarf) {
+  const enum memprof_name_source known = worst_source(self->table, module, keys),
+                                 offered = source_of(&open->located);
+  if (!(offered > known || (offered == known && !skips_dwarf && stack_tops_need(tops, module))) ||
+      !(open->info || has_room_for_symbols(open->located.debug ?: open->located.binary)))
+    return;
+  open->info =
+      open->info ?: (skips_dwarf ? debug_info_open_symbols : debug_info_open)(&open->located);
+  look_up_names(self->table, module, keys, &open->located, open->info);
+  if (offered > known && (known || g_hash_table_contains(self->improvable, module->identity)))
+    stack_tops_renew(tops);
+  if (debug_info_skips_dwarf(open->info))
+    return;
+  if (stack_tops_need(tops, module)) {
+    open->typer = open->typer ?: frame_typer_new(&open->located, open->info);
+    stack_tops_examine(tops, module, open->typer);
+  }
+  if (open->cache_key && !debug_info_gap(open->info))
+    name_cache_store(open->cache_key, self->table, module, &open->located);
 }
 
 static void name_module(struct namer *self, const struct module *module, const GArray *keys,
@@ -122,20 +151,11 @@ static void name_module(struct namer *self, const struct module *module, const G
           : take_module(self, module, job->program);
   if (!open)
     return;
-  if ((source_of(&open->located) > known || (lacks_types && source_of(&open->located) == known)) &&
-      (open->info || has_room_for_symbols(open->located.debug ?: open->located.binary))) {
-    open->info =
-        open->info
-            ?: (job->skips_dwarf ? debug_info_open_symbols : debug_info_open)(&open->located);
-    look_up_names(self->table, module, keys, &open->located, open->info);
-    if (source_of(&open->located) > known &&
-        (known || g_hash_table_contains(self->improvable, module->identity)))
-      stack_tops_renew(tops);
-    if (!debug_info_skips_dwarf(open->info) && stack_tops_need(tops, module)) {
-      open->typer = open->typer ?: frame_typer_new(&open->located, open->info);
-      stack_tops_examine(tops, module, open->typer);
-    }
+  if (open->cache_key && !g_hash_table_contains(self->table, module->identity)) {
+    name_cache_load(open->cache_key, self->table, module);
+    stack_tops_refresh(tops, module);
   }
+  look_up(self, module, keys, tops, open, job->skips_dwarf);
   if (open->info && debug_info_skips_dwarf(open->info)) {
     g_hash_table_add(self->improvable, (void *)module->identity);
     close_info(open);
