@@ -1,8 +1,17 @@
 #include "support/text.h"
 
+#include <stdbool.h>
 #include <string.h>
 
+static bool is_printable_ascii(const char *text) {
+  while (*text >= ' ' && *text <= '~')
+    text++;
+  return !*text;
+}
+
 char *printable(const char *text) {
+  if (is_printable_ascii(text))
+    return g_strdup(text);
   g_autofree char *valid = g_utf8_make_valid(text, -1);
   GString *result = g_string_new(NULL);
   for (const char *at = valid; *at; at = g_utf8_next_char(at)) {

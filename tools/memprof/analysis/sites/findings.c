@@ -112,11 +112,15 @@ static bool examine_barely_touched(const struct analysis *analysis, const struct
 
 static bool examine_regrown(const struct analysis *analysis, const struct site *site,
                             struct finding *finding) {
+  uint64_t regrowths = 0; // Every site is examined, and summing all its figures takes long.
+  FOR_EACH_STACK_OF(stack, analysis, site) {
+    add_to(&regrowths, MEASURE(analysis->profile, stack, figures.regrown_blocks));
+  }
+  if (regrowths < MAX(LEAST_REGROWTHS, site->values[METRIC_ALLOCATIONS] / 2))
+    return false;
   struct totals totals = site_totals(analysis, site);
   const struct memprof_context *figures = &totals.sum.figures;
-  if (analysis->profile->run.sample_interval || figures->regrown_blocks < LEAST_REGROWTHS ||
-      figures->regrown_bytes < LEAST_REGROWN_BYTES ||
-      figures->regrown_blocks < site->values[METRIC_ALLOCATIONS] / 2 ||
+  if (analysis->profile->run.sample_interval || figures->regrown_bytes < LEAST_REGROWN_BYTES ||
       !(matters(analysis, METRIC_BYTES, figures->regrown_bytes) ||
         matters(analysis, METRIC_ALLOCATIONS, figures->regrown_blocks)))
     return false;
