@@ -14,12 +14,13 @@ struct mp_snapshot_entry {
   mp_ref ref;              // 0 if the entry is left out.
   uint32_t next_part : 31; // The number of the stack's next entry, which is higher, or 0.
   uint32_t is_first : 1;
+  uint32_t depth; // A copy, so that measuring the profile does not read the entries again.
+  uint32_t bucket_count;
 };
 
 struct frozen_entry {
-  uint32_t bucket_count;
   uint16_t thread_name;
-  uint8_t depth, flags;
+  uint8_t flags;
   struct mp_tally tally;
 };
 
@@ -116,9 +117,7 @@ static struct frozen_entry describe(const struct mp_snapshot *snapshot, size_t i
     __builtin_memcpy(&result, frozen_at(snapshot, index), offsetof(struct frozen_entry, tally));
     return result;
   }
-  result.bucket_count = 0;
   result.thread_name = MP_LOAD(entry->thread_name);
-  result.depth = MP_LOAD(entry->depth);
   result.flags = MP_LOAD(entry->flags);
   return result;
 }
@@ -140,17 +139,27 @@ static bool outline_at(void *context, size_t index, struct mp_stack_outline *out
   const struct mp_snapshot *snapshot = context;
   if (!snapshot->entries[index].is_first)
     return false;
-  *outline = (struct mp_stack_outline){index + 1, describe(snapshot, index).depth, 0};
-  if (snapshot->frozen)
-    FOR_EACH_PART(part, snapshot, index) {
-      outline->bucket_count =
-          mp_max(outline->bucket_count, frozen_at(snapshot, part)->bucket_count);
-    }
+  *outline = (struct mp_stack_outline){index + 1, snapshot->entries[index].depth, 0};
+  FOR_EACH_PART(part, snapshot, index) {
+    outline->bucket_count = mp_max(outline->bucket_count, snapshot->entries[part].bucket_count);
+  }
   return true;
+}
+
+// The writer goes through the entries in order, and would wait for each one's memory.
+static void prefetch_after(const struct mp_snapshot *snapshot, size_t index, ptrdiff_t offset,
+                           size_t size) {
+  enum { AHEAD = 4 };
+  const mp_ref ref =
+      index + AHEAD < snapshot->source.stack_count ? snapshot->entries[index + AHEAD].ref : 0;
+  const char *entry = (const char *)entry_at(snapshot->view, ref);
+  for (size_t at = 0; entry && at < size; at += MP_CACHE_LINE)
+    __builtin_prefetch(entry + offset + at);
 }
 
 static const uint64_t *frames_at(void *context, size_t index, size_t depth) {
   struct mp_snapshot *snapshot = context;
+  prefetch_after(snapshot, index, -MP_CACHE_LINE, 2 * MP_CACHE_LINE);
   mp_stack_entry_frames(snapshot->view, snapshot->entries[index].ref, depth, snapshot->frames);
   return snapshot->frames;
 }
@@ -158,6 +167,7 @@ static const uint64_t *frames_at(void *context, size_t index, size_t depth) {
 static void figures_at(void *context, size_t index, struct mp_mib *mib,
                        struct memprof_context *figures) {
   struct mp_snapshot *snapshot = context;
+  prefetch_after(snapshot, index, 0, MP_WITH_TALLY(struct mp_stack_entry, snapshot->view));
   const struct frozen_entry first = describe(snapshot, index);
   struct mp_tally sum;
   mp_tally_clear(&sum, MP_COUNTS_SPLIT);
@@ -277,8 +287,8 @@ static void freeze(const struct mp_snapshot *snapshot, size_t index, const struc
                            is_live_scan_longer ? &extras->live_scan_histogram : &extras->histogram,
                            allowance);
   }
-  const struct frozen_entry frozen = {(uint32_t)size, MP_LOAD(entry->thread_name),
-                                      MP_LOAD(entry->depth), MP_LOAD(entry->flags), *sum};
+  snapshot->entries[index].bucket_count = (uint32_t)size;
+  const struct frozen_entry frozen = {MP_LOAD(entry->thread_name), MP_LOAD(entry->flags), *sum};
   mp_move(frozen_at(snapshot, index), &frozen, MP_WITH_TALLY(struct frozen_entry, snapshot->view));
 }
 
@@ -337,6 +347,7 @@ static void gather_entries(struct mp_snapshot *snapshot, const struct mp_heap_pl
         !(MP_LOAD(entry->first_number) && has_histogram(snapshot, entry)))
       continue;
     entries[index].ref = ref;
+    entries[index].depth = MP_LOAD(entry->depth);
     if (mp_sizes_span_bins(sum.min_size, sum.max_size))
       gather_sizes(snapshot, entry, index, sum.alloc_count, plan->size_row_capacity);
     if (snapshot->frozen)
