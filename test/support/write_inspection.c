@@ -70,6 +70,10 @@ static void vary(struct inspected *inspected, const char *variant) {
   }
 }
 
+static bool write_unnamed(FILE *stream, const void *profile, GError **error) {
+  return profile_write(stream, profile, NULL, error);
+}
+
 int main(int count, char **arguments) {
   if (count < 3)
     return 2;
@@ -124,5 +128,5 @@ int main(int count, char **arguments) {
   if (recording)
     describe_recording(recording, &inspected, &groups[FRESH]);
   g_autoptr(owned_profile) profile = profile_of_inspection(recording, &inspected);
-  return !write_output_file(arguments[1], profile_write, profile, NULL);
+  return !write_output_file(arguments[1], write_unnamed, profile, NULL);
 }

@@ -121,7 +121,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   // The zeros of histograms may rightly make a file larger than is quick to check.
   if (mp_snapshot_conclude(&taken->snapshot) &&
       mp_raw_size(&taken->snapshot.source, MEMPROF_RAW_VERSION_NEWEST) < 4 * MP_MIB &&
-      write_taken_snapshot(file, taken, NULL) && !fflush(file))
+      write_taken_snapshot(file, taken, NULL, NULL) && !fflush(file))
     check_readable(fileno(file));
   else if (size < CHANGE)
     abort();

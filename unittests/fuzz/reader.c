@@ -20,11 +20,19 @@ static bool read_all(struct profile *profile, struct byte_range bytes, GError **
   return is_read;
 }
 
+// Implements chunk_maker, with the namer's first step.
+static GByteArray *list_frames(const void *unused, const struct mp_profile_source *source) {
+  g_autoptr(owned_profile) frames = profile_new();
+  (void)unused;
+  g_free(source_list_frames(source, frames));
+  return g_byte_array_new();
+}
+
 static void check_round_trip(const struct profile *profile) {
   char *bytes;
   size_t size;
   FILE *stream = open_memstream(&bytes, &size);
-  bool written = profile_write(stream, profile, NULL);
+  bool written = profile_write(stream, profile, &(struct chunk_maker){list_frames, NULL}, NULL);
   fclose(stream);
   struct profile *again = profile_new();
   if (written && (!read_all(again, (struct byte_range){(uint8_t *)bytes, size}, NULL) ||
@@ -39,12 +47,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   profile->options.keeps_threads_apart = size && data[size / 2] % 2;
   g_autoptr(GError) error = NULL;
   struct joint_timeline joint;
-  struct raw_parts parts;
-  if (raw_parts_find((struct byte_range){data, size}, 0, &parts, NULL)) {
-    struct profile *frames = profile_new();
-    g_free(profile_read_frames(frames, &parts));
-    profile_free(frames);
-  }
   const bool is_read = read_all(profile, (struct byte_range){data, size}, &error);
   if (is_read && joint_timeline_of(profile, &joint))
     g_array_unref(joint.points);

@@ -36,12 +36,12 @@ struct contents {
   bool has_room_for_names, is_limited;
 };
 
-// A file_producer. Without names the profile is streamed, and so needs no memory of its own.
+// A file_producer.
 static bool write_contents(FILE *stream, const void *context, GError **error) {
   const struct contents *contents = context;
   return contents->has_room_for_names
              ? write_with_names(stream, &contents->named, error)
-             : contents->named.produce(stream, contents->named.context, error);
+             : contents->named.produce(stream, contents->named.context, NULL, error);
 }
 
 // Dirty pages count against a memory limit until they are on the disk, so writing starts at once.

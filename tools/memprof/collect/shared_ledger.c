@@ -183,19 +183,12 @@ void taken_snapshot_free(struct taken_snapshot *taken) {
   g_free(taken);
 }
 
-static int deliver(void *stream, const char *bytes, size_t size) {
-  return fwrite(bytes, 1, size, stream) != size;
-}
-
-bool write_taken_snapshot(FILE *stream, const void *context, GError **error) {
+bool write_taken_snapshot(FILE *stream, const void *context, const struct chunk_maker *maker,
+                          GError **error) {
   const struct taken_snapshot *taken = context;
-  const size_t capacity = 64 * MP_KIB;
-  g_autofree char *buffer = g_malloc(capacity);
-  struct mp_sink sink = {
-      .deliver = deliver, .destination = stream, .buffer = buffer, .capacity = capacity};
   const uint32_t version = MP_LOAD(taken->view.header->raw_version);
   (void)error;
-  mp_raw_write(&sink, &taken->snapshot.source,
-               CLAMP(version, MEMPROF_RAW_VERSION_DENSITIES, MEMPROF_RAW_VERSION_NEWEST));
+  source_write(stream, &taken->snapshot.source,
+               CLAMP(version, MEMPROF_RAW_VERSION_DENSITIES, MEMPROF_RAW_VERSION_NEWEST), maker);
   return true;
 }

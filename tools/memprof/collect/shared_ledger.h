@@ -3,15 +3,14 @@
 // Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
 //            client: a process, between two execs, that the collector serves (collect/client.h).
 //            RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
-//            file_producer: a callback that writes a file's contents (support/output_file.h).
 // Invariant: the file's size is sealed, so reading it cannot fault. Its contents are untrusted, and
 //            a profile's size is in proportion to the pages that the client has really filled.
 #pragma once
 
 #include "ledger/snapshot.h"
+#include "profile/source.h"
 #include "protocol/scan.h"
 #include "resident/rss_sample.h"
-#include "support/output_file.h"
 
 struct shared_ledger {
   int descriptor;
@@ -60,8 +59,9 @@ bool taken_snapshot_set_retainers(struct taken_snapshot *taken, const struct mem
 bool snapshot_of_memory(struct taken_snapshot *taken, char *ledger, size_t size, size_t used,
                         bool is_frozen, uint64_t now);
 
-// Writes the snapshot as a raw profile. This is a file_producer; check the stream for errors.
-bool write_taken_snapshot(FILE *stream, const void *taken, GError **error);
+// Writes the snapshot as a raw profile. This is a profile_producer.
+bool write_taken_snapshot(FILE *stream, const void *taken, const struct chunk_maker *maker,
+                          GError **error);
 
 // Returns a leak scan's rows as a profile has them, and adds their thread names to the ledger.
 // Returns NULL when out of memory. Free the result with g_free().

@@ -75,7 +75,7 @@ GBytes *stretched_profile(struct profile *profile, unsigned stretch, GError **er
   char *bytes = NULL;
   size_t size = 0;
   FILE *stream = open_memstream(&bytes, &size);
-  const bool written = stream && profile_write(stream, profile, error);
+  const bool written = stream && profile_write(stream, profile, NULL, error);
   if (stream && !fclose(stream) && written)
     return g_bytes_new_with_free_func(bytes, size, free, bytes);
   free(bytes);

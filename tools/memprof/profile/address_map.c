@@ -1,6 +1,5 @@
 #include "profile/address_map.h"
 
-#include "format/raw_writer.h"
 #include "profile/generated_code.h"
 #include "profile/processes.h"
 #include "support/text.h"
@@ -52,47 +51,68 @@ static void add_start(struct module *program, const char *name) {
     program->started_as = !program->started_as || program->started_as == name ? name : "";
 }
 
+static struct address_map empty_map(struct profile *profile, size_t segment_count,
+                                    size_t stack_count) {
+  const size_t recent_count = (size_t)1 << g_bit_storage(CLAMP(stack_count, 255, 32767));
+  return (struct address_map){.profile = profile,
+                              .segments = g_new(struct mapped_segment, segment_count + 1),
+                              .modules = g_new(const struct module *, segment_count + 1),
+                              .recent = g_new0(struct recent_frame, recent_count),
+                              .recent_mask = recent_count - 1};
+}
+
+// `module` needs only its path, its stamp and `has_file_offsets`.
+static struct module *add_segment(struct address_map *map, struct memprof_raw_segment raw,
+                                  struct module module) {
+  char build_id[2 * MEMPROF_BUILD_ID_CAPACITY + 1] = "";
+  for (size_t digit = 0; digit < 2 * raw.build_id_size; digit++)
+    build_id[digit] = "0123456789abcdef"[raw.build_id[digit / 2] >> (digit % 2 ? 0 : 4) & 15];
+  module.build_id = build_id;
+  module.is_program = !map->count;
+  module.first_bias = raw.offset;
+  struct module *added = profile_add_module(
+      map->profile, &module, (struct code_range){raw.start - raw.offset, raw.end - raw.start});
+  map->modules[map->count] = added;
+  map->segments[map->count++] = (struct mapped_segment){raw.start, raw.end, raw.offset, added};
+  return added;
+}
+
 bool address_map_build(struct address_map *map, struct profile *profile,
                        const struct raw_parts *parts, GError **error) {
   const struct raw_table *table =
       parts->full_segments.rows ? &parts->full_segments : &parts->segments;
   bool is_old = parts->version < MEMPROF_RAW_VERSION_BUILD_IDS && !parts->full_segments.rows;
   struct byte_range paths = parts->paths;
-  map->profile = profile;
+  *map = empty_map(profile, table->count, parts->stack_count);
   map->parts = parts;
-  map->recent_mask = ((size_t)1 << g_bit_storage(CLAMP(parts->stack_count, 255, 32767))) - 1;
-  map->recent = g_new0(struct recent_frame, map->recent_mask + 1);
-  map->segments = g_new(struct mapped_segment, table->count + 1);
-  map->modules = g_new(const struct module *, table->count + 1);
-  for (; map->count < table->count; map->count++) {
-    struct memprof_raw_segment raw = RAW_ROW(table, struct memprof_raw_segment, map->count);
-    uint64_t bias = is_old ? raw.start - raw.offset : raw.offset;
-    if (!mp_segment_is_possible((struct memprof_raw_segment){
-            raw.start, raw.end, bias, is_old ? 0 : raw.build_id_size, {0}}))
-      return FAILURE(error, "corrupt: segment %zu has an impossible size or build id", map->count);
-    char build_id[2 * MEMPROF_BUILD_ID_CAPACITY + 1] = "";
-    for (size_t byte = 0; !is_old && byte < raw.build_id_size; byte++)
-      g_snprintf(build_id + 2 * byte, 3, "%02x", raw.build_id[byte]);
-
-    struct memprof_stamp stamp = {0, 0};
-    if (map->count < parts->stamps.count)
-      raw_table_row(&parts->stamps, map->count, &stamp, sizeof stamp);
-    const struct module module = {.path = take_path(&paths),
-                                  .stamp = stamp,
-                                  .build_id = build_id,
-                                  .is_program = !map->count,
-                                  .has_file_offsets = is_old,
-                                  .first_bias = bias};
-    const struct code_range code = {raw.start - bias, raw.end - raw.start};
-    struct module *added = profile_add_module(profile, &module, code);
-    if (module.is_program)
+  for (size_t index = 0; index < table->count; index++) {
+    struct memprof_raw_segment raw = RAW_ROW(table, struct memprof_raw_segment, index);
+    if (is_old)
+      raw.offset = raw.start - raw.offset, raw.build_id_size = 0;
+    if (!mp_segment_is_possible(raw))
+      return FAILURE(error, "corrupt: segment %zu has an impossible size or build id", index);
+    struct module module = {.path = take_path(&paths), .has_file_offsets = is_old};
+    if (index < parts->stamps.count)
+      raw_table_row(&parts->stamps, index, &module.stamp, sizeof module.stamp);
+    struct module *added = add_segment(map, raw, module);
+    if (!index)
       add_start(added, started_as(parts));
-    map->modules[map->count] = added;
-    map->segments[map->count] =
-        (struct mapped_segment){raw.start, raw.end, bias, map->modules[map->count]};
   }
   qsort(map->segments, map->count, sizeof *map->segments, compare_starts);
   return true;
+}
+
+struct address_map address_map_of_source(struct profile *profile,
+                                         const struct mp_profile_source *source) {
+  struct address_map map = empty_map(profile, source->segment_count, source->stack_count);
+  for (size_t index = 0; index < source->segment_count; index++) {
+    const struct mp_segment *segment = &source->segments[index];
+    add_segment(&map, segment->raw,
+                (struct module){.path = *segment->path ? (char *)segment->path : NULL,
+                                .stamp = segment->stamp});
+  }
+  qsort(map.segments, map.count, sizeof *map.segments, compare_starts);
+  return map;
 }
 
 void address_map_clear(struct address_map *map) {
@@ -104,10 +124,12 @@ void address_map_clear(struct address_map *map) {
 uint32_t address_map_find(struct address_map *map, uint64_t address) {
   const struct mapped_segment *segment =
       bsearch(&address, map->segments, map->count, sizeof *segment, compare_with_range);
-  return profile_add_frame(
-      map->profile,
-      (struct frame){segment ? segment->module : NULL,
-                     segment ? address - segment->bias
-                             : generated_frame_read(map->profile->symbol_table, map->parts,
-                                                    mp_frame_address(address))});
+  if (segment)
+    address -= segment->bias;
+  else if (map->parts)
+    address =
+        generated_frame_read(map->profile->symbol_table, map->parts, mp_frame_address(address));
+  else
+    address = mp_frame_address(address);
+  return profile_add_frame(map->profile, (struct frame){segment ? segment->module : NULL, address});
 }

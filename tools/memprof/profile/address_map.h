@@ -4,12 +4,13 @@
 // Terms:     model: the profiles in memory, summed by call stack (profile/profile.h).
 #pragma once
 
+#include "format/raw_writer.h"
 #include "profile/profile.h"
 #include "profile/raw_parts.h"
 
 struct address_map {
   struct profile *profile;
-  const struct raw_parts *parts;
+  const struct raw_parts *parts;   // NULL for a profile that is not written yet.
   struct mapped_segment *segments; // Sorted by address.
   const struct module **modules;   // By entry of the segment table.
   size_t count;
@@ -21,9 +22,12 @@ struct address_map {
   size_t recent_mask;
 };
 
-// Adds the modules to the profile. `map` starts as zeros, and must be cleared even on failure.
+// Adds the modules to the profile. `map` must be cleared even on failure.
 bool address_map_build(struct address_map *map, struct profile *profile,
                        const struct raw_parts *parts, GError **error);
+// The same for a profile that is about to be written.
+struct address_map address_map_of_source(struct profile *profile,
+                                         const struct mp_profile_source *source);
 void address_map_clear(struct address_map *map);
 
 // Returns the number of the frame at `address`, which is added to the profile if it is new.

@@ -11,7 +11,3 @@
 // Adds one raw profile and its pools, unless the options leave its process out. On failure the
 // model is partly filled.
 bool profile_read_one(struct profile *profile, const struct raw_parts *parts, GError **error);
-
-// Adds only what needs names: modules, frames and globals, including those of the pools. Returns
-// the module of each segment, or NULL if the segments are corrupt. Free the array with g_free().
-const struct module **profile_read_frames(struct profile *profile, const struct raw_parts *parts);

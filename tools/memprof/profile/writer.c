@@ -153,10 +153,6 @@ static struct memprof_holder retainer_at(void *context, size_t index) {
   return row;
 }
 
-static int deliver(void *stream, const char *bytes, size_t size) {
-  return fwrite(bytes, 1, size, stream) != size;
-}
-
 // Returns the end of the module's code.
 static uint64_t add_segments(GArray *segments, const struct module *module, uint64_t bias) {
   struct mp_segment segment = {
@@ -384,7 +380,8 @@ static struct mp_profile_source *prepare(const struct profile *profile, GPtrArra
   return &writing->source;
 }
 
-bool profile_write(FILE *stream, const void *model, GError **error) {
+bool profile_write(FILE *stream, const void *model, const struct chunk_maker *maker,
+                   GError **error) {
   const struct profile *profile = model;
   for (size_t number = 0; number < profile->modules->len; number++)
     if (((const struct module *)profile->modules->pdata[number])->has_file_offsets)
@@ -406,9 +403,6 @@ bool profile_write(FILE *stream, const void *model, GError **error) {
     pool->next_pool = source->first_pool;
     source->first_pool = pool;
   }
-  char buffer[1 << 16];
-  struct mp_sink sink = {
-      .deliver = deliver, .destination = stream, .buffer = buffer, .capacity = sizeof buffer};
-  mp_raw_write(&sink, source, version);
+  source_write(stream, source, version, maker);
   return true;
 }

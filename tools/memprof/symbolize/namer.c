@@ -1,8 +1,6 @@
 #include "symbolize/namer.h"
 
 #include "profile/generated_code.h"
-#include "profile/reader.h"
-#include "support/large_memory.h"
 #include "symbolize/frame_typing.h"
 #include "symbolize/lookup.h"
 #include "symbolize/memory_need.h"
@@ -191,11 +189,13 @@ static void add_generated_names(GByteArray *chunks, const struct named_profile *
   generated_frames_write(chunks, list);
 }
 
-static GByteArray *names_for(const struct named_profile *job, const struct raw_parts *parts) {
+// Implements chunk_maker, for a `struct named_profile`.
+static GByteArray *names_for(const void *named_profile, const struct mp_profile_source *source) {
+  const struct named_profile *job = named_profile;
   struct namer *self = job->namer;
   g_autoptr(owned_profile) frames = profile_new();
-  g_autofree const struct module **modules = profile_read_frames(frames, parts);
-  const size_t count = modules ? parts->segments.count : 0;
+  g_autofree const struct module **modules = source_list_frames(source, frames);
+  const size_t count = source->segment_count;
   g_autoptr(GPtrArray) lists = keys_by_module(frames);
   g_autofree const GArray **keys = g_new0(const GArray *, count + 1);
   g_autofree bool *is_done = g_new0(bool, frames->modules->len + 1);
@@ -216,60 +216,11 @@ static GByteArray *names_for(const struct named_profile *job, const struct raw_p
   }
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
   GByteArray *chunks = symbol_table_write(self->table, modules, keys, count);
-  add_generated_names(chunks, job, frames, parts->run.end);
+  add_generated_names(chunks, job, frames, source->run->end);
   return chunks;
-}
-
-// Names can simply be appended, since chunks come last in a profile and only the header has the
-// total size.
-static void copy_with_names(FILE *stream, const struct named_profile *job,
-                            struct byte_range bytes) {
-  struct memprof_raw_header header;
-  struct raw_parts parts;
-  g_autoptr(GByteArray) names = raw_parts_find(bytes, 0, &parts, NULL) && parts.has_extension
-                                    ? names_for(job, &parts)
-                                    : g_byte_array_new();
-  memcpy(&header, bytes.start, sizeof header);
-  header.total_size += names->len;
-  fwrite(&header, sizeof header, 1, stream);
-  fwrite(bytes.start + sizeof header, 1, bytes.size - sizeof header, stream);
-  if (names->len)
-    fwrite(names->data, 1, names->len, stream);
-}
-
-struct gathered {
-  uint8_t *bytes;
-  size_t size, capacity;
-};
-
-// Collects the profile in memory. The first piece has the header with the total size, so one
-// allocation is enough.
-static ssize_t gather(void *context, const char *piece, size_t size) {
-  struct gathered *all = context;
-  struct memprof_raw_header header;
-  if (!all->bytes && size >= sizeof header) {
-    memcpy(&header, piece, sizeof header);
-    all->bytes = g_try_malloc(header.total_size);
-    all->capacity = all->bytes ? header.total_size : 0;
-    with_huge_pages(all->bytes, all->capacity);
-  }
-  if (!all->bytes || size > all->capacity - all->size)
-    return 0;
-  memcpy(all->bytes + all->size, piece, size);
-  all->size += size;
-  return (ssize_t)size;
 }
 
 bool write_with_names(FILE *stream, const void *named_profile, GError **error) {
   const struct named_profile *job = named_profile;
-  struct gathered all = {NULL, 0, 0};
-  FILE *plain = fopencookie(&all, "w", (cookie_io_functions_t){.write = gather});
-  const bool is_produced = plain && job->produce(plain, job->context, error),
-             has_failed = !plain || ferror(plain);
-  const bool is_whole = !(plain && fclose(plain)) && !has_failed && all.bytes;
-  if (is_produced && is_whole)
-    copy_with_names(stream, job, (struct byte_range){all.bytes, all.size});
-  g_free(all.bytes);
-  return (is_produced && is_whole) ||
-         ((is_produced || !plain) && FAILURE(error, "no memory to write the profile"));
+  return job->produce(stream, job->context, &(struct chunk_maker){names_for, job}, error);
 }

@@ -8,6 +8,7 @@
 // Threads:   thread-safe; a mutex serialises the calls.
 #pragma once
 
+#include "profile/source.h"
 #include "support/output_file.h"
 #include "symbolize/locator.h"
 #include "symbolize/perf_map.h"
@@ -27,7 +28,7 @@ void namer_close_modules(struct namer *namer);
 
 struct named_profile {
   struct namer *namer;
-  file_producer *produce; // Writes one raw profile, without names.
+  profile_producer *produce;
   const void *context;
   int program;                     // As for locate_in_program().
   const struct perf_map *perf_map; // The process's, or NULL.
