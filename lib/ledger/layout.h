@@ -295,6 +295,7 @@ struct mp_limit_notice {
   uint32_t checks_asked, checks_done;
   uint64_t coming; // For that check: the size of the block that the process has just allocated.
   uint64_t step;   // The growth after which the next check is due, or 0 if there is no limit.
+  uint64_t room;   // What was left under the limit.
   uint64_t pressing_limit; // The limit, if the runtime must give memory up, and otherwise 0.
 };
 

@@ -5,7 +5,8 @@
 // The margin is for growth that no check follows at once, such as that of mappings, and for writing
 // a profile. It is a sixteenth of the limit, and at least this.
 #define LEAST_MARGIN (6 * MP_MIB)
-// The runtime has about this much with any heap, so giving up less would gain nothing.
+// The runtime keeps about 1 MiB in any case, so a share below this is not worth the exact figures.
+// With less than this left under the limit, half of it is.
 #define LEAST_SHARE (3 * MP_MIB)
 enum {
   MARGIN_DIVISOR = 16,
@@ -14,6 +15,9 @@ enum {
   STEP_DIVISOR = 16,
   FINEST_DIVISOR = 512, // A change of less than this fraction of the limit is not worth a check.
   SHARE_DIVISOR = 8,    // A share below this fraction of the room will hardly decide a kill.
+  // Without a check, growth is taken to use twice its size, and the runtime an eighth of it.
+  GUESSED_USE_FACTOR = 2,
+  GUESSED_SHARE_DIVISOR = 8,
 };
 
 // The runtime's resident bytes, as of the last RSS sample.
@@ -37,7 +41,18 @@ bool mp_is_share_stale(const struct mp_ledger_header *header, const struct mp_me
 }
 
 uint64_t mp_room_at_last_check(const struct mp_ledger_header *header) {
-  return MP_LOAD(header->limit_notice.step) * STEP_DIVISOR ?: UINT64_MAX;
+  return MP_LOAD(header->run.memory_limit)
+             ? mp_max(MP_LOAD(header->limit_notice.room), LEAST_MARGIN / 2)
+             : UINT64_MAX;
+}
+
+// The order to give up is never withdrawn: a timed check knows nothing of a block that is coming.
+static void decide(struct mp_ledger_header *header, const struct mp_memory_limit *limit,
+                   uint64_t coming, uint64_t share) {
+  const uint64_t left = mp_excess(mp_room_under(limit), coming);
+  if (mp_is_memory_short(header, limit, coming) &&
+      share >= mp_max(left / SHARE_DIVISOR, left < LEAST_SHARE ? LEAST_SHARE / 2 : LEAST_SHARE))
+    MP_STORE(header->limit_notice.pressing_limit, limit->limit);
 }
 
 // Keeps the figures of the check that found the most in use under the present limit.
@@ -63,9 +78,13 @@ void mp_limit_check_conclude(struct mp_ledger_header *header, const struct mp_me
                  finest = mp_max(limit->limit / FINEST_DIVISOR, 256 * MP_KIB);
   note_figures(header, limit, tool_memory);
   MP_STORE(notice->step, limit->limit ? mp_max(room / STEP_DIVISOR, finest) : 0);
-  const bool must_give_up =
-      mp_is_memory_short(header, limit, coming) &&
-      runtime_share(header) >= mp_max(mp_excess(room, coming) / SHARE_DIVISOR, LEAST_SHARE);
-  if (must_give_up) // It is never withdrawn: a timed check knows nothing of a block that is coming.
-    MP_STORE(notice->pressing_limit, limit->limit);
+  MP_STORE(notice->room, room);
+  decide(header, limit, coming, runtime_share(header));
+}
+
+void mp_limit_check_guess(struct mp_ledger_header *header, uint64_t growth, uint64_t coming) {
+  struct mp_memory_limit limit = {.limit = MP_LOAD(header->run.memory_limit)};
+  limit.used =
+      mp_excess(limit.limit, MP_LOAD(header->limit_notice.room)) + GUESSED_USE_FACTOR * growth;
+  decide(header, &limit, coming, runtime_share(header) + growth / GUESSED_SHARE_DIVISOR);
 }

@@ -24,10 +24,14 @@ bool mp_is_share_stale(const struct mp_ledger_header *header, const struct mp_me
                        uint64_t rss);
 
 // About how much was left under the limit at the last check, or UINT64_MAX if there is no limit.
-// It is never less than 4 MiB or 1/32 of the limit, which lie within the margin.
+// It is never less than 3 MiB, which lie within the margin.
 uint64_t mp_room_at_last_check(const struct mp_ledger_header *header);
 
 // Ends a limit check: stores the figures for the profile, and the notice for the process.
 // `tool_memory` is the tool's own memory if that counts against the same limit, and otherwise 0.
 void mp_limit_check_conclude(struct mp_ledger_header *header, const struct mp_memory_limit *limit,
                              uint64_t coming, uint64_t tool_memory);
+
+// Stands in for a check that the collector has not answered. `growth` is that of the process since
+// the last answer, without `coming`. It errs towards giving memory up.
+void mp_limit_check_guess(struct mp_ledger_header *header, uint64_t growth, uint64_t coming);

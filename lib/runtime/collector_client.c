@@ -295,17 +295,17 @@ void mp_collector_inspect(struct mp_inspection_requests *requests) {
 
 // The increment pairs with the load in client_check_limit(). A collector that is behind with an
 // earlier check is not waited for again.
-static bool ask_for_limit_check(struct mp_ledger *ledger, uint64_t coming, bool is_urgent) {
+static enum mp_limit_check ask_for_limit_check(struct mp_ledger *ledger, uint64_t coming,
+                                               bool is_urgent) {
   struct mp_ledger_header *header = ledger->view.header;
   struct mp_limit_notice *notice = &header->limit_notice;
   if (MP_LOAD(header->requests.is_busy) && !is_urgent)
-    return false;
+    return MP_CHECK_PUT_OFF;
   const bool is_late = MP_ACQUIRE(notice->checks_done) != notice->checks_asked;
   MP_STORE(notice->coming, coming);
   const uint32_t asked = MP_FETCH_ADD(notice->checks_asked, 1) + 1;
-  if (!is_late)
-    await(&notice->checks_done, asked, DUMP_TIMEOUT);
-  return true;
+  return !is_late && await(&notice->checks_done, asked, DUMP_TIMEOUT) ? MP_CHECK_DONE
+                                                                      : MP_CHECK_UNANSWERED;
 }
 
 bool mp_collector_suspects_filter(const struct mp_requests *requests) {

@@ -4,6 +4,7 @@
 #include "protocol/run_record.h"
 #include "recorder/scope_blocks.h"
 #include "recorder/thread.h"
+#include "resident/limit_schedule.h"
 #include "runtime/options.h"
 #include "runtime/side_stack.h"
 #include "runtime/start.h"
@@ -30,8 +31,9 @@ static bool has_given_up;
 static struct {
   struct mp_lock lock;
   uint64_t checked_size, checked_at, last_size;
-  uint64_t mapped;   // A rough sum. Threads may lose each other's updates.
-  uint64_t next_try; // When to try again to give memory up.
+  uint64_t answered_size; // The least size since the last check that had an answer.
+  uint64_t mapped;        // A rough sum. Threads may lose each other's updates.
+  uint64_t next_try;      // When to try again to give memory up.
   unsigned tries;
 } checks;
 
@@ -99,17 +101,32 @@ static bool switch_to_sampling(struct mp_ledger *ledger, uint64_t limit) {
   return can_switch;
 }
 
+static void check(const struct occasion *occasion) {
+  struct mp_ledger_header *header = occasion->ledger->view.header;
+  const bool is_urgent = mp_excess(occasion->size, checks.checked_size) / STEPS_WITHOUT_ANSWER >=
+                         MP_LOAD(header->limit_notice.step);
+  const enum mp_limit_check result =
+      mp_writer()->check_limit(occasion->ledger, occasion->coming, is_urgent);
+  if (result == MP_CHECK_PUT_OFF)
+    return;
+  if (result == MP_CHECK_DONE) {
+    checks.answered_size = occasion->size;
+  } else {
+    checks.answered_size = mp_min(checks.answered_size, checks.checked_size);
+    mp_limit_check_guess(header, mp_excess(occasion->size, checks.answered_size + occasion->coming),
+                         occasion->coming);
+  }
+  MP_STORE(checks.checked_size, occasion->size);
+  MP_STORE(checks.checked_at, occasion->now);
+}
+
 // Runs on a side stack, with signals blocked.
 static void check_and_give_up(void *context) {
   const struct occasion *occasion = context;
   struct mp_ledger *ledger = occasion->ledger;
   mp_lock_acquire(&checks.lock);
-  const bool is_urgent = mp_excess(occasion->size, checks.checked_size) / STEPS_WITHOUT_ANSWER >=
-                         MP_LOAD(ledger->view.header->limit_notice.step);
-  if (is_check_due(occasion) && mp_writer()->check_limit(ledger, occasion->coming, is_urgent)) {
-    MP_STORE(checks.checked_size, occasion->size);
-    MP_STORE(checks.checked_at, occasion->now);
-  }
+  if (is_check_due(occasion))
+    check(occasion);
   const uint64_t limit = pressing_limit(occasion);
   if (limit) {
     limit_new_stacks(ledger, limit);

@@ -136,7 +136,7 @@ static void poll_rss(struct mp_ledger *ledger, enum mp_rss_trigger trigger) {
                                                    OWN_FILES, mp_clock_read(), trigger});
 }
 
-static bool check_limit(struct mp_ledger *ledger, uint64_t coming, bool is_urgent) {
+static enum mp_limit_check check_limit(struct mp_ledger *ledger, uint64_t coming, bool is_urgent) {
   struct mp_ledger_header *header = ledger->view.header;
   const struct mp_memory_limit limit = mp_own_memory_limit("");
   (void)is_urgent;
@@ -146,7 +146,7 @@ static bool check_limit(struct mp_ledger *ledger, uint64_t coming, bool is_urgen
           mp_excess(mp_process_resident_size(), header->resident.last.parts[MEMPROF_IN_PROFILER])))
     mp_poll_rss_at_dump();
   mp_limit_check_conclude(header, &limit, coming, 0);
-  return true;
+  return MP_CHECK_DONE;
 }
 
 const struct mp_writer mp_process_writer = {.timeline_rss = mp_process_resident_size,

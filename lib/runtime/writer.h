@@ -14,6 +14,12 @@
 #include "resident/rss_schedule.h"
 #include "runtime/dump.h"
 
+enum mp_limit_check {
+  MP_CHECK_DONE,
+  MP_CHECK_PUT_OFF,    // The writer is busy, and the check is not urgent enough to wait for that.
+  MP_CHECK_UNANSWERED, // The collector is stopped, starved of CPU time or held up by a disk.
+};
+
 struct mp_writer {
   // Whether the writer can write the profile after the process has died. The process then needs no
   // signal handlers or checkpoints for that, and leaves timed dumps to the writer too.
@@ -26,9 +32,8 @@ struct mp_writer {
   uint64_t (*timeline_rss)(void);
   // Polls the RSS, and takes an RSS sample if one is due.
   void (*poll_rss)(struct mp_ledger *ledger, enum mp_rss_trigger trigger);
-  // Does a limit check (resident/limit_schedule.h). Returns false if the writer is busy, and the
-  // check is not urgent enough to wait for that.
-  bool (*check_limit)(struct mp_ledger *ledger, uint64_t coming, bool is_urgent);
+  // Does a limit check (resident/limit_schedule.h).
+  enum mp_limit_check (*check_limit)(struct mp_ledger *ledger, uint64_t coming, bool is_urgent);
   // The last step of a dump. It is called with the other threads paused, resumes them, and sets
   // `dump->error`. It returns false, with the threads still paused, if the process must write.
   bool (*write)(struct mp_dump *dump);
