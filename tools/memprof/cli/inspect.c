@@ -104,6 +104,7 @@ static bool report(char *path, const struct view_request *view, GError **error) 
   g_autoptr(GPtrArray) arguments = g_ptr_array_new();
   g_ptr_array_add(arguments, path);
   add_flags(arguments, "--type", options.types);
+  add_flags(arguments, "--scope", options.scopes);
   add_flags(arguments, "--binary", options.places.binaries);
   add_flags(arguments, "--search", options.places.folders);
   g_ptr_array_add(arguments, NULL);
@@ -133,8 +134,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
   struct view_request view = DEFAULT_VIEW_REQUEST;
   const GOptionEntry *tables[] = {own,
                                   VIEW_FLAGS(&view, FLAGS_BY, FLAGS_TOP, FLAGS_GROUP, FLAGS_FULL,
-                                             FLAGS_JSON, FLAGS_TYPE, FLAGS_SUPPRESSIONS,
-                                             FLAGS_PLACES),
+                                             FLAGS_JSON, FLAGS_TYPE, FLAGS_SCOPE,
+                                             FLAGS_SUPPRESSIONS, FLAGS_PLACES),
                                   NULL};
   char **operands = parse_options_into(&view, self, arguments, tables, error);
   g_autofree struct heap_inspection *heap = g_new0(struct heap_inspection, 1);

@@ -122,6 +122,7 @@ static struct view_options options_for(const struct recorder *self, enum audienc
   struct view_options options = view_options_for(&DEFAULT_VIEW_REQUEST, audience);
   options.suppressions = self->suppressions;
   options.types = self->types;
+  options.scopes = audience == FOR_PROGRAMS ? NULL : self->scopes;
   return options;
 }
 

@@ -19,6 +19,7 @@ struct recorder {
   bool has_any_passed;   // See `struct recording`.
   GArray *suppressions;  // For the report and the server; may be NULL. Set after recorder_open().
   char **types;          // The same for the patterns of --type.
+  char **scopes;         // The patterns of --scope, for the closing report alone.
 };
 
 // Checks the parsed flags, binds the server and makes the output folder. Without --output, that is

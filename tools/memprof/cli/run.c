@@ -212,7 +212,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
       detail_flags,
       flags,
       gate_flags,
-      VIEW_FLAGS(&gate.view, FLAGS_TYPE, FLAGS_PROCESS, FLAGS_SUPPRESSIONS),
+      VIEW_FLAGS(&gate.view, FLAGS_TYPE, FLAGS_PROCESS, FLAGS_SCOPE, FLAGS_SUPPRESSIONS),
       NULL};
   char **command = parse_options_into(&gate, self, arguments, tables, error);
   if (!command)
@@ -229,6 +229,7 @@ static int run(const struct command *self, char **arguments, GError **error) {
     return EXIT_BAD_INPUT;
   recorder.suppressions = gate.view.options.suppressions;
   recorder.types = gate.view.options.types;
+  recorder.scopes = gate.view.options.scopes;
   g_auto(GStrv) environment = make_environment(error);
   const bool has_run =
       environment &&

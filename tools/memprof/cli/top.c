@@ -45,11 +45,19 @@ static bool show(struct attachment *attachment, const struct view_request *view,
 
 static int run(const struct command *self, char **arguments, GError **error) {
   struct view_request view = DEFAULT_VIEW_REQUEST;
+  g_autofree char *scope = NULL;
+  const GOptionEntry own[] = {
+      {"scope", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &scope, NULL, NULL},
+      G_OPTION_ENTRY_NULL};
   const GOptionEntry *tables[] = {
-      detail_flags,
+      own, detail_flags,
       VIEW_FLAGS(&view, FLAGS_GROUP, FLAGS_FILTERS, FLAGS_TYPE, FLAGS_PLACES, FLAGS_WRAPPERS),
       NULL};
   char **operands = parse_options_into(&view, self, arguments, tables, error);
+  if (operands && (scope || view.options.grouping == BY_SCOPE))
+    return FAILURE_WITH(EXIT_BAD_INPUT, error,
+                        "scopes are not seen after attaching; start the program with `memprof "
+                        "run`, and then use `memprof inspect PID --group scope` or --scope");
   pid_t id;
   g_autofree char *folder =
       operands && parse_process_id(operands, &id, error) && screen_check(error)

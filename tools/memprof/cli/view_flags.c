@@ -75,7 +75,7 @@ const GOptionEntry *view_flags(GOptionEntry table[VIEW_FLAG_LIMIT], struct view_
            "PID|NAME"),
       FLAG(BLOCKS, "thread", 0, list, &options->threads,
            "Count only blocks that threads of this name allocated; repeatable", "NAME"),
-      FLAG(BLOCKS, "scope", 0, list, &options->scopes,
+      FLAG(SCOPE, "scope", 0, list, &options->scopes,
            "Count only blocks allocated in this scope or test, with its own peak; repeatable",
            "NAME"),
       FLAG(BLOCKS, "pool", 0, G_OPTION_ARG_FILENAME, &options->pool,

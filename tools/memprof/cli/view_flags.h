@@ -35,7 +35,8 @@ enum flag_group {
   FLAGS_FILTERS, // --function, --file and --module.
   FLAGS_TYPE,
   FLAGS_PROCESS,
-  FLAGS_BLOCKS, // --thread, --scope and --pool.
+  FLAGS_BLOCKS, // --thread and --pool.
+  FLAGS_SCOPE,
   FLAGS_SUPPRESSIONS,
   FLAGS_PLACES,   // --binary and --search.
   FLAGS_WRAPPERS, // --skip, --skip-wrappers and --keep-wrappers.
@@ -44,8 +45,8 @@ enum flag_group {
 
 // The groups of every command that analyses profile files.
 #define ANALYSIS_FLAGS                                                                             \
-  FLAGS_TYPE, FLAGS_PROCESS, FLAGS_BLOCKS, FLAGS_SUPPRESSIONS, FLAGS_PLACES, FLAGS_WRAPPERS,       \
-      FLAGS_COLD
+  FLAGS_TYPE, FLAGS_PROCESS, FLAGS_BLOCKS, FLAGS_SCOPE, FLAGS_SUPPRESSIONS, FLAGS_PLACES,          \
+      FLAGS_WRAPPERS, FLAGS_COLD
 
 #define FULL_HELP "Print every ranking, finding and note, and not only what matters most"
 
