@@ -12,8 +12,9 @@ static struct stripe {
   struct mp_lock lock;
   struct mp_address_hash table;
 } stripes[STRIPES];
-// A count that reaches UINT8_MAX stays there.
-static uint8_t bucket_sizes[1 << MP_WIDE_BUCKET_BITS];
+// The blocks of a bucket besides its first. Few have any, so most pages are never written. A count
+// that reaches UINT8_MAX stays there.
+static uint8_t further_blocks[1 << MP_WIDE_BUCKET_BITS];
 struct mp_wide_record *mp_newest_wide_record;
 static struct mp_lock_free_stack spares;
 static MP_THREAD_VARIABLE bool holding_stripe_storage;
@@ -35,10 +36,10 @@ static void unlock_stripe(struct stripe *stripe) {
 
 static void count_in_bucket(uintptr_t address, int change) {
   const size_t bucket = mp_wide_bucket(address);
-  if (bucket_sizes[bucket] != UINT8_MAX)
-    bucket_sizes[bucket] = (uint8_t)(bucket_sizes[bucket] + change);
-  if (mp_wide_table_may_hold(address) != (bucket_sizes[bucket] > 0))
+  if (change > 0 ? !mp_wide_table_may_hold(address) : !further_blocks[bucket])
     MP_FETCH_XOR(mp_wide_filter[bucket / 64], (uint64_t)1 << bucket % 64);
+  else if (further_blocks[bucket] != UINT8_MAX)
+    further_blocks[bucket] = (uint8_t)(further_blocks[bucket] + change);
 }
 
 static struct mp_wide_record *new_record(struct mp_arena *arena) {

@@ -18,6 +18,8 @@ enum {
   MP_ENTRY_ROOT_BITS = 17,
   MP_CHUNK_ROOT_BITS = 16,
   MP_FRAME_ROOT_BITS = 14,
+  // Sampling searches seldom, so it takes deeper tries in return for fewer pages of roots.
+  MP_ROOT_BITS_SPARED_BY_SAMPLING = 5,
   MP_TIMELINE_CANDIDATES = 256
 };
 
@@ -40,6 +42,7 @@ struct mp_ledger {
   // Blocks from before a fork have lower keys, and are not counted.
   uint64_t first_key;
   bool is_shared, has_recorded, has_last_live_scan;
+  uint8_t spared_root_bits; // May be set before the first stack entry is made.
   // Bytes allocated in the ledger so far.
   size_t used;
   size_t workspace; // The bytes that a snapshot needs, besides those for stack entries.

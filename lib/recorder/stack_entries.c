@@ -17,7 +17,9 @@ struct search {
   mp_ref found;
 };
 
-MP_INLINE struct search search_from(mp_ref *roots, unsigned root_bits, uint64_t hash) {
+MP_INLINE struct search search_from(const struct mp_ledger *ledger, mp_ref *roots,
+                                    unsigned most_bits, uint64_t hash) {
+  const unsigned root_bits = most_bits - ledger->spared_root_bits;
   return (struct search){&roots[hash >> (64 - root_bits)], hash << root_bits, 0};
 }
 
@@ -61,7 +63,7 @@ MP_INLINE mp_ref intern(struct mp_entry_maker *maker, struct search search, cons
 }
 
 static struct search search_for_frame(struct mp_ledger *ledger, uint64_t frame) {
-  return search_from(ledger->frame_roots, MP_FRAME_ROOT_BITS, frame * MP_HASH_MULTIPLIER);
+  return search_from(ledger, ledger->frame_roots, MP_FRAME_ROOT_BITS, frame * MP_HASH_MULTIPLIER);
 }
 
 static bool intern_frames(struct mp_entry_maker *maker, const uint64_t *frames, size_t count,
@@ -107,21 +109,22 @@ static bool intern_chunks(struct mp_entry_maker *maker, const struct mp_trace *t
           mp_ledger_at(&ledger->view, MP_LOAD(*search_for_frame(ledger, *frame).link)));
     }
     __builtin_prefetch(
-        search_from(ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number] = hash).link);
+        search_from(ledger, ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number] = hash).link);
   }
   for (size_t number = shared; number < count; number++)
     __builtin_prefetch(mp_ledger_at(
         &ledger->view,
-        MP_LOAD(*search_from(ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number]).link)));
+        MP_LOAD(
+            *search_from(ledger, ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number]).link)));
   for (size_t number = shared; number < count; number++) {
     union {
       mp_ref refs[1 + MP_CHUNK_FRAMES];
       uint64_t words[(1 + MP_CHUNK_FRAMES) / 2];
     } key = {{*outer}};
     if (!intern_frames(maker, frames_of_chunk(trace, number), MP_CHUNK_FRAMES, key.refs + 1) ||
-        !(*outer =
-              intern(maker, search_from(ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number]),
-                     &key, sizeof key)))
+        !(*outer = intern(
+              maker, search_from(ledger, ledger->chunk_roots, MP_CHUNK_ROOT_BITS, hashes[number]),
+              &key, sizeof key)))
       return false;
     if (last) {
       __builtin_memcpy(last->chunks[number].frames, frames_of_chunk(trace, number),
@@ -194,8 +197,8 @@ MP_INLINE mp_ref entry_named(struct mp_entry_maker *maker, const struct mp_trace
                              size_t limit) {
   const uint64_t salt = ((uint64_t)maker->pool << 16 | name) * MP_HASH_MULTIPLIER,
                  hash = trace->hash[0] ^ salt;
-  struct search search =
-      search_from(maker->ledger->entry_roots, MP_ENTRY_ROOT_BITS, trace->hash[1] ^ salt);
+  struct search search = search_from(maker->ledger, maker->ledger->entry_roots, MP_ENTRY_ROOT_BITS,
+                                     trace->hash[1] ^ salt);
   if (MP_LIKELY(find(maker->ledger, &search, &hash, WORD, true)))
     return search.found;
   if ((first ? made : stack_count(maker)) >= limit)
@@ -258,7 +261,7 @@ MP_INLINE struct search search_in_scopes(struct mp_ledger *ledger, mp_ref unscop
                                          uint64_t *hash) {
   const struct mp_stack_entry *original = mp_ledger_at(&ledger->view, unscoped);
   *hash = mp_hash_word(original->hash, nodes);
-  return search_from(ledger->entry_roots, MP_ENTRY_ROOT_BITS,
+  return search_from(ledger, ledger->entry_roots, MP_ENTRY_ROOT_BITS,
                      mp_hash_word(nodes * MP_HASH_MULTIPLIER, unscoped));
 }
 

@@ -11,6 +11,7 @@
 struct own_watch {
   struct mp_lock_free_link link; // First, for `spares`.
   struct own_watch *older;
+  uintptr_t address;     // Of the block.
   struct mp_range pages; // Empty while it is spare.
   uint32_t usable_size, usual_size;
   struct mp_ledger_position position; // Of its mp_watch.
@@ -18,7 +19,7 @@ struct own_watch {
 
 bool mp_watches_are_on;
 static bool is_refused;
-static struct mp_word_map by_address; // The own_watch of each block, or 0.
+static struct mp_word_map by_address; // The own_watch of each block, or 0; see key_of().
 static struct mp_word_map stacks;     // The reference to an mp_watched_stack, by its entry's key.
 static struct mp_lock_free_stack spares;
 static struct own_watch *newest; // Linked with a releasing exchange. Walks begin with acquire.
@@ -58,6 +59,16 @@ uint64_t mp_watch_weight(size_t size, uint64_t weight, uint64_t interval, uint64
   const uint64_t one_in = halvings && ratio > 1 ? (uint64_t)ratio : 1;
   // The high bits are the best mixed.
   return (mp_hash_word(mp_hash_word(0, random), 0) >> 24) % one_in ? 0 : weight * one_in;
+}
+
+// A block's first watched page. Keys are never removed, and there are far fewer pages than
+// addresses.
+static uint64_t key_of(uintptr_t address) { return mp_round_up(address, MP_PAGE_SIZE); }
+
+// Returns the block's watch, or NULL. A block that is not watched may have the key of one that is.
+static struct own_watch *watch_in(const uint64_t *place, uintptr_t address) {
+  struct own_watch *own = place ? (struct own_watch *)MP_ACQUIRE(*place) : NULL;
+  return own && MP_LOAD(own->address) == address ? own : NULL;
 }
 
 // Returns 0 when out of memory.
@@ -124,7 +135,7 @@ void mp_watch_add(struct mp_thread *self, uintptr_t address, const struct mp_liv
   if (!pages.size || block->key <= self->first_key)
     return;
   const mp_ref stack = stack_for(self, block->key);
-  uint64_t *place = stack ? mp_word_map_add(&by_address, address, 0, &self->arena) : NULL;
+  uint64_t *place = stack ? mp_word_map_add(&by_address, key_of(address), 0, &self->arena) : NULL;
   struct own_watch *own = place ? take_spare(self) : NULL;
   struct mp_watch *watch = own ? list(self, own) : NULL;
   if (!watch) {
@@ -138,7 +149,8 @@ void mp_watch_add(struct mp_thread *self, uintptr_t address, const struct mp_liv
   own->pages = watch->pages = pages;
   own->usable_size = request->usable_size;
   own->usual_size = request->usual_size;
-  MP_STORE(*place, (uintptr_t)own);
+  MP_STORE(own->address, address);
+  MP_RELEASE(*place, (uintptr_t)own); // For watch_in().
   watch->stack = stack;
   watch->size = request->is_isolated ? block->size : pages.size;
   watch->weight = request->weight;
@@ -149,10 +161,11 @@ void mp_watch_add(struct mp_thread *self, uintptr_t address, const struct mp_liv
 }
 
 void mp_watch_remove(struct mp_thread *self, uintptr_t address) {
-  uint64_t *place = mp_word_map_find(&by_address, address);
-  struct own_watch *own = place ? (struct own_watch *)MP_EXCHANGE(*place, 0) : NULL;
+  uint64_t *place = mp_word_map_find(&by_address, key_of(address));
+  struct own_watch *own = watch_in(place, address);
   if (!own)
     return;
+  MP_STORE(*place, 0);
   struct mp_watch *watch = listed(self, own);
   if (watch) {
     struct mp_watched_stack *stack = mp_ledger_at(&self->maker.ledger->view, watch->stack);
@@ -181,8 +194,7 @@ void mp_watches_give_up_in(struct mp_thread *self, struct mp_range range) {
 
 // The sizes are compared in case the block was freed unseen, and its address has been reused.
 size_t mp_watch_usual_size(uintptr_t address, size_t usable_size) {
-  const uint64_t *place = mp_word_map_find(&by_address, address);
-  const struct own_watch *own = place ? (struct own_watch *)MP_LOAD(*place) : NULL;
+  const struct own_watch *own = watch_in(mp_word_map_find(&by_address, key_of(address)), address);
   return own && own->usual_size && own->usable_size == usable_size ? own->usual_size : usable_size;
 }
 

@@ -67,13 +67,22 @@ static bool may_use_collector(void) {
          !*mp_text_find(mp_options.log_suffix, '/') && (mp_options.follow_children || !is_child);
 }
 
+static struct mp_ledger *open_ledger_for_options(void *shared, const struct mp_ledger *parent,
+                                                 enum mp_counting counting) {
+  struct mp_ledger *ledger = mp_ledger_open(shared, parent, counting);
+  if (ledger && mp_options.sample_interval)
+    ledger->spared_root_bits = MP_ROOT_BITS_SPARED_BY_SAMPLING;
+  return ledger;
+}
+
 // Gets a ledger from the collector if possible, or else makes a private one. This decides who
 // writes the profile. `parent` is NULL at start-up. Returns NULL when out of memory.
 static struct mp_ledger *open_ledger(const struct mp_ledger *parent) {
   const char *infix = NULL;
   mp_collector_leave();
   void *shared = may_use_collector() ? mp_collector_fetch_ledger(mp_output_prefix(), &infix) : NULL;
-  struct mp_ledger *ledger = mp_ledger_open(shared, parent, mp_counting_in(mp_counting_flags()));
+  struct mp_ledger *ledger =
+      open_ledger_for_options(shared, parent, mp_counting_in(mp_counting_flags()));
   const uint64_t parent_identity = mp_process_identity;
   mp_process_identity = mp_process_make_identity();
   mp_missing_after_fork(parent_identity, mp_process_identity);
@@ -283,8 +292,9 @@ bool mp_runtime_attach(const struct mp_program *program, void *shared_granule,
   mp_modules_start(&arena);
   mp_rule_caches_start();
   mp_threads_start();
-  struct mp_ledger *ledger =
-      mp_forks_are_noticed ? mp_ledger_open(shared_granule, NULL, MP_COUNTS_NOTHING) : NULL;
+  struct mp_ledger *ledger = mp_forks_are_noticed
+                                 ? open_ledger_for_options(shared_granule, NULL, MP_COUNTS_NOTHING)
+                                 : NULL;
   mp_process_identity = mp_process_make_identity();
   if (ledger)
     mp_describe_process(ledger);
