@@ -95,6 +95,7 @@ def sampled(setting: Setting) -> Results:
         print_costs("Sampled at 512 KiB", results, {
             "time / plain": ratios(results, "ours", "plain"),
             "idle / plain": ratios(results, "idle", "plain"),
+            "idle RSS / plain": ratios(results, "idle", "plain", "megabytes"),
             "idle memory / plain": ratios(results, "idle", "plain", "group_megabytes"),
             "ours / jemalloc": ratios(results, "ours on jemalloc", "jemalloc"),
             "its profiler / jemalloc": ratios(results, "jemalloc's profiler", "jemalloc")}, in_group=True)

@@ -130,6 +130,7 @@ def servers(setting: Setting) -> Results:
             "time / plain": ratios(results, "ours", "plain"),
             "memory / plain": ratios(results, "ours", "plain", "group_megabytes"),
             "idle / plain": ratios(results, "idle", "plain"),
+            "idle RSS / plain": ratios(results, "idle", "plain", "megabytes"),
             "idle memory / plain": ratios(results, "idle", "plain", "group_megabytes")},
             in_group=True, with_means=False)
     return results

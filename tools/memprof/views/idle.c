@@ -47,6 +47,11 @@ void note_idle(GPtrArray *notes, const struct analysis *analysis) {
   if (profile->idle.facts.status && !metric_is_in(profile, METRIC_IDLE) &&
       analysis->options->audience != FOR_A_GATE)
     ADD_TEXT(notes, "The profile has no 'idle' figure: %s.", why_absent(profile, METRIC_IDLE));
+  if (metric_is_in(profile, METRIC_IDLE) && !analysis->growth &&
+      analysis->options->audience != FOR_A_GATE && !sum_of(analysis, NULL).observed)
+    ADD_TEXT(notes, "%s",
+             "The 'idle' figure is for the memory that is live at the end, and none of that was "
+             "watched. Record with --every to see it over time.");
 }
 
 // The snapshots of the series that have the figure.
