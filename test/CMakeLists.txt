@@ -20,5 +20,6 @@ endforeach()
 set_tests_properties(
   project/aarch64.test linked/googletest.test llvm/real-programs.test service/unharmed.test
   tool/dhat.test tool/debug-layouts.test tool/valgrind.test flags/build-systems.test project/install.test
-  preload/shipped-programs.test project/guides.test project/compare-suites.test
+  preload/shipped-programs.test project/guides.test project/compare-suites.test tool/html.test
+  tool/html-views.test
   PROPERTIES LABELS slow COST 1000)

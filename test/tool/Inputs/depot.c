@@ -56,10 +56,22 @@ static void *sort(void *name) {
   return NULL;
 }
 
-static void trickle(void) { stack_up(&arrivals, 5000); }
+// Three sites grow steadily, and flood() grows much faster, in steps.
+static void trickle(void) {
+  static void *volatile drops[2][60];
+  static size_t count;
+  stack_up(&arrivals, 5000);
+  drops[0][count] = calloc(1, 4000);
+  drops[1][count++] = calloc(1, 3000);
+}
 static void flood(void) { kept = calloc(1, 400000); }
 
+static void a_function_with_a_name_that_is_too_long_for_any_column_of_the_table_of_sites(void) {
+  free(calloc(1, 500));
+}
+
 static void work(void) {
+  a_function_with_a_name_that_is_too_long_for_any_column_of_the_table_of_sites();
   const memprof_scope outer = memprof_scope_begin("load");
   spread(), build();
   const memprof_scope inner = memprof_scope_begin("index");
@@ -77,10 +89,10 @@ static void work(void) {
   for (int round = 0; round < 60; round++, usleep(25000)) {
     trickle();
     memprof_pool_allocated(&shelves, shelf[round], sizeof *shelf);
-    if (round % 8 == 0)
+    if (round % 20 == 10)
       flood(), floods[round] = kept;
   }
-  kept = floods[0];
+  kept = floods[10];
 }
 
 int main(int count, char **arguments) {

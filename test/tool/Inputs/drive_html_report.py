@@ -144,9 +144,9 @@ def family():
 
 def shop():
     headings = " ".join(texts("#overview h3"))
-    assert re.match(r"Resident at its highest: .* Growing .*Held at the peak: .* Resident in mappings: 4.00 MiB "
-                    r"Lost: 1.46 KiB.* "
-                    r"Retained: .* Pools", headings), headings
+    assert re.match(
+        r"Resident at its highest: .* Growing .*Resident in mappings: 4.00 MiB Held at the peak: .* "
+        r"Lost: 1.46 KiB.* Retained: .* Pools", headings), headings
     assert browser.execute_script(
         "return document.querySelectorAll('#overview h3')[2].offsetTop < innerHeight")
     for metric in "peak", "lost", "mapped", "retained":
@@ -206,7 +206,8 @@ def hostile():
 def inspected():
     """An inspection shows its labels as text, and no figure that takes a recording."""
     assert texts("#metrics span") == ["Live", "Lost", "Retained"]
-    assert texts("#overview h3")[:2] == ["Resident when it was inspected: 1.05 MiB", "Live: 64.4 KiB"]
+    resident, live = texts("#overview h3")[:2]
+    assert resident == "Resident when it was inspected: 1.05 MiB" and live.startswith("Live: 64.4 KiB")
     assert not texts("img") and "</script><img src=x>" in find("#sites").text
     assert not re.search(r"Peak|Allocations|Never freed|Leaked", find("body").text)
     assert "glibc arena 0: 46.9 KiB used, 8.00 KiB free" in find("#summary").text

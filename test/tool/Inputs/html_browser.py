@@ -25,13 +25,15 @@ FIREFOX_OFFLINE = {
 def start_chromium() -> webdriver.Remote:
     options = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium")
-    for argument in ("headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync "
-                     "disable-component-update disable-ipc-flooding-protection window-size=1280,800").split():
+    for argument in (
+            "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync "
+            "disable-component-update disable-ipc-flooding-protection window-size=1280,800").split():
         options.add_argument(f"--{argument}")
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    return webdriver.Chrome(service=webdriver.chrome.service.Service(shutil.which("chromedriver")), options=options)
+    return webdriver.Chrome(service=webdriver.chrome.service.Service(shutil.which("chromedriver")),
+                            options=options)
 
 
 def start_firefox(driver: str) -> webdriver.Remote:

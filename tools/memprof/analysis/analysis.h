@@ -176,7 +176,7 @@ struct analysis {
   uint64_t duration;            // Milliseconds; for LLVM's profiles, the longest lifetime.
   GPtrArray *pools;             // An analysis for each of up to `pool_limit` pools.
   struct growth *growth;        // NULL unless the options ask for it and there is a series.
-  struct inputs *inputs;        // Kept until `growth` has been found.
+  struct inputs *inputs;        // Kept until `growth` has been found, or for HTML to the end.
   GPtrArray *unused_binaries;   // From find_unused_binaries(), if the caller sets it.
 };
 typedef struct analysis owned_analysis;

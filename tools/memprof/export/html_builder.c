@@ -34,6 +34,14 @@ uint32_t placeholder_number(struct builder *builder, const char *name) {
                   g_intern_string(""));
 }
 
+// The source file, or else the module's path. A program that was started through a link has the
+// link's name.
+static const char *place_of(const struct call *call) {
+  return call->file                                                ? call->file
+         : g_str_equal(base_name(call->module), call->module_name) ? call->module
+                                                                   : call->module_name;
+}
+
 // In a comparison, the two programs may have different file names, so both are called "the
 // program".
 uint32_t call_number(struct builder *builder, enum side side, uint32_t number) {
@@ -43,12 +51,11 @@ uint32_t call_number(struct builder *builder, enum side side, uint32_t number) {
   const bool is_comparison = builder->first_side == BEFORE;
   uint32_t *known = &builder->known_calls[side][number];
   if (!*known)
-    *known =
-        1 + add_call(builder, is_comparison ? name_across_builds(call->name) : call->name,
-                     call->file ?: call->module, call->line, analysis->call_roles[number].origin,
-                     g_intern_string(is_comparison && module && module->is_program
-                                         ? "the program"
-                                         : base_name(call->module)));
+    *known = 1 + add_call(builder, is_comparison ? name_across_builds(call->name) : call->name,
+                          place_of(call), call->line, analysis->call_roles[number].origin,
+                          g_intern_string(is_comparison && module && module->is_program
+                                              ? "the program"
+                                              : call->module_name));
   return *known - 1;
 }
 

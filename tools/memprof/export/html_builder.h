@@ -89,6 +89,8 @@ struct part {
 
 // NONE if the whole has no such stack.
 uint32_t stack_in_whole(const struct part *part, uint32_t stack);
+// The number in the report of a site of the part, or null if the report lacks it.
+json_t *json_site_number(const struct part *part, const struct site *site);
 
 // The growing sites of `found`, which may be NULL, as `struct weighted`, the fastest first.
 GArray *fastest_growing(const struct growth *found);

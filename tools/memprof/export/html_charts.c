@@ -19,15 +19,17 @@ static json_t *json_moment(uint64_t time, uint64_t heap, uint64_t resident, json
 static json_t *json_own_moment(const struct part *part, const struct memprof_moment *moment) {
   const struct builder *builder = part->builder;
   json_t *shares = json_array();
+  uint64_t named = 0;
   for (const struct memprof_share *share = moment->largest;
        share < moment->largest + MEMPROF_MOMENT_STACKS; share++) {
+    add_to(&named, share->bytes);
     const uint32_t stack = share->bytes ? stack_in_whole(part, (uint32_t)share->stack_id) : NONE;
     if (stack != NONE && builder->analyses[AFTER]->stack_roles[stack].site != NONE)
       json_array_append_new(
           shares, json_pack("[io]", builder->row_numbers[AFTER][stack], json_amount(share->bytes)));
   }
   return json_moment(moment->time, moment->heap_size, moment->resident_size, shares,
-                     moment->largest[MEMPROF_MOMENT_STACKS - 1].bytes != 0);
+                     named < moment->heap_size);
 }
 
 // The peak is a moment without shares: the table of stacks has them all.
@@ -47,6 +49,30 @@ static json_t *json_own_moments(const struct part *part) {
     json_array_append_new(moments, json_own_moment(part, &list[index]));
   }
   return moments;
+}
+
+// For a site that dominates the heap: its number, and the most that all other stacks can ever have
+// held. The rest of a moment's heap is that site's, even where the moment does not name its stacks.
+static json_t *json_limits_of_others(const struct part *part) {
+  const struct analysis *analysis = part->analysis;
+  const struct profile *profile = analysis->profile;
+  json_t *limits = json_array();
+  uint64_t all = 0;
+  for (size_t stack = 0; stack < profile->stacks->len; stack++)
+    add_to(&all, MEASURE(profile, stack, figures.own_peak_upper));
+  if (profile->run.sample_interval || profile->run.process_count != 1 ||
+      has_filters(analysis->options) || all == UINT64_MAX)
+    return limits;
+  FOR_EACH_IN(analysis->sites, site, site) {
+    uint64_t others = all;
+    FOR_EACH_STACK_OF(stack, analysis, site) {
+      others -= MEASURE(profile, stack, figures.own_peak_upper);
+    }
+    if (others < profile->highest_peak / 2)
+      json_array_append_new(limits,
+                            json_pack("[oo]", json_site_number(part, site), json_amount(others)));
+  }
+  return limits;
 }
 
 // The heap's size at `time`, interpolated. Of several points at that time, the highest counts.
@@ -93,7 +119,7 @@ json_t *json_timeline(const struct part *part) {
   struct joint_timeline joint;
   const bool is_joint = !is_unrecorded(profile) && joint_timeline_of(profile, &joint);
   g_autoptr(GArray) points = is_joint ? joint.points : NULL;
-  return json_pack("{so so so sb sb}", "moments",
+  return json_pack("{so so so so sb sb}", "othersAtMost", json_limits_of_others(part), "moments",
                    points ? json_joint_moments(part, &joint) : json_own_moments(part), "peakTime",
                    json_amount(is_joint ? joint.peak_time : profile->run.peak_time), "peak",
                    json_amount(is_joint ? joint.peak : profile->highest_peak), "isJoint", is_joint,
@@ -125,16 +151,20 @@ json_t *json_rss_change(const struct builder *builder) {
 }
 
 json_t *json_rss_samples(const struct profile *profile) {
-  json_t *names = json_array(), *rss_samples = json_array();
+  json_t *names = json_array(), *marks = json_array(), *rss_samples = json_array();
   const GArray *list = profile->resident.rss_samples;
   const struct memprof_picture *highest = profile_rss_sample(profile);
-  for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++)
+  for (size_t part = 0; part < MEMPROF_IN_PROFILER; part++) {
     json_array_append_new(names, json_string(resident_part_names[part]));
+    json_array_append_new(
+        marks,
+        json_string(profile->run.sample_interval && part <= MEMPROF_IN_ALLOCATOR ? "~" : ""));
+  }
   for (size_t index = 0; index < list->len; index += list->len / MOMENT_LIMIT + 1)
     json_array_append_new(rss_samples,
                           json_rss_sample(&g_array_index(list, struct memprof_picture, index)));
-  return json_pack("{so so so? sb sb}", "names", names, "pictures", rss_samples, "highest",
-                   highest ? json_rss_sample(highest) : NULL, "mayBeHigher",
+  return json_pack("{so so so so? sb sb}", "names", names, "marks", marks, "pictures", rss_samples,
+                   "highest", highest ? json_rss_sample(highest) : NULL, "mayBeHigher",
                    highest && highest->flags & MEMPROF_PICTURE_TOO_LOW, "atInspection",
                    highest && highest->flags & MEMPROF_PICTURE_AT_INSPECTION);
 }

@@ -5,6 +5,7 @@
 #include "export/html_builder.h"
 #include "profile/processes.h"
 #include "support/text.h"
+#include "views/layout.h"
 #include "views/summary.h"
 
 // These bound the report's size, and the time to match each type against all the others.
@@ -102,6 +103,16 @@ struct choices choices_of(struct builder *builder, enum side side, uint32_t numb
       type_number(builder, analysis->labels[number].type)};
 }
 
+// What `memprof report --layout` prints for the type.
+static json_t *json_layout_text(const struct analysis *analysis, const char *name) {
+  g_autofree char *text = NULL;
+  size_t size;
+  const struct terminal plain = {open_memstream(&text, &size), "", "", "", "", 0};
+  const bool is_known = print_layouts(&plain, analysis, name, 1, false, NULL);
+  fclose(plain.stream);
+  return is_known ? json_string(text) : NULL;
+}
+
 json_t *json_type_choices(struct builder *builder) {
   const struct analysis *analysis = builder->analyses[AFTER];
   g_autoptr(GArray) sums = sum_by_type(analysis, NULL, typed_metric(analysis));
@@ -111,10 +122,16 @@ json_t *json_type_choices(struct builder *builder) {
     if (!name)
       continue;
     json_t *covered = json_array();
-    for (size_t number = 0; number < builder->block_types->len; number++)
-      if (block_type_matches(builder->block_types->pdata[number], name))
-        json_array_append_new(covered, json_integer((json_int_t)number));
-    json_array_append_new(array, json_pack("{ss so}", "name", name, "covers", covered));
+    bool has_fields = false;
+    for (size_t number = 0; number < builder->block_types->len; number++) {
+      const struct block_type *type = builder->block_types->pdata[number];
+      if (!block_type_matches(type, name))
+        continue;
+      json_array_append_new(covered, json_integer((json_int_t)number));
+      has_fields |= type && type->element && type->element->field_count;
+    }
+    json_array_append_new(array, json_pack("{ss so so?}", "name", name, "covers", covered, "layout",
+                                           has_fields ? json_layout_text(analysis, name) : NULL));
   }
   return array;
 }

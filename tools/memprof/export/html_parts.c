@@ -28,8 +28,7 @@ uint32_t stack_in_whole(const struct part *part, uint32_t stack) {
   return part->whole_stacks ? part->whole_stacks[stack] : stack;
 }
 
-// The number in the report of a site of the part, or null if the report lacks it.
-static json_t *json_site_number(const struct part *part, const struct site *site) {
+json_t *json_site_number(const struct part *part, const struct site *site) {
   const uint32_t stack = stack_in_whole(part, site->first_stack);
   const struct builder *builder = part->builder;
   return stack == NONE
@@ -88,15 +87,17 @@ static json_t *json_absent(const struct profile *profile) {
 static json_t *json_part(const struct part *part, bool has_charts) {
   const struct analysis *analysis = part->analysis;
   const bool is_comparison = part->builder->first_side == BEFORE;
-  g_autoptr(GPtrArray) verdict = is_comparison ? g_ptr_array_new() : report_verdict(analysis),
-                       summary = summarize(analysis),
-                       notes = is_comparison ? notes_of_both(part->builder->analyses)
-                                             : notes_of(analysis);
-  return json_pack("{so so so so so so so so? so?}", "verdict", json_texts(verdict), "summary",
-                   json_texts(summary), "notes", json_texts(notes), "findings", json_findings(part),
-                   "growing", json_growing(part), "absent", json_absent(analysis->profile),
-                   "rssGrowth", analysis->growth ? json_rss_growth(analysis->growth) : json_array(),
-                   "timeline", has_charts ? json_timeline(part) : NULL, "resident",
+  g_autoptr(GPtrArray)
+      verdict = is_comparison ? g_ptr_array_new() : report_verdict(analysis),
+      summary = summarize(analysis),
+      notes = is_comparison ? notes_of_both(part->builder->analyses) : notes_of(analysis),
+      important = is_comparison ? g_ptr_array_ref(notes) : important_notes_of(analysis);
+  return json_pack("{so so so so so so so so so? so?}", "verdict", json_texts(verdict), "summary",
+                   json_texts(summary), "notes", json_texts(notes), "importantNotes",
+                   json_texts(important), "findings", json_findings(part), "growing",
+                   json_growing(part), "absent", json_absent(analysis->profile), "rssGrowth",
+                   analysis->growth ? json_rss_growth(analysis->growth) : json_array(), "timeline",
+                   has_charts ? json_timeline(part) : NULL, "resident",
                    has_charts ? json_rss_samples(analysis->profile) : NULL);
 }
 

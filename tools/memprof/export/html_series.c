@@ -49,16 +49,18 @@ static json_t *json_one_series(const struct builder *builder, const struct serie
                         mapped = encode_sizes(builder, series, count, true);
   if (live->len + mapped->len > room && count > TREND_LEAST_POINTS)
     return json_one_series(builder, series, MAX(count / 2, TREND_LEAST_POINTS), room);
-  json_t *times = json_array(), *resident = json_array();
+  json_t *times = json_array(), *resident = json_array(), *idle = json_array();
   for (size_t index = 0; index < count; index++) {
     const struct snapshot *snapshot = snapshot_at(series, index, count);
     json_array_append_new(times, json_amount(snapshot->time));
     json_array_append_new(resident,
                           series->rss ? json_rss_parts(&snapshot->rss_sample) : json_null());
+    json_array_append_new(idle,
+                          snapshot->has_idle ? json_amount(snapshot->idle.idle) : json_null());
   }
-  return json_pack("{so so so so so so}", "key", json_series_key(series), "pid",
-                   json_amount(series->process_id), "times", times, "resident", resident, "live",
-                   json_bytes(live), "mapped", json_bytes(mapped));
+  return json_pack("{so so so so so so so}", "key", json_series_key(series), "pid",
+                   json_amount(series->process_id), "times", times, "resident", resident, "idle",
+                   idle, "live", json_bytes(live), "mapped", json_bytes(mapped));
 }
 
 static void add_once(GPtrArray *list, const struct series *series) {

@@ -287,14 +287,17 @@ static void weigh_losses(struct wording *self) {
   const uint64_t own = site ? site->values[METRIC_LOST] : 0;
   g_autofree char *source =
       !site ? g_strdup("")
-            : g_strdup_printf(", %s %s %s",
-                              own == losses->lost      ? "all"
-                              : own > losses->lost / 2 ? "mostly"
-                              : site->dropped_with_all > losses->lost / 2
-                                  ? "mostly held by dropped blocks"
-                                  : words_of("%s of it", bytes_in_words(own).text).text,
-                              is_named_by_group(analysis, site) ? "in" : "from",
-                              site_name(analysis, site));
+            : g_strdup_printf(
+                  ", %s %s %s",
+                  own == losses->lost                         ? "all"
+                  : own > losses->lost / 2                    ? "mostly"
+                  : site->dropped_with_all > losses->lost / 2 ? "mostly held by dropped blocks"
+                  : site->dropped_with_all > own
+                      ? words_of("%s of it due to dropped blocks",
+                                 bytes_in_words(site->dropped_with_all).text)
+                            .text
+                      : words_of("%s of it", bytes_in_words(own).text).text,
+                  is_named_by_group(analysis, site) ? "in" : "from", site_name(analysis, site));
   ADD_CONCERN(self, matters ? losses->lost : 0, "%s: %s%s in %s%s.",
               matters || is_partial ? "Lost" : "Lost, but little", is_partial ? "at least " : "",
               bytes_in_words(losses->lost).text, count_of(losses->lost_blocks, "block").text,

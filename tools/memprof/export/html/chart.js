@@ -8,7 +8,7 @@ const SNAP_PIXELS = 8;
 const MARGINS = {left: 62, right: 8, top: 14, bottom: 18};
 
 /**
- * @typedef {{name: string, colour: string, sizes: number[], isBound?: boolean[], choose?: () => void}} Band
+ * @typedef {{name: string, colour: string, sizes: number[], mark?: string, isBound?: boolean[], choose?: () => void}} Band
  * @typedef {object} Plot
  * @property {number[]} times
  * @property {number} end
@@ -16,8 +16,8 @@ const MARGINS = {left: 62, right: 8, top: 14, bottom: 18};
  * @property {boolean} [listsAll] Whether pointing tells the size of every band, and not of one.
  * @property {boolean[]} [isBound] By time: whether the bands may add up to too little. A band has its own.
  * @property {number} [peak] The index of the time that the pointer snaps to.
- * @property {string} [mark] Put before each figure.
- * @property {number[]} [resident] A dashed line.
+ * @property {string} [mark] Put before each figure. A band may have its own.
+ * @property {{name: string, sizes: (?number)[]}} [line] A dashed line, through the sizes that are known.
  * @property {{time: number, size: number, text: string}[]} marks
  * @property {(index: number) => void} [pick] If given, a click selects a time and not a band.
  */
@@ -61,12 +61,12 @@ class Chart {
   show(plot) {
     this.plot = plot;
     this.current = Math.min(this.current, Math.max(0, plot.times.length - 1));
-    this.top = Math.max(1, ...plot.times.map((_, index) => this.sizeUpTo(plot.bands.length, index)), ...plot.resident || []);
+    this.top = Math.max(1, ...plot.times.map((_, index) => this.sizeUpTo(plot.bands.length, index)), ...plot.line ? plot.line.sizes.map(Number) : []);
     byId(`${this.id}-section`).hidden = plot.times.length < 2;
     byId(`${this.id}-status`).textContent = '';
     byId(`${this.id}-legend`).replaceChildren(...plot.bands.map(({name, colour, choose}) =>
       choose ? make('button', {className: 'link', title: name, onclick: choose}, swatch(colour), name) : make('span', {}, swatch(colour), name)),
-    plot.resident ? make('span', {}, '- - RSS') : '');
+    plot.line ? make('span', {}, `- - ${plot.line.name}`) : '');
     this.draw();
   }
 
@@ -103,7 +103,7 @@ class Chart {
   }
 
   draw() {
-    const {bands, resident, marks, end, pick} = this.plot;
+    const {bands, line, marks, end, pick} = this.plot;
     this.width = this.area.clientWidth;
     this.height = this.area.clientHeight;
     this.area.replaceChildren();
@@ -113,7 +113,10 @@ class Chart {
       const area = this.shape('polygon', {style: `fill: ${colour}`, class: choose || pick ? 'active' : '', 'data-band': band, points: points.join(' ')});
       if (choose && !pick) area.onclick = choose;
     });
-    if (resident) this.shape('polyline', {class: 'rss', points: this.outline((index) => resident[index]).join(' ')});
+    if (line) {
+      const points = this.outline((index) => Number(line.sizes[index])).filter((_, index) => line.sizes[index] !== null);
+      this.shape('polyline', {class: 'dashed', points: points.join(' ')});
+    }
     for (const {time, size, text} of marks) {
       const x = this.x(time), y = this.y(size), isLate = time > end / 2;
       this.shape('circle', {class: 'mark', cx: x, cy: y, r: 3.5});
@@ -124,13 +127,19 @@ class Chart {
 
   /** @param {number} index @param {number} number The band's, or NaN. */
   point(index, number) {
-    const {times, bands, resident, listsAll, isBound = [], mark = ''} = this.plot;
+    const {times, bands, line, listsAll, peak, isBound = [], mark = ''} = this.plot;
     this.current = index;
     this.band = number || 0;
     for (const name of ['x1', 'x2']) this.cursor.setAttribute(name, String(this.x(times[index])));
-    const told = bands.filter(({sizes}, band) => band === number || (listsAll && sizes[index]))
-      .map((band) => `${band.name} ${band.isBound && band.isBound[index] ? band.name === REST ? '\u2264' : '\u2265' : ''}${mark}${bytesText(band.sizes[index])}`);
+    const told = bands.filter(({sizes}, band) => band === number || (listsAll && sizes[index])).map((band) => {
+      const size = (band.mark || mark) + bytesText(band.sizes[index]);
+      if (!band.isBound || !band.isBound[index]) return `${band.name} ${size}`;
+      if (band.name === REST) return `${band.name} \u2264${size}`;
+      const isExactAtPeak = peak !== undefined && peak >= 0 && !band.isBound[peak];
+      return `${band.name} \u2265${size}${isExactAtPeak ? ` (${mark}${bytesText(band.sizes[peak])} at the peak)` : ''}`;
+    });
+    const onLine = line && line.sizes[index] !== null ? `; ${line.name} ${mark}${bytesText(Number(line.sizes[index]))}` : '';
     byId(`${this.id}-status`).textContent = `at ${timeText(times[index])}: ${isBound[index] ? '\u2265' : ''}${mark}${
-      bytesText(this.sizeUpTo(bands.length, index))}${told.length ? `, of which ${told.join(', ')}` : ''}${resident ? `; RSS ${bytesText(resident[index])}` : ''}`;
+      bytesText(this.sizeUpTo(bands.length, index))}${told.length ? `, of which ${told.join(', ')}` : ''}${onLine}`;
   }
 }

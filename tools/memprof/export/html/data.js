@@ -15,10 +15,13 @@
  *            allocations: ?number, end: string}} Process
  * @typedef {{count: number, bytes: string}} Encoded
  * @typedef {{time: number, parts: number[]}} RssSample
- * @typedef {{names: string[], pictures: RssSample[], highest: ?RssSample, mayBeHigher: boolean, atInspection: boolean}} Resident
+ * @typedef {{names: string[], marks: string[], pictures: RssSample[], highest: ?RssSample, mayBeHigher: boolean,
+ *            atInspection: boolean}} Resident
  * @typedef {{part: string, rise: number, trend: string}} RssRise
- * @typedef {{key: string, pid: number, times: number[], resident: (?number[])[], live: string, mapped: string}} Series
- * @typedef {{moments: Moment[], peakTime: number, peak: number, isJoint: boolean, isEstimate: boolean}} Timeline
+ * @typedef {{key: string, pid: number, times: number[], resident: (?number[])[], idle: (?number)[],
+ *            live: string, mapped: string}} Series
+ * @typedef {{moments: Moment[], peakTime: number, peak: number, isJoint: boolean, isEstimate: boolean,
+ *            othersAtMost: [site: ?number, bytes: number][]}} Timeline
  *
  * @typedef {object} Moment
  * @property {number} time
@@ -31,6 +34,7 @@
  * @property {string[]} verdict
  * @property {string[]} summary Labels and their texts, alternating.
  * @property {string[]} notes
+ * @property {string[]} importantNotes Those of `notes` that the short text report has.
  * @property {string[]} absent The names of the metrics that it lacks.
  * @property {{site: ?number, text: string}[]} findings
  * @property {{site: ?number, rate: number, trend: string, isMapped: boolean, series: string}[]} growing The fastest first.
@@ -55,7 +59,8 @@
  * @property {number[][]} scopePaths The scopes that were open, for each number that a row may have.
  * @property {(?number[])[]} scopePeaks By scope: rows and their bytes at its own peak, alternating. Null if unknown.
  * @property {string[]} typeNames
- * @property {{name: string, covers: number[]}[]} types The choices, each with the `typeNames` that `--type` matches.
+ * @property {{name: string, covers: number[], layout: ?string}[]} types
+ *   The choices, each with the `typeNames` that `--type` matches, and the text of `--layout`.
  * @property {[name: number, path: number, line: number, origin: number, module: number][]} calls
  * @property {Site[]} sites
  * @property {Encoded & {callCount: number, retainers: Encoded}} stacks Encoded by export/html_stacks.c.

@@ -2,7 +2,7 @@
 /* exported showDetails */
 /* global Origin, RowFlag, amountText, briefName, byId, bytesText, make, retainedOnPaths, shareText, siteLabel, timeText */
 
-const STACKS_SHOWN = 20, TYPES_SHOWN = 4;
+const STACKS_SHOWN = 20, TYPES_SHOWN = 4, UNKNOWN_TYPE = '(unknown)';
 
 /** @param {Spread} spread @param {(value: number) => string} inWords */
 function spreadText([least, mean, most], inWords) {
@@ -27,9 +27,9 @@ function sizeBars(ranges) {
   const total = ranges.reduce((sum, {allocations}) => sum + allocations, 0);
   return [make('h3', {}, 'Allocations by size'), make('dl', {className: 'sizes'}, ...ranges.flatMap(({min_size: least, max_size: most, allocations}) => {
     const bar = make('span', {className: 'bar'});
-    bar.style.width = `${70 * allocations / total}%`;
+    bar.style.width = `${40 * allocations / total}%`;
     return [make('dt', {}, least === most ? bytesText(most) : `${bytesText(least)} to ${bytesText(most)}`),
-      make('dd', {title: `${allocations} allocations`}, bar, ` ${shareText(allocations, total)}`)];
+      make('dd', {}, bar, ` ${amountText({isBytes: false}, allocations)} (${shareText(allocations, total)})`)];
   }))];
 }
 
@@ -72,7 +72,8 @@ function stacksOf({heap, zoomed, column, selected}, site) {
 function stackEntry({heap, column, siteColumns, index, figure, doubt, isComparison}, site, {row, value, old}, open) {
   const own = heap.call(heap.data.sites[site].call), allCalls = [...heap.callsOf(row)].reverse();
   const numbers = allCalls.filter((call, depth) => depth >= heap.belowSite[row] || heap.call(call).origin > Origin.ALLOCATOR), calls = numbers.map((call) => heap.call(call));
-  const callers = calls.filter((call) => call.origin > Origin.WRAPPER).slice(0, 5).map((call, depth) => `${depth ? ' \u2190' : ''} ${briefName(call.name)}`);
+  const callers = allCalls.slice(heap.belowSite[row]).map((call) => heap.call(call)).filter((call, depth) => !depth || call.origin > Origin.WRAPPER)
+    .slice(0, 5).map((call, depth) => `${depth ? ' \u2190' : ''} ${briefName(call.name)}`);
   const entry = make('details', {open}, make('summary', {}, make('b', {}, (heap.flags[row] & RowFlag.PRUNED ? '' : doubt) + figure(column.metric, value, old)),
     isComparison || !column.metric.addsUp ? '' : ` ${shareText(value, siteColumns[index].values[site])}`, ...callers));
   const fill = () => entry.childElementCount > 1 || entry.append(make('ol', {}, ...calls.map((call, depth) =>
@@ -112,6 +113,7 @@ function sharesOf({heap, zoomed, column, figure}, site, label, numbers, names) {
 function typesOf({heap, selected}, site) {
   const numbers = new Set(heap.types.filter((_, row) => selected[row] && heap.sites[row] === site));
   const names = [...numbers].map((type) => heap.data.typeNames[type]);
+  if (names.join() === UNKNOWN_TYPE) return '';
   return names.slice(0, TYPES_SHOWN).join(', ') + (names.length > TYPES_SHOWN ? ' and more' : '');
 }
 

@@ -1,8 +1,8 @@
 // The flame graph, drawn from the top down. Moving by keyboard restyles the frames and does not redraw them.
 /* exported FlameGraph */
-/* global Origin, amountText, briefName, byId, functionMatcher, make, remembered, shareText */
+/* global Origin, amountText, briefName, byId, functionMatcher, make, remembered, shareText, total */
 
-const ROW_HEIGHT = 20, NARROWEST_PIXELS = 3, LABEL_PIXELS = 24;
+const ROW_HEIGHT = 20, NARROWEST_PIXELS = 3, LABEL_PIXELS = 24, PIN_LIMIT = 40;
 
 class FlameGraph {
   /** @param {Change} change @param {View} view */
@@ -23,7 +23,7 @@ class FlameGraph {
     this.tour = {nodes: /** @type {CallNode[]} */ ([]), place: -1, rowsSeen: 0};
     this.layOut = remembered(this.layOut.bind(this));
     this.find = remembered(this.find.bind(this));
-    this.marksOf = remembered(this.marksOf.bind(this));
+    this.markSite = remembered(this.markSite.bind(this));
     this.heaviestRows = remembered(this.heaviestRows.bind(this));
 
     this.search.oninput = () => {
@@ -46,37 +46,59 @@ class FlameGraph {
     const {heap, state, column, zoomed, tree} = this.view = view, isNewSite = site !== this.chosen;
     const sheet = this.layOut(zoomed, column, this.width), isNewView = sheet !== this.sheet;
     const matches = this.find(heap, state.search.trim(), column, tree);
-    const marks = this.marksOf(sheet, site);
+    const marks = this.markSite(sheet, site);
     this.sheet = sheet;
     this.chosen = site;
     if (this.search.value !== state.search) this.search.value = state.search;
-    /** @type {?CallNode} */
-    let widestOfSite = null;
     for (const [node, frame] of this.drawn) {
       const classes = `frame${node.depth < zoomed.depth ? ' outer' : ''}${matches.calls[node.call] ? ' match' : ''}${
-        marks.get(node) || ''}${node === this.current ? ' current' : ''}`;
+        marks.has(node) ? ' chosen' : ''}${node === this.current ? ' current' : ''}`;
       if (frame.className !== classes) frame.className = classes;
-      if (marks.has(node) && (!widestOfSite || node.weight > widestOfSite.weight)) widestOfSite = node;
     }
     if (isNewView) this.area.scrollTop = Math.max(0, zoomed.depth - 3) * ROW_HEIGHT;
-    else if (isNewSite && widestOfSite) this.scrollTo(widestOfSite);
+    else if (isNewSite && marks.size) this.scrollTo([...marks].reduce((widest, node) => node.weight > widest.weight ? node : widest));
   }
 
   /**
-   * The classes of the frames that name the site. Where such a frame is too narrow to draw, the one above it is marked.
-   * @param {HTMLElement} _sheet A new one makes the result out of date. @param {number} site
+   * Finds the frames that name the site: all that are drawn, and the heaviest of those that are too narrow. Each of the
+   * latter gets a pin.
+   * @param {HTMLElement} sheet @param {number} site
    */
-  marksOf(_sheet, site) {
-    const {heap, tree, zoomed, column} = this.view;
-    /** @type {Map<CallNode, string>} */
-    const marks = new Map();
-    for (const row of zoomed.rows) {
-      if (heap.sites[row] !== site || !(column.values[row] + column.old[row])) continue;
+  markSite(sheet, site) {
+    const {heap, tree, zoomed, column} = this.view, weightOf = (/** @type {number} */ row) => column.values[row] + column.old[row];
+    /** @type {Set<CallNode>} */
+    const marks = new Set();
+    const narrow = zoomed.rows.filter((row) => {
+      if (heap.sites[row] !== site || !weightOf(row)) return false;
       const node = tree.towardsSite(row, (each) => this.drawn.has(each));
-      if (node.depth === tree.siteDepths[row]) marks.set(node, ' chosen');
-      else if (!marks.has(node)) marks.set(node, ' above-chosen');
+      if (node.depth === tree.siteDepths[row]) marks.add(node);
+      return node.depth !== tree.siteDepths[row];
+    }).sort((left, right) => weightOf(right) - weightOf(left));
+    const pinned = [...new Set(narrow.slice(0, PIN_LIMIT).map((row) => tree.towardsSite(row, () => true)))];
+    for (const pin of sheet.querySelectorAll('.pin')) pin.remove();
+    sheet.append(...pinned.map((node) => this.pin(node)));
+    sheet.style.minHeight = `${Math.max(0, ...pinned.map(({depth}) => depth + 1)) * ROW_HEIGHT}px`;
+    const name = site < 0 ? '' : briefName(heap.call(heap.data.sites[site].call).name);
+    byId('marks').textContent = !name ? '' : !marks.size && !pinned.length ? `The chosen site, ${name}, has no frame here under "${column.metric.title}".` :
+      `The chosen site, ${name}, is outlined.${!pinned.length ? '' :
+        ` Blue pins stand for ${narrow.length > PIN_LIMIT ? 'the heaviest of ' : ''}its frames that are too narrow to draw.`}`;
+    return new Set([...marks, ...pinned]);
+  }
+
+  /** @param {CallNode} node One that is under the zoomed frame, and is not drawn. */
+  pin(node) {
+    const {zoomed, column} = this.view;
+    let before = 0, top = node.depth;
+    for (let step = node; step !== zoomed && step.parent; step = step.parent) {
+      const siblings = step.parent.children(column);
+      before += total(siblings.slice(0, siblings.indexOf(step)).map(({weight}) => weight));
+      if (!this.drawn.has(step)) top = step.depth;
     }
-    return marks;
+    const pin = make('div', {className: 'pin', title: `${this.nameOf(node)}: ${this.figureOf(node)}`,
+      onclick: () => this.change({zoom: node.path}), onpointerenter: () => this.describe(node)});
+    pin.style.cssText = `top: ${top * ROW_HEIGHT}px; height: ${(node.depth + 1 - top) * ROW_HEIGHT}px;
+      left: min(${100 * before / zoomed.weight}%, 100% - 4px)`;
+    return pin;
   }
 
   /** @param {CallNode} zoomed @param {Column} column @param {number} pixels */

@@ -2,7 +2,7 @@
 /* exported Overview */
 /* global bandColour, byId, bytesText, changeClass, changeText, make, remembered, shareText, siteLabel, siteOrder, swatch, total */
 
-/** @typedef {{site: number, figure: string, share: number, classes?: string, changes?: Partial<State>}} Entry */
+/** @typedef {{site: number, figure: string, share: number, remark?: string, classes?: string, changes?: Partial<State>}} Entry */
 
 /**
  * The metrics of the overview, and how many sites each gets.
@@ -13,7 +13,7 @@ const QUESTIONS = {
   inspection: {leaked: 8, idle: 3, lost: 3, retained: 3},
   withoutPeak: {bytes: 8, lost: 3, retained: 3},
 };
-const GROWING_SHOWN = 3, CHANGES_SHOWN = 5;
+const GROWING_SHOWN = 3, CHANGES_SHOWN = 5, FINDINGS_SHOWN = 4;
 
 class Overview {
   /** @param {Data} data @param {Change} change @param {Change} open Also brings the details into sight. */
@@ -42,7 +42,7 @@ class Overview {
     byId('overview-title').textContent = (compared ? 'What has changed' : 'Where the memory is') +
       (choices.process < 0 ? '' : `, in ${heap.data.processNames[choices.process]}`);
     byId('overview').replaceChildren(...compared ? [...this.rssChange(), ...this.changes(allSites[allColumns.indexOf(compared)])] :
-      [...this.resident(heap, part, choices.process < 0), ...this.growing(), ...this.holders(),
+      [...this.resident(heap, part, choices.process < 0), ...this.growing(), ...this.holders(), ...this.layout(),
         ...heap.data.pool === null && !isFiltered && choices.process < 0 ? this.pools() : []]);
   }
 
@@ -51,13 +51,22 @@ class Overview {
    * @param {Heap} heap @param {?Part} part @param {string[]} moreNotes @param {string} otherwise
    */
   showWords(heap, part, moreNotes, otherwise) {
-    const {verdict, summary, findings, notes} = part || {verdict: [otherwise], summary: [], findings: [], notes: []};
+    const {verdict, summary, findings, notes, importantNotes} = part ||
+      /** @type {Pick<Part, 'verdict'|'summary'|'findings'|'notes'|'importantNotes'>} */
+      ({verdict: [otherwise], summary: [], findings: [], notes: [], importantNotes: []});
+    /** @param {string[]} texts */
+    const items = (texts) => texts.map((text) => make('li', {}, text));
     byId('verdict').hidden = !verdict.length;
     byId('verdict').replaceChildren(...verdict.map((line) => make('p', {}, line)));
     byId('summary').replaceChildren(...summary.map((text, index) => make(index % 2 ? 'dd' : 'dt', {}, text)));
-    byId('notes').replaceChildren(...[...notes, ...moreNotes, ...heap.data.notes].map((note) => make('li', {}, note)));
-    byId('findings').replaceChildren(...findings.map(({site, text}) => make('li', {}, site === null ? '' :
-      make('button', {className: 'link', onclick: () => this.open({site, from: -1, to: -1})}, ...siteLabel(heap, heap.data.sites[site].call)), ` ${text}`)));
+    byId('summary-section').hidden = !part;
+    byId('notes').replaceChildren(...items([...importantNotes, ...moreNotes, ...heap.data.notes]));
+    byId('other-notes').replaceChildren(...items(notes.filter((note) => !importantNotes.includes(note))));
+    const lines = findings.map(({site, text}) => make('li', {}, ...site === null ? [] :
+      [make('button', {className: 'link', onclick: () => this.open({site, from: -1, to: -1})}, ...siteLabel(heap, heap.data.sites[site].call)), ': '], text));
+    const more = lines.splice(FINDINGS_SHOWN);
+    byId('findings').replaceChildren(...lines.length ? [make('h3', {}, 'Findings'), make('ul', {}, ...lines)] : [],
+      ...more.length ? [make('details', {}, make('summary', {}, `${more.length} more`), make('ul', {}, ...more))] : []);
   }
 
   /**
@@ -77,9 +86,9 @@ class Overview {
   /** @param {string} heading @param {Entry[]} entries */
   list(heading, entries) {
     const {heap} = this.view;
-    return !entries.length ? [] : [make('h3', {}, heading), ...entries.map(({site, figure, share, classes, changes}) => {
+    return !entries.length ? [] : [make('h3', {}, heading), ...entries.map(({site, figure, share, remark, classes, changes}) => {
       const line = make('button', {className: 'entry', onclick: () => this.open({...changes, site})},
-        make('b', {className: classes || ''}, figure), make('span', {}, ...siteLabel(heap, heap.data.sites[site].call)));
+        make('b', {className: classes || ''}, figure), make('span', {}, ...siteLabel(heap, heap.data.sites[site].call), remark || ''));
       line.style.background = `linear-gradient(to right, var(--bar) ${100 * share}%, transparent ${100 * share}%)`;
       return line;
     })];
@@ -88,18 +97,19 @@ class Overview {
   /** @param {Heap} heap @param {?Part} part @param {boolean} isOfAll Whether no process is chosen. */
   resident(heap, part, isOfAll) {
     if (!part || !part.resident || !part.resident.highest) return [];
-    const {names, highest, mayBeHigher, atInspection} = part.resident;
+    const {names, marks, highest, mayBeHigher, atInspection} = part.resident;
     const sum = total(highest.parts), parts = highest.parts.map((bytes, index) => ({bytes, index})).filter(({bytes}) => bytes)
       .sort((left, right) => right.bytes - left.bytes);
     const when = atInspection ? 'when it was inspected' : 'at its highest';
     return [make('h3', {}, `Resident ${when}: ${mayBeHigher ? 'at least ' : ''}${bytesText(sum)}`,
-      isOfAll && heap.data.processes.length > 1 ? ', summed over the processes' : '', heap.data.isFiltered ? ', without the filters' : ''),
+      isOfAll && heap.data.processes.length > 1 ? ', summed over the processes, with shared pages in each' : '',
+      heap.data.isFiltered ? ', without the filters' : ''),
     make('div', {className: 'parts'}, ...parts.map(({bytes, index}) => {
       const patch = make('div', {title: `${names[index]} ${shareText(bytes, sum)}`});
       patch.style.cssText = `flex: ${bytes / sum}; background: ${bandColour(index)}`;
       return patch;
     })),
-    make('div', {className: 'legend'}, ...parts.map(({bytes, index}) => make('span', {}, swatch(bandColour(index)), `${names[index]} ${bytesText(bytes)}`)))];
+    make('div', {className: 'legend'}, ...parts.map(({bytes, index}) => make('span', {}, swatch(bandColour(index)), `${names[index]} ${marks[index]}${bytesText(bytes)}`)))];
   }
 
   /** The change in the RSS and in its parts, between two profiles or two snapshots. */
@@ -110,7 +120,7 @@ class Overview {
     const change = (/** @type {number} */ bytes) => changeText({isBytes: true}, bytes);
     return [make('h3', {}, `Resident: ${change(total(now) - total(old))} (${bytesText(total(old))} to ${bytesText(total(now))})`),
       make('div', {className: 'legend'}, ...resident.names.flatMap((name, index) => now[index] === old[index] ? [] :
-        [make('span', {}, swatch(bandColour(index)), `${name} ${change(now[index] - old[index])}`)]))];
+        [make('span', {}, swatch(bandColour(index)), `${name} ${resident.marks[index]}${change(now[index] - old[index])}`)]))];
   }
 
   /** @param {Column} column By site. */
@@ -121,17 +131,29 @@ class Overview {
   holders() {
     const {heap, allColumns, allSites, figure, totalDoubt, part, choices} = this.view, highest = part && part.resident && part.resident.highest;
     const questions = QUESTIONS[heap.data.isInspected ? 'inspection' : allColumns.some(({metric}) => metric.name === 'peak') ? 'recording' : 'withoutPeak'];
-    return Object.entries(questions).flatMap(([name, count]) => {
-      const index = allColumns.findIndex(({metric}) => metric.name === name), sum = index < 0 ? 0 : total(allColumns[index].values);
+    /** @param {string} name */
+    const sumOf = (name) => total(allColumns.filter(({metric}) => metric.name === name).map(({values}) => total(values)));
+    const names = Object.keys(questions);
+    // As in the text report, mappings come first if they outweigh the heap.
+    if (names[1] === 'mapped' && sumOf('mapped') > sumOf('peak')) names.splice(0, 2, 'mapped', 'peak');
+    return names.flatMap((name) => {
+      const index = allColumns.findIndex(({metric}) => metric.name === name), sum = sumOf(name);
       if (!sum || (name === 'mapped' && highest && sum < total(highest.parts) / 50)) return [];
-      const {metric, values} = allSites[index], ranking = this.ranking(allSites[index]);
-      const shown = ranking.slice(0, count).filter((site, place) => !place || name === 'lost' || values[site] >= sum / 100);
+      const {metric, values, dropped} = allSites[index], ranking = this.ranking(allSites[index]);
+      const shown = ranking.slice(0, questions[name]).filter((site, place) => !place || name === 'lost' || values[site] >= sum / 100);
       const isSum = name === 'peak' && heap.data.processes.length > 1 && Math.max(choices.process, choices.scope) < 0;
       const heading = `${metric.title}: ${totalDoubt}${figure(metric, sum, 0)}${isSum ? ', summed over the processes' : ''}${
         ranking.length > shown.length ? `, in ${ranking.length} sites` : ''}`;
-      return this.list(heading, shown.map((site) =>
-        ({site, figure: totalDoubt + figure(metric, values[site], 0), share: values[site] / sum, changes: {metric: name}})));
+      return this.list(heading, shown.map((site) => ({
+        site, figure: totalDoubt + figure(metric, values[site], 0), share: values[site] / sum, changes: {metric: name},
+        remark: dropped && dropped[site] > values[site] ? ` (${totalDoubt}${bytesText(dropped[site])} with the blocks that it held)` : ''})));
     });
+  }
+
+  /** The fields of the chosen type. */
+  layout() {
+    const {heap, choices} = this.view, {layout = null} = heap.data.types[choices.type] || {};
+    return layout === null ? [] : [make('h3', {}, 'Layout, with its instances in the whole profile'), make('pre', {id: 'layout'}, layout)];
   }
 
   /** @param {Column} column By site. */

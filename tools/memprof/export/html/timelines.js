@@ -73,7 +73,7 @@ class Timelines {
   /** @param {number} site @param {Partial<State>} changes */
   siteBand(site, changes) {
     const {heap} = this.view, {name, place} = heap.call(heap.data.sites[site].call);
-    return {name: `${name} ${name.startsWith(place) ? '' : place}`, choose: () => this.open({site, ...changes})};
+    return {name: name.startsWith(`${place}+0x`) ? name : `${name} ${place}`, choose: () => this.open({site, ...changes})};
   }
 
   /** @param {Uint8Array} selected */
@@ -109,38 +109,45 @@ class Timelines {
   }
 
   /** @param {Uint8Array} selected @param {Timeline} timeline @param {number} end @param {boolean} hasRssSamples @returns {Plot} */
-  heapPlot(selected, {moments, peak, peakTime, isJoint, isEstimate}, end, hasRssSamples) {
+  heapPlot(selected, {moments, peak, peakTime, isJoint, isEstimate, othersAtMost}, end, hasRssSamples) {
     const {heap: {data}, totalDoubt} = this.view, isFiltered = this.view.isFiltered || data.isFiltered, mark = isEstimate ? '~' : '';
     const times = moments.map(({time}) => time), wholes = moments.map((moment) => moment.heap);
     const marks = [{time: peakTime, size: peak, text: `${isJoint ? 'joint ' : ''}peak ${mark}${bytesText(peak)}`}];
     // The RSS line is left out if there are RSS samples, which are more exact, or if it would dwarf the heap.
-    const resident = hasRssSamples || moments.some(({rss}) => rss > 4 * peak) ? undefined : moments.map(({rss}) => rss);
-    byId('timeline-title').textContent = isJoint ? `Heap of all processes${isFiltered ? ', without the filters' : ''}` :
-      isFiltered ? 'Selected stacks over time' : 'Heap over time';
+    const line = hasRssSamples || moments.some(({rss}) => rss > 4 * peak) || !moments.some(({rss}) => rss) ? undefined :
+      {name: 'RSS with the profiler', sizes: moments.map(({rss}) => rss)};
+    const side = data.processes.some(({isOld}) => isOld) ? ', in the new profile' : '';
+    byId('resident-title').textContent = `Resident memory${side}`;
+    byId('timeline-title').textContent = (isJoint ? `Heap of all processes${isFiltered ? ', without the filters' : ''}` :
+      isFiltered ? 'Selected stacks over time' : 'Heap over time') + side;
     if (isJoint) {
       const sizes = new Map();
       moments.forEach(({shares}, at) => (shares || []).forEach(([process, bytes]) => { listFor(sizes, process, times.length)[at] += bytes; }));
-      return {end, times, marks, resident, mark: '~', bands: bandsOf(sizes, wholes, (process) => ({
+      return {end, times, marks, line, mark: '~', bands: bandsOf(sizes, wholes, (process) => ({
         name: data.processNames[process], choose: data.hasProcessesApart ? () => this.change({process, site: -1}) : undefined}))};
     }
     const {sizes, boundsOf} = this.sizesOfSites(selected, moments);
+    for (const [site, others] of isFiltered ? [] : othersAtMost) {
+      const list = sizes.get(site) || [];
+      list.forEach((/** @type {number} */ size, /** @type {number} */ at) => { list[at] = Math.max(size, wholes[at] - others); });
+    }
     const totals = isFiltered ? times.map((_, at) => total([...sizes.values()].map((list) => list[at]))) : wholes;
     const bands = bandsOf(sizes, totals, (site) => ({...this.siteBand(site, {from: -1, to: -1}), isBound: boundsOf(site)}));
     const plot = {end, times, bands, mark, peak: moments.findIndex(({shares}) => !shares)};
-    return !isFiltered ? {...plot, marks, resident} :
+    return !isFiltered ? {...plot, marks, line} :
       {...plot, marks: [], bands: bands.map((band) => band.name === REST ? {...band, name: 'other sites', isBound: moments.map(({isPartial}) => isPartial)} : band),
         isBound: moments.map(({isPartial}) => isPartial || totalDoubt !== '')};
   }
 
   /** @param {Resident} resident @param {number} end @returns {Plot} */
-  residentPlot({names, pictures: rssSamples}, end) {
+  residentPlot({names, marks, pictures: rssSamples}, end) {
     // An RSS sample is taken after the size has changed, so each is drawn level until shortly before the next.
     const steps = rssSamples.flatMap(({time, parts}, at) =>
       [{time, parts}, {time: at + 1 < rssSamples.length ? Math.max(time, rssSamples[at + 1].time - end / 50) : end, parts}]);
     const metrics = /** @type {Record<string, string>} */ ({heap: 'peak', mappings: 'mapped'});
     return {
       end, times: steps.map(({time}) => time), marks: [], listsAll: true,
-      bands: names.map((name, part) => ({name, colour: bandColour(part), sizes: steps.map(({parts}) => parts[part]),
+      bands: names.map((name, part) => ({name, mark: marks[part], colour: bandColour(part), sizes: steps.map(({parts}) => parts[part]),
         choose: name in metrics ? () => this.open({metric: metrics[name], site: -1}) : undefined})).filter((band) => total(band.sizes)),
     };
   }
@@ -158,6 +165,7 @@ class Timelines {
       at++;
     });
     for (const list of [from, to]) list.replaceChildren(...times.map((time, index) => make('option', {value: String(index)}, timeText(time))));
+    from.options[times.length - 1].disabled = to.options[0].disabled = true;
     choice.hidden = heap.data.processes.length < 2;
     choice.replaceChildren(...allSeries.map((each) => {
       const process = heap.data.processes.find(({pattern}) => pattern === String(each.pid));
@@ -169,12 +177,13 @@ class Timelines {
   /** @param {Uint8Array} selected @param {?Series} series @param {number} from @param {number} to */
   showSeries(selected, series, from, to) {
     if (!series) return this.seriesChart.show(NO_PLOT);
-    const {times} = series, last = times.length - 1, {totals, bands} = this.seriesBands(selected, series), {data} = this.view.heap;
+    const {times, idle} = series, last = times.length - 1, {totals, bands} = this.seriesBands(selected, series), {data} = this.view.heap;
     [Math.max(from, 0), to < 0 ? last : to, data.series.indexOf(series)].forEach((value, index) => { this.lists[index].value = String(value); });
     byId('compare').hidden = from >= 0;
     byId('whole').hidden = from < 0;
     this.seriesChart.show({
       end: Math.max(1, times[last]), times, bands, mark: this.view.totalDoubt + (data.metrics[0].isEstimate ? '~' : ''),
+      line: this.view.isFiltered || idle.every((bytes) => bytes === null) ? undefined : {name: 'idle', sizes: idle},
       marks: from < 0 ? [] : [from, to].map((index, side) => ({time: times[index], size: totals[index], text: side ? 'new' : 'old'})),
       pick: (index) => {
         const other = from < 0 ? (index === last ? 0 : last) : Math.abs(index - from) < Math.abs(index - to) ? to : from;
