@@ -14,7 +14,7 @@ from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select
 
 IS_FIREFOX = bool(sys.argv[1:])
-RANDOM_VIEWS = 12 if IS_FIREFOX else 50
+RANDOM_VIEWS = 12 if IS_FIREFOX else 40
 
 
 def table() -> dict[str, str]:

@@ -20,6 +20,12 @@ FIREFOX_OFFLINE = {
     "network.proxy.type": 0, "toolkit.telemetry.enabled": False,
     # The tests change the address faster than a person can, which Firefox would refuse.
     "dom.navigation.navigationRateLimit.count": 0, "dom.navigation.locationChangeRateLimit.count": 0}
+# Fewer processes and fewer frames save CPU time.
+FIREFOX_FRUGAL = {"fission.autostart": False, "dom.ipc.processPrelaunch.enabled": False,
+                  "layout.frame_rate": 10, "general.smoothScroll": False, "ui.caretBlinkTime": 0}
+CHROMIUM_FRUGAL = ["--disable-smooth-scrolling", "--disable-site-isolation-trials",
+                   "--renderer-process-limit=1",
+                   "--disable-features=SpareRendererForSitePerProcess,RenderDocument,BackForwardCache"]
 
 
 def start_chromium() -> webdriver.Remote:
@@ -29,6 +35,7 @@ def start_chromium() -> webdriver.Remote:
             "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync "
             "disable-component-update disable-ipc-flooding-protection window-size=1280,800").split():
         options.add_argument(f"--{argument}")
+    options.arguments.extend(CHROMIUM_FRUGAL)
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
@@ -41,7 +48,7 @@ def start_firefox(driver: str) -> webdriver.Remote:
     options.binary_location = shutil.which("firefox-esr")
     for argument in "-headless", "--width=1280", "--height=886":
         options.add_argument(argument)
-    for name, value in FIREFOX_OFFLINE.items():
+    for name, value in (FIREFOX_OFFLINE | FIREFOX_FRUGAL).items():
         options.set_preference(name, value)
     return webdriver.Firefox(service=webdriver.firefox.service.Service(driver), options=options)
 
