@@ -68,7 +68,8 @@ def working_sets(setting: Setting) -> Results:
                          " / ".join(f"{int(output[1]) / 1024:.0f}" for output in outputs),
                          " / ".join(f"{cost.seconds * 1000:.0f}" for cost in costs.values()),
                          " / ".join(f"{cost.megabytes:.0f}" for cost in costs.values())])
-            ratios = [f"{int(own[1]) / int(other[1]):.2f}" for own, other in zip(idle_outputs, 2 * outputs[1:])]
+            ratios = [f"{int(own[1]) / int(other[1]):.2f}"
+                      for own, other in zip(idle_outputs, 2 * outputs[1:])]
             idle_rows.append([f"{program}, {allocator}", f"{share:.1%}", str(hot), str(unmatched),
                               " / ".join(ratios[:2]), " / ".join(ratios[2:])])
     print_table("Hints (plain / hinted / hinted with -fnew-infallible)",

@@ -49,8 +49,8 @@ def marks(id: int) -> int:
 
 def record(seconds: float) -> dict[int, list[tuple[int, ...]]]:
     folder = Path(tempfile.mkdtemp(dir="."))
-    flags = ["-q", "-o", str(folder), "--sample", {"spinning": "16", "advising": "16", "thinned": "512"}.get(scenario, "16K"),
-             "--idle", str(seconds), "--every", "0.05"]
+    interval = {"spinning": "16", "advising": "16", "thinned": "512"}.get(scenario, "16K")
+    flags = ["-q", "-o", str(folder), "--sample", interval, "--idle", str(seconds), "--every", "0.05"]
     variables = os.environ | {"LD_PRELOAD": name for name in allocator}
     process = subprocess.Popen([*(["memprof", "run", *flags, "--"] if way == "run" else []), program],
                                stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, env=variables)
