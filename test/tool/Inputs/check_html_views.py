@@ -172,8 +172,10 @@ def fork_is_a_step() -> None:
     points = report("depot")["run"]["joint"]["timeline"]
     rise = next(place for place, point in enumerate(points) if point["heap"] > 1_100_000)
     assert points[rise - 1]["time_ms"] >= 490, points[:rise + 1]  # The parent sleeps for 500 ms first.
-    moments = heap_of("depot")["parts"]["-1,-1,-1,-1"]["timeline"]["moments"]
-    assert not any(moment["shares"][0][1] for moment in moments if moment["time"] < 490)
+    go()
+    *_, lowest = read_chart("#timeline", *["ArrowDown"] * 8)
+    early = [text for text in read_chart("#timeline") if re.match(r"at ([1-3]?\d?\d|4[0-8]\d) ms", text)]
+    assert "of which worker" in lowest and early and all(") ~0 B" in text for text in early), early
 
 
 def site_outside_the_view() -> None:
@@ -191,8 +193,8 @@ def many_small_losses() -> None:
     assert any(
         text.startswith(f"Lost: {in_words('lost', expected['totals']['lost'])}")
         for text in texts("#overview h3"))
-    assert "8 Bdrop depot.c:45 (11.7 KiB with the blocks that it held)" in texts("#overview .entry")
-    assert texts("#verdict p")[-1].endswith("11.7 KiB of it due to dropped blocks from drop (depot.c:45).")
+    assert "8 Bdrop depot.c:46 (11.7 KiB with the blocks that it held)" in texts("#overview .entry")
+    assert texts("#verdict p")[-1].endswith("11.7 KiB of it due to dropped blocks from drop (depot.c:46).")
     go(metric="lost")
     assert next(iter(table())) == label(expected["rankings"]["lost"][0]) and next(iter(
         table())).startswith("drop")

@@ -34,6 +34,7 @@ static void spread(void) {
   void *blocks[200];
 #define TEN(step) step step step step step step step step step step
   void **next = blocks;
+  // NOLINTNEXTLINE(bugprone-macro-repeated-side-effects)
   TEN(TEN(*next++ = descend(0); *next++ = descend(1);))
   usleep(30000);
   while (next > blocks)
