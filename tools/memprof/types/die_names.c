@@ -154,17 +154,34 @@ static void append_qualified(struct naming *naming, GString *out, Dwarf_Die die)
   append_own_name(naming, out, &die, name ?: "(anonymous)");
 }
 
+// The declarator of a pointer to a member around `inner`. Free it with g_free().
+static char *member_pointer(struct naming *naming, Dwarf_Die *type, const char *inner) {
+  GString *out = g_string_new(NULL);
+  Dwarf_Die class;
+  if (die_follow(type, DW_AT_containing_type, &class))
+    append_qualified(naming, out, class);
+  g_string_append_printf(out, "::*%s", inner);
+  return g_string_free(out, FALSE);
+}
+
+// Whether a declarator is from member_pointer(). No other begins with a name.
+static bool is_member_pointer(const char *declarator) {
+  return g_ascii_isalpha(*declarator) || *declarator == '_' ||
+         g_str_has_prefix(declarator, "(anonymous");
+}
+
 // The declarator of an array or a function around `inner`. Free it with g_free().
 static char *suffixed(struct naming *naming, Dwarf_Die *type, const char *inner) {
   GString *out = g_string_new(NULL);
   const bool is_function = dwarf_tag(type) == DW_TAG_subroutine_type;
   const char *separator = "";
-  g_string_printf(out, *inner == '*' || *inner == '&' ? "(%s)%s" : "%s%s", inner,
-                  is_function ? "(" : "");
+  g_string_printf(out,
+                  *inner == '*' || *inner == '&' || is_member_pointer(inner) ? "(%s)%s" : "%s%s",
+                  inner, is_function ? "(" : "");
   FOR_EACH_CHILD(child, type) {
     if (--naming->budget <= 0)
       break;
-    if (dwarf_tag(&child) == DW_TAG_formal_parameter)
+    if (dwarf_tag(&child) == DW_TAG_formal_parameter && !dwarf_hasattr(&child, DW_AT_artificial))
       append_type_of(naming, g_string_append(out, separator), &child, ""), separator = ", ";
     else if (!is_function && die_array_length(&child))
       g_string_append_printf(out, "[%lu]", die_array_length(&child));
@@ -172,6 +189,18 @@ static char *suffixed(struct naming *naming, Dwarf_Die *type, const char *inner)
       g_string_append(out, "[]");
   }
   return g_string_free(g_string_append(out, is_function ? ")" : ""), FALSE);
+}
+
+// The name of a base type. clang calls every complex type just "complex".
+static const char *base_name(Dwarf_Die *type) {
+  const char *name = dwarf_diename(type) ?: "?";
+  const uint64_t part = die_number(type, DW_AT_byte_size, 0) / 2;
+  return !g_str_equal(name, "complex") ||
+                 die_number(type, DW_AT_encoding, 0) != DW_ATE_complex_float
+             ? name
+         : part == sizeof(float)  ? "complex float"
+         : part == sizeof(double) ? "complex double"
+                                  : name;
 }
 
 // Appends a type, declared around `inner`. type_spelling() tidies the spaces and the const.
@@ -183,14 +212,15 @@ static void append_type(struct naming *naming, GString *out, Dwarf_Die *type, co
   if (is_record_tag(tag) || tag == DW_TAG_enumeration_type)
     append_qualified(naming, out, *type);
   else if (tag == DW_TAG_base_type || tag == DW_TAG_unspecified_type)
-    append_own_name(naming, out, type, dwarf_diename(type) ?: "?");
+    append_own_name(naming, out, type, base_name(type));
   else if (tag == DW_TAG_array_type || tag == DW_TAG_subroutine_type)
     outer = suffixed(naming, type, inner);
+  else if (tag == DW_TAG_ptr_to_member_type)
+    outer = member_pointer(naming, type, inner);
   else
     outer = g_strconcat(tag == DW_TAG_reference_type                       ? "&"
                         : tag == DW_TAG_rvalue_reference_type              ? "&&"
                         : tag == DW_TAG_pointer_type                       ? "*"
-                        : tag == DW_TAG_ptr_to_member_type                 ? "*"
                         : tag == DW_TAG_const_type && strchr("*&", *inner) ? " const "
                                                                            : "",
                         inner, NULL);

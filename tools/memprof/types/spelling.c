@@ -215,8 +215,9 @@ static void parse_specifiers(struct parser *parser, GString *out) {
   }
   while (g_ascii_isdigit(*name->str) && strchr("uUlL", name->str[name->len - 1]))
     g_string_truncate(name, name->len - 1);
-  const bool is_int = !name->len && !found.is_short && !found.longs &&
-                      (found.is_int || found.is_signed || found.is_unsigned);
+  // In `int Point::*`, the name is the class of a pointer to a member.
+  const bool is_int = (!name->len || g_str_has_suffix(name->str, "::")) && !found.is_short &&
+                      !found.longs && (found.is_int || found.is_signed || found.is_unsigned);
   const char *const words[] = {found.is_const ? "const" : "",
                                found.is_volatile ? "volatile" : "",
                                found.is_unsigned ? "unsigned" : "",
@@ -225,9 +226,8 @@ static void parse_specifiers(struct parser *parser, GString *out) {
                                found.longs > 1 ? "long long"
                                : found.longs   ? "long"
                                                : "",
-                               is_int                            ? "int"
-                               : g_str_equal(name->str, "_Bool") ? "bool"
-                                                                 : name->str};
+                               is_int ? "int" : "",
+                               g_str_equal(name->str, "_Bool") ? "bool" : name->str};
   for (size_t index = 0; index < G_N_ELEMENTS(words); index++)
     append_word(out, words[index], strlen(words[index]));
 }
@@ -243,7 +243,9 @@ static void parse_type(struct parser *parser, GString *out) {
     parser->at += MAX(length, 1);
     if (*start == '(' || *start == '<') {
       g_autoptr(GPtrArray) list = parse_list(parser);
-      if (out->len && *start == '(' && (start[1] == '*' || start[1] == '&'))
+      if (out->len && *start == '(' &&
+          (start[1] == '*' || start[1] == '&' ||
+           (list->len == 1 && *parser->at == '(' && strstr(list->pdata[0], "::*"))))
         append_word(out, "(", 1), g_string_truncate(out, out->len - 1);
       append_list(out, list, *start == '(' ? "()" : "<>");
     } else if (length || *start == '*' || *start == '&') {

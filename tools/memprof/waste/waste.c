@@ -4,6 +4,7 @@
 #include "waste/duplicates.h"
 #include "waste/fields.h"
 
+enum { LIBCXX_STRING_STEP = 16 };
 enum {
   MOST_ROWS = 1 << 20,
   SAMPLES = 8,        // Blocks of a row whose owners are compared, once retention has decided them.
@@ -95,6 +96,10 @@ static uint64_t size_in_use(const struct examined_block *block) {
   if (container->kind == FOUND_STRING) { // A short text moves into the string itself.
     const uint64_t inside = container->type->library == LIBRARY_LIBCXX ? 23 : 16;
     count = ++count * container->element_size <= inside ? 0 : count;
+    // libc++ rounds a string's storage up to 16 bytes, or in newer versions to 8. The capacity does
+    // not tell the version, so only what both would save is counted.
+    if (container->type->library == LIBRARY_LIBCXX)
+      return MIN(mp_round_up(count * container->element_size, LIBCXX_STRING_STEP), block->size);
   }
   return MIN(count * container->element_size, block->size);
 }
