@@ -71,6 +71,7 @@ enum {
   MEMPROF_FRAME_CONFLICT = 1 << 4, // The code gives the block two different types.
   // The function returns a pointer into the block, as one does that puts a header before it.
   MEMPROF_FRAME_OFFSET = 1 << 5,
+  MEMPROF_FRAME_FILLED = 1 << 6, // MEMPROF_FRAME_SINGLE, because the code is seen to write so.
 };
 
 // What the code at a frame says of the block that its call returns.

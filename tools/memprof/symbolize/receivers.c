@@ -499,9 +499,10 @@ static struct frame_type conclude(const struct search *self) {
       (is_record && type != self->constructed &&
        has_rival_type(self->finder->merged, self->function, type)))
     return result.flags |= MEMPROF_FRAME_CONFLICT, result;
-  if (!writes_elements(self, type ? type->size : 0) &&
-      (self->writes || (self->type && (!self->is_declared || self->bytes || is_linked(type) ||
-                                       (is_record && is_filled_by_callee(self, type->size))))))
+  if (self->writes ? !writes_elements(self, type ? type->size : 0)
+                   : self->type && is_record && is_filled_by_callee(self, type->size))
+    result.flags |= MEMPROF_FRAME_SINGLE | MEMPROF_FRAME_FILLED;
+  else if (!self->writes && self->type && (!self->is_declared || self->bytes || is_linked(type)))
     result.flags |= MEMPROF_FRAME_SINGLE;
   if (type && type->size && (!type->is_polymorphic || type == self->constructed))
     result.type = type_as_block(type, false);

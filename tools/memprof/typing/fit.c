@@ -1,6 +1,7 @@
 #include "typing/fit.h"
 
 #include "typing/headers.h"
+#include "typing/stack_types.h"
 
 #include <string.h>
 
@@ -307,9 +308,15 @@ static struct answer fit_struct(struct typed_heap *heap, struct pointer_map *map
   const struct answer ambiguous =
       offset ? no_answer : (struct answer){{type, .kind = ROLE_OBJECT}, .extent = 1};
   map->exact_fits += is_one && (type->has_flexible_array || fits_usually(heap, block, type->size));
-  // The rare rounding counts only for a type that has also been seen with the usual one.
-  if (is_one && (outers ? !lacks_boundary_tag(heap, block, type) : map->exact_fits))
-    return outers ? ambiguous : object_of(map);
+  if (is_one && outers && !lacks_boundary_tag(heap, block, type))
+    return ambiguous;
+  // The rare rounding counts only for a type that has also been seen with the usual one. Without
+  // its signs, the block may be a short array or an unknown struct that begins with this one.
+  if (is_one && !outers)
+    return (map->exact_fits && (type->is_polymorphic || !lacks_boundary_tag(heap, block, type))) ||
+                   (!type->is_polymorphic && has_trailing_data(heap, map, block))
+               ? object_of(map)
+               : ambiguous;
   if (offset && !outers)
     return fit_counted_array(heap, map, block, offset);
   const uint64_t count =
@@ -403,8 +410,13 @@ static struct answer fit_declared(struct typed_heap *heap, const struct role *cl
   struct pointer_map *map = type == claim->type ? claim->map : pointer_map_of(&heap->maps, type);
   if (!type->size || type->kind == TYPE_FUNCTION)
     return no_answer;
-  if (type->kind == TYPE_STRUCT || type->kind == TYPE_UNION)
-    return fit_struct(heap, map, block, offset, claim->kind == ROLE_OWNER && type == claim->type);
+  if (type->kind == TYPE_STRUCT || type->kind == TYPE_UNION) {
+    const bool is_owner = claim->kind == ROLE_OWNER;
+    const struct answer answer =
+        fit_struct(heap, map, block, offset, is_owner && type == claim->type);
+    const bool is_bare_array = answer.role.kind == ROLE_ARRAY && !answer.role.offset;
+    return is_bare_array && !is_owner && is_filled_as_one(heap, block) ? no_answer : answer;
+  }
   return offset                       ? no_answer
          : type->kind == TYPE_POINTER ? fit_pointers(heap, map, block)
                                       : fit_scalars(heap, map, block);

@@ -7,8 +7,18 @@ enum { SMALLEST_STATED_SIZE = 16 }; // A smaller number equals its block's size 
 // These bound the time for one block.
 enum { FIELDS_CHECKED = 32, WORDS_CHECKED = 64, ELEMENTS_CHECKED = 64 };
 
+// Whether the block can be the struct and then `count` numbers.
+static bool counts_rest(const struct typed_heap *heap, const struct type *type, uint32_t block,
+                        uint64_t count) {
+  for (uint64_t unit = 1; unit <= WORD; unit *= 2)
+    if (fits_request(heap, block, type->size + count * unit))
+      return true;
+  return false;
+}
+
 // Whether a member of the block's first struct has the size of the block or of its rest, in bytes
-// or in words. It does not count if the next element would have the same value.
+// or in numbers of 2, 4 or 8 bytes. It does not count if the next element would have the same
+// value.
 static bool states_own_size(struct typed_heap *heap, const struct type *type, uint32_t block) {
   const uint64_t start = range_of(heap, block).start;
   for (uint32_t index = 0; index < MIN(type->field_count, FIELDS_CHECKED); index++) {
@@ -18,8 +28,7 @@ static bool states_own_size(struct typed_heap *heap, const struct type *type, ui
     const uint64_t at = start + field->offset,
                    value = read_number(&heap->reader, at, field->type->size);
     if (value >= SMALLEST_STATED_SIZE && value <= range_of(heap, block).size &&
-        (fits_request(heap, block, value) || fits_request(heap, block, type->size + value) ||
-         fits_request(heap, block, type->size + value * WORD)) &&
+        (fits_request(heap, block, value) || counts_rest(heap, type, block, value)) &&
         value != read_number(&heap->reader, at + type->size, field->type->size))
       return true;
   }

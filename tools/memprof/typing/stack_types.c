@@ -34,7 +34,7 @@ static struct frame_type examine(const struct typed_module *module, uint64_t add
 }
 
 // The role of the blocks of a stack. Only its container knows how much of an allocator's array is
-// in use, so that is not followed.
+// in use, so that is not followed. Adds the label to `filled_stacks` if it belongs there.
 static struct role role_of_stack(struct typed_heap *heap, uint32_t label,
                                  struct block_sizes sizes) {
   const struct typer *typer = heap->input.typer;
@@ -46,6 +46,8 @@ static struct role role_of_stack(struct typed_heap *heap, uint32_t label,
   for (; count < depth && (!count || passes_block_on(answers[count - 1])); count++) {
     module = typer_module_at(typer, mp_frame_address(frames[count]));
     answers[count] = examine(module, mp_frame_address(frames[count]));
+    if (answers[count].flags & MEMPROF_FRAME_FILLED)
+      g_hash_table_add(heap->filled_stacks, GUINT_TO_POINTER(label));
   }
   const struct block_type *block = count ? type_of_frames(answers, count, sizes) : NULL;
   // A variable such as `char *` or `void **` often receives what is later used as a struct.
@@ -71,6 +73,7 @@ void find_stack_types(struct typed_heap *heap) {
     return;
   g_autoptr(GHashTable) by_label = find_sizes(heap);
   heap->stack_roles = g_hash_table_new(NULL, NULL);
+  heap->filled_stacks = g_hash_table_new(NULL, NULL);
   GHashTableIter place;
   g_hash_table_iter_init(&place, by_label);
   for (void *label, *sizes; g_hash_table_iter_next(&place, &label, &sizes);) {

@@ -96,6 +96,7 @@ struct typed_heap {
   GHashTable *role_numbers;
   uint32_t recent_roles[1 << RECENT_ROLE_BITS]; // A direct-mapped cache of that table.
   GHashTable *stack_roles;                      // By label; see typing/stack_types.h. May be NULL.
+  GHashTable *filled_stacks;                    // The labels for is_filled_as_one(). May be NULL.
 
   struct spill_space space;
   struct spill_array states;    // Of block_state, by block. Empty if typing has failed.

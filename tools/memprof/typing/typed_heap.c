@@ -197,6 +197,7 @@ void typed_heap_free(struct typed_heap *heap) {
   g_clear_pointer(&heap->variables, g_array_unref);
   g_hash_table_unref(heap->role_numbers);
   g_clear_pointer(&heap->stack_roles, g_hash_table_unref);
+  g_clear_pointer(&heap->filled_stacks, g_hash_table_unref);
   g_ptr_array_unref(heap->roles);
   spill_drop(&heap->states);
   spill_drop(&heap->edges);
