@@ -43,9 +43,11 @@ static uint64_t forks, serials_used, code_changes;
 static size_t states_in_use, owners_since_sweep;
 static pthread_key_t end_key;
 static bool has_end_key;
+static bool admits_handlers; // See mp_threads_pause_outside().
 
 struct mp_thread *mp_threads_newest(void) { return MP_ACQUIRE(newest); }
 bool mp_thread_has_ended(void) { return this_thread.has_ended; }
+bool mp_thread_is_interrupted(void) { return this_thread.kept && !mp_thread_ready; }
 size_t mp_threads_recording(void) { return MP_LOAD(states_in_use); }
 
 struct mp_ledger *mp_current_ledger(void) {
@@ -191,20 +193,33 @@ static bool is_outside(const struct mp_thread *state) {
                      has_owner_ended(state, serial)));
 }
 
-// The fast path clears `mp_thread_ready` and reads the epoch with no fence between. So a thread
-// that has missed the new epoch may seem outside until its store is visible, which the first sleep
-// allows for. A thread that is outside after that stays outside, or parks.
-bool mp_threads_await_outside(const struct mp_thread *self) {
-  enum { MOST_SLEEPS = 500 };             // Enough for a preempted thread to get a turn.
-  if (self->borrowed && this_thread.kept) // A signal handler has interrupted our own operation.
-    return false;
-  sleep_a_millisecond();
+// Waits for the other states that threads keep, or else for the borrowed ones.
+static bool await_states(const struct mp_thread *self, bool are_kept) {
+  enum { MOST_SLEEPS = 500 }; // Enough for a preempted thread to get a turn.
   int sleeps = 0;
   for (const struct mp_thread *state = mp_threads_newest(); state; state = state->older)
-    for (; state != self && !is_outside(state); sleep_a_millisecond())
+    for (; state != self && !!MP_LOAD(state->owner_serial) == are_kept && !is_outside(state);
+         sleep_a_millisecond())
       if (++sleeps == MOST_SLEEPS)
         return false;
   return true;
+}
+
+// The fast path clears `mp_thread_ready` and reads the epoch with no fence between. So a thread
+// that has missed the new epoch may seem outside until its store is visible, which the first sleep
+// allows for. A thread that is outside after that stays outside, or parks.
+//
+// An operation that a signal has interrupted cannot end while the handler is parked. So at first
+// handlers pass the pause, and afterwards the states that they have borrowed are waited for.
+bool mp_threads_pause_outside(const struct mp_thread *self) {
+  mp_lock_acquire(&pause_lock);
+  MP_STORE(admits_handlers, true);
+  advance_epoch();
+  sleep_a_millisecond();
+  const bool are_outside = !(self->borrowed && this_thread.kept) && await_states(self, true);
+  MP_STORE(admits_handlers, false);
+  __atomic_thread_fence(__ATOMIC_SEQ_CST); // Pairs with the fence in may_pass_pause().
+  return are_outside && await_states(self, false);
 }
 
 // Retires the states of threads that ended with no key destructor left to run.
@@ -298,9 +313,16 @@ static void learn_name(struct mp_thread *self) {
   self->maker.thread_name = name;
 }
 
+// Whether this is a signal handler whose thread the pause is still waiting for. If so, the fence
+// lets mp_threads_pause_outside() see that the handler's state is not parked.
+static bool may_pass_pause(const struct mp_thread *self) {
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  return self->borrowed && this_thread.kept && MP_LOAD(admits_handlers);
+}
+
 static bool catch_up(struct mp_thread *self, enum mp_thread_purpose purpose) {
   const uint64_t epoch = MP_ACQUIRE(mp_wiped.epoch);
-  if (mp_lock_is_held(&pause_lock))
+  if (mp_lock_is_held(&pause_lock) && !may_pass_pause(self))
     wait_out_pause(self);
   if (!is_of_this_process(self) && !join_ledger(self))
     return false;
@@ -414,6 +436,7 @@ struct mp_ledger *mp_threads_after_fork(bool *is_in_use) {
   const bool has_state = this_thread.has_state && !this_thread.has_ended;
   *is_in_use = this_thread.slow_depth || (has_state && !mp_thread_ready);
   pause_lock = ended_lock = (struct mp_lock){0};
+  admits_handlers = false;
   states_in_use = has_state + this_thread.slow_depth;
   return ledger;
 }

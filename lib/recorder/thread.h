@@ -120,6 +120,10 @@ struct mp_thread *mp_threads_newest(void);
 // Whether the calling thread has given up its state, as it does among its key destructors.
 bool mp_thread_has_ended(void);
 
+// For a caller that has not entered the recorder. Whether its thread is inside all the same, as
+// when a signal handler has interrupted an operation.
+bool mp_thread_is_interrupted(void);
+
 // How many states are in use.
 size_t mp_threads_recording(void);
 
@@ -134,9 +138,10 @@ void mp_threads_note_name(pthread_t thread);
 void mp_threads_pause(void);
 void mp_threads_resume(void);
 
-// Call during a pause, from inside the recorder. Waits until the operations that other threads had
-// begun before it are over. Returns false if one does not end soon, as in a stopped thread.
-bool mp_threads_await_outside(const struct mp_thread *self);
+// Call from inside the recorder. Like mp_threads_pause(), but also waits until the other threads'
+// operations are over. Returns false, still pausing, if one does not end soon, as in a stopped
+// thread.
+bool mp_threads_pause_outside(const struct mp_thread *self);
 
 // For a signal handler. Has `function` called once, when this thread next enters or leaves the
 // recorder.

@@ -84,8 +84,7 @@ static bool switch_to_sampling(struct mp_ledger *ledger, uint64_t limit) {
   struct mp_thread *self = mp_thread_enter(MP_TO_ALLOCATE);
   if (!self)
     return false;
-  mp_threads_pause();
-  const bool can_switch = !MP_LOAD(run->end) && mp_threads_await_outside(self);
+  const bool can_switch = mp_threads_pause_outside(self) && !MP_LOAD(run->end);
   if (can_switch) {
     mp_has_switched_to_sampling = true;
     mp_options.sample_interval = (int64_t)interval_for(limit);
@@ -138,9 +137,11 @@ static void check_and_give_up(void *context) {
   mp_lock_release(&checks.lock);
 }
 
+// A signal handler that has interrupted an operation leaves the work to that: a switch could
+// neither be made in the handler, nor by another thread while the handler waits for the lock.
 void mp_limit_checks_work(uint64_t now, uint64_t heap_size) {
   struct mp_ledger *ledger = mp_current_ledger();
-  if (!ledger || ledger->has_last_live_scan)
+  if (!ledger || ledger->has_last_live_scan || mp_thread_is_interrupted())
     return;
   const uint64_t size =
       heap_size + MP_LOAD(ledger->used) + MP_LOAD(checks.mapped) + mp_scopes_hidden_size();
