@@ -18,21 +18,23 @@ static bool lies_in_an_input_folder(const char *output, char **paths) {
 }
 
 static int run(const struct command *self, char **arguments, GError **error) {
-  g_autofree char *output = NULL, *type = NULL;
+  g_autofree char *output = NULL, *type = NULL, *scope = NULL;
   const GOptionEntry own[] = {
       {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
        "The file to write; compressed if it ends in .gz", "FILE"},
       {"type", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &type, NULL, NULL},
+      {"scope", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &scope, NULL, NULL},
       G_OPTION_ENTRY_NULL};
   struct view_request view = DEFAULT_VIEW_REQUEST;
   const GOptionEntry *tables[] = {own, VIEW_FLAGS(&view, FLAGS_PROCESS, FLAGS_PLACES), NULL};
   char **paths = parse_options_into(&view, self, arguments, tables, error);
   if (!paths)
     return EXIT_BAD_INPUT;
-  if (type)
+  if (type || scope)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
-                        "a merged profile keeps every type, so that its totals stay true; give "
-                        "--type to report, diff, check or export when you read it");
+                        "a merged profile keeps every %s, so that its totals stay true; give "
+                        "--%s to report, diff, check or export when you read it",
+                        type ? "type" : "scope", type ? "type" : "scope");
   if (!output)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "name the file to write with -o");
   if (lies_in_an_input_folder(output, paths))
