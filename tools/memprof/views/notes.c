@@ -450,9 +450,14 @@ static void note_symbols(GPtrArray *notes, GPtrArray *details, const struct anal
   const struct site *site =
       notes == details ? NULL : top_site(analysis, usual_metric(analysis->profile));
   const bool has_name = site && analysis_call(analysis, site->call)->full_name;
+  // A gate for leaks alone reads no DWARF for a process without any, so it cannot tell what is
+  // missing.
+  const bool has_read_dwarf =
+      analysis->options->audience != FOR_A_GATE || !analysis->options->places.trusts_carried_names;
   for (size_t index = 0; index < symbols->notes->len; index++) {
     const char *note = symbols->notes->pdata[index];
-    g_ptr_array_add(has_name && note == symbols->without_lines ? details : notes, g_strdup(note));
+    if (has_read_dwarf || note != symbols->without_lines)
+      g_ptr_array_add(has_name && note == symbols->without_lines ? details : notes, g_strdup(note));
   }
 }
 
