@@ -242,21 +242,36 @@ static const char *name_by_symbols(const struct inspection *self) {
                                                     : NULL;
 }
 
+// Whether the text has `before` in front of `at`, and `after` from there on.
+static bool is_between(Elf_Data text, size_t at, const char *before, const char *after) {
+  const char *place = (const char *)text.d_buf + at;
+  return at >= strlen(before) && text.d_size - at >= strlen(after) &&
+         !memcmp(place, after, strlen(after)) &&
+         !memcmp(place - strlen(before), before, strlen(before));
+}
+
 // Recognises an allocator by its error messages, if its symbols are stripped or unknown. Each
-// message is stored in two parts, so that memprof's own binary does not match. Python bundles a
-// mimalloc that it does not use.
+// message is stored in two parts, so that memprof's own binary does not match. They meet at ": ",
+// so one pass finds them all. Python bundles a mimalloc that it does not use.
 static const char *name_by_text(const struct inspection *self) {
-  static const char *const messages[][2] = {
-      {"jemalloc", ">: Error in "},  {"mimalloc", ": warning: "},
-      {"tcmalloc", ": large alloc"}, {"tcmalloc", ": allocation failed"},
-      {"TBBmalloc", ": VERSION"},    {"Scudo", " ERROR: "}};
+  static const struct {
+    const char *name, *before, *after;
+  } messages[] = {
+      {"jemalloc", "jemalloc>", ": Error in "},  {"mimalloc", "mimalloc", ": warning: "},
+      {"tcmalloc", "tcmalloc", ": large alloc"}, {"tcmalloc", "tcmalloc", ": allocation failed"},
+      {"TBBmalloc", "TBBmalloc", ": VERSION"},   {"Scudo", "Scudo ERROR", ": "}};
   const Elf_Data text = section_contents(section_named(self->file->elf, NULL, ".rodata"));
-  for (size_t index = 0; text.d_size && index < G_N_ELEMENTS(messages); index++) {
-    g_autofree char *message = g_strconcat(messages[index][0], messages[index][1], NULL);
-    if (memmem(text.d_buf, text.d_size, message, strlen(message)))
-      return self->is_python ? NULL : messages[index][0];
+  const char *const start = text.d_buf;
+  size_t first = G_N_ELEMENTS(messages);
+  for (size_t at = 0; at + 1 < text.d_size; at++) {
+    const char *colon = memchr(start + at, ':', text.d_size - 1 - at);
+    if (!colon)
+      break;
+    at = (size_t)(colon - start);
+    for (size_t index = 0; colon[1] == ' ' && index < first; index++)
+      first = is_between(text, at, messages[index].before, messages[index].after) ? index : first;
   }
-  return NULL;
+  return first == G_N_ELEMENTS(messages) || self->is_python ? NULL : messages[first].name;
 }
 
 static bool has_signature(const struct inspection *self) {
