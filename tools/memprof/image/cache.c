@@ -9,7 +9,7 @@ enum { MOST_READ_AHEAD = 32 };
 struct image_cache *image_cache_new(const struct process_image *image) {
   struct image_cache *cache = g_new0(struct image_cache, 1);
   cache->image = image;
-  cache->pages = g_malloc_n(CACHE_SLOTS, CACHE_PAGE_SIZE);
+  cache->pages = g_malloc_n(CACHE_SLOTS + MOST_READ_AHEAD, CACHE_PAGE_SIZE);
   return cache;
 }
 
@@ -19,23 +19,26 @@ void image_cache_free(struct image_cache *cache) {
 }
 
 // Reading ahead ends with the region, since reading the next one may have a cost for the process.
-bool image_cache_fill(struct image_cache *cache, uint64_t address) {
+const void *image_cache_fill(struct image_cache *cache, uint64_t address) {
   const uint64_t page = mp_round_down(address, CACHE_PAGE_SIZE);
   const struct image_region *region = image_region_at(cache->image, page);
   if (!region)
-    return false;
-  const size_t slot = page / CACHE_PAGE_SIZE % CACHE_SLOTS;
+    return NULL;
   size_t count = page == cache->next_page ? mp_min(2 * cache->read_ahead, MOST_READ_AHEAD) : 1;
+  const bool is_long_run = count == MOST_READ_AHEAD;
+  const size_t slot = is_long_run ? CACHE_SLOTS : page / CACHE_PAGE_SIZE % CACHE_SLOTS;
   count = mp_min(count, (mp_range_end(region->range) - page) / CACHE_PAGE_SIZE);
-  count = mp_max(1, mp_min(count, CACHE_SLOTS - slot));
+  count = mp_max(1, is_long_run ? count : mp_min(count, CACHE_SLOTS - slot));
   const ssize_t size =
       cache->image->read(cache->image, page, cache->pages[slot], count * CACHE_PAGE_SIZE);
   const size_t filled = size < 0 ? 0 : (size_t)size / CACHE_PAGE_SIZE;
-  for (size_t index = 0; index < count; index++)
+  if (is_long_run)
+    cache->window = (struct mp_range){page, filled * CACHE_PAGE_SIZE};
+  for (size_t index = 0; index < count && !is_long_run; index++)
     cache->tags[slot + index] = index < filled ? page + (index + 1) * CACHE_PAGE_SIZE - 1 : 0;
   cache->next_page = page + filled * CACHE_PAGE_SIZE;
   cache->read_ahead = filled;
-  return filled;
+  return filled ? cache->pages[slot] + address % CACHE_PAGE_SIZE : NULL;
 }
 
 bool cached_read(struct image_cache *cache, uint64_t address, void *to, size_t size) {

@@ -18,6 +18,9 @@ struct image_cache {
   uint64_t tags[CACHE_SLOTS]; // The last address of the page in each slot, or 0.
   uint64_t next_page;         // The page after those that were read last,
   size_t read_ahead;          // and how many those were.
+  // A long run of ascending reads goes through this window, whose pages follow the slots. So a walk
+  // over a whole heap neither evicts the slots nor makes them all resident.
+  struct mp_range window;
   uint8_t (*pages)[CACHE_PAGE_SIZE];
 };
 
@@ -25,15 +28,17 @@ struct image_cache *image_cache_new(const struct process_image *image);
 void image_cache_free(struct image_cache *cache);
 
 // Private: the slow path of cached_bytes().
-bool image_cache_fill(struct image_cache *cache, uint64_t address);
+const void *image_cache_fill(struct image_cache *cache, uint64_t address);
 
 // Returns the bytes from `address` to the end of its page, or NULL if they cannot be read. They are
 // valid until the next use of the cache.
 static inline const void *cached_bytes(struct image_cache *cache, uint64_t address) {
   const size_t slot = address / CACHE_PAGE_SIZE % CACHE_SLOTS;
-  if (cache->tags[slot] != (address | (CACHE_PAGE_SIZE - 1)) && !image_cache_fill(cache, address))
-    return NULL;
-  return cache->pages[slot] + address % CACHE_PAGE_SIZE;
+  if (mp_range_holds(cache->window, address))
+    return (const uint8_t *)(cache->pages + CACHE_SLOTS) + (address - cache->window.start);
+  return cache->tags[slot] == (address | (CACHE_PAGE_SIZE - 1))
+             ? cache->pages[slot] + address % CACHE_PAGE_SIZE
+             : image_cache_fill(cache, address);
 }
 
 // Returns false, and fills `to` with zeros, unless all the bytes could be read.
