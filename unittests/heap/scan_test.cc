@@ -173,6 +173,24 @@ TEST(Scan, IgnoresAPointerThatReachesPastItsBlock) {
   EXPECT_EQ(process.lostLabels(), Labels{4});
 }
 
+TEST(Scan, FollowsMoreBlocksThanItsStackHolds) {
+  constexpr size_t count = 5000;
+  for (const bool is_lost : {false, true}) {
+    Process process(128 * page);
+    const uintptr_t table = process.add(8 * count);
+    for (size_t index = 0; index < count; index++) {
+      const uintptr_t leaf = process.add(8, 3), entry = process.add(8, 2);
+      process.store(table + 8 * (index * 7 % count), entry);
+      process.store(entry, leaf);
+    }
+    process.store(data, is_lost ? 0 : table);
+    const std::map<uint64_t, uint64_t> all{{1, 8 * count}, {2, 8 * count}, {3, 8 * count}};
+    const Result result = process.scan();
+    EXPECT_EQ(result.lost, is_lost ? all : decltype(all){});
+    EXPECT_EQ(result.dropped, size_t(is_lost));
+  }
+}
+
 TEST(Scan, ReadsOnAfterAnUnreadablePage) {
   Process process;
   const uintptr_t large = process.add(4 * page);
@@ -213,7 +231,7 @@ TEST(Scan, GivesUpRetentionAndThenAllAsMemoryRunsOut) {
   }
   EXPECT_EQ(process.scan().retained[1], 16 * count); // With the arrays on disk.
   std::set<std::pair<int, int>> outcomes;
-  for (size_t allowance = 6 << 20; allowance < 14 << 20; allowance += 1 << 19) {
+  for (size_t allowance = 2 << 20; allowance < 10 << 20; allowance += 1 << 19) {
     Result result = process.scan(allowance);
     outcomes.emplace(result.outcome, result.retention);
     EXPECT_TRUE(result.lost.empty());

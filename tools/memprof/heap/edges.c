@@ -7,7 +7,7 @@ enum { BATCH = 64, WORD = sizeof(uintptr_t), TAG_SHIFT = 48 };
 // random data would hit a large lost block now and then.
 enum { TAGGED_REACH = 4096 };
 
-// The links are only written while the blocks are read. This many nodes have 8 MiB of them.
+// The links are only written while the blocks are read. This many nodes have up to 8 MiB.
 enum { RELEASE_PERIOD = 1 << 20 };
 
 enum form { PLAIN, TAGGED, PACKED };
@@ -49,11 +49,28 @@ static void close_list(struct reading *reading) {
   reading->open_list = 0;
 }
 
+// Returns the links of the last node that has edges, which `source` becomes. NULL if there is no
+// room.
+MP_INLINE struct graph_links *links_for(struct heap_graph *graph, uint32_t source) {
+  if (graph_has_edges(graph, source))
+    return (struct graph_links *)graph->links.items + graph->links.count - 1;
+  struct graph_links *links = spill_add(&graph->links, 1, sizeof *links);
+  struct link_group *group =
+      (struct link_group *)graph->link_groups.items + source / LINK_GROUP_NODES;
+  if (links) {
+    group->first = group->has_edges ? group->first : (uint32_t)graph->links.count - 1;
+    group->has_edges |= 1u << source % LINK_GROUP_NODES;
+  }
+  return links;
+}
+
 // Adds an edge, unless it repeats the last. A node's edges are all added before the next node's.
 MP_INLINE void add_edge(struct reading *reading, uint32_t source, uint32_t target) {
   struct spill_array *more = &reading->graph->more_edges;
-  struct graph_links *links = (struct graph_links *)reading->graph->links.items + source;
+  struct graph_links *links = links_for(reading->graph, source);
   const uint32_t edge = target + 1;
+  if (!links)
+    return;
   if (reading->open_list == source + 1) {
     if (((const uint32_t *)more->items)[more->count - 1] != edge)
       SPILL_APPEND(more, uint32_t, edge);
@@ -83,22 +100,19 @@ static bool is_header_of_next(uintptr_t address, struct mp_range block) {
 // Looks up the batch, and stores the pointers in it.
 static void resolve_batch(struct reading *reading) {
   struct heap_graph *graph = reading->graph;
-  const struct graph_node *nodes = graph_nodes(graph);
   const struct candidate *const end = reading->batch + reading->count;
+  for (const struct candidate *each = reading->batch; each < end; each++)
+    graph_prefetch_bucket(graph, each->bucket);
   for (const struct candidate *each = reading->batch; each < end; each++) {
-    __builtin_prefetch(nodes + each->bucket[0]);
-    __builtin_prefetch(nodes + each->bucket[1] - (each->bucket[1] > 0));
-  }
-  for (const struct candidate *each = reading->batch; each < end; each++) {
-    const struct graph_node *node = graph_search(graph, each->bucket, each->address);
-    const uint32_t target = (uint32_t)(node - nodes);
-    if (!points_to(each, node_range(node)))
+    const uint32_t target = graph_search(graph, each->bucket, each->address);
+    const struct mp_range block = node_range(graph_node_at(graph, target));
+    if (!points_to(each, block))
       continue;
     if (!reading->is_at_roots) {
       if (target != each->owner)
         add_edge(reading, each->owner, target);
     } else if (!mp_range_holds(reading->rules->glibc, each->source) ||
-               !is_header_of_next(each->address, node_range(node))) {
+               !is_header_of_next(each->address, block)) {
       SPILL_APPEND(&graph->root_pointers, struct root_pointer, each->source, each->owner, target);
     }
   }
@@ -121,10 +135,11 @@ MP_INLINE bool consider(struct reading *reading, uintptr_t address, uintptr_t so
 // before `end` count.
 MP_INLINE void consider_packed(struct reading *reading, uintptr_t word, uintptr_t next,
                                uintptr_t source, uintptr_t end) {
-  // An address has zeros in bits 48 to 55, which rules out text and random data at once. This is
-  // the usual bit trick for finding a zero byte.
-  const uintptr_t ones = UINTPTR_MAX / UINT8_MAX, seventh_bytes = next << 8 | word >> 56;
-  if (!((seventh_bytes - ones) & ~seventh_bytes & ones << 7))
+  // An address has zeros in its seventh byte, and without a tag in its eighth. That rules out text,
+  // random data and most pairs of pointers at once, by the usual bit trick for finding a zero byte.
+  const uintptr_t ones = UINTPTR_MAX / UINT8_MAX,
+                  tops = (next << 8 | word >> 56) | (mp_untagged(UINTPTR_MAX) >> 56 ? next : 0);
+  if (!((tops - ones) & ~tops & ones >> 1))
     return;
 #pragma GCC unroll 7
   for (unsigned shift = 1; shift < WORD; shift++) {
@@ -183,17 +198,18 @@ MP_INLINE void scan_range(struct reading *reading, struct mp_range range, uintpt
 static void read_blocks(struct reading *reading) {
   const struct heap_graph *graph = reading->graph;
   const struct edge_rules *rules = reading->rules;
-  const struct graph_node *nodes = graph_nodes(graph);
   const uintptr_t read_limit = mp_range_end(graph->span);
   for (size_t index = 0; index < graph->nodes.count && !graph->space->has_failed; index++) {
-    struct mp_range block = node_range(&nodes[index]);
+    const struct graph_node node = graph_node_at(graph, index);
+    struct mp_range block = node_range(node);
     if (index % RELEASE_PERIOD == RELEASE_PERIOD - 1)
       spill_release(&graph->links);
-    if (nodes[index].flags & NODE_ABANDONED)
+    if (node.flags & NODE_ABANDONED)
       continue;
     if (rules->usable_size) {
-      const size_t room =
-          index + 1 < graph->nodes.count ? nodes[index + 1].start - block.start : SIZE_MAX;
+      const size_t room = index + 1 < graph->nodes.count
+                              ? nodes_start(&graph->nodes, index + 1) - block.start
+                              : SIZE_MAX;
       block.size = mp_max(block.size, mp_min(rules->usable_size(rules->context, block), room));
     }
     reading->owner = (uint32_t)index;
@@ -225,7 +241,7 @@ static void add_flagged_nodes(struct heap_graph *graph, unsigned flag,
     return;
   SPILL_APPEND(&graph->roots, struct heap_root, .kind = kind);
   for (size_t index = 0; index < graph->nodes.count; index++)
-    if (graph_nodes(graph)[index].flags & flag)
+    if (graph_node_at(graph, index).flags & flag)
       SPILL_APPEND(&graph->root_pointers, struct root_pointer, 0, root, (uint32_t)index);
 }
 
@@ -235,7 +251,8 @@ void edges_read(struct heap_graph *graph, struct heap_memory *memory,
       MEMPROF_HOLDER_GLOBAL, MEMPROF_HOLDER_THREAD_LOCAL, MEMPROF_HOLDER_MAPPING,
       MEMPROF_HOLDER_THREAD, MEMPROF_HOLDER_OTHER,        MEMPROF_HOLDER_EXCUSED};
   struct reading reading = {.graph = graph, .memory = memory, .rules = rules};
-  if (!spill_add(&graph->links, graph->nodes.count, sizeof(struct graph_links)))
+  if (!spill_add(&graph->link_groups, graph->nodes.count / LINK_GROUP_NODES + 1,
+                 sizeof(struct link_group)))
     return;
   read_blocks(&reading);
   reading.is_at_roots = true;

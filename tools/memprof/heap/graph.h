@@ -9,7 +9,7 @@
 // Invariant: nodes are sorted by address. They may overlap, if the source has a stale block.
 #pragma once
 
-#include "heap/spill.h"
+#include "heap/nodes.h"
 
 #include <memprof/extension_format.h>
 
@@ -23,14 +23,6 @@ enum { NODE_ABANDONED = 1 << 2 };
 // A flag for a block that the program is just freeing. Its contents may have been copied or moved.
 enum { NODE_BEING_FREED = 1 << 3 };
 
-struct graph_node {
-  uint64_t start : 48;
-  uint64_t high_size : 8;
-  uint64_t flags : 8;
-  uint32_t low_size;
-  uint32_t label;
-};
-
 // A node's edges. An edge is its target's index plus 1, and 0 ends a list of edges. Most blocks
 // have at most two, which lie here so that a step along a list costs one cache miss. Otherwise
 // `first` has GRAPH_MORE_EDGES set, and the other 63 bits are an index into `more_edges`.
@@ -38,6 +30,12 @@ struct graph_links {
   uint32_t first, second;
 };
 #define GRAPH_MORE_EDGES ((uint32_t)1 << 31)
+
+// Which of 32 nodes have edges, and the index of the first one's links. Most blocks have none.
+enum { LINK_GROUP_NODES = 32 };
+struct link_group {
+  uint32_t has_edges, first;
+};
 
 // Where a root lies, and what it is.
 struct heap_root {
@@ -54,9 +52,9 @@ struct root_pointer {
   uint32_t target;
 };
 
-// The index from addresses to nodes is a radix tree of zones. A zone is cut into about half as many
-// buckets as it has blocks. For each, and for the zone's end, `buckets` has the index of the first
-// node that starts there or later.
+// The index from addresses to nodes is a radix tree of zones. A zone is cut into about an eighth as
+// many buckets as it has blocks. For each, and for the zone's end, `buckets` has the index of the
+// first node that starts there or later.
 enum { ZONE_BITS = 20, ZONE_TABLE_BITS = 32, ZONES_IN_TABLE = 1 << (ZONE_TABLE_BITS - ZONE_BITS) };
 struct graph_zone {
   uint32_t first_bucket;
@@ -65,8 +63,9 @@ struct graph_zone {
 
 struct heap_graph {
   struct spill_space *space;
-  struct spill_array nodes;
-  struct spill_array links; // By node.
+  struct node_list nodes;
+  struct spill_array link_groups; // Empty until the edges are read.
+  struct spill_array links;       // Only for the nodes that have edges.
   struct spill_array more_edges;
   struct spill_array roots;
   struct spill_array root_pointers; // Those of globals come first, then what lasts less long.
@@ -92,13 +91,12 @@ void graph_add_block(struct heap_graph *graph, struct mp_range block, uint32_t l
 bool graph_index(struct heap_graph *graph);
 void graph_drop_index(struct heap_graph *graph);
 
-MP_INLINE const struct graph_node *graph_nodes(const struct heap_graph *graph) {
-  return (const struct graph_node *)graph->nodes.items;
+MP_INLINE struct graph_node graph_node_at(const struct heap_graph *graph, size_t index) {
+  return nodes_get(&graph->nodes, index);
 }
 
-MP_INLINE struct mp_range node_range(const struct graph_node *node) {
-  return (struct mp_range){node->start, (size_t)node->high_size << 32 | node->low_size};
-}
+// Replaces a node's label and flags. The caller keeps `counted` and `last_label` true.
+void graph_change_node(struct heap_graph *graph, size_t index, uint32_t label, unsigned flags);
 
 // Returns the index of the first node that ends after `address`, or the number of nodes.
 size_t graph_first_after(const struct heap_graph *graph, uintptr_t address);
@@ -118,20 +116,41 @@ MP_INLINE const uint32_t *graph_bucket(const struct heap_graph *graph, uintptr_t
                           : NULL;
 }
 
+// Prefetches what graph_search() will read.
+MP_INLINE void graph_prefetch_bucket(const struct heap_graph *graph, const uint32_t *bucket) {
+  nodes_prefetch(&graph->nodes, bucket[0]);
+  nodes_prefetch(&graph->nodes, bucket[1] - (bucket[1] > 0));
+}
+
 // Returns the last node that starts at or before `address`, which is in the span and that bucket.
-MP_INLINE const struct graph_node *graph_search(const struct heap_graph *graph,
-                                                const uint32_t *bucket, uintptr_t address) {
-  const struct graph_node *node = graph_nodes(graph) + bucket[0] - (bucket[0] > 0);
-  for (size_t count = (size_t)(graph_nodes(graph) + bucket[1] - node), half; count > 1;
-       count -= half) {
-    half = count / 2;
-    node += node[half].start <= address ? half : 0;
-  }
-  return node;
+MP_INLINE uint32_t graph_search(const struct heap_graph *graph, const uint32_t *bucket,
+                                uintptr_t address) {
+  return (uint32_t)nodes_search(&graph->nodes, bucket[0] - (bucket[0] > 0),
+                                bucket[1] - (bucket[1] > 0), address);
+}
+
+MP_INLINE struct link_group graph_link_group(const struct heap_graph *graph, size_t index) {
+  return ((const struct link_group *)graph->link_groups.items)[index / LINK_GROUP_NODES];
+}
+
+MP_INLINE bool graph_has_edges(const struct heap_graph *graph, size_t index) {
+  return graph_link_group(graph, index).has_edges >> index % LINK_GROUP_NODES & 1;
+}
+
+// The builtin would call libgcc, which the helper program lacks.
+MP_INLINE uint32_t count_bits(uint32_t bits) {
+  bits -= bits >> 1 & 0x55555555;
+  bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
+  return ((bits + (bits >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
 }
 
 MP_INLINE const struct graph_links *graph_links_of(const struct heap_graph *graph, size_t index) {
-  return (const struct graph_links *)graph->links.items + index;
+  static const struct graph_links none = {0, 0};
+  const struct link_group group = graph_link_group(graph, index);
+  const uint32_t earlier = group.has_edges & ((1u << index % LINK_GROUP_NODES) - 1);
+  return graph_has_edges(graph, index)
+             ? (const struct graph_links *)graph->links.items + group.first + count_bits(earlier)
+             : &none;
 }
 
 // Returns the node's list of edges. A short list is copied to `room`.

@@ -213,8 +213,8 @@ static void read_graph(struct recorded_scan *self, bool skips_inherited) {
   self->counted_bytes = 0;
   self->counted_blocks = scan->graph.counted;
   for (size_t index = 0; self->is_inspection && index < scan->graph.nodes.count; index++)
-    if (graph_nodes(&scan->graph)[index].label)
-      self->counted_bytes += node_range(&graph_nodes(&scan->graph)[index]).size;
+    if (graph_node_at(&scan->graph, index).label)
+      self->counted_bytes += node_range(graph_node_at(&scan->graph, index)).size;
   add_registered_roots(self);
 
   struct spill_array extents = {.space = &scan->space};

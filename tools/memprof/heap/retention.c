@@ -182,12 +182,12 @@ static void offer_from_roots(struct attempt *attempt) {
 
 // Adds each reachable block to its step.
 static void count_blocks(struct attempt *attempt) {
-  const struct graph_node *nodes = graph_nodes(attempt->graph);
   for (size_t index = 0; index < attempt->graph->nodes.count; index++) {
-    if (!attempt->states[index] || !nodes[index].label)
+    const struct graph_node node = graph_node_at(attempt->graph, index);
+    if (!attempt->states[index] || !node.label)
       continue;
     struct step *step = step_at(&attempt->steps, attempt->states[index] & STEP_MASK);
-    step->bytes += node_range(&nodes[index]).size;
+    step->bytes += node_range(node).size;
     step->blocks++;
     step->own[SHARED_BLOCKS] += !!(attempt->states[index] & SHARED);
   }
@@ -214,7 +214,7 @@ static size_t merge_labels(const struct retention_input *input, size_t depth,
   struct steps by_hash = steps_in(graph->space); // A step's first own word is the lowest label.
   size_t count = 0;
   for (size_t index = 0; labels && index < graph->nodes.count; index++)
-    labels[graph_nodes(graph)[index].label].label = graph_nodes(graph)[index].label;
+    labels[graph_node_at(graph, index).label].label = graph_node_at(graph, index).label;
   for (size_t number = 1; labels && number <= graph->last_label; number++) {
     struct label *label = &labels[number];
     const uint64_t hash =
@@ -231,12 +231,12 @@ static size_t merge_labels(const struct retention_input *input, size_t depth,
   return graph->space->has_failed ? 0 : count;
 }
 
-// Fills in `node_labels`. Propagation then needs only a quarter of the nodes' memory.
+// Fills in `node_labels`. Propagation then does not need the nodes.
 static void copy_labels(struct attempt *attempt) {
   const struct heap_graph *graph = attempt->graph;
   for (size_t index = 0; index < graph->nodes.count; index++)
-    attempt->node_labels[index] = label_at(attempt, graph_nodes(graph)[index].label)->label;
-  spill_release(&graph->nodes);
+    attempt->node_labels[index] = label_at(attempt, graph_node_at(graph, index).label)->label;
+  nodes_release(&graph->nodes);
 }
 
 // After the steps have been published: turns each node's state into the number of its row.

@@ -7,6 +7,7 @@
 
 enum { WORD = sizeof(uintptr_t) };
 
+#define NO_NODE SIZE_MAX
 #define SIGNAL_STACK_SIZE MP_MIB // As in runtime/signal_stack.c.
 
 // An entry of the list of threads that is sorted by thread pointer.
@@ -54,8 +55,8 @@ static void add_around_blocks(struct finding *finding, struct mp_range range,
   const uintptr_t end = mp_range_end(range);
   uintptr_t start = range.start;
   for (size_t index = graph_first_after(graph, start);
-       index < graph->nodes.count && graph_nodes(graph)[index].start < end; index++) {
-    const struct mp_range block = node_range(&graph_nodes(graph)[index]);
+       index < graph->nodes.count && graph_node_at(graph, index).start < end; index++) {
+    const struct mp_range block = node_range(graph_node_at(graph, index));
     add_root(finding, between(start, block.start), kind, subject);
     start = mp_range_end(block);
   }
@@ -110,8 +111,8 @@ static void add_around_chunks(struct finding *finding, struct mp_range range) {
   uintptr_t start = range.start;
   bool is_at_chunk = false;
   for (size_t index = graph_first_after(graph, start);
-       index < graph->nodes.count && graph_nodes(graph)[index].start < end; index++) {
-    const struct mp_range block = node_range(&graph_nodes(graph)[index]);
+       index < graph->nodes.count && graph_node_at(graph, index).start < end; index++) {
+    const struct mp_range block = node_range(graph_node_at(graph, index));
     const uintptr_t chunk = block.start - CHUNK_HEADER, next = end_of_chunk(finding, block);
     if (is_at_chunk)
       start = follow_chunks(finding, start, chunk);
@@ -213,12 +214,11 @@ static void add_unjoined_thread(void *context, uintptr_t descriptor) {
            MEMPROF_HOLDER_OTHER, 0);
 }
 
-// Returns the node of the block that starts at `address`, or NULL.
-static struct graph_node *node_at(struct heap_graph *graph, uintptr_t address) {
+// Returns the index of the block that starts at `address`, or NO_NODE.
+static size_t node_at(const struct heap_graph *graph, uintptr_t address) {
   const size_t index = graph_first_after(graph, address);
-  return index < graph->nodes.count && graph_nodes(graph)[index].start == address
-             ? (struct graph_node *)graph->nodes.items + index
-             : NULL;
+  return index < graph->nodes.count && graph_node_at(graph, index).start == address ? index
+                                                                                    : NO_NODE;
 }
 
 // Sets or clears NODE_ABANDONED in the blocks that have a thread's variables of modules from
@@ -228,15 +228,20 @@ static void mark_module_variables(struct finding *finding, uintptr_t pointer, bo
   enum { ENTRY = 2 * WORD, MOST_MODULES = 1 << 16 };
   const uintptr_t table =
       mp_untagged(memory_word(finding->memory, pointer + MP_THREAD_TABLE_OFFSET));
-  const struct graph_node *whole = node_at(finding->graph, table - ENTRY);
-  const size_t length = whole ? memory_word(finding->memory, table - ENTRY) : 0;
-  if (!length || length > MOST_MODULES || node_range(whole).size != (length + 2) * ENTRY)
+  const size_t whole = node_at(finding->graph, table - ENTRY);
+  const size_t length = whole != NO_NODE ? memory_word(finding->memory, table - ENTRY) : 0;
+  if (!length || length > MOST_MODULES ||
+      node_range(graph_node_at(finding->graph, whole)).size != (length + 2) * ENTRY)
     return;
   for (size_t module = 1; module <= length; module++) {
-    struct graph_node *node = node_at(
+    const size_t index = node_at(
         finding->graph, mp_untagged(memory_word(finding->memory, table + module * ENTRY + WORD)));
-    if (node)
-      node->flags = (node->flags & ~(unsigned)NODE_ABANDONED) | (is_abandoned ? NODE_ABANDONED : 0);
+    if (index == NO_NODE)
+      continue;
+    const struct graph_node node = graph_node_at(finding->graph, index);
+    graph_change_node(finding->graph, index, node.label,
+                      (node.flags & ~(unsigned)NODE_ABANDONED) |
+                          (is_abandoned ? NODE_ABANDONED : 0));
   }
 }
 

@@ -61,7 +61,7 @@ void heap_scan_analyse(struct heap_scan *scan,
                        void *context) {
   memory_close(&scan->memory);
   graph_drop_index(&scan->graph);
-  spill_release(&scan->graph.nodes);
+  nodes_release(&scan->graph.nodes);
   if (can_continue(scan) && !losses_find(&scan->graph, &scan->rows))
     scan->outcome = MEMPROF_MARKING_NO_MEMORY;
   if (scan->rows.count && scan->memory.has_closed_pages) { // They may point to the lost blocks.

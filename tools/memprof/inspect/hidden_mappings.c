@@ -104,6 +104,6 @@ bool points_to_hidden_mapping(struct heap_scan *scan, uint64_t loader) {
   self.is_in_loader = false;
   search_roots(&self, graph, of_loader);
   for (size_t index = 0; index < graph->nodes.count && !self.has_found; index++)
-    search_range(&self, node_range(&graph_nodes(graph)[index]), mp_range_end(graph->span), false);
+    search_range(&self, node_range(graph_node_at(graph, index)), mp_range_end(graph->span), false);
   return self.has_found;
 }

@@ -127,7 +127,7 @@ static void drop_overlaps(struct walked_heap *heap) {
   size_t kept = 0;
   uint64_t covered = 0;
   for (size_t index = 0; index < heap->blocks.count; index++) {
-    const struct mp_range block = node_range(&nodes[index]);
+    const struct mp_range block = node_range(nodes[index]);
     if (block.start < covered) {
       append_range(heap->unwalked, block);
       continue;

@@ -46,8 +46,8 @@ static void match_record(void *context, uintptr_t address, const struct mp_live_
       !mp_ledger_check(matching->records->ledger, entry, offsetof(struct mp_stack_entry, tally)))
     return;
   struct graph_node *node = &nodes[matching->next];
-  const uint64_t slack = MIN(mp_excess(node_range(node).size, record->size), UINT32_MAX),
-                 size = node_range(node).size - slack;
+  const uint64_t slack = MIN(mp_excess(node_range(*node).size, record->size), UINT32_MAX),
+                 size = node_range(*node).size - slack;
   ((uint32_t *)matching->self->slack.items)[matching->next++] = (uint32_t)slack;
   *node = (struct graph_node){address, size >> 32, NODE_RECORDED, (uint32_t)size, entry};
 }
@@ -67,17 +67,14 @@ static size_t size_with_slack(void *context, struct mp_range block) {
   return block.size + ((const uint32_t *)self->slack.items)[index];
 }
 
-// Makes the blocks the graph's nodes, with the labels that they have so far. The graph takes over
-// their array, and each is added again in its own place, so that the heap is never listed twice.
+// Makes the blocks the graph's nodes, with the labels that they have so far.
 static void build_graph(struct walked_scan *self) {
   struct heap_graph *graph = &self->scan.graph;
   const struct graph_node *nodes = self->heap.blocks.items;
   const size_t count = self->heap.blocks.count;
-  graph->nodes = self->heap.blocks;
-  graph->nodes.count = 0;
-  self->heap.blocks = (struct spill_array){.space = graph->space};
   for (size_t index = 0; index < count; index++)
-    graph_add_block(graph, node_range(&nodes[index]), nodes[index].label, nodes[index].flags);
+    graph_add_block(graph, node_range(nodes[index]), nodes[index].label, nodes[index].flags);
+  spill_drop(&self->heap.blocks);
   graph->space->has_failed |= !graph_index(graph);
 }
 
@@ -94,14 +91,14 @@ static size_t frames_of_entry(const void *records, uint32_t ref, uint64_t frames
 // What tells a block's label. A container's storage that holds no pointer retains nothing, so
 // telling it apart by its field changes no other block's retainers.
 static struct label_key key_of_block(const struct walked_scan *self, size_t index) {
-  const struct graph_node *node = &graph_nodes(&self->scan.graph)[index];
+  const struct graph_node node = graph_node_at(&self->scan.graph, index);
   const struct typed_block typed = typed_heap_block(self->types, index);
-  if (node->flags & NODE_RECORDED)
-    return (struct label_key){typed.type, NULL, node_range(node).size, node->label};
+  if (node.flags & NODE_RECORDED)
+    return (struct label_key){typed.type, NULL, node_range(node).size, node.label};
   const bool is_leaf = typed.element && typed.element->is_pointer_free &&
                        typed_heap_is_exclusive(self->types, index);
   return (struct label_key){typed.type, is_leaf ? typed_heap_owner(self->types, index) : NULL,
-                            node_range(node).size + node->label, 0};
+                            node_range(node).size + node.label, 0};
 }
 
 // Gives the nodes their final labels. What an allocator drops itself is no leak of the program's:
@@ -111,12 +108,11 @@ static void label_blocks(struct walked_scan *self) {
   struct labeller *labeller = labeller_new(self->labels);
   const char *const dropped = g_intern_static_string("MallocExtension");
   for (size_t index = 0; index < graph->nodes.count; index++) {
-    struct graph_node *node = (struct graph_node *)graph->nodes.items + index;
+    const struct graph_node node = graph_node_at(graph, index);
     const struct mp_range block = node_range(node);
     const struct label_key key = key_of_block(self, index);
-    node->label = labeller_add(labeller, key);
-    node->flags |= key.type && key.type->name == dropped ? NODE_OF_ALLOCATOR : 0;
-    graph->all_flags |= node->flags;
+    graph_change_node(graph, index, labeller_add(labeller, key),
+                      node.flags | (key.type && key.type->name == dropped ? NODE_OF_ALLOCATOR : 0));
     self->live_bytes += key.size;
     if (key.size >= LARGE_BLOCK)
       g_array_append_val(self->large_blocks, block);
@@ -128,13 +124,13 @@ static void label_blocks(struct walked_scan *self) {
 
 // Makes a root of each block whose chunk one of the words points to.
 static void keep_chunks(struct heap_graph *graph, const uint64_t *words, size_t count) {
-  struct graph_node *nodes = graph->nodes.items;
   for (const uint64_t *word = words; word < words + count; word++) {
     const size_t index = graph_first_after(graph, *word + CHUNK_OFFSET);
-    if (index < graph->nodes.count && nodes[index].start == *word + CHUNK_OFFSET) {
-      nodes[index].flags |= NODE_OF_ALLOCATOR;
-      graph->all_flags |= NODE_OF_ALLOCATOR;
-    }
+    if (index == graph->nodes.count)
+      continue;
+    const struct graph_node node = graph_node_at(graph, index);
+    if (node.start == *word + CHUNK_OFFSET)
+      graph_change_node(graph, index, node.label, node.flags | NODE_OF_ALLOCATOR);
   }
 }
 

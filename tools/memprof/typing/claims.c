@@ -193,7 +193,7 @@ void settle_claims(struct typed_heap *heap) {
     for (size_t index = 0; index < wave.count; index++) {
       if (index + AHEAD < wave.count) {
         __builtin_prefetch(state_of(heap, claims[index + AHEAD].target));
-        __builtin_prefetch(graph_nodes(heap->graph) + claims[index + AHEAD].target);
+        nodes_prefetch(&heap->graph->nodes, claims[index + AHEAD].target);
       }
       settle(heap, claims[index], &last);
     }

@@ -19,16 +19,13 @@ void add_claim(struct typed_heap *heap, struct claim claim) {
 }
 
 void resolve_pointers(struct typed_heap *heap) {
-  const struct graph_node *nodes = graph_nodes(heap->graph);
   const struct unresolved_pointer *const end = heap->batch + heap->batch_count;
+  for (const struct unresolved_pointer *each = heap->batch; each < end; each++)
+    graph_prefetch_bucket(heap->graph, each->bucket);
   for (const struct unresolved_pointer *each = heap->batch; each < end; each++) {
-    __builtin_prefetch(nodes + each->bucket[0]);
-    __builtin_prefetch(nodes + each->bucket[1] - (each->bucket[1] > 0));
-  }
-  for (const struct unresolved_pointer *each = heap->batch; each < end; each++) {
-    const struct graph_node *node = graph_search(heap->graph, each->bucket, each->address);
-    const uint64_t offset = each->address - node->start;
-    const uint32_t target = (uint32_t)(node - nodes);
+    const uint32_t target = graph_search(heap->graph, each->bucket, each->address);
+    const struct graph_node node = graph_node_at(heap->graph, target);
+    const uint64_t offset = each->address - node.start;
     if (offset < MIN(node_range(node).size, UINT32_MAX) && target != each->source)
       add_claim(heap, (struct claim){target, each->source, each->role, (uint32_t)offset});
   }

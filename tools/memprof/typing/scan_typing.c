@@ -37,7 +37,7 @@ static void type_blocks(void *context, struct recorded_scan *recorded) {
       typed_heap_new(&(struct typing_input){job->typing->typer, scan, &recorded->threads,
                                             &recorded->registers, 0, recorded_frames, recorded});
   for (size_t block = 0; block < graph->nodes.count; block++) {
-    const uint32_t label = graph_nodes(graph)[block].label;
+    const uint32_t label = graph_node_at(graph, block).label;
     type_tally_add(&job->tallies[label], typed_heap_block(job->heap, block).type);
     job->refuted[label] += typed_heap_refutes_stack(job->heap, block);
   }

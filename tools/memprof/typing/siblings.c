@@ -16,7 +16,7 @@ struct consensus {
 // Returns the stack's consensus, or NULL for a block without a stack.
 static struct consensus *consensus_of(const struct typed_heap *heap, GHashTable *by_label,
                                       uint32_t block) {
-  const uint32_t label = graph_nodes(heap->graph)[block].label;
+  const uint32_t label = graph_node_at(heap->graph, block).label;
   if (!label || !is_recorded(heap, block))
     return NULL;
   struct consensus *found = g_hash_table_lookup(by_label, GUINT_TO_POINTER(label));

@@ -6,7 +6,7 @@
 static GHashTable *find_sizes(const struct typed_heap *heap) {
   GHashTable *by_label = g_hash_table_new_full(NULL, NULL, NULL, g_free);
   for (uint32_t block = 0; block < heap->states.count; block++) {
-    void *label = GUINT_TO_POINTER(graph_nodes(heap->graph)[block].label);
+    void *label = GUINT_TO_POINTER(graph_node_at(heap->graph, block).label);
     const uint64_t size = range_of(heap, block).size;
     if (!label || !is_recorded(heap, block))
       continue;

@@ -11,7 +11,7 @@ void find_stack_types(struct typed_heap *heap);
 static inline uint32_t role_by_stack(const struct typed_heap *heap, uint32_t block) {
   return heap->stack_roles && is_recorded(heap, block)
              ? GPOINTER_TO_UINT(g_hash_table_lookup(
-                   heap->stack_roles, GUINT_TO_POINTER(graph_nodes(heap->graph)[block].label)))
+                   heap->stack_roles, GUINT_TO_POINTER(graph_node_at(heap->graph, block).label)))
              : 0;
 }
 

@@ -120,24 +120,24 @@ static inline struct block_state *state_of(const struct typed_heap *heap, size_t
 }
 
 static inline bool is_glibc_chunk(const struct typed_heap *heap, size_t block) {
-  return graph_nodes(heap->graph)[block].flags & NODE_COVERS_HEADER;
+  return graph_node_at(heap->graph, block).flags & NODE_COVERS_HEADER;
 }
 
 // The bytes that the program may use.
 static inline struct mp_range range_of(const struct typed_heap *heap, size_t block) {
-  const struct mp_range range = node_range(&graph_nodes(heap->graph)[block]);
+  const struct mp_range range = node_range(graph_node_at(heap->graph, block));
   return (struct mp_range){range.start,
                            range.size - (is_glibc_chunk(heap, block) ? sizeof(uint64_t) : 0)};
 }
 
 static inline bool is_recorded(const struct typed_heap *heap, size_t block) {
   const unsigned flag = heap->input.recorded_flag;
-  return !flag || graph_nodes(heap->graph)[block].flags & flag;
+  return !flag || graph_node_at(heap->graph, block).flags & flag;
 }
 
 // Returns the block that starts at `address`, or NO_BLOCK.
 static inline uint32_t block_at(const struct typed_heap *heap, uint64_t address) {
   const uint32_t *bucket = graph_bucket(heap->graph, address);
-  const struct graph_node *node = bucket ? graph_search(heap->graph, bucket, address) : NULL;
-  return node && node->start == address ? (uint32_t)(node - graph_nodes(heap->graph)) : NO_BLOCK;
+  const uint32_t block = bucket ? graph_search(heap->graph, bucket, address) : NO_BLOCK;
+  return bucket && graph_node_at(heap->graph, block).start == address ? block : NO_BLOCK;
 }

@@ -228,7 +228,8 @@ void typed_heap_visit_containers(struct typed_heap *heap,
     return;
   FOR_EACH_IN(heap->variables, variable, variable) { walk_variable(&walk, variable); }
   for (uint32_t block = 0; block < heap->states.count; block++)
-    if (state_of(heap, block)->role && !(graph_nodes(heap->graph)[block].flags & NODE_BEING_FREED))
+    if (state_of(heap, block)->role &&
+        !(graph_node_at(heap->graph, block).flags & NODE_BEING_FREED))
       walk_block(&walk, block);
   reset_steps(heap);
 }

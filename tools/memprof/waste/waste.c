@@ -61,19 +61,19 @@ static uint64_t size_by_type(const struct examined_block *block) {
 
 // Describes a block. Returns false for one that is not the program's to change, or not counted.
 static bool examine(const struct finding *self, size_t index, struct examined_block *block) {
-  const struct graph_node *node = &graph_nodes(self->graph)[index];
+  const struct graph_node node = graph_node_at(self->graph, index);
   const uint32_t place =
       self->containers.count ? ((const uint32_t *)self->container_of.items)[index] : 0;
-  if (!node->label || node->flags & (NODE_OF_ALLOCATOR | NODE_ABANDONED))
+  if (!node.label || node.flags & (NODE_OF_ALLOCATOR | NODE_ABANDONED))
     return false;
   const struct waste_search *search = self->search;
   *block = (struct examined_block){
-      .address = node->start,
+      .address = node.start,
       .size =
-          mp_excess(node_range(node).size, node->flags & NODE_COVERS_HEADER ? sizeof(uint64_t) : 0),
-      .is_size_exact = search->is_recorded || node->flags & search->exact_flag,
+          mp_excess(node_range(node).size, node.flags & NODE_COVERS_HEADER ? sizeof(uint64_t) : 0),
+      .is_size_exact = search->is_recorded || node.flags & search->exact_flag,
       .was_cleared = search->is_recorded,
-      .has_edges = index >= self->graph->links.count || graph_links_of(self->graph, index)->first,
+      .has_edges = !self->graph->link_groups.count || graph_has_edges(self->graph, index),
       .typed = typed_heap_block(self->heap, index),
       .container =
           place ? (const struct found_container *)self->containers.items + place - 1 : NULL,
@@ -169,20 +169,20 @@ static uint64_t find_smaller_structs(struct finding *self, const struct examined
 
 // The second pass, for one block.
 static void add_block(struct finding *self, uint32_t index, const struct examined_block *block) {
-  const struct graph_node *node = &graph_nodes(self->graph)[index];
+  const struct graph_node node = graph_node_at(self->graph, index);
   const struct found_container *container = block->container;
   const struct waste common = {.type = container           ? container->type->name
                                        : block->typed.type ? block->typed.type->name
                                                            : NULL,
                                .owner = container ? container->field
                                                   : typed_heap_owner(self->heap, index),
-                               .id = node->label,
+                               .id = node.label,
                                .flags = block->classes ? 0 : MEMPROF_WASTE_UNROUNDED,
                                .total = 1};
   const uint64_t whole = footprint(block->classes, block->size), used = size_in_use(block);
   struct block_waste found;
   found.count = 0;
-  const bool is_copy = find_copy(self, block, node->flags & NODE_BEING_FREED, &common, &found);
+  const bool is_copy = find_copy(self, block, node.flags & NODE_BEING_FREED, &common, &found);
   if (container && container->kind != FOUND_OTHER)
     append(&found, &common, MEMPROF_WASTE_UNUSED_CAPACITY, whole - footprint(block->classes, used));
   const uint64_t shrunk =
@@ -216,7 +216,7 @@ static void examine_all(struct finding *self) {
       field_votes_add(self->votes, self->reader, &block);
   }
   for (uint32_t index = 0; index < count && !self->space.has_failed; index++)
-    if (graph_nodes(self->graph)[index].flags & NODE_BEING_FREED)
+    if (graph_node_at(self->graph, index).flags & NODE_BEING_FREED)
       freed = index;
     else if (examine(self, index, &block))
       add_block(self, index, &block);

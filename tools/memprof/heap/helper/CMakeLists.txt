@@ -3,7 +3,7 @@
 
 set(lib ${PROJECT_SOURCE_DIR}/lib)
 set(tool ${PROJECT_SOURCE_DIR}/tools/memprof)
-set(scanner edges graph losses memory recorded retention root_names roots scan spill steps
+set(scanner edges graph losses memory nodes recorded retention root_names roots scan spill steps
     store_reader)
 list(TRANSFORM scanner REPLACE .+ ${tool}/heap/\\0.c)
 list(APPEND scanner ${tool}/support/headroom.c)
