@@ -43,6 +43,9 @@ uint64_t mp_rss_poll_spacing(uint64_t now, size_t client_count) {
   return mp_max(mp_min(mp_max(now / 100, 4), 200), client_count / 2);
 }
 
+// All sleeping processes together get at most 100 polls in a second.
+uint64_t mp_rss_sleeper_spacing(size_t client_count) { return 10 * client_count; }
+
 uint64_t mp_rss_from_status(const struct mp_resident *resident, const char *status) {
   const uint64_t kib = mp_status_number(status, "VmRSS") + mp_status_number(status, "HugetlbPages");
   return mp_excess(kib * MP_KIB, MP_LOAD(resident->last.parts[MEMPROF_IN_PROFILER]));

@@ -49,6 +49,9 @@ void mp_poll_budget_charge(struct mp_poll_budget *budget, uint64_t began, bool w
 // `now` milliseconds, and is one of `client_count` clients.
 uint64_t mp_rss_poll_spacing(uint64_t now, size_t client_count);
 
+// Returns the milliseconds for which a process that does not run may go without a poll.
+uint64_t mp_rss_sleeper_spacing(size_t client_count);
+
 // Returns the program's RSS in bytes, from the text of /proc/PID/status. It includes huge pages,
 // and excludes the profiler's memory as of the last sample.
 uint64_t mp_rss_from_status(const struct mp_resident *resident, const char *status);

@@ -57,9 +57,9 @@ static void answer_poll(struct client *self) {
   const enum mp_rss_trigger trigger =
       CLAMP(MP_LOAD(requests->trigger), MP_RSS_RELEASE, MP_RSS_DUMP);
   self->is_in_dump |= trigger == MP_RSS_DUMP;
+  client_measure(self, trigger);
   if (trigger == MP_RSS_DUMP)
     MP_STORE(requests->filters, (uint32_t)monitor_most_filters(&self->monitor) + 1);
-  client_measure(self, trigger);
   announce(&requests->polls_taken, self->polls_answered = asked);
 }
 
@@ -223,6 +223,12 @@ static void conclude(struct client *self) {
   MP_STORE(self->is_over, true);
 }
 
+// The steps for sleeping processes are delayed to multiples of these microseconds, so that one
+// wake-up serves many.
+static uint64_t batch_spacing(size_t client_count) {
+  return (uint64_t)128 << mp_log2(MIN(client_count, 512));
+}
+
 void client_attend(struct client *self, size_t client_count) {
   struct mp_ledger_header *header = self->ledger.header;
   const uint32_t asked = MP_ACQUIRE(header->requests.asked);
@@ -250,9 +256,9 @@ void client_attend(struct client *self, size_t client_count) {
   }
   const uint64_t now = client_time(self), end = MP_ACQUIRE(header->run.end);
   if (now >= self->next_poll) {
-    if (!end)
-      client_measure(self, MP_RSS_TIMER);
-    registry_update_pending(self->registry, header, false);
+    client_poll_on_time(self, now, client_count);
+    if (!self->is_asleep)
+      registry_update_pending(self->registry, header, false);
     client_inspect_if_due(self, now);
     client_inspect_at_rss(self, false);
     self->next_poll = now + mp_rss_poll_spacing(now, client_count);
@@ -270,6 +276,8 @@ void client_attend(struct client *self, size_t client_count) {
     due = MIN(due, now + END_CHECK_MILLISECONDS);
   self->need = needs_file ? CLIENT_SNAPSHOT : CLIENT_NO_FILE;
   self->due = self->began + (gint64)due * 1000;
+  if (self->is_asleep)
+    self->due = (gint64)mp_round_up((uint64_t)self->due, batch_spacing(client_count));
 }
 
 int client_run(struct client *self) {

@@ -86,6 +86,9 @@ struct client {
   // The rest is private, except that the creator sets `began`.
   gint64 began;
   uint64_t next_poll, next_dump, ended; // Milliseconds since `began`.
+  // Whether the last timed poll found that the process had not run since the one before.
+  bool is_asleep;
+  uint64_t last_measured; // When a timed poll last read /proc. Milliseconds since `began`.
   uint64_t identity;
   bool has_bad_identity, has_file;
   uint32_t answered, polls_answered;

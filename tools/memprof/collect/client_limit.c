@@ -40,10 +40,12 @@ static bool is_unharmed(const struct process_monitor *monitor) {
 }
 
 // Reads the limit, as it was at most `age` milliseconds ago. Returns false if the process is dying,
-// when its group no longer shows what it used.
+// when its group no longer shows what it used. A sleeping process is taken to be in the same group.
 static bool read_limit(struct client *self, uint64_t age) {
   struct client_limit *state = &self->limit;
-  g_autofree char *membership = cgroups_membership(&self->monitor);
+  g_autofree char *membership = age && self->is_asleep && state->membership
+                                    ? g_strdup(state->membership)
+                                    : cgroups_membership(&self->monitor);
   if (!membership)
     return false;
   const struct mp_memory_limit reading = cgroups_limit(membership, self->monitor.id, age);

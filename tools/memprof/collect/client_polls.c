@@ -5,6 +5,8 @@
 #include "collect/client_idle.h"
 #include "launch/arguments.h"
 
+enum { ARGUMENTS_DELAY = 1000 }; // Milliseconds; see client_store_command().
+
 // If the process has announced its end and not waited for us, it may have called exec already, and
 // the poll would measure the next program.
 uint64_t client_poll_rss(struct client *self) {
@@ -21,7 +23,7 @@ uint64_t client_poll_rss(struct client *self) {
 void client_store_command(struct client *self, bool is_for_file) {
   if (MP_ACQUIRE(self->ledger.header->run.identity))
     arguments_store(self->ledger.header, self->monitor.folder,
-                    is_for_file || self->is_attached || client_time(self) >= 1000);
+                    is_for_file || self->is_attached || client_time(self) >= ARGUMENTS_DELAY);
 }
 
 // The map must be open before the process is killed, since its root can no longer be found then.
@@ -57,6 +59,24 @@ static void take_rss_sample(struct client *self, enum mp_rss_trigger trigger) {
     mp_rss_sample_take(&job);
   }
   mapped_ledger_free(ledger);
+}
+
+// A process that does not run changes only by the kernel's doing, as when its pages are reclaimed.
+// So with many clients, reading /proc is left out for most of its polls.
+void client_poll_on_time(struct client *self, uint64_t now, size_t client_count) {
+  const bool lacks_arguments = self->last_measured < ARGUMENTS_DELAY && now >= ARGUMENTS_DELAY;
+  const bool was_asleep = self->is_asleep;
+  self->is_asleep = !monitor_has_run(&self->monitor) && !lacks_arguments &&
+                    now - self->last_measured < mp_rss_sleeper_spacing(client_count);
+  if (self->is_asleep) {
+    monitor_repeat_rss(&self->monitor, now);
+    return;
+  }
+  self->last_measured = now;
+  if (was_asleep) // It may have been moved to another group meanwhile.
+    self->limit.next_check = now;
+  if (!MP_ACQUIRE(self->ledger.header->run.end))
+    client_measure(self, MP_RSS_TIMER);
 }
 
 // No sample is taken once the process has announced its end, since the memory may then be the next

@@ -22,6 +22,9 @@ uint64_t client_poll_rss(struct client *self);
 // Polls the RSS, refreshes the command line, and takes an RSS sample if one is due.
 void client_measure(struct client *self, enum mp_rss_trigger trigger);
 
+// The timed poll: calls client_measure() unless the process is asleep, and sets `is_asleep`.
+void client_poll_on_time(struct client *self, uint64_t now, size_t client_count);
+
 // Measures what the allocator could give back, if the last RSS sample makes that worth its cost.
 void client_measure_free_memory(struct client *self, enum mp_rss_trigger trigger);
 

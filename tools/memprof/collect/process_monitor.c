@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -41,6 +42,7 @@ bool monitor_open(struct process_monitor *monitor, pid_t id) {
   *monitor = (struct process_monitor){.id = id, .handle = (int)syscall(SYS_pidfd_open, id, 0)};
   monitor->folder = is_proc_ours() ? open(path, O_DIRECTORY | O_CLOEXEC) : -1;
   monitor->program = monitor->folder < 0 ? -1 : openat(monitor->folder, "exe", O_PATH | O_CLOEXEC);
+  clock_getcpuclockid(id, &monitor->clock);
   monitor->readings = g_array_new(FALSE, FALSE, sizeof(struct reading));
   return monitor->handle >= 0 || monitor->folder >= 0;
 }
@@ -112,6 +114,8 @@ uint64_t count_filters(const char *status) {
 }
 
 uint64_t monitor_most_filters(const struct process_monitor *monitor) {
+  if (monitor->has_one_thread)
+    return monitor->filters;
   g_autoptr(GArray) ids = list_threads(monitor->folder);
   uint64_t most = 0;
   for (size_t index = 0; index < ids->len; index++) {
@@ -133,22 +137,44 @@ static void find_living_thread(struct process_monitor *monitor, char status[MP_S
   }
 }
 
+static void add_reading(GArray *readings, struct reading reading) {
+  const struct mp_thinning how = {sizeof reading, reading.time / (READING_LIMIT / 2) + 1, NULL,
+                                  false};
+  if (readings->len == READING_LIMIT)
+    g_array_set_size(readings, (guint)mp_thin_series(readings->data, READING_LIMIT, how));
+  g_array_append_val(readings, reading);
+}
+
 bool monitor_poll_rss(struct process_monitor *monitor, uint64_t now,
                       char status[MP_STATUS_CAPACITY]) {
   if (!read_status_of_thread(monitor, status))
     find_living_thread(monitor, status);
   const struct reading reading = {now, mp_status_number(status, "VmRSS") << 10};
-  GArray *readings = monitor->readings;
   monitor->has_one_thread = mp_status_number(status, "Threads") == 1;
+  monitor->filters = count_filters(status);
   if (!reading.size)
     return false;
   monitor->peak_resident_size =
       MAX(monitor->peak_resident_size, mp_status_number(status, "VmHWM") << 10);
-  const struct mp_thinning how = {sizeof reading, now / (READING_LIMIT / 2) + 1, NULL, false};
-  if (readings->len == READING_LIMIT)
-    g_array_set_size(readings, (guint)mp_thin_series(readings->data, READING_LIMIT, how));
-  g_array_append_val(readings, reading);
+  add_reading(monitor->readings, reading);
   return true;
+}
+
+bool monitor_has_run(struct process_monitor *monitor) {
+  const uint64_t before = monitor->cpu_time;
+  struct timespec time;
+  monitor->cpu_time = monitor->clock && !clock_gettime(monitor->clock, &time)
+                          ? (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec
+                          : 0;
+  return !monitor->cpu_time || monitor->cpu_time != before;
+}
+
+void monitor_repeat_rss(struct process_monitor *monitor, uint64_t now) {
+  GArray *readings = monitor->readings;
+  if (readings->len)
+    add_reading(
+        readings,
+        (struct reading){now, g_array_index(readings, struct reading, readings->len - 1).size});
 }
 
 void monitor_fill_in(const struct process_monitor *monitor, struct memprof_moment *moments,

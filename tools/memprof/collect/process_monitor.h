@@ -18,6 +18,9 @@ struct process_monitor {
   char thread[32];    // "" or "task/ID/": the path from `folder` to a living thread.
   uint64_t peak_resident_size;
   bool has_one_thread; // At the last poll.
+  clockid_t clock;     // Of its CPU time, or 0.
+  uint64_t cpu_time;   // Nanoseconds, at the last monitor_has_run().
+  uint64_t filters;    // The seccomp filters of the thread that was polled.
   GArray *readings;    // The RSS polls so far.
   int program;         // An O_PATH descriptor of the executable, or -1. The path might be reused.
   struct perf_map perf_map; // Opened by the owner, and closed with the monitor.
@@ -46,13 +49,20 @@ bool monitor_has_shadow_stack(const struct process_monitor *monitor);
 // The number of seccomp filters in the text of a status file. Before Linux 5.9 it is at most 1.
 uint64_t count_filters(const char *status);
 
-// The number of seccomp filters of the thread that has most.
+// The number of seccomp filters of the thread that has most. Call it right after a poll.
 uint64_t monitor_most_filters(const struct process_monitor *monitor);
 
 // Reads the RSS, and stores it for time `now` in milliseconds. `status` gets the text of the status
 // file. Returns false if the RSS cannot be read.
 bool monitor_poll_rss(struct process_monitor *monitor, uint64_t now,
                       char status[MP_STATUS_CAPACITY]);
+
+// Whether the process has used CPU time since the last call, or that is unknown. It costs far less
+// than a poll. The kernel may take a timer tick to count the time of a running thread.
+bool monitor_has_run(struct process_monitor *monitor);
+
+// Stores the last RSS again for time `now`.
+void monitor_repeat_rss(struct process_monitor *monitor, uint64_t now);
 
 // Reads the status file of thread `id`.
 void monitor_thread_status(const struct process_monitor *monitor, pid_t id,

@@ -40,7 +40,7 @@ struct workers {
   GQueue entries;     // The one that was served longest ago comes first.
   GHashTable *newest; // The newest entry for each process id.
   size_t admitted, writers;
-  gint64 folder_missing_until;
+  gint64 folder_missing_until, last_full_search;
   pid_t command; // 0 once workers_end_command() has written its last profile.
   bool is_closing, is_pausing, has_command_ended;
   int status;
@@ -182,6 +182,8 @@ struct choice {
   gint64 due; // Of the next job, if there is none now.
 };
 
+// Timed jobs come in batches, and lie near the head of the queue. Searching all of it for a more
+// urgent job before each of them would take quadratic time.
 static struct choice choose(struct workers *self, gint64 now) {
   struct choice choice = {.due = now < self->folder_missing_until ? self->folder_missing_until
                                                                   : now + LONGEST_SLEEP};
@@ -189,11 +191,14 @@ static struct choice choose(struct workers *self, gint64 now) {
     if (entry->is_taken)
       continue;
     const enum job job = job_of(self, entry, now);
+    if (job == TIMED_JOB && !choice.job && now - self->last_full_search < TIMER_RESOLUTION)
+      return (struct choice){entry, job, false, now};
     choice.has_more |= job && choice.job;
     choice.due = MIN(choice.due, entry->client.due);
     if (job > choice.job)
       choice.entry = entry, choice.job = job;
   }
+  self->last_full_search = now;
   return choice;
 }
 
