@@ -259,9 +259,23 @@ static void replace_cached(size_t index, uintptr_t entry) {
   unmap((void *)(old - pages), pages * MP_SMALLEST_PAGE_SIZE);
 }
 
+// Most pages have never been written. Reading those is quick, and gives them no memory.
+static void clear_written_pages(uint64_t *words, size_t pages) {
+  enum { PAGE_WORDS = MP_SMALLEST_PAGE_SIZE / sizeof *words };
+  for (; pages--; words += PAGE_WORDS) {
+    uint64_t any = *words;
+    if (!any)
+      for (size_t index = 0; index < PAGE_WORDS / 4; index++)
+        any |= words[index] | words[index + PAGE_WORDS / 4] | words[index + PAGE_WORDS / 2] |
+               words[index + 3 * PAGE_WORDS / 4];
+    if (any)
+      mp_fill(words, 0, MP_SMALLEST_PAGE_SIZE);
+  }
+}
+
 static void add_to_cache(void *start, size_t size) {
   size_t index = 0;
-  mp_fill(start, 0, size);
+  clear_written_pages(start, pages_of(size));
   while (index < MP_COUNT(cache) && MP_LOAD(cache[index]))
     index++;
   replace_cached(index < MP_COUNT(cache) ? index : MP_FETCH_ADD(next_evicted, 1) % MP_COUNT(cache),
