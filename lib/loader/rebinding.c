@@ -36,6 +36,16 @@ static bool overwrite(const struct link_map *module, const void *place, const vo
   return true;
 }
 
+// Makes a module's symbol table writable, or protects it again. Returns false on failure.
+static bool open_symbols(const struct link_map *module, bool is_writable) {
+  const Elf64_Sym *symbols = mp_dynamic_table(module, DT_SYMTAB);
+  const uintptr_t start = mp_round_down((uintptr_t)symbols, MP_PAGE_SIZE),
+                  end = (uintptr_t)(symbols + mp_symbol_count(module));
+  const int protection = protection_at(module, end - 1);
+  return protection >= 0 && protection == protection_at(module, (uintptr_t)symbols) &&
+         !MP_SYSTEM(mprotect, start, end - start, protection | (is_writable ? PROT_WRITE : 0));
+}
+
 // An iterator over those relocations of a module that store the address of a symbol.
 struct references {
   const Elf64_Rela *next[2], *end[2];
@@ -132,6 +142,7 @@ void mp_bind_missing(const struct link_map *module, struct mp_rebinding *rebindi
 bool mp_rebind(struct mp_rebinding *rebindings, size_t count, const struct link_map *exempt) {
   // The rebindings whose original the modules' references resolve to.
   struct mp_rebinding *bound = NULL;
+  const struct link_map *opened = NULL; // Its symbol table is writable.
   for (struct mp_rebinding *each = rebindings; each < rebindings + count; each++) {
     const Elf64_Sym *symbol = each->library ? mp_symbol_entry_in(each->library, each->name) : NULL;
     if (!symbol || (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC &&
@@ -146,15 +157,22 @@ bool mp_rebind(struct mp_rebinding *rebindings, size_t count, const struct link_
     changed.st_value = (uintptr_t)each->replacement - each->library->l_addr;
     changed.st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info),
                                     each->only_observes ? STT_GNU_IFUNC : STT_FUNC);
-    overwrite(each->library, symbol, &changed, sizeof changed);
+    if (opened != each->library) {
+      if (opened)
+        open_symbols(opened, false);
+      opened = open_symbols(each->library, true) ? each->library : NULL;
+    }
+    if (opened)
+      mp_move((Elf64_Sym *)symbol, &changed, sizeof changed);
   }
+  if (opened)
+    open_symbols(opened, false);
   bool is_complete = true;
   for (const struct link_map *module = _r_debug.r_map; module; module = module->l_next)
     is_complete &= rebind_module(module, bound, module == exempt);
   return is_complete;
 }
 
-// The symbol table is made writable once for all names, to save system calls.
 void mp_redirect_lookups(const struct link_map *library, const struct link_map *other,
                          const char *const *names, size_t count) {
   uintptr_t start = UINTPTR_MAX, end = 0;
