@@ -101,10 +101,15 @@ int mp_status_read(int folder, const char *path, char text[MP_STATUS_CAPACITY]) 
   return got > 0 ? EFBIG : (int)-got;
 }
 
+static char own_status[MP_STATUS_CAPACITY];
+
 uint64_t mp_process_status(const char *field) {
-  static char text[MP_STATUS_CAPACITY];
-  mp_status_read(AT_FDCWD, "/proc/thread-self/status", text);
-  return mp_status_number(text, field);
+  mp_status_read(AT_FDCWD, "/proc/thread-self/status", own_status);
+  return mp_status_number(own_status, field);
+}
+
+uint64_t mp_process_last_status(const char *field) {
+  return *own_status ? mp_status_number(own_status, field) : mp_process_status(field);
 }
 
 uint64_t mp_status_number(const char *text, const char *field) {

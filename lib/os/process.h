@@ -35,6 +35,9 @@ int mp_status_read(int folder, const char *path, char text[MP_STATUS_CAPACITY]);
 
 // Returns a number from the calling thread's status file, or 0. Not thread-safe.
 uint64_t mp_process_status(const char *field);
+
+// The same, from the text that the last such call has read, if there was one.
+uint64_t mp_process_last_status(const char *field);
 // Returns a number from the text of a status file, or 0.
 uint64_t mp_status_number(const char *text, const char *field);
 

@@ -35,7 +35,7 @@ static void describe_origin(struct memprof_run *run) {
   if (mp_program.is_attached)
     return;
   if (own_id != run->process_id)
-    parent_id = own_id ?: mp_process_status("PPid");
+    parent_id = own_id ?: mp_process_last_status("PPid");
   own_id = run->process_id;
   run->parent_id = parent_id;
   run->circumstances = (mp_runtime_is_child() ? MEMPROF_PROCESS_FORKED : 0) |

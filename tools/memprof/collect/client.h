@@ -122,6 +122,9 @@ struct client {
   const char *wanted_name; // The interned name of the file. Clearing `is_file_wanted` releases it.
 };
 
+// Takes the first RSS poll of a process that is connecting, and sets `own_id` from the same file.
+void client_poll_first(struct client *self);
+
 // Reads the process's memory limit. Call it before the process gets its ledger, so that it cannot
 // grow unchecked, and free `limit.membership` if the client is then turned away.
 void client_check_limit_first(struct client *self);

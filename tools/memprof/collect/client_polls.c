@@ -18,6 +18,14 @@ uint64_t client_poll_rss(struct client *self) {
   return self->rss = mp_rss_from_status(&self->ledger.header->resident, status);
 }
 
+void client_poll_first(struct client *self) {
+  char status[MP_STATUS_CAPACITY];
+  self->is_peak_current = monitor_poll_rss(&self->monitor, 0, status);
+  self->rss = mp_rss_from_status(&self->ledger.header->resident, status);
+  self->own_id = innermost_id(status) ?: self->monitor.id;
+  self->next_poll = mp_rss_poll_spacing(0, 1);
+}
+
 // If the process is killed, the last copy is the one that its profile gets. In the first second the
 // program may not yet have overwritten a password, so a routine copy then omits the arguments.
 void client_store_command(struct client *self, bool is_for_file) {

@@ -72,7 +72,6 @@ static bool identify(struct client *client, const struct caller *caller) {
     if (!monitor_open(monitor, parent))
       return false;
   }
-  client->own_id = monitor_own_id(monitor);
   return true;
 }
 
@@ -89,6 +88,7 @@ static void admit(void *context, const struct caller *caller) {
     if (client.monitor.id == collector->command)
       client.ledger.header->init_signals = collector->init_signals;
     listener_watch_end(collector->listener, &client.monitor);
+    client_poll_first(&client);
     client_check_limit_first(&client);
     client_ask_for_watches(&client);
     if (workers_add(collector->workers, &client, caller))
