@@ -28,7 +28,10 @@ enum {
   // With no heartbeat for this long, the collector counts as stopped.
   LONGEST_SILENCE = 5 * MP_HEARTBEAT_MILLISECONDS,
   TIME_TO_RESUME = 40, // Grace for a collector that was stopped together with this process.
-  LONGEST_SLEEP = 20,  // A lost wake-up is repeated after this time.
+  // A lost wake-up is repeated after at most this time, or a quarter of the wait so far. Hundreds
+  // of processes may wait for a busy collector, and their wake-ups would slow it down further.
+  USUAL_SLEEP = 20,
+  LONGEST_SLEEP = MP_HEARTBEAT_MILLISECONDS,
 };
 
 static struct {
@@ -235,6 +238,10 @@ void *mp_collector_receive_ledger(void) {
 
 static void wake_collector(void) { MP_SYSTEM(futex, &liveness_page->wake_count, FUTEX_WAKE, 1); }
 
+static uint32_t next_sleep(uint32_t last, const struct waiting *waiting) {
+  return (uint32_t)mp_min(mp_min(2 * last, LONGEST_SLEEP), mp_max(waiting->total / 4, USUAL_SLEEP));
+}
+
 static bool is_long_ago(uint64_t heartbeat) {
   return mp_excess(mp_clock_date() / 1000000, heartbeat) >= LONGEST_SILENCE;
 }
@@ -245,7 +252,7 @@ static bool is_long_ago(uint64_t heartbeat) {
 static bool await(const uint32_t *answer, uint32_t asked, uint64_t timeout) {
   struct waiting waiting = {0};
   for (uint32_t seen, sleep_time = 1; (seen = MP_ACQUIRE(*answer)) != asked;
-       sleep_time = (uint32_t)mp_min(2 * sleep_time, LONGEST_SLEEP)) {
+       sleep_time = next_sleep(sleep_time, &waiting)) {
     if (!is_open() || waiting.total >= timeout ||
         MP_LOAD(liveness_page->heartbeat) == MP_LOAD(stopped_heartbeat))
       return false;
