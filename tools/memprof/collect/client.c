@@ -269,7 +269,7 @@ void client_attend(struct client *self, size_t client_count) {
                           (can_write_snapshot(self) && client_is_checkpoint_due(self));
   uint64_t due = needs_file ? self->next_poll : MIN(self->next_poll, snapshot);
   due = mp_min(due, client_attend_to_idle(self));
-  if (self->limit.reading.limit)
+  if (self->limit.reading.limit || self->limit.next_check <= now)
     due = MIN(due, self->limit.next_check);
   // Without a pidfd, nothing wakes us when the process has ended.
   if (self->monitor.handle < 0 && (end == MEMPROF_END_EXIT || end == MEMPROF_END_SIGNAL))

@@ -49,17 +49,19 @@ static void keep_region(void *regions, const struct mp_region *region, uint32_t 
 
 static void take_rss_sample(struct client *self, enum mp_rss_trigger trigger) {
   struct client_dump_map *map = &self->dump_map;
-  struct mapped_ledger *ledger = shared_ledger_map(&self->ledger);
+  const uint32_t poll = MP_LOAD(self->ledger.header->requests.polls_asked);
+  const bool is_waiting_alone = trigger == MP_RSS_DUMP && self->is_in_dump &&
+                                poll == self->polls_answered + 1 && self->monitor.has_one_thread;
+  if (trigger == MP_RSS_DUMP)
+    mp_list_drop(&map->regions);
+  struct mapped_ledger *ledger =
+      (is_waiting_alone ? shared_ledger_map_unchanging : shared_ledger_map)(&self->ledger);
   if (!ledger)
     return;
   const struct mp_rss_sample_job job = {&ledger->view,        ledger->size,
                                         self->monitor.folder, self->monitor.thread,
                                         client_time(self),    trigger};
-  const uint32_t poll = MP_LOAD(self->ledger.header->requests.polls_asked);
-  if (trigger == MP_RSS_DUMP)
-    mp_list_drop(&map->regions);
-  if (trigger == MP_RSS_DUMP && self->is_in_dump && poll == self->polls_answered + 1 &&
-      self->monitor.has_one_thread) {
+  if (is_waiting_alone) {
     *map = (struct client_dump_map){.poll = poll, .time = job.now};
     if (!mp_rss_sample_take_visiting(&job, keep_region, &map->regions) || map->regions.has_failed)
       mp_list_drop(&map->regions);

@@ -7,6 +7,7 @@
 #include "waste/recorded_waste.h"
 
 #include <fcntl.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 // Keeps the scan's rows. Returns false when out of memory.
@@ -29,13 +30,18 @@ static void scan_with_types(struct client *self, struct live_scan *scan, GString
     scan_typing_run(&(struct scan_typing){.typer = self->typer}, scan, chunks);
 }
 
+static bool is_swap_in_use(void) {
+  struct sysinfo system;
+  return sysinfo(&system) || system.freeswap != system.totalswap;
+}
+
 // Returns the memory map from the start of the dump that is under way, or NULL. An old one is not
-// used, since the kernel may have swapped pages out meanwhile.
+// used if the kernel may have swapped pages out meanwhile.
 static const struct mp_list *regions_of_dump(const struct client *self) {
   enum { LONGEST_AGE = 100 }; // Milliseconds.
   const struct client_dump_map *map = &self->dump_map;
   return map->regions.count && map->poll == MP_LOAD(self->ledger.header->requests.polls_asked) &&
-                 client_time(self) - map->time <= LONGEST_AGE
+                 (client_time(self) - map->time <= LONGEST_AGE || !is_swap_in_use())
              ? &map->regions
              : NULL;
 }
@@ -61,7 +67,6 @@ static void scan_image(struct client *self, struct live_scan *scan, struct mp_sc
         scan->recorded.is_inspection || (call->wants_retention && !self->kept.rows);
     if (scan->recorded.wants_retention || !call->are_others_stopped)
       complete_image(self, scan->live);
-    scan->live->known_regions = regions_of_dump(self);
     scan_with_types(self, scan, chunks);
     self->scan_chunks = g_string_new_len(chunks->str, (gssize)chunks->len);
     if (!keep_rows(self, &scan->recorded.scan.rows))
@@ -79,7 +84,9 @@ static void run_scan(struct client *self, struct live_scan *scan, struct mp_scan
   g_autoptr(GString) chunks = g_string_new(NULL);
   struct live_image live = {.folder = -1};
   struct recorded_scan *recorded = &scan->recorded;
-  struct mapped_ledger *ledger = shared_ledger_map(&self->ledger);
+  live.known_regions = call ? regions_of_dump(self) : NULL;
+  struct mapped_ledger *ledger =
+      (live.known_regions ? shared_ledger_map_unchanging : shared_ledger_map)(&self->ledger);
   recorded->scan.outcome = recorded->scan.retention = MEMPROF_MARKING_NO_ACCESS;
   self->kept.began = client_time(self);
   if (ledger && folder >= 0 && live_image_open_memory(&live, folder, O_RDONLY)) {

@@ -79,30 +79,38 @@ static size_t filled_size(const struct shared_ledger *ledger, const char *bytes,
   return filled;
 }
 
+// Whether all of the ledger lies in the mapping at `header`, as in most short processes.
+static bool is_one_granule(const struct shared_ledger *ledger) {
+  return MP_LOAD(ledger->header->mapped_size) <= MP_LEDGER_GRANULE;
+}
+
+// `own_size` is the size of `bytes` if they were mapped for this, and 0 for the first granule.
+static struct mapped_ledger *view_of(char *bytes, size_t own_size) {
+  struct mapped_ledger *mapped = mp_map(sizeof *mapped, "memprof ledger view", 0);
+  if (mapped) {
+    mapped->own_size = own_size;
+    set_view(&mapped->view, bytes, mapped->size = own_size ?: MP_LEDGER_GRANULE);
+  } else if (own_size) {
+    munmap(bytes, own_size);
+  }
+  return mapped;
+}
+
 struct mapped_ledger *shared_ledger_map(const struct shared_ledger *ledger) {
   const size_t size =
       MIN(size_to_read(ledger, allocated_size(ledger)) + MP_HUGE_PAGE_SIZE, MP_LEDGER_CAPACITY);
   char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, ledger->descriptor, 0);
-  if (bytes == MAP_FAILED)
-    return NULL;
-  struct mapped_ledger *mapped = g_new0(struct mapped_ledger, 1);
-  set_view(&mapped->view, bytes, mapped->size = size);
-  return mapped;
+  return bytes == MAP_FAILED ? NULL : view_of(bytes, size);
+}
+
+struct mapped_ledger *shared_ledger_map_unchanging(const struct shared_ledger *ledger) {
+  return is_one_granule(ledger) ? view_of((char *)ledger->header, 0) : shared_ledger_map(ledger);
 }
 
 void mapped_ledger_free(struct mapped_ledger *mapped) {
-  munmap(mapped->view.header, mapped->size);
-  g_free(mapped);
-}
-
-void shared_ledger_take_rss_sample(const struct shared_ledger *ledger, int folder,
-                                   const char *prefix, uint64_t now, enum mp_rss_trigger trigger) {
-  struct mapped_ledger *mapped = shared_ledger_map(ledger);
-  if (!mapped)
-    return;
-  mp_rss_sample_take(
-      &(struct mp_rss_sample_job){&mapped->view, mapped->size, folder, prefix, now, trigger});
-  mapped_ledger_free(mapped);
+  if (mapped->own_size)
+    munmap(mapped->view.header, mapped->own_size);
+  mp_unmap(mapped, sizeof *mapped);
 }
 
 static struct taken_snapshot *take_once(const struct shared_ledger *ledger, size_t allocated,
@@ -121,9 +129,19 @@ static struct taken_snapshot *take_once(const struct shared_ledger *ledger, size
   return taken;
 }
 
+static struct taken_snapshot *take_first_granule(const struct shared_ledger *ledger, uint64_t now) {
+  struct taken_snapshot *taken = g_new0(struct taken_snapshot, 1);
+  if (!snapshot_of_memory(taken, (char *)ledger->header, MP_LEDGER_GRANULE, MP_LEDGER_GRANULE,
+                          false, now))
+    g_clear_pointer(&taken, taken_snapshot_free);
+  return taken;
+}
+
 // A ledger that grows fast between being measured and being read seems damaged.
 struct taken_snapshot *shared_ledger_take(const struct shared_ledger *ledger, bool is_frozen,
                                           uint64_t now) {
+  if (!is_frozen && is_one_granule(ledger))
+    return take_first_granule(ledger, now);
   for (int tries = 1;; tries++) {
     const size_t allocated = allocated_size(ledger);
     struct taken_snapshot *taken = take_once(ledger, allocated, is_frozen, now);
@@ -175,7 +193,8 @@ struct memprof_holder *name_threads_in_rows(struct mp_ledger_header *header,
 }
 
 void taken_snapshot_free(struct taken_snapshot *taken) {
-  munmap(taken->view.header, taken->mapped_size);
+  if (taken->mapped_size)
+    munmap(taken->view.header, taken->mapped_size);
   g_free(taken->workspace);
   g_free(taken->retainers);
   if (taken->scan_chunks)

@@ -2,7 +2,6 @@
 //
 // Terms:     collector: the part of the tool that writes the profiles (protocol/collector.h).
 //            client: a process, between two execs, that the collector serves (collect/client.h).
-//            RSS sample: a breakdown of resident memory by its use (resident/rss_sample.h).
 // Invariant: the file's size is sealed, so reading it cannot fault. Its contents are untrusted, and
 //            a profile's size is in proportion to the pages that the client has really filled.
 #pragma once
@@ -20,18 +19,17 @@ struct shared_ledger {
 bool shared_ledger_make(struct shared_ledger *ledger);
 void shared_ledger_close(struct shared_ledger *ledger);
 
-// Takes an RSS sample of the client. `folder` and `prefix` are as in mp_rss_sample_job.
-void shared_ledger_take_rss_sample(const struct shared_ledger *ledger, int folder,
-                                   const char *prefix, uint64_t now, enum mp_rss_trigger trigger);
-
 // The whole ledger, mapped for reading.
 struct mapped_ledger {
   struct mp_ledger_view view;
   size_t size;
+  size_t own_size; // What is to be unmapped with it.
 };
 
 // Returns NULL when out of memory.
 struct mapped_ledger *shared_ledger_map(const struct shared_ledger *ledger);
+// The same, but with no room for growth, which saves mapping a small ledger again.
+struct mapped_ledger *shared_ledger_map_unchanging(const struct shared_ledger *ledger);
 void mapped_ledger_free(struct mapped_ledger *mapped);
 
 // A snapshot together with the memory that it needs.
@@ -39,7 +37,7 @@ struct taken_snapshot {
   struct mp_snapshot snapshot;
   struct mp_ledger_view view;
   void *workspace;
-  size_t mapped_size;
+  size_t mapped_size;               // What is to be unmapped with it.
   struct memprof_holder *retainers; // If not NULL, they replace the ledger's.
   GString *scan_chunks;             // The types from the scan that found those, or NULL.
 };
