@@ -19,7 +19,7 @@ static inline uint32_t role_by_stack(const struct typed_heap *heap, uint32_t blo
 static inline bool is_filled_as_one(const struct typed_heap *heap, uint32_t block) {
   return heap->filled_stacks && is_recorded(heap, block) &&
          g_hash_table_contains(heap->filled_stacks,
-                               GUINT_TO_POINTER(graph_nodes(heap->graph)[block].label));
+                               GUINT_TO_POINTER(graph_node_at(heap->graph, block).label));
 }
 
 // Whether the block's stack allows this role. A stack may know only the header of a larger struct.
