@@ -9,6 +9,18 @@
 MP_SHARED void *(*mp_move)(void *to, const void *from, size_t size);
 MP_SHARED void *(*mp_fill)(void *to, int byte, size_t size);
 
+// As mp_fill() with zeros, but up to 64 bytes take two stores that may overlap, and no call.
+MP_INLINE void mp_zero(char *start, size_t size) {
+  if (size - 32 <= 32)
+    __builtin_memset(start, 0, 32), __builtin_memset(start + size - 32, 0, 32);
+  else if (size - 16 < 16)
+    __builtin_memset(start, 0, 16), __builtin_memset(start + size - 16, 0, 16);
+  else if (size - 8 < 8)
+    __builtin_memset(start, 0, 8), __builtin_memset(start + size - 8, 0, 8);
+  else
+    mp_fill(start, 0, size);
+}
+
 bool mp_bytes_equal(const void *left, const void *right, size_t size);
 // tolower() for ASCII, whatever the locale.
 static inline char mp_lower(char letter) {

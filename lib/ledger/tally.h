@@ -205,7 +205,7 @@ MP_INLINE uint32_t mp_saturated(uint64_t value) {
 
 // The fence makes the compiler emit a branch, which is cheaper here than a conditional move.
 MP_INLINE void mp_add_saturating(uint32_t *count, uint64_t amount) {
-  if (MP_UNLIKELY(__builtin_add_overflow(*count, amount, count))) {
+  if (MP_UNLIKELY(__builtin_add_overflow(*count, mp_saturated(amount), count))) {
     MP_SIGNAL_FENCE();
     *count = UINT32_MAX;
   }
@@ -223,16 +223,25 @@ MP_INLINE void mp_tally_add_life(struct mp_tally *tally, const struct mp_block_l
   const uint64_t lifetime = block->dealloc_time - block->alloc_time;
   tally->total_lifetime += lifetime * weight;
   MP_WIDEN(tally, lifetime, lifetime);
-#define MP_COUNT_IF(name, condition) mp_add_saturating(&tally->name, (condition) * weight)
-  MP_COUNT_IF(num_migrated_cpu, block->alloc_cpu != block->dealloc_cpu);
-  MP_COUNT_IF(num_lifetime_overlaps, block->alloc_time < tally->dealloc_timestamp);
-  MP_COUNT_IF(num_same_alloc_cpu, block->alloc_cpu == tally->alloc_cpu_id);
-  MP_COUNT_IF(num_same_dealloc_cpu, block->dealloc_cpu == tally->dealloc_cpu_id);
-#undef MP_COUNT_IF
-  tally->alloc_timestamp = mp_saturated(block->alloc_time);
-  tally->dealloc_timestamp = mp_saturated(block->dealloc_time);
-  tally->alloc_cpu_id = block->alloc_cpu;
-  tally->dealloc_cpu_id = block->dealloc_cpu;
+  mp_add_saturating(&tally->num_lifetime_overlaps,
+                    (block->alloc_time < tally->dealloc_timestamp) * weight);
+  tally->alloc_timestamp = (uint32_t)block->alloc_time;
+  tally->dealloc_timestamp = (uint32_t)block->dealloc_time;
+  if (MP_UNLIKELY(block->dealloc_time > UINT32_MAX)) {
+    MP_SIGNAL_FENCE(); // As in mp_add_saturating().
+    tally->alloc_timestamp = mp_saturated(block->alloc_time);
+    tally->dealloc_timestamp = UINT32_MAX;
+  }
+  if (MP_UNLIKELY(block->alloc_cpu != block->dealloc_cpu))
+    mp_add_saturating(&tally->num_migrated_cpu, weight);
+  if (MP_LIKELY(block->alloc_cpu == tally->alloc_cpu_id))
+    mp_add_saturating(&tally->num_same_alloc_cpu, weight);
+  else
+    tally->alloc_cpu_id = block->alloc_cpu;
+  if (MP_LIKELY(block->dealloc_cpu == tally->dealloc_cpu_id))
+    mp_add_saturating(&tally->num_same_dealloc_cpu, weight);
+  else
+    tally->dealloc_cpu_id = block->dealloc_cpu;
   if (!counting)
     return;
 

@@ -149,9 +149,10 @@ MP_INLINE void mp_recorder_remove(struct mp_thread *self, uintptr_t address,
   mp_tally_add_life(tally, &life, weight, counting);
   if (counting == MP_COUNTS_SPLIT)
     mp_tally_add_split(tally, block->split.reads, block->split.writes, block->split.touched_bytes);
-  if (MP_UNLIKELY(block->buckets)) {
+  if (counting && MP_UNLIKELY(block->buckets)) {
+    const struct mp_live_block copy = *block; // So that the caller's can stay in registers.
     tally->saturated_blocks += block->is_saturated;
-    mp_histogram_add(self->maker.ledger, &self->maker.buffer, block);
+    mp_histogram_add(self->maker.ledger, &self->maker.buffer, &copy);
   }
   if (MP_UNLIKELY(MP_LOAD(mp_scopes_are_used)))
     mp_scopes_remove(self, block->key, mp_block_mark(address, block), block->size, block->weights);

@@ -148,7 +148,7 @@ MP_INLINE void record(struct mp_thread *self, char *block, size_t size, size_t o
   const uintptr_t address = mp_address_of(block);
   const bool is_done = filled >= size || size - filled <= mp_largest_cleared;
   if (is_done && size > filled)
-    mp_fill(block + filled, 0, size - filled);
+    mp_zero(block + filled, size - filled);
   struct mp_live_block live =
       mp_recorder_describe(self, caller, mp_max(size, 1), weights, MEMPROF_MAKER_UNKNOWN);
   if (MP_UNLIKELY(!insert(self, address, &live, sampling))) {
@@ -176,12 +176,8 @@ MP_UNRECORDED MP_NOINLINE static void *prepare_watch(void *block, size_t size, s
   return block;
 }
 
-void *mp_track(void *block, size_t size, size_t filled, struct mp_caller caller) {
-  return mp_track_movable(block, size, filled, false, caller);
-}
-
-void *mp_track_movable(void *block, size_t size, size_t filled, bool is_movable,
-                       struct mp_caller caller) {
+MP_NOINLINE static void *track_in_general(void *block, size_t size, size_t filled, bool is_movable,
+                                          struct mp_caller caller) {
   struct mp_weights weights;
   if (!block || mp_is_in_allocator || !weigh(size, &weights))
     return block;
@@ -202,14 +198,26 @@ MP_INLINE void *track_quickly(void *block, size_t size, size_t filled, struct mp
   struct mp_thread *self =
       MP_LIKELY(block && !mp_is_in_allocator) ? mp_thread_enter_quickly() : NULL;
   if (MP_UNLIKELY(!self))
-    return mp_track(block, size, filled, caller);
+    return track_in_general(block, size, filled, false, caller);
   record(self, block, size, 0, filled, MP_UNWEIGHTED, caller, false, NULL);
   mp_thread_leave_quickly(self);
   return block;
 }
 
-void *mp_track_unsampled(void *block, size_t size, size_t filled, struct mp_caller caller) {
+MP_NOINLINE void *mp_track_unsampled(void *block, size_t size, size_t filled,
+                                     struct mp_caller caller) {
   return track_quickly(block, size, filled, caller);
+}
+
+void *mp_track_movable(void *block, size_t size, size_t filled, bool is_movable,
+                       struct mp_caller caller) {
+  return mp_preload_mode == MP_PRELOAD_EVERY_BLOCK
+             ? mp_track_unsampled(block, size, filled, caller)
+             : track_in_general(block, size, filled, is_movable, caller);
+}
+
+void *mp_track(void *block, size_t size, size_t filled, struct mp_caller caller) {
+  return mp_track_movable(block, size, filled, false, caller);
 }
 
 MP_UNRECORDED MP_NOINLINE static void *malloc_in_general(size_t size, struct mp_caller caller) {
@@ -227,7 +235,10 @@ MP_UNRECORDED void *mp_tracked_malloc(size_t size) {
   if (MP_UNLIKELY(mp_preload_mode != MP_PRELOAD_EVERY_BLOCK ||
                   MP_LOAD(mp_rounding_checks_left) > 0))
     return malloc_in_general(size, caller);
-  return track_quickly(mp_next_allocator.malloc(size), size, 0, caller);
+  void *block = mp_next_allocator.malloc(size);
+  // Most blocks are small, and for those the compiler can leave out many tests.
+  return MP_LIKELY(size - 1 < MP_LARGE_CELL_SIZE - 1) ? track_quickly(block, size, 0, caller)
+                                                      : mp_track_unsampled(block, size, 0, caller);
 }
 
 MP_NOINLINE bool mp_forget_if_recorded(void *block) {
