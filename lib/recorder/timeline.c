@@ -11,6 +11,7 @@ enum {
   MOMENTS_PER_RUN = 100,    // The spacing is at least this fraction of the run so far.
   EXTRA_MOMENTS = 2,        // For large changes, between two regular moments.
   LARGE_CHANGE_DIVISOR = 8, // A change of this fraction of the peak is large.
+  LINES_PER_ENTRY = 5,      // About the cache lines of a stack entry with its frames.
 };
 #define LEAST_LARGE_CHANGE (256 * MP_KIB)
 
@@ -54,6 +55,10 @@ static size_t measure(const struct mp_ledger *ledger, const struct mp_heap_total
   if (is_from_newest)
     timeline->next_entry = MP_ACQUIRE(heap->newest_entry);
   while (timeline->next_entry && steps) {
+    // Older entries mostly lie just below, and are rarely in the processor's cache.
+    for (size_t line = 0; line < LINES_PER_ENTRY; line++)
+      __builtin_prefetch((const char *)mp_ledger_at(&ledger->view, timeline->next_entry) -
+                         (4 * LINES_PER_ENTRY + line) * MP_CACHE_LINE);
     sum += weigh(ledger, timeline->next_entry, moment, &steps);
     timeline->next_entry =
         ((const struct mp_stack_entry *)mp_ledger_at(&ledger->view, timeline->next_entry))->older;

@@ -12,7 +12,7 @@ void *mp_cache_map(size_t size, const char *name) {
   size_t charge = charge_for(size);
   if (charge && MP_LOAD(used) + charge > BUDGET)
     return NULL;
-  void *cache = mp_map(size, name, 0);
+  void *cache = mp_map(size, name, size > MP_HUGE_PAGE_SIZE ? MP_MAP_GROWING : 0);
   if (cache)
     MP_FETCH_ADD(used, charge);
   return cache;

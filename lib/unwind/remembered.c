@@ -6,6 +6,7 @@
 #define UNEARNED_ROOM_SIZE (2 * MP_MIB)
 #define LARGEST_ROOM_SIZE (8 * MP_MIB) // For trees that have been quicker than walking.
 #define ROOM_PER_BUCKET 128
+#define LINES_PREFETCHED 6 // Of a branch, whose reads are rarely in the processor's cache.
 
 // Credit is counted in reads that a walk would have made.
 enum {
@@ -78,6 +79,8 @@ mp_remembered_search_on(struct mp_remembered *remembered, struct mp_dead_end *de
   int32_t cost = MP_CREDIT_PER_BRANCH;
   for (const struct mp_branch *next; (next = mp_remembered_branch(remembered, place, value));) {
     branch = next;
+    for (size_t line = 1; line <= LINES_PREFETCHED; line++)
+      __builtin_prefetch((const char *)branch + line * MP_CACHE_LINE);
     const struct mp_stack_read *read = mp_first_difference(branch->reads, &value);
     if (read->address == &remembered->always_zero) {
       adjust_credit(remembered, root, (int32_t)reads_before(branch, read) - cost);

@@ -108,7 +108,8 @@ MP_INLINE void *mp_remembered_search(struct mp_remembered *remembered, struct mp
     walker->caller_bp = caller.bp;
     const struct mp_stack_read *read = mp_first_difference(root->reads, &value);
     if (MP_LIKELY(read->address == &remembered->always_zero)) {
-      root->credit += root->credit < MP_CREDIT_LIMIT ? MP_CREDIT_PER_BRANCH : 0;
+      if (MP_UNLIKELY(root->credit < MP_CREDIT_LIMIT))
+        root->credit += MP_CREDIT_PER_BRANCH;
       return (void *)read->value;
     }
     place = (uintptr_t)read;

@@ -76,7 +76,7 @@ static struct mp_cached_rule look_up(uintptr_t address, struct mp_arena *arena) 
 
 // The slot that holds `address`, or the empty one where it belongs.
 static struct mp_cached_rule *slot_of(const struct mp_rule_cache *cache, uintptr_t address) {
-  size_t index = mp_rule_cache_home(cache, address);
+  size_t index = mp_rule_cache_home(cache->mask, address);
   while (cache->rules[index].frame && mp_frame_address(cache->rules[index].frame) != address)
     index = (index + 1) & cache->mask;
   return &cache->rules[index];

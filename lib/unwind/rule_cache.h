@@ -43,13 +43,13 @@ bool mp_generated_code_was_seen(void);
 
 struct mp_cached_rule *mp_rule_cache_find_slow(struct mp_rule_cache *cache, uintptr_t address);
 
-MP_INLINE size_t mp_rule_cache_home(const struct mp_rule_cache *cache, uintptr_t address) {
-  return address * MP_HASH_MULTIPLIER >> 40 & cache->mask;
+MP_INLINE size_t mp_rule_cache_home(size_t mask, uintptr_t address) {
+  return address * MP_HASH_MULTIPLIER >> 40 & mask;
 }
 
 // `address` is not zero. The result is valid until the next call.
 MP_INLINE struct mp_cached_rule *mp_rule_cache_find(struct mp_rule_cache *cache,
                                                     uintptr_t address) {
-  struct mp_cached_rule *cached = &cache->rules[mp_rule_cache_home(cache, address)];
+  struct mp_cached_rule *cached = &cache->rules[mp_rule_cache_home(cache->mask, address)];
   return MP_LIKELY(cached->frame == address) ? cached : mp_rule_cache_find_slow(cache, address);
 }

@@ -160,6 +160,36 @@ MP_INLINE bool step(struct position *at, struct mp_frame_rule rule) {
   return return_to(at, cfa, rule.return_words);
 }
 
+// Does what step() would, in a tighter loop, for a run of frames that have frame pointers and are
+// known to be readable. Stores them from `frame` on, and returns the place for the next one, which
+// is still before `end`.
+MP_INLINE uint64_t *follow_links(struct position *at, uint64_t *frame, const uint64_t *end) {
+  const struct mp_cached_rule *rules = at->walker->rules.rules;
+  const size_t mask = at->walker->rules.mask;
+  const uintptr_t top = mp_range_end(at->readable) - 2 * WORD;
+  uintptr_t slot = at->bp_slot, return_address = at->return_address;
+  for (; frame + 1 < end && return_address > 1; frame++) {
+    const struct mp_cached_rule *cached = &rules[mp_rule_cache_home(mask, return_address - 1)];
+    const uintptr_t bp = load_word(slot);
+    if (cached->frame != return_address - 1 || cached->rule.kind != MP_FRAME_LINKED ||
+        cached->rule.unrecorded || bp <= slot || bp > top)
+      break;
+    *frame = return_address - 1;
+    return_address = load_word(bp + WORD);
+    if (at->next_read) {
+      *at->next_read++ = (struct mp_stack_read){(const uintptr_t *)slot, bp};
+      *at->next_read++ = (struct mp_stack_read){(const uintptr_t *)(bp + WORD), return_address};
+    }
+    return_address = mp_unsigned(return_address);
+    slot = bp;
+  }
+  at->bp_slot = slot;
+  at->return_slot = slot + WORD;
+  at->sp = slot + 2 * WORD;
+  at->return_address = return_address;
+  return frame;
+}
+
 MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller,
                                size_t depth_limit, bool noting) {
   struct position at = {.walker = walker,
@@ -189,6 +219,8 @@ MP_INLINE struct mp_trace walk(struct mp_walker *walker, struct mp_caller caller
         flags = frame == end ? MEMPROF_STACK_TOO_DEEP : MEMPROF_STACK_BROKEN;
       break;
     }
+    if (rule.kind == MP_FRAME_LINKED && mp_range_holds(at.readable, at.bp_slot))
+      frame = follow_links(&at, frame, end);
   }
   // A wrong table may have led just past the top of a fiber's stack, into its neighbour's.
   if (at.last_probed && at.last_probed == at.return_slot &&
