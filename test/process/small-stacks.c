@@ -16,7 +16,7 @@
 // Reading the debug information of C++ takes the tool more than that.
 // RUN: printf '#include <map>\n#include <string>\nint main() { std::map<std::string, int>()["a"]; }' > map.cc
 // RUN: g++ -g map.cc -o map && (ulimit -s 32; env -i $(which memprof) run -o named -- ./map 2> summary)
-// RUN: (ulimit -s 24; env -i $(which memprof) report named) > report && grep main report
+// RUN: (ulimit -s 24; env -i $(which memprof) report named --full) > report && grep main report
 
 #define _GNU_SOURCE
 #include "../Inputs/expect.h"
