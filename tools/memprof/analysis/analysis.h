@@ -39,7 +39,8 @@ extern const struct grouping_info {
 // What the user asked for. It does not change once an analysis has begun, and must outlive it.
 struct view_options {
   enum audience audience;
-  bool judges_resident; // Whether `memprof check` has a budget for resident memory.
+  bool judges_resident;  // Whether `memprof check` has a budget for resident memory.
+  bool judges_only_lost; // Whether all its budgets are for `lost`, so that sizes do not matter.
   struct search_places places;
   // Filters: lists of patterns, each ending in NULL or itself NULL. A stack must match all four.
   char **functions, **files, **modules, **threads;

@@ -197,8 +197,10 @@ static bool options_for(const struct gate *gate, enum budget_group group,
   options->grouping = group == OF_SCOPES ? BY_SCOPE : BY_SITE;
   // This lets a verdict name the test. It would widen the bounds on the peak of some stacks.
   options->keeps_scopes_apart = !options->threads;
+  options->judges_only_lost = true;
   bool has_budget = false;
   FOR_EACH_IN(gate->budgets, budget, budget) {
+    options->judges_only_lost &= budget->metric == METRIC_LOST && !budget->is_resident;
     if (group_of(budget) != group)
       continue;
     has_budget = true;

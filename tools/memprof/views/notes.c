@@ -94,7 +94,7 @@ static void note_small_heap(GPtrArray *notes, const struct analysis *analysis) {
   }
   if (!worst || analysis->options->scopes || analysis->profile->run.flags & MEMPROF_RUN_PAUSED ||
       is_inspected(analysis->profile) || analysis->profile->pool_name ||
-      analysis->options->judges_resident)
+      analysis->options->judges_resident || analysis->options->judges_only_lost)
     return;
   g_autofree char *whose = processes->len > 1 && worst->run.process_id
                                ? g_strdup_printf(" in pid %lu", worst->run.process_id)
@@ -208,7 +208,8 @@ static void note_figures(GPtrArray *notes, GPtrArray *details, const struct anal
              "A profile from LLVM's runtime lacks the peak, leaks, temporary allocations%s and the "
              "timeline, and does not say which stacks were cut.",
              profile->has_densities ? "" : ", access densities");
-  else if (run->process_count > 1 && !is_unrecorded(profile) && !options->scopes)
+  else if (run->process_count > 1 && !is_unrecorded(profile) && !options->scopes &&
+           !options->judges_only_lost)
     ADD_TEXT(
         details,
         "The peak is the sum of each process's own: what they would need if all peaked at once.");
@@ -414,8 +415,9 @@ static void note_cut_retainers(GPtrArray *notes, const struct analysis *analysis
              count_of(depth, "frame").text);
 }
 
-// After attaching, new blocks that replace unseen old ones cannot be told from growth.
-static void note_turnover(GPtrArray *notes, const struct analysis *analysis) {
+// After attaching, new blocks that replace unseen old ones cannot be told from growth. That is
+// a detail if the RSS rose about as much as the sites.
+static void note_turnover(GPtrArray *notes, GPtrArray *details, const struct analysis *analysis) {
   const struct growth *growth = analysis->growth;
   if (!growth || !growth->rise || !(analysis->profile->run.flags & MEMPROF_RUN_ATTACHED))
     return;
@@ -424,7 +426,7 @@ static void note_turnover(GPtrArray *notes, const struct analysis *analysis) {
       rss ? words_of(", and the RSS by %s%s", rss->total.rise < growth->rise / 2 ? "only " : "",
                      bytes_in_words(rss->total.rise).text)
           : words_of("%s", "");
-  ADD_TEXT(notes,
+  ADD_TEXT(rss && rss->total.rise >= growth->rise / 10 * 9 ? details : notes,
            "The growing sites rose by %s%s. New blocks that replace those from before attaching, "
            "as in a full cache, look like growth until all are replaced.",
            bytes_in_words(growth->rise).text, resident.text);
@@ -466,7 +468,7 @@ static void add_notes(GPtrArray *notes, GPtrArray *details, const struct analysi
   note_kept_inspection(notes, analysis->profile);
   note_missing_waste(notes, analysis->profile);
   note_memory_limit(notes, analysis->profile);
-  note_turnover(notes, analysis);
+  note_turnover(notes, details, analysis);
   note_symbols(notes, details, analysis);
   note_generated_code(notes, analysis);
   note_leak_scan(notes, analysis);

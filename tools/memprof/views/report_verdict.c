@@ -219,13 +219,13 @@ static void say_site(struct wording *self, enum metric metric) {
   if (!site || analysis->options->grouping == BY_SCOPE) // Scopes overlap, so they have no shares.
     return;
   const uint64_t value = site->values[metric], total = analysis->totals.values[metric];
-  const char *whole =
-      metric == METRIC_MAPPED ? "the mapped memory"
-      : metric == METRIC_PEAK
-          ? (is_partly_recorded(self->profile) || has_filters(analysis->options) ? "that heap"
-                                                                                 : "the peak heap")
-      : metric == METRIC_LEAKED ? "the live heap"
-                                : "what was allocated";
+  const char *whole = metric == METRIC_MAPPED ? "the mapped memory"
+                      : metric == METRIC_PEAK
+                          ? (has_filters(analysis->options)      ? "that heap"
+                             : is_partly_recorded(self->profile) ? "the recorded heap"
+                                                                 : "the peak heap")
+                      : metric == METRIC_LEAKED ? "the live heap"
+                                                : "what was allocated";
   const bool is_place = !is_named_by_group(analysis, site);
   const bool repeats_pages = metric == METRIC_MAPPED && self->profile->run.process_count > 1;
   ADD_TEXT(self->lines, "%s of %s is %s %s: %s%s (%s).",
