@@ -22,7 +22,7 @@ endif()
 
 set(CPACK_PACKAGE_CONTACT "The memprof-rt maintainers")
 set(CPACK_PACKAGE_DESCRIPTION
-    "A runtime for clang -fmemory-profile, a preload library for programs that are not rebuilt,\nand the memprof tool that reads their profiles.")
+    "The memprof tool, which profiles, inspects and gates the memory of programs as they are,\nits runtimes and headers, and a runtime for clang -fmemory-profile.")
 set(CPACK_GENERATOR DEB)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

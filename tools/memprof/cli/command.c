@@ -10,6 +10,8 @@ static void print_help(const struct command *command, const GOptionEntry *const 
          command->name, command->operands, command->summary);
   for (; *tables; tables++) {
     for (const GOptionEntry *entry = *tables; entry->long_name; entry++) {
+      if (entry->flags & G_OPTION_FLAG_HIDDEN)
+        continue;
       g_autofree char *spelling =
           g_strdup_printf("--%s %s", entry->long_name, entry->arg_description ?: "");
       if (entry->short_name)

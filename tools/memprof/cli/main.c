@@ -11,10 +11,12 @@ static const struct command *const commands[] = {COMMANDS(LIST_COMMAND)};
 
 static void print_help(FILE *stream) {
   fputs("Example:\n"
-        "  memprof run -- ./app                     profile a program as it is,\n"
-        "  memprof attach 1234                      or one that is running,\n"
-        "  clang++ $(memprof flags clang++) app.cc  or build it to count accesses too,\n"
-        "  ./a.out && memprof report memprof.profraw.*\n\n"
+        "  memprof run -- ./app                     Profile a program as it is\n"
+        "  memprof run --inspect -- ./app           Also find its types, waste and retainers\n"
+        "  memprof run --lost 0 -- ctest            Fail a test suite that leaks\n"
+        "  memprof attach 1234 --every 60           Find what grows in a running process\n"
+        "  memprof inspect 1234                     Read the heap that it has already\n"
+        "  clang++ $(memprof flags clang++) app.cc  Build a program that counts accesses too\n\n"
         "Usage: memprof COMMAND [OPTIONS] ...\n\nCommands:\n",
         stream);
   for (size_t index = 0; index < G_N_ELEMENTS(commands); index++)

@@ -256,6 +256,6 @@ const struct command run_command = {
         "Each process gets a memprof.profraw.PID, however it ends. The exit status is the "
         "command's.\n"
         "With budgets, a command that succeeds gets the status of `memprof check`.\n" GATE_HELP
-        "MEMPROF_OPTIONS sets all but log_path; MEMPROF_OPTIONS=help=1 lists that.",
+        "MEMPROF_OPTIONS sets the runtime's options, except log_path; help=1 in it lists them.",
     .takes_command = true,
     .run = run};

@@ -51,8 +51,9 @@ const GOptionEntry *view_flags(GOptionEntry table[VIEW_FLAG_LIMIT], struct view_
     GOptionEntry entry;
   } flags[] = {
       FLAG(BY, "by", 0, call, take_metric,
-           "peak, lost, leaked, retained, allocations, bytes, temporary, accesses, reads, writes, "
-           "cold, idle or mapped; in a report, also growth",
+           "peak, lost, leaked, retained, allocations, bytes, temporary, accesses,\n"
+           "                                 reads, writes, cold, idle or mapped; in a report, "
+           "also growth",
            "METRIC"),
       FLAG(TOP, "top", 0, call, take_top, "Show this many sites; 0 shows all (3, or 10 with --by)",
            "N"),
