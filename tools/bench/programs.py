@@ -102,29 +102,32 @@ def sampled(setting: Setting) -> Results:
     return results
 
 
-def count_instructions(setting: Setting, words: list[str | Path], variables: dict[str, str]) -> int:
-    """The instructions that the command and its children execute outside the kernel."""
+def count_instructions(setting: Setting, words: list[str | Path], variables: dict[str, str],
+                       *loader_options: str | Path) -> int:
+    """The instructions that the program executes outside the kernel."""
+    program = shutil.which(words[0]) or words[0]
+    loader = re.findall(r"interpreter: (.*)]", output_of("readelf", "--program-headers", program))[0]
     cost, _ = setting.bench.run(Command(
-        ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--trace-children=yes",
-         "--cachegrind-out-file=counts.%p", "env", *(f"{name}={value}" for name, value in variables.items()),
-         *words], cap=300))
+        ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts",
+         loader, *loader_options, program, *words[1:]], variables, cap=300))
     if not cost:
         raise SystemExit(f"{words[0]} failed under cachegrind")
-    return sum(int(count) for counts in setting.bench.scratch.glob("counts.*")
-               for count in re.findall(r"^summary: (\d+)", counts.read_text(errors="replace"), re.M))
+    counts = (setting.bench.scratch / "counts").read_text(errors="replace")
+    return int(re.findall(r"^summary: (\d+)", counts, re.M)[0])
 
 
 def instructions(setting: Setting) -> Results:
     """Valgrind cannot run a process that another one stops and reads. So this counts the runtime writing
-    the profile itself, without the leak scan, and then `memprof report`."""
+    the profile itself, without the leak scan, and then `memprof report`. The loader's option preloads the
+    runtime, because LD_PRELOAD would apply to Valgrind's launcher."""
     rows = []
     folder = setting.builder.folder / "counted"
-    for name, (words, variables) in wanted(setting, compilers(setting) | interpreters()).items():
+    for name, (words, variables) in wanted(setting, interpreters()).items():
         counts = []
         for options in ("", f":sample_interval={1 << SAMPLE_BITS}"):
             shutil.rmtree(folder, ignore_errors=True)
-            ours = {"LD_PRELOAD": str(setting.library()), "MEMPROF_OPTIONS": f"log_path={folder}/p{options}"}
-            counts.append(count_instructions(setting, words, variables | ours)
+            ours = variables | {"MEMPROF_OPTIONS": f"log_path={folder}/p{options}"}
+            counts.append(count_instructions(setting, words, ours, "--preload", setting.library())
                           + count_instructions(setting, [setting.tool(), "report", folder], {}))
         plain = count_instructions(setting, words, variables)
         rows.append([name, f"{plain / 1e6:,.0f}", *(f"{count / plain:.2f}" for count in counts)])
