@@ -25,9 +25,30 @@ uintptr_t mp_dynamic_value(const struct link_map *module, Elf64_Sxword tag) {
 }
 
 // The loader relocates these entries, unless the section is read-only as in the vDSO.
-const void *mp_dynamic_table(const struct link_map *module, Elf64_Sxword tag) {
-  uintptr_t address = mp_dynamic_value(module, tag);
+static const void *table_at(const struct link_map *module, uintptr_t address) {
   return (const void *)(address && address < module->l_addr ? address + module->l_addr : address);
+}
+
+const void *mp_dynamic_table(const struct link_map *module, Elf64_Sxword tag) {
+  return table_at(module, mp_dynamic_value(module, tag));
+}
+
+// One pass finds them all, since start-up makes hundreds of lookups.
+static struct symbol_tables tables_of(const struct link_map *module) {
+  struct symbol_tables tables = {NULL, NULL, NULL, NULL, NULL};
+  for (const Elf64_Dyn *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+    if (entry->d_tag == DT_SYMTAB)
+      tables.symbols = table_at(module, entry->d_un.d_val);
+    else if (entry->d_tag == DT_STRTAB)
+      tables.names = table_at(module, entry->d_un.d_val);
+    else if (entry->d_tag == DT_VERSYM)
+      tables.versions = table_at(module, entry->d_un.d_val);
+    else if (entry->d_tag == DT_GNU_HASH)
+      tables.gnu_hash = table_at(module, entry->d_un.d_val);
+    else if (entry->d_tag == DT_HASH)
+      tables.classic_hash = table_at(module, entry->d_un.d_val);
+  }
+  return tables;
 }
 
 static bool defines(const struct symbol_tables *tables, uint32_t index, const char *name) {
@@ -66,11 +87,7 @@ static uint32_t search_all(const struct symbol_tables *tables, const char *name)
 }
 
 const Elf64_Sym *mp_symbol_entry_in(const struct link_map *module, const char *name) {
-  const struct symbol_tables tables = {
-      mp_dynamic_table(module, DT_SYMTAB), mp_dynamic_table(module, DT_STRTAB),
-      mp_dynamic_table(module, DT_VERSYM), mp_dynamic_table(module, DT_GNU_HASH),
-      mp_dynamic_table(module, DT_HASH),
-  };
+  const struct symbol_tables tables = tables_of(module);
   if (!tables.symbols || !tables.names)
     return NULL;
   uint32_t index = tables.gnu_hash ? search_gnu_hash(&tables, name) : search_all(&tables, name);

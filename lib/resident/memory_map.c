@@ -45,13 +45,27 @@ bool mp_regions_close(struct mp_regions *regions) {
   return !regions->has_failed;
 }
 
+// Returns the index of the first newline from `at` on, or `end`. It skips words that have none, by
+// the usual bit trick for finding a zero byte.
+static size_t find_newline(const char *text, size_t at, size_t end) {
+  const uint64_t ones = UINT64_MAX / UINT8_MAX;
+  for (uint64_t word; at + sizeof word <= end; at += sizeof word) {
+    __builtin_memcpy(&word, text + at, sizeof word);
+    word ^= '\n' * ones;
+    if ((word - ones) & ~word & ones << 7)
+      break;
+  }
+  while (at < end && text[at] != '\n')
+    at++;
+  return at;
+}
+
 // Returns the next line, terminated in place, or NULL at the end. A line longer than the buffer
 // loses its middle.
 static const char *take_line(struct mp_regions *regions) {
   char *text = regions->text;
   for (size_t end = regions->next; !regions->has_failed;) {
-    while (end < regions->used && text[end] != '\n')
-      end++;
+    end = find_newline(text, end, regions->used);
     if (end < regions->used) {
       const char *line = text + regions->next;
       text[end] = '\0';
@@ -121,8 +135,13 @@ const char *mp_regions_next_brief(struct mp_regions *regions, struct mp_region *
   return NULL;
 }
 
-static bool add_field(const char *line, const char *name, uint64_t *sum) {
-  const char *rest = *line == *name ? mp_text_after(line, name) : NULL;
+// Returns what follows `name` at the start of the line, or NULL. Two letters rule out most lines.
+MP_INLINE const char *after_name(const char *line, const char *name) {
+  return line[0] == name[0] && line[1] == name[1] ? mp_text_after(line, name) : NULL;
+}
+
+MP_INLINE bool add_field(const char *line, const char *name, uint64_t *sum) {
+  const char *rest = after_name(line, name);
   if (!rest)
     return false;
   rest = after_spaces(rest);
@@ -168,7 +187,7 @@ static bool read_region(struct mp_regions *regions, struct mp_region *region) {
     read_heading(line, region);
     const char *flags = NULL;
     unsigned required = 0;
-    while ((line = take_line(regions)) && !(flags = mp_text_after(line, "VmFlags:")))
+    while ((line = take_line(regions)) && !(flags = after_name(line, "VmFlags:")))
       required += read_field(line, region);
     // Fail on an unknown format, or memory would be left out unnoticed.
     if ((regions->has_failed |= !flags || !region->range.size || required != REQUIRED_FIELDS))
