@@ -251,7 +251,9 @@ void edges_read(struct heap_graph *graph, struct heap_memory *memory,
       MEMPROF_HOLDER_GLOBAL, MEMPROF_HOLDER_THREAD_LOCAL, MEMPROF_HOLDER_MAPPING,
       MEMPROF_HOLDER_THREAD, MEMPROF_HOLDER_OTHER,        MEMPROF_HOLDER_EXCUSED};
   struct reading reading = {.graph = graph, .memory = memory, .rules = rules};
-  if (!spill_add(&graph->link_groups, graph->nodes.count / LINK_GROUP_NODES + 1,
+  // An array that never moves keeps its huge pages, and room that stays unused takes no memory.
+  if (!spill_reserve(&graph->links, graph->nodes.count * sizeof(struct graph_links)) ||
+      !spill_add(&graph->link_groups, graph->nodes.count / LINK_GROUP_NODES + 1,
                  sizeof(struct link_group)))
     return;
   read_blocks(&reading);
