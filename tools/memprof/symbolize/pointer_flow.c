@@ -37,6 +37,10 @@ static struct stack_slot slot_of(const struct following *self, const struct mach
 // Forgets each of `slots` that is based on one of `registers`, or that a store overwrites.
 static void forget_slots(struct stack_slot *slots, size_t count, uint32_t registers,
                          struct stack_slot stored, uint32_t size) {
+  const uint32_t bases =
+      1u << calling_convention.stack_pointer | 1u << calling_convention.frame_pointer;
+  if (!(registers & bases) && stored.base == NO_REGISTER)
+    return;
   for (struct stack_slot *slot = slots; slot < slots + count; slot++)
     if (slot->base != NO_REGISTER &&
         (registers >> slot->base & 1 ||
@@ -77,9 +81,8 @@ static struct flow_point advance(const struct following *self, const struct flow
   next.address += step->length;
   next.holders &= ~written;
   next.has_tested_block &= !step->changes_flags && step->kind != STEP_CALL;
-  for (unsigned number = 0; number < REGISTER_COUNT; number++)
-    if (written >> number & 1)
-      next.sources[number] = NO_SLOT;
+  for (uint32_t rest = written; rest; rest &= rest - 1)
+    next.sources[__builtin_ctz(rest)] = NO_SLOT;
   if (step->kind == STEP_LOAD)
     next.sources[step->value] = slot;
   if (step->kind == STEP_ADD && step->base != NO_REGISTER && !step->offset && !step->is_indexed)

@@ -15,8 +15,8 @@ enum { POINT_LIMIT = 128, SLOT_LIMIT = 4 };
 
 // A place in the stack frame.
 struct stack_slot {
-  uint8_t base; // NO_REGISTER for none.
-  int64_t offset;
+  uint64_t base : 8; // NO_REGISTER for none.
+  int64_t offset : 56;
 };
 
 // The state before one instruction on one path.
