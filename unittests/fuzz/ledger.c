@@ -68,7 +68,7 @@ static void make_sound(void) {
   AT(mp_shard, SHARD) = AT(mp_shard, DEPARTED) =
       (struct mp_shard){.entry = ref_of(FIRST_ENTRY), .tally = tally};
   AT(mp_histogram_piece, PIECE).counts[0] = 5;
-  AT(mp_mapper, MAPPER) = (struct mp_mapper){ref_of(FIRST_ENTRY), 0, true, 1, 4096, "name"};
+  AT(mp_mapper, MAPPER) = (struct mp_mapper){ref_of(FIRST_ENTRY), 0, true, 1, 4096, .name = "name"};
   header->resident.newest_mapper = ref_of(MAPPER);
   header->resident.rss_sample_number = header->resident.rss_sample_count = 1;
   header->resident.named[0] = (struct memprof_named){MEMPROF_IN_FILES, 1, "file"};
