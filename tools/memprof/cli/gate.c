@@ -160,6 +160,7 @@ static bool has_blocks_of(const struct analysis *analysis, char *const *types, c
 // Refuses a budget that cannot be judged on these analyses.
 static bool can_judge_both(const struct gate *gate, const struct analysis *const analyses[SIDES],
                            const struct budget *budget, const char *path, GError **error) {
+  g_assert(analyses[AFTER]); // Each group that has a budget is loaded.
   return can_judge(analyses[AFTER], budget, path, error) &&
          can_be_baseline(gate, analyses[BEFORE], budget, error) &&
          has_blocks_of(analyses[AFTER], analyses[AFTER]->options->types, path, error) &&
