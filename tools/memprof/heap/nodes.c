@@ -39,12 +39,12 @@ static uint32_t kind_of(struct node_list *list, struct graph_node node) {
 
 // Makes a group wide, with room for the nodes that it does not have yet.
 static bool widen(struct node_list *list, size_t group) {
+  const struct graph_node unused = {.start = ((uint64_t)1 << 48) - 1};
   struct graph_node *whole = spill_add(&list->wide, GROUP_NODES, sizeof *whole);
   if (!whole)
     return false;
   for (size_t place = 0, index = group * GROUP_NODES; place < GROUP_NODES; place++, index++) {
-    if (index < list->count)
-      whole[place] = nodes_get(list, index);
+    whole[place] = index < list->count ? nodes_get(list, index) : unused;
     ((uint32_t *)list->words.items)[index] = (uint32_t)(list->wide.count - GROUP_NODES + place);
   }
   ((uint64_t *)list->groups.items)[group] |= WIDE_GROUP;

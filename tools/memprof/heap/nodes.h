@@ -24,7 +24,7 @@ struct node_list {
   struct spill_array words;  // Of uint32_t, by node. All ones past the last in a narrow group.
   struct spill_array groups; // Of uint64_t: the first node's start, and perhaps WIDE_GROUP.
   struct spill_array kinds;  // Of graph_node, with a start of 0.
-  struct spill_array wide;   // Of graph_node.
+  struct spill_array wide;   // Of graph_node, 16 for each wide group. Unused ones start last.
   struct spill_array kind_cache;
 };
 
@@ -71,18 +71,20 @@ MP_INLINE size_t nodes_search(const struct node_list *list, size_t low, size_t h
     half = count / 2;
     group += (groups[group + half] & ~WIDE_GROUP) <= address ? half : 0;
   }
-  size_t index = group * GROUP_NODES;
-  if (MP_UNLIKELY(groups[group] & WIDE_GROUP)) {
-    for (size_t half = GROUP_NODES / 2; half; half /= 2)
-      index += index + half <= high && nodes_start(list, index + half) <= address ? half : 0;
-    return index;
-  }
-  const uint32_t *words = (const uint32_t *)list->words.items;
-  const uint64_t beyond = (mp_min(address - groups[group], DISTANCE_LIMIT) + 1) << KIND_BITS;
+  const uint32_t *words = (const uint32_t *)list->words.items + group * GROUP_NODES;
+  size_t place = 0;
+  if (groups[group] & WIDE_GROUP) {
+    const struct graph_node *whole = (const struct graph_node *)list->wide.items + *words;
 #pragma GCC unroll 4
-  for (size_t half = GROUP_NODES / 2; half; half /= 2)
-    index += half & -(size_t)(words[index + half] < beyond);
-  return mp_min(index, high);
+    for (size_t half = GROUP_NODES / 2; half; half /= 2)
+      place += half & -(size_t)(whole[place + half].start <= address);
+  } else {
+    const uint64_t beyond = (mp_min(address - groups[group], DISTANCE_LIMIT) + 1) << KIND_BITS;
+#pragma GCC unroll 4
+    for (size_t half = GROUP_NODES / 2; half; half /= 2)
+      place += half & -(size_t)(words[place + half] < beyond);
+  }
+  return mp_min(group * GROUP_NODES + place, high);
 }
 
 MP_INLINE void nodes_prefetch(const struct node_list *list, size_t index) {
