@@ -86,9 +86,10 @@ static bool inspect(struct client *self, enum memprof_inspection_cause cause,
                     struct mp_freed_block freed) {
   struct mp_inspection_requests *requests = &self->ledger.header->inspections;
   struct kept_inspection *kept = &self->kept;
-  struct live_scan scan = {{.wants_retention = true, .is_inspection = true, .freed = freed},
-                           .facts = MP_LOAD(requests->facts),
-                           .leaves_waiting = true};
+  struct live_scan scan = {
+      {.wants_retention = true, .bounds_files = true, .is_inspection = true, .freed = freed},
+      .facts = MP_LOAD(requests->facts),
+      .leaves_waiting = true};
   const gint64 began = g_get_monotonic_time();
   const uint64_t size = heap_size(self);
   MP_STORE(requests->is_affordable, false);

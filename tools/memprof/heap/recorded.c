@@ -201,6 +201,7 @@ static void read_graph(struct recorded_scan *self, bool skips_inherited) {
   const struct mp_ledger_header *header = self->ledger->header;
   if (!heap_scan_open(scan, self->image, self->folders, self->wants_retention))
     return;
+  scan->space.bounds_files = self->bounds_files;
   self->entries.space = &scan->space;
   scan->outcome = mp_scan_obstacle(header) ?: MEMPROF_MARKING_DONE;
   if (scan->outcome == MEMPROF_MARKING_DONE &&

@@ -12,6 +12,7 @@ struct recorded_scan {
   const struct process_image *image;
   const char *const *folders; // As in spill_space.
   bool wants_retention;
+  bool bounds_files;           // As in spill.h, for a process that waits to run on.
   bool is_inspection;          // The types and the waste are wanted too.
   struct mp_freed_block freed; // It counts as live, unless its address is 0.
   struct mp_scan_facts facts;

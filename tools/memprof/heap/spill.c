@@ -20,6 +20,9 @@
 // With less than this to spare, the kernel cannot keep enough of the files' pages to make progress.
 #define LEAST_HEADROOM (8 * MP_MIB)
 
+// With less room than this, the large folios of the arrays would evict each other.
+#define LEAST_FOR_FOLIOS (128 * MP_MIB)
+
 // Returns how many bytes the space's arrays may keep in memory.
 static size_t allowance_of(struct spill_space *space) {
   if (!space->allowance) {
@@ -100,7 +103,8 @@ static bool move_to_file(struct spill_array *array, size_t room) {
     return false;
   }
   // Where the file system has large folios, this saves most of the page faults.
-  MP_SYSTEM(madvise, array->items, room, MADV_HUGEPAGE);
+  if (allowance_of(array->space) >= LEAST_FOR_FOLIOS)
+    MP_SYSTEM(madvise, array->items, room, MADV_HUGEPAGE);
   array->file = (int)file + 1;
   if (old.items)
     mp_move(array->items, old.items, old.room);
@@ -119,6 +123,18 @@ static bool grow_in_memory(struct spill_array *array, size_t room) {
   return true;
 }
 
+// Gives an array a file of `room` bytes, or enlarges the one that it has.
+static bool grow_in_file(struct spill_array *array, size_t room) {
+  struct spill_space *space = array->space;
+  const size_t total = space->in_files - (array->file ? array->room : 0) + room;
+  if ((space->bounds_files && total > allowance_of(space)) ||
+      !(array->file ? extend_file(array->file - 1, room) && remap(array, room)
+                    : move_to_file(array, room)))
+    return false;
+  space->in_files = total;
+  return true;
+}
+
 // Growing by half keeps the number of system calls logarithmic, and wastes little of the allowance.
 bool spill_reserve(struct spill_array *array, size_t size) {
   if (size <= array->room)
@@ -126,8 +142,8 @@ bool spill_reserve(struct spill_array *array, size_t size) {
   const size_t growth = is_small(2 * array->room) ? array->room : array->room / 2,
                room = mp_round_up(mp_max(size, array->room + growth), LEAST_ROOM);
   const bool has_grown = !array->space->has_failed &&
-                         (array->file ? extend_file(array->file - 1, room) && remap(array, room)
-                                      : (room > LARGEST_IN_MEMORY && move_to_file(array, room)) ||
+                         (array->file ? grow_in_file(array, room)
+                                      : (room > LARGEST_IN_MEMORY && grow_in_file(array, room)) ||
                                             grow_in_memory(array, room));
   array->space->has_failed |= !has_grown;
   return has_grown;
@@ -142,7 +158,7 @@ void spill_drop(struct spill_array *array) {
   unmap(array);
   if (array->file)
     MP_SYSTEM(close, array->file - 1);
-  else if (array->items)
-    array->space->in_memory -= array->room;
+  if (array->items)
+    *(array->file ? &array->space->in_files : &array->space->in_memory) -= array->room;
   *array = (struct spill_array){.space = array->space};
 }

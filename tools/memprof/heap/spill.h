@@ -9,12 +9,14 @@
 
 #include "base/compiler.h"
 
-// What the arrays of one scan share. It starts as zeros, but for `folders`.
+// What the arrays of one scan share. It starts as zeros, but for `folders` and `bounds_files`.
 struct spill_space {
   const char *const *folders; // Where files may be made, in order of preference. Ends with NULL.
   size_t in_memory;           // The bytes of all arrays that are not in files.
-  size_t allowance;           // The limit for those bytes, plus 1. It is 0 until it is needed.
-  bool has_failed;            // Some array could not grow.
+  size_t in_files;            // And of those that are.
+  size_t allowance;           // The limit for `in_memory`, plus 1. It is 0 until it is needed.
+  bool bounds_files; // Fail rather than wait for the disk with files that outgrow the memory.
+  bool has_failed;   // Some array could not grow.
 };
 
 struct spill_array {
