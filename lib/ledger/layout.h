@@ -216,7 +216,10 @@ struct mp_resident {
   uint32_t rss_sample_number; // Incremented whenever `highest` is replaced.
   uint32_t is_timed;          // `highest` was taken on a timer, while the process ran.
   uint32_t rss_sample_count;
-  uint32_t dump_number;   // Counts the samples that were taken for a dump.
+  uint32_t dump_number; // Counts the samples that were taken for a dump.
+  // During an mremap(), a mapping has no extent. recorder/mappings.c increments these before and
+  // after, with release, and an RSS sample reads them with acquire to learn that it overlapped one.
+  uint32_t remaps_begun, remaps_ended;
   uint64_t most_profiler; // The most resident bytes that the profiler itself has had.
   struct memprof_picture highest, last, rss_samples[MP_RSS_SAMPLE_CAPACITY];
   struct memprof_named named[2 * MP_NAMED_CAPACITY];

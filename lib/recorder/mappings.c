@@ -265,6 +265,9 @@ struct mp_mapping mp_mapping_before_remap(struct mp_range old, int flags) {
   if (self) // The pages may be those of a block.
     mp_watches_give_up_in(self, pages);
   leave(self);
+  struct mp_ledger *ledger = mapping.mapper ? mp_current_ledger() : NULL;
+  if (ledger)
+    MP_FETCH_ADD(ledger->view.header->resident.remaps_begun, 1);
   if (!(flags & MREMAP_DONTUNMAP))
     mp_mappings_remove(old);
   return mapping;
@@ -277,6 +280,9 @@ bool mp_mapping_after_remap(struct mp_mapping before, size_t old_size, long star
                      ? (struct mp_range){before.range.start, mp_min(old_size, before.range.size)}
                      : (struct mp_range){(uintptr_t)start, size};
   mp_mapping_restore(before);
+  struct mp_ledger *ledger = before.mapper ? mp_current_ledger() : NULL;
+  if (ledger)
+    MP_FETCH_ADD(ledger->view.header->resident.remaps_ended, 1);
   return true;
 }
 

@@ -9,6 +9,7 @@
 
 // NAMES is far more than a profile lists. SPARE_EXTENTS is for extents that are added meanwhile.
 enum { NAMES = 256, SPARE_EXTENTS = 64 };
+enum { DUMP_TRIES = 8 }; // For a sample that no mremap() overlaps.
 
 struct sampling {
   struct memprof_picture rss_sample;
@@ -275,20 +276,20 @@ static bool measure(struct sampling *sampling, int folder, const char *prefix,
   return mp_regions_close(&sampling->regions) && has_stack;
 }
 
-void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
-  mp_rss_sample_take_visiting(job, NULL, NULL);
-}
+enum outcome { UNREADABLE, OVERLAPPED_REMAP, KEPT };
 
-bool mp_rss_sample_take_visiting(const struct mp_rss_sample_job *job, mp_region_visitor *visit,
-                                 void *context) {
+// With `may_repeat`, keeps no sample during which a mapping has moved.
+static enum outcome take(const struct mp_rss_sample_job *job, bool may_repeat,
+                         mp_region_visitor *visit, void *context) {
   struct mp_resident *resident = &job->view->header->resident;
+  const uint32_t remaps = MP_ACQUIRE(resident->remaps_ended);
   const size_t capacity =
       mp_min(MP_ACQUIRE(resident->extent_count), job->ledger_size / sizeof(struct mp_extent)) +
       SPARE_EXTENTS;
   const size_t size = sizeof(struct sampling) + capacity * sizeof(struct mp_listed_extent);
   struct sampling *sampling = mp_map(size, "memprof RSS sample", 0);
   if (!sampling)
-    return false;
+    return UNREADABLE;
   sampling->visit = visit;
   sampling->context = context;
   size_t steps = job->ledger_size / sizeof(struct mp_thread_totals);
@@ -304,8 +305,11 @@ bool mp_rss_sample_take_visiting(const struct mp_rss_sample_job *job, mp_region_
       !(rss_sample->flags & MEMPROF_PICTURE_UNKNOWN_HEAP) &&
       (heap.bytes || MP_LOAD(job->view->header->malloc.peak_tracker.peak)) &&
       mp_text_equal(job->view->header->run.allocator, "glibc");
-  const bool is_read = measure(sampling, job->folder, job->prefix, job->view);
-  if (is_read) {
+  const enum outcome outcome = !measure(sampling, job->folder, job->prefix, job->view) ? UNREADABLE
+                               : may_repeat && MP_ACQUIRE(resident->remaps_begun) != remaps
+                                   ? OVERLAPPED_REMAP
+                                   : KEPT;
+  if (outcome == KEPT) {
     mp_move(resident->arena_ranges, sampling->arena_ranges,
             sampling->arena_range_count * sizeof *sampling->arena_ranges);
     MP_STORE(resident->arena_range_count, sampling->arena_range_count);
@@ -316,7 +320,20 @@ bool mp_rss_sample_take_visiting(const struct mp_rss_sample_job *job, mp_region_
     keep_in_series(resident, rss_sample);
   }
   mp_unmap(sampling, size);
-  return is_read;
+  return outcome;
+}
+
+// A dump's sample is a point of a series, where a mapping that is missing once would not count as
+// growing.
+void mp_rss_sample_take(const struct mp_rss_sample_job *job) {
+  for (int tries = job->trigger == MP_RSS_DUMP ? DUMP_TRIES : 1;
+       take(job, --tries, NULL, NULL) == OVERLAPPED_REMAP;)
+    ;
+}
+
+bool mp_rss_sample_take_visiting(const struct mp_rss_sample_job *job, mp_region_visitor *visit,
+                                 void *context) {
+  return take(job, false, visit, context) == KEPT;
 }
 
 bool mp_rss_sample_unrecorded(int folder, const struct mp_walked_heap *heap,
