@@ -88,6 +88,7 @@ bool recorder_open(struct recorder *self, const char *folder, GError **error) {
   struct recording *recording = &self->recording;
   *self = (struct recorder){.recording.run_id = (uint64_t)g_random_int() << 30 ^ g_random_int()};
   self->is_quiet = request.is_quiet;
+  self->has_chosen_folder = request.folder;
   recording->warn = warn;
   request.folder = request.folder ?: g_strdup(folder ?: ".");
   if (request.sample && !(parse_amount(request.sample, true, &recording->sample_interval) &&

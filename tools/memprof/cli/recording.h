@@ -13,13 +13,14 @@ extern const GOptionEntry detail_flags[], output_flags[];
 struct recorder {
   struct recording recording;
   bool is_quiet;
-  struct server *server; // NULL without --listen.
-  struct source source;  // What the server serves.
-  GHashTable *seen;      // The profiles that were in the folder before.
-  bool has_any_passed;   // See `struct recording`.
-  GArray *suppressions;  // For the report and the server; may be NULL. Set after recorder_open().
-  char **types;          // The same for the patterns of --type.
-  char **scopes;         // The patterns of --scope, for the closing report alone.
+  bool has_chosen_folder; // Whether --output was given.
+  struct server *server;  // NULL without --listen.
+  struct source source;   // What the server serves.
+  GHashTable *seen;       // The profiles that were in the folder before.
+  bool has_any_passed;    // See `struct recording`.
+  GArray *suppressions;   // For the report and the server; may be NULL. Set after recorder_open().
+  char **types;           // The same for the patterns of --type.
+  char **scopes;          // The patterns of --scope, for the closing report alone.
 };
 
 // Checks the parsed flags, binds the server and makes the output folder. Without --output, that is

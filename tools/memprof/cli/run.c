@@ -158,7 +158,9 @@ static bool run_with_collector(char **command, char **environment, const GArray 
 static bool prepare_gate(struct gate *gate, GError **error) {
   gate->folder = recorder.recording.folder;
   gate->is_quiet = recorder.is_quiet;
-  bool seeks_only_leaks = gate->budgets->len && !request.inspects && !gate->view.options.types;
+  // Profiles in a folder of their own may be kept as a baseline, which needs source lines.
+  bool seeks_only_leaks = gate->budgets->len && !request.inspects && !gate->view.options.types &&
+                          !recorder.has_chosen_folder;
   FOR_EACH_IN(gate->budgets, budget, budget) {
     seeks_only_leaks &= budget->metric == METRIC_LOST && !budget->function && !gate->baseline;
     const bool needs_scan = budget->metric == METRIC_LOST || budget->metric == METRIC_RETAINED;

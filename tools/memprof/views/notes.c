@@ -536,7 +536,7 @@ GPtrArray *notes_of_both(const struct analysis *const analyses[SIDES]) {
   if (in_doubt)
     g_ptr_array_add(notes,
                     g_strdup_printf("%s cannot be paired and %s not ranked: the builds differ, "
-                                    "and one has no names. The totals include them.",
+                                    "and one has no names or lines. The totals include them.",
                                     count_of(in_doubt, "site").text, in_doubt == 1 ? "is" : "are"));
   return notes;
 }

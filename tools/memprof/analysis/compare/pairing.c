@@ -98,27 +98,37 @@ static bool is_nameless(const struct analysis *const analyses[SIDES], enum side 
          !profile_find_module(analyses[!side]->profile, module);
 }
 
-static GHashTable *modules_with_nameless_calls(const struct analysis *const analyses[SIDES],
-                                               enum side side) {
+// Bits that say what the sites in one module have.
+enum { SOME_NAMELESS = 1, SOME_WITH_LINES = 2, SOME_SITES = 4 };
+
+// Maps each module's role to those bits.
+static GHashTable *naming_by_role(const struct analysis *const analyses[SIDES], enum side side) {
   GHashTable *roles = g_hash_table_new(NULL, NULL);
   const struct analysis *analysis = analyses[side];
   FOR_EACH_IN(analysis->sites, site, site) {
     const struct call *call = analysis_call(analysis, site->call);
-    if (is_nameless(analyses, side, call))
-      g_hash_table_add(roles, (char *)role_of(analysis, call));
+    char *role = (char *)role_of(analysis, call);
+    const unsigned naming = GPOINTER_TO_UINT(g_hash_table_lookup(roles, role)) | SOME_SITES |
+                            (is_nameless(analyses, side, call) ? SOME_NAMELESS : 0) |
+                            (call->file ? SOME_WITH_LINES : 0);
+    g_hash_table_insert(roles, role, GUINT_TO_POINTER(naming));
   }
   return roles;
 }
 
 static bool is_in_doubt(const struct analysis *const analyses[SIDES], const struct site_pair *pair,
-                        GHashTable *const nameless[SIDES]) {
+                        GHashTable *const namings[SIDES]) {
   const enum side side = pair_side(pair);
   const struct call *call = analysis_call(analyses[side], pair->sites[side]->call);
   const char *role = role_of(analyses[side], call);
   if (site_label(analyses[side], pair->sites[side]))
     return false;
+  const unsigned own = GPOINTER_TO_UINT(g_hash_table_lookup(namings[side], role)),
+                 other = GPOINTER_TO_UINT(g_hash_table_lookup(namings[!side], role));
+  // Without source lines a site is a whole function, with all that was inlined into it.
+  const bool has_other_kind = other && (own ^ other) & SOME_WITH_LINES;
   return is_nameless(analyses, side, call) ||
-         (!pair->sites[!side] && g_hash_table_contains(nameless[!side], role));
+         (!pair->sites[!side] && (other & SOME_NAMELESS || has_other_kind));
 }
 
 GArray *pair_sites(const struct analysis *const analyses[SIDES]) {
@@ -129,8 +139,8 @@ GArray *pair_sites(const struct analysis *const analyses[SIDES]) {
                 number);
   align_places(places);
 
-  g_autoptr(GHashTable) before = modules_with_nameless_calls(analyses, BEFORE);
-  g_autoptr(GHashTable) after = modules_with_nameless_calls(analyses, AFTER);
+  g_autoptr(GHashTable) before = naming_by_role(analyses, BEFORE);
+  g_autoptr(GHashTable) after = naming_by_role(analyses, AFTER);
   GArray *pairs = g_array_new(FALSE, FALSE, sizeof(struct site_pair));
   FOR_EACH_IN(places, place, place) {
     struct site_pair pair = {.sites = {NULL, NULL}};

@@ -14,7 +14,7 @@ enum side { BEFORE, AFTER, SIDES };
 
 struct site_pair {
   const struct site *sites[SIDES]; // One may be NULL.
-  bool is_in_doubt;                // True if one build lacks names for this code.
+  bool is_in_doubt;                // True if one build lacks names or lines for this code.
   bool has_moved;                  // True if the sites were matched by their callers.
 };
 
