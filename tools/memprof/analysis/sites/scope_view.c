@@ -257,6 +257,10 @@ void add_outer_scopes(struct analysis *analysis) {
   analysis->totals = totals;
 }
 
+const GArray *shares_of_total_peak(const struct analysis *analysis) {
+  return analysis->options->grouping == BY_SCOPE ? analysis->scope_view->total_peaks : NULL;
+}
+
 size_t sites_of_stack(const struct analysis *analysis, uint32_t stack,
                       uint32_t sites[SCOPE_PATH_LIMIT]) {
   const struct profile *profile = analysis->profile;

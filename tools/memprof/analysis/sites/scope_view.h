@@ -32,6 +32,10 @@ const struct named_scope *site_scope(const struct analysis *analysis, const stru
 // totals.
 void add_outer_scopes(struct analysis *analysis);
 
+// In the grouping by scope, each group has its own peak, so the stacks' peaks do not add up to the
+// total. Returns the scope_shares that do, before the filters. NULL in another grouping.
+const GArray *shares_of_total_peak(const struct analysis *analysis);
+
 // Lists the sites that count a stack: its own, and in the grouping by scope those of its outer
 // scopes. Returns how many there are. The stack must pass the filters.
 size_t sites_of_stack(const struct analysis *analysis, uint32_t stack,

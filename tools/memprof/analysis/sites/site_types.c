@@ -1,5 +1,7 @@
 #include "analysis/sites/site_types.h"
 
+#include "analysis/sites/scope_view.h"
+
 static int higher_first(const void *left, const void *right, void *metric) {
   const uint64_t *first = ((const struct type_sum *)left)->values,
                  *second = ((const struct type_sum *)right)->values;
@@ -40,6 +42,14 @@ GArray *sum_by_type(const struct analysis *analysis, const struct site *site, en
 
 uint64_t typed_value(const struct analysis *analysis, enum metric metric) {
   uint64_t sum = 0;
+  const GArray *shares = metric == METRIC_PEAK ? shares_of_total_peak(analysis) : NULL;
+  if (shares) {
+    FOR_EACH_IN(shares, scope_share, held) {
+      if (analysis->stack_roles[held->stack].site != NONE && analysis->labels[held->stack].type)
+        add_to(&sum, held->bytes);
+    }
+    return sum;
+  }
   FOR_EACH_STACK(stack, analysis) {
     if (analysis->labels[stack].type)
       add_to(&sum, stack_value(analysis, stack, metric));
