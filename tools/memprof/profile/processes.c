@@ -18,11 +18,13 @@ static const char *first_argument(const struct raw_parts *parts) {
   return parts->command.size ? (const char *)parts->command.start : "";
 }
 
-// The title that the process gave itself, or NULL. If it was attached to, its command may already
-// be that title.
+// The title that the process gave itself, or NULL. If it was attached to or inspected, its command
+// may already be that title, such as "sshd: me@pts/0", whose last part is no program's name.
 static char *title_of(const struct raw_parts *parts) {
   g_autofree char *title = g_strchomp(g_strndup(parts->run.title, sizeof parts->run.title - 1));
-  const bool is_whole_command = strchr(title, ' ') && parts->run.flags & MEMPROF_RUN_ATTACHED;
+  const bool is_whole_command =
+      strchr(title, ' ') &&
+      (parts->run.flags & MEMPROF_RUN_ATTACHED || (parts->inspection.count && strchr(title, ':')));
   return *title && (is_whole_command || !g_str_has_prefix(first_argument(parts), title))
              ? g_steal_pointer(&title)
              : NULL;
