@@ -302,6 +302,7 @@ def idle_memory() -> None:
     assert read_chart("#series")[-1].endswith("; idle ~3.00 MiB")
     check_words("idle")
     assert any(text.startswith("heap ~") for text in texts("#overview .legend span"))
+    assert go(through="nothing")["totals"]["leaked"] == "~0 B"
 
 
 def comparison() -> None:

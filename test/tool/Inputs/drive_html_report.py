@@ -2,9 +2,10 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 
-from html_browser import browser, click, find, memprof, report, texts
+from html_browser import browser, click, find, memprof, report, texts, visit
 from selenium.webdriver import ActionChains
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select
@@ -203,6 +204,27 @@ def hostile():
     assert find("#details h2").text.startswith('a;b\\x0a"c"')
 
 
+def awkward():
+    """Long names and templates stay readable, and the proposed command gives the figures of the page."""
+    assert find("#subject").text == "awkward out --thread awkward"
+    click("#overview .entry", "4.88 KiBload")
+    assert find("#command").text == "--scope load" and find("#metric-peak b").text == "4.88 KiB"
+    assert texts("#scopes th")[-1] == "Lost" and texts("#scopes td")[-1] == "4.88 KiB"
+    find("#everything").click()
+    name, = (text for text in texts("#types button") if text.startswith("shop::Box<"))
+    assert "…" in name and name.endswith("shop::Order>"), name
+    click("#types button", name)
+    find("#through").send_keys("mai", Keys.ENTER)
+    assert find("#verdict").text.startswith("No stack matches") and "*part*" in find("#verdict").text
+    visit("awkward", "#through=main")
+    words = shlex.split(find("#verdict").text.split("Run: ")[1])
+    assert words == ["memprof", "report", "awkward out", "--thread", "awkward", "--function", "main"], words
+    assert f"held {find('#metric-peak b').text} " in memprof(*words[1:])
+    for whole, brief in (("a::b::C<>::f", "C<>::f"), ("(anonymous namespace)::C::~C", "C::~C"),
+                         ("a::Box<std::string, b::C::D>", None), ("tree node of a::b::C", None)):
+        assert browser.execute_script("return briefName(arguments[0])", whole) == (brief or whole)
+
+
 def inspected():
     """An inspection shows its labels as text, and no figure that takes a recording."""
     assert texts("#metrics span") == ["Live", "Lost", "Retained"]
@@ -213,6 +235,9 @@ def inspected():
     assert "glibc arena 0: 46.9 KiB used, 8.00 KiB free" in find("#summary").text
     click("#sites td", "shop::Order")
     assert "1,010 live blocks" in find("#details").text and "shop+0x4010 holds" in find("#details").text
+    assert "sites overlap" in texts("#overview h3")[-1]
+    find("#metric-retained").click()
+    assert texts("#direction option")[0] == "Roots first"
 
 
 def grown():
@@ -227,8 +252,8 @@ def unwalkable():
 
 
 try:
-    for check in (planted, shared, compared, many, most, family, shop, rounding, hostile, inspected, grown,
-                  unwalkable):
+    for check in (planted, shared, compared, many, most, family, shop, rounding, hostile, awkward,
+                  inspected, grown, unwalkable):
         address = Path("planted.html" if check is shared else f"{check.__name__}.html").resolve().as_uri()
         browser.get("about:blank")
         browser.get_log("performance")

@@ -94,7 +94,9 @@ def check_totals(shown: dict, expected: dict) -> None:
                                                          for each in figures.values()][:len(entries)]
             assert all(figure == in_words(name, figure_of(figures, site))
                        for site, figure in entries), entries
-    if shown["verdict"] != expected["verdict"]:
+    if shown["verdict"][0].startswith("No stack matches"):
+        assert not any(expected["rankings"].values()), expected["rankings"]
+    elif shown["verdict"] != expected["verdict"]:
         assert "Run: memprof report" in shown["verdict"][0], (shown["verdict"], expected["verdict"])
 
 

@@ -31,6 +31,21 @@ static void print_export_notes(const struct format *format, const struct export_
     tell("note: %s", (const char *)notes->pdata[index]);
 }
 
+// The arguments without the flags that say only what to write, and where.
+static char **inputs_among(char *const *arguments) {
+  static const char *const own[] = {"--format", "-o",      "--output", "--baseline",
+                                    "--by",     "--group", NULL};
+  g_autoptr(GStrvBuilder) inputs = g_strv_builder_new();
+  for (; *arguments; arguments++) {
+    g_autofree char *flag = g_strndup(*arguments, strcspn(*arguments, "="));
+    if (!g_strv_contains(own, flag))
+      g_strv_builder_add(inputs, *arguments);
+    else if (!strchr(*arguments, '=') && arguments[1])
+      arguments++;
+  }
+  return g_strv_builder_end(inputs);
+}
+
 static int run(const struct command *self, char **arguments, GError **error) {
   g_autofree char *output = NULL, *name = NULL, *baseline = NULL;
   const GOptionEntry own[] = {
@@ -56,7 +71,8 @@ static int run(const struct command *self, char **arguments, GError **error) {
   if (baseline && format->write != write_html)
     return FAILURE_WITH(EXIT_BAD_INPUT, error, "only --format html takes --baseline");
 
-  struct export_job job = {.metric = view.metric, .name = *paths, .baseline = baseline};
+  g_auto(GStrv) inputs = inputs_among(arguments + 1);
+  struct export_job job = {.metric = view.metric, .baseline = baseline, .inputs = inputs};
   if (!metric_adds_up(job.metric) && format->write != write_html)
     return FAILURE_WITH(EXIT_BAD_INPUT, error,
                         "what stacks retain overlaps, and a viewer would add it up; use `memprof "

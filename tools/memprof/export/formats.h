@@ -11,7 +11,8 @@
 struct export_job {
   const struct analysis *analyses[SIDES]; // BEFORE is NULL unless two are compared.
   enum metric metric;                     // METRIC_COUNT if the user chose none.
-  const char *name, *baseline;            // The paths that the user gave for AFTER and BEFORE.
+  const char *baseline;                   // The path that the user gave for BEFORE.
+  char *const *inputs; // The paths for AFTER, and the flags that choose what is counted.
 };
 
 enum { HTML_POOL_LIMIT = 8 }; // Each pool adds a whole set of data to the HTML report.

@@ -4,11 +4,19 @@
 
 enum { NAME_LIMIT = 300 }; // Characters.
 
+// Leaves out the middle of a text that is too long, since a name's end says as much as its start.
+static json_t *json_shortened(const char *text) {
+  const glong length = g_utf8_strlen(text, -1);
+  if (length <= NAME_LIMIT)
+    return json_string(text);
+  g_autofree char *start = g_utf8_substring(text, 0, NAME_LIMIT / 2);
+  return json_sprintf("%s\u2026%s", start, g_utf8_offset_to_pointer(text, length - NAME_LIMIT / 2));
+}
+
 uint32_t text_number(struct text_list *list, const char *text) {
   size_t number = GPOINTER_TO_SIZE(g_hash_table_lookup(list->numbers, text));
   if (!number) {
-    g_autofree char *cut = g_utf8_substring(text, 0, MIN(g_utf8_strlen(text, -1), NAME_LIMIT));
-    json_array_append_new(list->array, json_string(cut));
+    json_array_append_new(list->array, json_shortened(text));
     number = json_array_size(list->array);
     g_hash_table_insert(list->numbers, (char *)text, GSIZE_TO_POINTER(number));
   }

@@ -130,7 +130,9 @@ json_t *json_type_choices(struct builder *builder) {
       json_array_append_new(covered, json_integer((json_int_t)number));
       has_fields |= type && type->element && type->element->field_count;
     }
-    json_array_append_new(array, json_pack("{ss so so?}", "name", name, "covers", covered, "layout",
+    json_array_append_new(array, json_pack("{ss si so so?}", "name", name, "own",
+                                           text_number(&builder->types, g_intern_string(name)),
+                                           "covers", covered, "layout",
                                            has_fields ? json_layout_text(analysis, name) : NULL));
   }
   return array;

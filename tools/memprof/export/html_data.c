@@ -131,7 +131,10 @@ json_t *html_data(const struct export_job *job) {
   for (size_t index = 0; index < pools->len; index++)
     json_array_append_new(
         heaps, json_heap((const struct analysis *[]){NULL, pools->pdata[index]}, &budget));
-  return json_pack("{ss ss? ss so}", "name", printable_interned(job->name), "baseline",
+  json_t *inputs = json_array();
+  for (char *const *word = job->inputs; *word; word++)
+    json_array_append_new(inputs, json_string(printable_interned(*word)));
+  return json_pack("{so ss? ss so}", "inputs", inputs, "baseline",
                    job->baseline ? printable_interned(job->baseline) : NULL, "firstMetric",
                    metrics[job_metric(job, usual_metric(job->analyses[AFTER]->profile))].name,
                    "heaps", heaps);

@@ -66,7 +66,7 @@ static json_t *json_remarks(const struct analysis *analysis, struct retention_pa
   if (site->values[METRIC_LOST]) {
     const struct totals totals = site_totals(analysis, site);
     g_autofree char *losses = describe_losses(&totals.losses);
-    print_remark(&plain, "Lost: %s", losses);
+    print_remark(&plain, "Lost: %s %s", bytes_in_words(site->values[METRIC_LOST]).text, losses);
     print_cause_of_loss(&plain, analysis, site);
   }
   if (all && site->values[METRIC_RETAINED]) {

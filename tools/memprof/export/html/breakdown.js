@@ -2,7 +2,7 @@
 /* exported Breakdown */
 /* global amountText, byId, bytesText, changeText, make, ownPeaks, remembered, total */
 
-const BREAKDOWN_METRICS = ['peak', 'leaked', 'allocations', 'bytes'], BREAKDOWN_LINES = 200;
+const BREAKDOWN_METRICS = ['peak', 'leaked', 'allocations', 'bytes', 'lost'], BREAKDOWN_LINES = 200;
 
 /** @typedef {{cells: string[], title?: string, isChosen: boolean, choose?: () => void}} BreakdownLine */
 
@@ -36,7 +36,8 @@ class Breakdown {
   /** @param {Column[]} allColumns */
   showTables(allColumns) {
     const {heap} = this.view, {threads, scopes, scopePaths, typeNames, types} = heap.data;
-    const columns = allColumns.filter(({metric}) => BREAKDOWN_METRICS.includes(metric.name)), titles = columns.map(({metric}) => metric.title);
+    const columns = allColumns.filter(({metric: {name}, values, old}) => BREAKDOWN_METRICS.includes(name) && (name !== 'lost' || total(values) + total(old)));
+    const titles = columns.map(({metric}) => metric.title);
     showBreakdown('threads', threads.length > 1, ['Thread name', ...titles], this.lines(columns, 'thread', threads, (row) => [heap.threads[row]]));
     showBreakdown('types', types.length > 0, ['Type', ...titles], this.lines(columns, 'type', typeNames, (row) => [heap.types[row]]));
     showBreakdown('scopes', scopes.length > 0, ['Scope', ...titles], this.lines(columns, 'scope', scopes, (row) => scopePaths[heap.scopePaths[row]]));
@@ -72,11 +73,11 @@ class Breakdown {
         columns.forEach(({values, old}, index) => { sums[index].values[group] += values[row]; sums[index].old[group] += old[row]; });
       }
     }
-    const choosable = new Map(heap.data.types.map(({name}, number) => [name, number]));
+    const choosable = new Map(heap.data.types.map(({own}, number) => [own, number]));
     return [...names.keys()].filter((group) => sums.some(({values, old}) => values[group] || old[group])).map((group) => {
       const figures = columns.map(({metric}, index) => choice === 'scope' && metric.name === 'peak' ? this.scopePeak(metric, group) :
         {text: totalDoubt + figure(metric, sums[index].values[group], sums[index].old[group]), weight: Math.abs(sums[index].values[group] - sums[index].old[group])});
-      const number = choice !== 'type' ? group : choosable.has(names[group]) ? Number(choosable.get(names[group])) : -1;
+      const number = choice !== 'type' ? group : choosable.has(group) ? Number(choosable.get(group)) : -1;
       return {cells: [names[group], ...figures.map(({text}) => text)], weight: figures[0].weight, ...this.chooser(choice, number)};
     }).sort((left, right) => right.weight - left.weight);
   }

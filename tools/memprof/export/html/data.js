@@ -59,15 +59,16 @@
  * @property {number[][]} scopePaths The scopes that were open, for each number that a row may have.
  * @property {(?number[])[]} scopePeaks By scope: rows and their bytes at its own peak, alternating. Null if unknown.
  * @property {string[]} typeNames
- * @property {{name: string, covers: number[], layout: ?string}[]} types
- *   The choices, each with the `typeNames` that `--type` matches, and the text of `--layout`.
+ * @property {{name: string, own: number, covers: number[], layout: ?string}[]} types
+ *   The choices, each with its place in `typeNames`, the `typeNames` that `--type` matches, and the text of `--layout`.
  * @property {[name: number, path: number, line: number, origin: number, module: number][]} calls
  * @property {Site[]} sites
  * @property {Encoded & {callCount: number, retainers: Encoded}} stacks Encoded by export/html_stacks.c.
  * @property {Series[]} series Encoded by export/html_series.c. The one with the fastest growth is first.
  * @property {?[old: number[], now: number[]]} rssChange The parts of the RSS in the baseline and in this profile.
  *
- * @typedef {{name: string, baseline: ?string, firstMetric: string, heaps: HeapData[]}} Data
+ * @typedef {{inputs: string[], baseline: ?string, firstMetric: string, heaps: HeapData[]}} Data
+ *   `inputs` are the export's paths, and those of its flags that `memprof report` needs for the same figures.
  */
 
 const Origin = {ALLOCATOR: 0, RUNTIME: 1, WRAPPER: 2, SYSTEM: 3, USER: 4};

@@ -135,7 +135,8 @@ function showDetails(view, number) {
   const list = (facts) => make('dl', {}, ...facts.flatMap(([label, text]) => [make('dt', {}, label), make('dd', {}, text)]));
   byId('details').replaceChildren(
     make('h2', {}, call.name),
-    list([...isLabel ? [] : [['Place', call.path], ...types ? [['Type', types]] : []], ...figures,
+    isLabel ? '' : make('p', {className: 'path status'}, call.path),
+    list([...types && !isLabel ? [['Type', types]] : [], ...figures,
       ...sharesOf(view, number, 'Threads', heap.threads, heap.data.threads),
       ...sharesOf(view, number, 'Processes', heap.processes, heap.data.processNames)]),
     make('ul', {}, ...(part ? part.findings : []).filter((finding) => finding.site === number).map(({text}) => make('li', {}, text))),

@@ -132,6 +132,8 @@ class FlameGraph {
     this.area.replaceChildren(sheet);
     /** @type {HTMLButtonElement} */ (byId('reset')).disabled = !zoomed.parent;
     byId('flame-title').textContent = column.metric.addsUp ? 'Flame graph' : 'Retention paths';
+    (column.metric.addsUp ? ['Callers first', 'Callees first'] : ['Roots first', 'Blocks first'])
+      .forEach((label, index) => { byId('direction').children[index].textContent = label; });
     this.describe(this.current = zoomed);
     return sheet;
   }

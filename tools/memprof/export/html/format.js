@@ -1,5 +1,5 @@
 // Formats numbers, and builds DOM elements whose text is never parsed as markup.
-/* exported amountText, keepingFocus, briefName, changeText, changeClass, shareText, timeText, byId, make, remembered, siteLabel, swatch, total */
+/* exported amountText, keepingFocus, briefName, changeText, changeClass, shareText, shellWord, timeText, byId, make, remembered, siteLabel, swatch, total */
 
 /**
  * Rounds a value that lies exactly halfway to the even digit, as printf does in the text report.
@@ -49,11 +49,20 @@ function timeText(milliseconds) {
 }
 
 /**
- * The class and the function, without namespaces.
+ * The class and the function, without namespaces. What follows a bracket or a space is kept whole, as in `Box<std::string>`
+ * or `tree node of shop::Order`.
  * @param {string} name
  */
 function briefName(name) {
-  return name.split('::').slice(-2).join('::');
+  return name.replace(/^((\w+|\(anonymous namespace\))::)+(?=\w+(<>|\(\))?::[^:])/, '');
+}
+
+/**
+ * Quotes a word for a shell, if it needs that.
+ * @param {string} word
+ */
+function shellWord(word) {
+  return /^[\w.,:=@%/+-]+$/.test(word) ? word : `'${word.replace(/'/g, "'\\''")}'`;
 }
 
 /** @template {Element} [T=HTMLElement] @param {string} id @returns {T} */

@@ -40,7 +40,8 @@ class Header {
 
   /** @param {Column[]} columns */
   showSelection(columns) {
-    const {name, baseline, heaps} = this.data, {heap: {data}, choices, flags, figure, totalDoubt, isComparison, series, pair} = this.view;
+    const {inputs, baseline, heaps} = this.data, name = inputs.join(' ');
+    const {heap: {data}, choices, flags, figure, totalDoubt, isComparison, series, pair} = this.view;
     byId('title').textContent = isComparison ? 'Heap comparison' : 'Heap profile';
     byId('subject').textContent = name + (baseline !== null ? ` against the baseline ${baseline}` :
       series && pair ? `, pid ${series.pid}, at ${timeText(series.times[pair[1]])} against ${timeText(series.times[pair[0]])}` : '');

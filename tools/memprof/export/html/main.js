@@ -29,7 +29,7 @@ addEventListener('DOMContentLoaded', () => {
     byId('details').scrollIntoView({block: 'nearest'});
   };
   if (!data.heaps[0].metrics.length) {
-    byId('subject').textContent = data.name;
+    byId('subject').textContent = data.inputs.join(' ');
     return new Overview(data, () => {}, () => {}).showAlone(heapOf(0));
   }
   const panels = [new Header(data, change), new Overview(data, change, open), new Timelines(change, open), new Breakdown(change)];

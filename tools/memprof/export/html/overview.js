@@ -1,6 +1,6 @@
 // The first screen: the verdict, and where the memory is or what has changed. Also the summary, findings and notes.
 /* exported Overview */
-/* global bandColour, byId, bytesText, changeClass, changeText, make, remembered, shareText, siteLabel, siteOrder, swatch, total */
+/* global bandColour, byId, bytesText, changeClass, changeText, commandFor, make, ownPeaks, remembered, shareText, siteLabel, siteOrder, swatch, total */
 
 /** @typedef {{site: number, figure: string, share: number, remark?: string, classes?: string, changes?: Partial<State>}} Entry */
 
@@ -13,7 +13,7 @@ const QUESTIONS = {
   inspection: {leaked: 8, idle: 3, lost: 3, retained: 3},
   withoutPeak: {bytes: 8, lost: 3, retained: 3},
 };
-const GROWING_SHOWN = 3, CHANGES_SHOWN = 5, FINDINGS_SHOWN = 4;
+const GROWING_SHOWN = 3, SCOPES_SHOWN = 3, CHANGES_SHOWN = 5, FINDINGS_SHOWN = 4;
 
 class Overview {
   /** @param {Data} data @param {Change} change @param {Change} open Also brings the details into sight. */
@@ -34,15 +34,16 @@ class Overview {
 
   /** @param {Column[]} _columns New ones make the panel out of date. @param {?Column} compared */
   showSelection(_columns, compared) {
-    const {heap, part, flags, absences, pair, isFiltered, choices, allColumns, allSites} = this.view, {name, baseline} = this.data;
-    const command = `memprof ${baseline === null ? 'report' : `diff ${baseline}`} ${[name, ...flags].join(' ')}`;
-    this.showWords(heap, part, absences, `This report has no verdict, summary, findings or notes for this selection. Run: ${command}`);
+    const {heap, part, flags, absences, pair, isFiltered, choices, allColumns, allSites} = this.view, {baseline} = this.data;
+    this.showWords(heap, part, absences, this.view.selected.includes(1) ?
+      `This report has no verdict, summary, findings or notes for this selection. Run: ${commandFor(this.data, flags)}` :
+      `No stack matches this selection.${choices.through && " For part of a function's name, use *part*."}`);
     if (pair) byId('verdict').prepend(make('p', {}, 'Of the whole run, and not of the two snapshots alone:'));
     byId('summary-title').textContent = baseline !== null ? 'Summary of the new profile' : pair ? 'Summary of the whole run' : 'Summary';
     byId('overview-title').textContent = (compared ? 'What has changed' : 'Where the memory is') +
       (choices.process < 0 ? '' : `, in ${heap.data.processNames[choices.process]}`);
     byId('overview').replaceChildren(...compared ? [...this.rssChange(), ...this.changes(allSites[allColumns.indexOf(compared)])] :
-      [...this.resident(heap, part, choices.process < 0), ...this.growing(), ...this.holders(), ...this.layout(),
+      [...this.resident(heap, part, choices.process < 0), ...this.growing(), ...this.holders(), ...this.scopes(), ...this.layout(),
         ...heap.data.pool === null && !isFiltered && choices.process < 0 ? this.pools() : []]);
   }
 
@@ -143,11 +144,24 @@ class Overview {
       const shown = ranking.slice(0, questions[name]).filter((site, place) => !place || name === 'lost' || values[site] >= sum / 100);
       const isSum = name === 'peak' && heap.data.processes.length > 1 && Math.max(choices.process, choices.scope) < 0;
       const heading = `${metric.title}: ${totalDoubt}${figure(metric, sum, 0)}${isSum ? ', summed over the processes' : ''}${
-        ranking.length > shown.length ? `, in ${ranking.length} sites` : ''}`;
+        ranking.length > shown.length ? `, in ${ranking.length} sites` : ''}${total(values) > sum ? '; sites overlap where one holds another' : ''}`;
       return this.list(heading, shown.map((site) => ({
         site, figure: totalDoubt + figure(metric, values[site], 0), share: values[site] / sum, changes: {metric: name},
         remark: dropped && dropped[site] > values[site] ? ` (${totalDoubt}${bytesText(dropped[site])} with the blocks that it held)` : ''})));
     });
+  }
+
+  /** The scopes with the highest peaks of their own. A click chooses one. */
+  scopes() {
+    const {heap, allColumns, choices, selected, figure, totalDoubt} = this.view, column = allColumns.find(({metric}) => metric.name === 'peak');
+    if (!column || choices.scope >= 0) return [];
+    const shares = heap.data.scopes.map((_, scope) => ownPeaks(heap, scope, choices.process));
+    if (shares.includes(null)) return [];
+    const peaks = shares.map((list, scope) => ({scope, peak: total((list || []).map(({row, bytes}) => selected[row] * bytes))}))
+      .filter(({peak}) => peak).sort((left, right) => right.peak - left.peak).slice(0, SCOPES_SHOWN);
+    return !peaks.length ? [] : [make('h3', {}, 'Scopes with the highest peaks of their own'), ...peaks.map(({scope, peak}) =>
+      make('button', {className: 'entry', onclick: () => this.change({scope, site: -1})},
+        make('b', {}, totalDoubt + figure(column.metric, peak, 0)), make('span', {}, heap.data.scopes[scope])))];
   }
 
   /** The fields of the chosen type. */

@@ -1,8 +1,8 @@
 // The view: all that the reader has chosen, and the figures that follow from it. Every panel draws from the view
 // alone. Each value in it is memoised, so a panel can tell by identity what has changed.
-/* exported ownPeaks, siteOrder, viewOf */
+/* exported commandFor, ownPeaks, siteOrder, viewOf */
 /* global CallTree, RowFlag, amountText, briefName, changeText, functionMatcher, remembered, retainedByPath */
-/* global retainedBySite, timeText */
+/* global retainedBySite, shellWord, timeText */
 
 /**
  * One metric's figures, by row or by site. `old` is all zeros outside a comparison.
@@ -141,8 +141,19 @@ function flagsOf({data}, {process, thread, scope, type, through}) {
   const {pattern = null} = data.processes.find(({number}) => number === process) || {};
   const flags = {pool: data.pool, process: pattern, thread: data.threads[thread], scope: data.scopes[scope],
     type: type < 0 ? null : data.types[type].name, function: through};
-  return Object.entries(flags).flatMap(([flag, value]) =>
-    value ? [`--${flag} ${/^[\w.:/+-]+$/.test(value) ? value : `'${value.replace(/'/g, "'\\''")}'`}`] : []);
+  return Object.entries(flags).flatMap(([flag, value]) => value ? [`--${flag} ${shellWord(value)}`] : []);
+}
+
+/**
+ * The command that prints the selection. A flag of the selection replaces the same flag of the export, to which it would add.
+ * @param {Data} data @param {string[]} flags
+ */
+function commandFor({baseline, inputs}, flags) {
+  const isReplaced = (word = '') => flags.some((flag) => flag.startsWith(`${word} `));
+  const kept = inputs.filter((word, at) => !isReplaced(word.split('=')[0]) && !isReplaced(inputs[at - 1]));
+  const words = (baseline === null ? ['report', ...kept] : ['diff', baseline, ...kept]).map(shellWord);
+  words.splice(words.includes('--') ? words.indexOf('--') : words.length, 0, ...flags);
+  return `memprof ${words.join(' ')}`;
 }
 
 /** @param {Data} data @param {Heap} heap @param {State} state */
@@ -185,7 +196,7 @@ function viewOf(data, heap, state) {
      * A figure as text; in a comparison, its change.
      * @param {Metric} metric @param {number} value @param {number} old
      */
-    figure: (metric, value, old) => (metric.isEstimate && (value || old) ? '~' : '') +
+    figure: (metric, value, old) => (metric.isEstimate ? '~' : '') +
       (isComparison ? changeText(metric, value - old) : amountText(metric, value)),
   };
 }
