@@ -1,14 +1,14 @@
 #include "analysis/sites/named_frames.h"
 
-// A function that is further away than this says little about the allocation, and would merge
-// unrelated sites. So would main().
+// In a program, a function that is further away than this would merge unrelated sites, and so would
+// main(). In a library, even a distant one is the function that the program has asked for.
 enum { MOST_UNNAMED_CALLS = 6 };
 
 uint32_t nearest_named_call(const struct analysis *analysis, const struct stack *stack,
                             uint32_t innermost) {
   const struct call *first = analysis_call(analysis, innermost);
-  if (first->full_name || first->is_label ||
-      !profile_frame(analysis->profile, first->frame)->module)
+  const struct module *module = profile_frame(analysis->profile, first->frame)->module;
+  if (first->full_name || first->is_label || !module)
     return innermost;
   const unsigned origin = analysis->call_roles[innermost].origin;
   uint32_t unnamed = innermost; // The first call outside the wrappers that have been passed.
@@ -28,7 +28,7 @@ uint32_t nearest_named_call(const struct analysis *analysis, const struct stack 
       return number;
     if (follows_wrapper)
       unnamed = number, passed = 0, follows_wrapper = false;
-    if (++passed > MOST_UNNAMED_CALLS)
+    if (++passed > MOST_UNNAMED_CALLS && module->is_program)
       return unnamed;
   }
   return unnamed;
