@@ -33,13 +33,19 @@ static int descend(int parent, const char *name, int flags, mode_t mode) {
   return folder;
 }
 
-// Returns -1 unless the cache's folder is there and private.
+// Returns -1 unless the cache's folder is there and private. In another user's home, `.cache` is
+// not followed if it is a link, since that user would choose where we write.
 static int open_folder(bool makes) {
-  g_autofree char *home = g_path_get_dirname(g_get_user_cache_dir()),
-                  *base = g_path_get_basename(g_get_user_cache_dir());
-  int folder = g_path_is_absolute(home) ? open(home, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-  folder = descend(folder, base, O_PATH, makes ? 0777 : 0);
-  folder = descend(folder, "memprof", O_PATH | O_NOFOLLOW, makes ? 0777 : 0);
+  if (!g_path_is_absolute(g_get_user_cache_dir()))
+    return -1;
+  g_autofree char *path = g_canonicalize_filename(g_get_user_cache_dir(), NULL),
+                  *home = g_path_get_dirname(path), *base = g_path_get_basename(path);
+  struct stat status;
+  int folder = open(home, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  const bool may_follow =
+      folder >= 0 && !fstat(folder, &status) && (status.st_uid == geteuid() || !status.st_uid);
+  folder = descend(folder, base, O_PATH | (may_follow ? 0 : O_NOFOLLOW), makes ? 0755 : 0);
+  folder = descend(folder, "memprof", O_PATH | O_NOFOLLOW, makes ? 0755 : 0);
   folder = descend(folder, "names", O_RDONLY | O_NOFOLLOW, makes ? S_IRWXU : 0);
   if (folder < 0 || is_private(folder, &(struct stat){0}))
     return folder;
