@@ -20,6 +20,7 @@
 static struct {
   gboolean alone, inspects, retainers;
 } request;
+static bool has_told_failure; // The collector has reported an error, such as a full disk.
 static struct recorder recorder;
 
 static const GOptionEntry flags[] = {
@@ -150,6 +151,7 @@ static bool run_with_collector(char **command, char **environment, const GArray 
   child_forget(&child);
   for (size_t index = 0; failures && index < failures->len; index++)
     tell("%s", (const char *)failures->pdata[index]);
+  has_told_failure = failures && failures->len;
   return true;
 }
 
@@ -175,8 +177,10 @@ static bool prepare_gate(struct gate *gate, GError **error) {
   return gate_is_usable(gate, error);
 }
 
-// Says why the command has left no profile.
+// Says why the command has left no profile, unless the collector has.
 static void explain_absence(const char *program, char **environment) {
+  if (has_told_failure)
+    return;
   if (mp_preload_removal_size((struct mp_exec_target){AT_FDCWD, program, true}, environment))
     tell("%s ran unprofiled: the runtime needs a readable 64-bit program for " MP_PROCESSOR
          ", on a glibc no older than the one that it was built for",
