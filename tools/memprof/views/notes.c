@@ -326,6 +326,15 @@ static void note_resident(GPtrArray *notes, GPtrArray *details, const struct ana
         bytes_in_words(other).text);
 }
 
+// Whether `lost` and `retained` are both lower bounds, for the same reasons.
+static bool are_bounds_alike(const struct profile *profile) {
+  FOR_EACH_IN(profile->processes, process, process) {
+    if (scan_outcome(&process->run, METRIC_LOST) != scan_outcome(&process->run, METRIC_RETAINED))
+      return false;
+  }
+  return is_lower_bound(profile, METRIC_LOST) && is_lower_bound(profile, METRIC_RETAINED);
+}
+
 // Explains why a leak scan that was asked for gave no figure, or only a lower bound. Returns
 // whether that is so.
 static bool note_failed_scan(GPtrArray *notes, const struct analysis *analysis,
@@ -353,8 +362,9 @@ static bool note_failed_scan(GPtrArray *notes, const struct analysis *analysis,
                                                      : " The others lost nothing.")
                                : NULL;
   if (is_partial)
-    ADD_TEXT(notes, "'%s' is a lower bound, since not every process has the figure: %s.%s",
-             metrics[metric].name, why_not_scanned(profile, metric), whose ?: "");
+    ADD_TEXT(notes, "'%s' is a lower bound%s, since not every process has the figure: %s.%s",
+             metrics[metric].name, are_bounds_alike(profile) ? ", as is 'retained'" : "",
+             why_not_scanned(profile, metric), whose ?: "");
   else
     ADD_TEXT(notes, "The profile has no '%s' figure: %s.%s", metrics[metric].name,
              why_absent(profile, metric), whose ?: "");
@@ -364,7 +374,8 @@ static bool note_failed_scan(GPtrArray *notes, const struct analysis *analysis,
 // The notes on the leak scan. Where `lost` is incomplete, `retained` is too, for the same reason.
 static void note_leak_scan(GPtrArray *notes, const struct analysis *analysis) {
   const struct profile *profile = analysis->profile;
-  if (!note_failed_scan(notes, analysis, METRIC_LOST) || is_lower_bound(profile, METRIC_RETAINED))
+  if (!note_failed_scan(notes, analysis, METRIC_LOST) ||
+      (is_lower_bound(profile, METRIC_RETAINED) && !are_bounds_alike(profile)))
     note_failed_scan(notes, analysis, METRIC_RETAINED);
   if (profile->lost_in_death_tests)
     ADD_TEXT(notes,

@@ -3,6 +3,7 @@
 #include "analysis/graph/losses.h"
 #include "support/text.h"
 #include "views/types.h"
+#include "views/wrapping.h"
 
 #include <string.h>
 #include <sys/ioctl.h>
@@ -64,6 +65,16 @@ static const char *end_of_path(const struct terminal *terminal, const char *path
   return end;
 }
 
+// The short report cuts a name that would take lines from its other sections. The result is
+// interned, or is `name`.
+static const char *fitted(const struct terminal *terminal, const char *name) {
+  enum { LONGEST_NAME = 90 }; // Columns. It fits on a line beside a figure, or after "from".
+  if (!is_short(terminal))
+    return name;
+  g_autofree char *text = shortened(name, LONGEST_NAME);
+  return g_intern_string(text);
+}
+
 static void print_place(const struct terminal *terminal, const struct call *call) {
   const char *path = call->file ? from_working_folder(call->file) : NULL,
              *end = path ? end_of_path(terminal, path) : NULL;
@@ -75,7 +86,8 @@ static void print_place(const struct terminal *terminal, const struct call *call
 }
 
 void print_call(const struct terminal *terminal, const struct call *call) {
-  fprintf(terminal->stream, "%s%s%s", terminal->bold, call->name, terminal->plain);
+  fprintf(terminal->stream, "%s%s%s", terminal->bold, fitted(terminal, call->name),
+          terminal->plain);
   print_place(terminal, call);
 }
 
@@ -102,7 +114,7 @@ static void begin_line(const struct terminal *terminal) {
 static void print_stack_line(const struct terminal *terminal, const char *relation,
                              const struct call *call, size_t times) {
   begin_line(terminal);
-  fprintf(terminal->stream, "%s %s", relation, call->name);
+  fprintf(terminal->stream, "%s %s", relation, fitted(terminal, call->name));
   print_place(terminal, call);
   if (times > 1)
     fprintf(terminal->stream, " (%zu times)", times);
