@@ -217,12 +217,11 @@ static void print_fields_on_path(const struct terminal *terminal, const GPtrArra
   g_autoptr(GString) line = g_string_new(root);
   bool has_field = false;
   for (size_t index = 1; index < path->len; index++) {
-    const struct retention_step *before = path->pdata[index - 1], *step = path->pdata[index],
-                                *next = index + 1 < path->len ? path->pdata[index + 1] : NULL;
+    const struct retention_step *before = path->pdata[index - 1], *step = path->pdata[index];
     has_field |= step->field != NULL;
     if (step->field && step->field != before->field)
       g_string_append_printf(line, " → %s", step->field);
-    if (!next || !next->field)
+    if (index + 1 == path->len || !((const struct retention_step *)path->pdata[index + 1])->field)
       g_string_append_printf(line, " → %s", block_type_name(step->type));
   }
   if (has_field)
