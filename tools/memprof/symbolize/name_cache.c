@@ -121,14 +121,14 @@ void name_cache_load(const char *key, GHashTable *table, const struct module *mo
 
 // Counts the entries, with any temporary files that killed writers have left, and copies the name
 // of the oldest.
-static size_t find_oldest(DIR *listing, char name[NAME_MAX + 1]) {
+static size_t find_oldest(int folder, DIR *listing, char name[NAME_MAX + 1]) {
   size_t count = 0;
   struct stat status;
   time_t oldest = 0;
   rewinddir(listing);
   for (const struct dirent *entry; (entry = readdir(listing));) {
     if (strspn(entry->d_name, "0123456789abcdef") != KEY_LENGTH ||
-        fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW))
+        fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW))
       continue;
     if (!count++ || status.st_mtime < oldest) {
       oldest = status.st_mtime;
@@ -139,10 +139,10 @@ static size_t find_oldest(DIR *listing, char name[NAME_MAX + 1]) {
 }
 
 // Removes the oldest entries until there is room for one more. Returns false if it cannot.
-static bool make_room(DIR *listing) {
+static bool make_room(int folder, DIR *listing) {
   char name[NAME_MAX + 1];
-  while (find_oldest(listing, name) >= ENTRY_LIMIT)
-    if (unlinkat(dirfd(listing), name, 0))
+  while (find_oldest(folder, listing, name) >= ENTRY_LIMIT)
+    if (unlinkat(folder, name, 0))
       return false;
   return true;
 }
@@ -175,7 +175,7 @@ void name_cache_store(const char *key, GHashTable *table, const struct module *m
   const uint32_t checksum = checksum_of(key, entry->data, entry->len);
   g_byte_array_append(entry, (const uint8_t *)&checksum, sizeof checksum);
   DIR *listing = fdopendir(folder);
-  if (listing && is_small_enough(entry->len) && make_room(listing))
+  if (listing && is_small_enough(entry->len) && make_room(folder, listing))
     write_entry(folder, key, entry);
   if (listing)
     closedir(listing);
