@@ -123,11 +123,12 @@ static bool grow_in_memory(struct spill_array *array, size_t room) {
   return true;
 }
 
-// Gives an array a file of `room` bytes, or enlarges the one that it has.
+// Gives an array a file of `room` bytes, or enlarges the one that it has. Bounded files get half of
+// the headroom, since the code of the tool and of the process must stay in memory too.
 static bool grow_in_file(struct spill_array *array, size_t room) {
   struct spill_space *space = array->space;
   const size_t total = space->in_files - (array->file ? array->room : 0) + room;
-  if ((space->bounds_files && total > allowance_of(space)) ||
+  if ((space->bounds_files && total > allowance_of(space) / 3 * 2) ||
       !(array->file ? extend_file(array->file - 1, room) && remap(array, room)
                     : move_to_file(array, room)))
     return false;

@@ -19,6 +19,14 @@ struct spill_space {
   bool has_failed;   // Some array could not grow.
 };
 
+// Returns a space for a later step, which can fail without making `earlier` fail. The files of
+// `earlier` count towards its bound, and must not grow meanwhile.
+static inline struct spill_space spill_space_after(const struct spill_space *earlier) {
+  struct spill_space space = {earlier->folders,      0,    earlier->in_files, 0,
+                              earlier->bounds_files, false};
+  return space;
+}
+
 struct spill_array {
   struct spill_space *space;
   void *items;

@@ -167,7 +167,7 @@ struct typed_heap *typed_heap_new(const struct typing_input *input) {
   struct heap_scan *scan = input->scan;
   heap->input = *input;
   heap->graph = &scan->graph;
-  heap->space.folders = scan->space.folders;
+  heap->space = spill_space_after(&scan->space);
   heap->states.space = heap->claims[0].space = heap->claims[1].space = heap->edges.space =
       heap->owners.space = &heap->space;
   object_reader_open(&heap->reader, &scan->memory);
@@ -189,6 +189,8 @@ struct typed_heap *typed_heap_new(const struct typing_input *input) {
   spill_release(&heap->edges);
   return heap;
 }
+
+const struct spill_space *typed_heap_space(const struct typed_heap *heap) { return &heap->space; }
 
 void typed_heap_free(struct typed_heap *heap) {
   object_reader_close(&heap->reader);

@@ -35,6 +35,7 @@ struct typing_input {
 // Never fails. If there is no room, or the heap would take too long, no block has a type.
 struct typed_heap *typed_heap_new(const struct typing_input *input);
 void typed_heap_free(struct typed_heap *heap);
+const struct spill_space *typed_heap_space(const struct typed_heap *heap);
 
 struct typed_block {
   const struct block_type *type; // NULL if it is unknown.

@@ -227,7 +227,8 @@ static void examine_all(struct finding *self) {
 void waste_find(struct waste_search *search, struct typed_heap *heap,
                 const struct heap_scan *scan) {
   const size_t count = scan->graph.nodes.count;
-  struct finding self = {search, heap, &scan->graph, .space.folders = scan->space.folders};
+  struct finding self = {search, heap, &scan->graph,
+                         .space = spill_space_after(typed_heap_space(heap))};
   self.containers.space = self.container_of.space = self.duplicates.places.space = &self.space;
   waste_search_clear(search);
   if (!scan->graph.counted)
