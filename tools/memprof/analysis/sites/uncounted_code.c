@@ -48,9 +48,9 @@ static const char *const further_system_modules[] = {"linux-vdso*", "libresolv.s
 
 // The object files that the compiler driver and our archives add to a program.
 static const char *const support_units[] = {
-    "",           "*crt*.o",      "crtstuff.c",      "crtbegin.c", "crtend.c",
-    "abi-note.c", "elf-init.c",   "static-reloc.c",  "*.oS",       "memprof.o",
-    "preinit.c",  "hinted_new.c", "operator_new.cc", NULL};
+    "",           "*crt*.o",      "crtstuff.c",      "crtbegin.c",   "crtend.c",
+    "abi-note.c", "elf-init.c",   "static-reloc.c",  "*.oS",         "memprof.o",
+    "preinit.c",  "hinted_new.c", "operator_new.cc", "new_tokens.c", NULL};
 
 // The compiler adds this function to each unit that it instruments.
 #define UNIT_MARKER "memprof.module_ctor"
