@@ -52,7 +52,7 @@ char *describe_sizes(const struct analysis *analysis, const struct site *site, s
                            range->min_size ? "" : "up to ");
     if (range->min_size && range->min_size < range->max_size)
       g_string_append_printf(text, "%s to ", bytes_in_words(range->min_size).text);
-    g_string_append(text, bytes_in_words(range->max_size).text);
+    g_string_append_printf(text, "%s", bytes_in_words(range->max_size).text);
   }
   return g_string_free(text, FALSE);
 }
