@@ -226,7 +226,8 @@ NOINLINE static void forked(void) {
 }
 
 NOINLINE static void annotated(void) {
-  EXPECT(__lsan_do_leak_check && !dlsym(RTLD_DEFAULT, "__lsan_ignore_object") == !dlsym(RTLD_DEFAULT, "__memprof_init"));
+  EXPECT(__lsan_do_leak_check &&
+         !dlsym(RTLD_DEFAULT, "__lsan_ignore_object") == !dlsym(RTLD_DEFAULT, "__memprof_init"));
   void **ignored = calloc(1, 100), **large = malloc(20 << 20), **region = calloc(1, 77);
   *ignored = malloc(2);
   __lsan_ignore_object(ignored + 5), __lsan_ignore_object(large + 5),

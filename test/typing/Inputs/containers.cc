@@ -23,12 +23,33 @@
 #include <vector>
 
 #define APART __attribute__((noinline))
-#define PLAIN(name) struct name { long values[5]; }
+#define PLAIN(name)                                                                                \
+  struct name {                                                                                    \
+    long values[5];                                                                                \
+  }
 
-PLAIN(Point); PLAIN(Listed); PLAIN(Forward); PLAIN(Mapped); PLAIN(Hashed); PLAIN(Queued);
-PLAIN(Unique); PLAIN(Counted); PLAIN(Apart); PLAIN(Maybe); PLAIN(Chosen); PLAIN(Unchosen);
-PLAIN(Tupled); PLAIN(Many); PLAIN(OfThread); PLAIN(OnStack); PLAIN(InRegister); PLAIN(OfWorker);
-PLAIN(Popped); PLAIN(Static); PLAIN(Reset); PLAIN(Held);
+PLAIN(Point);
+PLAIN(Listed);
+PLAIN(Forward);
+PLAIN(Mapped);
+PLAIN(Hashed);
+PLAIN(Queued);
+PLAIN(Unique);
+PLAIN(Counted);
+PLAIN(Apart);
+PLAIN(Maybe);
+PLAIN(Chosen);
+PLAIN(Unchosen);
+PLAIN(Tupled);
+PLAIN(Many);
+PLAIN(OfThread);
+PLAIN(OnStack);
+PLAIN(InRegister);
+PLAIN(OfWorker);
+PLAIN(Popped);
+PLAIN(Static);
+PLAIN(Reset);
+PLAIN(Held);
 
 struct Shape {
   virtual ~Shape() {}

@@ -12,22 +12,63 @@
 // Hides from the compiler and from memprof what a block is allocated as.
 static void *(*volatile allocate)(size_t, size_t) = calloc;
 
-struct point { double x, y, z; };
-struct entry { struct entry *next; char *name; long values[3]; };
-struct leaf { long values[7]; };
-struct message { struct message *next; size_t length; char text[]; };
-struct bag { size_t count; struct leaf *leaves[]; };
-struct padded { struct padded *next; char *text; }; // The text follows it.
+struct point {
+  double x, y, z;
+};
+struct entry {
+  struct entry *next;
+  char *name;
+  long values[3];
+};
+struct leaf {
+  long values[7];
+};
+struct message {
+  struct message *next;
+  size_t length;
+  char text[];
+};
+struct bag {
+  size_t count;
+  struct leaf *leaves[];
+};
+struct padded {
+  struct padded *next;
+  char *text;
+}; // The text follows it.
 
-typedef struct { int kind; long references; } header;
-typedef struct { header base; struct point *where; long rest[6]; } located;
-typedef struct { header base; char *text; char *more[10]; } spoken;
+typedef struct {
+  int kind;
+  long references;
+} header;
+typedef struct {
+  header base;
+  struct point *where;
+  long rest[6];
+} located;
+typedef struct {
+  header base;
+  char *text;
+  char *more[10];
+} spoken;
 // These two have one size, so a pointer to their header tells neither.
-typedef struct { header base; long rest[21]; } twin;
-typedef struct { header base; unsigned long rest[21]; } other_twin;
+typedef struct {
+  header base;
+  long rest[21];
+} twin;
+typedef struct {
+  header base;
+  unsigned long rest[21];
+} other_twin;
 
-struct link { struct link *next, *previous; };
-struct task { long id[3]; struct link link; long rest[4]; };
+struct link {
+  struct link *next, *previous;
+};
+struct task {
+  long id[3];
+  struct link link;
+  long rest[4];
+};
 
 struct point *points;
 struct entry **table;
@@ -80,17 +121,44 @@ APART static void build(void) {
 }
 
 // No block has a type whose name begins with "wrong".
-struct wrong_size { long values[5]; } *wrong_size;
-struct wrong_contents { char *first, *second, *third; } *wrong_contents;
-struct wrong_numbers { long first; double second; long third; } *wrong_numbers;
-struct wrong_child { long values[13]; };
-struct wrong_rival { struct wrong_child *child; long values[10]; } *wrong_rival;
-struct wrong_other_rival { void *child; double values[10]; } *wrong_other_rival;
-struct wrong_member { long values[15]; };
-union { struct wrong_member *member; long number; } in_union;
-struct wrong_early { long values[17]; };
-struct wrong_dead { long values[19]; };
-struct wrong_tail { long values[23]; };
+struct wrong_size {
+  long values[5];
+} *wrong_size;
+struct wrong_contents {
+  char *first, *second, *third;
+} *wrong_contents;
+struct wrong_numbers {
+  long first;
+  double second;
+  long third;
+} *wrong_numbers;
+struct wrong_child {
+  long values[13];
+};
+struct wrong_rival {
+  struct wrong_child *child;
+  long values[10];
+} *wrong_rival;
+struct wrong_other_rival {
+  void *child;
+  double values[10];
+} *wrong_other_rival;
+struct wrong_member {
+  long values[15];
+};
+union {
+  struct wrong_member *member;
+  long number;
+} in_union;
+struct wrong_early {
+  long values[17];
+};
+struct wrong_dead {
+  long values[19];
+};
+struct wrong_tail {
+  long values[23];
+};
 struct wrong_tail **with_tail;
 char *wrong_text;
 void *volatile hidden[8];
@@ -114,8 +182,13 @@ APART static void mislead(void) {
 }
 
 // The blocks of one stack, of which only the first has a pointer with a type.
-struct cargo { long values[25]; };
-struct sibling { struct cargo *cargo; long values[26]; } *first_sibling;
+struct cargo {
+  long values[25];
+};
+struct sibling {
+  struct cargo *cargo;
+  long values[26];
+} *first_sibling;
 void *volatile siblings[25];
 
 APART static void add_siblings(void) {
