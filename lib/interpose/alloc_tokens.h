@@ -27,5 +27,8 @@ typedef void *mp_any_allocation(size_t first, size_t second, size_t third, size_
   MP_TOKEN_ALIAS(id, symbol, 0)                                                                    \
   MP_TOKEN_ALIAS(id, symbol, 1)                                                                    \
   MP_TOKEN_ALIAS(id, symbol, 2)                                                                    \
-  MP_TOKEN_ALIAS(id, symbol, 3) MP_TOKEN_ALIAS(id, symbol, 4) MP_TOKEN_ALIAS(id, symbol, 5)        \
-      MP_TOKEN_ALIAS(id, symbol, 6) MP_TOKEN_ALIAS(id, symbol, 7)
+  MP_TOKEN_ALIAS(id, symbol, 3)                                                                    \
+  MP_TOKEN_ALIAS(id, symbol, 4)                                                                    \
+  MP_TOKEN_ALIAS(id, symbol, 5)                                                                    \
+  MP_TOKEN_ALIAS(id, symbol, 6)                                                                    \
+  MP_TOKEN_ALIAS(id, symbol, 7)

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, SIZE = 50 * PAGE, DONTUNMAP = 4 };
+enum { PAGE = 4096, BYTES = 50 * PAGE, DONTUNMAP = 4 };
 #define MAP(start, size, flags)                                                                    \
   ((char *)mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | (flags), -1, 0))
 
@@ -36,63 +36,64 @@ static char *check(char *start, size_t size) {
 // Three mappings of different stacks that the kernel has placed side by side, or NULL.
 static char *map_three(void) {
   for (int round = 0; round < 20; round++) {
-    char *high = fill(MAP(NULL, SIZE, 0), SIZE);
-    char *middle = fill(MAP(NULL, SIZE, 0), SIZE);
-    char *low = fill(MAP(NULL, SIZE, 0), SIZE);
-    if (low + SIZE == middle && middle + SIZE == high)
-      return fill(low, 3 * SIZE);
+    char *high = fill(MAP(NULL, BYTES, 0), BYTES);
+    char *middle = fill(MAP(NULL, BYTES, 0), BYTES);
+    char *low = fill(MAP(NULL, BYTES, 0), BYTES);
+    if (low + BYTES == middle && middle + BYTES == high)
+      return fill(low, 3 * BYTES);
   }
   return NULL;
 }
 
 static void grow_twice(char *start) {
   errno = 0;
-  start = fill(check(mremap(start, 3 * SIZE, 90 * SIZE, MREMAP_MAYMOVE), 3 * SIZE), 90 * SIZE);
-  start = check(mremap(start, 90 * SIZE - 1, 200 * SIZE - 1, MREMAP_MAYMOVE), 90 * SIZE);
-  assert(!errno && !start[200 * SIZE - 1] && !munmap(start, 200 * SIZE));
+  start = fill(check(mremap(start, 3 * BYTES, 90 * BYTES, MREMAP_MAYMOVE), 3 * BYTES), 90 * BYTES);
+  start = check(mremap(start, 90 * BYTES - 1, 200 * BYTES - 1, MREMAP_MAYMOVE), 90 * BYTES);
+  assert(!errno && !start[200 * BYTES - 1] && !munmap(start, 200 * BYTES));
 }
 
 static void remap_in_each_way(void) {
   grow_twice(map_three());
 
   char *start = map_three();
-  assert(mremap(start, 3 * SIZE - PAGE, 3 * SIZE, 0) == MAP_FAILED && errno == ENOMEM);
-  assert(mremap(start, 3 * SIZE, (size_t)1 << 46, MREMAP_MAYMOVE) == MAP_FAILED && errno == ENOMEM);
-  assert(!munmap(check(start, 3 * SIZE) + 3 * SIZE - PAGE, PAGE));
-  assert(mremap(start, 3 * SIZE - PAGE, 3 * SIZE, 0) == start);
+  assert(mremap(start, 3 * BYTES - PAGE, 3 * BYTES, 0) == MAP_FAILED && errno == ENOMEM);
+  assert(mremap(start, 3 * BYTES, (size_t)1 << 46, MREMAP_MAYMOVE) == MAP_FAILED &&
+         errno == ENOMEM);
+  assert(!munmap(check(start, 3 * BYTES) + 3 * BYTES - PAGE, PAGE));
+  assert(mremap(start, 3 * BYTES - PAGE, 3 * BYTES, 0) == start);
 
-  for (size_t size = 2 * SIZE; size <= 4 * SIZE; size += SIZE) {
+  for (size_t size = 2 * BYTES; size <= 4 * BYTES; size += BYTES) {
     char *place = MAP(NULL, size, MAP_NORESERVE);
     start = map_three();
-    assert(mremap(start, 3 * SIZE, size, MREMAP_MAYMOVE | MREMAP_FIXED, place) == place);
-    check(place, 2 * SIZE)[size - 1] = 1;
-    assert(msync(start, PAGE, 0) && msync(start + 3 * SIZE - PAGE, PAGE, 0));
+    assert(mremap(start, 3 * BYTES, size, MREMAP_MAYMOVE | MREMAP_FIXED, place) == place);
+    check(place, 2 * BYTES)[size - 1] = 1;
+    assert(msync(start, PAGE, 0) && msync(start + 3 * BYTES - PAGE, PAGE, 0));
   }
 
   start = map_three();
-  char *moved = mremap(start, 3 * SIZE, 3 * SIZE, MREMAP_MAYMOVE | DONTUNMAP, NULL);
-  assert(moved == MAP_FAILED ? errno == EINVAL : check(moved, 3 * SIZE) && !start[2 * SIZE]);
+  char *moved = mremap(start, 3 * BYTES, 3 * BYTES, MREMAP_MAYMOVE | DONTUNMAP, NULL);
+  assert(moved == MAP_FAILED ? errno == EINVAL : check(moved, 3 * BYTES) && !start[2 * BYTES]);
 
   start = map_three();
-  assert(!munmap(start + SIZE, PAGE));
-  assert(mremap(start, 3 * SIZE, 4 * SIZE, MREMAP_MAYMOVE) == MAP_FAILED && errno == EFAULT);
+  assert(!munmap(start + BYTES, PAGE));
+  assert(mremap(start, 3 * BYTES, 4 * BYTES, MREMAP_MAYMOVE) == MAP_FAILED && errno == EFAULT);
 }
 
 static char *map_in_place(char *start) {
-  assert(MAP(start + 2 * SIZE, SIZE, MAP_FIXED) == start + 2 * SIZE);
-  return fill(start, 3 * SIZE);
+  assert(MAP(start + 2 * BYTES, BYTES, MAP_FIXED) == start + 2 * BYTES);
+  return fill(start, 3 * BYTES);
 }
 
 // A watched block's pages can be remapped too, as glibc's realloc() does.
 static void remap_blocks(void) {
-  char *block = fill(valloc(3 * SIZE), 3 * SIZE);
-  check(mremap(block, 3 * SIZE, 9 * SIZE, MREMAP_MAYMOVE), 3 * SIZE);
-  block = fill(malloc(200 * SIZE), 100 * SIZE);
-  free(check(realloc(block, 400 * SIZE), 100 * SIZE));
+  char *block = fill(valloc(3 * BYTES), 3 * BYTES);
+  check(mremap(block, 3 * BYTES, 9 * BYTES, MREMAP_MAYMOVE), 3 * BYTES);
+  block = fill(malloc(200 * BYTES), 100 * BYTES);
+  free(check(realloc(block, 400 * BYTES), 100 * BYTES));
 }
 
 static void remap_after_detaching(const char *command) {
-  char *older = MAP(NULL, 3 * SIZE, 0), line[256];
+  char *older = MAP(NULL, 3 * BYTES, 0), line[256];
   int said[2], status;
   assert(!pipe(said));
   const pid_t tool = fork();
@@ -111,13 +112,13 @@ int main(int count, char **arguments) {
     remap_after_detaching(arguments[1]);
     return 0;
   }
-  grow_twice(map_in_place(MAP(NULL, 3 * SIZE, 0)));
+  grow_twice(map_in_place(MAP(NULL, 3 * BYTES, 0)));
   remap_in_each_way();
   remap_blocks();
-  char *inherited = map_three(), *block = fill(malloc(500 * SIZE), 3 * SIZE);
+  char *inherited = map_three(), *block = fill(malloc(500 * BYTES), 3 * BYTES);
   int status = 0;
   const pid_t child = fork();
   grow_twice(inherited);
-  check(realloc(block, 900 * SIZE), 3 * SIZE);
+  check(realloc(block, 900 * BYTES), 3 * BYTES);
   return child && (waitpid(child, &status, 0) != child || status);
 }

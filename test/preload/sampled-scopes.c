@@ -9,24 +9,24 @@
 #include <stdlib.h>
 
 // Each round takes about 2,000 samples, so half of it is over 20 standard deviations.
-enum { BLOCKS = 80000, SIZE = 100 };
+enum { BLOCKS = 80000, BYTES = 100 };
 
 static void *old[3 * BLOCKS], *fresh[BLOCKS];
 
 int main(void) {
   for (int index = 0; index < 3 * BLOCKS; index++)
-    old[index] = malloc(SIZE);
+    old[index] = malloc(BYTES);
   for (int round = 0; round < 3; round++) {
     const memprof_scope scope = memprof_scope_begin("phase");
     for (int index = 0; index < BLOCKS; index++) {
       free(old[round * BLOCKS + index]);
       free(fresh[index]);
-      fresh[index] = malloc(SIZE);
+      fresh[index] = malloc(BYTES);
     }
     memprof_scope_end(scope);
   }
   memprof_pause();
   for (int index = 0; index < BLOCKS; index++)
-    free(fresh[index]), fresh[index] = malloc(10 * SIZE);
+    free(fresh[index]), fresh[index] = malloc(10 * BYTES);
   return 0;
 }

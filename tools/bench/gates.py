@@ -59,9 +59,9 @@ def build_test(package: str, test: str, folder: Path) -> tuple[Path, Path]:
     installed = Path(output_of("clang++-22", "-print-file-name=libgtest.a")).parent
     archives = [path for pattern in project.libraries for path in sorted(installed.glob(pattern))]
     plain, sanitized = objects[0].with_suffix(""), objects[0].with_suffix(".lsan")
-    for result, flags in ((plain, []), (sanitized, ["-fsanitize=leak"])):
+    for result, flag in ((plain, "-fno-sanitize=all"), (sanitized, "-fsanitize=leak")):
         if not result.exists():
-            output_of("clang++-22", "-fuse-ld=lld", *flags, *objects, *archives,
+            output_of("clang++-22", "-fuse-ld=lld", flag, *objects, *archives,
                       "-lgtest_main", "-lgmock", "-lgtest", "-pthread", "-o", result)
     return plain, sanitized
 

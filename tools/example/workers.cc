@@ -7,7 +7,7 @@
 #include <vector>
 
 static std::mutex one_at_a_time;
-static auto &results = *new std::vector<std::string>; // Kept until the process ends.
+static std::vector<std::string> *results; // Kept until the process ends.
 
 static void run_job() {
   const std::lock_guard<std::mutex> turn(one_at_a_time);
@@ -15,11 +15,12 @@ static void run_job() {
   for (int row = 1; row <= 8000; row++) {
     rows.emplace_back(2000, 'x');
     if (row % 200 == 0)
-      results.push_back(rows.back());
+      results->push_back(rows.back());
   }
 }
 
 int main() {
+  results = new std::vector<std::string>;
   std::vector<std::thread> pool(8);
   std::atomic<size_t> jobs_left{pool.size()};
   for (std::thread &worker : pool)

@@ -52,7 +52,8 @@ int main(void) {
   } while (got < 0);
   for (int index = 0; got && index < SMALL; index++) {
     assert(malloc_usable_size(idle[index]) >= 100 && idle[index][99] == 1);
-    assert((mixed[index] = realloc(mixed[index], 300)) && mixed[index][101] == 1);
+    mixed[index] = realloc(mixed[index], 300); // NOLINT(bugprone-suspicious-realloc-usage)
+    assert(mixed[index] && mixed[index][101] == 1);
     free(idle[index]), free(busy[index]), free(mixed[index]);
   }
   return 0;

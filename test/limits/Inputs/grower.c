@@ -63,8 +63,9 @@ static void obey(const char *order, long mib) {
   } else if (!strcmp(order, "large")) {
     add_large(mib);
   } else if (!strcmp(order, "map")) {
-    mmap(NULL, mib * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
-         0);
+    if (mmap(NULL, mib * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE,
+             -1, 0) == MAP_FAILED)
+      abort();
   } else if (!strcmp(order, "stacks")) { // In thousands.
     for (long path = 0; path < mib * 1000; path++)
       branch(path, 20);

@@ -1,7 +1,7 @@
 """The types that the planted programs must get."""
 
-from inspecting import *
-from services import *
+from inspecting import blocks_by_type, inspect
+from services import Service
 
 CONTAINERS = {
     "Shop": 1, "Order": 1000, "Order *[]": 1, "Line": 2000, "Line *[]": 1000, "char[]": 1000,

@@ -260,7 +260,7 @@ static bool add_waiting_thread(struct finding *finding, struct mp_range stack, u
   const struct thread_place *places = finding->by_pointer.items;
   for (size_t index = 0; index < finding->by_pointer.count && !places[index].pointer; index++) {
     const struct mp_stopped_thread *thread = places[index].thread;
-    if (!mp_range_holds(stack, thread->sp))
+    if (!thread || !mp_range_holds(stack, thread->sp))
       continue;
     add_stack(finding, thread, stack);
     add_root(finding, between(pointer - finding->layout.below, pointer + finding->layout.above),

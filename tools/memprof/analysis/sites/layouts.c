@@ -126,7 +126,7 @@ GArray *busiest_histogram(const struct analysis *analysis, const struct site *si
       by_element && type && type->form == MEMPROF_FORM_ARRAY ? type->element : NULL;
   const size_t period =
       element && element->field_count && element->size && !(element->size % MEMPROF_BUCKET_BYTES)
-          ? element->size / MEMPROF_BUCKET_BYTES
+          ? MAX(element->size / MEMPROF_BUCKET_BYTES, 1)
           : SIZE_MAX;
   g_array_set_size(sum, 0);
   FOR_EACH_STACK_OF(number, analysis, site) {
