@@ -62,7 +62,7 @@ def inspect(setting: Setting) -> Results:
     for name, count in (("1M", 1_000_000), ("10M", 10_000_000)):
         if not setting.wants(name):
             continue
-        typed = Path(setting.builder.plain("idle_heap"))
+        typed = setting.builder.as_shipped("idle_heap")
         untyped = typed.with_name(typed.name + "-without-dwarf")
         subprocess.run(["objcopy", "--strip-debug", typed, untyped], check=True)
         least[name] = least_cost(setting, typed, count)
