@@ -49,13 +49,3 @@ bool mp_count_unjoined_threads(uint64_t *count) {
   const struct mp_thread_list list = mp_thread_list_find();
   return mp_for_each_unjoined_thread(mp_own_words(), &list, count_thread, count);
 }
-
-static bool read_own_word(void *unused, uintptr_t address, uintptr_t *word) {
-  (void)unused;
-  if (address % sizeof *word || !mp_is_readable(address))
-    return false;
-  *word = MP_LOAD(*(const uintptr_t *)address);
-  return true;
-}
-
-struct mp_word_source mp_own_words(void) { return (struct mp_word_source){read_own_word, NULL}; }

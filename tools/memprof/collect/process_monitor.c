@@ -66,9 +66,10 @@ uint64_t monitor_status(const struct process_monitor *monitor, const char *field
 // The line has an id for each nested namespace, the innermost last.
 pid_t innermost_id(const char *status) {
   pid_t id = 0;
-  char *at = strstr(status, "\nNSpid:\t");
-  for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
-    id = (pid_t)strtol(at + 1, &at, 10);
+  const char *line = strstr(status, "\nNSpid:\t");
+  char *end;
+  for (const char *at = line ? strchr(line, '\t') : NULL; at && *at == '\t'; at = end)
+    id = (pid_t)strtol(at + 1, &end, 10);
   return id;
 }
 
