@@ -1,7 +1,6 @@
 #include "loader/unjoined_threads.h"
 
 #include "loader/loaded_objects.h"
-#include "os/mapping.h"
 #include "os/process.h"
 
 #include <limits.h>
