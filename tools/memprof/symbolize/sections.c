@@ -47,6 +47,18 @@ static bool is_needless(Elf *elf, const GElf_Shdr *header) {
   return name && (g_str_has_prefix(name, ".debug_loc") || g_str_has_prefix(name, ".debug_mac"));
 }
 
+// libelf describes a section twice, and libdw reads one or the other, depending on its version.
+static void replace_contents(Elf_Scn *section, void *contents, size_t size) {
+  Elf_Data *const descriptions[] = {elf_getdata(section, NULL), elf_rawdata(section, NULL)};
+  for (size_t index = 0; index < G_N_ELEMENTS(descriptions); index++) {
+    if (!descriptions[index])
+      continue;
+    descriptions[index]->d_buf = contents;
+    descriptions[index]->d_size = size;
+    descriptions[index]->d_type = ELF_T_BYTE;
+  }
+}
+
 void unpack_sections(Elf *elf, GPtrArray *owned) {
   GElf_Shdr header;
   GElf_Chdr packing;
@@ -54,16 +66,14 @@ void unpack_sections(Elf *elf, GPtrArray *owned) {
     if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_COMPRESSED) ||
         !gelf_getchdr(section, &packing) || packing.ch_size > SECTION_SIZE_LIMIT)
       continue;
-    Elf_Data *data = elf_getdata(section, NULL);
+    const Elf_Data *data = elf_getdata(section, NULL);
     const size_t skipped = gelf_fsize(elf, ELF_T_CHDR, 1, EV_CURRENT),
                  size = is_needless(elf, &header) ? 0 : packing.ch_size;
     g_autofree void *plain = g_try_malloc(size);
     if (size && (!plain || !unpack(packing.ch_type, (char *)data->d_buf + skipped,
                                    data->d_size - skipped, plain, size)))
       continue;
-    data->d_buf = plain;
-    data->d_size = size;
-    data->d_type = ELF_T_BYTE;
+    replace_contents(section, plain, size);
     header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
     gelf_update_shdr(section, &header);
     g_ptr_array_add(owned, g_steal_pointer(&plain));
@@ -109,10 +119,8 @@ Elf *elf_of_sections(const struct named_contents *sections, size_t count, GPtrAr
     name = stpcpy(name, sections[index].name) + 1;
   }
   Elf *elf = elf_memory(image, size);
-  for (size_t index = 0; index < count; index++) {
-    Elf_Data *data = elf_getdata(elf_getscn(elf, FIRST + index), NULL);
-    data->d_buf = sections[index].contents.d_buf;
-    data->d_size = sections[index].contents.d_size;
-  }
+  for (size_t index = 0; index < count; index++)
+    replace_contents(elf_getscn(elf, FIRST + index), sections[index].contents.d_buf,
+                     sections[index].contents.d_size);
   return elf;
 }
