@@ -10,6 +10,6 @@ extern "C" {
 TEST(NextSymbol, AgreesWithTheLoader) {
   void *libraries = dlopen("libstdc++.so.6", RTLD_NOW); // With libc, and without a sanitizer.
   for (const char *name :
-       {"malloc", "memcpy", "strlen", "realpath", "pthread_cond_wait", "_Znwm", "absent"})
+       {"malloc", "memcpy", "strlen", "realpath", "sched_getaffinity", "_Znwm", "absent"})
     EXPECT_EQ(mp_next_symbol(name), dlsym(libraries, name)) << name;
 }
