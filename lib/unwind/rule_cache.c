@@ -59,9 +59,22 @@ static struct mp_frame_rule decode(const struct mp_module *module, uintptr_t add
   return rule;
 }
 
+// The kernel leaves the space between a program's or the loader's segments unmapped, and may later
+// place a JIT compiler's code there.
+static bool is_between_segments(const struct mp_module *module, uintptr_t address) {
+  for (size_t index = 0; index < module->header_count; index++) {
+    const Elf64_Phdr *header = &module->headers[index];
+    const uintptr_t start = module->bias + header->p_vaddr;
+    if (header->p_type == PT_LOAD && address >= mp_round_down(start, MP_PAGE_SIZE) &&
+        address < mp_round_up(start + header->p_memsz, MP_PAGE_SIZE))
+      return false;
+  }
+  return module->header_count;
+}
+
 static struct mp_cached_rule look_up(uintptr_t address, struct mp_arena *arena) {
   const struct mp_module *module = mp_module_at(address, arena);
-  if (!module) {
+  if (!module || is_between_segments(module, address)) {
     MP_STORE(has_seen_generated_code, true);
     return (struct mp_cached_rule){address + MP_GENERATED_TAG, mp_rule_from_epilogue(address + 1)};
   }
