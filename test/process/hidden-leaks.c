@@ -71,7 +71,8 @@ static void end_thread_on(const char *kind) {
   if (stack)
     EXPECT(!pthread_attr_setstack(&attributes, (void *)stack, STACK_SIZE));
   EXPECT(!pthread_create(&thread, &attributes, drop_deep, NULL) && !pthread_join(thread, NULL));
-  EXPECT(!paint || stack[1000] == paint);
+  // Older glibcs discard the pages of any thread's stack themselves.
+  EXPECT(!paint || stack[1000] == paint || !__GLIBC_PREREQ(2, 32));
   for (int index = 0; !strcmp(kind, "reused") && index < 100; index++)
     stack[index * 1000] = malloc(7);
 }

@@ -86,7 +86,7 @@ static void *hold_signal_stack(void *unused) {
 NOINLINE static void in_kernel(void) {
   const int poller = epoll_create1(0), event = eventfd(0, 0);
   EXPECT(!epoll_ctl(poller, EPOLL_CTL_ADD, event, &(struct epoll_event){EPOLLIN, {malloc(21)}}));
-  timer_t timer;
+  static timer_t timer; // Before glibc 2.34, it points to a block.
   struct sigevent notice = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGALRM};
   notice.sigev_value.sival_ptr = malloc(23);
   EXPECT(!timer_create(CLOCK_MONOTONIC, &notice, &timer));
