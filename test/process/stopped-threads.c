@@ -65,7 +65,8 @@ int main(int count, char **arguments) {
   for (size_t index = 0; index < sizeof all_waits / sizeof *all_waits; index++)
     if (strcmp(end, "dump") || index == atoi(option))
       start(wait_in_call, all_waits[index]);
-  if (!strcmp(option, "watched"))
+  // Before glibc 2.34, libpthread starts before the runtime, which then has no last exit handler.
+  if (!strcmp(option, "watched") && (__GLIBC_PREREQ(2, 34) || !strcmp(end, "_exit")))
     start(notice_stop, NULL);
   if (!strcmp(option, "locked"))
     start(hold_list_of_streams, NULL);
