@@ -67,7 +67,7 @@ if(MEMPROF_SANITIZE)
   set(runs_of_rss_sample -runs=10000)
   set(runs_of_walkers -runs=200 -max_len=33)
   set(seeds_of_reader ${PROJECT_SOURCE_DIR}/test/tool/Inputs)
-  set(runs_of_core -runs=10000)
+  set(runs_of_core -runs=10000 -malloc_limit_mb=160) # zstd takes a window of up to 128 MiB.
   set(seeds_of_core ${PROJECT_SOURCE_DIR}/test/image/Inputs/cores)
   foreach(parser budget core eh_frame ledger options package_index perf_map reader rss_sample sandbox scan
           suppressions walkers)
